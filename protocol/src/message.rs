@@ -1,0 +1,226 @@
+//! One message, in the single buffer that is forwarded, stored and delivered without re-encoding.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 1 | format version |
+//! | 1 | 1 if the body is known to be JSON |
+//! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack |
+//! | 16, 8 | id, creation time |
+//! | 4, 4, 4 | where the exchange name, the routing key and the headers end |
+//! | | exchange name, routing key, headers, body |
+//!
+//! All before the body is the `properties` column of a stored message. Numbers are big-endian.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::{Encoding, Raw};
+use crate::{Table, Timestamp};
+
+const FORMAT_VERSION: u8 = 1;
+const JSON_BODY_AT: usize = 1;
+const HEADER_ENCODING_AT: usize = 2;
+const ID_AT: usize = 3;
+const CREATED_AT: usize = 19;
+const ENDS_AT: usize = 27;
+const FIXED_LEN: usize = 39;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MessageId(u128);
+
+impl MessageId {
+    /// A version 4 UUID.
+    pub fn from_random(bits: u128) -> Self {
+        Self(bits & !(0xf << 76) & !(0x3 << 62) | (0x4 << 76) | (0x2 << 62))
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = [b'-'; 36];
+        let positions = (0..text.len()).filter(|position| ![8, 13, 18, 23].contains(position));
+        for (digit, position) in positions.enumerate() {
+            text[position] = b"0123456789abcdef"[(self.0 >> (124 - 4 * digit)) as usize & 0xf];
+        }
+        formatter.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// The parts of a message, borrowed from wherever they are.
+#[derive(Clone, Copy, Default)]
+pub struct Draft<'a> {
+    pub exchange: &'a str,
+    pub routing_key: &'a str,
+    pub headers: Option<Raw<'a>>,
+    pub body: &'a [u8],
+    /// The body has been checked to be JSON, so no delivery need check it again.
+    pub body_is_json: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a message is damaged, or was written by a newer version of Postern")]
+pub struct MalformedMessage;
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Bytes")]
+pub struct Message(Bytes);
+
+impl Message {
+    /// Copies the draft, so that a queued message never pins a connection's read buffer.
+    pub fn new(id: MessageId, created_at: Timestamp, draft: Draft<'_>) -> Self {
+        let headers = draft.headers.map_or(&[][..], Raw::bytes);
+        let header_encoding = match draft.headers.map(Raw::encoding) {
+            None => 0,
+            Some(Encoding::Json) => 1,
+            Some(Encoding::MessagePack) => 2,
+        };
+        let fields = [draft.exchange.as_bytes(), draft.routing_key.as_bytes(), headers];
+        let size = FIXED_LEN + fields.iter().map(|field| field.len()).sum::<usize>() + draft.body.len();
+        let mut buffer = Vec::with_capacity(size);
+        buffer.extend_from_slice(&[FORMAT_VERSION, draft.body_is_json.into(), header_encoding]);
+        buffer.extend_from_slice(&id.0.to_be_bytes());
+        buffer.extend_from_slice(&created_at.0.to_be_bytes());
+        let mut end = FIXED_LEN;
+        for field in fields {
+            end += field.len();
+            buffer.extend_from_slice(&(end as u32).to_be_bytes());
+        }
+        fields.into_iter().chain([draft.body]).for_each(|field| buffer.extend_from_slice(field));
+        Self(buffer.into())
+    }
+
+    pub fn from_stored(properties: &[u8], body: &[u8]) -> Result<Self, MalformedMessage> {
+        Self::try_from(Bytes::from([properties, body].concat()))
+    }
+
+    pub fn id(&self) -> MessageId {
+        MessageId(u128::from_be_bytes(self.array_at(ID_AT)))
+    }
+
+    pub fn created_at(&self) -> Timestamp {
+        Timestamp(u64::from_be_bytes(self.array_at(CREATED_AT)))
+    }
+
+    pub fn exchange(&self) -> &str {
+        str::from_utf8(&self.0[FIXED_LEN..self.end_of(0)]).unwrap_or_default()
+    }
+
+    pub fn routing_key(&self) -> &str {
+        str::from_utf8(&self.0[self.end_of(0)..self.end_of(1)]).unwrap_or_default()
+    }
+
+    /// The headers as their publisher encoded them.
+    pub fn raw_headers(&self) -> Option<Raw<'_>> {
+        let encoding = match self.0[HEADER_ENCODING_AT] {
+            1 => Encoding::Json,
+            2 => Encoding::MessagePack,
+            _ => return None,
+        };
+        Some(Raw::trusted(encoding, &self.0[self.end_of(1)..self.end_of(2)]))
+    }
+
+    pub fn headers(&self) -> Table {
+        self.raw_headers().and_then(Raw::to_table).unwrap_or_default()
+    }
+
+    pub fn properties(&self) -> &[u8] {
+        &self.0[..self.end_of(2)]
+    }
+
+    pub fn body(&self) -> &[u8] {
+        &self.0[self.end_of(2)..]
+    }
+
+    /// The body as a JSON value, if it is one.
+    pub fn json_body(&self) -> Option<Raw<'_>> {
+        if self.0[JSON_BODY_AT] == 1 {
+            Some(Raw::trusted(Encoding::Json, self.body()))
+        } else {
+            Raw::parse(Encoding::Json, self.body()).ok()
+        }
+    }
+
+    /// Properties and body together, in bytes.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn with_headers(&self, headers: Raw<'_>) -> Self {
+        let draft = Draft {
+            exchange: self.exchange(),
+            routing_key: self.routing_key(),
+            headers: Some(headers),
+            body: self.body(),
+            body_is_json: self.0[JSON_BODY_AT] == 1,
+        };
+        Self::new(self.id(), self.created_at(), draft)
+    }
+
+    fn end_of(&self, field: usize) -> usize {
+        u32::from_be_bytes(self.array_at(ENDS_AT + 4 * field)) as usize
+    }
+
+    fn array_at<const N: usize>(&self, offset: usize) -> [u8; N] {
+        std::array::from_fn(|index| self.0[offset + index])
+    }
+}
+
+impl TryFrom<Bytes> for Message {
+    type Error = MalformedMessage;
+
+    fn try_from(bytes: Bytes) -> Result<Self, MalformedMessage> {
+        let message = Self(bytes);
+        let sound = message.size() >= FIXED_LEN
+            && message.0[0] == FORMAT_VERSION
+            && [FIXED_LEN, message.end_of(0), message.end_of(1), message.end_of(2), message.size()]
+                .is_sorted();
+        if sound { Ok(message) } else { Err(MalformedMessage) }
+    }
+}
+
+/// Leaves out the contents, which must never reach a log.
+impl fmt::Debug for Message {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Message({}, {} bytes)", self.id(), self.size())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_is_stable() {
+        let headers = Raw::parse(Encoding::Json, b"{\"a\":1}").unwrap();
+        let draft = Draft {
+            exchange: "e",
+            routing_key: "rk",
+            headers: Some(headers),
+            body: b"7",
+            body_is_json: true,
+        };
+        let message = Message::new(MessageId::from_random(0), Timestamp(1_700_000_000_123_456), draft);
+
+        let stored = b"\x01\x01\x01\0\0\0\0\0\0\x40\0\x80\0\0\0\0\0\0\0\0\x06\x0a\x24\x18\x20\x22\x40\
+            \0\0\0\x28\0\0\0\x2a\0\0\0\x31erk{\"a\":1}";
+        assert_eq!(message.properties(), stored);
+        let read = Message::from_stored(stored, b"7").unwrap();
+        assert_eq!((read.exchange(), read.routing_key(), read.body()), ("e", "rk", &b"7"[..]));
+        assert_eq!(read.id().to_string(), "00000000-0000-4000-8000-000000000000");
+        assert_eq!(read.created_at().to_string(), "2023-11-14T22:13:20.123Z");
+    }
+
+    #[test]
+    fn truncated_or_newer_properties_are_refused() {
+        let draft = Draft { routing_key: "key", ..Draft::default() };
+        let mut properties =
+            Message::new(MessageId::from_random(1), Timestamp(0), draft).properties().to_vec();
+        for length in 0..properties.len() {
+            assert_eq!(Message::from_stored(&properties[..length], b""), Err(MalformedMessage));
+        }
+        properties[0] = FORMAT_VERSION + 1;
+        assert_eq!(Message::from_stored(&properties, b""), Err(MalformedMessage));
+    }
+}

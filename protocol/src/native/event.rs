@@ -1,0 +1,99 @@
+//! Events, and whether a delivery fits a consumer's frames.
+
+use serde::{Deserialize, Serialize};
+
+use super::answer::write_failure;
+use super::{Failure, Tag, frame};
+use crate::Message;
+use crate::encoding::{Binary, Encoding, ObjectWriter, Text, write_object};
+
+/// Covers the parts of a delivery that do not depend on the message, with the longest queue name.
+const DELIVERY_OVERHEAD: usize = 2048;
+/// Covers the field names around a message's own parts, its id and its time.
+const MESSAGE_OVERHEAD: usize = 256;
+/// No byte grows more in either encoding: a control character becomes `\u00XX`.
+const WORST_GROWTH: usize = 6;
+
+pub struct Delivered<'a> {
+    pub consumer_tag: Tag,
+    pub delivery_tag: Tag,
+    pub queue: &'a str,
+    pub delivery_count: u32,
+    pub redelivered: bool,
+    pub message: &'a Message,
+}
+
+impl Delivered<'_> {
+    pub fn write(&self, out: &mut Vec<u8>, encoding: Encoding) {
+        write_event(out, encoding, "MESSAGE_DELIVERED", |payload| {
+            payload
+                .field("consumerTag", Text(self.consumer_tag))
+                .field("queueName", self.queue)
+                .field("deliveryTag", Text(self.delivery_tag))
+                .field("deliveryCount", self.delivery_count)
+                .field("redelivered", self.redelivered);
+            write_message(payload, self.message);
+        });
+    }
+}
+
+fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
+    payload
+        .field("messageId", Text(message.id()))
+        .field("createdAt", Text(message.created_at()))
+        .field("exchangeName", message.exchange())
+        .field("routingKey", message.routing_key());
+    match message.raw_headers() {
+        Some(headers) => payload.field("headers", headers),
+        None => payload.object("headers", |_| {}),
+    };
+    if payload.encoding() == Encoding::MessagePack {
+        payload.field("body", Binary(message.body()));
+    } else if let Some(json) = message.json_body() {
+        payload.field("body", json);
+    } else {
+        payload.field("body", Binary(message.body())).field("bodyEncoding", "base64");
+    }
+}
+
+pub fn write_consumer_cancelled(out: &mut Vec<u8>, encoding: Encoding, tag: Tag, reason: &str) {
+    write_event(out, encoding, "CONSUMER_CANCELLED", |payload| {
+        payload.field("consumerTag", Text(tag)).field("reason", reason);
+    });
+}
+
+pub fn write_error_event(out: &mut Vec<u8>, encoding: Encoding, failure: &Failure) {
+    write_event(out, encoding, "ERROR", |payload| write_failure(payload, failure));
+}
+
+fn write_event(out: &mut Vec<u8>, encoding: Encoding, name: &str, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+    frame::write(out, encoding, "EVENT", |envelope| {
+        _ = envelope.field("event", name).object("payload", fill)
+    });
+}
+
+/// The frames that one connection can carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrameLimit {
+    pub encoding: Encoding,
+    pub max_size: usize,
+}
+
+impl Default for FrameLimit {
+    fn default() -> Self {
+        Self { encoding: Encoding::Json, max_size: frame::DEFAULT_MAX_SIZE }
+    }
+}
+
+impl FrameLimit {
+    /// Whether a delivery of this message, from any queue, fits in one frame.
+    pub fn admits(self, message: &Message) -> bool {
+        let room = self.max_size.saturating_sub(DELIVERY_OVERHEAD);
+        if MESSAGE_OVERHEAD + WORST_GROWTH * message.size() <= room {
+            return true;
+        }
+        let mut encoded = Vec::new();
+        write_object(&mut encoded, self.encoding, |payload| write_message(payload, message));
+        encoded.len() <= room
+    }
+}

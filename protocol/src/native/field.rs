@@ -1,0 +1,80 @@
+//! Reads one field of a payload, naming it in any error.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use super::{Code, Failure};
+use crate::encoding::Raw;
+use crate::topology::check_text;
+use crate::{MAX_NAME_CHARS, Table, Value, clean_name};
+
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    key: &'static str,
+    code: Code,
+    pub raw: Option<Raw<'a>>,
+}
+
+/// The fields with these keys, each with the code that a bad value gets.
+pub fn fields<'a, const N: usize>(
+    payload: Raw<'a>,
+    wanted: [(&'static str, Code); N],
+) -> Result<[Field<'a>; N], Failure> {
+    let picked = (payload.pick(wanted.map(|(key, _)| key)))
+        .ok_or_else(|| Code::InvalidProtocol.because("the keys of a payload must be strings"))?;
+    Ok(std::array::from_fn(|index| Field { key: wanted[index].0, code: wanted[index].1, raw: picked[index] }))
+}
+
+impl<'a> Field<'a> {
+    pub fn invalid(self, rule: impl Display) -> Failure {
+        self.code.because(format_args!("{} {rule}", self.key))
+    }
+
+    /// Reads the field unless it is absent or null.
+    pub fn optional<T>(self, read: impl FnOnce(Self) -> Result<T, Failure>) -> Result<Option<T>, Failure> {
+        self.raw.filter(|raw| !raw.is_null()).map(|_| read(self)).transpose()
+    }
+
+    pub fn text(self) -> Result<Cow<'a, str>, Failure> {
+        self.raw.and_then(Raw::as_text).ok_or_else(|| self.invalid("must be a string"))
+    }
+
+    pub fn name(self) -> Result<String, Failure> {
+        self.name_up_to(MAX_NAME_CHARS)
+    }
+
+    pub fn name_up_to(self, max_chars: usize) -> Result<String, Failure> {
+        clean_name(&self.text()?, max_chars).map(str::to_owned).map_err(|error| self.invalid(error))
+    }
+
+    pub fn routing_key(self) -> Result<Cow<'a, str>, Failure> {
+        let key = self.raw.map_or(Ok(Cow::Borrowed("")), |_| self.text())?;
+        check_text(&key, MAX_NAME_CHARS).map_err(|error| self.invalid(error))?;
+        Ok(key)
+    }
+
+    pub fn flag(self, default: bool) -> Result<bool, Failure> {
+        self.raw.map_or(Some(default), Raw::as_bool).ok_or_else(|| self.invalid("must be true or false"))
+    }
+
+    pub fn number(self, default: u32, allowed: RangeInclusive<u32>) -> Result<u32, Failure> {
+        let Some(raw) = self.raw else { return Ok(default) };
+        let number = raw.as_u64().and_then(|number| u32::try_from(number).ok());
+        number.filter(|number| allowed.contains(number)).ok_or_else(|| {
+            self.invalid(format_args!("must be a whole number from {} to {}", allowed.start(), allowed.end()))
+        })
+    }
+
+    pub fn table(self, max_bytes: usize) -> Result<Table, Failure> {
+        let Some(raw) = self.raw else { return Ok(Table::new()) };
+        if raw.bytes().len() > max_bytes {
+            return Err(self.invalid(format_args!("must take at most {max_bytes} bytes")));
+        }
+        match raw.to_value() {
+            Some(value) if value.contains_nul() => Err(self.invalid("must not contain a NUL character")),
+            Some(Value::Table(table)) => Ok(table),
+            _ => Err(self.invalid("must be an object of valid text and finite numbers")),
+        }
+    }
+}

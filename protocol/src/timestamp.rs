@@ -1,0 +1,28 @@
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// A wall-clock time, in microseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub u64);
+
+impl Timestamp {
+    const END_OF_YEAR_9999: u64 = 253_402_300_799_999_999;
+
+    pub fn now() -> Self {
+        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self(elapsed.as_micros() as u64)
+    }
+
+    /// Zero if `earlier` is in fact later, as it can be between two nodes' clocks.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// ISO 8601 in UTC, with milliseconds.
+impl fmt::Display for Timestamp {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = UNIX_EPOCH + Duration::from_micros(self.0.min(Self::END_OF_YEAR_9999));
+        humantime::format_rfc3339_millis(time).fmt(formatter)
+    }
+}

@@ -1,0 +1,81 @@
+//! What clients of any protocol can say about names, queues and exchanges.
+
+use serde::{Deserialize, Serialize};
+
+pub const MAX_NAME_CHARS: usize = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameError {
+    #[error("must not be blank")]
+    Blank,
+    #[error("must be at most {0} characters")]
+    TooLong(usize),
+    #[error("must not contain a NUL character")]
+    Nul,
+}
+
+/// Trims a name and checks what is left.
+pub fn clean_name(name: &str, max_chars: usize) -> Result<&str, NameError> {
+    match name.trim() {
+        "" => Err(NameError::Blank),
+        trimmed => check_text(trimmed, max_chars).map(|()| trimmed),
+    }
+}
+
+pub(crate) fn check_text(text: &str, max_chars: usize) -> Result<(), NameError> {
+    if text.len() > max_chars && text.chars().count() > max_chars {
+        Err(NameError::TooLong(max_chars))
+    } else if text.contains('\0') {
+        Err(NameError::Nul)
+    } else {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+impl ExchangeKind {
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers].into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueOptions {
+    pub durable: bool,
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    /// How many failed deliveries make a message a dead letter.
+    pub delivery_limit: Option<u32>,
+    pub dead_letter_queue: Option<String>,
+}
+
+impl QueueOptions {
+    /// The name of the first setting on which the two differ.
+    pub fn first_difference(&self, other: &Self) -> Option<&'static str> {
+        [
+            (self.durable != other.durable, "durability"),
+            (self.exclusive != other.exclusive, "exclusivity"),
+            (self.auto_delete != other.auto_delete, "auto-delete setting"),
+            (self.delivery_limit != other.delivery_limit, "delivery limit"),
+            (self.dead_letter_queue != other.dead_letter_queue, "dead-letter queue"),
+        ]
+        .into_iter()
+        .find_map(|(differs, setting)| differs.then_some(setting))
+    }
+}

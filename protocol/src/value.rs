@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Headers or arguments, decoded.
+pub type Table = BTreeMap<String, Value>;
+
+/// A header or argument value, whichever encoding it arrived in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// Only for numbers above `i64::MAX`.
+    UInt(u64),
+    Float(f64),
+    Text(String),
+    Bytes(bytes::Bytes),
+    Array(Vec<Value>),
+    Table(Table),
+}
+
+impl Value {
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The value of a whole number, however it was written.
+    pub fn as_whole_number(&self) -> Option<i128> {
+        match *self {
+            Self::Int(number) => Some(number.into()),
+            Self::UInt(number) => Some(number.into()),
+            Self::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+            _ => None,
+        }
+    }
+
+    pub fn contains_nul(&self) -> bool {
+        match self {
+            Self::Text(text) => text.contains('\0'),
+            Self::Array(items) => items.iter().any(Self::contains_nul),
+            Self::Table(table) => table.iter().any(|(key, value)| key.contains('\0') || value.contains_nul()),
+            _ => false,
+        }
+    }
+}
+
+/// Deep equality without coercion. Numbers are one type, so `1` equals `1.0` but not `"1"`.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(left), Self::Bool(right)) => left == right,
+            (Self::Float(left), Self::Float(right)) => left == right,
+            (Self::Text(left), Self::Text(right)) => left == right,
+            (Self::Bytes(left), Self::Bytes(right)) => left == right,
+            (Self::Array(left), Self::Array(right)) => left == right,
+            (Self::Table(left), Self::Table(right)) => left == right,
+            _ => self.as_whole_number().is_some_and(|number| Some(number) == other.as_whole_number()),
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        i64::try_from(number).map_or(Self::UInt(number), Self::Int)
+    }
+}
+
+impl From<serde_json::Value> for Value {
+    fn from(json: serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(flag) => Self::Bool(flag),
+            Json::Number(number) => (number.as_i64().map(Self::Int))
+                .or(number.as_u64().map(Self::UInt))
+                .or(number.as_f64().map(Self::Float))
+                .unwrap_or(Self::Null),
+            Json::String(text) => Self::Text(text),
+            Json::Array(items) => Self::Array(items.into_iter().map(Self::from).collect()),
+            Json::Object(fields) => Self::Table(fields.into_iter().map(|(k, v)| (k, v.into())).collect()),
+        }
+    }
+}
