@@ -1,1 +1,19 @@
+//! Postern's replicated catalog, liveness, placement and peer links.
 
+pub mod catalog;
+mod cluster;
+mod copy;
+mod error;
+mod ids;
+mod leader;
+mod lease;
+mod peer;
+mod raft;
+mod replica;
+mod startup;
+
+pub use cluster::{Cluster, Config, RaftStatus, Role};
+pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
+pub use error::{ClusterError, ProposeError};
+pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId};
+pub use peer::{IncomingLink, Link, PeerError};

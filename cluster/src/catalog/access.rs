@@ -1,0 +1,91 @@
+//! Vhosts, users and permissions.
+
+use super::{ADMINISTRATOR_TAG, Catalog, Grant, Outcome, PasswordHash, Permissions, Record, Refusal, User};
+
+impl Catalog {
+    pub(super) fn put_vhost(&mut self, name: String, creator: Option<String>) -> Outcome {
+        if let Some(vhost) = self.vhosts.get(&name) {
+            return Outcome::Existed(vhost.id);
+        }
+        let outcome = self.create(|_| Record::Vhost(name.clone()));
+        if let Some(creator) = creator {
+            // A creator who has been deleted meanwhile gets nothing.
+            _ = self.grant(name, creator, Permissions::all());
+        }
+        outcome
+    }
+
+    pub(super) fn delete_vhost(&mut self, name: &str) -> Outcome {
+        let Some(vhost) = self.vhosts.get(name).cloned() else { return Outcome::Unchanged };
+        vhost.exchanges.keys().for_each(|exchange| _ = self.delete_exchange(name, exchange));
+        vhost.queues.values().for_each(|queue| _ = self.delete_queue(*queue));
+        vhost.grants.values().for_each(|grant| self.note_removal(grant.id));
+        self.note_removal(vhost.id);
+        self.vhosts.remove(name);
+        Outcome::Changed
+    }
+
+    pub(super) fn put_user(
+        &mut self,
+        name: String,
+        password_hash: Option<PasswordHash>,
+        tags: Option<Vec<String>>,
+    ) -> Result<Outcome, Refusal> {
+        let Some(old) = self.users.get(&name).cloned() else {
+            let (password_hash, tags) =
+                (password_hash.ok_or(Refusal::PasswordRequired)?, tags.unwrap_or_default());
+            return Ok(self.create(|id| Record::User(User { id, name, password_hash, tags })));
+        };
+        let (password_hash, tags) = (password_hash.unwrap_or(old.password_hash), tags.unwrap_or(old.tags));
+        self.put(old.id, Record::User(User { id: old.id, name, password_hash, tags }));
+        Ok(Outcome::Changed)
+    }
+
+    pub(super) fn delete_user(&mut self, name: &str) -> Outcome {
+        let Some(user) = self.users.remove(name) else { return Outcome::Unchanged };
+        self.vhost_names().iter().for_each(|vhost| _ = self.revoke(vhost, name));
+        self.note_removal(user.id);
+        Outcome::Changed
+    }
+
+    pub(super) fn grant(
+        &mut self,
+        vhost: String,
+        user: String,
+        permissions: Permissions,
+    ) -> Result<Outcome, Refusal> {
+        let existing = self.vhost(&vhost)?.grants.get(&user).map(|grant| grant.id);
+        if !self.users.contains_key(&user) {
+            return Err(Refusal::NoUser(user));
+        }
+        let record = |id| Record::Grant(Grant { id, vhost, user, permissions });
+        let Some(id) = existing else { return Ok(self.create(record)) };
+        self.put(id, record(id));
+        Ok(Outcome::Changed)
+    }
+
+    pub(super) fn revoke(&mut self, vhost: &str, user: &str) -> Outcome {
+        let grant = self.vhosts.get_mut(vhost).and_then(|vhost| vhost.grants.remove(user));
+        Outcome::changed_if(grant.map(|grant| self.note_removal(grant.id)).is_some())
+    }
+
+    /// Happens once in a database's life, so that a restart brings back no deleted user and no old password.
+    pub(super) fn create_first_administrator(
+        &mut self,
+        name: String,
+        hash: PasswordHash,
+    ) -> Result<Outcome, Refusal> {
+        if self.has_created_administrator() {
+            return Ok(Outcome::Unchanged);
+        }
+        self.put_user(name.clone(), Some(hash), Some(vec![ADMINISTRATOR_TAG.to_owned()]))?;
+        for vhost in self.vhost_names() {
+            self.grant(vhost, name.clone(), Permissions::all())?;
+        }
+        Ok(self.create(|_| Record::AdministratorCreated))
+    }
+
+    fn vhost_names(&self) -> Vec<String> {
+        self.vhosts.keys().cloned().collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
+
+use postern_protocol::{ExchangeKind, QueueOptions};
+use serde::{Deserialize, Serialize};
+
+use super::{Binding, NodeState, PasswordHash, Permissions, Record};
+use crate::{ConnectionId, Id, NodeId, QueueId};
+
+/// Each is safe to apply twice, since a proposal whose answer is lost is sent again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    DeclareQueue(QueueDeclaration),
+    DeleteQueue(QueueId),
+    MarkConsumed(QueueId),
+    /// The rows of these deleted queues are gone.
+    ForgetQueues(Vec<QueueId>),
+    DeclareExchange {
+        vhost: String,
+        name: String,
+        kind: ExchangeKind,
+        durable: bool,
+    },
+    DeleteExchange {
+        vhost: String,
+        name: String,
+    },
+    Bind(Binding),
+    Unbind(Binding),
+
+    /// A new vhost's creator gets every permission on it.
+    PutVhost {
+        name: String,
+        creator: Option<String>,
+    },
+    DeleteVhost(String),
+    /// What is `None` stays as it is.
+    PutUser {
+        name: String,
+        password_hash: Option<PasswordHash>,
+        tags: Option<Vec<String>>,
+    },
+    DeleteUser(String),
+    SetPermissions {
+        vhost: String,
+        user: String,
+        permissions: Permissions,
+    },
+    ClearPermissions {
+        vhost: String,
+        user: String,
+    },
+    CreateFirstAdministrator {
+        name: String,
+        password_hash: PasswordHash,
+    },
+
+    /// Part of the database's copy, during founding.
+    Restore(Vec<(Id, Record)>),
+    /// Ends founding.
+    Open {
+        generation: u32,
+        founders: Vec<NodeId>,
+    },
+    NodeUp {
+        node: NodeId,
+        boot: u64,
+        native_address: String,
+    },
+    NodeDown {
+        node: NodeId,
+        boot: Option<u64>,
+        state: NodeState,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueueDeclaration {
+    pub vhost: String,
+    pub name: String,
+    pub options: QueueOptions,
+    pub connection: ConnectionId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Created(Id),
+    Existed(Id),
+    Changed,
+    Unchanged,
+}
+
+impl Outcome {
+    pub fn id(self) -> Option<Id> {
+        match self {
+            Self::Created(id) | Self::Existed(id) => Some(id),
+            Self::Changed | Self::Unchanged => None,
+        }
+    }
+
+    pub(super) fn changed_if(changed: bool) -> Self {
+        if changed { Self::Changed } else { Self::Unchanged }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no vhost {0:?}")]
+    NoVhost(String),
+    #[error("there is no user {0:?}")]
+    NoUser(String),
+    #[error("there is no exchange {0:?}")]
+    NoExchange(String),
+    #[error("the queue has been deleted")]
+    NoQueue,
+    #[error("the dead-letter queue {0:?} does not exist; declare it first")]
+    NoDeadLetterQueue(String),
+    #[error("a queue cannot be its own dead-letter queue")]
+    OwnDeadLetterQueue,
+    #[error("queue {0:?} is exclusive to another connection")]
+    Exclusive(String),
+    #[error("{name:?} already exists with a different {setting}")]
+    Differs { name: String, setting: String },
+    #[error("a new user needs a password")]
+    PasswordRequired,
+}

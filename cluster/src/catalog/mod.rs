@@ -1,0 +1,159 @@
+//! The catalog: a deterministic state machine with no clock and no I/O.
+
+mod access;
+mod command;
+mod model;
+mod placement;
+mod record;
+mod topology;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, NodeId, QueueId};
+pub use command::{Command, Outcome, QueueDeclaration, Refusal};
+pub use model::*;
+pub use record::{Change, Record};
+
+pub const DEFAULT_VHOST: &str = "/";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    /// Zero until founding is complete.
+    next_id: Id,
+    vhosts: BTreeMap<String, Vhost>,
+    queues: BTreeMap<QueueId, PlacedQueue>,
+    /// Deleted queues whose rows may still be in the database.
+    deleted_queues: BTreeSet<QueueId>,
+    users: BTreeMap<String, User>,
+    administrator_created: Option<Id>,
+    nodes: BTreeMap<NodeId, Node>,
+    #[serde(skip)]
+    changes: Vec<Change>,
+}
+
+impl Catalog {
+    /// Returns the outcome, and what it changes in the database's copy.
+    pub fn apply(&mut self, command: Command) -> (Result<Outcome, Refusal>, Vec<Change>) {
+        (self.execute(command), std::mem::take(&mut self.changes))
+    }
+
+    fn execute(&mut self, command: Command) -> Result<Outcome, Refusal> {
+        if let Some(id) = self.already_declared(&command)? {
+            return Ok(Outcome::Existed(id));
+        }
+        Ok(match command {
+            Command::DeclareQueue(declaration) => self.declare_queue(declaration)?,
+            Command::DeleteQueue(id) => self.delete_queue(id),
+            Command::MarkConsumed(id) => self.mark_consumed(id),
+            Command::ForgetQueues(ids) => self.forget_queues(&ids),
+            Command::DeclareExchange { vhost, name, kind, durable } => {
+                self.vhost(&vhost)?;
+                self.create(|id| Record::Exchange(Exchange { id, vhost, name, kind, durable }))
+            }
+            Command::DeleteExchange { vhost, name } => self.delete_exchange(&vhost, &name),
+            Command::Bind(binding) => self.bind(binding)?,
+            Command::Unbind(binding) => self.unbind(&binding),
+            Command::PutVhost { name, creator } => self.put_vhost(name, creator),
+            Command::DeleteVhost(name) => self.delete_vhost(&name),
+            Command::PutUser { name, password_hash, tags } => self.put_user(name, password_hash, tags)?,
+            Command::DeleteUser(name) => self.delete_user(&name),
+            Command::SetPermissions { vhost, user, permissions } => self.grant(vhost, user, permissions)?,
+            Command::ClearPermissions { vhost, user } => self.revoke(&vhost, &user),
+            Command::CreateFirstAdministrator { name, password_hash } => {
+                self.create_first_administrator(name, password_hash)?
+            }
+            Command::Restore(_) | Command::Open { .. } if self.is_open() => Outcome::Unchanged,
+            Command::Restore(records) => {
+                self.restore(records);
+                Outcome::Changed
+            }
+            Command::Open { generation, founders } => self.open(generation, &founders),
+            Command::NodeUp { node, boot, native_address } => self.node_up(node, boot, native_address),
+            Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
+        })
+    }
+
+    fn open(&mut self, generation: u32, founders: &[NodeId]) -> Outcome {
+        self.next_id = Id::first_of(generation);
+        if self.vhosts.is_empty() && self.users.is_empty() {
+            self.put_vhost(DEFAULT_VHOST.to_owned(), None);
+        }
+        let expected = Node { state: NodeState::Up, boot: None, native_address: None };
+        self.nodes = founders.iter().map(|id| (*id, expected.clone())).collect();
+        self.place_orphans();
+        Outcome::Changed
+    }
+
+    fn create(&mut self, record: impl FnOnce(Id) -> Record) -> Outcome {
+        let id = self.take_id();
+        self.put(id, record(id));
+        Outcome::Created(id)
+    }
+
+    fn take_id(&mut self) -> Id {
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        id
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.next_id != Id::default()
+    }
+
+    pub fn next_id(&self) -> Id {
+        self.next_id
+    }
+
+    pub fn vhosts(&self) -> &BTreeMap<String, Vhost> {
+        &self.vhosts
+    }
+
+    pub fn vhost(&self, name: &str) -> Result<&Vhost, Refusal> {
+        self.vhosts.get(name).ok_or_else(|| Refusal::NoVhost(name.to_owned()))
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &PlacedQueue> {
+        self.queues.values()
+    }
+
+    pub fn queue(&self, id: QueueId) -> Option<&PlacedQueue> {
+        self.queues.get(&id)
+    }
+
+    pub fn queue_named(&self, vhost: &str, name: &str) -> Option<&PlacedQueue> {
+        self.queue(*self.vhosts.get(vhost)?.queues.get(name)?)
+    }
+
+    pub fn deleted_queues(&self) -> &BTreeSet<QueueId> {
+        &self.deleted_queues
+    }
+
+    pub fn exchange(&self, vhost: &str, name: &str) -> Option<&BoundExchange> {
+        self.vhosts.get(vhost)?.exchanges.get(name)
+    }
+
+    fn exchange_mut(&mut self, vhost: &str, name: &str) -> Option<&mut BoundExchange> {
+        self.vhosts.get_mut(vhost)?.exchanges.get_mut(name)
+    }
+
+    pub fn users(&self) -> &BTreeMap<String, User> {
+        &self.users
+    }
+
+    pub fn has_created_administrator(&self) -> bool {
+        self.administrator_created.is_some()
+    }
+
+    pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
+        &self.nodes
+    }
+
+    pub fn is_up(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_some_and(|node| node.state == NodeState::Up)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,142 @@
+//! The objects in the catalog. They are stored by field name: add fields with a default, and rename none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use postern_protocol::{ExchangeKind, QueueOptions, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::{ConnectionId, Id, NodeId, QueueId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vhost {
+    pub id: Id,
+    pub queues: BTreeMap<String, QueueId>,
+    pub exchanges: BTreeMap<String, BoundExchange>,
+    pub grants: BTreeMap<String, Grant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub id: QueueId,
+    pub vhost: String,
+    pub name: String,
+    pub options: QueueOptions,
+    /// The only connection that may use an exclusive queue.
+    pub connection: Option<ConnectionId>,
+    /// An auto-delete queue has had its first consumer.
+    pub consumed: bool,
+}
+
+impl Queue {
+    /// Whether it is in the database's copy. An exclusive queue cannot outlive its connection's cluster.
+    pub fn is_durable(&self) -> bool {
+        self.options.durable && self.connection.is_none()
+    }
+
+    pub fn is_open_to(&self, connection: ConnectionId) -> bool {
+        self.connection.is_none_or(|owner| owner == connection)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlacedQueue {
+    pub queue: Arc<Queue>,
+    pub owner: NodeId,
+    /// Raised whenever the queue passes to another process.
+    pub epoch: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub id: Id,
+    pub vhost: String,
+    pub name: String,
+    pub kind: ExchangeKind,
+    pub durable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BoundExchange {
+    pub exchange: Exchange,
+    pub bindings: BTreeMap<QueueId, BTreeMap<Id, Arc<Binding>>>,
+    /// Counts changes to the bindings, so that a routing table knows when it is stale.
+    pub revision: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub vhost: String,
+    pub exchange: String,
+    pub queue: QueueId,
+    pub routing_key: String,
+    pub arguments: Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    pub id: Id,
+    pub name: String,
+    pub password_hash: PasswordHash,
+    pub tags: Vec<String>,
+}
+
+pub const ADMINISTRATOR_TAG: &str = "administrator";
+
+impl User {
+    pub fn is_administrator(&self) -> bool {
+        self.tags.iter().any(|tag| tag == ADMINISTRATOR_TAG)
+    }
+}
+
+/// A hash in PHC string form.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PasswordHash(pub String);
+
+impl fmt::Debug for PasswordHash {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("PasswordHash(..)")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: Id,
+    pub vhost: String,
+    pub user: String,
+    pub permissions: Permissions,
+}
+
+/// Regular expressions over queue and exchange names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Permissions {
+    pub configure: String,
+    pub write: String,
+    pub read: String,
+}
+
+impl Permissions {
+    pub fn all() -> Self {
+        Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub state: NodeState,
+    /// Tells one run of the process from the next. `None` for a founder that has yet to report.
+    pub boot: Option<u64>,
+    pub native_address: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeState {
+    Up,
+    /// Shut down on purpose.
+    Left,
+    /// Its lease ran out. Its clients may still be connected to it.
+    Silent,
+    /// Silent for so long that it has closed its connections, if it runs at all.
+    Gone,
+}

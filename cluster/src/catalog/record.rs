@@ -1,0 +1,126 @@
+//! The catalog as the database keeps it: one record per durable object.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Binding, BoundExchange, Catalog, Exchange, Grant, PlacedQueue, Queue, User, Vhost};
+use crate::Id;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Vhost(String),
+    User(User),
+    Grant(Grant),
+    Exchange(Exchange),
+    Binding(Arc<Binding>),
+    Queue(Arc<Queue>),
+    /// Stands for a non-durable queue, so that the next founding knows to clear its rows.
+    TransientQueue,
+    /// The only licence to delete a queue's rows.
+    DeletedQueue,
+    AdministratorCreated,
+}
+
+/// `None` removes the record.
+pub type Change = (Id, Option<Record>);
+
+impl Record {
+    pub(super) fn for_queue(queue: &Arc<Queue>) -> Self {
+        if queue.is_durable() { Self::Queue(queue.clone()) } else { Self::TransientQueue }
+    }
+
+    pub fn is_live_queue(&self) -> bool {
+        matches!(self, Self::Queue(_) | Self::TransientQueue)
+    }
+}
+
+impl Catalog {
+    /// Everything that the database's copy should hold, in id order.
+    pub fn records(&self) -> Vec<(Id, Record)> {
+        let mut records = Vec::new();
+        records.extend(self.administrator_created.map(|id| (id, Record::AdministratorCreated)));
+        records.extend(self.users.values().map(|user| (user.id, Record::User(user.clone()))));
+        records.extend(self.queues.iter().map(|(id, placed)| (*id, Record::for_queue(&placed.queue))));
+        records.extend(self.deleted_queues.iter().map(|id| (*id, Record::DeletedQueue)));
+        for (name, vhost) in &self.vhosts {
+            records.push((vhost.id, Record::Vhost(name.clone())));
+            records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
+            for bound in vhost.exchanges.values().filter(|bound| bound.exchange.durable) {
+                records.push((bound.exchange.id, Record::Exchange(bound.exchange.clone())));
+                let bindings =
+                    bound.bindings.values().flatten().filter(|(_, binding)| self.is_durable(binding));
+                records.extend(bindings.map(|(id, binding)| (*id, Record::Binding(binding.clone()))));
+            }
+        }
+        records.sort_by_key(|(id, _)| *id);
+        records
+    }
+
+    pub(super) fn is_durable(&self, binding: &Binding) -> bool {
+        self.exchange(&binding.vhost, &binding.exchange).is_some_and(|bound| bound.exchange.durable)
+            && self.queue(binding.queue).is_some_and(|placed| placed.queue.is_durable())
+    }
+
+    /// Adds or replaces an object, and notes the change for the database if it is durable.
+    pub(super) fn put(&mut self, id: Id, record: Record) {
+        let stored = match &record {
+            Record::Queue(queue) => Some(Record::for_queue(queue)),
+            Record::Exchange(exchange) if !exchange.durable => None,
+            Record::Binding(binding) if !self.is_durable(binding) => None,
+            durable => Some(durable.clone()),
+        };
+        self.changes.extend(stored.map(|record| (id, Some(record))));
+        self.insert(id, record);
+    }
+
+    pub(super) fn note_removal(&mut self, id: Id) {
+        self.changes.push((id, None));
+    }
+
+    /// Records come in id order, so whatever one depends on is already here.
+    pub(super) fn restore(&mut self, records: Vec<(Id, Record)>) {
+        for (id, record) in records {
+            match record {
+                Record::TransientQueue => self.put(id, Record::DeletedQueue),
+                record => self.insert(id, record),
+            }
+        }
+    }
+
+    fn insert(&mut self, id: Id, record: Record) {
+        match record {
+            Record::Vhost(name) => {
+                let (queues, exchanges, grants) = Default::default();
+                self.vhosts.entry(name).or_insert(Vhost { id, queues, exchanges, grants });
+            }
+            Record::User(user) => _ = self.users.insert(user.name.clone(), user),
+            Record::Grant(grant) => {
+                if let Some(vhost) = self.vhosts.get_mut(&grant.vhost) {
+                    vhost.grants.insert(grant.user.clone(), grant);
+                }
+            }
+            Record::Exchange(exchange) => {
+                if let Some(vhost) = self.vhosts.get_mut(&exchange.vhost) {
+                    let entry = vhost.exchanges.entry(exchange.name.clone());
+                    entry.or_insert(BoundExchange { exchange, bindings: Default::default(), revision: 0 });
+                }
+            }
+            Record::Binding(binding) => {
+                if let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) {
+                    bound.revision += 1;
+                    bound.bindings.entry(binding.queue).or_default().insert(id, binding);
+                }
+            }
+            Record::Queue(queue) => {
+                if let Some(vhost) = self.vhosts.get_mut(&queue.vhost) {
+                    vhost.queues.insert(queue.name.clone(), id);
+                }
+                let unplaced = || PlacedQueue { queue: queue.clone(), owner: 0, epoch: id };
+                self.queues.entry(id).or_insert_with(unplaced).queue = queue.clone();
+            }
+            Record::TransientQueue | Record::DeletedQueue => _ = self.deleted_queues.insert(id),
+            Record::AdministratorCreated => self.administrator_created = Some(id),
+        }
+    }
+}

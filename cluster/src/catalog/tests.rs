@@ -1,0 +1,148 @@
+use postern_protocol::{ExchangeKind, QueueOptions, Table};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::ConnectionId;
+
+fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>) {
+    let mut catalog = Catalog::default();
+    let mut commands = vec![Command::Restore(records), Command::Open { generation, founders: vec![1, 2, 3] }];
+    commands.extend([1, 2, 3].map(|node| up(node, 0)));
+    let changes = commands.into_iter().flat_map(|command| catalog.apply(command).1).collect();
+    (catalog, changes)
+}
+
+fn up(node: NodeId, boot: u64) -> Command {
+    Command::NodeUp { node, boot, native_address: String::new() }
+}
+
+fn down(node: NodeId, state: NodeState) -> Command {
+    Command::NodeDown { node, boot: Some(0), state }
+}
+
+fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool) -> Command {
+    let options = QueueOptions {
+        durable,
+        exclusive,
+        auto_delete: false,
+        delivery_limit: None,
+        dead_letter_queue: None,
+    };
+    let connection = ConnectionId { node, number: 1 };
+    Command::DeclareQueue(QueueDeclaration { vhost: vhost.into(), name: name.into(), options, connection })
+}
+
+fn commands() -> impl Strategy<Value = Command> {
+    let vhost = || prop_oneof![4 => Just("/".to_owned()), 1 => Just("v".to_owned())];
+    let name = || (0..3).prop_map(|number| format!("n{number}"));
+    let id = || (0..16_u64).prop_map(|offset| Id(Id::first_of(1).0 + offset));
+    let binding = move || {
+        (vhost(), name(), id(), name()).prop_map(|(vhost, exchange, queue, routing_key)| Binding {
+            vhost,
+            exchange,
+            queue,
+            routing_key,
+            arguments: Table::new(),
+        })
+    };
+    let hash = || PasswordHash("hash".into());
+    let states = prop::sample::select(vec![NodeState::Left, NodeState::Silent, NodeState::Gone]);
+    prop_oneof![
+        4 => (vhost(), name(), 1..4_u64, prop::bool::weighted(0.7), prop::bool::weighted(0.2))
+            .prop_map(|(vhost, name, node, durable, exclusive)| declare(&vhost, &name, node, durable, exclusive)),
+        3 => (vhost(), name(), any::<bool>()).prop_map(|(vhost, name, durable)| {
+            Command::DeclareExchange { vhost, name, kind: ExchangeKind::Direct, durable }
+        }),
+        12 => binding().prop_map(Command::Bind),
+        6 => binding().prop_map(Command::Unbind),
+        1 => id().prop_map(Command::DeleteQueue),
+        1 => id().prop_map(Command::MarkConsumed),
+        1 => id().prop_map(|id| Command::ForgetQueues(vec![id])),
+        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteExchange { vhost, name }),
+        1 => (vhost(), name()).prop_map(|(name, creator)| Command::PutVhost { name, creator: Some(creator) }),
+        1 => Just(Command::DeleteVhost("v".into())),
+        1 => name().prop_map(move |name| Command::PutUser { name, password_hash: Some(hash()), tags: None }),
+        1 => name().prop_map(move |name| Command::CreateFirstAdministrator { name, password_hash: hash() }),
+        1 => name().prop_map(Command::DeleteUser),
+        1 => (vhost(), name())
+            .prop_map(|(vhost, user)| Command::SetPermissions { vhost, user, permissions: Permissions::all() }),
+        1 => (1..4_u64, 0..2_u64).prop_map(|(node, boot)| up(node, boot)),
+        1 => (1..4_u64, states).prop_map(|(node, state)| down(node, state)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_copy_follows_the_catalog_and_restores_it(commands in prop::collection::vec(commands(), 0..80)) {
+        let (mut catalog, mut changes) = founded(1, Vec::new());
+        commands.into_iter().for_each(|command| changes.extend(catalog.apply(command).1));
+        let copy: BTreeMap<_, _> = changes.into_iter().collect();
+        let copy: Vec<_> = copy.into_iter().filter_map(|(id, record)| Some((id, record?))).collect();
+        prop_assert_eq!(&copy, &catalog.records());
+
+        let (restored, _) = founded(2, copy.clone());
+        let cleared = |record| if record == Record::TransientQueue { Record::DeletedQueue } else { record };
+        let expected: Vec<_> = copy.into_iter().map(|(id, record)| (id, cleared(record))).collect();
+        prop_assert_eq!(restored.records(), expected);
+        prop_assert!(restored.queues().all(|placed| placed.epoch > catalog.next_id()));
+    }
+
+    #[test]
+    fn a_queue_is_on_a_live_node_and_moves_only_with_a_higher_epoch(
+        commands in prop::collection::vec(commands(), 0..80),
+    ) {
+        let (mut catalog, _) = founded(1, Vec::new());
+        for command in commands {
+            let before = catalog.clone();
+            _ = catalog.apply(command);
+            for placed in catalog.queues() {
+                let nobody_is_up = !(1..4).any(|node| catalog.is_up(node));
+                prop_assert!(catalog.is_up(placed.owner) || nobody_is_up || placed.queue.options.exclusive);
+                if let Some(old) = before.queue(placed.queue.id) {
+                    prop_assert!(placed.epoch > old.epoch || (placed.owner, placed.epoch) == (old.owner, old.epoch));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_node_keeps_its_queues_until_it_is_well_above_its_share() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    (0..300).for_each(|number| _ = catalog.apply(declare("/", &number.to_string(), 1, true, false)));
+    let owners: Vec<_> = catalog.queues().map(|placed| placed.owner).collect();
+    assert_eq!(owners[..8], [1; 8]);
+    assert_eq!([1, 2, 3].map(|node| owners.iter().filter(|owner| **owner == node).count()), [131, 85, 84]);
+}
+
+#[test]
+fn transient_queues_survive_failover_but_not_their_owners_restart() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    let names =
+        |catalog: &Catalog| catalog.queues().map(|placed| placed.queue.name.clone()).collect::<Vec<_>>();
+    for command in [
+        declare("/", "moves", 1, false, false),
+        declare("/", "exclusive", 1, true, true),
+        declare("/", "stays", 2, false, false),
+        up(2, 1),
+        down(1, NodeState::Silent),
+    ] {
+        catalog.apply(command).0.unwrap();
+    }
+    assert_eq!(names(&catalog), ["moves", "exclusive"]);
+    catalog.apply(up(1, 1)).0.unwrap();
+    assert_eq!(names(&catalog), ["moves"]);
+}
+
+#[test]
+fn a_verdict_on_an_earlier_boot_is_ignored() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    catalog.apply(up(1, 1)).0.unwrap();
+    assert_eq!(catalog.apply(down(1, NodeState::Silent)).0, Ok(Outcome::Unchanged));
+    assert!(catalog.is_up(1));
+}

@@ -1,0 +1,274 @@
+//! The handle through which the broker uses the cluster.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use openraft::{BasicNode, Membership, ServerState};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::catalog::{Catalog, Command, NodeState, Outcome};
+use crate::leader::Tenure;
+use crate::lease::Lease;
+use crate::peer::{Peers, Request, Response};
+use crate::raft::{Disk, Raft};
+use crate::replica::Replica;
+use crate::{ClusterError, Id, Identity, Link, NodeId, PeerError, ProposeError};
+
+pub(crate) const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const MAX_CONCURRENT_PROPOSALS: usize = 64;
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Clone)]
+pub struct Config {
+    pub node: NodeId,
+    pub data_dir: PathBuf,
+    /// The founding members, this one included. Empty for a cluster of one.
+    pub peers: BTreeMap<NodeId, String>,
+    pub peer_addr: SocketAddr,
+    pub secret: String,
+    /// Where clients reach this node.
+    pub native_address: String,
+    pub snapshot_interval: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Leader,
+    Candidate,
+    Follower,
+    Learner,
+}
+
+pub struct RaftStatus {
+    pub role: Role,
+    pub term: u64,
+    pub applied_index: u64,
+    pub snapshot_index: u64,
+    /// On the leader, entries that the slowest member lacks; elsewhere, entries logged but not applied.
+    pub lag: u64,
+}
+
+#[derive(Clone)]
+pub struct Cluster(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub identity: Identity,
+    pub boot: u64,
+    /// Raft's own thread, where a busy broker cannot delay a heartbeat.
+    pub runtime: Handle,
+    pub raft: Raft,
+    pub disk: Disk,
+    pub replica: Arc<Replica>,
+    pub peers: Arc<Peers>,
+    pub lease: Lease,
+    pub tenure: Mutex<Option<Tenure>>,
+    pub changing_members: tokio::sync::Mutex<()>,
+    pub proposals: Semaphore,
+    /// The log index up to which this node, as leader, has written the database's copy.
+    pub copied: watch::Sender<u64>,
+    /// Objects with a lower id are in the database's copy and known to every leased node.
+    pub settled: AtomicU64,
+    pub leaving: AtomicBool,
+    pub failure: watch::Sender<Option<ClusterError>>,
+}
+
+impl Cluster {
+    pub fn node(&self) -> NodeId {
+        self.0.config.node
+    }
+
+    /// Tells this run of the node from all others.
+    pub fn boot(&self) -> u64 {
+        self.0.boot
+    }
+
+    /// Holds a lock: never keep it across an await.
+    pub fn catalog(&self) -> impl Deref<Target = Catalog> {
+        self.0.replica.catalog()
+    }
+
+    /// Yields the applied log index whenever the catalog may have changed.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.0.replica.subscribe()
+    }
+
+    pub fn holds_lease(&self) -> bool {
+        self.0.lease.holds()
+    }
+
+    pub async fn leased(&self) {
+        self.0.lease.held().await;
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.leading_term().is_some()
+    }
+
+    /// Returns once the change is in the database and applied on every node that still serves clients.
+    pub async fn propose(&self, command: Command) -> Result<Outcome, ProposeError> {
+        if let Ok(Some(id)) = self.catalog().already_declared(&command)
+            && id < self.settled()
+            && self.holds_lease()
+        {
+            return Ok(Outcome::Existed(id));
+        }
+        let cluster = self.clone();
+        let proposing =
+            async move { timeout(PROPOSAL_TIMEOUT, cluster.propose_until_answered(command)).await };
+        self.0.runtime.spawn(proposing).await.ok().and_then(Result::ok).ok_or(ProposeError::Unavailable)?
+    }
+
+    async fn propose_until_answered(&self, command: Command) -> Result<Outcome, ProposeError> {
+        let _turn = self.0.proposals.acquire().await;
+        loop {
+            if let Response::Proposed(proposed) = self.ask_leader(Request::Propose(command.clone())).await {
+                self.0.replica.reached(proposed.index).await;
+                self.note_settled(proposed.settled);
+                return Ok(proposed.result?);
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// Hands this node's queues to the others, if any is up to take them.
+    pub async fn leave(&self) -> Result<(), ProposeError> {
+        self.0.leaving.store(true, Ordering::Relaxed);
+        if self.0.peers.others().any(|node| self.catalog().is_up(node)) {
+            self.propose(Command::NodeDown {
+                node: self.node(),
+                boot: Some(self.boot()),
+                state: NodeState::Left,
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn open_link(&self, peer: NodeId) -> Result<Link, PeerError> {
+        self.0.peers.open_link(peer).await
+    }
+
+    /// Returns once the leader has taken `peer` for dead.
+    pub async fn silenced(&self, peer: NodeId) {
+        let is_dead = |state| matches!(state, NodeState::Silent | NodeState::Gone);
+        self.0
+            .replica
+            .until(|applied| applied.catalog.nodes().get(&peer).is_some_and(|node| is_dead(node.state)))
+            .await;
+    }
+
+    /// Returns when the node must stop.
+    pub async fn failure(&self) -> ClusterError {
+        let (mut failure, mut metrics) = (self.0.failure.subscribe(), self.0.raft.metrics());
+        let stopped = || ClusterError::storage("Raft has stopped");
+        tokio::select! {
+            failure = failure.wait_for(Option::is_some) => {
+                failure.ok().and_then(|failure| failure.clone()).unwrap_or_else(stopped)
+            }
+            metrics = metrics.wait_for(|metrics| metrics.running_state.is_err()) => {
+                metrics.ok().and_then(|metrics| metrics.running_state.clone().err()).map_or_else(stopped, ClusterError::storage)
+            }
+        }
+    }
+
+    pub fn raft_status(&self) -> RaftStatus {
+        let metrics = self.0.raft.metrics().borrow().clone();
+        let index = |id: Option<openraft::LogId<NodeId>>| id.map_or(0, |id| id.index);
+        let slowest = metrics.replication.and_then(|members| members.into_values().map(index).min());
+        RaftStatus {
+            role: match metrics.state {
+                ServerState::Leader => Role::Leader,
+                ServerState::Candidate => Role::Candidate,
+                ServerState::Follower => Role::Follower,
+                ServerState::Learner | ServerState::Shutdown => Role::Learner,
+            },
+            term: metrics.current_term,
+            applied_index: index(metrics.last_applied),
+            snapshot_index: index(metrics.snapshot),
+            lag: metrics
+                .last_log_index
+                .unwrap_or(0)
+                .saturating_sub(slowest.unwrap_or(index(metrics.last_applied))),
+        }
+    }
+
+    /// Gives up as soon as the leader changes, since a paused one never answers.
+    pub(crate) async fn ask_leader(&self, request: Request) -> Response {
+        let mut metrics = self.0.raft.server_metrics();
+        let Some(leader) = metrics.borrow().current_leader else { return Response::Declined };
+        let changed =
+            async { drop(metrics.wait_for(|metrics| metrics.current_leader != Some(leader)).await) };
+        tokio::select! {
+            response = self.ask(leader, request) => response,
+            () = changed => Response::Declined,
+        }
+    }
+
+    pub(crate) async fn ask(&self, node: NodeId, request: Request) -> Response {
+        if node == self.node() {
+            self.answer(node, request).await
+        } else {
+            self.0.peers.call(node, request).await.unwrap_or(Response::Declined)
+        }
+    }
+
+    pub(crate) async fn answer(&self, from: NodeId, request: Request) -> Response {
+        let raft = &self.0.raft;
+        let response = match request {
+            Request::Append(request) => raft.append_entries(request).await.ok().map(Response::Append),
+            Request::Vote(request) => raft.vote(request).await.ok().map(Response::Vote),
+            Request::Snapshot(request) => Some(Response::Snapshot(raft.install_snapshot(request).await)),
+            Request::Evict => self.evict(from).await,
+            Request::Admit { address } => self.admit(from, address).await,
+            Request::Lease { holds_one } => self.grant_lease(from, holds_one).await,
+            Request::Propose(command) => self.commit(command).await,
+            Request::AwaitApplied(index) => {
+                timeout(PROPOSAL_TIMEOUT, self.0.replica.reached(index)).await.ok().map(|()| Response::Done)
+            }
+            Request::Identify | Request::OpenLink => None,
+        };
+        response.unwrap_or(Response::Declined)
+    }
+
+    pub(crate) async fn members(&self) -> Option<Membership<NodeId, BasicNode>> {
+        self.0
+            .raft
+            .with_raft_state(|state| state.membership_state.effective().membership().clone())
+            .await
+            .ok()
+    }
+
+    pub(crate) fn leading_term(&self) -> Option<u64> {
+        let metrics = self.0.raft.server_metrics();
+        let metrics = metrics.borrow();
+        (metrics.state == ServerState::Leader).then_some(metrics.vote.leader_id.term)
+    }
+
+    pub(crate) fn is_present(&self, catalog: &Catalog) -> bool {
+        catalog
+            .nodes()
+            .get(&self.node())
+            .is_some_and(|me| me.state == NodeState::Up && me.boot == Some(self.boot()))
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.0.leaving.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn settled(&self) -> Id {
+        Id(self.0.settled.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn note_settled(&self, below: Id) {
+        self.0.settled.fetch_max(below.0, Ordering::AcqRel);
+    }
+}

@@ -1,0 +1,119 @@
+//! The database's copy of the catalog: the leader writes it, and every node checks that it is still theirs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::catalog::{Change, Record};
+use crate::replica::Applied;
+use crate::{Cluster, ClusterError, Id, Identity};
+
+pub const COPIED_KEY: &str = "copied";
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct CopyStatus {
+    pub identity: Identity,
+    /// The copy holds every change up to this log index.
+    pub position: u64,
+}
+
+pub struct CopyWrite {
+    /// The write happens only if this is still what is stored.
+    pub expected: CopyStatus,
+    pub position: u64,
+    pub next_id: Id,
+    pub changes: Vec<Change>,
+    /// `changes` is the whole catalog, and any other record must go.
+    pub is_complete: bool,
+}
+
+/// Implemented by the store, since this crate holds no SQL.
+pub trait CatalogCopy: Send + Sync + 'static {
+    type Error: std::error::Error + Send;
+
+    /// `None` if no cluster has been founded on this database.
+    fn status(&self) -> impl Future<Output = Result<Option<CopyStatus>, Self::Error>> + Send;
+
+    /// Raises the generation, and sets the position back to zero.
+    fn found(&self, cluster: u64) -> impl Future<Output = Result<Identity, Self::Error>> + Send;
+
+    /// In id order.
+    fn records(&self) -> impl Future<Output = Result<Vec<(Id, Record)>, Self::Error>> + Send;
+
+    /// Returns whether the write happened.
+    fn write(&self, write: CopyWrite) -> impl Future<Output = Result<bool, Self::Error>> + Send;
+}
+
+impl Cluster {
+    /// On the leader, waits until every change applied so far is in the database.
+    pub async fn copied(&self) {
+        let index = self.0.replica.read().last_durable_index;
+        _ = self.0.copied.subscribe().wait_for(|copied| *copied >= index).await;
+    }
+
+    /// Ends only if the database turns out not to be this node's. `known` is a position it once had.
+    pub(crate) async fn keep_copy(self, copy: Arc<impl CatalogCopy>, mut known: u64) -> ClusterError {
+        loop {
+            let checked =
+                copy.status().await.map(|stored| self.0.config.check_copy(self.0.identity, known, stored));
+            let position = match checked {
+                Ok(Ok(stored)) => self.advance_copy(&*copy, stored).await,
+                Ok(Err(foreign)) => return foreign,
+                // The store reports its own outages.
+                Err(_) => None,
+            };
+            match position {
+                Some(position) if position > known => {
+                    known = position;
+                    _ = self.0.disk.set(COPIED_KEY, &known).await;
+                }
+                _ if self.owes_copy(&self.0.replica.read()) => sleep(RETRY_INTERVAL).await,
+                _ => {}
+            }
+            _ = timeout(CHECK_INTERVAL, self.0.replica.until(|applied| self.owes_copy(applied))).await;
+        }
+    }
+
+    /// Only a write of its own tells a leader that the copy is safe: a row that it reads may be missing
+    /// on the standby.
+    fn owes_copy(&self, applied: &Applied) -> bool {
+        self.is_leader() && applied.catalog.is_open() && applied.last_durable_index > *self.0.copied.borrow()
+    }
+
+    /// Returns the position that the copy has afterwards, if that is known.
+    async fn advance_copy(&self, copy: &impl CatalogCopy, stored: CopyStatus) -> Option<u64> {
+        let Some(write) = self.next_write(stored) else { return Some(stored.position) };
+        let position = write.position;
+        let written = copy.write(write).await;
+        written
+            .inspect_err(|error| tracing::warn!(%error, "cannot copy the catalog to the database"))
+            .ok()?
+            .then(|| {
+                self.0.copied.send_replace(position);
+                position
+            })
+    }
+
+    fn next_write(&self, expected: CopyStatus) -> Option<CopyWrite> {
+        let applied = self.0.replica.read();
+        if !self.owes_copy(&applied) || applied.index() < expected.position {
+            return None;
+        }
+        let recent = applied.changes_since(expected.position);
+        let is_complete = recent.is_none();
+        let changes = match recent {
+            Some(changes) => changes.into_iter().collect(),
+            None => applied.catalog.records().into_iter().map(|(id, record)| (id, Some(record))).collect(),
+        };
+        Some(CopyWrite {
+            expected,
+            position: applied.index(),
+            next_id: applied.catalog.next_id(),
+            changes,
+            is_complete,
+        })
+    }
+}

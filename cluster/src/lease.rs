@@ -1,0 +1,75 @@
+//! A node's right to serve clients. While it holds, the node has applied every change that was answered.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::Cluster;
+use crate::catalog::Command;
+use crate::peer::{Request, Response};
+
+/// Also how long the leader waits before it gives away a silent node's queues.
+pub const LEASE: Duration = Duration::from_millis(1500);
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
+
+pub struct Lease(watch::Sender<Instant>);
+
+impl Lease {
+    pub fn expired() -> Self {
+        Self(watch::Sender::new(Instant::now()))
+    }
+
+    pub fn holds(&self) -> bool {
+        Instant::now() < *self.0.borrow()
+    }
+
+    pub async fn held(&self) {
+        _ = self.0.subscribe().wait_for(|expiry| Instant::now() < *expiry).await;
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn keep_lease(self) {
+        loop {
+            // The lease counts from the asking, so the leader always thinks it longer than this node does.
+            let asked = Instant::now();
+            let renewed = timeout(LEASE / 2, self.renew_lease()).await.unwrap_or(false);
+            if renewed {
+                self.0.lease.0.send_replace(asked + LEASE);
+            }
+            sleep_until(asked + if renewed { RENEWAL_INTERVAL } else { RETRY_INTERVAL }).await;
+        }
+    }
+
+    async fn renew_lease(&self) -> bool {
+        let request = Request::Lease { holds_one: self.holds_lease() };
+        let Response::Lease { index, settled } = self.ask_leader(request).await else { return false };
+        self.0.replica.reached(index).await;
+        self.note_settled(settled);
+        true
+    }
+
+    /// Tells the catalog that this node is up: at the start, and after it was taken for dead.
+    pub(crate) async fn keep_present(self) {
+        loop {
+            self.0
+                .replica
+                .until(|applied| applied.catalog.is_open() && !self.is_present(&applied.catalog))
+                .await;
+            self.0.lease.held().await;
+            if self.is_leaving() {
+                return;
+            }
+            let native_address = self.0.config.native_address.clone();
+            if self
+                .propose(Command::NodeUp { node: self.node(), boot: self.boot(), native_address })
+                .await
+                .is_err()
+            {
+                sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+}

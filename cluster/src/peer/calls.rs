@@ -1,0 +1,80 @@
+//! Calls to other nodes. Each has a connection to itself, so a slow one never delays a heartbeat.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::handshake::{Role, shake};
+use super::wire::{self, Call};
+use super::{Link, PeerError, Request, Response};
+use crate::{Identity, NodeId};
+
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_IDLE_CONNECTIONS: usize = 64;
+
+pub struct Peers {
+    pub node: NodeId,
+    pub addresses: BTreeMap<NodeId, String>,
+    pub secret: String,
+    /// Set as soon as this node has a data directory that belongs to a cluster.
+    pub identity: OnceLock<Identity>,
+    idle: Mutex<HashMap<NodeId, Vec<TcpStream>>>,
+}
+
+impl Peers {
+    pub fn new(node: NodeId, addresses: BTreeMap<NodeId, String>, secret: String) -> Self {
+        Self { node, addresses, secret, identity: OnceLock::new(), idle: Mutex::default() }
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = NodeId> {
+        self.addresses.keys().copied().filter(|id| *id != self.node)
+    }
+
+    /// Has no deadline of its own. Dropping the future closes its connection.
+    pub async fn call(&self, target: NodeId, request: Request) -> Result<Response, PeerError> {
+        let idle = self.idle.lock().get_mut(&target).and_then(Vec::pop);
+        let mut stream = match idle {
+            Some(stream) => stream,
+            None => self.dial(target).await?,
+        };
+        let answer = self.exchange(&mut stream, request).await;
+        let mut idle = self.idle.lock();
+        let idle = idle.entry(target).or_default();
+        match answer {
+            // Whatever broke this connection has most likely broken the others.
+            Err(_) => idle.clear(),
+            Ok(_) if idle.len() < MAX_IDLE_CONNECTIONS => idle.push(stream),
+            Ok(_) => {}
+        }
+        answer
+    }
+
+    pub async fn open_link(&self, target: NodeId) -> Result<Link, PeerError> {
+        let mut stream = self.dial(target).await?;
+        match timeout(HANDSHAKE_TIMEOUT, self.exchange(&mut stream, Request::OpenLink)).await?? {
+            Response::Done => Ok(Link::new(stream)),
+            _ => Err(PeerError::Declined),
+        }
+    }
+
+    async fn exchange(&self, stream: &mut TcpStream, request: Request) -> Result<Response, PeerError> {
+        wire::send(stream, &Call { from: self.node, identity: self.identity.get().copied(), request })
+            .await?;
+        wire::receive(stream).await
+    }
+
+    async fn dial(&self, target: NodeId) -> Result<TcpStream, PeerError> {
+        let address = self.addresses.get(&target).ok_or(PeerError::Unlisted)?;
+        let connect = async {
+            let mut stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            shake(&mut stream, &self.secret, Role::Dialer).await?;
+            Ok(stream)
+        };
+        timeout(HANDSHAKE_TIMEOUT, connect).await?
+    }
+}

@@ -1,0 +1,71 @@
+//! Accepts connections from other nodes and answers their calls.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::{sleep, timeout};
+
+use super::calls::HANDSHAKE_TIMEOUT;
+use super::handshake::{Role, shake};
+use super::wire::{self, Call};
+use super::{IncomingLink, PeerError, Peers, Request, Response};
+use crate::Cluster;
+
+const MAX_UNPROVEN_CONNECTIONS: usize = 256;
+/// Ends connections whose other end vanished without closing them.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Listener {
+    pub peers: Arc<Peers>,
+    /// Unset while Raft must not hear from this node.
+    pub cluster: OnceLock<Cluster>,
+    pub links: mpsc::Sender<IncomingLink>,
+}
+
+impl Listener {
+    pub async fn run(self: Arc<Self>, socket: TcpListener) {
+        let unproven = Arc::new(Semaphore::new(MAX_UNPROVEN_CONNECTIONS));
+        while let Ok(permit) = unproven.clone().acquire_owned().await {
+            let Ok((stream, address)) = socket.accept().await else {
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let listener = self.clone();
+            tokio::spawn(async move {
+                match listener.serve(stream, permit).await {
+                    Ok(()) | Err(PeerError::Io(_) | PeerError::Silent) => {}
+                    Err(error) => tracing::warn!(%address, %error, "refused a connection to peer_addr"),
+                }
+            });
+        }
+    }
+
+    async fn serve(&self, mut stream: TcpStream, unproven: OwnedSemaphorePermit) -> Result<(), PeerError> {
+        stream.set_nodelay(true)?;
+        timeout(HANDSHAKE_TIMEOUT, shake(&mut stream, &self.peers.secret, Role::Listener)).await??;
+        drop(unproven);
+        loop {
+            let Call { from, identity, request } =
+                timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
+            let ours = self.peers.identity.get().copied();
+            let cluster = self.cluster.get().filter(|_| identity == ours);
+            let response = match (request, cluster) {
+                (Request::Identify, _) => Response::Identity(ours),
+                (Request::Evict, None) if identity.is_none() => match self.cluster.get() {
+                    Some(cluster) => cluster.answer(from, Request::Evict).await,
+                    None => Response::Declined,
+                },
+                (_, None) => Response::Declined,
+                (Request::OpenLink, Some(_)) => {
+                    wire::send(&mut stream, &Response::Done).await?;
+                    _ = self.links.send(IncomingLink { peer: from, stream: stream.into_std()? }).await;
+                    return Ok(());
+                }
+                (request, Some(cluster)) => cluster.answer(from, request).await,
+            };
+            wire::send(&mut stream, &response).await?;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Calls between nodes: a 4-byte big-endian length, then MessagePack.
+
+use openraft::error::{InstallSnapshotError, RaftError};
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, InstallSnapshotResponse,
+    VoteRequest, VoteResponse,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::PeerError;
+use crate::catalog::{Command, Outcome, Refusal};
+use crate::raft::Types;
+use crate::{Id, Identity, NodeId};
+
+pub const PREFIX_LEN: usize = 4;
+const MAX_FRAME_BYTES: usize = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub from: NodeId,
+    pub identity: Option<Identity>,
+    pub request: Request,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<NodeId>),
+    Snapshot(InstallSnapshotRequest<Types>),
+    /// The only request that a node without a log answers.
+    Identify,
+    /// The caller has no log, so Raft must forget whatever it knew of it.
+    Evict,
+    Admit {
+        address: String,
+    },
+    Lease {
+        holds_one: bool,
+    },
+    Propose(Command),
+    AwaitApplied(u64),
+    /// Turns the connection into a link.
+    OpenLink,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Response {
+    Append(AppendEntriesResponse<NodeId>),
+    Vote(VoteResponse<NodeId>),
+    Snapshot(Result<InstallSnapshotResponse<NodeId>, RaftError<NodeId, InstallSnapshotError>>),
+    Identity(Option<Identity>),
+    /// The lease holds once the caller has applied `index`.
+    Lease {
+        index: u64,
+        settled: Id,
+    },
+    Proposed(Proposed),
+    Done,
+    /// Not the leader, not started, or not the caller's cluster.
+    Declined,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Proposed {
+    pub result: Result<Outcome, Refusal>,
+    pub index: u64,
+    pub settled: Id,
+}
+
+pub fn checked_length(length: usize) -> Result<usize, PeerError> {
+    if length > MAX_FRAME_BYTES { Err(PeerError::FrameTooLarge(length)) } else { Ok(length) }
+}
+
+pub fn append_frame(
+    out: &mut Vec<u8>,
+    encode: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp_serde::encode::Error>,
+) -> Result<(), PeerError> {
+    let start = out.len();
+    out.extend_from_slice(&[0; PREFIX_LEN]);
+    encode(out).map_err(|_| PeerError::Encode)?;
+    let length = checked_length(out.len() - start - PREFIX_LEN)? as u32;
+    out[start..start + PREFIX_LEN].copy_from_slice(&length.to_be_bytes());
+    Ok(())
+}
+
+/// The decoder's own error is dropped, since it may quote a message.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, PeerError> {
+    rmp_serde::from_slice(bytes).map_err(|_| PeerError::Decode)
+}
+
+pub async fn send(stream: &mut TcpStream, value: &(impl Serialize + Sync)) -> Result<(), PeerError> {
+    let mut frame = Vec::new();
+    append_frame(&mut frame, |out| rmp_serde::encode::write_named(out, value))?;
+    Ok(stream.write_all(&frame).await?)
+}
+
+/// Reads no byte past the frame, so the stream can go on as a link.
+pub async fn receive<T: DeserializeOwned>(stream: &mut TcpStream) -> Result<T, PeerError> {
+    let mut frame = vec![0; checked_length(stream.read_u32().await? as usize)?];
+    stream.read_exact(&mut frame).await?;
+    decode(&frame)
+}

@@ -1,0 +1,124 @@
+//! The catalog lives in memory. A restart reads the last snapshot, and Raft applies the log after it.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use openraft::storage::RaftStateMachine;
+use openraft::{BasicNode, Entry, EntryPayload, LogId, RaftSnapshotBuilder, Snapshot, StoredMembership};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::Types;
+use super::disk::{Disk, DiskError};
+use super::log_store::StorageResult;
+use crate::NodeId;
+use crate::catalog::{Outcome, Refusal};
+use crate::replica::Replica;
+
+const SNAPSHOT: &str = "snapshot";
+
+type SnapshotMeta = openraft::SnapshotMeta<NodeId, BasicNode>;
+
+#[derive(Serialize, Deserialize)]
+struct StoredSnapshot {
+    meta: SnapshotMeta,
+    data: Bytes,
+}
+
+impl From<StoredSnapshot> for Snapshot<Types> {
+    fn from(stored: StoredSnapshot) -> Self {
+        Self { meta: stored.meta, snapshot: Box::new(Cursor::new(stored.data.into())) }
+    }
+}
+
+#[derive(Clone)]
+pub struct StateMachine {
+    disk: Disk,
+    replica: Arc<Replica>,
+    /// Keeps a snapshot that was being built from overwriting a newer one from the leader.
+    snapshotting: Arc<Mutex<()>>,
+}
+
+impl StateMachine {
+    pub fn open(disk: Disk, replica: Arc<Replica>) -> Result<Self, DiskError> {
+        if let Some(stored) = disk.get::<StoredSnapshot>(SNAPSHOT)? {
+            replica.install(rmp_serde::from_slice(&stored.data)?);
+        }
+        Ok(Self { disk, replica, snapshotting: Arc::default() })
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    async fn build_snapshot(&mut self) -> StorageResult<Snapshot<Types>> {
+        let _turn = self.snapshotting.lock().await;
+        let stored = {
+            let applied = self.replica.read();
+            let meta = SnapshotMeta {
+                last_log_id: applied.last_log_id,
+                last_membership: applied.membership.clone(),
+                snapshot_id: format!("{}-{:x}", applied.index(), rand::random::<u64>()),
+            };
+            StoredSnapshot { meta, data: rmp_serde::to_vec_named(&*applied).map_err(DiskError::from)?.into() }
+        };
+        self.disk.set(SNAPSHOT, &stored).await?;
+        Ok(stored.into())
+    }
+}
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(
+        &mut self,
+    ) -> StorageResult<(Option<LogId<NodeId>>, StoredMembership<NodeId, BasicNode>)> {
+        let applied = self.replica.read();
+        Ok((applied.last_log_id, applied.membership.clone()))
+    }
+
+    async fn apply<I>(&mut self, entries: I) -> StorageResult<Vec<Result<Outcome, Refusal>>>
+    where
+        I: IntoIterator<Item = Entry<Types>> + Send,
+        I::IntoIter: Send,
+    {
+        Ok(self.replica.update(|applied| {
+            let apply_one = |entry: Entry<Types>| {
+                applied.last_log_id = Some(entry.log_id);
+                match entry.payload {
+                    EntryPayload::Normal(command) => return applied.apply(entry.log_id.index, command),
+                    EntryPayload::Membership(members) => {
+                        applied.membership = StoredMembership::new(Some(entry.log_id), members);
+                    }
+                    EntryPayload::Blank => {}
+                }
+                Ok(Outcome::Unchanged)
+            };
+            entries.into_iter().map(apply_one).collect()
+        }))
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn begin_receiving_snapshot(&mut self) -> StorageResult<Box<Cursor<Vec<u8>>>> {
+        Ok(Box::default())
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        meta: &SnapshotMeta,
+        snapshot: Box<Cursor<Vec<u8>>>,
+    ) -> StorageResult<()> {
+        let _turn = self.snapshotting.lock().await;
+        let stored = StoredSnapshot { meta: meta.clone(), data: snapshot.into_inner().into() };
+        let applied = rmp_serde::from_slice(&stored.data).map_err(DiskError::from)?;
+        self.disk.set(SNAPSHOT, &stored).await?;
+        self.replica.install(applied);
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> StorageResult<Option<Snapshot<Types>>> {
+        Ok(self.disk.get::<StoredSnapshot>(SNAPSHOT)?.map(Snapshot::from))
+    }
+}

@@ -1,0 +1,298 @@
+//! How a node becomes a member: by founding a cluster, by joining one, or from its own log.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use openraft::BasicNode;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::catalog::Command;
+use crate::cluster::{MAX_CONCURRENT_PROPOSALS, PROPOSAL_TIMEOUT, Shared};
+use crate::copy::COPIED_KEY;
+use crate::lease::Lease;
+use crate::peer::{Listener, Peers, Request, Response};
+use crate::raft::{self, Disk};
+use crate::replica::Replica;
+use crate::{
+    CatalogCopy, Cluster, ClusterError, Config, CopyStatus, Identity, IncomingLink, NodeId, PeerError,
+};
+
+const MEMBER_KEY: &str = "member";
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
+/// Small enough that an append of many such entries fits in one heartbeat interval.
+const RECORDS_PER_ENTRY: usize = 64;
+
+/// What a data directory says about its node.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Member {
+    node: NodeId,
+    identity: Identity,
+    is_founder: bool,
+}
+
+impl Cluster {
+    /// Returns once this node is a voter, holds a lease, and is up in the catalog.
+    pub async fn start(
+        config: Config,
+        copy: Arc<impl CatalogCopy>,
+        links: mpsc::Sender<IncomingLink>,
+    ) -> Result<Self, ClusterError> {
+        let disk = config.open_disk()?;
+        let copied = disk.get(COPIED_KEY).map_err(ClusterError::storage)?.unwrap_or(0);
+        let stored: Option<Member> = disk.get(MEMBER_KEY).map_err(ClusterError::storage)?;
+        let peers = Arc::new(Peers::new(config.node, config.peers.clone(), config.secret.clone()));
+        if let Some(member) = stored {
+            if member.node != config.node {
+                return Err(ClusterError::OtherNode { stored: member.node, configured: config.node });
+            }
+            config.check_copy(
+                member.identity,
+                copied,
+                copy.status().await.map_err(ClusterError::database)?,
+            )?;
+            peers.identity.get_or_init(|| member.identity);
+        }
+
+        let runtime = start_thread().map_err(|error| ClusterError::Thread(error.to_string()))?;
+        let listener = Arc::new(Listener { peers: peers.clone(), cluster: OnceLock::new(), links });
+        if !config.peers.is_empty() {
+            let socket = on(&runtime, tokio::net::TcpListener::bind(config.peer_addr)).await?;
+            let socket = socket.map_err(|error| ClusterError::Listen {
+                address: config.peer_addr,
+                cause: error.to_string(),
+            })?;
+            runtime.spawn(listener.clone().run(socket));
+        }
+
+        let member = match stored {
+            Some(member) => member,
+            None => {
+                let member = enrol(&runtime, &peers, &*copy).await?;
+                disk.set(MEMBER_KEY, &member).await.map_err(ClusterError::storage)?;
+                peers.identity.get_or_init(|| member.identity);
+                member
+            }
+        };
+        let replica = Arc::<Replica>::default();
+        let raft =
+            raft::start(config.node, config.snapshot_interval, disk.clone(), replica.clone(), peers.clone());
+        let cluster = Self(Arc::new(Shared {
+            raft: on(&runtime, raft).await??,
+            identity: member.identity,
+            boot: rand::random(),
+            lease: Lease::expired(),
+            tenure: Default::default(),
+            changing_members: Default::default(),
+            proposals: Semaphore::new(MAX_CONCURRENT_PROPOSALS),
+            copied: Default::default(),
+            settled: Default::default(),
+            leaving: Default::default(),
+            failure: Default::default(),
+            config,
+            runtime,
+            disk,
+            replica,
+            peers,
+        }));
+        cluster.check_members().await?;
+        if member.is_founder {
+            cluster.finish_founding(&*copy).await?;
+        }
+        listener.cluster.get_or_init(|| cluster.clone());
+        cluster.spawn_duties(copy, copied);
+        tokio::select! {
+            joined = on(&cluster.0.runtime, cluster.clone().join()) => joined.map(|()| cluster.clone()),
+            failure = cluster.failure() => Err(failure),
+        }
+    }
+
+    async fn check_members(&self) -> Result<(), ClusterError> {
+        let members = self.members().await.unwrap_or_default();
+        let unlisted =
+            members.voter_ids().find(|id| *id != self.node() && !self.0.config.peers.contains_key(id));
+        unlisted.map_or(Ok(()), |id| Err(ClusterError::UnlistedMember(id)))
+    }
+
+    /// Loads the database's copy into a group of one. No peer is admitted first, so a crash can resume here.
+    async fn finish_founding(&self, copy: &impl CatalogCopy) -> Result<(), ClusterError> {
+        let raft = &self.0.raft;
+        if !raft.is_initialized().await.map_err(ClusterError::storage)? {
+            let alone = BTreeMap::from([(self.node(), BasicNode::new(self.0.config.own_address()))]);
+            raft.initialize(alone).await.map_err(ClusterError::storage)?;
+        }
+        if self.members().await.unwrap_or_default().nodes().count() > 1 {
+            return Ok(());
+        }
+        raft.wait(None).current_leader(self.node(), "founding").await.map_err(ClusterError::storage)?;
+        let write = async |command| raft.client_write(command).await.map_err(ClusterError::storage);
+        // Once an entry of this run is applied, so is all that the log held before.
+        write(Command::Restore(Vec::new())).await?;
+        if self.catalog().is_open() {
+            return Ok(());
+        }
+        for records in copy.records().await.map_err(ClusterError::database)?.chunks(RECORDS_PER_ENTRY) {
+            write(Command::Restore(records.to_vec())).await?;
+        }
+        let founders = self.0.peers.others().chain([self.node()]).collect();
+        write(Command::Open { generation: self.0.identity.generation, founders }).await?;
+        tracing::info!(generation = self.0.identity.generation, "founded a cluster from the database's copy");
+        Ok(())
+    }
+
+    fn spawn_duties(&self, copy: Arc<impl CatalogCopy>, copied: u64) {
+        self.0.runtime.spawn(self.clone().keep_lease());
+        self.0.runtime.spawn(self.clone().keep_present());
+        self.0.runtime.spawn(self.clone().watch_nodes());
+        let cluster = self.clone();
+        tokio::spawn(async move {
+            cluster.0.failure.send_replace(Some(cluster.clone().keep_copy(copy, copied).await))
+        });
+    }
+
+    async fn join(self) {
+        let mut reminder = Reminder::new();
+        let admit = || Request::Admit { address: self.0.config.own_address() };
+        loop {
+            let everyone = self.0.peers.others().chain([self.node()]);
+            if any_done(everyone.map(|node| self.ask(node, admit()))).await {
+                break;
+            }
+            reminder.pause("waiting for a leader; a majority of the nodes must be running").await;
+        }
+        self.0.replica.until(|applied| self.is_present(&applied.catalog)).await;
+        self.leased().await;
+    }
+}
+
+/// Decides what a node without a log does. Until then it answers no Raft call.
+async fn enrol(
+    runtime: &Handle,
+    peers: &Arc<Peers>,
+    copy: &impl CatalogCopy,
+) -> Result<Member, ClusterError> {
+    let node = peers.node;
+    let mut reminder = Reminder::new();
+    loop {
+        let identities = on(runtime, identify_others(peers.clone())).await?;
+        let running = identities.iter().find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
+        let unreachable = identities.iter().find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
+        let waiting_for = match (running, unreachable) {
+            (Some((peer, identity)), _) => {
+                let stored = copy.status().await.map_err(ClusterError::database)?;
+                if stored.is_none_or(|stored| stored.identity != identity) {
+                    return Err(ClusterError::PeerOnOtherDatabase(peer));
+                }
+                if on(runtime, ask_for_eviction(peers.clone())).await? {
+                    return Ok(Member { node, identity, is_founder: false });
+                }
+                "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \
+                 data_dir, stop all and empty the rest too: they will start again from the database"
+                    .to_owned()
+            }
+            (None, Some((peer, error))) => format!("waiting for every founding node; node {peer}: {error}"),
+            (None, None) if peers.others().all(|other| other > node) => {
+                let identity = copy.found(rand::random()).await.map_err(ClusterError::database)?;
+                return Ok(Member { node, identity, is_founder: true });
+            }
+            (None, None) => "waiting for the node with the lowest id to found the cluster".to_owned(),
+        };
+        reminder.pause(&waiting_for).await;
+    }
+}
+
+async fn identify_others(peers: Arc<Peers>) -> Vec<(NodeId, Result<Option<Identity>, PeerError>)> {
+    let identify = async |node| match timeout(PROBE_TIMEOUT, peers.call(node, Request::Identify)).await?? {
+        Response::Identity(identity) => Ok(identity),
+        _ => Err(PeerError::Declined),
+    };
+    peers.others().zip(join_all(peers.others().map(identify)).await).collect()
+}
+
+async fn ask_for_eviction(peers: Arc<Peers>) -> bool {
+    let ask = async |node| peers.call(node, Request::Evict).await.unwrap_or(Response::Declined);
+    any_done(peers.others().map(ask)).await
+}
+
+/// Asks everyone, since only the leader will agree and a new node does not know which that is.
+async fn any_done(calls: impl Iterator<Item = impl Future<Output = Response>>) -> bool {
+    let calls: FuturesUnordered<_> = calls.collect();
+    let agreed = calls.any(|response| std::future::ready(matches!(response, Response::Done)));
+    timeout(PROPOSAL_TIMEOUT, agreed).await.unwrap_or(false)
+}
+
+impl Config {
+    fn log_path(&self) -> PathBuf {
+        self.data_dir.join("raft.redb")
+    }
+
+    fn own_address(&self) -> String {
+        self.peers.get(&self.node).cloned().unwrap_or_else(|| self.peer_addr.to_string())
+    }
+
+    fn open_disk(&self) -> Result<Disk, ClusterError> {
+        Disk::open(&self.log_path()).map_err(|error| match error.is_already_open() {
+            true => ClusterError::DataDirInUse(self.data_dir.clone()),
+            false => ClusterError::storage(format_args!("{}: {error}", self.log_path().display())),
+        })
+    }
+
+    /// `known` is a position that the copy had reached before `stored` was read.
+    pub(crate) fn check_copy(
+        &self,
+        ours: Identity,
+        known: u64,
+        stored: Option<CopyStatus>,
+    ) -> Result<CopyStatus, ClusterError> {
+        let log = self.log_path();
+        match stored {
+            Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
+            Some(stored) if stored.identity == ours => {
+                Err(ClusterError::DatabaseBehind { stored: stored.position, known, log })
+            }
+            _ => Err(ClusterError::OtherCluster { ours, theirs: stored.map(|stored| stored.identity), log }),
+        }
+    }
+}
+
+fn start_thread() -> std::io::Result<Handle> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().thread_name("raft-disk").build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("raft".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
+}
+
+async fn on<T: Send + 'static>(
+    runtime: &Handle,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, ClusterError> {
+    runtime.spawn(work).await.map_err(|error| ClusterError::Thread(error.to_string()))
+}
+
+/// Paces a retry loop, and says now and then what it is waiting for.
+struct Reminder(Instant);
+
+impl Reminder {
+    fn new() -> Self {
+        Self(Instant::now() + PROBE_TIMEOUT)
+    }
+
+    async fn pause(&mut self, waiting_for: &str) {
+        if Instant::now() >= self.0 {
+            tracing::warn!("{waiting_for}");
+            self.0 = Instant::now() + REMINDER_INTERVAL;
+        }
+        sleep(RETRY_INTERVAL).await;
+    }
+}
