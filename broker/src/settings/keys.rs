@@ -1,0 +1,122 @@
+//! The table of keys. Each row becomes a field of `Settings`, a flag, a variable and a key of the file.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Layers, LogFormat, LogLevel, Secret, SettingsError, parse};
+
+pub(super) struct Key {
+    pub name: &'static str,
+    /// A key without a default is `None` or empty until it is set.
+    pub default: Option<&'static str>,
+    placeholder: &'static str,
+}
+
+impl Key {
+    /// Finds a key however it is capitalised, with hyphens or underscores.
+    pub fn find(spelling: &str) -> Option<&'static Key> {
+        let name = spelling.trim().to_ascii_lowercase().replace('-', "_");
+        KEYS.iter().find(|key| key.name == name)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        matches!(self.placeholder, "SECRET" | "URL")
+    }
+}
+
+macro_rules! keys {
+    (@default) => { None };
+    (@default $default:literal) => { Some($default) };
+    ($(#[doc = $help:literal] $name:ident $placeholder:literal $(= $default:literal)? => $parser:ident -> $type:ty;)*) => {
+        pub(super) const KEYS: &[Key] = &[$(
+            Key { name: stringify!($name), default: keys!(@default $($default)?), placeholder: $placeholder }
+        ),*];
+
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $(#[doc = $help] pub $name: $type,)*
+            /// What looked wrong but was not an error, to be logged once logging has started.
+            pub warnings: Vec<String>,
+        }
+
+        // Flags stay unparsed here, so that every source gets the same checks and messages.
+        #[derive(clap::Args, Clone, Debug, Default)]
+        #[command(next_help_heading = "Settings (each also a key of the file and a POSTERN_<KEY> variable)")]
+        pub struct SettingsArgs {
+            /// A TOML file of settings
+            #[arg(long, value_name = "FILE")]
+            pub config: Option<PathBuf>,
+            $(
+                #[arg(long, value_name = $placeholder)]
+                #[arg(help = concat!($help $(, " [default: ", $default, "]")?).trim_start())]
+                $name: Option<Secret>,
+            )*
+        }
+
+        impl SettingsArgs {
+            pub(super) fn given(&self) -> impl Iterator<Item = (&'static str, &str)> {
+                [$((stringify!($name), &self.$name)),*]
+                    .into_iter()
+                    .filter_map(|(name, flag)| Some((name, flag.as_ref()?.expose())))
+            }
+        }
+
+        impl Settings {
+            pub(super) fn parse_each_key(layers: &Layers) -> Result<Self, SettingsError> {
+                Ok(Self {
+                    $($name: layers.parse(stringify!($name), parse::$parser)?,)*
+                    warnings: layers.warnings.clone(),
+                })
+            }
+        }
+    };
+}
+
+keys! {
+    /// Folder for the Raft log and the private database
+    data_dir "FOLDER" = "./postern-data" => folder -> PathBuf;
+    /// PostgreSQL to use; without it, Postern runs a private one under data_dir
+    database_url "URL" => database_url -> Option<Secret>;
+    /// This node's number, from 1 to 65535
+    node_id "ID" = "1" => node_id -> u64;
+    /// The founding members, the same on each: 1=host:port,2=host:port,3=host:port
+    peers "LIST" => peers -> BTreeMap<u64, String>;
+    /// The name that clients are given for this node; by default its host in peers, else in native_addr
+    advertised_host "HOST" => advertised_host -> String;
+    /// What nodes prove to each other; required with peers
+    cluster_secret "SECRET" => secret -> Option<Secret>;
+    /// Name of the first administrator
+    admin_user "NAME" = "guest" => user_name -> String;
+    /// Password of the first administrator; without it, Postern is in local mode
+    admin_password "SECRET" => secret -> Option<Secret>;
+    /// Address for the native protocol
+    native_addr "ADDRESS" = "127.0.0.1:5678" => listen_address -> SocketAddr;
+    /// Address reserved for AMQP 0-9-1; nothing listens on it
+    amqp_addr "ADDRESS" = "127.0.0.1:5672" => listen_address -> SocketAddr;
+    /// Address reserved for HTTP messaging; nothing listens on it
+    http_addr "ADDRESS" = "127.0.0.1:7800" => listen_address -> SocketAddr;
+    /// Address for the management API
+    management_addr "ADDRESS" = "127.0.0.1:15672" => listen_address -> SocketAddr;
+    /// Address for /metrics, /healthz and /readyz
+    metrics_addr "ADDRESS" = "127.0.0.1:15692" => listen_address -> SocketAddr;
+    /// Address for Raft and forwarding between nodes
+    peer_addr "ADDRESS" = "127.0.0.1:25672" => listen_address -> SocketAddr;
+    /// Time a native consumer has to settle a delivery
+    native_ack_timeout "DURATION" = "30s" => duration -> Duration;
+    /// Time a client has to log in
+    login_timeout "DURATION" = "10s" => duration -> Duration;
+    /// A client that reads nothing for this long is closed
+    write_timeout "DURATION" = "30s" => duration -> Duration;
+    /// Deadline on each database call
+    database_timeout "DURATION" = "10s" => duration -> Duration;
+    /// Raft log entries between snapshots
+    raft_snapshot_interval "COUNT" = "5000" => count -> u64;
+    /// Most client connections that this node accepts
+    max_connections "COUNT" = "10000" => count -> usize;
+    /// error, warn, info, debug or trace
+    log_level "LEVEL" = "info" => choice -> LogLevel;
+    /// text or json
+    log_format "FORMAT" = "text" => choice -> LogFormat;
+}

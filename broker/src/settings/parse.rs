@@ -1,0 +1,154 @@
+//! Turns a key's text into its value. An error completes "must be …" and never repeats the text.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::Secret;
+
+/// Keeps `Instant + timeout` and PostgreSQL's 32-bit milliseconds from overflowing.
+const MAX_DURATION: Duration = Duration::from_secs(24 * 24 * 60 * 60);
+const MAX_COUNT: u64 = 1_000_000_000;
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text.trim(), true).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        format!("one of {}", values.map(|value| value.get_name().to_owned()).collect::<Vec<_>>().join(", "))
+    })
+}
+
+pub(super) fn folder(text: &str) -> Result<PathBuf, String> {
+    match text.trim() {
+        path if path.is_empty() || path.contains(char::is_control) => Err("the path of a folder".into()),
+        path if path == "~" || path.starts_with("~/") => {
+            Err("a path without ~, which only a shell expands".into())
+        }
+        path => Ok(path.into()),
+    }
+}
+
+pub(super) fn secret(text: &str) -> Result<Option<Secret>, String> {
+    // Trimming could change a password that its owner meant, and keeping a stray newline locks them out.
+    if text != text.trim() || text.contains('\0') {
+        return Err("text with no NUL, and no space or line break at either end".into());
+    }
+    if text.contains(is_invisible_space) {
+        return Err("free of non-breaking and zero-width spaces, which pasting can bring in".into());
+    }
+    Ok((!text.is_empty()).then(|| text.to_owned().into()))
+}
+
+pub(super) fn is_invisible_space(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
+}
+
+pub(super) fn database_url(text: &str) -> Result<Option<Secret>, String> {
+    let url = text.trim();
+    match url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        Some("postgres" | "postgresql") => secret(url),
+        _ if url.is_empty() => Ok(None),
+        _ => Err("a URL such as postgres://user:password@host:5432/database".into()),
+    }
+}
+
+pub(super) fn user_name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        return Err(format!("a name of 1 to {MAX_NAME_BYTES} bytes with no control characters"));
+    }
+    Ok(name.to_owned())
+}
+
+pub(super) fn node_id(text: &str) -> Result<u64, String> {
+    number_up_to(text, u16::MAX.into())
+}
+
+pub(super) fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+    number_up_to(text, MAX_COUNT)
+}
+
+fn number_up_to<T: TryFrom<u64>>(text: &str, max: u64) -> Result<T, String> {
+    let number = text.trim().parse().ok().filter(|number| (1..=max).contains(number));
+    number.and_then(|number| T::try_from(number).ok()).ok_or(format!("a whole number from 1 to {max}"))
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(&text.trim().to_ascii_lowercase())
+        .ok()
+        .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
+        .ok_or_else(|| {
+            "a duration with its unit, such as \"500ms\", \"30s\" or \"5m\", from 1ms to 24d".into()
+        })
+}
+
+pub(super) fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let address = match host_and_port(text.trim()) {
+        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => {
+            Some((Ipv4Addr::LOCALHOST, port).into())
+        }
+        _ => text.trim().parse().ok(),
+    };
+    address.ok_or_else(|| {
+        "an IP address or localhost, and a port, such as 127.0.0.1:5678, 0.0.0.0:5678 or [::1]:5678".into()
+    })
+}
+
+pub(super) fn advertised_host(text: &str) -> Result<String, String> {
+    match text.trim() {
+        host if host.is_empty() || host.parse::<Ipv6Addr>().is_ok() => Ok(host.to_owned()),
+        host => bare_host(host).map(str::to_owned).ok_or("a host name or IP address, without a port".into()),
+    }
+}
+
+pub(super) fn peers(text: &str) -> Result<BTreeMap<u64, String>, String> {
+    let mut peers = BTreeMap::new();
+    for (position, entry) in (1..).zip(text.split(',').filter(|entry| !entry.trim().is_empty())) {
+        let malformed = || format!("a list such as 1=host:port,2=host:port, and entry {position} is not");
+        let (id, address) = entry.split_once('=').ok_or_else(malformed)?;
+        let id = node_id(id).map_err(|expected| format!("a list in which each id is {expected}"))?;
+        let address = address.trim().to_ascii_lowercase();
+        host_and_port(&address).filter(|(_, port)| *port != 0).ok_or_else(malformed)?;
+        if peers.contains_key(&id) {
+            return Err(format!("free of duplicates: id {id} appears twice, so give each node its own"));
+        }
+        if let Some((other, _)) = peers.iter().find(|(_, known)| **known == address) {
+            return Err(format!("free of duplicates: nodes {other} and {id} have the same address"));
+        }
+        peers.insert(id, address);
+    }
+    Ok(peers)
+}
+
+pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    Some((bare_host(host)?, port.parse().ok()?))
+}
+
+/// A valid host, without the brackets of an IPv6 address.
+fn bare_host(host: &str) -> Option<&str> {
+    if let Some(inner) = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        return inner.parse::<Ipv6Addr>().is_ok().then_some(inner);
+    }
+    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    (is_name && (1..=MAX_NAME_BYTES).contains(&host.len())).then_some(host)
+}
