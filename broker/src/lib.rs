@@ -1,2 +1,4 @@
+mod lock_file;
 pub mod logging;
+pub mod private_database;
 pub mod settings;
