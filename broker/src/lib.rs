@@ -1,3 +1,4 @@
+pub mod cli;
 mod lock_file;
 pub mod logging;
 pub mod private_database;

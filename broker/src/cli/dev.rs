@@ -1,0 +1,101 @@
+//! `postern dev`: a local cluster of child processes on one database.
+
+mod banner;
+mod error;
+mod folders;
+mod nodes;
+mod plan;
+
+use std::convert::Infallible;
+use std::path::Path;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use error::DevError;
+use nodes::Nodes;
+use plan::Plan;
+
+use crate::logging;
+use crate::private_database::PrivateDatabase;
+use crate::settings::{Layers, Settings, SettingsArgs};
+
+const MAX_NODES: u16 = 5;
+
+#[derive(clap::Args, Debug)]
+pub struct DevArgs {
+    /// How many nodes to run, at most 5; node N listens on each port plus N-1
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_NODES)))]
+    pub nodes: u16,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+}
+
+/// Runs the cluster until SIGINT or SIGTERM.
+pub async fn run(args: DevArgs) -> Result<(), DevError> {
+    let layers = Layers::gather(&args.settings, std::env::vars_os())?;
+    let settings = Settings::from_layers(&layers)?;
+    logging::init(&settings);
+    let plan = Plan::new(&settings, &layers, args.nodes)?;
+    // Asked once: after a rebuild, the answer would name the deleted file.
+    let program = std::env::current_exe().map_err(DevError::OwnProgram)?;
+    let mut stop_requested = std::pin::pin!(stop_signal()?);
+
+    let _lock = folders::lock(&settings.data_dir)?;
+    plan.check_ports_are_free()?;
+    let (database, database_url) = match &settings.database_url {
+        Some(url) => (None, url.expose().to_owned()),
+        None => tokio::select! {
+            () = &mut stop_requested => return Ok(()),
+            started = PrivateDatabase::start(&settings.data_dir) => {
+                let database = started?;
+                let url = database.url();
+                (Some(database), url)
+            }
+        },
+    };
+
+    let mut nodes = Nodes::new(&program, &plan, &layers, &database_url);
+    let outcome = tokio::select! {
+        () = &mut stop_requested => Ok(()),
+        Err(error) = run_nodes(&mut nodes, &plan, &settings, &program) => Err(error),
+    };
+    nodes.stop().await;
+    if let Some(database) = database {
+        database.stop().await;
+    }
+    outcome
+}
+
+async fn run_nodes(
+    nodes: &mut Nodes<'_>,
+    plan: &Plan,
+    settings: &Settings,
+    program: &Path,
+) -> Result<Infallible, DevError> {
+    folders::reset_if_members_changed(&settings.data_dir, &plan.peers())?;
+    let pids = nodes.start().await?;
+    banner::print(&banner::render(plan, &pids, settings, program));
+    Ok(nodes.keep_running().await)
+}
+
+/// Listens from the moment it is called, not from when its future is first polled.
+fn stop_signal() -> Result<impl Future<Output = ()>, DevError> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(DevError::Signals)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(DevError::Signals)?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        tracing::info!("stopping the cluster");
+    })
+}
+
+#[cfg(test)]
+fn plan_from_variables(variables: &[(&str, &str)], count: u16) -> Result<(Plan, Settings), DevError> {
+    let environment = variables.iter().map(|(name, value)| (name.into(), value.into()));
+    let layers = Layers::gather(&SettingsArgs::default(), environment)?;
+    let settings = Settings::from_layers(&layers)?;
+    Ok((Plan::new(&settings, &layers, count)?, settings))
+}

@@ -1,0 +1,156 @@
+//! The child processes: started, watched, restarted and stopped.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, io};
+
+use futures_util::future::{join_all, try_join_all};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::DevError;
+use super::plan::{NodePlan, Plan, reachable};
+use crate::settings::{Layers, VARIABLE_PREFIX, variable_name};
+
+const START_PATIENCE: Duration = Duration::from_secs(120);
+const STOP_PATIENCE: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+/// Long enough to watch the other nodes take over.
+const RESTART_DELAY: Duration = Duration::from_secs(5);
+
+pub(super) struct Nodes<'plan>(Vec<Node<'plan>>);
+
+struct Node<'plan> {
+    plan: &'plan NodePlan,
+    command: Command,
+    child: Option<Child>,
+    /// The node stops when this closes. It is kept apart because waiting for a child would close it.
+    lifeline: Option<ChildStdin>,
+}
+
+impl<'plan> Nodes<'plan> {
+    pub fn new(program: &Path, plan: &'plan Plan, layers: &Layers, database_url: &str) -> Self {
+        let cluster_secret = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+        let nodes = plan.nodes.iter().map(|node| {
+            let mut command = Command::new(program);
+            command
+                .args(["serve", "--supervised"])
+                .stdin(Stdio::piped())
+                .stdout(io::stderr())
+                .process_group(0);
+            // Unknown variables have been warned about once already.
+            for (name, _) in env::vars_os() {
+                if name.as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes()) {
+                    command.env_remove(name);
+                }
+            }
+            command
+                .envs(layers.variables())
+                .envs(
+                    node.settings.addresses().map(|(key, address)| (variable_name(key), address.to_string())),
+                )
+                .env(variable_name("data_dir"), &node.settings.data_dir)
+                .env(variable_name("node_id"), node.id.to_string())
+                .env(variable_name("peers"), plan.peers())
+                .env(variable_name("database_url"), database_url)
+                .env(variable_name("cluster_secret"), &cluster_secret);
+            // Otherwise clients would be sent to the host in `peers`.
+            if !node.settings.advertised_host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
+                command.env(variable_name("advertised_host"), &node.settings.advertised_host);
+            }
+            Node { plan: node, command, child: None, lifeline: None }
+        });
+        Self(nodes.collect())
+    }
+
+    /// Starts every node, and returns their pids once all are ready.
+    pub async fn start(&mut self) -> Result<Vec<u32>, DevError> {
+        let pids = self.0.iter_mut().map(Node::spawn).collect::<Result<_, _>>()?;
+        let deadline = Instant::now() + START_PATIENCE;
+        // Every round checks every node, since one that was ready may end while the others wait for it.
+        loop {
+            let ready = try_join_all(self.0.iter_mut().map(Node::is_ready)).await?;
+            let Some((late, _)) = self.0.iter().zip(ready).find(|(_, ready)| !ready) else { return Ok(pids) };
+            if Instant::now() >= deadline {
+                return Err(DevError::NotReady { node: late.plan.id, waited: START_PATIENCE });
+            }
+            sleep(PROBE_INTERVAL).await;
+        }
+    }
+
+    pub async fn keep_running(&mut self) -> Infallible {
+        join_all(self.0.iter_mut().map(Node::keep_running)).await;
+        std::future::pending().await
+    }
+
+    pub async fn stop(mut self) {
+        join_all(self.0.iter_mut().map(Node::stop)).await;
+    }
+}
+
+impl Node<'_> {
+    fn spawn(&mut self) -> Result<u32, DevError> {
+        let mut child =
+            self.command.spawn().map_err(|cause| DevError::Process { node: self.plan.id, cause })?;
+        self.lifeline = child.stdin.take();
+        Ok(self.child.insert(child).id().unwrap_or_default())
+    }
+
+    async fn is_ready(&mut self) -> Result<bool, DevError> {
+        let node = self.plan.id;
+        let url = format!("http://{}/readyz", reachable(self.plan.settings.metrics_addr));
+        let answered = tokio::task::spawn_blocking(move || answers_ok(&url)).await.unwrap_or(false);
+        match self.child.as_mut().map_or(Ok(None), Child::try_wait) {
+            Ok(None) => Ok(answered),
+            Ok(Some(status)) => Err(DevError::EndedEarly { node, status }),
+            Err(cause) => Err(DevError::Process { node, cause }),
+        }
+    }
+
+    async fn keep_running(&mut self) -> Infallible {
+        let node = self.plan.id;
+        loop {
+            if let Some(child) = &mut self.child {
+                match child.wait().await {
+                    Ok(status) => {
+                        tracing::error!(node, %status, "a node ended; it restarts in {RESTART_DELAY:?}")
+                    }
+                    Err(error) => tracing::error!(node, %error, "lost track of a node"),
+                }
+                self.child = None;
+            }
+            sleep(RESTART_DELAY).await;
+            match self.spawn() {
+                Ok(pid) => tracing::info!(node, pid, "restarted a node"),
+                Err(error) => tracing::error!(%error, "trying again in {RESTART_DELAY:?}"),
+            }
+        }
+    }
+
+    async fn stop(&mut self) {
+        let node = self.plan.id;
+        let Some(child) = &mut self.child else { return };
+        let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) else { return };
+        // A node that someone paused to watch a failover acts on SIGTERM only once it runs.
+        if let Err(error) = kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT)) {
+            tracing::warn!(node, %error, "cannot signal a node");
+        }
+        if timeout(STOP_PATIENCE, child.wait()).await.is_err() {
+            tracing::warn!(node, "a node did not stop in {STOP_PATIENCE:?}; killing it");
+            if let Err(error) = child.kill().await {
+                tracing::error!(node, %error, "cannot kill a node");
+            }
+        }
+    }
+}
+
+fn answers_ok(url: &str) -> bool {
+    let agent =
+        ureq::Agent::config_builder().proxy(None).timeout_global(Some(PROBE_TIMEOUT)).build().new_agent();
+    agent.get(url).call().is_ok_and(|response| response.status() == 200)
+}

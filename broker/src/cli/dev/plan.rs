@@ -1,0 +1,112 @@
+//! Each node's addresses and folder.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+
+use super::{DevError, folders};
+use crate::settings::{Layers, Settings};
+
+pub(super) struct Plan {
+    pub nodes: Vec<NodePlan>,
+}
+
+pub(super) struct NodePlan {
+    pub id: u16,
+    /// The shared settings, with this node's addresses and folder.
+    pub settings: Settings,
+}
+
+impl Plan {
+    pub fn new(shared: &Settings, layers: &Layers, count: u16) -> Result<Self, DevError> {
+        for (key, is_set) in [("peers", !shared.peers.is_empty()), ("node_id", shared.node_id != 1)] {
+            if is_set {
+                let problem = "is chosen by `postern dev` itself; remove it, or use `postern serve`";
+                return Err(layers.invalid(key, problem).into());
+            }
+        }
+        let highest_first_port = u16::MAX - count.saturating_sub(1);
+        for (key, address) in shared.addresses() {
+            if !(1..=highest_first_port).contains(&address.port()) {
+                let problem =
+                    format!("needs a port from 1 to {highest_first_port}, as node N takes it plus N-1");
+                return Err(layers.invalid(key, problem).into());
+            }
+        }
+        Ok(Self { nodes: (1..=count).map(|id| NodePlan::new(shared, id)).collect() })
+    }
+
+    /// The value of `peers` for every node.
+    pub fn peers(&self) -> String {
+        let entry = |node: &NodePlan| format!("{}={}", node.id, reachable(node.settings.peer_addr));
+        self.nodes.iter().map(entry).collect::<Vec<_>>().join(",")
+    }
+
+    /// Holds every port at once, which also finds two nodes that would share one.
+    pub fn check_ports_are_free(&self) -> Result<(), DevError> {
+        let mut listeners = Vec::new();
+        for node in &self.nodes {
+            for (key, address) in node.served_addresses() {
+                let taken = |cause| DevError::Port { node: node.id, key, address, cause };
+                listeners.push(TcpListener::bind(address).map_err(taken)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl NodePlan {
+    fn new(shared: &Settings, id: u16) -> Self {
+        let shift = |address: SocketAddr| SocketAddr::new(address.ip(), address.port() + (id - 1));
+        let settings = Settings {
+            data_dir: folders::node_folder(&shared.data_dir, id),
+            native_addr: shift(shared.native_addr),
+            amqp_addr: shift(shared.amqp_addr),
+            http_addr: shift(shared.http_addr),
+            management_addr: shift(shared.management_addr),
+            metrics_addr: shift(shared.metrics_addr),
+            peer_addr: shift(shared.peer_addr),
+            ..shared.clone()
+        };
+        Self { id, settings }
+    }
+
+    /// The addresses that a node listens on, with their keys.
+    pub fn served_addresses(&self) -> impl Iterator<Item = (&'static str, SocketAddr)> {
+        self.settings.addresses().into_iter().filter(|(key, _)| !matches!(*key, "amqp_addr" | "http_addr"))
+    }
+}
+
+/// Where this machine connects to reach a listener, which may be bound to every interface.
+pub(super) fn reachable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::plan_from_variables;
+
+    #[test]
+    fn node_n_takes_each_port_plus_n_minus_one() {
+        let variables = [("POSTERN_PEER_ADDR", "0.0.0.0:900"), ("POSTERN_ADMIN_PASSWORD", "x")];
+        let (plan, shared) = plan_from_variables(&variables, 3).unwrap();
+        let third = &plan.nodes[2].settings;
+        assert_eq!(third.addresses().map(|(_, a)| a.port()), shared.addresses().map(|(_, a)| a.port() + 2));
+        assert_eq!(third.data_dir, shared.data_dir.join("node-3"));
+        assert_eq!(plan.peers(), "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902");
+    }
+
+    #[test]
+    fn settings_that_cannot_serve_every_node_are_refused() {
+        for (name, value) in [
+            ("POSTERN_NATIVE_ADDR", "localhost:65534"),
+            ("POSTERN_METRICS_ADDR", "localhost:0"),
+            ("POSTERN_NODE_ID", "2"),
+        ] {
+            let message = plan_from_variables(&[(name, value)], 3).err().unwrap().to_string();
+            assert!(message.contains(name), "{message}");
+        }
+    }
+}
