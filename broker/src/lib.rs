@@ -1,5 +1,28 @@
+//! The Postern broker. Imports point one way: client protocols and management, then sessions, then the
+//! actors, then the store and the cluster.
+
+mod auth;
+mod budget;
 pub mod cli;
+mod connection;
+mod exchange;
+mod forward;
 mod lock_file;
-pub mod logging;
+mod logging;
+mod management;
+mod metrics;
+mod native;
+mod node;
 pub mod private_database;
+mod queue;
+mod serve;
+mod session;
 pub mod settings;
+mod signals;
+mod store;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

@@ -29,6 +29,8 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub struct Config {
     pub node: NodeId,
+    /// A random number that tells this run of the node from all others.
+    pub boot: u64,
     pub data_dir: PathBuf,
     /// The founding members, this one included. Empty for a cluster of one.
     pub peers: BTreeMap<NodeId, String>,
@@ -62,7 +64,6 @@ pub struct Cluster(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub config: Config,
     pub identity: Identity,
-    pub boot: u64,
     /// Raft's own thread, where a busy broker cannot delay a heartbeat.
     pub runtime: Handle,
     pub raft: Raft,
@@ -86,9 +87,8 @@ impl Cluster {
         self.0.config.node
     }
 
-    /// Tells this run of the node from all others.
-    pub fn boot(&self) -> u64 {
-        self.0.boot
+    pub(crate) fn boot(&self) -> u64 {
+        self.0.config.boot
     }
 
     /// Holds a lock: never keep it across an await.

@@ -88,7 +88,6 @@ impl Cluster {
         let cluster = Self(Arc::new(Shared {
             raft: on(&runtime, raft).await??,
             identity: member.identity,
-            boot: rand::random(),
             lease: Lease::expired(),
             tenure: Default::default(),
             changing_members: Default::default(),

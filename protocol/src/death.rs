@@ -1,20 +1,22 @@
 //! The headers that tell a dead letter's history.
 
-use serde::{Deserialize, Serialize};
-
 use crate::encoding::{Encoding, Raw, write_object};
 use crate::{Message, Table, Timestamp, Value};
 
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
 const MAX_HISTORY: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     DeliveryLimit,
     TooLarge,
 }
 
 impl Reason {
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::DeliveryLimit, Self::TooLarge].into_iter().find(|reason| reason.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::DeliveryLimit => "max-delivery-count",

@@ -9,8 +9,6 @@ mod plan;
 use std::convert::Infallible;
 use std::path::Path;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 pub use error::DevError;
 use nodes::Nodes;
 use plan::Plan;
@@ -18,6 +16,7 @@ use plan::Plan;
 use crate::logging;
 use crate::private_database::PrivateDatabase;
 use crate::settings::{Layers, Settings, SettingsArgs};
+use crate::signals::stop_signal;
 
 const MAX_NODES: u16 = 5;
 
@@ -39,7 +38,7 @@ pub async fn run(args: DevArgs) -> Result<(), DevError> {
     let plan = Plan::new(&settings, &layers, args.nodes)?;
     // Asked once: after a rebuild, the answer would name the deleted file.
     let program = std::env::current_exe().map_err(DevError::OwnProgram)?;
-    let mut stop_requested = std::pin::pin!(stop_signal()?);
+    let mut stop_requested = std::pin::pin!(stop_signal().map_err(DevError::Signals)?);
 
     let _lock = folders::lock(&settings.data_dir)?;
     plan.check_ports_are_free()?;
@@ -60,6 +59,7 @@ pub async fn run(args: DevArgs) -> Result<(), DevError> {
         () = &mut stop_requested => Ok(()),
         Err(error) = run_nodes(&mut nodes, &plan, &settings, &program) => Err(error),
     };
+    tracing::info!("stopping the cluster");
     nodes.stop().await;
     if let Some(database) = database {
         database.stop().await;
@@ -77,19 +77,6 @@ async fn run_nodes(
     let pids = nodes.start().await?;
     banner::print(&banner::render(plan, &pids, settings, program));
     Ok(nodes.keep_running().await)
-}
-
-/// Listens from the moment it is called, not from when its future is first polled.
-fn stop_signal() -> Result<impl Future<Output = ()>, DevError> {
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(DevError::Signals)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(DevError::Signals)?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        tracing::info!("stopping the cluster");
-    })
 }
 
 #[cfg(test)]

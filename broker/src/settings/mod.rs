@@ -10,6 +10,8 @@ mod secret;
 #[cfg(test)]
 mod tests;
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
 pub(crate) use layers::{Layers, VARIABLE_PREFIX, variable_name};
@@ -43,5 +45,14 @@ impl Settings {
     fn own_peer_host(&self) -> Option<&str> {
         let (host, _port) = parse::host_and_port(self.peers.get(&self.node_id)?)?;
         Some(host)
+    }
+}
+
+/// Where this machine connects to reach a listener, which may be bound to every interface.
+pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
     }
 }

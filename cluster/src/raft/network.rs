@@ -33,8 +33,8 @@ impl RaftNetworkFactory<Types> for Network {
     }
 }
 
-fn unreachable<T, E: std::error::Error>(answer: Result<Response, PeerError>) -> RpcResult<T, E> {
-    Err(Unreachable::new(&answer.err().unwrap_or(PeerError::Declined)).into())
+fn unreachable(answer: Result<Response, PeerError>) -> Unreachable {
+    Unreachable::new(&answer.err().unwrap_or(PeerError::Declined))
 }
 
 /// openraft puts its own deadline on each of these calls.
@@ -46,14 +46,14 @@ impl RaftNetwork<Types> for Client {
     ) -> RpcResult<AppendEntriesResponse<NodeId>> {
         match self.peers.call(self.target, Request::Append(request)).await {
             Ok(Response::Append(response)) => Ok(response),
-            other => unreachable(other),
+            other => Err(unreachable(other).into()),
         }
     }
 
     async fn vote(&mut self, request: VoteRequest<NodeId>, _: RPCOption) -> RpcResult<VoteResponse<NodeId>> {
         match self.peers.call(self.target, Request::Vote(request)).await {
             Ok(Response::Vote(response)) => Ok(response),
-            other => unreachable(other),
+            other => Err(unreachable(other).into()),
         }
     }
 
@@ -66,7 +66,7 @@ impl RaftNetwork<Types> for Client {
             Ok(Response::Snapshot(result)) => {
                 result.map_err(|error| RemoteError::new(self.target, error).into())
             }
-            other => unreachable(other),
+            other => Err(unreachable(other).into()),
         }
     }
 

@@ -35,13 +35,13 @@ pub fn write_response(
     out: &mut Vec<u8>,
     encoding: Encoding,
     request_id: &str,
-    result: Result<Answer<'_>, &Failure>,
+    result: Result<Answer<'_>, Failure>,
 ) {
     frame::write(out, encoding, "RESPONSE", |envelope| {
         envelope.field("requestId", request_id).field("success", result.is_ok());
         match result {
             Ok(answer) => envelope.object("payload", |payload| answer.write(payload)),
-            Err(failure) => envelope.object("error", |error| write_failure(error, failure)),
+            Err(failure) => envelope.object("error", |error| write_failure(error, &failure)),
         };
     });
 }

@@ -58,23 +58,7 @@ pub enum Command<'a> {
         username: String,
         password: String,
     },
-    QueueDeclare {
-        name: String,
-        options: QueueOptions,
-    },
-    QueueDelete {
-        queue: String,
-    },
-    ExchangeDeclare {
-        name: String,
-        kind: ExchangeKind,
-        durable: bool,
-    },
-    ExchangeDelete {
-        exchange: String,
-    },
-    Bind(Binding),
-    Unbind(Binding),
+    Change(Change),
     Publish(Publish<'a>),
     Consume {
         queue: String,
@@ -92,6 +76,16 @@ pub enum Command<'a> {
         tag: Option<Tag>,
     },
     Heartbeat,
+}
+
+/// A command that changes the catalog.
+pub enum Change {
+    QueueDeclare { name: String, options: QueueOptions },
+    QueueDelete { queue: String },
+    ExchangeDeclare { name: String, kind: ExchangeKind, durable: bool },
+    ExchangeDelete { exchange: String },
+    Bind(Binding),
+    Unbind(Binding),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,14 +142,16 @@ impl<'a> Command<'a> {
         Ok(match verb {
             Verb::Connect => Self::Connect(Connect::parse(payload)?),
             Verb::Auth => parse_auth(payload)?,
-            Verb::QueueDeclare => parse_queue_declare(payload)?,
-            Verb::QueueDelete => Self::QueueDelete { queue: fields(payload, [QUEUE_NAME])?[0].name()? },
-            Verb::ExchangeDeclare => parse_exchange_declare(payload)?,
-            Verb::ExchangeDelete => {
-                Self::ExchangeDelete { exchange: fields(payload, [EXCHANGE_NAME])?[0].name()? }
+            Verb::QueueDeclare => Self::Change(parse_queue_declare(payload)?),
+            Verb::QueueDelete => {
+                Self::Change(Change::QueueDelete { queue: fields(payload, [QUEUE_NAME])?[0].name()? })
             }
-            Verb::Bind => Self::Bind(Binding::parse(payload)?),
-            Verb::Unbind => Self::Unbind(Binding::parse(payload)?),
+            Verb::ExchangeDeclare => Self::Change(parse_exchange_declare(payload)?),
+            Verb::ExchangeDelete => Self::Change(Change::ExchangeDelete {
+                exchange: fields(payload, [EXCHANGE_NAME])?[0].name()?,
+            }),
+            Verb::Bind => Self::Change(Change::Bind(Binding::parse(payload)?)),
+            Verb::Unbind => Self::Change(Change::Unbind(Binding::parse(payload)?)),
             Verb::Publish => Self::Publish(Publish::parse(payload)?),
             Verb::Consume => {
                 let [queue, prefetch] = fields(payload, [QUEUE_NAME, ("prefetch", Code::InvalidPrefetch)])?;
@@ -188,7 +184,7 @@ fn parse_auth(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
     }
 }
 
-fn parse_queue_declare(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
+fn parse_queue_declare(payload: Raw<'_>) -> Result<Change, Failure> {
     let [name, durable, exclusive, auto_delete, limit, dead_letter_queue] = fields(
         payload,
         [
@@ -208,10 +204,10 @@ fn parse_queue_declare(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
         delivery_limit: Some(limit.number(DEFAULT_DELIVERY_LIMIT, 1..=i32::MAX as u32)?),
         dead_letter_queue: dead_letter_queue.optional(Field::name)?,
     };
-    Ok(Command::QueueDeclare { name, options })
+    Ok(Change::QueueDeclare { name, options })
 }
 
-fn parse_exchange_declare(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
+fn parse_exchange_declare(payload: Raw<'_>) -> Result<Change, Failure> {
     let [name, kind, durable] = fields(
         payload,
         [
@@ -220,7 +216,7 @@ fn parse_exchange_declare(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
             ("durable", Code::InvalidExchangeOptions),
         ],
     )?;
-    Ok(Command::ExchangeDeclare {
+    Ok(Change::ExchangeDeclare {
         name: name.name()?,
         kind: (kind.text().ok().and_then(|name| ExchangeKind::parse(&name)))
             .ok_or_else(|| kind.invalid("must be direct, fanout, topic or headers"))?,

@@ -10,7 +10,7 @@ pub mod frame;
 mod request;
 
 pub use answer::{Answer, Rejection, write_response};
-pub use command::{Binding, Command, Connect, Publish, Tag, Verb};
+pub use command::{Binding, Change, Command, Connect, Publish, Tag, Verb};
 pub use error::{Code, Failure};
 pub use event::{Delivered, FrameLimit, write_consumer_cancelled, write_error_event};
 pub use request::{Request, Violation};

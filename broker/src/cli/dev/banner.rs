@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 
-use super::plan::{NodePlan, Plan, reachable};
-use crate::settings::Settings;
+use super::plan::{NodePlan, Plan};
+use crate::settings::{Settings, reachable};
 
 /// Where the client commands connect unless told otherwise.
 const CLIENT_DEFAULT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 5678);

@@ -13,8 +13,8 @@ use tokio::process::{Child, ChildStdin, Command};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::DevError;
-use super::plan::{NodePlan, Plan, reachable};
-use crate::settings::{Layers, VARIABLE_PREFIX, variable_name};
+use super::plan::{NodePlan, Plan};
+use crate::settings::{Layers, VARIABLE_PREFIX, reachable, variable_name};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);

@@ -1,9 +1,9 @@
 //! Each node's addresses and folder.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 
 use super::{DevError, folders};
-use crate::settings::{Layers, Settings};
+use crate::settings::{Layers, Settings, reachable};
 
 pub(super) struct Plan {
     pub nodes: Vec<NodePlan>,
@@ -72,15 +72,6 @@ impl NodePlan {
     /// The addresses that a node listens on, with their keys.
     pub fn served_addresses(&self) -> impl Iterator<Item = (&'static str, SocketAddr)> {
         self.settings.addresses().into_iter().filter(|(key, _)| !matches!(*key, "amqp_addr" | "http_addr"))
-    }
-}
-
-/// Where this machine connects to reach a listener, which may be bound to every interface.
-pub(super) fn reachable(address: SocketAddr) -> SocketAddr {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
-        _ => address,
     }
 }
 

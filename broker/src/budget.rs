@@ -1,0 +1,66 @@
+//! Shares an amount of memory among any number of holders.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+#[derive(Clone)]
+pub struct Budget {
+    total: usize,
+    /// The least is enough to make progress, whatever the others hold.
+    each: RangeInclusive<usize>,
+    used: Arc<AtomicUsize>,
+}
+
+impl Budget {
+    pub fn new(total: usize, each: RangeInclusive<usize>) -> Self {
+        Self { total, each, used: Arc::default() }
+    }
+
+    pub fn share(&self) -> Share {
+        Share { budget: self.clone(), held: 0 }
+    }
+}
+
+pub struct Share {
+    budget: Budget,
+    held: usize,
+}
+
+impl Share {
+    /// Shrinks smoothly as the budget fills, so that no holder is made to drop what it has just taken.
+    pub fn limit(&self) -> usize {
+        let Budget { total, each, used } = &self.budget;
+        let free = total.saturating_sub(used.load(Ordering::Relaxed).saturating_sub(self.held));
+        (free / 4).clamp(*each.start(), *each.end())
+    }
+
+    pub fn hold(&mut self, bytes: usize) {
+        if bytes != self.held {
+            self.budget.used.fetch_add(bytes.wrapping_sub(self.held), Ordering::Relaxed);
+            self.held = bytes;
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.hold(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holders_get_less_as_the_budget_fills_and_more_once_it_empties() {
+        let budget = Budget::new(1000, 1..=100);
+        let mut shares: Vec<_> = (0..50).map(|_| budget.share()).collect();
+        shares.iter_mut().for_each(|share| share.hold(share.limit()));
+        assert_eq!((shares[0].held, shares[49].held), (100, 1));
+        assert!(shares.iter().map(|share| share.held).sum::<usize>() <= 1000 + 50);
+        shares.clear();
+        assert_eq!(budget.share().limit(), 100);
+    }
+}

@@ -1,0 +1,153 @@
+//! `postern bench`: confirmed publishes and acknowledged deliveries through one queue.
+
+mod report;
+mod tally;
+mod workers;
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use clap::value_parser;
+use futures_util::future::try_join_all;
+use indicatif::ProgressBar;
+use postern_protocol::encoding::Encoding;
+use postern_protocol::native::{Verb, frame};
+use tokio::time::{Instant, sleep};
+
+use report::Report;
+use tally::{STAMP_BYTES, Tally};
+
+use super::CliError;
+use super::client::{Client, ConnectArgs};
+use crate::signals::stop_signal;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+/// With no progress for this long, what has not arrived counts as lost.
+const STALL_LIMIT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct BenchArgs {
+    /// Connections that publish
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
+    publishers: u32,
+    /// Connections that consume; 0 only fills --queue
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(..=1000))]
+    consumers: u32,
+    /// Bytes in each body
+    #[arg(long, default_value_t = 256, value_parser = value_parser!(u32).range(STAMP_BYTES as i64..=8 << 20))]
+    size: u32,
+    /// Unconfirmed messages per publisher, and the prefetch of each consumer
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u16).range(1..))]
+    window: u16,
+    /// Messages a second over all publishers; without it, as fast as they are confirmed
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// How long to publish
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    duration: Duration,
+    /// Publish this many messages, however long that takes
+    #[arg(long, conflicts_with = "duration")]
+    messages: Option<u64>,
+    /// An empty queue to use and keep, instead of a temporary one
+    #[arg(long, required_if_eq("consumers", "0"))]
+    queue: Option<String>,
+    /// The node that the consumers connect to, if it is not --address
+    #[arg(long, value_name = "HOST:PORT")]
+    consumer_address: Option<String>,
+    /// The encoding of the frames
+    #[arg(long, default_value = "msgpack", value_parser = ["msgpack", "json"])]
+    encoding: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: ConnectArgs,
+}
+
+/// What the publishers and consumers of one run share.
+struct Run<'a> {
+    args: &'a BenchArgs,
+    queue: &'a str,
+    tally: RefCell<Tally>,
+}
+
+pub async fn run(args: BenchArgs) -> Result<(), CliError> {
+    let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
+    let queue = args.queue.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
+    let mut control = args.open(&args.connect).await?;
+    control.declare_if_missing(&queue).await?;
+    let measured = tokio::select! {
+        measured = measure(&args, &queue) => measured,
+        () = stop_signal()? => Err(CliError::Check("interrupted".into())),
+    };
+    let mut deleted = Ok(());
+    if args.queue.is_none() {
+        deleted = control.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", &queue)).await;
+    }
+    let report = measured?;
+    writeln!(
+        io::stdout(),
+        "{}",
+        if args.json { serde_json::json!(report).to_string() } else { report.to_string() }
+    )?;
+    report.verdict().and(deleted)
+}
+
+impl BenchArgs {
+    async fn open(&self, connect: &ConnectArgs) -> Result<Client, CliError> {
+        let encoding = if self.encoding == "json" { Encoding::Json } else { Encoding::MessagePack };
+        Client::open(connect, encoding, frame::LARGEST_MAX_SIZE).await
+    }
+}
+
+async fn measure(args: &BenchArgs, queue: &str) -> Result<Report, CliError> {
+    let mut consuming = args.connect.clone();
+    consuming.address = args.consumer_address.clone().unwrap_or(consuming.address);
+    let publishers = try_join_all((0..args.publishers).map(|_| args.open(&args.connect))).await?;
+    let mut consumers = try_join_all((0..args.consumers).map(|_| args.open(&consuming))).await?;
+    try_join_all(consumers.iter_mut().map(|client| client.consume(queue, args.window))).await?;
+
+    let run = Run { args, queue, tally: Tally::new(args.publishers)?.into() };
+    let publishing = try_join_all((0..).zip(publishers).map(|(number, client)| run.publish(number, client)));
+    let consuming = try_join_all(consumers.into_iter().map(|client| run.consume(client)));
+    tokio::select! {
+        Err(error) = publishing => return Err(error),
+        Err(error) = consuming => return Err(error),
+        () = run.watch() => {}
+    }
+    Ok(Report::new(args, &run.tally.borrow()))
+}
+
+impl Run<'_> {
+    /// Shows progress until the run is complete or has stalled.
+    async fn watch(&self) {
+        let progress = ProgressBar::new_spinner();
+        loop {
+            sleep(WATCH_INTERVAL).await;
+            let tally = self.tally.borrow();
+            let is_consumed =
+                self.args.consumers == 0 || (tally.missing() == 0 && tally.unanswered_acks == 0);
+            if (tally.active_publishers == 0 && is_consumed)
+                || Instant::now() > tally.last_progress + self.stall_limit()
+            {
+                return progress.finish_and_clear();
+            }
+            let rate = tally.confirmed as f64 / tally.started.elapsed().as_secs_f64();
+            progress.set_message(format!(
+                "{} confirmed, {} received, {rate:.0} a second",
+                tally.confirmed, tally.received
+            ));
+            progress.tick();
+        }
+    }
+
+    fn stall_limit(&self) -> Duration {
+        STALL_LIMIT + self.interval().unwrap_or_default()
+    }
+
+    /// The time between two messages of one publisher.
+    fn interval(&self) -> Option<Duration> {
+        self.args.rate.map(|rate| Duration::from_secs(self.args.publishers.into()) / rate)
+    }
+}

@@ -1,0 +1,190 @@
+//! A pipelining client of the native protocol, for `publish`, `consume` and `bench`.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use postern_protocol::encoding::{Encoding, ObjectWriter, Raw, Text};
+use postern_protocol::native::client::{Incoming, Refusal, write_command};
+use postern_protocol::native::{Code, Verb, frame};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::CliError;
+use super::login::LoginArgs;
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+const READ_SIZE: usize = 256 << 10;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectArgs {
+    /// Any node's native address
+    #[arg(long, env = "POSTERN_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:5678")]
+    pub address: String,
+    /// The virtual host
+    #[arg(long, default_value = "/")]
+    vhost: String,
+    #[command(flatten)]
+    login: LoginArgs,
+}
+
+pub struct Client {
+    stream: TcpStream,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+}
+
+pub struct Inbox {
+    encoding: Encoding,
+    bytes: BytesMut,
+    /// The length of the frame that was last handed out.
+    taken: usize,
+}
+
+pub struct Outbox {
+    encoding: Encoding,
+    bytes: Vec<u8>,
+    written: usize,
+}
+
+pub enum Heard<'a> {
+    Response { id: u64, result: Result<Raw<'a>, Refusal> },
+    Delivery { tag: Raw<'a>, body: &'a [u8] },
+}
+
+impl Client {
+    pub async fn open(
+        args: &ConnectArgs,
+        encoding: Encoding,
+        max_frame_size: usize,
+    ) -> Result<Self, CliError> {
+        let unreachable =
+            |cause: String| CliError::Unreachable { address: args.address.clone(), flag: "--address", cause };
+        let greeting = async {
+            let stream =
+                TcpStream::connect(&args.address).await.map_err(|error| unreachable(error.to_string()))?;
+            stream.set_nodelay(true)?;
+            let mut client = Self {
+                stream,
+                inbox: Inbox { encoding: Encoding::Json, bytes: BytesMut::new(), taken: 0 },
+                outbox: Outbox { encoding: Encoding::Json, bytes: Vec::new(), written: 0 },
+            };
+            let name = if encoding == Encoding::Json { "json" } else { "msgpack" };
+            let connect = |payload: &mut ObjectWriter<'_>| {
+                payload.field("clientName", "postern-cli").field("vhost", &args.vhost);
+                payload.field("encoding", name).field("maxFrameSize", max_frame_size as u64);
+            };
+            client.call(Verb::Connect, connect).await?;
+            (client.inbox.encoding, client.outbox.encoding) = (encoding, encoding);
+            let LoginArgs { user, password } = &args.login;
+            client
+                .call(Verb::Auth, |payload| _ = payload.field("username", user).field("password", password))
+                .await?;
+            Ok(client)
+        };
+        timeout(GREETING_PATIENCE, greeting).await.map_err(|_| unreachable("it did not answer".into()))?
+    }
+
+    pub async fn call(
+        &mut self,
+        verb: Verb,
+        fill: impl FnOnce(&mut ObjectWriter<'_>),
+    ) -> Result<(), CliError> {
+        self.ask(verb, fill, |_| ()).await
+    }
+
+    /// For use while nothing else is expected.
+    async fn ask<T>(
+        &mut self,
+        verb: Verb,
+        fill: impl FnOnce(&mut ObjectWriter<'_>),
+        read: impl FnOnce(Raw<'_>) -> T,
+    ) -> Result<T, CliError> {
+        self.outbox.send(verb, 0, fill);
+        loop {
+            match self.inbox.next()? {
+                Some(Heard::Response { result, .. }) => return Ok(read(result?)),
+                Some(Heard::Delivery { .. }) => return Err(CliError::NotPostern),
+                None => self.transfer().await?,
+            }
+        }
+    }
+
+    /// Leaves alone a queue that exists with other settings, or that this user may not declare.
+    pub async fn declare_if_missing(&mut self, queue: &str) -> Result<(), CliError> {
+        let harmless = [Code::Failed(Verb::QueueDeclare), Code::AccessRefused].map(|code| code.to_string());
+        match self.call(Verb::QueueDeclare, |payload| _ = payload.field("name", queue)).await {
+            Err(CliError::Refused(refusal)) if harmless.contains(&refusal.code) => Ok(()),
+            declared => declared,
+        }
+    }
+
+    /// Returns the consumer's tag.
+    pub async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<String, CliError> {
+        let consume = |payload: &mut ObjectWriter<'_>| {
+            _ = payload.field("queueName", queue).field("prefetch", u32::from(prefetch))
+        };
+        let tag = |answer: Raw<'_>| Some(answer.pick(["consumerTag"])?[0]?.as_text()?.into_owned());
+        self.ask(Verb::Consume, consume, tag).await?.ok_or(CliError::NotPostern)
+    }
+
+    /// Writes the outbox until something has been read. Safe to cancel.
+    pub async fn transfer(&mut self) -> Result<(), CliError> {
+        let Self { stream, inbox, outbox } = self;
+        let (mut reader, mut writer) = stream.split();
+        outbox.bytes.drain(..std::mem::take(&mut outbox.written));
+        inbox.bytes.reserve(READ_SIZE);
+        loop {
+            tokio::select! {
+                biased;
+                // After a failed write, the read still brings the broker's reason.
+                Ok(count) = writer.write(&outbox.bytes[outbox.written..]), if outbox.written < outbox.bytes.len() => {
+                    outbox.written += count;
+                }
+                read = reader.read_buf(&mut inbox.bytes) => return match read {
+                    Ok(0) => Err(CliError::Disconnected(io::ErrorKind::UnexpectedEof.into())),
+                    read => read.map(drop).map_err(CliError::Disconnected),
+                },
+            }
+        }
+    }
+}
+
+impl Outbox {
+    pub fn send(&mut self, verb: Verb, id: u64, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+        write_command(&mut self.bytes, self.encoding, verb, Text(id), fill);
+    }
+
+    pub fn ack(&mut self, tag: Raw<'_>) {
+        self.send(Verb::Ack, 0, |payload| _ = payload.field("deliveryTag", tag));
+    }
+}
+
+impl Inbox {
+    /// The next of the frames that have been read.
+    pub fn next(&mut self) -> Result<Option<Heard<'_>>, CliError> {
+        self.bytes.advance(std::mem::take(&mut self.taken));
+        loop {
+            let found = frame::peek(&self.bytes[self.taken..], frame::LARGEST_MAX_SIZE);
+            let Some(frame) = found.map_err(|_| CliError::NotPostern)? else { return Ok(None) };
+            self.taken += frame::PREFIX_LEN + frame.len();
+            return match Incoming::parse(self.encoding, frame).ok_or(CliError::NotPostern)? {
+                Incoming::Response { request_id, result } => Ok(Some(Heard::Response {
+                    id: request_id.parse().map_err(|_| CliError::NotPostern)?,
+                    result,
+                })),
+                Incoming::Delivery { tag, body, .. } => Ok(Some(Heard::Delivery { tag, body })),
+                Incoming::ConsumerCancelled { reason } => Err(CliError::Cancelled(reason.into_owned())),
+                Incoming::Error(refusal) => Err(refusal.into()),
+                Incoming::UnknownEvent => continue,
+            };
+        }
+    }
+}
+
+/// From the answer to a PUBLISH.
+pub fn was_routed(answer: Raw<'_>) -> bool {
+    answer.pick(["routedQueues"]).and_then(|[count]| count?.as_u64()).is_some_and(|count| count > 0)
+}

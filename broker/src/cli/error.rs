@@ -1,0 +1,40 @@
+use std::io;
+use std::path::PathBuf;
+
+use postern_protocol::native::client::Refusal;
+
+use super::dev::DevError;
+use crate::serve::ServeError;
+use crate::settings::SettingsError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CliError {
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Serve(#[from] ServeError),
+    #[error(transparent)]
+    Dev(#[from] DevError),
+    #[error("cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}")]
+    Unreachable { address: String, flag: &'static str, cause: String },
+    #[error("the connection to the broker was lost: {0}")]
+    Disconnected(io::Error),
+    #[error("the answer is not one that Postern gives; check the address and its port")]
+    NotPostern,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the broker refused: {0}")]
+    Api(String),
+    #[error("the consumer was cancelled: {0}")]
+    Cancelled(String),
+    #[error("line {number} was not published: {cause}")]
+    Line { number: u64, cause: String },
+    #[error(
+        "cannot read a node's operator.json in {path:?}: {cause}. Run this on the node's machine, as its user"
+    )]
+    OperatorFile { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Check(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,42 @@
+//! `postern serve`.
+
+use std::io;
+
+use tokio::sync::oneshot;
+
+use super::CliError;
+use crate::settings::{Settings, SettingsArgs};
+use crate::signals::stop_signal;
+use crate::{logging, serve};
+
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    /// Stop when standard input closes, so as not to outlive the parent process
+    #[arg(long)]
+    supervised: bool,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+pub async fn run(args: ServeArgs) -> Result<(), CliError> {
+    let settings = Settings::load(&args.settings)?;
+    logging::init(&settings);
+    let signalled = stop_signal()?;
+    let stop_requested = async {
+        tokio::select! {
+            () = signalled => {}
+            () = input_closed(), if args.supervised => {}
+        }
+    };
+    Ok(serve::run(settings, stop_requested).await?)
+}
+
+/// Reads on a thread of its own: the runtime would wait at exit for a read on one of its threads.
+async fn input_closed() {
+    let (open, closed) = oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(open);
+    });
+    _ = closed.await;
+}

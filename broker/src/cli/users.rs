@@ -1,0 +1,96 @@
+//! `postern users`.
+
+use std::io::{self, IsTerminal};
+
+use serde_json::json;
+
+use super::CliError;
+use super::api::{Api, ApiArgs};
+
+#[derive(clap::Args)]
+pub struct UsersArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print each user's name and tags
+    List,
+    /// Create a user, with a password from the terminal or the first line of standard input
+    Add {
+        name: String,
+        /// Separated by commas; `administrator` opens the management API
+        #[arg(long, default_value = "")]
+        tags: String,
+    },
+    /// Change a user's password, read as for `add`
+    SetPassword { name: String },
+    /// Replace a user's tags
+    SetTags { name: String, tags: Vec<String> },
+    /// Delete a user and its permissions
+    Delete { name: String },
+    /// Set a user's permissions in a vhost, as regular expressions over names; '' allows nothing
+    Grant {
+        name: String,
+        #[arg(long, default_value = "/")]
+        vhost: String,
+        /// What the user may declare and delete
+        #[arg(long, default_value = ".*")]
+        configure: String,
+        /// What the user may publish to
+        #[arg(long, default_value = ".*")]
+        write: String,
+        /// What the user may consume
+        #[arg(long, default_value = ".*")]
+        read: String,
+    },
+    /// Remove a user's permissions in a vhost
+    Revoke {
+        name: String,
+        #[arg(long, default_value = "/")]
+        vhost: String,
+    },
+    /// Print every grant: user, vhost, configure, write, read
+    Permissions,
+}
+
+pub fn run(args: UsersArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    match args.action {
+        Action::List => api.print_list("users", &["name", "tags"]),
+        Action::Add { name, tags } => match api.get(&["users", name.trim()]) {
+            Ok(_) => Err(CliError::Check(format!("user {name:?} exists; use set-password or set-tags"))),
+            Err(CliError::Api(_)) => {
+                api.put(&["users", &name], &json!({ "password": read_password()?, "tags": tags }))
+            }
+            Err(error) => Err(error),
+        },
+        Action::SetPassword { name } => {
+            api.get(&["users", &name])?;
+            api.put(&["users", &name], &json!({ "password": read_password()? }))
+        }
+        Action::SetTags { name, tags } => {
+            api.get(&["users", &name])?;
+            api.put(&["users", &name], &json!({ "tags": tags }))
+        }
+        Action::Delete { name } => api.delete(&["users", &name]),
+        Action::Grant { name, vhost, configure, write, read } => api.put(
+            &["permissions", &vhost, &name],
+            &json!({ "configure": configure, "write": write, "read": read }),
+        ),
+        Action::Revoke { name, vhost } => api.delete(&["permissions", &vhost, &name]),
+        Action::Permissions => {
+            api.print_list("permissions", &["user", "vhost", "configure", "write", "read"])
+        }
+    }
+}
+
+fn read_password() -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        return rpassword::prompt_password("New password: ");
+    }
+    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default())
+}

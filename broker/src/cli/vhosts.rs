@@ -1,0 +1,33 @@
+//! `postern vhosts`.
+
+use serde_json::json;
+
+use super::CliError;
+use super::api::{Api, ApiArgs};
+
+#[derive(clap::Args)]
+pub struct VhostsArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print each vhost's name
+    List,
+    /// Create a vhost, in which you get every permission
+    Add { name: String },
+    /// Delete a vhost with its queues, messages, exchanges and permissions
+    Delete { name: String },
+}
+
+pub fn run(args: VhostsArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    match args.action {
+        Action::List => api.print_list("vhosts", &["name"]),
+        Action::Add { name } => api.put(&["vhosts", &name], &json!({})),
+        Action::Delete { name } => api.delete(&["vhosts", &name]),
+    }
+}

@@ -1,0 +1,230 @@
+//! The connection actor: pumps bytes between a socket and a protocol, and keeps every deadline with one timer.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll};
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::registry::{Close, Registration};
+use super::socket::Socket;
+use super::{Ending, Intake, Protocol};
+use crate::node::Node;
+use crate::queue::Parting;
+
+/// How long the commands that were taken have to finish once the connection is ending.
+const DRAIN_LIMIT: Duration = Duration::from_secs(8);
+/// Closing with unread input would reset the connection, and the client might never see the reason.
+const LINGER_LIMIT: Duration = Duration::from_secs(1);
+
+enum Phase {
+    Open,
+    Draining(Ending, Instant),
+    Lingering(Instant),
+}
+
+pub struct Connection<P> {
+    node: Arc<Node>,
+    peer: SocketAddr,
+    socket: Socket,
+    protocol: P,
+    phase: Phase,
+    intake: Intake,
+    opened: Instant,
+    /// When input last came, or was last not wanted.
+    heard: Instant,
+    timer: Pin<Box<Sleep>>,
+    lease: Option<LocalBoxFuture<'static, ()>>,
+    _registration: Registration,
+}
+
+impl<P: Protocol> Connection<P> {
+    pub fn new(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, registration: Registration) -> Self {
+        let now = Instant::now();
+        Self {
+            protocol: P::new(node.clone(), registration.id),
+            socket: Socket::new(stream),
+            phase: Phase::Open,
+            intake: Intake::NeedsInput,
+            opened: now,
+            heard: now,
+            timer: Box::pin(sleep_until(now)),
+            lease: None,
+            _registration: registration,
+            node,
+            peer,
+        }
+    }
+
+    /// Does one round, so that a busy client cannot starve the other actors on its thread.
+    fn pump(&mut self, context: &mut task::Context<'_>) -> Poll<()> {
+        let mut again = match self.phase {
+            Phase::Open => self.take_input(context),
+            Phase::Draining(..) | Phase::Lingering(_) => {
+                self.socket.input.clear();
+                self.socket.read(context)
+            }
+        };
+        self.protocol.advance(context, &mut self.socket.output);
+        again |= self.socket.write(context);
+        let now = Instant::now();
+        let deadline = match &self.phase {
+            Phase::Open => match self.first_timeout() {
+                Some((at, ending)) if at <= now && !again => Some(self.end(ending)),
+                timeout => timeout.map(|(at, _)| at),
+            },
+            Phase::Draining(ending, until) if self.protocol.is_drained() || *until <= now => {
+                self.protocol.finish(ending, &mut self.socket.output);
+                self.phase = Phase::Lingering(now + LINGER_LIMIT);
+                Some(now)
+            }
+            Phase::Draining(_, until) => Some(*until),
+            Phase::Lingering(until) => {
+                let is_flushed = self.socket.output.is_empty();
+                if *until <= now || (is_flushed && self.socket.is_input_closed) {
+                    return Poll::Ready(());
+                }
+                if is_flushed {
+                    self.socket.close_output(context);
+                }
+                Some(*until)
+            }
+        };
+        let deadline = deadline.into_iter().chain(self.protocol.next_deadline()).min();
+        if again || deadline.is_some_and(|at| at <= now || self.has_passed(at, context)) {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Returns whether there may be more to do at once.
+    fn take_input(&mut self, context: &mut task::Context<'_>) -> bool {
+        let has_read = self.intake == Intake::NeedsInput && self.socket.read(context);
+        if has_read || self.intake == Intake::Busy {
+            self.heard = Instant::now();
+        }
+        // The lease is checked after the read, so that it covers every change answered before these commands.
+        self.intake = if self.socket.input.is_empty() {
+            Intake::NeedsInput
+        } else if self.holds_lease(context) {
+            let was_busy = self.intake == Intake::Busy;
+            let intake = self.protocol.receive(&mut self.socket.input, &mut self.socket.output);
+            if was_busy && intake == Intake::NeedsInput {
+                context.waker().wake_by_ref();
+            }
+            intake
+        } else {
+            Intake::Busy
+        };
+        match &self.intake {
+            Intake::Violation(cause) => _ = self.end(Ending::Violation(cause.clone())),
+            Intake::NeedsInput if self.socket.is_input_closed => {
+                self.end(if self.socket.input.is_empty() { Ending::ClientClosed } else { torn_frame() });
+            }
+            Intake::NeedsInput | Intake::Busy => {}
+        }
+        has_read
+    }
+
+    fn holds_lease(&mut self, context: &mut task::Context<'_>) -> bool {
+        let cluster = &self.node.cluster;
+        let holds = cluster.holds_lease() || {
+            let waiting = || {
+                let cluster = cluster.clone();
+                async move { cluster.leased().await }.boxed_local()
+            };
+            self.lease.get_or_insert_with(waiting).poll_unpin(context).is_ready()
+        };
+        self.lease.take_if(|_| holds);
+        holds
+    }
+
+    fn first_timeout(&self) -> Option<(Instant, Ending)> {
+        let (login, stall) = (self.node.settings.login_timeout, self.node.settings.write_timeout);
+        let is_listening = self.intake == Intake::NeedsInput;
+        let timeouts = [
+            (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
+            self.socket.blocked_since.map(|since| (since + stall, Ending::NotReading(stall))),
+            (is_listening && !self.socket.input.is_empty()).then(|| (self.heard + stall, torn_frame())),
+            self.protocol
+                .silence_limit()
+                .filter(|_| is_listening)
+                .map(|limit| (self.heard + limit, Ending::Silent(limit))),
+        ];
+        timeouts.into_iter().flatten().min_by_key(|(at, _)| *at)
+    }
+
+    /// Resetting a timer takes a lock, so one that is set too early is left to ring.
+    fn has_passed(&mut self, deadline: Instant, context: &mut task::Context<'_>) -> bool {
+        if self.timer.is_elapsed() || deadline < self.timer.deadline() {
+            self.timer.as_mut().reset(deadline);
+        }
+        self.timer.poll_unpin(context).is_ready()
+    }
+
+    /// Returns the time of the ending.
+    fn end(&mut self, ending: Ending) -> Instant {
+        let now = Instant::now();
+        let (peer, protocol) = (tracing::field::display(self.peer), P::NAME);
+        match ending {
+            Ending::ClientClosed | Ending::ByNode(_) => {
+                tracing::debug!(peer, protocol, %ending, "closing a connection")
+            }
+            _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
+        }
+        self.protocol.close(if matches!(ending, Ending::ByNode(_)) {
+            Parting::Interrupted
+        } else {
+            Parting::ClientLeft
+        });
+        self.phase = Phase::Draining(ending, now + DRAIN_LIMIT);
+        now
+    }
+}
+
+fn torn_frame() -> Ending {
+    Ending::Violation("the input stopped in the middle of a frame".into())
+}
+
+impl<P: Protocol> Actor for Connection<P> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.spawn(Pump);
+    }
+}
+
+/// actix polls the pump again after each message.
+impl<P: Protocol> Handler<Close> for Connection<P> {
+    type Result = ();
+
+    fn handle(&mut self, Close(reason): Close, _: &mut Context<Self>) {
+        if matches!(self.phase, Phase::Open) && !std::thread::panicking() {
+            self.end(Ending::ByNode(reason));
+        }
+    }
+}
+
+struct Pump;
+
+impl<P: Protocol> ActorFuture<Connection<P>> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut Connection<P>,
+        context: &mut Context<Connection<P>>,
+        task: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        if std::thread::panicking() {
+            return Poll::Ready(());
+        }
+        actor.pump(task).map(|()| context.stop())
+    }
+}

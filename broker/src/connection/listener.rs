@@ -1,0 +1,59 @@
+//! Accepts clients, and starts an actor for each.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Context;
+use actix::dev::channel::channel;
+use prometheus::IntGauge;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::sleep;
+
+use super::Protocol;
+use super::actor::Connection;
+use super::registry::{Close, Registration};
+use crate::node::Node;
+
+/// An accept fails when the process has no descriptor left, and would fail again at once.
+const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
+const MAILBOX_CAPACITY: usize = 4;
+
+pub async fn accept_clients<P: Protocol>(node: &Arc<Node>, listener: TcpListener) {
+    let gauge = node.metrics.connections.with_label_values(&[P::NAME]);
+    loop {
+        let accepted = listener.accept().await;
+        if let Err(error) = accepted.and_then(|(stream, peer)| start::<P>(node, stream, peer, gauge.clone()))
+        {
+            tracing::warn!(%error, protocol = P::NAME, "cannot accept a client");
+            sleep(ACCEPT_RETRY_PAUSE).await;
+        }
+    }
+}
+
+fn start<P: Protocol>(
+    node: &Arc<Node>,
+    stream: TcpStream,
+    peer: SocketAddr,
+    gauge: IntGauge,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    // Without keepalive, a client whose machine vanished would hold its exclusive queues for ever.
+    rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+    let stream = stream.into_std()?;
+    // The address exists before the actor does, so that a shutdown misses no connection.
+    let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
+    let address = actix::Addr::new(sender);
+    if node.connections.count() >= node.settings.max_connections {
+        address.do_send(Close("this node has as many connections as its max_connections allows"));
+    }
+    let (registration, owner) = (Registration::new(node.clone(), address.recipient(), gauge), node.clone());
+    node.arbiters.next().spawn_fn(move || match TcpStream::from_std(stream) {
+        Ok(stream) => {
+            _ = Context::with_receiver(mailbox).run(Connection::<P>::new(owner, stream, peer, registration))
+        }
+        Err(error) => tracing::warn!(%error, protocol = P::NAME, "cannot accept a client"),
+    });
+    Ok(())
+}

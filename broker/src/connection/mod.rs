@@ -1,0 +1,78 @@
+//! Client connections: the actor that owns a socket, whatever protocol is spoken on it.
+
+mod actor;
+mod listener;
+mod registry;
+mod socket;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use postern_cluster::ConnectionId;
+use tokio::time::Instant;
+
+pub use listener::accept_clients;
+pub use registry::Connections;
+
+use crate::node::Node;
+use crate::queue::Parting;
+
+/// A protocol adds no deliveries and takes no commands while it has this much left to write.
+pub const OUTPUT_LIMIT: usize = 256 << 10;
+
+/// Translates between bytes and a session.
+pub trait Protocol: Unpin + 'static {
+    const NAME: &str;
+
+    fn new(node: Arc<Node>, id: ConnectionId) -> Self;
+
+    /// Acts on the frames at the start of `input`, and removes them.
+    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake;
+
+    /// Moves the work in hand on, and writes what the client is to be told.
+    fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>);
+
+    /// When `advance` must be called even if nothing happens.
+    fn next_deadline(&self) -> Option<Instant>;
+
+    fn is_logged_in(&self) -> bool;
+
+    /// How long the client has agreed to be silent at most.
+    fn silence_limit(&self) -> Option<Duration>;
+
+    /// No more is received after this, and no more delivered.
+    fn close(&mut self, parting: Parting);
+
+    /// Whether everything that was received has been carried out.
+    fn is_drained(&self) -> bool;
+
+    /// Says why the connection ends, and gives back what the client held.
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>);
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Intake {
+    NeedsInput,
+    /// A whole frame waits for earlier work, or for the client to read.
+    Busy,
+    Violation(Cow<'static, str>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Ending {
+    #[error("the client closed the connection")]
+    ClientClosed,
+    #[error("{0}")]
+    Violation(Cow<'static, str>),
+    #[error("the client did not log in within {0:?}")]
+    NoLogin(Duration),
+    #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
+    Silent(Duration),
+    #[error("the client read nothing for {0:?}")]
+    NotReading(Duration),
+    #[error("{0}")]
+    ByNode(&'static str),
+}

@@ -1,0 +1,74 @@
+//! The links that peers open, to reach the queues that this node owns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use actix::Addr;
+use parking_lot::Mutex;
+use postern_cluster::{IncomingLink, QueueId};
+use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
+
+use super::Frame;
+use crate::node::Node;
+use crate::queue::{AttachmentId, Operation, Parting, QueueActor, QueueEvent, Reply, ReplyTo, ToQueue};
+
+pub async fn accept_links(node: &Arc<Node>, mut links: Receiver<IncomingLink>) {
+    while let Some(link) = links.recv().await {
+        node.arbiters.next().spawn(serve(node.clone(), link));
+    }
+}
+
+async fn serve(node: Arc<Node>, link: IncomingLink) {
+    let (peer, (events, mut outgoing)) = (link.peer, unbounded_channel());
+    let inbound = Inbound { node: node.clone(), events, attached: Arc::default() };
+    let carrying = async { link.accept()?.run(&mut outgoing, |frame| inbound.receive(frame)).await };
+    tokio::select! {
+        Err(error) = carrying => tracing::debug!(peer, %error, "a link from a peer ended"),
+        // What a paused peer's consumers hold must go to others.
+        () = node.cluster.silenced(peer) => {}
+    }
+}
+
+struct Inbound {
+    node: Arc<Node>,
+    /// Bounded by the credit of the peer's sessions.
+    events: UnboundedSender<QueueEvent>,
+    attached: Arc<Mutex<HashMap<AttachmentId, Addr<QueueActor>>>>,
+}
+
+impl Inbound {
+    fn receive(&self, frame: Frame) {
+        match frame {
+            Frame::Attach(queue, attachment) => self.attach(queue, attachment),
+            Frame::Perform(attachment, operation) => {
+                if let Some(actor) = self.attached.lock().get(&attachment) {
+                    actor.do_send(ToQueue::Perform(attachment, operation));
+                }
+            }
+            Frame::Sweep(queue) => self.node.queues.sweep(&self.node, queue),
+        }
+    }
+
+    fn attach(&self, queue: QueueId, attachment: AttachmentId) {
+        let (events, attached) = (self.events.clone(), self.attached.clone());
+        let reply_to = ReplyTo::new(attachment, move |event| {
+            if matches!(event.reply, Reply::Lost) {
+                attached.lock().remove(&attachment);
+            }
+            _ = events.send(event);
+        });
+        if let Some(actor) = self.node.queues.actor(&self.node, queue) {
+            self.attached.lock().insert(attachment, actor.clone());
+            actor.do_send(ToQueue::Attach(reply_to));
+        }
+    }
+}
+
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        let attached = std::mem::take(&mut *self.attached.lock());
+        for (attachment, actor) in attached {
+            actor.do_send(ToQueue::Perform(attachment, Operation::Detach(Parting::Interrupted)));
+        }
+    }
+}

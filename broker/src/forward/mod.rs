@@ -1,0 +1,84 @@
+//! Carries a session's operations to a queue's owner, whichever node that is.
+
+mod inbound;
+mod outbound;
+
+use std::sync::Arc;
+
+use actix::Addr;
+use postern_cluster::{NodeId, QueueId};
+use serde::{Deserialize, Serialize};
+
+pub use inbound::accept_links;
+pub use outbound::Links;
+use outbound::OutboundLink;
+
+use crate::node::Node;
+use crate::queue::{AttachmentId, Operation, QueueActor, ReplyTo, ToQueue};
+
+/// From a session's node to an owner. What comes back is a `QueueEvent`.
+#[derive(Serialize, Deserialize)]
+enum Frame {
+    Attach(QueueId, AttachmentId),
+    Perform(AttachmentId, Operation),
+    Sweep(QueueId),
+}
+
+/// The way to one run of a queue's actor.
+pub struct Conduit {
+    attachment: AttachmentId,
+    route: Route,
+}
+
+enum Route {
+    Local(Addr<QueueActor>),
+    Remote(Arc<OutboundLink>),
+    /// The session has been told that the attachment is lost.
+    Nowhere,
+}
+
+impl Conduit {
+    /// `reply_to` hears `Attached` or `Lost`.
+    pub fn attach(node: &Arc<Node>, queue: QueueId, owner: NodeId, reply_to: ReplyTo) -> Self {
+        let attachment = reply_to.attachment;
+        let route = Route::to(node, queue, owner);
+        match &route {
+            Route::Local(actor) => actor.do_send(ToQueue::Attach(reply_to)),
+            Route::Remote(link) => link.attach(queue, reply_to),
+            Route::Nowhere => {}
+        }
+        Self { attachment, route }
+    }
+
+    pub fn attachment(&self) -> AttachmentId {
+        self.attachment
+    }
+
+    pub fn perform(&self, operation: Operation) {
+        match &self.route {
+            Route::Local(actor) => actor.do_send(ToQueue::Perform(self.attachment, operation)),
+            Route::Remote(link) => link.send(Frame::Perform(self.attachment, operation)),
+            Route::Nowhere => {}
+        }
+    }
+}
+
+impl Route {
+    fn to(node: &Arc<Node>, queue: QueueId, owner: NodeId) -> Self {
+        if owner == node.cluster.node() {
+            node.queues.actor(node, queue).map_or(Self::Nowhere, Self::Local)
+        } else {
+            Self::Remote(node.links.to(node, owner))
+        }
+    }
+}
+
+/// Tells a queue's owner that it has handoff rows to fetch. If this is lost, the owner finds them later.
+pub fn request_sweep(node: &Arc<Node>, queue: QueueId) {
+    let Some(owner) = node.owner_of(queue) else { return };
+    match Route::to(node, queue, owner) {
+        Route::Local(actor) => actor.do_send(ToQueue::Sweep),
+        Route::Remote(link) => link.send(Frame::Sweep(queue)),
+        Route::Nowhere => {}
+    }
+}

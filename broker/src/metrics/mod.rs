@@ -1,0 +1,68 @@
+//! What Prometheus sees. Events are counted as they happen; levels are read from memory at each scrape.
+
+mod routes;
+mod scrape;
+
+use prometheus::core::Collector;
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntGaugeVec, Opts, Registry, exponential_buckets};
+
+pub use routes::{Probed, routes};
+
+pub struct Metrics {
+    registry: Registry,
+    pub confirm_latency: Histogram,
+    pub delivery_latency: Histogram,
+    pub commit_duration: Histogram,
+    pub commit_batch: Histogram,
+    pub connections: IntGaugeVec,
+    pub queue_reloads: IntCounter,
+    pub deleted_queue_messages: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let histogram = |name, help, start, factor, count| {
+            let options = HistogramOpts::new(name, help).buckets(exponential_buckets(start, factor, count)?);
+            register(&registry, Histogram::with_opts(options)?)
+        };
+        let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
+        let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
+        let connections = Opts::new("postern_connections", "Open client connections.");
+        Ok(Self {
+            confirm_latency: seconds(
+                "postern_confirm_latency_seconds",
+                "Time from a publish to its confirm.",
+            )?,
+            delivery_latency: histogram(
+                "postern_delivery_latency_seconds",
+                "Time from a publish to the message's first delivery.",
+                0.000_25,
+                3.0,
+                16,
+            )?,
+            commit_duration: seconds("postern_commit_duration_seconds", "Time that a group commit takes.")?,
+            commit_batch: histogram(
+                "postern_commit_batch_messages",
+                "Messages written or removed by one group commit.",
+                1.0,
+                2.0,
+                16,
+            )?,
+            connections: register(&registry, IntGaugeVec::new(connections, &["protocol"])?)?,
+            queue_reloads: counter(
+                "postern_queue_reloads_total",
+                "Queues loaded again from the database after a failed commit or a panic.",
+            )?,
+            deleted_queue_messages: counter(
+                "postern_deleted_queue_messages_total",
+                "Messages removed because their queue was deleted.",
+            )?,
+            registry,
+        })
+    }
+}
+
+fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}

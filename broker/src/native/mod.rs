@@ -1,0 +1,144 @@
+//! The native protocol, as a translation onto a session.
+
+mod answers;
+mod catalog;
+mod commands;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use postern_cluster::ConnectionId;
+use postern_protocol::native::{Code, Connect, FrameLimit, Request, Violation, frame, write_error_event};
+use tokio::time::Instant;
+
+use answers::{Awaited, Responder};
+
+use crate::connection::{Ending, Intake, OUTPUT_LIMIT, Protocol};
+use crate::node::Node;
+use crate::queue::Parting;
+use crate::session::{Client, Session};
+
+pub struct Native {
+    node: Arc<Node>,
+    id: ConnectionId,
+    /// What the client asked for in CONNECT.
+    settings: Option<Connect>,
+    session: Option<Session<Awaited>>,
+    /// A login or a change to the catalog. Later commands wait for it.
+    task: Option<LocalBoxFuture<'static, Finished>>,
+    /// The request whose envelope was wrong, if its id could be read.
+    violator: Option<String>,
+    is_closing: bool,
+}
+
+struct Finished {
+    response: Vec<u8>,
+    logged_in: Option<Client>,
+}
+
+impl Native {
+    fn frames(&self) -> FrameLimit {
+        self.settings.as_ref().map(|settings| settings.frames).unwrap_or_default()
+    }
+
+    fn responder<'a>(&self, output: &'a mut Vec<u8>) -> Responder<'a> {
+        Responder { output, encoding: self.frames().encoding, connection: self.id.number }
+    }
+
+    fn take_frames(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Result<Intake, Violation> {
+        loop {
+            let FrameLimit { encoding, max_size } = self.frames();
+            // A stranger gets no large buffer by asking for one.
+            let max_size = if self.is_logged_in() { max_size } else { max_size.min(frame::DEFAULT_MAX_SIZE) };
+            if self.task.is_some() && !input.is_empty() {
+                return Ok(Intake::Busy);
+            }
+            let Some(frame) = frame::peek(input, max_size).map_err(|error| Violation::new(None, error))?
+            else {
+                return Ok(Intake::NeedsInput);
+            };
+            // Twice the limit, so that a client's acks are read while its deliveries fill the first half.
+            let has_room =
+                output.len() < 2 * OUTPUT_LIMIT && self.session.as_ref().is_none_or(Session::has_credit);
+            if !has_room || !self.try_command(&Request::parse(encoding, frame)?, output) {
+                return Ok(Intake::Busy);
+            }
+            input.advance(frame::PREFIX_LEN + frame.len());
+        }
+    }
+}
+
+impl Protocol for Native {
+    const NAME: &str = "native";
+
+    fn new(node: Arc<Node>, id: ConnectionId) -> Self {
+        Self { node, id, settings: None, session: None, task: None, violator: None, is_closing: false }
+    }
+
+    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {
+        self.take_frames(input, output).unwrap_or_else(|Violation { request_id, failure }| {
+            self.violator = request_id;
+            Intake::Violation(failure.message.into())
+        })
+    }
+
+    fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>) {
+        if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context)) {
+            self.task = None;
+            output.extend(finished.response);
+            if let Some(client) = finished.logged_in {
+                self.session = Some(Session::new(client, self.node.settings.native_ack_timeout));
+            }
+        }
+        let mut responder = self.responder(output);
+        let Some(session) = &mut self.session else { return };
+        session.advance(context);
+        session.take_outcomes(|awaited, outcome| responder.answer(awaited, outcome));
+        if !self.is_closing && responder.output.len() < OUTPUT_LIMIT {
+            session.take_notices(|notice| {
+                responder.notify(notice);
+                responder.output.len() < OUTPUT_LIMIT
+            });
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.session.as_ref()?.next_deadline()
+    }
+
+    fn is_logged_in(&self) -> bool {
+        self.session.is_some()
+    }
+
+    fn silence_limit(&self) -> Option<Duration> {
+        self.settings.as_ref()?.heartbeat.map(|interval| 2 * interval)
+    }
+
+    fn close(&mut self, parting: Parting) {
+        self.is_closing = true;
+        if let Some(session) = &mut self.session {
+            session.close(parting);
+        }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.task.is_none() && self.session.as_ref().is_none_or(Session::is_drained)
+    }
+
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) {
+        (self.task, self.session) = (None, None);
+        let failure = match ending {
+            Ending::ClientClosed => return,
+            Ending::Violation(_) => Code::InvalidProtocol.because(ending),
+            _ => Code::ConnectionClosed.because(ending),
+        };
+        match &self.violator {
+            Some(request_id) => self.responder(output).respond(request_id, Err(failure)),
+            None => write_error_event(output, self.frames().encoding, &failure),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! One running node: the parts that its actors share.
+
+mod arbiters;
+mod duties;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use postern_cluster::catalog::{Command, NodeState};
+use postern_cluster::{Cluster, Id, NodeId, ProposeError, QueueId};
+
+use arbiters::Arbiters;
+
+use crate::auth::Authenticator;
+use crate::budget::Budget;
+use crate::connection::Connections;
+use crate::exchange::Exchanges;
+use crate::forward::Links;
+use crate::metrics::Metrics;
+use crate::queue::Queues;
+use crate::settings::Settings;
+use crate::store::Store;
+
+pub struct Node {
+    pub settings: Settings,
+    pub cluster: Cluster,
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    pub authenticator: Authenticator,
+    pub arbiters: Arbiters,
+    pub connections: Connections,
+    pub exchanges: Exchanges,
+    pub queues: Queues,
+    pub links: Links,
+    /// For the messages that queues keep at hand.
+    pub cache_budget: Budget,
+    /// For the requests that sessions have taken and not yet answered.
+    pub request_budget: Budget,
+    next_number: AtomicU64,
+    is_stopping: AtomicBool,
+}
+
+impl Node {
+    pub fn new(settings: Settings, cluster: Cluster, store: Arc<Store>, metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
+            authenticator: Authenticator::new(cluster.clone(), settings.is_local_mode()),
+            arbiters: Arbiters::one_per_core(),
+            connections: Connections::default(),
+            exchanges: Exchanges::default(),
+            queues: Queues::default(),
+            links: Links::default(),
+            cache_budget: Budget::new(24 << 20, 32 << 10..=2 << 20),
+            request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
+            next_number: AtomicU64::new(rand::random::<u64>() >> 1),
+            is_stopping: AtomicBool::new(false),
+            settings,
+            cluster,
+            store,
+            metrics,
+        })
+    }
+
+    /// Counts from a random start, so that no other node or run gives out the same.
+    pub fn unique_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// `None` once the queue has been deleted.
+    pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
+        self.cluster.catalog().queue(queue).map(|placed| placed.owner)
+    }
+
+    pub fn owns(&self, queue: QueueId, epoch: Id) -> bool {
+        let catalog = self.cluster.catalog();
+        catalog
+            .queue(queue)
+            .is_some_and(|placed| placed.owner == self.cluster.node() && placed.epoch == epoch)
+    }
+
+    /// The runs of the nodes that are up.
+    pub fn live_boots(&self) -> Vec<u64> {
+        let catalog = self.cluster.catalog();
+        catalog
+            .nodes()
+            .values()
+            .filter(|node| node.state == NodeState::Up)
+            .filter_map(|node| node.boot)
+            .collect()
+    }
+
+    pub fn propose_in_background(&self, command: Command) {
+        let cluster = self.cluster.clone();
+        tokio::spawn(async move {
+            while cluster.propose(command.clone()).await == Err(ProposeError::Unavailable) {}
+        });
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn begin_stopping(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,151 @@
+//! The queue actor's life: claim the queue, serve it, and end at the first doubt.
+//!
+//! It never repairs its memory. After a failed commit it stops, and the registry starts another from the rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use parking_lot::Mutex;
+use postern_cluster::Id;
+use postern_cluster::catalog::Queue;
+use tokio::time::sleep;
+
+use super::auto_delete::AutoDelete;
+use super::registry::Registration;
+use super::running::Running;
+use super::{AttachmentId, Operation, Parting, QueueStats, Reply, ReplyTo, ToQueue};
+use crate::node::Node;
+use crate::store::{Fence, QueueState, StoreError};
+
+/// A new queue's fence row appears a few milliseconds after the queue does.
+const FIRST_CLAIM_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_CLAIM_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct QueueActor {
+    pub(super) node: Arc<Node>,
+    pub(super) queue: Arc<Queue>,
+    pub(super) epoch: Id,
+    pub(super) stats: Arc<Mutex<QueueStats>>,
+    pub(super) attachments: HashMap<AttachmentId, ReplyTo>,
+    /// `None` until the queue is claimed.
+    pub(super) running: Option<Running>,
+    pub(super) auto_delete: AutoDelete,
+    is_flush_scheduled: bool,
+    _registration: Registration,
+}
+
+#[derive(actix::Message)]
+#[rtype(result = "()")]
+struct Flush;
+
+impl QueueActor {
+    pub(super) fn new(
+        node: Arc<Node>,
+        queue: Arc<Queue>,
+        epoch: Id,
+        stats: Arc<Mutex<QueueStats>>,
+        registration: Registration,
+    ) -> Self {
+        let (attachments, running, auto_delete, is_flush_scheduled) = Default::default();
+        Self {
+            node,
+            queue,
+            epoch,
+            stats,
+            attachments,
+            running,
+            auto_delete,
+            is_flush_scheduled,
+            _registration: registration,
+        }
+    }
+
+    /// The work runs once the mailbox has drained, so that everything in it shares one commit.
+    pub(super) fn schedule_flush(&mut self, context: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.is_flush_scheduled, true) {
+            context.notify(Flush);
+        }
+    }
+
+    pub(super) fn give_up(&mut self, error: &StoreError, context: &mut Context<Self>) {
+        if self.node.owns(self.queue.id, self.epoch) {
+            self.node.metrics.queue_reloads.inc();
+            tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
+        }
+        self.running = None;
+        context.stop();
+    }
+
+    fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
+        self.running = Some(Running::new(fence, state, self.node.cache_budget.share()));
+        self.attachments.values().for_each(|session| session.send(Reply::Attached));
+        if self.queue.consumed {
+            self.lost_last_consumer(Parting::Interrupted, context);
+        }
+        self.schedule_flush(context);
+    }
+}
+
+impl Actor for QueueActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let (node, queue, epoch) = (self.node.clone(), self.queue.id, self.epoch);
+        let claiming = async move {
+            let mut pause = FIRST_CLAIM_PAUSE;
+            loop {
+                match node.store.claim(queue, epoch).await {
+                    Ok(claim) => return claim,
+                    Err(error) => tracing::debug!(%queue, %error, "cannot claim a queue yet"),
+                }
+                sleep(pause).await;
+                pause = LONGEST_CLAIM_PAUSE.min(2 * pause);
+            }
+        };
+        context.spawn(claiming.into_actor(self).map(|claim, actor, context| actor.claimed(claim, context)));
+    }
+}
+
+impl Handler<ToQueue> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, message: ToQueue, context: &mut Context<Self>) {
+        // actix drains the mailbox of an actor that is unwinding, where a second panic would end the process.
+        if std::thread::panicking() {
+            return;
+        }
+        match (message, &mut self.running) {
+            (ToQueue::Attach(_), Some(running)) if running.is_closing() => {}
+            (ToQueue::Attach(session), running) => {
+                if running.is_some() {
+                    session.send(Reply::Attached);
+                }
+                self.attachments.insert(session.attachment, session);
+            }
+            (ToQueue::Perform(attachment, operation), Some(running)) => {
+                if self.attachments.contains_key(&attachment) {
+                    running.enqueue(attachment, operation);
+                }
+            }
+            (ToQueue::Perform(attachment, Operation::Detach(_)), None) => {
+                _ = self.attachments.remove(&attachment)
+            }
+            (ToQueue::Sweep, Some(running)) => running.sweeper.is_wanted = true,
+            (ToQueue::Close, Some(running)) => running.begin_closing(),
+            (ToQueue::Close, None) => context.stop(),
+            (ToQueue::Perform(..) | ToQueue::Sweep, None) => {}
+        }
+        self.schedule_flush(context);
+    }
+}
+
+impl Handler<Flush> for QueueActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Flush, context: &mut Context<Self>) {
+        self.is_flush_scheduled = false;
+        self.flush(context);
+    }
+}

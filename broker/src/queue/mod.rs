@@ -1,0 +1,15 @@
+//! Queues: their rules, the actor that drives them, and the registry of those that this node owns.
+
+mod actor;
+mod auto_delete;
+mod registry;
+mod rules;
+mod running;
+mod stats;
+mod sweep;
+mod wire;
+
+pub use actor::QueueActor;
+pub use registry::Queues;
+pub use stats::{Levels, QueueStats, Totals};
+pub use wire::*;

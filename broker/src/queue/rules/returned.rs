@@ -1,0 +1,78 @@
+//! Messages that came back from a consumer. Their contents are read again when their turn comes.
+
+use std::collections::BTreeMap;
+
+use super::Stub;
+use crate::queue::weight;
+use crate::store::{Row, Seq};
+
+const MAX_ROWS_PER_READ: usize = 1024;
+
+#[derive(Default)]
+pub struct Returned {
+    stubs: BTreeMap<Seq, Stub>,
+    /// At most the rows of one read.
+    loaded: BTreeMap<Seq, Row>,
+    loaded_bytes: usize,
+}
+
+impl Returned {
+    pub fn is_empty(&self) -> bool {
+        self.stubs.is_empty()
+    }
+
+    pub(super) fn first(&self) -> Option<(Seq, &Stub)> {
+        self.stubs.first_key_value().map(|(seq, stub)| (*seq, stub))
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.loaded_bytes
+    }
+
+    pub(super) fn insert(&mut self, seq: Seq, stub: Stub) {
+        self.stubs.insert(seq, stub);
+    }
+
+    pub(super) fn remove(&mut self, seq: Seq) -> Option<Stub> {
+        self.take_row(seq);
+        self.stubs.remove(&seq)
+    }
+
+    pub fn peek(&self) -> Option<&Row> {
+        self.loaded.get(&self.first()?.0)
+    }
+
+    pub fn pop(&mut self) -> Option<Row> {
+        let row = self.take_row(self.first()?.0)?;
+        // The database may not have the latest failure yet.
+        self.stubs.remove(&row.seq).map(|stub| Row { failures: stub.failures, ..row })
+    }
+
+    pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
+        (!self.is_empty() && self.peek().is_none())
+            .then(|| self.stubs.keys().take(MAX_ROWS_PER_READ).copied().collect())
+    }
+
+    /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
+    pub fn load(&mut self, asked: &[Seq], rows: Vec<Row>) -> bool {
+        let first_found = rows.first().map_or(Seq::MAX, |row| row.seq);
+        let is_complete =
+            !asked.iter().take_while(|seq| **seq < first_found).any(|seq| self.stubs.contains_key(seq));
+        self.loaded = rows
+            .into_iter()
+            .filter(|row| self.stubs.contains_key(&row.seq))
+            .map(|row| (row.seq, row))
+            .collect();
+        self.loaded_bytes = self.loaded.values().map(|row| weight(&row.message)).sum();
+        is_complete
+    }
+
+    pub fn unload(&mut self) {
+        self.loaded.clear();
+        self.loaded_bytes = 0;
+    }
+
+    fn take_row(&mut self, seq: Seq) -> Option<Row> {
+        self.loaded.remove(&seq).inspect(|row| self.loaded_bytes -= weight(&row.message))
+    }
+}

@@ -1,0 +1,58 @@
+//! A node's ports. They are bound before anything slow starts, so that a taken one is reported at once.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+
+use actix_web::{App, HttpServer, web};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpSocket;
+
+use super::ServeError;
+use crate::settings::Settings;
+
+const BACKLOG: u32 = 4096;
+const MAX_HTTP_CONNECTIONS: usize = 1024;
+
+pub struct Listeners {
+    pub native: TcpListener,
+    pub management: TcpListener,
+    pub metrics: TcpListener,
+}
+
+impl Listeners {
+    pub fn bind(settings: &Settings) -> Result<Self, ServeError> {
+        raise_descriptor_limit();
+        let bind = |key, address| listen(address).map_err(|cause| ServeError::Listen { key, address, cause });
+        Ok(Self {
+            native: bind("native_addr", settings.native_addr)?,
+            management: bind("management_addr", settings.management_addr)?,
+            metrics: bind("metrics_addr", settings.metrics_addr)?,
+        })
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)?.into_std()
+}
+
+/// The usual soft limit of 1,024 is far below `max_connections`.
+fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
+pub fn serve_http<State: Send + Sync + 'static>(
+    listener: TcpListener,
+    state: web::Data<State>,
+    routes: fn(&mut web::ServiceConfig),
+) -> io::Result<()> {
+    let server = HttpServer::new(move || App::new().app_data(state.clone()).configure(routes));
+    let server = server.workers(1).max_connections(MAX_HTTP_CONNECTIONS).disable_signals();
+    actix_rt::spawn(server.listen(listener)?.run());
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! A node's life, from its settings to a clean stop.
+
+mod error;
+mod listeners;
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::web;
+use postern_cluster::catalog::Command;
+use postern_cluster::{Cluster, Config};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+pub use error::ServeError;
+use listeners::{Listeners, serve_http};
+
+use crate::connection::accept_clients;
+use crate::management::{self, Management, OperatorFile};
+use crate::metrics::{self, Metrics, Probed};
+use crate::native::Native;
+use crate::node::Node;
+use crate::private_database::PrivateDatabase;
+use crate::settings::{Settings, reachable};
+use crate::store::Store;
+
+const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
+const QUEUES_PATIENCE: Duration = Duration::from_secs(5);
+const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WAITING_LINKS: usize = 16;
+
+/// Serves until `stop_requested`, or until the node cannot go on.
+pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -> Result<(), ServeError> {
+    let mut stop_requested = pin!(stop_requested);
+    let path = &settings.data_dir;
+    let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+    let Listeners { native, management, metrics } = Listeners::bind(&settings)?;
+    let probed = web::Data::new(Probed::new());
+    serve_http(metrics, probed.clone(), metrics::routes)?;
+
+    let mut private_database = None;
+    let serving = async {
+        let starting = async {
+            let url = match &settings.database_url {
+                Some(url) => url.expose().to_owned(),
+                None => private_database.insert(PrivateDatabase::start(path).await?).url(),
+            };
+            start_node(settings.clone(), &url, native.local_addr()?.port()).await
+        };
+        let (node, duties) = tokio::select! {
+            () = &mut stop_requested => return Ok(()),
+            started = starting => started?,
+        };
+        let operator = OperatorFile::create(path, reachable(management.local_addr()?)).map_err(unusable)?;
+        serve_http(
+            management,
+            web::Data::new(Management { node: node.clone(), operator }),
+            management::routes,
+        )?;
+        probed.get_or_init(|| node.clone());
+        let (address, local_mode) = (native.local_addr()?, settings.is_local_mode());
+        tracing::info!(node = settings.node_id, native = %address, local_mode, "serving");
+        tokio::select! {
+            () = accept_clients::<Native>(&node, TcpListener::from_std(native)?) => {}
+            () = &mut stop_requested => {}
+            failure = node.cluster.failure() => return Err(failure.into()),
+            _ = duties => return Err(ServeError::Duty),
+        }
+        stop(&node).await;
+        Ok(())
+    };
+    let outcome = serving.await;
+    if let Some(database) = private_database {
+        database.stop().await;
+    }
+    outcome
+}
+
+/// Returns the node once it has joined its cluster, and the task of its duties.
+pub(crate) async fn start_node(
+    settings: Settings,
+    url: &str,
+    native_port: u16,
+) -> Result<(Arc<Node>, JoinHandle<()>), ServeError> {
+    let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
+    let store = Arc::new(Store::open(url, settings.database_timeout, boot, metrics.clone()).await?);
+    let host = &settings.advertised_host;
+    let config = Config {
+        node: settings.node_id,
+        boot,
+        data_dir: settings.data_dir.clone(),
+        peers: settings.peers.clone(),
+        peer_addr: settings.peer_addr,
+        secret: settings.cluster_secret.as_ref().map(|secret| secret.expose().to_owned()).unwrap_or_default(),
+        native_address: match host.parse::<std::net::Ipv6Addr>() {
+            Ok(_) => format!("[{host}]:{native_port}"),
+            Err(_) => format!("{host}:{native_port}"),
+        },
+        snapshot_interval: settings.raft_snapshot_interval,
+    };
+    let (link_sender, links) = mpsc::channel(MAX_WAITING_LINKS);
+    let cluster = Cluster::start(config, store.clone(), link_sender).await?;
+    let node = Node::new(settings, cluster, store, metrics);
+    let duties = actix_rt::spawn(node.clone().do_duties(links));
+    create_first_administrator(&node).await?;
+    Ok((node, duties))
+}
+
+async fn create_first_administrator(node: &Node) -> Result<(), ServeError> {
+    let is_wanted = !node.cluster.catalog().has_created_administrator();
+    let Some(password) = node.settings.admin_password.as_ref().filter(|_| is_wanted) else { return Ok(()) };
+    let password_hash = node.authenticator.hash(password.expose()).await?;
+    let name = node.settings.admin_user.clone();
+    node.cluster.propose(Command::CreateFirstAdministrator { name, password_hash }).await?;
+    Ok(())
+}
+
+/// A step that runs out of time loses nothing: the other nodes then take over as they would after a crash.
+async fn stop(node: &Node) {
+    tracing::info!("stopping");
+    node.begin_stopping();
+    node.connections.close_all("this node is shutting down; connect to another");
+    let finished = [
+        timeout(CONNECTIONS_PATIENCE, node.connections.all_closed()).await.is_ok(),
+        timeout(QUEUES_PATIENCE, node.queues.close_all()).await.is_ok(),
+        timeout(LEAVING_PATIENCE, node.cluster.leave()).await == Ok(Ok(())),
+    ];
+    let [connections_closed, commits_finished, queues_handed_over] = finished;
+    tracing::info!(connections_closed, commits_finished, queues_handed_over, "stopped");
+}

@@ -1,0 +1,142 @@
+//! A session's tie to one queue, which outlives that queue's owners.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::ledger::Ticket;
+use crate::forward::Conduit;
+use crate::queue::{Arrival, AttachmentId, Operation, Settlement, Subscription, weight};
+
+const MAX_CALL_BYTES: usize = 1 << 20;
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// An operation that is kept until it is answered.
+pub struct Call {
+    pub operation: Operation,
+    /// One for each item of the operation; `None` where no client waits.
+    pub tickets: Vec<Option<Ticket>>,
+    pub bytes: usize,
+}
+
+enum State {
+    Unattached,
+    Pausing(Instant),
+    Attaching(Conduit),
+    Attached(Conduit),
+}
+
+pub struct Attachment {
+    state: State,
+    pause: Duration,
+    calls: VecDeque<Call>,
+    /// How many of the calls have gone through the present conduit.
+    sent: usize,
+    pub subscriptions: Vec<Subscription>,
+}
+
+impl Attachment {
+    pub fn new() -> Self {
+        let (calls, sent, subscriptions) = Default::default();
+        Self { state: State::Unattached, pause: FIRST_RETRY_PAUSE, calls, sent, subscriptions }
+    }
+
+    pub fn conduit(&self) -> Option<&Conduit> {
+        match &self.state {
+            State::Attaching(conduit) | State::Attached(conduit) => Some(conduit),
+            State::Unattached | State::Pausing(_) => None,
+        }
+    }
+
+    pub fn is_known_as(&self, id: AttachmentId) -> bool {
+        self.conduit().is_some_and(|conduit| conduit.attachment() == id)
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    pub fn wants_conduit(&self) -> bool {
+        match self.state {
+            State::Unattached => true,
+            State::Pausing(until) => until <= Instant::now(),
+            State::Attaching(_) | State::Attached(_) => false,
+        }
+    }
+
+    pub fn call(&mut self, operation: Operation, ticket: Option<Ticket>, bytes: usize) {
+        self.calls.push_back(Call { operation, tickets: vec![ticket], bytes });
+    }
+
+    pub fn publish(&mut self, ticket: Ticket, arrival: Arrival) {
+        let added = weight(&arrival.message);
+        match self.open_call() {
+            Some(Call { operation: Operation::Publish(arrivals), tickets, bytes }) => {
+                arrivals.push(arrival);
+                tickets.push(Some(ticket));
+                *bytes += added;
+            }
+            _ => self.call(Operation::Publish(vec![arrival]), Some(ticket), added),
+        }
+    }
+
+    pub fn settle(&mut self, ticket: Option<Ticket>, settlement: Settlement) {
+        match self.open_call() {
+            Some(Call { operation: Operation::Settle(settlements), tickets, bytes }) => {
+                settlements.push(settlement);
+                tickets.push(ticket);
+                *bytes += size_of::<Settlement>();
+            }
+            _ => self.call(Operation::Settle(vec![settlement]), ticket, 0),
+        }
+    }
+
+    fn open_call(&mut self) -> Option<&mut Call> {
+        let is_unsent = self.calls.len() > self.sent;
+        self.calls.back_mut().filter(|call| is_unsent && call.bytes < MAX_CALL_BYTES)
+    }
+
+    pub fn begin_attaching(&mut self, conduit: Conduit) {
+        self.state = State::Attaching(conduit);
+    }
+
+    pub fn attached(&mut self) {
+        if let State::Attaching(conduit) = std::mem::replace(&mut self.state, State::Unattached) {
+            self.state = State::Attached(conduit);
+        }
+    }
+
+    pub fn send_calls(&mut self) {
+        if let State::Attached(conduit) = &self.state {
+            self.calls.range(self.sent..).for_each(|call| conduit.perform(call.operation.clone()));
+            self.sent = self.calls.len();
+        }
+    }
+
+    pub fn answered(&mut self) -> Option<Call> {
+        self.sent = self.sent.checked_sub(1)?;
+        self.pause = FIRST_RETRY_PAUSE;
+        self.calls.pop_front()
+    }
+
+    /// Prepares to tell the next owner everything again, and returns when to try.
+    pub fn lost(&mut self) -> Instant {
+        let retry_at = Instant::now() + self.pause;
+        (self.state, self.sent, self.pause) =
+            (State::Pausing(retry_at), 0, LONGEST_RETRY_PAUSE.min(2 * self.pause));
+        // Subscriptions go last, so that nothing is delivered whose ack is among the calls.
+        self.calls.retain(|call| {
+            !matches!((&call.operation, &call.tickets[..]), (Operation::Subscribe(_), [None]))
+        });
+        for subscription in self.subscriptions.clone() {
+            self.call(Operation::Subscribe(subscription), None, 0);
+        }
+        retry_at
+    }
+
+    pub fn into_calls(self) -> VecDeque<Call> {
+        self.calls
+    }
+}

@@ -1,0 +1,182 @@
+//! All of a session's ties to queues: sends what gathered, and reports what the queues answered.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use postern_cluster::QueueId;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::Instant;
+
+use super::attachment::{Attachment, Call};
+use super::ledger::Ticket;
+use crate::forward::Conduit;
+use crate::node::Node;
+use crate::queue::{
+    Arrival, AttachmentId, ConsumerNumber, Delivery, Fate, Operation, Parting, QueueEvent, Reply, ReplyTo,
+    Settlement, Subscription, weight,
+};
+
+pub enum Report {
+    Answered(Call, Vec<Fate>),
+    Delivered(QueueId, AttachmentId, Vec<Delivery>),
+    /// What it delivered may go to others now.
+    Lost(AttachmentId),
+    Deleted(QueueId, Vec<Call>),
+}
+
+pub struct Attachments {
+    node: Arc<Node>,
+    by_queue: BTreeMap<QueueId, Attachment>,
+    /// Those with something to send.
+    touched: BTreeSet<QueueId>,
+    retries: BTreeSet<(Instant, QueueId)>,
+    /// Bounded by the calls under way, and by the consumers' credit.
+    events: UnboundedReceiver<(QueueId, QueueEvent)>,
+    event_sender: UnboundedSender<(QueueId, QueueEvent)>,
+    publishing_bytes: usize,
+    plain_publishes: usize,
+    /// What the queues are told when this is dropped.
+    pub parting: Parting,
+}
+
+impl Attachments {
+    pub fn new(node: Arc<Node>) -> Self {
+        let (event_sender, events) = unbounded_channel();
+        let (by_queue, touched, retries, publishing_bytes, plain_publishes) = Default::default();
+        let parting = Parting::Interrupted;
+        Self {
+            node,
+            by_queue,
+            touched,
+            retries,
+            events,
+            event_sender,
+            publishing_bytes,
+            plain_publishes,
+            parting,
+        }
+    }
+
+    /// The size of the copies that no queue has confirmed yet.
+    pub fn publishing_bytes(&self) -> usize {
+        self.publishing_bytes
+    }
+
+    /// Whether any of those copies has no handoff row.
+    pub fn has_plain_publishes(&self) -> bool {
+        self.plain_publishes > 0
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.by_queue.values().any(Attachment::has_calls)
+    }
+
+    pub fn next_retry(&self) -> Option<Instant> {
+        self.retries.first().map(|(at, _)| *at)
+    }
+
+    pub fn publish(&mut self, queue: QueueId, ticket: Ticket, arrival: Arrival) {
+        self.publishing_bytes += weight(&arrival.message);
+        self.plain_publishes += usize::from(arrival.handoff.is_none());
+        self.touch(queue).publish(ticket, arrival);
+    }
+
+    pub fn settle(&mut self, queue: QueueId, ticket: Option<Ticket>, settlement: Settlement) {
+        self.touch(queue).settle(ticket, settlement);
+    }
+
+    pub fn subscribe(&mut self, queue: QueueId, ticket: Ticket, subscription: Subscription) {
+        let attachment = self.touch(queue);
+        attachment.subscriptions.push(subscription);
+        attachment.call(Operation::Subscribe(subscription), Some(ticket), 0);
+    }
+
+    pub fn cancel(&mut self, queue: QueueId, ticket: Option<Ticket>, consumer: ConsumerNumber) {
+        let attachment = self.touch(queue);
+        attachment.subscriptions.retain(|subscription| subscription.consumer != consumer);
+        attachment.call(Operation::Cancel(consumer), ticket, 0);
+    }
+
+    pub fn add_credit(&self, queue: QueueId, consumer: ConsumerNumber, bytes: usize) {
+        if let Some(conduit) = self.by_queue.get(&queue).and_then(Attachment::conduit) {
+            conduit.perform(Operation::Credit { consumer, bytes });
+        }
+    }
+
+    fn touch(&mut self, queue: QueueId) -> &mut Attachment {
+        self.touched.insert(queue);
+        self.by_queue.entry(queue).or_insert_with(Attachment::new)
+    }
+
+    /// Sends what has gathered. Stops early to report a queue that no longer exists.
+    pub fn flush(&mut self) -> Option<Report> {
+        while self.next_retry().is_some_and(|at| at <= Instant::now()) {
+            self.touched.extend(self.retries.pop_first().map(|(_, queue)| queue));
+        }
+        while let Some(queue) = self.touched.pop_first() {
+            let Some(attachment) = self.by_queue.get_mut(&queue) else { continue };
+            if attachment.wants_conduit() {
+                let Some(owner) = self.node.owner_of(queue) else { return self.forget(queue) };
+                let (id, events) = (AttachmentId(self.node.unique_number()), self.event_sender.clone());
+                let reply_to = ReplyTo::new(id, move |event| _ = events.send((queue, event)));
+                attachment.begin_attaching(Conduit::attach(&self.node, queue, owner, reply_to));
+            }
+            attachment.send_calls();
+        }
+        None
+    }
+
+    pub fn poll_report(&mut self, context: &mut Context<'_>) -> Option<Report> {
+        while let Poll::Ready(Some((queue, QueueEvent { attachment: id, reply }))) =
+            self.events.poll_recv(context)
+        {
+            let Some(attachment) = self.by_queue.get_mut(&queue).filter(|each| each.is_known_as(id)) else {
+                continue;
+            };
+            match reply {
+                Reply::Attached => {
+                    attachment.attached();
+                    self.touched.insert(queue);
+                }
+                Reply::Done(fates) => {
+                    let Some(call) = attachment.answered() else { continue };
+                    self.uncount(&call);
+                    return Some(Report::Answered(call, fates));
+                }
+                Reply::Deliveries(deliveries) => return Some(Report::Delivered(queue, id, deliveries)),
+                Reply::Lost => {
+                    let retry_at = attachment.lost();
+                    if attachment.has_calls() {
+                        self.retries.insert((retry_at, queue));
+                    } else {
+                        self.by_queue.remove(&queue);
+                    }
+                    return Some(Report::Lost(id));
+                }
+            }
+        }
+        None
+    }
+
+    fn forget(&mut self, queue: QueueId) -> Option<Report> {
+        let calls = Vec::from(self.by_queue.remove(&queue)?.into_calls());
+        calls.iter().for_each(|call| self.uncount(call));
+        Some(Report::Deleted(queue, calls))
+    }
+
+    fn uncount(&mut self, call: &Call) {
+        if let Operation::Publish(arrivals) = &call.operation {
+            self.publishing_bytes -= call.bytes;
+            self.plain_publishes -= arrivals.iter().filter(|arrival| arrival.handoff.is_none()).count();
+        }
+    }
+}
+
+impl Drop for Attachments {
+    fn drop(&mut self) {
+        for conduit in self.by_queue.values().filter_map(Attachment::conduit) {
+            conduit.perform(Operation::Detach(self.parting));
+        }
+    }
+}

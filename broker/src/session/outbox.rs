@@ -1,0 +1,161 @@
+//! The way from a publish to its queues: routing, then a handoff if there are several, always in order.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use postern_protocol::Message;
+use tokio::time::sleep;
+
+use super::attachments::Attachments;
+use super::ledger::{Ledger, Ticket};
+use super::{Client, SessionError};
+use crate::exchange::Destinations;
+use crate::node::Node;
+use crate::queue::{Arrival, weight};
+use crate::store::{Handoff, HandoffId};
+
+const MAX_ROUTING_BATCH: usize = 1024;
+/// Bounds what a wide fan-out multiplies a session's credit into.
+const MAX_COPY_BYTES: usize = 8 << 20;
+const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+struct Routed {
+    ticket: Ticket,
+    message: Message,
+    /// `None` if there is no such exchange.
+    queues: Option<Destinations>,
+    handoff: Option<HandoffId>,
+    /// How many of its copies are on their way.
+    released: usize,
+}
+
+impl Routed {
+    fn copies(&self) -> usize {
+        self.queues.as_ref().map_or(0, |queues| queues.len())
+    }
+
+    fn needs_handoff(&self) -> bool {
+        self.copies() > 1 && self.handoff.is_none()
+    }
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    /// The oldest publishes, while an exchange or the database has them.
+    away: Option<LocalBoxFuture<'static, Vec<Routed>>>,
+    routed: VecDeque<Routed>,
+    unrouted: VecDeque<(Ticket, Message)>,
+}
+
+impl Outbox {
+    pub fn push(&mut self, ticket: Ticket, message: Message) {
+        self.unrouted.push_back((ticket, message));
+    }
+
+    pub fn advance<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        client: &Client,
+        attachments: &mut Attachments,
+        ledger: &mut Ledger<T>,
+    ) {
+        loop {
+            if let Some(away) = &mut self.away {
+                let Poll::Ready(batch) = away.poll_unpin(context) else { return };
+                self.away = None;
+                batch.into_iter().rev().for_each(|routed| self.routed.push_front(routed));
+            }
+            self.release(attachments, ledger);
+            self.away = Some(match self.routed.front() {
+                // A row may be fetched by its owner, and would then overtake a publish that has no row.
+                Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
+                    hand_off(client.node.clone(), self.take_through_last_fan_out()).boxed_local()
+                }
+                None if !self.unrouted.is_empty() => {
+                    let batch = self.unrouted.drain(..self.unrouted.len().min(MAX_ROUTING_BATCH)).collect();
+                    route(client.node.clone(), client.vhost.clone(), batch).boxed_local()
+                }
+                _ => return,
+            });
+        }
+    }
+
+    fn release<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
+        while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
+            match &next.queues {
+                None => {
+                    let missing = SessionError::NoExchange(next.message.exchange().to_owned());
+                    ledger.report(next.ticket, |outcome| *outcome = Err(missing));
+                }
+                Some(queues) => {
+                    if next.released == 0 {
+                        ledger.split(next.ticket, queues.len());
+                    }
+                    for queue in &queues[next.released..] {
+                        if attachments.publishing_bytes() >= MAX_COPY_BYTES {
+                            return;
+                        }
+                        attachments.publish(
+                            *queue,
+                            next.ticket,
+                            Arrival { message: next.message.clone(), handoff: next.handoff },
+                        );
+                        next.released += 1;
+                    }
+                }
+            }
+            self.routed.pop_front();
+        }
+    }
+
+    /// The plain publishes between fan-outs get rows too, so that the whole run takes one commit.
+    fn take_through_last_fan_out(&mut self) -> Vec<Routed> {
+        let (mut bytes, mut count) = (0, 0);
+        for (index, routed) in self.routed.iter().enumerate() {
+            bytes += weight(&routed.message) * routed.copies();
+            if index > 0 && bytes > MAX_COPY_BYTES {
+                break;
+            }
+            if routed.needs_handoff() {
+                count = index + 1;
+            }
+        }
+        self.routed.drain(..count).collect()
+    }
+}
+
+async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) -> Vec<Routed> {
+    let mut by_exchange = BTreeMap::<&str, Vec<usize>>::new();
+    for (index, (_, message)) in batch.iter().enumerate() {
+        by_exchange.entry(message.exchange()).or_default().push(index);
+    }
+    let mut destinations = vec![None; batch.len()];
+    for (exchange, indexes) in by_exchange {
+        let messages = indexes.iter().map(|index| &batch[*index].1);
+        let found = node.exchanges.route(&node, &vhost, exchange, messages).await;
+        for (index, queues) in indexes.iter().zip(found.into_iter().flatten()) {
+            destinations[*index] = Some(queues);
+        }
+    }
+    let routed = |((ticket, message), queues)| Routed { ticket, message, queues, handoff: None, released: 0 };
+    batch.into_iter().zip(destinations).map(routed).collect()
+}
+
+async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>) -> Vec<Routed> {
+    let mut handoffs = Vec::new();
+    for routed in &mut batch {
+        if let Some(queues) = routed.queues.clone() {
+            let id = *routed.handoff.insert(node.store.next_handoff_id());
+            handoffs.push(Handoff { id, message: routed.message.clone(), queues });
+        }
+    }
+    while let Err(error) = node.store.hand_off(handoffs.clone()).await {
+        tracing::debug!(%error, "cannot write a handoff yet");
+        sleep(HANDOFF_RETRY_PAUSE).await;
+    }
+    batch
+}

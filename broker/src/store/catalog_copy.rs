@@ -1,0 +1,96 @@
+//! The database's copy of the catalog.
+
+use std::time::Duration;
+
+use postern_cluster::catalog::Record;
+use postern_cluster::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity};
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+use tokio::time::sleep;
+
+use super::health::SERVING_LOCK;
+use super::lane::{signed, unsigned};
+use super::{Store, StoreError};
+
+/// The sessions of a cluster that has just been killed take a moment to end.
+const FOUNDING_ATTEMPTS: usize = 20;
+const FOUNDING_PAUSE: Duration = Duration::from_millis(100);
+
+impl CatalogCopy for Store {
+    type Error = StoreError;
+
+    async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
+        let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
+        let rows = self.catalog_lane.lock().await.fetch(query).await?;
+        let read = |row| Ok(CopyStatus { identity: identity_in(row)?, position: unsigned(row, "position")? });
+        rows.first().map(read).transpose()
+    }
+
+    async fn found(&self, cluster: u64) -> Result<Identity, StoreError> {
+        for _ in 0..FOUNDING_ATTEMPTS {
+            let query = sqlx::query(
+                "INSERT INTO postern.cluster (id, generation, position, next_id)
+                 SELECT $1, 1, 0, 0 WHERE pg_try_advisory_xact_lock($2)
+                 ON CONFLICT (only_row) DO UPDATE SET id = $1, generation = cluster.generation + 1, position = 0
+                 RETURNING id, generation",
+            );
+            let query = query.bind(cluster.cast_signed()).bind(SERVING_LOCK);
+            if let Some(row) = self.catalog_lane.lock().await.fetch(query).await?.first() {
+                return identity_in(row);
+            }
+            sleep(FOUNDING_PAUSE).await;
+        }
+        Err(StoreError::InUse)
+    }
+
+    async fn records(&self) -> Result<Vec<(Id, Record)>, StoreError> {
+        let rows =
+            self.readers.fetch(sqlx::query("SELECT id, record FROM postern.catalog ORDER BY id")).await?;
+        let read = |row: &PgRow| {
+            let record = rmp_serde::from_slice(row.try_get("record")?).map_err(StoreError::damaged)?;
+            Ok((Id(unsigned(row, "id")?), record))
+        };
+        rows.iter().map(read).collect()
+    }
+
+    async fn write(&self, write: CopyWrite) -> Result<bool, StoreError> {
+        let present = || write.changes.iter().filter_map(|(id, record)| Some((id.0, record.as_ref()?)));
+        let records: Result<Vec<_>, _> =
+            present().map(|(_, record)| rmp_serde::to_vec_named(record)).collect();
+        // A queue's fence row is made here and nowhere else, so no late claim can bring a deleted queue back.
+        let query = sqlx::query(
+            "WITH advanced AS (
+                 UPDATE postern.cluster SET position = $3, next_id = $4 WHERE id = $1 AND position = $2 RETURNING 1
+             ), put AS (
+                 INSERT INTO postern.catalog (id, record)
+                 SELECT unnest($5::int8[]), unnest($6::bytea[]) FROM advanced
+                 ON CONFLICT (id) DO UPDATE SET record = excluded.record
+             ), removed AS (
+                 DELETE FROM postern.catalog WHERE EXISTS (SELECT FROM advanced) AND id = ANY ($7::int8[])
+             ), unlisted AS (
+                 DELETE FROM postern.catalog
+                 WHERE $8 AND EXISTS (SELECT FROM advanced) AND id NOT IN (SELECT unnest($5::int8[]))
+             ), fences AS (
+                 INSERT INTO postern.queues (id) SELECT unnest($9::int8[]) FROM advanced ON CONFLICT DO NOTHING
+             )
+             SELECT FROM advanced",
+        )
+        .bind(write.expected.identity.cluster.cast_signed())
+        .bind(write.expected.position.cast_signed())
+        .bind(write.position.cast_signed())
+        .bind(write.next_id.0.cast_signed())
+        .bind(signed(present().map(|(id, _)| id)))
+        .bind(records.map_err(StoreError::damaged)?)
+        .bind(signed(write.changes.iter().filter(|(_, record)| record.is_none()).map(|(id, _)| id.0)))
+        .bind(write.is_complete)
+        .bind(signed(present().filter(|(_, record)| record.is_live_queue()).map(|(id, _)| id)));
+        Ok(!self.catalog_lane.lock().await.fetch_evicting_blockers(query).await?.is_empty())
+    }
+}
+
+fn identity_in(row: &PgRow) -> Result<Identity, StoreError> {
+    Ok(Identity {
+        cluster: unsigned(row, "id")?,
+        generation: row.try_get::<i32, _>("generation")?.cast_unsigned(),
+    })
+}

@@ -1,0 +1,131 @@
+//! Finds the primary among the hosts of a URL, and opens sessions on it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection};
+use tokio::time::timeout;
+
+use super::StoreError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const OLDEST_VERSION: u32 = 14;
+
+/// These override whatever the server, the database or the role has set.
+const SESSION_SETTINGS: [(&str, &str); 16] = [
+    ("synchronous_commit", "on"),
+    ("default_transaction_isolation", "read committed"),
+    // A cancelled write has an unknown outcome, so deadlines close the connection instead.
+    ("statement_timeout", "0"),
+    ("lock_timeout", "0"),
+    // A plan that is cached while a table is nearly empty must still be right when it is full.
+    ("plan_cache_mode", "force_generic_plan"),
+    ("enable_seqscan", "off"),
+    ("enable_bitmapscan", "off"),
+    ("enable_hashjoin", "off"),
+    ("enable_mergejoin", "off"),
+    ("max_parallel_workers_per_gather", "0"),
+    ("jit", "off"),
+    ("work_mem", "32MB"),
+    // The server drops the sessions, and so the locks, of a machine that has vanished.
+    ("tcp_keepalives_idle", "10"),
+    ("tcp_keepalives_interval", "5"),
+    ("tcp_keepalives_count", "3"),
+    // A failed statement must not put message bodies in the server's log.
+    ("log_parameter_max_length_on_error", "0"),
+];
+
+pub struct Database {
+    hosts: Vec<PgConnectOptions>,
+    /// The host that was last found to be the primary.
+    preferred: AtomicUsize,
+    pub deadline: Duration,
+}
+
+impl Database {
+    pub fn new(url: &str, deadline: Duration) -> Result<Self, StoreError> {
+        let parse = |url: String| {
+            let options: PgConnectOptions =
+                url.parse().map_err(|error: sqlx::Error| StoreError::InvalidUrl(error.to_string()))?;
+            let name = options.get_application_name().unwrap_or("postern").to_owned();
+            Ok(options.application_name(&name).disable_statement_logging())
+        };
+        let hosts = one_url_per_host(url).into_iter().map(parse).collect::<Result<_, StoreError>>()?;
+        Ok(Self { hosts, preferred: AtomicUsize::new(0), deadline })
+    }
+
+    pub async fn connect(&self) -> Result<PgConnection, StoreError> {
+        let first = self.preferred.load(Ordering::Relaxed);
+        let mut causes = Vec::new();
+        for index in (first..self.hosts.len()).chain(0..first) {
+            let host = &self.hosts[index];
+            let cause = match timeout(CONNECT_TIMEOUT.min(self.deadline), open_session(host)).await {
+                Ok(Ok(Some(connection))) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Ok(connection);
+                }
+                Ok(Ok(None)) => "is a standby or read-only".to_owned(),
+                Ok(Err(StoreError::Failed(cause))) => format!("failed ({cause})"),
+                Ok(Err(error)) => return Err(error),
+                Err(_) => "did not answer".to_owned(),
+            };
+            causes.push(match host.get_socket() {
+                Some(folder) => format!("the socket in {} {cause}", folder.display()),
+                None => format!("{}:{} {cause}", host.get_host(), host.get_port()),
+            });
+        }
+        Err(StoreError::Unreachable(causes.join("; ")))
+    }
+
+    /// sqlx has no keepalive, so without a deadline a call to a vanished host would never end.
+    pub async fn within_deadline<T>(
+        &self,
+        call: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, StoreError> {
+        Ok(timeout(self.deadline, call).await.map_err(|_| StoreError::TimedOut(self.deadline))??)
+    }
+}
+
+/// `None` if the server takes no writes.
+async fn open_session(host: &PgConnectOptions) -> Result<Option<PgConnection>, StoreError> {
+    let mut connection = host.connect().await?;
+    let version = connection.server_version_num().map_or(OLDEST_VERSION, |number| number / 10_000);
+    if version < OLDEST_VERSION {
+        return Err(StoreError::TooOld(version));
+    }
+    let writable: bool = sqlx::query_scalar(
+        "SELECT count(set_config(name, value, false)) > 0 AND current_setting('transaction_read_only') = 'off'
+         FROM unnest($1::text[], $2::text[]) AS setting (name, value)",
+    )
+    .bind(SESSION_SETTINGS.map(|(name, _)| name))
+    .bind(SESSION_SETTINGS.map(|(_, value)| value))
+    .fetch_one(&mut connection)
+    .await?;
+    Ok(writable.then_some(connection))
+}
+
+/// sqlx takes one host, where libpq's URLs may list several.
+fn one_url_per_host(url: &str) -> Vec<String> {
+    let start = url.find("://").map_or(0, |scheme| scheme + 3);
+    let end = url[start..].find(['/', '?']).map_or(url.len(), |length| start + length);
+    let start = url[start..end].rfind('@').map_or(start, |login| start + login + 1);
+    url[start..end]
+        .split(',')
+        .map(|host| format!("{}{}{}", &url[..start], host.trim(), &url[end..]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_host_gets_the_whole_url() {
+        assert_eq!(
+            one_url_per_host("postgres://u:p,w@a:1,[::1]:2/db?options=x,y"),
+            ["postgres://u:p,w@a:1/db?options=x,y", "postgres://u:p,w@[::1]:2/db?options=x,y"]
+        );
+        assert_eq!(one_url_per_host("postgres:///db?host=/run"), ["postgres:///db?host=/run"]);
+    }
+}

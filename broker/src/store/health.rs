@@ -1,0 +1,85 @@
+//! Whether the database can take a commit now.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sqlx::Row;
+use tokio::time::{sleep, timeout};
+
+use super::{Lane, Store, StoreError};
+
+/// Every serving node shares this advisory lock, and founding a cluster needs it alone.
+pub const SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// A commit or a check that takes longer than this means that the database is not keeping up.
+const STALL_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Health {
+    reachable: AtomicBool,
+    synchronous_standby: AtomicBool,
+    writing_since: Mutex<Option<Instant>>,
+    write_failed: AtomicBool,
+}
+
+impl Health {
+    pub fn is_up(&self) -> bool {
+        self.reachable.load(Ordering::Relaxed)
+            && !self.write_failed.load(Ordering::Relaxed)
+            && self.writing_since.lock().is_none_or(|since| since.elapsed() < STALL_LIMIT)
+    }
+
+    pub fn has_synchronous_standby(&self) -> bool {
+        self.synchronous_standby.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn write_began(&self) {
+        *self.writing_since.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn write_ended(&self, succeeded: bool) {
+        self.write_failed.store(!succeeded, Ordering::Relaxed);
+        *self.writing_since.lock() = None;
+    }
+
+    async fn check(&self, lane: &mut Lane) -> Result<(), StoreError> {
+        let look = sqlx::query(
+            "SELECT current_setting('synchronous_standby_names') <> '', pg_try_advisory_lock_shared($1)",
+        );
+        let row = timeout(STALL_LIMIT, lane.fetch_one(look.bind(SERVING_LOCK))).await;
+        let row = row.map_err(|_| StoreError::TimedOut(STALL_LIMIT))??;
+        self.synchronous_standby.store(row.try_get(0)?, Ordering::Relaxed);
+        if self.write_failed.load(Ordering::Relaxed) {
+            // An idle node has no commit of its own to show that writes work again.
+            lane.fetch(sqlx::query("UPDATE postern.cluster SET position = position")).await?;
+            self.write_failed.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// Runs for as long as the node serves.
+    pub async fn watch_health(&self) {
+        let mut lane = Lane::new(self.database.clone());
+        let mut was_reachable = true;
+        loop {
+            let checked = self.health.check(&mut lane).await;
+            match &checked {
+                Ok(()) if !was_reachable => tracing::info!("the database is back"),
+                Err(error) if was_reachable => {
+                    tracing::error!(%error, "the database is away; clients are held")
+                }
+                _ => {}
+            }
+            was_reachable = checked.is_ok();
+            self.health.reachable.store(was_reachable, Ordering::Relaxed);
+            sleep(CHECK_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,62 @@
+-- The one cluster that uses this database, and how far its catalog has been copied.
+CREATE TABLE postern.cluster (
+    only_row   boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    id         bigint  NOT NULL,
+    generation integer NOT NULL,
+    position   bigint  NOT NULL,
+    next_id    bigint  NOT NULL
+);
+
+-- The durable part of the Raft catalog, one MessagePack record per object.
+CREATE TABLE postern.catalog (
+    id     bigint PRIMARY KEY,
+    record bytea  NOT NULL
+);
+
+-- Each load of a queue raises its fence, and a write passes only with the current one.
+CREATE TABLE postern.queues (
+    id    bigint PRIMARY KEY,
+    epoch bigint NOT NULL DEFAULT 0,
+    fence bigint NOT NULL DEFAULT 0
+);
+
+-- Every commit adds a row per queue, so that a new owner counts nothing. The newest holds.
+CREATE TABLE postern.queue_states (
+    queue_id   bigint NOT NULL,
+    version    bigint NOT NULL,
+    fence      bigint NOT NULL,
+    next_seq   bigint NOT NULL,
+    first_seq  bigint NOT NULL,
+    messages   bigint NOT NULL,
+    bytes      bigint NOT NULL,
+    dead       bigint NOT NULL,
+    -- Set only by an owner that stops cleanly: no consumer has seen a message from here on.
+    unseen_seq bigint,
+    PRIMARY KEY (queue_id, version)
+) WITH (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
+
+CREATE TABLE postern.messages (
+    queue_id    bigint  NOT NULL,
+    seq         bigint  NOT NULL,
+    failures    integer NOT NULL DEFAULT 0,
+    dead_reason text,
+    properties  bytea   NOT NULL,
+    body        bytea   NOT NULL,
+    PRIMARY KEY (queue_id, seq)
+) WITH (autovacuum_vacuum_cost_delay = 0, toast_tuple_target = 8160);
+
+-- Messages on their way to a queue. Its owner deletes the row in the statement that inserts the message.
+CREATE TABLE postern.handoffs (
+    queue_id     bigint      NOT NULL,
+    number       bigint      NOT NULL,
+    origin       bigint      NOT NULL,
+    -- From this time on, the owner fetches the row instead of waiting for its origin to send it.
+    due          timestamptz NOT NULL,
+    -- For a dead letter: the queue that it left, why, and after how many deliveries.
+    death_queue  text,
+    death_reason text,
+    death_count  integer,
+    properties   bytea       NOT NULL,
+    body         bytea       NOT NULL,
+    PRIMARY KEY (queue_id, number, origin) INCLUDE (due)
+) WITH (autovacuum_vacuum_cost_delay = 0, toast_tuple_target = 8160);

@@ -1,0 +1,70 @@
+//! Everything that Postern asks of PostgreSQL.
+
+mod batch;
+mod catalog_copy;
+mod claim;
+mod commit;
+mod database;
+mod error;
+mod handoff;
+mod health;
+mod lane;
+mod migrate;
+mod model;
+mod read;
+mod reap;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::metrics::Metrics;
+use batch::Batcher;
+use database::Database;
+pub use error::StoreError;
+pub use health::Health;
+use lane::{Lane, Pool};
+pub use model::*;
+
+pub struct Store {
+    database: Arc<Database>,
+    readers: Pool,
+    catalog_lane: tokio::sync::Mutex<Lane>,
+    reaper_lane: tokio::sync::Mutex<Lane>,
+    claims: Batcher<claim::Claimer>,
+    commits: Batcher<commit::Writer>,
+    handoffs: Batcher<handoff::Writer>,
+    handoff_ids: Arc<handoff::Ids>,
+    health: Arc<Health>,
+}
+
+impl Store {
+    /// Connects, brings the schema up to date, and starts the writers on the current runtime.
+    pub async fn open(
+        url: &str,
+        deadline: Duration,
+        boot: u64,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, StoreError> {
+        let database = Arc::new(Database::new(url, deadline)?);
+        migrate::run(&database).await?;
+        let (handoff_ids, health) = (Arc::new(handoff::Ids::new(boot)), Arc::<Health>::default());
+        let lane = || Lane::new(database.clone());
+        let writer = commit::Writer {
+            lane: lane(),
+            handoff_ids: handoff_ids.clone(),
+            health: health.clone(),
+            metrics,
+        };
+        Ok(Self {
+            readers: Pool::new(&database),
+            catalog_lane: lane().into(),
+            reaper_lane: lane().into(),
+            claims: Batcher::spawn(claim::Claimer(lane())),
+            commits: Batcher::spawn(writer),
+            handoffs: Batcher::spawn(handoff::Writer(lane())),
+            handoff_ids,
+            health,
+            database,
+        })
+    }
+}
