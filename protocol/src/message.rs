@@ -3,7 +3,7 @@
 //! | Bytes | Field |
 //! |---|---|
 //! | 1 | format version |
-//! | 1 | 1 if the body is known to be JSON |
+//! | 1 | flags: 1 if the body is known to be JSON, 2 if this may be a second copy |
 //! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack |
 //! | 16, 8 | id, creation time |
 //! | 4, 4, 4 | where the exchange name, the routing key and the headers end |
@@ -20,7 +20,9 @@ use crate::encoding::{Encoding, Raw};
 use crate::{Table, Timestamp};
 
 const FORMAT_VERSION: u8 = 1;
-const JSON_BODY_AT: usize = 1;
+const FLAGS_AT: usize = 1;
+const JSON_BODY: u8 = 1;
+const SECOND_COPY: u8 = 2;
 const HEADER_ENCODING_AT: usize = 2;
 const ID_AT: usize = 3;
 const CREATED_AT: usize = 19;
@@ -135,7 +137,7 @@ impl Message {
 
     /// The body as a JSON value, if it is one.
     pub fn json_body(&self) -> Option<Raw<'_>> {
-        if self.0[JSON_BODY_AT] == 1 {
+        if self.has_flag(JSON_BODY) {
             Some(Raw::trusted(Encoding::Json, self.body()))
         } else {
             Raw::parse(Encoding::Json, self.body()).ok()
@@ -153,9 +155,31 @@ impl Message {
             routing_key: self.routing_key(),
             headers: Some(headers),
             body: self.body(),
-            body_is_json: self.0[JSON_BODY_AT] == 1,
+            body_is_json: self.has_flag(JSON_BODY),
         };
-        Self::new(self.id(), self.created_at(), draft)
+        Self::new(self.id(), self.created_at(), draft).with_flags(self.0[FLAGS_AT])
+    }
+
+    /// For sending again when it is not known whether the first copy was stored.
+    pub fn as_second_copy(&self) -> Self {
+        self.clone().with_flags(SECOND_COPY)
+    }
+
+    pub fn may_be_second_copy(&self) -> bool {
+        self.has_flag(SECOND_COPY)
+    }
+
+    fn with_flags(self, flags: u8) -> Self {
+        if self.has_flag(flags) {
+            return self;
+        }
+        let mut bytes = Vec::from(self.0);
+        bytes[FLAGS_AT] |= flags;
+        Self(bytes.into())
+    }
+
+    fn has_flag(&self, flag: u8) -> bool {
+        self.0[FLAGS_AT] & flag == flag
     }
 
     fn end_of(&self, field: usize) -> usize {

@@ -44,7 +44,7 @@ impl Metrics {
             commit_duration: seconds("postern_commit_duration_seconds", "Time that a group commit takes.")?,
             commit_batch: histogram(
                 "postern_commit_batch_messages",
-                "Messages written or removed by one group commit.",
+                "New messages in each group commit that has any.",
                 1.0,
                 2.0,
                 16,

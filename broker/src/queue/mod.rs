@@ -7,6 +7,8 @@ mod rules;
 mod running;
 mod stats;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use actor::QueueActor;

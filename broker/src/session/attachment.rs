@@ -123,6 +123,15 @@ impl Attachment {
 
     /// Prepares to tell the next owner everything again, and returns when to try.
     pub fn lost(&mut self) -> Instant {
+        for (index, call) in self.calls.iter_mut().enumerate() {
+            let Operation::Publish(arrivals) = &mut call.operation else { continue };
+            // The last owner may have stored what it was sent, or fetched the handoff row of what it was not.
+            for arrival in
+                arrivals.iter_mut().filter(|arrival| index < self.sent || arrival.handoff.is_some())
+            {
+                arrival.message = arrival.message.as_second_copy();
+            }
+        }
         let retry_at = Instant::now() + self.pause;
         (self.state, self.sent, self.pause) =
             (State::Pausing(retry_at), 0, LONGEST_RETRY_PAUSE.min(2 * self.pause));

@@ -214,7 +214,7 @@ impl Rules {
                 self.dead_letter(seq, stub, Reason::TooLarge);
                 continue;
             };
-            let redelivered = seq < self.unseen_seq;
+            let redelivered = seq < self.unseen_seq || message.may_be_second_copy();
             self.unseen_seq = self.unseen_seq.max(seq + 1);
             self.in_flight.insert(seq, (key, stub));
             return Some((

@@ -1,0 +1,82 @@
+//! A panic cannot be caused from outside, so this node runs inside the test, on a real database.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use postern_cluster::catalog::{Command, QueueDeclaration};
+use postern_cluster::{ConnectionId, QueueId};
+use postern_protocol::native::FrameLimit;
+use postern_protocol::{Draft, Message, MessageId, QueueOptions, Timestamp};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{sleep, timeout};
+
+use super::*;
+use crate::forward::Conduit;
+use crate::node::Node;
+use crate::private_database::PrivateDatabase;
+use crate::serve::start_node;
+use crate::settings::{Layers, Settings, SettingsArgs};
+
+async fn attach(node: &std::sync::Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver<Reply>) {
+    loop {
+        let (sender, mut replies) = unbounded_channel();
+        let reply_to =
+            ReplyTo::new(AttachmentId(node.unique_number()), move |event| _ = sender.send(event.reply));
+        let conduit = Conduit::attach(node, queue, 1, reply_to);
+        if let Some(Reply::Attached) = replies.recv().await {
+            return (conduit, replies);
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+async fn survive_a_panic(settings: Settings, url: &str) {
+    let (node, _duties) = start_node(settings, url, 0).await.unwrap();
+    let options = QueueOptions {
+        durable: true,
+        exclusive: false,
+        auto_delete: false,
+        delivery_limit: None,
+        dead_letter_queue: None,
+    };
+    let connection = ConnectionId { node: 1, number: 0 };
+    let declaration = QueueDeclaration { vhost: "/".into(), name: "q".into(), options, connection };
+    let queue = node.cluster.propose(Command::DeclareQueue(declaration)).await.unwrap().id().unwrap();
+
+    let message = Message::new(MessageId::from_random(1), Timestamp::now(), Draft::default());
+    let (conduit, mut replies) = attach(&node, queue).await;
+    conduit.perform(Operation::Publish(vec![Arrival { message: message.clone(), handoff: None }]));
+    assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
+
+    let panics =
+        |event: QueueEvent| assert!(!matches!(event.reply, Reply::Attached), "on the actor's thread");
+    Conduit::attach(&node, queue, 1, ReplyTo::new(AttachmentId(0), panics));
+    assert!(matches!(replies.recv().await, Some(Reply::Lost)));
+
+    let (conduit, mut replies) = attach(&node, queue).await;
+    conduit.perform(Operation::Subscribe(Subscription {
+        consumer: 1,
+        prefetch: 1,
+        frames: FrameLimit::default(),
+    }));
+    assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
+    let Some(Reply::Deliveries(deliveries)) = replies.recv().await else { panic!("nothing was delivered") };
+    assert_eq!((&deliveries[0].message, node.metrics.queue_reloads.get()), (&message, 1));
+}
+
+#[test]
+fn a_queue_whose_actor_panics_is_loaded_again_from_its_rows() {
+    let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir().unwrap();
+    let environment = [("POSTERN_DATA_DIR".into(), folder.path().into())];
+    let layers = Layers::gather(&SettingsArgs::default(), environment).unwrap();
+    actix_rt::System::new().block_on(async {
+        let database = PrivateDatabase::start(folder.path()).await.unwrap();
+        let (settings, url) = (Settings::from_layers(&layers).unwrap(), database.url());
+        let outcome = actix_rt::spawn(async move {
+            timeout(Duration::from_secs(60), survive_a_panic(settings, &url)).await
+        })
+        .await;
+        database.stop().await;
+        outcome.unwrap().unwrap();
+    });
+}
