@@ -1,1 +1,26 @@
+//! Starts real Postern nodes on a real PostgreSQL, and talks to them as clients and operators do.
 
+mod client;
+mod cluster;
+mod http;
+mod load;
+mod metrics;
+mod node;
+mod postgres;
+mod process;
+mod proxy;
+mod wait;
+
+pub use client::{Client, Refusal, framed};
+pub use cluster::Cluster;
+pub use http::{Response, http};
+pub use load::{Consumer, Publisher, Seen, Target};
+pub use metrics::Metrics;
+pub use node::Node;
+pub use postgres::{Postgres, SqlSession};
+pub use process::{
+    Finished, Process, free_ports, ordinary_user, postern, postern_program, run, scratch_folder,
+};
+pub use proxy::Proxy;
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, wait_for, wait_until};

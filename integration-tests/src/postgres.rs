@@ -1,0 +1,119 @@
+//! A PostgreSQL server of the test's own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+use crate::{Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until};
+
+static PROGRAMS: LazyLock<PathBuf> =
+    LazyLock::new(|| postern::private_database::find_programs().unwrap_or_else(|error| panic!("{error}")));
+
+pub struct Postgres {
+    pub port: u16,
+    server: Option<Process>,
+    folder: TempDir,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let mut postgres = Self { port: free_ports(1), server: None, folder: scratch_folder() };
+        let options = ["-U", "postern", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"];
+        run(postgres.server_command("initdb").args(options), b"").output();
+        postgres.resume();
+        postgres
+    }
+
+    fn server_command(&self, program: &str) -> Command {
+        let mut command = Command::new(PROGRAMS.join(program));
+        command.current_dir("/").arg("-D").arg(self.folder.path().join("data"));
+        if let Some(id) = ordinary_user() {
+            command.uid(id).gid(id);
+        }
+        command
+    }
+
+    /// Stops at once, with no checkpoint, as a crash would.
+    pub fn crash(&mut self) {
+        self.server = None;
+    }
+
+    pub fn resume(&mut self) {
+        let mut command = self.server_command("postgres");
+        command.args([
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            &self.port.to_string(),
+            "-c",
+            "max_prepared_transactions=1",
+        ]);
+        self.server = Some(Process::spawn(&mut command, &self.folder.path().join("log"), Signal::QUIT));
+        wait_until("PostgreSQL is up", || run(&mut self.psql(), b"").status.success());
+    }
+
+    pub fn url(&self) -> String {
+        Self::url_at(self.port)
+    }
+
+    pub fn url_at(port: u16) -> String {
+        format!("postgres://postern@127.0.0.1:{port}/postgres")
+    }
+
+    /// One of PostgreSQL's client programs.
+    pub fn program(name: &str) -> Command {
+        Command::new(PROGRAMS.join(name))
+    }
+
+    fn psql(&self) -> Command {
+        let mut command = Self::program("psql");
+        command.args(["-XqAt", "-v", "ON_ERROR_STOP=1", &self.url()]);
+        command
+    }
+
+    #[track_caller]
+    pub fn sql(&self, statements: &str) -> String {
+        run(&mut self.psql(), statements.as_bytes()).output().trim().to_owned()
+    }
+
+    #[track_caller]
+    pub fn number(&self, query: &str) -> u64 {
+        self.sql(query).parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn rows_in(&self, table: &str) -> u64 {
+        self.number(&format!("SELECT count(*) FROM postern.{table}"))
+    }
+
+    pub fn session(&self) -> SqlSession {
+        let mut psql = self.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        SqlSession { output: BufReader::new(psql.stdout.take().unwrap()), psql }
+    }
+}
+
+/// Holds its locks until it is dropped.
+pub struct SqlSession {
+    psql: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl SqlSession {
+    #[track_caller]
+    pub fn execute(&mut self, statement: &str) {
+        writeln!(self.psql.stdin.as_ref().unwrap(), "{statement};\n\\echo executed").unwrap();
+        assert!((&mut self.output).lines().any(|line| line.unwrap() == "executed"), "{statement} failed");
+    }
+}
+
+impl Drop for SqlSession {
+    fn drop(&mut self) {
+        _ = self.psql.wait();
+    }
+}

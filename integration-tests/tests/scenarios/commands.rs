@@ -1,0 +1,63 @@
+//! `postern publish`, `consume` and `bench`.
+
+use postern_integration_tests::{Cluster, Node, run, wait_until};
+use serde_json::{Value, json};
+
+#[test]
+fn any_lines_come_out_as_they_went_in() {
+    let cluster = Cluster::start(1);
+    let command = |arguments: &[&str], input: &[u8]| run(&mut cluster[1].command(arguments), input);
+    command(&["publish", "--queue", "q"], b"\"quoted\"\n\n\xff\x00binary\r\n12\nleft\nno newline").output();
+    assert_eq!(
+        command(&["consume", "--queue", "q", "--count", "4"], b"").stdout,
+        b"\"quoted\"\n\n\xff\x00binary\r\n12\n"
+    );
+    let mut client = cluster[1].client();
+    client.consume("q", 1);
+    let next = client.delivery();
+    assert_eq!(json!([next["body"], next["redelivered"]]), json!(["left", false]));
+}
+
+#[test]
+fn publish_names_the_line_that_failed() {
+    let cluster = Cluster::start(1);
+    let command = |arguments: &[&str], input: &[u8]| run(&mut cluster[1].command(arguments), input);
+    command(&["publish", "--queue", "q", "--json"], b"{\"a\": 1}\n{oops\n3\n")
+        .fails_with("line 2 was not published");
+    assert_eq!(cluster[1].client().drain("q"), [json!({ "a": 1 })]);
+    command(&["publish", "--queue", "q"], &[b'x'; 2 << 20]).fails_with("does not fit");
+    command(&["publish", "--exchange", "e"], b"m\n").fails_with("there is no exchange");
+    cluster[1].client().declare_fanout("e", &[]);
+    command(&["publish", "--exchange", "e"], b"m\n").fails_with("no queue takes it");
+    command(&["publish", "--queue", "q", "--password", "wrong"], b"").fails_with("ERR_AUTH_FAILED");
+    run(&mut Node::new(1).command(&["consume", "--queue", "q"]), b"").fails_with("postern dev");
+}
+
+#[test]
+fn bench_accounts_for_every_message_and_cleans_up() {
+    let cluster = Cluster::start(1);
+    for options in ["--publishers 3 --consumers 2 --window 50", "--encoding json --rate 2000 --size 24"] {
+        let mut bench = cluster[1].command(&["bench", "--json", "--messages", "1000"]);
+        let report: Value = serde_json::from_str(&run(bench.args(options.split(' ')), b"").output()).unwrap();
+        assert_eq!(
+            ["confirmed", "received", "duplicates", "lost"].map(|key| report[key].clone()),
+            [1000, 1000, 0, 0]
+        );
+        assert!(report["delivery_latency_ms"]["p99"].as_f64() > Some(0.0));
+    }
+    wait_until("the temporary queues are gone", || cluster.postgres.rows_in("queues") == 0);
+}
+
+#[test]
+fn bench_fails_on_a_lost_message_and_leaves_others_messages_alone() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    let bench = || run(&mut cluster[1].command(&["bench", "--queue", "q", "--messages", "10"]), b"");
+    client.declare("q");
+    client.consume("q", 1);
+    bench().fails_with("1 confirmed messages did not arrive");
+    drop(client);
+    cluster.wait_for_queue("q", "messages_ready", 1);
+    bench().fails_with("did not send");
+    assert_eq!(cluster.postgres.number("SELECT count(*) FROM postern.messages WHERE seq = 0"), 1);
+}

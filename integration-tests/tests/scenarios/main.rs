@@ -1,0 +1,16 @@
+//! Every scenario, in one binary so that it is linked once.
+
+mod access;
+mod bad_input;
+mod bounds;
+mod catalog;
+mod commands;
+mod database;
+mod delivery;
+mod failover;
+mod fan_out;
+mod lifetimes;
+mod monitoring;
+mod native;
+mod routing;
+mod serving;
