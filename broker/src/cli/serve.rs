@@ -21,6 +21,11 @@ pub struct ServeArgs {
 pub async fn run(args: ServeArgs) -> Result<(), CliError> {
     let settings = Settings::load(&args.settings)?;
     logging::init(&settings);
+    // In huge pages, the allocator's sparse heaps are resident whole, which triples a busy node's size.
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
+        tracing::debug!(%error, "cannot turn transparent huge pages off");
+    }
     let signalled = stop_signal()?;
     let stop_requested = async {
         tokio::select! {
