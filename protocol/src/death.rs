@@ -25,6 +25,10 @@ impl Reason {
     }
 }
 
+pub fn last_reason(message: &Message) -> Option<Reason> {
+    Reason::parse(&message.raw_headers()?.pick(["x-last-death-reason"])?[0]?.as_text()?)
+}
+
 pub struct Death<'a> {
     pub queue: &'a str,
     pub reason: Reason,

@@ -21,13 +21,9 @@ pub fn check_depth(bytes: &[u8]) -> Result<(), SyntaxError> {
     if bytes.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_DEPTH {
         return Ok(());
     }
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    for byte in bytes {
+    let mut depth = 0_usize;
+    for byte in outside_strings(bytes) {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
             b'[' | b'{' if depth == MAX_DEPTH => return Err(SyntaxError::TooDeep),
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
@@ -35,6 +31,24 @@ pub fn check_depth(bytes: &[u8]) -> Result<(), SyntaxError> {
         }
     }
     Ok(())
+}
+
+/// An empty array or object counts one too many.
+pub fn count_items(bytes: &[u8]) -> usize {
+    outside_strings(bytes).filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':')).count()
+}
+
+fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    let (mut in_string, mut escaped) = (false, false);
+    bytes.iter().copied().filter(move |byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_string,
+            b'"' => in_string = !in_string,
+            _ => {}
+        }
+        !in_string
+    })
 }
 
 #[derive(Deserialize)]

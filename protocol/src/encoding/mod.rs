@@ -16,6 +16,7 @@ pub use write::{Binary, Encode, ObjectWriter, Text, write_object};
 
 /// How deeply a frame may nest arrays and objects.
 pub const MAX_DEPTH: usize = 100;
+const MAX_SCALAR_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Encoding {
@@ -131,14 +132,38 @@ impl<'a> Raw<'a> {
     }
 
     pub fn as_bool(self) -> Option<bool> {
-        match self.to_value()? {
+        match self.to_scalar()? {
             Value::Bool(flag) => Some(flag),
             _ => None,
         }
     }
 
     pub fn as_u64(self) -> Option<u64> {
-        self.to_value()?.as_whole_number()?.try_into().ok()
+        self.to_scalar()?.as_whole_number()?.try_into().ok()
+    }
+
+    /// Keeps a huge array, sent in place of a number, from being decoded.
+    fn to_scalar(self) -> Option<Value> {
+        Some(self).filter(|raw| raw.bytes.len() <= MAX_SCALAR_BYTES)?.to_value()
+    }
+
+    /// The keys and values inside, at every level, which is what decoding costs.
+    pub fn count_items(self) -> usize {
+        match self.encoding {
+            Encoding::Json => json::count_items(self.bytes),
+            Encoding::MessagePack => msgpack::count_items(self.bytes),
+        }
+    }
+
+    /// `None` for what has no [`Value`].
+    pub fn to_json(self) -> Option<Cow<'a, [u8]>> {
+        let mut json = Vec::new();
+        match self.encoding {
+            Encoding::Json => Some(self.bytes.into()),
+            Encoding::MessagePack => {
+                msgpack::write_as_json(&mut &*self.bytes, &mut json).map(|()| json.into())
+            }
+        }
     }
 
     pub fn to_table(self) -> Option<Table> {

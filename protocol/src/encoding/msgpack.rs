@@ -2,7 +2,7 @@
 
 use rmp::{Marker, decode};
 
-use super::{MAX_DEPTH, SyntaxError};
+use super::{Binary, Encode, Encoding, MAX_DEPTH, SyntaxError};
 use crate::Value;
 
 enum Token<'a> {
@@ -83,6 +83,38 @@ pub fn visit_fields<'a>(mut input: &'a [u8], mut visit: impl FnMut(&str, &'a [u8
         skip(&mut input, 0).ok()?;
         visit(key, &start[..start.len() - input.len()]);
     }
+    Some(())
+}
+
+pub fn count_items(mut bytes: &[u8]) -> usize {
+    std::iter::from_fn(|| next(&mut bytes)).skip(1).count()
+}
+
+/// Writes as it reads, since a tree of values can take a hundred times the room. The depth has been checked.
+pub fn write_as_json(input: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let (count, brackets) = match next(input)? {
+        Token::Array(items) => (items, b"[]"),
+        Token::Map(fields) => (fields, b"{}"),
+        Token::Scalar(Value::Float(number)) if !number.is_finite() => return None,
+        Token::Scalar(value) => return written(value, out),
+        Token::Text(text) => return written(str::from_utf8(text).ok()?, out),
+        Token::Binary(contents) => return written(Binary(contents), out),
+    };
+    out.push(brackets[0]);
+    for index in 0..count {
+        out.extend((index > 0).then_some(b','));
+        if brackets == b"{}" {
+            written(next_text(input)?, out)?;
+            out.push(b':');
+        }
+        write_as_json(input, out)?;
+    }
+    out.push(brackets[1]);
+    Some(())
+}
+
+fn written(value: impl Encode, out: &mut Vec<u8>) -> Option<()> {
+    value.encode(out, Encoding::Json);
     Some(())
 }
 

@@ -53,6 +53,13 @@ proptest! {
     }
 
     #[test]
+    fn messagepack_becomes_the_same_json_without_a_tree(value in json_values()) {
+        let bytes = encoded(&value, Encoding::MessagePack);
+        let json = Raw::parse(Encoding::MessagePack, &bytes).unwrap().to_json().unwrap();
+        prop_assert_eq!(&*json, encoded(&value, Encoding::Json));
+    }
+
+    #[test]
     fn a_torn_array_is_refused(value in json_values(), cut in any::<prop::sample::Index>()) {
         for encoding in ENCODINGS {
             let bytes = encoded(Value::Array(vec![value.clone()]), encoding);
@@ -85,4 +92,12 @@ fn numbers_equal_by_value_and_never_text() {
     assert_ne!(Value::Int(1), Value::from("1"));
     assert_ne!(Value::Int(1), Value::Bool(true));
     assert_ne!(Value::Int(i64::MAX), Value::Float(i64::MAX as f64));
+}
+
+#[test]
+fn both_encodings_count_keys_and_values_but_not_punctuation_in_text() {
+    let value = Table::from([("a,:".into(), Value::Array(vec![Value::Null, "[{\",".into()]))]);
+    for encoding in ENCODINGS {
+        assert_eq!(Raw::parse(encoding, &encoded(&value, encoding)).unwrap().count_items(), 4);
+    }
 }

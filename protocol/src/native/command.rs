@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::field::{Field, fields};
 use super::{Code, Failure, FrameLimit, frame};
-use crate::encoding::{Encode, Encoding, Raw};
+use crate::encoding::{Encoding, Raw};
 use crate::{Draft, ExchangeKind, QueueOptions, Table};
 
 const MAX_CLIENT_NAME_CHARS: usize = 64;
@@ -295,13 +295,8 @@ impl<'a> Publish<'a> {
             }
             (Some(_), _) => return Err(body_encoding.invalid("must be base64 or absent")),
             (None, Some(binary)) => (binary.into(), false),
-            (None, None) if raw.encoding() == Encoding::Json => (raw.bytes().into(), true),
             (None, None) => {
-                let mut json = Vec::new();
-                let value =
-                    raw.to_value().ok_or_else(|| message.invalid("must be binary or have a JSON form"))?;
-                value.encode(&mut json, Encoding::Json);
-                (json.into(), true)
+                (raw.to_json().ok_or_else(|| message.invalid("must be binary or have a JSON form"))?, true)
             }
         };
         Ok(Self { exchange, routing_key, headers: headers.raw.filter(|_| has_headers), body, body_is_json })

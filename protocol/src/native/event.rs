@@ -11,6 +11,8 @@ use crate::encoding::{Binary, Encoding, ObjectWriter, Text, write_object};
 const DELIVERY_OVERHEAD: usize = 2048;
 /// Covers the field names around a message's own parts, its id and its time.
 const MESSAGE_OVERHEAD: usize = 256;
+/// Covers the headers that record a first death, in a queue with the longest plain name.
+const DEATH_OVERHEAD: usize = 2048;
 /// No byte grows more in either encoding: a control character becomes `\u00XX`.
 const WORST_GROWTH: usize = 6;
 
@@ -86,6 +88,11 @@ impl Default for FrameLimit {
 }
 
 impl FrameLimit {
+    /// Whether a new message can be delivered, from its queue or as a dead letter.
+    pub fn admits_new(self, message: &Message) -> bool {
+        Self { max_size: self.max_size.saturating_sub(DEATH_OVERHEAD), ..self }.admits(message)
+    }
+
     /// Whether a delivery of this message, from any queue, fits in one frame.
     pub fn admits(self, message: &Message) -> bool {
         let room = self.max_size.saturating_sub(DELIVERY_OVERHEAD);

@@ -9,6 +9,9 @@ use crate::encoding::Raw;
 use crate::topology::check_text;
 use crate::{MAX_NAME_CHARS, Table, Value, clean_name};
 
+/// Decoded, one item can take hundreds of bytes.
+const MAX_TABLE_ITEMS: usize = 4096;
+
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     key: &'static str,
@@ -70,6 +73,9 @@ impl<'a> Field<'a> {
         let Some(raw) = self.raw else { return Ok(Table::new()) };
         if raw.bytes().len() > max_bytes {
             return Err(self.invalid(format_args!("must take at most {max_bytes} bytes")));
+        }
+        if raw.bytes().len() > MAX_TABLE_ITEMS && raw.count_items() > MAX_TABLE_ITEMS {
+            return Err(self.invalid(format_args!("must hold at most {MAX_TABLE_ITEMS} keys and values")));
         }
         match raw.to_value() {
             Some(value) if value.contains_nul() => Err(self.invalid("must not contain a NUL character")),
