@@ -69,7 +69,7 @@ fn measure_a_backlog() -> f64 {
             status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
         kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
     };
-    let filling = rate(&bench(&cluster[1], &format!("--queue backlog --consumers 0 --messages {BACKLOG}")));
+    let filling = rate(&bench(&cluster[1], &format!("--fill backlog --messages {BACKLOG}")));
     cluster.wait_for_queue("backlog", "messages_ready", BACKLOG);
     println!("{BACKLOG} queued at {filling:.0}/s: peak {:.0} MB", peak());
     let mut consume = cluster[1].command(&["consume", "--queue", "backlog", "--idle-timeout", "3s"]);
@@ -81,18 +81,19 @@ fn measure_a_backlog() -> f64 {
 
 fn measure_other_loads() {
     let cluster = Cluster::start(3);
-    cluster[1].client().declare("owned-by-1");
-    let forwarded = format!("--queue owned-by-1 --consumer-address {}", cluster[3].address());
-    for (load, node, options) in [
-        ("on the owner", 1, ""),
-        ("JSON frames", 1, "--encoding json"),
-        ("clients on the other two nodes", 2, &forwarded),
-        ("1 KiB", 1, "--size 1024"),
-        ("one publish in flight", 1, "--window 1"),
-        ("2,000 a second", 1, "--rate 2000"),
+
+    let forwarded =
+        format!("--publisher-address {} --consumer-address {}", cluster[2].address(), cluster[3].address());
+    for (load, options) in [
+        ("on the owner", ""),
+        ("JSON frames", "--encoding json"),
+        ("clients on the other two nodes", &forwarded),
+        ("1 KiB", "--size 1024"),
+        ("one publish in flight", "--window 1"),
+        ("2,000 a second", "--rate 2000"),
     ] {
         cluster.postgres.sql("VACUUM; CHECKPOINT");
-        let report = bench(&cluster[node], &format!("--duration {SECONDS}s {options}"));
+        let report = bench(&cluster[1], &format!("--duration {SECONDS}s {options}"));
         let latency = &report["delivery_latency_ms"];
         println!(
             "{load}: {:.0}/s, delivery p50 {} ms, p99 {} ms",

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use postern_protocol::encoding::{Encoding, ObjectWriter, Raw, Text};
+use postern_protocol::encoding::{Encode, Encoding, ObjectWriter, Raw, Text};
 use postern_protocol::native::client::{Incoming, Refusal, write_command};
 use postern_protocol::native::{Code, Verb, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -130,6 +130,15 @@ impl Client {
         self.ask(Verb::Consume, consume, tag).await?.ok_or(CliError::NotPostern)
     }
 
+    /// Writes the outbox without reading, so it must be small.
+    pub async fn flush(&mut self) -> Result<(), CliError> {
+        let Outbox { bytes, written, .. } = &mut self.outbox;
+        self.stream
+            .write_all(&bytes[std::mem::replace(written, bytes.len())..])
+            .await
+            .map_err(CliError::Disconnected)
+    }
+
     /// Writes the outbox until something has been read. Safe to cancel.
     pub async fn transfer(&mut self) -> Result<(), CliError> {
         let Self { stream, inbox, outbox } = self;
@@ -157,7 +166,7 @@ impl Outbox {
         write_command(&mut self.bytes, self.encoding, verb, Text(id), fill);
     }
 
-    pub fn ack(&mut self, tag: Raw<'_>) {
+    pub fn ack(&mut self, tag: impl Encode) {
         self.send(Verb::Ack, 0, |payload| _ = payload.field("deliveryTag", tag));
     }
 }

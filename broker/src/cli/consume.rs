@@ -1,16 +1,19 @@
 //! `postern consume`: lines out.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::time::Duration;
 
 use postern_protocol::encoding::{Encoding, Raw};
-use postern_protocol::native::{Verb, frame};
+use postern_protocol::native::{Code, Verb, frame};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::CliError;
 use super::client::{Client, ConnectArgs, Heard};
 
 const PREFETCH: u16 = 256;
+/// Behind a blocked output, messages would time out and come back until they died. So the consumer pauses.
+const BLOCKED_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct ConsumeArgs {
@@ -34,39 +37,99 @@ pub async fn run(args: ConsumeArgs) -> Result<(), CliError> {
     let mut client = Client::open(&args.connect, Encoding::MessagePack, frame::LARGEST_MAX_SIZE).await?;
     client.declare_if_missing(&args.queue).await?;
     // A message that is fetched and not printed would use up one of its delivery attempts.
-    let consumer = client.consume(&args.queue, if args.count.is_some() { 1 } else { PREFETCH }).await?;
-    let mut output = BufWriter::new(io::stdout());
-    let (mut printed, mut unanswered) = (0, 0);
-    loop {
-        while let Some(heard) = client.inbox.next()? {
+    let prefetch = if args.count.is_some() { 1 } else { PREFETCH };
+    let tag = Some(client.consume(&args.queue, prefetch).await?);
+    Printer { client, tag, wanted: args.count.unwrap_or(u64::MAX), unanswered: 0, args }.run().await
+}
+
+struct Printer {
+    args: ConsumeArgs,
+    client: Client,
+    /// The consumer's; `None` once it is cancelled.
+    tag: Option<String>,
+    wanted: u64,
+    unanswered: usize,
+}
+
+impl Printer {
+    async fn run(&mut self) -> Result<(), CliError> {
+        loop {
+            self.print_arrivals().await?;
+            match self.args.idle_timeout {
+                _ if self.unanswered > 0 => self.client.transfer().await?,
+                _ if self.wanted == 0 => return Ok(()),
+                _ if self.tag.is_none() => self.tag = Some(self.client.consume(&self.args.queue, 1).await?),
+                Some(limit) => match timeout(limit, self.client.transfer()).await {
+                    Ok(transferred) => transferred?,
+                    Err(_idle) => return Ok(()),
+                },
+                None => self.client.transfer().await?,
+            }
+        }
+    }
+
+    /// Acknowledges only what has been written.
+    async fn print_arrivals(&mut self) -> Result<(), CliError> {
+        let (lines, delivery_tags) = self.take_arrivals()?;
+        if delivery_tags.is_empty() {
+            return Ok(());
+        }
+        let mut printing = spawn_blocking(move || io::stdout().write_all(&lines));
+        let printed = match timeout(BLOCKED_LIMIT, &mut printing).await {
+            Ok(printed) => printed,
+            Err(_blocked) => {
+                self.cancel();
+                self.client.flush().await?;
+                printing.await
+            }
+        };
+        printed.map_err(io::Error::from)??;
+        if self.wanted == 0 {
+            self.cancel();
+        }
+        self.unanswered += delivery_tags.len();
+        delivery_tags.iter().for_each(|tag| self.client.outbox.ack(tag));
+        Ok(())
+    }
+
+    fn take_arrivals(&mut self) -> Result<(Vec<u8>, Vec<String>), CliError> {
+        let (mut lines, mut delivery_tags, mut late_acks) = (Vec::new(), Vec::new(), 0);
+        while let Some(heard) = self.client.inbox.next()? {
             match heard {
-                Heard::Response { result, .. } => unanswered -= result.map(|_| 1)?,
-                Heard::Delivery { tag, body } => {
-                    let text =
-                        Raw::parse(Encoding::Json, body).ok().filter(|_| !args.raw).and_then(Raw::as_text);
-                    output.write_all(text.as_ref().map_or(body, |text| text.as_bytes()))?;
-                    output.write_all(b"\n")?;
-                    printed += 1;
-                    if args.count == Some(printed) {
-                        client
-                            .outbox
-                            .send(Verb::Cancel, 0, |payload| _ = payload.field("consumerTag", &consumer));
-                        unanswered += 1;
+                Heard::Response { result, .. } => {
+                    self.unanswered = self.unanswered.saturating_sub(1);
+                    match result {
+                        Err(refusal) if refusal.code == Code::InvalidDeliveryTag.to_string() => {
+                            late_acks += 1
+                        }
+                        result => _ = result?,
                     }
-                    client.outbox.ack(tag);
-                    unanswered += 1;
+                }
+                Heard::Delivery { .. } if self.wanted == 0 => {}
+                Heard::Delivery { tag, body } => {
+                    let text = Raw::parse(Encoding::Json, body)
+                        .ok()
+                        .filter(|_| !self.args.raw)
+                        .and_then(Raw::as_text);
+                    lines.extend(text.as_ref().map_or(body, |text| text.as_bytes()));
+                    lines.push(b'\n');
+                    delivery_tags.push(tag.as_text().ok_or(CliError::NotPostern)?.into_owned());
+                    self.wanted -= 1;
                 }
             }
         }
-        // The acks leave only after this, so a message that could not be printed stays in the queue.
-        output.flush()?;
-        match args.idle_timeout.filter(|_| unanswered == 0) {
-            _ if unanswered == 0 && args.count == Some(printed) => return Ok(()),
-            Some(limit) => match timeout(limit, client.transfer()).await {
-                Ok(transferred) => transferred?,
-                Err(_idle) => return Ok(()),
-            },
-            None => client.transfer().await?,
+        if late_acks > 0 {
+            eprintln!(
+                "postern: {late_acks} messages timed out while the output was blocked, and will come again"
+            );
+        }
+        Ok((lines, delivery_tags))
+    }
+
+    fn cancel(&mut self) {
+        if let Some(tag) = self.tag.take() {
+            self.client.outbox.send(Verb::Cancel, 0, |payload| _ = payload.field("consumerTag", tag));
+            self.unanswered += 1;
         }
     }
 }

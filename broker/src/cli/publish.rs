@@ -37,30 +37,42 @@ pub async fn run(args: PublishArgs) -> Result<(), CliError> {
     if let Some(queue) = &args.queue {
         client.declare_if_missing(queue).await?;
     }
-    let is_typed = io::stdin().is_terminal();
-    if is_typed {
+    if io::stdin().is_terminal() {
         eprintln!("Type a message on each line; Ctrl-D ends.");
     }
-    let mut input = BufReader::with_capacity(256 << 10, io::stdin());
-    let (mut line, mut sent, mut confirmed) = (Vec::new(), 0, 0);
-    let ended = loop {
+    let mut progress = Progress::default();
+    let outcome = publish_lines(&mut client, &args, &mut progress).await;
+    eprintln!("Published {} message{}.", progress.published, if progress.published == 1 { "" } else { "s" });
+    outcome
+}
+
+#[derive(Default)]
+struct Progress {
+    unanswered: u64,
+    published: u64,
+}
+
+async fn publish_lines(
+    client: &mut Client,
+    args: &PublishArgs,
+    progress: &mut Progress,
+) -> Result<(), CliError> {
+    let (mut input, mut line) = (BufReader::with_capacity(256 << 10, io::stdin()), Vec::new());
+    for number in 1.. {
         line.clear();
         if input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
-            break Ok(());
+            break;
         }
-        if let Err(cause) = send(&mut client, &args, sent + 1, line.strip_suffix(b"\n").unwrap_or(&line)) {
-            break Err(CliError::Line { number: sent + 1, cause });
+        if let Err(cause) = send(client, args, number, line.strip_suffix(b"\n").unwrap_or(&line)) {
+            return await_confirms(client, progress).await.and(Err(CliError::Line { number, cause }));
         }
-        sent += 1;
+        progress.unanswered += 1;
         // The next read may block for long, and what was typed should not wait for it.
-        if !input.buffer().contains(&b'\n') || sent - confirmed >= WINDOW {
-            await_confirms(&mut client, sent - confirmed).await?;
-            confirmed = sent;
+        if !input.buffer().contains(&b'\n') || progress.unanswered >= WINDOW {
+            await_confirms(client, progress).await?;
         }
-    };
-    await_confirms(&mut client, sent - confirmed).await?;
-    eprintln!("Published {sent} message{}.", if sent == 1 { "" } else { "s" });
-    ended
+    }
+    await_confirms(client, progress).await
 }
 
 fn send(client: &mut Client, args: &PublishArgs, number: u64, line: &[u8]) -> Result<(), String> {
@@ -86,16 +98,19 @@ fn send(client: &mut Client, args: &PublishArgs, number: u64, line: &[u8]) -> Re
     Ok(())
 }
 
-async fn await_confirms(client: &mut Client, mut count: u64) -> Result<(), CliError> {
+async fn await_confirms(client: &mut Client, progress: &mut Progress) -> Result<(), CliError> {
     let mut first_failure = None;
-    while count > 0 {
+    while progress.unanswered > 0 {
         let Some(Heard::Response { id: number, result }) = client.inbox.next()? else {
             client.transfer().await?;
             continue;
         };
-        count -= 1;
+        progress.unanswered -= 1;
         let cause = match result.map(was_routed) {
-            Ok(true) => continue,
+            Ok(true) => {
+                progress.published += 1;
+                continue;
+            }
             Ok(false) => "no queue takes it".to_owned(),
             Err(refusal) => refusal.to_string(),
         };

@@ -1,7 +1,12 @@
 //! `postern publish`, `consume` and `bench`.
 
-use postern_integration_tests::{Cluster, Node, run, wait_until};
+use std::collections::BTreeSet;
+use std::process::Stdio;
+
+use postern_integration_tests::{Cluster, Node, run, wait_for, wait_until};
 use serde_json::{Value, json};
+
+use crate::database::stall_inserts;
 
 #[test]
 fn any_lines_come_out_as_they_went_in() {
@@ -49,15 +54,36 @@ fn bench_accounts_for_every_message_and_cleans_up() {
 }
 
 #[test]
-fn bench_fails_on_a_lost_message_and_leaves_others_messages_alone() {
+fn bench_fails_when_a_message_does_not_arrive() {
     let cluster = Cluster::start(1);
-    let mut client = cluster[1].client();
-    let bench = || run(&mut cluster[1].command(&["bench", "--queue", "q", "--messages", "10"]), b"");
-    client.declare("q");
-    client.consume("q", 1);
-    bench().fails_with("1 confirmed messages did not arrive");
-    drop(client);
-    cluster.wait_for_queue("q", "messages_ready", 1);
-    bench().fails_with("did not send");
-    assert_eq!(cluster.postgres.number("SELECT count(*) FROM postern.messages WHERE seq = 0"), 1);
+    let (mut thief, stall) = (cluster[1].client(), stall_inserts(&cluster, "true"));
+    let mut command = cluster[1].command(&["bench", "--messages", "10"]);
+    let bench = std::thread::spawn(move || run(&mut command, b""));
+    let queue = wait_for("its queue exists", || {
+        Some(cluster.metrics().0.split_once("queue=\"")?.1.split_once('"')?.0.to_owned())
+    });
+    thief.send("CONSUME", json!({ "queueName": queue }));
+    cluster.wait_for_queue(&queue, "consumers", 2);
+    drop(stall);
+    bench.join().unwrap().fails_with("1 confirmed messages did not arrive");
+}
+
+#[test]
+fn consume_into_a_blocked_pipe_kills_no_message() {
+    let cluster = Cluster::start_with(1, &[("native_ack_timeout", "2s")]);
+    let lines: BTreeSet<_> = (0..400).map(|number| format!("{number:0500}")).collect();
+    cluster[1].client().declare("q");
+    cluster[1].client().publish_all("q", lines.clone());
+    let mut command = cluster[1].command(&["consume", "--queue", "q", "--idle-timeout", "2s"]);
+    let consume = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("it has begun", || cluster.metrics().of_queue("q", "delivered_total") > Some(0));
+    cluster.wait_for_queue("q", "consumers", 0);
+    cluster.wait_for_queue("q", "messages_unacked", 0);
+    let output = consume.wait_with_output().unwrap();
+    assert!(output.status.success());
+    assert!(
+        String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect::<BTreeSet<_>>()
+            == lines
+    );
+    assert_eq!(cluster.postgres.rows_in("messages"), 0);
 }

@@ -31,8 +31,8 @@ pub struct BenchArgs {
     /// Connections that publish
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
     publishers: u32,
-    /// Connections that consume; 0 only fills --queue
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(..=1000))]
+    /// Connections that consume
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
     consumers: u32,
     /// Bytes in each body
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u32).range(STAMP_BYTES as i64..=8 << 20))]
@@ -49,9 +49,12 @@ pub struct BenchArgs {
     /// Publish this many messages, however long that takes
     #[arg(long, conflicts_with = "duration")]
     messages: Option<u64>,
-    /// An empty queue to use and keep, instead of a temporary one
-    #[arg(long, required_if_eq("consumers", "0"))]
-    queue: Option<String>,
+    /// Only publish, to this queue, and leave the messages there
+    #[arg(long, value_name = "QUEUE", conflicts_with_all = ["consumers", "consumer_address"])]
+    fill: Option<String>,
+    /// The node that the publishers connect to, if it is not --address, which declares the queue
+    #[arg(long, value_name = "HOST:PORT")]
+    publisher_address: Option<String>,
     /// The node that the consumers connect to, if it is not --address
     #[arg(long, value_name = "HOST:PORT")]
     consumer_address: Option<String>,
@@ -74,15 +77,15 @@ struct Run<'a> {
 
 pub async fn run(args: BenchArgs) -> Result<(), CliError> {
     let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
-    let queue = args.queue.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
-    let mut control = args.open(&args.connect).await?;
+    let queue = args.fill.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
+    let mut control = args.open(&None).await?;
     control.declare_if_missing(&queue).await?;
     let measured = tokio::select! {
         measured = measure(&args, &queue) => measured,
         () = stop_signal()? => Err(CliError::Check("interrupted".into())),
     };
     let mut deleted = Ok(());
-    if args.queue.is_none() {
+    if args.fill.is_none() {
         deleted = control.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", &queue)).await;
     }
     let report = measured?;
@@ -95,17 +98,22 @@ pub async fn run(args: BenchArgs) -> Result<(), CliError> {
 }
 
 impl BenchArgs {
-    async fn open(&self, connect: &ConnectArgs) -> Result<Client, CliError> {
+    fn consumer_count(&self) -> u32 {
+        if self.fill.is_some() { 0 } else { self.consumers }
+    }
+
+    async fn open(&self, address: &Option<String>) -> Result<Client, CliError> {
+        let mut connect = self.connect.clone();
+        connect.address = address.clone().unwrap_or(connect.address);
         let encoding = if self.encoding == "json" { Encoding::Json } else { Encoding::MessagePack };
-        Client::open(connect, encoding, frame::LARGEST_MAX_SIZE).await
+        Client::open(&connect, encoding, frame::LARGEST_MAX_SIZE).await
     }
 }
 
 async fn measure(args: &BenchArgs, queue: &str) -> Result<Report, CliError> {
-    let mut consuming = args.connect.clone();
-    consuming.address = args.consumer_address.clone().unwrap_or(consuming.address);
-    let publishers = try_join_all((0..args.publishers).map(|_| args.open(&args.connect))).await?;
-    let mut consumers = try_join_all((0..args.consumers).map(|_| args.open(&consuming))).await?;
+    let publishers = try_join_all((0..args.publishers).map(|_| args.open(&args.publisher_address))).await?;
+    let mut consumers =
+        try_join_all((0..args.consumer_count()).map(|_| args.open(&args.consumer_address))).await?;
     try_join_all(consumers.iter_mut().map(|client| client.consume(queue, args.window))).await?;
 
     let run = Run { args, queue, tally: Tally::new(args.publishers)?.into() };
@@ -127,7 +135,7 @@ impl Run<'_> {
             sleep(WATCH_INTERVAL).await;
             let tally = self.tally.borrow();
             let is_consumed =
-                self.args.consumers == 0 || (tally.missing() == 0 && tally.unanswered_acks == 0);
+                self.args.consumer_count() == 0 || (tally.missing() == 0 && tally.unanswered_acks == 0);
             if (tally.active_publishers == 0 && is_consumed)
                 || Instant::now() > tally.last_progress + self.stall_limit()
             {

@@ -41,7 +41,7 @@ impl Percentiles {
 impl Report {
     pub fn new(args: &BenchArgs, tally: &Tally) -> Self {
         let (seconds, has_consumers) =
-            ((tally.last_progress - tally.started).as_secs_f64(), args.consumers > 0);
+            ((tally.last_progress - tally.started).as_secs_f64(), args.consumer_count() > 0);
         let finished = if has_consumers { tally.received } else { tally.confirmed };
         Self {
             sent: tally.sent,

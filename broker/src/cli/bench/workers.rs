@@ -88,10 +88,7 @@ impl Run<'_> {
                 Heard::Delivery { tag, body } => {
                     let decoded = is_json.then(|| decode_stamp(body)).flatten();
                     tally.arrive(decoded.as_deref().unwrap_or(body), elapsed).ok_or_else(|| {
-                        CliError::Check(
-                            "the queue holds messages that this run did not send; they were not acknowledged"
-                                .into(),
-                        )
+                        CliError::Check("a message arrived that this run did not send".into())
                     })?;
                     tally.unanswered_acks += 1;
                     client.outbox.ack(tag);
