@@ -48,7 +48,7 @@ impl<P: Protocol> Connection<P> {
     pub fn new(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, registration: Registration) -> Self {
         let now = Instant::now();
         Self {
-            protocol: P::new(node.clone(), registration.id),
+            protocol: P::new(node.clone(), registration.id, peer),
             socket: Socket::new(stream),
             phase: Phase::Open,
             intake: Intake::NeedsInput,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use actix::Context;
 use actix::dev::channel::channel;
 use prometheus::IntGauge;
+use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
@@ -19,6 +20,8 @@ use crate::node::Node;
 /// An accept fails when the process has no descriptor left, and would fail again at once.
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MAILBOX_CAPACITY: usize = 4;
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
 
 pub async fn accept_clients<P: Protocol>(node: &Arc<Node>, listener: TcpListener) {
     let gauge = node.metrics.connections.with_label_values(&[P::NAME]);
@@ -39,8 +42,7 @@ fn start<P: Protocol>(
     gauge: IntGauge,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    // Without keepalive, a client whose machine vanished would hold its exclusive queues for ever.
-    rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+    notice_if_vanished(&stream, node.settings.write_timeout)?;
     let stream = stream.into_std()?;
     // The address exists before the actor does, so that a shutdown misses no connection.
     let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
@@ -55,5 +57,25 @@ fn start<P: Protocol>(
         }
         Err(error) => tracing::warn!(%error, protocol = P::NAME, "cannot accept a client"),
     });
+    Ok(())
+}
+
+/// A client whose machine is gone would otherwise hold its queues, and fail their messages, for hours.
+fn notice_if_vanished(stream: &TcpStream, write_timeout: Duration) -> io::Result<()> {
+    sockopt::set_socket_keepalive(stream, true)?;
+    sockopt::set_tcp_keepidle(stream, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepintvl(stream, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepcnt(stream, KEEPALIVE_PROBES)?;
+    limit_unacknowledged_time(stream, (2 * write_timeout).max(KEEPALIVE_INTERVAL * (KEEPALIVE_PROBES + 1)))
+}
+
+/// Keepalive rests while sent data awaits its acknowledgement.
+#[cfg(target_os = "linux")]
+fn limit_unacknowledged_time(stream: &TcpStream, limit: Duration) -> io::Result<()> {
+    Ok(sockopt::set_tcp_user_timeout(stream, limit.as_millis().min(i32::MAX as u128) as u32)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_unacknowledged_time(_: &TcpStream, _: Duration) -> io::Result<()> {
     Ok(())
 }

@@ -6,6 +6,7 @@ mod registry;
 mod socket;
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub const OUTPUT_LIMIT: usize = 256 << 10;
 pub trait Protocol: Unpin + 'static {
     const NAME: &str;
 
-    fn new(node: Arc<Node>, id: ConnectionId) -> Self;
+    fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self;
 
     /// Acts on the frames at the start of `input`, and removes them.
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake;

@@ -72,9 +72,9 @@ impl Responder<'_> {
                 message: &delivery.message,
             }
             .write(self.output, self.encoding),
-            Notice::QueueDeleted(consumer) => {
+            Notice::Cancelled { consumer, reason } => {
                 let tag = self.tag(consumer);
-                write_consumer_cancelled(self.output, self.encoding, tag, "the queue was deleted");
+                write_consumer_cancelled(self.output, self.encoding, tag, reason);
             }
         }
     }

@@ -13,7 +13,13 @@ use crate::session::{Client, Session, SessionError};
 impl Native {
     /// Returns false, having done nothing, if the command must wait for earlier ones.
     pub(super) fn try_command(&mut self, request: &Request<'_>, output: &mut Vec<u8>) -> bool {
-        let verb = request.verb();
+        let verb = match request.verb() {
+            verb @ Ok(Verb::Connect | Verb::Auth) => verb,
+            _ if self.session.is_none() => {
+                Err(Code::AuthRequired.because("log in with CONNECT and AUTH first"))
+            }
+            verb => verb,
+        };
         let is_pipelined = matches!(verb, Ok(Verb::Publish | Verb::Ack | Verb::Nack | Verb::Heartbeat));
         if !is_pipelined && self.session.as_ref().is_some_and(|session| !session.is_idle()) {
             return false;
@@ -89,12 +95,8 @@ impl Native {
         request: &Request<'_>,
         responder: &mut Responder<'_>,
     ) -> Result<(), Failure> {
-        match verb {
-            Verb::Auth if self.settings.is_none() => {
-                return Err(Code::ConnectRequired.because("send CONNECT before AUTH"));
-            }
-            Verb::Connect | Verb::Auth => {}
-            _ => return Err(Code::AuthRequired.because("log in with CONNECT and AUTH first")),
+        if verb == Verb::Auth && self.settings.is_none() {
+            return Err(Code::ConnectRequired.because("send CONNECT before AUTH"));
         }
         match (request.command()?, &self.settings) {
             (Command::Connect(asked), Some(settings)) if asked.client_name != settings.client_name => {
@@ -122,7 +124,7 @@ impl Native {
         user: String,
         password: String,
     ) -> impl Future<Output = Finished> + use<> {
-        let (node, id) = (self.node.clone(), self.id);
+        let (node, id, peer) = (self.node.clone(), self.id, self.peer);
         async move {
             let client = Client::log_in(node.clone(), id, &settings.vhost, &user, &password).await;
             let other_nodes = &other_nodes(&node);
@@ -131,7 +133,7 @@ impl Native {
                     Ok(Answer::Authenticated { connection: id.number, username: client.user(), other_nodes })
                 }
                 Err(error) => {
-                    tracing::warn!(client = ?settings.client_name, vhost = ?settings.vhost, "refused a login");
+                    tracing::warn!(%peer, client = ?settings.client_name, vhost = ?settings.vhost, "refused a login");
                     Err(failure(Verb::Auth, error.clone()))
                 }
             };
@@ -148,7 +150,7 @@ fn other_nodes(node: &Node) -> Vec<String> {
 }
 
 fn check_deliverable(message: &Message, frames: FrameLimit) -> Result<(), Failure> {
-    if frames.admits(message) {
+    if frames.admits_new(message) {
         return Ok(());
     }
     let limit = frames.max_size;

@@ -4,6 +4,7 @@ mod answers;
 mod catalog;
 mod commands;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -25,6 +26,7 @@ use crate::session::{Client, Session};
 pub struct Native {
     node: Arc<Node>,
     id: ConnectionId,
+    peer: SocketAddr,
     /// What the client asked for in CONNECT.
     settings: Option<Connect>,
     session: Option<Session<Awaited>>,
@@ -75,8 +77,8 @@ impl Native {
 impl Protocol for Native {
     const NAME: &str = "native";
 
-    fn new(node: Arc<Node>, id: ConnectionId) -> Self {
-        Self { node, id, settings: None, session: None, task: None, violator: None, is_closing: false }
+    fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
+        Self { node, id, peer, settings: None, session: None, task: None, violator: None, is_closing: false }
     }
 
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {

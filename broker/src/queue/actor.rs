@@ -23,6 +23,9 @@ use crate::store::{Fence, QueueState, StoreError};
 const FIRST_CLAIM_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_CLAIM_PAUSE: Duration = Duration::from_millis(500);
 
+/// Several times the longest pause between a session's attempts to attach.
+const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
+
 pub struct QueueActor {
     pub(super) node: Arc<Node>,
     pub(super) queue: Arc<Queue>,
@@ -32,6 +35,7 @@ pub struct QueueActor {
     /// `None` until the queue is claimed.
     pub(super) running: Option<Running>,
     pub(super) auto_delete: AutoDelete,
+    pub(super) expects_consumers: bool,
     is_flush_scheduled: bool,
     _registration: Registration,
 }
@@ -48,7 +52,7 @@ impl QueueActor {
         stats: Arc<Mutex<QueueStats>>,
         registration: Registration,
     ) -> Self {
-        let (attachments, running, auto_delete, is_flush_scheduled) = Default::default();
+        let (attachments, running, auto_delete, expects_consumers, is_flush_scheduled) = Default::default();
         Self {
             node,
             queue,
@@ -57,6 +61,7 @@ impl QueueActor {
             attachments,
             running,
             auto_delete,
+            expects_consumers,
             is_flush_scheduled,
             _registration: registration,
         }
@@ -81,6 +86,13 @@ impl QueueActor {
     fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
         self.running = Some(Running::new(fence, state, self.node.cache_budget.share()));
         self.attachments.values().for_each(|session| session.send(Reply::Attached));
+        if state.version > 0 {
+            self.expects_consumers = true;
+            context.run_later(RESUBSCRIPTION_TIME, |actor, context| {
+                actor.expects_consumers = false;
+                actor.schedule_flush(context);
+            });
+        }
         if self.queue.consumed {
             self.lost_last_consumer(Parting::Interrupted, context);
         }

@@ -27,26 +27,28 @@ impl QueueActor {
         }
     }
 
-    pub(super) fn lost_last_consumer(&mut self, parting: Parting, context: &mut Context<Self>) {
+    /// Returns whether the queue is now being deleted.
+    pub(super) fn lost_last_consumer(&mut self, parting: Parting, context: &mut Context<Self>) -> bool {
         if !self.queue.options.auto_delete {
-            return;
+            return false;
         }
-        let delete = |actor: &mut Self, _: &mut Context<Self>| {
-            actor.node.propose_in_background(Command::DeleteQueue(actor.queue.id));
-        };
         match parting {
-            Parting::ClientLeft => delete(self, context),
+            Parting::ClientLeft => self.node.propose_in_background(Command::DeleteQueue(self.queue.id)),
             Parting::Interrupted => {
-                let delete_if_leased = move |actor: &mut Self, context: &mut Context<Self>| {
-                    // Without a lease, the consumers may be with a new owner.
-                    if actor.node.cluster.holds_lease() && actor.node.owns(actor.queue.id, actor.epoch) {
-                        delete(actor, context);
-                    } else {
-                        actor.lost_last_consumer(parting, context);
-                    }
-                };
-                self.auto_delete.countdown = Some(context.run_later(GRACE, delete_if_leased));
+                self.auto_delete.countdown = Some(context.run_later(GRACE, Self::end_grace))
             }
+        }
+        parting == Parting::ClientLeft
+    }
+
+    fn end_grace(&mut self, context: &mut Context<Self>) {
+        // Without a lease, the consumers may be with a new owner.
+        let is_certain = self.node.cluster.holds_lease() && self.node.owns(self.queue.id, self.epoch);
+        if self
+            .lost_last_consumer(if is_certain { Parting::ClientLeft } else { Parting::Interrupted }, context)
+            && let Some(running) = &mut self.running
+        {
+            running.await_deletion();
         }
     }
 }

@@ -24,6 +24,8 @@ type Answers = Vec<(AttachmentId, Vec<Fate>)>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Serving,
+    /// Answers nothing more, so that whoever waits hears of the deletion first.
+    BeingDeleted,
     Closing,
     LastCommit,
 }
@@ -85,8 +87,15 @@ impl Running {
     }
 
     pub fn begin_closing(&mut self) {
-        if self.phase == Phase::Serving {
+        if let Phase::Serving | Phase::BeingDeleted = self.phase {
             self.phase = Phase::Closing;
+        }
+    }
+
+    pub fn await_deletion(&mut self) {
+        self.inbox.clear();
+        if self.phase == Phase::Serving {
+            self.phase = Phase::BeingDeleted;
         }
     }
 }
@@ -118,6 +127,7 @@ impl QueueActor {
         Policy {
             delivery_limit: options.delivery_limit,
             dead_letter_target: options.dead_letter_queue.as_ref().and_then(target),
+            expects_consumers: self.expects_consumers,
         }
     }
 
@@ -156,10 +166,10 @@ impl QueueActor {
                     self.attachments.remove(&attachment);
                 }
             }
-            running.answers.push((attachment, fates));
-            if had_consumers && rules.consumer_count() == 0 {
-                self.lost_last_consumer(parting, context);
+            if had_consumers && rules.consumer_count() == 0 && self.lost_last_consumer(parting, context) {
+                return running.await_deletion();
             }
+            running.answers.push((attachment, fates));
         }
     }
 

@@ -57,6 +57,7 @@ async fn survive_a_panic(settings: Settings, url: &str) {
     conduit.perform(Operation::Subscribe(Subscription {
         consumer: 1,
         prefetch: 1,
+        credit: 1,
         frames: FrameLimit::default(),
     }));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));

@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{HandoffId, Seq};
 
-/// How many bytes of deliveries a consumer's session may hold before it has passed any on.
-pub const DELIVERY_CREDIT: usize = 512 << 10;
-
 /// What a message costs in memory, for credit and caches.
 pub fn weight(message: &Message) -> usize {
     message.size() + 96
@@ -76,6 +73,8 @@ pub enum Parting {
 pub struct Subscription {
     pub consumer: ConsumerNumber,
     pub prefetch: u32,
+    /// How many bytes of deliveries the session may hold before it has passed any on.
+    pub credit: u32,
     pub frames: FrameLimit,
 }
 

@@ -1,11 +1,13 @@
 //! A logged-in client in its vhost: its permissions, and the changes that it makes to the catalog.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use postern_cluster::catalog::{Binding, Command, Outcome, Queue, QueueDeclaration};
 use postern_cluster::{ConnectionId, Id};
 use postern_protocol::{ExchangeKind, QueueOptions, Table};
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::SessionError;
 use crate::auth::{Access, Login, Rights};
@@ -13,6 +15,8 @@ use crate::node::Node;
 
 /// What permissions call the exchange without a name.
 const DEFAULT_EXCHANGE: &str = "amq.default";
+/// A client that reconnects can be quicker than the deletion of its last connection's exclusive queue.
+const DEPARTURE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Client {
@@ -85,6 +89,7 @@ impl Client {
             self.check(Access::Read, name)?;
             self.check(Access::Write, target)?;
         }
+        _ = timeout(DEPARTURE_PATIENCE, self.until_not_held_by_another(name)).await;
         let (vhost, name, options) = (self.vhost.to_string(), name.to_owned(), options.clone());
         self.declare(Command::DeclareQueue(QueueDeclaration {
             vhost,
@@ -93,6 +98,17 @@ impl Client {
             connection: self.connection,
         }))
         .await
+    }
+
+    async fn until_not_held_by_another(&self, name: &str) {
+        let mut changes = self.node.cluster.changes();
+        let is_held = || {
+            let catalog = self.node.cluster.catalog();
+            catalog
+                .queue_named(&self.vhost, name)
+                .is_some_and(|placed| !placed.queue.is_open_to(self.connection))
+        };
+        while is_held() && changes.changed().await.is_ok() {}
     }
 
     pub async fn delete_queue(&mut self, name: &str) -> Result<(), SessionError> {

@@ -9,8 +9,13 @@ use postern_cluster::catalog::Queue;
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
-use crate::queue::{AttachmentId, ConsumerNumber, DELIVERY_CREDIT, Delivery, Settlement, Verdict, weight};
+use crate::queue::{AttachmentId, ConsumerNumber, Delivery, Settlement, Verdict, weight};
 use crate::store::Seq;
+
+/// A session's first few consumers get the most each, and later ones less and less.
+const SHARED_CREDIT: u32 = 2 << 20;
+const LEAST_CREDIT: u32 = 4 << 10;
+const MOST_CREDIT: u32 = 512 << 10;
 
 pub type DeliveryTag = u64;
 
@@ -19,11 +24,12 @@ pub struct Consumer {
     pub number: ConsumerNumber,
     pub queue: Arc<Queue>,
     pub prefetch: u32,
+    pub(super) credit: u32,
 }
 
 pub enum Notice {
     Delivery { tag: DeliveryTag, queue: Arc<Queue>, delivery: Delivery },
-    QueueDeleted(ConsumerNumber),
+    Cancelled { consumer: ConsumerNumber, reason: &'static str },
 }
 
 pub struct Unsettled {
@@ -51,7 +57,7 @@ pub struct Consumers {
     all: BTreeMap<ConsumerNumber, (Consumer, usize)>,
     last_number: ConsumerNumber,
     arrived: VecDeque<Arrived>,
-    orphaned: Vec<ConsumerNumber>,
+    cancellations: Vec<Notice>,
     /// The order of the tags is that of the deadlines too.
     unsettled: BTreeMap<DeliveryTag, Unsettled>,
     last_tag: DeliveryTag,
@@ -59,8 +65,8 @@ pub struct Consumers {
 
 impl Consumers {
     pub fn new(ack_timeout: Duration) -> Self {
-        let (all, last_number, arrived, orphaned, unsettled, last_tag) = Default::default();
-        Self { ack_timeout, all, last_number, arrived, orphaned, unsettled, last_tag }
+        let (all, last_number, arrived, cancellations, unsettled, last_tag) = Default::default();
+        Self { ack_timeout, all, last_number, arrived, cancellations, unsettled, last_tag }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Consumer> {
@@ -69,7 +75,8 @@ impl Consumers {
 
     pub fn add(&mut self, queue: Arc<Queue>, prefetch: u32) -> Consumer {
         self.last_number += 1;
-        let consumer = Consumer { number: self.last_number, queue, prefetch };
+        let credit = (SHARED_CREDIT / (self.all.len() as u32 + 1)).clamp(LEAST_CREDIT, MOST_CREDIT);
+        let consumer = Consumer { number: self.last_number, queue, prefetch, credit };
         self.all.insert(consumer.number, (consumer.clone(), 0));
         consumer
     }
@@ -80,7 +87,25 @@ impl Consumers {
 
     pub fn queue_deleted(&mut self, queue: QueueId) {
         let orphaned = self.all.extract_if(.., |_, (consumer, _)| consumer.queue.id == queue);
-        self.orphaned.extend(orphaned.map(|(number, _)| number));
+        self.cancellations.extend(
+            orphaned.map(|(consumer, _)| Notice::Cancelled { consumer, reason: "the queue was deleted" }),
+        );
+    }
+
+    /// Cancels the consumers that `leaves` picks, though the client has not asked.
+    pub fn evict(
+        &mut self,
+        attachments: &mut Attachments,
+        reason: &'static str,
+        mut leaves: impl FnMut(&Queue) -> bool,
+    ) {
+        for (consumer, (Consumer { queue, .. }, _)) in
+            self.all.extract_if(.., |_, (consumer, _)| leaves(&consumer.queue))
+        {
+            attachments.cancel(queue.id, None, consumer);
+            self.cancellations.push(Notice::Cancelled { consumer, reason });
+        }
+        self.release_strays(attachments);
     }
 
     pub fn arrive(
@@ -121,7 +146,7 @@ impl Consumers {
         while let Some(Arrived { queue, by, delivery }) = self.arrived.pop_front() {
             let Some((consumer, owed)) = self.all.get_mut(&delivery.consumer) else { continue };
             *owed += weight(&delivery.message);
-            if *owed >= DELIVERY_CREDIT / 4 {
+            if *owed >= consumer.credit as usize / 4 {
                 attachments.add_credit(queue, consumer.number, std::mem::take(owed));
             }
             self.last_tag += 1;
@@ -130,7 +155,7 @@ impl Consumers {
             self.unsettled.insert(self.last_tag, unsettled);
             return Some(Notice::Delivery { tag: self.last_tag, queue, delivery });
         }
-        self.orphaned.pop().map(Notice::QueueDeleted)
+        self.cancellations.pop()
     }
 
     pub fn take_unsettled(&mut self, tag: DeliveryTag) -> Option<Unsettled> {

@@ -20,6 +20,7 @@ use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
 use postern_protocol::native::FrameLimit;
 use postern_protocol::{Message, Timestamp};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use attachment::Call;
@@ -52,6 +53,7 @@ pub struct Session<T> {
     consumers: Consumers,
     /// Deliveries wait until this is answered.
     newest_subscription: Option<Ticket>,
+    catalog_changes: watch::Receiver<u64>,
 }
 
 impl<T> Session<T> {
@@ -64,6 +66,7 @@ impl<T> Session<T> {
             attachments: Attachments::new(client.node.clone()),
             consumers: Consumers::new(ack_timeout),
             newest_subscription: None,
+            catalog_changes: client.node.cluster.changes(),
             client,
         }
     }
@@ -121,7 +124,8 @@ impl<T> Session<T> {
             return Err(SessionError::TooManyConsumers(MAX_CONSUMERS));
         }
         let consumer = self.consumers.add(queue.clone(), prefetch);
-        let subscription = Subscription { consumer: consumer.number, prefetch, frames };
+        let subscription =
+            Subscription { consumer: consumer.number, prefetch, credit: consumer.credit, frames };
         let ticket = self.open(token(consumer));
         self.newest_subscription = Some(ticket);
         self.attachments.subscribe(queue.id, ticket, subscription);
@@ -151,11 +155,7 @@ impl<T> Session<T> {
         self.attachments.parting = parting;
         // A cancellation would delete an auto-delete queue, which an interrupted client may come back to.
         if parting == Parting::ClientLeft {
-            for consumer in self.consumers.iter().cloned().collect::<Vec<_>>() {
-                self.consumers.remove(consumer.number);
-                self.attachments.cancel(consumer.queue.id, None, consumer.number);
-            }
-            self.consumers.release_strays(&mut self.attachments);
+            self.consumers.evict(&mut self.attachments, "the connection is closing", |_| true);
         }
     }
 
@@ -171,6 +171,15 @@ impl<T> Session<T> {
         }
         while let Some(report) = self.attachments.poll_report(context) {
             self.note(report);
+        }
+        if self.catalog_changes.has_changed().unwrap_or(false) {
+            self.catalog_changes.mark_unchanged();
+            let is_refused = |queue: &Queue| self.client.check(Access::Read, &queue.name).is_err();
+            self.consumers.evict(
+                &mut self.attachments,
+                "the permission to read the queue is gone",
+                is_refused,
+            );
         }
         loop {
             self.outbox.advance(context, &self.client, &mut self.attachments, &mut self.ledger);

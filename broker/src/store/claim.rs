@@ -1,12 +1,14 @@
 //! Taking over a queue: raise its fence, and only then read its state.
 
+use std::sync::Arc;
+
 use postern_cluster::{Id, QueueId};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
 use super::lane::{signed, unsigned};
-use super::{Fence, Lane, QueueState, Store, StoreError};
+use super::{Fence, Health, Lane, QueueState, Store, StoreError};
 
 impl Store {
     /// Fails if the queue has been claimed under a later epoch.
@@ -15,13 +17,17 @@ impl Store {
     }
 }
 
-pub struct Claimer(pub Lane);
+pub struct Claimer {
+    pub lane: Lane,
+    pub health: Arc<Health>,
+}
 
 impl Worker for Claimer {
     type Job = (QueueId, Id);
     type Output = (Fence, QueueState);
 
     async fn run(&mut self, claims: &[Self::Job]) -> Outcomes<Self::Output> {
+        let failed_writes = self.health.failed_writes();
         let queues = signed(claims.iter().map(|(queue, _)| queue.0));
         // Waits for every write that holds the old fence. Of two claims on one queue, only the first counts.
         let raise = sqlx::query(
@@ -30,7 +36,7 @@ impl Worker for Claimer {
              RETURNING array_position($1, id)::int8 AS position, fence",
         );
         let raise = raise.bind(&queues).bind(signed(claims.iter().map(|(_, epoch)| epoch.0)));
-        let raised = self.0.fetch_evicting_blockers(raise).await?;
+        let raised = self.lane.fetch_evicting_blockers(raise).await?;
 
         // A statement of its own: the snapshot of the raise predates the writes that it waited for.
         let read = sqlx::query(
@@ -40,13 +46,13 @@ impl Worker for Claimer {
                                 ORDER BY version DESC LIMIT 1) state ON true
              ORDER BY claim.position",
         );
-        let states = self.0.fetch(read.bind(&queues)).await?;
+        let states = self.lane.fetch(read.bind(&queues)).await?;
 
         let mut outcomes = vec![Err(StoreError::NotOwner); claims.len()];
         for row in raised {
             let (index, token) = (unsigned(&row, "position")? as usize - 1, row.try_get("fence")?);
             let state = read_state(&states[index], token)?;
-            outcomes[index] = Ok((Fence { token, first_version: state.version + 1 }, state));
+            outcomes[index] = Ok((Fence { token, first_version: state.version + 1, failed_writes }, state));
         }
         Ok(outcomes)
     }

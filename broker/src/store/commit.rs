@@ -50,10 +50,13 @@ impl Worker for Writer {
             let token = newest.entry(write.queue.id).or_insert(write.fence.token);
             *token = write.fence.token.max(*token);
         }
-        let is_newest = |write: &QueueWrite| newest[&write.queue.id] == write.fence.token;
+        let failed_writes = self.health.failed_writes();
+        let is_current = |write: &QueueWrite| {
+            newest[&write.queue.id] == write.fence.token && write.fence.failed_writes == failed_writes
+        };
         writes
             .iter()
-            .filter(|write| is_newest(write))
+            .filter(|write| is_current(write))
             .for_each(|write| columns.add(write, &self.handoff_ids));
         let inserted = columns.bodies.len();
 
@@ -66,7 +69,7 @@ impl Worker for Writer {
             self.metrics.commit_batch.observe(inserted as f64);
         }
         let outcome =
-            |write: &QueueWrite| is_newest(write) && passed.contains(&write.queue.id.0.cast_signed());
+            |write: &QueueWrite| is_current(write) && passed.contains(&write.queue.id.0.cast_signed());
         Ok(writes.iter().map(|write| outcome(write).then_some(()).ok_or(StoreError::NotOwner)).collect())
     }
 }

@@ -26,7 +26,7 @@ pub enum StoreError {
     TimedOut(Duration),
     #[error("a stored row cannot be read: {0}")]
     Damaged(String),
-    #[error("the queue has passed to another owner, or is not in the database")]
+    #[error("the claim on the queue is out of date, or the queue is not in the database")]
     NotOwner,
 }
 

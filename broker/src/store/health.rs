@@ -1,6 +1,6 @@
 //! Whether the database can take a commit now.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -21,6 +21,7 @@ pub struct Health {
     synchronous_standby: AtomicBool,
     writing_since: Mutex<Option<Instant>>,
     write_failed: AtomicBool,
+    failed_writes: AtomicU64,
 }
 
 impl Health {
@@ -34,12 +35,18 @@ impl Health {
         self.synchronous_standby.load(Ordering::Relaxed)
     }
 
+    /// Each ended the writer's connection.
+    pub(super) fn failed_writes(&self) -> u64 {
+        self.failed_writes.load(Ordering::Relaxed)
+    }
+
     pub(super) fn write_began(&self) {
         *self.writing_since.lock() = Some(Instant::now());
     }
 
     pub(super) fn write_ended(&self, succeeded: bool) {
         self.write_failed.store(!succeeded, Ordering::Relaxed);
+        self.failed_writes.fetch_add((!succeeded).into(), Ordering::Relaxed);
         *self.writing_since.lock() = None;
     }
 

@@ -59,7 +59,7 @@ impl Store {
             readers: Pool::new(&database),
             catalog_lane: lane().into(),
             reaper_lane: lane().into(),
-            claims: Batcher::spawn(claim::Claimer(lane())),
+            claims: Batcher::spawn(claim::Claimer { lane: lane(), health: health.clone() }),
             commits: Batcher::spawn(writer),
             handoffs: Batcher::spawn(handoff::Writer(lane())),
             handoff_ids,

@@ -34,6 +34,8 @@ pub struct Fence {
     pub(super) token: i64,
     /// The state rows before this version were left by earlier owners.
     pub(super) first_version: u64,
+    /// After another failure the database may be a standby that lags behind the owner's memory.
+    pub(super) failed_writes: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -54,8 +54,9 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
 
     admin("users revoke ada --vhost shop/eu");
     assert_eq!(ada.refused("QUEUE_DECLARE", json!({ "name": "ada-in" })), "ACCESS_REFUSED");
+    assert!(ada.event("CONSUMER_CANCELLED")["reason"].as_str().unwrap().contains("permission"));
+    cluster.wait_for_queue("ada-in", "consumers", 0);
     admin("vhosts delete shop/eu");
-    ada.event("CONSUMER_CANCELLED");
     admin("users delete ada");
     assert_eq!(refusal(&cluster[3], "/", "ada", "ada's secret").unwrap(), "ERR_AUTH_FAILED");
 }

@@ -241,3 +241,19 @@ fn the_primary_is_found_among_several_hosts_and_only_its_schema_is_used() {
     cluster.postgres.sql("INSERT INTO postern.migrations SELECT 999, description, now(), true, checksum, 0 FROM postern.migrations LIMIT 1");
     run(&mut cluster[1].command(&["serve"]), b"").fails_with("newer version of Postern");
 }
+
+#[test]
+fn after_a_lost_connection_even_an_idle_queue_trusts_the_rows() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    ["busy", "idle"].into_iter().for_each(|queue| client.declare(queue));
+    client.publish("idle", "replicated");
+    client.publish("idle", "not replicated");
+    // What a failover to a lagging standby looks like.
+    cluster.postgres.sql(
+        "DELETE FROM postern.messages WHERE seq = 1; DELETE FROM postern.queue_states WHERE version = 2;
+         SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = 'postern'",
+    );
+    client.publish("busy", "finds the connection lost");
+    assert_eq!(client.drain("idle"), ["replicated"]);
+}

@@ -164,3 +164,35 @@ fn a_message_too_large_for_every_consumer_does_not_stall_the_queue() {
     assert!(moved["body"] == large);
     assert_eq!(moved["headers"]["x-last-death-reason"], "too-large");
 }
+
+#[test]
+fn a_message_too_large_for_a_cycle_of_dead_letter_queues_comes_to_rest() {
+    let cluster = Cluster::start(1);
+    let mut narrow = Client::with_options(cluster[1].address(), json!({ "maxFrameSize": 16 << 10 }));
+    narrow.declare("b");
+    narrow.ok("QUEUE_DECLARE", json!({ "name": "a", "deadLetterQueue": "b" }));
+    narrow.ok("QUEUE_DELETE", json!({ "queueName": "b" }));
+    narrow.ok("QUEUE_DECLARE", json!({ "name": "b", "deadLetterQueue": "a" }));
+    ["a", "b"].into_iter().for_each(|queue| _ = narrow.consume(queue, 1));
+    cluster[1].client().publish("a", "x".repeat(20_000));
+    cluster.wait_for_queue("b", "messages_dead", 1);
+}
+
+#[test]
+fn the_largest_message_that_is_taken_can_be_delivered_as_a_dead_letter() {
+    let cluster = Cluster::start(1);
+    let mut client = Client::with_options(cluster[1].address(), json!({ "maxFrameSize": 16 << 10 }));
+    let queue = "q".repeat(255);
+    client.declare("dead");
+    client.ok("QUEUE_DECLARE", json!({ "name": queue, "maxDeliveryCount": 1, "deadLetterQueue": "dead" }));
+    let publish = |size: &usize| {
+        let id = client.begin_publish(&queue, "x".repeat(*size));
+        client.response(id).is_ok()
+    };
+    let largest = (0..15_000).rev().step_by(20).find(publish).unwrap();
+    client.consume("dead", 1);
+    client.consume(&queue, 1);
+    let delivery = client.delivery();
+    client.nack(&delivery, true);
+    assert_eq!(client.delivery()["body"].as_str().unwrap().len(), largest);
+}

@@ -88,3 +88,17 @@ fn a_non_durable_queue_survives_failover_but_not_its_owners_restart() {
     assert!(!exists(&mut alone[1].client(), "q"));
     wait_until("its rows are gone", || alone.postgres.rows_in("messages") == 0);
 }
+
+#[test]
+fn a_temporary_queue_can_be_declared_again_at_once() {
+    let cluster = Cluster::start(3);
+    for round in 0..6 {
+        let mut client = cluster[1 + round % 3].client();
+        client.ok("QUEUE_DECLARE", json!({ "name": "exclusive", "exclusive": true }));
+        for _ in 0..2 {
+            client.ok("QUEUE_DECLARE", json!({ "name": "brief", "autoDelete": true }));
+            assert_eq!(client.drain("brief"), Vec::<Value>::new());
+            assert!(!exists(&mut client, "brief"), "the last CANCEL is answered after the deletion");
+        }
+    }
+}

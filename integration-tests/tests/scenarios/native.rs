@@ -10,7 +10,7 @@ fn the_handshake_goes_connect_then_auth() {
     let guest = json!({ "username": "guest", "password": "guest" });
     assert_eq!(client.refused("QUEUE_DECLARE", json!({})), "AUTH_REQUIRED");
     assert_eq!(client.refused("HEARTBEAT", json!({})), "AUTH_REQUIRED");
-    assert_eq!(client.refused("DANCE", json!({})), "UNKNOWN_COMMAND");
+    assert_eq!(client.refused("DANCE", json!({})), "AUTH_REQUIRED");
     assert_eq!(client.refused("AUTH", guest.clone()), "CONNECT_REQUIRED");
     assert_eq!(client.refused("CONNECT", json!({ "clientName": "x".repeat(65) })), "INVALID_CLIENT_NAME");
 
@@ -77,6 +77,7 @@ fn each_mistake_has_its_code_and_leaves_the_connection_open() {
     let bind = |more: (&str, Value)| json!({ "exchangeName": "e", "queueName": "q", more.0: more.1 });
     let publish = |more: (&str, Value)| json!({ "exchangeName": "e", "message": 1, more.0: more.1 });
     for (command, payload, code) in [
+        ("DANCE", json!({}), "UNKNOWN_COMMAND"),
         ("QUEUE_DECLARE", json!({}), "INVALID_QUEUE_NAME"),
         ("QUEUE_DECLARE", json!({ "name": "  " }), "INVALID_QUEUE_NAME"),
         ("QUEUE_DECLARE", json!({ "name": 5 }), "INVALID_QUEUE_NAME"),
@@ -108,6 +109,7 @@ fn each_mistake_has_its_code_and_leaves_the_connection_open() {
         ("PUBLISH", publish(("routingKey", json!(1))), "INVALID_ROUTING_KEY"),
         ("PUBLISH", publish(("routingKey", json!("\0"))), "INVALID_ROUTING_KEY"),
         ("PUBLISH", publish(("headers", json!([]))), "INVALID_HEADERS"),
+        ("PUBLISH", publish(("headers", json!({ "many": vec![0; 5000] }))), "INVALID_HEADERS"),
         ("PUBLISH", publish(("headers", json!({ "a\0": 1 }))), "INVALID_HEADERS"),
         ("PUBLISH", publish(("exchangeName", json!("missing"))), "PUBLISH_FAILED"),
         ("PUBLISH", publish(("message", json!("x".repeat((1 << 20) - 200)))), "MESSAGE_TOO_LARGE"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use postern_protocol::Message;
 
-use crate::queue::{AttachmentId, ConsumerNumber, DELIVERY_CREDIT, Subscription, weight};
+use crate::queue::{AttachmentId, ConsumerNumber, Subscription, weight};
 
 pub type ConsumerKey = (AttachmentId, ConsumerNumber);
 
@@ -48,7 +48,7 @@ impl Consumers {
         let key = (attachment, subscription.consumer);
         self.all.entry(key).or_insert_with(|| {
             self.turns.push_back(key);
-            Consumer { subscription, unacked: 0, credit: DELIVERY_CREDIT as i64 }
+            Consumer { subscription, unacked: 0, credit: subscription.credit.into() }
         });
     }
 

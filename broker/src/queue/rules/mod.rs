@@ -9,7 +9,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use postern_cluster::QueueId;
-use postern_protocol::death::Reason;
+use postern_protocol::death::{Reason, last_reason};
 use postern_protocol::{Message, Timestamp};
 
 use super::stats::{Levels, Totals};
@@ -29,6 +29,8 @@ pub struct Policy {
     pub delivery_limit: Option<u32>,
     /// `None` keeps dead letters in this queue, undelivered.
     pub dead_letter_target: Option<QueueId>,
+    /// Consumers with larger frames may still be on their way from the last owner.
+    pub expects_consumers: bool,
 }
 
 /// What is remembered of a message that has been delivered. Its contents are not.
@@ -157,7 +159,12 @@ impl Rules {
             Verdict::Requeue => {
                 stub.failures = stub.failures.saturating_add(1).min(i32::MAX as u32);
                 if self.policy.delivery_limit.is_some_and(|limit| stub.failures >= limit) {
-                    return self.dead_letter(seq, stub, Reason::DeliveryLimit);
+                    return self.dead_letter(
+                        seq,
+                        stub,
+                        Reason::DeliveryLimit,
+                        self.policy.dead_letter_target,
+                    );
                 }
                 self.pending.failed.insert(seq, FailedRow { failures: stub.failures, dead: None });
             }
@@ -171,9 +178,9 @@ impl Rules {
         Fate::Requeued
     }
 
-    fn dead_letter(&mut self, seq: Seq, stub: Stub, reason: Reason) -> Fate {
+    fn dead_letter(&mut self, seq: Seq, stub: Stub, reason: Reason, target: Option<QueueId>) -> Fate {
         self.pending_totals.dead_lettered += 1;
-        if let Some(target) = self.policy.dead_letter_target {
+        if let Some(target) = target {
             self.pending.dead_letters.push(DeadLetter { seq, target, reason, deliveries: stub.failures });
             self.delete(seq, stub.size);
             return Fate::DeadLettered;
@@ -204,6 +211,7 @@ impl Rules {
             let taker = match self.consumers.take_turn(&next.message) {
                 Taker::Found(key) => Some(key),
                 Taker::Busy => return None,
+                Taker::TooLargeForAll if self.policy.expects_consumers => return None,
                 Taker::TooLargeForAll => None,
             };
             let Row { seq, failures, message } =
@@ -211,7 +219,12 @@ impl Rules {
             let stub = Stub { failures, size: message.body().len() as u64, created_at: message.created_at() };
             let Some(key) = taker else {
                 self.pending_totals.too_large += 1;
-                self.dead_letter(seq, stub, Reason::TooLarge);
+                // Moving it again could go round a cycle of dead-letter queues for ever.
+                let target = self
+                    .policy
+                    .dead_letter_target
+                    .filter(|_| last_reason(&message) != Some(Reason::TooLarge));
+                self.dead_letter(seq, stub, Reason::TooLarge, target);
                 continue;
             };
             let redelivered = seq < self.unseen_seq || message.may_be_second_copy();

@@ -86,7 +86,7 @@ impl World {
                 self.prefetches.entry(id).or_insert(prefetch);
                 self.rules.subscribe(
                     AttachmentId(id),
-                    Subscription { consumer: 0, prefetch, frames: FrameLimit::default() },
+                    Subscription { consumer: 0, prefetch, credit: u32::MAX, frames: FrameLimit::default() },
                 );
             }
             Step::Detach(id, parting) => {
