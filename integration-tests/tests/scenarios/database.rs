@@ -180,9 +180,7 @@ fn a_silent_database_connection_meets_its_deadline() {
 #[test]
 fn a_wait_for_a_standby_is_never_cancelled_into_a_confirm() {
     let mut cluster = Cluster::new(1);
-    cluster.postgres.sql(
-        "ALTER ROLE postern SET synchronous_commit = off; ALTER ROLE postern SET statement_timeout = 900",
-    );
+    cluster.postgres.sql("ALTER ROLE postern SET synchronous_commit = off");
     cluster.set("database_timeout", "2s");
     cluster.start_all();
     let mut client = cluster[1].client();
@@ -198,7 +196,7 @@ fn a_wait_for_a_standby_is_never_cancelled_into_a_confirm() {
         cluster.metrics().get("postern_database_synchronous_standby") == 1
     });
     // Commits wait only once the checkpointer has read the setting too.
-    cluster.postgres.sql("SET statement_timeout = 0; CHECKPOINT");
+    cluster.postgres.sql("CHECKPOINT");
     let publish = client.begin_publish("q", 2);
     wait_for_waiter(&cluster.postgres, "SyncRep");
     wait_until("the deadline has passed", || cluster.metrics().get("postern_queue_reloads_total") > 0);
@@ -256,4 +254,5 @@ fn after_a_lost_connection_even_an_idle_queue_trusts_the_rows() {
     );
     client.publish("busy", "finds the connection lost");
     assert_eq!(client.drain("idle"), ["replicated"]);
+    cluster.wait_for_queue("idle", "messages_ready", 0);
 }

@@ -62,6 +62,7 @@ fn a_fan_out_that_only_some_owners_took_is_finished_by_the_survivors() {
     let publish = client.send("PUBLISH", json!({ "exchangeName": "all", "message": "m" }));
     wait_until("two queues have it", || cluster.postgres.rows_in("messages") == 2);
     assert!(!client.is_answered(publish));
+    assert_eq!(cluster.postgres.rows_in("handoffs"), 1);
     cluster[3].kill();
     wait_until("q3 has a new owner", || cluster.postgres.number("SELECT max(fence) FROM postern.queues") > 1);
     drop(stall);
