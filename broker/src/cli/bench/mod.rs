@@ -78,16 +78,12 @@ struct Run<'a> {
 pub async fn run(args: BenchArgs) -> Result<(), CliError> {
     let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
     let queue = args.fill.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
-    let mut control = args.open(&None).await?;
-    control.declare_if_missing(&queue).await?;
+    args.open(&None).await?.declare_if_missing(&queue).await?;
     let measured = tokio::select! {
         measured = measure(&args, &queue) => measured,
         () = stop_signal()? => Err(CliError::Check("interrupted".into())),
     };
-    let mut deleted = Ok(());
-    if args.fill.is_none() {
-        deleted = control.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", &queue)).await;
-    }
+    let deleted = if args.fill.is_none() { args.delete(&queue).await } else { Ok(()) };
     let report = measured?;
     writeln!(
         io::stdout(),
@@ -100,6 +96,12 @@ pub async fn run(args: BenchArgs) -> Result<(), CliError> {
 impl BenchArgs {
     fn consumer_count(&self) -> u32 {
         if self.fill.is_some() { 0 } else { self.consumers }
+    }
+
+    /// Through the consumers' node, which has lasted the run even if the queue's owner was stopped on purpose.
+    async fn delete(&self, queue: &str) -> Result<(), CliError> {
+        let mut client = self.open(&self.consumer_address).await?;
+        client.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", queue)).await
     }
 
     async fn open(&self, address: &Option<String>) -> Result<Client, CliError> {
