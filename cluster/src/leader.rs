@@ -47,6 +47,11 @@ impl Cluster {
         Some(MutexGuard::map(tenure, |tenure| tenure.get_or_insert_with(fresh)))
     }
 
+    /// An isolated leader still calls itself leader; only this asks a quorum.
+    async fn confirm_leadership(&self) -> Option<()> {
+        timeout(LEASE, self.0.raft.ensure_linearizable()).await.ok()?.ok().map(drop)
+    }
+
     pub(crate) async fn grant_lease(&self, node: NodeId, holds_one: bool) -> Option<Response> {
         {
             let mut tenure = self.tenure()?;
@@ -55,8 +60,8 @@ impl Cluster {
                 tenure.serving.insert(node, Instant::now());
             }
         }
-        // An isolated leader still calls itself leader; only this asks a quorum.
-        timeout(LEASE, self.0.raft.ensure_linearizable()).await.ok()?.ok()?;
+
+        self.confirm_leadership().await?;
         // A leader that restarts keeps its term but forgets what was committed, so its log's end is used.
         let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
         Some(Response::Lease { index: logged.max(self.0.replica.read().index()), settled: self.settled() })
@@ -113,7 +118,7 @@ impl Cluster {
                 *self.0.tenure.lock() = None;
             }
             if let Some((node, boot, state)) = self.next_verdict()
-                && let Ok(Ok(_)) = timeout(LEASE, self.0.raft.ensure_linearizable()).await
+                && self.confirm_leadership().await.is_some()
             {
                 tracing::warn!(node, ?state, "a node has stopped renewing its lease");
                 _ = timeout(LEASE, self.0.raft.client_write(Command::NodeDown { node, boot, state })).await;
@@ -140,7 +145,7 @@ impl Cluster {
     /// openraft does not support a member that lost its log, so such a node is removed before it joins again.
     pub(crate) async fn evict(&self, node: NodeId) -> Option<Response> {
         let _turn = self.0.changing_members.lock().await;
-        timeout(LEASE, self.0.raft.ensure_linearizable()).await.ok()?.ok()?;
+        self.confirm_leadership().await?;
         let members = self.members().await?;
         let only = BTreeSet::from([node]);
         if members.voter_ids().any(|voter| voter == node) {

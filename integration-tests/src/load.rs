@@ -138,14 +138,12 @@ impl Consumer {
     }
 
     #[track_caller]
-    pub fn wait_for_all(self, confirmed: u64) -> Seen {
+    pub fn wait_for_all(self, confirmed: u64) {
         wait_until("every confirmed message has arrived", || {
             assert!(!self.thread.is_finished(), "the consumer failed or lost its connection");
             self.seen.lock().unwrap().numbers.len() as u64 >= confirmed
         });
-        let seen = std::mem::take(&mut *self.seen.lock().unwrap());
-        seen.assert_complete(confirmed);
-        seen
+        self.seen.lock().unwrap().assert_complete(confirmed);
     }
 }
 

@@ -3,7 +3,7 @@
 mod password;
 mod permissions;
 
-use postern_cluster::catalog::{Catalog, PasswordHash};
+use postern_cluster::catalog::{ADMINISTRATOR_TAG, Catalog, PasswordHash, User};
 use postern_cluster::{Cluster, Id};
 
 pub use password::HashError;
@@ -31,14 +31,14 @@ impl Login {
     }
 
     pub fn tags(&self, catalog: &Catalog) -> Vec<String> {
-        match self.user {
-            None => vec![postern_cluster::catalog::ADMINISTRATOR_TAG.to_owned()],
-            Some(id) => catalog
-                .users()
-                .get(&self.name)
-                .filter(|user| user.id == id)
-                .map_or_else(Vec::new, |user| user.tags.clone()),
+        if !self.is_in_catalog() {
+            return vec![ADMINISTRATOR_TAG.to_owned()];
         }
+        self.user_in(catalog).map_or_else(Vec::new, |user| user.tags.clone())
+    }
+
+    fn user_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a User> {
+        catalog.users().get(&self.name).filter(|user| Some(user.id) == self.user)
     }
 }
 
@@ -72,9 +72,10 @@ impl Authenticator {
     pub fn rights(&self, login: &Login, vhost: &str) -> Option<Rights> {
         let catalog = self.cluster.catalog();
         let grants = &catalog.vhosts().get(vhost)?.grants;
-        let Some(id) = login.user else { return Some(Rights::all()) };
-        catalog.users().get(&login.name).filter(|user| user.id == id)?;
-        let permissions = grants.get(&login.name)?.permissions.clone();
+        if !login.is_in_catalog() {
+            return Some(Rights::all());
+        }
+        let permissions = grants.get(&login.user_in(&catalog)?.name)?.permissions.clone();
         drop(catalog);
         self.patterns.rights(permissions)
     }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use ureq::http::{Method, Request, header};
 
 use super::CliError;
+use super::dev::node_folder;
 use super::login::LoginArgs;
 use crate::management::OperatorFile;
 
@@ -96,7 +97,7 @@ impl Api {
 /// `postern dev` keeps its nodes in folders of their own.
 fn operator_file(path: &Path) -> Result<OperatorFile, CliError> {
     let found =
-        OperatorFile::read(path).or_else(|error| OperatorFile::read(&path.join("node-1")).or(Err(error)));
+        OperatorFile::read(path).or_else(|error| OperatorFile::read(&node_folder(path, 1)).or(Err(error)));
     found.map_err(|cause| CliError::OperatorFile { path: path.to_owned(), cause })
 }
 

@@ -71,10 +71,10 @@ impl Client {
                 inbox: Inbox { encoding: Encoding::Json, bytes: BytesMut::new(), taken: 0 },
                 outbox: Outbox { encoding: Encoding::Json, bytes: Vec::new(), written: 0 },
             };
-            let name = if encoding == Encoding::Json { "json" } else { "msgpack" };
+
             let connect = |payload: &mut ObjectWriter<'_>| {
                 payload.field("clientName", "postern-cli").field("vhost", &args.vhost);
-                payload.field("encoding", name).field("maxFrameSize", max_frame_size as u64);
+                payload.field("encoding", encoding.name()).field("maxFrameSize", max_frame_size as u64);
             };
             client.call(Verb::Connect, connect).await?;
             (client.inbox.encoding, client.outbox.encoding) = (encoding, encoding);
@@ -184,7 +184,7 @@ impl Inbox {
                     id: request_id.parse().map_err(|_| CliError::NotPostern)?,
                     result,
                 })),
-                Incoming::Delivery { tag, body, .. } => Ok(Some(Heard::Delivery { tag, body })),
+                Incoming::Delivery { tag, body } => Ok(Some(Heard::Delivery { tag, body })),
                 Incoming::ConsumerCancelled { reason } => Err(CliError::Cancelled(reason.into_owned())),
                 Incoming::Error(refusal) => Err(refusal.into()),
                 Incoming::UnknownEvent => continue,

@@ -10,6 +10,7 @@ use std::convert::Infallible;
 use std::path::Path;
 
 pub use error::DevError;
+pub use folders::node_folder;
 use nodes::Nodes;
 use plan::Plan;
 

@@ -21,7 +21,7 @@ pub use registry::Connections;
 use crate::node::Node;
 use crate::queue::Parting;
 
-/// A protocol adds no deliveries and takes no commands while it has this much left to write.
+/// A protocol adds no deliveries while it has this much left to write.
 pub const OUTPUT_LIMIT: usize = 256 << 10;
 
 /// Translates between bytes and a session.

@@ -9,6 +9,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::settings::Secret;
+
 const FILE_NAME: &str = "operator.json";
 
 /// Written anew at each start.
@@ -20,10 +22,7 @@ pub struct OperatorFile {
 
 impl OperatorFile {
     pub fn create(data_dir: &Path, address: SocketAddr) -> io::Result<Self> {
-        let contents = Self {
-            address,
-            token: format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()),
-        };
+        let contents = Self { address, token: Secret::random().expose().to_owned() };
         let path = data_dir.join(FILE_NAME);
         // A new file, so that it cannot inherit a wider mode.
         _ = fs::remove_file(&path);

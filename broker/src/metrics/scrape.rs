@@ -45,7 +45,7 @@ pub fn render(node: &Node) -> Result<String> {
     // Without a lease, another node may already export these queues.
     let queues = if node.cluster.holds_lease() { node.queues.stats() } else { Vec::new() };
     add_queues(&registry, &queues)?;
-    add_node(&registry, node)?;
+    add_node(&registry, node, queues.iter().filter(|(_, stats)| !stats.is_serving).count())?;
     TextEncoder::new().encode_to_string(&[node.metrics.registry.gather(), registry.gather()].concat())
 }
 
@@ -71,7 +71,7 @@ fn add_queues(registry: &Registry, queues: &[(Arc<Queue>, QueueStats)]) -> Resul
     Ok(())
 }
 
-fn add_node(registry: &Registry, node: &Node) -> Result<()> {
+fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
     let (raft, health) = (node.cluster.raft_status(), node.store.health());
     let roles = Opts::new("postern_raft_role", "1 for this node's role in Raft, and 0 for the others.");
     let roles = register(registry, GaugeVec::new(roles, &["role"])?)?;
@@ -102,7 +102,7 @@ fn add_node(registry: &Registry, node: &Node) -> Result<()> {
     gauge(
         "postern_cluster_queues_unavailable",
         "Queues that this node knows it cannot reach.",
-        unavailable_queues(node) as u64,
+        unavailable_queues(node, loading) as u64,
     )?;
     gauge("postern_database_up", "1 while the database takes this node's commits.", health.is_up().into())?;
     gauge(
@@ -112,8 +112,7 @@ fn add_node(registry: &Registry, node: &Node) -> Result<()> {
     )
 }
 
-fn unavailable_queues(node: &Node) -> usize {
-    let loading = node.queues.stats().iter().filter(|(_, stats)| !stats.is_serving).count();
+fn unavailable_queues(node: &Node, loading: usize) -> usize {
     let is_cut_off = !node.cluster.holds_lease() || !node.store.health().is_up();
     let catalog = node.cluster.catalog();
     if is_cut_off {

@@ -82,9 +82,9 @@ impl Protocol for Native {
     }
 
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {
-        self.take_frames(input, output).unwrap_or_else(|Violation { request_id, failure }| {
+        self.take_frames(input, output).unwrap_or_else(|Violation { request_id, cause }| {
             self.violator = request_id;
-            Intake::Violation(failure.message.into())
+            Intake::Violation(cause.into())
         })
     }
 

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::error::{PrivateDatabaseError, cannot};
@@ -38,7 +39,7 @@ impl Socket {
 
     /// States the port and `sslmode`, which `PGPORT` and `PGSSLMODE` would otherwise decide.
     pub fn url(&self) -> String {
-        let host = percent_encode(self.client_folder().as_os_str().as_bytes());
+        let host = percent_encode(self.client_folder().as_os_str().as_bytes(), NON_ALPHANUMERIC);
         format!("postgres://{ROLE}@localhost:{PORT}/postgres?host={host}&sslmode=disable")
     }
 
@@ -89,15 +90,6 @@ fn create_private_folder(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("it is not private to this user; remove it, or use a shorter data_dir"));
     }
     Ok(())
-}
-
-fn percent_encode(bytes: &[u8]) -> String {
-    let encode = |&byte: &u8| match byte {
-        b'/' | b'-' | b'_' | b'.' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    bytes.iter().map(encode).collect()
 }
 
 #[cfg(test)]

@@ -188,7 +188,7 @@ impl QueueActor {
         running.sizes = Sizes::Asked;
         let (node, queue) = (self.node.clone(), self.queue.id);
         let reading = async move { retry(async || node.store.sizes(queue, seqs.clone()).await).await };
-        self.when_done(reading, context, |_, running, sizes| {
+        self.when_done(reading, context, |_, running, sizes, _| {
             running.sizes = Sizes::Known(sizes);
             Ok(())
         });
@@ -220,7 +220,7 @@ impl QueueActor {
         }
         let write =
             QueueWrite { queue: self.queue.clone(), fence: running.fence, state, changes: changes.clone() };
-        self.when_done(self.node.store.commit(write), context, move |actor, running, result| {
+        self.when_done(self.node.store.commit(write), context, move |actor, running, result, _| {
             result?;
             running.is_store_busy = false;
             actor.committed(running, Arc::unwrap_or_clone(changes), totals);
@@ -261,14 +261,12 @@ impl QueueActor {
         (running.sweeper.is_wanted, running.is_store_busy) = (false, true);
         let (node, queue) = (self.node.clone(), self.queue.id);
         let fetching = async move { node.store.due_handoffs(queue, &node.live_boots(), SWEEP_BYTES).await };
-        context.spawn(fetching.into_actor(self).map(|fetched, actor, context| {
-            let Some(mut running) = actor.running.take() else { return };
+        self.when_done(fetching, context, |actor, running, fetched, context| {
             running.is_store_busy = false;
             // After an error, the node's periodic look at the handoffs asks again.
-            actor.swept(&mut running, fetched.unwrap_or_default(), context);
-            actor.running = Some(running);
-            actor.schedule_flush(context);
-        }));
+            actor.swept(running, fetched.unwrap_or_default(), context);
+            Ok(())
+        });
     }
 
     fn swept(
@@ -290,19 +288,21 @@ impl QueueActor {
     }
 
     fn deliver(&mut self, running: &mut Running, context: &mut Context<Self>) {
+        if running.rules.consumer_count() == 0 {
+            return;
+        }
         // Without a lease there may be a new owner, whose consumers would not be told of these deliveries.
         if !self.node.cluster.holds_lease() {
-            if running.rules.consumer_count() > 0 && !std::mem::replace(&mut running.is_awaiting_lease, true)
-            {
+            if !std::mem::replace(&mut running.is_awaiting_lease, true) {
                 let node = self.node.clone();
-                self.when_done(async move { node.cluster.leased().await }, context, |_, running, ()| {
+                self.when_done(async move { node.cluster.leased().await }, context, |_, running, (), _| {
                     running.is_awaiting_lease = false;
                     Ok(())
                 });
             }
             return;
         }
-        if running.rules.consumer_count() == 0 || !self.node.owns(self.queue.id, self.epoch) {
+        if !self.node.owns(self.queue.id, self.epoch) {
             return;
         }
         let (now, latency) = (Timestamp::now(), self.node.metrics.delivery_latency.local());
@@ -336,7 +336,7 @@ impl QueueActor {
             .await;
             (read, rows)
         };
-        self.when_done(reading, context, |_, running, (read, rows)| {
+        self.when_done(reading, context, |_, running, (read, rows), _| {
             running.is_reading = false;
             running.rules.add_rows(read, rows).then_some(()).ok_or(StoreError::NotOwner)
         });
@@ -347,11 +347,11 @@ impl QueueActor {
         &self,
         work: impl Future<Output = T> + 'static,
         context: &mut Context<Self>,
-        then: impl FnOnce(&Self, &mut Running, T) -> Result<(), StoreError> + 'static,
+        then: impl FnOnce(&mut Self, &mut Running, T, &mut Context<Self>) -> Result<(), StoreError> + 'static,
     ) {
         context.spawn(work.into_actor(self).map(|output, actor, context| {
             let Some(mut running) = actor.running.take() else { return };
-            let result = then(actor, &mut running, output);
+            let result = then(actor, &mut running, output, context);
             actor.running = Some(running);
             match result {
                 Ok(()) => actor.schedule_flush(context),

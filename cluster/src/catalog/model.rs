@@ -84,12 +84,6 @@ pub struct User {
 
 pub const ADMINISTRATOR_TAG: &str = "administrator";
 
-impl User {
-    pub fn is_administrator(&self) -> bool {
-        self.tags.iter().any(|tag| tag == ADMINISTRATOR_TAG)
-    }
-}
-
 /// A hash in PHC string form.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PasswordHash(pub String);

@@ -25,12 +25,12 @@ impl Traffic {
     }
 
     #[track_caller]
-    fn finish(self) -> Seen {
+    fn finish(self) {
         self.publisher.wait_for_progress();
         let (confirmed, longest_wait) = self.publisher.stop();
         assert!(longest_wait < PROMISED_RECOVERY, "confirms stopped for {longest_wait:?}");
         println!("confirms stopped for {longest_wait:?}");
-        self.consumer.wait_for_all(confirmed)
+        self.consumer.wait_for_all(confirmed);
     }
 }
 

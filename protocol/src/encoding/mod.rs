@@ -25,6 +25,19 @@ pub enum Encoding {
     MessagePack,
 }
 
+impl Encoding {
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::Json, Self::MessagePack].into_iter().find(|encoding| encoding.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::MessagePack => "msgpack",
+        }
+    }
+}
+
 /// Never quotes the input, which may hold a password or a body.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SyntaxError {

@@ -60,10 +60,7 @@ impl Answer<'_> {
                 .field("vhost", &settings.vhost)
                 .field("maxFrameSize", settings.frames.max_size as u64)
                 .field("heartbeat", settings.heartbeat.map_or(0, |interval| interval.as_secs()))
-                .field(
-                    "encoding",
-                    if settings.frames.encoding == Encoding::Json { "json" } else { "msgpack" },
-                ),
+                .field("encoding", settings.frames.encoding.name()),
             Self::Authenticated { connection, username, other_nodes } => payload
                 .field("authenticated", true)
                 .field("username", username)

@@ -33,7 +33,6 @@ pub enum Incoming<'a> {
     Delivery {
         tag: Raw<'a>,
         body: &'a [u8],
-        redelivered: bool,
     },
     ConsumerCancelled {
         reason: Cow<'a, str>,
@@ -58,9 +57,9 @@ impl<'a> Incoming<'a> {
         let payload = payload?;
         Some(match &*event?.as_text()? {
             "MESSAGE_DELIVERED" => {
-                let [tag, body, redelivered] = payload.pick(["deliveryTag", "body", "redelivered"])?;
+                let [tag, body] = payload.pick(["deliveryTag", "body"])?;
                 let body = body.map(|body| body.as_binary().unwrap_or(body.bytes()))?;
-                Self::Delivery { tag: tag?, body, redelivered: redelivered?.as_bool()? }
+                Self::Delivery { tag: tag?, body }
             }
             "CONSUMER_CANCELLED" => {
                 Self::ConsumerCancelled { reason: payload.pick(["reason"])?[0]?.as_text()? }

@@ -231,11 +231,9 @@ impl Connect {
         let options = ["vhost", "maxFrameSize", "heartbeat", "encoding"];
         let [vhost, max_size, heartbeat, encoding] =
             fields(payload, options.map(|key| (key, Code::InvalidConnectOptions)))?;
-        let encoding = match encoding.optional(Field::text)?.as_deref() {
-            None | Some("json") => Encoding::Json,
-            Some("msgpack") => Encoding::MessagePack,
-            Some(_) => return Err(encoding.invalid("must be json or msgpack")),
-        };
+        let encoding =
+            (encoding.optional(Field::text)?.map_or(Some(Encoding::Json), |name| Encoding::parse(&name)))
+                .ok_or_else(|| encoding.invalid("must be json or msgpack"))?;
         let sizes = frame::SMALLEST_MAX_SIZE as u32..=frame::LARGEST_MAX_SIZE as u32;
         let max_size = max_size.number(frame::DEFAULT_MAX_SIZE as u32, sizes)? as usize;
         let heartbeat = heartbeat.number(0, 0..=3600)?;

@@ -17,12 +17,12 @@ pub struct Request<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Violation {
     pub request_id: Option<String>,
-    pub failure: Failure,
+    pub cause: String,
 }
 
 impl Violation {
     pub fn new(request_id: Option<&str>, cause: impl std::fmt::Display) -> Self {
-        Self { request_id: request_id.map(str::to_owned), failure: Code::InvalidProtocol.because(cause) }
+        Self { request_id: request_id.map(str::to_owned), cause: cause.to_string() }
     }
 }
 

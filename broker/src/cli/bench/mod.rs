@@ -58,9 +58,10 @@ pub struct BenchArgs {
     /// The node that the consumers connect to, if it is not --address
     #[arg(long, value_name = "HOST:PORT")]
     consumer_address: Option<String>,
-    /// The encoding of the frames
-    #[arg(long, default_value = "msgpack", value_parser = ["msgpack", "json"])]
-    encoding: String,
+    /// The encoding of the frames: msgpack or json
+    #[arg(long, default_value = "msgpack")]
+    #[arg(value_parser = |name: &str| Encoding::parse(name).ok_or("must be msgpack or json"))]
+    encoding: Encoding,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -107,8 +108,8 @@ impl BenchArgs {
     async fn open(&self, address: &Option<String>) -> Result<Client, CliError> {
         let mut connect = self.connect.clone();
         connect.address = address.clone().unwrap_or(connect.address);
-        let encoding = if self.encoding == "json" { Encoding::Json } else { Encoding::MessagePack };
-        Client::open(&connect, encoding, frame::LARGEST_MAX_SIZE).await
+
+        Client::open(&connect, self.encoding, frame::LARGEST_MAX_SIZE).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use postern_protocol::encoding::Binary;
+use postern_protocol::encoding::{Binary, Encoding};
 use postern_protocol::native::Verb;
 use tokio::time::{Instant, sleep_until};
 
@@ -17,7 +17,7 @@ impl Run<'_> {
     pub(super) async fn publish(&self, publisher: u32, mut client: Client) -> Result<(), CliError> {
         // Random, so that PostgreSQL cannot compress it.
         let mut body: Vec<u8> = rand::random_iter().take(self.args.size as usize).collect();
-        let (started, is_json) = (self.tally.borrow().started, self.args.encoding == "json");
+        let (started, is_json) = (self.tally.borrow().started, self.args.encoding == Encoding::Json);
         let (mut unconfirmed, mut number) = (VecDeque::new(), 0);
         loop {
             let elapsed = started.elapsed();
@@ -80,7 +80,7 @@ impl Run<'_> {
 
     fn take_deliveries(&self, client: &mut Client) -> Result<(), CliError> {
         let (now, mut tally) = (Instant::now(), self.tally.borrow_mut());
-        let (elapsed, is_json) = (now - tally.started, self.args.encoding == "json");
+        let (elapsed, is_json) = (now - tally.started, self.args.encoding == Encoding::Json);
         while let Some(heard) = client.inbox.next()? {
             tally.last_progress = now;
             match heard {

@@ -10,7 +10,7 @@ use crate::lock_file;
 const MEMBERS_FILE: &str = "dev-members";
 const MAX_MEMBERS_BYTES: u64 = 4096;
 
-pub(super) fn node_folder(data_dir: &Path, id: u16) -> PathBuf {
+pub fn node_folder(data_dir: &Path, id: u16) -> PathBuf {
     data_dir.join(format!("node-{id}"))
 }
 

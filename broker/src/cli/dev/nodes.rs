@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::DevError;
 use super::plan::{NodePlan, Plan};
-use crate::settings::{Layers, VARIABLE_PREFIX, reachable, variable_name};
+use crate::settings::{Layers, Secret, VARIABLE_PREFIX, reachable, variable_name};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ struct Node<'plan> {
 
 impl<'plan> Nodes<'plan> {
     pub fn new(program: &Path, plan: &'plan Plan, layers: &Layers, database_url: &str) -> Self {
-        let cluster_secret = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+        let cluster_secret = Secret::random();
         let nodes = plan.nodes.iter().map(|node| {
             let mut command = Command::new(program);
             command
@@ -58,7 +58,7 @@ impl<'plan> Nodes<'plan> {
                 .env(variable_name("node_id"), node.id.to_string())
                 .env(variable_name("peers"), plan.peers())
                 .env(variable_name("database_url"), database_url)
-                .env(variable_name("cluster_secret"), &cluster_secret);
+                .env(variable_name("cluster_secret"), cluster_secret.expose());
             // Otherwise clients would be sent to the host in `peers`.
             if !node.settings.advertised_host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
                 command.env(variable_name("advertised_host"), &node.settings.advertised_host);
