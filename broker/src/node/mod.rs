@@ -2,6 +2,8 @@
 
 mod arbiters;
 mod duties;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

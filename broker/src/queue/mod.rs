@@ -7,8 +7,6 @@ mod rules;
 mod running;
 mod stats;
 mod sweep;
-#[cfg(test)]
-mod tests;
 mod wire;
 
 pub use actor::QueueActor;

@@ -1,7 +1,7 @@
 //! Users, vhosts and permissions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use postern_integration_tests::{Client, Cluster, Finished, Node, http, run};
+use postern_integration_tests::{Client, Cluster, Finished, Node, http, run, wait_until};
 use serde_json::{Value, json};
 
 const ADMINISTRATOR: [(&str, &str); 2] = [("admin_user", "root"), ("admin_password", "root's own secret")];
@@ -57,6 +57,9 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
     assert!(ada.event("CONSUMER_CANCELLED")["reason"].as_str().unwrap().contains("permission"));
     cluster.wait_for_queue("ada-in", "consumers", 0);
     admin("vhosts delete shop/eu");
+    wait_until("its queues' rows are gone", || cluster.postgres.rows_in("queues") == 0);
+    admin("users set-tags ada a b");
+    assert!(admin("users list").starts_with("ada\ta,b\n"));
     admin("users delete ada");
     assert_eq!(refusal(&cluster[3], "/", "ada", "ada's secret").unwrap(), "ERR_AUTH_FAILED");
 }

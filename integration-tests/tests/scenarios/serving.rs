@@ -7,10 +7,13 @@ use std::process::Command;
 use postern_integration_tests::{
     Client, Node, Postgres, free_ports, ordinary_user, postern_program, run, scratch_folder, wait_until,
 };
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+const PID_FILE: &str = "postgresql/server/data/postmaster.pid";
+
 fn has_private_database_running(node: &Node) -> bool {
-    node.data_dir().join("postgresql/server/data/postmaster.pid").exists()
+    node.data_dir().join(PID_FILE).exists()
 }
 
 fn survive_a_kill_and_a_stop(serve: impl Fn(&Node) -> Command) {
@@ -51,6 +54,21 @@ fn the_private_database_keeps_messages_for_an_ordinary_user() {
         }
         command
     });
+}
+
+#[test]
+fn a_private_database_that_is_killed_is_started_again() {
+    let mut node = Node::new(1);
+    node.start();
+    let mut client = node.client();
+    client.declare("q");
+    client.publish("q", "before");
+    let pid_file = std::fs::read_to_string(node.data_dir().join(PID_FILE)).unwrap();
+    let pid = Pid::from_raw(pid_file.lines().next().unwrap().parse().unwrap()).unwrap();
+    kill_process(pid, Signal::KILL).unwrap();
+    wait_until("it is back", || node.process().log().contains("ready again"));
+    client.publish("q", "after");
+    assert_eq!(client.drain("q"), ["before", "after"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A panic cannot be caused from outside, so this node runs inside the test, on a real database.
+//! Faults that cannot be caused from outside, so the node runs inside the test, on a real database.
 
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
@@ -12,12 +12,13 @@ use tokio::time::{sleep, timeout};
 
 use super::*;
 use crate::forward::Conduit;
-use crate::node::Node;
+use crate::queue::*;
+
 use crate::private_database::PrivateDatabase;
 use crate::serve::start_node;
 use crate::settings::{Layers, Settings, SettingsArgs};
 
-async fn attach(node: &std::sync::Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver<Reply>) {
+async fn attach(node: &Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver<Reply>) {
     loop {
         let (sender, mut replies) = unbounded_channel();
         let reply_to =
@@ -30,8 +31,7 @@ async fn attach(node: &std::sync::Arc<Node>, queue: QueueId) -> (Conduit, Unboun
     }
 }
 
-async fn survive_a_panic(settings: Settings, url: &str) {
-    let (node, _duties) = start_node(settings, url, 0).await.unwrap();
+async fn survive_a_panic(node: Arc<Node>) {
     let options = QueueOptions {
         durable: true,
         exclusive: false,
@@ -65,8 +65,7 @@ async fn survive_a_panic(settings: Settings, url: &str) {
     assert_eq!((&deliveries[0].message, node.metrics.queue_reloads.get()), (&message, 1));
 }
 
-#[test]
-fn a_queue_whose_actor_panics_is_loaded_again_from_its_rows() {
+fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {
     let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir().unwrap();
     let environment = [("POSTERN_DATA_DIR".into(), folder.path().into())];
     let layers = Layers::gather(&SettingsArgs::default(), environment).unwrap();
@@ -74,10 +73,29 @@ fn a_queue_whose_actor_panics_is_loaded_again_from_its_rows() {
         let database = PrivateDatabase::start(folder.path()).await.unwrap();
         let (settings, url) = (Settings::from_layers(&layers).unwrap(), database.url());
         let outcome = actix_rt::spawn(async move {
-            timeout(Duration::from_secs(60), survive_a_panic(settings, &url)).await
+            let testing = async { test(start_node(settings, &url, 0).await.unwrap().0).await };
+            timeout(Duration::from_secs(60), testing).await
         })
         .await;
         database.stop().await;
         outcome.unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_queue_whose_actor_panics_is_loaded_again_from_its_rows() {
+    on_a_node(survive_a_panic);
+}
+
+#[test]
+fn raft_keeps_the_lease_while_every_thread_of_the_broker_is_blocked() {
+    on_a_node(async |node| {
+        // Blocking is the fault here, and it lasts two leases.
+        let block = || std::thread::sleep(Duration::from_secs(3));
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            node.arbiters.next().spawn_fn(block);
+        }
+        block();
+        assert!(node.cluster.holds_lease());
     });
 }
