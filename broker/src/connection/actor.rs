@@ -76,7 +76,7 @@ impl<P: Protocol> Connection<P> {
         let now = Instant::now();
         let deadline = match &self.phase {
             Phase::Open => match self.first_timeout() {
-                Some((at, ending)) if at <= now && !again => Some(self.end(ending)),
+                Some((at, ending)) if at <= now => Some(self.end(ending)),
                 timeout => timeout.map(|(at, _)| at),
             },
             Phase::Draining(ending, until) if self.protocol.is_drained() || *until <= now => {

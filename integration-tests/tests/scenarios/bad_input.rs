@@ -1,6 +1,8 @@
 //! Clients that break the protocol. Each is told why, and pays with its own connection alone.
 
+use std::io::{self, Write};
 use std::net::Shutdown;
+use std::thread;
 
 use postern_integration_tests::{Client, Cluster, framed, wait_until};
 use serde_json::json;
@@ -81,4 +83,16 @@ fn a_client_that_never_reads_is_closed_and_its_messages_return() {
         "deliveries piled up in the node"
     );
     assert_eq!(client.drain("q").len(), 200);
+}
+
+#[test]
+fn a_client_that_never_stops_sending_must_still_log_in() {
+    let mut cluster = Cluster::start_with(1, &[("login_timeout", "2s")]);
+    let client = Client::open(cluster[1].address());
+    let frames = framed(Client::envelope(1, "HEARTBEAT", json!({})).to_string().as_bytes()).repeat(2000);
+    let (mut writer, mut reader) =
+        (client.stream().try_clone().unwrap(), client.stream().try_clone().unwrap());
+    thread::spawn(move || while writer.write_all(&frames).is_ok() {});
+    thread::spawn(move || io::copy(&mut reader, &mut io::sink()));
+    wait_until("it is closed", || cluster[1].process().log().contains("did not log in"));
 }
