@@ -1,0 +1,153 @@
+"""Runs a command beside a private RabbitMQ: `python rabbitmq.py -- COMMAND...`.
+
+The command gets AMQP_NODES, AMQP_MANAGEMENT and AMQP_BROKER. Only the standard library is needed.
+"""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from support import CLIENTS
+
+PACKAGE = "rabbitmq-server=4.2"
+START_SECONDS = 120
+STOP_SECONDS = 30
+
+CONFIGURATION = """\
+listeners.tcp.1 = 127.0.0.1:{amqp}
+management.tcp.ip = 127.0.0.1
+management.tcp.port = {management}
+distribution.listener.interface = 127.0.0.1
+distribution.listener.port_range.min = {distribution}
+distribution.listener.port_range.max = {distribution}
+log.console = true
+log.file = false
+"""
+
+# A consumer timeout is noticed only on a channel's tick, by default once a minute.
+ADVANCED_CONFIGURATION = "[{rabbit, [{channel_tick_interval, 200}]}].\n"
+
+
+def find_server() -> Path:
+    """RabbitMQ from PATH, or else from conda-forge."""
+    if found := shutil.which("rabbitmq-server"):
+        return Path(found)
+    prefix = CLIENTS / "rabbitmq"
+    server = prefix / "bin" / "rabbitmq-server"
+    if not server.exists():
+        if not shutil.which("micromamba"):
+            raise SystemExit("error: put RabbitMQ 4.2's rabbitmq-server, or micromamba, on PATH")
+        print(f"Installing {PACKAGE} from conda-forge into {prefix}.", file=sys.stderr)
+        create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+        subprocess.run([*create, f"--prefix={prefix}", PACKAGE], check=True, stdout=sys.stderr)
+    return server
+
+
+def free_ports(*names: str) -> dict[str, int]:
+    with ExitStack() as held:
+        return {
+            name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for name in names
+        }
+
+
+def configure(server: Path, home: Path, ports: dict[str, int]) -> dict[str, str]:
+    """Writes the server's files, and returns an environment that keeps it away from any other RabbitMQ."""
+    files = {
+        "RABBITMQ_CONFIG_FILE": ("rabbitmq.conf", CONFIGURATION.format(**ports)),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": ("advanced.config", ADVANCED_CONFIGURATION),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", "[rabbitmq_management].\n"),
+        "RABBITMQ_CONF_ENV_FILE": ("rabbitmq-env.conf", ""),
+    }
+    for name, text in files.values():
+        (home / name).write_text(text)
+    return {variable: str(home / name) for variable, (name, _) in files.items()} | {
+        "PATH": f"{server.parent}{os.pathsep}{os.environ['PATH']}",
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "ERL_CRASH_DUMP": str(home / "erl_crash.dump"),
+        "ERL_EPMD_ADDRESS": "127.0.0.1",
+        "ERL_EPMD_PORT": str(ports["epmd"]),
+        "RABBITMQ_DIST_PORT": str(ports["distribution"]),
+        "RABBITMQ_NODENAME": "reference@localhost",
+        "RABBITMQ_MNESIA_BASE": str(home / "data"),
+        "RABBITMQ_LOG_BASE": str(home / "log"),
+    }
+
+
+@contextmanager
+def started(program: str, environment: dict[str, str], log: Path, port: int) -> Iterator[None]:
+    """Keeps a program running, from when it listens on `port` to the end of the block."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [program],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not listens(port):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"error: {program} did not start:\n{log.read_text()[-4000:]}")
+            time.sleep(0.1)
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def listens(port: int) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+@contextmanager
+def rabbitmq() -> Iterator[dict[str, str]]:
+    """Yields the AMQP_* variables of a new, empty RabbitMQ on loopback."""
+    # Without this, SIGTERM would skip the clean-up and leave the server running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    server = find_server()
+    ports = free_ports("amqp", "management", "distribution", "epmd")
+    with tempfile.TemporaryDirectory(prefix="rabbitmq-") as home:
+        environment = configure(server, Path(home), ports)
+        log = Path(home, "output.log")
+        # epmd is started here because Erlang would start it as a daemon that outlives the server.
+        # The AMQP listener is the last thing that the server starts.
+        with (
+            started("epmd", environment, log, ports["epmd"]),
+            started(str(server), environment, log, ports["amqp"]),
+        ):
+            if "Starting RabbitMQ 4.2." not in log.read_text():
+                raise SystemExit(f"error: {server} is not RabbitMQ 4.2")
+            yield {
+                "AMQP_NODES": ",".join([f"127.0.0.1:{ports['amqp']}"] * 3),
+                "AMQP_MANAGEMENT": f"http://127.0.0.1:{ports['management']}",
+                "AMQP_BROKER": "rabbitmq",
+            }
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) < 2 or arguments[0] != "--":
+        raise SystemExit(__doc__)
+    with rabbitmq() as variables:
+        return subprocess.call(arguments[1:], env=os.environ | variables)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

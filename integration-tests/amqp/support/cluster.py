@@ -1,0 +1,94 @@
+"""The broker under test, as the environment describes it."""
+
+import base64
+import http.client
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from urllib.parse import quote, urlsplit
+
+from support.waiting import PATIENCE
+
+
+def required(variable: str) -> str:
+    value = os.environ.get(variable)
+    if not value:
+        raise ValueError(f"{variable} is not set")
+    return value
+
+
+def broker_name() -> str:
+    name = required("AMQP_BROKER")
+    if name not in ("postern", "rabbitmq"):
+        raise ValueError(f"AMQP_BROKER is {name!r}; it must be postern or rabbitmq")
+    return name
+
+
+def unique(prefix: str) -> str:
+    return f"{prefix}-{uuid.uuid4().hex[:12]}"
+
+
+@dataclass(frozen=True)
+class Login:
+    vhost: str
+    user: str = "guest"
+    password: str = "guest"
+
+
+@dataclass(frozen=True)
+class Node:
+    host: str
+    port: int
+
+    def url(self, login: Login) -> str:
+        return f"amqp://{login.user}:{login.password}@{self.host}:{self.port}/{quote(login.vhost, safe='')}"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: dict[int, Node]
+    management: str
+
+    @staticmethod
+    def from_environment() -> "Cluster":
+        addresses = [address.rpartition(":") for address in required("AMQP_NODES").split(",")]
+        if len(addresses) != 3:
+            raise ValueError("AMQP_NODES must be host:port,host:port,host:port")
+        nodes = {number: Node(host, int(port)) for number, (host, _, port) in enumerate(addresses, start=1)}
+        return Cluster(nodes, urlsplit(required("AMQP_MANAGEMENT")).netloc)
+
+    def add_vhost(self) -> Login:
+        login = Login(unique("vhost"))
+        self._call("PUT", f"vhosts/{login.vhost}")
+        self.grant(login)
+        return login
+
+    def delete_vhost(self, login: Login) -> None:
+        self._call("DELETE", f"vhosts/{login.vhost}")
+
+    def add_user(self, login: Login, tags: str = "") -> None:
+        self._call("PUT", f"users/{login.user}", password=login.password, tags=tags)
+
+    def delete_user(self, login: Login) -> None:
+        self._call("DELETE", f"users/{login.user}")
+
+    def grant(self, login: Login, configure: str = ".*", write: str = ".*", read: str = ".*") -> None:
+        path = f"permissions/{login.vhost}/{login.user}"
+        self._call("PUT", path, configure=configure, write=write, read=read)
+
+    def revoke(self, login: Login) -> None:
+        self._call("DELETE", f"permissions/{login.vhost}/{login.user}")
+
+    def _call(self, method: str, path: str, **body: str) -> None:
+        headers = {
+            "Authorization": "Basic " + base64.b64encode(b"guest:guest").decode(),
+            "Content-Type": "application/json",
+        }
+        connection = http.client.HTTPConnection(self.management, timeout=PATIENCE)
+        try:
+            connection.request(method, f"/api/{path}", json.dumps(body) if method == "PUT" else None, headers)
+            response = connection.getresponse()
+            assert response.status in (201, 204), f"{method} {path}: {response.status} {response.read()!r}"
+        finally:
+            connection.close()
