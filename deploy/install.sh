@@ -32,13 +32,13 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 
-# conda_install PREFIX PACKAGE
+# conda_install PREFIX PACKAGE...
 conda_install() {
     local tool
     for tool in micromamba mamba conda; do
         if have "$tool"; then
-            say "Installing $2 from conda-forge into $1."
-            "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+            say "Installing ${*:2} from conda-forge into $1."
+            "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
             return
         fi
     done

@@ -35,6 +35,10 @@ impl Share {
         (free / 4).clamp(*each.start(), *each.end())
     }
 
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
     pub fn hold(&mut self, bytes: usize) {
         if bytes != self.held {
             self.budget.used.fetch_add(bytes.wrapping_sub(self.held), Ordering::Relaxed);

@@ -1,10 +1,12 @@
 //! The Postern broker. Imports point one way: client protocols and management, then sessions, then the
 //! actors, then the store and the cluster.
 
+mod amqp;
 mod auth;
 mod budget;
 pub mod cli;
 mod connection;
+mod dead_letters;
 mod exchange;
 mod forward;
 mod lock_file;

@@ -87,7 +87,11 @@ impl Cluster {
         self.0.config.node
     }
 
-    pub(crate) fn boot(&self) -> u64 {
+    pub fn identity(&self) -> Identity {
+        self.0.identity
+    }
+
+    pub fn boot(&self) -> u64 {
         self.0.config.boot
     }
 

@@ -104,7 +104,10 @@ mod tests {
         let mut applied = Applied::default();
         let last = JOURNAL_CAPACITY as u64 + 10;
         for index in 1..=last {
-            applied.apply(index, Command::PutVhost { name: index.to_string(), creator: None }).unwrap();
+            let password_hash = Some(crate::catalog::PasswordHash(String::new()));
+            applied
+                .apply(index, Command::PutUser { name: index.to_string(), password_hash, tags: None })
+                .unwrap();
         }
         assert!(applied.changes_since(9).is_none());
         assert_eq!(applied.changes_since(10).unwrap().len(), JOURNAL_CAPACITY);

@@ -67,11 +67,12 @@ def test_a_global_limit_is_shared_by_queues_on_different_nodes(owner, publisher,
     for queue in queues:
         publisher.send(queue, *"abcde")
 
-    def delivered_and_ready():
-        return sum(inbox.waiting() for inbox in inboxes), sum(map(consumer.ready, queues))
-
     for delivered in (3, 6, 9, 10):
-        eventually(delivered_and_ready, (delivered, 10 - delivered))
+        eventually(lambda: sum(inbox.waiting() for inbox in inboxes), delivered)
+        if delivered == 3:
+            ready = differs("global-qos-reserves", postern=4, rabbitmq=7)
+            eventually(lambda: sum(map(consumer.ready, queues)), ready)
+        assert sum(inbox.waiting() for inbox in inboxes) == delivered
         consumer.basic_ack(delivered, multiple=True)
 
 
@@ -101,7 +102,9 @@ def test_both_limits_apply_when_the_global_one_comes_last(backlog, consumer):
     consumer.basic_qos(prefetch_count=2)
     consumer.basic_qos(prefetch_count=3, global_qos=True)
     assert_delivered(consumer, first, consumer.subscribe(first), 2)
-    assert_delivered(consumer, second, consumer.subscribe(second), 1)
+    inbox = consumer.subscribe(second)
+    taken = differs("global-qos-reserves", postern=2, rabbitmq=1)
+    eventually(lambda: (inbox.waiting(), consumer.ready(second)), (1, BACKLOG - taken))
 
 
 def test_a_consumer_limit_lifts_an_earlier_global_one(backlog, consumer):

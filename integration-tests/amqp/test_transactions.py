@@ -6,6 +6,7 @@ from pika.spec import Basic, Confirm, Tx
 from support import frames
 from support.client import dead_letter_to, texts
 from support.closes import channel_closed
+from support.differences import differs
 
 
 @pytest.fixture
@@ -88,14 +89,15 @@ def test_an_ack_frees_prefetch_only_on_commit(queue, publisher, transaction):
     assert inbox.next().text == "b"
 
 
-def test_a_message_is_routed_when_published(owner, transaction, consumer):
+def test_when_a_message_is_routed(owner, transaction, consumer):
     exchange = owner.exchange("fanout")
     early = owner.bound_queue(exchange)
     transaction.publish(exchange, "", "body")
     transaction.queue_unbind(early, exchange, "")
     late = owner.bound_queue(exchange)
     transaction.tx_commit()
-    assert (consumer.drain(early), consumer.drain(late)) == (["body"], [])
+    expected = differs("tx-routes-at-commit", postern=([], ["body"]), rabbitmq=(["body"], []))
+    assert (consumer.drain(early), consumer.drain(late)) == expected
 
 
 def test_a_return_comes_with_the_commit(wire):

@@ -1,7 +1,11 @@
 //! The figures in `docs/performance.md`. Fails if a target is missed; needs the machine to itself.
 
 use std::process::Stdio;
+use std::time::Instant;
 
+use futures_util::future::try_join_all;
+use lapin::options::QueueDeclareOptions;
+use postern_integration_tests::amqp::{Amqp, Wait};
 use postern_integration_tests::{Cluster, Node, Postgres, run};
 use serde_json::Value;
 
@@ -14,6 +18,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 fn main() {
     let (ratio, megabytes) = (compare_with_a_table(), measure_a_backlog());
     measure_other_loads();
+    measure_short_lived_clients();
     assert!(ratio >= LEAST_RATIO, "the ratio is below {LEAST_RATIO}");
     assert!(megabytes < MOST_MEGABYTES, "the node took {MOST_MEGABYTES} MB or more");
 }
@@ -84,9 +89,11 @@ fn measure_other_loads() {
 
     let forwarded =
         format!("--publisher-address {} --consumer-address {}", cluster[2].address(), cluster[3].address());
+    let amqp = format!("--amqp {}", cluster[1].amqp_address());
     for (load, options) in [
         ("on the owner", ""),
         ("JSON frames", "--encoding json"),
+        ("AMQP", &amqp),
         ("clients on the other two nodes", &forwarded),
         ("1 KiB", "--size 1024"),
         ("one publish in flight", "--window 1"),
@@ -102,4 +109,33 @@ fn measure_other_loads() {
             latency["p99"]
         );
     }
+}
+
+fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let started = Instant::now();
+    let _kept = work();
+    started.elapsed().as_secs_f64()
+}
+
+/// Each burst meets a node that has not seen the password yet.
+fn measure_short_lived_clients() {
+    let cluster = Cluster::start_with(3, &[("admin_password", "guest")]);
+    let [one, burst] = [(1, 1), (2, 500)].map(|(node, count)| {
+        let log_in = |_| Amqp::log_in(cluster[node].amqp_address(), "guest", "guest");
+        seconds(|| try_join_all((0..count).map(log_in)).wait())
+    });
+    println!(
+        "AMQP logins: one {:.0} ms, 500 at once {:.0} ms, ratio {:.0}",
+        one * 1e3,
+        burst * 1e3,
+        burst / one
+    );
+    let client = cluster[3].amqp();
+    let reply_queue = |_| {
+        let queue =
+            client.queue_declare("".into(), QueueDeclareOptions::exclusive(), Default::default()).wait();
+        client.try_consume(queue.name().as_str(), Default::default(), serde_json::json!({})).wait();
+        client.queue_delete(queue.name().clone(), Default::default()).wait();
+    };
+    println!("a reply queue: {:.1} ms", seconds(|| (0..500).for_each(reply_queue)) * 1e3 / 500.0);
 }

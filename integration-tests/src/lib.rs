@@ -1,5 +1,6 @@
 //! Starts real Postern nodes on a real PostgreSQL, and talks to them as clients and operators do.
 
+pub mod amqp;
 mod client;
 mod cluster;
 mod http;

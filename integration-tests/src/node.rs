@@ -6,6 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::amqp::Amqp;
 use crate::{Client, Metrics, Process, Signal, free_ports, http, postern, scratch_folder, wait_until};
 
 pub struct Node {
@@ -21,7 +22,7 @@ impl Node {
     pub fn new(id: usize) -> Self {
         let mut node = Self { id, settings: BTreeMap::new(), process: None, folder: scratch_folder() };
         // Each leaves room for the next nodes of a `postern dev`.
-        for key in ["native_addr", "management_addr", "metrics_addr", "peer_addr"] {
+        for key in ["native_addr", "amqp_addr", "management_addr", "metrics_addr", "peer_addr"] {
             node.set(key, &format!("127.0.0.1:{}", free_ports(3)));
         }
         node.set("node_id", &id.to_string());
@@ -39,6 +40,10 @@ impl Node {
 
     pub fn address(&self) -> &str {
         &self.settings["native_addr"]
+    }
+
+    pub fn amqp_address(&self) -> &str {
+        &self.settings["amqp_addr"]
     }
 
     pub fn management_url(&self) -> String {
@@ -122,5 +127,10 @@ impl Node {
     #[track_caller]
     pub fn client(&self) -> Client {
         Client::log_in(self.address(), "/", "guest", "guest").unwrap()
+    }
+
+    #[track_caller]
+    pub fn amqp(&self) -> Amqp {
+        Amqp::connect(self.amqp_address())
     }
 }

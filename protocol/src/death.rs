@@ -1,108 +1,219 @@
-//! The headers that tell a dead letter's history.
+//! Dead letters: where they go, and the headers that tell their history.
 
-use crate::encoding::{Encoding, Raw, write_object};
-use crate::{Message, Table, Timestamp, Value};
+use serde::{Deserialize, Serialize};
 
+use crate::amqp::content::CC;
+use crate::amqp::{FieldTable, Properties};
+use crate::{Draft, Message, Table, Timestamp, Value, table};
+
+const HISTORY: &str = "x-death";
+const LAST_REASON: &str = "x-last-death-reason";
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
 const MAX_HISTORY: usize = 32;
+/// What the native protocol calls [`Reason::DeliveryLimit`].
+const MAX_DELIVERY_COUNT: &str = "max-delivery-count";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
+    Rejected,
+    Expired,
+    MaxLength,
     DeliveryLimit,
     TooLarge,
 }
 
 impl Reason {
-    pub fn parse(name: &str) -> Option<Self> {
-        [Self::DeliveryLimit, Self::TooLarge].into_iter().find(|reason| reason.name() == name)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
-            Self::DeliveryLimit => "max-delivery-count",
+            Self::Rejected => "rejected",
+            Self::Expired => "expired",
+            Self::MaxLength => "maxlen",
+            Self::DeliveryLimit => "delivery_limit",
             Self::TooLarge => "too-large",
         }
     }
+
+    pub fn was_the_last_of(self, message: &Message) -> bool {
+        message.headers().get(LAST_REASON).and_then(Value::as_text) == Some(self.name())
+    }
 }
 
-pub fn last_reason(message: &Message) -> Option<Reason> {
-    Reason::parse(&message.raw_headers()?.pick(["x-last-death-reason"])?[0]?.as_text()?)
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// The message keeps its exchange and its routing key.
+    Queue(String),
+    Exchange {
+        name: String,
+        /// `None` keeps the message's own keys.
+        routing_key: Option<String>,
+    },
 }
 
-pub struct Death<'a> {
-    pub queue: &'a str,
+/// Stored by field name, while its message is on the way to the target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Death {
+    pub vhost: String,
+    pub queue: String,
+    pub target: Target,
     pub reason: Reason,
-    pub count: u32,
+    pub failures: u32,
     pub time: Timestamp,
 }
 
-impl Death<'_> {
-    /// The same message with this death recorded. Other header values keep their exact bytes.
+impl Death {
+    /// The message as the target gets it. Other header values keep their exact bytes.
     pub fn stamp(&self, message: &Message) -> Message {
-        let changes = self.header_changes(message.headers());
-        let original = message.raw_headers();
-        let encoding = original.map_or(Encoding::Json, Raw::encoding);
-        let mut headers = Vec::new();
-        write_object(&mut headers, encoding, |object| {
-            if let Some(original) = original {
-                original.visit_fields(|key, value| {
-                    if !changes.contains_key(key) {
-                        object.field(key, value);
-                    }
-                });
+        let (headers, original) = (message.headers(), message.basic_properties());
+        let changes =
+            if self.is_native() { self.native_headers(headers) } else { self.amqp_headers(headers, message) };
+        let headers = original.headers.unwrap_or_default().edited(&changes, &[]);
+        let properties =
+            Properties { headers: Some(FieldTable(&headers)), expiration: None, ..original }.encode();
+        let mut draft = Draft { basic_properties: &properties, has_died: true, ..message.draft() };
+        if let Target::Exchange { name, routing_key } = &self.target {
+            draft.exchange = name;
+            if let Some(key) = routing_key {
+                (draft.routing_key, draft.other_keys) = (key, &[]);
             }
-            for (key, value) in &changes {
-                object.field(key, value);
-            }
-        });
-        message.with_headers(Raw::trusted(encoding, &headers))
+        }
+        message.redrafted(draft)
     }
 
-    fn header_changes(&self, mut headers: Table) -> Table {
-        let mut history = match headers.remove("x-death") {
-            Some(Value::Array(entries)) => entries,
-            _ => Vec::new(),
-        };
+    /// Whether it is one of the two deaths that the native protocol defines, with headers of its own.
+    pub fn is_native(&self) -> bool {
+        matches!((&self.target, self.reason), (Target::Queue(_), Reason::DeliveryLimit | Reason::TooLarge))
+    }
+
+    fn native_headers(&self, mut headers: Table) -> Table {
+        let reason =
+            if self.reason == Reason::DeliveryLimit { MAX_DELIVERY_COUNT } else { self.reason.name() };
+        let mut history = take_history(&mut headers);
         history.push(Value::Table(table([
-            ("queue", self.queue.into()),
-            ("reason", self.reason.name().into()),
-            ("count", Value::Int(self.count.into())),
+            ("queue", self.queue.as_str().into()),
+            ("reason", reason.into()),
+            ("count", Value::Int(self.failures.into())),
             ("time", Value::Text(self.time.to_string())),
         ])));
         history.drain(..history.len().saturating_sub(MAX_HISTORY));
         table([
-            ("x-death", Value::Array(history)),
-            ("x-first-death-queue", headers.remove("x-first-death-queue").unwrap_or(self.queue.into())),
-            ("x-last-death-queue", self.queue.into()),
-            ("x-last-death-reason", self.reason.name().into()),
+            (HISTORY, Value::Array(history)),
+            (
+                "x-first-death-queue",
+                headers.remove("x-first-death-queue").unwrap_or(self.queue.as_str().into()),
+            ),
+            ("x-last-death-queue", self.queue.as_str().into()),
+            (LAST_REASON, reason.into()),
         ])
+    }
+
+    /// One entry per queue and reason, the latest first. A history that the publisher supplied is dropped.
+    fn amqp_headers(&self, mut headers: Table, message: &Message) -> Table {
+        let has_died = message.draft().has_died;
+        let mut history = if has_died { take_history(&mut headers) } else { Vec::new() };
+        let is_same = |entry: &Value| queue_and_reason(entry) == (&self.queue, self.reason.name());
+        let mut entry = match history.iter().position(is_same).map(|index| history.remove(index)) {
+            Some(Value::Table(entry)) => entry,
+            _ => self.first_entry(message, &headers),
+        };
+        let count = entry.get("count").and_then(Value::as_whole_number).unwrap_or(0) as i64;
+        entry.insert("count".into(), Value::Int(count.saturating_add(1)));
+        history.insert(0, Value::Table(entry));
+        history.truncate(MAX_HISTORY);
+
+        let mut changes = table([(HISTORY, Value::Array(history))]);
+        for (part, value) in
+            [("queue", &*self.queue), ("reason", self.reason.name()), ("exchange", message.exchange())]
+        {
+            let first = format!("x-first-death-{part}");
+            if !has_died || !headers.contains_key(&first) {
+                changes.insert(first, value.into());
+            }
+            changes.insert(format!("x-last-death-{part}"), value.into());
+        }
+        changes
+    }
+
+    fn first_entry(&self, message: &Message, headers: &Table) -> Table {
+        let mut keys = vec![message.routing_key().into()];
+        if let (Some(Value::Array(copies)), Some(_)) = (headers.get(CC), message.other_keys().next()) {
+            keys.extend(copies.iter().filter(|key| key.as_text().is_some()).cloned());
+        }
+        let mut entry = table([
+            ("queue", self.queue.as_str().into()),
+            ("reason", self.reason.name().into()),
+            ("time", Value::Timestamp(self.time.seconds())),
+            ("exchange", message.exchange().into()),
+            ("routing-keys", Value::Array(keys)),
+        ]);
+        if let Some(ttl) = message.basic_properties().time_to_live() {
+            entry.insert("original-expiration".into(), Value::Text(ttl.as_millis().to_string()));
+        }
+        entry
     }
 }
 
-fn table<const N: usize>(fields: [(&str, Value); N]) -> Table {
-    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+/// The queues that a stamped message must not reach: it would go round for ever with no consumer's help.
+pub fn cycle_queues(message: &Message) -> Vec<String> {
+    let history = take_history(&mut message.headers());
+    let is_automatic = |reason| ![Reason::Rejected.name(), MAX_DELIVERY_COUNT].contains(&reason);
+    let recent = history.iter().map(queue_and_reason).take_while(|(_, reason)| is_automatic(reason));
+    recent.map(|(queue, _)| queue.to_owned()).collect()
+}
+
+fn take_history(headers: &mut Table) -> Vec<Value> {
+    match headers.remove(HISTORY) {
+        Some(Value::Array(entries)) => entries,
+        _ => Vec::new(),
+    }
+}
+
+fn queue_and_reason(entry: &Value) -> (&str, &str) {
+    let Value::Table(entry) = entry else { return ("", "") };
+    let text = |key| entry.get(key).and_then(Value::as_text).unwrap_or_default();
+    (text("queue"), text("reason"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Draft, MessageId};
+    use crate::MessageId;
+    use crate::encoding::{Encoding, Raw};
+
+    fn die(message: &Message, queue: &str, reason: Reason, target: Target) -> Message {
+        Death { vhost: "/".into(), queue: queue.into(), target, reason, failures: 1, time: Timestamp(0) }
+            .stamp(message)
+    }
 
     #[test]
     fn history_is_bounded_and_other_headers_keep_their_bytes() {
-        let headers = Raw::parse(Encoding::Json, br#"{"big":123456789012345678901234567890}"#).ok();
-        let mut message =
-            Message::new(MessageId::from_random(1), Timestamp(0), Draft { headers, ..Draft::default() });
-        for queue in (0..40).map(|number| format!("q{number}")) {
-            message = Death { queue: &queue, reason: Reason::TooLarge, count: 1, time: Timestamp(0) }
-                .stamp(&message);
+        let big = br#"{"big":123456789012345678901234567890}"#;
+        let headers = Raw::parse(Encoding::Json, big).ok();
+        for reason in [Reason::TooLarge, Reason::Expired] {
+            let mut message =
+                Message::new(MessageId::from_random(1), Timestamp(0), Draft { headers, ..Draft::default() });
+            for number in 0..40 {
+                message = die(&message, &format!("q{number}"), reason, Target::Queue("next".into()));
+            }
+            let headers = message.headers();
+            assert!(matches!(&headers[HISTORY], Value::Array(history) if history.len() == MAX_HISTORY));
+            assert_eq!(headers["x-first-death-queue"], "q0".into());
+            assert_eq!(headers["x-last-death-queue"], "q39".into());
+            assert_eq!(message.raw_headers().unwrap().bytes(), big);
         }
-        let headers = message.headers();
-        assert!(matches!(&headers["x-death"], Value::Array(history) if history.len() == MAX_HISTORY));
-        assert_eq!(headers["x-first-death-queue"], "q0".into());
-        assert_eq!(headers["x-last-death-queue"], "q39".into());
-        assert!(
-            message.raw_headers().unwrap().bytes().starts_with(br#"{"big":123456789012345678901234567890,"#)
-        );
+    }
+
+    #[test]
+    fn a_rejection_breaks_a_cycle() {
+        let target = || Target::Exchange { name: "x".into(), routing_key: None };
+        let mut message = Message::new(MessageId::from_random(1), Timestamp(0), Draft::default());
+        for (queue, reason, closed) in [
+            ("a", Reason::Expired, &["a"][..]),
+            ("b", Reason::MaxLength, &["b", "a"]),
+            ("c", Reason::Rejected, &[]),
+            ("a", Reason::Expired, &["a"]),
+        ] {
+            message = die(&message, queue, reason, target());
+            assert_eq!(cycle_queues(&message), closed);
+        }
     }
 }

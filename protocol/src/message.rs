@@ -3,19 +3,21 @@
 //! | Bytes | Field |
 //! |---|---|
 //! | 1 | format version |
-//! | 1 | flags: 1 if the body is known to be JSON, 2 if this may be a second copy |
+//! | 1 | flags: 1 the body is JSON, 2 this may be a second copy, 4 published over AMQP, 8 has been a dead letter |
 //! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack |
 //! | 16, 8 | id, creation time |
-//! | 4, 4, 4 | where the exchange name, the routing key and the headers end |
-//! | | exchange name, routing key, headers, body |
+//! | 4 each | where the first five of the next fields end |
+//! | | exchange name, routing key, other routing keys, AMQP properties, headers, body |
 //!
-//! All before the body is the `properties` column of a stored message. Numbers are big-endian.
+//! All before the body is the `properties` column of a stored message. Numbers are big-endian. A message has
+//! the headers in its AMQP properties and the JSON or MessagePack ones; of two with one name, the first counts.
 
 use std::fmt;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::amqp::Properties;
 use crate::encoding::{Encoding, Raw};
 use crate::{Table, Timestamp};
 
@@ -23,11 +25,22 @@ const FORMAT_VERSION: u8 = 1;
 const FLAGS_AT: usize = 1;
 const JSON_BODY: u8 = 1;
 const SECOND_COPY: u8 = 2;
+const FROM_AMQP: u8 = 4;
+const HAS_DIED: u8 = 8;
 const HEADER_ENCODING_AT: usize = 2;
 const ID_AT: usize = 3;
 const CREATED_AT: usize = 19;
 const ENDS_AT: usize = 27;
-const FIXED_LEN: usize = 39;
+const FIXED_LEN: usize = 47;
+
+#[derive(Clone, Copy)]
+enum Part {
+    Exchange,
+    RoutingKey,
+    OtherKeys,
+    BasicProperties,
+    Headers,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MessageId(u128);
@@ -55,10 +68,18 @@ impl fmt::Display for MessageId {
 pub struct Draft<'a> {
     pub exchange: &'a str,
     pub routing_key: &'a str,
+    /// The keys from `CC` and `BCC`, each after a byte that gives its length.
+    pub other_keys: &'a [u8],
+    /// Encoded [`Properties`], or nothing.
+    pub basic_properties: &'a [u8],
     pub headers: Option<Raw<'a>>,
     pub body: &'a [u8],
     /// The body has been checked to be JSON, so no delivery need check it again.
     pub body_is_json: bool,
+    /// AMQP consumers get its properties as they are, with none filled in.
+    pub is_from_amqp: bool,
+    /// Its `x-death` header is the broker's own work.
+    pub has_died: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -78,10 +99,19 @@ impl Message {
             Some(Encoding::Json) => 1,
             Some(Encoding::MessagePack) => 2,
         };
-        let fields = [draft.exchange.as_bytes(), draft.routing_key.as_bytes(), headers];
+        let fields = [
+            draft.exchange.as_bytes(),
+            draft.routing_key.as_bytes(),
+            draft.other_keys,
+            draft.basic_properties,
+            headers,
+        ];
+        let flags =
+            [(JSON_BODY, draft.body_is_json), (FROM_AMQP, draft.is_from_amqp), (HAS_DIED, draft.has_died)];
+        let flags = flags.into_iter().map(|(flag, is_set)| flag * u8::from(is_set)).sum();
         let size = FIXED_LEN + fields.iter().map(|field| field.len()).sum::<usize>() + draft.body.len();
         let mut buffer = Vec::with_capacity(size);
-        buffer.extend_from_slice(&[FORMAT_VERSION, draft.body_is_json.into(), header_encoding]);
+        buffer.extend_from_slice(&[FORMAT_VERSION, flags, header_encoding]);
         buffer.extend_from_slice(&id.0.to_be_bytes());
         buffer.extend_from_slice(&created_at.0.to_be_bytes());
         let mut end = FIXED_LEN;
@@ -106,33 +136,56 @@ impl Message {
     }
 
     pub fn exchange(&self) -> &str {
-        str::from_utf8(&self.0[FIXED_LEN..self.end_of(0)]).unwrap_or_default()
+        str::from_utf8(self.part(Part::Exchange)).unwrap_or_default()
     }
 
     pub fn routing_key(&self) -> &str {
-        str::from_utf8(&self.0[self.end_of(0)..self.end_of(1)]).unwrap_or_default()
+        str::from_utf8(self.part(Part::RoutingKey)).unwrap_or_default()
     }
 
-    /// The headers as their publisher encoded them.
+    /// The keys that the message is routed by as well.
+    pub fn other_keys(&self) -> impl Iterator<Item = &str> {
+        let mut rest = self.part(Part::OtherKeys);
+        std::iter::from_fn(move || {
+            let length = *rest.split_off_first()?;
+            str::from_utf8(rest.split_off(..usize::from(length))?).ok()
+        })
+    }
+
+    pub fn basic_properties(&self) -> Properties<'_> {
+        Properties::parse(self.part(Part::BasicProperties)).unwrap_or_default()
+    }
+
+    pub fn is_from_amqp(&self) -> bool {
+        self.has_flag(FROM_AMQP)
+    }
+
+    /// The JSON or MessagePack headers, as their publisher encoded them.
     pub fn raw_headers(&self) -> Option<Raw<'_>> {
         let encoding = match self.0[HEADER_ENCODING_AT] {
             1 => Encoding::Json,
             2 => Encoding::MessagePack,
             _ => return None,
         };
-        Some(Raw::trusted(encoding, &self.0[self.end_of(1)..self.end_of(2)]))
+        Some(Raw::trusted(encoding, self.part(Part::Headers)))
     }
 
     pub fn headers(&self) -> Table {
-        self.raw_headers().and_then(Raw::to_table).unwrap_or_default()
+        let mut headers = self.raw_headers().and_then(Raw::to_table).unwrap_or_default();
+        headers.append(&mut self.amqp_headers());
+        headers
+    }
+
+    pub(crate) fn amqp_headers(&self) -> Table {
+        self.basic_properties().headers.and_then(|headers| headers.to_table().ok()).unwrap_or_default()
     }
 
     pub fn properties(&self) -> &[u8] {
-        &self.0[..self.end_of(2)]
+        &self.0[..self.end_of(Part::Headers as usize)]
     }
 
     pub fn body(&self) -> &[u8] {
-        &self.0[self.end_of(2)..]
+        &self.0[self.end_of(Part::Headers as usize)..]
     }
 
     /// The body as a JSON value, if it is one.
@@ -149,14 +202,22 @@ impl Message {
         self.0.len()
     }
 
-    pub fn with_headers(&self, headers: Raw<'_>) -> Self {
-        let draft = Draft {
+    pub(crate) fn draft(&self) -> Draft<'_> {
+        Draft {
             exchange: self.exchange(),
             routing_key: self.routing_key(),
-            headers: Some(headers),
+            other_keys: self.part(Part::OtherKeys),
+            basic_properties: self.part(Part::BasicProperties),
+            headers: self.raw_headers(),
             body: self.body(),
             body_is_json: self.has_flag(JSON_BODY),
-        };
+            is_from_amqp: self.is_from_amqp(),
+            has_died: self.has_flag(HAS_DIED),
+        }
+    }
+
+    /// The same message with other parts.
+    pub(crate) fn redrafted(&self, draft: Draft<'_>) -> Self {
         Self::new(self.id(), self.created_at(), draft).with_flags(self.0[FLAGS_AT])
     }
 
@@ -182,6 +243,11 @@ impl Message {
         self.0[FLAGS_AT] & flag == flag
     }
 
+    fn part(&self, part: Part) -> &[u8] {
+        let start = (part as usize).checked_sub(1).map_or(FIXED_LEN, |before| self.end_of(before));
+        &self.0[start..self.end_of(part as usize)]
+    }
+
     fn end_of(&self, field: usize) -> usize {
         u32::from_be_bytes(self.array_at(ENDS_AT + 4 * field)) as usize
     }
@@ -198,7 +264,10 @@ impl TryFrom<Bytes> for Message {
         let message = Self(bytes);
         let sound = message.size() >= FIXED_LEN
             && message.0[0] == FORMAT_VERSION
-            && [FIXED_LEN, message.end_of(0), message.end_of(1), message.end_of(2), message.size()]
+            && [FIXED_LEN]
+                .into_iter()
+                .chain((0..=Part::Headers as usize).map(|part| message.end_of(part)))
+                .chain([message.size()])
                 .is_sorted();
         if sound { Ok(message) } else { Err(MalformedMessage) }
     }
@@ -223,15 +292,22 @@ mod tests {
             routing_key: "rk",
             headers: Some(headers),
             body: b"7",
+            other_keys: b"\x02cc",
+            basic_properties: b"\x08\0\x09",
             body_is_json: true,
+            ..Draft::default()
         };
         let message = Message::new(MessageId::from_random(0), Timestamp(1_700_000_000_123_456), draft);
 
         let stored = b"\x01\x01\x01\0\0\0\0\0\0\x40\0\x80\0\0\0\0\0\0\0\0\x06\x0a\x24\x18\x20\x22\x40\
-            \0\0\0\x28\0\0\0\x2a\0\0\0\x31erk{\"a\":1}";
+            \0\0\0\x30\0\0\0\x32\0\0\0\x35\0\0\0\x38\0\0\0\x3ferk\x02cc\x08\0\x09{\"a\":1}";
         assert_eq!(message.properties(), stored);
         let read = Message::from_stored(stored, b"7").unwrap();
         assert_eq!((read.exchange(), read.routing_key(), read.body()), ("e", "rk", &b"7"[..]));
+        assert_eq!(
+            (read.other_keys().collect::<Vec<_>>(), read.basic_properties().priority),
+            (vec!["cc"], Some(9))
+        );
         assert_eq!(read.id().to_string(), "00000000-0000-4000-8000-000000000000");
         assert_eq!(read.created_at().to_string(), "2023-11-14T22:13:20.123Z");
     }

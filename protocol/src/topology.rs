@@ -1,4 +1,4 @@
-//! What clients of any protocol can say about names, queues and exchanges.
+//! What clients of any protocol can say about names and exchange types.
 
 use serde::{Deserialize, Serialize};
 
@@ -52,30 +52,5 @@ impl ExchangeKind {
             Self::Topic => "topic",
             Self::Headers => "headers",
         }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct QueueOptions {
-    pub durable: bool,
-    pub exclusive: bool,
-    pub auto_delete: bool,
-    /// How many failed deliveries make a message a dead letter.
-    pub delivery_limit: Option<u32>,
-    pub dead_letter_queue: Option<String>,
-}
-
-impl QueueOptions {
-    /// The name of the first setting on which the two differ.
-    pub fn first_difference(&self, other: &Self) -> Option<&'static str> {
-        [
-            (self.durable != other.durable, "durability"),
-            (self.exclusive != other.exclusive, "exclusivity"),
-            (self.auto_delete != other.auto_delete, "auto-delete setting"),
-            (self.delivery_limit != other.delivery_limit, "delivery limit"),
-            (self.dead_letter_queue != other.dead_letter_queue, "dead-letter queue"),
-        ]
-        .into_iter()
-        .find_map(|(differs, setting)| differs.then_some(setting))
     }
 }

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 /// Headers or arguments, decoded.
 pub type Table = BTreeMap<String, Value>;
 
+pub fn table<const N: usize>(fields: [(&str, Value); N]) -> Table {
+    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
 /// A header or argument value, whichever encoding it arrived in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Value {
@@ -18,6 +22,8 @@ pub enum Value {
     Bytes(bytes::Bytes),
     Array(Vec<Value>),
     Table(Table),
+    /// Seconds since 1970.
+    Timestamp(u64),
 }
 
 impl Value {
@@ -55,6 +61,7 @@ impl PartialEq for Value {
             (Self::Null, Self::Null) => true,
             (Self::Bool(left), Self::Bool(right)) => left == right,
             (Self::Float(left), Self::Float(right)) => left == right,
+            (Self::Timestamp(left), Self::Timestamp(right)) => left == right,
             (Self::Text(left), Self::Text(right)) => left == right,
             (Self::Bytes(left), Self::Bytes(right)) => left == right,
             (Self::Array(left), Self::Array(right)) => left == right,

@@ -17,7 +17,7 @@ const LOCAL_GUEST: &str = "guest";
 pub struct Login {
     pub name: String,
     /// Tells the user from a later one of the same name. `None` has every right and is not in the catalog.
-    user: Option<Id>,
+    pub user: Option<Id>,
 }
 
 impl Login {

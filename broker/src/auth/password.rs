@@ -21,14 +21,14 @@ pub struct HashError;
 pub struct Passwords {
     turns: Arc<Semaphore>,
     /// Digests of the pairs of hash and password that matched, so that a storm of reconnections is cheap.
-    verified: Mutex<HashSet<[u8; 32]>>,
+    verified: Arc<Mutex<HashSet<[u8; 32]>>>,
     digest_key: [u8; 32],
 }
 
 impl Passwords {
     pub fn new() -> Self {
         let turns = Arc::new(Semaphore::new(MAX_CONCURRENT_HASHES));
-        Self { turns, verified: Mutex::default(), digest_key: rand::random() }
+        Self { turns, verified: Arc::default(), digest_key: rand::random() }
     }
 
     pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {
@@ -52,20 +52,24 @@ impl Passwords {
         if self.verified.lock().contains(&digest) {
             return true;
         }
-        let password = password.to_owned();
+        let (password, verified) = (password.to_owned(), self.verified.clone());
         let checking = move || {
-            phc::PasswordHash::new(&hash)
-                .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
-        };
-        let matches = self.in_turn(checking).await.unwrap_or(false);
-        if matches {
-            let mut verified = self.verified.lock();
-            if verified.len() >= MAX_REMEMBERED {
-                verified.clear();
+            // In a burst of logins, only the first few find the password unknown when their turn comes.
+            if verified.lock().contains(&digest) {
+                return true;
             }
-            verified.insert(digest);
-        }
-        matches
+            let matches = phc::PasswordHash::new(&hash)
+                .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok());
+            if matches {
+                let mut verified = verified.lock();
+                if verified.len() >= MAX_REMEMBERED {
+                    verified.clear();
+                }
+                verified.insert(digest);
+            }
+            matches
+        };
+        self.in_turn(checking).await.unwrap_or(false)
     }
 
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {

@@ -1,21 +1,14 @@
 //! A pipelining client of the native protocol, for `publish`, `consume` and `bench`.
 
-use std::io;
-use std::time::Duration;
-
 use bytes::{Buf, BytesMut};
 use postern_protocol::encoding::{Encode, Encoding, ObjectWriter, Raw, Text};
 use postern_protocol::native::client::{Incoming, Refusal, write_command};
 use postern_protocol::native::{Code, Verb, frame};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
 
 use super::CliError;
 use super::login::LoginArgs;
-
-const GREETING_PATIENCE: Duration = Duration::from_secs(15);
-const READ_SIZE: usize = 256 << 10;
+use super::socket::{self, Outgoing};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Connection")]
@@ -25,9 +18,9 @@ pub struct ConnectArgs {
     pub address: String,
     /// The virtual host
     #[arg(long, default_value = "/")]
-    vhost: String,
+    pub vhost: String,
     #[command(flatten)]
-    login: LoginArgs,
+    pub login: LoginArgs,
 }
 
 pub struct Client {
@@ -45,8 +38,7 @@ pub struct Inbox {
 
 pub struct Outbox {
     encoding: Encoding,
-    bytes: Vec<u8>,
-    written: usize,
+    outgoing: Outgoing,
 }
 
 pub enum Heard<'a> {
@@ -60,16 +52,11 @@ impl Client {
         encoding: Encoding,
         max_frame_size: usize,
     ) -> Result<Self, CliError> {
-        let unreachable =
-            |cause: String| CliError::Unreachable { address: args.address.clone(), flag: "--address", cause };
-        let greeting = async {
-            let stream =
-                TcpStream::connect(&args.address).await.map_err(|error| unreachable(error.to_string()))?;
-            stream.set_nodelay(true)?;
+        let greet = async |stream| {
             let mut client = Self {
                 stream,
                 inbox: Inbox { encoding: Encoding::Json, bytes: BytesMut::new(), taken: 0 },
-                outbox: Outbox { encoding: Encoding::Json, bytes: Vec::new(), written: 0 },
+                outbox: Outbox { encoding: Encoding::Json, outgoing: Outgoing::default() },
             };
 
             let connect = |payload: &mut ObjectWriter<'_>| {
@@ -84,7 +71,7 @@ impl Client {
                 .await?;
             Ok(client)
         };
-        timeout(GREETING_PATIENCE, greeting).await.map_err(|_| unreachable("it did not answer".into()))?
+        socket::connect(&args.address, "--address", greet).await
     }
 
     pub async fn call(
@@ -130,40 +117,18 @@ impl Client {
         self.ask(Verb::Consume, consume, tag).await?.ok_or(CliError::NotPostern)
     }
 
-    /// Writes the outbox without reading, so it must be small.
     pub async fn flush(&mut self) -> Result<(), CliError> {
-        let Outbox { bytes, written, .. } = &mut self.outbox;
-        self.stream
-            .write_all(&bytes[std::mem::replace(written, bytes.len())..])
-            .await
-            .map_err(CliError::Disconnected)
+        self.outbox.outgoing.flush(&mut self.stream).await
     }
 
-    /// Writes the outbox until something has been read. Safe to cancel.
     pub async fn transfer(&mut self) -> Result<(), CliError> {
-        let Self { stream, inbox, outbox } = self;
-        let (mut reader, mut writer) = stream.split();
-        outbox.bytes.drain(..std::mem::take(&mut outbox.written));
-        inbox.bytes.reserve(READ_SIZE);
-        loop {
-            tokio::select! {
-                biased;
-                // After a failed write, the read still brings the broker's reason.
-                Ok(count) = writer.write(&outbox.bytes[outbox.written..]), if outbox.written < outbox.bytes.len() => {
-                    outbox.written += count;
-                }
-                read = reader.read_buf(&mut inbox.bytes) => return match read {
-                    Ok(0) => Err(CliError::Disconnected(io::ErrorKind::UnexpectedEof.into())),
-                    read => read.map(drop).map_err(CliError::Disconnected),
-                },
-            }
-        }
+        self.outbox.outgoing.transfer(&mut self.stream, &mut self.inbox.bytes).await
     }
 }
 
 impl Outbox {
     pub fn send(&mut self, verb: Verb, id: u64, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
-        write_command(&mut self.bytes, self.encoding, verb, Text(id), fill);
+        write_command(&mut self.outgoing.bytes, self.encoding, verb, Text(id), fill);
     }
 
     pub fn ack(&mut self, tag: impl Encode) {

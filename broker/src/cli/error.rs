@@ -23,6 +23,10 @@ pub enum CliError {
     NotPostern,
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("the answer is not AMQP 0-9-1; check the address and its port")]
+    NotAmqp,
+    #[error("the broker closed with {code}: {text}")]
+    AmqpClose { code: u16, text: String },
     #[error("the broker refused: {0}")]
     Api(String),
     #[error("the consumer was cancelled: {0}")]

@@ -9,6 +9,7 @@ mod error;
 mod login;
 mod publish;
 mod serve;
+mod socket;
 mod users;
 mod vhosts;
 

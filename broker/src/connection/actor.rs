@@ -26,7 +26,11 @@ const LINGER_LIMIT: Duration = Duration::from_secs(1);
 enum Phase {
     Open,
     Draining(Ending, Instant),
-    Lingering(Instant),
+    /// Until the reply comes, the output stays open: some clients report its end in place of the reason.
+    Lingering {
+        until: Instant,
+        reply: Vec<u8>,
+    },
 }
 
 pub struct Connection<P> {
@@ -66,31 +70,36 @@ impl<P: Protocol> Connection<P> {
     fn pump(&mut self, context: &mut task::Context<'_>) -> Poll<()> {
         let mut again = match self.phase {
             Phase::Open => self.take_input(context),
-            Phase::Draining(..) | Phase::Lingering(_) => {
+            Phase::Draining(..) | Phase::Lingering { .. } => {
                 self.socket.input.clear();
                 self.socket.read(context)
             }
         };
         self.protocol.advance(context, &mut self.socket.output);
         again |= self.socket.write(context);
+        // What held the input up may have just finished, with nothing to write and so nothing to wake this.
+        if let (Phase::Open, Intake::Busy, waiting) = (&self.phase, self.intake, self.socket.input.len()) {
+            self.take_input(context);
+            again |= self.socket.input.len() < waiting;
+        }
         let now = Instant::now();
         let deadline = match &self.phase {
-            Phase::Open => match self.first_timeout() {
+            Phase::Open => match self.next_ending(now) {
                 Some((at, ending)) if at <= now => Some(self.end(ending)),
                 timeout => timeout.map(|(at, _)| at),
             },
             Phase::Draining(ending, until) if self.protocol.is_drained() || *until <= now => {
-                self.protocol.finish(ending, &mut self.socket.output);
-                self.phase = Phase::Lingering(now + LINGER_LIMIT);
+                let reply = self.protocol.finish(ending, &mut self.socket.output);
+                self.phase = Phase::Lingering { until: now + LINGER_LIMIT, reply };
                 Some(now)
             }
             Phase::Draining(_, until) => Some(*until),
-            Phase::Lingering(until) => {
+            Phase::Lingering { until, reply } => {
                 let is_flushed = self.socket.output.is_empty();
                 if *until <= now || (is_flushed && self.socket.is_input_closed) {
                     return Poll::Ready(());
                 }
-                if is_flushed {
+                if is_flushed && self.socket.input.ends_with(reply) {
                     self.socket.close_output(context);
                 }
                 Some(*until)
@@ -122,12 +131,8 @@ impl<P: Protocol> Connection<P> {
         } else {
             Intake::Busy
         };
-        match &self.intake {
-            Intake::Violation(cause) => _ = self.end(Ending::Violation(cause.clone())),
-            Intake::NeedsInput if self.socket.is_input_closed => {
-                self.end(if self.socket.input.is_empty() { Ending::ClientClosed } else { torn_frame() });
-            }
-            Intake::NeedsInput | Intake::Busy => {}
+        if self.intake == Intake::NeedsInput && self.socket.is_input_closed {
+            self.end(if self.socket.input.is_empty() { Ending::ClientClosed } else { torn_frame() });
         }
         has_read
     }
@@ -145,7 +150,10 @@ impl<P: Protocol> Connection<P> {
         holds
     }
 
-    fn first_timeout(&self) -> Option<(Instant, Ending)> {
+    fn next_ending(&self, now: Instant) -> Option<(Instant, Ending)> {
+        if let Some(ending) = self.protocol.wanted_ending() {
+            return Some((now, ending));
+        }
         let (login, stall) = (self.node.settings.login_timeout, self.node.settings.write_timeout);
         let is_listening = self.intake == Intake::NeedsInput;
         let timeouts = [

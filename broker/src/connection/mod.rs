@@ -36,6 +36,9 @@ pub trait Protocol: Unpin + 'static {
     /// Moves the work in hand on, and writes what the client is to be told.
     fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>);
 
+    /// Set once the protocol has a reason of its own to end the connection.
+    fn wanted_ending(&self) -> Option<Ending>;
+
     /// When `advance` must be called even if nothing happens.
     fn next_deadline(&self) -> Option<Instant>;
 
@@ -50,16 +53,15 @@ pub trait Protocol: Unpin + 'static {
     /// Whether everything that was received has been carried out.
     fn is_drained(&self) -> bool;
 
-    /// Says why the connection ends, and gives back what the client held.
-    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>);
+    /// Says why the connection ends, and gives back what the client held. Returns the client's due reply, if any.
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8>;
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intake {
     NeedsInput,
     /// A whole frame waits for earlier work, or for the client to read.
     Busy,
-    Violation(Cow<'static, str>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

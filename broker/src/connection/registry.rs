@@ -1,11 +1,11 @@
 //! The connections that are open on this node.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use actix::Recipient;
 use parking_lot::Mutex;
-use postern_cluster::ConnectionId;
+use postern_cluster::{Cluster, ConnectionId, Id};
 use prometheus::IntGauge;
 use tokio::sync::watch;
 
@@ -15,9 +15,15 @@ use crate::node::Node;
 #[rtype(result = "()")]
 pub struct Close(pub &'static str);
 
+struct Entry {
+    actor: Recipient<Close>,
+    /// The vhost and the user whose deletion ends it.
+    needs: Vec<Id>,
+}
+
 #[derive(Default)]
 pub struct Connections {
-    actors: Mutex<HashMap<u64, Recipient<Close>>>,
+    actors: Mutex<HashMap<u64, Entry>>,
     departures: watch::Sender<()>,
 }
 
@@ -31,7 +37,7 @@ pub struct Registration {
 impl Registration {
     pub fn new(node: Arc<Node>, actor: Recipient<Close>, gauge: IntGauge) -> Self {
         let id = ConnectionId { node: node.cluster.node(), number: node.unique_number() };
-        node.connections.actors.lock().insert(id.number, actor);
+        node.connections.actors.lock().insert(id.number, Entry { actor, needs: Vec::new() });
         gauge.inc();
         Self { id, node, gauge }
     }
@@ -60,7 +66,37 @@ impl Connections {
     }
 
     pub fn close_all(&self, reason: &'static str) {
-        self.actors.lock().values().for_each(|actor| actor.do_send(Close(reason)));
+        self.actors.lock().values().for_each(|entry| entry.actor.do_send(Close(reason)));
+    }
+
+    pub fn depend_on(&self, number: u64, needs: Vec<Id>) {
+        self.actors.lock().entry(number).and_modify(|entry| entry.needs = needs);
+    }
+
+    /// Looks at the connections only when the vhosts or the users have changed.
+    pub async fn close_expelled(&self, cluster: &Cluster) {
+        let (mut changes, mut known) = (cluster.changes(), BTreeSet::new());
+        loop {
+            let (present, newest) = {
+                let catalog = cluster.catalog();
+                let users = catalog.users().values().map(|user| user.id);
+                (users.chain(catalog.vhosts().values().map(|vhost| vhost.id)).collect(), catalog.next_id())
+            };
+            if known != present {
+                known = present;
+                let is_expelled =
+                    |entry: &&Entry| entry.needs.iter().any(|id| *id < newest && !known.contains(id));
+                let reason = "the vhost or the user has been deleted";
+                self.actors
+                    .lock()
+                    .values()
+                    .filter(is_expelled)
+                    .for_each(|entry| entry.actor.do_send(Close(reason)));
+            }
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
     }
 
     pub async fn all_closed(&self) {

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use actix::{Actor, Addr, Context, Handler};
@@ -8,7 +8,8 @@ use postern_cluster::{Cluster, Id};
 use postern_protocol::Message;
 use tokio::time::sleep;
 
-use super::{Destinations, Router, compile, default};
+use super::network::Network;
+use super::{Destinations, default};
 use crate::node::Node;
 
 const PRUNE_PAUSE: Duration = Duration::from_secs(1);
@@ -40,7 +41,7 @@ impl Exchanges {
         let actor = running.unwrap_or_else(|| {
             let name = Name { vhost: vhost.to_owned(), exchange: exchange.to_owned() };
             let (cluster, own_name) = (node.cluster.clone(), name.clone());
-            let start = |_: &mut _| ExchangeActor { cluster, name: own_name, compiled: None };
+            let start = |_: &mut _| ExchangeActor { cluster, name: own_name, network: Network::default() };
             let actor = ExchangeActor::start_in_arbiter(&node.arbiters.next(), start);
             self.0.lock().insert(id, (name, actor.clone()));
             actor
@@ -64,8 +65,7 @@ impl Exchanges {
 struct ExchangeActor {
     cluster: Cluster,
     name: Name,
-    /// With the exchange's id and revision at the time.
-    compiled: Option<((Id, u64), Box<dyn Router>)>,
+    network: Network,
 }
 
 impl Actor for ExchangeActor {
@@ -84,23 +84,7 @@ impl Handler<Route> for ExchangeActor {
         if std::thread::panicking() {
             return None;
         }
-        let router = self.router()?;
-        Some(messages.iter().map(|message| router.route(message)).collect())
-    }
-}
-
-impl ExchangeActor {
-    /// Looks at the catalog for every batch, so a binding counts from the moment it is applied.
-    fn router(&mut self) -> Option<&dyn Router> {
-        let catalog = self.cluster.catalog();
-        let bound = catalog.exchange(&self.name.vhost, &self.name.exchange)?;
-        let (version, kind) = ((bound.exchange.id, bound.revision), bound.exchange.kind);
-        if self.compiled.as_ref().is_none_or(|(compiled, _)| *compiled != version) {
-            let bindings: Vec<Arc<_>> =
-                bound.bindings.values().flat_map(|each| each.values().cloned()).collect();
-            drop(catalog);
-            self.compiled = Some((version, compile(kind, &bindings)));
-        }
-        self.compiled.as_ref().map(|(_, router)| &**router)
+        self.network.refresh(&self.cluster, &self.name.vhost, &self.name.exchange);
+        self.network.route(&self.name.exchange, &messages)
     }
 }

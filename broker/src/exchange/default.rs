@@ -3,7 +3,7 @@
 use postern_cluster::catalog::Catalog;
 use postern_protocol::Message;
 
-use super::Destinations;
+use super::{Destinations, distinct};
 
 pub fn route<'a>(
     catalog: &Catalog,
@@ -11,12 +11,14 @@ pub fn route<'a>(
     messages: impl Iterator<Item = &'a Message>,
 ) -> Vec<Destinations> {
     let mut last: Option<(&str, Destinations)> = None;
+    let look_up = |key| catalog.queue_named(vhost, key).map(|placed| placed.queue.id);
     let route_one = |message: &'a Message| {
         let key = message.routing_key();
+        if message.other_keys().next().is_some() {
+            return distinct(message.other_keys().chain([key]).filter_map(look_up));
+        }
         last.take_if(|(last_key, _)| *last_key != key);
-        let look_up =
-            || (key, catalog.queue_named(vhost, key).map(|placed| placed.queue.id).into_iter().collect());
-        last.get_or_insert_with(look_up).1.clone()
+        last.get_or_insert_with(|| (key, distinct(look_up(key)))).1.clone()
     };
     messages.map(route_one).collect()
 }

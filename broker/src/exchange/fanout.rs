@@ -1,21 +1,22 @@
-use std::sync::Arc;
-
-use postern_cluster::catalog::Binding;
 use postern_protocol::Message;
 
-use super::{Destinations, Router, distinct};
+use super::{Destinations, Route, Router, distinct};
 
-/// Routes to every bound queue.
+/// Routes to everything that is bound.
 pub struct Fanout(Destinations);
 
 impl Fanout {
-    pub fn new(bindings: &[Arc<Binding>]) -> Self {
-        Self(distinct(bindings.iter().map(|binding| binding.queue)))
+    pub fn new(routes: &[Route]) -> Self {
+        Self(distinct(routes.iter().map(|route| route.to)))
     }
 }
 
 impl Router for Fanout {
-    fn route(&self, _: &Message) -> Destinations {
+    fn route(&self, _: &str, _: &Message) -> Destinations {
         self.0.clone()
+    }
+
+    fn uses_keys(&self) -> bool {
+        false
     }
 }

@@ -1,40 +1,61 @@
-use std::sync::Arc;
-
 use postern_cluster::catalog::Binding;
-use postern_protocol::{Message, Table, Value};
+use postern_protocol::{Dialect, Message, Table, Value};
 
-use super::{Destinations, Router, distinct};
+use super::{Destinations, Route, Router, distinct};
 
 const MODE: &str = "x-match";
+const MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
 /// Routes by comparing a binding's arguments with the message's headers.
-pub struct Headers(Vec<Arc<Binding>>);
+pub struct Headers(Vec<Route>);
 
 impl Headers {
-    pub fn new(bindings: &[Arc<Binding>]) -> Self {
-        Self(bindings.to_vec())
+    pub fn new(routes: &[Route]) -> Self {
+        Self(routes.to_vec())
     }
 }
 
 impl Router for Headers {
-    fn route(&self, message: &Message) -> Destinations {
+    fn route(&self, _: &str, message: &Message) -> Destinations {
         let headers = message.headers();
-        distinct(
-            self.0
-                .iter()
-                .filter(|binding| matches(&binding.arguments, &headers))
-                .map(|binding| binding.queue),
-        )
+        distinct(self.0.iter().filter(|route| matches(&route.binding, &headers)).map(|route| route.to))
+    }
+
+    fn uses_keys(&self) -> bool {
+        false
     }
 }
 
-/// A binding with no criteria matches everything, in either mode.
-fn matches(arguments: &Table, headers: &Table) -> bool {
-    let mut criteria = arguments.iter().filter(|(key, _)| *key != MODE).peekable();
-    let is_met = |(key, wanted)| headers.get(key) == Some(wanted);
-    if arguments.get(MODE).and_then(Value::as_text) == Some("any") {
-        criteria.peek().is_none() || criteria.any(is_met)
+pub fn has_known_mode(arguments: &Table) -> bool {
+    arguments.get(MODE).is_none_or(|mode| mode.as_text().is_some_and(|mode| MODES.contains(&mode)))
+}
+
+/// An AMQP binding skips `x-` arguments unless its mode says otherwise.
+/// A native one compares all as they are, and matches everything if it has no criteria.
+fn matches(Binding { arguments, dialect, .. }: &Binding, headers: &Table) -> bool {
+    let (mode, is_amqp) =
+        (arguments.get(MODE).and_then(Value::as_text).unwrap_or("all"), *dialect == Dialect::Amqp);
+    let is_skipped =
+        |key: &str| key == MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"));
+    let mut criteria = arguments.iter().filter(|(key, _)| !is_skipped(key)).peekable();
+    let is_met = |(key, wanted): (_, &Value)| {
+        headers.get(key).is_some_and(|value| if is_amqp { meets(value, wanted) } else { value == wanted })
+    };
+    if mode.starts_with("any") {
+        (!is_amqp && criteria.peek().is_none()) || criteria.any(is_met)
     } else {
         criteria.all(is_met)
+    }
+}
+
+/// Compares as RabbitMQ does: no value stands for any value, a float is no integer, and text is its bytes.
+fn meets(value: &Value, wanted: &Value) -> bool {
+    match (value, wanted) {
+        (_, Value::Null) => true,
+        (Value::Float(_), Value::Int(_)) | (Value::Int(_), Value::Float(_)) => false,
+        (Value::Bytes(bytes), Value::Text(text)) | (Value::Text(text), Value::Bytes(bytes)) => {
+            bytes == text.as_bytes()
+        }
+        _ => value == wanted,
     }
 }

@@ -5,33 +5,46 @@ mod default;
 mod direct;
 mod fanout;
 mod headers;
+mod network;
 mod topic;
 
 use std::sync::Arc;
 
-use postern_cluster::QueueId;
+use postern_cluster::Id;
 use postern_cluster::catalog::Binding;
 use postern_protocol::{ExchangeKind, Message};
 
 pub use actor::Exchanges;
+pub use headers::has_known_mode;
 
-/// The queues that get a copy, each once.
-pub type Destinations = Arc<[QueueId]>;
+/// The queues that get a copy, each once. From a [`Router`], the exchanges too.
+pub type Destinations = Arc<[Id]>;
 
-trait Router {
-    fn route(&self, message: &Message) -> Destinations;
+/// A binding, and the id of the queue or exchange that it leads to.
+#[derive(Clone)]
+struct Route {
+    to: Id,
+    binding: Arc<Binding>,
 }
 
-fn compile(kind: ExchangeKind, bindings: &[Arc<Binding>]) -> Box<dyn Router> {
-    match kind {
-        ExchangeKind::Direct => Box::new(direct::Direct::new(bindings)),
-        ExchangeKind::Fanout => Box::new(fanout::Fanout::new(bindings)),
-        ExchangeKind::Topic => Box::new(topic::Topic::new(bindings)),
-        ExchangeKind::Headers => Box::new(headers::Headers::new(bindings)),
+trait Router {
+    fn route(&self, key: &str, message: &Message) -> Destinations;
+
+    fn uses_keys(&self) -> bool {
+        true
     }
 }
 
-fn distinct(queues: impl IntoIterator<Item = QueueId>) -> Destinations {
+fn compile(kind: ExchangeKind, routes: &[Route]) -> Box<dyn Router> {
+    match kind {
+        ExchangeKind::Direct => Box::new(direct::Direct::new(routes)),
+        ExchangeKind::Fanout => Box::new(fanout::Fanout::new(routes)),
+        ExchangeKind::Topic => Box::new(topic::Topic::new(routes)),
+        ExchangeKind::Headers => Box::new(headers::Headers::new(routes)),
+    }
+}
+
+fn distinct(queues: impl IntoIterator<Item = Id>) -> Destinations {
     let mut queues: Vec<_> = queues.into_iter().collect();
     queues.sort_unstable();
     queues.dedup();

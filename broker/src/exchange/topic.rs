@@ -1,34 +1,53 @@
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use postern_cluster::QueueId;
-use postern_cluster::catalog::Binding;
-use postern_protocol::Message;
+use postern_cluster::Id;
+use postern_protocol::{Dialect, Message};
 
-use super::{Destinations, Router, distinct};
+use super::{Destinations, Route, Router, distinct};
 
 /// Routes by patterns of dot-separated words, where `*` is one word and `#` is any number.
 ///
 /// The patterns form a trie, and a key walks all of its matching branches at once. So the cost is at most
 /// the key's words times the trie's nodes, however many `#` there are.
-pub struct Topic(Vec<Branch>);
+pub struct Topic {
+    trie: Trie,
+    /// The empty key is one empty word to a native binding, and no word at all to an AMQP one.
+    for_empty_key: Destinations,
+}
+
+impl Topic {
+    pub fn new(routes: &[Route]) -> Self {
+        let (native, amqp): (Vec<_>, Vec<_>) =
+            routes.iter().partition(|route| route.binding.dialect == Dialect::Native);
+        let mut trie = Trie::new();
+        native.iter().for_each(|route| trie.add(&route.binding.routing_key, route.to));
+        let mut for_empty_key = trie.matching("").to_vec();
+        for Route { to, binding } in amqp {
+            let pattern = &binding.routing_key;
+            trie.add(pattern, *to);
+            for_empty_key
+                .extend((pattern.is_empty() || pattern.split('.').all(|word| word == "#")).then_some(to));
+        }
+        Self { trie, for_empty_key: distinct(for_empty_key) }
+    }
+}
+
+struct Trie(Vec<Branch>);
 
 #[derive(Default)]
 struct Branch {
     /// Indexes of the branches that follow, by the pattern's next word.
     words: HashMap<String, usize>,
     is_hash: bool,
-    queues: Vec<QueueId>,
+    queues: Vec<Id>,
 }
 
-impl Topic {
-    pub fn new(bindings: &[Arc<Binding>]) -> Self {
-        let mut topic = Self(vec![Branch::default()]);
-        bindings.iter().for_each(|binding| topic.add(&binding.routing_key, binding.queue));
-        topic
+impl Trie {
+    fn new() -> Self {
+        Self(vec![Branch::default()])
     }
 
-    fn add(&mut self, pattern: &str, queue: QueueId) {
+    fn add(&mut self, pattern: &str, queue: Id) {
         let mut at = 0;
         for word in pattern.split('.') {
             let fresh = self.0.len();
@@ -66,14 +85,13 @@ impl Topic {
 }
 
 impl Router for Topic {
-    fn route(&self, message: &Message) -> Destinations {
-        self.matching(message.routing_key())
+    fn route(&self, key: &str, _: &Message) -> Destinations {
+        if key.is_empty() { self.for_empty_key.clone() } else { self.trie.matching(key) }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use postern_cluster::Id;
     use proptest::prelude::*;
 
     use super::*;
@@ -97,7 +115,7 @@ mod tests {
 
         #[test]
         fn the_trie_agrees_with_the_definition(patterns in prop::collection::vec(words(), 1..20), key in words()) {
-            let mut topic = Topic::new(&[]);
+            let mut topic = Trie::new();
             (0..).zip(&patterns).for_each(|(queue, pattern)| topic.add(&pattern.join("."), Id(queue)));
             let expected = (0..).zip(&patterns).filter(|(_, pattern)| by_definition(pattern, &key));
             prop_assert_eq!(topic.matching(&key.join(".")), expected.map(|(queue, _)| Id(queue)).collect());
@@ -106,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_pattern_of_many_hashes_is_not_exponential() {
-        let mut topic = Topic::new(&[]);
+        let mut topic = Trie::new();
         topic.add(&format!("{}x", "#.".repeat(100)), Id(1));
         assert!(topic.matching(&"a.".repeat(120)).is_empty());
         assert_eq!(*topic.matching(&format!("{}x", "a.".repeat(120))), [Id(1)]);

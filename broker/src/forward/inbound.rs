@@ -46,6 +46,17 @@ impl Inbound {
                 }
             }
             Frame::Sweep(queue) => self.node.queues.sweep(&self.node, queue),
+            Frame::Reply(address, message, _) => address.send(&self.node, message),
+            Frame::Probe(address, attachment) => {
+                let replies = self
+                    .node
+                    .replies
+                    .has(&address)
+                    .then_some(Reply::Attached)
+                    .into_iter()
+                    .chain([Reply::Lost]);
+                replies.for_each(|reply| _ = self.events.send(QueueEvent { attachment, reply }));
+            }
         }
     }
 

@@ -2,16 +2,20 @@
 
 mod inbound;
 mod outbound;
+mod replies;
 
 use std::sync::Arc;
 
 use actix::Addr;
 use postern_cluster::{NodeId, QueueId};
+use postern_protocol::Message;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
 
 pub use inbound::accept_links;
 pub use outbound::Links;
 use outbound::OutboundLink;
+pub use replies::{Mailbox, REPLY_QUEUE, Replies, ReplyAddress};
 
 use crate::node::Node;
 use crate::queue::{AttachmentId, Operation, QueueActor, ReplyTo, ToQueue};
@@ -22,6 +26,10 @@ enum Frame {
     Attach(QueueId, AttachmentId),
     Perform(AttachmentId, Operation),
     Sweep(QueueId),
+    /// Holds its share of the link's room until it has been written.
+    Reply(ReplyAddress, Message, #[serde(skip)] Option<OwnedSemaphorePermit>),
+    /// Answered by `Attached` if a session listens there, and then by `Lost`.
+    Probe(ReplyAddress, AttachmentId),
 }
 
 /// The way to one run of a queue's actor.
@@ -44,7 +52,7 @@ impl Conduit {
         let route = Route::to(node, queue, owner);
         match &route {
             Route::Local(actor) => actor.do_send(ToQueue::Attach(reply_to)),
-            Route::Remote(link) => link.attach(queue, reply_to),
+            Route::Remote(link) => link.ask(reply_to, Frame::Attach(queue, attachment)),
             Route::Nowhere => {}
         }
         Self { attachment, route }

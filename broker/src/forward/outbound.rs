@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use postern_cluster::{Cluster, NodeId, QueueId};
+use postern_cluster::{Cluster, NodeId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
+use super::replies::Room;
 use crate::node::Node;
 use crate::queue::{AttachmentId, QueueEvent, Reply, ReplyTo};
 
@@ -17,6 +18,7 @@ pub struct Links(Mutex<HashMap<NodeId, Arc<OutboundLink>>>);
 pub(super) struct OutboundLink {
     /// Bounded by the credit of the sessions that use it.
     frames: UnboundedSender<Frame>,
+    pub reply_room: Room,
     /// `None` once the link has ended.
     sessions: Mutex<Option<HashMap<AttachmentId, ReplyTo>>>,
 }
@@ -28,7 +30,11 @@ impl Links {
             return link.clone();
         }
         let (frames, outgoing) = unbounded_channel();
-        let link = Arc::new(OutboundLink { frames, sessions: Mutex::new(Some(HashMap::new())) });
+        let link = Arc::new(OutboundLink {
+            frames,
+            reply_room: Room::default(),
+            sessions: Mutex::new(Some(HashMap::new())),
+        });
         links.insert(peer, link.clone());
         node.arbiters.next().spawn(Carrier(link.clone()).run(node.cluster.clone(), peer, outgoing));
         link
@@ -36,12 +42,12 @@ impl Links {
 }
 
 impl OutboundLink {
-    pub fn attach(&self, queue: QueueId, reply_to: ReplyTo) {
-        let attachment = reply_to.attachment;
+    /// Sends a frame whose answers go to `reply_to`.
+    pub fn ask(&self, reply_to: ReplyTo, frame: Frame) {
         if let Some(sessions) = &mut *self.sessions.lock() {
-            sessions.insert(attachment, reply_to);
+            sessions.insert(reply_to.attachment, reply_to);
         }
-        self.send(Frame::Attach(queue, attachment));
+        self.send(frame);
     }
 
     /// A frame for an ended link is dropped: its session hears `Lost`, and sends it again.

@@ -4,7 +4,9 @@ mod routes;
 mod scrape;
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntGaugeVec, Opts, Registry, exponential_buckets};
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, exponential_buckets,
+};
 
 pub use routes::{Probed, routes};
 
@@ -17,6 +19,8 @@ pub struct Metrics {
     pub connections: IntGaugeVec,
     pub queue_reloads: IntCounter,
     pub deleted_queue_messages: IntCounter,
+    pub dropped_dead_letters: IntCounterVec,
+    pub dropped_replies: IntCounter,
 }
 
 impl Metrics {
@@ -29,7 +33,18 @@ impl Metrics {
         let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
         let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
         let connections = Opts::new("postern_connections", "Open client connections.");
+        let dropped = Opts::new("postern_dead_letters_dropped_total", "Dead letters that reached no queue.");
+        let dropped_dead_letters = register(&registry, IntCounterVec::new(dropped, &["reason"])?)?;
+        // A series that exists from the start shows its first increase.
+        ["unroutable", "cycle"]
+            .iter()
+            .for_each(|reason| _ = dropped_dead_letters.with_label_values(&[reason]));
         Ok(Self {
+            dropped_dead_letters,
+            dropped_replies: counter(
+                "postern_direct_replies_dropped_total",
+                "Direct replies whose requester was gone or too far behind.",
+            )?,
             confirm_latency: seconds(
                 "postern_confirm_latency_seconds",
                 "Time from a publish to its confirm.",

@@ -25,7 +25,8 @@ const QUEUE_GAUGES: [Series<Levels, f64>; 7] = [
     }),
 ];
 
-const QUEUE_COUNTERS: [Series<Totals, u64>; 5] = [
+const QUEUE_COUNTERS: [Series<Totals, u64>; 6] = [
+    ("refused_total", "Messages turned away because the queue was full.", |totals| totals.refused),
     ("published_total", "Messages committed to the queue.", |totals| totals.published),
     ("delivered_total", "Deliveries, repeated ones included.", |totals| totals.delivered),
     ("acked_total", "Messages removed by an acknowledgement.", |totals| totals.acked),
@@ -65,8 +66,16 @@ fn add_queues(registry: &Registry, queues: &[(Arc<Queue>, QueueStats)]) -> Resul
     }
     let dropped = options("dropped_total", "Messages removed without an acknowledgement.");
     let dropped = register(registry, IntCounterVec::new(dropped, &["vhost", "queue", "reason"])?)?;
-    for (queue, stats) in queues {
-        dropped.with_label_values(&[&queue.vhost, &queue.name, "discarded"]).inc_by(stats.totals.discarded);
+    for (queue, QueueStats { totals, .. }) in queues {
+        let counts = [
+            ("discarded", totals.discarded),
+            ("expired", totals.expired),
+            ("overflow", totals.overflowed),
+            ("purged", totals.purged),
+        ];
+        for (reason, count) in counts {
+            dropped.with_label_values(&[&queue.vhost, &queue.name, reason]).inc_by(count);
+        }
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use postern_protocol::native::{
     Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled, write_response,
 };
 
-use crate::queue::Fate;
-use crate::session::{Consumer, Done, Notice, Outcome, SessionError};
+use crate::queue::{Fate, Objection};
+use crate::session::{Consumer, Done, Handed, Notice, Outcome, SessionError};
 
 /// What the response to a pipelined command will need.
 pub struct Awaited {
@@ -21,7 +21,8 @@ pub struct Awaited {
 pub enum Subject {
     Exchange(String),
     Delivery { tag: Tag, queue: Arc<Queue> },
-    Consumer(Consumer),
+    Subscription { consumer: Consumer, prefetch: u32 },
+    Cancellation(Consumer),
 }
 
 pub struct Responder<'a> {
@@ -45,25 +46,22 @@ impl Responder<'_> {
             Subject::Delivery { tag, queue } => {
                 Answer::Nacked { tag: *tag, queue: &queue.name, rejection: rejection(queue, done) }
             }
-            Subject::Consumer(consumer) if verb == Verb::Consume => self.consuming(consumer),
-            Subject::Consumer(consumer) => {
+            Subject::Subscription { consumer, prefetch } => self.consuming(consumer, *prefetch),
+            Subject::Cancellation(consumer) => {
                 Answer::Cancelled { tag: self.tag(consumer.number), queue: &consumer.queue.name }
             }
         });
         self.respond(&request_id, answer.map_err(|error| failure(verb, error)));
     }
 
-    pub fn consuming<'a>(&self, consumer: &'a Consumer) -> Answer<'a> {
-        Answer::Consuming {
-            tag: self.tag(consumer.number),
-            queue: &consumer.queue.name,
-            prefetch: consumer.prefetch,
-        }
+    pub fn consuming<'a>(&self, consumer: &'a Consumer, prefetch: u32) -> Answer<'a> {
+        Answer::Consuming { tag: self.tag(consumer.number), queue: &consumer.queue.name, prefetch }
     }
 
     pub fn notify(&mut self, notice: Notice) {
         match notice {
-            Notice::Delivery { tag, queue, delivery } => Delivered {
+            Notice::Overdue(_) => {}
+            Notice::Delivery(Handed { tag, queue, delivery }) => Delivered {
                 consumer_tag: self.tag(delivery.consumer),
                 delivery_tag: self.tag(tag),
                 queue: &queue.name,
@@ -87,7 +85,7 @@ impl Responder<'_> {
 fn rejection(queue: &Queue, done: Done) -> Rejection<'_> {
     match (done, &queue.options.dead_letter_queue) {
         (Done::Settled(Fate::DeadLettered), Some(target)) => Rejection::MovedTo(target),
-        (Done::Settled(Fate::KeptAsDead), _) => Rejection::KeptAsDead,
+        (Done::Settled(Fate::DeadLettered | Fate::KeptAsDead), _) => Rejection::DeadLettered,
         (Done::Settled(Fate::Requeued), _) => Rejection::Requeued,
         _ => Rejection::Discarded,
     }
@@ -95,11 +93,17 @@ fn rejection(queue: &Queue, done: Done) -> Rejection<'_> {
 
 pub fn failure(verb: Verb, error: SessionError) -> Failure {
     let code = match error {
-        SessionError::NoVhostAccess { .. } | SessionError::NoPermission { .. } => Code::AccessRefused,
+        SessionError::NoVhostAccess { .. }
+        | SessionError::Internal(_)
+        | SessionError::Predeclared(_)
+        | SessionError::NoPermission { .. } => Code::AccessRefused,
         SessionError::NoQueue(_) if verb != Verb::Bind => Code::QueueNotFound,
-        SessionError::Exclusive(_) => Code::ExclusiveQueueAccess,
+        SessionError::Exclusive(_) | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => {
+            Code::ExclusiveQueueAccess
+        }
         SessionError::NoConsumer => Code::ConsumerNotFound,
-        SessionError::NoDelivery => Code::InvalidDeliveryTag,
+        SessionError::NoDelivery(_) => Code::InvalidDeliveryTag,
+        SessionError::Queue { objection: Objection::Full, .. } => Code::QueueFull,
         _ => Code::Failed(verb),
     };
     code.because(error)

@@ -3,9 +3,11 @@
 use postern_protocol::encoding::Encoding;
 use postern_protocol::native::{Answer, Binding, Change, Failure, Verb, write_response};
 
+use postern_protocol::{Dialect, QueueOptions};
+
 use super::Finished;
 use super::answers::failure;
-use crate::session::{Client, NamedBinding, SessionError};
+use crate::session::{Bound, Client, NamedBinding, SessionError};
 
 pub(super) async fn change(
     mut client: Client,
@@ -14,26 +16,36 @@ pub(super) async fn change(
     request_id: String,
     encoding: Encoding,
 ) -> Finished {
-    let answer = carry_out(&mut client, &change).await;
+    let mut options = None;
+    let answer = carry_out(&mut client, &change, &mut options).await;
     Finished::responding(encoding, &request_id, answer.map_err(|error| failure(verb, error)))
 }
 
-async fn carry_out<'a>(client: &mut Client, change: &'a Change) -> Result<Answer<'a>, SessionError> {
+/// `stored` keeps a queue's options for the answer to borrow.
+async fn carry_out<'a>(
+    client: &mut Client,
+    change: &'a Change,
+    stored: &'a mut Option<QueueOptions>,
+) -> Result<Answer<'a>, SessionError> {
     Ok(match change {
         Change::QueueDeclare { name, options } => {
-            Answer::Queue { id: client.declare_queue(name, options).await?.0, name, options }
+            let declared = client.declare_queue(name, options).await?;
+            // A declaration puts off the queue's expiry.
+            if !declared.is_new && declared.options.parsed_arguments().expires.is_some() {
+                client.count_queue(name).await?;
+            }
+            Answer::Queue { id: declared.id.0, name, options: stored.insert(declared.options) }
         }
         Change::QueueDelete { queue } => {
             client.delete_queue(queue).await.map(|()| Answer::QueueDeleted { queue })?
         }
-        &Change::ExchangeDeclare { ref name, kind, durable } => Answer::Exchange {
-            id: client.declare_exchange(name, kind, durable).await?.0,
-            name,
-            kind,
-            durable,
-        },
+        Change::ExchangeDeclare { name, options } => {
+            let id = client.declare_exchange(name, options.clone()).await?.0;
+            let durable = client.exchange_options(name).map_or(options.durable, |stored| stored.durable);
+            Answer::Exchange { id, name, kind: options.kind, durable }
+        }
         Change::ExchangeDelete { exchange } => {
-            Answer::ExchangeDeleted { exchange, deleted: client.delete_exchange(exchange).await? }
+            Answer::ExchangeDeleted { exchange, deleted: client.delete_exchange(exchange, false).await? }
         }
         Change::Bind(binding) => Answer::Bound { id: client.bind(named(binding)).await?.0, binding },
         Change::Unbind(binding) => Answer::Unbound { binding, removed: client.unbind(named(binding)).await? },
@@ -41,7 +53,13 @@ async fn carry_out<'a>(client: &mut Client, change: &'a Change) -> Result<Answer
 }
 
 fn named(Binding { exchange, queue, routing_key, arguments }: &Binding) -> NamedBinding<'_> {
-    NamedBinding { exchange, queue, routing_key, arguments }
+    NamedBinding {
+        exchange,
+        destination: Bound::Queue(queue),
+        routing_key,
+        arguments,
+        dialect: Dialect::Native,
+    }
 }
 
 impl Finished {

@@ -7,8 +7,8 @@ use postern_protocol::{Message, MessageId, Timestamp};
 use super::answers::{Awaited, Responder, Subject, failure};
 use super::{Finished, Native, catalog};
 use crate::node::Node;
-use crate::queue::Verdict;
-use crate::session::{Client, Session, SessionError};
+use crate::queue::{Terms, Verdict};
+use crate::session::{Acks, Client, Session, SessionError, Tags};
 
 impl Native {
     /// Returns false, having done nothing, if the command must wait for earlier ones.
@@ -48,8 +48,10 @@ impl Native {
         let awaited = |subject| Awaited { request_id: id.to_owned(), verb, subject };
         let own = |tag: Tag| (tag.connection == self.id.number).then_some(tag.number);
         let settle = |session: &mut Session<Awaited>, tag, verdict| {
-            let number = own(tag).ok_or(SessionError::NoDelivery)?;
-            session.settle(number, verdict, |queue| awaited(Subject::Delivery { tag, queue }))
+            let queue = own(tag)
+                .and_then(|number| session.queue_of(number))
+                .ok_or(SessionError::NoDelivery(tag.number))?;
+            session.settle(Tags::One(tag.number), verdict, awaited(Subject::Delivery { tag, queue }))
         };
         let started = match request.command()? {
             Command::Publish(publish) => {
@@ -63,16 +65,22 @@ impl Native {
                 settle(session, tag, if requeue { Verdict::Requeue } else { Verdict::Discard })
             }
             Command::Consume { queue, prefetch } => match session.consumer_on(&queue) {
-                Some(consumer) => {
-                    responder.respond(id, Ok(responder.consuming(consumer)));
+                Some((consumer, prefetch)) => {
+                    responder.respond(id, Ok(responder.consuming(&consumer, prefetch)));
                     Ok(())
                 }
                 None => {
-                    session.consume(&queue, prefetch, frames, |consumer| awaited(Subject::Consumer(consumer)))
+                    let terms = Terms { prefetch, frames: Some(frames), ..Terms::default() };
+                    session.consume(&queue, terms, Acks::ByClient, |consumer| {
+                        awaited(Subject::Subscription { consumer, prefetch })
+                    })
                 }
             },
-            Command::Cancel { tag } => (tag.and_then(own).ok_or(SessionError::NoConsumer))
-                .and_then(|number| session.cancel(number, |consumer| awaited(Subject::Consumer(consumer)))),
+            Command::Cancel { tag } => {
+                (tag.and_then(own).ok_or(SessionError::NoConsumer)).and_then(|number| {
+                    session.cancel(number, |consumer| awaited(Subject::Cancellation(consumer)))
+                })
+            }
             Command::Heartbeat => {
                 responder.respond(id, Ok(Answer::Heartbeat));
                 Ok(())
@@ -126,7 +134,8 @@ impl Native {
     ) -> impl Future<Output = Finished> + use<> {
         let (node, id, peer) = (self.node.clone(), self.id, self.peer);
         async move {
-            let client = Client::log_in(node.clone(), id, &settings.vhost, &user, &password).await;
+            let login = Client::log_in(&node, &user, &password).await;
+            let client = login.and_then(|login| Client::enter(node.clone(), id, login, &settings.vhost));
             let other_nodes = &other_nodes(&node);
             let answer = match &client {
                 Ok(client) => {

@@ -32,8 +32,7 @@ pub struct Native {
     session: Option<Session<Awaited>>,
     /// A login or a change to the catalog. Later commands wait for it.
     task: Option<LocalBoxFuture<'static, Finished>>,
-    /// The request whose envelope was wrong, if its id could be read.
-    violator: Option<String>,
+    violation: Option<Violation>,
     is_closing: bool,
 }
 
@@ -78,13 +77,13 @@ impl Protocol for Native {
     const NAME: &str = "native";
 
     fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
-        Self { node, id, peer, settings: None, session: None, task: None, violator: None, is_closing: false }
+        Self { node, id, peer, settings: None, session: None, task: None, violation: None, is_closing: false }
     }
 
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {
-        self.take_frames(input, output).unwrap_or_else(|Violation { request_id, cause }| {
-            self.violator = request_id;
-            Intake::Violation(cause.into())
+        self.take_frames(input, output).unwrap_or_else(|violation| {
+            self.violation = Some(violation);
+            Intake::Busy
         })
     }
 
@@ -106,6 +105,10 @@ impl Protocol for Native {
                 responder.output.len() < OUTPUT_LIMIT
             });
         }
+    }
+
+    fn wanted_ending(&self) -> Option<Ending> {
+        self.violation.as_ref().map(|violation| Ending::Violation(violation.cause.clone().into()))
     }
 
     fn next_deadline(&self) -> Option<Instant> {
@@ -131,16 +134,15 @@ impl Protocol for Native {
         self.task.is_none() && self.session.as_ref().is_none_or(Session::is_drained)
     }
 
-    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) {
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
         (self.task, self.session) = (None, None);
-        let failure = match ending {
-            Ending::ClientClosed => return,
-            Ending::Violation(_) => Code::InvalidProtocol.because(ending),
-            _ => Code::ConnectionClosed.because(ending),
-        };
-        match &self.violator {
-            Some(request_id) => self.responder(output).respond(request_id, Err(failure)),
-            None => write_error_event(output, self.frames().encoding, &failure),
+        let code =
+            if let Ending::Violation(_) = ending { Code::InvalidProtocol } else { Code::ConnectionClosed };
+        match self.violation.as_ref().and_then(|violation| violation.request_id.as_ref()) {
+            _ if *ending == Ending::ClientClosed => {}
+            Some(request_id) => self.responder(output).respond(request_id, Err(code.because(ending))),
+            None => write_error_event(output, self.frames().encoding, &code.because(ending)),
         }
+        Vec::new()
     }
 }

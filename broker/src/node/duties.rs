@@ -27,9 +27,11 @@ impl Node {
             self.queues.supervise(&self),
             self.exchanges.prune(&self.cluster),
             forward::accept_links(&self, links),
+            self.dead_letters.route_for_ever(&self),
             poll("sweep handoffs", async || self.sweep_handoffs().await),
             poll("remove a deleted queue's rows", async || self.reap_deleted_queues().await),
             self.delete_abandoned_queues(),
+            self.connections.close_expelled(&self.cluster),
             self.close_connections_without_lease(),
         );
     }

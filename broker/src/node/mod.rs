@@ -16,8 +16,9 @@ use arbiters::Arbiters;
 use crate::auth::Authenticator;
 use crate::budget::Budget;
 use crate::connection::Connections;
+use crate::dead_letters::DeadLetters;
 use crate::exchange::Exchanges;
-use crate::forward::Links;
+use crate::forward::{Links, Replies};
 use crate::metrics::Metrics;
 use crate::queue::Queues;
 use crate::settings::Settings;
@@ -34,10 +35,14 @@ pub struct Node {
     pub exchanges: Exchanges,
     pub queues: Queues,
     pub links: Links,
+    pub replies: Replies,
+    pub dead_letters: DeadLetters,
     /// For the messages that queues keep at hand.
     pub cache_budget: Budget,
     /// For the requests that sessions have taken and not yet answered.
     pub request_budget: Budget,
+    /// For the deliveries that are on their way to consumers.
+    pub delivery_budget: Budget,
     next_number: AtomicU64,
     is_stopping: AtomicBool,
 }
@@ -51,6 +56,9 @@ impl Node {
             exchanges: Exchanges::default(),
             queues: Queues::default(),
             links: Links::default(),
+            replies: Replies::default(),
+            dead_letters: DeadLetters::default(),
+            delivery_budget: Budget::new(16 << 20, 16 << 10..=512 << 10),
             cache_budget: Budget::new(24 << 20, 32 << 10..=2 << 20),
             request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
             next_number: AtomicU64::new(rand::random::<u64>() >> 1),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use postern_cluster::catalog::{Command, QueueDeclaration};
 use postern_cluster::{ConnectionId, QueueId};
-use postern_protocol::native::FrameLimit;
+
 use postern_protocol::{Draft, Message, MessageId, QueueOptions, Timestamp};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
@@ -32,13 +32,7 @@ async fn attach(node: &Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver
 }
 
 async fn survive_a_panic(node: Arc<Node>) {
-    let options = QueueOptions {
-        durable: true,
-        exclusive: false,
-        auto_delete: false,
-        delivery_limit: None,
-        dead_letter_queue: None,
-    };
+    let options = QueueOptions { durable: true, ..QueueOptions::default() };
     let connection = ConnectionId { node: 1, number: 0 };
     let declaration = QueueDeclaration { vhost: "/".into(), name: "q".into(), options, connection };
     let queue = node.cluster.propose(Command::DeclareQueue(declaration)).await.unwrap().id().unwrap();
@@ -56,9 +50,8 @@ async fn survive_a_panic(node: Arc<Node>) {
     let (conduit, mut replies) = attach(&node, queue).await;
     conduit.perform(Operation::Subscribe(Subscription {
         consumer: 1,
-        prefetch: 1,
         credit: 1,
-        frames: FrameLimit::default(),
+        terms: Terms { prefetch: 1, ..Terms::default() },
     }));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
     let Some(Reply::Deliveries(deliveries)) = replies.recv().await else { panic!("nothing was delivered") };

@@ -12,10 +12,11 @@ use postern_cluster::Id;
 use postern_cluster::catalog::Queue;
 use tokio::time::sleep;
 
-use super::auto_delete::AutoDelete;
+use super::lifetime::Lifetime;
 use super::registry::Registration;
+use super::rules::Policy;
 use super::running::Running;
-use super::{AttachmentId, Operation, Parting, QueueStats, Reply, ReplyTo, ToQueue};
+use super::{AttachmentId, Operation, QueueStats, Reply, ReplyTo, ToQueue};
 use crate::node::Node;
 use crate::store::{Fence, QueueState, StoreError};
 
@@ -34,8 +35,7 @@ pub struct QueueActor {
     pub(super) attachments: HashMap<AttachmentId, ReplyTo>,
     /// `None` until the queue is claimed.
     pub(super) running: Option<Running>,
-    pub(super) auto_delete: AutoDelete,
-    pub(super) expects_consumers: bool,
+    pub(super) lifetime: Lifetime,
     is_flush_scheduled: bool,
     _registration: Registration,
 }
@@ -52,7 +52,7 @@ impl QueueActor {
         stats: Arc<Mutex<QueueStats>>,
         registration: Registration,
     ) -> Self {
-        let (attachments, running, auto_delete, expects_consumers, is_flush_scheduled) = Default::default();
+        let (attachments, running, lifetime, is_flush_scheduled) = Default::default();
         Self {
             node,
             queue,
@@ -60,8 +60,7 @@ impl QueueActor {
             stats,
             attachments,
             running,
-            auto_delete,
-            expects_consumers,
+            lifetime,
             is_flush_scheduled,
             _registration: registration,
         }
@@ -84,18 +83,18 @@ impl QueueActor {
     }
 
     fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
-        self.running = Some(Running::new(fence, state, self.node.cache_budget.share()));
+        let (options, had_owner) = (&self.queue.options, state.version > 0);
+        let (arguments, delivery_limit) = (options.parsed_arguments(), options.delivery_limit);
+        let policy = Policy { arguments, delivery_limit, death: None, expects_consumers: had_owner };
+        self.running = Some(Running::new(fence, &state, policy, self.node.cache_budget.share()));
         self.attachments.values().for_each(|session| session.send(Reply::Attached));
-        if state.version > 0 {
-            self.expects_consumers = true;
+        if had_owner {
             context.run_later(RESUBSCRIPTION_TIME, |actor, context| {
-                actor.expects_consumers = false;
+                actor.running.iter_mut().for_each(|running| running.rules.policy.expects_consumers = false);
                 actor.schedule_flush(context);
             });
         }
-        if self.queue.consumed {
-            self.lost_last_consumer(Parting::Interrupted, context);
-        }
+        self.begin_lifetime(had_owner, context);
         self.schedule_flush(context);
     }
 }

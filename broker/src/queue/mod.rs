@@ -1,11 +1,14 @@
 //! Queues: their rules, the actor that drives them, and the registry of those that this node owns.
 
 mod actor;
-mod auto_delete;
+mod commits;
+mod lifetime;
+mod operations;
 mod registry;
 mod rules;
 mod running;
 mod stats;
+mod supply;
 mod sweep;
 mod wire;
 

@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 use postern_protocol::Timestamp;
 
+use super::Delivery;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueStats {
     /// False while the queue is being loaded, when `levels` are the last known.
@@ -22,26 +24,41 @@ pub struct Levels {
     pub oldest: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    pub published: u64,
-    pub delivered: u64,
-    pub redelivered: u64,
-    pub acked: u64,
-    pub discarded: u64,
-    pub dead_lettered: u64,
-    /// The dead letters that fitted no consumer's frames.
-    pub too_large: u64,
+macro_rules! totals {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Totals {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl AddAssign for Totals {
+            fn add_assign(&mut self, more: Self) {
+                $(self.$name += more.$name;)*
+            }
+        }
+    };
 }
 
-impl AddAssign for Totals {
-    fn add_assign(&mut self, more: Self) {
-        self.published += more.published;
-        self.delivered += more.delivered;
-        self.redelivered += more.redelivered;
-        self.acked += more.acked;
-        self.discarded += more.discarded;
-        self.dead_lettered += more.dead_lettered;
-        self.too_large += more.too_large;
+totals! {
+    published,
+    /// Turned away by a full queue.
+    refused,
+    delivered,
+    redelivered,
+    acked,
+    dead_lettered,
+    /// The dead letters that fitted no consumer's frames.
+    too_large,
+    /// This and the next three are gone for good.
+    discarded,
+    expired,
+    overflowed,
+    purged,
+}
+
+impl Totals {
+    pub fn count_delivery(&mut self, delivery: &Delivery) {
+        self.delivered += 1;
+        self.redelivered += u64::from(delivery.redelivered);
     }
 }

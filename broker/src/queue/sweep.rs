@@ -1,6 +1,6 @@
 //! Keeps a handoff from being stored twice when its row is fetched and its origin also sends it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use crate::store::HandoffId;
 
@@ -12,28 +12,29 @@ pub struct Sweeper {
     pub is_wanted: bool,
     /// Sent by their origin and not yet committed, so their rows still show.
     uncommitted: HashSet<HandoffId>,
-    fetched: HashSet<HandoffId>,
+    /// Each with whether the queue accepted it.
+    fetched: HashMap<HandoffId, bool>,
     fetched_order: VecDeque<HandoffId>,
 }
 
 impl Sweeper {
-    /// Whether a handoff that its origin sent is new to this queue.
-    pub fn admit_sent(&mut self, id: HandoffId) -> bool {
-        !self.fetched.contains(&id) && self.uncommitted.insert(id)
+    /// For a handoff that its origin sent: `None` if it is new to this queue, else whether it was accepted.
+    pub fn note_sent(&mut self, id: HandoffId) -> Option<bool> {
+        self.fetched.get(&id).copied().or_else(|| (!self.uncommitted.insert(id)).then_some(true))
     }
 
-    /// The same for a row that was fetched while no commit was under way.
-    pub fn admit_fetched(&mut self, id: HandoffId) -> bool {
-        if self.uncommitted.contains(&id) || !self.fetched.insert(id) {
-            return false;
+    /// Offers a row to `accept` if it is new. It must have been fetched while no commit was under way.
+    pub fn take_fetched(&mut self, id: HandoffId, accept: impl FnOnce() -> bool) {
+        if self.uncommitted.contains(&id) || self.fetched.contains_key(&id) {
+            return;
         }
+        self.fetched.insert(id, accept());
         self.fetched_order.push_back(id);
         if self.fetched_order.len() > MAX_REMEMBERED
             && let Some(oldest) = self.fetched_order.pop_front()
         {
             self.fetched.remove(&oldest);
         }
-        true
     }
 
     /// No fetch starts until this commit has ended.
@@ -50,9 +51,10 @@ mod tests {
     fn a_handoff_is_admitted_once_whichever_way_comes_first() {
         let [first, second] = [1, 2].map(|number| HandoffId { number, origin: 7 });
         let mut sweeper = Sweeper::default();
-        assert!(sweeper.admit_sent(first) && !sweeper.admit_fetched(first));
-        assert!(sweeper.admit_fetched(second));
+        assert_eq!(sweeper.note_sent(first), None);
+        sweeper.take_fetched(first, || panic!("taken twice"));
+        sweeper.take_fetched(second, || false);
         sweeper.commit_began();
-        assert!(!sweeper.admit_sent(second));
+        assert_eq!(sweeper.note_sent(second), Some(false));
     }
 }

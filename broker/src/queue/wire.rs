@@ -4,11 +4,12 @@
 //! is lost, the whole attachment is, and the session sends what is unanswered again under a new one. So the
 //! queue never sees a gap.
 
+use bytes::Bytes;
 use postern_protocol::Message;
 use postern_protocol::native::FrameLimit;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{HandoffId, Seq};
+use crate::store::{HandoffId, Seq, StoreError};
 
 /// What a message costs in memory, for credit and caches.
 pub fn weight(message: &Message) -> usize {
@@ -20,13 +21,29 @@ pub struct AttachmentId(pub u64);
 
 /// A consumer, among those of one session.
 pub type ConsumerNumber = u64;
+/// Stands for the consumer of a message that was fetched.
+pub const NO_CONSUMER: ConsumerNumber = 0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operation {
     Publish(Vec<Arrival>),
-    Settle(Vec<Settlement>),
+    Settle {
+        settlements: Vec<Settlement>,
+        /// The row to delete in the commit that carries these out.
+        handoff: Option<HandoffId>,
+    },
+    /// Also changes the prefetch of a consumer that is there.
     Subscribe(Subscription),
     Cancel(ConsumerNumber),
+    /// Takes one message without a consumer.
+    Fetch,
+    Count,
+    Purge,
+    /// Unless it objects, the queue takes nothing more, and awaits its removal from the catalog.
+    Delete {
+        if_unused: bool,
+        if_empty: bool,
+    },
     /// Not answered.
     Credit {
         consumer: ConsumerNumber,
@@ -43,18 +60,32 @@ pub struct Arrival {
     pub handoff: Option<HandoffId>,
 }
 
+/// Stored by field name, in a transaction's handoff rows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Settlement {
     pub seq: Seq,
     pub verdict: Verdict,
-    /// An ack counts whichever attachment delivered the message; any other verdict needs the current one.
-    pub delivered_by: AttachmentId,
+    /// It counts only while this attachment holds the message. `None`, as for an ack, counts wherever that is.
+    pub delivered_by: Option<AttachmentId>,
+}
+
+impl Settlement {
+    pub fn encode_all(settlements: &[Self]) -> Bytes {
+        // Nothing in a settlement can fail to encode.
+        rmp_serde::to_vec_named(settlements).unwrap_or_default().into()
+    }
+
+    pub fn decode_all(encoded: &[u8]) -> Result<Vec<Self>, StoreError> {
+        rmp_serde::from_slice(encoded).map_err(|error| StoreError::Damaged(error.to_string()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     Ack,
     Discard,
+    /// Goes to the dead-letter target, or else is discarded.
+    Reject,
     /// Uses up one delivery attempt.
     Requeue,
     /// Goes back with its attempts as they were.
@@ -72,19 +103,63 @@ pub enum Parting {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Subscription {
     pub consumer: ConsumerNumber,
-    pub prefetch: u32,
     /// How many bytes of deliveries the session may hold before it has passed any on.
     pub credit: u32,
-    pub frames: FrameLimit,
+    pub terms: Terms,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    pub prefetch: u32,
+    pub priority: i64,
+    /// It must be the queue's only consumer.
+    pub exclusive: bool,
+    /// `None` takes a message of any size.
+    pub frames: Option<FrameLimit>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Attached,
-    /// The oldest unanswered operation is committed. A `Settle` gets one fate per message.
-    Done(Vec<Fate>),
+    /// The oldest unanswered operation is committed.
+    Done(Answer),
     Deliveries(Vec<Delivery>),
     Lost,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Noted,
+    /// The positions of the messages that a full queue turned away, in order.
+    Published {
+        refused: Vec<usize>,
+    },
+    Settled(Vec<Fate>),
+    Fetched {
+        delivery: Option<Delivery>,
+        left: u64,
+    },
+    Counts(Counts),
+    Objection(Objection),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    /// Those that are ready, or that a purge removed.
+    pub messages: u64,
+    pub consumers: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Objection {
+    #[error("is in exclusive use, or has consumers that rule out an exclusive one")]
+    ExclusiveUse,
+    #[error("is in use")]
+    InUse,
+    #[error("is not empty")]
+    NotEmpty,
+    #[error("is full")]
+    Full,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ const MAX_HTTP_CONNECTIONS: usize = 1024;
 
 pub struct Listeners {
     pub native: TcpListener,
+    pub amqp: TcpListener,
     pub management: TcpListener,
     pub metrics: TcpListener,
 }
@@ -25,6 +26,7 @@ impl Listeners {
         let bind = |key, address| listen(address).map_err(|cause| ServeError::Listen { key, address, cause });
         Ok(Self {
             native: bind("native_addr", settings.native_addr)?,
+            amqp: bind("amqp_addr", settings.amqp_addr)?,
             management: bind("management_addr", settings.management_addr)?,
             metrics: bind("metrics_addr", settings.metrics_addr)?,
         })

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 pub use error::ServeError;
 use listeners::{Listeners, serve_http};
 
+use crate::amqp::Amqp;
 use crate::connection::accept_clients;
 use crate::management::{self, Management, OperatorFile};
 use crate::metrics::{self, Metrics, Probed};
@@ -40,7 +41,7 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     let path = &settings.data_dir;
     let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
-    let Listeners { native, management, metrics } = Listeners::bind(&settings)?;
+    let Listeners { native, amqp, management, metrics } = Listeners::bind(&settings)?;
     let probed = web::Data::new(Probed::new());
     serve_http(metrics, probed.clone(), metrics::routes)?;
 
@@ -65,9 +66,10 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
         )?;
         probed.get_or_init(|| node.clone());
         let (address, local_mode) = (native.local_addr()?, settings.is_local_mode());
-        tracing::info!(node = settings.node_id, native = %address, local_mode, "serving");
+        tracing::info!(node = settings.node_id, native = %address, amqp = %amqp.local_addr()?, local_mode, "serving");
         tokio::select! {
             () = accept_clients::<Native>(&node, TcpListener::from_std(native)?) => {}
+            () = accept_clients::<Amqp>(&node, TcpListener::from_std(amqp)?) => {}
             () = &mut stop_requested => {}
             failure = node.cluster.failure() => return Err(failure.into()),
             _ = duties => return Err(ServeError::Duty),

@@ -84,12 +84,12 @@ impl Attachment {
 
     pub fn settle(&mut self, ticket: Option<Ticket>, settlement: Settlement) {
         match self.open_call() {
-            Some(Call { operation: Operation::Settle(settlements), tickets, bytes }) => {
+            Some(Call { operation: Operation::Settle { settlements, handoff: None }, tickets, bytes }) => {
                 settlements.push(settlement);
                 tickets.push(ticket);
                 *bytes += size_of::<Settlement>();
             }
-            _ => self.call(Operation::Settle(vec![settlement]), ticket, 0),
+            _ => self.call(Operation::Settle { settlements: vec![settlement], handoff: None }, ticket, 0),
         }
     }
 

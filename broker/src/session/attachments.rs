@@ -6,19 +6,19 @@ use std::task::{Context, Poll};
 
 use postern_cluster::QueueId;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::attachment::{Attachment, Call};
 use super::ledger::Ticket;
 use crate::forward::Conduit;
 use crate::node::Node;
 use crate::queue::{
-    Arrival, AttachmentId, ConsumerNumber, Delivery, Fate, Operation, Parting, QueueEvent, Reply, ReplyTo,
+    Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, Operation, Parting, QueueEvent, Reply, ReplyTo,
     Settlement, Subscription, weight,
 };
 
 pub enum Report {
-    Answered(Call, Vec<Fate>),
+    Answered(QueueId, AttachmentId, Call, Answer),
     Delivered(QueueId, AttachmentId, Vec<Delivery>),
     /// What it delivered may go to others now.
     Lost(AttachmentId),
@@ -58,6 +58,25 @@ impl Attachments {
         }
     }
 
+    /// Makes one call of its own, through any change of owner. `None` if the queue is deleted first.
+    pub async fn ask(node: Arc<Node>, queue: QueueId, operation: Operation) -> Option<Answer> {
+        let mut attachments = Self::new(node);
+        attachments.call(queue, operation, None);
+        loop {
+            let report = std::future::poll_fn(|context| {
+                attachments
+                    .poll_report(context)
+                    .or_else(|| attachments.flush())
+                    .map_or(Poll::Pending, Poll::Ready)
+            });
+            match report.await {
+                Report::Answered(.., answer) => return Some(answer),
+                Report::Deleted(..) => return None,
+                Report::Lost(_) | Report::Delivered(..) => sleep_until(attachments.next_retry()?).await,
+            }
+        }
+    }
+
     /// The size of the copies that no queue has confirmed yet.
     pub fn publishing_bytes(&self) -> usize {
         self.publishing_bytes
@@ -86,10 +105,16 @@ impl Attachments {
         self.touch(queue).settle(ticket, settlement);
     }
 
-    pub fn subscribe(&mut self, queue: QueueId, ticket: Ticket, subscription: Subscription) {
+    pub fn call(&mut self, queue: QueueId, operation: Operation, ticket: Option<Ticket>) {
+        self.touch(queue).call(operation, ticket, 0);
+    }
+
+    /// Replaces any earlier subscription of the same consumer.
+    pub fn subscribe(&mut self, queue: QueueId, ticket: Option<Ticket>, subscription: Subscription) {
         let attachment = self.touch(queue);
+        attachment.subscriptions.retain(|other| other.consumer != subscription.consumer);
         attachment.subscriptions.push(subscription);
-        attachment.call(Operation::Subscribe(subscription), Some(ticket), 0);
+        attachment.call(Operation::Subscribe(subscription), ticket, 0);
     }
 
     pub fn cancel(&mut self, queue: QueueId, ticket: Option<Ticket>, consumer: ConsumerNumber) {
@@ -127,6 +152,13 @@ impl Attachments {
         None
     }
 
+    /// The part of a flush that has nothing to report.
+    pub fn send_where_attached(&mut self) {
+        for queue in &self.touched {
+            self.by_queue.get_mut(queue).into_iter().for_each(Attachment::send_calls);
+        }
+    }
+
     pub fn poll_report(&mut self, context: &mut Context<'_>) -> Option<Report> {
         while let Poll::Ready(Some((queue, QueueEvent { attachment: id, reply }))) =
             self.events.poll_recv(context)
@@ -139,10 +171,10 @@ impl Attachments {
                     attachment.attached();
                     self.touched.insert(queue);
                 }
-                Reply::Done(fates) => {
+                Reply::Done(answer) => {
                     let Some(call) = attachment.answered() else { continue };
                     self.uncount(&call);
-                    return Some(Report::Answered(call, fates));
+                    return Some(Report::Answered(queue, id, call, answer));
                 }
                 Reply::Deliveries(deliveries) => return Some(Report::Delivered(queue, id, deliveries)),
                 Reply::Lost => {

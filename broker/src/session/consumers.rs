@@ -1,4 +1,4 @@
-//! A session's consumers, and the deliveries that its client has yet to see or to settle.
+//! A session's consumers, and the deliveries that its client has yet to see.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -9,40 +9,51 @@ use postern_cluster::catalog::Queue;
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
-use crate::queue::{AttachmentId, ConsumerNumber, Delivery, Settlement, Verdict, weight};
-use crate::store::Seq;
+use super::unsettled::{DeliveryTag, Held, Unsettled};
+use crate::budget::Share;
+use crate::queue::{
+    AttachmentId, ConsumerNumber, Delivery, NO_CONSUMER, Settlement, Subscription, Terms, Verdict, weight,
+};
 
-/// A session's first few consumers get the most each, and later ones less and less.
-const SHARED_CREDIT: u32 = 2 << 20;
-const LEAST_CREDIT: u32 = 4 << 10;
-const MOST_CREDIT: u32 = 512 << 10;
-
-pub type DeliveryTag = u64;
+/// The prefetch of a consumer that asks for no limit. Each unsettled message costs memory.
+pub const UNLIMITED_PREFETCH: u32 = 250_000;
 
 #[derive(Clone)]
 pub struct Consumer {
     pub number: ConsumerNumber,
     pub queue: Arc<Queue>,
-    pub prefetch: u32,
-    pub(super) credit: u32,
+}
+
+/// A delivery as the client gets it.
+pub struct Handed {
+    pub tag: DeliveryTag,
+    pub queue: Arc<Queue>,
+    pub delivery: Delivery,
 }
 
 pub enum Notice {
-    Delivery { tag: DeliveryTag, queue: Arc<Queue>, delivery: Delivery },
-    Cancelled { consumer: ConsumerNumber, reason: &'static str },
+    Delivery(Handed),
+    Cancelled {
+        consumer: ConsumerNumber,
+        reason: &'static str,
+    },
+    /// A delivery went back to its queue, after this long without a verdict.
+    Overdue(Duration),
 }
 
-pub struct Unsettled {
+/// How the messages of one consumer, or one fetch, are passed on.
+pub struct Recipient {
     pub queue: Arc<Queue>,
-    seq: Seq,
-    delivered_by: AttachmentId,
-    deadline: Instant,
+    /// `None` if a message is acknowledged as it is passed on.
+    pub ack_timeout: Option<Duration>,
 }
 
-impl Unsettled {
-    pub fn judged(&self, verdict: Verdict) -> Settlement {
-        Settlement { seq: self.seq, verdict, delivered_by: self.delivered_by }
-    }
+struct Entry {
+    recipient: Recipient,
+    terms: Terms,
+    credit: Share,
+    /// Credit that its queue has not been given back yet.
+    owed: usize,
 }
 
 struct Arrived {
@@ -51,45 +62,60 @@ struct Arrived {
     delivery: Delivery,
 }
 
+#[derive(Default)]
 pub struct Consumers {
-    ack_timeout: Duration,
-    /// Each with the credit that its queue is owed.
-    all: BTreeMap<ConsumerNumber, (Consumer, usize)>,
+    all: BTreeMap<ConsumerNumber, Entry>,
     last_number: ConsumerNumber,
+    /// A limit on what all of them hold together.
+    shared_prefetch: Option<u32>,
     arrived: VecDeque<Arrived>,
-    cancellations: Vec<Notice>,
-    /// The order of the tags is that of the deadlines too.
-    unsettled: BTreeMap<DeliveryTag, Unsettled>,
-    last_tag: DeliveryTag,
+    notices: VecDeque<Notice>,
+    pub unsettled: Unsettled,
 }
 
 impl Consumers {
-    pub fn new(ack_timeout: Duration) -> Self {
-        let (all, last_number, arrived, cancellations, unsettled, last_tag) = Default::default();
-        Self { ack_timeout, all, last_number, arrived, cancellations, unsettled, last_tag }
+    pub fn count(&self) -> usize {
+        self.all.len()
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Consumer> {
-        self.all.values().map(|(consumer, _)| consumer)
+    /// The first consumer on a queue, and its prefetch.
+    pub fn find(&self, queue: QueueId) -> Option<(Consumer, u32)> {
+        let (number, entry) = self.all.iter().find(|(_, entry)| entry.recipient.queue.id == queue)?;
+        Some((Consumer { number: *number, queue: entry.recipient.queue.clone() }, entry.terms.prefetch))
     }
 
-    pub fn add(&mut self, queue: Arc<Queue>, prefetch: u32) -> Consumer {
+    pub fn add(&mut self, recipient: Recipient, terms: Terms, mut credit: Share) -> Subscription {
+        credit.hold(credit.limit());
         self.last_number += 1;
-        let credit = (SHARED_CREDIT / (self.all.len() as u32 + 1)).clamp(LEAST_CREDIT, MOST_CREDIT);
-        let consumer = Consumer { number: self.last_number, queue, prefetch, credit };
-        self.all.insert(consumer.number, (consumer.clone(), 0));
-        consumer
+        let entry = Entry { recipient, terms, credit, owed: 0 };
+        let subscription = entry.subscription(self.last_number, self.shared_prefetch);
+        self.all.insert(self.last_number, entry);
+        subscription
     }
 
     pub fn remove(&mut self, number: ConsumerNumber) -> Option<Consumer> {
-        self.all.remove(&number).map(|(consumer, _)| consumer)
+        self.all.remove(&number).map(|entry| Consumer { number, queue: entry.recipient.queue })
+    }
+
+    /// Sets the shared limit and, if `each` is given, every consumer's own.
+    pub fn set_prefetch(&mut self, each: Option<u32>, shared: Option<u32>, attachments: &mut Attachments) {
+        let was_shared = std::mem::replace(&mut self.shared_prefetch, shared);
+        for (number, entry) in &mut self.all {
+            let before = entry.subscription(*number, was_shared);
+            entry.terms.prefetch = each.unwrap_or(entry.terms.prefetch);
+            let after = entry.subscription(*number, shared);
+            if after.terms.prefetch != before.terms.prefetch {
+                attachments.subscribe(entry.recipient.queue.id, None, after);
+            }
+        }
     }
 
     pub fn queue_deleted(&mut self, queue: QueueId) {
-        let orphaned = self.all.extract_if(.., |_, (consumer, _)| consumer.queue.id == queue);
-        self.cancellations.extend(
+        let orphaned = self.all.extract_if(.., |_, entry| entry.recipient.queue.id == queue);
+        self.notices.extend(
             orphaned.map(|(consumer, _)| Notice::Cancelled { consumer, reason: "the queue was deleted" }),
         );
+        self.arrived.retain(|arrived| arrived.queue != queue);
     }
 
     /// Cancels the consumers that `leaves` picks, though the client has not asked.
@@ -97,13 +123,13 @@ impl Consumers {
         &mut self,
         attachments: &mut Attachments,
         reason: &'static str,
-        mut leaves: impl FnMut(&Queue) -> bool,
+        mut leaves: impl FnMut(ConsumerNumber, &Queue) -> bool,
     ) {
-        for (consumer, (Consumer { queue, .. }, _)) in
-            self.all.extract_if(.., |_, (consumer, _)| leaves(&consumer.queue))
+        for (consumer, entry) in
+            self.all.extract_if(.., |number, entry| leaves(*number, &entry.recipient.queue))
         {
-            attachments.cancel(queue.id, None, consumer);
-            self.cancellations.push(Notice::Cancelled { consumer, reason });
+            attachments.cancel(entry.recipient.queue.id, None, consumer);
+            self.notices.push_back(Notice::Cancelled { consumer, reason });
         }
         self.release_strays(attachments);
     }
@@ -132,41 +158,81 @@ impl Consumers {
         self.arrived.retain(|Arrived { queue, by, delivery }| {
             let is_wanted = self.all.contains_key(&delivery.consumer);
             if !is_wanted {
-                attachments.settle(
-                    *queue,
-                    None,
-                    Settlement { seq: delivery.seq, verdict: Verdict::Release, delivered_by: *by },
-                );
+                let release =
+                    Settlement { seq: delivery.seq, verdict: Verdict::Release, delivered_by: Some(*by) };
+                attachments.settle(*queue, None, release);
             }
             is_wanted
         });
     }
 
-    pub fn next_notice(&mut self, attachments: &Attachments, now: Instant) -> Option<Notice> {
-        while let Some(Arrived { queue, by, delivery }) = self.arrived.pop_front() {
-            let Some((consumer, owed)) = self.all.get_mut(&delivery.consumer) else { continue };
-            *owed += weight(&delivery.message);
-            if *owed >= consumer.credit as usize / 4 {
-                attachments.add_credit(queue, consumer.number, std::mem::take(owed));
-            }
-            self.last_tag += 1;
-            let (queue, deadline) = (consumer.queue.clone(), now + self.ack_timeout);
-            let unsettled = Unsettled { queue: queue.clone(), seq: delivery.seq, delivered_by: by, deadline };
-            self.unsettled.insert(self.last_tag, unsettled);
-            return Some(Notice::Delivery { tag: self.last_tag, queue, delivery });
+    pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
+        let overdue = self.unsettled.take_overdue(now);
+        overdue
+            .iter()
+            .for_each(|held| attachments.settle(held.queue.id, None, held.judged(Verdict::Requeue)));
+        if let Some(held) = overdue.first()
+            && !self.notices.iter().any(|notice| matches!(notice, Notice::Overdue(_)))
+        {
+            self.notices.push_back(Notice::Overdue(held.timeout));
         }
-        self.cancellations.pop()
     }
 
-    pub fn take_unsettled(&mut self, tag: DeliveryTag) -> Option<Unsettled> {
-        self.unsettled.remove(&tag)
+    pub fn next_notice(&mut self, attachments: &mut Attachments, now: Instant) -> Option<Notice> {
+        if let Some(notice) = self.notices.pop_front() {
+            return Some(notice);
+        }
+        let has_room =
+            self.shared_prefetch.is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
+        let may_pass = |arrived: &Arrived| {
+            has_room
+                || self
+                    .all
+                    .get(&arrived.delivery.consumer)
+                    .is_some_and(|entry| entry.recipient.ack_timeout.is_none())
+        };
+        let Arrived { queue, by, delivery } = self.arrived.remove(self.arrived.iter().position(may_pass)?)?;
+        let entry = self.all.get_mut(&delivery.consumer)?;
+        entry.owed += weight(&delivery.message);
+        if entry.owed >= entry.credit.held() / 4 {
+            attachments.add_credit(queue, delivery.consumer, std::mem::take(&mut entry.owed));
+        }
+        Some(Notice::Delivery(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments)))
     }
+}
 
-    pub fn next_deadline(&self) -> Option<Instant> {
-        self.unsettled.values().next().map(|unsettled| unsettled.deadline)
+impl Entry {
+    fn subscription(&self, consumer: ConsumerNumber, shared_prefetch: Option<u32>) -> Subscription {
+        let prefetch = match self.recipient.ack_timeout {
+            Some(_) => self.terms.prefetch.min(shared_prefetch.unwrap_or(u32::MAX)),
+            None => UNLIMITED_PREFETCH,
+        };
+        Subscription { consumer, credit: self.credit.held() as u32, terms: Terms { prefetch, ..self.terms } }
     }
+}
 
-    pub fn take_overdue(&mut self, now: Instant) -> Option<Unsettled> {
-        self.unsettled.first_entry().filter(|first| first.get().deadline <= now).map(|first| first.remove())
+impl Recipient {
+    pub fn hand(
+        &self,
+        delivery: Delivery,
+        delivered_by: AttachmentId,
+        now: Instant,
+        unsettled: &mut Unsettled,
+        attachments: &mut Attachments,
+    ) -> Handed {
+        let (tag, queue, seq) = (unsettled.next_tag(), self.queue.clone(), delivery.seq);
+        let is_fetched = delivery.consumer == NO_CONSUMER;
+        match self.ack_timeout {
+            Some(timeout) => unsettled.insert(
+                tag,
+                Held { queue: queue.clone(), seq, delivered_by, delivered_at: now, timeout, is_fetched },
+            ),
+            None => attachments.settle(
+                queue.id,
+                None,
+                Settlement { seq, verdict: Verdict::Ack, delivered_by: None },
+            ),
+        }
+        Handed { tag, queue, delivery }
     }
 }

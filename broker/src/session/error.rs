@@ -1,6 +1,9 @@
 use postern_cluster::ProposeError;
+use postern_protocol::InvalidArgument;
 
+use super::DeliveryTag;
 use crate::auth::Access;
+use crate::queue::Objection;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
@@ -21,7 +24,19 @@ pub enum SessionError {
     #[error("a connection may have at most {0} consumers")]
     TooManyConsumers(usize),
     #[error("the delivery has been settled, has timed out, or is another connection's")]
-    NoDelivery,
+    NoDelivery(DeliveryTag),
+    #[error("queue {name:?} {objection}")]
+    Queue { name: String, objection: Objection },
+    #[error("exchange {0:?} is internal: only other exchanges may publish to it")]
+    Internal(String),
+    #[error("exchange {0:?} is part of every vhost, and cannot be deleted")]
+    Predeclared(String),
+    #[error("x-match must be all, any, all-with-x or any-with-x")]
+    UnknownMatchMode,
+    #[error("channel is not transactional")]
+    NoTransaction,
+    #[error(transparent)]
+    Argument(#[from] InvalidArgument),
     #[error(transparent)]
     Catalog(#[from] ProposeError),
 }

@@ -2,17 +2,29 @@
 
 use std::collections::VecDeque;
 
-use super::SessionError;
-use crate::queue::Fate;
+use postern_protocol::{Message, Timestamp};
+
+use super::{Handed, SessionError};
+use crate::queue::{Fate, weight};
+
+/// What a request costs in memory, beside its message.
+const REQUEST_WEIGHT: usize = 384;
+
+pub fn publish_weight(message: &Message) -> usize {
+    REQUEST_WEIGHT + weight(message)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Done {
     /// Committed in this many queues.
     Published(u32),
     Settled(Fate),
+    Fetched {
+        handed: Option<Box<Handed>>,
+        left: u64,
+    },
     /// A subscription or a cancellation has reached the queue.
     Noted,
 }
@@ -22,6 +34,8 @@ pub type Outcome = Result<Done, SessionError>;
 struct Slot<T> {
     token: T,
     weight: usize,
+    /// Set for a publish.
+    published_at: Option<Timestamp>,
     /// How many queues, or steps on the way to them, have yet to report.
     awaited: usize,
     outcome: Outcome,
@@ -29,7 +43,7 @@ struct Slot<T> {
 
 impl<T> Slot<T> {
     fn is_open_publish(&self) -> bool {
-        self.awaited > 0 && matches!(self.outcome, Ok(Done::Published(_)))
+        self.awaited > 0 && self.published_at.is_some()
     }
 }
 
@@ -38,26 +52,47 @@ pub struct Ledger<T> {
     first: u64,
     /// Every publish before this ticket has finished.
     published_before: u64,
+    publishes: usize,
     bytes: usize,
 }
 
 impl<T> Ledger<T> {
     pub fn new() -> Self {
-        Self { slots: VecDeque::new(), first: 0, published_before: 0, bytes: 0 }
+        Self { slots: VecDeque::new(), first: 0, published_before: 0, publishes: 0, bytes: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }
 
+    pub fn has_publishes(&self) -> bool {
+        self.publishes > 0
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// The request awaits one report.
-    pub fn open(&mut self, token: T, weight: usize, start: Done) -> Ticket {
-        self.bytes += weight;
-        self.slots.push_back(Slot { token, weight, awaited: 1, outcome: Ok(start) });
+    /// Each awaits one report.
+    pub fn open_request(&mut self, token: T) -> Ticket {
+        self.open(Slot {
+            token,
+            weight: REQUEST_WEIGHT,
+            published_at: None,
+            awaited: 1,
+            outcome: Ok(Done::Noted),
+        })
+    }
+
+    pub fn open_publish(&mut self, token: T, message: &Message) -> Ticket {
+        let (weight, published_at) = (publish_weight(message), Some(message.created_at()));
+        self.publishes += 1;
+        self.open(Slot { token, weight, published_at, awaited: 1, outcome: Ok(Done::Published(0)) })
+    }
+
+    fn open(&mut self, slot: Slot<T>) -> Ticket {
+        self.bytes += slot.weight;
+        self.slots.push_back(slot);
         Ticket(self.first + self.slots.len() as u64 - 1)
     }
 
@@ -87,11 +122,12 @@ impl<T> Ledger<T> {
         ticket.0 < self.first
     }
 
-    pub fn pop_finished(&mut self) -> Option<(T, Outcome)> {
+    pub fn pop_finished(&mut self) -> Option<(T, Option<Timestamp>, Outcome)> {
         let slot = self.slots.pop_front_if(|slot| slot.awaited == 0)?;
         self.first += 1;
         self.bytes -= slot.weight;
-        Some((slot.token, slot.outcome))
+        self.publishes -= usize::from(slot.published_at.is_some());
+        Some((slot.token, slot.published_at, slot.outcome))
     }
 
     fn slot(&mut self, ticket: Ticket) -> Option<&mut Slot<T>> {
@@ -101,20 +137,25 @@ impl<T> Ledger<T> {
 
 #[cfg(test)]
 mod tests {
+    use postern_protocol::{Draft, MessageId};
+
     use super::*;
 
     #[test]
     fn requests_finish_in_order_and_a_settlement_waits_for_earlier_publishes() {
         let mut ledger = Ledger::new();
-        let fan_out = ledger.open("fan-out", 10, Done::Published(0));
-        let ack = ledger.open("ack", 1, Done::Noted);
+        let fan_out = ledger.open_publish(
+            "fan-out",
+            &Message::new(MessageId::from_random(0), Timestamp(0), Draft::default()),
+        );
+        let ack = ledger.open_request("ack");
         ledger.split(fan_out, 2);
         ledger.report(ack, |_| {});
         ledger.report(fan_out, |_| {});
         assert!(ledger.follows_open_publish(ack) && ledger.pop_finished().is_none());
         ledger.report(fan_out, |_| {});
         assert!(!ledger.follows_open_publish(ack));
-        let order: Vec<_> = std::iter::from_fn(|| ledger.pop_finished()).map(|(token, _)| token).collect();
+        let order: Vec<_> = std::iter::from_fn(|| ledger.pop_finished()).map(|(token, ..)| token).collect();
         assert_eq!((order, ledger.bytes()), (vec!["fan-out", "ack"], 0));
     }
 }

@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_cluster::QueueId;
 use postern_protocol::Message;
 use tokio::time::sleep;
 
 use super::attachments::Attachments;
 use super::ledger::{Ledger, Ticket};
-use super::{Client, SessionError};
+use super::{Client, Done, SessionError};
 use crate::exchange::Destinations;
+use crate::forward::ReplyAddress;
 use crate::node::Node;
-use crate::queue::{Arrival, weight};
-use crate::store::{Handoff, HandoffId};
+use crate::queue::{Arrival, Operation, Settlement, weight};
+use crate::store::{Cargo, Handoff, HandoffId};
 
 const MAX_ROUTING_BATCH: usize = 1024;
 /// Bounds what a wide fan-out multiplies a session's credit into.
@@ -49,11 +51,43 @@ pub struct Outbox {
     away: Option<LocalBoxFuture<'static, Vec<Routed>>>,
     routed: VecDeque<Routed>,
     unrouted: VecDeque<(Ticket, Message)>,
+    /// A transaction's, which go once its rows are written.
+    settlements: Vec<(QueueId, Ticket, Operation)>,
 }
 
 impl Outbox {
     pub fn push(&mut self, ticket: Ticket, message: Message) {
         self.unrouted.push_back((ticket, message));
+    }
+
+    /// Writes all of it as handoff rows in one statement. Nothing else may be on its way.
+    pub fn push_transaction(
+        &mut self,
+        client: &Client,
+        publishes: Vec<(Ticket, Message)>,
+        ticket: Ticket,
+        settlements: BTreeMap<QueueId, Vec<Settlement>>,
+    ) {
+        // One publish, or one call to one queue, is all or nothing by itself.
+        let needs_rows = publishes.len() + settlements.len() > 1;
+        let mut handoffs = Vec::new();
+        for (queue, settlements) in settlements {
+            let handoff = needs_rows.then(|| client.node.store.next_handoff_id());
+            let cargo = || Cargo::Settlements(Settlement::encode_all(&settlements));
+            handoffs.extend(handoff.map(|id| Handoff { id, cargo: cargo(), queues: [queue].into() }));
+            self.settlements.push((queue, ticket, Operation::Settle { settlements, handoff }));
+        }
+        if !needs_rows {
+            return self.unrouted.extend(publishes);
+        }
+        let (node, vhost) = (client.node.clone(), client.vhost.clone());
+        let writing = async move {
+            let mut routed = route(node.clone(), vhost, publishes).await;
+            // An exchange that was deleted during the transaction routes nowhere, so that the rest can commit.
+            routed.iter_mut().for_each(|routed| _ = routed.queues.get_or_insert_default());
+            hand_off(node, routed, handoffs).await
+        };
+        self.away = Some(writing.boxed_local());
     }
 
     pub fn advance<T>(
@@ -69,11 +103,14 @@ impl Outbox {
                 self.away = None;
                 batch.into_iter().rev().for_each(|routed| self.routed.push_front(routed));
             }
-            self.release(attachments, ledger);
+            self.settlements
+                .drain(..)
+                .for_each(|(queue, ticket, call)| attachments.call(queue, call, Some(ticket)));
+            self.release(client, attachments, ledger);
             self.away = Some(match self.routed.front() {
                 // A row may be fetched by its owner, and would then overtake a publish that has no row.
                 Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
-                    hand_off(client.node.clone(), self.take_through_last_fan_out()).boxed_local()
+                    hand_off(client.node.clone(), self.take_through_last_fan_out(), Vec::new()).boxed_local()
                 }
                 None if !self.unrouted.is_empty() => {
                     let batch = self.unrouted.drain(..self.unrouted.len().min(MAX_ROUTING_BATCH)).collect();
@@ -84,12 +121,25 @@ impl Outbox {
         }
     }
 
-    fn release<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
+    fn release<T>(&mut self, client: &Client, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
         while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
             match &next.queues {
                 None => {
                     let missing = SessionError::NoExchange(next.message.exchange().to_owned());
                     ledger.report(next.ticket, |outcome| *outcome = Err(missing));
+                }
+                Some(queues) if queues.is_empty() => {
+                    let address = next
+                        .message
+                        .exchange()
+                        .is_empty()
+                        .then(|| ReplyAddress::parse(&client.vhost, next.message.routing_key()))
+                        .flatten();
+                    let replies = address
+                        .map(|address| address.send(&client.node, next.message.clone()))
+                        .iter()
+                        .count();
+                    ledger.report(next.ticket, |outcome| *outcome = Ok(Done::Published(replies as u32)));
                 }
                 Some(queues) => {
                     if next.released == 0 {
@@ -145,12 +195,11 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) 
     batch.into_iter().zip(destinations).map(routed).collect()
 }
 
-async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>) -> Vec<Routed> {
-    let mut handoffs = Vec::new();
+async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>, mut handoffs: Vec<Handoff>) -> Vec<Routed> {
     for routed in &mut batch {
         if let Some(queues) = routed.queues.clone() {
             let id = *routed.handoff.insert(node.store.next_handoff_id());
-            handoffs.push(Handoff { id, message: routed.message.clone(), queues });
+            handoffs.push(Handoff { id, cargo: Cargo::Message(routed.message.clone()), queues });
         }
     }
     while let Err(error) = node.store.hand_off(handoffs.clone()).await {

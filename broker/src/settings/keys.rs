@@ -93,7 +93,7 @@ keys! {
     admin_password "SECRET" => secret -> Option<Secret>;
     /// Address for the native protocol
     native_addr "ADDRESS" = "127.0.0.1:5678" => listen_address -> SocketAddr;
-    /// Address reserved for AMQP 0-9-1; nothing listens on it
+    /// Address for AMQP 0-9-1
     amqp_addr "ADDRESS" = "127.0.0.1:5672" => listen_address -> SocketAddr;
     /// Address reserved for HTTP messaging; nothing listens on it
     http_addr "ADDRESS" = "127.0.0.1:7800" => listen_address -> SocketAddr;
@@ -105,6 +105,8 @@ keys! {
     peer_addr "ADDRESS" = "127.0.0.1:25672" => listen_address -> SocketAddr;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
+    /// Time an AMQP consumer has to settle a delivery
+    amqp_ack_timeout "DURATION" = "30m" => duration -> Duration;
     /// Time a client has to log in
     login_timeout "DURATION" = "10s" => duration -> Duration;
     /// A client that reads nothing for this long is closed

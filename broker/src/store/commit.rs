@@ -10,7 +10,7 @@ use sqlx::Row;
 
 use super::batch::{Outcomes, Worker};
 use super::lane::Query;
-use super::{HandoffId, Health, Lane, QueueWrite, Store, StoreError, handoff};
+use super::{Contents, HandoffId, Health, Lane, QueueWrite, Seq, Store, StoreError, handoff};
 use crate::metrics::Metrics;
 
 const PLAIN: &str = concat!(include_str!("sql/commit.sql"), "SELECT ids FROM passed");
@@ -38,7 +38,9 @@ impl Worker for Writer {
     type Output = ();
 
     fn weight(write: &QueueWrite) -> usize {
-        write.changes.inserts.iter().map(Message::size).sum::<usize>() + 24 * write.changes.deletes.len()
+        let refused = write.changes.dead_letters.iter().filter_map(|letter| letter.contents.refused());
+        let messages = write.changes.inserts.iter().map(|row| &row.message).chain(refused);
+        messages.map(Message::size).sum::<usize>() + 24 * write.changes.deletes.len()
     }
 
     async fn run(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
@@ -54,10 +56,9 @@ impl Worker for Writer {
         let is_current = |write: &QueueWrite| {
             newest[&write.queue.id] == write.fence.token && write.fence.failed_writes == failed_writes
         };
-        writes
-            .iter()
-            .filter(|write| is_current(write))
-            .for_each(|write| columns.add(write, &self.handoff_ids));
+        for write in writes.iter().filter(|write| is_current(write)) {
+            columns.add(write, &self.handoff_ids).map_err(StoreError::damaged)?;
+        }
         let inserted = columns.bodies.len();
 
         self.health.write_began();
@@ -100,9 +101,9 @@ impl<const N: usize> Numbers<N> {
 /// The statement's parameters, in order.
 #[derive(Default)]
 struct Columns<'a> {
-    states: Numbers<8>,
-    unseen: Vec<Option<i64>>,
-    inserted: Numbers<2>,
+    states: Numbers<6>,
+    lanes: Vec<Vec<u8>>,
+    inserted: Numbers<3>,
     properties: Vec<&'a [u8]>,
     bodies: Vec<&'a [u8]>,
     deleted: Numbers<3>,
@@ -110,31 +111,26 @@ struct Columns<'a> {
     failed: Numbers<3>,
     dead_reasons: Vec<Option<&'a str>>,
     taken: Numbers<3>,
-    moved: Numbers<6>,
-    death_queues: Vec<&'a str>,
-    death_reasons: Vec<&'a str>,
+    moved: Numbers<4>,
+    deaths: Vec<Vec<u8>>,
+    refused_properties: Vec<Option<&'a [u8]>>,
+    refused_bodies: Vec<Option<&'a [u8]>>,
 }
 
 impl<'a> Columns<'a> {
-    fn add(&mut self, write: &'a QueueWrite, handoff_ids: &handoff::Ids) {
+    fn add(
+        &mut self,
+        write: &'a QueueWrite,
+        handoff_ids: &handoff::Ids,
+    ) -> Result<(), rmp_serde::encode::Error> {
         let QueueWrite { queue, fence, state, changes } = write;
         let (id, token) = (queue.id.0, fence.token.cast_unsigned());
-        self.states.push([
-            id,
-            state.version,
-            token,
-            state.next_seq,
-            state.first_seq,
-            state.messages,
-            state.bytes,
-            state.dead,
-        ]);
-        self.unseen.push(state.unseen_seq.map(u64::cast_signed));
-
-        for (seq, message) in (state.next_seq - changes.inserts.len() as u64..).zip(&changes.inserts) {
-            self.inserted.push([id, seq]);
-            self.properties.push(message.properties());
-            self.bodies.push(message.body());
+        self.states.push([id, state.version, token, state.messages, state.bytes, state.dead]);
+        self.lanes.push(rmp_serde::to_vec(&state.lanes)?);
+        for row in &changes.inserts {
+            self.inserted.push([id, row.seq, row.expires_at.map_or(0, |time| time.0)]);
+            self.properties.push(row.message.properties());
+            self.bodies.push(row.message.body());
         }
         runs(changes.deletes.clone()).for_each(|run| self.deleted.push([id, *run.start(), *run.end()]));
         if let Some(old) = prunable_versions(state.version, fence.first_version) {
@@ -147,10 +143,13 @@ impl<'a> Columns<'a> {
         changes.taken.iter().for_each(|handoff| self.taken.push([id, handoff.number, handoff.origin]));
         for letter in &changes.dead_letters {
             let HandoffId { number, origin } = handoff_ids.next();
-            self.moved.push([id, letter.seq, letter.target.0, number, origin, letter.deliveries.into()]);
-            self.death_queues.push(&queue.name);
-            self.death_reasons.push(letter.reason.name());
+            let seq = if let Contents::Stored(seq) = letter.contents { seq } else { Seq::MAX };
+            self.moved.push([id, seq, number, origin]);
+            self.deaths.push(rmp_serde::to_vec_named(&letter.death)?);
+            self.refused_properties.push(letter.contents.refused().map(Message::properties));
+            self.refused_bodies.push(letter.contents.refused().map(Message::body));
         }
+        Ok(())
     }
 
     fn into_query(self) -> Query<'static> {
@@ -159,14 +158,15 @@ impl<'a> Columns<'a> {
             && self.taken.is_empty()
             && self.moved.is_empty();
         let query =
-            self.states.bind_to(sqlx::query(if plain { PLAIN } else { WITH_EXTRAS })).bind(self.unseen);
+            self.states.bind_to(sqlx::query(if plain { PLAIN } else { WITH_EXTRAS })).bind(self.lanes);
         let query =
             self.deleted.bind_to(self.inserted.bind_to(query).bind(self.properties).bind(self.bodies));
         if plain {
             return query;
         }
         let query = self.failed.bind_to(self.pruned.bind_to(query)).bind(self.dead_reasons);
-        self.moved.bind_to(self.taken.bind_to(query)).bind(self.death_queues).bind(self.death_reasons)
+        let query = self.moved.bind_to(self.taken.bind_to(query));
+        query.bind(self.deaths).bind(self.refused_properties).bind(self.refused_bodies)
     }
 }
 

@@ -3,15 +3,14 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use postern_cluster::{Id, QueueId};
-use postern_protocol::death::{Death, Reason};
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
-use super::lane::{signed, unsigned};
+use super::lane::{Query, signed, unsigned};
 use super::read::message_in;
-use super::{Handoff, HandoffId, Lane, Store, StoreError};
+use super::{Cargo, Handoff, HandoffId, Lane, Store, StoreError};
 
 pub struct Ids {
     origin: u64,
@@ -54,10 +53,9 @@ impl Store {
         queue: QueueId,
         live: &[u64],
         max_bytes: usize,
-    ) -> Result<Vec<(HandoffId, Message)>, StoreError> {
+    ) -> Result<Vec<(HandoffId, Cargo)>, StoreError> {
         let query = sqlx::query(
-            "SELECT number, origin, death_queue, death_reason, death_count, properties, body,
-                    (extract(epoch FROM due) * 1000000)::int8 AS due
+            "SELECT number, origin, properties, body
              FROM (SELECT *, sum(size) OVER (ORDER BY number, origin ROWS UNBOUNDED PRECEDING) - size AS before
                    FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM postern.handoffs
                          WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($2))
@@ -70,18 +68,59 @@ impl Store {
     }
 }
 
-fn read_handoff(row: &PgRow) -> Result<(HandoffId, Message), StoreError> {
+fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo), StoreError> {
     let id = HandoffId { number: unsigned(row, "number")?, origin: unsigned(row, "origin")? };
-    let message = message_in(row)?;
-    let Some(queue) = row.try_get::<Option<&str>, _>("death_queue")? else { return Ok((id, message)) };
-    let death = Death {
-        queue,
-        reason: Reason::parse(row.try_get("death_reason")?)
-            .ok_or_else(|| StoreError::damaged("unknown reason"))?,
-        count: row.try_get::<i32, _>("death_count")?.cast_unsigned(),
-        time: Timestamp(unsigned(row, "due")?),
+    if row.try_get::<&[u8], _>("properties")?.is_empty() {
+        return Ok((id, Cargo::Settlements(row.try_get::<Vec<u8>, _>("body")?.into())));
+    }
+    Ok((id, Cargo::Message(message_in(row)?)))
+}
+
+impl Cargo {
+    /// The properties and the body.
+    fn columns(&self) -> (&[u8], &[u8]) {
+        match self {
+            Self::Message(message) => (message.properties(), message.body()),
+            Self::Settlements(encoded) => (&[], encoded),
+        }
+    }
+}
+
+/// Each body is sent once; its queues are a slice of one long array.
+macro_rules! insert_handoffs {
+    ($due:literal) => {
+        concat!(
+            "INSERT INTO postern.handoffs (queue_id, number, origin, due, properties, body)
+             SELECT unnest(($1::int8[])[last - count + 1:last]), number, origin, ",
+            $due,
+            ", properties, body
+             FROM (SELECT unnest($2::int4[]) AS last, unnest($3::int4[]) AS count, unnest($4::int8[]) AS number,
+                          unnest($5::int8[]) AS origin, unnest($6::bytea[]) AS properties,
+                          unnest($7::bytea[]) AS body) handoff"
+        )
     };
-    Ok((id, death.stamp(&message)))
+}
+pub(super) use insert_handoffs;
+
+pub(super) fn bind_handoffs<'a>(
+    query: Query<'a>,
+    handoffs: impl Iterator<Item = &'a Handoff> + Clone,
+) -> Query<'a> {
+    let counts = handoffs.clone().map(|handoff| handoff.queues.len() as i32);
+    let ends = counts.clone().scan(0, |end, count| {
+        *end += count;
+        Some(*end)
+    });
+    let (properties, bodies): (Vec<_>, Vec<_>) =
+        handoffs.clone().map(|handoff| handoff.cargo.columns()).unzip();
+    query
+        .bind(signed(handoffs.clone().flat_map(|handoff| handoff.queues.iter().map(|queue| queue.0))))
+        .bind(ends.collect::<Vec<_>>())
+        .bind(counts.collect::<Vec<_>>())
+        .bind(signed(handoffs.clone().map(|handoff| handoff.id.number)))
+        .bind(signed(handoffs.map(|handoff| handoff.id.origin)))
+        .bind(properties)
+        .bind(bodies)
 }
 
 pub struct Writer(pub Lane);
@@ -91,33 +130,16 @@ impl Worker for Writer {
     type Output = ();
 
     fn weight(handoffs: &Self::Job) -> usize {
-        handoffs.iter().map(|handoff| handoff.message.size() * handoff.queues.len()).sum()
+        let size = |(properties, body): (&[u8], &[u8])| properties.len() + body.len();
+        handoffs.iter().map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len()).sum()
     }
 
     async fn run(&mut self, jobs: &[Self::Job]) -> Outcomes<()> {
-        let handoffs = || jobs.iter().flatten();
-        let ends = handoffs().scan(0, |end, handoff| {
-            *end += handoff.queues.len() as i32;
-            Some(*end)
-        });
-        // Each body is sent once; its queues are a slice of one long array.
-        let query = sqlx::query(
-            "INSERT INTO postern.handoffs (queue_id, number, origin, due, properties, body)
-             SELECT unnest(($1::int8[])[last - count + 1:last]), number, origin, now() + interval '10 seconds',
-                    properties, body
-             FROM (SELECT unnest($2::int4[]) AS last, unnest($3::int4[]) AS count, unnest($4::int8[]) AS number,
-                          unnest($5::int8[]) AS origin, unnest($6::bytea[]) AS properties,
-                          unnest($7::bytea[]) AS body) handoff
-             ON CONFLICT DO NOTHING",
-        )
-        .bind(signed(handoffs().flat_map(|handoff| handoff.queues.iter().map(|queue| queue.0))))
-        .bind(ends.collect::<Vec<_>>())
-        .bind(handoffs().map(|handoff| handoff.queues.len() as i32).collect::<Vec<_>>())
-        .bind(signed(handoffs().map(|handoff| handoff.id.number)))
-        .bind(signed(handoffs().map(|handoff| handoff.id.origin)))
-        .bind(handoffs().map(|handoff| handoff.message.properties()).collect::<Vec<_>>())
-        .bind(handoffs().map(|handoff| handoff.message.body()).collect::<Vec<_>>());
-        self.0.fetch(query).await?;
+        let query = sqlx::query(concat!(
+            insert_handoffs!("now() + interval '10 seconds'"),
+            " ON CONFLICT DO NOTHING"
+        ));
+        self.0.fetch(bind_handoffs(query, jobs.iter().flatten())).await?;
         Ok(vec![Ok(()); jobs.len()])
     }
 }

@@ -5,6 +5,7 @@ mod catalog_copy;
 mod claim;
 mod commit;
 mod database;
+mod dead_letters;
 mod error;
 mod handoff;
 mod health;

@@ -1,26 +1,39 @@
 //! An owner's reads of its own queue. Each returns at least one row if there is any, however large.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use postern_cluster::QueueId;
-use postern_protocol::Message;
+use postern_protocol::{Message, Timestamp};
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
-use super::lane::{signed, unsigned};
-use super::{Row, Seq, Store, StoreError};
+use super::lane::{Query, signed, unsigned};
+use super::{ExpiryKey, Row, Seq, Store, StoreError, Stub};
+
+/// How many stubs one read brings at most.
+const MAX_STUBS: i64 = 8192;
 
 /// Wraps a selection of messages, to cut it off at `$2` bytes.
 macro_rules! within_bytes {
     ($selection:literal) => {
         concat!(
-            "SELECT seq, failures, properties, body
+            "SELECT seq, failures, expires_at, properties, body
              FROM (SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS before
                    FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM postern.messages
                          WHERE queue_id = $1 AND dead_reason IS NULL AND ",
             $selection,
             ") selected) sized WHERE before < $2 ORDER BY seq"
+        )
+    };
+}
+
+macro_rules! stubs_where {
+    ($selection:literal) => {
+        concat!(
+            "(SELECT seq, failures, expires_at, octet_length(body) AS size FROM postern.messages
+              WHERE queue_id = $1 AND dead_reason IS NULL AND ",
+            $selection,
+            ")"
         )
     };
 }
@@ -54,20 +67,57 @@ impl Store {
         self.readers.fetch(query).await?.iter().map(read_row).collect()
     }
 
-    /// The body size of each of these messages that is still live.
-    pub async fn sizes(&self, queue: QueueId, seqs: Vec<Seq>) -> Result<BTreeMap<Seq, u64>, StoreError> {
-        let query = sqlx::query(
-            "SELECT seq, octet_length(body)::int8 AS size FROM postern.messages
-             WHERE queue_id = $1 AND seq = ANY ($2) AND dead_reason IS NULL",
-        );
-        let rows = self.readers.fetch(query.bind(queue.0.cast_signed()).bind(signed(seqs))).await?;
-        rows.iter().map(|row| Ok((unsigned(row, "seq")?, unsigned(row, "size")?))).collect()
+    /// Those of these messages that are still live, in order.
+    pub async fn stubs(&self, queue: QueueId, seqs: Vec<Seq>) -> Result<Vec<Stub>, StoreError> {
+        let query = sqlx::query(stubs_where!("seq = ANY ($2) ORDER BY seq"));
+        self.fetch_stubs(query.bind(queue.0.cast_signed()).bind(signed(seqs))).await
+    }
+
+    /// The first live messages in `range`.
+    pub async fn stub_page(&self, queue: QueueId, range: Range<Seq>) -> Result<Vec<Stub>, StoreError> {
+        let query = sqlx::query(stubs_where!("seq >= $2 AND seq < $3 ORDER BY seq LIMIT $4"));
+        let query =
+            query.bind(queue.0.cast_signed()).bind(range.start.cast_signed()).bind(range.end.cast_signed());
+        self.fetch_stubs(query.bind(MAX_STUBS)).await
+    }
+
+    /// In order, the first messages from `start` on that have expired by `now`, and then the next that will.
+    pub async fn expiring(
+        &self,
+        queue: QueueId,
+        start: ExpiryKey,
+        now: Timestamp,
+    ) -> Result<Vec<Stub>, StoreError> {
+        let query = sqlx::query(concat!(
+            "SELECT * FROM (",
+            stubs_where!(
+                "(expires_at, seq) >= ($2, $3) AND expires_at <= $4 ORDER BY expires_at, seq LIMIT $5"
+            ),
+            " UNION ALL ",
+            stubs_where!("expires_at > $4 ORDER BY expires_at, seq LIMIT 1"),
+            ") both_parts ORDER BY expires_at, seq LIMIT $5"
+        ));
+        let query = signed([queue.0, start.0.0, start.1, now.0]).into_iter().fold(query, Query::bind);
+        self.fetch_stubs(query.bind(MAX_STUBS)).await
+    }
+
+    async fn fetch_stubs(&self, query: Query<'_>) -> Result<Vec<Stub>, StoreError> {
+        let read = |row: &PgRow| {
+            let ((seq, failures, expires_at), size) = (particulars(row)?, row.try_get::<i32, _>("size")?);
+            Ok(Stub { seq, failures, expires_at, size: size.cast_unsigned(), created_at: None })
+        };
+        self.readers.fetch(query).await?.iter().map(read).collect()
     }
 }
 
+fn particulars(row: &PgRow) -> Result<(Seq, u32, Option<Timestamp>), StoreError> {
+    let expires_at = row.try_get::<Option<i64>, _>("expires_at")?.map(|time| Timestamp(time.cast_unsigned()));
+    Ok((unsigned(row, "seq")?, row.try_get::<i32, _>("failures")?.cast_unsigned(), expires_at))
+}
+
 fn read_row(row: &PgRow) -> Result<Row, StoreError> {
-    let failures = row.try_get::<i32, _>("failures")?.cast_unsigned();
-    Ok(Row { seq: unsigned(row, "seq")?, failures, message: message_in(row)? })
+    let (seq, failures, expires_at) = particulars(row)?;
+    Ok(Row { seq, failures, expires_at, message: message_in(row)? })
 }
 
 pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {

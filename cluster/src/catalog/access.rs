@@ -8,6 +8,7 @@ impl Catalog {
             return Outcome::Existed(vhost.id);
         }
         let outcome = self.create(|_| Record::Vhost(name.clone()));
+        self.predeclare_exchanges(&name);
         if let Some(creator) = creator {
             // A creator who has been deleted meanwhile gets nothing.
             _ = self.grant(name, creator, Permissions::all());
@@ -17,7 +18,7 @@ impl Catalog {
 
     pub(super) fn delete_vhost(&mut self, name: &str) -> Outcome {
         let Some(vhost) = self.vhosts.get(name).cloned() else { return Outcome::Unchanged };
-        vhost.exchanges.keys().for_each(|exchange| _ = self.delete_exchange(name, exchange));
+        vhost.exchanges.keys().for_each(|exchange| _ = self.delete_exchange(name, exchange.clone(), false));
         vhost.queues.values().for_each(|queue| _ = self.delete_queue(*queue));
         vhost.grants.values().for_each(|grant| self.note_removal(grant.id));
         self.note_removal(vhost.id);

@@ -1,6 +1,6 @@
 //! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
 
-use postern_protocol::{ExchangeKind, QueueOptions};
+use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{Binding, NodeState, PasswordHash, Permissions, Record};
@@ -17,12 +17,12 @@ pub enum Command {
     DeclareExchange {
         vhost: String,
         name: String,
-        kind: ExchangeKind,
-        durable: bool,
+        options: ExchangeOptions,
     },
     DeleteExchange {
         vhost: String,
         name: String,
+        if_unused: bool,
     },
     Bind(Binding),
     Unbind(Binding),
@@ -118,8 +118,13 @@ pub enum Refusal {
     OwnDeadLetterQueue,
     #[error("queue {0:?} is exclusive to another connection")]
     Exclusive(String),
-    #[error("{name:?} already exists with a different {setting}")]
-    Differs { name: String, setting: String },
+    #[error(
+        "inequivalent arg '{}' for {name:?}, which already exists: received {} but current is {}",
+        difference.setting, difference.received, difference.current
+    )]
+    Differs { name: String, difference: Difference },
+    #[error("exchange {0:?} is in use")]
+    ExchangeInUse(String),
     #[error("a new user needs a password")]
     PasswordRequired,
 }

@@ -2,10 +2,11 @@
 
 mod access;
 mod command;
+mod exchanges;
 mod model;
 mod placement;
+mod queues;
 mod record;
-mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Id, NodeId, QueueId};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal};
+pub use exchanges::PREDECLARED_EXCHANGES;
 pub use model::*;
 pub use record::{Change, Record};
 
@@ -48,11 +50,13 @@ impl Catalog {
             Command::DeleteQueue(id) => self.delete_queue(id),
             Command::MarkConsumed(id) => self.mark_consumed(id),
             Command::ForgetQueues(ids) => self.forget_queues(&ids),
-            Command::DeclareExchange { vhost, name, kind, durable } => {
+            Command::DeclareExchange { vhost, name, options } => {
                 self.vhost(&vhost)?;
-                self.create(|id| Record::Exchange(Exchange { id, vhost, name, kind, durable }))
+                self.create(|id| Record::Exchange(Exchange { id, vhost, name, options }))
             }
-            Command::DeleteExchange { vhost, name } => self.delete_exchange(&vhost, &name),
+            Command::DeleteExchange { vhost, name, if_unused } => {
+                self.delete_exchange(&vhost, name, if_unused)?
+            }
             Command::Bind(binding) => self.bind(binding)?,
             Command::Unbind(binding) => self.unbind(&binding),
             Command::PutVhost { name, creator } => self.put_vhost(name, creator),
@@ -73,6 +77,28 @@ impl Catalog {
             Command::NodeUp { node, boot, native_address } => self.node_up(node, boot, native_address),
             Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
         })
+    }
+
+    /// The id of the object that `command` declares, if it is already there just so.
+    pub fn already_declared(&self, command: &Command) -> Result<Option<Id>, Refusal> {
+        let (name, id, difference) = match command {
+            Command::DeclareQueue(QueueDeclaration { vhost, name, options, connection }) => {
+                let Some(PlacedQueue { queue, .. }) = self.queue_named(vhost, name) else { return Ok(None) };
+                if !queue.is_open_to(*connection) {
+                    return Err(Refusal::Exclusive(name.clone()));
+                }
+                (name, queue.id, queue.options.first_difference(options))
+            }
+            Command::DeclareExchange { vhost, name, options } => {
+                let Some(BoundExchange { exchange, .. }) = self.exchange(vhost, name) else {
+                    return Ok(None);
+                };
+                (name, exchange.id, exchange.options.first_difference(options))
+            }
+            Command::Bind(binding) => return Ok(self.binding_id(binding)),
+            _ => return Ok(None),
+        };
+        difference.map_or(Ok(Some(id)), |difference| Err(Refusal::Differs { name: name.clone(), difference }))
     }
 
     fn open(&mut self, generation: u32, founders: &[NodeId]) -> Outcome {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use postern_protocol::{ExchangeKind, QueueOptions, Table};
+use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{ConnectionId, Id, NodeId, QueueId};
@@ -53,14 +53,13 @@ pub struct Exchange {
     pub id: Id,
     pub vhost: String,
     pub name: String,
-    pub kind: ExchangeKind,
-    pub durable: bool,
+    pub options: ExchangeOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BoundExchange {
     pub exchange: Exchange,
-    pub bindings: BTreeMap<QueueId, BTreeMap<Id, Arc<Binding>>>,
+    pub bindings: BTreeMap<Destination, BTreeMap<Id, Arc<Binding>>>,
     /// Counts changes to the bindings, so that a routing table knows when it is stale.
     pub revision: u64,
 }
@@ -69,9 +68,17 @@ pub struct BoundExchange {
 pub struct Binding {
     pub vhost: String,
     pub exchange: String,
-    pub queue: QueueId,
+    pub destination: Destination,
     pub routing_key: String,
     pub arguments: Table,
+    /// Decides the few cases in which the protocols match differently.
+    pub dialect: Dialect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Destination {
+    Queue(QueueId),
+    Exchange(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, BoundExchange, Catalog, Exchange, Grant, PlacedQueue, Queue, User, Vhost};
+use super::{Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Queue, User, Vhost};
 use crate::Id;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ impl Catalog {
         for (name, vhost) in &self.vhosts {
             records.push((vhost.id, Record::Vhost(name.clone())));
             records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
-            for bound in vhost.exchanges.values().filter(|bound| bound.exchange.durable) {
+            for bound in vhost.exchanges.values().filter(|bound| bound.exchange.options.durable) {
                 records.push((bound.exchange.id, Record::Exchange(bound.exchange.clone())));
                 let bindings =
                     bound.bindings.values().flatten().filter(|(_, binding)| self.is_durable(binding));
@@ -58,15 +58,20 @@ impl Catalog {
     }
 
     pub(super) fn is_durable(&self, binding: &Binding) -> bool {
-        self.exchange(&binding.vhost, &binding.exchange).is_some_and(|bound| bound.exchange.durable)
-            && self.queue(binding.queue).is_some_and(|placed| placed.queue.is_durable())
+        let is_durable =
+            |name| self.exchange(&binding.vhost, name).is_some_and(|bound| bound.exchange.options.durable);
+        is_durable(&binding.exchange)
+            && match &binding.destination {
+                Destination::Queue(id) => self.queue(*id).is_some_and(|placed| placed.queue.is_durable()),
+                Destination::Exchange(name) => is_durable(name),
+            }
     }
 
     /// Adds or replaces an object, and notes the change for the database if it is durable.
     pub(super) fn put(&mut self, id: Id, record: Record) {
         let stored = match &record {
             Record::Queue(queue) => Some(Record::for_queue(queue)),
-            Record::Exchange(exchange) if !exchange.durable => None,
+            Record::Exchange(exchange) if !exchange.options.durable => None,
             Record::Binding(binding) if !self.is_durable(binding) => None,
             durable => Some(durable.clone()),
         };
@@ -109,7 +114,7 @@ impl Catalog {
             Record::Binding(binding) => {
                 if let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) {
                     bound.revision += 1;
-                    bound.bindings.entry(binding.queue).or_default().insert(id, binding);
+                    bound.bindings.entry(binding.destination.clone()).or_default().insert(id, binding);
                 }
             }
             Record::Queue(queue) => {

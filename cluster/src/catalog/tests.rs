@@ -1,4 +1,4 @@
-use postern_protocol::{ExchangeKind, QueueOptions, Table};
+use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -22,13 +22,7 @@ fn down(node: NodeId, state: NodeState) -> Command {
 }
 
 fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool) -> Command {
-    let options = QueueOptions {
-        durable,
-        exclusive,
-        auto_delete: false,
-        delivery_limit: None,
-        dead_letter_queue: None,
-    };
+    let options = QueueOptions { durable, exclusive, ..QueueOptions::default() };
     let connection = ConnectionId { node, number: 1 };
     Command::DeclareQueue(QueueDeclaration { vhost: vhost.into(), name: name.into(), options, connection })
 }
@@ -36,14 +30,19 @@ fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool
 fn commands() -> impl Strategy<Value = Command> {
     let vhost = || prop_oneof![4 => Just("/".to_owned()), 1 => Just("v".to_owned())];
     let name = || (0..3).prop_map(|number| format!("n{number}"));
-    let id = || (0..16_u64).prop_map(|offset| Id(Id::first_of(1).0 + offset));
+    let id = || (6..22_u64).prop_map(|offset| Id(Id::first_of(1).0 + offset));
     let binding = move || {
-        (vhost(), name(), id(), name()).prop_map(|(vhost, exchange, queue, routing_key)| Binding {
-            vhost,
-            exchange,
-            queue,
-            routing_key,
-            arguments: Table::new(),
+        let destination =
+            prop_oneof![id().prop_map(Destination::Queue), name().prop_map(Destination::Exchange)];
+        (vhost(), name(), destination, name()).prop_map(|(vhost, exchange, destination, routing_key)| {
+            Binding {
+                vhost,
+                exchange,
+                destination,
+                routing_key,
+                arguments: Table::new(),
+                dialect: Dialect::Amqp,
+            }
         })
     };
     let hash = || PasswordHash("hash".into());
@@ -51,15 +50,16 @@ fn commands() -> impl Strategy<Value = Command> {
     prop_oneof![
         4 => (vhost(), name(), 1..4_u64, prop::bool::weighted(0.7), prop::bool::weighted(0.2))
             .prop_map(|(vhost, name, node, durable, exclusive)| declare(&vhost, &name, node, durable, exclusive)),
-        3 => (vhost(), name(), any::<bool>()).prop_map(|(vhost, name, durable)| {
-            Command::DeclareExchange { vhost, name, kind: ExchangeKind::Direct, durable }
+        3 => (vhost(), name(), any::<bool>(), any::<bool>()).prop_map(|(vhost, name, durable, auto_delete)| {
+            let plain = ExchangeOptions::plain(ExchangeKind::Direct, durable, Origin::default());
+            Command::DeclareExchange { vhost, name, options: ExchangeOptions { auto_delete, ..plain } }
         }),
         12 => binding().prop_map(Command::Bind),
         6 => binding().prop_map(Command::Unbind),
         1 => id().prop_map(Command::DeleteQueue),
         1 => id().prop_map(Command::MarkConsumed),
         1 => id().prop_map(|id| Command::ForgetQueues(vec![id])),
-        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteExchange { vhost, name }),
+        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteExchange { vhost, name, if_unused: false }),
         1 => (vhost(), name()).prop_map(|(name, creator)| Command::PutVhost { name, creator: Some(creator) }),
         1 => Just(Command::DeleteVhost("v".into())),
         1 => name().prop_map(move |name| Command::PutUser { name, password_hash: Some(hash()), tags: None }),

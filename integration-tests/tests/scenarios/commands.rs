@@ -41,7 +41,11 @@ fn publish_names_the_line_that_failed() {
 #[test]
 fn bench_accounts_for_every_message_and_cleans_up() {
     let cluster = Cluster::start(1);
-    for options in ["--publishers 3 --consumers 2 --window 50", "--encoding json --rate 2000 --size 24"] {
+    let amqp = format!("--amqp {} --publishers 2 --consumers 2", cluster[1].amqp_address());
+    let large = format!("{amqp} --size 140000 --window 5 --queue-type classic");
+    for options in
+        ["--publishers 3 --consumers 2 --window 50", "--encoding json --rate 2000 --size 24", &amqp, &large]
+    {
         let mut bench = cluster[1].command(&["bench", "--json", "--messages", "1000"]);
         let report: Value = serde_json::from_str(&run(bench.args(options.split(' ')), b"").output()).unwrap();
         assert_eq!(
@@ -50,6 +54,9 @@ fn bench_accounts_for_every_message_and_cleans_up() {
         );
         assert!(report["delivery_latency_ms"]["p99"].as_f64() > Some(0.0));
     }
+    let bench = |options: &[&str]| run(cluster[1].command(&["bench", "--amqp"]).args(options), b"");
+    bench(&[cluster[1].amqp_address(), "--password", "wrong"]).fails_with("403");
+    bench(&[cluster[1].address()]).fails_with("not AMQP");
     wait_until("the temporary queues are gone", || cluster.postgres.rows_in("queues") == 0);
 }
 

@@ -7,12 +7,16 @@ use serde_json::json;
 
 /// Until the session is dropped, a commit that inserts a matching message waits, holding its locks.
 pub fn stall_inserts(cluster: &Cluster, condition: &str) -> SqlSession {
+    stall_inserts_into(cluster, "messages", condition)
+}
+
+pub fn stall_inserts_into(cluster: &Cluster, table: &str, condition: &str) -> SqlSession {
     let mut session = cluster.postgres.session();
     session.execute("SELECT pg_advisory_lock(1)");
     session.execute(&format!(
         "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
          AS 'BEGIN IF {condition} THEN PERFORM pg_advisory_xact_lock_shared(1); END IF; RETURN NEW; END';
-         CREATE TRIGGER stall BEFORE INSERT ON postern.messages FOR EACH ROW EXECUTE FUNCTION stall()"
+         CREATE TRIGGER stall BEFORE INSERT ON postern.{table} FOR EACH ROW EXECUTE FUNCTION stall()"
     ));
     session
 }
@@ -92,8 +96,11 @@ fn a_new_owner_sees_the_write_that_its_claim_waited_for() {
     // A prepared transaction has no session that the new owner could end.
     cluster.postgres.sql(
         "BEGIN; SELECT FROM postern.queues FOR SHARE;
-         INSERT INTO postern.messages SELECT queue_id, 1, 0, NULL, properties, '\"late\"' FROM postern.messages;
-         INSERT INTO postern.queue_states SELECT queue_id, 2, fence, 2, 0, 2, 9, 0 FROM postern.queue_states;
+         INSERT INTO postern.messages (queue_id, seq, properties, body)
+         SELECT queue_id, 1, properties, '\"late\"' FROM postern.messages;
+         -- In MessagePack, one lane that runs from 0 to 2.
+         INSERT INTO postern.queue_states (queue_id, version, fence, messages, bytes, dead, lanes)
+         SELECT queue_id, 2, fence, 2, 9, 0, '\\x91930002c0' FROM postern.queue_states;
          PREPARE TRANSACTION 'late'",
     );
     cluster[1].start();

@@ -1,6 +1,6 @@
 //! Prefetch, turns, settling, limits and dead letters.
 
-use postern_integration_tests::{Client, Cluster, wait_until};
+use postern_integration_tests::{Client, Cluster, framed, wait_until};
 use serde_json::{Value, json};
 
 /// Body, delivery count and whether it is flagged.
@@ -143,9 +143,10 @@ fn an_ack_sent_just_before_a_disconnect_counts() {
     client.declare("q");
     client.publish_all("q", 0..100);
     client.consume("q", 100);
-    for delivery in (0..100).map(|_| client.delivery()).collect::<Vec<_>>() {
-        client.send("ACK", json!({ "deliveryTag": delivery["deliveryTag"] }));
-    }
+    let ack = |id| Client::envelope(id, "ACK", json!({ "deliveryTag": client.delivery()["deliveryTag"] }));
+    let acks: Vec<_> = (0..100).map(ack).flat_map(|ack| framed(ack.to_string().as_bytes())).collect();
+    // In one write: a kernel discards what it has not yet sent when its closed socket gets an answer.
+    client.write(&acks);
     drop(client);
     wait_until("the rows are gone", || cluster.postgres.rows_in("messages") == 0);
 }

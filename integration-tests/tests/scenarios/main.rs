@@ -1,6 +1,7 @@
 //! Every scenario, in one binary so that it is linked once.
 
 mod access;
+mod amqp;
 mod bad_input;
 mod bounds;
 mod catalog;

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use rmp::encode as msgpack;
 
 use super::{Encoding, Raw};
-use crate::{Table, Value};
+use crate::{Table, Timestamp, Value};
 
 pub trait Encode {
     fn encode(&self, out: &mut Vec<u8>, encoding: Encoding);
@@ -170,6 +170,9 @@ impl Encode for Value {
             Self::Int(number) => number.encode(out, encoding),
             Self::UInt(number) => number.encode(out, encoding),
             Self::Float(number) => number.encode(out, encoding),
+            Self::Timestamp(seconds) => {
+                Text(Timestamp(seconds.saturating_mul(1_000_000))).encode(out, encoding)
+            }
             Self::Text(text) => text.encode(out, encoding),
             Self::Bytes(bytes) => Binary(bytes).encode(out, encoding),
             Self::Array(items) => items.encode(out, encoding),

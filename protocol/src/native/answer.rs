@@ -28,7 +28,8 @@ pub enum Rejection<'a> {
     Discarded,
     Requeued,
     MovedTo(&'a str),
-    KeptAsDead,
+    /// To a dead-letter exchange, or kept as dead.
+    DeadLettered,
 }
 
 pub fn write_response(
@@ -112,7 +113,7 @@ impl Answer<'_> {
                     Rejection::Discarded => (false, false, None),
                     Rejection::Requeued => (true, false, Some(queue)),
                     Rejection::MovedTo(target) => (false, true, Some(target)),
-                    Rejection::KeptAsDead => (false, true, None),
+                    Rejection::DeadLettered => (false, true, None),
                 };
                 payload
                     .field("deliveryTag", Text(tag))

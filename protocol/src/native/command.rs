@@ -7,15 +7,15 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::field::{Field, fields};
-use super::{Code, Failure, FrameLimit, frame};
+use super::{Code, Failure, FrameLimit, declare, frame, properties};
 use crate::encoding::{Encoding, Raw};
-use crate::{Draft, ExchangeKind, QueueOptions, Table};
+use crate::{Draft, ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, Table};
 
 const MAX_CLIENT_NAME_CHARS: usize = 64;
-const DEFAULT_DELIVERY_LIMIT: u32 = 5;
+
 const MAX_PREFETCH: u32 = 65_535;
 const MAX_BINDING_KEYS: usize = 32;
-const MAX_BINDING_BYTES: usize = 8 << 10;
+
 const MAX_HEADER_BYTES: usize = frame::DEFAULT_MAX_SIZE;
 
 macro_rules! verbs {
@@ -82,7 +82,7 @@ pub enum Command<'a> {
 pub enum Change {
     QueueDeclare { name: String, options: QueueOptions },
     QueueDelete { queue: String },
-    ExchangeDeclare { name: String, kind: ExchangeKind, durable: bool },
+    ExchangeDeclare { name: String, options: ExchangeOptions },
     ExchangeDelete { exchange: String },
     Bind(Binding),
     Unbind(Binding),
@@ -108,6 +108,7 @@ pub struct Publish<'a> {
     exchange: String,
     routing_key: Cow<'a, str>,
     headers: Option<Raw<'a>>,
+    basic_properties: Vec<u8>,
     body: Cow<'a, [u8]>,
     body_is_json: bool,
 }
@@ -142,11 +143,11 @@ impl<'a> Command<'a> {
         Ok(match verb {
             Verb::Connect => Self::Connect(Connect::parse(payload)?),
             Verb::Auth => parse_auth(payload)?,
-            Verb::QueueDeclare => Self::Change(parse_queue_declare(payload)?),
+            Verb::QueueDeclare => Self::Change(declare::queue(payload)?),
             Verb::QueueDelete => {
                 Self::Change(Change::QueueDelete { queue: fields(payload, [QUEUE_NAME])?[0].name()? })
             }
-            Verb::ExchangeDeclare => Self::Change(parse_exchange_declare(payload)?),
+            Verb::ExchangeDeclare => Self::Change(declare::exchange(payload)?),
             Verb::ExchangeDelete => Self::Change(Change::ExchangeDelete {
                 exchange: fields(payload, [EXCHANGE_NAME])?[0].name()?,
             }),
@@ -184,46 +185,6 @@ fn parse_auth(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
     }
 }
 
-fn parse_queue_declare(payload: Raw<'_>) -> Result<Change, Failure> {
-    let [name, durable, exclusive, auto_delete, limit, dead_letter_queue] = fields(
-        payload,
-        [
-            ("name", Code::InvalidQueueName),
-            ("durable", Code::InvalidQueueOptions),
-            ("exclusive", Code::InvalidQueueOptions),
-            ("autoDelete", Code::InvalidQueueOptions),
-            ("maxDeliveryCount", Code::InvalidMaxDeliveryCount),
-            ("deadLetterQueue", Code::InvalidDeadLetterQueue),
-        ],
-    )?;
-    let name = name.name()?;
-    let options = QueueOptions {
-        durable: durable.flag(true)?,
-        exclusive: exclusive.flag(false)?,
-        auto_delete: auto_delete.flag(false)?,
-        delivery_limit: Some(limit.number(DEFAULT_DELIVERY_LIMIT, 1..=i32::MAX as u32)?),
-        dead_letter_queue: dead_letter_queue.optional(Field::name)?,
-    };
-    Ok(Change::QueueDeclare { name, options })
-}
-
-fn parse_exchange_declare(payload: Raw<'_>) -> Result<Change, Failure> {
-    let [name, kind, durable] = fields(
-        payload,
-        [
-            ("name", Code::InvalidExchangeName),
-            ("type", Code::InvalidExchangeType),
-            ("durable", Code::InvalidExchangeOptions),
-        ],
-    )?;
-    Ok(Change::ExchangeDeclare {
-        name: name.name()?,
-        kind: (kind.text().ok().and_then(|name| ExchangeKind::parse(&name)))
-            .ok_or_else(|| kind.invalid("must be direct, fanout, topic or headers"))?,
-        durable: durable.flag(true)?,
-    })
-}
-
 impl Connect {
     fn parse(payload: Raw<'_>) -> Result<Self, Failure> {
         let [name] = fields(payload, [("clientName", Code::InvalidClientName)])?;
@@ -256,7 +217,7 @@ impl Binding {
             exchange: exchange.name()?,
             queue: queue.name()?,
             routing_key: key.routing_key()?.into_owned(),
-            arguments: arguments.table(MAX_BINDING_BYTES)?,
+            arguments: arguments.table(MAX_ARGUMENT_BYTES)?,
         };
         if binding.arguments.len() > MAX_BINDING_KEYS {
             return Err(arguments.invalid(format_args!("must have at most {MAX_BINDING_KEYS} keys")));
@@ -271,7 +232,7 @@ impl Binding {
 
 impl<'a> Publish<'a> {
     fn parse(payload: Raw<'a>) -> Result<Self, Failure> {
-        let [exchange, key, headers, message, body_encoding] = fields(
+        let [exchange, key, headers, message, body_encoding, properties, priority, ttl] = fields(
             payload,
             [
                 EXCHANGE_NAME,
@@ -279,6 +240,9 @@ impl<'a> Publish<'a> {
                 ("headers", Code::InvalidHeaders),
                 ("message", Code::InvalidMessage),
                 ("bodyEncoding", Code::InvalidMessage),
+                ("properties", Code::InvalidProperties),
+                ("priority", Code::InvalidProperties),
+                ("ttlMs", Code::InvalidProperties),
             ],
         )?;
         let exchange = if exchange.text()?.is_empty() { String::new() } else { exchange.name()? };
@@ -297,7 +261,9 @@ impl<'a> Publish<'a> {
                 (raw.to_json().ok_or_else(|| message.invalid("must be binary or have a JSON form"))?, true)
             }
         };
-        Ok(Self { exchange, routing_key, headers: headers.raw.filter(|_| has_headers), body, body_is_json })
+        let (headers, basic_properties) =
+            (headers.raw.filter(|_| has_headers), properties::parse(properties, priority, ttl)?);
+        Ok(Self { exchange, routing_key, headers, basic_properties, body, body_is_json })
     }
 
     pub fn draft(&self) -> Draft<'_> {
@@ -307,6 +273,8 @@ impl<'a> Publish<'a> {
             headers: self.headers,
             body: &self.body,
             body_is_json: self.body_is_json,
+            basic_properties: &self.basic_properties,
+            ..Draft::default()
         }
     }
 }

@@ -46,6 +46,7 @@ codes! {
     InvalidMaxDeliveryCount = "INVALID_MAX_DELIVERY_COUNT",
     InvalidMessage = "INVALID_MESSAGE",
     InvalidPrefetch = "INVALID_PREFETCH",
+    InvalidProperties = "INVALID_PROPERTIES",
     InvalidProtocol = "INVALID_PROTOCOL",
     InvalidQueueName = "INVALID_QUEUE_NAME",
     InvalidQueueOptions = "INVALID_QUEUE_OPTIONS",
@@ -53,6 +54,7 @@ codes! {
     InvalidRoutingKey = "INVALID_ROUTING_KEY",
     MessageTooLarge = "MESSAGE_TOO_LARGE",
     MissingMessage = "MISSING_MESSAGE",
+    QueueFull = "QUEUE_FULL",
     QueueNotFound = "QUEUE_NOT_FOUND",
     UnknownCommand = "UNKNOWN_COMMAND",
 }

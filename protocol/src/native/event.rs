@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::answer::write_failure;
-use super::{Failure, Tag, frame};
+use super::{Failure, Tag, frame, properties};
 use crate::Message;
 use crate::encoding::{Binary, Encoding, ObjectWriter, Text, write_object};
 
 /// Covers the parts of a delivery that do not depend on the message, with the longest queue name.
 const DELIVERY_OVERHEAD: usize = 2048;
 /// Covers the field names around a message's own parts, its id and its time.
-const MESSAGE_OVERHEAD: usize = 256;
+const MESSAGE_OVERHEAD: usize = 512;
 /// Covers the headers that record a first death, in a queue with the longest plain name.
 const DEATH_OVERHEAD: usize = 2048;
 /// No byte grows more in either encoding: a control character becomes `\u00XX`.
@@ -45,10 +45,8 @@ fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
         .field("createdAt", Text(message.created_at()))
         .field("exchangeName", message.exchange())
         .field("routingKey", message.routing_key());
-    match message.raw_headers() {
-        Some(headers) => payload.field("headers", headers),
-        None => payload.object("headers", |_| {}),
-    };
+    write_headers(payload, message);
+    properties::write(payload, message.basic_properties());
     if payload.encoding() == Encoding::MessagePack {
         payload.field("body", Binary(message.body()));
     } else if let Some(json) = message.json_body() {
@@ -56,6 +54,23 @@ fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
     } else {
         payload.field("body", Binary(message.body())).field("bodyEncoding", "base64");
     }
+}
+
+fn write_headers(payload: &mut ObjectWriter<'_>, message: &Message) {
+    let amqp_headers = message.amqp_headers();
+    match message.raw_headers() {
+        Some(own) if amqp_headers.is_empty() => payload.field("headers", own),
+        own => payload.object("headers", |headers| {
+            if let Some(own) = own {
+                own.visit_fields(|key, value| {
+                    if !amqp_headers.contains_key(key) {
+                        headers.field(key, value);
+                    }
+                });
+            }
+            amqp_headers.iter().for_each(|(key, value)| _ = headers.field(key, value));
+        }),
+    };
 }
 
 pub fn write_consumer_cancelled(out: &mut Vec<u8>, encoding: Encoding, tag: Tag, reason: &str) {

@@ -61,10 +61,20 @@ impl<'a> Field<'a> {
         self.raw.map_or(Some(default), Raw::as_bool).ok_or_else(|| self.invalid("must be true or false"))
     }
 
+    /// Text that fits in an AMQP property.
+    pub fn short_text(self) -> Result<Cow<'a, str>, Failure> {
+        Some(self.text()?)
+            .filter(|text| text.len() <= u8::MAX.into())
+            .ok_or_else(|| self.invalid("must take at most 255 bytes"))
+    }
+
     pub fn number(self, default: u32, allowed: RangeInclusive<u32>) -> Result<u32, Failure> {
-        let Some(raw) = self.raw else { return Ok(default) };
-        let number = raw.as_u64().and_then(|number| u32::try_from(number).ok());
-        number.filter(|number| allowed.contains(number)).ok_or_else(|| {
+        let allowed = (*allowed.start()).into()..=(*allowed.end()).into();
+        self.raw.map_or(Ok(default), |_| self.whole_number(allowed).map(|number| number as u32))
+    }
+
+    pub fn whole_number(self, allowed: RangeInclusive<u64>) -> Result<u64, Failure> {
+        self.raw.and_then(Raw::as_u64).filter(|number| allowed.contains(number)).ok_or_else(|| {
             self.invalid(format_args!("must be a whole number from {} to {}", allowed.start(), allowed.end()))
         })
     }

@@ -3,10 +3,12 @@
 mod answer;
 pub mod client;
 mod command;
+mod declare;
 mod error;
 mod event;
 mod field;
 pub mod frame;
+mod properties;
 mod request;
 
 pub use answer::{Answer, Rejection, write_response};

@@ -1,5 +1,8 @@
 //! `postern bench`: confirmed publishes and acknowledged deliveries through one queue.
 
+mod amqp;
+mod link;
+mod native;
 mod report;
 mod tally;
 mod workers;
@@ -12,14 +15,14 @@ use clap::value_parser;
 use futures_util::future::try_join_all;
 use indicatif::ProgressBar;
 use postern_protocol::encoding::Encoding;
-use postern_protocol::native::{Verb, frame};
 use tokio::time::{Instant, sleep};
 
+use link::Link;
 use report::Report;
 use tally::{STAMP_BYTES, Tally};
 
 use super::CliError;
-use super::client::{Client, ConnectArgs};
+use super::client::ConnectArgs;
 use crate::signals::stop_signal;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
@@ -62,6 +65,13 @@ pub struct BenchArgs {
     #[arg(long, default_value = "msgpack")]
     #[arg(value_parser = |name: &str| Encoding::parse(name).ok_or("must be msgpack or json"))]
     encoding: Encoding,
+    /// Speak AMQP 0-9-1 to Postern or RabbitMQ at this address, in place of --address
+    #[arg(long, value_name = "HOST:PORT", num_args = 0..=1, default_missing_value = "127.0.0.1:5672")]
+    #[arg(conflicts_with = "encoding")]
+    amqp: Option<String>,
+    /// The x-queue-type to declare over AMQP
+    #[arg(long, default_value = "quorum", value_parser = ["classic", "quorum"], requires = "amqp")]
+    queue_type: String,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -77,14 +87,24 @@ struct Run<'a> {
 }
 
 pub async fn run(args: BenchArgs) -> Result<(), CliError> {
+    if args.amqp.is_some() {
+        run_over::<amqp::Amqp>(args).await
+    } else {
+        run_over::<native::Native>(args).await
+    }
+}
+
+async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
     let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
     let queue = args.fill.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
-    args.open(&None).await?.declare_if_missing(&queue).await?;
+    L::open(&args, None).await?.declare(&args, &queue).await?;
     let measured = tokio::select! {
-        measured = measure(&args, &queue) => measured,
+        measured = measure::<L>(&args, &queue) => measured,
         () = stop_signal()? => Err(CliError::Check("interrupted".into())),
     };
-    let deleted = if args.fill.is_none() { args.delete(&queue).await } else { Ok(()) };
+    // The consumers' node has lasted the run, even if the queue's owner was stopped on purpose.
+    let delete = async || L::open(&args, args.consumer_address.as_deref()).await?.delete(&queue).await;
+    let deleted = if args.fill.is_none() { delete().await } else { Ok(()) };
     let report = measured?;
     writeln!(
         io::stdout(),
@@ -98,30 +118,17 @@ impl BenchArgs {
     fn consumer_count(&self) -> u32 {
         if self.fill.is_some() { 0 } else { self.consumers }
     }
-
-    /// Through the consumers' node, which has lasted the run even if the queue's owner was stopped on purpose.
-    async fn delete(&self, queue: &str) -> Result<(), CliError> {
-        let mut client = self.open(&self.consumer_address).await?;
-        client.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", queue)).await
-    }
-
-    async fn open(&self, address: &Option<String>) -> Result<Client, CliError> {
-        let mut connect = self.connect.clone();
-        connect.address = address.clone().unwrap_or(connect.address);
-
-        Client::open(&connect, self.encoding, frame::LARGEST_MAX_SIZE).await
-    }
 }
 
-async fn measure(args: &BenchArgs, queue: &str) -> Result<Report, CliError> {
-    let publishers = try_join_all((0..args.publishers).map(|_| args.open(&args.publisher_address))).await?;
-    let mut consumers =
-        try_join_all((0..args.consumer_count()).map(|_| args.open(&args.consumer_address))).await?;
-    try_join_all(consumers.iter_mut().map(|client| client.consume(queue, args.window))).await?;
+async fn measure<L: Link>(args: &BenchArgs, queue: &str) -> Result<Report, CliError> {
+    let open = |count, address| try_join_all((0..count).map(move |_| L::open(args, address)));
+    let publishers = open(args.publishers, args.publisher_address.as_deref()).await?;
+    let mut consumers = open(args.consumer_count(), args.consumer_address.as_deref()).await?;
+    try_join_all(consumers.iter_mut().map(|link| link.consume(queue, args.window))).await?;
 
     let run = Run { args, queue, tally: Tally::new(args.publishers)?.into() };
-    let publishing = try_join_all((0..).zip(publishers).map(|(number, client)| run.publish(number, client)));
-    let consuming = try_join_all(consumers.into_iter().map(|client| run.consume(client)));
+    let publishing = try_join_all((0..).zip(publishers).map(|(number, link)| run.publish(number, link)));
+    let consuming = try_join_all(consumers.into_iter().map(|link| run.consume(link)));
     tokio::select! {
         Err(error) = publishing => return Err(error),
         Err(error) = consuming => return Err(error),

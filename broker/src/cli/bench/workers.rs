@@ -1,24 +1,20 @@
 //! One publisher and one consumer.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use postern_protocol::encoding::{Binary, Encoding};
-use postern_protocol::native::Verb;
 use tokio::time::{Instant, sleep_until};
 
 use super::Run;
-use super::tally::STAMP_BYTES;
+use super::link::{Event, Link};
 use crate::cli::CliError;
-use crate::cli::client::{Client, Heard, was_routed};
 
 impl Run<'_> {
-    pub(super) async fn publish(&self, publisher: u32, mut client: Client) -> Result<(), CliError> {
+    pub(super) async fn publish(&self, publisher: u32, mut link: impl Link) -> Result<(), CliError> {
         // Random, so that PostgreSQL cannot compress it.
         let mut body: Vec<u8> = rand::random_iter().take(self.args.size as usize).collect();
-        let (started, is_json) = (self.tally.borrow().started, self.args.encoding == Encoding::Json);
-        let (mut unconfirmed, mut number) = (VecDeque::new(), 0);
+        let started = self.tally.borrow().started;
+        let (mut unconfirmed, mut number) = (BTreeMap::new(), 0);
         loop {
             let elapsed = started.elapsed();
             let next_due = loop {
@@ -27,16 +23,8 @@ impl Run<'_> {
                     .filter(|_| unconfirmed.len() < usize::from(self.args.window));
                 let Some(due) = due.filter(|due| *due <= elapsed) else { break due };
                 self.tally.borrow_mut().stamp(&mut body, publisher, number, due);
-                client.outbox.send(Verb::Publish, number, |payload| {
-                    payload
-                        .field("exchangeName", "")
-                        .field("routingKey", self.queue)
-                        .field("message", Binary(&body));
-                    if is_json {
-                        payload.field("bodyEncoding", "base64");
-                    }
-                });
-                unconfirmed.push_back(due);
+                link.publish(self.queue, number, &body);
+                unconfirmed.insert(number, due);
                 number += 1;
             };
             if unconfirmed.is_empty() && next_due.is_none() {
@@ -45,18 +33,18 @@ impl Run<'_> {
             }
             tokio::select! {
                 biased;
-                transferred = client.transfer() => transferred?,
+                transferred = link.transfer() => transferred?,
                 () = sleep_until(started + next_due.unwrap_or_default()), if next_due.is_some() => {}
             }
             let (now, mut tally) = (Instant::now(), self.tally.borrow_mut());
-            while let Some(Heard::Response { result, .. }) = client.inbox.next()? {
-                if !was_routed(result?) {
-                    return Err(CliError::Check(format!("there is no queue {:?}", self.queue)));
+            link.take_events(|event| {
+                let Event::Confirmed(numbers) = event else { return Ok(()) };
+                for (_, due) in unconfirmed.extract_if(numbers, |_, _| true) {
+                    tally.confirm_latency.saturating_record((now - (started + due)).as_micros() as u64);
+                    (tally.confirmed, tally.last_progress) = (tally.confirmed + 1, now);
                 }
-                let due = unconfirmed.pop_front().ok_or(CliError::NotPostern)?;
-                tally.confirm_latency.saturating_record((now - (started + due)).as_micros() as u64);
-                (tally.confirmed, tally.last_progress) = (tally.confirmed + 1, now);
-            }
+                Ok(())
+            })?;
         }
     }
 
@@ -71,35 +59,30 @@ impl Run<'_> {
         is_wanted.then_some(due)
     }
 
-    pub(super) async fn consume(&self, mut client: Client) -> Result<(), CliError> {
+    pub(super) async fn consume(&self, mut link: impl Link) -> Result<(), CliError> {
         loop {
-            self.take_deliveries(&mut client)?;
-            client.transfer().await?;
+            self.take_deliveries(&mut link)?;
+            link.transfer().await?;
         }
     }
 
-    fn take_deliveries(&self, client: &mut Client) -> Result<(), CliError> {
+    fn take_deliveries(&self, link: &mut impl Link) -> Result<(), CliError> {
         let (now, mut tally) = (Instant::now(), self.tally.borrow_mut());
-        let (elapsed, is_json) = (now - tally.started, self.args.encoding == Encoding::Json);
-        while let Some(heard) = client.inbox.next()? {
+        let elapsed = now - tally.started;
+        link.take_events(|event| {
             tally.last_progress = now;
-            match heard {
-                Heard::Response { result, .. } => tally.unanswered_acks -= result.map(|_| 1)?,
-                Heard::Delivery { tag, body } => {
-                    let decoded = is_json.then(|| decode_stamp(body)).flatten();
-                    tally.arrive(decoded.as_deref().unwrap_or(body), elapsed).ok_or_else(|| {
-                        CliError::Check("a message arrived that this run did not send".into())
-                    })?;
+            match event {
+                Event::Delivered(body) => {
+                    let stranger = || CliError::Check("a message arrived that this run did not send".into());
+                    tally.arrive(body, elapsed).ok_or_else(stranger)?;
                     tally.unanswered_acks += 1;
-                    client.outbox.ack(tag);
                 }
+                Event::Acknowledged(count) => {
+                    tally.unanswered_acks = tally.unanswered_acks.saturating_sub(count)
+                }
+                Event::Confirmed(_) => {}
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
-}
-
-/// From a base64 string in its quotes.
-fn decode_stamp(quoted: &[u8]) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(quoted.get(1..=STAMP_BYTES / 3 * 4)?).ok()
 }

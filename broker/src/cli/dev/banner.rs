@@ -74,9 +74,9 @@ mod tests {
     fn shows_every_node_and_commands_that_cross_the_cluster() {
         let (plan, settings) = plan_from_variables(&[], 2).unwrap();
         let expected = r"
-node  pid  native          management       metrics          peer
-1     70   127.0.0.1:5678  127.0.0.1:15672  127.0.0.1:15692  127.0.0.1:25672
-2     71   127.0.0.1:5679  127.0.0.1:15673  127.0.0.1:15693  127.0.0.1:25673
+node  pid  native          amqp            management       metrics          peer
+1     70   127.0.0.1:5678  127.0.0.1:5672  127.0.0.1:15672  127.0.0.1:15692  127.0.0.1:25672
+2     71   127.0.0.1:5679  127.0.0.1:5673  127.0.0.1:15673  127.0.0.1:15693  127.0.0.1:25673
 
 Login: guest / guest (local mode)
 

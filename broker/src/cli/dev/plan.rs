@@ -71,7 +71,7 @@ impl NodePlan {
 
     /// The addresses that a node listens on, with their keys.
     pub fn served_addresses(&self) -> impl Iterator<Item = (&'static str, SocketAddr)> {
-        self.settings.addresses().into_iter().filter(|(key, _)| !matches!(*key, "amqp_addr" | "http_addr"))
+        self.settings.addresses().into_iter().filter(|(key, _)| *key != "http_addr")
     }
 }
 

@@ -1,11 +1,11 @@
 //! The messages that this owner has not delivered yet, of which only the two ends are in memory.
 //!
 //! ```text
-//! [ front: next to deliver ] cursor [ in the database only ] [ tail: just committed ] end
+//! [ front: next to deliver ] cursor [ in the database only ] tail_start [ tail: just committed ] end
 //! ```
 //! A queue that keeps up has no middle, and is never read from the database.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use postern_protocol::Timestamp;
@@ -29,6 +29,14 @@ impl Cache {
         self.rows.pop_front().inspect(|row| self.bytes -= weight(&row.message))
     }
 
+    fn remove(&mut self, seq: Seq) -> bool {
+        let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
+        index
+            .and_then(|index| self.rows.remove(index))
+            .inspect(|row| self.bytes -= weight(&row.message))
+            .is_some()
+    }
+
     fn first_seq(&self) -> Option<Seq> {
         self.rows.front().map(|row| row.seq)
     }
@@ -39,20 +47,30 @@ pub struct Backlog {
     cursor: Seq,
     /// When the first message from the cursor on was created, if that is known.
     time_at_cursor: Option<Timestamp>,
+    tail_start: Seq,
     tail: Cache,
     end: Seq,
-    /// Removed out of turn, though a cache or a page that is being read may still have them.
-    removed: BTreeSet<Seq>,
+    /// Removed out of turn, each with the commit that deletes it. Until then, a read may still bring it.
+    removed: BTreeMap<Seq, u64>,
 }
 
 impl Backlog {
-    pub fn new(stored: Range<Seq>) -> Self {
+    pub fn new(Range { start, end }: Range<Seq>) -> Self {
         let (front, tail, removed) = Default::default();
-        Self { front, cursor: stored.start, time_at_cursor: None, tail, end: stored.end, removed }
+        Self { front, cursor: start, time_at_cursor: None, tail_start: end, tail, end, removed }
     }
 
     pub fn end(&self) -> Seq {
         self.end
+    }
+
+    /// False too while the database has yet to show that a gap holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.front.rows.is_empty() && self.tail.rows.is_empty() && self.gap().is_empty()
+    }
+
+    pub fn gap(&self) -> Range<Seq> {
+        self.cursor..self.tail_start
     }
 
     /// No message of the backlog is before this. It never goes down.
@@ -74,15 +92,10 @@ impl Backlog {
     }
 
     pub fn peek(&mut self) -> Option<&Row> {
-        loop {
-            if self.front.rows.is_empty() && !self.promote() {
-                return None;
-            }
-            if !self.front.first_seq().is_some_and(|seq| self.removed.remove(&seq)) {
-                return self.front.rows.front();
-            }
-            self.front.pop();
+        if self.front.rows.is_empty() {
+            self.promote();
         }
+        self.front.rows.front()
     }
 
     pub fn pop(&mut self) -> Option<Row> {
@@ -91,26 +104,32 @@ impl Backlog {
     }
 
     /// For a message that the database still showed. Returns false if it has left the backlog since.
-    pub fn remove(&mut self, seq: Seq) -> bool {
-        self.time_at_cursor.take_if(|_| seq >= self.cursor);
-        (self.start()..self.end).contains(&seq) && self.removed.insert(seq)
+    pub fn remove(&mut self, seq: Seq, commit: u64) -> bool {
+        let is_in_gap = self.gap().contains(&seq) && !self.removed.contains_key(&seq);
+        self.time_at_cursor.take_if(|_| is_in_gap && seq == self.cursor);
+        let was_here = is_in_gap || self.front.remove(seq) || self.tail.remove(seq);
+        self.removed.extend(was_here.then_some((seq, commit)));
+        was_here
     }
 
-    /// Cuts each cache down to `limit` bytes. What is dropped will be read again.
-    pub fn trim(&mut self, limit: usize) {
+    /// No read may be under way.
+    pub fn forget_removals(&mut self, last_commit: u64) {
+        self.removed.retain(|_, commit| *commit > last_commit);
+    }
+
+    /// Cuts each cache down to about `limit` bytes, but not below `least_rows`. What is dropped will be read again.
+    pub fn trim(&mut self, limit: usize, least_rows: usize) {
         self.peek();
         while self.front.bytes < limit && self.promote() {}
-        while self.front.bytes > 2 * limit && (limit == 0 || self.front.rows.len() > 1) {
+        while self.front.bytes > 2 * limit && self.front.rows.len() > least_rows {
             let Some(row) = self.front.rows.pop_back() else { break };
             self.front.bytes -= weight(&row.message);
             (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.created_at()));
         }
-        while self.tail.bytes > limit {
-            self.tail.pop();
-        }
-        let start = self.start();
-        while self.removed.first().is_some_and(|seq| *seq < start) {
-            self.removed.pop_first();
+        while self.tail.bytes > limit
+            && let Some(row) = self.tail.pop()
+        {
+            self.tail_start = row.seq + 1;
         }
         for cache in [&mut self.front, &mut self.tail] {
             if cache.rows.is_empty() && limit == 0 {
@@ -121,24 +140,35 @@ impl Backlog {
 
     /// The range to read next, if the front is running low. With no limit, only to learn the oldest time.
     pub fn wanted_page(&self, limit: usize) -> Option<Range<Seq>> {
-        let gap = self.cursor..self.tail.first_seq().unwrap_or(self.end);
-        (!gap.is_empty() && (self.front.bytes < limit / 2 || self.oldest().is_none())).then_some(gap)
+        let is_wanted = self.front.bytes < limit.div_ceil(2) || self.oldest().is_none();
+        Some(self.gap()).filter(|gap| is_wanted && !gap.is_empty())
     }
 
     /// `rows` are the first live messages in `range`.
     pub fn add_page(&mut self, range: Range<Seq>, rows: Vec<Row>) {
-        if range.start == self.cursor {
-            self.cursor = rows.last().map_or(range.end, |last| last.seq + 1);
-            self.time_at_cursor = None;
-            rows.into_iter().for_each(|row| self.front.push(row));
+        if self.pass(range, rows.last().map(|last| last.seq)) {
+            rows.into_iter()
+                .filter(|row| !self.removed.contains_key(&row.seq))
+                .for_each(|row| self.front.push(row));
         }
     }
 
+    /// Moves the cursor past a read of `range` that ended at `last`, unless the cursor has moved since.
+    pub fn pass(&mut self, range: Range<Seq>, last: Option<Seq>) -> bool {
+        let is_current = range.start == self.cursor;
+        if is_current {
+            (self.cursor, self.time_at_cursor) = (last.map_or(range.end, |last| last + 1), None);
+        }
+        is_current
+    }
+
     fn promote(&mut self) -> bool {
-        let next = if self.tail.first_seq() == Some(self.cursor) { self.tail.pop() } else { None };
-        let Some(row) = next else { return false };
-        (self.cursor, self.time_at_cursor) = (row.seq + 1, None);
-        self.front.push(row);
-        true
+        if !self.gap().is_empty() {
+            return false;
+        }
+        let next = self.tail.pop();
+        self.cursor = next.as_ref().map_or(self.end, |row| row.seq + 1);
+        (self.tail_start, self.time_at_cursor) = (self.cursor, None);
+        next.map(|row| self.front.push(row)).is_some()
     }
 }

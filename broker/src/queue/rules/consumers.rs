@@ -1,5 +1,6 @@
-//! Who gets the next message: consumers with a free slot take turns.
+//! Who gets the next message: of the consumers with a free slot, those with the highest priority take turns.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use postern_protocol::Message;
@@ -13,11 +14,18 @@ struct Consumer {
     unacked: u32,
     /// Bytes. It goes below zero, so that a message larger than the whole credit still passes.
     credit: i64,
+    /// False while it waits to become the single active consumer.
+    is_active: bool,
+    arrival: u64,
 }
 
 impl Consumer {
     fn is_free(&self) -> bool {
-        self.unacked < self.subscription.prefetch && self.credit > 0
+        self.is_active && self.unacked < self.subscription.terms.prefetch && self.credit > 0
+    }
+
+    fn admits(&self, message: &Message) -> bool {
+        self.is_active && self.subscription.terms.frames.is_none_or(|frames| frames.admits(message))
     }
 }
 
@@ -28,14 +36,19 @@ pub enum Taker {
     TooLargeForAll,
 }
 
-#[derive(Default)]
 pub struct Consumers {
+    has_single_active: bool,
     all: BTreeMap<ConsumerKey, Consumer>,
-    /// Exactly the free ones, next in turn first.
-    turns: VecDeque<ConsumerKey>,
+    /// Exactly the free ones with their priorities, next in turn first.
+    turns: VecDeque<(i64, ConsumerKey)>,
+    arrivals: u64,
 }
 
 impl Consumers {
+    pub fn new(has_single_active: bool) -> Self {
+        Self { has_single_active, all: BTreeMap::new(), turns: VecDeque::new(), arrivals: 0 }
+    }
+
     pub fn count(&self) -> usize {
         self.all.len()
     }
@@ -44,45 +57,84 @@ impl Consumers {
         !self.turns.is_empty()
     }
 
-    pub fn add(&mut self, attachment: AttachmentId, subscription: Subscription) {
-        let key = (attachment, subscription.consumer);
-        self.all.entry(key).or_insert_with(|| {
-            self.turns.push_back(key);
-            Consumer { subscription, unacked: 0, credit: subscription.credit.into() }
-        });
+    /// How many messages could be delivered now, by prefetch alone.
+    pub fn free_slots(&self) -> u64 {
+        let free = self.turns.iter().filter_map(|(_, key)| self.all.get(key));
+        free.map(|consumer| u64::from(consumer.subscription.terms.prefetch - consumer.unacked)).sum()
     }
 
+    /// Adds a consumer, or changes its prefetch. Returns false if it or another would not be exclusive.
+    pub fn subscribe(&mut self, attachment: AttachmentId, subscription: Subscription) -> bool {
+        let key = (attachment, subscription.consumer);
+        if self.all.contains_key(&key) {
+            self.change(key, |consumer| consumer.subscription = subscription);
+            return true;
+        }
+        let other = self.all.values().next();
+        let is_shared = other.is_some() || self.has_single_active;
+        if (subscription.terms.exclusive && is_shared)
+            || other.is_some_and(|other| other.subscription.terms.exclusive)
+        {
+            return false;
+        }
+        let is_active = !self.has_single_active || other.is_none();
+        self.arrivals += 1;
+        let (credit, arrival) = (subscription.credit.into(), self.arrivals);
+        self.all.insert(key, Consumer { subscription, unacked: 0, credit, is_active: false, arrival });
+        self.change(key, |consumer| consumer.is_active = is_active);
+        true
+    }
+
+    /// What they hold can still be settled.
     pub fn remove_where(&mut self, leaves: impl Fn(&ConsumerKey) -> bool) {
         self.all.retain(|key, _| !leaves(key));
-        self.turns.retain(|key| !leaves(key));
+        self.turns.retain(|(_, key)| !leaves(key));
+        let rank = |consumer: &Consumer| {
+            (consumer.is_active, consumer.subscription.terms.priority, Reverse(consumer.arrival))
+        };
+        if self.has_single_active
+            && let Some((heir, _)) = self.all.iter().max_by_key(|(_, consumer)| rank(consumer))
+        {
+            self.change(*heir, |consumer| consumer.is_active = true);
+        }
     }
 
     pub fn take_turn(&mut self, message: &Message) -> Taker {
-        let admits = |consumer: &Consumer| consumer.subscription.frames.admits(message);
-        let turn = self.turns.iter().position(|key| self.all.get(key).is_some_and(admits));
-        let Some(key) = turn.and_then(|turn| self.turns.remove(turn)) else {
+        let admits = |consumer: &Consumer| consumer.admits(message);
+        let turn = self.turns.iter().position(|(_, key)| self.all.get(key).is_some_and(admits));
+        let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
             return if self.all.values().any(admits) { Taker::Busy } else { Taker::TooLargeForAll };
         };
         if let Some(consumer) = self.all.get_mut(&key) {
             consumer.unacked += 1;
             consumer.credit -= weight(message) as i64;
-            self.turns.extend(consumer.is_free().then_some(key));
+            if consumer.is_free() {
+                self.line_up(priority, key);
+            }
         }
         Taker::Found(key)
     }
 
     pub fn free_slot(&mut self, key: ConsumerKey) {
-        self.relieve(key, |consumer| consumer.unacked = consumer.unacked.saturating_sub(1));
+        self.change(key, |consumer| consumer.unacked = consumer.unacked.saturating_sub(1));
     }
 
     pub fn add_credit(&mut self, key: ConsumerKey, bytes: usize) {
-        self.relieve(key, |consumer| consumer.credit += bytes as i64);
+        self.change(key, |consumer| consumer.credit += bytes as i64);
     }
 
-    fn relieve(&mut self, key: ConsumerKey, change: impl FnOnce(&mut Consumer)) {
+    fn change(&mut self, key: ConsumerKey, change: impl FnOnce(&mut Consumer)) {
         let Some(consumer) = self.all.get_mut(&key) else { return };
         let was_free = consumer.is_free();
         change(consumer);
-        self.turns.extend((consumer.is_free() && !was_free).then_some(key));
+        match (was_free, consumer.is_free(), consumer.subscription.terms.priority) {
+            (false, true, priority) => self.line_up(priority, key),
+            (true, false, _) => self.turns.retain(|(_, other)| *other != key),
+            _ => {}
+        }
+    }
+
+    fn line_up(&mut self, priority: i64, key: ConsumerKey) {
+        self.turns.insert(self.turns.partition_point(|(other, _)| *other >= priority), (priority, key));
     }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Stub;
 use crate::queue::weight;
-use crate::store::{Row, Seq};
+use crate::store::{Row, Seq, Stub};
 
 const MAX_ROWS_PER_READ: usize = 1024;
 
@@ -21,29 +20,29 @@ impl Returned {
         self.stubs.is_empty()
     }
 
-    pub(super) fn first(&self) -> Option<(Seq, &Stub)> {
-        self.stubs.first_key_value().map(|(seq, stub)| (*seq, stub))
+    pub fn first(&self) -> Option<&Stub> {
+        self.stubs.values().next()
     }
 
     pub fn cached_bytes(&self) -> usize {
         self.loaded_bytes
     }
 
-    pub(super) fn insert(&mut self, seq: Seq, stub: Stub) {
-        self.stubs.insert(seq, stub);
+    pub fn insert(&mut self, stub: Stub) {
+        self.stubs.insert(stub.seq, stub);
     }
 
-    pub(super) fn remove(&mut self, seq: Seq) -> Option<Stub> {
+    pub fn remove(&mut self, seq: Seq) -> Option<Stub> {
         self.take_row(seq);
         self.stubs.remove(&seq)
     }
 
     pub fn peek(&self) -> Option<&Row> {
-        self.loaded.get(&self.first()?.0)
+        self.loaded.get(&self.first()?.seq)
     }
 
     pub fn pop(&mut self) -> Option<Row> {
-        let row = self.take_row(self.first()?.0)?;
+        let row = self.take_row(self.first()?.seq)?;
         // The database may not have the latest failure yet.
         self.stubs.remove(&row.seq).map(|stub| Row { failures: stub.failures, ..row })
     }

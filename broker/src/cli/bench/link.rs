@@ -1,0 +1,35 @@
+//! What the benchmark needs of a connection, whichever protocol it speaks.
+
+use std::ops::RangeInclusive;
+
+use super::BenchArgs;
+use crate::cli::CliError;
+
+pub enum Event<'a> {
+    /// The publishes with these numbers.
+    Confirmed(RangeInclusive<u64>),
+    /// The start of a body. The link acknowledges the message.
+    Delivered(&'a [u8]),
+    /// How many deliveries' acks the broker has answered, or will not answer.
+    Acknowledged(u64),
+}
+
+pub trait Link: Sized {
+    /// Without an `address`, to the node that declares the queue.
+    async fn open(args: &BenchArgs, address: Option<&str>) -> Result<Self, CliError>;
+
+    /// Leaves alone a queue that exists with other settings, or that this user may not declare.
+    async fn declare(self, args: &BenchArgs, queue: &str) -> Result<(), CliError>;
+
+    async fn delete(self, queue: &str) -> Result<(), CliError>;
+
+    async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<(), CliError>;
+
+    /// Numbers count from 0.
+    fn publish(&mut self, queue: &str, number: u64, body: &[u8]);
+
+    /// Writes until something has been read. Safe to cancel.
+    async fn transfer(&mut self) -> Result<(), CliError>;
+
+    fn take_events(&mut self, note: impl FnMut(Event<'_>) -> Result<(), CliError>) -> Result<(), CliError>;
+}

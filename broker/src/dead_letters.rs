@@ -1,0 +1,128 @@
+//! Routes the messages that this node's queues have expelled. They wait in a table of their own, so that
+//! they outlive both their queue and this node.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_protocol::Message;
+use postern_protocol::death::{Death, Reason, Target, cycle_queues};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::exchange::Destinations;
+use crate::forward::request_sweep;
+use crate::node::Node;
+use crate::store::{Cargo, Handoff, HandoffId, StoreError};
+
+/// How often a node looks for what a failed write or a dead node has left.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+const BATCH_BYTES: usize = 1 << 20;
+/// Bounds what a wide fan-out multiplies a batch into.
+const MAX_COPY_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct DeadLetters(Notify);
+
+impl DeadLetters {
+    /// A commit has just added some.
+    pub fn wake(&self) {
+        self.0.notify_one();
+    }
+
+    pub async fn route_for_ever(&self, node: &Arc<Node>) {
+        // Starting where the last batch ended spares each read the rows that earlier ones deleted.
+        let mut next = HandoffId { number: 0, origin: node.cluster.boot() };
+        let mut search_at = Instant::now();
+        loop {
+            let is_woken =
+                search_at > Instant::now() && timeout_at(search_at, self.0.notified()).await.is_ok();
+            let routed = if is_woken {
+                route_batch(node, &mut next).await.map(|has_more| has_more.then(|| self.wake())).map(drop)
+            } else {
+                let searched = self.search(node, &mut next).await;
+                search_at = Instant::now() + SEARCH_INTERVAL;
+                searched
+            };
+            if let Err(error) = routed {
+                tracing::debug!(%error, "cannot route dead letters yet");
+            }
+        }
+    }
+
+    async fn search(&self, node: &Arc<Node>, own: &mut HandoffId) -> Result<(), StoreError> {
+        for origin in node.store.dead_letter_origins().await? {
+            if origin == own.origin {
+                own.number = 0;
+                self.wake();
+            } else if node.cluster.is_leader() && !node.live_boots().contains(&origin) {
+                let mut next = HandoffId { number: 0, origin };
+                while route_batch(node, &mut next).await? {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether there was anything to route.
+async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, StoreError> {
+    let letters = node.store.dead_letters(*next, BATCH_BYTES).await?;
+    // Only with a lease is the catalog known to have every binding that has been declared.
+    node.cluster.leased().await;
+    let (mut handoffs, mut bytes, mut dropped) = (Vec::new(), 0, Vec::new());
+    'batch: for run in letters.chunk_by(|(_, a, _), (_, b, _)| (&a.vhost, &a.target) == (&b.vhost, &b.target))
+    {
+        let messages: Vec<_> = run.iter().map(|(_, death, message)| death.stamp(message)).collect();
+        let routes = route(node, &run[0].1, &messages).await;
+        for (((id, death, _), message), routed) in run.iter().zip(messages).zip(routes) {
+            if bytes > MAX_COPY_BYTES {
+                break 'batch;
+            }
+            let queues = without_cycles(node, death, &message, &routed);
+            dropped.extend(queues.is_empty().then_some(if routed.is_empty() {
+                "unroutable"
+            } else {
+                "cycle"
+            }));
+            bytes += message.size() * queues.len();
+            handoffs.push(Handoff { id: *id, cargo: Cargo::Message(message), queues });
+        }
+    }
+    let Some(last) = handoffs.last() else { return Ok(false) };
+    node.store.forward_dead_letters(next.origin, &handoffs).await?;
+    next.number = last.id.number + 1;
+    dropped
+        .into_iter()
+        .for_each(|reason| node.metrics.dropped_dead_letters.with_label_values(&[reason]).inc());
+    let targets: BTreeSet<_> = handoffs.iter().flat_map(|handoff| handoff.queues.iter()).collect();
+    targets.into_iter().for_each(|queue| request_sweep(node, *queue));
+    Ok(true)
+}
+
+async fn route(node: &Node, Death { vhost, target, .. }: &Death, messages: &[Message]) -> Vec<Destinations> {
+    let for_all = |queues: Destinations| vec![queues; messages.len()];
+    match target {
+        Target::Queue(name) => for_all(
+            node.cluster
+                .catalog()
+                .queue_named(vhost, name)
+                .map(|placed| placed.queue.id)
+                .into_iter()
+                .collect(),
+        ),
+        Target::Exchange { name, .. } => node
+            .exchanges
+            .route(node, vhost, name, messages.iter())
+            .await
+            .unwrap_or_else(|| for_all(Arc::default())),
+    }
+}
+
+fn without_cycles(node: &Node, death: &Death, message: &Message, routed: &Destinations) -> Destinations {
+    if death.reason == Reason::Rejected || death.is_native() {
+        return routed.clone();
+    }
+    let (closed, catalog) = (cycle_queues(message), node.cluster.catalog());
+    let is_open = |id: &_| catalog.queue(*id).is_none_or(|placed| !closed.contains(&placed.queue.name));
+    routed.iter().copied().filter(is_open).collect()
+}

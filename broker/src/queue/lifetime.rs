@@ -1,0 +1,96 @@
+//! When a queue deletes itself: with its last consumer, or after it has gone unused.
+
+use std::time::{Duration, Instant};
+
+use actix::{AsyncContext, Context, SpawnHandle};
+use postern_cluster::catalog::Command;
+
+use super::{Parting, QueueActor};
+
+/// How long consumers that lost their node or their queue's owner have to come back.
+const GRACE: Duration = Duration::from_secs(15);
+/// Timers are set again at least this often, however far off their time is.
+pub(super) const LONGEST_TIMER: Duration = Duration::from_secs(3600);
+const UNCERTAINTY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Lifetime {
+    is_marked: bool,
+    countdown: Option<SpawnHandle>,
+    /// It lies ahead while consumers may be on their way back.
+    last_use: Option<Instant>,
+}
+
+impl QueueActor {
+    pub(super) fn begin_lifetime(&mut self, had_owner: bool, context: &mut Context<Self>) {
+        if self.queue.consumed {
+            self.lost_last_consumer(Parting::Interrupted, context);
+        }
+        self.note_use(if had_owner { GRACE } else { Duration::ZERO });
+        self.expire_if_unused(context);
+    }
+
+    pub(super) fn note_use(&mut self, grace: Duration) {
+        self.lifetime.last_use = self.lifetime.last_use.max(Some(Instant::now() + grace));
+    }
+
+    pub(super) fn gained_consumer(&mut self, context: &mut Context<Self>) {
+        self.lifetime.last_use = None;
+        if let Some(countdown) = self.lifetime.countdown.take() {
+            context.cancel_future(countdown);
+        }
+        // An exclusive queue needs no mark: it goes with its connection, whatever the next owner knows.
+        let options = &self.queue.options;
+        if options.auto_delete && !options.exclusive && !self.queue.consumed && !self.lifetime.is_marked {
+            self.lifetime.is_marked = true;
+            self.node.propose_in_background(Command::MarkConsumed(self.queue.id));
+        }
+    }
+
+    /// Returns whether the queue is now being deleted.
+    pub(super) fn lost_last_consumer(&mut self, parting: Parting, context: &mut Context<Self>) -> bool {
+        self.note_use(if parting == Parting::Interrupted { GRACE } else { Duration::ZERO });
+        if !self.queue.options.auto_delete {
+            return false;
+        }
+        match parting {
+            Parting::ClientLeft => self.propose_deletion(),
+            Parting::Interrupted => self.lifetime.countdown = Some(context.run_later(GRACE, Self::end_grace)),
+        }
+        parting == Parting::ClientLeft
+    }
+
+    pub(super) fn propose_deletion(&self) {
+        self.node.propose_in_background(Command::DeleteQueue(self.queue.id));
+    }
+
+    fn end_grace(&mut self, context: &mut Context<Self>) {
+        if !self.delete_if_owner() {
+            self.lost_last_consumer(Parting::Interrupted, context);
+        }
+    }
+
+    fn expire_if_unused(&mut self, context: &mut Context<Self>) {
+        let Some(expires) = self.running.as_ref().and_then(|running| running.rules.policy.arguments.expires)
+        else {
+            return;
+        };
+        let left =
+            self.lifetime.last_use.map_or(expires, |last| (last + expires).duration_since(Instant::now()));
+        if !left.is_zero() {
+            context.run_later(left.min(LONGEST_TIMER), Self::expire_if_unused);
+        } else if !self.delete_if_owner() {
+            context.run_later(UNCERTAINTY_PAUSE, Self::expire_if_unused);
+        }
+    }
+
+    /// Without a lease, the queue may be in use at a new owner.
+    fn delete_if_owner(&mut self) -> bool {
+        let is_owner = self.is_certain_owner();
+        if is_owner && let Some(running) = &mut self.running {
+            running.await_deletion();
+            self.propose_deletion();
+        }
+        is_owner
+    }
+}

@@ -1,0 +1,90 @@
+//! What keeps a queue short: its length limits, which count ready messages only, and purging.
+
+use postern_protocol::death::Reason;
+use postern_protocol::{Message, Overflow};
+
+use super::{Rules, Tally};
+use crate::queue::weight;
+use crate::store::{Contents, Seq};
+
+impl Rules {
+    /// `None` if the queue is full and refuses publishes.
+    pub(super) fn admit(&mut self, message: Message) -> Option<Message> {
+        let overflow = self.policy.arguments.overflow;
+        if overflow == Overflow::DropHead
+            || !self.exceeds_limit(self.waiting_with(message.body().len() as u32))
+        {
+            return Some(message);
+        }
+        self.pending_totals.refused += 1;
+        if overflow == Overflow::RejectPublishDlx {
+            let bytes = weight(&message);
+            if self.post_dead_letter(Contents::Refused(message), Reason::MaxLength, 0) {
+                self.pending_bytes += bytes;
+            }
+        }
+        None
+    }
+
+    /// What would wait with one more message. Those that consumers will take straight from their commit do not.
+    fn waiting_with(&self, size: u32) -> Tally {
+        let Tally { messages, bytes } = self.incoming;
+        let takers = if self.ready.messages == 0 { self.consumers.free_slots() } else { 0 };
+        let left = messages.saturating_sub(takers);
+        let left_bytes = if left == messages { bytes } else { bytes / messages * left };
+        let mut waiting =
+            Tally { messages: self.ready.messages + left, bytes: self.ready.bytes + left_bytes };
+        waiting += size;
+        waiting
+    }
+
+    fn exceeds_limit(&self, waiting: Tally) -> bool {
+        let arguments = &self.policy.arguments;
+        arguments.max_length.is_some_and(|limit| waiting.messages > limit)
+            || arguments.max_length_bytes.is_some_and(|limit| waiting.bytes > limit)
+    }
+
+    pub(super) fn may_drop_head(&self) -> bool {
+        let arguments = &self.policy.arguments;
+        arguments.overflow == Overflow::DropHead
+            && arguments.max_length.or(arguments.max_length_bytes).is_some()
+    }
+
+    /// Whether the queue is too long, and must read its first messages before it can drop them.
+    pub fn is_overflowing(&self) -> bool {
+        self.may_drop_head()
+            && self.exceeds_limit(self.ready)
+            && self.lanes.iter().any(|lane| !lane.is_empty())
+    }
+
+    /// Drops from the head what has expired or is over the limit. Consumers should have had their turn.
+    pub fn shed(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.fresh_seq = lane.backlog.end());
+        self.expire_head();
+        while self.is_overflowing()
+            && let Some(row) = self.pop_head()
+        {
+            self.expel(row.stub(), Reason::MaxLength);
+            self.expire_head();
+        }
+    }
+
+    /// Removes the ready messages that are known. Returns how many went, once no more must be read.
+    pub fn purge(&mut self) -> Option<u64> {
+        self.purged.get_or_insert(0);
+        while let Some(lane) = self.lanes.top() {
+            let stub = match lane.returned.first().map(|stub| stub.seq) {
+                Some(seq) => self.take_out_of_turn(seq, None)?,
+                None => self.pop_head()?.stub(),
+            };
+            self.count_purged(stub.seq);
+        }
+        self.purged.take()
+    }
+
+    pub(super) fn count_purged(&mut self, seq: Seq) {
+        self.purged = self.purged.map(|count| count + 1);
+        self.pending_totals.purged += 1;
+        self.delete(seq);
+    }
+}

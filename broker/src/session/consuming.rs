@@ -1,0 +1,113 @@
+//! The requests by which a session takes messages, and settles them.
+
+use std::sync::Arc;
+
+use postern_cluster::catalog::Queue;
+
+use super::consumers::Recipient;
+use super::{Consumer, DeliveryTag, Session, SessionError, Tags};
+use crate::auth::Access;
+use crate::forward::Mailbox;
+use crate::queue::{ConsumerNumber, Operation, Terms, Verdict};
+
+const MAX_CONSUMERS: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acks {
+    ByClient,
+    /// A message is acknowledged as it is passed on.
+    Automatic,
+}
+
+impl<T> Session<T> {
+    /// This session's consumer on the queue that has this name now, and its prefetch.
+    pub fn consumer_on(&mut self, queue: &str) -> Option<(Consumer, u32)> {
+        self.consumers.find(self.client.queue(Access::Read, queue).ok()?.id)
+    }
+
+    pub fn consume(
+        &mut self,
+        queue: &str,
+        terms: Terms,
+        acks: Acks,
+        token: impl FnOnce(Consumer) -> T,
+    ) -> Result<(), SessionError> {
+        let recipient = self.recipient(queue, acks)?;
+        if self.consumers.count() >= MAX_CONSUMERS {
+            return Err(SessionError::TooManyConsumers(MAX_CONSUMERS));
+        }
+        let queue = recipient.queue.clone();
+        let subscription = self.consumers.add(recipient, terms, self.client.node.delivery_budget.share());
+        let (id, consumer) = (queue.id, Consumer { number: subscription.consumer, queue });
+        let ticket = self.open(token(consumer));
+        self.newest_subscription = Some(ticket);
+        self.attachments.subscribe(id, Some(ticket), subscription);
+        Ok(())
+    }
+
+    /// What the client has been sent can still be settled.
+    pub fn cancel(
+        &mut self,
+        number: ConsumerNumber,
+        token: impl FnOnce(Consumer) -> T,
+    ) -> Result<(), SessionError> {
+        let consumer = self.consumers.remove(number).ok_or(SessionError::NoConsumer)?;
+        let queue = consumer.queue.id;
+        let ticket = self.open(token(consumer));
+        self.attachments.cancel(queue, Some(ticket), number);
+        self.consumers.release_strays(&mut self.attachments);
+        Ok(())
+    }
+
+    /// Takes one message without a consumer. The session must be idle.
+    pub fn fetch(&mut self, queue: &str, acks: Acks, token: T) -> Result<(), SessionError> {
+        let recipient = self.recipient(queue, acks)?;
+        let ticket = self.open(token);
+        self.attachments.call(recipient.queue.id, Operation::Fetch, Some(ticket));
+        self.fetcher = Some(recipient);
+        Ok(())
+    }
+
+    fn recipient(&mut self, queue: &str, acks: Acks) -> Result<Recipient, SessionError> {
+        let queue = self.client.queue(Access::Read, queue)?;
+        let timeout = || queue.options.parsed_arguments().consumer_timeout.unwrap_or(self.ack_timeout);
+        Ok(Recipient { ack_timeout: (acks == Acks::ByClient).then(timeout), queue })
+    }
+
+    /// `shared` limits what all consumers hold together. `each` replaces the present consumers' own limits.
+    pub fn set_prefetch(&mut self, each: Option<u32>, shared: Option<u32>) {
+        self.consumers.set_prefetch(each, shared, &mut self.attachments);
+    }
+
+    pub fn open_mailbox(&self) -> Mailbox {
+        Mailbox::open(self.client.node.clone(), &self.client.vhost)
+    }
+
+    /// For a delivery that needs no verdict.
+    pub fn next_tag(&mut self) -> DeliveryTag {
+        self.consumers.unsettled.next_tag()
+    }
+
+    pub fn queue_of(&self, tag: DeliveryTag) -> Option<Arc<Queue>> {
+        self.consumers.unsettled.get(tag).map(|held| held.queue.clone())
+    }
+
+    /// Within a transaction, the token is answered at once.
+    pub fn settle(&mut self, tags: Tags, verdict: Verdict, token: T) -> Result<(), SessionError> {
+        let taken = self.consumers.unsettled.take(tags).map_err(SessionError::NoDelivery)?;
+        let (ticket, before) = (self.ledger.open_request(token), self.held.len());
+        match &mut self.transaction {
+            Some(transaction) => taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict)),
+            None => self.held.extend(taken.map(|(_, held)| (ticket, held.queue.id, held.judged(verdict)))),
+        }
+        self.ledger.split(ticket, self.held.len() - before);
+        Ok(())
+    }
+
+    /// Gives back all that the client holds, at once even within a transaction.
+    pub fn requeue_all(&mut self) {
+        for (_, held) in self.consumers.unsettled.take(Tags::All).into_iter().flatten() {
+            self.attachments.settle(held.queue.id, None, held.judged(Verdict::Requeue));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a client can do to exchanges and bindings.
+
+use postern_cluster::Id;
+use postern_cluster::catalog::{Binding, Command, Destination, PREDECLARED_EXCHANGES};
+use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Table};
+
+use super::{Client, SessionError};
+use crate::auth::Access;
+use crate::exchange::has_known_mode;
+
+/// A binding, by the names that a client uses.
+pub struct NamedBinding<'a> {
+    pub exchange: &'a str,
+    pub destination: Bound<'a>,
+    pub routing_key: &'a str,
+    pub arguments: &'a Table,
+    pub dialect: Dialect,
+}
+
+#[derive(Clone, Copy)]
+pub enum Bound<'a> {
+    Queue(&'a str),
+    Exchange(&'a str),
+}
+
+impl Client {
+    pub fn exchange_options(&self, name: &str) -> Result<ExchangeOptions, SessionError> {
+        let catalog = self.node.cluster.catalog();
+        let options = catalog.exchange(&self.vhost, name).map(|bound| bound.exchange.options.clone());
+        options.ok_or_else(|| SessionError::NoExchange(name.to_owned()))
+    }
+
+    pub async fn declare_exchange(
+        &mut self,
+        name: &str,
+        options: ExchangeOptions,
+    ) -> Result<Id, SessionError> {
+        self.check(Access::Configure, name)?;
+        if let (Some(alternate), Err(_)) = (options.alternate()?, self.exchange_options(name)) {
+            self.check(Access::Read, name)?;
+            self.check(Access::Write, &alternate)?;
+        }
+        self.declare(Command::DeclareExchange {
+            vhost: self.vhost.to_string(),
+            name: name.to_owned(),
+            options,
+        })
+        .await
+    }
+
+    /// Returns whether there was such an exchange.
+    pub async fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<bool, SessionError> {
+        self.check(Access::Configure, name)?;
+        if PREDECLARED_EXCHANGES.iter().any(|(predeclared, _)| *predeclared == name) {
+            return Err(SessionError::Predeclared(name.to_owned()));
+        }
+        self.remove(Command::DeleteExchange {
+            vhost: self.vhost.to_string(),
+            name: name.to_owned(),
+            if_unused,
+        })
+        .await
+    }
+
+    pub async fn bind(&mut self, binding: NamedBinding<'_>) -> Result<Id, SessionError> {
+        let binding = self.resolve(binding)?;
+        if self.exchange_options(&binding.exchange)?.kind == ExchangeKind::Headers
+            && !has_known_mode(&binding.arguments)
+        {
+            return Err(SessionError::UnknownMatchMode);
+        }
+        self.declare(Command::Bind(binding)).await
+    }
+
+    /// Returns whether there was such a binding.
+    pub async fn unbind(&mut self, binding: NamedBinding<'_>) -> Result<bool, SessionError> {
+        match self.resolve(binding) {
+            Err(SessionError::NoQueue(_)) => Ok(false),
+            binding => self.remove(Command::Unbind(binding?)).await,
+        }
+    }
+
+    fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
+        self.check(Access::Read, named.exchange)?;
+        Ok(Binding {
+            destination: match named.destination {
+                Bound::Queue(name) => Destination::Queue(self.queue(Access::Write, name)?.id),
+                Bound::Exchange(name) => {
+                    self.check(Access::Write, name).map(|()| Destination::Exchange(name.to_owned()))?
+                }
+            },
+            vhost: self.vhost.to_string(),
+            exchange: named.exchange.to_owned(),
+            routing_key: named.routing_key.to_owned(),
+            arguments: named.arguments.clone(),
+            dialect: named.dialect,
+        })
+    }
+
+    async fn declare(&self, command: Command) -> Result<Id, SessionError> {
+        Ok(self.node.cluster.propose(command).await?.id().unwrap_or_default())
+    }
+}

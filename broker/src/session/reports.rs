@@ -1,0 +1,83 @@
+//! Turns what queues report into the outcomes of a session's requests.
+
+use postern_cluster::QueueId;
+use tokio::time::Instant;
+
+use super::attachment::Call;
+use super::attachments::Report;
+use super::{Done, Handed, Outcome, Session};
+use crate::queue::{Answer, AttachmentId, Delivery, Fate, Objection, Operation};
+
+impl<T> Session<T> {
+    pub(super) fn note(&mut self, report: Report) {
+        match report {
+            Report::Answered(queue, by, call, answer) => self.finish(queue, by, call, answer),
+            Report::Delivered(queue, by, deliveries) => {
+                self.consumers.arrive(queue, by, deliveries, &mut self.attachments)
+            }
+            Report::Lost(attachment) => self.consumers.drop_arrivals(attachment),
+            Report::Deleted(queue, calls) => {
+                calls.into_iter().for_each(|call| self.abandon(&call));
+                self.consumers.queue_deleted(queue);
+            }
+        }
+    }
+
+    fn finish(&mut self, queue: QueueId, by: AttachmentId, call: Call, answer: Answer) {
+        match answer {
+            Answer::Published { refused } => {
+                let full = (!refused.is_empty()).then(|| self.client.objection(queue, Objection::Full));
+                self.report(&call, |index, outcome| match (&full, outcome) {
+                    (Some(full), outcome) if refused.binary_search(&index).is_ok() => {
+                        *outcome = Err(full.clone())
+                    }
+                    (_, Ok(Done::Published(queues))) => *queues += 1,
+                    _ => {}
+                });
+            }
+            Answer::Settled(fates) => self.report(&call, |index, outcome| {
+                *outcome = Ok(Done::Settled(fates.get(index).copied().unwrap_or(Fate::Removed)))
+            }),
+            Answer::Fetched { delivery, left } => {
+                let mut handed = delivery.and_then(|delivery| self.hand_fetched(delivery, by));
+                self.report(&call, |_, outcome| *outcome = Ok(Done::Fetched { handed: handed.take(), left }));
+            }
+            Answer::Objection(objection) => {
+                if let Operation::Subscribe(subscription) = &call.operation {
+                    let is_refused = |number, _: &_| number == subscription.consumer;
+                    self.consumers.evict(
+                        &mut self.attachments,
+                        "another consumer has exclusive use of the queue",
+                        is_refused,
+                    );
+                }
+                let error = self.client.objection(queue, objection);
+                self.report(&call, |_, outcome| *outcome = Err(error.clone()));
+            }
+            Answer::Noted | Answer::Counts(_) => self.report(&call, |_, _| {}),
+        }
+    }
+
+    fn hand_fetched(&mut self, delivery: Delivery, by: AttachmentId) -> Option<Box<Handed>> {
+        let (fetcher, unsettled) = (self.fetcher.take()?, &mut self.consumers.unsettled);
+        Some(Box::new(fetcher.hand(delivery, by, Instant::now(), unsettled, &mut self.attachments)))
+    }
+
+    /// For a call whose queue was deleted first.
+    fn abandon(&mut self, call: &Call) {
+        self.report(call, |_, outcome| match call.operation {
+            Operation::Settle { .. } => *outcome = Ok(Done::Settled(Fate::Removed)),
+            Operation::Fetch => *outcome = Ok(Done::Fetched { handed: None, left: 0 }),
+            _ => {}
+        });
+    }
+
+    /// `update` gets the position of each item of the call that a client waits for.
+    fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
+        for (index, ticket) in call.tickets.iter().enumerate() {
+            if let Some(ticket) = ticket {
+                self.ledger.report(*ticket, |outcome| update(index, outcome));
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The deliveries that a client has seen and has yet to settle.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_cluster::catalog::Queue;
+use tokio::time::Instant;
+
+use crate::queue::{AttachmentId, Settlement, Verdict};
+use crate::store::Seq;
+
+/// A look for overdue deliveries walks them all, so the next is at least this much later.
+const CHECK_PAUSE: Duration = Duration::from_millis(100);
+
+pub type DeliveryTag = u64;
+
+#[derive(Clone, Copy)]
+pub enum Tags {
+    One(DeliveryTag),
+    /// This one and all before it.
+    Through(DeliveryTag),
+    All,
+}
+
+pub struct Held {
+    pub queue: Arc<Queue>,
+    pub seq: Seq,
+    pub delivered_by: AttachmentId,
+    pub delivered_at: Instant,
+    pub timeout: Duration,
+    pub is_fetched: bool,
+}
+
+impl Held {
+    pub fn judged(&self, verdict: Verdict) -> Settlement {
+        Settlement {
+            seq: self.seq,
+            verdict,
+            delivered_by: (verdict != Verdict::Ack).then_some(self.delivered_by),
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        self.delivered_at + self.timeout
+    }
+}
+
+#[derive(Default)]
+pub struct Unsettled {
+    by_tag: BTreeMap<DeliveryTag, Held>,
+    fetched: usize,
+    last_tag: DeliveryTag,
+    next_check: Option<Instant>,
+}
+
+impl Unsettled {
+    /// How many went to consumers.
+    pub fn count_consumed(&self) -> usize {
+        self.by_tag.len() - self.fetched
+    }
+
+    pub fn next_tag(&mut self) -> DeliveryTag {
+        self.last_tag += 1;
+        self.last_tag
+    }
+
+    pub fn insert(&mut self, tag: DeliveryTag, held: Held) {
+        self.next_check = Some(self.next_check.map_or(held.deadline(), |next| next.min(held.deadline())));
+        self.fetched += usize::from(held.is_fetched);
+        self.by_tag.insert(tag, held);
+    }
+
+    pub fn get(&self, tag: DeliveryTag) -> Option<&Held> {
+        self.by_tag.get(&tag)
+    }
+
+    /// Returns the tag as an error, having taken nothing, if it is not unsettled.
+    pub fn take(&mut self, tags: Tags) -> Result<impl Iterator<Item = (DeliveryTag, Held)>, DeliveryTag> {
+        let range = match tags {
+            Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => return Err(tag),
+            Tags::One(tag) => tag..=tag,
+            Tags::Through(tag) => 0..=tag,
+            Tags::All => 0..=self.last_tag,
+        };
+        Ok(self.extract(range, |_| true))
+    }
+
+    fn extract(
+        &mut self,
+        range: RangeInclusive<DeliveryTag>,
+        picks: impl Fn(&Held) -> bool,
+    ) -> impl Iterator<Item = (DeliveryTag, Held)> {
+        self.by_tag
+            .extract_if(range, move |_, held| picks(held))
+            .inspect(|(_, held)| self.fetched -= usize::from(held.is_fetched))
+    }
+
+    pub fn next_check(&self) -> Option<Instant> {
+        self.next_check
+    }
+
+    pub fn take_overdue(&mut self, now: Instant) -> Vec<Held> {
+        if self.next_check.is_none_or(|next| next > now) {
+            return Vec::new();
+        }
+        let overdue =
+            self.extract(0..=self.last_tag, |held| held.deadline() <= now).map(|(_, held)| held).collect();
+        self.next_check =
+            self.by_tag.values().map(Held::deadline).min().map(|next| next.max(now + CHECK_PAUSE));
+        overdue
+    }
+}

@@ -1,0 +1,7 @@
+//! AMQP 0-9-1.
+
+mod bounds;
+mod failures;
+mod mapping;
+mod suite;
+mod with_lapin;

@@ -1,0 +1,21 @@
+//! AMQP 0-9-1, as RabbitMQ speaks it.
+//!
+//! The codec borrows from its input and leaves tables encoded. The `amq-protocol` crate does neither, and
+//! follows nested tables to any depth.
+
+mod code;
+pub mod content;
+pub mod frame;
+mod method;
+mod properties;
+mod table;
+mod wire;
+
+pub use code::{Code, Failure};
+pub use method::{Method, MethodId};
+pub use properties::Properties;
+pub use table::{FieldTable, encode_table};
+pub use wire::DecodeError;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,180 @@
+//! What a declaration says about a queue or an exchange, and when a second one says the same.
+
+use serde::{Deserialize, Serialize};
+
+use crate::arguments::{self, QUEUE_TYPE};
+use crate::encoding::{Encode, Encoding};
+use crate::{ExchangeKind, InvalidArgument, QueueArguments, Table, Value};
+
+const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+/// The protocol that made a queue, an exchange or a binding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dialect {
+    #[default]
+    Native,
+    Amqp,
+}
+
+/// A setting that some protocol lets a declaration leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setting {
+    Durable,
+    Exclusive,
+    AutoDelete,
+    Internal,
+    DeliveryLimit,
+    DeadLetterQueue,
+}
+
+impl Setting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Durable => "durable",
+            Self::Exclusive => "exclusive",
+            Self::AutoDelete => "auto_delete",
+            Self::Internal => "internal",
+            Self::DeliveryLimit => arguments::DELIVERY_LIMIT,
+            Self::DeadLetterQueue => "deadLetterQueue",
+        }
+    }
+}
+
+/// Who declares, and which settings are only that protocol's defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub dialect: Dialect,
+    pub unstated: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Difference {
+    pub setting: String,
+    pub received: String,
+    pub current: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct QueueOptions {
+    pub durable: bool,
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    /// How many failed deliveries make a message a dead letter.
+    pub delivery_limit: Option<u32>,
+    pub dead_letter_queue: Option<String>,
+    pub arguments: Table,
+    pub origin: Origin,
+}
+
+impl QueueOptions {
+    /// The arguments were checked when the queue was declared.
+    pub fn parsed_arguments(&self) -> QueueArguments {
+        QueueArguments::parse(&self.arguments).unwrap_or_default()
+    }
+
+    pub fn first_difference(&self, received: &Self) -> Option<Difference> {
+        let comparison = Comparison { current: &self.origin, received: &received.origin };
+        let [flags, limits] =
+            [Self::flags, Self::limits].map(|read| comparison.settings(read(self), read(received)));
+        let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
+        flags.or_else(|| QueueArguments::compared().find_map(argument)).or(limits)
+    }
+
+    fn flags(&self) -> Vec<(Setting, Value)> {
+        vec![
+            (Setting::Exclusive, Value::Bool(self.exclusive)),
+            (Setting::Durable, Value::Bool(self.durable)),
+            (Setting::AutoDelete, Value::Bool(self.auto_delete)),
+        ]
+    }
+
+    fn limits(&self) -> Vec<(Setting, Value)> {
+        vec![
+            (
+                Setting::DeliveryLimit,
+                self.delivery_limit.map_or(Value::Null, |limit| Value::Int(i64::from(limit) - 1)),
+            ),
+            (Setting::DeadLetterQueue, self.dead_letter_queue.as_deref().map_or(Value::Null, Value::from)),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExchangeOptions {
+    pub kind: ExchangeKind,
+    pub durable: bool,
+    /// It goes with the last binding that leads from it.
+    pub auto_delete: bool,
+    /// Only other exchanges may publish to it.
+    pub internal: bool,
+    pub arguments: Table,
+    pub origin: Origin,
+}
+
+impl ExchangeOptions {
+    pub fn plain(kind: ExchangeKind, durable: bool, origin: Origin) -> Self {
+        Self { kind, durable, auto_delete: false, internal: false, arguments: Table::new(), origin }
+    }
+
+    /// The exchange that gets what this one cannot route.
+    pub fn alternate(&self) -> Result<Option<String>, InvalidArgument> {
+        let name = self.arguments.get(ALTERNATE_EXCHANGE).map(arguments::name).transpose();
+        name.map_err(|rule| InvalidArgument { name: ALTERNATE_EXCHANGE, rule })
+    }
+
+    pub fn first_difference(&self, received: &Self) -> Option<Difference> {
+        let comparison = Comparison { current: &self.origin, received: &received.origin };
+        difference("type", &self.kind.name().into(), &received.kind.name().into())
+            .or_else(|| comparison.settings(self.flags(), received.flags()))
+            .or_else(|| comparison.argument(ALTERNATE_EXCHANGE, &self.arguments, &received.arguments))
+    }
+
+    fn flags(&self) -> Vec<(Setting, Value)> {
+        vec![
+            (Setting::Durable, Value::Bool(self.durable)),
+            (Setting::AutoDelete, Value::Bool(self.auto_delete)),
+            (Setting::Internal, Value::Bool(self.internal)),
+        ]
+    }
+}
+
+/// A redeclare from another protocol compares only the settings that it states.
+struct Comparison<'a> {
+    current: &'a Origin,
+    received: &'a Origin,
+}
+
+impl Comparison<'_> {
+    fn counts(&self, is_stated: bool) -> bool {
+        is_stated || self.current.dialect == self.received.dialect
+    }
+
+    fn settings(
+        &self,
+        current: Vec<(Setting, Value)>,
+        received: Vec<(Setting, Value)>,
+    ) -> Option<Difference> {
+        let pairs = current.iter().zip(&received);
+        (pairs.filter(|((setting, _), _)| self.counts(!self.received.unstated.contains(setting))))
+            .find_map(|((setting, current), (_, received))| difference(setting.name(), current, received))
+    }
+
+    fn argument(&self, name: &str, current: &Table, received: &Table) -> Option<Difference> {
+        let default = if name == QUEUE_TYPE { "classic".into() } else { Value::Null };
+        difference(name, current.get(name).unwrap_or(&default), received.get(name).unwrap_or(&default))
+            .filter(|_| self.counts(received.contains_key(name)))
+    }
+}
+
+fn difference(setting: &str, current: &Value, received: &Value) -> Option<Difference> {
+    let shown = |value: &Value| {
+        let mut json = Vec::new();
+        value.encode(&mut json, Encoding::Json);
+        if *value == Value::Null { "none".to_owned() } else { String::from_utf8_lossy(&json).into_owned() }
+    };
+    (current != received).then(|| Difference {
+        setting: setting.to_owned(),
+        received: shown(received),
+        current: shown(current),
+    })
+}
