@@ -1,7 +1,6 @@
 //! Routes the messages that this node's queues have expelled. They wait in a table of their own, so that
 //! they outlive both their queue and this node.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,15 +10,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::exchange::Destinations;
-use crate::forward::request_sweep;
+use crate::forward::request_sweeps;
 use crate::node::Node;
-use crate::store::{Cargo, Handoff, HandoffId, StoreError};
+use crate::store::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES, StoreError};
 
 /// How often a node looks for what a failed write or a dead node has left.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const BATCH_BYTES: usize = 1 << 20;
-/// Bounds what a wide fan-out multiplies a batch into.
-const MAX_COPY_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct DeadLetters(Notify);
@@ -94,8 +91,7 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
     dropped
         .into_iter()
         .for_each(|reason| node.metrics.dropped_dead_letters.with_label_values(&[reason]).inc());
-    let targets: BTreeSet<_> = handoffs.iter().flat_map(|handoff| handoff.queues.iter()).collect();
-    targets.into_iter().for_each(|queue| request_sweep(node, *queue));
+    request_sweeps(node, &handoffs);
     Ok(true)
 }
 

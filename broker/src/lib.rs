@@ -9,6 +9,7 @@ mod connection;
 mod dead_letters;
 mod exchange;
 mod forward;
+mod inbox;
 mod lock_file;
 mod logging;
 mod management;

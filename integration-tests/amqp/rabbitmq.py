@@ -32,6 +32,8 @@ log.console = true
 log.file = false
 """
 
+PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange].\n"
+
 # A consumer timeout is noticed only on a channel's tick, by default once a minute.
 ADVANCED_CONFIGURATION = "[{rabbit, [{channel_tick_interval, 200}]}].\n"
 
@@ -64,7 +66,7 @@ def configure(server: Path, home: Path, ports: dict[str, int]) -> dict[str, str]
     files = {
         "RABBITMQ_CONFIG_FILE": ("rabbitmq.conf", CONFIGURATION.format(**ports)),
         "RABBITMQ_ADVANCED_CONFIG_FILE": ("advanced.config", ADVANCED_CONFIGURATION),
-        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", "[rabbitmq_management].\n"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", PLUGINS),
         "RABBITMQ_CONF_ENV_FILE": ("rabbitmq-env.conf", ""),
     }
     for name, text in files.values():

@@ -3,6 +3,7 @@
 import pytest
 from pika.spec import Basic, Queue
 
+from support import frames
 from support.client import texts
 from support.closes import channel_closed
 from support.differences import differs
@@ -171,3 +172,32 @@ def test_a_consumer_timeout_spares_a_consumer_that_acks(owner, publisher, consum
     wire.expect_channel_close(406, None)
     publisher.send(queue, "next")
     assert inbox.next().text == "next"
+
+
+def test_a_cancel_in_mid_flow_keeps_the_order_and_flags_nothing(owner, publisher, consumer, dial):
+    queue = owner.queue(single_active_consumer=True)
+    leaver = dial(2).open()
+    tag = leaver.call(Basic.Consume(queue=queue, no_ack=True)).consumer_tag
+    successor = consumer.subscribe(queue, auto_ack=True)
+    bodies = [f"{number:30000}" for number in range(400)]
+    publisher.send(queue, *bodies)
+    leaver.send(Basic.Cancel(tag))
+    seen = []
+    while isinstance(leaver.next_method(), Basic.Deliver):
+        seen.append(leaver.content().body.decode())
+    rest = successor.take(len(bodies) - len(seen))
+    assert [int(body) for body in seen + texts(rest)] == list(range(len(bodies)))
+    assert not any(message.method.redelivered for message in rest)
+
+
+def test_a_worker_can_publish_while_large_deliveries_wait(owner, publisher, dial):
+    jobs, results = owner.queue(), owner.queue()
+    body = bytes(8 << 20)
+    publisher.send(jobs, body, body, body)
+    worker = dial(3).open()
+    worker.call(Basic.Consume(queue=jobs))
+    worker.expect(Basic.Deliver)
+    pieces = [frames.frame(frames.BODY, bytes(1 << 16))] * 128
+    for _ in range(3):
+        worker.write(frames.method(Basic.Publish(routing_key=results)), frames.header(len(body)), *pieces)
+    owner.await_ready(results, 3)

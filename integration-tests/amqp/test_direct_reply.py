@@ -100,3 +100,9 @@ def test_a_channel_has_one_reply_consumer(consumer, replies):
 def test_replies_cannot_be_fetched(consumer, replies):
     with channel_closed(404, Basic.Get):
         consumer.poll(REPLY_TO)
+
+
+def test_a_reply_can_be_copied_to_a_queue(owner, publisher, replies, address):
+    copies = owner.queue()
+    publisher.send(address, "reply", headers={"CC": [copies]})
+    assert (replies.next().text, owner.drain(copies)) == ("reply", ["reply"])

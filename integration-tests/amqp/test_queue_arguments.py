@@ -5,7 +5,6 @@ from pika.spec import Queue
 
 from support.client import x_arguments
 from support.closes import channel_closed
-from support.differences import differs
 
 TEN_YEARS = 315_360_000_000
 
@@ -120,8 +119,3 @@ def test_a_quorum_queue_is_durable_shared_and_named(owner, names, change):
     options = {"queue": names.queue(), "durable": True} | change
     with channel_closed(406, Queue.Declare):
         owner.queue_declare(**options, arguments=x_arguments(queue_type="quorum"))
-
-
-def test_streams(names, wire):
-    wire.send(Queue.Declare(queue=names.queue(), durable=True, arguments=x_arguments(queue_type="stream")))
-    assert wire.outcome() == differs("no-streams", postern=406, rabbitmq="Queue.DeclareOk")

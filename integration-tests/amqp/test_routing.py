@@ -178,3 +178,15 @@ def test_cc_through_the_default_exchange_skips_what_is_not_a_string(queue, publi
 def test_cc_and_bcc_must_be_arrays(queue, publisher, name):
     with channel_closed(406, Basic.Publish):
         publisher.send(queue, "body", headers={name: queue})
+
+
+@pytest.mark.parametrize(
+    "arguments", [{}, {"hash-header": "key"}, {"hash-property": "correlation_id"}], ids=str
+)
+def test_consistent_hash(owner, publisher, arguments):
+    exchange = owner.exchange("x-consistent-hash", arguments=arguments)
+    light, heavy = owner.bound_queue(exchange, "1"), owner.bound_queue(exchange, "4")
+    for key in [*map(str, range(100))] * 2:
+        publisher.publish(exchange, "" if arguments else key, key, headers={"key": key}, correlation_id=key)
+    few, many = set(owner.drain(light)), set(owner.drain(heavy))
+    assert (0 < len(few) < len(many), len(few) + len(many)) == (True, 100)

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use lapin::message::Delivery;
@@ -18,11 +19,13 @@ use crate::{PATIENCE, wait_until};
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub trait Wait<T>: Future<Output = lapin::Result<T>> + Sized {
+    fn within(self, limit: Duration) -> Option<lapin::Result<T>> {
+        RUNTIME.block_on(async { tokio::time::timeout(limit, self).await }).ok()
+    }
+
     #[track_caller]
     fn outcome(self) -> lapin::Result<T> {
-        RUNTIME
-            .block_on(async { tokio::time::timeout(PATIENCE, self).await })
-            .expect("the broker did not answer")
+        self.within(PATIENCE).expect("the broker did not answer")
     }
 
     #[track_caller]

@@ -14,6 +14,14 @@ pub struct Refusal {
     pub message: String,
 }
 
+impl Refusal {
+    /// Its code without `ERR_`, and words of its message.
+    #[track_caller]
+    pub fn assert(self, code: &str, words: &[&str]) {
+        assert!(self.code[4..] == *code && words.iter().all(|word| self.message.contains(word)), "{self:?}");
+    }
+}
+
 pub struct Client {
     reader: BufReader<TcpStream>,
     last_id: u64,
@@ -174,6 +182,24 @@ impl Client {
         self.ok("QUEUE_DECLARE", json!({ "name": queue }));
     }
 
+    #[track_caller]
+    pub fn declare_with(&mut self, queue: &str, arguments: Value) {
+        self.ok("QUEUE_DECLARE", json!({ "name": queue, "arguments": arguments }));
+    }
+
+    /// `options` are more keys of the payload.
+    #[track_caller]
+    pub fn publish_with(
+        &mut self,
+        queue: &str,
+        message: impl Into<Value>,
+        mut options: Value,
+    ) -> Result<Value, Refusal> {
+        (options["exchangeName"], options["routingKey"], options["message"]) =
+            (json!(""), json!(queue), message.into());
+        self.call("PUBLISH", options)
+    }
+
     /// Declares the exchange, and binds the queues with an empty key.
     #[track_caller]
     pub fn declare_fanout(&mut self, exchange: &str, queues: &[&str]) {
@@ -216,6 +242,13 @@ impl Client {
     #[track_caller]
     pub fn ack(&mut self, delivery: &Value) {
         self.ok("ACK", json!({ "deliveryTag": delivery["deliveryTag"] }));
+    }
+
+    #[track_caller]
+    pub fn take_acked(&mut self) -> Value {
+        let delivery = self.delivery();
+        self.ack(&delivery);
+        delivery
     }
 
     #[track_caller]

@@ -7,7 +7,9 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::amqp::Amqp;
-use crate::{Client, Metrics, Process, Signal, free_ports, http, postern, scratch_folder, wait_until};
+use crate::{
+    Client, Metrics, Process, Response, Signal, free_ports, http, postern, scratch_folder, wait_until,
+};
 
 pub struct Node {
     pub id: usize,
@@ -121,6 +123,13 @@ impl Node {
             http("GET", &format!("http://{}/metrics", self.settings["metrics_addr"]), &[], "").unwrap();
         assert_eq!(response.status, 200);
         Metrics(response.body)
+    }
+
+    /// Calls the management API as guest. `path` follows `/api/`.
+    #[track_caller]
+    pub fn api(&self, method: &str, path: &str, body: &str) -> Response {
+        let login = [("Authorization", "Basic Z3Vlc3Q6Z3Vlc3Q=")];
+        http(method, &format!("{}/api/{path}", self.management_url()), &login, body).unwrap()
     }
 
     /// Logged in as guest.

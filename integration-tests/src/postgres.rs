@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use crate::{Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until};
+use crate::{Finished, Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until};
 
 static PROGRAMS: LazyLock<PathBuf> =
     LazyLock::new(|| postern::private_database::find_programs().unwrap_or_else(|error| panic!("{error}")));
@@ -79,7 +79,11 @@ impl Postgres {
 
     #[track_caller]
     pub fn sql(&self, statements: &str) -> String {
-        run(&mut self.psql(), statements.as_bytes()).output().trim().to_owned()
+        self.try_sql(statements).output().trim().to_owned()
+    }
+
+    pub fn try_sql(&self, statements: &str) -> Finished {
+        run(&mut self.psql(), statements.as_bytes())
     }
 
     #[track_caller]

@@ -1,28 +1,46 @@
 //! The `x-` arguments of a queue, which every protocol shares.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::topology::check_text;
-use crate::{MAX_NAME_CHARS, Table, Value};
+use crate::argument_values::{choice, count, flag, integer, interval, millis, name, number, optional};
+use crate::{InvalidArgument, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS, Table, Value};
 
-/// The arguments of a queue, an exchange or a binding are kept in every node's memory.
-pub const MAX_ARGUMENT_BYTES: usize = 8 << 10;
-/// Ten years.
-pub const MAX_EXPIRY_MILLIS: u64 = 315_360_000_000;
 /// A quorum queue's `x-delivery-limit` unless it has its own.
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
+const DEFAULT_RETRY_MULTIPLIER: f64 = 2.0;
+const DEFAULT_LONGEST_RETRY: Duration = Duration::from_secs(3600);
 
 pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
 pub(crate) const DELIVERY_LIMIT: &str = "x-delivery-limit";
+const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
 const DEAD_LETTER_KEY: &str = "x-dead-letter-routing-key";
 const CONSUMER_TIMEOUT: &str = "x-consumer-timeout";
+const RETRY_MIN: &str = "x-delayed-retry-min";
+const RETRY_MAX: &str = "x-delayed-retry-max";
+const RETRY_MULTIPLIER: &str = "x-delayed-retry-multiplier";
+const MAX_PRIORITY: &str = "x-max-priority";
+const SINGLE_ACTIVE: &str = "x-single-active-consumer";
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid arg '{name}': it must be {rule}")]
-pub struct InvalidArgument {
-    pub name: &'static str,
-    pub rule: String,
+/// The first of each pair means nothing without the second.
+const DEPENDENCIES: [(&str, &str); 3] =
+    [(DEAD_LETTER_KEY, DEAD_LETTER_EXCHANGE), (RETRY_MAX, RETRY_MIN), (RETRY_MULTIPLIER, RETRY_MIN)];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum QueueKind {
+    #[default]
+    Classic,
+    Quorum,
+    Stream,
+}
+
+impl QueueKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+            Self::Stream => "stream",
+        }
+    }
 }
 
 /// What a full queue does with one more message.
@@ -34,13 +52,14 @@ pub enum Overflow {
     RejectPublishDlx,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueArguments {
-    pub is_quorum: bool,
+    pub kind: QueueKind,
     pub message_ttl: Option<Duration>,
     pub expires: Option<Duration>,
     pub max_length: Option<u64>,
     pub max_length_bytes: Option<u64>,
+    pub max_age: Option<Duration>,
     pub overflow: Overflow,
     pub dead_letter_exchange: Option<String>,
     pub dead_letter_routing_key: Option<String>,
@@ -48,22 +67,43 @@ pub struct QueueArguments {
     pub single_active_consumer: bool,
     pub consumer_timeout: Option<Duration>,
     /// How often a message may come back. Below zero, without end.
-    redeliveries: Option<i64>,
+    pub redeliveries: Option<i64>,
+    pub shortest_retry: Option<Duration>,
+    pub longest_retry: Option<Duration>,
+    pub retry_multiplier: Option<f64>,
+    /// Whether the header `x-deduplication-header` counts.
+    pub deduplicates: bool,
+    pub deduplication_window: Option<Duration>,
 }
 
-type Reader = fn(&mut QueueArguments, &Value) -> Result<(), String>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum For {
+    Queues,
+    Streams,
+    Both,
+}
 
-const READERS: [(&str, Reader); 13] = [
-    // It has no effect, here or in RabbitMQ.
-    ("x-queue-mode", |_, value| choice(value, [("default", ()), ("lazy", ())])),
-    (QUEUE_TYPE, |all, value| {
-        choice(value, [("classic", false), ("quorum", true)]).map(|is_quorum| all.is_quorum = is_quorum)
+pub(crate) struct Argument(pub &'static str, For, fn(&mut QueueArguments, &Value) -> Result<(), String>);
+
+pub(crate) const ARGUMENTS: [Argument; 19] = [
+    Argument(QUEUE_TYPE, For::Both, |all, value| {
+        let kinds = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
+        choice(value, kinds.map(|kind| (kind.name(), kind))).map(|kind| all.kind = kind)
     }),
-    ("x-message-ttl", |all, value| millis(value, 0).map(|ttl| all.message_ttl = Some(ttl))),
-    ("x-expires", |all, value| millis(value, 1).map(|time| all.expires = Some(time))),
-    ("x-max-length", |all, value| count(value).map(|count| all.max_length = Some(count))),
-    ("x-max-length-bytes", |all, value| count(value).map(|bytes| all.max_length_bytes = Some(bytes))),
-    ("x-overflow", |all, value| {
+    // It has no effect, here or in RabbitMQ.
+    Argument("x-queue-mode", For::Queues, |_, value| choice(value, [("default", ()), ("lazy", ())])),
+    Argument("x-message-ttl", For::Queues, |all, value| {
+        millis(value, 0..=MAX_EXPIRY_MILLIS).map(|ttl| all.message_ttl = Some(ttl))
+    }),
+    Argument("x-expires", For::Queues, |all, value| time(value).map(|time| all.expires = Some(time))),
+    Argument("x-max-length", For::Queues, |all, value| {
+        count(value).map(|count| all.max_length = Some(count))
+    }),
+    Argument("x-max-length-bytes", For::Both, |all, value| {
+        count(value).map(|bytes| all.max_length_bytes = Some(bytes))
+    }),
+    Argument("x-max-age", For::Streams, |all, value| interval(value).map(|age| all.max_age = Some(age))),
+    Argument("x-overflow", For::Queues, |all, value| {
         let modes = [
             ("drop-head", Overflow::DropHead),
             ("reject-publish", Overflow::RejectPublish),
@@ -71,41 +111,103 @@ const READERS: [(&str, Reader); 13] = [
         ];
         choice(value, modes).map(|mode| all.overflow = mode)
     }),
-    ("x-dead-letter-exchange", |all, value| name(value).map(|name| all.dead_letter_exchange = Some(name))),
-    (DEAD_LETTER_KEY, |all, value| name(value).map(|key| all.dead_letter_routing_key = Some(key))),
-    ("x-max-priority", |all, value| integer(value, 0..=255).map(|top| all.max_priority = top as u8)),
-    ("x-single-active-consumer", |all, value| match *value {
-        Value::Bool(flag) => Ok(flag).map(|flag| all.single_active_consumer = flag),
-        _ => Err("true or false".into()),
+    Argument(DEAD_LETTER_EXCHANGE, For::Queues, |all, value| {
+        name(value).map(|name| all.dead_letter_exchange = Some(name))
     }),
-    (CONSUMER_TIMEOUT, |all, value| millis(value, 1).map(|time| all.consumer_timeout = Some(time))),
-    (DELIVERY_LIMIT, |all, value| {
+    Argument(DEAD_LETTER_KEY, For::Queues, |all, value| {
+        name(value).map(|key| all.dead_letter_routing_key = Some(key))
+    }),
+    Argument(MAX_PRIORITY, For::Queues, |all, value| {
+        integer(value, 0..=255).map(|top| all.max_priority = top as u8)
+    }),
+    Argument(SINGLE_ACTIVE, For::Queues, |all, value| {
+        flag(value).map(|flag| all.single_active_consumer = flag)
+    }),
+    Argument(CONSUMER_TIMEOUT, For::Both, |all, value| {
+        time(value).map(|time| all.consumer_timeout = Some(time))
+    }),
+    Argument(DELIVERY_LIMIT, For::Queues, |all, value| {
         integer(value, i32::MIN.into()..=i32::MAX.into()).map(|limit| all.redeliveries = Some(limit))
     }),
+    Argument(RETRY_MIN, For::Queues, |all, value| delay(value).map(|delay| all.shortest_retry = Some(delay))),
+    Argument(RETRY_MAX, For::Queues, |all, value| delay(value).map(|delay| all.longest_retry = Some(delay))),
+    Argument(RETRY_MULTIPLIER, For::Queues, |all, value| {
+        number(value, 1.0..=1000.0).map(|factor| all.retry_multiplier = Some(factor))
+    }),
+    Argument("x-message-deduplication", For::Both, |all, value| {
+        flag(value).map(|flag| all.deduplicates = flag)
+    }),
+    Argument("x-cache-ttl", For::Both, |all, value| {
+        time(value).map(|time| all.deduplication_window = Some(time))
+    }),
 ];
+
+fn time(value: &Value) -> Result<Duration, String> {
+    millis(value, 1..=MAX_EXPIRY_MILLIS)
+}
+
+fn delay(value: &Value) -> Result<Duration, String> {
+    millis(value, 1..=MAX_DELAY_MILLIS)
+}
+
+impl Argument {
+    pub(crate) fn suits(&self, kind: QueueKind) -> bool {
+        self.1 == For::Both || (self.1 == For::Streams) == (kind == QueueKind::Stream)
+    }
+
+    /// Whether a live queue can take a new value.
+    pub(crate) fn can_change(&self) -> bool {
+        ![QUEUE_TYPE, MAX_PRIORITY, SINGLE_ACTIVE].contains(&self.0)
+    }
+}
 
 impl QueueArguments {
     /// Other keys are ignored, as RabbitMQ ignores them.
     pub fn parse(table: &Table) -> Result<Self, InvalidArgument> {
-        let mut arguments = Self::default();
-        for (name, read) in READERS {
-            if let Some(value) = table.get(name) {
-                read(&mut arguments, value).map_err(|rule| InvalidArgument { name, rule })?;
-            }
+        let (arguments, has) = (Self::read(table)?, |name| table.contains_key(name));
+        if let Some(stray) = ARGUMENTS.iter().find(|each| has(each.0) && !each.suits(arguments.kind)) {
+            let rule = format!("left out where {QUEUE_TYPE} is {}", arguments.kind.name());
+            return Err(InvalidArgument::new(stray.0, rule));
         }
-        if arguments.dead_letter_routing_key.is_some() && arguments.dead_letter_exchange.is_none() {
-            return Err(InvalidArgument {
-                name: DEAD_LETTER_KEY,
-                rule: "given with x-dead-letter-exchange".into(),
-            });
+        match DEPENDENCIES.into_iter().find(|(name, needed)| has(name) && !has(needed)) {
+            Some((name, needed)) => Err(InvalidArgument::new(name, format!("given with {needed}"))),
+            None => arguments.check_retry().map(|()| arguments),
+        }
+    }
+
+    /// Checks each argument by itself.
+    pub(crate) fn read(table: &Table) -> Result<Self, InvalidArgument> {
+        let mut arguments = Self::default();
+        for Argument(name, _, read) in ARGUMENTS {
+            optional(table, name, |value| read(&mut arguments, value))?;
         }
         Ok(arguments)
     }
 
+    pub(crate) fn check_retry(&self) -> Result<(), InvalidArgument> {
+        match self.shortest_retry.zip(self.longest_retry) {
+            Some((shortest, longest)) if longest < shortest => Err(InvalidArgument::new(
+                RETRY_MAX,
+                format!("at least the minimum of {}", shortest.as_millis()),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// How many failed deliveries make a dead letter, which is one more than `x-delivery-limit` says.
     pub fn delivery_limit(&self) -> Option<u32> {
-        let redeliveries = self.redeliveries.or(self.is_quorum.then_some(QUORUM_DELIVERY_LIMIT))?;
+        let redeliveries =
+            self.redeliveries.or((self.kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT))?;
         u32::try_from(redeliveries).ok().map(|redeliveries| redeliveries + 1)
+    }
+
+    /// How long a message waits after this many failed deliveries.
+    pub fn retry_delay(&self, failures: u32) -> Duration {
+        let Some(shortest) = self.shortest_retry else { return Duration::ZERO };
+        let growth =
+            self.retry_multiplier.unwrap_or(DEFAULT_RETRY_MULTIPLIER).powf(f64::from(failures) - 1.0);
+        let grown = Duration::from_micros((shortest.as_micros() as f64 * growth) as u64);
+        grown.min(self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY)).max(shortest)
     }
 
     pub fn states_delivery_limit(table: &Table) -> bool {
@@ -114,53 +216,28 @@ impl QueueArguments {
 
     /// The arguments whose values a redeclare must repeat.
     pub(crate) fn compared() -> impl Iterator<Item = &'static str> {
-        READERS
-            .iter()
-            .map(|(name, _)| *name)
-            .filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
+        ARGUMENTS.iter().map(|each| each.0).filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
     }
 }
 
-/// What a consumer may say about itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ConsumerArguments {
-    pub priority: i64,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table;
 
-impl ConsumerArguments {
-    pub fn parse(table: &Table) -> Result<Self, InvalidArgument> {
-        let name = "x-priority";
-        let priority = table.get(name).map_or(Ok(0), |value| integer(value, i64::MIN..=i64::MAX));
-        Ok(Self { priority: priority.map_err(|rule| InvalidArgument { name, rule })? })
+    #[test]
+    fn retries_grow_from_the_minimum_to_the_maximum() {
+        let delays = |table| {
+            let arguments = QueueArguments::parse(&table).unwrap();
+            [1, 2, 3, 4, u32::MAX].map(|failures| arguments.retry_delay(failures).as_millis())
+        };
+        assert_eq!(delays(table([])), [0; 5]);
+        assert_eq!(delays(table([(RETRY_MIN, Value::Int(100))])), [100, 200, 400, 800, 3_600_000]);
+        let tuned = [
+            (RETRY_MIN, Value::Int(100)),
+            (RETRY_MAX, Value::Int(300)),
+            (RETRY_MULTIPLIER, Value::Float(1.5)),
+        ];
+        assert_eq!(delays(table(tuned)), [100, 150, 225, 300, 300]);
     }
-}
-
-fn integer(value: &Value, allowed: RangeInclusive<i64>) -> Result<i64, String> {
-    match value {
-        Value::Int(number) if allowed.contains(number) => Ok(*number),
-        _ => Err(format!("an integer from {} to {}", allowed.start(), allowed.end())),
-    }
-}
-
-fn count(value: &Value) -> Result<u64, String> {
-    integer(value, 0..=i64::MAX).map(i64::cast_unsigned)
-}
-
-fn millis(value: &Value, least: i64) -> Result<Duration, String> {
-    let millis = integer(value, least..=MAX_EXPIRY_MILLIS.cast_signed());
-    millis
-        .map(|millis| Duration::from_millis(millis.cast_unsigned()))
-        .map_err(|rule| rule + " (milliseconds)")
-}
-
-pub(crate) fn name(value: &Value) -> Result<String, String> {
-    let text = value.as_text().filter(|text| check_text(text, MAX_NAME_CHARS).is_ok());
-    text.map(str::to_owned).ok_or_else(|| format!("a string of at most {MAX_NAME_CHARS} characters"))
-}
-
-fn choice<T: Copy, const N: usize>(value: &Value, choices: [(&str, T); N]) -> Result<T, String> {
-    let found = choices.iter().find(|(name, _)| value.as_text() == Some(name));
-    found
-        .map(|(_, choice)| *choice)
-        .ok_or_else(|| format!("one of {}", choices.map(|(name, _)| name).join(", ")))
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::amqp::content::CC;
 use crate::amqp::{FieldTable, Properties};
-use crate::{Draft, Message, Table, Timestamp, Value, table};
+use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
 const HISTORY: &str = "x-death";
 const LAST_REASON: &str = "x-last-death-reason";
@@ -69,7 +69,8 @@ impl Death {
         let headers = original.headers.unwrap_or_default().edited(&changes, &[]);
         let properties =
             Properties { headers: Some(FieldTable(&headers)), expiration: None, ..original }.encode();
-        let mut draft = Draft { basic_properties: &properties, has_died: true, ..message.draft() };
+        let handling = Handling::default();
+        let mut draft = Draft { basic_properties: &properties, handling, has_died: true, ..message.draft() };
         if let Target::Exchange { name, routing_key } = &self.target {
             draft.exchange = name;
             if let Some(key) = routing_key {

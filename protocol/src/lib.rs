@@ -1,19 +1,25 @@
 //! Postern's message model and wire formats: bytes to typed frames and back, with no I/O.
 
 pub mod amqp;
+mod argument_values;
 mod arguments;
+mod consumer_arguments;
 pub mod death;
 pub mod encoding;
+mod handling;
 mod message;
 pub mod native;
 mod options;
+pub mod policy;
+pub mod routing;
 mod timestamp;
 mod topology;
 mod value;
 
-pub use arguments::{
-    ConsumerArguments, InvalidArgument, MAX_ARGUMENT_BYTES, MAX_EXPIRY_MILLIS, Overflow, QueueArguments,
-};
+pub use argument_values::{InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS};
+pub use arguments::{Overflow, QueueArguments, QueueKind};
+pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
+pub use handling::{DeduplicationKey, Handling, KeyDigest};
 pub use message::{Draft, MalformedMessage, Message, MessageId};
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
 pub use timestamp::Timestamp;

@@ -6,11 +6,12 @@
 //! | 1 | flags: 1 the body is JSON, 2 this may be a second copy, 4 published over AMQP, 8 has been a dead letter |
 //! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack |
 //! | 16, 8 | id, creation time |
-//! | 4 each | where the first five of the next fields end |
-//! | | exchange name, routing key, other routing keys, AMQP properties, headers, body |
+//! | 4 each | where the first six of the next fields end |
+//! | | exchange name, routing key, other routing keys, handling, AMQP properties, headers, body |
 //!
-//! All before the body is the `properties` column of a stored message. Numbers are big-endian. A message has
-//! the headers in its AMQP properties and the JSON or MessagePack ones; of two with one name, the first counts.
+//! All before the body is the `properties` column of a stored message, which the SQL views read too. Numbers are
+//! big-endian. A message has the headers in its AMQP properties and the JSON or MessagePack ones; of two with one
+//! name, the first counts.
 
 use std::fmt;
 
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::amqp::Properties;
 use crate::encoding::{Encoding, Raw};
-use crate::{Table, Timestamp};
+use crate::{Handling, Table, Timestamp};
 
 const FORMAT_VERSION: u8 = 1;
 const FLAGS_AT: usize = 1;
@@ -31,13 +32,14 @@ const HEADER_ENCODING_AT: usize = 2;
 const ID_AT: usize = 3;
 const CREATED_AT: usize = 19;
 const ENDS_AT: usize = 27;
-const FIXED_LEN: usize = 47;
+const FIXED_LEN: usize = 51;
 
 #[derive(Clone, Copy)]
 enum Part {
     Exchange,
     RoutingKey,
     OtherKeys,
+    Handling,
     BasicProperties,
     Headers,
 }
@@ -46,7 +48,7 @@ enum Part {
 pub struct MessageId(u128);
 
 impl MessageId {
-    /// A version 4 UUID.
+    /// A version 4 UUID. One that is so already keeps its bits.
     pub fn from_random(bits: u128) -> Self {
         Self(bits & !(0xf << 76) & !(0x3 << 62) | (0x4 << 76) | (0x2 << 62))
     }
@@ -70,6 +72,7 @@ pub struct Draft<'a> {
     pub routing_key: &'a str,
     /// The keys from `CC` and `BCC`, each after a byte that gives its length.
     pub other_keys: &'a [u8],
+    pub handling: Handling,
     /// Encoded [`Properties`], or nothing.
     pub basic_properties: &'a [u8],
     pub headers: Option<Raw<'a>>,
@@ -103,6 +106,7 @@ impl Message {
             draft.exchange.as_bytes(),
             draft.routing_key.as_bytes(),
             draft.other_keys,
+            &draft.handling.encode(),
             draft.basic_properties,
             headers,
         ];
@@ -150,6 +154,15 @@ impl Message {
             let length = *rest.split_off_first()?;
             str::from_utf8(rest.split_off(..usize::from(length))?).ok()
         })
+    }
+
+    pub fn handling(&self) -> Handling {
+        Handling::decode(self.part(Part::Handling))
+    }
+
+    /// When its delay ends, or else when it was created.
+    pub fn due_at(&self) -> Timestamp {
+        self.created_at().plus(self.handling().delay)
     }
 
     pub fn basic_properties(&self) -> Properties<'_> {
@@ -207,6 +220,7 @@ impl Message {
             exchange: self.exchange(),
             routing_key: self.routing_key(),
             other_keys: self.part(Part::OtherKeys),
+            handling: self.handling(),
             basic_properties: self.part(Part::BasicProperties),
             headers: self.raw_headers(),
             body: self.body(),
@@ -300,7 +314,7 @@ mod tests {
         let message = Message::new(MessageId::from_random(0), Timestamp(1_700_000_000_123_456), draft);
 
         let stored = b"\x01\x01\x01\0\0\0\0\0\0\x40\0\x80\0\0\0\0\0\0\0\0\x06\x0a\x24\x18\x20\x22\x40\
-            \0\0\0\x30\0\0\0\x32\0\0\0\x35\0\0\0\x38\0\0\0\x3ferk\x02cc\x08\0\x09{\"a\":1}";
+            \0\0\0\x34\0\0\0\x36\0\0\0\x39\0\0\0\x39\0\0\0\x3c\0\0\0\x43erk\x02cc\x08\0\x09{\"a\":1}";
         assert_eq!(message.properties(), stored);
         let read = Message::from_stored(stored, b"7").unwrap();
         assert_eq!((read.exchange(), read.routing_key(), read.body()), ("e", "rk", &b"7"[..]));

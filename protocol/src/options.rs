@@ -4,9 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::arguments::{self, QUEUE_TYPE};
 use crate::encoding::{Encode, Encoding};
-use crate::{ExchangeKind, InvalidArgument, QueueArguments, Table, Value};
-
-const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+use crate::{ExchangeKind, InvalidArgument, QueueArguments, QueueKind, Table, Value, routing};
 
 /// The protocol that made a queue, an exchange or a binding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +67,22 @@ pub struct QueueOptions {
 impl QueueOptions {
     /// The arguments were checked when the queue was declared.
     pub fn parsed_arguments(&self) -> QueueArguments {
-        QueueArguments::parse(&self.arguments).unwrap_or_default()
+        QueueArguments::read(&self.arguments).unwrap_or_default()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.arguments.get(QUEUE_TYPE).and_then(Value::as_text) == Some(QueueKind::Stream.name())
+    }
+
+    /// A stream's history must not go with a connection or a node, and it expels nothing.
+    pub fn check_stream(&self) -> Result<(), InvalidArgument> {
+        let is_lasting = self.durable && !self.exclusive && !self.auto_delete;
+        if self.is_stream() && (!is_lasting || self.dead_letter_queue.is_some()) {
+            let rule =
+                "classic for a queue that is transient, exclusive or auto-delete, or has a dead-letter queue";
+            return Err(InvalidArgument::new(QUEUE_TYPE, rule));
+        }
+        Ok(())
     }
 
     pub fn first_difference(&self, received: &Self) -> Option<Difference> {
@@ -116,17 +129,12 @@ impl ExchangeOptions {
         Self { kind, durable, auto_delete: false, internal: false, arguments: Table::new(), origin }
     }
 
-    /// The exchange that gets what this one cannot route.
-    pub fn alternate(&self) -> Result<Option<String>, InvalidArgument> {
-        let name = self.arguments.get(ALTERNATE_EXCHANGE).map(arguments::name).transpose();
-        name.map_err(|rule| InvalidArgument { name: ALTERNATE_EXCHANGE, rule })
-    }
-
     pub fn first_difference(&self, received: &Self) -> Option<Difference> {
         let comparison = Comparison { current: &self.origin, received: &received.origin };
+        let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
         difference("type", &self.kind.name().into(), &received.kind.name().into())
             .or_else(|| comparison.settings(self.flags(), received.flags()))
-            .or_else(|| comparison.argument(ALTERNATE_EXCHANGE, &self.arguments, &received.arguments))
+            .or_else(|| routing::COMPARED.into_iter().find_map(argument))
     }
 
     fn flags(&self) -> Vec<(Setting, Value)> {

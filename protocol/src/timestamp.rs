@@ -15,6 +15,16 @@ impl Timestamp {
         Self(elapsed.as_micros() as u64)
     }
 
+    /// From RFC 3339, in UTC.
+    pub fn parse(text: &str) -> Option<Self> {
+        let elapsed = humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?;
+        Some(Self(elapsed.as_micros() as u64))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_micros() as u64))
+    }
+
     pub fn seconds(self) -> u64 {
         self.0 / 1_000_000
     }

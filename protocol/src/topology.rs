@@ -38,11 +38,17 @@ pub enum ExchangeKind {
     Fanout,
     Topic,
     Headers,
+    ConsistentHash,
+    DelayedMessage,
 }
 
 impl ExchangeKind {
+    /// Those that route by themselves.
+    pub(crate) const ROUTING: [Self; 5] =
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
+
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers].into_iter().find(|kind| kind.name() == name)
+        Self::ROUTING.into_iter().chain([Self::DelayedMessage]).find(|kind| kind.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -51,6 +57,8 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
+            Self::DelayedMessage => "x-delayed-message",
         }
     }
 }

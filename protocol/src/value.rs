@@ -44,6 +44,15 @@ impl Value {
         }
     }
 
+    /// What a string or a whole number is hashed as, so that every protocol gives the same key.
+    pub fn as_key(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Text(text) => Some(text.clone().into()),
+            Self::Bytes(bytes) => Some(bytes.to_vec()),
+            _ => self.as_whole_number().map(|number| number.to_string().into()),
+        }
+    }
+
     pub fn contains_nul(&self) -> bool {
         match self {
             Self::Text(text) => text.contains('\0'),

@@ -22,6 +22,9 @@ use crate::session::{Client, Session};
 /// For the unfinished messages and open transactions of all channels together.
 const MAX_HELD_BYTES: usize = 64 << 20;
 
+/// For what all channels together have sent and had no answer to. Each also has credit of its own.
+const MAX_UNANSWERED_BYTES: usize = 8 << 20;
+
 enum Farewell {
     /// The exclusive queues go once the channels have drained.
     Due,
@@ -37,6 +40,7 @@ pub struct Channels {
     /// Closed by the broker, until the client has agreed. All that it sent before is dropped.
     failed: BTreeSet<u16>,
     held_bytes: usize,
+    unanswered_bytes: usize,
     /// The last to fill the output, which goes last the next time.
     last_served: u16,
     /// `None` until the connection closes.
@@ -45,7 +49,7 @@ pub struct Channels {
 
 impl Channels {
     pub fn new(node: &Node, client: Client, terms: Terms) -> Self {
-        let (open, failed, held_bytes, last_served, farewell) = Default::default();
+        let (open, failed, held_bytes, unanswered_bytes, last_served, farewell) = Default::default();
         Self {
             client,
             terms,
@@ -53,6 +57,7 @@ impl Channels {
             open,
             failed,
             held_bytes,
+            unanswered_bytes,
             last_served,
             farewell,
         }
@@ -63,9 +68,13 @@ impl Channels {
         let Some(channel) = self.open.get_mut(&frame.channel) else {
             return self.take_unopened(frame, sender);
         };
-        let before = channel.held_bytes();
+        if self.unanswered_bytes >= MAX_UNANSWERED_BYTES {
+            return Ok(Taken::NotYet);
+        }
+        let (held, unanswered) = (channel.held_bytes(), channel.unanswered_bytes());
         let taken = channel.take(frame, sender)?;
-        self.held_bytes = self.held_bytes + channel.held_bytes() - before;
+        self.held_bytes = self.held_bytes + channel.held_bytes() - held;
+        self.unanswered_bytes += channel.unanswered_bytes() - unanswered;
         if self.held_bytes > MAX_HELD_BYTES {
             let cause =
                 format_args!("transactions and unfinished messages may hold at most {MAX_HELD_BYTES} bytes");
@@ -118,6 +127,7 @@ impl Channels {
             false
         });
         self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
+        self.unanswered_bytes = self.open.values().map(|channel| channel.unanswered_bytes()).sum();
         self.deliver(context, sender);
         self.bid_farewell(context);
         outcome

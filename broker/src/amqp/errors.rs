@@ -29,9 +29,10 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         SessionError::Exclusive(_) => Code::ResourceLocked,
         SessionError::NoConsumer
         | SessionError::Queue { .. }
-        | SessionError::UnknownMatchMode
+        | SessionError::NoPrefetch
         | SessionError::NoTransaction
         | SessionError::Argument(_) => Code::PreconditionFailed,
+        SessionError::NotForStreams(_) => Code::NotImplemented,
         SessionError::TooManyConsumers(_) => Code::NotAllowed,
         SessionError::Catalog(ProposeError::Unavailable) => Code::InternalError,
         SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {

@@ -22,7 +22,7 @@ use blocking::Blocking;
 use channels::Channels;
 use handshake::Handshake;
 
-use crate::connection::{Ending, Intake, OUTPUT_LIMIT, Protocol};
+use crate::connection::{Ending, Intake, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 
@@ -66,15 +66,19 @@ impl Amqp {
         }
     }
 
-    fn take_frames(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Result<Intake, Failure> {
+    fn take_frames(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Result<Intake, Failure> {
         while self.has_header
             && self.last_word.is_none()
             && let Some(frame) = Frame::peek(input, self.handshake.terms.frame_max)?
         {
             let method =
                 if frame.kind == Kind::Method { MethodId::of(frame.payload) } else { MethodId::default() };
-            // Twice the limit, so that a client's acks are read while its deliveries fill the first half.
-            if output.len() >= 2 * OUTPUT_LIMIT
+            if output.len() >= output_limit
                 || self.take_frame(frame, output).map_err(|failure| failure.during(method))? == Taken::NotYet
             {
                 return Ok(Intake::Busy);
@@ -166,11 +170,11 @@ impl Protocol for Amqp {
         Self { node, has_header, handshake, channels, blocking, next_heartbeat, last_word }
     }
 
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {
+    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake {
         if !self.has_header {
             self.take_header(input, output);
         }
-        self.take_frames(input, output).unwrap_or_else(|failure| {
+        self.take_frames(input, output, output_limit).unwrap_or_else(|failure| {
             self.last_word = Some(LastWord::Close(failure));
             Intake::Busy
         })

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, FieldTable, Method};
 use postern_protocol::{
-    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueArguments, QueueOptions,
-    Setting, Table,
+    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueArguments, QueueKind,
+    QueueOptions, Setting, Table,
 };
 
 use super::errors;
@@ -100,27 +100,14 @@ impl Topology {
                 client.delete_exchange(&name, if_unused).await?;
                 (Method::ExchangeDeleteOk, no_wait)
             }
-            Method::ExchangeBind { destination, source, routing_key, no_wait, arguments } => {
-                self.rebind(
-                    method,
-                    source,
-                    Bound::Exchange(&exchange_name(destination)?),
-                    routing_key,
-                    arguments,
-                )
-                .await?;
-                (Method::ExchangeBindOk, no_wait)
-            }
-            Method::ExchangeUnbind { destination, source, routing_key, no_wait, arguments } => {
-                self.rebind(
-                    method,
-                    source,
-                    Bound::Exchange(&exchange_name(destination)?),
-                    routing_key,
-                    arguments,
-                )
-                .await?;
-                (Method::ExchangeUnbindOk, no_wait)
+            Method::ExchangeBind { destination, source, routing_key, no_wait, arguments }
+            | Method::ExchangeUnbind { destination, source, routing_key, no_wait, arguments } => {
+                let destination = Bound::Exchange(&exchange_name(destination)?);
+                self.rebind(method, source, destination, routing_key, arguments).await?;
+                match method {
+                    Method::ExchangeBind { .. } => (Method::ExchangeBindOk, no_wait),
+                    _ => (Method::ExchangeUnbindOk, no_wait),
+                }
             }
             Method::QueueBind { queue, exchange, routing_key, arguments, .. }
             | Method::QueueUnbind { queue, exchange, routing_key, arguments } => {
@@ -190,8 +177,9 @@ impl Topology {
             check_new_name(&clean(queue))?;
             let arguments = table(arguments)?;
             let parsed = QueueArguments::parse(&arguments).map_err(SessionError::from)?;
-            if parsed.is_quorum && (queue.is_empty() || !durable || exclusive || auto_delete) {
-                let rule = "a quorum queue must be named and durable, and neither exclusive nor auto-delete";
+            if parsed.kind != QueueKind::Classic && (queue.is_empty() || !durable || exclusive || auto_delete)
+            {
+                let rule = "a quorum queue or a stream must be named and durable, and neither exclusive nor auto-delete";
                 return Err(Code::PreconditionFailed.because(rule).into());
             }
             let limit =

@@ -1,4 +1,4 @@
-//! A client of the management API, for `users` and `vhosts`.
+//! A client of the management API, for `users`, `vhosts` and `policies`.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -106,6 +106,7 @@ fn cell(value: &Value) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
     match value {
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
-        value => value.as_str().unwrap_or_default().chars().map(escape).collect(),
+        Value::String(text) => text.chars().map(escape).collect(),
+        other => other.to_string().chars().map(escape).collect(),
     }
 }

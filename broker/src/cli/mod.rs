@@ -7,6 +7,7 @@ mod consume;
 mod dev;
 mod error;
 mod login;
+mod policies;
 mod publish;
 mod serve;
 mod socket;
@@ -38,6 +39,8 @@ enum Command {
     Users(users::UsersArgs),
     /// Manage virtual hosts
     Vhosts(vhosts::VhostsArgs),
+    /// Manage the policies that set limits on live queues
+    Policies(policies::PoliciesArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -57,5 +60,6 @@ async fn run(command: Command) -> Result<(), CliError> {
         Command::Bench(args) => bench::run(args).await,
         Command::Users(args) => users::run(args),
         Command::Vhosts(args) => vhosts::run(args),
+        Command::Policies(args) => policies::run(args),
     }
 }

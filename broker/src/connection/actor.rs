@@ -14,7 +14,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::registry::{Close, Registration};
 use super::socket::Socket;
-use super::{Ending, Intake, Protocol};
+use super::{Ending, Intake, OUTPUT_LIMIT, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 
@@ -40,6 +40,9 @@ pub struct Connection<P> {
     protocol: P,
     phase: Phase,
     intake: Intake,
+    /// Where the last deliveries in the output end. They must not stop the input: a client may read only once it
+    /// has finished writing.
+    deliveries_end: usize,
     opened: Instant,
     /// When input last came, or was last not wanted.
     heard: Instant,
@@ -56,6 +59,7 @@ impl<P: Protocol> Connection<P> {
             socket: Socket::new(stream),
             phase: Phase::Open,
             intake: Intake::NeedsInput,
+            deliveries_end: 0,
             opened: now,
             heard: now,
             timer: Box::pin(sleep_until(now)),
@@ -75,7 +79,11 @@ impl<P: Protocol> Connection<P> {
                 self.socket.read(context)
             }
         };
+        let may_deliver = self.socket.output.len() < OUTPUT_LIMIT;
         self.protocol.advance(context, &mut self.socket.output);
+        if may_deliver {
+            self.deliveries_end = self.socket.output.len();
+        }
         again |= self.socket.write(context);
         // What held the input up may have just finished, with nothing to write and so nothing to wake this.
         if let (Phase::Open, Intake::Busy, waiting) = (&self.phase, self.intake, self.socket.input.len()) {
@@ -123,7 +131,8 @@ impl<P: Protocol> Connection<P> {
             Intake::NeedsInput
         } else if self.holds_lease(context) {
             let was_busy = self.intake == Intake::Busy;
-            let intake = self.protocol.receive(&mut self.socket.input, &mut self.socket.output);
+            let Socket { input, output, .. } = &mut self.socket;
+            let intake = self.protocol.receive(input, output, self.deliveries_end + 2 * OUTPUT_LIMIT);
             if was_busy && intake == Intake::NeedsInput {
                 context.waker().wake_by_ref();
             }

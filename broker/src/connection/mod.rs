@@ -30,8 +30,8 @@ pub trait Protocol: Unpin + 'static {
 
     fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self;
 
-    /// Acts on the frames at the start of `input`, and removes them.
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake;
+    /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
+    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake;
 
     /// Moves the work in hand on, and writes what the client is to be told.
     fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>);

@@ -1,10 +1,8 @@
 use postern_cluster::catalog::Binding;
+use postern_protocol::routing::MATCH_MODE;
 use postern_protocol::{Dialect, Message, Table, Value};
 
 use super::{Destinations, Route, Router, distinct};
-
-const MODE: &str = "x-match";
-const MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
 /// Routes by comparing a binding's arguments with the message's headers.
 pub struct Headers(Vec<Route>);
@@ -26,17 +24,13 @@ impl Router for Headers {
     }
 }
 
-pub fn has_known_mode(arguments: &Table) -> bool {
-    arguments.get(MODE).is_none_or(|mode| mode.as_text().is_some_and(|mode| MODES.contains(&mode)))
-}
-
 /// An AMQP binding skips `x-` arguments unless its mode says otherwise.
 /// A native one compares all as they are, and matches everything if it has no criteria.
 fn matches(Binding { arguments, dialect, .. }: &Binding, headers: &Table) -> bool {
     let (mode, is_amqp) =
-        (arguments.get(MODE).and_then(Value::as_text).unwrap_or("all"), *dialect == Dialect::Amqp);
+        (arguments.get(MATCH_MODE).and_then(Value::as_text).unwrap_or("all"), *dialect == Dialect::Amqp);
     let is_skipped =
-        |key: &str| key == MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"));
+        |key: &str| key == MATCH_MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"));
     let mut criteria = arguments.iter().filter(|(key, _)| !is_skipped(key)).peekable();
     let is_met = |(key, wanted): (_, &Value)| {
         headers.get(key).is_some_and(|value| if is_amqp { meets(value, wanted) } else { value == wanted })

@@ -1,6 +1,7 @@
 //! Exchanges: an actor each, which routes batches by a table compiled from the catalog's bindings.
 
 mod actor;
+mod consistent_hash;
 mod default;
 mod direct;
 mod fanout;
@@ -12,10 +13,10 @@ use std::sync::Arc;
 
 use postern_cluster::Id;
 use postern_cluster::catalog::Binding;
-use postern_protocol::{ExchangeKind, Message};
+use postern_protocol::Message;
+use postern_protocol::routing::Routing;
 
 pub use actor::Exchanges;
-pub use headers::has_known_mode;
 
 /// The queues that get a copy, each once. From a [`Router`], the exchanges too.
 pub type Destinations = Arc<[Id]>;
@@ -35,12 +36,13 @@ trait Router {
     }
 }
 
-fn compile(kind: ExchangeKind, routes: &[Route]) -> Box<dyn Router> {
-    match kind {
-        ExchangeKind::Direct => Box::new(direct::Direct::new(routes)),
-        ExchangeKind::Fanout => Box::new(fanout::Fanout::new(routes)),
-        ExchangeKind::Topic => Box::new(topic::Topic::new(routes)),
-        ExchangeKind::Headers => Box::new(headers::Headers::new(routes)),
+fn compile(routing: Routing, routes: &[Route]) -> Box<dyn Router> {
+    match routing {
+        Routing::Direct => Box::new(direct::Direct::new(routes)),
+        Routing::Fanout => Box::new(fanout::Fanout::new(routes)),
+        Routing::Topic => Box::new(topic::Topic::new(routes)),
+        Routing::Headers => Box::new(headers::Headers::new(routes)),
+        Routing::ConsistentHash(hashed) => Box::new(consistent_hash::ConsistentHash::new(hashed, routes)),
     }
 }
 

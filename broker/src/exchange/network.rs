@@ -11,8 +11,8 @@ use super::{Destinations, Route, Router, compile, distinct};
 
 /// One exchange, compiled.
 struct Table {
-    /// The exchange's id and revision at the time.
-    version: (Id, u64),
+    /// The exchange's id and revision at the time, and the policies' revision.
+    version: (Id, u64, u64),
     router: Box<dyn Router>,
     /// The names of those of the router's destinations that are exchanges.
     onward: HashMap<Id, String>,
@@ -62,13 +62,14 @@ impl Network {
     }
 
     fn walk(&self, first: &Table, message: &Message) -> Destinations {
-        let (mut queues, mut tables, mut seen) = (Vec::new(), vec![first], HashSet::from([first.version]));
+        let (mut queues, mut tables, mut seen) = (Vec::new(), vec![first], HashSet::from([first.version.0]));
         while let Some(table) = tables.pop() {
             let found = table.step(message);
             queues.extend(found.iter().filter(|id| !table.onward.contains_key(id)));
             let alternate = table.alternate.iter().filter(|_| found.is_empty());
             let names = found.iter().filter_map(|id| table.onward.get(id)).chain(alternate);
-            tables.extend(names.filter_map(|name| self.0.get(name)).filter(|next| seen.insert(next.version)));
+            tables
+                .extend(names.filter_map(|name| self.0.get(name)).filter(|next| seen.insert(next.version.0)));
         }
         distinct(queues)
     }
@@ -77,14 +78,15 @@ impl Network {
 fn current_table(cluster: &Cluster, vhost: &str, name: &str, old: Option<Table>) -> Option<Table> {
     let catalog = cluster.catalog();
     let bound = catalog.exchange(vhost, name)?;
-    let (version, options) = ((bound.exchange.id, bound.revision), &bound.exchange.options);
+    let version = (bound.exchange.id, bound.revision, catalog.policy_revision());
     if old.as_ref().is_some_and(|old| old.version == version) {
         return old;
     }
-    let (kind, alternate, (routes, onward)) =
-        (options.kind, options.alternate().ok().flatten(), routes(&catalog, bound));
+    let (routing, alternate) =
+        (bound.exchange.options.routing().ok()?, catalog.alternate_of(&bound.exchange));
+    let (routes, onward) = routes(&catalog, bound);
     drop(catalog);
-    Some(Table { version, router: compile(kind, &routes), onward, alternate })
+    Some(Table { version, router: compile(routing, &routes), onward, alternate })
 }
 
 fn routes(catalog: &Catalog, bound: &BoundExchange) -> (Vec<Route>, HashMap<Id, String>) {

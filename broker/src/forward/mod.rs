@@ -4,6 +4,7 @@ mod inbound;
 mod outbound;
 mod replies;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actix::Addr;
@@ -19,6 +20,7 @@ pub use replies::{Mailbox, REPLY_QUEUE, Replies, ReplyAddress};
 
 use crate::node::Node;
 use crate::queue::{AttachmentId, Operation, QueueActor, ReplyTo, ToQueue};
+use crate::store::Handoff;
 
 /// From a session's node to an owner. What comes back is a `QueueEvent`.
 #[derive(Serialize, Deserialize)]
@@ -81,12 +83,14 @@ impl Route {
     }
 }
 
-/// Tells a queue's owner that it has handoff rows to fetch. If this is lost, the owner finds them later.
-pub fn request_sweep(node: &Arc<Node>, queue: QueueId) {
-    let Some(owner) = node.owner_of(queue) else { return };
-    match Route::to(node, queue, owner) {
-        Route::Local(actor) => actor.do_send(ToQueue::Sweep),
-        Route::Remote(link) => link.send(Frame::Sweep(queue)),
-        Route::Nowhere => {}
+/// Tells the owners that they have these rows to fetch. If that is lost, they find them later.
+pub fn request_sweeps(node: &Arc<Node>, handoffs: &[Handoff]) {
+    let queues: BTreeSet<_> = handoffs.iter().flat_map(|handoff| handoff.queues.iter().copied()).collect();
+    for queue in queues {
+        match node.owner_of(queue).map_or(Route::Nowhere, |owner| Route::to(node, queue, owner)) {
+            Route::Local(actor) => actor.do_send(ToQueue::Sweep),
+            Route::Remote(link) => link.send(Frame::Sweep(queue)),
+            Route::Nowhere => {}
+        }
     }
 }

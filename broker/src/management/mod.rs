@@ -4,6 +4,7 @@ mod caller;
 mod error;
 mod operator;
 mod permissions;
+mod policies;
 mod users;
 mod vhosts;
 
@@ -34,6 +35,7 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .configure(users::routes)
         .configure(vhosts::routes)
         .configure(permissions::routes)
+        .configure(policies::routes)
         .default_service(web::to(async || Answer::Err(ApiError::NotFound("there is no such route".into()))));
 }
 

@@ -21,6 +21,7 @@ pub struct Metrics {
     pub deleted_queue_messages: IntCounter,
     pub dropped_dead_letters: IntCounterVec,
     pub dropped_replies: IntCounter,
+    pub sql_publishes: IntCounterVec,
 }
 
 impl Metrics {
@@ -33,14 +34,25 @@ impl Metrics {
         let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
         let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
         let connections = Opts::new("postern_connections", "Open client connections.");
-        let dropped = Opts::new("postern_dead_letters_dropped_total", "Dead letters that reached no queue.");
-        let dropped_dead_letters = register(&registry, IntCounterVec::new(dropped, &["reason"])?)?;
         // A series that exists from the start shows its first increase.
-        ["unroutable", "cycle"]
-            .iter()
-            .for_each(|reason| _ = dropped_dead_letters.with_label_values(&[reason]));
+        let counters = |name, help, label, values: [&str; 2]| {
+            let family = register(&registry, IntCounterVec::new(Opts::new(name, help), &[label])?)?;
+            values.iter().for_each(|value| _ = family.with_label_values(&[value]));
+            prometheus::Result::Ok(family)
+        };
         Ok(Self {
-            dropped_dead_letters,
+            dropped_dead_letters: counters(
+                "postern_dead_letters_dropped_total",
+                "Dead letters that reached no queue.",
+                "reason",
+                ["unroutable", "cycle"],
+            )?,
+            sql_publishes: counters(
+                "postern_sql_publishes_total",
+                "Publishes from SQL that this node has routed, or kept as failed.",
+                "outcome",
+                ["routed", "failed"],
+            )?,
             dropped_replies: counter(
                 "postern_direct_replies_dropped_total",
                 "Direct replies whose requester was gone or too far behind.",

@@ -16,7 +16,7 @@ type Series<Source, Value> = (&'static str, &'static str, fn(&Source) -> Value);
 const QUEUE_GAUGES: [Series<Levels, f64>; 7] = [
     ("messages_ready", "Messages waiting for a consumer.", |levels| levels.ready as f64),
     ("messages_unacked", "Messages delivered and not yet settled.", |levels| levels.unacked as f64),
-    ("messages_delayed", "Messages held back by a delay. No protocol sets one, so this is 0.", |_| 0.0),
+    ("messages_delayed", "Messages held back by a delay.", |levels| levels.delayed as f64),
     ("messages_dead", "Messages kept as dead, which are not delivered.", |levels| levels.dead as f64),
     ("bytes", "Size of the bodies of ready and unacknowledged messages.", |levels| levels.bytes as f64),
     ("consumers", "Consumers on all nodes.", |levels| levels.consumers as f64),
@@ -25,7 +25,14 @@ const QUEUE_GAUGES: [Series<Levels, f64>; 7] = [
     }),
 ];
 
-const QUEUE_COUNTERS: [Series<Totals, u64>; 6] = [
+const QUEUE_COUNTERS: [Series<Totals, u64>; 9] = [
+    ("deduplicated_total", "Messages left out because their key had been seen.", |totals| {
+        totals.deduplicated
+    }),
+    ("broadcasts_total", "Broadcasts passed on to the consumers.", |totals| totals.broadcasts),
+    ("broadcasts_missed_total", "Times that a consumer could not take a broadcast.", |totals| {
+        totals.missed_broadcasts
+    }),
     ("refused_total", "Messages turned away because the queue was full.", |totals| totals.refused),
     ("published_total", "Messages committed to the queue.", |totals| totals.published),
     ("delivered_total", "Deliveries, repeated ones included.", |totals| totals.delivered),
@@ -72,6 +79,7 @@ fn add_queues(registry: &Registry, queues: &[(Arc<Queue>, QueueStats)]) -> Resul
             ("expired", totals.expired),
             ("overflow", totals.overflowed),
             ("purged", totals.purged),
+            ("retention", totals.outlived),
         ];
         for (reason, count) in counts {
             dropped.with_label_values(&[&queue.vhost, &queue.name, reason]).inc_by(count);

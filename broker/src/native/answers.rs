@@ -9,7 +9,7 @@ use postern_protocol::native::{
 };
 
 use crate::queue::{Fate, Objection};
-use crate::session::{Consumer, Done, Handed, Notice, Outcome, SessionError};
+use crate::session::{Consumer, Copies, Done, Handed, Notice, Outcome, SessionError};
 
 /// What the response to a pipelined command will need.
 pub struct Awaited {
@@ -38,10 +38,15 @@ impl Responder<'_> {
 
     pub fn answer(&mut self, Awaited { request_id, verb, subject }: Awaited, outcome: Outcome) {
         let answer = outcome.map(|done| match &subject {
-            Subject::Exchange(exchange) => Answer::Published {
-                exchange,
-                routed_queues: if let Done::Published(count) = done { count } else { 0 },
-            },
+            Subject::Exchange(exchange) => {
+                let Copies { queues, duplicates } =
+                    if let Done::Published(copies) = done { copies } else { Copies::default() };
+                Answer::Published {
+                    exchange,
+                    routed_queues: queues,
+                    is_duplicate: queues > 0 && duplicates == queues,
+                }
+            }
             &Subject::Delivery { tag, .. } if verb == Verb::Ack => Answer::Acked { tag },
             Subject::Delivery { tag, queue } => {
                 Answer::Nacked { tag: *tag, queue: &queue.name, rejection: rejection(queue, done) }
@@ -67,6 +72,7 @@ impl Responder<'_> {
                 queue: &queue.name,
                 delivery_count: delivery.count,
                 redelivered: delivery.redelivered,
+                offset: delivery.offset(),
                 message: &delivery.message,
             }
             .write(self.output, self.encoding),
@@ -101,6 +107,7 @@ pub fn failure(verb: Verb, error: SessionError) -> Failure {
         SessionError::Exclusive(_) | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => {
             Code::ExclusiveQueueAccess
         }
+        SessionError::Argument(_) if verb == Verb::Consume => Code::InvalidOffset,
         SessionError::NoConsumer => Code::ConsumerNotFound,
         SessionError::NoDelivery(_) => Code::InvalidDeliveryTag,
         SessionError::Queue { objection: Objection::Full, .. } => Code::QueueFull,

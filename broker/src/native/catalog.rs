@@ -31,7 +31,7 @@ async fn carry_out<'a>(
         Change::QueueDeclare { name, options } => {
             let declared = client.declare_queue(name, options).await?;
             // A declaration puts off the queue's expiry.
-            if !declared.is_new && declared.options.parsed_arguments().expires.is_some() {
+            if !declared.is_new && declared.expires {
                 client.count_queue(name).await?;
             }
             Answer::Queue { id: declared.id.0, name, options: stored.insert(declared.options) }

@@ -61,16 +61,20 @@ impl Native {
                 session.publish(awaited(Subject::Exchange(message.exchange().to_owned())), message)
             }
             Command::Ack { tag } => settle(session, tag, Verdict::Ack),
-            Command::Nack { tag, requeue } => {
-                settle(session, tag, if requeue { Verdict::Requeue } else { Verdict::Discard })
+            Command::Nack { tag, requeue: false, .. } => settle(session, tag, Verdict::Discard),
+            Command::Nack { tag, delay, .. } => {
+                settle(session, tag, delay.map_or(Verdict::Requeue, Verdict::RequeueAfter))
             }
-            Command::Consume { queue, prefetch } => match session.consumer_on(&queue) {
+            Command::Consume { queue, prefetch, start } => match session.consumer_on(&queue) {
+                Some(_) if start.is_some() => {
+                    return Err(Code::InvalidOffset.because("offset cannot move a consumer; CANCEL it first"));
+                }
                 Some((consumer, prefetch)) => {
                     responder.respond(id, Ok(responder.consuming(&consumer, prefetch)));
                     Ok(())
                 }
                 None => {
-                    let terms = Terms { prefetch, frames: Some(frames), ..Terms::default() };
+                    let terms = Terms { prefetch, frames: Some(frames), start, ..Terms::default() };
                     session.consume(&queue, terms, Acks::ByClient, |consumer| {
                         awaited(Subject::Subscription { consumer, prefetch })
                     })

@@ -50,7 +50,12 @@ impl Native {
         Responder { output, encoding: self.frames().encoding, connection: self.id.number }
     }
 
-    fn take_frames(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Result<Intake, Violation> {
+    fn take_frames(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Result<Intake, Violation> {
         loop {
             let FrameLimit { encoding, max_size } = self.frames();
             // A stranger gets no large buffer by asking for one.
@@ -62,9 +67,8 @@ impl Native {
             else {
                 return Ok(Intake::NeedsInput);
             };
-            // Twice the limit, so that a client's acks are read while its deliveries fill the first half.
             let has_room =
-                output.len() < 2 * OUTPUT_LIMIT && self.session.as_ref().is_none_or(Session::has_credit);
+                output.len() < output_limit && self.session.as_ref().is_none_or(Session::has_credit);
             if !has_room || !self.try_command(&Request::parse(encoding, frame)?, output) {
                 return Ok(Intake::Busy);
             }
@@ -80,8 +84,8 @@ impl Protocol for Native {
         Self { node, id, peer, settings: None, session: None, task: None, violation: None, is_closing: false }
     }
 
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) -> Intake {
-        self.take_frames(input, output).unwrap_or_else(|violation| {
+    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake {
+        self.take_frames(input, output, output_limit).unwrap_or_else(|violation| {
             self.violation = Some(violation);
             Intake::Busy
         })

@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use postern_cluster::catalog::Command;
 use postern_cluster::{IncomingLink, QueueId};
+use postern_protocol::Timestamp;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{sleep, timeout};
 
 use super::Node;
-use crate::forward;
 use crate::store::StoreError;
+use crate::{forward, inbox};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const JANITOR_PAUSE: Duration = Duration::from_millis(20);
@@ -28,6 +29,8 @@ impl Node {
             self.exchanges.prune(&self.cluster),
             forward::accept_links(&self, links),
             self.dead_letters.route_for_ever(&self),
+            inbox::route_for_ever(&self),
+            poll("forget old deduplication keys", async || self.forget_expired_keys().await),
             poll("sweep handoffs", async || self.sweep_handoffs().await),
             poll("remove a deleted queue's rows", async || self.reap_deleted_queues().await),
             self.delete_abandoned_queues(),
@@ -46,6 +49,10 @@ impl Node {
         }
         // A publish that raced with its queue's deletion leaves rows after the reaping.
         self.reap(&self.store.already_reaped(&unknown).await?).await
+    }
+
+    async fn forget_expired_keys(&self) -> Result<(), StoreError> {
+        if self.cluster.is_leader() { self.store.forget_expired_keys(Timestamp::now()).await } else { Ok(()) }
     }
 
     async fn reap_deleted_queues(&self) -> Result<(), StoreError> {

@@ -51,6 +51,7 @@ async fn survive_a_panic(node: Arc<Node>) {
     conduit.perform(Operation::Subscribe(Subscription {
         consumer: 1,
         credit: 1,
+        is_resumed: false,
         terms: Terms { prefetch: 1, ..Terms::default() },
     }));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));

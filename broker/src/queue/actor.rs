@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::lifetime::Lifetime;
 use super::registry::Registration;
-use super::rules::Policy;
+use super::rules::Setup;
 use super::running::Running;
 use super::{AttachmentId, Operation, QueueStats, Reply, ReplyTo, ToQueue};
 use crate::node::Node;
@@ -83,14 +83,17 @@ impl QueueActor {
     }
 
     fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
-        let (options, had_owner) = (&self.queue.options, state.version > 0);
-        let (arguments, delivery_limit) = (options.parsed_arguments(), options.delivery_limit);
-        let policy = Policy { arguments, delivery_limit, death: None, expects_consumers: had_owner };
-        self.running = Some(Running::new(fence, &state, policy, self.node.cache_budget.share()));
+        let (catalog, had_owner) = (self.node.cluster.catalog(), !fence.is_first());
+        let (arguments, policy_revision) = (catalog.arguments_of(&self.queue), catalog.policy_revision());
+        drop(catalog);
+        self.set_expiry(arguments.expires, context);
+        let setup = Setup { arguments, death: None, expects_consumers: had_owner };
+        self.running =
+            Some(Running::new(fence, &state, setup, policy_revision, self.node.cache_budget.share()));
         self.attachments.values().for_each(|session| session.send(Reply::Attached));
         if had_owner {
             context.run_later(RESUBSCRIPTION_TIME, |actor, context| {
-                actor.running.iter_mut().for_each(|running| running.rules.policy.expects_consumers = false);
+                actor.running.iter_mut().for_each(|running| running.rules.stop_expecting_consumers());
                 actor.schedule_flush(context);
             });
         }
@@ -146,7 +149,7 @@ impl Handler<ToQueue> for QueueActor {
             (ToQueue::Sweep, Some(running)) => running.sweeper.is_wanted = true,
             (ToQueue::Close, Some(running)) => running.begin_closing(),
             (ToQueue::Close, None) => context.stop(),
-            (ToQueue::Perform(..) | ToQueue::Sweep, None) => {}
+            (ToQueue::Perform(..) | ToQueue::Sweep, None) | (ToQueue::Refresh, _) => {}
         }
         self.schedule_flush(context);
     }

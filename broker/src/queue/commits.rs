@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use actix::{ActorContext, Context};
 use postern_cluster::QueueId;
-use postern_protocol::Message;
+use postern_protocol::{KeyDigest, Message, Timestamp};
 
 use super::rules::Commit;
 use super::running::{Answers, Phase, Running};
-use super::{QueueActor, Reply, Settlement, Totals};
+use super::{Admission, QueueActor, Reply, Settlement, Totals};
 use crate::node::Node;
 use crate::store::{Cargo, Changes, HandoffId, QueueWrite, StoreError, Stub};
 
@@ -19,6 +19,12 @@ enum Swept {
     Message(Message),
     /// With the rows that they name.
     Settlements(Vec<Settlement>, Vec<Stub>),
+}
+
+#[derive(Default)]
+struct Sweepings {
+    swept: Vec<(HandoffId, Swept)>,
+    keys: Vec<(KeyDigest, Timestamp)>,
 }
 
 impl QueueActor {
@@ -62,14 +68,14 @@ impl QueueActor {
     }
 
     fn committed(&self, running: &mut Running, changes: Changes, totals: Totals) {
-        running.rules.committed(changes.inserts);
+        if !changes.dead_letters.is_empty() {
+            self.node.dead_letters.wake();
+        }
+        running.rules.committed(changes);
         let mut stats = self.stats.lock();
         stats.totals += totals;
         stats.levels = running.rules.levels();
         drop(stats);
-        if !changes.dead_letters.is_empty() {
-            self.node.dead_letters.wake();
-        }
         if totals.too_large > 0 {
             let (vhost, queue, count) = (&self.queue.vhost, &self.queue.name, totals.too_large);
             tracing::warn!(vhost, queue, count, "dead-lettered messages that fit no consumer's frames");
@@ -83,6 +89,9 @@ impl QueueActor {
     /// Fetches the handoff rows that no origin is going to send. A commit follows before the next sweep.
     fn sweep(&mut self, running: &mut Running, context: &mut Context<Self>) {
         (running.sweeper.is_wanted, running.is_store_busy) = (false, true);
+        if !running.is_looking_up_keys {
+            running.rules.forget_keys();
+        }
         self.when_done(
             fetch(self.node.clone(), self.queue.id),
             context,
@@ -99,11 +108,14 @@ impl QueueActor {
     }
 }
 
-async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Vec<(HandoffId, Swept)>, StoreError> {
-    let mut swept = Vec::new();
+async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Sweepings, StoreError> {
+    let (mut swept, mut keys) = (Vec::new(), Vec::new());
     for (id, cargo) in node.store.due_handoffs(queue, &node.live_boots(), SWEEP_BYTES).await? {
         swept.push(match cargo {
-            Cargo::Message(message) => (id, Swept::Message(message)),
+            Cargo::Message(message) => {
+                keys.extend(message.handling().key.map(|key| key.digest));
+                (id, Swept::Message(message))
+            }
             Cargo::Settlements(encoded) => {
                 let settlements = Settlement::decode_all(&encoded)?;
                 let stubs =
@@ -112,18 +124,24 @@ async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Vec<(HandoffId, Swept)
             }
         });
     }
-    Ok(swept)
+    Ok(Sweepings { swept, keys: node.store.seen_keys(queue, &keys).await? })
 }
 
-fn take_swept(running: &mut Running, fetched: Vec<(HandoffId, Swept)>) {
-    let Running { sweeper, rules, .. } = running;
-    sweeper.is_wanted |= !fetched.is_empty();
-    for (id, swept) in fetched {
+fn take_swept(Running { sweeper, rules, .. }: &mut Running, Sweepings { swept, keys }: Sweepings) {
+    sweeper.is_wanted |= !swept.is_empty();
+    rules.learn_keys(keys);
+    for (id, swept) in swept {
         sweeper.take_fetched(id, || match swept {
-            Swept::Message(message) => rules.publish(message),
+            Swept::Message(message) => {
+                let admission = rules.publish(message.clone());
+                if admission == Admission::Refused && id.origin == HandoffId::INBOX {
+                    rules.keep_undelivered(message);
+                }
+                admission
+            }
             Swept::Settlements(settlements, stubs) => {
                 settlements.into_iter().for_each(|settlement| _ = rules.settle(settlement, &stubs));
-                true
+                Admission::Taken
             }
         });
         rules.take_handoff(id);

@@ -19,6 +19,8 @@ pub struct Lifetime {
     countdown: Option<SpawnHandle>,
     /// It lies ahead while consumers may be on their way back.
     last_use: Option<Instant>,
+    expires: Option<Duration>,
+    expiry_timer: Option<SpawnHandle>,
 }
 
 impl QueueActor {
@@ -27,7 +29,17 @@ impl QueueActor {
             self.lost_last_consumer(Parting::Interrupted, context);
         }
         self.note_use(if had_owner { GRACE } else { Duration::ZERO });
-        self.expire_if_unused(context);
+    }
+
+    /// A new time counts from now.
+    pub(super) fn set_expiry(&mut self, expires: Option<Duration>, context: &mut Context<Self>) {
+        if std::mem::replace(&mut self.lifetime.expires, expires) == expires {
+            return;
+        }
+        self.lifetime.last_use = self.lifetime.last_use.map(|last| last.max(Instant::now()));
+        self.lifetime.expiry_timer.take().into_iter().for_each(|timer| _ = context.cancel_future(timer));
+        self.lifetime.expiry_timer =
+            expires.map(|time| context.run_later(time.min(LONGEST_TIMER), Self::expire_if_unused));
     }
 
     pub(super) fn note_use(&mut self, grace: Duration) {
@@ -71,16 +83,12 @@ impl QueueActor {
     }
 
     fn expire_if_unused(&mut self, context: &mut Context<Self>) {
-        let Some(expires) = self.running.as_ref().and_then(|running| running.rules.policy.arguments.expires)
-        else {
-            return;
-        };
+        let Some(expires) = self.lifetime.expires else { return };
         let left =
             self.lifetime.last_use.map_or(expires, |last| (last + expires).duration_since(Instant::now()));
-        if !left.is_zero() {
-            context.run_later(left.min(LONGEST_TIMER), Self::expire_if_unused);
-        } else if !self.delete_if_owner() {
-            context.run_later(UNCERTAINTY_PAUSE, Self::expire_if_unused);
+        if !left.is_zero() || !self.delete_if_owner() {
+            let pause = if left.is_zero() { UNCERTAINTY_PAUSE } else { left.min(LONGEST_TIMER) };
+            self.lifetime.expiry_timer = Some(context.run_later(pause, Self::expire_if_unused));
         }
     }
 

@@ -3,6 +3,7 @@
 mod actor;
 mod commits;
 mod lifetime;
+mod look_ups;
 mod operations;
 mod registry;
 mod rules;

@@ -5,8 +5,10 @@ use std::time::Duration;
 use actix::{AsyncContext, Context};
 
 use super::rules::Fetched;
-use super::running::{LookUp, Running, retry};
-use super::{Answer, Arrival, AttachmentId, Counts, Objection, Operation, Parting, QueueActor, Totals};
+use super::running::{LookUp, Running};
+use super::{
+    Admission, Answer, Arrival, AttachmentId, Counts, Objection, Operation, Parting, QueueActor, Totals,
+};
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
 const DELETION_PATIENCE: Duration = Duration::from_secs(1);
@@ -20,8 +22,8 @@ impl QueueActor {
             let parting = if let Operation::Detach(how) = operation { how } else { Parting::ClientLeft };
             let answer = match self.apply(running, attachment, operation, context) {
                 Ok(answer) => answer,
-                // These wait for a read or a lease, and the next owner is asked again.
-                Err(Operation::Fetch | Operation::Purge | Operation::Count) if running.is_closing() => {
+                // It may be waiting for a lease, and the next owner is asked again.
+                Err(operation) if running.is_closing() && !matches!(operation, Operation::Settle { .. }) => {
                     return running.inbox.clear();
                 }
                 Err(operation) => return running.inbox.push_front((attachment, operation)),
@@ -47,13 +49,14 @@ impl QueueActor {
         if let Operation::Fetch | Operation::Count = operation {
             self.note_poll(running);
         }
-        if !self.knows_settled(running, &operation, context) {
+        if !self.is_ready_for(running, &operation, context) {
             return Err(operation);
         }
         let rules = &mut running.rules;
         Ok(match operation {
-            Operation::Publish(arrivals) => Answer::Published { refused: store(running, arrivals) },
-
+            Operation::Publish(arrivals) => {
+                Answer::Published(arrivals.into_iter().map(|each| admit(running, each)).collect())
+            }
             Operation::Settle { settlements, handoff } => {
                 let stored = match std::mem::replace(&mut running.look_up, LookUp::NotAsked) {
                     LookUp::Known(stubs) => stubs,
@@ -65,14 +68,14 @@ impl QueueActor {
                 Answer::Settled(new.map(|settlement| running.rules.settle(settlement, &stored)).collect())
             }
             Operation::Subscribe(subscription) => {
-                if !rules.consumers.subscribe(attachment, subscription) {
-                    return Ok(Answer::Objection(Objection::ExclusiveUse));
+                let answer = rules.subscribe(attachment, subscription);
+                if !matches!(answer, Answer::Objection(_)) {
+                    self.gained_consumer(context);
                 }
-                self.gained_consumer(context);
-                Answer::Noted
+                answer
             }
-            Operation::Cancel(consumer) => {
-                rules.consumers.remove_where(|key| *key == (attachment, consumer));
+            Operation::Cancel { consumer, last_seen } => {
+                rules.cancel((attachment, consumer), last_seen);
                 Answer::Noted
             }
             Operation::Fetch => self.fetch(running, attachment, context).ok_or(operation)?,
@@ -126,43 +129,11 @@ impl QueueActor {
         self.stats.lock().totals += totals;
         Some(Answer::Fetched { delivery, left: running.rules.levels().ready })
     }
-
-    /// A settlement from under an earlier owner waits until the database has said whether its row is still there.
-    fn knows_settled(
-        &self,
-        running: &mut Running,
-        operation: &Operation,
-        context: &mut Context<Self>,
-    ) -> bool {
-        if let (LookUp::NotAsked, Operation::Settle { settlements, .. }) = (&running.look_up, operation) {
-            let unknown = settlements.iter().filter(|each| running.rules.needs_stub(each));
-            let seqs: Vec<_> = unknown.map(|each| each.seq).collect();
-            if !seqs.is_empty() {
-                running.look_up = LookUp::Asked;
-                let (node, queue) = (self.node.clone(), self.queue.id);
-                let reading =
-                    async move { retry(async || node.store.stubs(queue, seqs.clone()).await).await };
-                self.when_done(reading, context, |_, running, stubs, _| {
-                    running.look_up = LookUp::Known(stubs);
-                    Ok(())
-                });
-            }
-        }
-        !matches!(running.look_up, LookUp::Asked)
-    }
 }
 
-/// Returns the positions of those that the queue refused.
-fn store(running: &mut Running, arrivals: Vec<Arrival>) -> Vec<usize> {
-    let mut refused = Vec::new();
-    for (index, Arrival { message, handoff }) in arrivals.into_iter().enumerate() {
-        let is_refused = !handoff
-            .and_then(|id| running.sweeper.note_sent(id))
-            .unwrap_or_else(|| running.rules.publish(message));
-        refused.extend(is_refused.then_some(index));
-        handoff.into_iter().for_each(|id| running.rules.take_handoff(id));
-    }
-    refused
+fn admit(Running { sweeper, rules, .. }: &mut Running, Arrival { message, handoff }: Arrival) -> Admission {
+    handoff.into_iter().for_each(|id| rules.take_handoff(id));
+    handoff.and_then(|id| sweeper.note_sent(id)).unwrap_or_else(|| rules.publish(message))
 }
 
 fn counts(running: &Running) -> Counts {

@@ -29,6 +29,7 @@ struct Entry {
 struct Entries {
     by_id: HashMap<QueueId, Entry>,
     is_closed: bool,
+    policy_revision: u64,
 }
 
 #[derive(Default)]
@@ -94,6 +95,15 @@ impl Queues {
         let moved =
             entries.by_id.extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
         moved.for_each(|(_, entry)| entry.close());
+        if std::mem::replace(&mut entries.policy_revision, catalog.policy_revision())
+            != catalog.policy_revision()
+        {
+            entries
+                .by_id
+                .values()
+                .flat_map(|entry| &entry.actor)
+                .for_each(|actor| actor.do_send(ToQueue::Refresh));
+        }
         for placed in catalog.queues().filter(|placed| placed.owner == me) {
             self.ensure_started(&mut entries, node, placed);
         }

@@ -1,6 +1,7 @@
 //! A claimed queue, and the round in which its actor drives the rules.
 
 use std::collections::VecDeque;
+use std::mem::replace;
 use std::time::Duration;
 
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, WrapFuture};
@@ -8,7 +9,7 @@ use postern_protocol::Timestamp;
 use postern_protocol::death::{Death, Reason, Target};
 use tokio::time::sleep;
 
-use super::rules::{Policy, Rules};
+use super::rules::{Rules, Setup};
 use super::sweep::Sweeper;
 use super::{Answer, AttachmentId, Operation, QueueActor, Reply};
 use crate::budget::Share;
@@ -48,15 +49,26 @@ pub(super) struct Running {
     /// A commit or a sweep is under way. They take turns, so a sweep never sees a row that is being taken.
     pub is_store_busy: bool,
     pub is_reading: bool,
+    pub is_looking_up_keys: bool,
+    /// Of the policies, when the arguments were last worked out.
+    pub policy_revision: u64,
     pub is_awaiting_lease: bool,
     pub alarm: Option<(Timestamp, SpawnHandle)>,
 }
 
 impl Running {
-    pub fn new(fence: Fence, state: &QueueState, policy: Policy, cache: Share) -> Self {
-        let (inbox, answers, sweeper, is_store_busy, is_reading, is_awaiting_lease, alarm) =
-            Default::default();
-        let (rules, phase, look_up) = (Rules::new(state, policy), Phase::Serving, LookUp::NotAsked);
+    pub fn new(fence: Fence, state: &QueueState, setup: Setup, policy_revision: u64, cache: Share) -> Self {
+        let (
+            inbox,
+            answers,
+            sweeper,
+            is_store_busy,
+            is_reading,
+            is_looking_up_keys,
+            is_awaiting_lease,
+            alarm,
+        ) = Default::default();
+        let (rules, phase, look_up) = (Rules::new(state, setup), Phase::Serving, LookUp::NotAsked);
         Self {
             rules,
             fence,
@@ -68,6 +80,8 @@ impl Running {
             cache,
             is_store_busy,
             is_reading,
+            is_looking_up_keys,
+            policy_revision,
             is_awaiting_lease,
             alarm,
         }
@@ -106,8 +120,8 @@ impl QueueActor {
     pub(super) fn flush(&mut self, context: &mut Context<Self>) {
         let Some(mut running) = self.running.take() else { return };
         running.rules.now = Timestamp::now();
-        running.rules.policy.death =
-            self.model_death(running.rules.policy.death.take(), &running.rules.policy);
+        self.follow_policy(&mut running, context);
+        running.rules.setup.death = self.model_death(running.rules.setup.death.take(), &running.rules.setup);
         self.apply_inbox(&mut running, context);
         if !running.is_store_busy {
             self.use_store(&mut running, context);
@@ -124,8 +138,19 @@ impl QueueActor {
         self.running = Some(running);
     }
 
+    fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {
+        let catalog = self.node.cluster.catalog();
+        if replace(&mut running.policy_revision, catalog.policy_revision()) == catalog.policy_revision() {
+            return;
+        }
+        let setup = &mut running.rules.setup;
+        (setup.arguments, setup.death) = (catalog.arguments_of(&self.queue), None);
+        drop(catalog);
+        self.set_expiry(setup.arguments.expires, context);
+    }
+
     /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
-    fn model_death(&self, last: Option<Death>, Policy { arguments, .. }: &Policy) -> Option<Death> {
+    fn model_death(&self, last: Option<Death>, Setup { arguments, .. }: &Setup) -> Option<Death> {
         let queue = &self.queue;
         let target = match (&queue.options.dead_letter_queue, &arguments.dead_letter_exchange) {
             (Some(name), _) if self.node.cluster.catalog().queue_named(&queue.vhost, name).is_none() => {

@@ -18,6 +18,7 @@ pub struct QueueStats {
 pub struct Levels {
     pub ready: u64,
     pub unacked: u64,
+    pub delayed: u64,
     pub dead: u64,
     pub bytes: u64,
     pub consumers: u64,
@@ -43,17 +44,22 @@ totals! {
     published,
     /// Turned away by a full queue.
     refused,
+    deduplicated,
+    broadcasts,
+    missed_broadcasts,
     delivered,
     redelivered,
     acked,
     dead_lettered,
     /// The dead letters that fitted no consumer's frames.
     too_large,
-    /// This and the next three are gone for good.
+    /// This and the next four are gone for good.
     discarded,
     expired,
     overflowed,
     purged,
+    /// Removed by a stream's retention.
+    outlived,
 }
 
 impl Totals {

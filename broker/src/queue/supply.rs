@@ -11,7 +11,7 @@ use super::rules::{Found, Read};
 use super::running::{LookUp, Running, retry};
 use super::{QueueActor, Reply, Totals, weight};
 use crate::node::Node;
-use crate::store::StoreError;
+use crate::store::{MAX_STUBS, StoreError};
 
 /// With one message of the largest size on top, a batch still fits a frame between nodes.
 const MAX_DELIVERY_BATCH_BYTES: usize = 4 << 20;
@@ -38,7 +38,7 @@ impl QueueActor {
     }
 
     pub(super) fn deliver(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        if running.rules.consumers.any_free() && self.may_deliver(running, context) {
+        if running.rules.may_have_deliveries() && self.may_deliver(running, context) {
             self.send_deliveries(running);
         }
         running.rules.shed();
@@ -49,8 +49,8 @@ impl QueueActor {
         let (mut batches, mut totals) = (BTreeMap::<_, (Vec<_>, usize)>::new(), Totals::default());
         while let Some((attachment, delivery)) = running.rules.next_delivery() {
             totals.count_delivery(&delivery);
-            if !delivery.redelivered {
-                latency.observe(now.since(delivery.message.created_at()).as_secs_f64());
+            if !delivery.redelivered && delivery.offset().is_none() {
+                latency.observe(now.since(delivery.message.due_at()).as_secs_f64());
             }
             let batch = batches.entry(attachment).or_default();
             if batch.1 >= MAX_DELIVERY_BATCH_BYTES {
@@ -87,11 +87,10 @@ impl QueueActor {
         });
     }
 
-    /// A scan that is already due waits for a commit, which ends in a flush of its own.
     fn set_alarm(running: &mut Running, context: &mut Context<Self>) {
         let now = running.rules.now;
-        let is_sooner = |time: &_| *time > now && running.alarm.is_none_or(|(set, _)| *time < set);
-        let Some(time) = running.rules.next_scan().filter(is_sooner) else { return };
+        let is_sooner = |time: &_| running.alarm.is_none_or(|(set, _)| *time < set);
+        let Some(time) = running.rules.next_alarm().filter(is_sooner) else { return };
         let alarm = context.run_later(time.since(now).min(LONGEST_TIMER), |actor, context| {
             actor.running.iter_mut().for_each(|running| running.alarm = None);
             actor.schedule_flush(context);
@@ -105,10 +104,20 @@ impl QueueActor {
 async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, StoreError> {
     let (store, mut found) = (&node.store, Found::default());
     match read {
-        Read::Page(range, bytes) => found.rows = store.page(queue, range, bytes).await?,
+        Read::Page(range, bytes) | Read::StreamPage(_, range, bytes) => {
+            found.rows = store.page(queue, range, bytes).await?
+        }
         Read::Returned(seqs, bytes) => found.rows = store.rows(queue, seqs, bytes).await?,
         Read::Expiring(start, now) => found.stubs = store.expiring(queue, start, now).await?,
-        Read::ToPurge(range) => found.stubs = store.stub_page(queue, range).await?,
+        Read::ToPurge(range) => found.stubs = store.stub_page(queue, range, MAX_STUBS).await?,
+        Read::Oldest(range, count) => found.stubs = store.stub_page(queue, range, count).await?,
+        Read::Seek(_, time) => found.offset = store.seek(queue, time).await?,
+        Read::Due { start, until, max_bytes } => {
+            found.due = store.due(queue, start, until, max_bytes).await?;
+            if found.due.is_empty() {
+                found.next_due = store.first_delayed(queue, start).await?;
+            }
+        }
     }
     Ok(found)
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use super::Admission;
 use crate::store::HandoffId;
 
-/// An origin's credit keeps what it can still send far below this.
+/// An origin's credit keeps what it can still send far below this. A larger transaction may be stored twice in
+/// part, if its node stalls for so long that the rows are fetched.
 const MAX_REMEMBERED: usize = 32_768;
 
 #[derive(Default)]
@@ -12,19 +14,18 @@ pub struct Sweeper {
     pub is_wanted: bool,
     /// Sent by their origin and not yet committed, so their rows still show.
     uncommitted: HashSet<HandoffId>,
-    /// Each with whether the queue accepted it.
-    fetched: HashMap<HandoffId, bool>,
+    fetched: HashMap<HandoffId, Admission>,
     fetched_order: VecDeque<HandoffId>,
 }
 
 impl Sweeper {
-    /// For a handoff that its origin sent: `None` if it is new to this queue, else whether it was accepted.
-    pub fn note_sent(&mut self, id: HandoffId) -> Option<bool> {
-        self.fetched.get(&id).copied().or_else(|| (!self.uncommitted.insert(id)).then_some(true))
+    /// For a handoff that its origin sent: `None` if it is new to this queue, else what became of it.
+    pub fn note_sent(&mut self, id: HandoffId) -> Option<Admission> {
+        self.fetched.get(&id).copied().or_else(|| (!self.uncommitted.insert(id)).then_some(Admission::Taken))
     }
 
     /// Offers a row to `accept` if it is new. It must have been fetched while no commit was under way.
-    pub fn take_fetched(&mut self, id: HandoffId, accept: impl FnOnce() -> bool) {
+    pub fn take_fetched(&mut self, id: HandoffId, accept: impl FnOnce() -> Admission) {
         if self.uncommitted.contains(&id) || self.fetched.contains_key(&id) {
             return;
         }
@@ -53,8 +54,8 @@ mod tests {
         let mut sweeper = Sweeper::default();
         assert_eq!(sweeper.note_sent(first), None);
         sweeper.take_fetched(first, || panic!("taken twice"));
-        sweeper.take_fetched(second, || false);
+        sweeper.take_fetched(second, || Admission::Refused);
         sweeper.commit_began();
-        assert_eq!(sweeper.note_sent(second), Some(false));
+        assert_eq!(sweeper.note_sent(second), Some(Admission::Refused));
     }
 }

@@ -4,9 +4,11 @@
 //! is lost, the whole attachment is, and the session sends what is unanswered again under a new one. So the
 //! queue never sees a gap.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use postern_protocol::Message;
 use postern_protocol::native::FrameLimit;
+use postern_protocol::{Message, StreamStart};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{HandoffId, Seq, StoreError};
@@ -21,6 +23,8 @@ pub struct AttachmentId(pub u64);
 
 /// A consumer, among those of one session.
 pub type ConsumerNumber = u64;
+/// Counts the claims that one run of a queue has given out.
+pub type ClaimNumber = u64;
 /// Stands for the consumer of a message that was fetched.
 pub const NO_CONSUMER: ConsumerNumber = 0;
 
@@ -34,7 +38,11 @@ pub enum Operation {
     },
     /// Also changes the prefetch of a consumer that is there.
     Subscribe(Subscription),
-    Cancel(ConsumerNumber),
+    /// The consumer's claims after the last that its client has seen go back as if they had never been made.
+    Cancel {
+        consumer: ConsumerNumber,
+        last_seen: Option<(AttachmentId, ClaimNumber)>,
+    },
     /// Takes one message without a consumer.
     Fetch,
     Count,
@@ -88,8 +96,12 @@ pub enum Verdict {
     Reject,
     /// Uses up one delivery attempt.
     Requeue,
+    /// The same, with this delay in place of the queue's back-off.
+    RequeueAfter(Duration),
     /// Goes back with its attempts as they were.
     Release,
+    /// Stands for any verdict on a delivery that was no claim.
+    FreeSlot(ConsumerNumber),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +118,8 @@ pub struct Subscription {
     /// How many bytes of deliveries the session may hold before it has passed any on.
     pub credit: u32,
     pub terms: Terms,
+    /// The consumer was subscribed under an attachment that has been lost.
+    pub is_resumed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -116,6 +130,8 @@ pub struct Terms {
     pub exclusive: bool,
     /// `None` takes a message of any size.
     pub frames: Option<FrameLimit>,
+    /// In a stream; `None` is its end.
+    pub start: Option<StreamStart>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -130,10 +146,9 @@ pub enum Reply {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
     Noted,
-    /// The positions of the messages that a full queue turned away, in order.
-    Published {
-        refused: Vec<usize>,
-    },
+    Published(Vec<Admission>),
+    /// Where the reader starts, in a form that would mean the same to a later owner.
+    Reading(StreamStart),
     Settled(Vec<Fate>),
     Fetched {
         delivery: Option<Delivery>,
@@ -141,6 +156,15 @@ pub enum Answer {
     },
     Counts(Counts),
     Objection(Objection),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Admission {
+    Taken,
+    /// The queue has seen its key.
+    Duplicate,
+    /// The queue is full.
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -177,7 +201,31 @@ pub struct Delivery {
     /// One at first, and one more after each failed delivery.
     pub count: u32,
     pub redelivered: bool,
+    pub kind: DeliveryKind,
     pub message: Message,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeliveryKind {
+    /// The message is this consumer's alone until it is settled.
+    Claim {
+        number: ClaimNumber,
+        /// The queue limits or delays retries, or is a quorum queue.
+        counts_failures: bool,
+    },
+    /// From a stream, where `seq` is the offset.
+    Read,
+    Broadcast,
+}
+
+impl Delivery {
+    pub fn unclaimed(kind: DeliveryKind, consumer: ConsumerNumber, seq: Seq, message: Message) -> Self {
+        Self { consumer, seq, count: 1, redelivered: message.may_be_second_copy(), kind, message }
+    }
+
+    pub fn offset(&self) -> Option<Seq> {
+        (self.kind == DeliveryKind::Read).then_some(self.seq)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -215,6 +263,8 @@ pub enum ToQueue {
     Perform(AttachmentId, Operation),
     /// There may be handoff rows to fetch.
     Sweep,
+    /// A policy may have changed.
+    Refresh,
     /// Finish the commits in hand, mark the stop as clean, and end.
     Close,
 }

@@ -1,13 +1,13 @@
 //! A session's tie to one queue, which outlives that queue's owners.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::ledger::Ticket;
 use crate::forward::Conduit;
-use crate::queue::{Arrival, AttachmentId, Operation, Settlement, Subscription, weight};
+use crate::queue::{Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight};
 
 const MAX_CALL_BYTES: usize = 1 << 20;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -34,7 +34,7 @@ pub struct Attachment {
     calls: VecDeque<Call>,
     /// How many of the calls have gone through the present conduit.
     sent: usize,
-    pub subscriptions: Vec<Subscription>,
+    pub subscriptions: BTreeMap<ConsumerNumber, Subscription>,
 }
 
 impl Attachment {
@@ -139,8 +139,8 @@ impl Attachment {
         self.calls.retain(|call| {
             !matches!((&call.operation, &call.tickets[..]), (Operation::Subscribe(_), [None]))
         });
-        for subscription in self.subscriptions.clone() {
-            self.call(Operation::Subscribe(subscription), None, 0);
+        for subscription in self.subscriptions.clone().into_values() {
+            self.call(Operation::Subscribe(Subscription { is_resumed: true, ..subscription }), None, 0);
         }
         retry_at
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use postern_cluster::QueueId;
+use postern_protocol::StreamStart;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
@@ -13,8 +14,8 @@ use super::ledger::Ticket;
 use crate::forward::Conduit;
 use crate::node::Node;
 use crate::queue::{
-    Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, Operation, Parting, QueueEvent, Reply, ReplyTo,
-    Settlement, Subscription, weight,
+    Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting, QueueEvent,
+    Reply, ReplyTo, Settlement, Subscription, weight,
 };
 
 pub enum Report {
@@ -109,18 +110,35 @@ impl Attachments {
         self.touch(queue).call(operation, ticket, 0);
     }
 
-    /// Replaces any earlier subscription of the same consumer.
-    pub fn subscribe(&mut self, queue: QueueId, ticket: Option<Ticket>, subscription: Subscription) {
+    /// For a consumer that is subscribed already, changes only its prefetch.
+    pub fn subscribe(&mut self, queue: QueueId, ticket: Option<Ticket>, mut subscription: Subscription) {
         let attachment = self.touch(queue);
-        attachment.subscriptions.retain(|other| other.consumer != subscription.consumer);
-        attachment.subscriptions.push(subscription);
+        if let Some(earlier) = attachment.subscriptions.get(&subscription.consumer) {
+            subscription.terms.start = earlier.terms.start;
+        }
+        attachment.subscriptions.insert(subscription.consumer, subscription);
         attachment.call(Operation::Subscribe(subscription), ticket, 0);
     }
 
-    pub fn cancel(&mut self, queue: QueueId, ticket: Option<Ticket>, consumer: ConsumerNumber) {
+    /// Where a stream's next owner is to go on.
+    pub fn resume_from(&mut self, queue: QueueId, consumer: ConsumerNumber, start: StreamStart) {
+        if let Some(subscription) =
+            self.by_queue.get_mut(&queue).and_then(|each| each.subscriptions.get_mut(&consumer))
+        {
+            subscription.terms.start = Some(start);
+        }
+    }
+
+    pub fn cancel(
+        &mut self,
+        queue: QueueId,
+        ticket: Option<Ticket>,
+        consumer: ConsumerNumber,
+        last_seen: Option<(AttachmentId, ClaimNumber)>,
+    ) {
         let attachment = self.touch(queue);
-        attachment.subscriptions.retain(|subscription| subscription.consumer != consumer);
-        attachment.call(Operation::Cancel(consumer), ticket, 0);
+        attachment.subscriptions.remove(&consumer);
+        attachment.call(Operation::Cancel { consumer, last_seen }, ticket, 0);
     }
 
     pub fn add_credit(&self, queue: QueueId, consumer: ConsumerNumber, bytes: usize) {

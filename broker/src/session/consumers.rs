@@ -6,15 +6,19 @@ use std::time::Duration;
 
 use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
+use postern_protocol::StreamStart;
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
-use super::unsettled::{DeliveryTag, Held, Unsettled};
+use super::ledger::Ticket;
+use super::unsettled::{DeliveryTag, Held, Receipt, Unsettled};
 use crate::budget::Share;
 use crate::queue::{
-    AttachmentId, ConsumerNumber, Delivery, NO_CONSUMER, Settlement, Subscription, Terms, Verdict, weight,
+    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Subscription, Terms, Verdict, weight,
 };
 
+/// A consumer's credit starts at its share of the node's budget, and grows to this as its client reads.
+const MAX_CREDIT: usize = 512 << 10;
 /// The prefetch of a consumer that asks for no limit. Each unsettled message costs memory.
 pub const UNLIMITED_PREFETCH: u32 = 250_000;
 
@@ -51,9 +55,11 @@ pub struct Recipient {
 struct Entry {
     recipient: Recipient,
     terms: Terms,
-    credit: Share,
+    _share: Share,
+    credit: usize,
     /// Credit that its queue has not been given back yet.
     owed: usize,
+    last_seen: Option<(AttachmentId, ClaimNumber)>,
 }
 
 struct Arrived {
@@ -78,23 +84,40 @@ impl Consumers {
         self.all.len()
     }
 
+    pub fn has_shared_prefetch(&self) -> bool {
+        self.shared_prefetch.is_some()
+    }
+
     /// The first consumer on a queue, and its prefetch.
     pub fn find(&self, queue: QueueId) -> Option<(Consumer, u32)> {
         let (number, entry) = self.all.iter().find(|(_, entry)| entry.recipient.queue.id == queue)?;
         Some((Consumer { number: *number, queue: entry.recipient.queue.clone() }, entry.terms.prefetch))
     }
 
-    pub fn add(&mut self, recipient: Recipient, terms: Terms, mut credit: Share) -> Subscription {
-        credit.hold(credit.limit());
+    pub fn add(&mut self, recipient: Recipient, terms: Terms, mut share: Share) -> Subscription {
+        share.hold(share.limit());
         self.last_number += 1;
-        let entry = Entry { recipient, terms, credit, owed: 0 };
+        let entry = Entry { recipient, terms, credit: share.held(), _share: share, owed: 0, last_seen: None };
         let subscription = entry.subscription(self.last_number, self.shared_prefetch);
         self.all.insert(self.last_number, entry);
         subscription
     }
 
-    pub fn remove(&mut self, number: ConsumerNumber) -> Option<Consumer> {
-        self.all.remove(&number).map(|entry| Consumer { number, queue: entry.recipient.queue })
+    pub fn get(&self, number: ConsumerNumber) -> Option<Consumer> {
+        self.all.get(&number).map(|entry| Consumer { number, queue: entry.recipient.queue.clone() })
+    }
+
+    /// Its queue takes back what the client has not seen.
+    pub fn cancel(
+        &mut self,
+        consumer: ConsumerNumber,
+        ticket: Option<Ticket>,
+        attachments: &mut Attachments,
+    ) {
+        if let Some(entry) = self.all.remove(&consumer) {
+            attachments.cancel(entry.recipient.queue.id, ticket, consumer, entry.last_seen);
+            self.arrived.retain(|arrived| arrived.delivery.consumer != consumer);
+        }
     }
 
     /// Sets the shared limit and, if `each` is given, every consumer's own.
@@ -125,27 +148,16 @@ impl Consumers {
         reason: &'static str,
         mut leaves: impl FnMut(ConsumerNumber, &Queue) -> bool,
     ) {
-        for (consumer, entry) in
-            self.all.extract_if(.., |number, entry| leaves(*number, &entry.recipient.queue))
-        {
-            attachments.cancel(entry.recipient.queue.id, None, consumer);
+        let leaving = self.all.iter().filter(|(number, entry)| leaves(**number, &entry.recipient.queue));
+        for consumer in leaving.map(|(number, _)| *number).collect::<Vec<_>>() {
+            self.cancel(consumer, None, attachments);
             self.notices.push_back(Notice::Cancelled { consumer, reason });
         }
-        self.release_strays(attachments);
     }
 
-    pub fn arrive(
-        &mut self,
-        queue: QueueId,
-        by: AttachmentId,
-        deliveries: Vec<Delivery>,
-        attachments: &mut Attachments,
-    ) {
-        let has_strays = deliveries.iter().any(|delivery| !self.all.contains_key(&delivery.consumer));
-        self.arrived.extend(deliveries.into_iter().map(|delivery| Arrived { queue, by, delivery }));
-        if has_strays {
-            self.release_strays(attachments);
-        }
+    pub fn arrive(&mut self, queue: QueueId, by: AttachmentId, deliveries: Vec<Delivery>) {
+        let wanted = deliveries.into_iter().filter(|delivery| self.all.contains_key(&delivery.consumer));
+        self.arrived.extend(wanted.map(|delivery| Arrived { queue, by, delivery }));
     }
 
     /// The next owner delivers these again.
@@ -153,24 +165,11 @@ impl Consumers {
         self.arrived.retain(|arrived| arrived.by != lost);
     }
 
-    /// Gives back what came for cancelled consumers. The client never saw it, so it uses up no attempt.
-    pub fn release_strays(&mut self, attachments: &mut Attachments) {
-        self.arrived.retain(|Arrived { queue, by, delivery }| {
-            let is_wanted = self.all.contains_key(&delivery.consumer);
-            if !is_wanted {
-                let release =
-                    Settlement { seq: delivery.seq, verdict: Verdict::Release, delivered_by: Some(*by) };
-                attachments.settle(*queue, None, release);
-            }
-            is_wanted
-        });
-    }
-
     pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
         let overdue = self.unsettled.take_overdue(now);
         overdue
             .iter()
-            .for_each(|held| attachments.settle(held.queue.id, None, held.judged(Verdict::Requeue)));
+            .for_each(|held| attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue)));
         if let Some(held) = overdue.first()
             && !self.notices.iter().any(|notice| matches!(notice, Notice::Overdue(_)))
         {
@@ -193,21 +192,47 @@ impl Consumers {
         };
         let Arrived { queue, by, delivery } = self.arrived.remove(self.arrived.iter().position(may_pass)?)?;
         let entry = self.all.get_mut(&delivery.consumer)?;
-        entry.owed += weight(&delivery.message);
-        if entry.owed >= entry.credit.held() / 4 {
-            attachments.add_credit(queue, delivery.consumer, std::mem::take(&mut entry.owed));
+        if let Some(offset) = delivery.offset() {
+            // A stream keeps the message for others, so only this reader has to give way.
+            if entry.terms.frames.is_some_and(|frames| !frames.admits(&delivery.message)) {
+                let reason = "the stream's next message is too large for this connection's frames";
+                self.evict(attachments, reason, |number, _| number == delivery.consumer);
+                return self.notices.pop_front();
+            }
+            attachments.resume_from(queue, delivery.consumer, StreamStart::Offset(offset + 1));
+        }
+        if let DeliveryKind::Claim { number, .. } = delivery.kind {
+            entry.last_seen = Some((by, number));
+        }
+        if let Some(bytes) = entry.earn(weight(&delivery.message)) {
+            attachments.add_credit(queue, delivery.consumer, bytes);
         }
         Some(Notice::Delivery(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments)))
     }
 }
 
 impl Entry {
+    /// Returns the credit to send to the queue, once enough has gathered.
+    fn earn(&mut self, bytes: usize) -> Option<usize> {
+        self.owed += bytes;
+        (self.owed >= self.credit / 4).then(|| {
+            let growth = self.owed.min(MAX_CREDIT.saturating_sub(self.credit));
+            self.credit += growth;
+            std::mem::take(&mut self.owed) + growth
+        })
+    }
+
     fn subscription(&self, consumer: ConsumerNumber, shared_prefetch: Option<u32>) -> Subscription {
         let prefetch = match self.recipient.ack_timeout {
             Some(_) => self.terms.prefetch.min(shared_prefetch.unwrap_or(u32::MAX)),
             None => UNLIMITED_PREFETCH,
         };
-        Subscription { consumer, credit: self.credit.held() as u32, terms: Terms { prefetch, ..self.terms } }
+        Subscription {
+            consumer,
+            credit: self.credit as u32,
+            terms: Terms { prefetch, ..self.terms },
+            is_resumed: false,
+        }
     }
 }
 
@@ -220,18 +245,14 @@ impl Recipient {
         unsettled: &mut Unsettled,
         attachments: &mut Attachments,
     ) -> Handed {
-        let (tag, queue, seq) = (unsettled.next_tag(), self.queue.clone(), delivery.seq);
-        let is_fetched = delivery.consumer == NO_CONSUMER;
+        let (tag, queue) = (unsettled.next_tag(), self.queue.clone());
+        let claimed = matches!(delivery.kind, DeliveryKind::Claim { .. }).then_some(delivery.seq);
+        let receipt = Receipt { consumer: delivery.consumer, claimed, delivered_by };
         match self.ack_timeout {
-            Some(timeout) => unsettled.insert(
-                tag,
-                Held { queue: queue.clone(), seq, delivered_by, delivered_at: now, timeout, is_fetched },
-            ),
-            None => attachments.settle(
-                queue.id,
-                None,
-                Settlement { seq, verdict: Verdict::Ack, delivered_by: None },
-            ),
+            Some(timeout) => {
+                unsettled.insert(tag, Held { queue: queue.clone(), receipt, delivered_at: now, timeout })
+            }
+            None => attachments.settle(queue.id, None, receipt.judged(Verdict::Ack)),
         }
         Handed { tag, queue, delivery }
     }

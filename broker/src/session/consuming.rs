@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use postern_cluster::catalog::Queue;
+use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 
 use super::consumers::Recipient;
-use super::{Consumer, DeliveryTag, Session, SessionError, Tags};
+use super::{Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
 use crate::auth::Access;
 use crate::forward::Mailbox;
 use crate::queue::{ConsumerNumber, Operation, Terms, Verdict};
@@ -36,6 +37,7 @@ impl<T> Session<T> {
         if self.consumers.count() >= MAX_CONSUMERS {
             return Err(SessionError::TooManyConsumers(MAX_CONSUMERS));
         }
+        self.check_reader(&recipient.queue, terms, acks)?;
         let queue = recipient.queue.clone();
         let subscription = self.consumers.add(recipient, terms, self.client.node.delivery_budget.share());
         let (id, consumer) = (queue.id, Consumer { number: subscription.consumer, queue });
@@ -45,23 +47,36 @@ impl<T> Session<T> {
         Ok(())
     }
 
+    /// Acks are all that paces a stream's reader, so it must send them.
+    fn check_reader(&self, queue: &Queue, terms: Terms, acks: Acks) -> Result<(), SessionError> {
+        Err(match queue.options.is_stream() {
+            false if terms.start.is_some() => {
+                InvalidArgument::new(STREAM_OFFSET, "left out, since the queue is no stream").into()
+            }
+            true if terms.prefetch == UNLIMITED_PREFETCH => SessionError::NoPrefetch,
+            true if acks == Acks::Automatic => SessionError::NotForStreams("automatic acknowledgement"),
+            true if self.consumers.has_shared_prefetch() => SessionError::NotForStreams("global qos"),
+            _ => return Ok(()),
+        })
+    }
+
     /// What the client has been sent can still be settled.
     pub fn cancel(
         &mut self,
         number: ConsumerNumber,
         token: impl FnOnce(Consumer) -> T,
     ) -> Result<(), SessionError> {
-        let consumer = self.consumers.remove(number).ok_or(SessionError::NoConsumer)?;
-        let queue = consumer.queue.id;
-        let ticket = self.open(token(consumer));
-        self.attachments.cancel(queue, Some(ticket), number);
-        self.consumers.release_strays(&mut self.attachments);
+        let ticket = self.open(token(self.consumers.get(number).ok_or(SessionError::NoConsumer)?));
+        self.consumers.cancel(number, Some(ticket), &mut self.attachments);
         Ok(())
     }
 
     /// Takes one message without a consumer. The session must be idle.
     pub fn fetch(&mut self, queue: &str, acks: Acks, token: T) -> Result<(), SessionError> {
         let recipient = self.recipient(queue, acks)?;
+        if recipient.queue.options.is_stream() {
+            return Err(SessionError::NotForStreams("basic.get"));
+        }
         let ticket = self.open(token);
         self.attachments.call(recipient.queue.id, Operation::Fetch, Some(ticket));
         self.fetcher = Some(recipient);
@@ -70,7 +85,7 @@ impl<T> Session<T> {
 
     fn recipient(&mut self, queue: &str, acks: Acks) -> Result<Recipient, SessionError> {
         let queue = self.client.queue(Access::Read, queue)?;
-        let timeout = || queue.options.parsed_arguments().consumer_timeout.unwrap_or(self.ack_timeout);
+        let timeout = || self.client.arguments_of(&queue).consumer_timeout.unwrap_or(self.ack_timeout);
         Ok(Recipient { ack_timeout: (acks == Acks::ByClient).then(timeout), queue })
     }
 
@@ -98,7 +113,9 @@ impl<T> Session<T> {
         let (ticket, before) = (self.ledger.open_request(token), self.held.len());
         match &mut self.transaction {
             Some(transaction) => taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict)),
-            None => self.held.extend(taken.map(|(_, held)| (ticket, held.queue.id, held.judged(verdict)))),
+            None => {
+                self.held.extend(taken.map(|(_, held)| (ticket, held.queue.id, held.receipt.judged(verdict))))
+            }
         }
         self.ledger.split(ticket, self.held.len() - before);
         Ok(())
@@ -107,7 +124,7 @@ impl<T> Session<T> {
     /// Gives back all that the client holds, at once even within a transaction.
     pub fn requeue_all(&mut self) {
         for (_, held) in self.consumers.unsettled.take(Tags::All).into_iter().flatten() {
-            self.attachments.settle(held.queue.id, None, held.judged(Verdict::Requeue));
+            self.attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
         }
     }
 }

@@ -31,8 +31,10 @@ pub enum SessionError {
     Internal(String),
     #[error("exchange {0:?} is part of every vhost, and cannot be deleted")]
     Predeclared(String),
-    #[error("x-match must be all, any, all-with-x or any-with-x")]
-    UnknownMatchMode,
+    #[error("{0} not supported by stream queues")]
+    NotForStreams(&'static str),
+    #[error("a stream's consumer needs a prefetch count")]
+    NoPrefetch,
     #[error("channel is not transactional")]
     NoTransaction,
     #[error(transparent)]

@@ -2,11 +2,11 @@
 
 use postern_cluster::Id;
 use postern_cluster::catalog::{Binding, Command, Destination, PREDECLARED_EXCHANGES};
-use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Table};
+use postern_protocol::routing::alternate_exchange;
+use postern_protocol::{Dialect, ExchangeOptions, Table};
 
 use super::{Client, SessionError};
 use crate::auth::Access;
-use crate::exchange::has_known_mode;
 
 /// A binding, by the names that a client uses.
 pub struct NamedBinding<'a> {
@@ -36,7 +36,10 @@ impl Client {
         options: ExchangeOptions,
     ) -> Result<Id, SessionError> {
         self.check(Access::Configure, name)?;
-        if let (Some(alternate), Err(_)) = (options.alternate()?, self.exchange_options(name)) {
+        options.routing()?;
+        if let (Some(alternate), Err(_)) =
+            (alternate_exchange(&options.arguments)?, self.exchange_options(name))
+        {
             self.check(Access::Read, name)?;
             self.check(Access::Write, &alternate)?;
         }
@@ -64,11 +67,9 @@ impl Client {
 
     pub async fn bind(&mut self, binding: NamedBinding<'_>) -> Result<Id, SessionError> {
         let binding = self.resolve(binding)?;
-        if self.exchange_options(&binding.exchange)?.kind == ExchangeKind::Headers
-            && !has_known_mode(&binding.arguments)
-        {
-            return Err(SessionError::UnknownMatchMode);
-        }
+        self.exchange_options(&binding.exchange)?
+            .routing()?
+            .check_binding(&binding.routing_key, &binding.arguments)?;
         self.declare(Command::Bind(binding)).await
     }
 

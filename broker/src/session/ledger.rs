@@ -17,9 +17,16 @@ pub fn publish_weight(message: &Message) -> usize {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
+#[derive(Clone, Copy, Default)]
+pub struct Copies {
+    /// How many queues have the message.
+    pub queues: u32,
+    /// How many of them had its key already, and stored nothing.
+    pub duplicates: u32,
+}
+
 pub enum Done {
-    /// Committed in this many queues.
-    Published(u32),
+    Published(Copies),
     Settled(Fate),
     Fetched {
         handed: Option<Box<Handed>>,
@@ -87,7 +94,13 @@ impl<T> Ledger<T> {
     pub fn open_publish(&mut self, token: T, message: &Message) -> Ticket {
         let (weight, published_at) = (publish_weight(message), Some(message.created_at()));
         self.publishes += 1;
-        self.open(Slot { token, weight, published_at, awaited: 1, outcome: Ok(Done::Published(0)) })
+        self.open(Slot {
+            token,
+            weight,
+            published_at,
+            awaited: 1,
+            outcome: Ok(Done::Published(Copies::default())),
+        })
     }
 
     fn open(&mut self, slot: Slot<T>) -> Ticket {

@@ -34,7 +34,7 @@ use consumers::{Consumers, Recipient};
 pub use consuming::Acks;
 pub use error::SessionError;
 pub use exchanges::{Bound, NamedBinding};
-pub use ledger::{Done, Outcome};
+pub use ledger::{Copies, Done, Outcome};
 use ledger::{Ledger, Ticket};
 use outbox::Outbox;
 use transaction::Transaction;
@@ -88,6 +88,11 @@ impl<T> Session<T> {
     /// While this is false, the protocol must stop reading.
     pub fn has_credit(&self) -> bool {
         self.ledger.bytes() < self.credit.limit()
+    }
+
+    /// What the unanswered requests hold in memory.
+    pub fn unanswered_bytes(&self) -> usize {
+        self.ledger.bytes()
     }
 
     /// Whether every request has been answered.

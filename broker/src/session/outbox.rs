@@ -13,16 +13,14 @@ use tokio::time::sleep;
 
 use super::attachments::Attachments;
 use super::ledger::{Ledger, Ticket};
-use super::{Client, Done, SessionError};
+use super::{Client, Copies, Done, SessionError};
 use crate::exchange::Destinations;
 use crate::forward::ReplyAddress;
 use crate::node::Node;
 use crate::queue::{Arrival, Operation, Settlement, weight};
-use crate::store::{Cargo, Handoff, HandoffId};
+use crate::store::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
 
 const MAX_ROUTING_BATCH: usize = 1024;
-/// Bounds what a wide fan-out multiplies a session's credit into.
-const MAX_COPY_BYTES: usize = 8 << 20;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 struct Routed {
@@ -31,6 +29,7 @@ struct Routed {
     /// `None` if there is no such exchange.
     queues: Option<Destinations>,
     handoff: Option<HandoffId>,
+    has_begun: bool,
     /// How many of its copies are on their way.
     released: usize,
 }
@@ -41,7 +40,11 @@ impl Routed {
     }
 
     fn needs_handoff(&self) -> bool {
-        self.copies() > 1 && self.handoff.is_none()
+        self.copies() > 1 && self.handoff.is_none() && self.is_stored()
+    }
+
+    fn is_stored(&self) -> bool {
+        !self.message.handling().is_broadcast
     }
 }
 
@@ -128,22 +131,12 @@ impl Outbox {
                     let missing = SessionError::NoExchange(next.message.exchange().to_owned());
                     ledger.report(next.ticket, |outcome| *outcome = Err(missing));
                 }
-                Some(queues) if queues.is_empty() => {
-                    let address = next
-                        .message
-                        .exchange()
-                        .is_empty()
-                        .then(|| ReplyAddress::parse(&client.vhost, next.message.routing_key()))
-                        .flatten();
-                    let replies = address
-                        .map(|address| address.send(&client.node, next.message.clone()))
-                        .iter()
-                        .count();
-                    ledger.report(next.ticket, |outcome| *outcome = Ok(Done::Published(replies as u32)));
-                }
                 Some(queues) => {
-                    if next.released == 0 {
-                        ledger.split(next.ticket, queues.len());
+                    if !std::mem::replace(&mut next.has_begun, true) {
+                        let replies = send_direct_reply(client, &next.message).into();
+                        ledger.split(next.ticket, queues.len() + 1);
+                        let copies = Copies { queues: replies, duplicates: 0 };
+                        ledger.report(next.ticket, |outcome| *outcome = Ok(Done::Published(copies)));
                     }
                     for queue in &queues[next.released..] {
                         if attachments.publishing_bytes() >= MAX_COPY_BYTES {
@@ -178,6 +171,13 @@ impl Outbox {
     }
 }
 
+/// Returns whether the message is one.
+fn send_direct_reply(client: &Client, message: &Message) -> bool {
+    let address =
+        ReplyAddress::parse(&client.vhost, message.routing_key()).filter(|_| message.exchange().is_empty());
+    address.map(|address| address.send(&client.node, message.clone())).is_some()
+}
+
 async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) -> Vec<Routed> {
     let mut by_exchange = BTreeMap::<&str, Vec<usize>>::new();
     for (index, (_, message)) in batch.iter().enumerate() {
@@ -191,13 +191,20 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) 
             destinations[*index] = Some(queues);
         }
     }
-    let routed = |((ticket, message), queues)| Routed { ticket, message, queues, handoff: None, released: 0 };
+    let routed = |((ticket, message), queues)| Routed {
+        ticket,
+        message,
+        queues,
+        handoff: None,
+        has_begun: false,
+        released: 0,
+    };
     batch.into_iter().zip(destinations).map(routed).collect()
 }
 
 async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>, mut handoffs: Vec<Handoff>) -> Vec<Routed> {
     for routed in &mut batch {
-        if let Some(queues) = routed.queues.clone() {
+        if let Some(queues) = routed.queues.clone().filter(|_| routed.is_stored()) {
             let id = *routed.handoff.insert(node.store.next_handoff_id());
             handoffs.push(Handoff { id, cargo: Cargo::Message(routed.message.clone()), queues });
         }

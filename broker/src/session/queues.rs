@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use postern_cluster::QueueId;
 use postern_cluster::catalog::{Command, Outcome, Queue, QueueDeclaration};
-use postern_protocol::QueueOptions;
+use postern_protocol::{QueueArguments, QueueOptions};
 use tokio::time::timeout;
 
 use super::attachments::Attachments;
@@ -23,6 +23,8 @@ pub struct Declared {
     pub is_new: bool,
     /// Where another protocol made the queue, these can differ from what was asked for.
     pub options: QueueOptions,
+    /// It is deleted when it goes unused.
+    pub expires: bool,
 }
 
 impl Client {
@@ -56,9 +58,18 @@ impl Client {
             QueueDeclaration { vhost, name: name.to_owned(), options: options.clone(), connection };
         let outcome = self.node.cluster.propose(Command::DeclareQueue(declaration)).await?;
         let (id, is_new) = (outcome.id().unwrap_or_default(), matches!(outcome, Outcome::Created(_)));
-        let options =
-            self.node.cluster.catalog().queue(id).map_or(options, |placed| &placed.queue.options).clone();
-        Ok(Declared { id, is_new, options })
+        let stored = self.node.cluster.catalog().queue(id).map(|placed| placed.queue.clone());
+        let expires = stored.as_ref().is_some_and(|queue| self.arguments_of(queue).expires.is_some());
+        Ok(Declared {
+            id,
+            is_new,
+            options: stored.as_ref().map_or(options, |queue| &queue.options).clone(),
+            expires,
+        })
+    }
+
+    pub(super) fn arguments_of(&self, queue: &Queue) -> QueueArguments {
+        self.node.cluster.catalog().arguments_of(queue)
     }
 
     async fn until_not_held_by_another(&self, name: &str) {
@@ -79,9 +90,12 @@ impl Client {
         self.ask(&*self.open_queue(name)?, Operation::Count).await
     }
 
-    /// Returns how many ready messages went.
+    /// Returns how many ready and delayed messages went.
     pub async fn purge_queue(&mut self, name: &str) -> Result<u64, SessionError> {
         let queue = self.queue(Access::Read, name)?;
+        if queue.options.is_stream() {
+            return Err(SessionError::NotForStreams("queue.purge"));
+        }
         Ok(self.ask(&queue, Operation::Purge).await?.messages)
     }
 

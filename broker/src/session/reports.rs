@@ -6,15 +6,13 @@ use tokio::time::Instant;
 use super::attachment::Call;
 use super::attachments::Report;
 use super::{Done, Handed, Outcome, Session};
-use crate::queue::{Answer, AttachmentId, Delivery, Fate, Objection, Operation};
+use crate::queue::{Admission, Answer, AttachmentId, Delivery, Fate, Objection, Operation, Subscription};
 
 impl<T> Session<T> {
     pub(super) fn note(&mut self, report: Report) {
         match report {
             Report::Answered(queue, by, call, answer) => self.finish(queue, by, call, answer),
-            Report::Delivered(queue, by, deliveries) => {
-                self.consumers.arrive(queue, by, deliveries, &mut self.attachments)
-            }
+            Report::Delivered(queue, by, deliveries) => self.consumers.arrive(queue, by, deliveries),
             Report::Lost(attachment) => self.consumers.drop_arrivals(attachment),
             Report::Deleted(queue, calls) => {
                 calls.into_iter().for_each(|call| self.abandon(&call));
@@ -25,15 +23,25 @@ impl<T> Session<T> {
 
     fn finish(&mut self, queue: QueueId, by: AttachmentId, call: Call, answer: Answer) {
         match answer {
-            Answer::Published { refused } => {
-                let full = (!refused.is_empty()).then(|| self.client.objection(queue, Objection::Full));
-                self.report(&call, |index, outcome| match (&full, outcome) {
-                    (Some(full), outcome) if refused.binary_search(&index).is_ok() => {
-                        *outcome = Err(full.clone())
+            Answer::Published(admissions) => {
+                let full = admissions
+                    .contains(&Admission::Refused)
+                    .then(|| self.client.objection(queue, Objection::Full));
+                self.report(&call, |index, outcome| match (admissions.get(index), &full, outcome) {
+                    (Some(Admission::Refused), Some(full), outcome) => *outcome = Err(full.clone()),
+                    (admission, _, Ok(Done::Published(copies))) => {
+                        copies.queues += 1;
+                        copies.duplicates += u32::from(admission == Some(&Admission::Duplicate));
                     }
-                    (_, Ok(Done::Published(queues))) => *queues += 1,
                     _ => {}
                 });
+            }
+            Answer::Reading(start) => {
+                if let Operation::Subscribe(Subscription { consumer, is_resumed: false, .. }) = call.operation
+                {
+                    self.attachments.resume_from(queue, consumer, start);
+                }
+                self.report(&call, |_, _| {});
             }
             Answer::Settled(fates) => self.report(&call, |index, outcome| {
                 *outcome = Ok(Done::Settled(fates.get(index).copied().unwrap_or(Fate::Removed)))

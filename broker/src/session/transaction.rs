@@ -6,7 +6,7 @@ use postern_protocol::Message;
 
 use super::unsettled::Held;
 use super::{DeliveryTag, Session, SessionError};
-use crate::queue::{Settlement, Verdict};
+use crate::queue::Verdict;
 
 pub(super) struct Transaction<T> {
     publishes: Vec<(T, Message)>,
@@ -51,13 +51,10 @@ impl<T> Session<T> {
         let publishes = publishes.into_iter().map(open).collect();
         let mut by_queue = BTreeMap::<_, Vec<_>>::new();
         for (_, held, verdict) in settlements {
-            // All but a requeue must take effect even if this session is gone by then.
-            let delivered_by = (verdict == Verdict::Requeue).then_some(held.delivered_by);
-            by_queue.entry(held.queue.id).or_default().push(Settlement {
-                seq: held.seq,
-                verdict,
-                delivered_by,
-            });
+            let mut settlement = held.receipt.judged(verdict);
+            // A rejection must take effect even if this session is gone by then.
+            settlement.delivered_by.take_if(|_| settlement.verdict == Verdict::Reject);
+            by_queue.entry(held.queue.id).or_default().push(settlement);
         }
         let ticket = self.open(token);
         self.ledger.split(ticket, by_queue.len());

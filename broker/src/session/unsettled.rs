@@ -8,7 +8,7 @@ use std::time::Duration;
 use postern_cluster::catalog::Queue;
 use tokio::time::Instant;
 
-use crate::queue::{AttachmentId, Settlement, Verdict};
+use crate::queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Settlement, Verdict};
 use crate::store::Seq;
 
 /// A look for overdue deliveries walks them all, so the next is at least this much later.
@@ -24,22 +24,33 @@ pub enum Tags {
     All,
 }
 
+/// What a queue needs to know of a delivery that is settled.
+#[derive(Clone, Copy)]
+pub struct Receipt {
+    pub consumer: ConsumerNumber,
+    /// `None` if the delivery was no claim.
+    pub claimed: Option<Seq>,
+    pub delivered_by: AttachmentId,
+}
+
+impl Receipt {
+    pub fn judged(self, verdict: Verdict) -> Settlement {
+        let verdict = if self.claimed.is_some() { verdict } else { Verdict::FreeSlot(self.consumer) };
+        let delivered_by = (verdict != Verdict::Ack).then_some(self.delivered_by);
+        Settlement { seq: self.claimed.unwrap_or(0), verdict, delivered_by }
+    }
+}
+
 pub struct Held {
     pub queue: Arc<Queue>,
-    pub seq: Seq,
-    pub delivered_by: AttachmentId,
+    pub receipt: Receipt,
     pub delivered_at: Instant,
     pub timeout: Duration,
-    pub is_fetched: bool,
 }
 
 impl Held {
-    pub fn judged(&self, verdict: Verdict) -> Settlement {
-        Settlement {
-            seq: self.seq,
-            verdict,
-            delivered_by: (verdict != Verdict::Ack).then_some(self.delivered_by),
-        }
+    fn is_fetched(&self) -> bool {
+        self.receipt.consumer == NO_CONSUMER
     }
 
     fn deadline(&self) -> Instant {
@@ -68,7 +79,7 @@ impl Unsettled {
 
     pub fn insert(&mut self, tag: DeliveryTag, held: Held) {
         self.next_check = Some(self.next_check.map_or(held.deadline(), |next| next.min(held.deadline())));
-        self.fetched += usize::from(held.is_fetched);
+        self.fetched += usize::from(held.is_fetched());
         self.by_tag.insert(tag, held);
     }
 
@@ -94,7 +105,7 @@ impl Unsettled {
     ) -> impl Iterator<Item = (DeliveryTag, Held)> {
         self.by_tag
             .extract_if(range, move |_, held| picks(held))
-            .inspect(|(_, held)| self.fetched -= usize::from(held.is_fetched))
+            .inspect(|(_, held)| self.fetched -= usize::from(held.is_fetched()))
     }
 
     pub fn next_check(&self) -> Option<Instant> {

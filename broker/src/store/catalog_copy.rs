@@ -57,14 +57,16 @@ impl CatalogCopy for Store {
         let present = || write.changes.iter().filter_map(|(id, record)| Some((id.0, record.as_ref()?)));
         let records: Result<Vec<_>, _> =
             present().map(|(_, record)| rmp_serde::to_vec_named(record)).collect();
+        let listings: Vec<_> = present().map(|(_, record)| listing(record)).collect();
         // A queue's fence row is made here and nowhere else, so no late claim can bring a deleted queue back.
         let query = sqlx::query(
             "WITH advanced AS (
                  UPDATE postern.cluster SET position = $3, next_id = $4 WHERE id = $1 AND position = $2 RETURNING 1
              ), put AS (
-                 INSERT INTO postern.catalog (id, record)
-                 SELECT unnest($5::int8[]), unnest($6::bytea[]) FROM advanced
-                 ON CONFLICT (id) DO UPDATE SET record = excluded.record
+                 INSERT INTO postern.catalog (id, record, kind, vhost, name, is_durable)
+                 SELECT unnest($5::int8[]), unnest($6::bytea[]), unnest($10::text[]), unnest($11::bytea[]),
+                        unnest($12::bytea[]), unnest($13::bool[]) FROM advanced
+                 ON CONFLICT (id) DO UPDATE SET record = excluded.record, kind = excluded.kind
              ), removed AS (
                  DELETE FROM postern.catalog WHERE EXISTS (SELECT FROM advanced) AND id = ANY ($7::int8[])
              ), unlisted AS (
@@ -83,9 +85,41 @@ impl CatalogCopy for Store {
         .bind(records.map_err(StoreError::damaged)?)
         .bind(signed(write.changes.iter().filter(|(_, record)| record.is_none()).map(|(id, _)| id.0)))
         .bind(write.is_complete)
-        .bind(signed(present().filter(|(_, record)| record.is_live_queue()).map(|(id, _)| id)));
+        .bind(signed(present().filter(|(_, record)| record.is_live_queue()).map(|(id, _)| id)))
+        .bind(column(&listings, |listing| listing.kind))
+        .bind(column(&listings, |listing| listing.vhost.as_bytes()))
+        .bind(column(&listings, |listing| listing.name.as_bytes()))
+        .bind(column(&listings, |listing| listing.is_durable));
         Ok(!self.catalog_lane.lock().await.fetch_evicting_blockers(query).await?.is_empty())
     }
+}
+
+/// What the SQL functions and views know of a record.
+#[derive(Clone, Copy)]
+struct Listing<'a> {
+    kind: &'static str,
+    vhost: &'a str,
+    name: &'a str,
+    is_durable: bool,
+}
+
+fn listing(record: &Record) -> Option<Listing<'_>> {
+    let (kind, vhost, name, is_durable) = match record {
+        Record::Vhost(vhost) => ("vhost", vhost, "", true),
+        Record::Exchange(exchange) | Record::TransientExchange(exchange) => {
+            let kind = if exchange.options.internal { "internal exchange" } else { "exchange" };
+            (kind, &exchange.vhost, &*exchange.name, exchange.options.durable)
+        }
+        Record::Queue(queue) | Record::TransientQueue(queue) => {
+            (queue.options.parsed_arguments().kind.name(), &queue.vhost, &*queue.name, queue.is_durable())
+        }
+        _ => return None,
+    };
+    Some(Listing { kind, vhost, name, is_durable })
+}
+
+fn column<'a, T>(listings: &[Option<Listing<'a>>], read: impl Fn(Listing<'a>) -> T) -> Vec<Option<T>> {
+    listings.iter().map(|listing| listing.map(&read)).collect()
 }
 
 fn identity_in(row: &PgRow) -> Result<Identity, StoreError> {

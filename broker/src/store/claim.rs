@@ -8,7 +8,7 @@ use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
 use super::lane::{signed, unsigned};
-use super::{Fence, Health, Lane, LaneState, QueueState, Store, StoreError};
+use super::{Fence, Health, Lane, Positions, QueueState, Store, StoreError};
 
 impl Store {
     /// Fails if the queue has been claimed under a later epoch.
@@ -62,15 +62,16 @@ fn read_state(row: &PgRow, fence: i64) -> Result<QueueState, StoreError> {
     let Some(written_under) = row.try_get::<Option<i64>, _>("fence")? else {
         return Ok(QueueState::default());
     };
-    let mut lanes: Vec<LaneState> =
-        rmp_serde::from_slice(row.try_get("lanes")?).map_err(StoreError::damaged)?;
+    let mut positions: Positions =
+        rmp_serde::from_slice(row.try_get("positions")?).map_err(StoreError::damaged)?;
     // An owner in between may have delivered messages without ever committing.
-    lanes.iter_mut().for_each(|lane| _ = lane.unseen_seq.take_if(|_| written_under + 1 != fence));
+    positions.lanes.iter_mut().for_each(|lane| _ = lane.unseen_seq.take_if(|_| written_under + 1 != fence));
     Ok(QueueState {
         version: unsigned(row, "version")?,
-        lanes,
+        positions,
         messages: unsigned(row, "messages")?,
         bytes: unsigned(row, "bytes")?,
         dead: unsigned(row, "dead")?,
+        delayed: unsigned(row, "delayed")?,
     })
 }

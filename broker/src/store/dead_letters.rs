@@ -7,7 +7,7 @@ use sqlx::postgres::PgRow;
 
 use super::handoff::{bind_handoffs, insert_handoffs};
 use super::lane::{signed, unsigned};
-use super::read::message_in;
+use super::read::{message_in, within_bytes};
 use super::{Handoff, HandoffId, Store, StoreError};
 
 impl Store {
@@ -24,15 +24,12 @@ impl Store {
         start: HandoffId,
         max_bytes: usize,
     ) -> Result<Vec<(HandoffId, Death, Message)>, StoreError> {
-        let query = sqlx::query(
-            "SELECT number, death, properties, body
-             FROM (SELECT *, sum(size) OVER (ORDER BY number ROWS UNBOUNDED PRECEDING) - size AS before
-                   FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM postern.dead_letters
-                         WHERE origin = $1 AND number >= $2 ORDER BY number LIMIT 2000) first) sized
-             WHERE before < $3 ORDER BY number",
-        );
+        let query = sqlx::query(within_bytes!(
+            "number",
+            "postern.dead_letters WHERE origin = $1 AND number >= $3 ORDER BY number LIMIT 2000"
+        ));
         let query =
-            query.bind(start.origin.cast_signed()).bind(start.number.cast_signed()).bind(max_bytes as i64);
+            query.bind(start.origin.cast_signed()).bind(max_bytes as i64).bind(start.number.cast_signed());
         let read = |row: &PgRow| {
             let death = rmp_serde::from_slice(row.try_get("death")?).map_err(StoreError::damaged)?;
             Ok((HandoffId { number: unsigned(row, "number")?, ..start }, death, message_in(row)?))

@@ -9,7 +9,7 @@ use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
 use super::lane::{Query, signed, unsigned};
-use super::read::message_in;
+use super::read::{message_in, within_bytes};
 use super::{Cargo, Handoff, HandoffId, Lane, Store, StoreError};
 
 pub struct Ids {
@@ -54,16 +54,13 @@ impl Store {
         live: &[u64],
         max_bytes: usize,
     ) -> Result<Vec<(HandoffId, Cargo)>, StoreError> {
-        let query = sqlx::query(
-            "SELECT number, origin, properties, body
-             FROM (SELECT *, sum(size) OVER (ORDER BY number, origin ROWS UNBOUNDED PRECEDING) - size AS before
-                   FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM postern.handoffs
-                         WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($2))
-                         ORDER BY number, origin LIMIT 2000) due) sized
-             WHERE before < $3 ORDER BY number, origin",
-        );
+        let query = sqlx::query(within_bytes!(
+            "number, origin",
+            "postern.handoffs WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($3))
+             ORDER BY number, origin LIMIT 2000"
+        ));
         let query =
-            query.bind(queue.0.cast_signed()).bind(signed(live.iter().copied())).bind(max_bytes as i64);
+            query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
         self.readers.fetch(query).await?.iter().map(read_handoff).collect()
     }
 }

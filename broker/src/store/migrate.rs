@@ -4,7 +4,10 @@ use sqlx::{Connection, SqlStr};
 use super::{Database, StoreError};
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 1] = [("initial", include_str!("migrations/0001_initial.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("initial", include_str!("migrations/0001_initial.sql")),
+    ("publish from SQL", include_str!("migrations/0002_publish_from_sql.sql")),
+];
 
 pub async fn run(database: &Database) -> Result<(), StoreError> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {

@@ -3,17 +3,21 @@
 mod batch;
 mod catalog_copy;
 mod claim;
+mod columns;
 mod commit;
 mod database;
 mod dead_letters;
+mod delayed;
 mod error;
 mod handoff;
 mod health;
+mod inbox;
 mod lane;
 mod migrate;
 mod model;
 mod read;
 mod reap;
+mod seen_keys;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,14 +27,17 @@ use batch::Batcher;
 use database::Database;
 pub use error::StoreError;
 pub use health::Health;
+pub use inbox::{Posted, Undelivered};
 use lane::{Lane, Pool};
 pub use model::*;
+pub use read::MAX_STUBS;
 
 pub struct Store {
     database: Arc<Database>,
     readers: Pool,
     catalog_lane: tokio::sync::Mutex<Lane>,
     reaper_lane: tokio::sync::Mutex<Lane>,
+    inbox_lane: tokio::sync::Mutex<Lane>,
     claims: Batcher<claim::Claimer>,
     commits: Batcher<commit::Writer>,
     handoffs: Batcher<handoff::Writer>,
@@ -60,6 +67,7 @@ impl Store {
             readers: Pool::new(&database),
             catalog_lane: lane().into(),
             reaper_lane: lane().into(),
+            inbox_lane: lane().into(),
             claims: Batcher::spawn(claim::Claimer { lane: lane(), health: health.clone() }),
             commits: Batcher::spawn(writer),
             handoffs: Batcher::spawn(handoff::Writer(lane())),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
 use postern_protocol::death::{Death, Reason};
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::{KeyDigest, Message, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
@@ -23,13 +23,23 @@ pub fn priority_of(seq: Seq) -> u8 {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueState {
     pub version: u64,
-    /// One for each priority that has ever had a message.
-    pub lanes: Vec<LaneState>,
+    pub positions: Positions,
     /// Ready and unacknowledged, but not dead.
     pub messages: u64,
     /// The size of those messages' bodies.
     pub bytes: u64,
     pub dead: u64,
+    pub delayed: u64,
+}
+
+/// Stored by position: add fields at the end, with a default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Positions {
+    /// One for each priority that has ever had a message.
+    pub lanes: Vec<LaneState>,
+    pub next_delay_number: u64,
+    /// Of a stream's newest messages.
+    pub last_appended_at: Timestamp,
 }
 
 /// Stored by position: add fields at the end, with a default.
@@ -59,6 +69,12 @@ pub struct Fence {
     pub(super) failed_writes: u64,
 }
 
+impl Fence {
+    pub fn is_first(self) -> bool {
+        self.token == 1
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Row {
     pub seq: Seq,
@@ -70,13 +86,7 @@ pub struct Row {
 impl Row {
     pub fn stub(&self) -> Stub {
         let Self { seq, failures, expires_at, ref message } = *self;
-        Stub {
-            seq,
-            failures,
-            expires_at,
-            size: message.body().len() as u32,
-            created_at: Some(message.created_at()),
-        }
+        Stub { seq, failures, expires_at, size: message.body().len() as u32, since: Some(message.due_at()) }
     }
 }
 
@@ -88,12 +98,22 @@ pub struct Stub {
     /// Of the body.
     pub size: u32,
     pub expires_at: Option<Timestamp>,
-    /// Known only if the contents have been seen.
-    pub created_at: Option<Timestamp>,
+    /// What its age counts from. Known in a stream, and otherwise only if the contents have been seen.
+    pub since: Option<Timestamp>,
 }
 
-/// A place in the order in which a queue's messages expire.
-pub type ExpiryKey = (Timestamp, Seq);
+/// A place in the order in which a queue's messages expire, or in which their delays end.
+pub type TimeKey = (Timestamp, u64);
+
+/// A message that waits for the time in its key.
+#[derive(Clone, Debug)]
+pub struct Delayed<C> {
+    pub key: TimeKey,
+    /// Zero unless it waits to be retried, when it keeps the expiry that it had.
+    pub failures: u32,
+    pub expires_at: Option<Timestamp>,
+    pub contents: C,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HandoffId {
@@ -101,6 +121,14 @@ pub struct HandoffId {
     /// The run of the node that wrote the row.
     pub origin: u64,
 }
+
+impl HandoffId {
+    /// The origin of publishes from SQL. Their numbers are their ids in the inbox, whichever leader routes them.
+    pub const INBOX: u64 = 0;
+}
+
+/// Bounds what a wide fan-out multiplies a batch of messages into.
+pub const MAX_COPY_BYTES: usize = 8 << 20;
 
 /// Work that is to reach all of `queues`, or none.
 #[derive(Clone)]
@@ -134,15 +162,14 @@ pub struct DeadLetter {
 pub enum Contents {
     /// A row that the same commit deletes.
     Stored(Seq),
-    /// A message that the queue turned away.
-    Refused(Message),
+    AtHand(Message),
 }
 
 impl Contents {
-    pub(super) fn refused(&self) -> Option<&Message> {
+    pub fn at_hand(&self) -> Option<&Message> {
         match self {
             Self::Stored(_) => None,
-            Self::Refused(message) => Some(message),
+            Self::AtHand(message) => Some(message),
         }
     }
 }
@@ -155,16 +182,39 @@ pub struct Changes {
     pub failed: BTreeMap<Seq, FailedRow>,
     pub dead_letters: Vec<DeadLetter>,
     pub taken: Vec<HandoffId>,
+    /// Of the inserts, in a stream.
+    pub appended_at: Option<Timestamp>,
+    pub delayed: Vec<Delayed<Contents>>,
+    /// The delayed rows to delete.
+    pub woken: Vec<TimeKey>,
+    /// Each with the end of its window.
+    pub seen_keys: BTreeMap<KeyDigest, Timestamp>,
+    /// Publishes from SQL that the queue turned away, whose publisher cannot be told.
+    pub undelivered: Vec<Message>,
 }
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        let Self { inserts, deletes, failed, dead_letters, taken } = self;
-        inserts.is_empty()
-            && deletes.is_empty()
-            && failed.is_empty()
-            && dead_letters.is_empty()
-            && taken.is_empty()
+        self.inserts.is_empty() && self.deletes.is_empty() && !self.has_extras() && !self.has_features()
+    }
+
+    pub(super) fn has_extras(&self) -> bool {
+        !(self.failed.is_empty() && self.dead_letters.is_empty() && self.taken.is_empty())
+    }
+
+    pub(super) fn has_features(&self) -> bool {
+        !(self.delayed.is_empty()
+            && self.woken.is_empty()
+            && self.seen_keys.is_empty()
+            && self.undelivered.is_empty())
+    }
+
+    /// All that the statement must carry.
+    pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
+        let dead = self.dead_letters.iter().map(|letter| &letter.contents);
+        let moved =
+            dead.chain(self.delayed.iter().map(|delayed| &delayed.contents)).filter_map(Contents::at_hand);
+        self.inserts.iter().map(|row| &row.message).chain(moved).chain(&self.undelivered)
     }
 }
 

@@ -8,29 +8,34 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
 use super::lane::{Query, signed, unsigned};
-use super::{ExpiryKey, Row, Seq, Store, StoreError, Stub};
+use super::{Row, Seq, Store, StoreError, Stub, TimeKey};
 
 /// How many stubs one read brings at most.
-const MAX_STUBS: i64 = 8192;
+pub const MAX_STUBS: usize = 8192;
 
-/// Wraps a selection of messages, to cut it off at `$2` bytes.
+/// Cuts a selection of rows with `properties` and `body`, in this order, off at `$2` bytes.
 macro_rules! within_bytes {
-    ($selection:literal) => {
+    ($order:literal, $($selection:literal),+) => {
         concat!(
-            "SELECT seq, failures, expires_at, properties, body
-             FROM (SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS before
-                   FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM postern.messages
-                         WHERE queue_id = $1 AND dead_reason IS NULL AND ",
-            $selection,
-            ") selected) sized WHERE before < $2 ORDER BY seq"
+            "SELECT * FROM (SELECT *, sum(size) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING) - size AS before
+                            FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM ",
+            $($selection,)+
+            ") selected) sized WHERE before < $2 ORDER BY ", $order
         )
+    };
+}
+pub(super) use within_bytes;
+
+macro_rules! rows_where {
+    ($selection:literal) => {
+        within_bytes!("seq", "postern.messages WHERE queue_id = $1 AND dead_reason IS NULL AND ", $selection)
     };
 }
 
 macro_rules! stubs_where {
     ($selection:literal) => {
         concat!(
-            "(SELECT seq, failures, expires_at, octet_length(body) AS size FROM postern.messages
+            "(SELECT seq, failures, expires_at, appended_at, octet_length(body) AS size FROM postern.messages
               WHERE queue_id = $1 AND dead_reason IS NULL AND ",
             $selection,
             ")"
@@ -46,7 +51,7 @@ impl Store {
         range: Range<Seq>,
         max_bytes: usize,
     ) -> Result<Vec<Row>, StoreError> {
-        let query = sqlx::query(within_bytes!("seq >= $3 AND seq < $4 ORDER BY seq LIMIT $5"))
+        let query = sqlx::query(rows_where!("seq >= $3 AND seq < $4 ORDER BY seq LIMIT $5"))
             .bind(queue.0.cast_signed())
             .bind(max_bytes as i64)
             .bind(range.start.cast_signed())
@@ -62,7 +67,7 @@ impl Store {
         seqs: Vec<Seq>,
         max_bytes: usize,
     ) -> Result<Vec<Row>, StoreError> {
-        let query = sqlx::query(within_bytes!("seq = ANY ($3) ORDER BY seq"));
+        let query = sqlx::query(rows_where!("seq = ANY ($3) ORDER BY seq"));
         let query = query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(seqs));
         self.readers.fetch(query).await?.iter().map(read_row).collect()
     }
@@ -74,18 +79,32 @@ impl Store {
     }
 
     /// The first live messages in `range`.
-    pub async fn stub_page(&self, queue: QueueId, range: Range<Seq>) -> Result<Vec<Stub>, StoreError> {
+    pub async fn stub_page(
+        &self,
+        queue: QueueId,
+        range: Range<Seq>,
+        count: usize,
+    ) -> Result<Vec<Stub>, StoreError> {
         let query = sqlx::query(stubs_where!("seq >= $2 AND seq < $3 ORDER BY seq LIMIT $4"));
         let query =
             query.bind(queue.0.cast_signed()).bind(range.start.cast_signed()).bind(range.end.cast_signed());
-        self.fetch_stubs(query.bind(MAX_STUBS)).await
+        self.fetch_stubs(query.bind(count as i64)).await
+    }
+
+    /// The offset of a stream's earliest message that was not appended before `time`.
+    pub async fn seek(&self, queue: QueueId, time: Timestamp) -> Result<Option<Seq>, StoreError> {
+        let query = sqlx::query(
+            "SELECT seq FROM postern.messages WHERE queue_id = $1 AND appended_at >= $2 ORDER BY appended_at, seq LIMIT 1",
+        );
+        let rows = self.readers.fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed())).await?;
+        rows.first().map(|row| unsigned(row, "seq")).transpose()
     }
 
     /// In order, the first messages from `start` on that have expired by `now`, and then the next that will.
     pub async fn expiring(
         &self,
         queue: QueueId,
-        start: ExpiryKey,
+        start: TimeKey,
         now: Timestamp,
     ) -> Result<Vec<Stub>, StoreError> {
         let query = sqlx::query(concat!(
@@ -98,26 +117,37 @@ impl Store {
             ") both_parts ORDER BY expires_at, seq LIMIT $5"
         ));
         let query = signed([queue.0, start.0.0, start.1, now.0]).into_iter().fold(query, Query::bind);
-        self.fetch_stubs(query.bind(MAX_STUBS)).await
+        self.fetch_stubs(query.bind(MAX_STUBS as i64)).await
     }
 
     async fn fetch_stubs(&self, query: Query<'_>) -> Result<Vec<Stub>, StoreError> {
         let read = |row: &PgRow| {
-            let ((seq, failures, expires_at), size) = (particulars(row)?, row.try_get::<i32, _>("size")?);
-            Ok(Stub { seq, failures, expires_at, size: size.cast_unsigned(), created_at: None })
+            let ((failures, expires_at), size) =
+                (particulars(row)?, row.try_get::<i32, _>("size")?.cast_unsigned());
+            Ok(Stub {
+                seq: unsigned(row, "seq")?,
+                failures,
+                expires_at,
+                size,
+                since: time_in(row, "appended_at")?,
+            })
         };
         self.readers.fetch(query).await?.iter().map(read).collect()
     }
 }
 
-fn particulars(row: &PgRow) -> Result<(Seq, u32, Option<Timestamp>), StoreError> {
-    let expires_at = row.try_get::<Option<i64>, _>("expires_at")?.map(|time| Timestamp(time.cast_unsigned()));
-    Ok((unsigned(row, "seq")?, row.try_get::<i32, _>("failures")?.cast_unsigned(), expires_at))
+pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>, StoreError> {
+    Ok(row.try_get::<Option<i64>, _>(column)?.map(|time| Timestamp(time.cast_unsigned())))
+}
+
+/// Its failures and its expiry.
+pub fn particulars(row: &PgRow) -> Result<(u32, Option<Timestamp>), StoreError> {
+    Ok((row.try_get::<i32, _>("failures")?.cast_unsigned(), time_in(row, "expires_at")?))
 }
 
 fn read_row(row: &PgRow) -> Result<Row, StoreError> {
-    let (seq, failures, expires_at) = particulars(row)?;
-    Ok(Row { seq, failures, expires_at, message: message_in(row)? })
+    let (failures, expires_at) = particulars(row)?;
+    Ok(Row { seq: unsigned(row, "seq")?, failures, expires_at, message: message_in(row)? })
 }
 
 pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {

@@ -21,6 +21,7 @@ impl Catalog {
         vhost.exchanges.keys().for_each(|exchange| _ = self.delete_exchange(name, exchange.clone(), false));
         vhost.queues.values().for_each(|queue| _ = self.delete_queue(*queue));
         vhost.grants.values().for_each(|grant| self.note_removal(grant.id));
+        vhost.policies.values().for_each(|(id, _)| self.note_removal(*id));
         self.note_removal(vhost.id);
         self.vhosts.remove(name);
         Outcome::Changed
@@ -59,10 +60,7 @@ impl Catalog {
         if !self.users.contains_key(&user) {
             return Err(Refusal::NoUser(user));
         }
-        let record = |id| Record::Grant(Grant { id, vhost, user, permissions });
-        let Some(id) = existing else { return Ok(self.create(record)) };
-        self.put(id, record(id));
-        Ok(Outcome::Changed)
+        Ok(self.create_or_replace(existing, |id| Record::Grant(Grant { id, vhost, user, permissions })))
     }
 
     pub(super) fn revoke(&mut self, vhost: &str, user: &str) -> Outcome {

@@ -3,7 +3,7 @@
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, NodeState, PasswordHash, Permissions, Record};
+use super::{Binding, NodeState, PasswordHash, Permissions, Policy, Record};
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
 /// Each is safe to apply twice, since a proposal whose answer is lost is sent again.
@@ -26,6 +26,11 @@ pub enum Command {
     },
     Bind(Binding),
     Unbind(Binding),
+    PutPolicy(Policy),
+    DeletePolicy {
+        vhost: String,
+        name: String,
+    },
 
     /// A new vhost's creator gets every permission on it.
     PutVhost {

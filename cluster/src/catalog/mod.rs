@@ -5,6 +5,7 @@ mod command;
 mod exchanges;
 mod model;
 mod placement;
+mod policies;
 mod queues;
 mod record;
 
@@ -16,6 +17,7 @@ use crate::{Id, NodeId, QueueId};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal};
 pub use exchanges::PREDECLARED_EXCHANGES;
 pub use model::*;
+pub use policies::{Pattern, Policy, Scope};
 pub use record::{Change, Record};
 
 pub const DEFAULT_VHOST: &str = "/";
@@ -31,6 +33,7 @@ pub struct Catalog {
     users: BTreeMap<String, User>,
     administrator_created: Option<Id>,
     nodes: BTreeMap<NodeId, Node>,
+    policy_revision: u64,
     #[serde(skip)]
     changes: Vec<Change>,
 }
@@ -59,6 +62,8 @@ impl Catalog {
             }
             Command::Bind(binding) => self.bind(binding)?,
             Command::Unbind(binding) => self.unbind(&binding),
+            Command::PutPolicy(policy) => self.put_policy(policy)?,
+            Command::DeletePolicy { vhost, name } => self.delete_policy(&vhost, &name),
             Command::PutVhost { name, creator } => self.put_vhost(name, creator),
             Command::DeleteVhost(name) => self.delete_vhost(&name),
             Command::PutUser { name, password_hash, tags } => self.put_user(name, password_hash, tags)?,
@@ -116,6 +121,12 @@ impl Catalog {
         let id = self.take_id();
         self.put(id, record(id));
         Outcome::Created(id)
+    }
+
+    fn create_or_replace(&mut self, existing: Option<Id>, record: impl FnOnce(Id) -> Record) -> Outcome {
+        let Some(id) = existing else { return self.create(record) };
+        self.put(id, record(id));
+        Outcome::Changed
     }
 
     fn take_id(&mut self) -> Id {

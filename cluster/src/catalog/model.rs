@@ -7,6 +7,7 @@ use std::sync::Arc;
 use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table};
 use serde::{Deserialize, Serialize};
 
+use super::Policy;
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,7 @@ pub struct Vhost {
     pub queues: BTreeMap<String, QueueId>,
     pub exchanges: BTreeMap<String, BoundExchange>,
     pub grants: BTreeMap<String, Grant>,
+    pub policies: BTreeMap<String, (Id, Policy)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

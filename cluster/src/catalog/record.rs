@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Queue, User, Vhost};
+use super::{
+    Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Policy, Queue, User, Vhost,
+};
 use crate::Id;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,8 +17,10 @@ pub enum Record {
     Exchange(Exchange),
     Binding(Arc<Binding>),
     Queue(Arc<Queue>),
-    /// Stands for a non-durable queue, so that the next founding knows to clear its rows.
-    TransientQueue,
+    Policy(Policy),
+    /// These two are there for SQL to see. The next founding removes them, and clears such a queue's rows.
+    TransientQueue(Arc<Queue>),
+    TransientExchange(Exchange),
     /// The only licence to delete a queue's rows.
     DeletedQueue,
     AdministratorCreated,
@@ -27,11 +31,15 @@ pub type Change = (Id, Option<Record>);
 
 impl Record {
     pub(super) fn for_queue(queue: &Arc<Queue>) -> Self {
-        if queue.is_durable() { Self::Queue(queue.clone()) } else { Self::TransientQueue }
+        if queue.is_durable() { Self::Queue(queue.clone()) } else { Self::TransientQueue(queue.clone()) }
+    }
+
+    fn for_exchange(exchange: Exchange) -> Self {
+        if exchange.options.durable { Self::Exchange(exchange) } else { Self::TransientExchange(exchange) }
     }
 
     pub fn is_live_queue(&self) -> bool {
-        matches!(self, Self::Queue(_) | Self::TransientQueue)
+        matches!(self, Self::Queue(_) | Self::TransientQueue(_))
     }
 }
 
@@ -46,8 +54,9 @@ impl Catalog {
         for (name, vhost) in &self.vhosts {
             records.push((vhost.id, Record::Vhost(name.clone())));
             records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
-            for bound in vhost.exchanges.values().filter(|bound| bound.exchange.options.durable) {
-                records.push((bound.exchange.id, Record::Exchange(bound.exchange.clone())));
+            records.extend(vhost.policies.values().map(|(id, policy)| (*id, Record::Policy(policy.clone()))));
+            for bound in vhost.exchanges.values() {
+                records.push((bound.exchange.id, Record::for_exchange(bound.exchange.clone())));
                 let bindings =
                     bound.bindings.values().flatten().filter(|(_, binding)| self.is_durable(binding));
                 records.extend(bindings.map(|(id, binding)| (*id, Record::Binding(binding.clone()))));
@@ -71,7 +80,7 @@ impl Catalog {
     pub(super) fn put(&mut self, id: Id, record: Record) {
         let stored = match &record {
             Record::Queue(queue) => Some(Record::for_queue(queue)),
-            Record::Exchange(exchange) if !exchange.options.durable => None,
+            Record::Exchange(exchange) => Some(Record::for_exchange(exchange.clone())),
             Record::Binding(binding) if !self.is_durable(binding) => None,
             durable => Some(durable.clone()),
         };
@@ -87,7 +96,8 @@ impl Catalog {
     pub(super) fn restore(&mut self, records: Vec<(Id, Record)>) {
         for (id, record) in records {
             match record {
-                Record::TransientQueue => self.put(id, Record::DeletedQueue),
+                Record::TransientQueue(_) => self.put(id, Record::DeletedQueue),
+                Record::TransientExchange(_) => self.note_removal(id),
                 record => self.insert(id, record),
             }
         }
@@ -96,8 +106,8 @@ impl Catalog {
     fn insert(&mut self, id: Id, record: Record) {
         match record {
             Record::Vhost(name) => {
-                let (queues, exchanges, grants) = Default::default();
-                self.vhosts.entry(name).or_insert(Vhost { id, queues, exchanges, grants });
+                let (queues, exchanges, grants, policies) = Default::default();
+                self.vhosts.entry(name).or_insert(Vhost { id, queues, exchanges, grants, policies });
             }
             Record::User(user) => _ = self.users.insert(user.name.clone(), user),
             Record::Grant(grant) => {
@@ -124,7 +134,14 @@ impl Catalog {
                 let unplaced = || PlacedQueue { queue: queue.clone(), owner: 0, epoch: id };
                 self.queues.entry(id).or_insert_with(unplaced).queue = queue.clone();
             }
-            Record::TransientQueue | Record::DeletedQueue => _ = self.deleted_queues.insert(id),
+            Record::Policy(policy) => {
+                self.policy_revision += 1;
+                if let Some(vhost) = self.vhosts.get_mut(&policy.vhost) {
+                    vhost.policies.insert(policy.name.clone(), (id, policy));
+                }
+            }
+            Record::TransientQueue(_) | Record::TransientExchange(_) => {}
+            Record::DeletedQueue => _ = self.deleted_queues.insert(id),
             Record::AdministratorCreated => self.administrator_created = Some(id),
         }
     }

@@ -1,4 +1,4 @@
-use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table};
+use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table, table};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -25,6 +25,13 @@ fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool
     let options = QueueOptions { durable, exclusive, ..QueueOptions::default() };
     let connection = ConnectionId { node, number: 1 };
     Command::DeclareQueue(QueueDeclaration { vhost: vhost.into(), name: name.into(), options, connection })
+}
+
+/// Its dead-letter exchange is its own name.
+fn policy(vhost: &str, name: &str, pattern: &str, applies_to: Scope, priority: i64) -> Policy {
+    let (pattern, definition) =
+        (pattern.to_owned().try_into().unwrap(), table([("dead-letter-exchange", name.into())]));
+    Policy { vhost: vhost.into(), name: name.into(), pattern, applies_to, priority, definition }
 }
 
 fn commands() -> impl Strategy<Value = Command> {
@@ -61,6 +68,8 @@ fn commands() -> impl Strategy<Value = Command> {
         1 => id().prop_map(|id| Command::ForgetQueues(vec![id])),
         1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteExchange { vhost, name, if_unused: false }),
         1 => (vhost(), name()).prop_map(|(name, creator)| Command::PutVhost { name, creator: Some(creator) }),
+        2 => (vhost(), name()).prop_map(|(vhost, name)| Command::PutPolicy(policy(&vhost, &name, "", Scope::All, 0))),
+        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeletePolicy { vhost, name }),
         1 => Just(Command::DeleteVhost("v".into())),
         1 => name().prop_map(move |name| Command::PutUser { name, password_hash: Some(hash()), tags: None }),
         1 => name().prop_map(move |name| Command::CreateFirstAdministrator { name, password_hash: hash() }),
@@ -86,8 +95,12 @@ proptest! {
         prop_assert_eq!(&copy, &catalog.records());
 
         let (restored, _) = founded(2, copy.clone());
-        let cleared = |record| if record == Record::TransientQueue { Record::DeletedQueue } else { record };
-        let expected: Vec<_> = copy.into_iter().map(|(id, record)| (id, cleared(record))).collect();
+        let cleared = |(id, record)| match record {
+            Record::TransientQueue(_) => Some((id, Record::DeletedQueue)),
+            Record::TransientExchange(_) => None,
+            record => Some((id, record)),
+        };
+        let expected: Vec<_> = copy.into_iter().filter_map(cleared).collect();
         prop_assert_eq!(restored.records(), expected);
         prop_assert!(restored.queues().all(|placed| placed.epoch > catalog.next_id()));
     }
@@ -145,4 +158,22 @@ fn a_verdict_on_an_earlier_boot_is_ignored() {
     catalog.apply(up(1, 1)).0.unwrap();
     assert_eq!(catalog.apply(down(1, NodeState::Silent)).0, Ok(Outcome::Unchanged));
     assert!(catalog.is_up(1));
+}
+
+#[test]
+fn the_matching_policy_with_the_highest_priority_counts() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    catalog.apply(declare("/", "orders.eu", 1, true, false)).0.unwrap();
+    for (name, pattern, scope, priority, expected) in [
+        ("elsewhere", "^eu", Scope::All, 9, None),
+        ("for exchanges", "", Scope::Exchanges, 9, None),
+        ("for quorum queues", "", Scope::QuorumQueues, 9, None),
+        ("m", "eu", Scope::Queues, -1, Some("m")),
+        ("n", "^orders", Scope::ClassicQueues, 1, Some("n")),
+        ("z", "", Scope::All, 1, Some("n")),
+    ] {
+        catalog.apply(Command::PutPolicy(policy("/", name, pattern, scope, priority))).0.unwrap();
+        let arguments = catalog.arguments_of(&catalog.queue_named("/", "orders.eu").unwrap().queue);
+        assert_eq!(arguments.dead_letter_exchange.as_deref(), expected);
+    }
 }

@@ -80,7 +80,10 @@ class Cluster:
     def revoke(self, login: Login) -> None:
         self._call("DELETE", f"permissions/{login.vhost}/{login.user}")
 
-    def _call(self, method: str, path: str, **body: str) -> None:
+    def put_policy(self, login: Login, queue: str, definition: dict[str, object]) -> None:
+        self._call("PUT", f"policies/{login.vhost}/{queue}", pattern=f"^{queue}$", definition=definition)
+
+    def _call(self, method: str, path: str, **body: object) -> None:
         headers = {
             "Authorization": "Basic " + base64.b64encode(b"guest:guest").decode(),
             "Content-Type": "application/json",

@@ -99,8 +99,8 @@ fn a_new_owner_sees_the_write_that_its_claim_waited_for() {
          INSERT INTO postern.messages (queue_id, seq, properties, body)
          SELECT queue_id, 1, properties, '\"late\"' FROM postern.messages;
          -- In MessagePack, one lane that runs from 0 to 2.
-         INSERT INTO postern.queue_states (queue_id, version, fence, messages, bytes, dead, lanes)
-         SELECT queue_id, 2, fence, 2, 9, 0, '\\x91930002c0' FROM postern.queue_states;
+         INSERT INTO postern.queue_states (queue_id, version, fence, messages, bytes, dead, delayed, positions)
+         SELECT queue_id, 2, fence, 2, 9, 0, 0, '\\x9391930002c00000' FROM postern.queue_states;
          PREPARE TRANSACTION 'late'",
     );
     cluster[1].start();

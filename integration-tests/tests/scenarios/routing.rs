@@ -1,5 +1,6 @@
 //! The four exchange types.
 
+use postern_integration_tests::amqp::{Wait, with_headers};
 use postern_integration_tests::{Client, Cluster};
 use serde_json::{Value, json};
 
@@ -81,4 +82,42 @@ fn a_queue_gets_one_copy_and_takes_its_bindings_with_it() {
     );
     client.declare("q");
     assert_eq!(client.ok("PUBLISH", message)["routedQueues"], 0);
+}
+
+#[test]
+fn a_consistent_hash_sends_a_key_to_one_queue_from_any_node_and_after_a_failover() {
+    let mut cluster = Cluster::start(3);
+    let queues = ["q1", "q2", "q3"];
+    let mut client = cluster[2].client();
+    let arguments = json!({ "hash-header": "customer" });
+    client.ok(
+        "EXCHANGE_DECLARE",
+        json!({ "name": "spread", "type": "x-consistent-hash", "arguments": arguments }),
+    );
+    let binding =
+        |queue, weight| json!({ "exchangeName": "spread", "queueName": queue, "routingKey": weight });
+    for (node, queue) in (1..).zip(queues) {
+        cluster[node].client().declare(queue);
+        client.ok("BIND", binding(queue, "10"));
+    }
+    client.call("BIND", binding("q1", "heavy")).unwrap_err().assert("BIND_FAILED", &["weight from 1"]);
+    for key in 0..90 {
+        client.ok(
+            "PUBLISH",
+            json!({ "exchangeName": "spread", "message": key, "headers": { "customer": key } }),
+        );
+    }
+    let shares = queues.map(|queue| client.drain(queue));
+    assert!(shares.iter().all(|share| share.len() > 10) && shares.concat().len() == 90);
+
+    cluster[1].kill();
+    let amqp = cluster[3].amqp().confirming();
+    for key in 0..90 {
+        assert!(
+            amqp.send("spread", "", key.to_string(), with_headers(json!({ "customer": key })))
+                .wait()
+                .is_ack()
+        );
+    }
+    assert_eq!(queues.map(|queue| client.drain(queue)), shares);
 }

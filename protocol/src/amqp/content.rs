@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::wire::{Short, Writer};
 use super::{Code, Failure, FieldTable, Properties};
-use crate::{Draft, MAX_EXPIRY_MILLIS, Message, MessageId, Table, Timestamp, Value};
+use crate::{Draft, Handling, MAX_EXPIRY_MILLIS, Message, MessageId, Table, Timestamp, Value};
 
 pub(crate) const CC: &str = "CC";
 const BCC: &str = "BCC";
@@ -28,10 +28,16 @@ impl Published<'_> {
             return Err(Code::PreconditionFailed.because(cause));
         }
         let headers = properties.headers.unwrap_or_default();
-        let (mut other_keys, mut without_bcc) = (Vec::new(), None);
-        for entry in
-            headers.entries()?.filter(|entry| [CC, BCC].iter().any(|key| key.as_bytes() == entry.key))
-        {
+        let (mut other_keys, mut without_bcc, mut handling) = (Vec::new(), None, Handling::default());
+        let invalid = |error| Code::PreconditionFailed.because(error);
+        for entry in headers.entries()? {
+            let is_named = |name: &&str| name.as_bytes() == entry.key;
+            if let Some(name) = Handling::HEADERS.into_iter().find(is_named) {
+                handling.note_header(name, &entry.value()).map_err(invalid)?;
+            }
+            if ![CC, BCC].iter().any(is_named) {
+                continue;
+            }
             let Value::Array(keys) = entry.value() else {
                 return Err(Code::PreconditionFailed.because("invalid message: CC and BCC must be arrays"));
             };
@@ -47,6 +53,7 @@ impl Published<'_> {
             exchange,
             routing_key,
             other_keys: &other_keys,
+            handling: handling.checked().map_err(invalid)?,
             basic_properties: &Properties { headers, ..properties }.encode(),
             body,
             is_from_amqp: true,
@@ -56,9 +63,9 @@ impl Published<'_> {
     }
 }
 
-/// The encoded properties that an AMQP consumer gets. `failures` becomes the header `x-delivery-count`.
-pub fn delivered_properties(message: &Message, failures: Option<u32>) -> Cow<'_, [u8]> {
-    if message.is_from_amqp() && failures.is_none() {
+/// The encoded properties that an AMQP consumer gets, with one more header if the queue has a `note` for it.
+pub fn delivered_properties<'a>(message: &'a Message, note: Option<(&str, u64)>) -> Cow<'a, [u8]> {
+    if message.is_from_amqp() && note.is_none() {
         return message.draft().basic_properties.into();
     }
     let stored = message.basic_properties();
@@ -67,7 +74,7 @@ pub fn delivered_properties(message: &Message, failures: Option<u32>) -> Cow<'_,
     for entry in stored_headers.entries().into_iter().flatten() {
         added.remove(&*String::from_utf8_lossy(entry.key));
     }
-    added.extend(failures.map(|count| ("x-delivery-count".to_owned(), Value::Int(count.into()))));
+    added.extend(note.map(|(name, number)| (name.to_owned(), number.into())));
     let (headers, id) = (stored_headers.edited(&added, &[]), message.id().to_string());
     let mut properties = Properties { headers: Some(FieldTable(&headers)), ..stored };
     if !message.is_from_amqp() {

@@ -14,7 +14,7 @@ pub enum Answer<'a> {
     ExchangeDeleted { exchange: &'a str, deleted: bool },
     Bound { id: u64, binding: &'a Binding },
     Unbound { binding: &'a Binding, removed: bool },
-    Published { exchange: &'a str, routed_queues: u32 },
+    Published { exchange: &'a str, routed_queues: u32, is_duplicate: bool },
     Consuming { tag: Tag, queue: &'a str, prefetch: u32 },
     Acked { tag: Tag },
     Nacked { tag: Tag, queue: &'a str, rejection: Rejection<'a> },
@@ -100,8 +100,9 @@ impl Answer<'_> {
                 .field("exchangeName", &binding.exchange)
                 .field("queueName", &binding.queue)
                 .field("removed", removed),
-            Self::Published { exchange, routed_queues } => {
-                payload.field("exchangeName", exchange).field("routedQueues", routed_queues)
+            Self::Published { exchange, routed_queues, is_duplicate } => {
+                payload.field("exchangeName", exchange).field("routedQueues", routed_queues);
+                if is_duplicate { payload.field("duplicate", true) } else { payload }
             }
             Self::Consuming { tag, queue, prefetch } => payload
                 .field("consumerTag", Text(tag))

@@ -1,22 +1,16 @@
 //! The commands, and the shape that each one's payload must have.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use super::field::{Field, fields};
-use super::{Code, Failure, FrameLimit, declare, frame, properties};
+use super::{Code, Failure, FrameLimit, Publish, declare, frame};
 use crate::encoding::{Encoding, Raw};
-use crate::{Draft, ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, Table};
+use crate::{ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, StreamStart, Table, Timestamp, Value};
 
 const MAX_CLIENT_NAME_CHARS: usize = 64;
-
 const MAX_PREFETCH: u32 = 65_535;
 const MAX_BINDING_KEYS: usize = 32;
-
-const MAX_HEADER_BYTES: usize = frame::DEFAULT_MAX_SIZE;
 
 macro_rules! verbs {
     ($($variant:ident = $name:literal,)*) => {
@@ -63,6 +57,7 @@ pub enum Command<'a> {
     Consume {
         queue: String,
         prefetch: u32,
+        start: Option<StreamStart>,
     },
     Ack {
         tag: Tag,
@@ -70,6 +65,8 @@ pub enum Command<'a> {
     Nack {
         tag: Tag,
         requeue: bool,
+        /// In place of the queue's own back-off.
+        delay: Option<Duration>,
     },
     /// `None` is a well-formed string that no consumer can have.
     Cancel {
@@ -104,15 +101,6 @@ pub struct Binding {
     pub arguments: Table,
 }
 
-pub struct Publish<'a> {
-    exchange: String,
-    routing_key: Cow<'a, str>,
-    headers: Option<Raw<'a>>,
-    basic_properties: Vec<u8>,
-    body: Cow<'a, [u8]>,
-    body_is_json: bool,
-}
-
 /// A delivery or consumer tag. It names its connection, so that another connection's tag never matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag {
@@ -134,8 +122,9 @@ impl fmt::Display for Tag {
 }
 
 const QUEUE_NAME: (&str, Code) = ("queueName", Code::InvalidQueueName);
-const EXCHANGE_NAME: (&str, Code) = ("exchangeName", Code::InvalidExchangeName);
-const ROUTING_KEY: (&str, Code) = ("routingKey", Code::InvalidRoutingKey);
+pub(super) const EXCHANGE_NAME: (&str, Code) = ("exchangeName", Code::InvalidExchangeName);
+pub(super) const ROUTING_KEY: (&str, Code) = ("routingKey", Code::InvalidRoutingKey);
+pub(super) const DELAY: (&str, Code) = ("delayMs", Code::InvalidDelay);
 const DELIVERY_TAG: (&str, Code) = ("deliveryTag", Code::InvalidDeliveryTag);
 
 impl<'a> Command<'a> {
@@ -154,15 +143,9 @@ impl<'a> Command<'a> {
             Verb::Bind => Self::Change(Change::Bind(Binding::parse(payload)?)),
             Verb::Unbind => Self::Change(Change::Unbind(Binding::parse(payload)?)),
             Verb::Publish => Self::Publish(Publish::parse(payload)?),
-            Verb::Consume => {
-                let [queue, prefetch] = fields(payload, [QUEUE_NAME, ("prefetch", Code::InvalidPrefetch)])?;
-                Self::Consume { queue: queue.name()?, prefetch: prefetch.number(1, 1..=MAX_PREFETCH)? }
-            }
+            Verb::Consume => parse_consume(payload)?,
             Verb::Ack => Self::Ack { tag: delivery_tag(fields(payload, [DELIVERY_TAG])?[0])? },
-            Verb::Nack => {
-                let [tag, requeue] = fields(payload, [DELIVERY_TAG, ("requeue", Code::InvalidRequeue)])?;
-                Self::Nack { requeue: requeue.flag(true)?, tag: delivery_tag(tag)? }
-            }
+            Verb::Nack => parse_nack(payload)?,
             Verb::Cancel => {
                 let [tag] = fields(payload, [("consumerTag", Code::InvalidConsumerTag)])?;
                 Self::Cancel { tag: Tag::parse(&tag.name()?) }
@@ -174,6 +157,29 @@ impl<'a> Command<'a> {
 
 fn delivery_tag(field: Field<'_>) -> Result<Tag, Failure> {
     Tag::parse(&field.text()?).ok_or_else(|| field.invalid("is not a tag that this broker gave out"))
+}
+
+fn parse_consume(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
+    let [queue, prefetch, offset] =
+        fields(payload, [QUEUE_NAME, ("prefetch", Code::InvalidPrefetch), ("offset", Code::InvalidOffset)])?;
+    let start = |field: Field<'_>| {
+        let value = field.raw.filter(|raw| raw.bytes().len() <= MAX_ARGUMENT_BYTES).and_then(Raw::to_value);
+        StreamStart::parse(&value.unwrap_or(Value::Null), Timestamp::now())
+            .map_err(|rule| field.invalid(format_args!("must be {rule}")))
+    };
+    Ok(Command::Consume {
+        queue: queue.name()?,
+        prefetch: prefetch.number(1, 1..=MAX_PREFETCH)?,
+        start: offset.optional(start)?,
+    })
+}
+
+fn parse_nack(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
+    let [tag, requeue, delay] = fields(payload, [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY])?;
+    match (requeue.flag(true)?, delay.optional(Field::delay)?) {
+        (false, Some(_)) => Err(delay.invalid("cannot be given without requeue")),
+        (requeue, delay) => Ok(Command::Nack { requeue, delay, tag: delivery_tag(tag)? }),
+    }
 }
 
 fn parse_auth(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
@@ -227,54 +233,5 @@ impl Binding {
             return Err(arguments.invalid("may only have \"all\" or \"any\" as x-match"));
         }
         Ok(binding)
-    }
-}
-
-impl<'a> Publish<'a> {
-    fn parse(payload: Raw<'a>) -> Result<Self, Failure> {
-        let [exchange, key, headers, message, body_encoding, properties, priority, ttl] = fields(
-            payload,
-            [
-                EXCHANGE_NAME,
-                ROUTING_KEY,
-                ("headers", Code::InvalidHeaders),
-                ("message", Code::InvalidMessage),
-                ("bodyEncoding", Code::InvalidMessage),
-                ("properties", Code::InvalidProperties),
-                ("priority", Code::InvalidProperties),
-                ("ttlMs", Code::InvalidProperties),
-            ],
-        )?;
-        let exchange = if exchange.text()?.is_empty() { String::new() } else { exchange.name()? };
-        let routing_key = key.routing_key()?;
-        let raw =
-            message.raw.ok_or_else(|| Code::MissingMessage.because("message is required; it may be null"))?;
-        let has_headers = !headers.table(MAX_HEADER_BYTES)?.is_empty();
-        let (body, body_is_json) = match (body_encoding.optional(Field::text)?.as_deref(), raw.as_binary()) {
-            (Some("base64"), _) => {
-                let decoded = BASE64_STANDARD.decode(message.text()?.as_bytes());
-                (decoded.map_err(|_| message.invalid("must be valid base64"))?.into(), false)
-            }
-            (Some(_), _) => return Err(body_encoding.invalid("must be base64 or absent")),
-            (None, Some(binary)) => (binary.into(), false),
-            (None, None) => {
-                (raw.to_json().ok_or_else(|| message.invalid("must be binary or have a JSON form"))?, true)
-            }
-        };
-        let (headers, basic_properties) =
-            (headers.raw.filter(|_| has_headers), properties::parse(properties, priority, ttl)?);
-        Ok(Self { exchange, routing_key, headers, basic_properties, body, body_is_json })
-    }
-
-    pub fn draft(&self) -> Draft<'_> {
-        Draft {
-            exchange: &self.exchange,
-            routing_key: &self.routing_key,
-            headers: self.headers,
-            body: &self.body,
-            body_is_json: self.body_is_json,
-            basic_properties: &self.basic_properties,
-            ..Draft::default()
-        }
     }
 }

@@ -53,27 +53,33 @@ pub fn queue(payload: Raw<'_>) -> Result<Change, Failure> {
         arguments,
         origin,
     };
+    options.check_stream().map_err(|error| Code::InvalidQueueOptions.because(error))?;
     Ok(Change::QueueDeclare { name, options })
 }
 
 pub fn exchange(payload: Raw<'_>) -> Result<Change, Failure> {
-    let [name, kind, durable] = fields(
+    let [name, kind, durable, arguments] = fields(
         payload,
         [
             ("name", Code::InvalidExchangeName),
             ("type", Code::InvalidExchangeType),
             ("durable", Code::InvalidExchangeOptions),
+            ("arguments", Code::InvalidExchangeOptions),
         ],
     )?;
     let name = name.name()?;
-    let kind = (kind.text().ok().and_then(|name| ExchangeKind::parse(&name)))
-        .ok_or_else(|| kind.invalid("must be direct, fanout, topic or headers"))?;
+    let kind = (kind.text().ok().and_then(|name| ExchangeKind::parse(&name))).ok_or_else(|| {
+        kind.invalid("must be direct, fanout, topic, headers, x-consistent-hash or x-delayed-message")
+    })?;
     let origin = origin([
         (Setting::Durable, durable.raw.is_some()),
         (Setting::AutoDelete, false),
         (Setting::Internal, false),
     ]);
-    Ok(Change::ExchangeDeclare { name, options: ExchangeOptions::plain(kind, durable.flag(true)?, origin) })
+    let arguments = arguments.optional(|field| field.table(MAX_ARGUMENT_BYTES))?.unwrap_or_default();
+    let options = ExchangeOptions { arguments, ..ExchangeOptions::plain(kind, durable.flag(true)?, origin) };
+    options.routing().map_err(|error| Code::InvalidExchangeOptions.because(error))?;
+    Ok(Change::ExchangeDeclare { name, options })
 }
 
 /// Each setting comes with whether the client stated it.

@@ -22,6 +22,8 @@ pub struct Delivered<'a> {
     pub queue: &'a str,
     pub delivery_count: u32,
     pub redelivered: bool,
+    /// Its place in a stream.
+    pub offset: Option<u64>,
     pub message: &'a Message,
 }
 
@@ -34,6 +36,12 @@ impl Delivered<'_> {
                 .field("deliveryTag", Text(self.delivery_tag))
                 .field("deliveryCount", self.delivery_count)
                 .field("redelivered", self.redelivered);
+            if let Some(offset) = self.offset {
+                payload.field("offset", offset);
+            }
+            if self.message.handling().is_broadcast {
+                payload.field("broadcast", true);
+            }
             write_message(payload, self.message);
         });
     }

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use super::{Code, Failure};
 use crate::encoding::Raw;
 use crate::topology::check_text;
-use crate::{MAX_NAME_CHARS, Table, Value, clean_name};
+use crate::{MAX_DELAY_MILLIS, MAX_NAME_CHARS, Table, Value, clean_name};
 
 /// Decoded, one item can take hundreds of bytes.
 const MAX_TABLE_ITEMS: usize = 4096;
@@ -77,6 +78,10 @@ impl<'a> Field<'a> {
         self.raw.and_then(Raw::as_u64).filter(|number| allowed.contains(number)).ok_or_else(|| {
             self.invalid(format_args!("must be a whole number from {} to {}", allowed.start(), allowed.end()))
         })
+    }
+
+    pub fn delay(self) -> Result<Duration, Failure> {
+        self.whole_number(0..=MAX_DELAY_MILLIS).map(Duration::from_millis)
     }
 
     pub fn table(self, max_bytes: usize) -> Result<Table, Failure> {

@@ -9,12 +9,14 @@ mod event;
 mod field;
 pub mod frame;
 mod properties;
+mod publish;
 mod request;
 
 pub use answer::{Answer, Rejection, write_response};
-pub use command::{Binding, Change, Command, Connect, Publish, Tag, Verb};
+pub use command::{Binding, Change, Command, Connect, Tag, Verb};
 pub use error::{Code, Failure};
 pub use event::{Delivered, FrameLimit, write_consumer_cancelled, write_error_event};
+pub use publish::Publish;
 pub use request::{Request, Violation};
 
 pub const VERSION: u32 = 1;

@@ -14,6 +14,7 @@ fn delivery_frame(message: &Message, queue: &str, encoding: Encoding) -> Vec<u8>
         delivery_tag: tag,
         queue,
         delivery_count: u32::MAX,
+        offset: Some(u64::MAX),
         redelivered: false,
         message,
     }

@@ -2,17 +2,17 @@
 
 use std::task::Context;
 
-use postern_protocol::Message;
 use postern_protocol::amqp::content::delivered_properties;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use postern_protocol::{Message, STREAM_OFFSET};
 
 use super::Channel;
 use crate::amqp::errors;
 use crate::amqp::topology::count;
 use crate::connection::OUTPUT_LIMIT;
-use crate::queue::Objection;
-use crate::session::{DeliveryTag, Done, Handed, Notice, Outcome, SessionError};
+use crate::queue::{DeliveryKind, Objection};
+use crate::session::{Copies, DeliveryTag, Done, Handed, Notice, Outcome, SessionError};
 
 /// What the answer to a pipelined method will need.
 pub enum Awaited {
@@ -148,7 +148,7 @@ impl Answers<'_, '_> {
         to_return: Option<Message>,
         outcome: Outcome,
     ) -> Result<(), Mishap> {
-        if let (Some(message), Ok(Done::Published(0))) = (to_return, &outcome) {
+        if let (Some(message), Ok(Done::Published(Copies { queues: 0, .. }))) = (to_return, &outcome) {
             let (code, text) = (Code::NoRoute as u16, Code::NoRoute.name());
             self.send_confirms();
             self.sender.method(Method::BasicReturn {
@@ -193,10 +193,12 @@ fn write_deliver(
     sender.method(Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
 }
 
-/// Failures are shown by the queues that are quorum queues, or that count them towards a limit.
-fn write_content(sender: &mut Sender<'_>, Handed { queue, delivery, .. }: &Handed) {
-    let shows_failures =
-        || queue.options.delivery_limit.is_some() || queue.options.parsed_arguments().is_quorum;
-    let failures = Some(delivery.count - 1).filter(|failures| *failures > 0 && shows_failures());
-    sender.content(&delivered_properties(&delivery.message, failures), delivery.message.body());
+fn write_content(sender: &mut Sender<'_>, Handed { delivery, .. }: &Handed) {
+    let note = match (delivery.kind, delivery.count - 1) {
+        (DeliveryKind::Claim { counts_failures: true, .. }, failures @ 1..) => {
+            Some(("x-delivery-count", failures.into()))
+        }
+        _ => delivery.offset().map(|offset| (STREAM_OFFSET, offset)),
+    };
+    sender.content(&delivered_properties(&delivery.message, note), delivery.message.body());
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use postern_protocol::ConsumerArguments;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
+use postern_protocol::{ConsumerArguments, Timestamp};
 use tokio::time::Instant;
 
 use super::Channel;
@@ -83,9 +83,11 @@ impl Channel {
             Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, no_wait, arguments, .. } => {
                 let (queue, tag) =
                     (queue_name(queue, &self.last_declared)?, self.consuming.unused_tag(consumer_tag)?);
-                let arguments = ConsumerArguments::parse(&table(arguments)?);
-                let priority = arguments.map_err(|error| Code::PreconditionFailed.because(error))?.priority;
-                let terms = Terms { prefetch: self.consuming.prefetch, priority, exclusive, frames: None };
+                let ConsumerArguments { priority, start } =
+                    ConsumerArguments::parse(&table(arguments)?, Timestamp::now())
+                        .map_err(|error| Code::PreconditionFailed.because(error))?;
+                let terms =
+                    Terms { prefetch: self.consuming.prefetch, priority, exclusive, frames: None, start };
                 let mut added = None;
                 let awaited = |Consumer { number, .. }| {
                     added = Some((number, tag.clone()));

@@ -205,6 +205,10 @@ impl Channel {
         self.publishing.held_bytes() + self.session.transaction_bytes()
     }
 
+    pub fn unanswered_bytes(&self) -> usize {
+        self.session.unanswered_bytes()
+    }
+
     pub fn is_publishing(&self) -> bool {
         self.session.is_publishing()
     }

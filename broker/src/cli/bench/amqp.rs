@@ -113,7 +113,9 @@ impl Link for Amqp {
         };
         let harmless = [Code::PreconditionFailed, Code::AccessRefused].map(|code| code as u16);
         match self.call(CHANNEL, declare).await {
-            Err(CliError::AmqpClose { code, .. }) if args.fill.is_some() && harmless.contains(&code) => {
+            Err(CliError::AmqpClose { code, .. })
+                if args.named_queue().is_some() && harmless.contains(&code) =>
+            {
                 Ok(())
             }
             declared => declared,

@@ -52,6 +52,9 @@ pub struct BenchArgs {
     /// Publish this many messages, however long that takes
     #[arg(long, conflicts_with = "duration")]
     messages: Option<u64>,
+    /// Use this queue, which must have no ready messages, and keep it; without it, a temporary one
+    #[arg(long, conflicts_with = "fill")]
+    queue: Option<String>,
     /// Only publish, to this queue, and leave the messages there
     #[arg(long, value_name = "QUEUE", conflicts_with_all = ["consumers", "consumer_address"])]
     fill: Option<String>,
@@ -96,7 +99,7 @@ pub async fn run(args: BenchArgs) -> Result<(), CliError> {
 
 async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
     let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
-    let queue = args.fill.as_deref().map_or_else(temporary, |name| name.trim().to_owned());
+    let queue = args.named_queue().map_or_else(temporary, str::to_owned);
     L::open(&args, None).await?.declare(&args, &queue).await?;
     let measured = tokio::select! {
         measured = measure::<L>(&args, &queue) => measured,
@@ -104,7 +107,7 @@ async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
     };
     // The consumers' node has lasted the run, even if the queue's owner was stopped on purpose.
     let delete = async || L::open(&args, args.consumer_address.as_deref()).await?.delete(&queue).await;
-    let deleted = if args.fill.is_none() { delete().await } else { Ok(()) };
+    let deleted = if args.named_queue().is_none() { delete().await } else { Ok(()) };
     let report = measured?;
     writeln!(
         io::stdout(),
@@ -115,6 +118,10 @@ async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
 }
 
 impl BenchArgs {
+    fn named_queue(&self) -> Option<&str> {
+        self.fill.as_deref().or(self.queue.as_deref()).map(str::trim)
+    }
+
     fn consumer_count(&self) -> u32 {
         if self.fill.is_some() { 0 } else { self.consumers }
     }

@@ -5,47 +5,19 @@
 //! ```
 //! A queue that keeps up has no middle, and is never read from the database.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use postern_protocol::Timestamp;
 
+use super::cache::Cache;
 use crate::queue::weight;
 use crate::store::{Row, Seq};
-
-#[derive(Default)]
-struct Cache {
-    rows: VecDeque<Row>,
-    bytes: usize,
-}
-
-impl Cache {
-    fn push(&mut self, row: Row) {
-        self.bytes += weight(&row.message);
-        self.rows.push_back(row);
-    }
-
-    fn pop(&mut self) -> Option<Row> {
-        self.rows.pop_front().inspect(|row| self.bytes -= weight(&row.message))
-    }
-
-    fn remove(&mut self, seq: Seq) -> bool {
-        let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
-        index
-            .and_then(|index| self.rows.remove(index))
-            .inspect(|row| self.bytes -= weight(&row.message))
-            .is_some()
-    }
-
-    fn first_seq(&self) -> Option<Seq> {
-        self.rows.front().map(|row| row.seq)
-    }
-}
 
 pub struct Backlog {
     front: Cache,
     cursor: Seq,
-    /// When the first message from the cursor on was created, if that is known.
+    /// When the first message from the cursor on became due, if that is known.
     time_at_cursor: Option<Timestamp>,
     tail_start: Seq,
     tail: Cache,
@@ -83,7 +55,7 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
-        self.front.rows.front().map(|row| row.message.created_at()).or(self.time_at_cursor)
+        self.front.rows.front().map(|row| row.message.due_at()).or(self.time_at_cursor)
     }
 
     pub fn append(&mut self, row: Row) {
@@ -124,7 +96,7 @@ impl Backlog {
         while self.front.bytes > 2 * limit && self.front.rows.len() > least_rows {
             let Some(row) = self.front.rows.pop_back() else { break };
             self.front.bytes -= weight(&row.message);
-            (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.created_at()));
+            (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.due_at()));
         }
         while self.tail.bytes > limit
             && let Some(row) = self.tail.pop()

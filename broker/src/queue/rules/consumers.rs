@@ -7,6 +7,12 @@ use postern_protocol::Message;
 
 use crate::queue::{AttachmentId, ConsumerNumber, Subscription, weight};
 
+/// How far past its credit a consumer may be sent what would otherwise be lost. Credit returns only as fast as
+/// a session passes messages on, so a burst can use it up though the client is reading.
+pub const OVERDRAFT: usize = 8 << 20;
+/// How many broadcasts a consumer may hold beyond its prefetch.
+const MAX_EXTRA_SLOTS: u32 = 65_536;
+
 pub type ConsumerKey = (AttachmentId, ConsumerNumber);
 
 struct Consumer {
@@ -21,11 +27,24 @@ struct Consumer {
 
 impl Consumer {
     fn is_free(&self) -> bool {
-        self.is_active && self.unacked < self.subscription.terms.prefetch && self.credit > 0
+        self.is_active && self.has_slot(0) && self.credit > 0
     }
 
-    fn admits(&self, message: &Message) -> bool {
-        self.is_active && self.subscription.terms.frames.is_none_or(|frames| frames.admits(message))
+    fn has_slot(&self, extra: u32) -> bool {
+        self.unacked < self.subscription.terms.prefetch.saturating_add(extra)
+    }
+
+    fn can_overdraw(&self) -> bool {
+        self.credit > -(OVERDRAFT as i64)
+    }
+
+    fn fits(&self, message: &Message) -> bool {
+        self.subscription.terms.frames.is_none_or(|frames| frames.admits(message))
+    }
+
+    fn charge(&mut self, message: &Message) {
+        self.unacked += 1;
+        self.credit -= weight(message) as i64;
     }
 }
 
@@ -51,6 +70,18 @@ impl Consumers {
 
     pub fn count(&self) -> usize {
         self.all.len()
+    }
+
+    pub fn keys(&self) -> Vec<ConsumerKey> {
+        self.all.keys().copied().collect()
+    }
+
+    pub fn contains(&self, key: ConsumerKey) -> bool {
+        self.all.contains_key(&key)
+    }
+
+    pub fn is_free(&self, key: ConsumerKey) -> bool {
+        self.all.get(&key).is_some_and(Consumer::is_free)
     }
 
     pub fn any_free(&self) -> bool {
@@ -99,20 +130,54 @@ impl Consumers {
         }
     }
 
-    pub fn take_turn(&mut self, message: &Message) -> Taker {
-        let admits = |consumer: &Consumer| consumer.admits(message);
+    /// A message `is_doomed` if it will be dropped unless it is taken now.
+    pub fn take_turn(&mut self, message: &Message, is_doomed: bool) -> Taker {
+        let admits = |consumer: &Consumer| consumer.is_active && consumer.fits(message);
         let turn = self.turns.iter().position(|(_, key)| self.all.get(key).is_some_and(admits));
         let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
-            return if self.all.values().any(admits) { Taker::Busy } else { Taker::TooLargeForAll };
+            let able = self.all.iter_mut().filter(|(_, consumer)| admits(consumer));
+            let can_take = |consumer: &Consumer| is_doomed && consumer.has_slot(0) && consumer.can_overdraw();
+            return match able
+                .max_by_key(|(_, each)| (can_take(each), each.subscription.terms.priority, each.credit))
+            {
+                Some((key, consumer)) if can_take(consumer) => {
+                    consumer.charge(message);
+                    Taker::Found(*key)
+                }
+                Some(_) => Taker::Busy,
+                None => Taker::TooLargeForAll,
+            };
         };
         if let Some(consumer) = self.all.get_mut(&key) {
-            consumer.unacked += 1;
-            consumer.credit -= weight(message) as i64;
+            consumer.charge(message);
             if consumer.is_free() {
                 self.line_up(priority, key);
             }
         }
         Taker::Found(key)
+    }
+
+    pub fn charge_if_free(&mut self, key: ConsumerKey, message: &Message) -> bool {
+        self.charge_if(key, message, Consumer::is_free)
+    }
+
+    pub fn charge_beyond_prefetch(&mut self, key: ConsumerKey, message: &Message) -> bool {
+        self.charge_if(key, message, |each| {
+            each.has_slot(MAX_EXTRA_SLOTS) && each.can_overdraw() && each.fits(message)
+        })
+    }
+
+    fn charge_if(
+        &mut self,
+        key: ConsumerKey,
+        message: &Message,
+        can_take: impl FnOnce(&Consumer) -> bool,
+    ) -> bool {
+        let takes = self.all.get(&key).is_some_and(can_take);
+        if takes {
+            self.change(key, |consumer| consumer.charge(message));
+        }
+        takes
     }
 
     pub fn free_slot(&mut self, key: ConsumerKey) {

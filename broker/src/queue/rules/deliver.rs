@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use postern_protocol::death::Reason;
+use postern_protocol::{QueueKind, StreamStart};
 
-use super::Rules;
 use super::consumers::{ConsumerKey, Taker};
-use crate::queue::{AttachmentId, Delivery, NO_CONSUMER};
+use super::{Claim, Rules};
+use crate::queue::{Answer, AttachmentId, Delivery, DeliveryKind, NO_CONSUMER, Objection, Subscription};
 use crate::store::Row;
 
 /// A client that has fetched one message is expected to fetch another within this time.
@@ -20,14 +21,45 @@ pub enum Fetched {
 }
 
 impl Rules {
-    /// The next message in order, if it is in memory and a consumer can take it.
+    /// Adds a consumer, or changes its prefetch.
+    pub fn subscribe(&mut self, attachment: AttachmentId, subscription: Subscription) -> Answer {
+        let key = (attachment, subscription.consumer);
+        let is_new = !self.consumers.contains(key);
+        if !self.consumers.subscribe(attachment, subscription) {
+            return Answer::Objection(Objection::ExclusiveUse);
+        }
+        if is_new && subscription.is_resumed {
+            self.replay_broadcasts(key);
+        }
+        let start = subscription.terms.start.unwrap_or(StreamStart::Next);
+        let stream = self.stream.as_mut().filter(|_| is_new);
+        stream.map_or(Answer::Noted, |stream| Answer::Reading(stream.add_reader(key, start)))
+    }
+
+    pub fn may_have_deliveries(&self) -> bool {
+        self.consumers.count() > 0 || !self.outbox.is_empty()
+    }
+
     pub fn next_delivery(&mut self) -> Option<(AttachmentId, Delivery)> {
-        while self.consumers.any_free() && self.purged.is_none() {
+        if let Some(stream) = self.stream.as_mut().filter(|_| self.outbox.is_empty()) {
+            stream.serve(&mut self.consumers, &mut self.outbox);
+        }
+        self.outbox.pop_front().or_else(|| self.next_claim())
+    }
+
+    /// The next message in order, if it is in memory and a consumer can take it.
+    fn next_claim(&mut self) -> Option<(AttachmentId, Delivery)> {
+        while self.consumers.count() > 0 && self.purged.is_none() {
             self.expire_head();
-            match self.consumers.take_turn(&self.lanes.top()?.peek()?.message) {
+            let (overflows, head) = (self.is_overflowing(), self.lanes.top()?.peek()?);
+            let is_doomed = overflows || head.expires_at.is_some_and(|time| time <= self.now);
+            if !is_doomed && !self.consumers.any_free() {
+                return None;
+            }
+            match self.consumers.take_turn(&head.message, is_doomed) {
                 Taker::Found(key) => return self.pop_head().map(|row| (key.0, self.hand_over(row, key))),
                 Taker::Busy => return None,
-                Taker::TooLargeForAll if self.policy.expects_consumers => return None,
+                Taker::TooLargeForAll if self.setup.expects_consumers => return None,
                 Taker::TooLargeForAll => self.pop_head().map(|row| self.expel_too_large(&row))?,
             }
         }
@@ -54,11 +86,20 @@ impl Rules {
     fn hand_over(&mut self, row: Row, holder: ConsumerKey) -> Delivery {
         let (stub, Row { seq, failures, message, .. }) = (row.stub(), row);
         let lane = self.lanes.of(seq);
-        let redelivered = seq < lane.unseen_seq || message.may_be_second_copy();
+        let was_seen = seq < lane.unseen_seq && !self.unseen.remove(&seq);
         lane.unseen_seq = lane.unseen_seq.max(seq + 1);
         self.unacked += stub.size;
-        self.in_flight.insert(seq, (holder, stub));
-        Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, message }
+        self.claims_made += 1;
+        let (number, arguments) = (self.claims_made, &self.setup.arguments);
+        self.in_flight.insert(seq, Claim { holder, number, was_seen, stub });
+        let counts_failures = arguments.kind == QueueKind::Quorum
+            || arguments.delivery_limit().is_some()
+            || arguments.shortest_retry.is_some();
+        let (redelivered, kind) = (
+            was_seen || failures > 0 || message.may_be_second_copy(),
+            DeliveryKind::Claim { number, counts_failures },
+        );
+        Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, kind, message }
     }
 
     fn expel_too_large(&mut self, row: &Row) {

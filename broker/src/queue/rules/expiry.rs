@@ -6,47 +6,17 @@ use postern_protocol::Timestamp;
 use postern_protocol::death::Reason;
 
 use super::Rules;
-use crate::store::{ExpiryKey, Stub};
+use crate::store::Stub;
 
 /// Lets a stream of expiries share their reads.
 const SCAN_PAUSE: Duration = Duration::from_millis(10);
 
-pub struct Expiry {
-    /// No ready message expires before this, other than those that a scan is fetching.
-    next: Option<ExpiryKey>,
-    paused_until: Timestamp,
-}
-
-impl Expiry {
-    pub fn new(has_unknown_messages: bool) -> Self {
-        Self { next: has_unknown_messages.then(ExpiryKey::default), paused_until: Timestamp::default() }
-    }
-
-    /// For each message that becomes ready.
-    pub fn note(&mut self, stub: &Stub) {
-        if let Some(time) = stub.expires_at {
-            self.look_from((time, stub.seq));
-        }
-    }
-
-    fn look_from(&mut self, key: ExpiryKey) {
-        self.next = Some(self.next.map_or(key, |next| next.min(key)));
-    }
-
-    pub fn next_scan(&self) -> Option<Timestamp> {
-        self.next.map(|(time, _)| time.max(self.paused_until))
-    }
-
-    /// Where a scan that is due should start.
-    pub fn begin_scan(&mut self, now: Timestamp) -> Option<ExpiryKey> {
-        self.next_scan().filter(|time| *time <= now).and_then(|_| self.next.take())
-    }
-}
-
 impl Rules {
-    /// When the rules will want a read though nothing else happens.
-    pub fn next_scan(&self) -> Option<Timestamp> {
-        self.expiry.next_scan()
+    /// For each message that becomes ready.
+    pub(super) fn note_expiry(&mut self, stub: &Stub) {
+        if let Some(time) = stub.expires_at {
+            self.expiry.look_from((time, stub.seq));
+        }
     }
 
     /// A fresh message gets one chance at a consumer, so that a time to live of zero means "now or never".
@@ -72,9 +42,9 @@ impl Rules {
             }
         }
         match stubs.last() {
-            Some(last) if is_due(&last) => self.expiry.note(&Stub { seq: last.seq + 1, ..*last }),
+            Some(last) if is_due(&last) => self.note_expiry(&Stub { seq: last.seq + 1, ..*last }),
             last => {
-                last.into_iter().for_each(|stub| self.expiry.note(stub));
+                last.into_iter().for_each(|stub| self.note_expiry(stub));
                 self.expiry.paused_until = self.now.plus(SCAN_PAUSE);
             }
         }

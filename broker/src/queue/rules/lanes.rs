@@ -23,6 +23,11 @@ impl Lane {
         Self { returned, backlog, next_seq, unseen_seq: unseen_seq.unwrap_or(next_seq), fresh_seq: next_seq }
     }
 
+    pub fn take_seq(&mut self) -> Seq {
+        self.next_seq += 1;
+        self.next_seq - 1
+    }
+
     pub fn is_empty(&self) -> bool {
         self.returned.is_empty() && self.backlog.is_empty()
     }

@@ -4,26 +4,22 @@ use postern_protocol::death::Reason;
 use postern_protocol::{Message, Overflow};
 
 use super::{Rules, Tally};
-use crate::queue::weight;
-use crate::store::{Contents, Seq};
+use crate::store::Contents;
 
 impl Rules {
-    /// `None` if the queue is full and refuses publishes.
-    pub(super) fn admit(&mut self, message: Message) -> Option<Message> {
-        let overflow = self.policy.arguments.overflow;
+    /// Returns true if the queue is full and turns the message away.
+    pub(super) fn refuses(&mut self, message: &Message) -> bool {
+        let overflow = self.setup.arguments.overflow;
         if overflow == Overflow::DropHead
             || !self.exceeds_limit(self.waiting_with(message.body().len() as u32))
         {
-            return Some(message);
+            return false;
         }
         self.pending_totals.refused += 1;
         if overflow == Overflow::RejectPublishDlx {
-            let bytes = weight(&message);
-            if self.post_dead_letter(Contents::Refused(message), Reason::MaxLength, 0) {
-                self.pending_bytes += bytes;
-            }
+            self.post_dead_letter(Contents::AtHand(message.clone()), Reason::MaxLength, 0);
         }
-        None
+        true
     }
 
     /// What would wait with one more message. Those that consumers will take straight from their commit do not.
@@ -38,14 +34,14 @@ impl Rules {
         waiting
     }
 
-    fn exceeds_limit(&self, waiting: Tally) -> bool {
-        let arguments = &self.policy.arguments;
+    pub(super) fn exceeds_limit(&self, waiting: Tally) -> bool {
+        let arguments = &self.setup.arguments;
         arguments.max_length.is_some_and(|limit| waiting.messages > limit)
             || arguments.max_length_bytes.is_some_and(|limit| waiting.bytes > limit)
     }
 
     pub(super) fn may_drop_head(&self) -> bool {
-        let arguments = &self.policy.arguments;
+        let arguments = &self.setup.arguments;
         arguments.overflow == Overflow::DropHead
             && arguments.max_length.or(arguments.max_length_bytes).is_some()
     }
@@ -60,6 +56,7 @@ impl Rules {
     /// Drops from the head what has expired or is over the limit. Consumers should have had their turn.
     pub fn shed(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.fresh_seq = lane.backlog.end());
+        self.apply_retention();
         self.expire_head();
         while self.is_overflowing()
             && let Some(row) = self.pop_head()
@@ -69,7 +66,7 @@ impl Rules {
         }
     }
 
-    /// Removes the ready messages that are known. Returns how many went, once no more must be read.
+    /// Removes the ready and delayed messages that are known. Returns how many went, once no more must be read.
     pub fn purge(&mut self) -> Option<u64> {
         self.purged.get_or_insert(0);
         while let Some(lane) = self.lanes.top() {
@@ -77,14 +74,14 @@ impl Rules {
                 Some(seq) => self.take_out_of_turn(seq, None)?,
                 None => self.pop_head()?.stub(),
             };
-            self.count_purged(stub.seq);
+            self.count_purged();
+            self.delete(stub.seq);
         }
-        self.purged.take()
+        self.purged.take_if(|_| self.delays.is_exhausted(self.committed_version))
     }
 
-    pub(super) fn count_purged(&mut self, seq: Seq) {
+    pub(super) fn count_purged(&mut self) {
         self.purged = self.purged.map(|count| count + 1);
         self.pending_totals.purged += 1;
-        self.delete(seq);
     }
 }

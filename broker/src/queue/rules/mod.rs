@@ -1,41 +1,53 @@
 //! A queue's rules, free of I/O and of the clock. The actor feeds them events and carries out what they ask.
 
 mod backlog;
+mod broadcast;
+mod cache;
 mod consumers;
+mod delays;
 mod deliver;
 mod expiry;
+mod keys;
 mod lanes;
 mod limits;
+mod publish;
 mod reads;
+mod retention;
 mod returned;
+mod schedule;
 mod settle;
+mod stream;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::ops::{AddAssign, SubAssign};
 
 use postern_protocol::death::Death;
-use postern_protocol::{Message, QueueArguments, Timestamp};
+use postern_protocol::{QueueArguments, QueueKind, Timestamp};
 
 use super::stats::{Levels, Totals};
-use super::weight;
-use crate::store::{Changes, HandoffId, LaneState, QueueState, Row, Seq, Stub, priority_of};
+use super::{AttachmentId, ClaimNumber, Delivery};
+use crate::store::{Changes, HandoffId, LaneState, Positions, QueueState, Seq, Stub, priority_of};
+use broadcast::Replay;
 use consumers::{ConsumerKey, Consumers};
+use delays::Delays;
 pub use deliver::Fetched;
-use expiry::Expiry;
+use keys::Keys;
 use lanes::{Lane, Lanes};
 pub use reads::{Found, Read};
+use schedule::Schedule;
+use stream::Stream;
 
 /// A commit takes no more once it is this large.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, Default)]
-pub struct Policy {
+pub struct Setup {
+    /// With its policy's.
     pub arguments: QueueArguments,
-    pub delivery_limit: Option<u32>,
     /// The model for each dead letter's record. `None` if the queue has no target.
     pub death: Option<Death>,
-    /// Consumers with larger frames may still be on their way from the last owner.
+    /// Consumers may still be on their way from the last owner.
     pub expects_consumers: bool,
 }
 
@@ -59,6 +71,15 @@ impl SubAssign<u32> for Tally {
     }
 }
 
+/// A message in flight.
+struct Claim {
+    holder: ConsumerKey,
+    number: ClaimNumber,
+    /// By a consumer, before this delivery.
+    was_seen: bool,
+    stub: Stub,
+}
+
 pub struct Commit {
     pub state: QueueState,
     pub changes: Changes,
@@ -67,12 +88,22 @@ pub struct Commit {
 }
 
 pub struct Rules {
-    pub policy: Policy,
+    pub setup: Setup,
     pub now: Timestamp,
     pub consumers: Consumers,
+    /// A stream has no lanes, and makes no claims.
+    stream: Option<Stream>,
     lanes: Lanes,
-    in_flight: BTreeMap<Seq, (ConsumerKey, Stub)>,
-    expiry: Expiry,
+    in_flight: BTreeMap<Seq, Claim>,
+    claims_made: ClaimNumber,
+    /// Returned messages that no client has seen.
+    unseen: BTreeSet<Seq>,
+    /// Broadcasts and a stream's deliveries, for which their consumers have been charged.
+    outbox: VecDeque<(AttachmentId, Delivery)>,
+    replay: Replay,
+    expiry: Schedule,
+    delays: Delays,
+    keys: Keys,
     /// How many messages the purge that is under way has removed.
     purged: Option<u64>,
     /// Until then the queue keeps messages at hand for those who fetch them one by one.
@@ -91,14 +122,22 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(state: &QueueState, policy: Policy) -> Self {
+    pub fn new(state: &QueueState, setup: Setup) -> Self {
+        let stream = (setup.arguments.kind == QueueKind::Stream).then(|| Stream::new(&state.positions));
         Self {
             now: Timestamp::default(),
-            consumers: Consumers::new(policy.arguments.single_active_consumer),
-            policy,
-            lanes: Lanes::new(&state.lanes),
+            consumers: Consumers::new(setup.arguments.single_active_consumer),
+            setup,
+            lanes: Lanes::new(if stream.is_some() { &[] } else { &state.positions.lanes }),
             in_flight: BTreeMap::new(),
-            expiry: Expiry::new(state.messages > 0),
+            claims_made: 0,
+            unseen: BTreeSet::new(),
+            outbox: VecDeque::new(),
+            replay: Replay::default(),
+            expiry: Schedule::new(state.messages > 0 && stream.is_none()),
+            stream,
+            delays: Delays::new(state),
+            keys: Keys::new(),
             purged: None,
             polled_until: Timestamp::default(),
             incoming: Tally::default(),
@@ -117,21 +156,6 @@ impl Rules {
         self.pending_bytes < MAX_BATCH_BYTES
     }
 
-    /// Returns false if the queue is full and turns the message away.
-    pub fn publish(&mut self, message: Message) -> bool {
-        let Some(message) = self.admit(message) else { return false };
-        let (properties, arguments) = (message.basic_properties(), &self.policy.arguments);
-        let time_to_live = properties.time_to_live().into_iter().chain(arguments.message_ttl).min();
-        let lane = self.lanes.at(properties.priority.unwrap_or(0).min(arguments.max_priority));
-        let (seq, expires_at) = (lane.next_seq, time_to_live.map(|ttl| self.now.plus(ttl)));
-        lane.next_seq += 1;
-        self.incoming += message.body().len() as u32;
-        self.pending_bytes += weight(&message);
-        self.pending_totals.published += 1;
-        self.pending.inserts.push(Row { seq, failures: 0, expires_at, message });
-        true
-    }
-
     pub fn take_handoff(&mut self, id: HandoffId) {
         self.pending.taken.push(id);
     }
@@ -144,6 +168,9 @@ impl Rules {
     pub fn begin_commit(&mut self, is_last: bool) -> Commit {
         self.pending_bytes = 0;
         self.version += 1;
+        if let Some(stream) = self.stream.as_mut().filter(|_| !self.pending.inserts.is_empty()) {
+            self.pending.appended_at = Some(stream.take_append_time(self.now));
+        }
         let lane_state = |lane: &Lane| LaneState {
             first_seq: self.held_in(lane).map(|stub| stub.seq).fold(lane.backlog.start(), Seq::min),
             next_seq: lane.next_seq,
@@ -152,7 +179,17 @@ impl Rules {
         let sum = |of: fn(&Tally) -> u64| [self.incoming, self.ready, self.unacked].iter().map(of).sum();
         let state = QueueState {
             version: self.version,
-            lanes: self.lanes.iter().map(lane_state).collect(),
+            positions: Positions {
+                lanes: self
+                    .lanes
+                    .iter()
+                    .map(lane_state)
+                    .chain(self.stream.iter().map(Stream::state))
+                    .collect(),
+                next_delay_number: self.delays.next_number,
+                last_appended_at: self.stream.as_ref().map(|stream| stream.appended_at).unwrap_or_default(),
+            },
+            delayed: self.delays.count,
             messages: sum(|tally| tally.messages),
             bytes: sum(|tally| tally.bytes),
             dead: self.dead,
@@ -166,38 +203,53 @@ impl Rules {
     }
 
     /// Makes a commit's messages ready, which nothing else does.
-    pub fn committed(&mut self, inserts: Vec<Row>) {
+    pub fn committed(&mut self, changes: Changes) {
         self.committed_version = self.version;
-        for row in inserts {
+        changes.delayed.iter().for_each(|delayed| self.delays.schedule.look_from(delayed.key));
+        for row in changes.inserts {
             let stub = row.stub();
             self.incoming -= stub.size;
             self.ready += stub.size;
-            self.expiry.note(&stub);
-            self.lanes.of(row.seq).backlog.append(row);
+            self.note_expiry(&stub);
+            match &mut self.stream {
+                Some(stream) => stream.append(row),
+                None => self.lanes.of(row.seq).backlog.append(row),
+            }
         }
     }
 
     /// The lane's first message in flight, and its first returned one.
     fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Stub> {
         let seqs = LaneState::unused(priority_of(lane.next_seq)).first_seq..lane.next_seq;
-        self.in_flight.range(seqs).next().map(|(_, (_, stub))| stub).into_iter().chain(lane.returned.first())
+        self.in_flight
+            .range(seqs)
+            .next()
+            .map(|(_, claim)| &claim.stub)
+            .into_iter()
+            .chain(lane.returned.first())
     }
 
-    /// Whether no message is ready, or about to be.
+    /// Whether no message is ready, or going to be.
     pub fn has_none_ready(&self) -> bool {
-        self.ready.messages + self.incoming.messages == 0
+        self.ready.messages + self.incoming.messages + self.delays.count == 0
     }
 
     pub fn levels(&self) -> Levels {
         let oldest =
-            |lane| self.held_in(lane).filter_map(|stub| stub.created_at).chain(lane.backlog.oldest()).min();
+            |lane| self.held_in(lane).filter_map(|stub| stub.since).chain(lane.backlog.oldest()).min();
         Levels {
             ready: self.ready.messages,
             unacked: self.unacked.messages,
+            delayed: self.delays.count,
             dead: self.dead,
             bytes: self.ready.bytes + self.unacked.bytes,
             consumers: self.consumers.count() as u64,
-            oldest: self.lanes.iter().filter_map(oldest).min(),
+            oldest: self
+                .lanes
+                .iter()
+                .filter_map(oldest)
+                .min()
+                .or_else(|| self.stream.as_ref()?.oldest.front()?.since),
         }
     }
 }

@@ -2,26 +2,39 @@
 
 use std::ops::Range;
 
-use postern_protocol::Timestamp;
+use postern_protocol::{Message, Timestamp};
 
 use super::Rules;
-use crate::store::{ExpiryKey, Row, Seq, Stub};
+use super::consumers::ConsumerKey;
+use super::stream::Stream;
+use crate::store::{Delayed, Row, Seq, Stub, TimeKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
-    /// These two bring rows, up to a number of bytes.
+    /// These three bring rows, up to a number of bytes.
     Page(Range<Seq>, usize),
     Returned(Vec<Seq>, usize),
-    /// These two bring stubs.
-    Expiring(ExpiryKey, Timestamp),
+    StreamPage(ConsumerKey, Range<Seq>, usize),
+    /// These three bring stubs.
+    Expiring(TimeKey, Timestamp),
     ToPurge(Range<Seq>),
+    Oldest(Range<Seq>, usize),
+    Due {
+        start: TimeKey,
+        until: Timestamp,
+        max_bytes: usize,
+    },
+    Seek(ConsumerKey, Timestamp),
 }
 
 impl Read {
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Page(_, bytes) | Self::Returned(_, bytes) => *bytes,
-            Self::Expiring(..) | Self::ToPurge(_) => 0,
+            Self::Page(_, bytes)
+            | Self::Returned(_, bytes)
+            | Self::StreamPage(.., bytes)
+            | Self::Due { max_bytes: bytes, .. } => *bytes,
+            Self::Expiring(..) | Self::ToPurge(_) | Self::Oldest(..) | Self::Seek(..) => 0,
         }
     }
 }
@@ -30,11 +43,15 @@ impl Read {
 pub struct Found {
     pub rows: Vec<Row>,
     pub stubs: Vec<Stub>,
+    pub due: Vec<Delayed<Message>>,
+    pub next_due: Option<TimeKey>,
+    pub offset: Option<Seq>,
 }
 
 impl Rules {
     /// Keeps about `limit` bytes at each end of the backlog, and nothing while nobody wants its head.
     pub fn trim(&mut self, limit: usize) {
+        self.stream.iter_mut().for_each(|stream| stream.trim(limit, &self.consumers));
         let limit = self.lane_limit(limit);
         let mut least_rows = usize::from(limit > 0);
         for lane in self.lanes.iter_mut() {
@@ -48,18 +65,34 @@ impl Rules {
 
     /// Call after [`Self::trim`], and only while no read is under way. The read must then be made.
     pub fn next_read(&mut self, limit: usize) -> Option<Read> {
-        if self.purged.is_some() {
-            return self
-                .lanes
-                .top()
-                .map(|lane| Read::ToPurge(lane.backlog.gap()))
-                .filter(|_| self.batch_has_room());
-        }
         if self.batch_has_room()
-            && let Some(start) = self.expiry.begin_scan(self.now)
+            && let Some(read) = self.next_removal(limit.div_ceil(2))
         {
-            return Some(Read::Expiring(start, self.now));
+            return Some(read);
         }
+        match &mut self.stream {
+            _ if self.purged.is_some() => None,
+            Some(stream) => stream.next_read(limit, &self.consumers),
+            None => self.next_page(limit),
+        }
+    }
+
+    /// A read whose findings add to the next commit.
+    fn next_removal(&mut self, max_bytes: usize) -> Option<Read> {
+        let first = match self.purged {
+            Some(_) => self.lanes.top().map(|lane| Read::ToPurge(lane.backlog.gap())),
+            None => self.expiry.begin_scan(self.now).map(|start| Read::Expiring(start, self.now)),
+        };
+        first.or_else(|| self.scan_delays(max_bytes)).or_else(|| self.read_oldest())
+    }
+
+    /// When the rules will have work to do though nothing else happens. What is overdue waits for a commit.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        let times = [self.expiry.next_scan(), self.delays.schedule.next_scan(), self.next_retention()];
+        times.into_iter().flatten().filter(|time| *time > self.now).min()
+    }
+
+    fn next_page(&self, limit: usize) -> Option<Read> {
         let mut limit = self.lane_limit(limit);
         if self.is_overflowing() && !self.batch_has_room() {
             return None;
@@ -82,19 +115,26 @@ impl Rules {
     }
 
     /// Returns false if the database lacks a message that this queue still counts.
-    pub fn finish_read(&mut self, read: Read, Found { rows, stubs }: Found) -> bool {
+    pub fn finish_read(&mut self, read: Read, Found { rows, stubs, due, next_due, offset }: Found) -> bool {
         match read {
             Read::Page(range, _) => self.lanes.of(range.start).backlog.add_page(range, rows),
             Read::Returned(seqs, _) => {
                 return seqs.first().is_none_or(|seq| self.lanes.of(*seq).returned.load(&seqs, rows));
             }
             Read::Expiring(_, time) => self.expire_scanned(&stubs, time),
+            Read::Due { .. } => self.wake(due, next_due),
+            Read::Oldest(range, _) => self.learn_oldest(range, stubs),
+            Read::StreamPage(key, range, _) => {
+                _ = self.stream.as_mut().map(|stream| stream.add_page(key, range, rows))
+            }
+            Read::Seek(key, _) => _ = self.stream.as_mut().map(|stream| stream.finish_seek(key, offset)),
             // The purge may have finished from memory, and later messages are not its business.
             Read::ToPurge(_) if self.purged.is_none() => {}
             Read::ToPurge(range) => {
                 for stub in &stubs {
                     if self.take_out_of_turn(stub.seq, Some(*stub)).is_some() {
-                        self.count_purged(stub.seq);
+                        self.count_purged();
+                        self.delete(stub.seq);
                     }
                 }
                 self.lanes.of(range.start).backlog.pass(range, stubs.last().map(|last| last.seq));
@@ -109,6 +149,7 @@ impl Rules {
     }
 
     pub fn cached_bytes(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.backlog.cached_bytes() + lane.returned.cached_bytes()).sum()
+        let lanes = self.lanes.iter().map(|lane| lane.backlog.cached_bytes() + lane.returned.cached_bytes());
+        lanes.chain(self.stream.iter().map(Stream::cached_bytes)).sum()
     }
 }

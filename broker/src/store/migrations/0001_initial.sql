@@ -7,11 +7,18 @@ CREATE TABLE postern.cluster (
     next_id    bigint  NOT NULL
 );
 
--- The durable part of the Raft catalog, one MessagePack record per object.
+-- The durable part of the Raft catalog, one MessagePack record per object. The other columns repeat what SQL must
+-- know of vhosts, exchanges and queues. Names are UTF-8 in bytea, since the database's encoding may not hold them.
 CREATE TABLE postern.catalog (
-    id     bigint PRIMARY KEY,
-    record bytea  NOT NULL
+    id         bigint PRIMARY KEY,
+    record     bytea  NOT NULL,
+    kind       text,
+    vhost      bytea,
+    name       bytea,
+    is_durable boolean
 );
+
+CREATE INDEX catalog_by_name ON postern.catalog (vhost, name) WHERE kind IS NOT NULL;
 
 -- Each load of a queue raises its fence, and a write passes only with the current one.
 CREATE TABLE postern.queues (
@@ -28,16 +35,18 @@ CREATE TABLE postern.queue_states (
     messages   bigint NOT NULL,
     bytes      bigint NOT NULL,
     dead       bigint NOT NULL,
-    -- In MessagePack, for each priority: the first live sequence, the next one, and the first that nobody has seen.
-    lanes      bytea  NOT NULL,
+    delayed    bigint NOT NULL,
+    -- In MessagePack: how far each priority's sequences, the delays' numbers and a stream's times have come.
+    positions  bytea  NOT NULL,
     PRIMARY KEY (queue_id, version)
 ) WITH (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 
--- The top bits of a sequence are the message's priority. Times are microseconds since 1970.
+-- The top bits of a sequence are the message's priority; in a stream it is the offset. Times are microseconds since 1970.
 CREATE TABLE postern.messages (
     queue_id    bigint  NOT NULL,
     seq         bigint  NOT NULL,
     expires_at  bigint,
+    appended_at bigint,
     failures    integer NOT NULL DEFAULT 0,
     dead_reason text,
     properties  bytea   NOT NULL,
@@ -47,6 +56,30 @@ CREATE TABLE postern.messages (
 
 CREATE INDEX messages_by_expiry ON postern.messages (queue_id, expires_at, seq)
     WHERE expires_at IS NOT NULL AND dead_reason IS NULL;
+
+CREATE INDEX messages_by_append_time ON postern.messages (queue_id, appended_at, seq) WHERE appended_at IS NOT NULL;
+
+-- Messages that wait for their time, apart from the ready ones so that they cost those nothing.
+CREATE TABLE postern.delayed (
+    queue_id   bigint  NOT NULL,
+    due_at     bigint  NOT NULL,
+    number     bigint  NOT NULL,
+    expires_at bigint,
+    failures   integer NOT NULL,
+    properties bytea   NOT NULL,
+    body       bytea   NOT NULL,
+    PRIMARY KEY (queue_id, due_at, number)
+) WITH (autovacuum_vacuum_cost_delay = 0, toast_tuple_target = 8160);
+
+-- The deduplication keys that each queue has taken. A row is written in the commit that stores its message.
+CREATE TABLE postern.seen_keys (
+    queue_id   bigint NOT NULL,
+    expires_at bigint NOT NULL,
+    digest     bytea  NOT NULL,
+    PRIMARY KEY (queue_id, digest)
+) WITH (autovacuum_vacuum_cost_delay = 0);
+
+CREATE INDEX seen_keys_by_expiry ON postern.seen_keys (expires_at);
 
 -- Work on its way to a queue. Its owner deletes the row in the statement that does the work.
 CREATE TABLE postern.handoffs (

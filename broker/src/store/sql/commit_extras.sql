@@ -3,7 +3,7 @@
     DELETE FROM postern.queue_states
     WHERE ctid = ANY (ARRAY(
         SELECT s.ctid
-        FROM unnest($16::int8[], $17::int8[], $18::int8[]) AS run (queue_id, low, high),
+        FROM unnest($19::int8[], $20::int8[], $21::int8[]) AS run (queue_id, low, high),
              LATERAL (SELECT ctid FROM postern.queue_states
                       WHERE queue_id = run.queue_id AND version BETWEEN run.low AND run.high OFFSET 0) s
         WHERE run.queue_id = ANY ((SELECT ids FROM passed)::int8[])))
@@ -11,7 +11,7 @@
     -- An upsert is the one kind of update that is certain to find its rows by the primary key.
     INSERT INTO postern.messages (queue_id, seq, failures, dead_reason, properties, body)
     SELECT f.*, '', ''
-    FROM unnest($19::int8[], $20::int8[], $21::int8[], $22::text[]) AS f (queue_id, seq, failures, dead_reason),
+    FROM unnest($22::int8[], $23::int8[], $24::int8[], $25::text[]) AS f (queue_id, seq, failures, dead_reason),
          LATERAL (SELECT FROM postern.messages WHERE queue_id = f.queue_id AND seq = f.seq OFFSET 0) present
     WHERE f.queue_id = ANY ((SELECT ids FROM passed)::int8[])
     ON CONFLICT (queue_id, seq) DO UPDATE SET failures = excluded.failures, dead_reason = excluded.dead_reason
@@ -19,7 +19,7 @@
     DELETE FROM postern.handoffs
     WHERE ctid = ANY (ARRAY(
         SELECT h.ctid
-        FROM unnest($23::int8[], $24::int8[], $25::int8[]) AS t (queue_id, number, origin),
+        FROM unnest($26::int8[], $27::int8[], $28::int8[]) AS t (queue_id, number, origin),
              LATERAL (SELECT ctid FROM postern.handoffs
                       WHERE queue_id = t.queue_id AND number = t.number AND origin = t.origin OFFSET 0) h
         WHERE t.queue_id = ANY ((SELECT ids FROM passed)::int8[])))
@@ -27,7 +27,7 @@
     -- Reads rows that `deleted` removes: all parts of a statement see the table as it was before.
     INSERT INTO postern.dead_letters (origin, number, death, properties, body)
     SELECT d.origin, d.number, d.death, coalesce(d.properties, m.properties), coalesce(d.body, m.body)
-    FROM unnest($26::int8[], $27::int8[], $28::int8[], $29::int8[], $30::bytea[], $31::bytea[], $32::bytea[])
+    FROM unnest($29::int8[], $30::int8[], $31::int8[], $32::int8[], $33::bytea[], $34::bytea[], $35::bytea[])
          AS d (queue_id, seq, number, origin, death, properties, body)
          LEFT JOIN LATERAL (SELECT properties, body FROM postern.messages
                             WHERE queue_id = d.queue_id AND seq = d.seq OFFSET 0) m ON true

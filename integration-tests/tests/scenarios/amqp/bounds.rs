@@ -1,8 +1,12 @@
 //! Backlogs that are larger than any cache, and what is counted when messages go.
 
+use std::time::Duration;
+
 use postern_integration_tests::amqp::{Wait, plain};
 use postern_integration_tests::{Cluster, wait_until};
 use serde_json::json;
+
+use crate::database::stall_inserts;
 
 #[test]
 fn a_backlog_in_the_database_expires_overflows_and_is_purged() {
@@ -53,4 +57,32 @@ fn a_transaction_cannot_hold_more_than_its_limit() {
     }
     assert_eq!(deliveries.upcoming().refusal().0, 506);
     assert_eq!(cluster.postgres.rows_in("messages"), 0);
+}
+
+#[test]
+fn a_burst_beyond_a_consumers_credit_neither_expires_nor_overflows() {
+    let cluster = Cluster::start(1);
+    let client = cluster[1].amqp().confirming();
+    for limit in ["x-message-ttl", "x-max-length"] {
+        client.declare(limit, json!({ limit: 0 }));
+        let mut deliveries = client.consume(limit, 0, json!({}));
+        client.publish_all(limit, vec!["x".repeat(50_000); 100], plain());
+        cluster.wait_for_queue(limit, "delivered_total", 100);
+        deliveries.bodies(100);
+    }
+}
+
+#[test]
+fn the_channels_of_a_connection_share_one_bound() {
+    let cluster = Cluster::start(1);
+    let client = cluster[1].amqp();
+    client.declare("q", json!({}));
+    let channels: Vec<_> = (0..40).map(|_| client.connection.create_channel().wait()).collect();
+    let _stall = stall_inserts(&cluster, "true");
+    let body = vec![0; 2 << 20];
+    let is_written = |channel: &lapin::Channel| {
+        let publish = channel.basic_publish("".into(), "q".into(), Default::default(), &body, plain());
+        publish.within(Duration::from_secs(2)).is_some()
+    };
+    assert!(!channels.iter().all(is_written), "the node took 80 MB");
 }

@@ -1,0 +1,102 @@
+//! Routes what applications publish from SQL. The leader does it, so that one transaction's messages stay in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_protocol::amqp::Properties;
+use postern_protocol::encoding::{Encoding, Raw};
+use postern_protocol::{Draft, Handling, InvalidArgument, Message};
+use tokio::time::sleep;
+
+use crate::exchange::Destinations;
+use crate::forward::request_sweeps;
+use crate::node::Node;
+use crate::store::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES, Posted, StoreError, Undelivered};
+
+/// Polling costs the application's commits nothing, where NOTIFY would make them take turns.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+const BATCH_BYTES: usize = 1 << 20;
+
+pub async fn route_for_ever(node: &Arc<Node>) {
+    loop {
+        if !node.cluster.is_leader() {
+            sleep(IDLE_INTERVAL).await;
+            continue;
+        }
+        match route_batch(node).await {
+            Ok(true) => {}
+            Ok(false) => sleep(POLL_INTERVAL).await,
+            Err(error) => {
+                tracing::debug!(%error, "cannot route publishes from SQL yet");
+                sleep(IDLE_INTERVAL).await;
+            }
+        }
+    }
+}
+
+/// Returns whether there was anything to route.
+async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
+    let batch = node.store.posted(BATCH_BYTES).await?;
+    if batch.is_empty() {
+        return Ok(false);
+    }
+    // Only with a lease is the catalog known to have every binding that has been declared.
+    node.cluster.leased().await;
+    let (mut handoffs, mut undelivered, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (posted, message, outcome) in route(node, &batch).await {
+        match outcome {
+            _ if bytes > MAX_COPY_BYTES => break,
+            Err(reason) => undelivered.push(Undelivered { posted, message, reason }),
+            Ok(queues) => {
+                bytes += message.size() * queues.len();
+                let id = HandoffId { number: posted.number, origin: HandoffId::INBOX };
+                handoffs.push(Handoff { id, cargo: Cargo::Message(message), queues });
+            }
+        }
+    }
+    node.store.forward_posted(&handoffs, &undelivered).await?;
+    for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
+        node.metrics.sql_publishes.with_label_values(&[outcome]).inc_by(count as u64);
+    }
+    request_sweeps(node, &handoffs);
+    Ok(true)
+}
+
+/// Gives each message its queues, or the reason why it has none.
+async fn route<'a>(
+    node: &Node,
+    batch: &'a [Posted],
+) -> Vec<(&'a Posted, Message, Result<Destinations, String>)> {
+    let mut routed = Vec::new();
+    for run in batch.chunk_by(|a, b| (&a.vhost, &a.exchange) == (&b.vhost, &b.exchange)) {
+        let (messages, faults): (Vec<_>, Vec<_>) = run.iter().map(compose).unzip();
+        let found = node.exchanges.route(node, &run[0].vhost, &run[0].exchange, messages.iter()).await;
+        let mut found = found.into_iter().flatten();
+        for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
+            let queues =
+                found.next().filter(|queues| !queues.is_empty()).ok_or_else(|| "unroutable".to_owned());
+            routed.push((posted, message, fault.map_or(queues, |fault| Err(fault.to_string()))));
+        }
+    }
+    routed
+}
+
+/// A message with a faulty header is still composed, so that it can be kept.
+fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
+    let headers = posted.headers.as_ref().and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
+    let delay = Duration::from_millis(posted.delay_millis);
+    let handling = Handling::from_headers(&headers.and_then(Raw::to_table).unwrap_or_default())
+        .and_then(|handling| Handling { delay, ..handling }.checked());
+    let content_type = posted.content_type.as_deref().map(str::as_bytes);
+    let draft = Draft {
+        exchange: &posted.exchange,
+        routing_key: &posted.routing_key,
+        handling: handling.clone().unwrap_or_default(),
+        basic_properties: &Properties { content_type, ..Properties::default() }.encode(),
+        headers,
+        body: &posted.body,
+        ..Draft::default()
+    };
+    (Message::new(posted.id, posted.published_at, draft), handling.err())
+}

@@ -1,0 +1,44 @@
+//! Deduplication. The database has every key in the window; memory has those that are in use now.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use postern_protocol::{KeyDigest, Message, Timestamp};
+
+use super::Rules;
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
+
+/// The end of each key's window, and the commit that writes that; 0 if it came from the database.
+pub type Keys = HashMap<KeyDigest, (Timestamp, u64)>;
+
+impl Rules {
+    pub(super) fn key_of(&self, message: &Message) -> Option<KeyDigest> {
+        let key = message.handling().key?;
+        (key.is_universal || self.setup.arguments.deduplicates).then_some(key.digest)
+    }
+
+    /// The key that the database must be asked about before this message is published.
+    pub fn unknown_key(&self, message: &Message) -> Option<KeyDigest> {
+        self.key_of(message).filter(|key| !self.keys.contains_key(key))
+    }
+
+    pub fn learn_keys(&mut self, stored: Vec<(KeyDigest, Timestamp)>) {
+        stored.into_iter().for_each(|(key, until)| _ = self.keys.entry(key).or_insert((until, 0)));
+    }
+
+    /// Forgets what the database knows. No look-up that began before the last commit ended may be under way.
+    pub fn forget_keys(&mut self) {
+        self.keys.retain(|_, (_, commit)| *commit > self.committed_version);
+    }
+
+    pub(super) fn has_seen(&self, key: KeyDigest) -> bool {
+        self.keys.get(&key).is_some_and(|(until, _)| *until > self.now)
+    }
+
+    pub(super) fn remember(&mut self, key: KeyDigest) {
+        let until = self.now.plus(self.setup.arguments.deduplication_window.unwrap_or(DEFAULT_WINDOW));
+        self.keys.insert(key, (until, self.version + 1));
+        self.pending.seen_keys.insert(key, until);
+    }
+}

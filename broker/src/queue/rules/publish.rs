@@ -1,0 +1,58 @@
+//! How a message comes in.
+
+use postern_protocol::{Message, Timestamp};
+
+use super::Rules;
+use crate::queue::{Admission, weight};
+use crate::store::{Contents, Row};
+
+impl Rules {
+    /// Its key must not be [unknown](Self::unknown_key).
+    pub fn publish(&mut self, message: Message) -> Admission {
+        let (handling, key) = (message.handling(), self.key_of(&message));
+        if key.is_some_and(|key| self.has_seen(key)) {
+            self.pending_totals.deduplicated += 1;
+            return Admission::Duplicate;
+        }
+        if !handling.is_broadcast && self.refuses(&message) {
+            return Admission::Refused;
+        }
+        key.into_iter().for_each(|key| self.remember(key));
+        self.pending_totals.published += u64::from(!handling.is_broadcast);
+        match message.due_at() {
+            _ if handling.is_broadcast => self.broadcast(message),
+            // Without a delay, a time ahead is only the publishing node's clock.
+            due_at if !handling.delay.is_zero() && due_at > self.now => {
+                self.postpone(Contents::AtHand(message), due_at, 0, None)
+            }
+            _ => self.enqueue_new(message),
+        }
+        Admission::Taken
+    }
+
+    /// For a refused message whose publisher cannot be told.
+    pub fn keep_undelivered(&mut self, message: Message) {
+        self.pending_bytes += weight(&message);
+        self.pending.undelivered.push(message);
+    }
+
+    /// Its time to live counts from now.
+    pub(super) fn enqueue_new(&mut self, message: Message) {
+        let own = message.basic_properties().time_to_live().filter(|_| self.stream.is_none());
+        let time_to_live = own.into_iter().chain(self.setup.arguments.message_ttl).min();
+        self.enqueue(message, 0, time_to_live.map(|ttl| self.now.plus(ttl)));
+    }
+
+    pub(super) fn enqueue(&mut self, message: Message, failures: u32, expires_at: Option<Timestamp>) {
+        let seq = match (&mut self.stream, self.setup.arguments.max_priority) {
+            (Some(stream), _) => stream.take_offset(),
+            (None, 0) => self.lanes.at(0).take_seq(),
+            (None, top) => {
+                self.lanes.at(message.basic_properties().priority.unwrap_or(0).min(top)).take_seq()
+            }
+        };
+        self.incoming += message.body().len() as u32;
+        self.pending_bytes += weight(&message);
+        self.pending.inserts.push(Row { seq, failures, expires_at, message });
+    }
+}

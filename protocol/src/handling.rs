@@ -1,0 +1,130 @@
+//! What a publisher can ask of the queues for one message, in any protocol.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::argument_values::{flag, millis};
+use crate::{InvalidArgument, MAX_DELAY_MILLIS, Table, Value};
+
+const DELAY: &str = "x-delay";
+const BROADCAST: &str = "x-broadcast";
+const DEDUPLICATION: &str = "x-deduplication-header";
+
+const IS_BROADCAST: u8 = 1;
+const HAS_KEY: u8 = 2;
+const IS_KEY_UNIVERSAL: u8 = 4;
+
+/// The start of a key's SHA-256, so that a key of any length costs the same.
+pub type KeyDigest = [u8; 16];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeduplicationKey {
+    pub digest: KeyDigest,
+    /// It counts in every queue, and not only in those declared with `x-message-deduplication`.
+    pub is_universal: bool,
+}
+
+impl DeduplicationKey {
+    pub fn new(key: &[u8], is_universal: bool) -> Self {
+        let digest = Sha256::digest(key);
+        Self { digest: std::array::from_fn(|index| digest[index]), is_universal }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handling {
+    pub delay: Duration,
+    pub is_broadcast: bool,
+    pub key: Option<DeduplicationKey>,
+}
+
+impl Handling {
+    pub(crate) const HEADERS: [&str; 3] = [DELAY, BROADCAST, DEDUPLICATION];
+
+    pub fn from_headers(headers: &Table) -> Result<Self, InvalidArgument> {
+        let mut handling = Self::default();
+        for name in Self::HEADERS {
+            headers.get(name).map_or(Ok(()), |value| handling.note_header(name, value))?;
+        }
+        Ok(handling)
+    }
+
+    /// `name` is one of [`Self::HEADERS`].
+    pub(crate) fn note_header(&mut self, name: &'static str, value: &Value) -> Result<(), InvalidArgument> {
+        let noted = match name {
+            _ if *value == Value::Null => Ok(()),
+            DELAY => millis(&unquoted(value), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay),
+            BROADCAST => flag(&unquoted(value)).map(|flag| self.is_broadcast = flag),
+            _ => value
+                .as_key()
+                .map(|key| self.key = Some(DeduplicationKey::new(&key, false)))
+                .ok_or_else(|| "a string or an integer".into()),
+        };
+        noted.map_err(|rule| InvalidArgument { name, rule })
+    }
+
+    pub fn checked(self) -> Result<Self, InvalidArgument> {
+        if self.is_broadcast && !self.delay.is_zero() {
+            return Err(InvalidArgument::new(
+                "broadcast",
+                "left out of a delayed message, since it is not stored",
+            ));
+        }
+        Ok(self)
+    }
+
+    /// Empty for a plain message. Otherwise a byte of flags, the delay in milliseconds, and any key's digest.
+    pub(crate) fn encode(self) -> Vec<u8> {
+        if self == Self::default() {
+            return Vec::new();
+        }
+        let key_flags = self.key.map_or(0, |key| HAS_KEY + IS_KEY_UNIVERSAL * u8::from(key.is_universal));
+        let mut encoded = vec![key_flags + IS_BROADCAST * u8::from(self.is_broadcast)];
+        encoded.extend((self.delay.as_millis() as u64).to_be_bytes());
+        encoded.extend(self.key.iter().flat_map(|key| key.digest));
+        encoded
+    }
+
+    pub(crate) fn decode(encoded: &[u8]) -> Self {
+        let Some((&[flags, delay @ ..], digest)) = encoded.split_first_chunk::<9>() else {
+            return Self::default();
+        };
+        let key = |digest| DeduplicationKey { digest, is_universal: flags & IS_KEY_UNIVERSAL != 0 };
+        Self {
+            delay: Duration::from_millis(u64::from_be_bytes(delay)),
+            is_broadcast: flags & IS_BROADCAST != 0,
+            key: digest.first_chunk().copied().filter(|_| flags & HAS_KEY != 0).map(key),
+        }
+    }
+}
+
+/// Many clients can only send a header as a string, or a number as a float.
+fn unquoted(value: &Value) -> Value {
+    let parsed = value.as_text().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let value = parsed.map_or_else(|| value.clone(), Value::from);
+    value.as_whole_number().and_then(|number| number.try_into().ok()).map_or(value, Value::Int)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table;
+
+    #[test]
+    fn headers_are_read_in_any_form_and_stored_in_one() {
+        let read = |name, value| Handling::from_headers(&table([(name, value)])).map(Handling::encode);
+        for delay in [Value::Int(258), Value::Float(258.0), " 258".into()] {
+            assert_eq!(read(DELAY, delay).unwrap(), [0, 0, 0, 0, 0, 0, 0, 1, 2]);
+        }
+        for wrong in [Value::Int(-1), Value::Float(0.5), "soon".into(), Value::from(MAX_DELAY_MILLIS + 1)] {
+            assert_eq!(read(DELAY, wrong).unwrap_err().name, DELAY);
+        }
+        assert_eq!(read(BROADCAST, "true".into()).unwrap(), [1, 0, 0, 0, 0, 0, 0, 0, 0]);
+        assert!(read(BROADCAST, Value::Bool(false)).unwrap().is_empty());
+        let keyed = read(DEDUPLICATION, "abc".into()).unwrap();
+        assert_eq!((keyed[0], &keyed[9..13]), (2, &[0xba, 0x78, 0x16, 0xbf][..]));
+        assert_eq!(Handling::decode(&keyed).key, Some(DeduplicationKey::new(b"abc", false)));
+        assert_eq!(read(DEDUPLICATION, Value::Int(7)), read(DEDUPLICATION, "7".into()));
+    }
+}

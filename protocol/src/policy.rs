@@ -1,0 +1,121 @@
+//! A policy's definition, in RabbitMQ's form: queue arguments without their `x-`.
+
+use crate::arguments::{ARGUMENTS, Argument};
+use crate::routing::{ALTERNATE_EXCHANGE, alternate_exchange};
+use crate::{InvalidArgument, QueueArguments, QueueOptions, Setting, Table};
+
+/// They tune RabbitMQ's replicas and files, whose work PostgreSQL does here.
+const WITHOUT_EFFECT: [&str; 16] = [
+    "dead-letter-strategy",
+    "ha-mode",
+    "ha-params",
+    "ha-promote-on-failure",
+    "ha-promote-on-shutdown",
+    "ha-sync-batch-size",
+    "ha-sync-mode",
+    "initial-cluster-size",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
+    "queue-leader-locator",
+    "queue-master-locator",
+    "queue-version",
+    "stream-filter-size-bytes",
+    "stream-max-segment-size-bytes",
+    "target-group-size",
+];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidDefinition {
+    #[error("the definition must have at least one key")]
+    Empty,
+    #[error("a policy cannot set {0:?}; it can set {known}", known = known_keys().collect::<Vec<_>>().join(", "))]
+    UnknownKey(String),
+    #[error("{} must be {}", key_of(.0.name), .0.rule)]
+    Value(#[from] InvalidArgument),
+}
+
+fn key_of(argument: &str) -> &str {
+    argument.strip_prefix("x-").unwrap_or(argument)
+}
+
+fn known_keys() -> impl Iterator<Item = &'static str> {
+    ARGUMENTS.into_iter().filter(Argument::can_change).map(|each| key_of(each.0)).chain([ALTERNATE_EXCHANGE])
+}
+
+fn as_arguments(definition: &Table, counts: impl Fn(&Argument) -> bool) -> Table {
+    let entry = |each: Argument| Some((each.0.to_owned(), definition.get(key_of(each.0))?.clone()));
+    ARGUMENTS.into_iter().filter(|each| each.can_change() && counts(each)).filter_map(entry).collect()
+}
+
+pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
+    let is_known = |key: &&String| known_keys().chain(WITHOUT_EFFECT).any(|known| known == *key);
+    if let Some(key) = definition.keys().find(|key| !is_known(key)) {
+        return Err(InvalidDefinition::UnknownKey(key.clone()));
+    }
+    alternate_exchange(definition)?;
+    QueueArguments::read(&as_arguments(definition, |_| true))?.check_retry()?;
+    if definition.is_empty() { Err(InvalidDefinition::Empty) } else { Ok(()) }
+}
+
+impl QueueOptions {
+    /// What holds under a policy. Of two limits the lower counts, and otherwise the queue's own argument.
+    pub fn arguments_under(&self, definition: &Table) -> QueueArguments {
+        let own = self.parsed_arguments();
+        let mut table = as_arguments(definition, |argument| argument.suits(own.kind));
+        let theirs = QueueArguments::read(&table).unwrap_or_default();
+        table.extend(self.arguments.clone());
+        let delivery_limit = match theirs.redeliveries {
+            Some(_) if self.origin.unstated.contains(&Setting::DeliveryLimit) => theirs.delivery_limit(),
+            _ => least(self.delivery_limit, theirs.delivery_limit()),
+        };
+        QueueArguments {
+            message_ttl: least(own.message_ttl, theirs.message_ttl),
+            expires: least(own.expires, theirs.expires),
+            max_length: least(own.max_length, theirs.max_length),
+            max_length_bytes: least(own.max_length_bytes, theirs.max_length_bytes),
+            max_age: least(own.max_age, theirs.max_age),
+            consumer_timeout: least(own.consumer_timeout, theirs.consumer_timeout),
+            redeliveries: Some(delivery_limit.map_or(-1, |limit| i64::from(limit) - 1)),
+            ..QueueArguments::read(&table).unwrap_or_default()
+        }
+    }
+}
+
+fn least<T: Ord>(own: Option<T>, theirs: Option<T>) -> Option<T> {
+    own.into_iter().chain(theirs).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Overflow, Value, table};
+
+    #[test]
+    fn the_lower_limit_counts_and_otherwise_the_queues_own_argument() {
+        let arguments = table([
+            ("x-max-length", Value::Int(5)),
+            ("x-max-length-bytes", Value::Int(500)),
+            ("x-dead-letter-exchange", "own".into()),
+        ]);
+        let mut options = QueueOptions { arguments, delivery_limit: Some(5), ..QueueOptions::default() };
+        let definition = table([
+            ("max-length", Value::Int(9)),
+            ("max-length-bytes", Value::Int(90)),
+            ("dead-letter-exchange", "theirs".into()),
+            ("overflow", "reject-publish".into()),
+            ("delivery-limit", Value::Int(9)),
+            ("max-age", "1h".into()),
+        ]);
+        assert_eq!(check_definition(&definition), Ok(()));
+        let merged = options.arguments_under(&definition);
+        assert_eq!((merged.max_length, merged.max_length_bytes, merged.max_age), (Some(5), Some(90), None));
+        assert_eq!(
+            (merged.dead_letter_exchange.as_deref(), merged.overflow),
+            (Some("own"), Overflow::RejectPublish)
+        );
+        assert_eq!(merged.delivery_limit(), Some(5));
+        options.origin.unstated.push(Setting::DeliveryLimit);
+        assert_eq!(options.arguments_under(&definition).delivery_limit(), Some(10));
+        assert_eq!(options.arguments_under(&Table::new()).delivery_limit(), Some(5));
+    }
+}

@@ -1,0 +1,108 @@
+//! How an exchange routes, which its type and its arguments decide together.
+
+use crate::argument_values::{choice, name, optional};
+use crate::{ExchangeKind, ExchangeOptions, InvalidArgument, Message, Table, Value};
+
+pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+const DELAYED_TYPE: &str = "x-delayed-type";
+const HASH_HEADER: &str = "hash-header";
+const HASH_PROPERTY: &str = "hash-property";
+/// The arguments whose values a redeclare must repeat.
+pub(crate) const COMPARED: [&str; 4] = [ALTERNATE_EXCHANGE, DELAYED_TYPE, HASH_HEADER, HASH_PROPERTY];
+
+const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
+pub const MATCH_MODE: &str = "x-match";
+const MAX_WEIGHT: u32 = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Routing {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+    ConsistentHash(Hashed),
+}
+
+/// The part of a message that a consistent-hash exchange goes by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hashed {
+    RoutingKey,
+    Header(String),
+    MessageId,
+    CorrelationId,
+    Timestamp,
+}
+
+impl ExchangeOptions {
+    /// The queues hold delayed messages back, so `x-delayed-message` has only to route as another type does.
+    pub fn routing(&self) -> Result<Routing, InvalidArgument> {
+        let mut kind = self.kind;
+        if kind == ExchangeKind::DelayedMessage {
+            let value = self.arguments.get(DELAYED_TYPE).unwrap_or(&Value::Null);
+            kind = choice(value, ExchangeKind::ROUTING.map(|kind| (kind.name(), kind)))
+                .map_err(|rule| InvalidArgument::new(DELAYED_TYPE, rule))?;
+        }
+        Ok(match kind {
+            ExchangeKind::Direct | ExchangeKind::DelayedMessage => Routing::Direct,
+            ExchangeKind::Fanout => Routing::Fanout,
+            ExchangeKind::Topic => Routing::Topic,
+            ExchangeKind::Headers => Routing::Headers,
+            ExchangeKind::ConsistentHash => Routing::ConsistentHash(Hashed::parse(&self.arguments)?),
+        })
+    }
+}
+
+/// The exchange that gets what one cannot route, from that one's arguments or from a policy.
+pub fn alternate_exchange(table: &Table) -> Result<Option<String>, InvalidArgument> {
+    optional(table, ALTERNATE_EXCHANGE, name)
+}
+
+/// A binding's share of a consistent-hash exchange.
+pub fn binding_weight(routing_key: &str) -> Option<u32> {
+    routing_key.parse().ok().filter(|weight| (1..=MAX_WEIGHT).contains(weight))
+}
+
+impl Routing {
+    pub fn check_binding(&self, routing_key: &str, arguments: &Table) -> Result<(), InvalidArgument> {
+        match self {
+            Self::Headers => {
+                optional(arguments, MATCH_MODE, |mode| choice(mode, MATCH_MODES.map(|mode| (mode, ()))))
+                    .map(drop)
+            }
+            Self::ConsistentHash(_) if binding_weight(routing_key).is_none() => {
+                Err(InvalidArgument::new("routing key", format!("a weight from 1 to {MAX_WEIGHT}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Hashed {
+    fn parse(arguments: &Table) -> Result<Self, InvalidArgument> {
+        let properties = [
+            ("message_id", Self::MessageId),
+            ("correlation_id", Self::CorrelationId),
+            ("timestamp", Self::Timestamp),
+        ];
+        let property = optional(arguments, HASH_PROPERTY, |value| choice(value, properties))?;
+        match (optional(arguments, HASH_HEADER, name)?, property) {
+            (Some(_), Some(_)) => {
+                Err(InvalidArgument::new(HASH_PROPERTY, format!("left out beside {HASH_HEADER}")))
+            }
+            (header, property) => Ok(header.map(Self::Header).or(property).unwrap_or(Self::RoutingKey)),
+        }
+    }
+
+    /// Empty if the message lacks it.
+    pub fn bytes_of(&self, message: &Message) -> Vec<u8> {
+        let properties = || message.basic_properties();
+        let bytes = match self {
+            Self::RoutingKey => Some(message.routing_key().into()),
+            Self::Header(name) => message.headers().get(name).and_then(Value::as_key),
+            Self::MessageId => properties().message_id.map(Vec::from),
+            Self::CorrelationId => properties().correlation_id.map(Vec::from),
+            Self::Timestamp => properties().timestamp.map(|seconds| seconds.to_be_bytes().into()),
+        };
+        bytes.unwrap_or_default()
+    }
+}
