@@ -38,7 +38,15 @@ def test_an_offset_beyond_the_end(stream, publisher, consumer):
     inbox = read(consumer, stream, 4)
     consumer.round_trip()
     publisher.send(stream, "3", "4")
-    assert inbox.next().text == differs("stream-waits-for-start", postern="4", rabbitmq="3")
+    assert inbox.next().text == "4"
+
+
+def test_a_time_that_is_still_to_come(stream, publisher, consumer):
+    early, witness = read(consumer, stream, datetime(2100, 1, 1, tzinfo=UTC)), read(consumer, stream, "next")
+    consumer.round_trip()
+    publisher.send(stream, "3", "4")
+    witness.take(2)
+    assert (early.waiting() > 0) == differs("stream-waits-for-time", postern=False, rabbitmq=True)
 
 
 def test_acks_give_credit_and_remove_nothing(stream, consumer):
@@ -70,9 +78,10 @@ def test_a_reader_must_ack(stream, consumer):
         consumer.subscribe(stream, 1, auto_ack=True)
 
 
-def test_a_bad_start_is_refused(stream, consumer):
-    with channel_closed(406, Basic.Consume):
-        read(consumer, stream, "yesterday")
+def test_a_bad_start_is_refused(stream, wire):
+    wire.call(Basic.Qos(prefetch_count=1))
+    wire.send(Basic.Consume(queue=stream, arguments=x_arguments(stream_offset="yesterday")))
+    assert wire.outcome() == differs("stream-bad-start", postern=406, rabbitmq=541)
 
 
 @pytest.mark.parametrize(

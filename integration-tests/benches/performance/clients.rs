@@ -24,7 +24,8 @@ pub fn short_lived() -> bool {
     let reply_queue = |_| {
         let queue =
             client.queue_declare("".into(), QueueDeclareOptions::exclusive(), Default::default()).wait();
-        client.try_consume(queue.name().as_str(), Default::default(), serde_json::json!({})).wait();
+        let _replies =
+            client.try_consume(queue.name().as_str(), Default::default(), serde_json::json!({})).wait();
         client.queue_delete(queue.name().clone(), Default::default()).wait();
     };
     println!("a reply queue: {:.1} ms", seconds(|| (0..500).for_each(reply_queue)) * 1e3 / 500.0);
