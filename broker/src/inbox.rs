@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use postern_protocol::amqp::Properties;
 use postern_protocol::encoding::{Encoding, Raw};
-use postern_protocol::{Draft, Handling, InvalidArgument, Message};
+use postern_protocol::{Draft, Handling, InvalidArgument, Message, Table};
 use tokio::time::sleep;
 
 use crate::exchange::Destinations;
@@ -82,12 +82,14 @@ async fn route<'a>(
     routed
 }
 
-/// A message with a faulty header is still composed, so that it can be kept.
+/// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.
 fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
     let headers = posted.headers.as_ref().and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
+    let table = if posted.headers.is_some() { headers.and_then(Raw::to_table) } else { Some(Table::new()) };
     let delay = Duration::from_millis(posted.delay_millis);
-    let handling = Handling::from_headers(&headers.and_then(Raw::to_table).unwrap_or_default())
-        .and_then(|handling| Handling { delay, ..handling }.checked());
+    let handling = table
+        .ok_or_else(|| InvalidArgument::new("headers", "an object of valid text and finite numbers"))
+        .and_then(|table| Handling { delay, ..Handling::from_headers(&table)? }.checked());
     let content_type = posted.content_type.as_deref().map(str::as_bytes);
     let draft = Draft {
         exchange: &posted.exchange,

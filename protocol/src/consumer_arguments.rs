@@ -50,7 +50,7 @@ impl StreamStart {
             _ => time().map(Self::Time),
         };
         start.ok_or_else(|| {
-            "first, last, next, an offset from 0, a time such as 2026-01-31T12:00:00Z, or an interval from 1s to 100Y".into()
+            "first, last, next, an offset from 0, a UTC time such as 2026-01-31T12:00:00Z, or an interval from 1s to 100Y".into()
         })
     }
 }

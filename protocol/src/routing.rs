@@ -93,16 +93,35 @@ impl Hashed {
         }
     }
 
-    /// Empty if the message lacks it.
+    /// Empty if the message lacks it. One from another protocol has the id and time that AMQP consumers see.
     pub fn bytes_of(&self, message: &Message) -> Vec<u8> {
-        let properties = || message.basic_properties();
+        let (properties, has_own) = (|| message.basic_properties(), !message.is_from_amqp());
         let bytes = match self {
             Self::RoutingKey => Some(message.routing_key().into()),
             Self::Header(name) => message.headers().get(name).and_then(Value::as_key),
-            Self::MessageId => properties().message_id.map(Vec::from),
+            Self::MessageId => properties()
+                .message_id
+                .map(Vec::from)
+                .or_else(|| has_own.then(|| message.id().to_string().into())),
             Self::CorrelationId => properties().correlation_id.map(Vec::from),
-            Self::Timestamp => properties().timestamp.map(|seconds| seconds.to_be_bytes().into()),
+            Self::Timestamp => {
+                let seconds = properties().timestamp.or(has_own.then(|| message.created_at().seconds()));
+                seconds.map(|seconds| seconds.to_be_bytes().into())
+            }
         };
         bytes.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Draft, MessageId, Timestamp};
+
+    #[test]
+    fn a_message_from_another_protocol_is_hashed_by_its_own_id_and_time() {
+        let message = Message::new(MessageId::from_random(1), Timestamp(7_000_000), Draft::default());
+        assert_eq!(Hashed::MessageId.bytes_of(&message), message.id().to_string().as_bytes());
+        assert_eq!(Hashed::Timestamp.bytes_of(&message), 7_u64.to_be_bytes());
     }
 }

@@ -49,6 +49,8 @@ impl Value {
         match self {
             Self::Text(text) => Some(text.clone().into()),
             Self::Bytes(bytes) => Some(bytes.to_vec()),
+            // Two different keys may have been rounded to it.
+            Self::Float(number) if number.abs() >= 2_f64.powi(53) => None,
             _ => self.as_whole_number().map(|number| number.to_string().into()),
         }
     }

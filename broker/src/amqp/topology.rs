@@ -179,7 +179,8 @@ impl Topology {
             let parsed = QueueArguments::parse(&arguments).map_err(SessionError::from)?;
             if parsed.kind != QueueKind::Classic && (queue.is_empty() || !durable || exclusive || auto_delete)
             {
-                let rule = "a quorum queue or a stream must be named and durable, and neither exclusive nor auto-delete";
+                let rule =
+                    "a quorum queue or a stream must be named and durable, not exclusive or auto-delete";
                 return Err(Code::PreconditionFailed.because(rule).into());
             }
             let limit =

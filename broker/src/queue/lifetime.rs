@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use actix::{AsyncContext, Context, SpawnHandle};
+use actix::{ActorContext, AsyncContext, Context, SpawnHandle};
 use postern_cluster::catalog::Command;
 
+use super::running::{Phase, Running};
 use super::{Parting, QueueActor};
 
 /// How long consumers that lost their node or their queue's owner have to come back.
@@ -76,8 +77,26 @@ impl QueueActor {
         self.node.propose_in_background(Command::DeleteQueue(self.queue.id));
     }
 
+    /// The registry would close the actor too, but only at its own pace, and clients wait for that.
+    pub(super) fn await_deletion(&self, running: &mut Running, context: &mut Context<Self>) {
+        running.inbox.clear();
+        if running.is_closing() {
+            return;
+        }
+        running.phase = Phase::BeingDeleted;
+        let (node, queue) = (self.node.clone(), self.queue.id);
+        let deleted = async move {
+            let mut changes = node.cluster.changes();
+            while node.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
+        };
+        self.when_done(deleted, context, |_, _, (), context| {
+            context.stop();
+            Ok(())
+        });
+    }
+
     fn end_grace(&mut self, context: &mut Context<Self>) {
-        if !self.delete_if_owner() {
+        if !self.delete_if_owner(context) {
             self.lost_last_consumer(Parting::Interrupted, context);
         }
     }
@@ -86,17 +105,18 @@ impl QueueActor {
         let Some(expires) = self.lifetime.expires else { return };
         let left =
             self.lifetime.last_use.map_or(expires, |last| (last + expires).duration_since(Instant::now()));
-        if !left.is_zero() || !self.delete_if_owner() {
+        if !left.is_zero() || !self.delete_if_owner(context) {
             let pause = if left.is_zero() { UNCERTAINTY_PAUSE } else { left.min(LONGEST_TIMER) };
             self.lifetime.expiry_timer = Some(context.run_later(pause, Self::expire_if_unused));
         }
     }
 
     /// Without a lease, the queue may be in use at a new owner.
-    fn delete_if_owner(&mut self) -> bool {
+    fn delete_if_owner(&mut self, context: &mut Context<Self>) -> bool {
         let is_owner = self.is_certain_owner();
-        if is_owner && let Some(running) = &mut self.running {
-            running.await_deletion();
+        if is_owner && let Some(mut running) = self.running.take() {
+            self.await_deletion(&mut running, context);
+            self.running = Some(running);
             self.propose_deletion();
         }
         is_owner

@@ -32,7 +32,7 @@ impl QueueActor {
                 && running.rules.consumers.count() == 0
                 && self.lost_last_consumer(parting, context)
             {
-                return running.await_deletion();
+                return self.await_deletion(running, context);
             }
             running.answers.push((attachment, answer));
         }
@@ -91,7 +91,7 @@ impl QueueActor {
                 Answer::Objection(Objection::NotEmpty)
             }
             Operation::Delete { .. } => {
-                running.await_deletion();
+                self.await_deletion(running, context);
                 context.run_later(DELETION_PATIENCE, |actor, _| actor.propose_deletion());
                 Answer::Counts(counts(running))
             }

@@ -107,13 +107,6 @@ impl Running {
             self.phase = Phase::Closing;
         }
     }
-
-    pub fn await_deletion(&mut self) {
-        self.inbox.clear();
-        if self.phase == Phase::Serving {
-            self.phase = Phase::BeingDeleted;
-        }
-    }
 }
 
 impl QueueActor {

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const SLOWEST_BYTES_PER_SECOND: usize = 4 << 20;
 const OLDEST_VERSION: u32 = 14;
 
 /// These override whatever the server, the database or the role has set.
@@ -83,7 +84,17 @@ impl Database {
         &self,
         call: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T, StoreError> {
-        Ok(timeout(self.deadline, call).await.map_err(|_| StoreError::TimedOut(self.deadline))??)
+        self.within_deadline_for(0, call).await
+    }
+
+    /// A fan-out multiplies a message by its queues. With a fixed deadline, a large one would be retried for ever.
+    pub async fn within_deadline_for<T>(
+        &self,
+        bytes_written: usize,
+        call: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, StoreError> {
+        let deadline = self.deadline + Duration::from_secs((bytes_written / SLOWEST_BYTES_PER_SECOND) as u64);
+        Ok(timeout(deadline, call).await.map_err(|_| StoreError::TimedOut(deadline))??)
     }
 }
 

@@ -5,8 +5,8 @@ use postern_protocol::death::Death;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::handoff::{bind_handoffs, insert_handoffs};
-use super::lane::{signed, unsigned};
+use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
+use super::lane::{Statement, signed, unsigned};
 use super::read::{message_in, within_bytes};
 use super::{Handoff, HandoffId, Store, StoreError};
 
@@ -41,12 +41,13 @@ impl Store {
     pub async fn forward_dead_letters(&self, origin: u64, handoffs: &[Handoff]) -> Result<(), StoreError> {
         // `IS TRUE` makes the test a hashed subplan, where a join would compare every pair.
         let query = sqlx::query(concat!(
-            "WITH taken AS (DELETE FROM postern.dead_letters WHERE origin = $8 AND number = ANY ($9) RETURNING number) ",
+            "WITH taken AS (DELETE FROM postern.dead_letters WHERE origin = $8 AND number = ANY ($9)
+                            RETURNING number) ",
             insert_handoffs!("now()"),
             " WHERE (number IN (SELECT number FROM taken)) IS TRUE"
         ));
         let numbers = signed(handoffs.iter().map(|handoff| handoff.id.number));
         let query = bind_handoffs(query, handoffs.iter()).bind(origin.cast_signed()).bind(numbers);
-        self.readers.fetch(query).await.map(drop)
+        self.readers.fetch(Statement { query, bytes_written: bytes_of(handoffs) }).await.map(drop)
     }
 }

@@ -8,7 +8,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
-use super::lane::{Query, signed, unsigned};
+use super::lane::{Query, Statement, signed, unsigned};
 use super::read::{message_in, within_bytes};
 use super::{Cargo, Handoff, HandoffId, Lane, Store, StoreError};
 
@@ -120,6 +120,12 @@ pub(super) fn bind_handoffs<'a>(
         .bind(bodies)
 }
 
+/// Of all their copies.
+pub(super) fn bytes_of(handoffs: &[Handoff]) -> usize {
+    let size = |(properties, body): (&[u8], &[u8])| properties.len() + body.len();
+    handoffs.iter().map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len()).sum()
+}
+
 pub struct Writer(pub Lane);
 
 impl Worker for Writer {
@@ -127,8 +133,7 @@ impl Worker for Writer {
     type Output = ();
 
     fn weight(handoffs: &Self::Job) -> usize {
-        let size = |(properties, body): (&[u8], &[u8])| properties.len() + body.len();
-        handoffs.iter().map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len()).sum()
+        bytes_of(handoffs)
     }
 
     async fn run(&mut self, jobs: &[Self::Job]) -> Outcomes<()> {
@@ -136,7 +141,8 @@ impl Worker for Writer {
             insert_handoffs!("now() + interval '10 seconds'"),
             " ON CONFLICT DO NOTHING"
         ));
-        self.0.fetch(bind_handoffs(query, jobs.iter().flatten())).await?;
+        let query = bind_handoffs(query, jobs.iter().flatten());
+        self.0.fetch(Statement { query, bytes_written: jobs.iter().map(Self::weight).sum() }).await?;
         Ok(vec![Ok(()); jobs.len()])
     }
 }

@@ -4,8 +4,8 @@ use postern_protocol::{Message, MessageId, Timestamp};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::handoff::{bind_handoffs, insert_handoffs};
-use super::lane::{signed, unsigned};
+use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
+use super::lane::{Statement, signed, unsigned};
 use super::{Handoff, Store, StoreError};
 
 /// The arguments of one call of `postern.publish`.
@@ -75,7 +75,12 @@ impl Store {
             .bind(Vec::from_iter(each().map(|each| each.message.properties())))
             .bind(Vec::from_iter(each().map(|each| each.message.body())));
         // A leader that was paused in the middle of this statement holds the rows.
-        self.inbox_lane.lock().await.fetch_evicting_blockers(query).await.map(drop)
+        self.inbox_lane
+            .lock()
+            .await
+            .fetch_evicting_blockers(Statement { query, bytes_written: bytes_of(handoffs) })
+            .await
+            .map(drop)
     }
 }
 

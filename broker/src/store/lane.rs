@@ -17,6 +17,18 @@ const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
 
 pub type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
 
+pub struct Statement<'a> {
+    pub query: Query<'a>,
+    /// Where that can be far more than the query carries; it extends the deadline.
+    pub bytes_written: usize,
+}
+
+impl<'a> From<Query<'a>> for Statement<'a> {
+    fn from(query: Query<'a>) -> Self {
+        Self { query, bytes_written: 0 }
+    }
+}
+
 pub struct Lane {
     database: Arc<Database>,
     connection: Option<PgConnection>,
@@ -28,12 +40,13 @@ impl Lane {
     }
 
     /// After an error, the statement may or may not have committed.
-    pub async fn fetch(&mut self, query: Query<'_>) -> Result<Vec<PgRow>, StoreError> {
+    pub async fn fetch(&mut self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
+        let Statement { query, bytes_written } = statement.into();
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => self.database.connect().await?,
         };
-        let rows = self.database.within_deadline(query.fetch_all(&mut connection)).await?;
+        let rows = self.database.within_deadline_for(bytes_written, query.fetch_all(&mut connection)).await?;
         self.connection = Some(connection);
         Ok(rows)
     }
@@ -43,7 +56,10 @@ impl Lane {
     }
 
     /// For taking over from another node, which may be paused with a lock that no timeout would release.
-    pub async fn fetch_evicting_blockers(&mut self, query: Query<'_>) -> Result<Vec<PgRow>, StoreError> {
+    pub async fn fetch_evicting_blockers(
+        &mut self,
+        query: impl Into<Statement<'_>>,
+    ) -> Result<Vec<PgRow>, StoreError> {
         let pid: i32 = self.fetch_one(sqlx::query("SELECT pg_backend_pid()")).await?.try_get(0)?;
         let evictor = Self::new(self.database.clone());
         tokio::select! {
@@ -86,7 +102,7 @@ impl Pool {
         Self { database: database.clone(), turns: Semaphore::new(POOL_SIZE), idle: Mutex::default() }
     }
 
-    pub async fn fetch(&self, query: Query<'_>) -> Result<Vec<PgRow>, StoreError> {
+    pub async fn fetch(&self, query: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
         let _turn = self.turns.acquire().await;
         let mut lane = self.idle.lock().pop().unwrap_or_else(|| Lane::new(self.database.clone()));
         let rows = lane.fetch(query).await.inspect_err(|_| self.idle.lock().clear())?;

@@ -94,7 +94,8 @@ impl Store {
     /// The offset of a stream's earliest message that was not appended before `time`.
     pub async fn seek(&self, queue: QueueId, time: Timestamp) -> Result<Option<Seq>, StoreError> {
         let query = sqlx::query(
-            "SELECT seq FROM postern.messages WHERE queue_id = $1 AND appended_at >= $2 ORDER BY appended_at, seq LIMIT 1",
+            "SELECT seq FROM postern.messages WHERE queue_id = $1 AND appended_at >= $2
+             ORDER BY appended_at, seq LIMIT 1",
         );
         let rows = self.readers.fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed())).await?;
         rows.first().map(|row| unsigned(row, "seq")).transpose()

@@ -31,7 +31,8 @@ impl Store {
         // Waiting for a commit that renews a key could deadlock with it.
         let slice = "WITH slice AS (
                          DELETE FROM postern.seen_keys WHERE expires_at < $1 AND ctid = ANY (ARRAY(
-                             SELECT ctid FROM postern.seen_keys WHERE expires_at < $1 LIMIT 10000 FOR UPDATE SKIP LOCKED))
+                             SELECT ctid FROM postern.seen_keys WHERE expires_at < $1
+                             LIMIT 10000 FOR UPDATE SKIP LOCKED))
                          RETURNING 1)
                      SELECT FROM slice LIMIT 1";
         while !self

@@ -38,7 +38,9 @@ fn racing_publishers_store_each_key_once_though_the_owner_dies_under_them() {
     let publishers = [(2, ""), (3, ""), (3, "both")].map(|(node, exchange)| {
         let mut client = cluster[node].client();
         std::thread::spawn(move || {
-            let publish = |key: u32| json!({ "exchangeName": exchange, "routingKey": "q", "message": key, "idempotencyKey": key.to_string() });
+            let publish = |key: u32| json!({
+                "exchangeName": exchange, "routingKey": "q", "message": key, "idempotencyKey": key.to_string()
+            });
             let ids: Vec<_> = (0..2000).map(|key| client.send("PUBLISH", publish(key))).collect();
             ids.into_iter().for_each(|id| _ = client.response(id).unwrap());
         })

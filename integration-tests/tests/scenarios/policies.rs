@@ -16,7 +16,11 @@ fn a_policy_changes_a_live_queue_and_holds_after_the_death_of_its_owner() {
     let mut client = cluster[2].client();
     client.declare("dead");
     client.publish_all("work", 0..5);
-    let dead_letters = |key: &str, value: u64| json!({ "dead-letter-exchange": "", "dead-letter-routing-key": "dead", key: value });
+    let dead_letters = |key: &str, value: u64| {
+        json!({
+            "dead-letter-exchange": "", "dead-letter-routing-key": "dead", key: value
+        })
+    };
 
     set_policy(&cluster[3], "short", 0, dead_letters("max-length", 2));
     cluster.wait_for_queue("dead", "messages_ready", 3);
@@ -61,7 +65,9 @@ fn policies_limit_deliveries_expire_queues_give_alternates_and_come_back_from_th
     let shown: Value = serde_json::from_str(&cluster[1].api("GET", "policies/%2F/p", "").body).unwrap();
     assert_eq!(
         shown,
-        json!({ "vhost": "/", "name": "p", "pattern": "^work", "apply-to": "all", "priority": -1, "definition": definition })
+        json!({
+            "vhost": "/", "name": "p", "pattern": "^work", "apply-to": "all", "priority": -1, "definition": definition
+        })
     );
     assert_eq!(
         run(&mut cluster[1].command(&["policies", "list"]), b"").output(),

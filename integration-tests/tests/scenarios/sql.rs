@@ -1,7 +1,7 @@
 //! Publishing from SQL, and the views.
 
 use postern_integration_tests::amqp::{Wait, headers, plain, text};
-use postern_integration_tests::{Client, Cluster, Signal, wait_until};
+use postern_integration_tests::{Client, Cluster, Signal, framed, wait_until};
 use serde_json::json;
 
 use crate::database::{stall_inserts_into, wait_for_waiter};
@@ -73,7 +73,8 @@ fn bodies_headers_vhosts_and_delays_arrive_as_given() {
     let mut deliveries = amqp.consume("q", 10, json!({}));
     let id = cluster.postgres.sql(
         r#"SELECT postern.publish('transient', 'k', 'é late', delay => '1 second');
-           SELECT postern.publish('', 'q', '{"a": 1}'::jsonb, '{"x-deduplication-header": 7}') FROM generate_series(1, 2);
+           SELECT postern.publish('', 'q', '{"a": 1}'::jsonb, '{"x-deduplication-header": 7}')
+           FROM generate_series(1, 2);
            SELECT postern.publish('', 'q', '\x00ff'::bytea, vhost => '/')"#,
     );
     let [json, bytes, late] = [(); 3].map(|()| deliveries.take());
@@ -121,14 +122,21 @@ fn a_mistake_raises_an_error_and_what_reaches_no_queue_is_kept() {
         ),
         ("'', 'q', 'm', delay => '-1 second'", "from 0 to 31622400000"),
         ("'', 'q', 'm', '{\"x-delay\": \"soon\"}'", "x-delay"),
+        ("'', 'q', 'm', '{\"big\": [-1e400]}'", "from -1e308 to 1e308"),
+        ("'', 'q', 'm', '{\"x-deduplication-header\": 1.5}'", "x-deduplication-header must be"),
+        ("'', 'q', 'm', '{\"x-broadcast\": 2}'", "true or false"),
+        ("'', 'q', 'm', '{\"x-broadcast\": true, \"x-delay\": 5.0}'", "cannot be delayed"),
     ] {
         let error = cluster.postgres.try_sql(&format!("SELECT postern.publish({arguments})")).stderr;
         assert!(error.contains(cause), "{arguments}: {error}");
     }
 
     cluster.postgres.sql(
-        r#"SELECT postern.publish('amq.topic', 'lost', 'a', '{"h": 1}'), postern.publish('', 'full', 'b'),
-                  postern.publish('', 'full', 'c', '{"x-broadcast": 2}')"#,
+        r#"BEGIN;
+           SELECT postern.publish('amq.topic', 'lost', 'a', '{"h": 1}'), postern.publish('', 'full', 'b'),
+                  postern.publish('', 'full', 'c');
+           UPDATE postern.inbox SET headers = '{"x-broadcast": 2}' WHERE body = 'c';
+           COMMIT"#,
     );
     wait_until("all three have failed", || cluster.postgres.rows_in("failed_publishes") == 3);
     let kept = "SELECT reason, queue, exchange, routing_key, headers, encode(body, 'escape')
@@ -179,4 +187,49 @@ fn publishing_metadata_and_contents_each_need_their_own_grant() {
         as_app("SELECT encode(body, 'escape') FROM postern.message_contents WHERE state = 'queued'").output(),
         "secret\n"
     );
+}
+
+#[test]
+fn messages_that_are_overdue_on_arrival_still_go_by_their_times() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare("q");
+    cluster.postgres.sql(
+        "BEGIN; SELECT postern.publish('', 'q', to_jsonb(n), delay => '1 ms') FROM generate_series(1, 2) n;
+         UPDATE postern.inbox SET published_at = 1000 - id; COMMIT",
+    );
+    client.consume("q", 2);
+    assert_eq!([(); 2].map(|()| client.take_acked()["body"].take()), [2, 1]);
+}
+
+#[test]
+fn a_large_fan_out_gets_more_time_than_the_deadline() {
+    let cluster = Cluster::start_with(1, &[("database_timeout", "3s")]);
+    let amqp = cluster[1].amqp().confirming();
+    amqp.declare("expiring", json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout" }));
+    for queue in ["a", "b", "c", "d"] {
+        amqp.declare(queue, json!({}));
+        amqp.bind(queue, "amq.fanout", "");
+    }
+    cluster.postgres.sql(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.8); RETURN NEW; END';
+         CREATE TRIGGER slow BEFORE INSERT ON postern.handoffs FOR EACH ROW EXECUTE FUNCTION slow();
+         SELECT postern.publish('amq.fanout', '', repeat('x', 5000000))",
+    );
+    amqp.publish("expiring", vec![0; 5_000_000], plain());
+    assert!(amqp.send("amq.fanout", "", vec![0; 5_000_000], plain()).wait().is_ack());
+    amqp.wait_for_ready("d", 3);
+}
+
+#[test]
+fn headers_that_jsonb_cannot_hold_break_no_view() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare("q");
+    let payload = json!({ "exchangeName": "", "routingKey": "q", "message": 1, "headers": { "a": "tiny" } });
+    client.write(&framed(
+        Client::envelope(99, "PUBLISH", payload).to_string().replace("\"tiny\"", "1e-20000").as_bytes(),
+    ));
+    client.response(99).unwrap();
+    assert_eq!(cluster.postgres.sql("SELECT headers IS NULL FROM postern.message_contents"), "t");
 }

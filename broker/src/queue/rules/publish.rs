@@ -19,13 +19,14 @@ impl Rules {
         }
         key.into_iter().for_each(|key| self.remember(key));
         self.pending_totals.published += u64::from(!handling.is_broadcast);
-        match message.due_at() {
-            _ if handling.is_broadcast => self.broadcast(message),
-            // Without a delay, a time ahead is only the publishing node's clock.
-            due_at if !handling.delay.is_zero() && due_at > self.now => {
-                self.postpone(Contents::AtHand(message), due_at, 0, None)
-            }
-            _ => self.enqueue_new(message),
+        if handling.is_broadcast {
+            self.broadcast(message);
+        } else if handling.delay.is_zero() {
+            self.enqueue_new(message);
+        } else {
+            // Even if it is due already, since it must not overtake those that were due before it.
+            let due_at = message.due_at();
+            self.postpone(Contents::AtHand(message), due_at, 0, None);
         }
         Admission::Taken
     }

@@ -41,7 +41,8 @@ CREATE TABLE postern.queue_states (
     PRIMARY KEY (queue_id, version)
 ) WITH (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 
--- The top bits of a sequence are the message's priority; in a stream it is the offset. Times are microseconds since 1970.
+-- The top bits of a sequence are the message's priority; in a stream it is the offset.
+-- Times are microseconds since 1970.
 CREATE TABLE postern.messages (
     queue_id    bigint  NOT NULL,
     seq         bigint  NOT NULL,

@@ -40,7 +40,7 @@ DECLARE
     mistake text;
 BEGIN
     IF delay IS NULL AND header_delay IS NOT NULL THEN
-        delay_ms := CASE WHEN header_delay ~ '^[0-9]{1,11}$' THEN header_delay::numeric ELSE -1 END;
+        delay_ms := CASE WHEN header_delay ~ '^[0-9]{1,11}(\.0+)?$' THEN header_delay::numeric ELSE -1 END;
     END IF;
     mistake := CASE
         WHEN exchange IS NULL OR vhost IS NULL THEN 'exchange and vhost must not be null'
@@ -51,6 +51,13 @@ BEGIN
         WHEN jsonb_typeof(headers) NOT IN ('object', 'null') OR octet_length(header_text) > 65536
             THEN 'headers must be a JSON object of at most 64 KiB'
         WHEN jsonb_path_exists(headers, 'strict $.**{33}') THEN 'headers must be nested at most 32 deep'
+        WHEN jsonb_path_exists(headers, 'strict $.** ? (@.type() == "number" && @.abs() > 1e308)')
+            THEN 'a number in the headers must be from -1e308 to 1e308'
+        WHEN jsonb_typeof(headers -> 'x-deduplication-header') <> 'string'
+             AND headers ->> 'x-deduplication-header' !~ '^-?[0-9]{1,18}$'
+            THEN 'the header x-deduplication-header must be a string, or an integer of at most 18 digits'
+        WHEN headers ->> 'x-broadcast' NOT IN ('true', 'false') THEN 'the header x-broadcast must be true or false'
+        WHEN headers ->> 'x-broadcast' = 'true' AND delay_ms > 0 THEN 'a broadcast cannot be delayed'
         WHEN delay_ms NOT BETWEEN 0 AND longest_delay
             THEN format('delay, or the header x-delay, must be from 0 to %s milliseconds', longest_delay)
     END;
@@ -115,8 +122,14 @@ RETURN substr(substr(properties, 1, postern.number_at(properties, 27 + 4 * part,
 CREATE FUNCTION postern.id_of(properties bytea) RETURNS uuid LANGUAGE sql IMMUTABLE
 RETURN encode(substr(properties, 4, 16), 'hex')::uuid;
 
-CREATE FUNCTION postern.json_headers_of(properties bytea) RETURNS jsonb LANGUAGE sql STABLE
-RETURN CASE get_byte(properties, 2) WHEN 1 THEN postern.as_text(postern.part_of(properties, 5))::jsonb END;
+-- Some JSON has no form in jsonb, and one message must not make a whole view fail.
+CREATE FUNCTION postern.json_headers_of(properties bytea) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE get_byte(properties, 2) WHEN 1 THEN postern.as_text(postern.part_of(properties, 5))::jsonb END;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END
+$$;
 
 GRANT EXECUTE ON FUNCTION
     postern.as_text, postern.as_time, postern.number_at, postern.part_of, postern.id_of, postern.json_headers_of

@@ -3,7 +3,8 @@
     INSERT INTO postern.delayed (queue_id, due_at, number, expires_at, failures, properties, body)
     SELECT d.queue_id, d.due_at, d.number, nullif(d.expires_at, 0), d.failures,
            coalesce(d.properties, m.properties), coalesce(d.body, m.body)
-    FROM unnest($36::int8[], $37::int8[], $38::int8[], $39::int8[], $40::int8[], $41::int8[], $42::bytea[], $43::bytea[])
+    FROM unnest($36::int8[], $37::int8[], $38::int8[], $39::int8[], $40::int8[], $41::int8[],
+                $42::bytea[], $43::bytea[])
          AS d (queue_id, seq, due_at, number, expires_at, failures, properties, body)
          LEFT JOIN LATERAL (SELECT properties, body FROM postern.messages
                             WHERE d.body IS NULL AND queue_id = d.queue_id AND seq = d.seq OFFSET 0) m ON true

@@ -9,7 +9,9 @@ fn bodies_headers_and_properties_cross_in_both_directions() {
     let cluster = Cluster::start(1);
     let (amqp, mut native) = (cluster[1].amqp().confirming(), cluster[1].client());
     native.declare("q");
-    let sent = json!({ "text": "é", "whole": -7, "fraction": 0.5, "flag": true, "none": null, "deep": { "list": [1] } });
+    let sent = json!({
+        "text": "é", "whole": -7, "fraction": 0.5, "flag": true, "none": null, "deep": { "list": [1] }
+    });
     let properties = json!({ "correlationId": "c", "replyTo": "r", "type": "t" });
     let publish = json!({
         "exchangeName": "", "routingKey": "q", "message": { "id": 7 }, "headers": sent, "properties": properties
@@ -73,16 +75,16 @@ fn limits_belong_to_the_queue_and_verbs_to_their_protocol() {
 
     let arguments = json!({ "x-max-length": 3, "x-overflow": "reject-publish", "x-max-priority": 1 });
     native.ok("QUEUE_DECLARE", json!({ "name": "small", "arguments": arguments }));
-    let publish = |message: u8, key: &str, value: i64| json!({ "exchangeName": "", "routingKey": "small", "message": message, key: value });
-    native.ok("PUBLISH", publish(0, "ttlMs", 1));
+    let mut publish =
+        |message: u8, key: &str, value: i64| native.publish_with("small", message, json!({ key: value }));
+    publish(0, "ttlMs", 1).unwrap();
     cluster.wait_for_queue("small", "dropped_total", 1);
-    (1..=3).for_each(|message| _ = native.ok("PUBLISH", publish(message, "priority", (message / 3).into())));
-    let full = native.call("PUBLISH", publish(4, "priority", 0)).unwrap_err();
-    assert!(full.code == "ERR_QUEUE_FULL" && full.message.contains("small"), "{full:?}");
+    (1..=3).for_each(|message| _ = publish(message, "priority", (message / 3).into()).unwrap());
+    publish(4, "priority", 0).unwrap_err().assert("QUEUE_FULL", &["small"]);
     cluster.wait_for_queue("small", "refused_total", 1);
     assert_eq!(amqp.drain("small"), ["3", "1", "2"]);
 
-    assert!(native.call("PUBLISH", publish(0, "priority", 256)).unwrap_err().message.contains("priority"));
+    publish(0, "priority", 256).unwrap_err().assert("INVALID_PROPERTIES", &["priority", "0 to 255"]);
     let invalid = json!({ "name": "other", "arguments": { "x-message-ttl": -1 } });
-    assert!(native.call("QUEUE_DECLARE", invalid).unwrap_err().message.contains("x-message-ttl"));
+    native.call("QUEUE_DECLARE", invalid).unwrap_err().assert("INVALID_QUEUE_OPTIONS", &["x-message-ttl"]);
 }

@@ -152,7 +152,9 @@ impl World {
         let refuses = self.arguments().overflow != Overflow::DropHead;
         let limit = self.arguments().max_length.filter(|_| refuses).unwrap_or(u64::MAX);
         let Driven { rules, tables, .. } = &mut self.queue;
-        let waiting = self.ready.len() as u64 + rules.incoming.messages;
+        let waiting = self.ready.len() as u64
+            + rules.incoming.messages
+            + u64::from(sent.delay > 0) * rules.delays.count;
         self.published += 1;
         assert!(match tables.publish(rules, sent.message(self.published, rules.now)) {
             Admission::Taken => waiting < limit || !self.prefetches.is_empty(),

@@ -87,8 +87,10 @@ impl Model {
         if sent.key.and_then(|key| self.keys.get(&key)).is_some_and(|until| *until > self.now) {
             return Admission::Duplicate;
         }
+        let waiting =
+            if sent.delay == 0 { self.ready() } else { self.count(|status| status != Status::Held) };
         if self.arguments.overflow != Overflow::DropHead
-            && self.arguments.max_length.is_some_and(|max| self.ready() >= max)
+            && self.arguments.max_length.is_some_and(|max| waiting >= max)
         {
             let is_kept = self.arguments.overflow == Overflow::RejectPublishDlx;
             self.dead_letters.extend(is_kept.then_some((number, Reason::MaxLength)));
@@ -173,7 +175,10 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn the_rules_agree_with_a_naive_model(arguments in any_arguments(), steps in prop::collection::vec(step(), 0..200)) {
+    fn the_rules_agree_with_a_naive_model(
+        arguments in any_arguments(),
+        steps in prop::collection::vec(step(), 0..200),
+    ) {
         let mut queue = Driven::new(setup(arguments.clone(), true));
         let (mut model, mut held) = (Model { arguments, ..Model::default() }, Vec::new());
         for (number, step) in (0..).zip(steps) {
@@ -212,7 +217,9 @@ proptest! {
                 Step::Crash => {
                     queue.crash();
                     held.clear();
-                    model.entries.iter_mut().filter(|entry| entry.status == Status::Held).for_each(|entry| entry.status = Status::Ready);
+                    for entry in model.entries.iter_mut().filter(|entry| entry.status == Status::Held) {
+                        entry.status = Status::Ready;
+                    }
                 }
             }
             model.catch_up();

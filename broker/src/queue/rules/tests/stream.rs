@@ -119,7 +119,7 @@ proptest! {
         max_age in prop::option::of((20..200_u8).prop_map(millis)),
         steps in prop::collection::vec(step(), 0..250),
     ) {
-        let arguments = QueueArguments { kind: QueueKind::Stream, max_length_bytes, max_age, ..QueueArguments::default() };
+        let arguments = QueueArguments { kind: QueueKind::Stream, max_length_bytes, max_age, ..Default::default() };
         let mut world = World { queue: Driven::new(setup(arguments, false)), readers: Vec::new() };
         let round = [Step::EndCommit, Step::EndRead, Step::Ack, Step::BeginCommit, Step::BeginRead(1500)];
         steps.into_iter().chain(round.into_iter().cycle().take(1500)).for_each(|step| world.take(step));
@@ -127,7 +127,8 @@ proptest! {
         prop_assert!(world.readers.iter().all(|(start, _)| world.expected(*start).is_none()));
         let Driven { rules, tables, .. } = &world.queue;
         let (count, end) = (tables.rows.len() as u64, tables.append_times.len() as u64);
-        prop_assert!(tables.append_times.keys().copied().eq(0..end) && tables.rows.keys().copied().eq(end - count..end));
+        prop_assert!(tables.append_times.keys().copied().eq(0..end));
+        prop_assert!(tables.rows.keys().copied().eq(end - count..end));
         let is_too_old = |offset| max_age.is_some_and(|age| tables.append_times[&offset].plus(age) <= rules.now);
         let exceeds = |bytes| max_length_bytes.is_some_and(|max| bytes > max);
         prop_assert!(count == 0 || !is_too_old(end - count));
