@@ -6,6 +6,8 @@ use postern_integration_tests::amqp::{Wait, headers, plain, text};
 use postern_integration_tests::{Client, Cluster, Node, Publisher, Seen, Target, wait_until};
 use serde_json::{Value, json};
 
+use crate::database::{stall_inserts, wait_for_waiter};
+
 fn reader(node: &Node, offset: Value) -> Client {
     let mut client = node.client();
     client.ok("CONSUME", json!({ "queueName": "s", "prefetch": 50, "offset": offset }));
@@ -73,6 +75,19 @@ fn offsets_have_no_gap_and_no_repeat_through_the_death_of_the_owner() {
         seen.assert_complete(confirmed);
     }
     assert_eq!(cluster.postgres.rows_in("messages"), stored, "reading removes nothing");
+}
+
+#[test]
+fn a_reader_from_the_end_gets_what_its_owner_committed_while_dying() {
+    let mut cluster = Cluster::start(3);
+    cluster[1].client().declare_with("s", json!({ "x-queue-type": "stream" }));
+    let (mut reader, mut publisher) = (reader(&cluster[3], json!("next")), cluster[2].client());
+    let stall = stall_inserts(&cluster, "true");
+    publisher.begin_publish("s", "m");
+    wait_for_waiter(&cluster.postgres, "advisory");
+    cluster[1].kill();
+    drop(stall);
+    assert_eq!(reader.delivery()["offset"], 0);
 }
 
 #[test]
