@@ -3,6 +3,7 @@
 use postern_protocol::death::Reason;
 use postern_protocol::{Message, Timestamp};
 
+use super::expiry::has_expired;
 use super::schedule::Schedule;
 use super::{Read, Rules};
 use crate::store::{Contents, Delayed, QueueState, TimeKey};
@@ -91,7 +92,7 @@ impl Rules {
             self.count_purged();
         } else if failures == 0 {
             self.enqueue_new(message);
-        } else if expires_at.is_none_or(|time| time > self.now) {
+        } else if !has_expired(expires_at, self.now) {
             self.enqueue(message, failures, expires_at);
         } else if !self.post_dead_letter(Contents::AtHand(message), Reason::Expired, failures) {
             self.pending_totals.expired += 1;

@@ -6,6 +6,7 @@ use postern_protocol::death::Reason;
 use postern_protocol::{QueueKind, StreamStart};
 
 use super::consumers::{ConsumerKey, Taker};
+use super::expiry::has_expired;
 use super::{Claim, Rules};
 use crate::queue::{Answer, AttachmentId, Delivery, DeliveryKind, NO_CONSUMER, Objection, Subscription};
 use crate::store::Row;
@@ -52,7 +53,7 @@ impl Rules {
         while self.consumers.count() > 0 && self.purged.is_none() {
             self.expire_head();
             let (overflows, head) = (self.is_overflowing(), self.lanes.top()?.peek()?);
-            let is_doomed = overflows || head.expires_at.is_some_and(|time| time <= self.now);
+            let is_doomed = overflows || has_expired(head.expires_at, self.now);
             if !is_doomed && !self.consumers.any_free() {
                 return None;
             }

@@ -11,6 +11,10 @@ use crate::store::Stub;
 /// Lets a stream of expiries share their reads.
 const SCAN_PAUSE: Duration = Duration::from_millis(10);
 
+pub(super) fn has_expired(expires_at: Option<Timestamp>, now: Timestamp) -> bool {
+    expires_at.is_some_and(|time| time <= now)
+}
+
 impl Rules {
     /// For each message that becomes ready.
     pub(super) fn note_expiry(&mut self, stub: &Stub) {
@@ -23,9 +27,7 @@ impl Rules {
     pub(super) fn expire_head(&mut self) {
         while let Some(lane) = self.lanes.top()
             && let fresh_seq = lane.fresh_seq
-            && lane
-                .peek()
-                .is_some_and(|row| row.seq < fresh_seq && row.expires_at.is_some_and(|time| time <= self.now))
+            && lane.peek().is_some_and(|row| row.seq < fresh_seq && has_expired(row.expires_at, self.now))
             && let Some(row) = self.pop_head()
         {
             self.expel(row.stub(), Reason::Expired);
@@ -34,7 +36,7 @@ impl Rules {
 
     /// `stubs` are in the order of their expiry, and only the last can be later than `scanned_at`.
     pub(super) fn expire_scanned(&mut self, stubs: &[Stub], scanned_at: Timestamp) {
-        let is_due = |stub: &&Stub| stub.expires_at.is_some_and(|time| time <= scanned_at);
+        let is_due = |stub: &&Stub| has_expired(stub.expires_at, scanned_at);
         // One in flight is left alone, and is looked at if it comes back.
         for stored in stubs.iter().filter(is_due) {
             if let Some(stub) = self.take_out_of_turn(stored.seq, Some(*stored)) {

@@ -9,11 +9,14 @@ use crate::store::Contents;
 impl Rules {
     /// Returns true if the queue is full and turns the message away.
     pub(super) fn refuses(&mut self, message: &Message) -> bool {
-        let (overflow, mut waiting) =
-            (self.setup.arguments.overflow, self.waiting_with(message.body().len() as u32));
+        let overflow = self.setup.arguments.overflow;
+        if overflow == Overflow::DropHead {
+            return false;
+        }
+        let mut waiting = self.waiting_with(message.body().len() as u32);
         // Delayed messages keep out only more of their kind.
         waiting.messages += if message.handling().delay.is_zero() { 0 } else { self.delays.count };
-        if overflow == Overflow::DropHead || !self.exceeds_limit(waiting) {
+        if !self.exceeds_limit(waiting) {
             return false;
         }
         self.pending_totals.refused += 1;

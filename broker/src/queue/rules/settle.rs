@@ -5,6 +5,7 @@ use std::time::Duration;
 use postern_protocol::death::{Death, Reason};
 
 use super::consumers::ConsumerKey;
+use super::expiry::has_expired;
 use super::{Claim, Rules};
 use crate::queue::{AttachmentId, ClaimNumber, Fate, Parting, Settlement, Verdict, weight};
 use crate::store::{Contents, DeadLetter, FailedRow, Seq, Stub};
@@ -98,7 +99,7 @@ impl Rules {
         if arguments.delivery_limit().is_some_and(|limit| failures >= limit) {
             return self.expel(stub, Reason::DeliveryLimit);
         }
-        if delay.is_zero() || stub.expires_at.is_some_and(|time| time <= self.now) {
+        if delay.is_zero() || has_expired(stub.expires_at, self.now) {
             self.pending.failed.insert(stub.seq, FailedRow { failures, dead: None });
             return self.put_back(stub);
         }
@@ -108,7 +109,7 @@ impl Rules {
     }
 
     fn put_back(&mut self, stub: Stub) -> Fate {
-        if stub.expires_at.is_some_and(|time| time <= self.now) {
+        if has_expired(stub.expires_at, self.now) {
             return self.expel(stub, Reason::Expired);
         }
         self.note_expiry(&stub);
