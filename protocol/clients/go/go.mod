@@ -1,0 +1,3 @@
+module postern.invalid/postern
+
+go 1.22

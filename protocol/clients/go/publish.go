@@ -1,0 +1,95 @@
+package postern
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// A Priority orders the waiting messages of a topic.
+type Priority string
+
+// The three priorities. The default is PriorityNormal.
+const (
+	PriorityHigh   Priority = "high"
+	PriorityNormal Priority = "normal"
+	PriorityLow    Priority = "low"
+)
+
+// PublishOptions are the optional parts of a publish.
+type PublishOptions struct {
+	// TTL drops the message if nobody has taken it this long after the publish.
+	TTL time.Duration
+	// Delay holds the message back for this long after the publish.
+	Delay time.Duration
+	// Broadcast sends the message to every consumer that is waiting now, and does not store it.
+	Broadcast bool
+	Priority  Priority
+	// IdempotencyKey makes the topic ignore, for 5 minutes, any other publish with the same key.
+	// Without one, a publish that is sent again after a node's failure may be stored twice.
+	IdempotencyKey string
+	// Headers travel with the message. A name gets the prefix "X-MQ-" if it has none.
+	Headers map[string]string
+}
+
+// Publish sends the payload to the topic, which is created on first use, and returns nil once it is committed.
+// It takes at most one PublishOptions.
+func (c *Client) Publish(topic string, payload []byte, options ...PublishOptions) error {
+	return c.PublishContext(context.Background(), topic, payload, options...)
+}
+
+// PublishContext is Publish with a context. A publish that the context ends may still be stored.
+func (c *Client) PublishContext(ctx context.Context, topic string, payload []byte, options ...PublishOptions) error {
+	var chosen PublishOptions
+	if len(options) > 1 {
+		return badRequest("a publish takes one PublishOptions, not %d", len(options))
+	} else if len(options) == 1 {
+		chosen = options[0]
+	}
+	header, err := chosen.header()
+	if err != nil {
+		return err
+	}
+	path := "/publish/" + url.PathEscape(topic)
+	_, err = c.send(ctx, request{method: http.MethodPost, path: path, query: chosen.query(), header: header, body: payload})
+	return err
+}
+
+// PublishBroadcast sends the payload to every consumer that is waiting on the topic, on every node.
+func (c *Client) PublishBroadcast(topic string, payload []byte) error {
+	return c.PublishBroadcastContext(context.Background(), topic, payload)
+}
+
+// PublishBroadcastContext is PublishBroadcast with a context.
+func (c *Client) PublishBroadcastContext(ctx context.Context, topic string, payload []byte) error {
+	return c.PublishContext(ctx, topic, payload, PublishOptions{Broadcast: true})
+}
+
+func (o PublishOptions) query() query {
+	q := query{}
+	q.setDuration("ttl", o.TTL)
+	q.setDuration("delay", o.Delay)
+	q.setText("priority", string(o.Priority))
+	if o.Broadcast {
+		q.setText("broadcast", "true")
+	}
+	return q
+}
+
+func (o PublishOptions) header() (http.Header, error) {
+	header := http.Header{"Content-Type": {"application/octet-stream"}}
+	for name, value := range o.Headers {
+		if !isHeaderName(name) || !isHeaderValue(value) {
+			return nil, badRequest("the header %q has a name or value that HTTP cannot carry", name)
+		}
+		header.Set(headerName(name), value)
+	}
+	if !isHeaderValue(o.IdempotencyKey) {
+		return nil, badRequest("the idempotency key holds a control character")
+	}
+	if o.IdempotencyKey != "" {
+		header.Set("Idempotency-Key", o.IdempotencyKey)
+	}
+	return header, nil
+}
