@@ -1,0 +1,80 @@
+import type { Connection } from "./connection.js";
+import { Consumer, type ConsumerContext } from "./consumer.js";
+import { PosternError } from "./errors.js";
+import { type Delivery, toMessage } from "./message.js";
+import { canonicalName } from "./names.js";
+import type { Topology } from "./topology.js";
+import type { ConsumeOptions, ConsumerSubscription } from "./types.js";
+
+/** A session's consumers. The broker allows a connection one for each queue. */
+export class Consumers {
+  readonly #byQueue = new Map<string, Consumer>();
+  readonly #context: ConsumerContext;
+  readonly #topology: Topology;
+
+  constructor(context: ConsumerContext, topology: Topology) {
+    this.#context = context;
+    this.#topology = topology;
+  }
+
+  get adrift(): Consumer[] {
+    return [...this.#byQueue.values()].filter((consumer) => consumer.isAdrift);
+  }
+
+  /** The cancellation that a new consumer of this queue has to wait for. */
+  cancellingOn(queueName: string): Promise<void> | undefined {
+    return this.#byQueue.get(canonicalName(queueName))?.cancelling;
+  }
+
+  async subscribe(options: ConsumeOptions): Promise<ConsumerSubscription> {
+    const present = this.#byQueue.get(canonicalName(options.queueName));
+    if (present && options.offset !== undefined) {
+      throw new PosternError("ERR_INVALID_OFFSET", "an offset cannot move a subscription; cancel it first");
+    }
+    const consumer = present ?? this.#add(options);
+    consumer.onMessage = options.onMessage;
+    await consumer.started;
+    return consumer.subscription;
+  }
+
+  deliver(delivery: Delivery, connection: Connection): void {
+    const { outbox, notify } = this.#context;
+    const message = toMessage(delivery, connection, outbox);
+    const consumer = this.#byQueue.get(delivery.queueName);
+    if (consumer?.owns(delivery.consumerTag)) {
+      void consumer.handle(message);
+      notify("message", message);
+    } else {
+      // The broker carried out a CONSUME after it had timed out here, or has yet to get a CANCEL.
+      outbox.submitTagged({ name: "CANCEL", payload: { consumerTag: delivery.consumerTag } }).catch(() => undefined);
+      void message.nack();
+    }
+  }
+
+  noteCancelledByBroker(tag: string, reason: string): void {
+    const consumer = [...this.#byQueue.values()].find(({ subscription }) => subscription.consumerTag === tag);
+    if (consumer) this.end(consumer, reason);
+  }
+
+  end(consumer: Consumer, reason: string): void {
+    if (consumer.cancelling) return;
+    consumer.markEnded();
+    this.#remove(consumer);
+    this.#topology.forgetQueue(consumer.queueName);
+    this.#context.notify("consumerCancelled", consumer.subscription, reason);
+  }
+
+  #add(options: ConsumeOptions): Consumer {
+    const consumer: Consumer = new Consumer(options, this.#context, () => {
+      this.#remove(consumer);
+      this.#topology.noteConsumerLeft(consumer.queueName);
+    });
+    this.#byQueue.set(consumer.queueName, consumer);
+    consumer.started.catch(() => this.#remove(consumer));
+    return consumer;
+  }
+
+  #remove(consumer: Consumer): void {
+    if (this.#byQueue.get(consumer.queueName) === consumer) this.#byQueue.delete(consumer.queueName);
+  }
+}
