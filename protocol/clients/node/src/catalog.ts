@@ -1,5 +1,4 @@
 import type { Session } from "./session.js";
-import type { Topology } from "./topology.js";
 import type {
   BindingOptions,
   BindResult,
@@ -26,46 +25,43 @@ export interface ExchangeCommands {
 
 export function queueCommands(session: () => Session): QueueCommands {
   return {
-    declare: async (options) => {
-      const payload = asSent(options);
-      return add(session(), "QUEUE_DECLARE", payload, (topology) => topology.noteQueue(payload));
-    },
-    delete: async (queueName) =>
-      remove(session(), "QUEUE_DELETE", { queueName }, (topology) => topology.forgetQueue(queueName)),
+    declare: (options) => add(session, "QUEUE_DECLARE", options, ({ topology }, sent) => topology.noteQueue(sent)),
+    delete: (queueName) =>
+      remove(session, "QUEUE_DELETE", { queueName }, ({ topology, consumers }) => {
+        topology.forgetQueue(queueName);
+        consumers.noteQueueDeleted(queueName);
+      }),
   };
 }
 
 export function exchangeCommands(session: () => Session): ExchangeCommands {
   return {
-    declare: async (options) => {
-      const payload = asSent(options);
-      return add(session(), "EXCHANGE_DECLARE", payload, (topology) => topology.noteExchange(payload));
-    },
-    delete: async (exchangeName) =>
-      remove(session(), "EXCHANGE_DELETE", { exchangeName }, (topology) => topology.forgetExchange(exchangeName)),
-    bind: async (options) => {
-      const payload = asSent(options);
-      return add(session(), "BIND", payload, (topology) => topology.noteBinding(payload));
-    },
-    unbind: async (options) => {
-      const payload = asSent(options);
-      return remove(session(), "UNBIND", payload, (topology) => topology.forgetBinding(payload));
-    },
+    declare: (options) =>
+      add(session, "EXCHANGE_DECLARE", options, ({ topology }, sent) => topology.noteExchange(sent)),
+    delete: (exchangeName) =>
+      remove(session, "EXCHANGE_DELETE", { exchangeName }, ({ topology }) => topology.forgetExchange(exchangeName)),
+    bind: (options) => add(session, "BIND", options, ({ topology }, sent) => topology.noteBinding(sent)),
+    unbind: (options) => remove(session, "UNBIND", options, ({ topology }, sent) => topology.forgetBinding(sent)),
   };
 }
 
-type Note = (topology: Topology) => void;
+type Change = <Options extends object, Result>(
+  session: () => Session,
+  name: string,
+  options: Options,
+  onDone: (session: Session, sent: Options) => void,
+) => Promise<Result>;
 
-function add<Result>({ outbox, topology }: Session, name: string, payload: object, note: Note): Promise<Result> {
-  return outbox.submit({ name, payload, onAnswer: () => note(topology), isRepeatable: true }) as Promise<Result>;
-}
+const add = change({ isRepeatable: true });
+/** A second try could remove what another client has made since. */
+const remove = change({ isRepeatable: false });
 
-/** Never repeated: a second try could remove what another client has made since. */
-function remove<Result>({ outbox, topology }: Session, name: string, payload: object, note: Note): Promise<Result> {
-  return outbox.submit({ name, payload, onAnswer: () => note(topology) }) as Promise<Result>;
-}
-
-/** A copy of what the broker sees, which the caller's later changes do not reach. */
-function asSent<Options extends object>(options: Options): Options {
-  return JSON.parse(JSON.stringify(options)) as Options;
+function change({ isRepeatable }: { isRepeatable: boolean }): Change {
+  return async (openSession, name, options, onDone) => {
+    const session = openSession();
+    // A copy, which the caller's later changes do not reach.
+    const payload = JSON.parse(JSON.stringify(options)) as typeof options;
+    const onAnswer = (): void => onDone(session, payload);
+    return session.outbox.submit({ name, payload, onAnswer, isRepeatable }) as Promise<never>;
+  };
 }

@@ -56,6 +56,13 @@ export class Consumers {
     if (consumer) this.end(consumer, reason);
   }
 
+  /** The broker's own notice can come later, even after a queue of the same name has been declared. */
+  noteQueueDeleted(queueName: string): void {
+    const consumer = this.#byQueue.get(canonicalName(queueName));
+    // One with no tag yet is asking for the queue's successor.
+    if (consumer?.subscription.consumerTag) this.end(consumer, "the queue was deleted");
+  }
+
   end(consumer: Consumer, reason: string): void {
     if (consumer.cancelling) return;
     consumer.markEnded();
