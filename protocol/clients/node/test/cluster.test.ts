@@ -1,0 +1,32 @@
+import { after, before, describe } from "node:test";
+
+import { backPressure } from "./cluster/back-pressure.js";
+import { catalog } from "./cluster/catalog.js";
+import { connecting } from "./cluster/connecting.js";
+import { consuming } from "./cluster/consuming.js";
+import { failover } from "./cluster/failover.js";
+import { heartbeats } from "./cluster/heartbeats.js";
+import { packaging } from "./cluster/packaging.js";
+import { publishing } from "./cluster/publishing.js";
+import { reconnecting } from "./cluster/reconnecting.js";
+import { restoring } from "./cluster/restoring.js";
+import { streams } from "./cluster/streams.js";
+import { cluster } from "./support/cluster.js";
+
+describe("on a cluster of three nodes", { timeout: 300_000 }, () => {
+  before(() => cluster.start());
+  after(() => cluster.stop());
+
+  describe("connecting", connecting);
+  describe("the catalog", catalog);
+  describe("publishing", publishing);
+  describe("consuming", consuming);
+  describe("streams", streams);
+  describe("back-pressure", backPressure);
+  describe("reconnecting", reconnecting);
+  describe("restoring", restoring);
+  describe("heartbeats", { concurrency: true }, heartbeats);
+  describe("the package", packaging);
+  // Last, since it kills a node.
+  describe("failover", failover);
+});
