@@ -4,8 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use postern_cluster::catalog::{Command, QueueDeclaration};
+use postern_cluster::{ConnectionId, ProposeError};
 use postern_protocol::Message;
 use postern_protocol::death::{Death, Reason, Target, cycle_queues};
+use postern_protocol::http::dead_letter_topic_options;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
@@ -70,6 +73,9 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
     'batch: for run in letters.chunk_by(|(_, a, _), (_, b, _)| (&a.vhost, &a.target) == (&b.vhost, &b.target))
     {
         let messages: Vec<_> = run.iter().map(|(_, death, message)| death.stamp(message)).collect();
+        if let Target::Topic(name) = &run[0].1.target {
+            make_topic(node, &run[0].1.vhost, name).await;
+        }
         let routes = route(node, &run[0].1, &messages).await;
         for (((id, death, _), message), routed) in run.iter().zip(messages).zip(routes) {
             if bytes > MAX_COPY_BYTES {
@@ -91,14 +97,25 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
     dropped
         .into_iter()
         .for_each(|reason| node.metrics.dropped_dead_letters.with_label_values(&[reason]).inc());
-    request_sweeps(node, &handoffs);
+    request_sweeps(node, handoffs.iter().flat_map(Handoff::destinations));
     Ok(true)
+}
+
+async fn make_topic(node: &Node, vhost: &str, name: &str) {
+    let (options, connection) = (dead_letter_topic_options(), ConnectionId::none_at(node.cluster.node()));
+    let declaration =
+        QueueDeclaration { vhost: vhost.to_owned(), name: name.to_owned(), options, connection };
+    let is_missing = || node.cluster.catalog().queue_named(vhost, name).is_none();
+    while is_missing()
+        && node.cluster.propose(Command::DeclareQueue(declaration.clone())).await
+            == Err(ProposeError::Unavailable)
+    {}
 }
 
 async fn route(node: &Node, Death { vhost, target, .. }: &Death, messages: &[Message]) -> Vec<Destinations> {
     let for_all = |queues: Destinations| vec![queues; messages.len()];
     match target {
-        Target::Queue(name) => for_all(
+        Target::Queue(name) | Target::Topic(name) => for_all(
             node.cluster
                 .catalog()
                 .queue_named(vhost, name)

@@ -59,7 +59,7 @@ async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
     for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
         node.metrics.sql_publishes.with_label_values(&[outcome]).inc_by(count as u64);
     }
-    request_sweeps(node, &handoffs);
+    request_sweeps(node, handoffs.iter().flat_map(Handoff::destinations));
     Ok(true)
 }
 

@@ -9,6 +9,7 @@ mod connection;
 mod dead_letters;
 mod exchange;
 mod forward;
+mod http;
 mod inbox;
 mod lock_file;
 mod logging;
@@ -23,6 +24,7 @@ mod session;
 pub mod settings;
 mod signals;
 mod store;
+mod web;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -38,6 +38,7 @@ pub struct Config {
     pub secret: String,
     /// Where clients reach this node.
     pub native_address: String,
+    pub http_address: String,
     pub snapshot_interval: u64,
 }
 
@@ -49,9 +50,18 @@ pub enum Role {
     Learner,
 }
 
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Leader, Self::Candidate, Self::Follower, Self::Learner];
+
+    pub fn name(self) -> &'static str {
+        ["leader", "candidate", "follower", "learner"][self as usize]
+    }
+}
+
 pub struct RaftStatus {
     pub role: Role,
     pub term: u64,
+    pub leader: Option<NodeId>,
     pub applied_index: u64,
     pub snapshot_index: u64,
     /// On the leader, entries that the slowest member lacks; elsewhere, entries logged but not applied.
@@ -131,6 +141,11 @@ impl Cluster {
         self.0.runtime.spawn(proposing).await.ok().and_then(Result::ok).ok_or(ProposeError::Unavailable)?
     }
 
+    /// Whether the queue is in the database's copy, and known to every node that serves clients.
+    pub fn has_settled_queue(&self, vhost: &str, name: &str) -> bool {
+        self.catalog().queue_named(vhost, name).is_some_and(|placed| placed.queue.id < self.settled())
+    }
+
     async fn propose_until_answered(&self, command: Command) -> Result<Outcome, ProposeError> {
         let _turn = self.0.proposals.acquire().await;
         loop {
@@ -196,6 +211,7 @@ impl Cluster {
                 ServerState::Learner | ServerState::Shutdown => Role::Learner,
             },
             term: metrics.current_term,
+            leader: metrics.current_leader,
             applied_index: index(metrics.last_applied),
             snapshot_index: index(metrics.snapshot),
             lag: metrics

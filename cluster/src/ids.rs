@@ -28,6 +28,13 @@ pub struct ConnectionId {
     pub number: u64,
 }
 
+impl ConnectionId {
+    /// For a request that comes by no lasting connection, and so can use no exclusive queue.
+    pub fn none_at(node: NodeId) -> Self {
+        Self { node, number: u64::MAX }
+    }
+}
+
 /// One founding of a cluster on a database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {

@@ -62,12 +62,11 @@ impl Cluster {
             if self.is_leaving() {
                 return;
             }
-            let native_address = self.0.config.native_address.clone();
-            if self
-                .propose(Command::NodeUp { node: self.node(), boot: self.boot(), native_address })
-                .await
-                .is_err()
-            {
+            let config = &self.0.config;
+            let (native_address, http_address) =
+                (config.native_address.clone(), Some(config.http_address.clone()));
+            let up = Command::NodeUp { node: self.node(), boot: self.boot(), native_address, http_address };
+            if self.propose(up).await.is_err() {
                 sleep(RETRY_INTERVAL).await;
             }
         }

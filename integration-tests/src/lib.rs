@@ -14,7 +14,7 @@ mod wait;
 
 pub use client::{Client, Refusal, framed};
 pub use cluster::Cluster;
-pub use http::{Response, http};
+pub use http::{Response, Web, each, http};
 pub use load::{Consumer, Publisher, Seen, Target};
 pub use metrics::Metrics;
 pub use node::Node;

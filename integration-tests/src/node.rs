@@ -7,9 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::amqp::Amqp;
-use crate::{
-    Client, Metrics, Process, Response, Signal, free_ports, http, postern, scratch_folder, wait_until,
-};
+use crate::{Client, Metrics, Process, Signal, Web, free_ports, http, postern, scratch_folder, wait_until};
 
 pub struct Node {
     pub id: usize,
@@ -24,7 +22,7 @@ impl Node {
     pub fn new(id: usize) -> Self {
         let mut node = Self { id, settings: BTreeMap::new(), process: None, folder: scratch_folder() };
         // Each leaves room for the next nodes of a `postern dev`.
-        for key in ["native_addr", "amqp_addr", "management_addr", "metrics_addr", "peer_addr"] {
+        for key in ["native_addr", "amqp_addr", "http_addr", "management_addr", "metrics_addr", "peer_addr"] {
             node.set(key, &format!("127.0.0.1:{}", free_ports(3)));
         }
         node.set("node_id", &id.to_string());
@@ -125,11 +123,14 @@ impl Node {
         Metrics(response.body)
     }
 
-    /// Calls the management API as guest. `path` follows `/api/`.
-    #[track_caller]
-    pub fn api(&self, method: &str, path: &str, body: &str) -> Response {
-        let login = [("Authorization", "Basic Z3Vlc3Q6Z3Vlc3Q=")];
-        http(method, &format!("{}/api/{path}", self.management_url()), &login, body).unwrap()
+    /// The management API, as guest. Paths follow `/api/`.
+    pub fn api(&self) -> Web {
+        Web::at(format!("{}/api", self.management_url())).as_user("guest", "guest")
+    }
+
+    /// HTTP messaging, with no login.
+    pub fn web(&self) -> Web {
+        Web::at(format!("http://{}", self.settings["http_addr"]))
     }
 
     /// Logged in as guest.

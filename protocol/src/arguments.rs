@@ -64,6 +64,10 @@ pub struct QueueArguments {
     pub dead_letter_exchange: Option<String>,
     pub dead_letter_routing_key: Option<String>,
     pub max_priority: u8,
+    /// Of a message that states none.
+    pub default_priority: u8,
+    /// `message_ttl` holds only for a message that has none of its own.
+    pub is_ttl_a_default: bool,
     pub single_active_consumer: bool,
     pub consumer_timeout: Option<Duration>,
     /// How often a message may come back. Below zero, without end.

@@ -6,7 +6,7 @@ use crate::amqp::content::CC;
 use crate::amqp::{FieldTable, Properties};
 use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
-const HISTORY: &str = "x-death";
+pub(crate) const HISTORY: &str = "x-death";
 const LAST_REASON: &str = "x-last-death-reason";
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
 const MAX_HISTORY: usize = 32;
@@ -47,6 +47,15 @@ pub enum Target {
         /// `None` keeps the message's own keys.
         routing_key: Option<String>,
     },
+    /// An HTTP topic's: a queue that is made when it is first needed.
+    Topic(String),
+}
+
+impl Target {
+    /// As in TinyMQ, a topic drops what expires or overflows.
+    pub fn takes(&self, reason: Reason) -> bool {
+        !matches!((self, reason), (Self::Topic(_), Reason::Expired | Reason::MaxLength))
+    }
 }
 
 /// Stored by field name, while its message is on the way to the target.
@@ -82,7 +91,10 @@ impl Death {
 
     /// Whether it is one of the two deaths that the native protocol defines, with headers of its own.
     pub fn is_native(&self) -> bool {
-        matches!((&self.target, self.reason), (Target::Queue(_), Reason::DeliveryLimit | Reason::TooLarge))
+        matches!(
+            (&self.target, self.reason),
+            (Target::Queue(_) | Target::Topic(_), Reason::DeliveryLimit | Reason::TooLarge)
+        )
     }
 
     fn native_headers(&self, mut headers: Table) -> Table {
@@ -159,6 +171,13 @@ pub fn cycle_queues(message: &Message) -> Vec<String> {
     let is_automatic = |reason| ![Reason::Rejected.name(), MAX_DELIVERY_COUNT].contains(&reason);
     let recent = history.iter().map(queue_and_reason).take_while(|(_, reason)| is_automatic(reason));
     recent.map(|(queue, _)| queue.to_owned()).collect()
+}
+
+/// The failures that an entry of the history records, if they reached the delivery limit of `queue`.
+pub(crate) fn failures_in(entry: &Value, queue: &str) -> Option<u32> {
+    let Value::Table(fields) = entry else { return None };
+    let count = fields.get("count")?.as_whole_number()?.try_into().ok();
+    count.filter(|_| queue_and_reason(entry) == (queue, MAX_DELIVERY_COUNT))
 }
 
 fn take_history(headers: &mut Table) -> Vec<Value> {

@@ -14,6 +14,7 @@ const DEDUPLICATION: &str = "x-deduplication-header";
 const IS_BROADCAST: u8 = 1;
 const HAS_KEY: u8 = 2;
 const IS_KEY_UNIVERSAL: u8 = 4;
+const AGES_WHILE_DELAYED: u8 = 8;
 
 /// The start of a key's SHA-256, so that a key of any length costs the same.
 pub type KeyDigest = [u8; 16];
@@ -37,6 +38,8 @@ pub struct Handling {
     pub delay: Duration,
     pub is_broadcast: bool,
     pub key: Option<DeduplicationKey>,
+    /// Its time to live counts from the publish, and not from when it becomes ready.
+    pub ages_while_delayed: bool,
 }
 
 impl Handling {
@@ -80,7 +83,8 @@ impl Handling {
             return Vec::new();
         }
         let key_flags = self.key.map_or(0, |key| HAS_KEY + IS_KEY_UNIVERSAL * u8::from(key.is_universal));
-        let mut encoded = vec![key_flags + IS_BROADCAST * u8::from(self.is_broadcast)];
+        let age_flag = AGES_WHILE_DELAYED * u8::from(self.ages_while_delayed);
+        let mut encoded = vec![key_flags + age_flag + IS_BROADCAST * u8::from(self.is_broadcast)];
         encoded.extend((self.delay.as_millis() as u64).to_be_bytes());
         encoded.extend(self.key.iter().flat_map(|key| key.digest));
         encoded
@@ -94,6 +98,7 @@ impl Handling {
         Self {
             delay: Duration::from_millis(u64::from_be_bytes(delay)),
             is_broadcast: flags & IS_BROADCAST != 0,
+            ages_while_delayed: flags & AGES_WHILE_DELAYED != 0,
             key: digest.first_chunk().copied().filter(|_| flags & HAS_KEY != 0).map(key),
         }
     }

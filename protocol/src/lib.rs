@@ -7,6 +7,8 @@ mod consumer_arguments;
 pub mod death;
 pub mod encoding;
 mod handling;
+pub mod http;
+pub mod lenient;
 mod message;
 pub mod native;
 mod options;

@@ -44,10 +44,22 @@ enum Part {
     Headers,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId(u128);
 
 impl MessageId {
+    /// Where it stands in a stored message's properties.
+    pub const AT: usize = ID_AT;
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let id = Self(u128::from_str_radix(&text.replace('-', ""), 16).ok()?);
+        id.to_string().eq_ignore_ascii_case(text).then_some(id)
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.to_be_bytes()
+    }
+
     /// A version 4 UUID. One that is so already keeps its bits.
     pub fn from_random(bits: u128) -> Self {
         Self(bits & !(0xf << 76) & !(0x3 << 62) | (0x4 << 76) | (0x2 << 62))
@@ -165,6 +177,12 @@ impl Message {
         self.created_at().plus(self.handling().delay)
     }
 
+    /// When it expires, if that does not depend on when it becomes ready.
+    pub fn fixed_expiry(&self) -> Option<Timestamp> {
+        let time_to_live = || self.basic_properties().time_to_live();
+        self.handling().ages_while_delayed.then(time_to_live)?.map(|ttl| self.created_at().plus(ttl))
+    }
+
     pub fn basic_properties(&self) -> Properties<'_> {
         Properties::parse(self.part(Part::BasicProperties)).unwrap_or_default()
     }
@@ -233,6 +251,18 @@ impl Message {
     /// The same message with other parts.
     pub(crate) fn redrafted(&self, draft: Draft<'_>) -> Self {
         Self::new(self.id(), self.created_at(), draft).with_flags(self.0[FLAGS_AT])
+    }
+
+    /// For a move, which neither delays it again nor checks its key. What is `None` stays as it is.
+    pub fn readdressed(&self, exchange: Option<&str>, routing_key: Option<&str>) -> Self {
+        let draft = self.draft();
+        self.redrafted(Draft {
+            exchange: exchange.unwrap_or(draft.exchange),
+            routing_key: routing_key.unwrap_or(draft.routing_key),
+            other_keys: if routing_key.is_some() { &[] } else { draft.other_keys },
+            handling: Handling::default(),
+            ..draft
+        })
     }
 
     /// For sending again when it is not known whether the first copy was stored.

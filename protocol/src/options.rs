@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{self, QUEUE_TYPE};
-use crate::encoding::{Encode, Encoding};
 use crate::{ExchangeKind, InvalidArgument, QueueArguments, QueueKind, Table, Value, routing};
 
 /// The protocol that made a queue, an exchange or a binding.
@@ -12,6 +11,7 @@ pub enum Dialect {
     #[default]
     Native,
     Amqp,
+    Http,
 }
 
 /// A setting that some protocol lets a declaration leave out.
@@ -175,11 +175,8 @@ impl Comparison<'_> {
 }
 
 fn difference(setting: &str, current: &Value, received: &Value) -> Option<Difference> {
-    let shown = |value: &Value| {
-        let mut json = Vec::new();
-        value.encode(&mut json, Encoding::Json);
-        if *value == Value::Null { "none".to_owned() } else { String::from_utf8_lossy(&json).into_owned() }
-    };
+    let shown =
+        |value: &Value| if *value == Value::Null { "none".to_owned() } else { value.to_json().to_string() };
     (current != received).then(|| Difference {
         setting: setting.to_owned(),
         received: shown(received),

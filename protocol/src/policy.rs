@@ -1,6 +1,8 @@
 //! A policy's definition, in RabbitMQ's form: queue arguments without their `x-`.
 
+use crate::Dialect;
 use crate::arguments::{ARGUMENTS, Argument};
+use crate::http::NORMAL_PRIORITY;
 use crate::routing::{ALTERNATE_EXCHANGE, alternate_exchange};
 use crate::{InvalidArgument, QueueArguments, QueueOptions, Setting, Table};
 
@@ -59,11 +61,14 @@ pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
 
 impl QueueOptions {
     /// What holds under a policy. Of two limits the lower counts, and otherwise the queue's own argument.
+    /// An HTTP topic's arguments are only defaults, so there the policy counts.
     pub fn arguments_under(&self, definition: &Table) -> QueueArguments {
-        let own = self.parsed_arguments();
-        let mut table = as_arguments(definition, |argument| argument.suits(own.kind));
-        let theirs = QueueArguments::read(&table).unwrap_or_default();
-        table.extend(self.arguments.clone());
+        let (kind, is_topic) = (self.parsed_arguments().kind, self.origin.dialect == Dialect::Http);
+        let mut table = as_arguments(definition, |argument| argument.suits(kind));
+        let mut stated = self.arguments.clone();
+        stated.retain(|name, _| !is_topic || !table.contains_key(name));
+        let [own, theirs] = [&stated, &table].map(|table| QueueArguments::read(table).unwrap_or_default());
+        table.extend(stated);
         let delivery_limit = match theirs.redeliveries {
             Some(_) if self.origin.unstated.contains(&Setting::DeliveryLimit) => theirs.delivery_limit(),
             _ => least(self.delivery_limit, theirs.delivery_limit()),
@@ -76,6 +81,8 @@ impl QueueOptions {
             max_age: least(own.max_age, theirs.max_age),
             consumer_timeout: least(own.consumer_timeout, theirs.consumer_timeout),
             redeliveries: Some(delivery_limit.map_or(-1, |limit| i64::from(limit) - 1)),
+            default_priority: if is_topic { NORMAL_PRIORITY } else { 0 },
+            is_ttl_a_default: is_topic,
             ..QueueArguments::read(&table).unwrap_or_default()
         }
     }

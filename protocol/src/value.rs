@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::encoding::{Encode, Encoding};
+
 /// Headers or arguments, decoded.
 pub type Table = BTreeMap<String, Value>;
 
@@ -53,6 +55,20 @@ impl Value {
             Self::Float(number) if number.abs() >= 2_f64.powi(53) => None,
             _ => self.as_whole_number().map(|number| number.to_string().into()),
         }
+    }
+
+    /// A string as it is, and anything else as JSON.
+    pub fn to_plain_text(&self) -> String {
+        match self.to_json() {
+            serde_json::Value::String(text) => text,
+            other => other.to_string(),
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut json = Vec::new();
+        self.encode(&mut json, Encoding::Json);
+        serde_json::from_slice(&json).unwrap_or_default()
     }
 
     pub fn contains_nul(&self) -> bool {

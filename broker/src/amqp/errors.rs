@@ -34,7 +34,7 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Argument(_) => Code::PreconditionFailed,
         SessionError::NotForStreams(_) => Code::NotImplemented,
         SessionError::TooManyConsumers(_) => Code::NotAllowed,
-        SessionError::Catalog(ProposeError::Unavailable) => Code::InternalError,
+        SessionError::Catalog(ProposeError::Unavailable) | SessionError::Database(_) => Code::InternalError,
         SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {
             Refusal::NoVhost(_) | Refusal::NoQueue => Code::NotFound,
             Refusal::Exclusive(_) => Code::ResourceLocked,

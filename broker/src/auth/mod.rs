@@ -1,11 +1,13 @@
 //! Who a client is, and what it may do.
 
+mod keys;
 mod password;
 mod permissions;
 
-use postern_cluster::catalog::{ADMINISTRATOR_TAG, Catalog, PasswordHash, User};
+use postern_cluster::catalog::{ADMINISTRATOR_TAG, Catalog, KeyHash, PasswordHash, User};
 use postern_cluster::{Cluster, Id};
 
+pub use keys::generate_key;
 pub use password::HashError;
 use password::Passwords;
 use permissions::PatternCache;
@@ -18,12 +20,18 @@ pub struct Login {
     pub name: String,
     /// Tells the user from a later one of the same name. `None` has every right and is not in the catalog.
     pub user: Option<Id>,
+    /// The login holds only while this key does.
+    key: Option<KeyHash>,
 }
 
 impl Login {
     /// Someone who can read the node's data directory.
     pub fn operator() -> Self {
-        Self { name: "(operator)".to_owned(), user: None }
+        Self { name: "(operator)".to_owned(), user: None, key: None }
+    }
+
+    pub fn local_guest() -> Self {
+        Self { name: LOCAL_GUEST.to_owned(), user: None, key: None }
     }
 
     pub fn is_in_catalog(&self) -> bool {
@@ -38,7 +46,8 @@ impl Login {
     }
 
     fn user_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a User> {
-        catalog.users().get(&self.name).filter(|user| Some(user.id) == self.user)
+        let has_key = self.key.as_ref().is_none_or(|hash| catalog.api_keys().contains_key(hash));
+        catalog.users().get(&self.name).filter(|user| has_key && Some(user.id) == self.user)
     }
 }
 
@@ -47,21 +56,27 @@ pub struct Authenticator {
     is_local_mode: bool,
     passwords: Passwords,
     patterns: PatternCache,
+    slow_hashes: keys::SlowHashes,
 }
 
 impl Authenticator {
     pub fn new(cluster: Cluster, is_local_mode: bool) -> Self {
-        Self { cluster, is_local_mode, passwords: Passwords::new(), patterns: PatternCache::default() }
+        let (patterns, slow_hashes) = Default::default();
+        Self { cluster, is_local_mode, passwords: Passwords::new(), patterns, slow_hashes }
     }
 
     /// `None` for a wrong name and a wrong password alike.
     pub async fn log_in(&self, name: &str, password: &str) -> Option<Login> {
         if self.is_local_mode && (name, password) == (LOCAL_GUEST, LOCAL_GUEST) {
-            return Some(Login { name: name.to_owned(), user: None });
+            return Some(Login::local_guest());
         }
         let user = self.cluster.catalog().users().get(name).map(|user| (user.id, user.password_hash.clone()));
         let (id, hash) = user.unzip();
-        self.passwords.verify(password, hash).await.then(|| Login { name: name.to_owned(), user: id })
+        self.passwords.verify(password, hash).await.then(|| Login {
+            name: name.to_owned(),
+            user: id,
+            key: None,
+        })
     }
 
     pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {

@@ -72,7 +72,10 @@ impl Passwords {
         self.in_turn(checking).await.unwrap_or(false)
     }
 
-    async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    pub(super) async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
         // The turn goes with the work, which runs on when its client leaves.
         let turn = self.turns.clone().acquire_owned().await.ok()?;
         tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await.ok()

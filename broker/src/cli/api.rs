@@ -61,6 +61,10 @@ impl Api {
         self.call(Method::PUT, path, body.to_string()).map(drop)
     }
 
+    pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, CliError> {
+        self.call(Method::POST, path, body.to_string())
+    }
+
     pub fn delete(&self, path: &[&str]) -> Result<(), CliError> {
         self.call(Method::DELETE, path, String::new()).map(drop)
     }

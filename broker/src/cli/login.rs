@@ -1,3 +1,5 @@
+use std::io::{self, IsTerminal};
+
 #[derive(clap::Args, Clone)]
 pub struct LoginArgs {
     /// The user to log in as
@@ -7,4 +9,12 @@ pub struct LoginArgs {
     #[arg(long, global = true, env = "POSTERN_PASSWORD", default_value = "guest")]
     #[arg(hide_env_values = true, hide_default_value = true)]
     pub password: String,
+}
+
+/// From the terminal, unseen, or else the first line of standard input.
+pub fn read_secret(prompt: &str) -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        return rpassword::prompt_password(prompt);
+    }
+    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default())
 }

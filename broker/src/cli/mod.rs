@@ -6,6 +6,7 @@ mod client;
 mod consume;
 mod dev;
 mod error;
+mod keys;
 mod login;
 mod policies;
 mod publish;
@@ -37,6 +38,8 @@ enum Command {
     Bench(bench::BenchArgs),
     /// Manage users and their permissions
     Users(users::UsersArgs),
+    /// Manage the API keys for HTTP messaging
+    Keys(keys::KeysArgs),
     /// Manage virtual hosts
     Vhosts(vhosts::VhostsArgs),
     /// Manage the policies that set limits on live queues
@@ -59,6 +62,7 @@ async fn run(command: Command) -> Result<(), CliError> {
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Users(args) => users::run(args),
+        Command::Keys(args) => keys::run(args),
         Command::Vhosts(args) => vhosts::run(args),
         Command::Policies(args) => policies::run(args),
     }

@@ -1,11 +1,10 @@
 //! `postern users`.
 
-use std::io::{self, IsTerminal};
-
 use serde_json::json;
 
 use super::CliError;
 use super::api::{Api, ApiArgs};
+use super::login::read_secret;
 
 #[derive(clap::Args)]
 pub struct UsersArgs {
@@ -63,14 +62,13 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
         Action::List => api.print_list("users", &["name", "tags"]),
         Action::Add { name, tags } => match api.get(&["users", name.trim()]) {
             Ok(_) => Err(CliError::Check(format!("user {name:?} exists; use set-password or set-tags"))),
-            Err(CliError::Api(_)) => {
-                api.put(&["users", &name], &json!({ "password": read_password()?, "tags": tags }))
-            }
+            Err(CliError::Api(_)) => api
+                .put(&["users", &name], &json!({ "password": read_secret("New password: ")?, "tags": tags })),
             Err(error) => Err(error),
         },
         Action::SetPassword { name } => {
             api.get(&["users", &name])?;
-            api.put(&["users", &name], &json!({ "password": read_password()? }))
+            api.put(&["users", &name], &json!({ "password": read_secret("New password: ")? }))
         }
         Action::SetTags { name, tags } => {
             api.get(&["users", &name])?;
@@ -86,11 +84,4 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
             api.print_list("permissions", &["user", "vhost", "configure", "write", "read"])
         }
     }
-}
-
-fn read_password() -> io::Result<String> {
-    if io::stdin().is_terminal() {
-        return rpassword::prompt_password("New password: ");
-    }
-    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default())
 }

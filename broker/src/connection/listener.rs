@@ -61,7 +61,7 @@ fn start<P: Protocol>(
 }
 
 /// A client whose machine is gone would otherwise hold its queues, and fail their messages, for hours.
-fn notice_if_vanished(stream: &TcpStream, write_timeout: Duration) -> io::Result<()> {
+pub fn notice_if_vanished(stream: &TcpStream, write_timeout: Duration) -> io::Result<()> {
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, KEEPALIVE_INTERVAL)?;
     sockopt::set_tcp_keepintvl(stream, KEEPALIVE_INTERVAL)?;

@@ -15,7 +15,7 @@ use bytes::BytesMut;
 use postern_cluster::ConnectionId;
 use tokio::time::Instant;
 
-pub use listener::accept_clients;
+pub use listener::{accept_clients, notice_if_vanished};
 pub use registry::Connections;
 
 use crate::node::Node;

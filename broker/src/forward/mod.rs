@@ -20,7 +20,6 @@ pub use replies::{Mailbox, REPLY_QUEUE, Replies, ReplyAddress};
 
 use crate::node::Node;
 use crate::queue::{AttachmentId, Operation, QueueActor, ReplyTo, ToQueue};
-use crate::store::Handoff;
 
 /// From a session's node to an owner. What comes back is a `QueueEvent`.
 #[derive(Serialize, Deserialize)]
@@ -83,10 +82,9 @@ impl Route {
     }
 }
 
-/// Tells the owners that they have these rows to fetch. If that is lost, they find them later.
-pub fn request_sweeps(node: &Arc<Node>, handoffs: &[Handoff]) {
-    let queues: BTreeSet<_> = handoffs.iter().flat_map(|handoff| handoff.queues.iter().copied()).collect();
-    for queue in queues {
+/// Tells the owners that they have handoff rows to fetch. If that is lost, they find them later.
+pub fn request_sweeps(node: &Arc<Node>, queues: impl Iterator<Item = QueueId>) {
+    for queue in queues.collect::<BTreeSet<_>>() {
         match node.owner_of(queue).map_or(Route::Nowhere, |owner| Route::to(node, queue, owner)) {
             Route::Local(actor) => actor.do_send(ToQueue::Sweep),
             Route::Remote(link) => link.send(Frame::Sweep(queue)),

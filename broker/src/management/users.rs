@@ -1,19 +1,24 @@
-use actix_web::{HttpResponse, web};
+use super::*;
+use crate::web::*;
+use actix_web::HttpResponse;
 use postern_cluster::catalog::{Command, User};
+use postern_protocol::lenient::from_json as read_body;
 use postern_protocol::{MAX_NAME_CHARS, clean_name};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::{Administrator, Caller};
-use super::{Answer, ApiError, new_name, read_body};
 
 const MAX_TAGS: usize = 16;
 
-pub fn routes(config: &mut web::ServiceConfig) {
-    config
-        .service(web::resource("/api/whoami").get(whoami))
-        .service(web::resource("/api/users").get(list))
-        .service(web::resource("/api/users/{name}").get(get).put(put).delete(delete));
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/api/whoami", "get users", whoami),
+        Route::get("/api/users", "get users", list),
+        Route::get("/api/users/{name}", "get users", get),
+        Route::put("/api/users/{name}", "put users", put),
+        Route::delete("/api/users/{name}", "delete users", delete),
+    ]
 }
 
 #[derive(Deserialize)]
@@ -52,20 +57,24 @@ fn shown(user: &User) -> Value {
     json!({ "name": user.name, "tags": user.tags })
 }
 
-async fn whoami(caller: Caller) -> HttpResponse {
-    HttpResponse::Ok().json(json!({ "name": caller.login.name, "tags": caller.tags }))
+async fn whoami(caller: Caller) -> Answer {
+    ok(json!({ "name": caller.login.name, "tags": caller.tags }))
 }
 
-async fn list(Administrator(caller): Administrator) -> HttpResponse {
-    HttpResponse::Ok().json(caller.node.cluster.catalog().users().values().map(shown).collect::<Value>())
+async fn list(Administrator(caller): Administrator) -> Answer {
+    ok(caller.node.cluster.catalog().users().values().map(shown).collect::<Value>())
 }
 
-async fn get(Administrator(caller): Administrator, name: web::Path<String>) -> Answer {
+async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
     let user = caller.node.cluster.catalog().users().get(&*name).map(shown);
     Ok(HttpResponse::Ok().json(user.ok_or_else(|| ApiError::no_such("user", &name))?))
 }
 
-async fn put(Administrator(caller): Administrator, name: web::Path<String>, body: web::Bytes) -> Answer {
+async fn put(
+    Administrator(caller): Administrator,
+    Path(name): Path<String>,
+    crate::web::Body(body): crate::web::Body<65536>,
+) -> Answer {
     let (name, body) = (new_name(&name)?, read_body::<Body>(&body)?);
     if body.password_hash.is_some() {
         return Err(ApiError::BadRequest("password_hash is not accepted; send password".into()));
@@ -82,6 +91,6 @@ async fn put(Administrator(caller): Administrator, name: web::Path<String>, body
     super::put(&caller.node, Command::PutUser { name, password_hash, tags }).await
 }
 
-async fn delete(Administrator(caller): Administrator, name: web::Path<String>) -> Answer {
+async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
     super::delete(&caller.node, Command::DeleteUser(name.clone()), ApiError::no_such("user", &name)).await
 }

@@ -29,12 +29,8 @@ async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
 }
 
 async fn readiness(probed: web::Data<Probed>) -> HttpResponse {
-    let obstacle = match probed.get() {
-        None => STARTING,
-        Some(node) if node.is_stopping() => "stopping\n",
-        Some(node) if !node.cluster.holds_lease() => "no lease: this node cannot reach a majority\n",
-        Some(node) if !node.store.health().is_up() => "the database is not taking commits\n",
-        Some(_) => return HttpResponse::Ok().body("ready\n"),
-    };
-    HttpResponse::ServiceUnavailable().body(obstacle)
+    match probed.get().map_or(Some(STARTING.trim_end()), |node| node.obstacle_to_serving()) {
+        Some(obstacle) => HttpResponse::ServiceUnavailable().body(format!("{obstacle}\n")),
+        None => HttpResponse::Ok().body("ready\n"),
+    }
 }

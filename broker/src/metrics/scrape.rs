@@ -25,7 +25,8 @@ const QUEUE_GAUGES: [Series<Levels, f64>; 7] = [
     }),
 ];
 
-const QUEUE_COUNTERS: [Series<Totals, u64>; 9] = [
+const QUEUE_COUNTERS: [Series<Totals, u64>; 10] = [
+    ("moved_total", "Messages handed to other queues by a move.", |totals| totals.moved),
     ("deduplicated_total", "Messages left out because their key had been seen.", |totals| {
         totals.deduplicated
     }),
@@ -39,13 +40,6 @@ const QUEUE_COUNTERS: [Series<Totals, u64>; 9] = [
     ("acked_total", "Messages removed by an acknowledgement.", |totals| totals.acked),
     ("redelivered_total", "Deliveries flagged as redelivered.", |totals| totals.redelivered),
     ("dead_lettered_total", "Messages dead-lettered or kept as dead.", |totals| totals.dead_lettered),
-];
-
-const ROLES: [(Role, &str); 4] = [
-    (Role::Leader, "leader"),
-    (Role::Candidate, "candidate"),
-    (Role::Follower, "follower"),
-    (Role::Learner, "learner"),
 ];
 
 pub fn render(node: &Node) -> Result<String> {
@@ -92,8 +86,8 @@ fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
     let (raft, health) = (node.cluster.raft_status(), node.store.health());
     let roles = Opts::new("postern_raft_role", "1 for this node's role in Raft, and 0 for the others.");
     let roles = register(registry, GaugeVec::new(roles, &["role"])?)?;
-    for (role, name) in ROLES {
-        roles.with_label_values(&[name]).set((role == raft.role).into());
+    for role in Role::ALL {
+        roles.with_label_values(&[role.name()]).set((role == raft.role).into());
     }
     let gauge = |name, help, value: u64| {
         register(registry, Gauge::new(name, help)?).map(|gauge| gauge.set(value as f64))

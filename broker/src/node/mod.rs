@@ -6,12 +6,14 @@ mod duties;
 mod tests;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use postern_cluster::catalog::{Command, NodeState};
 use postern_cluster::{Cluster, Id, NodeId, ProposeError, QueueId};
 
 use arbiters::Arbiters;
+use tokio::sync::watch;
 
 use crate::auth::Authenticator;
 use crate::budget::Budget;
@@ -43,8 +45,11 @@ pub struct Node {
     pub request_budget: Budget,
     /// For the deliveries that are on their way to consumers.
     pub delivery_budget: Budget,
+    /// For what polls have taken and their clients have yet to read.
+    pub poll_budget: Budget,
+    pub started: Instant,
     next_number: AtomicU64,
-    is_stopping: AtomicBool,
+    is_stopping: watch::Sender<bool>,
 }
 
 impl Node {
@@ -62,7 +67,9 @@ impl Node {
             cache_budget: Budget::new(24 << 20, 32 << 10..=2 << 20),
             request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
             next_number: AtomicU64::new(rand::random::<u64>() >> 1),
-            is_stopping: AtomicBool::new(false),
+            poll_budget: Budget::new(32 << 20, 64 << 10..=4 << 20),
+            started: Instant::now(),
+            is_stopping: watch::Sender::new(false),
             settings,
             cluster,
             store,
@@ -105,11 +112,25 @@ impl Node {
         });
     }
 
+    /// Why it could not confirm a publish now.
+    pub fn obstacle_to_serving(&self) -> Option<&'static str> {
+        let obstacles = [
+            (self.is_stopping(), "stopping"),
+            (!self.cluster.holds_lease(), "no lease: this node cannot reach a majority"),
+            (!self.store.health().is_up(), "the database is not taking commits"),
+        ];
+        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
     pub fn is_stopping(&self) -> bool {
-        self.is_stopping.load(Ordering::Relaxed)
+        *self.is_stopping.borrow()
+    }
+
+    pub async fn stopping(&self) {
+        _ = self.is_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
     }
 
     pub fn begin_stopping(&self) {
-        self.is_stopping.store(true, Ordering::Relaxed);
+        self.is_stopping.send_replace(true);
     }
 }

@@ -10,13 +10,15 @@ use postern_protocol::{KeyDigest, Message, Timestamp};
 use super::rules::Commit;
 use super::running::{Answers, Phase, Running};
 use super::{Admission, QueueActor, Reply, Settlement, Totals};
+use crate::forward::request_sweeps;
 use crate::node::Node;
-use crate::store::{Cargo, Changes, HandoffId, QueueWrite, StoreError, Stub};
+use crate::store::{Cargo, Changes, HandoffId, MoveTicket, QueueWrite, StoreError, Stub};
 
 const SWEEP_BYTES: usize = 1 << 20;
 
 enum Swept {
     Message(Message),
+    Moved(Message, MoveTicket),
     /// With the rows that they name.
     Settlements(Vec<Settlement>, Vec<Stub>),
 }
@@ -71,6 +73,7 @@ impl QueueActor {
         if !changes.dead_letters.is_empty() {
             self.node.dead_letters.wake();
         }
+        request_sweeps(&self.node, changes.forwards.iter().map(|forward| forward.to));
         running.rules.committed(changes);
         let mut stats = self.stats.lock();
         stats.totals += totals;
@@ -98,7 +101,7 @@ impl QueueActor {
             |actor, running, fetched, context| {
                 running.is_store_busy = false;
                 // After an error, the node's periodic look at the handoffs asks again.
-                take_swept(running, fetched.unwrap_or_default());
+                take_swept(running, actor.queue.id, fetched.unwrap_or_default());
                 if running.rules.has_changes() {
                     actor.commit(running, false, context);
                 }
@@ -110,13 +113,14 @@ impl QueueActor {
 
 async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Sweepings, StoreError> {
     let (mut swept, mut keys) = (Vec::new(), Vec::new());
-    for (id, cargo) in node.store.due_handoffs(queue, &node.live_boots(), SWEEP_BYTES).await? {
-        swept.push(match cargo {
-            Cargo::Message(message) => {
+    for (id, cargo, ticket) in node.store.due_handoffs(queue, &node.live_boots(), SWEEP_BYTES).await? {
+        swept.push(match (cargo, ticket) {
+            (Cargo::Message(message), Some(ticket)) => (id, Swept::Moved(message, ticket)),
+            (Cargo::Message(message), None) => {
                 keys.extend(message.handling().key.map(|key| key.digest));
                 (id, Swept::Message(message))
             }
-            Cargo::Settlements(encoded) => {
+            (Cargo::Settlements(encoded), _) => {
                 let settlements = Settlement::decode_all(&encoded)?;
                 let stubs =
                     node.store.stubs(queue, settlements.iter().map(|each| each.seq).collect()).await?;
@@ -127,7 +131,11 @@ async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Sweepings, StoreError>
     Ok(Sweepings { swept, keys: node.store.seen_keys(queue, &keys).await? })
 }
 
-fn take_swept(Running { sweeper, rules, .. }: &mut Running, Sweepings { swept, keys }: Sweepings) {
+fn take_swept(
+    Running { sweeper, rules, .. }: &mut Running,
+    queue: QueueId,
+    Sweepings { swept, keys }: Sweepings,
+) {
     sweeper.is_wanted |= !swept.is_empty();
     rules.learn_keys(keys);
     for (id, swept) in swept {
@@ -138,6 +146,10 @@ fn take_swept(Running { sweeper, rules, .. }: &mut Running, Sweepings { swept, k
                     rules.keep_undelivered(message);
                 }
                 admission
+            }
+            Swept::Moved(message, ticket) => {
+                rules.move_in(message, ticket, queue);
+                Admission::Taken
             }
             Swept::Settlements(settlements, stubs) => {
                 settlements.into_iter().for_each(|settlement| _ = rules.settle(settlement, &stubs));

@@ -1,11 +1,14 @@
 //! What an operation has to wait for before the rules can judge it.
 
 use actix::Context;
+use postern_protocol::KeyDigest;
 
+use super::rules::Rules;
 use super::running::{LookUp, Running, retry};
-use super::{Arrival, Operation, QueueActor, Settlement};
+use super::{Operation, QueueActor};
+use crate::store::Seq;
 
-/// One look-up serves the waiting publishes too, up to this many keys.
+/// One look-up serves the waiting operations too, up to this many keys.
 const MAX_KEYS_AHEAD: usize = 4096;
 
 impl QueueActor {
@@ -16,28 +19,24 @@ impl QueueActor {
         operation: &Operation,
         context: &mut Context<Self>,
     ) -> bool {
-        match operation {
-            Operation::Settle { settlements, .. } => self.knows_settled(running, settlements, context),
+        // No commit would show that these went to an owner whose consumers have left it.
+        let delivers = match operation {
             Operation::Publish(arrivals) => {
-                // No commit would show that a broadcast went to an owner whose consumers have left it.
-                let has_broadcast = arrivals.iter().any(|arrival| arrival.message.handling().is_broadcast);
-                (!has_broadcast || (!running.is_closing() && self.may_deliver(running, context)))
-                    && self.knows_keys(running, arrivals, context)
+                arrivals.iter().any(|arrival| arrival.message.handling().is_broadcast)
             }
-            _ => true,
-        }
+            other => matches!(other, Operation::Fetch | Operation::Poll(_)),
+        };
+        // Nor that a lease was renewed at an owner that no longer is one.
+        let needs_certainty = delivers || matches!(operation, Operation::OnLease(_));
+        (!needs_certainty || (!running.is_closing() && self.may_deliver(running, context)))
+            && self.knows_keys(running, operation, context)
+            && self.knows_rows(running, operation, context)
     }
 
-    /// A settlement from under an earlier owner waits until the database has said whether its row is still there.
-    fn knows_settled(
-        &self,
-        running: &mut Running,
-        settlements: &[Settlement],
-        context: &mut Context<Self>,
-    ) -> bool {
+    /// An operation on rows that this owner has not delivered waits until the database has said which are there.
+    fn knows_rows(&self, running: &mut Running, operation: &Operation, context: &mut Context<Self>) -> bool {
         if let LookUp::NotAsked = running.look_up {
-            let unknown = settlements.iter().filter(|each| running.rules.needs_stub(each));
-            let seqs: Vec<_> = unknown.map(|each| each.seq).collect();
+            let seqs = unknown_rows(&mut running.rules, operation);
             if !seqs.is_empty() {
                 running.look_up = LookUp::Asked;
                 let (node, queue) = (self.node.clone(), self.queue.id);
@@ -52,18 +51,17 @@ impl QueueActor {
         !matches!(running.look_up, LookUp::Asked)
     }
 
-    fn knows_keys(&self, running: &mut Running, arrivals: &[Arrival], context: &mut Context<Self>) -> bool {
-        let knows = arrivals.iter().all(|arrival| running.rules.unknown_key(&arrival.message).is_none());
+    fn knows_keys(&self, running: &mut Running, operation: &Operation, context: &mut Context<Self>) -> bool {
+        let knows = keys_of(&running.rules, operation).all(|key| running.rules.knows_key(key));
         if knows || std::mem::replace(&mut running.is_looking_up_keys, true) {
             return knows;
         }
         running.rules.forget_keys();
-        let waiting = running.inbox.iter().flat_map(|(_, operation)| match operation {
-            Operation::Publish(arrivals) => &arrivals[..],
-            _ => &[],
-        });
-        let asked = arrivals.iter().chain(waiting.take(MAX_KEYS_AHEAD));
-        let keys: Vec<_> = asked.filter_map(|arrival| running.rules.unknown_key(&arrival.message)).collect();
+        let rules = &running.rules;
+        let waiting =
+            running.inbox.iter().take(MAX_KEYS_AHEAD).flat_map(|(_, operation)| keys_of(rules, operation));
+        let asked = keys_of(rules, operation).chain(waiting.take(MAX_KEYS_AHEAD));
+        let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
         let (node, queue) = (self.node.clone(), self.queue.id);
         let reading = async move { retry(async || node.store.seen_keys(queue, &keys).await).await };
         self.when_done(reading, context, |_, running, stored, _| {
@@ -73,4 +71,28 @@ impl QueueActor {
         });
         false
     }
+}
+
+fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
+    match operation {
+        Operation::Settle { settlements, .. } => {
+            let from_anyone = settlements.iter().filter(|each| each.delivered_by.is_none());
+            from_anyone.map(|each| each.seq).filter(|seq| rules.needs_stub(*seq)).collect()
+        }
+        Operation::MoveOut { departures, .. } => {
+            departures.iter().map(|each| each.seq).filter(|seq| rules.needs_stub(*seq)).collect()
+        }
+        Operation::OnLease(request) => request.found.into_iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn keys_of(rules: &Rules, operation: &Operation) -> impl Iterator<Item = KeyDigest> {
+    let (arrivals, other) = match operation {
+        Operation::Publish(arrivals) => (&arrivals[..], None),
+        Operation::Restore { message, .. } => (&[][..], rules.key_of(message)),
+        Operation::OnLease(request) => (&[][..], request.act.key()),
+        _ => (&[][..], None),
+    };
+    arrivals.iter().filter_map(|arrival| rules.key_of(&arrival.message)).chain(other)
 }

@@ -7,7 +7,8 @@ use actix::{AsyncContext, Context};
 use super::rules::Fetched;
 use super::running::{LookUp, Running};
 use super::{
-    Admission, Answer, Arrival, AttachmentId, Counts, Objection, Operation, Parting, QueueActor, Totals,
+    Admission, Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, Parting,
+    QueueActor, Totals,
 };
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
@@ -18,7 +19,7 @@ impl QueueActor {
         while running.rules.batch_has_room()
             && let Some((attachment, operation)) = running.inbox.pop_front()
         {
-            let had_consumers = running.rules.consumers.count() > 0;
+            let had_consumers = running.rules.consumers.has_lasting();
             let parting = if let Operation::Detach(how) = operation { how } else { Parting::ClientLeft };
             let answer = match self.apply(running, attachment, operation, context) {
                 Ok(answer) => answer,
@@ -29,7 +30,7 @@ impl QueueActor {
                 Err(operation) => return running.inbox.push_front((attachment, operation)),
             };
             if had_consumers
-                && running.rules.consumers.count() == 0
+                && !running.rules.consumers.has_lasting()
                 && self.lost_last_consumer(parting, context)
             {
                 return self.await_deletion(running, context);
@@ -46,22 +47,25 @@ impl QueueActor {
         operation: Operation,
         context: &mut Context<Self>,
     ) -> Result<Answer, Operation> {
-        if let Operation::Fetch | Operation::Count = operation {
-            self.note_poll(running);
+        match operation {
+            _ if running.rules.consumers.has_lasting() => {}
+            Operation::Fetch | Operation::Count => self.note_use(Duration::ZERO),
+            Operation::Poll(poll) => self.note_use(poll.patience),
+            _ => {}
         }
         if !self.is_ready_for(running, &operation, context) {
             return Err(operation);
         }
+        let stored = match std::mem::replace(&mut running.look_up, LookUp::NotAsked) {
+            LookUp::Known(stubs) => stubs,
+            LookUp::NotAsked | LookUp::Asked => Vec::new(),
+        };
         let rules = &mut running.rules;
         Ok(match operation {
             Operation::Publish(arrivals) => {
                 Answer::Published(arrivals.into_iter().map(|each| admit(running, each)).collect())
             }
             Operation::Settle { settlements, handoff } => {
-                let stored = match std::mem::replace(&mut running.look_up, LookUp::NotAsked) {
-                    LookUp::Known(stubs) => stubs,
-                    LookUp::NotAsked | LookUp::Asked => Vec::new(),
-                };
                 let is_new = handoff.is_none_or(|id| running.sweeper.note_sent(id).is_none());
                 handoff.into_iter().for_each(|id| running.rules.take_handoff(id));
                 let new = settlements.into_iter().filter(|_| is_new);
@@ -78,7 +82,33 @@ impl QueueActor {
                 rules.cancel((attachment, consumer), last_seen);
                 Answer::Noted
             }
-            Operation::Fetch => self.fetch(running, attachment, context).ok_or(operation)?,
+            Operation::Fetch => {
+                let delivery = match rules.fetch((attachment, NO_CONSUMER)) {
+                    Fetched::NotLoaded => return Err(operation),
+                    Fetched::Nothing => None,
+                    Fetched::Message(delivery) => Some(delivery),
+                };
+                self.count_deliveries(delivery.as_slice());
+                Answer::Fetched { delivery, left: rules.levels().ready }
+            }
+            Operation::Poll(poll) => {
+                let answer = rules.poll(attachment, poll).ok_or(operation)?;
+                if let Answer::Polled(deliveries) = &answer {
+                    self.count_deliveries(deliveries);
+                }
+                answer
+            }
+            Operation::OnLease(request) => rules.on_lease(request, &stored),
+            Operation::Restore { message, failures, expires_at } => {
+                rules.restore(message, failures, expires_at);
+                Answer::Noted
+            }
+            Operation::Survey(request) => Answer::Survey(rules.survey(&request)),
+            Operation::Revise { spot, keeps } => Answer::Found(rules.revise(spot, keeps).ok_or(operation)?),
+            Operation::MoveOut { move_id, departures } => {
+                Answer::Moved(rules.move_out(move_id, departures, &stored))
+            }
+            Operation::Room => Answer::Room(rules.room()),
             Operation::Count if rules.is_overflowing() => return Err(operation),
             Operation::Count => Answer::Counts(counts(running)),
             Operation::Purge => {
@@ -104,30 +134,10 @@ impl QueueActor {
         })
     }
 
-    fn note_poll(&mut self, running: &Running) {
-        if running.rules.consumers.count() == 0 {
-            self.note_use(Duration::ZERO);
-        }
-    }
-
-    fn fetch(
-        &mut self,
-        running: &mut Running,
-        attachment: AttachmentId,
-        context: &mut Context<Self>,
-    ) -> Option<Answer> {
-        if running.is_closing() || !self.may_deliver(running, context) {
-            return None;
-        }
-        let delivery = match running.rules.fetch(attachment) {
-            Fetched::NotLoaded => return None,
-            Fetched::Nothing => None,
-            Fetched::Message(delivery) => Some(delivery),
-        };
+    fn count_deliveries(&self, deliveries: &[Delivery]) {
         let mut totals = Totals::default();
-        delivery.iter().for_each(|delivery| totals.count_delivery(delivery));
+        deliveries.iter().for_each(|delivery| totals.count_delivery(delivery));
         self.stats.lock().totals += totals;
-        Some(Answer::Fetched { delivery, left: running.rules.levels().ready })
     }
 }
 

@@ -5,8 +5,8 @@ use std::mem::replace;
 use std::time::Duration;
 
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, WrapFuture};
-use postern_protocol::Timestamp;
 use postern_protocol::death::{Death, Reason, Target};
+use postern_protocol::{Dialect, Timestamp};
 use tokio::time::sleep;
 
 use super::rules::{Rules, Setup};
@@ -145,13 +145,14 @@ impl QueueActor {
     /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
     fn model_death(&self, last: Option<Death>, Setup { arguments, .. }: &Setup) -> Option<Death> {
         let queue = &self.queue;
+        let is_topic = queue.options.origin.dialect == Dialect::Http;
+        let exists = |name| self.node.cluster.catalog().queue_named(&queue.vhost, name).is_some();
         let target = match (&queue.options.dead_letter_queue, &arguments.dead_letter_exchange) {
-            (Some(name), _) if self.node.cluster.catalog().queue_named(&queue.vhost, name).is_none() => {
-                return None;
-            }
+            (Some(name), _) if !is_topic && !exists(name) => return None,
             _ if last.is_some() => return last,
-            (Some(name), _) => Target::Queue(name.clone()),
-            (None, name) => Target::Exchange {
+            (Some(name), _) if !is_topic => Target::Queue(name.clone()),
+            (Some(name), None) => Target::Topic(name.clone()),
+            (_, name) => Target::Exchange {
                 name: name.clone()?,
                 routing_key: arguments.dead_letter_routing_key.clone(),
             },

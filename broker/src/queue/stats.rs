@@ -51,6 +51,8 @@ totals! {
     redelivered,
     acked,
     dead_lettered,
+    /// Handed to other queues by an operator.
+    moved,
     /// The dead letters that fitted no consumer's frames.
     too_large,
     /// This and the next four are gone for good.

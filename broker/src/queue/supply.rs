@@ -112,6 +112,7 @@ async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, Sto
         Read::ToPurge(range) => found.stubs = store.stub_page(queue, range, MAX_STUBS).await?,
         Read::Oldest(range, count) => found.stubs = store.stub_page(queue, range, count).await?,
         Read::Seek(_, time) => found.offset = store.seek(queue, time).await?,
+        Read::At(spot) => found.listed = store.find_at(queue, spot).await?,
         Read::Due { start, until, max_bytes } => {
             found.due = store.due(queue, start, until, max_bytes).await?;
             if found.due.is_empty() {

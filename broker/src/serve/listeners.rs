@@ -16,6 +16,7 @@ const MAX_HTTP_CONNECTIONS: usize = 1024;
 pub struct Listeners {
     pub native: TcpListener,
     pub amqp: TcpListener,
+    pub http: TcpListener,
     pub management: TcpListener,
     pub metrics: TcpListener,
 }
@@ -27,6 +28,7 @@ impl Listeners {
         Ok(Self {
             native: bind("native_addr", settings.native_addr)?,
             amqp: bind("amqp_addr", settings.amqp_addr)?,
+            http: bind("http_addr", settings.http_addr)?,
             management: bind("management_addr", settings.management_addr)?,
             metrics: bind("metrics_addr", settings.metrics_addr)?,
         })
@@ -48,12 +50,12 @@ fn raise_descriptor_limit() {
     }
 }
 
-pub fn serve_http<State: Send + Sync + 'static>(
+/// For operators and probes, on one thread.
+pub fn serve_http(
     listener: TcpListener,
-    state: web::Data<State>,
-    routes: fn(&mut web::ServiceConfig),
+    routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
 ) -> io::Result<()> {
-    let server = HttpServer::new(move || App::new().app_data(state.clone()).configure(routes));
+    let server = HttpServer::new(move || App::new().configure(&routes));
     let server = server.workers(1).max_connections(MAX_HTTP_CONNECTIONS).disable_signals();
     actix_rt::spawn(server.listen(listener)?.run());
     Ok(())

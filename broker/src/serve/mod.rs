@@ -9,7 +9,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::dev::ServerHandle;
 use actix_web::web;
+use futures_util::future::join;
 use postern_cluster::catalog::Command;
 use postern_cluster::{Cluster, Config};
 use tokio::net::TcpListener;
@@ -41,9 +43,10 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     let path = &settings.data_dir;
     let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
-    let Listeners { native, amqp, management, metrics } = Listeners::bind(&settings)?;
+    let Listeners { native, amqp, http, management, metrics } = Listeners::bind(&settings)?;
     let probed = web::Data::new(Probed::new());
-    serve_http(metrics, probed.clone(), metrics::routes)?;
+    let shared = probed.clone();
+    serve_http(metrics, move |config| metrics::routes(config.app_data(shared.clone())))?;
 
     let mut private_database = None;
     let serving = async {
@@ -52,18 +55,16 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
                 Some(url) => url.expose().to_owned(),
                 None => private_database.insert(PrivateDatabase::start(path).await?).url(),
             };
-            start_node(settings.clone(), &url, native.local_addr()?.port()).await
+            start_node(settings.clone(), &url, [native.local_addr()?.port(), http.local_addr()?.port()]).await
         };
         let (node, duties) = tokio::select! {
             () = &mut stop_requested => return Ok(()),
             started = starting => started?,
         };
         let operator = OperatorFile::create(path, reachable(management.local_addr()?)).map_err(unusable)?;
-        serve_http(
-            management,
-            web::Data::new(Management { node: node.clone(), operator }),
-            management::routes,
-        )?;
+        let shared = web::Data::new(Management::new(node.clone(), operator));
+        serve_http(management, move |config| management::mount(&shared, config))?;
+        let http = crate::http::serve(&node, http)?;
         probed.get_or_init(|| node.clone());
         let (address, local_mode) = (native.local_addr()?, settings.is_local_mode());
         tracing::info!(node = settings.node_id, native = %address, amqp = %amqp.local_addr()?, local_mode, "serving");
@@ -74,7 +75,7 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
             failure = node.cluster.failure() => return Err(failure.into()),
             _ = duties => return Err(ServeError::Duty),
         }
-        stop(&node).await;
+        stop(&node, http).await;
         Ok(())
     };
     let outcome = serving.await;
@@ -84,15 +85,19 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     outcome
 }
 
-/// Returns the node once it has joined its cluster, and the task of its duties.
+/// Returns the node once it has joined its cluster, and the task of its duties. The ports are native and HTTP.
 pub(crate) async fn start_node(
     settings: Settings,
     url: &str,
-    native_port: u16,
+    client_ports: [u16; 2],
 ) -> Result<(Arc<Node>, JoinHandle<()>), ServeError> {
     let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
     let store = Arc::new(Store::open(url, settings.database_timeout, boot, metrics.clone()).await?);
     let host = &settings.advertised_host;
+    let [native_address, http_address] = client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
+        Ok(_) => format!("[{host}]:{port}"),
+        Err(_) => format!("{host}:{port}"),
+    });
     let config = Config {
         node: settings.node_id,
         boot,
@@ -100,10 +105,8 @@ pub(crate) async fn start_node(
         peers: settings.peers.clone(),
         peer_addr: settings.peer_addr,
         secret: settings.cluster_secret.as_ref().map(|secret| secret.expose().to_owned()).unwrap_or_default(),
-        native_address: match host.parse::<std::net::Ipv6Addr>() {
-            Ok(_) => format!("[{host}]:{native_port}"),
-            Err(_) => format!("{host}:{native_port}"),
-        },
+        native_address,
+        http_address,
         snapshot_interval: settings.raft_snapshot_interval,
     };
     let (link_sender, links) = mpsc::channel(MAX_WAITING_LINKS);
@@ -124,12 +127,12 @@ async fn create_first_administrator(node: &Node) -> Result<(), ServeError> {
 }
 
 /// A step that runs out of time loses nothing: the other nodes then take over as they would after a crash.
-async fn stop(node: &Node) {
+async fn stop(node: &Node, http: ServerHandle) {
     tracing::info!("stopping");
     node.begin_stopping();
     node.connections.close_all("this node is shutting down; connect to another");
     let finished = [
-        timeout(CONNECTIONS_PATIENCE, node.connections.all_closed()).await.is_ok(),
+        timeout(CONNECTIONS_PATIENCE, join(node.connections.all_closed(), http.stop(true))).await.is_ok(),
         timeout(QUEUES_PATIENCE, node.queues.close_all()).await.is_ok(),
         timeout(LEAVING_PATIENCE, node.cluster.leave()).await == Ok(Ok(())),
     ];

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use postern_cluster::QueueId;
 use postern_protocol::StreamStart;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
 use super::attachment::{Attachment, Call};
 use super::ledger::Ticket;
@@ -61,19 +61,29 @@ impl Attachments {
 
     /// Makes one call of its own, through any change of owner. `None` if the queue is deleted first.
     pub async fn ask(node: Arc<Node>, queue: QueueId, operation: Operation) -> Option<Answer> {
-        let mut attachments = Self::new(node);
-        attachments.call(queue, operation, None);
+        Self::new(node).answer_to(queue, operation).await
+    }
+
+    /// No other call may be unanswered.
+    pub async fn answer_to(&mut self, queue: QueueId, operation: Operation) -> Option<Answer> {
+        self.call(queue, operation, None);
         loop {
-            let report = std::future::poll_fn(|context| {
-                attachments
-                    .poll_report(context)
-                    .or_else(|| attachments.flush())
-                    .map_or(Poll::Pending, Poll::Ready)
-            });
-            match report.await {
+            match self.next_report().await {
                 Report::Answered(.., answer) => return Some(answer),
                 Report::Deleted(..) => return None,
-                Report::Lost(_) | Report::Delivered(..) => sleep_until(attachments.next_retry()?).await,
+                Report::Lost(_) | Report::Delivered(..) => {}
+            }
+        }
+    }
+
+    pub async fn next_report(&mut self) -> Report {
+        loop {
+            let retry_at = self.next_retry();
+            let report = std::future::poll_fn(|context| {
+                self.poll_report(context).or_else(|| self.flush()).map_or(Poll::Pending, Poll::Ready)
+            });
+            if let Some(report) = until(retry_at, report).await {
+                return report;
             }
         }
     }
@@ -229,5 +239,13 @@ impl Drop for Attachments {
         for conduit in self.by_queue.values().filter_map(Attachment::conduit) {
             conduit.perform(Operation::Detach(self.parting));
         }
+    }
+}
+
+/// `None` if the deadline comes first.
+pub async fn until<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
     }
 }

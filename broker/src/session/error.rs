@@ -4,6 +4,7 @@ use postern_protocol::InvalidArgument;
 use super::DeliveryTag;
 use crate::auth::Access;
 use crate::queue::Objection;
+use crate::store::StoreError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
@@ -37,8 +38,16 @@ pub enum SessionError {
     NoPrefetch,
     #[error("channel is not transactional")]
     NoTransaction,
+    #[error("the database cannot be used now: {0}")]
+    Database(String),
     #[error(transparent)]
     Argument(#[from] InvalidArgument),
     #[error(transparent)]
     Catalog(#[from] ProposeError),
+}
+
+impl From<StoreError> for SessionError {
+    fn from(error: StoreError) -> Self {
+        Self::Database(error.to_string())
+    }
 }

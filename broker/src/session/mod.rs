@@ -5,13 +5,16 @@
 
 mod attachment;
 mod attachments;
+mod browsing;
 mod client;
 mod consumers;
 mod consuming;
 mod error;
 mod exchanges;
 mod ledger;
+mod moving;
 mod outbox;
+mod polling;
 mod queues;
 mod reports;
 mod transaction;
@@ -28,6 +31,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use attachments::Attachments;
+pub use browsing::{Browser, Shelf};
 pub use client::Client;
 pub use consumers::{Consumer, Handed, Notice, UNLIMITED_PREFETCH};
 use consumers::{Consumers, Recipient};
@@ -36,7 +40,9 @@ pub use error::SessionError;
 pub use exchanges::{Bound, NamedBinding};
 pub use ledger::{Copies, Done, Outcome};
 use ledger::{Ledger, Ticket};
+pub use moving::Step;
 use outbox::Outbox;
+pub use polling::PollTerms;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 

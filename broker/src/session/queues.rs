@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use postern_cluster::QueueId;
-use postern_cluster::catalog::{Command, Outcome, Queue, QueueDeclaration};
-use postern_protocol::{QueueArguments, QueueOptions};
+use postern_cluster::catalog::{Command, Outcome, Queue, QueueDeclaration, Refusal};
+use postern_cluster::{ProposeError, QueueId};
+use postern_protocol::{Dialect, QueueArguments, QueueOptions};
 use tokio::time::timeout;
 
 use super::attachments::Attachments;
@@ -33,7 +33,7 @@ impl Client {
         self.open_queue(name)
     }
 
-    fn open_queue(&self, name: &str) -> Result<Arc<Queue>, SessionError> {
+    pub(super) fn open_queue(&self, name: &str) -> Result<Arc<Queue>, SessionError> {
         match self.node.cluster.catalog().queue_named(&self.vhost, name) {
             Some(placed) if placed.queue.is_open_to(self.connection) => Ok(placed.queue.clone()),
             Some(_) => Err(SessionError::Exclusive(name.to_owned())),
@@ -48,11 +48,17 @@ impl Client {
     ) -> Result<Declared, SessionError> {
         self.check(Access::Configure, name)?;
         _ = timeout(DEPARTURE_PATIENCE, self.until_not_held_by_another(name)).await;
-        let target = options.dead_letter_queue.clone().or(options.parsed_arguments().dead_letter_exchange);
+        // A topic's dead-letter queue is the broker's choice, and not the client's.
+        let chosen = options.dead_letter_queue.clone().filter(|_| options.origin.dialect != Dialect::Http);
+        let target = chosen.or(options.parsed_arguments().dead_letter_exchange);
         if let (Some(target), Err(_)) = (target, self.open_queue(name)) {
             self.check(Access::Read, name)?;
             self.check(Access::Write, &target)?;
         }
+        self.propose_queue(name, options).await
+    }
+
+    async fn propose_queue(&self, name: &str, options: &QueueOptions) -> Result<Declared, SessionError> {
         let (vhost, connection) = (self.vhost.to_string(), self.connection);
         let declaration =
             QueueDeclaration { vhost, name: name.to_owned(), options: options.clone(), connection };
@@ -66,6 +72,46 @@ impl Client {
             options: stored.as_ref().map_or(options, |queue| &queue.options).clone(),
             expires,
         })
+    }
+
+    /// Declares it unless a queue has that name, whatever its settings. Returns whether it is new.
+    pub async fn ensure_queue(&mut self, name: &str, options: &QueueOptions) -> Result<bool, SessionError> {
+        self.rights()?;
+        if self.node.cluster.has_settled_queue(&self.vhost, name) {
+            return Ok(false);
+        }
+        let declared = match self.open_queue(name) {
+            // Someone else's declaration has yet to be answered.
+            Ok(queue) => self.propose_queue(name, &queue.options).await,
+            Err(_) => self.declare_queue(name, options).await,
+        };
+        match declared {
+            Err(SessionError::Catalog(ProposeError::Refused(Refusal::Differs { .. }))) => Ok(false),
+            declared => Ok(declared?.is_new),
+        }
+    }
+
+    pub fn check_group(&mut self, topic: &str, group: &str) -> Result<(), SessionError> {
+        self.check(Access::Read, topic).and_then(|()| self.check(Access::Configure, group))
+    }
+
+    /// From now on, the queue `group` gets a copy of what is sent to `topic` by name.
+    pub async fn make_group(&mut self, topic: &str, group: &str) -> Result<(), SessionError> {
+        self.check_group(topic, group)?;
+        let command = Command::MakeGroup { queue: self.open_queue(group)?.id, topic: topic.to_owned() };
+        Ok(self.node.cluster.propose(command).await.map(drop)?)
+    }
+
+    pub fn groups_of(&mut self, topic: &str) -> Result<Vec<String>, SessionError> {
+        self.rights()?;
+        Ok(self
+            .node
+            .cluster
+            .catalog()
+            .groups_of(&self.vhost, topic)
+            .iter()
+            .map(|group| group.name.clone())
+            .collect())
     }
 
     pub(super) fn arguments_of(&self, queue: &Queue) -> QueueArguments {
@@ -128,17 +174,32 @@ impl Client {
     }
 
     async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
-        match Attachments::ask(self.node.clone(), queue.id, operation).await {
-            Some(Answer::Counts(counts)) => Ok(counts),
-            Some(Answer::Objection(objection)) => {
-                Err(SessionError::Queue { name: queue.name.clone(), objection })
-            }
-            _ => Err(SessionError::NoQueue(queue.name.clone())),
+        match self.answer_to(queue, operation).await? {
+            Answer::Counts(counts) => Ok(counts),
+            _ => Ok(Counts::default()),
         }
+    }
+
+    pub(super) async fn answer_to(
+        &self,
+        queue: &Queue,
+        operation: Operation,
+    ) -> Result<Answer, SessionError> {
+        unless_refused(queue, Attachments::ask(self.node.clone(), queue.id, operation).await)
     }
 
     pub(super) fn objection(&self, queue: QueueId, objection: Objection) -> SessionError {
         let name = self.node.cluster.catalog().queue(queue).map(|placed| placed.queue.name.clone());
         SessionError::Queue { name: name.unwrap_or_default(), objection }
+    }
+}
+
+/// `None` stands for a queue that was deleted before it answered.
+pub(super) fn unless_refused(queue: &Queue, answer: Option<Answer>) -> Result<Answer, SessionError> {
+    match answer {
+        Some(Answer::Objection(objection)) => {
+            Err(SessionError::Queue { name: queue.name.clone(), objection })
+        }
+        answer => answer.ok_or_else(|| SessionError::NoQueue(queue.name.clone())),
     }
 }

@@ -62,7 +62,7 @@ impl<T> Session<T> {
                 let error = self.client.objection(queue, objection);
                 self.report(&call, |_, outcome| *outcome = Err(error.clone()));
             }
-            Answer::Noted | Answer::Counts(_) => self.report(&call, |_, _| {}),
+            _ => self.report(&call, |_, _| {}),
         }
     }
 

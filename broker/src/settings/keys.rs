@@ -95,7 +95,7 @@ keys! {
     native_addr "ADDRESS" = "127.0.0.1:5678" => listen_address -> SocketAddr;
     /// Address for AMQP 0-9-1
     amqp_addr "ADDRESS" = "127.0.0.1:5672" => listen_address -> SocketAddr;
-    /// Address reserved for HTTP messaging; nothing listens on it
+    /// Address for HTTP messaging
     http_addr "ADDRESS" = "127.0.0.1:7800" => listen_address -> SocketAddr;
     /// Address for the management API
     management_addr "ADDRESS" = "127.0.0.1:15672" => listen_address -> SocketAddr;
@@ -107,6 +107,10 @@ keys! {
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
     /// Time an AMQP consumer has to settle a delivery
     amqp_ack_timeout "DURATION" = "30m" => duration -> Duration;
+    /// Time an HTTP consumer has to settle a message, unless it asks for another
+    http_ack_timeout "DURATION" = "5m" => duration -> Duration;
+    /// Most ready messages in a topic that HTTP creates
+    http_topic_capacity "COUNT" = "1000000" => count -> u64;
     /// Time a client has to log in
     login_timeout "DURATION" = "10s" => duration -> Duration;
     /// A client that reads nothing for this long is closed

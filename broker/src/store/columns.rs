@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use postern_protocol::{Message, Timestamp};
 
 use super::lane::Query;
-use super::{Contents, Delayed, HandoffId, QueueWrite, Seq, handoff};
+use super::{Contents, Delayed, Forward, HandoffId, QueueWrite, Seq, handoff};
 
 macro_rules! statement {
     ($($file:literal),*) => {
@@ -33,7 +33,7 @@ impl<'a> Columns<'a> {
             self.extras.get_or_insert_default().add(write, prunable, handoff_ids)?;
         }
         if write.changes.has_features() {
-            self.features.get_or_insert_default().add(write);
+            self.features.get_or_insert_default().add(write, handoff_ids)?;
         }
         Ok(())
     }
@@ -147,10 +147,17 @@ struct Features<'a> {
     refusing_vhosts: Vec<&'a [u8]>,
     refusing_names: Vec<&'a [u8]>,
     refused: Carried<'a>,
+    forwarded: Numbers<6>,
+    tickets: Vec<Vec<u8>>,
+    forwarded_contents: Carried<'a>,
 }
 
 impl<'a> Features<'a> {
-    fn add(&mut self, QueueWrite { queue, changes, .. }: &'a QueueWrite) {
+    fn add(
+        &mut self,
+        QueueWrite { queue, changes, .. }: &'a QueueWrite,
+        handoff_ids: &handoff::Ids,
+    ) -> Result<(), EncodeError> {
         let id = queue.id.0;
         for Delayed { key: (due_at, number), failures, expires_at, contents } in &changes.delayed {
             self.delayed.push([
@@ -174,12 +181,21 @@ impl<'a> Features<'a> {
             self.refusing_names.push(queue.name.as_bytes());
             self.refused.push(Some(message));
         }
+        for Forward { to, ticket, properties, body } in &changes.forwards {
+            let HandoffId { number, origin } = handoff_ids.next();
+            self.forwarded.push([id, stored_seq(body), to.0, number, origin, ticket.move_id]);
+            self.tickets.push(rmp_serde::to_vec_named(ticket)?);
+            self.forwarded_contents.0[0].push(Some(properties));
+            self.forwarded_contents.0[1].push(body.at_hand().map(Message::body));
+        }
+        Ok(())
     }
 
     fn bind_to(self, query: Query<'static>) -> Query<'static> {
         let query = self.woken.bind_to(self.delayed_contents.bind_to(self.delayed.bind_to(query)));
         let query = self.refusing_ids.bind_to(self.seen.bind_to(query).bind(self.digests));
-        self.refused.bind_to(query.bind(self.refusing_vhosts).bind(self.refusing_names))
+        let query = self.refused.bind_to(query.bind(self.refusing_vhosts).bind(self.refusing_names));
+        self.forwarded_contents.bind_to(self.forwarded.bind_to(query).bind(self.tickets))
     }
 }
 

@@ -42,6 +42,6 @@ impl Store {
     }
 }
 
-fn key_in(row: &PgRow) -> Result<TimeKey, StoreError> {
+pub fn key_in(row: &PgRow) -> Result<TimeKey, StoreError> {
     Ok((Timestamp(unsigned(row, "due_at")?), unsigned(row, "number")?))
 }

@@ -10,7 +10,7 @@ use sqlx::postgres::PgRow;
 use super::batch::{Outcomes, Worker};
 use super::lane::{Query, Statement, signed, unsigned};
 use super::read::{message_in, within_bytes};
-use super::{Cargo, Handoff, HandoffId, Lane, Store, StoreError};
+use super::{Cargo, Handoff, HandoffId, Lane, MoveTicket, Store, StoreError};
 
 pub struct Ids {
     origin: u64,
@@ -53,7 +53,7 @@ impl Store {
         queue: QueueId,
         live: &[u64],
         max_bytes: usize,
-    ) -> Result<Vec<(HandoffId, Cargo)>, StoreError> {
+    ) -> Result<Vec<(HandoffId, Cargo, Option<MoveTicket>)>, StoreError> {
         let query = sqlx::query(within_bytes!(
             "number, origin",
             "postern.handoffs WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($3))
@@ -65,12 +65,14 @@ impl Store {
     }
 }
 
-fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo), StoreError> {
+fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo, Option<MoveTicket>), StoreError> {
     let id = HandoffId { number: unsigned(row, "number")?, origin: unsigned(row, "origin")? };
-    if row.try_get::<&[u8], _>("properties")?.is_empty() {
-        return Ok((id, Cargo::Settlements(row.try_get::<Vec<u8>, _>("body")?.into())));
-    }
-    Ok((id, Cargo::Message(message_in(row)?)))
+    let ticket = row.try_get::<Option<&[u8]>, _>("ticket")?.map(rmp_serde::from_slice).transpose();
+    let cargo = match row.try_get::<&[u8], _>("properties")? {
+        [] => Cargo::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
+        _ => Cargo::Message(message_in(row)?),
+    };
+    Ok((id, cargo, ticket.map_err(StoreError::damaged)?))
 }
 
 impl Cargo {

@@ -4,9 +4,10 @@ use sqlx::{Connection, SqlStr};
 use super::{Database, StoreError};
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("publish from SQL", include_str!("migrations/0002_publish_from_sql.sql")),
+    ("moves", include_str!("migrations/0003_moves.sql")),
 ];
 
 pub async fn run(database: &Database) -> Result<(), StoreError> {

@@ -1,6 +1,7 @@
 //! Everything that Postern asks of PostgreSQL.
 
 mod batch;
+mod browse;
 mod catalog_copy;
 mod claim;
 mod columns;
@@ -15,6 +16,7 @@ mod inbox;
 mod lane;
 mod migrate;
 mod model;
+mod moves;
 mod read;
 mod reap;
 mod seen_keys;
@@ -24,12 +26,14 @@ use std::time::Duration;
 
 use crate::metrics::Metrics;
 use batch::Batcher;
+pub use browse::{Listed, PageSize, Spot};
 use database::Database;
 pub use error::StoreError;
 pub use health::Health;
 pub use inbox::{Posted, Undelivered};
 use lane::{Lane, Pool};
 pub use model::*;
+pub use moves::{Forward, MoveProgress, MoveTicket};
 pub use read::MAX_STUBS;
 
 pub struct Store {

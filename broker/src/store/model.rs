@@ -7,8 +7,10 @@ use bytes::Bytes;
 use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
 use postern_protocol::death::{Death, Reason};
-use postern_protocol::{KeyDigest, Message, Timestamp};
+use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::{Forward, MoveProgress};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
 pub type Seq = u64;
@@ -40,6 +42,20 @@ pub struct Positions {
     pub next_delay_number: u64,
     /// Of a stream's newest messages.
     pub last_appended_at: Timestamp,
+    /// The latest moves out of this queue.
+    #[serde(default)]
+    pub moves: Vec<MoveProgress>,
+    /// Written only at a clean stop.
+    #[serde(default)]
+    pub leases: Vec<Lease>,
+}
+
+/// A message in flight that no attachment holds. Stored by position, as is its stub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub id: MessageId,
+    pub stub: Stub,
+    pub until: Timestamp,
 }
 
 /// Stored by position: add fields at the end, with a default.
@@ -91,7 +107,7 @@ impl Row {
 }
 
 /// A row without its contents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stub {
     pub seq: Seq,
     pub failures: u32,
@@ -136,6 +152,12 @@ pub struct Handoff {
     pub id: HandoffId,
     pub cargo: Cargo,
     pub queues: Arc<[QueueId]>,
+}
+
+impl Handoff {
+    pub fn destinations(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.iter().copied()
+    }
 }
 
 #[derive(Clone)]
@@ -191,6 +213,7 @@ pub struct Changes {
     pub seen_keys: BTreeMap<KeyDigest, Timestamp>,
     /// Publishes from SQL that the queue turned away, whose publisher cannot be told.
     pub undelivered: Vec<Message>,
+    pub forwards: Vec<Forward>,
 }
 
 impl Changes {
@@ -206,14 +229,18 @@ impl Changes {
         !(self.delayed.is_empty()
             && self.woken.is_empty()
             && self.seen_keys.is_empty()
-            && self.undelivered.is_empty())
+            && self.undelivered.is_empty()
+            && self.forwards.is_empty())
     }
 
     /// All that the statement must carry.
     pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
         let dead = self.dead_letters.iter().map(|letter| &letter.contents);
-        let moved =
-            dead.chain(self.delayed.iter().map(|delayed| &delayed.contents)).filter_map(Contents::at_hand);
+        let delayed = self.delayed.iter().map(|delayed| &delayed.contents);
+        let moved = dead
+            .chain(delayed)
+            .chain(self.forwards.iter().map(|each| &each.body))
+            .filter_map(Contents::at_hand);
         self.inserts.iter().map(|row| &row.message).chain(moved).chain(&self.undelivered)
     }
 }

@@ -1,6 +1,12 @@
-//! Vhosts, users and permissions.
+//! Vhosts, users, permissions and API keys.
 
-use super::{ADMINISTRATOR_TAG, Catalog, Grant, Outcome, PasswordHash, Permissions, Record, Refusal, User};
+use std::collections::BTreeMap;
+
+use super::{
+    ADMINISTRATOR_TAG, ApiKey, Catalog, Grant, KeyHash, Outcome, PasswordHash, Permissions, Record, Refusal,
+    User,
+};
+use crate::Id;
 
 impl Catalog {
     pub(super) fn put_vhost(&mut self, name: String, creator: Option<String>) -> Outcome {
@@ -46,6 +52,7 @@ impl Catalog {
     pub(super) fn delete_user(&mut self, name: &str) -> Outcome {
         let Some(user) = self.users.remove(name) else { return Outcome::Unchanged };
         self.vhost_names().iter().for_each(|vhost| _ = self.revoke(vhost, name));
+        self.delete_api_keys(|_, key| key.user == name);
         self.note_removal(user.id);
         Outcome::Changed
     }
@@ -66,6 +73,26 @@ impl Catalog {
     pub(super) fn revoke(&mut self, vhost: &str, user: &str) -> Outcome {
         let grant = self.vhosts.get_mut(vhost).and_then(|vhost| vhost.grants.remove(user));
         Outcome::changed_if(grant.map(|grant| self.note_removal(grant.id)).is_some())
+    }
+
+    pub(super) fn put_api_key(&mut self, key: ApiKey) -> Result<Outcome, Refusal> {
+        match self.api_keys.get(&key.hash) {
+            Some((id, known)) if *known == key => Ok(Outcome::Existed(*id)),
+            Some(_) => Err(Refusal::KeyInUse),
+            None if !self.users.contains_key(&key.user) => Err(Refusal::NoUser(key.user)),
+            None => Ok(self.create(|_| Record::ApiKey(key))),
+        }
+    }
+
+    pub(super) fn delete_api_keys(&mut self, doomed: impl Fn(Id, &ApiKey) -> bool) -> Outcome {
+        let removed = self.api_keys.extract_if(.., |_, (id, key)| doomed(*id, key));
+        let removed: Vec<_> = removed.map(|(_, (id, _))| id).collect();
+        removed.iter().for_each(|id| self.note_removal(*id));
+        Outcome::changed_if(!removed.is_empty())
+    }
+
+    pub fn api_keys(&self) -> &BTreeMap<KeyHash, (Id, ApiKey)> {
+        &self.api_keys
     }
 
     /// Happens once in a database's life, so that a restart brings back no deleted user and no old password.

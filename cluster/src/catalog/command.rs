@@ -3,7 +3,7 @@
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, NodeState, PasswordHash, Permissions, Policy, Record};
+use super::{ApiKey, Binding, NodeState, PasswordHash, Permissions, Policy, Record};
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
 /// Each is safe to apply twice, since a proposal whose answer is lost is sent again.
@@ -70,12 +70,22 @@ pub enum Command {
         node: NodeId,
         boot: u64,
         native_address: String,
+        #[serde(default)]
+        http_address: Option<String>,
     },
     NodeDown {
         node: NodeId,
         boot: Option<u64>,
         state: NodeState,
     },
+
+    /// From now on the queue gets a copy of what is sent to `topic` by name.
+    MakeGroup {
+        queue: QueueId,
+        topic: String,
+    },
+    PutApiKey(ApiKey),
+    DeleteApiKey(Id),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,4 +142,6 @@ pub enum Refusal {
     ExchangeInUse(String),
     #[error("a new user needs a password")]
     PasswordRequired,
+    #[error("that key is registered already")]
+    KeyInUse,
 }

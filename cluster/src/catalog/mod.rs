@@ -4,6 +4,7 @@ mod access;
 mod command;
 mod exchanges;
 mod model;
+mod moves;
 mod placement;
 mod policies;
 mod queues;
@@ -17,6 +18,7 @@ use crate::{Id, NodeId, QueueId};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal};
 pub use exchanges::PREDECLARED_EXCHANGES;
 pub use model::*;
+pub use moves::MoveTarget;
 pub use policies::{Pattern, Policy, Scope};
 pub use record::{Change, Record};
 
@@ -34,6 +36,8 @@ pub struct Catalog {
     administrator_created: Option<Id>,
     nodes: BTreeMap<NodeId, Node>,
     policy_revision: u64,
+    #[serde(default)]
+    api_keys: BTreeMap<KeyHash, (Id, ApiKey)>,
     #[serde(skip)]
     changes: Vec<Change>,
 }
@@ -51,7 +55,12 @@ impl Catalog {
         Ok(match command {
             Command::DeclareQueue(declaration) => self.declare_queue(declaration)?,
             Command::DeleteQueue(id) => self.delete_queue(id),
-            Command::MarkConsumed(id) => self.mark_consumed(id),
+            Command::MarkConsumed(id) => self.amend_queue(id, |queue| queue.consumed = true),
+            Command::MakeGroup { queue, topic } => {
+                self.amend_queue(queue, |queue| queue.group_of = Some(topic))
+            }
+            Command::PutApiKey(key) => self.put_api_key(key)?,
+            Command::DeleteApiKey(id) => self.delete_api_keys(|other, _| other == id),
             Command::ForgetQueues(ids) => self.forget_queues(&ids),
             Command::DeclareExchange { vhost, name, options } => {
                 self.vhost(&vhost)?;
@@ -79,7 +88,10 @@ impl Catalog {
                 Outcome::Changed
             }
             Command::Open { generation, founders } => self.open(generation, &founders),
-            Command::NodeUp { node, boot, native_address } => self.node_up(node, boot, native_address),
+            Command::NodeUp { node, boot, native_address, http_address } => {
+                let (state, boot, native_address) = (NodeState::Up, Some(boot), Some(native_address));
+                self.node_up(node, Node { state, boot, native_address, http_address })
+            }
             Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
         })
     }
@@ -111,7 +123,7 @@ impl Catalog {
         if self.vhosts.is_empty() && self.users.is_empty() {
             self.put_vhost(DEFAULT_VHOST.to_owned(), None);
         }
-        let expected = Node { state: NodeState::Up, boot: None, native_address: None };
+        let expected = Node { state: NodeState::Up, boot: None, native_address: None, http_address: None };
         self.nodes = founders.iter().map(|id| (*id, expected.clone())).collect();
         self.place_orphans();
         Outcome::Changed

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table};
+use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
@@ -29,6 +29,9 @@ pub struct Queue {
     pub connection: Option<ConnectionId>,
     /// An auto-delete queue has had its first consumer.
     pub consumed: bool,
+    /// It gets a copy of what is sent to this queue by name. Its own name starts with that one and `::`.
+    #[serde(default)]
+    pub group_of: Option<String>,
 }
 
 impl Queue {
@@ -91,6 +94,24 @@ pub struct User {
     pub tags: Vec<String>,
 }
 
+/// Logs in to HTTP messaging as its user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApiKey {
+    pub user: String,
+    pub name: String,
+    pub hash: KeyHash,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct KeyHash(pub [u8; 32]);
+
+impl fmt::Debug for KeyHash {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("KeyHash(..)")
+    }
+}
+
 pub const ADMINISTRATOR_TAG: &str = "administrator";
 
 /// A hash in PHC string form.
@@ -131,6 +152,8 @@ pub struct Node {
     /// Tells one run of the process from the next. `None` for a founder that has yet to report.
     pub boot: Option<u64>,
     pub native_address: Option<String>,
+    #[serde(default)]
+    pub http_address: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,10 +18,10 @@ impl Catalog {
         }
     }
 
-    pub(super) fn node_up(&mut self, node: NodeId, boot: u64, native_address: String) -> Outcome {
-        let up = Node { state: NodeState::Up, boot: Some(boot), native_address: Some(native_address) };
+    pub(super) fn node_up(&mut self, node: NodeId, up: Node) -> Outcome {
+        let boot = up.boot;
         let previous_boot = self.nodes.insert(node, up).and_then(|previous| previous.boot);
-        if previous_boot.is_some_and(|previous| previous != boot) {
+        if previous_boot.is_some() && previous_boot != boot {
             self.delete_queues_exclusive_to(node);
             self.delete_queues_where(|placed| placed.owner == node && !placed.queue.options.durable);
             let epoch = self.take_id();

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use postern_protocol::Dialect;
+
 use super::{Catalog, Destination, Outcome, Queue, QueueDeclaration, Record, Refusal};
 use crate::QueueId;
 
@@ -11,7 +13,7 @@ impl Catalog {
         let neighbours = &self.vhost(&vhost)?.queues;
         match &options.dead_letter_queue {
             Some(target) if *target == name => return Err(Refusal::OwnDeadLetterQueue),
-            Some(target) if !neighbours.contains_key(target) => {
+            Some(target) if !neighbours.contains_key(target) && options.origin.dialect != Dialect::Http => {
                 return Err(Refusal::NoDeadLetterQueue(target.clone()));
             }
             _ => {}
@@ -22,7 +24,15 @@ impl Catalog {
         let id = self.take_id();
         self.put(
             id,
-            Record::Queue(Arc::new(Queue { id, vhost, name, options, connection, consumed: false })),
+            Record::Queue(Arc::new(Queue {
+                id,
+                vhost,
+                name,
+                options,
+                connection,
+                consumed: false,
+                group_of: None,
+            })),
         );
         self.queues.entry(id).and_modify(|placed| placed.owner = owner);
         Ok(Outcome::Created(id))
@@ -38,10 +48,23 @@ impl Catalog {
         Outcome::Changed
     }
 
-    pub(super) fn mark_consumed(&mut self, id: QueueId) -> Outcome {
-        let Some(placed) = self.queues.get(&id) else { return Outcome::Unchanged };
-        self.put(id, Record::Queue(Arc::new(Queue { consumed: true, ..Queue::clone(&placed.queue) })));
+    pub(super) fn amend_queue(&mut self, id: QueueId, amend: impl FnOnce(&mut Queue)) -> Outcome {
+        let Some(mut queue) = self.queues.get(&id).map(|placed| Queue::clone(&placed.queue)) else {
+            return Outcome::Unchanged;
+        };
+        amend(&mut queue);
+        self.put(id, Record::Queue(Arc::new(queue)));
         Outcome::Changed
+    }
+
+    /// The queues that get a copy of what is sent to `topic` by name.
+    pub fn groups_of(&self, vhost: &str, topic: &str) -> Vec<&Queue> {
+        let prefix = format!("{topic}::");
+        let later =
+            self.vhosts.get(vhost).into_iter().flat_map(|vhost| vhost.queues.range::<String, _>(&prefix..));
+        let named =
+            later.take_while(|(name, _)| name.starts_with(&prefix)).filter_map(|(_, id)| self.queue(*id));
+        named.map(|placed| &*placed.queue).filter(|queue| queue.group_of.as_deref() == Some(topic)).collect()
     }
 
     pub(super) fn forget_queues(&mut self, ids: &[QueueId]) -> Outcome {

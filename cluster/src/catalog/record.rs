@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Policy, Queue, User, Vhost,
+    ApiKey, Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Policy, Queue, User,
+    Vhost,
 };
 use crate::Id;
 
@@ -24,6 +25,7 @@ pub enum Record {
     /// The only licence to delete a queue's rows.
     DeletedQueue,
     AdministratorCreated,
+    ApiKey(ApiKey),
 }
 
 /// `None` removes the record.
@@ -51,6 +53,7 @@ impl Catalog {
         records.extend(self.users.values().map(|user| (user.id, Record::User(user.clone()))));
         records.extend(self.queues.iter().map(|(id, placed)| (*id, Record::for_queue(&placed.queue))));
         records.extend(self.deleted_queues.iter().map(|id| (*id, Record::DeletedQueue)));
+        records.extend(self.api_keys.values().map(|(id, key)| (*id, Record::ApiKey(key.clone()))));
         for (name, vhost) in &self.vhosts {
             records.push((vhost.id, Record::Vhost(name.clone())));
             records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
@@ -141,6 +144,7 @@ impl Catalog {
                 }
             }
             Record::TransientQueue(_) | Record::TransientExchange(_) => {}
+            Record::ApiKey(key) => _ = self.api_keys.insert(key.hash.clone(), (id, key)),
             Record::DeletedQueue => _ = self.deleted_queues.insert(id),
             Record::AdministratorCreated => self.administrator_created = Some(id),
         }

@@ -14,7 +14,7 @@ fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>
 }
 
 fn up(node: NodeId, boot: u64) -> Command {
-    Command::NodeUp { node, boot, native_address: String::new() }
+    Command::NodeUp { node, boot, native_address: String::new(), http_address: None }
 }
 
 fn down(node: NodeId, state: NodeState) -> Command {

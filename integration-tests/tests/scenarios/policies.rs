@@ -62,7 +62,8 @@ fn policies_limit_deliveries_expire_queues_give_alternates_and_come_back_from_th
     cluster[1].kill();
     cluster[1].wipe();
     cluster[1].start();
-    let shown: Value = serde_json::from_str(&cluster[1].api("GET", "policies/%2F/p", "").body).unwrap();
+    let shown: Value =
+        serde_json::from_str(&cluster[1].api().call("GET", "policies/%2F/p", "").body).unwrap();
     assert_eq!(
         shown,
         json!({
@@ -87,9 +88,9 @@ fn an_invalid_policy_is_refused_with_its_cause() {
         ("definition", json!({ "message-ttl": "5" }), "message-ttl must be an integer from 0 to"),
     ] {
         let body = json!({ "pattern": "", "definition": { "max-length": 1 }, key: value });
-        let response = cluster[1].api("PUT", "policies/%2F/p", &body.to_string());
+        let response = cluster[1].api().call("PUT", "policies/%2F/p", &body.to_string());
         assert!(response.status == 400 && response.body.contains(cause), "{}", response.body);
     }
-    assert_eq!(cluster[1].api("GET", "policies", "").body, "[]");
-    assert_eq!(cluster[1].api("DELETE", "policies/%2F/p", "").status, 404);
+    assert_eq!(cluster[1].api().call("GET", "policies", "").body, "[]");
+    assert_eq!(cluster[1].api().call("DELETE", "policies/%2F/p", "").status, 404);
 }

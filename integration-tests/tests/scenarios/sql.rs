@@ -88,7 +88,7 @@ fn bodies_headers_vhosts_and_delays_arrive_as_given() {
     assert_eq!(types, [Some("application/json"), None, Some("text/plain")]);
     assert_eq!(late.properties.message_id().as_ref().map(|id| id.as_str()), id.lines().next());
 
-    assert_eq!(cluster[1].api("PUT", "vhosts/other", "").status, 201);
+    assert_eq!(cluster[1].api().call("PUT", "vhosts/other", "").status, 201);
     let mut elsewhere = Client::with_options(cluster[1].address(), json!({ "vhost": "other" }));
     elsewhere.declare("q");
     elsewhere.consume("q", 1);

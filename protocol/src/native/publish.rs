@@ -93,6 +93,7 @@ fn parse_handling(headers: &Table, [delay, broadcast, key]: [Field<'_>; 3]) -> R
         delay: delay.optional(Field::delay)?.unwrap_or(implied.delay),
         is_broadcast: broadcast.optional(|field| field.flag(false))?.unwrap_or(implied.is_broadcast),
         key: key.optional(read_key)?.or(implied.key),
+        ..implied
     };
     handling.checked().map_err(|error| Code::InvalidBroadcast.because(error))
 }

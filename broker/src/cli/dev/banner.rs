@@ -35,11 +35,11 @@ pub(super) fn render(plan: &Plan, pids: &[u32], settings: &Settings, program: &P
 
 fn table(plan: &Plan, pids: &[u32]) -> String {
     let mut header = vec!["node".to_owned(), "pid".to_owned()];
-    let keys = plan.nodes.iter().take(1).flat_map(NodePlan::served_addresses);
+    let keys = plan.nodes.iter().take(1).flat_map(|node| node.settings.addresses());
     header.extend(keys.map(|(key, _)| key.trim_end_matches("_addr").to_owned()));
     let mut rows = vec![header];
     for (node, pid) in plan.nodes.iter().zip(pids) {
-        let addresses = node.served_addresses().map(|(_, address)| address.to_string());
+        let addresses = node.settings.addresses().map(|(_, address)| address.to_string());
         rows.push([node.id.to_string(), pid.to_string()].into_iter().chain(addresses).collect());
     }
     let width =
@@ -74,9 +74,9 @@ mod tests {
     fn shows_every_node_and_commands_that_cross_the_cluster() {
         let (plan, settings) = plan_from_variables(&[], 2).unwrap();
         let expected = r"
-node  pid  native          amqp            management       metrics          peer
-1     70   127.0.0.1:5678  127.0.0.1:5672  127.0.0.1:15672  127.0.0.1:15692  127.0.0.1:25672
-2     71   127.0.0.1:5679  127.0.0.1:5673  127.0.0.1:15673  127.0.0.1:15693  127.0.0.1:25673
+node  pid  native          amqp            http            management       metrics          peer
+1     70   127.0.0.1:5678  127.0.0.1:5672  127.0.0.1:7800  127.0.0.1:15672  127.0.0.1:15692  127.0.0.1:25672
+2     71   127.0.0.1:5679  127.0.0.1:5673  127.0.0.1:7801  127.0.0.1:15673  127.0.0.1:15693  127.0.0.1:25673
 
 Login: guest / guest (local mode)
 

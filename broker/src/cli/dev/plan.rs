@@ -44,7 +44,7 @@ impl Plan {
     pub fn check_ports_are_free(&self) -> Result<(), DevError> {
         let mut listeners = Vec::new();
         for node in &self.nodes {
-            for (key, address) in node.served_addresses() {
+            for (key, address) in node.settings.addresses() {
                 let taken = |cause| DevError::Port { node: node.id, key, address, cause };
                 listeners.push(TcpListener::bind(address).map_err(taken)?);
             }
@@ -67,11 +67,6 @@ impl NodePlan {
             ..shared.clone()
         };
         Self { id, settings }
-    }
-
-    /// The addresses that a node listens on, with their keys.
-    pub fn served_addresses(&self) -> impl Iterator<Item = (&'static str, SocketAddr)> {
-        self.settings.addresses().into_iter().filter(|(key, _)| *key != "http_addr")
     }
 }
 

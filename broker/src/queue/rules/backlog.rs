@@ -14,6 +14,9 @@ use super::cache::Cache;
 use crate::queue::weight;
 use crate::store::{Row, Seq};
 
+/// In place of the commit that deletes a row, for one that is not being deleted.
+pub const NO_COMMIT: u64 = u64::MAX;
+
 pub struct Backlog {
     front: Cache,
     cursor: Seq,
@@ -84,9 +87,15 @@ impl Backlog {
         was_here
     }
 
+    /// Those in `range` that have left out of turn, though their rows stay.
+    pub fn withdrawn(&self, range: Range<Seq>) -> impl Iterator<Item = Seq> {
+        self.removed.range(range).filter(|(_, commit)| **commit == NO_COMMIT).map(|(seq, _)| *seq)
+    }
+
     /// No read may be under way.
     pub fn forget_removals(&mut self, last_commit: u64) {
-        self.removed.retain(|_, commit| *commit > last_commit);
+        let start = self.start();
+        self.removed.retain(|seq, commit| *commit > last_commit && *seq >= start);
     }
 
     /// Cuts each cache down to about `limit` bytes, but not below `least_rows`. What is dropped will be read again.

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
 use postern_protocol::Message;
 
-use crate::queue::{AttachmentId, ConsumerNumber, Subscription, weight};
+use crate::queue::{AttachmentId, ConsumerNumber, POLLER, Subscription, weight};
 
 /// How far past its credit a consumer may be sent what would otherwise be lost. Credit returns only as fast as
 /// a session passes messages on, so a burst can use it up though the client is reading.
@@ -61,15 +62,22 @@ pub struct Consumers {
     /// Exactly the free ones with their priorities, next in turn first.
     turns: VecDeque<(i64, ConsumerKey)>,
     arrivals: u64,
+    /// How many of them are waiting polls.
+    polls: usize,
 }
 
 impl Consumers {
     pub fn new(has_single_active: bool) -> Self {
-        Self { has_single_active, all: BTreeMap::new(), turns: VecDeque::new(), arrivals: 0 }
+        Self { has_single_active, all: BTreeMap::new(), turns: VecDeque::new(), arrivals: 0, polls: 0 }
     }
 
     pub fn count(&self) -> usize {
         self.all.len()
+    }
+
+    /// A poll comes and goes without ending an auto-delete queue.
+    pub fn has_lasting(&self) -> bool {
+        self.all.len() > self.polls
     }
 
     pub fn keys(&self) -> Vec<ConsumerKey> {
@@ -110,6 +118,7 @@ impl Consumers {
         }
         let is_active = !self.has_single_active || other.is_none();
         self.arrivals += 1;
+        self.polls += usize::from(key.1 == POLLER);
         let (credit, arrival) = (subscription.credit.into(), self.arrivals);
         self.all.insert(key, Consumer { subscription, unacked: 0, credit, is_active: false, arrival });
         self.change(key, |consumer| consumer.is_active = is_active);
@@ -117,9 +126,13 @@ impl Consumers {
     }
 
     /// What they hold can still be settled.
-    pub fn remove_where(&mut self, leaves: impl Fn(&ConsumerKey) -> bool) {
-        self.all.retain(|key, _| !leaves(key));
-        self.turns.retain(|(_, key)| !leaves(key));
+    pub fn remove(&mut self, attachment: AttachmentId, numbers: RangeInclusive<ConsumerNumber>) {
+        let keys = (attachment, *numbers.start())..=(attachment, *numbers.end());
+        let removed: Vec<_> = self.all.extract_if(keys.clone(), |_, _| true).collect();
+        self.polls -= removed.iter().filter(|(key, _)| key.1 == POLLER).count();
+        if removed.iter().any(|(_, consumer)| consumer.is_free()) {
+            self.turns.retain(|(_, key)| !keys.contains(key));
+        }
         let rank = |consumer: &Consumer| {
             (consumer.is_active, consumer.subscription.terms.priority, Reverse(consumer.arrival))
         };

@@ -17,7 +17,7 @@ pub struct Delays {
     is_scanning: bool,
     /// The last commits that add a row, and that delete one.
     added_in: u64,
-    woken_in: u64,
+    pub woken_in: u64,
 }
 
 impl Delays {
@@ -84,15 +84,19 @@ impl Rules {
         next.into_iter().for_each(|key| self.delays.schedule.look_from(key));
     }
 
-    fn wake_one(&mut self, Delayed { key, failures, expires_at, contents: message }: Delayed<Message>) {
+    pub(super) fn delete_delayed(&mut self, key: TimeKey) {
         self.pending.woken.push(key);
         self.delays.count = self.delays.count.saturating_sub(1);
         self.delays.woken_in = self.version + 1;
+    }
+
+    fn wake_one(&mut self, Delayed { key, failures, expires_at, contents: message }: Delayed<Message>) {
+        self.delete_delayed(key);
         if self.purged.is_some() {
             self.count_purged();
-        } else if failures == 0 {
+        } else if failures == 0 && !has_expired(message.fixed_expiry(), self.now) {
             self.enqueue_new(message);
-        } else if !has_expired(expires_at, self.now) {
+        } else if failures > 0 && !has_expired(expires_at, self.now) {
             self.enqueue(message, failures, expires_at);
         } else if !self.post_dead_letter(Contents::AtHand(message), Reason::Expired, failures) {
             self.pending_totals.expired += 1;

@@ -8,7 +8,7 @@ use postern_protocol::{QueueKind, StreamStart};
 use super::consumers::{ConsumerKey, Taker};
 use super::expiry::has_expired;
 use super::{Claim, Rules};
-use crate::queue::{Answer, AttachmentId, Delivery, DeliveryKind, NO_CONSUMER, Objection, Subscription};
+use crate::queue::{Answer, AttachmentId, Delivery, DeliveryKind, Objection, POLLER, Subscription};
 use crate::store::Row;
 
 /// A client that has fetched one message is expected to fetch another within this time.
@@ -45,7 +45,9 @@ impl Rules {
         if let Some(stream) = self.stream.as_mut().filter(|_| self.outbox.is_empty()) {
             stream.serve(&mut self.consumers, &mut self.outbox);
         }
-        self.outbox.pop_front().or_else(|| self.next_claim())
+        let (attachment, delivery) = self.outbox.pop_front().or_else(|| self.next_claim())?;
+        self.served_polls.extend((delivery.consumer == POLLER).then_some(attachment));
+        Some((attachment, delivery))
     }
 
     /// The next message in order, if it is in memory and a consumer can take it.
@@ -67,11 +69,11 @@ impl Rules {
         None
     }
 
-    pub fn fetch(&mut self, attachment: AttachmentId) -> Fetched {
+    pub fn fetch(&mut self, holder: ConsumerKey) -> Fetched {
         self.polled_until = self.now.plus(POLLING_INTERVAL);
         self.shed();
         match self.pop_head() {
-            Some(row) => Fetched::Message(self.hand_over(row, (attachment, NO_CONSUMER))),
+            Some(row) => Fetched::Message(self.hand_over(row, holder)),
             None if self.ready.messages > 0 && self.lanes.top().is_some() => Fetched::NotLoaded,
             None => Fetched::Nothing,
         }
@@ -85,14 +87,19 @@ impl Rules {
     }
 
     fn hand_over(&mut self, row: Row, holder: ConsumerKey) -> Delivery {
-        let (stub, Row { seq, failures, message, .. }) = (row.stub(), row);
+        let (stub, Row { seq, failures, expires_at, message }) = (row.stub(), row);
         let lane = self.lanes.of(seq);
         let was_seen = seq < lane.unseen_seq && !self.unseen.remove(&seq);
         lane.unseen_seq = lane.unseen_seq.max(seq + 1);
         self.unacked += stub.size;
         self.claims_made += 1;
-        let (number, arguments) = (self.claims_made, &self.setup.arguments);
-        self.in_flight.insert(seq, Claim { holder, number, was_seen, stub });
+        let number = self.claims_made;
+        if holder.1 == POLLER {
+            self.lease_to_poll(holder.0, message.id(), stub);
+        } else {
+            self.in_flight.insert(seq, Claim { holder, number, was_seen, stub });
+        }
+        let arguments = &self.setup.arguments;
         let counts_failures = arguments.kind == QueueKind::Quorum
             || arguments.delivery_limit().is_some()
             || arguments.shortest_retry.is_some();
@@ -100,7 +107,7 @@ impl Rules {
             was_seen || failures > 0 || message.may_be_second_copy(),
             DeliveryKind::Claim { number, counts_failures },
         );
-        Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, kind, message }
+        Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, expires_at, kind, message }
     }
 
     fn expel_too_large(&mut self, row: &Row) {

@@ -13,14 +13,14 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 pub type Keys = HashMap<KeyDigest, (Timestamp, u64)>;
 
 impl Rules {
-    pub(super) fn key_of(&self, message: &Message) -> Option<KeyDigest> {
+    pub fn key_of(&self, message: &Message) -> Option<KeyDigest> {
         let key = message.handling().key?;
         (key.is_universal || self.setup.arguments.deduplicates).then_some(key.digest)
     }
 
-    /// The key that the database must be asked about before this message is published.
-    pub fn unknown_key(&self, message: &Message) -> Option<KeyDigest> {
-        self.key_of(message).filter(|key| !self.keys.contains_key(key))
+    /// The database must be asked about any other key before it is used.
+    pub fn knows_key(&self, key: KeyDigest) -> bool {
+        self.keys.contains_key(&key)
     }
 
     pub fn learn_keys(&mut self, stored: Vec<(KeyDigest, Timestamp)>) {

@@ -1,6 +1,7 @@
 //! The ready messages, in a lane for each priority. A queue without priorities has one lane.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::backlog::Backlog;
 use super::returned::Returned;
@@ -21,6 +22,11 @@ impl Lane {
     fn new(LaneState { first_seq, next_seq, unseen_seq }: LaneState) -> Self {
         let (returned, backlog) = (Returned::default(), Backlog::new(first_seq..next_seq));
         Self { returned, backlog, next_seq, unseen_seq: unseen_seq.unwrap_or(next_seq), fresh_seq: next_seq }
+    }
+
+    /// All that it has given out.
+    pub fn seqs(&self) -> Range<Seq> {
+        LaneState::unused(priority_of(self.next_seq)).first_seq..self.next_seq
     }
 
     pub fn take_seq(&mut self) -> Seq {

@@ -4,38 +4,54 @@ use postern_protocol::death::Reason;
 use postern_protocol::{Message, Overflow};
 
 use super::{Rules, Tally};
+use crate::queue::Room;
 use crate::store::Contents;
 
 impl Rules {
     /// Returns true if the queue is full and turns the message away.
     pub(super) fn refuses(&mut self, message: &Message) -> bool {
-        let overflow = self.setup.arguments.overflow;
-        if overflow == Overflow::DropHead {
-            return false;
-        }
-        let mut waiting = self.waiting_with(message.body().len() as u32);
-        // Delayed messages keep out only more of their kind.
-        waiting.messages += if message.handling().delay.is_zero() { 0 } else { self.delays.count };
-        if !self.exceeds_limit(waiting) {
+        if !self.is_full_for(message) {
             return false;
         }
         self.pending_totals.refused += 1;
-        if overflow == Overflow::RejectPublishDlx {
+        if self.setup.arguments.overflow == Overflow::RejectPublishDlx {
             self.post_dead_letter(Contents::AtHand(message.clone()), Reason::MaxLength, 0);
         }
         true
     }
 
-    /// What would wait with one more message. Those that consumers will take straight from their commit do not.
-    fn waiting_with(&self, size: u32) -> Tally {
+    pub(super) fn is_full_for(&self, message: &Message) -> bool {
+        let is_full = |takers| {
+            let mut waiting = self.waiting(takers);
+            waiting += message.body().len() as u32;
+            // Delayed messages keep out only more of their kind.
+            waiting.messages += if message.handling().delay.is_zero() { 0 } else { self.delays.count };
+            self.exceeds_limit(waiting)
+        };
+        // Counting the takers walks all consumers, so it comes last.
+        self.setup.arguments.overflow != Overflow::DropHead
+            && is_full(0)
+            && (self.ready.messages > 0 || is_full(self.consumers.free_slots()))
+    }
+
+    /// What waits, apart from the messages that `takers` will take straight from their commit.
+    fn waiting(&self, takers: u64) -> Tally {
         let Tally { messages, bytes } = self.incoming;
-        let takers = if self.ready.messages == 0 { self.consumers.free_slots() } else { 0 };
         let left = messages.saturating_sub(takers);
         let left_bytes = if left == messages { bytes } else { bytes / messages * left };
-        let mut waiting =
-            Tally { messages: self.ready.messages + left, bytes: self.ready.bytes + left_bytes };
-        waiting += size;
-        waiting
+        Tally { messages: self.ready.messages + left, bytes: self.ready.bytes + left_bytes }
+    }
+
+    pub fn room(&self) -> Room {
+        let (arguments, waiting) = (&self.setup.arguments, self.waiting(0));
+        let refuses = arguments.overflow != Overflow::DropHead;
+        let left = |limit: Option<u64>, used| {
+            limit.filter(|_| refuses).map_or(u64::MAX, |limit| limit.saturating_sub(used))
+        };
+        Room {
+            messages: left(arguments.max_length, waiting.messages),
+            bytes: left(arguments.max_length_bytes, waiting.bytes),
+        }
     }
 
     pub(super) fn exceeds_limit(&self, waiting: Tally) -> bool {
@@ -60,6 +76,8 @@ impl Rules {
     /// Drops from the head what has expired or is over the limit. Consumers should have had their turn.
     pub fn shed(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.fresh_seq = lane.backlog.end());
+        self.dismiss_served_polls();
+        self.end_overdue_leases();
         self.apply_retention();
         self.expire_head();
         while self.is_overflowing()

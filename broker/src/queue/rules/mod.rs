@@ -9,32 +9,40 @@ mod deliver;
 mod expiry;
 mod keys;
 mod lanes;
+mod leases;
 mod limits;
+mod moves;
+mod polls;
 mod publish;
 mod reads;
 mod retention;
 mod returned;
+mod revision;
 mod schedule;
 mod settle;
 mod stream;
+mod survey;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::mem::take;
 use std::ops::{AddAssign, SubAssign};
 
-use postern_protocol::death::Death;
+use postern_protocol::death::{Death, Reason};
 use postern_protocol::{QueueArguments, QueueKind, Timestamp};
 
 use super::stats::{Levels, Totals};
 use super::{AttachmentId, ClaimNumber, Delivery};
-use crate::store::{Changes, HandoffId, LaneState, Positions, QueueState, Seq, Stub, priority_of};
+use crate::store::{Changes, HandoffId, LaneState, MoveProgress, Positions, QueueState, Seq, Stub};
 use broadcast::Replay;
 use consumers::{ConsumerKey, Consumers};
 use delays::Delays;
 pub use deliver::Fetched;
 use keys::Keys;
 use lanes::{Lane, Lanes};
+use leases::Leases;
+use polls::Polling;
 pub use reads::{Found, Read};
+use revision::Revision;
 use schedule::Schedule;
 use stream::Stream;
 
@@ -96,6 +104,10 @@ pub struct Rules {
     lanes: Lanes,
     in_flight: BTreeMap<Seq, Claim>,
     claims_made: ClaimNumber,
+    leases: Leases,
+    polls: HashMap<AttachmentId, Polling>,
+    /// The waiting polls that have had their deliveries in this round.
+    served_polls: Vec<AttachmentId>,
     /// Returned messages that no client has seen.
     unseen: BTreeSet<Seq>,
     /// Broadcasts and a stream's deliveries, for which their consumers have been charged.
@@ -106,6 +118,8 @@ pub struct Rules {
     keys: Keys,
     /// How many messages the purge that is under way has removed.
     purged: Option<u64>,
+    revision: Revision,
+    moves: Vec<MoveProgress>,
     /// Until then the queue keeps messages at hand for those who fetch them one by one.
     polled_until: Timestamp,
     /// Taken and not yet committed.
@@ -124,13 +138,16 @@ pub struct Rules {
 impl Rules {
     pub fn new(state: &QueueState, setup: Setup) -> Self {
         let stream = (setup.arguments.kind == QueueKind::Stream).then(|| Stream::new(&state.positions));
-        Self {
+        let mut rules = Self {
             now: Timestamp::default(),
             consumers: Consumers::new(setup.arguments.single_active_consumer),
             setup,
             lanes: Lanes::new(if stream.is_some() { &[] } else { &state.positions.lanes }),
             in_flight: BTreeMap::new(),
             claims_made: 0,
+            leases: Leases::default(),
+            polls: HashMap::new(),
+            served_polls: Vec::new(),
             unseen: BTreeSet::new(),
             outbox: VecDeque::new(),
             replay: Replay::default(),
@@ -139,6 +156,8 @@ impl Rules {
             delays: Delays::new(state),
             keys: Keys::new(),
             purged: None,
+            revision: Revision::default(),
+            moves: state.positions.moves.clone(),
             polled_until: Timestamp::default(),
             incoming: Tally::default(),
             ready: Tally { messages: state.messages, bytes: state.bytes },
@@ -149,7 +168,9 @@ impl Rules {
             pending: Changes::default(),
             pending_bytes: 0,
             pending_totals: Totals::default(),
-        }
+        };
+        state.positions.leases.iter().for_each(|lease| _ = rules.renew(*lease));
+        rules
     }
 
     pub fn batch_has_room(&self) -> bool {
@@ -187,6 +208,8 @@ impl Rules {
                     .chain(self.stream.iter().map(Stream::state))
                     .collect(),
                 next_delay_number: self.delays.next_number,
+                moves: self.moves.clone(),
+                leases: if is_last { self.leases.all() } else { Vec::new() },
                 last_appended_at: self.stream.as_ref().map(|stream| stream.appended_at).unwrap_or_default(),
             },
             delayed: self.delays.count,
@@ -215,18 +238,17 @@ impl Rules {
                 Some(stream) => stream.append(row),
                 None => self.lanes.of(row.seq).backlog.append(row),
             }
+            // It needs a row before it can be kept as dead.
+            if self.is_spent(stub.failures) && self.take_out_of_turn(stub.seq, Some(stub)).is_some() {
+                self.expel(stub, Reason::DeliveryLimit);
+            }
         }
     }
 
-    /// The lane's first message in flight, and its first returned one.
+    /// The lane's first message in flight, its first leased one, and its first returned one.
     fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Stub> {
-        let seqs = LaneState::unused(priority_of(lane.next_seq)).first_seq..lane.next_seq;
-        self.in_flight
-            .range(seqs)
-            .next()
-            .map(|(_, claim)| &claim.stub)
-            .into_iter()
-            .chain(lane.returned.first())
+        let claimed = self.in_flight.range(lane.seqs()).next().map(|(_, claim)| &claim.stub);
+        claimed.into_iter().chain(self.leases.within(lane.seqs()).next()).chain(lane.returned.first())
     }
 
     /// Whether no message is ready, or going to be.

@@ -7,7 +7,7 @@ use crate::queue::{Admission, weight};
 use crate::store::{Contents, Row};
 
 impl Rules {
-    /// Its key must not be [unknown](Self::unknown_key).
+    /// Its key must be [known](Self::knows_key).
     pub fn publish(&mut self, message: Message) -> Admission {
         let (handling, key) = (message.handling(), self.key_of(&message));
         if key.is_some_and(|key| self.has_seen(key)) {
@@ -37,11 +37,14 @@ impl Rules {
         self.pending.undelivered.push(message);
     }
 
-    /// Its time to live counts from now.
+    /// Its time to live counts from now, unless its publisher has fixed the end.
     pub(super) fn enqueue_new(&mut self, message: Message) {
+        let (arguments, from_now) = (&self.setup.arguments, |ttl| self.now.plus(ttl));
         let own = message.basic_properties().time_to_live().filter(|_| self.stream.is_none());
-        let time_to_live = own.into_iter().chain(self.setup.arguments.message_ttl).min();
-        self.enqueue(message, 0, time_to_live.map(|ttl| self.now.plus(ttl)));
+        let own = own.map(|ttl| message.fixed_expiry().unwrap_or(from_now(ttl)));
+        let general =
+            arguments.message_ttl.filter(|_| own.is_none() || !arguments.is_ttl_a_default).map(from_now);
+        self.enqueue(message, 0, own.into_iter().chain(general).min());
     }
 
     pub(super) fn enqueue(&mut self, message: Message, failures: u32, expires_at: Option<Timestamp>) {
@@ -49,7 +52,9 @@ impl Rules {
             (Some(stream), _) => stream.take_offset(),
             (None, 0) => self.lanes.at(0).take_seq(),
             (None, top) => {
-                self.lanes.at(message.basic_properties().priority.unwrap_or(0).min(top)).take_seq()
+                let priority =
+                    message.basic_properties().priority.unwrap_or(self.setup.arguments.default_priority);
+                self.lanes.at(priority.min(top)).take_seq()
             }
         };
         self.incoming += message.body().len() as u32;

@@ -7,7 +7,7 @@ use postern_protocol::{Message, Timestamp};
 use super::Rules;
 use super::consumers::ConsumerKey;
 use super::stream::Stream;
-use crate::store::{Delayed, Row, Seq, Stub, TimeKey};
+use crate::store::{Delayed, Listed, Row, Seq, Spot, Stub, TimeKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
@@ -25,6 +25,7 @@ pub enum Read {
         max_bytes: usize,
     },
     Seek(ConsumerKey, Timestamp),
+    At(Spot),
 }
 
 impl Read {
@@ -34,7 +35,7 @@ impl Read {
             | Self::Returned(_, bytes)
             | Self::StreamPage(.., bytes)
             | Self::Due { max_bytes: bytes, .. } => *bytes,
-            Self::Expiring(..) | Self::ToPurge(_) | Self::Oldest(..) | Self::Seek(..) => 0,
+            Self::Expiring(..) | Self::ToPurge(_) | Self::Oldest(..) | Self::Seek(..) | Self::At(_) => 0,
         }
     }
 }
@@ -46,6 +47,7 @@ pub struct Found {
     pub due: Vec<Delayed<Message>>,
     pub next_due: Option<TimeKey>,
     pub offset: Option<Seq>,
+    pub listed: Option<Listed>,
 }
 
 impl Rules {
@@ -83,12 +85,20 @@ impl Rules {
             Some(_) => self.lanes.top().map(|lane| Read::ToPurge(lane.backlog.gap())),
             None => self.expiry.begin_scan(self.now).map(|start| Read::Expiring(start, self.now)),
         };
-        first.or_else(|| self.scan_delays(max_bytes)).or_else(|| self.read_oldest())
+        first
+            .or_else(|| self.read_for_revision())
+            .or_else(|| self.scan_delays(max_bytes))
+            .or_else(|| self.read_oldest())
     }
 
     /// When the rules will have work to do though nothing else happens. What is overdue waits for a commit.
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        let times = [self.expiry.next_scan(), self.delays.schedule.next_scan(), self.next_retention()];
+        let times = [
+            self.expiry.next_scan(),
+            self.delays.schedule.next_scan(),
+            self.next_retention(),
+            self.leases.next_end(),
+        ];
         times.into_iter().flatten().filter(|time| *time > self.now).min()
     }
 
@@ -115,7 +125,11 @@ impl Rules {
     }
 
     /// Returns false if the database lacks a message that this queue still counts.
-    pub fn finish_read(&mut self, read: Read, Found { rows, stubs, due, next_due, offset }: Found) -> bool {
+    pub fn finish_read(
+        &mut self,
+        read: Read,
+        Found { rows, stubs, due, next_due, offset, listed }: Found,
+    ) -> bool {
         match read {
             Read::Page(range, _) => self.lanes.of(range.start).backlog.add_page(range, rows),
             Read::Returned(seqs, _) => {
@@ -123,6 +137,7 @@ impl Rules {
             }
             Read::Expiring(_, time) => self.expire_scanned(&stubs, time),
             Read::Due { .. } => self.wake(due, next_due),
+            Read::At(_) => self.finish_revision(listed),
             Read::Oldest(range, _) => self.learn_oldest(range, stubs),
             Read::StreamPage(key, range, _) => {
                 _ = self.stream.as_mut().map(|stream| stream.add_page(key, range, rows))

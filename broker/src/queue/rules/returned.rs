@@ -1,6 +1,7 @@
 //! Messages that came back from a consumer. Their contents are read again when their turn comes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::queue::weight;
 use crate::store::{Row, Seq, Stub};
@@ -22,6 +23,14 @@ impl Returned {
 
     pub fn first(&self) -> Option<&Stub> {
         self.stubs.values().next()
+    }
+
+    pub fn get(&self, seq: Seq) -> Option<Stub> {
+        self.stubs.get(&seq).copied()
+    }
+
+    pub fn seqs(&self, range: Range<Seq>) -> impl Iterator<Item = Seq> {
+        self.stubs.range(range).map(|(seq, _)| *seq)
     }
 
     pub fn cached_bytes(&self) -> usize {

@@ -4,19 +4,31 @@ use std::time::Duration;
 
 use postern_protocol::death::{Death, Reason};
 
+use super::backlog::NO_COMMIT;
 use super::consumers::ConsumerKey;
 use super::expiry::has_expired;
 use super::{Claim, Rules};
-use crate::queue::{AttachmentId, ClaimNumber, Fate, Parting, Settlement, Verdict, weight};
+use crate::queue::{AttachmentId, ClaimNumber, Fate, POLLER, Parting, Settlement, Verdict, weight};
 use crate::store::{Contents, DeadLetter, FailedRow, Seq, Stub};
 
 /// What one more deleted row, and one more row that is copied elsewhere, add to a commit.
 const DELETE_WEIGHT: usize = 128;
 const MOVE_WEIGHT: usize = 512;
 
+pub(super) fn stub_among(stored: &[Stub], seq: Seq) -> Option<Stub> {
+    stored.binary_search_by_key(&seq, |stub| stub.seq).ok().map(|index| stored[index])
+}
+
+pub(super) fn after_failure(failures: u32) -> u32 {
+    failures.saturating_add(1).min(i32::MAX as u32)
+}
+
 impl Rules {
     pub fn detach(&mut self, attachment: AttachmentId, parting: Parting) {
-        self.consumers.remove_where(|key| key.0 == attachment);
+        self.consumers.remove(attachment, 0..=POLLER);
+        if self.end_poll(attachment, parting) {
+            return;
+        }
         let verdict = if parting == Parting::ClientLeft { Verdict::Requeue } else { Verdict::Release };
         for claim in self.take_claims(|claim| claim.holder.0 == attachment) {
             self.judge(claim.stub, verdict);
@@ -25,7 +37,7 @@ impl Rules {
 
     /// What the client never saw is back before any other consumer's next delivery, and is no redelivery.
     pub fn cancel(&mut self, key: ConsumerKey, last_seen: Option<(AttachmentId, ClaimNumber)>) {
-        self.consumers.remove_where(|other| *other == key);
+        self.consumers.remove(key.0, key.1..=key.1);
         let last_seen =
             last_seen.filter(|(attachment, _)| *attachment == key.0).map_or(0, |(_, number)| number);
         for Claim { was_seen, stub, .. } in
@@ -41,9 +53,9 @@ impl Rules {
         claims.inspect(|claim| self.unacked -= claim.stub.size).collect()
     }
 
-    /// Whether this settles a delivery from under an earlier owner, of which only the database knows.
-    pub fn needs_stub(&mut self, settlement: &Settlement) -> bool {
-        settlement.delivered_by.is_none() && settlement.seq >= self.lanes.of(settlement.seq).backlog.start()
+    /// Whether only the database knows if this message is there, as after a delivery under an earlier owner.
+    pub fn needs_stub(&mut self, seq: Seq) -> bool {
+        seq >= self.lanes.of(seq).backlog.start()
     }
 
     /// `stored` is the database's answer, in order, where [`Self::needs_stub`] asked for one.
@@ -63,22 +75,35 @@ impl Rules {
         if delivered_by.is_some() {
             return Fate::Requeued;
         }
-        let stored = stored.binary_search_by_key(&seq, |stub| stub.seq).ok().map(|index| stored[index]);
-        self.take_out_of_turn(seq, stored).map_or(Fate::Removed, |stub| self.judge(stub, verdict))
+        let take = if matches!(verdict, Verdict::Ack | Verdict::Discard) {
+            Self::take_out_of_turn
+        } else {
+            Self::withdraw
+        };
+        let stub = self.end_lease(seq).or_else(|| take(self, seq, stub_among(stored, seq)));
+        stub.map_or(Fate::Removed, |stub| self.judge(stub, verdict))
     }
 
-    /// Takes a ready message from wherever it stands. `stored` is what the database showed of it.
+    /// Takes a ready message from wherever it stands, for the next commit to remove. `stored` is what the
+    /// database showed of it.
     pub(super) fn take_out_of_turn(&mut self, seq: Seq, stored: Option<Stub>) -> Option<Stub> {
+        self.take_ready(seq, stored, self.version + 1)
+    }
+
+    /// The same, for a message whose row may stay.
+    pub(super) fn withdraw(&mut self, seq: Seq, stored: Option<Stub>) -> Option<Stub> {
+        self.take_ready(seq, stored, NO_COMMIT)
+    }
+
+    fn take_ready(&mut self, seq: Seq, stored: Option<Stub>, commit: u64) -> Option<Stub> {
         let lane = self.lanes.of(seq);
-        let stub = lane
-            .returned
-            .remove(seq)
-            .or_else(|| stored.filter(|_| lane.backlog.remove(seq, self.version + 1)))?;
+        let stub =
+            lane.returned.remove(seq).or_else(|| stored.filter(|_| lane.backlog.remove(seq, commit)))?;
         self.ready -= stub.size;
         Some(stub)
     }
 
-    fn judge(&mut self, stub: Stub, verdict: Verdict) -> Fate {
+    pub(super) fn judge(&mut self, stub: Stub, verdict: Verdict) -> Fate {
         match verdict {
             Verdict::Ack => self.pending_totals.acked += 1,
             Verdict::Discard => self.pending_totals.discarded += 1,
@@ -91,12 +116,15 @@ impl Rules {
         Fate::Removed
     }
 
-    fn retry(&mut self, stub: Stub, delay: Option<Duration>) -> Fate {
-        let (failures, arguments) =
-            (stub.failures.saturating_add(1).min(i32::MAX as u32), &self.setup.arguments);
+    pub(super) fn is_spent(&self, failures: u32) -> bool {
+        failures > 0 && self.setup.arguments.delivery_limit().is_some_and(|limit| failures >= limit)
+    }
+
+    pub(super) fn retry(&mut self, stub: Stub, delay: Option<Duration>) -> Fate {
+        let failures = after_failure(stub.failures);
         let (stub, delay) =
-            (Stub { failures, ..stub }, delay.unwrap_or_else(|| arguments.retry_delay(failures)));
-        if arguments.delivery_limit().is_some_and(|limit| failures >= limit) {
+            (Stub { failures, ..stub }, delay.unwrap_or_else(|| self.setup.arguments.retry_delay(failures)));
+        if self.is_spent(failures) {
             return self.expel(stub, Reason::DeliveryLimit);
         }
         if delay.is_zero() || has_expired(stub.expires_at, self.now) {
@@ -108,7 +136,7 @@ impl Rules {
         Fate::Requeued
     }
 
-    fn put_back(&mut self, stub: Stub) -> Fate {
+    pub(super) fn put_back(&mut self, stub: Stub) -> Fate {
         if has_expired(stub.expires_at, self.now) {
             return self.expel(stub, Reason::Expired);
         }
@@ -136,7 +164,9 @@ impl Rules {
 
     /// Returns false if the queue has no target.
     pub(super) fn post_dead_letter(&mut self, contents: Contents, reason: Reason, failures: u32) -> bool {
-        let Some(model) = &self.setup.death else { return false };
+        let Some(model) = self.setup.death.as_ref().filter(|model| model.target.takes(reason)) else {
+            return false;
+        };
         let death = Death { reason, failures, time: self.now, ..model.clone() };
         self.weigh(&contents);
         self.pending.dead_letters.push(DeadLetter { contents, death });

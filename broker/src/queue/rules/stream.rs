@@ -31,7 +31,7 @@ pub struct Stream {
     next_offset: Seq,
     /// Of the last commit that began, and of the last that succeeded. Each has a later time than those before.
     pub appended_at: Timestamp,
-    committed_at: Timestamp,
+    pub committed_at: Timestamp,
     /// The newest messages, which all readers that keep up share.
     tail: Cache,
     readers: BTreeMap<ConsumerKey, Reader>,

@@ -1,4 +1,4 @@
--- The part of a group commit for delays, deduplication and publishes from SQL, left out when it has nothing to do.
+-- The part of a group commit for delays, deduplication, publishes from SQL and moves, left out when it has no work.
 , postponed AS (
     INSERT INTO postern.delayed (queue_id, due_at, number, expires_at, failures, properties, body)
     SELECT d.queue_id, d.due_at, d.number, nullif(d.expires_at, 0), d.failures,
@@ -28,4 +28,13 @@
     FROM unnest($50::int8[], $51::bytea[], $52::bytea[], $53::bytea[], $54::bytea[])
          AS r (queue_id, vhost, queue, properties, body)
     WHERE r.queue_id = ANY ((SELECT ids FROM passed)::int8[])
+), forwarded AS (
+    INSERT INTO postern.handoffs (queue_id, number, origin, due, move_id, ticket, properties, body)
+    SELECT f.target, f.number, f.origin, now(), f.move_id, f.ticket, f.properties, coalesce(f.body, m.body)
+    FROM unnest($55::int8[], $56::int8[], $57::int8[], $58::int8[], $59::int8[], $60::int8[],
+                $61::bytea[], $62::bytea[], $63::bytea[])
+         AS f (queue_id, seq, target, number, origin, move_id, ticket, properties, body)
+         LEFT JOIN LATERAL (SELECT body FROM postern.messages
+                            WHERE f.body IS NULL AND queue_id = f.queue_id AND seq = f.seq OFFSET 0) m ON true
+    WHERE f.queue_id = ANY ((SELECT ids FROM passed)::int8[]) AND coalesce(f.body, m.body) IS NOT NULL
 )

@@ -7,6 +7,7 @@ use proptest::sample::Index;
 use super::tables::Driven;
 use super::*;
 use crate::queue::{Admission, DeliveryKind, Fate, Parting, Settlement, Verdict};
+use crate::store::priority_of;
 
 const LIMIT: u32 = 3;
 /// The attachment that fetches.
@@ -103,7 +104,7 @@ impl World {
                 self.detach(id, Parting::Interrupted);
             }
             Step::Deliver => self.deliver(&[]),
-            Step::Fetch => match rules.fetch(AttachmentId(POLLER)) {
+            Step::Fetch => match rules.fetch((AttachmentId(POLLER), 0)) {
                 Fetched::Message(delivery) => self.receive(POLLER, delivery, false),
                 Fetched::Nothing => assert_eq!(rules.levels().ready, 0),
                 Fetched::NotLoaded => {}

@@ -41,7 +41,7 @@ impl Sent {
         let key = self.key.map(|key| DeduplicationKey::new(&[key], true));
         let draft = Draft {
             routing_key: &number.to_string(),
-            handling: Handling { delay: millis(self.delay), is_broadcast: false, key },
+            handling: Handling { delay: millis(self.delay), key, ..Handling::default() },
             basic_properties: &Properties { priority, expiration, ..Properties::default() }.encode(),
             body: &vec![0; self.size.into()],
             ..Draft::default()

@@ -188,7 +188,7 @@ proptest! {
                     prop_assert_eq!(admission, model.publish(number, sent));
                 }
                 Step::Get => {
-                    let got = repeat_until_answered(&mut queue, |rules| match rules.fetch(CLIENT) {
+                    let got = repeat_until_answered(&mut queue, |rules| match rules.fetch((CLIENT, 0)) {
                         Fetched::Message(delivery) => Some(Some(delivery)),
                         Fetched::Nothing => Some(None),
                         Fetched::NotLoaded => None,

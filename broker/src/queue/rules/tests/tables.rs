@@ -27,7 +27,7 @@ impl Tables {
     pub fn publish(&self, rules: &mut Rules, message: Message) -> Admission {
         rules.forget_keys();
         let stored = |key| (key, self.keys.get(&key).copied().unwrap_or_default());
-        rules.learn_keys(rules.unknown_key(&message).map(stored).into_iter().collect());
+        rules.learn_keys(rules.key_of(&message).map(stored).into_iter().collect());
         rules.publish(message)
     }
 
@@ -86,6 +86,7 @@ impl Tables {
                 found.due = later().filter(|row| row.key.0 <= *until).take(count).collect();
                 found.next_due = later().next().map(|row| row.key).filter(|_| found.due.is_empty());
             }
+            Read::At(_) => {}
             Read::Seek(_, time) => {
                 found.offset = self.rows.keys().copied().find(|seq| self.append_times[seq] >= *time)
             }

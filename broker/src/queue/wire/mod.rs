@@ -4,14 +4,21 @@
 //! is lost, the whole attachment is, and the session sends what is unanswered again under a new one. So the
 //! queue never sees a gap.
 
+mod inspection;
+mod leases;
+
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
 use postern_protocol::native::FrameLimit;
-use postern_protocol::{Message, StreamStart};
+use postern_protocol::{Message, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::store::{HandoffId, Seq, StoreError};
+use crate::store::{HandoffId, MoveProgress, Seq, Spot, StoreError};
+
+pub use inspection::*;
+pub use leases::*;
 
 /// What a message costs in memory, for credit and caches.
 pub fn weight(message: &Message) -> usize {
@@ -45,6 +52,28 @@ pub enum Operation {
     },
     /// Takes one message without a consumer.
     Fetch,
+    /// Leases what is ready, or else waits as a consumer until its first deliveries.
+    Poll(Poll),
+    OnLease(LeaseRequest),
+    /// Stores again a message that its worker has acked and then given back. Its key makes a repeat harmless.
+    Restore {
+        message: Message,
+        failures: u32,
+        expires_at: Option<Timestamp>,
+    },
+    Survey(SurveyRequest),
+    /// Deletes a dead or delayed message, and with `keeps` adds it to the ready ones.
+    Revise {
+        spot: Spot,
+        keeps: bool,
+    },
+    /// Those that are still ready go, in the commit that writes their handoff rows.
+    MoveOut {
+        move_id: u64,
+        departures: Vec<Departure>,
+    },
+    /// How much more the queue would take before it refuses.
+    Room,
     Count,
     Purge,
     /// Unless it objects, the queue takes nothing more, and awaits its removal from the catalog.
@@ -106,7 +135,7 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Parting {
-    /// The client went away, which counts against what it held.
+    /// The client went away, which counts against what it held. What a poll has leased stays leased.
     ClientLeft,
     /// A node or a link did, and the client may be back.
     Interrupted,
@@ -154,6 +183,15 @@ pub enum Answer {
         delivery: Option<Delivery>,
         left: u64,
     },
+    /// If it is empty, a poll that waits is now a consumer.
+    Polled(Vec<Delivery>),
+    /// Whether the message was there.
+    Found(bool),
+    /// The message is not leased. If it is in the queue at all, it is in one of these spans.
+    Search(Vec<Range<Seq>>),
+    Survey(Survey),
+    Moved(MoveProgress),
+    Room(Room),
     Counts(Counts),
     Objection(Objection),
 }
@@ -184,6 +222,8 @@ pub enum Objection {
     NotEmpty,
     #[error("is full")]
     Full,
+    #[error("has as many leased messages as it allows; ack some first")]
+    TooManyLeases,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -201,6 +241,7 @@ pub struct Delivery {
     /// One at first, and one more after each failed delivery.
     pub count: u32,
     pub redelivered: bool,
+    pub expires_at: Option<Timestamp>,
     pub kind: DeliveryKind,
     pub message: Message,
 }
@@ -220,7 +261,8 @@ pub enum DeliveryKind {
 
 impl Delivery {
     pub fn unclaimed(kind: DeliveryKind, consumer: ConsumerNumber, seq: Seq, message: Message) -> Self {
-        Self { consumer, seq, count: 1, redelivered: message.may_be_second_copy(), kind, message }
+        let redelivered = message.may_be_second_copy();
+        Self { consumer, seq, count: 1, redelivered, expires_at: None, kind, message }
     }
 
     pub fn offset(&self) -> Option<Seq> {

@@ -1,0 +1,161 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::http::header::ContentType;
+use bytes::Bytes;
+use postern_protocol::Message;
+use postern_protocol::http::{GoDuration, JsonMessage, Standing, Topic, render};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::caller::{Caller, InPath};
+use super::groups::make_group;
+use super::settle::visibility;
+use crate::budget::Share;
+use crate::session::{PollTerms, Shelf};
+use crate::store::{Listed, PageSize, Spot};
+use crate::web::{Answer, ApiError, PATIENCE, Query, Route, within};
+
+const MAX_LIMIT: u32 = 1000;
+const LONGEST_POLL: Duration = Duration::from_secs(3600);
+/// Smaller answers are sent in one piece.
+const STREAMED_FROM_BYTES: usize = 64 << 10;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/consume/{topic:.*}", "Lease messages, waiting for the first if need be", consume)
+            .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
+            .or(204, "Nothing came")
+            .or(404, "A peek at an unknown topic")
+            .patient(),
+        Route::get("/api/queues/peek", "Look at the first messages, and change nothing", peek_at_queue)
+            .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
+    ]
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum OneOrMany {
+    One(Box<JsonMessage>),
+    Many(Vec<JsonMessage>),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ConsumeQuery {
+    /// How long to wait for a first message, up to an hour.
+    timeout: Option<GoDuration>,
+    /// The most messages to take, from 1 to 1,000. A batch also ends at 4 MiB.
+    limit: Option<u32>,
+    /// Removes the messages as they are sent.
+    auto_ack: bool,
+    /// Takes from this group of the topic, which is created if need be.
+    group: Option<Topic>,
+    /// Only looks, and does not wait.
+    peek: bool,
+    /// How long the lease lasts.
+    visibility: Option<GoDuration>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PeekQuery {
+    queue: Topic,
+    /// From 1 to 1,000; 10 by default.
+    limit: Option<u32>,
+}
+
+type Shown = Vec<(Message, Standing)>;
+
+async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<ConsumeQuery>) -> Answer {
+    let (limit, patience) =
+        (checked_limit(query.limit.unwrap_or(1))?, query.timeout.map_or(Duration::ZERO, |time| time.0));
+    if patience > LONGEST_POLL {
+        return Err(ApiError::bad("timeout must be at most 1h"));
+    }
+    let terms = PollTerms { limit, visibility: visibility(query.visibility)?, patience };
+    let group = query.group.map(|group| topic.group(&group)).transpose();
+    let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
+    let queue = group.as_ref().unwrap_or(&topic);
+    let (messages, share) = if query.peek {
+        within(PATIENCE, peek(&mut caller, queue, limit)).await??
+    } else {
+        match &group {
+            Some(group) => make_group(&mut caller, &topic, group).await?,
+            None => caller.use_topic(&topic).await?,
+        }
+        within(patience + PATIENCE, take(&mut caller, queue, terms, query.auto_ack)).await??
+    };
+    Ok(if messages.is_empty() {
+        HttpResponse::NoContent().finish()
+    } else {
+        respond(queue, messages, limit > 1, share)
+    })
+}
+
+async fn peek_at_queue(mut caller: Caller, Query(PeekQuery { queue, limit }): Query<PeekQuery>) -> Answer {
+    match peek(&mut caller, &queue, checked_limit(limit.unwrap_or(10))?).await {
+        Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
+        peeked => peeked.map(|(messages, share)| respond(&queue, messages, true, share)),
+    }
+}
+
+fn checked_limit(limit: u32) -> Result<u32, ApiError> {
+    let rule = || ApiError::BadRequest(format!("limit must be from 1 to {MAX_LIMIT}"));
+    (1..=MAX_LIMIT).contains(&limit).then_some(limit).ok_or_else(rule)
+}
+
+async fn take(
+    caller: &mut Caller,
+    queue: &Topic,
+    terms: PollTerms,
+    acks: bool,
+) -> Result<(Shown, Share), ApiError> {
+    let polled = caller.client.poll(queue, terms).await?;
+    // Lets the server notice a client that left while the messages were on their way.
+    tokio::task::yield_now().await;
+    let (deliveries, share) = polled.hand_over(acks);
+    let shown = deliveries.into_iter().map(|delivery| {
+        (
+            delivery.message,
+            Standing { failures: delivery.count - 1, expires_at: delivery.expires_at, due_at: None },
+        )
+    });
+    Ok((shown.collect(), share))
+}
+
+async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, Share), ApiError> {
+    let browser = caller.client.browser(queue)?;
+    if browser.queue.options.is_stream() {
+        return Err(ApiError::bad(
+            "streams are not offered over HTTP; read them with AMQP or the native protocol",
+        ));
+    }
+    let (mut shown, mut share) = (Vec::new(), browser.node.poll_budget.share());
+    for shelf in [Shelf::Ready, Shelf::Delayed] {
+        let size = PageSize {
+            count: limit as usize - shown.len(),
+            bytes: share.limit().saturating_sub(share.held()),
+        };
+        for Listed { spot, failures, expires_at, message, .. } in browser.page(shelf, None, size).await? {
+            let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
+            share.hold(share.held() + message.size());
+            shown.push((message, Standing { failures, expires_at, due_at }));
+        }
+    }
+    Ok((shown, share))
+}
+
+/// `share` is held until the client has read the answer.
+fn respond(topic: &Topic, messages: Shown, as_array: bool, share: Share) -> HttpResponse {
+    let (mut response, pieces) = (HttpResponse::Ok(), render(topic.clone(), messages, as_array));
+    response.content_type(ContentType::json());
+    if share.held() < STREAMED_FROM_BYTES {
+        return response.body(pieces.collect::<String>());
+    }
+    response.streaming(futures_util::stream::iter(pieces.map(move |piece| {
+        let _held = &share;
+        Ok::<_, Infallible>(Bytes::from(piece))
+    })))
+}

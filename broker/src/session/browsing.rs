@@ -1,0 +1,74 @@
+//! Looks at a queue's messages and changes nothing. Its owner says where they are, and this node reads them.
+
+use std::sync::Arc;
+
+use postern_cluster::catalog::Queue;
+
+use super::attachments::Attachments;
+use super::queues::unless_refused;
+use super::{Client, SessionError};
+use crate::auth::Access;
+use crate::node::Node;
+use crate::queue::{Answer, Operation, Survey, SurveyRequest};
+use crate::store::{Listed, PageSize, Spot};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shelf {
+    Ready,
+    InFlight,
+    Delayed,
+    Dead,
+}
+
+/// Whoever makes one has checked the permission.
+pub struct Browser {
+    pub node: Arc<Node>,
+    pub queue: Arc<Queue>,
+}
+
+impl Client {
+    pub fn browser(&mut self, name: &str) -> Result<Browser, SessionError> {
+        Ok(Browser { queue: self.queue(Access::Read, name)?, node: self.node.clone() })
+    }
+}
+
+impl Browser {
+    /// `after` is the last of the previous page.
+    pub async fn page(
+        &self,
+        shelf: Shelf,
+        after: Option<Spot>,
+        size: PageSize,
+    ) -> Result<Vec<Listed>, SessionError> {
+        let (store, queue) = (&self.node.store, self.queue.id);
+        Ok(match (shelf, after) {
+            (Shelf::Dead, Some(Spot::Dead(seq))) => store.list_dead(queue, seq + 1, size).await?,
+            (Shelf::Dead, _) => store.list_dead(queue, 0, size).await?,
+            (Shelf::Delayed, Some(Spot::Delayed((time, number)))) => {
+                store.list_delayed(queue, (time, number + 1), size).await?
+            }
+            (Shelf::Delayed, _) => store.list_delayed(queue, Default::default(), size).await?,
+            (Shelf::Ready | Shelf::InFlight, _) => {
+                let after = if let Some(Spot::Queued(seq)) = after { Some(seq) } else { None };
+                let request = SurveyRequest {
+                    in_flight: shelf == Shelf::InFlight,
+                    after,
+                    ends: None,
+                    count: size.count,
+                };
+                store.list_queued(queue, &self.survey(request).await?.spans, size).await?
+            }
+        })
+    }
+
+    pub async fn survey(&self, request: SurveyRequest) -> Result<Survey, SessionError> {
+        match self.ask(Operation::Survey(request)).await? {
+            Answer::Survey(survey) => Ok(survey),
+            _ => Err(SessionError::NoQueue(self.queue.name.clone())),
+        }
+    }
+
+    pub(super) async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
+        unless_refused(&self.queue, Attachments::ask(self.node.clone(), self.queue.id, operation).await)
+    }
+}

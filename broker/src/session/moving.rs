@@ -1,0 +1,192 @@
+//! Moves a queue's ready messages elsewhere, a batch at a time.
+//!
+//! The mover only reads and routes. The source's owner lets each message go once, whoever asks and however
+//! often, so a mover may die, or run beside its successor.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::Duration;
+
+use bytes::Bytes;
+use postern_cluster::QueueId;
+use postern_cluster::catalog::MoveTarget;
+use postern_protocol::Message;
+use tokio::time::sleep;
+
+use super::attachments::Attachments;
+use super::{Browser, Client, SessionError};
+use crate::exchange::Destinations;
+use crate::queue::{Answer, Departure, Operation, Room, SurveyRequest};
+use crate::store::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
+
+const BATCH: PageSize = PageSize { count: 2000, bytes: 1 << 20 };
+/// Bounds the rows that a wide fan-out makes of a batch.
+const MAX_COPIES: usize = 16_384;
+const TRANSIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub struct MoveOrder {
+    pub id: u64,
+    pub target: MoveTarget,
+    /// Where each priority of the source ended at the start, and how many messages were ready then.
+    pub ends: Vec<Seq>,
+    pub total: u64,
+}
+
+pub enum Step {
+    Continues,
+    Finished,
+    /// The next message cannot go, for this reason.
+    Stopped(String),
+}
+
+pub struct Mover {
+    source: Browser,
+    order: MoveOrder,
+    after: Option<Seq>,
+    pub moved: u64,
+}
+
+impl Client {
+    /// Moves what is ready in `source` to the queue `target` alone, and not to its groups.
+    pub async fn mover(&mut self, source: &str, target: &str) -> Result<Mover, SessionError> {
+        self.check_publish("")?;
+        let (target, source) = (MoveTarget::Queue(self.open_queue(target)?.id), self.browser(source)?);
+        let order = source.order_move(self.node.unique_number(), target).await?;
+        Ok(Mover::new(source, order))
+    }
+}
+
+impl Browser {
+    pub async fn order_move(&self, id: u64, target: MoveTarget) -> Result<MoveOrder, SessionError> {
+        if self.queue.options.is_stream() {
+            return Err(SessionError::NotForStreams("moving messages"));
+        }
+        let survey = self.survey(SurveyRequest::default()).await?;
+        Ok(MoveOrder { id, target, ends: survey.ends, total: survey.ready })
+    }
+}
+
+impl Mover {
+    pub fn new(source: Browser, order: MoveOrder) -> Self {
+        Self { source, order, after: None, moved: 0 }
+    }
+
+    /// May be called again after an error.
+    pub async fn step(&mut self) -> Result<Step, SessionError> {
+        if let Some(queue) = self.send(Vec::new()).await?.refused_by {
+            return Ok(Step::Stopped(self.refusal(queue)));
+        }
+        let count = BATCH.count.min(self.order.total.saturating_sub(self.moved) as usize);
+        let request =
+            SurveyRequest { in_flight: false, after: self.after, ends: Some(self.order.ends.clone()), count };
+        let (spans, store) = (self.source.survey(request).await?.spans, &self.source.node.store);
+        let batch = store.list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH }).await?;
+        if batch.is_empty() {
+            return Ok(Step::Finished);
+        }
+        let (departures, obstacle) = self.plan(batch).await;
+        let mut queues: Vec<_> = departures.iter().flat_map(|each| each.queues.iter().copied()).collect();
+        let last = departures.last().map(|last| last.seq);
+        self.send(departures).await?;
+        self.after = last.or(self.after);
+
+        queues.push(self.source.queue.id);
+        queues.sort_unstable();
+        queues.dedup();
+        while self.source.node.store.is_in_transit(self.order.id, &queues).await? {
+            sleep(TRANSIT_POLL_INTERVAL).await;
+        }
+        Ok(obstacle.map_or(Step::Continues, Step::Stopped))
+    }
+
+    async fn send(&mut self, departures: Vec<Departure>) -> Result<MoveProgress, SessionError> {
+        let answer = self.source.ask(Operation::MoveOut { move_id: self.order.id, departures }).await?;
+        let progress = if let Answer::Moved(progress) = answer { progress } else { MoveProgress::default() };
+        self.moved = progress.moved;
+        Ok(progress)
+    }
+
+    /// Those at the front of the batch that have somewhere to go, and what holds up the next.
+    async fn plan(&self, batch: Vec<Listed>) -> (Vec<Departure>, Option<String>) {
+        let messages: Vec<_> = batch.iter().map(|listed| self.readdress(&listed.message)).collect();
+        let Some(routes) = self.route(&messages).await else {
+            return (Vec::new(), Some("the destination has been deleted".into()));
+        };
+        let (mut departures, mut rooms, mut copies, mut bytes) = (Vec::new(), BTreeMap::new(), 0, 0);
+        for ((listed, message), queues) in batch.into_iter().zip(messages).zip(routes) {
+            let Spot::Queued(seq) = listed.spot else { continue };
+            if copies >= MAX_COPIES || bytes >= MAX_COPY_BYTES {
+                break;
+            } else if queues.is_empty() {
+                return (departures, Some("the next message is unroutable: it matches no binding".into()));
+            } else if let Err(queue) = self.reserve(&mut rooms, &queues, message.body().len() as u64).await {
+                return (departures, Some(self.refusal(queue)));
+            }
+            (copies, bytes) = (copies + queues.len(), bytes + queues.len() * message.size());
+            let ticket = MoveTicket {
+                move_id: self.order.id,
+                source: self.source.queue.id,
+                properties: Bytes::copy_from_slice(listed.message.properties()),
+                failures: listed.failures,
+                expires_at: listed.expires_at,
+                refused_by: None,
+            };
+            let properties = Bytes::copy_from_slice(message.properties());
+            departures.push(Departure { seq, queues: queues.to_vec(), properties, ticket });
+        }
+        (departures, None)
+    }
+
+    /// Asking first lets what would be refused keep its place. Fails with a queue that has no room.
+    async fn reserve(
+        &self,
+        rooms: &mut BTreeMap<QueueId, Room>,
+        queues: &[QueueId],
+        size: u64,
+    ) -> Result<(), QueueId> {
+        for &queue in queues {
+            let room = match rooms.entry(queue) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    match Attachments::ask(self.source.node.clone(), queue, Operation::Room).await {
+                        Some(Answer::Room(room)) => unknown.insert(room),
+                        _ => return Err(queue),
+                    }
+                }
+            };
+            let (messages, bytes) =
+                room.messages.checked_sub(1).zip(room.bytes.checked_sub(size)).ok_or(queue)?;
+            *room = Room { messages, bytes };
+        }
+        Ok(())
+    }
+
+    fn readdress(&self, message: &Message) -> Message {
+        match &self.order.target {
+            MoveTarget::Queue(_) => message.readdressed(None, None),
+            MoveTarget::Exchange { name, routing_key, .. } => {
+                message.readdressed(Some(name), routing_key.as_deref())
+            }
+        }
+    }
+
+    async fn route(&self, messages: &[Message]) -> Option<Vec<Destinations>> {
+        let node = &self.source.node;
+        // Only with a lease is the catalog known to have every binding that has been declared.
+        node.cluster.leased().await;
+        match &self.order.target {
+            MoveTarget::Queue(queue) => node.owner_of(*queue).map(|_| vec![[*queue].into(); messages.len()]),
+            MoveTarget::Exchange { vhost, name, .. } => {
+                node.exchanges.route(node, vhost, name, messages.iter()).await
+            }
+        }
+    }
+
+    fn refusal(&self, queue: QueueId) -> String {
+        match self.source.node.cluster.catalog().queue(queue) {
+            Some(placed) => format!("queue {:?} is full, and refuses the next message", placed.queue.name),
+            None => "a destination queue has been deleted".into(),
+        }
+    }
+}

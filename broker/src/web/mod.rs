@@ -1,0 +1,16 @@
+//! What HTTP messaging and the management API share: a table of routes, from which both the server and its
+//! OpenAPI document are made.
+
+mod credentials;
+mod error;
+mod extract;
+mod openapi;
+mod route;
+mod site;
+
+pub use credentials::Credentials;
+pub use error::ApiError;
+pub use extract::{Body, Extract, Incoming, Json, Path, Query};
+pub use openapi::{Operation, schema_of};
+pub use route::{Answer, PATIENCE, Route, within};
+pub use site::Site;

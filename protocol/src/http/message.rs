@@ -1,0 +1,150 @@
+//! A message as HTTP clients see it, and as they send it back.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Topic;
+use super::publish::with_headers;
+use crate::death::{self, HISTORY};
+use crate::lenient::Unreadable;
+use crate::{DeduplicationKey, Draft, Handling, Message, MessageId, Table, Timestamp, Value};
+
+const MAX_RETURNED_BYTES: usize = 16 << 20;
+const MAX_RETURNED_HEADER_BYTES: usize = 1 << 20;
+
+/// What a queue knows of a message, beyond the message itself.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub failures: u32,
+    pub expires_at: Option<Timestamp>,
+    /// Set while it is delayed.
+    pub due_at: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Message")]
+pub struct JsonMessage {
+    /// A UUID, which stays the same through retries and dead-lettering.
+    id: String,
+    pub topic: Topic,
+    /// In base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: Option<String>,
+    /// Always `base64`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_encoding: Option<String>,
+    /// The payload again, if it is valid UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_text: Option<String>,
+    /// When it was published, in RFC 3339.
+    timestamp: Option<String>,
+    /// How often its delivery has failed.
+    #[serde(default)]
+    retry_count: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deliver_at: Option<String>,
+    /// A value from another protocol that is no string is given as JSON.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    headers: BTreeMap<String, String>,
+    /// It was never stored, and needs no ack.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    broadcast: bool,
+}
+
+/// A message that a worker has failed at, and gives back.
+pub struct Returned {
+    /// Its key stands for this failure, and makes a repeat harmless.
+    pub message: Message,
+    /// As of its delivery.
+    pub failures: u32,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl JsonMessage {
+    /// All but the payload, which is rendered piece by piece.
+    pub(super) fn envelope(topic: &Topic, message: &Message, standing: Standing) -> Self {
+        let (headers, handling) = (message.headers(), message.handling());
+        let deliver_at = standing.due_at.or((!handling.delay.is_zero()).then(|| message.due_at()));
+        Self {
+            id: message.id().to_string(),
+            topic: topic.clone(),
+            payload: None,
+            payload_encoding: Some("base64".into()),
+            payload_text: None,
+            timestamp: Some(message.created_at().to_string()),
+            retry_count: standing.failures.saturating_add(failures_before(topic, &headers)),
+            expires_at: standing.expires_at.or(message.fixed_expiry()).map(|time| time.to_string()),
+            deliver_at: deliver_at.map(|time| time.to_string()),
+            headers: headers.into_iter().map(|(name, value)| (name, value.to_plain_text())).collect(),
+            broadcast: handling.is_broadcast,
+        }
+    }
+
+    pub fn returned(&self, now: Timestamp) -> Result<Returned, Unreadable> {
+        let id =
+            MessageId::parse(&self.id).ok_or_else(|| invalid("id must be the UUID of a consumed message"))?;
+        if self.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+            > MAX_RETURNED_HEADER_BYTES
+        {
+            return Err(invalid("headers must take at most 1 MiB"));
+        }
+        let mut headers: Table =
+            self.headers.iter().map(|(name, value)| (name.clone(), (&**value).into())).collect();
+        let history = self.headers.get(HISTORY).map_or("", String::as_str);
+        if let Ok(entries @ serde_json::Value::Array(_)) = serde_json::from_str(history) {
+            headers.insert(HISTORY.into(), entries.into());
+        }
+        // A redriven message fails with the same id and count again, but with a longer history.
+        let key =
+            DeduplicationKey::new(format!("requeue {id} {} {history}", self.retry_count).as_bytes(), true);
+        let handling = Handling { key: Some(key), ..Handling::default() };
+        let draft = Draft { routing_key: &self.topic, handling, body: &self.payload()?, ..Draft::default() };
+        // Go writes a time that was never set as the year 1.
+        let created_at = time("timestamp", &self.timestamp)?.filter(|time| time.0 > 0).unwrap_or(now);
+        Ok(Returned {
+            message: with_headers((id, created_at), draft, &headers),
+            failures: self.retry_count.saturating_sub(failures_before(&self.topic, &headers)),
+            expires_at: time("expires_at", &self.expires_at)?,
+        })
+    }
+
+    fn payload(&self) -> Result<Vec<u8>, Unreadable> {
+        let payload = match (&self.payload, &self.payload_text) {
+            (Some(encoded), _) => {
+                BASE64_STANDARD.decode(encoded).map_err(|_| invalid("payload must be base64"))?
+            }
+            (None, Some(text)) => text.clone().into(),
+            (None, None) => return Err(invalid("payload is missing; send the message as it was consumed")),
+        };
+        if payload.len() > MAX_RETURNED_BYTES {
+            Err(invalid("payload must take at most 16 MiB"))
+        } else {
+            Ok(payload)
+        }
+    }
+}
+
+/// A dead letter's count starts again in its row, but TinyMQ's clients see it go on.
+fn failures_before(topic: &str, headers: &Table) -> u32 {
+    let source = Topic::source_of_dead_letters(topic);
+    let last = headers.get(HISTORY).and_then(|history| match history {
+        Value::Array(entries) => entries.last(),
+        _ => None,
+    });
+    source.zip(last).and_then(|(source, entry)| death::failures_in(entry, source)).unwrap_or(0)
+}
+
+fn time(field: &str, text: &Option<String>) -> Result<Option<Timestamp>, Unreadable> {
+    let read = |text: &str| Timestamp::parse(text).or(text.starts_with("0001-").then(Timestamp::default));
+    let rule = || invalid(&format!("{field} must be a time such as 2026-01-31T12:00:00Z"));
+    text.as_deref().map(|text| read(text).ok_or_else(rule)).transpose()
+}
+
+fn invalid(cause: &str) -> Unreadable {
+    Unreadable(cause.to_owned())
+}

@@ -1,0 +1,104 @@
+//! A topic is the durable queue of that name.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Dialect, MAX_NAME_CHARS, Origin, QueueOptions, Setting, Value, table};
+
+const DEAD_LETTER_SUFFIX: &str = ".dlq";
+const DELIVERY_LIMIT: u32 = 3;
+const HIGHEST_PRIORITY: i64 = 2;
+
+/// 1 to 255 letters, digits, and the characters `. _ : / -`
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Topic(String);
+
+impl TryFrom<String> for Topic {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        // The longest topic has a dead-letter topic too.
+        let length = name.strip_suffix(DEAD_LETTER_SUFFIX).unwrap_or(&name).len();
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:/-".contains(&byte);
+        if name.contains('*') {
+            Err("must be one topic's name: wildcard topics are not offered")
+        } else if name.is_empty() || length > MAX_NAME_CHARS || !name.bytes().all(is_allowed) {
+            Err("must be 1 to 255 letters, digits, and the characters . _ : / -")
+        } else {
+            Ok(Self(name))
+        }
+    }
+}
+
+impl Deref for Topic {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Topic {
+    pub fn dead_letters(&self) -> String {
+        format!("{}{DEAD_LETTER_SUFFIX}", self.0)
+    }
+
+    /// The topic whose dead letters this one holds.
+    pub fn source_of_dead_letters(name: &str) -> Option<&str> {
+        name.strip_suffix(DEAD_LETTER_SUFFIX)
+    }
+
+    pub fn group(&self, group: &Self) -> Result<Self, &'static str> {
+        Self::try_from(format!("{}::{}", self.0, group.0))
+            .map_err(|_| "must leave topic::group at most 255 long")
+    }
+
+    pub fn options(&self, TopicSettings { capacity, when_full, retain }: TopicSettings) -> QueueOptions {
+        let mut options = dead_letter_topic_options();
+        options.arguments.extend(retain.map(|ttl| ("x-message-ttl".into(), (ttl.as_millis() as u64).into())));
+        if Self::source_of_dead_letters(self).is_none() {
+            let overflow = if when_full == WhenFull::Reject { "reject-publish" } else { "drop-head" };
+            options
+                .arguments
+                .extend(table([("x-max-length", capacity.into()), ("x-overflow", overflow.into())]));
+            (options.delivery_limit, options.dead_letter_queue) =
+                (Some(DELIVERY_LIMIT), Some(self.dead_letters()));
+        }
+        options
+    }
+}
+
+/// It has no limit of any kind, since what it turned away would be lost.
+pub fn dead_letter_topic_options() -> QueueOptions {
+    QueueOptions {
+        durable: true,
+        arguments: table([("x-max-priority", Value::Int(HIGHEST_PRIORITY))]),
+        origin: Origin {
+            dialect: Dialect::Http,
+            unstated: vec![Setting::DeliveryLimit, Setting::DeadLetterQueue],
+        },
+        ..QueueOptions::default()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct TopicSettings {
+    pub capacity: u64,
+    pub when_full: WhenFull,
+    /// The time to live of a message that has none.
+    pub retain: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WhenFull {
+    // Go programs send a field that they have not set as an empty string.
+    #[default]
+    #[serde(alias = "")]
+    Reject,
+    DropOldest,
+}
