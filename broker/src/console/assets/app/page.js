@@ -1,0 +1,90 @@
+import { apiEvents } from "../api/client.js";
+import { h } from "../lib/dom.js";
+import { errorText } from "../lib/format.js";
+import { morph } from "../lib/morph.js";
+import { withQuery } from "../lib/url.js";
+import { notice } from "../ui/notice.js";
+import { Feed } from "./feed.js";
+
+/** @import { User } from "../api/types.js" */
+
+const REFRESH_MS = 5000;
+
+/** One visit to a view: what its URL says, and the feeds that keep it fresh until the user leaves. */
+export class Page {
+  /** Says so when the figures have stopped following the broker. */
+  outageBanner = h("div", { class: "stack" });
+  /** @type {Feed<any>[]} */
+  #feeds = [];
+  /** @type {Promise<void>[]} */
+  #firstLoads = [];
+  #path;
+  #signal;
+
+  /**
+   * @param {User} user
+   * @param {string} fragment
+   * @param {AbortSignal} signal
+   */
+  constructor(user, fragment, signal) {
+    const [path, search] = fragment.split(/\?(.*)/);
+    this.user = user;
+    this.#path = path;
+    this.#signal = signal;
+    /** @type {Partial<Record<string, string>>} */
+    this.query = Object.fromEntries(new URLSearchParams(search));
+  }
+
+  /** The decoded segments of the path; none if it is malformed. */
+  get segments() {
+    try {
+      return this.#path
+        .replace(/^#?\/?/, "")
+        .split("/")
+        .map(decodeURIComponent);
+    } catch {
+      return [];
+    }
+  }
+
+  /**
+   * Keeps a filter or a position in the URL, without adding to the browser's history.
+   * @param {Record<string, string>} changes
+   */
+  remember(changes) {
+    Object.assign(this.query, changes);
+    if (!this.#signal.aborted) history.replaceState(null, "", withQuery(this.#path || "#/", this.query));
+  }
+
+  /**
+   * Loads now, every few seconds while the page is visible, and after each change made in the console.
+   * @template Data
+   * @param {() => Promise<Data>} load
+   */
+  watch(load, intervalMs = REFRESH_MS) {
+    const feed = new Feed(load);
+    const signal = this.#signal;
+    if (signal.aborted) return feed;
+
+    const poll = () => document.hidden || feed.poll();
+    const timer = setInterval(poll, intervalMs);
+    signal.addEventListener("abort", () => clearInterval(timer));
+    document.addEventListener("visibilitychange", poll, { signal });
+    apiEvents.addEventListener("changed", () => feed.refresh(), { signal });
+    this.#feeds.push(feed);
+    this.#firstLoads.push(feed.refresh());
+    feed.subscribe(() => this.#showOutage());
+    return feed;
+  }
+
+  /** Resolves once each feed has had an answer, those too that were started by an answer. */
+  async loaded() {
+    for (const load of this.#firstLoads) await load;
+  }
+
+  #showOutage() {
+    const stale = this.#feeds.find((feed) => feed.isStale);
+    const advice = "The dimmed figures are the last known. The console keeps trying.";
+    morph(this.outageBanner, stale && notice("error", "Not updating", `${errorText(stale.error)} ${advice}`));
+  }
+}

@@ -1,0 +1,92 @@
+import { api } from "../api/client.js";
+import { exchangePath } from "../api/paths.js";
+import { h } from "../lib/dom.js";
+import { exchangeName } from "../lib/format.js";
+import { parseObject } from "../lib/json.js";
+import { formDialog } from "../ui/dialog.js";
+import { checkbox, fieldRow, textArea, textField } from "../ui/fields.js";
+import { notice } from "../ui/notice.js";
+import { codeList } from "../ui/text.js";
+
+/** @import { Exchange, Named, Publication } from "../api/types.js" */
+
+const DEFAULT_KEY_HELP = "For the default exchange, the key is the name of the queue.";
+
+/** @type {Partial<Record<string, string>>} */
+const KEY_HELP = {
+  direct: "Goes where a binding has exactly this key.",
+  topic: "Words separated by dots, matched against the pattern of each binding.",
+  fanout: "A fanout exchange does not use the key: every binding gets a copy.",
+  headers: "A headers exchange does not use the key: it routes by the headers below.",
+  "x-consistent-hash": "Its hash chooses one of the bindings.",
+};
+
+/** @param {Exchange} exchange */
+export function publishToExchange(exchange) {
+  const routing = String(exchange.arguments["x-delayed-type"] ?? exchange.type);
+  open(
+    exchange,
+    exchangeName(exchange.name),
+    "This tests the bindings: the exchange routes the message as it would any other.",
+    {
+      help: exchange.name === "" ? DEFAULT_KEY_HELP : KEY_HELP[routing],
+    },
+  );
+}
+
+/** @param {Named} queue */
+export function publishToQueue({ vhost, name }) {
+  const tested = "This tests only the consumer: the message goes by the default exchange, past every binding.";
+  open({ vhost, name: "" }, name, tested, { value: name, readonly: true, help: DEFAULT_KEY_HELP });
+}
+
+/**
+ * @param {Named} exchange
+ * @param {string} subject
+ * @param {string} tested
+ * @param {import("../ui/fields.js").FieldOptions} routingKey
+ */
+function open(exchange, subject, tested, routingKey) {
+  formDialog({
+    title: `Publish to ${subject}`,
+    fields: [
+      h("p", {}, tested, " A confirm means that a queue stored it, and says nothing of whether a consumer got it."),
+      textField("routing_key", "Routing key", routingKey),
+      textArea("payload", "Payload", { rows: 5, autofocus: routingKey.readonly }),
+      checkbox("base64", "Decode it from base64, and send the bytes"),
+      fieldRow(
+        textArea("headers", "Headers", { placeholder: '{"tenant": "north"}' }),
+        textArea("properties", "Properties", { placeholder: '{"content_type": "application/json"}' }),
+      ),
+    ],
+    action: "Publish",
+    dismissal: "Close",
+    submit: async ({ routing_key, payload, base64, headers, properties }) => {
+      const message = {
+        routing_key,
+        payload,
+        payload_encoding: base64 ? "base64" : "string",
+        properties: {
+          ...(headers.trim() && { headers: parseObject("Headers", headers) }),
+          ...parseObject("Properties", properties),
+        },
+      };
+      return report(await api.post(`${exchangePath(exchange)}/publish`, message));
+    },
+  });
+}
+
+/** @param {Publication} publication */
+function report({ outcome, stored_in, refused_by, reply_code, reply_text }) {
+  switch (outcome) {
+    case "confirmed":
+      return notice("success", "Confirmed", stored_in.length > 0 && ["Stored in ", codeList(stored_in), "."]);
+    case "returned":
+      return notice("error", `Returned: ${reply_code} ${reply_text}`, "It matched no queue, so nothing was stored.");
+    case "refused":
+      return notice("error", "Refused", [
+        ["Turned away by ", codeList(refused_by), ": a full queue that rejects publishes. "],
+        stored_in.length > 0 ? ["A copy was stored in ", codeList(stored_in), "."] : "No queue stored a copy.",
+      ]);
+  }
+}
