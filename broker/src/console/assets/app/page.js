@@ -9,6 +9,7 @@ import { Feed } from "./feed.js";
 /** @import { User } from "../api/types.js" */
 
 const REFRESH_MS = 5000;
+const SETTLING_MS = 80;
 
 /** One visit to a view: what its URL says, and the feeds that keep it fresh until the user leaves. */
 export class Page {
@@ -70,11 +71,25 @@ export class Page {
     const timer = setInterval(poll, intervalMs);
     signal.addEventListener("abort", () => clearInterval(timer));
     document.addEventListener("visibilitychange", poll, { signal });
-    apiEvents.addEventListener("changed", () => feed.refresh(), { signal });
+    this.afterChanges(() => feed.refresh());
     this.#feeds.push(feed);
     this.#firstLoads.push(feed.refresh());
     feed.subscribe(() => this.#showOutage());
     return feed;
+  }
+
+  /**
+   * Calls after something was changed from the console; once for a quick run of changes.
+   * @param {() => unknown} listener
+   */
+  afterChanges(listener) {
+    const signal = this.#signal;
+    let timer = 0;
+    const schedule = () => {
+      clearTimeout(timer);
+      timer = setTimeout(() => signal.aborted || listener(), SETTLING_MS);
+    };
+    apiEvents.addEventListener("changed", schedule, { signal });
   }
 
   /** Resolves once each feed has had an answer, those too that were started by an answer. */

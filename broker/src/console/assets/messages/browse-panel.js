@@ -65,7 +65,7 @@ export function browsePanel(page, queue, feed) {
 }
 
 /**
- * Loads only when asked, since rows should hold still while they are read, and a load may be audited.
+ * Is not polled, since rows should hold still while they are read, and a load may be audited.
  * @param {Page} page
  * @param {QueueDetails} queue
  * @param {string} state
@@ -95,7 +95,7 @@ function pages(page, queue, state, reason) {
   feed.subscribe(() => {
     const hadFocus = rows.contains(document.activeElement);
     if (feed.isStale) rows.replaceChildren(failure(feed.error, reload));
-    else rows.replaceChildren(feed.data ? browsedMessages(queue, state, feed.data.messages, reload) : "");
+    else rows.replaceChildren(feed.data ? browsedMessages(queue, state, feed.data.messages) : "");
     if (hadFocus) focusQuietly(rows);
   });
   const pager = feed.view(({ next }) =>
@@ -109,6 +109,7 @@ function pages(page, queue, state, reason) {
       button("Next", () => forward(next), { denied: next === null && "This is the last page." }),
     ),
   );
+  page.afterChanges(reload);
   void reload();
   return h("div", { class: "stack" }, rows, pager);
 }

@@ -30,17 +30,16 @@ const COLUMN_OF_STATE = {
  * @param {QueueDetails} queue
  * @param {string} state
  * @param {BrowsedMessage[]} messages
- * @param {() => unknown} reload
  */
-export function browsedMessages(queue, state, messages, reload) {
+export function browsedMessages(queue, state, messages) {
   if (messages.length === 0) return empty(`No ${state.replace("_", "-")} messages`);
   const canBeReadied = state === "dead" || state === "delayed";
   /** @param {BrowsedMessage} message */
   const actions = (message) =>
     queue.rights.consume &&
     rowButtons("this message", {
-      "Make ready": canBeReadied && (() => confirmReady(queue, [message], reload)),
-      Delete: () => confirmDelete(queue, message, reload),
+      "Make ready": canBeReadied && (() => confirmReady(queue, [message])),
+      Delete: () => confirmDelete(queue, message),
     });
   /** @type {Column<BrowsedMessage>[]} */
   const columns = [
@@ -56,7 +55,7 @@ export function browsedMessages(queue, state, messages, reload) {
     "div",
     { class: "stack" },
     state === "ready" && replayOffer(queue, messages[0]),
-    state === "dead" && revivalOffer(queue, messages, reload),
+    state === "dead" && revivalOffer(queue, messages),
     messageTable(columns, messages),
   );
 }
@@ -81,11 +80,10 @@ function replayOffer(queue, first) {
 /**
  * @param {QueueDetails} queue
  * @param {BrowsedMessage[]} messages
- * @param {() => unknown} reload
  */
-function revivalOffer(queue, messages, reload) {
+function revivalOffer(queue, messages) {
   const denied = !queue.rights.consume && NO_CONSUME_RIGHT;
-  const revive = button("Make this page ready…", () => confirmReady(queue, messages, reload), { denied });
+  const revive = button("Make this page ready…", () => confirmReady(queue, messages), { denied });
   return notice(
     "info",
     "Dead messages are kept, but no consumer gets them",
@@ -105,24 +103,21 @@ function messagePath(queue, message) {
 /**
  * @param {QueueDetails} queue
  * @param {BrowsedMessage} message
- * @param {() => unknown} reload
  */
-function confirmDelete(queue, message, reload) {
+function confirmDelete(queue, message) {
   confirmDeletion({
     action: "Delete message",
     consequence: ["Message ", code(message.id), " leaves ", code(queue.name), " for good. It is not dead-lettered."],
     address: messagePath(queue, message),
     done: "Deleted the message.",
-    then: reload,
   });
 }
 
 /**
  * @param {QueueDetails} queue
  * @param {BrowsedMessage[]} messages
- * @param {() => unknown} reload
  */
-function confirmReady(queue, messages, reload) {
+function confirmReady(queue, messages) {
   const effect = [
     `${plural(messages.length, "message")} will be offered to the consumers of `,
     code(queue.name),
@@ -132,7 +127,7 @@ function confirmReady(queue, messages, reload) {
     title: "Make ready",
     fields: [h("p", {}, effect), reasonField()],
     action: "Make ready",
-    submit: ({ reason }) => makeReady(queue, messages, reason).finally(reload),
+    submit: ({ reason }) => makeReady(queue, messages, reason),
   });
 }
 

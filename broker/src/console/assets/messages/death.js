@@ -36,5 +36,5 @@ export function latestDeath(message) {
  */
 export function wayBack(message, { queue, exchange, "routing-keys": keys }) {
   const hasItsKey = Array.isArray(keys) && keys[0] === message.routing_key;
-  return typeof exchange === "string" && exchange !== "" && hasItsKey ? { exchange } : { queue };
+  return typeof exchange === "string" && exchange !== "" && hasItsKey ? { exchange, queue } : { queue };
 }

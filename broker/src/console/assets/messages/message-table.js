@@ -43,7 +43,11 @@ export function messageTable(columns, messages) {
  * @param {Row} message
  */
 function openableRow(columns, message) {
-  const opener = h("button", { class: "opener", "aria-label": "Details", "aria-expanded": "false" }, icon("chevron"));
+  const opener = h(
+    "button",
+    { type: "button", class: "opener", "aria-label": "Details", "aria-expanded": "false" },
+    icon("chevron"),
+  );
   const row = h("tr", { class: "message" }, h("td", { class: "tight" }, opener), cells(columns, message));
   row.onclick = ({ target }) => {
     const isOtherControl = target instanceof Element && target.closest("a, .button, .has-tip");

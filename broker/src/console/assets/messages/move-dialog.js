@@ -12,7 +12,7 @@ import { followMove } from "./move-progress.js";
 /**
  * @import { Named } from "../api/types.js"
  * @import { Values } from "../ui/form.js"
- * @typedef {{ queue?: string, exchange?: string }} Target
+ * @typedef {{ queue?: string, exchange?: string }} Target If it has both, the exchange is preferred.
  */
 
 /**

@@ -7,6 +7,8 @@ import { toast } from "./toast.js";
  * @typedef {"primary" | "danger" | "quiet" | "quiet destructive" | "destructive"} ButtonKind
  */
 
+const DESTRUCTIVE_VERBS = new Set(["Cancel", "Delete", "Revoke", "Unbind"]);
+
 /**
  * A button that is `denied` stays focusable and gives its reason, which a disabled one could not.
  * @param {Child} label
@@ -42,7 +44,7 @@ export function submitButton(label, kind = "primary") {
  */
 export function rowButtons(subject, actions) {
   const buttons = Object.entries(actions).map(([label, act]) => {
-    const kind = ["Edit", "Make ready", "Dismiss"].includes(label) ? "quiet" : "quiet destructive";
+    const kind = DESTRUCTIVE_VERBS.has(label) ? "quiet destructive" : "quiet";
     return act && button(label, act, { kind, name: `${label} ${subject}` });
   });
   return h("div", { class: "row-buttons" }, buttons);

@@ -1,5 +1,5 @@
 import { api } from "../api/client.js";
-import { namesAt } from "../api/paths.js";
+import { namesAt, refuseIfTaken } from "../api/paths.js";
 import { h, uniqueId } from "../lib/dom.js";
 import { path } from "../lib/url.js";
 import { button, rowButtons } from "../ui/button.js";
@@ -100,6 +100,7 @@ async function edit(rule) {
     ],
     action: "Save rule",
     submit: async ({ vhost, name, queues, exchange, reason, ...values }) => {
+      if (!rule) await refuseIfTaken("/masking-rules", { vhost, name });
       const fields = [...rows.children].map(({ id }) => ({
         in: values[`${id}-in`],
         name: values[`${id}-name`],

@@ -1,5 +1,5 @@
 import { api } from "../api/client.js";
-import { namesAt } from "../api/paths.js";
+import { namesAt, refuseIfTaken } from "../api/paths.js";
 import { parseObject, stringifyJson } from "../lib/json.js";
 import { path } from "../lib/url.js";
 import { button, rowButtons } from "../ui/button.js";
@@ -75,6 +75,7 @@ async function edit(policy) {
     ],
     action: "Save policy",
     submit: async ({ vhost, name, pattern, target, priority, definition, reason }) => {
+      if (!policy) await refuseIfTaken("/policies", { vhost, name });
       const body = {
         pattern,
         "apply-to": target,

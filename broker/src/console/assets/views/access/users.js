@@ -1,5 +1,5 @@
 import { api } from "../../api/client.js";
-import { namesAt } from "../../api/paths.js";
+import { refuseIfTaken } from "../../api/paths.js";
 import { TAGS } from "../../app/tags.js";
 import { path } from "../../lib/url.js";
 import { rowButtons } from "../../ui/button.js";
@@ -57,7 +57,7 @@ function edit(user) {
     ],
     action: "Save user",
     submit: async ({ name, password, reason, ...ticked }) => {
-      if (!user && (await namesAt("/users")).includes(name)) throw new Error(`There is already a user named ${name}.`);
+      if (!user) await refuseIfTaken("/users", { name });
       const tags = [...offered.keys()].filter((tag) => ticked[`tag-${tag}`]);
       await api.put(path`/users/${name}`, { password: password || undefined, tags }, { reason });
       return `Saved ${name}.`;

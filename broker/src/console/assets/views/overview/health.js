@@ -1,9 +1,8 @@
-import { api } from "../../api/client.js";
-import { holds } from "../../app/tags.js";
 import { h } from "../../lib/dom.js";
 import { count, duration, NOTHING, size } from "../../lib/format.js";
+import { morph } from "../../lib/morph.js";
 import { card } from "../../ui/layout.js";
-import { empty } from "../../ui/notice.js";
+import { empty, notice } from "../../ui/notice.js";
 import { table } from "../../ui/table.js";
 import { badge, muted } from "../../ui/text.js";
 
@@ -26,14 +25,26 @@ const COLUMNS = [
 ];
 
 /**
- * @param {import("../../app/page.js").Page} page
  * @param {Feed<Overview>} overview
+ * @param {Feed<ClusterNode[]>} [nodes] Absent for a user who may not see them.
  */
-export function healthCard(page, overview) {
-  const nodes = holds(page.user, "monitoring")
-    ? page.watch(() => api.get("/nodes")).view(nodeTable)
-    : empty("Nodes and cluster charts are hidden", "They need the monitoring tag.");
-  return card("Health", [nodes, overview.view(databaseLine)]);
+export function healthCard(overview, nodes) {
+  const hidden = empty("Nodes and cluster charts are hidden", "They need the monitoring tag.");
+  return card("Health", [nodes?.view(nodeTable) ?? hidden, overview.view(databaseLine)]);
+}
+
+/**
+ * For the top of the page, since the table may be out of sight. It is empty while all is well, or unknown.
+ * @param {Feed<ClusterNode[]>} nodes
+ */
+export function nodeAlarm(nodes) {
+  const region = h("div", { class: "stack" });
+  nodes.subscribe(() => {
+    const lost = (nodes.data ?? []).filter((node) => !node.running).map((node) => node.name);
+    const advice = "While most of the nodes are up, they take over the queues of the others.";
+    morph(region, lost.length > 0 && notice("error", `Not running: ${lost.join(", ")}`, advice));
+  });
+  return region;
 }
 
 /** @param {ClusterNode[]} rows */

@@ -8,7 +8,7 @@ import { pageHeader, tiles } from "../../ui/layout.js";
 import { buttonLink } from "../../ui/links.js";
 import { notice } from "../../ui/notice.js";
 import { attentionCard } from "./attention.js";
-import { healthCard } from "./health.js";
+import { healthCard, nodeAlarm } from "./health.js";
 
 /**
  * @import { Overview } from "../../api/types.js"
@@ -26,26 +26,25 @@ const PERIODS = [
 export function overviewView(page) {
   /** @type {import("../../app/feed.js").Feed<Overview>} */
   const overview = page.watch(() => api.get("/overview"));
-  const { periodMenu, charts } = holds(page.user, "monitoring")
-    ? clusterHistory(page)
-    : { periodMenu: null, charts: null };
+  const cluster = holds(page.user, "monitoring") ? watchCluster(page) : null;
   return [
-    pageHeader("Overview", null, periodMenu),
+    pageHeader("Overview", null, cluster?.periodMenu),
+    cluster && nodeAlarm(cluster.nodes),
     overview.view((data) => [alarms(data), totals(data)]),
-    charts,
+    cluster?.charts,
     attentionCard(page),
-    healthCard(page, overview),
+    healthCard(overview, cluster?.nodes),
   ];
 }
 
 /** @param {Page} page */
-function clusterHistory(page) {
+function watchCluster(page) {
   const history = page.watch(() => api.get("/history", { seconds: page.query.seconds ?? PERIODS[0][0] }));
   const periodMenu = filterMenu("Period of the charts", PERIODS, page.query.seconds, (seconds) => {
     page.remember({ seconds });
     void history.refresh();
   });
-  return { periodMenu, charts: historyCharts(history) };
+  return { periodMenu, charts: historyCharts(history), nodes: page.watch(() => api.get("/nodes")) };
 }
 
 /** @param {Overview} overview */

@@ -1,38 +1,28 @@
 import { queuePath } from "../../api/paths.js";
 import { count, duration, plural, rate, size } from "../../lib/format.js";
-import { withQuery } from "../../lib/url.js";
 import { NO_CONSUME_RIGHT } from "../../messages/access.js";
 import { openMoveDialog } from "../../messages/move-dialog.js";
 import { publishToQueue } from "../../messages/publish-dialog.js";
 import { button } from "../../ui/button.js";
 import { confirmDeletion } from "../../ui/dialog.js";
 import { pageHeader, tiles } from "../../ui/layout.js";
-import { buttonLink, queueHref } from "../../ui/links.js";
-import { notice } from "../../ui/notice.js";
 import { badge, code, flags } from "../../ui/text.js";
-import { diagnose } from "./diagnosis.js";
 
 /** @import { QueueDetails } from "../../api/types.js" */
 
 /**
  * What stays above every tab of a queue.
  * @param {QueueDetails} queue
- * @param {string} tab
  */
-export function queueHeader(queue, tab) {
+export function queueHeader(queue) {
   const { type, durable, exclusive, auto_delete, masking_rules } = queue;
   const subtitle = [
     ["In vhost ", code(queue.vhost), ` on ${queue.node} `],
+    queue.state === "down" && badge("down", "error"),
     flags({ [type]: true, durable, exclusive, "auto-delete": auto_delete }),
     masking_rules.length > 0 && badge("has masking rules", "info"),
   ];
-  const findings = diagnose(queue)
-    .filter(() => tab === "" || queue.state === "down")
-    .map(({ tone, title, text, browse }) => {
-      const look = browse && buttonLink("Look at them", withQuery(queueHref(queue, "browse"), { state: browse }));
-      return notice(tone, title, text, look);
-    });
-  return [pageHeader(queue.name, subtitle, buttons(queue)), tiles(figures(queue)), findings];
+  return [pageHeader(queue.name, subtitle, buttons(queue)), tiles(figures(queue))];
 }
 
 /**

@@ -26,7 +26,7 @@ export function queueView(page, vhost, name, tab = "") {
     const panels = panelsOf(page, queue, feed);
     const choices = panels.map(({ id, title }) => ({ title, href: queueHref(queue, id), isCurrent: id === tab }));
     const panel = panels.find(({ id }) => id === tab)?.build() ?? empty("No such tab", "Choose one above.");
-    return [feed.view((fresh) => queueHeader(fresh, tab)), tabs("Views of the queue", choices), panel];
+    return [feed.view(queueHeader), tabs("Views of the queue", choices), panel];
   });
   return [page.segments[0] === "streams" ? backLink("Streams", "#/streams") : backLink("Queues", "#/queues"), content];
 }

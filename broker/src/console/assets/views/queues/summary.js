@@ -2,12 +2,15 @@ import { api } from "../../api/client.js";
 import { exchangePath, queuePath } from "../../api/paths.js";
 import { h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
+import { withQuery } from "../../lib/url.js";
 import { historyCharts } from "../../ui/history-charts.js";
 import { card, facts, sideBySide } from "../../ui/layout.js";
-import { exchangeLink, queueLink } from "../../ui/links.js";
+import { buttonLink, exchangeLink, queueHref, queueLink } from "../../ui/links.js";
+import { notice } from "../../ui/notice.js";
 import { code, codeList, muted, pairs } from "../../ui/text.js";
 import { destinationLink } from "../bindings/drawing.js";
 import { consumerTable } from "../connections/consumers.js";
+import { diagnose } from "./diagnosis.js";
 
 /**
  * @import { Binding, QueueDetails } from "../../api/types.js"
@@ -26,6 +29,7 @@ const PROTOCOLS = { native: "the native protocol", amqp: "AMQP", http: "HTTP" };
  */
 export function queueSummary(page, queue, feed) {
   return [
+    feed.view(findings),
     historyCharts(page.watch(() => api.get(`${queuePath(queue)}/history`))),
     sideBySide(
       queue.type !== "stream" && card("Dead letters", deadLetters(page, feed)),
@@ -39,10 +43,22 @@ export function queueSummary(page, queue, feed) {
 }
 
 /** @param {QueueDetails} queue */
+function findings(queue) {
+  return diagnose(queue).map(({ tone, title, text, browse: state }) =>
+    notice(
+      tone,
+      title,
+      text,
+      state && buttonLink("See the messages", withQuery(queueHref(queue, "browse"), { state })),
+    ),
+  );
+}
+
+/** @param {QueueDetails} queue */
 function settings(queue) {
   return facts([
     ["Owner", queue.node],
-    ["Created through", PROTOCOLS[queue.created_by] ?? queue.created_by],
+    ["Defaults of", PROTOCOLS[queue.created_by] ?? queue.created_by],
     ["Group of the topic", queue.group_of && queueLink({ vhost: queue.vhost, name: queue.group_of })],
     ["Arguments", pairs(queue.arguments) ?? muted("None")],
     ["Policy", queue.policy ? [queue.policy, pairs(queue.effective_policy_definition)] : muted("None")],
