@@ -4,8 +4,10 @@
 mod amqp;
 mod auth;
 mod budget;
+mod census;
 pub mod cli;
 mod connection;
+mod console;
 mod dead_letters;
 mod exchange;
 mod forward;
@@ -15,6 +17,7 @@ mod lock_file;
 mod logging;
 mod management;
 mod metrics;
+mod moves;
 mod native;
 mod node;
 pub mod private_database;

@@ -214,6 +214,28 @@ impl QueueArguments {
         grown.min(self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY)).max(shortest)
     }
 
+    /// For arguments that a person has typed: known names in any letter case, and values in quotes.
+    /// `prefix` is what the names leave out, as a policy's do.
+    pub fn tidied(table: Table, prefix: &str) -> Table {
+        let tidy = |(name, value): (String, Value)| {
+            let is_meant = |each: &&Argument| {
+                each.0.strip_prefix(prefix).is_some_and(|known| known.eq_ignore_ascii_case(name.trim()))
+            };
+            let Some(Argument(known, _, read)) = ARGUMENTS.iter().find(is_meant) else {
+                return (name, value);
+            };
+            let plain = value.as_text().map(|text| Value::Text(text.trim().to_ascii_lowercase()));
+            let readings = [Some(value.clone()), Some(value.unquoted()), plain].into_iter().flatten();
+            let mut valid = readings.filter(|reading| read(&mut Self::default(), reading).is_ok());
+            (known[prefix.len()..].to_owned(), valid.next().unwrap_or(value))
+        };
+        table.into_iter().map(tidy).collect()
+    }
+
+    pub fn knows(name: &str) -> bool {
+        ARGUMENTS.iter().any(|each| each.0 == name)
+    }
+
     pub fn states_delivery_limit(table: &Table) -> bool {
         table.contains_key(DELIVERY_LIMIT)
     }

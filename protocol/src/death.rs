@@ -173,6 +173,11 @@ pub fn cycle_queues(message: &Message) -> Vec<String> {
     recent.map(|(queue, _)| queue.to_owned()).collect()
 }
 
+/// The queues that a message has left as a dead letter.
+pub fn former_queues(message: &Message) -> Vec<String> {
+    take_history(&mut message.headers()).iter().map(|entry| queue_and_reason(entry).0.to_owned()).collect()
+}
+
 /// The failures that an entry of the history records, if they reached the delivery limit of `queue`.
 pub(crate) fn failures_in(entry: &Value, queue: &str) -> Option<u32> {
     let Value::Table(fields) = entry else { return None };

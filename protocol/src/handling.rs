@@ -57,8 +57,8 @@ impl Handling {
     pub(crate) fn note_header(&mut self, name: &'static str, value: &Value) -> Result<(), InvalidArgument> {
         let noted = match name {
             _ if *value == Value::Null => Ok(()),
-            DELAY => millis(&unquoted(value), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay),
-            BROADCAST => flag(&unquoted(value)).map(|flag| self.is_broadcast = flag),
+            DELAY => millis(&value.unquoted(), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay),
+            BROADCAST => flag(&value.unquoted()).map(|flag| self.is_broadcast = flag),
             _ => value
                 .as_key()
                 .map(|key| self.key = Some(DeduplicationKey::new(&key, false)))
@@ -102,13 +102,6 @@ impl Handling {
             key: digest.first_chunk().copied().filter(|_| flags & HAS_KEY != 0).map(key),
         }
     }
-}
-
-/// Many clients can only send a header as a string, or a number as a float.
-fn unquoted(value: &Value) -> Value {
-    let parsed = value.as_text().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
-    let value = parsed.map_or_else(|| value.clone(), Value::from);
-    value.as_whole_number().and_then(|number| number.try_into().ok()).map_or(value, Value::Int)
 }
 
 #[cfg(test)]

@@ -50,13 +50,12 @@ fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {
 struct Lenient(Value);
 
 impl Lenient {
-    fn unquoted(self) -> Value {
-        let parsed = self.0.as_str().and_then(|text| serde_json::from_str(&text.to_ascii_lowercase()).ok());
-        parsed.unwrap_or(self.0)
+    fn unquoted(self) -> crate::Value {
+        crate::Value::from(self.0).unquoted()
     }
 
     fn whole_number<T: TryFrom<i128>>(self) -> Option<T> {
-        crate::Value::from(self.unquoted()).as_whole_number()?.try_into().ok()
+        self.unquoted().as_whole_number()?.try_into().ok()
     }
 }
 
@@ -101,7 +100,10 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.unquoted().as_bool().ok_or_else(|| Error::custom("must be true or false"))?)
+        let crate::Value::Bool(flag) = self.unquoted() else {
+            return Err(Error::custom("must be true or false"));
+        };
+        visitor.visit_bool(flag)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
@@ -115,7 +117,12 @@ impl<'de> Deserializer<'de> for Lenient {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let Value::Object(fields) = self.0 else { return Err(Error::custom("must be a JSON object")) };
+        let fields = match self.0 {
+            Value::Object(fields) => fields,
+            // Erlang writes an empty object so.
+            Value::Array(items) if items.is_empty() => Default::default(),
+            _ => return Err(Error::custom("must be a JSON object")),
+        };
         let respell =
             |(key, value): (String, _)| (spelled_as(names, &key).map_or(key, str::to_owned), Self(value));
         visitor.visit_map(MapDeserializer::new(

@@ -65,6 +65,35 @@ pub struct QueueOptions {
 }
 
 impl QueueOptions {
+    /// As `queue.declare` and RabbitMQ's management API mean them.
+    pub fn of_amqp(
+        durable: bool,
+        exclusive: bool,
+        auto_delete: bool,
+        arguments: Table,
+    ) -> Result<Self, InvalidArgument> {
+        let parsed = QueueArguments::parse(&arguments)?;
+        if parsed.kind != QueueKind::Classic && (!durable || exclusive || auto_delete) {
+            return Err(InvalidArgument::new(
+                QUEUE_TYPE,
+                "classic for a queue that is transient, exclusive or auto-delete",
+            ));
+        }
+        let limit = (!QueueArguments::states_delivery_limit(&arguments)).then_some(Setting::DeliveryLimit);
+        Ok(Self {
+            durable: durable && !exclusive,
+            exclusive,
+            auto_delete,
+            delivery_limit: parsed.delivery_limit(),
+            dead_letter_queue: None,
+            arguments,
+            origin: Origin {
+                dialect: Dialect::Amqp,
+                unstated: limit.into_iter().chain([Setting::DeadLetterQueue]).collect(),
+            },
+        })
+    }
+
     /// The arguments were checked when the queue was declared.
     pub fn parsed_arguments(&self) -> QueueArguments {
         QueueArguments::read(&self.arguments).unwrap_or_default()

@@ -49,9 +49,12 @@ fn as_arguments(definition: &Table, counts: impl Fn(&Argument) -> bool) -> Table
     ARGUMENTS.into_iter().filter(|each| each.can_change() && counts(each)).filter_map(entry).collect()
 }
 
+pub fn is_known_key(key: &str) -> bool {
+    known_keys().chain(WITHOUT_EFFECT).any(|known| known == key)
+}
+
 pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
-    let is_known = |key: &&String| known_keys().chain(WITHOUT_EFFECT).any(|known| known == *key);
-    if let Some(key) = definition.keys().find(|key| !is_known(key)) {
+    if let Some(key) = definition.keys().find(|key| !is_known_key(key)) {
         return Err(InvalidDefinition::UnknownKey(key.clone()));
     }
     alternate_exchange(definition)?;

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 pub const MAX_NAME_CHARS: usize = 255;
+/// Of the names that only the broker may give.
+pub const RESERVED_PREFIX: &str = "amq.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NameError {

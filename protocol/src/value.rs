@@ -57,6 +57,15 @@ impl Value {
         }
     }
 
+    /// Many clients can only send a header as a string, or a number as a float.
+    pub(crate) fn unquoted(&self) -> Self {
+        let parsed = self
+            .as_text()
+            .and_then(|text| serde_json::from_str::<serde_json::Value>(&text.to_ascii_lowercase()).ok());
+        let value = parsed.map_or_else(|| self.clone(), Self::from);
+        value.as_whole_number().and_then(|number| number.try_into().ok()).map_or(value, Self::Int)
+    }
+
     /// A string as it is, and anything else as JSON.
     pub fn to_plain_text(&self) -> String {
         match self.to_json() {

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::Taken;
 use super::channel::{Channel, Closure};
 use super::handshake::Terms;
+use crate::connection::ChannelReport;
 use crate::connection::OUTPUT_LIMIT;
 use crate::node::Node;
 use crate::queue::Parting;
@@ -157,6 +158,10 @@ impl Channels {
         {
             self.farewell = Some(Farewell::Done);
         }
+    }
+
+    pub fn report(&self) -> (&Client, Vec<ChannelReport>) {
+        (&self.client, self.open.iter().map(|(number, channel)| channel.report(*number)).collect())
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -23,6 +23,7 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         SessionError::BadCredentials
         | SessionError::NoVhostAccess { .. }
         | SessionError::NoPermission { .. }
+        | SessionError::Masked(_)
         | SessionError::Internal(_)
         | SessionError::Predeclared(_)
         | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => Code::AccessRefused,

@@ -1,5 +1,6 @@
 //! From the protocol header to an open connection: logging in, tuning, and choosing a vhost.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -60,6 +61,8 @@ pub struct Handshake {
     peer: SocketAddr,
     stage: Stage,
     pub terms: Terms,
+    /// Those that are text.
+    pub client_properties: BTreeMap<String, String>,
 }
 
 impl Handshake {
@@ -69,6 +72,7 @@ impl Handshake {
             id,
             peer,
             stage: Stage::Greeted,
+            client_properties: BTreeMap::new(),
             terms: Terms { frame_max: FIRST_FRAME_MAX, ..Terms::default() },
         }
     }
@@ -78,7 +82,7 @@ impl Handshake {
             ("product", "Postern".into()),
             ("version", env!("CARGO_PKG_VERSION").into()),
             ("platform", "Rust".into()),
-            ("cluster_name", Value::Text(format!("postern-{:016x}", self.node.cluster.identity().cluster))),
+            ("cluster_name", Value::Text(self.node.cluster_name())),
             ("capabilities", Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true)))))),
         ]));
         let (properties, mechanisms, locales) = (FieldTable(&properties), b"PLAIN AMQPLAIN", b"en_US");
@@ -97,7 +101,7 @@ impl Handshake {
     pub fn take(&mut self, method: Method<'_>, sender: &mut Sender<'_>) -> Result<Option<Client>, Failure> {
         self.stage = match (std::mem::replace(&mut self.stage, Stage::Over), method) {
             (Stage::Greeted, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
-                self.note_capabilities(properties)?;
+                self.note_properties(properties)?;
                 let (node, (user, password)) = (self.node.clone(), credentials(mechanism, response)?);
                 Stage::LoggingIn(async move { Client::log_in(&node, &user, &password).await }.boxed_local())
             }
@@ -135,8 +139,12 @@ impl Handshake {
         Ok(())
     }
 
-    fn note_capabilities(&mut self, properties: FieldTable<'_>) -> Result<(), Failure> {
-        if let Some(Value::Table(capabilities)) = properties.to_table()?.get("capabilities") {
+    fn note_properties(&mut self, properties: FieldTable<'_>) -> Result<(), Failure> {
+        let properties = properties.to_table()?;
+        let texts =
+            properties.iter().filter_map(|(name, value)| Some((name.clone(), value.as_text()?.to_owned())));
+        self.client_properties = texts.collect();
+        if let Some(Value::Table(capabilities)) = properties.get("capabilities") {
             let has = |name| capabilities.get(name) == Some(&Value::Bool(true));
             (self.terms.hears_of_blocking, self.terms.hears_of_cancellations) =
                 (has(BLOCKED), has(CANCEL_NOTIFY));

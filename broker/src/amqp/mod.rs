@@ -22,7 +22,7 @@ use blocking::Blocking;
 use channels::Channels;
 use handshake::Handshake;
 
-use crate::connection::{Ending, Intake, Protocol};
+use crate::connection::{ClientReport, Ending, Intake, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 
@@ -201,6 +201,13 @@ impl Protocol for Amqp {
 
     fn is_logged_in(&self) -> bool {
         self.channels.is_some()
+    }
+
+    fn report(&self) -> Option<ClientReport> {
+        let (client, channels) = self.channels.as_ref()?.report();
+        let (user, vhost, properties) =
+            (client.user().into(), client.vhost().into(), self.handshake.client_properties.clone());
+        Some(ClientReport { protocol: "AMQP 0-9-1".into(), user, vhost, properties, channels })
     }
 
     fn silence_limit(&self) -> Option<Duration> {

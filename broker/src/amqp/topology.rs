@@ -4,16 +4,14 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, FieldTable, Method};
 use postern_protocol::{
-    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueArguments, QueueKind,
-    QueueOptions, Setting, Table,
+    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueKind, QueueOptions,
+    RESERVED_PREFIX, Table,
 };
 
 use super::errors;
 use crate::forward::REPLY_QUEUE;
 use crate::queue::Counts;
 use crate::session::{Bound, Client, NamedBinding, SessionError};
-
-const RESERVED_PREFIX: &str = "amq.";
 
 pub fn random_name(prefix: &str) -> String {
     format!("{prefix}-{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>()))
@@ -78,7 +76,8 @@ impl Topology {
             } => {
                 let unknown =
                     || Code::PreconditionFailed.because(format_args!("unknown exchange type '{kind}'"));
-                let (kind, origin) = (ExchangeKind::parse(kind).ok_or_else(unknown)?, origin(Vec::new()));
+                let kind = ExchangeKind::parse(kind).ok_or_else(unknown)?;
+                let origin = Origin { dialect: Dialect::Amqp, unstated: Vec::new() };
                 let options = ExchangeOptions {
                     kind,
                     durable,
@@ -175,35 +174,19 @@ impl Topology {
             && !name.starts_with(REPLY_QUEUE)
         {
             check_new_name(&clean(queue))?;
-            let arguments = table(arguments)?;
-            let parsed = QueueArguments::parse(&arguments).map_err(SessionError::from)?;
-            if parsed.kind != QueueKind::Classic && (queue.is_empty() || !durable || exclusive || auto_delete)
-            {
-                let rule =
-                    "a quorum queue or a stream must be named and durable, not exclusive or auto-delete";
-                return Err(Code::PreconditionFailed.because(rule).into());
+            let options = QueueOptions::of_amqp(durable, exclusive, auto_delete, table(arguments)?)
+                .map_err(SessionError::from)?;
+            if queue.is_empty() && options.parsed_arguments().kind != QueueKind::Classic {
+                return Err(Code::PreconditionFailed
+                    .because("a quorum queue or a stream must be named")
+                    .into());
             }
-            let limit =
-                (!QueueArguments::states_delivery_limit(&arguments)).then_some(Setting::DeliveryLimit);
-            let options = QueueOptions {
-                durable: durable && !exclusive,
-                exclusive,
-                auto_delete,
-                delivery_limit: parsed.delivery_limit(),
-                dead_letter_queue: None,
-                arguments,
-                origin: origin(limit.into_iter().chain([Setting::DeadLetterQueue]).collect()),
-            };
             if self.client.declare_queue(name, &options).await?.is_new {
                 return Ok(Counts::default());
             }
         }
         Ok(self.client.count_queue(name).await?)
     }
-}
-
-fn origin(unstated: Vec<Setting>) -> Origin {
-    Origin { dialect: Dialect::Amqp, unstated }
 }
 
 pub fn count(number: u64) -> u32 {

@@ -1,13 +1,14 @@
 //! API keys. Only their hashes are stored, and a key is found by its hash.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use argon2::Argon2;
 use parking_lot::Mutex;
 use postern_cluster::catalog::KeyHash;
 use sha2::{Digest, Sha256};
 
-use super::{Authenticator, HashError, Login};
+use super::{Authenticator, HashError, Login, Throttled};
 use crate::settings::Secret;
 
 const GENERATED_PREFIX: &str = "pst_";
@@ -59,14 +60,19 @@ impl Authenticator {
     }
 
     /// `secret` is the user's password, or else any user's key.
-    pub async fn log_in_with_either(&self, user: &str, secret: &str) -> Option<Login> {
+    pub async fn log_in_with_either(
+        &self,
+        peer: IpAddr,
+        user: &str,
+        secret: &str,
+    ) -> Result<Option<Login>, Throttled> {
         let is_known_key = self
             .hash_at_hand(secret)
             .is_some_and(|hash| self.cluster.catalog().api_keys().contains_key(&hash));
-        if !is_known_key && let Some(login) = self.log_in(user, secret).await {
-            return Some(login);
+        if !is_known_key && let Some(login) = self.log_in_from(peer, user, secret).await? {
+            return Ok(Some(login));
         }
-        self.log_in_with_key(secret).await
+        Ok(self.log_in_with_key(secret).await)
     }
 
     fn hash_at_hand(&self, key: &str) -> Option<KeyHash> {

@@ -3,8 +3,15 @@
 mod keys;
 mod password;
 mod permissions;
+mod rabbitmq;
+mod throttle;
 
-use postern_cluster::catalog::{ADMINISTRATOR_TAG, Catalog, KeyHash, PasswordHash, User};
+use std::net::IpAddr;
+use std::time::Instant;
+
+use postern_cluster::catalog::{
+    ADMINISTRATOR_TAG, Catalog, ContentGrant, KeyHash, PasswordHash, Queue, User,
+};
 use postern_cluster::{Cluster, Id};
 
 pub use keys::generate_key;
@@ -12,6 +19,8 @@ pub use password::HashError;
 use password::Passwords;
 use permissions::PatternCache;
 pub use permissions::{Access, Rights};
+pub use rabbitmq::{export_hash, import_hash};
+pub use throttle::Throttled;
 
 const LOCAL_GUEST: &str = "guest";
 
@@ -45,6 +54,19 @@ impl Login {
         self.user_in(catalog).map_or_else(Vec::new, |user| user.tags.clone())
     }
 
+    /// Whether it may see the queue's messages at all, and whether unmasked. No tag gives the second.
+    pub fn content_rights(&self, catalog: &Catalog, queue: &Queue) -> (bool, bool) {
+        let own = |grant: &&ContentGrant| self.user_in(catalog).is_some_and(|user| user.name == grant.user);
+        let best = catalog
+            .content_grants()
+            .values()
+            .filter(own)
+            .filter(|grant| grant.covers(queue))
+            .map(|grant| grant.is_unmasked)
+            .max();
+        (best.is_some() || self.tags(catalog).iter().any(|tag| tag == ADMINISTRATOR_TAG), best == Some(true))
+    }
+
     fn user_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a User> {
         let has_key = self.key.as_ref().is_none_or(|hash| catalog.api_keys().contains_key(hash));
         catalog.users().get(&self.name).filter(|user| has_key && Some(user.id) == self.user)
@@ -57,12 +79,13 @@ pub struct Authenticator {
     passwords: Passwords,
     patterns: PatternCache,
     slow_hashes: keys::SlowHashes,
+    throttle: throttle::Throttle,
 }
 
 impl Authenticator {
     pub fn new(cluster: Cluster, is_local_mode: bool) -> Self {
-        let (patterns, slow_hashes) = Default::default();
-        Self { cluster, is_local_mode, passwords: Passwords::new(), patterns, slow_hashes }
+        let (patterns, slow_hashes, throttle) = Default::default();
+        Self { cluster, is_local_mode, passwords: Passwords::new(), patterns, slow_hashes, throttle }
     }
 
     /// `None` for a wrong name and a wrong password alike.
@@ -77,6 +100,35 @@ impl Authenticator {
             user: id,
             key: None,
         })
+    }
+
+    /// The same, unless `peer` has been guessing at this user's password.
+    pub async fn log_in_from(
+        &self,
+        peer: IpAddr,
+        name: &str,
+        password: &str,
+    ) -> Result<Option<Login>, Throttled> {
+        self.throttle.check((peer, name), Instant::now())?;
+        let login = self.log_in(name, password).await;
+        // Guesses that were sent together all pass the first check.
+        self.throttle.check((peer, name), Instant::now())?;
+        if login.is_none() {
+            self.throttle.note_failure((peer, name), password, Instant::now());
+        }
+        Ok(login)
+    }
+
+    /// For a login that was proved earlier, and what it was proved with.
+    pub fn resume(&self, name: &str, is_in_catalog: bool) -> Option<(Login, String)> {
+        if !is_in_catalog {
+            return self.is_local_mode.then(|| (Login::local_guest(), String::new()));
+        }
+        let user = self.cluster.catalog().users().get(name)?.clone();
+        Some((
+            Login { name: user.name, user: Some(user.id), key: None },
+            format!("{} {}", user.id, user.password_hash.0),
+        ))
     }
 
     pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {

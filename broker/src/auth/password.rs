@@ -58,8 +58,12 @@ impl Passwords {
             if verified.lock().contains(&digest) {
                 return true;
             }
-            let matches = phc::PasswordHash::new(&hash)
-                .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok());
+            let matches = match (phc::PasswordHash::new(&hash), super::rabbitmq::verify(&hash, &password)) {
+                (_, Some(true)) => true,
+                (Ok(hash), None) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+                // A failure takes as long with any kind of hash.
+                _ => Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false),
+            };
             if matches {
                 let mut verified = verified.lock();
                 if verified.len() >= MAX_REMEMBERED {

@@ -27,8 +27,8 @@ pub enum CliError {
     NotAmqp,
     #[error("the broker closed with {code}: {text}")]
     AmqpClose { code: u16, text: String },
-    #[error("the broker refused: {0}")]
-    Api(String),
+    #[error("the broker refused: {reason}")]
+    Api { status: u16, reason: String },
     #[error("the consumer was cancelled: {0}")]
     Cancelled(String),
     #[error("line {number} was not published: {cause}")]

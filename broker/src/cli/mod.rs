@@ -1,24 +1,21 @@
 //! The `postern` command.
 
-mod api;
 mod bench;
 mod client;
 mod consume;
 mod dev;
 mod error;
-mod keys;
 mod login;
-mod policies;
+mod operate;
 mod publish;
 mod serve;
 mod socket;
-mod users;
-mod vhosts;
+mod table;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use error::CliError;
 
@@ -36,21 +33,21 @@ enum Command {
     Consume(consume::ConsumeArgs),
     /// Measure throughput and latency, and check that nothing is lost
     Bench(bench::BenchArgs),
-    /// Manage users and their permissions
-    Users(users::UsersArgs),
-    /// Manage the API keys for HTTP messaging
-    Keys(keys::KeysArgs),
-    /// Manage virtual hosts
-    Vhosts(vhosts::VhostsArgs),
-    /// Manage the policies that set limits on live queues
-    Policies(policies::PoliciesArgs),
+    #[command(flatten)]
+    Operate(operate::Operation),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
     let Err(error) = actix_rt::System::new().block_on(run(Command::parse())) else {
         return ExitCode::SUCCESS;
     };
-    _ = writeln!(io::stderr(), "postern: {error}");
+    _ = writeln!(
+        io::stderr(),
+        "postern: {}",
+        error.to_string().lines().map(table::escaped).collect::<Vec<_>>().join("\n")
+    );
     ExitCode::FAILURE
 }
 
@@ -61,9 +58,11 @@ async fn run(command: Command) -> Result<(), CliError> {
         Command::Publish(args) => publish::run(args).await,
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
-        Command::Users(args) => users::run(args),
-        Command::Keys(args) => keys::run(args),
-        Command::Vhosts(args) => vhosts::run(args),
-        Command::Policies(args) => policies::run(args),
+        Command::Operate(operation) => operate::run(operation),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "postern", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
     }
 }

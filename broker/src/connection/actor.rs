@@ -9,12 +9,13 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_protocol::Timestamp;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::registry::{Close, Registration};
+use super::registry::{Registration, ToConnection};
 use super::socket::Socket;
-use super::{Ending, Intake, OUTPUT_LIMIT, Protocol};
+use super::{ConnectionReport, Ending, Intake, OUTPUT_LIMIT, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 
@@ -44,11 +45,12 @@ pub struct Connection<P> {
     /// has finished writing.
     deliveries_end: usize,
     opened: Instant,
+    opened_at: Timestamp,
     /// When input last came, or was last not wanted.
     heard: Instant,
     timer: Pin<Box<Sleep>>,
     lease: Option<LocalBoxFuture<'static, ()>>,
-    _registration: Registration,
+    registration: Registration,
 }
 
 impl<P: Protocol> Connection<P> {
@@ -61,10 +63,11 @@ impl<P: Protocol> Connection<P> {
             intake: Intake::NeedsInput,
             deliveries_end: 0,
             opened: now,
+            opened_at: Timestamp::now(),
             heard: now,
             timer: Box::pin(sleep_until(now)),
             lease: None,
-            _registration: registration,
+            registration,
             node,
             peer,
         }
@@ -185,6 +188,17 @@ impl<P: Protocol> Connection<P> {
         self.timer.poll_unpin(context).is_ready()
     }
 
+    fn report(&self) -> Option<ConnectionReport> {
+        Some(ConnectionReport {
+            number: self.registration.id.number,
+            peer: self.peer,
+            local: self.socket.local_address()?,
+            opened_at: self.opened_at,
+            is_closing: !matches!(self.phase, Phase::Open),
+            client: self.protocol.report()?,
+        })
+    }
+
     /// Returns the time of the ending.
     fn end(&mut self, ending: Ending) -> Instant {
         let now = Instant::now();
@@ -218,12 +232,17 @@ impl<P: Protocol> Actor for Connection<P> {
 }
 
 /// actix polls the pump again after each message.
-impl<P: Protocol> Handler<Close> for Connection<P> {
+impl<P: Protocol> Handler<ToConnection> for Connection<P> {
     type Result = ();
 
-    fn handle(&mut self, Close(reason): Close, _: &mut Context<Self>) {
-        if matches!(self.phase, Phase::Open) && !std::thread::panicking() {
-            self.end(Ending::ByNode(reason));
+    fn handle(&mut self, message: ToConnection, _: &mut Context<Self>) {
+        match message {
+            _ if std::thread::panicking() => {}
+            ToConnection::Close(reason) if matches!(self.phase, Phase::Open) => {
+                _ = self.end(Ending::ByNode(reason))
+            }
+            ToConnection::Close(_) => {}
+            ToConnection::Report(asker) => _ = self.report().map(|report| _ = asker.send(report)),
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::Protocol;
 use super::actor::Connection;
-use super::registry::{Close, Registration};
+use super::registry::{Registration, ToConnection};
 use crate::node::Node;
 
 /// An accept fails when the process has no descriptor left, and would fail again at once.
@@ -48,7 +48,9 @@ fn start<P: Protocol>(
     let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
     let address = actix::Addr::new(sender);
     if node.connections.count() >= node.settings.max_connections {
-        address.do_send(Close("this node has as many connections as its max_connections allows"));
+        address.do_send(ToConnection::Close(
+            "this node has as many connections as its max_connections allows".into(),
+        ));
     }
     let (registration, owner) = (Registration::new(node.clone(), address.recipient(), gauge), node.clone());
     node.arbiters.next().spawn_fn(move || match TcpStream::from_std(stream) {

@@ -3,6 +3,7 @@
 mod actor;
 mod listener;
 mod registry;
+mod report;
 mod socket;
 
 use std::borrow::Cow;
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 
 pub use listener::{accept_clients, notice_if_vanished};
 pub use registry::Connections;
+pub use report::{ChannelReport, ClientReport, ConnectionReport};
 
 use crate::node::Node;
 use crate::queue::Parting;
@@ -43,6 +45,9 @@ pub trait Protocol: Unpin + 'static {
     fn next_deadline(&self) -> Option<Instant>;
 
     fn is_logged_in(&self) -> bool;
+
+    /// `None` until the client has logged in.
+    fn report(&self) -> Option<ClientReport>;
 
     /// How long the client has agreed to be silent at most.
     fn silence_limit(&self) -> Option<Duration>;
@@ -77,5 +82,5 @@ pub enum Ending {
     #[error("the client read nothing for {0:?}")]
     NotReading(Duration),
     #[error("{0}")]
-    ByNode(&'static str),
+    ByNode(Cow<'static, str>),
 }

@@ -1,5 +1,6 @@
 //! The connections that are open on this node.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -7,16 +8,22 @@ use actix::Recipient;
 use parking_lot::Mutex;
 use postern_cluster::{Cluster, ConnectionId, Id};
 use prometheus::IntGauge;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
+
+use super::ConnectionReport;
 
 use crate::node::Node;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]
-pub struct Close(pub &'static str);
+pub enum ToConnection {
+    Close(Cow<'static, str>),
+    /// Not answered before the client has logged in.
+    Report(oneshot::Sender<ConnectionReport>),
+}
 
 struct Entry {
-    actor: Recipient<Close>,
+    actor: Recipient<ToConnection>,
     /// The vhost and the user whose deletion ends it.
     needs: Vec<Id>,
 }
@@ -35,7 +42,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    pub fn new(node: Arc<Node>, actor: Recipient<Close>, gauge: IntGauge) -> Self {
+    pub fn new(node: Arc<Node>, actor: Recipient<ToConnection>, gauge: IntGauge) -> Self {
         let id = ConnectionId { node: node.cluster.node(), number: node.unique_number() };
         node.connections.actors.lock().insert(id.number, Entry { actor, needs: Vec::new() });
         gauge.inc();
@@ -66,7 +73,26 @@ impl Connections {
     }
 
     pub fn close_all(&self, reason: &'static str) {
-        self.actors.lock().values().for_each(|entry| entry.actor.do_send(Close(reason)));
+        self.actors.lock().values().for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+    }
+
+    pub fn close(&self, number: u64, reason: String) {
+        if let Some(entry) = self.actors.lock().get(&number) {
+            entry.actor.do_send(ToConnection::Close(reason.into()));
+        }
+    }
+
+    pub async fn reports(&self) -> Vec<ConnectionReport> {
+        let ask = |entry: &Entry| {
+            let (sender, receiver) = oneshot::channel();
+            entry.actor.do_send(ToConnection::Report(sender));
+            receiver
+        };
+        let (asked, mut reports): (Vec<_>, _) = (self.actors.lock().values().map(ask).collect(), Vec::new());
+        for receiver in asked {
+            reports.extend(receiver.await);
+        }
+        reports
     }
 
     pub fn depend_on(&self, number: u64, needs: Vec<Id>) {
@@ -91,7 +117,7 @@ impl Connections {
                     .lock()
                     .values()
                     .filter(is_expelled)
-                    .for_each(|entry| entry.actor.do_send(Close(reason)));
+                    .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
             }
             if changes.changed().await.is_err() {
                 return;

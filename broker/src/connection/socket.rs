@@ -1,5 +1,6 @@
 //! A client's socket and its two buffers, which hold no memory while the connection is idle.
 
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -38,6 +39,10 @@ impl Socket {
             is_output_closed,
             blocked_since,
         }
+    }
+
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.stream.local_addr().ok()
     }
 
     /// Reads once, and returns whether anything happened.

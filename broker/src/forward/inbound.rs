@@ -9,6 +9,7 @@ use postern_cluster::{IncomingLink, QueueId};
 use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
+use crate::census;
 use crate::node::Node;
 use crate::queue::{AttachmentId, Operation, Parting, QueueActor, QueueEvent, Reply, ReplyTo, ToQueue};
 
@@ -47,6 +48,14 @@ impl Inbound {
             }
             Frame::Sweep(queue) => self.node.queues.sweep(&self.node, queue),
             Frame::Reply(address, message, _) => address.send(&self.node, message),
+            Frame::Inquire(question, attachment) => {
+                let (node, events) = (self.node.clone(), self.events.clone());
+                let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
+                tokio::spawn(async move {
+                    let report = census::answer_peer(&node, question).await;
+                    reply_to.send(Reply::Report(report));
+                });
+            }
             Frame::Probe(address, attachment) => {
                 let replies = self
                     .node

@@ -8,18 +8,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actix::Addr;
+use bytes::Bytes;
 use postern_cluster::{NodeId, QueueId};
 use postern_protocol::Message;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::mpsc::unbounded_channel;
 
 pub use inbound::accept_links;
 pub use outbound::Links;
 use outbound::OutboundLink;
 pub use replies::{Mailbox, REPLY_QUEUE, Replies, ReplyAddress};
 
+use crate::census::Question;
 use crate::node::Node;
-use crate::queue::{AttachmentId, Operation, QueueActor, ReplyTo, ToQueue};
+use crate::queue::{AttachmentId, Operation, QueueActor, Reply, ReplyTo, ToQueue};
 
 /// From a session's node to an owner. What comes back is a `QueueEvent`.
 #[derive(Serialize, Deserialize)]
@@ -31,6 +34,8 @@ enum Frame {
     Reply(ReplyAddress, Message, #[serde(skip)] Option<OwnedSemaphorePermit>),
     /// Answered by `Attached` if a session listens there, and then by `Lost`.
     Probe(ReplyAddress, AttachmentId),
+    /// Answered by `Report`, and then by `Lost`.
+    Inquire(Question, AttachmentId),
 }
 
 /// The way to one run of a queue's actor.
@@ -91,4 +96,21 @@ pub fn request_sweeps(node: &Arc<Node>, queues: impl Iterator<Item = QueueId>) {
             Route::Nowhere => {}
         }
     }
+}
+
+/// The peer's report, still encoded.
+pub async fn inquire(node: &Node, peer: NodeId, question: Question) -> Option<Bytes> {
+    if let Reply::Report(encoded) = ask_node(node, peer, |id| Frame::Inquire(question, id)).await? {
+        Some(encoded)
+    } else {
+        None
+    }
+}
+
+/// The first reply to a frame that no queue answers. `None` if the peer is not up.
+async fn ask_node(node: &Node, peer: NodeId, frame: impl FnOnce(AttachmentId) -> Frame) -> Option<Reply> {
+    node.cluster.catalog().is_up(peer).then_some(())?;
+    let (id, (sender, mut replies)) = (AttachmentId(node.unique_number()), unbounded_channel());
+    node.links.to(node, peer).ask(ReplyTo::new(id, move |event| _ = sender.send(event.reply)), frame(id));
+    replies.recv().await
 }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Frame;
+use super::{Frame, ask_node};
 use crate::node::Node;
-use crate::queue::{AttachmentId, Reply, ReplyTo, weight};
+use crate::queue::{Reply, weight};
 
 /// What a client consumes from to get direct replies. Each address starts with it.
 pub const REPLY_QUEUE: &str = "amq.rabbitmq.reply-to";
@@ -62,15 +62,7 @@ impl ReplyAddress {
         if self.node == node.cluster.node() {
             return node.replies.has(&self);
         }
-        let (sender, mut answers) = unbounded_channel();
-        if node.cluster.catalog().is_up(self.node) {
-            let id = AttachmentId(node.unique_number());
-            let reply_to = ReplyTo::new(id, move |event| _ = sender.send(event.reply));
-            node.links.to(node, self.node).ask(reply_to, Frame::Probe(self, id));
-        } else {
-            drop(sender);
-        }
-        matches!(answers.recv().await, Some(Reply::Attached))
+        matches!(ask_node(node, self.node, |id| Frame::Probe(self, id)).await, Some(Reply::Attached))
     }
 }
 

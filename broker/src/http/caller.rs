@@ -7,12 +7,13 @@ use postern_protocol::lenient;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::auth::Login;
+use crate::auth::{Access, Login};
 use crate::session::Client;
-use crate::web::{ApiError, Credentials, Extract, Incoming, Operation, Path};
+use crate::web::{ApiError, Auditor, Credentials, Extract, Incoming, Operation, Path};
 
 pub struct Caller {
     pub client: Client,
+    pub auditor: Auditor,
     /// Of a topic that is created by its first use.
     pub defaults: TopicSettings,
 }
@@ -38,7 +39,7 @@ impl Extract for Caller {
         let login = match incoming.credentials() {
             Some(Credentials::Bearer(key)) => node.authenticator.log_in_with_key(&key).await,
             Some(Credentials::Basic { user, password }) => {
-                node.authenticator.log_in_with_either(&user, &password).await
+                node.authenticator.log_in_with_either(incoming.peer(), &user, &password).await?
             }
             None => None,
         };
@@ -52,7 +53,11 @@ impl Extract for Caller {
             retain: None,
         };
         let connection = ConnectionId::none_at(node.cluster.node());
-        Ok(Self { client: Client::enter(node, connection, login, DEFAULT_VHOST)?, defaults })
+        Ok(Self {
+            auditor: Auditor::new(incoming, &login)?,
+            client: Client::enter(node, connection, login, DEFAULT_VHOST)?,
+            defaults,
+        })
     }
 
     fn describe(operation: &mut Operation<'_>) {
@@ -61,6 +66,12 @@ impl Extract for Caller {
 }
 
 impl Caller {
+    /// Checks that the queue is there and that the caller may do this, and then records it.
+    pub async fn audit(&mut self, access: Access, action: &str, queue: &str) -> Result<(), ApiError> {
+        self.client.queue(access, queue)?;
+        self.auditor.record(action, DEFAULT_VHOST, queue, "over HTTP messaging").await
+    }
+
     /// Creates the topic if this is its first use.
     pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
         self.client.ensure_queue(topic, &topic.options(self.defaults)).await?;

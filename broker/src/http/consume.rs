@@ -15,7 +15,7 @@ use super::settle::visibility;
 use crate::budget::Share;
 use crate::session::{PollTerms, Shelf};
 use crate::store::{Listed, PageSize, Spot};
-use crate::web::{Answer, ApiError, PATIENCE, Query, Route, within};
+use crate::web::{Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within};
 
 const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
@@ -69,8 +69,10 @@ struct PeekQuery {
 type Shown = Vec<(Message, Standing)>;
 
 async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<ConsumeQuery>) -> Answer {
-    let (limit, patience) =
-        (checked_limit(query.limit.unwrap_or(1))?, query.timeout.map_or(Duration::ZERO, |time| time.0));
+    let (limit, patience) = (
+        limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?,
+        query.timeout.map_or(Duration::ZERO, |time| time.0),
+    );
     if patience > LONGEST_POLL {
         return Err(ApiError::bad("timeout must be at most 1h"));
     }
@@ -95,15 +97,10 @@ async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<
 }
 
 async fn peek_at_queue(mut caller: Caller, Query(PeekQuery { queue, limit }): Query<PeekQuery>) -> Answer {
-    match peek(&mut caller, &queue, checked_limit(limit.unwrap_or(10))?).await {
+    match peek(&mut caller, &queue, limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?).await {
         Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
         peeked => peeked.map(|(messages, share)| respond(&queue, messages, true, share)),
     }
-}
-
-fn checked_limit(limit: u32) -> Result<u32, ApiError> {
-    let rule = || ApiError::BadRequest(format!("limit must be from 1 to {MAX_LIMIT}"));
-    (1..=MAX_LIMIT).contains(&limit).then_some(limit).ok_or_else(rule)
 }
 
 async fn take(
@@ -133,6 +130,7 @@ async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, 
         ));
     }
     let (mut shown, mut share) = (Vec::new(), browser.node.poll_budget.share());
+    let mut viewer = Viewer::new(&browser, caller.client.login());
     for shelf in [Shelf::Ready, Shelf::Delayed] {
         let size = PageSize {
             count: limit as usize - shown.len(),
@@ -141,10 +139,14 @@ async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, 
         for Listed { spot, failures, expires_at, message, .. } in browser.page(shelf, None, size).await? {
             let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
             share.hold(share.held() + message.size());
-            shown.push((message, Standing { failures, expires_at, due_at }));
+            let standing = Standing { failures, expires_at: expires_at.or(message.fixed_expiry()), due_at };
+            shown.push(match viewer.view(&message) {
+                (contents, Some(masking)) if !masking.unmasked => (contents.into_message(&message), standing),
+                _ => (message, standing),
+            });
         }
     }
-    Ok((shown, share))
+    viewer.finish(&caller.auditor, "HTTP peek").await.map(|()| (shown, share))
 }
 
 /// `share` is held until the client has read the answer.

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::caller::{Caller, InPath};
+use crate::session;
 use crate::web::{Answer, ApiError, Body, Extract, Incoming, Operation, Query, Route};
 
 pub fn routes() -> Vec<Route> {
@@ -55,10 +56,17 @@ async fn publish(
     )?;
     drop(payload);
     caller.use_topic(&topic).await?;
-    let copies = caller.client.publish(message).await?;
-    if copies.queues == 0 {
+    let session::Published { stored_in, duplicate_in, refused_by } = caller.client.publish(message).await?;
+    if let Some(full) = refused_by.first() {
+        let others = if stored_in.is_empty() {
+            String::new()
+        } else {
+            format!("; a copy is stored in {}", stored_in.join(", "))
+        };
+        Err(ApiError::Full(format!("queue {full:?} is full{others}")))
+    } else if stored_in.is_empty() && duplicate_in.is_empty() {
         Err(ApiError::Conflict(format!("topic {:?} was deleted during the publish", &*topic)))
-    } else if copies.duplicates == copies.queues {
+    } else if stored_in.is_empty() {
         Ok(HttpResponse::Ok().json(Published {
             status: "ignored",
             reason: Some("idempotency_key_exists"),

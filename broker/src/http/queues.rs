@@ -1,5 +1,6 @@
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
+use postern_cluster::catalog::DEFAULT_VHOST;
 use postern_protocol::http::{GoDuration, Topic, TopicSettings, WhenFull};
 use postern_protocol::lenient;
 use schemars::JsonSchema;
@@ -7,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Caller;
 use super::{Done, done};
-use crate::session::{SessionError, Step};
+use crate::auth::Access;
+use crate::session::{Mover, SessionError, Step};
 use crate::web::{Answer, ApiError, Json, PATIENCE, Query, Route, within};
 
 pub fn routes() -> Vec<Route> {
@@ -68,11 +70,13 @@ async fn create(mut caller: Caller, Json(NewTopic { name, policy, retain }): Jso
 }
 
 async fn purge(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+    caller.audit(Access::Read, "queue.purge", &queue).await?;
     caller.client.purge_queue(&queue).await?;
     done(StatusCode::OK, "success")
 }
 
 async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+    caller.audit(Access::Configure, "queue.delete", &queue).await?;
     caller.client.delete_queue(&queue).await?;
     done(StatusCode::OK, "success")
 }
@@ -80,11 +84,14 @@ async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuer
 async fn redrive(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
     let redriven =
         |redriven_messages| Ok(HttpResponse::Ok().json(Redriven { status: "success", redriven_messages }));
-    let source = queue.dead_letters();
-    let mut mover = match within(PATIENCE, caller.client.mover(&source, &queue)).await? {
-        Err(SessionError::NoQueue(name)) if name == source => return redriven(0),
-        mover => mover?,
+    let (source, target) = (queue.dead_letters(), caller.client.queue_as_target(&queue)?);
+    let (browser, order) = match within(PATIENCE, caller.client.order_move(&source, target)).await? {
+        Err(SessionError::NoQueue(_)) => return redriven(0),
+        ordered => ordered?,
     };
+    let detail = format!("a redrive of {} to queue {:?}", order.total, &*queue);
+    caller.auditor.record("move.start", DEFAULT_VHOST, &source, detail).await?;
+    let mut mover = Mover::new(browser.clone(), browser.node.unique_number(), order);
     loop {
         match within(PATIENCE, mover.step()).await?? {
             Step::Continues => {}

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::caller::Administrator;
-use super::{new_name, ok};
+use super::input::new_name;
+use super::ok;
 use crate::auth::generate_key;
 use crate::web::{Answer, ApiError, Json, Path, Route};
 
@@ -73,11 +74,19 @@ async fn create(
         hash: caller.node.authenticator.hash_key(secret).await?,
         created_at: Timestamp::now(),
     };
-    let id = caller.node.cluster.propose(Command::PutApiKey(key.clone())).await?.id().unwrap_or_default();
+    let entry = ("key.put", "", &*key.name, format!("for user {:?}", key.user));
+    let id = caller.change(entry, Command::PutApiKey(key.clone())).await?.id().unwrap_or_default();
     Ok(HttpResponse::Created().json(Key { key: generated, ..shown((id, key)) }))
 }
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
-    super::delete(&caller.node, Command::DeleteApiKey(Id(id)), ApiError::no_such("key", &id.to_string()))
+    let key = caller.node.cluster.catalog().api_keys().values().find(|(other, _)| other.0 == id).cloned();
+    let (id, key) = key.ok_or_else(|| ApiError::no_such("key", &id.to_string()))?;
+    caller
+        .remove(
+            "key",
+            ("key.delete", "", &key.name, format!("of user {:?}", key.user)),
+            Command::DeleteApiKey(id),
+        )
         .await
 }

@@ -1,18 +1,34 @@
-//! The management API, in RabbitMQ's routes and shapes.
+//! The management API: RabbitMQ's routes and shapes, and Postern's own beside them.
 
+mod audit;
+mod bindings;
 mod caller;
+mod connections;
+mod definitions;
+mod exchanges;
+mod grants;
+mod health;
+mod input;
 mod keys;
+mod listing;
+mod masking;
+mod messages;
+mod moves;
 mod operator;
+mod overview;
 mod permissions;
 mod policies;
+mod queues;
+mod sessions;
+mod shovels;
 mod users;
 mod vhosts;
 
 use std::sync::Arc;
 
 use actix_web::{HttpResponse, web};
-use postern_cluster::catalog::{Command, Outcome};
-use postern_protocol::{MAX_NAME_CHARS, clean_name};
+use postern_cluster::NodeId;
+use postern_cluster::catalog::Outcome;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -42,14 +58,32 @@ impl Management {
 }
 
 pub fn mount(management: &web::Data<Management>, config: &mut web::ServiceConfig) {
-    SITE.mount(&management.node, config.app_data(management.clone()));
+    SITE.mount(&management.node, config.app_data(management.clone()).configure(crate::console::routes));
 }
 
 fn routes() -> Vec<Route> {
-    [users::routes, keys::routes, vhosts::routes, permissions::routes, policies::routes]
-        .into_iter()
-        .flat_map(|routes| routes())
-        .collect()
+    let resources = [
+        sessions::routes,
+        overview::routes,
+        health::routes,
+        vhosts::routes,
+        users::routes,
+        permissions::routes,
+        keys::routes,
+        grants::routes,
+        masking::routes,
+        audit::routes,
+        policies::routes,
+        queues::routes,
+        exchanges::routes,
+        bindings::routes,
+        connections::routes,
+        messages::routes,
+        moves::routes,
+        shovels::routes,
+        definitions::routes,
+    ];
+    resources.into_iter().flat_map(|routes| routes()).collect()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -70,25 +104,37 @@ impl From<&ApiError> for ErrorBody {
     }
 }
 
+impl Route {
+    /// It answers with JSON in RabbitMQ's shape, which the document does not spell out.
+    fn like_rabbitmq(self) -> Self {
+        self.answers::<serde_json::Value>(200, "In RabbitMQ's shape")
+    }
+
+    fn creates(self) -> Self {
+        self.or(201, "Created").or(204, "It was there")
+    }
+
+    fn removes(self) -> Self {
+        self.or(204, "Done").or(404, "It is not there")
+    }
+}
+
 fn ok(body: impl Serialize) -> Answer {
     Ok(HttpResponse::Ok().json(body))
 }
 
-async fn put(node: &Node, command: Command) -> Answer {
-    Ok(match node.cluster.propose(command).await? {
-        Outcome::Created(_) => HttpResponse::Created().finish(),
-        _ => HttpResponse::NoContent().finish(),
-    })
+fn no_content() -> Answer {
+    Ok(HttpResponse::NoContent().finish())
 }
 
-async fn delete(node: &Node, command: Command, missing: ApiError) -> Answer {
-    match node.cluster.propose(command).await? {
-        Outcome::Unchanged => Err(missing),
-        _ => Ok(HttpResponse::NoContent().finish()),
-    }
+fn created_if(is_new: bool) -> Answer {
+    if is_new { Ok(HttpResponse::Created().finish()) } else { no_content() }
 }
 
-fn new_name(name: &str) -> Result<String, ApiError> {
-    let cleaned = clean_name(name, MAX_NAME_CHARS).map(str::to_owned);
-    cleaned.map_err(|error| ApiError::BadRequest(format!("the name {error}")))
+fn put_answer(outcome: Outcome) -> Answer {
+    created_if(matches!(outcome, Outcome::Created(_)))
+}
+
+fn node_name(node: NodeId) -> String {
+    format!("postern@{node}")
 }

@@ -1,56 +1,88 @@
-use super::*;
-use crate::web::*;
-use actix_web::HttpResponse;
-use postern_cluster::catalog::{Command, Grant, Permissions};
-use postern_protocol::lenient::from_json as read_body;
+use postern_cluster::catalog::{Catalog, Command, Grant, Permissions};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Administrator;
+use super::input::Fault;
+use super::{ok, put_answer};
 use crate::auth::Rights;
-
-type VhostAndUser = Path<(String, String)>;
+use crate::web::{Answer, ApiError, Json, Path, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/permissions", "get permissions", list),
-        Route::get("/api/permissions/{vhost}/{user}", "get permissions", get),
-        Route::put("/api/permissions/{vhost}/{user}", "put permissions", put),
-        Route::delete("/api/permissions/{vhost}/{user}", "delete permissions", delete),
+        Route::get("/api/permissions", "List all permissions", list).like_rabbitmq(),
+        Route::get("/api/vhosts/{vhost}/permissions", "List the permissions in a vhost", list)
+            .like_rabbitmq(),
+        Route::get("/api/users/{user}/permissions", "List a user's permissions", list).like_rabbitmq(),
+        Route::get("/api/permissions/{vhost}/{user}", "A user's permissions in a vhost", get).like_rabbitmq(),
+        Route::put("/api/permissions/{vhost}/{user}", "Set them", put).creates(),
+        Route::delete("/api/permissions/{vhost}/{user}", "Remove them", delete).removes(),
     ]
 }
 
-fn shown(Grant { vhost, user, permissions: Permissions { configure, write, read }, .. }: &Grant) -> Value {
-    json!({ "vhost": vhost, "user": user, "configure": configure, "write": write, "read": read })
+/// Regular expressions over names.
+#[derive(Deserialize, JsonSchema)]
+pub struct PermissionSpec {
+    configure: String,
+    write: String,
+    read: String,
 }
 
-fn missing(vhost: &str, user: &str) -> ApiError {
-    ApiError::NotFound(format!("user {user:?} has no permissions in vhost {vhost:?}"))
+impl PermissionSpec {
+    pub fn command(self, vhost: String, user: String) -> Result<Command, Fault> {
+        let permissions = Permissions { configure: self.configure, write: self.write, read: self.read };
+        Rights::compile(&permissions).map_err(|error| Fault::Unsupported(error.to_string()))?;
+        Ok(Command::SetPermissions { vhost, user, permissions })
+    }
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
+#[derive(Default, Deserialize)]
+pub struct Filter {
+    pub vhost: Option<String>,
+    pub user: Option<String>,
+}
+
+pub fn all(catalog: &Catalog, Filter { vhost, user }: &Filter) -> Vec<Value> {
+    let is_wanted = |grant: &&Grant| {
+        vhost.as_ref().is_none_or(|vhost| *vhost == grant.vhost)
+            && user.as_ref().is_none_or(|user| *user == grant.user)
+    };
+    let shown = |Grant { vhost, user, permissions: Permissions { configure, write, read }, .. }: &Grant| json!({ "vhost": vhost, "user": user, "configure": configure, "write": write, "read": read });
+    catalog.vhosts().values().flat_map(|vhost| vhost.grants.values()).filter(is_wanted).map(shown).collect()
+}
+
+async fn list(Administrator(caller): Administrator, Path(filter): Path<Filter>) -> Answer {
+    filter.vhost.as_ref().map(|vhost| caller.check_sees(vhost)).transpose()?;
     let catalog = caller.node.cluster.catalog();
-    ok(catalog.vhosts().values().flat_map(|vhost| vhost.grants.values()).map(shown).collect::<Value>())
+    match filter.user.as_ref().filter(|user| !catalog.users().contains_key(*user)) {
+        Some(missing) => Err(ApiError::no_such("user", missing)),
+        None => ok(all(&catalog, &filter)),
+    }
 }
 
-async fn get(Administrator(caller): Administrator, Path(path): VhostAndUser) -> Answer {
-    let (vhost, user) = &path;
-    let grant =
-        caller.node.cluster.catalog().vhosts().get(vhost).and_then(|found| found.grants.get(user)).map(shown);
-    Ok(HttpResponse::Ok().json(grant.ok_or_else(|| missing(vhost, user))?))
+async fn get(Administrator(caller): Administrator, Path(filter): Path<Filter>) -> Answer {
+    let found = all(&caller.node.cluster.catalog(), &filter).pop();
+    ok(found.ok_or_else(|| ApiError::NotFound("that user has no permissions in that vhost".into()))?)
 }
 
 async fn put(
     Administrator(caller): Administrator,
-    Path(path): VhostAndUser,
-    crate::web::Body(body): crate::web::Body<65536>,
+    Path((vhost, user)): Path<(String, String)>,
+    Json(spec): Json<PermissionSpec>,
 ) -> Answer {
-    let ((vhost, user), permissions) = (path, read_body(&body)?);
-    Rights::compile(&permissions).map_err(|error| ApiError::BadRequest(error.to_string()))?;
-    super::put(&caller.node, Command::SetPermissions { vhost, user, permissions }).await
+    let detail = format!("configure {:?}, write {:?}, read {:?}", spec.configure, spec.write, spec.read);
+    let command = spec.command(vhost.clone(), user.clone())?;
+    put_answer(caller.change(("permission.put", &vhost, &user, detail), command).await?)
 }
 
-async fn delete(Administrator(caller): Administrator, Path(path): VhostAndUser) -> Answer {
-    let (vhost, user) = path;
-    let missing = missing(&vhost, &user);
-    super::delete(&caller.node, Command::ClearPermissions { vhost, user }, missing).await
+async fn delete(Administrator(caller): Administrator, Path((vhost, user)): Path<(String, String)>) -> Answer {
+    let command = Command::ClearPermissions { vhost: vhost.clone(), user: user.clone() };
+    caller
+        .remove(
+            "permission in that vhost for user",
+            ("permission.delete", &vhost, &user, String::new()),
+            command,
+        )
+        .await
 }

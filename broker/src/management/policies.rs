@@ -1,87 +1,100 @@
-use super::*;
-use crate::web::*;
-use actix_web::HttpResponse;
-use postern_cluster::Id;
-use postern_cluster::catalog::{Command, Policy, Scope};
-use postern_protocol::encoding::{Encode, Encoding};
-use postern_protocol::lenient::from_json as read_body;
+use postern_cluster::catalog::{Catalog, Command, Policy, Scope};
 use postern_protocol::policy::check_definition;
-use postern_protocol::{MAX_ARGUMENT_BYTES, Table};
+use postern_protocol::{MAX_ARGUMENT_BYTES, QueueArguments};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::caller::Administrator;
-
-type VhostAndName = Path<(String, String)>;
-
-#[derive(Deserialize)]
-struct Body {
-    pattern: String,
-    definition: Map<String, Value>,
-    #[serde(default)]
-    priority: i64,
-    #[serde(default, rename = "apply-to")]
-    applies_to: Scope,
-}
+use super::caller::{Caller, InVhost, Named, Policymaker};
+use super::input::{Arguments, Fault, in_json, new_name};
+use super::{ok, put_answer};
+use crate::web::{Answer, ApiError, Json, Path, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/policies", "get policies", list),
-        Route::get("/api/policies/{vhost}", "get policies", list_in_vhost),
-        Route::get("/api/policies/{vhost}/{name}", "get policies", get),
-        Route::put("/api/policies/{vhost}/{name}", "put policies", put),
-        Route::delete("/api/policies/{vhost}/{name}", "delete policies", delete),
+        Route::get("/api/policies", "List the policies", list).like_rabbitmq(),
+        Route::get("/api/policies/{vhost}", "List a vhost's policies", list).like_rabbitmq(),
+        Route::get("/api/policies/{vhost}/{name}", "One policy", get).like_rabbitmq(),
+        Route::put("/api/policies/{vhost}/{name}", "Create or replace a policy", put).creates(),
+        Route::delete("/api/policies/{vhost}/{name}", "Delete a policy", delete).removes(),
     ]
 }
 
-fn shown((_, Policy { vhost, name, pattern, applies_to, priority, definition }): &(Id, Policy)) -> Value {
-    let mut encoded = Vec::new();
-    definition.encode(&mut encoded, Encoding::Json);
-    let definition: Value = serde_json::from_slice(&encoded).unwrap_or_default();
-    json!({
-        "vhost": vhost, "name": name, "pattern": pattern, "apply-to": applies_to, "priority": priority,
-        "definition": definition,
-    })
+#[derive(Deserialize, JsonSchema)]
+pub struct PolicySpec {
+    pattern: String,
+    pub definition: Arguments,
+    #[serde(default)]
+    priority: i64,
+    #[serde(default, rename = "apply-to")]
+    #[schemars(with = "String")]
+    applies_to: Scope,
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
-    let catalog = caller.node.cluster.catalog();
-    let policies = catalog.vhosts().values().flat_map(|vhost| vhost.policies.values());
-    ok(policies.map(shown).collect::<Value>())
+impl PolicySpec {
+    pub fn command(self, vhost: String, name: &str) -> Result<Command, Fault> {
+        let Self { pattern, definition: Arguments(definition), priority, applies_to } = self;
+        if pattern.len() > MAX_ARGUMENT_BYTES {
+            return Err(Fault::Invalid(format!("the pattern must take at most {MAX_ARGUMENT_BYTES} bytes")));
+        }
+        let definition = QueueArguments::tidied(definition, "x-");
+        check_definition(&definition).map_err(Fault::invalid)?;
+        let pattern = pattern
+            .try_into()
+            .map_err(|error| Fault::Unsupported(format!("the pattern is not valid: {error}")))?;
+        Ok(Command::PutPolicy(Policy {
+            vhost,
+            name: new_name(name)?,
+            pattern,
+            applies_to,
+            priority,
+            definition,
+        }))
+    }
 }
 
-async fn list_in_vhost(Administrator(caller): Administrator, Path(vhost): Path<String>) -> Answer {
-    let catalog = caller.node.cluster.catalog();
-    let found = catalog.vhosts().get(&*vhost).ok_or_else(|| ApiError::no_such("vhost", &vhost))?;
-    Ok(HttpResponse::Ok().json(found.policies.values().map(shown).collect::<Value>()))
+pub fn all(catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
+    let policies =
+        vhosts.iter().filter_map(|name| catalog.vhosts().get(name)).flat_map(|vhost| vhost.policies.values());
+    let shown = |Policy { vhost, name, pattern, applies_to, priority, definition }: &Policy| {
+        json!({
+            "vhost": vhost, "name": name, "pattern": pattern, "apply-to": applies_to, "priority": priority,
+            "definition": in_json(definition),
+        })
+    };
+    policies.map(|(_, policy)| shown(policy)).collect()
 }
 
-async fn get(Administrator(caller): Administrator, Path(path): VhostAndName) -> Answer {
-    let ((vhost, name), catalog) = (&path, caller.node.cluster.catalog());
-    let policy = catalog.vhosts().get(vhost).and_then(|found| found.policies.get(name)).map(shown);
-    Ok(HttpResponse::Ok().json(policy.ok_or_else(|| ApiError::no_such("policy", name))?))
+async fn list(Policymaker(caller): Policymaker, Path(place): Path<InVhost>) -> Answer {
+    let vhosts = caller.vhosts(place)?;
+    ok(all(&caller.node.cluster.catalog(), &vhosts))
+}
+
+async fn get(Policymaker(caller): Policymaker, Path(Named { vhost, name }): Path<Named>) -> Answer {
+    caller.check_sees(&vhost)?;
+    let found =
+        all(&caller.node.cluster.catalog(), &[vhost]).into_iter().find(|policy| policy["name"] == name);
+    ok(found.ok_or_else(|| ApiError::no_such("policy", &name))?)
+}
+
+/// Seeing a vhost, as the monitoring tag allows, is not enough to change it.
+fn check_may_change(caller: &Caller, vhost: &str) -> Result<(), ApiError> {
+    if caller.has_tag("administrator") { Ok(()) } else { caller.client(vhost).map(drop) }
 }
 
 async fn put(
-    Administrator(caller): Administrator,
-    Path(path): VhostAndName,
-    crate::web::Body(body): crate::web::Body<65536>,
+    Policymaker(caller): Policymaker,
+    Path(Named { vhost, name }): Path<Named>,
+    Json(spec): Json<PolicySpec>,
 ) -> Answer {
-    let ((vhost, name), Body { pattern, definition, priority, applies_to }) = (path, read_body(&body)?);
-    if pattern.len() + json!(definition).to_string().len() > MAX_ARGUMENT_BYTES {
-        return Err(ApiError::BadRequest(format!("a policy may take at most {MAX_ARGUMENT_BYTES} bytes")));
-    }
-    let definition: Table = definition.into_iter().map(|(key, value)| (key, value.into())).collect();
-    check_definition(&definition).map_err(|error| ApiError::BadRequest(error.to_string()))?;
-    let pattern = pattern
-        .try_into()
-        .map_err(|error| ApiError::BadRequest(format!("the pattern is not valid: {error}")))?;
-    let policy = Policy { vhost, name: new_name(&name)?, pattern, applies_to, priority, definition };
-    super::put(&caller.node, Command::PutPolicy(policy)).await
+    check_may_change(&caller, &vhost)?;
+    let detail = format!("{} on {:?}", in_json(&spec.definition.0), spec.pattern);
+    let command = spec.command(vhost.clone(), &name)?;
+    put_answer(caller.change(("policy.put", &vhost, &name, detail), command).await?)
 }
 
-async fn delete(Administrator(caller): Administrator, Path(path): VhostAndName) -> Answer {
-    let (vhost, name) = path;
-    let missing = ApiError::no_such("policy", &name);
-    super::delete(&caller.node, Command::DeletePolicy { vhost, name }, missing).await
+async fn delete(Policymaker(caller): Policymaker, Path(Named { vhost, name }): Path<Named>) -> Answer {
+    check_may_change(&caller, &vhost)?;
+    let command = Command::DeletePolicy { vhost: vhost.clone(), name: name.clone() };
+    caller.remove("policy", ("policy.delete", &vhost, &name, String::new()), command).await
 }

@@ -1,55 +1,84 @@
-use super::*;
-use crate::web::*;
-use actix_web::HttpResponse;
 use postern_cluster::catalog::{Command, User};
-use postern_protocol::lenient::from_json as read_body;
 use postern_protocol::{MAX_NAME_CHARS, clean_name};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::caller::{Administrator, Caller};
+use super::caller::Administrator;
+use super::input::{Fault, new_name};
+use super::{ok, put_answer};
+use crate::auth::{Authenticator, import_hash};
+use crate::web::{Answer, ApiError, Json, Path, Route};
 
 const MAX_TAGS: usize = 16;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/whoami", "get users", whoami),
-        Route::get("/api/users", "get users", list),
-        Route::get("/api/users/{name}", "get users", get),
-        Route::put("/api/users/{name}", "put users", put),
-        Route::delete("/api/users/{name}", "delete users", delete),
+        Route::get("/api/users", "List the users", list).like_rabbitmq(),
+        Route::get("/api/users/{name}", "One user", get).like_rabbitmq(),
+        Route::put("/api/users/{name}", "Create or change a user; what is left out stays as it is", put)
+            .creates(),
+        Route::delete("/api/users/{name}", "Delete a user with its permissions, grants and keys", delete)
+            .removes(),
     ]
 }
 
-#[derive(Deserialize)]
-struct Body {
-    /// Any value, because serde's message about a wrong type would quote it.
-    password: Option<Value>,
-    password_hash: Option<Value>,
+#[derive(Deserialize, JsonSchema)]
+pub struct UserSpec {
+    password: Option<String>,
+    /// In RabbitMQ's form. An empty one makes a user without a password.
+    password_hash: Option<String>,
+    hashing_algorithm: Option<String>,
     tags: Option<Tags>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "tags must be a list of strings, or one string with commas")]
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "must be a list of strings, or one string with commas")]
 enum Tags {
     List(Vec<String>),
     Joined(String),
 }
 
 impl Tags {
-    fn clean(self) -> Result<Vec<String>, ApiError> {
+    fn clean(self) -> Result<Vec<String>, Fault> {
         let joined = match self {
             Self::List(tags) => tags.join(","),
             Self::Joined(tags) => tags,
         };
         let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
         let tags: Result<Vec<_>, _> =
-            tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(str::to_owned)).collect();
+            tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling)).collect();
         match tags {
             Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
-            Ok(_) => Err(ApiError::BadRequest(format!("a user may have at most {MAX_TAGS} tags"))),
-            Err(error) => Err(ApiError::BadRequest(format!("a tag {error}"))),
+            Ok(_) => Err(Fault::Invalid(format!("a user may have at most {MAX_TAGS} tags"))),
+            Err(error) => Err(Fault::Invalid(format!("a tag {error}"))),
         }
+    }
+}
+
+fn known_spelling(tag: &str) -> String {
+    let known = ["management", "policymaker", "monitoring", "administrator"];
+    known.into_iter().find(|known| known.eq_ignore_ascii_case(tag)).unwrap_or(tag).to_owned()
+}
+
+impl UserSpec {
+    pub async fn command(self, name: &str, authenticator: &Authenticator) -> Result<Command, Fault> {
+        let password_hash = match (self.password.filter(|password| !password.is_empty()), self.password_hash)
+        {
+            (Some(_), Some(hash)) if !hash.is_empty() => {
+                return Err(Fault::invalid("give password or password_hash, not both"));
+            }
+            (Some(password), _) => Some(authenticator.hash(&password).await.map_err(Fault::invalid)?),
+            (None, Some(hash)) => {
+                Some(import_hash(&hash, self.hashing_algorithm.as_deref()).map_err(Fault::invalid)?)
+            }
+            (None, None) => None,
+        };
+        Ok(Command::PutUser {
+            name: new_name(name)?,
+            password_hash,
+            tags: self.tags.map(Tags::clean).transpose()?,
+        })
     }
 }
 
@@ -57,40 +86,32 @@ fn shown(user: &User) -> Value {
     json!({ "name": user.name, "tags": user.tags })
 }
 
-async fn whoami(caller: Caller) -> Answer {
-    ok(json!({ "name": caller.login.name, "tags": caller.tags }))
-}
-
 async fn list(Administrator(caller): Administrator) -> Answer {
     ok(caller.node.cluster.catalog().users().values().map(shown).collect::<Value>())
 }
 
 async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let user = caller.node.cluster.catalog().users().get(&*name).map(shown);
-    Ok(HttpResponse::Ok().json(user.ok_or_else(|| ApiError::no_such("user", &name))?))
+    let user = caller.node.cluster.catalog().users().get(&name).map(shown);
+    ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
 }
 
 async fn put(
     Administrator(caller): Administrator,
     Path(name): Path<String>,
-    crate::web::Body(body): crate::web::Body<65536>,
+    Json(spec): Json<UserSpec>,
 ) -> Answer {
-    let (name, body) = (new_name(&name)?, read_body::<Body>(&body)?);
-    if body.password_hash.is_some() {
-        return Err(ApiError::BadRequest("password_hash is not accepted; send password".into()));
+    if spec.password.as_ref().is_some_and(String::is_empty) && spec.password_hash.is_none() {
+        return Err(ApiError::bad("password must not be empty"));
     }
-    let password_hash = match body.password {
-        None => None,
-        Some(Value::String(password)) if !password.is_empty() => {
-            let hashed = caller.node.authenticator.hash(&password).await;
-            Some(hashed.map_err(|error| ApiError::Unavailable(error.to_string()))?)
-        }
-        Some(_) => return Err(ApiError::BadRequest("password must be a string that is not empty".into())),
-    };
-    let tags = body.tags.map(Tags::clean).transpose()?;
-    super::put(&caller.node, Command::PutUser { name, password_hash, tags }).await
+    let command = spec.command(&name, &caller.node.authenticator).await?;
+    let mut changes = Vec::new();
+    if let Command::PutUser { password_hash, tags, .. } = &command {
+        changes.extend(password_hash.as_ref().map(|_| "a new password".to_owned()));
+        changes.extend(tags.as_ref().map(|tags| format!("tags {tags:?}")));
+    }
+    put_answer(caller.change(("user.put", "", name.trim(), changes.join(", ")), command).await?)
 }
 
 async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    super::delete(&caller.node, Command::DeleteUser(name.clone()), ApiError::no_such("user", &name)).await
+    caller.remove("user", ("user.delete", "", &name, String::new()), Command::DeleteUser(name.clone())).await
 }

@@ -1,38 +1,58 @@
-use super::*;
-use crate::web::*;
-use actix_web::HttpResponse;
 use postern_cluster::catalog::Command;
 use serde_json::{Value, json};
 
-use super::caller::Administrator;
+use super::caller::{Administrator, Caller, InVhost, Manager};
+use super::input::new_name;
+use super::queues::{figures_in, levels_in_json};
+use super::{ok, put_answer};
+use crate::census::{self, Question};
+use crate::web::{Answer, ApiError, Path, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/vhosts", "get vhosts", list),
-        Route::get("/api/vhosts/{name}", "get vhosts", get),
-        Route::put("/api/vhosts/{name}", "put vhosts", put),
-        Route::delete("/api/vhosts/{name}", "delete vhosts", delete),
+        Route::get("/api/vhosts", "List the caller's vhosts", list).like_rabbitmq(),
+        Route::get("/api/vhosts/{name}", "One vhost", get).like_rabbitmq(),
+        Route::put("/api/vhosts/{name}", "Create a vhost, in which the caller gets every permission", put)
+            .creates(),
+        Route::delete("/api/vhosts/{name}", "Delete a vhost with all that it holds", delete).removes(),
     ]
 }
 
-fn shown(name: &String) -> Value {
-    json!({ "name": name })
+async fn shown(caller: &Caller, vhost: Option<String>) -> Result<Vec<Value>, ApiError> {
+    let (names, reports) =
+        (caller.vhosts(InVhost { vhost })?, census::ask_all(&caller.node, Question::Queues).await);
+    let catalog = caller.node.cluster.catalog();
+    let show = |name: String| {
+        let own = figures_in(&catalog, &reports).filter(|(vhost, _)| *vhost == name);
+        let mut shown = levels_in_json(&own.map(|(_, figures)| figures).sum());
+        shown["name"] = json!(name);
+        shown
+    };
+    Ok(names.into_iter().map(show).collect())
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
-    ok(caller.node.cluster.catalog().vhosts().keys().map(shown).collect::<Value>())
+async fn list(Manager(caller): Manager) -> Answer {
+    ok(shown(&caller, None).await?)
 }
 
-async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let exists = caller.node.cluster.catalog().vhosts().contains_key(&*name);
-    if exists { Ok(HttpResponse::Ok().json(shown(&name))) } else { Err(ApiError::no_such("vhost", &name)) }
+async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
+    ok(shown(&caller, Some(name)).await?.pop())
 }
 
 async fn put(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let creator = caller.login.is_in_catalog().then_some(caller.login.name);
-    super::put(&caller.node, Command::PutVhost { name: new_name(&name)?, creator }).await
+    let (name, creator) = (new_name(&name)?, caller.login.is_in_catalog().then(|| caller.login.name.clone()));
+    put_answer(
+        caller
+            .change(
+                ("vhost.put", &name, &name, String::new()),
+                Command::PutVhost { name: name.clone(), creator },
+            )
+            .await?,
+    )
 }
 
 async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    super::delete(&caller.node, Command::DeleteVhost(name.clone()), ApiError::no_such("vhost", &name)).await
+    caller
+        .remove("vhost", ("vhost.delete", &name, &name, String::new()), Command::DeleteVhost(name.clone()))
+        .await
 }

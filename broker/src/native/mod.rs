@@ -13,12 +13,14 @@ use bytes::{Buf, BytesMut};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_cluster::ConnectionId;
-use postern_protocol::native::{Code, Connect, FrameLimit, Request, Violation, frame, write_error_event};
+use postern_protocol::native::{
+    Code, Connect, FrameLimit, Request, Tag, Violation, frame, write_error_event,
+};
 use tokio::time::Instant;
 
 use answers::{Awaited, Responder};
 
-use crate::connection::{Ending, Intake, OUTPUT_LIMIT, Protocol};
+use crate::connection::{ChannelReport, ClientReport, Ending, Intake, OUTPUT_LIMIT, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 use crate::session::{Client, Session};
@@ -121,6 +123,19 @@ impl Protocol for Native {
 
     fn is_logged_in(&self) -> bool {
         self.session.is_some()
+    }
+
+    fn report(&self) -> Option<ClientReport> {
+        let (session, settings) = (self.session.as_ref()?, self.settings.as_ref()?);
+        Some(ClientReport {
+            protocol: Self::NAME.into(),
+            user: session.client().user().into(),
+            vhost: settings.vhost.clone(),
+            properties: [("connection_name".into(), settings.client_name.clone())].into(),
+            channels: vec![ChannelReport::of(session, 1, true, |number| {
+                Tag { connection: self.id.number, number }.to_string()
+            })],
+        })
     }
 
     fn silence_limit(&self) -> Option<Duration> {

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Node;
 use crate::store::StoreError;
-use crate::{forward, inbox};
+use crate::{forward, inbox, moves};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const JANITOR_PAUSE: Duration = Duration::from_millis(20);
@@ -30,6 +30,8 @@ impl Node {
             forward::accept_links(&self, links),
             self.dead_letters.route_for_ever(&self),
             inbox::route_for_ever(&self),
+            moves::run_for_ever(&self),
+            self.history.sample_for_ever(&self),
             poll("forget old deduplication keys", async || self.forget_expired_keys().await),
             poll("sweep handoffs", async || self.sweep_handoffs().await),
             poll("remove a deleted queue's rows", async || self.reap_deleted_queues().await),

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::auth::Authenticator;
 use crate::budget::Budget;
+use crate::census::History;
 use crate::connection::Connections;
 use crate::dead_letters::DeadLetters;
 use crate::exchange::Exchanges;
@@ -39,6 +40,7 @@ pub struct Node {
     pub links: Links,
     pub replies: Replies,
     pub dead_letters: DeadLetters,
+    pub history: History,
     /// For the messages that queues keep at hand.
     pub cache_budget: Budget,
     /// For the requests that sessions have taken and not yet answered.
@@ -63,6 +65,7 @@ impl Node {
             links: Links::default(),
             replies: Replies::default(),
             dead_letters: DeadLetters::default(),
+            history: History::default(),
             delivery_budget: Budget::new(16 << 20, 16 << 10..=512 << 10),
             cache_budget: Budget::new(24 << 20, 32 << 10..=2 << 20),
             request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
@@ -75,6 +78,10 @@ impl Node {
             store,
             metrics,
         })
+    }
+
+    pub fn cluster_name(&self) -> String {
+        format!("postern-{:016x}", self.cluster.identity().cluster)
     }
 
     /// Counts from a random start, so that no other node or run gives out the same.

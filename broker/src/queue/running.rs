@@ -5,6 +5,7 @@ use std::mem::replace;
 use std::time::Duration;
 
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, WrapFuture};
+use postern_cluster::catalog::DeadLetterTarget;
 use postern_protocol::death::{Death, Reason, Target};
 use postern_protocol::{Dialect, Timestamp};
 use tokio::time::sleep;
@@ -114,7 +115,10 @@ impl QueueActor {
         let Some(mut running) = self.running.take() else { return };
         running.rules.now = Timestamp::now();
         self.follow_policy(&mut running, context);
-        running.rules.setup.death = self.model_death(running.rules.setup.death.take(), &running.rules.setup);
+        let setup = &mut running.rules.setup;
+        if self.queue.options.dead_letter_queue.is_some() || setup.arguments.dead_letter_exchange.is_some() {
+            setup.death = self.model_death(setup.death.take());
+        }
         self.apply_inbox(&mut running, context);
         if !running.is_store_busy {
             self.use_store(&mut running, context);
@@ -143,19 +147,24 @@ impl QueueActor {
     }
 
     /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
-    fn model_death(&self, last: Option<Death>, Setup { arguments, .. }: &Setup) -> Option<Death> {
-        let queue = &self.queue;
+    fn model_death(&self, last: Option<Death>) -> Option<Death> {
+        let (queue, catalog) = (&self.queue, self.node.cluster.catalog());
         let is_topic = queue.options.origin.dialect == Dialect::Http;
-        let exists = |name| self.node.cluster.catalog().queue_named(&queue.vhost, name).is_some();
-        let target = match (&queue.options.dead_letter_queue, &arguments.dead_letter_exchange) {
-            (Some(name), _) if !is_topic && !exists(name) => return None,
-            _ if last.is_some() => return last,
-            (Some(name), _) if !is_topic => Target::Queue(name.clone()),
-            (Some(name), None) => Target::Topic(name.clone()),
-            (_, name) => Target::Exchange {
-                name: name.clone()?,
-                routing_key: arguments.dead_letter_routing_key.clone(),
-            },
+        if !is_topic
+            && queue
+                .options
+                .dead_letter_queue
+                .as_ref()
+                .is_some_and(|name| catalog.queue_named(&queue.vhost, name).is_none())
+        {
+            return None;
+        } else if last.is_some() {
+            return last;
+        }
+        let target = match catalog.dead_letter_target(queue)? {
+            DeadLetterTarget::Queue(name) if is_topic => Target::Topic(name),
+            DeadLetterTarget::Queue(name) => Target::Queue(name),
+            DeadLetterTarget::Exchange { name, routing_key } => Target::Exchange { name, routing_key },
         };
         let (vhost, queue) = (queue.vhost.clone(), queue.name.clone());
         Some(Death {

@@ -1,8 +1,9 @@
 //! What a queue reports about itself.
 
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use postern_protocol::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::Delivery;
 
@@ -14,7 +15,7 @@ pub struct QueueStats {
     pub totals: Totals,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Levels {
     pub ready: u64,
     pub unacked: u64,
@@ -23,6 +24,22 @@ pub struct Levels {
     pub bytes: u64,
     pub consumers: u64,
     pub oldest: Option<Timestamp>,
+}
+
+impl Add for Levels {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            ready: self.ready + more.ready,
+            unacked: self.unacked + more.unacked,
+            delayed: self.delayed + more.delayed,
+            dead: self.dead + more.dead,
+            bytes: self.bytes + more.bytes,
+            consumers: self.consumers + more.consumers,
+            oldest: self.oldest.into_iter().chain(more.oldest).min(),
+        }
+    }
 }
 
 macro_rules! totals {

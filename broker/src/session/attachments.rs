@@ -205,6 +205,7 @@ impl Attachments {
                     return Some(Report::Answered(queue, id, call, answer));
                 }
                 Reply::Deliveries(deliveries) => return Some(Report::Delivered(queue, id, deliveries)),
+                Reply::Report(_) => {}
                 Reply::Lost if self.node.owner_of(queue).is_none() => return self.forget(queue),
                 Reply::Lost => {
                     let retry_at = attachment.lost();

@@ -1,19 +1,23 @@
-//! Looks at a queue's messages and changes nothing. Its owner says where they are, and this node reads them.
+//! Looks at a queue's messages. Its owner says where they are, and this node reads them.
 
 use std::sync::Arc;
 
 use postern_cluster::catalog::Queue;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::attachments::Attachments;
 use super::queues::unless_refused;
 use super::{Client, SessionError};
 use crate::auth::Access;
 use crate::node::Node;
-use crate::queue::{Answer, Operation, Survey, SurveyRequest};
+use crate::queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
 use crate::store::{Listed, PageSize, Spot};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Shelf {
+    #[default]
     Ready,
     InFlight,
     Delayed,
@@ -21,6 +25,7 @@ pub enum Shelf {
 }
 
 /// Whoever makes one has checked the permission.
+#[derive(Clone)]
 pub struct Browser {
     pub node: Arc<Node>,
     pub queue: Arc<Queue>,
@@ -59,6 +64,20 @@ impl Browser {
                 store.list_queued(queue, &self.survey(request).await?.spans, size).await?
             }
         })
+    }
+
+    /// `what` completes "… not supported by stream queues".
+    pub fn unless_stream(self, what: &'static str) -> Result<Self, SessionError> {
+        if self.queue.options.is_stream() { Err(SessionError::NotForStreams(what)) } else { Ok(self) }
+    }
+
+    /// Deletes one message, or with `keeps` makes a dead or delayed one ready. Returns whether it was there.
+    pub async fn revise(&self, spot: Spot, keeps: bool) -> Result<bool, SessionError> {
+        let Spot::Queued(seq) = spot else {
+            return Ok(matches!(self.ask(Operation::Revise { spot, keeps }).await?, Answer::Found(true)));
+        };
+        let settlements = vec![Settlement { seq, verdict: Verdict::Discard, delivered_by: None }];
+        Ok(!keeps && self.ask(Operation::Settle { settlements, handoff: None }).await.map(|_| true)?)
     }
 
     pub async fn survey(&self, request: SurveyRequest) -> Result<Survey, SessionError> {

@@ -63,6 +63,10 @@ impl Client {
         &self.login.name
     }
 
+    pub fn login(&self) -> &Login {
+        &self.login
+    }
+
     pub fn vhost(&self) -> &str {
         &self.vhost
     }
@@ -78,7 +82,7 @@ impl Client {
         self.rights.as_ref().ok_or_else(refused)
     }
 
-    pub(super) fn check(&mut self, access: Access, name: &str) -> Result<(), SessionError> {
+    pub fn check(&mut self, access: Access, name: &str) -> Result<(), SessionError> {
         let name = if name.is_empty() { DEFAULT_EXCHANGE } else { name };
         if self.rights()?.allow(access, name) {
             return Ok(());

@@ -7,6 +7,7 @@ use std::time::Duration;
 use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
 use postern_protocol::StreamStart;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
@@ -26,6 +27,17 @@ pub const UNLIMITED_PREFETCH: u32 = 250_000;
 pub struct Consumer {
     pub number: ConsumerNumber,
     pub queue: Arc<Queue>,
+}
+
+/// A consumer as operators see it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ConsumerReport {
+    pub tag: String,
+    pub queue: String,
+    /// 0 for no limit.
+    pub prefetch: u32,
+    pub ack_timeout: Option<Duration>,
+    pub exclusive: bool,
 }
 
 /// A delivery as the client gets it.
@@ -82,6 +94,17 @@ pub struct Consumers {
 impl Consumers {
     pub fn count(&self) -> usize {
         self.all.len()
+    }
+
+    pub fn report(&self, tag_of: impl Fn(ConsumerNumber) -> String) -> Vec<ConsumerReport> {
+        let report = |(number, Entry { recipient, terms, .. }): (&ConsumerNumber, &Entry)| ConsumerReport {
+            tag: tag_of(*number),
+            queue: recipient.queue.name.clone(),
+            prefetch: if terms.prefetch == UNLIMITED_PREFETCH { 0 } else { terms.prefetch },
+            ack_timeout: recipient.ack_timeout,
+            exclusive: terms.exclusive,
+        };
+        self.all.iter().map(report).collect()
     }
 
     pub fn has_shared_prefetch(&self) -> bool {

@@ -38,6 +38,8 @@ pub enum SessionError {
     NoPrefetch,
     #[error("channel is not transactional")]
     NoTransaction,
+    #[error("masking rule {0:?} covers these messages, so moving them needs messages.read.unmasked")]
+    Masked(String),
     #[error("the database cannot be used now: {0}")]
     Database(String),
     #[error(transparent)]

@@ -72,8 +72,8 @@ impl<T> Ledger<T> {
         self.slots.is_empty()
     }
 
-    pub fn has_publishes(&self) -> bool {
-        self.publishes > 0
+    pub fn publishes(&self) -> usize {
+        self.publishes
     }
 
     pub fn bytes(&self) -> usize {

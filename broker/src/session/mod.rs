@@ -12,11 +12,13 @@ mod consuming;
 mod error;
 mod exchanges;
 mod ledger;
+mod masks;
 mod moving;
 mod outbox;
 mod polling;
 mod queues;
 mod reports;
+mod single;
 mod transaction;
 mod unsettled;
 
@@ -33,6 +35,7 @@ use tokio::time::Instant;
 use attachments::Attachments;
 pub use browsing::{Browser, Shelf};
 pub use client::Client;
+pub use consumers::ConsumerReport;
 pub use consumers::{Consumer, Handed, Notice, UNLIMITED_PREFETCH};
 use consumers::{Consumers, Recipient};
 pub use consuming::Acks;
@@ -40,15 +43,17 @@ pub use error::SessionError;
 pub use exchanges::{Bound, NamedBinding};
 pub use ledger::{Copies, Done, Outcome};
 use ledger::{Ledger, Ticket};
-pub use moving::Step;
+pub use masks::Masks;
+pub use moving::{Mover, Step};
 use outbox::Outbox;
 pub use polling::PollTerms;
+pub use single::Published;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 
 use crate::auth::Access;
 use crate::budget::Share;
-use crate::queue::{Parting, Settlement};
+use crate::queue::{Admission, ConsumerNumber, Parting, Settlement};
 
 pub struct Session<T> {
     client: Client,
@@ -67,6 +72,8 @@ pub struct Session<T> {
     /// Deliveries wait until this is answered.
     newest_subscription: Option<Ticket>,
     catalog_changes: watch::Receiver<u64>,
+    /// If it is set, it collects what each queue does with each publish.
+    admissions: Option<Vec<(QueueId, Admission)>>,
 }
 
 impl<T> Session<T> {
@@ -82,6 +89,7 @@ impl<T> Session<T> {
             fetcher: None,
             ack_timeout,
             newest_subscription: None,
+            admissions: None,
             catalog_changes: client.node.cluster.changes(),
             client,
         }
@@ -108,7 +116,19 @@ impl<T> Session<T> {
 
     /// Whether a publish awaits its commit.
     pub fn is_publishing(&self) -> bool {
-        self.ledger.has_publishes()
+        self.unconfirmed() > 0
+    }
+
+    /// Its consumers, and how many deliveries the client has yet to settle.
+    pub fn report_consumers(
+        &self,
+        tag_of: impl Fn(ConsumerNumber) -> String,
+    ) -> (Vec<ConsumerReport>, usize) {
+        (self.consumers.report(tag_of), self.consumers.unsettled.count())
+    }
+
+    pub fn unconfirmed(&self) -> usize {
+        self.ledger.publishes()
     }
 
     pub fn publish(&mut self, token: T, message: Message) -> Result<(), SessionError> {

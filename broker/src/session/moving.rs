@@ -9,29 +9,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postern_cluster::QueueId;
-use postern_cluster::catalog::MoveTarget;
+use postern_cluster::catalog::{MoveOrder, MoveTarget};
 use postern_protocol::Message;
 use tokio::time::sleep;
 
 use super::attachments::Attachments;
-use super::{Browser, Client, SessionError};
+use super::{Browser, Client, Masks, SessionError};
 use crate::exchange::Destinations;
-use crate::queue::{Answer, Departure, Operation, Room, SurveyRequest};
+use crate::queue::{Answer, Departure, Operation, Room, Survey, SurveyRequest};
 use crate::store::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
 
 const BATCH: PageSize = PageSize { count: 2000, bytes: 1 << 20 };
 /// Bounds the rows that a wide fan-out makes of a batch.
 const MAX_COPIES: usize = 16_384;
 const TRANSIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
-
-#[derive(Clone)]
-pub struct MoveOrder {
-    pub id: u64,
-    pub target: MoveTarget,
-    /// Where each priority of the source ended at the start, and how many messages were ready then.
-    pub ends: Vec<Seq>,
-    pub total: u64,
-}
 
 pub enum Step {
     Continues,
@@ -42,39 +33,68 @@ pub enum Step {
 
 pub struct Mover {
     source: Browser,
+    id: u64,
     order: MoveOrder,
     after: Option<Seq>,
     pub moved: u64,
 }
 
 impl Client {
-    /// Moves what is ready in `source` to the queue `target` alone, and not to its groups.
-    pub async fn mover(&mut self, source: &str, target: &str) -> Result<Mover, SessionError> {
+    /// Of what is ready in `source` now. A queue as the target gets it alone, without its groups.
+    pub async fn order_move(
+        &mut self,
+        source: &str,
+        target: MoveTarget,
+    ) -> Result<(Browser, MoveOrder), SessionError> {
+        let source = self.browser(source)?.unless_stream("moving messages")?;
+        let (_, takes_masked) = self.login().content_rights(&self.node.cluster.catalog(), &source.queue);
+        if !takes_masked && let Some(rule) = source.masks().on_queue().first() {
+            return Err(SessionError::Masked(rule.name.clone()));
+        }
+        let Survey { ends, ready: total, .. } = source.survey(SurveyRequest::default()).await?;
+        Ok((source, MoveOrder { target, ends, total, takes_masked }))
+    }
+
+    pub fn queue_as_target(&mut self, name: &str) -> Result<MoveTarget, SessionError> {
         self.check_publish("")?;
-        let (target, source) = (MoveTarget::Queue(self.open_queue(target)?.id), self.browser(source)?);
-        let order = source.order_move(self.node.unique_number(), target).await?;
-        Ok(Mover::new(source, order))
+        Ok(MoveTarget::Queue(self.open_queue(name)?.id))
+    }
+
+    pub fn exchange_as_target(
+        &mut self,
+        name: &str,
+        routing_key: Option<String>,
+    ) -> Result<MoveTarget, SessionError> {
+        self.check_publish(name)?;
+        Ok(MoveTarget::Exchange { vhost: self.vhost.to_string(), name: name.to_owned(), routing_key })
     }
 }
 
 impl Browser {
-    pub async fn order_move(&self, id: u64, target: MoveTarget) -> Result<MoveOrder, SessionError> {
-        if self.queue.options.is_stream() {
-            return Err(SessionError::NotForStreams("moving messages"));
-        }
-        let survey = self.survey(SurveyRequest::default()).await?;
-        Ok(MoveOrder { id, target, ends: survey.ends, total: survey.ready })
+    pub async fn progress_of(&self, move_id: u64) -> Result<MoveProgress, SessionError> {
+        self.move_out(move_id, Vec::new()).await
+    }
+
+    async fn move_out(&self, move_id: u64, departures: Vec<Departure>) -> Result<MoveProgress, SessionError> {
+        let answer = self.ask(Operation::MoveOut { move_id, departures }).await?;
+        Ok(if let Answer::Moved(progress) = answer { progress } else { MoveProgress::default() })
+    }
+
+    fn masks(&self) -> Masks {
+        Masks::of(&self.node.cluster.catalog(), &self.queue)
     }
 }
 
 impl Mover {
-    pub fn new(source: Browser, order: MoveOrder) -> Self {
-        Self { source, order, after: None, moved: 0 }
+    pub fn new(source: Browser, id: u64, order: MoveOrder) -> Self {
+        Self { source, id, order, after: None, moved: 0 }
     }
 
     /// May be called again after an error.
     pub async fn step(&mut self) -> Result<Step, SessionError> {
-        if let Some(queue) = self.send(Vec::new()).await?.refused_by {
+        let progress = self.source.progress_of(self.id).await?;
+        self.moved = progress.moved;
+        if let Some(queue) = progress.refused_by {
             return Ok(Step::Stopped(self.refusal(queue)));
         }
         let count = BATCH.count.min(self.order.total.saturating_sub(self.moved) as usize);
@@ -88,23 +108,16 @@ impl Mover {
         let (departures, obstacle) = self.plan(batch).await;
         let mut queues: Vec<_> = departures.iter().flat_map(|each| each.queues.iter().copied()).collect();
         let last = departures.last().map(|last| last.seq);
-        self.send(departures).await?;
+        self.moved = self.source.move_out(self.id, departures).await?.moved;
         self.after = last.or(self.after);
 
         queues.push(self.source.queue.id);
         queues.sort_unstable();
         queues.dedup();
-        while self.source.node.store.is_in_transit(self.order.id, &queues).await? {
+        while self.source.node.store.is_in_transit(self.id, &queues).await? {
             sleep(TRANSIT_POLL_INTERVAL).await;
         }
         Ok(obstacle.map_or(Step::Continues, Step::Stopped))
-    }
-
-    async fn send(&mut self, departures: Vec<Departure>) -> Result<MoveProgress, SessionError> {
-        let answer = self.source.ask(Operation::MoveOut { move_id: self.order.id, departures }).await?;
-        let progress = if let Answer::Moved(progress) = answer { progress } else { MoveProgress::default() };
-        self.moved = progress.moved;
-        Ok(progress)
     }
 
     /// Those at the front of the batch that have somewhere to go, and what holds up the next.
@@ -114,10 +127,13 @@ impl Mover {
             return (Vec::new(), Some("the destination has been deleted".into()));
         };
         let (mut departures, mut rooms, mut copies, mut bytes) = (Vec::new(), BTreeMap::new(), 0, 0);
+        let masks = (!self.order.takes_masked).then(|| self.source.masks());
         for ((listed, message), queues) in batch.into_iter().zip(messages).zip(routes) {
             let Spot::Queued(seq) = listed.spot else { continue };
             if copies >= MAX_COPIES || bytes >= MAX_COPY_BYTES {
                 break;
+            } else if let Some(rule) = masks.iter().flat_map(|masks| masks.on_message(&message)).next() {
+                return (departures, Some(SessionError::Masked(rule.name.clone()).to_string()));
             } else if queues.is_empty() {
                 return (departures, Some("the next message is unroutable: it matches no binding".into()));
             } else if let Err(queue) = self.reserve(&mut rooms, &queues, message.body().len() as u64).await {
@@ -125,7 +141,7 @@ impl Mover {
             }
             (copies, bytes) = (copies + queues.len(), bytes + queues.len() * message.size());
             let ticket = MoveTicket {
-                move_id: self.order.id,
+                move_id: self.id,
                 source: self.source.queue.id,
                 properties: Bytes::copy_from_slice(listed.message.properties()),
                 failures: listed.failures,

@@ -1,17 +1,16 @@
-//! For clients that keep no connection: single publishes, polls, and the leases that polls take.
+//! For clients that keep no connection: polls, and the leases that they take.
 
 use std::sync::Arc;
-use std::task;
 use std::time::Duration;
 
 use postern_cluster::catalog::Queue;
+use postern_protocol::MessageId;
 use postern_protocol::http::Returned;
-use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
 use super::attachments::{Attachments, Report, until};
 use super::queues::unless_refused;
-use super::{Client, Copies, Done, Session, SessionError};
+use super::{Browser, Client, SessionError};
 use crate::auth::Access;
 use crate::budget::Share;
 use crate::queue::{
@@ -32,8 +31,8 @@ pub struct PollTerms {
 pub struct Polled {
     pub deliveries: Vec<Delivery>,
     /// Accounts for the deliveries' memory.
-    pub share: Share,
-    pub queue: Arc<Queue>,
+    share: Share,
+    queue: Arc<Queue>,
     attachments: Attachments,
 }
 
@@ -49,6 +48,12 @@ impl Polled {
             self.attachments.parting = Parting::ClientLeft;
         }
         (self.deliveries, self.share)
+    }
+
+    /// Returns once that is committed.
+    pub async fn settle(mut self, verdict: Verdict) -> Result<(), SessionError> {
+        let answer = self.attachments.answer_to(self.queue.id, self.judged(verdict)).await;
+        unless_refused(&self.queue, answer).map(drop)
     }
 
     fn judged(&self, verdict: Verdict) -> Operation {
@@ -84,35 +89,15 @@ impl Polled {
     }
 }
 
-impl Client {
-    /// Returns once it is committed. Until then, dropping the future may or may not stop it.
-    pub async fn publish(&self, message: Message) -> Result<Copies, SessionError> {
-        let mut session = Session::new(self.clone(), Duration::ZERO);
-        session.publish((), message)?;
-        loop {
-            let deadline = session.next_deadline();
-            let progress = std::future::poll_fn(|context| {
-                let mut finished = None;
-                session.advance(context);
-                session.take_outcomes(|(), outcome| finished = Some(Some(outcome)));
-                finished
-                    .or((session.next_deadline() != deadline).then_some(None))
-                    .map_or(task::Poll::Pending, task::Poll::Ready)
-            });
-            match until(deadline, progress).await.flatten().transpose()? {
-                Some(Done::Published(copies)) => return Ok(copies),
-                _ => continue,
-            }
-        }
-    }
-
-    pub async fn poll(&mut self, name: &str, terms: PollTerms) -> Result<Polled, SessionError> {
-        let (queue, share) = (self.leasing_queue(name)?, self.node.poll_budget.share());
+impl Browser {
+    pub async fn poll(&self, terms: PollTerms) -> Result<Polled, SessionError> {
+        let (queue, share) = (self.queue.clone(), self.node.poll_budget.share());
+        let PollTerms { limit, visibility, patience } = terms;
         let poll = Poll {
-            limit: terms.limit,
+            limit,
             max_bytes: share.limit() as u32,
-            visibility: self.visibility(&queue, terms.visibility),
-            patience: terms.patience,
+            visibility: self.visibility(visibility),
+            patience,
             is_resumed: false,
         };
         let mut polled =
@@ -122,16 +107,40 @@ impl Client {
             () = self.node.stopping() => Vec::new(),
         };
         // Broadcasts pass a full prefetch.
-        polled.deliveries.truncate(terms.limit as usize);
+        polled.deliveries.truncate(limit as usize);
         polled.share.hold(polled.deliveries.iter().map(|delivery| weight(&delivery.message)).sum());
+        Ok(polled)
+    }
+
+    /// The search is made here, so that it does not hold up the queue's other work.
+    async fn on_lease(&self, id: MessageId, act: LeaseAct) -> Result<bool, SessionError> {
+        let ask = |found| self.ask(Operation::OnLease(LeaseRequest { id, act, found }));
+        let mut answer = ask(None).await?;
+        if let Answer::Search(spans) = &answer
+            && !spans.is_empty()
+            && let Some(seq) = self.node.store.find_by_id(self.queue.id, spans, id).await?
+        {
+            answer = ask(Some(seq)).await?;
+        }
+        Ok(matches!(answer, Answer::Found(true)))
+    }
+
+    fn visibility(&self, asked: Option<Duration>) -> Duration {
+        let own = || self.node.cluster.catalog().arguments_of(&self.queue).consumer_timeout;
+        asked.or_else(own).unwrap_or(self.node.settings.http_ack_timeout)
+    }
+}
+
+impl Client {
+    pub async fn poll(&mut self, name: &str, terms: PollTerms) -> Result<Polled, SessionError> {
+        let polled = self.leasing_queue(name)?.poll(terms).await?;
         // The permission, or the key, may have gone during the wait.
         self.check(Access::Read, name).map(|()| polled)
     }
 
     /// These three return whether the queue has the message.
     pub async fn ack(&mut self, name: &str, id: MessageId) -> Result<bool, SessionError> {
-        let queue = self.leasing_queue(name)?;
-        self.on_lease(&queue, id, LeaseAct::Ack).await
+        self.leasing_queue(name)?.on_lease(id, LeaseAct::Ack).await
     }
 
     /// `failures` are those before the delivery, if the client knows them.
@@ -142,8 +151,7 @@ impl Client {
         delay: Option<Duration>,
         failures: Option<u32>,
     ) -> Result<bool, SessionError> {
-        let queue = self.leasing_queue(name)?;
-        self.on_lease(&queue, id, LeaseAct::Nack { delay, failures, key: None }).await
+        self.leasing_queue(name)?.on_lease(id, LeaseAct::Nack { delay, failures, key: None }).await
     }
 
     pub async fn extend(
@@ -153,47 +161,24 @@ impl Client {
         visibility: Option<Duration>,
     ) -> Result<bool, SessionError> {
         let queue = self.leasing_queue(name)?;
-        self.on_lease(&queue, id, LeaseAct::Extend(self.visibility(&queue, visibility))).await
+        queue.on_lease(id, LeaseAct::Extend(queue.visibility(visibility))).await
     }
 
     /// A nack if the message is still there. Otherwise it is stored again, which is as good as a publish.
     pub async fn requeue(&mut self, name: &str, returned: Returned) -> Result<(), SessionError> {
         let (queue, Returned { message, failures, expires_at }) = (self.leasing_queue(name)?, returned);
         let key = message.handling().key.map(|key| key.digest);
-        if !self
-            .on_lease(&queue, message.id(), LeaseAct::Nack { delay: None, failures: Some(failures), key })
+        if !queue
+            .on_lease(message.id(), LeaseAct::Nack { delay: None, failures: Some(failures), key })
             .await?
         {
             self.check_publish("")?;
-            self.answer_to(&queue, Operation::Restore { message, failures, expires_at }).await?;
+            queue.ask(Operation::Restore { message, failures, expires_at }).await?;
         }
         Ok(())
     }
 
-    /// The search is made here, so that it does not hold up the queue's other work.
-    async fn on_lease(&self, queue: &Queue, id: MessageId, act: LeaseAct) -> Result<bool, SessionError> {
-        let mut found = None;
-        loop {
-            match self.answer_to(queue, Operation::OnLease(LeaseRequest { id, act, found })).await? {
-                Answer::Search(spans) if !spans.is_empty() => {
-                    found = self.node.store.find_by_id(queue.id, &spans, id).await?
-                }
-                answer => return Ok(matches!(answer, Answer::Found(true))),
-            }
-            if found.is_none() {
-                return Ok(false);
-            }
-        }
-    }
-
-    fn leasing_queue(&mut self, name: &str) -> Result<Arc<Queue>, SessionError> {
-        let queue = self.queue(Access::Read, name)?;
-        if queue.options.is_stream() { Err(SessionError::NotForStreams("polling")) } else { Ok(queue) }
-    }
-
-    fn visibility(&self, queue: &Queue, asked: Option<Duration>) -> Duration {
-        asked
-            .or_else(|| self.arguments_of(queue).consumer_timeout)
-            .unwrap_or(self.node.settings.http_ack_timeout)
+    fn leasing_queue(&mut self, name: &str) -> Result<Browser, SessionError> {
+        self.browser(name)?.unless_stream("polling")
     }
 }

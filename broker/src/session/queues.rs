@@ -28,7 +28,7 @@ pub struct Declared {
 }
 
 impl Client {
-    pub(super) fn queue(&mut self, access: Access, name: &str) -> Result<Arc<Queue>, SessionError> {
+    pub fn queue(&mut self, access: Access, name: &str) -> Result<Arc<Queue>, SessionError> {
         self.check(access, name)?;
         self.open_queue(name)
     }
@@ -174,18 +174,10 @@ impl Client {
     }
 
     async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
-        match self.answer_to(queue, operation).await? {
+        match unless_refused(queue, Attachments::ask(self.node.clone(), queue.id, operation).await)? {
             Answer::Counts(counts) => Ok(counts),
             _ => Ok(Counts::default()),
         }
-    }
-
-    pub(super) async fn answer_to(
-        &self,
-        queue: &Queue,
-        operation: Operation,
-    ) -> Result<Answer, SessionError> {
-        unless_refused(queue, Attachments::ask(self.node.clone(), queue.id, operation).await)
     }
 
     pub(super) fn objection(&self, queue: QueueId, objection: Objection) -> SessionError {

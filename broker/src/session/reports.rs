@@ -24,6 +24,9 @@ impl<T> Session<T> {
     fn finish(&mut self, queue: QueueId, by: AttachmentId, call: Call, answer: Answer) {
         match answer {
             Answer::Published(admissions) => {
+                self.admissions
+                    .iter_mut()
+                    .for_each(|all| all.extend(admissions.iter().map(|each| (queue, *each))));
                 let full = admissions
                     .contains(&Admission::Refused)
                     .then(|| self.client.objection(queue, Objection::Full));

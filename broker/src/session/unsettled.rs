@@ -67,6 +67,10 @@ pub struct Unsettled {
 }
 
 impl Unsettled {
+    pub fn count(&self) -> usize {
+        self.by_tag.len()
+    }
+
     /// How many went to consumers.
     pub fn count_consumed(&self) -> usize {
         self.by_tag.len() - self.fetched

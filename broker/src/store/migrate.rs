@@ -4,10 +4,11 @@ use sqlx::{Connection, SqlStr};
 use super::{Database, StoreError};
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("publish from SQL", include_str!("migrations/0002_publish_from_sql.sql")),
     ("moves", include_str!("migrations/0003_moves.sql")),
+    ("audit", include_str!("migrations/0004_audit.sql")),
 ];
 
 pub async fn run(database: &Database) -> Result<(), StoreError> {

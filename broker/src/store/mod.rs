@@ -1,5 +1,6 @@
 //! Everything that Postern asks of PostgreSQL.
 
+mod audit;
 mod batch;
 mod browse;
 mod catalog_copy;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::metrics::Metrics;
+pub use audit::AuditRecord;
 use batch::Batcher;
 pub use browse::{Listed, PageSize, Spot};
 use database::Database;

@@ -3,7 +3,7 @@ use postern_cluster::ProposeError;
 use postern_cluster::catalog::Refusal;
 use postern_protocol::lenient::Unreadable;
 
-use crate::auth::HashError;
+use crate::auth::{HashError, Throttled};
 use crate::queue::Objection;
 use crate::session::SessionError;
 use crate::store::StoreError;
@@ -28,6 +28,8 @@ pub enum ApiError {
     TooLarge(usize),
     #[error("{0}")]
     Full(String),
+    #[error(transparent)]
+    Throttled(#[from] Throttled),
     #[error("{0}")]
     Unavailable(String),
 }
@@ -53,6 +55,7 @@ impl ApiError {
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::Full(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Self::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_logins"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         }
     }
@@ -67,7 +70,9 @@ impl From<Unreadable> for ApiError {
 impl From<ProposeError> for ApiError {
     fn from(error: ProposeError) -> Self {
         let kind = match error {
-            ProposeError::Refused(Refusal::KeyInUse | Refusal::Exclusive(_)) => Self::Conflict,
+            ProposeError::Refused(Refusal::KeyInUse | Refusal::MoveUnderWay(_) | Refusal::Exclusive(_)) => {
+                Self::Conflict
+            }
             ProposeError::Refused(_) => Self::BadRequest,
             ProposeError::Unavailable => Self::Unavailable,
         };
@@ -91,7 +96,8 @@ impl From<SessionError> for ApiError {
     fn from(error: SessionError) -> Self {
         let kind = match error {
             SessionError::Catalog(error) => return error.into(),
-            SessionError::NoVhostAccess { .. }
+            SessionError::Masked { .. }
+            | SessionError::NoVhostAccess { .. }
             | SessionError::NoPermission { .. }
             | SessionError::Internal(_)
             | SessionError::Predeclared(_) => Self::Forbidden,

@@ -1,5 +1,6 @@
 //! A handler's arguments. They are taken from the request in order, so a login can come before the body.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,10 @@ impl Incoming {
 
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.request.headers().get(name)?.to_str().ok()
+    }
+
+    pub fn peer(&self) -> IpAddr {
+        self.request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
@@ -152,4 +157,11 @@ impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize> Extract for
     fn describe(operation: &mut Operation<'_>) {
         operation.set_json_body::<T>();
     }
+}
+
+pub fn limit_up_to(most: u32, name: &str, asked: u32) -> Result<u32, ApiError> {
+    (1..=most)
+        .contains(&asked)
+        .then_some(asked)
+        .ok_or_else(|| ApiError::BadRequest(format!("{name} must be from 1 to {most}")))
 }

@@ -57,6 +57,9 @@ impl Site {
                     response.insert_header((header::WWW_AUTHENTICATE, "Basic realm=\"Postern\""))
                 }
                 ApiError::WrongMethod(allowed) => response.insert_header((header::ALLOW, allowed.as_str())),
+                ApiError::Throttled(throttled) => {
+                    response.insert_header((header::RETRY_AFTER, throttled.seconds))
+                }
                 _ => &mut response,
             }
             .json((self.error_body)(&error))
@@ -86,13 +89,16 @@ fn refuse_other_sites(incoming: &Incoming) -> Result<(), ApiError> {
     let is_local_mode = incoming.node.settings.is_local_mode();
     let given = |name| incoming.request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (host, origin) = (given(header::HOST), given(header::ORIGIN));
+    let is_other_origin =
+        origin.is_some_and(|origin| origin.split_once("://").map(|(_, authority)| authority) != host);
+    // A proxy may change the Host, so where the browser says itself whose page this is, that counts.
+    let fetch_site = incoming.header("sec-fetch-site");
     let cause = if is_local_mode && !host.is_none_or(names_loopback) {
         "in local mode, the Host header must name this machine's loopback"
-    } else if is_local_mode && origin.is_some_and(|origin| Some(origin.trim_start_matches("http://")) != host)
+    } else if matches!(fetch_site, Some("cross-site" | "same-site"))
+        || (is_other_origin && (is_local_mode || fetch_site.is_none()))
     {
-        "in local mode, a request from another Origin is refused"
-    } else if matches!(incoming.header("sec-fetch-site"), Some("cross-site" | "same-site")) {
-        "a request from another site's page is refused"
+        "a request from another Origin is refused"
     } else {
         return Ok(());
     };

@@ -28,6 +28,13 @@ impl Catalog {
         vhost.queues.values().for_each(|queue| _ = self.delete_queue(*queue));
         vhost.grants.values().for_each(|grant| self.note_removal(grant.id));
         vhost.policies.values().for_each(|(id, _)| self.note_removal(*id));
+        let rules = self.masking_rules.extract_if(.., |_, rule| rule.vhost == name).map(|(id, _)| id);
+        let grants = self
+            .content_grants
+            .extract_if(.., |_, grant| grant.vhost.as_deref() == Some(name))
+            .map(|(id, _)| id);
+        let moves = self.moves.extract_if(.., |_, known| known.vhost == name).map(|(id, _)| id);
+        self.changes.extend(rules.chain(grants).chain(moves).map(|id| (id, None)));
         self.note_removal(vhost.id);
         self.vhosts.remove(name);
         Outcome::Changed
@@ -53,6 +60,9 @@ impl Catalog {
         let Some(user) = self.users.remove(name) else { return Outcome::Unchanged };
         self.vhost_names().iter().for_each(|vhost| _ = self.revoke(vhost, name));
         self.delete_api_keys(|_, key| key.user == name);
+        self.changes.extend(
+            self.content_grants.extract_if(.., |_, grant| grant.user == name).map(|(id, _)| (id, None)),
+        );
         self.note_removal(user.id);
         Outcome::Changed
     }

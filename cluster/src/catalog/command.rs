@@ -3,7 +3,10 @@
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{ApiKey, Binding, NodeState, PasswordHash, Permissions, Policy, Record};
+use super::{
+    ApiKey, Binding, ContentGrant, MaskingRule, Move, MoveEnd, NodeState, PasswordHash, Permissions, Policy,
+    Record,
+};
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
 /// Each is safe to apply twice, since a proposal whose answer is lost is sent again.
@@ -86,6 +89,15 @@ pub enum Command {
     },
     PutApiKey(ApiKey),
     DeleteApiKey(Id),
+
+    PutMaskingRule(MaskingRule),
+    PutContentGrant(ContentGrant),
+    StartMove(Box<Move>),
+    EndMove(Id, MoveEnd),
+    /// One of those three kinds.
+    Remove(Id),
+    /// In order, as far as the first that is refused.
+    Batch(Vec<Command>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,4 +156,6 @@ pub enum Refusal {
     PasswordRequired,
     #[error("that key is registered already")]
     KeyInUse,
+    #[error("a move named {0:?} is under way")]
+    MoveUnderWay(String),
 }

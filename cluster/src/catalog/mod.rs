@@ -3,6 +3,7 @@
 mod access;
 mod command;
 mod exchanges;
+mod masking;
 mod model;
 mod moves;
 mod placement;
@@ -17,9 +18,11 @@ use serde::{Deserialize, Serialize};
 use crate::{Id, NodeId, QueueId};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal};
 pub use exchanges::PREDECLARED_EXCHANGES;
+pub use masking::{ContentGrant, MaskingRule};
 pub use model::*;
-pub use moves::MoveTarget;
+pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget};
 pub use policies::{Pattern, Policy, Scope};
+pub use queues::DeadLetterTarget;
 pub use record::{Change, Record};
 
 pub const DEFAULT_VHOST: &str = "/";
@@ -38,6 +41,12 @@ pub struct Catalog {
     policy_revision: u64,
     #[serde(default)]
     api_keys: BTreeMap<KeyHash, (Id, ApiKey)>,
+    #[serde(default)]
+    masking_rules: BTreeMap<Id, MaskingRule>,
+    #[serde(default)]
+    content_grants: BTreeMap<Id, ContentGrant>,
+    #[serde(default)]
+    moves: BTreeMap<Id, Move>,
     #[serde(skip)]
     changes: Vec<Change>,
 }
@@ -58,6 +67,15 @@ impl Catalog {
             Command::MarkConsumed(id) => self.amend_queue(id, |queue| queue.consumed = true),
             Command::MakeGroup { queue, topic } => {
                 self.amend_queue(queue, |queue| queue.group_of = Some(topic))
+            }
+            Command::PutMaskingRule(rule) => self.put_masking_rule(rule)?,
+            Command::PutContentGrant(grant) => self.put_content_grant(grant)?,
+            Command::StartMove(new) => self.start_move(*new)?,
+            Command::EndMove(id, end) => self.end_move(id, end),
+            Command::Remove(id) => self.remove(id),
+            Command::Batch(commands) => {
+                commands.into_iter().try_for_each(|command| self.execute(command).map(drop))?;
+                Outcome::Changed
             }
             Command::PutApiKey(key) => self.put_api_key(key)?,
             Command::DeleteApiKey(id) => self.delete_api_keys(|other, _| other == id),
@@ -139,6 +157,15 @@ impl Catalog {
         let Some(id) = existing else { return self.create(record) };
         self.put(id, record(id));
         Outcome::Changed
+    }
+
+    fn remove(&mut self, id: Id) -> Outcome {
+        let was_there = [
+            self.masking_rules.remove(&id).is_some(),
+            self.content_grants.remove(&id).is_some(),
+            self.moves.remove(&id).is_some(),
+        ];
+        Outcome::changed_if(was_there.contains(&true).then(|| self.note_removal(id)).is_some())
     }
 
     fn take_id(&mut self) -> Id {

@@ -54,6 +54,12 @@ impl From<Pattern> for String {
     }
 }
 
+impl Pattern {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.is_match(name)
+    }
+}
+
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
@@ -79,34 +85,38 @@ impl Catalog {
 
     /// The queue's arguments together with its policy's.
     pub fn arguments_of(&self, queue: &Queue) -> QueueArguments {
+        queue.options.arguments_under(definition(self.policy_of_queue(queue)))
+    }
+
+    pub fn alternate_of(&self, exchange: &Exchange) -> Option<String> {
+        let tables = [&exchange.options.arguments, definition(self.policy_of_exchange(exchange))];
+        tables.into_iter().find_map(|table| alternate_exchange(table).ok()?)
+    }
+
+    pub fn policy_of_queue(&self, queue: &Queue) -> Option<&Policy> {
         let own_kind = match queue.options.parsed_arguments().kind {
             QueueKind::Classic => Scope::ClassicQueues,
             QueueKind::Quorum => Scope::QuorumQueues,
             QueueKind::Stream => Scope::Streams,
         };
-        queue.options.arguments_under(self.definition_for(
-            &queue.vhost,
-            &queue.name,
-            &[Scope::Queues, own_kind],
-        ))
+        self.policy_for(&queue.vhost, &queue.name, &[Scope::Queues, own_kind])
     }
 
-    pub fn alternate_of(&self, exchange: &Exchange) -> Option<String> {
-        let definition = self.definition_for(&exchange.vhost, &exchange.name, &[Scope::Exchanges]);
-        [&exchange.options.arguments, definition]
-            .into_iter()
-            .find_map(|table| alternate_exchange(table).ok()?)
+    pub fn policy_of_exchange(&self, exchange: &Exchange) -> Option<&Policy> {
+        self.policy_for(&exchange.vhost, &exchange.name, &[Scope::Exchanges])
     }
 
     /// Only one policy counts: that with the highest priority, and of several such the first by name.
-    fn definition_for(&self, vhost: &str, name: &str, scopes: &[Scope]) -> &Table {
+    fn policy_for(&self, vhost: &str, name: &str, scopes: &[Scope]) -> Option<&Policy> {
         let policies = self.vhosts.get(vhost).into_iter().flat_map(|vhost| vhost.policies.values());
         let matches = |policy: &&Policy| {
             (policy.applies_to == Scope::All || scopes.contains(&policy.applies_to))
-                && policy.pattern.0.is_match(name)
+                && policy.pattern.matches(name)
         };
-        let chosen =
-            policies.map(|(_, policy)| policy).filter(matches).min_by_key(|policy| Reverse(policy.priority));
-        chosen.map_or(&NO_DEFINITION, |policy| &policy.definition)
+        policies.map(|(_, policy)| policy).filter(matches).min_by_key(|policy| Reverse(policy.priority))
     }
+}
+
+fn definition(policy: Option<&Policy>) -> &Table {
+    policy.map_or(&NO_DEFINITION, |policy| &policy.definition)
 }

@@ -2,12 +2,26 @@
 
 use std::sync::Arc;
 
-use postern_protocol::Dialect;
+use postern_protocol::{Dialect, QueueArguments};
 
 use super::{Catalog, Destination, Outcome, Queue, QueueDeclaration, Record, Refusal};
 use crate::QueueId;
 
+pub enum DeadLetterTarget {
+    Queue(String),
+    Exchange { name: String, routing_key: Option<String> },
+}
+
 impl Catalog {
+    /// A topic's own is only a default, which a policy replaces.
+    pub fn dead_letter_target(&self, queue: &Queue) -> Option<DeadLetterTarget> {
+        let QueueArguments { dead_letter_exchange, dead_letter_routing_key: routing_key, .. } =
+            self.arguments_of(queue);
+        let exchange = dead_letter_exchange.map(|name| DeadLetterTarget::Exchange { name, routing_key });
+        let own = queue.options.dead_letter_queue.clone().map(DeadLetterTarget::Queue);
+        if queue.options.origin.dialect == Dialect::Http { exchange.or(own) } else { own.or(exchange) }
+    }
+
     pub(super) fn declare_queue(&mut self, declaration: QueueDeclaration) -> Result<Outcome, Refusal> {
         let QueueDeclaration { vhost, name, options, connection } = declaration;
         let neighbours = &self.vhost(&vhost)?.queues;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApiKey, Binding, BoundExchange, Catalog, Destination, Exchange, Grant, PlacedQueue, Policy, Queue, User,
-    Vhost,
+    ApiKey, Binding, BoundExchange, Catalog, ContentGrant, Destination, Exchange, Grant, MaskingRule, Move,
+    PlacedQueue, Policy, Queue, User, Vhost,
 };
 use crate::Id;
 
@@ -26,6 +26,9 @@ pub enum Record {
     DeletedQueue,
     AdministratorCreated,
     ApiKey(ApiKey),
+    MaskingRule(MaskingRule),
+    ContentGrant(ContentGrant),
+    Move(Move),
 }
 
 /// `None` removes the record.
@@ -54,6 +57,10 @@ impl Catalog {
         records.extend(self.queues.iter().map(|(id, placed)| (*id, Record::for_queue(&placed.queue))));
         records.extend(self.deleted_queues.iter().map(|id| (*id, Record::DeletedQueue)));
         records.extend(self.api_keys.values().map(|(id, key)| (*id, Record::ApiKey(key.clone()))));
+        records.extend(self.masking_rules.iter().map(|(id, rule)| (*id, Record::MaskingRule(rule.clone()))));
+        records
+            .extend(self.content_grants.iter().map(|(id, grant)| (*id, Record::ContentGrant(grant.clone()))));
+        records.extend(self.moves.iter().map(|(id, known)| (*id, Record::Move(known.clone()))));
         for (name, vhost) in &self.vhosts {
             records.push((vhost.id, Record::Vhost(name.clone())));
             records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
@@ -145,6 +152,9 @@ impl Catalog {
             }
             Record::TransientQueue(_) | Record::TransientExchange(_) => {}
             Record::ApiKey(key) => _ = self.api_keys.insert(key.hash.clone(), (id, key)),
+            Record::MaskingRule(rule) => _ = self.masking_rules.insert(id, rule),
+            Record::ContentGrant(grant) => _ = self.content_grants.insert(id, grant),
+            Record::Move(known) => _ = self.moves.insert(id, known),
             Record::DeletedQueue => _ = self.deleted_queues.insert(id),
             Record::AdministratorCreated => self.administrator_created = Some(id),
         }

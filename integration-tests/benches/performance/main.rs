@@ -4,6 +4,7 @@
 
 mod clients;
 mod features;
+mod http;
 mod throughput;
 
 use std::time::Instant;
@@ -16,7 +17,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 9] = [
     ("table", throughput::against_a_table),
     ("backlog", throughput::backlog),
     ("loads", throughput::other_loads),
@@ -24,6 +25,8 @@ const PARTS: [Part; 7] = [
     ("delays", features::delays),
     ("streams", features::stream_seeks),
     ("sql", features::sql_latency),
+    ("polls", http::waiting_polls),
+    ("http", http::rates),
 ];
 
 fn main() {

@@ -15,6 +15,7 @@ mod failover;
 mod fan_out;
 mod http;
 mod lifetimes;
+mod management;
 mod monitoring;
 mod native;
 mod policies;

@@ -88,7 +88,7 @@ fn an_invalid_policy_is_refused_with_its_cause() {
         ("definition", json!({ "message-ttl": "5" }), "message-ttl must be an integer from 0 to"),
     ] {
         let body = json!({ "pattern": "", "definition": { "max-length": 1 }, key: value });
-        let response = cluster[1].api().call("PUT", "policies/%2F/p", &body.to_string());
+        let response = cluster[1].api().call("PUT", "policies/%2F/p", body.to_string());
         assert!(response.status == 400 && response.body.contains(cause), "{}", response.body);
     }
     assert_eq!(cluster[1].api().call("GET", "policies", "").body, "[]");

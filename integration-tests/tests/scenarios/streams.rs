@@ -101,7 +101,7 @@ fn retention_removes_the_oldest_and_their_offsets_are_not_used_again() {
 
     let policy = json!({ "pattern": "s", "apply-to": "streams", "definition": { "max-age": "2s" } });
     client.publish("s", 6000);
-    assert_eq!(cluster[1].api().call("PUT", "policies/%2F/brief", &policy.to_string()).status, 201);
+    assert_eq!(cluster[1].api().call("PUT", "policies/%2F/brief", policy.to_string()).status, 201);
     cluster[1].kill();
     cluster[1].start();
     wait_until("all have aged out", || cluster.postgres.rows_in("messages") == 0);

@@ -22,3 +22,8 @@ fn the_go_sdk() {
 fn the_node_sdk() {
     play("protocol/clients/node", "npm", &["test"]);
 }
+
+#[test]
+fn the_console_in_chromium() {
+    play("integration-tests/console", "npm", &["test"]);
+}

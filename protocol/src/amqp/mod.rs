@@ -6,12 +6,14 @@
 mod code;
 pub mod content;
 pub mod frame;
+mod json;
 mod method;
 mod properties;
 mod table;
 mod wire;
 
 pub use code::{Code, Failure};
+pub use json::JsonProperties;
 pub use method::{Method, MethodId};
 pub use properties::Properties;
 pub use table::{FieldTable, encode_table};

@@ -78,7 +78,7 @@ impl JsonMessage {
             payload_text: None,
             timestamp: Some(message.created_at().to_string()),
             retry_count: standing.failures.saturating_add(failures_before(topic, &headers)),
-            expires_at: standing.expires_at.or(message.fixed_expiry()).map(|time| time.to_string()),
+            expires_at: standing.expires_at.map(|time| time.to_string()),
             deliver_at: deliver_at.map(|time| time.to_string()),
             headers: headers.into_iter().map(|(name, value)| (name, value.to_plain_text())).collect(),
             broadcast: handling.is_broadcast,

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::topology::{Topology, clean, random_name};
 use super::{Taken, errors};
+use crate::connection::ChannelReport;
 use crate::queue::{Parting, Verdict};
 use crate::session::{Session, SessionError, Tags};
 use answers::Awaited;
@@ -207,6 +208,11 @@ impl Channel {
 
     pub fn unanswered_bytes(&self) -> usize {
         self.session.unanswered_bytes()
+    }
+
+    pub fn report(&self, number: u16) -> ChannelReport {
+        let tag_of = |consumer| self.consuming.tags.get(&consumer).cloned().unwrap_or_default();
+        ChannelReport::of(&self.session, number, self.publishing.last_sequence.is_some(), tag_of)
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use super::plan::{NodePlan, Plan};
+use crate::cli::table::aligned;
 use crate::settings::{Settings, reachable};
 
 /// Where the client commands connect unless told otherwise.
@@ -42,13 +43,7 @@ fn table(plan: &Plan, pids: &[u32]) -> String {
         let addresses = node.settings.addresses().map(|(_, address)| address.to_string());
         rows.push([node.id.to_string(), pid.to_string()].into_iter().chain(addresses).collect());
     }
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0);
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column) + 2));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+    aligned(&rows)
 }
 
 fn address_flag(node: Option<&NodePlan>) -> String {

@@ -20,7 +20,12 @@ impl Rules {
         spans.retain(|span| !span.is_empty());
         Survey {
             spans,
-            ends: self.lanes.iter().map(|lane| lane.backlog.end()).collect(),
+            ends: self
+                .lanes
+                .iter()
+                .map(|lane| lane.backlog.end())
+                .chain(self.stream.iter().map(|stream| stream.offsets.end))
+                .collect(),
             ready: self.ready.messages,
             last_appended_at: self.stream.as_ref().map(|stream| stream.committed_at).unwrap_or_default(),
         }

@@ -24,7 +24,7 @@ pub struct SurveyRequest {
 pub struct Survey {
     /// In the order of delivery. Their first live rows are the messages that were asked for.
     pub spans: Vec<Range<Seq>>,
-    /// Where each priority ends now.
+    /// Where each priority, or a stream, ends now.
     pub ends: Vec<Seq>,
     pub ready: u64,
     /// Of a stream's newest messages.

@@ -169,6 +169,8 @@ pub enum Reply {
     /// The oldest unanswered operation is committed.
     Done(Answer),
     Deliveries(Vec<Delivery>),
+    /// From a node itself, and not from a queue.
+    Report(Bytes),
     Lost,
 }
 

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use serde_json::json;
 
 use super::api::{Api, ApiArgs};
-use super::error::CliError;
-use super::login::read_secret;
+use super::output::{print_json, text};
+use crate::cli::CliError;
+use crate::cli::login::read_secret;
 
 #[derive(clap::Args)]
 pub struct KeysArgs {
@@ -44,7 +45,11 @@ pub fn run(args: KeysArgs) -> Result<(), CliError> {
         Action::List => api.print_list("keys", &["id", "user", "name", "created_at"]),
         Action::Add { owner, name } => {
             let created = api.post(&["keys"], &json!({ "user": owner, "name": name }))?;
-            Ok(writeln!(io::stdout(), "{}", created["key"].as_str().ok_or(CliError::NotPostern)?)?)
+            if api.prints_json {
+                print_json(&created)
+            } else {
+                Ok(writeln!(io::stdout(), "{}", text(&created["key"]))?)
+            }
         }
         Action::Register { owner, name } => api
             .post(&["keys"], &json!({ "user": owner, "name": name, "key": read_secret("Key: ")? }))

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::CliError;
 use super::api::{Api, ApiArgs};
+use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct PoliciesArgs {

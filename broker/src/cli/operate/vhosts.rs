@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::CliError;
 use super::api::{Api, ApiArgs};
+use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct VhostsArgs {

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::CliError;
 use super::api::{Api, ApiArgs};
-use super::login::read_secret;
+use crate::cli::CliError;
+use crate::cli::login::read_secret;
 
 #[derive(clap::Args)]
 pub struct UsersArgs {
     #[command(subcommand)]
-    action: Action,
+    action: Option<Action>,
     #[command(flatten)]
     api: ApiArgs,
 }
@@ -21,7 +21,7 @@ enum Action {
     /// Create a user, with a password from the terminal or the first line of standard input
     Add {
         name: String,
-        /// Separated by commas; `administrator` opens the management API
+        /// Separated by commas; management, policymaker, monitoring and administrator open the console
         #[arg(long, default_value = "")]
         tags: String,
     },
@@ -58,11 +58,11 @@ enum Action {
 
 pub fn run(args: UsersArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
-    match args.action {
+    match args.action.unwrap_or(Action::List) {
         Action::List => api.print_list("users", &["name", "tags"]),
         Action::Add { name, tags } => match api.get(&["users", name.trim()]) {
             Ok(_) => Err(CliError::Check(format!("user {name:?} exists; use set-password or set-tags"))),
-            Err(CliError::Api(_)) => api
+            Err(CliError::Api { status: 404, .. }) => api
                 .put(&["users", &name], &json!({ "password": read_secret("New password: ")?, "tags": tags })),
             Err(error) => Err(error),
         },

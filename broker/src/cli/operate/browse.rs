@@ -1,0 +1,53 @@
+//! `postern browse`.
+
+use serde_json::json;
+
+use super::QueueArgs;
+use super::api::{Api, ApiArgs};
+use super::output::{Consent, note};
+use crate::cli::CliError;
+
+#[derive(clap::Args)]
+pub struct BrowseArgs {
+    #[command(flatten)]
+    queue: QueueArgs,
+    #[arg(long, default_value = "ready", value_parser = ["ready", "delayed", "in-flight", "dead"])]
+    state: String,
+    #[arg(long, default_value_t = 20)]
+    limit: u32,
+    /// Go on after this position
+    #[arg(long, value_name = "POSITION")]
+    after: Option<String>,
+    /// Instead, delete the message at this position
+    #[arg(long, value_name = "POSITION", conflicts_with = "make_ready")]
+    delete: Option<String>,
+    /// Instead, make the dead or delayed message at this position ready
+    #[arg(long, value_name = "POSITION")]
+    make_ready: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
+    let (api, queue) = (Api::new(&args.api)?, &args.queue);
+    if let Some(position) = &args.delete {
+        args.consent
+            .ask(&format!("delete the message at {position} of queue {:?}, for good", queue.queue))?;
+        return api.delete(&queue.path(&["messages", position]));
+    } else if let Some(position) = &args.make_ready {
+        return api.post(&queue.path(&["messages", position, "ready"]), &json!({})).map(drop);
+    }
+    let parameters = [
+        ("state", Some(args.state.clone())),
+        ("limit", Some(args.limit.to_string())),
+        ("after", args.after.clone()),
+    ];
+    let page = api.get_with(&queue.path(&["messages"]), &parameters)?;
+    api.print_messages(&page, &page["messages"], &["position", "published=published_at", "failures"])?;
+    if let Some(next) = page["next"].as_str() {
+        note(&format!("There are more: add --after {next}"));
+    }
+    Ok(())
+}

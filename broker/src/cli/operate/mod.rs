@@ -1,0 +1,87 @@
+//! The commands for operators, each a client of the management API.
+
+mod api;
+mod audit;
+mod browse;
+mod definitions;
+mod keys;
+mod masking;
+mod moves;
+mod objects;
+mod output;
+mod policies;
+mod read;
+mod send;
+mod status;
+mod users;
+mod vhosts;
+
+use super::CliError;
+
+#[derive(clap::Subcommand)]
+pub enum Operation {
+    /// Show the nodes, the database and the totals; fails unless all is well
+    Status(status::StatusArgs),
+    /// List the queues
+    Queues(objects::ListArgs),
+    /// List the exchanges
+    Exchanges(objects::ListArgs),
+    /// Publish one message, and say whether it was confirmed, returned or refused
+    Send(send::SendArgs),
+    /// Look at a queue's messages, which changes nothing
+    Browse(browse::BrowseArgs),
+    /// Read a stream, or take deliveries from a queue as a consumer would
+    Read(read::ReadArgs),
+    /// Move a queue's ready messages to another queue, or through an exchange
+    Move(moves::MoveArgs),
+    /// Remove a queue's ready and delayed messages
+    Purge(objects::PurgeArgs),
+    /// Import or export everything but the messages, in RabbitMQ's format
+    Definitions(definitions::DefinitionsArgs),
+    /// Manage users and their permissions
+    Users(users::UsersArgs),
+    /// Manage the API keys for HTTP messaging
+    Keys(keys::KeysArgs),
+    /// Manage virtual hosts
+    Vhosts(vhosts::VhostsArgs),
+    /// Manage the policies that set limits on live queues
+    Policies(policies::PoliciesArgs),
+    /// Manage masking rules, and who may see messages
+    Masking(masking::MaskingArgs),
+    /// Show the audit trail, the newest first
+    Audit(audit::AuditArgs),
+}
+
+pub fn run(operation: Operation) -> Result<(), CliError> {
+    match operation {
+        Operation::Status(args) => status::run(&args),
+        Operation::Queues(args) => objects::list_queues(&args),
+        Operation::Exchanges(args) => objects::list_exchanges(&args),
+        Operation::Send(args) => send::run(args),
+        Operation::Browse(args) => browse::run(&args),
+        Operation::Read(args) => read::run(&args),
+        Operation::Move(args) => moves::run(&args),
+        Operation::Purge(args) => objects::purge(&args),
+        Operation::Definitions(args) => definitions::run(args),
+        Operation::Users(args) => users::run(args),
+        Operation::Keys(args) => keys::run(args),
+        Operation::Vhosts(args) => vhosts::run(args),
+        Operation::Policies(args) => policies::run(args),
+        Operation::Masking(args) => masking::run(args),
+        Operation::Audit(args) => audit::run(&args),
+    }
+}
+
+#[derive(clap::Args)]
+struct QueueArgs {
+    queue: String,
+    #[arg(long, default_value = "/")]
+    vhost: String,
+}
+
+impl QueueArgs {
+    /// Of the queue itself, followed by `rest`.
+    fn path<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
+        [&["queues", &self.vhost, &self.queue], rest].concat()
+    }
+}

@@ -1,0 +1,77 @@
+//! `postern send`.
+
+use std::io::{self, Read};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+
+use super::api::{Api, ApiArgs};
+use super::output::{note, print_json, text};
+use crate::cli::CliError;
+
+#[derive(clap::Args)]
+pub struct SendArgs {
+    /// The body; without it, all of standard input
+    body: Option<String>,
+    /// Send straight to this queue, which tests its consumer and no binding
+    #[arg(long, required_unless_present = "exchange", conflicts_with_all = ["exchange", "routing_key"])]
+    queue: Option<String>,
+    /// Send through this exchange, which tests its bindings
+    #[arg(long)]
+    exchange: Option<String>,
+    #[arg(long, default_value = "")]
+    routing_key: String,
+    /// A header, as text; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    header: Vec<(String, Value)>,
+    /// A property, such as content_type or priority; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    property: Vec<(String, Value)>,
+    #[arg(long, default_value = "/")]
+    vhost: String,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+fn pair(text: &str) -> Result<(String, Value), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.into())).ok_or("it must be NAME=VALUE")
+}
+
+pub fn run(args: SendArgs) -> Result<(), CliError> {
+    let (api, mut body) = (Api::new(&args.api)?, Vec::new());
+    match args.body {
+        Some(given) => body = given.into(),
+        None => _ = io::stdin().read_to_end(&mut body)?,
+    }
+    let mut properties = Map::from_iter(args.property);
+    properties.insert("headers".into(), Map::from_iter(args.header).into());
+    let message = json!({
+        "routing_key": args.queue.unwrap_or(args.routing_key), "properties": properties,
+        "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
+    });
+    let exchange = args.exchange.as_deref().filter(|name| !name.is_empty()).unwrap_or("amq.default");
+    let report = api.post(&["exchanges", &args.vhost, exchange, "publish"], &message)?;
+    if api.prints_json {
+        print_json(&report)?;
+    }
+    let [stored, refused] = ["stored_in", "refused_by"].map(|field| text(&report[field]));
+    let copies = if stored.is_empty() {
+        "no queue stored a new copy".to_owned()
+    } else {
+        format!("stored in {stored}")
+    };
+    match report["outcome"].as_str() {
+        Some("confirmed") => note(&format!("Confirmed: {copies}. That says nothing of consumers.")),
+        Some("refused") => {
+            return Err(CliError::Check(format!("refused by {refused}, which is full; {copies}")));
+        }
+        _ => {
+            return Err(CliError::Check(format!(
+                "returned with {} {}: it matched nothing",
+                report["reply_code"],
+                text(&report["reply_text"])
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! A connection as operators see it.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use postern_protocol::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::session::{ConsumerReport, Session};
+
+#[derive(Serialize, Deserialize)]
+pub struct ConnectionReport {
+    pub number: u64,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub opened_at: Timestamp,
+    pub is_closing: bool,
+    pub client: ClientReport,
+}
+
+/// What only its protocol knows.
+#[derive(Serialize, Deserialize)]
+pub struct ClientReport {
+    pub protocol: String,
+    pub user: String,
+    pub vhost: String,
+    /// What the client says of itself.
+    pub properties: BTreeMap<String, String>,
+    pub channels: Vec<ChannelReport>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ChannelReport {
+    pub number: u16,
+    pub confirms: bool,
+    pub is_transactional: bool,
+    pub unacked: usize,
+    pub unconfirmed: usize,
+    pub consumers: Vec<ConsumerReport>,
+}
+
+impl ChannelReport {
+    pub fn of<T>(session: &Session<T>, number: u16, confirms: bool, tag_of: impl Fn(u64) -> String) -> Self {
+        let ((consumers, unacked), unconfirmed) = (session.report_consumers(tag_of), session.unconfirmed());
+        Self {
+            number,
+            confirms,
+            is_transactional: session.uses_transactions(),
+            unacked,
+            unconfirmed,
+            consumers,
+        }
+    }
+}
+
+impl ConnectionReport {
+    pub fn name(&self) -> String {
+        format!("{} -> {}", self.peer, self.local)
+    }
+
+    pub fn consumes(&self, vhost: &str, queue: &str) -> bool {
+        let mut consumers = self.client.channels.iter().flat_map(|channel| &channel.consumers);
+        self.client.vhost == vhost && consumers.any(|consumer| consumer.queue == queue)
+    }
+}

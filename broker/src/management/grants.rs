@@ -1,0 +1,90 @@
+//! The rights to see messages' contents.
+
+use actix_web::HttpResponse;
+use postern_cluster::Id;
+use postern_cluster::catalog::{Catalog, Command, ContentGrant, Pattern};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::caller::Administrator;
+use super::input::Fault;
+use super::ok;
+use crate::web::{Answer, ApiError, Json, Path, Route};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/api/grants", "List the rights to see messages", list)
+            .answers::<Vec<GrantSpec>>(200, "All of them"),
+        Route::post("/api/grants", "Grant one", create).answers::<GrantSpec>(201, "Granted"),
+        Route::delete("/api/grants/{id}", "Revoke one", delete).removes(),
+    ]
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Grant")]
+pub struct GrantSpec {
+    #[serde(default, skip_deserializing)]
+    id: String,
+    pub user: String,
+    right: Right,
+    /// Without one, it holds in the whole cluster.
+    vhost: Option<String>,
+    /// A regular expression over queues' names.
+    pattern: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+enum Right {
+    #[serde(rename = "messages.read")]
+    Read,
+    #[serde(rename = "messages.read.unmasked")]
+    ReadUnmasked,
+}
+
+impl GrantSpec {
+    pub fn command(self) -> Result<Command, Fault> {
+        let pattern = self.pattern.map(Pattern::try_from).transpose();
+        let pattern =
+            pattern.map_err(|error| Fault::Invalid(format!("the pattern is not valid: {error}")))?;
+        Ok(Command::PutContentGrant(ContentGrant {
+            user: self.user,
+            is_unmasked: self.right == Right::ReadUnmasked,
+            vhost: self.vhost,
+            pattern,
+        }))
+    }
+
+    fn detail(&self) -> String {
+        let queues = self
+            .pattern
+            .as_ref()
+            .map_or("every queue".into(), |pattern| format!("queues that match {pattern:?}"));
+        format!("{} on {queues}", serde_json::json!(self.right).as_str().unwrap_or_default())
+    }
+}
+
+pub fn all(catalog: &Catalog) -> Vec<GrantSpec> {
+    let shown = |(id, grant): (&Id, &ContentGrant)| {
+        let ContentGrant { user, is_unmasked, vhost, pattern } = grant.clone();
+        let right = if is_unmasked { Right::ReadUnmasked } else { Right::Read };
+        GrantSpec { id: id.to_string(), user, right, vhost, pattern: pattern.map(String::from) }
+    };
+    catalog.content_grants().iter().map(shown).collect()
+}
+
+async fn list(Administrator(caller): Administrator) -> Answer {
+    ok(all(&caller.node.cluster.catalog()))
+}
+
+async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec>) -> Answer {
+    let entry = ("grant.put", spec.vhost.as_deref().unwrap_or_default(), &*spec.user, spec.detail());
+    let id = caller.change(entry, spec.clone().command()?).await?.id().unwrap_or_default();
+    Ok(HttpResponse::Created().json(GrantSpec { id: id.to_string(), ..spec }))
+}
+
+async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
+    let found = all(&caller.node.cluster.catalog()).into_iter().find(|grant| grant.id == id.to_string());
+    let grant = found.ok_or_else(|| ApiError::no_such("grant", &id.to_string()))?;
+    let entry = ("grant.delete", grant.vhost.as_deref().unwrap_or_default(), &*grant.user, grant.detail());
+    caller.remove("grant to user", entry, Command::Remove(Id(id))).await
+}

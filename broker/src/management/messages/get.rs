@@ -1,0 +1,100 @@
+//! RabbitMQ's `get`, which takes deliveries as a consumer would.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Form, Shown};
+use crate::management::caller::{Manager, Named};
+use crate::management::ok;
+use crate::queue::{SurveyRequest, Verdict};
+use crate::session::PollTerms;
+use crate::web::{Answer, Json, PATIENCE, Path, Route, limit_up_to};
+
+pub fn routes() -> Vec<Route> {
+    let route = Route::post(
+        "/api/queues/{vhost}/{name}/get",
+        "Read messages, which touches the queue in every mode",
+        get,
+    );
+    vec![route.answers::<Vec<Taken>>(200, "Each has been settled as ackmode says")]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    /// 1 by default, and at most 1,000. A read also ends at 4 MiB.
+    count: Option<u32>,
+    ackmode: AckMode,
+    #[serde(default)]
+    encoding: Encoding,
+    /// Cuts each payload at this many bytes.
+    truncate: Option<u32>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum AckMode {
+    AckRequeueTrue,
+    RejectRequeueTrue,
+    AckRequeueFalse,
+    RejectRequeueFalse,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    #[default]
+    Auto,
+    Base64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Taken {
+    #[serde(flatten)]
+    message: Shown,
+    redelivered: bool,
+    /// How many were ready behind it.
+    message_count: u64,
+}
+
+async fn get(Manager(caller): Manager, Path(named): Path<Named>, Json(request): Json<Request>) -> Answer {
+    let (verdict, destruction) = match request.ackmode {
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => (Verdict::Requeue, None),
+        AckMode::AckRequeueFalse => (Verdict::Ack, Some("remove")),
+        AckMode::RejectRequeueFalse => (Verdict::Reject, Some("dead-letter")),
+    };
+    let (browser, mut viewer) = caller.open_contents(&named, destruction.is_some())?;
+    let (browser, limit) =
+        (browser.unless_stream("get")?, limit_up_to(1000, "count", request.count.unwrap_or(1))?);
+    if let Some(what) = destruction {
+        caller
+            .auditor
+            .record("read.destructive", &named.vhost, &named.name, format!("{what} up to {limit}"))
+            .await?;
+    }
+    let polled =
+        browser.poll(PollTerms { limit, visibility: Some(2 * PATIENCE), patience: Duration::ZERO }).await?;
+    let left = browser.survey(SurveyRequest::default()).await?.ready;
+    let form = Form {
+        max_bytes: request.truncate.map_or(usize::MAX, |bytes| bytes as usize),
+        always_base64: request.encoding == Encoding::Base64,
+    };
+    let taken =
+        polled.deliveries.iter().zip((0..polled.deliveries.len() as u64).rev()).map(|(delivery, behind)| {
+            Taken {
+                message: Shown::of(
+                    &mut viewer,
+                    &delivery.message,
+                    (delivery.count - 1, delivery.expires_at),
+                    form,
+                ),
+                redelivered: delivery.redelivered,
+                message_count: left + behind,
+            }
+        });
+    let taken: Vec<_> = taken.collect();
+    viewer.finish(&caller.auditor, "get").await?;
+    polled.settle(verdict).await?;
+    ok(taken)
+}

@@ -1,0 +1,55 @@
+//! One publish by itself, for clients that keep no connection.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use postern_protocol::Message;
+
+use super::attachments::until;
+use super::{Client, Session, SessionError};
+use crate::queue::{Admission, Objection};
+
+/// The queues that it was routed to, by what they did with it.
+#[derive(Default)]
+pub struct Published {
+    pub stored_in: Vec<String>,
+    pub duplicate_in: Vec<String>,
+    pub refused_by: Vec<String>,
+}
+
+impl Client {
+    /// Returns once it is committed. Until then, dropping the future may or may not stop it.
+    pub async fn publish(&self, message: Message) -> Result<Published, SessionError> {
+        let mut session =
+            Session { admissions: Some(Vec::new()), ..Session::new(self.clone(), Duration::ZERO) };
+        session.publish((), message)?;
+        let mut finished = None;
+        while finished.is_none() {
+            let deadline = session.next_deadline();
+            let progress = std::future::poll_fn(|context| {
+                session.advance(context);
+                session.take_outcomes(|(), outcome| finished = Some(outcome));
+                if finished.is_some() || session.next_deadline() != deadline {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
+            until(deadline, progress).await;
+        }
+        match finished {
+            Some(Err(SessionError::Queue { objection: Objection::Full, .. }) | Ok(_)) | None => {}
+            Some(Err(error)) => return Err(error),
+        }
+        let (mut published, catalog) = (Published::default(), self.node.cluster.catalog());
+        for (queue, admission) in session.admissions.iter().flatten() {
+            let names = match admission {
+                Admission::Taken => &mut published.stored_in,
+                Admission::Duplicate => &mut published.duplicate_in,
+                Admission::Refused => &mut published.refused_by,
+            };
+            names.push(catalog.queue(*queue).map(|placed| placed.queue.name.clone()).unwrap_or_default());
+        }
+        Ok(published)
+    }
+}

@@ -1,0 +1,103 @@
+use postern_integration_tests::{Client, Cluster, each};
+use serde_json::{Value, json};
+
+const FILE: &str = include_str!("definitions.json");
+
+#[test]
+fn a_file_imports_with_its_passwords_and_what_cannot_be_honoured_is_named() {
+    let cluster = Cluster::start(3);
+    let api = cluster[2].api();
+    let report = api.post("definitions", FILE).expect(200);
+    let one_each = json!({ "vhosts": 1, "users": 1, "permissions": 1, "policies": 1, "exchanges": 1, "queues": 1, "bindings": 1 });
+    let skipped = [
+        "far in shop",
+        "ada in shop",
+        "shop",
+        "ada",
+        "short in shop",
+        "lottery in shop",
+        "orders in shop",
+        "lottery to orders in shop",
+    ];
+    assert_eq!((&report["imported"], each(&report["skipped"], "name")), (&one_each, json!(skipped)));
+
+    assert!(Client::log_in(cluster[3].address(), "shop", "ada", "wrong").is_err());
+    let mut ada = Client::log_in(cluster[3].address(), "shop", "ada", "pw").unwrap();
+    assert_eq!(
+        ada.ok("PUBLISH", json!({ "exchangeName": "events", "routingKey": "eu.fr", "message": 1 }))["routedQueues"],
+        1
+    );
+    let queue = api.get("queues/shop/orders").expect(200);
+    assert_eq!(
+        (&queue["type"], &queue["effective_policy_definition"]),
+        (&json!("quorum"), &json!({ "max-length": 1000 }))
+    );
+
+    let exported = api.get("definitions").expect(200);
+    let typed = FILE
+        .replace("60000", "\" 60000\"")
+        .replace("true", "\"TRUE\"")
+        .replace("\"queues\": [", "\"Queues\": [")
+        .replace('\n', "\r\n");
+    let utf16: Vec<u8> = format!("\u{feff}{typed}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(api.call("POST", "definitions", utf16).expect(200), report);
+    assert_eq!(api.get("definitions").expect(200), exported);
+    let conflict = api.post("definitions/shop", json!({ "queues": [{ "name": "orders" }] })).expect(200);
+    assert!(conflict["skipped"][0]["reason"].as_str().unwrap().contains("inequivalent"), "{conflict}");
+}
+
+#[test]
+fn an_invalid_file_changes_nothing() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    let before = api.get("definitions").expect(200);
+    for (right, wrong, words) in [
+        ("\"bindings\": [", "\"bindings\": [[", "line"),
+        ("60000", "-5", "queues[0] (orders in shop): invalid arg 'x-message-ttl'"),
+        (
+            "\"priority\": 3",
+            "\"priority\": \"high\"",
+            "policies[0] (short in shop): priority must be a whole number",
+        ),
+        ("zkpg", "", "users[0] (ada): password_hash"),
+        ("\"topic\"", "\"topical\"", "topical"),
+        ("\"destination\": \"orders\"", "\"destination\": \"absent\"", "no queue \"absent\""),
+        ("\"name\": \"shop\"", "\"name\": \"store\"", "no vhost \"shop\""),
+        (FILE, "{\"colours\":[]}", "must have one of the lists"),
+    ] {
+        api.post("definitions", FILE.replace(right, wrong)).fails(400, words);
+    }
+    assert_eq!(api.get("definitions").expect(200), before);
+}
+
+#[test]
+fn an_export_recreates_what_every_protocol_has_made() {
+    let [old, new] = [(); 2].map(|()| Cluster::start(1));
+    let (mut client, api) = (old[1].client(), old[1].api());
+    client.declare("z-dead");
+    client
+        .ok("QUEUE_DECLARE", json!({ "name": "a-work", "maxDeliveryCount": 2, "deadLetterQueue": "z-dead" }));
+    client.ok("QUEUE_DECLARE", json!({ "name": "private", "exclusive": true }));
+    client.declare_fanout("news", &["a-work", "private"]);
+    old[1].web().get("consume/t?group=g").expect(204);
+    super::add_user(&api, "ada");
+    api.post("grants", json!({ "user": "ada", "right": "messages.read", "pattern": "^a" })).expect(201);
+    api.put("masking-rules/%2F/r", json!({ "exchange": "news", "fields": [{ "in": "json", "name": "a" }] }))
+        .expect(201);
+
+    let export = |cluster: &Cluster| {
+        let mut file = cluster[1].api().get("definitions").expect(200);
+        file["grants"][0]["id"] = Value::Null;
+        file
+    };
+    assert_eq!(new[1].api().post("definitions", export(&old)).expect(200)["skipped"], json!([]));
+    assert_eq!(
+        (export(&new), each(&export(&new)["queues"], "name")),
+        (export(&old), json!(["a-work", "t", "t::g", "z-dead"]))
+    );
+    new[1].api().as_user("ada", "ada").get("queues/%2F/a-work/messages").expect(200);
+    new[1]
+        .client()
+        .ok("QUEUE_DECLARE", json!({ "name": "a-work", "maxDeliveryCount": 2, "deadLetterQueue": "z-dead" }));
+    assert_eq!(new[1].web().get("api/groups?topic=t").expect(200)["groups"], json!(["g"]));
+}

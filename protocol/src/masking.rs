@@ -1,0 +1,220 @@
+//! Hides parts of a message from a person who looks at it. The stored message never changes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_json_path::JsonPath;
+
+use crate::amqp::JsonProperties;
+use crate::encoding::{Encoding, Raw};
+use crate::{Draft, Message};
+
+pub const HIDDEN: &str = "••••";
+const HEADERS: &str = "headers";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MaskedField {
+    #[serde(rename = "in")]
+    pub part: Part,
+    /// A JSONPath such as `$.card.number`, or the name of a header or a property.
+    pub name: String,
+    #[serde(default)]
+    pub method: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Json,
+    Header,
+    Property,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    #[default]
+    Redact,
+    Last4,
+}
+
+impl MaskedField {
+    /// In the form in which it is applied. A path may leave out its `$.`.
+    pub fn checked(mut self) -> Result<Self, String> {
+        let name = self.name.trim();
+        self.name = match self.part {
+            Part::Json if name.starts_with('[') => format!("${name}"),
+            Part::Json if !name.starts_with('$') => format!("$.{name}"),
+            Part::Property => name.to_ascii_lowercase().replace('-', "_"),
+            _ => name.to_owned(),
+        };
+        let name = &self.name;
+        match self.part {
+            Part::Json => {
+                JsonPath::parse(name).map(drop).map_err(|error| format!("{name:?} is no JSONPath: {error}"))
+            }
+            Part::Header if name.is_empty() => Err("a header's name must not be blank".into()),
+            Part::Property if !JsonProperties::names().any(|known| known == name) => Err(format!(
+                "{name:?} is none of the properties {}",
+                JsonProperties::names().collect::<Vec<_>>().join(", ")
+            )),
+            _ => Ok(()),
+        }
+        .map(|()| self)
+    }
+}
+
+/// What a person is shown of a message.
+pub struct Contents {
+    /// By RabbitMQ's names, with the headers among them.
+    pub properties: Map<String, Value>,
+    pub body: Vec<u8>,
+    pub is_body_hidden: bool,
+}
+
+impl Contents {
+    pub fn of(message: &Message) -> Self {
+        let properties = if let Ok(Value::Object(fields)) = serde_json::to_value(JsonProperties::of(message))
+        {
+            fields
+        } else {
+            Map::new()
+        };
+        Self { properties, body: message.body().to_vec(), is_body_hidden: false }
+    }
+
+    /// Returns for each field whether the message has it.
+    pub fn mask(&mut self, fields: &[&MaskedField]) -> Vec<bool> {
+        let has_paths = fields.iter().any(|field| field.part == Part::Json);
+        let mut json: Option<Value> = has_paths.then(|| serde_json::from_slice(&self.body).ok()).flatten();
+        // All are found before any is masked, since a path's filter may depend on a masked value.
+        let pointers: Vec<_> = fields.iter().map(|field| locate(field, json.as_ref())).collect();
+        let mask_one = |(field, pointers): (&&MaskedField, Vec<String>)| match field.part {
+            Part::Json => {
+                let mut mask_at = |pointer: &String| {
+                    json.as_mut()?.pointer_mut(pointer).map(|value| mask_json(value, field.method))
+                };
+                pointers.iter().filter_map(&mut mask_at).count() > 0
+            }
+            Part::Property => mask_named(Some(&mut self.properties), field),
+            Part::Header => {
+                mask_named(self.properties.get_mut(HEADERS).and_then(Value::as_object_mut), field)
+            }
+        };
+        let found = fields.iter().zip(pointers).map(mask_one).collect();
+        if has_paths {
+            self.is_body_hidden = json.is_none();
+            // Written anew even if no path matched, since a repeated key could hide a value from the paths.
+            self.body = json.map_or(HIDDEN.into(), |json| json.to_string().into());
+        }
+        found
+    }
+
+    /// `original` with this body and these headers, and no properties.
+    pub fn into_message(self, original: &Message) -> Message {
+        let headers = self.properties.get(HEADERS).map(Value::to_string);
+        let headers = headers.as_ref().map(|json| Raw::trusted(Encoding::Json, json.as_bytes()));
+        let draft = Draft { handling: original.handling(), headers, body: &self.body, ..Draft::default() };
+        Message::new(original.id(), original.created_at(), draft)
+    }
+}
+
+fn locate(field: &MaskedField, json: Option<&Value>) -> Vec<String> {
+    let Some(json) = json.filter(|_| field.part == Part::Json) else { return Vec::new() };
+    // A path that cannot be read hides all, and not nothing.
+    let Ok(path) = JsonPath::parse(&field.name) else { return vec![String::new()] };
+    path.query_located(json).locations().map(|location| location.to_json_pointer()).collect()
+}
+
+/// Names match in any letter case, since HTTP changes it.
+fn mask_named(values: Option<&mut Map<String, Value>>, field: &MaskedField) -> bool {
+    let named = values.into_iter().flatten().filter(|(name, _)| name.eq_ignore_ascii_case(&field.name));
+    named.map(|(_, value)| *value = masked_text(value, field.method)).count() > 0
+}
+
+fn mask_json(value: &mut Value, method: Method) {
+    match value {
+        Value::Null => {}
+        Value::Bool(flag) => *flag = false,
+        Value::Number(number) if method == Method::Redact => *number = 0.into(),
+        Value::Number(_) | Value::String(_) => *value = masked_text(value, method),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_json(item, method)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| mask_json(field, method)),
+    }
+}
+
+/// The last four characters of a value that has no more would be all of it.
+fn masked_text(value: &Value, method: Method) -> Value {
+    let text = match value {
+        Value::String(text) if method == Method::Last4 => text.clone(),
+        Value::Number(number) if method == Method::Last4 => number.to_string(),
+        _ => String::new(),
+    };
+    let start = text.char_indices().nth_back(3).map(|(start, _)| start).filter(|start| *start > 0);
+    format!("{HIDDEN}{}", start.map_or("", |start| &text[start..])).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn masked(body: &str, fields: &[(Part, &str, Method)]) -> (Contents, Vec<bool>) {
+        let properties =
+            json!({ "reply_to": "inbox-12345", "priority": 3, "headers": { "X-Token": 7, "kept": 1 } });
+        let Value::Object(properties) = properties else { unreachable!() };
+        let mut contents = Contents { properties, body: body.into(), is_body_hidden: false };
+        let field = |&(part, name, method): &(_, &str, _)| {
+            MaskedField { part, name: name.into(), method }.checked().unwrap()
+        };
+        let fields: Vec<_> = fields.iter().map(field).collect();
+        let found = contents.mask(&fields.iter().collect::<Vec<_>>());
+        (contents, found)
+    }
+
+    #[test]
+    fn each_type_is_masked_by_each_method_wherever_it_stands() {
+        let body = json!({
+            "card": { "number": "4242é4242", "cvc": 123, "valid": true, "name": null },
+            "items": [{ "pin": "1234" }, { "pin": 987654 }],
+            "a/b~": { "secret": ["x"] },
+            "both": "123456",
+            "kept": 1.5,
+        });
+        let fields = [
+            (Part::Json, "card", Method::Redact),
+            (Part::Json, "$.items[*].pin", Method::Last4),
+            (Part::Json, "$..secret", Method::Redact),
+            (Part::Json, "both", Method::Redact),
+            (Part::Json, "both", Method::Last4),
+            (Part::Header, "x-token", Method::Redact),
+            (Part::Property, "Reply-To", Method::Last4),
+            (Part::Property, "priority", Method::Redact),
+            (Part::Json, "absent", Method::Redact),
+        ];
+        let (contents, found) = masked(&body.to_string(), &fields);
+        let expected = json!({
+            "card": { "number": "••••", "cvc": 0, "valid": false, "name": null },
+            "items": [{ "pin": "••••" }, { "pin": "••••7654" }],
+            "a/b~": { "secret": ["••••"] },
+            "both": "••••",
+            "kept": 1.5,
+        });
+        assert_eq!(serde_json::from_slice::<Value>(&contents.body).unwrap(), expected);
+        let properties = json!({ "reply_to": "••••2345", "priority": "••••", "headers": { "X-Token": "••••", "kept": 1 } });
+        assert_eq!(
+            (Value::from(contents.properties), found.iter().position(|found| !found)),
+            (properties, Some(8))
+        );
+    }
+
+    #[test]
+    fn a_body_that_the_paths_cannot_be_sure_of_shows_nothing() {
+        let path = [(Part::Json, "a.b", Method::Redact)];
+        let (broken, _) = masked(r#"{"a":{"b":"secret"}"#, &path);
+        assert_eq!((broken.is_body_hidden, broken.body), (true, HIDDEN.into()));
+        assert_eq!(masked(r#"{"a":{"b":"secret"},"a":1}"#, &path).0.body, br#"{"a":1}"#);
+        assert_eq!(masked("plain", &[(Part::Header, "h", Method::Redact)]).0.body, b"plain");
+    }
+}
