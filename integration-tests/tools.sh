@@ -42,7 +42,7 @@ ensure_promtool() {
 
 has_client_runtimes() {
     hash -r
-    have npm && node -e 'process.exit(parseInt(process.versions.node) < 20)' 2>/dev/null && python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+    have npm && node -e 'process.exit(Number(parseInt(process.versions.node) < 20))' 2>/dev/null && python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 }
 
 # The AMQP scenarios use clients in Python and Node.js; one SDK and the console's tests use Node.js too.

@@ -85,7 +85,7 @@ fn an_invalid_policy_is_refused_with_its_cause() {
         ("definition", json!({}), "at least one key"),
         ("definition", json!({ "max-lenght": 1 }), "it can set"),
         ("definition", json!({ "max-priority": 1 }), "cannot set"),
-        ("definition", json!({ "message-ttl": "5" }), "message-ttl must be an integer from 0 to"),
+        ("definition", json!({ "message-ttl": "soon" }), "message-ttl must be an integer from 0 to"),
     ] {
         let body = json!({ "pattern": "", "definition": { "max-length": 1 }, key: value });
         let response = cluster[1].api().call("PUT", "policies/%2F/p", body.to_string());
