@@ -1,12 +1,15 @@
 //! Hides parts of a message from a person who looks at it. The stored message never changes.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use serde_json_path::JsonPath;
 
 use crate::amqp::JsonProperties;
-use crate::encoding::{Encoding, Raw};
+use crate::encoding::{Encode, Encoding, Raw, write_object};
 use crate::{Draft, Message};
 
 pub const HIDDEN: &str = "••••";
@@ -104,8 +107,9 @@ impl Contents {
         let found = fields.iter().zip(pointers).map(mask_one).collect();
         if has_paths {
             self.is_body_hidden = json.is_none();
-            // Written anew even if no path matched, since a repeated key could hide a value from the paths.
-            self.body = json.map_or(HIDDEN.into(), |json| json.to_string().into());
+            let (original, mut shown) = (Raw::trusted(Encoding::Json, self.body.trim_ascii()), Vec::new());
+            json.iter().for_each(|masked| write_like(original, masked, &mut shown));
+            self.body = if self.is_body_hidden { HIDDEN.into() } else { shown };
         }
         found
     }
@@ -116,6 +120,44 @@ impl Contents {
         let headers = headers.as_ref().map(|json| Raw::trusted(Encoding::Json, json.as_bytes()));
         let draft = Draft { handling: original.handling(), headers, body: &self.body, ..Draft::default() };
         Message::new(original.id(), original.created_at(), draft)
+    }
+}
+
+/// Writes `masked` with the order and the digits of `original`. Of a repeated key only the last is written, since
+/// the paths have seen no other.
+fn write_like(original: Raw<'_>, masked: &Value, out: &mut Vec<u8>) {
+    match masked {
+        Value::Object(values) => {
+            let (mut fields, mut written) = (Vec::new(), HashSet::new());
+            original.visit_fields(|key, field| fields.push((key.to_owned(), field)));
+            let mut last: Vec<_> = fields.iter().rev().filter(|(key, _)| written.insert(key)).collect();
+            last.reverse();
+            write_object(out, Encoding::Json, |object| {
+                last.into_iter().for_each(|(key, field)| {
+                    _ = object.field(key, values.get(key).map(|value| Like(*field, value)))
+                });
+            });
+        }
+        Value::Array(values) => {
+            let items: Vec<&RawValue> = serde_json::from_slice(original.bytes()).unwrap_or_default();
+            let items = items
+                .iter()
+                .zip(values)
+                .map(|(item, value)| Like(Raw::trusted(Encoding::Json, item.get().as_bytes()), value));
+            items.collect::<Vec<_>>().encode(out, Encoding::Json);
+        }
+        _ if serde_json::from_slice::<Value>(original.bytes()).is_ok_and(|read| read == *masked) => {
+            out.extend(original.bytes())
+        }
+        _ => out.extend(masked.to_string().bytes()),
+    }
+}
+
+struct Like<'a>(Raw<'a>, &'a Value);
+
+impl Encode for Like<'_> {
+    fn encode(&self, out: &mut Vec<u8>, _: Encoding) {
+        write_like(self.0, self.1, out);
     }
 }
 
@@ -206,6 +248,18 @@ mod tests {
         assert_eq!(
             (Value::from(contents.properties), found.iter().position(|found| !found)),
             (properties, Some(8))
+        );
+    }
+
+    #[test]
+    fn what_is_not_masked_keeps_its_order_and_its_digits() {
+        let (contents, _) = masked(
+            r#" {"z": [19.00, 123456789012345678901234567890], "a": {"b": "x"}} "#,
+            &[(Part::Json, "a", Method::Redact)],
+        );
+        assert_eq!(
+            contents.body,
+            r#"{"z":[19.00,123456789012345678901234567890],"a":{"b":"••••"}}"#.as_bytes()
         );
     }
 

@@ -80,12 +80,13 @@ async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<
     let group = query.group.map(|group| topic.group(&group)).transpose();
     let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     let queue = group.as_ref().unwrap_or(&topic);
+    // What is boxed takes no memory during the wait.
     let (messages, share) = if query.peek {
-        within(PATIENCE, peek(&mut caller, queue, limit)).await??
+        within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??
     } else {
         match &group {
-            Some(group) => make_group(&mut caller, &topic, group).await?,
-            None => caller.use_topic(&topic).await?,
+            Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
+            None => Box::pin(caller.use_topic(&topic)).await?,
         }
         within(patience + PATIENCE, take(&mut caller, queue, terms, query.auto_ack)).await??
     };

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use actix_web::http::Method;
 use actix_web::{Handler, HttpResponse};
-use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use schemars::JsonSchema;
 use tokio::time::timeout;
 
@@ -45,8 +45,11 @@ impl Route {
     ) -> Self {
         let handle = Rc::new(move |mut incoming: Incoming, patience| {
             let handler = handler.clone();
-            async move { within(patience, handler.call(A::extract(&mut incoming).await?)).await? }
-                .boxed_local()
+            async move {
+                let arguments = Box::pin(A::extract(&mut incoming)).await?;
+                within(patience, handler.call(arguments)).await?
+            }
+            .boxed_local()
         });
         Self {
             method,
@@ -80,8 +83,12 @@ impl Route {
     }
 }
 
-pub async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
+/// An `async fn` would hold `work` twice, and thousands of these wait at once.
+pub fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = T>,
+) -> impl Future<Output = Result<T, ApiError>> {
     let cause =
         "the cluster or its database did not answer in time, so the request may or may not take effect";
-    timeout(patience, work).await.map_err(|_| ApiError::Unavailable(cause.into()))
+    timeout(patience, work).map_err(move |_| ApiError::Unavailable(cause.into()))
 }
