@@ -3,6 +3,7 @@
 pub mod amqp;
 mod client;
 mod cluster;
+pub mod faults;
 mod http;
 mod load;
 mod metrics;
@@ -22,6 +23,6 @@ pub use postgres::{Postgres, SqlSession};
 pub use process::{
     Finished, Process, free_ports, ordinary_user, postern, postern_program, run, scratch_folder,
 };
-pub use proxy::Proxy;
+pub use proxy::{Direction, Proxy};
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, wait_for, wait_until};

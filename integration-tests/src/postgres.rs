@@ -21,19 +21,53 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
-        let mut postgres = Self { port: free_ports(1), server: None, folder: scratch_folder() };
+        let mut postgres = Self::empty();
         let options = ["-U", "postern", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"];
         run(postgres.server_command("initdb").args(options), b"").output();
         postgres.resume();
         postgres
     }
 
+    /// It has a port, and no data yet.
+    pub fn empty() -> Self {
+        Self { port: free_ports(1), server: None, folder: scratch_folder() }
+    }
+
+    /// Throws its data away, and starts as a standby of `primary`.
+    pub fn follow(&mut self, primary: &Self) {
+        self.crash();
+        _ = std::fs::remove_dir_all(self.folder.path().join("data"));
+        let options = [
+            "--dbname",
+            &primary.url(),
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--wal-method=fetch",
+        ];
+        run(self.server_command("pg_basebackup").args(options), b"").output();
+        self.resume();
+    }
+
+    /// Stops as an operator would, after a checkpoint.
+    pub fn stop(&mut self) {
+        let mut server = self.server.take().unwrap();
+        server.signal(Signal::INT);
+        server.wait();
+    }
+
+    /// Until its next start, every write to a file fails, as on a disk that is full.
+    pub fn refuse_writes(&self) {
+        let postmaster = self.server.as_ref().unwrap().pid().to_string();
+        for pid in self.sql("SELECT pid FROM pg_stat_activity").lines().chain([&*postmaster]) {
+            // The process may have ended since.
+            run(as_its_owner(Command::new("prlimit").args(["--fsize=1:", "--pid", pid])), b"");
+        }
+    }
+
     fn server_command(&self, program: &str) -> Command {
         let mut command = Command::new(PROGRAMS.join(program));
-        command.current_dir("/").arg("-D").arg(self.folder.path().join("data"));
-        if let Some(id) = ordinary_user() {
-            command.uid(id).gid(id);
-        }
+        as_its_owner(&mut command).arg("-D").arg(self.folder.path().join("data"));
         command
     }
 
@@ -100,6 +134,13 @@ impl Postgres {
         let mut psql = self.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         SqlSession { output: BufReader::new(psql.stdout.take().unwrap()), psql }
     }
+}
+
+fn as_its_owner(command: &mut Command) -> &mut Command {
+    if let Some(id) = ordinary_user() {
+        command.uid(id).gid(id);
+    }
+    command.current_dir("/")
 }
 
 /// Holds its locks until it is dropped.

@@ -13,6 +13,7 @@ mod delays;
 mod delivery;
 mod failover;
 mod fan_out;
+mod faults;
 mod http;
 mod lifetimes;
 mod management;

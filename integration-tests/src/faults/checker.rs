@@ -1,0 +1,130 @@
+//! Judges a finished history, whose queues have all been drained. It knows nothing of the broker.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::history::{History, MessageId, Outcome, Seen, Sent};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Breach {
+    /// Confirmed, and never delivered.
+    Lost,
+    /// Delivered, though it was never sent to that queue, or was rolled back.
+    Phantom,
+    /// Unconfirmed, and delivered from only some of its queues.
+    Partial,
+    Reordered,
+    /// Delivered again, with no fault between its publish and the repeat.
+    RepeatedWithoutCause,
+    RepeatedWithoutFlag,
+    /// Delivered after its ack was answered, though no fault can have stored it twice.
+    AckUndone,
+    /// An offset of a stream held two different messages, which takes two owners or a lost commit.
+    Forked,
+    /// An answered change that another node did not act on.
+    Invisible,
+}
+
+#[derive(Debug)]
+pub struct Finding {
+    pub breach: Breach,
+    pub evidence: String,
+}
+
+pub fn check(history: &History) -> Vec<Finding> {
+    let mut judge = Judge { history, findings: Vec::new() };
+    let deliveries = judge.one_per_offset();
+    let mut by_message = BTreeMap::<_, Vec<_>>::new();
+    deliveries.iter().for_each(|seen| by_message.entry((seen.id, seen.queue)).or_default().push(*seen));
+    history
+        .sent
+        .iter()
+        .for_each(|(id, sent)| judge.completeness(*id, sent, |queue| by_message.contains_key(&(*id, queue))));
+    by_message.values().for_each(|all| judge.repeats(all));
+    judge.order(&deliveries);
+    for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
+        judge.find(Breach::Invisible, probe);
+    }
+    judge.findings
+}
+
+struct Judge<'a> {
+    history: &'a History,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Judge<'a> {
+    fn find(&mut self, breach: Breach, evidence: impl std::fmt::Debug) {
+        self.findings.push(Finding { breach, evidence: format!("{evidence:?}") });
+    }
+
+    /// Reading an offset again is no repeat. A stream's messages come last, in the order of their offsets.
+    fn one_per_offset(&mut self) -> Vec<&'a Seen> {
+        let (mut deliveries, mut by_offset) = (Vec::new(), BTreeMap::new());
+        for seen in &self.history.seen {
+            let Some(offset) = seen.offset else {
+                deliveries.push(seen);
+                continue;
+            };
+            let first = *by_offset.entry((seen.queue, offset)).or_insert(seen);
+            if first.id != seen.id {
+                self.find(Breach::Forked, (first, seen));
+            }
+        }
+        deliveries.into_iter().chain(by_offset.into_values()).collect()
+    }
+
+    fn completeness(&mut self, id: MessageId, sent: &Sent, was_seen_in: impl Fn(&'static str) -> bool) {
+        let missing: Vec<_> = sent.queues.iter().filter(|queue| !was_seen_in(queue)).collect();
+        match sent.outcome {
+            _ if missing.is_empty() => {}
+            Outcome::Confirmed(_) => self.find(Breach::Lost, (id, sent, missing)),
+            Outcome::Unknown if missing.len() < sent.queues.len() => {
+                self.find(Breach::Partial, (id, sent, missing))
+            }
+            Outcome::Unknown | Outcome::RolledBack => {}
+        }
+    }
+
+    fn had_fault(&self, start: Duration, end: Duration) -> bool {
+        self.history.faults.iter().any(|fault| fault.start <= end && start <= fault.end)
+    }
+
+    /// `all` are one message's deliveries from one queue.
+    fn repeats(&mut self, all: &[&Seen]) {
+        let is_due =
+            |sent: &&Sent| sent.outcome != Outcome::RolledBack && sent.queues.contains(&all[0].queue);
+        let Some(sent) = self.history.sent.get(&all[0].id).filter(is_due) else {
+            return self.find(Breach::Phantom, all[0]);
+        };
+        let may_be_stored_twice = self
+            .had_fault(sent.at, if let Outcome::Confirmed(at) = sent.outcome { at } else { Duration::MAX });
+        for (index, repeat) in all.iter().enumerate().skip(1) {
+            // On the ack's own connection, the repeat may have been on its way already.
+            let follows_ack =
+                all[..index].iter().any(|earlier| earlier.is_ack_answered && earlier.reader < repeat.reader);
+            if !self.had_fault(sent.at, repeat.at) {
+                self.find(Breach::RepeatedWithoutCause, (sent, all));
+            } else if repeat.is_redelivered == Some(false) {
+                self.find(Breach::RepeatedWithoutFlag, (sent, all));
+            } else if follows_ack && !may_be_stored_twice {
+                self.find(Breach::AckUndone, (sent, all));
+            }
+        }
+    }
+
+    /// A queue puts what comes back ahead of the rest, so there only what is not flagged shows the order.
+    fn order(&mut self, deliveries: &[&'a Seen]) {
+        let (mut known, mut latest) = (BTreeSet::new(), BTreeMap::new());
+        for seen in deliveries.iter().filter(|seen| known.insert((seen.queue, seen.id))) {
+            let shows_order = seen.offset.is_some() || seen.is_redelivered == Some(false);
+            if shows_order
+                && !self.history.unordered.contains(&seen.queue)
+                && let Some(earlier) = latest.insert((seen.queue, seen.id.flow), seen)
+                && earlier.id > seen.id
+            {
+                self.find(Breach::Reordered, (earlier, seen));
+            }
+        }
+    }
+}

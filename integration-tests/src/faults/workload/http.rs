@@ -1,0 +1,34 @@
+use super::{BATCH, Client};
+
+pub fn publish(client: &Client) -> Option<()> {
+    for number in client.batches() {
+        let id = client.sending(number, &["polled"]);
+        client
+            .web()
+            .try_call("POST", "publish/polled", id.body().to_string())
+            .filter(|answer| answer.status == 202)?;
+        client.confirmed(id);
+    }
+    Some(())
+}
+
+pub fn consume(client: &Client) -> Option<()> {
+    for _ in client.batches() {
+        client.begin_connection();
+        let poll = format!("consume/polled?timeout=200ms&visibility=5s&limit={}", 4 * BATCH);
+        let answer = client.web().try_call("GET", &poll, "").filter(|answer| answer.status < 300)?;
+        let messages = answer.expect(answer.status);
+        let see = |message: &serde_json::Value| {
+            let body = message["payload_text"].as_str().unwrap().parse().unwrap();
+            (
+                client.saw("polled", body, None, None),
+                format!("ack/polled/{}", message["id"].as_str().unwrap()),
+            )
+        };
+        for (place, ack) in Vec::from_iter(messages.as_array().into_iter().flatten().map(see)) {
+            client.web().try_call("POST", &ack, "").filter(|answer| answer.status == 200)?;
+            client.ack_answered(place);
+        }
+    }
+    Some(())
+}

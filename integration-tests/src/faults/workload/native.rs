@@ -1,0 +1,171 @@
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{BATCH, Client, FAN_OUT, SILENCE_LIMIT};
+use crate::faults::history::Probe;
+use crate::framed;
+
+/// How often a consumer that is sent nothing looks whether the run has ended.
+const IDLE_CHECK: Duration = Duration::from_millis(200);
+
+/// Unlike the other scenarios' client, it takes a failure as it comes.
+struct Connection {
+    reader: BufReader<TcpStream>,
+    last_id: u64,
+}
+
+impl Connection {
+    fn open(client: &Client, nodes_on: u64) -> Option<Self> {
+        let stream = TcpStream::connect(&client.addresses(nodes_on)[0]).ok()?;
+        stream.set_nodelay(true).ok()?;
+        let mut connection = Self { reader: BufReader::new(stream), last_id: 0 };
+        connection.call("CONNECT", json!({ "clientName": "faults" }))?;
+        connection.call("AUTH", json!({ "username": "guest", "password": "guest" }))?;
+        Some(connection)
+    }
+
+    fn send(&mut self, command: &str, payload: Value) -> Option<String> {
+        self.last_id += 1;
+        let frame = crate::Client::envelope(self.last_id, command, payload).to_string();
+        self.reader.get_mut().write_all(&framed(frame.as_bytes())).ok().map(|()| self.last_id.to_string())
+    }
+
+    fn read(&mut self) -> Option<Value> {
+        self.reader.get_ref().set_read_timeout(Some(SILENCE_LIMIT)).ok()?;
+        let mut length = [0; 4];
+        self.reader.read_exact(&mut length).ok()?;
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        self.reader.read_exact(&mut frame).ok()?;
+        serde_json::from_slice(&frame).ok()
+    }
+
+    /// Waits for as long as the run goes on.
+    fn next_frame(&mut self, client: &Client) -> Option<Value> {
+        self.reader.get_ref().set_read_timeout(Some(IDLE_CHECK)).ok()?;
+        while self.reader.fill_buf().is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
+            (!client.must_stop.load(SeqCst)).then_some(())?;
+        }
+        self.read()
+    }
+
+    fn success(&mut self) -> Option<Value> {
+        self.read().filter(|frame| frame["success"] == true).map(|mut frame| frame["payload"].take())
+    }
+
+    fn call(&mut self, command: &str, payload: Value) -> Option<Value> {
+        self.send(command, payload).and_then(|_| self.success())
+    }
+}
+
+/// `route` gives a number its exchange, its key, and where it must arrive.
+fn publish(
+    client: &Client,
+    route: fn(u64) -> (&'static str, &'static str, &'static [&'static str]),
+) -> Option<()> {
+    let mut connection = Connection::open(client, 0)?;
+    for first in client.batches() {
+        let mut send = |number| {
+            let (exchange, key, queues) = route(number);
+            let id = client.sending(number, queues);
+            connection
+                .send("PUBLISH", json!({ "exchangeName": exchange, "routingKey": key, "message": id.body() }))
+                .map(|_| id)
+        };
+        for id in (first..first + BATCH).map(&mut send).collect::<Option<Vec<_>>>()? {
+            connection.success()?;
+            client.confirmed(id);
+        }
+    }
+    Some(())
+}
+
+pub fn publish_work(client: &Client) -> Option<()> {
+    publish(client, |_| ("", "work", &["work"]))
+}
+
+/// Plain publishes and fan-outs take different ways to the stream, and must not overtake each other.
+pub fn publish_in_turns(client: &Client) -> Option<()> {
+    publish(client, |number| if number % 3 == 1 { ("fan", "", FAN_OUT) } else { ("", "log", &["log"]) })
+}
+
+pub fn publish_doomed(client: &Client) -> Option<()> {
+    publish(client, |_| ("", "doomed", &["dead"]))
+}
+
+/// Binds and unbinds on one node, and publishes on another to see that it counts there.
+pub fn change_catalog(client: &Client) -> Option<()> {
+    let (mut here, mut there) = (Connection::open(client, 0)?, Connection::open(client, 1)?);
+    for number in client.batches() {
+        let name = format!("probe-{}-{number}", client.connection.load(SeqCst));
+        let binding = json!({ "exchangeName": "amq.direct", "queueName": name, "routingKey": name });
+        here.call("QUEUE_DECLARE", json!({ "name": name, "arguments": { "x-max-length": 0 } }))?;
+        for (command, payload, routed) in [
+            ("BIND", binding.clone(), 1),
+            ("UNBIND", binding.clone(), 0),
+            ("BIND", binding, 1),
+            ("QUEUE_DELETE", json!({ "queueName": name }), 0),
+        ] {
+            here.call(command, payload)?;
+            let answer = there
+                .call("PUBLISH", json!({ "exchangeName": "amq.direct", "routingKey": name, "message": 0 }))?;
+            client.history().probes.push(Probe {
+                change: format!("{command} {name}"),
+                was_visible: answer["routedQueues"] == routed,
+            });
+            client.progress.fetch_add(1, SeqCst);
+        }
+    }
+    Some(())
+}
+
+pub fn consume(client: &Client, queue: &'static str) -> Option<()> {
+    take(client, json!({ "queueName": queue, "prefetch": 32 }), queue, |_| false)
+}
+
+pub fn follow_stream(client: &Client) -> Option<()> {
+    let last = client.history().seen.iter().rev().find_map(|seen| seen.offset);
+    read_stream(client, last.map_or(0, |last| last + 1)..u64::MAX)
+}
+
+pub fn read_stream(client: &Client, offsets: Range<u64>) -> Option<()> {
+    let request = json!({ "queueName": "log", "prefetch": 500, "offset": offsets.start });
+    take(client, request, "log", |delivery| delivery["offset"] == offsets.end - 1)
+}
+
+fn take(
+    client: &Client,
+    request: Value,
+    queue: &'static str,
+    is_last: impl Fn(&Value) -> bool,
+) -> Option<()> {
+    let (mut connection, mut acks) = (Connection::open(client, 0)?, HashMap::new());
+    connection.call("CONSUME", request)?;
+    loop {
+        let frame = connection.next_frame(client)?;
+        if let Some(request) = frame["requestId"].as_str() {
+            acks.remove(request)
+                .filter(|_| frame["success"] == true)
+                .into_iter()
+                .for_each(|place| client.ack_answered(place));
+            continue;
+        }
+        let delivery = Some(&frame["payload"]).filter(|_| frame["event"] == "MESSAGE_DELIVERED")?;
+        let place = client.saw(
+            queue,
+            delivery["body"].as_u64().unwrap(),
+            delivery["redelivered"].as_bool(),
+            delivery["offset"].as_u64(),
+        );
+        if is_last(delivery) {
+            return Some(());
+        }
+        let request = connection.send("ACK", json!({ "deliveryTag": delivery["deliveryTag"] }))?;
+        acks.extend(delivery["offset"].is_null().then_some((request, place)));
+    }
+}
