@@ -158,10 +158,17 @@ impl Cluster {
         }
     }
 
+    /// Gives up the lead, if this node has it, and takes it from nobody.
+    pub async fn begin_leaving(&self) {
+        self.0.leaving.store(true, Ordering::Relaxed);
+        let cluster = self.clone();
+        _ = self.0.runtime.spawn(async move { cluster.step_down().await }).await;
+    }
+
     /// Hands this node's queues to the others, if any is up to take them.
     pub async fn leave(&self) -> Result<(), ProposeError> {
-        self.0.leaving.store(true, Ordering::Relaxed);
-        if self.0.peers.others().any(|node| self.catalog().is_up(node)) {
+        let has_heirs = self.0.peers.others().any(|node| self.catalog().is_up(node));
+        if has_heirs && self.is_present(&self.catalog()) {
             self.propose(Command::NodeDown {
                 node: self.node(),
                 boot: Some(self.boot()),
@@ -249,7 +256,11 @@ impl Cluster {
             Request::Snapshot(request) => Some(Response::Snapshot(raft.install_snapshot(request).await)),
             Request::Evict => self.evict(from).await,
             Request::Admit { address } => self.admit(from, address).await,
-            Request::Lease { holds_one } => self.grant_lease(from, holds_one).await,
+            Request::Lease { holds_one, has_database } => {
+                self.grant_lease(from, holds_one, has_database).await
+            }
+            Request::StandForElection if self.is_leaving() => None,
+            Request::StandForElection => raft.trigger().elect().await.ok().map(|()| Response::Done),
             Request::Propose(command) => self.commit(command).await,
             Request::AwaitApplied(index) => {
                 timeout(PROPOSAL_TIMEOUT, self.0.replica.reached(index)).await.ok().map(|()| Response::Done)

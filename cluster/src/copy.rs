@@ -34,6 +34,9 @@ pub struct CopyWrite {
 pub trait CatalogCopy: Send + Sync + 'static {
     type Error: std::error::Error + Send;
 
+    /// Whether the last attempt to reach it failed.
+    fn is_away(&self) -> bool;
+
     /// `None` if no cluster has been founded on this database.
     fn status(&self) -> impl Future<Output = Result<Option<CopyStatus>, Self::Error>> + Send;
 

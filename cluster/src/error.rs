@@ -18,9 +18,13 @@ pub enum ClusterError {
     #[error("this data_dir belongs to node {stored}, but node_id is {configured}; correct one of the two")]
     OtherNode { stored: NodeId, configured: NodeId },
     #[error(
-        "this node's cluster includes node {0}, which `peers` does not list; give it the same `peers` as before"
+        "this node's cluster includes node {0}, but `peers` is not set; give it the same `peers` as before"
     )]
     UnlistedMember(NodeId),
+    #[error(
+        "node {0} is not a member of the cluster; to add it, run `postern cluster join {0}` against a member"
+    )]
+    NotAMember(NodeId),
     #[error(
         "this node belongs to {ours}, but the database holds {}. Check database_url; if it is right, delete \
          {log} and start the node again: it will join afresh, and no message is lost",

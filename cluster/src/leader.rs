@@ -1,10 +1,9 @@
 //! What a node does while it is the Raft leader.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use openraft::{BasicNode, ChangeMembers};
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -16,7 +15,9 @@ use crate::{Cluster, NodeId};
 
 /// Well past the time after which a node without a lease closes its connections.
 const GONE_AFTER: Duration = Duration::from_secs(15);
-const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// Longer than the nodes differ in noticing an outage that strikes them all.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the leader of one term knows about leases.
 pub struct Tenure {
@@ -26,6 +27,8 @@ pub struct Tenure {
     asked: HashMap<NodeId, Instant>,
     /// When each node last asked while it held a lease. One that hears no answers asks in vain.
     serving: HashMap<NodeId, Instant>,
+    /// Whether each node can reach the database, and since when it has said so.
+    database: HashMap<NodeId, (bool, Instant)>,
 }
 
 impl Tenure {
@@ -36,6 +39,15 @@ impl Tenure {
     fn silence(&self, node: NodeId) -> Duration {
         self.serving.get(&node).unwrap_or(&self.since).elapsed()
     }
+
+    fn has_long_said(&self, node: NodeId, has_database: bool) -> bool {
+        let said = self.database.get(&node).filter(|_| self.silence(node) < LEASE);
+        said.is_some_and(|(has, since)| *has == has_database && since.elapsed() > DATABASE_PATIENCE)
+    }
+
+    fn is_cut_off(&self, node: NodeId) -> bool {
+        self.has_long_said(node, false) && self.database.keys().any(|other| self.has_long_said(*other, true))
+    }
 }
 
 impl Cluster {
@@ -43,28 +55,83 @@ impl Cluster {
         let term = self.leading_term()?;
         let mut tenure = self.0.tenure.lock();
         tenure.take_if(|tenure| tenure.term != term);
-        let fresh = || Tenure { term, since: Instant::now(), asked: HashMap::new(), serving: HashMap::new() };
+        let fresh = || Tenure {
+            term,
+            since: Instant::now(),
+            asked: HashMap::new(),
+            serving: HashMap::new(),
+            database: HashMap::new(),
+        };
         Some(MutexGuard::map(tenure, |tenure| tenure.get_or_insert_with(fresh)))
     }
 
     /// An isolated leader still calls itself leader; only this asks a quorum.
-    async fn confirm_leadership(&self) -> Option<()> {
+    pub(crate) async fn confirm_leadership(&self) -> Option<()> {
         timeout(LEASE, self.0.raft.ensure_linearizable()).await.ok()?.ok().map(drop)
     }
 
-    pub(crate) async fn grant_lease(&self, node: NodeId, holds_one: bool) -> Option<Response> {
+    /// A leader that restarts keeps its term but forgets what was committed, so its log's end is used.
+    async fn confirmed_index(&self) -> Option<u64> {
+        self.confirm_leadership().await?;
+        let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
+        Some(logged.max(self.0.replica.read().index()))
+    }
+
+    /// Afterwards the catalog here holds every change that was committed before.
+    pub(crate) async fn catch_up(&self) -> Option<()> {
+        timeout(LEASE, self.0.replica.reached(self.confirmed_index().await?)).await.ok()
+    }
+
+    pub(crate) async fn grant_lease(
+        &self,
+        node: NodeId,
+        holds_one: bool,
+        has_database: bool,
+    ) -> Option<Response> {
+        if !self.lists(node) {
+            return self.turn_away(node).await;
+        }
         {
-            let mut tenure = self.tenure()?;
-            tenure.asked.insert(node, Instant::now());
+            let (mut tenure, now) = (self.tenure()?, Instant::now());
+            tenure.asked.insert(node, now);
             if holds_one {
-                tenure.serving.insert(node, Instant::now());
+                tenure.serving.insert(node, now);
+            }
+            if tenure.database.get(&node).is_none_or(|(had, _)| *had != has_database) {
+                tenure.database.insert(node, (has_database, now));
             }
         }
+        Some(Response::Lease { index: self.confirmed_index().await?, settled: self.settled() })
+    }
 
-        self.confirm_leadership().await?;
-        // A leader that restarts keeps its term but forgets what was committed, so its log's end is used.
-        let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
-        Some(Response::Lease { index: logged.max(self.0.replica.read().index()), settled: self.settled() })
+    pub(crate) fn has_lost_lease(&self, node: NodeId) -> bool {
+        self.tenure().is_some_and(|tenure| tenure.lease_expiry(node) < Instant::now())
+    }
+
+    /// openraft has no transfer of the lead, but its leader yields to a candidate whose log is as long.
+    pub(crate) async fn step_down(&self) {
+        let members =
+            self.raft_members().into_iter().filter(|(id, member)| *id != self.node() && member.is_voter);
+        let is_fit = |id: &NodeId| {
+            self.tenure().is_some_and(|tenure| tenure.silence(*id) < LEASE / 2) && self.catalog().is_fit(*id)
+        };
+        for successor in members.map(|(id, _)| id).filter(is_fit) {
+            let succession = async {
+                let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
+                self.ask(successor, Request::AwaitApplied(logged)).await;
+                if let Response::Done = self.ask(successor, Request::StandForElection).await {
+                    let has_passed =
+                        |leader: Option<NodeId>| leader.is_some_and(|leader| leader != self.node());
+                    _ = self
+                        .0
+                        .raft
+                        .server_metrics()
+                        .wait_for(|metrics| has_passed(metrics.current_leader))
+                        .await;
+                }
+            };
+            _ = timeout(LEASE, succession).await;
+        }
     }
 
     pub(crate) async fn commit(&self, command: Command) -> Option<Response> {
@@ -90,7 +157,8 @@ impl Cluster {
         };
         let expiries: Vec<_> = {
             let tenure = self.tenure()?;
-            self.0.peers.others().map(|node| (node, tenure.lease_expiry(node))).collect()
+            let others = self.raft_members().into_keys().filter(|node| *node != self.node());
+            others.map(|node| (node, tenure.lease_expiry(node))).collect()
         };
         let visible =
             expiries.into_iter().filter(|(_, expiry)| *expiry > Instant::now()).map(|(node, expiry)| {
@@ -108,7 +176,7 @@ impl Cluster {
         Some(())
     }
 
-    /// Gives away the queues of nodes whose lease has run out.
+    /// Gives away the queues of nodes whose lease has run out, or that alone cannot reach the database.
     pub(crate) async fn watch_nodes(self) {
         loop {
             let before = Instant::now();
@@ -117,62 +185,45 @@ impl Cluster {
                 // This node was the one that stood still, so the others' silence proves nothing.
                 *self.0.tenure.lock() = None;
             }
-            if let Some((node, boot, state)) = self.next_verdict()
+            if let Some(verdict) = self.next_verdict()
                 && self.confirm_leadership().await.is_some()
             {
-                tracing::warn!(node, ?state, "a node has stopped renewing its lease");
-                _ = timeout(LEASE, self.0.raft.client_write(Command::NodeDown { node, boot, state })).await;
+                match verdict {
+                    Command::NodeDown { node, state, .. } => {
+                        tracing::warn!(node, ?state, "a node has stopped renewing its lease")
+                    }
+                    Command::SetLacksDatabase(node, true) => {
+                        tracing::warn!(node, "a node cannot reach the database, which others can")
+                    }
+                    _ => {}
+                }
+                _ = timeout(LEASE, self.0.raft.client_write(verdict)).await;
             }
         }
     }
 
-    fn next_verdict(&self) -> Option<(NodeId, Option<u64>, NodeState)> {
+    fn next_verdict(&self) -> Option<Command> {
         let mut tenure = self.tenure()?;
         if !self.holds_lease() {
             // A leader without a quorum grants no leases, so no node is to blame for lacking one.
             tenure.serving = self.0.peers.others().map(|node| (node, Instant::now())).collect();
             return None;
         }
-        let catalog = self.catalog();
-        let mut others = catalog.nodes().iter().filter(|(id, _)| **id != self.node());
-        others.find_map(|(id, node)| match node.state {
-            NodeState::Up if tenure.silence(*id) > LEASE => Some((*id, node.boot, NodeState::Silent)),
-            NodeState::Silent if tenure.silence(*id) > GONE_AFTER => Some((*id, node.boot, NodeState::Gone)),
-            _ => None,
+        self.catalog().nodes().iter().find_map(|(&id, node)| {
+            let silence = if id == self.node() { Duration::ZERO } else { tenure.silence(id) };
+            let down = |state| Some(Command::NodeDown { node: id, boot: node.boot, state });
+            let has_database = tenure.database.get(&id).is_some_and(|(has, _)| *has);
+            match node.state {
+                NodeState::Up if silence > LEASE => down(NodeState::Silent),
+                NodeState::Silent if silence > GONE_AFTER => down(NodeState::Gone),
+                NodeState::Up if node.lacks_database && has_database => {
+                    Some(Command::SetLacksDatabase(id, false))
+                }
+                NodeState::Up if !node.lacks_database && tenure.is_cut_off(id) => {
+                    Some(Command::SetLacksDatabase(id, true))
+                }
+                _ => None,
+            }
         })
-    }
-
-    /// openraft does not support a member that lost its log, so such a node is removed before it joins again.
-    pub(crate) async fn evict(&self, node: NodeId) -> Option<Response> {
-        let _turn = self.0.changing_members.lock().await;
-        self.confirm_leadership().await?;
-        let members = self.members().await?;
-        let only = BTreeSet::from([node]);
-        if members.voter_ids().any(|voter| voter == node) {
-            self.change_members(ChangeMembers::RemoveVoters(only)).await?;
-        } else if members.get_node(&node).is_some() {
-            self.change_members(ChangeMembers::RemoveNodes(only)).await?;
-        }
-        Some(Response::Done)
-    }
-
-    pub(crate) async fn admit(&self, node: NodeId, address: String) -> Option<Response> {
-        let _turn = self.0.changing_members.lock().await;
-        self.leading_term()?;
-        let members = self.members().await?;
-        if members.get_joint_config().len() > 1 || !members.voter_ids().any(|voter| voter == node) {
-            let learning = self.0.raft.add_learner(node, BasicNode::new(address), false);
-            let added = timeout(PROPOSAL_TIMEOUT, learning).await.ok()?.ok()?.log_id.index;
-            // A voter that is not listening would cost a small cluster its quorum.
-            let caught_up =
-                timeout(PROPOSAL_TIMEOUT, self.0.peers.call(node, Request::AwaitApplied(added))).await;
-            matches!(caught_up, Ok(Ok(Response::Done))).then_some(())?;
-            self.change_members(ChangeMembers::AddVoterIds(BTreeSet::from([node]))).await?;
-        }
-        Some(Response::Done)
-    }
-
-    async fn change_members(&self, change: ChangeMembers<NodeId, BasicNode>) -> Option<()> {
-        timeout(PROPOSAL_TIMEOUT, self.0.raft.change_membership(change, false)).await.ok()?.ok().map(drop)
     }
 }

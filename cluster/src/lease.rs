@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::Cluster;
 use crate::catalog::Command;
 use crate::peer::{Request, Response};
+use crate::{Cluster, ClusterError};
 
 /// Also how long the leader waits before it gives away a silent node's queues.
 pub const LEASE: Duration = Duration::from_millis(1500);
@@ -31,11 +31,11 @@ impl Lease {
 }
 
 impl Cluster {
-    pub(crate) async fn keep_lease(self) {
+    pub(crate) async fn keep_lease(self, has_database: impl Fn() -> bool) {
         loop {
             // The lease counts from the asking, so the leader always thinks it longer than this node does.
             let asked = Instant::now();
-            let renewed = timeout(LEASE / 2, self.renew_lease()).await.unwrap_or(false);
+            let renewed = timeout(LEASE / 2, self.renew_lease(has_database())).await.unwrap_or(false);
             if renewed {
                 self.0.lease.0.send_replace(asked + LEASE);
             }
@@ -43,9 +43,12 @@ impl Cluster {
         }
     }
 
-    async fn renew_lease(&self) -> bool {
-        let request = Request::Lease { holds_one: self.holds_lease() };
-        let Response::Lease { index, settled } = self.ask_leader(request).await else { return false };
+    async fn renew_lease(&self, has_database: bool) -> bool {
+        let answer = self.ask_leader(Request::Lease { holds_one: self.holds_lease(), has_database }).await;
+        if let Response::NotAMember = answer {
+            self.0.failure.send_replace(Some(ClusterError::NotAMember(self.node())));
+        }
+        let Response::Lease { index, settled } = answer else { return false };
         self.0.replica.reached(index).await;
         self.note_settled(settled);
         true
@@ -56,7 +59,9 @@ impl Cluster {
         loop {
             self.0
                 .replica
-                .until(|applied| applied.catalog.is_open() && !self.is_present(&applied.catalog))
+                .until(|applied| {
+                    applied.catalog.nodes().contains_key(&self.node()) && !self.is_present(&applied.catalog)
+                })
                 .await;
             self.0.lease.held().await;
             if self.is_leaving() {

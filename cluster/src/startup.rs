@@ -109,15 +109,14 @@ impl Cluster {
         listener.cluster.get_or_init(|| cluster.clone());
         cluster.spawn_duties(copy, copied);
         tokio::select! {
-            joined = on(&cluster.0.runtime, cluster.clone().join()) => joined.map(|()| cluster.clone()),
+            joined = on(&cluster.0.runtime, cluster.clone().join()) => joined?.map(|()| cluster.clone()),
             failure = cluster.failure() => Err(failure),
         }
     }
 
     async fn check_members(&self) -> Result<(), ClusterError> {
         let members = self.members().await.unwrap_or_default();
-        let unlisted =
-            members.voter_ids().find(|id| *id != self.node() && !self.0.config.peers.contains_key(id));
+        let unlisted = members.voter_ids().find(|id| *id != self.node() && self.0.config.peers.is_empty());
         unlisted.map_or(Ok(()), |id| Err(ClusterError::UnlistedMember(id)))
     }
 
@@ -148,7 +147,10 @@ impl Cluster {
     }
 
     fn spawn_duties(&self, copy: Arc<impl CatalogCopy>, copied: u64) {
-        self.0.runtime.spawn(self.clone().keep_lease());
+        let database = copy.clone();
+        self.0.runtime.spawn(self.clone().keep_lease(move || !database.is_away()));
+        self.0.runtime.spawn(self.clone().learn_addresses());
+        self.0.runtime.spawn(self.clone().watch_members());
         self.0.runtime.spawn(self.clone().keep_present());
         self.0.runtime.spawn(self.clone().watch_nodes());
         let cluster = self.clone();
@@ -157,18 +159,20 @@ impl Cluster {
         });
     }
 
-    async fn join(self) {
+    async fn join(self) -> Result<(), ClusterError> {
         let mut reminder = Reminder::new();
         let admit = || Request::Admit { address: self.0.config.own_address() };
         loop {
             let everyone = self.0.peers.others().chain([self.node()]);
-            if any_done(everyone.map(|node| self.ask(node, admit()))).await {
-                break;
+            match leaders_answer(everyone.map(|node| self.ask(node, admit()))).await {
+                Response::Done => break,
+                Response::NotAMember => return Err(ClusterError::NotAMember(self.node())),
+                _ => reminder.pause("waiting for a leader; a majority of the nodes must be running").await,
             }
-            reminder.pause("waiting for a leader; a majority of the nodes must be running").await;
         }
         self.0.replica.until(|applied| self.is_present(&applied.catalog)).await;
         self.leased().await;
+        Ok(())
     }
 }
 
@@ -210,22 +214,25 @@ async fn enrol(
 
 async fn identify_others(peers: Arc<Peers>) -> Vec<(NodeId, Result<Option<Identity>, PeerError>)> {
     let identify = async |node| match timeout(PROBE_TIMEOUT, peers.call(node, Request::Identify)).await?? {
-        Response::Identity(identity) => Ok(identity),
+        Response::Identity(identity, members) => {
+            peers.learn(members);
+            Ok(identity)
+        }
         _ => Err(PeerError::Declined),
     };
-    peers.others().zip(join_all(peers.others().map(identify)).await).collect()
+    join_all(peers.others().map(async |node| (node, identify(node).await))).await
 }
 
 async fn ask_for_eviction(peers: Arc<Peers>) -> bool {
     let ask = async |node| peers.call(node, Request::Evict).await.unwrap_or(Response::Declined);
-    any_done(peers.others().map(ask)).await
+    matches!(leaders_answer(peers.others().map(ask)).await, Response::Done)
 }
 
-/// Asks everyone, since only the leader will agree and a new node does not know which that is.
-async fn any_done(calls: impl Iterator<Item = impl Future<Output = Response>>) -> bool {
+/// Asks everyone, since only the leader will answer and a new node does not know which that is.
+async fn leaders_answer(calls: impl Iterator<Item = impl Future<Output = Response>>) -> Response {
     let calls: FuturesUnordered<_> = calls.collect();
-    let agreed = calls.any(|response| std::future::ready(matches!(response, Response::Done)));
-    timeout(PROPOSAL_TIMEOUT, agreed).await.unwrap_or(false)
+    let mut answers = calls.filter(|response| std::future::ready(!matches!(response, Response::Declined)));
+    timeout(PROPOSAL_TIMEOUT, answers.next()).await.ok().flatten().unwrap_or(Response::Declined)
 }
 
 impl Config {

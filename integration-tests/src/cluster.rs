@@ -36,6 +36,16 @@ impl Cluster {
         cluster
     }
 
+    /// Returns the id of a further node, which is not started. Only its own `peers` lists it.
+    pub fn add_node(&mut self) -> usize {
+        let mut node = Node::new(self.nodes.len() + 1);
+        let first = &self.nodes[0].settings;
+        ["database_url", "cluster_secret"].into_iter().for_each(|key| node.set(key, &first[key]));
+        node.set("peers", &format!("{},{}={}", first["peers"], node.id, node.settings["peer_addr"]));
+        self.nodes.push(node);
+        self.nodes.len()
+    }
+
     pub fn set(&mut self, key: &str, value: &str) {
         self.nodes.iter_mut().for_each(|node| node.set(key, value));
     }

@@ -47,10 +47,8 @@ fn start<P: Protocol>(
     // The address exists before the actor does, so that a shutdown misses no connection.
     let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
     let address = actix::Addr::new(sender);
-    if node.connections.count() >= node.settings.max_connections {
-        address.do_send(ToConnection::Close(
-            "this node has as many connections as its max_connections allows".into(),
-        ));
+    if let Some(obstacle) = node.obstacle_to_connecting() {
+        address.do_send(ToConnection::Close(obstacle.into()));
     }
     let (registration, owner) = (Registration::new(node.clone(), address.recipient(), gauge), node.clone());
     node.arbiters.next().spawn_fn(move || match TcpStream::from_std(stream) {

@@ -91,7 +91,7 @@ async fn queues_are_served(Manager(caller): Manager) -> Answer {
 }
 
 async fn is_dispensable(Manager(caller): Manager) -> Answer {
-    let (up, members) = (caller.node.live_boots().len(), caller.node.cluster.catalog().nodes().len());
+    let (up, members) = (caller.node.live_boots().len(), caller.node.cluster.raft_members().len());
     let left = up.saturating_sub(1);
     verdict(
         (members > 1 && 2 * left <= members)

@@ -12,6 +12,7 @@ mod input;
 mod keys;
 mod listing;
 mod masking;
+mod members;
 mod messages;
 mod moves;
 mod operator;
@@ -66,6 +67,7 @@ fn routes() -> Vec<Route> {
         sessions::routes,
         overview::routes,
         health::routes,
+        members::routes,
         vhosts::routes,
         users::routes,
         permissions::routes,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use postern_cluster::catalog::NodeState;
+use postern_cluster::catalog;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -101,7 +101,7 @@ async fn get_node(Monitor(caller): Monitor, Path(name): Path<String>) -> Answer 
 
 async fn nodes(caller: &Caller) -> Vec<Value> {
     let reports = census::ask_all(&caller.node, Question::Summary).await;
-    let shown = |id, state| {
+    let shown = |id, node: &catalog::Node| {
         let mut shown = match reports.iter().find(|report| report.summary.node == id) {
             None => json!({ "running": false }),
             Some(Report { summary, .. }) => json!({
@@ -111,15 +111,9 @@ async fn nodes(caller: &Caller) -> Vec<Value> {
                 "database_up": summary.is_database_up, "has_lease": summary.has_lease,
             }),
         };
-        let state = match state {
-            NodeState::Up => "up",
-            NodeState::Left => "left",
-            NodeState::Silent => "silent",
-            NodeState::Gone => "gone",
-        };
         (shown["name"], shown["state"], shown["being_drained"]) =
-            (json!(node_name(id)), json!(state), json!(false));
+            (json!(node_name(id)), json!(node.state.name()), json!(node.is_drained));
         shown
     };
-    caller.node.cluster.catalog().nodes().iter().map(|(id, node)| shown(*id, node.state)).collect()
+    caller.node.cluster.catalog().nodes().iter().map(|(id, node)| shown(*id, node)).collect()
 }

@@ -10,7 +10,7 @@ use postern_protocol::Timestamp;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{sleep, timeout};
 
-use super::Node;
+use super::{DRAINED, Node};
 use crate::store::StoreError;
 use crate::{forward, inbox, moves};
 
@@ -26,6 +26,8 @@ impl Node {
         tokio::join!(
             self.store.watch_health(),
             self.queues.supervise(&self),
+            self.queues.hand_over_for_ever(&self),
+            self.close_connections_when_drained(),
             self.exchanges.prune(&self.cluster),
             forward::accept_links(&self, links),
             self.dead_letters.route_for_ever(&self),
@@ -104,6 +106,15 @@ impl Node {
             holder.is_some_and(|id| id.node == self.cluster.node() && !self.connections.contains(id.number))
         });
         abandoned.map(|placed| placed.queue.id).collect()
+    }
+
+    async fn close_connections_when_drained(&self) {
+        let mut changes = self.cluster.changes();
+        while changes.changed().await.is_ok() {
+            if self.is_drained() {
+                self.connections.close_all(DRAINED);
+            }
+        }
     }
 
     async fn close_connections_without_lease(&self) {

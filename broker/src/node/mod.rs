@@ -27,6 +27,8 @@ use crate::queue::Queues;
 use crate::settings::Settings;
 use crate::store::Store;
 
+const DRAINED: &str = "this node is drained; connect to another";
+
 pub struct Node {
     pub settings: Settings,
     pub cluster: Cluster,
@@ -123,10 +125,22 @@ impl Node {
     pub fn obstacle_to_serving(&self) -> Option<&'static str> {
         let obstacles = [
             (self.is_stopping(), "stopping"),
+            (self.is_drained(), DRAINED),
             (!self.cluster.holds_lease(), "no lease: this node cannot reach a majority"),
             (!self.store.health().is_up(), "the database is not taking commits"),
         ];
         obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
+    /// Why it would close a new connection.
+    pub fn obstacle_to_connecting(&self) -> Option<&'static str> {
+        let is_full = self.connections.count() >= self.settings.max_connections;
+        let full = is_full.then_some("this node has as many connections as its max_connections allows");
+        full.or(self.is_drained().then_some(DRAINED))
+    }
+
+    fn is_drained(&self) -> bool {
+        self.cluster.catalog().nodes().get(&self.cluster.node()).is_some_and(|me| me.is_drained)
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use actix::{Actor, Addr};
 use parking_lot::Mutex;
-use postern_cluster::catalog::{PlacedQueue, Queue};
+use postern_cluster::catalog::{Command, PlacedQueue, Queue};
 use postern_cluster::{Id, QueueId};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::{QueueActor, QueueStats, ToQueue};
@@ -17,12 +17,17 @@ use crate::node::Node;
 /// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
 const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
 
+/// In one Raft entry.
+const MAX_HANDED_OVER: usize = 512;
+
 struct Entry {
     queue: Arc<Queue>,
     epoch: Id,
     /// Outlives the actor, so that a reload does not reset the counters.
     stats: Arc<Mutex<QueueStats>>,
     actor: Option<Addr<QueueActor>>,
+    /// Its actor has been told to stop, for an heir.
+    is_leaving: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +41,7 @@ struct Entries {
 pub struct Queues {
     entries: Mutex<Entries>,
     live_actors: watch::Sender<usize>,
+    stopped_for_heirs: Notify,
 }
 
 /// Tells the registry when its actor is gone. actix's `Supervisor` does not restart one that panicked.
@@ -89,6 +95,17 @@ impl Queues {
         }
     }
 
+    /// Tells the catalog of the queues that have stopped for an heir.
+    pub async fn hand_over_for_ever(&self, node: &Node) {
+        loop {
+            self.stopped_for_heirs.notified().await;
+            let stopped = self.entries.lock().stopped_for_heirs();
+            if !stopped.is_empty() && node.cluster.propose(Command::HandOver(stopped)).await.is_err() {
+                self.stopped_for_heirs.notify_one();
+            }
+        }
+    }
+
     fn reconcile(&self, node: &Arc<Node>) {
         let (catalog, me) = (node.cluster.catalog(), node.cluster.node());
         let mut entries = self.entries.lock();
@@ -107,6 +124,9 @@ impl Queues {
         for placed in catalog.queues().filter(|placed| placed.owner == me) {
             self.ensure_started(&mut entries, node, placed);
         }
+        if !entries.stopped_for_heirs().is_empty() {
+            self.stopped_for_heirs.notify_one();
+        }
     }
 
     fn ensure_started<'a>(
@@ -118,11 +138,21 @@ impl Queues {
         if entries.is_closed {
             return None;
         }
-        let fresh =
-            || Entry { queue: placed.queue.clone(), epoch: placed.epoch, stats: Arc::default(), actor: None };
+        let fresh = || Entry {
+            queue: placed.queue.clone(),
+            epoch: placed.epoch,
+            stats: Arc::default(),
+            actor: None,
+            is_leaving: false,
+        };
         let entry = entries.by_id.entry(placed.queue.id).or_insert_with(fresh);
         if entry.epoch != placed.epoch {
             std::mem::replace(entry, fresh()).close();
+        }
+        let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.heir.is_some());
+        if entry.is_leaving {
+            entry.actor.iter().filter(|_| !was_leaving).for_each(|actor| actor.do_send(ToQueue::Close));
+            return None;
         }
         Some(entry.actor.get_or_insert_with(|| {
             let (owner, queue, epoch, stats) =
@@ -147,6 +177,13 @@ impl Queues {
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {
         self.entries.lock().by_id.values().map(|entry| (entry.queue.clone(), *entry.stats.lock())).collect()
+    }
+}
+
+impl Entries {
+    fn stopped_for_heirs(&self) -> Vec<(QueueId, Id)> {
+        let stopped = self.by_id.iter().filter(|(_, entry)| entry.is_leaving && entry.actor.is_none());
+        stopped.map(|(id, entry)| (*id, entry.epoch)).take(MAX_HANDED_OVER).collect()
     }
 }
 

@@ -13,7 +13,7 @@ use actix_web::dev::ServerHandle;
 use actix_web::web;
 use futures_util::future::join;
 use postern_cluster::catalog::Command;
-use postern_cluster::{Cluster, Config};
+use postern_cluster::{Cluster, ClusterError, Config};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -72,7 +72,10 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
             () = accept_clients::<Native>(&node, TcpListener::from_std(native)?) => {}
             () = accept_clients::<Amqp>(&node, TcpListener::from_std(amqp)?) => {}
             () = &mut stop_requested => {}
-            failure = node.cluster.failure() => return Err(failure.into()),
+            failure = node.cluster.failure() => match failure {
+                ClusterError::NotAMember(_) => tracing::info!("this node has been removed from its cluster"),
+                failure => return Err(failure.into()),
+            },
             _ = duties => return Err(ServeError::Duty),
         }
         stop(&node, http).await;
@@ -131,6 +134,7 @@ async fn stop(node: &Node, http: ServerHandle) {
     tracing::info!("stopping");
     node.begin_stopping();
     node.connections.close_all("this node is shutting down; connect to another");
+    node.cluster.begin_leaving().await;
     let finished = [
         timeout(CONNECTIONS_PATIENCE, join(node.connections.all_closed(), http.stop(true))).await.is_ok(),
         timeout(QUEUES_PATIENCE, node.queues.close_all()).await.is_ok(),

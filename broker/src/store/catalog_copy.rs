@@ -19,6 +19,10 @@ const FOUNDING_PAUSE: Duration = Duration::from_millis(100);
 impl CatalogCopy for Store {
     type Error = StoreError;
 
+    fn is_away(&self) -> bool {
+        self.health.is_away()
+    }
+
     async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
         let rows = self.catalog_lane.lock().await.fetch(query).await?;

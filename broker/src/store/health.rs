@@ -18,6 +18,8 @@ const STALL_LIMIT: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub struct Health {
     reachable: AtomicBool,
+    /// Unlike the lack of `reachable`, this takes a check that has failed.
+    away: AtomicBool,
     synchronous_standby: AtomicBool,
     writing_since: Mutex<Option<Instant>>,
     write_failed: AtomicBool,
@@ -29,6 +31,10 @@ impl Health {
         self.reachable.load(Ordering::Relaxed)
             && !self.write_failed.load(Ordering::Relaxed)
             && self.writing_since.lock().is_none_or(|since| since.elapsed() < STALL_LIMIT)
+    }
+
+    pub(super) fn is_away(&self) -> bool {
+        self.away.load(Ordering::Relaxed)
     }
 
     pub fn has_synchronous_standby(&self) -> bool {
@@ -74,18 +80,17 @@ impl Store {
     /// Runs for as long as the node serves.
     pub async fn watch_health(&self) {
         let mut lane = Lane::new(self.database.clone());
-        let mut was_reachable = true;
         loop {
             let checked = self.health.check(&mut lane).await;
+            let was_away = self.health.away.swap(checked.is_err(), Ordering::Relaxed);
             match &checked {
-                Ok(()) if !was_reachable => tracing::info!("the database is back"),
-                Err(error) if was_reachable => {
+                Ok(()) if was_away => tracing::info!("the database is back"),
+                Err(error) if !was_away => {
                     tracing::error!(%error, "the database is away; clients are held")
                 }
                 _ => {}
             }
-            was_reachable = checked.is_ok();
-            self.health.reachable.store(was_reachable, Ordering::Relaxed);
+            self.health.reachable.store(checked.is_ok(), Ordering::Relaxed);
             sleep(CHECK_INTERVAL).await;
         }
     }

@@ -70,9 +70,13 @@ impl From<Unreadable> for ApiError {
 impl From<ProposeError> for ApiError {
     fn from(error: ProposeError) -> Self {
         let kind = match error {
-            ProposeError::Refused(Refusal::KeyInUse | Refusal::MoveUnderWay(_) | Refusal::Exclusive(_)) => {
-                Self::Conflict
-            }
+            ProposeError::Refused(
+                Refusal::KeyInUse
+                | Refusal::MoveUnderWay(_)
+                | Refusal::Exclusive(_)
+                | Refusal::NoHeir(_)
+                | Refusal::NoMajorityWithout(_),
+            ) => Self::Conflict,
             ProposeError::Refused(_) => Self::BadRequest,
             ProposeError::Unavailable => Self::Unavailable,
         };

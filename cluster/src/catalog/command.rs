@@ -98,6 +98,15 @@ pub enum Command {
     Remove(Id),
     /// In order, as far as the first that is refused.
     Batch(Vec<Command>),
+
+    InviteNode(NodeId),
+    /// The leader then takes it out of Raft.
+    RemoveNode(NodeId),
+    SetDrained(NodeId, bool),
+    SetLacksDatabase(NodeId, bool),
+    Rebalance,
+    /// The owners of these epochs have made their last commits.
+    HandOver(Vec<(QueueId, Id)>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,4 +167,10 @@ pub enum Refusal {
     KeyInUse,
     #[error("a move named {0:?} is under way")]
     MoveUnderWay(String),
+    #[error("there is no node {0}")]
+    NoNode(NodeId),
+    #[error("no other node could take the queues of node {0}")]
+    NoHeir(NodeId),
+    #[error("without node {0}, no majority of the members would be up")]
+    NoMajorityWithout(NodeId),
 }

@@ -4,6 +4,7 @@ mod access;
 mod command;
 mod exchanges;
 mod masking;
+mod members;
 mod model;
 mod moves;
 mod placement;
@@ -107,10 +108,17 @@ impl Catalog {
             }
             Command::Open { generation, founders } => self.open(generation, &founders),
             Command::NodeUp { node, boot, native_address, http_address } => {
-                let (state, boot, native_address) = (NodeState::Up, Some(boot), Some(native_address));
-                self.node_up(node, Node { state, boot, native_address, http_address })
+                self.node_up(node, boot, native_address, http_address)
             }
             Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
+            Command::InviteNode(node) => self.invite_node(node),
+            Command::RemoveNode(node) => self.remove_node(node)?,
+            Command::SetDrained(node, is_drained) => self.set_drained(node, is_drained)?,
+            Command::SetLacksDatabase(node, lacks) => {
+                self.amend_node(node, |known| known.lacks_database = lacks)?
+            }
+            Command::Rebalance => self.rebalance(),
+            Command::HandOver(closed) => self.hand_over(&closed),
         })
     }
 
@@ -141,7 +149,7 @@ impl Catalog {
         if self.vhosts.is_empty() && self.users.is_empty() {
             self.put_vhost(DEFAULT_VHOST.to_owned(), None);
         }
-        let expected = Node { state: NodeState::Up, boot: None, native_address: None, http_address: None };
+        let expected = Node { state: NodeState::Up, ..Node::default() };
         self.nodes = founders.iter().map(|id| (*id, expected.clone())).collect();
         self.place_orphans();
         Outcome::Changed
@@ -220,14 +228,6 @@ impl Catalog {
 
     pub fn has_created_administrator(&self) -> bool {
         self.administrator_created.is_some()
-    }
-
-    pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
-        &self.nodes
-    }
-
-    pub fn is_up(&self, node: NodeId) -> bool {
-        self.nodes.get(&node).is_some_and(|node| node.state == NodeState::Up)
     }
 }
 

@@ -51,6 +51,8 @@ pub struct PlacedQueue {
     pub owner: NodeId,
     /// Raised whenever the queue passes to another process.
     pub epoch: Id,
+    /// The node that gets it once its owner has made its last commit.
+    pub heir: Option<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,7 +148,7 @@ impl Permissions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub state: NodeState,
     /// Tells one run of the process from the next. `None` for a founder that has yet to report.
@@ -154,10 +156,17 @@ pub struct Node {
     pub native_address: Option<String>,
     #[serde(default)]
     pub http_address: Option<String>,
+    /// These two hold until it is restarted, or told otherwise.
+    pub is_drained: bool,
+    /// Others can reach the database, and it cannot.
+    pub lacks_database: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NodeState {
+    /// May join, and has not started yet.
+    #[default]
+    Invited,
     Up,
     /// Shut down on purpose.
     Left,
@@ -165,4 +174,10 @@ pub enum NodeState {
     Silent,
     /// Silent for so long that it has closed its connections, if it runs at all.
     Gone,
+}
+
+impl NodeState {
+    pub fn name(self) -> &'static str {
+        ["invited", "up", "left", "silent", "gone"][self as usize]
+    }
 }

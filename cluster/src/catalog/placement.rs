@@ -1,87 +1,113 @@
-//! Which node owns which queue, as nodes come and go.
+//! Which node owns which queue.
 
 use std::collections::BTreeMap;
 
-use super::{Catalog, Node, NodeState, Outcome, PlacedQueue};
-use crate::{NodeId, QueueId};
+use super::{Catalog, NodeState, Outcome, PlacedQueue};
+use crate::{Id, NodeId, QueueId};
 
 /// A node keeps the queues that it declares until it has a quarter more than its share, and this many besides.
 const SLACK: usize = 8;
 
+/// For each node that takes queues, how many it has or is about to get.
+struct Loads(BTreeMap<NodeId, usize>);
+
+impl Loads {
+    fn has(&self, node: NodeId) -> bool {
+        self.0.contains_key(&node)
+    }
+
+    fn share(&self) -> usize {
+        self.0.values().sum::<usize>() / self.0.len().max(1)
+    }
+
+    fn lightest(&self) -> Option<(NodeId, usize)> {
+        self.0.iter().map(|(node, load)| (*node, *load)).min_by_key(|(_, load)| *load)
+    }
+
+    /// Counts the queue for the node that has the fewest, and returns that.
+    fn reassign(&mut self, placed: &PlacedQueue) -> Option<NodeId> {
+        let (heir, load) = self.lightest()?;
+        self.0.insert(heir, load + 1);
+        self.0.entry(placed.heir.unwrap_or(placed.owner)).and_modify(|load| *load -= 1);
+        Some(heir)
+    }
+}
+
 impl Catalog {
     pub(super) fn owner_for_new_queue(&self, declarer: NodeId) -> NodeId {
         let loads = self.loads();
-        let share = loads.values().sum::<usize>() / loads.len().max(1);
-        match loads.get(&declarer) {
-            Some(load) if *load < share + share / 4 + SLACK => declarer,
-            _ => least_loaded(&loads).unwrap_or(declarer),
+        match loads.0.get(&declarer) {
+            Some(load) if *load < loads.share() + loads.share() / 4 + SLACK => declarer,
+            _ => loads.lightest().map_or(declarer, |(node, _)| node),
         }
     }
 
-    pub(super) fn node_up(&mut self, node: NodeId, up: Node) -> Outcome {
-        let boot = up.boot;
-        let previous_boot = self.nodes.insert(node, up).and_then(|previous| previous.boot);
-        if previous_boot.is_some() && previous_boot != boot {
-            self.delete_queues_exclusive_to(node);
-            self.delete_queues_where(|placed| placed.owner == node && !placed.queue.options.durable);
-            let epoch = self.take_id();
-            self.queues
-                .values_mut()
-                .filter(|placed| placed.owner == node)
-                .for_each(|placed| placed.epoch = epoch);
-        }
-        self.place_orphans();
-        Outcome::Changed
-    }
-
-    /// `boot` keeps a verdict on one run of a node from striking the next.
-    pub(super) fn node_down(&mut self, node: NodeId, boot: Option<u64>, state: NodeState) -> Outcome {
-        let Some(known) = self.nodes.get_mut(&node).filter(|known| known.boot == boot) else {
-            return Outcome::Unchanged;
-        };
-        known.state = state;
-        if state != NodeState::Silent {
-            self.delete_queues_exclusive_to(node);
-        }
-        self.place_orphans();
-        Outcome::Changed
-    }
-
-    /// Gives each queue whose owner is not up to the node that has the fewest.
+    /// Finds a place for each queue whose owner takes none. An owner that can still commit hands it over itself.
     pub(super) fn place_orphans(&mut self) {
-        let mut loads = self.loads();
-        let epoch = self.take_id();
+        let (mut loads, epoch) = (self.loads(), self.take_id());
         for placed in self.queues.values_mut() {
-            if !loads.contains_key(&placed.owner)
-                && let Some(heir) = least_loaded(&loads)
-            {
-                (placed.owner, placed.epoch) = (heir, epoch);
-                *loads.entry(heir).or_default() += 1;
+            if placed.heir.take_if(|heir| !loads.has(*heir)).is_some() {
+                loads.0.entry(placed.owner).and_modify(|load| *load += 1);
+            }
+            if loads.has(placed.owner) {
+                continue;
+            }
+            let can_commit = self
+                .nodes
+                .get(&placed.owner)
+                .is_some_and(|owner| owner.state == NodeState::Up && !owner.lacks_database);
+            let heir = placed.heir.or_else(|| loads.reassign(placed));
+            match heir {
+                Some(heir) if !can_commit => (placed.owner, placed.epoch, placed.heir) = (heir, epoch, None),
+                _ => placed.heir = heir,
             }
         }
     }
 
-    /// How many queues each node that is up owns.
-    fn loads(&self) -> BTreeMap<NodeId, usize> {
-        let mut loads: BTreeMap<_, _> =
-            self.nodes.keys().filter(|id| self.is_up(**id)).map(|id| (*id, 0)).collect();
-        for placed in self.queues.values() {
-            loads.entry(placed.owner).and_modify(|load| *load += 1);
+    /// Those with more than a full share give first, so that as few queues as possible move.
+    pub(super) fn rebalance(&mut self) -> Outcome {
+        let mut loads = self.loads();
+        for floor in [loads.share() + 1, 0] {
+            for placed in self
+                .queues
+                .values_mut()
+                .filter(|placed| placed.heir.is_none() && placed.queue.connection.is_none())
+            {
+                let least = loads.lightest().map_or(0, |(_, load)| load);
+                if loads.0.get(&placed.owner).is_some_and(|load| *load > floor.max(least + 1)) {
+                    placed.heir = loads.reassign(placed);
+                }
+            }
         }
-        loads
+        Outcome::Changed
     }
 
-    fn delete_queues_exclusive_to(&mut self, node: NodeId) {
-        self.delete_queues_where(|placed| placed.queue.connection.is_some_and(|owner| owner.node == node));
+    pub(super) fn hand_over(&mut self, closed: &[(QueueId, Id)]) -> Outcome {
+        let next_epoch = self.take_id();
+        for (id, epoch) in closed {
+            if let Some(placed) = self.queues.get_mut(id).filter(|placed| placed.epoch == *epoch)
+                && let Some(heir) = placed.heir.take()
+            {
+                (placed.owner, placed.epoch) = (heir, next_epoch);
+            }
+        }
+        Outcome::Changed
     }
 
-    fn delete_queues_where(&mut self, doomed: impl Fn(&PlacedQueue) -> bool) {
-        let ids: Vec<QueueId> =
-            self.queues().filter(|placed| doomed(placed)).map(|placed| placed.queue.id).collect();
-        ids.into_iter().for_each(|id| _ = self.delete_queue(id));
+    /// Where no node is fit, a drained one is better than one without the database, and that is better than none.
+    fn loads(&self) -> Loads {
+        let up = || {
+            self.nodes
+                .iter()
+                .filter(|(id, _)| self.is_up(**id))
+                .map(|(id, node)| (*id, (node.lacks_database, node.is_drained)))
+        };
+        let least_flawed = up().map(|(_, flaws)| flaws).min();
+        let mut loads: BTreeMap<_, _> =
+            up().filter(|(_, flaws)| Some(*flaws) == least_flawed).map(|(id, _)| (id, 0)).collect();
+        for placed in self.queues.values() {
+            loads.entry(placed.heir.unwrap_or(placed.owner)).and_modify(|load| *load += 1);
+        }
+        Loads(loads)
     }
-}
-
-fn least_loaded(loads: &BTreeMap<NodeId, usize>) -> Option<NodeId> {
-    loads.iter().min_by_key(|(_, load)| **load).map(|(node, _)| *node)
 }

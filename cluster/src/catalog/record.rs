@@ -141,7 +141,7 @@ impl Catalog {
                 if let Some(vhost) = self.vhosts.get_mut(&queue.vhost) {
                     vhost.queues.insert(queue.name.clone(), id);
                 }
-                let unplaced = || PlacedQueue { queue: queue.clone(), owner: 0, epoch: id };
+                let unplaced = || PlacedQueue { queue: queue.clone(), owner: 0, epoch: id, heir: None };
                 self.queues.entry(id).or_insert_with(unplaced).queue = queue.clone();
             }
             Record::Policy(policy) => {

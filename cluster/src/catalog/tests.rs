@@ -78,6 +78,11 @@ fn commands() -> impl Strategy<Value = Command> {
             .prop_map(|(vhost, user)| Command::SetPermissions { vhost, user, permissions: Permissions::all() }),
         1 => (1..4_u64, 0..2_u64).prop_map(|(node, boot)| up(node, boot)),
         1 => (1..4_u64, states).prop_map(|(node, state)| down(node, state)),
+        1 => (1..4_u64, any::<bool>()).prop_map(|(node, is_drained)| Command::SetDrained(node, is_drained)),
+        1 => (1..4_u64, any::<bool>()).prop_map(|(node, lacks)| Command::SetLacksDatabase(node, lacks)),
+        1 => (1..4_u64).prop_map(Command::InviteNode),
+        1 => (1..4_u64).prop_map(Command::RemoveNode),
+        1 => Just(Command::Rebalance),
     ]
 }
 
@@ -116,6 +121,9 @@ proptest! {
             for placed in catalog.queues() {
                 let nobody_is_up = !(1..4).any(|node| catalog.is_up(node));
                 prop_assert!(catalog.is_up(placed.owner) || nobody_is_up || placed.queue.options.exclusive);
+                let is_bound_for_a_fit_node = catalog.is_fit(placed.heir.unwrap_or(placed.owner));
+                let nobody_is_fit = !(1..4).any(|node| catalog.is_fit(node));
+                prop_assert!(is_bound_for_a_fit_node || nobody_is_fit || placed.queue.options.exclusive);
                 if let Some(old) = before.queue(placed.queue.id) {
                     prop_assert!(placed.epoch > old.epoch || (placed.owner, placed.epoch) == (old.owner, old.epoch));
                 }
@@ -131,6 +139,27 @@ fn a_node_keeps_its_queues_until_it_is_well_above_its_share() {
     let owners: Vec<_> = catalog.queues().map(|placed| placed.owner).collect();
     assert_eq!(owners[..8], [1; 8]);
     assert_eq!([1, 2, 3].map(|node| owners.iter().filter(|owner| **owner == node).count()), [131, 85, 84]);
+}
+
+#[test]
+fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    (0..11).for_each(|number| {
+        _ = catalog.apply(declare("/", &number.to_string(), if number < 4 { 2 } else { 1 }, true, false))
+    });
+    let loads = |catalog: &Catalog| {
+        [1, 2, 3].map(|node| catalog.queues().filter(|placed| placed.owner == node).count())
+    };
+    catalog.apply(Command::Rebalance).0.unwrap();
+    let leaving: Vec<_> = catalog
+        .queues()
+        .filter(|placed| placed.heir.is_some())
+        .map(|placed| (placed.queue.id, placed.epoch))
+        .collect();
+    catalog.apply(Command::HandOver(leaving.iter().map(|(id, _)| (*id, Id(1))).collect())).0.unwrap();
+    assert_eq!((leaving.len(), loads(&catalog)), (3, [7, 4, 0]));
+    catalog.apply(Command::HandOver(leaving)).0.unwrap();
+    assert_eq!(loads(&catalog), [4, 4, 3]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Calls to other nodes. Each has a connection to itself, so a slow one never delays a heartbeat.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -18,7 +18,9 @@ const MAX_IDLE_CONNECTIONS: usize = 64;
 
 pub struct Peers {
     pub node: NodeId,
-    pub addresses: BTreeMap<NodeId, String>,
+    /// These count over what is learned.
+    configured: BTreeMap<NodeId, String>,
+    learned: Mutex<BTreeMap<NodeId, String>>,
     pub secret: String,
     /// Set as soon as this node has a data directory that belongs to a cluster.
     pub identity: OnceLock<Identity>,
@@ -26,12 +28,23 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(node: NodeId, addresses: BTreeMap<NodeId, String>, secret: String) -> Self {
-        Self { node, addresses, secret, identity: OnceLock::new(), idle: Mutex::default() }
+    pub fn new(node: NodeId, configured: BTreeMap<NodeId, String>, secret: String) -> Self {
+        let (learned, identity, idle) = Default::default();
+        Self { node, configured, learned, secret, identity, idle }
     }
 
+    pub fn learn(&self, addresses: impl IntoIterator<Item = (NodeId, String)>) {
+        self.learned.lock().extend(addresses);
+    }
+
+    pub fn learned(&self) -> BTreeMap<NodeId, String> {
+        self.learned.lock().clone()
+    }
+
+    /// Not all of them need still be members.
     pub fn others(&self) -> impl Iterator<Item = NodeId> {
-        self.addresses.keys().copied().filter(|id| *id != self.node)
+        let all: BTreeSet<_> = self.learned.lock().keys().chain(self.configured.keys()).copied().collect();
+        all.into_iter().filter(|id| *id != self.node)
     }
 
     /// Has no deadline of its own. Dropping the future closes its connection.
@@ -68,7 +81,8 @@ impl Peers {
     }
 
     async fn dial(&self, target: NodeId) -> Result<TcpStream, PeerError> {
-        let address = self.addresses.get(&target).ok_or(PeerError::Unlisted)?;
+        let learned = || self.learned.lock().get(&target).cloned();
+        let address = self.configured.get(&target).cloned().or_else(learned).ok_or(PeerError::Unlisted)?;
         let connect = async {
             let mut stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;

@@ -6,8 +6,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::PeerError;
 
-/// Ends in the version of the peer protocol.
-const GREETING: [u8; 8] = *b"postern\x01";
+const GREETING: [u8; 7] = *b"postern";
+/// Of every frame that follows on the connection.
+pub const VERSION: u8 = 2;
 
 type Nonce = [u8; 32];
 
@@ -23,11 +24,14 @@ where
     S: AsyncRead + AsyncWrite + Unpin,
 {
     let ours: Nonce = rand::random();
-    stream.write_all(&[&GREETING[..], &ours].concat()).await?;
+    stream.write_all(&[&GREETING[..], &[VERSION], &ours].concat()).await?;
     if read_array(stream).await? != GREETING {
         return Err(PeerError::NotAPeer);
     }
-    let theirs: Nonce = read_array(stream).await?;
+    let ([version], theirs): (_, Nonce) = (read_array(stream).await?, read_array(stream).await?);
+    if version != VERSION {
+        return Err(PeerError::OtherVersion(version));
+    }
 
     let our_proof = proof(secret, role, &theirs, &ours)?.finalize().into_bytes();
     let their_role = match role {
@@ -70,6 +74,15 @@ mod tests {
         let results =
             tokio::join!(shake(&mut dialer, "a", Role::Dialer), shake(&mut listener, "b", Role::Listener));
         assert!(matches!(results, (Err(PeerError::WrongSecret), Err(PeerError::WrongSecret))));
+    }
+
+    #[tokio::test]
+    async fn a_newer_peer_is_refused() {
+        let (mut dialer, mut newer) = tokio::io::duplex(256);
+        newer.write_all(&[&GREETING[..], &[VERSION + 1], &[0; 32]].concat()).await.unwrap();
+        assert!(
+            matches!(shake(&mut dialer, "a", Role::Dialer).await, Err(PeerError::OtherVersion(version)) if version > VERSION)
+        );
     }
 
     #[tokio::test]

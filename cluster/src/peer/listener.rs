@@ -52,7 +52,7 @@ impl Listener {
             let ours = self.peers.identity.get().copied();
             let cluster = self.cluster.get().filter(|_| identity == ours);
             let response = match (request, cluster) {
-                (Request::Identify, _) => Response::Identity(ours),
+                (Request::Identify, _) => Response::Identity(ours, self.peers.learned()),
                 (Request::Evict, None) if identity.is_none() => match self.cluster.get() {
                     Some(cluster) => cluster.answer(from, Request::Evict).await,
                     None => Response::Declined,

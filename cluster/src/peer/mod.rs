@@ -17,8 +17,10 @@ pub enum PeerError {
     Io(#[from] std::io::Error),
     #[error("the node is not listed in `peers`")]
     Unlisted,
-    #[error("the other end is not a Postern node of a compatible version")]
+    #[error("the other end is not a Postern node, or only one end uses TLS")]
     NotAPeer,
+    #[error("the other end speaks version {0} of the peer protocol, and this node version {ours}", ours = handshake::VERSION)]
+    OtherVersion(u8),
     #[error("the other end has a different cluster_secret")]
     WrongSecret,
     #[error("a frame of {0} bytes is too large")]

@@ -1,5 +1,7 @@
 //! Calls between nodes: a 4-byte big-endian length, then MessagePack.
 
+use std::collections::BTreeMap;
+
 use openraft::error::{InstallSnapshotError, RaftError};
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, InstallSnapshotResponse,
@@ -39,9 +41,12 @@ pub enum Request {
     },
     Lease {
         holds_one: bool,
+        has_database: bool,
     },
     Propose(Command),
     AwaitApplied(u64),
+    /// From a leader that wants to be succeeded.
+    StandForElection,
     /// Turns the connection into a link.
     OpenLink,
 }
@@ -51,7 +56,9 @@ pub enum Response {
     Append(AppendEntriesResponse<NodeId>),
     Vote(VoteResponse<NodeId>),
     Snapshot(Result<InstallSnapshotResponse<NodeId>, RaftError<NodeId, InstallSnapshotError>>),
-    Identity(Option<Identity>),
+    /// With the addresses of the members, since the leader may have joined after the founders.
+    Identity(Option<Identity>, BTreeMap<NodeId, String>),
+    NotAMember,
     /// The lease holds once the caller has applied `index`.
     Lease {
         index: u64,

@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
+/// The first byte of every entry and value.
+const FORMAT: u8 = 1;
 const CACHE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +20,11 @@ pub enum DiskError {
     Database(#[from] redb::Error),
     #[error(transparent)]
     Encode(#[from] rmp_serde::encode::Error),
-    #[error("it is damaged, or was written by a newer version of Postern: {0}")]
+    #[error(
+        "it is in format {0}, and this Postern knows only format {FORMAT}; run the newer one that wrote it"
+    )]
+    Format(u8),
+    #[error("it is damaged: {0}")]
     Decode(#[from] rmp_serde::decode::Error),
     #[error(transparent)]
     Interrupted(#[from] tokio::task::JoinError),
@@ -40,12 +46,12 @@ pub struct Batch {
 
 impl Batch {
     pub fn set(mut self, key: &'static str, value: &impl Serialize) -> Result<Self, DiskError> {
-        self.values.push((key, rmp_serde::to_vec_named(value)?));
+        self.values.push((key, encode(value)?));
         Ok(self)
     }
 
     pub fn append(mut self, index: u64, entry: &impl Serialize) -> Result<Self, DiskError> {
-        self.entries.push((index, rmp_serde::to_vec_named(entry)?));
+        self.entries.push((index, encode(entry)?));
         Ok(self)
     }
 
@@ -97,7 +103,7 @@ impl Disk {
         let read = || -> Result<_, redb::Error> {
             Ok(self.0.begin_read()?.open_table(VALUES)?.get(key)?.map(|value| value.value().to_vec()))
         };
-        Ok(read()?.map(|bytes| rmp_serde::from_slice(&bytes)).transpose()?)
+        read()?.map(|bytes| decode(&bytes)).transpose()
     }
 
     pub fn entries<T: DeserializeOwned>(&self, indexes: impl RangeBounds<u64>) -> Result<Vec<T>, DiskError> {
@@ -105,17 +111,46 @@ impl Disk {
             let log = self.0.begin_read()?.open_table(LOG)?;
             log.range(bounds(indexes))?.map(|row| Ok(row?.1.value().to_vec())).collect()
         };
-        read()?.iter().map(|bytes| Ok(rmp_serde::from_slice(bytes)?)).collect()
+        read()?.iter().map(|bytes| decode(bytes)).collect()
     }
 
     pub fn last_entry<T: DeserializeOwned>(&self) -> Result<Option<T>, DiskError> {
         let read = || -> Result<_, redb::Error> {
             Ok(self.0.begin_read()?.open_table(LOG)?.last()?.map(|(_, entry)| entry.value().to_vec()))
         };
-        Ok(read()?.map(|bytes| rmp_serde::from_slice(&bytes)).transpose()?)
+        read()?.map(|bytes| decode(&bytes)).transpose()
     }
 }
 
 fn bounds(range: impl RangeBounds<u64>) -> (Bound<u64>, Bound<u64>) {
     (range.start_bound().cloned(), range.end_bound().cloned())
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>, DiskError> {
+    let mut bytes = vec![FORMAT];
+    rmp_serde::encode::write_named(&mut bytes, value)?;
+    Ok(bytes)
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DiskError> {
+    match bytes {
+        [format, ..] if *format != FORMAT => Err(DiskError::Format(*format)),
+        _ => Ok(rmp_serde::from_slice(bytes.get(1..).unwrap_or_default())?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_newer_format_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Disk::open(&folder.path().join("log")).unwrap();
+        let mut batch = Batch::default().append(1, &7).unwrap().append(2, &8).unwrap();
+        batch.entries[1].1[0] += 1;
+        disk.write(batch).await.unwrap();
+        assert_eq!(disk.entries::<u8>(..2).unwrap(), [7]);
+        assert!(matches!(disk.last_entry::<u8>(), Err(DiskError::Format(2))));
+    }
 }

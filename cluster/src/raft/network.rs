@@ -28,7 +28,8 @@ pub struct Client {
 impl RaftNetworkFactory<Types> for Network {
     type Network = Client;
 
-    async fn new_client(&mut self, target: NodeId, _: &BasicNode) -> Client {
+    async fn new_client(&mut self, target: NodeId, node: &BasicNode) -> Client {
+        self.0.learn([(target, node.addr.clone())]);
         Client { peers: self.0.clone(), target }
     }
 }

@@ -17,6 +17,7 @@ mod faults;
 mod http;
 mod lifetimes;
 mod management;
+mod members;
 mod monitoring;
 mod native;
 mod policies;

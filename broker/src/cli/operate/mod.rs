@@ -3,6 +3,7 @@
 mod api;
 mod audit;
 mod browse;
+mod cluster;
 mod definitions;
 mod keys;
 mod masking;
@@ -22,6 +23,8 @@ use super::CliError;
 pub enum Operation {
     /// Show the nodes, the database and the totals; fails unless all is well
     Status(status::StatusArgs),
+    /// Add, drain and remove nodes, and spread the queues over them
+    Cluster(cluster::ClusterArgs),
     /// List the queues
     Queues(objects::ListArgs),
     /// List the exchanges
@@ -55,6 +58,7 @@ pub enum Operation {
 pub fn run(operation: Operation) -> Result<(), CliError> {
     match operation {
         Operation::Status(args) => status::run(&args),
+        Operation::Cluster(args) => cluster::run(&args),
         Operation::Queues(args) => objects::list_queues(&args),
         Operation::Exchanges(args) => objects::list_exchanges(&args),
         Operation::Send(args) => send::run(args),

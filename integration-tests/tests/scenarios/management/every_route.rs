@@ -35,6 +35,12 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("GET history", "", "ma"),
     ("GET nodes", "", "ma"),
     ("GET nodes/{postern@1}", "", "ma"),
+    ("GET cluster/members", "", "ma"),
+    ("PUT cluster/members/{9}", "", "a"),
+    ("DELETE cluster/members/{9}", "", "a"),
+    ("PUT cluster/members/{9}/drain", "", "a"),
+    ("DELETE cluster/members/{9}/drain", "", "a"),
+    ("POST rebalance/queues", "", "a"),
     ("GET health/checks/alarms", "", TAGGED),
     ("GET health/checks/local-alarms", "", TAGGED),
     ("GET health/checks/is-in-service", "", TAGGED),
@@ -141,7 +147,10 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
-        let cluster = Cluster::start(1);
+        let mut cluster = Cluster::new(1);
+        cluster.set("peers", &format!("1={}", cluster[1].settings["peer_addr"]));
+        cluster.set("cluster_secret", "so that others may join");
+        cluster.start_all();
         let api = cluster[1].api();
         for (name, tags, permission, has_grant) in USERS {
             api.put(&format!("users/{name}"), json!({ "password": name, "tags": tags })).expect(201);
@@ -178,6 +187,7 @@ impl Fixture {
             "bindings": [{ "vhost": "/", "source": "x", "destination": "spare", "destination_type": "queue", "routing_key": "k" }],
         });
         self.api.post("definitions", definitions).expect(200);
+        self.api.put("cluster/members/9", "");
         self.api.post("keys", json!({ "user": "spare", "name": "spare" })).expect(201);
         self.api.delete("queues/%2F/q/contents").expect(204);
         for (queue, delay) in [("q", 0), ("q", 0), ("q", 3_600_000), ("log", 0)] {

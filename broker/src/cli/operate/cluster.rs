@@ -1,0 +1,86 @@
+//! `postern cluster`.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::api::{Api, ApiArgs};
+use super::output::note;
+use crate::cli::CliError;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the members, with their roles and queues
+    Status,
+    /// Let a new node join; then start it, with the members and itself in its `peers`
+    Join { id: u16 },
+    /// Take a node out of the cluster for good; if it runs, drain it first
+    Remove { id: u16 },
+    /// Move a node's queues, clients and lead away, until it is restarted
+    Drain {
+        id: u16,
+        /// Put it back in service instead
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Spread the queues evenly over the nodes
+    Rebalance,
+}
+
+pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    match args.action {
+        Action::Status => {}
+        Action::Join { id } => {
+            api.put(&["cluster", "members", &id.to_string()], &json!({}))?;
+            note(&format!(
+                "Start the new node with node_id {id}, and with the members and itself in its peers."
+            ));
+        }
+        Action::Remove { id } => api.delete(&["cluster", "members", &id.to_string()])?,
+        Action::Drain { id, undo: true } => api.delete(&["cluster", "members", &id.to_string(), "drain"])?,
+        Action::Drain { id, undo: false } => {
+            api.put(&["cluster", "members", &id.to_string(), "drain"], &json!({}))?
+        }
+        Action::Rebalance => drop(api.post(&["rebalance", "queues"], &json!({}))?),
+    }
+    let give_up_at = Instant::now() + PATIENCE;
+    loop {
+        let members = api.get(&["cluster", "members"])?;
+        let is_done = matches!(args.action, Action::Status)
+            || !members.as_array().into_iter().flatten().any(is_changing);
+        if is_done || Instant::now() > give_up_at {
+            let columns = [
+                "id",
+                "state",
+                "role",
+                "address=peer_address",
+                "drained",
+                "queues",
+                "leaving=queues_leaving",
+            ];
+            api.print(&members, &members, &columns)?;
+            return is_done
+                .then_some(())
+                .ok_or_else(|| CliError::Check("the change is still under way".into()));
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+fn is_changing(member: &Value) -> bool {
+    member["queues_leaving"] != 0
+        || member["state"] == "removed"
+        || (member["drained"] == true && member["role"] == "leader")
+}
