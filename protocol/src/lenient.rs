@@ -10,20 +10,43 @@ use serde_json::Value;
 #[error("{0}")]
 pub struct Unreadable(pub String);
 
+/// In memory a value can take a hundred times the bytes of its text.
+pub const MAX_VALUES: usize = 1 << 16;
+
+/// At least as many as there are, and at most twice that.
+pub fn count_values(json: &[u8]) -> usize {
+    let (mut is_in_text, mut is_escaped) = (false, false);
+    let begins_value = |byte: &&u8| {
+        is_in_text ^= **byte == b'"' && !is_escaped;
+        is_escaped = **byte == b'\\' && !is_escaped;
+        !is_in_text && b"[{,".contains(byte)
+    };
+    json.iter().filter(begins_value).count() + 1
+}
+
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    from_large_json(bytes, MAX_VALUES)
+}
+
+pub fn from_large_json<T: DeserializeOwned>(bytes: &[u8], max_values: usize) -> Result<T, Unreadable> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         return Err(Unreadable(format!("the body is not valid {}", encoding.name())));
+    }
+    if count_values(text.as_bytes()) > max_values {
+        return Err(Unreadable(format!("the body must hold at most {max_values} values")));
     }
     let parsed = serde_json::from_str(&text);
     from_value(parsed.map_err(|error| Unreadable(format!("the body cannot be read as JSON: {error}")))?)
 }
 
-/// A parameter with an empty value counts as absent.
+/// A parameter with an empty value counts as absent, and one without `=` is true.
 pub fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Unreadable> {
     let mut fields = serde_json::Map::new();
-    for (name, value) in form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()) {
-        if fields.insert(name.to_string(), value.into()).is_some() {
+    for pair in query.split('&') {
+        let Some((name, value)) = form_urlencoded::parse(pair.as_bytes()).next() else { continue };
+        let value = if pair.contains('=') { value.into() } else { Value::Bool(true) };
+        if value != "" && fields.insert(name.to_string(), value).is_some() {
             return Err(Unreadable(format!("{name} is given twice")));
         }
     }
@@ -189,10 +212,14 @@ mod tests {
         let utf16: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(from_json(typed.as_bytes()).as_ref(), Ok(&clean));
         assert_eq!(from_json(&utf16).as_ref(), Ok(&clean));
-        assert_eq!(
-            from_query("user_name=%C3%A9&count=7&durable=true&x="),
-            Ok(Sample { modes: vec![], ..clean })
-        );
+        assert_eq!(from_query("user_name=%C3%A9&count=7&durable&x="), Ok(Sample { modes: vec![], ..clean }));
+    }
+
+    #[test]
+    fn values_are_counted_before_they_are_built() {
+        assert_eq!(count_values(br#"{"a,\"[":[1,2],"\\":{"b":3}}"#), 6);
+        let many = format!("[{}0]", "0,".repeat(MAX_VALUES));
+        assert!(from_json::<Value>(many.as_bytes()).unwrap_err().0.contains("at most 65536 values"));
     }
 
     #[test]

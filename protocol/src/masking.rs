@@ -10,7 +10,7 @@ use serde_json_path::JsonPath;
 
 use crate::amqp::JsonProperties;
 use crate::encoding::{Encode, Encoding, Raw, write_object};
-use crate::{Draft, Message};
+use crate::{Draft, Message, lenient};
 
 pub const HIDDEN: &str = "••••";
 const HEADERS: &str = "headers";
@@ -89,7 +89,12 @@ impl Contents {
     /// Returns for each field whether the message has it.
     pub fn mask(&mut self, fields: &[&MaskedField]) -> Vec<bool> {
         let has_paths = fields.iter().any(|field| field.part == Part::Json);
-        let mut json: Option<Value> = has_paths.then(|| serde_json::from_slice(&self.body).ok()).flatten();
+        let is_read = has_paths && lenient::count_values(&self.body) <= lenient::MAX_VALUES;
+        // No path reaches into a string, which may well hold JSON itself.
+        let mut json = is_read
+            .then(|| serde_json::from_slice::<Value>(&self.body).ok())
+            .flatten()
+            .filter(|json| !json.is_string());
         // All are found before any is masked, since a path's filter may depend on a masked value.
         let pointers: Vec<_> = fields.iter().map(|field| locate(field, json.as_ref())).collect();
         let mask_one = |(field, pointers): (&&MaskedField, Vec<String>)| match field.part {
@@ -261,6 +266,12 @@ mod tests {
             contents.body,
             r#"{"z":[19.00,123456789012345678901234567890],"a":{"b":"••••"}}"#.as_bytes()
         );
+    }
+
+    #[test]
+    fn a_string_is_hidden_whole() {
+        let (contents, _) = masked(r#""{\"card\":\"4242\"}""#, &[(Part::Json, "card", Method::Redact)]);
+        assert_eq!(contents.body, HIDDEN.as_bytes());
     }
 
     #[test]

@@ -41,7 +41,15 @@ impl Authenticator {
         self.passwords.in_turn(hashing).await.and_then(Result::ok).map(KeyHash).ok_or(HashError)
     }
 
-    pub async fn log_in_with_key(&self, key: &str) -> Option<Login> {
+    /// Only keys that need the slow hash are throttled, so guesses lock out no key that is in use.
+    pub async fn log_in_with_key(&self, peer: IpAddr, key: &str) -> Result<Option<Login>, Throttled> {
+        if self.hash_at_hand(key).is_some() || self.cluster.catalog().api_keys().is_empty() {
+            return Ok(self.look_up_key(key).await);
+        }
+        self.throttled((peer, ""), key, self.look_up_key(key)).await
+    }
+
+    async fn look_up_key(&self, key: &str) -> Option<Login> {
         if self.cluster.catalog().api_keys().is_empty() {
             return None;
         }
@@ -72,7 +80,7 @@ impl Authenticator {
         if !is_known_key && let Some(login) = self.log_in_from(peer, user, secret).await? {
             return Ok(Some(login));
         }
-        Ok(self.log_in_with_key(secret).await)
+        self.log_in_with_key(peer, secret).await
     }
 
     fn hash_at_hand(&self, key: &str) -> Option<KeyHash> {

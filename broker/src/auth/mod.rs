@@ -109,12 +109,21 @@ impl Authenticator {
         name: &str,
         password: &str,
     ) -> Result<Option<Login>, Throttled> {
-        self.throttle.check((peer, name), Instant::now())?;
-        let login = self.log_in(name, password).await;
+        self.throttled((peer, name), password, self.log_in(name, password)).await
+    }
+
+    async fn throttled(
+        &self,
+        who: (IpAddr, &str),
+        secret: &str,
+        attempt: impl Future<Output = Option<Login>>,
+    ) -> Result<Option<Login>, Throttled> {
+        self.throttle.check(who, Instant::now())?;
+        let login = attempt.await;
         // Guesses that were sent together all pass the first check.
-        self.throttle.check((peer, name), Instant::now())?;
+        self.throttle.check(who, Instant::now())?;
         if login.is_none() {
-            self.throttle.note_failure((peer, name), password, Instant::now());
+            self.throttle.note_failure(who, secret, Instant::now());
         }
         Ok(login)
     }
@@ -129,6 +138,11 @@ impl Authenticator {
             Login { name: user.name, user: Some(user.id), key: None },
             format!("{} {}", user.id, user.password_hash.0),
         ))
+    }
+
+    /// Every new RabbitMQ has this login, and confines it to loopback.
+    pub async fn is_stock_guest(&self, name: &str, hash: &PasswordHash) -> bool {
+        name == LOCAL_GUEST && self.passwords.verify(LOCAL_GUEST, Some(hash.clone())).await
     }
 
     pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {

@@ -14,7 +14,7 @@ const MEMORY: Duration = Duration::from_secs(15 * 60);
 const MAX_GUESSERS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("too many wrong passwords for this user; try again in {seconds} s")]
+#[error("too many wrong passwords or keys; try again in {seconds} s")]
 pub struct Throttled {
     pub seconds: u64,
 }

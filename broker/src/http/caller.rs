@@ -37,7 +37,9 @@ impl Extract for Caller {
         }?;
         let node = incoming.node.clone();
         let login = match incoming.credentials() {
-            Some(Credentials::Bearer(key)) => node.authenticator.log_in_with_key(&key).await,
+            Some(Credentials::Bearer(key)) => {
+                node.authenticator.log_in_with_key(incoming.peer(), &key).await?
+            }
             Some(Credentials::Basic { user, password }) => {
                 node.authenticator.log_in_with_either(incoming.peer(), &user, &password).await?
             }

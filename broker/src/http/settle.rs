@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use postern_protocol::http::{GoDuration, JsonMessage};
+use postern_protocol::http::{GoDuration, JsonMessage, Topic};
 use postern_protocol::{MAX_DELAY_MILLIS, MessageId, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -80,7 +80,9 @@ async fn nack(
     if delay.is_some_and(|delay| delay > Duration::from_millis(MAX_DELAY_MILLIS)) {
         return Err(ApiError::bad("delay must be at most 366 days"));
     }
-    settled(caller.client.nack(&topic, id, delay, query.retry_count).await?, id)
+    // What a dead letter shows includes its failures in another queue.
+    let failures = query.retry_count.filter(|_| Topic::source_of_dead_letters(&topic).is_none());
+    settled(caller.client.nack(&topic, id, delay, failures).await?, id)
 }
 
 async fn extend(

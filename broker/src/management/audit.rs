@@ -1,10 +1,41 @@
+use postern_cluster::catalog::{Command, MaskingRule, Permissions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::caller::Administrator;
+use super::caller::{Administrator, Entry};
+use super::grants;
 use super::ok;
 use crate::store::AuditRecord;
 use crate::web::{Answer, Query, Route, limit_up_to};
+
+/// What the trail says of a command that changes who may do or see what.
+pub fn entry_for(command: &Command) -> Option<Entry<'_>> {
+    Some(match command {
+        Command::PutUser { name, password_hash, tags } => {
+            let changes = [
+                password_hash.as_ref().map(|_| "a new password".to_owned()),
+                tags.as_ref().map(|tags| format!("tags {tags:?}")),
+            ];
+            ("user.put", "", name, Vec::from_iter(changes.into_iter().flatten()).join(", "))
+        }
+        Command::SetPermissions { vhost, user, permissions: Permissions { configure, write, read } } => (
+            "permission.put",
+            vhost,
+            user,
+            format!("configure {configure:?}, write {write:?}, read {read:?}"),
+        ),
+        Command::PutContentGrant(grant) => {
+            ("grant.put", grant.vhost.as_deref().unwrap_or_default(), &grant.user, grants::detail(grant))
+        }
+        Command::PutMaskingRule(MaskingRule { vhost, name, queues, exchange, fields }) => (
+            "rule.put",
+            vhost,
+            name,
+            serde_json::json!({ "queues": queues, "exchange": exchange, "fields": fields }).to_string(),
+        ),
+        _ => return None,
+    })
+}
 
 pub fn routes() -> Vec<Route> {
     vec![

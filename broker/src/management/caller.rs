@@ -7,7 +7,7 @@ use postern_cluster::ConnectionId;
 use postern_cluster::catalog::{ADMINISTRATOR_TAG, Command, Outcome, Queue};
 use serde::Deserialize;
 
-use super::{Management, no_content, sessions};
+use super::{Management, audit, no_content, sessions};
 use crate::auth::Login;
 use crate::node::Node;
 use crate::session::Client;
@@ -141,6 +141,10 @@ impl Caller {
             }
         }
         Ok(self.node.cluster.propose(command).await?)
+    }
+
+    pub async fn change_access(&self, command: Command) -> Result<Outcome, ApiError> {
+        self.change(audit::entry_for(&command).unwrap_or_default(), command.clone()).await
     }
 
     /// `kind` names what is removed.

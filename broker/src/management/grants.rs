@@ -22,8 +22,10 @@ pub fn routes() -> Vec<Route> {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Grant")]
+#[serde(deny_unknown_fields)]
 pub struct GrantSpec {
-    #[serde(default, skip_deserializing)]
+    /// Chosen by the broker.
+    #[serde(default)]
     id: String,
     pub user: String,
     right: Right,
@@ -53,13 +55,13 @@ impl GrantSpec {
             pattern,
         }))
     }
+}
 
-    fn detail(&self) -> String {
-        let queues = self
-            .pattern
-            .as_ref()
-            .map_or("every queue".into(), |pattern| format!("queues that match {pattern:?}"));
-        format!("{} on {queues}", serde_json::json!(self.right).as_str().unwrap_or_default())
+pub fn detail(grant: &ContentGrant) -> String {
+    let right = if grant.is_unmasked { "messages.read.unmasked" } else { "messages.read" };
+    match grant.pattern.clone().map(String::from) {
+        Some(pattern) => format!("{right} on queues that match {pattern:?}"),
+        None => format!("{right} on every queue"),
     }
 }
 
@@ -77,14 +79,13 @@ async fn list(Administrator(caller): Administrator) -> Answer {
 }
 
 async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec>) -> Answer {
-    let entry = ("grant.put", spec.vhost.as_deref().unwrap_or_default(), &*spec.user, spec.detail());
-    let id = caller.change(entry, spec.clone().command()?).await?.id().unwrap_or_default();
+    let id = caller.change_access(spec.clone().command()?).await?.id().unwrap_or_default();
     Ok(HttpResponse::Created().json(GrantSpec { id: id.to_string(), ..spec }))
 }
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
-    let found = all(&caller.node.cluster.catalog()).into_iter().find(|grant| grant.id == id.to_string());
+    let found = caller.node.cluster.catalog().content_grants().get(&Id(id)).cloned();
     let grant = found.ok_or_else(|| ApiError::no_such("grant", &id.to_string()))?;
-    let entry = ("grant.delete", grant.vhost.as_deref().unwrap_or_default(), &*grant.user, grant.detail());
+    let entry = ("grant.delete", grant.vhost.as_deref().unwrap_or_default(), &*grant.user, detail(&grant));
     caller.remove("grant to user", entry, Command::Remove(Id(id))).await
 }

@@ -2,6 +2,7 @@ use postern_cluster::catalog::{Catalog, Command, MaskingRule};
 use postern_protocol::MAX_ARGUMENT_BYTES;
 use postern_protocol::masking::MaskedField;
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -20,7 +21,15 @@ pub fn routes() -> Vec<Route> {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RuleSpec {
+    /// These two are allowed so that a rule can be sent as it was listed.
+    #[serde(default, rename = "vhost", skip_serializing)]
+    #[schemars(skip)]
+    _vhost: IgnoredAny,
+    #[serde(default, rename = "name", skip_serializing)]
+    #[schemars(skip)]
+    _name: IgnoredAny,
     /// Names, in which `*` stands for any text.
     #[serde(default)]
     queues: Vec<String>,
@@ -65,7 +74,7 @@ pub fn all(catalog: &Catalog) -> Vec<Rule> {
     let shown = |MaskingRule { vhost, name, queues, exchange, fields }| Rule {
         vhost,
         name,
-        spec: RuleSpec { queues, exchange, fields },
+        spec: RuleSpec { _vhost: IgnoredAny, _name: IgnoredAny, queues, exchange, fields },
     };
     catalog.masking_rules().values().cloned().map(shown).collect()
 }
@@ -79,8 +88,7 @@ async fn put(
     Path(Named { vhost, name }): Path<Named>,
     Json(spec): Json<RuleSpec>,
 ) -> Answer {
-    let (detail, command) = (json!(spec).to_string(), spec.command(vhost.clone(), &name)?);
-    put_answer(caller.change(("rule.put", &vhost, &name, detail), command).await?)
+    put_answer(caller.change_access(spec.command(vhost, &name)?).await?)
 }
 
 async fn delete(Administrator(caller): Administrator, Path(Named { vhost, name }): Path<Named>) -> Answer {

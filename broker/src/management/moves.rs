@@ -35,6 +35,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewMove {
     pub vhost: String,
     pub queue: String,

@@ -71,9 +71,7 @@ async fn put(
     Path((vhost, user)): Path<(String, String)>,
     Json(spec): Json<PermissionSpec>,
 ) -> Answer {
-    let detail = format!("configure {:?}, write {:?}, read {:?}", spec.configure, spec.write, spec.read);
-    let command = spec.command(vhost.clone(), user.clone())?;
-    put_answer(caller.change(("permission.put", &vhost, &user, detail), command).await?)
+    put_answer(caller.change_access(spec.command(vhost, user)?).await?)
 }
 
 async fn delete(Administrator(caller): Administrator, Path((vhost, user)): Path<(String, String)>) -> Answer {

@@ -103,13 +103,7 @@ async fn put(
     if spec.password.as_ref().is_some_and(String::is_empty) && spec.password_hash.is_none() {
         return Err(ApiError::bad("password must not be empty"));
     }
-    let command = spec.command(&name, &caller.node.authenticator).await?;
-    let mut changes = Vec::new();
-    if let Command::PutUser { password_hash, tags, .. } = &command {
-        changes.extend(password_hash.as_ref().map(|_| "a new password".to_owned()));
-        changes.extend(tags.as_ref().map(|tags| format!("tags {tags:?}")));
-    }
-    put_answer(caller.change(("user.put", "", name.trim(), changes.join(", ")), command).await?)
+    put_answer(caller.change_access(spec.command(&name, &caller.node.authenticator).await?).await?)
 }
 
 async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {

@@ -72,6 +72,7 @@ impl From<ProposeError> for ApiError {
         let kind = match error {
             ProposeError::Refused(
                 Refusal::KeyInUse
+                | Refusal::OtherTopicsGroup(_)
                 | Refusal::MoveUnderWay(_)
                 | Refusal::Exclusive(_)
                 | Refusal::NoHeir(_)

@@ -146,12 +146,16 @@ impl<const LIMIT: usize> Extract for Body<LIMIT> {
 }
 
 /// Read whatever the content type. No body counts as `{}`.
-pub struct Json<T, const LIMIT: usize = SMALL_BODY_BYTES>(pub T);
+pub struct Json<T, const LIMIT: usize = SMALL_BODY_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(
+    pub T,
+);
 
-impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize> Extract for Json<T, LIMIT> {
+impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize, const VALUES: usize> Extract
+    for Json<T, LIMIT, VALUES>
+{
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         let Body(body) = Body::<LIMIT>::extract(incoming).await?;
-        Ok(Self(lenient::from_json(if body.is_empty() { b"{}" } else { &body })?))
+        Ok(Self(lenient::from_large_json(if body.is_empty() { b"{}" } else { &body }, VALUES)?))
     }
 
     fn describe(operation: &mut Operation<'_>) {

@@ -167,6 +167,8 @@ pub enum Refusal {
     KeyInUse,
     #[error("a move named {0:?} is under way")]
     MoveUnderWay(String),
+    #[error("a group of topic {0:?} has that name already")]
+    OtherTopicsGroup(String),
     #[error("there is no node {0}")]
     NoNode(NodeId),
     #[error("no other node could take the queues of node {0}")]

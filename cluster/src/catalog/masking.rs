@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use postern_protocol::http::Topic;
 use postern_protocol::masking::MaskedField;
 use postern_protocol::routing::Routing;
 use serde::{Deserialize, Serialize};
@@ -36,9 +37,11 @@ impl ContentGrant {
 }
 
 impl MaskingRule {
-    /// Such a queue need not exist any more.
+    /// Such a queue need not exist any more, so its groups and their dead letters are known by their names.
     pub fn names(&self, queue: &str) -> bool {
-        self.queues.iter().any(|wanted| matches_with_wildcards(wanted, queue))
+        let topics = queue.match_indices("::").map(|(end, _)| &queue[..end]);
+        let mut origins = topics.chain([queue]).chain(Topic::source_of_dead_letters(queue));
+        origins.any(|name| self.queues.iter().any(|wanted| matches_with_wildcards(wanted, name)))
     }
 }
 
@@ -95,8 +98,7 @@ impl Catalog {
         let named = self.vhosts.get(&rule.vhost).into_iter().flat_map(|vhost| vhost.queues.keys());
         let mut ahead: Vec<_> = named.filter(|name| rule.names(name)).cloned().map(Place::Queue).collect();
         ahead.extend(rule.exchange.clone().map(|name| Place::Exchange(name, None)));
-        // A group outlives its topic.
-        ahead.extend(rule.queues.iter().cloned().map(Place::Queue));
+
         let mut reached = BTreeSet::new();
         while let Some(place) = ahead.pop() {
             if reached.insert(place.clone()) {
@@ -141,7 +143,24 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
-    use super::matches_with_wildcards;
+    use super::*;
+
+    #[test]
+    fn a_rule_names_what_follows_from_a_queue_by_name_alone() {
+        let rule = MaskingRule {
+            vhost: "/".into(),
+            name: "r".into(),
+            queues: vec!["*.cards".into()],
+            exchange: None,
+            fields: vec![],
+        };
+        assert!(
+            ["eu.cards", "eu.cards.dlq", "eu.cards::g", "eu.cards::g.dlq"]
+                .iter()
+                .all(|name| rule.names(name))
+        );
+        assert!(!["eu.cards2", "eu.cards2::g", "eu::cards"].iter().any(|name| rule.names(name)));
+    }
 
     #[test]
     fn a_wildcard_stands_for_any_text_and_nothing_else_does() {

@@ -67,7 +67,10 @@ impl Catalog {
             Command::DeleteQueue(id) => self.delete_queue(id),
             Command::MarkConsumed(id) => self.amend_queue(id, |queue| queue.consumed = true),
             Command::MakeGroup { queue, topic } => {
-                self.amend_queue(queue, |queue| queue.group_of = Some(topic))
+                match self.queue(queue).and_then(|placed| placed.queue.group_of.clone()) {
+                    Some(other) if other != topic => return Err(Refusal::OtherTopicsGroup(other)),
+                    _ => self.amend_queue(queue, |queue| queue.group_of = Some(topic)),
+                }
             }
             Command::PutMaskingRule(rule) => self.put_masking_rule(rule)?,
             Command::PutContentGrant(grant) => self.put_content_grant(grant)?,

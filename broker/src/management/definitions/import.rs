@@ -8,6 +8,7 @@ use postern_protocol::{Dialect, RESERVED_PREFIX};
 use serde::Deserialize;
 
 use super::{Imported, Skipped};
+use crate::management::audit;
 use crate::management::bindings::Kind;
 use crate::management::caller::Caller;
 use crate::management::input::{Arguments, Fault};
@@ -62,6 +63,13 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
     let counts: Vec<_> =
         report.imported.iter().map(|(section, count)| format!("{count} {section}")).collect();
     caller.auditor.record("definitions.import", vhost, "", counts.join(", ")).await?;
+    for item in &items {
+        if let Step::Command(command) = &item.step
+            && let Some((action, vhost, object, detail)) = audit::entry_for(command)
+        {
+            caller.auditor.record(action, vhost, object, detail).await?;
+        }
+    }
 
     let (first, second): (Vec<_>, Vec<_>) =
         items.iter().partition(|item| matches!(item.step, Step::Command(_)));

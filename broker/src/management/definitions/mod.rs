@@ -18,6 +18,7 @@ use crate::web::{Answer, ApiError, Json, Path, Route};
 
 /// The release whose API and file format these routes follow.
 pub const RABBITMQ_VERSION: &str = "4.2.0";
+const MAX_FILE_VALUES: usize = 4_000_000;
 const MAX_FILE_BYTES: usize = 32 << 20;
 
 pub fn routes() -> Vec<Route> {
@@ -87,7 +88,7 @@ async fn export(Administrator(caller): Administrator, Path(InVhost { vhost }): P
 async fn import(
     Administrator(caller): Administrator,
     Path(InVhost { vhost }): Path<InVhost>,
-    Json(file): Json<Value, MAX_FILE_BYTES>,
+    Json(file): Json<Value, MAX_FILE_BYTES, MAX_FILE_VALUES>,
 ) -> Answer {
     vhost.as_ref().map(|vhost| caller.check_sees(vhost)).transpose()?;
     let plan = read::plan(file, vhost.as_deref(), &caller.node.authenticator).await?;

@@ -1,7 +1,7 @@
 //! From a definitions file to the steps that would import it.
 
 use postern_cluster::ConnectionId;
-use postern_cluster::catalog::{Command, QueueDeclaration};
+use postern_cluster::catalog::{Command, PasswordHash, QueueDeclaration};
 use postern_protocol::policy::is_known_key;
 use postern_protocol::{QueueArguments, lenient};
 use serde::Deserialize;
@@ -146,7 +146,20 @@ impl Reader<'_> {
         let (name, vhost) = (|| required("name", &heading.name), || required("vhost", &heading.vhost));
         let command = match self.section {
             "vhosts" => Command::PutVhost { name: new_name(&name()?)?, creator: None },
-            "users" => self.spec::<UserSpec>()?.command(&name()?, authenticator).await?,
+            "users" => match self.spec::<UserSpec>()?.command(&name()?, authenticator).await? {
+                Command::PutUser { name, password_hash: Some(hash), tags }
+                    if authenticator.is_stock_guest(&name, &hash).await =>
+                {
+                    self.skip("its password is left out: anyone knows it, and Postern would take it from any address".into());
+                    let is_there = authenticator.resume(&name, true).is_some();
+                    Command::PutUser {
+                        name,
+                        password_hash: (!is_there).then(|| PasswordHash(String::new())),
+                        tags,
+                    }
+                }
+                command => command,
+            },
             "permissions" => self
                 .spec::<PermissionSpec>()?
                 .command(vhost()?, required("user", &heading.user)?.trim().to_owned())?,

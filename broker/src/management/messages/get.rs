@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Shown};
+use crate::auth::Access;
 use crate::management::caller::{Manager, Named};
 use crate::management::ok;
 use crate::queue::{SurveyRequest, Verdict};
@@ -59,7 +60,11 @@ struct Taken {
 }
 
 async fn get(Manager(caller): Manager, Path(named): Path<Named>, Json(request): Json<Request>) -> Answer {
+    let may_consume =
+        caller.client(&named.vhost).is_ok_and(|mut client| client.check(Access::Read, &named.name).is_ok());
     let (verdict, destruction) = match request.ackmode {
+        // A counted failure can be the one that expels the message.
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue if !may_consume => (Verdict::Release, None),
         AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => (Verdict::Requeue, None),
         AckMode::AckRequeueFalse => (Verdict::Ack, Some("remove")),
         AckMode::RejectRequeueFalse => (Verdict::Reject, Some("dead-letter")),
@@ -67,7 +72,9 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>, Json(request): 
     let (browser, mut viewer) = caller.open_contents(&named, destruction.is_some())?;
     let (browser, limit) =
         (browser.unless_stream("get")?, limit_up_to(1000, "count", request.count.unwrap_or(1))?);
-    if let Some(what) = destruction {
+    let has_limit = caller.node.cluster.catalog().arguments_of(&browser.queue).delivery_limit().is_some();
+    let may_expel = (verdict == Verdict::Requeue && has_limit).then_some("use a delivery attempt of");
+    if let Some(what) = destruction.or(may_expel) {
         caller
             .auditor
             .record("read.destructive", &named.vhost, &named.name, format!("{what} up to {limit}"))

@@ -28,6 +28,8 @@ impl Rules {
     }
 
     pub fn stop_expecting_consumers(&mut self) {
+        // The earlier owner may have left some.
+        self.expect_requeue_keys();
         (self.setup.expects_consumers, self.replay) = Default::default();
     }
 

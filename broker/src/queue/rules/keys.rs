@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use postern_protocol::{KeyDigest, Message, Timestamp};
+use postern_protocol::http::requeue_key;
+use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 
 use super::Rules;
 
@@ -37,7 +38,30 @@ impl Rules {
     }
 
     pub(super) fn remember(&mut self, key: KeyDigest) {
-        let until = self.now.plus(self.setup.arguments.deduplication_window.unwrap_or(DEFAULT_WINDOW));
+        self.keep_key(
+            key,
+            self.now.plus(self.setup.arguments.deduplication_window.unwrap_or(DEFAULT_WINDOW)),
+        );
+    }
+
+    pub(super) fn remember_requeue(&mut self, key: KeyDigest) {
+        self.expect_requeue_keys();
+        self.keep_key(key, self.requeue_keys_until);
+    }
+
+    pub(super) fn expect_requeue_keys(&mut self) {
+        self.requeue_keys_until = self.now.plus(DEFAULT_WINDOW);
+    }
+
+    /// For an ack. A move or a redrive resets the count, so this failure's key may be there from an earlier round,
+    /// and the requeue that follows the ack would then store nothing.
+    pub(super) fn forget_requeue(&mut self, id: MessageId, failures: u32) {
+        if self.setup.expects_consumers || self.now < self.requeue_keys_until {
+            self.keep_key(requeue_key(id, failures).digest, Timestamp::default());
+        }
+    }
+
+    fn keep_key(&mut self, key: KeyDigest, until: Timestamp) {
         self.keys.insert(key, (until, self.version + 1));
         self.pending.seen_keys.insert(key, until);
     }

@@ -68,6 +68,10 @@ impl Lanes {
         self.iter_mut().find(|lane| !lane.is_empty())
     }
 
+    pub fn bottom(&mut self) -> Option<&mut Lane> {
+        self.0.values_mut().find(|lane| !lane.is_empty())
+    }
+
     /// The highest priority first.
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {
         self.0.values().rev()

@@ -65,10 +65,11 @@ impl Leases {
 impl Rules {
     /// `stored` is the database's answer for `request.found`. The act's key must be known.
     pub fn on_lease(&mut self, LeaseRequest { id, act, found }: LeaseRequest, stored: &[Stub]) -> Answer {
-        if act.key().is_some_and(|key| self.has_seen(key)) {
+        let leased = self.leases.find(id).map(|lease| lease.stub);
+        // A leased message's own count shows whether a nack is a repeat.
+        if leased.is_none() && act.key().is_some_and(|key| self.has_seen(key)) {
             return Answer::Found(true);
         }
-        let leased = self.leases.find(id).map(|lease| lease.stub);
         let Some(stub) = leased.or_else(|| stub_among(stored, found?)) else {
             return if found.is_some() { Answer::Found(false) } else { Answer::Search(self.search_spans()) };
         };
@@ -76,12 +77,13 @@ impl Rules {
         let is_later_copy = stub.failures > 0 && stub.seq >= self.lanes.of(stub.seq).unseen_seq;
         let is_there = match act {
             LeaseAct::Nack { delay, failures, key } => {
-                key.into_iter().for_each(|key| self.remember(key));
+                key.into_iter().for_each(|key| self.remember_requeue(key));
                 self.nack(stub, delay, failures);
                 true
             }
             _ if is_later_copy && leased.is_none() => false,
             LeaseAct::Ack => {
+                self.forget_requeue(id, stub.failures);
                 self.settle(Settlement { seq: stub.seq, verdict: Verdict::Ack, delivered_by: None }, stored);
                 true
             }
@@ -119,7 +121,7 @@ impl Rules {
         if key.is_some_and(|key| self.has_seen(key)) {
             return;
         }
-        key.into_iter().for_each(|key| self.remember(key));
+        key.into_iter().for_each(|key| self.remember_requeue(key));
         self.pending_totals.published += 1;
         let failures = after_failure(failures);
         let delay = self.setup.arguments.retry_delay(failures);

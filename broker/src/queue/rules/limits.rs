@@ -3,6 +3,7 @@
 use postern_protocol::death::Reason;
 use postern_protocol::{Message, Overflow};
 
+use super::lanes::Lane;
 use super::{Rules, Tally};
 use crate::queue::Room;
 use crate::store::Contents;
@@ -66,6 +67,10 @@ impl Rules {
             && arguments.max_length.or(arguments.max_length_bytes).is_some()
     }
 
+    pub(super) fn sheds_lowest(&self) -> bool {
+        self.setup.arguments.is_topic && self.may_drop_head()
+    }
+
     /// Whether the queue is too long, and must read its first messages before it can drop them.
     pub fn is_overflowing(&self) -> bool {
         self.may_drop_head()
@@ -81,8 +86,10 @@ impl Rules {
         self.apply_retention();
         self.expire_head();
         while self.is_overflowing()
-            && let Some(row) = self.pop_head()
+            && let Some(row) =
+                if self.sheds_lowest() { self.lanes.bottom() } else { self.lanes.top() }.and_then(Lane::pop)
         {
+            self.ready -= row.stub().size;
             self.expel(row.stub(), Reason::MaxLength);
             self.expire_head();
         }

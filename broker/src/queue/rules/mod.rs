@@ -116,6 +116,8 @@ pub struct Rules {
     expiry: Schedule,
     delays: Delays,
     keys: Keys,
+    /// No key of a requeue lasts longer than this.
+    requeue_keys_until: Timestamp,
     /// How many messages the purge that is under way has removed.
     purged: Option<u64>,
     revision: Revision,
@@ -155,6 +157,7 @@ impl Rules {
             stream,
             delays: Delays::new(state),
             keys: Keys::new(),
+            requeue_keys_until: Timestamp::default(),
             purged: None,
             revision: Revision::default(),
             moves: state.positions.moves.clone(),

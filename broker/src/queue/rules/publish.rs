@@ -42,8 +42,7 @@ impl Rules {
         let (arguments, from_now) = (&self.setup.arguments, |ttl| self.now.plus(ttl));
         let own = message.basic_properties().time_to_live().filter(|_| self.stream.is_none());
         let own = own.map(|ttl| message.fixed_expiry().unwrap_or(from_now(ttl)));
-        let general =
-            arguments.message_ttl.filter(|_| own.is_none() || !arguments.is_ttl_a_default).map(from_now);
+        let general = arguments.message_ttl.filter(|_| own.is_none() || !arguments.is_topic).map(from_now);
         self.enqueue(message, 0, own.into_iter().chain(general).min());
     }
 

@@ -55,13 +55,13 @@ impl Rules {
     pub fn trim(&mut self, limit: usize) {
         self.stream.iter_mut().for_each(|stream| stream.trim(limit, &self.consumers));
         let limit = self.lane_limit(limit);
-        let mut least_rows = usize::from(limit > 0);
+        let (mut least_rows, keeps_all_heads) = (usize::from(limit > 0), self.sheds_lowest());
         for lane in self.lanes.iter_mut() {
             lane.backlog.trim(limit, least_rows);
             if least_rows == 0 && lane.returned.cached_bytes() > limit {
                 lane.returned.unload();
             }
-            least_rows *= usize::from(lane.is_empty());
+            least_rows *= usize::from(lane.is_empty() || keeps_all_heads);
         }
     }
 
@@ -107,8 +107,12 @@ impl Rules {
         if self.is_overflowing() && !self.batch_has_room() {
             return None;
         }
-        self.lanes.iter().filter(|lane| !lane.is_empty()).find_map(|lane| {
-            // The lanes below the first read only to learn their oldest time.
+        let mut lanes: Vec<_> = self.lanes.iter().filter(|lane| !lane.is_empty()).collect();
+        if self.is_overflowing() && self.sheds_lowest() {
+            lanes.reverse();
+        }
+        lanes.into_iter().find_map(|lane| {
+            // The lanes after the first read only to learn their oldest time.
             let limit = std::mem::take(&mut limit);
             let bytes = (limit / 2).max(1);
             match lane.returned.wanted_rows().filter(|_| limit > 0) {

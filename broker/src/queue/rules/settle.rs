@@ -9,7 +9,7 @@ use super::consumers::ConsumerKey;
 use super::expiry::has_expired;
 use super::{Claim, Rules};
 use crate::queue::{AttachmentId, ClaimNumber, Fate, POLLER, Parting, Settlement, Verdict, weight};
-use crate::store::{Contents, DeadLetter, FailedRow, Seq, Stub};
+use crate::store::{Contents, DeadLetter, FailedRow, Lease, Seq, Stub};
 
 /// What one more deleted row, and one more row that is copied elsewhere, add to a commit.
 const DELETE_WEIGHT: usize = 128;
@@ -74,6 +74,9 @@ impl Rules {
         }
         if delivered_by.is_some() {
             return Fate::Requeued;
+        }
+        if let Some(&Lease { id, stub, .. }) = self.leases.get(seq).filter(|_| verdict == Verdict::Ack) {
+            self.forget_requeue(id, stub.failures);
         }
         let take = if matches!(verdict, Verdict::Ack | Verdict::Discard) {
             Self::take_out_of_turn

@@ -59,3 +59,15 @@ fn a_key_carries_its_users_permissions_until_it_is_revoked() {
     api.delete("users/shop").expect(204);
     assert_eq!(api.get("keys").expect(200), json!([]));
 }
+
+#[test]
+fn guesses_at_keys_are_slowed_and_lock_out_no_key_in_use() {
+    let cluster = Cluster::start_with(1, &[("admin_password", "secret")]);
+    let api = cluster[1].api().as_user("guest", "secret");
+    api.post("keys", json!({ "user": "guest", "name": "old", "key": "a-chosen-key" })).expect(201);
+    let poll =
+        |key: &str| cluster[1].web().with("Authorization", &format!("Bearer {key}")).get("consume/t").status;
+    assert_eq!(poll("a-chosen-key"), 204);
+    assert!((0..20).any(|guess| poll(&format!("guess-{guess}")) == 429));
+    assert_eq!(poll("a-chosen-key"), 204);
+}

@@ -95,3 +95,25 @@ fn a_redrive_stops_at_a_full_topic_and_leaves_the_rest_in_order() {
     web.post("api/queues/redrive?queue=t", "").fails(429, "stopped after 2 messages");
     assert_eq!((peek(&web, "t"), peek(&web, "t.dlq")), (json!(["a", "b"]), json!(["c", "d"])));
 }
+
+#[test]
+fn a_message_whose_count_was_reset_is_requeued_again() {
+    let mut cluster = Cluster::start(1);
+    let web = cluster[1].web();
+    publish(&web, "t", "m");
+    for round in 0..3 {
+        for count in 0..3 {
+            let mut message = web.get(&format!("consume/t?timeout=50s&auto_ack={}", round == 1)).expect(200);
+            assert_eq!(message["retry_count"], count);
+            message.as_object_mut().unwrap().remove("headers");
+            settle(&web, "ack", &message, "");
+            web.post("requeue", &message).expect(202);
+        }
+        cluster.wait_for_queue("t.dlq", "messages_ready", 1);
+        web.post("api/queues/redrive?queue=t", "").expect(200);
+        if round == 1 {
+            cluster[1].kill();
+            cluster[1].start();
+        }
+    }
+}

@@ -72,3 +72,25 @@ fn a_group_gets_each_later_message_from_any_protocol_and_outlives_the_cluster() 
     assert_eq!(take(&first, "t::audit.dlq")["payload_text"], "http");
     assert_eq!(peek(&first, "t"), json!(["early", "http", "amqp", "1", "sql"]));
 }
+
+#[test]
+fn a_full_topic_drops_its_lowest_priority_first() {
+    let mut cluster = Cluster::start_with(1, &[("http_topic_capacity", "3")]);
+    let web = cluster[1].web();
+    web.post("api/topics", json!({ "name": "t", "policy": "drop-oldest" })).expect(201);
+    for (priority, payload) in [("normal", "a"), ("low", "b"), ("normal", "c"), ("high", "d")] {
+        publish(&web, &format!("t?priority={priority}"), payload);
+    }
+    cluster[1].stop();
+    cluster[1].start();
+    publish(&web, "t?priority=high", "e");
+    cluster.wait_for_queue("t", "messages_ready", 3);
+    assert_eq!(peek(&web, "t"), json!(["d", "e", "c"]));
+}
+
+#[test]
+fn a_group_cannot_be_taken_from_its_topic() {
+    let cluster = Cluster::start(1);
+    cluster[1].web().post("api/groups", json!({ "topic": "a", "group": "b::c" })).expect(201);
+    cluster[1].web().post("api/groups", json!({ "topic": "a::b", "group": "c" })).fails(409, "already");
+}

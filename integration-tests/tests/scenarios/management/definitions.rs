@@ -101,3 +101,19 @@ fn an_export_recreates_what_every_protocol_has_made() {
         .ok("QUEUE_DECLARE", json!({ "name": "a-work", "maxDeliveryCount": 2, "deadLetterQueue": "z-dead" }));
     assert_eq!(new[1].web().get("api/groups?topic=t").expect(200)["groups"], json!(["g"]));
 }
+
+#[test]
+fn an_import_opens_no_stock_login_and_its_changes_to_access_are_audited() {
+    let cluster = Cluster::start_with(1, &[("admin_password", "secret")]);
+    let api = cluster[1].api().as_user("guest", "secret");
+    let mut file = json!({
+    "users": [{ "name": "guest", "password": "guest", "tags": ["administrator"] }],
+    "grants": [{ "user": "guest", "right": "messages.read.unmasked", "queue": "misspelt" }],
+    });
+    api.post("definitions", &file).fails(400, "unknown field `queue`");
+    file["grants"][0].as_object_mut().unwrap().remove("queue");
+    assert_eq!(each(&api.post("definitions", &file).expect(200)["skipped"], "name"), json!(["guest"]));
+    cluster[1].api().get("whoami").expect(401);
+    let trail = api.get("audit").body;
+    assert!(trail.contains("user.put") && trail.contains("messages.read.unmasked on every queue"), "{trail}");
+}

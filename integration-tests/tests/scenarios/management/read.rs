@@ -86,3 +86,19 @@ fn a_stream_is_read_from_each_start_within_both_size_bounds() {
     api.post("moves", json!({ "vhost": "/", "queue": "log", "to_exchange": "amq.topic", "reason": "r" }))
         .fails(400, "stream");
 }
+
+#[test]
+fn whoever_may_only_look_uses_up_no_attempt() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    declare(&api, "q", json!({ "x-queue-type": "quorum", "x-delivery-limit": 1 }));
+    publish(&api, "q", &["kept"]);
+    api.put("users/looker", json!({ "password": "looker", "tags": "monitoring" })).expect(201);
+    api.post("grants", json!({ "user": "looker", "right": "messages.read" })).expect(201);
+    (0..3).for_each(|_| {
+        assert_eq!(get(&api.as_user("looker", "looker"), "q", 1, "ack_requeue_true")[0]["payload"], "kept")
+    });
+    assert!(!api.get("audit").body.contains("read.destructive"));
+    get(&api, "q", 1, "ack_requeue_true");
+    assert!(api.get("audit").body.contains("use a delivery attempt"));
+}
