@@ -1,4 +1,4 @@
-import { connect, type Socket } from "node:net";
+import type { Socket } from "node:net";
 
 import { type Address, formatAddress } from "./address.js";
 import { Call, type Command } from "./call.js";
@@ -12,8 +12,6 @@ export interface ConnectionListener {
   onEvent: (event: ProtocolEvent, connection: Connection) => void;
   onDrain: () => void;
 }
-
-const KEEPALIVE_DELAY = 30_000;
 
 /** One socket to one node. It matches answers to calls, and is never reopened. */
 export class Connection {
@@ -35,7 +33,8 @@ export class Connection {
     this.#listener = listener;
     this.#decoder = new FrameDecoder(settings.maxFrameSize);
     this.closed = new Promise((resolve) => (this.#announceClosed = resolve));
-    this.#socket = connect({ ...address, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEPALIVE_DELAY })
+    this.#socket = settings
+      .openSocket(address)
       .on("data", (chunk) => this.#receive(chunk))
       .on("drain", listener.onDrain)
       .on("error", (cause) => this.#lose(`failed: ${(cause as NodeJS.ErrnoException).code ?? cause.message}`, cause))

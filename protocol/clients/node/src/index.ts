@@ -9,6 +9,7 @@ export {
 } from "./errors.js";
 export type { PosternEvents } from "./events.js";
 export type { PosternOptions, ReconnectOptions } from "./settings.js";
+export type { TlsOptions } from "./transport.js";
 export type * from "./types.js";
 
 // MessageX's names, so that a program written for its SDK changes only the module that it imports.

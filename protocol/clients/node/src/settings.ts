@@ -1,5 +1,6 @@
 import { type Address, parseAddress } from "./address.js";
 import { type Backoff, DEFAULT_BACKOFF } from "./backoff.js";
+import { type OpenSocket, readTransport, type TlsOptions } from "./transport.js";
 
 /** Times are in milliseconds, except `heartbeat`. */
 export interface PosternOptions {
@@ -12,6 +13,8 @@ export interface PosternOptions {
   password: string;
   clientName?: string;
   vhost?: string;
+  /** `true`, or the options of Node's `tls.connect`, for every node; false by default. */
+  tls?: boolean | TlsOptions;
   /** For reaching one node and logging in; 10,000 by default. */
   connectTimeout?: number;
   /** From a call to its answer, any reconnection included; 30,000 by default. */
@@ -34,12 +37,13 @@ export interface ReconnectOptions extends Partial<Backoff> {
   maxAttempts?: number;
 }
 
-type Defaulted = Required<Omit<PosternOptions, "host" | "port" | "hosts" | "password" | "reconnect">>;
+type Defaulted = Required<Omit<PosternOptions, "host" | "port" | "hosts" | "password" | "reconnect" | "tls">>;
 
 export interface Settings extends Defaulted {
   addresses: Address[];
   /** A function, so that no dump of the settings shows it. */
   revealPassword: () => string;
+  openSocket: OpenSocket;
   reconnect: Required<ReconnectOptions> | false;
 }
 
@@ -55,6 +59,7 @@ export function readSettings(options: PosternOptions): Settings {
     addresses: readAddresses(options),
     username: text("username", options.username),
     revealPassword: () => password,
+    openSocket: readTransport(options.tls ?? false),
     clientName: options.clientName ?? "postern-node",
     vhost: options.vhost ?? "/",
     connectTimeout: integer("connectTimeout", options.connectTimeout ?? 10_000, 1, LONGEST_TIMER),

@@ -11,6 +11,7 @@ import { publishing } from "./cluster/publishing.js";
 import { reconnecting } from "./cluster/reconnecting.js";
 import { restoring } from "./cluster/restoring.js";
 import { streams } from "./cluster/streams.js";
+import { tls } from "./cluster/tls.js";
 import { cluster } from "./support/cluster.js";
 
 describe("on a cluster of three nodes", { timeout: 300_000 }, () => {
@@ -26,6 +27,7 @@ describe("on a cluster of three nodes", { timeout: 300_000 }, () => {
   describe("reconnecting", reconnecting);
   describe("restoring", restoring);
   describe("heartbeats", { concurrency: true }, heartbeats);
+  describe("TLS", tls);
   describe("the package", packaging);
   // Last, since it kills a node.
   describe("failover", failover);
