@@ -76,7 +76,9 @@ async fn route<'a>(
         for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
             let queues =
                 found.next().filter(|queues| !queues.is_empty()).ok_or_else(|| "unroutable".to_owned());
-            routed.push((posted, message, fault.map_or(queues, |fault| Err(fault.to_string()))));
+            let excess = node.settings.message_limits().check(&message).err();
+            let fault = fault.map(|fault| fault.to_string()).or(excess.map(|excess| excess.to_string()));
+            routed.push((posted, message, fault.map_or(queues, Err)));
         }
     }
     routed

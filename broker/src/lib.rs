@@ -27,6 +27,7 @@ mod session;
 pub mod settings;
 mod signals;
 mod store;
+mod tls;
 mod web;
 
 #[cfg(test)]

@@ -14,13 +14,13 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::catalog::{Catalog, Command, NodeState, Outcome};
+use crate::catalog::{Catalog, Command, NodeState, Outcome, Quota};
 use crate::leader::Tenure;
 use crate::lease::Lease;
 use crate::peer::{Peers, Request, Response};
 use crate::raft::{Disk, Raft};
 use crate::replica::Replica;
-use crate::{ClusterError, Id, Identity, Link, NodeId, PeerError, ProposeError};
+use crate::{ClusterError, Id, Identity, Link, NodeId, PeerError, PeerTls, ProposeError};
 
 pub(crate) const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const MAX_CONCURRENT_PROPOSALS: usize = 64;
@@ -36,6 +36,8 @@ pub struct Config {
     pub peers: BTreeMap<NodeId, String>,
     pub peer_addr: SocketAddr,
     pub secret: String,
+    pub tls: Option<PeerTls>,
+    pub quota: Quota,
     /// Where clients reach this node.
     pub native_address: String,
     pub http_address: String,
@@ -135,6 +137,7 @@ impl Cluster {
         {
             return Ok(Outcome::Existed(id));
         }
+        self.0.config.quota.admit(&self.catalog(), &command)?;
         let cluster = self.clone();
         let proposing =
             async move { timeout(PROPOSAL_TIMEOUT, cluster.propose_until_answered(command)).await };

@@ -12,10 +12,12 @@ mod peer;
 mod raft;
 mod replica;
 mod startup;
+mod stream;
 
 pub use cluster::{Cluster, Config, RaftStatus, Role};
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use error::{ClusterError, ProposeError};
 pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId};
 pub use membership::RaftMember;
-pub use peer::{IncomingLink, Link, PeerError};
+pub use peer::{IncomingLink, Link, PeerError, PeerTls};
+pub use stream::Stream;

@@ -49,7 +49,12 @@ impl Cluster {
         let disk = config.open_disk()?;
         let copied = disk.get(COPIED_KEY).map_err(ClusterError::storage)?.unwrap_or(0);
         let stored: Option<Member> = disk.get(MEMBER_KEY).map_err(ClusterError::storage)?;
-        let peers = Arc::new(Peers::new(config.node, config.peers.clone(), config.secret.clone()));
+        let peers = Arc::new(Peers::new(
+            config.node,
+            config.peers.clone(),
+            config.secret.clone(),
+            config.tls.clone(),
+        ));
         if let Some(member) = stored {
             if member.node != config.node {
                 return Err(ClusterError::OtherNode { stored: member.node, configured: config.node });

@@ -9,6 +9,7 @@ pub mod encoding;
 mod handling;
 pub mod http;
 pub mod lenient;
+mod limits;
 pub mod masking;
 mod message;
 pub mod native;
@@ -23,6 +24,7 @@ pub use argument_values::{InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS,
 pub use arguments::{Overflow, QueueArguments, QueueKind};
 pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
 pub use handling::{DeduplicationKey, Handling, KeyDigest};
+pub use limits::{Excess, LARGEST_BODY_BYTES, MessageLimits};
 pub use message::{Draft, MalformedMessage, Message, MessageId};
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
 pub use timestamp::Timestamp;

@@ -207,6 +207,17 @@ impl Message {
         headers
     }
 
+    pub(crate) fn header_bytes(&self) -> usize {
+        self.part(Part::BasicProperties).len() + self.part(Part::Headers).len()
+    }
+
+    /// Counts the bytes that could open a table or an array, which is far quicker than parsing.
+    pub(crate) fn most_header_levels(&self) -> usize {
+        let in_amqp = self.part(Part::BasicProperties).iter().filter(|byte| matches!(byte, b'F' | b'A'));
+        let opens = |byte: &&u8| matches!(byte, b'{' | b'[' | 0x80..=0x9f | 0xdc..=0xdf);
+        1 + in_amqp.count() + self.part(Part::Headers).iter().filter(opens).count()
+    }
+
     pub(crate) fn amqp_headers(&self) -> Table {
         self.basic_properties().headers.and_then(|headers| headers.to_table().ok()).unwrap_or_default()
     }

@@ -21,6 +21,7 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
             return Code::PreconditionFailed.because(format_args!("unknown delivery tag {tag}"));
         }
         SessionError::BadCredentials
+        | SessionError::Throttled(_)
         | SessionError::NoVhostAccess { .. }
         | SessionError::NoPermission { .. }
         | SessionError::Masked(_)
@@ -32,6 +33,7 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Queue { .. }
         | SessionError::NoPrefetch
         | SessionError::NoTransaction
+        | SessionError::Excess(_)
         | SessionError::Argument(_) => Code::PreconditionFailed,
         SessionError::NotForStreams(_) => Code::NotImplemented,
         SessionError::TooManyConsumers(_) => Code::NotAllowed,

@@ -17,7 +17,6 @@ use crate::auth::Login;
 use crate::node::Node;
 use crate::session::{Client, SessionError};
 
-const CHANNEL_MAX: u16 = 2047;
 const FRAME_MAX: usize = 128 << 10;
 /// A stranger gets no large buffer by asking for one.
 const FIRST_FRAME_MAX: usize = 8 << 10;
@@ -102,8 +101,11 @@ impl Handshake {
         self.stage = match (std::mem::replace(&mut self.stage, Stage::Over), method) {
             (Stage::Greeted, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 self.note_properties(properties)?;
-                let (node, (user, password)) = (self.node.clone(), credentials(mechanism, response)?);
-                Stage::LoggingIn(async move { Client::log_in(&node, &user, &password).await }.boxed_local())
+                let (node, peer, (user, password)) =
+                    (self.node.clone(), self.peer, credentials(mechanism, response)?);
+                Stage::LoggingIn(
+                    async move { Client::log_in(&node, peer, &user, &password).await }.boxed_local(),
+                )
             }
             (Stage::Tuning(login), Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 self.tune(channel_max, frame_max as usize, heartbeat)?;
@@ -132,7 +134,7 @@ impl Handshake {
         let login = login.inspect_err(|_| tracing::warn!(peer = %self.peer, "refused a login"));
         self.stage = Stage::Tuning(login.map_err(|error| Code::AccessRefused.because(error))?);
         sender.method(Method::ConnectionTune {
-            channel_max: CHANNEL_MAX,
+            channel_max: self.node.settings.max_channels,
             frame_max: FRAME_MAX as u32,
             heartbeat: HEARTBEAT_SECONDS,
         });
@@ -157,8 +159,9 @@ impl Handshake {
             return Err(Code::NotAllowed
                 .because(format_args!("frame_max must be {SMALLEST_MAX_SIZE} to {FRAME_MAX}")));
         }
-        if !(1..=CHANNEL_MAX).contains(&channel_max) {
-            return Err(Code::NotAllowed.because(format_args!("channel_max must be 1 to {CHANNEL_MAX}")));
+        let most = self.node.settings.max_channels;
+        if !(1..=most).contains(&channel_max) {
+            return Err(Code::NotAllowed.because(format_args!("channel_max must be 1 to {most}")));
         }
         let heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
         self.terms = Terms { channel_max, frame_max, heartbeat, ..self.terms };

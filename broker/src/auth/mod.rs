@@ -22,6 +22,8 @@ pub use permissions::{Access, Rights};
 pub use rabbitmq::{export_hash, import_hash};
 pub use throttle::Throttled;
 
+use crate::settings::Settings;
+
 const LOCAL_GUEST: &str = "guest";
 
 #[derive(Clone, Debug)]
@@ -83,13 +85,15 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub fn new(cluster: Cluster, is_local_mode: bool) -> Self {
-        let (patterns, slow_hashes, throttle) = Default::default();
+    pub fn new(cluster: Cluster, settings: &Settings) -> Self {
+        let (patterns, slow_hashes) = Default::default();
+        let (is_local_mode, throttle) =
+            (settings.is_local_mode(), throttle::Throttle::new(settings.max_wrong_passwords));
         Self { cluster, is_local_mode, passwords: Passwords::new(), patterns, slow_hashes, throttle }
     }
 
     /// `None` for a wrong name and a wrong password alike.
-    pub async fn log_in(&self, name: &str, password: &str) -> Option<Login> {
+    async fn log_in(&self, name: &str, password: &str) -> Option<Login> {
         if self.is_local_mode && (name, password) == (LOCAL_GUEST, LOCAL_GUEST) {
             return Some(Login::local_guest());
         }

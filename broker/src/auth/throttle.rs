@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-const FREE_GUESSES: usize = 5;
 /// Each further guess doubles the pause, from one second up to this many doublings.
 const MAX_DOUBLINGS: usize = 6;
 const MEMORY: Duration = Duration::from_secs(15 * 60);
@@ -19,8 +18,8 @@ pub struct Throttled {
     pub seconds: u64,
 }
 
-#[derive(Default)]
 pub struct Throttle {
+    free_guesses: usize,
     /// By address and user. Neither names nor passwords are kept, only keyed hashes.
     guessers: Mutex<HashMap<u64, Guesser>>,
     hasher: RandomState,
@@ -33,16 +32,23 @@ struct Guesser {
 }
 
 impl Guesser {
-    fn pause_left(&self, now: Instant) -> Option<Duration> {
-        let doublings = self.wrong_passwords.len().checked_sub(FREE_GUESSES)?;
+    fn pause_left(&self, free_guesses: usize, now: Instant) -> Option<Duration> {
+        let doublings = self.wrong_passwords.len().checked_sub(free_guesses)?;
         (self.last_guess + Duration::from_secs(1 << doublings)).checked_duration_since(now)
     }
 }
 
 impl Throttle {
+    pub fn new(free_guesses: usize) -> Self {
+        Self { free_guesses, guessers: Mutex::default(), hasher: RandomState::new() }
+    }
+
     pub fn check(&self, who: (IpAddr, &str), now: Instant) -> Result<(), Throttled> {
-        let pause =
-            self.guessers.lock().get(&self.hasher.hash_one(who)).and_then(|guesser| guesser.pause_left(now));
+        let pause = self
+            .guessers
+            .lock()
+            .get(&self.hasher.hash_one(who))
+            .and_then(|guesser| guesser.pause_left(self.free_guesses, now));
         pause.map_or(Ok(()), |pause| Err(Throttled { seconds: pause.as_secs() + 1 }))
     }
 
@@ -61,7 +67,7 @@ impl Throttle {
         }
         if !guesser.wrong_passwords.contains(&password) {
             guesser.wrong_passwords.push_front(password);
-            guesser.wrong_passwords.truncate(FREE_GUESSES + MAX_DOUBLINGS);
+            guesser.wrong_passwords.truncate(self.free_guesses + MAX_DOUBLINGS);
             guesser.last_guess = now;
         }
     }
@@ -73,8 +79,7 @@ mod tests {
 
     #[test]
     fn new_guesses_lengthen_the_pause_and_a_repeated_password_does_not() {
-        let (throttle, now, who) =
-            (Throttle::default(), Instant::now(), (IpAddr::from([10, 0, 0, 1]), "ada"));
+        let (throttle, now, who) = (Throttle::new(5), Instant::now(), (IpAddr::from([10, 0, 0, 1]), "ada"));
         (0..100).for_each(|_| throttle.note_failure(who, "outdated", now));
         let pause_after = |guess: u32| {
             throttle.note_failure(who, &guess.to_string(), now);

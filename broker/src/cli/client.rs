@@ -1,10 +1,10 @@
 //! A pipelining client of the native protocol, for `publish`, `consume` and `bench`.
 
 use bytes::{Buf, BytesMut};
+use postern_cluster::Stream;
 use postern_protocol::encoding::{Encode, Encoding, ObjectWriter, Raw, Text};
 use postern_protocol::native::client::{Incoming, Refusal, write_command};
 use postern_protocol::native::{Code, Verb, frame};
-use tokio::net::TcpStream;
 
 use super::CliError;
 use super::login::LoginArgs;
@@ -13,7 +13,7 @@ use super::socket::{self, Outgoing};
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
-    /// Any node's native address
+    /// Any node's native address, after tls:// if it takes TLS
     #[arg(long, env = "POSTERN_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:5678")]
     pub address: String,
     /// The virtual host
@@ -24,7 +24,7 @@ pub struct ConnectArgs {
 }
 
 pub struct Client {
-    stream: TcpStream,
+    stream: Stream,
     pub inbox: Inbox,
     pub outbox: Outbox,
 }
@@ -65,13 +65,13 @@ impl Client {
             };
             client.call(Verb::Connect, connect).await?;
             (client.inbox.encoding, client.outbox.encoding) = (encoding, encoding);
-            let LoginArgs { user, password } = &args.login;
+            let LoginArgs { user, password, .. } = &args.login;
             client
                 .call(Verb::Auth, |payload| _ = payload.field("username", user).field("password", password))
                 .await?;
             Ok(client)
         };
-        socket::connect(&args.address, "--address", greet).await
+        socket::connect(&args.address, "--address", &args.login, greet).await
     }
 
     pub async fn call(

@@ -6,6 +6,7 @@ use postern_protocol::native::client::Refusal;
 use super::dev::DevError;
 use crate::serve::ServeError;
 use crate::settings::SettingsError;
+use crate::tls::TlsError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CliError {
@@ -13,6 +14,8 @@ pub enum CliError {
     Settings(#[from] SettingsError),
     #[error(transparent)]
     Serve(#[from] ServeError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Dev(#[from] DevError),
     #[error("cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}")]

@@ -1,4 +1,5 @@
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 #[derive(clap::Args, Clone)]
 pub struct LoginArgs {
@@ -9,6 +10,9 @@ pub struct LoginArgs {
     #[arg(long, global = true, env = "POSTERN_PASSWORD", default_value = "guest")]
     #[arg(hide_env_values = true, hide_default_value = true)]
     pub password: String,
+    /// Who may vouch for the broker's certificate, in PEM; by default the system's authorities
+    #[arg(long, global = true, env = "POSTERN_TLS_CA_FILE", value_name = "FILE")]
+    pub tls_ca_file: Option<PathBuf>,
 }
 
 /// From the terminal, unseen, or else the first line of standard input.

@@ -4,11 +4,14 @@ use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use futures_util::FutureExt;
+use postern_cluster::Stream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::CliError;
+use super::login::LoginArgs;
+use crate::tls;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(15);
 const READ_SIZE: usize = 256 << 10;
@@ -17,13 +20,15 @@ const READ_SIZE: usize = 256 << 10;
 pub async fn connect<T>(
     address: &str,
     flag: &'static str,
-    greet: impl AsyncFnOnce(TcpStream) -> Result<T, CliError>,
+    login: &LoginArgs,
+    greet: impl AsyncFnOnce(Stream) -> Result<T, CliError>,
 ) -> Result<T, CliError> {
     let unreachable = |cause: String| CliError::Unreachable { address: address.to_owned(), flag, cause };
+    let secured = address.strip_prefix("tls://");
+    let tls = secured.map(|_| tls::connector(login.tls_ca_file.as_deref())).transpose()?;
     let greeting = async {
-        let stream = TcpStream::connect(address).await.map_err(|error| unreachable(error.to_string()))?;
-        stream.set_nodelay(true)?;
-        greet(stream).await
+        let stream = Stream::connect(secured.unwrap_or(address), tls.as_ref()).await;
+        greet(stream.map_err(|error| unreachable(error.to_string()))?).await
     };
     timeout(GREETING_PATIENCE, greeting).await.map_err(|_| unreachable("it did not answer".into()))?
 }
@@ -36,28 +41,31 @@ pub struct Outgoing {
 
 impl Outgoing {
     /// Writes without reading, so there must be little to write.
-    pub async fn flush(&mut self, stream: &mut TcpStream) -> Result<(), CliError> {
+    pub async fn flush(&mut self, stream: &mut Stream) -> Result<(), CliError> {
         let start = std::mem::replace(&mut self.written, self.bytes.len());
-        stream.write_all(&self.bytes[start..]).await.map_err(CliError::Disconnected)
+        stream.write_all(&self.bytes[start..]).await.and(stream.flush().await).map_err(CliError::Disconnected)
     }
 
     /// Writes until something has been read. Safe to cancel.
-    pub async fn transfer(&mut self, stream: &mut TcpStream, input: &mut BytesMut) -> Result<(), CliError> {
-        let (mut reader, mut writer) = stream.split();
+    pub async fn transfer(&mut self, stream: &mut Stream, input: &mut BytesMut) -> Result<(), CliError> {
+        let (mut reader, mut writer) = tokio::io::split(stream);
         self.bytes.drain(..std::mem::take(&mut self.written));
         input.reserve(READ_SIZE);
-        loop {
-            tokio::select! {
-                biased;
-                // After a failed write, the read still brings the broker's reason.
-                Ok(count) = writer.write(&self.bytes[self.written..]), if self.written < self.bytes.len() => {
-                    self.written += count;
-                }
-                read = reader.read_buf(input) => return match read {
-                    Ok(0) => Err(CliError::Disconnected(io::ErrorKind::UnexpectedEof.into())),
-                    read => read.map(drop).map_err(CliError::Disconnected),
-                },
+        let writing = async {
+            while self.written < self.bytes.len() {
+                self.written += writer.write(&self.bytes[self.written..]).await?;
             }
+            writer.flush().await
+        };
+        // After a failed write, the read still brings the broker's reason.
+        let read = tokio::select! {
+            biased;
+            read = writing.then(|_| std::future::pending()) => read,
+            read = reader.read_buf(input) => read,
+        };
+        match read {
+            Ok(0) => Err(CliError::Disconnected(io::ErrorKind::UnexpectedEof.into())),
+            read => read.map(drop).map_err(CliError::Disconnected),
         }
     }
 }

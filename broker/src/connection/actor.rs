@@ -9,8 +9,8 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_cluster::Stream;
 use postern_protocol::Timestamp;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::registry::{Registration, ToConnection};
@@ -54,7 +54,7 @@ pub struct Connection<P> {
 }
 
 impl<P: Protocol> Connection<P> {
-    pub fn new(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, registration: Registration) -> Self {
+    pub fn new(node: Arc<Node>, stream: Stream, peer: SocketAddr, registration: Registration) -> Self {
         let now = Instant::now();
         Self {
             protocol: P::new(node.clone(), registration.id, peer),

@@ -2,15 +2,18 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Context;
 use actix::dev::channel::channel;
+use postern_cluster::Stream;
 use prometheus::IntGauge;
 use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use super::Protocol;
 use super::actor::Connection;
@@ -23,11 +26,12 @@ const MAILBOX_CAPACITY: usize = 4;
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 
-pub async fn accept_clients<P: Protocol>(node: &Arc<Node>, listener: TcpListener) {
+pub async fn accept_clients<P: Protocol>(node: &Arc<Node>, listener: TcpListener, tls: Option<TlsAcceptor>) {
     let gauge = node.metrics.connections.with_label_values(&[P::NAME]);
     loop {
         let accepted = listener.accept().await;
-        if let Err(error) = accepted.and_then(|(stream, peer)| start::<P>(node, stream, peer, gauge.clone()))
+        if let Err(error) =
+            accepted.and_then(|(stream, peer)| start::<P>(node, stream, peer, tls.clone(), gauge.clone()))
         {
             tracing::warn!(%error, protocol = P::NAME, "cannot accept a client");
             sleep(ACCEPT_RETRY_PAUSE).await;
@@ -39,9 +43,9 @@ fn start<P: Protocol>(
     node: &Arc<Node>,
     stream: TcpStream,
     peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
     gauge: IntGauge,
 ) -> io::Result<()> {
-    stream.set_nodelay(true)?;
     notice_if_vanished(&stream, node.settings.write_timeout)?;
     let stream = stream.into_std()?;
     // The address exists before the actor does, so that a shutdown misses no connection.
@@ -51,17 +55,32 @@ fn start<P: Protocol>(
         address.do_send(ToConnection::Close(obstacle.into()));
     }
     let (registration, owner) = (Registration::new(node.clone(), address.recipient(), gauge), node.clone());
-    node.arbiters.next().spawn_fn(move || match TcpStream::from_std(stream) {
-        Ok(stream) => {
-            _ = Context::with_receiver(mailbox).run(Connection::<P>::new(owner, stream, peer, registration))
+    node.arbiters.next().spawn(async move {
+        let opening = async {
+            timeout(owner.settings.login_timeout, Stream::accept(TcpStream::from_std(stream)?, tls.as_ref()))
+                .await?
+        };
+        match opening.await {
+            Ok(stream) => {
+                _ = Context::with_receiver(mailbox).run(Connection::<P>::new(
+                    owner,
+                    stream,
+                    peer,
+                    registration,
+                ))
+            }
+            // A load balancer's check only connects.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            Err(error) => {
+                tracing::warn!(%peer, %error, protocol = P::NAME, "cannot set up TLS with a client")
+            }
         }
-        Err(error) => tracing::warn!(%error, protocol = P::NAME, "cannot accept a client"),
     });
     Ok(())
 }
 
 /// A client whose machine is gone would otherwise hold its queues, and fail their messages, for hours.
-pub fn notice_if_vanished(stream: &TcpStream, write_timeout: Duration) -> io::Result<()> {
+pub fn notice_if_vanished(stream: &impl AsFd, write_timeout: Duration) -> io::Result<()> {
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, KEEPALIVE_INTERVAL)?;
     sockopt::set_tcp_keepintvl(stream, KEEPALIVE_INTERVAL)?;
@@ -71,11 +90,11 @@ pub fn notice_if_vanished(stream: &TcpStream, write_timeout: Duration) -> io::Re
 
 /// Keepalive rests while sent data awaits its acknowledgement.
 #[cfg(target_os = "linux")]
-fn limit_unacknowledged_time(stream: &TcpStream, limit: Duration) -> io::Result<()> {
+fn limit_unacknowledged_time(stream: &impl AsFd, limit: Duration) -> io::Result<()> {
     Ok(sockopt::set_tcp_user_timeout(stream, limit.as_millis().min(i32::MAX as u128) as u32)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn limit_unacknowledged_time(_: &TcpStream, _: Duration) -> io::Result<()> {
+fn limit_unacknowledged_time(_: &impl AsFd, _: Duration) -> io::Result<()> {
     Ok(())
 }

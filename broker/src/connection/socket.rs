@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
+use postern_cluster::Stream;
 use tokio::io::AsyncWrite;
-use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
@@ -14,7 +14,7 @@ const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
 
 pub struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     pub input: BytesMut,
     pub output: Vec<u8>,
     /// How much of `output` has gone.
@@ -27,7 +27,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: Stream) -> Self {
         let (input, output, written, is_input_closed, is_output_closed, blocked_since) = Default::default();
         Self {
             stream,
@@ -42,20 +42,24 @@ impl Socket {
     }
 
     pub fn local_address(&self) -> Option<SocketAddr> {
-        self.stream.local_addr().ok()
+        self.stream.socket().local_addr().ok()
     }
 
     /// Reads once, and returns whether anything happened.
     pub fn read(&mut self, context: &mut Context<'_>) -> bool {
-        if self.is_input_closed || self.stream.poll_read_ready(context).is_pending() {
-            if self.input.is_empty() {
-                self.input = BytesMut::new();
+        let read = if self.is_input_closed || !self.stream.may_be_readable(context) {
+            Poll::Pending
+        } else {
+            self.input.reserve(self.read_size);
+            poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input)
+        };
+        match read {
+            Poll::Pending => {
+                if self.input.is_empty() {
+                    self.input = BytesMut::new();
+                }
+                return false;
             }
-            return false;
-        }
-        self.input.reserve(self.read_size);
-        match poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input) {
-            Poll::Pending => return false,
             Poll::Ready(Ok(0) | Err(_)) => self.is_input_closed = true,
             Poll::Ready(Ok(count)) => {
                 self.read_size = (4 * count).max(self.read_size / 2).clamp(SMALLEST_READ, LARGEST_READ)
@@ -80,6 +84,10 @@ impl Socket {
                 Poll::Ready(Ok(0) | Err(_)) => self.is_output_closed = true,
                 Poll::Ready(Ok(count)) => (self.written, self.blocked_since) = (self.written + count, None),
             }
+        }
+        if !self.is_output_closed && Pin::new(&mut self.stream).poll_flush(context).is_pending() {
+            self.blocked_since.get_or_insert_with(Instant::now);
+            return false;
         }
         self.output.clear();
         (self.written, self.blocked_since) = (0, None);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use actix_web::dev::{Extensions, ServerHandle};
 use actix_web::{App, HttpServer};
 use prometheus::IntGauge;
-use tokio::net::TcpStream;
+use rustls::ServerConfig;
 
 use super::SITE;
 use crate::connection::notice_if_vanished;
@@ -16,16 +16,12 @@ use crate::node::Node;
 /// Longer than clients and load balancers keep an idle connection, so that no request meets one that is closing.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
 
-pub fn serve(node: &Arc<Node>, listener: TcpListener) -> io::Result<ServerHandle> {
+pub fn serve(node: &Arc<Node>, listener: TcpListener, tls: Option<ServerConfig>) -> io::Result<ServerHandle> {
     let (settings, workers) = (&node.settings, std::thread::available_parallelism().map_or(1, usize::from));
-    let (gauge, write_timeout) =
-        (node.metrics.connections.with_label_values(&["http"]), settings.write_timeout);
-    let on_connect = move |stream: &dyn Any, extensions: &mut Extensions| {
-        if let Some(Err(error)) =
-            stream.downcast_ref::<TcpStream>().map(|stream| notice_if_vanished(stream, write_timeout))
-        {
-            tracing::debug!(%error, "cannot set a socket's timeouts");
-        }
+    let gauge = node.metrics.connections.with_label_values(&["http"]);
+    // Each accepted socket inherits this.
+    notice_if_vanished(&listener, settings.write_timeout)?;
+    let on_connect = move |_: &dyn Any, extensions: &mut Extensions| {
         gauge.inc();
         extensions.insert(Counted(gauge.clone()));
     };
@@ -39,9 +35,11 @@ pub fn serve(node: &Arc<Node>, listener: TcpListener) -> io::Result<ServerHandle
         // Only so does a poll end when its client has gone.
         .h1_allow_half_closed(false)
         .on_connect(on_connect)
-        .disable_signals()
-        .listen(listener)?
-        .run();
+        .disable_signals();
+    let server = match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls)?.run(),
+        None => server.listen(listener)?.run(),
+    };
     let handle = server.handle();
     actix_rt::spawn(server);
     Ok(handle)

@@ -10,7 +10,7 @@ use super::caller::{Caller, InPath};
 use super::{Done, done};
 use crate::web::{Answer, ApiError, Extract, Incoming, Json, Query, Route};
 
-/// Room for the largest message of any protocol, in base64 and as text.
+/// Room for the largest message of any protocol, in base64.
 const MAX_REQUEUE_BYTES: usize = 48 << 20;
 
 pub fn routes() -> Vec<Route> {

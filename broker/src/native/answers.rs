@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postern_cluster::catalog::Queue;
+use postern_protocol::Excess;
 use postern_protocol::encoding::Encoding;
 use postern_protocol::native::{
     Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled, write_response,
@@ -108,6 +109,8 @@ pub fn failure(verb: Verb, error: SessionError) -> Failure {
             Code::ExclusiveQueueAccess
         }
         SessionError::Argument(_) if verb == Verb::Consume => Code::InvalidOffset,
+        SessionError::Excess(Excess::Body { .. }) => Code::MessageTooLarge,
+        SessionError::Excess(_) => Code::InvalidHeaders,
         SessionError::NoConsumer => Code::ConsumerNotFound,
         SessionError::NoDelivery(_) => Code::InvalidDeliveryTag,
         SessionError::Queue { objection: Objection::Full, .. } => Code::QueueFull,

@@ -138,11 +138,12 @@ impl Native {
     ) -> impl Future<Output = Finished> + use<> {
         let (node, id, peer) = (self.node.clone(), self.id, self.peer);
         async move {
-            let login = Client::log_in(&node, &user, &password).await;
+            let login = Client::log_in(&node, peer, &user, &password).await;
             let client = login.and_then(|login| Client::enter(node.clone(), id, login, &settings.vhost));
             let other_nodes = &other_nodes(&node);
             let answer = match &client {
                 Ok(client) => {
+                    client.close_when_expelled();
                     Ok(Answer::Authenticated { connection: id.number, username: client.user(), other_nodes })
                 }
                 Err(error) => {

@@ -59,7 +59,7 @@ pub struct Node {
 impl Node {
     pub fn new(settings: Settings, cluster: Cluster, store: Arc<Store>, metrics: Arc<Metrics>) -> Arc<Self> {
         Arc::new(Self {
-            authenticator: Authenticator::new(cluster.clone(), settings.is_local_mode()),
+            authenticator: Authenticator::new(cluster.clone(), &settings),
             arbiters: Arbiters::one_per_core(),
             connections: Connections::default(),
             exchanges: Exchanges::default(),

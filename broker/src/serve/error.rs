@@ -7,6 +7,7 @@ use postern_cluster::{ClusterError, ProposeError};
 use crate::auth::HashError;
 use crate::private_database::PrivateDatabaseError;
 use crate::store::StoreError;
+use crate::tls::TlsError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -24,6 +25,8 @@ pub enum ServeError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Hash(#[from] HashError),
     #[error("cannot create the first administrator: {0}")]

@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use actix_web::{App, HttpServer, web};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustls::ServerConfig;
 use tokio::net::TcpSocket;
 
 use super::ServeError;
@@ -52,11 +53,17 @@ fn raise_descriptor_limit() {
 
 /// For operators and probes, on one thread.
 pub fn serve_http(
-    listener: TcpListener,
+    listeners: impl IntoIterator<Item = (TcpListener, Option<ServerConfig>)>,
     routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
 ) -> io::Result<()> {
     let server = HttpServer::new(move || App::new().configure(&routes));
-    let server = server.workers(1).max_connections(MAX_HTTP_CONNECTIONS).disable_signals();
-    actix_rt::spawn(server.listen(listener)?.run());
+    let mut server = server.workers(1).max_connections(MAX_HTTP_CONNECTIONS).disable_signals();
+    for (listener, tls) in listeners {
+        server = match tls {
+            Some(tls) => server.listen_rustls_0_23(listener, tls)?,
+            None => server.listen(listener)?,
+        };
+    }
+    actix_rt::spawn(server.run());
     Ok(())
 }

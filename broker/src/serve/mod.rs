@@ -4,6 +4,7 @@ mod error;
 mod listeners;
 
 use std::fs::DirBuilder;
+use std::net::Ipv4Addr;
 use std::os::unix::fs::DirBuilderExt;
 use std::pin::pin;
 use std::sync::Arc;
@@ -29,8 +30,9 @@ use crate::metrics::{self, Metrics, Probed};
 use crate::native::Native;
 use crate::node::Node;
 use crate::private_database::PrivateDatabase;
-use crate::settings::{Settings, reachable};
+use crate::settings::{Listener, Settings, reachable};
 use crate::store::Store;
+use crate::tls::Tls;
 
 const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
 const QUEUES_PATIENCE: Duration = Duration::from_secs(5);
@@ -43,10 +45,13 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     let path = &settings.data_dir;
     let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+    let tls = Tls::load(&settings)?;
     let Listeners { native, amqp, http, management, metrics } = Listeners::bind(&settings)?;
     let probed = web::Data::new(Probed::new());
     let shared = probed.clone();
-    serve_http(metrics, move |config| metrics::routes(config.app_data(shared.clone())))?;
+    serve_http([(metrics, tls.on(Listener::Metrics))], move |config| {
+        metrics::routes(config.app_data(shared.clone()))
+    })?;
 
     let mut private_database = None;
     let serving = async {
@@ -61,16 +66,14 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
             () = &mut stop_requested => return Ok(()),
             started = starting => started?,
         };
-        let operator = OperatorFile::create(path, reachable(management.local_addr()?)).map_err(unusable)?;
-        let shared = web::Data::new(Management::new(node.clone(), operator));
-        serve_http(management, move |config| management::mount(&shared, config))?;
-        let http = crate::http::serve(&node, http)?;
+        serve_management(&node, management, &tls)?;
+        let http = crate::http::serve(&node, http, tls.on(Listener::Http))?;
         probed.get_or_init(|| node.clone());
         let (address, local_mode) = (native.local_addr()?, settings.is_local_mode());
         tracing::info!(node = settings.node_id, native = %address, amqp = %amqp.local_addr()?, local_mode, "serving");
         tokio::select! {
-            () = accept_clients::<Native>(&node, TcpListener::from_std(native)?) => {}
-            () = accept_clients::<Amqp>(&node, TcpListener::from_std(amqp)?) => {}
+            () = accept_clients::<Native>(&node, TcpListener::from_std(native)?, tls.acceptor(Listener::Native)) => {}
+            () = accept_clients::<Amqp>(&node, TcpListener::from_std(amqp)?, tls.acceptor(Listener::Amqp)) => {}
             () = &mut stop_requested => {}
             failure = node.cluster.failure() => match failure {
                 ClusterError::NotAMember(_) => tracing::info!("this node has been removed from its cluster"),
@@ -86,6 +89,18 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
         database.stop().await;
     }
     outcome
+}
+
+fn serve_management(node: &Arc<Node>, listener: std::net::TcpListener, tls: &Tls) -> Result<(), ServeError> {
+    let (tls, path) = (tls.on(Listener::Management), &node.settings.data_dir);
+    // The certificate need not name loopback, so commands with `--data-dir` get a port of their own there.
+    let local = tls.as_ref().map(|_| std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+    let address = reachable(local.as_ref().unwrap_or(&listener).local_addr()?);
+    let operator = OperatorFile::create(path, address)
+        .map_err(|cause| ServeError::DataDir { path: path.clone(), cause })?;
+    let shared = web::Data::new(Management::new(node.clone(), operator));
+    let listeners = local.map(|local| (local, None)).into_iter().chain([(listener, tls)]);
+    Ok(serve_http(listeners, move |config| management::mount(&shared, config))?)
 }
 
 /// Returns the node once it has joined its cluster, and the task of its duties. The ports are native and HTTP.
@@ -108,6 +123,8 @@ pub(crate) async fn start_node(
         peers: settings.peers.clone(),
         peer_addr: settings.peer_addr,
         secret: settings.cluster_secret.as_ref().map(|secret| secret.expose().to_owned()).unwrap_or_default(),
+        tls: Tls::load(&settings)?.between_peers(settings.tls_ca_file.as_deref())?,
+        quota: settings.quota(),
         native_address,
         http_address,
         snapshot_interval: settings.raft_snapshot_interval,

@@ -1,9 +1,11 @@
 //! A logged-in client in its vhost, and its permissions.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use postern_cluster::ConnectionId;
 use postern_cluster::catalog::{Command, Outcome};
+use postern_protocol::MessageLimits;
 use tokio::sync::watch;
 
 use super::SessionError;
@@ -26,8 +28,13 @@ pub struct Client {
 }
 
 impl Client {
-    pub async fn log_in(node: &Node, user: &str, password: &str) -> Result<Login, SessionError> {
-        node.authenticator.log_in(user, password).await.ok_or(SessionError::BadCredentials)
+    pub async fn log_in(
+        node: &Node,
+        peer: SocketAddr,
+        user: &str,
+        password: &str,
+    ) -> Result<Login, SessionError> {
+        node.authenticator.log_in_from(peer.ip(), user, password).await?.ok_or(SessionError::BadCredentials)
     }
 
     pub fn enter(
@@ -57,6 +64,10 @@ impl Client {
         self.node
             .connections
             .depend_on(self.connection.number, vhost.into_iter().chain(self.login.user).collect());
+    }
+
+    pub fn message_limits(&self) -> MessageLimits {
+        self.node.settings.message_limits()
     }
 
     pub fn user(&self) -> &str {

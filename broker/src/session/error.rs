@@ -1,8 +1,8 @@
 use postern_cluster::ProposeError;
-use postern_protocol::InvalidArgument;
+use postern_protocol::{Excess, InvalidArgument};
 
 use super::DeliveryTag;
-use crate::auth::Access;
+use crate::auth::{Access, Throttled};
 use crate::queue::Objection;
 use crate::store::StoreError;
 
@@ -42,6 +42,10 @@ pub enum SessionError {
     Masked(String),
     #[error("the database cannot be used now: {0}")]
     Database(String),
+    #[error(transparent)]
+    Excess(#[from] Excess),
+    #[error(transparent)]
+    Throttled(#[from] Throttled),
     #[error(transparent)]
     Argument(#[from] InvalidArgument),
     #[error(transparent)]

@@ -133,6 +133,7 @@ impl<T> Session<T> {
 
     pub fn publish(&mut self, token: T, message: Message) -> Result<(), SessionError> {
         self.client.check_publish(message.exchange())?;
+        self.client.message_limits().check(&message)?;
         match &mut self.transaction {
             Some(transaction) => transaction.publish(token, message),
             None => self.outbox.push(self.ledger.open_publish(token, &message), message),

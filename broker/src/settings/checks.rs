@@ -22,6 +22,11 @@ pub(super) fn check(settings: &Settings, layers: &Layers) -> Result<(), Settings
     if !settings.peers.is_empty() {
         check_cluster(settings, layers)?;
     }
+    match (&settings.tls_cert_file, &settings.tls_key_file) {
+        (Some(_), None) => return Err(layers.invalid("tls_cert_file", "needs tls_key_file")),
+        (None, Some(_)) => return Err(layers.invalid("tls_key_file", "needs tls_cert_file")),
+        _ => {}
+    }
     let addresses = settings.addresses();
     for (index, &(key, address)) in addresses.iter().enumerate() {
         if settings.is_local_mode() && !address.ip().to_canonical().is_loopback() {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Layers, LogFormat, LogLevel, Secret, SettingsError, parse};
+use super::{Layers, Listener, LogFormat, LogLevel, Secret, SettingsError, parse};
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -103,6 +103,14 @@ keys! {
     metrics_addr "ADDRESS" = "127.0.0.1:15692" => listen_address -> SocketAddr;
     /// Address for Raft and forwarding between nodes
     peer_addr "ADDRESS" = "127.0.0.1:25672" => listen_address -> SocketAddr;
+    /// The node's certificate chain, in PEM; with it, every listener takes only TLS
+    tls_cert_file "FILE" => file -> Option<PathBuf>;
+    /// Its private key, in PEM
+    tls_key_file "FILE" => file -> Option<PathBuf>;
+    /// Who may vouch for other nodes' certificates, in PEM; by default the system's authorities
+    tls_ca_file "FILE" => file -> Option<PathBuf>;
+    /// Listeners that do without TLS even so: native, amqp, http, management, metrics, peer
+    plain_listeners "LIST" => choices -> Vec<Listener>;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
     /// Time an AMQP consumer has to settle a delivery
@@ -121,6 +129,20 @@ keys! {
     raft_snapshot_interval "COUNT" = "5000" => count -> u64;
     /// Most client connections that this node accepts
     max_connections "COUNT" = "10000" => count -> usize;
+    /// Most channels on an AMQP connection
+    max_channels "COUNT" = "2047" => channels -> u16;
+    /// Most queues in the cluster
+    max_queues "COUNT" = "100000" => count -> usize;
+    /// Most bindings in the cluster
+    max_bindings "COUNT" = "500000" => count -> usize;
+    /// Largest body of a message, up to 32MiB
+    max_message_size "SIZE" = "16MiB" => size -> usize;
+    /// Most that a message's headers and properties take together
+    max_header_size "SIZE" = "1MiB" => size -> usize;
+    /// Most levels of tables and arrays in a message's headers
+    max_header_depth "COUNT" = "64" => count -> usize;
+    /// Different wrong passwords for one user from one address, after which its logins are slowed
+    max_wrong_passwords "COUNT" = "5" => guesses -> usize;
     /// error, warn, info, debug or trace
     log_level "LEVEL" = "info" => choice -> LogLevel;
     /// text or json

@@ -12,10 +12,13 @@ mod tests;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use postern_cluster::catalog::Quota;
+use postern_protocol::MessageLimits;
+
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
 pub(crate) use layers::{Layers, VARIABLE_PREFIX, variable_name};
-pub use parse::{LogFormat, LogLevel};
+pub use parse::{Listener, LogFormat, LogLevel};
 pub use secret::Secret;
 
 impl Settings {
@@ -40,6 +43,18 @@ impl Settings {
     /// With no administrator's password, `guest`/`guest` logs in and only loopback is served.
     pub fn is_local_mode(&self) -> bool {
         self.admin_password.is_none()
+    }
+
+    pub(crate) fn message_limits(&self) -> MessageLimits {
+        MessageLimits {
+            body_bytes: self.max_message_size,
+            header_bytes: self.max_header_size,
+            header_depth: self.max_header_depth,
+        }
+    }
+
+    pub(crate) fn quota(&self) -> Quota {
+        Quota { queues: self.max_queues, bindings: self.max_bindings }
     }
 
     fn own_peer_host(&self) -> Option<&str> {

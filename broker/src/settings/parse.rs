@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use postern_protocol::LARGEST_BODY_BYTES;
 
 use super::Secret;
 
 /// Keeps `Instant + timeout` and PostgreSQL's 32-bit milliseconds from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(24 * 24 * 60 * 60);
 const MAX_COUNT: u64 = 1_000_000_000;
+/// Each is remembered.
+const MAX_GUESSES: u64 = 100;
 const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -30,6 +33,23 @@ pub enum LogFormat {
     Json,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Listener {
+    Native,
+    Amqp,
+    Http,
+    Management,
+    Metrics,
+    Peer,
+}
+
+pub(super) fn choices<T: ValueEnum>(text: &str) -> Result<Vec<T>, String> {
+    let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
+    entries
+        .map(|entry| choice(entry).map_err(|expected| format!("a list in which each is {expected}")))
+        .collect()
+}
+
 pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
         let values = T::value_variants().iter().filter_map(T::to_possible_value);
@@ -45,6 +65,12 @@ pub(super) fn folder(text: &str) -> Result<PathBuf, String> {
         }
         path => Ok(path.into()),
     }
+}
+
+pub(super) fn file(text: &str) -> Result<Option<PathBuf>, String> {
+    (!text.trim().is_empty())
+        .then(|| folder(text).map_err(|expected| expected.replace("folder", "file")))
+        .transpose()
 }
 
 pub(super) fn secret(text: &str) -> Result<Option<Secret>, String> {
@@ -85,6 +111,27 @@ pub(super) fn node_id(text: &str) -> Result<u64, String> {
 
 pub(super) fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     number_up_to(text, MAX_COUNT)
+}
+
+pub(super) fn channels(text: &str) -> Result<u16, String> {
+    number_up_to(text, u16::MAX.into())
+}
+
+pub(super) fn guesses(text: &str) -> Result<usize, String> {
+    number_up_to(text, MAX_GUESSES)
+}
+
+pub(super) fn size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let units = [("kib", 1 << 10), ("mib", 1 << 20), ("kb", 1000), ("mb", 1_000_000), ("b", 1)];
+    let (number, unit) = units
+        .into_iter()
+        .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))
+        .unwrap_or((&text, 1));
+    let bytes = number.trim().parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
+    bytes
+        .filter(|bytes| (1 << 10..=LARGEST_BODY_BYTES).contains(bytes))
+        .ok_or_else(|| "a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to 32MiB".into())
 }
 
 fn number_up_to<T: TryFrom<u64>>(text: &str, max: u64) -> Result<T, String> {

@@ -1,6 +1,7 @@
 use actix_web::http::StatusCode;
 use postern_cluster::ProposeError;
 use postern_cluster::catalog::Refusal;
+use postern_protocol::Excess;
 use postern_protocol::lenient::Unreadable;
 
 use crate::auth::{HashError, Throttled};
@@ -101,6 +102,7 @@ impl From<SessionError> for ApiError {
     fn from(error: SessionError) -> Self {
         let kind = match error {
             SessionError::Catalog(error) => return error.into(),
+            SessionError::Excess(Excess::Body { limit, .. }) => return Self::TooLarge(limit),
             SessionError::Masked { .. }
             | SessionError::NoVhostAccess { .. }
             | SessionError::NoPermission { .. }

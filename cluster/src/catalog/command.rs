@@ -169,6 +169,10 @@ pub enum Refusal {
     MoveUnderWay(String),
     #[error("a group of topic {0:?} has that name already")]
     OtherTopicsGroup(String),
+    #[error("the cluster may have at most {0} queues, which max_queues sets")]
+    TooManyQueues(usize),
+    #[error("the cluster may have at most {0} bindings, which max_bindings sets")]
+    TooManyBindings(usize),
     #[error("there is no node {0}")]
     NoNode(NodeId),
     #[error("no other node could take the queues of node {0}")]

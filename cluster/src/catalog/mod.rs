@@ -10,6 +10,7 @@ mod moves;
 mod placement;
 mod policies;
 mod queues;
+mod quota;
 mod record;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +25,7 @@ pub use model::*;
 pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget};
 pub use policies::{Pattern, Policy, Scope};
 pub use queues::DeadLetterTarget;
+pub use quota::Quota;
 pub use record::{Change, Record};
 
 pub const DEFAULT_VHOST: &str = "/";

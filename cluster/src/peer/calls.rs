@@ -5,16 +5,22 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::handshake::{Role, shake};
 use super::wire::{self, Call};
 use super::{Link, PeerError, Request, Response};
-use crate::{Identity, NodeId};
+use crate::{Identity, NodeId, Stream};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_IDLE_CONNECTIONS: usize = 64;
+
+#[derive(Clone)]
+pub struct PeerTls {
+    pub acceptor: TlsAcceptor,
+    pub connector: TlsConnector,
+}
 
 pub struct Peers {
     pub node: NodeId,
@@ -22,15 +28,21 @@ pub struct Peers {
     configured: BTreeMap<NodeId, String>,
     learned: Mutex<BTreeMap<NodeId, String>>,
     pub secret: String,
+    pub tls: Option<PeerTls>,
     /// Set as soon as this node has a data directory that belongs to a cluster.
     pub identity: OnceLock<Identity>,
-    idle: Mutex<HashMap<NodeId, Vec<TcpStream>>>,
+    idle: Mutex<HashMap<NodeId, Vec<Stream>>>,
 }
 
 impl Peers {
-    pub fn new(node: NodeId, configured: BTreeMap<NodeId, String>, secret: String) -> Self {
+    pub fn new(
+        node: NodeId,
+        configured: BTreeMap<NodeId, String>,
+        secret: String,
+        tls: Option<PeerTls>,
+    ) -> Self {
         let (learned, identity, idle) = Default::default();
-        Self { node, configured, learned, secret, identity, idle }
+        Self { node, configured, learned, secret, tls, identity, idle }
     }
 
     pub fn learn(&self, addresses: impl IntoIterator<Item = (NodeId, String)>) {
@@ -74,18 +86,17 @@ impl Peers {
         }
     }
 
-    async fn exchange(&self, stream: &mut TcpStream, request: Request) -> Result<Response, PeerError> {
+    async fn exchange(&self, stream: &mut Stream, request: Request) -> Result<Response, PeerError> {
         wire::send(stream, &Call { from: self.node, identity: self.identity.get().copied(), request })
             .await?;
         wire::receive(stream).await
     }
 
-    async fn dial(&self, target: NodeId) -> Result<TcpStream, PeerError> {
+    async fn dial(&self, target: NodeId) -> Result<Stream, PeerError> {
         let learned = || self.learned.lock().get(&target).cloned();
         let address = self.configured.get(&target).cloned().or_else(learned).ok_or(PeerError::Unlisted)?;
         let connect = async {
-            let mut stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
+            let mut stream = Stream::connect(&address, self.tls.as_ref().map(|tls| &tls.connector)).await?;
             shake(&mut stream, &self.secret, Role::Dialer).await?;
             Ok(stream)
         };

@@ -24,7 +24,7 @@ where
     S: AsyncRead + AsyncWrite + Unpin,
 {
     let ours: Nonce = rand::random();
-    stream.write_all(&[&GREETING[..], &[VERSION], &ours].concat()).await?;
+    send(stream, &[&GREETING[..], &[VERSION], &ours].concat()).await?;
     if read_array(stream).await? != GREETING {
         return Err(PeerError::NotAPeer);
     }
@@ -36,7 +36,7 @@ where
     let our_proof = proof(secret, role, &theirs, &ours)?.finalize().into_bytes();
     let their_role = match role {
         Role::Dialer => {
-            stream.write_all(&our_proof).await?;
+            send(stream, &our_proof).await?;
             Role::Listener
         }
         Role::Listener => Role::Dialer,
@@ -45,7 +45,7 @@ where
     let verdict = proof(secret, their_role, &ours, &theirs)?.verify_slice(&their_proof);
     if let Role::Listener = role {
         // A stranger gets zeros: enough to tell it why, and nothing to guess the secret from.
-        stream.write_all(if verdict.is_ok() { &our_proof } else { &[0; 32] }).await?;
+        send(stream, if verdict.is_ok() { &our_proof } else { &[0; 32] }).await?;
     }
     verdict.map_err(|_| PeerError::WrongSecret)
 }
@@ -53,6 +53,11 @@ where
 fn proof(secret: &str, role: Role, challenge: &Nonce, own: &Nonce) -> Result<Hmac<Sha256>, PeerError> {
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| PeerError::WrongSecret)?;
     Ok(mac.chain_update([role as u8]).chain_update(challenge).chain_update(own))
+}
+
+async fn send(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> std::io::Result<()> {
+    stream.write_all(bytes).await?;
+    stream.flush().await
 }
 
 async fn read_array<const N: usize>(stream: &mut (impl AsyncRead + Unpin)) -> std::io::Result<[u8; N]> {

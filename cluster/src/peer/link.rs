@@ -6,49 +6,48 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
 use super::PeerError;
 use super::wire::{self, PREFIX_LEN};
-use crate::NodeId;
+use crate::{NodeId, Stream};
 
 /// A quiet link sends an empty frame this often, so that a cut between two followers is noticed.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A link that a peer opened, not yet tied to a thread.
+/// A link that a peer opened, still tied to the thread that accepted it.
 pub struct IncomingLink {
     pub peer: NodeId,
-    pub(super) stream: std::net::TcpStream,
+    pub(super) stream: Stream,
 }
 
 impl IncomingLink {
-    pub fn accept(self) -> Result<Link, PeerError> {
-        Ok(Link::new(TcpStream::from_std(self.stream)?))
+    pub fn accept(mut self) -> Result<Link, PeerError> {
+        self.stream.move_here()?;
+        Ok(Link::new(self.stream))
     }
 }
 
 pub struct Link {
-    stream: TcpStream,
+    stream: Stream,
 }
 
 impl Link {
-    pub(super) fn new(stream: TcpStream) -> Self {
+    pub(super) fn new(stream: Stream) -> Self {
         Self { stream }
     }
 
     /// Carries frames until the link breaks. The senders bound `outgoing`, with credit.
     pub async fn run<Out: Serialize, In: DeserializeOwned>(
-        mut self,
+        self,
         outgoing: &mut UnboundedReceiver<Out>,
         on_frame: impl FnMut(In),
     ) -> Result<Infallible, PeerError> {
-        let (reader, writer) = self.stream.split();
+        let (reader, writer) = tokio::io::split(self.stream);
         tokio::select! {
             broken = read_frames(reader, on_frame) => broken,
             broken = write_frames(writer, outgoing) => broken,
@@ -57,7 +56,7 @@ impl Link {
 }
 
 async fn read_frames<In: DeserializeOwned>(
-    mut reader: ReadHalf<'_>,
+    mut reader: ReadHalf<Stream>,
     mut on_frame: impl FnMut(In),
 ) -> Result<Infallible, PeerError> {
     let mut buffer = BytesMut::new();
@@ -82,7 +81,7 @@ async fn read_frames<In: DeserializeOwned>(
 }
 
 async fn write_frames<Out: Serialize>(
-    mut writer: WriteHalf<'_>,
+    mut writer: WriteHalf<Stream>,
     outgoing: &mut UnboundedReceiver<Out>,
 ) -> Result<Infallible, PeerError> {
     let mut buffer = Vec::new();
@@ -99,6 +98,7 @@ async fn write_frames<Out: Serialize>(
             next = if buffer.len() < CHUNK_BYTES { outgoing.try_recv().ok() } else { None };
         }
         writer.write_all(&buffer).await?;
+        writer.flush().await?;
         buffer.clear();
         buffer.shrink_to(4 * CHUNK_BYTES);
     }

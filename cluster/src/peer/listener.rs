@@ -11,7 +11,7 @@ use super::calls::HANDSHAKE_TIMEOUT;
 use super::handshake::{Role, shake};
 use super::wire::{self, Call};
 use super::{IncomingLink, PeerError, Peers, Request, Response};
-use crate::Cluster;
+use crate::{Cluster, Stream};
 
 const MAX_UNPROVEN_CONNECTIONS: usize = 256;
 /// Ends connections whose other end vanished without closing them.
@@ -42,8 +42,9 @@ impl Listener {
         }
     }
 
-    async fn serve(&self, mut stream: TcpStream, unproven: OwnedSemaphorePermit) -> Result<(), PeerError> {
-        stream.set_nodelay(true)?;
+    async fn serve(&self, socket: TcpStream, unproven: OwnedSemaphorePermit) -> Result<(), PeerError> {
+        let tls = self.peers.tls.as_ref().map(|tls| &tls.acceptor);
+        let mut stream = timeout(HANDSHAKE_TIMEOUT, Stream::accept(socket, tls)).await??;
         timeout(HANDSHAKE_TIMEOUT, shake(&mut stream, &self.peers.secret, Role::Listener)).await??;
         drop(unproven);
         loop {
@@ -60,7 +61,7 @@ impl Listener {
                 (_, None) => Response::Declined,
                 (Request::OpenLink, Some(_)) => {
                     wire::send(&mut stream, &Response::Done).await?;
-                    _ = self.links.send(IncomingLink { peer: from, stream: stream.into_std()? }).await;
+                    _ = self.links.send(IncomingLink { peer: from, stream }).await;
                     return Ok(());
                 }
                 (request, Some(cluster)) => cluster.answer(from, request).await,

@@ -6,7 +6,7 @@ mod link;
 mod listener;
 mod wire;
 
-pub use calls::Peers;
+pub use calls::{PeerTls, Peers};
 pub use link::{IncomingLink, Link};
 pub use listener::Listener;
 pub use wire::{Proposed, Request, Response};

@@ -10,12 +10,11 @@ use openraft::raft::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::PeerError;
 use crate::catalog::{Command, Outcome, Refusal};
 use crate::raft::Types;
-use crate::{Id, Identity, NodeId};
+use crate::{Id, Identity, NodeId, Stream};
 
 pub const PREFIX_LEN: usize = 4;
 const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -98,14 +97,15 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, PeerError> {
     rmp_serde::from_slice(bytes).map_err(|_| PeerError::Decode)
 }
 
-pub async fn send(stream: &mut TcpStream, value: &(impl Serialize + Sync)) -> Result<(), PeerError> {
+pub async fn send(stream: &mut Stream, value: &(impl Serialize + Sync)) -> Result<(), PeerError> {
     let mut frame = Vec::new();
     append_frame(&mut frame, |out| rmp_serde::encode::write_named(out, value))?;
-    Ok(stream.write_all(&frame).await?)
+    stream.write_all(&frame).await?;
+    Ok(stream.flush().await?)
 }
 
 /// Reads no byte past the frame, so the stream can go on as a link.
-pub async fn receive<T: DeserializeOwned>(stream: &mut TcpStream) -> Result<T, PeerError> {
+pub async fn receive<T: DeserializeOwned>(stream: &mut Stream) -> Result<T, PeerError> {
     let mut frame = vec![0; checked_length(stream.read_u32().await? as usize)?];
     stream.read_exact(&mut frame).await?;
     decode(&frame)

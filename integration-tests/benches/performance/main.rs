@@ -3,6 +3,7 @@
 //! Arguments pick parts by name.
 
 mod clients;
+mod failover;
 mod features;
 mod http;
 mod throughput;
@@ -17,7 +18,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("table", throughput::against_a_table),
     ("backlog", throughput::backlog),
     ("loads", throughput::other_loads),
@@ -27,6 +28,7 @@ const PARTS: [Part; 9] = [
     ("sql", features::sql_latency),
     ("polls", http::waiting_polls),
     ("http", http::rates),
+    ("failover", failover::owners_death),
 ];
 
 fn main() {

@@ -10,9 +10,10 @@ use super::Topic;
 use super::publish::with_headers;
 use crate::death::{self, HISTORY};
 use crate::lenient::Unreadable;
-use crate::{DeduplicationKey, Draft, Handling, Message, MessageId, Table, Timestamp, Value};
+use crate::{
+    DeduplicationKey, Draft, Handling, LARGEST_BODY_BYTES, Message, MessageId, Table, Timestamp, Value,
+};
 
-const MAX_RETURNED_BYTES: usize = 16 << 20;
 const MAX_RETURNED_HEADER_BYTES: usize = 1 << 20;
 
 /// What a queue knows of a message, beyond the message itself.
@@ -122,8 +123,8 @@ impl JsonMessage {
             (None, Some(text)) => text.clone().into(),
             (None, None) => return Err(invalid("payload is missing; send the message as it was consumed")),
         };
-        if payload.len() > MAX_RETURNED_BYTES {
-            Err(invalid("payload must take at most 16 MiB"))
+        if payload.len() > LARGEST_BODY_BYTES {
+            Err(invalid("payload must take at most 32 MiB"))
         } else {
             Ok(payload)
         }

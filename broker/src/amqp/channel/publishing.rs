@@ -5,13 +5,12 @@ use std::mem::take;
 use postern_protocol::amqp::content::Published;
 use postern_protocol::amqp::frame::{ContentHeader, Frame, Kind};
 use postern_protocol::amqp::{Code, Failure, MethodId, Properties};
-use postern_protocol::{MessageId, Timestamp};
+use postern_protocol::{MessageId, MessageLimits, Timestamp};
 
 use super::Channel;
 use super::answers::Awaited;
 use crate::forward::REPLY_QUEUE;
 
-const MAX_BODY_BYTES: u64 = 16 << 20;
 /// A buffer that is no larger is used again for the next message.
 const KEPT_CAPACITY: usize = 1024;
 
@@ -61,17 +60,14 @@ impl Publishing {
     }
 
     /// Returns how long the body is.
-    fn take_header(&mut self, payload: &[u8]) -> Result<usize, Failure> {
+    fn take_header(&mut self, payload: &[u8], limits: MessageLimits) -> Result<usize, Failure> {
         let ContentHeader { class, body_size, properties } =
             ContentHeader::parse(payload).map_err(|error| Failure::from(error).of_no_method())?;
         if class != MethodId::BASIC_CLASS {
             return Err(Code::UnexpectedFrame
                 .because(format_args!("expected content of the basic class, not of class {class}")));
         }
-        if body_size > MAX_BODY_BYTES {
-            let cause = format_args!("message size {body_size} is larger than the max size {MAX_BODY_BYTES}");
-            return Err(Code::PreconditionFailed.because(cause));
-        }
+        limits.check_body(body_size).map_err(|excess| Code::PreconditionFailed.because(excess))?;
         self.properties.extend_from_slice(properties);
         Ok(body_size as usize)
     }
@@ -81,7 +77,9 @@ impl Channel {
     pub(super) fn take_content(&mut self, Frame { kind, payload, .. }: Frame<'_>) -> Result<(), Failure> {
         let publishing = &mut self.publishing;
         let (left, part) = match (publishing.expected, kind) {
-            (Expected::Header, Kind::Header) => (publishing.take_header(payload)?, &[][..]),
+            (Expected::Header, Kind::Header) => {
+                (publishing.take_header(payload, self.session.client().message_limits())?, &[][..])
+            }
             (Expected::Body(left), Kind::Body) => {
                 let too_long = || Code::FrameError.because("a body is longer than its content header says");
                 (left.checked_sub(payload.len()).ok_or_else(too_long)?, payload)

@@ -1,11 +1,11 @@
 //! The benchmark over AMQP 0-9-1, to any broker: persistent messages, confirms, and one ack for each read.
 
 use bytes::{Buf, BytesMut};
+use postern_cluster::Stream;
 use postern_protocol::amqp::content::PERSISTENT;
 use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, SMALLEST_MAX_SIZE, Sender};
 use postern_protocol::amqp::{Code, FieldTable, Method, Properties, encode_table};
 use postern_protocol::{Value, table};
-use tokio::net::TcpStream;
 
 use super::BenchArgs;
 use super::link::{Event, Link};
@@ -16,7 +16,7 @@ const FRAME_MAX: usize = 128 << 10;
 const CHANNEL: u16 = 1;
 
 pub struct Amqp {
-    stream: TcpStream,
+    stream: Stream,
     input: BytesMut,
     outgoing: Outgoing,
     frame_max: usize,
@@ -96,7 +96,13 @@ impl Link for Amqp {
             };
             link.log_in(args).await.map(|()| link)
         };
-        socket::connect(address.or(args.amqp.as_deref()).unwrap_or_default(), "--amqp", greet).await
+        socket::connect(
+            address.or(args.amqp.as_deref()).unwrap_or_default(),
+            "--amqp",
+            &args.connect.login,
+            greet,
+        )
+        .await
     }
 
     async fn declare(mut self, args: &BenchArgs, queue: &str) -> Result<(), CliError> {

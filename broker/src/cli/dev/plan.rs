@@ -23,6 +23,11 @@ impl Plan {
                 return Err(layers.invalid(key, problem).into());
             }
         }
+        if shared.tls_cert_file.is_some() {
+            return Err(layers
+                .invalid("tls_cert_file", "is not for `postern dev`; use `postern serve`")
+                .into());
+        }
         let highest_first_port = u16::MAX - count.saturating_sub(1);
         for (key, address) in shared.addresses() {
             if !(1..=highest_first_port).contains(&address.port()) {

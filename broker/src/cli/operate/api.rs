@@ -7,11 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{Method, Request, header};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::cli::CliError;
 use crate::cli::dev::node_folder;
 use crate::cli::login::{LoginArgs, read_secret};
 use crate::management::OperatorFile;
+use crate::tls;
 
 /// The node gives up sooner on all but an import.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -49,6 +51,7 @@ pub struct Api {
     url: String,
     authorization: String,
     reason: Option<String>,
+    tls: TlsConfig,
     pub prints_json: bool,
 }
 
@@ -67,7 +70,17 @@ impl Api {
             }
         };
         let url = if url.contains("://") { url } else { format!("http://{url}") };
-        Ok(Self { url, authorization, reason: args.reason.clone(), prints_json: args.json })
+        let authorities = if url.starts_with("https") {
+            tls::authorities(args.login.tls_ca_file.as_deref())?
+        } else {
+            Vec::new()
+        };
+        let roots = RootCerts::from(authorities.iter().map(|der| Certificate::from_der(der).to_owned()));
+        let tls = TlsConfig::builder()
+            .root_certs(roots)
+            .unversioned_rustls_crypto_provider(tls::provider())
+            .build();
+        Ok(Self { url, authorization, tls, reason: args.reason.clone(), prints_json: args.json })
     }
 
     pub fn get(&self, path: &[&str]) -> Result<Value, CliError> {
@@ -112,7 +125,11 @@ impl Api {
             Request::builder().method(method).uri(format!("{}/api{path}?{}", self.url, query.join("&")));
         let request = request.header(header::AUTHORIZATION, &self.authorization).body(body);
         let request = request.map_err(|error| unreachable(error.to_string()))?;
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        let config = ureq::Agent::config_builder()
+            .tls_config(self.tls.clone())
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false);
         let agent =
             config.timeout_connect(Some(CONNECT_PATIENCE)).timeout_global(Some(PATIENCE)).build().new_agent();
         let mut response = agent.run(request).map_err(|error| unreachable(error.to_string()))?;

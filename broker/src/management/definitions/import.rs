@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use actix_web::web;
-use postern_cluster::catalog::{Binding, Catalog, Command, Destination, Refusal};
+use postern_cluster::catalog::{Binding, Catalog, Command, Destination, Quota, Refusal};
 use postern_protocol::{Dialect, RESERVED_PREFIX};
 use serde::Deserialize;
 
@@ -52,8 +52,8 @@ pub struct BindingEntry {
 }
 
 pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Imported, ApiError> {
-    let copy = caller.node.cluster.catalog().clone();
-    let tried = web::block(move || try_on(copy, plan)).await;
+    let (copy, quota) = (caller.node.cluster.catalog().clone(), caller.node.settings.quota());
+    let tried = web::block(move || try_on(&copy, plan, quota)).await;
     let Plan { items, skipped, mentioned } =
         tried.map_err(|_| ApiError::Unavailable("the import was cut short".into()))??;
     let mut report = Imported { skipped, ..Imported::default() };
@@ -86,7 +86,8 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
 }
 
 /// Returns the items that pass, in an order in which they do.
-fn try_on(mut catalog: Catalog, mut plan: Plan) -> Result<Plan, ApiError> {
+fn try_on(before: &Catalog, mut plan: Plan, quota: Quota) -> Result<Plan, ApiError> {
+    let mut catalog = before.clone();
     let (mut first, second): (Vec<_>, Vec<_>) =
         std::mem::take(&mut plan.items).into_iter().partition(|item| matches!(item.step, Step::Command(_)));
     // A queue comes after its dead-letter queue.
@@ -105,6 +106,7 @@ fn try_on(mut catalog: Catalog, mut plan: Plan) -> Result<Plan, ApiError> {
         }
     }
     first.into_iter().chain(second).try_for_each(|item| plan.try_item(&mut catalog, item))?;
+    quota.admit_growth(before, &catalog).map_err(ApiError::bad)?;
     Ok(plan)
 }
 

@@ -1,0 +1,63 @@
+//! What every target does with a message that its parser has accepted.
+
+use postern_protocol::amqp::Properties;
+use postern_protocol::amqp::content::delivered_properties;
+use postern_protocol::death::{Death, Reason, Target, former_queues};
+use postern_protocol::encoding::{Encoding, Raw};
+use postern_protocol::http::{Standing, Topic, render};
+use postern_protocol::masking::{Contents, MaskedField, Method, Part};
+use postern_protocol::native::{Delivered, Tag};
+use postern_protocol::{Message, MessageId, Timestamp};
+
+pub const NOW: Timestamp = Timestamp(1 << 40);
+
+pub fn id() -> MessageId {
+    MessageId::from_random(7)
+}
+
+/// It must survive storage and a death, and be well formed on every protocol.
+pub fn pass_on(message: &Message) {
+    assert!(Message::from_stored(message.properties(), message.body()).is_ok_and(|read| read == *message));
+    let target = Target::Exchange { name: "dead".into(), routing_key: None };
+    let death = Death {
+        vhost: "/".into(),
+        queue: "q".into(),
+        target,
+        reason: Reason::Rejected,
+        failures: 1,
+        time: NOW,
+    };
+    let dead = death.stamp(message);
+    assert!(former_queues(&dead).contains(&death.queue));
+    for message in [message, &dead] {
+        let [amqp, native, http] = show(message);
+        assert!(Properties::parse(&amqp).is_ok());
+        assert!(Raw::parse(Encoding::Json, &http).is_ok());
+        assert!(!native.is_empty());
+    }
+}
+
+/// As AMQP properties, native frames and HTTP's JSON. It is masked too.
+pub fn show(message: &Message) -> [Vec<u8>; 3] {
+    let field = |part, name: &str| MaskedField { part, name: name.into(), method: Method::Last4 };
+    Contents::of(message).mask(&[&field(Part::Json, "$..a"), &field(Part::Header, "a")]);
+    let (tag, mut native) = (Tag { connection: 1, number: 1 }, Vec::new());
+    let delivered = Delivered {
+        consumer_tag: tag,
+        delivery_tag: tag,
+        queue: "q",
+        delivery_count: 1,
+        redelivered: false,
+        offset: None,
+        message,
+    };
+    [Encoding::Json, Encoding::MessagePack]
+        .into_iter()
+        .for_each(|encoding| delivered.write(&mut native, encoding));
+    let http: String = render(topic(), vec![(message.clone(), Standing::default())], false).collect();
+    [delivered_properties(message, Some(("x-delivery-count", 1))).into_owned(), native, http.into_bytes()]
+}
+
+pub fn topic() -> Topic {
+    Topic::try_from("t.dlq".to_owned()).expect("the name is valid")
+}
