@@ -63,7 +63,7 @@ impl Fault {
         let [second, third] = cluster.others(victim);
         if matches!(self, Pause | Isolate | OneWay | CutFromDatabase) {
             // Longer than a lease, and now and then than the time after which a node closes its connections.
-            length += Duration::from_secs(if length.as_millis() % 8 == 0 { 12 } else { 2 });
+            length += Duration::from_secs(if length.as_millis().is_multiple_of(8) { 12 } else { 2 });
         }
         match self {
             KillLeader | KillOwner => kill(world, &[victim], length),
@@ -89,7 +89,7 @@ impl Fault {
                 &[(victim, second), (victim, third), (second, victim), (third, victim)],
                 length,
             ),
-            OneWay if length.as_millis() % 2 == 0 => {
+            OneWay if length.as_millis().is_multiple_of(2) => {
                 partition(world, &[(victim, second), (victim, third)], length)
             }
             OneWay => partition(world, &[(second, victim), (third, victim)], length),

@@ -60,7 +60,10 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
     wait_until("its queues' rows are gone", || cluster.postgres.rows_in("queues") == 0);
     admin("users set-tags ada a b");
     assert!(admin("users list").starts_with("ada\ta,b\n"));
+    admin("users grant ada");
+    let mut ada = Client::log_in(cluster[2].address(), "/", "ada", "ada's secret").unwrap();
     admin("users delete ada");
+    assert!(ada.event("ERROR")["message"].as_str().unwrap().contains("deleted"));
     assert_eq!(refusal(&cluster[3], "/", "ada", "ada's secret").unwrap(), "ERR_AUTH_FAILED");
 }
 

@@ -2,7 +2,9 @@
 
 use std::io::Read;
 
-use postern_integration_tests::{Client, Cluster, Node, Postgres, Signal, framed, run, wait_until};
+use postern_integration_tests::{
+    Client, Cluster, Node, Postgres, Publisher, Seen, Signal, Target, framed, run, wait_until,
+};
 use serde_json::json;
 
 use crate::lifetimes::exists;
@@ -105,6 +107,31 @@ fn a_dump_brings_everything_durable_back_and_old_nodes_refuse_it() {
     assert_eq!(ada.drain("q"), ["saved", "new"]);
     assert!(!exists(&mut ada, "later") && !exists(&mut ada, "transient"));
     wait_until("the transient queue's rows are gone", || restored.rows_in("messages") == 0);
+}
+
+#[test]
+fn a_dump_under_load_holds_all_that_was_confirmed_before_it_and_no_partial_fan_out() {
+    let mut cluster = Cluster::start(3);
+    let queues = ["a", "b", "c"];
+    (1..).zip(queues).for_each(|(id, queue)| cluster[id].client().declare(queue));
+    cluster[1].client().declare_fanout("e", &queues);
+    let publisher = Publisher::start(cluster[2].client(), &[Target::Exchange("e", 3)]);
+    publisher.wait_for_progress();
+    let confirmed = publisher.confirmed();
+    let dump =
+        run(Postgres::program("pg_dump").args(["--schema=postern", &cluster.postgres.url()]), b"").output();
+    publisher.wait_for_progress();
+    cluster.kill_all();
+
+    let restored = Postgres::start();
+    restored.sql(&dump);
+    cluster.set("database_url", &restored.url());
+    cluster.nodes.iter().for_each(Node::wipe);
+    cluster.start_all();
+    wait_until("the owners have fetched what was on its way", || restored.rows_in("handoffs") == 0);
+    let seen = queues.map(|queue| Seen::draining(&mut cluster[1].client(), queue));
+    seen[0].assert_complete(confirmed);
+    assert!(seen.iter().all(|each| each.numbers == seen[0].numbers && each.repeats == 0));
 }
 
 #[test]

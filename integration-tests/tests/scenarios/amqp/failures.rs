@@ -23,6 +23,22 @@ fn a_publisher_is_told_while_the_database_is_away() {
 }
 
 #[test]
+fn a_publisher_is_blocked_while_its_node_lacks_a_majority() {
+    let mut cluster = Cluster::start(2);
+    let publisher = cluster[1].amqp().confirming();
+    publisher.declare("q", json!({}));
+    publisher.publish("q", "before", plain());
+    cluster[2].kill();
+    wait_until("the lease has ended", || cluster[1].probe("readyz") == Some(503));
+    let confirm = publisher.send("", "q", "held", plain());
+    wait_until("the publisher is blocked", || publisher.connection.status().blocked());
+    cluster[2].start();
+    assert!(confirm.wait().is_ack());
+    wait_until("the publisher is unblocked", || !publisher.connection.status().blocked());
+    assert_eq!(publisher.drain("q"), ["before", "held"]);
+}
+
+#[test]
 fn channels_carry_on_through_the_death_of_the_owner() {
     let mut cluster = Cluster::start(3);
     let owner = cluster[1].amqp();
