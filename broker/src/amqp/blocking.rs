@@ -13,6 +13,9 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct Blocking {
     is_blocked: bool,
+    /// What is held has not been parsed, so it counts as a publish if the connection has made one before.
+    pub is_input_held: bool,
+    has_published: bool,
     /// An idle connection has no timer.
     next_check: Option<Instant>,
 }
@@ -23,7 +26,11 @@ impl Blocking {
     }
 
     pub fn advance(&mut self, node: &Node, is_publishing: bool, sender: &mut Sender<'_>) {
-        let now = Instant::now();
+        self.has_published |= is_publishing;
+        let (now, is_publishing) = (
+            Instant::now(),
+            is_publishing || (std::mem::take(&mut self.is_input_held) && self.has_published),
+        );
         if self.next_check.take_if(|at| *at <= now).is_some() {
             let obstacle = obstacle(node).filter(|_| is_publishing || self.is_blocked);
             match (obstacle, std::mem::replace(&mut self.is_blocked, obstacle.is_some())) {

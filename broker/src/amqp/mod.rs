@@ -194,6 +194,10 @@ impl Protocol for Amqp {
         })
     }
 
+    fn note_held_input(&mut self) {
+        self.blocking.is_input_held = true;
+    }
+
     fn next_deadline(&self) -> Option<Instant> {
         let channels = self.channels.as_ref().and_then(Channels::next_deadline);
         [channels, self.next_heartbeat, self.blocking.next_check()].into_iter().flatten().min()

@@ -141,6 +141,7 @@ impl<P: Protocol> Connection<P> {
             }
             intake
         } else {
+            self.protocol.note_held_input();
             Intake::Busy
         };
         if self.intake == Intake::NeedsInput && self.socket.is_input_closed {

@@ -35,6 +35,9 @@ pub trait Protocol: Unpin + 'static {
     /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake;
 
+    /// Input has come that cannot be received until the node has a lease again.
+    fn note_held_input(&mut self) {}
+
     /// Moves the work in hand on, and writes what the client is to be told.
     fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>);
 
