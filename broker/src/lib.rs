@@ -22,6 +22,7 @@ mod native;
 mod node;
 pub mod private_database;
 mod queue;
+mod room;
 mod serve;
 mod session;
 pub mod settings;

@@ -14,14 +14,11 @@ use tokio::time::Instant;
 use super::Taken;
 use super::channel::{Channel, Closure};
 use super::handshake::Terms;
-use crate::connection::ChannelReport;
-use crate::connection::OUTPUT_LIMIT;
+use crate::budget::Share;
+use crate::connection::{ChannelReport, OUTPUT_LIMIT};
 use crate::node::Node;
 use crate::queue::Parting;
 use crate::session::{Client, Session};
-
-/// For the unfinished messages and open transactions of all channels together.
-const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// For what all channels together have sent and had no answer to. Each also has credit of its own.
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
@@ -40,7 +37,12 @@ pub struct Channels {
     open: BTreeMap<u16, Box<Channel>>,
     /// Closed by the broker, until the client has agreed. All that it sent before is dropped.
     failed: BTreeSet<u16>,
+    /// The unfinished messages and open transactions of all channels together.
     held_bytes: usize,
+    /// For those, but for the largest unfinished message, which the connection finds room for.
+    held_share: Share,
+    /// The declared size of that message.
+    arriving_bytes: usize,
     unanswered_bytes: usize,
     /// The last to fill the output, which goes last the next time.
     last_served: u16,
@@ -50,7 +52,8 @@ pub struct Channels {
 
 impl Channels {
     pub fn new(node: &Node, client: Client, terms: Terms) -> Self {
-        let (open, failed, held_bytes, unanswered_bytes, last_served, farewell) = Default::default();
+        let (open, failed, held_bytes, arriving_bytes, unanswered_bytes, last_served, farewell) =
+            Default::default();
         Self {
             client,
             terms,
@@ -58,6 +61,8 @@ impl Channels {
             open,
             failed,
             held_bytes,
+            held_share: node.transaction_budget.share(),
+            arriving_bytes,
             unanswered_bytes,
             last_served,
             farewell,
@@ -76,9 +81,10 @@ impl Channels {
         let taken = channel.take(frame, sender)?;
         self.held_bytes = self.held_bytes + channel.held_bytes() - held;
         self.unanswered_bytes += channel.unanswered_bytes() - unanswered;
-        if self.held_bytes > MAX_HELD_BYTES {
-            let cause =
-                format_args!("transactions and unfinished messages may hold at most {MAX_HELD_BYTES} bytes");
+        if channel.held_bytes() > held && self.held_bytes > self.held_share.limit() + channel.arriving_bytes()
+        {
+            let limit = self.held_share.limit();
+            let cause = format_args!("transactions and unfinished messages may hold at most {limit} bytes");
             return Err(Code::ResourceError.because(cause));
         }
         Ok(taken)
@@ -129,6 +135,8 @@ impl Channels {
         });
         self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
         self.unanswered_bytes = self.open.values().map(|channel| channel.unanswered_bytes()).sum();
+        self.arriving_bytes = self.open.values().map(|channel| channel.arriving_bytes()).max().unwrap_or(0);
+        self.held_share.hold(self.held_bytes.saturating_sub(self.arriving_bytes));
         self.deliver(context, sender);
         self.bid_farewell(context);
         outcome
@@ -162,6 +170,14 @@ impl Channels {
 
     pub fn report(&self) -> (&Client, Vec<ChannelReport>) {
         (&self.client, self.open.iter().map(|(number, channel)| channel.report(*number)).collect())
+    }
+
+    pub fn arriving_bytes(&self) -> usize {
+        self.arriving_bytes
+    }
+
+    pub fn unanswered_bytes(&self) -> usize {
+        self.unanswered_bytes
     }
 
     pub fn is_publishing(&self) -> bool {

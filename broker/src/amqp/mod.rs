@@ -180,6 +180,14 @@ impl Protocol for Amqp {
         })
     }
 
+    fn arriving_bytes(&self, _: &[u8]) -> usize {
+        self.channels.as_ref().map_or(0, Channels::arriving_bytes)
+    }
+
+    fn unanswered_bytes(&self) -> usize {
+        self.channels.as_ref().map_or(0, Channels::unanswered_bytes)
+    }
+
     fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>) {
         if let Err(failure) = self.move_on(context, &mut self.sender(output)) {
             self.last_word.get_or_insert(LastWord::Close(failure));

@@ -18,11 +18,15 @@ use super::socket::Socket;
 use super::{ConnectionReport, Ending, Intake, OUTPUT_LIMIT, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
+use crate::room::{Occupancy, SMALL_BYTES};
 
 /// How long the commands that were taken have to finish once the connection is ending.
 const DRAIN_LIMIT: Duration = Duration::from_secs(8);
 /// Closing with unread input would reset the connection, and the client might never see the reason.
 const LINGER_LIMIT: Duration = Duration::from_secs(1);
+
+/// How often a client that is late with a large message is checked for holding up others.
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Phase {
     Open,
@@ -48,6 +52,9 @@ pub struct Connection<P> {
     opened_at: Timestamp,
     /// When input last came, or was last not wanted.
     heard: Instant,
+    occupancy: Occupancy,
+    /// When the large message that is being read should be whole.
+    large_message_due: Option<Instant>,
     timer: Pin<Box<Sleep>>,
     lease: Option<LocalBoxFuture<'static, ()>>,
     registration: Registration,
@@ -65,6 +72,8 @@ impl<P: Protocol> Connection<P> {
             opened: now,
             opened_at: Timestamp::now(),
             heard: now,
+            occupancy: Occupancy::default(),
+            large_message_due: None,
             timer: Box::pin(sleep_until(now)),
             lease: None,
             registration,
@@ -94,6 +103,7 @@ impl<P: Protocol> Connection<P> {
             again |= self.socket.input.len() < waiting;
         }
         let now = Instant::now();
+        again |= self.find_room(now, context);
         let deadline = match &self.phase {
             Phase::Open => match self.next_ending(now) {
                 Some((at, ending)) if at <= now => Some(self.end(ending)),
@@ -125,8 +135,8 @@ impl<P: Protocol> Connection<P> {
 
     /// Returns whether there may be more to do at once.
     fn take_input(&mut self, context: &mut task::Context<'_>) -> bool {
-        let has_read = self.intake == Intake::NeedsInput && self.socket.read(context);
-        if has_read || self.intake == Intake::Busy {
+        let has_read = self.is_listening() && self.socket.read(context);
+        if has_read || !self.is_listening() {
             self.heard = Instant::now();
         }
         // The lease is checked after the read, so that it covers every change answered before these commands.
@@ -134,8 +144,8 @@ impl<P: Protocol> Connection<P> {
             Intake::NeedsInput
         } else if self.holds_lease(context) {
             let was_busy = self.intake == Intake::Busy;
-            let Socket { input, output, .. } = &mut self.socket;
-            let intake = self.protocol.receive(input, output, self.deliveries_end + 2 * OUTPUT_LIMIT);
+            let output_limit = self.deliveries_end + 2 * OUTPUT_LIMIT;
+            let intake = self.socket.take(|input, output| self.protocol.receive(input, output, output_limit));
             if was_busy && intake == Intake::NeedsInput {
                 context.waker().wake_by_ref();
             }
@@ -148,6 +158,28 @@ impl<P: Protocol> Connection<P> {
             self.end(if self.socket.input.is_empty() { Ending::ClientClosed } else { torn_frame() });
         }
         has_read
+    }
+
+    fn is_listening(&self) -> bool {
+        self.intake == Intake::NeedsInput && !self.occupancy.is_waiting()
+    }
+
+    /// Returns whether a wait for room has just ended.
+    fn find_room(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
+        let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
+        let arriving = if may_be_large { self.protocol.arriving_bytes(&self.socket.input) } else { 0 };
+        let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.room);
+        let unanswered = self.protocol.unanswered_bytes();
+        self.occupancy.cover(room, arriving, unanswered, context);
+        let is_reading = arriving > SMALL_BYTES && unanswered == 0 && self.is_listening();
+        self.large_message_due = is_reading.then(|| match self.large_message_due {
+            Some(due) if due <= now && !room.is_full() => now + ROOM_CHECK_INTERVAL,
+            due => due.unwrap_or(now + self.node.settings.write_timeout),
+        });
+        if was_waiting {
+            self.heard = now;
+        }
+        was_waiting && !self.occupancy.is_waiting()
     }
 
     fn holds_lease(&mut self, context: &mut task::Context<'_>) -> bool {
@@ -168,11 +200,12 @@ impl<P: Protocol> Connection<P> {
             return Some((now, ending));
         }
         let (login, stall) = (self.node.settings.login_timeout, self.node.settings.write_timeout);
-        let is_listening = self.intake == Intake::NeedsInput;
+        let is_listening = self.is_listening();
         let timeouts = [
             (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
             self.socket.blocked_since.map(|since| (since + stall, Ending::NotReading(stall))),
             (is_listening && !self.socket.input.is_empty()).then(|| (self.heard + stall, torn_frame())),
+            self.large_message_due.map(|due| (due, Ending::SlowMessage(stall))),
             self.protocol
                 .silence_limit()
                 .filter(|_| is_listening)

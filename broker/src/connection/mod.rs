@@ -35,6 +35,12 @@ pub trait Protocol: Unpin + 'static {
     /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
     fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake;
 
+    /// The declared size of the message that is being read, of which `input` is the latest part.
+    fn arriving_bytes(&self, input: &[u8]) -> usize;
+
+    /// What has been received and awaits its commit.
+    fn unanswered_bytes(&self) -> usize;
+
     /// Input has come that cannot be received until the node has a lease again.
     fn note_held_input(&mut self) {}
 
@@ -82,6 +88,8 @@ pub enum Ending {
     NoLogin(Duration),
     #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
     Silent(Duration),
+    #[error("the client took over {0:?} to send a large message while others waited to send theirs")]
+    SlowMessage(Duration),
     #[error("the client read nothing for {0:?}")]
     NotReading(Duration),
     #[error("{0}")]

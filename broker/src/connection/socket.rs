@@ -68,6 +68,16 @@ impl Socket {
         true
     }
 
+    /// Lets `receive` use up input. What is left of a large buffer moves to a small one.
+    pub fn take<T>(&mut self, receive: impl FnOnce(&mut BytesMut, &mut Vec<u8>) -> T) -> T {
+        let before = self.input.len();
+        let result = receive(&mut self.input, &mut self.output);
+        if before - self.input.len() > 4 * LARGEST_READ {
+            self.input = BytesMut::from(&self.input[..]);
+        }
+        result
+    }
+
     /// Writes what the socket will take, and returns whether that emptied the output.
     pub fn write(&mut self, context: &mut Context<'_>) -> bool {
         if self.output.is_empty() {

@@ -93,6 +93,14 @@ impl Protocol for Native {
         })
     }
 
+    fn arriving_bytes(&self, input: &[u8]) -> usize {
+        frame::declared_size(input).unwrap_or(0).min(self.frames().max_size)
+    }
+
+    fn unanswered_bytes(&self) -> usize {
+        self.session.as_ref().map_or(0, Session::unanswered_bytes)
+    }
+
     fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>) {
         if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context)) {
             self.task = None;

@@ -24,6 +24,7 @@ use crate::exchange::Exchanges;
 use crate::forward::{Links, Replies};
 use crate::metrics::Metrics;
 use crate::queue::Queues;
+use crate::room::Room;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -51,6 +52,9 @@ pub struct Node {
     pub delivery_budget: Budget,
     /// For what polls have taken and their clients have yet to read.
     pub poll_budget: Budget,
+    /// For AMQP's open transactions.
+    pub transaction_budget: Budget,
+    pub room: Room,
     pub started: Instant,
     next_number: AtomicU64,
     is_stopping: watch::Sender<bool>,
@@ -73,6 +77,8 @@ impl Node {
             request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
             next_number: AtomicU64::new(rand::random::<u64>() >> 1),
             poll_budget: Budget::new(32 << 20, 64 << 10..=4 << 20),
+            transaction_budget: Budget::new(256 << 20, 256 << 10..=64 << 20),
+            room: Room::new(settings.incoming_memory),
             started: Instant::now(),
             is_stopping: watch::Sender::new(false),
             settings,

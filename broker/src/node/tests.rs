@@ -1,16 +1,22 @@
 //! Faults that cannot be caused from outside, so the node runs inside the test, on a real database.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Barrier;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use postern_cluster::catalog::{Command, QueueDeclaration};
 use postern_cluster::{ConnectionId, QueueId};
-
+use postern_protocol::amqp::frame::PROTOCOL_HEADER;
 use postern_protocol::{Draft, Message, MessageId, QueueOptions, Timestamp};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::*;
+use crate::amqp::Amqp;
+use crate::connection::accept_clients;
 use crate::forward::Conduit;
 use crate::queue::*;
 
@@ -81,15 +87,68 @@ fn a_queue_whose_actor_panics_is_loaded_again_from_its_rows() {
     on_a_node(survive_a_panic);
 }
 
+/// Returns the broker's first words.
+async fn greet(stream: &mut TcpStream) -> Vec<u8> {
+    stream.write_all(PROTOCOL_HEADER).await.unwrap();
+    let mut answer = Vec::with_capacity(4096);
+    _ = stream.read_buf(&mut answer).await;
+    answer
+}
+
+#[test]
+fn a_connection_whose_actor_panics_is_closed_and_no_other() {
+    struct Panics;
+    impl Wake for Panics {
+        fn wake(self: Arc<Self>) {
+            panic!("on the actor's thread");
+        }
+    }
+    on_a_node(async |node| {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, accepting) = (listener.local_addr().unwrap(), node.clone());
+        actix_rt::spawn(async move { accept_clients::<Amqp>(&accepting, listener, None).await });
+        let mut victim = TcpStream::connect(address).await.unwrap();
+        assert!(!greet(&mut victim).await.is_empty());
+
+        // The actor is held up, so that it answers only once the answer is awaited by a waker that panics.
+        let (release, threads) = hold_arbiters(&node);
+        let mut reports = Box::pin(node.connections.reports());
+        let waker = Waker::from(Arc::new(Panics));
+        assert!(reports.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        let mut others = Vec::new();
+        for _ in 0..threads {
+            others.push(TcpStream::connect(address).await.unwrap());
+        }
+        release.wait();
+
+        assert_eq!(victim.read(&mut [0]).await.unwrap(), 0);
+        for other in &mut others {
+            assert!(!greet(other).await.is_empty());
+        }
+        while node.connections.count() != threads {
+            sleep(Duration::from_millis(10)).await;
+        }
+    });
+}
+
+/// Until the barrier is waited at. Also returns how many there are.
+fn hold_arbiters(node: &Node) -> (Arc<Barrier>, usize) {
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let barrier = Arc::new(Barrier::new(threads + 1));
+    for barrier in std::iter::repeat_n(barrier.clone(), threads) {
+        node.arbiters.next().spawn_fn(move || _ = (barrier.wait(), barrier.wait()));
+    }
+    barrier.wait();
+    (barrier, threads)
+}
+
 #[test]
 fn raft_keeps_the_lease_while_every_thread_of_the_broker_is_blocked() {
     on_a_node(async |node| {
+        let (release, _) = hold_arbiters(&node);
         // Blocking is the fault here, and it lasts two leases.
-        let block = || std::thread::sleep(Duration::from_secs(3));
-        for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            node.arbiters.next().spawn_fn(block);
-        }
-        block();
+        std::thread::sleep(Duration::from_secs(3));
         assert!(node.cluster.holds_lease());
+        release.wait();
     });
 }

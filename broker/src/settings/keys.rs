@@ -137,6 +137,8 @@ keys! {
     max_bindings "COUNT" = "500000" => count -> usize;
     /// Largest body of a message, up to 32MiB
     max_message_size "SIZE" = "16MiB" => size -> usize;
+    /// Memory for messages over 64KiB between their first byte and their commit; further ones wait
+    incoming_memory "SIZE" = "64MiB" => memory -> usize;
     /// Most that a message's headers and properties take together
     max_header_size "SIZE" = "1MiB" => size -> usize;
     /// Most levels of tables and arrays in a message's headers

@@ -122,16 +122,32 @@ pub(super) fn guesses(text: &str) -> Result<usize, String> {
 }
 
 pub(super) fn size(text: &str) -> Result<usize, String> {
+    size_up_to(text, LARGEST_BODY_BYTES)
+}
+
+pub(super) fn memory(text: &str) -> Result<usize, String> {
+    size_up_to(text, 2 << 30)
+}
+
+fn size_up_to(text: &str, max: usize) -> Result<usize, String> {
     let text = text.trim().to_ascii_lowercase();
-    let units = [("kib", 1 << 10), ("mib", 1 << 20), ("kb", 1000), ("mb", 1_000_000), ("b", 1)];
+    let units = [
+        ("kib", 1 << 10),
+        ("mib", 1 << 20),
+        ("gib", 1 << 30),
+        ("kb", 1000),
+        ("mb", 1_000_000),
+        ("gb", 1_000_000_000),
+        ("b", 1),
+    ];
     let (number, unit) = units
         .into_iter()
         .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))
         .unwrap_or((&text, 1));
     let bytes = number.trim().parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
-    bytes
-        .filter(|bytes| (1 << 10..=LARGEST_BODY_BYTES).contains(bytes))
-        .ok_or_else(|| "a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to 32MiB".into())
+    bytes.filter(|bytes| (1 << 10..=max).contains(bytes)).ok_or_else(|| {
+        format!("a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to {}MiB", max >> 20)
+    })
 }
 
 fn number_up_to<T: TryFrom<u64>>(text: &str, max: u64) -> Result<T, String> {

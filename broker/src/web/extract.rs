@@ -10,22 +10,19 @@ use futures_util::StreamExt;
 use postern_protocol::lenient;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::{ApiError, Credentials, Operation};
 use crate::node::Node;
+use crate::room::{Reservation, SMALL_BYTES};
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
-const SMALL_BODY_BYTES: usize = 64 << 10;
-/// Larger bodies wait for their share of this before they are read.
-static BODY_ROOM: Semaphore = Semaphore::const_new(128 << 20);
 
 pub struct Incoming {
     pub node: Arc<Node>,
     pub request: HttpRequest,
     payload: web::Payload,
-    room: Option<SemaphorePermit<'static>>,
+    room: Option<Reservation>,
 }
 
 impl Incoming {
@@ -65,8 +62,8 @@ impl Incoming {
             body.extend_from_slice(
                 &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
             );
-            if body.len() > SMALL_BODY_BYTES && self.room.is_none() {
-                self.room = BODY_ROOM.acquire_many(most as u32).await.ok();
+            if body.len() > SMALL_BYTES && self.room.is_none() {
+                self.room = self.node.room.clone().reserve(most).await;
             }
         }
         Err(ApiError::TooLarge(limit))
@@ -146,9 +143,7 @@ impl<const LIMIT: usize> Extract for Body<LIMIT> {
 }
 
 /// Read whatever the content type. No body counts as `{}`.
-pub struct Json<T, const LIMIT: usize = SMALL_BODY_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(
-    pub T,
-);
+pub struct Json<T, const LIMIT: usize = SMALL_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(pub T);
 
 impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize, const VALUES: usize> Extract
     for Json<T, LIMIT, VALUES>

@@ -1,9 +1,10 @@
 //! Back-pressure and limits. The memory that they save is measured in the benchmark.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
-use postern_integration_tests::{Client, Cluster, wait_until};
+use postern_integration_tests::amqp::plain;
+use postern_integration_tests::{Client, Cluster, framed, wait_until};
 use serde_json::json;
 
 use crate::database::stall_inserts;
@@ -39,4 +40,31 @@ fn connections_beyond_the_limit_are_told_so() {
     drop(first);
     wait_until("there is room", || cluster.metrics().get("postern_connections") == 1);
     cluster[1].client().declare("q");
+}
+
+#[test]
+fn large_messages_wait_for_memory_and_a_slow_sender_loses_its_place() {
+    let cluster = Cluster::start_with(1, &[("incoming_memory", "1MiB"), ("write_timeout", "2s")]);
+    let large = "x".repeat(600_000);
+    let publish = json!({ "exchangeName": "", "routingKey": "q", "message": large });
+    let mut other = cluster[1].client();
+    other.declare("q");
+    let amqp = cluster[1].amqp().confirming();
+    let senders: [&mut (dyn FnMut() + Send); 2] =
+        [&mut || _ = other.ok("PUBLISH", publish.clone()), &mut || amqp.publish("q", &large, plain())];
+    for (sent, send) in (0..).zip(senders) {
+        let mut slow = cluster[1].client();
+        slow.write(&framed(large.as_bytes())[..1000]);
+        // Small ones pass meanwhile.
+        cluster[1].client().publish_all("q", ["small"]);
+        std::thread::scope(|scope| {
+            let sending = scope.spawn(send);
+            wait_until("the waiting message is stored", || {
+                _ = slow.stream().write(b"x");
+                sending.is_finished()
+            });
+        });
+        assert!(slow.event("ERROR")["message"].as_str().unwrap().contains("while others waited"));
+        cluster.wait_for_queue("q", "messages_ready", 2 * sent + 2);
+    }
 }

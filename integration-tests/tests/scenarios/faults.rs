@@ -11,7 +11,7 @@ fn one_round_of_every_fault_breaks_no_promise() {
 }
 
 #[test]
-#[ignore = "takes FAULT_MINUTES (60); run integration-tests/run --release a_long_run -- --ignored --nocapture"]
+#[ignore = "takes FAULT_MINUTES (60); run integration-tests/run a_long_run -- --ignored --nocapture"]
 fn a_long_run_breaks_no_promise() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let length = Duration::from_secs(60 * number("FAULT_MINUTES").unwrap_or(60));

@@ -16,14 +16,18 @@ pub struct BadLength {
     pub max_size: usize,
 }
 
+/// What the first frame's prefix says, once that is in `input`.
+pub fn declared_size(input: &[u8]) -> Option<usize> {
+    Some(u32::from_be_bytes(*input.first_chunk()?) as usize)
+}
+
 /// The contents of the first frame, once all of it is in `input`.
 pub fn peek(input: &[u8], max_size: usize) -> Result<Option<&[u8]>, BadLength> {
-    let Some((prefix, rest)) = input.split_first_chunk::<PREFIX_LEN>() else { return Ok(None) };
-    let declared = u32::from_be_bytes(*prefix) as usize;
+    let Some(declared) = declared_size(input) else { return Ok(None) };
     if !(1..=max_size).contains(&declared) {
         return Err(BadLength { declared, max_size });
     }
-    Ok(rest.get(..declared))
+    Ok(input[PREFIX_LEN..].get(..declared))
 }
 
 pub(super) fn write(

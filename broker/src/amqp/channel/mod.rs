@@ -206,6 +206,10 @@ impl Channel {
         self.publishing.held_bytes() + self.session.transaction_bytes()
     }
 
+    pub fn arriving_bytes(&self) -> usize {
+        self.publishing.declared_bytes()
+    }
+
     pub fn unanswered_bytes(&self) -> usize {
         self.session.unanswered_bytes()
     }

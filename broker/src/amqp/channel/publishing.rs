@@ -53,6 +53,11 @@ impl Publishing {
         self.properties.len() + self.body.len()
     }
 
+    /// Of the body that is under way.
+    pub fn declared_bytes(&self) -> usize {
+        if let Expected::Body(left) = self.expected { self.body.len() + left } else { 0 }
+    }
+
     pub fn abandon(&mut self) {
         (self.expected, self.body) = Default::default();
         self.properties.clear();
