@@ -1,0 +1,166 @@
+# Each test has series that must raise its alert, and near misses that must not.
+rule_files:
+  - alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: a node that stays down, but not a restart or another job
+    interval: 1m
+    input_series:
+      - { series: 'up{job="postern", instance="down"}', values: 1 0x5 }
+      - { series: 'up{job="postern", instance="restarted"}', values: 1 1 0 0 1 1 }
+      - { series: 'up{job="haproxy", instance="other"}', values: 0x6 }
+    alert_rule_test:
+      - { alertname: PosternNodeDown, eval_time: 2m }
+      - alertname: PosternNodeDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, instance: down }
+            exp_annotations: { summary: "down is down, or still starting. Its log says what it waits for." }
+
+  - name: no lease on any node, or no node at all, but not an election
+    interval: 1m
+    input_series:
+      - { series: 'postern_cluster_lease_held{job="postern-split", instance="a"}', values: 1 0 0 }
+      - { series: 'postern_raft_role{job="postern-split", instance="a", role="leader"}', values: 1 1 1 }
+      - { series: 'up{job="postern-split", instance="a"}', values: 1 1 1 }
+      - { series: 'postern_cluster_lease_held{job="postern-gone", instance="a"}', values: 1 stale }
+      - { series: 'up{job="postern-gone", instance="a"}', values: 1 0 0 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="a"}', values: 1 0 1 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="b"}', values: 1 0 0 }
+      - { series: 'up{job="postern", instance="c"}', values: 1 0 0 }
+    alert_rule_test:
+      - { alertname: PosternNoLeader, eval_time: 1m }
+      - alertname: PosternNoLeader
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: postern-split }
+            exp_annotations:
+              summary: No node of postern-split has a leader, so no client is served. Bring a majority back.
+          - exp_labels: { severity: critical, job: postern-gone }
+            exp_annotations:
+              summary: No node of postern-gone has a leader, so no client is served. Bring a majority back.
+
+  - name: one node loses the database and another its lease, and then all lose the database
+    interval: 1m
+    input_series:
+      - { series: 'postern_database_up{job="postern", instance="a"}', values: 0x5 }
+      - { series: 'postern_database_up{job="postern", instance="b"}', values: 1 1 1 0 0 }
+      - { series: 'postern_database_up{job="postern", instance="c"}', values: 1 1 1 0 0 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="a"}', values: 1x5 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="b"}', values: 0x5 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="c"}', values: 1x5 }
+      - { series: 'postern_cluster_queues_unavailable{job="postern", instance="a"}', values: 7x5 }
+      - { series: 'postern_cluster_queues_unavailable{job="postern", instance="b"}', values: 7x5 }
+      - { series: 'postern_cluster_queues_unavailable{job="postern", instance="c"}', values: 0 0 0 7 7 }
+    alert_rule_test:
+      - { alertname: PosternNodeCutOff, eval_time: 1m }
+      - alertname: PosternNodeCutOff
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, instance: a }
+            exp_annotations: { summary: "a cannot reach the database or a majority, though other nodes can." }
+          - exp_labels: { severity: warning, job: postern, instance: b }
+            exp_annotations: { summary: "b cannot reach the database or a majority, though other nodes can." }
+      - { alertname: PosternDatabaseAway, eval_time: 3m }
+      - { alertname: PosternQueuesUnavailable, eval_time: 3m }
+      - { alertname: PosternNodeCutOff, eval_time: 4m }
+      - alertname: PosternDatabaseAway
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: postern }
+            exp_annotations: { summary: "PostgreSQL takes no commits from postern, so publishes and acks wait." }
+      - alertname: PosternQueuesUnavailable
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: postern }
+            exp_annotations: { summary: No node serves 7 of the queues of postern. }
+
+  - name: a queue that a healthy node cannot load, but not a failover
+    interval: 1m
+    input_series:
+      - { series: 'postern_cluster_queues_unavailable{job="postern", instance="a"}', values: 5 0 1 1 }
+      - { series: 'postern_cluster_queues_unavailable{job="postern", instance="b"}', values: 5 0 0 0 }
+      - { series: 'postern_cluster_lease_held{job="postern", instance="a"}', values: 1x3 }
+      - { series: 'postern_database_up{job="postern", instance="a"}', values: 1x3 }
+    alert_rule_test:
+      - { alertname: PosternQueuesUnavailable, eval_time: 0m }
+      - alertname: PosternQueuesUnavailable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: postern }
+            exp_annotations: { summary: No node serves 1 of the queues of postern. }
+
+  - name: a backlog that grows through a change of owner, but not one that is small, steady or shrinking
+    interval: 1m
+    input_series:
+      - series: postern_queue_messages_ready{job="postern", instance="a", vhost="/", queue="growing"}
+        values: 2000+100x7 stale
+      - series: postern_queue_messages_ready{job="postern", instance="b", vhost="/", queue="growing"}
+        values: _x9 2900+100x11
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="small"}', values: 0+10x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="burst"}', values: 0 9000x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="shrinking"}', values: 9000-9x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="a.stream"}', values: 2000+9x20 }
+    alert_rule_test:
+      - { alertname: PosternBacklogGrowing, eval_time: 15m }
+      - alertname: PosternBacklogGrowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: growing }
+            exp_annotations: { summary: "growing in / has kept growing, to 4k ready messages." }
+
+  - name: an old message, even one that a consumer holds, but not a dead letter
+    interval: 1m
+    input_series:
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="held"}', values: 0+60x21 }
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="busy"}', values: 800x21 }
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="a.dlq"}', values: 999x21 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="held"}', values: 0x21 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="busy"}', values: 5x21 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="a.dlq"}', values: 5x21 }
+    alert_rule_test:
+      - { alertname: PosternOldMessages, eval_time: 20m }
+      - alertname: PosternOldMessages
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: held }
+            exp_annotations: { summary: A message in held in / is unsettled after 21m 0s. }
+
+  - name: messages that nobody takes, but not a queue that is empty, consumed or polled
+    interval: 1m
+    input_series:
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="left"}', values: 3x12 }
+      - { series: 'postern_queue_consumers{job="postern", vhost="/", queue="left"}', values: 0x12 }
+      - { series: 'postern_queue_delivered_total{job="postern", vhost="/", queue="left"}', values: 9x12 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="empty"}', values: 0x12 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="shop", queue="left"}', values: 3x12 }
+      - { series: 'postern_queue_consumers{job="postern", vhost="shop", queue="left"}', values: 1x12 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="polled"}', values: 3x12 }
+      - { series: 'postern_queue_consumers{job="postern", vhost="/", queue="polled"}', values: 0x12 }
+      - { series: 'postern_queue_delivered_total{job="postern", vhost="/", queue="polled"}', values: 0+1x12 }
+    alert_rule_test:
+      - { alertname: PosternNoConsumers, eval_time: 9m }
+      - alertname: PosternNoConsumers
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: left }
+            exp_annotations: { summary: "Nobody consumes left in /, which has 3 ready." }
+
+  - name: dead letters that are new or still kept, but not a counter that starts again
+    interval: 1m
+    input_series:
+      - { series: 'postern_queue_dead_lettered_total{job="postern", vhost="/", queue="new"}', values: 0 1x20 }
+      - { series: 'postern_queue_dead_lettered_total{job="postern", vhost="/", queue="restarted"}', values: 4 0x20 }
+      - { series: 'postern_queue_messages_dead{job="postern", vhost="/", queue="kept"}', values: 0 0 2x20 }
+    alert_rule_test:
+      - alertname: PosternDeadLetters
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: new }
+            exp_annotations: { summary: "new in / has dead-lettered messages lately, or keeps some as dead." }
+      - alertname: PosternDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: kept }
+            exp_annotations: { summary: "kept in / has dead-lettered messages lately, or keeps some as dead." }

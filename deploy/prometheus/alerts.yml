@@ -1,0 +1,87 @@
+# Each cluster is one job, whose name starts with "postern". To test: promtool test rules alerts.test.yml
+groups:
+  - name: postern-cluster
+    rules:
+      - alert: PosternNodeDown
+        expr: up{job=~"postern.*"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is down, or still starting. Its log says what it waits for."
+
+      # By leases, since a leader that is cut off still calls itself leader. A silent node counts as having none.
+      - alert: PosternNoLeader
+        expr: max by (job) (postern_cluster_lease_held or 0 * up{job=~"postern.*"}) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "No node of {{ $labels.job }} has a leader, so no client is served. Bring a majority back."
+
+      - alert: PosternDatabaseAway
+        expr: max by (job) (postern_database_up) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "PostgreSQL takes no commits from {{ $labels.job }}, so publishes and acks wait."
+
+      - alert: PosternNodeCutOff
+        expr: |
+          postern_cluster_lease_held * postern_database_up == 0
+          and on (job) postern_cluster_lease_held * postern_database_up == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the database or a majority, though other nodes can."
+
+      # A node that is cut off counts every queue, so it is believed only if all nodes agree.
+      - alert: PosternQueuesUnavailable
+        expr: |
+          max by (job) (postern_cluster_queues_unavailable * postern_cluster_lease_held * postern_database_up) > 0
+          or min by (job) (postern_cluster_queues_unavailable) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No node serves {{ $value }} of the queues of {{ $labels.job }}."
+
+  - name: postern-queues
+    rules:
+      # The queues that the next three alerts watch. Leave out here whatever is meant to hold messages:
+      # dead-letter queues, and streams, whose retained messages count as ready.
+      - record: queue:postern_backlog:max
+        expr: max by (job, vhost, queue) (postern_queue_messages_ready{queue!~".*[.](dlq|stream)"})
+
+      # A queue has no series between owners. last_over_time keeps that from restarting an alert's wait.
+      - alert: PosternBacklogGrowing
+        expr: last_over_time(queue:postern_backlog:max[1m]) > 1000 and deriv(queue:postern_backlog:max[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.queue }} in {{ $labels.vhost }} has kept growing, to {{ $value | humanize }} ready messages."
+
+      - alert: PosternOldMessages
+        expr: |
+          max by (job, vhost, queue) (last_over_time(postern_queue_oldest_message_age_seconds[1m])) > 900
+          and last_over_time(queue:postern_backlog:max[1m])
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A message in {{ $labels.queue }} in {{ $labels.vhost }} is unsettled after {{ $value | humanizeDuration }}."
+
+      # A client that polls is seldom a consumer at the moment of a scrape, so deliveries count too.
+      - alert: PosternNoConsumers
+        expr: |
+          last_over_time(queue:postern_backlog:max[1m]) > 0
+          unless on (job, vhost, queue) max_over_time(postern_queue_consumers[1m]) > 0
+          unless on (job, vhost, queue) rate(postern_queue_delivered_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Nobody consumes {{ $labels.queue }} in {{ $labels.vhost }}, which has {{ $value | humanize }} ready."
+
+      - alert: PosternDeadLetters
+        expr: |
+          sum by (job, vhost, queue) (increase(postern_queue_dead_lettered_total[15m])) > 0
+          or max by (job, vhost, queue) (last_over_time(postern_queue_messages_dead[1m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.queue }} in {{ $labels.vhost }} has dead-lettered messages lately, or keeps some as dead."
