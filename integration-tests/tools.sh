@@ -2,42 +2,97 @@
 # Finds and installs what the tests need beyond PostgreSQL. Source it after deploy/install.sh, with `root` set.
 
 tools=$root/integration-tests/.tools
-export PATH="$PATH:$tools/bin"
+# First, since a tool is put there only if the machine's own is missing or too old.
+export PATH="$tools/bin:$PATH"
 # Nothing is compiled from C, and no other toolchain or module is fetched.
 export CGO_ENABLED=0 GOTOOLCHAIN=local
 
-promtool_works() {
+# works PROGRAM ARGUMENT...
+works() {
     hash -r
-    promtool --version >/dev/null 2>&1
+    "$@" >/dev/null 2>&1
 }
 
-# Unpacked, not installed: that needs no root and starts no Prometheus service.
-unpack_debian_promtool() {
-    local package download=$tools/download
-    for package in promtool prometheus; do
-        rm -rf "$download"
-        mkdir -p "$download" "$tools/bin"
-        if (cd "$download" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . &&
-            mv usr/bin/promtool "$tools/bin/") 2>/dev/null; then
-            say "Unpacked promtool from the $package package into $tools/bin."
-            break
-        fi
+# link_tool NAME COMMAND... A script, since an unpacked program must be told where its libraries are.
+link_tool() {
+    mkdir -p "$tools/bin"
+    rm -f "$tools/bin/$1"
+    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "${@:2}")" >"$tools/bin/$1"
+    chmod +x "$tools/bin/$1"
+}
+
+# unpack_debian PACKAGE PROGRAM... Unpacked, not installed: that needs no root and starts no service.
+unpack_debian() {
+    local package=$1 folder=$tools/debian/$1 libraries archive program found
+    # The libraries that it lacks here, but for web pages' scripts.
+    mapfile -t libraries < <(apt-get install --simulate --no-install-recommends "$package" 2>/dev/null |
+        awk '$1 == "Inst" && $2 ~ /^lib/ && $2 !~ /^libjs/ { print $2 }')
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "$package" "${libraries[@]}") 2>/dev/null || return
+    for archive in "$folder"/*.deb; do
+        dpkg-deb --extract "$archive" "$folder" && rm "$archive" || return
     done
-    rm -rf "$download"
-    promtool_works
+    for program in "${@:2}"; do
+        found=$(find "$folder" -type f -perm -100 -name "$program" -not -path "$folder/etc/*" -print -quit)
+        [[ -z $found ]] ||
+            link_tool "$program" env "LD_LIBRARY_PATH=$(printf '%s:' "$folder"/usr/lib/*-linux-*)$folder/usr/lib" "$found"
+    done
+    say "Unpacked the $package package into $folder."
 }
 
-ensure_promtool() {
-    promtool_works && return
-    say "promtool was not found, so it will be installed."
+# install_package CHECK PACKAGE PROGRAM... Tries each source until the function CHECK passes.
+install_package() {
+    local check=$1 package=$2
     if have apt-get; then
-        unpack_debian_promtool && return
-        can_be_root && apt_update && unpack_debian_promtool && return
+        unpack_debian "${@:2}" && "$check" && return
+        can_be_root && apt_update && unpack_debian "${@:2}" && "$check" && return
     fi
+    have dnf && can_be_root && as_root dnf install -y "$package" >&2 && "$check" && return
+    have brew && brew install "$package" >&2 && "$check"
+}
+
+prometheus_works() {
+    works prometheus --version && works promtool --version
+}
+
+ensure_prometheus() {
+    prometheus_works && return
+    say "Prometheus or promtool was not found, so they will be installed."
     # conda-forge is no help here: its prometheus package leaves promtool out.
-    have dnf && can_be_root && as_root dnf install -y /usr/bin/promtool >&2 && promtool_works && return
-    have brew && brew install prometheus >&2 && promtool_works && return
-    fail "could not install promtool. It comes with Prometheus; put it on PATH and run this again."
+    install_package prometheus_works prometheus prometheus promtool && return
+    # Newer Debian has promtool in a package of its own.
+    have apt-get && unpack_debian promtool promtool && prometheus_works && return
+    fail "could not install Prometheus. Put prometheus and promtool on PATH, and run this again."
+}
+
+haproxy_works() {
+    works haproxy -cc 'version_atleast(2.6)'
+}
+
+ensure_haproxy() {
+    # An ordinary user's PATH may lack /usr/sbin.
+    have haproxy || [[ ! -x /usr/sbin/haproxy ]] || link_tool haproxy /usr/sbin/haproxy
+    haproxy_works && return
+    say "HAProxy 2.6 or later was not found, so it will be installed."
+    install_package haproxy_works haproxy haproxy ||
+        fail "could not install HAProxy. Put version 2.6 or later on PATH, and run this again."
+}
+
+# Version 1 cannot print JSON. No test needs a Docker engine.
+compose_works() {
+    hash -r
+    [[ $(docker-compose config --help 2>/dev/null) == *--format* ]]
+}
+
+ensure_compose() {
+    compose_works && return
+    works docker compose version && link_tool docker-compose docker compose && compose_works && return
+    say "Docker Compose 2 or later was not found, so it will be installed."
+    conda_install "$tools/compose" 'docker-compose>=2' &&
+        link_tool docker-compose "$tools/compose/bin/docker-compose" && compose_works && return
+    install_package compose_works docker-compose docker-compose ||
+        fail "could not install Docker Compose. Put version 2 or later, or micromamba, on PATH and run this again."
 }
 
 has_client_runtimes() {
@@ -91,7 +146,9 @@ npm_packages=(protocol/clients/node integration-tests/console)
 
 ensure_test_tools() {
     local package
-    ensure_promtool
+    ensure_prometheus
+    ensure_haproxy
+    ensure_compose
     ensure_client_runtimes
     ensure_go
     ensure_chromium

@@ -11,6 +11,7 @@ mod database;
 mod deduplication;
 mod delays;
 mod delivery;
+mod deployment;
 mod failover;
 mod fan_out;
 mod faults;
