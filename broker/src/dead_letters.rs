@@ -107,7 +107,7 @@ async fn make_topic(node: &Node, vhost: &str, name: &str) {
         QueueDeclaration { vhost: vhost.to_owned(), name: name.to_owned(), options, connection };
     let is_missing = || node.cluster.catalog().queue_named(vhost, name).is_none();
     while is_missing()
-        && node.cluster.propose(Command::DeclareQueue(declaration.clone())).await
+        && node.cluster.propose_beyond_quota(Command::DeclareQueue(declaration.clone())).await
             == Err(ProposeError::Unavailable)
     {}
 }

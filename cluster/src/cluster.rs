@@ -138,6 +138,11 @@ impl Cluster {
             return Ok(Outcome::Existed(id));
         }
         self.0.config.quota.admit(&self.catalog(), &command)?;
+        self.propose_beyond_quota(command).await
+    }
+
+    /// For what a confirmed message would be lost without.
+    pub async fn propose_beyond_quota(&self, command: Command) -> Result<Outcome, ProposeError> {
         let cluster = self.clone();
         let proposing =
             async move { timeout(PROPOSAL_TIMEOUT, cluster.propose_until_answered(command)).await };
@@ -255,6 +260,7 @@ impl Cluster {
         let raft = &self.0.raft;
         let response = match request {
             Request::Append(request) => raft.append_entries(request).await.ok().map(Response::Append),
+            Request::Vote(_) if !self.could_follow(from).await => None,
             Request::Vote(request) => raft.vote(request).await.ok().map(Response::Vote),
             Request::Snapshot(request) => Some(Response::Snapshot(raft.install_snapshot(request).await)),
             Request::Evict => self.evict(from).await,

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::catalog::{Command, NodeState};
+use crate::catalog::{Command, NodeState, Refusal};
 use crate::cluster::PROPOSAL_TIMEOUT;
 use crate::lease::LEASE;
 use crate::peer::{Proposed, Request, Response};
@@ -108,33 +108,28 @@ impl Cluster {
         self.tenure().is_some_and(|tenure| tenure.lease_expiry(node) < Instant::now())
     }
 
-    /// openraft has no transfer of the lead, but its leader yields to a candidate whose log is as long.
-    pub(crate) async fn step_down(&self) {
-        let members =
-            self.raft_members().into_iter().filter(|(id, member)| *id != self.node() && member.is_voter);
-        let is_fit = |id: &NodeId| {
-            self.tenure().is_some_and(|tenure| tenure.silence(*id) < LEASE / 2) && self.catalog().is_fit(*id)
+    pub(crate) fn is_serving(&self, node: NodeId) -> bool {
+        self.tenure().is_some_and(|tenure| tenure.silence(node) < LEASE / 2)
+    }
+
+    /// Whether most voters have stopped asking this leader for leases.
+    fn is_unheard(&self) -> bool {
+        let Some(tenure) = self.tenure().filter(|_| self.holds_lease()) else { return false };
+        let is_mute = |id: &NodeId| {
+            *id != self.node() && tenure.lease_expiry(*id) < Instant::now() && tenure.silence(*id) > LEASE
         };
-        for successor in members.map(|(id, _)| id).filter(is_fit) {
-            let succession = async {
-                let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
-                self.ask(successor, Request::AwaitApplied(logged)).await;
-                if let Response::Done = self.ask(successor, Request::StandForElection).await {
-                    let has_passed =
-                        |leader: Option<NodeId>| leader.is_some_and(|leader| leader != self.node());
-                    _ = self
-                        .0
-                        .raft
-                        .server_metrics()
-                        .wait_for(|metrics| has_passed(metrics.current_leader))
-                        .await;
-                }
-            };
-            _ = timeout(LEASE, succession).await;
-        }
+        2 * self.voters().filter(is_mute).count() >= self.voters().count()
     }
 
     pub(crate) async fn commit(&self, command: Command) -> Option<Response> {
+        self.leading_term()?;
+        if let Command::RemoveNode(node) = command
+            && self.lists(node)
+            && !self.has_majority_without(node).await
+        {
+            let result = Err(Refusal::NoMajorityWithout(node));
+            return Some(Response::Proposed(Proposed { result, index: 0, settled: self.settled() }));
+        }
         if let Command::NodeUp { node, .. } = command {
             self.tenure()?.serving.insert(node, Instant::now());
         }
@@ -185,7 +180,10 @@ impl Cluster {
                 // This node was the one that stood still, so the others' silence proves nothing.
                 *self.0.tenure.lock() = None;
             }
-            if let Some(verdict) = self.next_verdict()
+            if self.is_unheard() && self.confirm_leadership().await.is_some() {
+                tracing::error!("most nodes hear this leader but cannot call it, so it steps down");
+                self.yield_to(|_| true).await;
+            } else if let Some(verdict) = self.next_verdict()
                 && self.confirm_leadership().await.is_some()
             {
                 match verdict {

@@ -13,6 +13,7 @@ mod raft;
 mod replica;
 mod startup;
 mod stream;
+mod succession;
 
 pub use cluster::{Cluster, Config, RaftStatus, Role};
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};

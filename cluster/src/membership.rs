@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::join_all;
 use openraft::{BasicNode, ChangeMembers};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::PROPOSAL_TIMEOUT;
 use crate::leader::WATCH_INTERVAL;
+use crate::lease::LEASE;
 use crate::peer::{Request, Response};
 use crate::{Cluster, NodeId};
 
@@ -23,6 +25,19 @@ impl Cluster {
             is_voter: members.voter_ids().any(|voter| voter == id),
         };
         members.nodes().map(|(id, node)| (*id, member(*id, node))).collect()
+    }
+
+    pub(crate) fn voters(&self) -> impl Iterator<Item = NodeId> {
+        self.raft_members().into_iter().filter(|(_, member)| member.is_voter).map(|(id, _)| id)
+    }
+
+    /// Asks them, since the catalog takes a node for up until its lease has run out.
+    pub(crate) async fn has_majority_without(&self, node: NodeId) -> bool {
+        let answers = async |id| {
+            id == self.node() || matches!(timeout(LEASE, self.0.peers.probe(id)).await, Ok(Ok(())))
+        };
+        let all = join_all(self.voters().filter(|id| *id != node).map(answers)).await;
+        2 * all.iter().filter(|answered| **answered).count() > all.len()
     }
 
     pub(crate) async fn learn_addresses(self) {
@@ -49,6 +64,7 @@ impl Cluster {
                 |node: &NodeId| *node != self.node() && !self.lists(*node) && self.has_lost_lease(*node);
             if let Some(node) = self.raft_members().into_keys().find(is_removed)
                 && self.catch_up().await.is_some()
+                && self.has_majority_without(node).await
                 && is_removed(&node)
             {
                 self.evict(node).await;

@@ -1,5 +1,6 @@
 //! A PostgreSQL server of the test's own.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -56,9 +57,25 @@ impl Postgres {
         server.wait();
     }
 
+    /// `settings` are lines of `postgresql.conf`.
+    pub fn restart_with(&mut self, settings: &str) {
+        self.stop();
+        let file = File::options().append(true).open(self.folder.path().join("data/postgresql.conf"));
+        file.unwrap().write_all(settings.as_bytes()).unwrap();
+        self.resume();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.server.as_ref().unwrap().pid()
+    }
+
+    pub fn has_synchronous_standby(&self) -> bool {
+        self.number("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") == 1
+    }
+
     /// Until its next start, every write to a file fails, as on a disk that is full.
     pub fn refuse_writes(&self) {
-        let postmaster = self.server.as_ref().unwrap().pid().to_string();
+        let postmaster = self.pid().to_string();
         for pid in self.sql("SELECT pid FROM pg_stat_activity").lines().chain([&*postmaster]) {
             // The process may have ended since.
             run(as_its_owner(Command::new("prlimit").args(["--fsize=1:", "--pid", pid])), b"");

@@ -18,7 +18,9 @@ pub enum CliError {
     Tls(#[from] TlsError),
     #[error(transparent)]
     Dev(#[from] DevError),
-    #[error("cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}")]
+    #[error(
+        "cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}, with tls:// or https:// if it uses TLS"
+    )]
     Unreachable { address: String, flag: &'static str, cause: String },
     #[error("the connection to the broker was lost: {0}")]
     Disconnected(io::Error),

@@ -6,7 +6,8 @@ use postern_cluster::catalog::Queue;
 use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 
 use super::consumers::Recipient;
-use super::{Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
+use super::unsettled::Held;
+use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
 use crate::auth::Access;
 use crate::forward::Mailbox;
 use crate::queue::{ConsumerNumber, Operation, Terms, Verdict};
@@ -109,6 +110,9 @@ impl<T> Session<T> {
 
     /// Within a transaction, the token is answered at once.
     pub fn settle(&mut self, tags: Tags, verdict: Verdict, token: T) -> Result<(), SessionError> {
+        if verdict != Verdict::Requeue {
+            check_settling(&mut self.client, self.consumers.unsettled.among(tags))?;
+        }
         let taken = self.consumers.unsettled.take(tags).map_err(SessionError::NoDelivery)?;
         let (ticket, before) = (self.ledger.open_request(token), self.held.len());
         match &mut self.transaction {
@@ -127,4 +131,14 @@ impl<T> Session<T> {
             self.attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
         }
     }
+}
+
+/// Removing a message takes the permission that receiving it did.
+pub(super) fn check_settling<'a>(
+    client: &mut Client,
+    all: impl Iterator<Item = &'a Held>,
+) -> Result<(), SessionError> {
+    let mut last = None;
+    all.filter(|held| last.replace(held.queue.id) != Some(held.queue.id))
+        .try_for_each(|held| client.check(Access::Read, &held.queue.name))
 }

@@ -173,6 +173,7 @@ impl Client {
             .await?
         {
             self.check_publish("")?;
+            self.message_limits().check(&message)?;
             queue.ask(Operation::Restore { message, failures, expires_at }).await?;
         }
         Ok(())

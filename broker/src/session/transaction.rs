@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use postern_protocol::Message;
 
+use super::consuming::check_settling;
 use super::unsettled::Held;
 use super::{DeliveryTag, Session, SessionError};
+use crate::auth::Access;
 use crate::queue::Verdict;
 
 pub(super) struct Transaction<T> {
@@ -46,6 +48,12 @@ impl<T> Session<T> {
 
     /// The session must be idle. The publishes are answered first, and then `token`.
     pub fn commit(&mut self, token: T) -> Result<(), SessionError> {
+        // A permission may have gone since the transaction began.
+        let Transaction { publishes, settlements, .. } =
+            self.transaction.as_ref().ok_or(SessionError::NoTransaction)?;
+        publishes.iter().try_for_each(|(_, message)| self.client.check(Access::Write, message.exchange()))?;
+        check_settling(&mut self.client, settlements.iter().map(|(_, held, _)| held))?;
+
         let Transaction { publishes, settlements, .. } = self.take_transaction()?;
         let open = |(token, message)| (self.ledger.open_publish(token, &message), message);
         let publishes = publishes.into_iter().map(open).collect();

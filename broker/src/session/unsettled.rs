@@ -24,6 +24,16 @@ pub enum Tags {
     All,
 }
 
+impl Tags {
+    fn range(self) -> RangeInclusive<DeliveryTag> {
+        match self {
+            Self::One(tag) => tag..=tag,
+            Self::Through(tag) => 0..=tag,
+            Self::All => 0..=DeliveryTag::MAX,
+        }
+    }
+}
+
 /// What a queue needs to know of a delivery that is settled.
 #[derive(Clone, Copy)]
 pub struct Receipt {
@@ -93,13 +103,14 @@ impl Unsettled {
 
     /// Returns the tag as an error, having taken nothing, if it is not unsettled.
     pub fn take(&mut self, tags: Tags) -> Result<impl Iterator<Item = (DeliveryTag, Held)>, DeliveryTag> {
-        let range = match tags {
-            Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => return Err(tag),
-            Tags::One(tag) => tag..=tag,
-            Tags::Through(tag) => 0..=tag,
-            Tags::All => 0..=self.last_tag,
-        };
-        Ok(self.extract(range, |_| true))
+        match tags {
+            Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => Err(tag),
+            _ => Ok(self.extract(tags.range(), |_| true)),
+        }
+    }
+
+    pub fn among(&self, tags: Tags) -> impl Iterator<Item = &Held> {
+        self.by_tag.range(tags.range()).map(|(_, held)| held)
     }
 
     fn extract(

@@ -1,11 +1,13 @@
 //! Accepts connections from other nodes and answers their calls.
 
+use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::calls::HANDSHAKE_TIMEOUT;
 use super::handshake::{Role, shake};
@@ -14,6 +16,7 @@ use super::{IncomingLink, PeerError, Peers, Request, Response};
 use crate::{Cluster, Stream};
 
 const MAX_UNPROVEN_CONNECTIONS: usize = 256;
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 /// Ends connections whose other end vanished without closing them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -27,16 +30,23 @@ pub struct Listener {
 impl Listener {
     pub async fn run(self: Arc<Self>, socket: TcpListener) {
         let unproven = Arc::new(Semaphore::new(MAX_UNPROVEN_CONNECTIONS));
+        let next_warning = Arc::new(Mutex::new(Instant::now()));
         while let Ok(permit) = unproven.clone().acquire_owned().await {
             let Ok((stream, address)) = socket.accept().await else {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let listener = self.clone();
+            let (listener, next_warning) = (self.clone(), next_warning.clone());
             tokio::spawn(async move {
                 match listener.serve(stream, permit).await {
-                    Ok(()) | Err(PeerError::Io(_) | PeerError::Silent) => {}
-                    Err(error) => tracing::warn!(%address, %error, "refused a connection to peer_addr"),
+                    // Invalid data is how TLS fails.
+                    Err(PeerError::Io(error)) if error.kind() != ErrorKind::InvalidData => {}
+                    Ok(()) | Err(PeerError::Silent) => {}
+                    Err(_) if Instant::now() < *next_warning.lock() => {}
+                    Err(error) => {
+                        *next_warning.lock() = Instant::now() + WARNING_INTERVAL;
+                        tracing::warn!(%address, %error, "refused a connection to peer_addr");
+                    }
                 }
             });
         }
@@ -48,11 +58,12 @@ impl Listener {
         timeout(HANDSHAKE_TIMEOUT, shake(&mut stream, &self.peers.secret, Role::Listener)).await??;
         drop(unproven);
         loop {
-            let Call { from, identity, request } =
+            let Call { from, to, identity, request } =
                 timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
             let ours = self.peers.identity.get().copied();
             let cluster = self.cluster.get().filter(|_| identity == ours);
             let response = match (request, cluster) {
+                _ if to != self.peers.node => Response::OtherNode(self.peers.node),
                 (Request::Identify, _) => Response::Identity(ours, self.peers.learned()),
                 (Request::Evict, None) if identity.is_none() => match self.cluster.get() {
                     Some(cluster) => cluster.answer(from, Request::Evict).await,

@@ -1,6 +1,7 @@
 //! Connections between nodes: calls for Raft and the catalog, and links that carry messages.
 
 mod calls;
+mod complaints;
 mod handshake;
 mod link;
 mod listener;
@@ -23,6 +24,8 @@ pub enum PeerError {
     OtherVersion(u8),
     #[error("the other end has a different cluster_secret")]
     WrongSecret,
+    #[error("node {0} answers at its address")]
+    OtherNode(crate::NodeId),
     #[error("a frame of {0} bytes is too large")]
     FrameTooLarge(usize),
     #[error("a frame cannot be encoded")]

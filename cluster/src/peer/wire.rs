@@ -22,6 +22,8 @@ const MAX_FRAME_BYTES: usize = 64 << 20;
 #[derive(Serialize, Deserialize)]
 pub struct Call {
     pub from: NodeId,
+    /// An address may have passed to another node, which must not count as two voters.
+    pub to: NodeId,
     pub identity: Option<Identity>,
     pub request: Request,
 }
@@ -58,6 +60,8 @@ pub enum Response {
     /// With the addresses of the members, since the leader may have joined after the founders.
     Identity(Option<Identity>, BTreeMap<NodeId, String>),
     NotAMember,
+    /// The call has reached this node instead.
+    OtherNode(NodeId),
     /// The lease holds once the caller has applied `index`.
     Lease {
         index: u64,

@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use super::history::{History, MessageId, Outcome, Seen, Sent};
 
+/// On an ack's own connection, a repeat may have been on its way for this long when the ack was answered.
+const CROSSING_TIME: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Breach {
-    /// Confirmed, and never delivered.
+    /// Confirmed and never delivered, or read from a stream and later gone from it.
     Lost,
     /// Delivered, though it was never sent to that queue, or was rolled back.
     Phantom,
     /// Unconfirmed, and delivered from only some of its queues.
     Partial,
     Reordered,
-    /// Delivered again, with no fault between its publish and the repeat.
+    /// Delivered again, with no fault during its publish or since its last delivery.
     RepeatedWithoutCause,
     RepeatedWithoutFlag,
     /// Delivered after its ack was answered, though no fault can have stored it twice.
@@ -23,6 +26,8 @@ pub enum Breach {
     Forked,
     /// An answered change that another node did not act on.
     Invisible,
+    /// A client failed while only the database was away.
+    Dropped,
 }
 
 #[derive(Debug)]
@@ -45,6 +50,11 @@ pub fn check(history: &History) -> Vec<Finding> {
     for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
         judge.find(Breach::Invisible, probe);
     }
+    for failure in
+        history.failures.iter().filter(|(at, _)| history.outages.iter().any(|outage| outage.contains(at)))
+    {
+        judge.find(Breach::Dropped, failure);
+    }
     judge.findings
 }
 
@@ -61,15 +71,21 @@ impl<'a> Judge<'a> {
     /// Reading an offset again is no repeat. A stream's messages come last, in the order of their offsets.
     fn one_per_offset(&mut self) -> Vec<&'a Seen> {
         let (mut deliveries, mut by_offset) = (Vec::new(), BTreeMap::new());
+        let mut last_readers = BTreeMap::new();
         for seen in &self.history.seen {
             let Some(offset) = seen.offset else {
                 deliveries.push(seen);
                 continue;
             };
-            let first = *by_offset.entry((seen.queue, offset)).or_insert(seen);
-            if first.id != seen.id {
-                self.find(Breach::Forked, (first, seen));
+            last_readers.insert(seen.queue, seen.reader);
+            if let Some(earlier) =
+                by_offset.insert((seen.queue, offset), seen).filter(|earlier| earlier.id != seen.id)
+            {
+                self.find(Breach::Forked, (earlier, seen));
             }
+        }
+        for gone in by_offset.values().filter(|seen| seen.reader != last_readers[seen.queue]) {
+            self.find(Breach::Lost, gone);
         }
         deliveries.into_iter().chain(by_offset.into_values()).collect()
     }
@@ -100,10 +116,12 @@ impl<'a> Judge<'a> {
         let may_be_stored_twice = self
             .had_fault(sent.at, if let Outcome::Confirmed(at) = sent.outcome { at } else { Duration::MAX });
         for (index, repeat) in all.iter().enumerate().skip(1) {
-            // On the ack's own connection, the repeat may have been on its way already.
-            let follows_ack =
-                all[..index].iter().any(|earlier| earlier.is_ack_answered && earlier.reader < repeat.reader);
-            if !self.had_fault(sent.at, repeat.at) {
+            let follows_ack = all[..index].iter().any(|earlier| {
+                earlier
+                    .ack_answered_at
+                    .is_some_and(|at| earlier.reader < repeat.reader || at + CROSSING_TIME < repeat.at)
+            });
+            if !may_be_stored_twice && !self.had_fault(all[index - 1].at, repeat.at) {
                 self.find(Breach::RepeatedWithoutCause, (sent, all));
             } else if repeat.is_redelivered == Some(false) {
                 self.find(Breach::RepeatedWithoutFlag, (sent, all));
@@ -113,11 +131,15 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A queue puts what comes back ahead of the rest, so there only what is not flagged shows the order.
+    /// What a client was sent and never read comes back out of turn. So a flag, or without one a fault, hides the order.
     fn order(&mut self, deliveries: &[&'a Seen]) {
         let (mut known, mut latest) = (BTreeSet::new(), BTreeMap::new());
         for seen in deliveries.iter().filter(|seen| known.insert((seen.queue, seen.id))) {
-            let shows_order = seen.offset.is_some() || seen.is_redelivered == Some(false);
+            let is_untouched =
+                || self.history.sent.get(&seen.id).is_some_and(|sent| !self.had_fault(sent.at, seen.at));
+            let shows_order = seen.offset.is_some()
+                || self.history.read_last.contains(&seen.queue)
+                || seen.is_redelivered.map_or_else(is_untouched, |is_flagged| !is_flagged);
             if shows_order
                 && !self.history.unordered.contains(&seen.queue)
                 && let Some(earlier) = latest.insert((seen.queue, seen.id.flow), seen)

@@ -45,13 +45,13 @@ pub struct Seen {
     pub id: MessageId,
     pub queue: &'static str,
     pub at: Duration,
-    /// The connection; a later one has a higher number.
+    /// The connection; a later one has a higher number. A stream's last reads all of it.
     pub reader: u64,
     /// `None` where the protocol does not say.
     pub is_redelivered: Option<bool>,
     /// In a stream.
     pub offset: Option<u64>,
-    pub is_ack_answered: bool,
+    pub ack_answered_at: Option<Duration>,
 }
 
 /// A change that one node has answered, and whether another then acted on it.
@@ -68,6 +68,12 @@ pub struct History {
     pub probes: Vec<Probe>,
     /// Each from its start until all clients were served again.
     pub faults: Vec<Range<Duration>>,
+    /// Those of them in which the database alone was away, for all nodes.
+    pub outages: Vec<Range<Duration>>,
+    /// When a native or AMQP client lost its connection or was refused.
+    pub failures: Vec<(Duration, &'static str)>,
+    /// The queues that are read only after the last fault, so that their rows alone can vouch for them.
+    pub read_last: &'static [&'static str],
     /// The queues that hold dead letters, whose order is not promised.
     pub unordered: &'static [&'static str],
 }

@@ -23,19 +23,20 @@ pub fn run(seed: u64, length: Duration) -> History {
     println!("seed {seed}");
     let (mut world, mut random, started) = (World::start(), StdRng::seed_from_u64(seed), Instant::now());
     let workload = Workload::start(&world);
-    workload.wait_for_progress();
+    // A quiet start, in which nothing has an excuse.
+    (0..4).for_each(|_| workload.wait_for_progress());
     loop {
         let mut round = nemesis::ALL;
         round.shuffle(&mut random);
         for fault in round {
-            let start = workload.now();
-            let what = fault.strike(&mut world, &mut random);
+            let mut start = Duration::ZERO;
+            let what = fault.strike(&mut world, &mut random, || start = workload.now());
             let mended = workload.now();
             println!("{start:.1?}: {what}");
             world.wait_until_whole();
             workload.wait_for_progress();
             println!("    all clients were served {:.1?} after it was mended", workload.now() - mended);
-            workload.note_fault(start);
+            workload.note_fault(start, fault.is_outage());
             // What is sent from here on has no excuse.
             workload.wait_for_progress();
         }

@@ -10,7 +10,7 @@ use rand::seq::IndexedRandom;
 use self::Fault::*;
 use super::workload::QUEUES;
 use super::world::{NODES, ROLE, World};
-use crate::{Proxy, Signal};
+use crate::{Node, Proxy, Signal, run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -22,7 +22,11 @@ pub enum Fault {
     Wipe,
     Restart,
     Isolate,
-    OneWay,
+    /// What the victim sends is held.
+    Mute,
+    Deaf,
+    /// Only the connections that others open to the victim are held.
+    Uncallable,
     CutFromDatabase,
     RestartDatabase,
     KillDatabase,
@@ -30,9 +34,12 @@ pub enum Fault {
     NoConnections,
     CutCommit,
     FailOver,
+    Drain,
+    /// The victim is removed, and joins again empty.
+    Replace,
 }
 
-pub const ALL: [Fault; 16] = [
+pub const ALL: [Fault; 20] = [
     KillLeader,
     KillOwner,
     KillTwo,
@@ -41,7 +48,9 @@ pub const ALL: [Fault; 16] = [
     Wipe,
     Restart,
     Isolate,
-    OneWay,
+    Mute,
+    Deaf,
+    Uncallable,
     CutFromDatabase,
     RestartDatabase,
     KillDatabase,
@@ -49,11 +58,18 @@ pub const ALL: [Fault; 16] = [
     NoConnections,
     CutCommit,
     FailOver,
+    Drain,
+    Replace,
 ];
 
 impl Fault {
-    /// Returns what it did, once it has been mended.
-    pub fn strike(self, world: &mut World, random: &mut StdRng) -> String {
+    /// Clients must keep their connections through these.
+    pub fn is_outage(self) -> bool {
+        matches!(self, RestartDatabase | KillDatabase | FullDisk | NoConnections | CutCommit | FailOver)
+    }
+
+    /// Calls `begin` just before it strikes. Returns what it did, once it has been mended.
+    pub fn strike(self, world: &mut World, random: &mut StdRng, begin: impl FnOnce()) -> String {
         // Both are drawn whatever the cluster's state, so that a seed always gives the same faults.
         let (queue, hits_leader) = (QUEUES.choose(random).unwrap(), random.random_bool(0.4));
         let mut length = Duration::from_millis(random.random_range(200..4000));
@@ -61,10 +77,11 @@ impl Fault {
             (&mut world.cluster, self == KillLeader || (hits_leader && self != KillOwner));
         let victim = if is_leader { cluster.leader() } else { cluster.owner_of(queue) };
         let [second, third] = cluster.others(victim);
-        if matches!(self, Pause | Isolate | OneWay | CutFromDatabase) {
+        if matches!(self, Pause | Isolate | Mute | Deaf | Uncallable | CutFromDatabase) {
             // Longer than a lease, and now and then than the time after which a node closes its connections.
             length += Duration::from_secs(if length.as_millis().is_multiple_of(8) { 12 } else { 2 });
         }
+        begin();
         match self {
             KillLeader | KillOwner => kill(world, &[victim], length),
             KillTwo => kill(world, &[victim, second], length),
@@ -89,10 +106,12 @@ impl Fault {
                 &[(victim, second), (victim, third), (second, victim), (third, victim)],
                 length,
             ),
-            OneWay if length.as_millis().is_multiple_of(2) => {
-                partition(world, &[(victim, second), (victim, third)], length)
+            Mute => partition(world, &[(victim, second), (victim, third)], length),
+            Deaf => partition(world, &[(second, victim), (third, victim)], length),
+            Uncallable => {
+                world.hold_calls_to(victim);
+                partition(world, &[], length);
             }
-            OneWay => partition(world, &[(second, victim), (third, victim)], length),
             CutFromDatabase => {
                 world.hold_database_of(victim);
                 partition(world, &[], length);
@@ -123,12 +142,30 @@ impl Fault {
                 world.database_paths[&victim].iter().for_each(Proxy::cut);
             }
             FailOver => world.fail_over(),
+            Drain => {
+                operate(&cluster[second], &format!("drain {victim}"));
+                sleep(length / 4);
+                operate(&cluster[second], &format!("drain {victim} --undo"));
+                operate(&cluster[third], "rebalance");
+            }
+            Replace => {
+                operate(&cluster[second], &format!("remove {victim}"));
+                cluster[victim].process().wait();
+                cluster[victim].wipe();
+                operate(&cluster[third], &format!("join {victim}"));
+                cluster[victim].spawn();
+            }
         }
         format!(
             "{self:?} for {length:?}, with node {victim}{} picked",
             if is_leader { ", the leader," } else { "" }
         )
     }
+}
+
+#[track_caller]
+fn operate(node: &Node, arguments: &str) {
+    run(node.command(&["cluster"]).args(arguments.split(' ')), b"").output();
 }
 
 fn kill(world: &mut World, nodes: &[usize], length: Duration) {

@@ -56,11 +56,13 @@ impl World {
         self.peer_paths[&(to, from)].hold(Direction::Replies);
     }
 
+    /// The connections that others open to it, but not its own.
+    pub fn hold_calls_to(&self, node: usize) {
+        NODES.into_iter().for_each(|from| hold_both_ways(&self.peer_paths[&(from, node)]));
+    }
+
     pub fn hold_database_of(&self, node: usize) {
-        for proxy in &self.database_paths[&node] {
-            proxy.hold(Direction::Requests);
-            proxy.hold(Direction::Replies);
-        }
+        self.database_paths[&node].iter().for_each(hold_both_ways);
     }
 
     pub fn heal_partitions(&self) {
@@ -77,11 +79,13 @@ impl World {
 
     pub fn wait_until_whole(&mut self) {
         self.cluster.nodes.iter_mut().for_each(|node| node.wait_until_ready());
-        wait_until("the standby keeps up", || {
-            self.cluster.postgres.number("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'")
-                == 1
-        });
+        wait_until("the standby keeps up", || self.cluster.postgres.has_synchronous_standby());
     }
+}
+
+fn hold_both_ways(proxy: &Proxy) {
+    proxy.hold(Direction::Requests);
+    proxy.hold(Direction::Replies);
 }
 
 fn url_of([first, second]: [u16; 2]) -> String {

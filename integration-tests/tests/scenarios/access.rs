@@ -1,6 +1,7 @@
 //! Users, vhosts and permissions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use postern_integration_tests::amqp::{Amqp, Wait, plain};
 use postern_integration_tests::{Client, Cluster, Finished, Node, http, run, wait_until};
 use serde_json::{Value, json};
 
@@ -48,7 +49,8 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
         assert_eq!(ada.refused(command, payload.clone()), "ACCESS_REFUSED", "{command} {payload}");
     }
     ada.consume("ada-in", 1);
-    assert_eq!(ada.delivery()["body"], "m");
+    let held = ada.delivery();
+    assert_eq!(held["body"], "m");
     let mut root = Client::log_in(cluster[3].address(), "/", "root", ADMINISTRATOR[1].1).unwrap();
     assert_eq!(root.refused("CONSUME", json!({ "queueName": "ada-in" })), "QUEUE_NOT_FOUND");
 
@@ -56,11 +58,21 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
     assert_eq!(ada.refused("QUEUE_DECLARE", json!({ "name": "ada-in" })), "ACCESS_REFUSED");
     assert!(ada.event("CONSUMER_CANCELLED")["reason"].as_str().unwrap().contains("permission"));
     cluster.wait_for_queue("ada-in", "consumers", 0);
+    let tag = &held["deliveryTag"];
+    assert_eq!(ada.refused("NACK", json!({ "deliveryTag": tag, "requeue": false })), "ACCESS_REFUSED");
+    ada.ok("NACK", json!({ "deliveryTag": tag, "requeue": true }));
+    cluster.wait_for_queue("ada-in", "messages_ready", 1);
     admin("vhosts delete shop/eu");
     wait_until("its queues' rows are gone", || cluster.postgres.rows_in("queues") == 0);
     admin("users set-tags ada a b");
     assert!(admin("users list").starts_with("ada\ta,b\n"));
     admin("users grant ada");
+    let amqp = Amqp::log_in(cluster[2].amqp_address(), "ada", "ada's%20secret").wait();
+    amqp.tx_select().wait();
+    amqp.send("", "q", "m", plain());
+    amqp.declare("q", json!({}));
+    admin("users grant ada --write ^$");
+    assert_eq!(amqp.tx_commit().refusal().0, 403);
     let mut ada = Client::log_in(cluster[2].address(), "/", "ada", "ada's secret").unwrap();
     admin("users delete ada");
     assert!(ada.event("ERROR")["message"].as_str().unwrap().contains("deleted"));

@@ -38,7 +38,7 @@ fn sound_history() -> History {
                 reader: 1,
                 is_redelivered: Some(false),
                 offset,
-                is_ack_answered: false,
+                ack_answered_at: None,
             });
         }
     }
@@ -51,6 +51,11 @@ fn repeat(history: &mut History, place: usize, second: u64, is_flagged: bool) {
     history.seen.push(Seen { at, is_redelivered, reader: 2, ..history.seen[place].clone() });
 }
 
+fn swap_with_flags(history: &mut History, flag: Option<bool>) {
+    history.seen.swap(0, 2);
+    history.seen[2].is_redelivered = flag;
+}
+
 fn set_outcome(history: &mut History, number: u64, outcome: Outcome) {
     history.sent.get_mut(&id(number)).unwrap().outcome = outcome;
 }
@@ -58,7 +63,7 @@ fn set_outcome(history: &mut History, number: u64, outcome: Outcome) {
 #[test]
 fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
     type Damage = fn(&mut History);
-    let cases: [(Damage, &[Breach]); 14] = [
+    let cases: [(Damage, &[Breach]); 21] = [
         (|_| {}, &[]),
         (|history| _ = history.seen.remove(2), &[Breach::Lost]),
         (|history| _ = history.sent.remove(&id(1)), &[Breach::Phantom; 2]),
@@ -84,12 +89,44 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
         (|history| repeat(history, 4, 26, false), &[Breach::RepeatedWithoutFlag]),
         (
             |history| {
-                history.seen[4].is_ack_answered = true;
+                history.seen[4].ack_answered_at = Some(Duration::from_secs(21));
                 repeat(history, 4, 26, true)
             },
             &[Breach::AckUndone],
         ),
-        (|history| history.seen.push(Seen { offset: Some(0), ..history.seen[5].clone() }), &[Breach::Forked]),
+        (
+            |history| {
+                history.seen[4].ack_answered_at = Some(Duration::from_secs(21));
+                repeat(history, 4, 26, true);
+                history.seen[6].reader = 1;
+            },
+            &[Breach::AckUndone],
+        ),
+        (
+            |history| [26, 27].into_iter().for_each(|at| repeat(history, 4, at, true)),
+            &[Breach::RepeatedWithoutCause],
+        ),
+        (|history| [1, 5].into_iter().for_each(|place| repeat(history, place, 30, false)), &[Breach::Lost]),
+        (|history| swap_with_flags(history, Some(true)), &[]),
+        (|history| swap_with_flags(history, None), &[Breach::Reordered]),
+        (
+            |history| {
+                history.read_last = &["q"];
+                swap_with_flags(history, Some(true))
+            },
+            &[Breach::Reordered],
+        ),
+        (
+            |history| {
+                history.outages = history.faults.clone();
+                history.failures = [21, 23].map(|second| (Duration::from_secs(second), "a client")).into();
+            },
+            &[Breach::Dropped],
+        ),
+        (
+            |history| history.seen.insert(0, Seen { offset: Some(0), ..history.seen[5].clone() }),
+            &[Breach::Forked],
+        ),
         (
             |history| history.probes.push(Probe { change: "BIND".into(), was_visible: false }),
             &[Breach::Invisible],

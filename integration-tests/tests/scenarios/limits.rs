@@ -76,3 +76,18 @@ fn wrong_passwords_slow_the_logins_of_every_protocol() {
     assert!((0..10).any(|_| format!("{:?}", refusal()).contains("too many wrong")));
     cluster[1].client().declare("others are not held up");
 }
+
+#[test]
+fn no_limit_costs_a_dead_letter_or_is_passed_by_a_requeue() {
+    let cluster = Cluster::start_with(1, &[("max_queues", "1"), ("max_message_size", "2 KiB")]);
+    let web = cluster[1].web();
+    web.post("publish/jobs", "m").expect(202);
+    let mut message = web.get("consume/jobs").expect(200);
+    web.post(&format!("ack/jobs/{}", message["id"].as_str().unwrap()), "").expect(200);
+    let mut grown = message.clone();
+    grown["payload"] = json!("eHh4".repeat(700));
+    web.post("requeue", grown).fails(413, "2048");
+    message["retry_count"] = json!(3);
+    web.post("requeue", message).expect(202);
+    cluster.wait_for_queue("jobs.dlq", "messages_ready", 1);
+}

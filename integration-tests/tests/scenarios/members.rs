@@ -59,7 +59,6 @@ fn a_dead_node_is_replaced_and_the_leader_can_be_removed() {
     cluster[3].client().declare("q");
     cluster[3].client().publish("q", "kept");
     cluster[3].kill();
-    wait_until("it is missed", || members_after(&cluster[1], "status")[2]["state"] != "up");
     operate(&cluster[1], "remove 2").fails_with("no majority");
     members_after(&cluster[1], "remove 3");
     members_after(&cluster[1], "join 4");
@@ -147,4 +146,37 @@ fn an_outage_for_all_moves_no_queue() {
     cluster.postgres.resume();
     cluster.nodes.iter_mut().for_each(Node::wait_until_ready);
     assert_eq!(each(&members_after(&cluster[1], "status"), "queues"), json!([1, 1, 1]));
+}
+
+#[test]
+fn a_leader_that_cannot_be_called_steps_down_and_is_not_elected_again() {
+    let world = World::start();
+    let (cluster, unreachable) = (&world.cluster, world.cluster.leader());
+    let [other, _] = cluster.others(unreachable);
+    cluster[unreachable].client().declare("q");
+    let publisher = Publisher::start(cluster[other].client(), &[Target::Queue("q")]);
+    world.hold_calls_to(unreachable);
+    wait_until("it is not ready", || cluster[unreachable].probe("readyz") == Some(503));
+    assert_ne!(cluster.leader(), unreachable);
+    publisher.wait_for_progress();
+    let term = |id: usize| cluster[id].metrics().get("postern_raft_term");
+    wait_until("it stands in vain", || term(unreachable) > term(other) + 3);
+    publisher.wait_for_progress();
+}
+
+#[test]
+fn a_new_node_at_a_dead_members_address_counts_once() {
+    let mut cluster = Cluster::start(3);
+    cluster[3].kill();
+    members_after(&cluster[1], "join 4");
+    let (new, address) = (cluster.add_node(), cluster[3].settings["peer_addr"].clone());
+    let peers = cluster[1].settings["peers"].replace(",3=", ",4=");
+    cluster[new].set("peer_addr", &address);
+    cluster[new].set("peers", &peers);
+    cluster[new].start();
+    cluster[2].kill();
+    wait_until("two of four are no majority", || {
+        [1, new].iter().all(|id| cluster[*id].probe("readyz") == Some(503))
+    });
+    wait_until("the log says why", || cluster[1].process().log().contains("node 4 answers at its address"));
 }

@@ -1,5 +1,6 @@
 //! `postern cluster`.
 
+use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -24,7 +25,7 @@ enum Action {
     /// List the members, with their roles and queues
     Status,
     /// Let a new node join; then start it, with the members and itself in its `peers`
-    Join { id: u16 },
+    Join { id: NonZeroU16 },
     /// Take a node out of the cluster for good; if it runs, drain it first
     Remove { id: u16 },
     /// Move a node's queues, clients and lead away, until it is restarted
@@ -42,12 +43,7 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
         Action::Status => {}
-        Action::Join { id } => {
-            api.put(&["cluster", "members", &id.to_string()], &json!({}))?;
-            note(&format!(
-                "Start the new node with node_id {id}, and with the members and itself in its peers."
-            ));
-        }
+        Action::Join { id } => api.put(&["cluster", "members", &id.to_string()], &json!({}))?,
         Action::Remove { id } => api.delete(&["cluster", "members", &id.to_string()])?,
         Action::Drain { id, undo: true } => api.delete(&["cluster", "members", &id.to_string(), "drain"])?,
         Action::Drain { id, undo: false } => {
@@ -57,7 +53,10 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
     }
     let give_up_at = Instant::now() + PATIENCE;
     loop {
-        let members = api.get(&["cluster", "members"])?;
+        let members = api.get(&["cluster", "members"]).map_err(|error| match args.action {
+            Action::Status => error,
+            _ => CliError::Check(format!("the change was accepted, but may not have finished: {error}")),
+        })?;
         let is_done = matches!(args.action, Action::Status)
             || !members.as_array().into_iter().flatten().any(is_changing);
         if is_done || Instant::now() > give_up_at {
@@ -67,10 +66,19 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
                 "role",
                 "address=peer_address",
                 "drained",
+                "lacks_database",
                 "queues",
                 "leaving=queues_leaving",
             ];
             api.print(&members, &members, &columns)?;
+            for invited in
+                members.as_array().into_iter().flatten().filter(|member| member["state"] == "invited")
+            {
+                let id = &invited["id"];
+                note(&format!(
+                    "Start the new node with node_id {id}, and with the members and itself in its peers."
+                ));
+            }
             return is_done
                 .then_some(())
                 .ok_or_else(|| CliError::Check("the change is still under way".into()));

@@ -35,7 +35,7 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
         ));
     }
     let mut problems = Vec::new();
-    for node in nodes.as_array().into_iter().flatten() {
+    for node in nodes.as_array().into_iter().flatten().filter(|node| node["state"] != "invited") {
         let checks = [
             ("running", "does not answer"),
             ("has_lease", "cannot reach a majority"),

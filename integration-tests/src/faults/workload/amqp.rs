@@ -39,9 +39,9 @@ pub fn publish(client: &Client) -> Option<()> {
     Some(())
 }
 
-/// Each publishes one number to two queues, and every fifth is rolled back.
+/// Each publishes one number to three queues, and every fifth is rolled back.
 pub fn transact(client: &Client) -> Option<()> {
-    const QUEUES: &[&str] = &["tx-a", "tx-b"];
+    const QUEUES: &[&str] = &["tx-a", "tx-b", "kept"];
     let amqp = connect(client)?;
     answer(amqp.tx_select())?;
     for number in client.batches() {

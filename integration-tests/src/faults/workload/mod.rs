@@ -16,8 +16,9 @@ use super::World;
 use super::history::{History, MessageId, Outcome, Seen, Sent};
 use crate::{Web, wait_for, wait_until};
 
-pub const QUEUES: [&str; 9] = ["work", "fan-a", "fan-b", "log", "tx-a", "tx-b", "doomed", "dead", "polled"];
-const FAN_OUT: &[&str] = &["fan-a", "fan-b", "log"];
+pub const QUEUES: [&str; 10] =
+    ["kept", "work", "fan-a", "fan-b", "log", "tx-a", "tx-b", "doomed", "dead", "polled"];
+const FAN_OUT: &[&str] = &["fan-a", "fan-b", "log", "kept"];
 /// Longer than any fault, so that a client gives up only on a node that will never answer.
 const SILENCE_LIMIT: Duration = Duration::from_secs(40);
 /// Paces each client, so that the nodes have processor time to spare.
@@ -45,7 +46,7 @@ const CONSUMERS: [(&str, Role); 8] = [
     ("consumer of fan-a", |client| native::consume(client, "fan-a")),
     ("consumer of fan-b", |client| amqp::consume(client, "fan-b")),
     ("consumer of tx-a", |client| amqp::consume(client, "tx-a")),
-    ("consumer of tx-b", |client| native::consume(client, "tx-b")),
+    ("consumer of tx-b", |client| native::consume_slowly(client, "tx-b")),
     ("consumer of dead letters", |client| native::consume(client, "dead")),
     ("stream reader", native::follow_stream),
     ("HTTP consumer", http::consume),
@@ -58,6 +59,8 @@ struct Shared {
     addresses: Vec<[String; 3]>,
     database_url: String,
     connections: AtomicU64,
+    /// The keys of bindings that were answered and never removed.
+    lasting_keys: Mutex<Vec<String>>,
 }
 
 /// One role's view of the run.
@@ -131,13 +134,13 @@ impl Client {
         let (id, at, reader) =
             (MessageId::from_body(body), self.shared.started.elapsed(), self.connection.load(SeqCst));
         let mut history = self.history();
-        history.seen.push(Seen { id, queue, at, reader, is_redelivered, offset, is_ack_answered: false });
+        history.seen.push(Seen { id, queue, at, reader, is_redelivered, offset, ack_answered_at: None });
         self.progress.fetch_add(1, SeqCst);
         history.seen.len() - 1
     }
 
     fn ack_answered(&self, place: usize) {
-        self.history().seen[place].is_ack_answered = true;
+        self.history().seen[place].ack_answered_at = Some(self.shared.started.elapsed());
     }
 }
 
@@ -145,6 +148,25 @@ struct Running {
     name: &'static str,
     client: Arc<Client>,
     thread: JoinHandle<()>,
+}
+
+impl Running {
+    fn start(shared: &Arc<Shared>, node: u64, (name, role): (&'static str, Role)) -> Self {
+        let client = Arc::new(Client::new(shared, node));
+        let own = client.clone();
+        let thread = thread::spawn(move || {
+            while !own.must_stop.load(SeqCst) {
+                own.begin_connection();
+                // HTTP has a deadline, and SQL's connection is to the database itself.
+                if role(&own).is_none() && !name.starts_with("HTTP") && !name.starts_with("SQL") {
+                    own.history().failures.push((own.shared.started.elapsed(), name));
+                }
+                own.node.fetch_add(1, SeqCst);
+                thread::sleep(PAUSE);
+            }
+        });
+        Self { name, client, thread }
+    }
 }
 
 pub struct Workload {
@@ -162,25 +184,14 @@ impl Workload {
             .iter()
             .map(|node| ["native_addr", "amqp_addr", "http_addr"].map(|key| node.settings[key].clone()));
         let shared = Arc::new(Shared {
-            history: History { unordered: &["dead"], ..History::default() }.into(),
+            history: History { read_last: &["kept"], unordered: &["dead"], ..History::default() }.into(),
             started: Instant::now(),
             addresses: addresses.collect(),
             database_url: world.database_url(),
             connections: 1.into(),
+            lasting_keys: Mutex::default(),
         });
-        let start = |(node, (name, role)): (u64, (&'static str, Role))| {
-            let client = Arc::new(Client::new(&shared, node));
-            let own = client.clone();
-            let thread = thread::spawn(move || {
-                while !own.must_stop.load(SeqCst) {
-                    own.begin_connection();
-                    role(&own);
-                    own.node.fetch_add(1, SeqCst);
-                    thread::sleep(PAUSE);
-                }
-            });
-            Running { name, client, thread }
-        };
+        let start = |(node, role)| Running::start(&shared, node, role);
         Self { running: (0..).zip(PUBLISHERS.into_iter().chain(CONSUMERS)).map(start).collect(), shared }
     }
 
@@ -188,8 +199,10 @@ impl Workload {
         self.shared.started.elapsed()
     }
 
-    pub fn note_fault(&self, start: Duration) {
-        self.shared.history.lock().unwrap().faults.push(start..self.now());
+    pub fn note_fault(&self, start: Duration, is_outage: bool) {
+        let mut history = self.shared.history.lock().unwrap();
+        history.faults.push(start..self.now());
+        history.outages.extend(is_outage.then(|| start..self.now()));
     }
 
     #[track_caller]
@@ -207,15 +220,27 @@ impl Workload {
     /// Stops publishing, lets the consumers take all that is left, and reads the whole stream once more.
     pub fn finish(mut self, world: &World) -> History {
         self.stop(PUBLISHERS.len());
+        self.running.push(Running::start(
+            &self.shared,
+            0,
+            ("consumer of kept", |client| native::consume(client, "kept")),
+        ));
         let left = "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
             + (SELECT count(*) FROM postern.handoffs) + (SELECT count(*) FROM postern.dead_letters)
             + (SELECT count(*) FROM postern.inbox)";
-        wait_until("the queues are drained", || world.cluster.postgres.number(left) == 0);
+        let mut most = u64::MAX;
+        while most > 0 {
+            most = wait_for("the queues drain", || {
+                Some(world.cluster.postgres.number(left)).filter(|left| *left < most)
+            });
+        }
         let length =
             world.cluster.postgres.number("SELECT messages FROM postern.queue_summaries WHERE queue = 'log'");
-        self.stop(CONSUMERS.len());
+        self.stop(self.running.len());
         let reader = Client::new(&self.shared, 0);
-        wait_for("the stream is read", || native::read_stream(&reader, 0..length));
+        reader.begin_connection();
+        native::read_stream(&reader, 0..length).expect("the stream cannot be read");
+        native::probe_lasting_bindings(&reader).expect("the bindings cannot be probed");
         std::mem::take(&mut reader.history())
     }
 
@@ -243,5 +268,6 @@ fn declare(world: &World) {
         };
         node.client().declare_with(queue, arguments);
     }
+    world.cluster[1].client().declare_with("sink", json!({ "x-max-length": 0 }));
     world.cluster[1].client().declare_fanout("fan", FAN_OUT);
 }

@@ -1,9 +1,9 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -45,13 +45,23 @@ impl Connection {
         serde_json::from_slice(&frame).ok()
     }
 
-    /// Waits for as long as the run goes on.
+    /// A null if nothing comes for a while.
     fn next_frame(&mut self, client: &Client) -> Option<Value> {
         self.reader.get_ref().set_read_timeout(Some(IDLE_CHECK)).ok()?;
-        while self.reader.fill_buf().is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
-            (!client.must_stop.load(SeqCst)).then_some(())?;
+        if self.reader.fill_buf().is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
+            return (!client.must_stop.load(SeqCst)).then_some(Value::Null);
         }
         self.read()
+    }
+
+    /// Publishes with `key`, and records whether that many queues took the message.
+    fn probe(&mut self, client: &Client, change: &str, key: &str, queues: u64) -> Option<()> {
+        let answer =
+            self.call("PUBLISH", json!({ "exchangeName": "amq.direct", "routingKey": key, "message": 0 }))?;
+        let probe =
+            Probe { change: format!("{change} {key}"), was_visible: answer["routedQueues"] == queues };
+        client.history().probes.push(probe);
+        Some(())
     }
 
     fn success(&mut self) -> Option<Value> {
@@ -86,7 +96,7 @@ fn publish(
 }
 
 pub fn publish_work(client: &Client) -> Option<()> {
-    publish(client, |_| ("", "work", &["work"]))
+    publish(client, |number| if number % 4 == 0 { ("", "kept", &["kept"]) } else { ("", "work", &["work"]) })
 }
 
 /// Plain publishes and fan-outs take different ways to the stream, and must not overtake each other.
@@ -112,20 +122,33 @@ pub fn change_catalog(client: &Client) -> Option<()> {
             ("QUEUE_DELETE", json!({ "queueName": name }), 0),
         ] {
             here.call(command, payload)?;
-            let answer = there
-                .call("PUBLISH", json!({ "exchangeName": "amq.direct", "routingKey": name, "message": 0 }))?;
-            client.history().probes.push(Probe {
-                change: format!("{command} {name}"),
-                was_visible: answer["routedQueues"] == routed,
-            });
+            there.probe(client, command, &name, routed)?;
             client.progress.fetch_add(1, SeqCst);
         }
+        here.call("BIND", json!({ "exchangeName": "amq.direct", "queueName": "sink", "routingKey": name }))
+            .map(|_| client.shared.lasting_keys.lock().unwrap().push(name))?;
     }
     Some(())
 }
 
+pub fn probe_lasting_bindings(client: &Client) -> Option<()> {
+    let mut connection = Connection::open(client, 0)?;
+    client
+        .shared
+        .lasting_keys
+        .lock()
+        .unwrap()
+        .iter()
+        .try_for_each(|key| connection.probe(client, "an old BIND", key, 1))
+}
+
 pub fn consume(client: &Client, queue: &'static str) -> Option<()> {
-    take(client, json!({ "queueName": queue, "prefetch": 32 }), queue, |_| false)
+    take(client, json!({ "queueName": queue, "prefetch": 200 }), queue, Duration::ZERO, |_| false)
+}
+
+/// So a fault meets acks of messages whose publishes it cannot have touched.
+pub fn consume_slowly(client: &Client, queue: &'static str) -> Option<()> {
+    take(client, json!({ "queueName": queue, "prefetch": 200 }), queue, Duration::from_millis(500), |_| false)
 }
 
 pub fn follow_stream(client: &Client) -> Option<()> {
@@ -135,19 +158,28 @@ pub fn follow_stream(client: &Client) -> Option<()> {
 
 pub fn read_stream(client: &Client, offsets: Range<u64>) -> Option<()> {
     let request = json!({ "queueName": "log", "prefetch": 500, "offset": offsets.start });
-    take(client, request, "log", |delivery| delivery["offset"] == offsets.end - 1)
+    take(client, request, "log", Duration::ZERO, |delivery| delivery["offset"] == offsets.end - 1)
 }
 
 fn take(
     client: &Client,
     request: Value,
     queue: &'static str,
+    ack_delay: Duration,
     is_last: impl Fn(&Value) -> bool,
 ) -> Option<()> {
     let (mut connection, mut acks) = (Connection::open(client, 0)?, HashMap::new());
     connection.call("CONSUME", request)?;
+    let mut held = VecDeque::<(Instant, Value, Option<usize>)>::new();
     loop {
+        while let Some((_, tag, place)) = held.pop_front_if(|(since, ..)| since.elapsed() >= ack_delay) {
+            let request = connection.send("ACK", json!({ "deliveryTag": tag }))?;
+            acks.extend(place.map(|place| (request, place)));
+        }
         let frame = connection.next_frame(client)?;
+        if frame.is_null() {
+            continue;
+        }
         if let Some(request) = frame["requestId"].as_str() {
             acks.remove(request)
                 .filter(|_| frame["success"] == true)
@@ -165,7 +197,10 @@ fn take(
         if is_last(delivery) {
             return Some(());
         }
-        let request = connection.send("ACK", json!({ "deliveryTag": delivery["deliveryTag"] }))?;
-        acks.extend(delivery["offset"].is_null().then_some((request, place)));
+        held.push_back((
+            Instant::now(),
+            delivery["deliveryTag"].clone(),
+            delivery["offset"].is_null().then_some(place),
+        ));
     }
 }

@@ -40,6 +40,7 @@
  * @property {number} [queues]
  * @property {boolean} [database_up]
  * @property {boolean} [has_lease]
+ * @property {boolean} being_drained
  */
 
 /**

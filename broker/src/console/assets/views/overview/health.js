@@ -40,11 +40,16 @@ export function healthCard(overview, nodes) {
 export function nodeAlarm(nodes) {
   const region = h("div", { class: "stack" });
   nodes.subscribe(() => {
-    const lost = (nodes.data ?? []).filter((node) => !node.running).map((node) => node.name);
+    const lost = (nodes.data ?? []).filter(isLost).map((node) => node.name);
     const advice = "While most of the nodes are up, they take over the queues of the others.";
     morph(region, lost.length > 0 && notice("error", `Not running: ${lost.join(", ")}`, advice));
   });
   return region;
+}
+
+/** @param {ClusterNode} node */
+function isLost({ running, state }) {
+  return !running && state !== "invited";
 }
 
 /** @param {ClusterNode[]} rows */
@@ -53,8 +58,10 @@ function nodeTable(rows) {
 }
 
 /** @param {ClusterNode} node */
-function nodeState({ running, state, has_lease }) {
+function nodeState({ running, state, has_lease, being_drained }) {
+  if (state === "invited") return badge("invited");
   if (!running) return badge(state === "up" ? "not answering" : state, "error");
+  if (being_drained) return badge("drained", "warning");
   return has_lease ? badge("up", "success") : badge("no lease", "warning");
 }
 
