@@ -1,8 +1,9 @@
-"""Runs a command beside a private RabbitMQ: `python rabbitmq.py -- COMMAND...`.
+"""Runs a command beside a private RabbitMQ.
 
 The command gets AMQP_NODES, AMQP_MANAGEMENT and AMQP_BROKER. Only the standard library is needed.
 """
 
+import argparse
 import os
 import shutil
 import signal
@@ -23,13 +24,16 @@ STOP_SECONDS = 30
 
 CONFIGURATION = """\
 listeners.tcp.1 = 127.0.0.1:{amqp}
-management.tcp.ip = 127.0.0.1
-management.tcp.port = {management}
 distribution.listener.interface = 127.0.0.1
 distribution.listener.port_range.min = {distribution}
 distribution.listener.port_range.max = {distribution}
 log.console = true
 log.file = false
+"""
+
+MANAGEMENT_CONFIGURATION = """\
+management.tcp.ip = 127.0.0.1
+management.tcp.port = {management}
 """
 
 PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange].\n"
@@ -61,12 +65,20 @@ def free_ports(*names: str) -> dict[str, int]:
         }
 
 
-def configure(server: Path, home: Path, ports: dict[str, int]) -> dict[str, str]:
-    """Writes the server's files, and returns an environment that keeps it away from any other RabbitMQ."""
+def node_name(number: int) -> str:
+    return f"reference{number}@localhost"
+
+
+def configure(server: Path, home: Path, ports: dict[str, int], number: int, bare: bool) -> dict[str, str]:
+    """Writes a node's files, and returns an environment that keeps it away from any other RabbitMQ."""
+    configuration = (CONFIGURATION + ("" if bare else MANAGEMENT_CONFIGURATION)).format(**ports)
+    if number > 1:
+        for position, member in enumerate([1, number], 1):
+            configuration += f"cluster_formation.classic_config.nodes.{position} = {node_name(member)}\n"
     files = {
-        "RABBITMQ_CONFIG_FILE": ("rabbitmq.conf", CONFIGURATION.format(**ports)),
-        "RABBITMQ_ADVANCED_CONFIG_FILE": ("advanced.config", ADVANCED_CONFIGURATION),
-        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", PLUGINS),
+        "RABBITMQ_CONFIG_FILE": (f"rabbitmq{number}.conf", configuration),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": ("advanced.config", "[].\n" if bare else ADVANCED_CONFIGURATION),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", "[].\n" if bare else PLUGINS),
         "RABBITMQ_CONF_ENV_FILE": ("rabbitmq-env.conf", ""),
     }
     for name, text in files.values():
@@ -79,7 +91,7 @@ def configure(server: Path, home: Path, ports: dict[str, int]) -> dict[str, str]
         "ERL_EPMD_ADDRESS": "127.0.0.1",
         "ERL_EPMD_PORT": str(ports["epmd"]),
         "RABBITMQ_DIST_PORT": str(ports["distribution"]),
-        "RABBITMQ_NODENAME": "reference@localhost",
+        "RABBITMQ_NODENAME": node_name(number),
         "RABBITMQ_MNESIA_BASE": str(home / "data"),
         "RABBITMQ_LOG_BASE": str(home / "log"),
     }
@@ -120,36 +132,46 @@ def listens(port: int) -> bool:
 
 
 @contextmanager
-def rabbitmq() -> Iterator[dict[str, str]]:
+def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
     """Yields the AMQP_* variables of a new, empty RabbitMQ on loopback."""
     # Without this, SIGTERM would skip the clean-up and leave the server running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     server = find_server()
-    ports = free_ports("amqp", "management", "distribution", "epmd")
-    with tempfile.TemporaryDirectory(prefix="rabbitmq-") as home:
-        environment = configure(server, Path(home), ports)
+    with tempfile.TemporaryDirectory(prefix="rabbitmq-") as home, ExitStack() as running:
         log = Path(home, "output.log")
-        # epmd is started here because Erlang would start it as a daemon that outlives the server.
-        # The AMQP listener is the last thing that the server starts.
-        with (
-            started("epmd", environment, log, ports["epmd"]),
-            started(str(server), environment, log, ports["amqp"]),
-        ):
-            if "Starting RabbitMQ 4.2." not in log.read_text():
-                raise SystemExit(f"error: {server} is not RabbitMQ 4.2")
-            yield {
-                "AMQP_NODES": ",".join([f"127.0.0.1:{ports['amqp']}"] * 3),
-                "AMQP_MANAGEMENT": f"http://127.0.0.1:{ports['management']}",
-                "AMQP_BROKER": "rabbitmq",
-            }
+        nodes: list[dict[str, int]] = []
+        for number in range(1, count + 1):
+            ports = free_ports("amqp", "management", "distribution", "epmd")
+            nodes.append(ports)
+            ports["epmd"] = nodes[0]["epmd"]
+            environment = configure(server, Path(home), ports, number, bare)
+            if number == 1:
+                # Erlang would start epmd as a daemon that outlives the server.
+                running.enter_context(started("epmd", environment, log, ports["epmd"]))
+            # The AMQP listener is the last thing that the server starts.
+            running.enter_context(started(str(server), environment, log, ports["amqp"]))
+        if "Starting RabbitMQ 4.2." not in log.read_text():
+            raise SystemExit(f"error: {server} is not RabbitMQ 4.2")
+        if count > 1:
+            joined = ["rabbitmqctl", "--quiet", "--timeout", "30", "await_online_nodes", str(count)]
+            subprocess.run(joined, env=environment, check=True, stdout=sys.stderr)
+        yield {
+            # The scenarios expect three addresses.
+            "AMQP_NODES": ",".join(f"127.0.0.1:{nodes[index % count]['amqp']}" for index in range(3)),
+            "AMQP_MANAGEMENT": f"http://127.0.0.1:{nodes[0]['management']}",
+            "AMQP_BROKER": "rabbitmq",
+        }
 
 
-def main(arguments: list[str]) -> int:
-    if len(arguments) < 2 or arguments[0] != "--":
-        raise SystemExit(__doc__)
-    with rabbitmq() as variables:
-        return subprocess.call(arguments[1:], env=os.environ | variables)
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--bare", action="store_true", help="no plugins, and default settings")
+    parser.add_argument("command", nargs="+")
+    arguments = parser.parse_args()
+    with rabbitmq(arguments.nodes, arguments.bare) as variables:
+        return subprocess.call(arguments.command, env=os.environ | variables)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

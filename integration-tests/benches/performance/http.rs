@@ -5,7 +5,6 @@ use std::net::TcpStream;
 use std::thread;
 
 use postern_integration_tests::Cluster;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 
 use crate::{bench, peak_megabytes, quantile, rate, seconds};
@@ -63,8 +62,7 @@ impl Connection {
 }
 
 pub fn waiting_polls() -> bool {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    crate::allow_many_sockets();
     let mut cluster = Cluster::start(1);
     let address = cluster[1].settings["http_addr"].clone();
     let mut polls: Vec<_> = (0..POLLS).map(|_| Connection::open(&address)).collect();

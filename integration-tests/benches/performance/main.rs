@@ -1,17 +1,29 @@
 //! The figures in `docs/performance.md`. Fails if a target is missed; needs the machine to itself.
 //!
-//! Arguments pick parts by name.
+//! Arguments pick parts by name. The two long suites run only when named, whole or as `suite/part`.
 
+mod brokers;
+mod chart;
 mod clients;
+mod comparison;
 mod failover;
 mod features;
+mod growth;
 mod http;
+mod limits;
 mod throughput;
+mod usage;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::process::Command;
 use std::time::Instant;
 
 use postern_integration_tests::{Node, run};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
+
+use usage::peak_megabytes;
 
 const MOST_MEGABYTES: f64 = 100.0;
 
@@ -20,7 +32,6 @@ type Part = (&'static str, fn() -> bool);
 
 const PARTS: [Part; 10] = [
     ("table", throughput::against_a_table),
-    ("backlog", throughput::backlog),
     ("loads", throughput::other_loads),
     ("clients", clients::short_lived),
     ("delays", features::delays),
@@ -29,24 +40,53 @@ const PARTS: [Part; 10] = [
     ("polls", http::waiting_polls),
     ("http", http::rates),
     ("failover", failover::owners_death),
+    ("limits", limits::large_messages),
 ];
+
+type Suite = (&'static str, fn(&Choice) -> bool);
+
+const SUITES: [Suite; 2] = [("rabbitmq", comparison::run), ("growth", growth::run)];
+
+struct Choice {
+    names: Vec<String>,
+    /// Those that have picked nothing so far.
+    unused: RefCell<BTreeSet<String>>,
+}
+
+impl Choice {
+    fn names(&self, name: &str) -> bool {
+        self.unused.borrow_mut().remove(name);
+        self.names.iter().any(|named| named == name)
+    }
+
+    fn has(&self, suite: &str, part: &str) -> bool {
+        self.names(suite) | self.names(&format!("{suite}/{part}"))
+    }
+}
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let choice = Choice { unused: RefCell::new(names.iter().cloned().collect()), names };
+    let parts = PARTS.into_iter().filter(|(part, _)| choice.names.is_empty() || choice.names(part));
+    let suites =
+        SUITES.into_iter().filter(|(suite, _)| choice.names.iter().any(|name| name.starts_with(suite)));
+    let mut missed: Vec<_> = parts.filter(|(_, measure)| !measure()).map(|(part, _)| part).collect();
+    missed.extend(suites.filter(|(_, measure)| !measure(&choice)).map(|(suite, _)| suite));
     assert!(
-        names.iter().all(|name| PARTS.iter().any(|(part, _)| part == name)),
-        "the parts are {:?}",
-        PARTS.map(|part| part.0)
+        choice.unused.borrow().is_empty(),
+        "docs/performance.md lists the parts; not {:?}",
+        choice.unused.borrow()
     );
-    let wanted =
-        PARTS.into_iter().filter(|(part, _)| names.is_empty() || names.iter().any(|name| name == part));
-    let missed: Vec<_> = wanted.filter(|(_, measure)| !measure()).map(|(part, _)| part).collect();
     assert!(missed.is_empty(), "these missed a target: {missed:?}");
 }
 
 fn bench(node: &Node, options: &str) -> Value {
-    let mut command = node.command(&["bench", "--json"]);
-    serde_json::from_str(&run(command.args(options.split_whitespace()), b"").output()).unwrap()
+    report_of(&mut node.command(&["bench"]), options)
+}
+
+/// `postern bench` fails if a message is lost.
+fn report_of(bench: &mut Command, options: &str) -> Value {
+    serde_json::from_str(&run(bench.arg("--json").args(options.split_whitespace()), b"").output()).unwrap()
 }
 
 fn rate(report: &Value) -> f64 {
@@ -61,13 +101,10 @@ fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[(values.len() as f64 * share) as usize]
+    values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
 }
 
-/// The node's peak resident size.
-fn peak_megabytes(node: &mut Node) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", node.process().pid()))
-        .expect("this needs Linux's /proc");
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+fn allow_many_sockets() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 }

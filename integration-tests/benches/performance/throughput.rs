@@ -1,15 +1,12 @@
 //! Plain queues.
 
-use std::process::Stdio;
-
 use postern_integration_tests::{Cluster, Postgres, run};
 
-use crate::{MOST_MEGABYTES, bench, peak_megabytes, quantile, rate};
+use crate::{bench, quantile, rate};
 
 const ROUNDS: usize = 3;
 const SECONDS: &str = "10";
 const LEAST_RATIO: f64 = 40.0;
-const BACKLOG: u64 = 2_000_000;
 
 /// A new table each time, so that no round inherits dead rows.
 fn table_rate(postgres: &Postgres) -> f64 {
@@ -40,18 +37,6 @@ pub fn against_a_table() -> bool {
     let median = quantile(ratios.into(), 0.5);
     println!("median ratio {median:.1}");
     median >= LEAST_RATIO
-}
-
-pub fn backlog() -> bool {
-    let mut cluster = Cluster::start(1);
-    let filling = rate(&bench(&cluster[1], &format!("--fill backlog --messages {BACKLOG}")));
-    cluster.wait_for_queue("backlog", "messages_ready", BACKLOG);
-    println!("{BACKLOG} queued at {filling:.0}/s: peak {:.0} MB", peak_megabytes(&mut cluster[1]));
-    let mut consume = cluster[1].command(&["consume", "--queue", "backlog", "--idle-timeout", "3s"]);
-    assert!(consume.stdout(Stdio::null()).status().unwrap().success());
-    cluster.wait_for_queue("backlog", "acked_total", BACKLOG);
-    println!("drained: peak {:.0} MB", peak_megabytes(&mut cluster[1]));
-    peak_megabytes(&mut cluster[1]) < MOST_MEGABYTES
 }
 
 pub fn other_loads() -> bool {

@@ -43,14 +43,23 @@ fn bench_accounts_for_every_message_and_cleans_up() {
     let cluster = Cluster::start(1);
     let amqp = format!("--amqp {} --publishers 2 --consumers 2", cluster[1].amqp_address());
     let large = format!("{amqp} --size 140000 --window 5 --queue-type classic");
-    for options in
-        ["--publishers 3 --consumers 2 --window 50", "--encoding json --rate 2000 --size 24", &amqp, &large]
-    {
+    let [queues, fanout, topics] = ["--queues 3", "--queues 3 --fanout", "--queues 2 --topic-bindings 120"]
+        .map(|options| format!("{amqp} {options}"));
+    for options in [
+        &queues,
+        &fanout,
+        &topics,
+        "--queues 2",
+        "--publishers 3 --consumers 2 --window 50",
+        "--encoding json --rate 2000 --size 24",
+        &amqp,
+        &large,
+    ] {
         let mut bench = cluster[1].command(&["bench", "--json", "--messages", "1000"]);
         let report: Value = serde_json::from_str(&run(bench.args(options.split(' ')), b"").output()).unwrap();
         assert_eq!(
             ["confirmed", "received", "duplicates", "lost"].map(|key| report[key].clone()),
-            [1000, 1000, 0, 0]
+            [1000, if options == fanout { 3000 } else { 1000 }, 0, 0]
         );
         assert!(report["delivery_latency_ms"]["p99"].as_f64() > Some(0.0));
     }
@@ -58,6 +67,10 @@ fn bench_accounts_for_every_message_and_cleans_up() {
     bench(&[cluster[1].amqp_address(), "--password", "wrong"]).fails_with("403");
     bench(&[cluster[1].address()]).fails_with("not AMQP");
     wait_until("the temporary queues are gone", || cluster.postgres.rows_in("queues") == 0);
+    for verb in ["--fill", "--drain"] {
+        bench(&[cluster[1].amqp_address(), verb, "q", "--messages", "500", "--publishers", "3"]).output();
+    }
+    cluster.wait_for_queue("q", "acked_total", 500);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, SMALLEST_MAX_S
 use postern_protocol::amqp::{Code, FieldTable, Method, Properties, encode_table};
 use postern_protocol::{Value, table};
 
-use super::BenchArgs;
 use super::link::{Event, Link};
+use super::{BenchArgs, Topology};
 use crate::cli::CliError;
 use crate::cli::socket::{self, Outgoing};
 
@@ -128,9 +128,35 @@ impl Link for Amqp {
         }
     }
 
-    async fn delete(mut self, queue: &str) -> Result<(), CliError> {
-        self.call(CHANNEL, Method::QueueDelete { queue, if_unused: false, if_empty: false, no_wait: false })
-            .await
+    async fn bind(mut self, topology: &Topology) -> Result<(), CliError> {
+        let (Some(kind), exchange) = (topology.exchange_kind, &topology.exchange) else { return Ok(()) };
+        let (arguments, [passive, internal, no_wait]) = (FieldTable::default(), [false; 3]);
+        // It goes with its queues.
+        let [durable, auto_delete] = [true; 2];
+        let declare = Method::ExchangeDeclare {
+            exchange,
+            kind,
+            passive,
+            durable,
+            auto_delete,
+            internal,
+            no_wait,
+            arguments,
+        };
+        self.call(CHANNEL, declare).await?;
+        for (routing_key, queue) in topology.bindings() {
+            self.call(CHANNEL, Method::QueueBind { queue, exchange, routing_key, no_wait, arguments })
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
+        for queue in &topology.queues {
+            let [if_unused, if_empty, no_wait] = [false; 3];
+            self.call(CHANNEL, Method::QueueDelete { queue, if_unused, if_empty, no_wait }).await?;
+        }
+        Ok(())
     }
 
     async fn consume(&mut self, queue: &str, prefetch_count: u16) -> Result<(), CliError> {
@@ -148,10 +174,10 @@ impl Link for Amqp {
         self.call(CHANNEL, consume).await
     }
 
-    fn publish(&mut self, routing_key: &str, _: u64, body: &[u8]) {
+    fn publish(&mut self, exchange: &str, routing_key: &str, _: u64, body: &[u8]) {
         let mut sender =
             Sender { output: &mut self.outgoing.bytes, channel: CHANNEL, max_size: self.frame_max };
-        sender.method(Method::BasicPublish { exchange: "", routing_key, mandatory: true, immediate: false });
+        sender.method(Method::BasicPublish { exchange, routing_key, mandatory: true, immediate: false });
         sender.content(&self.properties, body);
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::BenchArgs;
+use super::{BenchArgs, Topology};
 use crate::cli::CliError;
 
 pub enum Event<'a> {
@@ -21,12 +21,17 @@ pub trait Link: Sized {
     /// Leaves alone a queue that exists with other settings, or that this user may not declare.
     async fn declare(self, args: &BenchArgs, queue: &str) -> Result<(), CliError>;
 
-    async fn delete(self, queue: &str) -> Result<(), CliError>;
+    /// Declares the exchange, if there is one, and its bindings.
+    async fn bind(self, _: &Topology) -> Result<(), CliError> {
+        Ok(())
+    }
+
+    async fn delete(self, topology: &Topology) -> Result<(), CliError>;
 
     async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<(), CliError>;
 
     /// Numbers count from 0.
-    fn publish(&mut self, queue: &str, number: u64, body: &[u8]);
+    fn publish(&mut self, exchange: &str, routing_key: &str, number: u64, body: &[u8]);
 
     /// Writes until something has been read. Safe to cancel.
     async fn transfer(&mut self) -> Result<(), CliError>;

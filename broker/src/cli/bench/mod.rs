@@ -1,10 +1,11 @@
-//! `postern bench`: confirmed publishes and acknowledged deliveries through one queue.
+//! `postern bench`: confirmed publishes and acknowledged deliveries through one queue or several.
 
 mod amqp;
 mod link;
 mod native;
 mod report;
 mod tally;
+mod topology;
 mod workers;
 
 use std::cell::RefCell;
@@ -20,6 +21,7 @@ use tokio::time::{Instant, sleep};
 use link::Link;
 use report::Report;
 use tally::{STAMP_BYTES, Tally};
+use topology::Topology;
 
 use super::CliError;
 use super::client::ConnectArgs;
@@ -31,6 +33,9 @@ const STALL_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct BenchArgs {
+    /// Queues, each with publishers and consumers of its own
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
+    queues: u32,
     /// Connections that publish
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
     publishers: u32,
@@ -58,6 +63,17 @@ pub struct BenchArgs {
     /// Only publish, to this queue, and leave the messages there
     #[arg(long, value_name = "QUEUE", conflicts_with_all = ["consumers", "consumer_address"])]
     fill: Option<String>,
+    /// Only consume: take from this queue the --messages that one --fill has left
+    #[arg(long, value_name = "QUEUE", requires = "messages")]
+    #[arg(conflicts_with_all = ["queue", "fill", "rate", "publisher_address", "fanout", "topic_bindings"])]
+    drain: Option<String>,
+    /// Publish through a fanout exchange, so that the queues share their publishers
+    #[arg(long, requires = "amqp")]
+    fanout: bool,
+    /// Publish through a topic exchange with this many bindings, using each in turn
+    #[arg(long, value_name = "COUNT", requires = "amqp", conflicts_with = "fanout")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
+    topic_bindings: Option<u32>,
     /// The node that the publishers connect to, if it is not --address, which declares the queue
     #[arg(long, value_name = "HOST:PORT")]
     publisher_address: Option<String>,
@@ -85,7 +101,7 @@ pub struct BenchArgs {
 /// What the publishers and consumers of one run share.
 struct Run<'a> {
     args: &'a BenchArgs,
-    queue: &'a str,
+    topology: &'a Topology,
     tally: RefCell<Tally>,
 }
 
@@ -98,15 +114,17 @@ pub async fn run(args: BenchArgs) -> Result<(), CliError> {
 }
 
 async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
-    let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
-    let queue = args.named_queue().map_or_else(temporary, str::to_owned);
-    L::open(&args, None).await?.declare(&args, &queue).await?;
+    let topology = Topology::new(&args);
+    for queue in &topology.queues {
+        L::open(&args, None).await?.declare(&args, queue).await?;
+    }
+    L::open(&args, None).await?.bind(&topology).await?;
     let measured = tokio::select! {
-        measured = measure::<L>(&args, &queue) => measured,
+        measured = measure::<L>(&args, &topology) => measured,
         () = stop_signal()? => Err(CliError::Check("interrupted".into())),
     };
     // The consumers' node has lasted the run, even if the queue's owner was stopped on purpose.
-    let delete = async || L::open(&args, args.consumer_address.as_deref()).await?.delete(&queue).await;
+    let delete = async || L::open(&args, args.consumer_address.as_deref()).await?.delete(&topology).await;
     let deleted = if args.named_queue().is_none() { delete().await } else { Ok(()) };
     let report = measured?;
     writeln!(
@@ -119,23 +137,35 @@ async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
 
 impl BenchArgs {
     fn named_queue(&self) -> Option<&str> {
-        self.fill.as_deref().or(self.queue.as_deref()).map(str::trim)
+        [&self.fill, &self.drain, &self.queue].into_iter().flatten().next().map(|name| name.trim())
+    }
+
+    fn publisher_count(&self) -> u32 {
+        if self.fanout { self.publishers } else { self.publishers * self.queues }
     }
 
     fn consumer_count(&self) -> u32 {
-        if self.fill.is_some() { 0 } else { self.consumers }
+        if self.fill.is_some() { 0 } else { self.consumers * self.queues }
     }
 }
 
-async fn measure<L: Link>(args: &BenchArgs, queue: &str) -> Result<Report, CliError> {
+async fn measure<L: Link>(args: &BenchArgs, topology: &Topology) -> Result<Report, CliError> {
     let open = |count, address| try_join_all((0..count).map(move |_| L::open(args, address)));
-    let publishers = open(args.publishers, args.publisher_address.as_deref()).await?;
+    let publishers = if args.drain.is_some() { 0 } else { args.publisher_count() };
+    let publishers = open(publishers, args.publisher_address.as_deref()).await?;
     let mut consumers = open(args.consumer_count(), args.consumer_address.as_deref()).await?;
-    try_join_all(consumers.iter_mut().map(|link| link.consume(queue, args.window))).await?;
+    let queues = topology.queues.iter().cycle();
+    try_join_all(consumers.iter_mut().zip(queues).map(|(link, queue)| link.consume(queue, args.window)))
+        .await?;
 
-    let run = Run { args, queue, tally: Tally::new(args.publishers)?.into() };
+    let mut tally = Tally::new(args.publisher_count(), topology.copies)?;
+    if let Some(messages) = args.messages.filter(|_| args.drain.is_some()) {
+        tally.expect_from_another_run(messages);
+    }
+    let run = Run { args, topology, tally: tally.into() };
     let publishing = try_join_all((0..).zip(publishers).map(|(number, link)| run.publish(number, link)));
-    let consuming = try_join_all(consumers.into_iter().map(|link| run.consume(link)));
+    let copies = (0..topology.copies).cycle();
+    let consuming = try_join_all(copies.zip(consumers).map(|(copy, link)| run.consume(copy, link)));
     tokio::select! {
         Err(error) = publishing => return Err(error),
         Err(error) = consuming => return Err(error),
@@ -173,6 +203,6 @@ impl Run<'_> {
 
     /// The time between two messages of one publisher.
     fn interval(&self) -> Option<Duration> {
-        self.args.rate.map(|rate| Duration::from_secs(self.args.publishers.into()) / rate)
+        self.args.rate.map(|rate| Duration::from_secs(self.args.publisher_count().into()) / rate)
     }
 }

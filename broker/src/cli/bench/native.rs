@@ -4,9 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_protocol::encoding::{Binary, Encoding};
 use postern_protocol::native::{Verb, frame};
 
-use super::BenchArgs;
 use super::link::{Event, Link};
 use super::tally::STAMP_BYTES;
+use super::{BenchArgs, Topology};
 use crate::cli::CliError;
 use crate::cli::client::{Client, Heard, was_routed};
 
@@ -28,8 +28,13 @@ impl Link for Native {
         self.client.declare_if_missing(queue).await
     }
 
-    async fn delete(mut self, queue: &str) -> Result<(), CliError> {
-        self.client.call(Verb::QueueDelete, |payload| _ = payload.field("queueName", queue)).await
+    async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
+        for queue in &topology.queues {
+            self.client
+                .call(Verb::QueueDelete, |payload| _ = payload.field("queueName", queue.as_str()))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<(), CliError> {
@@ -37,9 +42,12 @@ impl Link for Native {
         self.client.consume(queue, prefetch).await.map(drop)
     }
 
-    fn publish(&mut self, queue: &str, number: u64, body: &[u8]) {
+    fn publish(&mut self, exchange: &str, routing_key: &str, number: u64, body: &[u8]) {
         self.client.outbox.send(Verb::Publish, number, |payload| {
-            payload.field("exchangeName", "").field("routingKey", queue).field("message", Binary(body));
+            payload
+                .field("exchangeName", exchange)
+                .field("routingKey", routing_key)
+                .field("message", Binary(body));
             if self.is_json {
                 payload.field("bodyEncoding", "base64");
             }

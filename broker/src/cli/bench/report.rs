@@ -18,7 +18,7 @@ pub struct Report {
     /// From the first publish to the last answer, whether to a publish or to an ack.
     seconds: f64,
     messages_per_second: f64,
-    confirm_latency_ms: Percentiles,
+    confirm_latency_ms: Option<Percentiles>,
     delivery_latency_ms: Option<Percentiles>,
 }
 
@@ -42,6 +42,7 @@ impl Report {
     pub fn new(args: &BenchArgs, tally: &Tally) -> Self {
         let (seconds, has_consumers) =
             ((tally.last_progress - tally.started).as_secs_f64(), args.consumer_count() > 0);
+        let is_publishing = args.drain.is_none();
         let finished = if has_consumers { tally.received } else { tally.confirmed };
         Self {
             sent: tally.sent,
@@ -51,8 +52,9 @@ impl Report {
             lost: has_consumers.then(|| tally.missing()),
             seconds,
             messages_per_second: finished as f64 / seconds.max(f64::EPSILON),
-            confirm_latency_ms: Percentiles::of(&tally.confirm_latency),
-            delivery_latency_ms: has_consumers.then(|| Percentiles::of(&tally.delivery_latency)),
+            confirm_latency_ms: is_publishing.then(|| Percentiles::of(&tally.confirm_latency)),
+            delivery_latency_ms: (has_consumers && is_publishing)
+                .then(|| Percentiles::of(&tally.delivery_latency)),
         }
     }
 
@@ -78,11 +80,14 @@ impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { confirmed, received, duplicates, seconds, messages_per_second, .. } = self;
         writeln!(formatter, "throughput  {messages_per_second:.0} messages a second, over {seconds:.1} s")?;
-        writeln!(formatter, "confirm     {}", self.confirm_latency_ms)?;
-        let (Some(latency), Some(lost)) = (&self.delivery_latency_ms, self.lost) else {
+        for (name, latency) in
+            [("confirm", &self.confirm_latency_ms), ("delivery", &self.delivery_latency_ms)]
+        {
+            latency.iter().try_for_each(|latency| writeln!(formatter, "{name:11} {latency}"))?;
+        }
+        let Some(lost) = self.lost else {
             return write!(formatter, "messages    {confirmed} confirmed, and left in the queue");
         };
-        writeln!(formatter, "delivery    {latency}")?;
         write!(
             formatter,
             "messages    {confirmed} confirmed, {received} received, {duplicates} duplicates, {lost} lost"

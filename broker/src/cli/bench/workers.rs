@@ -23,7 +23,12 @@ impl Run<'_> {
                     .filter(|_| unconfirmed.len() < usize::from(self.args.window));
                 let Some(due) = due.filter(|due| *due <= elapsed) else { break due };
                 self.tally.borrow_mut().stamp(&mut body, publisher, number, due);
-                link.publish(self.queue, number, &body);
+                link.publish(
+                    &self.topology.exchange,
+                    self.topology.routing_key(publisher, number),
+                    number,
+                    &body,
+                );
                 unconfirmed.insert(number, due);
                 number += 1;
             };
@@ -50,7 +55,7 @@ impl Run<'_> {
 
     /// When a message is to be sent, if at all. Latency counts from here, so that a stall cannot hide.
     fn due(&self, publisher: u32, number: u64, elapsed: Duration) -> Option<Duration> {
-        let overall = number * u64::from(self.args.publishers) + u64::from(publisher);
+        let overall = number * u64::from(self.args.publisher_count()) + u64::from(publisher);
         let due = self.args.rate.map_or(elapsed, |rate| Duration::from_secs(overall) / rate);
         let is_wanted = match self.args.messages {
             Some(messages) => overall < messages,
@@ -59,14 +64,14 @@ impl Run<'_> {
         is_wanted.then_some(due)
     }
 
-    pub(super) async fn consume(&self, mut link: impl Link) -> Result<(), CliError> {
+    pub(super) async fn consume(&self, copy: u32, mut link: impl Link) -> Result<(), CliError> {
         loop {
-            self.take_deliveries(&mut link)?;
+            self.take_deliveries(copy, &mut link)?;
             link.transfer().await?;
         }
     }
 
-    fn take_deliveries(&self, link: &mut impl Link) -> Result<(), CliError> {
+    fn take_deliveries(&self, copy: u32, link: &mut impl Link) -> Result<(), CliError> {
         let (now, mut tally) = (Instant::now(), self.tally.borrow_mut());
         let elapsed = now - tally.started;
         link.take_events(|event| {
@@ -74,7 +79,7 @@ impl Run<'_> {
             match event {
                 Event::Delivered(body) => {
                     let stranger = || CliError::Check("a message arrived that this run did not send".into());
-                    tally.arrive(body, elapsed).ok_or_else(stranger)?;
+                    tally.arrive(copy, body, elapsed).ok_or_else(stranger)?;
                     tally.unanswered_acks += 1;
                 }
                 Event::Acknowledged(count) => {

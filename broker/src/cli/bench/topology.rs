@@ -1,0 +1,57 @@
+//! The queues of one run, and the way to them.
+
+use super::BenchArgs;
+
+/// A prime, so that successive messages use bindings that lie far apart.
+const KEY_STRIDE: u64 = 7919;
+
+pub struct Topology {
+    pub queues: Vec<String>,
+    /// Empty for the default exchange.
+    pub exchange: String,
+    pub exchange_kind: Option<&'static str>,
+    /// Each pattern, with a key that only it matches.
+    topics: Vec<(String, String)>,
+    /// How many queues get each message.
+    pub copies: u32,
+}
+
+impl Topology {
+    pub fn new(args: &BenchArgs) -> Self {
+        let temporary = || format!("postern-bench-{:08x}", rand::random::<u32>());
+        let name = args.named_queue().map_or_else(temporary, str::to_owned);
+        let queues = match args.queues {
+            1 => vec![name.clone()],
+            count => (1..=count).map(|number| format!("{name}-{number}")).collect(),
+        };
+        let topic = |number: u32| {
+            let (prefix, wildcard) = (format!("site{}.kind{}", number % 100, number / 100), ["*", "#"]);
+            (format!("{prefix}.{}", wildcard[number as usize % 2]), format!("{prefix}.created"))
+        };
+        let exchange_kind = args.topic_bindings.map(|_| "topic").or(args.fanout.then_some("fanout"));
+        Self {
+            queues,
+            exchange: exchange_kind.map(|_| name).unwrap_or_default(),
+            exchange_kind,
+            topics: (0..args.topic_bindings.unwrap_or(0)).map(topic).collect(),
+            copies: if args.fanout { args.queues } else { 1 },
+        }
+    }
+
+    /// Each with its queue.
+    pub fn bindings(&self) -> Vec<(&str, &str)> {
+        let queues = self.queues.iter().map(String::as_str);
+        match self.exchange_kind {
+            None => Vec::new(),
+            Some(_) if self.topics.is_empty() => queues.map(|queue| ("", queue)).collect(),
+            Some(_) => self.topics.iter().map(|(pattern, _)| pattern.as_str()).zip(queues.cycle()).collect(),
+        }
+    }
+
+    pub fn routing_key(&self, publisher: u32, number: u64) -> &str {
+        match self.topics.len() as u64 {
+            0 => &self.queues[publisher as usize % self.queues.len()],
+            count => &self.topics[(number * KEY_STRIDE % count) as usize].1,
+        }
+    }
+}

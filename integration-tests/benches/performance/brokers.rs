@@ -1,0 +1,95 @@
+//! The two sides of the comparison.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use postern_integration_tests::{Cluster, Postgres, wait_until};
+
+use crate::usage::Usage;
+
+const DATABASE_SETTINGS: &str = include_str!("../../../deploy/postgresql.conf");
+
+pub trait Broker {
+    /// Its nodes' AMQP addresses.
+    fn addresses(&self) -> Vec<String>;
+
+    fn usage(&mut self) -> Usage;
+
+    /// Does now what it would otherwise do during the other side's turn.
+    fn tidy(&self) {}
+}
+
+pub struct Postern {
+    pub cluster: Cluster,
+    standby: Option<Postgres>,
+}
+
+impl Postern {
+    /// Several nodes get a synchronous standby.
+    pub fn start(nodes: usize) -> Self {
+        let mut cluster = Cluster::new(nodes);
+        cluster.postgres.restart_with(DATABASE_SETTINGS);
+        let standby = (nodes > 1).then(|| {
+            let (primary, mut standby) = (&cluster.postgres, Postgres::empty());
+            primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
+            standby.follow(primary);
+            wait_until("the standby is synchronous", || primary.has_synchronous_standby());
+            standby
+        });
+        let durable = "SELECT current_setting('fsync'), current_setting('synchronous_commit')";
+        assert_eq!(cluster.postgres.sql(durable), "on|on");
+        cluster.start_all();
+        Self { cluster, standby }
+    }
+}
+
+impl Broker for Postern {
+    fn addresses(&self) -> Vec<String> {
+        self.cluster.nodes.iter().map(|node| node.amqp_address().to_owned()).collect()
+    }
+
+    fn usage(&mut self) -> Usage {
+        let servers = [&self.cluster.postgres].into_iter().chain(&self.standby).map(Postgres::pid);
+        Usage(servers.chain(self.cluster.nodes.iter_mut().map(|node| node.process().pid())).collect())
+    }
+
+    fn tidy(&self) {
+        self.cluster
+            .postgres
+            .sql("VACUUM postern.messages, postern.handoffs, postern.queue_states; CHECKPOINT");
+    }
+}
+
+/// With its default settings and no plugins. It stops when its launcher's input ends.
+pub struct RabbitMq {
+    launcher: Child,
+    addresses: Vec<String>,
+}
+
+impl RabbitMq {
+    pub fn start(nodes: usize) -> Self {
+        let mut command = Command::new("python3");
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/amqp/rabbitmq.py"));
+        command.args(["--bare", &format!("--nodes={nodes}"), "--", "sh", "-c", "echo $AMQP_NODES; cat"]);
+        let mut launcher = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(launcher.stdout.take().unwrap()).lines().next();
+        let addresses = line.expect("RabbitMQ did not start").unwrap().split(',').map(String::from).collect();
+        Self { launcher, addresses }
+    }
+}
+
+impl Broker for RabbitMq {
+    fn addresses(&self) -> Vec<String> {
+        self.addresses.clone()
+    }
+
+    fn usage(&mut self) -> Usage {
+        Usage(vec![self.launcher.id()])
+    }
+}
+
+impl Drop for RabbitMq {
+    fn drop(&mut self) {
+        _ = self.launcher.wait();
+    }
+}
