@@ -95,7 +95,8 @@ mod tests {
         assert!(cover(&mut Occupancy::default(), SMALL_BYTES, 0));
         assert!(!cover(&mut first, 3 * MIB, 2 * MIB) && !cover(&mut second, 9 * MIB, 2 * MIB));
         let mut asks = |first_arriving, first_unanswered| {
-            let mut both = || [cover(&mut first, first_arriving, first_unanswered), cover(&mut second, 9 * MIB, 0)];
+            let mut both =
+                || [cover(&mut first, first_arriving, first_unanswered), cover(&mut second, 9 * MIB, 0)];
             (both(), both()).1
         };
         assert_eq!(asks(3 * MIB, 0), [true, false]);
