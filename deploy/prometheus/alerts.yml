@@ -52,7 +52,7 @@ groups:
 
       # A queue has no series between owners. last_over_time keeps that from restarting an alert's wait.
       - alert: PosternBacklogGrowing
-        expr: last_over_time(queue:postern_backlog:max[1m]) > 1000 and deriv(queue:postern_backlog:max[10m]) > 0
+        expr: last_over_time(queue:postern_backlog:max[2m]) > 1000 and deriv(queue:postern_backlog:max[10m]) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -60,8 +60,8 @@ groups:
 
       - alert: PosternOldMessages
         expr: |
-          max by (job, vhost, queue) (last_over_time(postern_queue_oldest_message_age_seconds[1m])) > 900
-          and last_over_time(queue:postern_backlog:max[1m])
+          max by (job, vhost, queue) (last_over_time(postern_queue_oldest_message_age_seconds[2m])) > 900
+          and last_over_time(queue:postern_backlog:max[2m])
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -70,8 +70,8 @@ groups:
       # A client that polls is seldom a consumer at the moment of a scrape, so deliveries count too.
       - alert: PosternNoConsumers
         expr: |
-          last_over_time(queue:postern_backlog:max[1m]) > 0
-          unless on (job, vhost, queue) max_over_time(postern_queue_consumers[1m]) > 0
+          last_over_time(queue:postern_backlog:max[2m]) > 0
+          unless on (job, vhost, queue) max_over_time(postern_queue_consumers[2m]) > 0
           unless on (job, vhost, queue) rate(postern_queue_delivered_total[5m]) > 0
         for: 10m
         labels: { severity: warning }
@@ -81,7 +81,7 @@ groups:
       - alert: PosternDeadLetters
         expr: |
           sum by (job, vhost, queue) (increase(postern_queue_dead_lettered_total[15m])) > 0
-          or max by (job, vhost, queue) (last_over_time(postern_queue_messages_dead[1m])) > 0
+          or max by (job, vhost, queue) (last_over_time(postern_queue_messages_dead[2m])) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} has dead-lettered messages lately, or keeps some as dead."
