@@ -19,14 +19,16 @@ const IDLE_INTERVAL: Duration = Duration::from_millis(200);
 const BATCH_BYTES: usize = 1 << 20;
 
 pub async fn route_for_ever(node: &Arc<Node>) {
+    // Most clusters are never published to from SQL, and should not pay for the quick poll.
+    let mut pause = IDLE_INTERVAL;
     loop {
         if !node.cluster.is_leader() {
             sleep(IDLE_INTERVAL).await;
             continue;
         }
         match route_batch(node).await {
-            Ok(true) => {}
-            Ok(false) => sleep(POLL_INTERVAL).await,
+            Ok(true) => pause = POLL_INTERVAL,
+            Ok(false) => sleep(pause).await,
             Err(error) => {
                 tracing::debug!(%error, "cannot route publishes from SQL yet");
                 sleep(IDLE_INTERVAL).await;

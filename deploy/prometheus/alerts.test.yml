@@ -101,7 +101,8 @@ tests:
       - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="small"}', values: 0+10x20 }
       - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="burst"}', values: 0 9000x20 }
       - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="shrinking"}', values: 9000-9x20 }
-      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="a.stream"}', values: 2000+9x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="log"}', values: 2000+9x20 }
+      - { series: 'postern_queue_info{job="postern", vhost="/", queue="log", type="stream"}', values: 1x20 }
     alert_rule_test:
       - { alertname: PosternBacklogGrowing, eval_time: 15m }
       - alertname: PosternBacklogGrowing

@@ -45,10 +45,11 @@ groups:
 
   - name: postern-queues
     rules:
-      # The queues that the next three alerts watch. Leave out here whatever is meant to hold messages:
-      # dead-letter queues, and streams, whose retained messages count as ready.
+      # The queues that the next three alerts watch. Add to the pattern whatever else is meant to hold messages.
       - record: queue:postern_backlog:max
-        expr: max by (job, vhost, queue) (postern_queue_messages_ready{queue!~".*[.](dlq|stream)"})
+        expr: |
+          max by (job, vhost, queue) (postern_queue_messages_ready{queue!~".*[.]dlq"})
+          unless on (job, vhost, queue) postern_queue_info{type="stream"}
 
       # A queue has no series between owners. last_over_time keeps that from restarting an alert's wait.
       - alert: PosternBacklogGrowing

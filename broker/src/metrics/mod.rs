@@ -1,5 +1,6 @@
 //! What Prometheus sees. Events are counted as they happen; levels are read from memory at each scrape.
 
+mod queues;
 mod routes;
 mod scrape;
 

@@ -14,7 +14,7 @@ const SLOWEST_BYTES_PER_SECOND: usize = 4 << 20;
 const OLDEST_VERSION: u32 = 14;
 
 /// These override whatever the server, the database or the role has set.
-const SESSION_SETTINGS: [(&str, &str); 16] = [
+const SESSION_SETTINGS: [(&str, &str); 17] = [
     ("synchronous_commit", "on"),
     ("default_transaction_isolation", "read committed"),
     // A cancelled write has an unknown outcome, so deadlines close the connection instead.
@@ -29,6 +29,8 @@ const SESSION_SETTINGS: [(&str, &str); 16] = [
     ("max_parallel_workers_per_gather", "0"),
     ("jit", "off"),
     ("work_mem", "32MB"),
+    // The default, pglz, takes longer over a large body than all the rest of its commit.
+    ("default_toast_compression", "lz4"),
     // The server drops the sessions, and so the locks, of a machine that has vanished.
     ("tcp_keepalives_idle", "10"),
     ("tcp_keepalives_interval", "5"),
@@ -105,9 +107,11 @@ async fn open_session(host: &PgConnectOptions) -> Result<Option<PgConnection>, S
     if version < OLDEST_VERSION {
         return Err(StoreError::TooOld(version));
     }
+    // A server may have been built without lz4.
     let writable: bool = sqlx::query_scalar(
-        "SELECT count(set_config(name, value, false)) > 0 AND current_setting('transaction_read_only') = 'off'
-         FROM unnest($1::text[], $2::text[]) AS setting (name, value)",
+        "SELECT count(set_config(setting.name, value, false)) > 0 AND current_setting('transaction_read_only') = 'off'
+         FROM unnest($1::text[], $2::text[]) AS setting (name, value)
+         WHERE value <> 'lz4' OR (SELECT 'lz4' = ANY (enumvals) FROM pg_settings s WHERE s.name = setting.name)",
     )
     .bind(SESSION_SETTINGS.map(|(name, _)| name))
     .bind(SESSION_SETTINGS.map(|(_, value)| value))

@@ -47,7 +47,12 @@ fn promtool_accepts_a_scrape_and_the_manual_lists_every_series() {
     let awkward = "a \"quoted\\\" {name},\nof two lines";
     client.declare(awkward);
     client.publish(awkward, 1);
+    client.declare_with("log", json!({ "x-queue-type": "stream" }));
+    wait_until("a stream is told apart", || {
+        cluster.metrics().sum("postern_queue_info", "\"stream\"") == Some(1.0)
+    });
     let scrape = cluster.metrics().0;
+    assert!(scrape.contains(r#"queue="a \"quoted\\\" {name},\nof two lines""#));
     let checked = run(Command::new("promtool").args(["check", "metrics"]), scrape.as_bytes());
     assert_eq!((checked.stderr.clone(), checked.output()), Default::default());
 
