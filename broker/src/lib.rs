@@ -1,5 +1,5 @@
 //! The Postern broker. Imports point one way: client protocols and management, then sessions, then the
-//! actors, then the store and the cluster.
+//! actors, then the store and the cluster. The exception is `Node`, the hub through which all parts reach each other.
 
 mod amqp;
 mod auth;

@@ -44,32 +44,6 @@ pub struct Config {
     pub snapshot_interval: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Leader,
-    Candidate,
-    Follower,
-    Learner,
-}
-
-impl Role {
-    pub const ALL: [Self; 4] = [Self::Leader, Self::Candidate, Self::Follower, Self::Learner];
-
-    pub fn name(self) -> &'static str {
-        ["leader", "candidate", "follower", "learner"][self as usize]
-    }
-}
-
-pub struct RaftStatus {
-    pub role: Role,
-    pub term: u64,
-    pub leader: Option<NodeId>,
-    pub applied_index: u64,
-    pub snapshot_index: u64,
-    /// On the leader, entries that the slowest member lacks; elsewhere, entries logged but not applied.
-    pub lag: u64,
-}
-
 #[derive(Clone)]
 pub struct Cluster(pub(crate) Arc<Shared>);
 
@@ -212,71 +186,6 @@ impl Cluster {
                 metrics.ok().and_then(|metrics| metrics.running_state.clone().err()).map_or_else(stopped, ClusterError::storage)
             }
         }
-    }
-
-    pub fn raft_status(&self) -> RaftStatus {
-        let metrics = self.0.raft.metrics().borrow().clone();
-        let index = |id: Option<openraft::LogId<NodeId>>| id.map_or(0, |id| id.index);
-        let slowest = metrics.replication.and_then(|members| members.into_values().map(index).min());
-        RaftStatus {
-            role: match metrics.state {
-                ServerState::Leader => Role::Leader,
-                ServerState::Candidate => Role::Candidate,
-                ServerState::Follower => Role::Follower,
-                ServerState::Learner | ServerState::Shutdown => Role::Learner,
-            },
-            term: metrics.current_term,
-            leader: metrics.current_leader,
-            applied_index: index(metrics.last_applied),
-            snapshot_index: index(metrics.snapshot),
-            lag: metrics
-                .last_log_index
-                .unwrap_or(0)
-                .saturating_sub(slowest.unwrap_or(index(metrics.last_applied))),
-        }
-    }
-
-    /// Gives up as soon as the leader changes, since a paused one never answers.
-    pub(crate) async fn ask_leader(&self, request: Request) -> Response {
-        let mut metrics = self.0.raft.server_metrics();
-        let Some(leader) = metrics.borrow().current_leader else { return Response::Declined };
-        let changed =
-            async { drop(metrics.wait_for(|metrics| metrics.current_leader != Some(leader)).await) };
-        tokio::select! {
-            response = self.ask(leader, request) => response,
-            () = changed => Response::Declined,
-        }
-    }
-
-    pub(crate) async fn ask(&self, node: NodeId, request: Request) -> Response {
-        if node == self.node() {
-            self.answer(node, request).await
-        } else {
-            self.0.peers.call(node, request).await.unwrap_or(Response::Declined)
-        }
-    }
-
-    pub(crate) async fn answer(&self, from: NodeId, request: Request) -> Response {
-        let raft = &self.0.raft;
-        let response = match request {
-            Request::Append(request) => raft.append_entries(request).await.ok().map(Response::Append),
-            Request::Vote(_) if !self.could_follow(from).await => None,
-            Request::Vote(request) => raft.vote(request).await.ok().map(Response::Vote),
-            Request::Snapshot(request) => Some(Response::Snapshot(raft.install_snapshot(request).await)),
-            Request::Evict => self.evict(from).await,
-            Request::Admit { address } => self.admit(from, address).await,
-            Request::Lease { holds_one, has_database } => {
-                self.grant_lease(from, holds_one, has_database).await
-            }
-            Request::StandForElection if self.is_leaving() => None,
-            Request::StandForElection => raft.trigger().elect().await.ok().map(|()| Response::Done),
-            Request::Propose(command) => self.commit(command).await,
-            Request::AwaitApplied(index) => {
-                timeout(PROPOSAL_TIMEOUT, self.0.replica.reached(index)).await.ok().map(|()| Response::Done)
-            }
-            Request::Identify | Request::OpenLink => None,
-        };
-        response.unwrap_or(Response::Declined)
     }
 
     pub(crate) async fn members(&self) -> Option<Membership<NodeId, BasicNode>> {

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::catalog::{Change, Record};
 use crate::replica::Applied;
-use crate::{Cluster, ClusterError, Id, Identity};
+use crate::{Cluster, ClusterError, Config, Id, Identity};
 
 pub const COPIED_KEY: &str = "copied";
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,6 +48,25 @@ pub trait CatalogCopy: Send + Sync + 'static {
 
     /// Returns whether the write happened.
     fn write(&self, write: CopyWrite) -> impl Future<Output = Result<bool, Self::Error>> + Send;
+}
+
+impl Config {
+    /// `known` is a position that the copy had reached before `stored` was read.
+    pub(crate) fn check_copy(
+        &self,
+        ours: Identity,
+        known: u64,
+        stored: Option<CopyStatus>,
+    ) -> Result<CopyStatus, ClusterError> {
+        let log = self.log_path();
+        match stored {
+            Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
+            Some(stored) if stored.identity == ours => {
+                Err(ClusterError::DatabaseBehind { stored: stored.position, known, log })
+            }
+            _ => Err(ClusterError::OtherCluster { ours, theirs: stored.map(|stored| stored.identity), log }),
+        }
+    }
 }
 
 impl Cluster {

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use openraft::BasicNode;
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
@@ -16,28 +14,19 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::catalog::Command;
 use crate::cluster::{MAX_CONCURRENT_PROPOSALS, PROPOSAL_TIMEOUT, Shared};
 use crate::copy::COPIED_KEY;
+use crate::enrolment::{Member, enrol};
 use crate::lease::Lease;
 use crate::peer::{Listener, Peers, Request, Response};
 use crate::raft::{self, Disk};
 use crate::replica::Replica;
-use crate::{
-    CatalogCopy, Cluster, ClusterError, Config, CopyStatus, Identity, IncomingLink, NodeId, PeerError,
-};
+use crate::{CatalogCopy, Cluster, ClusterError, Config, IncomingLink};
 
 const MEMBER_KEY: &str = "member";
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
 /// Small enough that an append of many such entries fits in one heartbeat interval.
 const RECORDS_PER_ENTRY: usize = 64;
-
-/// What a data directory says about its node.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Member {
-    node: NodeId,
-    identity: Identity,
-    is_founder: bool,
-}
 
 impl Cluster {
     /// Returns once this node is a voter, holds a lease, and is up in the catalog.
@@ -181,67 +170,15 @@ impl Cluster {
     }
 }
 
-/// Decides what a node without a log does. Until then it answers no Raft call.
-async fn enrol(
-    runtime: &Handle,
-    peers: &Arc<Peers>,
-    copy: &impl CatalogCopy,
-) -> Result<Member, ClusterError> {
-    let node = peers.node;
-    let mut reminder = Reminder::new();
-    loop {
-        let identities = on(runtime, identify_others(peers.clone())).await?;
-        let running = identities.iter().find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
-        let unreachable = identities.iter().find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
-        let waiting_for = match (running, unreachable) {
-            (Some((peer, identity)), _) => {
-                let stored = copy.status().await.map_err(ClusterError::database)?;
-                if stored.is_none_or(|stored| stored.identity != identity) {
-                    return Err(ClusterError::PeerOnOtherDatabase(peer));
-                }
-                if on(runtime, ask_for_eviction(peers.clone())).await? {
-                    return Ok(Member { node, identity, is_founder: false });
-                }
-                "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \
-                 data_dir, stop all and empty the rest too: they will start again from the database"
-                    .to_owned()
-            }
-            (None, Some((peer, error))) => format!("waiting for every founding node; node {peer}: {error}"),
-            (None, None) if peers.others().all(|other| other > node) => {
-                let identity = copy.found(rand::random()).await.map_err(ClusterError::database)?;
-                return Ok(Member { node, identity, is_founder: true });
-            }
-            (None, None) => "waiting for the node with the lowest id to found the cluster".to_owned(),
-        };
-        reminder.pause(&waiting_for).await;
-    }
-}
-
-async fn identify_others(peers: Arc<Peers>) -> Vec<(NodeId, Result<Option<Identity>, PeerError>)> {
-    let identify = async |node| match timeout(PROBE_TIMEOUT, peers.call(node, Request::Identify)).await?? {
-        Response::Identity(identity, members) => {
-            peers.learn(members);
-            Ok(identity)
-        }
-        _ => Err(PeerError::Declined),
-    };
-    join_all(peers.others().map(async |node| (node, identify(node).await))).await
-}
-
-async fn ask_for_eviction(peers: Arc<Peers>) -> bool {
-    let ask = async |node| peers.call(node, Request::Evict).await.unwrap_or(Response::Declined);
-    matches!(leaders_answer(peers.others().map(ask)).await, Response::Done)
-}
-
 /// Asks everyone, since only the leader will answer and a new node does not know which that is.
-async fn leaders_answer(calls: impl Iterator<Item = impl Future<Output = Response>>) -> Response {
+pub async fn leaders_answer(calls: impl Iterator<Item = impl Future<Output = Response>>) -> Response {
     let calls: FuturesUnordered<_> = calls.collect();
     let mut answers = calls.filter(|response| std::future::ready(!matches!(response, Response::Declined)));
     timeout(PROPOSAL_TIMEOUT, answers.next()).await.ok().flatten().unwrap_or(Response::Declined)
 }
 
 impl Config {
-    fn log_path(&self) -> PathBuf {
+    pub(crate) fn log_path(&self) -> PathBuf {
         self.data_dir.join("raft.redb")
     }
 
@@ -255,23 +192,6 @@ impl Config {
             false => ClusterError::storage(format_args!("{}: {error}", self.log_path().display())),
         })
     }
-
-    /// `known` is a position that the copy had reached before `stored` was read.
-    pub(crate) fn check_copy(
-        &self,
-        ours: Identity,
-        known: u64,
-        stored: Option<CopyStatus>,
-    ) -> Result<CopyStatus, ClusterError> {
-        let log = self.log_path();
-        match stored {
-            Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
-            Some(stored) if stored.identity == ours => {
-                Err(ClusterError::DatabaseBehind { stored: stored.position, known, log })
-            }
-            _ => Err(ClusterError::OtherCluster { ours, theirs: stored.map(|stored| stored.identity), log }),
-        }
-    }
 }
 
 fn start_thread() -> std::io::Result<Handle> {
@@ -284,7 +204,7 @@ fn start_thread() -> std::io::Result<Handle> {
     Ok(handle)
 }
 
-async fn on<T: Send + 'static>(
+pub async fn on<T: Send + 'static>(
     runtime: &Handle,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, ClusterError> {
@@ -292,14 +212,14 @@ async fn on<T: Send + 'static>(
 }
 
 /// Paces a retry loop, and says now and then what it is waiting for.
-struct Reminder(Instant);
+pub struct Reminder(Instant);
 
 impl Reminder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(Instant::now() + PROBE_TIMEOUT)
     }
 
-    async fn pause(&mut self, waiting_for: &str) {
+    pub async fn pause(&mut self, waiting_for: &str) {
         if Instant::now() >= self.0 {
             tracing::warn!("{waiting_for}");
             self.0 = Instant::now() + REMINDER_INTERVAL;

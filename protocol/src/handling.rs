@@ -5,7 +5,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use crate::argument_values::{flag, millis};
-use crate::{InvalidArgument, MAX_DELAY_MILLIS, Table, Value};
+use crate::{InvalidArgument, MAX_DELAY_MILLIS, MessageId, Table, Value};
 
 const DELAY: &str = "x-delay";
 const BROADCAST: &str = "x-broadcast";
@@ -30,6 +30,11 @@ impl DeduplicationKey {
     pub fn new(key: &[u8], is_universal: bool) -> Self {
         let digest = Sha256::digest(key);
         Self { digest: std::array::from_fn(|index| digest[index]), is_universal }
+    }
+
+    /// Keeps a client that sends a message back twice from storing it twice.
+    pub fn of_requeue(id: MessageId, failures: u32) -> Self {
+        Self::new(format!("requeue {id} {failures}").as_bytes(), true)
     }
 }
 

@@ -6,6 +6,8 @@ use serde::de::{DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::Value;
 
+use crate::encoding::outside_strings;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unreadable(pub String);
@@ -15,13 +17,7 @@ pub const MAX_VALUES: usize = 1 << 16;
 
 /// At least as many as there are, and at most twice that.
 pub fn count_values(json: &[u8]) -> usize {
-    let (mut is_in_text, mut is_escaped) = (false, false);
-    let begins_value = |byte: &&u8| {
-        is_in_text ^= **byte == b'"' && !is_escaped;
-        is_escaped = **byte == b'\\' && !is_escaped;
-        !is_in_text && b"[{,".contains(byte)
-    };
-    json.iter().filter(begins_value).count() + 1
+    outside_strings(json).filter(|byte| b"[{,".contains(byte)).count() + 1
 }
 
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
@@ -31,13 +27,28 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
 pub fn from_large_json<T: DeserializeOwned>(bytes: &[u8], max_values: usize) -> Result<T, Unreadable> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
-        return Err(Unreadable(format!("the body is not valid {}", encoding.name())));
+        return Err(Unreadable(format!("the body is not valid {}; save it as UTF-8", encoding.name())));
     }
     if count_values(text.as_bytes()) > max_values {
         return Err(Unreadable(format!("the body must hold at most {max_values} values")));
     }
     let parsed = serde_json::from_str(&text);
-    from_value(parsed.map_err(|error| Unreadable(format!("the body cannot be read as JSON: {error}")))?)
+    from_value(
+        parsed.map_err(|error| {
+            Unreadable(format!("the body cannot be read as JSON: {error}{}", hint(&text)))
+        })?,
+    )
+}
+
+/// Names what editors and other formats put into JSON.
+fn hint(text: &str) -> &'static str {
+    let stray = outside_strings(text.as_bytes()).find_map(|byte| match byte {
+        0 => Some("; UTF-16 needs a byte order mark"),
+        b'/' | b'#' => Some("; JSON has no comments"),
+        b'\'' | 0x80.. => Some("; JSON takes only straight double quotes, and plain spaces"),
+        _ => None,
+    });
+    stray.unwrap_or_default()
 }
 
 /// A parameter with an empty value counts as absent, and one without `=` is true.
@@ -65,7 +76,7 @@ pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Unreadable> {
     })
 }
 
-fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {
+pub fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {
     let plain = |name: &str| name.trim().to_ascii_lowercase().replace('-', "_");
     names.iter().copied().find(|name| *name == spelling || plain(name) == plain(spelling))
 }

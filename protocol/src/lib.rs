@@ -12,6 +12,7 @@ pub mod lenient;
 mod limits;
 pub mod masking;
 mod message;
+mod message_id;
 pub mod native;
 mod options;
 pub mod policy;
@@ -25,8 +26,11 @@ pub use arguments::{Overflow, QueueArguments, QueueKind};
 pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
 pub use handling::{DeduplicationKey, Handling, KeyDigest};
 pub use limits::{Excess, LARGEST_BODY_BYTES, MessageLimits};
-pub use message::{Draft, MalformedMessage, Message, MessageId};
+pub use message::{Draft, MalformedMessage, Message};
+pub use message_id::MessageId;
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
 pub use timestamp::Timestamp;
-pub use topology::{ExchangeKind, MAX_NAME_CHARS, NameError, RESERVED_PREFIX, clean_name};
+pub use topology::{
+    DEFAULT_EXCHANGE, ExchangeKind, MAX_NAME_CHARS, NameError, RESERVED_PREFIX, check_unreserved, clean_name,
+};
 pub use value::{Table, Value, table};

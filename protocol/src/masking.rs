@@ -12,7 +12,7 @@ use crate::amqp::JsonProperties;
 use crate::encoding::{Encode, Encoding, Raw, write_object};
 use crate::{Draft, Message, lenient};
 
-pub const HIDDEN: &str = "••••";
+const HIDDEN: &str = "••••";
 const HEADERS: &str = "headers";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

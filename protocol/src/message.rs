@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::amqp::Properties;
 use crate::encoding::{Encoding, Raw};
-use crate::{Handling, Table, Timestamp};
+use crate::{Handling, MessageId, Table, Timestamp};
 
 const FORMAT_VERSION: u8 = 1;
 const FLAGS_AT: usize = 1;
@@ -29,7 +29,7 @@ const SECOND_COPY: u8 = 2;
 const FROM_AMQP: u8 = 4;
 const HAS_DIED: u8 = 8;
 const HEADER_ENCODING_AT: usize = 2;
-const ID_AT: usize = 3;
+pub(crate) const ID_AT: usize = 3;
 const CREATED_AT: usize = 19;
 const ENDS_AT: usize = 27;
 const FIXED_LEN: usize = 51;
@@ -42,39 +42,6 @@ enum Part {
     Handling,
     BasicProperties,
     Headers,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct MessageId(u128);
-
-impl MessageId {
-    /// Where it stands in a stored message's properties.
-    pub const AT: usize = ID_AT;
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let id = Self(u128::from_str_radix(&text.replace('-', ""), 16).ok()?);
-        id.to_string().eq_ignore_ascii_case(text).then_some(id)
-    }
-
-    pub fn to_bytes(self) -> [u8; 16] {
-        self.0.to_be_bytes()
-    }
-
-    /// A version 4 UUID. One that is so already keeps its bits.
-    pub fn from_random(bits: u128) -> Self {
-        Self(bits & !(0xf << 76) & !(0x3 << 62) | (0x4 << 76) | (0x2 << 62))
-    }
-}
-
-impl fmt::Display for MessageId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = [b'-'; 36];
-        let positions = (0..text.len()).filter(|position| ![8, 13, 18, 23].contains(position));
-        for (digit, position) in positions.enumerate() {
-            text[position] = b"0123456789abcdef"[(self.0 >> (124 - 4 * digit)) as usize & 0xf];
-        }
-        formatter.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
-    }
 }
 
 /// The parts of a message, borrowed from wherever they are.

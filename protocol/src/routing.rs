@@ -1,7 +1,7 @@
 //! How an exchange routes, which its type and its arguments decide together.
 
 use crate::argument_values::{choice, name, optional};
-use crate::{ExchangeKind, ExchangeOptions, InvalidArgument, Message, Table, Value};
+use crate::{ExchangeKind, ExchangeOptions, InvalidArgument, MAX_NAME_CHARS, Message, Table, Value};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 const DELAYED_TYPE: &str = "x-delayed-type";
@@ -52,6 +52,9 @@ impl ExchangeOptions {
     }
 }
 
+/// Those of exchanges and bindings that have a meaning.
+pub const ARGUMENTS: [&str; 5] = [ALTERNATE_EXCHANGE, DELAYED_TYPE, HASH_HEADER, HASH_PROPERTY, MATCH_MODE];
+
 /// The exchange that gets what one cannot route, from that one's arguments or from a policy.
 pub fn alternate_exchange(table: &Table) -> Result<Option<String>, InvalidArgument> {
     optional(table, ALTERNATE_EXCHANGE, name)
@@ -65,6 +68,9 @@ pub fn binding_weight(routing_key: &str) -> Option<u32> {
 impl Routing {
     pub fn check_binding(&self, routing_key: &str, arguments: &Table) -> Result<(), InvalidArgument> {
         match self {
+            _ if routing_key.chars().count() > MAX_NAME_CHARS => {
+                Err(InvalidArgument::new("routing key", format!("at most {MAX_NAME_CHARS} characters")))
+            }
             Self::Headers => {
                 optional(arguments, MATCH_MODE, |mode| choice(mode, MATCH_MODES.map(|mode| (mode, ()))))
                     .map(drop)

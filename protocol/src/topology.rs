@@ -2,9 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::InvalidArgument;
+
 pub const MAX_NAME_CHARS: usize = 255;
 /// Of the names that only the broker may give.
 pub const RESERVED_PREFIX: &str = "amq.";
+/// Stands for the exchange with the empty name, in permissions and in URLs.
+pub const DEFAULT_EXCHANGE: &str = "amq.default";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NameError {
@@ -63,4 +67,12 @@ impl ExchangeKind {
             Self::DelayedMessage => "x-delayed-message",
         }
     }
+}
+
+/// For a queue or an exchange that a client would create.
+pub fn check_unreserved(name: &str) -> Result<(), InvalidArgument> {
+    let reserved = || {
+        InvalidArgument::new("name", format!("free of the prefix {RESERVED_PREFIX:?}, which is the broker's"))
+    };
+    if name.starts_with(RESERVED_PREFIX) { Err(reserved()) } else { Ok(()) }
 }

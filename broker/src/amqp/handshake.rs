@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_cluster::ConnectionId;
 use postern_protocol::amqp::frame::{SMALLEST_MAX_SIZE, Sender};
-use postern_protocol::amqp::{Code, Failure, FieldTable, Method, encode_table};
+use postern_protocol::amqp::{Code, Failure, FieldTable, Method, credentials, encode_table};
 use postern_protocol::{Value, table};
 
 use crate::auth::Login;
@@ -167,23 +167,4 @@ impl Handshake {
         self.terms = Terms { channel_max, frame_max, heartbeat, ..self.terms };
         Ok(())
     }
-}
-
-/// The user's name and password.
-fn credentials(mechanism: &str, response: &[u8]) -> Result<(String, String), Failure> {
-    let found = match mechanism {
-        "PLAIN" => match *str::from_utf8(response).unwrap_or_default().split('\0').collect::<Vec<_>>() {
-            [_authorization, user, password] => Some((user.to_owned(), password.to_owned())),
-            _ => None,
-        },
-        "AMQPLAIN" => {
-            let fields = FieldTable(response).to_table()?;
-            let text = |key| fields.get(key)?.as_text().map(str::to_owned);
-            text("LOGIN").zip(text("PASSWORD"))
-        }
-        _ => return Err(Code::CommandInvalid.because("the mechanism must be PLAIN or AMQPLAIN")),
-    };
-    found.ok_or_else(|| {
-        Code::SyntaxError.because(format_args!("the {mechanism} response lacks a user or a password"))
-    })
 }

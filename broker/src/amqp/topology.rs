@@ -9,9 +9,8 @@ use postern_protocol::{
 };
 
 use super::errors;
-use crate::forward::REPLY_QUEUE;
 use crate::queue::Counts;
-use crate::session::{Bound, Client, NamedBinding, SessionError};
+use crate::session::{Bound, Client, NamedBinding, REPLY_QUEUE, SessionError};
 
 pub fn random_name(prefix: &str) -> String {
     format!("{prefix}-{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>()))

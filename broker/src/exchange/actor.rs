@@ -1,71 +1,28 @@
-use std::collections::HashMap;
+//! The actor that routes batches for one exchange.
 
-use std::time::Duration;
-
-use actix::{Actor, Addr, Context, Handler};
-use parking_lot::Mutex;
-use postern_cluster::{Cluster, Id};
+use actix::{Actor, Context, Handler};
+use postern_cluster::Cluster;
 use postern_protocol::Message;
-use tokio::time::sleep;
 
+use super::Destinations;
 use super::network::Network;
-use super::{Destinations, default};
-use crate::node::Node;
-
-const PRUNE_PAUSE: Duration = Duration::from_secs(1);
-
-/// Every node routes for itself, with an actor per exchange that its clients have used.
-#[derive(Default)]
-pub struct Exchanges(Mutex<HashMap<Id, (Name, Addr<ExchangeActor>)>>);
 
 #[derive(Clone)]
-struct Name {
-    vhost: String,
-    exchange: String,
+pub struct Name {
+    pub vhost: String,
+    pub exchange: String,
 }
 
-impl Exchanges {
-    /// One list of destinations per message, or `None` if there is no such exchange.
-    pub async fn route(
-        &self,
-        node: &Node,
-        vhost: &str,
-        exchange: &str,
-        messages: impl Iterator<Item = &Message>,
-    ) -> Option<Vec<Destinations>> {
-        if exchange.is_empty() {
-            return Some(default::route(&node.cluster.catalog(), vhost, messages));
-        }
-        let id = node.cluster.catalog().exchange(vhost, exchange)?.exchange.id;
-        let running = self.0.lock().get(&id).map(|(_, actor)| actor.clone()).filter(Addr::connected);
-        let actor = running.unwrap_or_else(|| {
-            let name = Name { vhost: vhost.to_owned(), exchange: exchange.to_owned() };
-            let (cluster, own_name) = (node.cluster.clone(), name.clone());
-            let start = |_: &mut _| ExchangeActor { cluster, name: own_name, network: Network::default() };
-            let actor = ExchangeActor::start_in_arbiter(&node.arbiters.next(), start);
-            self.0.lock().insert(id, (name, actor.clone()));
-            actor
-        });
-        actor.send(Route(messages.cloned().collect())).await.ok()?
-    }
-
-    /// Lets the actors of deleted exchanges stop.
-    pub async fn prune(&self, cluster: &Cluster) {
-        let mut changes = cluster.changes();
-        while changes.changed().await.is_ok() {
-            sleep(PRUNE_PAUSE).await;
-            let catalog = cluster.catalog();
-            self.0.lock().retain(|id, (name, _)| {
-                catalog.exchange(&name.vhost, &name.exchange).is_some_and(|bound| bound.exchange.id == *id)
-            });
-        }
-    }
-}
-
-struct ExchangeActor {
+pub struct ExchangeActor {
     cluster: Cluster,
     name: Name,
     network: Network,
+}
+
+impl ExchangeActor {
+    pub fn new(cluster: Cluster, name: Name) -> Self {
+        Self { cluster, name, network: Network::default() }
+    }
 }
 
 impl Actor for ExchangeActor {
@@ -74,7 +31,7 @@ impl Actor for ExchangeActor {
 
 #[derive(actix::Message)]
 #[rtype(result = "Option<Vec<Destinations>>")]
-struct Route(Vec<Message>);
+pub struct Route(pub Vec<Message>);
 
 impl Handler<Route> for ExchangeActor {
     type Result = Option<Vec<Destinations>>;

@@ -7,6 +7,7 @@ mod direct;
 mod fanout;
 mod headers;
 mod network;
+mod registry;
 mod topic;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use postern_cluster::catalog::Binding;
 use postern_protocol::Message;
 use postern_protocol::routing::Routing;
 
-pub use actor::Exchanges;
+pub use registry::Exchanges;
 
 /// The queues that get a copy, each once. From a [`Router`], the exchanges too.
 pub type Destinations = Arc<[Id]>;

@@ -13,8 +13,8 @@ use super::caller::{Caller, InPath};
 use super::groups::make_group;
 use super::settle::visibility;
 use crate::budget::Share;
-use crate::session::{PollTerms, Shelf};
-use crate::store::{Listed, PageSize, Spot};
+use crate::session::PollTerms;
+use crate::store::{Listed, Spot};
 use crate::web::{Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within};
 
 const MAX_LIMIT: u32 = 1000;
@@ -130,23 +130,17 @@ async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, 
             "streams are not offered over HTTP; read them with AMQP or the native protocol",
         ));
     }
-    let (mut shown, mut share) = (Vec::new(), browser.node.poll_budget.share());
+    let (found, share) = browser.peek(limit as usize).await?;
     let mut viewer = Viewer::new(&browser, caller.client.login());
-    for shelf in [Shelf::Ready, Shelf::Delayed] {
-        let size = PageSize {
-            count: limit as usize - shown.len(),
-            bytes: share.limit().saturating_sub(share.held()),
-        };
-        for Listed { spot, failures, expires_at, message, .. } in browser.page(shelf, None, size).await? {
-            let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
-            share.hold(share.held() + message.size());
-            let standing = Standing { failures, expires_at: expires_at.or(message.fixed_expiry()), due_at };
-            shown.push(match viewer.view(&message) {
-                (contents, Some(masking)) if !masking.unmasked => (contents.into_message(&message), standing),
-                _ => (message, standing),
-            });
+    let show = |Listed { spot, failures, expires_at, message, .. }| {
+        let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
+        let standing = Standing { failures, expires_at: expires_at.or(message.fixed_expiry()), due_at };
+        match viewer.view(&message) {
+            (contents, Some(masking)) if !masking.unmasked => (contents.into_message(&message), standing),
+            _ => (message, standing),
         }
-    }
+    };
+    let shown = found.into_iter().map(show).collect();
     viewer.finish(&caller.auditor, "HTTP peek").await.map(|()| (shown, share))
 }
 

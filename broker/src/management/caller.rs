@@ -91,6 +91,10 @@ impl Caller {
         self.tags.iter().any(|tag| tag == wanted || tag == ADMINISTRATOR_TAG)
     }
 
+    pub fn is_administrator(&self) -> bool {
+        self.has_tag(ADMINISTRATOR_TAG)
+    }
+
     /// It has this user's permissions, whatever the tags.
     pub fn client(&self, vhost: &str) -> Result<Client, ApiError> {
         self.check_sees(vhost)?;

@@ -141,7 +141,7 @@ async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
 
 async fn close(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
     let (node, ConnectionReport { number, client, .. }) = named(&caller, &name).await?;
-    if client.user != caller.login.name && !caller.has_tag("administrator") {
+    if client.user != caller.login.name && !caller.is_administrator() {
         return Err(ApiError::Forbidden(
             "closing another user's connection needs the administrator tag".into(),
         ));

@@ -1,5 +1,5 @@
-use postern_cluster::catalog::{Catalog, Command, Exchange, PREDECLARED_EXCHANGES};
-use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Origin};
+use postern_cluster::catalog::{Catalog, Command, Exchange, is_predeclared};
+use postern_protocol::{DEFAULT_EXCHANGE, Dialect, ExchangeKind, ExchangeOptions, Origin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -56,13 +56,9 @@ impl ExchangeSpec {
     }
 }
 
-pub fn is_predeclared(name: &str) -> bool {
-    PREDECLARED_EXCHANGES.iter().any(|(predeclared, _)| *predeclared == name)
-}
-
 /// A path cannot hold an empty name.
 pub fn real_name(name: &str) -> &str {
-    if name == "amq.default" { "" } else { name }
+    if name == DEFAULT_EXCHANGE { "" } else { name }
 }
 
 pub fn definition(Exchange { vhost, name, options, .. }: &Exchange) -> Value {

@@ -1,6 +1,6 @@
 use postern_cluster::catalog::{Catalog, Command, MaskingRule};
-use postern_protocol::MAX_ARGUMENT_BYTES;
 use postern_protocol::masking::MaskedField;
+use postern_protocol::{DEFAULT_EXCHANGE, MAX_ARGUMENT_BYTES};
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,7 @@ impl RuleSpec {
             return Err(Fault::Invalid(format!("a rule may take at most {MAX_ARGUMENT_BYTES} bytes")));
         } else if self.fields.is_empty() || (self.queues.is_empty() && self.exchange.is_none()) {
             return Err(Fault::invalid("a rule needs queues or an exchange, and at least one field"));
-        } else if matches!(self.exchange.as_deref().map(str::trim), Some("" | "amq.default")) {
+        } else if matches!(self.exchange.as_deref().map(str::trim), Some("" | DEFAULT_EXCHANGE)) {
             return Err(Fault::invalid(
                 "every queue is bound to the default exchange, so give the queue \"*\" instead",
             ));

@@ -174,7 +174,7 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
 /// What has left the source by then still arrives.
 pub async fn cancel(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     let (id, known) = find(&caller, &named)?;
-    if !caller.has_tag("administrator") {
+    if !caller.is_administrator() {
         caller.client(&known.vhost)?.check(Access::Read, &known.source_name)?;
     }
     if known.end.is_some() {

@@ -79,7 +79,7 @@ async fn get(Policymaker(caller): Policymaker, Path(Named { vhost, name }): Path
 
 /// Seeing a vhost, as the monitoring tag allows, is not enough to change it.
 fn check_may_change(caller: &Caller, vhost: &str) -> Result<(), ApiError> {
-    if caller.has_tag("administrator") { Ok(()) } else { caller.client(vhost).map(drop) }
+    if caller.is_administrator() { Ok(()) } else { caller.client(vhost).map(drop) }
 }
 
 async fn put(

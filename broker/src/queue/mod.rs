@@ -11,6 +11,7 @@ mod running;
 mod stats;
 mod supply;
 mod sweep;
+mod sweeping;
 mod wire;
 
 pub use actor::QueueActor;

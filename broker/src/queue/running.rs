@@ -29,7 +29,7 @@ pub(super) enum Phase {
     LastCommit,
 }
 
-/// What the database said of the settlements at the head of the inbox.
+/// What the database said of the rows named by the operation at the head of the inbox.
 pub(super) enum LookUp {
     NotAsked,
     Asked,

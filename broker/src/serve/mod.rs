@@ -31,7 +31,7 @@ use crate::native::Native;
 use crate::node::Node;
 use crate::private_database::PrivateDatabase;
 use crate::settings::{Listener, Settings, reachable};
-use crate::store::Store;
+use crate::store::{CommitMetrics, Store};
 use crate::tls::Tls;
 
 const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
@@ -110,7 +110,11 @@ pub(crate) async fn start_node(
     client_ports: [u16; 2],
 ) -> Result<(Arc<Node>, JoinHandle<()>), ServeError> {
     let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
-    let store = Arc::new(Store::open(url, settings.database_timeout, boot, metrics.clone()).await?);
+    let commits = CommitMetrics {
+        seconds: metrics.commit_duration.clone(),
+        new_messages: metrics.commit_batch.clone(),
+    };
+    let store = Arc::new(Store::open(url, settings.database_timeout, boot, commits).await?);
     let host = &settings.advertised_host;
     let [native_address, http_address] = client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
         Ok(_) => format!("[{host}]:{port}"),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postern_cluster::catalog::Queue;
+use postern_protocol::StreamStart;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,9 +11,10 @@ use super::attachments::Attachments;
 use super::queues::unless_refused;
 use super::{Client, SessionError};
 use crate::auth::Access;
+use crate::budget::Share;
 use crate::node::Node;
 use crate::queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
-use crate::store::{Listed, PageSize, Spot};
+use crate::store::{Listed, PageSize, Seq, Spot};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +66,37 @@ impl Browser {
                 store.list_queued(queue, &self.survey(request).await?.spans, size).await?
             }
         })
+    }
+
+    /// The first ready messages and then delayed ones, as many as the returned share of memory admits.
+    pub async fn peek(&self, limit: usize) -> Result<(Vec<Listed>, Share), SessionError> {
+        let (mut found, mut share) = (Vec::new(), self.node.poll_budget.share());
+        for shelf in [Shelf::Ready, Shelf::Delayed] {
+            let size =
+                PageSize { count: limit - found.len(), bytes: share.limit().saturating_sub(share.held()) };
+            found.extend(self.page(shelf, None, size).await?);
+            share.hold(found.iter().map(|listed| listed.message.size()).sum());
+        }
+        Ok((found, share))
+    }
+
+    pub async fn find(&self, spot: Spot) -> Result<Option<Listed>, SessionError> {
+        Ok(self.node.store.find_at(self.queue.id, spot).await?)
+    }
+
+    /// Where a reader of this stream would begin.
+    pub async fn offset_of(&self, start: StreamStart) -> Result<Seq, SessionError> {
+        let survey = self.survey(SurveyRequest::default()).await?;
+        let end = survey.ends.first().copied().unwrap_or(0);
+        let time = match start {
+            StreamStart::Offset(offset) => {
+                return Ok(offset.max(survey.spans.first().map_or(end, |span| span.start)));
+            }
+            StreamStart::Next => return Ok(end),
+            StreamStart::Last => survey.last_appended_at,
+            StreamStart::Time(time) => time,
+        };
+        Ok(self.node.store.seek(self.queue.id, time).await?.unwrap_or(end))
     }
 
     /// `what` completes "… not supported by stream queues".

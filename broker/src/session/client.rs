@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use postern_cluster::ConnectionId;
 use postern_cluster::catalog::{Command, Outcome};
-use postern_protocol::MessageLimits;
+use postern_protocol::{DEFAULT_EXCHANGE, MessageLimits};
 use tokio::sync::watch;
 
 use super::SessionError;
@@ -13,7 +13,6 @@ use crate::auth::{Access, Login, Rights};
 use crate::node::Node;
 
 /// What permissions call the exchange without a name.
-const DEFAULT_EXCHANGE: &str = "amq.default";
 
 #[derive(Clone)]
 pub struct Client {

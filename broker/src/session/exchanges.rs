@@ -1,9 +1,9 @@
 //! What a client can do to exchanges and bindings.
 
 use postern_cluster::Id;
-use postern_cluster::catalog::{Binding, Command, Destination, PREDECLARED_EXCHANGES};
+use postern_cluster::catalog::{Binding, Command, Destination, is_predeclared};
 use postern_protocol::routing::alternate_exchange;
-use postern_protocol::{Dialect, ExchangeOptions, Table};
+use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
 
 use super::{Client, SessionError};
 use crate::auth::Access;
@@ -37,9 +37,11 @@ impl Client {
     ) -> Result<Id, SessionError> {
         self.check(Access::Configure, name)?;
         options.routing()?;
-        if let (Some(alternate), Err(_)) =
-            (alternate_exchange(&options.arguments)?, self.exchange_options(name))
-        {
+        let is_new = self.exchange_options(name).is_err();
+        if is_new {
+            check_unreserved(name)?;
+        }
+        if let Some(alternate) = alternate_exchange(&options.arguments)?.filter(|_| is_new) {
             self.check(Access::Read, name)?;
             self.check(Access::Write, &alternate)?;
         }
@@ -54,7 +56,7 @@ impl Client {
     /// Returns whether there was such an exchange.
     pub async fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<bool, SessionError> {
         self.check(Access::Configure, name)?;
-        if PREDECLARED_EXCHANGES.iter().any(|(predeclared, _)| *predeclared == name) {
+        if is_predeclared(name) {
             return Err(SessionError::Predeclared(name.to_owned()));
         }
         self.remove(Command::DeleteExchange {

@@ -53,6 +53,7 @@ pub use unsettled::{DeliveryTag, Tags};
 
 use crate::auth::Access;
 use crate::budget::Share;
+pub use crate::forward::{Mailbox, REPLY_QUEUE};
 use crate::queue::{Admission, ConsumerNumber, Parting, Settlement};
 
 pub struct Session<T> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use postern_cluster::catalog::{Command, Outcome, Queue, QueueDeclaration, Refusal};
 use postern_cluster::{ProposeError, QueueId};
-use postern_protocol::{Dialect, QueueArguments, QueueOptions};
+use postern_protocol::{Dialect, QueueArguments, QueueOptions, check_unreserved};
 use tokio::time::timeout;
 
 use super::attachments::Attachments;
@@ -47,6 +47,10 @@ impl Client {
         options: &QueueOptions,
     ) -> Result<Declared, SessionError> {
         self.check(Access::Configure, name)?;
+        // Only AMQP has names that the broker makes up, and it checks the others itself.
+        if options.origin.dialect != Dialect::Amqp && self.open_queue(name).is_err() {
+            check_unreserved(name)?;
+        }
         _ = timeout(DEPARTURE_PATIENCE, self.until_not_held_by_another(name)).await;
         // A topic's dead-letter queue is the broker's choice, and not the client's.
         let chosen = options.dead_letter_queue.clone().filter(|_| options.origin.dialect != Dialect::Http);

@@ -167,10 +167,14 @@ fn only_a_password_allows_listening_beyond_loopback() {
 
 #[test]
 fn every_key_is_documented_with_its_default() {
-    let page = include_str!("../../../docs/settings.md");
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md")).unwrap();
     for key in KEYS {
         let default = key.default.map(|default| format!(" `{default}` |")).unwrap_or_default();
         let row = format!("| `{}` |{default}", key.name);
         assert!(page.contains(&row), "docs/settings.md lacks {row}");
     }
+    let table =
+        page.lines().skip_while(|line| *line != "## Keys").skip(1).take_while(|line| !line.starts_with('#'));
+    let mut listed = table.filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    assert_eq!(listed.find(|name| !KEYS.iter().any(|key| key.name == *name)), None);
 }

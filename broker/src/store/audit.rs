@@ -4,7 +4,8 @@ use postern_protocol::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::lane::{Query, unsigned};
+use super::lane::Query;
+use super::rows::unsigned;
 use super::{Store, StoreError};
 
 pub struct AuditRecord {

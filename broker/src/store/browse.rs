@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::lane::{Query, signed, unsigned};
-use super::read::{message_in, particulars, time_in, within_bytes};
+use super::lane::Query;
+use super::rows::{message_in, particulars, signed, time_in, unsigned, within_bytes};
 use super::{Seq, Store, StoreError, TimeKey};
 
 /// More than a queue can have leased.

@@ -9,7 +9,7 @@ use sqlx::postgres::PgRow;
 use tokio::time::sleep;
 
 use super::health::SERVING_LOCK;
-use super::lane::{signed, unsigned};
+use super::rows::{signed, unsigned};
 use super::{Store, StoreError};
 
 /// The sessions of a cluster that has just been killed take a moment to end.

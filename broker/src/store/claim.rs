@@ -7,7 +7,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
-use super::lane::{signed, unsigned};
+use super::rows::{signed, unsigned};
 use super::{Fence, Health, Lane, Positions, QueueState, Store, StoreError};
 
 impl Store {

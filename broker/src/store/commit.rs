@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use postern_protocol::Message;
+use prometheus::Histogram;
 use sqlx::Row;
 
 use super::batch::{Outcomes, Worker};
 use super::columns::Columns;
 use super::{Health, Lane, QueueWrite, Store, StoreError, handoff};
-use crate::metrics::Metrics;
 
 impl Store {
     /// After any error the outcome is unknown, and the queue must be claimed again before it is read.
@@ -23,7 +23,12 @@ pub struct Writer {
     pub lane: Lane,
     pub handoff_ids: Arc<handoff::Ids>,
     pub health: Arc<Health>,
-    pub metrics: Arc<Metrics>,
+    pub metrics: CommitMetrics,
+}
+
+pub struct CommitMetrics {
+    pub seconds: Histogram,
+    pub new_messages: Histogram,
 }
 
 impl Worker for Writer {
@@ -56,9 +61,9 @@ impl Worker for Writer {
         let row = self.lane.fetch_one(columns.into_query()).await;
         self.health.write_ended(row.is_ok());
         let passed = row?.try_get::<Option<Vec<i64>>, _>(0)?.unwrap_or_default();
-        self.metrics.commit_duration.observe(started.elapsed().as_secs_f64());
+        self.metrics.seconds.observe(started.elapsed().as_secs_f64());
         if inserted > 0 {
-            self.metrics.commit_batch.observe(inserted as f64);
+            self.metrics.new_messages.observe(inserted as f64);
         }
         let outcome =
             |write: &QueueWrite| is_current(write) && passed.contains(&write.queue.id.0.cast_signed());

@@ -6,8 +6,8 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::lane::{Statement, signed, unsigned};
-use super::read::{message_in, within_bytes};
+use super::lane::Statement;
+use super::rows::{message_in, signed, unsigned, within_bytes};
 use super::{Handoff, HandoffId, Store, StoreError};
 
 impl Store {

@@ -4,8 +4,8 @@ use postern_cluster::QueueId;
 use postern_protocol::{Message, Timestamp};
 use sqlx::postgres::PgRow;
 
-use super::lane::{Query, signed, unsigned};
-use super::read::{message_in, particulars, within_bytes};
+use super::lane::Query;
+use super::rows::{message_in, particulars, signed, unsigned, within_bytes};
 use super::{Delayed, Store, StoreError, TimeKey};
 
 impl Store {

@@ -8,8 +8,8 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
-use super::lane::{Query, Statement, signed, unsigned};
-use super::read::{message_in, within_bytes};
+use super::lane::{Query, Statement};
+use super::rows::{message_in, signed, unsigned, within_bytes};
 use super::{Cargo, Handoff, HandoffId, Lane, MoveTicket, Store, StoreError};
 
 pub struct Ids {

@@ -5,7 +5,8 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::lane::{Statement, signed, unsigned};
+use super::lane::Statement;
+use super::rows::{signed, unsigned};
 use super::{Handoff, Store, StoreError};
 
 /// The arguments of one call of `postern.publish`.

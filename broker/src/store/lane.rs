@@ -110,12 +110,3 @@ impl Pool {
         Ok(rows)
     }
 }
-
-/// PostgreSQL has no unsigned integers; ids and counts keep their bits in a `bigint`.
-pub fn unsigned(row: &PgRow, column: &str) -> Result<u64, StoreError> {
-    Ok(row.try_get::<i64, _>(column)?.cast_unsigned())
-}
-
-pub fn signed(numbers: impl IntoIterator<Item = u64>) -> Vec<i64> {
-    numbers.into_iter().map(u64::cast_signed).collect()
-}

@@ -20,15 +20,16 @@ mod model;
 mod moves;
 mod read;
 mod reap;
+mod rows;
 mod seen_keys;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::metrics::Metrics;
 pub use audit::AuditRecord;
 use batch::Batcher;
 pub use browse::{Listed, PageSize, Spot};
+pub use commit::CommitMetrics;
 use database::Database;
 pub use error::StoreError;
 pub use health::Health;
@@ -57,7 +58,7 @@ impl Store {
         url: &str,
         deadline: Duration,
         boot: u64,
-        metrics: Arc<Metrics>,
+        metrics: CommitMetrics,
     ) -> Result<Self, StoreError> {
         let database = Arc::new(Database::new(url, deadline)?);
         migrate::run(&database).await?;

@@ -5,7 +5,7 @@ use postern_cluster::QueueId;
 use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::lane::signed;
+use super::rows::signed;
 use super::{Contents, Store, StoreError};
 
 /// What it takes to put a message back as it was. Stored by field name.

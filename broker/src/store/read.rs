@@ -3,28 +3,16 @@
 use std::ops::Range;
 
 use postern_cluster::QueueId;
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::Timestamp;
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
-use super::lane::{Query, signed, unsigned};
+use super::lane::Query;
+use super::rows::{message_in, particulars, signed, time_in, unsigned, within_bytes};
 use super::{Row, Seq, Store, StoreError, Stub, TimeKey};
 
 /// How many stubs one read brings at most.
 pub const MAX_STUBS: usize = 8192;
-
-/// Cuts a selection of rows with `properties` and `body`, in this order, off at `$2` bytes.
-macro_rules! within_bytes {
-    ($order:literal, $($selection:literal),+) => {
-        concat!(
-            "SELECT * FROM (SELECT *, sum(size) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING) - size AS before
-                            FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM ",
-            $($selection,)+
-            ") selected) sized WHERE before < $2 ORDER BY ", $order
-        )
-    };
-}
-pub(super) use within_bytes;
 
 macro_rules! rows_where {
     ($selection:literal) => {
@@ -137,20 +125,7 @@ impl Store {
     }
 }
 
-pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>, StoreError> {
-    Ok(row.try_get::<Option<i64>, _>(column)?.map(|time| Timestamp(time.cast_unsigned())))
-}
-
-/// Its failures and its expiry.
-pub fn particulars(row: &PgRow) -> Result<(u32, Option<Timestamp>), StoreError> {
-    Ok((row.try_get::<i32, _>("failures")?.cast_unsigned(), time_in(row, "expires_at")?))
-}
-
 fn read_row(row: &PgRow) -> Result<Row, StoreError> {
     let (failures, expires_at) = particulars(row)?;
     Ok(Row { seq: unsigned(row, "seq")?, failures, expires_at, message: message_in(row)? })
-}
-
-pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {
-    Message::from_stored(row.try_get("properties")?, row.try_get("body")?).map_err(StoreError::damaged)
 }

@@ -2,7 +2,7 @@
 
 use postern_cluster::QueueId;
 
-use super::lane::{signed, unsigned};
+use super::rows::{signed, unsigned};
 use super::{Lane, Store, StoreError};
 
 /// Deletes in slices, so that a large queue makes no long transaction.

@@ -5,7 +5,7 @@ use postern_protocol::{KeyDigest, Timestamp};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::read::time_in;
+use super::rows::time_in;
 use super::{Store, StoreError};
 
 impl Store {

@@ -98,12 +98,6 @@ impl Extract for Arc<Node> {
     }
 }
 
-impl Extract for HttpRequest {
-    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        Ok(incoming.request.clone())
-    }
-}
-
 pub struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + 'static> Extract for Path<T> {

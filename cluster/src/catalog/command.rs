@@ -94,7 +94,7 @@ pub enum Command {
     PutContentGrant(ContentGrant),
     StartMove(Box<Move>),
     EndMove(Id, MoveEnd),
-    /// One of those three kinds.
+    /// A masking rule, a content grant or a move.
     Remove(Id),
     /// In order, as far as the first that is refused.
     Batch(Vec<Command>),

@@ -8,13 +8,17 @@ use super::{Binding, BoundExchange, Catalog, Destination, Exchange, Outcome, Rec
 use crate::Id;
 
 /// Every vhost has these.
-pub const PREDECLARED_EXCHANGES: [(&str, ExchangeKind); 5] = [
+const PREDECLARED_EXCHANGES: [(&str, ExchangeKind); 5] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
     ("amq.topic", ExchangeKind::Topic),
     ("amq.headers", ExchangeKind::Headers),
     ("amq.match", ExchangeKind::Headers),
 ];
+
+pub fn is_predeclared(exchange: &str) -> bool {
+    PREDECLARED_EXCHANGES.iter().any(|(name, _)| *name == exchange)
+}
 
 impl Catalog {
     pub(super) fn predeclare_exchanges(&mut self, vhost: &str) {

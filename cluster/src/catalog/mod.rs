@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Id, NodeId, QueueId};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal};
-pub use exchanges::PREDECLARED_EXCHANGES;
+pub use exchanges::is_predeclared;
 pub use masking::{ContentGrant, MaskingRule};
 pub use model::*;
 pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget};

@@ -62,7 +62,8 @@ fn permissions_set_on_one_node_bind_a_user_on_another() {
     assert_eq!(ada.refused("NACK", json!({ "deliveryTag": tag, "requeue": false })), "ACCESS_REFUSED");
     ada.ok("NACK", json!({ "deliveryTag": tag, "requeue": true }));
     cluster.wait_for_queue("ada-in", "messages_ready", 1);
-    admin("vhosts delete shop/eu");
+    administer(&cluster[1], "vhosts delete shop/eu", "").fails_with("--yes");
+    admin("vhosts delete shop/eu --yes");
     wait_until("its queues' rows are gone", || cluster.postgres.rows_in("queues") == 0);
     admin("users set-tags ada a b");
     assert!(admin("users list").starts_with("ada\ta,b\n"));

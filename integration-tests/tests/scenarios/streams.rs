@@ -64,7 +64,9 @@ fn offsets_have_no_gap_and_no_repeat_through_the_death_of_the_owner() {
     publisher.wait_for_progress();
     let (confirmed, stored) = (publisher.stop().0, cluster.postgres.rows_in("messages"));
 
-    for (mut reader, early) in [(live, before), (reader(&cluster[2], json!(0)), Vec::new())] {
+    // Subscribed any sooner, its deliveries could time out while the live one reads.
+    let late = std::iter::once_with(|| (reader(&cluster[2], json!(0)), Vec::new()));
+    for (mut reader, early) in [(live, before)].into_iter().chain(late) {
         let mut seen = Seen::default();
         for (offset, delivery) in
             (0..stored).zip(early.into_iter().chain(std::iter::repeat_with(|| reader.take_acked())))

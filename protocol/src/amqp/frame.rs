@@ -6,7 +6,7 @@ use super::{Code, DecodeError, Failure, Method, MethodId};
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\0\0\x09\x01";
 pub const SMALLEST_MAX_SIZE: usize = 4096;
 /// What a frame adds to its payload.
-pub const OVERHEAD: usize = 8;
+pub(super) const OVERHEAD: usize = 8;
 const END: u8 = 0xce;
 
 const METHOD: u8 = 1;

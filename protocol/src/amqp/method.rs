@@ -10,6 +10,8 @@ pub struct MethodId {
 }
 
 impl MethodId {
+    pub const EXCHANGE_CLASS: u16 = 40;
+    pub const QUEUE_CLASS: u16 = 50;
     pub const BASIC_CLASS: u16 = 60;
     pub const CONSUME: Self = Self { class: Self::BASIC_CLASS, method: 20 };
     pub const COMMIT: Self = Self { class: 90, method: 20 };

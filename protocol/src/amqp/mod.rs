@@ -9,6 +9,7 @@ pub mod frame;
 mod json;
 mod method;
 mod properties;
+mod sasl;
 mod table;
 mod wire;
 
@@ -16,6 +17,7 @@ pub use code::{Code, Failure};
 pub use json::JsonProperties;
 pub use method::{Method, MethodId};
 pub use properties::Properties;
+pub use sasl::credentials;
 pub use table::{FieldTable, encode_table};
 pub use wire::DecodeError;
 

@@ -38,7 +38,7 @@ pub fn count_items(bytes: &[u8]) -> usize {
     outside_strings(bytes).filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':')).count()
 }
 
-fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
+pub fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
     let (mut in_string, mut escaped) = (false, false);
     bytes.iter().copied().filter(move |byte| {
         match byte {

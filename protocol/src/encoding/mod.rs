@@ -12,6 +12,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::{Table, Value};
+pub(crate) use json::outside_strings;
 pub use write::{Binary, Encode, ObjectWriter, Text, write_object};
 
 /// How deeply a frame may nest arrays and objects.

@@ -103,8 +103,10 @@ impl JsonMessage {
         let failures = self.retry_count.saturating_sub(failures_before(&self.topic, &headers));
         // Without its history, a dead letter's count is not its row's, so no ack could take the key back.
         let is_count_known = !history.is_empty() || Topic::source_of_dead_letters(&self.topic).is_none();
-        let handling =
-            Handling { key: is_count_known.then(|| requeue_key(id, failures)), ..Handling::default() };
+        let handling = Handling {
+            key: is_count_known.then(|| DeduplicationKey::of_requeue(id, failures)),
+            ..Handling::default()
+        };
         let draft = Draft { routing_key: &self.topic, handling, body: &self.payload()?, ..Draft::default() };
         // Go writes a time that was never set as the year 1.
         let created_at = time("timestamp", &self.timestamp)?.filter(|time| time.0 > 0).unwrap_or(now);
@@ -129,10 +131,6 @@ impl JsonMessage {
             Ok(payload)
         }
     }
-}
-
-pub fn requeue_key(id: MessageId, failures: u32) -> DeduplicationKey {
-    DeduplicationKey::new(format!("requeue {id} {failures}").as_bytes(), true)
 }
 
 /// A dead letter's count starts again in its row, but TinyMQ's clients see it go on.

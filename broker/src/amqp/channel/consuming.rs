@@ -11,9 +11,8 @@ use tokio::time::Instant;
 use super::Channel;
 use super::answers::Awaited;
 use crate::amqp::topology::{queue_name, random_name, table};
-use crate::forward::{Mailbox, REPLY_QUEUE};
 use crate::queue::{ConsumerNumber, Terms};
-use crate::session::{Acks, Consumer, UNLIMITED_PREFETCH};
+use crate::session::{Acks, Consumer, Mailbox, REPLY_QUEUE, UNLIMITED_PREFETCH};
 
 /// To RabbitMQ, a per-consumer prefetch is for later consumers only. Celery, unless the broker calls itself
 /// RabbitMQ, uses it to resize those that it has. A consumer that follows within this time shows which is meant.

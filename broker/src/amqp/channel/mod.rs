@@ -21,9 +21,6 @@ use answers::Awaited;
 use consuming::Consuming;
 use publishing::Publishing;
 
-const EXCHANGE_CLASS: u16 = 40;
-const QUEUE_CLASS: u16 = 50;
-
 pub enum Closure {
     Asked,
     Failed(Failure),
@@ -87,7 +84,12 @@ impl Channel {
             Method::ChannelClose { .. } => self.close(Closure::Asked, Parting::ClientLeft),
             // Answers go out in order, and each must reflect all that the channel sent before.
             _ if !self.session.is_idle() => return Ok(Taken::NotYet),
-            method if matches!(MethodId::of(payload).class, EXCHANGE_CLASS | QUEUE_CLASS) => {
+            method
+                if matches!(
+                    MethodId::of(payload).class,
+                    MethodId::EXCHANGE_CLASS | MethodId::QUEUE_CLASS
+                ) =>
+            {
                 self.change_topology(method, payload.to_vec(), sender)
             }
             method => self.answer_method(method, sender)?,

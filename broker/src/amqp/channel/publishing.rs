@@ -9,7 +9,7 @@ use postern_protocol::{MessageId, MessageLimits, Timestamp};
 
 use super::Channel;
 use super::answers::Awaited;
-use crate::forward::REPLY_QUEUE;
+use crate::session::REPLY_QUEUE;
 
 /// A buffer that is no larger is used again for the next message.
 const KEPT_CAPACITY: usize = 1024;

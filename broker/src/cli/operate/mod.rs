@@ -4,6 +4,7 @@ mod api;
 mod audit;
 mod browse;
 mod cluster;
+mod consent;
 mod definitions;
 mod keys;
 mod masking;

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::QueueArgs;
 use super::api::{Api, ApiArgs};
-use super::output::{Consent, note, print_json, text};
+use super::consent::Consent;
+use super::output::{note, print_json, text};
 use crate::cli::CliError;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::QueueArgs;
 use super::api::{Api, ApiArgs};
-use super::output::{Consent, note, print_json, text};
+use super::consent::Consent;
+use super::output::{note, print_json, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::QueueArgs;
 use super::api::{Api, ApiArgs};
-use super::output::{Consent, note, text};
+use super::consent::Consent;
+use super::output::{note, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]

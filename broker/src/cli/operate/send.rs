@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use postern_protocol::DEFAULT_EXCHANGE;
 use serde_json::{Map, Value, json};
 
 use super::api::{Api, ApiArgs};
@@ -49,7 +50,7 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
         "routing_key": args.queue.unwrap_or(args.routing_key), "properties": properties,
         "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
     });
-    let exchange = args.exchange.as_deref().filter(|name| !name.is_empty()).unwrap_or("amq.default");
+    let exchange = args.exchange.as_deref().filter(|name| !name.is_empty()).unwrap_or(DEFAULT_EXCHANGE);
     let report = api.post(&["exchanges", &args.vhost, exchange, "publish"], &message)?;
     if api.prints_json {
         print_json(&report)?;

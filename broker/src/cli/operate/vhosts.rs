@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::api::{Api, ApiArgs};
+use super::consent::Consent;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -20,7 +21,11 @@ enum Action {
     /// Create a vhost, in which you get every permission
     Add { name: String },
     /// Delete a vhost with its queues, messages, exchanges and permissions
-    Delete { name: String },
+    Delete {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 pub fn run(args: VhostsArgs) -> Result<(), CliError> {
@@ -28,6 +33,10 @@ pub fn run(args: VhostsArgs) -> Result<(), CliError> {
     match args.action {
         Action::List => api.print_list("vhosts", &["name"]),
         Action::Add { name } => api.put(&["vhosts", &name], &json!({})),
-        Action::Delete { name } => api.delete(&["vhosts", &name]),
+        Action::Delete { name, consent } => {
+            api.get(&["vhosts", &name])?;
+            consent.ask(&format!("delete vhost {name:?} with all its queues and messages"))?;
+            api.delete(&["vhosts", &name])
+        }
     }
 }

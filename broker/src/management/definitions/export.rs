@@ -1,4 +1,4 @@
-use postern_cluster::catalog::{Catalog, PlacedQueue, User};
+use postern_cluster::catalog::{Catalog, PlacedQueue, User, is_predeclared};
 use serde_json::{Value, json};
 
 use super::{Particulars, RABBITMQ_VERSION};
@@ -32,7 +32,7 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
         "parameters": [],
         "policies": policies::all(catalog, &names),
         "queues": queues.filter(|placed| !placed.queue.options.exclusive).map(queue).collect::<Value>(),
-        "exchanges": exchanges.filter(|each| !exchanges::is_predeclared(&each.name)).map(exchanges::definition).collect::<Value>(),
+        "exchanges": exchanges.filter(|each| !is_predeclared(&each.name)).map(exchanges::definition).collect::<Value>(),
         "bindings": bindings.collect::<Vec<_>>(),
         "masking_rules": masking::all(catalog).into_iter().filter(|rule| names.contains(&rule.vhost)).collect::<Vec<_>>(),
     });

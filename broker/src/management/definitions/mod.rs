@@ -1,5 +1,6 @@
 //! Everything but the messages, in RabbitMQ's file format.
 
+mod doubts;
 mod export;
 mod import;
 mod read;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::import::{BindingEntry, Item, Plan, Step};
-use super::{Particulars, Skipped};
+use super::{Particulars, Skipped, doubts};
 use crate::auth::Authenticator;
 use crate::management::exchanges::ExchangeSpec;
 use crate::management::grants::GrantSpec;
@@ -78,7 +78,9 @@ pub async fn plan(file: Value, into: Option<&str>, authenticator: &Authenticator
                 for (index, entry) in entries.into_iter().enumerate() {
                     let mut reader = Reader { plan: &mut plan, section, label: String::new(), entry };
                     match reader.read(into, authenticator).await {
-                        Ok(()) => {}
+                        Ok(()) => doubts::about(section, &reader.entry)
+                            .into_iter()
+                            .for_each(|doubt| reader.skip(format!("it is imported, but {doubt}"))),
                         Err(Fault::Unsupported(reason)) => reader.skip(reason),
                         Err(Fault::Invalid(cause)) => {
                             return Err(ApiError::BadRequest(format!(

@@ -112,7 +112,7 @@ async fn revise(caller: &Caller, (vhost, name, position): (String, String, Strin
     if keeps && matches!(spot, Spot::Queued(_)) {
         return Err(ApiError::bad("only a dead or a delayed message can be made ready"));
     }
-    let found = caller.node.store.find_at(browser.queue.id, spot).await?.ok_or_else(gone)?;
+    let found = browser.find(spot).await?.ok_or_else(gone)?;
     let action = if keeps { "message.ready" } else { "message.delete" };
     caller
         .auditor

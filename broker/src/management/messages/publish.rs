@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_protocol::MessageId;
-use postern_protocol::amqp::JsonProperties;
+use postern_protocol::amqp::{Code, JsonProperties};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +11,6 @@ use crate::session::Published;
 use crate::web::{Answer, ApiError, Json, Path, Route};
 
 const MAX_BODY_BYTES: usize = 10 << 20;
-/// AMQP's code for a message that matched nothing.
-const NO_ROUTE: u16 = 312;
 
 pub fn routes() -> Vec<Route> {
     let route = Route::post("/api/exchanges/{vhost}/{name}/publish", "Publish one message", publish);
@@ -84,6 +82,6 @@ async fn publish(
     } else {
         "refused"
     };
-    let (reply_code, reply_text) = is_returned.then_some((NO_ROUTE, "NO_ROUTE")).unzip();
+    let (reply_code, reply_text) = is_returned.then_some((Code::NoRoute as u16, "NO_ROUTE")).unzip();
     ok(Report { routed, outcome, stored_in, duplicate_in, refused_by, reply_code, reply_text })
 }

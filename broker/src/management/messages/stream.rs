@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use postern_protocol::Timestamp;
 use postern_protocol::http::GoDuration;
+use postern_protocol::{StreamStart, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::{Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
 use crate::management::caller::{Manager, Named};
 use crate::management::ok;
-use crate::queue::SurveyRequest;
-use crate::session::{Browser, Shelf};
+use crate::session::Shelf;
 use crate::store::{Listed, PageSize, Seq, Spot};
 use crate::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
 
@@ -69,34 +68,26 @@ struct Appended {
 }
 
 impl Wanted {
-    async fn first_offset(&self, browser: &Browser) -> Result<Seq, ApiError> {
+    fn start(&self) -> Result<StreamStart, &'static str> {
         let given = [
             (Start::Offset, self.offset.is_some()),
             (Start::Timestamp, self.timestamp.is_some()),
             (Start::Relative, self.ago.is_some()),
         ];
         let start = self.start.or(given.into_iter().find_map(|(start, is_given)| is_given.then_some(start)));
-        let survey = browser.survey(SurveyRequest::default()).await?;
-        let end = survey.ends.first().copied().unwrap_or(0);
-        let time = match start.unwrap_or(Start::First) {
-            Start::First => return Ok(survey.spans.first().map_or(end, |span| span.start)),
-            Start::Next => return Ok(end),
+        match start.unwrap_or(Start::First) {
+            Start::First => Ok(StreamStart::Offset(0)),
+            Start::Next => Ok(StreamStart::Next),
+            Start::Last => Ok(StreamStart::Last),
             Start::Offset => {
-                let offset = self.offset.filter(|offset| *offset < i64::MAX as u64);
-                return offset
-                    .ok_or_else(|| ApiError::bad("offset must be given, as a whole number below 2^63"));
+                (self.offset.filter(|offset| *offset < i64::MAX as u64).map(StreamStart::Offset))
+                    .ok_or("offset must be given, as a whole number below 2^63")
             }
-            Start::Last => Ok(survey.last_appended_at),
-            Start::Timestamp => self
-                .timestamp
-                .as_deref()
-                .and_then(Timestamp::parse)
+            Start::Timestamp => (self.timestamp.as_deref().and_then(Timestamp::parse).map(StreamStart::Time))
                 .ok_or("timestamp must be a time such as 2026-01-31T12:00:00Z"),
-            Start::Relative => {
-                self.ago.map(|ago| Timestamp::now().minus(ago.0)).ok_or("ago must be given, such as 5m")
-            }
-        };
-        Ok(browser.node.store.seek(browser.queue.id, time.map_err(ApiError::bad)?).await?.unwrap_or(end))
+            Start::Relative => (self.ago.map(|ago| StreamStart::Time(Timestamp::now().minus(ago.0))))
+                .ok_or("ago must be given, such as 5m"),
+        }
     }
 }
 
@@ -106,8 +97,8 @@ async fn read(Manager(caller): Manager, Path(named): Path<Named>, Query(wanted):
         return Err(ApiError::BadRequest(format!("queue {:?} is no stream; browse it instead", named.name)));
     }
     let limit = limit_up_to(1000, "limit", wanted.limit.unwrap_or(50))? as usize;
-    let mut page =
-        Page { messages: Vec::new(), next_offset: wanted.first_offset(&browser).await?, ended_early: None };
+    let next_offset = browser.offset_of(wanted.start().map_err(ApiError::bad)?).await?;
+    let mut page = Page { messages: Vec::new(), next_offset, ended_early: None };
     let (mut bytes, wait_until) =
         (0, (wanted.start == Some(Start::Next)).then(|| Instant::now() + WAIT_AT_THE_END));
     while page.messages.len() < limit && page.ended_early.is_none() {

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use postern_protocol::http::requeue_key;
-use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
+use postern_protocol::{DeduplicationKey, KeyDigest, Message, MessageId, Timestamp};
 
 use super::Rules;
 
@@ -57,7 +56,7 @@ impl Rules {
     /// and the requeue that follows the ack would then store nothing.
     pub(super) fn forget_requeue(&mut self, id: MessageId, failures: u32) {
         if self.setup.expects_consumers || self.now < self.requeue_keys_until {
-            self.keep_key(requeue_key(id, failures).digest, Timestamp::default());
+            self.keep_key(DeduplicationKey::of_requeue(id, failures).digest, Timestamp::default());
         }
     }
 

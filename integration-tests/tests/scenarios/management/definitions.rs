@@ -117,3 +117,50 @@ fn an_import_opens_no_stock_login_and_its_changes_to_access_are_audited() {
     let trail = api.get("audit").body;
     assert!(trail.contains("user.put") && trail.contains("messages.read.unmasked on every queue"), "{trail}");
 }
+
+#[test]
+fn whatever_a_client_can_name_is_exported_and_imported() {
+    let [source, target] = [(); 2].map(|()| Cluster::start(1));
+    let (mut client, wide) = (source[1].client(), "語".repeat(255));
+    client.declare(&wide);
+    client
+        .call("QUEUE_DECLARE", json!({ "name": "amq.mine" }))
+        .unwrap_err()
+        .assert("QUEUE_DECLARE_FAILED", &["amq."]);
+    assert!(client.call("EXCHANGE_DECLARE", json!({ "name": "amq.default", "type": "direct" })).is_err());
+    source[1].web().post("publish/amq.mine", "m").fails(400, "amq.");
+    let mut export = source[1].api().get("definitions").expect(200);
+    assert_eq!(target[1].api().post("definitions", &export).expect(200)["imported"]["queues"], 1);
+    export["bindings"] = json!([{
+        "vhost": "/", "source": "amq.direct", "destination": wide, "destination_type": "queue", "routing_key": "k".repeat(256),
+    }]);
+    target[1].api().post("definitions", &export).fails(400, "255");
+}
+
+#[test]
+fn a_likely_slip_is_named() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    for (right, wrong, words) in [
+        ("\"routing_key\": \"eu.#\"", "\"routingKey\": \"eu.#\"", "field \"routingKey\" has no effect"),
+        ("eu.#", "eu.# ", "white space in its routing_key"),
+        ("^orders$", "^orders$ ", "white space in its pattern"),
+        ("x-message-ttl", "message-ttl", "is not \"x-message-ttl\""),
+        ("\"arguments\": {}", "\"arguments\": { \"X-Match\": \"any\" }", "is not \"x-match\""),
+        (
+            "\"arguments\": {}",
+            "\"arguments\": { \"alternate-exchange\": \"a \" }",
+            "white space in its alternate",
+        ),
+    ] {
+        let report = api.post("definitions", FILE.replace(right, wrong)).expect(200);
+        let mut reasons =
+            report["skipped"].as_array().unwrap().iter().map(|each| each["reason"].as_str().unwrap());
+        assert!(reasons.any(|reason| reason.contains(words)), "{words}: {report}");
+    }
+    for (right, wrong, words) in
+        [("\"ada\"", "“ada”", "straight"), ("\"users\"", "// all\n\"users\"", "comments")]
+    {
+        api.post("definitions", FILE.replace(right, wrong)).fails(400, words);
+    }
+}

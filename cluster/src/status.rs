@@ -1,0 +1,55 @@
+//! What a node reports of its place in Raft.
+
+use openraft::ServerState;
+
+use crate::{Cluster, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Leader,
+    Candidate,
+    Follower,
+    Learner,
+}
+
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Leader, Self::Candidate, Self::Follower, Self::Learner];
+
+    pub fn name(self) -> &'static str {
+        ["leader", "candidate", "follower", "learner"][self as usize]
+    }
+}
+
+pub struct RaftStatus {
+    pub role: Role,
+    pub term: u64,
+    pub leader: Option<NodeId>,
+    pub applied_index: u64,
+    pub snapshot_index: u64,
+    /// On the leader, entries that the slowest member lacks; elsewhere, entries logged but not applied.
+    pub lag: u64,
+}
+
+impl Cluster {
+    pub fn raft_status(&self) -> RaftStatus {
+        let metrics = self.0.raft.metrics().borrow().clone();
+        let index = |id: Option<openraft::LogId<NodeId>>| id.map_or(0, |id| id.index);
+        let slowest = metrics.replication.and_then(|members| members.into_values().map(index).min());
+        RaftStatus {
+            role: match metrics.state {
+                ServerState::Leader => Role::Leader,
+                ServerState::Candidate => Role::Candidate,
+                ServerState::Follower => Role::Follower,
+                ServerState::Learner | ServerState::Shutdown => Role::Learner,
+            },
+            term: metrics.current_term,
+            leader: metrics.current_leader,
+            applied_index: index(metrics.last_applied),
+            snapshot_index: index(metrics.snapshot),
+            lag: metrics
+                .last_log_index
+                .unwrap_or(0)
+                .saturating_sub(slowest.unwrap_or(index(metrics.last_applied))),
+        }
+    }
+}
