@@ -26,6 +26,9 @@ use crate::connection::{ClientReport, Ending, Intake, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
 
+/// Less than half of the shortest interval, which is a second.
+const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;
+
 pub struct Amqp {
     node: Arc<Node>,
     has_header: bool,
@@ -125,9 +128,10 @@ impl Amqp {
     fn move_on(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
         if let Some(interval) = self.handshake.terms.heartbeat
             && let now = Instant::now()
-            && *self.next_heartbeat.get_or_insert(now + interval / 2) <= now
+            && let next = on_heartbeat_grid(&self.node, now + interval / 2)
+            && *self.next_heartbeat.get_or_insert(next) <= now
         {
-            self.next_heartbeat = Some(now + interval / 2);
+            self.next_heartbeat = Some(next);
             if sender.output.is_empty() {
                 sender.heartbeat();
             }
@@ -159,6 +163,12 @@ impl Amqp {
         }
         None
     }
+}
+
+/// A little earlier, so that one wake-up of a thread serves many idle connections.
+fn on_heartbeat_grid(node: &Node, time: Instant) -> Instant {
+    let since_start = time.into_std().saturating_duration_since(node.started);
+    time - Duration::from_nanos((since_start.subsec_nanos() % HEARTBEAT_GRID_NANOS).into())
 }
 
 impl Protocol for Amqp {
