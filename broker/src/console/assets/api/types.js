@@ -31,7 +31,7 @@
  * @typedef {object} ClusterNode
  * @property {string} name
  * @property {boolean} running
- * @property {"up" | "left" | "silent" | "gone"} state
+ * @property {"invited" | "up" | "left" | "silent" | "gone"} state
  * @property {string} [role]
  * @property {string} [version]
  * @property {number} [uptime]
