@@ -128,11 +128,10 @@ impl Amqp {
     fn move_on(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
         if let Some(interval) = self.handshake.terms.heartbeat
             && let now = Instant::now()
-            && let next = on_heartbeat_grid(&self.node, now + interval / 2)
-            && *self.next_heartbeat.get_or_insert(next) <= now
+            && self.next_heartbeat.is_none_or(|due| due <= now)
         {
-            self.next_heartbeat = Some(next);
-            if sender.output.is_empty() {
+            let previous = self.next_heartbeat.replace(on_heartbeat_grid(&self.node, now + interval / 2));
+            if previous.is_some() && sender.output.is_empty() {
                 sender.heartbeat();
             }
         }

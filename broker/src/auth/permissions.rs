@@ -5,11 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use postern_cluster::catalog::Permissions;
-use regex::{Regex, RegexBuilder};
+use postern_cluster::catalog::{Pattern, Permissions};
 
 const MAX_PATTERN_BYTES: usize = 4096;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MAX_CACHED: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,28 +30,28 @@ pub struct InvalidPattern {
     cause: String,
 }
 
-enum Pattern {
+enum Names {
     Nothing,
     Everything,
-    Matching(Regex),
+    Matching(Pattern),
 }
 
 #[derive(Clone)]
-pub struct Rights(Arc<[Pattern; 3]>);
+pub struct Rights(Arc<[Names; 3]>);
 
 impl Rights {
     pub fn all() -> Self {
-        Self(Arc::new([Pattern::Everything, Pattern::Everything, Pattern::Everything]))
+        Self(Arc::new([Names::Everything, Names::Everything, Names::Everything]))
     }
 
     pub fn compile(Permissions { configure, write, read }: &Permissions) -> Result<Self, InvalidPattern> {
         let compile = |access, text: &str| match text {
-            "" => Ok(Pattern::Nothing),
-            ".*" => Ok(Pattern::Everything),
+            "" => Ok(Names::Nothing),
+            ".*" => Ok(Names::Everything),
             _ if text.len() > MAX_PATTERN_BYTES => {
                 Err(InvalidPattern { access, cause: format!("it is over {MAX_PATTERN_BYTES} bytes") })
             }
-            _ => (RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build().map(Pattern::Matching))
+            _ => (Pattern::try_from(text.to_owned()).map(Names::Matching))
                 .map_err(|error| InvalidPattern { access, cause: error.to_string() }),
         };
         let patterns = [
@@ -67,9 +65,9 @@ impl Rights {
     /// A pattern may match any part of the name.
     pub fn allow(&self, access: Access, name: &str) -> bool {
         match &self.0[access as usize] {
-            Pattern::Nothing => false,
-            Pattern::Everything => true,
-            Pattern::Matching(pattern) => pattern.is_match(name),
+            Names::Nothing => false,
+            Names::Everything => true,
+            Names::Matching(pattern) => pattern.matches(name),
         }
     }
 }

@@ -25,6 +25,7 @@ impl Node {
     pub async fn do_duties(self: Arc<Self>, links: Receiver<IncomingLink>) {
         tokio::join!(
             self.store.watch_health(),
+            self.store.vacuum_for_ever(),
             self.queues.supervise(&self),
             self.queues.hand_over_for_ever(&self),
             self.close_connections_when_drained(),

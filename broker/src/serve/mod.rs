@@ -14,7 +14,7 @@ use actix_web::dev::ServerHandle;
 use actix_web::web;
 use futures_util::future::join;
 use postern_cluster::catalog::Command;
-use postern_cluster::{Cluster, ClusterError, Config};
+use postern_cluster::{Cluster, ClusterError, Config, PeerTls};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -46,6 +46,7 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
     let tls = Tls::load(&settings)?;
+    let peer_tls = tls.between_peers(settings.tls_ca_file.as_deref())?;
     let Listeners { native, amqp, http, management, metrics } = Listeners::bind(&settings)?;
     let probed = web::Data::new(Probed::new());
     let shared = probed.clone();
@@ -60,7 +61,8 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
                 Some(url) => url.expose().to_owned(),
                 None => private_database.insert(PrivateDatabase::start(path).await?).url(),
             };
-            start_node(settings.clone(), &url, [native.local_addr()?.port(), http.local_addr()?.port()]).await
+            let client_ports = [native.local_addr()?.port(), http.local_addr()?.port()];
+            start_node(settings.clone(), &url, client_ports, peer_tls).await
         };
         let (node, duties) = tokio::select! {
             () = &mut stop_requested => return Ok(()),
@@ -108,6 +110,7 @@ pub(crate) async fn start_node(
     settings: Settings,
     url: &str,
     client_ports: [u16; 2],
+    tls: Option<PeerTls>,
 ) -> Result<(Arc<Node>, JoinHandle<()>), ServeError> {
     let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
     let commits = CommitMetrics {
@@ -127,7 +130,7 @@ pub(crate) async fn start_node(
         peers: settings.peers.clone(),
         peer_addr: settings.peer_addr,
         secret: settings.cluster_secret.as_ref().map(|secret| secret.expose().to_owned()).unwrap_or_default(),
-        tls: Tls::load(&settings)?.between_peers(settings.tls_ca_file.as_deref())?,
+        tls,
         quota: settings.quota(),
         native_address,
         http_address,

@@ -12,8 +12,6 @@ use super::SessionError;
 use crate::auth::{Access, Login, Rights};
 use crate::node::Node;
 
-/// What permissions call the exchange without a name.
-
 #[derive(Clone)]
 pub struct Client {
     pub(super) node: Arc<Node>,

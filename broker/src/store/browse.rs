@@ -9,7 +9,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::lane::Query;
-use super::rows::{message_in, particulars, signed, time_in, unsigned, within_bytes};
+use super::rows::{message_in, particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{Seq, Store, StoreError, TimeKey};
 
 /// More than a queue can have leased.
@@ -49,7 +49,7 @@ impl Store {
         size: PageSize,
     ) -> Result<Vec<Listed>, StoreError> {
         let statement = within_bytes!(
-            "span, seq",
+            with_parts "span, seq",
             "(SELECT m.*, span FROM unnest($4::int8[], $5::int8[]) WITH ORDINALITY AS s (low, high, span),
                   LATERAL (SELECT * FROM postern.messages
                            WHERE queue_id = $1 AND seq >= low AND seq < high AND dead_reason IS NULL
@@ -66,7 +66,7 @@ impl Store {
         size: PageSize,
     ) -> Result<Vec<Listed>, StoreError> {
         let statement = within_bytes!(
-            "seq",
+            with_parts "seq",
             "postern.messages WHERE queue_id = $1 AND dead_reason IS NOT NULL AND seq >= $4 ORDER BY seq LIMIT $3"
         );
         self.list(paged(statement, queue, size).bind(start.cast_signed()), |row| queued(row, Spot::Dead))
@@ -84,7 +84,8 @@ impl Store {
             "postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($4, $5) ORDER BY due_at, number LIMIT $3"
         );
         let query = paged(statement, queue, size).bind(start.0.0.cast_signed()).bind(start.1.cast_signed());
-        self.list(query, |row| listed(row, Spot::Delayed(super::delayed::key_in(row)?))).await
+        self.list(query, |row| listed(row, Spot::Delayed(super::delayed::key_in(row)?), message_in(row)?))
+            .await
     }
 
     pub async fn find_at(&self, queue: QueueId, spot: Spot) -> Result<Option<Listed>, StoreError> {
@@ -140,10 +141,14 @@ fn bind_spans<'a>(query: Query<'a>, spans: &[Range<Seq>]) -> Query<'a> {
 
 fn queued(row: &PgRow, spot: fn(Seq) -> Spot) -> Result<Listed, StoreError> {
     let (appended_at, dead_reason) = (time_in(row, "appended_at")?, row.try_get("dead_reason")?);
-    Ok(Listed { appended_at, dead_reason, ..listed(row, spot(unsigned(row, "seq")?))? })
+    Ok(Listed {
+        appended_at,
+        dead_reason,
+        ..listed(row, spot(unsigned(row, "seq")?), whole_message_in(row)?)?
+    })
 }
 
-fn listed(row: &PgRow, spot: Spot) -> Result<Listed, StoreError> {
+fn listed(row: &PgRow, spot: Spot, message: Message) -> Result<Listed, StoreError> {
     let (failures, expires_at) = particulars(row)?;
-    Ok(Listed { spot, failures, expires_at, appended_at: None, dead_reason: None, message: message_in(row)? })
+    Ok(Listed { spot, failures, expires_at, appended_at: None, dead_reason: None, message })
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use postern_protocol::{Message, Timestamp};
 
 use super::lane::Query;
+use super::rows::{PART_BYTES, parts_and_rest};
 use super::{Contents, Delayed, Forward, HandoffId, QueueWrite, Seq, handoff};
 
 macro_rules! statement {
@@ -29,7 +30,7 @@ impl<'a> Columns<'a> {
     pub fn add(&mut self, write: &'a QueueWrite, handoff_ids: &handoff::Ids) -> Result<(), EncodeError> {
         self.plain.add(write)?;
         let prunable = prunable_versions(write.state.version, write.fence.first_version);
-        if prunable.is_some() || write.changes.has_extras() {
+        if prunable.is_some() || write.changes.has_extras() || write.changes.has_parts() {
             self.extras.get_or_insert_default().add(write, prunable, handoff_ids)?;
         }
         if write.changes.has_features() {
@@ -64,8 +65,8 @@ struct Plain<'a> {
     states: Numbers<7>,
     positions: Vec<Vec<u8>>,
     inserted: Numbers<2>,
-    /// Expiry, append time and failures, which most messages lack.
-    particulars: Numbers<3>,
+    /// Expiry, append time, failures and bytes in parts, which most messages lack.
+    particulars: Numbers<4>,
     properties: Vec<&'a [u8]>,
     bodies: Vec<&'a [u8]>,
     deleted: Numbers<3>,
@@ -81,10 +82,16 @@ impl<'a> Plain<'a> {
         self.positions.push(rmp_serde::to_vec(&state.positions)?);
         for row in &changes.inserts {
             self.inserted.push([id, row.seq]);
-            let particulars = [micros(row.expires_at), micros(changes.appended_at), row.failures.into()];
+            let (parts, rest) = parts_and_rest(row.message.body());
+            let particulars = [
+                micros(row.expires_at),
+                micros(changes.appended_at),
+                row.failures.into(),
+                parts.len() as u64,
+            ];
             self.particulars.set_unless_zero(self.bodies.len(), particulars);
             self.properties.push(row.message.properties());
-            self.bodies.push(row.message.body());
+            self.bodies.push(rest);
         }
         runs(changes.deletes.clone()).for_each(|run| self.deleted.push([id, *run.start(), *run.end()]));
         Ok(())
@@ -105,6 +112,8 @@ struct Extras<'a> {
     moved: Numbers<4>,
     deaths: Vec<Vec<u8>>,
     contents: Carried<'a>,
+    part_keys: Numbers<3>,
+    parts: Vec<&'a [u8]>,
 }
 
 impl<'a> Extras<'a> {
@@ -127,12 +136,19 @@ impl<'a> Extras<'a> {
             self.deaths.push(rmp_serde::to_vec_named(&letter.death)?);
             self.contents.push(letter.contents.at_hand());
         }
+        for row in &changes.inserts {
+            for (number, part) in (0..).zip(row.message.body().chunks_exact(PART_BYTES)) {
+                self.part_keys.push([id, row.seq, number]);
+                self.parts.push(part);
+            }
+        }
         Ok(())
     }
 
     fn bind_to(self, query: Query<'static>) -> Query<'static> {
         let query = self.failed.bind_to(self.pruned.bind_to(query)).bind(self.dead_reasons);
-        self.contents.bind_to(self.moved.bind_to(self.taken.bind_to(query)).bind(self.deaths))
+        let query = self.moved.bind_to(self.taken.bind_to(query)).bind(self.deaths);
+        self.part_keys.bind_to(self.contents.bind_to(query)).bind(self.parts)
     }
 }
 

@@ -10,6 +10,7 @@ use sqlx::Row;
 
 use super::batch::{Outcomes, Worker};
 use super::columns::Columns;
+use super::vacuum::Turnover;
 use super::{Health, Lane, QueueWrite, Store, StoreError, handoff};
 
 impl Store {
@@ -24,6 +25,7 @@ pub struct Writer {
     pub handoff_ids: Arc<handoff::Ids>,
     pub health: Arc<Health>,
     pub metrics: CommitMetrics,
+    pub turnover: Turnover,
 }
 
 pub struct CommitMetrics {
@@ -65,6 +67,7 @@ impl Worker for Writer {
         if inserted > 0 {
             self.metrics.new_messages.observe(inserted as f64);
         }
+        writes.iter().for_each(|write| self.turnover.add(&write.changes));
         let outcome =
             |write: &QueueWrite| is_current(write) && passed.contains(&write.queue.id.0.cast_signed());
         Ok(writes.iter().map(|write| outcome(write).then_some(()).ok_or(StoreError::NotOwner)).collect())

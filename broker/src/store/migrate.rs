@@ -4,11 +4,12 @@ use sqlx::{Connection, SqlStr};
 use super::{Database, StoreError};
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("publish from SQL", include_str!("migrations/0002_publish_from_sql.sql")),
     ("moves", include_str!("migrations/0003_moves.sql")),
     ("audit", include_str!("migrations/0004_audit.sql")),
+    ("body parts", include_str!("migrations/0005_body_parts.sql")),
 ];
 
 pub async fn run(database: &Database) -> Result<(), StoreError> {

@@ -22,6 +22,7 @@ mod read;
 mod reap;
 mod rows;
 mod seen_keys;
+mod vacuum;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,6 +51,7 @@ pub struct Store {
     handoffs: Batcher<handoff::Writer>,
     handoff_ids: Arc<handoff::Ids>,
     health: Arc<Health>,
+    vacuum_wanted: Arc<tokio::sync::Notify>,
 }
 
 impl Store {
@@ -69,6 +71,7 @@ impl Store {
             handoff_ids: handoff_ids.clone(),
             health: health.clone(),
             metrics,
+            turnover: vacuum::Turnover::default(),
         };
         Ok(Self {
             readers: Pool::new(&database),
@@ -76,6 +79,7 @@ impl Store {
             reaper_lane: lane().into(),
             inbox_lane: lane().into(),
             claims: Batcher::spawn(claim::Claimer { lane: lane(), health: health.clone() }),
+            vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
             commits: Batcher::spawn(writer),
             handoffs: Batcher::spawn(handoff::Writer(lane())),
             handoff_ids,

@@ -10,6 +10,7 @@ use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::rows::PART_BYTES;
 use super::{Forward, MoveProgress};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
@@ -223,6 +224,10 @@ impl Changes {
 
     pub(super) fn has_extras(&self) -> bool {
         !(self.failed.is_empty() && self.dead_letters.is_empty() && self.taken.is_empty())
+    }
+
+    pub(super) fn has_parts(&self) -> bool {
+        self.inserts.iter().any(|row| row.message.body().len() >= PART_BYTES)
     }
 
     pub(super) fn has_features(&self) -> bool {

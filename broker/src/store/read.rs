@@ -8,7 +8,7 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
 use super::lane::Query;
-use super::rows::{message_in, particulars, signed, time_in, unsigned, within_bytes};
+use super::rows::{particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{Row, Seq, Store, StoreError, Stub, TimeKey};
 
 /// How many stubs one read brings at most.
@@ -16,14 +16,14 @@ pub const MAX_STUBS: usize = 8192;
 
 macro_rules! rows_where {
     ($selection:literal) => {
-        within_bytes!("seq", "postern.messages WHERE queue_id = $1 AND dead_reason IS NULL AND ", $selection)
+        within_bytes!(with_parts "seq", "postern.messages WHERE queue_id = $1 AND dead_reason IS NULL AND ", $selection)
     };
 }
 
 macro_rules! stubs_where {
     ($selection:literal) => {
         concat!(
-            "(SELECT seq, failures, expires_at, appended_at, octet_length(body) AS size FROM postern.messages
+            "(SELECT seq, failures, expires_at, appended_at, size FROM postern.whole_messages
               WHERE queue_id = $1 AND dead_reason IS NULL AND ",
             $selection,
             ")"
@@ -127,5 +127,5 @@ impl Store {
 
 fn read_row(row: &PgRow) -> Result<Row, StoreError> {
     let (failures, expires_at) = particulars(row)?;
-    Ok(Row { seq: unsigned(row, "seq")?, failures, expires_at, message: message_in(row)? })
+    Ok(Row { seq: unsigned(row, "seq")?, failures, expires_at, message: whole_message_in(row)? })
 }

@@ -31,6 +31,7 @@ impl Store {
         delete_all(&mut lane, delete_slice!("messages"), &queues, &count_messages).await?;
         delete_all(&mut lane, delete_slice!("handoffs"), &queues, &count_messages).await?;
         delete_all(&mut lane, delete_slice!("delayed"), &queues, &count_messages).await?;
+        delete_all(&mut lane, delete_slice!("body_parts"), &queues, &|_| {}).await?;
         delete_all(&mut lane, delete_slice!("seen_keys"), &queues, &|_| {}).await?;
         delete_all(&mut lane, delete_slice!("queue_states"), &queues, &|_| {}).await
     }

@@ -6,18 +6,37 @@ use sqlx::postgres::PgRow;
 
 use super::StoreError;
 
+/// With its key, a part fills a page.
+pub const PART_BYTES: usize = 8104;
+
 /// Cuts a selection of rows with `properties` and `body`, in this order, off at `$2` bytes.
 macro_rules! within_bytes {
-    ($order:literal, $($selection:literal),+) => {
+    // For rows of `postern.messages`. The view `whole_messages` would put together even those that are cut off.
+    (with_parts $order:literal, $($selection:literal),+) => {
+        within_bytes!(
+            @ "*, CASE WHEN bytes_in_parts IS NOT NULL THEN
+                  (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
+                   WHERE queue_id = sized.queue_id AND seq = sized.seq) END AS parts",
+            " + coalesce(bytes_in_parts, 0)", $order, $($selection),+
+        )
+    };
+    ($order:literal, $($selection:literal),+) => { within_bytes!(@ "*", "", $order, $($selection),+) };
+    (@ $columns:literal, $more_bytes:literal, $order:literal, $($selection:literal),+) => {
         concat!(
-            "SELECT * FROM (SELECT *, sum(size) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING) - size AS before
-                            FROM (SELECT *, octet_length(properties) + octet_length(body) AS size FROM ",
+            "SELECT ", $columns,
+            " FROM (SELECT *, sum(size) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING) - size AS before
+                    FROM (SELECT *, octet_length(properties) + octet_length(body)", $more_bytes, " AS size FROM ",
             $($selection,)+
             ") selected) sized WHERE before < $2 ORDER BY ", $order
         )
     };
 }
 pub(super) use within_bytes;
+
+/// What of a body goes to `postern.body_parts`, and what stays in its message's row.
+pub fn parts_and_rest(body: &[u8]) -> (&[u8], &[u8]) {
+    body.split_at(body.len() - body.len() % PART_BYTES)
+}
 
 /// PostgreSQL has no unsigned integers; ids and counts keep their bits in a `bigint`.
 pub fn unsigned(row: &PgRow, column: &str) -> Result<u64, StoreError> {
@@ -39,4 +58,16 @@ pub fn particulars(row: &PgRow) -> Result<(u32, Option<Timestamp>), StoreError> 
 
 pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {
     Message::from_stored(row.try_get("properties")?, row.try_get("body")?).map_err(StoreError::damaged)
+}
+
+/// Of a row that was selected `with_parts`.
+pub fn whole_message_in(row: &PgRow) -> Result<Message, StoreError> {
+    let Some(bytes_in_parts) = row.try_get::<Option<i32>, _>("bytes_in_parts")? else {
+        return message_in(row);
+    };
+    let parts =
+        row.try_get::<Option<&[u8]>, _>("parts")?.filter(|parts| parts.len() == bytes_in_parts as usize);
+    let parts = parts.ok_or_else(|| StoreError::damaged("a part of its body is missing"))?;
+    let body = [parts, row.try_get("body")?].concat();
+    Message::from_stored(row.try_get("properties")?, &body).map_err(StoreError::damaged)
 }

@@ -54,9 +54,9 @@ impl Broker for Postern {
     }
 
     fn tidy(&self) {
-        self.cluster
-            .postgres
-            .sql("VACUUM postern.messages, postern.handoffs, postern.queue_states; CHECKPOINT");
+        self.cluster.postgres.sql(
+            "VACUUM postern.messages, postern.body_parts, postern.handoffs, postern.queue_states; CHECKPOINT",
+        );
     }
 }
 

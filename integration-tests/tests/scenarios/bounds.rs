@@ -68,12 +68,3 @@ fn large_messages_wait_for_memory_and_a_slow_sender_loses_its_place() {
         cluster.wait_for_queue("q", "messages_ready", 2 * sent + 2);
     }
 }
-
-#[test]
-fn a_large_body_is_compressed_with_lz4() {
-    let cluster = Cluster::start(1);
-    let mut client = cluster[1].client();
-    client.declare("q");
-    client.publish("q", "x".repeat(100_000));
-    assert_eq!(cluster.postgres.sql("SELECT pg_column_compression(body) FROM postern.messages"), "lz4");
-}

@@ -16,6 +16,7 @@ mod failover;
 mod fan_out;
 mod faults;
 mod http;
+mod large_bodies;
 mod lifetimes;
 mod limits;
 mod management;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::QueueArgs;
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::{note, print_json, text};
+use super::output::{counted, note, print_json, text};
 use crate::cli::CliError;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -48,8 +48,8 @@ pub fn run(
         (None, exchange, Some(key)) => format!("exchange {exchange:?} with the key {key:?}"),
         (None, exchange, None) => format!("exchange {exchange:?}, each by its own key"),
     };
-    let ready = text(&api.get(&source.path(&[]))?["messages_ready"]);
-    consent.ask(&format!("move the {ready} ready messages of queue {:?} to {destination}", source.queue))?;
+    let ready = counted(text(&api.get(&source.path(&[]))?["messages_ready"]), "ready message");
+    consent.ask(&format!("move the {ready} of queue {:?} to {destination}", source.queue))?;
     let order = json!({
         "vhost": source.vhost, "queue": source.queue, "to_vhost": to_vhost, "to_queue": to_queue,
         "to_exchange": to_exchange, "routing_key": routing_key, "reason": reason,
@@ -59,9 +59,9 @@ pub fn run(
         print_json(&ended)?;
     }
     let count = format!(
-        "{} of {} messages",
+        "{} of {}",
         ended["moved"].as_u64().map_or("some".into(), |moved| moved.to_string()),
-        ended["total"]
+        counted(&ended["total"], "message")
     );
     match ended["state"].as_str() {
         Some("done") => note(&format!("Moved {count}.")),

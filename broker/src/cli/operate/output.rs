@@ -1,5 +1,6 @@
 //! Tables for a terminal, lines with tabs for a pipe, and JSON on request.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
@@ -92,6 +93,11 @@ pub fn print_json(answer: &Value) -> Result<(), CliError> {
 /// For people, so it goes to standard error.
 pub fn note(line: &str) {
     _ = writeln!(io::stderr(), "{}", escaped(line));
+}
+
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 pub fn text(value: &Value) -> String {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::QueueArgs;
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::{note, text};
+use super::output::{counted, note, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub fn run(args: &ReadArgs) -> Result<(), CliError> {
 
 fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError> {
     let count = args.count.unwrap_or(1);
-    let which = format!("up to {count} messages of queue {:?}", args.queue.queue);
+    let which = format!("up to {} of queue {:?}", counted(count, "message"), args.queue.queue);
     let deletion = format!("delete {which}, for good");
     let (ackmode, destruction) = match args.mode.unwrap_or(Mode::Requeue) {
         Mode::Requeue => ("ack_requeue_true", None),

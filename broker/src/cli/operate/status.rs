@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::api::{Api, ApiArgs};
-use super::output::{note, text};
+use super::output::{counted, note, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -27,11 +27,12 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
     ];
     api.print(&json!({ "overview": overview, "nodes": nodes }), &nodes, &columns)?;
     if !api.prints_json {
-        let [queues, consumers] = ["queues", "consumers"].map(|name| text(&overview["object_totals"][name]));
+        let [queues, consumers] =
+            ["queue", "consumer"].map(|noun| counted(&overview["object_totals"][format!("{noun}s")], noun));
         let [ready, unacked, delayed, dead] = ["ready", "unacknowledged", "delayed", "dead"]
             .map(|name| text(&overview["queue_totals"][format!("messages_{name}")]));
         note(&format!(
-            "{queues} queues, {consumers} consumers; messages: {ready} ready, {unacked} unacked, {delayed} delayed, {dead} dead."
+            "{queues}, {consumers}; messages: {ready} ready, {unacked} unacked, {delayed} delayed, {dead} dead."
         ));
     }
     let mut problems = Vec::new();
@@ -50,7 +51,7 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
     }
     problems.extend(
         (overview["queues_unavailable"] != 0)
-            .then(|| format!("{} queues are unavailable", overview["queues_unavailable"])),
+            .then(|| format!("{} unavailable", counted(&overview["queues_unavailable"], "queue"))),
     );
     if problems.is_empty() { Ok(()) } else { Err(CliError::Check(problems.join("; "))) }
 }

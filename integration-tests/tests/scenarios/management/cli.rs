@@ -30,7 +30,7 @@ fn messages_are_sent_browsed_read_moved_and_purged_with_honest_exit_codes() {
     assert_eq!(json("queues --top messages")[0]["name"], "q");
     assert!(postern("exchanges --vhost /").output().contains("/\tamq.topic\ttopic\t"));
 
-    postern("read q --mode remove").fails_with("This will delete up to 1 messages of queue \"q\", for good");
+    postern("read q --mode remove").fails_with("This will delete up to 1 message of queue \"q\", for good");
     assert_eq!(
         json("read q --mode remove --yes")[0]["properties"],
         json!({ "priority": 2, "headers": { "a": "1" } })
