@@ -218,6 +218,10 @@ impl Link for Amqp {
         }
         Ok(())
     }
+
+    async fn finish(mut self) -> Result<(), CliError> {
+        self.call(CHANNEL, Method::ChannelClose { code: 200, text: "", class: 0, method: 0 }).await
+    }
 }
 
 fn peek(input: &[u8]) -> Result<Option<Frame<'_>>, CliError> {

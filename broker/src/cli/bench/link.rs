@@ -37,4 +37,9 @@ pub trait Link: Sized {
     async fn transfer(&mut self) -> Result<(), CliError>;
 
     fn take_events(&mut self, note: impl FnMut(Event<'_>) -> Result<(), CliError>) -> Result<(), CliError>;
+
+    /// Waits until the broker has taken the acks that it does not answer.
+    async fn finish(self) -> Result<(), CliError> {
+        Ok(())
+    }
 }

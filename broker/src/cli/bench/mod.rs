@@ -13,10 +13,10 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::value_parser;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use indicatif::ProgressBar;
 use postern_protocol::encoding::Encoding;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use link::Link;
 use report::Report;
@@ -165,13 +165,16 @@ async fn measure<L: Link>(args: &BenchArgs, topology: &Topology) -> Result<Repor
     let run = Run { args, topology, tally: tally.into() };
     let publishing = try_join_all((0..).zip(publishers).map(|(number, link)| run.publish(number, link)));
     let copies = (0..topology.copies).cycle();
-    let consuming = try_join_all(copies.zip(consumers).map(|(copy, link)| run.consume(copy, link)));
+    let consuming = try_join_all(copies.zip(&mut consumers).map(|(copy, link)| run.consume(copy, link)));
     tokio::select! {
         Err(error) = publishing => return Err(error),
         Err(error) = consuming => return Err(error),
         () = run.watch() => {}
     }
-    Ok(Report::new(args, &run.tally.borrow()))
+    let report = Report::new(args, &run.tally.borrow());
+    // An ack that is lost with its socket would leave its messages to the next run. The figures hold either way.
+    _ = timeout(STALL_LIMIT, join_all(consumers.into_iter().map(Link::finish))).await;
+    Ok(report)
 }
 
 impl Run<'_> {

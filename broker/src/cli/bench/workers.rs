@@ -64,9 +64,9 @@ impl Run<'_> {
         is_wanted.then_some(due)
     }
 
-    pub(super) async fn consume(&self, copy: u32, mut link: impl Link) -> Result<(), CliError> {
+    pub(super) async fn consume(&self, copy: u32, link: &mut impl Link) -> Result<(), CliError> {
         loop {
-            self.take_deliveries(copy, &mut link)?;
+            self.take_deliveries(copy, link)?;
             link.transfer().await?;
         }
     }
