@@ -2,14 +2,17 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
-use actix::{ActorContext, Context};
+use actix::{ActorContext, AsyncContext, Context};
 
 use super::rules::Commit;
-use super::running::{Answers, Phase, Running};
+use super::running::{AckWait, Answers, Phase, Running};
 use super::{QueueActor, Reply, Totals};
 use crate::forward::request_sweeps;
 use crate::store::{Changes, QueueWrite};
+
+const LONGEST_ACK_WAIT: Duration = Duration::from_millis(1);
 
 impl QueueActor {
     pub(super) fn use_store(&mut self, running: &mut Running, context: &mut Context<Self>) {
@@ -23,15 +26,40 @@ impl QueueActor {
         }
         if running.sweeper.is_wanted && running.phase == Phase::Serving && running.rules.batch_has_room() {
             self.sweep(running, context);
-        } else if running.rules.has_changes() || is_last {
+        } else if is_last || (running.rules.has_changes() && !Self::lets_acks_wait(running, context)) {
             self.commit(running, is_last, context);
         }
+    }
+
+    fn lets_acks_wait(running: &mut Running, context: &mut Context<Self>) -> bool {
+        if matches!(running.ack_wait, AckWait::Off)
+            || running.is_closing()
+            || !running.rules.has_only_deletes()
+        {
+            return false;
+        }
+        // A consumer that awaits each answer must be able to catch up with the publisher.
+        let levels = running.rules.levels();
+        if levels.ready + levels.unacked > 1 {
+            return false;
+        }
+        if matches!(running.ack_wait, AckWait::On) {
+            running.ack_wait = AckWait::Waiting(context.run_later(LONGEST_ACK_WAIT, |actor, context| {
+                actor.running.iter_mut().for_each(|running| running.ack_wait = AckWait::Off);
+                actor.schedule_flush(context);
+            }));
+        }
+        true
     }
 
     pub(super) fn commit(&mut self, running: &mut Running, is_last: bool, context: &mut Context<Self>) {
         let Commit { state, changes, totals } = running.rules.begin_commit(is_last);
         let (changes, answers) = (Arc::new(changes), take(&mut running.answers));
         running.sweeper.commit_began();
+        if let AckWait::Waiting(timer) = running.ack_wait {
+            context.cancel_future(timer);
+            running.ack_wait = AckWait::On;
+        }
         running.is_store_busy = true;
         if is_last {
             running.phase = Phase::LastCommit;
@@ -41,6 +69,9 @@ impl QueueActor {
         self.when_done(self.node.store.commit(write), context, move |actor, running, result, context| {
             result?;
             running.is_store_busy = false;
+            if changes.only_deletes() && !running.rules.has_only_deletes() {
+                running.ack_wait = AckWait::On;
+            }
             actor.committed(running, Arc::unwrap_or_clone(changes), totals);
             actor.answer(answers);
             // Before any other operation, which must not see what is about to expire or overflow.

@@ -36,6 +36,15 @@ pub(super) enum LookUp {
     Known(Vec<Stub>),
 }
 
+/// Whether acks wait a moment to share the next publish's commit, which would otherwise wait for theirs.
+#[derive(Clone, Copy)]
+pub(super) enum AckWait {
+    Off,
+    /// A publish has been held up, and no wait since then has been in vain.
+    On,
+    Waiting(SpawnHandle),
+}
+
 pub(super) struct Running {
     pub rules: Rules,
     pub fence: Fence,
@@ -55,6 +64,7 @@ pub(super) struct Running {
     pub policy_revision: u64,
     pub is_awaiting_lease: bool,
     pub alarm: Option<(Timestamp, SpawnHandle)>,
+    pub ack_wait: AckWait,
 }
 
 impl Running {
@@ -85,6 +95,7 @@ impl Running {
             policy_revision,
             is_awaiting_lease,
             alarm,
+            ack_wait: AckWait::Off,
         }
     }
 
@@ -127,7 +138,10 @@ impl QueueActor {
             self.deliver(&mut running, context);
             self.read_ahead(&mut running, context);
         }
-        if running.rules.has_changes() && !running.is_store_busy {
+        if running.rules.has_changes()
+            && !running.is_store_busy
+            && !matches!(running.ack_wait, AckWait::Waiting(_))
+        {
             self.schedule_flush(context);
         }
         let mut stats = self.stats.lock();

@@ -219,7 +219,11 @@ pub struct Changes {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.inserts.is_empty() && self.deletes.is_empty() && !self.has_extras() && !self.has_features()
+        self.deletes.is_empty() && self.only_deletes()
+    }
+
+    pub fn only_deletes(&self) -> bool {
+        self.inserts.is_empty() && !self.has_extras() && !self.has_features()
     }
 
     pub(super) fn has_extras(&self) -> bool {

@@ -248,6 +248,26 @@ fn the_primary_is_found_among_several_hosts_and_only_its_schema_is_used() {
 }
 
 #[test]
+fn an_ack_that_waits_for_a_publish_is_committed_though_none_comes() {
+    let cluster = Cluster::start(1);
+    let (mut publisher, mut consumer) = (cluster[1].client(), cluster[1].client());
+    publisher.declare("q");
+    consumer.consume("q", 1);
+    publisher.publish("q", "first");
+    let first = consumer.delivery();
+
+    // Acks begin to wait once their commit has held up a publish.
+    let stall = stall_inserts_into(&cluster, "queue_states", "true");
+    consumer.send("ACK", json!({ "deliveryTag": first["deliveryTag"] }));
+    wait_for_waiter(&cluster.postgres, "advisory");
+    let held_up = publisher.begin_publish("q", "second");
+    assert!(!publisher.is_answered(held_up));
+    drop(stall);
+    assert_eq!(consumer.take_acked()["body"], "second");
+    assert_eq!(cluster.postgres.rows_in("messages"), 0);
+}
+
+#[test]
 fn after_a_lost_connection_even_an_idle_queue_trusts_the_rows() {
     let cluster = Cluster::start(1);
     let mut client = cluster[1].client();

@@ -188,6 +188,10 @@ impl Rules {
         !self.pending.is_empty()
     }
 
+    pub fn has_only_deletes(&self) -> bool {
+        self.pending.only_deletes()
+    }
+
     /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
     pub fn begin_commit(&mut self, is_last: bool) -> Commit {
         self.pending_bytes = 0;

@@ -15,13 +15,9 @@ fn connect(client: &Client) -> Option<Amqp> {
 }
 
 fn send(amqp: &Amqp, exchange: &str, key: &str, id: MessageId) -> Option<lapin::PublisherConfirm> {
-    answer(amqp.basic_publish(
-        exchange.into(),
-        key.into(),
-        Default::default(),
-        id.body().to_string().as_bytes(),
-        plain(),
-    ))
+    // Some are large enough to be stored in parts.
+    let body = format!("{:<1$}", id.body(), if id.number.is_multiple_of(7) { 20_000 } else { 0 });
+    answer(amqp.basic_publish(exchange.into(), key.into(), Default::default(), body.as_bytes(), plain()))
 }
 
 pub fn publish(client: &Client) -> Option<()> {
@@ -66,7 +62,7 @@ pub fn consume(client: &Client, queue: &'static str) -> Option<()> {
     while !client.must_stop.load(SeqCst) {
         let Some(next) = deliveries.upcoming().within(5 * PAUSE) else { continue };
         let delivery = next.ok()??;
-        client.saw(queue, text(&delivery).parse().unwrap(), Some(delivery.redelivered), None);
+        client.saw(queue, text(&delivery).trim_end().parse().unwrap(), Some(delivery.redelivered), None);
         answer(delivery.ack(Default::default()))?;
     }
     Some(())
