@@ -73,7 +73,10 @@ fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {
         let database = PrivateDatabase::start(folder.path()).await.unwrap();
         let (settings, url) = (Settings::from_layers(&layers).unwrap(), database.url());
         let outcome = actix_rt::spawn(async move {
-            let testing = async { test(start_node(settings, &url, [0, 0], None).await.unwrap().0).await };
+            let testing = async {
+                let (node, _duties) = start_node(settings, &url, [0, 0], None).await.unwrap();
+                test(node).await
+            };
             timeout(Duration::from_secs(60), testing).await
         })
         .await;

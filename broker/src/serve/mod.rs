@@ -17,7 +17,7 @@ use postern_cluster::catalog::Command;
 use postern_cluster::{Cluster, ClusterError, Config, PeerTls};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub use error::ServeError;
@@ -64,7 +64,7 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
             let client_ports = [native.local_addr()?.port(), http.local_addr()?.port()];
             start_node(settings.clone(), &url, client_ports, peer_tls).await
         };
-        let (node, duties) = tokio::select! {
+        let (node, mut duties) = tokio::select! {
             () = &mut stop_requested => return Ok(()),
             started = starting => started?,
         };
@@ -81,7 +81,7 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
                 ClusterError::NotAMember(_) => tracing::info!("this node has been removed from its cluster"),
                 failure => return Err(failure.into()),
             },
-            _ = duties => return Err(ServeError::Duty),
+            _ = duties.join_next() => return Err(ServeError::Duty),
         }
         stop(&node, http).await;
         Ok(())
@@ -105,13 +105,14 @@ fn serve_management(node: &Arc<Node>, listener: std::net::TcpListener, tls: &Tls
     Ok(serve_http(listeners, move |config| management::mount(&shared, config))?)
 }
 
-/// Returns the node once it has joined its cluster, and the task of its duties. The ports are native and HTTP.
+/// Returns the node once it has joined its cluster, and its duties, which end when they are dropped.
+/// The ports are native and HTTP.
 pub(crate) async fn start_node(
     settings: Settings,
     url: &str,
     client_ports: [u16; 2],
     tls: Option<PeerTls>,
-) -> Result<(Arc<Node>, JoinHandle<()>), ServeError> {
+) -> Result<(Arc<Node>, JoinSet<()>), ServeError> {
     let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
     let commits = CommitMetrics {
         seconds: metrics.commit_duration.clone(),
@@ -139,7 +140,8 @@ pub(crate) async fn start_node(
     let (link_sender, links) = mpsc::channel(MAX_WAITING_LINKS);
     let cluster = Cluster::start(config, store.clone(), link_sender).await?;
     let node = Node::new(settings, cluster, store, metrics);
-    let duties = actix_rt::spawn(node.clone().do_duties(links));
+    let mut duties = JoinSet::new();
+    duties.spawn_local(node.clone().do_duties(links));
     create_first_administrator(&node).await?;
     Ok((node, duties))
 }

@@ -72,6 +72,21 @@ fn a_private_database_that_is_killed_is_started_again() {
 }
 
 #[test]
+fn a_stop_logs_no_error_while_the_private_database_shuts_down() {
+    let mut node = Node::new(1);
+    node.start();
+    node.stop();
+    // PostgreSQL ends its sessions first, and then waits for the last of its log to be archived.
+    let slow_shutdown = "archive_mode = on\narchive_command = 'sleep 2'\n";
+    std::fs::write(node.data_dir().join("postgresql/server/data/postgresql.auto.conf"), slow_shutdown)
+        .unwrap();
+    node.start();
+    node.stop();
+    let log = node.process().log();
+    assert!(log.contains("the private PostgreSQL has stopped") && !log.contains("ERROR"), "{log}");
+}
+
+#[test]
 fn dev_runs_three_nodes_and_stops_them_with_their_database() {
     let mut dev = Node::new(1);
     dev.spawn_with(&mut dev.command(&["dev", "--nodes", "3"]));
