@@ -15,7 +15,7 @@ pub fn of_ratios(bars: &[(&str, f64)]) -> String {
         format!(
             r##"<text x="{label_end}" y="{baseline}" text-anchor="end">{label}</text>
 <rect x="{LEFT}" y="{y}" width="{length:.0}" height="20" rx="2" fill="#3b6fd4"/>
-<text x="{figure_start:.0}" y="{baseline}" font-weight="bold">{ratio:.1}×</text>
+<text x="{figure_start:.0}" y="{baseline}" font-weight="bold">{ratio:.2}×</text>
 "##
         )
     };

@@ -78,8 +78,8 @@ fn a_stop_logs_no_error_while_the_private_database_shuts_down() {
     node.stop();
     // PostgreSQL ends its sessions first, and then waits for the last of its log to be archived.
     let slow_shutdown = "archive_mode = on\narchive_command = 'sleep 2'\n";
-    std::fs::write(node.data_dir().join("postgresql/server/data/postgresql.auto.conf"), slow_shutdown)
-        .unwrap();
+    let settings = node.data_dir().join(PID_FILE).with_file_name("postgresql.auto.conf");
+    std::fs::write(settings, slow_shutdown).unwrap();
     node.start();
     node.stop();
     let log = node.process().log();
