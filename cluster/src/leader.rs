@@ -118,7 +118,8 @@ impl Cluster {
         let is_mute = |id: &NodeId| {
             *id != self.node() && tenure.lease_expiry(*id) < Instant::now() && tenure.silence(*id) > LEASE
         };
-        2 * self.voters().filter(is_mute).count() >= self.voters().count()
+        // A removed node votes until it is evicted, but its asking is not recorded.
+        2 * self.voters().filter(|id| self.lists(*id)).filter(is_mute).count() >= self.voters().count()
     }
 
     pub(crate) async fn commit(&self, command: Command) -> Option<Response> {

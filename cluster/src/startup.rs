@@ -15,7 +15,7 @@ use crate::catalog::Command;
 use crate::cluster::{MAX_CONCURRENT_PROPOSALS, PROPOSAL_TIMEOUT, Shared};
 use crate::copy::COPIED_KEY;
 use crate::enrolment::{Member, enrol};
-use crate::lease::Lease;
+use crate::lease::{LEASE, Lease};
 use crate::peer::{Listener, Peers, Request, Response};
 use crate::raft::{self, Disk};
 use crate::replica::Replica;
@@ -155,10 +155,8 @@ impl Cluster {
 
     async fn join(self) -> Result<(), ClusterError> {
         let mut reminder = Reminder::new();
-        let admit = || Request::Admit { address: self.0.config.own_address() };
         loop {
-            let everyone = self.0.peers.others().chain([self.node()]);
-            match leaders_answer(everyone.map(|node| self.ask(node, admit()))).await {
+            match self.ask_for_admission().await {
                 Response::Done => break,
                 Response::NotAMember => return Err(ClusterError::NotAMember(self.node())),
                 _ => reminder.pause("waiting for a leader; a majority of the nodes must be running").await,
@@ -166,7 +164,26 @@ impl Cluster {
         }
         self.0.replica.until(|applied| self.is_present(&applied.catalog)).await;
         self.leased().await;
+        self.0.runtime.spawn(self.clone().watch_for_removal());
         Ok(())
+    }
+
+    async fn ask_for_admission(&self) -> Response {
+        let admit = || Request::Admit { address: self.0.config.own_address() };
+        let everyone = self.0.peers.others().chain([self.node()]);
+        leaders_answer(everyone.map(|node| self.ask(node, admit()))).await
+    }
+
+    /// No leader calls a removed node, so one that has lost track of the leader must ask everyone.
+    async fn watch_for_removal(self) {
+        loop {
+            sleep(LEASE).await;
+            if !self.holds_lease()
+                && let Ok(Response::NotAMember) = timeout(PROBE_TIMEOUT, self.ask_for_admission()).await
+            {
+                self.0.failure.send_replace(Some(ClusterError::NotAMember(self.node())));
+            }
+        }
     }
 }
 

@@ -75,6 +75,35 @@ fn a_dead_node_is_replaced_and_the_leader_can_be_removed() {
 }
 
 #[test]
+fn removing_one_of_two_nodes_causes_no_election() {
+    let mut cluster = Cluster::start(2);
+    let leader = cluster.leader();
+    let ([removed], term) = (cluster.others(leader), cluster[leader].metrics().get("postern_raft_term"));
+    members_after(&cluster[leader], &format!("remove {removed}"));
+    assert_eq!(cluster[removed].process().wait().code(), Some(0));
+    assert_eq!(cluster[leader].metrics().get("postern_raft_term"), term);
+    assert!(!cluster[leader].process().log().contains("steps down"));
+}
+
+#[test]
+fn a_node_that_is_removed_while_it_knows_no_leader_exits() {
+    let mut world = World::start();
+    let (cluster, leader) = (&world.cluster, world.cluster.leader());
+    let [removed, other] = cluster.others(leader);
+    for peer in [leader, other] {
+        world.hold_between(removed, peer);
+        world.hold_between(peer, removed);
+    }
+    let term = |id: usize| cluster[id].metrics().get("postern_raft_term");
+    wait_until("it stands in vain", || term(removed) > term(leader));
+    members_after(&cluster[leader], &format!("remove {removed}"));
+    let removed_at = term(removed);
+    wait_until("Raft has had time to drop it", || term(removed) > removed_at + 3);
+    world.heal_partitions();
+    assert_eq!(world.cluster[removed].process().wait().code(), Some(0));
+}
+
+#[test]
 fn a_drained_node_gives_up_its_queues_its_clients_and_the_lead() {
     let cluster = Cluster::start(3);
     let drained = cluster.leader();
