@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::catalog::{Catalog, Command, NodeState, Outcome, Quota};
+use crate::catalog::{Catalog, Command, NodeState, Outcome, Quota, Ticket};
 use crate::leader::Tenure;
 use crate::lease::Lease;
 use crate::peer::{Peers, Request, Response};
@@ -130,8 +130,10 @@ impl Cluster {
 
     async fn propose_until_answered(&self, command: Command) -> Result<Outcome, ProposeError> {
         let _turn = self.0.proposals.acquire().await;
+        let ticket = Ticket(rand::random());
         loop {
-            if let Response::Proposed(proposed) = self.ask_leader(Request::Propose(command.clone())).await {
+            let request = Request::Propose(ticket, command.clone());
+            if let Response::Proposed(proposed) = self.ask_leader(request).await {
                 self.0.replica.reached(proposed.index).await;
                 self.note_settled(proposed.settled);
                 return Ok(proposed.result?);

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::catalog::{Command, NodeState, Refusal};
+use crate::catalog::{Command, NodeState, Refusal, Ticket};
 use crate::cluster::PROPOSAL_TIMEOUT;
 use crate::lease::LEASE;
 use crate::peer::{Proposed, Request, Response};
@@ -122,7 +122,7 @@ impl Cluster {
         2 * self.voters().filter(|id| self.lists(*id)).filter(is_mute).count() >= self.voters().count()
     }
 
-    pub(crate) async fn commit(&self, command: Command) -> Option<Response> {
+    pub(crate) async fn commit(&self, ticket: Ticket, command: Command) -> Option<Response> {
         self.leading_term()?;
         if let Command::RemoveNode(node) = command
             && self.lists(node)
@@ -135,7 +135,7 @@ impl Cluster {
             self.tenure()?.serving.insert(node, Instant::now());
         }
         let committing = async {
-            let written = self.0.raft.client_write(command).await.ok()?;
+            let written = self.0.raft.client_write(Command::Once(ticket, Box::new(command))).await.ok()?;
             if written.data.is_ok() {
                 self.settle().await?;
             }

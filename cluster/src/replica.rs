@@ -7,11 +7,12 @@ use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::catalog::{Catalog, Change, Command, Outcome, Record, Refusal};
+use crate::catalog::{Catalog, Change, Command, Outcome, Record, Refusal, Ticket};
 use crate::{Id, NodeId};
 
 /// A leader that is further ahead of the database than this rewrites the whole copy.
 const JOURNAL_CAPACITY: usize = 4096;
+const REMEMBERED_TICKETS: usize = 4096;
 
 /// The contents of a snapshot.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Applied {
     pub membership: StoredMembership<NodeId, BasicNode>,
     /// The last log index that changed the database's copy.
     pub last_durable_index: u64,
+    /// Of the latest proposals that were not refused.
+    #[serde(default)]
+    outcomes: VecDeque<(Ticket, Outcome)>,
     #[serde(skip)]
     journal: VecDeque<(u64, Change)>,
     /// The journal has every change after this index.
@@ -34,6 +38,19 @@ impl Applied {
     }
 
     pub fn apply(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
+        let Command::Once(ticket, _) = command else { return self.execute(index, command) };
+        if let Some((_, first)) = self.outcomes.iter().find(|(known, _)| *known == ticket) {
+            return Ok(*first);
+        }
+        let outcome = self.execute(index, command)?;
+        if self.outcomes.len() == REMEMBERED_TICKETS {
+            self.outcomes.pop_front();
+        }
+        self.outcomes.push_back((ticket, outcome));
+        Ok(outcome)
+    }
+
+    fn execute(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
         let (result, changes) = self.catalog.apply(command);
         if !changes.is_empty() {
             self.last_durable_index = index;
@@ -112,5 +129,31 @@ mod tests {
         assert!(applied.changes_since(9).is_none());
         assert_eq!(applied.changes_since(10).unwrap().len(), JOURNAL_CAPACITY);
         assert_eq!(applied.changes_since(last - 1).unwrap().len(), 1);
+    }
+
+    fn apply_once(applied: &mut Applied, ticket: u64, command: Command) -> Outcome {
+        applied.apply(0, Command::Once(Ticket(ticket), Box::new(command))).unwrap()
+    }
+
+    #[test]
+    fn a_repeated_proposal_gets_its_first_outcome_and_undoes_no_later_change() {
+        let mut applied = Applied::default();
+        apply_once(&mut applied, 1, Command::InviteNode(7));
+        apply_once(&mut applied, 2, Command::SetLacksDatabase(7, true));
+        apply_once(&mut applied, 3, Command::SetLacksDatabase(7, false));
+        let mut restored = rmp_serde::from_slice(&rmp_serde::to_vec_named(&applied).unwrap()).unwrap();
+        assert_eq!(apply_once(&mut restored, 1, Command::InviteNode(7)), Outcome::Changed);
+        apply_once(&mut restored, 2, Command::SetLacksDatabase(7, true));
+        assert!(!restored.catalog.nodes()[&7].lacks_database);
+    }
+
+    #[test]
+    fn only_the_latest_tickets_are_remembered() {
+        let mut applied = Applied::default();
+        for ticket in 0..=REMEMBERED_TICKETS as u64 {
+            apply_once(&mut applied, ticket, Command::InviteNode(ticket));
+        }
+        assert_eq!(apply_once(&mut applied, 1, Command::InviteNode(1)), Outcome::Changed);
+        assert_eq!(apply_once(&mut applied, 0, Command::InviteNode(0)), Outcome::Unchanged);
     }
 }

@@ -41,7 +41,7 @@ impl Cluster {
             }
             Request::StandForElection if self.is_leaving() => None,
             Request::StandForElection => raft.trigger().elect().await.ok().map(|()| Response::Done),
-            Request::Propose(command) => self.commit(command).await,
+            Request::Propose(ticket, command) => self.commit(ticket, command).await,
             Request::AwaitApplied(index) => {
                 timeout(PROPOSAL_TIMEOUT, self.0.replica.reached(index)).await.ok().map(|()| Response::Done)
             }

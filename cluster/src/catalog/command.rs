@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
-/// Each is safe to apply twice, since a proposal whose answer is lost is sent again.
+/// Each is safe to apply twice, since a proposal may be sent again after its ticket is forgotten.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     DeclareQueue(QueueDeclaration),
@@ -107,7 +107,14 @@ pub enum Command {
     Rebalance,
     /// The owners of these epochs have made their last commits.
     HandOver(Vec<(QueueId, Id)>),
+
+    /// A proposal whose answer is lost is sent again, and must then get its first outcome.
+    Once(Ticket, Box<Command>),
 }
+
+/// A random number that tells one proposal from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueDeclaration {

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{Id, NodeId, QueueId};
-pub use command::{Command, Outcome, QueueDeclaration, Refusal};
+pub use command::{Command, Outcome, QueueDeclaration, Refusal, Ticket};
 pub use exchanges::is_predeclared;
 pub use masking::{ContentGrant, MaskingRule};
 pub use model::*;
@@ -124,6 +124,7 @@ impl Catalog {
             }
             Command::Rebalance => self.rebalance(),
             Command::HandOver(closed) => self.hand_over(&closed),
+            Command::Once(_, command) => self.execute(*command)?,
         })
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::PeerError;
-use crate::catalog::{Command, Outcome, Refusal};
+use crate::catalog::{Command, Outcome, Refusal, Ticket};
 use crate::raft::Types;
 use crate::{Id, Identity, NodeId, Stream};
 
@@ -44,7 +44,7 @@ pub enum Request {
         holds_one: bool,
         has_database: bool,
     },
-    Propose(Command),
+    Propose(Ticket, Command),
     AwaitApplied(u64),
     /// From a leader that wants to be succeeded.
     StandForElection,

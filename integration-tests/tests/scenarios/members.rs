@@ -104,6 +104,26 @@ fn a_node_that_is_removed_while_it_knows_no_leader_exits() {
 }
 
 #[test]
+fn changes_that_a_leader_applied_but_never_answered_are_answered_as_done() {
+    let world = World::start();
+    let (cluster, leader) = (&world.cluster, world.cluster.leader());
+    let asked = &cluster[cluster.others::<2>(leader)[0]];
+    let [api, creator, deleter] = [(); 3].map(|()| asked.api());
+    api.put("vhosts/old", json!({})).expect(201);
+    // The leader answers only once a change is in the database.
+    world.hold_database_of(leader);
+    std::thread::scope(|scope| {
+        scope.spawn(move || creator.put("vhosts/new", json!({})).expect(201));
+        scope.spawn(move || deleter.delete("vhosts/old").expect(204));
+        wait_until("both are applied", || {
+            each(&api.get("vhosts").expect(200), "name") == json!(["/", "new"])
+        });
+        api.delete(&format!("cluster/members/{leader}")).expect(204);
+    });
+    api.delete("vhosts/old").expect(404);
+}
+
+#[test]
 fn a_drained_node_gives_up_its_queues_its_clients_and_the_lead() {
     let cluster = Cluster::start(3);
     let drained = cluster.leader();
