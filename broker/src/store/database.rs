@@ -3,13 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, PgConnection};
+use sqlx::PgConnection;
 use tokio::time::timeout;
 
 use super::StoreError;
+use super::servers::Server;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SLOWEST_BYTES_PER_SECOND: usize = 4 << 20;
 const OLDEST_VERSION: u32 = 14;
 
@@ -40,7 +39,7 @@ const SESSION_SETTINGS: [(&str, &str); 17] = [
 ];
 
 pub struct Database {
-    hosts: Vec<PgConnectOptions>,
+    hosts: Vec<Server>,
     /// The host that was last found to be the primary.
     preferred: AtomicUsize,
     pub deadline: Duration,
@@ -48,14 +47,7 @@ pub struct Database {
 
 impl Database {
     pub fn new(url: &str, deadline: Duration) -> Result<Self, StoreError> {
-        let parse = |url: String| {
-            let options: PgConnectOptions =
-                url.parse().map_err(|error: sqlx::Error| StoreError::InvalidUrl(error.to_string()))?;
-            let name = options.get_application_name().unwrap_or("postern").to_owned();
-            Ok(options.application_name(&name).disable_statement_logging())
-        };
-        let hosts = one_url_per_host(url).into_iter().map(parse).collect::<Result<_, StoreError>>()?;
-        Ok(Self { hosts, preferred: AtomicUsize::new(0), deadline })
+        Ok(Self { hosts: Server::all_in(url)?, preferred: AtomicUsize::new(0), deadline })
     }
 
     pub async fn connect(&self) -> Result<PgConnection, StoreError> {
@@ -63,7 +55,7 @@ impl Database {
         let mut causes = Vec::new();
         for index in (first..self.hosts.len()).chain(0..first) {
             let host = &self.hosts[index];
-            let cause = match timeout(CONNECT_TIMEOUT.min(self.deadline), open_session(host)).await {
+            let cause = match timeout(host.connect_timeout(self.deadline), open_session(host)).await {
                 Ok(Ok(Some(connection))) => {
                     self.preferred.store(index, Ordering::Relaxed);
                     return Ok(connection);
@@ -73,10 +65,7 @@ impl Database {
                 Ok(Err(error)) => return Err(error),
                 Err(_) => "did not answer".to_owned(),
             };
-            causes.push(match host.get_socket() {
-                Some(folder) => format!("the socket in {} {cause}", folder.display()),
-                None => format!("{}:{} {cause}", host.get_host(), host.get_port()),
-            });
+            causes.push(format!("{host} {cause}"));
         }
         Err(StoreError::Unreachable(causes.join("; ")))
     }
@@ -101,8 +90,8 @@ impl Database {
 }
 
 /// `None` if the server takes no writes.
-async fn open_session(host: &PgConnectOptions) -> Result<Option<PgConnection>, StoreError> {
-    let mut connection = host.connect().await?;
+async fn open_session(host: &Server) -> Result<Option<PgConnection>, StoreError> {
+    let mut connection = host.log_in().await.map_err(|error| StoreError::Failed(error.to_string()))?;
     let version = connection.server_version_num().map_or(OLDEST_VERSION, |number| number / 10_000);
     if version < OLDEST_VERSION {
         return Err(StoreError::TooOld(version));
@@ -118,29 +107,4 @@ async fn open_session(host: &PgConnectOptions) -> Result<Option<PgConnection>, S
     .fetch_one(&mut connection)
     .await?;
     Ok(writable.then_some(connection))
-}
-
-/// sqlx takes one host, where libpq's URLs may list several.
-fn one_url_per_host(url: &str) -> Vec<String> {
-    let start = url.find("://").map_or(0, |scheme| scheme + 3);
-    let end = url[start..].find(['/', '?']).map_or(url.len(), |length| start + length);
-    let start = url[start..end].rfind('@').map_or(start, |login| start + login + 1);
-    url[start..end]
-        .split(',')
-        .map(|host| format!("{}{}{}", &url[..start], host.trim(), &url[end..]))
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_host_gets_the_whole_url() {
-        assert_eq!(
-            one_url_per_host("postgres://u:p,w@a:1,[::1]:2/db?options=x,y"),
-            ["postgres://u:p,w@a:1/db?options=x,y", "postgres://u:p,w@[::1]:2/db?options=x,y"]
-        );
-        assert_eq!(one_url_per_host("postgres:///db?host=/run"), ["postgres:///db?host=/run"]);
-    }
 }

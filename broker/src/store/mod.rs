@@ -22,6 +22,7 @@ mod read;
 mod reap;
 mod rows;
 mod seen_keys;
+mod servers;
 mod vacuum;
 
 use std::sync::Arc;
