@@ -79,6 +79,18 @@ ensure_haproxy() {
         fail "could not install HAProxy. Put version 2.6 or later on PATH, and run this again."
 }
 
+pgbouncer_works() {
+    works pgbouncer --version
+}
+
+ensure_pgbouncer() {
+    have pgbouncer || [[ ! -x /usr/sbin/pgbouncer ]] || link_tool pgbouncer /usr/sbin/pgbouncer
+    pgbouncer_works && return
+    say "PgBouncer was not found, so it will be installed."
+    install_package pgbouncer_works pgbouncer pgbouncer ||
+        fail "could not install PgBouncer. Put it on PATH, and run this again."
+}
+
 # Version 1 cannot print JSON. No test needs a Docker engine.
 compose_works() {
     hash -r
@@ -148,6 +160,7 @@ ensure_test_tools() {
     local package
     ensure_prometheus
     ensure_haproxy
+    ensure_pgbouncer
     ensure_compose
     ensure_client_runtimes
     ensure_go

@@ -8,6 +8,7 @@ mod http;
 mod load;
 mod metrics;
 mod node;
+mod pgbouncer;
 mod postgres;
 mod process;
 mod proxy;
@@ -19,6 +20,7 @@ pub use http::{Response, Web, each, http};
 pub use load::{Consumer, Publisher, Seen, Target};
 pub use metrics::Metrics;
 pub use node::Node;
+pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, SqlSession};
 pub use process::{
     Finished, Process, free_ports, ordinary_user, postern, postern_program, run, scratch_folder,
