@@ -1,23 +1,19 @@
 //! The servers that `database_url` names, and how to log in to one.
 
+mod failure;
+
 use std::fmt;
 use std::time::Duration;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
+pub use self::failure::LoginError;
 use super::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Server(PgConnectOptions);
-
-#[derive(Debug, thiserror::Error)]
-pub enum LoginError {
-    /// It may pass by itself, as when the server is down, starting or full.
-    #[error("{0}")]
-    Away(String),
-}
 
 impl Server {
     /// In the order of the URL.
@@ -26,7 +22,8 @@ impl Server {
             let options: PgConnectOptions =
                 url.parse().map_err(|error: sqlx::Error| StoreError::InvalidUrl(error.to_string()))?;
             let name = options.get_application_name().unwrap_or("postern").to_owned();
-            Ok(Self(options.application_name(&name).disable_statement_logging()))
+            // PgBouncer refuses `extra_float_digits`, which only servers before 12 need.
+            Ok(Self(options.application_name(&name).extra_float_digits(None).disable_statement_logging()))
         };
         one_url_per_host(url).into_iter().map(parse).collect()
     }
@@ -38,7 +35,7 @@ impl Server {
 
     /// Runs no statement.
     pub async fn log_in(&self) -> Result<PgConnection, LoginError> {
-        self.0.connect().await.map_err(|error| LoginError::Away(error.to_string()))
+        Ok(self.0.connect().await?)
     }
 }
 
