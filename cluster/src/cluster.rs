@@ -60,7 +60,7 @@ pub(crate) struct Shared {
     pub tenure: Mutex<Option<Tenure>>,
     pub changing_members: tokio::sync::Mutex<()>,
     pub proposals: Semaphore,
-    /// The log index up to which this node, as leader, has written the database's copy.
+    /// The log index up to which a leader has written the database's copy, and seen that committed.
     pub copied: watch::Sender<u64>,
     /// Objects with a lower id are in the database's copy and known to every leased node.
     pub settled: AtomicU64,

@@ -7,6 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::catalog::{Change, Record};
 use crate::replica::Applied;
+use crate::startup::Reminder;
 use crate::{Cluster, ClusterError, Config, Id, Identity};
 
 pub const COPIED_KEY: &str = "copied";
@@ -37,6 +38,12 @@ pub trait CatalogCopy: Send + Sync + 'static {
     /// Whether the last attempt to reach it failed.
     fn is_away(&self) -> bool;
 
+    /// Whether waiting may mend it.
+    fn may_pass(error: &Self::Error) -> bool;
+
+    /// Afterwards, calls go to a server that took writes after this began.
+    fn find_primary(&self) -> impl Future<Output = Result<(), Self::Error>> + Send;
+
     /// `None` if no cluster has been founded on this database.
     fn status(&self) -> impl Future<Output = Result<Option<CopyStatus>, Self::Error>> + Send;
 
@@ -48,6 +55,22 @@ pub trait CatalogCopy: Send + Sync + 'static {
 
     /// Returns whether the write happened.
     fn write(&self, write: CopyWrite) -> impl Future<Output = Result<bool, Self::Error>> + Send;
+}
+
+/// For a node that is starting, which waits for its database.
+pub(crate) async fn patiently<C: CatalogCopy, T>(
+    copy: &C,
+    call: impl AsyncFn(&C) -> Result<T, C::Error>,
+) -> Result<T, ClusterError> {
+    let mut reminder = Reminder::new();
+    loop {
+        match call(copy).await {
+            Err(error) if C::may_pass(&error) => {
+                reminder.pause(&format!("waiting for the database: {error}")).await
+            }
+            outcome => return outcome.map_err(ClusterError::database),
+        }
+    }
 }
 
 impl Config {
@@ -76,47 +99,71 @@ impl Cluster {
         _ = self.0.copied.subscribe().wait_for(|copied| *copied >= index).await;
     }
 
+    pub(crate) fn note_copied(&self, position: u64) {
+        self.0.copied.send_if_modified(|copied| {
+            let is_news = position > *copied;
+            *copied = position.max(*copied);
+            is_news
+        });
+    }
+
     /// Ends only if the database turns out not to be this node's. `known` is a position it once had.
+    ///
+    /// Only a write that a leader has seen committed counts as known. What is merely read may be missing on
+    /// the standby.
     pub(crate) async fn keep_copy(self, copy: Arc<impl CatalogCopy>, mut known: u64) -> ClusterError {
         loop {
-            let checked =
-                copy.status().await.map(|stored| self.0.config.check_copy(self.0.identity, known, stored));
-            let position = match checked {
-                Ok(Ok(stored)) => self.advance_copy(&*copy, stored).await,
-                Ok(Err(foreign)) => return foreign,
-                // The store reports its own outages.
-                Err(_) => None,
+            let copied = *self.0.copied.borrow();
+            if copied > known {
+                known = copied;
+                _ = self.0.disk.set(COPIED_KEY, &known).await;
+            }
+            let has_written = match self.checked_status(&*copy, known).await {
+                Some(Ok(stored)) => self.advance_copy(&*copy, stored).await,
+                Some(Err(foreign)) => return foreign,
+                None => false,
             };
-            match position {
-                Some(position) if position > known => {
-                    known = position;
-                    _ = self.0.disk.set(COPIED_KEY, &known).await;
-                }
-                _ if self.owes_copy(&self.0.replica.read()) => sleep(RETRY_INTERVAL).await,
-                _ => {}
+            if has_written {
+                continue;
+            }
+            if self.owes_copy(&self.0.replica.read()) {
+                sleep(RETRY_INTERVAL).await;
             }
             _ = timeout(CHECK_INTERVAL, self.0.replica.until(|applied| self.owes_copy(applied))).await;
         }
     }
 
-    /// Only a write of its own tells a leader that the copy is safe: a row that it reads may be missing
-    /// on the standby.
+    /// `None` while the database is away, which the store reports itself.
+    async fn checked_status(
+        &self,
+        copy: &impl CatalogCopy,
+        known: u64,
+    ) -> Option<Result<CopyStatus, ClusterError>> {
+        let check = |stored| self.0.config.check_copy(self.0.identity, known, stored);
+        if let Ok(stored) = check(copy.status().await.ok()?) {
+            return Some(Ok(stored));
+        }
+        // The answer may have come from a server that has just stopped being the primary.
+        copy.find_primary().await.ok()?;
+        Some(check(copy.status().await.ok()?))
+    }
+
     fn owes_copy(&self, applied: &Applied) -> bool {
         self.is_leader() && applied.catalog.is_open() && applied.last_durable_index > *self.0.copied.borrow()
     }
 
-    /// Returns the position that the copy has afterwards, if that is known.
-    async fn advance_copy(&self, copy: &impl CatalogCopy, stored: CopyStatus) -> Option<u64> {
-        let Some(write) = self.next_write(stored) else { return Some(stored.position) };
+    /// Returns whether it has written anything.
+    async fn advance_copy(&self, copy: &impl CatalogCopy, stored: CopyStatus) -> bool {
+        let Some(write) = self.next_write(stored) else { return false };
         let position = write.position;
-        let written = copy.write(write).await;
+        let written = copy.write(write).await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot copy the catalog to the database");
+            false
+        });
+        if written {
+            self.note_copied(position);
+        }
         written
-            .inspect_err(|error| tracing::warn!(%error, "cannot copy the catalog to the database"))
-            .ok()?
-            .then(|| {
-                self.0.copied.send_replace(position);
-                position
-            })
     }
 
     fn next_write(&self, expected: CopyStatus) -> Option<CopyWrite> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+use crate::copy::patiently;
 use crate::peer::{Peers, Request, Response};
 use crate::startup::{PROBE_TIMEOUT, Reminder, leaders_answer, on};
 use crate::{CatalogCopy, ClusterError, Identity, NodeId, PeerError};
@@ -33,7 +34,7 @@ pub async fn enrol(
         let unreachable = identities.iter().find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
         let waiting_for = match (running, unreachable) {
             (Some((peer, identity)), _) => {
-                let stored = copy.status().await.map_err(ClusterError::database)?;
+                let stored = patiently(copy, async |copy| copy.status().await).await?;
                 if stored.is_none_or(|stored| stored.identity != identity) {
                     return Err(ClusterError::PeerOnOtherDatabase(peer));
                 }
@@ -46,7 +47,7 @@ pub async fn enrol(
             }
             (None, Some((peer, error))) => format!("waiting for every founding node; node {peer}: {error}"),
             (None, None) if peers.others().all(|other| other > node) => {
-                let identity = copy.found(rand::random()).await.map_err(ClusterError::database)?;
+                let identity = patiently(copy, async |copy| copy.found(rand::random()).await).await?;
                 return Ok(Member { node, identity, is_founder: true });
             }
             (None, None) => "waiting for the node with the lowest id to found the cluster".to_owned(),

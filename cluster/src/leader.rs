@@ -101,7 +101,8 @@ impl Cluster {
                 tenure.database.insert(node, (has_database, now));
             }
         }
-        Some(Response::Lease { index: self.confirmed_index().await?, settled: self.settled() })
+        let index = self.confirmed_index().await?;
+        Some(Response::Lease { index, settled: self.settled(), copied: *self.0.copied.borrow() })
     }
 
     pub(crate) fn has_lost_lease(&self, node: NodeId) -> bool {

@@ -48,7 +48,8 @@ impl Cluster {
         if let Response::NotAMember = answer {
             self.0.failure.send_replace(Some(ClusterError::NotAMember(self.node())));
         }
-        let Response::Lease { index, settled } = answer else { return false };
+        let Response::Lease { index, settled, copied } = answer else { return false };
+        self.note_copied(copied);
         self.0.replica.reached(index).await;
         self.note_settled(settled);
         true
@@ -70,7 +71,13 @@ impl Cluster {
             let config = &self.0.config;
             let (native_address, http_address) =
                 (config.native_address.clone(), Some(config.http_address.clone()));
-            let up = Command::NodeUp { node: self.node(), boot: self.boot(), native_address, http_address };
+            let up = Command::NodeUp {
+                node: self.node(),
+                boot: self.boot(),
+                native_address,
+                http_address,
+                spares_others_exclusive_queues: true,
+            };
             if self.propose(up).await.is_err() {
                 sleep(RETRY_INTERVAL).await;
             }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::catalog::Command;
 use crate::cluster::{MAX_CONCURRENT_PROPOSALS, PROPOSAL_TIMEOUT, Shared};
-use crate::copy::COPIED_KEY;
+use crate::copy::{COPIED_KEY, patiently};
 use crate::enrolment::{Member, enrol};
 use crate::lease::{LEASE, Lease};
 use crate::peer::{Listener, Peers, Request, Response};
@@ -51,7 +51,7 @@ impl Cluster {
             config.check_copy(
                 member.identity,
                 copied,
-                copy.status().await.map_err(ClusterError::database)?,
+                patiently(&*copy, async |copy| copy.status().await).await?,
             )?;
             peers.identity.get_or_init(|| member.identity);
         }
@@ -131,7 +131,7 @@ impl Cluster {
         if self.catalog().is_open() {
             return Ok(());
         }
-        for records in copy.records().await.map_err(ClusterError::database)?.chunks(RECORDS_PER_ENTRY) {
+        for records in patiently(copy, async |copy| copy.records().await).await?.chunks(RECORDS_PER_ENTRY) {
             write(Command::Restore(records.to_vec())).await?;
         }
         let founders = self.0.peers.others().chain([self.node()]).collect();

@@ -19,6 +19,7 @@ pub struct Metrics {
     pub commit_batch: Histogram,
     pub connections: IntGaugeVec,
     pub queue_reloads: IntCounter,
+    pub queue_recounts: IntCounter,
     pub deleted_queue_messages: IntCounter,
     pub dropped_dead_letters: IntCounterVec,
     pub dropped_replies: IntCounter,
@@ -81,6 +82,10 @@ impl Metrics {
             queue_reloads: counter(
                 "postern_queue_reloads_total",
                 "Queues loaded again from the database after a failed commit or a panic.",
+            )?,
+            queue_recounts: counter(
+                "postern_queue_recounts_total",
+                "Queues whose count disagreed with their rows, and was worked out again.",
             )?,
             deleted_queue_messages: counter(
                 "postern_deleted_queue_messages_total",

@@ -29,6 +29,7 @@ impl Node {
             self.queues.supervise(&self),
             self.queues.hand_over_for_ever(&self),
             self.close_connections_when_drained(),
+            self.close_connections_when_taken_for_gone(),
             self.exchanges.prune(&self.cluster),
             forward::accept_links(&self, links),
             self.dead_letters.route_for_ever(&self),
@@ -115,6 +116,21 @@ impl Node {
             if self.is_drained() {
                 self.connections.close_all(DRAINED);
             }
+        }
+    }
+
+    /// The others have deleted its exclusive queues. A node that was paused has had no time to close by itself.
+    async fn close_connections_when_taken_for_gone(&self) {
+        let times_gone = || self.cluster.catalog().nodes().get(&self.cluster.node()).map(|me| me.times_gone);
+        let mut changes = self.cluster.changes();
+        let mut known = times_gone();
+        while changes.changed().await.is_ok() {
+            let latest = times_gone();
+            if latest > known {
+                self.connections
+                    .close_all("this node was out of touch with its cluster for too long; connect again");
+            }
+            known = latest;
         }
     }
 

@@ -134,6 +134,7 @@ impl Node {
             (self.is_drained(), DRAINED),
             (!self.cluster.holds_lease(), "no lease: this node cannot reach a majority"),
             (!self.store.health().is_up(), "the database is not taking commits"),
+            (self.queues.is_any_stuck(), "a queue of this node cannot be loaded from the database"),
         ];
         obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
     }

@@ -4,25 +4,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use parking_lot::Mutex;
 use postern_cluster::Id;
 use postern_cluster::catalog::Queue;
-use tokio::time::sleep;
 
 use super::lifetime::Lifetime;
+use super::loading::Loading;
 use super::registry::Registration;
 use super::rules::Setup;
 use super::running::Running;
 use super::{AttachmentId, Operation, QueueStats, Reply, ReplyTo, ToQueue};
 use crate::node::Node;
 use crate::store::{Fence, QueueState, StoreError};
-
-/// A new queue's fence row appears a few milliseconds after the queue does.
-const FIRST_CLAIM_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_CLAIM_PAUSE: Duration = Duration::from_millis(500);
 
 /// Several times the longest pause between a session's attempts to attach.
 const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
@@ -78,7 +74,10 @@ impl QueueActor {
             self.node.metrics.queue_reloads.inc();
             tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
         }
-        self.running = None;
+        self.stats
+            .lock()
+            .memo
+            .note_failure(error, self.running.take().map(|running| running.rules.setup.batch_limit));
         context.stop();
     }
 
@@ -87,7 +86,8 @@ impl QueueActor {
         let (arguments, policy_revision) = (catalog.arguments_of(&self.queue), catalog.policy_revision());
         drop(catalog);
         self.set_expiry(arguments.expires, context);
-        let setup = Setup { arguments, death: None, expects_consumers: had_owner };
+        let batch_limit = self.stats.lock().memo.note_loaded();
+        let setup = Setup { arguments, death: None, expects_consumers: had_owner, batch_limit };
         self.running =
             Some(Running::new(fence, &state, setup, policy_revision, self.node.cache_budget.share()));
         self.attachments.values().for_each(|session| session.send(Reply::Attached));
@@ -106,19 +106,18 @@ impl Actor for QueueActor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let (node, queue, epoch) = (self.node.clone(), self.queue.id, self.epoch);
-        let claiming = async move {
-            let mut pause = FIRST_CLAIM_PAUSE;
-            loop {
-                match node.store.claim(queue, epoch).await {
-                    Ok(claim) => return claim,
-                    Err(error) => tracing::debug!(%queue, %error, "cannot claim a queue yet"),
-                }
-                sleep(pause).await;
-                pause = LONGEST_CLAIM_PAUSE.min(2 * pause);
-            }
+        let mut stats = self.stats.lock();
+        stats.memo.unserved_since.get_or_insert_with(Instant::now);
+        let loading = Loading {
+            node: self.node.clone(),
+            queue: self.queue.clone(),
+            epoch: self.epoch,
+            must_recount: stats.memo.must_recount,
         };
-        context.spawn(claiming.into_actor(self).map(|claim, actor, context| actor.claimed(claim, context)));
+        drop(stats);
+        context.spawn(
+            loading.until_done().into_actor(self).map(|claim, actor, context| actor.claimed(claim, context)),
+        );
     }
 }
 

@@ -61,6 +61,10 @@ impl QueueActor {
             running.ack_wait = AckWait::On;
         }
         running.is_store_busy = true;
+        // The next batch is open, and what waits for room gets it before any further removals.
+        if !running.inbox.is_empty() {
+            self.schedule_flush(context);
+        }
         if is_last {
             running.phase = Phase::LastCommit;
         }
@@ -88,6 +92,7 @@ impl QueueActor {
         }
         request_sweeps(&self.node, changes.forwards.iter().map(|forward| forward.to));
         running.rules.committed(changes);
+        running.rules.setup.batch_limit.grow();
         let mut stats = self.stats.lock();
         stats.totals += totals;
         stats.levels = running.rules.levels();

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use actix::{ActorContext, AsyncContext, Context, SpawnHandle};
 use postern_cluster::catalog::Command;
 
+use super::QueueActor;
 use super::running::{Phase, Running};
-use super::{Parting, QueueActor};
 
 /// How long consumers that lost their node or their queue's owner have to come back.
 const GRACE: Duration = Duration::from_secs(15);
@@ -18,6 +18,8 @@ const UNCERTAINTY_PAUSE: Duration = Duration::from_secs(1);
 pub struct Lifetime {
     is_marked: bool,
     countdown: Option<SpawnHandle>,
+    /// Until then, consumers that lost their node or their queue's owner may come back.
+    grace_ends: Option<Instant>,
     /// It lies ahead while consumers may be on their way back.
     last_use: Option<Instant>,
     expires: Option<Duration>,
@@ -26,8 +28,12 @@ pub struct Lifetime {
 
 impl QueueActor {
     pub(super) fn begin_lifetime(&mut self, had_owner: bool, context: &mut Context<Self>) {
+        if self.stats.lock().memo.is_being_deleted {
+            return self.delete_now(context);
+        }
         if self.queue.consumed {
-            self.lost_last_consumer(Parting::Interrupted, context);
+            self.begin_grace();
+            self.lost_last_consumer(context);
         }
         self.note_use(if had_owner { GRACE } else { Duration::ZERO });
     }
@@ -56,29 +62,45 @@ impl QueueActor {
         let options = &self.queue.options;
         if options.auto_delete && !options.exclusive && !self.queue.consumed && !self.lifetime.is_marked {
             self.lifetime.is_marked = true;
-            self.node.propose_in_background(Command::MarkConsumed(self.queue.id));
+            self.propose_as_owner(Command::MarkConsumed(self.queue.id));
         }
+    }
+
+    pub(super) fn begin_grace(&mut self) {
+        self.lifetime.grace_ends = Some(Instant::now() + GRACE);
     }
 
     /// Returns whether the queue is now being deleted.
-    pub(super) fn lost_last_consumer(&mut self, parting: Parting, context: &mut Context<Self>) -> bool {
-        self.note_use(if parting == Parting::Interrupted { GRACE } else { Duration::ZERO });
+    pub(super) fn lost_last_consumer(&mut self, context: &mut Context<Self>) -> bool {
+        let grace = self.lifetime.grace_ends.map_or(Duration::ZERO, |end| end.duration_since(Instant::now()));
+        self.note_use(grace);
         if !self.queue.options.auto_delete {
             return false;
         }
-        match parting {
-            Parting::ClientLeft => self.propose_deletion(),
-            Parting::Interrupted => self.lifetime.countdown = Some(context.run_later(GRACE, Self::end_grace)),
+        if grace.is_zero() {
+            self.propose_deletion();
+        } else {
+            self.lifetime.countdown = Some(context.run_later(grace, Self::end_grace));
         }
-        parting == Parting::ClientLeft
+        grace.is_zero()
     }
 
     pub(super) fn propose_deletion(&self) {
-        self.node.propose_in_background(Command::DeleteQueue(self.queue.id));
+        self.propose_as_owner(Command::DeleteQueue(self.queue.id));
+    }
+
+    fn propose_as_owner(&self, command: Command) {
+        let command = Box::new(command);
+        self.node.propose_in_background(Command::AsOwner {
+            queue: self.queue.id,
+            epoch: self.epoch,
+            command,
+        });
     }
 
     /// The registry would close the actor too, but only at its own pace, and clients wait for that.
     pub(super) fn await_deletion(&self, running: &mut Running, context: &mut Context<Self>) {
+        self.stats.lock().memo.is_being_deleted = true;
         running.inbox.clear();
         if running.is_closing() {
             return;
@@ -97,7 +119,8 @@ impl QueueActor {
 
     fn end_grace(&mut self, context: &mut Context<Self>) {
         if !self.delete_if_owner(context) {
-            self.lost_last_consumer(Parting::Interrupted, context);
+            self.begin_grace();
+            self.lost_last_consumer(context);
         }
     }
 
@@ -114,11 +137,17 @@ impl QueueActor {
     /// Without a lease, the queue may be in use at a new owner.
     fn delete_if_owner(&mut self, context: &mut Context<Self>) -> bool {
         let is_owner = self.is_certain_owner();
-        if is_owner && let Some(mut running) = self.running.take() {
+        if is_owner {
+            self.delete_now(context);
+        }
+        is_owner
+    }
+
+    fn delete_now(&mut self, context: &mut Context<Self>) {
+        if let Some(mut running) = self.running.take() {
             self.await_deletion(&mut running, context);
             self.running = Some(running);
             self.propose_deletion();
         }
-        is_owner
     }
 }

@@ -3,7 +3,9 @@
 mod actor;
 mod commits;
 mod lifetime;
+mod loading;
 mod look_ups;
+mod memo;
 mod operations;
 mod registry;
 mod rules;

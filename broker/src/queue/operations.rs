@@ -19,23 +19,25 @@ impl QueueActor {
         while running.rules.batch_has_room()
             && let Some((attachment, operation)) = running.inbox.pop_front()
         {
-            let had_consumers = running.rules.consumers.has_lasting();
-            let parting = if let Operation::Detach(how) = operation { how } else { Parting::ClientLeft };
-            let answer = match self.apply(running, attachment, operation, context) {
-                Ok(answer) => answer,
+            let consumers_before = running.rules.consumers.lasting();
+            let is_interruption = matches!(operation, Operation::Detach(Parting::Interrupted));
+            let applied = self.apply(running, attachment, operation, context);
+            if running.rules.consumers.lasting() < consumers_before {
+                if is_interruption {
+                    self.begin_grace();
+                }
+                if !running.rules.consumers.has_lasting() && self.lost_last_consumer(context) {
+                    return self.await_deletion(running, context);
+                }
+            }
+            match applied {
+                Ok(answer) => running.answers.push((attachment, answer)),
                 // It may be waiting for a lease, and the next owner is asked again.
                 Err(operation) if running.is_closing() && !matches!(operation, Operation::Settle { .. }) => {
                     return running.inbox.clear();
                 }
                 Err(operation) => return running.inbox.push_front((attachment, operation)),
-            };
-            if had_consumers
-                && !running.rules.consumers.has_lasting()
-                && self.lost_last_consumer(parting, context)
-            {
-                return self.await_deletion(running, context);
             }
-            running.answers.push((attachment, answer));
         }
     }
 
@@ -65,11 +67,23 @@ impl QueueActor {
             Operation::Publish(arrivals) => {
                 Answer::Published(arrivals.into_iter().map(|each| admit(running, each)).collect())
             }
-            Operation::Settle { settlements, handoff } => {
-                let is_new = handoff.is_none_or(|id| running.sweeper.note_sent(id).is_none());
-                handoff.into_iter().for_each(|id| running.rules.take_handoff(id));
+            Operation::Settle { settlements, handoff: Some(id) } => {
+                let is_new = running.sweeper.note_sent(id).is_none();
+                running.rules.take_handoff(id);
                 let new = settlements.into_iter().filter(|_| is_new);
                 Answer::Settled(new.map(|settlement| running.rules.settle(settlement, &stored)).collect())
+            }
+            Operation::Settle { settlements, handoff: None } => {
+                let mut rest = settlements.into_iter();
+                while rules.may_remove_more()
+                    && let Some(settlement) = rest.next()
+                {
+                    running.fates.push(rules.settle(settlement, &stored));
+                }
+                if rest.len() > 0 {
+                    return Err(Operation::Settle { settlements: rest.collect(), handoff: None });
+                }
+                Answer::Settled(std::mem::take(&mut running.fates))
             }
             Operation::Subscribe(subscription) => {
                 let answer = rules.subscribe(attachment, subscription);
@@ -123,11 +137,13 @@ impl QueueActor {
             Operation::Delete { .. } => {
                 self.await_deletion(running, context);
                 context.run_later(DELETION_PATIENCE, |actor, _| actor.propose_deletion());
-                Answer::Counts(counts(running))
+                Answer::Deleting { messages: running.rules.levels().ready, epoch: self.epoch }
             }
             Operation::Credit { .. } => Answer::Noted,
             Operation::Detach(parting) => {
-                rules.detach(attachment, parting);
+                if !rules.detach(attachment, parting) {
+                    return Err(operation);
+                }
                 self.attachments.remove(&attachment);
                 Answer::Noted
             }

@@ -17,6 +17,8 @@ use crate::node::Node;
 /// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
 const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
 
+const LOADING_LIMIT: Duration = Duration::from_secs(2);
+
 /// In one Raft entry.
 const MAX_HANDED_OVER: usize = 512;
 
@@ -173,6 +175,15 @@ impl Queues {
             entries.by_id.drain().for_each(|(_, entry)| entry.close());
         }
         _ = self.live_actors.subscribe().wait_for(|count| *count == 0).await;
+    }
+
+    /// Whether any queue has been waiting to be loaded for longer than a takeover takes.
+    pub fn is_any_stuck(&self) -> bool {
+        let is_stuck = |entry: &Entry| {
+            entry.actor.is_some()
+                && entry.stats.lock().memo.unserved_since.is_some_and(|since| since.elapsed() > LOADING_LIMIT)
+        };
+        self.entries.lock().by_id.values().any(is_stuck)
     }
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {

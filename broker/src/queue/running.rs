@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::rules::{Rules, Setup};
 use super::sweep::Sweeper;
-use super::{Answer, AttachmentId, Operation, QueueActor, Reply};
+use super::{Answer, AttachmentId, Fate, Operation, QueueActor, Reply};
 use crate::budget::Share;
 use crate::store::{Fence, QueueState, StoreError, Stub};
 
@@ -54,6 +54,8 @@ pub(super) struct Running {
     pub look_up: LookUp,
     /// Owed once the next commit has succeeded.
     pub answers: Answers,
+    /// Of the settlements at the head of the inbox, if they take several commits.
+    pub fates: Vec<Fate>,
     pub sweeper: Sweeper,
     pub cache: Share,
     /// A commit or a sweep is under way. They take turns, so a sweep never sees a row that is being taken.
@@ -87,6 +89,7 @@ impl Running {
             inbox,
             look_up,
             answers,
+            fates: Vec::new(),
             sweeper,
             cache,
             is_store_busy,
@@ -146,7 +149,12 @@ impl QueueActor {
         }
         let mut stats = self.stats.lock();
         (stats.is_serving, stats.levels) = (true, running.rules.levels());
+        drop(stats);
+        let is_miscounted = running.rules.is_miscounted();
         self.running = Some(running);
+        if is_miscounted {
+            self.give_up(&StoreError::Miscounted, context);
+        }
     }
 
     fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {

@@ -6,6 +6,7 @@ use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Delivery;
+use super::memo::Memo;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueStats {
@@ -13,6 +14,7 @@ pub struct QueueStats {
     pub is_serving: bool,
     pub levels: Levels,
     pub totals: Totals,
+    pub(super) memo: Memo,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

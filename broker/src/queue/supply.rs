@@ -83,7 +83,7 @@ impl QueueActor {
         let reading = async move { (retry(async || find(&node, queue, read.clone()).await).await, read) };
         self.when_done(reading, context, |_, running, (found, read), _| {
             running.is_reading = false;
-            running.rules.finish_read(read, found).then_some(()).ok_or(StoreError::NotOwner)
+            running.rules.finish_read(read, found).then_some(()).ok_or(StoreError::Miscounted)
         });
     }
 

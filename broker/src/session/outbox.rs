@@ -71,8 +71,8 @@ impl Outbox {
         ticket: Ticket,
         settlements: BTreeMap<QueueId, Vec<Settlement>>,
     ) {
-        // One publish, or one call to one queue, is all or nothing by itself.
-        let needs_rows = publishes.len() + settlements.len() > 1;
+        // One publish, or one settlement, is all or nothing by itself.
+        let needs_rows = publishes.len() + settlements.values().map(Vec::len).sum::<usize>() > 1;
         let mut handoffs = Vec::new();
         for (queue, settlements) in settlements {
             let handoff = needs_rows.then(|| client.node.store.next_handoff_id());

@@ -163,8 +163,18 @@ impl Client {
         if_empty: bool,
     ) -> Result<u64, SessionError> {
         let queue = self.queue(Access::Configure, name)?;
-        let counts = self.ask(&queue, Operation::Delete { if_unused, if_empty }).await?;
-        self.remove(Command::DeleteQueue(queue.id)).await.map(|_| counts.messages)
+        loop {
+            let answer =
+                Attachments::ask(self.node.clone(), queue.id, Operation::Delete { if_unused, if_empty });
+            let Answer::Deleting { messages, epoch } = unless_refused(&queue, answer.await)? else {
+                continue;
+            };
+            let command = Box::new(Command::DeleteQueue(queue.id));
+            self.remove(Command::AsOwner { queue: queue.id, epoch, command }).await?;
+            if self.node.owner_of(queue.id).is_none() {
+                return Ok(messages);
+            }
+        }
     }
 
     /// The node does this soon after any connection has ended.

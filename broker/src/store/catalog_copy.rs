@@ -23,6 +23,14 @@ impl CatalogCopy for Store {
         self.health.is_away()
     }
 
+    fn may_pass(_: &StoreError) -> bool {
+        false
+    }
+
+    async fn find_primary(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
         let rows = self.catalog_lane.lock().await.fetch(query).await?;

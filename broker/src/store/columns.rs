@@ -262,7 +262,7 @@ fn micros(time: Option<Timestamp>) -> u64 {
 }
 
 fn stored_seq(contents: &Contents) -> Seq {
-    if let Contents::Stored(seq) = *contents { seq } else { Seq::MAX }
+    if let Contents::Stored(stub) = contents { stub.seq } else { Seq::MAX }
 }
 
 fn runs(mut numbers: Vec<u64>) -> impl Iterator<Item = RangeInclusive<u64>> {

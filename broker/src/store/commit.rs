@@ -38,7 +38,7 @@ impl Worker for Writer {
     type Output = ();
 
     fn weight(write: &QueueWrite) -> usize {
-        write.changes.messages().map(Message::size).sum::<usize>() + 24 * write.changes.deletes.len()
+        write.changes.messages().map(Message::size).sum::<usize>() + write.changes.stored_bytes
     }
 
     async fn run(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {

@@ -28,6 +28,8 @@ pub enum StoreError {
     Damaged(String),
     #[error("the claim on the queue is out of date, or the queue is not in the database")]
     NotOwner,
+    #[error("the queue's count and its rows disagree")]
+    Miscounted,
 }
 
 /// Keeps the main text only: PostgreSQL's details can quote a row.

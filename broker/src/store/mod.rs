@@ -20,6 +20,7 @@ mod model;
 mod moves;
 mod read;
 mod reap;
+mod recount;
 mod rows;
 mod seen_keys;
 mod servers;

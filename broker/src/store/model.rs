@@ -49,6 +49,9 @@ pub struct Positions {
     /// Written only at a clean stop.
     #[serde(default)]
     pub leases: Vec<Lease>,
+    /// False if the first release wrote this, which could move a cursor past rows that it had not seen.
+    #[serde(default)]
+    pub has_checked_cursors: bool,
 }
 
 /// A message in flight that no attachment holds. Stored by position, as is its stub.
@@ -103,7 +106,14 @@ pub struct Row {
 impl Row {
     pub fn stub(&self) -> Stub {
         let Self { seq, failures, expires_at, ref message } = *self;
-        Stub { seq, failures, expires_at, size: message.body().len() as u32, since: Some(message.due_at()) }
+        Stub {
+            seq,
+            failures,
+            expires_at,
+            size: message.body().len() as u32,
+            since: Some(message.due_at()),
+            properties_size: message.properties().len() as u32,
+        }
     }
 }
 
@@ -117,6 +127,14 @@ pub struct Stub {
     pub expires_at: Option<Timestamp>,
     /// What its age counts from. Known in a stream, and otherwise only if the contents have been seen.
     pub since: Option<Timestamp>,
+    #[serde(default)]
+    pub properties_size: u32,
+}
+
+impl Stub {
+    pub fn stored_bytes(&self) -> usize {
+        self.size as usize + self.properties_size as usize
+    }
 }
 
 /// A place in the order in which a queue's messages expire, or in which their delays end.
@@ -184,7 +202,7 @@ pub struct DeadLetter {
 #[derive(Clone, Debug)]
 pub enum Contents {
     /// A row that the same commit deletes.
-    Stored(Seq),
+    Stored(Stub),
     AtHand(Message),
 }
 
@@ -215,6 +233,8 @@ pub struct Changes {
     /// Publishes from SQL that the queue turned away, whose publisher cannot be told.
     pub undelivered: Vec<Message>,
     pub forwards: Vec<Forward>,
+    /// The weight of what the statement copies, rewrites or deletes within the database.
+    pub stored_bytes: usize,
 }
 
 impl Changes {

@@ -23,7 +23,8 @@ macro_rules! rows_where {
 macro_rules! stubs_where {
     ($selection:literal) => {
         concat!(
-            "(SELECT seq, failures, expires_at, appended_at, size FROM postern.whole_messages
+            "(SELECT seq, failures, expires_at, appended_at, size, octet_length(properties) AS properties_size
+              FROM postern.whole_messages
               WHERE queue_id = $1 AND dead_reason IS NULL AND ",
             $selection,
             ")"
@@ -119,6 +120,7 @@ impl Store {
                 expires_at,
                 size,
                 since: time_in(row, "appended_at")?,
+                properties_size: row.try_get::<i32, _>("properties_size")?.cast_unsigned(),
             })
         };
         self.readers.fetch(query).await?.iter().map(read).collect()

@@ -75,6 +75,9 @@ pub enum Command {
         native_address: String,
         #[serde(default)]
         http_address: Option<String>,
+        /// False in entries from before this rule, which must do again just what they did then.
+        #[serde(default)]
+        spares_others_exclusive_queues: bool,
     },
     NodeDown {
         node: NodeId,
@@ -110,6 +113,12 @@ pub enum Command {
 
     /// A proposal whose answer is lost is sent again, and must then get its first outcome.
     Once(Ticket, Box<Command>),
+    /// What an owner decides counts only while it is the owner: it may have been paused and replaced.
+    AsOwner {
+        queue: QueueId,
+        epoch: Id,
+        command: Box<Command>,
+    },
 }
 
 /// A random number that tells one proposal from all others.

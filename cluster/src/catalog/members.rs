@@ -67,6 +67,7 @@ impl Catalog {
         boot: u64,
         native_address: String,
         http_address: Option<String>,
+        spares_others_exclusive_queues: bool,
     ) -> Outcome {
         let Some(known) = self.nodes.get_mut(&node) else { return Outcome::Unchanged };
         let was_restarted = known.boot.is_some_and(|previous| previous != boot);
@@ -80,7 +81,10 @@ impl Catalog {
         };
         if was_restarted {
             self.delete_queues_exclusive_to(node);
-            self.delete_queues_where(|placed| placed.owner == node && !placed.queue.options.durable);
+            self.delete_queues_where(|placed| {
+                let is_spared = spares_others_exclusive_queues && placed.queue.connection.is_some();
+                placed.owner == node && !placed.queue.options.durable && !is_spared
+            });
             let epoch = self.take_id();
             self.queues
                 .values_mut()
@@ -97,6 +101,9 @@ impl Catalog {
             return Outcome::Unchanged;
         };
         known.state = state;
+        if state == NodeState::Gone {
+            known.times_gone += 1;
+        }
         if state != NodeState::Silent {
             self.delete_queues_exclusive_to(node);
         }

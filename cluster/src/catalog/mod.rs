@@ -112,8 +112,8 @@ impl Catalog {
                 Outcome::Changed
             }
             Command::Open { generation, founders } => self.open(generation, &founders),
-            Command::NodeUp { node, boot, native_address, http_address } => {
-                self.node_up(node, boot, native_address, http_address)
+            Command::NodeUp { node, boot, native_address, http_address, spares_others_exclusive_queues } => {
+                self.node_up(node, boot, native_address, http_address, spares_others_exclusive_queues)
             }
             Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
             Command::InviteNode(node) => self.invite_node(node),
@@ -125,6 +125,10 @@ impl Catalog {
             Command::Rebalance => self.rebalance(),
             Command::HandOver(closed) => self.hand_over(&closed),
             Command::Once(_, command) => self.execute(*command)?,
+            Command::AsOwner { queue, epoch, command } => match self.queue(queue) {
+                Some(placed) if placed.epoch == epoch => self.execute(*command)?,
+                _ => Outcome::Unchanged,
+            },
         })
     }
 

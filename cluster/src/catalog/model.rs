@@ -160,6 +160,9 @@ pub struct Node {
     pub is_drained: bool,
     /// Others can reach the database, and it cannot.
     pub lacks_database: bool,
+    /// In this run. Each time cost it its exclusive queues, so it must close its connections.
+    #[serde(default)]
+    pub times_gone: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,7 +175,7 @@ pub enum NodeState {
     Left,
     /// Its lease ran out. Its clients may still be connected to it.
     Silent,
-    /// Silent for so long that it has closed its connections, if it runs at all.
+    /// Silent for so long that its connections count as closed.
     Gone,
 }
 

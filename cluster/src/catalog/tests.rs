@@ -14,7 +14,13 @@ fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>
 }
 
 fn up(node: NodeId, boot: u64) -> Command {
-    Command::NodeUp { node, boot, native_address: String::new(), http_address: None }
+    Command::NodeUp {
+        node,
+        boot,
+        native_address: String::new(),
+        http_address: None,
+        spares_others_exclusive_queues: true,
+    }
 }
 
 fn down(node: NodeId, state: NodeState) -> Command {
@@ -179,6 +185,41 @@ fn transient_queues_survive_failover_but_not_their_owners_restart() {
     assert_eq!(names(&catalog), ["moves", "exclusive"]);
     catalog.apply(up(1, 1)).0.unwrap();
     assert_eq!(names(&catalog), ["moves"]);
+}
+
+#[test]
+fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
+    for spares in [true, false] {
+        let (mut catalog, _) = founded(1, Vec::new());
+        let id = catalog.apply(declare("/", "replies", 1, false, true)).0.unwrap().id().unwrap();
+        catalog.apply(down(1, NodeState::Silent)).0.unwrap();
+        catalog.apply(up(1, 0)).0.unwrap();
+        let restart = Command::NodeUp {
+            node: catalog.queue(id).unwrap().owner,
+            boot: 1,
+            native_address: String::new(),
+            http_address: None,
+            spares_others_exclusive_queues: spares,
+        };
+        catalog.apply(restart).0.unwrap();
+        assert_eq!(catalog.queue(id).is_some(), spares);
+    }
+}
+
+#[test]
+fn only_the_present_owner_deletes_its_queue() {
+    let (mut catalog, _) = founded(1, Vec::new());
+    let queue = catalog.apply(declare("/", "q", 1, true, false)).0.unwrap().id().unwrap();
+    let deletion_by_owner = |catalog: &Catalog| Command::AsOwner {
+        queue,
+        epoch: catalog.queue(queue).unwrap().epoch,
+        command: Box::new(Command::DeleteQueue(queue)),
+    };
+    let late = deletion_by_owner(&catalog);
+    catalog.apply(down(1, NodeState::Silent)).0.unwrap();
+    assert_eq!(catalog.apply(late).0, Ok(Outcome::Unchanged));
+    assert_eq!(catalog.apply(deletion_by_owner(&catalog)).0, Ok(Outcome::Changed));
+    assert!(catalog.queue(queue).is_none());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::PeerError;
 
 const GREETING: [u8; 7] = *b"postern";
 /// Of every frame that follows on the connection.
-pub const VERSION: u8 = 3;
+pub const VERSION: u8 = 4;
 
 type Nonce = [u8; 32];
 

@@ -66,6 +66,8 @@ pub enum Response {
     Lease {
         index: u64,
         settled: Id,
+        /// A position that the database's copy has safely reached.
+        copied: u64,
     },
     Proposed(Proposed),
     Done,

@@ -41,7 +41,11 @@ impl Backlog {
 
     /// False too while the database has yet to show that a gap holds nothing.
     pub fn is_empty(&self) -> bool {
-        self.front.rows.is_empty() && self.tail.rows.is_empty() && self.gap().is_empty()
+        !self.has_rows_at_hand() && self.gap().is_empty()
+    }
+
+    pub fn has_rows_at_hand(&self) -> bool {
+        !(self.front.rows.is_empty() && self.tail.rows.is_empty())
     }
 
     pub fn gap(&self) -> Range<Seq> {

@@ -76,8 +76,12 @@ impl Consumers {
     }
 
     /// A poll comes and goes without ending an auto-delete queue.
+    pub fn lasting(&self) -> usize {
+        self.all.len() - self.polls
+    }
+
     pub fn has_lasting(&self) -> bool {
-        self.all.len() > self.polls
+        self.lasting() > 0
     }
 
     pub fn keys(&self) -> Vec<ConsumerKey> {

@@ -53,7 +53,7 @@ impl Rules {
         self.delays.next_number += 1;
         self.delays.count += 1;
         self.delays.added_in = self.version + 1;
-        self.weigh(&contents);
+        self.weigh_copy(&contents);
         self.pending.delayed.push(Delayed { key, failures, expires_at, contents });
     }
 
@@ -92,6 +92,7 @@ impl Rules {
 
     fn wake_one(&mut self, Delayed { key, failures, expires_at, contents: message }: Delayed<Message>) {
         self.delete_delayed(key);
+        self.weigh_deletion(message.size());
         if self.purged.is_some() {
             self.count_purged();
         } else if failures == 0 && !has_expired(message.fixed_expiry(), self.now) {

@@ -39,6 +39,9 @@ impl Rules {
         let is_due = |stub: &&Stub| has_expired(stub.expires_at, scanned_at);
         // One in flight is left alone, and is looked at if it comes back.
         for stored in stubs.iter().filter(is_due) {
+            if !self.may_remove_more() {
+                return self.note_expiry(stored);
+            }
             if let Some(stub) = self.take_out_of_turn(stored.seq, Some(*stored)) {
                 self.expel(stub, Reason::Expired);
             }

@@ -99,12 +99,16 @@ impl Rules {
     pub fn purge(&mut self) -> Option<u64> {
         self.purged.get_or_insert(0);
         while let Some(lane) = self.lanes.top() {
-            let stub = match lane.returned.first().map(|stub| stub.seq) {
+            let first_returned = lane.returned.first().map(|stub| stub.seq);
+            if !self.may_remove_more() {
+                return None;
+            }
+            let stub = match first_returned {
                 Some(seq) => self.take_out_of_turn(seq, None)?,
                 None => self.pop_head()?.stub(),
             };
             self.count_purged();
-            self.delete(stub.seq);
+            self.delete(stub.seq, stub.stored_bytes());
         }
         self.purged.take_if(|_| self.delays.is_exhausted(self.committed_version))
     }

@@ -1,6 +1,7 @@
 //! A queue's rules, free of I/O and of the clock. The actor feeds them events and carries out what they ask.
 
 mod backlog;
+mod batch;
 mod broadcast;
 mod cache;
 mod consumers;
@@ -33,6 +34,7 @@ use postern_protocol::{QueueArguments, QueueKind, Timestamp};
 use super::stats::{Levels, Totals};
 use super::{AttachmentId, ClaimNumber, Delivery};
 use crate::store::{Changes, HandoffId, LaneState, MoveProgress, Positions, QueueState, Seq, Stub};
+pub use batch::BatchLimit;
 use broadcast::Replay;
 use consumers::{ConsumerKey, Consumers};
 use delays::Delays;
@@ -46,9 +48,6 @@ use revision::Revision;
 use schedule::Schedule;
 use stream::Stream;
 
-/// A commit takes no more once it is this large.
-const MAX_BATCH_BYTES: usize = 4 << 20;
-
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     /// With its policy's.
@@ -57,6 +56,7 @@ pub struct Setup {
     pub death: Option<Death>,
     /// Consumers may still be on their way from the last owner.
     pub expects_consumers: bool,
+    pub batch_limit: BatchLimit,
 }
 
 /// Some messages, and the size of their bodies.
@@ -176,10 +176,6 @@ impl Rules {
         rules
     }
 
-    pub fn batch_has_room(&self) -> bool {
-        self.pending_bytes < MAX_BATCH_BYTES
-    }
-
     pub fn take_handoff(&mut self, id: HandoffId) {
         self.pending.taken.push(id);
     }
@@ -216,6 +212,7 @@ impl Rules {
                     .collect(),
                 next_delay_number: self.delays.next_number,
                 moves: self.moves.clone(),
+                has_checked_cursors: true,
                 leases: if is_last { self.leases.all() } else { Vec::new() },
                 last_appended_at: self.stream.as_ref().map(|stream| stream.appended_at).unwrap_or_default(),
             },
@@ -261,6 +258,17 @@ impl Rules {
     /// Whether no message is ready, or going to be.
     pub fn has_none_ready(&self) -> bool {
         self.ready.messages + self.incoming.messages + self.delays.count == 0
+    }
+
+    /// Whether the reads have shown that the database has more or fewer rows than this queue counts.
+    pub fn is_miscounted(&self) -> bool {
+        let has_read_all = self.lanes.iter().all(Lane::is_empty)
+            && self.stream.as_ref().is_none_or(|stream| stream.offsets.is_empty());
+        let is_ready_miscounted = match self.ready.messages {
+            0 => self.lanes.iter().any(|lane| lane.backlog.has_rows_at_hand()),
+            _ => has_read_all,
+        };
+        is_ready_miscounted || (self.delays.count > 0 && self.delays.is_exhausted(self.committed_version))
     }
 
     pub fn levels(&self) -> Levels {

@@ -15,18 +15,16 @@ impl Rules {
     /// `stored` is the database's answer, in order, where [`Self::needs_stub`] asked for one.
     pub fn move_out(&mut self, move_id: u64, departures: Vec<Departure>, stored: &[Stub]) -> MoveProgress {
         for Departure { seq, queues, properties, ticket } in departures {
-            if self.take_out_of_turn(seq, stub_among(stored, seq)).is_none() {
-                continue;
-            }
+            let Some(stub) = self.take_out_of_turn(seq, stub_among(stored, seq)) else { continue };
             for to in queues {
                 self.forward(Forward {
                     to,
                     ticket: ticket.clone(),
                     properties: properties.clone(),
-                    body: Contents::Stored(seq),
+                    body: Contents::Stored(stub),
                 });
             }
-            self.delete(seq);
+            self.delete(seq, stub.stored_bytes());
             self.pending_totals.moved += 1;
             self.progress_of(move_id).moved += 1;
         }
@@ -53,7 +51,7 @@ impl Rules {
     }
 
     fn forward(&mut self, forward: Forward) {
-        self.weigh(&forward.body);
+        self.weigh_copy(&forward.body);
         self.pending.forwards.push(forward);
     }
 

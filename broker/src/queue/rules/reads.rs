@@ -104,7 +104,8 @@ impl Rules {
 
     fn next_page(&self, limit: usize) -> Option<Read> {
         let mut limit = self.lane_limit(limit);
-        if self.is_overflowing() && !self.batch_has_room() {
+        // Whatever a page brings may have to be removed at once.
+        if !self.may_remove_more() || (self.is_overflowing() && !self.batch_has_room()) {
             return None;
         }
         let mut lanes: Vec<_> = self.lanes.iter().filter(|lane| !lane.is_empty()).collect();
@@ -150,13 +151,18 @@ impl Rules {
             // The purge may have finished from memory, and later messages are not its business.
             Read::ToPurge(_) if self.purged.is_none() => {}
             Read::ToPurge(range) => {
+                let mut last = None;
                 for stub in &stubs {
+                    if last.is_some() && !self.may_remove_more() {
+                        break;
+                    }
+                    last = Some(stub.seq);
                     if self.take_out_of_turn(stub.seq, Some(*stub)).is_some() {
                         self.count_purged();
-                        self.delete(stub.seq);
+                        self.delete(stub.seq, stub.stored_bytes());
                     }
                 }
-                self.lanes.of(range.start).backlog.pass(range, stubs.last().map(|last| last.seq));
+                self.lanes.of(range.start).backlog.pass(range, last);
             }
         }
         true

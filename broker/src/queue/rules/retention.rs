@@ -22,7 +22,7 @@ impl Rules {
             stream.offsets.start = stub.seq + 1;
             self.ready -= stub.size;
             self.pending_totals.outlived += 1;
-            self.delete(stub.seq);
+            self.delete(stub.seq, stub.stored_bytes());
         }
     }
 

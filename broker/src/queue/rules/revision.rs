@@ -48,7 +48,7 @@ impl Rules {
             Spot::Delayed(key) => self.delete_delayed(key),
             Spot::Dead(seq) => {
                 self.dead = self.dead.saturating_sub(1);
-                self.delete(seq);
+                self.delete(seq, message.size());
             }
             Spot::Queued(_) => return,
         }

@@ -8,12 +8,8 @@ use super::backlog::NO_COMMIT;
 use super::consumers::ConsumerKey;
 use super::expiry::has_expired;
 use super::{Claim, Rules};
-use crate::queue::{AttachmentId, ClaimNumber, Fate, POLLER, Parting, Settlement, Verdict, weight};
+use crate::queue::{AttachmentId, ClaimNumber, Fate, POLLER, Parting, Settlement, Verdict};
 use crate::store::{Contents, DeadLetter, FailedRow, Lease, Seq, Stub};
-
-/// What one more deleted row, and one more row that is copied elsewhere, add to a commit.
-const DELETE_WEIGHT: usize = 128;
-const MOVE_WEIGHT: usize = 512;
 
 pub(super) fn stub_among(stored: &[Stub], seq: Seq) -> Option<Stub> {
     stored.binary_search_by_key(&seq, |stub| stub.seq).ok().map(|index| stored[index])
@@ -24,15 +20,23 @@ pub(super) fn after_failure(failures: u32) -> u32 {
 }
 
 impl Rules {
-    pub fn detach(&mut self, attachment: AttachmentId, parting: Parting) {
+    /// Returns false if it must be called again after the next commit.
+    pub fn detach(&mut self, attachment: AttachmentId, parting: Parting) -> bool {
         self.consumers.remove(attachment, 0..=POLLER);
         if self.end_poll(attachment, parting) {
-            return;
+            return true;
         }
         let verdict = if parting == Parting::ClientLeft { Verdict::Requeue } else { Verdict::Release };
-        for claim in self.take_claims(|claim| claim.holder.0 == attachment) {
-            self.judge(claim.stub, verdict);
+        let held = self.in_flight.values().filter(|claim| claim.holder.0 == attachment);
+        for stub in held.map(|claim| claim.stub).collect::<Vec<_>>() {
+            if !self.may_remove_more() {
+                return false;
+            }
+            self.in_flight.remove(&stub.seq);
+            self.unacked -= stub.size;
+            self.judge(stub, verdict);
         }
+        true
     }
 
     /// What the client never saw is back before any other consumer's next delivery, and is no redelivery.
@@ -115,7 +119,7 @@ impl Rules {
             Verdict::Requeue => return self.retry(stub, None),
             Verdict::RequeueAfter(delay) => return self.retry(stub, Some(delay)),
         }
-        self.delete(stub.seq);
+        self.delete(stub.seq, stub.stored_bytes());
         Fate::Removed
     }
 
@@ -132,10 +136,11 @@ impl Rules {
         }
         if delay.is_zero() || has_expired(stub.expires_at, self.now) {
             self.pending.failed.insert(stub.seq, FailedRow { failures, dead: None });
+            self.weigh_update(&stub);
             return self.put_back(stub);
         }
-        self.postpone(Contents::Stored(stub.seq), self.now.plus(delay), failures, stub.expires_at);
-        self.delete(stub.seq);
+        self.postpone(Contents::Stored(stub), self.now.plus(delay), failures, stub.expires_at);
+        self.delete(stub.seq, stub.stored_bytes());
         Fate::Requeued
     }
 
@@ -151,8 +156,8 @@ impl Rules {
 
     /// Sends a message to the dead-letter target. Without one, the reason decides whether it is kept.
     pub(super) fn expel(&mut self, stub: Stub, reason: Reason) -> Fate {
-        if self.post_dead_letter(Contents::Stored(stub.seq), reason, stub.failures) {
-            self.delete(stub.seq);
+        if self.post_dead_letter(Contents::Stored(stub), reason, stub.failures) {
+            self.delete(stub.seq, stub.stored_bytes());
             return Fate::DeadLettered;
         }
         match reason {
@@ -161,7 +166,7 @@ impl Rules {
             Reason::Expired => self.pending_totals.expired += 1,
             Reason::MaxLength => self.pending_totals.overflowed += 1,
         }
-        self.delete(stub.seq);
+        self.delete(stub.seq, stub.stored_bytes());
         Fate::Removed
     }
 
@@ -171,28 +176,25 @@ impl Rules {
             return false;
         };
         let death = Death { reason, failures, time: self.now, ..model.clone() };
-        self.weigh(&contents);
+        self.weigh_copy(&contents);
         self.pending.dead_letters.push(DeadLetter { contents, death });
         self.pending_totals.dead_lettered += 1;
         true
     }
 
-    pub(super) fn weigh(&mut self, moved: &Contents) {
-        self.pending_bytes += MOVE_WEIGHT + moved.at_hand().map_or(0, weight);
-    }
-
     pub(super) fn keep_as_dead(&mut self, stub: Stub, reason: Reason) -> Fate {
         self.pending.failed.insert(stub.seq, FailedRow { failures: stub.failures, dead: Some(reason) });
+        self.weigh_update(&stub);
         self.pending_totals.dead_lettered += 1;
         self.unseen.remove(&stub.seq);
         self.dead += 1;
         Fate::KeptAsDead
     }
 
-    pub(super) fn delete(&mut self, seq: Seq) {
+    pub(super) fn delete(&mut self, seq: Seq, stored_bytes: usize) {
         self.unseen.remove(&seq);
         self.pending.failed.remove(&seq);
         self.pending.deletes.push(seq);
-        self.pending_bytes += DELETE_WEIGHT;
+        self.weigh_deletion(stored_bytes);
     }
 }

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+use postern_cluster::Id;
 use postern_protocol::native::FrameLimit;
 use postern_protocol::{Message, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -195,6 +196,11 @@ pub enum Answer {
     Moved(MoveProgress),
     Room(Room),
     Counts(Counts),
+    /// The deletion is to be proposed under this epoch, since a later owner might object.
+    Deleting {
+        messages: u64,
+        epoch: Id,
+    },
     Objection(Objection),
 }
 

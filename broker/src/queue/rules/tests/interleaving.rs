@@ -126,6 +126,7 @@ impl World {
         self.judge_removals();
         let Levels { ready, unacked, .. } = self.queue.rules.levels();
         assert_eq!((ready, unacked), (self.ready.len() as u64, self.held.len() as u64));
+        assert!(!self.queue.rules.is_miscounted());
     }
 
     fn arguments(&self) -> &QueueArguments {
@@ -165,7 +166,7 @@ impl World {
     }
 
     fn detach(&mut self, id: u64, parting: Parting) {
-        self.queue.rules.detach(AttachmentId(id), parting);
+        assert!(self.queue.rules.detach(AttachmentId(id), parting));
         self.prefetches.remove(&id);
         let retries_at_once = self.arguments().shortest_retry.is_none();
         let returns =

@@ -1,5 +1,6 @@
 //! Runs the rules against tables in memory, through random histories.
 
+mod batches;
 mod interleaving;
 mod model;
 mod stream;
@@ -89,5 +90,5 @@ fn setup(arguments: QueueArguments, has_target: bool) -> Setup {
         failures,
         time,
     };
-    Setup { arguments, death: has_target.then_some(death), expects_consumers: false }
+    Setup { arguments, death: has_target.then_some(death), ..Setup::default() }
 }

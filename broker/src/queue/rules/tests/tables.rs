@@ -33,7 +33,9 @@ impl Tables {
 
     pub fn apply(&mut self, Commit { state, changes, .. }: &Commit) {
         let contents = |contents: &Contents| match contents {
-            Contents::Stored(seq) if changes.deletes.contains(seq) => self.rows[seq].message.clone(),
+            Contents::Stored(stub) if changes.deletes.contains(&stub.seq) => {
+                self.rows[&stub.seq].message.clone()
+            }
             other => other.at_hand().expect("a row that is moved is deleted").clone(),
         };
         for letter in &changes.dead_letters {
