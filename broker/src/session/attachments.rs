@@ -22,7 +22,7 @@ pub enum Report {
     Answered(QueueId, AttachmentId, Call, Answer),
     Delivered(QueueId, AttachmentId, Vec<Delivery>),
     /// What it delivered may go to others now.
-    Lost(AttachmentId),
+    Lost(QueueId),
     Deleted(QueueId, Vec<Call>),
 }
 
@@ -151,8 +151,11 @@ impl Attachments {
         attachment.call(Operation::Cancel { consumer, last_seen }, ticket, 0);
     }
 
-    pub fn add_credit(&self, queue: QueueId, consumer: ConsumerNumber, bytes: usize) {
-        if let Some(conduit) = self.by_queue.get(&queue).and_then(Attachment::conduit) {
+    /// `credit` is all that the consumer has now, which a later owner must be told.
+    pub fn add_credit(&mut self, queue: QueueId, consumer: ConsumerNumber, bytes: usize, credit: u32) {
+        let Some(attachment) = self.by_queue.get_mut(&queue) else { return };
+        attachment.subscriptions.entry(consumer).and_modify(|subscription| subscription.credit = credit);
+        if let Some(conduit) = attachment.conduit() {
             conduit.perform(Operation::Credit { consumer, bytes });
         }
     }
@@ -214,7 +217,7 @@ impl Attachments {
                     } else {
                         self.by_queue.remove(&queue);
                     }
-                    return Some(Report::Lost(id));
+                    return Some(Report::Lost(queue));
                 }
             }
         }

@@ -183,9 +183,13 @@ impl Consumers {
         self.arrived.extend(wanted.map(|delivery| Arrived { queue, by, delivery }));
     }
 
-    /// The next owner delivers these again.
-    pub fn drop_arrivals(&mut self, lost: AttachmentId) {
-        self.arrived.retain(|arrived| arrived.by != lost);
+    /// The next owner delivers again what has arrived. It starts from each consumer's whole credit, and is owed none.
+    pub fn attachment_lost(&mut self, queue: QueueId) {
+        self.arrived.retain(|arrived| arrived.queue != queue);
+        self.all
+            .values_mut()
+            .filter(|entry| entry.recipient.queue.id == queue)
+            .for_each(|entry| entry.owed = 0);
     }
 
     pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
@@ -228,7 +232,7 @@ impl Consumers {
             entry.last_seen = Some((by, number));
         }
         if let Some(bytes) = entry.earn(weight(&delivery.message)) {
-            attachments.add_credit(queue, delivery.consumer, bytes);
+            attachments.add_credit(queue, delivery.consumer, bytes, entry.credit as u32);
         }
         Some(Notice::Delivery(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments)))
     }

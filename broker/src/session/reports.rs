@@ -13,7 +13,7 @@ impl<T> Session<T> {
         match report {
             Report::Answered(queue, by, call, answer) => self.finish(queue, by, call, answer),
             Report::Delivered(queue, by, deliveries) => self.consumers.arrive(queue, by, deliveries),
-            Report::Lost(attachment) => self.consumers.drop_arrivals(attachment),
+            Report::Lost(queue) => self.consumers.attachment_lost(queue),
             Report::Deleted(queue, calls) => {
                 calls.into_iter().for_each(|call| self.abandon(&call));
                 self.consumers.queue_deleted(queue);

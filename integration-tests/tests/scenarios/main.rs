@@ -21,6 +21,7 @@ mod lifetimes;
 mod limits;
 mod management;
 mod members;
+mod memory;
 mod monitoring;
 mod native;
 mod policies;
