@@ -25,6 +25,7 @@ mod memory;
 mod monitoring;
 mod native;
 mod policies;
+mod released;
 mod routing;
 mod serving;
 mod sql;

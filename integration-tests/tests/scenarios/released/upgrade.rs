@@ -1,0 +1,47 @@
+//! Today's program on what each release left at a `kill -9`.
+
+use postern_integration_tests::wait_until;
+
+use super::program::Program;
+use super::recording::{RaftFolder, Recording, Restored};
+use super::{catalog, messages, releases, shown, unfinished};
+
+pub const FOLDER: &str = "killed";
+
+fn recordings() -> impl Iterator<Item = Recording> {
+    releases().into_iter().map(|release| Recording::at(&release.join(FOLDER)))
+}
+
+#[test]
+fn a_releases_database_and_raft_folder_open_with_everything_in_them() {
+    for recording in recordings() {
+        open_and_check(&Program::todays(), &recording, RaftFolder::Recorded);
+    }
+}
+
+#[test]
+fn a_releases_database_alone_opens_with_everything_in_it() {
+    for recording in recordings() {
+        open_and_check(&Program::todays(), &recording, RaftFolder::Empty);
+    }
+}
+
+pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: RaftFolder) {
+    let Restored { mut cluster, shift_seconds } = recording.restore(raft_folder);
+    let notes = &recording.notes;
+    // The checks log in with the recorded password, which this must not replace.
+    cluster.set("admin_password", "only for a new database");
+    program.start(&mut cluster[1]);
+
+    // These come first, since the other checks add to the audit trail and take the messages.
+    shown::assert_kept(&notes["views"], &shown::by_the_views(&cluster.postgres, shift_seconds), "views");
+    unfinished::check(&cluster, &notes["leased_id"], raft_folder);
+    shown::assert_kept(&notes["api"], &shown::by_the_api(&cluster[1]), "api");
+
+    messages::check(&cluster);
+    for name in [catalog::IN_SNAPSHOT, catalog::IN_LOG] {
+        catalog::check(&cluster[1], name, &notes["keys"][name]);
+    }
+    let left = "SELECT count(*) FROM postern.message_metadata WHERE vhost = '/' AND queue <> 'stream'";
+    wait_until("no message is left over", || cluster.postgres.number(left) == 0);
+}
