@@ -17,6 +17,8 @@ static PROGRAMS: LazyLock<PathBuf> =
 pub struct Postgres {
     pub port: u16,
     server: Option<Process>,
+    /// Empty for no Unix socket.
+    socket_folder: String,
     folder: TempDir,
 }
 
@@ -31,7 +33,7 @@ impl Postgres {
 
     /// It has a port, and no data yet.
     pub fn empty() -> Self {
-        Self { port: free_ports(1), server: None, folder: scratch_folder() }
+        Self { port: free_ports(1), server: None, socket_folder: String::new(), folder: scratch_folder() }
     }
 
     /// Throws its data away, and starts as a standby of `primary`.
@@ -63,6 +65,11 @@ impl Postgres {
         let file = File::options().append(true).open(self.folder.path().join("data/postgresql.conf"));
         file.unwrap().write_all(settings.as_bytes()).unwrap();
         self.resume();
+    }
+
+    pub fn restart_with_socket_in(&mut self, folder: &std::path::Path) {
+        self.socket_folder = folder.to_str().unwrap().to_owned();
+        self.restart_with("");
     }
 
     pub fn pid(&self) -> u32 {
@@ -99,7 +106,7 @@ impl Postgres {
             "-h",
             "127.0.0.1",
             "-k",
-            "",
+            &self.socket_folder,
             "-p",
             &self.port.to_string(),
             "-c",

@@ -37,10 +37,11 @@ impl Socket {
         self.client_folder().join(SOCKET_NAME)
     }
 
-    /// States the port and `sslmode`, which `PGPORT` and `PGSSLMODE` would otherwise decide.
+    /// States the port and every demand, which `PG*` variables meant for another server would otherwise decide.
     pub fn url(&self) -> String {
         let host = percent_encode(self.client_folder().as_os_str().as_bytes(), NON_ALPHANUMERIC);
-        format!("postgres://{ROLE}@localhost:{PORT}/postgres?host={host}&sslmode=disable")
+        let demands = "sslmode=disable&gssencmode=&channel_binding=&require_auth=&requirepeer=&service=";
+        format!("postgres://{ROLE}@localhost:{PORT}/postgres?host={host}&{demands}")
     }
 
     /// Makes the link afresh, which also keeps cleaners of old temporary files away from it.

@@ -92,6 +92,7 @@ pub(super) fn database_url(text: &str) -> Result<Option<Secret>, String> {
     let url = text.trim();
     match url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
         Some("postgres" | "postgresql") => secret(url),
+        Some("jdbc:postgresql") => Err("a URL without the jdbc: before postgresql://".into()),
         _ if url.is_empty() => Ok(None),
         _ => Err("a URL such as postgres://user:password@host:5432/database".into()),
     }

@@ -8,6 +8,7 @@ mod broadcast;
 mod catalog;
 mod commands;
 mod database;
+mod database_url;
 mod deduplication;
 mod delays;
 mod delivery;

@@ -2,6 +2,9 @@
 
 use std::io;
 
+use super::tls::TlsProblem;
+use super::tunnel::AuthenticationProblem;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LoginError {
     /// It may pass by itself, as when the server is down, starting or full.
@@ -29,35 +32,100 @@ const POOLER_REFUSALS: [&str; 8] = [
 /// setting that no session may change.
 const REFUSING_CODES: [&str; 6] = ["28", "3D", "42", "22", "0A", "55P02"];
 
-impl LoginError {
-    /// For an ErrorResponse of the server.
-    pub(super) fn from_server(code: &str, message: &str) -> Self {
-        let is_refusal = match code {
-            PROTOCOL_VIOLATION => POOLER_REFUSALS.iter().any(|refusal| message.contains(refusal)),
-            _ => REFUSING_CODES.iter().any(|start| code.starts_with(start)),
-        };
-        if is_refusal { Self::Refused(message.to_owned()) } else { Self::Away(message.to_owned()) }
-    }
-}
+/// Among others, for a missing line in `pg_hba.conf`.
+const INVALID_AUTHORIZATION: &str = "28000";
 
-impl From<io::Error> for LoginError {
-    fn from(error: io::Error) -> Self {
-        match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
-            Some(cause) => Self::Refused(format!("TLS failed: {cause}")),
-            None => Self::Away(error.to_string()),
+impl LoginError {
+    /// Waiting may help if it may help either of two ways to log in. `way` describes the second.
+    pub(super) fn followed_by(self, way: &str, second: Self) -> Self {
+        let (first_text, second_text) = (self.to_string(), second.to_string());
+        let text = if first_text == second_text {
+            first_text
+        } else {
+            format!("{first_text}; {way}: {second_text}")
+        };
+        match (self, second) {
+            (Self::Refused(_), Self::Refused(_)) => Self::Refused(text),
+            _ => Self::Away(text),
         }
     }
 }
 
-impl From<sqlx::Error> for LoginError {
+/// Why one attempt failed, in enough detail to choose the next.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Network(io::Error),
+    #[error("{message}")]
+    Server { code: String, message: String },
+    #[error("the server does not take TLS, which database_url asks for; set ssl = on there")]
+    NoTls,
+    #[error("{0}")]
+    Tls(#[from] TlsProblem),
+    #[error("{0}")]
+    Authentication(#[from] AuthenticationProblem),
+    /// sqlx could not go on with this server, though the tunnel may.
+    #[error("the driver could not log in")]
+    Driver,
+    #[error("the answer is not that of a PostgreSQL that is ready")]
+    Garbled,
+}
+
+impl Failure {
+    /// Whether the server would not talk with this encryption, or without any.
+    pub fn may_depend_on_encryption(&self) -> bool {
+        match self {
+            Self::NoTls | Self::Tls(_) => true,
+            Self::Server { code, message } => {
+                code == INVALID_AUTHORIZATION
+                    || message.contains("SSL required")
+                    || message.contains("login rejected")
+            }
+            _ => false,
+        }
+    }
+
+    fn is_lasting(&self) -> bool {
+        match self {
+            Self::NoTls | Self::Tls(_) | Self::Authentication(_) => true,
+            Self::Network(_) | Self::Driver | Self::Garbled => false,
+            Self::Server { code, message } if code == PROTOCOL_VIOLATION => {
+                POOLER_REFUSALS.iter().any(|refusal| message.contains(refusal))
+            }
+            Self::Server { code, .. } => REFUSING_CODES.iter().any(|start| code.starts_with(start)),
+        }
+    }
+}
+
+impl From<Failure> for LoginError {
+    fn from(failure: Failure) -> Self {
+        if failure.is_lasting() {
+            Self::Refused(failure.to_string())
+        } else {
+            Self::Away(failure.to_string())
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+            Some(cause) => Self::Tls(cause.clone().into()),
+            None => Self::Network(error),
+        }
+    }
+}
+
+impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
         match error {
-            sqlx::Error::Database(error) => {
-                Self::from_server(&error.code().unwrap_or_default(), error.message())
-            }
+            sqlx::Error::Database(error) => Self::Server {
+                code: error.code().unwrap_or_default().into(),
+                message: error.message().into(),
+            },
             sqlx::Error::Io(error) => error.into(),
-            sqlx::Error::Tls(_) | sqlx::Error::Configuration(_) => Self::Refused(error.to_string()),
-            _ => Self::Away(error.to_string()),
+            // Its text may quote the password.
+            _ => Self::Driver,
         }
     }
 }
@@ -67,7 +135,7 @@ mod tests {
     use super::*;
 
     fn is_refusal(code: &str, message: &str) -> bool {
-        matches!(LoginError::from_server(code, message), LoginError::Refused(_))
+        Failure::Server { code: code.into(), message: message.into() }.is_lasting()
     }
 
     #[test]
