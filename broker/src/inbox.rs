@@ -16,21 +16,27 @@ use crate::store::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES, Posted, StoreError
 /// Polling costs the application's commits nothing, where NOTIFY would make them take turns.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+const UNROUTABLE: &str = "unroutable";
 const BATCH_BYTES: usize = 1 << 20;
 
 pub async fn route_for_ever(node: &Arc<Node>) {
     // Most clusters are never published to from SQL, and should not pay for the quick poll.
     let mut pause = IDLE_INTERVAL;
+    let mut is_failing = false;
     loop {
         if !node.cluster.is_leader() {
             sleep(IDLE_INTERVAL).await;
             continue;
         }
-        match route_batch(node).await {
+        let routed = route_batch(node).await;
+        let was_failing = std::mem::replace(&mut is_failing, routed.is_err());
+        match routed {
             Ok(true) => pause = POLL_INTERVAL,
             Ok(false) => sleep(pause).await,
             Err(error) => {
-                tracing::debug!(%error, "cannot route publishes from SQL yet");
+                if !was_failing {
+                    tracing::warn!(%error, "cannot route publishes from SQL yet");
+                }
                 sleep(IDLE_INTERVAL).await;
             }
         }
@@ -45,8 +51,31 @@ async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
     }
     // Only with a lease is the catalog known to have every binding that has been declared.
     node.cluster.leased().await;
+    match forward(node, &batch).await {
+        Err(StoreError::DataRejected(_)) => forward_one_by_one(node, &batch).await?,
+        forwarded => forwarded?,
+    }
+    Ok(true)
+}
+
+/// A row that the database will never take as a handoff is kept as failed, so that it holds up no other.
+async fn forward_one_by_one(node: &Arc<Node>, batch: &[Posted]) -> Result<(), StoreError> {
+    for posted in batch {
+        match forward(node, std::slice::from_ref(posted)).await {
+            Err(error @ StoreError::DataRejected(_)) => {
+                let kept = Undelivered { posted, message: compose(posted).0, reason: error.to_string() };
+                commit(node, &[], &[kept]).await?;
+            }
+            forwarded => forwarded?,
+        }
+    }
+    Ok(())
+}
+
+/// Takes as many from the front as one statement should.
+async fn forward(node: &Arc<Node>, batch: &[Posted]) -> Result<(), StoreError> {
     let (mut handoffs, mut undelivered, mut bytes) = (Vec::new(), Vec::new(), 0);
-    for (posted, message, outcome) in route(node, &batch).await {
+    for (posted, message, outcome) in route(node, batch).await {
         match outcome {
             _ if bytes > MAX_COPY_BYTES => break,
             Err(reason) => undelivered.push(Undelivered { posted, message, reason }),
@@ -57,12 +86,26 @@ async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
             }
         }
     }
-    node.store.forward_posted(&handoffs, &undelivered).await?;
+    commit(node, &handoffs, &undelivered).await
+}
+
+async fn commit(
+    node: &Arc<Node>,
+    handoffs: &[Handoff],
+    undelivered: &[Undelivered<'_>],
+) -> Result<(), StoreError> {
+    node.store.forward_posted(handoffs, undelivered).await?;
+    // Whether a message has a queue is its publisher's business.
+    let mut faulty = undelivered.iter().filter(|each| each.reason != UNROUTABLE);
+    if let Some(first) = faulty.next() {
+        let count = 1 + faulty.count();
+        tracing::warn!(count, first = %first.posted.id, "kept publishes from SQL in postern.failed_publishes");
+    }
     for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
         node.metrics.sql_publishes.with_label_values(&[outcome]).inc_by(count as u64);
     }
     request_sweeps(node, handoffs.iter().flat_map(Handoff::destinations));
-    Ok(true)
+    Ok(())
 }
 
 /// Gives each message its queues, or the reason why it has none.
@@ -77,7 +120,7 @@ async fn route<'a>(
         let mut found = found.into_iter().flatten();
         for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
             let queues =
-                found.next().filter(|queues| !queues.is_empty()).ok_or_else(|| "unroutable".to_owned());
+                found.next().filter(|queues| !queues.is_empty()).ok_or_else(|| UNROUTABLE.to_owned());
             let excess = node.settings.message_limits().check(&message).err();
             let fault = fault.map(|fault| fault.to_string()).or(excess.map(|excess| excess.to_string()));
             routed.push((posted, message, fault.map_or(queues, Err)));
@@ -104,5 +147,7 @@ fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
         body: &posted.body,
         ..Draft::default()
     };
-    (Message::new(posted.id, posted.published_at, draft), handling.err())
+    let garbled =
+        posted.garbled.map(|argument| InvalidArgument::new(argument, "text that has a form in UTF-8"));
+    (Message::new(posted.id, posted.published_at, draft), garbled.or(handling.err()))
 }

@@ -20,7 +20,7 @@ impl Memo {
         self.batch_limit = batch_limit.unwrap_or(self.batch_limit);
         match error {
             StoreError::Miscounted => self.must_recount = true,
-            StoreError::NotOwner => {}
+            StoreError::NotOwner | StoreError::PrimaryChanged => {}
             _ => self.batch_limit.shrink(),
         }
     }

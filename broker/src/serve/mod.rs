@@ -31,7 +31,7 @@ use crate::native::Native;
 use crate::node::Node;
 use crate::private_database::PrivateDatabase;
 use crate::settings::{Listener, Settings, reachable};
-use crate::store::{CommitMetrics, Store};
+use crate::store::{CommitMetrics, Store, StoreOptions};
 use crate::tls::Tls;
 
 const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
@@ -118,7 +118,13 @@ pub(crate) async fn start_node(
         seconds: metrics.commit_duration.clone(),
         new_messages: metrics.commit_batch.clone(),
     };
-    let store = Arc::new(Store::open(url, settings.database_timeout, boot, commits).await?);
+    let options = StoreOptions {
+        url,
+        deadline: settings.database_timeout,
+        max_sessions: settings.max_database_sessions,
+        allows_publication: settings.allow_all_tables_publication,
+    };
+    let store = Arc::new(Store::open(options, boot, commits).await?);
     let host = &settings.advertised_host;
     let [native_address, http_address] = client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
         Ok(_) => format!("[{host}]:{port}"),

@@ -125,6 +125,10 @@ keys! {
     write_timeout "DURATION" = "30s" => duration -> Duration;
     /// Deadline on each database call
     database_timeout "DURATION" = "10s" => duration -> Duration;
+    /// Most sessions that this node has on the database, at least 5
+    max_database_sessions "COUNT" = "6" => sessions -> usize;
+    /// Whether to create Postern's tables in a database that has a publication FOR ALL TABLES
+    allow_all_tables_publication "BOOLEAN" = "false" => boolean -> bool;
     /// Raft log entries between snapshots
     raft_snapshot_interval "COUNT" = "5000" => count -> u64;
     /// Most client connections that this node accepts

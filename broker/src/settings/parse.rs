@@ -14,6 +14,7 @@ use super::Secret;
 const MAX_DURATION: Duration = Duration::from_secs(24 * 24 * 60 * 60);
 const MAX_COUNT: u64 = 1_000_000_000;
 /// Each is remembered.
+const SESSIONS: std::ops::RangeInclusive<usize> = 5..=100;
 const MAX_GUESSES: u64 = 100;
 const MAX_NAME_BYTES: usize = 255;
 
@@ -116,6 +117,15 @@ pub(super) fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
 
 pub(super) fn channels(text: &str) -> Result<u16, String> {
     number_up_to(text, u16::MAX.into())
+}
+
+pub(super) fn sessions(text: &str) -> Result<usize, String> {
+    let count = count(text).ok().filter(|count| SESSIONS.contains(count));
+    count.ok_or_else(|| format!("a whole number from {} to {}", SESSIONS.start(), SESSIONS.end()))
+}
+
+pub(super) fn boolean(text: &str) -> Result<bool, String> {
+    text.trim().to_ascii_lowercase().parse().map_err(|_| "true or false".to_owned())
 }
 
 pub(super) fn guesses(text: &str) -> Result<usize, String> {

@@ -4,7 +4,7 @@ use postern_protocol::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::lane::Query;
+use super::database::Query;
 use super::rows::unsigned;
 use super::{Store, StoreError};
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::lane::Query;
+use super::database::Query;
 use super::rows::{message_in, particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{Seq, Store, StoreError, TimeKey};
 

@@ -1,20 +1,18 @@
 //! The database's copy of the catalog.
 
-use std::time::Duration;
-
 use postern_cluster::catalog::Record;
 use postern_cluster::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio::time::sleep;
 
-use super::health::SERVING_LOCK;
+use super::database::Statement;
+use super::health::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
 use super::rows::{signed, unsigned};
-use super::{Store, StoreError};
+use super::{Errand, Store, StoreError};
 
-/// The sessions of a cluster that has just been killed take a moment to end.
-const FOUNDING_ATTEMPTS: usize = 20;
-const FOUNDING_PAUSE: Duration = Duration::from_millis(100);
+/// What a record costs beside its bytes, with its indexes.
+const ROW_WEIGHT: usize = 256;
 
 impl CatalogCopy for Store {
     type Error = StoreError;
@@ -23,23 +21,23 @@ impl CatalogCopy for Store {
         self.health.is_away()
     }
 
-    fn may_pass(_: &StoreError) -> bool {
-        false
+    fn may_pass(error: &StoreError) -> bool {
+        error.may_pass()
     }
 
     async fn find_primary(&self) -> Result<(), StoreError> {
-        Ok(())
+        self.database.ask_warden(Errand::FindPrimary).await.map(drop)
     }
 
     async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
-        let rows = self.catalog_lane.lock().await.fetch(query).await?;
+        let rows = self.readers.fetch(query).await?;
         let read = |row| Ok(CopyStatus { identity: identity_in(row)?, position: unsigned(row, "position")? });
         rows.first().map(read).transpose()
     }
 
     async fn found(&self, cluster: u64) -> Result<Identity, StoreError> {
-        for _ in 0..FOUNDING_ATTEMPTS {
+        for _ in 0..LOCK_ATTEMPTS {
             let query = sqlx::query(
                 "INSERT INTO postern.cluster (id, generation, position, next_id)
                  SELECT $1, 1, 0, 0 WHERE pg_try_advisory_xact_lock($2)
@@ -47,10 +45,10 @@ impl CatalogCopy for Store {
                  RETURNING id, generation",
             );
             let query = query.bind(cluster.cast_signed()).bind(SERVING_LOCK);
-            if let Some(row) = self.catalog_lane.lock().await.fetch(query).await?.first() {
+            if let Some(row) = self.readers.fetch(query).await?.first() {
                 return identity_in(row);
             }
-            sleep(FOUNDING_PAUSE).await;
+            sleep(LOCK_PAUSE).await;
         }
         Err(StoreError::InUse)
     }
@@ -69,6 +67,8 @@ impl CatalogCopy for Store {
         let present = || write.changes.iter().filter_map(|(id, record)| Some((id.0, record.as_ref()?)));
         let records: Result<Vec<_>, _> =
             present().map(|(_, record)| rmp_serde::to_vec_named(record)).collect();
+        let records = records.map_err(StoreError::damaged)?;
+        let bytes_written = records.iter().map(|record| ROW_WEIGHT + record.len()).sum();
         let listings: Vec<_> = present().map(|(_, record)| listing(record)).collect();
         // A queue's fence row is made here and nowhere else, so no late claim can bring a deleted queue back.
         let query = sqlx::query(
@@ -94,7 +94,7 @@ impl CatalogCopy for Store {
         .bind(write.position.cast_signed())
         .bind(write.next_id.0.cast_signed())
         .bind(signed(present().map(|(id, _)| id)))
-        .bind(records.map_err(StoreError::damaged)?)
+        .bind(records)
         .bind(signed(write.changes.iter().filter(|(_, record)| record.is_none()).map(|(id, _)| id.0)))
         .bind(write.is_complete)
         .bind(signed(present().filter(|(_, record)| record.is_live_queue()).map(|(id, _)| id)))
@@ -102,7 +102,7 @@ impl CatalogCopy for Store {
         .bind(column(&listings, |listing| listing.vhost.as_bytes()))
         .bind(column(&listings, |listing| listing.name.as_bytes()))
         .bind(column(&listings, |listing| listing.is_durable));
-        Ok(!self.catalog_lane.lock().await.fetch_evicting_blockers(query).await?.is_empty())
+        Ok(!self.readers.fetch_evicting_blockers(Statement { query, bytes_written }).await?.is_empty())
     }
 }
 

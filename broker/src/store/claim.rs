@@ -8,7 +8,7 @@ use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
 use super::rows::{signed, unsigned};
-use super::{Fence, Health, Lane, Positions, QueueState, Store, StoreError};
+use super::{Fence, Pool, Positions, QueueState, Store, StoreError};
 
 impl Store {
     /// Fails if the queue has been claimed under a later epoch.
@@ -17,17 +17,13 @@ impl Store {
     }
 }
 
-pub struct Claimer {
-    pub lane: Lane,
-    pub health: Arc<Health>,
-}
+pub struct Claimer(pub Arc<Pool>);
 
 impl Worker for Claimer {
     type Job = (QueueId, Id);
     type Output = (Fence, QueueState);
 
     async fn run(&mut self, claims: &[Self::Job]) -> Outcomes<Self::Output> {
-        let failed_writes = self.health.failed_writes();
         let queues = signed(claims.iter().map(|(queue, _)| queue.0));
         // Waits for every write that holds the old fence. Of two claims on one queue, only the first counts.
         let raise = sqlx::query(
@@ -36,7 +32,8 @@ impl Worker for Claimer {
              RETURNING array_position($1, id)::int8 AS position, fence",
         );
         let raise = raise.bind(&queues).bind(signed(claims.iter().map(|(_, epoch)| epoch.0)));
-        let raised = self.lane.fetch_evicting_blockers(raise).await?;
+        let mut turn = self.0.turn().await;
+        let (raised, connection) = turn.lane.fetch_evicting_blockers(raise).await?;
 
         // A statement of its own: the snapshot of the raise predates the writes that it waited for.
         let read = sqlx::query(
@@ -46,13 +43,14 @@ impl Worker for Claimer {
                                 ORDER BY version DESC LIMIT 1) state ON true
              ORDER BY claim.position",
         );
-        let states = self.lane.fetch(read.bind(&queues)).await?;
+        let states = connection.fetch(read.bind(&queues)).await?;
 
         let mut outcomes = vec![Err(StoreError::NotOwner); claims.len()];
         for row in raised {
             let (index, token) = (unsigned(&row, "position")? as usize - 1, row.try_get("fence")?);
             let state = read_state(&states[index], token)?;
-            outcomes[index] = Ok((Fence { token, first_version: state.version + 1, failed_writes }, state));
+            outcomes[index] =
+                Ok((Fence { token, first_version: state.version + 1, primary: connection.primary() }, state));
         }
         Ok(outcomes)
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use postern_protocol::{Message, Timestamp};
 
-use super::lane::Query;
+use super::database::Query;
 use super::rows::{PART_BYTES, parts_and_rest};
 use super::{Contents, Delayed, Forward, HandoffId, QueueWrite, Seq, handoff};
 

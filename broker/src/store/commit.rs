@@ -10,8 +10,9 @@ use sqlx::Row;
 
 use super::batch::{Outcomes, Worker};
 use super::columns::Columns;
+use super::database::Statement;
 use super::vacuum::Turnover;
-use super::{Health, Lane, QueueWrite, Store, StoreError, handoff};
+use super::{Health, Lane, QueueWrite, Store, StoreError, handoff, health};
 
 impl Store {
     /// After any error the outcome is unknown, and the queue must be claimed again before it is read.
@@ -42,7 +43,15 @@ impl Worker for Writer {
     }
 
     async fn run(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
+        let health = self.health.clone();
+        health.observe(health::Writer::Queues, self.commit(writes)).await
+    }
+}
+
+impl Writer {
+    async fn commit(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
         let started = Instant::now();
+        let connection = self.lane.connection().await?;
         let mut columns = Columns::default();
         // The statement tells queues apart by id, so a stopping actor must not ride on its successor's fence.
         let mut newest = HashMap::new();
@@ -50,19 +59,19 @@ impl Worker for Writer {
             let token = newest.entry(write.queue.id).or_insert(write.fence.token);
             *token = write.fence.token.max(*token);
         }
-        let failed_writes = self.health.failed_writes();
+        let primary = connection.primary();
         let is_current = |write: &QueueWrite| {
-            newest[&write.queue.id] == write.fence.token && write.fence.failed_writes == failed_writes
+            newest[&write.queue.id] == write.fence.token && write.fence.primary == primary
         };
         for write in writes.iter().filter(|write| is_current(write)) {
             columns.add(write, &self.handoff_ids).map_err(StoreError::damaged)?;
         }
         let inserted = columns.count_inserts();
 
-        self.health.write_began();
-        let row = self.lane.fetch_one(columns.into_query()).await;
-        self.health.write_ended(row.is_ok());
-        let passed = row?.try_get::<Option<Vec<i64>>, _>(0)?.unwrap_or_default();
+        let statement =
+            Statement { query: columns.into_query(), bytes_written: writes.iter().map(Self::weight).sum() };
+        let row = connection.fetch(statement).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        let passed = row.try_get::<Option<Vec<i64>>, _>(0)?.unwrap_or_default();
         self.metrics.seconds.observe(started.elapsed().as_secs_f64());
         if inserted > 0 {
             self.metrics.new_messages.observe(inserted as f64);

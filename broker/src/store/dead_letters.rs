@@ -5,8 +5,8 @@ use postern_protocol::death::Death;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
+use super::database::Statement;
 use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::lane::Statement;
 use super::rows::{message_in, signed, unsigned, within_bytes};
 use super::{Handoff, HandoffId, Store, StoreError};
 

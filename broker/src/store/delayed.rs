@@ -4,7 +4,7 @@ use postern_cluster::QueueId;
 use postern_protocol::{Message, Timestamp};
 use sqlx::postgres::PgRow;
 
-use super::lane::Query;
+use super::database::Query;
 use super::rows::{message_in, particulars, signed, unsigned, within_bytes};
 use super::{Delayed, Store, StoreError, TimeKey};
 

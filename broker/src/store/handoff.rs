@@ -1,5 +1,6 @@
 //! Handoff rows: how work that spans queues survives a crash entirely or not at all.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use postern_cluster::{Id, QueueId};
@@ -8,9 +9,9 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::batch::{Outcomes, Worker};
-use super::lane::{Query, Statement};
+use super::database::{Query, Statement};
 use super::rows::{message_in, signed, unsigned, within_bytes};
-use super::{Cargo, Handoff, HandoffId, Lane, MoveTicket, Store, StoreError};
+use super::{Cargo, Handoff, HandoffId, MoveTicket, Pool, Store, StoreError};
 
 pub struct Ids {
     origin: u64,
@@ -128,7 +129,7 @@ pub(super) fn bytes_of(handoffs: &[Handoff]) -> usize {
     handoffs.iter().map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len()).sum()
 }
 
-pub struct Writer(pub Lane);
+pub struct Writer(pub Arc<Pool>);
 
 impl Worker for Writer {
     type Job = Vec<Handoff>;
@@ -139,9 +140,10 @@ impl Worker for Writer {
     }
 
     async fn run(&mut self, jobs: &[Self::Job]) -> Outcomes<()> {
+        // A repeat must write too. Otherwise it would not wait for the standby, which may lack the first attempt.
         let query = sqlx::query(concat!(
             insert_handoffs!("now() + interval '10 seconds'"),
-            " ON CONFLICT DO NOTHING"
+            " ON CONFLICT (queue_id, number, origin) DO UPDATE SET due = handoffs.due"
         ));
         let query = bind_handoffs(query, jobs.iter().flatten());
         self.0.fetch(Statement { query, bytes_written: jobs.iter().map(Self::weight).sum() }).await?;

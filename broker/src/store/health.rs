@@ -1,19 +1,26 @@
 //! Whether the database can take a commit now.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sqlx::Row;
 use tokio::time::{sleep, timeout};
 
-use super::{Lane, Store, StoreError};
+use super::database::Errand;
+use super::{Store, StoreError};
 
-/// Every serving node shares this advisory lock, and founding a cluster needs it alone.
+/// Every serving node shares this advisory lock. Founding a cluster, and upgrading the schema, need it alone.
 pub const SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
-const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// For taking it alone. The sessions of a cluster that has just been killed take a moment to end.
+pub const LOCK_ATTEMPTS: usize = 20;
+pub const LOCK_PAUSE: Duration = Duration::from_millis(100);
 /// A commit or a check that takes longer than this means that the database is not keeping up.
-const STALL_LIMIT: Duration = Duration::from_secs(3);
+pub const STALL_LIMIT: Duration = Duration::from_secs(3);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a node goes without proof that the standby answers.
+const TRIAL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Health {
@@ -21,16 +28,28 @@ pub struct Health {
     /// Unlike the lack of `reachable`, this takes a check that has failed.
     away: AtomicBool,
     synchronous_standby: AtomicBool,
-    writing_since: Mutex<Option<Instant>>,
-    write_failed: AtomicBool,
-    failed_writes: AtomicU64,
+    writes: Mutex<Writes>,
+}
+
+#[derive(Default)]
+struct Writes {
+    /// When the write that is under way began, for each [`Writer`].
+    began: [Option<Instant>; 2],
+    last_success: Option<Instant>,
+    has_failed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Writer {
+    Queues,
+    Trial,
 }
 
 impl Health {
     pub fn is_up(&self) -> bool {
-        self.reachable.load(Ordering::Relaxed)
-            && !self.write_failed.load(Ordering::Relaxed)
-            && self.writing_since.lock().is_none_or(|since| since.elapsed() < STALL_LIMIT)
+        let writes = self.writes.lock();
+        let is_stalled = writes.began.iter().flatten().any(|began| began.elapsed() >= STALL_LIMIT);
+        self.reachable.load(Ordering::Relaxed) && !writes.has_failed && !is_stalled
     }
 
     pub(super) fn is_away(&self) -> bool {
@@ -41,34 +60,37 @@ impl Health {
         self.synchronous_standby.load(Ordering::Relaxed)
     }
 
-    /// Each ended the writer's connection.
-    pub(super) fn failed_writes(&self) -> u64 {
-        self.failed_writes.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn write_began(&self) {
-        *self.writing_since.lock() = Some(Instant::now());
-    }
-
-    pub(super) fn write_ended(&self, succeeded: bool) {
-        self.write_failed.store(!succeeded, Ordering::Relaxed);
-        self.failed_writes.fetch_add((!succeeded).into(), Ordering::Relaxed);
-        *self.writing_since.lock() = None;
-    }
-
-    async fn check(&self, lane: &mut Lane) -> Result<(), StoreError> {
-        let look = sqlx::query(
-            "SELECT current_setting('synchronous_standby_names') <> '', pg_try_advisory_lock_shared($1)",
-        );
-        let row = timeout(STALL_LIMIT, lane.fetch_one(look.bind(SERVING_LOCK))).await;
-        let row = row.map_err(|_| StoreError::TimedOut(STALL_LIMIT))??;
-        self.synchronous_standby.store(row.try_get(0)?, Ordering::Relaxed);
-        if self.write_failed.load(Ordering::Relaxed) {
-            // An idle node has no commit of its own to show that writes work again.
-            lane.fetch(sqlx::query("UPDATE postern.cluster SET position = position")).await?;
-            self.write_failed.store(false, Ordering::Relaxed);
+    pub(super) async fn observe<T>(
+        &self,
+        writer: Writer,
+        write: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        self.writes.lock().began[writer as usize] = Some(Instant::now());
+        let outcome = write.await;
+        let mut writes = self.writes.lock();
+        writes.began[writer as usize] = None;
+        writes.has_failed = outcome.is_err();
+        if outcome.is_ok() {
+            writes.last_success = Some(Instant::now());
         }
-        Ok(())
+        outcome
+    }
+
+    /// An idle node has no commit of its own to show that writes work.
+    fn wants_trial(&self) -> bool {
+        let writes = self.writes.lock();
+        let is_idle = writes.last_success.is_none_or(|time| time.elapsed() > TRIAL_INTERVAL);
+        writes.has_failed || (is_idle && self.has_synchronous_standby())
+    }
+
+    fn note_check(&self, checked: Result<(), StoreError>) {
+        let was_away = self.away.swap(checked.is_err(), Ordering::Relaxed);
+        match &checked {
+            Ok(()) if was_away => tracing::info!("the database is back"),
+            Err(error) if !was_away => tracing::error!(%error, "the database is away; clients are held"),
+            _ => {}
+        }
+        self.reachable.store(checked.is_ok(), Ordering::Relaxed);
     }
 }
 
@@ -79,18 +101,41 @@ impl Store {
 
     /// Runs for as long as the node serves.
     pub async fn watch_health(&self) {
-        let mut lane = Lane::new(self.database.clone());
+        tokio::join!(self.check_for_ever(), self.try_writes_for_ever());
+    }
+
+    async fn check_for_ever(&self) {
         loop {
-            let checked = self.health.check(&mut lane).await;
-            let was_away = self.health.away.swap(checked.is_err(), Ordering::Relaxed);
-            match &checked {
-                Ok(()) if was_away => tracing::info!("the database is back"),
-                Err(error) if !was_away => {
-                    tracing::error!(%error, "the database is away; clients are held")
+            let mut checking = pin!(self.check());
+            let checked = match timeout(STALL_LIMIT, &mut checking).await {
+                Ok(checked) => checked,
+                // It may yet find the primary on a later host.
+                Err(_) => {
+                    self.health.note_check(Err(StoreError::TimedOut(STALL_LIMIT)));
+                    checking.await
                 }
-                _ => {}
+            };
+            self.health.note_check(checked);
+            sleep(CHECK_INTERVAL).await;
+        }
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        for row in self.database.ask_warden(Errand::Serve).await? {
+            self.health.synchronous_standby.store(row.try_get(0)?, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn try_writes_for_ever(&self) {
+        loop {
+            if self.health.wants_trial() {
+                // Locking a row writes to the log and so waits for the standby, but leaves nothing to vacuum.
+                let trial = self.readers.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
+                if let Err(StoreError::TimedOut(_)) = self.health.observe(Writer::Trial, trial).await {
+                    _ = self.database.ask_warden(Errand::EndOrphans).await;
+                }
             }
-            self.health.reachable.store(checked.is_ok(), Ordering::Relaxed);
             sleep(CHECK_INTERVAL).await;
         }
     }

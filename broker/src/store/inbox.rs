@@ -1,11 +1,13 @@
 //! The messages that applications publish from SQL.
 
+use std::borrow::Cow;
+
 use postern_protocol::{Message, MessageId, Timestamp};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
+use super::database::Statement;
 use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::lane::Statement;
 use super::rows::{signed, unsigned};
 use super::{Handoff, Store, StoreError};
 
@@ -21,6 +23,8 @@ pub struct Posted {
     pub content_type: Option<String>,
     pub headers: Option<String>,
     pub body: Vec<u8>,
+    /// An argument that has no form in UTF-8, which the database's encoding may allow.
+    pub garbled: Option<&'static str>,
 }
 
 /// A posted message that is to reach no queue.
@@ -34,20 +38,15 @@ impl Store {
     /// The first that are committed, in order.
     pub async fn posted(&self, max_bytes: usize) -> Result<Vec<Posted>, StoreError> {
         let query = sqlx::query(
-            "SELECT *, uuid_send(message_id) AS id_bytes
+            "SELECT id, published_at, delay_ms, uuid_send(message_id) AS id_bytes, postern.as_bytes(vhost) AS vhost,
+                    postern.as_bytes(exchange) AS exchange, postern.as_bytes(routing_key) AS routing_key,
+                    postern.as_bytes(content_type) AS content_type, postern.as_bytes(headers) AS headers, body
              FROM (SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS before
-                   FROM (SELECT *, octet_length(body) + coalesce(octet_length(headers), 0) AS size
+                   FROM (SELECT *, 1 + octet_length(body) + coalesce(octet_length(headers), 0) AS size
                          FROM postern.inbox ORDER BY id LIMIT 2000) first) sized
              WHERE before < $1 ORDER BY id",
         );
-        self.inbox_lane
-            .lock()
-            .await
-            .fetch(query.bind(max_bytes as i64))
-            .await?
-            .iter()
-            .map(read_posted)
-            .collect()
+        self.readers.fetch(query.bind(max_bytes as i64)).await?.iter().map(read_posted).collect()
     }
 
     /// Moves each message out of the inbox, unless another node has done so first.
@@ -60,8 +59,8 @@ impl Store {
             "WITH taken AS (DELETE FROM postern.inbox WHERE id = ANY ($4::int8[] || $8::int8[]) RETURNING id),
              kept AS (
                  INSERT INTO postern.undelivered (reason, vhost, properties, body)
-                 SELECT reason, vhost, properties, body
-                 FROM unnest($8::int8[], $9::text[], $10::bytea[], $11::bytea[], $12::bytea[])
+                 SELECT postern.as_text(reason), vhost, properties, body
+                 FROM unnest($8::int8[], $9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[])
                       AS u (number, reason, vhost, properties, body)
                  WHERE (number IN (SELECT id FROM taken)) IS TRUE
              ) ",
@@ -71,31 +70,37 @@ impl Store {
         let each = || undelivered.iter();
         let query = bind_handoffs(query, handoffs.iter())
             .bind(signed(each().map(|each| each.posted.number)))
-            .bind(Vec::from_iter(each().map(|each| each.reason.as_str())))
+            .bind(Vec::from_iter(each().map(|each| each.reason.as_bytes())))
             .bind(Vec::from_iter(each().map(|each| each.posted.vhost.as_bytes())))
             .bind(Vec::from_iter(each().map(|each| each.message.properties())))
             .bind(Vec::from_iter(each().map(|each| each.message.body())));
         // A leader that was paused in the middle of this statement holds the rows.
-        self.inbox_lane
-            .lock()
-            .await
-            .fetch_evicting_blockers(Statement { query, bytes_written: bytes_of(handoffs) })
-            .await
-            .map(drop)
+        let kept_bytes: usize = each().map(|each| each.message.size()).sum();
+        let bytes_written = bytes_of(handoffs) + kept_bytes;
+        self.readers.fetch_evicting_blockers(Statement { query, bytes_written }).await.map(drop)
     }
 }
 
 fn read_posted(row: &PgRow) -> Result<Posted, StoreError> {
+    let mut garbled = None;
+    let mut text = |column: &'static str| -> Result<Option<String>, StoreError> {
+        let text = row.try_get::<Option<&[u8]>, _>(column)?.map(String::from_utf8_lossy);
+        if let Some(Cow::Owned(_)) = text {
+            garbled = Some(column);
+        }
+        Ok(text.map(Cow::into_owned))
+    };
     Ok(Posted {
         number: unsigned(row, "id")?,
         id: MessageId::from_random(u128::from_be_bytes(row.try_get("id_bytes")?)),
         published_at: Timestamp(unsigned(row, "published_at")?),
         delay_millis: unsigned(row, "delay_ms")?,
-        vhost: row.try_get("vhost")?,
-        exchange: row.try_get("exchange")?,
-        routing_key: row.try_get("routing_key")?,
-        content_type: row.try_get("content_type")?,
-        headers: row.try_get("headers")?,
+        vhost: text("vhost")?.unwrap_or_default(),
+        exchange: text("exchange")?.unwrap_or_default(),
+        routing_key: text("routing_key")?.unwrap_or_default(),
+        content_type: text("content_type")?,
+        headers: text("headers")?,
         body: row.try_get("body")?,
+        garbled,
     })
 }

@@ -12,9 +12,9 @@ mod dead_letters;
 mod delayed;
 mod error;
 mod handoff;
+mod hazards;
 mod health;
 mod inbox;
-mod lane;
 mod migrate;
 mod model;
 mod moves;
@@ -27,27 +27,38 @@ mod servers;
 mod vacuum;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use sqlx::postgres::PgRow;
 
 pub use audit::AuditRecord;
 use batch::Batcher;
 pub use browse::{Listed, PageSize, Spot};
 pub use commit::CommitMetrics;
-use database::Database;
+use database::{Database, Errand, Lane, Pool, Statement};
 pub use error::StoreError;
+use hazards::Hazards;
 pub use health::Health;
 pub use inbox::{Posted, Undelivered};
-use lane::{Lane, Pool};
 pub use model::*;
 pub use moves::{Forward, MoveProgress, MoveTicket};
 pub use read::MAX_STUBS;
 
+const OPENING_PAUSE: Duration = Duration::from_millis(250);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct StoreOptions<'a> {
+    pub url: &'a str,
+    pub deadline: Duration,
+    pub max_sessions: usize,
+    pub allows_publication: bool,
+}
+
 pub struct Store {
     database: Arc<Database>,
-    readers: Pool,
-    catalog_lane: tokio::sync::Mutex<Lane>,
-    reaper_lane: tokio::sync::Mutex<Lane>,
-    inbox_lane: tokio::sync::Mutex<Lane>,
+    readers: Arc<Pool>,
+    /// Vacuuming and deleting take turns, and leave the rest of the pool to what clients wait for.
+    chores: tokio::sync::Mutex<()>,
     claims: Batcher<claim::Claimer>,
     commits: Batcher<commit::Writer>,
     handoffs: Batcher<handoff::Writer>,
@@ -57,36 +68,62 @@ pub struct Store {
 }
 
 impl Store {
-    /// Connects, brings the schema up to date, and starts the writers on the current runtime.
+    /// Waits for the database, brings the schema up to date, and starts the writers on the current runtime.
     pub async fn open(
-        url: &str,
-        deadline: Duration,
+        options: StoreOptions<'_>,
         boot: u64,
         metrics: CommitMetrics,
     ) -> Result<Self, StoreError> {
-        let database = Arc::new(Database::new(url, deadline)?);
-        migrate::run(&database).await?;
-        let (handoff_ids, health) = (Arc::new(handoff::Ids::new(boot)), Arc::<Health>::default());
-        let lane = || Lane::new(database.clone());
+        let database = Arc::new(Database::new(options.url, options.deadline, options.max_sessions)?);
+        let pool = Arc::new(Pool::new(&database));
+        prepare_patiently(&pool, &options).await?.warn();
+        let handoff_ids = Arc::new(handoff::Ids::new(boot));
+        let health = Arc::<Health>::default();
         let writer = commit::Writer {
-            lane: lane(),
+            lane: Lane::new(database.clone()),
             handoff_ids: handoff_ids.clone(),
             health: health.clone(),
             metrics,
             turnover: vacuum::Turnover::default(),
         };
         Ok(Self {
-            readers: Pool::new(&database),
-            catalog_lane: lane().into(),
-            reaper_lane: lane().into(),
-            inbox_lane: lane().into(),
-            claims: Batcher::spawn(claim::Claimer { lane: lane(), health: health.clone() }),
+            chores: Default::default(),
+            claims: Batcher::spawn(claim::Claimer(pool.clone())),
             vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
             commits: Batcher::spawn(writer),
-            handoffs: Batcher::spawn(handoff::Writer(lane())),
+            handoffs: Batcher::spawn(handoff::Writer(pool.clone())),
+            readers: pool,
             handoff_ids,
             health,
             database,
         })
     }
+
+    async fn do_chore(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
+        let _turn = self.chores.lock().await;
+        self.readers.fetch(statement).await
+    }
+}
+
+async fn prepare_patiently(pool: &Pool, options: &StoreOptions<'_>) -> Result<Hazards, StoreError> {
+    let mut last_reminder: Option<Instant> = None;
+    loop {
+        match prepare(pool, options).await {
+            Err(error) if error.may_pass() => {
+                if last_reminder.is_none_or(|time| time.elapsed() > REMINDER_INTERVAL) {
+                    tracing::warn!("waiting for the database: {error}");
+                    last_reminder = Some(Instant::now());
+                }
+                tokio::time::sleep(OPENING_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn prepare(pool: &Pool, options: &StoreOptions<'_>) -> Result<Hazards, StoreError> {
+    let hazards = Hazards::find(pool).await?;
+    hazards.refuse(options.allows_publication)?;
+    migrate::run(pool, options.deadline).await?;
+    Ok(hazards)
 }

@@ -10,6 +10,7 @@ use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::database::PrimaryNumber;
 use super::rows::PART_BYTES;
 use super::{Forward, MoveProgress};
 
@@ -85,8 +86,8 @@ pub struct Fence {
     pub(super) token: i64,
     /// The state rows before this version were left by earlier owners.
     pub(super) first_version: u64,
-    /// After another failure the database may be a standby that lags behind the owner's memory.
-    pub(super) failed_writes: u64,
+    /// Any other server may be a standby that lagged behind the owner's memory.
+    pub(super) primary: PrimaryNumber,
 }
 
 impl Fence {

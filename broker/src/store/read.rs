@@ -7,7 +7,7 @@ use postern_protocol::Timestamp;
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
-use super::lane::Query;
+use super::database::Query;
 use super::rows::{particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{Row, Seq, Store, StoreError, Stub, TimeKey};
 

@@ -3,18 +3,29 @@
 use postern_cluster::QueueId;
 
 use super::rows::{signed, unsigned};
-use super::{Lane, Store, StoreError};
+use super::{Statement, Store, StoreError};
 
-/// Deletes in slices, so that a large queue makes no long transaction.
+const SLICE_BYTES: usize = 32 << 20;
+
+/// Deletes in slices, so that a large queue makes no long transaction. `$size` is a row's, in bytes.
 macro_rules! delete_slice {
-    ($table:literal) => {
+    ($table:literal, $size:literal) => {
         concat!(
             "WITH slice AS (DELETE FROM postern.",
             $table,
-            " WHERE ctid = ANY (ARRAY(SELECT ctid FROM postern.",
+            " WHERE ctid = ANY (ARRAY(
+                 SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
+                                   FROM (SELECT ctid, ",
+            $size,
+            " AS size FROM postern.",
             $table,
-            " WHERE queue_id = ANY ($1) LIMIT 10000)) RETURNING 1) SELECT count(*) AS deleted FROM slice"
+            " WHERE queue_id = ANY ($1) LIMIT 10000) selected) sized
+                 WHERE before < $2)) RETURNING 1)
+             SELECT count(*) AS deleted FROM slice"
         )
+    };
+    ($table:literal) => {
+        delete_slice!($table, "octet_length(properties) + octet_length(body)")
     };
 }
 
@@ -22,18 +33,36 @@ impl Store {
     /// Only for queues whose deletion is in the database's copy. Reports messages as they go.
     pub async fn reap(&self, queues: &[QueueId], count_messages: impl Fn(u64)) -> Result<(), StoreError> {
         let queues = signed(queues.iter().map(|queue| queue.0));
-        let mut lane = self.reaper_lane.lock().await;
         // Without its fence row, a queue takes no more writes.
-        lane.fetch_evicting_blockers(
-            sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues),
-        )
-        .await?;
-        delete_all(&mut lane, delete_slice!("messages"), &queues, &count_messages).await?;
-        delete_all(&mut lane, delete_slice!("handoffs"), &queues, &count_messages).await?;
-        delete_all(&mut lane, delete_slice!("delayed"), &queues, &count_messages).await?;
-        delete_all(&mut lane, delete_slice!("body_parts"), &queues, &|_| {}).await?;
-        delete_all(&mut lane, delete_slice!("seen_keys"), &queues, &|_| {}).await?;
-        delete_all(&mut lane, delete_slice!("queue_states"), &queues, &|_| {}).await
+        let unfence = sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
+        self.readers.fetch_evicting_blockers(unfence).await?;
+        for slice in [delete_slice!("messages"), delete_slice!("handoffs"), delete_slice!("delayed")] {
+            self.delete_all(slice, &queues, &count_messages).await?;
+        }
+        for slice in [
+            delete_slice!("body_parts", "octet_length(bytes)"),
+            delete_slice!("seen_keys", "0"),
+            delete_slice!("queue_states", "0"),
+        ] {
+            self.delete_all(slice, &queues, &|_| {}).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_all(
+        &self,
+        slice: &'static str,
+        queues: &[i64],
+        count: &impl Fn(u64),
+    ) -> Result<(), StoreError> {
+        loop {
+            let query = sqlx::query(slice).bind(queues).bind(SLICE_BYTES as i64);
+            let rows = self.do_chore(Statement { query, bytes_written: SLICE_BYTES }).await?;
+            match rows.first().map(|row| unsigned(row, "deleted")).transpose()? {
+                None | Some(0) => return Ok(()),
+                Some(deleted) => count(deleted),
+            }
+        }
     }
 
     /// Which of these queues the database itself shows to have been created and reaped.
@@ -44,19 +73,5 @@ impl Store {
         );
         let rows = self.readers.fetch(query.bind(signed(queues.iter().map(|queue| queue.0)))).await?;
         rows.iter().map(|row| unsigned(row, "id").map(postern_cluster::Id)).collect()
-    }
-}
-
-async fn delete_all(
-    lane: &mut Lane,
-    slice: &'static str,
-    queues: &[i64],
-    count: &impl Fn(u64),
-) -> Result<(), StoreError> {
-    loop {
-        match unsigned(&lane.fetch_one(sqlx::query(slice).bind(queues)).await?, "deleted")? {
-            0 => return Ok(()),
-            deleted => count(deleted),
-        }
     }
 }

@@ -35,14 +35,7 @@ impl Store {
                              LIMIT 10000 FOR UPDATE SKIP LOCKED))
                          RETURNING 1)
                      SELECT FROM slice LIMIT 1";
-        while !self
-            .reaper_lane
-            .lock()
-            .await
-            .fetch(sqlx::query(slice).bind(now.0.cast_signed()))
-            .await?
-            .is_empty()
-        {}
+        while !self.do_chore(sqlx::query(slice).bind(now.0.cast_signed())).await?.is_empty() {}
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use sqlx::Row;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::{Changes, Lane, Store, StoreError};
+use super::{Changes, Store, StoreError};
 
 /// Well within PostgreSQL's default `shared_buffers`.
 const TURNOVER_BYTES: usize = 32 << 20;
@@ -50,11 +50,10 @@ impl Turnover {
 
 impl Store {
     pub async fn vacuum_for_ever(&self) {
-        let mut lane = Lane::new(self.database.clone());
         loop {
             self.vacuum_wanted.notified().await;
             let started = Instant::now();
-            if let Err(error) = vacuum(&mut lane).await {
+            if let Err(error) = vacuum(self).await {
                 tracing::debug!(%error, "cannot vacuum now");
             }
             sleep(started.elapsed() * PAUSE).await;
@@ -62,15 +61,15 @@ impl Store {
     }
 }
 
-async fn vacuum(lane: &mut Lane) -> Result<(), StoreError> {
+async fn vacuum(store: &Store) -> Result<(), StoreError> {
     for (table, statement) in VACUUMS {
         // SKIP_LOCKED alone would put a warning in the server's log each time.
         let is_worthwhile = sqlx::query(
             "SELECT pg_total_relation_size($1::regclass) < $2
                     AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = $1::regclass AND mode = 'ShareUpdateExclusiveLock')",
         );
-        if lane.fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES)).await?.try_get(0)? {
-            lane.fetch(sqlx::query(statement)).await?;
+        if store.readers.fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES)).await?.try_get(0)? {
+            store.do_chore(sqlx::query(statement)).await?;
         }
     }
     Ok(())

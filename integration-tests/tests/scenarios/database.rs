@@ -268,17 +268,18 @@ fn an_ack_that_waits_for_a_publish_is_committed_though_none_comes() {
 }
 
 #[test]
-fn after_a_lost_connection_even_an_idle_queue_trusts_the_rows() {
-    let cluster = Cluster::start(1);
+fn on_another_server_even_an_idle_queue_trusts_the_rows() {
+    let mut cluster = Cluster::start(1);
     let mut client = cluster[1].client();
     ["busy", "idle"].into_iter().for_each(|queue| client.declare(queue));
     client.publish("idle", "replicated");
     client.publish("idle", "not replicated");
     // What a failover to a lagging standby looks like.
     cluster.postgres.sql(
-        "DELETE FROM postern.messages WHERE seq = 1; DELETE FROM postern.queue_states WHERE version = 2;
-         SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = 'postern'",
+        "DELETE FROM postern.messages WHERE seq = 1; DELETE FROM postern.queue_states WHERE version = 2",
     );
+    cluster.postgres.crash();
+    cluster.postgres.resume();
     client.publish("busy", "finds the connection lost");
     assert_eq!(client.drain("idle"), ["replicated"]);
     cluster.wait_for_queue("idle", "messages_ready", 0);

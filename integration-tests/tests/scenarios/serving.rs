@@ -113,9 +113,12 @@ fn a_node_that_cannot_start_says_what_to_do() {
     let serve = |node: &Node, flags: &[&str]| run(node.command(&["serve"]).args(flags), b"");
     let port = free_ports(1);
     node.set("database_url", &format!("postgres://postern:hunter2@127.0.0.1:{port}/postgres"));
-    let unreachable = serve(&node, &[]);
-    assert!(!unreachable.stderr.contains("hunter2"));
-    unreachable.fails_with("Check that PostgreSQL is running");
+    node.spawn();
+    wait_until("the node says why it waits", || {
+        node.process().log().contains("Check that PostgreSQL is running")
+    });
+    node.stop();
+    assert!(!node.process().log().contains("hunter2"));
 
     let postgres = Postgres::start();
     serve(&node, &["--database-url", &format!("{}-missing", postgres.url())]).fails_with("does not exist");
