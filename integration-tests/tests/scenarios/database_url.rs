@@ -172,7 +172,7 @@ fn names_dates_and_revocations_are_checked_as_psql_checks_them() {
     let (mut site, ours) = Site::with_tls();
     let url = site.url("hostaddr=127.0.0.1&host=db.invalid&sslmode=verify-full&sslrootcert=");
     let full = format!("{url}{}", ours.path());
-    site.refuses_as_psql_does(&full, "it is for [\"server\", \"127.0.0.1\"]");
+    site.refuses_as_psql_does(&full, "it is for [\"127.0.0.1\"]");
     site.accepts_as_psql_does(&full.replace("verify-full", "verify-ca"), ENCRYPTED);
 
     site.serve(&ours.issue(subject("db.invalid", &["other.invalid"])));

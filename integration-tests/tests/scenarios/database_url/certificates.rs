@@ -72,7 +72,8 @@ impl Authority {
     }
 
     pub fn issue_for_loopback(&self) -> Issued {
-        self.issue(subject("server", &["127.0.0.1"]))
+        // psql 14 looks for an address only in the common name.
+        self.issue(subject("127.0.0.1", &["127.0.0.1"]))
     }
 
     /// As `openssl x509 -req` did before 3.2. Neither rcgen nor a later OpenSSL writes these.

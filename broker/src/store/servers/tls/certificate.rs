@@ -62,6 +62,7 @@ impl Certificate {
             return Ok(());
         }
         domains.extend(addresses.iter().map(IpAddr::to_string));
+        domains.dedup();
         Err(Flaw::WrongName { host: host.into(), names: domains })
     }
 }
