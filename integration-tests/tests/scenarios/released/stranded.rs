@@ -19,6 +19,26 @@ fn folder() -> PathBuf {
     fixtures().join(RELEASE).join("stranded")
 }
 
+#[test]
+fn what_a_switchover_left_stranded_is_delivered_after_the_upgrade() {
+    for raft_folder in [RaftFolder::Recorded, RaftFolder::Empty] {
+        let mut cluster = Recording::at(&folder()).restore(raft_folder).cluster;
+        cluster[1].start();
+        assert_eq!(cluster[1].client().drain("queue"), Vec::from_iter(0..=IN_QUEUE));
+        for series in ["messages_ready", "bytes"] {
+            cluster.wait_for_queue("queue", series, 0);
+        }
+
+        // A new message takes the next offset, and not a stranded one's.
+        cluster[1].client().publish("stream", IN_STREAM);
+        let messages = whole_stream(&cluster[1]);
+        let numbers = 0..=IN_STREAM;
+        assert_eq!(each(&messages, "offset"), Value::from_iter(numbers.clone()));
+        assert_eq!(each(&messages, "payload"), Value::from_iter(numbers.map(|number| number.to_string())));
+        cluster.wait_for_queue("stream", "messages_ready", IN_STREAM + 1);
+    }
+}
+
 pub fn record(program: &Program) {
     let mut cluster = Cluster::new(1);
     let mut standby = Postgres::empty();
@@ -55,7 +75,7 @@ pub fn record(program: &Program) {
     let mut cluster = recording.restore(RaftFolder::Recorded).cluster;
     program.start(&mut cluster[1]);
     assert_eq!(cluster[1].client().drain("queue"), [IN_QUEUE]);
-    assert!(offsets_in_stream(&cluster[1])[0] != 0, "the program has not stranded the stream");
+    assert!(whole_stream(&cluster[1])[0]["offset"] != 0, "the program has not stranded the stream");
     assert_eq!(cluster.postgres.rows_in("messages"), IN_QUEUE + IN_STREAM);
 }
 
@@ -69,6 +89,6 @@ fn switch_over(primary: &Postgres, standby: &Postgres) {
     assert_eq!(standby.sql("SELECT pg_promote()"), "t");
 }
 
-fn offsets_in_stream(node: &Node) -> Value {
-    each(&node.api().get("queues/%2F/stream/stream?start=first").expect(200)["messages"], "offset")
+fn whole_stream(node: &Node) -> Value {
+    node.api().get("queues/%2F/stream/stream?start=first").expect(200)["messages"].take()
 }
