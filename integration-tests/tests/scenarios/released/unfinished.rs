@@ -164,7 +164,10 @@ fn check_inbox(amqp: &Amqp) {
 fn check_move(node: &Node) {
     let ended = end_of_move(&node.api(), "%2F", "cut-short");
     assert_eq!(json!([ended["state"], ended["moved"], ended["reason"]]), json!(["done", 3, "a replay"]));
-    assert!(node.client().drain("unfinished-target") == bodies_to_move(), "other bodies have arrived");
+    // Handoffs are numbered by the clock, so the last may come first where that is behind the recorder's.
+    let mut arrived = node.client().drain("unfinished-target");
+    arrived.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
+    assert!(arrived == bodies_to_move(), "other bodies have arrived");
 }
 
 fn check_removals(node: &Node, raft_folder: RaftFolder) {
