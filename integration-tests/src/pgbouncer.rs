@@ -69,6 +69,11 @@ impl PgBouncer {
         });
     }
 
+    /// Of all its runs.
+    pub fn log(&self) -> Vec<u8> {
+        fs::read(self.folder.path().join("pgbouncer.log")).unwrap_or_default()
+    }
+
     /// A command of its console, such as `SHOW SERVERS`. Rows are lines, with `|` between their fields.
     #[track_caller]
     pub fn console(&self, command: &str) -> String {

@@ -38,11 +38,16 @@ impl Postgres {
 
     /// Throws its data away, and starts as a standby of `primary`.
     pub fn follow(&mut self, primary: &Self) {
+        self.follow_at(primary.port);
+    }
+
+    /// The same, for a primary that may be behind a proxy.
+    pub fn follow_at(&mut self, port: u16) {
         self.crash();
         _ = std::fs::remove_dir_all(self.folder.path().join("data"));
         let options = [
             "--dbname",
-            &primary.url(),
+            &Self::url_at(port),
             "--write-recovery-conf",
             "--checkpoint=fast",
             "--no-sync",
@@ -74,6 +79,11 @@ impl Postgres {
 
     pub fn pid(&self) -> u32 {
         self.server.as_ref().unwrap().pid()
+    }
+
+    /// Of all its runs.
+    pub fn log(&self) -> Vec<u8> {
+        std::fs::read(self.folder.path().join("log")).unwrap_or_default()
     }
 
     pub fn has_synchronous_standby(&self) -> bool {

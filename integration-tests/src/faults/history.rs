@@ -1,6 +1,6 @@
-//! What the clients of a fault run did and saw. Times count from the start of the run.
+//! What the clients did and saw in one round of a fault run. Times count from the start of the round.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -36,10 +36,12 @@ pub struct Sent {
 pub enum Outcome {
     Unknown,
     Confirmed(Duration),
+    /// Answered, with the news that there is no such queue.
+    Unrouted(Duration),
     RolledBack,
 }
 
-/// Each queue has one reader at a time.
+/// A queue has one reader at a time, unless it is [shared](History::shared).
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub id: MessageId,
@@ -61,11 +63,63 @@ pub struct Probe {
     pub was_visible: bool,
 }
 
+/// One consumer on one connection. It takes and acknowledges all that it is sent.
+#[derive(Clone, Debug, Default)]
+pub struct Subscription {
+    pub consumer: &'static str,
+    pub node: usize,
+    pub queue: &'static str,
+    /// When the broker accepted it.
+    pub since: Duration,
+    pub last_served: Option<Duration>,
+    /// When it was told that its queue is gone.
+    pub cancelled_at: Option<Duration>,
+    /// For how long after that its connection went on answering.
+    pub open_after_cancel: Duration,
+    /// `None` if it lasted to the end of the round.
+    pub until: Option<Duration>,
+}
+
+/// What ends a queue that no client deletes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    AutoDelete,
+    Exclusive,
+}
+
+/// A delivered body that its consumer compared with the one sent.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub id: MessageId,
+    pub bytes: usize,
+    pub was_whole: bool,
+}
+
+/// The backends of the broker's role on one server.
+#[derive(Clone, Debug)]
+pub struct BackendCount {
+    pub at: Duration,
+    pub backends: usize,
+    /// The members, and the processes that the present fault has ended.
+    pub nodes: usize,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pub sent: BTreeMap<MessageId, Sent>,
     pub seen: Vec<Seen>,
     pub probes: Vec<Probe>,
+    pub subscriptions: Vec<Subscription>,
+    pub inspections: Vec<Inspection>,
+    pub backend_counts: Vec<BackendCount>,
+    /// How long the round has lasted so far.
+    pub length: Duration,
+    /// When the latest fault was mended.
+    pub mended_at: Duration,
+    /// The clients that the run gave up waiting for, with no fault under way.
+    pub unserved: Vec<&'static str>,
+    /// Whether the queues have been drained, and the stream read once more.
+    pub is_complete: bool,
     /// Each from its start until all clients were served again.
     pub faults: Vec<Range<Duration>>,
     /// Those of them in which the database alone was away, for all nodes.
@@ -76,4 +130,8 @@ pub struct History {
     pub read_last: &'static [&'static str],
     /// The queues that hold dead letters, whose order is not promised.
     pub unordered: &'static [&'static str],
+    /// The queues with several readers at once, who cannot tell in which order they were served.
+    pub shared: BTreeSet<&'static str>,
+    /// The queues that do not last.
+    pub lifetimes: BTreeMap<&'static str, Lifetime>,
 }

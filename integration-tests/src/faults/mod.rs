@@ -1,70 +1,107 @@
 //! Fault runs: real processes under mixed load, faults drawn from a seed, and a checker for what the clients saw.
 
 mod checker;
+mod evidence;
 pub mod history;
 mod nemesis;
+mod plan;
+mod replication;
+mod summary;
 mod workload;
 mod world;
 
-use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
 
 pub use checker::{Breach, Finding, check};
-use history::{History, Outcome};
-use workload::Workload;
+use evidence::{Findings, keep_logs, time_of_day};
+pub use plan::Fault;
+use plan::{Planned, Step};
+pub use replication::ReadOnlyBy;
+pub use summary::Summary;
+use workload::{GaveUp, Workload};
 pub use world::World;
 
-/// Every kind of fault strikes once in each round, and rounds follow each other for at least `length`.
-pub fn run(seed: u64, length: Duration) -> History {
+/// The third node reaches the servers directly.
+const POOLED_NODES: [usize; 2] = [1, 2];
+
+/// Each of `kinds` strikes once in each round, and rounds follow each other for at least `length`.
+///
+/// A finding is printed as soon as it is made, and fails the run at the end of its round.
+pub fn run(seed: u64, kinds: &[Fault], length: Duration) -> Summary {
     println!("seed {seed}");
-    let (mut world, mut random, started) = (World::start(), StdRng::seed_from_u64(seed), Instant::now());
-    let workload = Workload::start(&world);
-    // A quiet start, in which nothing has an excuse.
-    (0..4).for_each(|_| workload.wait_for_progress());
-    loop {
-        let mut round = nemesis::ALL;
-        round.shuffle(&mut random);
-        for fault in round {
-            let mut start = Duration::ZERO;
-            let what = fault.strike(&mut world, &mut random, || start = workload.now());
-            let mended = workload.now();
-            println!("{start:.1?}: {what}");
-            world.wait_until_whole();
-            workload.wait_for_progress();
-            println!("    all clients were served {:.1?} after it was mended", workload.now() - mended);
-            workload.note_fault(start, fault.is_outage());
-            // What is sent from here on has no excuse.
-            workload.wait_for_progress();
+    let (mut world, mut random) = (World::start_with_pooled(&POOLED_NODES), StdRng::seed_from_u64(seed));
+    let (mut summary, started) = (Summary::default(), Instant::now());
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        while summary.rounds == 0 || started.elapsed() < length {
+            play_round(&plan::draw_round(kinds, &mut random), &mut world, &mut summary);
         }
-        if started.elapsed() >= length {
-            return workload.finish(&world);
+    }));
+    summary.length = started.elapsed();
+    println!("{summary}");
+    if let Err(failure) = outcome {
+        match keep_logs(&mut world, seed) {
+            Ok(folder) => println!("the logs are in {}", folder.display()),
+            Err(error) => println!("the logs could not be kept: {error}"),
         }
+        resume_unwind(failure);
     }
+    summary
 }
 
-/// Fails with the first findings of each kind.
-#[track_caller]
-pub fn assert_sound(history: &History) {
-    let confirmed =
-        history.sent.values().filter(|sent| matches!(sent.outcome, Outcome::Confirmed(_))).count();
-    let flagged = history.seen.iter().filter(|seen| seen.is_redelivered == Some(true)).count();
-    println!(
-        "{} faults; {} messages, {confirmed} confirmed; {} deliveries, {flagged} flagged; {} catalog changes probed",
-        history.faults.len(),
-        history.sent.len(),
-        history.seen.len(),
-        history.probes.len(),
-    );
-    let mut by_breach = BTreeMap::<_, Vec<_>>::new();
-    check(history)
-        .into_iter()
-        .for_each(|finding| by_breach.entry(finding.breach).or_default().push(finding.evidence));
-    for (breach, all) in &by_breach {
-        println!("{breach:?}, {} times:\n  {}", all.len(), all[..all.len().min(5)].join("\n  "));
-    }
-    assert!(by_breach.is_empty(), "promises were broken: {:?}", by_breach.keys());
+/// A round ends with empty queues and a verdict, so neither the history nor the database grows with the run.
+fn play_round(steps: &[Step], world: &mut World, summary: &mut Summary) {
+    println!("{} round {} begins", time_of_day(), summary.rounds + 1);
+    let (mut workload, mut findings) = (Workload::start(world), Findings::default());
+    let mut play = || -> Result<(), GaveUp> {
+        // A quiet start, in which nothing has an excuse.
+        (0..2).try_for_each(|_| workload.wait_for_progress())?;
+        for step in steps {
+            let recovery = play_step(step, world, &workload)?;
+            summary.add_step(step, recovery);
+            findings.update(check(&workload.history()));
+        }
+        workload.finish(world)
+    };
+    // The history says whom the run gave up on.
+    _ = play();
+    let history = workload.history();
+    findings.update(check(&history));
+    summary.add_round(&history);
+    assert!(findings.counts.is_empty(), "promises were broken: {:?}", findings.counts);
+}
+
+/// Returns the time from mending the faults until all clients were served.
+fn play_step(step: &[Planned], world: &mut World, workload: &Workload) -> Result<Duration, GaveUp> {
+    let strikes = nemesis::aim(step, world);
+    let (start, names) = (workload.now(), Vec::from_iter(strikes.iter().map(ToString::to_string)));
+    println!("{} ({start:.1?}) {}", time_of_day(), names.join(", and "));
+    nemesis::carry_out(&strikes, world);
+    let recovery = recover(world, workload).and_then(|recovery| {
+        // Only now, so that the clients had to be served while the old primary was up.
+        if world.is_switching_over() {
+            world.finish_switchover();
+            return Ok(recovery.max(recover(world, workload)?));
+        }
+        Ok(recovery)
+    });
+    workload.note_fault(start, step.iter().all(|plan| plan.fault.is_outage()));
+    let recovery = recovery?;
+    world.condition.ended_nodes.store(0, SeqCst);
+    // What is sent from here on has no excuse.
+    workload.wait_for_progress()?;
+    Ok(recovery)
+}
+
+fn recover(world: &mut World, workload: &Workload) -> Result<Duration, GaveUp> {
+    let mended_at = workload.note_mended();
+    world.wait_until_whole();
+    workload.wait_for_progress()?;
+    let recovery = workload.now() - mended_at;
+    println!("    all clients were served {recovery:.1?} after it was mended");
+    Ok(recovery)
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use postern_integration_tests::faults::history::{History, MessageId, Outcome, Probe, Seen, Sent};
-use postern_integration_tests::faults::{self, Breach, check};
+use postern_integration_tests::faults::history::{
+    BackendCount, History, Inspection, Lifetime, MessageId, Outcome, Probe, Seen, Sent, Subscription,
+};
+use postern_integration_tests::faults::{self, Breach, Fault, Summary, check};
 
 #[test]
 fn one_round_of_every_fault_breaks_no_promise() {
-    faults::assert_sound(&faults::run(7, Duration::ZERO));
+    assert_fully_loaded(&faults::run(7, &Fault::ALL, Duration::ZERO));
 }
 
 #[test]
@@ -15,8 +17,26 @@ fn one_round_of_every_fault_breaks_no_promise() {
 fn a_long_run_breaks_no_promise() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let length = Duration::from_secs(60 * number("FAULT_MINUTES").unwrap_or(60));
-    faults::assert_sound(&faults::run(number("FAULT_SEED").unwrap_or_else(rand::random), length));
+    let kinds = match std::env::var("FAULT_KINDS") {
+        Ok(names) => names.split(',').map(fault_named).collect(),
+        Err(_) => Fault::ALL.to_vec(),
+    };
+    assert_fully_loaded(&faults::run(number("FAULT_SEED").unwrap_or_else(rand::random), &kinds, length));
 }
+
+fn fault_named(name: &str) -> Fault {
+    let found = Fault::ALL.into_iter().find(|fault| format!("{fault:?}") == name);
+    found.unwrap_or_else(|| panic!("{name} is none of {:?}", Fault::ALL))
+}
+
+/// A run that found nothing proves only as much as it tried.
+fn assert_fully_loaded(summary: &Summary) {
+    assert_eq!(summary.consumers, Some(300));
+    assert_eq!(summary.largest_body, 8 << 20);
+    assert!(summary.most_backends > 0, "no backend was ever counted");
+}
+
+type Damage = fn(&mut History);
 
 fn id(number: u64) -> MessageId {
     MessageId { flow: 1, number }
@@ -25,7 +45,7 @@ fn id(number: u64) -> MessageId {
 /// Message N is sent at second 10 N, and is seen a second later in a queue and then in a stream. A fault strikes
 /// just after the last.
 fn sound_history() -> History {
-    let mut history = History::default();
+    let mut history = History { is_complete: true, ..History::default() };
     for number in 0..3 {
         let at = Duration::from_secs(10 * number);
         history.sent.insert(id(number), Sent { queues: &["q", "log"], at, outcome: Outcome::Confirmed(at) });
@@ -62,8 +82,7 @@ fn set_outcome(history: &mut History, number: u64, outcome: Outcome) {
 
 #[test]
 fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
-    type Damage = fn(&mut History);
-    let cases: [(Damage, &[Breach]); 21] = [
+    let cases: [(Damage, &[Breach]); 30] = [
         (|_| {}, &[]),
         (|history| _ = history.seen.remove(2), &[Breach::Lost]),
         (|history| _ = history.sent.remove(&id(1)), &[Breach::Phantom; 2]),
@@ -131,14 +150,178 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
             |history| history.probes.push(Probe { change: "BIND".into(), was_visible: false }),
             &[Breach::Invisible],
         ),
+        (
+            |history| {
+                history.is_complete = false;
+                history.seen.remove(2);
+            },
+            &[],
+        ),
+        (
+            |history| {
+                history.shared.insert("q");
+                history.seen.swap(0, 2)
+            },
+            &[],
+        ),
+        (
+            |history| {
+                history.shared.insert("q");
+                repeat(history, 4, 26, false)
+            },
+            &[Breach::RepeatedWithoutFlag],
+        ),
+        (
+            |history| {
+                history.shared.insert("q");
+                history.seen[4].is_redelivered = Some(true);
+                repeat(history, 4, 26, false)
+            },
+            &[],
+        ),
+        (
+            |history| history.inspections.push(Inspection { id: id(1), bytes: 9, was_whole: false }),
+            &[Breach::Damaged],
+        ),
+        (|history| history.unserved.push("a client"), &[Breach::Unserved]),
+        (|history| count_backends(history, 18, 3), &[]),
+        (|history| count_backends(history, 19, 3), &[Breach::TooManyBackends]),
+        (|history| count_backends(history, 19, 4), &[]),
     ];
-    for (index, (damage, expected)) in cases.into_iter().enumerate() {
-        let mut history = sound_history();
+    assert_verdicts(sound_history, &cases);
+}
+
+fn count_backends(history: &mut History, backends: usize, nodes: usize) {
+    history.backend_counts.push(BackendCount { at: Duration::ZERO, backends, nodes });
+}
+
+#[track_caller]
+fn assert_verdicts(sound: fn() -> History, cases: &[(Damage, &[Breach])]) {
+    for (index, (damage, expected)) in cases.iter().enumerate() {
+        let mut history = sound();
         damage(&mut history);
-        assert_eq!(
-            Vec::from_iter(check(&history).iter().map(|finding| finding.breach)),
-            expected,
-            "case {index}"
-        );
+        let found = Vec::from_iter(check(&history).iter().map(|finding| finding.breach));
+        assert_eq!(found, *expected, "case {index}");
     }
+}
+
+fn second(number: u64) -> Duration {
+    Duration::from_secs(number)
+}
+
+/// A node's fault lasts from second 10 and is mended at 30. A queue takes a message every ten seconds up to 90,
+/// and its consumer is served to the end.
+fn history_of_a_consumer() -> History {
+    let mut history = History { length: second(95), mended_at: second(30), ..History::default() };
+    history.faults.push(second(10)..second(35));
+    for number in 1..10 {
+        let at = second(10 * number);
+        history.sent.insert(id(number), Sent { queues: &["q"], at, outcome: Outcome::Confirmed(at) });
+    }
+    let last_served = Some(second(90));
+    history.subscriptions.push(Subscription { queue: "q", last_served, ..Subscription::default() });
+    history
+}
+
+fn serve_last_at(history: &mut History, at: u64) {
+    history.subscriptions[0].last_served = Some(second(at));
+}
+
+fn cancel(history: &mut History, lifetime: Lifetime, at: u64) {
+    history.lifetimes.insert("q", lifetime);
+    serve_last_at(history, 5);
+    history.subscriptions[0].cancelled_at = Some(second(at));
+}
+
+fn delete_silently(history: &mut History, lifetime: Lifetime) {
+    history.lifetimes.insert("q", lifetime);
+    serve_last_at(history, 5);
+    history.sent.values_mut().for_each(|sent| sent.outcome = Outcome::Unrouted(sent.at));
+}
+
+#[test]
+fn the_checker_finds_a_starved_consumer() {
+    let cases: [(Damage, &[Breach]); 8] = [
+        (|_| {}, &[]),
+        (|history| serve_last_at(history, 5), &[Breach::Starved]),
+        (|history| serve_last_at(history, 40), &[Breach::Starved]),
+        (|history| history.subscriptions[0].last_served = None, &[Breach::Starved]),
+        // Others may have had their turns.
+        (|history| serve_last_at(history, 75), &[]),
+        (
+            |history| {
+                serve_last_at(history, 5);
+                history.subscriptions[0].until = Some(second(40));
+            },
+            &[],
+        ),
+        (
+            |history| {
+                serve_last_at(history, 5);
+                history.mended_at = second(80);
+            },
+            &[],
+        ),
+        (
+            |history| {
+                serve_last_at(history, 5);
+                history.sent.values_mut().for_each(|sent| sent.outcome = Outcome::Unknown);
+            },
+            &[],
+        ),
+    ];
+    assert_verdicts(history_of_a_consumer, &cases);
+}
+
+#[test]
+fn the_checker_finds_a_queue_deleted_in_use() {
+    use Lifetime::{AutoDelete, Exclusive};
+    const DELETED: &[Breach] = &[Breach::DeletedInUse];
+    let cases: [(Damage, &[Breach]); 12] = [
+        (|history| history.subscriptions[0].cancelled_at = Some(second(30)), DELETED),
+        (|history| cancel(history, AutoDelete, 20), DELETED),
+        (|history| cancel(history, AutoDelete, 40), DELETED),
+        // The consumer may have been lost with its node for 15 s.
+        (|history| cancel(history, AutoDelete, 30), &[]),
+        (
+            |history| {
+                cancel(history, AutoDelete, 30);
+                history.outages = history.faults.clone();
+            },
+            DELETED,
+        ),
+        (|history| cancel(history, Exclusive, 20), &[]),
+        (
+            |history| {
+                cancel(history, Exclusive, 30);
+                history.subscriptions[0].open_after_cancel = second(3);
+            },
+            DELETED,
+        ),
+        (|history| delete_silently(history, AutoDelete), DELETED),
+        (|history| delete_silently(history, Exclusive), DELETED),
+        (
+            |history| {
+                delete_silently(history, Exclusive);
+                history.subscriptions[0].until = Some(second(31));
+            },
+            &[],
+        ),
+        // Messages go with their queue, but not while it lasts.
+        (
+            |history| {
+                cancel(history, Exclusive, 20);
+                history.is_complete = true;
+            },
+            &[],
+        ),
+        (
+            |history| {
+                history.lifetimes.insert("q", Exclusive);
+                history.is_complete = true;
+            },
+            &[Breach::Lost; 9],
+        ),
+    ];
+    assert_verdicts(history_of_a_consumer, &cases);
 }

@@ -1,17 +1,18 @@
 use std::sync::atomic::Ordering::SeqCst;
 
+use lapin::options::QueueDeclareOptions;
 use serde_json::json;
 
-use super::{BATCH, Client, FAN_OUT, PAUSE, SILENCE_LIMIT};
-use crate::amqp::{Amqp, Wait, plain, text};
-use crate::faults::history::MessageId;
+use super::{BATCH, Client, FAN_OUT, IDLE_CHECK, SILENCE_LIMIT, crowd};
+use crate::amqp::{Amqp, Wait, field_table, plain};
+use crate::faults::history::{Lifetime, MessageId, Outcome};
 
-fn answer<T>(call: impl Wait<T>) -> Option<T> {
+pub fn answer<T>(call: impl Wait<T>) -> Option<T> {
     call.within(SILENCE_LIMIT)?.ok()
 }
 
-fn connect(client: &Client) -> Option<Amqp> {
-    answer(Amqp::log_in(&client.addresses(0)[1], "guest", "guest"))
+pub fn connect(client: &Client) -> Option<Amqp> {
+    answer(Amqp::log_in(&client.addresses(0).amqp, "guest", "guest"))
 }
 
 fn send(amqp: &Amqp, exchange: &str, key: &str, id: MessageId) -> Option<lapin::PublisherConfirm> {
@@ -43,7 +44,7 @@ pub fn transact(client: &Client) -> Option<()> {
     for number in client.batches() {
         let (id, commits) = (client.sending(number, QUEUES), number % 5 > 0);
         if !commits {
-            client.rolled_back(id);
+            client.set_outcome(id, Outcome::RolledBack);
         }
         QUEUES.iter().try_for_each(|queue| send(&amqp, "", queue, id).map(drop))?;
         if commits {
@@ -56,14 +57,55 @@ pub fn transact(client: &Client) -> Option<()> {
 }
 
 pub fn consume(client: &Client, queue: &'static str) -> Option<()> {
+    take(client, &connect(client)?, queue, 32, number_in)
+}
+
+pub fn join_crowd(client: &Client, queue: &crowd::Queue) -> Option<()> {
     let amqp = connect(client)?;
-    answer(amqp.basic_qos(32, Default::default()))?;
+    if let Some(lifetime) = queue.lifetime {
+        let options = match lifetime {
+            Lifetime::AutoDelete => {
+                QueueDeclareOptions { auto_delete: true, ..QueueDeclareOptions::durable() }
+            }
+            Lifetime::Exclusive => QueueDeclareOptions { exclusive: true, ..Default::default() },
+        };
+        answer(amqp.queue_declare(
+            queue.name.into(),
+            options,
+            field_table(json!({ "x-delivery-limit": -1 })),
+        ))?;
+    }
+    take(client, &amqp, queue.name, crowd::PREFETCH, number_in)
+}
+
+/// A body is a number, bare or as a JSON string, and perhaps padding.
+fn number_in(body: &[u8]) -> u64 {
+    let text = str::from_utf8(body).unwrap().trim_start_matches('"');
+    text.split([' ', '"']).next().unwrap().parse().unwrap()
+}
+
+/// `identify` gives the number that a body carries.
+pub fn take(
+    client: &Client,
+    amqp: &Amqp,
+    queue: &'static str,
+    prefetch: u16,
+    identify: impl Fn(&[u8]) -> u64,
+) -> Option<()> {
+    let set_prefetch = || answer(amqp.basic_qos(prefetch, Default::default()));
+    set_prefetch()?;
     let mut deliveries = answer(amqp.try_consume(queue, Default::default(), json!({})))?;
+    client.subscribed(queue);
     while !client.must_stop.load(SeqCst) {
-        let Some(next) = deliveries.upcoming().within(5 * PAUSE) else { continue };
-        let delivery = next.ok()??;
-        client.saw(queue, text(&delivery).trim_end().parse().unwrap(), Some(delivery.redelivered), None);
+        let Some(next) = deliveries.upcoming().within(IDLE_CHECK) else { continue };
+        let Some(delivery) = next.ok()? else {
+            // The deliveries also end with their channel, which is no cancellation.
+            set_prefetch()?;
+            client.cancelled(queue, set_prefetch);
+            return None;
+        };
+        client.saw(queue, identify(&delivery.data), Some(delivery.redelivered), None);
         answer(delivery.ack(Default::default()))?;
     }
-    Some(())
+    answer(amqp.connection.close(200, "the round has ended".into()))
 }

@@ -1,4 +1,4 @@
-use super::{BATCH, Client};
+use super::{BATCH, Client, crowd};
 
 pub fn publish(client: &Client) -> Option<()> {
     for number in client.batches() {
@@ -13,17 +13,23 @@ pub fn publish(client: &Client) -> Option<()> {
 }
 
 pub fn consume(client: &Client) -> Option<()> {
+    poll(client, "polled", &format!("timeout=200ms&visibility=5s&limit={}", 4 * BATCH))
+}
+
+pub fn join_crowd(client: &Client, queue: &crowd::Queue) -> Option<()> {
+    poll(client, queue.name, "timeout=2s&visibility=10s&limit=2")
+}
+
+fn poll(client: &Client, queue: &'static str, parameters: &str) -> Option<()> {
     for _ in client.batches() {
         client.begin_connection();
-        let poll = format!("consume/polled?timeout=200ms&visibility=5s&limit={}", 4 * BATCH);
+        let poll = format!("consume/{queue}?{parameters}");
         let answer = client.web().try_call("GET", &poll, "").filter(|answer| answer.status < 300)?;
+        client.subscribed(queue);
         let messages = answer.expect(answer.status);
         let see = |message: &serde_json::Value| {
-            let body = message["payload_text"].as_str().unwrap().parse().unwrap();
-            (
-                client.saw("polled", body, None, None),
-                format!("ack/polled/{}", message["id"].as_str().unwrap()),
-            )
+            let body = message["payload_text"].as_str().unwrap().trim_matches('"').parse().unwrap();
+            (client.saw(queue, body, None, None), format!("ack/{queue}/{}", message["id"].as_str().unwrap()))
         };
         for (place, ack) in Vec::from_iter(messages.as_array().into_iter().flatten().map(see)) {
             client.web().try_call("POST", &ack, "").filter(|answer| answer.status == 200)?;

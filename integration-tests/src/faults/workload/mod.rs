@@ -1,264 +1,241 @@
-//! The clients of a fault run. Each goes to the next node when its connection fails, and records all that it learns.
+//! The clients of a round. Each goes to the next node when its connection fails.
 
 mod amqp;
+mod backends;
+mod client;
+mod crowd;
 mod http;
+mod large;
 mod native;
+mod role;
 mod sql;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, MutexGuard};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::World;
-use super::history::{History, MessageId, Outcome, Seen, Sent};
-use crate::{Web, wait_for, wait_until};
+use super::history::History;
+use crate::{Node, PATIENCE};
+use client::{Addresses, Client, Shared};
+use role::{Role, Running};
 
-pub const QUEUES: [&str; 10] =
-    ["kept", "work", "fan-a", "fan-b", "log", "tx-a", "tx-b", "doomed", "dead", "polled"];
+pub const QUEUES: [&str; 11] =
+    ["kept", "work", "fan-a", "fan-b", "log", "tx-a", "tx-b", "doomed", "dead", "polled", large::QUEUE];
 const FAN_OUT: &[&str] = &["fan-a", "fan-b", "log", "kept"];
 /// Longer than any fault, so that a client gives up only on a node that will never answer.
-const SILENCE_LIMIT: Duration = Duration::from_secs(40);
+const SILENCE_LIMIT: Duration = PATIENCE;
 /// Paces each client, so that the nodes have processor time to spare.
 const PAUSE: Duration = Duration::from_millis(40);
+/// How often a consumer that is sent nothing looks whether the round has ended.
+const IDLE_CHECK: Duration = Duration::from_millis(500);
 const BATCH: u64 = 4;
-/// More than can have been answered before a fault was mended.
-const PROGRESS: u64 = 8;
 
-/// Works on one connection until that fails, or the run ends.
-type Role = fn(&Client) -> Option<()>;
-
-const PUBLISHERS: [(&str, Role); 8] = [
-    ("native publisher", native::publish_work),
-    ("native fan-out", native::publish_in_turns),
-    ("publisher of dead letters", native::publish_doomed),
-    ("catalog changes", native::change_catalog),
-    ("AMQP fan-out", amqp::publish),
-    ("AMQP transactions", amqp::transact),
-    ("HTTP publisher", http::publish),
-    ("SQL publisher", sql::publish),
-];
-
-const CONSUMERS: [(&str, Role); 8] = [
-    ("consumer of work", |client| native::consume(client, "work")),
-    ("consumer of fan-a", |client| native::consume(client, "fan-a")),
-    ("consumer of fan-b", |client| amqp::consume(client, "fan-b")),
-    ("consumer of tx-a", |client| amqp::consume(client, "tx-a")),
-    ("consumer of tx-b", |client| native::consume_slowly(client, "tx-b")),
-    ("consumer of dead letters", |client| native::consume(client, "dead")),
-    ("stream reader", native::follow_stream),
-    ("HTTP consumer", http::consume),
-];
-
-struct Shared {
-    history: Mutex<History>,
-    started: Instant,
-    /// Each node's native, AMQP and HTTP address.
-    addresses: Vec<[String; 3]>,
-    database_url: String,
-    connections: AtomicU64,
-    /// The keys of bindings that were answered and never removed.
-    lasting_keys: Mutex<Vec<String>>,
+fn publishers() -> impl Iterator<Item = Role> {
+    let roles = [
+        Role::new("native publisher", native::publish_work),
+        Role::new("native fan-out", native::publish_in_turns),
+        Role::new("publisher of dead letters", native::publish_doomed),
+        Role::new("catalog changes", native::change_catalog),
+        Role::new("AMQP fan-out", amqp::publish),
+        Role::new("AMQP transactions", amqp::transact),
+        Role::new("publisher of large bodies", large::publish),
+        Role::new("HTTP publisher", http::publish).failing_in_outages(),
+        Role::new("SQL publisher", sql::publish).failing_in_outages(),
+    ];
+    roles.into_iter().chain(crowd::feeders())
 }
 
-/// One role's view of the run.
-pub struct Client {
-    shared: Arc<Shared>,
-    /// The present connection's number, which is also its flow.
-    connection: AtomicU64,
-    node: AtomicU64,
-    progress: AtomicU64,
-    must_stop: AtomicBool,
+fn consumers() -> impl Iterator<Item = Role> {
+    let roles = [
+        Role::new("consumer of work", |client| native::consume(client, "work")),
+        Role::new("consumer of fan-a", |client| native::consume(client, "fan-a")),
+        Role::new("consumer of fan-b", |client| amqp::consume(client, "fan-b")),
+        Role::new("consumer of tx-a", |client| amqp::consume(client, "tx-a")),
+        Role::new("consumer of tx-b", |client| native::consume_slowly(client, "tx-b")),
+        Role::new("consumer of dead letters", |client| native::consume(client, "dead")),
+        Role::new("stream reader", native::follow_stream),
+        Role::new("consumer of large bodies", large::consume),
+        Role::new("HTTP consumer", http::consume).failing_in_outages(),
+    ];
+    roles.into_iter().chain(crowd::consumers())
 }
 
-impl Client {
-    fn new(shared: &Arc<Shared>, node: u64) -> Self {
-        let (connection, progress, must_stop) = Default::default();
-        Self { shared: shared.clone(), connection, node: node.into(), progress, must_stop }
-    }
-
-    fn history(&self) -> MutexGuard<'_, History> {
-        self.shared.history.lock().unwrap()
-    }
-
-    fn addresses(&self, nodes_on: u64) -> &[String; 3] {
-        &self.shared.addresses[(self.node.load(SeqCst) + nodes_on) as usize % self.shared.addresses.len()]
-    }
-
-    fn web(&self) -> Web {
-        Web::at(format!("http://{}", self.addresses(0)[2]))
-    }
-
-    fn begin_connection(&self) -> u64 {
-        let number = self.shared.connections.fetch_add(1, SeqCst);
-        self.connection.store(number, SeqCst);
-        number
-    }
-
-    /// The first number of each batch, until the run ends.
-    fn batches(&self) -> impl Iterator<Item = u64> {
-        (0..)
-            .step_by(BATCH as usize)
-            .inspect(|_| thread::sleep(PAUSE))
-            .take_while(|_| !self.must_stop.load(SeqCst))
-    }
-
-    /// Call it before the message leaves.
-    fn sending(&self, number: u64, queues: &'static [&'static str]) -> MessageId {
-        let id = MessageId { flow: self.connection.load(SeqCst), number };
-        self.history()
-            .sent
-            .insert(id, Sent { queues, at: self.shared.started.elapsed(), outcome: Outcome::Unknown });
-        id
-    }
-
-    fn confirmed(&self, id: MessageId) {
-        self.history().sent.get_mut(&id).unwrap().outcome = Outcome::Confirmed(self.shared.started.elapsed());
-        self.progress.fetch_add(1, SeqCst);
-    }
-
-    fn rolled_back(&self, id: MessageId) {
-        self.history().sent.get_mut(&id).unwrap().outcome = Outcome::RolledBack;
-    }
-
-    /// Returns its place in the history.
-    fn saw(
-        &self,
-        queue: &'static str,
-        body: u64,
-        is_redelivered: Option<bool>,
-        offset: Option<u64>,
-    ) -> usize {
-        let (id, at, reader) =
-            (MessageId::from_body(body), self.shared.started.elapsed(), self.connection.load(SeqCst));
-        let mut history = self.history();
-        history.seen.push(Seen { id, queue, at, reader, is_redelivered, offset, ack_answered_at: None });
-        self.progress.fetch_add(1, SeqCst);
-        history.seen.len() - 1
-    }
-
-    fn ack_answered(&self, place: usize) {
-        self.history().seen[place].ack_answered_at = Some(self.shared.started.elapsed());
-    }
-}
-
-struct Running {
-    name: &'static str,
-    client: Arc<Client>,
-    thread: JoinHandle<()>,
-}
-
-impl Running {
-    fn start(shared: &Arc<Shared>, node: u64, (name, role): (&'static str, Role)) -> Self {
-        let client = Arc::new(Client::new(shared, node));
-        let own = client.clone();
-        let thread = thread::spawn(move || {
-            while !own.must_stop.load(SeqCst) {
-                own.begin_connection();
-                // HTTP has a deadline, and SQL's connection is to the database itself.
-                if role(&own).is_none() && !name.starts_with("HTTP") && !name.starts_with("SQL") {
-                    own.history().failures.push((own.shared.started.elapsed(), name));
-                }
-                own.node.fetch_add(1, SeqCst);
-                thread::sleep(PAUSE);
-            }
-        });
-        Self { name, client, thread }
-    }
-}
+/// Something did not happen in time. The history says what.
+pub struct GaveUp;
 
 pub struct Workload {
     shared: Arc<Shared>,
-    /// The publishers, and then the consumers.
-    running: Vec<Running>,
+    publishers: Vec<Running>,
+    /// The consumers, and the one that counts backends.
+    others: Vec<Running>,
 }
 
 impl Workload {
     pub fn start(world: &World) -> Self {
         declare(world);
-        let addresses = world
-            .cluster
-            .nodes
-            .iter()
-            .map(|node| ["native_addr", "amqp_addr", "http_addr"].map(|key| node.settings[key].clone()));
         let shared = Arc::new(Shared {
-            history: History { read_last: &["kept"], unordered: &["dead"], ..History::default() }.into(),
+            history: empty_history().into(),
             started: Instant::now(),
-            addresses: addresses.collect(),
+            addresses: world.cluster.nodes.iter().map(addresses_of).collect(),
             database_url: world.database_url(),
-            connections: 1.into(),
-            lasting_keys: Mutex::default(),
+            server_ports: world.server_ports(),
+            condition: world.condition.clone(),
+            is_waited_for: false.into(),
+            lasting_keys: Default::default(),
         });
-        let start = |(node, role)| Running::start(&shared, node, role);
-        Self { running: (0..).zip(PUBLISHERS.into_iter().chain(CONSUMERS)).map(start).collect(), shared }
+        let start = |(turn, role): (usize, Role)| role.start(&shared, turn);
+        let counter = Role::new("counter of backends", backends::count).onlooker();
+        let others = consumers().chain([counter]).enumerate().map(start).collect();
+        let publishers = publishers().enumerate().map(start).collect();
+        Self { shared, publishers, others }
     }
 
     pub fn now(&self) -> Duration {
         self.shared.started.elapsed()
     }
 
-    pub fn note_fault(&self, start: Duration, is_outage: bool) {
-        let mut history = self.shared.history.lock().unwrap();
-        history.faults.push(start..self.now());
-        history.outages.extend(is_outage.then(|| start..self.now()));
+    /// A copy, so that no client waits while it is judged.
+    pub fn history(&self) -> History {
+        let mut history = self.lock_history().clone();
+        history.length = self.now();
+        history
     }
 
-    #[track_caller]
-    pub fn wait_for_progress(&self) {
-        let wanted: Vec<_> =
-            self.running.iter().map(|each| each.client.progress.load(SeqCst) + PROGRESS).collect();
-        for (Running { name, client, thread }, wanted) in self.running.iter().zip(wanted) {
-            wait_until(&format!("the {name} is served"), || {
-                assert!(!thread.is_finished(), "the {name} has failed");
-                client.progress.load(SeqCst) >= wanted
-            });
-        }
+    /// Returns the time.
+    pub fn note_mended(&self) -> Duration {
+        let now = self.now();
+        self.lock_history().mended_at = now;
+        now
+    }
+
+    pub fn note_fault(&self, start: Duration, is_outage: bool) {
+        let (fault, mut history) = (start..self.now(), self.lock_history());
+        history.outages.extend(is_outage.then(|| fault.clone()));
+        history.faults.push(fault);
+    }
+
+    /// Until every client has been served anew.
+    pub fn wait_for_progress(&self) -> Result<(), GaveUp> {
+        let goal = |each: &Running| each.client.progress.load(SeqCst) + each.proof_of_service;
+        let mut waiting: Vec<_> = self.running().map(|each| (each, goal(each))).collect();
+        self.shared.is_waited_for.store(true, SeqCst);
+        let are_served = holds_in_time(|| {
+            for (each, _) in &waiting {
+                assert!(!each.thread.is_finished(), "the {} has failed", each.client.name);
+            }
+            waiting.retain(|(each, goal)| each.client.progress.load(SeqCst) < *goal);
+            waiting.is_empty()
+        });
+        self.shared.is_waited_for.store(false, SeqCst);
+        if are_served { Ok(()) } else { self.give_up_on(waiting.iter().map(|(each, _)| each.client.name)) }
     }
 
     /// Stops publishing, lets the consumers take all that is left, and reads the whole stream once more.
-    pub fn finish(mut self, world: &World) -> History {
-        self.stop(PUBLISHERS.len());
-        self.running.push(Running::start(
-            &self.shared,
-            0,
-            ("consumer of kept", |client| native::consume(client, "kept")),
-        ));
-        let left = "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
-            + (SELECT count(*) FROM postern.handoffs) + (SELECT count(*) FROM postern.dead_letters)
-            + (SELECT count(*) FROM postern.inbox)";
-        let mut most = u64::MAX;
-        while most > 0 {
-            most = wait_for("the queues drain", || {
-                Some(world.cluster.postgres.number(left)).filter(|left| *left < most)
-            });
-        }
+    pub fn finish(&mut self, world: &World) -> Result<(), GaveUp> {
+        stop(&mut self.publishers);
+        let last_reader = Role::new("consumer of kept", |client| native::consume(client, "kept"));
+        self.others.push(last_reader.start(&self.shared, 0));
+        let is_drained = drains(world);
+        stop(&mut self.others);
+
         let length =
             world.cluster.postgres.number("SELECT messages FROM postern.queue_summaries WHERE queue = 'log'");
-        self.stop(self.running.len());
-        let reader = Client::new(&self.shared, 0);
+        let reader = Client::new("last reader of the stream", &self.shared, 0);
         reader.begin_connection();
         native::read_stream(&reader, 0..length).expect("the stream cannot be read");
+        reader.move_to_next_node();
         native::probe_lasting_bindings(&reader).expect("the bindings cannot be probed");
-        std::mem::take(&mut reader.history())
+        self.lock_history().is_complete = true;
+        if !is_drained {
+            return self.give_up_on(["the consumers that drain the queues"]);
+        }
+        clear_away(world);
+        Ok(())
     }
 
-    fn stop(&mut self, count: usize) {
-        self.running[..count].iter().for_each(|each| each.client.must_stop.store(true, SeqCst));
-        self.running.drain(..count).for_each(|each| each.thread.join().unwrap());
+    fn give_up_on(&self, clients: impl IntoIterator<Item = &'static str>) -> Result<(), GaveUp> {
+        self.lock_history().unserved.extend(clients);
+        Err(GaveUp)
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Running> {
+        self.publishers.iter().chain(&self.others)
+    }
+
+    fn lock_history(&self) -> MutexGuard<'_, History> {
+        self.shared.history.lock().unwrap()
     }
 }
 
 impl Drop for Workload {
     fn drop(&mut self) {
-        self.running.iter().for_each(|each| each.client.must_stop.store(true, SeqCst));
+        self.running().for_each(|each| each.client.must_stop.store(true, SeqCst));
+    }
+}
+
+fn stop(running: &mut Vec<Running>) {
+    running.iter().for_each(|each| each.client.must_stop.store(true, SeqCst));
+    running.drain(..).for_each(|each| each.thread.join().unwrap());
+}
+
+/// Unlike the scenarios' waits it does not panic, so that the checker can say more about a failure.
+fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if holds() {
+            return true;
+        }
+        sleep(PAUSE);
+    }
+    false
+}
+
+/// Waits for as long as what is left keeps shrinking.
+fn drains(world: &World) -> bool {
+    let query = "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
+        + (SELECT count(*) FROM postern.handoffs) + (SELECT count(*) FROM postern.dead_letters)
+        + (SELECT count(*) FROM postern.inbox)";
+    let mut left = u64::MAX;
+    while left > 0 {
+        let before = left;
+        let has_shrunk = holds_in_time(|| {
+            sleep(5 * PAUSE);
+            left = world.cluster.postgres.number(query);
+            left < before
+        });
+        if !has_shrunk {
+            return false;
+        }
+    }
+    true
+}
+
+fn addresses_of(node: &Node) -> Addresses {
+    let [native, amqp, http] =
+        ["native_addr", "amqp_addr", "http_addr"].map(|key| node.settings[key].clone());
+    Addresses { native, amqp, http }
+}
+
+fn empty_history() -> History {
+    let crowd = crowd::QUEUES.iter();
+    History {
+        read_last: &["kept"],
+        unordered: &["dead"],
+        shared: crowd.clone().filter(|queue| queue.consumers > 1).map(|queue| queue.name).collect(),
+        lifetimes: crowd.filter_map(|queue| Some((queue.name, queue.lifetime?))).collect(),
+        ..History::default()
     }
 }
 
 /// Neighbours in [`QUEUES`] start on different nodes.
 fn declare(world: &World) {
-    for (queue, node) in QUEUES.into_iter().zip(world.cluster.nodes.iter().cycle()) {
+    let mut clients: Vec<_> = world.cluster.nodes.iter().map(Node::client).collect();
+    let lasting = crowd::QUEUES.iter().filter(|queue| queue.lifetime.is_none()).map(|queue| queue.name);
+    for (queue, node) in QUEUES.into_iter().chain(lasting).zip((0..clients.len()).cycle()) {
         let arguments = match queue {
             "log" => json!({ "x-queue-type": "stream" }),
             "doomed" => {
@@ -266,8 +243,22 @@ fn declare(world: &World) {
             }
             _ => json!({ "x-delivery-limit": -1 }),
         };
-        node.client().declare_with(queue, arguments);
+        clients[node].declare_with(queue, arguments);
     }
-    world.cluster[1].client().declare_with("sink", json!({ "x-max-length": 0 }));
-    world.cluster[1].client().declare_fanout("fan", FAN_OUT);
+    clients[0].declare_with("sink", json!({ "x-max-length": 0 }));
+    clients[0].declare_fanout("fan", FAN_OUT);
+}
+
+/// Deletes what would grow from round to round: the stream, and the lasting bindings.
+fn clear_away(world: &World) {
+    let mut client = world.cluster[1].client();
+    for queue in ["log", "sink"] {
+        client.ok("QUEUE_DELETE", json!({ "queueName": queue }));
+    }
+    let temporary = crowd::QUEUES.iter().filter(|queue| queue.lifetime.is_some());
+    let names = Vec::from_iter(temporary.map(|queue| queue.name)).join("', '");
+    let query = format!("SELECT count(*) FROM postern.queue_summaries WHERE queue IN ('{names}')");
+    crate::wait_until("the temporary queues have gone with their consumers", || {
+        world.cluster.postgres.number(&query) == 0
+    });
 }

@@ -7,36 +7,34 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{BATCH, Client, FAN_OUT, SILENCE_LIMIT};
-use crate::faults::history::Probe;
+use super::{BATCH, Client, FAN_OUT, IDLE_CHECK, SILENCE_LIMIT, crowd};
+use crate::faults::history::{Lifetime, Probe};
 use crate::framed;
 
-/// How often a consumer that is sent nothing looks whether the run has ended.
-const IDLE_CHECK: Duration = Duration::from_millis(200);
-
 /// Unlike the other scenarios' client, it takes a failure as it comes.
-struct Connection {
+pub struct Connection {
     reader: BufReader<TcpStream>,
     last_id: u64,
 }
 
 impl Connection {
-    fn open(client: &Client, nodes_on: u64) -> Option<Self> {
-        let stream = TcpStream::connect(&client.addresses(nodes_on)[0]).ok()?;
+    pub fn open(client: &Client, nodes_on: usize) -> Option<Self> {
+        let stream = TcpStream::connect(&client.addresses(nodes_on).native).ok()?;
         stream.set_nodelay(true).ok()?;
+        stream.set_write_timeout(Some(SILENCE_LIMIT)).ok()?;
         let mut connection = Self { reader: BufReader::new(stream), last_id: 0 };
         connection.call("CONNECT", json!({ "clientName": "faults" }))?;
         connection.call("AUTH", json!({ "username": "guest", "password": "guest" }))?;
         Some(connection)
     }
 
-    fn send(&mut self, command: &str, payload: Value) -> Option<String> {
+    pub fn send(&mut self, command: &str, payload: Value) -> Option<String> {
         self.last_id += 1;
         let frame = crate::Client::envelope(self.last_id, command, payload).to_string();
         self.reader.get_mut().write_all(&framed(frame.as_bytes())).ok().map(|()| self.last_id.to_string())
     }
 
-    fn read(&mut self) -> Option<Value> {
+    pub fn read(&mut self) -> Option<Value> {
         self.reader.get_ref().set_read_timeout(Some(SILENCE_LIMIT)).ok()?;
         let mut length = [0; 4];
         self.reader.read_exact(&mut length).ok()?;
@@ -62,6 +60,13 @@ impl Connection {
             Probe { change: format!("{change} {key}"), was_visible: answer["routedQueues"] == queues };
         client.history().probes.push(probe);
         Some(())
+    }
+
+    /// Passes over whatever comes before the answer.
+    fn heartbeat(&mut self) -> Option<()> {
+        let request = self.send("HEARTBEAT", json!({}))?;
+        let answer = std::iter::from_fn(|| self.read()).find(|frame| frame["requestId"] == request)?;
+        (answer["success"] == true).then_some(())
     }
 
     fn success(&mut self) -> Option<Value> {
@@ -142,13 +147,24 @@ pub fn probe_lasting_bindings(client: &Client) -> Option<()> {
         .try_for_each(|key| connection.probe(client, "an old BIND", key, 1))
 }
 
+/// How a consumer behaves.
+#[derive(Default)]
+struct Habits {
+    prefetch: u16,
+    ack_delay: Duration,
+    /// Of a stream.
+    offsets: Option<Range<u64>>,
+    leaves_paused_node: bool,
+}
+
 pub fn consume(client: &Client, queue: &'static str) -> Option<()> {
-    take(client, json!({ "queueName": queue, "prefetch": 200 }), queue, Duration::ZERO, |_| false)
+    take(client, Connection::open(client, 0)?, queue, Habits { prefetch: 200, ..Habits::default() })
 }
 
 /// So a fault meets acks of messages whose publishes it cannot have touched.
 pub fn consume_slowly(client: &Client, queue: &'static str) -> Option<()> {
-    take(client, json!({ "queueName": queue, "prefetch": 200 }), queue, Duration::from_millis(500), |_| false)
+    let habits = Habits { prefetch: 200, ack_delay: Duration::from_millis(500), ..Habits::default() };
+    take(client, Connection::open(client, 0)?, queue, habits)
 }
 
 pub fn follow_stream(client: &Client) -> Option<()> {
@@ -157,22 +173,41 @@ pub fn follow_stream(client: &Client) -> Option<()> {
 }
 
 pub fn read_stream(client: &Client, offsets: Range<u64>) -> Option<()> {
-    let request = json!({ "queueName": "log", "prefetch": 500, "offset": offsets.start });
-    take(client, request, "log", Duration::ZERO, |delivery| delivery["offset"] == offsets.end - 1)
+    let habits = Habits { prefetch: 500, offsets: Some(offsets), ..Habits::default() };
+    take(client, Connection::open(client, 0)?, "log", habits)
 }
 
-fn take(
-    client: &Client,
-    request: Value,
-    queue: &'static str,
-    ack_delay: Duration,
-    is_last: impl Fn(&Value) -> bool,
-) -> Option<()> {
-    let (mut connection, mut acks) = (Connection::open(client, 0)?, HashMap::new());
+pub fn join_crowd(client: &Client, queue: &crowd::Queue, leaves_paused_node: bool) -> Option<()> {
+    if leaves_paused_node && client.is_node_paused() {
+        return None;
+    }
+    let mut connection = Connection::open(client, 0)?;
+    if let Some(lifetime) = queue.lifetime {
+        let is_exclusive = lifetime == Lifetime::Exclusive;
+        let declaration = json!({
+            "name": queue.name,
+            "durable": !is_exclusive,
+            "exclusive": is_exclusive,
+            "autoDelete": !is_exclusive,
+            "arguments": { "x-delivery-limit": -1 },
+        });
+        connection.call("QUEUE_DECLARE", declaration)?;
+    }
+    let habits = Habits { prefetch: crowd::PREFETCH, leaves_paused_node, ..Habits::default() };
+    take(client, connection, queue.name, habits)
+}
+
+fn take(client: &Client, mut connection: Connection, queue: &'static str, habits: Habits) -> Option<()> {
+    let mut request = json!({ "queueName": queue, "prefetch": habits.prefetch });
+    if let Some(offsets) = &habits.offsets {
+        request["offset"] = offsets.start.into();
+    }
     connection.call("CONSUME", request)?;
-    let mut held = VecDeque::<(Instant, Value, Option<usize>)>::new();
-    loop {
-        while let Some((_, tag, place)) = held.pop_front_if(|(since, ..)| since.elapsed() >= ack_delay) {
+    client.subscribed(queue);
+    let (mut held, mut acks) = (VecDeque::<(Instant, Value, Option<usize>)>::new(), HashMap::new());
+    while !(habits.leaves_paused_node && client.is_node_paused()) {
+        while let Some((_, tag, place)) = held.pop_front_if(|(since, ..)| since.elapsed() >= habits.ack_delay)
+        {
             let request = connection.send("ACK", json!({ "deliveryTag": tag }))?;
             acks.extend(place.map(|place| (request, place)));
         }
@@ -187,20 +222,23 @@ fn take(
                 .for_each(|place| client.ack_answered(place));
             continue;
         }
+        if frame["event"] == "CONSUMER_CANCELLED" {
+            client.cancelled(queue, || connection.heartbeat());
+            return None;
+        }
         let delivery = Some(&frame["payload"]).filter(|_| frame["event"] == "MESSAGE_DELIVERED")?;
-        let place = client.saw(
-            queue,
-            delivery["body"].as_u64().unwrap(),
-            delivery["redelivered"].as_bool(),
-            delivery["offset"].as_u64(),
-        );
-        if is_last(delivery) {
+        let offset = delivery["offset"].as_u64();
+        let place =
+            client.saw(queue, number_in(&delivery["body"]), delivery["redelivered"].as_bool(), offset);
+        if habits.offsets.as_ref().is_some_and(|offsets| offset == Some(offsets.end - 1)) {
             return Some(());
         }
-        held.push_back((
-            Instant::now(),
-            delivery["deliveryTag"].clone(),
-            delivery["offset"].is_null().then_some(place),
-        ));
+        held.push_back((Instant::now(), delivery["deliveryTag"].clone(), offset.is_none().then_some(place)));
     }
+    None
+}
+
+/// A body is a number, or a string with a number and padding.
+fn number_in(body: &Value) -> u64 {
+    body.as_u64().unwrap_or_else(|| body.as_str().unwrap().split(' ').next().unwrap().parse().unwrap())
 }

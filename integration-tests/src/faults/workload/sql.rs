@@ -3,6 +3,7 @@ use std::process::Stdio;
 
 use super::{Client, FAN_OUT};
 use crate::Postgres;
+use crate::faults::history::Outcome;
 
 /// An application's transactions, of which every fifth is rolled back.
 pub fn publish(client: &Client) -> Option<()> {
@@ -16,7 +17,7 @@ pub fn publish(client: &Client) -> Option<()> {
     let outcome = client.batches().try_for_each(|number| {
         let (id, commits) = (client.sending(number, FAN_OUT), number % 5 > 0);
         if !commits {
-            client.rolled_back(id);
+            client.set_outcome(id, Outcome::RolledBack);
         }
         let end = if commits { "COMMIT" } else { "ROLLBACK" };
         writeln!(

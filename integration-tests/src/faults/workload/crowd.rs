@@ -1,0 +1,125 @@
+//! Most of the consumers: many to a queue or each on one of its own, and sent a message every few seconds.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::native::Connection;
+use super::role::Role;
+use super::{Client, PAUSE, amqp, http, native};
+use crate::faults::history::{Lifetime, Outcome};
+
+pub const PREFETCH: u16 = 2;
+const FEEDERS: [&str; 3] =
+    ["first feeder of the crowd", "second feeder of the crowd", "third feeder of the crowd"];
+const MESSAGES_PER_HELPING: usize = 16;
+/// Between helpings, unless the run is waiting for the crowd to be served.
+const HELPING_INTERVAL: Duration = Duration::from_millis(600);
+
+#[derive(Clone, Copy)]
+enum Protocols {
+    NativeAndAmqp,
+    /// Native, and they leave a node that is paused. So a queue's old owner wakes to see its last consumer go.
+    Impatient,
+    Http,
+}
+
+pub struct Queue {
+    pub name: &'static str,
+    /// With one, its consumers declare it.
+    pub lifetime: Option<Lifetime>,
+    pub consumers: usize,
+    protocols: Protocols,
+    body_size: usize,
+}
+
+pub static QUEUES: LazyLock<Vec<Queue>> = LazyLock::new(|| {
+    use Lifetime::{AutoDelete, Exclusive};
+    use Protocols::{Http, Impatient, NativeAndAmqp};
+    // The name, how many such queues, the consumers of each, and so on.
+    let families = [
+        ("shared", 15, 10, NativeAndAmqp, None, 0),
+        // Their consumers read enough for flow control to matter.
+        ("bulky", 2, 8, NativeAndAmqp, None, 24_000),
+        ("shared-polled", 2, 5, Http, None, 0),
+        ("shared-auto-delete", 12, 4, NativeAndAmqp, Some(AutoDelete), 0),
+        ("auto-delete", 10, 1, NativeAndAmqp, Some(AutoDelete), 0),
+        ("restless-auto-delete", 12, 1, Impatient, Some(AutoDelete), 0),
+        ("reply", 45, 1, NativeAndAmqp, Some(Exclusive), 0),
+    ];
+    let mut queues = Vec::new();
+    for (family, count, consumers, protocols, lifetime, body_size) in families {
+        for number in 1..=count {
+            let name = format!("{family}-{number}").leak();
+            queues.push(Queue { name, lifetime, consumers, protocols, body_size });
+        }
+    }
+    queues
+});
+
+/// Each consumer's name and queue.
+static SEATS: LazyLock<Vec<(&str, &Queue)>> = LazyLock::new(|| {
+    let seats_at = |queue: &'static Queue| {
+        (1..=queue.consumers)
+            .map(move |number| (&*format!("consumer {number} of {}", queue.name).leak(), queue))
+    };
+    QUEUES.iter().flat_map(seats_at).collect()
+});
+
+pub fn feeders() -> impl Iterator<Item = Role> {
+    FEEDERS.into_iter().enumerate().map(|(share, name)| Role::new(name, move |client| feed(client, share)))
+}
+
+pub fn consumers() -> impl Iterator<Item = Role> {
+    SEATS.iter().enumerate().map(|(index, &(name, queue))| {
+        let role = match queue.protocols {
+            Protocols::NativeAndAmqp if index % 2 == 0 => {
+                Role::new(name, |client| amqp::join_crowd(client, queue))
+            }
+            Protocols::NativeAndAmqp => Role::new(name, |client| native::join_crowd(client, queue, false)),
+            Protocols::Impatient => Role::new(name, |client| native::join_crowd(client, queue, true)),
+            Protocols::Http => Role::new(name, |client| http::join_crowd(client, queue)).failing_in_outages(),
+        };
+        role.in_crowd()
+    })
+}
+
+/// Goes round its share of the queues, and sends each a message for each of its consumers.
+fn feed(client: &Client, share: usize) -> Option<()> {
+    let mut connection = Connection::open(client, 0)?;
+    let own_queues = QUEUES.iter().skip(share).step_by(FEEDERS.len());
+    let mut messages =
+        (0..).zip(own_queues.flat_map(|queue| (0..queue.consumers).map(move |_| queue)).cycle());
+    while !client.must_stop.load(SeqCst) {
+        let mut helping = Vec::new();
+        for (number, queue) in messages.by_ref().take(MESSAGES_PER_HELPING) {
+            let id = client.sending(number, std::slice::from_ref(&queue.name));
+            let body = id.body().to_string() + &" ".repeat(queue.body_size);
+            let publish = json!({ "exchangeName": "", "routingKey": queue.name, "message": body });
+            helping.push((connection.send("PUBLISH", publish)?, id));
+        }
+        for _ in 0..helping.len() {
+            let answer = connection.read().filter(|answer| answer["success"] == true)?;
+            let (_, id) = *helping.iter().find(|(request, _)| answer["requestId"] == *request).unwrap();
+            if answer["payload"]["routedQueues"] == 0 {
+                client.set_outcome(id, Outcome::Unrouted(client.now()));
+            } else {
+                client.confirmed(id);
+            }
+        }
+        rest(client);
+    }
+    Some(())
+}
+
+fn rest(client: &Client) {
+    for _ in 0..HELPING_INTERVAL.as_millis() / PAUSE.as_millis() {
+        sleep(PAUSE);
+        if client.shared.is_waited_for.load(SeqCst) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a client does, and the thread on which it does that through one connection after another.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::PAUSE;
+use super::client::{Client, Shared};
+
+/// Works on one connection until that fails, or the round ends.
+type Work = Box<dyn Fn(&Client) -> Option<()> + Send>;
+
+pub struct Role {
+    name: &'static str,
+    work: Work,
+    /// Whether an outage of the database must leave it connected, and refuse it nothing.
+    rides_out_outages: bool,
+    /// More than can have been on its way when a fault was mended.
+    proof_of_service: u64,
+    retry_pause: Duration,
+}
+
+impl Role {
+    pub fn new(name: &'static str, work: impl Fn(&Client) -> Option<()> + Send + 'static) -> Self {
+        Self { name, work: Box::new(work), rides_out_outages: true, proof_of_service: 8, retry_pause: PAUSE }
+    }
+
+    /// HTTP has a deadline, and SQL's connection is to the database itself.
+    pub fn failing_in_outages(self) -> Self {
+        Self { rides_out_outages: false, ..self }
+    }
+
+    /// It gets few messages, and there are too many like it for quick retries.
+    pub fn in_crowd(self) -> Self {
+        Self { proof_of_service: 2, retry_pause: 10 * PAUSE, ..self }
+    }
+
+    /// The run does not wait for it.
+    pub fn onlooker(self) -> Self {
+        Self { proof_of_service: 0, ..self }
+    }
+
+    /// `turn` picks its first node.
+    pub fn start(self, shared: &Arc<Shared>, turn: usize) -> Running {
+        let (client, proof_of_service) =
+            (Arc::new(Client::new(self.name, shared, turn)), self.proof_of_service);
+        let own = client.clone();
+        Running { client, proof_of_service, thread: thread::spawn(move || self.play(&own)) }
+    }
+
+    fn play(&self, client: &Client) {
+        while !client.must_stop.load(SeqCst) {
+            client.begin_connection();
+            let has_failed = (self.work)(client).is_none();
+            if client.must_stop.load(SeqCst) {
+                return;
+            }
+            if has_failed && self.rides_out_outages {
+                client.history().failures.push((client.now(), self.name));
+            }
+            client.move_to_next_node();
+            thread::sleep(self.retry_pause);
+        }
+    }
+}
+
+pub struct Running {
+    pub client: Arc<Client>,
+    pub proof_of_service: u64,
+    pub thread: JoinHandle<()>,
+}
