@@ -59,7 +59,8 @@ fn play_round(steps: &[Step], world: &mut World, summary: &mut Summary) {
     let (mut workload, mut findings) = (Workload::start(world), Findings::default());
     let mut play = || -> Result<(), GaveUp> {
         // A quiet start, in which nothing has an excuse.
-        (0..2).try_for_each(|_| workload.wait_for_progress())?;
+        workload.wait_for_progress()?;
+        workload.wait_for_progress()?;
         for step in steps {
             let recovery = play_step(step, world, &workload)?;
             summary.add_step(step, recovery);
@@ -100,8 +101,8 @@ fn play_step(step: &[Planned], world: &mut World, workload: &Workload) -> Result
 fn recover(world: &mut World, workload: &Workload) -> Result<Duration, GaveUp> {
     let mended_at = workload.note_mended();
     world.wait_until_whole();
-    workload.wait_for_progress()?;
+    let slowest = workload.wait_for_progress()?;
     let recovery = workload.now() - mended_at;
-    println!("    all clients were served {recovery:.1?} after it was mended");
+    println!("    all clients were served {recovery:.1?} after it was mended; the last: {slowest}");
     Ok(recovery)
 }

@@ -277,7 +277,7 @@ fn the_checker_finds_a_starved_consumer() {
 fn the_checker_finds_a_queue_deleted_in_use() {
     use Lifetime::{AutoDelete, Exclusive};
     const DELETED: &[Breach] = &[Breach::DeletedInUse];
-    let cases: [(Damage, &[Breach]); 12] = [
+    let cases: [(Damage, &[Breach]); 13] = [
         (|history| history.subscriptions[0].cancelled_at = Some(second(30)), DELETED),
         (|history| cancel(history, AutoDelete, 20), DELETED),
         (|history| cancel(history, AutoDelete, 40), DELETED),
@@ -289,6 +289,13 @@ fn the_checker_finds_a_queue_deleted_in_use() {
                 history.outages = history.faults.clone();
             },
             DELETED,
+        ),
+        (
+            |history| {
+                cancel(history, AutoDelete, 20);
+                history.subscriptions[0].last_served = None;
+            },
+            &[],
         ),
         (|history| cancel(history, Exclusive, 20), &[]),
         (

@@ -17,6 +17,8 @@ impl Judge<'_> {
     pub(super) fn cancellation(&mut self, subscription: &Subscription) {
         let Some(cancelled_at) = subscription.cancelled_at else { return };
         let is_allowed = match self.history.lifetimes.get(subscription.queue) {
+            // It may have come just as the queue went with an earlier consumer. Only a delivery shows that it did not.
+            Some(Lifetime::AutoDelete) if subscription.last_served.is_none() => true,
             Some(Lifetime::AutoDelete) => self.may_have_outwaited_grace(cancelled_at),
             Some(Lifetime::Exclusive) => subscription.open_after_cancel < CLOSING_TIME,
             None => false,

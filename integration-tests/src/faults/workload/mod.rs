@@ -39,9 +39,9 @@ fn publishers() -> impl Iterator<Item = Role> {
         Role::new("native publisher", native::publish_work),
         Role::new("native fan-out", native::publish_in_turns),
         Role::new("publisher of dead letters", native::publish_doomed),
-        Role::new("catalog changes", native::change_catalog),
+        Role::new("catalog changes", native::change_catalog).one_at_a_time(),
         Role::new("AMQP fan-out", amqp::publish),
-        Role::new("AMQP transactions", amqp::transact),
+        Role::new("AMQP transactions", amqp::transact).one_at_a_time(),
         Role::new("publisher of large bodies", large::publish),
         Role::new("HTTP publisher", http::publish).failing_in_outages(),
         Role::new("SQL publisher", sql::publish).failing_in_outages(),
@@ -118,12 +118,14 @@ impl Workload {
         history.faults.push(fault);
     }
 
-    /// Until every client has been served anew.
-    pub fn wait_for_progress(&self) -> Result<(), GaveUp> {
+    /// Until every client has been served anew. Returns the one that took longest.
+    pub fn wait_for_progress(&self) -> Result<&'static str, GaveUp> {
         let goal = |each: &Running| each.client.progress.load(SeqCst) + each.proof_of_service;
         let mut waiting: Vec<_> = self.running().map(|each| (each, goal(each))).collect();
         self.shared.is_waited_for.store(true, SeqCst);
+        let mut slowest = "";
         let are_served = holds_in_time(|| {
+            slowest = waiting[0].0.client.name;
             for (each, _) in &waiting {
                 assert!(!each.thread.is_finished(), "the {} has failed", each.client.name);
             }
@@ -131,7 +133,11 @@ impl Workload {
             waiting.is_empty()
         });
         self.shared.is_waited_for.store(false, SeqCst);
-        if are_served { Ok(()) } else { self.give_up_on(waiting.iter().map(|(each, _)| each.client.name)) }
+        if are_served {
+            Ok(slowest)
+        } else {
+            Err(self.give_up_on(waiting.iter().map(|(each, _)| each.client.name)))
+        }
     }
 
     /// Stops publishing, lets the consumers take all that is left, and reads the whole stream once more.
@@ -151,15 +157,15 @@ impl Workload {
         native::probe_lasting_bindings(&reader).expect("the bindings cannot be probed");
         self.lock_history().is_complete = true;
         if !is_drained {
-            return self.give_up_on(["the consumers that drain the queues"]);
+            return Err(self.give_up_on(["the consumers that drain the queues"]));
         }
         clear_away(world);
         Ok(())
     }
 
-    fn give_up_on(&self, clients: impl IntoIterator<Item = &'static str>) -> Result<(), GaveUp> {
+    fn give_up_on(&self, clients: impl IntoIterator<Item = &'static str>) -> GaveUp {
         self.lock_history().unserved.extend(clients);
-        Err(GaveUp)
+        GaveUp
     }
 
     fn running(&self) -> impl Iterator<Item = &Running> {

@@ -31,6 +31,11 @@ impl Role {
         Self { rides_out_outages: false, ..self }
     }
 
+    /// It has one request under way at most, and those are slow.
+    pub fn one_at_a_time(self) -> Self {
+        Self { proof_of_service: 2, ..self }
+    }
+
     /// It gets few messages, and there are too many like it for quick retries.
     pub fn in_crowd(self) -> Self {
         Self { proof_of_service: 2, retry_pause: 10 * PAUSE, ..self }
