@@ -4,9 +4,11 @@ use postern_integration_tests::wait_until;
 
 use super::program::Program;
 use super::recording::{RaftFolder, Recording, Restored};
-use super::{catalog, messages, releases, shown, unfinished};
+use super::{catalog, fixtures, messages, releases, shown, unfinished};
 
 pub const FOLDER: &str = "killed";
+/// Each serving node of 0.1.0 shares this advisory lock, whatever today's program calls its own.
+const RELEASED_SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
 
 fn recordings() -> impl Iterator<Item = Recording> {
     releases().into_iter().map(|release| Recording::at(&release.join(FOLDER)))
@@ -24,6 +26,25 @@ fn a_releases_database_alone_opens_with_everything_in_it() {
     for recording in recordings() {
         open_and_check(&Program::todays(), &recording, RaftFolder::Empty);
     }
+}
+
+#[test]
+fn a_node_refuses_to_migrate_while_a_released_one_serves() {
+    let recording = Recording::at(&fixtures().join("0.1.0").join(FOLDER));
+    let mut cluster = recording.restore(RaftFolder::Recorded).cluster;
+    let released_migrations = cluster.postgres.rows_in("migrations");
+    let mut released_node = cluster.postgres.session();
+    released_node.execute(&format!("SELECT pg_advisory_lock_shared({RELEASED_SERVING_LOCK})"));
+
+    cluster[1].spawn();
+    assert_eq!(cluster[1].process().wait().code(), Some(1));
+    assert!(cluster[1].process().log().contains("stop every node"));
+    assert_eq!(cluster.postgres.rows_in("migrations"), released_migrations);
+
+    released_node.execute("SELECT pg_advisory_unlock_all()");
+    cluster[1].start();
+    assert!(cluster.postgres.rows_in("migrations") > released_migrations);
+    assert_eq!(cluster[1].client().drain("expiring"), ["still fresh"]);
 }
 
 pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: RaftFolder) {
