@@ -3,7 +3,6 @@
 
 mod amqp;
 mod auth;
-mod budget;
 mod census;
 pub mod cli;
 mod connection;
@@ -16,13 +15,13 @@ mod inbox;
 mod lock_file;
 mod logging;
 mod management;
+mod memory;
 mod metrics;
 mod moves;
 mod native;
 mod node;
 pub mod private_database;
 mod queue;
-mod room;
 mod serve;
 mod session;
 pub mod settings;

@@ -206,6 +206,16 @@ impl Message {
         }
     }
 
+    /// Properties and body together.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether it has been a dead letter.
+    pub fn has_died(&self) -> bool {
+        self.has_flag(HAS_DIED)
+    }
+
     /// Properties and body together, in bytes.
     pub fn size(&self) -> usize {
         self.0.len()

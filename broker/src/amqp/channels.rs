@@ -14,11 +14,11 @@ use tokio::time::Instant;
 use super::Taken;
 use super::channel::{Channel, Closure};
 use super::handshake::Terms;
-use crate::budget::Share;
-use crate::connection::{ChannelReport, OUTPUT_LIMIT};
+use crate::connection::{ChannelReport, Outlet};
+use crate::memory::Share;
 use crate::node::Node;
 use crate::queue::Parting;
-use crate::session::{Client, Session};
+use crate::session::{Client, Loader, Session};
 
 /// For what all channels together have sent and had no answer to. Each also has credit of its own.
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
@@ -61,7 +61,7 @@ impl Channels {
             open,
             failed,
             held_bytes,
-            held_share: node.transaction_budget.share(),
+            held_share: node.memory.transactions.share(),
             arriving_bytes,
             unanswered_bytes,
             last_served,
@@ -117,7 +117,13 @@ impl Channels {
         Ok(Taken::Yes)
     }
 
-    pub fn advance(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
+    pub fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) -> Result<(), Failure> {
         let mut outcome = Ok(());
         self.open.retain(|number, channel| {
             let sender = &mut sender.on(*number);
@@ -136,19 +142,26 @@ impl Channels {
         self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
         self.unanswered_bytes = self.open.values().map(|channel| channel.unanswered_bytes()).sum();
         self.arriving_bytes = self.open.values().map(|channel| channel.arriving_bytes()).max().unwrap_or(0);
-        self.held_share.hold(self.held_bytes.saturating_sub(self.arriving_bytes));
-        self.deliver(context, sender);
+        let committing_bytes: usize = self.open.values().map(|channel| channel.committing_bytes()).sum();
+        self.held_share.hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
+        self.deliver(context, sender, outlet, loader);
         self.bid_farewell(context);
         outcome
     }
 
-    fn deliver(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) {
+    fn deliver(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
         for range in [(Excluded(self.last_served), Unbounded), (Unbounded, Included(self.last_served))] {
             for (number, channel) in self.open.range_mut(range) {
-                if sender.output.len() >= OUTPUT_LIMIT {
+                if !outlet.has_room(sender.output) {
                     return;
                 }
-                channel.deliver(context, &mut sender.on(*number));
+                channel.deliver(context, &mut sender.on(*number), outlet, loader);
                 self.last_served = *number;
             }
         }
@@ -178,6 +191,10 @@ impl Channels {
 
     pub fn unanswered_bytes(&self) -> usize {
         self.unanswered_bytes
+    }
+
+    pub fn holds_unstored(&self) -> bool {
+        self.open.values().any(|channel| channel.holds_unstored())
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -37,7 +37,9 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Argument(_) => Code::PreconditionFailed,
         SessionError::NotForStreams(_) => Code::NotImplemented,
         SessionError::TooManyConsumers(_) => Code::NotAllowed,
-        SessionError::Catalog(ProposeError::Unavailable) | SessionError::Database(_) => Code::InternalError,
+        SessionError::Catalog(ProposeError::Unavailable)
+        | SessionError::Database(_)
+        | SessionError::NoMemory => Code::InternalError,
         SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {
             Refusal::NoVhost(_) | Refusal::NoQueue => Code::NotFound,
             Refusal::Exclusive(_) => Code::ResourceLocked,

@@ -22,9 +22,10 @@ use blocking::Blocking;
 use channels::Channels;
 use handshake::Handshake;
 
-use crate::connection::{ClientReport, Ending, Intake, Protocol};
+use crate::connection::{ClientReport, Ending, Intake, Outlet, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
+use crate::session::Loader;
 
 /// Less than half of the shortest interval, which is a second.
 const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;
@@ -125,7 +126,13 @@ impl Amqp {
         Ok(Taken::Yes)
     }
 
-    fn move_on(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
+    fn move_on(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) -> Result<(), Failure> {
         if let Some(interval) = self.handshake.terms.heartbeat
             && let now = Instant::now()
             && self.next_heartbeat.is_none_or(|due| due <= now)
@@ -136,7 +143,7 @@ impl Amqp {
             }
         }
         let Some(channels) = &mut self.channels else { return self.handshake.advance(context, sender) };
-        channels.advance(context, sender)?;
+        channels.advance(context, sender, outlet, loader)?;
         if self.handshake.terms.hears_of_blocking {
             self.blocking.advance(&self.node, channels.is_publishing(), sender);
         }
@@ -197,8 +204,18 @@ impl Protocol for Amqp {
         self.channels.as_ref().map_or(0, Channels::unanswered_bytes)
     }
 
-    fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>) {
-        if let Err(failure) = self.move_on(context, &mut self.sender(output)) {
+    fn holds_unstored(&self) -> bool {
+        self.channels.as_ref().is_some_and(Channels::holds_unstored)
+    }
+
+    fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        output: &mut Vec<u8>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
+        if let Err(failure) = self.move_on(context, &mut self.sender(output), outlet, loader) {
             self.last_word.get_or_insert(LastWord::Close(failure));
         }
     }

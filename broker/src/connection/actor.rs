@@ -15,18 +15,21 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::registry::{Registration, ToConnection};
 use super::socket::Socket;
-use super::{ConnectionReport, Ending, Intake, OUTPUT_LIMIT, Protocol};
+use super::{ConnectionReport, Ending, Intake, Protocol};
+use crate::memory::{Occupancy, SMALL_BYTES};
 use crate::node::Node;
 use crate::queue::Parting;
-use crate::room::{Occupancy, SMALL_BYTES};
+use crate::session::Loader;
 
 /// How long the commands that were taken have to finish once the connection is ending.
 const DRAIN_LIMIT: Duration = Duration::from_secs(8);
 /// Closing with unread input would reset the connection, and the client might never see the reason.
 const LINGER_LIMIT: Duration = Duration::from_secs(1);
 
-/// How often a client that is late with a large message is checked for holding up others.
+/// How often a client that is late with a large message, or with reading, is checked for holding up others.
 const ROOM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a client may read nothing while what waits for it makes others miss broadcasts or replies.
+const UNSTORED_STALL_LIMIT: Duration = Duration::from_secs(2);
 
 enum Phase {
     Open,
@@ -42,6 +45,7 @@ pub struct Connection<P> {
     node: Arc<Node>,
     peer: SocketAddr,
     socket: Socket,
+    loader: Loader,
     protocol: P,
     phase: Phase,
     intake: Intake,
@@ -65,7 +69,8 @@ impl<P: Protocol> Connection<P> {
         let now = Instant::now();
         Self {
             protocol: P::new(node.clone(), registration.id, peer),
-            socket: Socket::new(stream),
+            socket: Socket::new(stream, node.memory.buffers.share()),
+            loader: Loader::new(node.clone()),
             phase: Phase::Open,
             intake: Intake::NeedsInput,
             deliveries_end: 0,
@@ -91,12 +96,14 @@ impl<P: Protocol> Connection<P> {
                 self.socket.read(context)
             }
         };
-        let may_deliver = self.socket.output.len() < OUTPUT_LIMIT;
-        self.protocol.advance(context, &mut self.socket.output);
+        let may_deliver = self.socket.outlet.has_room(&self.socket.output);
+        self.protocol.advance(context, &mut self.socket.output, &mut self.socket.outlet, &mut self.loader);
+        let loader_check = self.loader.drop_if_idle(self.socket.outlet.has_room(&self.socket.output));
         if may_deliver {
             self.deliveries_end = self.socket.output.len();
         }
-        again |= self.socket.write(context);
+        again |= self.socket.write(&self.node, context);
+        self.socket.account_for_buffers();
         // What held the input up may have just finished, with nothing to write and so nothing to wake this.
         if let (Phase::Open, Intake::Busy, waiting) = (&self.phase, self.intake, self.socket.input.len()) {
             self.take_input(context);
@@ -116,7 +123,7 @@ impl<P: Protocol> Connection<P> {
             }
             Phase::Draining(_, until) => Some(*until),
             Phase::Lingering { until, reply } => {
-                let is_flushed = self.socket.output.is_empty();
+                let is_flushed = self.socket.is_flushed();
                 if *until <= now || (is_flushed && self.socket.is_input_closed) {
                     return Poll::Ready(());
                 }
@@ -126,7 +133,8 @@ impl<P: Protocol> Connection<P> {
                 Some(*until)
             }
         };
-        let deadline = deadline.into_iter().chain(self.protocol.next_deadline()).min();
+        let deadlines = [deadline, self.protocol.next_deadline(), loader_check, self.give_back_memory(now)];
+        let deadline = deadlines.into_iter().flatten().min();
         if again || deadline.is_some_and(|at| at <= now || self.has_passed(at, context)) {
             context.waker().wake_by_ref();
         }
@@ -144,7 +152,7 @@ impl<P: Protocol> Connection<P> {
             Intake::NeedsInput
         } else if self.holds_lease(context) {
             let was_busy = self.intake == Intake::Busy;
-            let output_limit = self.deliveries_end + 2 * OUTPUT_LIMIT;
+            let output_limit = self.deliveries_end + 2 * self.socket.outlet.limit;
             let intake = self.socket.take(|input, output| self.protocol.receive(input, output, output_limit));
             if was_busy && intake == Intake::NeedsInput {
                 context.waker().wake_by_ref();
@@ -168,9 +176,11 @@ impl<P: Protocol> Connection<P> {
     fn find_room(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
         let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
         let arriving = if may_be_large { self.protocol.arriving_bytes(&self.socket.input) } else { 0 };
-        let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.room);
+        let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.memory.incoming);
         let unanswered = self.protocol.unanswered_bytes();
-        self.occupancy.cover(room, arriving, unanswered, context);
+        // A message that is returned to its publisher stays covered while it is in the output.
+        let returning = if arriving > SMALL_BYTES { 0 } else { self.socket.output.len() };
+        self.occupancy.cover(room, arriving, unanswered + returning, context);
         let is_reading = arriving > SMALL_BYTES && unanswered == 0 && self.is_listening();
         self.large_message_due = is_reading.then(|| match self.large_message_due {
             Some(due) if due <= now && !room.is_full() => now + ROOM_CHECK_INTERVAL,
@@ -180,6 +190,25 @@ impl<P: Protocol> Connection<P> {
             self.heard = now;
         }
         was_waiting && !self.occupancy.is_waiting()
+    }
+
+    /// A client that does not read must not keep memory from others. Returns when to look again.
+    fn give_back_memory(&mut self, now: Instant) -> Option<Instant> {
+        let since = self.socket.blocked_since()?;
+        let large = &mut self.socket.outlet.large;
+        let frame_check = large.as_mut().and_then(|frame| frame.give_back_if_due(since));
+        let holds_unstored =
+            || large.as_ref().is_some_and(|frame| frame.holds_unstored()) || self.protocol.holds_unstored();
+        let unstored_check = if now < since + UNSTORED_STALL_LIMIT {
+            Some(since + UNSTORED_STALL_LIMIT)
+        } else if !matches!(self.phase, Phase::Open) || !holds_unstored() {
+            None
+        } else if self.node.memory.unstored.is_short() {
+            Some(self.end(Ending::HoldsMemory(UNSTORED_STALL_LIMIT)))
+        } else {
+            Some(now + ROOM_CHECK_INTERVAL)
+        };
+        frame_check.into_iter().chain(unstored_check).min()
     }
 
     fn holds_lease(&mut self, context: &mut task::Context<'_>) -> bool {
@@ -203,7 +232,8 @@ impl<P: Protocol> Connection<P> {
         let is_listening = self.is_listening();
         let timeouts = [
             (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
-            self.socket.blocked_since.map(|since| (since + stall, Ending::NotReading(stall))),
+            self.socket.is_frame_lost.then_some((now, Ending::FrameLost)),
+            self.socket.blocked_since().map(|since| (since + stall, Ending::NotReading(stall))),
             (is_listening && !self.socket.input.is_empty()).then(|| (self.heard + stall, torn_frame())),
             self.large_message_due.map(|due| (due, Ending::SlowMessage(stall))),
             self.protocol
@@ -243,11 +273,13 @@ impl<P: Protocol> Connection<P> {
             }
             _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
         }
-        self.protocol.close(if matches!(ending, Ending::ByNode(_)) {
-            Parting::Interrupted
-        } else {
-            Parting::ClientLeft
-        });
+        self.protocol.close(
+            if matches!(ending, Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost) {
+                Parting::Interrupted
+            } else {
+                Parting::ClientLeft
+            },
+        );
         self.phase = Phase::Draining(ending, now + DRAIN_LIMIT);
         now
     }

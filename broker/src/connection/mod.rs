@@ -2,6 +2,7 @@
 
 mod actor;
 mod listener;
+mod outlet;
 mod registry;
 mod report;
 mod socket;
@@ -17,14 +18,13 @@ use postern_cluster::ConnectionId;
 use tokio::time::Instant;
 
 pub use listener::{accept_clients, notice_if_vanished};
+pub use outlet::Outlet;
 pub use registry::Connections;
 pub use report::{ChannelReport, ClientReport, ConnectionReport};
 
 use crate::node::Node;
 use crate::queue::Parting;
-
-/// A protocol adds no deliveries while it has this much left to write.
-pub const OUTPUT_LIMIT: usize = 256 << 10;
+use crate::session::Loader;
 
 /// Translates between bytes and a session.
 pub trait Protocol: Unpin + 'static {
@@ -45,7 +45,16 @@ pub trait Protocol: Unpin + 'static {
     fn note_held_input(&mut self) {}
 
     /// Moves the work in hand on, and writes what the client is to be told.
-    fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>);
+    fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        output: &mut Vec<u8>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    );
+
+    /// Whether broadcasts or direct replies wait for the client in memory that others may need.
+    fn holds_unstored(&self) -> bool;
 
     /// Set once the protocol has a reason of its own to end the connection.
     fn wanted_ending(&self) -> Option<Ending>;
@@ -92,6 +101,12 @@ pub enum Ending {
     SlowMessage(Duration),
     #[error("the client read nothing for {0:?}")]
     NotReading(Duration),
+    #[error(
+        "the client read nothing for {0:?} while its broadcasts or replies held memory that others needed"
+    )]
+    HoldsMemory(Duration),
+    #[error("a large message left its queue while the client was slow to read it")]
+    FrameLost,
     #[error("{0}")]
     ByNode(Cow<'static, str>),
 }

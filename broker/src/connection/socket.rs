@@ -2,7 +2,8 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
 use postern_cluster::Stream;
@@ -10,48 +11,98 @@ use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
+use super::outlet::{LargeFrame, Outlet};
+use crate::memory::Share;
+use crate::node::Node;
+
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
+/// Any more is a message that is being returned to its publisher, which keeps the memory that it came in with.
+const LARGEST_OWN_OUTPUT: usize = 2 << 20;
 
 pub struct Socket {
-    stream: Stream,
+    wire: Wire,
     pub input: BytesMut,
     pub output: Vec<u8>,
+    pub outlet: Outlet,
     /// How much of `output` has gone.
     written: usize,
     read_size: usize,
+    buffers: Share,
     pub is_input_closed: bool,
+    /// A large message has left its queue while it was being written, so its frame cannot be finished.
+    pub is_frame_lost: bool,
+}
+
+struct Wire {
+    stream: Stream,
     is_output_closed: bool,
-    /// Since when the client has taken none of the output.
-    pub blocked_since: Option<Instant>,
+    blocked_since: Option<Instant>,
+}
+
+impl Wire {
+    /// Adds to `written` what the socket takes. What a vanished client sent before is still read and carried out.
+    fn poll_write(&mut self, context: &mut Context<'_>, mut bytes: &[u8], written: &mut usize) -> Poll<()> {
+        while !bytes.is_empty() && !self.is_output_closed {
+            let polled = Pin::new(&mut self.stream).poll_write(context, bytes);
+            match ready!(self.note_blocking(polled)) {
+                Ok(0) | Err(_) => self.is_output_closed = true,
+                Ok(count) => {
+                    bytes = &bytes[count..];
+                    *written += count;
+                }
+            }
+        }
+        Poll::Ready(())
+    }
+
+    fn note_blocking<T>(&mut self, polled: Poll<T>) -> Poll<T> {
+        self.blocked_since = polled.is_pending().then(|| self.blocked_since.unwrap_or_else(Instant::now));
+        polled
+    }
 }
 
 impl Socket {
-    pub fn new(stream: Stream) -> Self {
-        let (input, output, written, is_input_closed, is_output_closed, blocked_since) = Default::default();
+    pub fn new(stream: Stream, buffers: Share) -> Self {
         Self {
-            stream,
-            input,
-            output,
-            written,
+            wire: Wire { stream, is_output_closed: false, blocked_since: None },
+            input: BytesMut::new(),
+            output: Vec::new(),
+            outlet: Outlet { limit: buffers.limit(), large: None },
+            written: 0,
             read_size: SMALLEST_READ,
-            is_input_closed,
-            is_output_closed,
-            blocked_since,
+            buffers,
+            is_input_closed: false,
+            is_frame_lost: false,
         }
     }
 
+    /// Since when the client has taken none of the output.
+    pub fn blocked_since(&self) -> Option<Instant> {
+        self.wire.blocked_since
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.output.is_empty() && self.outlet.large.is_none()
+    }
+
+    /// Counts what the buffers hold, and learns how much they may. A large message that arrives has other memory.
+    pub fn account_for_buffers(&mut self) {
+        self.buffers.hold(self.input.len().min(LARGEST_READ) + self.output.len().min(LARGEST_OWN_OUTPUT));
+        self.outlet.limit = self.buffers.limit();
+    }
+
     pub fn local_address(&self) -> Option<SocketAddr> {
-        self.stream.socket().local_addr().ok()
+        self.wire.stream.socket().local_addr().ok()
     }
 
     /// Reads once, and returns whether anything happened.
     pub fn read(&mut self, context: &mut Context<'_>) -> bool {
-        let read = if self.is_input_closed || !self.stream.may_be_readable(context) {
+        let read = if self.is_input_closed || !self.wire.stream.may_be_readable(context) {
             Poll::Pending
         } else {
-            self.input.reserve(self.read_size);
-            poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input)
+            self.input.reserve(self.read_size.min(self.outlet.limit));
+            poll_read_buf(Pin::new(&mut self.wire.stream), context, &mut self.input)
         };
         match read {
             Poll::Pending => {
@@ -79,34 +130,63 @@ impl Socket {
     }
 
     /// Writes what the socket will take, and returns whether that emptied the output.
-    pub fn write(&mut self, context: &mut Context<'_>) -> bool {
-        if self.output.is_empty() {
+    pub fn write(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> bool {
+        if self.is_flushed() {
             self.output = Vec::new();
             return false;
         }
-        // What a vanished client sent before is still read and carried out.
-        while self.written < self.output.len() && !self.is_output_closed {
-            match Pin::new(&mut self.stream).poll_write(context, &self.output[self.written..]) {
-                Poll::Pending => {
-                    self.blocked_since.get_or_insert_with(Instant::now);
-                    return false;
-                }
-                Poll::Ready(Ok(0) | Err(_)) => self.is_output_closed = true,
-                Poll::Ready(Ok(count)) => (self.written, self.blocked_since) = (self.written + count, None),
-            }
+        self.poll_write_all(node, context).is_ready()
+    }
+
+    fn poll_write_all(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> Poll<()> {
+        if let Some(mut frame) = self.outlet.large.take()
+            && self.poll_write_through(&mut frame, node, context).is_pending()
+        {
+            self.outlet.large = Some(frame);
+            return Poll::Pending;
         }
-        if !self.is_output_closed && Pin::new(&mut self.stream).poll_flush(context).is_pending() {
-            self.blocked_since.get_or_insert_with(Instant::now);
-            return false;
+        ready!(self.wire.poll_write(context, &self.output[self.written..], &mut self.written));
+        if !self.wire.is_output_closed {
+            let flushed = Pin::new(&mut self.wire.stream).poll_flush(context);
+            _ = ready!(self.wire.note_blocking(flushed));
         }
         self.output.clear();
-        (self.written, self.blocked_since) = (0, None);
-        true
+        (self.written, self.wire.blocked_since) = (0, None);
+        Poll::Ready(())
+    }
+
+    /// Writes what comes before the frame, and then the frame.
+    fn poll_write_through(
+        &mut self,
+        frame: &mut LargeFrame,
+        node: &Arc<Node>,
+        context: &mut Context<'_>,
+    ) -> Poll<()> {
+        ready!(self.wire.poll_write(context, &self.output[self.written..frame.at], &mut self.written));
+        if self.wire.is_output_closed {
+            return Poll::Ready(());
+        }
+        if frame.is_given_back() {
+            let writable = self.wire.stream.socket().poll_write_ready(context);
+            _ = ready!(self.wire.note_blocking(writable));
+        }
+        let mut written = frame.written;
+        let Some(rest) = ready!(frame.poll_rest(node, context)) else {
+            self.is_frame_lost = true;
+            self.close_output(context);
+            return Poll::Ready(());
+        };
+        let polled = self.wire.poll_write(context, rest, &mut written);
+        frame.written = written;
+        if polled.is_ready() && !self.wire.is_output_closed {
+            frame.departed.set();
+        }
+        polled
     }
 
     pub fn close_output(&mut self, context: &mut Context<'_>) {
-        if !std::mem::replace(&mut self.is_output_closed, true) {
-            _ = Pin::new(&mut self.stream).poll_shutdown(context);
+        if !std::mem::replace(&mut self.wire.is_output_closed, true) {
+            _ = Pin::new(&mut self.wire.stream).poll_shutdown(context);
         }
     }
 }

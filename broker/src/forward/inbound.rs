@@ -1,6 +1,6 @@
 //! The links that peers open, to reach the queues that this node owns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use actix::Addr;
@@ -10,6 +10,7 @@ use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
 use crate::census;
+use crate::memory::Reservation;
 use crate::node::Node;
 use crate::queue::{AttachmentId, Operation, Parting, QueueActor, QueueEvent, Reply, ReplyTo, ToQueue};
 
@@ -34,7 +35,13 @@ struct Inbound {
     node: Arc<Node>,
     /// Bounded by the credit of the peer's sessions.
     events: UnboundedSender<QueueEvent>,
-    attached: Arc<Mutex<HashMap<AttachmentId, Addr<QueueActor>>>>,
+    attached: Arc<Mutex<HashMap<AttachmentId, Attached>>>,
+}
+
+struct Attached {
+    actor: Addr<QueueActor>,
+    /// The memory of each operation that is still to be answered, in order. The peer's sessions bound it.
+    unanswered: VecDeque<Reservation>,
 }
 
 impl Inbound {
@@ -42,7 +49,10 @@ impl Inbound {
         match frame {
             Frame::Attach(queue, attachment) => self.attach(queue, attachment),
             Frame::Perform(attachment, operation) => {
-                if let Some(actor) = self.attached.lock().get(&attachment) {
+                if let Some(Attached { actor, unanswered }) = self.attached.lock().get_mut(&attachment) {
+                    if operation.is_answered() {
+                        unanswered.push_back(self.node.memory.forwarded.charge(operation.message_bytes()));
+                    }
                     actor.do_send(ToQueue::Perform(attachment, operation));
                 }
             }
@@ -72,13 +82,19 @@ impl Inbound {
     fn attach(&self, queue: QueueId, attachment: AttachmentId) {
         let (events, attached) = (self.events.clone(), self.attached.clone());
         let reply_to = ReplyTo::new(attachment, move |event| {
-            if matches!(event.reply, Reply::Lost) {
-                attached.lock().remove(&attachment);
+            match event.reply {
+                Reply::Lost => _ = attached.lock().remove(&attachment),
+                Reply::Done(_) => {
+                    attached.lock().get_mut(&attachment).and_then(|each| each.unanswered.pop_front());
+                }
+                _ => {}
             }
             _ = events.send(event);
         });
         if let Some(actor) = self.node.queues.actor(&self.node, queue) {
-            self.attached.lock().insert(attachment, actor.clone());
+            self.attached
+                .lock()
+                .insert(attachment, Attached { actor: actor.clone(), unanswered: VecDeque::new() });
             actor.do_send(ToQueue::Attach(reply_to));
         }
     }
@@ -87,7 +103,7 @@ impl Inbound {
 impl Drop for Inbound {
     fn drop(&mut self) {
         let attached = std::mem::take(&mut *self.attached.lock());
-        for (attachment, actor) in attached {
+        for (attachment, Attached { actor, .. }) in attached {
             actor.do_send(ToQueue::Perform(attachment, Operation::Detach(Parting::Interrupted)));
         }
     }

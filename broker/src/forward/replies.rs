@@ -12,6 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Frame, ask_node};
+use crate::memory::{Memory, SMALL_BYTES};
 use crate::node::Node;
 use crate::queue::{Reply, weight};
 
@@ -44,13 +45,13 @@ impl ReplyAddress {
         let is_sent = if self.node == node.cluster.node() {
             let mailboxes = node.replies.0.lock();
             mailboxes.get(&self).is_some_and(|(room, sender)| {
-                room.take(&message).is_some_and(|permit| sender.send((message, permit)).is_ok())
+                room.take(message, &node.memory).is_some_and(|posted| sender.send(posted).is_ok())
             })
         } else if node.cluster.catalog().is_up(self.node) {
             let link = node.links.to(node, self.node);
             link.reply_room
-                .take(&message)
-                .map(|permit| link.send(Frame::Reply(self, message, Some(permit))))
+                .take(message, &node.memory)
+                .map(|(message, permit)| link.send(Frame::Reply(self, message, Some(permit))))
                 .is_some()
         } else {
             false
@@ -75,8 +76,11 @@ impl Default for Room {
 }
 
 impl Room {
-    fn take(&self, message: &Message) -> Option<OwnedSemaphorePermit> {
-        self.0.clone().try_acquire_many_owned(weight(message).min(ROOM_BYTES) as u32).ok()
+    /// A few small replies always pass, whatever others hold of the node's memory.
+    fn take(&self, message: Message, memory: &Memory) -> Option<Posted> {
+        let permit = self.0.clone().try_acquire_many_owned(weight(&message).min(ROOM_BYTES) as u32).ok()?;
+        let is_little = ROOM_BYTES - self.0.available_permits() <= SMALL_BYTES;
+        Some((if is_little { message } else { memory.unstored.keep(&message)? }, permit))
     }
 }
 
@@ -99,6 +103,7 @@ pub struct Mailbox {
     /// The address, as a routing key.
     pub name: String,
     messages: UnboundedReceiver<Posted>,
+    next: Option<Posted>,
 }
 
 impl Mailbox {
@@ -111,12 +116,26 @@ impl Mailbox {
             node,
             address,
             messages,
+            next: None,
         }
     }
 
-    pub fn poll(&mut self, context: &mut Context<'_>) -> Option<Message> {
-        let Poll::Ready(Some((message, _))) = self.messages.poll_recv(context) else { return None };
-        Some(message)
+    pub fn peek(&mut self, context: &mut Context<'_>) -> Option<Message> {
+        if self.next.is_none()
+            && let Poll::Ready(posted) = self.messages.poll_recv(context)
+        {
+            self.next = posted;
+        }
+        self.next.as_ref().map(|(message, _)| message.clone())
+    }
+
+    /// Removes the message that [`Self::peek`] has shown.
+    pub fn pop(&mut self) {
+        self.next = None;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.next.is_none() && self.messages.is_empty()
     }
 }
 

@@ -11,8 +11,10 @@ use serde::Deserialize;
 
 use super::caller::{Caller, InPath};
 use super::groups::make_group;
+use super::large_answer::LargeAnswer;
 use super::settle::visibility;
-use crate::budget::Share;
+use crate::memory::{Reservation, Share};
+use crate::queue::Delivery;
 use crate::session::PollTerms;
 use crate::store::{Listed, Spot};
 use crate::web::{Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within};
@@ -81,56 +83,63 @@ async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<
     let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     let queue = group.as_ref().unwrap_or(&topic);
     // What is boxed takes no memory during the wait.
-    let (messages, share) = if query.peek {
-        within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??
-    } else {
-        match &group {
-            Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
-            None => Box::pin(caller.use_topic(&topic)).await?,
-        }
-        within(patience + PATIENCE, take(&mut caller, queue, terms, query.auto_ack)).await??
-    };
-    Ok(if messages.is_empty() {
-        HttpResponse::NoContent().finish()
-    } else {
-        respond(queue, messages, limit > 1, share)
-    })
+    if query.peek {
+        let (messages, memory) = within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??;
+        return Ok(if messages.is_empty() { nothing() } else { respond(queue, messages, limit > 1, memory) });
+    }
+    match &group {
+        Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
+        None => Box::pin(caller.use_topic(&topic)).await?,
+    }
+    within(patience + PATIENCE, take(&mut caller, queue, terms, query.auto_ack)).await?
+}
+
+fn nothing() -> HttpResponse {
+    HttpResponse::NoContent().finish()
 }
 
 async fn peek_at_queue(mut caller: Caller, Query(PeekQuery { queue, limit }): Query<PeekQuery>) -> Answer {
     match peek(&mut caller, &queue, limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?).await {
         Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
-        peeked => peeked.map(|(messages, share)| respond(&queue, messages, true, share)),
+        peeked => peeked.map(|(messages, memory)| respond(&queue, messages, true, memory)),
     }
 }
 
-async fn take(
-    caller: &mut Caller,
-    queue: &Topic,
-    terms: PollTerms,
-    acks: bool,
-) -> Result<(Shown, Share), ApiError> {
+async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) -> Answer {
     let polled = caller.client.poll(queue, terms).await?;
+    let loaded = Box::pin(polled.load()).await;
     // Lets the server notice a client that left while the messages were on their way.
     tokio::task::yield_now().await;
-    let (deliveries, share) = polled.hand_over(acks);
-    let shown = deliveries.into_iter().map(|delivery| {
-        (
-            delivery.message,
-            Standing { failures: delivery.count - 1, expires_at: delivery.expires_at, due_at: None },
-        )
-    });
-    Ok((shown.collect(), share))
+    let as_array = terms.limit > 1;
+    Ok(if loaded.0.is_empty() {
+        nothing()
+    } else if polled.has_outlines() {
+        let answer = LargeAnswer::new(polled, loaded, queue.clone(), as_array, acks);
+        HttpResponse::Ok().content_type(ContentType::json()).streaming(answer.into_body())
+    } else {
+        respond(queue, shown(loaded.0), as_array, polled.hand_over(acks))
+    })
 }
 
-async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, Share), ApiError> {
+pub(super) fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
+    let show = |Delivery { message, count, expires_at, .. }| {
+        (message, Standing { failures: count - 1, expires_at, due_at: None })
+    };
+    deliveries.into_iter().map(show).collect()
+}
+
+async fn peek(
+    caller: &mut Caller,
+    queue: &Topic,
+    limit: u32,
+) -> Result<(Shown, (Share, Reservation)), ApiError> {
     let browser = caller.client.browser(queue)?;
     if browser.queue.options.is_stream() {
         return Err(ApiError::bad(
             "streams are not offered over HTTP; read them with AMQP or the native protocol",
         ));
     }
-    let (found, share) = browser.peek(limit as usize).await?;
+    let (found, memory) = browser.peek(limit as usize).await?;
     let mut viewer = Viewer::new(&browser, caller.client.login());
     let show = |Listed { spot, failures, expires_at, message, .. }| {
         let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
@@ -141,18 +150,19 @@ async fn peek(caller: &mut Caller, queue: &Topic, limit: u32) -> Result<(Shown, 
         }
     };
     let shown = found.into_iter().map(show).collect();
-    viewer.finish(&caller.auditor, "HTTP peek").await.map(|()| (shown, share))
+    viewer.finish(&caller.auditor, "HTTP peek").await.map(|()| (shown, memory))
 }
 
-/// `share` is held until the client has read the answer.
-fn respond(topic: &Topic, messages: Shown, as_array: bool, share: Share) -> HttpResponse {
+/// `memory` is held until the client has read the answer.
+fn respond(topic: &Topic, messages: Shown, as_array: bool, memory: impl Sized + 'static) -> HttpResponse {
+    let bytes: usize = messages.iter().map(|(message, _)| message.size()).sum();
     let (mut response, pieces) = (HttpResponse::Ok(), render(topic.clone(), messages, as_array));
     response.content_type(ContentType::json());
-    if share.held() < STREAMED_FROM_BYTES {
+    if bytes < STREAMED_FROM_BYTES {
         return response.body(pieces.collect::<String>());
     }
     response.streaming(futures_util::stream::iter(pieces.map(move |piece| {
-        let _held = &share;
+        let _held = &memory;
         Ok::<_, Infallible>(Bytes::from(piece))
     })))
 }

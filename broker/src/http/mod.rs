@@ -3,6 +3,7 @@
 mod caller;
 mod consume;
 mod groups;
+mod large_answer;
 mod publish;
 mod queues;
 mod server;

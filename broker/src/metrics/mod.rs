@@ -23,6 +23,7 @@ pub struct Metrics {
     pub deleted_queue_messages: IntCounter,
     pub dropped_dead_letters: IntCounterVec,
     pub dropped_replies: IntCounter,
+    pub dropped_broadcasts: IntCounter,
     pub sql_publishes: IntCounterVec,
 }
 
@@ -58,6 +59,10 @@ impl Metrics {
             dropped_replies: counter(
                 "postern_direct_replies_dropped_total",
                 "Direct replies whose requester was gone or too far behind.",
+            )?,
+            dropped_broadcasts: counter(
+                "postern_broadcasts_dropped_total",
+                "Deliveries of broadcasts that the consumer's node had no memory for.",
             )?,
             confirm_latency: seconds(
                 "postern_confirm_latency_seconds",

@@ -24,9 +24,19 @@ fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
     for role in Role::ALL {
         roles.with_label_values(&[role.name()]).set((role == raft.role).into());
     }
+    let held = Opts::new("postern_message_memory_bytes", "Memory that messages hold or have been promised.");
+    let held = register(registry, GaugeVec::new(held, &["part"])?)?;
+    for (part, bytes) in node.memory.held() {
+        held.with_label_values(&[part]).set(bytes as f64);
+    }
     let gauge = |name, help, value: u64| {
         register(registry, Gauge::new(name, help)?).map(|gauge| gauge.set(value as f64))
     };
+    gauge(
+        "postern_message_memory_limit_bytes",
+        "The budget for all parts together.",
+        node.memory.limit as u64,
+    )?;
     gauge("postern_raft_term", "The current Raft term.", raft.term)?;
     gauge("postern_raft_applied_index", "The last log entry applied to the catalog.", raft.applied_index)?;
     gauge("postern_raft_snapshot_index", "The last log entry in a snapshot.", raft.snapshot_index)?;

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use postern_cluster::catalog::Queue;
-use postern_protocol::Excess;
 use postern_protocol::encoding::Encoding;
 use postern_protocol::native::{
     Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled, write_response,
 };
+use postern_protocol::{Excess, Message};
 
+use crate::connection::Outlet;
 use crate::queue::{Fate, Objection};
-use crate::session::{Consumer, Copies, Done, Handed, Notice, Outcome, SessionError};
+use crate::session::{Consumer, Copies, Done, Handed, Label, Notice, Outcome, SessionError};
 
 /// What the response to a pipelined command will need.
 pub struct Awaited {
@@ -64,24 +65,34 @@ impl Responder<'_> {
         Answer::Consuming { tag: self.tag(consumer.number), queue: &consumer.queue.name, prefetch }
     }
 
-    pub fn notify(&mut self, notice: Notice) {
+    pub fn notify(&mut self, notice: Notice, outlet: &mut Outlet) {
         match notice {
-            Notice::Overdue(_) => {}
-            Notice::Delivery(Handed { tag, queue, delivery }) => Delivered {
-                consumer_tag: self.tag(delivery.consumer),
-                delivery_tag: self.tag(tag),
-                queue: &queue.name,
-                delivery_count: delivery.count,
-                redelivered: delivery.redelivered,
-                offset: delivery.offset(),
-                message: &delivery.message,
+            Notice::Overdue(_) | Notice::Fetched { .. } => {}
+            Notice::Delivery(Handed { label, message, passage: None }) => self.deliver(&label, &message),
+            Notice::Delivery(Handed { label, message, passage: Some(passage) }) => {
+                let Self { encoding, connection, .. } = *self;
+                outlet.send_large(self.output, &message, passage, move |message, output| {
+                    Responder { output, encoding, connection }.deliver(&label, message)
+                });
             }
-            .write(self.output, self.encoding),
             Notice::Cancelled { consumer, reason } => {
                 let tag = self.tag(consumer);
                 write_consumer_cancelled(self.output, self.encoding, tag, reason);
             }
         }
+    }
+
+    fn deliver(&mut self, Label { tag, queue, delivery }: &Label, message: &Message) {
+        Delivered {
+            consumer_tag: self.tag(delivery.consumer),
+            delivery_tag: self.tag(*tag),
+            queue: &queue.name,
+            delivery_count: delivery.count,
+            redelivered: delivery.redelivered,
+            offset: delivery.offset(),
+            message,
+        }
+        .write(self.output, self.encoding)
     }
 
     fn tag(&self, number: u64) -> Tag {

@@ -20,10 +20,10 @@ use tokio::time::Instant;
 
 use answers::{Awaited, Responder};
 
-use crate::connection::{ChannelReport, ClientReport, Ending, Intake, OUTPUT_LIMIT, Protocol};
+use crate::connection::{ChannelReport, ClientReport, Ending, Intake, Outlet, Protocol};
 use crate::node::Node;
 use crate::queue::Parting;
-use crate::session::{Client, Session};
+use crate::session::{Client, Loader, Session};
 
 pub struct Native {
     node: Arc<Node>,
@@ -101,7 +101,13 @@ impl Protocol for Native {
         self.session.as_ref().map_or(0, Session::unanswered_bytes)
     }
 
-    fn advance(&mut self, context: &mut Context<'_>, output: &mut Vec<u8>) {
+    fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        output: &mut Vec<u8>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
         if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context)) {
             self.task = None;
             output.extend(finished.response);
@@ -113,12 +119,16 @@ impl Protocol for Native {
         let Some(session) = &mut self.session else { return };
         session.advance(context);
         session.take_outcomes(|awaited, outcome| responder.answer(awaited, outcome));
-        if !self.is_closing && responder.output.len() < OUTPUT_LIMIT {
-            session.take_notices(|notice| {
-                responder.notify(notice);
-                responder.output.len() < OUTPUT_LIMIT
+        if !self.is_closing && outlet.has_room(responder.output) {
+            session.take_notices(context, loader, |notice| {
+                responder.notify(notice, outlet);
+                outlet.has_room(responder.output)
             });
         }
+    }
+
+    fn holds_unstored(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::holds_unstored)
     }
 
     fn wanted_ending(&self) -> Option<Ending> {

@@ -16,15 +16,14 @@ use arbiters::Arbiters;
 use tokio::sync::watch;
 
 use crate::auth::Authenticator;
-use crate::budget::Budget;
 use crate::census::History;
 use crate::connection::Connections;
 use crate::dead_letters::DeadLetters;
 use crate::exchange::Exchanges;
 use crate::forward::{Links, Replies};
+use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::queue::Queues;
-use crate::room::Room;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -44,17 +43,7 @@ pub struct Node {
     pub replies: Replies,
     pub dead_letters: DeadLetters,
     pub history: History,
-    /// For the messages that queues keep at hand.
-    pub cache_budget: Budget,
-    /// For the requests that sessions have taken and not yet answered.
-    pub request_budget: Budget,
-    /// For the deliveries that are on their way to consumers.
-    pub delivery_budget: Budget,
-    /// For what polls have taken and their clients have yet to read.
-    pub poll_budget: Budget,
-    /// For AMQP's open transactions.
-    pub transaction_budget: Budget,
-    pub room: Room,
+    pub memory: Memory,
     pub started: Instant,
     next_number: AtomicU64,
     is_stopping: watch::Sender<bool>,
@@ -72,13 +61,8 @@ impl Node {
             replies: Replies::default(),
             dead_letters: DeadLetters::default(),
             history: History::default(),
-            delivery_budget: Budget::new(16 << 20, 16 << 10..=512 << 10),
-            cache_budget: Budget::new(24 << 20, 32 << 10..=2 << 20),
-            request_budget: Budget::new(16 << 20, 16 << 10..=4 << 20),
             next_number: AtomicU64::new(rand::random::<u64>() >> 1),
-            poll_budget: Budget::new(32 << 20, 64 << 10..=4 << 20),
-            transaction_budget: Budget::new(256 << 20, 256 << 10..=64 << 20),
-            room: Room::new(settings.incoming_memory),
+            memory: Memory::new(settings.message_memory, settings.incoming_memory),
             started: Instant::now(),
             is_stopping: watch::Sender::new(false),
             settings,

@@ -62,7 +62,7 @@ async fn survive_a_panic(node: Arc<Node>) {
     }));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
     let Some(Reply::Deliveries(deliveries)) = replies.recv().await else { panic!("nothing was delivered") };
-    assert_eq!((&deliveries[0].message, node.metrics.queue_reloads.get()), (&message, 1));
+    assert_eq!((deliveries[0].message.whole(), node.metrics.queue_reloads.get()), (Some(&message), 1));
 }
 
 fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {

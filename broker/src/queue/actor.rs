@@ -89,7 +89,7 @@ impl QueueActor {
         let batch_limit = self.stats.lock().memo.note_loaded();
         let setup = Setup { arguments, death: None, expects_consumers: had_owner, batch_limit };
         self.running =
-            Some(Running::new(fence, &state, setup, policy_revision, self.node.cache_budget.share()));
+            Some(Running::new(fence, &state, setup, policy_revision, self.node.memory.caches.share()));
         self.attachments.values().for_each(|session| session.send(Reply::Attached));
         if had_owner {
             context.run_later(RESUBSCRIPTION_TIME, |actor, context| {

@@ -55,6 +55,7 @@ impl QueueActor {
     pub(super) fn commit(&mut self, running: &mut Running, is_last: bool, context: &mut Context<Self>) {
         let Commit { state, changes, totals } = running.rules.begin_commit(is_last);
         let (changes, answers) = (Arc::new(changes), take(&mut running.answers));
+        let in_transit = take(&mut running.in_transit);
         running.sweeper.commit_began();
         if let AckWait::Waiting(timer) = running.ack_wait {
             context.cancel_future(timer);
@@ -71,6 +72,7 @@ impl QueueActor {
         let write =
             QueueWrite { queue: self.queue.clone(), fence: running.fence, state, changes: changes.clone() };
         self.when_done(self.node.store.commit(write), context, move |actor, running, result, context| {
+            drop(in_transit);
             result?;
             running.is_store_busy = false;
             if changes.only_deletes() && !running.rules.has_only_deletes() {

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use actix::{AsyncContext, Context};
+use postern_protocol::Message;
 
-use super::rules::Fetched;
+use super::rules::{Fetched, Rules};
 use super::running::{LookUp, Running};
 use super::{
     Admission, Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, Parting,
     QueueActor, Totals,
 };
+use crate::memory::{Memory, is_large};
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
 const DELETION_PATIENCE: Duration = Duration::from_secs(1);
@@ -64,9 +66,9 @@ impl QueueActor {
         };
         let rules = &mut running.rules;
         Ok(match operation {
-            Operation::Publish(arrivals) => {
-                Answer::Published(arrivals.into_iter().map(|each| admit(running, each)).collect())
-            }
+            Operation::Publish(arrivals) => Answer::Published(
+                arrivals.into_iter().map(|each| admit(running, each, &self.node.memory)).collect(),
+            ),
             Operation::Settle { settlements, handoff: Some(id) } => {
                 let is_new = running.sweeper.note_sent(id).is_none();
                 running.rules.take_handoff(id);
@@ -96,11 +98,18 @@ impl QueueActor {
                 rules.cancel((attachment, consumer), last_seen);
                 Answer::Noted
             }
+            Operation::Misfit { seq, frames } => {
+                rules.take_back_misfit(attachment, seq, frames);
+                Answer::Noted
+            }
             Operation::Fetch => {
                 let delivery = match rules.fetch((attachment, NO_CONSUMER)) {
                     Fetched::NotLoaded => return Err(operation),
                     Fetched::Nothing => None,
-                    Fetched::Message(delivery) => Some(delivery),
+                    Fetched::Message(mut delivery) => {
+                        delivery.message.reduce_unless_within(0);
+                        Some(delivery)
+                    }
                 };
                 self.count_deliveries(delivery.as_slice());
                 Answer::Fetched { delivery, left: rules.levels().ready }
@@ -157,9 +166,26 @@ impl QueueActor {
     }
 }
 
-fn admit(Running { sweeper, rules, .. }: &mut Running, Arrival { message, handoff }: Arrival) -> Admission {
+fn admit(
+    Running { sweeper, rules, .. }: &mut Running,
+    Arrival { message, handoff }: Arrival,
+    memory: &Memory,
+) -> Admission {
     handoff.into_iter().for_each(|id| rules.take_handoff(id));
-    handoff.and_then(|id| sweeper.note_sent(id)).unwrap_or_else(|| rules.publish(message))
+    handoff.and_then(|id| sweeper.note_sent(id)).unwrap_or_else(|| publish(rules, message, memory))
+}
+
+/// A broadcast outlasts its publisher's hold on memory, on links or while it is kept for consumers who are expected.
+pub(super) fn publish(rules: &mut Rules, message: Message, memory: &Memory) -> Admission {
+    let may_linger = is_large(&message) || rules.setup.expects_consumers;
+    if !(may_linger && message.handling().is_broadcast) {
+        return rules.publish(message);
+    }
+    let Some(kept) = memory.unstored.keep(&message) else {
+        rules.miss_broadcast();
+        return Admission::Taken;
+    };
+    rules.publish(kept)
 }
 
 fn counts(running: &Running) -> Counts {

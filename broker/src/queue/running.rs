@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::rules::{Rules, Setup};
 use super::sweep::Sweeper;
 use super::{Answer, AttachmentId, Fate, Operation, QueueActor, Reply};
-use crate::budget::Share;
+use crate::memory::{Reservation, Share};
 use crate::store::{Fence, QueueState, StoreError, Stub};
 
 const READ_RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -58,6 +58,8 @@ pub(super) struct Running {
     pub fates: Vec<Fate>,
     pub sweeper: Sweeper,
     pub cache: Share,
+    /// For what has been read into the next commit.
+    pub in_transit: Vec<Reservation>,
     /// A commit or a sweep is under way. They take turns, so a sweep never sees a row that is being taken.
     pub is_store_busy: bool,
     pub is_reading: bool,
@@ -92,6 +94,7 @@ impl Running {
             fates: Vec::new(),
             sweeper,
             cache,
+            in_transit: Vec::new(),
             is_store_busy,
             is_reading,
             is_looking_up_keys,
@@ -106,8 +109,8 @@ impl Running {
         match operation {
             // Sessions send these again to the next owner.
             _ if self.is_closing() => {}
-            Operation::Credit { consumer, bytes } => {
-                self.rules.consumers.add_credit((attachment, consumer), bytes)
+            Operation::Credit { consumer, bytes, credit } => {
+                self.rules.consumers.add_credit((attachment, consumer), bytes, credit)
             }
             operation => self.inbox.push_back((attachment, operation)),
         }
@@ -141,6 +144,7 @@ impl QueueActor {
             self.deliver(&mut running, context);
             self.read_ahead(&mut running, context);
         }
+        self.forget_what_is_done(&mut running);
         if running.rules.has_changes()
             && !running.is_store_busy
             && !matches!(running.ack_wait, AckWait::Waiting(_))
@@ -155,6 +159,20 @@ impl QueueActor {
         if is_miscounted {
             self.give_up(&StoreError::Miscounted, context);
         }
+    }
+
+    fn forget_what_is_done(&self, running: &mut Running) {
+        if !running.rules.has_changes() {
+            running.in_transit.clear();
+        }
+        match (running.is_looking_up_keys, running.inbox.is_empty()) {
+            (true, _) => {}
+            (false, true) => running.rules.forget_keys(),
+            (false, false) => running.rules.forget_written_keys(),
+        }
+        running.sweeper.forget_ended_origins(|origin| {
+            self.node.cluster.catalog().nodes().values().all(|node| node.boot != Some(origin))
+        });
     }
 
     fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {

@@ -9,7 +9,8 @@ use postern_cluster::QueueId;
 use super::lifetime::LONGEST_TIMER;
 use super::rules::{Found, Read};
 use super::running::{LookUp, Running, retry};
-use super::{QueueActor, Reply, Totals, weight};
+use super::{QueueActor, Reply, Totals, held_bytes};
+use crate::memory::Reservation;
 use crate::node::Node;
 use crate::store::{MAX_STUBS, StoreError};
 
@@ -56,7 +57,7 @@ impl QueueActor {
             if batch.1 >= MAX_DELIVERY_BATCH_BYTES {
                 self.reply(attachment, Reply::Deliveries(std::mem::take(batch).0));
             }
-            batch.1 += weight(&delivery.message);
+            batch.1 += held_bytes(&delivery.message);
             batch.0.push(delivery);
         }
         self.stats.lock().totals += totals;
@@ -80,8 +81,9 @@ impl QueueActor {
         let Some(read) = read else { return Self::set_alarm(running, context) };
         running.is_reading = true;
         let (node, queue) = (self.node.clone(), self.queue.id);
-        let reading = async move { (retry(async || find(&node, queue, read.clone()).await).await, read) };
-        self.when_done(reading, context, |_, running, (found, read), _| {
+        let reading = async move { (find_within_memory(&node, queue, &read).await, read) };
+        self.when_done(reading, context, |_, running, ((found, memory), read), _| {
+            running.in_transit.push(memory);
             running.is_reading = false;
             running.rules.finish_read(read, found).then_some(()).ok_or(StoreError::Miscounted)
         });
@@ -98,6 +100,20 @@ impl QueueActor {
         if let Some((_, later)) = running.alarm.replace((time, alarm)) {
             context.cancel_future(later);
         }
+    }
+}
+
+/// What there is no memory for is dropped at once, and read again when there is.
+async fn find_within_memory(node: &Arc<Node>, queue: QueueId, read: &Read) -> (Found, Reservation) {
+    let mut granted = None;
+    loop {
+        let found = retry(async || find(node, queue, read.clone()).await).await;
+        let bytes = found.bytes_in_transit();
+        if let Some(memory) = node.memory.transit.try_cover(bytes, granted) {
+            return (found, memory);
+        }
+        drop(found);
+        granted = Some(node.memory.transit.reserve(bytes).await);
     }
 }
 

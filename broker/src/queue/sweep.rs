@@ -1,41 +1,61 @@
 //! Keeps a handoff from being stored twice when its row is fetched and its origin also sends it.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 
 use super::Admission;
+use crate::memory::Reservation;
 use crate::store::HandoffId;
 
 /// An origin's credit keeps what it can still send far below this. A larger transaction may be stored twice in
 /// part, if its node stalls for so long that the rows are fetched.
 const MAX_REMEMBERED: usize = 32_768;
 
+/// A sweep waits for memory without holding up the queue's commits, which may be what frees it.
+#[derive(Default)]
+pub enum SweepMemory {
+    #[default]
+    NotAsked,
+    Asked,
+    Granted(Reservation),
+}
+
 #[derive(Default)]
 pub struct Sweeper {
     pub is_wanted: bool,
-    /// Sent by their origin and not yet committed, so their rows still show.
+    pub memory: SweepMemory,
+    /// Taken and not yet committed, so their rows still show.
     uncommitted: HashSet<HandoffId>,
-    fetched: HashMap<HandoffId, Admission>,
-    fetched_order: VecDeque<HandoffId>,
+    /// What became of the fetched rows that their origin may yet send, by origin and number.
+    fetched: BTreeMap<u64, BTreeMap<u64, Admission>>,
 }
 
 impl Sweeper {
     /// For a handoff that its origin sent: `None` if it is new to this queue, else what became of it.
     pub fn note_sent(&mut self, id: HandoffId) -> Option<Admission> {
-        self.fetched.get(&id).copied().or_else(|| (!self.uncommitted.insert(id)).then_some(Admission::Taken))
+        let is_repeat = !self.uncommitted.insert(id);
+        let fetched = self.fetched.get_mut(&id.origin).and_then(|fetched| fetched.remove(&id.number));
+        fetched.or(is_repeat.then_some(Admission::Taken))
     }
 
     /// Offers a row to `accept` if it is new. It must have been fetched while no commit was under way.
-    pub fn take_fetched(&mut self, id: HandoffId, accept: impl FnOnce() -> Admission) {
-        if self.uncommitted.contains(&id) || self.fetched.contains_key(&id) {
+    pub fn take_fetched(&mut self, id: HandoffId, may_be_sent: bool, accept: impl FnOnce() -> Admission) {
+        let is_known = self.fetched.get(&id.origin).is_some_and(|fetched| fetched.contains_key(&id.number));
+        if is_known || !self.uncommitted.insert(id) {
             return;
         }
-        self.fetched.insert(id, accept());
-        self.fetched_order.push_back(id);
-        if self.fetched_order.len() > MAX_REMEMBERED
-            && let Some(oldest) = self.fetched_order.pop_front()
-        {
-            self.fetched.remove(&oldest);
+        let admission = accept();
+        if may_be_sent {
+            let fetched = self.fetched.entry(id.origin).or_default();
+            fetched.insert(id.number, admission);
+            if fetched.len() > MAX_REMEMBERED {
+                fetched.pop_first();
+            }
         }
+    }
+
+    /// A run of a node that has ended sends nothing more.
+    pub fn forget_ended_origins(&mut self, has_ended: impl Fn(u64) -> bool) {
+        self.fetched.retain(|origin, fetched| !fetched.is_empty() && !has_ended(*origin));
     }
 
     /// No fetch starts until this commit has ended.
@@ -53,9 +73,23 @@ mod tests {
         let [first, second] = [1, 2].map(|number| HandoffId { number, origin: 7 });
         let mut sweeper = Sweeper::default();
         assert_eq!(sweeper.note_sent(first), None);
-        sweeper.take_fetched(first, || panic!("taken twice"));
-        sweeper.take_fetched(second, || Admission::Refused);
+        sweeper.take_fetched(first, true, || panic!("taken twice"));
+        sweeper.take_fetched(second, true, || Admission::Refused);
         sweeper.commit_began();
         assert_eq!(sweeper.note_sent(second), Some(Admission::Refused));
+    }
+
+    #[test]
+    fn a_fetched_row_is_remembered_only_while_its_origin_may_send_it() {
+        let [never_sent, sent, orphaned] = [1, 2, 3].map(|origin| HandoffId { number: 1, origin });
+        let mut sweeper = Sweeper::default();
+        for id in [never_sent, sent, orphaned] {
+            sweeper.take_fetched(id, id != never_sent, || Admission::Taken);
+        }
+        sweeper.note_sent(sent);
+        sweeper.forget_ended_origins(|_| false);
+        assert!(sweeper.fetched.keys().eq([&orphaned.origin]));
+        sweeper.forget_ended_origins(|origin| origin == orphaned.origin);
+        assert!(sweeper.fetched.is_empty());
     }
 }

@@ -6,8 +6,11 @@ use actix::Context;
 use postern_cluster::QueueId;
 use postern_protocol::{KeyDigest, Message, Timestamp};
 
+use super::operations::publish;
 use super::running::Running;
+use super::sweep::SweepMemory;
 use super::{Admission, QueueActor, Settlement};
+use crate::memory::{Memory, Reservation};
 use crate::node::Node;
 use crate::store::{Cargo, HandoffId, MoveTicket, StoreError, Stub};
 
@@ -20,38 +23,79 @@ enum Swept {
     Settlements(Vec<Settlement>, Vec<Stub>),
 }
 
-#[derive(Default)]
+impl Swept {
+    /// Only a session sends what it has written as handoffs. Moves, dead letters and publishes from SQL have none.
+    fn may_be_sent(&self, id: HandoffId) -> bool {
+        match self {
+            Self::Message(message) => id.origin != HandoffId::INBOX && !message.has_died(),
+            Self::Moved(..) => false,
+            Self::Settlements(..) => true,
+        }
+    }
+}
+
 struct Sweepings {
     swept: Vec<(HandoffId, Swept)>,
     keys: Vec<(KeyDigest, Timestamp)>,
+    memory: Reservation,
+}
+
+enum Fetched {
+    Rows(Sweepings),
+    Nothing,
+    NeedsMemory(usize),
 }
 
 impl QueueActor {
     /// A commit follows before the next sweep.
     pub(super) fn sweep(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        (running.sweeper.is_wanted, running.is_store_busy) = (false, true);
-        if !running.is_looking_up_keys {
-            running.rules.forget_keys();
-        }
-        self.when_done(
-            fetch(self.node.clone(), self.queue.id),
-            context,
-            |actor, running, fetched, context| {
-                running.is_store_busy = false;
+        running.sweeper.is_wanted = false;
+        let granted = match std::mem::take(&mut running.sweeper.memory) {
+            SweepMemory::NotAsked => None,
+            SweepMemory::Asked => return running.sweeper.memory = SweepMemory::Asked,
+            SweepMemory::Granted(memory) => Some(memory),
+        };
+        running.is_store_busy = true;
+        let fetching = fetch(self.node.clone(), self.queue.id, granted);
+        self.when_done(fetching, context, |actor, running, fetched, context| {
+            running.is_store_busy = false;
+            match fetched {
+                Ok(Fetched::Rows(rows)) => take_swept(running, actor.queue.id, rows, &actor.node.memory),
+                Ok(Fetched::NeedsMemory(bytes)) => actor.sweep_once_there_is_memory(running, bytes, context),
                 // After an error, the node's periodic look at the handoffs asks again.
-                take_swept(running, actor.queue.id, fetched.unwrap_or_default());
-                if running.rules.has_changes() {
-                    actor.commit(running, false, context);
-                }
-                Ok(())
-            },
-        );
+                Ok(Fetched::Nothing) | Err(_) => {}
+            }
+            if running.rules.has_changes() {
+                actor.commit(running, false, context);
+            }
+            Ok(())
+        });
+    }
+
+    fn sweep_once_there_is_memory(&self, running: &mut Running, bytes: usize, context: &mut Context<Self>) {
+        running.sweeper.memory = SweepMemory::Asked;
+        let pool = self.node.memory.transit.clone();
+        self.when_done(async move { pool.reserve(bytes).await }, context, |_, running, memory, _| {
+            running.sweeper.memory = SweepMemory::Granted(memory);
+            running.sweeper.is_wanted = true;
+            Ok(())
+        });
     }
 }
 
-async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Sweepings, StoreError> {
+async fn fetch(node: Arc<Node>, queue: QueueId, granted: Option<Reservation>) -> Result<Fetched, StoreError> {
+    let (pool, live) = (&node.memory.transit, node.live_boots());
+    let expected = node.store.due_handoff_bytes(queue, &live, SWEEP_BYTES).await?;
+    if expected == 0 {
+        return Ok(Fetched::Nothing);
+    }
+    let Some(memory) = pool.try_cover(expected, granted) else { return Ok(Fetched::NeedsMemory(expected)) };
+    let rows = node.store.due_handoffs(queue, &live, expected.min(SWEEP_BYTES)).await?;
+    // An earlier row may have become due in between.
+    let bytes = rows.iter().map(|(_, cargo, _)| cargo.size()).sum();
+    let Some(memory) = pool.try_cover(bytes, Some(memory)) else { return Ok(Fetched::NeedsMemory(bytes)) };
     let (mut swept, mut keys) = (Vec::new(), Vec::new());
-    for (id, cargo, ticket) in node.store.due_handoffs(queue, &node.live_boots(), SWEEP_BYTES).await? {
+    for (id, cargo, ticket) in rows {
         swept.push(match (cargo, ticket) {
             (Cargo::Message(message), Some(ticket)) => (id, Swept::Moved(message, ticket)),
             (Cargo::Message(message), None) => {
@@ -66,20 +110,22 @@ async fn fetch(node: Arc<Node>, queue: QueueId) -> Result<Sweepings, StoreError>
             }
         });
     }
-    Ok(Sweepings { swept, keys: node.store.seen_keys(queue, &keys).await? })
+    Ok(Fetched::Rows(Sweepings { swept, keys: node.store.seen_keys(queue, &keys).await?, memory }))
 }
 
 fn take_swept(
-    Running { sweeper, rules, .. }: &mut Running,
+    Running { sweeper, rules, in_transit, .. }: &mut Running,
     queue: QueueId,
-    Sweepings { swept, keys }: Sweepings,
+    Sweepings { swept, keys, memory: reservation }: Sweepings,
+    memory: &Memory,
 ) {
+    in_transit.push(reservation);
     sweeper.is_wanted |= !swept.is_empty();
     rules.learn_keys(keys);
     for (id, swept) in swept {
-        sweeper.take_fetched(id, || match swept {
+        sweeper.take_fetched(id, swept.may_be_sent(id), || match swept {
             Swept::Message(message) => {
-                let admission = rules.publish(message.clone());
+                let admission = publish(rules, message.clone(), memory);
                 if admission == Admission::Refused && id.origin == HandoffId::INBOX {
                     rules.keep_undelivered(message);
                 }

@@ -11,7 +11,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attachment::{Attachment, Call};
 use super::ledger::Ticket;
+use super::loading::Departed;
 use crate::forward::Conduit;
+use crate::memory::Share;
 use crate::node::Node;
 use crate::queue::{
     Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting, QueueEvent,
@@ -36,7 +38,10 @@ pub struct Attachments {
     events: UnboundedReceiver<(QueueId, QueueEvent)>,
     event_sender: UnboundedSender<(QueueId, QueueEvent)>,
     publishing_bytes: usize,
+    /// Holds the `publishing_bytes`.
+    copies: Share,
     plain_publishes: usize,
+    deferred_settlements: Vec<(Departed, QueueId, Settlement)>,
     /// What the queues are told when this is dropped.
     pub parting: Parting,
 }
@@ -47,6 +52,8 @@ impl Attachments {
         let (by_queue, touched, retries, publishing_bytes, plain_publishes) = Default::default();
         let parting = Parting::Interrupted;
         Self {
+            copies: node.memory.copies.share(),
+            deferred_settlements: Vec::new(),
             node,
             by_queue,
             touched,
@@ -88,9 +95,9 @@ impl Attachments {
         }
     }
 
-    /// The size of the copies that no queue has confirmed yet.
-    pub fn publishing_bytes(&self) -> usize {
-        self.publishing_bytes
+    /// False while too many copies await their queues' confirmation.
+    pub fn may_publish(&self) -> bool {
+        self.publishing_bytes < self.copies.limit()
     }
 
     /// Whether any of those copies has no handoff row.
@@ -114,6 +121,10 @@ impl Attachments {
 
     pub fn settle(&mut self, queue: QueueId, ticket: Option<Ticket>, settlement: Settlement) {
         self.touch(queue).settle(ticket, settlement);
+    }
+
+    pub fn settle_once(&mut self, departed: Departed, queue: QueueId, settlement: Settlement) {
+        self.deferred_settlements.push((departed, queue, settlement));
     }
 
     pub fn call(&mut self, queue: QueueId, operation: Operation, ticket: Option<Ticket>) {
@@ -156,7 +167,7 @@ impl Attachments {
         let Some(attachment) = self.by_queue.get_mut(&queue) else { return };
         attachment.subscriptions.entry(consumer).and_modify(|subscription| subscription.credit = credit);
         if let Some(conduit) = attachment.conduit() {
-            conduit.perform(Operation::Credit { consumer, bytes });
+            conduit.perform(Operation::Credit { consumer, bytes, credit });
         }
     }
 
@@ -167,6 +178,12 @@ impl Attachments {
 
     /// Sends what has gathered. Stops early to report a queue that no longer exists.
     pub fn flush(&mut self) -> Option<Report> {
+        self.copies.hold(self.publishing_bytes);
+        while let Some(index) = self.deferred_settlements.iter().position(|(departed, ..)| departed.is_set())
+        {
+            let (_, queue, settlement) = self.deferred_settlements.swap_remove(index);
+            self.settle(queue, None, settlement);
+        }
         while self.next_retry().is_some_and(|at| at <= Instant::now()) {
             self.touched.extend(self.retries.pop_first().map(|(_, queue)| queue));
         }

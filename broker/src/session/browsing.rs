@@ -11,7 +11,7 @@ use super::attachments::Attachments;
 use super::queues::unless_refused;
 use super::{Client, SessionError};
 use crate::auth::Access;
-use crate::budget::Share;
+use crate::memory::{Reservation, Share};
 use crate::node::Node;
 use crate::queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
 use crate::store::{Listed, PageSize, Seq, Spot};
@@ -68,16 +68,22 @@ impl Browser {
         })
     }
 
-    /// The first ready messages and then delayed ones, as many as the returned share of memory admits.
-    pub async fn peek(&self, limit: usize) -> Result<(Vec<Listed>, Share), SessionError> {
-        let (mut found, mut share) = (Vec::new(), self.node.poll_budget.share());
+    /// The first ready messages and then delayed ones, and the memory that they hold.
+    pub async fn peek(&self, limit: usize) -> Result<(Vec<Listed>, (Share, Reservation)), SessionError> {
+        let (mut found, mut share) = (Vec::<Listed>::new(), self.node.memory.polls.share());
+        let (allowed, mut bytes) = (share.limit(), 0);
         for shelf in [Shelf::Ready, Shelf::Delayed] {
-            let size =
-                PageSize { count: limit - found.len(), bytes: share.limit().saturating_sub(share.held()) };
+            let size = PageSize { count: limit - found.len(), bytes: allowed.saturating_sub(bytes) };
             found.extend(self.page(shelf, None, size).await?);
-            share.hold(found.iter().map(|listed| listed.message.size()).sum());
+            bytes = found.iter().map(|listed| listed.message.size()).sum();
+            share.hold(bytes.min(allowed));
+            if bytes >= allowed {
+                break;
+            }
         }
-        Ok((found, share))
+        // The last message may be of any size.
+        let excess = self.node.memory.browsing.try_cover(bytes - share.held(), None);
+        Ok((found, (share, excess.ok_or(SessionError::NoMemory)?)))
     }
 
     pub async fn find(&self, spot: Spot) -> Result<Option<Listed>, SessionError> {

@@ -1,25 +1,30 @@
 //! A session's consumers, and the deliveries that its client has yet to see.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use postern_cluster::QueueId;
 use postern_cluster::catalog::Queue;
-use postern_protocol::StreamStart;
+use postern_protocol::{Message, StreamStart};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
+use super::credit::Credit;
+use super::handing::{Handed, Recipient, receipt_for};
 use super::ledger::Ticket;
-use super::unsettled::{DeliveryTag, Held, Receipt, Unsettled};
-use crate::budget::Share;
+use super::loading::{Loader, Passage, Source};
+use super::unsettled::Unsettled;
+use crate::memory::Share;
+use crate::node::Node;
 use crate::queue::{
-    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Subscription, Terms, Verdict, weight,
+    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Operation, Subscription, Terms,
+    Verdict, held_bytes, payload_weight,
 };
+use crate::store::Payload;
 
-/// A consumer's credit starts at its share of the node's budget, and grows to this as its client reads.
-const MAX_CREDIT: usize = 512 << 10;
 /// The prefetch of a consumer that asks for no limit. Each unsettled message costs memory.
 pub const UNLIMITED_PREFETCH: u32 = 250_000;
 
@@ -40,15 +45,13 @@ pub struct ConsumerReport {
     pub exclusive: bool,
 }
 
-/// A delivery as the client gets it.
-pub struct Handed {
-    pub tag: DeliveryTag,
-    pub queue: Arc<Queue>,
-    pub delivery: Delivery,
-}
-
 pub enum Notice {
     Delivery(Handed),
+    /// The answer to a fetch, if its message is large. The fetch's own outcome then says nothing.
+    Fetched {
+        handed: Handed,
+        left: u64,
+    },
     Cancelled {
         consumer: ConsumerNumber,
         reason: &'static str,
@@ -57,28 +60,29 @@ pub enum Notice {
     Overdue(Duration),
 }
 
-/// How the messages of one consumer, or one fetch, are passed on.
-pub struct Recipient {
-    pub queue: Arc<Queue>,
-    /// `None` if a message is acknowledged as it is passed on.
-    pub ack_timeout: Option<Duration>,
-}
-
 struct Entry {
     recipient: Recipient,
     terms: Terms,
-    _share: Share,
-    credit: usize,
-    /// Credit that its queue has not been given back yet.
-    owed: usize,
+    credit: Credit,
     last_seen: Option<(AttachmentId, ClaimNumber)>,
 }
 
-struct Arrived {
+pub struct Arrived {
     queue: QueueId,
     by: AttachmentId,
     delivery: Delivery,
+    /// By its consumer's credit. If not, it has memory of its own or is an outline.
+    is_covered: bool,
 }
+
+impl Arrived {
+    pub fn new(queue: QueueId, by: AttachmentId, delivery: Delivery) -> Self {
+        Self { queue, by, delivery, is_covered: false }
+    }
+}
+
+/// `None` if the message's row is gone.
+type Contents = Option<(Message, Option<Passage>)>;
 
 #[derive(Default)]
 pub struct Consumers {
@@ -117,10 +121,9 @@ impl Consumers {
         Some((Consumer { number: *number, queue: entry.recipient.queue.clone() }, entry.terms.prefetch))
     }
 
-    pub fn add(&mut self, recipient: Recipient, terms: Terms, mut share: Share) -> Subscription {
-        share.hold(share.limit());
+    pub fn add(&mut self, recipient: Recipient, terms: Terms, share: Share) -> Subscription {
         self.last_number += 1;
-        let entry = Entry { recipient, terms, credit: share.held(), _share: share, owed: 0, last_seen: None };
+        let entry = Entry { recipient, terms, credit: Credit::new(share), last_seen: None };
         let subscription = entry.subscription(self.last_number, self.shared_prefetch);
         self.all.insert(self.last_number, entry);
         subscription
@@ -178,18 +181,37 @@ impl Consumers {
         }
     }
 
-    pub fn arrive(&mut self, queue: QueueId, by: AttachmentId, deliveries: Vec<Delivery>) {
-        let wanted = deliveries.into_iter().filter(|delivery| self.all.contains_key(&delivery.consumer));
-        self.arrived.extend(wanted.map(|delivery| Arrived { queue, by, delivery }));
+    /// Beyond its consumer's credit and the node's memory, a message is left in its row, and a broadcast is missed.
+    pub fn arrive(&mut self, mut arrived: Arrived, node: &Node, attachments: &mut Attachments) {
+        let Some(entry) = self.all.get_mut(&arrived.delivery.consumer) else { return };
+        let payload = &mut arrived.delivery.message;
+        arrived.is_covered = entry.credit.try_cover(held_bytes(payload));
+        if !arrived.is_covered
+            && let Payload::Whole(message) = payload
+        {
+            match node.memory.unstored.keep(message) {
+                Some(kept) => *message = kept,
+                None if arrived.delivery.kind != DeliveryKind::Broadcast => payload.reduce_to_outline(),
+                None => {
+                    node.metrics.dropped_broadcasts.inc();
+                    entry.pass(&arrived, attachments);
+                    return arrived.give_back(attachments);
+                }
+            }
+        }
+        self.arrived.push_back(arrived);
     }
 
-    /// The next owner delivers again what has arrived. It starts from each consumer's whole credit, and is owed none.
+    /// Whether any delivery waits here in memory that is for what cannot be read again.
+    pub fn holds_unstored(&self) -> bool {
+        self.arrived.iter().any(|arrived| !arrived.is_covered && arrived.delivery.message.whole().is_some())
+    }
+
+    /// The next owner delivers again what has arrived.
     pub fn attachment_lost(&mut self, queue: QueueId) {
         self.arrived.retain(|arrived| arrived.queue != queue);
-        self.all
-            .values_mut()
-            .filter(|entry| entry.recipient.queue.id == queue)
-            .for_each(|entry| entry.owed = 0);
+        let affected = self.all.values_mut().filter(|entry| entry.recipient.queue.id == queue);
+        affected.for_each(|entry| entry.credit.start_again());
     }
 
     pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
@@ -204,49 +226,107 @@ impl Consumers {
         }
     }
 
-    pub fn next_notice(&mut self, attachments: &mut Attachments, now: Instant) -> Option<Notice> {
-        if let Some(notice) = self.notices.pop_front() {
-            return Some(notice);
+    pub fn next_notice(
+        &mut self,
+        context: &mut Context<'_>,
+        loader: &mut Loader,
+        attachments: &mut Attachments,
+        now: Instant,
+    ) -> Option<Notice> {
+        loop {
+            if let Some(notice) = self.notices.pop_front() {
+                return Some(notice);
+            }
+            let (index, contents) = self.next_ready(context, loader)?;
+            let arrived = self.arrived.remove(index)?;
+            if let Some(handed) = self.hand(arrived, contents, attachments, now) {
+                return Some(Notice::Delivery(handed));
+            }
         }
+    }
+
+    /// The first arrival that can be written now. One that is being read holds up only its own consumer.
+    fn next_ready(&self, context: &mut Context<'_>, loader: &mut Loader) -> Option<(usize, Contents)> {
         let has_room =
             self.shared_prefetch.is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
-        let may_pass = |arrived: &Arrived| {
-            has_room
-                || self
-                    .all
-                    .get(&arrived.delivery.consumer)
-                    .is_some_and(|entry| entry.recipient.ack_timeout.is_none())
-        };
-        let Arrived { queue, by, delivery } = self.arrived.remove(self.arrived.iter().position(may_pass)?)?;
-        let entry = self.all.get_mut(&delivery.consumer)?;
-        if let Some(offset) = delivery.offset() {
-            // A stream keeps the message for others, so only this reader has to give way.
-            if entry.terms.frames.is_some_and(|frames| !frames.admits(&delivery.message)) {
-                let reason = "the stream's next message is too large for this connection's frames";
-                self.evict(attachments, reason, |number, _| number == delivery.consumer);
-                return self.notices.pop_front();
+        let mut held_up = BTreeSet::new();
+        for (index, Arrived { queue, delivery, .. }) in self.arrived.iter().enumerate() {
+            let Some(entry) = self.all.get(&delivery.consumer) else { continue };
+            if (!has_room && entry.recipient.ack_timeout.is_some()) || held_up.contains(&delivery.consumer) {
+                continue;
             }
-            attachments.resume_from(queue, delivery.consumer, StreamStart::Offset(offset + 1));
+            if let Some(message) = delivery.message.whole()
+                && message.size() <= entry.credit.largest_covered()
+            {
+                return Some((index, Some((message.clone(), None))));
+            }
+            match loader.poll(context, Source::of(*queue, delivery)) {
+                Poll::Ready(loaded) => {
+                    return Some((index, loaded.map(|(message, passage)| (message, Some(passage)))));
+                }
+                Poll::Pending => _ = held_up.insert(delivery.consumer),
+            }
         }
-        if let DeliveryKind::Claim { number, .. } = delivery.kind {
-            entry.last_seen = Some((by, number));
+        None
+    }
+
+    /// `None` if it turns out that the client cannot have it.
+    fn hand(
+        &mut self,
+        arrived: Arrived,
+        contents: Contents,
+        attachments: &mut Attachments,
+        now: Instant,
+    ) -> Option<Handed> {
+        let Arrived { queue, by, ref delivery, .. } = arrived;
+        let entry = self.all.get_mut(&delivery.consumer)?;
+        // A queue has measured only the claims that it sent whole.
+        let is_unmeasured = delivery.offset().is_some() || delivery.message.whole().is_none();
+        let outgrown = entry.terms.frames.filter(|frames| {
+            is_unmeasured && contents.as_ref().is_some_and(|(message, _)| !frames.admits(message))
+        });
+        // A stream keeps the message for others, so only this reader has to give way.
+        if outgrown.is_some() && delivery.offset().is_some() {
+            let reason = "the stream's next message is too large for this connection's frames";
+            self.evict(attachments, reason, |number, _| number == delivery.consumer);
+            return None;
         }
-        if let Some(bytes) = entry.earn(weight(&delivery.message)) {
-            attachments.add_credit(queue, delivery.consumer, bytes, entry.credit as u32);
+        entry.pass(&arrived, attachments);
+        match (contents, outgrown) {
+            (None, _) => arrived.give_back(attachments),
+            (Some(_), Some(frames)) => {
+                attachments.call(queue, Operation::Misfit { seq: delivery.seq, frames }, None)
+            }
+            (Some(contents), None) => {
+                let delivery = delivery.carrying(contents);
+                return Some(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments));
+            }
         }
-        Some(Notice::Delivery(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments)))
+        None
+    }
+}
+
+impl Arrived {
+    fn give_back(&self, attachments: &mut Attachments) {
+        attachments.settle(self.queue, None, receipt_for(&self.delivery, self.by).judged(Verdict::Release));
     }
 }
 
 impl Entry {
-    /// Returns the credit to send to the queue, once enough has gathered.
-    fn earn(&mut self, bytes: usize) -> Option<usize> {
-        self.owed += bytes;
-        (self.owed >= self.credit / 4).then(|| {
-            let growth = self.owed.min(MAX_CREDIT.saturating_sub(self.credit));
-            self.credit += growth;
-            std::mem::take(&mut self.owed) + growth
-        })
+    /// Notes that a delivery no longer waits in the session.
+    fn pass(&mut self, Arrived { queue, by, delivery, is_covered }: &Arrived, attachments: &mut Attachments) {
+        if let Some(offset) = delivery.offset() {
+            attachments.resume_from(*queue, delivery.consumer, StreamStart::Offset(offset + 1));
+        }
+        if let DeliveryKind::Claim { number, .. } = delivery.kind {
+            self.last_seen = Some((*by, number));
+        }
+        if *is_covered {
+            self.credit.uncover(held_bytes(&delivery.message));
+        }
+        if let Some(bytes) = self.credit.earn(payload_weight(&delivery.message)) {
+            attachments.add_credit(*queue, delivery.consumer, bytes, self.credit.bytes() as u32);
+        }
     }
 
     fn subscription(&self, consumer: ConsumerNumber, shared_prefetch: Option<u32>) -> Subscription {
@@ -256,31 +336,9 @@ impl Entry {
         };
         Subscription {
             consumer,
-            credit: self.credit as u32,
+            credit: self.credit.bytes() as u32,
             terms: Terms { prefetch, ..self.terms },
             is_resumed: false,
         }
-    }
-}
-
-impl Recipient {
-    pub fn hand(
-        &self,
-        delivery: Delivery,
-        delivered_by: AttachmentId,
-        now: Instant,
-        unsettled: &mut Unsettled,
-        attachments: &mut Attachments,
-    ) -> Handed {
-        let (tag, queue) = (unsettled.next_tag(), self.queue.clone());
-        let claimed = matches!(delivery.kind, DeliveryKind::Claim { .. }).then_some(delivery.seq);
-        let receipt = Receipt { consumer: delivery.consumer, claimed, delivered_by };
-        match self.ack_timeout {
-            Some(timeout) => {
-                unsettled.insert(tag, Held { queue: queue.clone(), receipt, delivered_at: now, timeout })
-            }
-            None => attachments.settle(queue.id, None, receipt.judged(Verdict::Ack)),
-        }
-        Handed { tag, queue, delivery }
     }
 }

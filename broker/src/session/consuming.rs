@@ -5,7 +5,7 @@ use std::sync::Arc;
 use postern_cluster::catalog::Queue;
 use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 
-use super::consumers::Recipient;
+use super::handing::Recipient;
 use super::unsettled::Held;
 use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
 use crate::auth::Access;
@@ -40,7 +40,7 @@ impl<T> Session<T> {
         }
         self.check_reader(&recipient.queue, terms, acks)?;
         let queue = recipient.queue.clone();
-        let subscription = self.consumers.add(recipient, terms, self.client.node.delivery_budget.share());
+        let subscription = self.consumers.add(recipient, terms, self.client.node.memory.credit.share());
         let (id, consumer) = (queue.id, Consumer { number: subscription.consumer, queue });
         let ticket = self.open(token(consumer));
         self.newest_subscription = Some(ticket);

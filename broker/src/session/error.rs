@@ -40,6 +40,8 @@ pub enum SessionError {
     NoTransaction,
     #[error("masking rule {0:?} covers these messages, so moving them needs messages.read.unmasked")]
     Masked(String),
+    #[error("this node has no memory for the answer until others have been read; try again")]
+    NoMemory,
     #[error("the database cannot be used now: {0}")]
     Database(String),
     #[error(transparent)]

@@ -10,6 +10,9 @@ use crate::queue::{Fate, weight};
 /// What a request costs in memory, beside its message.
 const REQUEST_WEIGHT: usize = 384;
 
+/// A larger message takes many reads to arrive, so it is sure to have memory of its own until its commit.
+const RESERVED_FROM_BYTES: usize = 1 << 20;
+
 pub fn publish_weight(message: &Message) -> usize {
     REQUEST_WEIGHT + weight(message)
 }
@@ -49,6 +52,10 @@ struct Slot<T> {
 }
 
 impl<T> Slot<T> {
+    fn unreserved_bytes(&self) -> usize {
+        if self.weight < RESERVED_FROM_BYTES { self.weight } else { 0 }
+    }
+
     fn is_open_publish(&self) -> bool {
         self.awaited > 0 && self.published_at.is_some()
     }
@@ -61,11 +68,19 @@ pub struct Ledger<T> {
     published_before: u64,
     publishes: usize,
     bytes: usize,
+    unreserved_bytes: usize,
 }
 
 impl<T> Ledger<T> {
     pub fn new() -> Self {
-        Self { slots: VecDeque::new(), first: 0, published_before: 0, publishes: 0, bytes: 0 }
+        Self {
+            slots: VecDeque::new(),
+            first: 0,
+            published_before: 0,
+            publishes: 0,
+            bytes: 0,
+            unreserved_bytes: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,6 +93,10 @@ impl<T> Ledger<T> {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn unreserved_bytes(&self) -> usize {
+        self.unreserved_bytes
     }
 
     /// Each awaits one report.
@@ -105,6 +124,7 @@ impl<T> Ledger<T> {
 
     fn open(&mut self, slot: Slot<T>) -> Ticket {
         self.bytes += slot.weight;
+        self.unreserved_bytes += slot.unreserved_bytes();
         self.slots.push_back(slot);
         Ticket(self.first + self.slots.len() as u64 - 1)
     }
@@ -139,6 +159,7 @@ impl<T> Ledger<T> {
         let slot = self.slots.pop_front_if(|slot| slot.awaited == 0)?;
         self.first += 1;
         self.bytes -= slot.weight;
+        self.unreserved_bytes -= slot.unreserved_bytes();
         self.publishes -= usize::from(slot.published_at.is_some());
         Some((slot.token, slot.published_at, slot.outcome))
     }

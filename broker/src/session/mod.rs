@@ -9,9 +9,13 @@ mod browsing;
 mod client;
 mod consumers;
 mod consuming;
+mod credit;
 mod error;
 mod exchanges;
+mod fetching;
+mod handing;
 mod ledger;
+mod loading;
 mod masks;
 mod moving;
 mod outbox;
@@ -36,24 +40,28 @@ use attachments::Attachments;
 pub use browsing::{Browser, Shelf};
 pub use client::Client;
 pub use consumers::ConsumerReport;
-pub use consumers::{Consumer, Handed, Notice, UNLIMITED_PREFETCH};
-use consumers::{Consumers, Recipient};
+use consumers::Consumers;
+pub use consumers::{Consumer, Notice, UNLIMITED_PREFETCH};
 pub use consuming::Acks;
 pub use error::SessionError;
 pub use exchanges::{Bound, NamedBinding};
+use fetching::Fetched;
+use handing::Recipient;
+pub use handing::{Handed, Label};
 pub use ledger::{Copies, Done, Outcome};
 use ledger::{Ledger, Ticket};
+pub use loading::{Departed, Loader, Passage, Source};
 pub use masks::Masks;
 pub use moving::{Mover, Step};
 use outbox::Outbox;
-pub use polling::PollTerms;
+pub use polling::{PollTerms, Polled};
 pub use single::Published;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 
 use crate::auth::Access;
-use crate::budget::Share;
 pub use crate::forward::{Mailbox, REPLY_QUEUE};
+use crate::memory::Share;
 use crate::queue::{Admission, ConsumerNumber, Parting, Settlement};
 
 pub struct Session<T> {
@@ -68,6 +76,7 @@ pub struct Session<T> {
     consumers: Consumers,
     /// For the fetch that is under way.
     fetcher: Option<Recipient>,
+    unread_fetch: Option<Box<Fetched>>,
     /// Unless the queue has one of its own.
     ack_timeout: Duration,
     /// Deliveries wait until this is answered.
@@ -81,13 +90,14 @@ impl<T> Session<T> {
     pub fn new(client: Client, ack_timeout: Duration) -> Self {
         Self {
             ledger: Ledger::new(),
-            credit: client.node.request_budget.share(),
+            credit: client.node.memory.requests.share(),
             outbox: Outbox::default(),
             held: VecDeque::new(),
             transaction: None,
             attachments: Attachments::new(client.node.clone()),
             consumers: Consumers::default(),
             fetcher: None,
+            unread_fetch: None,
             ack_timeout,
             newest_subscription: None,
             admissions: None,
@@ -128,6 +138,11 @@ impl<T> Session<T> {
         (self.consumers.report(tag_of), self.consumers.unsettled.count())
     }
 
+    /// Whether broadcasts wait here beyond their consumers' credit.
+    pub fn holds_unstored(&self) -> bool {
+        self.consumers.holds_unstored()
+    }
+
     pub fn unconfirmed(&self) -> usize {
         self.ledger.publishes()
     }
@@ -150,6 +165,7 @@ impl<T> Session<T> {
     pub fn close(&mut self, parting: Parting) {
         self.attachments.parting = parting;
         _ = self.roll_back();
+        self.abandon_unread_fetch();
         // A cancellation would delete an auto-delete queue, which an interrupted client may come back to.
         if parting == Parting::ClientLeft {
             self.consumers.evict(&mut self.attachments, "the connection is closing", |_, _| true);
@@ -186,7 +202,7 @@ impl<T> Session<T> {
             let Some(report) = self.attachments.flush() else { break };
             self.note(report);
         }
-        self.credit.hold(self.ledger.bytes());
+        self.credit.hold(self.ledger.unreserved_bytes());
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -205,19 +221,27 @@ impl<T> Session<T> {
             }
             answer(token, outcome);
         }
-        self.credit.hold(self.ledger.bytes());
+        self.credit.hold(self.ledger.unreserved_bytes());
     }
 
     /// Passes on deliveries and other news for as long as `tell` returns that it has room.
-    pub fn take_notices(&mut self, mut tell: impl FnMut(Notice) -> bool) {
+    pub fn take_notices(
+        &mut self,
+        context: &mut Context<'_>,
+        loader: &mut Loader,
+        mut tell: impl FnMut(Notice) -> bool,
+    ) {
         if self.newest_subscription.is_some_and(|ticket| !self.ledger.is_answered(ticket)) {
             return;
         }
         let (now, is_leased) = (Instant::now(), self.client.node.cluster.holds_lease());
-        while let Some(mut notice) = self.consumers.next_notice(&mut self.attachments, now) {
+        while let Some(mut notice) = self
+            .poll_unread_fetch(context, loader)
+            .or_else(|| self.consumers.next_notice(context, loader, &mut self.attachments, now))
+        {
             // While this node was out of touch, the message may have gone to another consumer.
-            if let Notice::Delivery(handed) = &mut notice {
-                handed.delivery.redelivered |= !is_leased;
+            if let Notice::Delivery(handed) | Notice::Fetched { handed, .. } = &mut notice {
+                handed.label.delivery.redelivered |= !is_leased;
             }
             if !tell(notice) {
                 break;

@@ -139,7 +139,7 @@ impl Outbox {
                         ledger.report(next.ticket, |outcome| *outcome = Ok(Done::Published(copies)));
                     }
                     for queue in &queues[next.released..] {
-                        if attachments.publishing_bytes() >= MAX_COPY_BYTES {
+                        if !attachments.may_publish() {
                             return;
                         }
                         attachments.publish(

@@ -4,19 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_cluster::catalog::Queue;
-use postern_protocol::MessageId;
 use postern_protocol::http::Returned;
+use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
 use super::attachments::{Attachments, Report, until};
+use super::loading::{Source, load_all};
 use super::queues::unless_refused;
 use super::{Browser, Client, SessionError};
 use crate::auth::Access;
-use crate::budget::Share;
+use crate::memory::{Reservation, SMALL_BYTES, Share, is_large};
+use crate::node::Node;
 use crate::queue::{
     Answer, Delivery, DeliveryKind, LeaseAct, LeaseRequest, Operation, Parting, Poll, Settlement, Verdict,
-    weight,
+    held_bytes,
 };
+use crate::store::Payload;
 
 #[derive(Clone, Copy)]
 pub struct PollTerms {
@@ -29,7 +32,8 @@ pub struct PollTerms {
 
 /// What a poll has taken. It all goes back if this is dropped.
 pub struct Polled {
-    pub deliveries: Vec<Delivery>,
+    node: Arc<Node>,
+    deliveries: Vec<Delivery>,
     /// Accounts for the deliveries' memory.
     share: Share,
     queue: Arc<Queue>,
@@ -37,8 +41,43 @@ pub struct Polled {
 }
 
 impl Polled {
+    /// Whether [`Self::load`] has to read, and so to wait for memory.
+    pub fn has_outlines(&self) -> bool {
+        self.deliveries.iter().any(|delivery| delivery.message.whole().is_none())
+    }
+
+    /// The messages that are still there, and the memory of those that had to be read.
+    pub async fn load(&self) -> (Vec<Delivery<Message>>, Reservation) {
+        let sources: Vec<_> =
+            self.deliveries.iter().map(|delivery| Source::of(self.queue.id, delivery)).collect();
+        let outlines = self.deliveries.iter().filter(|delivery| delivery.message.whole().is_none());
+        let bytes = outlines.map(|delivery| delivery.message.size()).sum();
+        let (messages, memory) = load_all(&self.node, &sources, bytes).await;
+        let found = self.deliveries.iter().zip(messages);
+        (found.filter_map(|(delivery, message)| Some(delivery.carrying(message?))).collect(), memory)
+    }
+
+    /// A large broadcast gets memory of its own, or is missed.
+    fn account_for(&mut self, deliveries: Vec<Delivery>) {
+        let mut bytes = 0;
+        for mut delivery in deliveries {
+            match &mut delivery.message {
+                Payload::Whole(message) if is_large(message) && delivery.kind == DeliveryKind::Broadcast => {
+                    let Some(kept) = self.node.memory.unstored.keep(message) else {
+                        self.node.metrics.dropped_broadcasts.inc();
+                        continue;
+                    };
+                    *message = kept;
+                }
+                payload => bytes += held_bytes(payload),
+            }
+            self.deliveries.push(delivery);
+        }
+        self.share.hold(bytes);
+    }
+
     /// The leases stand. With `acks`, the queue is told to remove the messages, but that is not awaited.
-    pub fn hand_over(mut self, acks: bool) -> (Vec<Delivery>, Share) {
+    pub fn hand_over(mut self, acks: bool) -> Share {
         if acks && !self.deliveries.is_empty() {
             self.attachments.call(self.queue.id, self.judged(Verdict::Ack), None);
             self.attachments.send_where_attached();
@@ -47,7 +86,7 @@ impl Polled {
         if !self.deliveries.is_empty() {
             self.attachments.parting = Parting::ClientLeft;
         }
-        (self.deliveries, self.share)
+        self.share
     }
 
     /// Returns once that is committed.
@@ -75,7 +114,10 @@ impl Polled {
                     Answer::Polled(deliveries) if !deliveries.is_empty() || poll.patience.is_zero() => {
                         return Ok(deliveries);
                     }
-                    _ => deadline = Some(give_up_at),
+                    _ => {
+                        self.share.hold(0);
+                        deadline = Some(give_up_at);
+                    }
                 },
                 Report::Lost(_) if !self.attachments.has_calls() => {
                     poll.is_resumed = true;
@@ -91,24 +133,30 @@ impl Polled {
 
 impl Browser {
     pub async fn poll(&self, terms: PollTerms) -> Result<Polled, SessionError> {
-        let (queue, share) = (self.queue.clone(), self.node.poll_budget.share());
+        let (queue, mut share) = (self.queue.clone(), self.node.memory.polls.share());
         let PollTerms { limit, visibility, patience } = terms;
+        share.hold(share.limit().min(limit as usize * 4 * SMALL_BYTES));
         let poll = Poll {
             limit,
-            max_bytes: share.limit() as u32,
+            max_bytes: share.held() as u32,
             visibility: self.visibility(visibility),
             patience,
             is_resumed: false,
         };
-        let mut polled =
-            Polled { deliveries: Vec::new(), share, queue, attachments: Attachments::new(self.node.clone()) };
-        polled.deliveries = tokio::select! {
+        let mut polled = Polled {
+            node: self.node.clone(),
+            deliveries: Vec::new(),
+            share,
+            queue,
+            attachments: Attachments::new(self.node.clone()),
+        };
+        let mut deliveries = tokio::select! {
             deliveries = polled.wait(poll) => deliveries?,
             () = self.node.stopping() => Vec::new(),
         };
         // Broadcasts pass a full prefetch.
-        polled.deliveries.truncate(limit as usize);
-        polled.share.hold(polled.deliveries.iter().map(|delivery| weight(&delivery.message)).sum());
+        deliveries.truncate(limit as usize);
+        polled.account_for(deliveries);
         Ok(polled)
     }
 

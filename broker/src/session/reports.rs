@@ -1,18 +1,27 @@
 //! Turns what queues report into the outcomes of a session's requests.
 
 use postern_cluster::QueueId;
-use tokio::time::Instant;
 
 use super::attachment::Call;
 use super::attachments::Report;
-use super::{Done, Handed, Outcome, Session};
-use crate::queue::{Admission, Answer, AttachmentId, Delivery, Fate, Objection, Operation, Subscription};
+use super::consumers::Arrived;
+use super::fetching::Fetched;
+use super::{Done, Outcome, Session};
+use crate::queue::{Admission, Answer, AttachmentId, Fate, Objection, Operation, Subscription};
 
 impl<T> Session<T> {
     pub(super) fn note(&mut self, report: Report) {
         match report {
             Report::Answered(queue, by, call, answer) => self.finish(queue, by, call, answer),
-            Report::Delivered(queue, by, deliveries) => self.consumers.arrive(queue, by, deliveries),
+            Report::Delivered(queue, by, deliveries) => {
+                for delivery in deliveries {
+                    self.consumers.arrive(
+                        Arrived::new(queue, by, delivery),
+                        &self.client.node,
+                        &mut self.attachments,
+                    );
+                }
+            }
             Report::Lost(queue) => self.consumers.attachment_lost(queue),
             Report::Deleted(queue, calls) => {
                 calls.into_iter().for_each(|call| self.abandon(&call));
@@ -49,9 +58,11 @@ impl<T> Session<T> {
             Answer::Settled(fates) => self.report(&call, |index, outcome| {
                 *outcome = Ok(Done::Settled(fates.get(index).copied().unwrap_or(Fate::Removed)))
             }),
-            Answer::Fetched { delivery, left } => {
-                let mut handed = delivery.and_then(|delivery| self.hand_fetched(delivery, by));
-                self.report(&call, |_, outcome| *outcome = Ok(Done::Fetched { handed: handed.take(), left }));
+            Answer::Fetched { delivery: Some(delivery), left } => {
+                self.take_fetched(Fetched { queue, by, call, delivery, left })
+            }
+            Answer::Fetched { delivery: None, left } => {
+                self.report(&call, |_, outcome| *outcome = Ok(Done::Fetched { handed: None, left }))
             }
             Answer::Objection(objection) => {
                 if let Operation::Subscribe(subscription) = &call.operation {
@@ -69,11 +80,6 @@ impl<T> Session<T> {
         }
     }
 
-    fn hand_fetched(&mut self, delivery: Delivery, by: AttachmentId) -> Option<Box<Handed>> {
-        let (fetcher, unsettled) = (self.fetcher.take()?, &mut self.consumers.unsettled);
-        Some(Box::new(fetcher.hand(delivery, by, Instant::now(), unsettled, &mut self.attachments)))
-    }
-
     /// For a call whose queue was deleted first.
     fn abandon(&mut self, call: &Call) {
         self.report(call, |_, outcome| match call.operation {
@@ -84,7 +90,7 @@ impl<T> Session<T> {
     }
 
     /// `update` gets the position of each item of the call that a client waits for.
-    fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
+    pub(super) fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
         for (index, ticket) in call.tickets.iter().enumerate() {
             if let Some(ticket) = ticket {
                 self.ledger.report(*ticket, |outcome| update(index, outcome));

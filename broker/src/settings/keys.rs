@@ -141,6 +141,8 @@ keys! {
     max_bindings "COUNT" = "500000" => count -> usize;
     /// Largest body of a message, up to 32MiB
     max_message_size "SIZE" = "16MiB" => size -> usize;
+    /// Memory for messages wherever they wait in this node, incoming_memory included
+    message_memory "SIZE" = "512MiB" => total_memory -> usize;
     /// Memory for messages over 64KiB between their first byte and their commit; further ones wait
     incoming_memory "SIZE" = "64MiB" => memory -> usize;
     /// Most that a message's headers and properties take together

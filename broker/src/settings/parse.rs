@@ -140,6 +140,10 @@ pub(super) fn memory(text: &str) -> Result<usize, String> {
     size_up_to(text, 2 << 30)
 }
 
+pub(super) fn total_memory(text: &str) -> Result<usize, String> {
+    size_up_to(text, 64 << 30)
+}
+
 fn size_up_to(text: &str, max: usize) -> Result<usize, String> {
     let text = text.trim().to_ascii_lowercase();
     let units = [

@@ -29,6 +29,16 @@ impl Ids {
     }
 }
 
+macro_rules! first_due {
+    () => {
+        within_bytes!(
+            "number, origin",
+            "postern.handoffs WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($3))
+             ORDER BY number, origin LIMIT 2000"
+        )
+    };
+}
+
 impl Store {
     pub fn next_handoff_id(&self) -> HandoffId {
         self.handoff_ids.next()
@@ -55,14 +65,25 @@ impl Store {
         live: &[u64],
         max_bytes: usize,
     ) -> Result<Vec<(HandoffId, Cargo, Option<MoveTicket>)>, StoreError> {
-        let query = sqlx::query(within_bytes!(
-            "number, origin",
-            "postern.handoffs WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($3))
-             ORDER BY number, origin LIMIT 2000"
-        ));
+        let query = sqlx::query(first_due!());
         let query =
             query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
         self.readers.fetch(query).await?.iter().map(read_handoff).collect()
+    }
+
+    /// How much [`Self::due_handoffs`] would bring now.
+    pub async fn due_handoff_bytes(
+        &self,
+        queue: QueueId,
+        live: &[u64],
+        max_bytes: usize,
+    ) -> Result<usize, StoreError> {
+        let query =
+            sqlx::query(concat!("SELECT coalesce(sum(size), 0) AS bytes FROM (", first_due!(), ") first"));
+        let query =
+            query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
+        let rows = self.readers.fetch(query).await?;
+        rows.first().map_or(Ok(0), |row| unsigned(row, "bytes").map(|bytes| bytes as usize))
     }
 }
 
@@ -77,6 +98,11 @@ fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo, Option<MoveTicket>), S
 }
 
 impl Cargo {
+    pub fn size(&self) -> usize {
+        let (properties, body) = self.columns();
+        properties.len() + body.len()
+    }
+
     /// The properties and the body.
     fn columns(&self) -> (&[u8], &[u8]) {
         match self {

@@ -18,6 +18,7 @@ mod inbox;
 mod migrate;
 mod model;
 mod moves;
+mod payload;
 mod read;
 mod reap;
 mod recount;
@@ -42,6 +43,7 @@ pub use health::Health;
 pub use inbox::{Posted, Undelivered};
 pub use model::*;
 pub use moves::{Forward, MoveProgress, MoveTicket};
+pub use payload::{CachedRow, Payload};
 pub use read::MAX_STUBS;
 
 const OPENING_PAUSE: Duration = Duration::from_millis(250);

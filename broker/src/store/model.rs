@@ -97,11 +97,11 @@ impl Fence {
 }
 
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct Row<M = Message> {
     pub seq: Seq,
     pub failures: u32,
     pub expires_at: Option<Timestamp>,
-    pub message: Message,
+    pub message: M,
 }
 
 impl Row {

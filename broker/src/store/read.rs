@@ -1,22 +1,23 @@
-//! An owner's reads of its own queue. Each returns at least one row if there is any, however large.
+//! An owner's reads of its own queue. Each returns at least one row if there is any, and a large one in outline.
 
 use std::ops::Range;
 
 use postern_cluster::QueueId;
-use postern_protocol::Timestamp;
+use postern_protocol::{Message, Timestamp};
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
 use super::database::Query;
 use super::rows::{particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
-use super::{Row, Seq, Store, StoreError, Stub, TimeKey};
+use super::{CachedRow, Payload, Seq, Store, StoreError, Stub, TimeKey};
+use crate::memory::{MAX_CREDIT, SMALL_BYTES};
 
 /// How many stubs one read brings at most.
 pub const MAX_STUBS: usize = 8192;
 
 macro_rules! rows_where {
     ($selection:literal) => {
-        within_bytes!(with_parts "seq", "postern.messages WHERE queue_id = $1 AND dead_reason IS NULL AND ", $selection)
+        within_bytes!(outlining "seq", "postern.messages WHERE queue_id = $1 AND dead_reason IS NULL AND ", $selection)
     };
 }
 
@@ -39,10 +40,11 @@ impl Store {
         queue: QueueId,
         range: Range<Seq>,
         max_bytes: usize,
-    ) -> Result<Vec<Row>, StoreError> {
-        let query = sqlx::query(rows_where!("seq >= $3 AND seq < $4 ORDER BY seq LIMIT $5"))
+    ) -> Result<Vec<CachedRow>, StoreError> {
+        let query = sqlx::query(rows_where!("seq >= $4 AND seq < $5 ORDER BY seq LIMIT $6"))
             .bind(queue.0.cast_signed())
             .bind(max_bytes as i64)
+            .bind(largest_whole(max_bytes))
             .bind(range.start.cast_signed())
             .bind(range.end.cast_signed())
             .bind((max_bytes / 256).clamp(1, 4096) as i64);
@@ -55,10 +57,23 @@ impl Store {
         queue: QueueId,
         seqs: Vec<Seq>,
         max_bytes: usize,
-    ) -> Result<Vec<Row>, StoreError> {
-        let query = sqlx::query(rows_where!("seq = ANY ($3) ORDER BY seq"));
-        let query = query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(seqs));
+    ) -> Result<Vec<CachedRow>, StoreError> {
+        let query = sqlx::query(rows_where!("seq = ANY ($4) ORDER BY seq"));
+        let query = query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(largest_whole(max_bytes));
+        let query = query.bind(signed(seqs));
         self.readers.fetch(query).await?.iter().map(read_row).collect()
+    }
+
+    /// The whole of one message. Any node may read it, once it has the memory.
+    pub async fn message(&self, queue: QueueId, seq: Seq) -> Result<Option<Message>, StoreError> {
+        let query = sqlx::query(
+            "SELECT properties, body, bytes_in_parts,
+                    (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
+                     WHERE queue_id = $1 AND seq = $2) AS parts
+             FROM postern.messages WHERE queue_id = $1 AND seq = $2",
+        );
+        let query = query.bind(queue.0.cast_signed()).bind(seq.cast_signed());
+        self.readers.fetch(query).await?.first().map(whole_message_in).transpose()
     }
 
     /// Those of these messages that are still live, in order.
@@ -127,7 +142,18 @@ impl Store {
     }
 }
 
-fn read_row(row: &PgRow) -> Result<Row, StoreError> {
+fn largest_whole(max_bytes: usize) -> i32 {
+    max_bytes.clamp(SMALL_BYTES, MAX_CREDIT) as i32
+}
+
+fn read_row(row: &PgRow) -> Result<CachedRow, StoreError> {
     let (failures, expires_at) = particulars(row)?;
-    Ok(Row { seq: unsigned(row, "seq")?, failures, expires_at, message: whole_message_in(row)? })
+    let message = if row.try_get::<Option<&[u8]>, _>("body")?.is_some() {
+        Payload::Whole(whole_message_in(row)?)
+    } else {
+        let head = Message::from_stored(row.try_get("properties")?, &[]).map_err(StoreError::damaged)?;
+        let size = row.try_get::<i32, _>("size")? as usize;
+        Payload::outline(&head, size.saturating_sub(head.size()))
+    };
+    Ok(CachedRow { seq: unsigned(row, "seq")?, failures, expires_at, message })
 }

@@ -1,5 +1,6 @@
 //! What the statements share: how rows are cut off, and how their columns are read.
 
+use bytes::Bytes;
 use postern_protocol::{Message, Timestamp};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -15,6 +16,16 @@ macro_rules! within_bytes {
     (with_parts $order:literal, $($selection:literal),+) => {
         within_bytes!(
             @ "*, CASE WHEN bytes_in_parts IS NOT NULL THEN
+                  (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
+                   WHERE queue_id = sized.queue_id AND seq = sized.seq) END AS parts",
+            " + coalesce(bytes_in_parts, 0)", $order, $($selection),+
+        )
+    };
+    // The same, but a row of over `$3` bytes comes without its body.
+    (outlining $order:literal, $($selection:literal),+) => {
+        within_bytes!(
+            @ "seq, failures, expires_at, properties, bytes_in_parts, size, CASE WHEN size <= $3 THEN body END AS body,
+               CASE WHEN size <= $3 AND bytes_in_parts IS NOT NULL THEN
                   (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
                    WHERE queue_id = sized.queue_id AND seq = sized.seq) END AS parts",
             " + coalesce(bytes_in_parts, 0)", $order, $($selection),+
@@ -68,6 +79,6 @@ pub fn whole_message_in(row: &PgRow) -> Result<Message, StoreError> {
     let parts =
         row.try_get::<Option<&[u8]>, _>("parts")?.filter(|parts| parts.len() == bytes_in_parts as usize);
     let parts = parts.ok_or_else(|| StoreError::damaged("a part of its body is missing"))?;
-    let body = [parts, row.try_get("body")?].concat();
-    Message::from_stored(row.try_get("properties")?, &body).map_err(StoreError::damaged)
+    let bytes = [row.try_get("properties")?, parts, row.try_get("body")?].concat();
+    Message::try_from(Bytes::from(bytes)).map_err(StoreError::damaged)
 }

@@ -113,7 +113,7 @@ impl From<SessionError> for ApiError {
             SessionError::Exclusive(_) | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => {
                 Self::Conflict
             }
-            SessionError::Database(_) => Self::Unavailable,
+            SessionError::Database(_) | SessionError::NoMemory => Self::Unavailable,
             _ => Self::BadRequest,
         };
         kind(error.to_string())

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{ApiError, Credentials, Operation};
+use crate::memory::{RoomPermit, SMALL_BYTES};
 use crate::node::Node;
-use crate::room::{Reservation, SMALL_BYTES};
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -22,7 +22,7 @@ pub struct Incoming {
     pub node: Arc<Node>,
     pub request: HttpRequest,
     payload: web::Payload,
-    room: Option<Reservation>,
+    room: Option<RoomPermit>,
 }
 
 impl Incoming {
@@ -63,7 +63,7 @@ impl Incoming {
                 &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
             );
             if body.len() > SMALL_BYTES && self.room.is_none() {
-                self.room = self.node.room.clone().reserve(most).await;
+                self.room = self.node.memory.incoming.clone().reserve(most).await;
             }
         }
         Err(ApiError::TooLarge(limit))

@@ -1,18 +1,15 @@
-//! Turns what a session reports into frames.
+//! Turns the outcomes of a session's requests into frames.
 
-use std::task::Context;
-
+use postern_protocol::Message;
 use postern_protocol::amqp::content::delivered_properties;
 use postern_protocol::amqp::frame::Sender;
-use postern_protocol::amqp::{Code, Failure, Method, MethodId};
-use postern_protocol::{Message, STREAM_OFFSET};
+use postern_protocol::amqp::{Code, Method, MethodId};
 
 use super::Channel;
+use super::deliveries::write_fetched;
 use crate::amqp::errors;
-use crate::amqp::topology::count;
-use crate::connection::OUTPUT_LIMIT;
-use crate::queue::{DeliveryKind, Objection};
-use crate::session::{Copies, DeliveryTag, Done, Handed, Notice, Outcome, SessionError};
+use crate::queue::Objection;
+use crate::session::{Copies, Done, Outcome, SessionError};
 
 /// What the answer to a pipelined method will need.
 pub enum Awaited {
@@ -53,51 +50,6 @@ impl Channel {
             None => {}
         }
     }
-
-    pub fn deliver(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) {
-        while let Some((consumer_tag, mailbox)) = &mut self.consuming.mailbox
-            && sender.output.len() < OUTPUT_LIMIT
-            && let Some(message) = mailbox.poll(context)
-        {
-            write_deliver(sender, consumer_tag, self.session.next_tag(), false, &message);
-            sender.content(&delivered_properties(&message, None), message.body());
-        }
-        if self.closure.is_none()
-            && let Err(failure) = self.write_notices(sender)
-        {
-            self.fail(failure);
-        }
-    }
-
-    fn write_notices(&mut self, sender: &mut Sender<'_>) -> Result<(), Failure> {
-        let (consuming, mut outcome) = (&mut self.consuming, Ok(()));
-        self.session.take_notices(|notice| {
-            match notice {
-                Notice::Delivery(handed) => {
-                    let Handed { tag, delivery, .. } = &handed;
-                    let consumer_tag = consuming.tags.get(&delivery.consumer).map_or("", String::as_str);
-                    write_deliver(sender, consumer_tag, *tag, delivery.redelivered, &delivery.message);
-                    write_content(sender, &handed);
-                }
-                Notice::Cancelled { consumer, .. } => {
-                    if let Some(tag) =
-                        consuming.tags.remove(&consumer).filter(|_| consuming.hears_of_cancellations)
-                    {
-                        sender.method(Method::BasicCancel { consumer_tag: &tag, no_wait: true });
-                    }
-                }
-                Notice::Overdue(timeout) => {
-                    let (channel, millis) = (sender.channel, timeout.as_millis());
-                    let cause = format_args!(
-                        "delivery acknowledgement on channel {channel} timed out after {millis} ms"
-                    );
-                    outcome = Err(Code::PreconditionFailed.because(cause));
-                }
-            }
-            outcome.is_ok() && sender.output.len() < OUTPUT_LIMIT
-        });
-        outcome
-    }
 }
 
 /// What closes a channel after its method was taken.
@@ -122,19 +74,10 @@ impl Answers<'_, '_> {
             }
             (Awaited::Cancel(tag), _) => self.sender.method(Method::BasicCancelOk { consumer_tag: &tag }),
             (Awaited::Get, Ok(Done::Fetched { handed: Some(handed), left })) => {
-                let (delivery_tag, redelivered, message) =
-                    (handed.tag, handed.delivery.redelivered, &handed.delivery.message);
-                let (exchange, routing_key, messages) =
-                    (message.exchange(), message.routing_key(), count(left));
-                self.sender.method(Method::BasicGetOk {
-                    delivery_tag,
-                    redelivered,
-                    exchange,
-                    routing_key,
-                    messages,
-                });
-                write_content(self.sender, &handed);
+                write_fetched(self.sender, &handed.label, &handed.message, left)
             }
+            // A large message has gone out as a notice.
+            (Awaited::Get, Ok(Done::Noted)) => {}
             (Awaited::Get, _) => self.sender.method(Method::BasicGetEmpty),
             (Awaited::Commit, _) if *self.is_commit_partial => return Err(Mishap::PartialCommit),
             (Awaited::Commit, _) => self.sender.method(Method::TxCommitOk),
@@ -180,25 +123,4 @@ impl Answers<'_, '_> {
             self.sender.method(Method::BasicAck { delivery_tag, multiple });
         }
     }
-}
-
-fn write_deliver(
-    sender: &mut Sender<'_>,
-    consumer_tag: &str,
-    delivery_tag: DeliveryTag,
-    redelivered: bool,
-    message: &Message,
-) {
-    let (exchange, routing_key) = (message.exchange(), message.routing_key());
-    sender.method(Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
-}
-
-fn write_content(sender: &mut Sender<'_>, Handed { delivery, .. }: &Handed) {
-    let note = match (delivery.kind, delivery.count - 1) {
-        (DeliveryKind::Claim { counts_failures: true, .. }, failures @ 1..) => {
-            Some(("x-delivery-count", failures.into()))
-        }
-        _ => delivery.offset().map(|offset| (STREAM_OFFSET, offset)),
-    };
-    sender.content(&delivered_properties(&delivery.message, note), delivery.message.body());
 }

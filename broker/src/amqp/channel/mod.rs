@@ -2,6 +2,7 @@
 
 mod answers;
 mod consuming;
+mod deliveries;
 mod publishing;
 
 use std::task::{Context, Poll};
@@ -206,6 +207,16 @@ impl Channel {
     /// What waits for the client's next move, and not for the broker's.
     pub fn held_bytes(&self) -> usize {
         self.publishing.held_bytes() + self.session.transaction_bytes()
+    }
+
+    /// Of a transaction whose commit is under way.
+    pub fn committing_bytes(&self) -> usize {
+        if self.session.uses_transactions() { self.session.unanswered_bytes() } else { 0 }
+    }
+
+    pub fn holds_unstored(&self) -> bool {
+        self.session.holds_unstored()
+            || self.consuming.mailbox.as_ref().is_some_and(|(_, mailbox)| !mailbox.is_empty())
     }
 
     pub fn arriving_bytes(&self) -> usize {

@@ -2,9 +2,10 @@ use postern_protocol::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::answer::HeldAnswer;
 use super::{Form, MAX_READ_BYTES, Shown};
 use crate::management::caller::{Caller, Manager, Named};
-use crate::management::{no_content, ok};
+use crate::management::no_content;
 use crate::session::Shelf;
 use crate::store::{Listed, PageSize, Spot};
 use crate::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
@@ -83,8 +84,6 @@ async fn browse(
         .transpose()?;
     let page = browser.page(state, after, PageSize { count, bytes: MAX_READ_BYTES }).await?;
     let last = page.last().map(|last| last.spot);
-    let has_more =
-        last.is_some() && !browser.page(state, last, PageSize { count: 1, bytes: 1 }).await?.is_empty();
     let browsed = |Listed { spot, failures, expires_at, dead_reason, message, .. }| Browsed {
         message: Shown::of(&mut viewer, &message, (failures, expires_at), Form::default()),
         position: position(spot),
@@ -92,8 +91,12 @@ async fn browse(
         dead_reason,
     };
     let messages = page.into_iter().map(browsed).collect();
+    let has_more =
+        last.is_some() && !browser.page(state, last, PageSize { count: 1, bytes: 1 }).await?.is_empty();
+    let answer =
+        HeldAnswer::new(&caller.node, Page { messages, next: last.filter(|_| has_more).map(position) })?;
     viewer.finish(&caller.auditor, "browse").await?;
-    ok(Page { messages, next: last.filter(|_| has_more).map(position) })
+    answer.send()
 }
 
 async fn delete(Manager(caller): Manager, Path(path): Path<(String, String, String)>) -> Answer {
@@ -112,11 +115,8 @@ async fn revise(caller: &Caller, (vhost, name, position): (String, String, Strin
     if keeps && matches!(spot, Spot::Queued(_)) {
         return Err(ApiError::bad("only a dead or a delayed message can be made ready"));
     }
-    let found = browser.find(spot).await?.ok_or_else(gone)?;
+    let id = browser.find(spot).await?.ok_or_else(gone)?.message.id();
     let action = if keeps { "message.ready" } else { "message.delete" };
-    caller
-        .auditor
-        .record(action, &named.vhost, &named.name, format!("message {} at {position}", found.message.id()))
-        .await?;
+    caller.auditor.record(action, &named.vhost, &named.name, format!("message {id} at {position}")).await?;
     if browser.revise(spot, keeps).await? { no_content() } else { Err(gone()) }
 }

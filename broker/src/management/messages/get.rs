@@ -5,10 +5,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::answer::HeldAnswer;
 use super::{Form, Shown};
 use crate::auth::Access;
 use crate::management::caller::{Manager, Named};
-use crate::management::ok;
 use crate::queue::{SurveyRequest, Verdict};
 use crate::session::PollTerms;
 use crate::web::{Answer, Json, PATIENCE, Path, Route, limit_up_to};
@@ -83,25 +83,20 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>, Json(request): 
     let polled =
         browser.poll(PollTerms { limit, visibility: Some(2 * PATIENCE), patience: Duration::ZERO }).await?;
     let left = browser.survey(SurveyRequest::default()).await?.ready;
+    let (deliveries, memory) = polled.load().await;
     let form = Form {
         max_bytes: request.truncate.map_or(usize::MAX, |bytes| bytes as usize),
         always_base64: request.encoding == Encoding::Base64,
     };
-    let taken =
-        polled.deliveries.iter().zip((0..polled.deliveries.len() as u64).rev()).map(|(delivery, behind)| {
-            Taken {
-                message: Shown::of(
-                    &mut viewer,
-                    &delivery.message,
-                    (delivery.count - 1, delivery.expires_at),
-                    form,
-                ),
-                redelivered: delivery.redelivered,
-                message_count: left + behind,
-            }
-        });
-    let taken: Vec<_> = taken.collect();
+    let taken = deliveries.iter().zip((0..deliveries.len() as u64).rev()).map(|(delivery, behind)| Taken {
+        message: Shown::of(&mut viewer, &delivery.message, (delivery.count - 1, delivery.expires_at), form),
+        redelivered: delivery.redelivered,
+        message_count: left + behind,
+    });
+    // If this fails, the messages go back untouched.
+    let answer = HeldAnswer::new(&caller.node, taken.collect::<Vec<_>>())?;
+    drop((deliveries, memory));
     viewer.finish(&caller.auditor, "get").await?;
     polled.settle(verdict).await?;
-    ok(taken)
+    answer.send()
 }

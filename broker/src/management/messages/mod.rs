@@ -1,5 +1,6 @@
 //! What operators do with single messages: publish, browse, read, and read a stream.
 
+mod answer;
 mod browse;
 mod get;
 mod publish;

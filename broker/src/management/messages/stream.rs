@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
+use super::answer::HeldAnswer;
 use super::{Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
 use crate::management::caller::{Manager, Named};
-use crate::management::ok;
 use crate::session::Shelf;
 use crate::store::{Listed, PageSize, Seq, Spot};
 use crate::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
@@ -129,6 +129,7 @@ async fn read(Manager(caller): Manager, Path(named): Path<Named>, Query(wanted):
             page.next_offset = offset + 1;
         }
     }
+    let answer = HeldAnswer::new(&caller.node, page)?;
     viewer.finish(&caller.auditor, "stream read").await?;
-    ok(page)
+    answer.send()
 }

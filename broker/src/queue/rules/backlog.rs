@@ -11,8 +11,7 @@ use std::ops::Range;
 use postern_protocol::Timestamp;
 
 use super::cache::Cache;
-use crate::queue::weight;
-use crate::store::{Row, Seq};
+use crate::store::{CachedRow, Seq};
 
 /// In place of the commit that deletes a row, for one that is not being deleted.
 pub const NO_COMMIT: u64 = u64::MAX;
@@ -58,26 +57,26 @@ impl Backlog {
     }
 
     pub fn cached_bytes(&self) -> usize {
-        self.front.bytes + self.tail.bytes
+        self.front.held_bytes + self.tail.held_bytes
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
         self.front.rows.front().map(|row| row.message.due_at()).or(self.time_at_cursor)
     }
 
-    pub fn append(&mut self, row: Row) {
+    pub fn append(&mut self, row: CachedRow) {
         self.end = row.seq + 1;
         self.tail.push(row);
     }
 
-    pub fn peek(&mut self) -> Option<&Row> {
+    pub fn peek(&mut self) -> Option<&CachedRow> {
         if self.front.rows.is_empty() {
             self.promote();
         }
         self.front.rows.front()
     }
 
-    pub fn pop(&mut self) -> Option<Row> {
+    pub fn pop(&mut self) -> Option<CachedRow> {
         self.peek()?;
         self.front.pop()
     }
@@ -107,9 +106,14 @@ impl Backlog {
         self.peek();
         while self.front.bytes < limit && self.promote() {}
         while self.front.bytes > 2 * limit && self.front.rows.len() > least_rows {
-            let Some(row) = self.front.rows.pop_back() else { break };
-            self.front.bytes -= weight(&row.message);
+            let Some(row) = self.front.pop_last() else { break };
             (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.due_at()));
+        }
+        if self.front.held_bytes > 2 * limit
+            && let Some(mut row) = self.front.pop_last()
+        {
+            row.message.reduce_unless_within(limit);
+            self.front.push(row);
         }
         while self.tail.bytes > limit
             && let Some(row) = self.tail.pop()
@@ -130,7 +134,7 @@ impl Backlog {
     }
 
     /// `rows` are the first live messages in `range`.
-    pub fn add_page(&mut self, range: Range<Seq>, rows: Vec<Row>) {
+    pub fn add_page(&mut self, range: Range<Seq>, rows: Vec<CachedRow>) {
         if self.pass(range, rows.last().map(|last| last.seq)) {
             rows.into_iter()
                 .filter(|row| !self.removed.contains_key(&row.seq))

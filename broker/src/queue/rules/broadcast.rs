@@ -5,6 +5,7 @@ use postern_protocol::Message;
 use super::Rules;
 use super::consumers::{ConsumerKey, OVERDRAFT};
 use crate::queue::{Delivery, DeliveryKind, weight};
+use crate::store::Payload;
 
 /// The broadcasts since a takeover, for the consumers that are still on their way from the last owner.
 #[derive(Default)]
@@ -23,6 +24,12 @@ impl Rules {
         }
     }
 
+    /// For one that the node has no memory for.
+    pub fn miss_broadcast(&mut self) {
+        self.pending_totals.broadcasts += 1;
+        self.pending_totals.missed_broadcasts += self.consumers.count() as u64;
+    }
+
     pub(super) fn replay_broadcasts(&mut self, key: ConsumerKey) {
         self.replay.messages.clone().iter().for_each(|message| self.broadcast_to(key, message));
     }
@@ -34,9 +41,9 @@ impl Rules {
     }
 
     fn broadcast_to(&mut self, key: ConsumerKey, message: &Message) {
-        if self.consumers.charge_beyond_prefetch(key, message) {
-            self.outbox
-                .push_back((key.0, Delivery::unclaimed(DeliveryKind::Broadcast, key.1, 0, message.clone())));
+        let message = Payload::Whole(message.clone());
+        if self.consumers.charge_beyond_prefetch(key, &message) {
+            self.outbox.push_back((key.0, Delivery::unclaimed(DeliveryKind::Broadcast, key.1, 0, message)));
         } else {
             self.pending_totals.missed_broadcasts += 1;
         }

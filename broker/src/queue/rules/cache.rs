@@ -2,31 +2,40 @@
 
 use std::collections::VecDeque;
 
-use crate::queue::weight;
-use crate::store::{Row, Seq};
+use crate::queue::{held_bytes, payload_weight};
+use crate::store::{CachedRow, Seq};
 
 #[derive(Default)]
 pub struct Cache {
-    pub rows: VecDeque<Row>,
+    pub rows: VecDeque<CachedRow>,
+    /// Of the messages, whether they are whole or in outline.
     pub bytes: usize,
+    pub held_bytes: usize,
 }
 
 impl Cache {
-    pub fn push(&mut self, row: Row) {
-        self.bytes += weight(&row.message);
+    pub fn push(&mut self, row: CachedRow) {
+        self.bytes += payload_weight(&row.message);
+        self.held_bytes += held_bytes(&row.message);
         self.rows.push_back(row);
     }
 
-    pub fn pop(&mut self) -> Option<Row> {
-        self.rows.pop_front().inspect(|row| self.bytes -= weight(&row.message))
+    pub fn pop(&mut self) -> Option<CachedRow> {
+        self.rows.pop_front().inspect(|row| self.uncount(row))
+    }
+
+    pub fn pop_last(&mut self) -> Option<CachedRow> {
+        self.rows.pop_back().inspect(|row| self.uncount(row))
     }
 
     pub fn remove(&mut self, seq: Seq) -> bool {
         let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
-        index
-            .and_then(|index| self.rows.remove(index))
-            .inspect(|row| self.bytes -= weight(&row.message))
-            .is_some()
+        index.and_then(|index| self.rows.remove(index)).inspect(|row| self.uncount(row)).is_some()
+    }
+
+    fn uncount(&mut self, row: &CachedRow) {
+        self.bytes -= payload_weight(&row.message);
+        self.held_bytes -= held_bytes(&row.message);
     }
 
     pub fn first_seq(&self) -> Option<Seq> {

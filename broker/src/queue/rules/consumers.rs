@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
-use postern_protocol::Message;
+use postern_protocol::native::FrameLimit;
 
-use crate::queue::{AttachmentId, ConsumerNumber, POLLER, Subscription, weight};
+use crate::queue::{AttachmentId, ConsumerNumber, POLLER, Subscription, payload_weight};
+use crate::store::{CachedRow, Payload, Seq};
 
 /// How far past its credit a consumer may be sent what would otherwise be lost. Credit returns only as fast as
 /// a session passes messages on, so a burst can use it up though the client is reading.
@@ -39,13 +40,17 @@ impl Consumer {
         self.credit > -(OVERDRAFT as i64)
     }
 
-    fn fits(&self, message: &Message) -> bool {
-        self.subscription.terms.frames.is_none_or(|frames| frames.admits(message))
+    /// An outline gets the benefit of the doubt, until a session has read the message and found otherwise.
+    fn fits(&self, message: &Payload) -> bool {
+        self.subscription.terms.frames.is_none_or(|frames| match message.whole() {
+            Some(message) => frames.admits(message),
+            None => message.body_size() <= frames.max_size,
+        })
     }
 
-    fn charge(&mut self, message: &Message) {
+    fn charge(&mut self, message: &Payload) {
         self.unacked += 1;
-        self.credit -= weight(message) as i64;
+        self.credit -= payload_weight(message) as i64;
     }
 }
 
@@ -64,11 +69,20 @@ pub struct Consumers {
     arrivals: u64,
     /// How many of them are waiting polls.
     polls: usize,
+    /// The messages that have turned out too large for some frames.
+    pub misfits: Vec<(Seq, FrameLimit)>,
 }
 
 impl Consumers {
     pub fn new(has_single_active: bool) -> Self {
-        Self { has_single_active, all: BTreeMap::new(), turns: VecDeque::new(), arrivals: 0, polls: 0 }
+        Self {
+            has_single_active,
+            all: BTreeMap::new(),
+            turns: VecDeque::new(),
+            arrivals: 0,
+            polls: 0,
+            misfits: Vec::new(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -148,8 +162,13 @@ impl Consumers {
     }
 
     /// A message `is_doomed` if it will be dropped unless it is taken now.
-    pub fn take_turn(&mut self, message: &Message, is_doomed: bool) -> Taker {
-        let admits = |consumer: &Consumer| consumer.is_active && consumer.fits(message);
+    pub fn take_turn(&mut self, CachedRow { seq, message, .. }: &CachedRow, is_doomed: bool) -> Taker {
+        let is_misfit = |frames| self.misfits.contains(&(*seq, frames));
+        let admits = |consumer: &Consumer| {
+            consumer.is_active
+                && !consumer.subscription.terms.frames.is_some_and(is_misfit)
+                && consumer.fits(message)
+        };
         let turn = self.turns.iter().position(|(_, key)| self.all.get(key).is_some_and(admits));
         let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
             let able = self.all.iter_mut().filter(|(_, consumer)| admits(consumer));
@@ -174,11 +193,11 @@ impl Consumers {
         Taker::Found(key)
     }
 
-    pub fn charge_if_free(&mut self, key: ConsumerKey, message: &Message) -> bool {
+    pub fn charge_if_free(&mut self, key: ConsumerKey, message: &Payload) -> bool {
         self.charge_if(key, message, Consumer::is_free)
     }
 
-    pub fn charge_beyond_prefetch(&mut self, key: ConsumerKey, message: &Message) -> bool {
+    pub fn charge_beyond_prefetch(&mut self, key: ConsumerKey, message: &Payload) -> bool {
         self.charge_if(key, message, |each| {
             each.has_slot(MAX_EXTRA_SLOTS) && each.can_overdraw() && each.fits(message)
         })
@@ -187,7 +206,7 @@ impl Consumers {
     fn charge_if(
         &mut self,
         key: ConsumerKey,
-        message: &Message,
+        message: &Payload,
         can_take: impl FnOnce(&Consumer) -> bool,
     ) -> bool {
         let takes = self.all.get(&key).is_some_and(can_take);
@@ -201,8 +220,15 @@ impl Consumers {
         self.change(key, |consumer| consumer.unacked = consumer.unacked.saturating_sub(1));
     }
 
-    pub fn add_credit(&mut self, key: ConsumerKey, bytes: usize) {
-        self.change(key, |consumer| consumer.credit += bytes as i64);
+    pub fn add_credit(&mut self, key: ConsumerKey, bytes: usize, whole_credit: u32) {
+        self.change(key, |consumer| {
+            consumer.credit += bytes as i64;
+            consumer.subscription.credit = whole_credit;
+        });
+    }
+
+    pub fn whole_credit(&self, key: ConsumerKey) -> usize {
+        self.all.get(&key).map_or(0, |consumer| consumer.subscription.credit as usize)
     }
 
     fn change(&mut self, key: ConsumerKey, change: impl FnOnce(&mut Consumer)) {

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use postern_protocol::death::Reason;
+use postern_protocol::native::FrameLimit;
 use postern_protocol::{QueueKind, StreamStart};
 
 use super::consumers::{ConsumerKey, Taker};
 use super::expiry::has_expired;
 use super::{Claim, Rules};
+use crate::memory::SMALL_BYTES;
 use crate::queue::{Answer, AttachmentId, Delivery, DeliveryKind, Objection, POLLER, Subscription};
-use crate::store::Row;
+use crate::store::{CachedRow, Seq};
 
 /// A client that has fetched one message is expected to fetch another within this time.
 const POLLING_INTERVAL: Duration = Duration::from_secs(5);
@@ -45,7 +47,12 @@ impl Rules {
         if let Some(stream) = self.stream.as_mut().filter(|_| self.outbox.is_empty()) {
             stream.serve(&mut self.consumers, &mut self.outbox);
         }
-        let (attachment, delivery) = self.outbox.pop_front().or_else(|| self.next_claim())?;
+        let (attachment, mut delivery) = self.outbox.pop_front().or_else(|| self.next_claim())?;
+        if delivery.message.size() > SMALL_BYTES && delivery.kind != DeliveryKind::Broadcast {
+            delivery
+                .message
+                .reduce_unless_within(self.consumers.whole_credit((attachment, delivery.consumer)));
+        }
         self.served_polls.extend((delivery.consumer == POLLER).then_some(attachment));
         Some((attachment, delivery))
     }
@@ -59,7 +66,7 @@ impl Rules {
             if !is_doomed && !self.consumers.any_free() {
                 return None;
             }
-            match self.consumers.take_turn(&head.message, is_doomed) {
+            match self.consumers.take_turn(head, is_doomed) {
                 Taker::Found(key) => return self.pop_head().map(|row| (key.0, self.hand_over(row, key))),
                 Taker::Busy => return None,
                 Taker::TooLargeForAll if self.setup.expects_consumers => return None,
@@ -80,14 +87,14 @@ impl Rules {
     }
 
     /// `None` if there is no ready message, or the first is not in memory.
-    pub(super) fn pop_head(&mut self) -> Option<Row> {
+    pub(super) fn pop_head(&mut self) -> Option<CachedRow> {
         let row = self.lanes.top()?.pop()?;
         self.ready -= row.stub().size;
         Some(row)
     }
 
-    fn hand_over(&mut self, row: Row, holder: ConsumerKey) -> Delivery {
-        let (stub, Row { seq, failures, expires_at, message }) = (row.stub(), row);
+    fn hand_over(&mut self, row: CachedRow, holder: ConsumerKey) -> Delivery {
+        let (stub, CachedRow { seq, failures, expires_at, message }) = (row.stub(), row);
         let lane = self.lanes.of(seq);
         let was_seen = seq < lane.unseen_seq && !self.unseen.remove(&seq);
         lane.unseen_seq = lane.unseen_seq.max(seq + 1);
@@ -110,10 +117,30 @@ impl Rules {
         Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, expires_at, kind, message }
     }
 
-    fn expel_too_large(&mut self, row: &Row) {
+    /// It goes back as if it had never been delivered, and is not offered to such frames again.
+    pub fn take_back_misfit(&mut self, attachment: AttachmentId, seq: Seq, frames: FrameLimit) {
+        if self.in_flight.get(&seq).is_some_and(|claim| claim.holder.0 == attachment)
+            && let Some(Claim { holder, was_seen, stub, .. }) = self.in_flight.remove(&seq)
+        {
+            self.consumers.free_slot(holder);
+            self.consumers.misfits.push((seq, frames));
+            self.unacked -= stub.size;
+            self.unseen.extend((!was_seen).then_some(seq));
+            self.put_back(stub);
+        }
+    }
+
+    pub(super) fn forget_departed_misfits(&mut self) {
+        let (in_flight, lanes) = (&self.in_flight, &mut self.lanes);
+        self.consumers
+            .misfits
+            .retain(|(seq, _)| in_flight.contains_key(seq) || lanes.of(*seq).returned.get(*seq).is_some());
+    }
+
+    fn expel_too_large(&mut self, row: &CachedRow) {
         self.pending_totals.too_large += 1;
         // Moving it again could go round a cycle of dead-letter queues for ever.
-        if Reason::TooLarge.was_the_last_of(&row.message) {
+        if row.message.died_of_its_size() {
             self.keep_as_dead(row.stub(), Reason::TooLarge);
         } else {
             self.expel(row.stub(), Reason::TooLarge);

@@ -30,6 +30,12 @@ impl Rules {
     /// Forgets what the database knows. No look-up that began before the last commit ended may be under way.
     pub fn forget_keys(&mut self) {
         self.keys.retain(|_, (_, commit)| *commit > self.committed_version);
+        self.keys.shrink_to(2 * self.keys.len());
+    }
+
+    /// The same, but keeps what has been looked up, since an operation may still be waiting to use it.
+    pub fn forget_written_keys(&mut self) {
+        self.keys.retain(|_, (_, commit)| *commit == 0 || *commit > self.committed_version);
     }
 
     pub(super) fn has_seen(&self, key: KeyDigest) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::backlog::Backlog;
 use super::returned::Returned;
-use crate::store::{LaneState, Row, Seq, priority_of};
+use crate::store::{CachedRow, LaneState, Seq, priority_of};
 
 pub struct Lane {
     /// A returned message keeps its place, ahead of all that were never delivered.
@@ -39,11 +39,11 @@ impl Lane {
     }
 
     /// The first message, if it is in memory.
-    pub fn peek(&mut self) -> Option<&Row> {
+    pub fn peek(&mut self) -> Option<&CachedRow> {
         if self.returned.is_empty() { self.backlog.peek() } else { self.returned.peek() }
     }
 
-    pub fn pop(&mut self) -> Option<Row> {
+    pub fn pop(&mut self) -> Option<CachedRow> {
         if self.returned.is_empty() { self.backlog.pop() } else { self.returned.pop() }
     }
 }

@@ -239,8 +239,8 @@ impl Rules {
             self.ready += stub.size;
             self.note_expiry(&stub);
             match &mut self.stream {
-                Some(stream) => stream.append(row),
-                None => self.lanes.of(row.seq).backlog.append(row),
+                Some(stream) => stream.append(row.into()),
+                None => self.lanes.of(row.seq).backlog.append(row.into()),
             }
             // It needs a row before it can be kept as dead.
             if self.is_spent(stub.failures) && self.take_out_of_turn(stub.seq, Some(stub)).is_some() {

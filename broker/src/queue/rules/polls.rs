@@ -5,8 +5,9 @@ use std::mem::take;
 use postern_protocol::MessageId;
 
 use super::{Fetched, Rules};
+use crate::memory::SMALL_BYTES;
 use crate::queue::{
-    Answer, AttachmentId, Delivery, Objection, POLLER, Parting, Poll, Subscription, Terms, weight,
+    Answer, AttachmentId, Delivery, Objection, POLLER, Parting, Poll, Subscription, Terms, payload_weight,
 };
 use crate::store::{Lease, Stub};
 
@@ -28,11 +29,12 @@ impl Rules {
         if gathered.is_empty() && self.leases.count() >= MAX_LEASES {
             return Some(Answer::Objection(Objection::TooManyLeases));
         }
-        let mut bytes: usize = gathered.iter().map(|delivery| weight(&delivery.message)).sum();
+        let mut bytes: usize = gathered.iter().map(|delivery| payload_weight(&delivery.message)).sum();
         while gathered.len() < terms.limit as usize && bytes < terms.max_bytes as usize {
             match self.fetch((attachment, POLLER)) {
-                Fetched::Message(delivery) => {
-                    bytes += weight(&delivery.message);
+                Fetched::Message(mut delivery) => {
+                    delivery.message.reduce_unless_within(terms.max_bytes as usize - bytes);
+                    bytes += payload_weight(&delivery.message);
                     gathered.push(delivery);
                 }
                 Fetched::Nothing => break,
@@ -43,7 +45,8 @@ impl Rules {
             }
         }
         if gathered.is_empty() && !terms.patience.is_zero() {
-            let (credit, is_resumed) = (terms.max_bytes, terms.is_resumed);
+            // No memory is set aside for a poll while it waits.
+            let (credit, is_resumed) = (terms.max_bytes.min(SMALL_BYTES as u32), terms.is_resumed);
             let terms = Terms { prefetch: terms.limit, ..Terms::default() };
             let answer =
                 self.subscribe(attachment, Subscription { consumer: POLLER, credit, terms, is_resumed });

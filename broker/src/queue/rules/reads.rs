@@ -7,7 +7,7 @@ use postern_protocol::{Message, Timestamp};
 use super::Rules;
 use super::consumers::ConsumerKey;
 use super::stream::Stream;
-use crate::store::{Delayed, Listed, Row, Seq, Spot, Stub, TimeKey};
+use crate::store::{CachedRow, Delayed, Listed, Seq, Spot, Stub, TimeKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
@@ -42,7 +42,7 @@ impl Read {
 
 #[derive(Default)]
 pub struct Found {
-    pub rows: Vec<Row>,
+    pub rows: Vec<CachedRow>,
     pub stubs: Vec<Stub>,
     pub due: Vec<Delayed<Message>>,
     pub next_due: Option<TimeKey>,
@@ -50,9 +50,18 @@ pub struct Found {
     pub listed: Option<Listed>,
 }
 
+impl Found {
+    /// The size of the messages that have been read in order to be written again.
+    pub fn bytes_in_transit(&self) -> usize {
+        let due = self.due.iter().map(|delayed| &delayed.contents);
+        due.chain(self.listed.iter().map(|listed| &listed.message)).map(Message::size).sum()
+    }
+}
+
 impl Rules {
     /// Keeps about `limit` bytes at each end of the backlog, and nothing while nobody wants its head.
     pub fn trim(&mut self, limit: usize) {
+        self.forget_departed_misfits();
         self.stream.iter_mut().for_each(|stream| stream.trim(limit, &self.consumers));
         let limit = self.lane_limit(limit);
         let (mut least_rows, keeps_all_heads) = (usize::from(limit > 0), self.sheds_lowest());

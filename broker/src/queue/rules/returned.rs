@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::queue::weight;
-use crate::store::{Row, Seq, Stub};
+use crate::queue::held_bytes;
+use crate::store::{CachedRow, Seq, Stub};
 
 const MAX_ROWS_PER_READ: usize = 1024;
 
@@ -12,7 +12,7 @@ const MAX_ROWS_PER_READ: usize = 1024;
 pub struct Returned {
     stubs: BTreeMap<Seq, Stub>,
     /// At most the rows of one read.
-    loaded: BTreeMap<Seq, Row>,
+    loaded: BTreeMap<Seq, CachedRow>,
     loaded_bytes: usize,
 }
 
@@ -46,14 +46,14 @@ impl Returned {
         self.stubs.remove(&seq)
     }
 
-    pub fn peek(&self) -> Option<&Row> {
+    pub fn peek(&self) -> Option<&CachedRow> {
         self.loaded.get(&self.first()?.seq)
     }
 
-    pub fn pop(&mut self) -> Option<Row> {
+    pub fn pop(&mut self) -> Option<CachedRow> {
         let row = self.take_row(self.first()?.seq)?;
         // The database may not have the latest failure yet.
-        self.stubs.remove(&row.seq).map(|stub| Row { failures: stub.failures, ..row })
+        self.stubs.remove(&row.seq).map(|stub| CachedRow { failures: stub.failures, ..row })
     }
 
     pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
@@ -62,7 +62,7 @@ impl Returned {
     }
 
     /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
-    pub fn load(&mut self, asked: &[Seq], rows: Vec<Row>) -> bool {
+    pub fn load(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
         let first_found = rows.first().map_or(Seq::MAX, |row| row.seq);
         let is_complete =
             !asked.iter().take_while(|seq| **seq < first_found).any(|seq| self.stubs.contains_key(seq));
@@ -71,7 +71,7 @@ impl Returned {
             .filter(|row| self.stubs.contains_key(&row.seq))
             .map(|row| (row.seq, row))
             .collect();
-        self.loaded_bytes = self.loaded.values().map(|row| weight(&row.message)).sum();
+        self.loaded_bytes = self.loaded.values().map(|row| held_bytes(&row.message)).sum();
         is_complete
     }
 
@@ -80,7 +80,7 @@ impl Returned {
         self.loaded_bytes = 0;
     }
 
-    fn take_row(&mut self, seq: Seq) -> Option<Row> {
-        self.loaded.remove(&seq).inspect(|row| self.loaded_bytes -= weight(&row.message))
+    fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+        self.loaded.remove(&seq).inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
     }
 }

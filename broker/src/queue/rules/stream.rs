@@ -10,7 +10,7 @@ use super::Read;
 use super::cache::Cache;
 use super::consumers::{ConsumerKey, Consumers};
 use crate::queue::{AttachmentId, Delivery, DeliveryKind};
-use crate::store::{LaneState, Positions, Row, Seq, Stub};
+use crate::store::{CachedRow, LaneState, Positions, Seq, Stub};
 
 enum Position {
     At(Seq),
@@ -61,7 +61,7 @@ impl Stream {
         self.appended_at
     }
 
-    pub fn append(&mut self, row: Row) {
+    pub fn append(&mut self, row: CachedRow) {
         (self.offsets.end, self.committed_at) = (row.seq + 1, self.appended_at);
         self.tail.push(row);
     }
@@ -115,7 +115,7 @@ impl Stream {
     }
 
     pub fn cached_bytes(&self) -> usize {
-        self.tail.bytes + self.readers.values().map(|reader| reader.page.bytes).sum::<usize>()
+        self.tail.held_bytes + self.readers.values().map(|reader| reader.page.held_bytes).sum::<usize>()
     }
 
     pub fn next_read(&mut self, limit: usize, consumers: &Consumers) -> Option<Read> {
@@ -142,7 +142,7 @@ impl Stream {
         self.readers.entry(key).and_modify(|reader| reader.position = Position::At(offset.unwrap_or(0)));
     }
 
-    pub fn add_page(&mut self, key: ConsumerKey, range: Range<Seq>, rows: Vec<Row>) {
+    pub fn add_page(&mut self, key: ConsumerKey, range: Range<Seq>, rows: Vec<CachedRow>) {
         let Some(Reader { position: Position::At(next), page }) = self.readers.get_mut(&key) else { return };
         *next = rows.first().map_or(range.end, |row| row.seq).max(*next);
         rows.into_iter().for_each(|row| page.push(row));

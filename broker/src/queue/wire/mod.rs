@@ -16,14 +16,26 @@ use postern_protocol::native::FrameLimit;
 use postern_protocol::{Message, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::store::{HandoffId, MoveProgress, Seq, Spot, StoreError};
+use crate::store::{HandoffId, MoveProgress, Payload, Seq, Spot, StoreError};
 
 pub use inspection::*;
 pub use leases::*;
 
+const MESSAGE_OVERHEAD: usize = 96;
+
 /// What a message costs in memory, for credit and caches.
 pub fn weight(message: &Message) -> usize {
-    message.size() + 96
+    message.size() + MESSAGE_OVERHEAD
+}
+
+/// An outline weighs what its message does, so that credit and caches reach no further ahead for it.
+pub fn payload_weight(payload: &Payload) -> usize {
+    payload.size() + MESSAGE_OVERHEAD
+}
+
+/// What it takes of this node's memory.
+pub fn held_bytes(payload: &Payload) -> usize {
+    payload.whole().map_or(0, Message::size) + MESSAGE_OVERHEAD
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -50,6 +62,11 @@ pub enum Operation {
     Cancel {
         consumer: ConsumerNumber,
         last_seen: Option<(AttachmentId, ClaimNumber)>,
+    },
+    /// A message that was delivered in outline is too large for these frames, and no client has seen it.
+    Misfit {
+        seq: Seq,
+        frames: FrameLimit,
     },
     /// Takes one message without a consumer.
     Fetch,
@@ -86,9 +103,25 @@ pub enum Operation {
     Credit {
         consumer: ConsumerNumber,
         bytes: usize,
+        /// Replaces the subscription's.
+        credit: u32,
     },
     /// Not answered.
     Detach(Parting),
+}
+
+impl Operation {
+    pub fn is_answered(&self) -> bool {
+        !matches!(self, Self::Credit { .. } | Self::Detach(_))
+    }
+
+    pub fn message_bytes(&self) -> usize {
+        match self {
+            Self::Publish(arrivals) => arrivals.iter().map(|arrival| weight(&arrival.message)).sum(),
+            Self::Restore { message, .. } => weight(message),
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -145,7 +178,8 @@ pub enum Parting {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Subscription {
     pub consumer: ConsumerNumber,
-    /// How many bytes of deliveries the session may hold before it has passed any on.
+    /// How many bytes of deliveries the session may hold before it has passed any on. A large message beyond that
+    /// comes in outline, and the session reads its row.
     pub credit: u32,
     pub terms: Terms,
     /// The consumer was subscribed under an attachment that has been lost.
@@ -243,7 +277,7 @@ pub enum Fate {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Delivery {
+pub struct Delivery<M = Payload> {
     pub consumer: ConsumerNumber,
     pub seq: Seq,
     /// One at first, and one more after each failed delivery.
@@ -251,7 +285,7 @@ pub struct Delivery {
     pub redelivered: bool,
     pub expires_at: Option<Timestamp>,
     pub kind: DeliveryKind,
-    pub message: Message,
+    pub message: M,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -268,9 +302,16 @@ pub enum DeliveryKind {
 }
 
 impl Delivery {
-    pub fn unclaimed(kind: DeliveryKind, consumer: ConsumerNumber, seq: Seq, message: Message) -> Self {
+    pub fn unclaimed(kind: DeliveryKind, consumer: ConsumerNumber, seq: Seq, message: Payload) -> Self {
         let redelivered = message.may_be_second_copy();
         Self { consumer, seq, count: 1, redelivered, expires_at: None, kind, message }
+    }
+}
+
+impl<M> Delivery<M> {
+    pub fn carrying<N>(&self, message: N) -> Delivery<N> {
+        let Self { consumer, seq, count, redelivered, expires_at, kind, .. } = *self;
+        Delivery { consumer, seq, count, redelivered, expires_at, kind, message }
     }
 
     pub fn offset(&self) -> Option<Seq> {

@@ -191,7 +191,7 @@ impl World {
             self.held.extract_if(.., |(holder, held)| *holder == id && Some(number(held)) > last_seen)
         {
             self.ready.insert(place(delivery.seq));
-            self.seen.retain(|number| delivery.redelivered || *number != number_of(&delivery.message));
+            self.seen.retain(|number| delivery.redelivered || *number != number_in(&delivery.message));
         }
     }
 
@@ -217,7 +217,7 @@ impl World {
     fn receive(&mut self, id: u64, delivery: Delivery, is_fresh: bool) {
         self.judge_removals();
         assert_eq!(self.ready.pop_first(), Some(place(delivery.seq)), "the first ready message goes first");
-        assert!(self.seen.insert(number_of(&delivery.message)) || delivery.redelivered);
+        assert!(self.seen.insert(number_in(&delivery.message)) || delivery.redelivered);
         assert!(delivery.count <= LIMIT && (is_fresh || !self.has_expired(delivery.seq)));
         assert!(delivery.message.due_at() <= self.queue.rules.now);
         self.held.push((id, delivery));

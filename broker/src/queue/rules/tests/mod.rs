@@ -16,6 +16,7 @@ use proptest::sample::select;
 
 use super::*;
 use crate::queue::{Subscription, Terms};
+use crate::store::Payload;
 
 /// Times are milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +54,10 @@ impl Sent {
 
 fn number_of(message: &Message) -> u64 {
     message.routing_key().parse().unwrap()
+}
+
+fn number_in(payload: &Payload) -> u64 {
+    number_of(payload.whole().unwrap())
 }
 
 fn millis(count: u8) -> Duration {

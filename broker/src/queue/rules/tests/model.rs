@@ -197,13 +197,13 @@ proptest! {
                         entry.status = Status::Held;
                         (entry.number, entry.failures + 1)
                     });
-                    prop_assert_eq!(got.as_ref().map(|got| (number_of(&got.message), got.count)), expected);
+                    prop_assert_eq!(got.as_ref().map(|got| (number_in(&got.message), got.count)), expected);
                     held.extend(got);
                 }
                 Step::Settle(index, verdict) if !held.is_empty() => {
                     let Delivery { seq, message, .. } = held.remove(index.index(held.len()));
                     queue.rules.settle(Settlement { seq, verdict, delivered_by: Some(CLIENT) }, &[]);
-                    model.settle(number_of(&message), verdict);
+                    model.settle(number_in(&message), verdict);
                 }
                 Step::Settle(..) => {}
                 Step::Wait(time) => {

@@ -98,7 +98,7 @@ impl Tables {
             .iter()
             .map(|row| Stub { since: self.append_times.get(&row.seq).copied(), ..row.stub() })
             .collect();
-        Found { stubs, rows, ..found }
+        Found { stubs, rows: rows.into_iter().map(Into::into).collect(), ..found }
     }
 }
 

@@ -9,12 +9,23 @@ pub struct Budget {
     total: usize,
     /// The least is enough to make progress, whatever the others hold.
     each: RangeInclusive<usize>,
+    /// A holder may have one part in this many of what the others leave.
+    parts: usize,
     used: Arc<AtomicUsize>,
 }
 
 impl Budget {
     pub fn new(total: usize, each: RangeInclusive<usize>) -> Self {
-        Self { total, each, used: Arc::default() }
+        Self { total, each, parts: 4, used: Arc::default() }
+    }
+
+    /// For holders that are few and large.
+    pub fn giving_halves(self) -> Self {
+        Self { parts: 2, ..self }
+    }
+
+    pub fn held(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
     }
 
     pub fn share(&self) -> Share {
@@ -30,9 +41,9 @@ pub struct Share {
 impl Share {
     /// Shrinks smoothly as the budget fills, so that no holder is made to drop what it has just taken.
     pub fn limit(&self) -> usize {
-        let Budget { total, each, used } = &self.budget;
+        let Budget { total, each, parts, used } = &self.budget;
         let free = total.saturating_sub(used.load(Ordering::Relaxed).saturating_sub(self.held));
-        (free / 4).clamp(*each.start(), *each.end())
+        (free / parts).clamp(*each.start(), *each.end())
     }
 
     pub fn held(&self) -> usize {

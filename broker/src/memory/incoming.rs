@@ -7,8 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// What is no larger needs no room, so that it never waits behind a large message.
-pub const SMALL_BYTES: usize = 64 << 10;
+use super::SMALL_BYTES;
 
 #[derive(Clone)]
 pub struct Room {
@@ -16,7 +15,7 @@ pub struct Room {
     total: usize,
 }
 
-pub type Reservation = OwnedSemaphorePermit;
+pub type RoomPermit = OwnedSemaphorePermit;
 
 impl Room {
     pub fn new(total: usize) -> Self {
@@ -25,8 +24,12 @@ impl Room {
     }
 
     /// What is larger than the whole room gets it to itself.
-    pub async fn reserve(self, bytes: usize) -> Option<Reservation> {
+    pub async fn reserve(self, bytes: usize) -> Option<RoomPermit> {
         self.free.acquire_many_owned(bytes.min(self.total) as u32).await.ok()
+    }
+
+    pub fn held(&self) -> usize {
+        self.total - self.free.available_permits()
     }
 
     /// Also true while anyone waits, since the first in line is given whatever comes free.
@@ -38,8 +41,8 @@ impl Room {
 /// What one connection has of the room.
 #[derive(Default)]
 pub struct Occupancy {
-    held: Option<Reservation>,
-    awaited: Option<LocalBoxFuture<'static, Option<Reservation>>>,
+    held: Option<RoomPermit>,
+    awaited: Option<LocalBoxFuture<'static, Option<RoomPermit>>>,
 }
 
 impl Occupancy {
@@ -66,7 +69,7 @@ impl Occupancy {
     }
 
     fn held(&self) -> usize {
-        self.held.as_ref().map_or(0, Reservation::num_permits)
+        self.held.as_ref().map_or(0, RoomPermit::num_permits)
     }
 
     fn keep(&mut self, most: usize) {
