@@ -1,5 +1,6 @@
 //! One client's view of a round, through which it records all that it learns.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::sleep;
@@ -31,8 +32,8 @@ pub struct Shared {
     pub database_url: String,
     pub server_ports: [u16; 2],
     pub condition: Arc<Condition>,
-    /// Whether the run is waiting for every client to be served.
-    pub is_waited_for: AtomicBool,
+    /// Those of the crowd's queues with a consumer that the run is waiting for.
+    pub awaited_queues: Mutex<BTreeSet<&'static str>>,
     /// The keys of bindings that were answered and never removed.
     pub lasting_keys: Mutex<Vec<String>>,
 }

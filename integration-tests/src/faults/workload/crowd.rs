@@ -1,23 +1,25 @@
 //! Most of the consumers: many to a queue or each on one of its own, and sent a message every few seconds.
 
+use std::collections::HashMap;
+use std::ops::RangeFrom;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::native::Connection;
 use super::role::Role;
-use super::{Client, PAUSE, amqp, http, native};
+use super::{Client, amqp, http, native};
 use crate::faults::history::{Lifetime, Outcome};
 
 pub const PREFETCH: u16 = 2;
 const FEEDERS: [&str; 3] =
     ["first feeder of the crowd", "second feeder of the crowd", "third feeder of the crowd"];
-const MESSAGES_PER_HELPING: usize = 16;
-/// Between helpings, unless the run is waiting for the crowd to be served.
-const HELPING_INTERVAL: Duration = Duration::from_millis(600);
+const QUEUES_PER_TURN: usize = 4;
+const TURN_INTERVAL: Duration = Duration::from_millis(400);
+const FEEDING_PAUSE: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Copy)]
 enum Protocols {
@@ -83,43 +85,53 @@ pub fn consumers() -> impl Iterator<Item = Role> {
             Protocols::Impatient => Role::new(name, |client| native::join_crowd(client, queue, true)),
             Protocols::Http => Role::new(name, |client| http::join_crowd(client, queue)).failing_in_outages(),
         };
-        role.in_crowd()
+        role.in_crowd(queue.name)
     })
 }
 
-/// Goes round its share of the queues, and sends each a message for each of its consumers.
+/// Goes round its share of the queues. While the run waits for some of them, it serves those instead, and faster.
 fn feed(client: &Client, share: usize) -> Option<()> {
-    let mut connection = Connection::open(client, 0)?;
+    let (mut connection, mut numbers) = (Connection::open(client, 0)?, 0..);
     let own_queues = QUEUES.iter().skip(share).step_by(FEEDERS.len());
-    let mut messages =
-        (0..).zip(own_queues.flat_map(|queue| (0..queue.consumers).map(move |_| queue)).cycle());
+    let mut in_turn = own_queues.clone().cycle();
+    let mut next_turn = Instant::now();
     while !client.must_stop.load(SeqCst) {
-        let mut helping = Vec::new();
-        for (number, queue) in messages.by_ref().take(MESSAGES_PER_HELPING) {
-            let id = client.sending(number, std::slice::from_ref(&queue.name));
-            let body = id.body().to_string() + &" ".repeat(queue.body_size);
-            let publish = json!({ "exchangeName": "", "routingKey": queue.name, "message": body });
-            helping.push((connection.send("PUBLISH", publish)?, id));
+        let awaited = client.shared.awaited_queues.lock().unwrap().clone();
+        let mut queues: Vec<_> = own_queues.clone().filter(|queue| awaited.contains(queue.name)).collect();
+        if queues.is_empty() && Instant::now() >= next_turn {
+            queues.extend(in_turn.by_ref().take(QUEUES_PER_TURN));
+            next_turn = Instant::now() + TURN_INTERVAL;
         }
-        for _ in 0..helping.len() {
-            let answer = connection.read().filter(|answer| answer["success"] == true)?;
-            let (_, id) = *helping.iter().find(|(request, _)| answer["requestId"] == *request).unwrap();
-            if answer["payload"]["routedQueues"] == 0 {
-                client.set_outcome(id, Outcome::Unrouted(client.now()));
-            } else {
-                client.confirmed(id);
-            }
-        }
-        rest(client);
+        serve(client, &mut connection, &queues, &mut numbers)?;
+        sleep(FEEDING_PAUSE);
     }
     Some(())
 }
 
-fn rest(client: &Client) {
-    for _ in 0..HELPING_INTERVAL.as_millis() / PAUSE.as_millis() {
-        sleep(PAUSE);
-        if client.shared.is_waited_for.load(SeqCst) {
-            return;
+/// Sends each queue a message for each of its consumers.
+fn serve(
+    client: &Client,
+    connection: &mut Connection,
+    queues: &[&'static Queue],
+    numbers: &mut RangeFrom<u64>,
+) -> Option<()> {
+    let mut unanswered = HashMap::new();
+    for queue in queues {
+        for number in numbers.take(queue.consumers) {
+            let id = client.sending(number, std::slice::from_ref(&queue.name));
+            let body = id.body().to_string() + &" ".repeat(queue.body_size);
+            let publish = json!({ "exchangeName": "", "routingKey": queue.name, "message": body });
+            unanswered.insert(connection.send("PUBLISH", publish)?, id);
         }
     }
+    while !unanswered.is_empty() {
+        let answer = connection.read().filter(|answer| answer["success"] == true)?;
+        let id = unanswered.remove(answer["requestId"].as_str().unwrap()).unwrap();
+        if answer["payload"]["routedQueues"] == 0 {
+            client.set_outcome(id, Outcome::Unrouted(client.now()));
+        } else {
+            client.confirmed(id);
+        }
+    }
+    Some(())
 }

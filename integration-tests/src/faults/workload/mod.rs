@@ -84,7 +84,7 @@ impl Workload {
             database_url: world.database_url(),
             server_ports: world.server_ports(),
             condition: world.condition.clone(),
-            is_waited_for: false.into(),
+            awaited_queues: Default::default(),
             lasting_keys: Default::default(),
         });
         let start = |(turn, role): (usize, Role)| role.start(&shared, turn);
@@ -122,7 +122,6 @@ impl Workload {
     pub fn wait_for_progress(&self) -> Result<&'static str, GaveUp> {
         let goal = |each: &Running| each.client.progress.load(SeqCst) + each.proof_of_service;
         let mut waiting: Vec<_> = self.running().map(|each| (each, goal(each))).collect();
-        self.shared.is_waited_for.store(true, SeqCst);
         let mut slowest = "";
         let are_served = holds_in_time(|| {
             slowest = waiting[0].0.client.name;
@@ -130,9 +129,10 @@ impl Workload {
                 assert!(!each.thread.is_finished(), "the {} has failed", each.client.name);
             }
             waiting.retain(|(each, goal)| each.client.progress.load(SeqCst) < *goal);
+            *self.shared.awaited_queues.lock().unwrap() =
+                waiting.iter().filter_map(|(each, _)| each.crowd_queue).collect();
             waiting.is_empty()
         });
-        self.shared.is_waited_for.store(false, SeqCst);
         if are_served {
             Ok(slowest)
         } else {

@@ -19,11 +19,19 @@ pub struct Role {
     /// More than can have been on its way when a fault was mended.
     proof_of_service: u64,
     retry_pause: Duration,
+    crowd_queue: Option<&'static str>,
 }
 
 impl Role {
     pub fn new(name: &'static str, work: impl Fn(&Client) -> Option<()> + Send + 'static) -> Self {
-        Self { name, work: Box::new(work), rides_out_outages: true, proof_of_service: 8, retry_pause: PAUSE }
+        Self {
+            name,
+            work: Box::new(work),
+            rides_out_outages: true,
+            proof_of_service: 8,
+            retry_pause: PAUSE,
+            crowd_queue: None,
+        }
     }
 
     /// HTTP has a deadline, and SQL's connection is to the database itself.
@@ -37,8 +45,8 @@ impl Role {
     }
 
     /// It gets few messages, and there are too many like it for quick retries.
-    pub fn in_crowd(self) -> Self {
-        Self { proof_of_service: 2, retry_pause: 10 * PAUSE, ..self }
+    pub fn in_crowd(self, queue: &'static str) -> Self {
+        Self { proof_of_service: 2, retry_pause: 10 * PAUSE, crowd_queue: Some(queue), ..self }
     }
 
     /// The run does not wait for it.
@@ -48,10 +56,10 @@ impl Role {
 
     /// `turn` picks its first node.
     pub fn start(self, shared: &Arc<Shared>, turn: usize) -> Running {
-        let (client, proof_of_service) =
-            (Arc::new(Client::new(self.name, shared, turn)), self.proof_of_service);
+        let Self { name, proof_of_service, crowd_queue, .. } = self;
+        let client = Arc::new(Client::new(name, shared, turn));
         let own = client.clone();
-        Running { client, proof_of_service, thread: thread::spawn(move || self.play(&own)) }
+        Running { client, proof_of_service, crowd_queue, thread: thread::spawn(move || self.play(&own)) }
     }
 
     fn play(&self, client: &Client) {
@@ -73,5 +81,6 @@ impl Role {
 pub struct Running {
     pub client: Arc<Client>,
     pub proof_of_service: u64,
+    pub crowd_queue: Option<&'static str>,
     pub thread: JoinHandle<()>,
 }
