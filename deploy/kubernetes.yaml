@@ -144,8 +144,8 @@ spec:
             # The Service must forget this pod before its clients connect again.
             preStop:
               sleep: { seconds: 5 }
-          # No CPU limit: a throttled node misses its lease. A memory limit must fit
-          # max_connections times the largest message that clients send.
+          # No CPU limit: a throttled node misses its lease. A memory limit must leave
+          # room above message_memory, which is 512MiB by default: 1Gi does.
           resources:
             requests: { cpu: 500m, memory: 256Mi }
           securityContext:

@@ -40,7 +40,7 @@ const PARTS: [Part; 10] = [
     ("polls", http::waiting_polls),
     ("http", http::rates),
     ("failover", failover::owners_death),
-    ("limits", limits::large_messages),
+    ("limits", limits::all),
 ];
 
 type Suite = (&'static str, fn(&Choice) -> bool);

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
+use std::time::Duration;
 
 use lapin::options::BasicConsumeOptions;
 use postern_integration_tests::amqp::{Wait, plain, with_headers};
@@ -12,7 +13,8 @@ use serde_json::json;
 /// More than the kernel takes for a client that does not read.
 const LARGE_BYTES: usize = 5 << 20;
 /// Their messages together are more than the budget.
-const STALLED: usize = 16;
+const STALLED: usize = 14;
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// It has memory for one large message on its way out, and a stalled client is not closed within a test.
 fn small_cluster(size: usize) -> Cluster {
@@ -42,13 +44,14 @@ fn held(node: &Node, part: &str) -> usize {
 fn within_budget(cluster: &Cluster, work: impl FnOnce() + Send) {
     thread::scope(|scope| {
         let working = scope.spawn(work);
-        wait_until("the work is done", || {
+        // Each step of the work has a deadline of its own.
+        while !working.is_finished() {
             for metrics in cluster.nodes.iter().map(Node::metrics) {
                 let limit = metrics.get("postern_message_memory_limit_bytes");
                 assert!(limit == 64 << 20 && metrics.get("postern_message_memory_bytes") <= limit);
             }
-            working.is_finished()
-        });
+            thread::sleep(SAMPLE_INTERVAL);
+        }
     });
 }
 
@@ -118,7 +121,11 @@ fn stalled_polls_give_their_memory_back_and_one_that_is_dropped_costs_no_attempt
     client.publish_all("q", [body.as_str(); 4]);
     let poll = || {
         let mut stream = TcpStream::connect(&cluster[1].settings["http_addr"]).unwrap();
-        stream.write_all(b"GET /consume/q?auto_ack=true HTTP/1.0\r\n\r\n").unwrap();
+        stream
+            .write_all(
+                b"GET /consume/q?auto_ack=true HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n",
+            )
+            .unwrap();
         assert!(has_input(&stream));
         stream
     };
@@ -130,8 +137,10 @@ fn stalled_polls_give_their_memory_back_and_one_that_is_dropped_costs_no_attempt
         );
         let mut answer = String::new();
         first.read_to_string(&mut answer).unwrap();
-        let message: serde_json::Value =
-            serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap();
+        // Each chunk follows a line with its length.
+        let chunks: String =
+            answer.split_once("\r\n\r\n").unwrap().1.split("\r\n").skip(1).step_by(2).collect();
+        let message: serde_json::Value = serde_json::from_str(&chunks).unwrap();
         assert!(message["payload_text"] == json!(body).to_string());
     });
     cluster.wait_for_queue("q", "messages_ready", 2);

@@ -2,6 +2,7 @@
 
 mod batches;
 mod interleaving;
+mod keys;
 mod model;
 mod stream;
 mod tables;
