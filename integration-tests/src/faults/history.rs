@@ -54,6 +54,8 @@ pub struct Seen {
     /// In a stream.
     pub offset: Option<u64>,
     pub ack_answered_at: Option<Duration>,
+    /// When an ack over HTTP failed, and its status if it got one. It excuses nothing, but explains a repeat.
+    pub failed_ack: Option<(Duration, Option<u16>)>,
 }
 
 /// A change that one node has answered, and whether another then acted on it.

@@ -59,6 +59,7 @@ fn sound_history() -> History {
                 is_redelivered: Some(false),
                 offset,
                 ack_answered_at: None,
+                failed_ack: None,
             });
         }
     }

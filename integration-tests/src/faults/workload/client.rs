@@ -144,7 +144,16 @@ impl Client {
         let mut history = self.history();
         // The time is taken under the lock, so that the history is in its order.
         let at = self.now();
-        history.seen.push(Seen { id, queue, at, reader, is_redelivered, offset, ack_answered_at: None });
+        history.seen.push(Seen {
+            id,
+            queue,
+            at,
+            reader,
+            is_redelivered,
+            offset,
+            ack_answered_at: None,
+            failed_ack: None,
+        });
         self.progress.fetch_add(1, SeqCst);
         history.seen.len() - 1
     }

@@ -1,5 +1,8 @@
 use super::{BATCH, Client, crowd};
 
+/// A lease that ends repeats its message with no fault, so it must outlast a batch's acks on a slow machine.
+const VISIBILITY: &str = "30s";
+
 pub fn publish(client: &Client) -> Option<()> {
     for number in client.batches() {
         let id = client.sending(number, &["polled"]);
@@ -13,17 +16,17 @@ pub fn publish(client: &Client) -> Option<()> {
 }
 
 pub fn consume(client: &Client) -> Option<()> {
-    poll(client, "polled", &format!("timeout=200ms&visibility=5s&limit={}", 4 * BATCH))
+    poll(client, "polled", &format!("timeout=200ms&limit={}", 2 * BATCH))
 }
 
 pub fn join_crowd(client: &Client, queue: &crowd::Queue) -> Option<()> {
-    poll(client, queue.name, "timeout=2s&visibility=10s&limit=2")
+    poll(client, queue.name, "timeout=2s&limit=2")
 }
 
 fn poll(client: &Client, queue: &'static str, parameters: &str) -> Option<()> {
     for _ in client.batches() {
         client.begin_connection();
-        let poll = format!("consume/{queue}?{parameters}");
+        let poll = format!("consume/{queue}?visibility={VISIBILITY}&{parameters}");
         let answer = client.web().try_call("GET", &poll, "").filter(|answer| answer.status < 300)?;
         client.subscribed(queue);
         let messages = answer.expect(answer.status);
@@ -32,7 +35,11 @@ fn poll(client: &Client, queue: &'static str, parameters: &str) -> Option<()> {
             (client.saw(queue, body, None, None), format!("ack/{queue}/{}", message["id"].as_str().unwrap()))
         };
         for (place, ack) in Vec::from_iter(messages.as_array().into_iter().flatten().map(see)) {
-            client.web().try_call("POST", &ack, "").filter(|answer| answer.status == 200)?;
+            let status = client.web().try_call("POST", &ack, "").map(|answer| answer.status);
+            if status != Some(200) {
+                client.history().seen[place].failed_ack = Some((client.now(), status));
+                return None;
+            }
             client.ack_answered(place);
         }
     }

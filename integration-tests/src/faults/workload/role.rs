@@ -39,9 +39,9 @@ impl Role {
         Self { rides_out_outages: false, ..self }
     }
 
-    /// It has one request under way at most, and those are slow.
+    /// Its requests or messages come singly, and each takes several commits.
     pub fn one_at_a_time(self) -> Self {
-        Self { proof_of_service: 2, ..self }
+        Self { proof_of_service: 3, ..self }
     }
 
     /// It gets few messages, and there are too many like it for quick retries.
