@@ -33,9 +33,13 @@ impl Store {
     /// Only for queues whose deletion is in the database's copy. Reports messages as they go.
     pub async fn reap(&self, queues: &[QueueId], count_messages: impl Fn(u64)) -> Result<(), StoreError> {
         let queues = signed(queues.iter().map(|queue| queue.0));
-        // Without its fence row, a queue takes no more writes.
-        let unfence = sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
-        self.readers.fetch_evicting_blockers(unfence).await?;
+        // Without its fence row, a queue takes no more writes. What blocks this is most likely a healthy commit,
+        // which has other queues' messages in it too, so it is ended only after a whole deadline.
+        let unfence = || sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
+        match self.do_chore(unfence()).await {
+            Err(StoreError::TimedOut(_)) => self.readers.fetch_evicting_blockers(unfence()).await?,
+            outcome => outcome?,
+        };
         for slice in [delete_slice!("messages"), delete_slice!("handoffs"), delete_slice!("delayed")] {
             self.delete_all(slice, &queues, &count_messages).await?;
         }

@@ -3,6 +3,8 @@
 use postern_integration_tests::{Client, Cluster, wait_until};
 use serde_json::{Value, json};
 
+use crate::database::{stall_inserts, wait_for_waiter};
+
 pub fn exists(client: &mut Client, queue: &str) -> bool {
     let probe = json!({ "exchangeName": "no such exchange", "queueName": queue });
     !client.call("BIND", probe).unwrap_err().message.contains("no queue")
@@ -26,6 +28,22 @@ fn deleting_a_queue_cancels_its_consumers_and_removes_its_rows() {
         cluster.postgres.rows_in("messages") == 0 && cluster.postgres.rows_in("queues") == 1
     });
     wait_until("they are counted", || cluster.metrics().get("postern_deleted_queue_messages_total") == 50);
+}
+
+#[test]
+fn removing_a_queues_rows_waits_for_a_slow_commit_and_does_not_end_it() {
+    let cluster = Cluster::start(1);
+    let (mut publisher, mut operator) = (cluster[1].client(), cluster[1].client());
+    publisher.declare("q");
+    let stall = stall_inserts(&cluster, "true");
+    publisher.begin_publish("q", "m");
+    wait_for_waiter(&cluster.postgres, "advisory");
+    operator.ok("QUEUE_DELETE", json!({ "queueName": "q" }));
+    let blocked = "SELECT count(*) FROM pg_stat_activity
+                   WHERE wait_event = 'transactionid' AND query_start < now() - interval '1 second'";
+    wait_until("the removal has waited", || cluster.postgres.number(blocked) > 0);
+    drop(stall);
+    wait_until("the rows are gone", || cluster.metrics().get("postern_deleted_queue_messages_total") == 1);
 }
 
 #[test]

@@ -68,11 +68,12 @@ fn a_commit_that_meets_its_deadline_is_not_simply_tried_again() {
     client.declare("q");
     cluster.postgres.sql(
         "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
-           'BEGIN IF (SELECT count(*) FROM gone) > 10 THEN PERFORM pg_sleep(60); END IF; RETURN NULL; END';
+           'BEGIN IF (SELECT count(*) FROM gone) > 50 THEN PERFORM pg_sleep(60); END IF; RETURN NULL; END';
          CREATE TRIGGER slow AFTER DELETE ON postern.messages REFERENCING OLD TABLE AS gone
          FOR EACH STATEMENT EXECUTE FUNCTION slow()",
     );
-    client.publish_all("q", 0..12);
+    client.publish_all("q", 0..100);
     assert_eq!(cluster[1].api().delete("queues/%2F/q/contents").status, 204);
     assert_eq!(cluster.postgres.rows_in("messages"), 0);
+    assert!((1..15).contains(&cluster.metrics().get("postern_queue_reloads_total")));
 }
