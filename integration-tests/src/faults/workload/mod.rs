@@ -32,6 +32,8 @@ const SILENCE_LIMIT: Duration = PATIENCE;
 const PAUSE: Duration = Duration::from_millis(40);
 /// How often a consumer that is sent nothing looks whether the round has ended.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
+/// All clients at once can starve a node on a busy machine of its lease, which would be a fault that nobody planned.
+const ARRIVAL_INTERVAL: Duration = Duration::from_millis(15);
 const BATCH: u64 = 4;
 
 fn publishers() -> impl Iterator<Item = Role> {
@@ -87,7 +89,10 @@ impl Workload {
             awaited_queues: Default::default(),
             lasting_keys: Default::default(),
         });
-        let start = |(turn, role): (usize, Role)| role.start(&shared, turn);
+        let start = |(turn, role): (usize, Role)| {
+            sleep(ARRIVAL_INTERVAL);
+            role.start(&shared, turn)
+        };
         let counter = Role::new("counter of backends", backends::count).onlooker();
         let others = consumers().chain([counter]).enumerate().map(start).collect();
         let publishers = publishers().enumerate().map(start).collect();
