@@ -66,7 +66,13 @@ impl DeadLetters {
 
 /// Returns whether there was anything to route.
 async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, StoreError> {
-    let letters = node.store.dead_letters(*next, BATCH_BYTES).await?;
+    let start = *next;
+    let read = async || node.store.dead_letters(start, BATCH_BYTES).await;
+    let (letters, _memory) = node
+        .memory
+        .transit
+        .cover_read(read, |letters| letters.iter().map(|(.., message)| message.size()).sum())
+        .await?;
     // Only with a lease is the catalog known to have every binding that has been declared.
     node.cluster.leased().await;
     let (mut handoffs, mut bytes, mut dropped) = (Vec::new(), 0, Vec::new());

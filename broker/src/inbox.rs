@@ -45,7 +45,9 @@ pub async fn route_for_ever(node: &Arc<Node>) {
 
 /// Returns whether there was anything to route.
 async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
-    let batch = node.store.posted(BATCH_BYTES).await?;
+    let read = async || node.store.posted(BATCH_BYTES).await;
+    let (batch, _memory) =
+        node.memory.transit.cover_read(read, |batch| batch.iter().map(Posted::size).sum()).await?;
     if batch.is_empty() {
         return Ok(false);
     }

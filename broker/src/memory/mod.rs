@@ -37,7 +37,7 @@ pub struct Memory {
     pub copies: Budget,
     /// Other nodes' publishes, until they are committed here.
     pub forwarded: Pool,
-    /// What a queue has read in order to write it elsewhere, such as handoffs and delayed messages. Commits free it.
+    /// What is read in order to write it elsewhere, such as handoffs, dead letters and delayed messages. Commits free it.
     pub transit: Pool,
     /// The messages that queues keep at hand.
     pub caches: Budget,

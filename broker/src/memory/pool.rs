@@ -89,6 +89,24 @@ impl Pool {
         }
     }
 
+    /// For a read whose size shows only afterwards. What does not fit is dropped at once, and read again when it does.
+    pub async fn cover_read<T, E>(
+        &self,
+        read: impl AsyncFn() -> Result<T, E>,
+        bytes_of: impl Fn(&T) -> usize,
+    ) -> Result<(T, Reservation), E> {
+        let mut granted = None;
+        loop {
+            let found = read().await?;
+            let bytes = bytes_of(&found);
+            if let Some(memory) = self.try_cover(bytes, granted) {
+                return Ok((found, memory));
+            }
+            drop(found);
+            granted = Some(self.reserve(bytes).await);
+        }
+    }
+
     fn line_up(&self, bytes: usize, sender: oneshot::Sender<Reservation>) -> PlaceInLine<'_> {
         let number = self.change(|state| {
             state.arrivals += 1;

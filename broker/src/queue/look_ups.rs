@@ -4,7 +4,7 @@ use actix::Context;
 use postern_protocol::KeyDigest;
 
 use super::rules::Rules;
-use super::running::{LookUp, Running, retry};
+use super::running::{LookUp, Running};
 use super::{Operation, QueueActor};
 use crate::store::Seq;
 
@@ -40,8 +40,9 @@ impl QueueActor {
             if !seqs.is_empty() {
                 running.look_up = LookUp::Asked;
                 let (node, queue) = (self.node.clone(), self.queue.id);
-                let reading =
-                    async move { retry(async || node.store.stubs(queue, seqs.clone()).await).await };
+                let reading = async move {
+                    node.queues.retries.until_read(async || node.store.stubs(queue, seqs.clone()).await).await
+                };
                 self.when_done(reading, context, |_, running, stubs, _| {
                     running.look_up = LookUp::Known(stubs);
                     Ok(())
@@ -63,7 +64,9 @@ impl QueueActor {
         let asked = keys_of(rules, operation).chain(waiting.take(MAX_KEYS_AHEAD));
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
         let (node, queue) = (self.node.clone(), self.queue.id);
-        let reading = async move { retry(async || node.store.seen_keys(queue, &keys).await).await };
+        let reading = async move {
+            node.queues.retries.until_read(async || node.store.seen_keys(queue, &keys).await).await
+        };
         self.when_done(reading, context, |_, running, stored, _| {
             running.is_looking_up_keys = false;
             running.rules.learn_keys(stored);

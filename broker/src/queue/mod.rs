@@ -8,6 +8,7 @@ mod look_ups;
 mod memo;
 mod operations;
 mod registry;
+mod retries;
 mod rules;
 mod running;
 mod stats;

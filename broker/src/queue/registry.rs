@@ -11,13 +11,12 @@ use postern_cluster::{Id, QueueId};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
+use super::retries::{Retries, STUCK_AFTER};
 use super::{QueueActor, QueueStats, ToQueue};
 use crate::node::Node;
 
 /// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
 const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
-
-const LOADING_LIMIT: Duration = Duration::from_secs(2);
 
 /// In one Raft entry.
 const MAX_HANDED_OVER: usize = 512;
@@ -44,6 +43,7 @@ pub struct Queues {
     entries: Mutex<Entries>,
     live_actors: watch::Sender<usize>,
     stopped_for_heirs: Notify,
+    pub retries: Retries,
 }
 
 /// Tells the registry when its actor is gone. actix's `Supervisor` does not restart one that panicked.
@@ -177,13 +177,13 @@ impl Queues {
         _ = self.live_actors.subscribe().wait_for(|count| *count == 0).await;
     }
 
-    /// Whether any queue has been waiting to be loaded for longer than a takeover takes.
+    /// Whether any queue cannot be loaded or read.
     pub fn is_any_stuck(&self) -> bool {
         let is_stuck = |entry: &Entry| {
             entry.actor.is_some()
-                && entry.stats.lock().memo.unserved_since.is_some_and(|since| since.elapsed() > LOADING_LIMIT)
+                && entry.stats.lock().memo.unserved_since.is_some_and(|since| since.elapsed() > STUCK_AFTER)
         };
-        self.entries.lock().by_id.values().any(is_stuck)
+        self.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
     }
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {

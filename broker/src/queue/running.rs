@@ -2,21 +2,17 @@
 
 use std::collections::VecDeque;
 use std::mem::replace;
-use std::time::Duration;
 
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, WrapFuture};
 use postern_cluster::catalog::DeadLetterTarget;
 use postern_protocol::death::{Death, Reason, Target};
 use postern_protocol::{Dialect, Timestamp};
-use tokio::time::sleep;
 
 use super::rules::{Rules, Setup};
 use super::sweep::Sweeper;
 use super::{Answer, AttachmentId, Fate, Operation, QueueActor, Reply};
 use crate::memory::{Reservation, Share};
 use crate::store::{Fence, QueueState, StoreError, Stub};
-
-const READ_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) type Answers = Vec<(AttachmentId, Answer)>;
 
@@ -240,17 +236,5 @@ impl QueueActor {
                 Err(error) => actor.give_up(&error, context),
             }
         }));
-    }
-}
-
-/// A failed read changes nothing, so it is simply made again.
-pub(super) async fn retry<T>(read: impl AsyncFn() -> Result<T, StoreError>) -> T {
-    loop {
-        match read().await {
-            Ok(value) => return value,
-            Err(error @ StoreError::Damaged(_)) => tracing::error!(%error, "cannot read a queue"),
-            Err(error) => tracing::debug!(%error, "cannot read a queue"),
-        }
-        sleep(READ_RETRY_PAUSE).await;
     }
 }

@@ -8,7 +8,7 @@ use postern_cluster::QueueId;
 
 use super::lifetime::LONGEST_TIMER;
 use super::rules::{Found, Read};
-use super::running::{LookUp, Running, retry};
+use super::running::{LookUp, Running};
 use super::{QueueActor, Reply, Totals, held_bytes};
 use crate::memory::Reservation;
 use crate::node::Node;
@@ -103,18 +103,14 @@ impl QueueActor {
     }
 }
 
-/// What there is no memory for is dropped at once, and read again when there is.
 async fn find_within_memory(node: &Arc<Node>, queue: QueueId, read: &Read) -> (Found, Reservation) {
-    let mut granted = None;
-    loop {
-        let found = retry(async || find(node, queue, read.clone()).await).await;
-        let bytes = found.bytes_in_transit();
-        if let Some(memory) = node.memory.transit.try_cover(bytes, granted) {
-            return (found, memory);
-        }
-        drop(found);
-        granted = Some(node.memory.transit.reserve(bytes).await);
-    }
+    let attempt = async || {
+        node.memory
+            .transit
+            .cover_read(async || find(node, queue, read.clone()).await, Found::bytes_in_transit)
+            .await
+    };
+    node.queues.retries.until_read(attempt).await
 }
 
 async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, StoreError> {

@@ -9,14 +9,13 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_cluster::QueueId;
 use postern_protocol::{Message, MessageId};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::memory::{Reservation, SMALL_BYTES};
 use crate::node::Node;
 use crate::queue::Delivery;
 use crate::store::{Seq, StoreError};
 
-const READ_RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// How long a load is kept that no session asks for.
 const UNASKED_LIMIT: Duration = Duration::from_millis(500);
 
@@ -81,14 +80,7 @@ pub async fn load_all(
         }
         Ok((messages, memory))
     };
-    loop {
-        match attempt().await {
-            Ok(loaded) => return loaded,
-            Err(error @ StoreError::Damaged(_)) => tracing::error!(%error, "cannot read a message"),
-            Err(error) => tracing::debug!(%error, "cannot read a message"),
-        }
-        sleep(READ_RETRY_PAUSE).await;
-    }
+    node.queues.retries.until_read(attempt).await
 }
 
 /// Tells a session that a large message has left the socket.

@@ -101,11 +101,17 @@ impl Mover {
         let request =
             SurveyRequest { in_flight: false, after: self.after, ends: Some(self.order.ends.clone()), count };
         let (spans, store) = (self.source.survey(request).await?.spans, &self.source.node.store);
-        let batch = store.list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH }).await?;
+        let read =
+            async || store.list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH }).await;
+        let transit = &self.source.node.memory.transit;
+        let (batch, memory) =
+            transit.cover_read(read, |batch| batch.iter().map(|each| each.message.size()).sum()).await?;
         if batch.is_empty() {
             return Ok(Step::Finished);
         }
         let (departures, obstacle) = self.plan(batch).await;
+        // The destinations need that memory to take the messages.
+        drop(memory);
         let mut queues: Vec<_> = departures.iter().flat_map(|each| each.queues.iter().copied()).collect();
         let last = departures.last().map(|last| last.seq);
         self.moved = self.source.move_out(self.id, departures).await?.moved;

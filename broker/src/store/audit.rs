@@ -25,7 +25,7 @@ impl Store {
             "INSERT INTO postern.audit (at, action, actor, vhost, object, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)",
         );
         let texts = [user, vhost, object, detail, reason].map(String::as_bytes);
-        self.readers
+        self.pool
             .fetch(texts.into_iter().fold(query.bind(at.0.cast_signed()).bind(action), Query::bind))
             .await
             .map(drop)
@@ -48,7 +48,7 @@ impl Store {
             .bind(before.min(i64::MAX as u64) as i64)
             .bind(user.map(str::as_bytes))
             .bind(action.map(str::as_bytes));
-        self.readers.fetch(query.bind(i64::from(count))).await?.iter().map(read_record).collect()
+        self.pool.fetch(query.bind(i64::from(count))).await?.iter().map(read_record).collect()
     }
 }
 

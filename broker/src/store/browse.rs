@@ -114,12 +114,7 @@ impl Store {
         );
         let query = query.bind(queue.0.cast_signed()).bind(MAX_ROWS_SEARCHED);
         let query = query.bind(MessageId::AT as i32 + 1).bind(id.to_bytes());
-        self.readers
-            .fetch(bind_spans(query, spans))
-            .await?
-            .first()
-            .map(|row| unsigned(row, "seq"))
-            .transpose()
+        self.pool.fetch(bind_spans(query, spans)).await?.first().map(|row| unsigned(row, "seq")).transpose()
     }
 
     async fn list(
@@ -127,7 +122,7 @@ impl Store {
         query: Query<'_>,
         read: fn(&PgRow) -> Result<Listed, StoreError>,
     ) -> Result<Vec<Listed>, StoreError> {
-        self.readers.fetch(query).await?.iter().map(read).collect()
+        self.pool.fetch(query).await?.iter().map(read).collect()
     }
 }
 

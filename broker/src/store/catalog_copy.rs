@@ -31,7 +31,7 @@ impl CatalogCopy for Store {
 
     async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
-        let rows = self.readers.fetch(query).await?;
+        let rows = self.pool.fetch(query).await?;
         let read = |row| Ok(CopyStatus { identity: identity_in(row)?, position: unsigned(row, "position")? });
         rows.first().map(read).transpose()
     }
@@ -45,7 +45,7 @@ impl CatalogCopy for Store {
                  RETURNING id, generation",
             );
             let query = query.bind(cluster.cast_signed()).bind(SERVING_LOCK);
-            if let Some(row) = self.readers.fetch(query).await?.first() {
+            if let Some(row) = self.pool.fetch(query).await?.first() {
                 return identity_in(row);
             }
             sleep(LOCK_PAUSE).await;
@@ -54,8 +54,7 @@ impl CatalogCopy for Store {
     }
 
     async fn records(&self) -> Result<Vec<(Id, Record)>, StoreError> {
-        let rows =
-            self.readers.fetch(sqlx::query("SELECT id, record FROM postern.catalog ORDER BY id")).await?;
+        let rows = self.pool.fetch(sqlx::query("SELECT id, record FROM postern.catalog ORDER BY id")).await?;
         let read = |row: &PgRow| {
             let record = rmp_serde::from_slice(row.try_get("record")?).map_err(StoreError::damaged)?;
             Ok((Id(unsigned(row, "id")?), record))
@@ -102,7 +101,7 @@ impl CatalogCopy for Store {
         .bind(column(&listings, |listing| listing.vhost.as_bytes()))
         .bind(column(&listings, |listing| listing.name.as_bytes()))
         .bind(column(&listings, |listing| listing.is_durable));
-        Ok(!self.readers.fetch_evicting_blockers(Statement { query, bytes_written }).await?.is_empty())
+        Ok(!self.pool.fetch_evicting_blockers(Statement { query, bytes_written }).await?.is_empty())
     }
 }
 

@@ -13,8 +13,7 @@ use super::{Handoff, HandoffId, Store, StoreError};
 impl Store {
     /// The runs of the nodes that have left any.
     pub async fn dead_letter_origins(&self) -> Result<Vec<u64>, StoreError> {
-        let rows =
-            self.readers.fetch(sqlx::query("SELECT DISTINCT origin FROM postern.dead_letters")).await?;
+        let rows = self.pool.fetch(sqlx::query("SELECT DISTINCT origin FROM postern.dead_letters")).await?;
         rows.iter().map(|row| unsigned(row, "origin")).collect()
     }
 
@@ -34,7 +33,7 @@ impl Store {
             let death = rmp_serde::from_slice(row.try_get("death")?).map_err(StoreError::damaged)?;
             Ok((HandoffId { number: unsigned(row, "number")?, ..start }, death, message_in(row)?))
         };
-        self.readers.fetch(query).await?.iter().map(read).collect()
+        self.pool.fetch(query).await?.iter().map(read).collect()
     }
 
     /// Replaces each dead letter by the handoff with its id, unless another node has done so first.
@@ -48,6 +47,6 @@ impl Store {
         ));
         let numbers = signed(handoffs.iter().map(|handoff| handoff.id.number));
         let query = bind_handoffs(query, handoffs.iter()).bind(origin.cast_signed()).bind(numbers);
-        self.readers.fetch(Statement { query, bytes_written: bytes_of(handoffs) }).await.map(drop)
+        self.pool.fetch(Statement { query, bytes_written: bytes_of(handoffs) }).await.map(drop)
     }
 }

@@ -29,7 +29,7 @@ impl Store {
             let (failures, expires_at) = particulars(row)?;
             Ok(Delayed { key: key_in(row)?, failures, expires_at, contents: message_in(row)? })
         };
-        self.readers.fetch(query).await?.iter().map(read).collect()
+        self.pool.fetch(query).await?.iter().map(read).collect()
     }
 
     pub async fn first_delayed(&self, queue: QueueId, start: TimeKey) -> Result<Option<TimeKey>, StoreError> {
@@ -38,7 +38,7 @@ impl Store {
              ORDER BY due_at, number LIMIT 1",
         );
         let query = signed([queue.0, start.0.0, start.1]).into_iter().fold(query, Query::bind);
-        self.readers.fetch(query).await?.first().map(key_in).transpose()
+        self.pool.fetch(query).await?.first().map(key_in).transpose()
     }
 }
 

@@ -54,7 +54,7 @@ impl Store {
         let query = sqlx::query(
             "SELECT DISTINCT queue_id FROM postern.handoffs WHERE due <= now() OR origin <> ALL ($1)",
         );
-        let rows = self.readers.fetch(query.bind(signed(live.iter().copied()))).await?;
+        let rows = self.pool.fetch(query.bind(signed(live.iter().copied()))).await?;
         rows.iter().map(|row| unsigned(row, "queue_id").map(Id)).collect()
     }
 
@@ -68,7 +68,7 @@ impl Store {
         let query = sqlx::query(first_due!());
         let query =
             query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
-        self.readers.fetch(query).await?.iter().map(read_handoff).collect()
+        self.pool.fetch(query).await?.iter().map(read_handoff).collect()
     }
 
     /// How much [`Self::due_handoffs`] would bring now.
@@ -82,7 +82,7 @@ impl Store {
             sqlx::query(concat!("SELECT coalesce(sum(size), 0) AS bytes FROM (", first_due!(), ") first"));
         let query =
             query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
-        let rows = self.readers.fetch(query).await?;
+        let rows = self.pool.fetch(query).await?;
         rows.first().map_or(Ok(0), |row| unsigned(row, "bytes").map(|bytes| bytes as usize))
     }
 }

@@ -131,7 +131,7 @@ impl Store {
         loop {
             if self.health.wants_trial() {
                 // Locking a row writes to the log and so waits for the standby, but leaves nothing to vacuum.
-                let trial = self.readers.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
+                let trial = self.pool.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
                 if let Err(StoreError::TimedOut(_)) = self.health.observe(Writer::Trial, trial).await {
                     _ = self.database.ask_warden(Errand::EndOrphans).await;
                 }

@@ -27,6 +27,12 @@ pub struct Posted {
     pub garbled: Option<&'static str>,
 }
 
+impl Posted {
+    pub fn size(&self) -> usize {
+        self.body.len() + self.headers.as_ref().map_or(0, String::len)
+    }
+}
+
 /// A posted message that is to reach no queue.
 pub struct Undelivered<'a> {
     pub posted: &'a Posted,
@@ -46,7 +52,7 @@ impl Store {
                          FROM postern.inbox ORDER BY id LIMIT 2000) first) sized
              WHERE before < $1 ORDER BY id",
         );
-        self.readers.fetch(query.bind(max_bytes as i64)).await?.iter().map(read_posted).collect()
+        self.pool.fetch(query.bind(max_bytes as i64)).await?.iter().map(read_posted).collect()
     }
 
     /// Moves each message out of the inbox, unless another node has done so first.
@@ -77,7 +83,7 @@ impl Store {
         // A leader that was paused in the middle of this statement holds the rows.
         let kept_bytes: usize = each().map(|each| each.message.size()).sum();
         let bytes_written = bytes_of(handoffs) + kept_bytes;
-        self.readers.fetch_evicting_blockers(Statement { query, bytes_written }).await.map(drop)
+        self.pool.fetch_evicting_blockers(Statement { query, bytes_written }).await.map(drop)
     }
 }
 

@@ -58,7 +58,7 @@ pub struct StoreOptions<'a> {
 
 pub struct Store {
     database: Arc<Database>,
-    readers: Arc<Pool>,
+    pool: Arc<Pool>,
     /// Vacuuming and deleting take turns, and leave the rest of the pool to what clients wait for.
     chores: tokio::sync::Mutex<()>,
     claims: Batcher<claim::Claimer>,
@@ -94,7 +94,7 @@ impl Store {
             vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
             commits: Batcher::spawn(writer),
             handoffs: Batcher::spawn(handoff::Writer(pool.clone())),
-            readers: pool,
+            pool: pool,
             handoff_ids,
             health,
             database,
@@ -103,7 +103,7 @@ impl Store {
 
     async fn do_chore(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
         let _turn = self.chores.lock().await;
-        self.readers.fetch(statement).await
+        self.pool.fetch(statement).await
     }
 }
 

@@ -43,6 +43,6 @@ impl Store {
         let query =
             sqlx::query("SELECT FROM postern.handoffs WHERE queue_id = ANY ($1) AND move_id = $2 LIMIT 1");
         let query = query.bind(signed(queues.iter().map(|queue| queue.0))).bind(move_id.cast_signed());
-        Ok(!self.readers.fetch(query).await?.is_empty())
+        Ok(!self.pool.fetch(query).await?.is_empty())
     }
 }

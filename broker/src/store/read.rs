@@ -7,7 +7,7 @@ use postern_protocol::{Message, Timestamp};
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 
-use super::database::Query;
+use super::database::{Errand, Query};
 use super::rows::{particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{CachedRow, Payload, Seq, Store, StoreError, Stub, TimeKey};
 use crate::memory::{MAX_CREDIT, SMALL_BYTES};
@@ -48,7 +48,7 @@ impl Store {
             .bind(range.start.cast_signed())
             .bind(range.end.cast_signed())
             .bind((max_bytes / 256).clamp(1, 4096) as i64);
-        self.readers.fetch(query).await?.iter().map(read_row).collect()
+        self.pool.fetch(query).await?.iter().map(read_row).collect()
     }
 
     /// The first live messages among `seqs`.
@@ -61,11 +61,20 @@ impl Store {
         let query = sqlx::query(rows_where!("seq = ANY ($4) ORDER BY seq"));
         let query = query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(largest_whole(max_bytes));
         let query = query.bind(signed(seqs));
-        self.readers.fetch(query).await?.iter().map(read_row).collect()
+        self.pool.fetch(query).await?.iter().map(read_row).collect()
     }
 
     /// The whole of one message. Any node may read it, once it has the memory.
     pub async fn message(&self, queue: QueueId, seq: Seq) -> Result<Option<Message>, StoreError> {
+        if let Some(message) = self.find_message(queue, seq).await? {
+            return Ok(Some(message));
+        }
+        // Its owner may have committed it on a new primary, of which this node has yet to learn.
+        self.database.ask_warden(Errand::Check).await?;
+        self.find_message(queue, seq).await
+    }
+
+    async fn find_message(&self, queue: QueueId, seq: Seq) -> Result<Option<Message>, StoreError> {
         let query = sqlx::query(
             "SELECT properties, body, bytes_in_parts,
                     (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
@@ -73,7 +82,7 @@ impl Store {
              FROM postern.messages WHERE queue_id = $1 AND seq = $2",
         );
         let query = query.bind(queue.0.cast_signed()).bind(seq.cast_signed());
-        self.readers.fetch(query).await?.first().map(whole_message_in).transpose()
+        self.pool.fetch(query).await?.first().map(whole_message_in).transpose()
     }
 
     /// Those of these messages that are still live, in order.
@@ -101,7 +110,7 @@ impl Store {
             "SELECT seq FROM postern.messages WHERE queue_id = $1 AND appended_at >= $2
              ORDER BY appended_at, seq LIMIT 1",
         );
-        let rows = self.readers.fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed())).await?;
+        let rows = self.pool.fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed())).await?;
         rows.first().map(|row| unsigned(row, "seq")).transpose()
     }
 
@@ -138,7 +147,7 @@ impl Store {
                 properties_size: row.try_get::<i32, _>("properties_size")?.cast_unsigned(),
             })
         };
-        self.readers.fetch(query).await?.iter().map(read).collect()
+        self.pool.fetch(query).await?.iter().map(read).collect()
     }
 }
 

@@ -37,7 +37,7 @@ impl Store {
         // which has other queues' messages in it too, so it is ended only after a whole deadline.
         let unfence = || sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
         match self.do_chore(unfence()).await {
-            Err(StoreError::TimedOut(_)) => self.readers.fetch_evicting_blockers(unfence()).await?,
+            Err(StoreError::TimedOut(_)) => self.pool.fetch_evicting_blockers(unfence()).await?,
             outcome => outcome?,
         };
         for slice in [delete_slice!("messages"), delete_slice!("handoffs"), delete_slice!("delayed")] {
@@ -75,7 +75,7 @@ impl Store {
             "SELECT wanted AS id FROM unnest($1::int8[]) AS wanted, postern.cluster
              WHERE wanted < next_id AND NOT EXISTS (SELECT FROM postern.queues WHERE id = wanted)",
         );
-        let rows = self.readers.fetch(query.bind(signed(queues.iter().map(|queue| queue.0)))).await?;
+        let rows = self.pool.fetch(query.bind(signed(queues.iter().map(|queue| queue.0)))).await?;
         rows.iter().map(|row| unsigned(row, "id").map(postern_cluster::Id)).collect()
     }
 }

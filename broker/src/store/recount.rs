@@ -21,7 +21,7 @@ impl Store {
         .bind(queue.0.cast_signed())
         .bind(signed(lanes.iter().map(|lane| LaneState::unused(priority_of(lane.next_seq)).first_seq)))
         .bind(signed(lanes.iter().map(|lane| lane.first_seq)));
-        Ok(!self.readers.fetch(query).await?.is_empty())
+        Ok(!self.pool.fetch(query).await?.is_empty())
     }
 
     /// The queue must be claimed, and not yet served. Returns the state that should follow `stored`.
@@ -53,7 +53,7 @@ impl Store {
                  GROUP BY seq >> 55 ORDER BY last",
             );
             let query = query.bind(queue.0.cast_signed()).bind(last_counted).bind(ROWS_PER_PAGE);
-            let priorities = self.readers.fetch(query).await?;
+            let priorities = self.pool.fetch(query).await?;
             if priorities.is_empty() {
                 return Ok(());
             }
@@ -83,7 +83,7 @@ impl Store {
             );
             let [due_at, number] = last_counted;
             let query = query.bind(queue.0.cast_signed()).bind(due_at).bind(number).bind(ROWS_PER_PAGE);
-            let Some(page) = self.readers.fetch(query).await?.pop() else { return Ok(()) };
+            let Some(page) = self.pool.fetch(query).await?.pop() else { return Ok(()) };
             last_counted = page.try_get("last")?;
             state.delayed += unsigned(&page, "count")?;
             let next_number = &mut state.positions.next_delay_number;

@@ -24,7 +24,7 @@ impl Store {
         );
         let read =
             |row: &PgRow| Ok((row.try_get("wanted")?, time_in(row, "expires_at")?.unwrap_or_default()));
-        self.readers.fetch(query.bind(queue.0.cast_signed()).bind(keys)).await?.iter().map(read).collect()
+        self.pool.fetch(query.bind(queue.0.cast_signed()).bind(keys)).await?.iter().map(read).collect()
     }
 
     pub async fn forget_expired_keys(&self, now: Timestamp) -> Result<(), StoreError> {

@@ -68,7 +68,7 @@ async fn vacuum(store: &Store) -> Result<(), StoreError> {
             "SELECT pg_total_relation_size($1::regclass) < $2
                     AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = $1::regclass AND mode = 'ShareUpdateExclusiveLock')",
         );
-        if store.readers.fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES)).await?.try_get(0)? {
+        if store.pool.fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES)).await?.try_get(0)? {
             store.do_chore(sqlx::query(statement)).await?;
         }
     }

@@ -124,3 +124,19 @@ fn a_node_is_not_ready_while_it_cannot_load_its_queue_and_ends_no_other_session_
     cluster[1].wait_until_ready();
     cluster[1].client().publish("q", "m");
 }
+
+#[test]
+fn a_node_is_not_ready_while_it_cannot_read_its_queue() {
+    let mut cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare("q");
+    client.publish_all("q", 0..3);
+    cluster[1].stop();
+    cluster.postgres.sql("UPDATE postern.messages SET properties = '\\xff'::bytea || properties");
+    cluster[1].spawn();
+    wait_until("the node says why", || cluster[1].process().log().contains("a stored row cannot be read"));
+    assert_eq!(cluster[1].probe("readyz"), Some(503));
+    cluster.postgres.sql("UPDATE postern.messages SET properties = substr(properties, 2)");
+    cluster[1].wait_until_ready();
+    assert_eq!(cluster[1].client().drain("q"), [0, 1, 2]);
+}

@@ -32,6 +32,8 @@ macro_rules! with_marked_sessions {
 
 #[derive(Clone, Copy)]
 pub enum Errand {
+    /// Nothing but what comes before every errand.
+    Check,
     /// With a new session, since the address may now lead elsewhere.
     FindPrimary,
     /// Holds the lock that shows a serving node. Its row says whether commits wait for a standby.
@@ -48,7 +50,7 @@ impl Errand {
     fn query(self, deadline: Duration) -> Query<'static> {
         let marked = |statement: &'static str| sqlx::query(statement).bind(MARK_CLASS);
         match self {
-            Self::FindPrimary => sqlx::query("SELECT"),
+            Self::Check | Self::FindPrimary => sqlx::query("SELECT"),
             Self::Serve => sqlx::query(
                 "SELECT current_setting('synchronous_standby_names') <> '', pg_try_advisory_lock_shared($1)",
             )
