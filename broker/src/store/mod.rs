@@ -94,7 +94,7 @@ impl Store {
             vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
             commits: Batcher::spawn(writer),
             handoffs: Batcher::spawn(handoff::Writer(pool.clone())),
-            pool: pool,
+            pool,
             handoff_ids,
             health,
             database,
