@@ -129,19 +129,17 @@ fn stalled_polls_give_their_memory_back_and_one_that_is_dropped_costs_no_attempt
         assert!(has_input(&stream));
         stream
     };
+    let payload_text = json!(body).to_string();
     within_budget(&cluster, || {
         let [mut first, _dropped, _also_dropped] = [poll(), poll(), poll()];
-        assert!(
-            cluster[1].web().get("consume/q?auto_ack=true").expect(200)["payload_text"]
-                == json!(body).to_string()
-        );
+        assert!(cluster[1].web().get("consume/q?auto_ack=true").expect(200)["payload_text"] == payload_text);
         let mut answer = String::new();
         first.read_to_string(&mut answer).unwrap();
         // Each chunk follows a line with its length.
         let chunks: String =
             answer.split_once("\r\n\r\n").unwrap().1.split("\r\n").skip(1).step_by(2).collect();
         let message: serde_json::Value = serde_json::from_str(&chunks).unwrap();
-        assert!(message["payload_text"] == json!(body).to_string());
+        assert!(message["payload_text"] == payload_text);
     });
     cluster.wait_for_queue("q", "messages_ready", 2);
     client.consume("q", 1);
