@@ -12,7 +12,7 @@ use openraft::{BasicNode, Membership, ServerState};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::catalog::{Catalog, Command, NodeState, Outcome, Quota, Ticket};
 use crate::leader::Tenure;
@@ -93,6 +93,11 @@ impl Cluster {
 
     pub fn holds_lease(&self) -> bool {
         self.0.lease.holds()
+    }
+
+    /// If so, no other node has had a reason to take this one for dead since then.
+    pub fn has_been_up_since(&self, time: Instant) -> bool {
+        self.0.lease.has_held_since(time) && self.is_present(&self.catalog())
     }
 
     pub async fn leased(&self) {

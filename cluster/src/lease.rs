@@ -14,19 +14,39 @@ pub const LEASE: Duration = Duration::from_millis(1500);
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Lease(watch::Sender<Instant>);
+pub struct Lease(watch::Sender<Term>);
+
+/// A time during which the lease has had no gap.
+#[derive(Clone, Copy)]
+struct Term {
+    began: Instant,
+    ends: Instant,
+}
 
 impl Lease {
     pub fn expired() -> Self {
-        Self(watch::Sender::new(Instant::now()))
+        let now = Instant::now();
+        Self(watch::Sender::new(Term { began: now, ends: now }))
     }
 
     pub fn holds(&self) -> bool {
-        Instant::now() < *self.0.borrow()
+        Instant::now() < self.0.borrow().ends
+    }
+
+    pub fn has_held_since(&self, time: Instant) -> bool {
+        let term = *self.0.borrow();
+        term.began <= time && Instant::now() < term.ends
+    }
+
+    fn extend_to(&self, ends: Instant) {
+        self.0.send_modify(|term| {
+            let now = Instant::now();
+            *term = Term { began: if now < term.ends { term.began } else { now }, ends };
+        });
     }
 
     pub async fn held(&self) {
-        _ = self.0.subscribe().wait_for(|expiry| Instant::now() < *expiry).await;
+        _ = self.0.subscribe().wait_for(|term| Instant::now() < term.ends).await;
     }
 }
 
@@ -37,7 +57,7 @@ impl Cluster {
             let asked = Instant::now();
             let renewed = timeout(LEASE / 2, self.renew_lease(has_database())).await.unwrap_or(false);
             if renewed {
-                self.0.lease.0.send_replace(asked + LEASE);
+                self.0.lease.extend_to(asked + LEASE);
             }
             sleep_until(asked + if renewed { RENEWAL_INTERVAL } else { RETRY_INTERVAL }).await;
         }

@@ -8,6 +8,7 @@ use actix::{ActorContext, AsyncContext, Context};
 
 use super::rules::Commit;
 use super::running::{AckWait, Answers, Phase, Running};
+use super::sweep::SweepMemory;
 use super::{QueueActor, Reply, Totals};
 use crate::forward::request_sweeps;
 use crate::store::{Changes, QueueWrite};
@@ -24,7 +25,10 @@ impl QueueActor {
             self.stats.lock().totals += running.rules.take_totals();
             self.answer(take(&mut running.answers));
         }
-        if running.sweeper.is_wanted && running.phase == Phase::Serving && running.rules.batch_has_room() {
+        // Memory that has been granted keeps others waiting until the sweep's commit frees it.
+        let may_sweep =
+            running.rules.batch_has_room() || matches!(running.sweeper.memory, SweepMemory::Granted(_));
+        if running.sweeper.is_wanted && running.phase == Phase::Serving && may_sweep {
             self.sweep(running, context);
         } else if is_last || (running.rules.has_changes() && !Self::lets_acks_wait(running, context)) {
             self.commit(running, is_last, context);

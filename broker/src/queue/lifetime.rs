@@ -118,7 +118,7 @@ impl QueueActor {
     }
 
     fn end_grace(&mut self, context: &mut Context<Self>) {
-        if !self.delete_if_owner(context) {
+        if !self.delete_if_unused(context) {
             self.begin_grace();
             self.lost_last_consumer(context);
         }
@@ -128,19 +128,20 @@ impl QueueActor {
         let Some(expires) = self.lifetime.expires else { return };
         let left =
             self.lifetime.last_use.map_or(expires, |last| (last + expires).duration_since(Instant::now()));
-        if !left.is_zero() || !self.delete_if_owner(context) {
+        if !left.is_zero() || !self.delete_if_unused(context) {
             let pause = if left.is_zero() { UNCERTAINTY_PAUSE } else { left.min(LONGEST_TIMER) };
             self.lifetime.expiry_timer = Some(context.run_later(pause, Self::expire_if_unused));
         }
     }
 
-    /// Without a lease, the queue may be in use at a new owner.
-    fn delete_if_owner(&mut self, context: &mut Context<Self>) -> bool {
-        let is_owner = self.is_certain_owner();
-        if is_owner {
+    /// Without a lease, the queue may be in use at a new owner. An operation that waits is a use too.
+    fn delete_if_unused(&mut self, context: &mut Context<Self>) -> bool {
+        let is_unused =
+            self.is_certain_owner() && self.running.as_ref().is_some_and(|running| running.inbox.is_empty());
+        if is_unused {
             self.delete_now(context);
         }
-        is_owner
+        is_unused
     }
 
     fn delete_now(&mut self, context: &mut Context<Self>) {

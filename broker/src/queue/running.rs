@@ -166,9 +166,6 @@ impl QueueActor {
             (false, true) => running.rules.forget_keys(),
             (false, false) => running.rules.forget_written_keys(),
         }
-        running.sweeper.forget_ended_origins(|origin| {
-            self.node.cluster.catalog().nodes().values().all(|node| node.boot != Some(origin))
-        });
     }
 
     fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {

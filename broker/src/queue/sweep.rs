@@ -9,6 +9,8 @@ use crate::store::HandoffId;
 /// An origin's credit keeps what it can still send far below this. A larger transaction may be stored twice in
 /// part, if its node stalls for so long that the rows are fetched.
 const MAX_REMEMBERED: usize = 32_768;
+/// Far more runs of nodes than can be alive at once.
+const MAX_ORIGINS: usize = 16;
 
 /// A sweep waits for memory without holding up the queue's commits, which may be what frees it.
 #[derive(Default)]
@@ -53,14 +55,22 @@ impl Sweeper {
         }
     }
 
-    /// A run of a node that has ended sends nothing more.
-    pub fn forget_ended_origins(&mut self, has_ended: impl Fn(u64) -> bool) {
-        self.fetched.retain(|origin, fetched| !fetched.is_empty() && !has_ended(*origin));
+    /// The catalog cannot tell when an origin is done, since a node that has been removed may still be sending.
+    fn forget_oldest_origins(&mut self) {
+        self.fetched.retain(|_, fetched| !fetched.is_empty());
+        // Numbers start from the clock, so the lowest are those of the earliest run.
+        while self.fetched.len() > MAX_ORIGINS
+            && let Some((&oldest, _)) =
+                self.fetched.iter().min_by_key(|(_, fetched)| fetched.keys().next_back())
+        {
+            self.fetched.remove(&oldest);
+        }
     }
 
     /// No fetch starts until this commit has ended.
     pub fn commit_began(&mut self) {
         self.uncommitted.clear();
+        self.forget_oldest_origins();
     }
 }
 
@@ -87,9 +97,12 @@ mod tests {
             sweeper.take_fetched(id, id != never_sent, || Admission::Taken);
         }
         sweeper.note_sent(sent);
-        sweeper.forget_ended_origins(|_| false);
+        sweeper.commit_began();
         assert!(sweeper.fetched.keys().eq([&orphaned.origin]));
-        sweeper.forget_ended_origins(|origin| origin == orphaned.origin);
-        assert!(sweeper.fetched.is_empty());
+        for later in 10..100 {
+            sweeper.take_fetched(HandoffId { number: later, origin: later }, true, || Admission::Taken);
+        }
+        sweeper.commit_began();
+        assert!(sweeper.fetched.keys().copied().eq(100 - MAX_ORIGINS as u64..100));
     }
 }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use postern_cluster::QueueId;
 use postern_cluster::catalog::{MoveOrder, MoveTarget};
 use postern_protocol::Message;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::attachments::Attachments;
 use super::{Browser, Client, Masks, SessionError};
@@ -22,6 +22,7 @@ use crate::store::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, S
 const BATCH: PageSize = PageSize { count: 2000, bytes: 1 << 20 };
 /// Bounds the rows that a wide fan-out makes of a batch.
 const MAX_COPIES: usize = 16_384;
+const PLANNING_LIMIT: Duration = Duration::from_secs(5);
 const TRANSIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub enum Step {
@@ -109,7 +110,10 @@ impl Mover {
         if batch.is_empty() {
             return Ok(Step::Finished);
         }
-        let (departures, obstacle) = self.plan(batch).await;
+        // A destination may need the same memory before it can say how much room it has.
+        let Ok((departures, obstacle)) = timeout(PLANNING_LIMIT, self.plan(batch)).await else {
+            return Ok(Step::Continues);
+        };
         // The destinations need that memory to take the messages.
         drop(memory);
         let mut queues: Vec<_> = departures.iter().flat_map(|each| each.queues.iter().copied()).collect();

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_cluster::QueueId;
 use postern_protocol::Message;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::attachments::Attachments;
 use super::ledger::{Ledger, Ticket};
@@ -18,7 +18,7 @@ use crate::exchange::Destinations;
 use crate::forward::ReplyAddress;
 use crate::node::Node;
 use crate::queue::{Arrival, Operation, Settlement, weight};
-use crate::store::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
+use crate::store::{Cargo, HANDOFF_PATIENCE, Handoff, HandoffId, MAX_COPY_BYTES};
 
 const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -29,6 +29,8 @@ struct Routed {
     /// `None` if there is no such exchange.
     queues: Option<Destinations>,
     handoff: Option<HandoffId>,
+    /// When the writing of its rows began.
+    handed_off_at: Option<Instant>,
     has_begun: bool,
     /// How many of its copies are on their way.
     released: usize,
@@ -126,6 +128,10 @@ impl Outbox {
 
     fn release<T>(&mut self, client: &Client, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
         while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
+            // An owner that has fetched the row remembers that, but its successor does not.
+            if next.handed_off_at.is_some_and(|time| may_have_been_fetched(&client.node, time)) {
+                next.message = next.message.as_second_copy();
+            }
             match &next.queues {
                 None => {
                     let missing = SessionError::NoExchange(next.message.exchange().to_owned());
@@ -171,6 +177,10 @@ impl Outbox {
     }
 }
 
+fn may_have_been_fetched(node: &Node, handed_off_at: Instant) -> bool {
+    handed_off_at.elapsed() >= HANDOFF_PATIENCE || !node.cluster.has_been_up_since(handed_off_at)
+}
+
 /// Returns whether the message is one.
 fn send_direct_reply(client: &Client, message: &Message) -> bool {
     let address =
@@ -196,6 +206,7 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) 
         message,
         queues,
         handoff: None,
+        handed_off_at: None,
         has_begun: false,
         released: 0,
     };
@@ -206,6 +217,7 @@ async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>, mut handoffs: Vec<Han
     for routed in &mut batch {
         if let Some(queues) = routed.queues.clone().filter(|_| routed.is_stored()) {
             let id = *routed.handoff.insert(node.store.next_handoff_id());
+            routed.handed_off_at = Some(Instant::now());
             handoffs.push(Handoff { id, cargo: Cargo::Message(routed.message.clone()), queues });
         }
     }

@@ -22,7 +22,13 @@ impl<T> Session<T> {
                     );
                 }
             }
-            Report::Lost(queue) => self.consumers.attachment_lost(queue),
+            Report::Lost(queue) => {
+                self.consumers.attachment_lost(queue);
+                // The next owner may give it to another client first.
+                if let Some(fetched) = self.unread_fetch.as_mut().filter(|fetched| fetched.queue == queue) {
+                    fetched.delivery.redelivered = true;
+                }
+            }
             Report::Deleted(queue, calls) => {
                 calls.into_iter().for_each(|call| self.abandon(&call));
                 self.consumers.queue_deleted(queue);

@@ -95,6 +95,7 @@ fn value_text(key: &Key, value: Value) -> Result<String, &'static str> {
         // As a number, 1_000 or 0x10 would become a different password.
         _ if key.is_secret() => Err("must be text in quotes"),
         ValueKind::I64(number) => Ok(number.to_string()),
+        ValueKind::Boolean(flag) if key.is_boolean() => Ok(flag.to_string()),
         ValueKind::Array(items) if matches!(key.name, "peers" | "plain_listeners") => {
             let entries: Result<Vec<_>, _> = items.into_iter().map(|item| value_text(key, item)).collect();
             Ok(entries?.join(","))

@@ -21,6 +21,10 @@ impl Key {
         KEYS.iter().find(|key| key.name == name)
     }
 
+    pub fn is_boolean(&self) -> bool {
+        self.placeholder == "BOOLEAN"
+    }
+
     pub fn is_secret(&self) -> bool {
         matches!(self.placeholder, "SECRET" | "URL")
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use postern_cluster::{Id, QueueId};
 use postern_protocol::Timestamp;
@@ -12,6 +13,9 @@ use super::batch::{Outcomes, Worker};
 use super::database::{Query, Statement};
 use super::rows::{message_in, signed, unsigned, within_bytes};
 use super::{Cargo, Handoff, HandoffId, MoveTicket, Pool, Store, StoreError};
+
+/// How long owners leave a row to an origin that is up, before they fetch it.
+pub const HANDOFF_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Ids {
     origin: u64,
@@ -168,10 +172,10 @@ impl Worker for Writer {
     async fn run(&mut self, jobs: &[Self::Job]) -> Outcomes<()> {
         // A repeat must write too. Otherwise it would not wait for the standby, which may lack the first attempt.
         let query = sqlx::query(concat!(
-            insert_handoffs!("now() + interval '10 seconds'"),
+            insert_handoffs!("now() + make_interval(secs => $8)"),
             " ON CONFLICT (queue_id, number, origin) DO UPDATE SET due = handoffs.due"
         ));
-        let query = bind_handoffs(query, jobs.iter().flatten());
+        let query = bind_handoffs(query, jobs.iter().flatten()).bind(HANDOFF_PATIENCE.as_secs_f64());
         self.0.fetch(Statement { query, bytes_written: jobs.iter().map(Self::weight).sum() }).await?;
         Ok(vec![Ok(()); jobs.len()])
     }

@@ -38,6 +38,7 @@ pub use browse::{Listed, PageSize, Spot};
 pub use commit::CommitMetrics;
 use database::{Database, Errand, Lane, Pool, Statement};
 pub use error::StoreError;
+pub use handoff::HANDOFF_PATIENCE;
 use hazards::Hazards;
 pub use health::Health;
 pub use inbox::{Posted, Undelivered};

@@ -1,9 +1,9 @@
 //! Publishes that span owners: all or nothing, and in order.
 
-use postern_integration_tests::{Cluster, Publisher, Seen, Target, wait_until};
+use postern_integration_tests::{Cluster, Publisher, Seen, Signal, Target, wait_until};
 use serde_json::json;
 
-use crate::database::stall_inserts;
+use crate::database::{stall_inserts, stall_inserts_into, wait_for_waiter};
 
 const QUEUES: [&str; 3] = ["q1", "q2", "q3"];
 const MIXED: [Target; 3] = [Target::Queue("q1"), Target::Queue("q1"), Target::Exchange("all", 3)];
@@ -68,4 +68,29 @@ fn a_fan_out_that_only_some_owners_took_is_finished_by_the_survivors() {
     drop(stall);
     wait_until("the handoff is taken", || cluster.postgres.rows_in("handoffs") == 0);
     assert_eq!(QUEUES.map(|queue| cluster[1].client().drain(queue)), [["m"]; 3]);
+}
+
+#[test]
+fn a_copy_that_an_earlier_owner_has_fetched_is_flagged_when_its_paused_origin_sends_it() {
+    let mut cluster = Cluster::start(3);
+    let mut operator = cluster[1].client();
+    ["a", "b"].into_iter().for_each(|queue| operator.declare(queue));
+    operator.declare_fanout("both", &["a", "b"]);
+    let stall = stall_inserts_into(&cluster, "handoffs", "true");
+    let mut publisher = cluster[3].client();
+    let publish =
+        publisher.send("PUBLISH", json!({ "exchangeName": "both", "routingKey": "", "message": "m" }));
+    wait_for_waiter(&cluster.postgres, "advisory");
+    cluster[3].process().signal(Signal::STOP);
+    drop(stall);
+    wait_until("the rows have been fetched", || cluster.postgres.rows_in("messages") == 2);
+    cluster.postgres.sql("UPDATE postern.queues SET fence = fence + 1");
+    operator.publish("a", "reloads the queue");
+    operator.consume("a", 10);
+    (0..2).for_each(|_| _ = operator.take_acked());
+
+    cluster[3].process().signal(Signal::CONT);
+    publisher.response(publish).unwrap();
+    let copy = operator.delivery();
+    assert_eq!((&copy["body"], &copy["redelivered"]), (&json!("m"), &json!(true)));
 }

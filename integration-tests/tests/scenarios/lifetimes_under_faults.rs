@@ -1,5 +1,6 @@
 //! No pause or restart deletes a queue that is in use, and an exclusive queue ends only with its connection.
 
+use postern_integration_tests::amqp::{plain, text};
 use postern_integration_tests::{Cluster, Signal, wait_for, wait_until};
 use serde_json::json;
 
@@ -87,4 +88,22 @@ fn a_pause_that_costs_a_node_its_exclusive_queues_closes_their_connections() {
     cluster[3].process().signal(Signal::CONT);
     assert!(holder.event("ERROR")["message"].as_str().unwrap().contains("out of touch"));
     assert_eq!(holder.read_frame(), None);
+}
+
+#[test]
+fn a_queue_does_not_expire_while_a_get_waits_for_the_database() {
+    let cluster = Cluster::start(1);
+    let amqp = cluster[1].amqp().confirming();
+    amqp.declare("q", json!({ "x-expires": 3000 }));
+    amqp.publish("q", "m", plain());
+    let mut operator = cluster.postgres.session();
+    operator.execute("BEGIN; LOCK postern.messages");
+    std::thread::scope(|scope| {
+        let getting = scope.spawn(|| amqp.get("q").map(|delivery| text(&delivery)));
+        let waited = "SELECT count(*) FROM pg_stat_activity
+                      WHERE wait_event = 'relation' AND query_start < now() - interval '4 seconds'";
+        wait_until("the get has waited past the expiry", || cluster.postgres.number(waited) > 0);
+        operator.execute("COMMIT");
+        assert_eq!(getting.join().unwrap().as_deref(), Some("m"));
+    });
 }

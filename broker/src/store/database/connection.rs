@@ -17,6 +17,9 @@ const SLOWEST_BYTES_PER_SECOND: usize = 4 << 20;
 const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A database that needs a vacuum says this at every write, before any warning that the commit gives.
+const WRAPAROUND_WARNING: &str = "must be vacuumed";
+
 pub struct DbConnection {
     /// `None` during a call, and after one that failed or was abandoned.
     inner: Option<PgConnection>,
@@ -78,7 +81,9 @@ impl DbConnection {
         let rows = rows?;
         (self.inner, self.last_used) = (Some(connection), Instant::now());
         // A commit whose wait for the standby is cancelled succeeds with a warning, in the server's language.
-        warning.map_or(Ok(rows), |warning| Err(StoreError::Warned(warning)))
+        warning
+            .filter(|warning| !warning.contains(WRAPAROUND_WARNING))
+            .map_or(Ok(rows), |warning| Err(StoreError::Warned(warning)))
     }
 
     /// For work that leaves the session unfit for any other.
