@@ -98,13 +98,15 @@ fn parts_count_towards_a_limit_and_go_with_their_messages() {
 }
 
 #[test]
-fn parts_are_compressed_with_lz4() {
+fn parts_are_compressed_with_lz4_if_the_server_has_it() {
     let cluster = Cluster::start(1);
     let mut client = cluster[1].client();
     client.declare("q");
     client.publish("q", "x".repeat(100_000));
     let methods = "SELECT DISTINCT pg_column_compression(bytes) FROM postern.body_parts";
-    assert_eq!(cluster.postgres.sql(methods), "lz4");
+    let offered =
+        cluster.postgres.sql("SELECT enumvals FROM pg_settings WHERE name = 'default_toast_compression'");
+    assert_eq!(cluster.postgres.sql(methods), if offered.contains("lz4") { "lz4" } else { "pglz" });
 }
 
 #[test]
