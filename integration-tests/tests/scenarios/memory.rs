@@ -86,12 +86,13 @@ fn stalled_consumers_hold_up_nobody_and_lose_nothing(cluster: &Cluster, consumer
     within_budget(cluster, || {
         publish_to_all(&mut publisher, &body);
         publish_to_all(&mut publisher, "after");
+        wait_until("a stalled consumer holds memory", || held(consumers_node, "outgoing") >= LARGE_BYTES);
         for body in ["small", &body, &body] {
             publisher.publish("healthy", body);
             assert!(healthy.take_acked()["body"] == body);
         }
         assert!(stalled.iter().all(|client| has_input(client.stream())));
-        assert!((LARGE_BYTES..3 * LARGE_BYTES).contains(&held(consumers_node, "outgoing")));
+        assert!(held(consumers_node, "outgoing") < 3 * LARGE_BYTES);
         for client in &mut stalled {
             let first = client.take_acked();
             assert!(first["body"] == body && first["deliveryCount"] == 1 && first["redelivered"] == false);
