@@ -32,6 +32,11 @@ impl DeduplicationKey {
         Self { digest: std::array::from_fn(|index| digest[index]), is_universal }
     }
 
+    /// Is remembered by a queue that has taken a second copy of this message.
+    pub fn of_second_copy(id: MessageId) -> Self {
+        Self::new(format!("second copy {id}").as_bytes(), true)
+    }
+
     /// Keeps a client that sends a message back twice from storing it twice.
     pub fn of_requeue(id: MessageId, failures: u32) -> Self {
         Self::new(format!("requeue {id} {failures}").as_bytes(), true)

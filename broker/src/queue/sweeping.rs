@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix::Context;
 use postern_cluster::QueueId;
-use postern_protocol::{KeyDigest, Message, Timestamp};
+use postern_protocol::{DeduplicationKey, KeyDigest, Message, Timestamp};
 
 use super::operations::publish;
 use super::running::Running;
@@ -100,6 +100,9 @@ async fn fetch(node: Arc<Node>, queue: QueueId, granted: Option<Reservation>) ->
             (Cargo::Message(message), Some(ticket)) => (id, Swept::Moved(message, ticket)),
             (Cargo::Message(message), None) => {
                 keys.extend(message.handling().key.map(|key| key.digest));
+                if message.has_died() {
+                    keys.push(DeduplicationKey::of_second_copy(message.id()).digest);
+                }
                 (id, Swept::Message(message))
             }
             (Cargo::Settlements(encoded), _) => {
@@ -124,7 +127,10 @@ fn take_swept(
     rules.learn_keys(keys);
     for (id, swept) in swept {
         sweeper.take_fetched(id, swept.may_be_sent(id), || match swept {
-            Swept::Message(message) => {
+            Swept::Message(mut message) => {
+                if message.has_died() {
+                    message = rules.flag_if_overtaken(message);
+                }
                 let admission = publish(rules, message.clone(), memory);
                 if admission == Admission::Refused && id.origin == HandoffId::INBOX {
                     rules.keep_undelivered(message);

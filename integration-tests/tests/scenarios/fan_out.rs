@@ -1,7 +1,7 @@
 //! Publishes that span owners: all or nothing, and in order.
 
-use postern_integration_tests::{Cluster, Publisher, Seen, Signal, Target, wait_until};
-use serde_json::json;
+use postern_integration_tests::{Client, Cluster, Publisher, Seen, Signal, Target, wait_until};
+use serde_json::{Value, json};
 
 use crate::database::{stall_inserts, stall_inserts_into, wait_for_waiter};
 
@@ -70,13 +70,13 @@ fn a_fan_out_that_only_some_owners_took_is_finished_by_the_survivors() {
     assert_eq!(QUEUES.map(|queue| cluster[1].client().drain(queue)), [["m"]; 3]);
 }
 
-#[test]
-fn a_copy_that_an_earlier_owner_has_fetched_is_flagged_when_its_paused_origin_sends_it() {
-    let mut cluster = Cluster::start(3);
+/// Stores a publish in the queue `a` twice. Returns the deliveries of both copies, unsettled, and their consumer.
+fn store_twice(cluster: &mut Cluster, arguments: Value) -> (Client, [Value; 2]) {
     let mut operator = cluster[1].client();
-    ["a", "b"].into_iter().for_each(|queue| operator.declare(queue));
+    operator.declare_with("a", arguments);
+    operator.declare("b");
     operator.declare_fanout("both", &["a", "b"]);
-    let stall = stall_inserts_into(&cluster, "handoffs", "true");
+    let stall = stall_inserts_into(cluster, "handoffs", "true");
     let mut publisher = cluster[3].client();
     let publish =
         publisher.send("PUBLISH", json!({ "exchangeName": "both", "routingKey": "", "message": "m" }));
@@ -87,10 +87,45 @@ fn a_copy_that_an_earlier_owner_has_fetched_is_flagged_when_its_paused_origin_se
     cluster.postgres.sql("UPDATE postern.queues SET fence = fence + 1");
     operator.publish("a", "reloads the queue");
     operator.consume("a", 10);
-    (0..2).for_each(|_| _ = operator.take_acked());
+    let first = operator.delivery();
+    operator.take_acked();
 
     cluster[3].process().signal(Signal::CONT);
     publisher.response(publish).unwrap();
-    let copy = operator.delivery();
+    let second = operator.delivery();
+    (operator, [first, second])
+}
+
+#[test]
+fn a_copy_that_an_earlier_owner_has_fetched_is_flagged_when_its_paused_origin_sends_it() {
+    let (_, [_, copy]) = store_twice(&mut Cluster::start(3), json!({}));
     assert_eq!((&copy["body"], &copy["redelivered"]), (&json!("m"), &json!(true)));
+}
+
+#[test]
+fn a_dead_letter_that_its_second_copy_has_overtaken_is_flagged_too() {
+    let mut cluster = Cluster::start(3);
+    let to_dead =
+        json!({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead", "x-delivery-limit": 0 });
+    let (mut consumer, [first, second]) = store_twice(&mut cluster, to_dead);
+    let mut reader = cluster[1].client();
+    reader.declare("dead");
+    reader.consume("dead", 10);
+    let mut read = || {
+        let delivery = reader.delivery();
+        reader.ack(&delivery);
+        (delivery["body"].clone(), delivery["redelivered"].clone())
+    };
+    consumer.nack(&second, true);
+    assert_eq!(read(), (json!("m"), json!(true)));
+
+    cluster.postgres.sql("UPDATE postern.queues SET fence = fence + 1 WHERE id IN (SELECT id FROM postern.catalog WHERE name = 'dead')");
+    consumer.publish("dead", "reloads the queue");
+    read();
+    consumer.nack(&first, true);
+    assert_eq!(read(), (json!("m"), json!(true)));
+    consumer.publish("a", "stored once");
+    let single = consumer.delivery();
+    consumer.nack(&single, true);
+    assert_eq!(read(), (json!("stored once"), json!(false)));
 }

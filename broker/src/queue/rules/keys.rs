@@ -49,6 +49,18 @@ impl Rules {
         );
     }
 
+    /// Dead letters keep no order, so a second copy may overtake the first, which must then be flagged too.
+    /// The key of its second copy must be [known](Self::knows_key).
+    pub fn flag_if_overtaken(&mut self, letter: Message) -> Message {
+        let key = DeduplicationKey::of_second_copy(letter.id()).digest;
+        if letter.may_be_second_copy() {
+            self.keep_key(key, self.now.plus(DEFAULT_WINDOW));
+        } else if self.has_seen(key) {
+            return letter.as_second_copy();
+        }
+        letter
+    }
+
     pub(super) fn remember_requeue(&mut self, key: KeyDigest) {
         self.expect_requeue_keys();
         self.keep_key(key, self.requeue_keys_until);
