@@ -32,13 +32,19 @@ impl DeadLetters {
 
     pub async fn route_for_ever(&self, node: &Arc<Node>) {
         // Starting where the last batch ended spares each read the rows that earlier ones deleted.
-        let mut next = HandoffId { number: 0, origin: node.cluster.boot() };
+        let mut next = HandoffId {
+            number: 0,
+            origin: node.cluster.boot(),
+        };
         let mut search_at = Instant::now();
         loop {
-            let is_woken =
-                search_at > Instant::now() && timeout_at(search_at, self.0.notified()).await.is_ok();
+            let is_woken = search_at > Instant::now()
+                && timeout_at(search_at, self.0.notified()).await.is_ok();
             let routed = if is_woken {
-                route_batch(node, &mut next).await.map(|has_more| has_more.then(|| self.wake())).map(drop)
+                route_batch(node, &mut next)
+                    .await
+                    .map(|has_more| has_more.then(|| self.wake()))
+                    .map(drop)
             } else {
                 let searched = self.search(node, &mut next).await;
                 search_at = Instant::now() + SEARCH_INTERVAL;
@@ -71,14 +77,20 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
     let (letters, _memory) = node
         .memory
         .transit
-        .cover_read(read, |letters| letters.iter().map(|(.., message)| message.size()).sum())
+        .cover_read(read, |letters| {
+            letters.iter().map(|(.., message)| message.size()).sum()
+        })
         .await?;
     // Only with a lease is the catalog known to have every binding that has been declared.
     node.cluster.leased().await;
     let (mut handoffs, mut bytes, mut dropped) = (Vec::new(), 0, Vec::new());
-    'batch: for run in letters.chunk_by(|(_, a, _), (_, b, _)| (&a.vhost, &a.target) == (&b.vhost, &b.target))
+    'batch: for run in
+        letters.chunk_by(|(_, a, _), (_, b, _)| (&a.vhost, &a.target) == (&b.vhost, &b.target))
     {
-        let messages: Vec<_> = run.iter().map(|(_, death, message)| death.stamp(message)).collect();
+        let messages: Vec<_> = run
+            .iter()
+            .map(|(_, death, message)| death.stamp(message))
+            .collect();
         if let Target::Topic(name) = &run[0].1.target {
             make_topic(node, &run[0].1.vhost, name).await;
         }
@@ -94,31 +106,56 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
                 "cycle"
             }));
             bytes += message.size() * queues.len();
-            handoffs.push(Handoff { id: *id, cargo: Cargo::Message(message), queues });
+            handoffs.push(Handoff {
+                id: *id,
+                cargo: Cargo::Message(message),
+                queues,
+            });
         }
     }
-    let Some(last) = handoffs.last() else { return Ok(false) };
-    node.store.forward_dead_letters(next.origin, &handoffs).await?;
+    let Some(last) = handoffs.last() else {
+        return Ok(false);
+    };
+    node.store
+        .forward_dead_letters(next.origin, &handoffs)
+        .await?;
     next.number = last.id.number + 1;
-    dropped
-        .into_iter()
-        .for_each(|reason| node.metrics.dropped_dead_letters.with_label_values(&[reason]).inc());
+    dropped.into_iter().for_each(|reason| {
+        node.metrics
+            .dropped_dead_letters
+            .with_label_values(&[reason])
+            .inc()
+    });
     request_sweeps(node, handoffs.iter().flat_map(Handoff::destinations));
     Ok(true)
 }
 
 async fn make_topic(node: &Node, vhost: &str, name: &str) {
-    let (options, connection) = (dead_letter_topic_options(), ConnectionId::none_at(node.cluster.node()));
-    let declaration =
-        QueueDeclaration { vhost: vhost.to_owned(), name: name.to_owned(), options, connection };
+    let (options, connection) = (
+        dead_letter_topic_options(),
+        ConnectionId::none_at(node.cluster.node()),
+    );
+    let declaration = QueueDeclaration {
+        vhost: vhost.to_owned(),
+        name: name.to_owned(),
+        options,
+        connection,
+    };
     let is_missing = || node.cluster.catalog().queue_named(vhost, name).is_none();
     while is_missing()
-        && node.cluster.propose_beyond_quota(Command::DeclareQueue(declaration.clone())).await
+        && node
+            .cluster
+            .propose_beyond_quota(Command::DeclareQueue(declaration.clone()))
+            .await
             == Err(ProposeError::Unavailable)
     {}
 }
 
-async fn route(node: &Node, Death { vhost, target, .. }: &Death, messages: &[Message]) -> Vec<Destinations> {
+async fn route(
+    node: &Node,
+    Death { vhost, target, .. }: &Death,
+    messages: &[Message],
+) -> Vec<Destinations> {
     let for_all = |queues: Destinations| vec![queues; messages.len()];
     match target {
         Target::Queue(name) | Target::Topic(name) => for_all(
@@ -137,11 +174,20 @@ async fn route(node: &Node, Death { vhost, target, .. }: &Death, messages: &[Mes
     }
 }
 
-fn without_cycles(node: &Node, death: &Death, message: &Message, routed: &Destinations) -> Destinations {
+fn without_cycles(
+    node: &Node,
+    death: &Death,
+    message: &Message,
+    routed: &Destinations,
+) -> Destinations {
     if death.reason == Reason::Rejected || death.is_native() {
         return routed.clone();
     }
     let (closed, catalog) = (cycle_queues(message), node.cluster.catalog());
-    let is_open = |id: &_| catalog.queue(*id).is_none_or(|placed| !closed.contains(&placed.queue.name));
+    let is_open = |id: &_| {
+        catalog
+            .queue(*id)
+            .is_none_or(|placed| !closed.contains(&placed.queue.name))
+    };
     routed.iter().copied().filter(is_open).collect()
 }

@@ -46,8 +46,11 @@ pub async fn route_for_ever(node: &Arc<Node>) {
 /// Returns whether there was anything to route.
 async fn route_batch(node: &Arc<Node>) -> Result<bool, StoreError> {
     let read = async || node.store.posted(BATCH_BYTES).await;
-    let (batch, _memory) =
-        node.memory.transit.cover_read(read, |batch| batch.iter().map(Posted::size).sum()).await?;
+    let (batch, _memory) = node
+        .memory
+        .transit
+        .cover_read(read, |batch| batch.iter().map(Posted::size).sum())
+        .await?;
     if batch.is_empty() {
         return Ok(false);
     }
@@ -65,7 +68,11 @@ async fn forward_one_by_one(node: &Arc<Node>, batch: &[Posted]) -> Result<(), St
     for posted in batch {
         match forward(node, std::slice::from_ref(posted)).await {
             Err(error @ StoreError::DataRejected(_)) => {
-                let kept = Undelivered { posted, message: compose(posted).0, reason: error.to_string() };
+                let kept = Undelivered {
+                    posted,
+                    message: compose(posted).0,
+                    reason: error.to_string(),
+                };
                 commit(node, &[], &[kept]).await?;
             }
             forwarded => forwarded?,
@@ -80,11 +87,22 @@ async fn forward(node: &Arc<Node>, batch: &[Posted]) -> Result<(), StoreError> {
     for (posted, message, outcome) in route(node, batch).await {
         match outcome {
             _ if bytes > MAX_COPY_BYTES => break,
-            Err(reason) => undelivered.push(Undelivered { posted, message, reason }),
+            Err(reason) => undelivered.push(Undelivered {
+                posted,
+                message,
+                reason,
+            }),
             Ok(queues) => {
                 bytes += message.size() * queues.len();
-                let id = HandoffId { number: posted.number, origin: HandoffId::INBOX };
-                handoffs.push(Handoff { id, cargo: Cargo::Message(message), queues });
+                let id = HandoffId {
+                    number: posted.number,
+                    origin: HandoffId::INBOX,
+                };
+                handoffs.push(Handoff {
+                    id,
+                    cargo: Cargo::Message(message),
+                    queues,
+                });
             }
         }
     }
@@ -104,7 +122,10 @@ async fn commit(
         tracing::warn!(count, first = %first.posted.id, "kept publishes from SQL in postern.failed_publishes");
     }
     for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
-        node.metrics.sql_publishes.with_label_values(&[outcome]).inc_by(count as u64);
+        node.metrics
+            .sql_publishes
+            .with_label_values(&[outcome])
+            .inc_by(count as u64);
     }
     request_sweeps(node, handoffs.iter().flat_map(Handoff::destinations));
     Ok(())
@@ -118,13 +139,20 @@ async fn route<'a>(
     let mut routed = Vec::new();
     for run in batch.chunk_by(|a, b| (&a.vhost, &a.exchange) == (&b.vhost, &b.exchange)) {
         let (messages, faults): (Vec<_>, Vec<_>) = run.iter().map(compose).unzip();
-        let found = node.exchanges.route(node, &run[0].vhost, &run[0].exchange, messages.iter()).await;
+        let found = node
+            .exchanges
+            .route(node, &run[0].vhost, &run[0].exchange, messages.iter())
+            .await;
         let mut found = found.into_iter().flatten();
         for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
-            let queues =
-                found.next().filter(|queues| !queues.is_empty()).ok_or_else(|| UNROUTABLE.to_owned());
+            let queues = found
+                .next()
+                .filter(|queues| !queues.is_empty())
+                .ok_or_else(|| UNROUTABLE.to_owned());
             let excess = node.settings.message_limits().check(&message).err();
-            let fault = fault.map(|fault| fault.to_string()).or(excess.map(|excess| excess.to_string()));
+            let fault = fault
+                .map(|fault| fault.to_string())
+                .or(excess.map(|excess| excess.to_string()));
             routed.push((posted, message, fault.map_or(queues, Err)));
         }
     }
@@ -133,23 +161,46 @@ async fn route<'a>(
 
 /// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.
 fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
-    let headers = posted.headers.as_ref().and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
-    let table = if posted.headers.is_some() { headers.and_then(Raw::to_table) } else { Some(Table::new()) };
+    let headers = posted
+        .headers
+        .as_ref()
+        .and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
+    let table = if posted.headers.is_some() {
+        headers.and_then(Raw::to_table)
+    } else {
+        Some(Table::new())
+    };
     let delay = Duration::from_millis(posted.delay_millis);
     let handling = table
-        .ok_or_else(|| InvalidArgument::new("headers", "an object of valid text and finite numbers"))
-        .and_then(|table| Handling { delay, ..Handling::from_headers(&table)? }.checked());
+        .ok_or_else(|| {
+            InvalidArgument::new("headers", "an object of valid text and finite numbers")
+        })
+        .and_then(|table| {
+            Handling {
+                delay,
+                ..Handling::from_headers(&table)?
+            }
+            .checked()
+        });
     let content_type = posted.content_type.as_deref().map(str::as_bytes);
     let draft = Draft {
         exchange: &posted.exchange,
         routing_key: &posted.routing_key,
         handling: handling.clone().unwrap_or_default(),
-        basic_properties: &Properties { content_type, ..Properties::default() }.encode(),
+        basic_properties: &Properties {
+            content_type,
+            ..Properties::default()
+        }
+        .encode(),
         headers,
         body: &posted.body,
         ..Draft::default()
     };
-    let garbled =
-        posted.garbled.map(|argument| InvalidArgument::new(argument, "text that has a form in UTF-8"));
-    (Message::new(posted.id, posted.published_at, draft), garbled.or(handling.err()))
+    let garbled = posted
+        .garbled
+        .map(|argument| InvalidArgument::new(argument, "text that has a form in UTF-8"));
+    (
+        Message::new(posted.id, posted.published_at, draft),
+        garbled.or(handling.err()),
+    )
 }

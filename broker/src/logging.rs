@@ -11,12 +11,16 @@ use crate::settings::{LogFormat, LogLevel, Settings};
 /// Starts logging and reports the warnings that loading the settings gave.
 pub fn init(settings: &Settings) {
     // Reporting a failed write on the same closed standard error would panic.
-    let output = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let output = fmt::layer()
+        .with_writer(io::stderr)
+        .log_internal_errors(false);
     let output = match settings.log_format {
         LogFormat::Text => output.with_ansi(wants_colour()).boxed(),
         LogFormat::Json => output.json().flatten_event(true).boxed(),
     };
-    let subscriber = tracing_subscriber::registry().with(output).with(filter(settings.log_level));
+    let subscriber = tracing_subscriber::registry()
+        .with(output)
+        .with(filter(settings.log_level));
     if tracing::subscriber::set_global_default(subscriber).is_err() {
         tracing::debug!("logging had already started");
     }
@@ -40,7 +44,14 @@ fn filter(level: LogLevel) -> Targets {
     Targets::new()
         .with_default(most_verbose)
         // It logs an error for every heartbeat to a peer that is down.
-        .with_target("openraft", if level == LogLevel::Trace { most_verbose } else { LevelFilter::OFF })
+        .with_target(
+            "openraft",
+            if level == LogLevel::Trace {
+                most_verbose
+            } else {
+                LevelFilter::OFF
+            },
+        )
         // It can log statements and the parameters of the database URL.
         .with_target("sqlx", LevelFilter::OFF)
         .with_target("actix_server", most_verbose.min(LevelFilter::WARN))

@@ -27,7 +27,9 @@ pub async fn run_for_ever(node: &Arc<Node>) {
         };
         for (id, ended) in moves.extract_if(.., |_, known| known.end.is_some()) {
             if !ended.is_listed()
-                && ended.end.is_some_and(|end| Timestamp::now().since(end.at) > KEPT_AFTER_THE_END)
+                && ended
+                    .end
+                    .is_some_and(|end| Timestamp::now().since(end.at) > KEPT_AFTER_THE_END)
             {
                 _ = node.cluster.propose(Command::Remove(id)).await;
             }
@@ -36,15 +38,30 @@ pub async fn run_for_ever(node: &Arc<Node>) {
             .extract_if(|id, task| !moves.contains_key(id) || task.is_finished())
             .for_each(|(_, task)| task.abort());
         for (id, running) in moves {
-            tasks.entry(id).or_insert_with(|| actix_rt::spawn(run(node.clone(), id, running)));
+            tasks
+                .entry(id)
+                .or_insert_with(|| actix_rt::spawn(run(node.clone(), id, running)));
         }
         _ = timeout(PAUSE, changes.changed()).await;
     }
 }
 
 async fn run(node: Arc<Node>, id: Id, Move { source, order, .. }: Move) {
-    let queue = node.cluster.catalog().queue(source).map(|placed| placed.queue.clone());
-    let mut mover = queue.map(|queue| Mover::new(Browser { node: node.clone(), queue }, id.0, order));
+    let queue = node
+        .cluster
+        .catalog()
+        .queue(source)
+        .map(|placed| placed.queue.clone());
+    let mut mover = queue.map(|queue| {
+        Mover::new(
+            Browser {
+                node: node.clone(),
+                queue,
+            },
+            id.0,
+            order,
+        )
+    });
     let cause = loop {
         let step = if let Some(mover) = &mut mover {
             mover.step().await
@@ -55,12 +72,23 @@ async fn run(node: Arc<Node>, id: Id, Move { source, order, .. }: Move) {
             Ok(Step::Continues) => {}
             Ok(Step::Finished) => break EndCause::Done,
             Ok(Step::Stopped(reason)) => break EndCause::Stopped(reason),
-            Err(SessionError::NoQueue(_)) => break EndCause::Stopped("the source has been deleted".into()),
+            Err(SessionError::NoQueue(_)) => {
+                break EndCause::Stopped("the source has been deleted".into());
+            }
             Err(error) => {
                 tracing::debug!(%error, "cannot go on with a move yet");
                 sleep(PAUSE).await;
             }
         }
     };
-    _ = node.cluster.propose(Command::EndMove(id, MoveEnd { cause, at: Timestamp::now() })).await;
+    _ = node
+        .cluster
+        .propose(Command::EndMove(
+            id,
+            MoveEnd {
+                cause,
+                at: Timestamp::now(),
+            },
+        ))
+        .await;
 }

@@ -125,12 +125,20 @@ impl Cluster {
         let cluster = self.clone();
         let proposing =
             async move { timeout(PROPOSAL_TIMEOUT, cluster.propose_until_answered(command)).await };
-        self.0.runtime.spawn(proposing).await.ok().and_then(Result::ok).ok_or(ProposeError::Unavailable)?
+        self.0
+            .runtime
+            .spawn(proposing)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or(ProposeError::Unavailable)?
     }
 
     /// Whether the queue is in the database's copy, and known to every node that serves clients.
     pub fn has_settled_queue(&self, vhost: &str, name: &str) -> bool {
-        self.catalog().queue_named(vhost, name).is_some_and(|placed| placed.queue.id < self.settled())
+        self.catalog()
+            .queue_named(vhost, name)
+            .is_some_and(|placed| placed.queue.id < self.settled())
     }
 
     async fn propose_until_answered(&self, command: Command) -> Result<Outcome, ProposeError> {
@@ -151,7 +159,11 @@ impl Cluster {
     pub async fn begin_leaving(&self) {
         self.0.leaving.store(true, Ordering::Relaxed);
         let cluster = self.clone();
-        _ = self.0.runtime.spawn(async move { cluster.step_down().await }).await;
+        _ = self
+            .0
+            .runtime
+            .spawn(async move { cluster.step_down().await })
+            .await;
     }
 
     /// Hands this node's queues to the others, if any is up to take them.
@@ -177,7 +189,13 @@ impl Cluster {
         let is_dead = |state| matches!(state, NodeState::Silent | NodeState::Gone);
         self.0
             .replica
-            .until(|applied| applied.catalog.nodes().get(&peer).is_some_and(|node| is_dead(node.state)))
+            .until(|applied| {
+                applied
+                    .catalog
+                    .nodes()
+                    .get(&peer)
+                    .is_some_and(|node| is_dead(node.state))
+            })
             .await;
     }
 

@@ -66,7 +66,9 @@ pub(crate) async fn patiently<C: CatalogCopy, T>(
     loop {
         match call(copy).await {
             Err(error) if C::may_pass(&error) => {
-                reminder.pause(&format!("waiting for the database: {error}")).await
+                reminder
+                    .pause(&format!("waiting for the database: {error}"))
+                    .await
             }
             outcome => return outcome.map_err(ClusterError::database),
         }
@@ -84,10 +86,16 @@ impl Config {
         let log = self.log_path();
         match stored {
             Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
-            Some(stored) if stored.identity == ours => {
-                Err(ClusterError::DatabaseBehind { stored: stored.position, known, log })
-            }
-            _ => Err(ClusterError::OtherCluster { ours, theirs: stored.map(|stored| stored.identity), log }),
+            Some(stored) if stored.identity == ours => Err(ClusterError::DatabaseBehind {
+                stored: stored.position,
+                known,
+                log,
+            }),
+            _ => Err(ClusterError::OtherCluster {
+                ours,
+                theirs: stored.map(|stored| stored.identity),
+                log,
+            }),
         }
     }
 }
@@ -96,7 +104,12 @@ impl Cluster {
     /// On the leader, waits until every change applied so far is in the database.
     pub async fn copied(&self) {
         let index = self.0.replica.read().last_durable_index;
-        _ = self.0.copied.subscribe().wait_for(|copied| *copied >= index).await;
+        _ = self
+            .0
+            .copied
+            .subscribe()
+            .wait_for(|copied| *copied >= index)
+            .await;
     }
 
     pub(crate) fn note_copied(&self, position: u64) {
@@ -111,7 +124,11 @@ impl Cluster {
     ///
     /// Only a write that a leader has seen committed counts as known. What is merely read may be missing on
     /// the standby.
-    pub(crate) async fn keep_copy(self, copy: Arc<impl CatalogCopy>, mut known: u64) -> ClusterError {
+    pub(crate) async fn keep_copy(
+        self,
+        copy: Arc<impl CatalogCopy>,
+        mut known: u64,
+    ) -> ClusterError {
         loop {
             let copied = *self.0.copied.borrow();
             if copied > known {
@@ -129,7 +146,11 @@ impl Cluster {
             if self.owes_copy(&self.0.replica.read()) {
                 sleep(RETRY_INTERVAL).await;
             }
-            _ = timeout(CHECK_INTERVAL, self.0.replica.until(|applied| self.owes_copy(applied))).await;
+            _ = timeout(
+                CHECK_INTERVAL,
+                self.0.replica.until(|applied| self.owes_copy(applied)),
+            )
+            .await;
         }
     }
 
@@ -149,12 +170,16 @@ impl Cluster {
     }
 
     fn owes_copy(&self, applied: &Applied) -> bool {
-        self.is_leader() && applied.catalog.is_open() && applied.last_durable_index > *self.0.copied.borrow()
+        self.is_leader()
+            && applied.catalog.is_open()
+            && applied.last_durable_index > *self.0.copied.borrow()
     }
 
     /// Returns whether it has written anything.
     async fn advance_copy(&self, copy: &impl CatalogCopy, stored: CopyStatus) -> bool {
-        let Some(write) = self.next_write(stored) else { return false };
+        let Some(write) = self.next_write(stored) else {
+            return false;
+        };
         let position = write.position;
         let written = copy.write(write).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot copy the catalog to the database");
@@ -175,7 +200,12 @@ impl Cluster {
         let is_complete = recent.is_none();
         let changes = match recent {
             Some(changes) => changes.into_iter().collect(),
-            None => applied.catalog.records().into_iter().map(|(id, record)| (id, Some(record))).collect(),
+            None => applied
+                .catalog
+                .records()
+                .into_iter()
+                .map(|(id, record)| (id, Some(record)))
+                .collect(),
         };
         Some(CopyWrite {
             expected,

@@ -30,8 +30,12 @@ pub async fn enrol(
     let mut reminder = Reminder::new();
     loop {
         let identities = on(runtime, identify_others(peers.clone())).await?;
-        let running = identities.iter().find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
-        let unreachable = identities.iter().find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
+        let running = identities
+            .iter()
+            .find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
+        let unreachable = identities
+            .iter()
+            .find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
         let waiting_for = match (running, unreachable) {
             (Some((peer, identity)), _) => {
                 let stored = patiently(copy, async |copy| copy.status().await).await?;
@@ -39,35 +43,62 @@ pub async fn enrol(
                     return Err(ClusterError::PeerOnOtherDatabase(peer));
                 }
                 if on(runtime, ask_for_eviction(peers.clone())).await? {
-                    return Ok(Member { node, identity, is_founder: false });
+                    return Ok(Member {
+                        node,
+                        identity,
+                        is_founder: false,
+                    });
                 }
                 "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \
                  data_dir, stop all and empty the rest too: they will start again from the database"
                     .to_owned()
             }
-            (None, Some((peer, error))) => format!("waiting for every founding node; node {peer}: {error}"),
-            (None, None) if peers.others().all(|other| other > node) => {
-                let identity = patiently(copy, async |copy| copy.found(rand::random()).await).await?;
-                return Ok(Member { node, identity, is_founder: true });
+            (None, Some((peer, error))) => {
+                format!("waiting for every founding node; node {peer}: {error}")
             }
-            (None, None) => "waiting for the node with the lowest id to found the cluster".to_owned(),
+            (None, None) if peers.others().all(|other| other > node) => {
+                let identity =
+                    patiently(copy, async |copy| copy.found(rand::random()).await).await?;
+                return Ok(Member {
+                    node,
+                    identity,
+                    is_founder: true,
+                });
+            }
+            (None, None) => {
+                "waiting for the node with the lowest id to found the cluster".to_owned()
+            }
         };
         reminder.pause(&waiting_for).await;
     }
 }
 
 async fn identify_others(peers: Arc<Peers>) -> Vec<(NodeId, Result<Option<Identity>, PeerError>)> {
-    let identify = async |node| match timeout(PROBE_TIMEOUT, peers.call(node, Request::Identify)).await?? {
-        Response::Identity(identity, members) => {
-            peers.learn(members);
-            Ok(identity)
-        }
-        _ => Err(PeerError::Declined),
-    };
-    join_all(peers.others().map(async |node| (node, identify(node).await))).await
+    let identify =
+        async |node| match timeout(PROBE_TIMEOUT, peers.call(node, Request::Identify)).await?? {
+            Response::Identity(identity, members) => {
+                peers.learn(members);
+                Ok(identity)
+            }
+            _ => Err(PeerError::Declined),
+        };
+    join_all(
+        peers
+            .others()
+            .map(async |node| (node, identify(node).await)),
+    )
+    .await
 }
 
 async fn ask_for_eviction(peers: Arc<Peers>) -> bool {
-    let ask = async |node| peers.call(node, Request::Evict).await.unwrap_or(Response::Declined);
-    matches!(leaders_answer(peers.others().map(ask)).await, Response::Done)
+    let ask = async |node| {
+        peers
+            .call(node, Request::Evict)
+            .await
+            .unwrap_or(Response::Declined)
+    };
+    matches!(
+        leaders_answer(peers.others().map(ask)).await,
+        Response::Done
+    )
 }

@@ -15,7 +15,9 @@ pub enum ClusterError {
     Listen { address: SocketAddr, cause: String },
     #[error("cannot start the Raft thread: {0}")]
     Thread(String),
-    #[error("this data_dir belongs to node {stored}, but node_id is {configured}; correct one of the two")]
+    #[error(
+        "this data_dir belongs to node {stored}, but node_id is {configured}; correct one of the two"
+    )]
     OtherNode { stored: NodeId, configured: NodeId },
     #[error(
         "this node's cluster includes node {0}, but `peers` is not set; give it the same `peers` as before"
@@ -30,12 +32,20 @@ pub enum ClusterError {
          {log} and start the node again: it will join afresh, and no message is lost",
         .theirs.map_or("no cluster".to_owned(), |identity| identity.to_string())
     )]
-    OtherCluster { ours: Identity, theirs: Option<Identity>, log: PathBuf },
+    OtherCluster {
+        ours: Identity,
+        theirs: Option<Identity>,
+        log: PathBuf,
+    },
     #[error(
         "the database is behind this node (catalog position {stored}, but {known} was once stored), so it has \
          been restored from a backup. Stop every node, delete {log} on each, and start them all again"
     )]
-    DatabaseBehind { stored: u64, known: u64, log: PathBuf },
+    DatabaseBehind {
+        stored: u64,
+        known: u64,
+        log: PathBuf,
+    },
     #[error(
         "node {0} runs a cluster that this database does not hold; give every node the same database_url"
     )]

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 pub type NodeId = u64;
 
 /// Names a catalog object or an ownership epoch. Ids only grow, across generations too.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Id(pub u64);
 
 pub type QueueId = Id;
@@ -31,7 +33,10 @@ pub struct ConnectionId {
 impl ConnectionId {
     /// For a request that comes by no lasting connection, and so can use no exclusive queue.
     pub fn none_at(node: NodeId) -> Self {
-        Self { node, number: u64::MAX }
+        Self {
+            node,
+            number: u64::MAX,
+        }
     }
 }
 
@@ -45,6 +50,10 @@ pub struct Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "cluster {:016x}, generation {}", self.cluster, self.generation)
+        write!(
+            formatter,
+            "cluster {:016x}, generation {}",
+            self.cluster, self.generation
+        )
     }
 }

@@ -41,12 +41,19 @@ impl Tenure {
     }
 
     fn has_long_said(&self, node: NodeId, has_database: bool) -> bool {
-        let said = self.database.get(&node).filter(|_| self.silence(node) < LEASE);
+        let said = self
+            .database
+            .get(&node)
+            .filter(|_| self.silence(node) < LEASE);
         said.is_some_and(|(has, since)| *has == has_database && since.elapsed() > DATABASE_PATIENCE)
     }
 
     fn is_cut_off(&self, node: NodeId) -> bool {
-        self.has_long_said(node, false) && self.database.keys().any(|other| self.has_long_said(*other, true))
+        self.has_long_said(node, false)
+            && self
+                .database
+                .keys()
+                .any(|other| self.has_long_said(*other, true))
     }
 }
 
@@ -62,24 +69,38 @@ impl Cluster {
             serving: HashMap::new(),
             database: HashMap::new(),
         };
-        Some(MutexGuard::map(tenure, |tenure| tenure.get_or_insert_with(fresh)))
+        Some(MutexGuard::map(tenure, |tenure| {
+            tenure.get_or_insert_with(fresh)
+        }))
     }
 
     /// An isolated leader still calls itself leader; only this asks a quorum.
     pub(crate) async fn confirm_leadership(&self) -> Option<()> {
-        timeout(LEASE, self.0.raft.ensure_linearizable()).await.ok()?.ok().map(drop)
+        timeout(LEASE, self.0.raft.ensure_linearizable())
+            .await
+            .ok()?
+            .ok()
+            .map(drop)
     }
 
     /// A leader that restarts keeps its term but forgets what was committed, so its log's end is used.
     async fn confirmed_index(&self) -> Option<u64> {
         self.confirm_leadership().await?;
-        let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
+        let logged = self
+            .0
+            .raft
+            .metrics()
+            .borrow()
+            .last_log_index
+            .unwrap_or_default();
         Some(logged.max(self.0.replica.read().index()))
     }
 
     /// Afterwards the catalog here holds every change that was committed before.
     pub(crate) async fn catch_up(&self) -> Option<()> {
-        timeout(LEASE, self.0.replica.reached(self.confirmed_index().await?)).await.ok()
+        timeout(LEASE, self.0.replica.reached(self.confirmed_index().await?))
+            .await
+            .ok()
     }
 
     pub(crate) async fn grant_lease(
@@ -97,30 +118,49 @@ impl Cluster {
             if holds_one {
                 tenure.serving.insert(node, now);
             }
-            if tenure.database.get(&node).is_none_or(|(had, _)| *had != has_database) {
+            if tenure
+                .database
+                .get(&node)
+                .is_none_or(|(had, _)| *had != has_database)
+            {
                 tenure.database.insert(node, (has_database, now));
             }
         }
         let index = self.confirmed_index().await?;
-        Some(Response::Lease { index, settled: self.settled(), copied: *self.0.copied.borrow() })
+        Some(Response::Lease {
+            index,
+            settled: self.settled(),
+            copied: *self.0.copied.borrow(),
+        })
     }
 
     pub(crate) fn has_lost_lease(&self, node: NodeId) -> bool {
-        self.tenure().is_some_and(|tenure| tenure.lease_expiry(node) < Instant::now())
+        self.tenure()
+            .is_some_and(|tenure| tenure.lease_expiry(node) < Instant::now())
     }
 
     pub(crate) fn is_serving(&self, node: NodeId) -> bool {
-        self.tenure().is_some_and(|tenure| tenure.silence(node) < LEASE / 2)
+        self.tenure()
+            .is_some_and(|tenure| tenure.silence(node) < LEASE / 2)
     }
 
     /// Whether most voters have stopped asking this leader for leases.
     fn is_unheard(&self) -> bool {
-        let Some(tenure) = self.tenure().filter(|_| self.holds_lease()) else { return false };
+        let Some(tenure) = self.tenure().filter(|_| self.holds_lease()) else {
+            return false;
+        };
         let is_mute = |id: &NodeId| {
-            *id != self.node() && tenure.lease_expiry(*id) < Instant::now() && tenure.silence(*id) > LEASE
+            *id != self.node()
+                && tenure.lease_expiry(*id) < Instant::now()
+                && tenure.silence(*id) > LEASE
         };
         // A removed node votes until it is evicted, but its asking is not recorded.
-        2 * self.voters().filter(|id| self.lists(*id)).filter(is_mute).count() >= self.voters().count()
+        2 * self
+            .voters()
+            .filter(|id| self.lists(*id))
+            .filter(is_mute)
+            .count()
+            >= self.voters().count()
     }
 
     pub(crate) async fn commit(&self, ticket: Ticket, command: Command) -> Option<Response> {
@@ -130,18 +170,31 @@ impl Cluster {
             && !self.has_majority_without(node).await
         {
             let result = Err(Refusal::NoMajorityWithout(node));
-            return Some(Response::Proposed(Proposed { result, index: 0, settled: self.settled() }));
+            return Some(Response::Proposed(Proposed {
+                result,
+                index: 0,
+                settled: self.settled(),
+            }));
         }
         if let Command::NodeUp { node, .. } = command {
             self.tenure()?.serving.insert(node, Instant::now());
         }
         let committing = async {
-            let written = self.0.raft.client_write(Command::Once(ticket, Box::new(command))).await.ok()?;
+            let written = self
+                .0
+                .raft
+                .client_write(Command::Once(ticket, Box::new(command)))
+                .await
+                .ok()?;
             if written.data.is_ok() {
                 self.settle().await?;
             }
             let (result, index) = (written.data, written.log_id.index);
-            Some(Response::Proposed(Proposed { result, index, settled: self.settled() }))
+            Some(Response::Proposed(Proposed {
+                result,
+                index,
+                settled: self.settled(),
+            }))
         };
         timeout(PROPOSAL_TIMEOUT, committing).await.ok()?
     }
@@ -154,11 +207,18 @@ impl Cluster {
         };
         let expiries: Vec<_> = {
             let tenure = self.tenure()?;
-            let others = self.raft_members().into_keys().filter(|node| *node != self.node());
-            others.map(|node| (node, tenure.lease_expiry(node))).collect()
+            let others = self
+                .raft_members()
+                .into_keys()
+                .filter(|node| *node != self.node());
+            others
+                .map(|node| (node, tenure.lease_expiry(node)))
+                .collect()
         };
-        let visible =
-            expiries.into_iter().filter(|(_, expiry)| *expiry > Instant::now()).map(|(node, expiry)| {
+        let visible = expiries
+            .into_iter()
+            .filter(|(_, expiry)| *expiry > Instant::now())
+            .map(|(node, expiry)| {
                 timeout_at(expiry, async move {
                     while !matches!(
                         self.0.peers.call(node, Request::AwaitApplied(index)).await,
@@ -206,12 +266,27 @@ impl Cluster {
         let mut tenure = self.tenure()?;
         if !self.holds_lease() {
             // A leader without a quorum grants no leases, so no node is to blame for lacking one.
-            tenure.serving = self.0.peers.others().map(|node| (node, Instant::now())).collect();
+            tenure.serving = self
+                .0
+                .peers
+                .others()
+                .map(|node| (node, Instant::now()))
+                .collect();
             return None;
         }
         self.catalog().nodes().iter().find_map(|(&id, node)| {
-            let silence = if id == self.node() { Duration::ZERO } else { tenure.silence(id) };
-            let down = |state| Some(Command::NodeDown { node: id, boot: node.boot, state });
+            let silence = if id == self.node() {
+                Duration::ZERO
+            } else {
+                tenure.silence(id)
+            };
+            let down = |state| {
+                Some(Command::NodeDown {
+                    node: id,
+                    boot: node.boot,
+                    state,
+                })
+            };
             let has_database = tenure.database.get(&id).is_some_and(|(has, _)| *has);
             match node.state {
                 NodeState::Up if silence > LEASE => down(NodeState::Silent),

@@ -26,7 +26,10 @@ struct Term {
 impl Lease {
     pub fn expired() -> Self {
         let now = Instant::now();
-        Self(watch::Sender::new(Term { began: now, ends: now }))
+        Self(watch::Sender::new(Term {
+            began: now,
+            ends: now,
+        }))
     }
 
     pub fn holds(&self) -> bool {
@@ -41,12 +44,19 @@ impl Lease {
     fn extend_to(&self, ends: Instant) {
         self.0.send_modify(|term| {
             let now = Instant::now();
-            *term = Term { began: if now < term.ends { term.began } else { now }, ends };
+            *term = Term {
+                began: if now < term.ends { term.began } else { now },
+                ends,
+            };
         });
     }
 
     pub async fn held(&self) {
-        _ = self.0.subscribe().wait_for(|term| Instant::now() < term.ends).await;
+        _ = self
+            .0
+            .subscribe()
+            .wait_for(|term| Instant::now() < term.ends)
+            .await;
     }
 }
 
@@ -55,20 +65,44 @@ impl Cluster {
         loop {
             // The lease counts from the asking, so the leader always thinks it longer than this node does.
             let asked = Instant::now();
-            let renewed = timeout(LEASE / 2, self.renew_lease(has_database())).await.unwrap_or(false);
+            let renewed = timeout(LEASE / 2, self.renew_lease(has_database()))
+                .await
+                .unwrap_or(false);
             if renewed {
                 self.0.lease.extend_to(asked + LEASE);
             }
-            sleep_until(asked + if renewed { RENEWAL_INTERVAL } else { RETRY_INTERVAL }).await;
+            sleep_until(
+                asked
+                    + if renewed {
+                        RENEWAL_INTERVAL
+                    } else {
+                        RETRY_INTERVAL
+                    },
+            )
+            .await;
         }
     }
 
     async fn renew_lease(&self, has_database: bool) -> bool {
-        let answer = self.ask_leader(Request::Lease { holds_one: self.holds_lease(), has_database }).await;
+        let answer = self
+            .ask_leader(Request::Lease {
+                holds_one: self.holds_lease(),
+                has_database,
+            })
+            .await;
         if let Response::NotAMember = answer {
-            self.0.failure.send_replace(Some(ClusterError::NotAMember(self.node())));
+            self.0
+                .failure
+                .send_replace(Some(ClusterError::NotAMember(self.node())));
         }
-        let Response::Lease { index, settled, copied } = answer else { return false };
+        let Response::Lease {
+            index,
+            settled,
+            copied,
+        } = answer
+        else {
+            return false;
+        };
         self.note_copied(copied);
         self.0.replica.reached(index).await;
         self.note_settled(settled);
@@ -81,7 +115,8 @@ impl Cluster {
             self.0
                 .replica
                 .until(|applied| {
-                    applied.catalog.nodes().contains_key(&self.node()) && !self.is_present(&applied.catalog)
+                    applied.catalog.nodes().contains_key(&self.node())
+                        && !self.is_present(&applied.catalog)
                 })
                 .await;
             self.0.lease.held().await;
@@ -89,8 +124,10 @@ impl Cluster {
                 return;
             }
             let config = &self.0.config;
-            let (native_address, http_address) =
-                (config.native_address.clone(), Some(config.http_address.clone()));
+            let (native_address, http_address) = (
+                config.native_address.clone(),
+                Some(config.http_address.clone()),
+            );
             let up = Command::NodeUp {
                 node: self.node(),
                 boot: self.boot(),

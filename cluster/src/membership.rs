@@ -19,16 +19,28 @@ pub struct RaftMember {
 
 impl Cluster {
     pub fn raft_members(&self) -> BTreeMap<NodeId, RaftMember> {
-        let members = self.0.raft.server_metrics().borrow().membership_config.clone();
+        let members = self
+            .0
+            .raft
+            .server_metrics()
+            .borrow()
+            .membership_config
+            .clone();
         let member = |id, node: &BasicNode| RaftMember {
             address: node.addr.clone(),
             is_voter: members.voter_ids().any(|voter| voter == id),
         };
-        members.nodes().map(|(id, node)| (*id, member(*id, node))).collect()
+        members
+            .nodes()
+            .map(|(id, node)| (*id, member(*id, node)))
+            .collect()
     }
 
     pub(crate) fn voters(&self) -> impl Iterator<Item = NodeId> {
-        self.raft_members().into_iter().filter(|(_, member)| member.is_voter).map(|(id, _)| id)
+        self.raft_members()
+            .into_iter()
+            .filter(|(_, member)| member.is_voter)
+            .map(|(id, _)| id)
     }
 
     /// Asks them, since the catalog takes a node for up until its lease has run out.
@@ -43,7 +55,11 @@ impl Cluster {
     pub(crate) async fn learn_addresses(self) {
         let mut metrics = self.0.raft.server_metrics();
         loop {
-            self.0.peers.learn(self.raft_members().into_iter().map(|(id, member)| (id, member.address)));
+            self.0.peers.learn(
+                self.raft_members()
+                    .into_iter()
+                    .map(|(id, member)| (id, member.address)),
+            );
             if metrics.changed().await.is_err() {
                 return;
             }
@@ -60,8 +76,9 @@ impl Cluster {
             if self.is_leaving() || self.has_become_unfit() {
                 self.step_down().await;
             }
-            let is_removed =
-                |node: &NodeId| *node != self.node() && !self.lists(*node) && self.has_lost_lease(*node);
+            let is_removed = |node: &NodeId| {
+                *node != self.node() && !self.lists(*node) && self.has_lost_lease(*node)
+            };
             if let Some(node) = self.raft_members().into_keys().find(is_removed)
                 && self.catch_up().await.is_some()
                 && self.has_majority_without(node).await
@@ -87,7 +104,8 @@ impl Cluster {
     /// For a node that the catalog does not list. It is told so only once no quorum needs it.
     pub(crate) async fn turn_away(&self, node: NodeId) -> Option<Response> {
         self.catch_up().await?;
-        (!self.lists(node) && self.members().await?.get_node(&node).is_none()).then_some(Response::NotAMember)
+        (!self.lists(node) && self.members().await?.get_node(&node).is_none())
+            .then_some(Response::NotAMember)
     }
 
     /// openraft does not support a member that lost its log, so such a node is removed before it joins again.
@@ -97,9 +115,11 @@ impl Cluster {
         let members = self.members().await?;
         let only = BTreeSet::from([node]);
         if members.voter_ids().any(|voter| voter == node) {
-            self.change_members(ChangeMembers::RemoveVoters(only)).await?;
+            self.change_members(ChangeMembers::RemoveVoters(only))
+                .await?;
         } else if members.get_node(&node).is_some() {
-            self.change_members(ChangeMembers::RemoveNodes(only)).await?;
+            self.change_members(ChangeMembers::RemoveNodes(only))
+                .await?;
         }
         Some(Response::Done)
     }
@@ -112,18 +132,37 @@ impl Cluster {
         }
         let members = self.members().await?;
         if members.get_joint_config().len() > 1 || !members.voter_ids().any(|voter| voter == node) {
-            let learning = self.0.raft.add_learner(node, BasicNode::new(address), false);
-            let added = timeout(PROPOSAL_TIMEOUT, learning).await.ok()?.ok()?.log_id.index;
+            let learning = self
+                .0
+                .raft
+                .add_learner(node, BasicNode::new(address), false);
+            let added = timeout(PROPOSAL_TIMEOUT, learning)
+                .await
+                .ok()?
+                .ok()?
+                .log_id
+                .index;
             // A voter that is not listening would cost a small cluster its quorum.
-            let caught_up =
-                timeout(PROPOSAL_TIMEOUT, self.0.peers.call(node, Request::AwaitApplied(added))).await;
+            let caught_up = timeout(
+                PROPOSAL_TIMEOUT,
+                self.0.peers.call(node, Request::AwaitApplied(added)),
+            )
+            .await;
             matches!(caught_up, Ok(Ok(Response::Done))).then_some(())?;
-            self.change_members(ChangeMembers::AddVoterIds(BTreeSet::from([node]))).await?;
+            self.change_members(ChangeMembers::AddVoterIds(BTreeSet::from([node])))
+                .await?;
         }
         Some(Response::Done)
     }
 
     async fn change_members(&self, change: ChangeMembers<NodeId, BasicNode>) -> Option<()> {
-        timeout(PROPOSAL_TIMEOUT, self.0.raft.change_membership(change, false)).await.ok()?.ok().map(drop)
+        timeout(
+            PROPOSAL_TIMEOUT,
+            self.0.raft.change_membership(change, false),
+        )
+        .await
+        .ok()?
+        .ok()
+        .map(drop)
     }
 }

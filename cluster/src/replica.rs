@@ -38,7 +38,9 @@ impl Applied {
     }
 
     pub fn apply(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
-        let Command::Once(ticket, _) = command else { return self.execute(index, command) };
+        let Command::Once(ticket, _) = command else {
+            return self.execute(index, command);
+        };
         if let Some((_, first)) = self.outcomes.iter().find(|(known, _)| *known == ticket) {
             return Ok(*first);
         }
@@ -55,7 +57,8 @@ impl Applied {
         if !changes.is_empty() {
             self.last_durable_index = index;
         }
-        self.journal.extend(changes.into_iter().map(|change| (index, change)));
+        self.journal
+            .extend(changes.into_iter().map(|change| (index, change)));
         let excess = self.journal.len().saturating_sub(JOURNAL_CAPACITY);
         if let Some((dropped, _)) = self.journal.drain(..excess).next_back() {
             self.journal_start = dropped;
@@ -65,7 +68,9 @@ impl Applied {
 
     /// The net changes after `index`, unless the journal no longer reaches back that far.
     pub fn changes_since(&self, index: u64) -> Option<BTreeMap<Id, Option<Record>>> {
-        let newer = self.journal.range(self.journal.partition_point(|(at, _)| *at <= index)..);
+        let newer = self
+            .journal
+            .range(self.journal.partition_point(|(at, _)| *at <= index)..);
         (index >= self.journal_start).then(|| newer.map(|(_, change)| change.clone()).collect())
     }
 }
@@ -95,7 +100,12 @@ impl Replica {
     }
 
     pub fn install(&self, snapshot: Applied) {
-        self.update(|state| *state = Applied { journal_start: snapshot.index(), ..snapshot });
+        self.update(|state| {
+            *state = Applied {
+                journal_start: snapshot.index(),
+                ..snapshot
+            }
+        });
     }
 
     pub fn subscribe(&self) -> watch::Receiver<u64> {
@@ -123,7 +133,14 @@ mod tests {
         for index in 1..=last {
             let password_hash = Some(crate::catalog::PasswordHash(String::new()));
             applied
-                .apply(index, Command::PutUser { name: index.to_string(), password_hash, tags: None })
+                .apply(
+                    index,
+                    Command::PutUser {
+                        name: index.to_string(),
+                        password_hash,
+                        tags: None,
+                    },
+                )
                 .unwrap();
         }
         assert!(applied.changes_since(9).is_none());
@@ -132,7 +149,9 @@ mod tests {
     }
 
     fn apply_once(applied: &mut Applied, ticket: u64, command: Command) -> Outcome {
-        applied.apply(0, Command::Once(Ticket(ticket), Box::new(command))).unwrap()
+        applied
+            .apply(0, Command::Once(Ticket(ticket), Box::new(command)))
+            .unwrap()
     }
 
     #[test]
@@ -141,8 +160,12 @@ mod tests {
         apply_once(&mut applied, 1, Command::InviteNode(7));
         apply_once(&mut applied, 2, Command::SetLacksDatabase(7, true));
         apply_once(&mut applied, 3, Command::SetLacksDatabase(7, false));
-        let mut restored = rmp_serde::from_slice(&rmp_serde::to_vec_named(&applied).unwrap()).unwrap();
-        assert_eq!(apply_once(&mut restored, 1, Command::InviteNode(7)), Outcome::Changed);
+        let mut restored =
+            rmp_serde::from_slice(&rmp_serde::to_vec_named(&applied).unwrap()).unwrap();
+        assert_eq!(
+            apply_once(&mut restored, 1, Command::InviteNode(7)),
+            Outcome::Changed
+        );
         apply_once(&mut restored, 2, Command::SetLacksDatabase(7, true));
         assert!(!restored.catalog.nodes()[&7].lacks_database);
     }
@@ -153,7 +176,13 @@ mod tests {
         for ticket in 0..=REMEMBERED_TICKETS as u64 {
             apply_once(&mut applied, ticket, Command::InviteNode(ticket));
         }
-        assert_eq!(apply_once(&mut applied, 1, Command::InviteNode(1)), Outcome::Changed);
-        assert_eq!(apply_once(&mut applied, 0, Command::InviteNode(0)), Outcome::Unchanged);
+        assert_eq!(
+            apply_once(&mut applied, 1, Command::InviteNode(1)),
+            Outcome::Changed
+        );
+        assert_eq!(
+            apply_once(&mut applied, 0, Command::InviteNode(0)),
+            Outcome::Unchanged
+        );
     }
 }

@@ -36,7 +36,10 @@ impl Cluster {
         links: mpsc::Sender<IncomingLink>,
     ) -> Result<Self, ClusterError> {
         let disk = config.open_disk()?;
-        let copied = disk.get(COPIED_KEY).map_err(ClusterError::storage)?.unwrap_or(0);
+        let copied = disk
+            .get(COPIED_KEY)
+            .map_err(ClusterError::storage)?
+            .unwrap_or(0);
         let stored: Option<Member> = disk.get(MEMBER_KEY).map_err(ClusterError::storage)?;
         let peers = Arc::new(Peers::new(
             config.node,
@@ -46,7 +49,10 @@ impl Cluster {
         ));
         if let Some(member) = stored {
             if member.node != config.node {
-                return Err(ClusterError::OtherNode { stored: member.node, configured: config.node });
+                return Err(ClusterError::OtherNode {
+                    stored: member.node,
+                    configured: config.node,
+                });
             }
             config.check_copy(
                 member.identity,
@@ -57,7 +63,11 @@ impl Cluster {
         }
 
         let runtime = start_thread().map_err(|error| ClusterError::Thread(error.to_string()))?;
-        let listener = Arc::new(Listener { peers: peers.clone(), cluster: OnceLock::new(), links });
+        let listener = Arc::new(Listener {
+            peers: peers.clone(),
+            cluster: OnceLock::new(),
+            links,
+        });
         if !config.peers.is_empty() {
             let socket = on(&runtime, tokio::net::TcpListener::bind(config.peer_addr)).await?;
             let socket = socket.map_err(|error| ClusterError::Listen {
@@ -71,14 +81,21 @@ impl Cluster {
             Some(member) => member,
             None => {
                 let member = enrol(&runtime, &peers, &*copy).await?;
-                disk.set(MEMBER_KEY, &member).await.map_err(ClusterError::storage)?;
+                disk.set(MEMBER_KEY, &member)
+                    .await
+                    .map_err(ClusterError::storage)?;
                 peers.identity.get_or_init(|| member.identity);
                 member
             }
         };
         let replica = Arc::<Replica>::default();
-        let raft =
-            raft::start(config.node, config.snapshot_interval, disk.clone(), replica.clone(), peers.clone());
+        let raft = raft::start(
+            config.node,
+            config.snapshot_interval,
+            disk.clone(),
+            replica.clone(),
+            peers.clone(),
+        );
         let cluster = Self(Arc::new(Shared {
             raft: on(&runtime, raft).await??,
             identity: member.identity,
@@ -110,7 +127,9 @@ impl Cluster {
 
     async fn check_members(&self) -> Result<(), ClusterError> {
         let members = self.members().await.unwrap_or_default();
-        let unlisted = members.voter_ids().find(|id| *id != self.node() && self.0.config.peers.is_empty());
+        let unlisted = members
+            .voter_ids()
+            .find(|id| *id != self.node() && self.0.config.peers.is_empty());
         unlisted.map_or(Ok(()), |id| Err(ClusterError::UnlistedMember(id)))
     }
 
@@ -118,38 +137,63 @@ impl Cluster {
     async fn finish_founding(&self, copy: &impl CatalogCopy) -> Result<(), ClusterError> {
         let raft = &self.0.raft;
         if !raft.is_initialized().await.map_err(ClusterError::storage)? {
-            let alone = BTreeMap::from([(self.node(), BasicNode::new(self.0.config.own_address()))]);
-            raft.initialize(alone).await.map_err(ClusterError::storage)?;
+            let alone =
+                BTreeMap::from([(self.node(), BasicNode::new(self.0.config.own_address()))]);
+            raft.initialize(alone)
+                .await
+                .map_err(ClusterError::storage)?;
         }
         if self.members().await.unwrap_or_default().nodes().count() > 1 {
             return Ok(());
         }
-        raft.wait(None).current_leader(self.node(), "founding").await.map_err(ClusterError::storage)?;
-        let write = async |command| raft.client_write(command).await.map_err(ClusterError::storage);
+        raft.wait(None)
+            .current_leader(self.node(), "founding")
+            .await
+            .map_err(ClusterError::storage)?;
+        let write = async |command| {
+            raft.client_write(command)
+                .await
+                .map_err(ClusterError::storage)
+        };
         // Once an entry of this run is applied, so is all that the log held before.
         write(Command::Restore(Vec::new())).await?;
         if self.catalog().is_open() {
             return Ok(());
         }
-        for records in patiently(copy, async |copy| copy.records().await).await?.chunks(RECORDS_PER_ENTRY) {
+        for records in patiently(copy, async |copy| copy.records().await)
+            .await?
+            .chunks(RECORDS_PER_ENTRY)
+        {
             write(Command::Restore(records.to_vec())).await?;
         }
         let founders = self.0.peers.others().chain([self.node()]).collect();
-        write(Command::Open { generation: self.0.identity.generation, founders }).await?;
-        tracing::info!(generation = self.0.identity.generation, "founded a cluster from the database's copy");
+        write(Command::Open {
+            generation: self.0.identity.generation,
+            founders,
+        })
+        .await?;
+        tracing::info!(
+            generation = self.0.identity.generation,
+            "founded a cluster from the database's copy"
+        );
         Ok(())
     }
 
     fn spawn_duties(&self, copy: Arc<impl CatalogCopy>, copied: u64) {
         let database = copy.clone();
-        self.0.runtime.spawn(self.clone().keep_lease(move || !database.is_away()));
+        self.0
+            .runtime
+            .spawn(self.clone().keep_lease(move || !database.is_away()));
         self.0.runtime.spawn(self.clone().learn_addresses());
         self.0.runtime.spawn(self.clone().watch_members());
         self.0.runtime.spawn(self.clone().keep_present());
         self.0.runtime.spawn(self.clone().watch_nodes());
         let cluster = self.clone();
         tokio::spawn(async move {
-            cluster.0.failure.send_replace(Some(cluster.clone().keep_copy(copy, copied).await))
+            cluster
+                .0
+                .failure
+                .send_replace(Some(cluster.clone().keep_copy(copy, copied).await))
         });
     }
 
@@ -159,17 +203,26 @@ impl Cluster {
             match self.ask_for_admission().await {
                 Response::Done => break,
                 Response::NotAMember => return Err(ClusterError::NotAMember(self.node())),
-                _ => reminder.pause("waiting for a leader; a majority of the nodes must be running").await,
+                _ => {
+                    reminder
+                        .pause("waiting for a leader; a majority of the nodes must be running")
+                        .await
+                }
             }
         }
-        self.0.replica.until(|applied| self.is_present(&applied.catalog)).await;
+        self.0
+            .replica
+            .until(|applied| self.is_present(&applied.catalog))
+            .await;
         self.leased().await;
         self.0.runtime.spawn(self.clone().watch_for_removal());
         Ok(())
     }
 
     async fn ask_for_admission(&self) -> Response {
-        let admit = || Request::Admit { address: self.0.config.own_address() };
+        let admit = || Request::Admit {
+            address: self.0.config.own_address(),
+        };
         let everyone = self.0.peers.others().chain([self.node()]);
         leaders_answer(everyone.map(|node| self.ask(node, admit()))).await
     }
@@ -179,19 +232,29 @@ impl Cluster {
         loop {
             sleep(LEASE).await;
             if !self.holds_lease()
-                && let Ok(Response::NotAMember) = timeout(PROBE_TIMEOUT, self.ask_for_admission()).await
+                && let Ok(Response::NotAMember) =
+                    timeout(PROBE_TIMEOUT, self.ask_for_admission()).await
             {
-                self.0.failure.send_replace(Some(ClusterError::NotAMember(self.node())));
+                self.0
+                    .failure
+                    .send_replace(Some(ClusterError::NotAMember(self.node())));
             }
         }
     }
 }
 
 /// Asks everyone, since only the leader will answer and a new node does not know which that is.
-pub async fn leaders_answer(calls: impl Iterator<Item = impl Future<Output = Response>>) -> Response {
+pub async fn leaders_answer(
+    calls: impl Iterator<Item = impl Future<Output = Response>>,
+) -> Response {
     let calls: FuturesUnordered<_> = calls.collect();
-    let mut answers = calls.filter(|response| std::future::ready(!matches!(response, Response::Declined)));
-    timeout(PROPOSAL_TIMEOUT, answers.next()).await.ok().flatten().unwrap_or(Response::Declined)
+    let mut answers =
+        calls.filter(|response| std::future::ready(!matches!(response, Response::Declined)));
+    timeout(PROPOSAL_TIMEOUT, answers.next())
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or(Response::Declined)
 }
 
 impl Config {
@@ -200,7 +263,10 @@ impl Config {
     }
 
     fn own_address(&self) -> String {
-        self.peers.get(&self.node).cloned().unwrap_or_else(|| self.peer_addr.to_string())
+        self.peers
+            .get(&self.node)
+            .cloned()
+            .unwrap_or_else(|| self.peer_addr.to_string())
     }
 
     fn open_disk(&self) -> Result<Disk, ClusterError> {
@@ -212,8 +278,10 @@ impl Config {
 }
 
 fn start_thread() -> std::io::Result<Handle> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().thread_name("raft-disk").build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_name("raft-disk")
+        .build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
         .name("raft".into())
@@ -225,7 +293,10 @@ pub async fn on<T: Send + 'static>(
     runtime: &Handle,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, ClusterError> {
-    runtime.spawn(work).await.map_err(|error| ClusterError::Thread(error.to_string()))
+    runtime
+        .spawn(work)
+        .await
+        .map_err(|error| ClusterError::Thread(error.to_string()))
 }
 
 /// Paces a retry loop, and says now and then what it is waiting for.

@@ -34,7 +34,9 @@ impl Cluster {
     pub fn raft_status(&self) -> RaftStatus {
         let metrics = self.0.raft.metrics().borrow().clone();
         let index = |id: Option<openraft::LogId<NodeId>>| id.map_or(0, |id| id.index);
-        let slowest = metrics.replication.and_then(|members| members.into_values().map(index).min());
+        let slowest = metrics
+            .replication
+            .and_then(|members| members.into_values().map(index).min());
         RaftStatus {
             role: match metrics.state {
                 ServerState::Leader => Role::Leader,

@@ -19,10 +19,17 @@ impl Stream {
     pub async fn connect(address: &str, tls: Option<&TlsConnector>) -> io::Result<Self> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let Some(tls) = tls else { return Ok(Self(Either::Left(socket))) };
-        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let Some(tls) = tls else {
+            return Ok(Self(Either::Left(socket)));
+        };
+        let host = address
+            .rsplit_once(':')
+            .map_or(address, |(host, _)| host)
+            .trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok(Self(Either::Right(Box::new(tls.connect(name, socket).await?.into()))))
+        Ok(Self(Either::Right(Box::new(
+            tls.connect(name, socket).await?.into(),
+        ))))
     }
 
     pub async fn accept(socket: TcpStream, tls: Option<&TlsAcceptor>) -> io::Result<Self> {

@@ -16,20 +16,34 @@ impl Cluster {
     pub(crate) async fn could_follow(&self, candidate: NodeId) -> bool {
         // The probe outlasts this vote, so that on a slow network the next finds its connection open.
         let peers = self.0.peers.clone();
-        let probing = tokio::spawn(async move { timeout(2 * LEASE, peers.probe(candidate)).await? });
+        let probing =
+            tokio::spawn(async move { timeout(2 * LEASE, peers.probe(candidate)).await? });
         // A member that joined while this node was away has no address here yet.
-        matches!(timeout(VOTE_DELAY_LIMIT, probing).await, Ok(Ok(Ok(()) | Err(PeerError::Unlisted))))
+        matches!(
+            timeout(VOTE_DELAY_LIMIT, probing).await,
+            Ok(Ok(Ok(()) | Err(PeerError::Unlisted)))
+        )
     }
 
     pub(crate) async fn step_down(&self) {
-        self.yield_to(|node| self.is_serving(node) && self.catalog().is_fit(node)).await;
+        self.yield_to(|node| self.is_serving(node) && self.catalog().is_fit(node))
+            .await;
     }
 
     /// openraft has no transfer of the lead, but its leader yields to a candidate whose log is as long.
     pub(crate) async fn yield_to(&self, is_fit: impl Fn(NodeId) -> bool) {
-        for successor in self.voters().filter(|id| *id != self.node() && self.is_leader() && is_fit(*id)) {
+        for successor in self
+            .voters()
+            .filter(|id| *id != self.node() && self.is_leader() && is_fit(*id))
+        {
             let succession = async {
-                let logged = self.0.raft.metrics().borrow().last_log_index.unwrap_or_default();
+                let logged = self
+                    .0
+                    .raft
+                    .metrics()
+                    .borrow()
+                    .last_log_index
+                    .unwrap_or_default();
                 self.ask(successor, Request::AwaitApplied(logged)).await;
                 if let Response::Done = self.ask(successor, Request::StandForElection).await {
                     let has_passed =

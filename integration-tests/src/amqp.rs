@@ -10,7 +10,9 @@ use lapin::options::{
     BasicConsumeOptions, ConfirmSelectOptions, ExchangeDeclareOptions, QueueDeclareOptions,
 };
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, PublisherConfirm};
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, PublisherConfirm,
+};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -20,7 +22,9 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub trait Wait<T>: Future<Output = lapin::Result<T>> + Sized {
     fn within(self, limit: Duration) -> Option<lapin::Result<T>> {
-        RUNTIME.block_on(async { tokio::time::timeout(limit, self).await }).ok()
+        RUNTIME
+            .block_on(async { tokio::time::timeout(limit, self).await })
+            .ok()
     }
 
     #[track_caller]
@@ -63,7 +67,10 @@ impl Amqp {
     pub async fn log_in(address: &str, user: &str, password: &str) -> lapin::Result<Self> {
         let url = format!("amqp://{user}:{password}@{address}/%2f");
         let connection = Connection::connect(&url, Default::default()).await?;
-        Ok(Self { channel: connection.create_channel().await?, connection })
+        Ok(Self {
+            channel: connection.create_channel().await?,
+            connection,
+        })
     }
 
     #[track_caller]
@@ -77,7 +84,11 @@ impl Amqp {
     }
 
     pub fn try_declare(&self, queue: &str, arguments: Value) -> impl Wait<lapin::Queue> {
-        self.queue_declare(queue.into(), QueueDeclareOptions::durable(), field_table(arguments))
+        self.queue_declare(
+            queue.into(),
+            QueueDeclareOptions::durable(),
+            field_table(arguments),
+        )
     }
 
     #[track_caller]
@@ -85,8 +96,16 @@ impl Amqp {
         self.try_declare(queue, arguments).wait();
     }
 
-    pub fn try_declare_exchange(&self, exchange: &str, kind: &str, arguments: Value) -> impl Wait<()> {
-        let options = ExchangeDeclareOptions { durable: true, ..Default::default() };
+    pub fn try_declare_exchange(
+        &self,
+        exchange: &str,
+        kind: &str,
+        arguments: Value,
+    ) -> impl Wait<()> {
+        let options = ExchangeDeclareOptions {
+            durable: true,
+            ..Default::default()
+        };
         self.exchange_declare(
             exchange.into(),
             ExchangeKind::Custom(kind.into()),
@@ -97,12 +116,22 @@ impl Amqp {
 
     #[track_caller]
     pub fn bind(&self, queue: &str, exchange: &str, key: &str) {
-        self.queue_bind(queue.into(), exchange.into(), key.into(), Default::default(), Default::default())
-            .wait();
+        self.queue_bind(
+            queue.into(),
+            exchange.into(),
+            key.into(),
+            Default::default(),
+            Default::default(),
+        )
+        .wait();
     }
 
     pub fn look_up(&self, queue: &str) -> impl Wait<lapin::Queue> {
-        self.queue_declare(queue.into(), QueueDeclareOptions::default().passive(), Default::default())
+        self.queue_declare(
+            queue.into(),
+            QueueDeclareOptions::default().passive(),
+            Default::default(),
+        )
     }
 
     #[track_caller]
@@ -121,13 +150,23 @@ impl Amqp {
         body: impl AsRef<[u8]>,
         with: BasicProperties,
     ) -> PublisherConfirm {
-        self.basic_publish(exchange.into(), key.into(), Default::default(), body.as_ref(), with).wait()
+        self.basic_publish(
+            exchange.into(),
+            key.into(),
+            Default::default(),
+            body.as_ref(),
+            with,
+        )
+        .wait()
     }
 
     /// On a confirming channel.
     #[track_caller]
     pub fn publish(&self, queue: &str, body: impl AsRef<[u8]>, with: BasicProperties) {
-        assert_eq!(self.send("", queue, body, with).wait(), Confirmation::Ack(None));
+        assert_eq!(
+            self.send("", queue, body, with).wait(),
+            Confirmation::Ack(None)
+        );
     }
 
     #[track_caller]
@@ -138,21 +177,33 @@ impl Amqp {
         with: BasicProperties,
     ) {
         let send = |body: &str| self.send("", queue, body, with.clone());
-        let confirms: Vec<_> = bodies.into_iter().map(|body| send(&body.to_string())).collect();
-        confirms.into_iter().for_each(|confirm| assert!(confirm.wait().is_ack()));
+        let confirms: Vec<_> = bodies
+            .into_iter()
+            .map(|body| send(&body.to_string()))
+            .collect();
+        confirms
+            .into_iter()
+            .for_each(|confirm| assert!(confirm.wait().is_ack()));
     }
 
     /// The message stays unsettled.
     #[track_caller]
     pub fn get(&self, queue: &str) -> Option<Delivery> {
-        self.basic_get(queue.into(), Default::default()).wait().map(|message| message.delivery)
+        self.basic_get(queue.into(), Default::default())
+            .wait()
+            .map(|message| message.delivery)
     }
 
     /// Takes and acknowledges the ready messages.
     #[track_caller]
     pub fn drain(&self, queue: &str) -> Vec<String> {
-        let take =
-            |delivery: Delivery| delivery.ack(Default::default()).outcome().map(|_| text(&delivery)).unwrap();
+        let take = |delivery: Delivery| {
+            delivery
+                .ack(Default::default())
+                .outcome()
+                .map(|_| text(&delivery))
+                .unwrap()
+        };
         std::iter::from_fn(|| self.get(queue)).map(take).collect()
     }
 
@@ -162,14 +213,16 @@ impl Amqp {
         options: BasicConsumeOptions,
         arguments: Value,
     ) -> impl Wait<Deliveries> {
-        let consuming = self.basic_consume(queue.into(), "".into(), options, field_table(arguments));
+        let consuming =
+            self.basic_consume(queue.into(), "".into(), options, field_table(arguments));
         async { consuming.await.map(Deliveries) }
     }
 
     #[track_caller]
     pub fn consume(&self, queue: &str, prefetch: u16, arguments: Value) -> Deliveries {
         self.basic_qos(prefetch, Default::default()).wait();
-        self.try_consume(queue, Default::default(), arguments).wait()
+        self.try_consume(queue, Default::default(), arguments)
+            .wait()
     }
 }
 
@@ -213,7 +266,9 @@ pub fn with_headers(headers: Value) -> BasicProperties {
 }
 
 pub fn headers(delivery: &Delivery) -> Value {
-    to_json(&AMQPValue::FieldTable(delivery.properties.headers().clone().unwrap_or_default()))
+    to_json(&AMQPValue::FieldTable(
+        delivery.properties.headers().clone().unwrap_or_default(),
+    ))
 }
 
 pub fn field_table(object: Value) -> FieldTable {
@@ -225,17 +280,22 @@ fn from_json(value: &Value) -> AMQPValue {
     match value {
         Value::Null => AMQPValue::Void,
         Value::Bool(flag) => AMQPValue::Boolean(*flag),
-        Value::Number(number) => number
-            .as_i64()
-            .map_or_else(|| AMQPValue::Double(number.as_f64().unwrap()), AMQPValue::LongLongInt),
+        Value::Number(number) => number.as_i64().map_or_else(
+            || AMQPValue::Double(number.as_f64().unwrap()),
+            AMQPValue::LongLongInt,
+        ),
         Value::String(text) => AMQPValue::LongString(text.as_str().into()),
-        Value::Array(items) => AMQPValue::FieldArray(items.iter().map(from_json).collect::<Vec<_>>().into()),
+        Value::Array(items) => {
+            AMQPValue::FieldArray(items.iter().map(from_json).collect::<Vec<_>>().into())
+        }
         Value::Object(fields) if fields.keys().eq(["timestamp"]) => {
             AMQPValue::Timestamp(value["timestamp"].as_u64().unwrap())
         }
         Value::Object(fields) => {
             let mut table = FieldTable::default();
-            fields.iter().for_each(|(key, value)| _ = table.insert(key.as_str().into(), from_json(value)));
+            fields
+                .iter()
+                .for_each(|(key, value)| _ = table.insert(key.as_str().into(), from_json(value)));
             AMQPValue::FieldTable(table)
         }
     }
@@ -251,9 +311,10 @@ fn to_json(value: &AMQPValue) -> Value {
         AMQPValue::Timestamp(seconds) => json!({ "timestamp": seconds }),
         AMQPValue::LongString(text) => json!(text.to_string()),
         AMQPValue::FieldArray(items) => items.as_slice().iter().map(to_json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.into_iter().map(|(key, value)| (key.to_string(), to_json(value))).collect()
-        }
+        AMQPValue::FieldTable(table) => table
+            .into_iter()
+            .map(|(key, value)| (key.to_string(), to_json(value)))
+            .collect(),
         other => panic!("no scenario expects {other:?}"),
     }
 }

@@ -18,7 +18,10 @@ impl Refusal {
     /// Its code without `ERR_`, and words of its message.
     #[track_caller]
     pub fn assert(self, code: &str, words: &[&str]) {
-        assert!(self.code[4..] == *code && words.iter().all(|word| self.message.contains(word)), "{self:?}");
+        assert!(
+            self.code[4..] == *code && words.iter().all(|word| self.message.contains(word)),
+            "{self:?}"
+        );
     }
 }
 
@@ -82,7 +85,11 @@ impl Client {
 
     pub fn try_send(&mut self, command: &str, payload: Value) -> io::Result<u64> {
         self.last_id += 1;
-        let frame = framed(Self::envelope(self.last_id, command, payload).to_string().as_bytes());
+        let frame = framed(
+            Self::envelope(self.last_id, command, payload)
+                .to_string()
+                .as_bytes(),
+        );
         self.stream().write_all(&frame).map(|()| self.last_id)
     }
 
@@ -92,7 +99,9 @@ impl Client {
         let mut read = |length: usize| {
             let mut bytes = vec![0; length];
             match self.reader.read_exact(&mut bytes) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => panic!("the broker sent nothing"),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    panic!("the broker sent nothing")
+                }
                 read => read.ok().map(|()| bytes),
             }
         };
@@ -102,7 +111,9 @@ impl Client {
 
     #[track_caller]
     pub fn read_frame(&mut self) -> Option<Value> {
-        self.events.pop_front().or_else(|| Some(serde_json::from_slice(&self.read_bytes()?).unwrap()))
+        self.events
+            .pop_front()
+            .or_else(|| Some(serde_json::from_slice(&self.read_bytes()?).unwrap()))
     }
 
     #[track_caller]
@@ -113,7 +124,11 @@ impl Client {
         let frame: Value = serde_json::from_slice(&bytes).unwrap();
         assert_eq!(frame["version"], 1);
         match frame["type"].as_str().unwrap() {
-            "RESPONSE" => _ = self.responses.insert(frame["requestId"].as_str().unwrap().to_owned(), frame),
+            "RESPONSE" => {
+                _ = self
+                    .responses
+                    .insert(frame["requestId"].as_str().unwrap().to_owned(), frame)
+            }
             kind => {
                 assert_eq!(kind, "EVENT");
                 self.events.push_back(frame);
@@ -132,7 +147,10 @@ impl Client {
         let text = |key: &str| frame["error"][key].as_str().unwrap().to_owned();
         match frame["success"].as_bool().unwrap() {
             true => Ok(frame["payload"].take()),
-            false => Err(Refusal { code: text("code"), message: text("message") }),
+            false => Err(Refusal {
+                code: text("code"),
+                message: text("message"),
+            }),
         }
     }
 
@@ -184,7 +202,10 @@ impl Client {
 
     #[track_caller]
     pub fn declare_with(&mut self, queue: &str, arguments: Value) {
-        self.ok("QUEUE_DECLARE", json!({ "name": queue, "arguments": arguments }));
+        self.ok(
+            "QUEUE_DECLARE",
+            json!({ "name": queue, "arguments": arguments }),
+        );
     }
 
     /// `options` are more keys of the payload.
@@ -195,22 +216,34 @@ impl Client {
         message: impl Into<Value>,
         mut options: Value,
     ) -> Result<Value, Refusal> {
-        (options["exchangeName"], options["routingKey"], options["message"]) =
-            (json!(""), json!(queue), message.into());
+        (
+            options["exchangeName"],
+            options["routingKey"],
+            options["message"],
+        ) = (json!(""), json!(queue), message.into());
         self.call("PUBLISH", options)
     }
 
     /// Declares the exchange, and binds the queues with an empty key.
     #[track_caller]
     pub fn declare_fanout(&mut self, exchange: &str, queues: &[&str]) {
-        self.ok("EXCHANGE_DECLARE", json!({ "name": exchange, "type": "fanout" }));
+        self.ok(
+            "EXCHANGE_DECLARE",
+            json!({ "name": exchange, "type": "fanout" }),
+        );
         for queue in queues {
-            self.ok("BIND", json!({ "exchangeName": exchange, "queueName": queue }));
+            self.ok(
+                "BIND",
+                json!({ "exchangeName": exchange, "queueName": queue }),
+            );
         }
     }
 
     pub fn begin_publish(&mut self, queue: &str, message: impl Into<Value>) -> u64 {
-        self.send("PUBLISH", json!({ "exchangeName": "", "routingKey": queue, "message": message.into() }))
+        self.send(
+            "PUBLISH",
+            json!({ "exchangeName": "", "routingKey": queue, "message": message.into() }),
+        )
     }
 
     #[track_caller]
@@ -219,19 +252,31 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn publish_all(&mut self, queue: &str, messages: impl IntoIterator<Item = impl Into<Value>>) {
+    pub fn publish_all(
+        &mut self,
+        queue: &str,
+        messages: impl IntoIterator<Item = impl Into<Value>>,
+    ) {
         let mut messages = messages.into_iter().peekable();
         while messages.peek().is_some() {
-            let ids: Vec<_> =
-                messages.by_ref().take(500).map(|message| self.begin_publish(queue, message)).collect();
-            ids.into_iter().for_each(|id| assert_eq!(self.response(id).unwrap()["routedQueues"], 1));
+            let ids: Vec<_> = messages
+                .by_ref()
+                .take(500)
+                .map(|message| self.begin_publish(queue, message))
+                .collect();
+            ids.into_iter()
+                .for_each(|id| assert_eq!(self.response(id).unwrap()["routedQueues"], 1));
         }
     }
 
     /// Returns the consumer's tag.
     #[track_caller]
     pub fn consume(&mut self, queue: &str, prefetch: u32) -> Value {
-        self.ok("CONSUME", json!({ "queueName": queue, "prefetch": prefetch }))["consumerTag"].take()
+        self.ok(
+            "CONSUME",
+            json!({ "queueName": queue, "prefetch": prefetch }),
+        )["consumerTag"]
+            .take()
     }
 
     #[track_caller]
@@ -253,7 +298,10 @@ impl Client {
 
     #[track_caller]
     pub fn nack(&mut self, delivery: &Value, requeue: bool) -> Value {
-        self.ok("NACK", json!({ "deliveryTag": delivery["deliveryTag"], "requeue": requeue }))
+        self.ok(
+            "NACK",
+            json!({ "deliveryTag": delivery["deliveryTag"], "requeue": requeue }),
+        )
     }
 
     /// Takes and acknowledges everything in the queue, up to a marker that this publishes.

@@ -15,14 +15,19 @@ impl Cluster {
 
     pub fn start_with(size: usize, settings: &[(&str, &str)]) -> Self {
         let mut cluster = Self::new(size);
-        settings.iter().for_each(|(key, value)| cluster.set(key, value));
+        settings
+            .iter()
+            .for_each(|(key, value)| cluster.set(key, value));
         cluster.start_all();
         cluster
     }
 
     /// Only the database is started.
     pub fn new(size: usize) -> Self {
-        let mut cluster = Self { nodes: (1..=size).map(Node::new).collect(), postgres: Postgres::start() };
+        let mut cluster = Self {
+            nodes: (1..=size).map(Node::new).collect(),
+            postgres: Postgres::start(),
+        };
         cluster.set("database_url", &cluster.postgres.url());
         if size > 1 {
             let peers: Vec<_> = cluster
@@ -31,7 +36,10 @@ impl Cluster {
                 .map(|node| format!("{}={}", node.id, node.settings["peer_addr"]))
                 .collect();
             cluster.set("peers", &peers.join(","));
-            cluster.set("cluster_secret", "what the nodes of a test prove to each other");
+            cluster.set(
+                "cluster_secret",
+                "what the nodes of a test prove to each other",
+            );
         }
         cluster
     }
@@ -40,8 +48,16 @@ impl Cluster {
     pub fn add_node(&mut self) -> usize {
         let mut node = Node::new(self.nodes.len() + 1);
         let first = &self.nodes[0].settings;
-        ["database_url", "cluster_secret"].into_iter().for_each(|key| node.set(key, &first[key]));
-        node.set("peers", &format!("{},{}={}", first["peers"], node.id, node.settings["peer_addr"]));
+        ["database_url", "cluster_secret"]
+            .into_iter()
+            .for_each(|key| node.set(key, &first[key]));
+        node.set(
+            "peers",
+            &format!(
+                "{},{}={}",
+                first["peers"], node.id, node.settings["peer_addr"]
+            ),
+        );
         self.nodes.push(node);
         self.nodes.len()
     }
@@ -73,21 +89,31 @@ impl Cluster {
     }
 
     pub fn leader(&self) -> usize {
-        self.find("there is a leader", |metrics| metrics.sum("postern_raft_role", "\"leader\"") == Some(1.0))
+        self.find("there is a leader", |metrics| {
+            metrics.sum("postern_raft_role", "\"leader\"") == Some(1.0)
+        })
     }
 
     pub fn owner_of(&self, queue: &str) -> usize {
-        self.find("the queue has an owner", |metrics| metrics.of_queue(queue, "consumers").is_some())
+        self.find("the queue has an owner", |metrics| {
+            metrics.of_queue(queue, "consumers").is_some()
+        })
     }
 
     /// The ids of the nodes other than `id`.
     pub fn others<const N: usize>(&self, id: usize) -> [usize; N] {
-        (1..=self.nodes.len()).filter(|other| *other != id).collect::<Vec<_>>().try_into().unwrap()
+        (1..=self.nodes.len())
+            .filter(|other| *other != id)
+            .collect::<Vec<_>>()
+            .try_into()
+            .unwrap()
     }
 
     fn find(&self, what: &str, shows: impl Fn(Metrics) -> bool) -> usize {
         wait_for(what, || {
-            self.nodes.iter().find(|node| node.probe("readyz") == Some(200) && shows(node.metrics()))
+            self.nodes
+                .iter()
+                .find(|node| node.probe("readyz") == Some(200) && shows(node.metrics()))
         })
         .id
     }

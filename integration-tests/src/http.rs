@@ -20,27 +20,56 @@ impl Response {
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.body);
-        if self.body.is_empty() { Value::Null } else { serde_json::from_str(&self.body).unwrap() }
+        if self.body.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(&self.body).unwrap()
+        }
     }
 
     /// An error in JSON, which has these words.
     #[track_caller]
     pub fn fails(&self, status: u16, words: &str) {
         let body = self.expect(status);
-        let cause = body["message"].as_str().or(body["reason"].as_str()).unwrap();
+        let cause = body["message"]
+            .as_str()
+            .or(body["reason"].as_str())
+            .unwrap();
         assert!(cause.contains(words), "{body}");
     }
 }
 
 /// `None` if nothing answers.
-pub fn http(method: &str, url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Option<Response> {
+pub fn http(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: impl AsRef<[u8]>,
+) -> Option<Response> {
     let request = ureq::http::Request::builder().method(method).uri(url);
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-    let config =
-        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(PATIENCE));
-    let mut response = config.build().new_agent().run(request.body(body.as_ref()).unwrap()).ok()?;
-    let body = response.body_mut().with_config().limit(u64::MAX).read_to_string().ok()?;
-    Some(Response { status: response.status().as_u16(), body, headers: response.headers().clone() })
+    let request = headers.iter().fold(request, |request, (name, value)| {
+        request.header(*name, *value)
+    });
+    let config = ureq::Agent::config_builder()
+        .proxy(None)
+        .http_status_as_error(false)
+        .timeout_global(Some(PATIENCE));
+    let mut response = config
+        .build()
+        .new_agent()
+        .run(request.body(body.as_ref()).unwrap())
+        .ok()?;
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(u64::MAX)
+        .read_to_string()
+        .ok()?;
+    Some(Response {
+        status: response.status().as_u16(),
+        body,
+        headers: response.headers().clone(),
+    })
 }
 
 /// One of a node's HTTP addresses, and the headers that go with each call.
@@ -52,27 +81,48 @@ pub struct Web {
 
 impl Web {
     pub fn at(url: String) -> Self {
-        Self { url, headers: Vec::new() }
+        Self {
+            url,
+            headers: Vec::new(),
+        }
     }
 
     /// Replaces a header of that name.
     pub fn with(&self, name: &str, value: &str) -> Self {
-        let others = self.headers.iter().filter(|(other, _)| other != name).cloned();
-        Self { url: self.url.clone(), headers: others.chain([(name.into(), value.into())]).collect() }
+        let others = self
+            .headers
+            .iter()
+            .filter(|(other, _)| other != name)
+            .cloned();
+        Self {
+            url: self.url.clone(),
+            headers: others.chain([(name.into(), value.into())]).collect(),
+        }
     }
 
     pub fn as_user(&self, user: &str, password: &str) -> Self {
-        self.with("Authorization", &format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+        self.with(
+            "Authorization",
+            &format!(
+                "Basic {}",
+                BASE64_STANDARD.encode(format!("{user}:{password}"))
+            ),
+        )
     }
 
     pub fn try_call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Option<Response> {
-        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let headers: Vec<_> = self
+            .headers
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .collect();
         http(method, &format!("{}/{path}", self.url), &headers, body)
     }
 
     #[track_caller]
     pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Response {
-        self.try_call(method, path, body).unwrap_or_else(|| panic!("no answer to {method} {path}"))
+        self.try_call(method, path, body)
+            .unwrap_or_else(|| panic!("no answer to {method} {path}"))
     }
 
     #[track_caller]

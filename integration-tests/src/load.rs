@@ -35,7 +35,10 @@ impl Publisher {
     pub fn start(client: Client, targets: &[Target]) -> Self {
         let (progress, targets) = (Arc::<Mutex<Progress>>::default(), targets.to_vec());
         let shared = progress.clone();
-        Self { progress, thread: thread::spawn(move || _ = publish(client, &targets, &shared)) }
+        Self {
+            progress,
+            thread: thread::spawn(move || _ = publish(client, &targets, &shared)),
+        }
     }
 
     pub fn confirmed(&self) -> u64 {
@@ -47,7 +50,10 @@ impl Publisher {
     pub fn wait_for_progress(&self) {
         let wanted = self.confirmed() + 5 * WINDOW;
         wait_until("more publishes are confirmed", || {
-            assert!(!self.thread.is_finished(), "the publisher lost its connection");
+            assert!(
+                !self.thread.is_finished(),
+                "the publisher lost its connection"
+            );
             self.confirmed() >= wanted
         });
     }
@@ -56,7 +62,11 @@ impl Publisher {
     pub fn stop(self) -> (u64, Duration) {
         self.progress.lock().unwrap().must_stop = true;
         self.thread.join().unwrap();
-        let Progress { confirmed, longest_wait, .. } = *self.progress.lock().unwrap();
+        let Progress {
+            confirmed,
+            longest_wait,
+            ..
+        } = *self.progress.lock().unwrap();
         (confirmed, longest_wait)
     }
 }
@@ -68,19 +78,32 @@ fn publish(mut client: Client, targets: &[Target], progress: &Mutex<Progress>) -
     };
     let (mut sent, mut last_confirm) = (0, Instant::now());
     loop {
-        let Progress { confirmed, must_stop, .. } = *progress.lock().unwrap();
+        let Progress {
+            confirmed,
+            must_stop,
+            ..
+        } = *progress.lock().unwrap();
         while sent < confirmed + WINDOW && !must_stop {
             let (exchange, key, _) = route(sent);
             client
-                .try_send("PUBLISH", json!({ "exchangeName": exchange, "routingKey": key, "message": sent }))
+                .try_send(
+                    "PUBLISH",
+                    json!({ "exchangeName": exchange, "routingKey": key, "message": sent }),
+                )
                 .ok()?;
             sent += 1;
         }
         if confirmed == sent {
             return Some(());
         }
-        let response = client.read_frame().filter(|frame| frame["type"] == "RESPONSE")?;
-        assert_eq!(response["payload"]["routedQueues"], route(confirmed).2, "{response}");
+        let response = client
+            .read_frame()
+            .filter(|frame| frame["type"] == "RESPONSE")?;
+        assert_eq!(
+            response["payload"]["routedQueues"],
+            route(confirmed).2,
+            "{response}"
+        );
         let mut progress = progress.lock().unwrap();
         progress.confirmed += 1;
         progress.longest_wait = progress.longest_wait.max(last_confirm.elapsed());
@@ -110,16 +133,28 @@ impl Seen {
     /// Empties the queue.
     pub fn draining(client: &mut Client, queue: &str) -> Self {
         let mut seen = Self::default();
-        client.drain(queue).iter().for_each(|body| seen.note(body.as_u64().unwrap()));
+        client
+            .drain(queue)
+            .iter()
+            .for_each(|body| seen.note(body.as_u64().unwrap()));
         seen
     }
 
     /// Every number from 0 came in order with no gap, up to `confirmed` at least.
     #[track_caller]
     pub fn assert_complete(&self, confirmed: u64) {
-        let misplaced = (0..).zip(&self.numbers).find(|(expected, number)| expected != *number);
-        assert_eq!(misplaced, None, "expected the first number, but the second came");
-        assert!(self.numbers.len() as u64 >= confirmed, "{} of {confirmed} arrived", self.numbers.len());
+        let misplaced = (0..)
+            .zip(&self.numbers)
+            .find(|(expected, number)| expected != *number);
+        assert_eq!(
+            misplaced, None,
+            "expected the first number, but the second came"
+        );
+        assert!(
+            self.numbers.len() as u64 >= confirmed,
+            "{} of {confirmed} arrived",
+            self.numbers.len()
+        );
     }
 }
 
@@ -134,13 +169,19 @@ impl Consumer {
         client.consume(queue, WINDOW as u32);
         let seen = Arc::<Mutex<Seen>>::default();
         let shared = seen.clone();
-        Self { seen, thread: thread::spawn(move || _ = consume(client, &shared)) }
+        Self {
+            seen,
+            thread: thread::spawn(move || _ = consume(client, &shared)),
+        }
     }
 
     #[track_caller]
     pub fn wait_for_all(self, confirmed: u64) {
         wait_until("every confirmed message has arrived", || {
-            assert!(!self.thread.is_finished(), "the consumer failed or lost its connection");
+            assert!(
+                !self.thread.is_finished(),
+                "the consumer failed or lost its connection"
+            );
             self.seen.lock().unwrap().numbers.len() as u64 >= confirmed
         });
         self.seen.lock().unwrap().assert_complete(confirmed);
@@ -155,10 +196,15 @@ fn consume(mut client: Client, seen: &Mutex<Seen>) -> Option<()> {
             continue;
         }
         let delivery = Some(&frame["payload"]).filter(|_| frame["event"] == "MESSAGE_DELIVERED")?;
-        client.try_send("ACK", json!({ "deliveryTag": delivery["deliveryTag"] })).ok()?;
+        client
+            .try_send("ACK", json!({ "deliveryTag": delivery["deliveryTag"] }))
+            .ok()?;
         let mut seen = seen.lock().unwrap();
         let is_new = seen.message_ids.insert(delivery["messageId"].to_string());
-        assert!(is_new || delivery["redelivered"] == true, "a repeat was not flagged: {delivery}");
+        assert!(
+            is_new || delivery["redelivered"] == true,
+            "a repeat was not flagged: {delivery}"
+        );
         seen.note(delivery["body"].as_u64().unwrap());
     }
 }

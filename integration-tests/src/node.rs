@@ -7,7 +7,9 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::amqp::Amqp;
-use crate::{Client, Metrics, Process, Signal, Web, free_ports, http, postern, scratch_folder, wait_until};
+use crate::{
+    Client, Metrics, Process, Signal, Web, free_ports, http, postern, scratch_folder, wait_until,
+};
 
 pub struct Node {
     pub id: usize,
@@ -20,9 +22,21 @@ pub struct Node {
 impl Node {
     /// Not started yet.
     pub fn new(id: usize) -> Self {
-        let mut node = Self { id, settings: BTreeMap::new(), process: None, folder: scratch_folder() };
+        let mut node = Self {
+            id,
+            settings: BTreeMap::new(),
+            process: None,
+            folder: scratch_folder(),
+        };
         // Each leaves room for the next nodes of a `postern dev`.
-        for key in ["native_addr", "amqp_addr", "http_addr", "management_addr", "metrics_addr", "peer_addr"] {
+        for key in [
+            "native_addr",
+            "amqp_addr",
+            "http_addr",
+            "management_addr",
+            "metrics_addr",
+            "peer_addr",
+        ] {
             node.set(key, &format!("127.0.0.1:{}", free_ports(3)));
         }
         node.set("node_id", &id.to_string());
@@ -54,9 +68,13 @@ impl Node {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = postern(arguments);
         command.envs(
-            self.settings.iter().map(|(key, value)| (format!("POSTERN_{}", key.to_uppercase()), value)),
+            self.settings
+                .iter()
+                .map(|(key, value)| (format!("POSTERN_{}", key.to_uppercase()), value)),
         );
-        command.env("POSTERN_ADDRESS", self.address()).env("POSTERN_MANAGEMENT_URL", self.management_url());
+        command
+            .env("POSTERN_ADDRESS", self.address())
+            .env("POSTERN_MANAGEMENT_URL", self.management_url());
         command
     }
 
@@ -66,8 +84,11 @@ impl Node {
 
     pub fn spawn_with(&mut self, command: &mut Command) {
         // Only the node can stop its private database.
-        let last_signal =
-            if self.settings.contains_key("database_url") { Signal::KILL } else { Signal::TERM };
+        let last_signal = if self.settings.contains_key("database_url") {
+            Signal::KILL
+        } else {
+            Signal::TERM
+        };
         self.process = Some(Process::spawn(
             command,
             &self.folder.path().join(format!("node-{}.log", self.id)),
@@ -111,14 +132,24 @@ impl Node {
 
     /// The status of `/healthz` or `/readyz`.
     pub fn probe(&self, name: &str) -> Option<u16> {
-        http("GET", &format!("http://{}/{name}", self.settings["metrics_addr"]), &[], "")
-            .map(|response| response.status)
+        http(
+            "GET",
+            &format!("http://{}/{name}", self.settings["metrics_addr"]),
+            &[],
+            "",
+        )
+        .map(|response| response.status)
     }
 
     #[track_caller]
     pub fn metrics(&self) -> Metrics {
-        let response =
-            http("GET", &format!("http://{}/metrics", self.settings["metrics_addr"]), &[], "").unwrap();
+        let response = http(
+            "GET",
+            &format!("http://{}/metrics", self.settings["metrics_addr"]),
+            &[],
+            "",
+        )
+        .unwrap();
         assert_eq!(response.status, 200);
         Metrics(response.body)
     }

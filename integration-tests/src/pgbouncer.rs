@@ -6,7 +6,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Postgres, Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until};
+use crate::{
+    Postgres, Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until,
+};
 
 pub struct PgBouncer {
     pub port: u16,
@@ -39,7 +41,11 @@ impl PgBouncer {
             settings,
         ];
         fs::write(folder.path().join("pgbouncer.ini"), lines.join("\n") + "\n").unwrap();
-        let mut pooler = Self { port, process: None, folder };
+        let mut pooler = Self {
+            port,
+            process: None,
+            folder,
+        };
         pooler.resume();
         pooler
     }
@@ -62,7 +68,9 @@ impl PgBouncer {
         }
         command.arg(self.folder.path().join("pgbouncer.ini"));
         let log = self.folder.path().join("pgbouncer.log");
-        let process = self.process.insert(Process::spawn(&mut command, &log, Signal::KILL));
+        let process = self
+            .process
+            .insert(Process::spawn(&mut command, &log, Signal::KILL));
         wait_until("PgBouncer listens", || {
             assert_eq!(process.exit_status(), None, "PgBouncer ended");
             TcpStream::connect(("127.0.0.1", self.port)).is_ok()
@@ -78,6 +86,10 @@ impl PgBouncer {
     #[track_caller]
     pub fn console(&self, command: &str) -> String {
         let url = format!("postgres://postern@127.0.0.1:{}/pgbouncer", self.port);
-        run(Postgres::program("psql").args(["-XqAt", "-c", command, &url]), b"").output()
+        run(
+            Postgres::program("psql").args(["-XqAt", "-c", command, &url]),
+            b"",
+        )
+        .output()
     }
 }

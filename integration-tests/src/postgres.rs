@@ -9,10 +9,13 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use crate::{Finished, Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until};
+use crate::{
+    Finished, Process, Signal, free_ports, ordinary_user, run, scratch_folder, wait_until,
+};
 
-static PROGRAMS: LazyLock<PathBuf> =
-    LazyLock::new(|| postern::private_database::find_programs().unwrap_or_else(|error| panic!("{error}")));
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    postern::private_database::find_programs().unwrap_or_else(|error| panic!("{error}"))
+});
 
 pub struct Postgres {
     pub port: u16,
@@ -25,7 +28,16 @@ pub struct Postgres {
 impl Postgres {
     pub fn start() -> Self {
         let mut postgres = Self::empty();
-        let options = ["-U", "postern", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"];
+        let options = [
+            "-U",
+            "postern",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "--no-sync",
+        ];
         run(postgres.server_command("initdb").args(options), b"").output();
         postgres.resume();
         postgres
@@ -33,7 +45,12 @@ impl Postgres {
 
     /// It has a port, and no data yet.
     pub fn empty() -> Self {
-        Self { port: free_ports(1), server: None, socket_folder: String::new(), folder: scratch_folder() }
+        Self {
+            port: free_ports(1),
+            server: None,
+            socket_folder: String::new(),
+            folder: scratch_folder(),
+        }
     }
 
     /// Throws its data away, and starts as a standby of `primary`.
@@ -67,7 +84,9 @@ impl Postgres {
     /// `settings` are lines of `postgresql.conf`.
     pub fn restart_with(&mut self, settings: &str) {
         self.stop();
-        let file = File::options().append(true).open(self.folder.path().join("data/postgresql.conf"));
+        let file = File::options()
+            .append(true)
+            .open(self.folder.path().join("data/postgresql.conf"));
         file.unwrap().write_all(settings.as_bytes()).unwrap();
         self.resume();
     }
@@ -93,15 +112,24 @@ impl Postgres {
     /// Until its next start, every write to a file fails, as on a disk that is full.
     pub fn refuse_writes(&self) {
         let postmaster = self.pid().to_string();
-        for pid in self.sql("SELECT pid FROM pg_stat_activity").lines().chain([&*postmaster]) {
+        for pid in self
+            .sql("SELECT pid FROM pg_stat_activity")
+            .lines()
+            .chain([&*postmaster])
+        {
             // The process may have ended since.
-            run(as_its_owner(Command::new("prlimit").args(["--fsize=1:", "--pid", pid])), b"");
+            run(
+                as_its_owner(Command::new("prlimit").args(["--fsize=1:", "--pid", pid])),
+                b"",
+            );
         }
     }
 
     fn server_command(&self, program: &str) -> Command {
         let mut command = Command::new(PROGRAMS.join(program));
-        as_its_owner(&mut command).arg("-D").arg(self.folder.path().join("data"));
+        as_its_owner(&mut command)
+            .arg("-D")
+            .arg(self.folder.path().join("data"));
         command
     }
 
@@ -122,8 +150,14 @@ impl Postgres {
             "-c",
             "max_prepared_transactions=1",
         ]);
-        self.server = Some(Process::spawn(&mut command, &self.folder.path().join("log"), Signal::QUIT));
-        wait_until("PostgreSQL is up", || run(&mut self.psql(), b"").status.success());
+        self.server = Some(Process::spawn(
+            &mut command,
+            &self.folder.path().join("log"),
+            Signal::QUIT,
+        ));
+        wait_until("PostgreSQL is up", || {
+            run(&mut self.psql(), b"").status.success()
+        });
     }
 
     pub fn url(&self) -> String {
@@ -165,8 +199,16 @@ impl Postgres {
     }
 
     pub fn session(&self) -> SqlSession {
-        let mut psql = self.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        SqlSession { output: BufReader::new(psql.stdout.take().unwrap()), psql }
+        let mut psql = self
+            .psql()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        SqlSession {
+            output: BufReader::new(psql.stdout.take().unwrap()),
+            psql,
+        }
     }
 }
 
@@ -186,8 +228,17 @@ pub struct SqlSession {
 impl SqlSession {
     #[track_caller]
     pub fn execute(&mut self, statement: &str) {
-        writeln!(self.psql.stdin.as_ref().unwrap(), "{statement};\n\\echo executed").unwrap();
-        assert!((&mut self.output).lines().any(|line| line.unwrap() == "executed"), "{statement} failed");
+        writeln!(
+            self.psql.stdin.as_ref().unwrap(),
+            "{statement};\n\\echo executed"
+        )
+        .unwrap();
+        assert!(
+            (&mut self.output)
+                .lines()
+                .any(|line| line.unwrap() == "executed"),
+            "{statement} failed"
+        );
     }
 }
 

@@ -18,16 +18,22 @@ const NOBODY: u32 = 65534;
 
 /// The first of `count` consecutive ports, below the range that outgoing connections take theirs from.
 pub fn free_ports(count: u16) -> u16 {
-    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(rand::random_range(0..9000)));
+    static NEXT: LazyLock<AtomicU32> =
+        LazyLock::new(|| AtomicU32::new(rand::random_range(0..9000)));
     wait_for("ports are free", || {
         let first = 16_000 + (NEXT.fetch_add(count.into(), Ordering::Relaxed) % 9000) as u16;
-        (first..first + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()).then_some(first)
+        (first..first + count)
+            .all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+            .then_some(first)
     })
 }
 
 /// A temporary folder that any user may write to.
 pub fn scratch_folder() -> TempDir {
-    let folder = tempfile::Builder::new().prefix("postern-test").tempdir().unwrap();
+    let folder = tempfile::Builder::new()
+        .prefix("postern-test")
+        .tempdir()
+        .unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
     folder
 }
@@ -38,13 +44,16 @@ pub fn ordinary_user() -> Option<u32> {
 }
 
 pub fn postern_program() -> PathBuf {
-    std::env::var_os("CARGO_BIN_EXE_postern-under-test").expect("run the tests through cargo").into()
+    std::env::var_os("CARGO_BIN_EXE_postern-under-test")
+        .expect("run the tests through cargo")
+        .into()
 }
 
 /// The `postern` command, deaf to the settings in this environment.
 pub fn postern(arguments: &[&str]) -> Command {
     let mut command = Command::new(postern_program());
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"POSTERN_"))
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"POSTERN_"))
     {
         command.env_remove(name);
     }
@@ -77,8 +86,13 @@ impl Finished {
 }
 
 pub fn run(command: &mut Command, input: &[u8]) -> Finished {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+    let spawned = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child =
+        spawned.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
@@ -102,9 +116,17 @@ impl Process {
     /// `last_signal` must end it.
     pub fn spawn(command: &mut Command, log: &Path, last_signal: Signal) -> Self {
         let file = File::options().create(true).append(true).open(log).unwrap();
-        let child =
-            command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
-        Self { child, log: log.to_owned(), last_signal }
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap();
+        Self {
+            child,
+            log: log.to_owned(),
+            last_signal,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -138,7 +160,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- {}\n{}", self.log.display(), lines[lines.len().saturating_sub(25)..].join("\n"));
+            eprintln!(
+                "--- {}\n{}",
+                self.log.display(),
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
         }
     }
 }

@@ -33,13 +33,24 @@ struct Connection {
 impl Proxy {
     pub fn to(target_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            shared: Arc::default(),
+        };
         let shared = Arc::downgrade(&proxy.shared);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let Some(shared) = shared.upgrade() else { return };
-                let Ok(server) = TcpStream::connect(("127.0.0.1", target_port)) else { continue };
-                let connection = Arc::new(Connection { client, server, loses_replies: false.into() });
+                let Some(shared) = shared.upgrade() else {
+                    return;
+                };
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target_port)) else {
+                    continue;
+                };
+                let connection = Arc::new(Connection {
+                    client,
+                    server,
+                    loses_replies: false.into(),
+                });
                 let mut connections = shared.connections.lock().unwrap();
                 connections.retain(|each| each.strong_count() > 0);
                 connections.push(Arc::downgrade(&connection));
@@ -54,12 +65,16 @@ impl Proxy {
 
     /// On the connections that are open now, requests still arrive but their replies never do.
     pub fn lose_replies(&self) {
-        self.open_connections().iter().for_each(|each| each.loses_replies.store(true, Ordering::SeqCst));
+        self.open_connections()
+            .iter()
+            .for_each(|each| each.loses_replies.store(true, Ordering::SeqCst));
     }
 
     /// Closes the connections that are open now.
     pub fn cut(&self) {
-        self.open_connections().iter().for_each(|connection| connection.close());
+        self.open_connections()
+            .iter()
+            .for_each(|connection| connection.close());
     }
 
     /// As in a partition, nothing passes that way, not even a close, and all of it arrives once that has healed.
@@ -73,7 +88,13 @@ impl Proxy {
     }
 
     fn open_connections(&self) -> Vec<Arc<Connection>> {
-        self.shared.connections.lock().unwrap().iter().filter_map(Weak::upgrade).collect()
+        self.shared
+            .connections
+            .lock()
+            .unwrap()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 }
 
@@ -87,13 +108,22 @@ impl Drop for Proxy {
 impl Connection {
     fn carry(&self, direction: Direction, shared: &Shared) {
         let is_reply = direction == Direction::Replies;
-        let (mut from, mut to) =
-            if is_reply { (&self.server, &self.client) } else { (&self.client, &self.server) };
+        let (mut from, mut to) = if is_reply {
+            (&self.server, &self.client)
+        } else {
+            (&self.client, &self.server)
+        };
         _ = to.set_nodelay(true);
         let mut buffer = [0; 16 << 10];
         loop {
             let count = from.read(&mut buffer).unwrap_or(0);
-            drop(shared.released.wait_while(shared.held.lock().unwrap(), |held| held.contains(&direction)));
+            drop(
+                shared
+                    .released
+                    .wait_while(shared.held.lock().unwrap(), |held| {
+                        held.contains(&direction)
+                    }),
+            );
             let is_lost = is_reply && self.loses_replies.load(Ordering::SeqCst);
             if count == 0 || (!is_lost && to.write_all(&buffer[..count]).is_err()) {
                 return self.close();

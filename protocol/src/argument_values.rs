@@ -13,8 +13,14 @@ pub const MAX_EXPIRY_MILLIS: u64 = 315_360_000_000;
 /// A leap year.
 pub const MAX_DELAY_MILLIS: u64 = 31_622_400_000;
 
-const SECONDS_IN: [(char, u64); 6] =
-    [('s', 1), ('m', 60), ('h', 3600), ('D', 86_400), ('M', 30 * 86_400), ('Y', 365 * 86_400)];
+const SECONDS_IN: [(char, u64); 6] = [
+    ('s', 1),
+    ('m', 60),
+    ('h', 3600),
+    ('D', 86_400),
+    ('M', 30 * 86_400),
+    ('Y', 365 * 86_400),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid arg '{name}': it must be {rule}")]
@@ -25,7 +31,10 @@ pub struct InvalidArgument {
 
 impl InvalidArgument {
     pub fn new(name: &'static str, rule: impl Into<String>) -> Self {
-        Self { name, rule: rule.into() }
+        Self {
+            name,
+            rule: rule.into(),
+        }
     }
 }
 
@@ -34,17 +43,29 @@ pub fn optional<T>(
     name: &'static str,
     read: impl FnOnce(&Value) -> Result<T, String>,
 ) -> Result<Option<T>, InvalidArgument> {
-    table.get(name).map(read).transpose().map_err(|rule| InvalidArgument { name, rule })
+    table
+        .get(name)
+        .map(read)
+        .transpose()
+        .map_err(|rule| InvalidArgument { name, rule })
 }
 
 pub fn flag(value: &Value) -> Result<bool, String> {
-    if let Value::Bool(flag) = *value { Ok(flag) } else { Err("true or false".into()) }
+    if let Value::Bool(flag) = *value {
+        Ok(flag)
+    } else {
+        Err("true or false".into())
+    }
 }
 
 pub fn integer(value: &Value, allowed: RangeInclusive<i64>) -> Result<i64, String> {
     match value {
         Value::Int(number) if allowed.contains(number) => Ok(*number),
-        _ => Err(format!("an integer from {} to {}", allowed.start(), allowed.end())),
+        _ => Err(format!(
+            "an integer from {} to {}",
+            allowed.start(),
+            allowed.end()
+        )),
     }
 }
 
@@ -63,7 +84,10 @@ pub fn count(value: &Value) -> Result<u64, String> {
 }
 
 pub fn millis(value: &Value, allowed: RangeInclusive<u64>) -> Result<Duration, String> {
-    let millis = integer(value, allowed.start().cast_signed()..=allowed.end().cast_signed());
+    let millis = integer(
+        value,
+        allowed.start().cast_signed()..=allowed.end().cast_signed(),
+    );
     millis
         .map(|millis| Duration::from_millis(millis.cast_unsigned()))
         .map_err(|rule| rule + " (milliseconds)")
@@ -81,19 +105,30 @@ pub fn interval(value: &Value) -> Result<Duration, String> {
             .map(|count| u64::from(count) * length)
     };
     let longest = 100 * SECONDS_IN[5].1;
-    let seconds = SECONDS_IN.iter().find_map(seconds).filter(|seconds| *seconds <= longest);
+    let seconds = SECONDS_IN
+        .iter()
+        .find_map(seconds)
+        .filter(|seconds| *seconds <= longest);
     seconds
         .map(Duration::from_secs)
         .ok_or_else(|| "a count and one of s, m, h, D, M and Y, from 1s to 100Y".into())
 }
 
 pub fn name(value: &Value) -> Result<String, String> {
-    let text = value.as_text().filter(|text| check_text(text, MAX_NAME_CHARS).is_ok());
-    text.map(str::to_owned).ok_or_else(|| format!("a string of at most {MAX_NAME_CHARS} characters"))
+    let text = value
+        .as_text()
+        .filter(|text| check_text(text, MAX_NAME_CHARS).is_ok());
+    text.map(str::to_owned)
+        .ok_or_else(|| format!("a string of at most {MAX_NAME_CHARS} characters"))
 }
 
-pub fn choice<T: Clone, const N: usize>(value: &Value, choices: [(&str, T); N]) -> Result<T, String> {
-    let found =
-        choices.iter().find(|(name, _)| value.as_text() == Some(name)).map(|(_, choice)| choice.clone());
+pub fn choice<T: Clone, const N: usize>(
+    value: &Value,
+    choices: [(&str, T); N],
+) -> Result<T, String> {
+    let found = choices
+        .iter()
+        .find(|(name, _)| value.as_text() == Some(name))
+        .map(|(_, choice)| choice.clone());
     found.ok_or_else(|| format!("one of {}", choices.map(|(name, _)| name).join(", ")))
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::argument_values::{choice, count, flag, integer, interval, millis, name, number, optional};
+use crate::argument_values::{
+    choice, count, flag, integer, interval, millis, name, number, optional,
+};
 use crate::{InvalidArgument, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS, Table, Value};
 
 /// A quorum queue's `x-delivery-limit` unless it has its own.
@@ -22,8 +24,11 @@ const MAX_PRIORITY: &str = "x-max-priority";
 const SINGLE_ACTIVE: &str = "x-single-active-consumer";
 
 /// The first of each pair means nothing without the second.
-const DEPENDENCIES: [(&str, &str); 3] =
-    [(DEAD_LETTER_KEY, DEAD_LETTER_EXCHANGE), (RETRY_MAX, RETRY_MIN), (RETRY_MULTIPLIER, RETRY_MIN)];
+const DEPENDENCIES: [(&str, &str); 3] = [
+    (DEAD_LETTER_KEY, DEAD_LETTER_EXCHANGE),
+    (RETRY_MAX, RETRY_MIN),
+    (RETRY_MULTIPLIER, RETRY_MIN),
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum QueueKind {
@@ -87,7 +92,11 @@ enum For {
     Both,
 }
 
-pub(crate) struct Argument(pub &'static str, For, fn(&mut QueueArguments, &Value) -> Result<(), String>);
+pub(crate) struct Argument(
+    pub &'static str,
+    For,
+    fn(&mut QueueArguments, &Value) -> Result<(), String>,
+);
 
 pub(crate) const ARGUMENTS: [Argument; 19] = [
     Argument(QUEUE_TYPE, For::Both, |all, value| {
@@ -95,18 +104,24 @@ pub(crate) const ARGUMENTS: [Argument; 19] = [
         choice(value, kinds.map(|kind| (kind.name(), kind))).map(|kind| all.kind = kind)
     }),
     // It has no effect, here or in RabbitMQ.
-    Argument("x-queue-mode", For::Queues, |_, value| choice(value, [("default", ()), ("lazy", ())])),
+    Argument("x-queue-mode", For::Queues, |_, value| {
+        choice(value, [("default", ()), ("lazy", ())])
+    }),
     Argument("x-message-ttl", For::Queues, |all, value| {
         millis(value, 0..=MAX_EXPIRY_MILLIS).map(|ttl| all.message_ttl = Some(ttl))
     }),
-    Argument("x-expires", For::Queues, |all, value| time(value).map(|time| all.expires = Some(time))),
+    Argument("x-expires", For::Queues, |all, value| {
+        time(value).map(|time| all.expires = Some(time))
+    }),
     Argument("x-max-length", For::Queues, |all, value| {
         count(value).map(|count| all.max_length = Some(count))
     }),
     Argument("x-max-length-bytes", For::Both, |all, value| {
         count(value).map(|bytes| all.max_length_bytes = Some(bytes))
     }),
-    Argument("x-max-age", For::Streams, |all, value| interval(value).map(|age| all.max_age = Some(age))),
+    Argument("x-max-age", For::Streams, |all, value| {
+        interval(value).map(|age| all.max_age = Some(age))
+    }),
     Argument("x-overflow", For::Queues, |all, value| {
         let modes = [
             ("drop-head", Overflow::DropHead),
@@ -131,10 +146,15 @@ pub(crate) const ARGUMENTS: [Argument; 19] = [
         time(value).map(|time| all.consumer_timeout = Some(time))
     }),
     Argument(DELIVERY_LIMIT, For::Queues, |all, value| {
-        integer(value, i32::MIN.into()..=i32::MAX.into()).map(|limit| all.redeliveries = Some(limit))
+        integer(value, i32::MIN.into()..=i32::MAX.into())
+            .map(|limit| all.redeliveries = Some(limit))
     }),
-    Argument(RETRY_MIN, For::Queues, |all, value| delay(value).map(|delay| all.shortest_retry = Some(delay))),
-    Argument(RETRY_MAX, For::Queues, |all, value| delay(value).map(|delay| all.longest_retry = Some(delay))),
+    Argument(RETRY_MIN, For::Queues, |all, value| {
+        delay(value).map(|delay| all.shortest_retry = Some(delay))
+    }),
+    Argument(RETRY_MAX, For::Queues, |all, value| {
+        delay(value).map(|delay| all.longest_retry = Some(delay))
+    }),
     Argument(RETRY_MULTIPLIER, For::Queues, |all, value| {
         number(value, 1.0..=1000.0).map(|factor| all.retry_multiplier = Some(factor))
     }),
@@ -169,11 +189,17 @@ impl QueueArguments {
     /// Other keys are ignored, as RabbitMQ ignores them.
     pub fn parse(table: &Table) -> Result<Self, InvalidArgument> {
         let (arguments, has) = (Self::read(table)?, |name| table.contains_key(name));
-        if let Some(stray) = ARGUMENTS.iter().find(|each| has(each.0) && !each.suits(arguments.kind)) {
+        if let Some(stray) = ARGUMENTS
+            .iter()
+            .find(|each| has(each.0) && !each.suits(arguments.kind))
+        {
             let rule = format!("left out where {QUEUE_TYPE} is {}", arguments.kind.name());
             return Err(InvalidArgument::new(stray.0, rule));
         }
-        match DEPENDENCIES.into_iter().find(|(name, needed)| has(name) && !has(needed)) {
+        match DEPENDENCIES
+            .into_iter()
+            .find(|(name, needed)| has(name) && !has(needed))
+        {
             Some((name, needed)) => Err(InvalidArgument::new(name, format!("given with {needed}"))),
             None => arguments.check_retry().map(|()| arguments),
         }
@@ -200,18 +226,27 @@ impl QueueArguments {
 
     /// How many failed deliveries make a dead letter, which is one more than `x-delivery-limit` says.
     pub fn delivery_limit(&self) -> Option<u32> {
-        let redeliveries =
-            self.redeliveries.or((self.kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT))?;
-        u32::try_from(redeliveries).ok().map(|redeliveries| redeliveries + 1)
+        let redeliveries = self
+            .redeliveries
+            .or((self.kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT))?;
+        u32::try_from(redeliveries)
+            .ok()
+            .map(|redeliveries| redeliveries + 1)
     }
 
     /// How long a message waits after this many failed deliveries.
     pub fn retry_delay(&self, failures: u32) -> Duration {
-        let Some(shortest) = self.shortest_retry else { return Duration::ZERO };
-        let growth =
-            self.retry_multiplier.unwrap_or(DEFAULT_RETRY_MULTIPLIER).powf(f64::from(failures) - 1.0);
+        let Some(shortest) = self.shortest_retry else {
+            return Duration::ZERO;
+        };
+        let growth = self
+            .retry_multiplier
+            .unwrap_or(DEFAULT_RETRY_MULTIPLIER)
+            .powf(f64::from(failures) - 1.0);
         let grown = Duration::from_micros((shortest.as_micros() as f64 * growth) as u64);
-        grown.min(self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY)).max(shortest)
+        grown
+            .min(self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY))
+            .max(shortest)
     }
 
     /// For arguments that a person has typed: known names in any letter case, and values in quotes.
@@ -219,15 +254,24 @@ impl QueueArguments {
     pub fn tidied(table: Table, prefix: &str) -> Table {
         let tidy = |(name, value): (String, Value)| {
             let is_meant = |each: &&Argument| {
-                each.0.strip_prefix(prefix).is_some_and(|known| known.eq_ignore_ascii_case(name.trim()))
+                each.0
+                    .strip_prefix(prefix)
+                    .is_some_and(|known| known.eq_ignore_ascii_case(name.trim()))
             };
             let Some(Argument(known, _, read)) = ARGUMENTS.iter().find(is_meant) else {
                 return (name, value);
             };
-            let plain = value.as_text().map(|text| Value::Text(text.trim().to_ascii_lowercase()));
-            let readings = [Some(value.clone()), Some(value.unquoted()), plain].into_iter().flatten();
+            let plain = value
+                .as_text()
+                .map(|text| Value::Text(text.trim().to_ascii_lowercase()));
+            let readings = [Some(value.clone()), Some(value.unquoted()), plain]
+                .into_iter()
+                .flatten();
             let mut valid = readings.filter(|reading| read(&mut Self::default(), reading).is_ok());
-            (known[prefix.len()..].to_owned(), valid.next().unwrap_or(value))
+            (
+                known[prefix.len()..].to_owned(),
+                valid.next().unwrap_or(value),
+            )
         };
         table.into_iter().map(tidy).collect()
     }
@@ -242,7 +286,10 @@ impl QueueArguments {
 
     /// The arguments whose values a redeclare must repeat.
     pub(crate) fn compared() -> impl Iterator<Item = &'static str> {
-        ARGUMENTS.iter().map(|each| each.0).filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
+        ARGUMENTS
+            .iter()
+            .map(|each| each.0)
+            .filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
     }
 }
 
@@ -258,7 +305,10 @@ mod tests {
             [1, 2, 3, 4, u32::MAX].map(|failures| arguments.retry_delay(failures).as_millis())
         };
         assert_eq!(delays(table([])), [0; 5]);
-        assert_eq!(delays(table([(RETRY_MIN, Value::Int(100))])), [100, 200, 400, 800, 3_600_000]);
+        assert_eq!(
+            delays(table([(RETRY_MIN, Value::Int(100))])),
+            [100, 200, 400, 800, 3_600_000]
+        );
         let tuned = [
             (RETRY_MIN, Value::Int(100)),
             (RETRY_MAX, Value::Int(300)),

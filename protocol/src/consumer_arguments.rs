@@ -17,8 +17,10 @@ pub struct ConsumerArguments {
 impl ConsumerArguments {
     pub fn parse(table: &Table, now: Timestamp) -> Result<Self, InvalidArgument> {
         Ok(Self {
-            priority: optional(table, "x-priority", |value| integer(value, i64::MIN..=i64::MAX))?
-                .unwrap_or(0),
+            priority: optional(table, "x-priority", |value| {
+                integer(value, i64::MIN..=i64::MAX)
+            })?
+            .unwrap_or(0),
             start: optional(table, STREAM_OFFSET, |value| StreamStart::parse(value, now))?,
         })
     }
@@ -39,14 +41,18 @@ pub enum StreamStart {
 impl StreamStart {
     /// Fails with the rule that the value breaks.
     pub fn parse(value: &Value, now: Timestamp) -> Result<Self, String> {
-        let time =
-            || Timestamp::parse(value.as_text()?).or_else(|| interval(value).ok().map(|age| now.minus(age)));
+        let time = || {
+            Timestamp::parse(value.as_text()?)
+                .or_else(|| interval(value).ok().map(|age| now.minus(age)))
+        };
         let start = match (value, value.as_text()) {
             (_, Some("first")) => Some(Self::Offset(0)),
             (_, Some("last")) => Some(Self::Last),
             (_, Some("next")) => Some(Self::Next),
             (Value::Int(offset), _) => u64::try_from(*offset).ok().map(Self::Offset),
-            (Value::Timestamp(seconds), _) => Some(Self::Time(Timestamp(seconds.saturating_mul(1_000_000)))),
+            (Value::Timestamp(seconds), _) => {
+                Some(Self::Time(Timestamp(seconds.saturating_mul(1_000_000))))
+            }
             _ => time().map(Self::Time),
         };
         start.ok_or_else(|| {

@@ -54,7 +54,10 @@ pub enum Target {
 impl Target {
     /// As in TinyMQ, a topic drops what expires or overflows.
     pub fn takes(&self, reason: Reason) -> bool {
-        !matches!((self, reason), (Self::Topic(_), Reason::Expired | Reason::MaxLength))
+        !matches!(
+            (self, reason),
+            (Self::Topic(_), Reason::Expired | Reason::MaxLength)
+        )
     }
 }
 
@@ -73,13 +76,25 @@ impl Death {
     /// The message as the target gets it. Other header values keep their exact bytes.
     pub fn stamp(&self, message: &Message) -> Message {
         let (headers, original) = (message.headers(), message.basic_properties());
-        let changes =
-            if self.is_native() { self.native_headers(headers) } else { self.amqp_headers(headers, message) };
+        let changes = if self.is_native() {
+            self.native_headers(headers)
+        } else {
+            self.amqp_headers(headers, message)
+        };
         let headers = original.headers.unwrap_or_default().edited(&changes, &[]);
-        let properties =
-            Properties { headers: Some(FieldTable(&headers)), expiration: None, ..original }.encode();
+        let properties = Properties {
+            headers: Some(FieldTable(&headers)),
+            expiration: None,
+            ..original
+        }
+        .encode();
         let handling = Handling::default();
-        let mut draft = Draft { basic_properties: &properties, handling, has_died: true, ..message.draft() };
+        let mut draft = Draft {
+            basic_properties: &properties,
+            handling,
+            has_died: true,
+            ..message.draft()
+        };
         if let Target::Exchange { name, routing_key } = &self.target {
             draft.exchange = name;
             if let Some(key) = routing_key {
@@ -93,13 +108,19 @@ impl Death {
     pub fn is_native(&self) -> bool {
         matches!(
             (&self.target, self.reason),
-            (Target::Queue(_) | Target::Topic(_), Reason::DeliveryLimit | Reason::TooLarge)
+            (
+                Target::Queue(_) | Target::Topic(_),
+                Reason::DeliveryLimit | Reason::TooLarge
+            )
         )
     }
 
     fn native_headers(&self, mut headers: Table) -> Table {
-        let reason =
-            if self.reason == Reason::DeliveryLimit { MAX_DELIVERY_COUNT } else { self.reason.name() };
+        let reason = if self.reason == Reason::DeliveryLimit {
+            MAX_DELIVERY_COUNT
+        } else {
+            self.reason.name()
+        };
         let mut history = take_history(&mut headers);
         history.push(Value::Table(table([
             ("queue", self.queue.as_str().into()),
@@ -112,7 +133,9 @@ impl Death {
             (HISTORY, Value::Array(history)),
             (
                 "x-first-death-queue",
-                headers.remove("x-first-death-queue").unwrap_or(self.queue.as_str().into()),
+                headers
+                    .remove("x-first-death-queue")
+                    .unwrap_or(self.queue.as_str().into()),
             ),
             ("x-last-death-queue", self.queue.as_str().into()),
             (LAST_REASON, reason.into()),
@@ -122,21 +145,34 @@ impl Death {
     /// One entry per queue and reason, the latest first. A history that the publisher supplied is dropped.
     fn amqp_headers(&self, mut headers: Table, message: &Message) -> Table {
         let has_died = message.draft().has_died;
-        let mut history = if has_died { take_history(&mut headers) } else { Vec::new() };
+        let mut history = if has_died {
+            take_history(&mut headers)
+        } else {
+            Vec::new()
+        };
         let is_same = |entry: &Value| queue_and_reason(entry) == (&self.queue, self.reason.name());
-        let mut entry = match history.iter().position(is_same).map(|index| history.remove(index)) {
+        let mut entry = match history
+            .iter()
+            .position(is_same)
+            .map(|index| history.remove(index))
+        {
             Some(Value::Table(entry)) => entry,
             _ => self.first_entry(message, &headers),
         };
-        let count = entry.get("count").and_then(Value::as_whole_number).unwrap_or(0) as i64;
+        let count = entry
+            .get("count")
+            .and_then(Value::as_whole_number)
+            .unwrap_or(0) as i64;
         entry.insert("count".into(), Value::Int(count.saturating_add(1)));
         history.insert(0, Value::Table(entry));
         history.truncate(MAX_HISTORY);
 
         let mut changes = table([(HISTORY, Value::Array(history))]);
-        for (part, value) in
-            [("queue", &*self.queue), ("reason", self.reason.name()), ("exchange", message.exchange())]
-        {
+        for (part, value) in [
+            ("queue", &*self.queue),
+            ("reason", self.reason.name()),
+            ("exchange", message.exchange()),
+        ] {
             let first = format!("x-first-death-{part}");
             if !has_died || !headers.contains_key(&first) {
                 changes.insert(first, value.into());
@@ -148,7 +184,9 @@ impl Death {
 
     fn first_entry(&self, message: &Message, headers: &Table) -> Table {
         let mut keys = vec![message.routing_key().into()];
-        if let (Some(Value::Array(copies)), Some(_)) = (headers.get(CC), message.other_keys().next()) {
+        if let (Some(Value::Array(copies)), Some(_)) =
+            (headers.get(CC), message.other_keys().next())
+        {
             keys.extend(copies.iter().filter(|key| key.as_text().is_some()).cloned());
         }
         let mut entry = table([
@@ -159,7 +197,10 @@ impl Death {
             ("routing-keys", Value::Array(keys)),
         ]);
         if let Some(ttl) = message.basic_properties().time_to_live() {
-            entry.insert("original-expiration".into(), Value::Text(ttl.as_millis().to_string()));
+            entry.insert(
+                "original-expiration".into(),
+                Value::Text(ttl.as_millis().to_string()),
+            );
         }
         entry
     }
@@ -169,18 +210,26 @@ impl Death {
 pub fn cycle_queues(message: &Message) -> Vec<String> {
     let history = take_history(&mut message.headers());
     let is_automatic = |reason| ![Reason::Rejected.name(), MAX_DELIVERY_COUNT].contains(&reason);
-    let recent = history.iter().map(queue_and_reason).take_while(|(_, reason)| is_automatic(reason));
+    let recent = history
+        .iter()
+        .map(queue_and_reason)
+        .take_while(|(_, reason)| is_automatic(reason));
     recent.map(|(queue, _)| queue.to_owned()).collect()
 }
 
 /// The queues that a message has left as a dead letter.
 pub fn former_queues(message: &Message) -> Vec<String> {
-    take_history(&mut message.headers()).iter().map(|entry| queue_and_reason(entry).0.to_owned()).collect()
+    take_history(&mut message.headers())
+        .iter()
+        .map(|entry| queue_and_reason(entry).0.to_owned())
+        .collect()
 }
 
 /// The failures that an entry of the history records, if they reached the delivery limit of `queue`.
 pub(crate) fn failures_in(entry: &Value, queue: &str) -> Option<u32> {
-    let Value::Table(fields) = entry else { return None };
+    let Value::Table(fields) = entry else {
+        return None;
+    };
     let count = fields.get("count")?.as_whole_number()?.try_into().ok();
     count.filter(|_| queue_and_reason(entry) == (queue, MAX_DELIVERY_COUNT))
 }
@@ -193,7 +242,9 @@ fn take_history(headers: &mut Table) -> Vec<Value> {
 }
 
 fn queue_and_reason(entry: &Value) -> (&str, &str) {
-    let Value::Table(entry) = entry else { return ("", "") };
+    let Value::Table(entry) = entry else {
+        return ("", "");
+    };
     let text = |key| entry.get(key).and_then(Value::as_text).unwrap_or_default();
     (text("queue"), text("reason"))
 }
@@ -205,8 +256,15 @@ mod tests {
     use crate::encoding::{Encoding, Raw};
 
     fn die(message: &Message, queue: &str, reason: Reason, target: Target) -> Message {
-        Death { vhost: "/".into(), queue: queue.into(), target, reason, failures: 1, time: Timestamp(0) }
-            .stamp(message)
+        Death {
+            vhost: "/".into(),
+            queue: queue.into(),
+            target,
+            reason,
+            failures: 1,
+            time: Timestamp(0),
+        }
+        .stamp(message)
     }
 
     #[test]
@@ -214,13 +272,26 @@ mod tests {
         let big = br#"{"big":123456789012345678901234567890}"#;
         let headers = Raw::parse(Encoding::Json, big).ok();
         for reason in [Reason::TooLarge, Reason::Expired] {
-            let mut message =
-                Message::new(MessageId::from_random(1), Timestamp(0), Draft { headers, ..Draft::default() });
+            let mut message = Message::new(
+                MessageId::from_random(1),
+                Timestamp(0),
+                Draft {
+                    headers,
+                    ..Draft::default()
+                },
+            );
             for number in 0..40 {
-                message = die(&message, &format!("q{number}"), reason, Target::Queue("next".into()));
+                message = die(
+                    &message,
+                    &format!("q{number}"),
+                    reason,
+                    Target::Queue("next".into()),
+                );
             }
             let headers = message.headers();
-            assert!(matches!(&headers[HISTORY], Value::Array(history) if history.len() == MAX_HISTORY));
+            assert!(
+                matches!(&headers[HISTORY], Value::Array(history) if history.len() == MAX_HISTORY)
+            );
             assert_eq!(headers["x-first-death-queue"], "q0".into());
             assert_eq!(headers["x-last-death-queue"], "q39".into());
             assert_eq!(message.raw_headers().unwrap().bytes(), big);
@@ -229,7 +300,10 @@ mod tests {
 
     #[test]
     fn a_rejection_breaks_a_cycle() {
-        let target = || Target::Exchange { name: "x".into(), routing_key: None };
+        let target = || Target::Exchange {
+            name: "x".into(),
+            routing_key: None,
+        };
         let mut message = Message::new(MessageId::from_random(1), Timestamp(0), Draft::default());
         for (queue, reason, closed) in [
             ("a", Reason::Expired, &["a"][..]),

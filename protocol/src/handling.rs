@@ -29,7 +29,10 @@ pub struct DeduplicationKey {
 impl DeduplicationKey {
     pub fn new(key: &[u8], is_universal: bool) -> Self {
         let digest = Sha256::digest(key);
-        Self { digest: std::array::from_fn(|index| digest[index]), is_universal }
+        Self {
+            digest: std::array::from_fn(|index| digest[index]),
+            is_universal,
+        }
     }
 
     /// Is remembered by a queue that has taken a second copy of this message.
@@ -58,16 +61,24 @@ impl Handling {
     pub fn from_headers(headers: &Table) -> Result<Self, InvalidArgument> {
         let mut handling = Self::default();
         for name in Self::HEADERS {
-            headers.get(name).map_or(Ok(()), |value| handling.note_header(name, value))?;
+            headers
+                .get(name)
+                .map_or(Ok(()), |value| handling.note_header(name, value))?;
         }
         Ok(handling)
     }
 
     /// `name` is one of [`Self::HEADERS`].
-    pub(crate) fn note_header(&mut self, name: &'static str, value: &Value) -> Result<(), InvalidArgument> {
+    pub(crate) fn note_header(
+        &mut self,
+        name: &'static str,
+        value: &Value,
+    ) -> Result<(), InvalidArgument> {
         let noted = match name {
             _ if *value == Value::Null => Ok(()),
-            DELAY => millis(&value.unquoted(), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay),
+            DELAY => {
+                millis(&value.unquoted(), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay)
+            }
             BROADCAST => flag(&value.unquoted()).map(|flag| self.is_broadcast = flag),
             _ => value
                 .as_key()
@@ -92,7 +103,9 @@ impl Handling {
         if self == Self::default() {
             return Vec::new();
         }
-        let key_flags = self.key.map_or(0, |key| HAS_KEY + IS_KEY_UNIVERSAL * u8::from(key.is_universal));
+        let key_flags = self.key.map_or(0, |key| {
+            HAS_KEY + IS_KEY_UNIVERSAL * u8::from(key.is_universal)
+        });
         let age_flag = AGES_WHILE_DELAYED * u8::from(self.ages_while_delayed);
         let mut encoded = vec![key_flags + age_flag + IS_BROADCAST * u8::from(self.is_broadcast)];
         encoded.extend((self.delay.as_millis() as u64).to_be_bytes());
@@ -104,12 +117,19 @@ impl Handling {
         let Some((&[flags, delay @ ..], digest)) = encoded.split_first_chunk::<9>() else {
             return Self::default();
         };
-        let key = |digest| DeduplicationKey { digest, is_universal: flags & IS_KEY_UNIVERSAL != 0 };
+        let key = |digest| DeduplicationKey {
+            digest,
+            is_universal: flags & IS_KEY_UNIVERSAL != 0,
+        };
         Self {
             delay: Duration::from_millis(u64::from_be_bytes(delay)),
             is_broadcast: flags & IS_BROADCAST != 0,
             ages_while_delayed: flags & AGES_WHILE_DELAYED != 0,
-            key: digest.first_chunk().copied().filter(|_| flags & HAS_KEY != 0).map(key),
+            key: digest
+                .first_chunk()
+                .copied()
+                .filter(|_| flags & HAS_KEY != 0)
+                .map(key),
         }
     }
 }
@@ -121,18 +141,36 @@ mod tests {
 
     #[test]
     fn headers_are_read_in_any_form_and_stored_in_one() {
-        let read = |name, value| Handling::from_headers(&table([(name, value)])).map(Handling::encode);
+        let read =
+            |name, value| Handling::from_headers(&table([(name, value)])).map(Handling::encode);
         for delay in [Value::Int(258), Value::Float(258.0), " 258".into()] {
             assert_eq!(read(DELAY, delay).unwrap(), [0, 0, 0, 0, 0, 0, 0, 1, 2]);
         }
-        for wrong in [Value::Int(-1), Value::Float(0.5), "soon".into(), Value::from(MAX_DELAY_MILLIS + 1)] {
+        for wrong in [
+            Value::Int(-1),
+            Value::Float(0.5),
+            "soon".into(),
+            Value::from(MAX_DELAY_MILLIS + 1),
+        ] {
             assert_eq!(read(DELAY, wrong).unwrap_err().name, DELAY);
         }
-        assert_eq!(read(BROADCAST, "true".into()).unwrap(), [1, 0, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(
+            read(BROADCAST, "true".into()).unwrap(),
+            [1, 0, 0, 0, 0, 0, 0, 0, 0]
+        );
         assert!(read(BROADCAST, Value::Bool(false)).unwrap().is_empty());
         let keyed = read(DEDUPLICATION, "abc".into()).unwrap();
-        assert_eq!((keyed[0], &keyed[9..13]), (2, &[0xba, 0x78, 0x16, 0xbf][..]));
-        assert_eq!(Handling::decode(&keyed).key, Some(DeduplicationKey::new(b"abc", false)));
-        assert_eq!(read(DEDUPLICATION, Value::Int(7)), read(DEDUPLICATION, "7".into()));
+        assert_eq!(
+            (keyed[0], &keyed[9..13]),
+            (2, &[0xba, 0x78, 0x16, 0xbf][..])
+        );
+        assert_eq!(
+            Handling::decode(&keyed).key,
+            Some(DeduplicationKey::new(b"abc", false))
+        );
+        assert_eq!(
+            read(DEDUPLICATION, Value::Int(7)),
+            read(DEDUPLICATION, "7".into())
+        );
     }
 }

@@ -17,27 +17,39 @@ pub const MAX_VALUES: usize = 1 << 16;
 
 /// At least as many as there are, and at most twice that.
 pub fn count_values(json: &[u8]) -> usize {
-    outside_strings(json).filter(|byte| b"[{,".contains(byte)).count() + 1
+    outside_strings(json)
+        .filter(|byte| b"[{,".contains(byte))
+        .count()
+        + 1
 }
 
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
     from_large_json(bytes, MAX_VALUES)
 }
 
-pub fn from_large_json<T: DeserializeOwned>(bytes: &[u8], max_values: usize) -> Result<T, Unreadable> {
+pub fn from_large_json<T: DeserializeOwned>(
+    bytes: &[u8],
+    max_values: usize,
+) -> Result<T, Unreadable> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
-        return Err(Unreadable(format!("the body is not valid {}; save it as UTF-8", encoding.name())));
+        return Err(Unreadable(format!(
+            "the body is not valid {}; save it as UTF-8",
+            encoding.name()
+        )));
     }
     if count_values(text.as_bytes()) > max_values {
-        return Err(Unreadable(format!("the body must hold at most {max_values} values")));
+        return Err(Unreadable(format!(
+            "the body must hold at most {max_values} values"
+        )));
     }
     let parsed = serde_json::from_str(&text);
-    from_value(
-        parsed.map_err(|error| {
-            Unreadable(format!("the body cannot be read as JSON: {error}{}", hint(&text)))
-        })?,
-    )
+    from_value(parsed.map_err(|error| {
+        Unreadable(format!(
+            "the body cannot be read as JSON: {error}{}",
+            hint(&text)
+        ))
+    })?)
 }
 
 /// Names what editors and other formats put into JSON.
@@ -55,8 +67,14 @@ fn hint(text: &str) -> &'static str {
 pub fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Unreadable> {
     let mut fields = serde_json::Map::new();
     for pair in query.split('&') {
-        let Some((name, value)) = form_urlencoded::parse(pair.as_bytes()).next() else { continue };
-        let value = if pair.contains('=') { value.into() } else { Value::Bool(true) };
+        let Some((name, value)) = form_urlencoded::parse(pair.as_bytes()).next() else {
+            continue;
+        };
+        let value = if pair.contains('=') {
+            value.into()
+        } else {
+            Value::Bool(true)
+        };
         if value != "" && fields.insert(name.to_string(), value).is_some() {
             return Err(Unreadable(format!("{name} is given twice")));
         }
@@ -78,7 +96,10 @@ pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Unreadable> {
 
 pub fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {
     let plain = |name: &str| name.trim().to_ascii_lowercase().replace('-', "_");
-    names.iter().copied().find(|name| *name == spelling || plain(name) == plain(spelling))
+    names
+        .iter()
+        .copied()
+        .find(|name| *name == spelling || plain(name) == plain(spelling))
 }
 
 struct Lenient(Value);
@@ -122,15 +143,22 @@ impl<'de> Deserializer<'de> for Lenient {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Array(items) => visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Self))),
-            Value::Object(fields) => visitor
-                .visit_map(MapDeserializer::new(fields.into_iter().map(|(key, value)| (key, Self(value))))),
+            Value::Array(items) => {
+                visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Self)))
+            }
+            Value::Object(fields) => visitor.visit_map(MapDeserializer::new(
+                fields.into_iter().map(|(key, value)| (key, Self(value))),
+            )),
             scalar => scalar.deserialize_any(visitor).map_err(Error::custom),
         }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -140,7 +168,11 @@ impl<'de> Deserializer<'de> for Lenient {
         visitor.visit_bool(flag)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -157,10 +189,17 @@ impl<'de> Deserializer<'de> for Lenient {
             Value::Array(items) if items.is_empty() => Default::default(),
             _ => return Err(Error::custom("must be a JSON object")),
         };
-        let respell =
-            |(key, value): (String, _)| (spelled_as(names, &key).map_or(key, str::to_owned), Self(value));
+        let respell = |(key, value): (String, _)| {
+            (
+                spelled_as(names, &key).map_or(key, str::to_owned),
+                Self(value),
+            )
+        };
         visitor.visit_map(MapDeserializer::new(
-            fields.into_iter().filter(|(_, value)| !value.is_null()).map(respell),
+            fields
+                .into_iter()
+                .filter(|(_, value)| !value.is_null())
+                .map(respell),
         ))
     }
 
@@ -172,7 +211,8 @@ impl<'de> Deserializer<'de> for Lenient {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let name = self.0.as_str().and_then(|text| spelled_as(names, text));
-        let name = name.ok_or_else(|| Error::custom(format_args!("must be one of {}", names.join(", "))))?;
+        let name =
+            name.ok_or_else(|| Error::custom(format_args!("must be one of {}", names.join(", "))))?;
         visitor.visit_enum(name.into_deserializer())
     }
 
@@ -217,20 +257,35 @@ mod tests {
 
     #[test]
     fn other_spellings_read_like_clean_ones() {
-        let clean =
-            Sample { user_name: "é".into(), count: Some(7), durable: true, modes: vec![Mode::DropOldest] };
+        let clean = Sample {
+            user_name: "é".into(),
+            count: Some(7),
+            durable: true,
+            modes: vec![Mode::DropOldest],
+        };
         let typed = "\u{feff}\r\n{\"User-Name\":\"é\", \"COUNT\":\" 7\", \"durable\":\"True\", \"modes\":[\"Drop_Oldest \"]}";
         let utf16: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(from_json(typed.as_bytes()).as_ref(), Ok(&clean));
         assert_eq!(from_json(&utf16).as_ref(), Ok(&clean));
-        assert_eq!(from_query("user_name=%C3%A9&count=7&durable&x="), Ok(Sample { modes: vec![], ..clean }));
+        assert_eq!(
+            from_query("user_name=%C3%A9&count=7&durable&x="),
+            Ok(Sample {
+                modes: vec![],
+                ..clean
+            })
+        );
     }
 
     #[test]
     fn values_are_counted_before_they_are_built() {
         assert_eq!(count_values(br#"{"a,\"[":[1,2],"\\":{"b":3}}"#), 6);
         let many = format!("[{}0]", "0,".repeat(MAX_VALUES));
-        assert!(from_json::<Value>(many.as_bytes()).unwrap_err().0.contains("at most 65536 values"));
+        assert!(
+            from_json::<Value>(many.as_bytes())
+                .unwrap_err()
+                .0
+                .contains("at most 65536 values")
+        );
     }
 
     #[test]
@@ -239,11 +294,23 @@ mod tests {
             (r#"["secret"]"#, "the body must be a JSON object"),
             ("{}", "missing field `user_name`"),
             (r#"{"user_name":1234}"#, "user_name must be a string"),
-            (r#"{"user_name":"","count":"secret"}"#, "count must be a whole number from 0 to 4294967295"),
-            (r#"{"user_name":"","modes":["secret"]}"#, "modes[0] must be one of drop-oldest"),
-            (r#"{"user_name":"","USER_NAME":""}"#, "duplicate field `user_name`"),
+            (
+                r#"{"user_name":"","count":"secret"}"#,
+                "count must be a whole number from 0 to 4294967295",
+            ),
+            (
+                r#"{"user_name":"","modes":["secret"]}"#,
+                "modes[0] must be one of drop-oldest",
+            ),
+            (
+                r#"{"user_name":"","USER_NAME":""}"#,
+                "duplicate field `user_name`",
+            ),
         ] {
-            assert_eq!(from_json::<Sample>(json.as_bytes()), Err(Unreadable(message.into())));
+            assert_eq!(
+                from_json::<Sample>(json.as_bytes()),
+                Err(Unreadable(message.into()))
+            );
         }
     }
 }

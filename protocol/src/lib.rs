@@ -21,7 +21,9 @@ mod timestamp;
 mod topology;
 mod value;
 
-pub use argument_values::{InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS};
+pub use argument_values::{
+    InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS,
+};
 pub use arguments::{Overflow, QueueArguments, QueueKind};
 pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
 pub use handling::{DeduplicationKey, Handling, KeyDigest};
@@ -31,6 +33,7 @@ pub use message_id::MessageId;
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
 pub use timestamp::Timestamp;
 pub use topology::{
-    DEFAULT_EXCHANGE, ExchangeKind, MAX_NAME_CHARS, NameError, RESERVED_PREFIX, check_unreserved, clean_name,
+    DEFAULT_EXCHANGE, ExchangeKind, MAX_NAME_CHARS, NameError, RESERVED_PREFIX, check_unreserved,
+    clean_name,
 };
 pub use value::{Table, Value, table};

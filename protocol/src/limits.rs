@@ -25,7 +25,10 @@ pub enum Excess {
 impl MessageLimits {
     pub fn check_body(&self, size: u64) -> Result<(), Excess> {
         if size > self.body_bytes as u64 {
-            Err(Excess::Body { size, limit: self.body_bytes })
+            Err(Excess::Body {
+                size,
+                limit: self.body_bytes,
+            })
         } else {
             Ok(())
         }

@@ -53,9 +53,9 @@ impl MaskedField {
         };
         let name = &self.name;
         match self.part {
-            Part::Json => {
-                JsonPath::parse(name).map(drop).map_err(|error| format!("{name:?} is no JSONPath: {error}"))
-            }
+            Part::Json => JsonPath::parse(name)
+                .map(drop)
+                .map_err(|error| format!("{name:?} is no JSONPath: {error}")),
             Part::Header if name.is_empty() => Err("a header's name must not be blank".into()),
             Part::Property if !JsonProperties::names().any(|known| known == name) => Err(format!(
                 "{name:?} is none of the properties {}",
@@ -77,13 +77,17 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(message: &Message) -> Self {
-        let properties = if let Ok(Value::Object(fields)) = serde_json::to_value(JsonProperties::of(message))
-        {
-            fields
-        } else {
-            Map::new()
-        };
-        Self { properties, body: message.body().to_vec(), is_body_hidden: false }
+        let properties =
+            if let Ok(Value::Object(fields)) = serde_json::to_value(JsonProperties::of(message)) {
+                fields
+            } else {
+                Map::new()
+            };
+        Self {
+            properties,
+            body: message.body().to_vec(),
+            is_body_hidden: false,
+        }
     }
 
     /// Returns for each field whether the message has it.
@@ -96,25 +100,41 @@ impl Contents {
             .flatten()
             .filter(|json| !json.is_string());
         // All are found before any is masked, since a path's filter may depend on a masked value.
-        let pointers: Vec<_> = fields.iter().map(|field| locate(field, json.as_ref())).collect();
+        let pointers: Vec<_> = fields
+            .iter()
+            .map(|field| locate(field, json.as_ref()))
+            .collect();
         let mask_one = |(field, pointers): (&&MaskedField, Vec<String>)| match field.part {
             Part::Json => {
                 let mut mask_at = |pointer: &String| {
-                    json.as_mut()?.pointer_mut(pointer).map(|value| mask_json(value, field.method))
+                    json.as_mut()?
+                        .pointer_mut(pointer)
+                        .map(|value| mask_json(value, field.method))
                 };
                 pointers.iter().filter_map(&mut mask_at).count() > 0
             }
             Part::Property => mask_named(Some(&mut self.properties), field),
-            Part::Header => {
-                mask_named(self.properties.get_mut(HEADERS).and_then(Value::as_object_mut), field)
-            }
+            Part::Header => mask_named(
+                self.properties
+                    .get_mut(HEADERS)
+                    .and_then(Value::as_object_mut),
+                field,
+            ),
         };
         let found = fields.iter().zip(pointers).map(mask_one).collect();
         if has_paths {
             self.is_body_hidden = json.is_none();
-            let (original, mut shown) = (Raw::trusted(Encoding::Json, self.body.trim_ascii()), Vec::new());
-            json.iter().for_each(|masked| write_like(original, masked, &mut shown));
-            self.body = if self.is_body_hidden { HIDDEN.into() } else { shown };
+            let (original, mut shown) = (
+                Raw::trusted(Encoding::Json, self.body.trim_ascii()),
+                Vec::new(),
+            );
+            json.iter()
+                .for_each(|masked| write_like(original, masked, &mut shown));
+            self.body = if self.is_body_hidden {
+                HIDDEN.into()
+            } else {
+                shown
+            };
         }
         found
     }
@@ -122,8 +142,15 @@ impl Contents {
     /// `original` with this body and these headers, and no properties.
     pub fn into_message(self, original: &Message) -> Message {
         let headers = self.properties.get(HEADERS).map(Value::to_string);
-        let headers = headers.as_ref().map(|json| Raw::trusted(Encoding::Json, json.as_bytes()));
-        let draft = Draft { handling: original.handling(), headers, body: &self.body, ..Draft::default() };
+        let headers = headers
+            .as_ref()
+            .map(|json| Raw::trusted(Encoding::Json, json.as_bytes()));
+        let draft = Draft {
+            handling: original.handling(),
+            headers,
+            body: &self.body,
+            ..Draft::default()
+        };
         Message::new(original.id(), original.created_at(), draft)
     }
 }
@@ -135,7 +162,11 @@ fn write_like(original: Raw<'_>, masked: &Value, out: &mut Vec<u8>) {
         Value::Object(values) => {
             let (mut fields, mut written) = (Vec::new(), HashSet::new());
             original.visit_fields(|key, field| fields.push((key.to_owned(), field)));
-            let mut last: Vec<_> = fields.iter().rev().filter(|(key, _)| written.insert(key)).collect();
+            let mut last: Vec<_> = fields
+                .iter()
+                .rev()
+                .filter(|(key, _)| written.insert(key))
+                .collect();
             last.reverse();
             write_object(out, Encoding::Json, |object| {
                 last.into_iter().for_each(|(key, field)| {
@@ -144,14 +175,16 @@ fn write_like(original: Raw<'_>, masked: &Value, out: &mut Vec<u8>) {
             });
         }
         Value::Array(values) => {
-            let items: Vec<&RawValue> = serde_json::from_slice(original.bytes()).unwrap_or_default();
-            let items = items
-                .iter()
-                .zip(values)
-                .map(|(item, value)| Like(Raw::trusted(Encoding::Json, item.get().as_bytes()), value));
+            let items: Vec<&RawValue> =
+                serde_json::from_slice(original.bytes()).unwrap_or_default();
+            let items = items.iter().zip(values).map(|(item, value)| {
+                Like(Raw::trusted(Encoding::Json, item.get().as_bytes()), value)
+            });
             items.collect::<Vec<_>>().encode(out, Encoding::Json);
         }
-        _ if serde_json::from_slice::<Value>(original.bytes()).is_ok_and(|read| read == *masked) => {
+        _ if serde_json::from_slice::<Value>(original.bytes())
+            .is_ok_and(|read| read == *masked) =>
+        {
             out.extend(original.bytes())
         }
         _ => out.extend(masked.to_string().bytes()),
@@ -167,16 +200,29 @@ impl Encode for Like<'_> {
 }
 
 fn locate(field: &MaskedField, json: Option<&Value>) -> Vec<String> {
-    let Some(json) = json.filter(|_| field.part == Part::Json) else { return Vec::new() };
+    let Some(json) = json.filter(|_| field.part == Part::Json) else {
+        return Vec::new();
+    };
     // A path that cannot be read hides all, and not nothing.
-    let Ok(path) = JsonPath::parse(&field.name) else { return vec![String::new()] };
-    path.query_located(json).locations().map(|location| location.to_json_pointer()).collect()
+    let Ok(path) = JsonPath::parse(&field.name) else {
+        return vec![String::new()];
+    };
+    path.query_located(json)
+        .locations()
+        .map(|location| location.to_json_pointer())
+        .collect()
 }
 
 /// Names match in any letter case, since HTTP changes it.
 fn mask_named(values: Option<&mut Map<String, Value>>, field: &MaskedField) -> bool {
-    let named = values.into_iter().flatten().filter(|(name, _)| name.eq_ignore_ascii_case(&field.name));
-    named.map(|(_, value)| *value = masked_text(value, field.method)).count() > 0
+    let named = values
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| name.eq_ignore_ascii_case(&field.name));
+    named
+        .map(|(_, value)| *value = masked_text(value, field.method))
+        .count()
+        > 0
 }
 
 fn mask_json(value: &mut Value, method: Method) {
@@ -186,7 +232,9 @@ fn mask_json(value: &mut Value, method: Method) {
         Value::Number(number) if method == Method::Redact => *number = 0.into(),
         Value::Number(_) | Value::String(_) => *value = masked_text(value, method),
         Value::Array(items) => items.iter_mut().for_each(|item| mask_json(item, method)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask_json(field, method)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| mask_json(field, method)),
     }
 }
 
@@ -197,7 +245,11 @@ fn masked_text(value: &Value, method: Method) -> Value {
         Value::Number(number) if method == Method::Last4 => number.to_string(),
         _ => String::new(),
     };
-    let start = text.char_indices().nth_back(3).map(|(start, _)| start).filter(|start| *start > 0);
+    let start = text
+        .char_indices()
+        .nth_back(3)
+        .map(|(start, _)| start)
+        .filter(|start| *start > 0);
     format!("{HIDDEN}{}", start.map_or("", |start| &text[start..])).into()
 }
 
@@ -208,12 +260,23 @@ mod tests {
     use super::*;
 
     fn masked(body: &str, fields: &[(Part, &str, Method)]) -> (Contents, Vec<bool>) {
-        let properties =
-            json!({ "reply_to": "inbox-12345", "priority": 3, "headers": { "X-Token": 7, "kept": 1 } });
-        let Value::Object(properties) = properties else { unreachable!() };
-        let mut contents = Contents { properties, body: body.into(), is_body_hidden: false };
+        let properties = json!({ "reply_to": "inbox-12345", "priority": 3, "headers": { "X-Token": 7, "kept": 1 } });
+        let Value::Object(properties) = properties else {
+            unreachable!()
+        };
+        let mut contents = Contents {
+            properties,
+            body: body.into(),
+            is_body_hidden: false,
+        };
         let field = |&(part, name, method): &(_, &str, _)| {
-            MaskedField { part, name: name.into(), method }.checked().unwrap()
+            MaskedField {
+                part,
+                name: name.into(),
+                method,
+            }
+            .checked()
+            .unwrap()
         };
         let fields: Vec<_> = fields.iter().map(field).collect();
         let found = contents.mask(&fields.iter().collect::<Vec<_>>());
@@ -248,10 +311,16 @@ mod tests {
             "both": "••••",
             "kept": 1.5,
         });
-        assert_eq!(serde_json::from_slice::<Value>(&contents.body).unwrap(), expected);
+        assert_eq!(
+            serde_json::from_slice::<Value>(&contents.body).unwrap(),
+            expected
+        );
         let properties = json!({ "reply_to": "••••2345", "priority": "••••", "headers": { "X-Token": "••••", "kept": 1 } });
         assert_eq!(
-            (Value::from(contents.properties), found.iter().position(|found| !found)),
+            (
+                Value::from(contents.properties),
+                found.iter().position(|found| !found)
+            ),
             (properties, Some(8))
         );
     }
@@ -270,7 +339,10 @@ mod tests {
 
     #[test]
     fn a_string_is_hidden_whole() {
-        let (contents, _) = masked(r#""{\"card\":\"4242\"}""#, &[(Part::Json, "card", Method::Redact)]);
+        let (contents, _) = masked(
+            r#""{\"card\":\"4242\"}""#,
+            &[(Part::Json, "card", Method::Redact)],
+        );
         assert_eq!(contents.body, HIDDEN.as_bytes());
     }
 
@@ -279,7 +351,15 @@ mod tests {
         let path = [(Part::Json, "a.b", Method::Redact)];
         let (broken, _) = masked(r#"{"a":{"b":"secret"}"#, &path);
         assert_eq!((broken.is_body_hidden, broken.body), (true, HIDDEN.into()));
-        assert_eq!(masked(r#"{"a":{"b":"secret"},"a":1}"#, &path).0.body, br#"{"a":1}"#);
-        assert_eq!(masked("plain", &[(Part::Header, "h", Method::Redact)]).0.body, b"plain");
+        assert_eq!(
+            masked(r#"{"a":{"b":"secret"},"a":1}"#, &path).0.body,
+            br#"{"a":1}"#
+        );
+        assert_eq!(
+            masked("plain", &[(Part::Header, "h", Method::Redact)])
+                .0
+                .body,
+            b"plain"
+        );
     }
 }

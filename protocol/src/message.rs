@@ -89,10 +89,17 @@ impl Message {
             draft.basic_properties,
             headers,
         ];
-        let flags =
-            [(JSON_BODY, draft.body_is_json), (FROM_AMQP, draft.is_from_amqp), (HAS_DIED, draft.has_died)];
-        let flags = flags.into_iter().map(|(flag, is_set)| flag * u8::from(is_set)).sum();
-        let size = FIXED_LEN + fields.iter().map(|field| field.len()).sum::<usize>() + draft.body.len();
+        let flags = [
+            (JSON_BODY, draft.body_is_json),
+            (FROM_AMQP, draft.is_from_amqp),
+            (HAS_DIED, draft.has_died),
+        ];
+        let flags = flags
+            .into_iter()
+            .map(|(flag, is_set)| flag * u8::from(is_set))
+            .sum();
+        let size =
+            FIXED_LEN + fields.iter().map(|field| field.len()).sum::<usize>() + draft.body.len();
         let mut buffer = Vec::with_capacity(size);
         buffer.extend_from_slice(&[FORMAT_VERSION, flags, header_encoding]);
         buffer.extend_from_slice(&id.0.to_be_bytes());
@@ -102,7 +109,10 @@ impl Message {
             end += field.len();
             buffer.extend_from_slice(&(end as u32).to_be_bytes());
         }
-        fields.into_iter().chain([draft.body]).for_each(|field| buffer.extend_from_slice(field));
+        fields
+            .into_iter()
+            .chain([draft.body])
+            .for_each(|field| buffer.extend_from_slice(field));
         Self(buffer.into())
     }
 
@@ -147,7 +157,10 @@ impl Message {
     /// When it expires, if that does not depend on when it becomes ready.
     pub fn fixed_expiry(&self) -> Option<Timestamp> {
         let time_to_live = || self.basic_properties().time_to_live();
-        self.handling().ages_while_delayed.then(time_to_live)?.map(|ttl| self.created_at().plus(ttl))
+        self.handling()
+            .ages_while_delayed
+            .then(time_to_live)?
+            .map(|ttl| self.created_at().plus(ttl))
     }
 
     pub fn basic_properties(&self) -> Properties<'_> {
@@ -169,7 +182,10 @@ impl Message {
     }
 
     pub fn headers(&self) -> Table {
-        let mut headers = self.raw_headers().and_then(Raw::to_table).unwrap_or_default();
+        let mut headers = self
+            .raw_headers()
+            .and_then(Raw::to_table)
+            .unwrap_or_default();
         headers.append(&mut self.amqp_headers());
         headers
     }
@@ -180,13 +196,19 @@ impl Message {
 
     /// Counts the bytes that could open a table or an array, which is far quicker than parsing.
     pub(crate) fn most_header_levels(&self) -> usize {
-        let in_amqp = self.part(Part::BasicProperties).iter().filter(|byte| matches!(byte, b'F' | b'A'));
+        let in_amqp = self
+            .part(Part::BasicProperties)
+            .iter()
+            .filter(|byte| matches!(byte, b'F' | b'A'));
         let opens = |byte: &&u8| matches!(byte, b'{' | b'[' | 0x80..=0x9f | 0xdc..=0xdf);
         1 + in_amqp.count() + self.part(Part::Headers).iter().filter(opens).count()
     }
 
     pub(crate) fn amqp_headers(&self) -> Table {
-        self.basic_properties().headers.and_then(|headers| headers.to_table().ok()).unwrap_or_default()
+        self.basic_properties()
+            .headers
+            .and_then(|headers| headers.to_table().ok())
+            .unwrap_or_default()
     }
 
     pub fn properties(&self) -> &[u8] {
@@ -247,7 +269,11 @@ impl Message {
         self.redrafted(Draft {
             exchange: exchange.unwrap_or(draft.exchange),
             routing_key: routing_key.unwrap_or(draft.routing_key),
-            other_keys: if routing_key.is_some() { &[] } else { draft.other_keys },
+            other_keys: if routing_key.is_some() {
+                &[]
+            } else {
+                draft.other_keys
+            },
             handling: Handling::default(),
             ..draft
         })
@@ -276,7 +302,9 @@ impl Message {
     }
 
     fn part(&self, part: Part) -> &[u8] {
-        let start = (part as usize).checked_sub(1).map_or(FIXED_LEN, |before| self.end_of(before));
+        let start = (part as usize)
+            .checked_sub(1)
+            .map_or(FIXED_LEN, |before| self.end_of(before));
         &self.0[start..self.end_of(part as usize)]
     }
 
@@ -301,7 +329,11 @@ impl TryFrom<Bytes> for Message {
                 .chain((0..=Part::Headers as usize).map(|part| message.end_of(part)))
                 .chain([message.size()])
                 .is_sorted();
-        if sound { Ok(message) } else { Err(MalformedMessage) }
+        if sound {
+            Ok(message)
+        } else {
+            Err(MalformedMessage)
+        }
     }
 }
 
@@ -329,30 +361,53 @@ mod tests {
             body_is_json: true,
             ..Draft::default()
         };
-        let message = Message::new(MessageId::from_random(0), Timestamp(1_700_000_000_123_456), draft);
+        let message = Message::new(
+            MessageId::from_random(0),
+            Timestamp(1_700_000_000_123_456),
+            draft,
+        );
 
         let stored = b"\x01\x01\x01\0\0\0\0\0\0\x40\0\x80\0\0\0\0\0\0\0\0\x06\x0a\x24\x18\x20\x22\x40\
             \0\0\0\x34\0\0\0\x36\0\0\0\x39\0\0\0\x39\0\0\0\x3c\0\0\0\x43erk\x02cc\x08\0\x09{\"a\":1}";
         assert_eq!(message.properties(), stored);
         let read = Message::from_stored(stored, b"7").unwrap();
-        assert_eq!((read.exchange(), read.routing_key(), read.body()), ("e", "rk", &b"7"[..]));
         assert_eq!(
-            (read.other_keys().collect::<Vec<_>>(), read.basic_properties().priority),
+            (read.exchange(), read.routing_key(), read.body()),
+            ("e", "rk", &b"7"[..])
+        );
+        assert_eq!(
+            (
+                read.other_keys().collect::<Vec<_>>(),
+                read.basic_properties().priority
+            ),
             (vec!["cc"], Some(9))
         );
-        assert_eq!(read.id().to_string(), "00000000-0000-4000-8000-000000000000");
+        assert_eq!(
+            read.id().to_string(),
+            "00000000-0000-4000-8000-000000000000"
+        );
         assert_eq!(read.created_at().to_string(), "2023-11-14T22:13:20.123Z");
     }
 
     #[test]
     fn truncated_or_newer_properties_are_refused() {
-        let draft = Draft { routing_key: "key", ..Draft::default() };
-        let mut properties =
-            Message::new(MessageId::from_random(1), Timestamp(0), draft).properties().to_vec();
+        let draft = Draft {
+            routing_key: "key",
+            ..Draft::default()
+        };
+        let mut properties = Message::new(MessageId::from_random(1), Timestamp(0), draft)
+            .properties()
+            .to_vec();
         for length in 0..properties.len() {
-            assert_eq!(Message::from_stored(&properties[..length], b""), Err(MalformedMessage));
+            assert_eq!(
+                Message::from_stored(&properties[..length], b""),
+                Err(MalformedMessage)
+            );
         }
         properties[0] = FORMAT_VERSION + 1;
-        assert_eq!(Message::from_stored(&properties, b""), Err(MalformedMessage));
+        assert_eq!(
+            Message::from_stored(&properties, b""),
+            Err(MalformedMessage)
+        );
     }
 }

@@ -14,7 +14,9 @@ impl MessageId {
     pub const AT: usize = crate::message::ID_AT;
 
     pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<Hyphenated>().ok().map(|uuid| Self(uuid.into_uuid().as_u128()))
+        text.parse::<Hyphenated>()
+            .ok()
+            .map(|uuid| Self(uuid.into_uuid().as_u128()))
     }
 
     pub fn to_bytes(self) -> [u8; 16] {
@@ -23,7 +25,11 @@ impl MessageId {
 
     /// A version 4 UUID. One that is so already keeps its bits.
     pub fn from_random(bits: u128) -> Self {
-        Self(Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().as_u128())
+        Self(
+            Builder::from_random_bytes(bits.to_be_bytes())
+                .into_uuid()
+                .as_u128(),
+        )
     }
 }
 

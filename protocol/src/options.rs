@@ -79,7 +79,8 @@ impl QueueOptions {
                 "classic for a queue that is transient, exclusive or auto-delete",
             ));
         }
-        let limit = (!QueueArguments::states_delivery_limit(&arguments)).then_some(Setting::DeliveryLimit);
+        let limit =
+            (!QueueArguments::states_delivery_limit(&arguments)).then_some(Setting::DeliveryLimit);
         Ok(Self {
             durable: durable && !exclusive,
             exclusive,
@@ -89,7 +90,10 @@ impl QueueOptions {
             arguments,
             origin: Origin {
                 dialect: Dialect::Amqp,
-                unstated: limit.into_iter().chain([Setting::DeadLetterQueue]).collect(),
+                unstated: limit
+                    .into_iter()
+                    .chain([Setting::DeadLetterQueue])
+                    .collect(),
             },
         })
     }
@@ -107,19 +111,23 @@ impl QueueOptions {
     pub fn check_stream(&self) -> Result<(), InvalidArgument> {
         let is_lasting = self.durable && !self.exclusive && !self.auto_delete;
         if self.is_stream() && (!is_lasting || self.dead_letter_queue.is_some()) {
-            let rule =
-                "classic for a queue that is transient, exclusive or auto-delete, or has a dead-letter queue";
+            let rule = "classic for a queue that is transient, exclusive or auto-delete, or has a dead-letter queue";
             return Err(InvalidArgument::new(QUEUE_TYPE, rule));
         }
         Ok(())
     }
 
     pub fn first_difference(&self, received: &Self) -> Option<Difference> {
-        let comparison = Comparison { current: &self.origin, received: &received.origin };
+        let comparison = Comparison {
+            current: &self.origin,
+            received: &received.origin,
+        };
         let [flags, limits] =
             [Self::flags, Self::limits].map(|read| comparison.settings(read(self), read(received)));
         let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
-        flags.or_else(|| QueueArguments::compared().find_map(argument)).or(limits)
+        flags
+            .or_else(|| QueueArguments::compared().find_map(argument))
+            .or(limits)
     }
 
     fn flags(&self) -> Vec<(Setting, Value)> {
@@ -134,9 +142,15 @@ impl QueueOptions {
         vec![
             (
                 Setting::DeliveryLimit,
-                self.delivery_limit.map_or(Value::Null, |limit| Value::Int(i64::from(limit) - 1)),
+                self.delivery_limit
+                    .map_or(Value::Null, |limit| Value::Int(i64::from(limit) - 1)),
             ),
-            (Setting::DeadLetterQueue, self.dead_letter_queue.as_deref().map_or(Value::Null, Value::from)),
+            (
+                Setting::DeadLetterQueue,
+                self.dead_letter_queue
+                    .as_deref()
+                    .map_or(Value::Null, Value::from),
+            ),
         ]
     }
 }
@@ -155,15 +169,29 @@ pub struct ExchangeOptions {
 
 impl ExchangeOptions {
     pub fn plain(kind: ExchangeKind, durable: bool, origin: Origin) -> Self {
-        Self { kind, durable, auto_delete: false, internal: false, arguments: Table::new(), origin }
+        Self {
+            kind,
+            durable,
+            auto_delete: false,
+            internal: false,
+            arguments: Table::new(),
+            origin,
+        }
     }
 
     pub fn first_difference(&self, received: &Self) -> Option<Difference> {
-        let comparison = Comparison { current: &self.origin, received: &received.origin };
+        let comparison = Comparison {
+            current: &self.origin,
+            received: &received.origin,
+        };
         let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
-        difference("type", &self.kind.name().into(), &received.kind.name().into())
-            .or_else(|| comparison.settings(self.flags(), received.flags()))
-            .or_else(|| routing::COMPARED.into_iter().find_map(argument))
+        difference(
+            "type",
+            &self.kind.name().into(),
+            &received.kind.name().into(),
+        )
+        .or_else(|| comparison.settings(self.flags(), received.flags()))
+        .or_else(|| routing::COMPARED.into_iter().find_map(argument))
     }
 
     fn flags(&self) -> Vec<(Setting, Value)> {
@@ -193,19 +221,34 @@ impl Comparison<'_> {
     ) -> Option<Difference> {
         let pairs = current.iter().zip(&received);
         (pairs.filter(|((setting, _), _)| self.counts(!self.received.unstated.contains(setting))))
-            .find_map(|((setting, current), (_, received))| difference(setting.name(), current, received))
+            .find_map(|((setting, current), (_, received))| {
+                difference(setting.name(), current, received)
+            })
     }
 
     fn argument(&self, name: &str, current: &Table, received: &Table) -> Option<Difference> {
-        let default = if name == QUEUE_TYPE { "classic".into() } else { Value::Null };
-        difference(name, current.get(name).unwrap_or(&default), received.get(name).unwrap_or(&default))
-            .filter(|_| self.counts(received.contains_key(name)))
+        let default = if name == QUEUE_TYPE {
+            "classic".into()
+        } else {
+            Value::Null
+        };
+        difference(
+            name,
+            current.get(name).unwrap_or(&default),
+            received.get(name).unwrap_or(&default),
+        )
+        .filter(|_| self.counts(received.contains_key(name)))
     }
 }
 
 fn difference(setting: &str, current: &Value, received: &Value) -> Option<Difference> {
-    let shown =
-        |value: &Value| if *value == Value::Null { "none".to_owned() } else { value.to_json().to_string() };
+    let shown = |value: &Value| {
+        if *value == Value::Null {
+            "none".to_owned()
+        } else {
+            value.to_json().to_string()
+        }
+    };
     (current != received).then(|| Difference {
         setting: setting.to_owned(),
         received: shown(received),

@@ -41,12 +41,20 @@ fn key_of(argument: &str) -> &str {
 }
 
 fn known_keys() -> impl Iterator<Item = &'static str> {
-    ARGUMENTS.into_iter().filter(Argument::can_change).map(|each| key_of(each.0)).chain([ALTERNATE_EXCHANGE])
+    ARGUMENTS
+        .into_iter()
+        .filter(Argument::can_change)
+        .map(|each| key_of(each.0))
+        .chain([ALTERNATE_EXCHANGE])
 }
 
 fn as_arguments(definition: &Table, counts: impl Fn(&Argument) -> bool) -> Table {
     let entry = |each: Argument| Some((each.0.to_owned(), definition.get(key_of(each.0))?.clone()));
-    ARGUMENTS.into_iter().filter(|each| each.can_change() && counts(each)).filter_map(entry).collect()
+    ARGUMENTS
+        .into_iter()
+        .filter(|each| each.can_change() && counts(each))
+        .filter_map(entry)
+        .collect()
 }
 
 pub fn is_known_key(key: &str) -> bool {
@@ -59,21 +67,31 @@ pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
     }
     alternate_exchange(definition)?;
     QueueArguments::read(&as_arguments(definition, |_| true))?.check_retry()?;
-    if definition.is_empty() { Err(InvalidDefinition::Empty) } else { Ok(()) }
+    if definition.is_empty() {
+        Err(InvalidDefinition::Empty)
+    } else {
+        Ok(())
+    }
 }
 
 impl QueueOptions {
     /// What holds under a policy. Of two limits the lower counts, and otherwise the queue's own argument.
     /// An HTTP topic's arguments are only defaults, so there the policy counts.
     pub fn arguments_under(&self, definition: &Table) -> QueueArguments {
-        let (kind, is_topic) = (self.parsed_arguments().kind, self.origin.dialect == Dialect::Http);
+        let (kind, is_topic) = (
+            self.parsed_arguments().kind,
+            self.origin.dialect == Dialect::Http,
+        );
         let mut table = as_arguments(definition, |argument| argument.suits(kind));
         let mut stated = self.arguments.clone();
         stated.retain(|name, _| !is_topic || !table.contains_key(name));
-        let [own, theirs] = [&stated, &table].map(|table| QueueArguments::read(table).unwrap_or_default());
+        let [own, theirs] =
+            [&stated, &table].map(|table| QueueArguments::read(table).unwrap_or_default());
         table.extend(stated);
         let delivery_limit = match theirs.redeliveries {
-            Some(_) if self.origin.unstated.contains(&Setting::DeliveryLimit) => theirs.delivery_limit(),
+            Some(_) if self.origin.unstated.contains(&Setting::DeliveryLimit) => {
+                theirs.delivery_limit()
+            }
             _ => least(self.delivery_limit, theirs.delivery_limit()),
         };
         QueueArguments {
@@ -107,7 +125,11 @@ mod tests {
             ("x-max-length-bytes", Value::Int(500)),
             ("x-dead-letter-exchange", "own".into()),
         ]);
-        let mut options = QueueOptions { arguments, delivery_limit: Some(5), ..QueueOptions::default() };
+        let mut options = QueueOptions {
+            arguments,
+            delivery_limit: Some(5),
+            ..QueueOptions::default()
+        };
         let definition = table([
             ("max-length", Value::Int(9)),
             ("max-length-bytes", Value::Int(90)),
@@ -118,14 +140,23 @@ mod tests {
         ]);
         assert_eq!(check_definition(&definition), Ok(()));
         let merged = options.arguments_under(&definition);
-        assert_eq!((merged.max_length, merged.max_length_bytes, merged.max_age), (Some(5), Some(90), None));
+        assert_eq!(
+            (merged.max_length, merged.max_length_bytes, merged.max_age),
+            (Some(5), Some(90), None)
+        );
         assert_eq!(
             (merged.dead_letter_exchange.as_deref(), merged.overflow),
             (Some("own"), Overflow::RejectPublish)
         );
         assert_eq!(merged.delivery_limit(), Some(5));
         options.origin.unstated.push(Setting::DeliveryLimit);
-        assert_eq!(options.arguments_under(&definition).delivery_limit(), Some(10));
-        assert_eq!(options.arguments_under(&Table::new()).delivery_limit(), Some(5));
+        assert_eq!(
+            options.arguments_under(&definition).delivery_limit(),
+            Some(10)
+        );
+        assert_eq!(
+            options.arguments_under(&Table::new()).delivery_limit(),
+            Some(5)
+        );
     }
 }

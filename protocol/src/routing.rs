@@ -1,14 +1,17 @@
 //! How an exchange routes, which its type and its arguments decide together.
 
 use crate::argument_values::{choice, name, optional};
-use crate::{ExchangeKind, ExchangeOptions, InvalidArgument, MAX_NAME_CHARS, Message, Table, Value};
+use crate::{
+    ExchangeKind, ExchangeOptions, InvalidArgument, MAX_NAME_CHARS, Message, Table, Value,
+};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 const DELAYED_TYPE: &str = "x-delayed-type";
 const HASH_HEADER: &str = "hash-header";
 const HASH_PROPERTY: &str = "hash-property";
 /// The arguments whose values a redeclare must repeat.
-pub(crate) const COMPARED: [&str; 4] = [ALTERNATE_EXCHANGE, DELAYED_TYPE, HASH_HEADER, HASH_PROPERTY];
+pub(crate) const COMPARED: [&str; 4] =
+    [ALTERNATE_EXCHANGE, DELAYED_TYPE, HASH_HEADER, HASH_PROPERTY];
 
 const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 pub const MATCH_MODE: &str = "x-match";
@@ -47,13 +50,21 @@ impl ExchangeOptions {
             ExchangeKind::Fanout => Routing::Fanout,
             ExchangeKind::Topic => Routing::Topic,
             ExchangeKind::Headers => Routing::Headers,
-            ExchangeKind::ConsistentHash => Routing::ConsistentHash(Hashed::parse(&self.arguments)?),
+            ExchangeKind::ConsistentHash => {
+                Routing::ConsistentHash(Hashed::parse(&self.arguments)?)
+            }
         })
     }
 }
 
 /// Those of exchanges and bindings that have a meaning.
-pub const ARGUMENTS: [&str; 5] = [ALTERNATE_EXCHANGE, DELAYED_TYPE, HASH_HEADER, HASH_PROPERTY, MATCH_MODE];
+pub const ARGUMENTS: [&str; 5] = [
+    ALTERNATE_EXCHANGE,
+    DELAYED_TYPE,
+    HASH_HEADER,
+    HASH_PROPERTY,
+    MATCH_MODE,
+];
 
 /// The exchange that gets what one cannot route, from that one's arguments or from a policy.
 pub fn alternate_exchange(table: &Table) -> Result<Option<String>, InvalidArgument> {
@@ -62,22 +73,30 @@ pub fn alternate_exchange(table: &Table) -> Result<Option<String>, InvalidArgume
 
 /// A binding's share of a consistent-hash exchange.
 pub fn binding_weight(routing_key: &str) -> Option<u32> {
-    routing_key.parse().ok().filter(|weight| (1..=MAX_WEIGHT).contains(weight))
+    routing_key
+        .parse()
+        .ok()
+        .filter(|weight| (1..=MAX_WEIGHT).contains(weight))
 }
 
 impl Routing {
-    pub fn check_binding(&self, routing_key: &str, arguments: &Table) -> Result<(), InvalidArgument> {
+    pub fn check_binding(
+        &self,
+        routing_key: &str,
+        arguments: &Table,
+    ) -> Result<(), InvalidArgument> {
         match self {
-            _ if routing_key.chars().count() > MAX_NAME_CHARS => {
-                Err(InvalidArgument::new("routing key", format!("at most {MAX_NAME_CHARS} characters")))
-            }
-            Self::Headers => {
-                optional(arguments, MATCH_MODE, |mode| choice(mode, MATCH_MODES.map(|mode| (mode, ()))))
-                    .map(drop)
-            }
-            Self::ConsistentHash(_) if binding_weight(routing_key).is_none() => {
-                Err(InvalidArgument::new("routing key", format!("a weight from 1 to {MAX_WEIGHT}")))
-            }
+            _ if routing_key.chars().count() > MAX_NAME_CHARS => Err(InvalidArgument::new(
+                "routing key",
+                format!("at most {MAX_NAME_CHARS} characters"),
+            )),
+            Self::Headers => optional(arguments, MATCH_MODE, |mode| {
+                choice(mode, MATCH_MODES.map(|mode| (mode, ())))
+            })
+            .map(drop),
+            Self::ConsistentHash(_) if binding_weight(routing_key).is_none() => Err(
+                InvalidArgument::new("routing key", format!("a weight from 1 to {MAX_WEIGHT}")),
+            ),
             _ => Ok(()),
         }
     }
@@ -92,10 +111,14 @@ impl Hashed {
         ];
         let property = optional(arguments, HASH_PROPERTY, |value| choice(value, properties))?;
         match (optional(arguments, HASH_HEADER, name)?, property) {
-            (Some(_), Some(_)) => {
-                Err(InvalidArgument::new(HASH_PROPERTY, format!("left out beside {HASH_HEADER}")))
-            }
-            (header, property) => Ok(header.map(Self::Header).or(property).unwrap_or(Self::RoutingKey)),
+            (Some(_), Some(_)) => Err(InvalidArgument::new(
+                HASH_PROPERTY,
+                format!("left out beside {HASH_HEADER}"),
+            )),
+            (header, property) => Ok(header
+                .map(Self::Header)
+                .or(property)
+                .unwrap_or(Self::RoutingKey)),
         }
     }
 
@@ -111,7 +134,9 @@ impl Hashed {
                 .or_else(|| has_own.then(|| message.id().to_string().into())),
             Self::CorrelationId => properties().correlation_id.map(Vec::from),
             Self::Timestamp => {
-                let seconds = properties().timestamp.or(has_own.then(|| message.created_at().seconds()));
+                let seconds = properties()
+                    .timestamp
+                    .or(has_own.then(|| message.created_at().seconds()));
                 seconds.map(|seconds| seconds.to_be_bytes().into())
             }
         };
@@ -126,8 +151,15 @@ mod tests {
 
     #[test]
     fn a_message_from_another_protocol_is_hashed_by_its_own_id_and_time() {
-        let message = Message::new(MessageId::from_random(1), Timestamp(7_000_000), Draft::default());
-        assert_eq!(Hashed::MessageId.bytes_of(&message), message.id().to_string().as_bytes());
+        let message = Message::new(
+            MessageId::from_random(1),
+            Timestamp(7_000_000),
+            Draft::default(),
+        );
+        assert_eq!(
+            Hashed::MessageId.bytes_of(&message),
+            message.id().to_string().as_bytes()
+        );
         assert_eq!(Hashed::Timestamp.bytes_of(&message), 7_u64.to_be_bytes());
     }
 }

@@ -11,21 +11,32 @@ impl Timestamp {
     const END_OF_YEAR_9999: u64 = 253_402_300_799_999_999;
 
     pub fn now() -> Self {
-        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let elapsed = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
         Self(elapsed.as_micros() as u64)
     }
 
     /// From RFC 3339.
     pub fn parse(text: &str) -> Option<Self> {
         let in_utc = |text: &str| {
-            let elapsed = humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?;
+            let elapsed = humantime::parse_rfc3339(text)
+                .ok()?
+                .duration_since(UNIX_EPOCH)
+                .ok()?;
             Some(Self(elapsed.as_micros() as u64))
         };
         let (local, zone) = text.split_at_checked(text.len().checked_sub("+01:00".len())?)?;
-        let Some(offset) = zone.strip_prefix(['+', '-']) else { return in_utc(text) };
+        let Some(offset) = zone.strip_prefix(['+', '-']) else {
+            return in_utc(text);
+        };
         let offset = Duration::from_micros(in_utc(&format!("1970-01-01T{offset}:00Z"))?.0);
         let local = in_utc(&format!("{local}Z"))?;
-        Some(if zone.starts_with('+') { local.minus(offset) } else { local.plus(offset) })
+        Some(if zone.starts_with('+') {
+            local.minus(offset)
+        } else {
+            local.plus(offset)
+        })
     }
 
     pub fn minus(self, duration: Duration) -> Self {
@@ -60,11 +71,16 @@ mod tests {
 
     #[test]
     fn a_time_is_read_in_any_zone() {
-        for text in
-            ["1970-01-02T00:00:00.5Z", "1970-01-02T05:30:00.5+05:30", "1970-01-01T23:00:00.500000000-01:00"]
-        {
+        for text in [
+            "1970-01-02T00:00:00.5Z",
+            "1970-01-02T05:30:00.5+05:30",
+            "1970-01-01T23:00:00.500000000-01:00",
+        ] {
             assert_eq!(Timestamp::parse(text), Some(Timestamp(86_400_500_000)));
         }
-        assert_eq!(["", "yesterday", "1970-01-02T00:00:00+1é:0"].map(Timestamp::parse), [None; 3]);
+        assert_eq!(
+            ["", "yesterday", "1970-01-02T00:00:00+1é:0"].map(Timestamp::parse),
+            [None; 3]
+        );
     }
 }

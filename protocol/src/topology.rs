@@ -50,11 +50,19 @@ pub enum ExchangeKind {
 
 impl ExchangeKind {
     /// Those that route by themselves.
-    pub(crate) const ROUTING: [Self; 5] =
-        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
+    pub(crate) const ROUTING: [Self; 5] = [
+        Self::Direct,
+        Self::Fanout,
+        Self::Topic,
+        Self::Headers,
+        Self::ConsistentHash,
+    ];
 
     pub fn parse(name: &str) -> Option<Self> {
-        Self::ROUTING.into_iter().chain([Self::DelayedMessage]).find(|kind| kind.name() == name)
+        Self::ROUTING
+            .into_iter()
+            .chain([Self::DelayedMessage])
+            .find(|kind| kind.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -72,7 +80,14 @@ impl ExchangeKind {
 /// For a queue or an exchange that a client would create.
 pub fn check_unreserved(name: &str) -> Result<(), InvalidArgument> {
     let reserved = || {
-        InvalidArgument::new("name", format!("free of the prefix {RESERVED_PREFIX:?}, which is the broker's"))
+        InvalidArgument::new(
+            "name",
+            format!("free of the prefix {RESERVED_PREFIX:?}, which is the broker's"),
+        )
     };
-    if name.starts_with(RESERVED_PREFIX) { Err(reserved()) } else { Ok(()) }
+    if name.starts_with(RESERVED_PREFIX) {
+        Err(reserved())
+    } else {
+        Ok(())
+    }
 }

@@ -8,7 +8,10 @@ use crate::encoding::{Encode, Encoding};
 pub type Table = BTreeMap<String, Value>;
 
 pub fn table<const N: usize>(fields: [(&str, Value); N]) -> Table {
-    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    fields
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
 }
 
 /// A header or argument value, whichever encoding it arrived in.
@@ -41,7 +44,9 @@ impl Value {
         match *self {
             Self::Int(number) => Some(number.into()),
             Self::UInt(number) => Some(number.into()),
-            Self::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+            Self::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => {
+                Some(number as i128)
+            }
             _ => None,
         }
     }
@@ -53,17 +58,22 @@ impl Value {
             Self::Bytes(bytes) => Some(bytes.to_vec()),
             // Two different keys may have been rounded to it.
             Self::Float(number) if number.abs() >= 2_f64.powi(53) => None,
-            _ => self.as_whole_number().map(|number| number.to_string().into()),
+            _ => self
+                .as_whole_number()
+                .map(|number| number.to_string().into()),
         }
     }
 
     /// Many clients can only send a header as a string, or a number as a float.
     pub(crate) fn unquoted(&self) -> Self {
-        let parsed = self
-            .as_text()
-            .and_then(|text| serde_json::from_str::<serde_json::Value>(&text.to_ascii_lowercase()).ok());
+        let parsed = self.as_text().and_then(|text| {
+            serde_json::from_str::<serde_json::Value>(&text.to_ascii_lowercase()).ok()
+        });
         let value = parsed.map_or_else(|| self.clone(), Self::from);
-        value.as_whole_number().and_then(|number| number.try_into().ok()).map_or(value, Self::Int)
+        value
+            .as_whole_number()
+            .and_then(|number| number.try_into().ok())
+            .map_or(value, Self::Int)
     }
 
     /// A string as it is, and anything else as JSON.
@@ -84,7 +94,9 @@ impl Value {
         match self {
             Self::Text(text) => text.contains('\0'),
             Self::Array(items) => items.iter().any(Self::contains_nul),
-            Self::Table(table) => table.iter().any(|(key, value)| key.contains('\0') || value.contains_nul()),
+            Self::Table(table) => table
+                .iter()
+                .any(|(key, value)| key.contains('\0') || value.contains_nul()),
             _ => false,
         }
     }
@@ -102,7 +114,9 @@ impl PartialEq for Value {
             (Self::Bytes(left), Self::Bytes(right)) => left == right,
             (Self::Array(left), Self::Array(right)) => left == right,
             (Self::Table(left), Self::Table(right)) => left == right,
-            _ => self.as_whole_number().is_some_and(|number| Some(number) == other.as_whole_number()),
+            _ => self
+                .as_whole_number()
+                .is_some_and(|number| Some(number) == other.as_whole_number()),
         }
     }
 }
@@ -131,7 +145,9 @@ impl From<serde_json::Value> for Value {
                 .unwrap_or(Self::Null),
             Json::String(text) => Self::Text(text),
             Json::Array(items) => Self::Array(items.into_iter().map(Self::from).collect()),
-            Json::Object(fields) => Self::Table(fields.into_iter().map(|(k, v)| (k, v.into())).collect()),
+            Json::Object(fields) => {
+                Self::Table(fields.into_iter().map(|(k, v)| (k, v.into())).collect())
+            }
         }
     }
 }

@@ -33,7 +33,10 @@ impl Blocking {
         );
         if self.next_check.take_if(|at| *at <= now).is_some() {
             let obstacle = obstacle(node).filter(|_| is_publishing || self.is_blocked);
-            match (obstacle, std::mem::replace(&mut self.is_blocked, obstacle.is_some())) {
+            match (
+                obstacle,
+                std::mem::replace(&mut self.is_blocked, obstacle.is_some()),
+            ) {
                 (Some(reason), false) => sender.method(Method::ConnectionBlocked { reason }),
                 (None, true) => sender.method(Method::ConnectionUnblocked),
                 _ => {}

@@ -69,7 +69,11 @@ impl Channels {
         }
     }
 
-    pub(super) fn take(&mut self, frame: Frame<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
+    pub(super) fn take(
+        &mut self,
+        frame: Frame<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
         let sender = &mut sender.on(frame.channel);
         let Some(channel) = self.open.get_mut(&frame.channel) else {
             return self.take_unopened(frame, sender);
@@ -81,19 +85,27 @@ impl Channels {
         let taken = channel.take(frame, sender)?;
         self.held_bytes = self.held_bytes + channel.held_bytes() - held;
         self.unanswered_bytes += channel.unanswered_bytes() - unanswered;
-        if channel.held_bytes() > held && self.held_bytes > self.held_share.limit() + channel.arriving_bytes()
+        if channel.held_bytes() > held
+            && self.held_bytes > self.held_share.limit() + channel.arriving_bytes()
         {
             let limit = self.held_share.limit();
-            let cause = format_args!("transactions and unfinished messages may hold at most {limit} bytes");
+            let cause =
+                format_args!("transactions and unfinished messages may hold at most {limit} bytes");
             return Err(Code::ResourceError.because(cause));
         }
         Ok(taken)
     }
 
-    fn take_unopened(&mut self, frame: Frame<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
+    fn take_unopened(
+        &mut self,
+        frame: Frame<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
         let (number, limit) = (frame.channel, self.terms.channel_max);
         match (
-            (frame.kind == Kind::Method).then(|| Method::parse(frame.payload)).transpose()?,
+            (frame.kind == Kind::Method)
+                .then(|| Method::parse(frame.payload))
+                .transpose()?,
             self.failed.contains(&number),
         ) {
             _ if number > limit => {
@@ -103,7 +115,10 @@ impl Channels {
             (Some(Method::ChannelOpen), _) => {
                 self.failed.remove(&number);
                 let session = Session::new(self.client.clone(), self.ack_timeout);
-                self.open.insert(number, Box::new(Channel::new(session, self.terms.hears_of_cancellations)));
+                self.open.insert(
+                    number,
+                    Box::new(Channel::new(session, self.terms.hears_of_cancellations)),
+                );
                 sender.method(Method::ChannelOpenOk);
             }
             (Some(Method::ChannelCloseOk), _) => _ = self.failed.remove(&number),
@@ -140,10 +155,24 @@ impl Channels {
             false
         });
         self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
-        self.unanswered_bytes = self.open.values().map(|channel| channel.unanswered_bytes()).sum();
-        self.arriving_bytes = self.open.values().map(|channel| channel.arriving_bytes()).max().unwrap_or(0);
-        let committing_bytes: usize = self.open.values().map(|channel| channel.committing_bytes()).sum();
-        self.held_share.hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
+        self.unanswered_bytes = self
+            .open
+            .values()
+            .map(|channel| channel.unanswered_bytes())
+            .sum();
+        self.arriving_bytes = self
+            .open
+            .values()
+            .map(|channel| channel.arriving_bytes())
+            .max()
+            .unwrap_or(0);
+        let committing_bytes: usize = self
+            .open
+            .values()
+            .map(|channel| channel.committing_bytes())
+            .sum();
+        self.held_share
+            .hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
         self.deliver(context, sender, outlet, loader);
         self.bid_farewell(context);
         outcome
@@ -156,7 +185,10 @@ impl Channels {
         outlet: &mut Outlet,
         loader: &mut Loader,
     ) {
-        for range in [(Excluded(self.last_served), Unbounded), (Unbounded, Included(self.last_served))] {
+        for range in [
+            (Excluded(self.last_served), Unbounded),
+            (Unbounded, Included(self.last_served)),
+        ] {
             for (number, channel) in self.open.range_mut(range) {
                 if !outlet.has_room(sender.output) {
                     return;
@@ -171,8 +203,9 @@ impl Channels {
     fn bid_farewell(&mut self, context: &mut Context<'_>) {
         if self.open.is_empty() && matches!(self.farewell, Some(Farewell::Due)) {
             let client = self.client.clone();
-            self.farewell =
-                Some(Farewell::Deleting(async move { client.delete_exclusive_queues().await }.boxed_local()));
+            self.farewell = Some(Farewell::Deleting(
+                async move { client.delete_exclusive_queues().await }.boxed_local(),
+            ));
         }
         if let Some(Farewell::Deleting(task)) = &mut self.farewell
             && task.poll_unpin(context).is_ready()
@@ -182,7 +215,13 @@ impl Channels {
     }
 
     pub fn report(&self) -> (&Client, Vec<ChannelReport>) {
-        (&self.client, self.open.iter().map(|(number, channel)| channel.report(*number)).collect())
+        (
+            &self.client,
+            self.open
+                .iter()
+                .map(|(number, channel)| channel.report(*number))
+                .collect(),
+        )
     }
 
     pub fn arriving_bytes(&self) -> usize {
@@ -202,12 +241,21 @@ impl Channels {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.open.values().filter_map(|channel| channel.next_deadline()).min()
+        self.open
+            .values()
+            .filter_map(|channel| channel.next_deadline())
+            .min()
     }
 
     pub fn close(&mut self, parting: Parting) {
-        self.open.values_mut().for_each(|channel| channel.close(Closure::WithConnection, parting));
-        self.farewell = Some(if parting == Parting::ClientLeft { Farewell::Due } else { Farewell::Done });
+        self.open
+            .values_mut()
+            .for_each(|channel| channel.close(Closure::WithConnection, parting));
+        self.farewell = Some(if parting == Parting::ClientLeft {
+            Farewell::Due
+        } else {
+            Farewell::Done
+        });
     }
 
     pub fn is_drained(&self) -> bool {

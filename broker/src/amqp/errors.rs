@@ -9,8 +9,9 @@ use crate::queue::Objection;
 use crate::session::SessionError;
 
 pub fn failure(error: SessionError, vhost: &str) -> Failure {
-    let missing =
-        |kind, name: &str| Code::NotFound.because(format_args!("no {kind} '{name}' in vhost '{vhost}'"));
+    let missing = |kind, name: &str| {
+        Code::NotFound.because(format_args!("no {kind} '{name}' in vhost '{vhost}'"))
+    };
     let code = match &error {
         SessionError::NoQueue(name) => return missing("queue", name),
         SessionError::NoExchange(name)
@@ -27,7 +28,10 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Masked(_)
         | SessionError::Internal(_)
         | SessionError::Predeclared(_)
-        | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => Code::AccessRefused,
+        | SessionError::Queue {
+            objection: Objection::ExclusiveUse,
+            ..
+        } => Code::AccessRefused,
         SessionError::Exclusive(_) => Code::ResourceLocked,
         SessionError::NoConsumer
         | SessionError::Queue { .. }
@@ -43,11 +47,10 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {
             Refusal::NoVhost(_) | Refusal::NoQueue => Code::NotFound,
             Refusal::Exclusive(_) => Code::ResourceLocked,
-            Refusal::Differs { difference: Difference { setting, .. }, .. }
-                if setting == Setting::Exclusive.name() =>
-            {
-                Code::ResourceLocked
-            }
+            Refusal::Differs {
+                difference: Difference { setting, .. },
+                ..
+            } if setting == Setting::Exclusive.name() => Code::ResourceLocked,
             _ => Code::PreconditionFailed,
         },
     };

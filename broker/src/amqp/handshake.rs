@@ -72,7 +72,10 @@ impl Handshake {
             peer,
             stage: Stage::Greeted,
             client_properties: BTreeMap::new(),
-            terms: Terms { frame_max: FIRST_FRAME_MAX, ..Terms::default() },
+            terms: Terms {
+                frame_max: FIRST_FRAME_MAX,
+                ..Terms::default()
+            },
         }
     }
 
@@ -82,10 +85,20 @@ impl Handshake {
             ("version", env!("CARGO_PKG_VERSION").into()),
             ("platform", "Rust".into()),
             ("cluster_name", Value::Text(self.node.cluster_name())),
-            ("capabilities", Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true)))))),
+            (
+                "capabilities",
+                Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true))))),
+            ),
         ]));
-        let (properties, mechanisms, locales) = (FieldTable(&properties), b"PLAIN AMQPLAIN", b"en_US");
-        sender.method(Method::ConnectionStart { major: 0, minor: 9, properties, mechanisms, locales });
+        let (properties, mechanisms, locales) =
+            (FieldTable(&properties), b"PLAIN AMQPLAIN", b"en_US");
+        sender.method(Method::ConnectionStart {
+            major: 0,
+            minor: 9,
+            properties,
+            mechanisms,
+            locales,
+        });
     }
 
     pub fn is_busy(&self) -> bool {
@@ -97,17 +110,40 @@ impl Handshake {
     }
 
     /// Returns the client once the connection is open.
-    pub fn take(&mut self, method: Method<'_>, sender: &mut Sender<'_>) -> Result<Option<Client>, Failure> {
+    pub fn take(
+        &mut self,
+        method: Method<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Option<Client>, Failure> {
         self.stage = match (std::mem::replace(&mut self.stage, Stage::Over), method) {
-            (Stage::Greeted, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
+            (
+                Stage::Greeted,
+                Method::ConnectionStartOk {
+                    properties,
+                    mechanism,
+                    response,
+                    ..
+                },
+            ) => {
                 self.note_properties(properties)?;
-                let (node, peer, (user, password)) =
-                    (self.node.clone(), self.peer, credentials(mechanism, response)?);
+                let (node, peer, (user, password)) = (
+                    self.node.clone(),
+                    self.peer,
+                    credentials(mechanism, response)?,
+                );
                 Stage::LoggingIn(
-                    async move { Client::log_in(&node, peer, &user, &password).await }.boxed_local(),
+                    async move { Client::log_in(&node, peer, &user, &password).await }
+                        .boxed_local(),
                 )
             }
-            (Stage::Tuning(login), Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+            (
+                Stage::Tuning(login),
+                Method::ConnectionTuneOk {
+                    channel_max,
+                    frame_max,
+                    heartbeat,
+                },
+            ) => {
                 self.tune(channel_max, frame_max as usize, heartbeat)?;
                 Stage::Tuned(login)
             }
@@ -119,17 +155,24 @@ impl Handshake {
                 return Ok(Some(client));
             }
             _ => {
-                return Err(
-                    Code::CommandInvalid.because("this method is out of place while a connection opens")
-                );
+                return Err(Code::CommandInvalid
+                    .because("this method is out of place while a connection opens"));
             }
         };
         Ok(None)
     }
 
-    pub fn advance(&mut self, context: &mut Context<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
-        let Stage::LoggingIn(task) = &mut self.stage else { return Ok(()) };
-        let Poll::Ready(login) = task.poll_unpin(context) else { return Ok(()) };
+    pub fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<(), Failure> {
+        let Stage::LoggingIn(task) = &mut self.stage else {
+            return Ok(());
+        };
+        let Poll::Ready(login) = task.poll_unpin(context) else {
+            return Ok(());
+        };
         self.stage = Stage::Over;
         let login = login.inspect_err(|_| tracing::warn!(peer = %self.peer, "refused a login"));
         self.stage = Stage::Tuning(login.map_err(|error| Code::AccessRefused.because(error))?);
@@ -143,28 +186,37 @@ impl Handshake {
 
     fn note_properties(&mut self, properties: FieldTable<'_>) -> Result<(), Failure> {
         let properties = properties.to_table()?;
-        let texts =
-            properties.iter().filter_map(|(name, value)| Some((name.clone(), value.as_text()?.to_owned())));
+        let texts = properties
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.as_text()?.to_owned())));
         self.client_properties = texts.collect();
         if let Some(Value::Table(capabilities)) = properties.get("capabilities") {
             let has = |name| capabilities.get(name) == Some(&Value::Bool(true));
-            (self.terms.hears_of_blocking, self.terms.hears_of_cancellations) =
-                (has(BLOCKED), has(CANCEL_NOTIFY));
+            (
+                self.terms.hears_of_blocking,
+                self.terms.hears_of_cancellations,
+            ) = (has(BLOCKED), has(CANCEL_NOTIFY));
         }
         Ok(())
     }
 
     fn tune(&mut self, channel_max: u16, frame_max: usize, heartbeat: u16) -> Result<(), Failure> {
         if !(SMALLEST_MAX_SIZE..=FRAME_MAX).contains(&frame_max) {
-            return Err(Code::NotAllowed
-                .because(format_args!("frame_max must be {SMALLEST_MAX_SIZE} to {FRAME_MAX}")));
+            return Err(Code::NotAllowed.because(format_args!(
+                "frame_max must be {SMALLEST_MAX_SIZE} to {FRAME_MAX}"
+            )));
         }
         let most = self.node.settings.max_channels;
         if !(1..=most).contains(&channel_max) {
             return Err(Code::NotAllowed.because(format_args!("channel_max must be 1 to {most}")));
         }
         let heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
-        self.terms = Terms { channel_max, frame_max, heartbeat, ..self.terms };
+        self.terms = Terms {
+            channel_max,
+            frame_max,
+            heartbeat,
+            ..self.terms
+        };
         Ok(())
     }
 }

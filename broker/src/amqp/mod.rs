@@ -57,7 +57,11 @@ enum Taken {
 
 impl Amqp {
     fn sender<'a>(&self, output: &'a mut Vec<u8>) -> Sender<'a> {
-        Sender { output, channel: 0, max_size: self.handshake.terms.frame_max }
+        Sender {
+            output,
+            channel: 0,
+            max_size: self.handshake.terms.frame_max,
+        }
     }
 
     fn take_header(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) {
@@ -80,16 +84,26 @@ impl Amqp {
             && self.last_word.is_none()
             && let Some(frame) = Frame::peek(input, self.handshake.terms.frame_max)?
         {
-            let method =
-                if frame.kind == Kind::Method { MethodId::of(frame.payload) } else { MethodId::default() };
+            let method = if frame.kind == Kind::Method {
+                MethodId::of(frame.payload)
+            } else {
+                MethodId::default()
+            };
             if output.len() >= output_limit
-                || self.take_frame(frame, output).map_err(|failure| failure.during(method))? == Taken::NotYet
+                || self
+                    .take_frame(frame, output)
+                    .map_err(|failure| failure.during(method))?
+                    == Taken::NotYet
             {
                 return Ok(Intake::Busy);
             }
             input.advance(frame.size());
         }
-        Ok(if self.last_word.is_some() { Intake::Busy } else { Intake::NeedsInput })
+        Ok(if self.last_word.is_some() {
+            Intake::Busy
+        } else {
+            Intake::NeedsInput
+        })
     }
 
     fn take_frame(&mut self, frame: Frame<'_>, output: &mut Vec<u8>) -> Result<Taken, Failure> {
@@ -101,12 +115,17 @@ impl Amqp {
                 channels.take(frame, &mut sender)
             }
             (_, 1.., None) if self.handshake.is_busy() => Ok(Taken::NotYet),
-            (kind, channel, _) => Err(Code::UnexpectedFrame
-                .because(format_args!("a {kind:?} frame is out of place on channel {channel}"))),
+            (kind, channel, _) => Err(Code::UnexpectedFrame.because(format_args!(
+                "a {kind:?} frame is out of place on channel {channel}"
+            ))),
         }
     }
 
-    fn take_method(&mut self, method: Method<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
+    fn take_method(
+        &mut self,
+        method: Method<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
         match (method, &self.channels) {
             _ if self.handshake.is_busy() => return Ok(Taken::NotYet),
             (Method::ConnectionClose { .. }, _) => self.last_word = Some(LastWord::CloseOk),
@@ -120,7 +139,8 @@ impl Amqp {
             }
             (_, None) => {
                 let client = self.handshake.take(method, sender)?;
-                self.channels = client.map(|client| Channels::new(&self.node, client, self.handshake.terms));
+                self.channels =
+                    client.map(|client| Channels::new(&self.node, client, self.handshake.terms));
             }
         }
         Ok(Taken::Yes)
@@ -137,15 +157,20 @@ impl Amqp {
             && let now = Instant::now()
             && self.next_heartbeat.is_none_or(|due| due <= now)
         {
-            let previous = self.next_heartbeat.replace(on_heartbeat_grid(&self.node, now + interval / 2));
+            let previous = self
+                .next_heartbeat
+                .replace(on_heartbeat_grid(&self.node, now + interval / 2));
             if previous.is_some() && sender.output.is_empty() {
                 sender.heartbeat();
             }
         }
-        let Some(channels) = &mut self.channels else { return self.handshake.advance(context, sender) };
+        let Some(channels) = &mut self.channels else {
+            return self.handshake.advance(context, sender);
+        };
         channels.advance(context, sender, outlet, loader)?;
         if self.handshake.terms.hears_of_blocking {
-            self.blocking.advance(&self.node, channels.is_publishing(), sender);
+            self.blocking
+                .advance(&self.node, channels.is_publishing(), sender);
         }
         Ok(())
     }
@@ -161,7 +186,8 @@ impl Amqp {
             (Some(LastWord::Close(failure)), _) => return Some(failure),
             (Some(LastWord::CloseOk), _) => {
                 return Some(
-                    Code::InternalError.because("some of what was sent may not have been carried out"),
+                    Code::InternalError
+                        .because("some of what was sent may not have been carried out"),
                 );
             }
             (None, Ending::Violation(_)) => return Some(Code::FrameError.because(ending)),
@@ -183,17 +209,31 @@ impl Protocol for Amqp {
     fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
         let (has_header, channels, blocking, next_heartbeat, last_word) = Default::default();
         let handshake = Handshake::new(node.clone(), id, peer);
-        Self { node, has_header, handshake, channels, blocking, next_heartbeat, last_word }
+        Self {
+            node,
+            has_header,
+            handshake,
+            channels,
+            blocking,
+            next_heartbeat,
+            last_word,
+        }
     }
 
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake {
+    fn receive(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Intake {
         if !self.has_header {
             self.take_header(input, output);
         }
-        self.take_frames(input, output, output_limit).unwrap_or_else(|failure| {
-            self.last_word = Some(LastWord::Close(failure));
-            Intake::Busy
-        })
+        self.take_frames(input, output, output_limit)
+            .unwrap_or_else(|failure| {
+                self.last_word = Some(LastWord::Close(failure));
+                Intake::Busy
+            })
     }
 
     fn arriving_bytes(&self, _: &[u8]) -> usize {
@@ -222,7 +262,9 @@ impl Protocol for Amqp {
 
     fn wanted_ending(&self) -> Option<Ending> {
         self.last_word.as_ref().map(|word| match word {
-            LastWord::ProtocolHeader => Ending::Violation("the client does not speak AMQP 0-9-1".into()),
+            LastWord::ProtocolHeader => {
+                Ending::Violation("the client does not speak AMQP 0-9-1".into())
+            }
             LastWord::Close(failure) => Ending::Violation(failure.to_string().into()),
             LastWord::CloseOk => Ending::ClientClosed,
         })
@@ -234,7 +276,10 @@ impl Protocol for Amqp {
 
     fn next_deadline(&self) -> Option<Instant> {
         let channels = self.channels.as_ref().and_then(Channels::next_deadline);
-        [channels, self.next_heartbeat, self.blocking.next_check()].into_iter().flatten().min()
+        [channels, self.next_heartbeat, self.blocking.next_check()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn is_logged_in(&self) -> bool {
@@ -243,9 +288,18 @@ impl Protocol for Amqp {
 
     fn report(&self) -> Option<ClientReport> {
         let (client, channels) = self.channels.as_ref()?.report();
-        let (user, vhost, properties) =
-            (client.user().into(), client.vhost().into(), self.handshake.client_properties.clone());
-        Some(ClientReport { protocol: "AMQP 0-9-1".into(), user, vhost, properties, channels })
+        let (user, vhost, properties) = (
+            client.user().into(),
+            client.vhost().into(),
+            self.handshake.client_properties.clone(),
+        );
+        Some(ClientReport {
+            protocol: "AMQP 0-9-1".into(),
+            user,
+            vhost,
+            properties,
+            channels,
+        })
     }
 
     fn silence_limit(&self) -> Option<Duration> {
@@ -253,7 +307,9 @@ impl Protocol for Amqp {
     }
 
     fn close(&mut self, parting: Parting) {
-        self.channels.iter_mut().for_each(|channels| channels.close(parting));
+        self.channels
+            .iter_mut()
+            .for_each(|channels| channels.close(parting));
     }
 
     fn is_drained(&self) -> bool {

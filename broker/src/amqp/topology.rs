@@ -13,7 +13,10 @@ use crate::queue::Counts;
 use crate::session::{Bound, Client, NamedBinding, REPLY_QUEUE, SessionError};
 
 pub fn random_name(prefix: &str) -> String {
-    format!("{prefix}-{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>()))
+    format!(
+        "{prefix}-{}",
+        BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>())
+    )
 }
 
 /// RabbitMQ drops line breaks from the names that it is asked to declare, bind or delete.
@@ -44,7 +47,11 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub async fn carry_out(mut self, method: Method<'_>, sender: &mut Sender<'_>) -> Result<(), Failure> {
+    pub async fn carry_out(
+        mut self,
+        method: Method<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<(), Failure> {
         let name = self.last_declared.clone();
         match self.answer(method, &name).await {
             Ok((answer, false)) => sender.method(answer),
@@ -56,10 +63,19 @@ impl Topology {
     }
 
     /// Returns the answer, and whether the client asked not to be sent it.
-    async fn answer<'a>(&mut self, method: Method<'_>, last: &'a str) -> Result<(Method<'a>, bool), Error> {
+    async fn answer<'a>(
+        &mut self,
+        method: Method<'_>,
+        last: &'a str,
+    ) -> Result<(Method<'a>, bool), Error> {
         let client = &mut self.client;
         Ok(match method {
-            Method::ExchangeDeclare { exchange, passive: true, no_wait, .. } => {
+            Method::ExchangeDeclare {
+                exchange,
+                passive: true,
+                no_wait,
+                ..
+            } => {
                 client.exchange_options(&exchange_name(exchange)?)?;
                 (Method::ExchangeDeclareOk, no_wait)
             }
@@ -73,10 +89,14 @@ impl Topology {
                 arguments,
                 ..
             } => {
-                let unknown =
-                    || Code::PreconditionFailed.because(format_args!("unknown exchange type '{kind}'"));
+                let unknown = || {
+                    Code::PreconditionFailed.because(format_args!("unknown exchange type '{kind}'"))
+                };
                 let kind = ExchangeKind::parse(kind).ok_or_else(unknown)?;
-                let origin = Origin { dialect: Dialect::Amqp, unstated: Vec::new() };
+                let origin = Origin {
+                    dialect: Dialect::Amqp,
+                    unstated: Vec::new(),
+                };
                 let options = ExchangeOptions {
                     kind,
                     durable,
@@ -92,33 +112,74 @@ impl Topology {
                 client.declare_exchange(&name, options).await?;
                 (Method::ExchangeDeclareOk, no_wait)
             }
-            Method::ExchangeDelete { exchange, if_unused, no_wait } => {
+            Method::ExchangeDelete {
+                exchange,
+                if_unused,
+                no_wait,
+            } => {
                 let name = exchange_name(exchange)?;
                 check_unreserved(&name)?;
                 client.delete_exchange(&name, if_unused).await?;
                 (Method::ExchangeDeleteOk, no_wait)
             }
-            Method::ExchangeBind { destination, source, routing_key, no_wait, arguments }
-            | Method::ExchangeUnbind { destination, source, routing_key, no_wait, arguments } => {
+            Method::ExchangeBind {
+                destination,
+                source,
+                routing_key,
+                no_wait,
+                arguments,
+            }
+            | Method::ExchangeUnbind {
+                destination,
+                source,
+                routing_key,
+                no_wait,
+                arguments,
+            } => {
                 let destination = Bound::Exchange(&exchange_name(destination)?);
-                self.rebind(method, source, destination, routing_key, arguments).await?;
+                self.rebind(method, source, destination, routing_key, arguments)
+                    .await?;
                 match method {
                     Method::ExchangeBind { .. } => (Method::ExchangeBindOk, no_wait),
                     _ => (Method::ExchangeUnbindOk, no_wait),
                 }
             }
-            Method::QueueBind { queue, exchange, routing_key, arguments, .. }
-            | Method::QueueUnbind { queue, exchange, routing_key, arguments } => {
-                let key = if queue.is_empty() && routing_key.is_empty() { last } else { routing_key };
-                self.rebind(method, exchange, Bound::Queue(&queue_name(queue, last)?), key, arguments)
-                    .await?;
+            Method::QueueBind {
+                queue,
+                exchange,
+                routing_key,
+                arguments,
+                ..
+            }
+            | Method::QueueUnbind {
+                queue,
+                exchange,
+                routing_key,
+                arguments,
+            } => {
+                let key = if queue.is_empty() && routing_key.is_empty() {
+                    last
+                } else {
+                    routing_key
+                };
+                self.rebind(
+                    method,
+                    exchange,
+                    Bound::Queue(&queue_name(queue, last)?),
+                    key,
+                    arguments,
+                )
+                .await?;
                 match method {
                     Method::QueueBind { no_wait, .. } => (Method::QueueBindOk, no_wait),
                     _ => (Method::QueueUnbindOk, false),
                 }
             }
             Method::QueueDeclare { no_wait, .. } => {
-                let Counts { messages, consumers } = self.declare_queue(method, last).await?;
+                let Counts {
+                    messages,
+                    consumers,
+                } = self.declare_queue(method, last).await?;
                 (
                     Method::QueueDeclareOk {
                         queue: last,
@@ -134,15 +195,26 @@ impl Topology {
                 },
                 no_wait,
             ),
-            Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {
-                let messages =
-                    match client.delete_queue_if(&queue_name(queue, last)?, if_unused, if_empty).await {
-                        Err(SessionError::NoQueue(_)) => 0,
-                        deleted => count(deleted?),
-                    };
+            Method::QueueDelete {
+                queue,
+                if_unused,
+                if_empty,
+                no_wait,
+            } => {
+                let messages = match client
+                    .delete_queue_if(&queue_name(queue, last)?, if_unused, if_empty)
+                    .await
+                {
+                    Err(SessionError::NoQueue(_)) => 0,
+                    deleted => count(deleted?),
+                };
                 (Method::QueueDeleteOk { messages }, no_wait)
             }
-            _ => return Err(Code::CommandInvalid.because("only a server sends this method").into()),
+            _ => {
+                return Err(Code::CommandInvalid
+                    .because("only a server sends this method")
+                    .into());
+            }
         })
     }
 
@@ -155,9 +227,17 @@ impl Topology {
         arguments: FieldTable<'_>,
     ) -> Result<(), Error> {
         let (exchange, arguments) = (&exchange_name(source)?, &table(arguments)?);
-        let binding = NamedBinding { exchange, destination, routing_key, arguments, dialect: Dialect::Amqp };
+        let binding = NamedBinding {
+            exchange,
+            destination,
+            routing_key,
+            arguments,
+            dialect: Dialect::Amqp,
+        };
         match method {
-            Method::ExchangeBind { .. } | Method::QueueBind { .. } => _ = self.client.bind(binding).await?,
+            Method::ExchangeBind { .. } | Method::QueueBind { .. } => {
+                _ = self.client.bind(binding).await?
+            }
             _ => _ = self.client.unbind(binding).await?,
         }
         Ok(())
@@ -165,10 +245,19 @@ impl Topology {
 
     async fn declare_queue(&mut self, method: Method<'_>, name: &str) -> Result<Counts, Error> {
         if name == REPLY_QUEUE {
-            return Ok(Counts { messages: 0, consumers: 1 });
+            return Ok(Counts {
+                messages: 0,
+                consumers: 1,
+            });
         }
         if let Method::QueueDeclare {
-            queue, passive: false, durable, exclusive, auto_delete, arguments, ..
+            queue,
+            passive: false,
+            durable,
+            exclusive,
+            auto_delete,
+            arguments,
+            ..
         } = method
             && !name.starts_with(REPLY_QUEUE)
         {
@@ -195,22 +284,25 @@ pub fn count(number: u64) -> u32 {
 pub fn table(arguments: FieldTable<'_>) -> Result<Table, Failure> {
     let table = arguments.to_table()?;
     if arguments.0.len() > MAX_ARGUMENT_BYTES {
-        return Err(Code::PreconditionFailed
-            .because(format_args!("arguments may take at most {MAX_ARGUMENT_BYTES} bytes")));
+        return Err(Code::PreconditionFailed.because(format_args!(
+            "arguments may take at most {MAX_ARGUMENT_BYTES} bytes"
+        )));
     }
     Ok(table)
 }
 
 fn exchange_name(name: &str) -> Result<String, Failure> {
     let refused = || Code::AccessRefused.because("operation not permitted on the default exchange");
-    Some(clean(name)).filter(|name| !name.is_empty()).ok_or_else(refused)
+    Some(clean(name))
+        .filter(|name| !name.is_empty())
+        .ok_or_else(refused)
 }
 
 fn check_unreserved(name: &str) -> Result<(), Failure> {
     if name.starts_with(RESERVED_PREFIX) {
-        return Err(
-            Code::AccessRefused.because(format_args!("'{name}' has the reserved prefix '{RESERVED_PREFIX}'"))
-        );
+        return Err(Code::AccessRefused.because(format_args!(
+            "'{name}' has the reserved prefix '{RESERVED_PREFIX}'"
+        )));
     }
     Ok(())
 }

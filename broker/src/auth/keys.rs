@@ -36,13 +36,25 @@ impl Authenticator {
             return Ok(hash);
         }
         let (key, mut hash) = (key.to_owned(), [0; 32]);
-        let hashing =
-            move || Argon2::default().hash_password_into(key.as_bytes(), SALT, &mut hash).map(|()| hash);
-        self.passwords.in_turn(hashing).await.and_then(Result::ok).map(KeyHash).ok_or(HashError)
+        let hashing = move || {
+            Argon2::default()
+                .hash_password_into(key.as_bytes(), SALT, &mut hash)
+                .map(|()| hash)
+        };
+        self.passwords
+            .in_turn(hashing)
+            .await
+            .and_then(Result::ok)
+            .map(KeyHash)
+            .ok_or(HashError)
     }
 
     /// Only keys that need the slow hash are throttled, so guesses lock out no key that is in use.
-    pub async fn log_in_with_key(&self, peer: IpAddr, key: &str) -> Result<Option<Login>, Throttled> {
+    pub async fn log_in_with_key(
+        &self,
+        peer: IpAddr,
+        key: &str,
+    ) -> Result<Option<Login>, Throttled> {
         if self.hash_at_hand(key).is_some() || self.cluster.catalog().api_keys().is_empty() {
             return Ok(self.look_up_key(key).await);
         }
@@ -56,8 +68,14 @@ impl Authenticator {
         let hash = self.hash_key(key).await.ok()?;
         let login = {
             let catalog = self.cluster.catalog();
-            let user = catalog.users().get(&catalog.api_keys().get(&hash)?.1.user)?;
-            Login { name: user.name.clone(), user: Some(user.id), key: Some(hash.clone()) }
+            let user = catalog
+                .users()
+                .get(&catalog.api_keys().get(&hash)?.1.user)?;
+            Login {
+                name: user.name.clone(),
+                user: Some(user.id),
+                key: Some(hash.clone()),
+            }
         };
         let mut remembered = self.slow_hashes.0.lock();
         if remembered.len() >= MAX_REMEMBERED {

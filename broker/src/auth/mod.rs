@@ -38,11 +38,19 @@ pub struct Login {
 impl Login {
     /// Someone who can read the node's data directory.
     pub fn operator() -> Self {
-        Self { name: "(operator)".to_owned(), user: None, key: None }
+        Self {
+            name: "(operator)".to_owned(),
+            user: None,
+            key: None,
+        }
     }
 
     pub fn local_guest() -> Self {
-        Self { name: LOCAL_GUEST.to_owned(), user: None, key: None }
+        Self {
+            name: LOCAL_GUEST.to_owned(),
+            user: None,
+            key: None,
+        }
     }
 
     pub fn is_in_catalog(&self) -> bool {
@@ -53,12 +61,16 @@ impl Login {
         if !self.is_in_catalog() {
             return vec![ADMINISTRATOR_TAG.to_owned()];
         }
-        self.user_in(catalog).map_or_else(Vec::new, |user| user.tags.clone())
+        self.user_in(catalog)
+            .map_or_else(Vec::new, |user| user.tags.clone())
     }
 
     /// Whether it may see the queue's messages at all, and whether unmasked. No tag gives the second.
     pub fn content_rights(&self, catalog: &Catalog, queue: &Queue) -> (bool, bool) {
-        let own = |grant: &&ContentGrant| self.user_in(catalog).is_some_and(|user| user.name == grant.user);
+        let own = |grant: &&ContentGrant| {
+            self.user_in(catalog)
+                .is_some_and(|user| user.name == grant.user)
+        };
         let best = catalog
             .content_grants()
             .values()
@@ -66,12 +78,25 @@ impl Login {
             .filter(|grant| grant.covers(queue))
             .map(|grant| grant.is_unmasked)
             .max();
-        (best.is_some() || self.tags(catalog).iter().any(|tag| tag == ADMINISTRATOR_TAG), best == Some(true))
+        (
+            best.is_some()
+                || self
+                    .tags(catalog)
+                    .iter()
+                    .any(|tag| tag == ADMINISTRATOR_TAG),
+            best == Some(true),
+        )
     }
 
     fn user_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a User> {
-        let has_key = self.key.as_ref().is_none_or(|hash| catalog.api_keys().contains_key(hash));
-        catalog.users().get(&self.name).filter(|user| has_key && Some(user.id) == self.user)
+        let has_key = self
+            .key
+            .as_ref()
+            .is_none_or(|hash| catalog.api_keys().contains_key(hash));
+        catalog
+            .users()
+            .get(&self.name)
+            .filter(|user| has_key && Some(user.id) == self.user)
     }
 }
 
@@ -87,9 +112,18 @@ pub struct Authenticator {
 impl Authenticator {
     pub fn new(cluster: Cluster, settings: &Settings) -> Self {
         let (patterns, slow_hashes) = Default::default();
-        let (is_local_mode, throttle) =
-            (settings.is_local_mode(), throttle::Throttle::new(settings.max_wrong_passwords));
-        Self { cluster, is_local_mode, passwords: Passwords::new(), patterns, slow_hashes, throttle }
+        let (is_local_mode, throttle) = (
+            settings.is_local_mode(),
+            throttle::Throttle::new(settings.max_wrong_passwords),
+        );
+        Self {
+            cluster,
+            is_local_mode,
+            passwords: Passwords::new(),
+            patterns,
+            slow_hashes,
+            throttle,
+        }
     }
 
     /// `None` for a wrong name and a wrong password alike.
@@ -97,7 +131,12 @@ impl Authenticator {
         if self.is_local_mode && (name, password) == (LOCAL_GUEST, LOCAL_GUEST) {
             return Some(Login::local_guest());
         }
-        let user = self.cluster.catalog().users().get(name).map(|user| (user.id, user.password_hash.clone()));
+        let user = self
+            .cluster
+            .catalog()
+            .users()
+            .get(name)
+            .map(|user| (user.id, user.password_hash.clone()));
         let (id, hash) = user.unzip();
         self.passwords.verify(password, hash).await.then(|| Login {
             name: name.to_owned(),
@@ -113,7 +152,8 @@ impl Authenticator {
         name: &str,
         password: &str,
     ) -> Result<Option<Login>, Throttled> {
-        self.throttled((peer, name), password, self.log_in(name, password)).await
+        self.throttled((peer, name), password, self.log_in(name, password))
+            .await
     }
 
     async fn throttled(
@@ -135,11 +175,17 @@ impl Authenticator {
     /// For a login that was proved earlier, and what it was proved with.
     pub fn resume(&self, name: &str, is_in_catalog: bool) -> Option<(Login, String)> {
         if !is_in_catalog {
-            return self.is_local_mode.then(|| (Login::local_guest(), String::new()));
+            return self
+                .is_local_mode
+                .then(|| (Login::local_guest(), String::new()));
         }
         let user = self.cluster.catalog().users().get(name)?.clone();
         Some((
-            Login { name: user.name, user: Some(user.id), key: None },
+            Login {
+                name: user.name,
+                user: Some(user.id),
+                key: None,
+            },
             format!("{} {}", user.id, user.password_hash.0),
         ))
     }
@@ -160,7 +206,10 @@ impl Authenticator {
         if !login.is_in_catalog() {
             return Some(Rights::all());
         }
-        let permissions = grants.get(&login.user_in(&catalog)?.name)?.permissions.clone();
+        let permissions = grants
+            .get(&login.user_in(&catalog)?.name)?
+            .permissions
+            .clone();
         drop(catalog);
         self.patterns.rights(permissions)
     }

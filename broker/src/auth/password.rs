@@ -28,14 +28,25 @@ pub struct Passwords {
 impl Passwords {
     pub fn new() -> Self {
         let turns = Arc::new(Semaphore::new(MAX_CONCURRENT_HASHES));
-        Self { turns, verified: Arc::default(), digest_key: rand::random() }
+        Self {
+            turns,
+            verified: Arc::default(),
+            digest_key: rand::random(),
+        }
     }
 
     pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {
         let password = password.to_owned();
-        let hashing =
-            move || Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string());
-        self.in_turn(hashing).await.and_then(Result::ok).map(PasswordHash).ok_or(HashError)
+        let hashing = move || {
+            Argon2::default()
+                .hash_password(password.as_bytes())
+                .map(|hash| hash.to_string())
+        };
+        self.in_turn(hashing)
+            .await
+            .and_then(Result::ok)
+            .map(PasswordHash)
+            .ok_or(HashError)
     }
 
     /// Takes as long without a hash as with a wrong password, so that the time does not show who exists.
@@ -58,11 +69,18 @@ impl Passwords {
             if verified.lock().contains(&digest) {
                 return true;
             }
-            let matches = match (phc::PasswordHash::new(&hash), super::rabbitmq::verify(&hash, &password)) {
+            let matches = match (
+                phc::PasswordHash::new(&hash),
+                super::rabbitmq::verify(&hash, &password),
+            ) {
                 (_, Some(true)) => true,
-                (Ok(hash), None) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
+                (Ok(hash), None) => Argon2::default()
+                    .verify_password(password.as_bytes(), &hash)
+                    .is_ok(),
                 // A failure takes as long with any kind of hash.
-                _ => Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false),
+                _ => Argon2::default()
+                    .hash_password(password.as_bytes())
+                    .is_ok_and(|_| false),
             };
             if matches {
                 let mut verified = verified.lock();
@@ -82,7 +100,9 @@ impl Passwords {
     ) -> Option<T> {
         // The turn goes with the work, which runs on when its client leaves.
         let turn = self.turns.clone().acquire_owned().await.ok()?;
-        tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await.ok()
+        tokio::task::spawn_blocking(move || (work(), drop(turn)).0)
+            .await
+            .ok()
     }
 }
 
@@ -93,7 +113,10 @@ mod tests {
     #[tokio::test]
     async fn a_remembered_password_opens_only_its_own_hash() {
         let passwords = Passwords::new();
-        let (old, new) = (passwords.hash("old").await.unwrap(), passwords.hash("new").await.unwrap());
+        let (old, new) = (
+            passwords.hash("old").await.unwrap(),
+            passwords.hash("new").await.unwrap(),
+        );
         assert!(old.0.starts_with("$argon2id$"));
         assert!(passwords.verify("old", Some(old.clone())).await);
         assert!(passwords.verify("old", Some(old.clone())).await);

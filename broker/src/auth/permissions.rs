@@ -41,18 +41,33 @@ pub struct Rights(Arc<[Names; 3]>);
 
 impl Rights {
     pub fn all() -> Self {
-        Self(Arc::new([Names::Everything, Names::Everything, Names::Everything]))
+        Self(Arc::new([
+            Names::Everything,
+            Names::Everything,
+            Names::Everything,
+        ]))
     }
 
-    pub fn compile(Permissions { configure, write, read }: &Permissions) -> Result<Self, InvalidPattern> {
+    pub fn compile(
+        Permissions {
+            configure,
+            write,
+            read,
+        }: &Permissions,
+    ) -> Result<Self, InvalidPattern> {
         let compile = |access, text: &str| match text {
             "" => Ok(Names::Nothing),
             ".*" => Ok(Names::Everything),
-            _ if text.len() > MAX_PATTERN_BYTES => {
-                Err(InvalidPattern { access, cause: format!("it is over {MAX_PATTERN_BYTES} bytes") })
-            }
-            _ => (Pattern::try_from(text.to_owned()).map(Names::Matching))
-                .map_err(|error| InvalidPattern { access, cause: error.to_string() }),
+            _ if text.len() > MAX_PATTERN_BYTES => Err(InvalidPattern {
+                access,
+                cause: format!("it is over {MAX_PATTERN_BYTES} bytes"),
+            }),
+            _ => (Pattern::try_from(text.to_owned()).map(Names::Matching)).map_err(|error| {
+                InvalidPattern {
+                    access,
+                    cause: error.to_string(),
+                }
+            }),
         };
         let patterns = [
             compile(Access::Configure, configure)?,

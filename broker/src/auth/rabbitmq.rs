@@ -14,8 +14,12 @@ type Hasher = fn(&[u8]) -> Vec<u8>;
 
 const ALGORITHMS: [(&str, Hasher); 3] = [
     (SHA256, |input| Sha256::digest(input).to_vec()),
-    ("rabbit_password_hashing_sha512", |input| Sha512::digest(input).to_vec()),
-    ("rabbit_password_hashing_md5", |input| Md5::digest(input).to_vec()),
+    ("rabbit_password_hashing_sha512", |input| {
+        Sha512::digest(input).to_vec()
+    }),
+    ("rabbit_password_hashing_md5", |input| {
+        Md5::digest(input).to_vec()
+    }),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -28,15 +32,23 @@ pub enum ImportError {
 
 /// An empty hash makes a user who cannot log in with a password.
 pub fn import_hash(hash: &str, algorithm: Option<&str>) -> Result<PasswordHash, ImportError> {
-    let (hash, algorithm) = (hash.trim(), algorithm.unwrap_or(SHA256).trim().to_ascii_lowercase());
+    let (hash, algorithm) = (
+        hash.trim(),
+        algorithm.unwrap_or(SHA256).trim().to_ascii_lowercase(),
+    );
     if hash.is_empty() || (algorithm == ARGON2 && hash.starts_with("$argon2id$")) {
         return Ok(PasswordHash(hash.to_owned()));
     }
-    let (name, hasher) =
-        ALGORITHMS.iter().find(|(name, _)| name.ends_with(&algorithm)).ok_or(ImportError::Algorithm)?;
-    let is_sound =
-        BASE64_STANDARD.decode(hash).is_ok_and(|bytes| bytes.len() == SALT_BYTES + hasher(b"").len());
-    is_sound.then(|| PasswordHash(format!("${name}${hash}"))).ok_or(ImportError::Hash)
+    let (name, hasher) = ALGORITHMS
+        .iter()
+        .find(|(name, _)| name.ends_with(&algorithm))
+        .ok_or(ImportError::Algorithm)?;
+    let is_sound = BASE64_STANDARD
+        .decode(hash)
+        .is_ok_and(|bytes| bytes.len() == SALT_BYTES + hasher(b"").len());
+    is_sound
+        .then(|| PasswordHash(format!("${name}${hash}")))
+        .ok_or(ImportError::Hash)
 }
 
 /// The hash and its algorithm, as [`import_hash`] takes them.
@@ -58,7 +70,10 @@ pub(super) fn verify(stored: &str, password: &str) -> Option<bool> {
 
 fn parts(stored: &str) -> Option<(&str, Hasher, &str)> {
     let (name, hash) = stored.strip_prefix('$')?.split_once('$')?;
-    ALGORITHMS.iter().find(|(known, _)| *known == name).map(|(_, hasher)| (name, *hasher, hash))
+    ALGORITHMS
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, hasher)| (name, *hasher, hash))
 }
 
 #[cfg(test)]
@@ -69,8 +84,14 @@ mod tests {
     fn the_example_of_rabbitmqs_manual_opens_with_its_password_and_exports_as_it_came() {
         let hash = "kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR";
         let stored = import_hash(hash, None).unwrap();
-        assert_eq!([verify(&stored.0, "test12"), verify(&stored.0, "test13")], [Some(true), Some(false)]);
+        assert_eq!(
+            [verify(&stored.0, "test12"), verify(&stored.0, "test13")],
+            [Some(true), Some(false)]
+        );
         assert_eq!(export_hash(&stored), (hash, SHA256));
-        assert!(matches!(import_hash(hash, Some("rabbit_password_hashing_md5")), Err(ImportError::Hash)));
+        assert!(matches!(
+            import_hash(hash, Some("rabbit_password_hashing_md5")),
+            Err(ImportError::Hash)
+        ));
     }
 }

@@ -40,7 +40,11 @@ impl Guesser {
 
 impl Throttle {
     pub fn new(free_guesses: usize) -> Self {
-        Self { free_guesses, guessers: Mutex::default(), hasher: RandomState::new() }
+        Self {
+            free_guesses,
+            guessers: Mutex::default(),
+            hasher: RandomState::new(),
+        }
     }
 
     pub fn check(&self, who: (IpAddr, &str), now: Instant) -> Result<(), Throttled> {
@@ -49,25 +53,41 @@ impl Throttle {
             .lock()
             .get(&self.hasher.hash_one(who))
             .and_then(|guesser| guesser.pause_left(self.free_guesses, now));
-        pause.map_or(Ok(()), |pause| Err(Throttled { seconds: pause.as_secs() + 1 }))
+        pause.map_or(Ok(()), |pause| {
+            Err(Throttled {
+                seconds: pause.as_secs() + 1,
+            })
+        })
     }
 
     pub fn note_failure(&self, who: (IpAddr, &str), password: &str, now: Instant) {
         let mut guessers = self.guessers.lock();
         if guessers.len() >= MAX_GUESSERS {
-            let mut times: Vec<_> = guessers.values().map(|guesser| guesser.last_guess).collect();
+            let mut times: Vec<_> = guessers
+                .values()
+                .map(|guesser| guesser.last_guess)
+                .collect();
             let median = *times.select_nth_unstable(MAX_GUESSERS / 2).1;
             guessers.retain(|_, guesser| guesser.last_guess > median);
         }
-        let fresh = || Guesser { wrong_passwords: VecDeque::new(), last_guess: now };
-        let (guesser, password) =
-            (guessers.entry(self.hasher.hash_one(who)).or_insert_with(fresh), self.hasher.hash_one(password));
+        let fresh = || Guesser {
+            wrong_passwords: VecDeque::new(),
+            last_guess: now,
+        };
+        let (guesser, password) = (
+            guessers
+                .entry(self.hasher.hash_one(who))
+                .or_insert_with(fresh),
+            self.hasher.hash_one(password),
+        );
         if now.duration_since(guesser.last_guess) > MEMORY {
             *guesser = fresh();
         }
         if !guesser.wrong_passwords.contains(&password) {
             guesser.wrong_passwords.push_front(password);
-            guesser.wrong_passwords.truncate(self.free_guesses + MAX_DOUBLINGS);
+            guesser
+                .wrong_passwords
+                .truncate(self.free_guesses + MAX_DOUBLINGS);
             guesser.last_guess = now;
         }
     }
@@ -79,15 +99,28 @@ mod tests {
 
     #[test]
     fn new_guesses_lengthen_the_pause_and_a_repeated_password_does_not() {
-        let (throttle, now, who) = (Throttle::new(5), Instant::now(), (IpAddr::from([10, 0, 0, 1]), "ada"));
+        let (throttle, now, who) = (
+            Throttle::new(5),
+            Instant::now(),
+            (IpAddr::from([10, 0, 0, 1]), "ada"),
+        );
         (0..100).for_each(|_| throttle.note_failure(who, "outdated", now));
         let pause_after = |guess: u32| {
             throttle.note_failure(who, &guess.to_string(), now);
-            throttle.check(who, now + Duration::from_millis(1)).err().map_or(0, |throttled| throttled.seconds)
+            throttle
+                .check(who, now + Duration::from_millis(1))
+                .err()
+                .map_or(0, |throttled| throttled.seconds)
         };
-        assert_eq!((0..12).map(pause_after).collect::<Vec<_>>(), [0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 64, 64]);
         assert_eq!(
-            [throttle.check((who.0, "bob"), now), throttle.check(who, now + Duration::from_secs(65))],
+            (0..12).map(pause_after).collect::<Vec<_>>(),
+            [0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 64, 64]
+        );
+        assert_eq!(
+            [
+                throttle.check((who.0, "bob"), now),
+                throttle.check(who, now + Duration::from_secs(65))
+            ],
             [Ok(()); 2]
         );
     }

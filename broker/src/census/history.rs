@@ -59,7 +59,14 @@ pub struct Sample {
 impl Sample {
     fn of(time: u64, Figures { levels, rates, .. }: Figures) -> Self {
         let [publish_rate, deliver_rate, ack_rate, _] = rates.map(|rate| rate as f32);
-        Self { time, ready: levels.ready, unacked: levels.unacked, publish_rate, deliver_rate, ack_rate }
+        Self {
+            time,
+            ready: levels.ready,
+            unacked: levels.unacked,
+            publish_rate,
+            deliver_rate,
+            ack_rate,
+        }
     }
 }
 
@@ -90,8 +97,11 @@ impl History {
             sleep(Duration::from_millis(time - now)).await;
             self.0.lock().sample(time, served_queues(node));
             sleep(GATHERING_DELAY).await;
-            let total =
-                ask_all(node, Question::Summary).await.into_iter().map(|report| report.summary.figures).sum();
+            let total = ask_all(node, Question::Summary)
+                .await
+                .into_iter()
+                .map(|report| report.summary.figures)
+                .sum();
             let cluster = &mut self.0.lock().cluster;
             cluster.push_back(Sample::of(time, total));
             cluster.drain(..cluster.len().saturating_sub(CLUSTER_STEPS));
@@ -102,7 +112,11 @@ impl History {
     pub(super) fn figures(&self, node: &Node) -> (Vec<(QueueId, Figures)>, Figures) {
         let (mut queues, past) = (served_queues(node), self.0.lock());
         for (id, figures) in &mut queues {
-            figures.rates = past.queues.get(id).map(|track| track.rates).unwrap_or_default();
+            figures.rates = past
+                .queues
+                .get(id)
+                .map(|track| track.rates)
+                .unwrap_or_default();
         }
         let total = queues.iter().map(|(_, figures)| *figures).sum();
         (queues, total)
@@ -110,47 +124,99 @@ impl History {
 
     pub fn of_cluster(&self, span: Duration) -> Vec<Sample> {
         let start = Timestamp::now().minus(span).0 / 1000;
-        self.0.lock().cluster.iter().filter(|sample| sample.time >= start).copied().collect()
+        self.0
+            .lock()
+            .cluster
+            .iter()
+            .filter(|sample| sample.time >= start)
+            .copied()
+            .collect()
     }
 
     pub(super) fn of_queue(&self, id: QueueId) -> Vec<Sample> {
         let past = self.0.lock();
-        let Some(Track { samples, .. }) = past.queues.get(&id) else { return Vec::new() };
-        let times = (0..QUEUE_STEPS).rev().filter_map(|steps| past.time.checked_sub(steps * STEP_MILLIS));
+        let Some(Track { samples, .. }) = past.queues.get(&id) else {
+            return Vec::new();
+        };
+        let times = (0..QUEUE_STEPS)
+            .rev()
+            .filter_map(|steps| past.time.checked_sub(steps * STEP_MILLIS));
         times
-            .filter_map(|time| Some(Sample { time, ..*samples.iter().rfind(|sample| sample.time <= time)? }))
+            .filter_map(|time| {
+                Some(Sample {
+                    time,
+                    ..*samples.iter().rfind(|sample| sample.time <= time)?
+                })
+            })
             .collect()
     }
 }
 
 impl Past {
     fn sample(&mut self, time: u64, queues: Vec<(QueueId, Figures)>) {
-        let elapsed =
-            if self.time == 0 { STEP_MILLIS } else { time.saturating_sub(self.time).max(STEP_MILLIS) };
+        let elapsed = if self.time == 0 {
+            STEP_MILLIS
+        } else {
+            time.saturating_sub(self.time).max(STEP_MILLIS)
+        };
         let mut earlier = std::mem::take(&mut self.queues);
         self.time = time;
         for (id, figures) in queues {
-            let Track { counts, mut samples, .. } = earlier.remove(&id).unwrap_or_default();
+            let Track {
+                counts,
+                mut samples,
+                ..
+            } = earlier.remove(&id).unwrap_or_default();
             let rate = |index: usize| {
                 figures.counts[index].saturating_sub(counts[index]) as f64 * 1000.0 / elapsed as f64
             };
             let rates = std::array::from_fn(rate);
             let sample = Sample::of(time, Figures { rates, ..figures });
-            if samples.back().is_none_or(|last| Sample { time, ..*last } != sample) {
+            if samples
+                .back()
+                .is_none_or(|last| Sample { time, ..*last } != sample)
+            {
                 samples.push_back(sample);
                 samples.drain(..samples.len().saturating_sub(QUEUE_STEPS as usize));
             }
-            self.queues.insert(id, Track { counts: figures.counts, rates, samples });
+            self.queues.insert(
+                id,
+                Track {
+                    counts: figures.counts,
+                    rates,
+                    samples,
+                },
+            );
         }
     }
 }
 
 /// Without their rates.
 fn served_queues(node: &Node) -> Vec<(QueueId, Figures)> {
-    let served = node.queues.stats().into_iter().filter(|(_, stats)| stats.is_serving);
-    let figures =
-        |QueueStats { levels, totals: Totals { published, delivered, acked, redelivered, .. }, .. }| {
-            Figures { levels, counts: [published, delivered, acked, redelivered], rates: [0.0; 4] }
-        };
-    served.map(|(queue, stats)| (queue.id, figures(stats))).collect()
+    let served = node
+        .queues
+        .stats()
+        .into_iter()
+        .filter(|(_, stats)| stats.is_serving);
+    let figures = |QueueStats {
+                       levels,
+                       totals:
+                           Totals {
+                               published,
+                               delivered,
+                               acked,
+                               redelivered,
+                               ..
+                           },
+                       ..
+                   }| {
+        Figures {
+            levels,
+            counts: [published, delivered, acked, redelivered],
+            rates: [0.0; 4],
+        }
+    };
+    served
+        .map(|(queue, stats)| (queue.id, figures(stats)))
+        .collect()
 }

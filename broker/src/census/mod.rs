@@ -62,23 +62,31 @@ pub struct Summary {
 /// The reports of the nodes that are up and answer, in the order of their ids.
 pub async fn ask_all(node: &Arc<Node>, question: Question) -> Vec<Report> {
     let members: Vec<_> = node.cluster.catalog().nodes().keys().copied().collect();
-    join_all(members.into_iter().map(|member| ask(node, member, question.clone())))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+    join_all(
+        members
+            .into_iter()
+            .map(|member| ask(node, member, question.clone())),
+    )
+    .await
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 pub async fn ask(node: &Arc<Node>, member: NodeId, question: Question) -> Option<Report> {
     if member == node.cluster.node() {
         return Some(answer(node, question).await);
     }
-    let encoded = timeout(PATIENCE, forward::inquire(node, member, question)).await.ok()??;
+    let encoded = timeout(PATIENCE, forward::inquire(node, member, question))
+        .await
+        .ok()??;
     rmp_serde::from_slice(&encoded).ok()
 }
 
 pub async fn answer_peer(node: &Node, question: Question) -> Bytes {
-    rmp_serde::to_vec(&answer(node, question).await).unwrap_or_default().into()
+    rmp_serde::to_vec(&answer(node, question).await)
+        .unwrap_or_default()
+        .into()
 }
 
 async fn answer(node: &Node, question: Question) -> Report {
@@ -94,9 +102,18 @@ async fn answer(node: &Node, question: Question) -> Report {
         connections: node.connections.count(),
         queues: queues.len(),
         figures: total,
-        listeners: node.settings.addresses().map(|(key, address)| (key.to_owned(), address)).into(),
+        listeners: node
+            .settings
+            .addresses()
+            .map(|(key, address)| (key.to_owned(), address))
+            .into(),
     };
-    let mut report = Report { summary, queues: Vec::new(), history: Vec::new(), connections: Vec::new() };
+    let mut report = Report {
+        summary,
+        queues: Vec::new(),
+        history: Vec::new(),
+        connections: Vec::new(),
+    };
     match question {
         Question::Summary => {}
         Question::Queues => report.queues = queues,
@@ -106,9 +123,11 @@ async fn answer(node: &Node, question: Question) -> Report {
         }
         Question::Connections(queue) => {
             report.connections = node.connections.reports().await;
-            report
-                .connections
-                .retain(|each| queue.as_ref().is_none_or(|(vhost, name)| each.consumes(vhost, name)));
+            report.connections.retain(|each| {
+                queue
+                    .as_ref()
+                    .is_none_or(|(vhost, name)| each.consumes(vhost, name))
+            });
         }
         Question::CloseConnection { number, reason } => node.connections.close(number, reason),
     }
@@ -118,6 +137,13 @@ async fn answer(node: &Node, question: Question) -> Report {
 /// Known only on Linux.
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    kibibytes.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))?
+        .split_whitespace()
+        .next()?;
+    kibibytes
+        .parse::<u64>()
+        .ok()
+        .map(|kibibytes| kibibytes << 10)
 }

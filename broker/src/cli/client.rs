@@ -14,7 +14,12 @@ use super::socket::{self, Outgoing};
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
     /// Any node's native address, after tls:// if it takes TLS
-    #[arg(long, env = "POSTERN_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:5678")]
+    #[arg(
+        long,
+        env = "POSTERN_ADDRESS",
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:5678"
+    )]
     pub address: String,
     /// The virtual host
     #[arg(long, default_value = "/")]
@@ -42,8 +47,14 @@ pub struct Outbox {
 }
 
 pub enum Heard<'a> {
-    Response { id: u64, result: Result<Raw<'a>, Refusal> },
-    Delivery { tag: Raw<'a>, body: &'a [u8] },
+    Response {
+        id: u64,
+        result: Result<Raw<'a>, Refusal>,
+    },
+    Delivery {
+        tag: Raw<'a>,
+        body: &'a [u8],
+    },
 }
 
 impl Client {
@@ -55,19 +66,32 @@ impl Client {
         let greet = async |stream| {
             let mut client = Self {
                 stream,
-                inbox: Inbox { encoding: Encoding::Json, bytes: BytesMut::new(), taken: 0 },
-                outbox: Outbox { encoding: Encoding::Json, outgoing: Outgoing::default() },
+                inbox: Inbox {
+                    encoding: Encoding::Json,
+                    bytes: BytesMut::new(),
+                    taken: 0,
+                },
+                outbox: Outbox {
+                    encoding: Encoding::Json,
+                    outgoing: Outgoing::default(),
+                },
             };
 
             let connect = |payload: &mut ObjectWriter<'_>| {
-                payload.field("clientName", "postern-cli").field("vhost", &args.vhost);
-                payload.field("encoding", encoding.name()).field("maxFrameSize", max_frame_size as u64);
+                payload
+                    .field("clientName", "postern-cli")
+                    .field("vhost", &args.vhost);
+                payload
+                    .field("encoding", encoding.name())
+                    .field("maxFrameSize", max_frame_size as u64);
             };
             client.call(Verb::Connect, connect).await?;
             (client.inbox.encoding, client.outbox.encoding) = (encoding, encoding);
             let LoginArgs { user, password, .. } = &args.login;
             client
-                .call(Verb::Auth, |payload| _ = payload.field("username", user).field("password", password))
+                .call(Verb::Auth, |payload| {
+                    _ = payload.field("username", user).field("password", password)
+                })
                 .await?;
             Ok(client)
         };
@@ -101,8 +125,14 @@ impl Client {
 
     /// Leaves alone a queue that exists with other settings, or that this user may not declare.
     pub async fn declare_if_missing(&mut self, queue: &str) -> Result<(), CliError> {
-        let harmless = [Code::Failed(Verb::QueueDeclare), Code::AccessRefused].map(|code| code.to_string());
-        match self.call(Verb::QueueDeclare, |payload| _ = payload.field("name", queue)).await {
+        let harmless =
+            [Code::Failed(Verb::QueueDeclare), Code::AccessRefused].map(|code| code.to_string());
+        match self
+            .call(Verb::QueueDeclare, |payload| {
+                _ = payload.field("name", queue)
+            })
+            .await
+        {
             Err(CliError::Refused(refusal)) if harmless.contains(&refusal.code) => Ok(()),
             declared => declared,
         }
@@ -111,10 +141,14 @@ impl Client {
     /// Returns the consumer's tag.
     pub async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<String, CliError> {
         let consume = |payload: &mut ObjectWriter<'_>| {
-            _ = payload.field("queueName", queue).field("prefetch", u32::from(prefetch))
+            _ = payload
+                .field("queueName", queue)
+                .field("prefetch", u32::from(prefetch))
         };
         let tag = |answer: Raw<'_>| Some(answer.pick(["consumerTag"])?[0]?.as_text()?.into_owned());
-        self.ask(Verb::Consume, consume, tag).await?.ok_or(CliError::NotPostern)
+        self.ask(Verb::Consume, consume, tag)
+            .await?
+            .ok_or(CliError::NotPostern)
     }
 
     pub async fn flush(&mut self) -> Result<(), CliError> {
@@ -122,17 +156,28 @@ impl Client {
     }
 
     pub async fn transfer(&mut self) -> Result<(), CliError> {
-        self.outbox.outgoing.transfer(&mut self.stream, &mut self.inbox.bytes).await
+        self.outbox
+            .outgoing
+            .transfer(&mut self.stream, &mut self.inbox.bytes)
+            .await
     }
 }
 
 impl Outbox {
     pub fn send(&mut self, verb: Verb, id: u64, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
-        write_command(&mut self.outgoing.bytes, self.encoding, verb, Text(id), fill);
+        write_command(
+            &mut self.outgoing.bytes,
+            self.encoding,
+            verb,
+            Text(id),
+            fill,
+        );
     }
 
     pub fn ack(&mut self, tag: impl Encode) {
-        self.send(Verb::Ack, 0, |payload| _ = payload.field("deliveryTag", tag));
+        self.send(Verb::Ack, 0, |payload| {
+            _ = payload.field("deliveryTag", tag)
+        });
     }
 }
 
@@ -142,7 +187,9 @@ impl Inbox {
         self.bytes.advance(std::mem::take(&mut self.taken));
         loop {
             let found = frame::peek(&self.bytes[self.taken..], frame::LARGEST_MAX_SIZE);
-            let Some(frame) = found.map_err(|_| CliError::NotPostern)? else { return Ok(None) };
+            let Some(frame) = found.map_err(|_| CliError::NotPostern)? else {
+                return Ok(None);
+            };
             self.taken += frame::PREFIX_LEN + frame.len();
             return match Incoming::parse(self.encoding, frame).ok_or(CliError::NotPostern)? {
                 Incoming::Response { request_id, result } => Ok(Some(Heard::Response {
@@ -150,7 +197,9 @@ impl Inbox {
                     result,
                 })),
                 Incoming::Delivery { tag, body } => Ok(Some(Heard::Delivery { tag, body })),
-                Incoming::ConsumerCancelled { reason } => Err(CliError::Cancelled(reason.into_owned())),
+                Incoming::ConsumerCancelled { reason } => {
+                    Err(CliError::Cancelled(reason.into_owned()))
+                }
                 Incoming::Error(refusal) => Err(refusal.into()),
                 Incoming::UnknownEvent => continue,
             };
@@ -160,5 +209,8 @@ impl Inbox {
 
 /// From the answer to a PUBLISH.
 pub fn was_routed(answer: Raw<'_>) -> bool {
-    answer.pick(["routedQueues"]).and_then(|[count]| count?.as_u64()).is_some_and(|count| count > 0)
+    answer
+        .pick(["routedQueues"])
+        .and_then(|[count]| count?.as_u64())
+        .is_some_and(|count| count > 0)
 }

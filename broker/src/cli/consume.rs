@@ -34,12 +34,25 @@ pub struct ConsumeArgs {
 }
 
 pub async fn run(args: ConsumeArgs) -> Result<(), CliError> {
-    let mut client = Client::open(&args.connect, Encoding::MessagePack, frame::LARGEST_MAX_SIZE).await?;
+    let mut client = Client::open(
+        &args.connect,
+        Encoding::MessagePack,
+        frame::LARGEST_MAX_SIZE,
+    )
+    .await?;
     client.declare_if_missing(&args.queue).await?;
     // A message that is fetched and not printed would use up one of its delivery attempts.
     let prefetch = if args.count.is_some() { 1 } else { PREFETCH };
     let tag = Some(client.consume(&args.queue, prefetch).await?);
-    Printer { client, tag, wanted: args.count.unwrap_or(u64::MAX), unanswered: 0, args }.run().await
+    Printer {
+        client,
+        tag,
+        wanted: args.count.unwrap_or(u64::MAX),
+        unanswered: 0,
+        args,
+    }
+    .run()
+    .await
 }
 
 struct Printer {
@@ -58,7 +71,9 @@ impl Printer {
             match self.args.idle_timeout {
                 _ if self.unanswered > 0 => self.client.transfer().await?,
                 _ if self.wanted == 0 => return Ok(()),
-                _ if self.tag.is_none() => self.tag = Some(self.client.consume(&self.args.queue, 1).await?),
+                _ if self.tag.is_none() => {
+                    self.tag = Some(self.client.consume(&self.args.queue, 1).await?)
+                }
                 Some(limit) => match timeout(limit, self.client.transfer()).await {
                     Ok(transferred) => transferred?,
                     Err(_idle) => return Ok(()),
@@ -88,7 +103,9 @@ impl Printer {
             self.cancel();
         }
         self.unanswered += delivery_tags.len();
-        delivery_tags.iter().for_each(|tag| self.client.outbox.ack(tag));
+        delivery_tags
+            .iter()
+            .for_each(|tag| self.client.outbox.ack(tag));
         Ok(())
     }
 
@@ -128,7 +145,9 @@ impl Printer {
 
     fn cancel(&mut self) {
         if let Some(tag) = self.tag.take() {
-            self.client.outbox.send(Verb::Cancel, 0, |payload| _ = payload.field("consumerTag", tag));
+            self.client.outbox.send(Verb::Cancel, 0, |payload| {
+                _ = payload.field("consumerTag", tag)
+            });
             self.unanswered += 1;
         }
     }

@@ -81,8 +81,13 @@ async fn run_nodes(
 }
 
 #[cfg(test)]
-fn plan_from_variables(variables: &[(&str, &str)], count: u16) -> Result<(Plan, Settings), DevError> {
-    let environment = variables.iter().map(|(name, value)| (name.into(), value.into()));
+fn plan_from_variables(
+    variables: &[(&str, &str)],
+    count: u16,
+) -> Result<(Plan, Settings), DevError> {
+    let environment = variables
+        .iter()
+        .map(|(name, value)| (name.into(), value.into()));
     let layers = Layers::gather(&SettingsArgs::default(), environment)?;
     let settings = Settings::from_layers(&layers)?;
     Ok((Plan::new(&settings, &layers, count)?, settings))

@@ -21,7 +21,11 @@ pub enum CliError {
     #[error(
         "cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}, with tls:// or https:// if it uses TLS"
     )]
-    Unreachable { address: String, flag: &'static str, cause: String },
+    Unreachable {
+        address: String,
+        flag: &'static str,
+        cause: String,
+    },
     #[error("the connection to the broker was lost: {0}")]
     Disconnected(io::Error),
     #[error("the answer is not one that Postern gives; check the address and its port")]

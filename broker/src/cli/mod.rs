@@ -46,7 +46,12 @@ pub fn main() -> ExitCode {
     _ = writeln!(
         io::stderr(),
         "postern: {}",
-        error.to_string().lines().map(table::escaped).collect::<Vec<_>>().join("\n")
+        error
+            .to_string()
+            .lines()
+            .map(table::escaped)
+            .collect::<Vec<_>>()
+            .join("\n")
     );
     ExitCode::FAILURE
 }

@@ -42,7 +42,11 @@ pub async fn run(args: PublishArgs) -> Result<(), CliError> {
     }
     let mut progress = Progress::default();
     let outcome = publish_lines(&mut client, &args, &mut progress).await;
-    eprintln!("Published {} message{}.", progress.published, if progress.published == 1 { "" } else { "s" });
+    eprintln!(
+        "Published {} message{}.",
+        progress.published,
+        if progress.published == 1 { "" } else { "s" }
+    );
     outcome
 }
 
@@ -60,11 +64,23 @@ async fn publish_lines(
     let (mut input, mut line) = (BufReader::with_capacity(256 << 10, io::stdin()), Vec::new());
     for number in 1.. {
         line.clear();
-        if input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if input
+            .by_ref()
+            .take(MAX_LINE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
             break;
         }
-        if let Err(cause) = send(client, args, number, line.strip_suffix(b"\n").unwrap_or(&line)) {
-            return await_confirms(client, progress).await.and(Err(CliError::Line { number, cause }));
+        if let Err(cause) = send(
+            client,
+            args,
+            number,
+            line.strip_suffix(b"\n").unwrap_or(&line),
+        ) {
+            return await_confirms(client, progress)
+                .await
+                .and(Err(CliError::Line { number, cause }));
         }
         progress.unanswered += 1;
         // The next read may block for long, and what was typed should not wait for it.
@@ -84,12 +100,20 @@ fn send(client: &mut Client, args: &PublishArgs, number: u64, line: &[u8]) -> Re
         Err(_) => Binary(line).encode(&mut body, Encoding::Json),
     }
     if body.len() + ENVELOPE_BYTES > MAX_LINE_BYTES {
-        return Err(format!("it does not fit in a frame of {MAX_LINE_BYTES} bytes"));
+        return Err(format!(
+            "it does not fit in a frame of {MAX_LINE_BYTES} bytes"
+        ));
     }
-    let body = Raw::parse(Encoding::Json, &body).map_err(|error| format!("it is not JSON: {error}"))?;
+    let body =
+        Raw::parse(Encoding::Json, &body).map_err(|error| format!("it is not JSON: {error}"))?;
     client.outbox.send(Verb::Publish, number, |payload| {
         payload.field("exchangeName", args.exchange.as_deref().unwrap_or_default());
-        payload.field("routingKey", args.queue.as_deref().map_or(args.routing_key.as_str(), str::trim));
+        payload.field(
+            "routingKey",
+            args.queue
+                .as_deref()
+                .map_or(args.routing_key.as_str(), str::trim),
+        );
         payload.field("message", body);
         if text.is_err() {
             payload.field("bodyEncoding", "base64");

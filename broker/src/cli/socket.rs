@@ -23,14 +23,22 @@ pub async fn connect<T>(
     login: &LoginArgs,
     greet: impl AsyncFnOnce(Stream) -> Result<T, CliError>,
 ) -> Result<T, CliError> {
-    let unreachable = |cause: String| CliError::Unreachable { address: address.to_owned(), flag, cause };
+    let unreachable = |cause: String| CliError::Unreachable {
+        address: address.to_owned(),
+        flag,
+        cause,
+    };
     let secured = address.strip_prefix("tls://");
-    let tls = secured.map(|_| tls::connector(login.tls_ca_file.as_deref())).transpose()?;
+    let tls = secured
+        .map(|_| tls::connector(login.tls_ca_file.as_deref()))
+        .transpose()?;
     let greeting = async {
         let stream = Stream::connect(secured.unwrap_or(address), tls.as_ref()).await;
         greet(stream.map_err(|error| unreachable(error.to_string()))?).await
     };
-    timeout(GREETING_PATIENCE, greeting).await.map_err(|_| unreachable("it did not answer".into()))?
+    timeout(GREETING_PATIENCE, greeting)
+        .await
+        .map_err(|_| unreachable("it did not answer".into()))?
 }
 
 #[derive(Default)]
@@ -43,11 +51,19 @@ impl Outgoing {
     /// Writes without reading, so there must be little to write.
     pub async fn flush(&mut self, stream: &mut Stream) -> Result<(), CliError> {
         let start = std::mem::replace(&mut self.written, self.bytes.len());
-        stream.write_all(&self.bytes[start..]).await.and(stream.flush().await).map_err(CliError::Disconnected)
+        stream
+            .write_all(&self.bytes[start..])
+            .await
+            .and(stream.flush().await)
+            .map_err(CliError::Disconnected)
     }
 
     /// Writes until something has been read. Safe to cancel.
-    pub async fn transfer(&mut self, stream: &mut Stream, input: &mut BytesMut) -> Result<(), CliError> {
+    pub async fn transfer(
+        &mut self,
+        stream: &mut Stream,
+        input: &mut BytesMut,
+    ) -> Result<(), CliError> {
         let (mut reader, mut writer) = tokio::io::split(stream);
         self.bytes.drain(..std::mem::take(&mut self.written));
         input.reserve(READ_SIZE);

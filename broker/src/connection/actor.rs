@@ -65,7 +65,12 @@ pub struct Connection<P> {
 }
 
 impl<P: Protocol> Connection<P> {
-    pub fn new(node: Arc<Node>, stream: Stream, peer: SocketAddr, registration: Registration) -> Self {
+    pub fn new(
+        node: Arc<Node>,
+        stream: Stream,
+        peer: SocketAddr,
+        registration: Registration,
+    ) -> Self {
         let now = Instant::now();
         Self {
             protocol: P::new(node.clone(), registration.id, peer),
@@ -97,15 +102,24 @@ impl<P: Protocol> Connection<P> {
             }
         };
         let may_deliver = self.socket.outlet.has_room(&self.socket.output);
-        self.protocol.advance(context, &mut self.socket.output, &mut self.socket.outlet, &mut self.loader);
-        let loader_check = self.loader.drop_if_idle(self.socket.outlet.has_room(&self.socket.output));
+        self.protocol.advance(
+            context,
+            &mut self.socket.output,
+            &mut self.socket.outlet,
+            &mut self.loader,
+        );
+        let loader_check = self
+            .loader
+            .drop_if_idle(self.socket.outlet.has_room(&self.socket.output));
         if may_deliver {
             self.deliveries_end = self.socket.output.len();
         }
         again |= self.socket.write(&self.node, context);
         self.socket.account_for_buffers();
         // What held the input up may have just finished, with nothing to write and so nothing to wake this.
-        if let (Phase::Open, Intake::Busy, waiting) = (&self.phase, self.intake, self.socket.input.len()) {
+        if let (Phase::Open, Intake::Busy, waiting) =
+            (&self.phase, self.intake, self.socket.input.len())
+        {
             self.take_input(context);
             again |= self.socket.input.len() < waiting;
         }
@@ -118,7 +132,10 @@ impl<P: Protocol> Connection<P> {
             },
             Phase::Draining(ending, until) if self.protocol.is_drained() || *until <= now => {
                 let reply = self.protocol.finish(ending, &mut self.socket.output);
-                self.phase = Phase::Lingering { until: now + LINGER_LIMIT, reply };
+                self.phase = Phase::Lingering {
+                    until: now + LINGER_LIMIT,
+                    reply,
+                };
                 Some(now)
             }
             Phase::Draining(_, until) => Some(*until),
@@ -133,7 +150,12 @@ impl<P: Protocol> Connection<P> {
                 Some(*until)
             }
         };
-        let deadlines = [deadline, self.protocol.next_deadline(), loader_check, self.give_back_memory(now)];
+        let deadlines = [
+            deadline,
+            self.protocol.next_deadline(),
+            loader_check,
+            self.give_back_memory(now),
+        ];
         let deadline = deadlines.into_iter().flatten().min();
         if again || deadline.is_some_and(|at| at <= now || self.has_passed(at, context)) {
             context.waker().wake_by_ref();
@@ -153,7 +175,9 @@ impl<P: Protocol> Connection<P> {
         } else if self.holds_lease(context) {
             let was_busy = self.intake == Intake::Busy;
             let output_limit = self.deliveries_end + 2 * self.socket.outlet.limit;
-            let intake = self.socket.take(|input, output| self.protocol.receive(input, output, output_limit));
+            let intake = self
+                .socket
+                .take(|input, output| self.protocol.receive(input, output, output_limit));
             if was_busy && intake == Intake::NeedsInput {
                 context.waker().wake_by_ref();
             }
@@ -163,7 +187,11 @@ impl<P: Protocol> Connection<P> {
             Intake::Busy
         };
         if self.intake == Intake::NeedsInput && self.socket.is_input_closed {
-            self.end(if self.socket.input.is_empty() { Ending::ClientClosed } else { torn_frame() });
+            self.end(if self.socket.input.is_empty() {
+                Ending::ClientClosed
+            } else {
+                torn_frame()
+            });
         }
         has_read
     }
@@ -175,12 +203,21 @@ impl<P: Protocol> Connection<P> {
     /// Returns whether a wait for room has just ended.
     fn find_room(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
         let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
-        let arriving = if may_be_large { self.protocol.arriving_bytes(&self.socket.input) } else { 0 };
+        let arriving = if may_be_large {
+            self.protocol.arriving_bytes(&self.socket.input)
+        } else {
+            0
+        };
         let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.memory.incoming);
         let unanswered = self.protocol.unanswered_bytes();
         // A message that is returned to its publisher stays covered while it is in the output.
-        let returning = if arriving > SMALL_BYTES { 0 } else { self.socket.output.len() };
-        self.occupancy.cover(room, arriving, unanswered + returning, context);
+        let returning = if arriving > SMALL_BYTES {
+            0
+        } else {
+            self.socket.output.len()
+        };
+        self.occupancy
+            .cover(room, arriving, unanswered + returning, context);
         let is_reading = arriving > SMALL_BYTES && unanswered == 0 && self.is_listening();
         self.large_message_due = is_reading.then(|| match self.large_message_due {
             Some(due) if due <= now && !room.is_full() => now + ROOM_CHECK_INTERVAL,
@@ -196,9 +233,13 @@ impl<P: Protocol> Connection<P> {
     fn give_back_memory(&mut self, now: Instant) -> Option<Instant> {
         let since = self.socket.blocked_since()?;
         let large = &mut self.socket.outlet.large;
-        let frame_check = large.as_mut().and_then(|frame| frame.give_back_if_due(since));
-        let holds_unstored =
-            || large.as_ref().is_some_and(|frame| frame.holds_unstored()) || self.protocol.holds_unstored();
+        let frame_check = large
+            .as_mut()
+            .and_then(|frame| frame.give_back_if_due(since));
+        let holds_unstored = || {
+            large.as_ref().is_some_and(|frame| frame.holds_unstored())
+                || self.protocol.holds_unstored()
+        };
         let unstored_check = if now < since + UNSTORED_STALL_LIMIT {
             Some(since + UNSTORED_STALL_LIMIT)
         } else if !matches!(self.phase, Phase::Open) || !holds_unstored() {
@@ -218,7 +259,10 @@ impl<P: Protocol> Connection<P> {
                 let cluster = cluster.clone();
                 async move { cluster.leased().await }.boxed_local()
             };
-            self.lease.get_or_insert_with(waiting).poll_unpin(context).is_ready()
+            self.lease
+                .get_or_insert_with(waiting)
+                .poll_unpin(context)
+                .is_ready()
         };
         self.lease.take_if(|_| holds);
         holds
@@ -228,14 +272,23 @@ impl<P: Protocol> Connection<P> {
         if let Some(ending) = self.protocol.wanted_ending() {
             return Some((now, ending));
         }
-        let (login, stall) = (self.node.settings.login_timeout, self.node.settings.write_timeout);
+        let (login, stall) = (
+            self.node.settings.login_timeout,
+            self.node.settings.write_timeout,
+        );
         let is_listening = self.is_listening();
         let timeouts = [
             (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
-            self.socket.is_frame_lost.then_some((now, Ending::FrameLost)),
-            self.socket.blocked_since().map(|since| (since + stall, Ending::NotReading(stall))),
-            (is_listening && !self.socket.input.is_empty()).then(|| (self.heard + stall, torn_frame())),
-            self.large_message_due.map(|due| (due, Ending::SlowMessage(stall))),
+            self.socket
+                .is_frame_lost
+                .then_some((now, Ending::FrameLost)),
+            self.socket
+                .blocked_since()
+                .map(|since| (since + stall, Ending::NotReading(stall))),
+            (is_listening && !self.socket.input.is_empty())
+                .then(|| (self.heard + stall, torn_frame())),
+            self.large_message_due
+                .map(|due| (due, Ending::SlowMessage(stall))),
             self.protocol
                 .silence_limit()
                 .filter(|_| is_listening)
@@ -274,7 +327,10 @@ impl<P: Protocol> Connection<P> {
             _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
         }
         self.protocol.close(
-            if matches!(ending, Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost) {
+            if matches!(
+                ending,
+                Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost
+            ) {
                 Parting::Interrupted
             } else {
                 Parting::ClientLeft

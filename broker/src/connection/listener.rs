@@ -26,12 +26,16 @@ const MAILBOX_CAPACITY: usize = 4;
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 
-pub async fn accept_clients<P: Protocol>(node: &Arc<Node>, listener: TcpListener, tls: Option<TlsAcceptor>) {
+pub async fn accept_clients<P: Protocol>(
+    node: &Arc<Node>,
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+) {
     let gauge = node.metrics.connections.with_label_values(&[P::NAME]);
     loop {
         let accepted = listener.accept().await;
-        if let Err(error) =
-            accepted.and_then(|(stream, peer)| start::<P>(node, stream, peer, tls.clone(), gauge.clone()))
+        if let Err(error) = accepted
+            .and_then(|(stream, peer)| start::<P>(node, stream, peer, tls.clone(), gauge.clone()))
         {
             tracing::warn!(%error, protocol = P::NAME, "cannot accept a client");
             sleep(ACCEPT_RETRY_PAUSE).await;
@@ -54,11 +58,17 @@ fn start<P: Protocol>(
     if let Some(obstacle) = node.obstacle_to_connecting() {
         address.do_send(ToConnection::Close(obstacle.into()));
     }
-    let (registration, owner) = (Registration::new(node.clone(), address.recipient(), gauge), node.clone());
+    let (registration, owner) = (
+        Registration::new(node.clone(), address.recipient(), gauge),
+        node.clone(),
+    );
     node.arbiters.next().spawn(async move {
         let opening = async {
-            timeout(owner.settings.login_timeout, Stream::accept(TcpStream::from_std(stream)?, tls.as_ref()))
-                .await?
+            timeout(
+                owner.settings.login_timeout,
+                Stream::accept(TcpStream::from_std(stream)?, tls.as_ref()),
+            )
+            .await?
         };
         match opening.await {
             Ok(stream) => {
@@ -85,13 +95,19 @@ pub fn notice_if_vanished(stream: &impl AsFd, write_timeout: Duration) -> io::Re
     sockopt::set_tcp_keepidle(stream, KEEPALIVE_INTERVAL)?;
     sockopt::set_tcp_keepintvl(stream, KEEPALIVE_INTERVAL)?;
     sockopt::set_tcp_keepcnt(stream, KEEPALIVE_PROBES)?;
-    limit_unacknowledged_time(stream, (2 * write_timeout).max(KEEPALIVE_INTERVAL * (KEEPALIVE_PROBES + 1)))
+    limit_unacknowledged_time(
+        stream,
+        (2 * write_timeout).max(KEEPALIVE_INTERVAL * (KEEPALIVE_PROBES + 1)),
+    )
 }
 
 /// Keepalive rests while sent data awaits its acknowledgement.
 #[cfg(target_os = "linux")]
 fn limit_unacknowledged_time(stream: &impl AsFd, limit: Duration) -> io::Result<()> {
-    Ok(sockopt::set_tcp_user_timeout(stream, limit.as_millis().min(i32::MAX as u128) as u32)?)
+    Ok(sockopt::set_tcp_user_timeout(
+        stream,
+        limit.as_millis().min(i32::MAX as u128) as u32,
+    )?)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -33,7 +33,12 @@ pub trait Protocol: Unpin + 'static {
     fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self;
 
     /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake;
+    fn receive(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Intake;
 
     /// The declared size of the message that is being read, of which `input` is the latest part.
     fn arriving_bytes(&self, input: &[u8]) -> usize;
@@ -97,7 +102,9 @@ pub enum Ending {
     NoLogin(Duration),
     #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
     Silent(Duration),
-    #[error("the client took over {0:?} to send a large message while others waited to send theirs")]
+    #[error(
+        "the client took over {0:?} to send a large message while others waited to send theirs"
+    )]
     SlowMessage(Duration),
     #[error("the client read nothing for {0:?}")]
     NotReading(Duration),

@@ -31,13 +31,23 @@ impl Outlet {
         &mut self,
         output: &[u8],
         message: &Message,
-        Passage { source, memory, departed }: Passage,
+        Passage {
+            source,
+            memory,
+            departed,
+        }: Passage,
         encode: impl Fn(&Message, &mut Vec<u8>) + 'static,
     ) {
         let encode: Encode = Box::new(encode);
         let state = State::encoded(&encode, message, memory);
-        self.large =
-            Some(Box::new(LargeFrame { at: output.len(), written: 0, source, departed, encode, state }));
+        self.large = Some(Box::new(LargeFrame {
+            at: output.len(),
+            written: 0,
+            source,
+            departed,
+            encode,
+            state,
+        }));
     }
 }
 
@@ -80,7 +90,11 @@ impl LargeFrame {
     }
 
     /// What is left to write, made again if need be. `None` if the message is gone.
-    pub fn poll_rest(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> Poll<Option<&[u8]>> {
+    pub fn poll_rest(
+        &mut self,
+        node: &Arc<Node>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<&[u8]>> {
         if self.is_given_back() {
             self.state = State::Loading(self.source.clone().load(node.clone()).boxed_local());
         }
@@ -99,7 +113,9 @@ impl LargeFrame {
 
     /// Returns when to call again.
     pub fn give_back_if_due(&mut self, blocked_since: Instant) -> Option<Instant> {
-        let State::Encoded { memory, .. } = &self.state else { return None };
+        let State::Encoded { memory, .. } = &self.state else {
+            return None;
+        };
         if !memory.is_due_back(blocked_since) {
             return Some(Instant::now() + STALL_CHECK_INTERVAL);
         }

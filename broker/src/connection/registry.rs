@@ -43,8 +43,17 @@ pub struct Registration {
 
 impl Registration {
     pub fn new(node: Arc<Node>, actor: Recipient<ToConnection>, gauge: IntGauge) -> Self {
-        let id = ConnectionId { node: node.cluster.node(), number: node.unique_number() };
-        node.connections.actors.lock().insert(id.number, Entry { actor, needs: Vec::new() });
+        let id = ConnectionId {
+            node: node.cluster.node(),
+            number: node.unique_number(),
+        };
+        node.connections.actors.lock().insert(
+            id.number,
+            Entry {
+                actor,
+                needs: Vec::new(),
+            },
+        );
         gauge.inc();
         Self { id, node, gauge }
     }
@@ -73,7 +82,10 @@ impl Connections {
     }
 
     pub fn close_all(&self, reason: &'static str) {
-        self.actors.lock().values().for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+        self.actors
+            .lock()
+            .values()
+            .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
     }
 
     pub fn close(&self, number: u64, reason: String) {
@@ -88,7 +100,8 @@ impl Connections {
             entry.actor.do_send(ToConnection::Report(sender));
             receiver
         };
-        let (asked, mut reports): (Vec<_>, _) = (self.actors.lock().values().map(ask).collect(), Vec::new());
+        let (asked, mut reports): (Vec<_>, _) =
+            (self.actors.lock().values().map(ask).collect(), Vec::new());
         for receiver in asked {
             reports.extend(receiver.await);
         }
@@ -96,7 +109,10 @@ impl Connections {
     }
 
     pub fn depend_on(&self, number: u64, needs: Vec<Id>) {
-        self.actors.lock().entry(number).and_modify(|entry| entry.needs = needs);
+        self.actors
+            .lock()
+            .entry(number)
+            .and_modify(|entry| entry.needs = needs);
     }
 
     /// Looks at the connections only when the vhosts or the users have changed.
@@ -106,12 +122,21 @@ impl Connections {
             let (present, newest) = {
                 let catalog = cluster.catalog();
                 let users = catalog.users().values().map(|user| user.id);
-                (users.chain(catalog.vhosts().values().map(|vhost| vhost.id)).collect(), catalog.next_id())
+                (
+                    users
+                        .chain(catalog.vhosts().values().map(|vhost| vhost.id))
+                        .collect(),
+                    catalog.next_id(),
+                )
             };
             if known != present {
                 known = present;
-                let is_expelled =
-                    |entry: &&Entry| entry.needs.iter().any(|id| *id < newest && !known.contains(id));
+                let is_expelled = |entry: &&Entry| {
+                    entry
+                        .needs
+                        .iter()
+                        .any(|id| *id < newest && !known.contains(id))
+                };
                 let reason = "the vhost or the user has been deleted";
                 self.actors
                     .lock()

@@ -40,8 +40,14 @@ pub struct ChannelReport {
 }
 
 impl ChannelReport {
-    pub fn of<T>(session: &Session<T>, number: u16, confirms: bool, tag_of: impl Fn(u64) -> String) -> Self {
-        let ((consumers, unacked), unconfirmed) = (session.report_consumers(tag_of), session.unconfirmed());
+    pub fn of<T>(
+        session: &Session<T>,
+        number: u16,
+        confirms: bool,
+        tag_of: impl Fn(u64) -> String,
+    ) -> Self {
+        let ((consumers, unacked), unconfirmed) =
+            (session.report_consumers(tag_of), session.unconfirmed());
         Self {
             number,
             confirms,
@@ -59,7 +65,11 @@ impl ConnectionReport {
     }
 
     pub fn consumes(&self, vhost: &str, queue: &str) -> bool {
-        let mut consumers = self.client.channels.iter().flat_map(|channel| &channel.consumers);
+        let mut consumers = self
+            .client
+            .channels
+            .iter()
+            .flat_map(|channel| &channel.consumers);
         self.client.vhost == vhost && consumers.any(|consumer| consumer.queue == queue)
     }
 }

@@ -42,7 +42,12 @@ struct Wire {
 
 impl Wire {
     /// Adds to `written` what the socket takes. What a vanished client sent before is still read and carried out.
-    fn poll_write(&mut self, context: &mut Context<'_>, mut bytes: &[u8], written: &mut usize) -> Poll<()> {
+    fn poll_write(
+        &mut self,
+        context: &mut Context<'_>,
+        mut bytes: &[u8],
+        written: &mut usize,
+    ) -> Poll<()> {
         while !bytes.is_empty() && !self.is_output_closed {
             let polled = Pin::new(&mut self.stream).poll_write(context, bytes);
             match ready!(self.note_blocking(polled)) {
@@ -57,7 +62,9 @@ impl Wire {
     }
 
     fn note_blocking<T>(&mut self, polled: Poll<T>) -> Poll<T> {
-        self.blocked_since = polled.is_pending().then(|| self.blocked_since.unwrap_or_else(Instant::now));
+        self.blocked_since = polled
+            .is_pending()
+            .then(|| self.blocked_since.unwrap_or_else(Instant::now));
         polled
     }
 }
@@ -65,10 +72,17 @@ impl Wire {
 impl Socket {
     pub fn new(stream: Stream, buffers: Share) -> Self {
         Self {
-            wire: Wire { stream, is_output_closed: false, blocked_since: None },
+            wire: Wire {
+                stream,
+                is_output_closed: false,
+                blocked_since: None,
+            },
             input: BytesMut::new(),
             output: Vec::new(),
-            outlet: Outlet { limit: buffers.limit(), large: None },
+            outlet: Outlet {
+                limit: buffers.limit(),
+                large: None,
+            },
             written: 0,
             read_size: SMALLEST_READ,
             buffers,
@@ -88,7 +102,8 @@ impl Socket {
 
     /// Counts what the buffers hold, and learns how much they may. A large message that arrives has other memory.
     pub fn account_for_buffers(&mut self) {
-        self.buffers.hold(self.input.len().min(LARGEST_READ) + self.output.len().min(LARGEST_OWN_OUTPUT));
+        self.buffers
+            .hold(self.input.len().min(LARGEST_READ) + self.output.len().min(LARGEST_OWN_OUTPUT));
         self.outlet.limit = self.buffers.limit();
     }
 
@@ -113,7 +128,9 @@ impl Socket {
             }
             Poll::Ready(Ok(0) | Err(_)) => self.is_input_closed = true,
             Poll::Ready(Ok(count)) => {
-                self.read_size = (4 * count).max(self.read_size / 2).clamp(SMALLEST_READ, LARGEST_READ)
+                self.read_size = (4 * count)
+                    .max(self.read_size / 2)
+                    .clamp(SMALLEST_READ, LARGEST_READ)
             }
         }
         true
@@ -140,12 +157,17 @@ impl Socket {
 
     fn poll_write_all(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> Poll<()> {
         if let Some(mut frame) = self.outlet.large.take()
-            && self.poll_write_through(&mut frame, node, context).is_pending()
+            && self
+                .poll_write_through(&mut frame, node, context)
+                .is_pending()
         {
             self.outlet.large = Some(frame);
             return Poll::Pending;
         }
-        ready!(self.wire.poll_write(context, &self.output[self.written..], &mut self.written));
+        ready!(
+            self.wire
+                .poll_write(context, &self.output[self.written..], &mut self.written)
+        );
         if !self.wire.is_output_closed {
             let flushed = Pin::new(&mut self.wire.stream).poll_flush(context);
             _ = ready!(self.wire.note_blocking(flushed));
@@ -162,7 +184,11 @@ impl Socket {
         node: &Arc<Node>,
         context: &mut Context<'_>,
     ) -> Poll<()> {
-        ready!(self.wire.poll_write(context, &self.output[self.written..frame.at], &mut self.written));
+        ready!(self.wire.poll_write(
+            context,
+            &self.output[self.written..frame.at],
+            &mut self.written
+        ));
         if self.wire.is_output_closed {
             return Poll::Ready(());
         }

@@ -15,11 +15,16 @@ struct Assets;
 pub fn routes(config: &mut web::ServiceConfig) {
     config
         .route("/", web::get().to(async || serve("index.html")))
-        .route("/console/{path:.*}", web::get().to(async |path: web::Path<String>| serve(&path)));
+        .route(
+            "/console/{path:.*}",
+            web::get().to(async |path: web::Path<String>| serve(&path)),
+        );
 }
 
 fn serve(path: &str) -> HttpResponse {
-    let Some(file) = Assets::get(path) else { return HttpResponse::NotFound().finish() };
+    let Some(file) = Assets::get(path) else {
+        return HttpResponse::NotFound().finish();
+    };
     HttpResponse::Ok()
         .content_type(format!("{}; charset=utf-8", file.metadata.mimetype()))
         .insert_header((header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY))

@@ -21,7 +21,11 @@ pub struct ExchangeActor {
 
 impl ExchangeActor {
     pub fn new(cluster: Cluster, name: Name) -> Self {
-        Self { cluster, name, network: Network::default() }
+        Self {
+            cluster,
+            name,
+            network: Network::default(),
+        }
     }
 }
 
@@ -41,7 +45,8 @@ impl Handler<Route> for ExchangeActor {
         if std::thread::panicking() {
             return None;
         }
-        self.network.refresh(&self.cluster, &self.name.vhost, &self.name.exchange);
+        self.network
+            .refresh(&self.cluster, &self.name.vhost, &self.name.exchange);
         self.network.route(&self.name.exchange, &messages)
     }
 }

@@ -13,7 +13,12 @@ impl Direct {
         for Route { to, binding } in routes {
             by_key.entry(&binding.routing_key).or_default().push(*to);
         }
-        Self(by_key.into_iter().map(|(key, ids)| (key.to_owned(), distinct(ids))).collect())
+        Self(
+            by_key
+                .into_iter()
+                .map(|(key, ids)| (key.to_owned(), distinct(ids)))
+                .collect(),
+        )
     }
 }
 

@@ -16,7 +16,12 @@ impl Headers {
 impl Router for Headers {
     fn route(&self, _: &str, message: &Message) -> Destinations {
         let headers = message.headers();
-        distinct(self.0.iter().filter(|route| matches(&route.binding, &headers)).map(|route| route.to))
+        distinct(
+            self.0
+                .iter()
+                .filter(|route| matches(&route.binding, &headers))
+                .map(|route| route.to),
+        )
     }
 
     fn uses_keys(&self) -> bool {
@@ -26,14 +31,34 @@ impl Router for Headers {
 
 /// An AMQP binding skips `x-` arguments unless its mode says otherwise.
 /// A native one compares all as they are, and matches everything if it has no criteria.
-fn matches(Binding { arguments, dialect, .. }: &Binding, headers: &Table) -> bool {
-    let (mode, is_amqp) =
-        (arguments.get(MATCH_MODE).and_then(Value::as_text).unwrap_or("all"), *dialect == Dialect::Amqp);
-    let is_skipped =
-        |key: &str| key == MATCH_MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"));
-    let mut criteria = arguments.iter().filter(|(key, _)| !is_skipped(key)).peekable();
+fn matches(
+    Binding {
+        arguments, dialect, ..
+    }: &Binding,
+    headers: &Table,
+) -> bool {
+    let (mode, is_amqp) = (
+        arguments
+            .get(MATCH_MODE)
+            .and_then(Value::as_text)
+            .unwrap_or("all"),
+        *dialect == Dialect::Amqp,
+    );
+    let is_skipped = |key: &str| {
+        key == MATCH_MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"))
+    };
+    let mut criteria = arguments
+        .iter()
+        .filter(|(key, _)| !is_skipped(key))
+        .peekable();
     let is_met = |(key, wanted): (_, &Value)| {
-        headers.get(key).is_some_and(|value| if is_amqp { meets(value, wanted) } else { value == wanted })
+        headers.get(key).is_some_and(|value| {
+            if is_amqp {
+                meets(value, wanted)
+            } else {
+                value == wanted
+            }
+        })
     };
     if mode.starts_with("any") {
         (!is_amqp && criteria.peek().is_none()) || criteria.any(is_met)

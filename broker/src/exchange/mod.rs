@@ -43,7 +43,9 @@ fn compile(routing: Routing, routes: &[Route]) -> Box<dyn Router> {
         Routing::Fanout => Box::new(fanout::Fanout::new(routes)),
         Routing::Topic => Box::new(topic::Topic::new(routes)),
         Routing::Headers => Box::new(headers::Headers::new(routes)),
-        Routing::ConsistentHash(hashed) => Box::new(consistent_hash::ConsistentHash::new(hashed, routes)),
+        Routing::ConsistentHash(hashed) => {
+            Box::new(consistent_hash::ConsistentHash::new(hashed, routes))
+        }
     }
 }
 

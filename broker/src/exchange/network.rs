@@ -25,7 +25,9 @@ impl Table {
         if !self.router.uses_keys() || message.other_keys().next().is_none() {
             return first;
         }
-        let others = message.other_keys().flat_map(|key| self.router.route(key, message).to_vec());
+        let others = message
+            .other_keys()
+            .flat_map(|key| self.router.route(key, message).to_vec());
         distinct(others.chain(first.iter().copied()))
     }
 }
@@ -62,14 +64,21 @@ impl Network {
     }
 
     fn walk(&self, first: &Table, message: &Message) -> Destinations {
-        let (mut queues, mut tables, mut seen) = (Vec::new(), vec![first], HashSet::from([first.version.0]));
+        let (mut queues, mut tables, mut seen) =
+            (Vec::new(), vec![first], HashSet::from([first.version.0]));
         while let Some(table) = tables.pop() {
             let found = table.step(message);
             queues.extend(found.iter().filter(|id| !table.onward.contains_key(id)));
             let alternate = table.alternate.iter().filter(|_| found.is_empty());
-            let names = found.iter().filter_map(|id| table.onward.get(id)).chain(alternate);
-            tables
-                .extend(names.filter_map(|name| self.0.get(name)).filter(|next| seen.insert(next.version.0)));
+            let names = found
+                .iter()
+                .filter_map(|id| table.onward.get(id))
+                .chain(alternate);
+            tables.extend(
+                names
+                    .filter_map(|name| self.0.get(name))
+                    .filter(|next| seen.insert(next.version.0)),
+            );
         }
         distinct(queues)
     }
@@ -82,11 +91,18 @@ fn current_table(cluster: &Cluster, vhost: &str, name: &str, old: Option<Table>)
     if old.as_ref().is_some_and(|old| old.version == version) {
         return old;
     }
-    let (routing, alternate) =
-        (bound.exchange.options.routing().ok()?, catalog.alternate_of(&bound.exchange));
+    let (routing, alternate) = (
+        bound.exchange.options.routing().ok()?,
+        catalog.alternate_of(&bound.exchange),
+    );
     let (routes, onward) = routes(&catalog, bound);
     drop(catalog);
-    Some(Table { version, router: compile(routing, &routes), onward, alternate })
+    Some(Table {
+        version,
+        router: compile(routing, &routes),
+        onward,
+        alternate,
+    })
 }
 
 fn routes(catalog: &Catalog, bound: &BoundExchange) -> (Vec<Route>, HashMap<Id, String>) {
@@ -95,12 +111,17 @@ fn routes(catalog: &Catalog, bound: &BoundExchange) -> (Vec<Route>, HashMap<Id, 
         let to = match destination {
             Destination::Queue(id) => *id,
             Destination::Exchange(name) => {
-                let Some(next) = catalog.exchange(&bound.exchange.vhost, name) else { continue };
+                let Some(next) = catalog.exchange(&bound.exchange.vhost, name) else {
+                    continue;
+                };
                 onward.insert(next.exchange.id, name.clone());
                 next.exchange.id
             }
         };
-        routes.extend(bindings.values().map(|binding| Route { to, binding: Arc::clone(binding) }));
+        routes.extend(bindings.values().map(|binding| Route {
+            to,
+            binding: Arc::clone(binding),
+        }));
     }
     (routes, onward)
 }

@@ -31,10 +31,23 @@ impl Exchanges {
         if exchange.is_empty() {
             return Some(default::route(&node.cluster.catalog(), vhost, messages));
         }
-        let id = node.cluster.catalog().exchange(vhost, exchange)?.exchange.id;
-        let running = self.0.lock().get(&id).map(|(_, actor)| actor.clone()).filter(Addr::connected);
+        let id = node
+            .cluster
+            .catalog()
+            .exchange(vhost, exchange)?
+            .exchange
+            .id;
+        let running = self
+            .0
+            .lock()
+            .get(&id)
+            .map(|(_, actor)| actor.clone())
+            .filter(Addr::connected);
         let actor = running.unwrap_or_else(|| {
-            let name = Name { vhost: vhost.to_owned(), exchange: exchange.to_owned() };
+            let name = Name {
+                vhost: vhost.to_owned(),
+                exchange: exchange.to_owned(),
+            };
             let (cluster, own_name) = (node.cluster.clone(), name.clone());
             let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
             let actor = ExchangeActor::start_in_arbiter(&node.arbiters.next(), start);
@@ -51,7 +64,9 @@ impl Exchanges {
             sleep(PRUNE_PAUSE).await;
             let catalog = cluster.catalog();
             self.0.lock().retain(|id, (name, _)| {
-                catalog.exchange(&name.vhost, &name.exchange).is_some_and(|bound| bound.exchange.id == *id)
+                catalog
+                    .exchange(&name.vhost, &name.exchange)
+                    .is_some_and(|bound| bound.exchange.id == *id)
             });
         }
     }

@@ -17,18 +17,25 @@ pub struct Topic {
 
 impl Topic {
     pub fn new(routes: &[Route]) -> Self {
-        let (native, amqp): (Vec<_>, Vec<_>) =
-            routes.iter().partition(|route| route.binding.dialect == Dialect::Native);
+        let (native, amqp): (Vec<_>, Vec<_>) = routes
+            .iter()
+            .partition(|route| route.binding.dialect == Dialect::Native);
         let mut trie = Trie::new();
-        native.iter().for_each(|route| trie.add(&route.binding.routing_key, route.to));
+        native
+            .iter()
+            .for_each(|route| trie.add(&route.binding.routing_key, route.to));
         let mut for_empty_key = trie.matching("").to_vec();
         for Route { to, binding } in amqp {
             let pattern = &binding.routing_key;
             trie.add(pattern, *to);
-            for_empty_key
-                .extend((pattern.is_empty() || pattern.split('.').all(|word| word == "#")).then_some(to));
+            for_empty_key.extend(
+                (pattern.is_empty() || pattern.split('.').all(|word| word == "#")).then_some(to),
+            );
         }
-        Self { trie, for_empty_key: distinct(for_empty_key) }
+        Self {
+            trie,
+            for_empty_key: distinct(for_empty_key),
+        }
     }
 }
 
@@ -53,7 +60,10 @@ impl Trie {
             let fresh = self.0.len();
             at = *self.0[at].words.entry(word.to_owned()).or_insert(fresh);
             if at == fresh {
-                self.0.push(Branch { is_hash: word == "#", ..Branch::default() });
+                self.0.push(Branch {
+                    is_hash: word == "#",
+                    ..Branch::default()
+                });
             }
         }
         self.0[at].queues.push(queue);
@@ -64,13 +74,21 @@ impl Trie {
         for word in key.split('.') {
             active = self.with_empty_hashes(active.iter().flat_map(|at| {
                 let branch = &self.0[*at];
-                [branch.words.get(word), branch.words.get("*"), branch.is_hash.then_some(at)]
-                    .into_iter()
-                    .flatten()
-                    .copied()
+                [
+                    branch.words.get(word),
+                    branch.words.get("*"),
+                    branch.is_hash.then_some(at),
+                ]
+                .into_iter()
+                .flatten()
+                .copied()
             }));
         }
-        distinct(active.into_iter().flat_map(|at| self.0[at].queues.iter().copied()))
+        distinct(
+            active
+                .into_iter()
+                .flat_map(|at| self.0[at].queues.iter().copied()),
+        )
     }
 
     /// Adds the branches that are reached by letting `#` stand for no words.
@@ -86,7 +104,11 @@ impl Trie {
 
 impl Router for Topic {
     fn route(&self, key: &str, _: &Message) -> Destinations {
-        if key.is_empty() { self.for_empty_key.clone() } else { self.trie.matching(key) }
+        if key.is_empty() {
+            self.for_empty_key.clone()
+        } else {
+            self.trie.matching(key)
+        }
     }
 }
 
@@ -101,13 +123,17 @@ mod tests {
             [] => key.is_empty(),
             ["#", rest @ ..] => (0..=key.len()).any(|skipped| by_definition(rest, &key[skipped..])),
             [word, rest @ ..] => {
-                key.first().is_some_and(|first| ["*", first].contains(word)) && by_definition(rest, &key[1..])
+                key.first().is_some_and(|first| ["*", first].contains(word))
+                    && by_definition(rest, &key[1..])
             }
         }
     }
 
     fn words() -> impl Strategy<Value = Vec<&'static str>> {
-        prop::collection::vec(prop::sample::select(vec!["a", "b", "", "a*", "*", "#"]), 1..6)
+        prop::collection::vec(
+            prop::sample::select(vec!["a", "b", "", "a*", "*", "#"]),
+            1..6,
+        )
     }
 
     proptest! {

@@ -12,7 +12,9 @@ use super::Frame;
 use crate::census;
 use crate::memory::Reservation;
 use crate::node::Node;
-use crate::queue::{AttachmentId, Operation, Parting, QueueActor, QueueEvent, Reply, ReplyTo, ToQueue};
+use crate::queue::{
+    AttachmentId, Operation, Parting, QueueActor, QueueEvent, Reply, ReplyTo, ToQueue,
+};
 
 pub async fn accept_links(node: &Arc<Node>, mut links: Receiver<IncomingLink>) {
     while let Some(link) = links.recv().await {
@@ -22,8 +24,16 @@ pub async fn accept_links(node: &Arc<Node>, mut links: Receiver<IncomingLink>) {
 
 async fn serve(node: Arc<Node>, link: IncomingLink) {
     let (peer, (events, mut outgoing)) = (link.peer, unbounded_channel());
-    let inbound = Inbound { node: node.clone(), events, attached: Arc::default() };
-    let carrying = async { link.accept()?.run(&mut outgoing, |frame| inbound.receive(frame)).await };
+    let inbound = Inbound {
+        node: node.clone(),
+        events,
+        attached: Arc::default(),
+    };
+    let carrying = async {
+        link.accept()?
+            .run(&mut outgoing, |frame| inbound.receive(frame))
+            .await
+    };
     tokio::select! {
         Err(error) = carrying => tracing::debug!(peer, %error, "a link from a peer ended"),
         // What a paused peer's consumers hold must go to others.
@@ -49,9 +59,13 @@ impl Inbound {
         match frame {
             Frame::Attach(queue, attachment) => self.attach(queue, attachment),
             Frame::Perform(attachment, operation) => {
-                if let Some(Attached { actor, unanswered }) = self.attached.lock().get_mut(&attachment) {
+                if let Some(Attached { actor, unanswered }) =
+                    self.attached.lock().get_mut(&attachment)
+                {
                     if operation.is_answered() {
-                        unanswered.push_back(self.node.memory.forwarded.charge(operation.message_bytes()));
+                        unanswered.push_back(
+                            self.node.memory.forwarded.charge(operation.message_bytes()),
+                        );
                     }
                     actor.do_send(ToQueue::Perform(attachment, operation));
                 }
@@ -85,16 +99,23 @@ impl Inbound {
             match event.reply {
                 Reply::Lost => _ = attached.lock().remove(&attachment),
                 Reply::Done(_) => {
-                    attached.lock().get_mut(&attachment).and_then(|each| each.unanswered.pop_front());
+                    attached
+                        .lock()
+                        .get_mut(&attachment)
+                        .and_then(|each| each.unanswered.pop_front());
                 }
                 _ => {}
             }
             _ = events.send(event);
         });
         if let Some(actor) = self.node.queues.actor(&self.node, queue) {
-            self.attached
-                .lock()
-                .insert(attachment, Attached { actor: actor.clone(), unanswered: VecDeque::new() });
+            self.attached.lock().insert(
+                attachment,
+                Attached {
+                    actor: actor.clone(),
+                    unanswered: VecDeque::new(),
+                },
+            );
             actor.do_send(ToQueue::Attach(reply_to));
         }
     }
@@ -104,7 +125,10 @@ impl Drop for Inbound {
     fn drop(&mut self) {
         let attached = std::mem::take(&mut *self.attached.lock());
         for (attachment, Attached { actor, .. }) in attached {
-            actor.do_send(ToQueue::Perform(attachment, Operation::Detach(Parting::Interrupted)));
+            actor.do_send(ToQueue::Perform(
+                attachment,
+                Operation::Detach(Parting::Interrupted),
+            ));
         }
     }
 }

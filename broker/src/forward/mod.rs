@@ -31,7 +31,11 @@ enum Frame {
     Perform(AttachmentId, Operation),
     Sweep(QueueId),
     /// Holds its share of the link's room until it has been written.
-    Reply(ReplyAddress, Message, #[serde(skip)] Option<OwnedSemaphorePermit>),
+    Reply(
+        ReplyAddress,
+        Message,
+        #[serde(skip)] Option<OwnedSemaphorePermit>,
+    ),
     /// Answered by `Attached` if a session listens there, and then by `Lost`.
     Probe(ReplyAddress, AttachmentId),
     /// Answered by `Report`, and then by `Lost`.
@@ -80,7 +84,9 @@ impl Conduit {
 impl Route {
     fn to(node: &Arc<Node>, queue: QueueId, owner: NodeId) -> Self {
         if owner == node.cluster.node() {
-            node.queues.actor(node, queue).map_or(Self::Nowhere, Self::Local)
+            node.queues
+                .actor(node, queue)
+                .map_or(Self::Nowhere, Self::Local)
         } else {
             Self::Remote(node.links.to(node, owner))
         }
@@ -90,7 +96,10 @@ impl Route {
 /// Tells the owners that they have handoff rows to fetch. If that is lost, they find them later.
 pub fn request_sweeps(node: &Arc<Node>, queues: impl Iterator<Item = QueueId>) {
     for queue in queues.collect::<BTreeSet<_>>() {
-        match node.owner_of(queue).map_or(Route::Nowhere, |owner| Route::to(node, queue, owner)) {
+        match node
+            .owner_of(queue)
+            .map_or(Route::Nowhere, |owner| Route::to(node, queue, owner))
+        {
             Route::Local(actor) => actor.do_send(ToQueue::Sweep),
             Route::Remote(link) => link.send(Frame::Sweep(queue)),
             Route::Nowhere => {}
@@ -108,9 +117,16 @@ pub async fn inquire(node: &Node, peer: NodeId, question: Question) -> Option<By
 }
 
 /// The first reply to a frame that no queue answers. `None` if the peer is not up.
-async fn ask_node(node: &Node, peer: NodeId, frame: impl FnOnce(AttachmentId) -> Frame) -> Option<Reply> {
+async fn ask_node(
+    node: &Node,
+    peer: NodeId,
+    frame: impl FnOnce(AttachmentId) -> Frame,
+) -> Option<Reply> {
     node.cluster.catalog().is_up(peer).then_some(())?;
     let (id, (sender, mut replies)) = (AttachmentId(node.unique_number()), unbounded_channel());
-    node.links.to(node, peer).ask(ReplyTo::new(id, move |event| _ = sender.send(event.reply)), frame(id));
+    node.links.to(node, peer).ask(
+        ReplyTo::new(id, move |event| _ = sender.send(event.reply)),
+        frame(id),
+    );
     replies.recv().await
 }

@@ -26,7 +26,10 @@ pub(super) struct OutboundLink {
 impl Links {
     pub(super) fn to(&self, node: &Node, peer: NodeId) -> Arc<OutboundLink> {
         let mut links = self.0.lock();
-        if let Some(link) = links.get(&peer).filter(|link| link.sessions.lock().is_some()) {
+        if let Some(link) = links
+            .get(&peer)
+            .filter(|link| link.sessions.lock().is_some())
+        {
             return link.clone();
         }
         let (frames, outgoing) = unbounded_channel();
@@ -36,7 +39,9 @@ impl Links {
             sessions: Mutex::new(Some(HashMap::new())),
         });
         links.insert(peer, link.clone());
-        node.arbiters.next().spawn(Carrier(link.clone()).run(node.cluster.clone(), peer, outgoing));
+        node.arbiters
+            .next()
+            .spawn(Carrier(link.clone()).run(node.cluster.clone(), peer, outgoing));
         link
     }
 }
@@ -56,7 +61,9 @@ impl OutboundLink {
     }
 
     fn receive(&self, QueueEvent { attachment, reply }: QueueEvent) {
-        let Some(sessions) = &mut *self.sessions.lock() else { return };
+        let Some(sessions) = &mut *self.sessions.lock() else {
+            return;
+        };
         match (reply, sessions.get(&attachment)) {
             (Reply::Lost, _) => drop(sessions.remove(&attachment)),
             (reply, Some(session)) => session.send(reply),
@@ -70,8 +77,13 @@ struct Carrier(Arc<OutboundLink>);
 
 impl Carrier {
     async fn run(self, cluster: Cluster, peer: NodeId, mut outgoing: UnboundedReceiver<Frame>) {
-        let carrying =
-            async { cluster.open_link(peer).await?.run(&mut outgoing, |event| self.0.receive(event)).await };
+        let carrying = async {
+            cluster
+                .open_link(peer)
+                .await?
+                .run(&mut outgoing, |event| self.0.receive(event))
+                .await
+        };
         tokio::select! {
             Err(error) = carrying => tracing::debug!(peer, %error, "a link to a peer ended"),
             // A paused peer keeps its socket open.

@@ -31,7 +31,10 @@ pub struct ReplyAddress {
 
 impl ReplyAddress {
     pub fn parse(vhost: &str, name: &str) -> Option<Self> {
-        let (node, token) = name.strip_prefix(REPLY_QUEUE)?.strip_prefix('.')?.split_once('.')?;
+        let (node, token) = name
+            .strip_prefix(REPLY_QUEUE)?
+            .strip_prefix('.')?
+            .split_once('.')?;
         let token = u128::from_str_radix(token, 16).ok()?;
         Some(Self {
             vhost: vhost.to_owned(),
@@ -45,7 +48,8 @@ impl ReplyAddress {
         let is_sent = if self.node == node.cluster.node() {
             let mailboxes = node.replies.0.lock();
             mailboxes.get(&self).is_some_and(|(room, sender)| {
-                room.take(message, &node.memory).is_some_and(|posted| sender.send(posted).is_ok())
+                room.take(message, &node.memory)
+                    .is_some_and(|posted| sender.send(posted).is_ok())
             })
         } else if node.cluster.catalog().is_up(self.node) {
             let link = node.links.to(node, self.node);
@@ -63,7 +67,10 @@ impl ReplyAddress {
         if self.node == node.cluster.node() {
             return node.replies.has(&self);
         }
-        matches!(ask_node(node, self.node, |id| Frame::Probe(self, id)).await, Some(Reply::Attached))
+        matches!(
+            ask_node(node, self.node, |id| Frame::Probe(self, id)).await,
+            Some(Reply::Attached)
+        )
     }
 }
 
@@ -78,9 +85,20 @@ impl Default for Room {
 impl Room {
     /// A few small replies always pass, whatever others hold of the node's memory.
     fn take(&self, message: Message, memory: &Memory) -> Option<Posted> {
-        let permit = self.0.clone().try_acquire_many_owned(weight(&message).min(ROOM_BYTES) as u32).ok()?;
+        let permit = self
+            .0
+            .clone()
+            .try_acquire_many_owned(weight(&message).min(ROOM_BYTES) as u32)
+            .ok()?;
         let is_little = ROOM_BYTES - self.0.available_permits() <= SMALL_BYTES;
-        Some((if is_little { message } else { memory.unstored.keep(&message)? }, permit))
+        Some((
+            if is_little {
+                message
+            } else {
+                memory.unstored.keep(&message)?
+            },
+            permit,
+        ))
     }
 }
 
@@ -108,9 +126,17 @@ pub struct Mailbox {
 
 impl Mailbox {
     pub fn open(node: Arc<Node>, vhost: &str) -> Self {
-        let (token @ [high, low], (sender, messages)): ([u64; 2], _) = (rand::random(), unbounded_channel());
-        let address = ReplyAddress { vhost: vhost.to_owned(), node: node.cluster.node(), token };
-        node.replies.0.lock().insert(address.clone(), (Room::default(), sender));
+        let (token @ [high, low], (sender, messages)): ([u64; 2], _) =
+            (rand::random(), unbounded_channel());
+        let address = ReplyAddress {
+            vhost: vhost.to_owned(),
+            node: node.cluster.node(),
+            token,
+        };
+        node.replies
+            .0
+            .lock()
+            .insert(address.clone(), (Room::default(), sender));
         Self {
             name: format!("{REPLY_QUEUE}.{}.{high:016x}{low:016x}", address.node),
             node,

@@ -30,18 +30,25 @@ impl Extract for Caller {
             NotOffered { token: Some(_), .. } => Err(ApiError::bad(
                 "?token= is not offered, since URLs reach logs; send Authorization: Bearer",
             )),
-            NotOffered { filter_key: Some(_), .. } => {
-                Err(ApiError::bad("filter_key is not offered; use a topic for each kind of message"))
-            }
+            NotOffered {
+                filter_key: Some(_),
+                ..
+            } => Err(ApiError::bad(
+                "filter_key is not offered; use a topic for each kind of message",
+            )),
             _ => incoming.await_lease().await,
         }?;
         let node = incoming.node.clone();
         let login = match incoming.credentials() {
             Some(Credentials::Bearer(key)) => {
-                node.authenticator.log_in_with_key(incoming.peer(), &key).await?
+                node.authenticator
+                    .log_in_with_key(incoming.peer(), &key)
+                    .await?
             }
             Some(Credentials::Basic { user, password }) => {
-                node.authenticator.log_in_with_either(incoming.peer(), &user, &password).await?
+                node.authenticator
+                    .log_in_with_either(incoming.peer(), &user, &password)
+                    .await?
             }
             None => None,
         };
@@ -63,20 +70,32 @@ impl Extract for Caller {
     }
 
     fn describe(operation: &mut Operation<'_>) {
-        operation.needs_login(&["bearer", "basic"], "an API key or a password, except in local mode");
+        operation.needs_login(
+            &["bearer", "basic"],
+            "an API key or a password, except in local mode",
+        );
     }
 }
 
 impl Caller {
     /// Checks that the queue is there and that the caller may do this, and then records it.
-    pub async fn audit(&mut self, access: Access, action: &str, queue: &str) -> Result<(), ApiError> {
+    pub async fn audit(
+        &mut self,
+        access: Access,
+        action: &str,
+        queue: &str,
+    ) -> Result<(), ApiError> {
         self.client.queue(access, queue)?;
-        self.auditor.record(action, DEFAULT_VHOST, queue, "over HTTP messaging").await
+        self.auditor
+            .record(action, DEFAULT_VHOST, queue, "over HTTP messaging")
+            .await
     }
 
     /// Creates the topic if this is its first use.
     pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
-        self.client.ensure_queue(topic, &topic.options(self.defaults)).await?;
+        self.client
+            .ensure_queue(topic, &topic.options(self.defaults))
+            .await?;
         Ok(())
     }
 }
@@ -95,6 +114,9 @@ impl Extract for InPath {
         if incoming.request.path().ends_with('/') {
             topic.pop();
         }
-        topic.try_into().map(Self).map_err(|rule| ApiError::BadRequest(format!("the topic {rule}")))
+        topic
+            .try_into()
+            .map(Self)
+            .map_err(|rule| ApiError::BadRequest(format!("the topic {rule}")))
     }
 }

@@ -26,13 +26,21 @@ const STREAMED_FROM_BYTES: usize = 64 << 10;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/consume/{topic:.*}", "Lease messages, waiting for the first if need be", consume)
-            .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
-            .or(204, "Nothing came")
-            .or(404, "A peek at an unknown topic")
-            .patient(),
-        Route::get("/api/queues/peek", "Look at the first messages, and change nothing", peek_at_queue)
-            .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
+        Route::get(
+            "/consume/{topic:.*}",
+            "Lease messages, waiting for the first if need be",
+            consume,
+        )
+        .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
+        .or(204, "Nothing came")
+        .or(404, "A peek at an unknown topic")
+        .patient(),
+        Route::get(
+            "/api/queues/peek",
+            "Look at the first messages, and change nothing",
+            peek_at_queue,
+        )
+        .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
     ]
 }
 
@@ -70,7 +78,11 @@ struct PeekQuery {
 
 type Shown = Vec<(Message, Standing)>;
 
-async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<ConsumeQuery>) -> Answer {
+async fn consume(
+    mut caller: Caller,
+    InPath(topic): InPath,
+    Query(query): Query<ConsumeQuery>,
+) -> Answer {
     let (limit, patience) = (
         limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?,
         query.timeout.map_or(Duration::ZERO, |time| time.0),
@@ -78,28 +90,50 @@ async fn consume(mut caller: Caller, InPath(topic): InPath, Query(query): Query<
     if patience > LONGEST_POLL {
         return Err(ApiError::bad("timeout must be at most 1h"));
     }
-    let terms = PollTerms { limit, visibility: visibility(query.visibility)?, patience };
+    let terms = PollTerms {
+        limit,
+        visibility: visibility(query.visibility)?,
+        patience,
+    };
     let group = query.group.map(|group| topic.group(&group)).transpose();
     let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     let queue = group.as_ref().unwrap_or(&topic);
     // What is boxed takes no memory during the wait.
     if query.peek {
-        let (messages, memory) = within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??;
-        return Ok(if messages.is_empty() { nothing() } else { respond(queue, messages, limit > 1, memory) });
+        let (messages, memory) =
+            within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??;
+        return Ok(if messages.is_empty() {
+            nothing()
+        } else {
+            respond(queue, messages, limit > 1, memory)
+        });
     }
     match &group {
         Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
         None => Box::pin(caller.use_topic(&topic)).await?,
     }
-    within(patience + PATIENCE, take(&mut caller, queue, terms, query.auto_ack)).await?
+    within(
+        patience + PATIENCE,
+        take(&mut caller, queue, terms, query.auto_ack),
+    )
+    .await?
 }
 
 fn nothing() -> HttpResponse {
     HttpResponse::NoContent().finish()
 }
 
-async fn peek_at_queue(mut caller: Caller, Query(PeekQuery { queue, limit }): Query<PeekQuery>) -> Answer {
-    match peek(&mut caller, &queue, limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?).await {
+async fn peek_at_queue(
+    mut caller: Caller,
+    Query(PeekQuery { queue, limit }): Query<PeekQuery>,
+) -> Answer {
+    match peek(
+        &mut caller,
+        &queue,
+        limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?,
+    )
+    .await
+    {
         Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
         peeked => peeked.map(|(messages, memory)| respond(&queue, messages, true, memory)),
     }
@@ -115,15 +149,29 @@ async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) 
         nothing()
     } else if polled.has_outlines() {
         let answer = LargeAnswer::new(polled, loaded, queue.clone(), as_array, acks);
-        HttpResponse::Ok().content_type(ContentType::json()).streaming(answer.into_body())
+        HttpResponse::Ok()
+            .content_type(ContentType::json())
+            .streaming(answer.into_body())
     } else {
         respond(queue, shown(loaded.0), as_array, polled.hand_over(acks))
     })
 }
 
 pub(super) fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
-    let show = |Delivery { message, count, expires_at, .. }| {
-        (message, Standing { failures: count - 1, expires_at, due_at: None })
+    let show = |Delivery {
+                    message,
+                    count,
+                    expires_at,
+                    ..
+                }| {
+        (
+            message,
+            Standing {
+                failures: count - 1,
+                expires_at,
+                due_at: None,
+            },
+        )
     };
     deliveries.into_iter().map(show).collect()
 }
@@ -141,22 +189,49 @@ async fn peek(
     }
     let (found, memory) = browser.peek(limit as usize).await?;
     let mut viewer = Viewer::new(&browser, caller.client.login());
-    let show = |Listed { spot, failures, expires_at, message, .. }| {
-        let due_at = if let Spot::Delayed((time, _)) = spot { Some(time) } else { None };
-        let standing = Standing { failures, expires_at: expires_at.or(message.fixed_expiry()), due_at };
+    let show = |Listed {
+                    spot,
+                    failures,
+                    expires_at,
+                    message,
+                    ..
+                }| {
+        let due_at = if let Spot::Delayed((time, _)) = spot {
+            Some(time)
+        } else {
+            None
+        };
+        let standing = Standing {
+            failures,
+            expires_at: expires_at.or(message.fixed_expiry()),
+            due_at,
+        };
         match viewer.view(&message) {
-            (contents, Some(masking)) if !masking.unmasked => (contents.into_message(&message), standing),
+            (contents, Some(masking)) if !masking.unmasked => {
+                (contents.into_message(&message), standing)
+            }
             _ => (message, standing),
         }
     };
     let shown = found.into_iter().map(show).collect();
-    viewer.finish(&caller.auditor, "HTTP peek").await.map(|()| (shown, memory))
+    viewer
+        .finish(&caller.auditor, "HTTP peek")
+        .await
+        .map(|()| (shown, memory))
 }
 
 /// `memory` is held until the client has read the answer.
-fn respond(topic: &Topic, messages: Shown, as_array: bool, memory: impl Sized + 'static) -> HttpResponse {
+fn respond(
+    topic: &Topic,
+    messages: Shown,
+    as_array: bool,
+    memory: impl Sized + 'static,
+) -> HttpResponse {
     let bytes: usize = messages.iter().map(|(message, _)| message.size()).sum();
-    let (mut response, pieces) = (HttpResponse::Ok(), render(topic.clone(), messages, as_array));
+    let (mut response, pieces) = (
+        HttpResponse::Ok(),
+        render(topic.clone(), messages, as_array),
+    );
     response.content_type(ContentType::json());
     if bytes < STREAMED_FROM_BYTES {
         return response.body(pieces.collect::<String>());

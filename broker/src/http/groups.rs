@@ -10,8 +10,10 @@ use crate::web::{Answer, ApiError, Json, Query, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::post("/api/groups", "Create a group", create).answers::<CreatedGroup>(201, "The group exists"),
-        Route::get("/api/groups", "List a topic's groups", list).answers::<Groups>(200, "Their names"),
+        Route::post("/api/groups", "Create a group", create)
+            .answers::<CreatedGroup>(201, "The group exists"),
+        Route::get("/api/groups", "List a topic's groups", list)
+            .answers::<Groups>(200, "Their names"),
     ]
 }
 
@@ -41,7 +43,12 @@ struct Groups {
 
 /// `queue` is the group's whole name.
 pub async fn make_group(caller: &mut Caller, topic: &Topic, queue: &Topic) -> Result<(), ApiError> {
-    if !caller.client.groups_of(topic)?.iter().any(|group| *group == **queue) {
+    if !caller
+        .client
+        .groups_of(topic)?
+        .iter()
+        .any(|group| *group == **queue)
+    {
         // So that a caller who may not read the topic leaves no queue behind.
         caller.client.check_group(topic, queue)?;
         caller.use_topic(topic).await?;
@@ -52,13 +59,22 @@ pub async fn make_group(caller: &mut Caller, topic: &Topic, queue: &Topic) -> Re
 }
 
 async fn create(mut caller: Caller, Json(NewGroup { topic, group }): Json<NewGroup>) -> Answer {
-    let virtual_topic = topic.group(&group).map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
+    let virtual_topic = topic
+        .group(&group)
+        .map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     make_group(&mut caller, &topic, &virtual_topic).await?;
-    Ok(HttpResponse::Created().json(CreatedGroup { status: "created", virtual_topic }))
+    Ok(HttpResponse::Created().json(CreatedGroup {
+        status: "created",
+        virtual_topic,
+    }))
 }
 
 async fn list(mut caller: Caller, Query(GroupsQuery { topic }): Query<GroupsQuery>) -> Answer {
     let (queues, prefix) = (caller.client.groups_of(&topic)?, format!("{}::", &*topic));
-    let groups = queues.iter().filter_map(|name| name.strip_prefix(&prefix)).map(str::to_owned).collect();
+    let groups = queues
+        .iter()
+        .filter_map(|name| name.strip_prefix(&prefix))
+        .map(str::to_owned)
+        .collect();
     Ok(HttpResponse::Ok().json(Groups { topic, groups }))
 }

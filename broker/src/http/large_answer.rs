@@ -38,8 +38,15 @@ pub struct LargeAnswer {
 impl LargeAnswer {
     pub fn new(polled: Polled, loaded: Loaded, topic: Topic, as_array: bool, acks: bool) -> Self {
         let messages = loaded.0.len();
-        let answer =
-            Self { polled, topic, as_array, acks, messages, pieces_sent: 0, rendering: Rc::default() };
+        let answer = Self {
+            polled,
+            topic,
+            as_array,
+            acks,
+            messages,
+            pieces_sent: 0,
+            rendering: Rc::default(),
+        };
         answer.render(loaded);
         actix_rt::spawn(give_back_when_due(Rc::downgrade(&answer.rendering)));
         answer
@@ -60,7 +67,9 @@ impl LargeAnswer {
         if self.rendering.borrow().is_none() {
             let loaded = self.polled.load().await;
             if loaded.0.len() != self.messages {
-                return Err(io::Error::other("a message left its queue while it was being sent"));
+                return Err(io::Error::other(
+                    "a message left its queue while it was being sent",
+                ));
             }
             self.render(loaded);
         }
@@ -72,7 +81,8 @@ impl LargeAnswer {
     }
 
     fn render(&self, (deliveries, memory): Loaded) {
-        let pieces = render(self.topic.clone(), shown(deliveries), self.as_array).skip(self.pieces_sent);
+        let pieces =
+            render(self.topic.clone(), shown(deliveries), self.as_array).skip(self.pieces_sent);
         self.rendering.replace(Some(Rendering {
             pieces: Box::new(pieces),
             memory,
@@ -84,7 +94,11 @@ impl LargeAnswer {
 async fn give_back_when_due(rendering: Weak<RefCell<Option<Rendering>>>) {
     loop {
         sleep(STALL_CHECK_INTERVAL).await;
-        let Some(rendering) = rendering.upgrade() else { return };
-        rendering.borrow_mut().take_if(|held| held.memory.is_due_back(held.last_progress));
+        let Some(rendering) = rendering.upgrade() else {
+            return;
+        };
+        rendering
+            .borrow_mut()
+            .take_if(|held| held.memory.is_due_back(held.last_progress));
     }
 }

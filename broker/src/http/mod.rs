@@ -21,11 +21,23 @@ use crate::web::{Answer, ApiError, Route, Site, schema_of};
 
 /// TinyMQ's routes that Postern lacks, by how their paths start.
 const NOT_OFFERED: [(&str, &str); 6] = [
-    ("/ws", "WebSocket is not offered; poll /consume, or use AMQP or the native protocol"),
-    ("/stream/", "server-sent events are not offered; poll /consume"),
+    (
+        "/ws",
+        "WebSocket is not offered; poll /consume, or use AMQP or the native protocol",
+    ),
+    (
+        "/stream/",
+        "server-sent events are not offered; poll /consume",
+    ),
     ("/webhook", "webhooks are not offered; poll /consume"),
-    ("/api/queues/webhooks", "webhooks are not offered; poll /consume"),
-    ("/dashboard", "the console is at this node's management_addr"),
+    (
+        "/api/queues/webhooks",
+        "webhooks are not offered; poll /consume",
+    ),
+    (
+        "/dashboard",
+        "the console is at this node's management_addr",
+    ),
     ("/metrics", "metrics are at this node's metrics_addr"),
 ];
 
@@ -39,15 +51,29 @@ const SITE: Site = Site {
 };
 
 fn routes() -> Vec<Route> {
-    [publish::routes, consume::routes, settle::routes, groups::routes, queues::routes, status::routes]
-        .into_iter()
-        .flat_map(|routes| routes())
-        .collect()
+    [
+        publish::routes,
+        consume::routes,
+        settle::routes,
+        groups::routes,
+        queues::routes,
+        status::routes,
+    ]
+    .into_iter()
+    .flat_map(|routes| routes())
+    .collect()
 }
 
 fn explain_missing(path: &str) -> String {
-    let known = NOT_OFFERED.iter().find(|(start, _)| path.starts_with(start));
-    known.map_or("there is no such route; /openapi.json lists them", |(_, cause)| cause).to_owned()
+    let known = NOT_OFFERED
+        .iter()
+        .find(|(start, _)| path.starts_with(start));
+    known
+        .map_or(
+            "there is no such route; /openapi.json lists them",
+            |(_, cause)| cause,
+        )
+        .to_owned()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -61,7 +87,11 @@ struct ErrorBody {
 
 impl From<&ApiError> for ErrorBody {
     fn from(error: &ApiError) -> Self {
-        Self { status: "error", code: error.kind().1, message: error.to_string() }
+        Self {
+            status: "error",
+            code: error.kind().1,
+            message: error.to_string(),
+        }
     }
 }
 

@@ -10,11 +10,15 @@ use crate::web::{Answer, ApiError, Body, Extract, Incoming, Operation, Query, Ro
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::post("/publish/{topic:.*}", "Publish the body as one message", publish)
-            .answers::<Published>(202, "The message is committed")
-            .answers::<Published>(200, "Its key has been seen, so nothing was stored")
-            .or(413, "The payload is over 2 MiB")
-            .or(429, "The topic, or one of its groups, is full"),
+        Route::post(
+            "/publish/{topic:.*}",
+            "Publish the body as one message",
+            publish,
+        )
+        .answers::<Published>(202, "The message is committed")
+        .answers::<Published>(200, "Its key has been seen, so nothing was stored")
+        .or(413, "The payload is over 2 MiB")
+        .or(429, "The topic, or one of its groups, is full"),
     ]
 }
 
@@ -36,7 +40,10 @@ impl Extract for Headers {
 
     fn describe(operation: &mut Operation<'_>) {
         operation.add_header("Idempotency-Key", "A repeat within 5 minutes is ignored");
-        operation.add_header("X-MQ-Example", "Any header that starts with X-MQ- is kept with the message");
+        operation.add_header(
+            "X-MQ-Example",
+            "Any header that starts with X-MQ- is kept with the message",
+        );
     }
 }
 
@@ -47,7 +54,10 @@ async fn publish(
     Headers(request): Headers,
     Body(payload): Body<MAX_PAYLOAD_BYTES>,
 ) -> Answer {
-    let headers = request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_bytes()));
     let message = query.message(
         (MessageId::from_random(rand::random()), Timestamp::now()),
         &topic,
@@ -56,7 +66,11 @@ async fn publish(
     )?;
     drop(payload);
     caller.use_topic(&topic).await?;
-    let session::Published { stored_in, duplicate_in, refused_by } = caller.client.publish(message).await?;
+    let session::Published {
+        stored_in,
+        duplicate_in,
+        refused_by,
+    } = caller.client.publish(message).await?;
     if let Some(full) = refused_by.first() {
         let others = if stored_in.is_empty() {
             String::new()
@@ -65,7 +79,10 @@ async fn publish(
         };
         Err(ApiError::Full(format!("queue {full:?} is full{others}")))
     } else if stored_in.is_empty() && duplicate_in.is_empty() {
-        Err(ApiError::Conflict(format!("topic {:?} was deleted during the publish", &*topic)))
+        Err(ApiError::Conflict(format!(
+            "topic {:?} was deleted during the publish",
+            &*topic
+        )))
     } else if stored_in.is_empty() {
         Ok(HttpResponse::Ok().json(Published {
             status: "ignored",
@@ -73,6 +90,10 @@ async fn publish(
             topic,
         }))
     } else {
-        Ok(HttpResponse::Accepted().json(Published { status: "accepted", reason: None, topic }))
+        Ok(HttpResponse::Accepted().json(Published {
+            status: "accepted",
+            reason: None,
+            topic,
+        }))
     }
 }

@@ -16,8 +16,15 @@ use crate::node::Node;
 /// Longer than clients and load balancers keep an idle connection, so that no request meets one that is closing.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
 
-pub fn serve(node: &Arc<Node>, listener: TcpListener, tls: Option<ServerConfig>) -> io::Result<ServerHandle> {
-    let (settings, workers) = (&node.settings, std::thread::available_parallelism().map_or(1, usize::from));
+pub fn serve(
+    node: &Arc<Node>,
+    listener: TcpListener,
+    tls: Option<ServerConfig>,
+) -> io::Result<ServerHandle> {
+    let (settings, workers) = (
+        &node.settings,
+        std::thread::available_parallelism().map_or(1, usize::from),
+    );
     let gauge = node.metrics.connections.with_label_values(&["http"]);
     // Each accepted socket inherits this.
     notice_if_vanished(&listener, settings.write_timeout)?;
@@ -26,16 +33,17 @@ pub fn serve(node: &Arc<Node>, listener: TcpListener, tls: Option<ServerConfig>)
         extensions.insert(Counted(gauge.clone()));
     };
     let shared = node.clone();
-    let server = HttpServer::new(move || App::new().configure(|config| SITE.mount(&shared, config)))
-        .workers(workers)
-        .max_connections(settings.max_connections.div_ceil(workers))
-        .client_request_timeout(settings.login_timeout)
-        .keep_alive(KEEP_ALIVE)
-        .tcp_nodelay(true)
-        // Only so does a poll end when its client has gone.
-        .h1_allow_half_closed(false)
-        .on_connect(on_connect)
-        .disable_signals();
+    let server =
+        HttpServer::new(move || App::new().configure(|config| SITE.mount(&shared, config)))
+            .workers(workers)
+            .max_connections(settings.max_connections.div_ceil(workers))
+            .client_request_timeout(settings.login_timeout)
+            .keep_alive(KEEP_ALIVE)
+            .tcp_nodelay(true)
+            // Only so does a poll end when its client has gone.
+            .h1_allow_half_closed(false)
+            .on_connect(on_connect)
+            .disable_signals();
     let server = match tls {
         Some(tls) => server.listen_rustls_0_23(listener, tls)?.run(),
         None => server.listen(listener)?.run(),

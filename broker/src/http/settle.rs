@@ -14,7 +14,11 @@ use crate::web::{Answer, ApiError, Extract, Incoming, Json, Query, Route};
 const MAX_REQUEUE_BYTES: usize = 48 << 20;
 
 pub fn routes() -> Vec<Route> {
-    let on_lease = |route: Route| route.answers::<Done>(200, "Done").or(404, "The topic has no such message");
+    let on_lease = |route: Route| {
+        route
+            .answers::<Done>(200, "Done")
+            .or(404, "The topic has no such message")
+    };
     vec![
         on_lease(Route::post("/ack/{topic:.*}/{id}", "Remove a message", ack)),
         on_lease(Route::post(
@@ -22,9 +26,17 @@ pub fn routes() -> Vec<Route> {
             "Give a message back, which counts as a failure",
             nack,
         )),
-        on_lease(Route::post("/extend/{topic:.*}/{id}", "Renew a lease", extend)),
-        Route::post("/requeue", "Give back a message as it was consumed, even after its ack", requeue)
-            .answers::<Done>(202, "Its failure is committed"),
+        on_lease(Route::post(
+            "/extend/{topic:.*}/{id}",
+            "Renew a lease",
+            extend,
+        )),
+        Route::post(
+            "/requeue",
+            "Give back a message as it was consumed, even after its ack",
+            requeue,
+        )
+        .answers::<Done>(202, "Its failure is committed"),
     ]
 }
 
@@ -46,8 +58,13 @@ struct Id(MessageId);
 
 impl Extract for Id {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let id = incoming.request.match_info().get("id").and_then(MessageId::parse);
-        id.map(Self).ok_or_else(|| ApiError::NotFound("there is no such message: an id is a UUID".into()))
+        let id = incoming
+            .request
+            .match_info()
+            .get("id")
+            .and_then(MessageId::parse);
+        id.map(Self)
+            .ok_or_else(|| ApiError::NotFound("there is no such message: an id is a UUID".into()))
     }
 }
 
@@ -81,7 +98,9 @@ async fn nack(
         return Err(ApiError::bad("delay must be at most 366 days"));
     }
     // What a dead letter shows includes its failures in another queue.
-    let failures = query.retry_count.filter(|_| Topic::source_of_dead_letters(&topic).is_none());
+    let failures = query
+        .retry_count
+        .filter(|_| Topic::source_of_dead_letters(&topic).is_none());
     settled(caller.client.nack(&topic, id, delay, failures).await?, id)
 }
 
@@ -91,10 +110,22 @@ async fn extend(
     Id(id): Id,
     Query(query): Query<ExtendQuery>,
 ) -> Answer {
-    settled(caller.client.extend(&topic, id, visibility(query.visibility)?).await?, id)
+    settled(
+        caller
+            .client
+            .extend(&topic, id, visibility(query.visibility)?)
+            .await?,
+        id,
+    )
 }
 
-async fn requeue(mut caller: Caller, Json(message): Json<JsonMessage, MAX_REQUEUE_BYTES>) -> Answer {
-    caller.client.requeue(&message.topic, message.returned(Timestamp::now())?).await?;
+async fn requeue(
+    mut caller: Caller,
+    Json(message): Json<JsonMessage, MAX_REQUEUE_BYTES>,
+) -> Answer {
+    caller
+        .client
+        .requeue(&message.topic, message.returned(Timestamp::now())?)
+        .await?;
     done(StatusCode::ACCEPTED, "requeued")
 }

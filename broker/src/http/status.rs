@@ -14,8 +14,12 @@ pub fn routes() -> Vec<Route> {
         Route::get("/healthz", "Whether this node can take a publish", health)
             .answers::<Health>(200, "It can")
             .or(503, "It cannot"),
-        Route::get("/api/cluster/status", "This node's view of the cluster", cluster)
-            .answers::<ClusterStatus>(200, "The view"),
+        Route::get(
+            "/api/cluster/status",
+            "This node's view of the cluster",
+            cluster,
+        )
+        .answers::<ClusterStatus>(200, "The view"),
     ]
 }
 
@@ -49,16 +53,31 @@ async fn health(node: Arc<Node>) -> Answer {
         return Err(ApiError::Unavailable(obstacle.into()));
     }
     let (version, uptime_seconds) = (env!("CARGO_PKG_VERSION"), node.started.elapsed().as_secs());
-    Ok(HttpResponse::Ok().json(Health { status: "ok", version, uptime_seconds }))
+    Ok(HttpResponse::Ok().json(Health {
+        status: "ok",
+        version,
+        uptime_seconds,
+    }))
 }
 
 async fn cluster(_: Caller, node: Arc<Node>) -> Answer {
     let (raft, catalog) = (node.cluster.raft_status(), node.cluster.catalog());
-    let address =
-        |id| catalog.nodes().get(&id).and_then(|member| member.http_address.clone()).unwrap_or_default();
-    let others = catalog.nodes().iter().filter(|(id, _)| **id != node.cluster.node());
-    let peers =
-        others.map(|(&id, other)| Peer { id, address: address(id), alive: other.state == NodeState::Up });
+    let address = |id| {
+        catalog
+            .nodes()
+            .get(&id)
+            .and_then(|member| member.http_address.clone())
+            .unwrap_or_default()
+    };
+    let others = catalog
+        .nodes()
+        .iter()
+        .filter(|(id, _)| **id != node.cluster.node());
+    let peers = others.map(|(&id, other)| Peer {
+        id,
+        address: address(id),
+        alive: other.state == NodeState::Up,
+    });
     Ok(HttpResponse::Ok().json(ClusterStatus {
         clustering_enabled: catalog.nodes().len() > 1,
         role: raft.role.name(),

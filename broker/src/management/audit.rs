@@ -11,27 +11,55 @@ use crate::web::{Answer, Query, Route, limit_up_to};
 /// What the trail says of a command that changes who may do or see what.
 pub fn entry_for(command: &Command) -> Option<Entry<'_>> {
     Some(match command {
-        Command::PutUser { name, password_hash, tags } => {
+        Command::PutUser {
+            name,
+            password_hash,
+            tags,
+        } => {
             let changes = [
                 password_hash.as_ref().map(|_| "a new password".to_owned()),
                 tags.as_ref().map(|tags| format!("tags {tags:?}")),
             ];
-            ("user.put", "", name, Vec::from_iter(changes.into_iter().flatten()).join(", "))
+            (
+                "user.put",
+                "",
+                name,
+                Vec::from_iter(changes.into_iter().flatten()).join(", "),
+            )
         }
-        Command::SetPermissions { vhost, user, permissions: Permissions { configure, write, read } } => (
+        Command::SetPermissions {
+            vhost,
+            user,
+            permissions:
+                Permissions {
+                    configure,
+                    write,
+                    read,
+                },
+        } => (
             "permission.put",
             vhost,
             user,
             format!("configure {configure:?}, write {write:?}, read {read:?}"),
         ),
-        Command::PutContentGrant(grant) => {
-            ("grant.put", grant.vhost.as_deref().unwrap_or_default(), &grant.user, grants::detail(grant))
-        }
-        Command::PutMaskingRule(MaskingRule { vhost, name, queues, exchange, fields }) => (
+        Command::PutContentGrant(grant) => (
+            "grant.put",
+            grant.vhost.as_deref().unwrap_or_default(),
+            &grant.user,
+            grants::detail(grant),
+        ),
+        Command::PutMaskingRule(MaskingRule {
+            vhost,
+            name,
+            queues,
+            exchange,
+            fields,
+        }) => (
             "rule.put",
             vhost,
             name,
-            serde_json::json!({ "queues": queues, "exchange": exchange, "fields": fields }).to_string(),
+            serde_json::json!({ "queues": queues, "exchange": exchange, "fields": fields })
+                .to_string(),
         ),
         _ => return None,
     })
@@ -70,15 +98,36 @@ struct Record {
 
 async fn list(
     Administrator(caller): Administrator,
-    Query(Filter { limit, before, user, action }): Query<Filter>,
+    Query(Filter {
+        limit,
+        before,
+        user,
+        action,
+    }): Query<Filter>,
 ) -> Answer {
     let count = limit_up_to(1000, "limit", limit.unwrap_or(100))?;
     let trail = caller
         .node
         .store
-        .audit_trail(before.unwrap_or(u64::MAX), user.as_deref(), action.as_deref(), count)
+        .audit_trail(
+            before.unwrap_or(u64::MAX),
+            user.as_deref(),
+            action.as_deref(),
+            count,
+        )
         .await?;
-    let shown = |(id, AuditRecord { at, action, user, vhost, object, detail, reason }): (u64, _)| Record {
+    let shown = |(
+        id,
+        AuditRecord {
+            at,
+            action,
+            user,
+            vhost,
+            object,
+            detail,
+            reason,
+        },
+    ): (u64, _)| Record {
         id: id.to_string(),
         time: at.to_string(),
         user,

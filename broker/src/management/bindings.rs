@@ -24,7 +24,11 @@ pub fn routes() -> Vec<Route> {
     let listing = |route: Route| route.answers::<Vec<Shown>>(200, "The bindings");
     vec![
         listing(Route::get("/api/bindings", "List the bindings", list)),
-        listing(Route::get("/api/bindings/{vhost}", "List a vhost's bindings", list)),
+        listing(Route::get(
+            "/api/bindings/{vhost}",
+            "List a vhost's bindings",
+            list,
+        )),
         listing(Route::get(
             "/api/queues/{vhost}/{name}/bindings",
             "List those that lead to a queue",
@@ -40,7 +44,11 @@ pub fn routes() -> Vec<Route> {
             "List those to an exchange",
             to_exchange,
         )),
-        listing(Route::get(BETWEEN, "List those to one queue (kind q) or exchange (kind e)", list_between)),
+        listing(Route::get(
+            BETWEEN,
+            "List those to one queue (kind q) or exchange (kind e)",
+            list_between,
+        )),
         Route::post(BETWEEN, "Bind", create).or(201, "`Location` ends with its properties_key"),
         Route::get(ONE, "One binding", get).answers::<Shown>(200, "The binding"),
         Route::delete(ONE, "Unbind", delete).removes(),
@@ -102,7 +110,9 @@ fn properties_key(routing_key: &str, arguments: &Table) -> String {
 
 /// First the default exchange's, which every queue has.
 pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
-    let Some(found) = catalog.vhosts().get(vhost) else { return Vec::new() };
+    let Some(found) = catalog.vhosts().get(vhost) else {
+        return Vec::new();
+    };
     let shown = |source: &str,
                  (destination_type, destination): (_, &str),
                  routing_key: &str,
@@ -117,10 +127,15 @@ pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
         properties_key: properties_key(routing_key, arguments),
         native: dialect == Dialect::Native,
     };
-    let implicit =
-        found.queues.keys().map(|name| shown("", (Kind::Queue, name), name, &Table::new(), Dialect::Amqp));
-    let declared = found.exchanges.values().flat_map(|bound| bound.bindings.values().flatten()).filter_map(
-        |(_, binding)| {
+    let implicit = found
+        .queues
+        .keys()
+        .map(|name| shown("", (Kind::Queue, name), name, &Table::new(), Dialect::Amqp));
+    let declared = found
+        .exchanges
+        .values()
+        .flat_map(|bound| bound.bindings.values().flatten())
+        .filter_map(|(_, binding)| {
             let destination = match &binding.destination {
                 Destination::Queue(id) => (Kind::Queue, &*catalog.queue(*id)?.queue.name),
                 Destination::Exchange(name) => (Kind::Exchange, &**name),
@@ -132,8 +147,7 @@ pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
                 &binding.arguments,
                 binding.dialect,
             ))
-        },
-    );
+        });
     implicit.chain(declared).collect()
 }
 
@@ -147,27 +161,49 @@ impl Shown {
     }
 }
 
-fn picked(caller: &Caller, vhost: &str, picks: impl Fn(&Shown) -> bool) -> Result<Vec<Shown>, ApiError> {
+fn picked(
+    caller: &Caller,
+    vhost: &str,
+    picks: impl Fn(&Shown) -> bool,
+) -> Result<Vec<Shown>, ApiError> {
     caller.check_sees(vhost)?;
-    Ok(all_in(&caller.node.cluster.catalog(), vhost).into_iter().filter(picks).collect())
+    Ok(all_in(&caller.node.cluster.catalog(), vhost)
+        .into_iter()
+        .filter(picks)
+        .collect())
 }
 
 fn check_exchange(caller: &Caller, Named { vhost, name }: &Named) -> Result<(), ApiError> {
     caller.check_sees(vhost)?;
-    let exists = real_name(name).is_empty() || caller.node.cluster.catalog().exchange(vhost, name).is_some();
-    exists.then_some(()).ok_or_else(|| ApiError::no_such("exchange", name))
+    let exists = real_name(name).is_empty()
+        || caller
+            .node
+            .cluster
+            .catalog()
+            .exchange(vhost, name)
+            .is_some();
+    exists
+        .then_some(())
+        .ok_or_else(|| ApiError::no_such("exchange", name))
 }
 
 impl Ends {
     fn bindings(&self, caller: &Caller) -> Result<Vec<Shown>, ApiError> {
         picked(caller, &self.vhost, |each| {
-            let has_key = self.properties_key.as_ref().is_none_or(|key| *key == each.properties_key);
-            has_key && each.source == real_name(&self.source) && each.leads_to(self.kind, &self.destination)
+            let has_key = self
+                .properties_key
+                .as_ref()
+                .is_none_or(|key| *key == each.properties_key);
+            has_key
+                && each.source == real_name(&self.source)
+                && each.leads_to(self.kind, &self.destination)
         })
     }
 
     fn binding(&self, caller: &Caller) -> Result<Shown, ApiError> {
-        self.bindings(caller)?.pop().ok_or_else(|| ApiError::NotFound("there is no such binding".into()))
+        self.bindings(caller)?
+            .pop()
+            .ok_or_else(|| ApiError::NotFound("there is no such binding".into()))
     }
 
     fn named<'a>(
@@ -181,7 +217,9 @@ impl Ends {
             Bound::Exchange(&self.destination)
         };
         if real_name(&self.source).is_empty() {
-            return Err(ApiError::Forbidden("the default exchange's bindings cannot be changed".into()));
+            return Err(ApiError::Forbidden(
+                "the default exchange's bindings cannot be changed".into(),
+            ));
         } else if routing_key.len() > 255 {
             return Err(ApiError::bad("routing_key must take at most 255 bytes"));
         }
@@ -205,17 +243,23 @@ async fn list(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
 
 async fn to_queue(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     caller.queue(&named)?;
-    ok(picked(&caller, &named.vhost, |each| each.leads_to(Kind::Queue, &named.name))?)
+    ok(picked(&caller, &named.vhost, |each| {
+        each.leads_to(Kind::Queue, &named.name)
+    })?)
 }
 
 async fn from_exchange(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     check_exchange(&caller, &named)?;
-    ok(picked(&caller, &named.vhost, |each| each.source == real_name(&named.name))?)
+    ok(picked(&caller, &named.vhost, |each| {
+        each.source == real_name(&named.name)
+    })?)
 }
 
 async fn to_exchange(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     check_exchange(&caller, &named)?;
-    ok(picked(&caller, &named.vhost, |each| each.leads_to(Kind::Exchange, &named.name))?)
+    ok(picked(&caller, &named.vhost, |each| {
+        each.leads_to(Kind::Exchange, &named.name)
+    })?)
 }
 
 async fn list_between(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
@@ -226,21 +270,46 @@ async fn get(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
     ok(ends.binding(&caller)?)
 }
 
-async fn create(Manager(caller): Manager, Path(ends): Path<Ends>, Json(spec): Json<BindingSpec>) -> Answer {
-    caller.client(&ends.vhost)?.bind(ends.named(&spec.routing_key, &spec.arguments)?).await?;
+async fn create(
+    Manager(caller): Manager,
+    Path(ends): Path<Ends>,
+    Json(spec): Json<BindingSpec>,
+) -> Answer {
+    caller
+        .client(&ends.vhost)?
+        .bind(ends.named(&spec.routing_key, &spec.arguments)?)
+        .await?;
     // Relative to this request's path, as RabbitMQ gives it.
-    let parts = [&ends.destination, &properties_key(&spec.routing_key, &spec.arguments.0)];
-    let location =
-        parts.map(|part| utf8_percent_encode(part, ESCAPED).to_string().replace("%7E", "~")).join("/");
-    Ok(HttpResponse::Created().insert_header((header::LOCATION, location)).finish())
+    let parts = [
+        &ends.destination,
+        &properties_key(&spec.routing_key, &spec.arguments.0),
+    ];
+    let location = parts
+        .map(|part| {
+            utf8_percent_encode(part, ESCAPED)
+                .to_string()
+                .replace("%7E", "~")
+        })
+        .join("/");
+    Ok(HttpResponse::Created()
+        .insert_header((header::LOCATION, location))
+        .finish())
 }
 
 async fn delete(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
     let (mut client, found) = (caller.client(&ends.vhost)?, ends.binding(&caller)?);
     let named = ends.named(&found.routing_key, &found.arguments)?;
-    client.check(Access::Read, &ends.source).and(client.check(Access::Write, &ends.destination))?;
-    let detail = format!("from exchange {:?} with the key {:?}", ends.source, found.routing_key);
-    caller.auditor.record("binding.delete", &ends.vhost, &ends.destination, detail).await?;
+    client
+        .check(Access::Read, &ends.source)
+        .and(client.check(Access::Write, &ends.destination))?;
+    let detail = format!(
+        "from exchange {:?} with the key {:?}",
+        ends.source, found.routing_key
+    );
+    caller
+        .auditor
+        .record("binding.delete", &ends.vhost, &ends.destination, detail)
+        .await?;
     client.unbind(named).await?;
     no_content()
 }

@@ -25,19 +25,34 @@ pub struct Caller {
 
 impl Extract for Caller {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let management = incoming.request.app_data::<web::Data<Management>>().ok_or(UNKNOWN)?;
+        let management = incoming
+            .request
+            .app_data::<web::Data<Management>>()
+            .ok_or(UNKNOWN)?;
         let node = incoming.node.clone();
         incoming.await_lease().await?;
         let login = match incoming.credentials() {
-            Some(Credentials::Bearer(token)) => management.operator.matches(&token).then(Login::operator),
+            Some(Credentials::Bearer(token)) => {
+                management.operator.matches(&token).then(Login::operator)
+            }
             Some(Credentials::Basic { user, password }) => {
-                node.authenticator.log_in_from(incoming.peer(), &user, &password).await?
+                node.authenticator
+                    .log_in_from(incoming.peer(), &user, &password)
+                    .await?
             }
             None => sessions::resume(management, incoming)?,
         };
         let login = login.ok_or(UNKNOWN)?;
-        let (tags, auditor) = (login.tags(&node.cluster.catalog()), Auditor::new(incoming, &login)?);
-        Ok(Self { node, login, tags, auditor })
+        let (tags, auditor) = (
+            login.tags(&node.cluster.catalog()),
+            Auditor::new(incoming, &login)?,
+        );
+        Ok(Self {
+            node,
+            login,
+            tags,
+            auditor,
+        })
     }
 
     fn describe(operation: &mut Operation<'_>) {
@@ -88,7 +103,9 @@ pub type Entry<'a> = (&'a str, &'a str, &'a str, String);
 
 impl Caller {
     pub fn has_tag(&self, wanted: &str) -> bool {
-        self.tags.iter().any(|tag| tag == wanted || tag == ADMINISTRATOR_TAG)
+        self.tags
+            .iter()
+            .any(|tag| tag == wanted || tag == ADMINISTRATOR_TAG)
     }
 
     pub fn is_administrator(&self) -> bool {
@@ -99,13 +116,20 @@ impl Caller {
     pub fn client(&self, vhost: &str) -> Result<Client, ApiError> {
         self.check_sees(vhost)?;
         let connection = ConnectionId::none_at(self.node.cluster.node());
-        Ok(Client::enter(self.node.clone(), connection, self.login.clone(), vhost)?)
+        Ok(Client::enter(
+            self.node.clone(),
+            connection,
+            self.login.clone(),
+            vhost,
+        )?)
     }
 
     pub fn check_sees(&self, vhost: &str) -> Result<(), ApiError> {
         match self.node.cluster.catalog().vhosts().get(vhost) {
             None => Err(ApiError::no_such("vhost", vhost)),
-            Some(found) if self.has_tag("monitoring") || found.grants.contains_key(&self.login.name) => {
+            Some(found)
+                if self.has_tag("monitoring") || found.grants.contains_key(&self.login.name) =>
+            {
                 Ok(())
             }
             Some(_) => Err(ApiError::Forbidden(format!(
@@ -120,13 +144,28 @@ impl Caller {
         if let Some(vhost) = vhost {
             return self.check_sees(&vhost).map(|()| vec![vhost]);
         }
-        let all: Vec<_> = self.node.cluster.catalog().vhosts().keys().cloned().collect();
-        Ok(all.into_iter().filter(|vhost| self.check_sees(vhost).is_ok()).collect())
+        let all: Vec<_> = self
+            .node
+            .cluster
+            .catalog()
+            .vhosts()
+            .keys()
+            .cloned()
+            .collect();
+        Ok(all
+            .into_iter()
+            .filter(|vhost| self.check_sees(vhost).is_ok())
+            .collect())
     }
 
     pub fn queue(&self, Named { vhost, name }: &Named) -> Result<Arc<Queue>, ApiError> {
         self.check_sees(vhost)?;
-        let queue = self.node.cluster.catalog().queue_named(vhost, name).map(|placed| placed.queue.clone());
+        let queue = self
+            .node
+            .cluster
+            .catalog()
+            .queue_named(vhost, name)
+            .map(|placed| placed.queue.clone());
         queue.ok_or_else(|| ApiError::no_such("queue", name))
     }
 
@@ -137,7 +176,11 @@ impl Caller {
         command: Command,
     ) -> Result<Outcome, ApiError> {
         let mut copy = self.node.cluster.catalog().clone();
-        match copy.apply(command.clone()).0.map_err(postern_cluster::ProposeError::from)? {
+        match copy
+            .apply(command.clone())
+            .0
+            .map_err(postern_cluster::ProposeError::from)?
+        {
             Outcome::Unchanged => return Ok(Outcome::Unchanged),
             Outcome::Existed(_) => {}
             Outcome::Created(_) | Outcome::Changed => {
@@ -148,12 +191,20 @@ impl Caller {
     }
 
     pub async fn change_access(&self, command: Command) -> Result<Outcome, ApiError> {
-        self.change(audit::entry_for(&command).unwrap_or_default(), command.clone()).await
+        self.change(
+            audit::entry_for(&command).unwrap_or_default(),
+            command.clone(),
+        )
+        .await
     }
 
     /// `kind` names what is removed.
     pub async fn remove(&self, kind: &str, entry: Entry<'_>, command: Command) -> Answer {
         let missing = ApiError::no_such(kind, entry.2);
-        if self.change(entry, command).await? == Outcome::Unchanged { Err(missing) } else { no_content() }
+        if self.change(entry, command).await? == Outcome::Unchanged {
+            Err(missing)
+        } else {
+            no_content()
+        }
     }
 }

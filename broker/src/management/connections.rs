@@ -14,24 +14,50 @@ use crate::web::{Answer, ApiError, Path, Query, Route};
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/connections", "List the connections", list).like_rabbitmq(),
-        Route::get("/api/vhosts/{vhost}/connections", "List a vhost's connections", list).like_rabbitmq(),
+        Route::get(
+            "/api/vhosts/{vhost}/connections",
+            "List a vhost's connections",
+            list,
+        )
+        .like_rabbitmq(),
         Route::get("/api/connections/{name}", "One connection", get).like_rabbitmq(),
         Route::delete("/api/connections/{name}", "Close a connection", close).removes(),
-        Route::get("/api/connections/{name}/channels", "List a connection's channels", channels_of_one)
-            .like_rabbitmq(),
+        Route::get(
+            "/api/connections/{name}/channels",
+            "List a connection's channels",
+            channels_of_one,
+        )
+        .like_rabbitmq(),
         Route::get("/api/channels", "List the channels", list_channels).like_rabbitmq(),
-        Route::get("/api/vhosts/{vhost}/channels", "List a vhost's channels", list_channels).like_rabbitmq(),
+        Route::get(
+            "/api/vhosts/{vhost}/channels",
+            "List a vhost's channels",
+            list_channels,
+        )
+        .like_rabbitmq(),
         Route::get("/api/channels/{name}", "One channel", get_channel).like_rabbitmq(),
         Route::get("/api/consumers", "List the consumers", list_consumers).like_rabbitmq(),
-        Route::get("/api/consumers/{vhost}", "List a vhost's consumers", list_consumers).like_rabbitmq(),
+        Route::get(
+            "/api/consumers/{vhost}",
+            "List a vhost's consumers",
+            list_consumers,
+        )
+        .like_rabbitmq(),
     ]
 }
 
 type Located = (NodeId, ConnectionReport);
 
 async fn gather(caller: &Caller, queue: Option<(String, String)>) -> Vec<Located> {
-    let locate =
-        |Report { summary, connections, .. }| connections.into_iter().map(move |each| (summary.node, each));
+    let locate = |Report {
+                      summary,
+                      connections,
+                      ..
+                  }| {
+        connections
+            .into_iter()
+            .map(move |each| (summary.node, each))
+    };
     let mut all: Vec<_> = census::ask_all(&caller.node, Question::Connections(queue))
         .await
         .into_iter()
@@ -52,21 +78,40 @@ pub async fn visible(caller: &Caller, vhost: Option<&str>) -> Vec<Located> {
 }
 
 async fn visible_in(caller: &Caller, InVhost { vhost }: InVhost) -> Result<Vec<Located>, ApiError> {
-    vhost.as_ref().map(|vhost| caller.check_sees(vhost)).transpose()?;
+    vhost
+        .as_ref()
+        .map(|vhost| caller.check_sees(vhost))
+        .transpose()?;
     Ok(visible(caller, vhost.as_deref()).await)
 }
 
 async fn named(caller: &Caller, name: &str) -> Result<Located, ApiError> {
-    let found = visible(caller, None).await.into_iter().find(|(_, connection)| connection.name() == name);
+    let found = visible(caller, None)
+        .await
+        .into_iter()
+        .find(|(_, connection)| connection.name() == name);
     found.ok_or_else(|| ApiError::no_such("connection", name))
 }
 
 pub async fn consumers(caller: &Caller, vhosts: &[String], queue: Option<&str>) -> Vec<Value> {
     let mut shown = Vec::new();
-    for located in gather(caller, vhosts.first().cloned().zip(queue.map(str::to_owned))).await {
-        for channel in located.1.client.channels.iter().filter(|_| vhosts.contains(&located.1.client.vhost)) {
-            let wanted =
-                channel.consumers.iter().filter(|consumer| queue.is_none_or(|queue| consumer.queue == queue));
+    for located in gather(
+        caller,
+        vhosts.first().cloned().zip(queue.map(str::to_owned)),
+    )
+    .await
+    {
+        for channel in located
+            .1
+            .client
+            .channels
+            .iter()
+            .filter(|_| vhosts.contains(&located.1.client.vhost))
+        {
+            let wanted = channel
+                .consumers
+                .iter()
+                .filter(|consumer| queue.is_none_or(|queue| consumer.queue == queue));
             shown.extend(wanted.map(|consumer| consumer_in_json(&located, channel, consumer)));
         }
     }
@@ -74,14 +119,28 @@ pub async fn consumers(caller: &Caller, vhosts: &[String], queue: Option<&str>) 
 }
 
 fn state(connection: &ConnectionReport) -> &'static str {
-    if connection.is_closing { "closing" } else { "running" }
+    if connection.is_closing {
+        "closing"
+    } else {
+        "running"
+    }
 }
 
 fn channel_name(connection: &ConnectionReport, channel: &ChannelReport) -> String {
     format!("{} ({})", connection.name(), channel.number)
 }
 
-fn connection_in_json((node, connection @ ConnectionReport { peer, local, client, .. }): &Located) -> Value {
+fn connection_in_json(
+    (
+        node,
+        connection @ ConnectionReport {
+            peer,
+            local,
+            client,
+            ..
+        },
+    ): &Located,
+) -> Value {
     json!({
         "name": connection.name(), "node": node_name(*node), "vhost": client.vhost, "user": client.user,
         "protocol": client.protocol, "state": state(connection), "type": "network", "channels": client.channels.len(),
@@ -122,9 +181,14 @@ fn consumer_in_json(
 }
 
 fn channels(connections: &[Located]) -> impl Iterator<Item = (&Located, &ChannelReport)> {
-    connections
-        .iter()
-        .flat_map(|located| located.1.client.channels.iter().map(move |channel| (located, channel)))
+    connections.iter().flat_map(|located| {
+        located
+            .1
+            .client
+            .channels
+            .iter()
+            .map(move |channel| (located, channel))
+    })
 }
 
 async fn list(
@@ -132,7 +196,11 @@ async fn list(
     Path(place): Path<InVhost>,
     Query(listing): Query<Listing>,
 ) -> Answer {
-    listing.answer(visible_in(&caller, place).await?, |(_, connection)| connection.name(), connection_in_json)
+    listing.answer(
+        visible_in(&caller, place).await?,
+        |(_, connection)| connection.name(),
+        connection_in_json,
+    )
 }
 
 async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
@@ -148,17 +216,32 @@ async fn close(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
     }
     caller
         .auditor
-        .record("connection.close", &client.vhost, &name, format!("of user {:?}", client.user))
+        .record(
+            "connection.close",
+            &client.vhost,
+            &name,
+            format!("of user {:?}", client.user),
+        )
         .await?;
-    let reason = format!("closed by an operator: {}", caller.auditor.reason.escape_debug());
-    let question =
-        Question::CloseConnection { number, reason: reason.trim_end_matches([':', ' ']).to_owned() };
+    let reason = format!(
+        "closed by an operator: {}",
+        caller.auditor.reason.escape_debug()
+    );
+    let question = Question::CloseConnection {
+        number,
+        reason: reason.trim_end_matches([':', ' ']).to_owned(),
+    };
     let silent = || ApiError::Unavailable(format!("{} did not answer", node_name(node)));
-    census::ask(&caller.node, node, question).await.ok_or_else(silent).and_then(|_| no_content())
+    census::ask(&caller.node, node, question)
+        .await
+        .ok_or_else(silent)
+        .and_then(|_| no_content())
 }
 
 async fn channels_of_one(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    ok(channels(&[named(&caller, &name).await?]).map(|each| channel_in_json(&each)).collect::<Value>())
+    ok(channels(&[named(&caller, &name).await?])
+        .map(|each| channel_in_json(&each))
+        .collect::<Value>())
 }
 
 async fn list_channels(
@@ -176,8 +259,11 @@ async fn list_channels(
 
 async fn get_channel(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
     let connections = visible(&caller, None).await;
-    let found = channels(&connections).find(|(located, channel)| channel_name(&located.1, channel) == name);
-    ok(channel_in_json(&found.ok_or_else(|| ApiError::no_such("channel", &name))?))
+    let found =
+        channels(&connections).find(|(located, channel)| channel_name(&located.1, channel) == name);
+    ok(channel_in_json(
+        &found.ok_or_else(|| ApiError::no_such("channel", &name))?,
+    ))
 }
 
 async fn list_consumers(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {

@@ -46,8 +46,8 @@ enum Right {
 impl GrantSpec {
     pub fn command(self) -> Result<Command, Fault> {
         let pattern = self.pattern.map(Pattern::try_from).transpose();
-        let pattern =
-            pattern.map_err(|error| Fault::Invalid(format!("the pattern is not valid: {error}")))?;
+        let pattern = pattern
+            .map_err(|error| Fault::Invalid(format!("the pattern is not valid: {error}")))?;
         Ok(Command::PutContentGrant(ContentGrant {
             user: self.user,
             is_unmasked: self.right == Right::ReadUnmasked,
@@ -58,7 +58,11 @@ impl GrantSpec {
 }
 
 pub fn detail(grant: &ContentGrant) -> String {
-    let right = if grant.is_unmasked { "messages.read.unmasked" } else { "messages.read" };
+    let right = if grant.is_unmasked {
+        "messages.read.unmasked"
+    } else {
+        "messages.read"
+    };
     match grant.pattern.clone().map(String::from) {
         Some(pattern) => format!("{right} on queues that match {pattern:?}"),
         None => format!("{right} on every queue"),
@@ -67,9 +71,24 @@ pub fn detail(grant: &ContentGrant) -> String {
 
 pub fn all(catalog: &Catalog) -> Vec<GrantSpec> {
     let shown = |(id, grant): (&Id, &ContentGrant)| {
-        let ContentGrant { user, is_unmasked, vhost, pattern } = grant.clone();
-        let right = if is_unmasked { Right::ReadUnmasked } else { Right::Read };
-        GrantSpec { id: id.to_string(), user, right, vhost, pattern: pattern.map(String::from) }
+        let ContentGrant {
+            user,
+            is_unmasked,
+            vhost,
+            pattern,
+        } = grant.clone();
+        let right = if is_unmasked {
+            Right::ReadUnmasked
+        } else {
+            Right::Read
+        };
+        GrantSpec {
+            id: id.to_string(),
+            user,
+            right,
+            vhost,
+            pattern: pattern.map(String::from),
+        }
     };
     catalog.content_grants().iter().map(shown).collect()
 }
@@ -79,13 +98,33 @@ async fn list(Administrator(caller): Administrator) -> Answer {
 }
 
 async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec>) -> Answer {
-    let id = caller.change_access(spec.clone().command()?).await?.id().unwrap_or_default();
-    Ok(HttpResponse::Created().json(GrantSpec { id: id.to_string(), ..spec }))
+    let id = caller
+        .change_access(spec.clone().command()?)
+        .await?
+        .id()
+        .unwrap_or_default();
+    Ok(HttpResponse::Created().json(GrantSpec {
+        id: id.to_string(),
+        ..spec
+    }))
 }
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
-    let found = caller.node.cluster.catalog().content_grants().get(&Id(id)).cloned();
+    let found = caller
+        .node
+        .cluster
+        .catalog()
+        .content_grants()
+        .get(&Id(id))
+        .cloned();
     let grant = found.ok_or_else(|| ApiError::no_such("grant", &id.to_string()))?;
-    let entry = ("grant.delete", grant.vhost.as_deref().unwrap_or_default(), &*grant.user, detail(&grant));
-    caller.remove("grant to user", entry, Command::Remove(Id(id))).await
+    let entry = (
+        "grant.delete",
+        grant.vhost.as_deref().unwrap_or_default(),
+        &*grant.user,
+        detail(&grant),
+    );
+    caller
+        .remove("grant to user", entry, Command::Remove(Id(id)))
+        .await
 }

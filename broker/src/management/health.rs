@@ -15,14 +15,26 @@ pub fn routes() -> Vec<Route> {
             "Whether every node that is up can take a publish",
             all_serve,
         ),
-        Route::get("/api/health/checks/local-alarms", "Whether this node can take a publish", serves),
-        Route::get("/api/health/checks/is-in-service", "Whether this node can take a publish", serves),
+        Route::get(
+            "/api/health/checks/local-alarms",
+            "Whether this node can take a publish",
+            serves,
+        ),
+        Route::get(
+            "/api/health/checks/is-in-service",
+            "Whether this node can take a publish",
+            serves,
+        ),
         Route::get(
             "/api/health/checks/ready-to-serve-clients",
             "Whether this node can take a publish",
             serves,
         ),
-        Route::get("/api/health/checks/virtual-hosts", "Whether every queue is served", queues_are_served),
+        Route::get(
+            "/api/health/checks/virtual-hosts",
+            "Whether every queue is served",
+            queues_are_served,
+        ),
         Route::get(
             "/api/health/checks/node-is-quorum-critical",
             "Whether a majority would outlast this node",
@@ -51,13 +63,17 @@ pub fn routes() -> Vec<Route> {
     ];
     routes
         .map(|route| {
-            route.like_rabbitmq().answers::<Value>(503, "The check has failed, and `reason` says why")
+            route
+                .like_rabbitmq()
+                .answers::<Value>(503, "The check has failed, and `reason` says why")
         })
         .into()
 }
 
 fn verdict(failure: Option<impl Into<String>>) -> Answer {
-    let Some(reason) = failure else { return ok(json!({ "status": "ok" })) };
+    let Some(reason) = failure else {
+        return ok(json!({ "status": "ok" }));
+    };
     Ok(HttpResponse::ServiceUnavailable()
         .json(json!({ "status": "failed", "reason": reason.into(), "alarms": [] })))
 }
@@ -77,7 +93,12 @@ async fn all_serve(Manager(caller): Manager) -> Answer {
         .iter()
         .map(|report| &report.summary)
         .find(|summary| !summary.has_lease || !summary.is_database_up);
-    verdict(failing.map(|summary| format!("{} lacks its database or a majority", node_name(summary.node))))
+    verdict(failing.map(|summary| {
+        format!(
+            "{} lacks its database or a majority",
+            node_name(summary.node)
+        )
+    }))
 }
 
 async fn queues_are_served(Manager(caller): Manager) -> Answer {
@@ -91,7 +112,10 @@ async fn queues_are_served(Manager(caller): Manager) -> Answer {
 }
 
 async fn is_dispensable(Manager(caller): Manager) -> Answer {
-    let (up, members) = (caller.node.live_boots().len(), caller.node.cluster.raft_members().len());
+    let (up, members) = (
+        caller.node.live_boots().len(),
+        caller.node.cluster.raft_members().len(),
+    );
     let left = up.saturating_sub(1);
     verdict(
         (members > 1 && 2 * left <= members)
@@ -111,12 +135,18 @@ async fn listens_on(Manager(caller): Manager, Path(port): Path<u16>) -> Answer {
 }
 
 async fn speaks(Manager(caller): Manager, Path(protocol): Path<String>) -> Answer {
-    has_listener(&caller, "protocol", json!(protocol.to_ascii_lowercase().replace("amqp091", "amqp"))).await
+    has_listener(
+        &caller,
+        "protocol",
+        json!(protocol.to_ascii_lowercase().replace("amqp091", "amqp")),
+    )
+    .await
 }
 
 async fn has_listener(caller: &Caller, field: &str, wanted: Value) -> Answer {
     let own = census::ask(&caller.node, caller.node.cluster.node(), Question::Summary).await;
-    let has = own
-        .is_some_and(|report| overview::listeners(&report.summary).any(|listener| listener[field] == wanted));
+    let has = own.is_some_and(|report| {
+        overview::listeners(&report.summary).any(|listener| listener[field] == wanted)
+    });
     verdict((!has).then(|| format!("no listener has the {field} {wanted}")))
 }

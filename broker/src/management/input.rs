@@ -70,10 +70,14 @@ pub fn new_name(name: &str) -> Result<String, Fault> {
 /// Of a queue or an exchange. It is not trimmed, since AMQP clients will ask for it as it is.
 pub fn check_object_name(name: &str) -> Result<(), Fault> {
     // The longest topic has a dead-letter topic too.
-    let stem = Topic::source_of_dead_letters(name).filter(|_| name.len() > MAX_NAME_CHARS).unwrap_or(name);
+    let stem = Topic::source_of_dead_letters(name)
+        .filter(|_| name.len() > MAX_NAME_CHARS)
+        .unwrap_or(name);
     new_name(stem)?;
     if name.starts_with(RESERVED_PREFIX) {
-        Err(Fault::Unsupported(format!("names that start with {RESERVED_PREFIX:?} are the broker's own")))
+        Err(Fault::Unsupported(format!(
+            "names that start with {RESERVED_PREFIX:?} are the broker's own"
+        )))
     } else {
         Ok(())
     }

@@ -22,7 +22,8 @@ pub fn routes() -> Vec<Route> {
         Route::post("/api/keys", "Generate an API key, or register one", create)
             .answers::<Key>(201, "A generated key is shown only here")
             .or(409, "That key is registered already"),
-        Route::delete("/api/keys/{id}", "Revoke an API key", delete).or(204, "Revoked on every node"),
+        Route::delete("/api/keys/{id}", "Revoke an API key", delete)
+            .or(204, "Revoked on every node"),
     ]
 }
 
@@ -46,12 +47,35 @@ struct Key {
     key: Option<String>,
 }
 
-fn shown((id, ApiKey { user, name, created_at, .. }): (Id, ApiKey)) -> Key {
-    Key { id: id.to_string(), user, name, created_at: created_at.to_string(), key: None }
+fn shown(
+    (
+        id,
+        ApiKey {
+            user,
+            name,
+            created_at,
+            ..
+        },
+    ): (Id, ApiKey),
+) -> Key {
+    Key {
+        id: id.to_string(),
+        user,
+        name,
+        created_at: created_at.to_string(),
+        key: None,
+    }
 }
 
 async fn list(Administrator(caller): Administrator) -> Answer {
-    let mut keys: Vec<_> = caller.node.cluster.catalog().api_keys().values().cloned().collect();
+    let mut keys: Vec<_> = caller
+        .node
+        .cluster
+        .catalog()
+        .api_keys()
+        .values()
+        .cloned()
+        .collect();
     keys.sort_by_key(|(id, _)| *id);
     ok(keys.into_iter().map(shown).collect::<Vec<_>>())
 }
@@ -61,8 +85,13 @@ async fn create(
     Json(NewKey { user, name, key }): Json<NewKey>,
 ) -> Answer {
     let generated = key.is_none().then(generate_key);
-    let secret = key.as_deref().or(generated.as_deref()).unwrap_or_default().trim();
-    if !(1..=MAX_KEY_BYTES).contains(&secret.len()) || !secret.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+    let secret = key
+        .as_deref()
+        .or(generated.as_deref())
+        .unwrap_or_default()
+        .trim();
+    if !(1..=MAX_KEY_BYTES).contains(&secret.len())
+        || !secret.bytes().all(|byte| matches!(byte, b' '..=b'~'))
     {
         return Err(ApiError::BadRequest(format!(
             "key must be 1 to {MAX_KEY_BYTES} printable ASCII characters"
@@ -74,18 +103,42 @@ async fn create(
         hash: caller.node.authenticator.hash_key(secret).await?,
         created_at: Timestamp::now(),
     };
-    let entry = ("key.put", "", &*key.name, format!("for user {:?}", key.user));
-    let id = caller.change(entry, Command::PutApiKey(key.clone())).await?.id().unwrap_or_default();
-    Ok(HttpResponse::Created().json(Key { key: generated, ..shown((id, key)) }))
+    let entry = (
+        "key.put",
+        "",
+        &*key.name,
+        format!("for user {:?}", key.user),
+    );
+    let id = caller
+        .change(entry, Command::PutApiKey(key.clone()))
+        .await?
+        .id()
+        .unwrap_or_default();
+    Ok(HttpResponse::Created().json(Key {
+        key: generated,
+        ..shown((id, key))
+    }))
 }
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
-    let key = caller.node.cluster.catalog().api_keys().values().find(|(other, _)| other.0 == id).cloned();
+    let key = caller
+        .node
+        .cluster
+        .catalog()
+        .api_keys()
+        .values()
+        .find(|(other, _)| other.0 == id)
+        .cloned();
     let (id, key) = key.ok_or_else(|| ApiError::no_such("key", &id.to_string()))?;
     caller
         .remove(
             "key",
-            ("key.delete", "", &key.name, format!("of user {:?}", key.user)),
+            (
+                "key.delete",
+                "",
+                &key.name,
+                format!("of user {:?}", key.user),
+            ),
             Command::DeleteApiKey(id),
         )
         .await

@@ -37,10 +37,13 @@ impl Listing {
         render: impl Fn(&T) -> Value,
     ) -> Answer {
         let (total_count, wanted) = (items.len(), self.name.to_lowercase());
-        let pattern = self.use_regex.then(|| Pattern::try_from(self.name.clone())).transpose();
-        match pattern
-            .map_err(|error| ApiError::BadRequest(format!("name is no regular expression: {error}")))?
-        {
+        let pattern = self
+            .use_regex
+            .then(|| Pattern::try_from(self.name.clone()))
+            .transpose();
+        match pattern.map_err(|error| {
+            ApiError::BadRequest(format!("name is no regular expression: {error}"))
+        })? {
             Some(pattern) => items.retain(|item| pattern.matches(&name_of(item))),
             None => items.retain(|item| name_of(item).to_lowercase().contains(&wanted)),
         }
@@ -52,14 +55,19 @@ impl Listing {
         if self.sort_reverse {
             items.reverse();
         }
-        let Some(page) = self.page else { return ok(items.iter().map(render).collect::<Value>()) };
+        let Some(page) = self.page else {
+            return ok(items.iter().map(render).collect::<Value>());
+        };
         let page_size = limit_up_to(MAX_PAGE_SIZE, "page_size", self.page_size.unwrap_or(100))?;
         let mut pages = items.chunks(page_size as usize);
         let page_count = pages.len();
-        let shown =
-            (page as usize).checked_sub(1).and_then(|index| pages.nth(index)).or((page == 1).then_some(&[]));
-        let shown = shown
-            .ok_or_else(|| ApiError::BadRequest(format!("page must be from 1 to {}", page_count.max(1))))?;
+        let shown = (page as usize)
+            .checked_sub(1)
+            .and_then(|index| pages.nth(index))
+            .or((page == 1).then_some(&[]));
+        let shown = shown.ok_or_else(|| {
+            ApiError::BadRequest(format!("page must be from 1 to {}", page_count.max(1)))
+        })?;
         ok(json!({
             "items": shown.iter().map(render).collect::<Value>(), "item_count": shown.len(), "page": page,
             "page_size": page_size, "page_count": page_count, "filtered_count": items.len(), "total_count": total_count,
@@ -68,7 +76,12 @@ impl Listing {
 }
 
 fn sorted<T>(items: Vec<T>, pointer: &str, render: impl Fn(&T) -> Value) -> Vec<T> {
-    let key = |item: &T| render(item).pointer_mut(pointer).map(Value::take).unwrap_or_default();
+    let key = |item: &T| {
+        render(item)
+            .pointer_mut(pointer)
+            .map(Value::take)
+            .unwrap_or_default()
+    };
     let mut keyed: Vec<_> = items.into_iter().map(|item| (key(&item), item)).collect();
     keyed.sort_by(|(left, _), (right, _)| compare(left, right));
     keyed.into_iter().map(|(_, item)| item).collect()
@@ -76,7 +89,13 @@ fn sorted<T>(items: Vec<T>, pointer: &str, render: impl Fn(&T) -> Value) -> Vec<
 
 /// What lacks the field comes first.
 fn compare(left: &Value, right: &Value) -> Ordering {
-    let number =
-        |value: &Value| value.as_f64().or(value.as_bool().map(f64::from)).unwrap_or(f64::NEG_INFINITY);
-    number(left).total_cmp(&number(right)).then_with(|| left.as_str().cmp(&right.as_str()))
+    let number = |value: &Value| {
+        value
+            .as_f64()
+            .or(value.as_bool().map(f64::from))
+            .unwrap_or(f64::NEG_INFINITY)
+    };
+    number(left)
+        .total_cmp(&number(right))
+        .then_with(|| left.as_str().cmp(&right.as_str()))
 }

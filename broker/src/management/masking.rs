@@ -15,8 +15,18 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/masking-rules", "List the masking rules", list)
             .answers::<Vec<Rule>>(200, "All of them"),
-        Route::put("/api/masking-rules/{vhost}/{name}", "Create or replace a masking rule", put).creates(),
-        Route::delete("/api/masking-rules/{vhost}/{name}", "Delete a masking rule", delete).removes(),
+        Route::put(
+            "/api/masking-rules/{vhost}/{name}",
+            "Create or replace a masking rule",
+            put,
+        )
+        .creates(),
+        Route::delete(
+            "/api/masking-rules/{vhost}/{name}",
+            "Delete a masking rule",
+            delete,
+        )
+        .removes(),
     ]
 }
 
@@ -49,16 +59,27 @@ pub struct Rule {
 impl RuleSpec {
     pub fn command(self, vhost: String, name: &str) -> Result<Command, Fault> {
         if json!(self).to_string().len() > MAX_ARGUMENT_BYTES {
-            return Err(Fault::Invalid(format!("a rule may take at most {MAX_ARGUMENT_BYTES} bytes")));
+            return Err(Fault::Invalid(format!(
+                "a rule may take at most {MAX_ARGUMENT_BYTES} bytes"
+            )));
         } else if self.fields.is_empty() || (self.queues.is_empty() && self.exchange.is_none()) {
-            return Err(Fault::invalid("a rule needs queues or an exchange, and at least one field"));
-        } else if matches!(self.exchange.as_deref().map(str::trim), Some("" | DEFAULT_EXCHANGE)) {
+            return Err(Fault::invalid(
+                "a rule needs queues or an exchange, and at least one field",
+            ));
+        } else if matches!(
+            self.exchange.as_deref().map(str::trim),
+            Some("" | DEFAULT_EXCHANGE)
+        ) {
             return Err(Fault::invalid(
                 "every queue is bound to the default exchange, so give the queue \"*\" instead",
             ));
         }
         // A stray space would leave a rule that covers nothing. A name that really has one is matched by `*`.
-        let queues = self.queues.iter().map(|queue| new_name(queue)).collect::<Result<_, _>>()?;
+        let queues = self
+            .queues
+            .iter()
+            .map(|queue| new_name(queue))
+            .collect::<Result<_, _>>()?;
         let exchange = self.exchange.as_deref().map(new_name).transpose()?;
         let fields = self
             .fields
@@ -66,17 +87,40 @@ impl RuleSpec {
             .map(MaskedField::checked)
             .collect::<Result<_, _>>()
             .map_err(Fault::Invalid)?;
-        Ok(Command::PutMaskingRule(MaskingRule { vhost, name: new_name(name)?, queues, exchange, fields }))
+        Ok(Command::PutMaskingRule(MaskingRule {
+            vhost,
+            name: new_name(name)?,
+            queues,
+            exchange,
+            fields,
+        }))
     }
 }
 
 pub fn all(catalog: &Catalog) -> Vec<Rule> {
-    let shown = |MaskingRule { vhost, name, queues, exchange, fields }| Rule {
+    let shown = |MaskingRule {
+                     vhost,
+                     name,
+                     queues,
+                     exchange,
+                     fields,
+                 }| Rule {
         vhost,
         name,
-        spec: RuleSpec { _vhost: IgnoredAny, _name: IgnoredAny, queues, exchange, fields },
+        spec: RuleSpec {
+            _vhost: IgnoredAny,
+            _name: IgnoredAny,
+            queues,
+            exchange,
+            fields,
+        },
     };
-    catalog.masking_rules().values().cloned().map(shown).collect()
+    catalog
+        .masking_rules()
+        .values()
+        .cloned()
+        .map(shown)
+        .collect()
 }
 
 async fn list(Administrator(caller): Administrator) -> Answer {
@@ -91,8 +135,22 @@ async fn put(
     put_answer(caller.change_access(spec.command(vhost, &name)?).await?)
 }
 
-async fn delete(Administrator(caller): Administrator, Path(Named { vhost, name }): Path<Named>) -> Answer {
-    let id = caller.node.cluster.catalog().masking_rule_named(&vhost, &name).map(|(id, _)| id);
+async fn delete(
+    Administrator(caller): Administrator,
+    Path(Named { vhost, name }): Path<Named>,
+) -> Answer {
+    let id = caller
+        .node
+        .cluster
+        .catalog()
+        .masking_rule_named(&vhost, &name)
+        .map(|(id, _)| id);
     let command = Command::Remove(id.ok_or_else(|| ApiError::no_such("masking rule", &name))?);
-    caller.remove("masking rule", ("rule.delete", &vhost, &name, String::new()), command).await
+    caller
+        .remove(
+            "masking rule",
+            ("rule.delete", &vhost, &name, String::new()),
+            command,
+        )
+        .await
 }

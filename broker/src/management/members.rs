@@ -14,16 +14,33 @@ use crate::web::{Answer, ApiError, Path, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/cluster/members", "List the members", list).answers::<Vec<Member>>(200, "By id"),
+        Route::get("/api/cluster/members", "List the members", list)
+            .answers::<Vec<Member>>(200, "By id"),
         Route::put("/api/cluster/members/{id}", "Let a new node join", invite).creates(),
-        Route::delete("/api/cluster/members/{id}", "Remove a member, which stops if it runs", remove)
-            .removes(),
-        Route::put("/api/cluster/members/{id}/drain", "Move a node's queues and clients away", drain)
-            .or(204, "Begun"),
-        Route::delete("/api/cluster/members/{id}/drain", "Put a drained node back in service", revive)
-            .or(204, "Done"),
-        Route::post("/api/rebalance/queues", "Spread the queues evenly over the nodes", rebalance)
-            .or(204, "Begun"),
+        Route::delete(
+            "/api/cluster/members/{id}",
+            "Remove a member, which stops if it runs",
+            remove,
+        )
+        .removes(),
+        Route::put(
+            "/api/cluster/members/{id}/drain",
+            "Move a node's queues and clients away",
+            drain,
+        )
+        .or(204, "Begun"),
+        Route::delete(
+            "/api/cluster/members/{id}/drain",
+            "Put a drained node back in service",
+            revive,
+        )
+        .or(204, "Done"),
+        Route::post(
+            "/api/rebalance/queues",
+            "Spread the queues evenly over the nodes",
+            rebalance,
+        )
+        .or(204, "Begun"),
     ]
 }
 
@@ -45,8 +62,11 @@ struct Member {
 
 async fn list(Monitor(caller): Monitor) -> Answer {
     let cluster = &caller.node.cluster;
-    let (in_raft, leader, catalog) =
-        (cluster.raft_members(), cluster.raft_status().leader, cluster.catalog());
+    let (in_raft, leader, catalog) = (
+        cluster.raft_members(),
+        cluster.raft_status().leader,
+        cluster.catalog(),
+    );
     let member = |&id: &NodeId| {
         let (node, raft) = (catalog.nodes().get(&id), in_raft.get(&id));
         let owned = || catalog.queues().filter(|placed| placed.owner == id);
@@ -54,7 +74,11 @@ async fn list(Monitor(caller): Monitor) -> Answer {
         Member {
             id,
             state: node.map_or("removed", |node| node.state.name()),
-            role: if leader == Some(id) { Some("leader") } else { following },
+            role: if leader == Some(id) {
+                Some("leader")
+            } else {
+                following
+            },
             peer_address: raft.map(|raft| raft.address.clone()),
             drained: node.is_some_and(|node| node.is_drained),
             lacks_database: node.is_some_and(|node| node.lacks_database),
@@ -63,7 +87,9 @@ async fn list(Monitor(caller): Monitor) -> Answer {
         }
     };
     ok(Vec::from_iter(
-        BTreeSet::from_iter(catalog.nodes().keys().chain(in_raft.keys())).into_iter().map(member),
+        BTreeSet::from_iter(catalog.nodes().keys().chain(in_raft.keys()))
+            .into_iter()
+            .map(member),
     ))
 }
 
@@ -79,7 +105,10 @@ async fn invite(Administrator(caller): Administrator, Path(id): Path<NonZeroU16>
     }
     let id = id.get().into();
     created_if(
-        caller.change(entry("node.join", &node_name(id)), Command::InviteNode(id)).await? == Outcome::Changed,
+        caller
+            .change(entry("node.join", &node_name(id)), Command::InviteNode(id))
+            .await?
+            == Outcome::Changed,
     )
 }
 
@@ -87,15 +116,31 @@ async fn remove(Administrator(caller): Administrator, Path(id): Path<NodeId>) ->
     if id == caller.node.cluster.node() {
         return Err(ApiError::bad("a node cannot remove itself; ask another"));
     }
-    caller.remove("node", entry("node.remove", &node_name(id)), Command::RemoveNode(id)).await
+    caller
+        .remove(
+            "node",
+            entry("node.remove", &node_name(id)),
+            Command::RemoveNode(id),
+        )
+        .await
 }
 
 async fn drain(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
-    act(&caller, entry("node.drain", &node_name(id)), Command::SetDrained(id, true)).await
+    act(
+        &caller,
+        entry("node.drain", &node_name(id)),
+        Command::SetDrained(id, true),
+    )
+    .await
 }
 
 async fn revive(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
-    act(&caller, entry("node.revive", &node_name(id)), Command::SetDrained(id, false)).await
+    act(
+        &caller,
+        entry("node.revive", &node_name(id)),
+        Command::SetDrained(id, false),
+    )
+    .await
 }
 
 async fn rebalance(Administrator(caller): Administrator) -> Answer {

@@ -59,7 +59,12 @@ impl Management {
 }
 
 pub fn mount(management: &web::Data<Management>, config: &mut web::ServiceConfig) {
-    SITE.mount(&management.node, config.app_data(management.clone()).configure(crate::console::routes));
+    SITE.mount(
+        &management.node,
+        config
+            .app_data(management.clone())
+            .configure(crate::console::routes),
+    );
 }
 
 fn routes() -> Vec<Route> {
@@ -102,7 +107,10 @@ impl From<&ApiError> for ErrorBody {
             ApiError::NotFound(_) => "Object Not Found",
             other => other.kind().1,
         };
-        Self { error: code, reason: error.to_string() }
+        Self {
+            error: code,
+            reason: error.to_string(),
+        }
     }
 }
 
@@ -130,7 +138,11 @@ fn no_content() -> Answer {
 }
 
 fn created_if(is_new: bool) -> Answer {
-    if is_new { Ok(HttpResponse::Created().finish()) } else { no_content() }
+    if is_new {
+        Ok(HttpResponse::Created().finish())
+    } else {
+        no_content()
+    }
 }
 
 fn put_answer(outcome: Outcome) -> Answer {

@@ -23,14 +23,26 @@ const PROGRESS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/moves", "List the moves that run or have stopped", list)
-            .answers::<Vec<Shown>>(200, "The oldest first"),
+        Route::get(
+            "/api/moves",
+            "List the moves that run or have stopped",
+            list,
+        )
+        .answers::<Vec<Shown>>(200, "The oldest first"),
         Route::post("/api/moves", "Move the messages that are ready now", create)
             .answers::<Shown>(201, "It has begun"),
-        Route::get("/api/moves/{vhost}/{name}", "One move, until ten minutes after its end", get)
-            .answers::<Shown>(200, "The move"),
-        Route::delete("/api/moves/{vhost}/{name}", "Cancel a move, or dismiss one that has stopped", cancel)
-            .removes(),
+        Route::get(
+            "/api/moves/{vhost}/{name}",
+            "One move, until ten minutes after its end",
+            get,
+        )
+        .answers::<Shown>(200, "The move"),
+        Route::delete(
+            "/api/moves/{vhost}/{name}",
+            "Cancel a move, or dismiss one that has stopped",
+            cancel,
+        )
+        .removes(),
     ]
 }
 
@@ -74,9 +86,21 @@ pub struct Shown {
 }
 
 async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
-    let source = caller.node.cluster.catalog().queue(known.source).map(|placed| placed.queue.clone());
-    let progress =
-        async { Browser { node: caller.node.clone(), queue: source? }.progress_of(id.0).await.ok() };
+    let source = caller
+        .node
+        .cluster
+        .catalog()
+        .queue(known.source)
+        .map(|placed| placed.queue.clone());
+    let progress = async {
+        Browser {
+            node: caller.node.clone(),
+            queue: source?,
+        }
+        .progress_of(id.0)
+        .await
+        .ok()
+    };
     let (state, stopped_because) = match known.end.map(|end| end.cause) {
         None => ("running", None),
         Some(EndCause::Done) => ("done", None),
@@ -85,7 +109,9 @@ async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
     };
     let (to_queue, to_exchange, routing_key) = match known.order.target {
         MoveTarget::Queue(_) => (Some(known.target_name), None, None),
-        MoveTarget::Exchange { name, routing_key, .. } => (None, Some(name), routing_key),
+        MoveTarget::Exchange {
+            name, routing_key, ..
+        } => (None, Some(name), routing_key),
     };
     Shown {
         vhost: known.vhost,
@@ -99,26 +125,52 @@ async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
         reason: known.reason,
         started_at: known.started_at.to_string(),
         total: known.order.total,
-        moved: timeout(PROGRESS_PATIENCE, progress).await.ok().flatten().map(|progress| progress.moved),
+        moved: timeout(PROGRESS_PATIENCE, progress)
+            .await
+            .ok()
+            .flatten()
+            .map(|progress| progress.moved),
         state,
         stopped_because,
     }
 }
 
 pub async fn listed(caller: &Caller, place: InVhost) -> Result<Vec<Shown>, ApiError> {
-    let (vhosts, mut moves) = (caller.vhosts(place)?, caller.node.cluster.catalog().moves().clone());
+    let (vhosts, mut moves) = (
+        caller.vhosts(place)?,
+        caller.node.cluster.catalog().moves().clone(),
+    );
     moves.retain(|_, known| known.is_listed() && vhosts.contains(&known.vhost));
-    Ok(join_all(moves.into_iter().map(|(id, known)| shown(caller, id, known))).await)
+    Ok(join_all(
+        moves
+            .into_iter()
+            .map(|(id, known)| shown(caller, id, known)),
+    )
+    .await)
 }
 
 fn find(caller: &Caller, Named { vhost, name }: &Named) -> Result<(Id, Move), ApiError> {
     caller.check_sees(vhost)?;
-    let found = caller.node.cluster.catalog().move_named(vhost, name).map(|(id, known)| (id, known.clone()));
+    let found = caller
+        .node
+        .cluster
+        .catalog()
+        .move_named(vhost, name)
+        .map(|(id, known)| (id, known.clone()));
     found.ok_or_else(|| ApiError::no_such("move", name))
 }
 
 pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> {
-    let NewMove { vhost, queue, to_vhost, to_queue, to_exchange, routing_key, reason, name } = new;
+    let NewMove {
+        vhost,
+        queue,
+        to_vhost,
+        to_queue,
+        to_exchange,
+        routing_key,
+        reason,
+        name,
+    } = new;
     let target_vhost = to_vhost.unwrap_or_else(|| vhost.clone());
     let (mut client, mut target_client) = (caller.client(&vhost)?, caller.client(&target_vhost)?);
     let (target, kind, target_name) = match (to_queue, to_exchange, routing_key) {
@@ -130,17 +182,28 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
         (None, Some(_), Some(key)) if key.len() > 255 => {
             return Err(ApiError::bad("routing_key must take at most 255 bytes"));
         }
-        (None, Some(name), key) => {
-            (target_client.exchange_as_target(real_name(&name), key)?, "exchange", name)
+        (None, Some(name), key) => (
+            target_client.exchange_as_target(real_name(&name), key)?,
+            "exchange",
+            name,
+        ),
+        _ => {
+            return Err(ApiError::bad(
+                "give either to_queue, or to_exchange with or without a routing_key",
+            ));
         }
-        _ => return Err(ApiError::bad("give either to_queue, or to_exchange with or without a routing_key")),
     };
     let (source, order) = client.order_move(&queue, target).await?;
-    let detail = format!("{} to {kind} {target_name:?} in vhost {target_vhost:?}", order.total);
+    let detail = format!(
+        "{} to {kind} {target_name:?} in vhost {target_vhost:?}",
+        order.total
+    );
     let known = Move {
         vhost: vhost.clone(),
-        name: name
-            .map_or_else(|| Ok(format!("move-{:08x}", rand::random::<u32>())), |name| new_name(&name))?,
+        name: name.map_or_else(
+            || Ok(format!("move-{:08x}", rand::random::<u32>())),
+            |name| new_name(&name),
+        )?,
         source: source.queue.id,
         order,
         source_name: queue.clone(),
@@ -153,7 +216,10 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
     };
     caller.auditor.reason = reason;
     let outcome = caller
-        .change(("move.start", &vhost, &queue, detail), Command::StartMove(known.clone().into()))
+        .change(
+            ("move.start", &vhost, &queue, detail),
+            Command::StartMove(known.clone().into()),
+        )
         .await?;
     Ok(shown(&caller, outcome.id().unwrap_or_default(), known).await)
 }
@@ -175,13 +241,31 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
 pub async fn cancel(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     let (id, known) = find(&caller, &named)?;
     if !caller.is_administrator() {
-        caller.client(&known.vhost)?.check(Access::Read, &known.source_name)?;
+        caller
+            .client(&known.vhost)?
+            .check(Access::Read, &known.source_name)?;
     }
     if known.end.is_some() {
         caller.node.cluster.propose(Command::Remove(id)).await?;
     } else {
-        let command = Command::EndMove(id, MoveEnd { cause: EndCause::Cancelled, at: Timestamp::now() });
-        caller.change(("move.cancel", &known.vhost, &known.source_name, known.name.clone()), command).await?;
+        let command = Command::EndMove(
+            id,
+            MoveEnd {
+                cause: EndCause::Cancelled,
+                at: Timestamp::now(),
+            },
+        );
+        caller
+            .change(
+                (
+                    "move.cancel",
+                    &known.vhost,
+                    &known.source_name,
+                    known.name.clone(),
+                ),
+                command,
+            )
+            .await?;
     }
     no_content()
 }

@@ -22,7 +22,10 @@ pub struct OperatorFile {
 
 impl OperatorFile {
     pub fn create(data_dir: &Path, address: SocketAddr) -> io::Result<Self> {
-        let contents = Self { address, token: Secret::random().expose().to_owned() };
+        let contents = Self {
+            address,
+            token: Secret::random().expose().to_owned(),
+        };
         let path = data_dir.join(FILE_NAME);
         // A new file, so that it cannot inherit a wider mode.
         _ = fs::remove_file(&path);
@@ -36,7 +39,9 @@ impl OperatorFile {
     }
 
     pub fn read(data_dir: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(data_dir.join(FILE_NAME))?)?)
+        Ok(serde_json::from_slice(&fs::read(
+            data_dir.join(FILE_NAME),
+        )?)?)
     }
 
     /// Compares digests, so that the time taken says nothing of the token.

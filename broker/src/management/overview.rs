@@ -13,11 +13,19 @@ use crate::web::{Answer, ApiError, Path, Query, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/overview", "Totals over the caller's vhosts, and the database's health", overview)
-            .like_rabbitmq(),
+        Route::get(
+            "/api/overview",
+            "Totals over the caller's vhosts, and the database's health",
+            overview,
+        )
+        .like_rabbitmq(),
         Route::get("/api/cluster-name", "The cluster's name", cluster_name).like_rabbitmq(),
-        Route::get("/api/history", "The cluster's depth and rates, every 5 s", history)
-            .answers::<Vec<Sample>>(200, "The oldest first"),
+        Route::get(
+            "/api/history",
+            "The cluster's depth and rates, every 5 s",
+            history,
+        )
+        .answers::<Vec<Sample>>(200, "The oldest first"),
         Route::get("/api/nodes", "List the nodes", list_nodes).like_rabbitmq(),
         Route::get("/api/nodes/{name}", "One node", get_node).like_rabbitmq(),
     ]
@@ -31,11 +39,14 @@ struct Span {
 
 async fn overview(Manager(caller): Manager) -> Answer {
     let (node, vhosts) = (&caller.node, caller.vhosts(InVhost { vhost: None })?);
-    let (reports, connections) =
-        tokio::join!(census::ask_all(node, Question::Queues), connections::visible(&caller, None));
+    let (reports, connections) = tokio::join!(
+        census::ask_all(node, Question::Queues),
+        connections::visible(&caller, None)
+    );
     let catalog = node.cluster.catalog();
-    let served: Vec<_> =
-        figures_in(&catalog, &reports).filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost)).collect();
+    let served: Vec<_> = figures_in(&catalog, &reports)
+        .filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost))
+        .collect();
     let own = || vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
     let (total, queues) = (
         served.iter().map(|(_, figures)| *figures).sum(),
@@ -84,7 +95,10 @@ async fn cluster_name(Manager(caller): Manager) -> Answer {
 }
 
 async fn history(Monitor(caller): Monitor, Query(Span { seconds }): Query<Span>) -> Answer {
-    ok(caller.node.history.of_cluster(Duration::from_secs(seconds.unwrap_or(600).into())))
+    ok(caller
+        .node
+        .history
+        .of_cluster(Duration::from_secs(seconds.unwrap_or(600).into())))
 }
 
 async fn list_nodes(Monitor(caller): Monitor) -> Answer {
@@ -111,9 +125,19 @@ async fn nodes(caller: &Caller) -> Vec<Value> {
                 "database_up": summary.is_database_up, "has_lease": summary.has_lease,
             }),
         };
-        (shown["name"], shown["state"], shown["being_drained"]) =
-            (json!(node_name(id)), json!(node.state.name()), json!(node.is_drained));
+        (shown["name"], shown["state"], shown["being_drained"]) = (
+            json!(node_name(id)),
+            json!(node.state.name()),
+            json!(node.is_drained),
+        );
         shown
     };
-    caller.node.cluster.catalog().nodes().iter().map(|(id, node)| shown(*id, node)).collect()
+    caller
+        .node
+        .cluster
+        .catalog()
+        .nodes()
+        .iter()
+        .map(|(id, node)| shown(*id, node))
+        .collect()
 }

@@ -16,11 +16,17 @@ pub fn routes() -> Vec<Route> {
     const STATUS: &str = "/api/shovels/vhost/{vhost}/{name}";
     vec![
         Route::get("/api/shovels", "List the moves as shovels", list).like_rabbitmq(),
-        Route::get("/api/shovels/{vhost}", "List a vhost's moves as shovels", list).like_rabbitmq(),
+        Route::get(
+            "/api/shovels/{vhost}",
+            "List a vhost's moves as shovels",
+            list,
+        )
+        .like_rabbitmq(),
         Route::get(STATUS, "One move as a shovel", get).like_rabbitmq(),
         Route::delete(STATUS, "Cancel it", moves::cancel).removes(),
         Route::get(PARAMETER, "One move as a shovel's parameter", get).like_rabbitmq(),
-        Route::put(PARAMETER, "Start a one-shot shovel, which is a move", put).or(201, "It has begun"),
+        Route::put(PARAMETER, "Start a one-shot shovel, which is a move", put)
+            .or(201, "It has begun"),
         Route::delete(PARAMETER, "Cancel it", moves::cancel).removes(),
     ]
 }
@@ -46,14 +52,21 @@ struct Shovel {
 }
 
 fn vhost_in(field: &str, uri: &str) -> Result<String, ApiError> {
-    let path = uri.trim().strip_prefix("amqp://").filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let path = uri
+        .trim()
+        .strip_prefix("amqp://")
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
     let path = path.ok_or_else(|| {
-        ApiError::BadRequest(format!("{field} must name this cluster, as amqp:// or amqp:///vhost"))
+        ApiError::BadRequest(format!(
+            "{field} must name this cluster, as amqp:// or amqp:///vhost"
+        ))
     })?;
     Ok(path
         .strip_prefix('/')
         .filter(|vhost| !vhost.is_empty())
-        .map_or("/".into(), |vhost| percent_decode_str(vhost).decode_utf8_lossy().into()))
+        .map_or("/".into(), |vhost| {
+            percent_decode_str(vhost).decode_utf8_lossy().into()
+        }))
 }
 
 /// Has the fields of both a status and a parameter.
@@ -65,7 +78,10 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
         "dest-protocol": "amqp091", "dest-uri": destination, "dest-queue": shown.to_queue,
         "dest-exchange": shown.to_exchange, "dest-exchange-key": shown.routing_key, "ack-mode": "on-confirm",
     });
-    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+    value
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, field| !field.is_null()));
     json!({
         "vhost": shown.vhost, "name": shown.name, "type": "dynamic", "component": "shovel", "value": value,
         "node": node_name(caller.node.cluster.raft_status().leader.unwrap_or_default()),
@@ -77,7 +93,11 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
 }
 
 async fn list(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
-    ok(moves::listed(&caller, place).await?.iter().map(|shown| in_json(&caller, shown)).collect::<Value>())
+    ok(moves::listed(&caller, place)
+        .await?
+        .iter()
+        .map(|shown| in_json(&caller, shown))
+        .collect::<Value>())
 }
 
 async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>) -> Answer {
@@ -85,7 +105,10 @@ async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>)
         .await?
         .into_iter()
         .find(|shown| shown.name == name);
-    ok(in_json(&caller, &found.ok_or_else(|| ApiError::no_such("shovel", &name))?))
+    ok(in_json(
+        &caller,
+        &found.ok_or_else(|| ApiError::no_such("shovel", &name))?,
+    ))
 }
 
 async fn put(
@@ -112,5 +135,7 @@ async fn put(
         reason: given.unwrap_or_else(|| format!("shovel {name:?}")),
         name: Some(name),
     };
-    moves::start(caller, new).await.map(|_| HttpResponse::Created().finish())
+    moves::start(caller, new)
+        .await
+        .map(|_| HttpResponse::Created().finish())
 }

@@ -16,10 +16,18 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/users", "List the users", list).like_rabbitmq(),
         Route::get("/api/users/{name}", "One user", get).like_rabbitmq(),
-        Route::put("/api/users/{name}", "Create or change a user; what is left out stays as it is", put)
-            .creates(),
-        Route::delete("/api/users/{name}", "Delete a user with its permissions, grants and keys", delete)
-            .removes(),
+        Route::put(
+            "/api/users/{name}",
+            "Create or change a user; what is left out stays as it is",
+            put,
+        )
+        .creates(),
+        Route::delete(
+            "/api/users/{name}",
+            "Delete a user with its permissions, grants and keys",
+            delete,
+        )
+        .removes(),
     ]
 }
 
@@ -33,7 +41,10 @@ pub struct UserSpec {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "must be a list of strings, or one string with commas")]
+#[serde(
+    untagged,
+    expecting = "must be a list of strings, or one string with commas"
+)]
 enum Tags {
     List(Vec<String>),
     Joined(String),
@@ -46,11 +57,14 @@ impl Tags {
             Self::Joined(tags) => tags,
         };
         let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
-        let tags: Result<Vec<_>, _> =
-            tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling)).collect();
+        let tags: Result<Vec<_>, _> = tags
+            .map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling))
+            .collect();
         match tags {
             Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
-            Ok(_) => Err(Fault::Invalid(format!("a user may have at most {MAX_TAGS} tags"))),
+            Ok(_) => Err(Fault::Invalid(format!(
+                "a user may have at most {MAX_TAGS} tags"
+            ))),
             Err(error) => Err(Fault::Invalid(format!("a tag {error}"))),
         }
     }
@@ -58,20 +72,35 @@ impl Tags {
 
 fn known_spelling(tag: &str) -> String {
     let known = ["management", "policymaker", "monitoring", "administrator"];
-    known.into_iter().find(|known| known.eq_ignore_ascii_case(tag)).unwrap_or(tag).to_owned()
+    known
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(tag))
+        .unwrap_or(tag)
+        .to_owned()
 }
 
 impl UserSpec {
-    pub async fn command(self, name: &str, authenticator: &Authenticator) -> Result<Command, Fault> {
-        let password_hash = match (self.password.filter(|password| !password.is_empty()), self.password_hash)
-        {
+    pub async fn command(
+        self,
+        name: &str,
+        authenticator: &Authenticator,
+    ) -> Result<Command, Fault> {
+        let password_hash = match (
+            self.password.filter(|password| !password.is_empty()),
+            self.password_hash,
+        ) {
             (Some(_), Some(hash)) if !hash.is_empty() => {
                 return Err(Fault::invalid("give password or password_hash, not both"));
             }
-            (Some(password), _) => Some(authenticator.hash(&password).await.map_err(Fault::invalid)?),
-            (None, Some(hash)) => {
-                Some(import_hash(&hash, self.hashing_algorithm.as_deref()).map_err(Fault::invalid)?)
-            }
+            (Some(password), _) => Some(
+                authenticator
+                    .hash(&password)
+                    .await
+                    .map_err(Fault::invalid)?,
+            ),
+            (None, Some(hash)) => Some(
+                import_hash(&hash, self.hashing_algorithm.as_deref()).map_err(Fault::invalid)?,
+            ),
             (None, None) => None,
         };
         Ok(Command::PutUser {
@@ -87,7 +116,14 @@ fn shown(user: &User) -> Value {
 }
 
 async fn list(Administrator(caller): Administrator) -> Answer {
-    ok(caller.node.cluster.catalog().users().values().map(shown).collect::<Value>())
+    ok(caller
+        .node
+        .cluster
+        .catalog()
+        .users()
+        .values()
+        .map(shown)
+        .collect::<Value>())
 }
 
 async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
@@ -103,9 +139,19 @@ async fn put(
     if spec.password.as_ref().is_some_and(String::is_empty) && spec.password_hash.is_none() {
         return Err(ApiError::bad("password must not be empty"));
     }
-    put_answer(caller.change_access(spec.command(&name, &caller.node.authenticator).await?).await?)
+    put_answer(
+        caller
+            .change_access(spec.command(&name, &caller.node.authenticator).await?)
+            .await?,
+    )
 }
 
 async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    caller.remove("user", ("user.delete", "", &name, String::new()), Command::DeleteUser(name.clone())).await
+    caller
+        .remove(
+            "user",
+            ("user.delete", "", &name, String::new()),
+            Command::DeleteUser(name.clone()),
+        )
+        .await
 }

@@ -12,15 +12,26 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/vhosts", "List the caller's vhosts", list).like_rabbitmq(),
         Route::get("/api/vhosts/{name}", "One vhost", get).like_rabbitmq(),
-        Route::put("/api/vhosts/{name}", "Create a vhost, in which the caller gets every permission", put)
-            .creates(),
-        Route::delete("/api/vhosts/{name}", "Delete a vhost with all that it holds", delete).removes(),
+        Route::put(
+            "/api/vhosts/{name}",
+            "Create a vhost, in which the caller gets every permission",
+            put,
+        )
+        .creates(),
+        Route::delete(
+            "/api/vhosts/{name}",
+            "Delete a vhost with all that it holds",
+            delete,
+        )
+        .removes(),
     ]
 }
 
 async fn shown(caller: &Caller, vhost: Option<String>) -> Result<Vec<Value>, ApiError> {
-    let (names, reports) =
-        (caller.vhosts(InVhost { vhost })?, census::ask_all(&caller.node, Question::Queues).await);
+    let (names, reports) = (
+        caller.vhosts(InVhost { vhost })?,
+        census::ask_all(&caller.node, Question::Queues).await,
+    );
     let catalog = caller.node.cluster.catalog();
     let show = |name: String| {
         let own = figures_in(&catalog, &reports).filter(|(vhost, _)| *vhost == name);
@@ -40,12 +51,21 @@ async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
 }
 
 async fn put(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let (name, creator) = (new_name(&name)?, caller.login.is_in_catalog().then(|| caller.login.name.clone()));
+    let (name, creator) = (
+        new_name(&name)?,
+        caller
+            .login
+            .is_in_catalog()
+            .then(|| caller.login.name.clone()),
+    );
     put_answer(
         caller
             .change(
                 ("vhost.put", &name, &name, String::new()),
-                Command::PutVhost { name: name.clone(), creator },
+                Command::PutVhost {
+                    name: name.clone(),
+                    creator,
+                },
             )
             .await?,
     )
@@ -53,6 +73,10 @@ async fn put(Administrator(caller): Administrator, Path(name): Path<String>) -> 
 
 async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
     caller
-        .remove("vhost", ("vhost.delete", &name, &name, String::new()), Command::DeleteVhost(name.clone()))
+        .remove(
+            "vhost",
+            ("vhost.delete", &name, &name, String::new()),
+            Command::DeleteVhost(name.clone()),
+        )
         .await
 }

@@ -20,12 +20,18 @@ pub type RoomPermit = OwnedSemaphorePermit;
 impl Room {
     pub fn new(total: usize) -> Self {
         let total = total.min(u32::MAX as usize);
-        Self { free: Arc::new(Semaphore::new(total)), total }
+        Self {
+            free: Arc::new(Semaphore::new(total)),
+            total,
+        }
     }
 
     /// What is larger than the whole room gets it to itself.
     pub async fn reserve(self, bytes: usize) -> Option<RoomPermit> {
-        self.free.acquire_many_owned(bytes.min(self.total) as u32).await.ok()
+        self.free
+            .acquire_many_owned(bytes.min(self.total) as u32)
+            .await
+            .ok()
     }
 
     pub fn held(&self) -> usize {
@@ -47,8 +53,18 @@ pub struct Occupancy {
 
 impl Occupancy {
     /// Holds, or begins to wait for, room for a message of `arriving` bytes and those that await their commit.
-    pub fn cover(&mut self, room: &Room, arriving: usize, unanswered: usize, context: &mut Context<'_>) {
-        let needed = if arriving > SMALL_BYTES { (arriving + unanswered).min(room.total) } else { 0 };
+    pub fn cover(
+        &mut self,
+        room: &Room,
+        arriving: usize,
+        unanswered: usize,
+        context: &mut Context<'_>,
+    ) {
+        let needed = if arriving > SMALL_BYTES {
+            (arriving + unanswered).min(room.total)
+        } else {
+            0
+        };
         if self.held() >= needed {
             self.awaited = None;
             return self.keep(needed.max(unanswered));
@@ -56,9 +72,16 @@ impl Occupancy {
         // Those who wait keep only what a commit will free, so they cannot wait for each other.
         self.keep(unanswered);
         let missing = needed - self.held();
-        let awaited = self.awaited.get_or_insert_with(|| room.clone().reserve(missing).boxed_local());
-        let Poll::Ready(Some(mut reserved)) = awaited.poll_unpin(context) else { return };
-        self.held.take().into_iter().for_each(|held| reserved.merge(held));
+        let awaited = self
+            .awaited
+            .get_or_insert_with(|| room.clone().reserve(missing).boxed_local());
+        let Poll::Ready(Some(mut reserved)) = awaited.poll_unpin(context) else {
+            return;
+        };
+        self.held
+            .take()
+            .into_iter()
+            .for_each(|held| reserved.merge(held));
         (self.held, self.awaited) = (Some(reserved), None);
         // What it held when it began to wait may have gone since.
         self.cover(room, arriving, unanswered, context);
@@ -89,17 +112,27 @@ mod tests {
 
     #[test]
     fn room_is_held_until_the_commit_and_those_who_wait_never_block_each_other() {
-        let (room, [mut first, mut second]) = (Room::new(4 * MIB), [(); 2].map(|()| Occupancy::default()));
+        let (room, [mut first, mut second]) =
+            (Room::new(4 * MIB), [(); 2].map(|()| Occupancy::default()));
         let cover = |occupancy: &mut Occupancy, arriving, unanswered| {
-            occupancy.cover(&room, arriving, unanswered, &mut Context::from_waker(Waker::noop()));
+            occupancy.cover(
+                &room,
+                arriving,
+                unanswered,
+                &mut Context::from_waker(Waker::noop()),
+            );
             !occupancy.is_waiting()
         };
         assert!(cover(&mut first, 2 * MIB, 0) && cover(&mut second, 2 * MIB, 0));
         assert!(cover(&mut Occupancy::default(), SMALL_BYTES, 0));
         assert!(!cover(&mut first, 3 * MIB, 2 * MIB) && !cover(&mut second, 9 * MIB, 2 * MIB));
         let mut asks = |first_arriving, first_unanswered| {
-            let mut both =
-                || [cover(&mut first, first_arriving, first_unanswered), cover(&mut second, 9 * MIB, 0)];
+            let mut both = || {
+                [
+                    cover(&mut first, first_arriving, first_unanswered),
+                    cover(&mut second, 9 * MIB, 0),
+                ]
+            };
             (both(), both()).1
         };
         assert_eq!(asks(3 * MIB, 0), [true, false]);

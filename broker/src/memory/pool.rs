@@ -39,7 +39,11 @@ struct State {
 
 impl Pool {
     pub fn new(total: usize) -> Self {
-        Self(Arc::new(Shared { total, state: Mutex::default(), charged: AtomicUsize::new(0) }))
+        Self(Arc::new(Shared {
+            total,
+            state: Mutex::default(),
+            charged: AtomicUsize::new(0),
+        }))
     }
 
     pub fn held(&self) -> usize {
@@ -53,7 +57,11 @@ impl Pool {
     /// Counts bytes that are in memory already.
     pub fn charge(&self, bytes: usize) -> Reservation {
         self.0.charged.fetch_add(bytes, Ordering::Relaxed);
-        Reservation { pool: self.clone(), bytes, reserved_at: None }
+        Reservation {
+            pool: self.clone(),
+            bytes,
+            reserved_at: None,
+        }
     }
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
@@ -123,7 +131,11 @@ impl Pool {
 
     fn take(&self, state: &mut State, bytes: usize) -> Reservation {
         state.reserved += bytes;
-        Reservation { pool: self.clone(), bytes, reserved_at: Some(Instant::now()) }
+        Reservation {
+            pool: self.clone(),
+            bytes,
+            reserved_at: Some(Instant::now()),
+        }
     }
 
     /// Afterwards serves those who wait, as far as it can.
@@ -144,7 +156,11 @@ impl Pool {
 
     fn next_served(&self, state: &mut State) -> Option<(usize, oneshot::Sender<Reservation>)> {
         let waiting = &state.waiting;
-        let next = if state.is_newests_turn { waiting.last_key_value() } else { waiting.first_key_value() };
+        let next = if state.is_newests_turn {
+            waiting.last_key_value()
+        } else {
+            waiting.first_key_value()
+        };
         let (&number, _) = next.filter(|(_, (bytes, _))| self.fits(state, *bytes))?;
         state.is_newests_turn = !state.is_newests_turn;
         state.waiting.remove(&number)
@@ -179,9 +195,13 @@ impl Reservation {
     pub fn resize(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if self.reserved_at.is_some() {
-            self.pool.change(|state| state.reserved = state.reserved - before + bytes);
+            self.pool
+                .change(|state| state.reserved = state.reserved - before + bytes);
         } else {
-            self.pool.0.charged.fetch_add(bytes.wrapping_sub(before), Ordering::Relaxed);
+            self.pool
+                .0
+                .charged
+                .fetch_add(bytes.wrapping_sub(before), Ordering::Relaxed);
         }
     }
 
@@ -212,13 +232,19 @@ mod tests {
     fn the_oldest_and_the_newest_take_turns_and_the_small_never_wait() {
         let pool = Pool::new(MIB);
         let mut held = pool.try_reserve(MIB);
-        let mut waiting: Vec<_> = (0..4).map(|number| (number, Box::pin(pool.reserve(MIB)))).collect();
-        waiting.iter_mut().for_each(|(_, wait)| assert!(wait.now_or_never().is_none()));
+        let mut waiting: Vec<_> = (0..4)
+            .map(|number| (number, Box::pin(pool.reserve(MIB))))
+            .collect();
+        waiting
+            .iter_mut()
+            .for_each(|(_, wait)| assert!(wait.now_or_never().is_none()));
         assert!(pool.reserve(SMALL_BYTES).now_or_never().is_some());
         for expected in [0, 3, 1, 2] {
             drop(held.take());
             waiting.retain_mut(|(number, wait)| {
-                let Some(granted) = wait.now_or_never() else { return true };
+                let Some(granted) = wait.now_or_never() else {
+                    return true;
+                };
                 assert_eq!((*number, pool.held()), (expected, MIB));
                 held = Some(granted);
                 false
@@ -234,7 +260,9 @@ mod tests {
         let held = pool.try_reserve(MIB);
         let mut oversized = Box::pin(pool.reserve(3 * MIB));
         let mut modest = Box::pin(pool.reserve(MIB));
-        assert!((&mut oversized).now_or_never().is_none() && (&mut modest).now_or_never().is_none());
+        assert!(
+            (&mut oversized).now_or_never().is_none() && (&mut modest).now_or_never().is_none()
+        );
         drop(oversized);
         assert!(modest.now_or_never().is_some());
         drop(held);

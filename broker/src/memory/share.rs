@@ -16,7 +16,12 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(total: usize, each: RangeInclusive<usize>) -> Self {
-        Self { total, each, parts: 4, used: Arc::default() }
+        Self {
+            total,
+            each,
+            parts: 4,
+            used: Arc::default(),
+        }
     }
 
     /// For holders that are few and large.
@@ -29,7 +34,10 @@ impl Budget {
     }
 
     pub fn share(&self) -> Share {
-        Share { budget: self.clone(), held: 0 }
+        Share {
+            budget: self.clone(),
+            held: 0,
+        }
     }
 }
 
@@ -41,7 +49,12 @@ pub struct Share {
 impl Share {
     /// Shrinks smoothly as the budget fills, so that no holder is made to drop what it has just taken.
     pub fn limit(&self) -> usize {
-        let Budget { total, each, parts, used } = &self.budget;
+        let Budget {
+            total,
+            each,
+            parts,
+            used,
+        } = &self.budget;
         let free = total.saturating_sub(used.load(Ordering::Relaxed).saturating_sub(self.held));
         (free / parts).clamp(*each.start(), *each.end())
     }
@@ -52,7 +65,9 @@ impl Share {
 
     pub fn hold(&mut self, bytes: usize) {
         if bytes != self.held {
-            self.budget.used.fetch_add(bytes.wrapping_sub(self.held), Ordering::Relaxed);
+            self.budget
+                .used
+                .fetch_add(bytes.wrapping_sub(self.held), Ordering::Relaxed);
             self.held = bytes;
         }
     }
@@ -72,7 +87,9 @@ mod tests {
     fn holders_get_less_as_the_budget_fills_and_more_once_it_empties() {
         let budget = Budget::new(1000, 1..=100);
         let mut shares: Vec<_> = (0..50).map(|_| budget.share()).collect();
-        shares.iter_mut().for_each(|share| share.hold(share.limit()));
+        shares
+            .iter_mut()
+            .for_each(|share| share.hold(share.limit()));
         assert_eq!((shares[0].held, shares[49].held), (100, 1));
         assert!(shares.iter().map(|share| share.held).sum::<usize>() <= 1000 + 50);
         shares.clear();

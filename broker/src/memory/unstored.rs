@@ -36,7 +36,11 @@ impl AsRef<[u8]> for Handle {
 
 impl Unstored {
     pub fn new(total: usize) -> Self {
-        Self { pool: Pool::new(total), large: Mutex::default(), refused_at: Mutex::default() }
+        Self {
+            pool: Pool::new(total),
+            large: Mutex::default(),
+            refused_at: Mutex::default(),
+        }
     }
 
     pub fn held(&self) -> usize {
@@ -44,19 +48,27 @@ impl Unstored {
     }
 
     pub fn is_short(&self) -> bool {
-        self.refused_at.lock().is_some_and(|time| time.elapsed() < SHORTAGE)
+        self.refused_at
+            .lock()
+            .is_some_and(|time| time.elapsed() < SHORTAGE)
     }
 
     /// The same message, counted until its last clone is dropped. `None` if there is no memory for it.
     pub fn keep(&self, message: &Message) -> Option<Message> {
-        let kept = if is_large(message) { self.find_or_reserve(message) } else { self.reserve(message) };
+        let kept = if is_large(message) {
+            self.find_or_reserve(message)
+        } else {
+            self.reserve(message)
+        };
         Message::try_from(Bytes::from_owner(Handle(kept?))).ok()
     }
 
     fn find_or_reserve(&self, message: &Message) -> Option<Arc<Kept>> {
         let mut large = self.large.lock();
         let known = large.get(&message.id()).and_then(Weak::upgrade);
-        if let Some(kept) = known.filter(|kept| is_same(kept.message.as_bytes(), message.as_bytes())) {
+        if let Some(kept) =
+            known.filter(|kept| is_same(kept.message.as_bytes(), message.as_bytes()))
+        {
             return Some(kept);
         }
         let kept = self.reserve(message)?;
@@ -70,7 +82,10 @@ impl Unstored {
             *self.refused_at.lock() = Some(Instant::now());
             return None;
         };
-        Some(Arc::new(Kept { message: message.clone(), _reservation: reservation }))
+        Some(Arc::new(Kept {
+            message: message.clone(),
+            _reservation: reservation,
+        }))
     }
 }
 
@@ -88,7 +103,14 @@ mod tests {
     fn copies_of_a_large_message_count_once_until_the_last_is_dropped() {
         let body = vec![0; 600_000];
         let message = |id| {
-            Message::new(MessageId::from_random(id), Timestamp(0), Draft { body: &body, ..Draft::default() })
+            Message::new(
+                MessageId::from_random(id),
+                Timestamp(0),
+                Draft {
+                    body: &body,
+                    ..Draft::default()
+                },
+            )
         };
         let unstored = Unstored::new(1 << 20);
         let (first, second) = (unstored.keep(&message(1)), unstored.keep(&message(1)));

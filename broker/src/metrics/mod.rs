@@ -6,7 +6,8 @@ mod scrape;
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, exponential_buckets,
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    exponential_buckets,
 };
 
 pub use routes::{Probed, routes};
@@ -31,7 +32,8 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         let histogram = |name, help, start, factor, count| {
-            let options = HistogramOpts::new(name, help).buckets(exponential_buckets(start, factor, count)?);
+            let options =
+                HistogramOpts::new(name, help).buckets(exponential_buckets(start, factor, count)?);
             register(&registry, Histogram::with_opts(options)?)
         };
         let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
@@ -39,8 +41,13 @@ impl Metrics {
         let connections = Opts::new("postern_connections", "Open client connections.");
         // A series that exists from the start shows its first increase.
         let counters = |name, help, label, values: [&str; 2]| {
-            let family = register(&registry, IntCounterVec::new(Opts::new(name, help), &[label])?)?;
-            values.iter().for_each(|value| _ = family.with_label_values(&[value]));
+            let family = register(
+                &registry,
+                IntCounterVec::new(Opts::new(name, help), &[label])?,
+            )?;
+            values
+                .iter()
+                .for_each(|value| _ = family.with_label_values(&[value]));
             prometheus::Result::Ok(family)
         };
         Ok(Self {
@@ -75,7 +82,10 @@ impl Metrics {
                 3.0,
                 16,
             )?,
-            commit_duration: seconds("postern_commit_duration_seconds", "Time that a group commit takes.")?,
+            commit_duration: seconds(
+                "postern_commit_duration_seconds",
+                "Time that a group commit takes.",
+            )?,
             commit_batch: histogram(
                 "postern_commit_batch_messages",
                 "New messages in each group commit that has any.",
@@ -101,6 +111,9 @@ impl Metrics {
     }
 }
 
-fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: M,
+) -> prometheus::Result<M> {
     registry.register(Box::new(metric.clone())).map(|()| metric)
 }

@@ -25,11 +25,16 @@ async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
     };
     let text = web::block(move || scrape::render(&node)).await?;
     let text = text.map_err(actix_web::error::ErrorInternalServerError)?;
-    Ok(HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(text))
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; version=0.0.4; charset=utf-8")
+        .body(text))
 }
 
 async fn readiness(probed: web::Data<Probed>) -> HttpResponse {
-    match probed.get().map_or(Some(STARTING.trim_end()), |node| node.obstacle_to_serving()) {
+    match probed
+        .get()
+        .map_or(Some(STARTING.trim_end()), |node| node.obstacle_to_serving())
+    {
         Some(obstacle) => HttpResponse::ServiceUnavailable().body(format!("{obstacle}\n")),
         None => HttpResponse::Ok().body("ready\n"),
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use postern_cluster::catalog::Queue;
 use postern_protocol::encoding::Encoding;
 use postern_protocol::native::{
-    Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled, write_response,
+    Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled,
+    write_response,
 };
 use postern_protocol::{Excess, Message};
 
@@ -38,11 +39,22 @@ impl Responder<'_> {
         write_response(self.output, self.encoding, request_id, answer);
     }
 
-    pub fn answer(&mut self, Awaited { request_id, verb, subject }: Awaited, outcome: Outcome) {
+    pub fn answer(
+        &mut self,
+        Awaited {
+            request_id,
+            verb,
+            subject,
+        }: Awaited,
+        outcome: Outcome,
+    ) {
         let answer = outcome.map(|done| match &subject {
             Subject::Exchange(exchange) => {
-                let Copies { queues, duplicates } =
-                    if let Done::Published(copies) = done { copies } else { Copies::default() };
+                let Copies { queues, duplicates } = if let Done::Published(copies) = done {
+                    copies
+                } else {
+                    Copies::default()
+                };
                 Answer::Published {
                     exchange,
                     routed_queues: queues,
@@ -50,29 +62,53 @@ impl Responder<'_> {
                 }
             }
             &Subject::Delivery { tag, .. } if verb == Verb::Ack => Answer::Acked { tag },
-            Subject::Delivery { tag, queue } => {
-                Answer::Nacked { tag: *tag, queue: &queue.name, rejection: rejection(queue, done) }
-            }
+            Subject::Delivery { tag, queue } => Answer::Nacked {
+                tag: *tag,
+                queue: &queue.name,
+                rejection: rejection(queue, done),
+            },
             Subject::Subscription { consumer, prefetch } => self.consuming(consumer, *prefetch),
-            Subject::Cancellation(consumer) => {
-                Answer::Cancelled { tag: self.tag(consumer.number), queue: &consumer.queue.name }
-            }
+            Subject::Cancellation(consumer) => Answer::Cancelled {
+                tag: self.tag(consumer.number),
+                queue: &consumer.queue.name,
+            },
         });
         self.respond(&request_id, answer.map_err(|error| failure(verb, error)));
     }
 
     pub fn consuming<'a>(&self, consumer: &'a Consumer, prefetch: u32) -> Answer<'a> {
-        Answer::Consuming { tag: self.tag(consumer.number), queue: &consumer.queue.name, prefetch }
+        Answer::Consuming {
+            tag: self.tag(consumer.number),
+            queue: &consumer.queue.name,
+            prefetch,
+        }
     }
 
     pub fn notify(&mut self, notice: Notice, outlet: &mut Outlet) {
         match notice {
             Notice::Overdue(_) | Notice::Fetched { .. } => {}
-            Notice::Delivery(Handed { label, message, passage: None }) => self.deliver(&label, &message),
-            Notice::Delivery(Handed { label, message, passage: Some(passage) }) => {
-                let Self { encoding, connection, .. } = *self;
+            Notice::Delivery(Handed {
+                label,
+                message,
+                passage: None,
+            }) => self.deliver(&label, &message),
+            Notice::Delivery(Handed {
+                label,
+                message,
+                passage: Some(passage),
+            }) => {
+                let Self {
+                    encoding,
+                    connection,
+                    ..
+                } = *self;
                 outlet.send_large(self.output, &message, passage, move |message, output| {
-                    Responder { output, encoding, connection }.deliver(&label, message)
+                    Responder {
+                        output,
+                        encoding,
+                        connection,
+                    }
+                    .deliver(&label, message)
                 });
             }
             Notice::Cancelled { consumer, reason } => {
@@ -82,7 +118,15 @@ impl Responder<'_> {
         }
     }
 
-    fn deliver(&mut self, Label { tag, queue, delivery }: &Label, message: &Message) {
+    fn deliver(
+        &mut self,
+        Label {
+            tag,
+            queue,
+            delivery,
+        }: &Label,
+        message: &Message,
+    ) {
         Delivered {
             consumer_tag: self.tag(delivery.consumer),
             delivery_tag: self.tag(*tag),
@@ -96,7 +140,10 @@ impl Responder<'_> {
     }
 
     fn tag(&self, number: u64) -> Tag {
-        Tag { connection: self.connection, number }
+        Tag {
+            connection: self.connection,
+            number,
+        }
     }
 }
 
@@ -116,15 +163,20 @@ pub fn failure(verb: Verb, error: SessionError) -> Failure {
         | SessionError::Predeclared(_)
         | SessionError::NoPermission { .. } => Code::AccessRefused,
         SessionError::NoQueue(_) if verb != Verb::Bind => Code::QueueNotFound,
-        SessionError::Exclusive(_) | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => {
-            Code::ExclusiveQueueAccess
-        }
+        SessionError::Exclusive(_)
+        | SessionError::Queue {
+            objection: Objection::ExclusiveUse,
+            ..
+        } => Code::ExclusiveQueueAccess,
         SessionError::Argument(_) if verb == Verb::Consume => Code::InvalidOffset,
         SessionError::Excess(Excess::Body { .. }) => Code::MessageTooLarge,
         SessionError::Excess(_) => Code::InvalidHeaders,
         SessionError::NoConsumer => Code::ConsumerNotFound,
         SessionError::NoDelivery(_) => Code::InvalidDeliveryTag,
-        SessionError::Queue { objection: Objection::Full, .. } => Code::QueueFull,
+        SessionError::Queue {
+            objection: Objection::Full,
+            ..
+        } => Code::QueueFull,
         _ => Code::Failed(verb),
     };
     code.because(error)

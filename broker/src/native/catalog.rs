@@ -18,7 +18,11 @@ pub(super) async fn change(
 ) -> Finished {
     let mut options = None;
     let answer = carry_out(&mut client, &change, &mut options).await;
-    Finished::responding(encoding, &request_id, answer.map_err(|error| failure(verb, error)))
+    Finished::responding(
+        encoding,
+        &request_id,
+        answer.map_err(|error| failure(verb, error)),
+    )
 }
 
 /// `stored` keeps a queue's options for the answer to borrow.
@@ -34,25 +38,51 @@ async fn carry_out<'a>(
             if !declared.is_new && declared.expires {
                 client.count_queue(name).await?;
             }
-            Answer::Queue { id: declared.id.0, name, options: stored.insert(declared.options) }
+            Answer::Queue {
+                id: declared.id.0,
+                name,
+                options: stored.insert(declared.options),
+            }
         }
-        Change::QueueDelete { queue } => {
-            client.delete_queue(queue).await.map(|()| Answer::QueueDeleted { queue })?
-        }
+        Change::QueueDelete { queue } => client
+            .delete_queue(queue)
+            .await
+            .map(|()| Answer::QueueDeleted { queue })?,
         Change::ExchangeDeclare { name, options } => {
             let id = client.declare_exchange(name, options.clone()).await?.0;
-            let durable = client.exchange_options(name).map_or(options.durable, |stored| stored.durable);
-            Answer::Exchange { id, name, kind: options.kind, durable }
+            let durable = client
+                .exchange_options(name)
+                .map_or(options.durable, |stored| stored.durable);
+            Answer::Exchange {
+                id,
+                name,
+                kind: options.kind,
+                durable,
+            }
         }
-        Change::ExchangeDelete { exchange } => {
-            Answer::ExchangeDeleted { exchange, deleted: client.delete_exchange(exchange, false).await? }
-        }
-        Change::Bind(binding) => Answer::Bound { id: client.bind(named(binding)).await?.0, binding },
-        Change::Unbind(binding) => Answer::Unbound { binding, removed: client.unbind(named(binding)).await? },
+        Change::ExchangeDelete { exchange } => Answer::ExchangeDeleted {
+            exchange,
+            deleted: client.delete_exchange(exchange, false).await?,
+        },
+        Change::Bind(binding) => Answer::Bound {
+            id: client.bind(named(binding)).await?.0,
+            binding,
+        },
+        Change::Unbind(binding) => Answer::Unbound {
+            binding,
+            removed: client.unbind(named(binding)).await?,
+        },
     })
 }
 
-fn named(Binding { exchange, queue, routing_key, arguments }: &Binding) -> NamedBinding<'_> {
+fn named(
+    Binding {
+        exchange,
+        queue,
+        routing_key,
+        arguments,
+    }: &Binding,
+) -> NamedBinding<'_> {
     NamedBinding {
         exchange,
         destination: Bound::Queue(queue),
@@ -70,6 +100,9 @@ impl Finished {
     ) -> Self {
         let mut response = Vec::new();
         write_response(&mut response, encoding, request_id, answer);
-        Self { response, logged_in: None }
+        Self {
+            response,
+            logged_in: None,
+        }
     }
 }

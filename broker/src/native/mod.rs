@@ -45,11 +45,18 @@ struct Finished {
 
 impl Native {
     fn frames(&self) -> FrameLimit {
-        self.settings.as_ref().map(|settings| settings.frames).unwrap_or_default()
+        self.settings
+            .as_ref()
+            .map(|settings| settings.frames)
+            .unwrap_or_default()
     }
 
     fn responder<'a>(&self, output: &'a mut Vec<u8>) -> Responder<'a> {
-        Responder { output, encoding: self.frames().encoding, connection: self.id.number }
+        Responder {
+            output,
+            encoding: self.frames().encoding,
+            connection: self.id.number,
+        }
     }
 
     fn take_frames(
@@ -61,16 +68,21 @@ impl Native {
         loop {
             let FrameLimit { encoding, max_size } = self.frames();
             // A stranger gets no large buffer by asking for one.
-            let max_size = if self.is_logged_in() { max_size } else { max_size.min(frame::DEFAULT_MAX_SIZE) };
+            let max_size = if self.is_logged_in() {
+                max_size
+            } else {
+                max_size.min(frame::DEFAULT_MAX_SIZE)
+            };
             if self.task.is_some() && !input.is_empty() {
                 return Ok(Intake::Busy);
             }
-            let Some(frame) = frame::peek(input, max_size).map_err(|error| Violation::new(None, error))?
+            let Some(frame) =
+                frame::peek(input, max_size).map_err(|error| Violation::new(None, error))?
             else {
                 return Ok(Intake::NeedsInput);
             };
-            let has_room =
-                output.len() < output_limit && self.session.as_ref().is_none_or(Session::has_credit);
+            let has_room = output.len() < output_limit
+                && self.session.as_ref().is_none_or(Session::has_credit);
             if !has_room || !self.try_command(&Request::parse(encoding, frame)?, output) {
                 return Ok(Intake::Busy);
             }
@@ -83,18 +95,35 @@ impl Protocol for Native {
     const NAME: &str = "native";
 
     fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
-        Self { node, id, peer, settings: None, session: None, task: None, violation: None, is_closing: false }
+        Self {
+            node,
+            id,
+            peer,
+            settings: None,
+            session: None,
+            task: None,
+            violation: None,
+            is_closing: false,
+        }
     }
 
-    fn receive(&mut self, input: &mut BytesMut, output: &mut Vec<u8>, output_limit: usize) -> Intake {
-        self.take_frames(input, output, output_limit).unwrap_or_else(|violation| {
-            self.violation = Some(violation);
-            Intake::Busy
-        })
+    fn receive(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Intake {
+        self.take_frames(input, output, output_limit)
+            .unwrap_or_else(|violation| {
+                self.violation = Some(violation);
+                Intake::Busy
+            })
     }
 
     fn arriving_bytes(&self, input: &[u8]) -> usize {
-        frame::declared_size(input).unwrap_or(0).min(self.frames().max_size)
+        frame::declared_size(input)
+            .unwrap_or(0)
+            .min(self.frames().max_size)
     }
 
     fn unanswered_bytes(&self) -> usize {
@@ -108,7 +137,8 @@ impl Protocol for Native {
         outlet: &mut Outlet,
         loader: &mut Loader,
     ) {
-        if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context)) {
+        if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context))
+        {
             self.task = None;
             output.extend(finished.response);
             if let Some(client) = finished.logged_in {
@@ -116,7 +146,9 @@ impl Protocol for Native {
             }
         }
         let mut responder = self.responder(output);
-        let Some(session) = &mut self.session else { return };
+        let Some(session) = &mut self.session else {
+            return;
+        };
         session.advance(context);
         session.take_outcomes(|awaited, outcome| responder.answer(awaited, outcome));
         if !self.is_closing && outlet.has_room(responder.output) {
@@ -132,7 +164,9 @@ impl Protocol for Native {
     }
 
     fn wanted_ending(&self) -> Option<Ending> {
-        self.violation.as_ref().map(|violation| Ending::Violation(violation.cause.clone().into()))
+        self.violation
+            .as_ref()
+            .map(|violation| Ending::Violation(violation.cause.clone().into()))
     }
 
     fn next_deadline(&self) -> Option<Instant> {
@@ -151,13 +185,20 @@ impl Protocol for Native {
             vhost: settings.vhost.clone(),
             properties: [("connection_name".into(), settings.client_name.clone())].into(),
             channels: vec![ChannelReport::of(session, 1, true, |number| {
-                Tag { connection: self.id.number, number }.to_string()
+                Tag {
+                    connection: self.id.number,
+                    number,
+                }
+                .to_string()
             })],
         })
     }
 
     fn silence_limit(&self) -> Option<Duration> {
-        self.settings.as_ref()?.heartbeat.map(|interval| 2 * interval)
+        self.settings
+            .as_ref()?
+            .heartbeat
+            .map(|interval| 2 * interval)
     }
 
     fn close(&mut self, parting: Parting) {
@@ -173,11 +214,20 @@ impl Protocol for Native {
 
     fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
         (self.task, self.session) = (None, None);
-        let code =
-            if let Ending::Violation(_) = ending { Code::InvalidProtocol } else { Code::ConnectionClosed };
-        match self.violation.as_ref().and_then(|violation| violation.request_id.as_ref()) {
+        let code = if let Ending::Violation(_) = ending {
+            Code::InvalidProtocol
+        } else {
+            Code::ConnectionClosed
+        };
+        match self
+            .violation
+            .as_ref()
+            .and_then(|violation| violation.request_id.as_ref())
+        {
             _ if *ending == Ending::ClientClosed => {}
-            Some(request_id) => self.responder(output).respond(request_id, Err(code.because(ending))),
+            Some(request_id) => self
+                .responder(output)
+                .respond(request_id, Err(code.because(ending))),
             None => write_error_event(output, self.frames().encoding, &code.because(ending)),
         }
         Vec::new()

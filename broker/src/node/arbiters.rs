@@ -11,7 +11,10 @@ pub struct Arbiters {
 impl Arbiters {
     pub fn one_per_core() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { all: (0..cores).map(|_| Arbiter::new().handle()).collect(), turn: AtomicUsize::new(0) }
+        Self {
+            all: (0..cores).map(|_| Arbiter::new().handle()).collect(),
+            turn: AtomicUsize::new(0),
+        }
     }
 
     pub fn next(&self) -> ArbiterHandle {

@@ -36,9 +36,13 @@ impl Node {
             inbox::route_for_ever(&self),
             moves::run_for_ever(&self),
             self.history.sample_for_ever(&self),
-            poll("forget old deduplication keys", async || self.forget_expired_keys().await),
+            poll("forget old deduplication keys", async || self
+                .forget_expired_keys()
+                .await),
             poll("sweep handoffs", async || self.sweep_handoffs().await),
-            poll("remove a deleted queue's rows", async || self.reap_deleted_queues().await),
+            poll("remove a deleted queue's rows", async || self
+                .reap_deleted_queues()
+                .await),
             self.delete_abandoned_queues(),
             self.connections.close_expelled(&self.cluster),
             self.close_connections_without_lease(),
@@ -47,9 +51,15 @@ impl Node {
 
     /// One query per node finds what a dead origin or a lost request has left, however many queues there are.
     async fn sweep_handoffs(self: &Arc<Self>) -> Result<(), StoreError> {
-        let due = self.store.queues_with_due_handoffs(&self.live_boots()).await?;
-        let (known, unknown): (Vec<_>, Vec<_>) = due.into_iter().partition(|id| self.owner_of(*id).is_some());
-        known.into_iter().for_each(|queue| self.queues.sweep(self, queue));
+        let due = self
+            .store
+            .queues_with_due_handoffs(&self.live_boots())
+            .await?;
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|id| self.owner_of(*id).is_some());
+        known
+            .into_iter()
+            .for_each(|queue| self.queues.sweep(self, queue));
         if unknown.is_empty() || !self.cluster.is_leader() {
             return Ok(());
         }
@@ -58,7 +68,11 @@ impl Node {
     }
 
     async fn forget_expired_keys(&self) -> Result<(), StoreError> {
-        if self.cluster.is_leader() { self.store.forget_expired_keys(Timestamp::now()).await } else { Ok(()) }
+        if self.cluster.is_leader() {
+            self.store.forget_expired_keys(Timestamp::now()).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn reap_deleted_queues(&self) -> Result<(), StoreError> {
@@ -82,7 +96,11 @@ impl Node {
     }
 
     async fn reap(&self, queues: &[QueueId]) -> Result<(), StoreError> {
-        self.store.reap(queues, |count| self.metrics.deleted_queue_messages.inc_by(count)).await
+        self.store
+            .reap(queues, |count| {
+                self.metrics.deleted_queue_messages.inc_by(count)
+            })
+            .await
     }
 
     /// An exclusive queue goes with its connection.
@@ -90,7 +108,9 @@ impl Node {
         let (mut changes, mut departures) = (self.cluster.changes(), self.connections.departures());
         loop {
             join_all(
-                self.abandoned_queues().into_iter().map(|id| self.cluster.propose(Command::DeleteQueue(id))),
+                self.abandoned_queues()
+                    .into_iter()
+                    .map(|id| self.cluster.propose(Command::DeleteQueue(id))),
             )
             .await;
             sleep(JANITOR_PAUSE).await;
@@ -105,7 +125,9 @@ impl Node {
         let catalog = self.cluster.catalog();
         let abandoned = catalog.queues().filter(|placed| {
             let holder = placed.queue.connection;
-            holder.is_some_and(|id| id.node == self.cluster.node() && !self.connections.contains(id.number))
+            holder.is_some_and(|id| {
+                id.node == self.cluster.node() && !self.connections.contains(id.number)
+            })
         });
         abandoned.map(|placed| placed.queue.id).collect()
     }
@@ -121,14 +143,21 @@ impl Node {
 
     /// The others have deleted its exclusive queues. A node that was paused has had no time to close by itself.
     async fn close_connections_when_taken_for_gone(&self) {
-        let times_gone = || self.cluster.catalog().nodes().get(&self.cluster.node()).map(|me| me.times_gone);
+        let times_gone = || {
+            self.cluster
+                .catalog()
+                .nodes()
+                .get(&self.cluster.node())
+                .map(|me| me.times_gone)
+        };
         let mut changes = self.cluster.changes();
         let mut known = times_gone();
         while changes.changed().await.is_ok() {
             let latest = times_gone();
             if latest > known {
-                self.connections
-                    .close_all("this node was out of touch with its cluster for too long; connect again");
+                self.connections.close_all(
+                    "this node was out of touch with its cluster for too long; connect again",
+                );
             }
             known = latest;
         }
@@ -137,11 +166,15 @@ impl Node {
     async fn close_connections_without_lease(&self) {
         loop {
             sleep(LEASE_CHECK_INTERVAL).await;
-            if timeout(LEASELESS_LIMIT, self.cluster.leased()).await.is_err() {
+            if timeout(LEASELESS_LIMIT, self.cluster.leased())
+                .await
+                .is_err()
+            {
                 tracing::error!(
                     "no lease for {LEASELESS_LIMIT:?}: this node cannot reach a majority of the cluster"
                 );
-                self.connections.close_all("this node cannot reach a majority of its cluster; use another");
+                self.connections
+                    .close_all("this node cannot reach a majority of its cluster; use another");
             }
         }
     }

@@ -50,7 +50,12 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(settings: Settings, cluster: Cluster, store: Arc<Store>, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub fn new(
+        settings: Settings,
+        cluster: Cluster,
+        store: Arc<Store>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             authenticator: Authenticator::new(cluster.clone(), &settings),
             arbiters: Arbiters::one_per_core(),
@@ -83,7 +88,10 @@ impl Node {
 
     /// `None` once the queue has been deleted.
     pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
-        self.cluster.catalog().queue(queue).map(|placed| placed.owner)
+        self.cluster
+            .catalog()
+            .queue(queue)
+            .map(|placed| placed.owner)
     }
 
     pub fn owns(&self, queue: QueueId, epoch: Id) -> bool {
@@ -116,22 +124,38 @@ impl Node {
         let obstacles = [
             (self.is_stopping(), "stopping"),
             (self.is_drained(), DRAINED),
-            (!self.cluster.holds_lease(), "no lease: this node cannot reach a majority"),
-            (!self.store.health().is_up(), "the database is not taking commits"),
-            (self.queues.is_any_stuck(), "a queue of this node cannot be loaded from the database"),
+            (
+                !self.cluster.holds_lease(),
+                "no lease: this node cannot reach a majority",
+            ),
+            (
+                !self.store.health().is_up(),
+                "the database is not taking commits",
+            ),
+            (
+                self.queues.is_any_stuck(),
+                "a queue of this node cannot be loaded from the database",
+            ),
         ];
-        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+        obstacles
+            .into_iter()
+            .find_map(|(holds, obstacle)| holds.then_some(obstacle))
     }
 
     /// Why it would close a new connection.
     pub fn obstacle_to_connecting(&self) -> Option<&'static str> {
         let is_full = self.connections.count() >= self.settings.max_connections;
-        let full = is_full.then_some("this node has as many connections as its max_connections allows");
+        let full =
+            is_full.then_some("this node has as many connections as its max_connections allows");
         full.or(self.is_drained().then_some(DRAINED))
     }
 
     fn is_drained(&self) -> bool {
-        self.cluster.catalog().nodes().get(&self.cluster.node()).is_some_and(|me| me.is_drained)
+        self.cluster
+            .catalog()
+            .nodes()
+            .get(&self.cluster.node())
+            .is_some_and(|me| me.is_drained)
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -139,7 +163,11 @@ impl Node {
     }
 
     pub async fn stopping(&self) {
-        _ = self.is_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
+        _ = self
+            .is_stopping
+            .subscribe()
+            .wait_for(|is_stopping| *is_stopping)
+            .await;
     }
 
     pub fn begin_stopping(&self) {

@@ -27,8 +27,9 @@ use crate::settings::{Layers, Settings, SettingsArgs};
 async fn attach(node: &Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver<Reply>) {
     loop {
         let (sender, mut replies) = unbounded_channel();
-        let reply_to =
-            ReplyTo::new(AttachmentId(node.unique_number()), move |event| _ = sender.send(event.reply));
+        let reply_to = ReplyTo::new(AttachmentId(node.unique_number()), move |event| {
+            _ = sender.send(event.reply)
+        });
         let conduit = Conduit::attach(node, queue, 1, reply_to);
         if let Some(Reply::Attached) = replies.recv().await {
             return (conduit, replies);
@@ -38,18 +39,43 @@ async fn attach(node: &Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver
 }
 
 async fn survive_a_panic(node: Arc<Node>) {
-    let options = QueueOptions { durable: true, ..QueueOptions::default() };
+    let options = QueueOptions {
+        durable: true,
+        ..QueueOptions::default()
+    };
     let connection = ConnectionId { node: 1, number: 0 };
-    let declaration = QueueDeclaration { vhost: "/".into(), name: "q".into(), options, connection };
-    let queue = node.cluster.propose(Command::DeclareQueue(declaration)).await.unwrap().id().unwrap();
+    let declaration = QueueDeclaration {
+        vhost: "/".into(),
+        name: "q".into(),
+        options,
+        connection,
+    };
+    let queue = node
+        .cluster
+        .propose(Command::DeclareQueue(declaration))
+        .await
+        .unwrap()
+        .id()
+        .unwrap();
 
-    let message = Message::new(MessageId::from_random(1), Timestamp::now(), Draft::default());
+    let message = Message::new(
+        MessageId::from_random(1),
+        Timestamp::now(),
+        Draft::default(),
+    );
     let (conduit, mut replies) = attach(&node, queue).await;
-    conduit.perform(Operation::Publish(vec![Arrival { message: message.clone(), handoff: None }]));
+    conduit.perform(Operation::Publish(vec![Arrival {
+        message: message.clone(),
+        handoff: None,
+    }]));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
 
-    let panics =
-        |event: QueueEvent| assert!(!matches!(event.reply, Reply::Attached), "on the actor's thread");
+    let panics = |event: QueueEvent| {
+        assert!(
+            !matches!(event.reply, Reply::Attached),
+            "on the actor's thread"
+        )
+    };
     Conduit::attach(&node, queue, 1, ReplyTo::new(AttachmentId(0), panics));
     assert!(matches!(replies.recv().await, Some(Reply::Lost)));
 
@@ -58,15 +84,29 @@ async fn survive_a_panic(node: Arc<Node>) {
         consumer: 1,
         credit: 1,
         is_resumed: false,
-        terms: Terms { prefetch: 1, ..Terms::default() },
+        terms: Terms {
+            prefetch: 1,
+            ..Terms::default()
+        },
     }));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
-    let Some(Reply::Deliveries(deliveries)) = replies.recv().await else { panic!("nothing was delivered") };
-    assert_eq!((deliveries[0].message.whole(), node.metrics.queue_reloads.get()), (Some(&message), 1));
+    let Some(Reply::Deliveries(deliveries)) = replies.recv().await else {
+        panic!("nothing was delivered")
+    };
+    assert_eq!(
+        (
+            deliveries[0].message.whole(),
+            node.metrics.queue_reloads.get()
+        ),
+        (Some(&message), 1)
+    );
 }
 
 fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {
-    let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir().unwrap();
+    let folder = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o755))
+        .tempdir()
+        .unwrap();
     let environment = [("POSTERN_DATA_DIR".into(), folder.path().into())];
     let layers = Layers::gather(&SettingsArgs::default(), environment).unwrap();
     actix_rt::System::new().block_on(async {
@@ -117,7 +157,12 @@ fn a_connection_whose_actor_panics_is_closed_and_no_other() {
         let (release, threads) = hold_arbiters(&node);
         let mut reports = Box::pin(node.connections.reports());
         let waker = Waker::from(Arc::new(Panics));
-        assert!(reports.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        assert!(
+            reports
+                .as_mut()
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
         let mut others = Vec::new();
         for _ in 0..threads {
             others.push(TcpStream::connect(address).await.unwrap());
@@ -139,7 +184,9 @@ fn hold_arbiters(node: &Node) -> (Arc<Barrier>, usize) {
     let threads = std::thread::available_parallelism().unwrap().get();
     let barrier = Arc::new(Barrier::new(threads + 1));
     for barrier in std::iter::repeat_n(barrier.clone(), threads) {
-        node.arbiters.next().spawn_fn(move || _ = (barrier.wait(), barrier.wait()));
+        node.arbiters
+            .next()
+            .spawn_fn(move || _ = (barrier.wait(), barrier.wait()));
     }
     barrier.wait();
     (barrier, threads)

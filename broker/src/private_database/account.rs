@@ -24,13 +24,19 @@ impl Account {
         if !is_root() {
             return Ok(Self::Own);
         }
-        ["postgres", "nobody"].into_iter().find_map(Self::named).ok_or(PrivateDatabaseError::NoAccount)
+        ["postgres", "nobody"]
+            .into_iter()
+            .find_map(Self::named)
+            .ok_or(PrivateDatabaseError::NoAccount)
     }
 
     /// Root keeps to a folder's owner, even if a better account has appeared since.
     pub fn for_folder(folder: &Metadata) -> Result<Self, PrivateDatabaseError> {
         if is_root() && folder.uid() != 0 {
-            return Ok(Self::Other { uid: folder.uid(), gid: folder.gid() });
+            return Ok(Self::Other {
+                uid: folder.uid(),
+                gid: folder.gid(),
+            });
         }
         Self::for_new_database()
     }
@@ -40,15 +46,25 @@ impl Account {
             let output = Command::new("id").args([flag, name]).output().ok()?;
             str::from_utf8(&output.stdout).ok()?.trim().parse().ok()
         };
-        Some(Self::Other { uid: id("-u")?, gid: id("-g")? })
+        Some(Self::Other {
+            uid: id("-u")?,
+            gid: id("-g")?,
+        })
     }
 
     /// A command that runs as this account, out of reach of the terminal's Ctrl-C.
     pub fn command(self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.current_dir("/").process_group(0).stdin(Stdio::null());
+        command
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::null());
         command.env_clear().env("LC_ALL", "C").env("TZ", "UTC");
-        command.envs(INHERITED_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.envs(
+            INHERITED_VARIABLES
+                .into_iter()
+                .filter_map(|name| Some((name, env::var_os(name)?))),
+        );
         if let Self::Other { uid, gid } = self {
             command.uid(uid).gid(gid);
         }
@@ -57,7 +73,9 @@ impl Account {
 
     /// Hands over what root made or copied. A folder goes after its contents, so a rerun finishes the job.
     pub fn take_over(self, path: &Path) -> io::Result<()> {
-        let Self::Other { uid, gid } = self else { return Ok(()) };
+        let Self::Other { uid, gid } = self else {
+            return Ok(());
+        };
         let metadata = fs::symlink_metadata(path)?;
         if metadata.uid() != 0 {
             return Ok(());

@@ -27,7 +27,11 @@ pub enum PrivateDatabaseError {
     )]
     Damaged(PathBuf),
     #[error("cannot {action} {path:?}: {cause}")]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
     #[error("initdb could not create the private database: {0:?}")]
     Initialise(String),
     #[error("the private PostgreSQL did not start: {0}")]
@@ -40,6 +44,13 @@ pub enum PrivateDatabaseError {
 }
 
 /// For `map_err`: says what was being done, and to which path.
-pub(super) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> PrivateDatabaseError {
-    move |cause| PrivateDatabaseError::Io { action, path: path.to_owned(), cause }
+pub(super) fn cannot(
+    action: &'static str,
+    path: &Path,
+) -> impl FnOnce(io::Error) -> PrivateDatabaseError {
+    move |cause| PrivateDatabaseError::Io {
+        action,
+        path: path.to_owned(),
+        cause,
+    }
 }

@@ -45,17 +45,30 @@ impl Folder {
         let account = Account::for_folder(&handle.metadata().map_err(cannot("inspect", &server))?)?;
         let inherits = account != Account::Own && Path::new("/proc/self/fd").is_dir();
         // A closed outer folder also keeps the account from climbing out of the inherited one by "..".
-        let outer_mode = if inherits || account == Account::Own { 0o700 } else { 0o711 };
+        let outer_mode = if inherits || account == Account::Own {
+            0o700
+        } else {
+            0o711
+        };
         for (path, mode) in [(&outer, outer_mode), (&server, 0o700)] {
-            fs::set_permissions(path, Permissions::from_mode(mode)).map_err(cannot("protect", path))?;
+            fs::set_permissions(path, Permissions::from_mode(mode))
+                .map_err(cannot("protect", path))?;
         }
-        account.take_over(&server).map_err(cannot("change the owner of", &server))?;
+        account
+            .take_over(&server)
+            .map_err(cannot("change the owner of", &server))?;
         // Unlike the handle, its duplicate is not closed on exec.
         let inherited = inherits.then(|| rustix::io::dup(&handle).map_err(io::Error::from));
         let inherited = inherited.transpose().map_err(cannot("open", &server))?;
 
         let process_lock = outer.join("processes.lock");
-        Ok(Self { account, server, process_lock, inherited, _broker_lock: broker_lock })
+        Ok(Self {
+            account,
+            server,
+            process_lock,
+            inherited,
+            _broker_lock: broker_lock,
+        })
     }
 
     pub fn data(&self) -> PathBuf {
@@ -78,7 +91,10 @@ impl Folder {
         }
         let path = data.join("PG_VERSION");
         let text = read_short_file(&path).map_err(cannot("read", &path))?;
-        text.trim().parse().map(Some).map_err(|_| PrivateDatabaseError::Damaged(path))
+        text.trim()
+            .parse()
+            .map(Some)
+            .map_err(|_| PrivateDatabaseError::Damaged(path))
     }
 
     /// Gives the finished data its name, durably: messages are about to be confirmed from it.
@@ -87,7 +103,9 @@ impl Folder {
         fs::rename(self.server.join(UNFINISHED_DATA), &data).map_err(cannot("create", &data))?;
         // The server folder, the outer folder and data_dir may all be new.
         for parent in self.server.ancestors().take(3) {
-            File::open(parent).and_then(|folder| folder.sync_all()).map_err(cannot("sync", parent))?;
+            File::open(parent)
+                .and_then(|folder| folder.sync_all())
+                .map_err(cannot("sync", parent))?;
         }
         Ok(())
     }
@@ -102,5 +120,11 @@ pub(super) fn read_short_file(path: &Path) -> io::Result<String> {
 
 /// For the result of a removal: what was never there counts as removed.
 pub(super) fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    result.or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }

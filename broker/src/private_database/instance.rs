@@ -23,7 +23,11 @@ impl Instance {
     pub fn open(data_dir: &Path) -> Result<Self, PrivateDatabaseError> {
         let folder = Folder::open(data_dir)?;
         let programs = programs::find(folder.account, folder.data_version()?)?;
-        Ok(Self { socket: Socket::in_folder(&folder.server)?, folder, programs })
+        Ok(Self {
+            socket: Socket::in_folder(&folder.server)?,
+            folder,
+            programs,
+        })
     }
 
     /// Runs initdb in a side folder and renames it, so that an interruption leaves no half-made database.
@@ -31,17 +35,34 @@ impl Instance {
         if self.folder.data_version()?.is_some() {
             return Ok(());
         }
-        tracing::info!(programs = &*self.programs.folder.to_string_lossy(), "creating the private database");
+        tracing::info!(
+            programs = &*self.programs.folder.to_string_lossy(),
+            "creating the private database"
+        );
         let mut initdb = self.exclusive_command("initdb").await?;
         let unfinished = self.folder.server.join(UNFINISHED_DATA);
         ignore_missing(fs::remove_dir_all(&unfinished)).map_err(cannot("remove", &unfinished))?;
-        initdb.arg("--pgdata").arg(self.folder.path_for_postgresql(UNFINISHED_DATA));
+        initdb
+            .arg("--pgdata")
+            .arg(self.folder.path_for_postgresql(UNFINISHED_DATA));
         // Trust is safe because only the folder's owner can reach the socket.
-        initdb.args(["--username", ROLE, "--auth-local=trust", "--auth-host=reject"]);
+        initdb.args([
+            "--username",
+            ROLE,
+            "--auth-local=trust",
+            "--auth-host=reject",
+        ]);
         initdb.args(["--encoding=UTF8", "--locale=C"]);
-        let output = initdb.output().await.map_err(cannot("run initdb in", &self.programs.folder))?;
+        let output = initdb
+            .output()
+            .await
+            .map_err(cannot("run initdb in", &self.programs.folder))?;
         if !output.status.success() {
-            let report = format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+            let report = format!(
+                "{}: {}",
+                output.status,
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
             return Err(PrivateDatabaseError::Initialise(report));
         }
         self.folder.publish_data()
@@ -52,8 +73,15 @@ impl Instance {
     /// Its standard input is the process lock, which every process that it forks inherits and so holds.
     pub async fn exclusive_command(&self, program: &str) -> Result<Command, PrivateDatabaseError> {
         let process_lock = leftovers::clear(self).await?;
-        let mut command = Command::from(self.folder.account.command(&self.programs.folder.join(program)));
-        command.stdin(process_lock).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut command = Command::from(
+            self.folder
+                .account
+                .command(&self.programs.folder.join(program)),
+        );
+        command
+            .stdin(process_lock)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         Ok(command)
     }
 }

@@ -55,7 +55,10 @@ fn remove_stale_files(instance: &Instance) -> Result<(), PrivateDatabaseError> {
     if PidFile::read(&folder.data()).is_some_and(|file| file.was_started_by_hand()) {
         return Ok(());
     }
-    for path in [folder.data().join(pid_file::NAME), folder.server.join(format!("{SOCKET_NAME}.lock"))] {
+    for path in [
+        folder.data().join(pid_file::NAME),
+        folder.server.join(format!("{SOCKET_NAME}.lock")),
+    ] {
         ignore_missing(fs::remove_file(&path)).map_err(cannot("remove", &path))?;
     }
     Ok(())

@@ -43,7 +43,11 @@ impl PrivateDatabase {
         let url = instance.socket.url();
         let (stop, stop_requested) = oneshot::channel();
         let supervisor = tokio::spawn(supervisor::supervise(instance, server, stop_requested));
-        Ok(Self { url, stop, supervisor })
+        Ok(Self {
+            url,
+            stop,
+            supervisor,
+        })
     }
 
     pub fn url(&self) -> String {

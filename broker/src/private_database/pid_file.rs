@@ -21,7 +21,11 @@ impl PidFile {
     }
 
     pub fn pid(&self) -> Option<Pid> {
-        self.line(PID_LINE)?.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
+        self.line(PID_LINE)?
+            .parse()
+            .ok()
+            .filter(|pid| *pid > 0)
+            .and_then(Pid::from_raw)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -47,7 +51,9 @@ mod tests {
     use super::*;
 
     fn file(socket_folder: &str, status: &str) -> PidFile {
-        PidFile(format!("42\n/data\n1700000000\n5432\n{socket_folder}\n\n  123  4\n{status}\n"))
+        PidFile(format!(
+            "42\n/data\n1700000000\n5432\n{socket_folder}\n\n  123  4\n{status}\n"
+        ))
     }
 
     #[test]

@@ -20,8 +20,12 @@ const VERSIONED_FOLDERS: [&str; 6] = [
     "/home/linuxbrew/.linuxbrew/opt/postgresql@{}/bin",
     "/Applications/Postgres.app/Contents/Versions/{}/bin",
 ];
-const SYSTEM_FOLDERS: [&str; 4] =
-    ["/usr/bin", "/usr/local/pgsql/bin", "/opt/conda/bin", "/opt/postern/postgresql/bin"];
+const SYSTEM_FOLDERS: [&str; 4] = [
+    "/usr/bin",
+    "/usr/local/pgsql/bin",
+    "/opt/conda/bin",
+    "/opt/postern/postgresql/bin",
+];
 const HOME_FOLDERS: [&str; 5] = [
     ".local/share/postern/postgresql/bin",
     "miniforge3/bin",
@@ -36,11 +40,23 @@ pub(super) struct Programs {
 }
 
 /// The first installation that `account` can run, of the given major version or else any supported one.
-pub(super) fn find(account: Account, version: Option<u32>) -> Result<Programs, PrivateDatabaseError> {
+pub(super) fn find(
+    account: Account,
+    version: Option<u32>,
+) -> Result<Programs, PrivateDatabaseError> {
     let mut seen = HashSet::new();
     let installations = candidate_folders()
         .into_iter()
-        .filter_map(|folder| Some(folder.join("postgres").canonicalize().ok()?.parent()?.to_owned()))
+        .filter_map(|folder| {
+            Some(
+                folder
+                    .join("postgres")
+                    .canonicalize()
+                    .ok()?
+                    .parent()?
+                    .to_owned(),
+            )
+        })
         .filter(|folder| folder.join("initdb").is_file() && seen.insert(folder.clone()))
         .map(|folder| (major_version_in(&folder, account), folder));
     choose(installations, version)
@@ -55,43 +71,73 @@ fn choose(
     for (version, folder) in installations {
         match version {
             Some(major_version) if acceptable.contains(&major_version) => {
-                return Ok(Programs { folder, major_version });
+                return Ok(Programs {
+                    folder,
+                    major_version,
+                });
             }
             Some(other) => reasons.push(format!("{folder:?} holds version {other}")),
-            None => reasons.push(format!("the database's user cannot run those in {folder:?}")),
+            None => reasons.push(format!(
+                "the database's user cannot run those in {folder:?}"
+            )),
         }
     }
-    let passed_over = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
+    let passed_over = if reasons.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", reasons.join("; "))
+    };
     Err(match wanted {
-        Some(version) => PrivateDatabaseError::VersionMissing { version, passed_over },
+        Some(version) => PrivateDatabaseError::VersionMissing {
+            version,
+            passed_over,
+        },
         None => PrivateDatabaseError::ProgramsMissing { passed_over },
     })
 }
 
 fn candidate_folders() -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    let mut folders: Vec<PathBuf> = env::var_os("PATH")
+        .iter()
+        .flat_map(env::split_paths)
+        .collect();
     folders.extend(printed_by(Command::new("pg_config").arg("--bindir")).map(PathBuf::from));
     for version in SUPPORTED_VERSIONS.rev() {
-        folders.extend(VERSIONED_FOLDERS.map(|pattern| pattern.replace("{}", &version.to_string()).into()));
+        folders.extend(
+            VERSIONED_FOLDERS.map(|pattern| pattern.replace("{}", &version.to_string()).into()),
+        );
     }
     folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));
     folders.extend(env::var_os("CONDA_PREFIX").map(|prefix| Path::new(&prefix).join("bin")));
-    folders.extend(env::home_dir().iter().flat_map(|home| HOME_FOLDERS.map(|folder| home.join(folder))));
+    folders.extend(
+        env::home_dir()
+            .iter()
+            .flat_map(|home| HOME_FOLDERS.map(|folder| home.join(folder))),
+    );
     folders.retain(|folder| folder.is_absolute());
     folders
 }
 
 fn major_version_in(folder: &Path, account: Account) -> Option<u32> {
-    parse_major_version(&printed_by(account.command(&folder.join("postgres")).arg("--version"))?)
+    parse_major_version(&printed_by(
+        account.command(&folder.join("postgres")).arg("--version"),
+    )?)
 }
 
 fn parse_major_version(banner: &str) -> Option<u32> {
     let (_, version) = banner.split_once(") ")?;
-    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    version
+        .split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn printed_by(command: &mut Command) -> Option<String> {
-    let output = command.output().ok().filter(|output| output.status.success())?;
+    let output = command
+        .output()
+        .ok()
+        .filter(|output| output.status.success())?;
     Some(str::from_utf8(&output.stdout).ok()?.trim().to_owned())
 }
 
@@ -100,7 +146,9 @@ mod tests {
     use super::*;
 
     fn choose_among(versions: &[u32], wanted: Option<u32>) -> Result<u32, String> {
-        let installations = versions.iter().map(|version| (Some(*version), format!("/pg{version}").into()));
+        let installations = versions
+            .iter()
+            .map(|version| (Some(*version), format!("/pg{version}").into()));
         choose(installations, wanted)
             .map(|programs| programs.major_version)
             .map_err(|error| error.to_string())
@@ -108,8 +156,14 @@ mod tests {
 
     #[test]
     fn reads_the_version_of_any_build() {
-        assert_eq!(parse_major_version("postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)"), Some(15));
-        assert_eq!(parse_major_version("postgres (PostgreSQL) 18beta1"), Some(18));
+        assert_eq!(
+            parse_major_version("postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)"),
+            Some(15)
+        );
+        assert_eq!(
+            parse_major_version("postgres (PostgreSQL) 18beta1"),
+            Some(18)
+        );
         assert_eq!(parse_major_version("something else"), None);
     }
 
@@ -122,8 +176,14 @@ mod tests {
     #[test]
     fn a_missing_version_says_what_to_install() {
         let message = choose_among(&[15], Some(14)).unwrap_err();
-        assert!(message.contains("postgresql-14") && message.contains("holds version 15"), "{message}");
+        assert!(
+            message.contains("postgresql-14") && message.contains("holds version 15"),
+            "{message}"
+        );
         let message = choose_among(&[], None).unwrap_err();
-        assert!(message.contains("apt install") && message.contains("database_url"), "{message}");
+        assert!(
+            message.contains("apt install") && message.contains("database_url"),
+            "{message}"
+        );
     }
 }

@@ -64,20 +64,36 @@ pub(super) struct Server {
 impl Server {
     pub async fn spawn(instance: &Instance) -> Result<Self, PrivateDatabaseError> {
         let mut command = instance.exclusive_command("postgres").await?;
-        command.arg("-D").arg(instance.folder.path_for_postgresql(DATA));
+        command
+            .arg("-D")
+            .arg(instance.folder.path_for_postgresql(DATA));
         command.args(["-k", SOCKET_FOLDER_SETTING, "-p", &PORT.to_string()]);
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
-        let mut child = command.spawn().map_err(cannot("run postgres in", &instance.programs.folder))?;
+        let mut child = command
+            .spawn()
+            .map_err(cannot("run postgres in", &instance.programs.folder))?;
         let recent_lines = RecentLines::default();
-        let log_reader = child.stderr.take().map(|log| tokio::spawn(relay_log(log, recent_lines.clone())));
-        Ok(Self { child, recent_lines, log_reader })
+        let log_reader = child
+            .stderr
+            .take()
+            .map(|log| tokio::spawn(relay_log(log, recent_lines.clone())));
+        Ok(Self {
+            child,
+            recent_lines,
+            log_reader,
+        })
     }
 
-    pub async fn wait_until_ready(&mut self, instance: &Instance) -> Result<(), PrivateDatabaseError> {
+    pub async fn wait_until_ready(
+        &mut self,
+        instance: &Instance,
+    ) -> Result<(), PrivateDatabaseError> {
         let deadline = Instant::now() + START_PATIENCE;
         while Instant::now() < deadline {
             if let Ok(status) = timeout(POLL_INTERVAL, self.child.wait()).await {
-                return Err(PrivateDatabaseError::Start(self.describe_exit(status).await));
+                return Err(PrivateDatabaseError::Start(
+                    self.describe_exit(status).await,
+                ));
             }
             let pid_file = PidFile::read(&instance.folder.data());
             if pid_file.is_some_and(|file| file.is_ready() && file.pid() == self.pid()) {
@@ -137,7 +153,11 @@ impl Drop for Server {
 async fn relay_log(log: ChildStderr, recent_lines: RecentLines) {
     let mut log = BufReader::new(log);
     let mut bytes = Vec::new();
-    while let Ok(1..) = (&mut log).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await {
+    while let Ok(1..) = (&mut log)
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut bytes)
+        .await
+    {
         let line = String::from_utf8_lossy(&bytes).trim().to_owned();
         bytes.clear();
         // A client reports its own ERROR and FATAL.

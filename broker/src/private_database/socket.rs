@@ -28,7 +28,10 @@ pub(super) struct Socket {
 
 impl Socket {
     pub fn in_folder(folder: &Path) -> Result<Self, PrivateDatabaseError> {
-        let socket = Self { folder: folder.to_owned(), link: link_for(folder) };
+        let socket = Self {
+            folder: folder.to_owned(),
+            link: link_for(folder),
+        };
         socket.renew_link()?;
         Ok(socket)
     }
@@ -39,14 +42,20 @@ impl Socket {
 
     /// States the port and every demand, which `PG*` variables meant for another server would otherwise decide.
     pub fn url(&self) -> String {
-        let host = percent_encode(self.client_folder().as_os_str().as_bytes(), NON_ALPHANUMERIC);
-        let demands = "sslmode=disable&gssencmode=&channel_binding=&require_auth=&requirepeer=&service=";
+        let host = percent_encode(
+            self.client_folder().as_os_str().as_bytes(),
+            NON_ALPHANUMERIC,
+        );
+        let demands =
+            "sslmode=disable&gssencmode=&channel_binding=&require_auth=&requirepeer=&service=";
         format!("postgres://{ROLE}@localhost:{PORT}/postgres?host={host}&{demands}")
     }
 
     /// Makes the link afresh, which also keeps cleaners of old temporary files away from it.
     pub fn renew_link(&self) -> Result<(), PrivateDatabaseError> {
-        let Some(link) = &self.link else { return Ok(()) };
+        let Some(link) = &self.link else {
+            return Ok(());
+        };
         let parent = link_folder();
         create_private_folder(&parent).map_err(cannot("use", &parent))?;
         let draft = link.with_extension("new");
@@ -72,11 +81,22 @@ impl Drop for Socket {
 fn link_for(folder: &Path) -> Option<PathBuf> {
     // A URL holds only UTF-8, and a comma would make it a list of hosts.
     let path = folder.join(SOCKET_NAME);
-    if path.to_str().is_some_and(|path| path.len() <= MAX_SOCKET_PATH_BYTES && !path.contains(',')) {
+    if path
+        .to_str()
+        .is_some_and(|path| path.len() <= MAX_SOCKET_PATH_BYTES && !path.contains(','))
+    {
         return None;
     }
     let digest = Sha256::digest(folder.as_os_str().as_bytes());
-    Some(link_folder().join(digest.iter().take(12).map(|byte| format!("{byte:02x}")).collect::<String>()))
+    Some(
+        link_folder().join(
+            digest
+                .iter()
+                .take(12)
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>(),
+        ),
+    )
 }
 
 /// Not `TMPDIR`, which may itself be too long.
@@ -87,8 +107,13 @@ fn link_folder() -> PathBuf {
 fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     let found = fs::symlink_metadata(path)?;
-    if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o077 != 0 {
-        return Err(io::Error::other("it is not private to this user; remove it, or use a shorter data_dir"));
+    if !found.is_dir()
+        || found.uid() != rustix::process::geteuid().as_raw()
+        || found.mode() & 0o077 != 0
+    {
+        return Err(io::Error::other(
+            "it is not private to this user; remove it, or use a shorter data_dir",
+        ));
     }
     Ok(())
 }
@@ -104,7 +129,10 @@ mod tests {
         let folder = Path::new("/my data/a&b=c+d#e?/100%/é");
         let options: PgConnectOptions = Socket::in_folder(folder).unwrap().url().parse().unwrap();
         assert_eq!(options.get_socket().map(PathBuf::as_path), Some(folder));
-        assert_eq!((options.get_username(), options.get_database()), (ROLE, Some("postgres")));
+        assert_eq!(
+            (options.get_username(), options.get_database()),
+            (ROLE, Some("postgres"))
+        );
         assert_eq!(format!(".s.PGSQL.{}", options.get_port()), SOCKET_NAME);
     }
 

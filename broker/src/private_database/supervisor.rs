@@ -16,7 +16,11 @@ const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const STEADY_RUN: Duration = Duration::from_secs(30);
 const LINK_RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(super) async fn supervise(instance: Instance, mut server: Server, stop_requested: oneshot::Receiver<()>) {
+pub(super) async fn supervise(
+    instance: Instance,
+    mut server: Server,
+    stop_requested: oneshot::Receiver<()>,
+) {
     tokio::select! {
         _ = stop_requested => {}
         never = keep_running(&instance, &mut server) => match never {},
@@ -37,7 +41,9 @@ async fn keep_running(instance: &Instance, server: &mut Server) -> Infallible {
             sleep(delay).await;
             match restart(instance, server).await {
                 Ok(()) => break,
-                Err(error) => tracing::error!(%error, "cannot restart the private PostgreSQL; trying again"),
+                Err(error) => {
+                    tracing::error!(%error, "cannot restart the private PostgreSQL; trying again")
+                }
             }
         }
         tracing::info!("the private PostgreSQL is ready again");
@@ -60,7 +66,11 @@ async fn keep_link(instance: &Instance) -> Infallible {
 }
 
 fn next_delay(previous: Duration, uptime: Duration) -> Duration {
-    if uptime >= STEADY_RUN { FIRST_DELAY } else { (previous * 2).clamp(FIRST_DELAY, LONGEST_DELAY) }
+    if uptime >= STEADY_RUN {
+        FIRST_DELAY
+    } else {
+        (previous * 2).clamp(FIRST_DELAY, LONGEST_DELAY)
+    }
 }
 
 #[cfg(test)]

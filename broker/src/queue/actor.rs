@@ -74,26 +74,44 @@ impl QueueActor {
             self.node.metrics.queue_reloads.inc();
             tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
         }
-        self.stats
-            .lock()
-            .memo
-            .note_failure(error, self.running.take().map(|running| running.rules.setup.batch_limit));
+        self.stats.lock().memo.note_failure(
+            error,
+            self.running
+                .take()
+                .map(|running| running.rules.setup.batch_limit),
+        );
         context.stop();
     }
 
     fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
         let (catalog, had_owner) = (self.node.cluster.catalog(), !fence.is_first());
-        let (arguments, policy_revision) = (catalog.arguments_of(&self.queue), catalog.policy_revision());
+        let (arguments, policy_revision) =
+            (catalog.arguments_of(&self.queue), catalog.policy_revision());
         drop(catalog);
         self.set_expiry(arguments.expires, context);
         let batch_limit = self.stats.lock().memo.note_loaded();
-        let setup = Setup { arguments, death: None, expects_consumers: had_owner, batch_limit };
-        self.running =
-            Some(Running::new(fence, &state, setup, policy_revision, self.node.memory.caches.share()));
-        self.attachments.values().for_each(|session| session.send(Reply::Attached));
+        let setup = Setup {
+            arguments,
+            death: None,
+            expects_consumers: had_owner,
+            batch_limit,
+        };
+        self.running = Some(Running::new(
+            fence,
+            &state,
+            setup,
+            policy_revision,
+            self.node.memory.caches.share(),
+        ));
+        self.attachments
+            .values()
+            .for_each(|session| session.send(Reply::Attached));
         if had_owner {
             context.run_later(RESUBSCRIPTION_TIME, |actor, context| {
-                actor.running.iter_mut().for_each(|running| running.rules.stop_expecting_consumers());
+                actor
+                    .running
+                    .iter_mut()
+                    .for_each(|running| running.rules.stop_expecting_consumers());
                 actor.schedule_flush(context);
             });
         }
@@ -116,7 +134,10 @@ impl Actor for QueueActor {
         };
         drop(stats);
         context.spawn(
-            loading.until_done().into_actor(self).map(|claim, actor, context| actor.claimed(claim, context)),
+            loading
+                .until_done()
+                .into_actor(self)
+                .map(|claim, actor, context| actor.claimed(claim, context)),
         );
     }
 }

@@ -26,11 +26,13 @@ impl QueueActor {
             self.answer(take(&mut running.answers));
         }
         // Memory that has been granted keeps others waiting until the sweep's commit frees it.
-        let may_sweep =
-            running.rules.batch_has_room() || matches!(running.sweeper.memory, SweepMemory::Granted(_));
+        let may_sweep = running.rules.batch_has_room()
+            || matches!(running.sweeper.memory, SweepMemory::Granted(_));
         if running.sweeper.is_wanted && running.phase == Phase::Serving && may_sweep {
             self.sweep(running, context);
-        } else if is_last || (running.rules.has_changes() && !Self::lets_acks_wait(running, context)) {
+        } else if is_last
+            || (running.rules.has_changes() && !Self::lets_acks_wait(running, context))
+        {
             self.commit(running, is_last, context);
         }
     }
@@ -48,16 +50,29 @@ impl QueueActor {
             return false;
         }
         if matches!(running.ack_wait, AckWait::On) {
-            running.ack_wait = AckWait::Waiting(context.run_later(LONGEST_ACK_WAIT, |actor, context| {
-                actor.running.iter_mut().for_each(|running| running.ack_wait = AckWait::Off);
-                actor.schedule_flush(context);
-            }));
+            running.ack_wait =
+                AckWait::Waiting(context.run_later(LONGEST_ACK_WAIT, |actor, context| {
+                    actor
+                        .running
+                        .iter_mut()
+                        .for_each(|running| running.ack_wait = AckWait::Off);
+                    actor.schedule_flush(context);
+                }));
         }
         true
     }
 
-    pub(super) fn commit(&mut self, running: &mut Running, is_last: bool, context: &mut Context<Self>) {
-        let Commit { state, changes, totals } = running.rules.begin_commit(is_last);
+    pub(super) fn commit(
+        &mut self,
+        running: &mut Running,
+        is_last: bool,
+        context: &mut Context<Self>,
+    ) {
+        let Commit {
+            state,
+            changes,
+            totals,
+        } = running.rules.begin_commit(is_last);
         let (changes, answers) = (Arc::new(changes), take(&mut running.answers));
         let in_transit = take(&mut running.in_transit);
         running.sweeper.commit_began();
@@ -73,30 +88,41 @@ impl QueueActor {
         if is_last {
             running.phase = Phase::LastCommit;
         }
-        let write =
-            QueueWrite { queue: self.queue.clone(), fence: running.fence, state, changes: changes.clone() };
-        self.when_done(self.node.store.commit(write), context, move |actor, running, result, context| {
-            drop(in_transit);
-            result?;
-            running.is_store_busy = false;
-            if changes.only_deletes() && !running.rules.has_only_deletes() {
-                running.ack_wait = AckWait::On;
-            }
-            actor.committed(running, Arc::unwrap_or_clone(changes), totals);
-            actor.answer(answers);
-            // Before any other operation, which must not see what is about to expire or overflow.
-            if !running.is_closing() {
-                actor.deliver(running, context);
-            }
-            Ok(())
-        });
+        let write = QueueWrite {
+            queue: self.queue.clone(),
+            fence: running.fence,
+            state,
+            changes: changes.clone(),
+        };
+        self.when_done(
+            self.node.store.commit(write),
+            context,
+            move |actor, running, result, context| {
+                drop(in_transit);
+                result?;
+                running.is_store_busy = false;
+                if changes.only_deletes() && !running.rules.has_only_deletes() {
+                    running.ack_wait = AckWait::On;
+                }
+                actor.committed(running, Arc::unwrap_or_clone(changes), totals);
+                actor.answer(answers);
+                // Before any other operation, which must not see what is about to expire or overflow.
+                if !running.is_closing() {
+                    actor.deliver(running, context);
+                }
+                Ok(())
+            },
+        );
     }
 
     fn committed(&self, running: &mut Running, changes: Changes, totals: Totals) {
         if !changes.dead_letters.is_empty() {
             self.node.dead_letters.wake();
         }
-        request_sweeps(&self.node, changes.forwards.iter().map(|forward| forward.to));
+        request_sweeps(
+            &self.node,
+            changes.forwards.iter().map(|forward| forward.to),
+        );
         running.rules.committed(changes);
         running.rules.setup.batch_limit.grow();
         let mut stats = self.stats.lock();
@@ -105,11 +131,18 @@ impl QueueActor {
         drop(stats);
         if totals.too_large > 0 {
             let (vhost, queue, count) = (&self.queue.vhost, &self.queue.name, totals.too_large);
-            tracing::warn!(vhost, queue, count, "dead-lettered messages that fit no consumer's frames");
+            tracing::warn!(
+                vhost,
+                queue,
+                count,
+                "dead-lettered messages that fit no consumer's frames"
+            );
         }
     }
 
     fn answer(&self, answers: Answers) {
-        answers.into_iter().for_each(|(attachment, answer)| self.reply(attachment, Reply::Done(answer)));
+        answers
+            .into_iter()
+            .for_each(|(attachment, answer)| self.reply(attachment, Reply::Done(answer)));
     }
 }

@@ -44,7 +44,11 @@ impl QueueActor {
             return;
         }
         self.lifetime.last_use = self.lifetime.last_use.map(|last| last.max(Instant::now()));
-        self.lifetime.expiry_timer.take().into_iter().for_each(|timer| _ = context.cancel_future(timer));
+        self.lifetime
+            .expiry_timer
+            .take()
+            .into_iter()
+            .for_each(|timer| _ = context.cancel_future(timer));
         self.lifetime.expiry_timer =
             expires.map(|time| context.run_later(time.min(LONGEST_TIMER), Self::expire_if_unused));
     }
@@ -60,7 +64,11 @@ impl QueueActor {
         }
         // An exclusive queue needs no mark: it goes with its connection, whatever the next owner knows.
         let options = &self.queue.options;
-        if options.auto_delete && !options.exclusive && !self.queue.consumed && !self.lifetime.is_marked {
+        if options.auto_delete
+            && !options.exclusive
+            && !self.queue.consumed
+            && !self.lifetime.is_marked
+        {
             self.lifetime.is_marked = true;
             self.propose_as_owner(Command::MarkConsumed(self.queue.id));
         }
@@ -72,7 +80,10 @@ impl QueueActor {
 
     /// Returns whether the queue is now being deleted.
     pub(super) fn lost_last_consumer(&mut self, context: &mut Context<Self>) -> bool {
-        let grace = self.lifetime.grace_ends.map_or(Duration::ZERO, |end| end.duration_since(Instant::now()));
+        let grace = self
+            .lifetime
+            .grace_ends
+            .map_or(Duration::ZERO, |end| end.duration_since(Instant::now()));
         self.note_use(grace);
         if !self.queue.options.auto_delete {
             return false;
@@ -125,19 +136,29 @@ impl QueueActor {
     }
 
     fn expire_if_unused(&mut self, context: &mut Context<Self>) {
-        let Some(expires) = self.lifetime.expires else { return };
-        let left =
-            self.lifetime.last_use.map_or(expires, |last| (last + expires).duration_since(Instant::now()));
+        let Some(expires) = self.lifetime.expires else {
+            return;
+        };
+        let left = self.lifetime.last_use.map_or(expires, |last| {
+            (last + expires).duration_since(Instant::now())
+        });
         if !left.is_zero() || !self.delete_if_unused(context) {
-            let pause = if left.is_zero() { UNCERTAINTY_PAUSE } else { left.min(LONGEST_TIMER) };
+            let pause = if left.is_zero() {
+                UNCERTAINTY_PAUSE
+            } else {
+                left.min(LONGEST_TIMER)
+            };
             self.lifetime.expiry_timer = Some(context.run_later(pause, Self::expire_if_unused));
         }
     }
 
     /// Without a lease, the queue may be in use at a new owner. An operation that waits is a use too.
     fn delete_if_unused(&mut self, context: &mut Context<Self>) -> bool {
-        let is_unused =
-            self.is_certain_owner() && self.running.as_ref().is_some_and(|running| running.inbox.is_empty());
+        let is_unused = self.is_certain_owner()
+            && self
+                .running
+                .as_ref()
+                .is_some_and(|running| running.inbox.is_empty());
         if is_unused {
             self.delete_now(context);
         }

@@ -27,7 +27,9 @@ impl Loading {
         loop {
             match self.attempt().await {
                 Ok(loaded) => return loaded,
-                Err(error) => tracing::debug!(queue = %self.queue.id, %error, "cannot claim a queue yet"),
+                Err(error) => {
+                    tracing::debug!(queue = %self.queue.id, %error, "cannot claim a queue yet")
+                }
             }
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
@@ -39,7 +41,10 @@ impl Loading {
         let (fence, stored) = store.claim(self.queue.id, self.epoch).await?;
         let is_unchecked = stored.messages > 0 && !stored.positions.has_checked_cursors;
         if self.must_recount
-            || (is_unchecked && store.has_passed_rows(self.queue.id, &stored.positions.lanes).await?)
+            || (is_unchecked
+                && store
+                    .has_passed_rows(self.queue.id, &stored.positions.lanes)
+                    .await?)
         {
             return Ok((fence, self.recount(fence, &stored).await?));
         }
@@ -48,8 +53,12 @@ impl Loading {
 
     async fn recount(&self, fence: Fence, stored: &QueueState) -> Result<QueueState, StoreError> {
         let state = self.node.store.recount(self.queue.id, stored).await?;
-        let write =
-            QueueWrite { queue: self.queue.clone(), fence, state: state.clone(), changes: Arc::default() };
+        let write = QueueWrite {
+            queue: self.queue.clone(),
+            fence,
+            state: state.clone(),
+            changes: Arc::default(),
+        };
         self.node.store.commit(write).await?;
         self.node.metrics.queue_recounts.inc();
         tracing::error!(

@@ -21,9 +21,9 @@ impl QueueActor {
     ) -> bool {
         // No commit would show that these went to an owner whose consumers have left it.
         let delivers = match operation {
-            Operation::Publish(arrivals) => {
-                arrivals.iter().any(|arrival| arrival.message.handling().is_broadcast)
-            }
+            Operation::Publish(arrivals) => arrivals
+                .iter()
+                .any(|arrival| arrival.message.handling().is_broadcast),
             other => matches!(other, Operation::Fetch | Operation::Poll(_)),
         };
         // Nor that a lease was renewed at an owner that no longer is one.
@@ -34,14 +34,22 @@ impl QueueActor {
     }
 
     /// An operation on rows that this owner has not delivered waits until the database has said which are there.
-    fn knows_rows(&self, running: &mut Running, operation: &Operation, context: &mut Context<Self>) -> bool {
+    fn knows_rows(
+        &self,
+        running: &mut Running,
+        operation: &Operation,
+        context: &mut Context<Self>,
+    ) -> bool {
         if let LookUp::NotAsked = running.look_up {
             let seqs = unknown_rows(&mut running.rules, operation);
             if !seqs.is_empty() {
                 running.look_up = LookUp::Asked;
                 let (node, queue) = (self.node.clone(), self.queue.id);
                 let reading = async move {
-                    node.queues.retries.until_read(async || node.store.stubs(queue, seqs.clone()).await).await
+                    node.queues
+                        .retries
+                        .until_read(async || node.store.stubs(queue, seqs.clone()).await)
+                        .await
                 };
                 self.when_done(reading, context, |_, running, stubs, _| {
                     running.look_up = LookUp::Known(stubs);
@@ -52,20 +60,31 @@ impl QueueActor {
         !matches!(running.look_up, LookUp::Asked)
     }
 
-    fn knows_keys(&self, running: &mut Running, operation: &Operation, context: &mut Context<Self>) -> bool {
+    fn knows_keys(
+        &self,
+        running: &mut Running,
+        operation: &Operation,
+        context: &mut Context<Self>,
+    ) -> bool {
         let knows = keys_of(&running.rules, operation).all(|key| running.rules.knows_key(key));
         if knows || std::mem::replace(&mut running.is_looking_up_keys, true) {
             return knows;
         }
         running.rules.forget_keys();
         let rules = &running.rules;
-        let waiting =
-            running.inbox.iter().take(MAX_KEYS_AHEAD).flat_map(|(_, operation)| keys_of(rules, operation));
+        let waiting = running
+            .inbox
+            .iter()
+            .take(MAX_KEYS_AHEAD)
+            .flat_map(|(_, operation)| keys_of(rules, operation));
         let asked = keys_of(rules, operation).chain(waiting.take(MAX_KEYS_AHEAD));
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
         let (node, queue) = (self.node.clone(), self.queue.id);
         let reading = async move {
-            node.queues.retries.until_read(async || node.store.seen_keys(queue, &keys).await).await
+            node.queues
+                .retries
+                .until_read(async || node.store.seen_keys(queue, &keys).await)
+                .await
         };
         self.when_done(reading, context, |_, running, stored, _| {
             running.is_looking_up_keys = false;
@@ -79,12 +98,19 @@ impl QueueActor {
 fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
     match operation {
         Operation::Settle { settlements, .. } => {
-            let from_anyone = settlements.iter().filter(|each| each.delivered_by.is_none());
-            from_anyone.map(|each| each.seq).filter(|seq| rules.needs_stub(*seq)).collect()
+            let from_anyone = settlements
+                .iter()
+                .filter(|each| each.delivered_by.is_none());
+            from_anyone
+                .map(|each| each.seq)
+                .filter(|seq| rules.needs_stub(*seq))
+                .collect()
         }
-        Operation::MoveOut { departures, .. } => {
-            departures.iter().map(|each| each.seq).filter(|seq| rules.needs_stub(*seq)).collect()
-        }
+        Operation::MoveOut { departures, .. } => departures
+            .iter()
+            .map(|each| each.seq)
+            .filter(|seq| rules.needs_stub(*seq))
+            .collect(),
         Operation::OnLease(request) => request.found.into_iter().collect(),
         _ => Vec::new(),
     }
@@ -97,5 +123,8 @@ fn keys_of(rules: &Rules, operation: &Operation) -> impl Iterator<Item = KeyDige
         Operation::OnLease(request) => (&[][..], request.act.key()),
         _ => (&[][..], None),
     };
-    arrivals.iter().filter_map(|arrival| rules.key_of(&arrival.message)).chain(other)
+    arrivals
+        .iter()
+        .filter_map(|arrival| rules.key_of(&arrival.message))
+        .chain(other)
 }

@@ -8,8 +8,8 @@ use postern_protocol::Message;
 use super::rules::{Fetched, Rules};
 use super::running::{LookUp, Running};
 use super::{
-    Admission, Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, Parting,
-    QueueActor, Totals,
+    Admission, Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation,
+    Parting, QueueActor, Totals,
 };
 use crate::memory::{Memory, is_large};
 
@@ -35,7 +35,9 @@ impl QueueActor {
             match applied {
                 Ok(answer) => running.answers.push((attachment, answer)),
                 // It may be waiting for a lease, and the next owner is asked again.
-                Err(operation) if running.is_closing() && !matches!(operation, Operation::Settle { .. }) => {
+                Err(operation)
+                    if running.is_closing() && !matches!(operation, Operation::Settle { .. }) =>
+                {
                     return running.inbox.clear();
                 }
                 Err(operation) => return running.inbox.push_front((attachment, operation)),
@@ -67,15 +69,27 @@ impl QueueActor {
         let rules = &mut running.rules;
         Ok(match operation {
             Operation::Publish(arrivals) => Answer::Published(
-                arrivals.into_iter().map(|each| admit(running, each, &self.node.memory)).collect(),
+                arrivals
+                    .into_iter()
+                    .map(|each| admit(running, each, &self.node.memory))
+                    .collect(),
             ),
-            Operation::Settle { settlements, handoff: Some(id) } => {
+            Operation::Settle {
+                settlements,
+                handoff: Some(id),
+            } => {
                 let is_new = running.sweeper.note_sent(id).is_none();
                 running.rules.take_handoff(id);
                 let new = settlements.into_iter().filter(|_| is_new);
-                Answer::Settled(new.map(|settlement| running.rules.settle(settlement, &stored)).collect())
+                Answer::Settled(
+                    new.map(|settlement| running.rules.settle(settlement, &stored))
+                        .collect(),
+                )
             }
-            Operation::Settle { settlements, handoff: None } => {
+            Operation::Settle {
+                settlements,
+                handoff: None,
+            } => {
                 let mut rest = settlements.into_iter();
                 while rules.may_remove_more()
                     && let Some(settlement) = rest.next()
@@ -83,7 +97,10 @@ impl QueueActor {
                     running.fates.push(rules.settle(settlement, &stored));
                 }
                 if rest.len() > 0 {
-                    return Err(Operation::Settle { settlements: rest.collect(), handoff: None });
+                    return Err(Operation::Settle {
+                        settlements: rest.collect(),
+                        handoff: None,
+                    });
                 }
                 Answer::Settled(std::mem::take(&mut running.fates))
             }
@@ -94,7 +111,10 @@ impl QueueActor {
                 }
                 answer
             }
-            Operation::Cancel { consumer, last_seen } => {
+            Operation::Cancel {
+                consumer,
+                last_seen,
+            } => {
                 rules.cancel((attachment, consumer), last_seen);
                 Answer::Noted
             }
@@ -112,7 +132,10 @@ impl QueueActor {
                     }
                 };
                 self.count_deliveries(delivery.as_slice());
-                Answer::Fetched { delivery, left: rules.levels().ready }
+                Answer::Fetched {
+                    delivery,
+                    left: rules.levels().ready,
+                }
             }
             Operation::Poll(poll) => {
                 let answer = rules.poll(attachment, poll).ok_or(operation)?;
@@ -122,31 +145,42 @@ impl QueueActor {
                 answer
             }
             Operation::OnLease(request) => rules.on_lease(request, &stored),
-            Operation::Restore { message, failures, expires_at } => {
+            Operation::Restore {
+                message,
+                failures,
+                expires_at,
+            } => {
                 rules.restore(message, failures, expires_at);
                 Answer::Noted
             }
             Operation::Survey(request) => Answer::Survey(rules.survey(&request)),
-            Operation::Revise { spot, keeps } => Answer::Found(rules.revise(spot, keeps).ok_or(operation)?),
-            Operation::MoveOut { move_id, departures } => {
-                Answer::Moved(rules.move_out(move_id, departures, &stored))
+            Operation::Revise { spot, keeps } => {
+                Answer::Found(rules.revise(spot, keeps).ok_or(operation)?)
             }
+            Operation::MoveOut {
+                move_id,
+                departures,
+            } => Answer::Moved(rules.move_out(move_id, departures, &stored)),
             Operation::Room => Answer::Room(rules.room()),
             Operation::Count if rules.is_overflowing() => return Err(operation),
             Operation::Count => Answer::Counts(counts(running)),
-            Operation::Purge => {
-                Answer::Counts(Counts { messages: rules.purge().ok_or(operation)?, consumers: 0 })
-            }
-            Operation::Delete { if_unused: true, .. } if rules.consumers.count() > 0 => {
-                Answer::Objection(Objection::InUse)
-            }
+            Operation::Purge => Answer::Counts(Counts {
+                messages: rules.purge().ok_or(operation)?,
+                consumers: 0,
+            }),
+            Operation::Delete {
+                if_unused: true, ..
+            } if rules.consumers.count() > 0 => Answer::Objection(Objection::InUse),
             Operation::Delete { if_empty: true, .. } if !rules.has_none_ready() => {
                 Answer::Objection(Objection::NotEmpty)
             }
             Operation::Delete { .. } => {
                 self.await_deletion(running, context);
                 context.run_later(DELETION_PATIENCE, |actor, _| actor.propose_deletion());
-                Answer::Deleting { messages: running.rules.levels().ready, epoch: self.epoch }
+                Answer::Deleting {
+                    messages: running.rules.levels().ready,
+                    epoch: self.epoch,
+                }
             }
             Operation::Credit { .. } => Answer::Noted,
             Operation::Detach(parting) => {
@@ -161,7 +195,9 @@ impl QueueActor {
 
     fn count_deliveries(&self, deliveries: &[Delivery]) {
         let mut totals = Totals::default();
-        deliveries.iter().for_each(|delivery| totals.count_delivery(delivery));
+        deliveries
+            .iter()
+            .for_each(|delivery| totals.count_delivery(delivery));
         self.stats.lock().totals += totals;
     }
 }
@@ -172,7 +208,9 @@ fn admit(
     memory: &Memory,
 ) -> Admission {
     handoff.into_iter().for_each(|id| rules.take_handoff(id));
-    handoff.and_then(|id| sweeper.note_sent(id)).unwrap_or_else(|| publish(rules, message, memory))
+    handoff
+        .and_then(|id| sweeper.note_sent(id))
+        .unwrap_or_else(|| publish(rules, message, memory))
 }
 
 /// A broadcast outlasts its publisher's hold on memory, on links or while it is kept for consumers who are expected.
@@ -190,5 +228,8 @@ pub(super) fn publish(rules: &mut Rules, message: Message, memory: &Memory) -> A
 
 fn counts(running: &Running) -> Counts {
     let levels = running.rules.levels();
-    Counts { messages: levels.ready, consumers: levels.consumers }
+    Counts {
+        messages: levels.ready,
+        consumers: levels.consumers,
+    }
 }

@@ -59,8 +59,12 @@ impl Drop for Registration {
         if std::thread::panicking() {
             self.node.metrics.queue_reloads.inc();
         }
-        if let Some(entry) =
-            queues.entries.lock().by_id.get_mut(&self.queue).filter(|entry| entry.epoch == self.epoch)
+        if let Some(entry) = queues
+            .entries
+            .lock()
+            .by_id
+            .get_mut(&self.queue)
+            .filter(|entry| entry.epoch == self.epoch)
         {
             entry.actor = None;
             entry.stats.lock().is_serving = false;
@@ -73,8 +77,11 @@ impl Queues {
     /// The actor of a queue that this node owns, started now if need be.
     pub fn actor(&self, node: &Arc<Node>, id: QueueId) -> Option<Addr<QueueActor>> {
         let catalog = node.cluster.catalog();
-        let placed = catalog.queue(id).filter(|placed| placed.owner == node.cluster.node())?;
-        self.ensure_started(&mut self.entries.lock(), node, placed).cloned()
+        let placed = catalog
+            .queue(id)
+            .filter(|placed| placed.owner == node.cluster.node())?;
+        self.ensure_started(&mut self.entries.lock(), node, placed)
+            .cloned()
     }
 
     /// Does nothing unless this node owns the queue.
@@ -86,7 +93,8 @@ impl Queues {
 
     /// Keeps the actors in step with the catalog, and replaces those that stop.
     pub async fn supervise(&self, node: &Arc<Node>) {
-        let (mut catalog_changes, mut actor_changes) = (node.cluster.changes(), self.live_actors.subscribe());
+        let (mut catalog_changes, mut actor_changes) =
+            (node.cluster.changes(), self.live_actors.subscribe());
         loop {
             self.reconcile(node);
             sleep(RECONCILE_PAUSE).await;
@@ -102,7 +110,13 @@ impl Queues {
         loop {
             self.stopped_for_heirs.notified().await;
             let stopped = self.entries.lock().stopped_for_heirs();
-            if !stopped.is_empty() && node.cluster.propose(Command::HandOver(stopped)).await.is_err() {
+            if !stopped.is_empty()
+                && node
+                    .cluster
+                    .propose(Command::HandOver(stopped))
+                    .await
+                    .is_err()
+            {
                 self.stopped_for_heirs.notify_one();
             }
         }
@@ -111,8 +125,9 @@ impl Queues {
     fn reconcile(&self, node: &Arc<Node>) {
         let (catalog, me) = (node.cluster.catalog(), node.cluster.node());
         let mut entries = self.entries.lock();
-        let moved =
-            entries.by_id.extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
+        let moved = entries
+            .by_id
+            .extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
         moved.for_each(|(_, entry)| entry.close());
         if std::mem::replace(&mut entries.policy_revision, catalog.policy_revision())
             != catalog.policy_revision()
@@ -153,15 +168,27 @@ impl Queues {
         }
         let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.heir.is_some());
         if entry.is_leaving {
-            entry.actor.iter().filter(|_| !was_leaving).for_each(|actor| actor.do_send(ToQueue::Close));
+            entry
+                .actor
+                .iter()
+                .filter(|_| !was_leaving)
+                .for_each(|actor| actor.do_send(ToQueue::Close));
             return None;
         }
         Some(entry.actor.get_or_insert_with(|| {
-            let (owner, queue, epoch, stats) =
-                (node.clone(), placed.queue.clone(), placed.epoch, entry.stats.clone());
+            let (owner, queue, epoch, stats) = (
+                node.clone(),
+                placed.queue.clone(),
+                placed.epoch,
+                entry.stats.clone(),
+            );
             self.live_actors.send_modify(|count| *count += 1);
             QueueActor::start_in_arbiter(&node.arbiters.next(), move |_| {
-                let registration = Registration { node: owner.clone(), queue: queue.id, epoch };
+                let registration = Registration {
+                    node: owner.clone(),
+                    queue: queue.id,
+                    epoch,
+                };
                 QueueActor::new(owner, queue, epoch, stats, registration)
             })
         }))
@@ -174,27 +201,47 @@ impl Queues {
             entries.is_closed = true;
             entries.by_id.drain().for_each(|(_, entry)| entry.close());
         }
-        _ = self.live_actors.subscribe().wait_for(|count| *count == 0).await;
+        _ = self
+            .live_actors
+            .subscribe()
+            .wait_for(|count| *count == 0)
+            .await;
     }
 
     /// Whether any queue cannot be loaded or read.
     pub fn is_any_stuck(&self) -> bool {
         let is_stuck = |entry: &Entry| {
             entry.actor.is_some()
-                && entry.stats.lock().memo.unserved_since.is_some_and(|since| since.elapsed() > STUCK_AFTER)
+                && entry
+                    .stats
+                    .lock()
+                    .memo
+                    .unserved_since
+                    .is_some_and(|since| since.elapsed() > STUCK_AFTER)
         };
         self.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
     }
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {
-        self.entries.lock().by_id.values().map(|entry| (entry.queue.clone(), *entry.stats.lock())).collect()
+        self.entries
+            .lock()
+            .by_id
+            .values()
+            .map(|entry| (entry.queue.clone(), *entry.stats.lock()))
+            .collect()
     }
 }
 
 impl Entries {
     fn stopped_for_heirs(&self) -> Vec<(QueueId, Id)> {
-        let stopped = self.by_id.iter().filter(|(_, entry)| entry.is_leaving && entry.actor.is_none());
-        stopped.map(|(id, entry)| (*id, entry.epoch)).take(MAX_HANDED_OVER).collect()
+        let stopped = self
+            .by_id
+            .iter()
+            .filter(|(_, entry)| entry.is_leaving && entry.actor.is_none());
+        stopped
+            .map(|(id, entry)| (*id, entry.epoch))
+            .take(MAX_HANDED_OVER)
+            .collect()
     }
 }
 

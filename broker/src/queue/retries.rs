@@ -30,7 +30,9 @@ impl Retries {
                 Ok(value) => return value,
                 Err(error) => error,
             };
-            if stuck.is_none() && first_failure.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
+            if stuck.is_none()
+                && first_failure.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER
+            {
                 stuck = Some(self.stuck.clone());
                 if !error.may_pass() {
                     tracing::error!(%error, "cannot read a queue");

@@ -68,7 +68,13 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn new(fence: Fence, state: &QueueState, setup: Setup, policy_revision: u64, cache: Share) -> Self {
+    pub fn new(
+        fence: Fence,
+        state: &QueueState,
+        setup: Setup,
+        policy_revision: u64,
+        cache: Share,
+    ) -> Self {
         let (
             inbox,
             answers,
@@ -105,9 +111,14 @@ impl Running {
         match operation {
             // Sessions send these again to the next owner.
             _ if self.is_closing() => {}
-            Operation::Credit { consumer, bytes, credit } => {
-                self.rules.consumers.add_credit((attachment, consumer), bytes, credit)
-            }
+            Operation::Credit {
+                consumer,
+                bytes,
+                credit,
+            } => self
+                .rules
+                .consumers
+                .add_credit((attachment, consumer), bytes, credit),
             operation => self.inbox.push_back((attachment, operation)),
         }
     }
@@ -125,11 +136,15 @@ impl Running {
 
 impl QueueActor {
     pub(super) fn flush(&mut self, context: &mut Context<Self>) {
-        let Some(mut running) = self.running.take() else { return };
+        let Some(mut running) = self.running.take() else {
+            return;
+        };
         running.rules.now = Timestamp::now();
         self.follow_policy(&mut running, context);
         let setup = &mut running.rules.setup;
-        if self.queue.options.dead_letter_queue.is_some() || setup.arguments.dead_letter_exchange.is_some() {
+        if self.queue.options.dead_letter_queue.is_some()
+            || setup.arguments.dead_letter_exchange.is_some()
+        {
             setup.death = self.model_death(setup.death.take());
         }
         self.apply_inbox(&mut running, context);
@@ -170,7 +185,9 @@ impl QueueActor {
 
     fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {
         let catalog = self.node.cluster.catalog();
-        if replace(&mut running.policy_revision, catalog.policy_revision()) == catalog.policy_revision() {
+        if replace(&mut running.policy_revision, catalog.policy_revision())
+            == catalog.policy_revision()
+        {
             return;
         }
         let setup = &mut running.rules.setup;
@@ -197,7 +214,9 @@ impl QueueActor {
         let target = match catalog.dead_letter_target(queue)? {
             DeadLetterTarget::Queue(name) if is_topic => Target::Topic(name),
             DeadLetterTarget::Queue(name) => Target::Queue(name),
-            DeadLetterTarget::Exchange { name, routing_key } => Target::Exchange { name, routing_key },
+            DeadLetterTarget::Exchange { name, routing_key } => {
+                Target::Exchange { name, routing_key }
+            }
         };
         let (vhost, queue) = (queue.vhost.clone(), queue.name.clone());
         Some(Death {
@@ -221,10 +240,13 @@ impl QueueActor {
         &self,
         work: impl Future<Output = T> + 'static,
         context: &mut Context<Self>,
-        then: impl FnOnce(&mut Self, &mut Running, T, &mut Context<Self>) -> Result<(), StoreError> + 'static,
+        then: impl FnOnce(&mut Self, &mut Running, T, &mut Context<Self>) -> Result<(), StoreError>
+        + 'static,
     ) {
         context.spawn(work.into_actor(self).map(|output, actor, context| {
-            let Some(mut running) = actor.running.take() else { return };
+            let Some(mut running) = actor.running.take() else {
+                return;
+            };
             running.rules.now = Timestamp::now();
             let result = then(actor, &mut running, output, context);
             actor.running = Some(running);

@@ -30,10 +30,14 @@ impl QueueActor {
             && !std::mem::replace(&mut running.is_awaiting_lease, true)
         {
             let node = self.node.clone();
-            self.when_done(async move { node.cluster.leased().await }, context, |_, running, (), _| {
-                running.is_awaiting_lease = false;
-                Ok(())
-            });
+            self.when_done(
+                async move { node.cluster.leased().await },
+                context,
+                |_, running, (), _| {
+                    running.is_awaiting_lease = false;
+                    Ok(())
+                },
+            );
         }
         may
     }
@@ -46,7 +50,10 @@ impl QueueActor {
     }
 
     fn send_deliveries(&self, running: &mut Running) {
-        let (now, latency) = (running.rules.now, self.node.metrics.delivery_latency.local());
+        let (now, latency) = (
+            running.rules.now,
+            self.node.metrics.delivery_latency.local(),
+        );
         let (mut batches, mut totals) = (BTreeMap::<_, (Vec<_>, usize)>::new(), Totals::default());
         while let Some((attachment, delivery)) = running.rules.next_delivery() {
             totals.count_delivery(&delivery);
@@ -77,24 +84,41 @@ impl QueueActor {
             running.rules.forget_removals();
         }
         let read = running.rules.next_read(limit);
-        running.cache.hold(running.rules.cached_bytes() + read.as_ref().map_or(0, Read::bytes));
-        let Some(read) = read else { return Self::set_alarm(running, context) };
+        running
+            .cache
+            .hold(running.rules.cached_bytes() + read.as_ref().map_or(0, Read::bytes));
+        let Some(read) = read else {
+            return Self::set_alarm(running, context);
+        };
         running.is_reading = true;
         let (node, queue) = (self.node.clone(), self.queue.id);
         let reading = async move { (find_within_memory(&node, queue, &read).await, read) };
-        self.when_done(reading, context, |_, running, ((found, memory), read), _| {
-            running.in_transit.push(memory);
-            running.is_reading = false;
-            running.rules.finish_read(read, found).then_some(()).ok_or(StoreError::Miscounted)
-        });
+        self.when_done(
+            reading,
+            context,
+            |_, running, ((found, memory), read), _| {
+                running.in_transit.push(memory);
+                running.is_reading = false;
+                running
+                    .rules
+                    .finish_read(read, found)
+                    .then_some(())
+                    .ok_or(StoreError::Miscounted)
+            },
+        );
     }
 
     fn set_alarm(running: &mut Running, context: &mut Context<Self>) {
         let now = running.rules.now;
         let is_sooner = |time: &_| running.alarm.is_none_or(|(set, _)| *time < set);
-        let Some(time) = running.rules.next_alarm().filter(is_sooner) else { return };
+        let Some(time) = running.rules.next_alarm().filter(is_sooner) else {
+            return;
+        };
         let alarm = context.run_later(time.since(now).min(LONGEST_TIMER), |actor, context| {
-            actor.running.iter_mut().for_each(|running| running.alarm = None);
+            actor
+                .running
+                .iter_mut()
+                .for_each(|running| running.alarm = None);
             actor.schedule_flush(context);
         });
         if let Some((_, later)) = running.alarm.replace((time, alarm)) {
@@ -107,7 +131,10 @@ async fn find_within_memory(node: &Arc<Node>, queue: QueueId, read: &Read) -> (F
     let attempt = async || {
         node.memory
             .transit
-            .cover_read(async || find(node, queue, read.clone()).await, Found::bytes_in_transit)
+            .cover_read(
+                async || find(node, queue, read.clone()).await,
+                Found::bytes_in_transit,
+            )
             .await
     };
     node.queues.retries.until_read(attempt).await
@@ -125,7 +152,11 @@ async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, Sto
         Read::Oldest(range, count) => found.stubs = store.stub_page(queue, range, count).await?,
         Read::Seek(_, time) => found.offset = store.seek(queue, time).await?,
         Read::At(spot) => found.listed = store.find_at(queue, spot).await?,
-        Read::Due { start, until, max_bytes } => {
+        Read::Due {
+            start,
+            until,
+            max_bytes,
+        } => {
             found.due = store.due(queue, start, until, max_bytes).await?;
             if found.due.is_empty() {
                 found.next_due = store.first_delayed(queue, start).await?;

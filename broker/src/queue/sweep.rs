@@ -35,13 +35,24 @@ impl Sweeper {
     /// For a handoff that its origin sent: `None` if it is new to this queue, else what became of it.
     pub fn note_sent(&mut self, id: HandoffId) -> Option<Admission> {
         let is_repeat = !self.uncommitted.insert(id);
-        let fetched = self.fetched.get_mut(&id.origin).and_then(|fetched| fetched.remove(&id.number));
+        let fetched = self
+            .fetched
+            .get_mut(&id.origin)
+            .and_then(|fetched| fetched.remove(&id.number));
         fetched.or(is_repeat.then_some(Admission::Taken))
     }
 
     /// Offers a row to `accept` if it is new. It must have been fetched while no commit was under way.
-    pub fn take_fetched(&mut self, id: HandoffId, may_be_sent: bool, accept: impl FnOnce() -> Admission) {
-        let is_known = self.fetched.get(&id.origin).is_some_and(|fetched| fetched.contains_key(&id.number));
+    pub fn take_fetched(
+        &mut self,
+        id: HandoffId,
+        may_be_sent: bool,
+        accept: impl FnOnce() -> Admission,
+    ) {
+        let is_known = self
+            .fetched
+            .get(&id.origin)
+            .is_some_and(|fetched| fetched.contains_key(&id.number));
         if is_known || !self.uncommitted.insert(id) {
             return;
         }
@@ -60,8 +71,10 @@ impl Sweeper {
         self.fetched.retain(|_, fetched| !fetched.is_empty());
         // Numbers start from the clock, so the lowest are those of the earliest run.
         while self.fetched.len() > MAX_ORIGINS
-            && let Some((&oldest, _)) =
-                self.fetched.iter().min_by_key(|(_, fetched)| fetched.keys().next_back())
+            && let Some((&oldest, _)) = self
+                .fetched
+                .iter()
+                .min_by_key(|(_, fetched)| fetched.keys().next_back())
         {
             self.fetched.remove(&oldest);
         }
@@ -100,9 +113,22 @@ mod tests {
         sweeper.commit_began();
         assert!(sweeper.fetched.keys().eq([&orphaned.origin]));
         for later in 10..100 {
-            sweeper.take_fetched(HandoffId { number: later, origin: later }, true, || Admission::Taken);
+            sweeper.take_fetched(
+                HandoffId {
+                    number: later,
+                    origin: later,
+                },
+                true,
+                || Admission::Taken,
+            );
         }
         sweeper.commit_began();
-        assert!(sweeper.fetched.keys().copied().eq(100 - MAX_ORIGINS as u64..100));
+        assert!(
+            sweeper
+                .fetched
+                .keys()
+                .copied()
+                .eq(100 - MAX_ORIGINS as u64..100)
+        );
     }
 }

@@ -60,8 +60,12 @@ impl QueueActor {
         self.when_done(fetching, context, |actor, running, fetched, context| {
             running.is_store_busy = false;
             match fetched {
-                Ok(Fetched::Rows(rows)) => take_swept(running, actor.queue.id, rows, &actor.node.memory),
-                Ok(Fetched::NeedsMemory(bytes)) => actor.sweep_once_there_is_memory(running, bytes, context),
+                Ok(Fetched::Rows(rows)) => {
+                    take_swept(running, actor.queue.id, rows, &actor.node.memory)
+                }
+                Ok(Fetched::NeedsMemory(bytes)) => {
+                    actor.sweep_once_there_is_memory(running, bytes, context)
+                }
                 // After an error, the node's periodic look at the handoffs asks again.
                 Ok(Fetched::Nothing) | Err(_) => {}
             }
@@ -72,28 +76,51 @@ impl QueueActor {
         });
     }
 
-    fn sweep_once_there_is_memory(&self, running: &mut Running, bytes: usize, context: &mut Context<Self>) {
+    fn sweep_once_there_is_memory(
+        &self,
+        running: &mut Running,
+        bytes: usize,
+        context: &mut Context<Self>,
+    ) {
         running.sweeper.memory = SweepMemory::Asked;
         let pool = self.node.memory.transit.clone();
-        self.when_done(async move { pool.reserve(bytes).await }, context, |_, running, memory, _| {
-            running.sweeper.memory = SweepMemory::Granted(memory);
-            running.sweeper.is_wanted = true;
-            Ok(())
-        });
+        self.when_done(
+            async move { pool.reserve(bytes).await },
+            context,
+            |_, running, memory, _| {
+                running.sweeper.memory = SweepMemory::Granted(memory);
+                running.sweeper.is_wanted = true;
+                Ok(())
+            },
+        );
     }
 }
 
-async fn fetch(node: Arc<Node>, queue: QueueId, granted: Option<Reservation>) -> Result<Fetched, StoreError> {
+async fn fetch(
+    node: Arc<Node>,
+    queue: QueueId,
+    granted: Option<Reservation>,
+) -> Result<Fetched, StoreError> {
     let (pool, live) = (&node.memory.transit, node.live_boots());
-    let expected = node.store.due_handoff_bytes(queue, &live, SWEEP_BYTES).await?;
+    let expected = node
+        .store
+        .due_handoff_bytes(queue, &live, SWEEP_BYTES)
+        .await?;
     if expected == 0 {
         return Ok(Fetched::Nothing);
     }
-    let Some(memory) = pool.try_cover(expected, granted) else { return Ok(Fetched::NeedsMemory(expected)) };
-    let rows = node.store.due_handoffs(queue, &live, expected.min(SWEEP_BYTES)).await?;
+    let Some(memory) = pool.try_cover(expected, granted) else {
+        return Ok(Fetched::NeedsMemory(expected));
+    };
+    let rows = node
+        .store
+        .due_handoffs(queue, &live, expected.min(SWEEP_BYTES))
+        .await?;
     // An earlier row may have become due in between.
     let bytes = rows.iter().map(|(_, cargo, _)| cargo.size()).sum();
-    let Some(memory) = pool.try_cover(bytes, Some(memory)) else { return Ok(Fetched::NeedsMemory(bytes)) };
+    let Some(memory) = pool.try_cover(bytes, Some(memory)) else {
+        return Ok(Fetched::NeedsMemory(bytes));
+    };
     let (mut swept, mut keys) = (Vec::new(), Vec::new());
     for (id, cargo, ticket) in rows {
         swept.push(match (cargo, ticket) {
@@ -107,19 +134,34 @@ async fn fetch(node: Arc<Node>, queue: QueueId, granted: Option<Reservation>) ->
             }
             (Cargo::Settlements(encoded), _) => {
                 let settlements = Settlement::decode_all(&encoded)?;
-                let stubs =
-                    node.store.stubs(queue, settlements.iter().map(|each| each.seq).collect()).await?;
+                let stubs = node
+                    .store
+                    .stubs(queue, settlements.iter().map(|each| each.seq).collect())
+                    .await?;
                 (id, Swept::Settlements(settlements, stubs))
             }
         });
     }
-    Ok(Fetched::Rows(Sweepings { swept, keys: node.store.seen_keys(queue, &keys).await?, memory }))
+    Ok(Fetched::Rows(Sweepings {
+        swept,
+        keys: node.store.seen_keys(queue, &keys).await?,
+        memory,
+    }))
 }
 
 fn take_swept(
-    Running { sweeper, rules, in_transit, .. }: &mut Running,
+    Running {
+        sweeper,
+        rules,
+        in_transit,
+        ..
+    }: &mut Running,
     queue: QueueId,
-    Sweepings { swept, keys, memory: reservation }: Sweepings,
+    Sweepings {
+        swept,
+        keys,
+        memory: reservation,
+    }: Sweepings,
     memory: &Memory,
 ) {
     in_transit.push(reservation);
@@ -142,7 +184,9 @@ fn take_swept(
                 Admission::Taken
             }
             Swept::Settlements(settlements, stubs) => {
-                settlements.into_iter().for_each(|settlement| _ = rules.settle(settlement, &stubs));
+                settlements
+                    .into_iter()
+                    .for_each(|settlement| _ = rules.settle(settlement, &stubs));
                 Admission::Taken
             }
         });

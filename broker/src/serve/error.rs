@@ -14,7 +14,11 @@ pub enum ServeError {
     #[error("cannot use data_dir {path:?}: {cause}")]
     DataDir { path: PathBuf, cause: io::Error },
     #[error("cannot listen on {address}: {cause}. Stop what uses it, or choose another {key}")]
-    Listen { key: &'static str, address: SocketAddr, cause: io::Error },
+    Listen {
+        key: &'static str,
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot set up the metrics: {0}")]

@@ -25,7 +25,13 @@ pub struct Listeners {
 impl Listeners {
     pub fn bind(settings: &Settings) -> Result<Self, ServeError> {
         raise_descriptor_limit();
-        let bind = |key, address| listen(address).map_err(|cause| ServeError::Listen { key, address, cause });
+        let bind = |key, address| {
+            listen(address).map_err(|cause| ServeError::Listen {
+                key,
+                address,
+                cause,
+            })
+        };
         Ok(Self {
             native: bind("native_addr", settings.native_addr)?,
             amqp: bind("amqp_addr", settings.amqp_addr)?,
@@ -37,7 +43,11 @@ impl Listeners {
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)?.into_std()
@@ -46,7 +56,13 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// The usual soft limit of 1,024 is far below `max_connections`.
 fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    ) {
         tracing::debug!(%error, "cannot raise the limit on open files");
     }
 }
@@ -57,7 +73,10 @@ pub fn serve_http(
     routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
 ) -> io::Result<()> {
     let server = HttpServer::new(move || App::new().configure(&routes));
-    let mut server = server.workers(1).max_connections(MAX_HTTP_CONNECTIONS).disable_signals();
+    let mut server = server
+        .workers(1)
+        .max_connections(MAX_HTTP_CONNECTIONS)
+        .disable_signals();
     for (listener, tls) in listeners {
         server = match tls {
             Some(tls) => server.listen_rustls_0_23(listener, tls)?,

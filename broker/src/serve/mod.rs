@@ -40,14 +40,30 @@ const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_WAITING_LINKS: usize = 16;
 
 /// Serves until `stop_requested`, or until the node cannot go on.
-pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -> Result<(), ServeError> {
+pub async fn run(
+    settings: Settings,
+    stop_requested: impl Future<Output = ()>,
+) -> Result<(), ServeError> {
     let mut stop_requested = pin!(stop_requested);
     let path = &settings.data_dir;
-    let unusable = |cause| ServeError::DataDir { path: path.clone(), cause };
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+    let unusable = |cause| ServeError::DataDir {
+        path: path.clone(),
+        cause,
+    };
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(unusable)?;
     let tls = Tls::load(&settings)?;
     let peer_tls = tls.between_peers(settings.tls_ca_file.as_deref())?;
-    let Listeners { native, amqp, http, management, metrics } = Listeners::bind(&settings)?;
+    let Listeners {
+        native,
+        amqp,
+        http,
+        management,
+        metrics,
+    } = Listeners::bind(&settings)?;
     let probed = web::Data::new(Probed::new());
     let shared = probed.clone();
     serve_http([(metrics, tls.on(Listener::Metrics))], move |config| {
@@ -59,7 +75,9 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
         let starting = async {
             let url = match &settings.database_url {
                 Some(url) => url.expose().to_owned(),
-                None => private_database.insert(PrivateDatabase::start(path).await?).url(),
+                None => private_database
+                    .insert(PrivateDatabase::start(path).await?)
+                    .url(),
             };
             let client_ports = [native.local_addr()?.port(), http.local_addr()?.port()];
             start_node(settings.clone(), &url, client_ports, peer_tls).await
@@ -93,16 +111,30 @@ pub async fn run(settings: Settings, stop_requested: impl Future<Output = ()>) -
     outcome
 }
 
-fn serve_management(node: &Arc<Node>, listener: std::net::TcpListener, tls: &Tls) -> Result<(), ServeError> {
+fn serve_management(
+    node: &Arc<Node>,
+    listener: std::net::TcpListener,
+    tls: &Tls,
+) -> Result<(), ServeError> {
     let (tls, path) = (tls.on(Listener::Management), &node.settings.data_dir);
     // The certificate need not name loopback, so commands with `--data-dir` get a port of their own there.
-    let local = tls.as_ref().map(|_| std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+    let local = tls
+        .as_ref()
+        .map(|_| std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+        .transpose()?;
     let address = reachable(local.as_ref().unwrap_or(&listener).local_addr()?);
-    let operator = OperatorFile::create(path, address)
-        .map_err(|cause| ServeError::DataDir { path: path.clone(), cause })?;
+    let operator = OperatorFile::create(path, address).map_err(|cause| ServeError::DataDir {
+        path: path.clone(),
+        cause,
+    })?;
     let shared = web::Data::new(Management::new(node.clone(), operator));
-    let listeners = local.map(|local| (local, None)).into_iter().chain([(listener, tls)]);
-    Ok(serve_http(listeners, move |config| management::mount(&shared, config))?)
+    let listeners = local
+        .map(|local| (local, None))
+        .into_iter()
+        .chain([(listener, tls)]);
+    Ok(serve_http(listeners, move |config| {
+        management::mount(&shared, config)
+    })?)
 }
 
 /// Returns the node once it has joined its cluster, and its duties, which end when they are dropped.
@@ -126,17 +158,22 @@ pub(crate) async fn start_node(
     };
     let store = Arc::new(Store::open(options, boot, commits).await?);
     let host = &settings.advertised_host;
-    let [native_address, http_address] = client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
-        Ok(_) => format!("[{host}]:{port}"),
-        Err(_) => format!("{host}:{port}"),
-    });
+    let [native_address, http_address] =
+        client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
+            Ok(_) => format!("[{host}]:{port}"),
+            Err(_) => format!("{host}:{port}"),
+        });
     let config = Config {
         node: settings.node_id,
         boot,
         data_dir: settings.data_dir.clone(),
         peers: settings.peers.clone(),
         peer_addr: settings.peer_addr,
-        secret: settings.cluster_secret.as_ref().map(|secret| secret.expose().to_owned()).unwrap_or_default(),
+        secret: settings
+            .cluster_secret
+            .as_ref()
+            .map(|secret| secret.expose().to_owned())
+            .unwrap_or_default(),
         tls,
         quota: settings.quota(),
         native_address,
@@ -154,10 +191,17 @@ pub(crate) async fn start_node(
 
 async fn create_first_administrator(node: &Node) -> Result<(), ServeError> {
     let is_wanted = !node.cluster.catalog().has_created_administrator();
-    let Some(password) = node.settings.admin_password.as_ref().filter(|_| is_wanted) else { return Ok(()) };
+    let Some(password) = node.settings.admin_password.as_ref().filter(|_| is_wanted) else {
+        return Ok(());
+    };
     let password_hash = node.authenticator.hash(password.expose()).await?;
     let name = node.settings.admin_user.clone();
-    node.cluster.propose(Command::CreateFirstAdministrator { name, password_hash }).await?;
+    node.cluster
+        .propose(Command::CreateFirstAdministrator {
+            name,
+            password_hash,
+        })
+        .await?;
     Ok(())
 }
 
@@ -165,13 +209,26 @@ async fn create_first_administrator(node: &Node) -> Result<(), ServeError> {
 async fn stop(node: &Node, http: ServerHandle) {
     tracing::info!("stopping");
     node.begin_stopping();
-    node.connections.close_all("this node is shutting down; connect to another");
+    node.connections
+        .close_all("this node is shutting down; connect to another");
     node.cluster.begin_leaving().await;
     let finished = [
-        timeout(CONNECTIONS_PATIENCE, join(node.connections.all_closed(), http.stop(true))).await.is_ok(),
-        timeout(QUEUES_PATIENCE, node.queues.close_all()).await.is_ok(),
+        timeout(
+            CONNECTIONS_PATIENCE,
+            join(node.connections.all_closed(), http.stop(true)),
+        )
+        .await
+        .is_ok(),
+        timeout(QUEUES_PATIENCE, node.queues.close_all())
+            .await
+            .is_ok(),
         timeout(LEAVING_PATIENCE, node.cluster.leave()).await == Ok(Ok(())),
     ];
     let [connections_closed, commits_finished, queues_handed_over] = finished;
-    tracing::info!(connections_closed, commits_finished, queues_handed_over, "stopped");
+    tracing::info!(
+        connections_closed,
+        commits_finished,
+        queues_handed_over,
+        "stopped"
+    );
 }

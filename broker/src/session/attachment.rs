@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::ledger::Ticket;
 use crate::forward::Conduit;
-use crate::queue::{Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight};
+use crate::queue::{
+    Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
+};
 
 const MAX_CALL_BYTES: usize = 1 << 20;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -40,7 +42,13 @@ pub struct Attachment {
 impl Attachment {
     pub fn new() -> Self {
         let (calls, sent, subscriptions) = Default::default();
-        Self { state: State::Unattached, pause: FIRST_RETRY_PAUSE, calls, sent, subscriptions }
+        Self {
+            state: State::Unattached,
+            pause: FIRST_RETRY_PAUSE,
+            calls,
+            sent,
+            subscriptions,
+        }
     }
 
     pub fn conduit(&self) -> Option<&Conduit> {
@@ -51,7 +59,8 @@ impl Attachment {
     }
 
     pub fn is_known_as(&self, id: AttachmentId) -> bool {
-        self.conduit().is_some_and(|conduit| conduit.attachment() == id)
+        self.conduit()
+            .is_some_and(|conduit| conduit.attachment() == id)
     }
 
     pub fn has_calls(&self) -> bool {
@@ -67,13 +76,21 @@ impl Attachment {
     }
 
     pub fn call(&mut self, operation: Operation, ticket: Option<Ticket>, bytes: usize) {
-        self.calls.push_back(Call { operation, tickets: vec![ticket], bytes });
+        self.calls.push_back(Call {
+            operation,
+            tickets: vec![ticket],
+            bytes,
+        });
     }
 
     pub fn publish(&mut self, ticket: Ticket, arrival: Arrival) {
         let added = weight(&arrival.message);
         match self.open_call() {
-            Some(Call { operation: Operation::Publish(arrivals), tickets, bytes }) => {
+            Some(Call {
+                operation: Operation::Publish(arrivals),
+                tickets,
+                bytes,
+            }) => {
                 arrivals.push(arrival);
                 tickets.push(Some(ticket));
                 *bytes += added;
@@ -84,18 +101,35 @@ impl Attachment {
 
     pub fn settle(&mut self, ticket: Option<Ticket>, settlement: Settlement) {
         match self.open_call() {
-            Some(Call { operation: Operation::Settle { settlements, handoff: None }, tickets, bytes }) => {
+            Some(Call {
+                operation:
+                    Operation::Settle {
+                        settlements,
+                        handoff: None,
+                    },
+                tickets,
+                bytes,
+            }) => {
                 settlements.push(settlement);
                 tickets.push(ticket);
                 *bytes += size_of::<Settlement>();
             }
-            _ => self.call(Operation::Settle { settlements: vec![settlement], handoff: None }, ticket, 0),
+            _ => self.call(
+                Operation::Settle {
+                    settlements: vec![settlement],
+                    handoff: None,
+                },
+                ticket,
+                0,
+            ),
         }
     }
 
     fn open_call(&mut self) -> Option<&mut Call> {
         let is_unsent = self.calls.len() > self.sent;
-        self.calls.back_mut().filter(|call| is_unsent && call.bytes < MAX_CALL_BYTES)
+        self.calls
+            .back_mut()
+            .filter(|call| is_unsent && call.bytes < MAX_CALL_BYTES)
     }
 
     pub fn begin_attaching(&mut self, conduit: Conduit) {
@@ -110,7 +144,9 @@ impl Attachment {
 
     pub fn send_calls(&mut self) {
         if let State::Attached(conduit) = &self.state {
-            self.calls.range(self.sent..).for_each(|call| conduit.perform(call.operation.clone()));
+            self.calls
+                .range(self.sent..)
+                .for_each(|call| conduit.perform(call.operation.clone()));
             self.sent = self.calls.len();
         }
     }
@@ -124,23 +160,39 @@ impl Attachment {
     /// Prepares to tell the next owner everything again, and returns when to try.
     pub fn lost(&mut self) -> Instant {
         for (index, call) in self.calls.iter_mut().enumerate() {
-            let Operation::Publish(arrivals) = &mut call.operation else { continue };
+            let Operation::Publish(arrivals) = &mut call.operation else {
+                continue;
+            };
             // The last owner may have stored what it was sent, or fetched the handoff row of what it was not.
-            for arrival in
-                arrivals.iter_mut().filter(|arrival| index < self.sent || arrival.handoff.is_some())
+            for arrival in arrivals
+                .iter_mut()
+                .filter(|arrival| index < self.sent || arrival.handoff.is_some())
             {
                 arrival.message = arrival.message.as_second_copy();
             }
         }
         let retry_at = Instant::now() + self.pause;
-        (self.state, self.sent, self.pause) =
-            (State::Pausing(retry_at), 0, LONGEST_RETRY_PAUSE.min(2 * self.pause));
+        (self.state, self.sent, self.pause) = (
+            State::Pausing(retry_at),
+            0,
+            LONGEST_RETRY_PAUSE.min(2 * self.pause),
+        );
         // Subscriptions go last, so that nothing is delivered whose ack is among the calls.
         self.calls.retain(|call| {
-            !matches!((&call.operation, &call.tickets[..]), (Operation::Subscribe(_), [None]))
+            !matches!(
+                (&call.operation, &call.tickets[..]),
+                (Operation::Subscribe(_), [None])
+            )
         });
         for subscription in self.subscriptions.clone().into_values() {
-            self.call(Operation::Subscribe(Subscription { is_resumed: true, ..subscription }), None, 0);
+            self.call(
+                Operation::Subscribe(Subscription {
+                    is_resumed: true,
+                    ..subscription
+                }),
+                None,
+                0,
+            );
         }
         retry_at
     }

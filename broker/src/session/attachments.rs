@@ -16,8 +16,8 @@ use crate::forward::Conduit;
 use crate::memory::Share;
 use crate::node::Node;
 use crate::queue::{
-    Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting, QueueEvent,
-    Reply, ReplyTo, Settlement, Subscription, weight,
+    Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting,
+    QueueEvent, Reply, ReplyTo, Settlement, Subscription, weight,
 };
 
 pub enum Report {
@@ -87,7 +87,9 @@ impl Attachments {
         loop {
             let retry_at = self.next_retry();
             let report = std::future::poll_fn(|context| {
-                self.poll_report(context).or_else(|| self.flush()).map_or(Poll::Pending, Poll::Ready)
+                self.poll_report(context)
+                    .or_else(|| self.flush())
+                    .map_or(Poll::Pending, Poll::Ready)
             });
             if let Some(report) = until(retry_at, report).await {
                 return report;
@@ -124,7 +126,8 @@ impl Attachments {
     }
 
     pub fn settle_once(&mut self, departed: Departed, queue: QueueId, settlement: Settlement) {
-        self.deferred_settlements.push((departed, queue, settlement));
+        self.deferred_settlements
+            .push((departed, queue, settlement));
     }
 
     pub fn call(&mut self, queue: QueueId, operation: Operation, ticket: Option<Ticket>) {
@@ -132,19 +135,28 @@ impl Attachments {
     }
 
     /// For a consumer that is subscribed already, changes only its prefetch.
-    pub fn subscribe(&mut self, queue: QueueId, ticket: Option<Ticket>, mut subscription: Subscription) {
+    pub fn subscribe(
+        &mut self,
+        queue: QueueId,
+        ticket: Option<Ticket>,
+        mut subscription: Subscription,
+    ) {
         let attachment = self.touch(queue);
         if let Some(earlier) = attachment.subscriptions.get(&subscription.consumer) {
             subscription.terms.start = earlier.terms.start;
         }
-        attachment.subscriptions.insert(subscription.consumer, subscription);
+        attachment
+            .subscriptions
+            .insert(subscription.consumer, subscription);
         attachment.call(Operation::Subscribe(subscription), ticket, 0);
     }
 
     /// Where a stream's next owner is to go on.
     pub fn resume_from(&mut self, queue: QueueId, consumer: ConsumerNumber, start: StreamStart) {
-        if let Some(subscription) =
-            self.by_queue.get_mut(&queue).and_then(|each| each.subscriptions.get_mut(&consumer))
+        if let Some(subscription) = self
+            .by_queue
+            .get_mut(&queue)
+            .and_then(|each| each.subscriptions.get_mut(&consumer))
         {
             subscription.terms.start = Some(start);
         }
@@ -159,15 +171,37 @@ impl Attachments {
     ) {
         let attachment = self.touch(queue);
         attachment.subscriptions.remove(&consumer);
-        attachment.call(Operation::Cancel { consumer, last_seen }, ticket, 0);
+        attachment.call(
+            Operation::Cancel {
+                consumer,
+                last_seen,
+            },
+            ticket,
+            0,
+        );
     }
 
     /// `credit` is all that the consumer has now, which a later owner must be told.
-    pub fn add_credit(&mut self, queue: QueueId, consumer: ConsumerNumber, bytes: usize, credit: u32) {
-        let Some(attachment) = self.by_queue.get_mut(&queue) else { return };
-        attachment.subscriptions.entry(consumer).and_modify(|subscription| subscription.credit = credit);
+    pub fn add_credit(
+        &mut self,
+        queue: QueueId,
+        consumer: ConsumerNumber,
+        bytes: usize,
+        credit: u32,
+    ) {
+        let Some(attachment) = self.by_queue.get_mut(&queue) else {
+            return;
+        };
+        attachment
+            .subscriptions
+            .entry(consumer)
+            .and_modify(|subscription| subscription.credit = credit);
         if let Some(conduit) = attachment.conduit() {
-            conduit.perform(Operation::Credit { consumer, bytes, credit });
+            conduit.perform(Operation::Credit {
+                consumer,
+                bytes,
+                credit,
+            });
         }
     }
 
@@ -179,19 +213,30 @@ impl Attachments {
     /// Sends what has gathered. Stops early to report a queue that no longer exists.
     pub fn flush(&mut self) -> Option<Report> {
         self.copies.hold(self.publishing_bytes);
-        while let Some(index) = self.deferred_settlements.iter().position(|(departed, ..)| departed.is_set())
+        while let Some(index) = self
+            .deferred_settlements
+            .iter()
+            .position(|(departed, ..)| departed.is_set())
         {
             let (_, queue, settlement) = self.deferred_settlements.swap_remove(index);
             self.settle(queue, None, settlement);
         }
         while self.next_retry().is_some_and(|at| at <= Instant::now()) {
-            self.touched.extend(self.retries.pop_first().map(|(_, queue)| queue));
+            self.touched
+                .extend(self.retries.pop_first().map(|(_, queue)| queue));
         }
         while let Some(queue) = self.touched.pop_first() {
-            let Some(attachment) = self.by_queue.get_mut(&queue) else { continue };
+            let Some(attachment) = self.by_queue.get_mut(&queue) else {
+                continue;
+            };
             if attachment.wants_conduit() {
-                let Some(owner) = self.node.owner_of(queue) else { return self.forget(queue) };
-                let (id, events) = (AttachmentId(self.node.unique_number()), self.event_sender.clone());
+                let Some(owner) = self.node.owner_of(queue) else {
+                    return self.forget(queue);
+                };
+                let (id, events) = (
+                    AttachmentId(self.node.unique_number()),
+                    self.event_sender.clone(),
+                );
                 let reply_to = ReplyTo::new(id, move |event| _ = events.send((queue, event)));
                 attachment.begin_attaching(Conduit::attach(&self.node, queue, owner, reply_to));
             }
@@ -203,15 +248,27 @@ impl Attachments {
     /// The part of a flush that has nothing to report.
     pub fn send_where_attached(&mut self) {
         for queue in &self.touched {
-            self.by_queue.get_mut(queue).into_iter().for_each(Attachment::send_calls);
+            self.by_queue
+                .get_mut(queue)
+                .into_iter()
+                .for_each(Attachment::send_calls);
         }
     }
 
     pub fn poll_report(&mut self, context: &mut Context<'_>) -> Option<Report> {
-        while let Poll::Ready(Some((queue, QueueEvent { attachment: id, reply }))) =
-            self.events.poll_recv(context)
+        while let Poll::Ready(Some((
+            queue,
+            QueueEvent {
+                attachment: id,
+                reply,
+            },
+        ))) = self.events.poll_recv(context)
         {
-            let Some(attachment) = self.by_queue.get_mut(&queue).filter(|each| each.is_known_as(id)) else {
+            let Some(attachment) = self
+                .by_queue
+                .get_mut(&queue)
+                .filter(|each| each.is_known_as(id))
+            else {
                 continue;
             };
             match reply {
@@ -220,11 +277,15 @@ impl Attachments {
                     self.touched.insert(queue);
                 }
                 Reply::Done(answer) => {
-                    let Some(call) = attachment.answered() else { continue };
+                    let Some(call) = attachment.answered() else {
+                        continue;
+                    };
                     self.uncount(&call);
                     return Some(Report::Answered(queue, id, call, answer));
                 }
-                Reply::Deliveries(deliveries) => return Some(Report::Delivered(queue, id, deliveries)),
+                Reply::Deliveries(deliveries) => {
+                    return Some(Report::Delivered(queue, id, deliveries));
+                }
                 Reply::Report(_) => {}
                 Reply::Lost if self.node.owner_of(queue).is_none() => return self.forget(queue),
                 Reply::Lost => {
@@ -250,7 +311,10 @@ impl Attachments {
     fn uncount(&mut self, call: &Call) {
         if let Operation::Publish(arrivals) = &call.operation {
             self.publishing_bytes -= call.bytes;
-            self.plain_publishes -= arrivals.iter().filter(|arrival| arrival.handoff.is_none()).count();
+            self.plain_publishes -= arrivals
+                .iter()
+                .filter(|arrival| arrival.handoff.is_none())
+                .count();
         }
     }
 }

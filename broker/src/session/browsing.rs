@@ -35,7 +35,10 @@ pub struct Browser {
 
 impl Client {
     pub fn browser(&mut self, name: &str) -> Result<Browser, SessionError> {
-        Ok(Browser { queue: self.queue(Access::Read, name)?, node: self.node.clone() })
+        Ok(Browser {
+            queue: self.queue(Access::Read, name)?,
+            node: self.node.clone(),
+        })
     }
 }
 
@@ -56,24 +59,36 @@ impl Browser {
             }
             (Shelf::Delayed, _) => store.list_delayed(queue, Default::default(), size).await?,
             (Shelf::Ready | Shelf::InFlight, _) => {
-                let after = if let Some(Spot::Queued(seq)) = after { Some(seq) } else { None };
+                let after = if let Some(Spot::Queued(seq)) = after {
+                    Some(seq)
+                } else {
+                    None
+                };
                 let request = SurveyRequest {
                     in_flight: shelf == Shelf::InFlight,
                     after,
                     ends: None,
                     count: size.count,
                 };
-                store.list_queued(queue, &self.survey(request).await?.spans, size).await?
+                store
+                    .list_queued(queue, &self.survey(request).await?.spans, size)
+                    .await?
             }
         })
     }
 
     /// The first ready messages and then delayed ones, and the memory that they hold.
-    pub async fn peek(&self, limit: usize) -> Result<(Vec<Listed>, (Share, Reservation)), SessionError> {
+    pub async fn peek(
+        &self,
+        limit: usize,
+    ) -> Result<(Vec<Listed>, (Share, Reservation)), SessionError> {
         let (mut found, mut share) = (Vec::<Listed>::new(), self.node.memory.polls.share());
         let (allowed, mut bytes) = (share.limit(), 0);
         for shelf in [Shelf::Ready, Shelf::Delayed] {
-            let size = PageSize { count: limit - found.len(), bytes: allowed.saturating_sub(bytes) };
+            let size = PageSize {
+                count: limit - found.len(),
+                bytes: allowed.saturating_sub(bytes),
+            };
             found.extend(self.page(shelf, None, size).await?);
             bytes = found.iter().map(|listed| listed.message.size()).sum();
             share.hold(bytes.min(allowed));
@@ -82,7 +97,11 @@ impl Browser {
             }
         }
         // The last message may be of any size.
-        let excess = self.node.memory.browsing.try_cover(bytes - share.held(), None);
+        let excess = self
+            .node
+            .memory
+            .browsing
+            .try_cover(bytes - share.held(), None);
         Ok((found, (share, excess.ok_or(SessionError::NoMemory)?)))
     }
 
@@ -102,21 +121,44 @@ impl Browser {
             StreamStart::Last => survey.last_appended_at,
             StreamStart::Time(time) => time,
         };
-        Ok(self.node.store.seek(self.queue.id, time).await?.unwrap_or(end))
+        Ok(self
+            .node
+            .store
+            .seek(self.queue.id, time)
+            .await?
+            .unwrap_or(end))
     }
 
     /// `what` completes "… not supported by stream queues".
     pub fn unless_stream(self, what: &'static str) -> Result<Self, SessionError> {
-        if self.queue.options.is_stream() { Err(SessionError::NotForStreams(what)) } else { Ok(self) }
+        if self.queue.options.is_stream() {
+            Err(SessionError::NotForStreams(what))
+        } else {
+            Ok(self)
+        }
     }
 
     /// Deletes one message, or with `keeps` makes a dead or delayed one ready. Returns whether it was there.
     pub async fn revise(&self, spot: Spot, keeps: bool) -> Result<bool, SessionError> {
         let Spot::Queued(seq) = spot else {
-            return Ok(matches!(self.ask(Operation::Revise { spot, keeps }).await?, Answer::Found(true)));
+            return Ok(matches!(
+                self.ask(Operation::Revise { spot, keeps }).await?,
+                Answer::Found(true)
+            ));
         };
-        let settlements = vec![Settlement { seq, verdict: Verdict::Discard, delivered_by: None }];
-        Ok(!keeps && self.ask(Operation::Settle { settlements, handoff: None }).await.map(|_| true)?)
+        let settlements = vec![Settlement {
+            seq,
+            verdict: Verdict::Discard,
+            delivered_by: None,
+        }];
+        Ok(!keeps
+            && self
+                .ask(Operation::Settle {
+                    settlements,
+                    handoff: None,
+                })
+                .await
+                .map(|_| true)?)
     }
 
     pub async fn survey(&self, request: SurveyRequest) -> Result<Survey, SessionError> {
@@ -127,6 +169,9 @@ impl Browser {
     }
 
     pub(super) async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
-        unless_refused(&self.queue, Attachments::ask(self.node.clone(), self.queue.id, operation).await)
+        unless_refused(
+            &self.queue,
+            Attachments::ask(self.node.clone(), self.queue.id, operation).await,
+        )
     }
 }

@@ -31,7 +31,10 @@ impl Client {
         user: &str,
         password: &str,
     ) -> Result<Login, SessionError> {
-        node.authenticator.log_in_from(peer.ip(), user, password).await?.ok_or(SessionError::BadCredentials)
+        node.authenticator
+            .log_in_from(peer.ip(), user, password)
+            .await?
+            .ok_or(SessionError::BadCredentials)
     }
 
     pub fn enter(
@@ -57,10 +60,17 @@ impl Client {
 
     /// Has the node end the connection if its vhost or its user is deleted.
     pub fn close_when_expelled(&self) {
-        let vhost = self.node.cluster.catalog().vhosts().get(&*self.vhost).map(|vhost| vhost.id);
-        self.node
-            .connections
-            .depend_on(self.connection.number, vhost.into_iter().chain(self.login.user).collect());
+        let vhost = self
+            .node
+            .cluster
+            .catalog()
+            .vhosts()
+            .get(&*self.vhost)
+            .map(|vhost| vhost.id);
+        self.node.connections.depend_on(
+            self.connection.number,
+            vhost.into_iter().chain(self.login.user).collect(),
+        );
     }
 
     pub fn message_limits(&self) -> MessageLimits {
@@ -82,20 +92,32 @@ impl Client {
     pub(super) fn rights(&mut self) -> Result<&Rights, SessionError> {
         if self.changes.has_changed().unwrap_or(true) {
             self.changes.mark_unchanged();
-            (self.rights, self.checked_exchange) =
-                (self.node.authenticator.rights(&self.login, &self.vhost), None);
+            (self.rights, self.checked_exchange) = (
+                self.node.authenticator.rights(&self.login, &self.vhost),
+                None,
+            );
         }
-        let refused =
-            || SessionError::NoVhostAccess { user: self.login.name.clone(), vhost: self.vhost.to_string() };
+        let refused = || SessionError::NoVhostAccess {
+            user: self.login.name.clone(),
+            vhost: self.vhost.to_string(),
+        };
         self.rights.as_ref().ok_or_else(refused)
     }
 
     pub fn check(&mut self, access: Access, name: &str) -> Result<(), SessionError> {
-        let name = if name.is_empty() { DEFAULT_EXCHANGE } else { name };
+        let name = if name.is_empty() {
+            DEFAULT_EXCHANGE
+        } else {
+            name
+        };
         if self.rights()?.allow(access, name) {
             return Ok(());
         }
-        Err(SessionError::NoPermission { user: self.login.name.clone(), access, name: name.to_owned() })
+        Err(SessionError::NoPermission {
+            user: self.login.name.clone(),
+            access,
+            name: name.to_owned(),
+        })
     }
 
     pub(super) fn check_publish(&mut self, exchange: &str) -> Result<(), SessionError> {

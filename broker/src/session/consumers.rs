@@ -20,8 +20,8 @@ use super::unsettled::Unsettled;
 use crate::memory::Share;
 use crate::node::Node;
 use crate::queue::{
-    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Operation, Subscription, Terms,
-    Verdict, held_bytes, payload_weight,
+    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Operation, Subscription,
+    Terms, Verdict, held_bytes, payload_weight,
 };
 use crate::store::Payload;
 
@@ -77,7 +77,12 @@ pub struct Arrived {
 
 impl Arrived {
     pub fn new(queue: QueueId, by: AttachmentId, delivery: Delivery) -> Self {
-        Self { queue, by, delivery, is_covered: false }
+        Self {
+            queue,
+            by,
+            delivery,
+            is_covered: false,
+        }
     }
 }
 
@@ -101,10 +106,19 @@ impl Consumers {
     }
 
     pub fn report(&self, tag_of: impl Fn(ConsumerNumber) -> String) -> Vec<ConsumerReport> {
-        let report = |(number, Entry { recipient, terms, .. }): (&ConsumerNumber, &Entry)| ConsumerReport {
+        let report = |(
+            number,
+            Entry {
+                recipient, terms, ..
+            },
+        ): (&ConsumerNumber, &Entry)| ConsumerReport {
             tag: tag_of(*number),
             queue: recipient.queue.name.clone(),
-            prefetch: if terms.prefetch == UNLIMITED_PREFETCH { 0 } else { terms.prefetch },
+            prefetch: if terms.prefetch == UNLIMITED_PREFETCH {
+                0
+            } else {
+                terms.prefetch
+            },
             ack_timeout: recipient.ack_timeout,
             exclusive: terms.exclusive,
         };
@@ -117,20 +131,37 @@ impl Consumers {
 
     /// The first consumer on a queue, and its prefetch.
     pub fn find(&self, queue: QueueId) -> Option<(Consumer, u32)> {
-        let (number, entry) = self.all.iter().find(|(_, entry)| entry.recipient.queue.id == queue)?;
-        Some((Consumer { number: *number, queue: entry.recipient.queue.clone() }, entry.terms.prefetch))
+        let (number, entry) = self
+            .all
+            .iter()
+            .find(|(_, entry)| entry.recipient.queue.id == queue)?;
+        Some((
+            Consumer {
+                number: *number,
+                queue: entry.recipient.queue.clone(),
+            },
+            entry.terms.prefetch,
+        ))
     }
 
     pub fn add(&mut self, recipient: Recipient, terms: Terms, share: Share) -> Subscription {
         self.last_number += 1;
-        let entry = Entry { recipient, terms, credit: Credit::new(share), last_seen: None };
+        let entry = Entry {
+            recipient,
+            terms,
+            credit: Credit::new(share),
+            last_seen: None,
+        };
         let subscription = entry.subscription(self.last_number, self.shared_prefetch);
         self.all.insert(self.last_number, entry);
         subscription
     }
 
     pub fn get(&self, number: ConsumerNumber) -> Option<Consumer> {
-        self.all.get(&number).map(|entry| Consumer { number, queue: entry.recipient.queue.clone() })
+        self.all.get(&number).map(|entry| Consumer {
+            number,
+            queue: entry.recipient.queue.clone(),
+        })
     }
 
     /// Its queue takes back what the client has not seen.
@@ -142,12 +173,18 @@ impl Consumers {
     ) {
         if let Some(entry) = self.all.remove(&consumer) {
             attachments.cancel(entry.recipient.queue.id, ticket, consumer, entry.last_seen);
-            self.arrived.retain(|arrived| arrived.delivery.consumer != consumer);
+            self.arrived
+                .retain(|arrived| arrived.delivery.consumer != consumer);
         }
     }
 
     /// Sets the shared limit and, if `each` is given, every consumer's own.
-    pub fn set_prefetch(&mut self, each: Option<u32>, shared: Option<u32>, attachments: &mut Attachments) {
+    pub fn set_prefetch(
+        &mut self,
+        each: Option<u32>,
+        shared: Option<u32>,
+        attachments: &mut Attachments,
+    ) {
         let was_shared = std::mem::replace(&mut self.shared_prefetch, shared);
         for (number, entry) in &mut self.all {
             let before = entry.subscription(*number, was_shared);
@@ -160,10 +197,14 @@ impl Consumers {
     }
 
     pub fn queue_deleted(&mut self, queue: QueueId) {
-        let orphaned = self.all.extract_if(.., |_, entry| entry.recipient.queue.id == queue);
-        self.notices.extend(
-            orphaned.map(|(consumer, _)| Notice::Cancelled { consumer, reason: "the queue was deleted" }),
-        );
+        let orphaned = self
+            .all
+            .extract_if(.., |_, entry| entry.recipient.queue.id == queue);
+        self.notices
+            .extend(orphaned.map(|(consumer, _)| Notice::Cancelled {
+                consumer,
+                reason: "the queue was deleted",
+            }));
         self.arrived.retain(|arrived| arrived.queue != queue);
     }
 
@@ -174,16 +215,22 @@ impl Consumers {
         reason: &'static str,
         mut leaves: impl FnMut(ConsumerNumber, &Queue) -> bool,
     ) {
-        let leaving = self.all.iter().filter(|(number, entry)| leaves(**number, &entry.recipient.queue));
+        let leaving = self
+            .all
+            .iter()
+            .filter(|(number, entry)| leaves(**number, &entry.recipient.queue));
         for consumer in leaving.map(|(number, _)| *number).collect::<Vec<_>>() {
             self.cancel(consumer, None, attachments);
-            self.notices.push_back(Notice::Cancelled { consumer, reason });
+            self.notices
+                .push_back(Notice::Cancelled { consumer, reason });
         }
     }
 
     /// Beyond its consumer's credit and the node's memory, a message is left in its row, and a broadcast is missed.
     pub fn arrive(&mut self, mut arrived: Arrived, node: &Node, attachments: &mut Attachments) {
-        let Some(entry) = self.all.get_mut(&arrived.delivery.consumer) else { return };
+        let Some(entry) = self.all.get_mut(&arrived.delivery.consumer) else {
+            return;
+        };
         let payload = &mut arrived.delivery.message;
         arrived.is_covered = entry.credit.try_cover(held_bytes(payload));
         if !arrived.is_covered
@@ -191,7 +238,9 @@ impl Consumers {
         {
             match node.memory.unstored.keep(message) {
                 Some(kept) => *message = kept,
-                None if arrived.delivery.kind != DeliveryKind::Broadcast => payload.reduce_to_outline(),
+                None if arrived.delivery.kind != DeliveryKind::Broadcast => {
+                    payload.reduce_to_outline()
+                }
                 None => {
                     node.metrics.dropped_broadcasts.inc();
                     entry.pass(&arrived, attachments);
@@ -204,23 +253,31 @@ impl Consumers {
 
     /// Whether any delivery waits here in memory that is for what cannot be read again.
     pub fn holds_unstored(&self) -> bool {
-        self.arrived.iter().any(|arrived| !arrived.is_covered && arrived.delivery.message.whole().is_some())
+        self.arrived
+            .iter()
+            .any(|arrived| !arrived.is_covered && arrived.delivery.message.whole().is_some())
     }
 
     /// The next owner delivers again what has arrived.
     pub fn attachment_lost(&mut self, queue: QueueId) {
         self.arrived.retain(|arrived| arrived.queue != queue);
-        let affected = self.all.values_mut().filter(|entry| entry.recipient.queue.id == queue);
+        let affected = self
+            .all
+            .values_mut()
+            .filter(|entry| entry.recipient.queue.id == queue);
         affected.for_each(|entry| entry.credit.start_again());
     }
 
     pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
         let overdue = self.unsettled.take_overdue(now);
-        overdue
-            .iter()
-            .for_each(|held| attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue)));
+        overdue.iter().for_each(|held| {
+            attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue))
+        });
         if let Some(held) = overdue.first()
-            && !self.notices.iter().any(|notice| matches!(notice, Notice::Overdue(_)))
+            && !self
+                .notices
+                .iter()
+                .any(|notice| matches!(notice, Notice::Overdue(_)))
         {
             self.notices.push_back(Notice::Overdue(held.timeout));
         }
@@ -246,13 +303,28 @@ impl Consumers {
     }
 
     /// The first arrival that can be written now. One that is being read holds up only its own consumer.
-    fn next_ready(&self, context: &mut Context<'_>, loader: &mut Loader) -> Option<(usize, Contents)> {
-        let has_room =
-            self.shared_prefetch.is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
+    fn next_ready(
+        &self,
+        context: &mut Context<'_>,
+        loader: &mut Loader,
+    ) -> Option<(usize, Contents)> {
+        let has_room = self
+            .shared_prefetch
+            .is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
         let mut held_up = BTreeSet::new();
-        for (index, Arrived { queue, delivery, .. }) in self.arrived.iter().enumerate() {
-            let Some(entry) = self.all.get(&delivery.consumer) else { continue };
-            if (!has_room && entry.recipient.ack_timeout.is_some()) || held_up.contains(&delivery.consumer) {
+        for (
+            index,
+            Arrived {
+                queue, delivery, ..
+            },
+        ) in self.arrived.iter().enumerate()
+        {
+            let Some(entry) = self.all.get(&delivery.consumer) else {
+                continue;
+            };
+            if (!has_room && entry.recipient.ack_timeout.is_some())
+                || held_up.contains(&delivery.consumer)
+            {
                 continue;
             }
             if let Some(message) = delivery.message.whole()
@@ -262,7 +334,10 @@ impl Consumers {
             }
             match loader.poll(context, Source::of(*queue, delivery)) {
                 Poll::Ready(loaded) => {
-                    return Some((index, loaded.map(|(message, passage)| (message, Some(passage)))));
+                    return Some((
+                        index,
+                        loaded.map(|(message, passage)| (message, Some(passage))),
+                    ));
                 }
                 Poll::Pending => _ = held_up.insert(delivery.consumer),
             }
@@ -278,12 +353,20 @@ impl Consumers {
         attachments: &mut Attachments,
         now: Instant,
     ) -> Option<Handed> {
-        let Arrived { queue, by, ref delivery, .. } = arrived;
+        let Arrived {
+            queue,
+            by,
+            ref delivery,
+            ..
+        } = arrived;
         let entry = self.all.get_mut(&delivery.consumer)?;
         // A queue has measured only the claims that it sent whole.
         let is_unmeasured = delivery.offset().is_some() || delivery.message.whole().is_none();
         let outgrown = entry.terms.frames.filter(|frames| {
-            is_unmeasured && contents.as_ref().is_some_and(|(message, _)| !frames.admits(message))
+            is_unmeasured
+                && contents
+                    .as_ref()
+                    .is_some_and(|(message, _)| !frames.admits(message))
         });
         // A stream keeps the message for others, so only this reader has to give way.
         if outgrown.is_some() && delivery.offset().is_some() {
@@ -294,12 +377,23 @@ impl Consumers {
         entry.pass(&arrived, attachments);
         match (contents, outgrown) {
             (None, _) => arrived.give_back(attachments),
-            (Some(_), Some(frames)) => {
-                attachments.call(queue, Operation::Misfit { seq: delivery.seq, frames }, None)
-            }
+            (Some(_), Some(frames)) => attachments.call(
+                queue,
+                Operation::Misfit {
+                    seq: delivery.seq,
+                    frames,
+                },
+                None,
+            ),
             (Some(contents), None) => {
                 let delivery = delivery.carrying(contents);
-                return Some(entry.recipient.hand(delivery, by, now, &mut self.unsettled, attachments));
+                return Some(entry.recipient.hand(
+                    delivery,
+                    by,
+                    now,
+                    &mut self.unsettled,
+                    attachments,
+                ));
             }
         }
         None
@@ -308,13 +402,26 @@ impl Consumers {
 
 impl Arrived {
     fn give_back(&self, attachments: &mut Attachments) {
-        attachments.settle(self.queue, None, receipt_for(&self.delivery, self.by).judged(Verdict::Release));
+        attachments.settle(
+            self.queue,
+            None,
+            receipt_for(&self.delivery, self.by).judged(Verdict::Release),
+        );
     }
 }
 
 impl Entry {
     /// Notes that a delivery no longer waits in the session.
-    fn pass(&mut self, Arrived { queue, by, delivery, is_covered }: &Arrived, attachments: &mut Attachments) {
+    fn pass(
+        &mut self,
+        Arrived {
+            queue,
+            by,
+            delivery,
+            is_covered,
+        }: &Arrived,
+        attachments: &mut Attachments,
+    ) {
         if let Some(offset) = delivery.offset() {
             attachments.resume_from(*queue, delivery.consumer, StreamStart::Offset(offset + 1));
         }
@@ -337,7 +444,10 @@ impl Entry {
         Subscription {
             consumer,
             credit: self.credit.bytes() as u32,
-            terms: Terms { prefetch, ..self.terms },
+            terms: Terms {
+                prefetch,
+                ..self.terms
+            },
             is_resumed: false,
         }
     }

@@ -24,7 +24,8 @@ pub enum Acks {
 impl<T> Session<T> {
     /// This session's consumer on the queue that has this name now, and its prefetch.
     pub fn consumer_on(&mut self, queue: &str) -> Option<(Consumer, u32)> {
-        self.consumers.find(self.client.queue(Access::Read, queue).ok()?.id)
+        self.consumers
+            .find(self.client.queue(Access::Read, queue).ok()?.id)
     }
 
     pub fn consume(
@@ -40,8 +41,16 @@ impl<T> Session<T> {
         }
         self.check_reader(&recipient.queue, terms, acks)?;
         let queue = recipient.queue.clone();
-        let subscription = self.consumers.add(recipient, terms, self.client.node.memory.credit.share());
-        let (id, consumer) = (queue.id, Consumer { number: subscription.consumer, queue });
+        let subscription =
+            self.consumers
+                .add(recipient, terms, self.client.node.memory.credit.share());
+        let (id, consumer) = (
+            queue.id,
+            Consumer {
+                number: subscription.consumer,
+                queue,
+            },
+        );
         let ticket = self.open(token(consumer));
         self.newest_subscription = Some(ticket);
         self.attachments.subscribe(id, Some(ticket), subscription);
@@ -55,8 +64,12 @@ impl<T> Session<T> {
                 InvalidArgument::new(STREAM_OFFSET, "left out, since the queue is no stream").into()
             }
             true if terms.prefetch == UNLIMITED_PREFETCH => SessionError::NoPrefetch,
-            true if acks == Acks::Automatic => SessionError::NotForStreams("automatic acknowledgement"),
-            true if self.consumers.has_shared_prefetch() => SessionError::NotForStreams("global qos"),
+            true if acks == Acks::Automatic => {
+                SessionError::NotForStreams("automatic acknowledgement")
+            }
+            true if self.consumers.has_shared_prefetch() => {
+                SessionError::NotForStreams("global qos")
+            }
             _ => return Ok(()),
         })
     }
@@ -67,8 +80,11 @@ impl<T> Session<T> {
         number: ConsumerNumber,
         token: impl FnOnce(Consumer) -> T,
     ) -> Result<(), SessionError> {
-        let ticket = self.open(token(self.consumers.get(number).ok_or(SessionError::NoConsumer)?));
-        self.consumers.cancel(number, Some(ticket), &mut self.attachments);
+        let ticket = self.open(token(
+            self.consumers.get(number).ok_or(SessionError::NoConsumer)?,
+        ));
+        self.consumers
+            .cancel(number, Some(ticket), &mut self.attachments);
         Ok(())
     }
 
@@ -79,20 +95,30 @@ impl<T> Session<T> {
             return Err(SessionError::NotForStreams("basic.get"));
         }
         let ticket = self.open(token);
-        self.attachments.call(recipient.queue.id, Operation::Fetch, Some(ticket));
+        self.attachments
+            .call(recipient.queue.id, Operation::Fetch, Some(ticket));
         self.fetcher = Some(recipient);
         Ok(())
     }
 
     fn recipient(&mut self, queue: &str, acks: Acks) -> Result<Recipient, SessionError> {
         let queue = self.client.queue(Access::Read, queue)?;
-        let timeout = || self.client.arguments_of(&queue).consumer_timeout.unwrap_or(self.ack_timeout);
-        Ok(Recipient { ack_timeout: (acks == Acks::ByClient).then(timeout), queue })
+        let timeout = || {
+            self.client
+                .arguments_of(&queue)
+                .consumer_timeout
+                .unwrap_or(self.ack_timeout)
+        };
+        Ok(Recipient {
+            ack_timeout: (acks == Acks::ByClient).then(timeout),
+            queue,
+        })
     }
 
     /// `shared` limits what all consumers hold together. `each` replaces the present consumers' own limits.
     pub fn set_prefetch(&mut self, each: Option<u32>, shared: Option<u32>) {
-        self.consumers.set_prefetch(each, shared, &mut self.attachments);
+        self.consumers
+            .set_prefetch(each, shared, &mut self.attachments);
     }
 
     pub fn open_mailbox(&self) -> Mailbox {
@@ -105,7 +131,10 @@ impl<T> Session<T> {
     }
 
     pub fn queue_of(&self, tag: DeliveryTag) -> Option<Arc<Queue>> {
-        self.consumers.unsettled.get(tag).map(|held| held.queue.clone())
+        self.consumers
+            .unsettled
+            .get(tag)
+            .map(|held| held.queue.clone())
     }
 
     /// Within a transaction, the token is answered at once.
@@ -113,13 +142,19 @@ impl<T> Session<T> {
         if verdict != Verdict::Requeue {
             check_settling(&mut self.client, self.consumers.unsettled.among(tags))?;
         }
-        let taken = self.consumers.unsettled.take(tags).map_err(SessionError::NoDelivery)?;
+        let taken = self
+            .consumers
+            .unsettled
+            .take(tags)
+            .map_err(SessionError::NoDelivery)?;
         let (ticket, before) = (self.ledger.open_request(token), self.held.len());
         match &mut self.transaction {
-            Some(transaction) => taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict)),
-            None => {
-                self.held.extend(taken.map(|(_, held)| (ticket, held.queue.id, held.receipt.judged(verdict))))
+            Some(transaction) => {
+                taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict))
             }
+            None => self.held.extend(
+                taken.map(|(_, held)| (ticket, held.queue.id, held.receipt.judged(verdict))),
+            ),
         }
         self.ledger.split(ticket, self.held.len() - before);
         Ok(())
@@ -127,8 +162,15 @@ impl<T> Session<T> {
 
     /// Gives back all that the client holds, at once even within a transaction.
     pub fn requeue_all(&mut self) {
-        for (_, held) in self.consumers.unsettled.take(Tags::All).into_iter().flatten() {
-            self.attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
+        for (_, held) in self
+            .consumers
+            .unsettled
+            .take(Tags::All)
+            .into_iter()
+            .flatten()
+        {
+            self.attachments
+                .settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
         }
     }
 }

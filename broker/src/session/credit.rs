@@ -17,7 +17,11 @@ pub struct Credit {
 impl Credit {
     pub fn new(mut share: Share) -> Self {
         share.hold(share.limit().min(2 * FIRST_CREDIT));
-        Self { share, owed: 0, waiting: 0 }
+        Self {
+            share,
+            owed: 0,
+            waiting: 0,
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -13,7 +13,11 @@ pub enum SessionError {
     #[error("user {user:?} has no access to vhost {vhost:?}, or there is no such vhost")]
     NoVhostAccess { user: String, vhost: String },
     #[error("user {user:?} lacks the {access} permission on {name:?}")]
-    NoPermission { user: String, access: Access, name: String },
+    NoPermission {
+        user: String,
+        access: Access,
+        name: String,
+    },
     #[error("there is no queue {0:?}")]
     NoQueue(String),
     #[error("there is no exchange {0:?}")]
@@ -38,7 +42,9 @@ pub enum SessionError {
     NoPrefetch,
     #[error("channel is not transactional")]
     NoTransaction,
-    #[error("masking rule {0:?} covers these messages, so moving them needs messages.read.unmasked")]
+    #[error(
+        "masking rule {0:?} covers these messages, so moving them needs messages.read.unmasked"
+    )]
     Masked(String),
     #[error("this node has no memory for the answer until others have been read; try again")]
     NoMemory,

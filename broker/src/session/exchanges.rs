@@ -26,7 +26,9 @@ pub enum Bound<'a> {
 impl Client {
     pub fn exchange_options(&self, name: &str) -> Result<ExchangeOptions, SessionError> {
         let catalog = self.node.cluster.catalog();
-        let options = catalog.exchange(&self.vhost, name).map(|bound| bound.exchange.options.clone());
+        let options = catalog
+            .exchange(&self.vhost, name)
+            .map(|bound| bound.exchange.options.clone());
         options.ok_or_else(|| SessionError::NoExchange(name.to_owned()))
     }
 
@@ -54,7 +56,11 @@ impl Client {
     }
 
     /// Returns whether there was such an exchange.
-    pub async fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<bool, SessionError> {
+    pub async fn delete_exchange(
+        &mut self,
+        name: &str,
+        if_unused: bool,
+    ) -> Result<bool, SessionError> {
         self.check(Access::Configure, name)?;
         if is_predeclared(name) {
             return Err(SessionError::Predeclared(name.to_owned()));
@@ -88,9 +94,9 @@ impl Client {
         Ok(Binding {
             destination: match named.destination {
                 Bound::Queue(name) => Destination::Queue(self.queue(Access::Write, name)?.id),
-                Bound::Exchange(name) => {
-                    self.check(Access::Write, name).map(|()| Destination::Exchange(name.to_owned()))?
-                }
+                Bound::Exchange(name) => self
+                    .check(Access::Write, name)
+                    .map(|()| Destination::Exchange(name.to_owned()))?,
             },
             vhost: self.vhost.to_string(),
             exchange: named.exchange.to_owned(),
@@ -101,6 +107,12 @@ impl Client {
     }
 
     async fn declare(&self, command: Command) -> Result<Id, SessionError> {
-        Ok(self.node.cluster.propose(command).await?.id().unwrap_or_default())
+        Ok(self
+            .node
+            .cluster
+            .propose(command)
+            .await?
+            .id()
+            .unwrap_or_default())
     }
 }

@@ -25,9 +25,16 @@ impl<T> Session<T> {
         let Some(message) = fetched.delivery.message.whole() else {
             return self.unread_fetch = Some(Box::new(fetched));
         };
-        let mut handed = self.hand_fetched(&fetched, message.clone(), None).map(Box::new);
+        let mut handed = self
+            .hand_fetched(&fetched, message.clone(), None)
+            .map(Box::new);
         let left = fetched.left;
-        self.report(&fetched.call, |_, outcome| *outcome = Ok(Done::Fetched { handed: handed.take(), left }));
+        self.report(&fetched.call, |_, outcome| {
+            *outcome = Ok(Done::Fetched {
+                handed: handed.take(),
+                left,
+            })
+        });
     }
 
     pub(super) fn poll_unread_fetch(
@@ -35,8 +42,12 @@ impl<T> Session<T> {
         context: &mut Context<'_>,
         loader: &mut Loader,
     ) -> Option<Notice> {
-        let Fetched { queue, delivery, .. } = self.unread_fetch.as_deref()?;
-        let Poll::Ready(loaded) = loader.poll(context, Source::of(*queue, delivery)) else { return None };
+        let Fetched {
+            queue, delivery, ..
+        } = self.unread_fetch.as_deref()?;
+        let Poll::Ready(loaded) = loader.poll(context, Source::of(*queue, delivery)) else {
+            return None;
+        };
         let Some((message, passage)) = loaded else {
             self.abandon_unread_fetch();
             return None;
@@ -44,15 +55,32 @@ impl<T> Session<T> {
         let fetched = self.unread_fetch.take()?;
         self.report(&fetched.call, |_, _| {});
         let handed = self.hand_fetched(&fetched, message, Some(passage))?;
-        Some(Notice::Fetched { handed, left: fetched.left })
+        Some(Notice::Fetched {
+            handed,
+            left: fetched.left,
+        })
     }
 
     /// The client is told that there was nothing.
     pub(super) fn abandon_unread_fetch(&mut self) {
-        let Some(fetched) = self.unread_fetch.take() else { return };
-        let Fetched { queue, by, call, delivery, left } = *fetched;
-        self.attachments.settle(queue, None, receipt_for(&delivery, by).judged(Verdict::Release));
-        self.report(&call, |_, outcome| *outcome = Ok(Done::Fetched { handed: None, left }));
+        let Some(fetched) = self.unread_fetch.take() else {
+            return;
+        };
+        let Fetched {
+            queue,
+            by,
+            call,
+            delivery,
+            left,
+        } = *fetched;
+        self.attachments.settle(
+            queue,
+            None,
+            receipt_for(&delivery, by).judged(Verdict::Release),
+        );
+        self.report(&call, |_, outcome| {
+            *outcome = Ok(Done::Fetched { handed: None, left })
+        });
     }
 
     fn hand_fetched(
@@ -63,6 +91,12 @@ impl<T> Session<T> {
     ) -> Option<Handed> {
         let (fetcher, unsettled) = (self.fetcher.take()?, &mut self.consumers.unsettled);
         let delivery = fetched.delivery.carrying((message, passage));
-        Some(fetcher.hand(delivery, fetched.by, Instant::now(), unsettled, &mut self.attachments))
+        Some(fetcher.hand(
+            delivery,
+            fetched.by,
+            Instant::now(),
+            unsettled,
+            &mut self.attachments,
+        ))
     }
 }

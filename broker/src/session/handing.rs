@@ -36,7 +36,11 @@ pub struct Recipient {
 
 pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Receipt {
     let claimed = matches!(delivery.kind, DeliveryKind::Claim { .. }).then_some(delivery.seq);
-    Receipt { consumer: delivery.consumer, claimed, delivered_by }
+    Receipt {
+        consumer: delivery.consumer,
+        claimed,
+        delivered_by,
+    }
 }
 
 impl Recipient {
@@ -50,18 +54,34 @@ impl Recipient {
     ) -> Handed {
         let (tag, queue) = (unsettled.next_tag(), self.queue.clone());
         let receipt = receipt_for(&delivery, delivered_by);
-        let label = Label { tag, queue, delivery: delivery.carrying(()) };
+        let label = Label {
+            tag,
+            queue,
+            delivery: delivery.carrying(()),
+        };
         let (message, passage) = delivery.message;
         match (self.ack_timeout, &passage) {
-            (Some(timeout), _) => {
-                unsettled.insert(tag, Held { queue: self.queue.clone(), receipt, delivered_at: now, timeout })
-            }
+            (Some(timeout), _) => unsettled.insert(
+                tag,
+                Held {
+                    queue: self.queue.clone(),
+                    receipt,
+                    delivered_at: now,
+                    timeout,
+                },
+            ),
             (None, None) => attachments.settle(self.queue.id, None, receipt.judged(Verdict::Ack)),
             // Its row may have to be read again until then.
-            (None, Some(Passage { departed, .. })) => {
-                attachments.settle_once(departed.clone(), self.queue.id, receipt.judged(Verdict::Ack))
-            }
+            (None, Some(Passage { departed, .. })) => attachments.settle_once(
+                departed.clone(),
+                self.queue.id,
+                receipt.judged(Verdict::Ack),
+            ),
         }
-        Handed { label, message, passage }
+        Handed {
+            label,
+            message,
+            passage,
+        }
     }
 }

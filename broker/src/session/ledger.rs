@@ -53,7 +53,11 @@ struct Slot<T> {
 
 impl<T> Slot<T> {
     fn unreserved_bytes(&self) -> usize {
-        if self.weight < RESERVED_FROM_BYTES { self.weight } else { 0 }
+        if self.weight < RESERVED_FROM_BYTES {
+            self.weight
+        } else {
+            0
+        }
     }
 
     fn is_open_publish(&self) -> bool {
@@ -145,7 +149,10 @@ impl<T> Ledger<T> {
 
     pub fn follows_open_publish(&mut self, ticket: Ticket) -> bool {
         self.published_before = self.published_before.max(self.first);
-        while self.slot(Ticket(self.published_before)).is_some_and(|slot| !slot.is_open_publish()) {
+        while self
+            .slot(Ticket(self.published_before))
+            .is_some_and(|slot| !slot.is_open_publish())
+        {
             self.published_before += 1;
         }
         ticket.0 > self.published_before
@@ -165,7 +172,8 @@ impl<T> Ledger<T> {
     }
 
     fn slot(&mut self, ticket: Ticket) -> Option<&mut Slot<T>> {
-        self.slots.get_mut(ticket.0.checked_sub(self.first)? as usize)
+        self.slots
+            .get_mut(ticket.0.checked_sub(self.first)? as usize)
     }
 }
 
@@ -189,7 +197,9 @@ mod tests {
         assert!(ledger.follows_open_publish(ack) && ledger.pop_finished().is_none());
         ledger.report(fan_out, |_| {});
         assert!(!ledger.follows_open_publish(ack));
-        let order: Vec<_> = std::iter::from_fn(|| ledger.pop_finished()).map(|(token, ..)| token).collect();
+        let order: Vec<_> = std::iter::from_fn(|| ledger.pop_finished())
+            .map(|(token, ..)| token)
+            .collect();
         assert_eq!((order, ledger.bytes()), (vec!["fan-out", "ack"], 0));
     }
 }

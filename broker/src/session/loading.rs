@@ -22,7 +22,12 @@ const UNASKED_LIMIT: Duration = Duration::from_millis(500);
 /// Where a message can be had, as often as it is needed.
 #[derive(Clone)]
 pub enum Source {
-    Row { queue: QueueId, seq: Seq, id: MessageId, size: usize },
+    Row {
+        queue: QueueId,
+        seq: Seq,
+        id: MessageId,
+        size: usize,
+    },
     AtHand(Message),
 }
 
@@ -30,7 +35,12 @@ impl Source {
     pub fn of(queue: QueueId, Delivery { seq, message, .. }: &Delivery) -> Self {
         match message.whole() {
             Some(message) => Self::AtHand(message.clone()),
-            None => Self::Row { queue, seq: *seq, id: message.id(), size: message.size() },
+            None => Self::Row {
+                queue,
+                seq: *seq,
+                id: message.id(),
+                size: message.size(),
+            },
         }
     }
 
@@ -41,7 +51,11 @@ impl Source {
             Self::AtHand(message) => message.size(),
         };
         // Base64 takes a third more.
-        let bytes = if size > SMALL_BYTES { size + size / 3 + 4096 } else { size };
+        let bytes = if size > SMALL_BYTES {
+            size + size / 3 + 4096
+        } else {
+            size
+        };
         let (mut messages, memory) = load_all(&node, &[self], bytes).await;
         Some((messages.pop()??, memory))
     }
@@ -61,7 +75,9 @@ impl Source {
         // A read that was dropped halfway would cost the node a connection to the database.
         let store = node.store.clone();
         let reading = tokio::spawn(async move { store.message(queue, seq).await });
-        let found = reading.await.map_err(|_| StoreError::Failed("the read was cut short".into()))??;
+        let found = reading
+            .await
+            .map_err(|_| StoreError::Failed("the read was cut short".into()))??;
         Ok(found.filter(|message| message.id() == id))
     }
 }
@@ -124,9 +140,17 @@ impl Loader {
     }
 
     /// Ask only while the connection could take the message, and for as long as it is wanted. `None` if it is gone.
-    pub fn poll(&mut self, context: &mut Context<'_>, source: Source) -> Poll<Option<(Message, Passage)>> {
+    pub fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        source: Source,
+    ) -> Poll<Option<(Message, Passage)>> {
         let (key, asked_at) = (source.key(), Instant::now());
-        let begin = || Load { key, asked_at, work: source.clone().load(self.node.clone()).boxed_local() };
+        let begin = || Load {
+            key,
+            asked_at,
+            work: source.clone().load(self.node.clone()).boxed_local(),
+        };
         let load = self.load.get_or_insert_with(begin);
         if load.key != key {
             return Poll::Pending;
@@ -136,11 +160,16 @@ impl Loader {
         self.load = None;
         // Others may have been turned away meanwhile.
         context.waker().wake_by_ref();
-        Poll::Ready(
-            loaded.map(|(message, memory)| {
-                (message, Passage { source, memory, departed: Departed::default() })
-            }),
-        )
+        Poll::Ready(loaded.map(|(message, memory)| {
+            (
+                message,
+                Passage {
+                    source,
+                    memory,
+                    departed: Departed::default(),
+                },
+            )
+        }))
     }
 
     /// Drops a load whose delivery is no longer wanted, or that cannot be written while others wait for its memory.

@@ -14,10 +14,15 @@ pub struct Masks {
 
 impl Masks {
     pub fn of(catalog: &Catalog, queue: &Queue) -> Self {
-        let rules = catalog.masking_rules().values().filter(|rule| rule.vhost == queue.vhost);
+        let rules = catalog
+            .masking_rules()
+            .values()
+            .filter(|rule| rule.vhost == queue.vhost);
         Self {
             queue: queue.name.clone(),
-            rules: rules.map(|rule| (rule.clone(), catalog.queues_covered_by(rule))).collect(),
+            rules: rules
+                .map(|rule| (rule.clone(), catalog.queues_covered_by(rule)))
+                .collect(),
         }
     }
 
@@ -27,7 +32,11 @@ impl Masks {
 
     /// A dead letter's history says where it has been, however the queues are set up now.
     pub fn on_message(&self, message: &Message) -> Vec<&MaskingRule> {
-        if self.rules.is_empty() { Vec::new() } else { self.covering(&former_queues(message)) }
+        if self.rules.is_empty() {
+            Vec::new()
+        } else {
+            self.covering(&former_queues(message))
+        }
     }
 
     fn covering(&self, former: &[String]) -> Vec<&MaskingRule> {
@@ -35,6 +44,10 @@ impl Masks {
         let covers = |(rule, covered): &&(MaskingRule, BTreeSet<String>)| {
             queues().any(|name| covered.contains(name) || rule.names(name))
         };
-        self.rules.iter().filter(covers).map(|(rule, _)| rule).collect()
+        self.rules
+            .iter()
+            .filter(covers)
+            .map(|(rule, _)| rule)
+            .collect()
     }
 }

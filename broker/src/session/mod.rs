@@ -135,7 +135,10 @@ impl<T> Session<T> {
         &self,
         tag_of: impl Fn(ConsumerNumber) -> String,
     ) -> (Vec<ConsumerReport>, usize) {
-        (self.consumers.report(tag_of), self.consumers.unsettled.count())
+        (
+            self.consumers.report(tag_of),
+            self.consumers.unsettled.count(),
+        )
     }
 
     /// Whether broadcasts wait here beyond their consumers' credit.
@@ -152,7 +155,9 @@ impl<T> Session<T> {
         self.client.message_limits().check(&message)?;
         match &mut self.transaction {
             Some(transaction) => transaction.publish(token, message),
-            None => self.outbox.push(self.ledger.open_publish(token, &message), message),
+            None => self
+                .outbox
+                .push(self.ledger.open_publish(token, &message), message),
         }
         Ok(())
     }
@@ -168,7 +173,11 @@ impl<T> Session<T> {
         self.abandon_unread_fetch();
         // A cancellation would delete an auto-delete queue, which an interrupted client may come back to.
         if parting == Parting::ClientLeft {
-            self.consumers.evict(&mut self.attachments, "the connection is closing", |_, _| true);
+            self.consumers.evict(
+                &mut self.attachments,
+                "the connection is closing",
+                |_, _| true,
+            );
             self.requeue_all();
         }
     }
@@ -179,13 +188,15 @@ impl<T> Session<T> {
 
     /// Moves everything on. Call it after each batch of requests, when woken, and at the next deadline.
     pub fn advance(&mut self, context: &mut Context<'_>) {
-        self.consumers.requeue_overdue(&mut self.attachments, Instant::now());
+        self.consumers
+            .requeue_overdue(&mut self.attachments, Instant::now());
         while let Some(report) = self.attachments.poll_report(context) {
             self.note(report);
         }
         if self.catalog_changes.has_changed().unwrap_or(false) {
             self.catalog_changes.mark_unchanged();
-            let is_refused = |_, queue: &Queue| self.client.check(Access::Read, &queue.name).is_err();
+            let is_refused =
+                |_, queue: &Queue| self.client.check(Access::Read, &queue.name).is_err();
             self.consumers.evict(
                 &mut self.attachments,
                 "the permission to read the queue is gone",
@@ -193,20 +204,33 @@ impl<T> Session<T> {
             );
         }
         loop {
-            self.outbox.advance(context, &self.client, &mut self.attachments, &mut self.ledger);
-            while let Some((ticket, queue, settlement)) =
-                self.held.pop_front_if(|(ticket, ..)| !self.ledger.follows_open_publish(*ticket))
+            self.outbox.advance(
+                context,
+                &self.client,
+                &mut self.attachments,
+                &mut self.ledger,
+            );
+            while let Some((ticket, queue, settlement)) = self
+                .held
+                .pop_front_if(|(ticket, ..)| !self.ledger.follows_open_publish(*ticket))
             {
                 self.attachments.settle(queue, Some(ticket), settlement);
             }
-            let Some(report) = self.attachments.flush() else { break };
+            let Some(report) = self.attachments.flush() else {
+                break;
+            };
             self.note(report);
         }
         self.credit.hold(self.ledger.unreserved_bytes());
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.consumers.unsettled.next_check().into_iter().chain(self.attachments.next_retry()).min()
+        self.consumers
+            .unsettled
+            .next_check()
+            .into_iter()
+            .chain(self.attachments.next_retry())
+            .min()
     }
 
     /// Passes on the outcomes that are due, in the order of their requests.
@@ -215,7 +239,10 @@ impl<T> Session<T> {
         while let Some((token, published_at, outcome)) = self.ledger.pop_finished() {
             if let (Some(published_at), Ok(_)) = (published_at, &outcome) {
                 let (now, latency) = timing.get_or_insert_with(|| {
-                    (Timestamp::now(), self.client.node.metrics.confirm_latency.local())
+                    (
+                        Timestamp::now(),
+                        self.client.node.metrics.confirm_latency.local(),
+                    )
                 });
                 latency.observe(now.since(published_at).as_secs_f64());
             }
@@ -231,14 +258,17 @@ impl<T> Session<T> {
         loader: &mut Loader,
         mut tell: impl FnMut(Notice) -> bool,
     ) {
-        if self.newest_subscription.is_some_and(|ticket| !self.ledger.is_answered(ticket)) {
+        if self
+            .newest_subscription
+            .is_some_and(|ticket| !self.ledger.is_answered(ticket))
+        {
             return;
         }
         let (now, is_leased) = (Instant::now(), self.client.node.cluster.holds_lease());
-        while let Some(mut notice) = self
-            .poll_unread_fetch(context, loader)
-            .or_else(|| self.consumers.next_notice(context, loader, &mut self.attachments, now))
-        {
+        while let Some(mut notice) = self.poll_unread_fetch(context, loader).or_else(|| {
+            self.consumers
+                .next_notice(context, loader, &mut self.attachments, now)
+        }) {
             // While this node was out of touch, the message may have gone to another consumer.
             if let Notice::Delivery(handed) | Notice::Fetched { handed, .. } = &mut notice {
                 handed.label.delivery.redelivered |= !is_leased;

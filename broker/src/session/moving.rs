@@ -19,7 +19,10 @@ use crate::exchange::Destinations;
 use crate::queue::{Answer, Departure, Operation, Room, Survey, SurveyRequest};
 use crate::store::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
 
-const BATCH: PageSize = PageSize { count: 2000, bytes: 1 << 20 };
+const BATCH: PageSize = PageSize {
+    count: 2000,
+    bytes: 1 << 20,
+};
 /// Bounds the rows that a wide fan-out makes of a batch.
 const MAX_COPIES: usize = 16_384;
 const PLANNING_LIMIT: Duration = Duration::from_secs(5);
@@ -48,12 +51,24 @@ impl Client {
         target: MoveTarget,
     ) -> Result<(Browser, MoveOrder), SessionError> {
         let source = self.browser(source)?.unless_stream("moving messages")?;
-        let (_, takes_masked) = self.login().content_rights(&self.node.cluster.catalog(), &source.queue);
+        let (_, takes_masked) = self
+            .login()
+            .content_rights(&self.node.cluster.catalog(), &source.queue);
         if !takes_masked && let Some(rule) = source.masks().on_queue().first() {
             return Err(SessionError::Masked(rule.name.clone()));
         }
-        let Survey { ends, ready: total, .. } = source.survey(SurveyRequest::default()).await?;
-        Ok((source, MoveOrder { target, ends, total, takes_masked }))
+        let Survey {
+            ends, ready: total, ..
+        } = source.survey(SurveyRequest::default()).await?;
+        Ok((
+            source,
+            MoveOrder {
+                target,
+                ends,
+                total,
+                takes_masked,
+            },
+        ))
     }
 
     pub fn queue_as_target(&mut self, name: &str) -> Result<MoveTarget, SessionError> {
@@ -67,7 +82,11 @@ impl Client {
         routing_key: Option<String>,
     ) -> Result<MoveTarget, SessionError> {
         self.check_publish(name)?;
-        Ok(MoveTarget::Exchange { vhost: self.vhost.to_string(), name: name.to_owned(), routing_key })
+        Ok(MoveTarget::Exchange {
+            vhost: self.vhost.to_string(),
+            name: name.to_owned(),
+            routing_key,
+        })
     }
 }
 
@@ -76,9 +95,22 @@ impl Browser {
         self.move_out(move_id, Vec::new()).await
     }
 
-    async fn move_out(&self, move_id: u64, departures: Vec<Departure>) -> Result<MoveProgress, SessionError> {
-        let answer = self.ask(Operation::MoveOut { move_id, departures }).await?;
-        Ok(if let Answer::Moved(progress) = answer { progress } else { MoveProgress::default() })
+    async fn move_out(
+        &self,
+        move_id: u64,
+        departures: Vec<Departure>,
+    ) -> Result<MoveProgress, SessionError> {
+        let answer = self
+            .ask(Operation::MoveOut {
+                move_id,
+                departures,
+            })
+            .await?;
+        Ok(if let Answer::Moved(progress) = answer {
+            progress
+        } else {
+            MoveProgress::default()
+        })
     }
 
     fn masks(&self) -> Masks {
@@ -88,7 +120,13 @@ impl Browser {
 
 impl Mover {
     pub fn new(source: Browser, id: u64, order: MoveOrder) -> Self {
-        Self { source, id, order, after: None, moved: 0 }
+        Self {
+            source,
+            id,
+            order,
+            after: None,
+            moved: 0,
+        }
     }
 
     /// May be called again after an error.
@@ -98,15 +136,30 @@ impl Mover {
         if let Some(queue) = progress.refused_by {
             return Ok(Step::Stopped(self.refusal(queue)));
         }
-        let count = BATCH.count.min(self.order.total.saturating_sub(self.moved) as usize);
-        let request =
-            SurveyRequest { in_flight: false, after: self.after, ends: Some(self.order.ends.clone()), count };
-        let (spans, store) = (self.source.survey(request).await?.spans, &self.source.node.store);
-        let read =
-            async || store.list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH }).await;
+        let count = BATCH
+            .count
+            .min(self.order.total.saturating_sub(self.moved) as usize);
+        let request = SurveyRequest {
+            in_flight: false,
+            after: self.after,
+            ends: Some(self.order.ends.clone()),
+            count,
+        };
+        let (spans, store) = (
+            self.source.survey(request).await?.spans,
+            &self.source.node.store,
+        );
+        let read = async || {
+            store
+                .list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH })
+                .await
+        };
         let transit = &self.source.node.memory.transit;
-        let (batch, memory) =
-            transit.cover_read(read, |batch| batch.iter().map(|each| each.message.size()).sum()).await?;
+        let (batch, memory) = transit
+            .cover_read(read, |batch| {
+                batch.iter().map(|each| each.message.size()).sum()
+            })
+            .await?;
         if batch.is_empty() {
             return Ok(Step::Finished);
         }
@@ -116,7 +169,10 @@ impl Mover {
         };
         // The destinations need that memory to take the messages.
         drop(memory);
-        let mut queues: Vec<_> = departures.iter().flat_map(|each| each.queues.iter().copied()).collect();
+        let mut queues: Vec<_> = departures
+            .iter()
+            .flat_map(|each| each.queues.iter().copied())
+            .collect();
         let last = departures.last().map(|last| last.seq);
         self.moved = self.source.move_out(self.id, departures).await?.moved;
         self.after = last.or(self.after);
@@ -124,7 +180,13 @@ impl Mover {
         queues.push(self.source.queue.id);
         queues.sort_unstable();
         queues.dedup();
-        while self.source.node.store.is_in_transit(self.id, &queues).await? {
+        while self
+            .source
+            .node
+            .store
+            .is_in_transit(self.id, &queues)
+            .await?
+        {
             sleep(TRANSIT_POLL_INTERVAL).await;
         }
         Ok(obstacle.map_or(Step::Continues, Step::Stopped))
@@ -132,21 +194,40 @@ impl Mover {
 
     /// Those at the front of the batch that have somewhere to go, and what holds up the next.
     async fn plan(&self, batch: Vec<Listed>) -> (Vec<Departure>, Option<String>) {
-        let messages: Vec<_> = batch.iter().map(|listed| self.readdress(&listed.message)).collect();
+        let messages: Vec<_> = batch
+            .iter()
+            .map(|listed| self.readdress(&listed.message))
+            .collect();
         let Some(routes) = self.route(&messages).await else {
             return (Vec::new(), Some("the destination has been deleted".into()));
         };
-        let (mut departures, mut rooms, mut copies, mut bytes) = (Vec::new(), BTreeMap::new(), 0, 0);
+        let (mut departures, mut rooms, mut copies, mut bytes) =
+            (Vec::new(), BTreeMap::new(), 0, 0);
         let masks = (!self.order.takes_masked).then(|| self.source.masks());
         for ((listed, message), queues) in batch.into_iter().zip(messages).zip(routes) {
-            let Spot::Queued(seq) = listed.spot else { continue };
+            let Spot::Queued(seq) = listed.spot else {
+                continue;
+            };
             if copies >= MAX_COPIES || bytes >= MAX_COPY_BYTES {
                 break;
-            } else if let Some(rule) = masks.iter().flat_map(|masks| masks.on_message(&message)).next() {
-                return (departures, Some(SessionError::Masked(rule.name.clone()).to_string()));
+            } else if let Some(rule) = masks
+                .iter()
+                .flat_map(|masks| masks.on_message(&message))
+                .next()
+            {
+                return (
+                    departures,
+                    Some(SessionError::Masked(rule.name.clone()).to_string()),
+                );
             } else if queues.is_empty() {
-                return (departures, Some("the next message is unroutable: it matches no binding".into()));
-            } else if let Err(queue) = self.reserve(&mut rooms, &queues, message.body().len() as u64).await {
+                return (
+                    departures,
+                    Some("the next message is unroutable: it matches no binding".into()),
+                );
+            } else if let Err(queue) = self
+                .reserve(&mut rooms, &queues, message.body().len() as u64)
+                .await
+            {
                 return (departures, Some(self.refusal(queue)));
             }
             (copies, bytes) = (copies + queues.len(), bytes + queues.len() * message.size());
@@ -159,7 +240,12 @@ impl Mover {
                 refused_by: None,
             };
             let properties = Bytes::copy_from_slice(message.properties());
-            departures.push(Departure { seq, queues: queues.to_vec(), properties, ticket });
+            departures.push(Departure {
+                seq,
+                queues: queues.to_vec(),
+                properties,
+                ticket,
+            });
         }
         (departures, None)
     }
@@ -181,8 +267,11 @@ impl Mover {
                     }
                 }
             };
-            let (messages, bytes) =
-                room.messages.checked_sub(1).zip(room.bytes.checked_sub(size)).ok_or(queue)?;
+            let (messages, bytes) = room
+                .messages
+                .checked_sub(1)
+                .zip(room.bytes.checked_sub(size))
+                .ok_or(queue)?;
             *room = Room { messages, bytes };
         }
         Ok(())
@@ -191,9 +280,9 @@ impl Mover {
     fn readdress(&self, message: &Message) -> Message {
         match &self.order.target {
             MoveTarget::Queue(_) => message.readdressed(None, None),
-            MoveTarget::Exchange { name, routing_key, .. } => {
-                message.readdressed(Some(name), routing_key.as_deref())
-            }
+            MoveTarget::Exchange {
+                name, routing_key, ..
+            } => message.readdressed(Some(name), routing_key.as_deref()),
         }
     }
 
@@ -202,16 +291,23 @@ impl Mover {
         // Only with a lease is the catalog known to have every binding that has been declared.
         node.cluster.leased().await;
         match &self.order.target {
-            MoveTarget::Queue(queue) => node.owner_of(*queue).map(|_| vec![[*queue].into(); messages.len()]),
+            MoveTarget::Queue(queue) => node
+                .owner_of(*queue)
+                .map(|_| vec![[*queue].into(); messages.len()]),
             MoveTarget::Exchange { vhost, name, .. } => {
-                node.exchanges.route(node, vhost, name, messages.iter()).await
+                node.exchanges
+                    .route(node, vhost, name, messages.iter())
+                    .await
             }
         }
     }
 
     fn refusal(&self, queue: QueueId) -> String {
         match self.source.node.cluster.catalog().queue(queue) {
-            Some(placed) => format!("queue {:?} is full, and refuses the next message", placed.queue.name),
+            Some(placed) => format!(
+                "queue {:?} is full, and refuses the next message",
+                placed.queue.name
+            ),
             None => "a destination queue has been deleted".into(),
         }
     }

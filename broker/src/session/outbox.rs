@@ -79,8 +79,19 @@ impl Outbox {
         for (queue, settlements) in settlements {
             let handoff = needs_rows.then(|| client.node.store.next_handoff_id());
             let cargo = || Cargo::Settlements(Settlement::encode_all(&settlements));
-            handoffs.extend(handoff.map(|id| Handoff { id, cargo: cargo(), queues: [queue].into() }));
-            self.settlements.push((queue, ticket, Operation::Settle { settlements, handoff }));
+            handoffs.extend(handoff.map(|id| Handoff {
+                id,
+                cargo: cargo(),
+                queues: [queue].into(),
+            }));
+            self.settlements.push((
+                queue,
+                ticket,
+                Operation::Settle {
+                    settlements,
+                    handoff,
+                },
+            ));
         }
         if !needs_rows {
             return self.unrouted.extend(publishes);
@@ -89,7 +100,9 @@ impl Outbox {
         let writing = async move {
             let mut routed = route(node.clone(), vhost, publishes).await;
             // An exchange that was deleted during the transaction routes nowhere, so that the rest can commit.
-            routed.iter_mut().for_each(|routed| _ = routed.queues.get_or_insert_default());
+            routed
+                .iter_mut()
+                .for_each(|routed| _ = routed.queues.get_or_insert_default());
             hand_off(node, routed, handoffs).await
         };
         self.away = Some(writing.boxed_local());
@@ -104,9 +117,14 @@ impl Outbox {
     ) {
         loop {
             if let Some(away) = &mut self.away {
-                let Poll::Ready(batch) = away.poll_unpin(context) else { return };
+                let Poll::Ready(batch) = away.poll_unpin(context) else {
+                    return;
+                };
                 self.away = None;
-                batch.into_iter().rev().for_each(|routed| self.routed.push_front(routed));
+                batch
+                    .into_iter()
+                    .rev()
+                    .for_each(|routed| self.routed.push_front(routed));
             }
             self.settlements
                 .drain(..)
@@ -115,10 +133,18 @@ impl Outbox {
             self.away = Some(match self.routed.front() {
                 // A row may be fetched by its owner, and would then overtake a publish that has no row.
                 Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
-                    hand_off(client.node.clone(), self.take_through_last_fan_out(), Vec::new()).boxed_local()
+                    hand_off(
+                        client.node.clone(),
+                        self.take_through_last_fan_out(),
+                        Vec::new(),
+                    )
+                    .boxed_local()
                 }
                 None if !self.unrouted.is_empty() => {
-                    let batch = self.unrouted.drain(..self.unrouted.len().min(MAX_ROUTING_BATCH)).collect();
+                    let batch = self
+                        .unrouted
+                        .drain(..self.unrouted.len().min(MAX_ROUTING_BATCH))
+                        .collect();
                     route(client.node.clone(), client.vhost.clone(), batch).boxed_local()
                 }
                 _ => return,
@@ -126,10 +152,18 @@ impl Outbox {
         }
     }
 
-    fn release<T>(&mut self, client: &Client, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
+    fn release<T>(
+        &mut self,
+        client: &Client,
+        attachments: &mut Attachments,
+        ledger: &mut Ledger<T>,
+    ) {
         while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
             // An owner that has fetched the row remembers that, but its successor does not.
-            if next.handed_off_at.is_some_and(|time| may_have_been_fetched(&client.node, time)) {
+            if next
+                .handed_off_at
+                .is_some_and(|time| may_have_been_fetched(&client.node, time))
+            {
                 next.message = next.message.as_second_copy();
             }
             match &next.queues {
@@ -141,8 +175,13 @@ impl Outbox {
                     if !std::mem::replace(&mut next.has_begun, true) {
                         let replies = send_direct_reply(client, &next.message).into();
                         ledger.split(next.ticket, queues.len() + 1);
-                        let copies = Copies { queues: replies, duplicates: 0 };
-                        ledger.report(next.ticket, |outcome| *outcome = Ok(Done::Published(copies)));
+                        let copies = Copies {
+                            queues: replies,
+                            duplicates: 0,
+                        };
+                        ledger.report(next.ticket, |outcome| {
+                            *outcome = Ok(Done::Published(copies))
+                        });
                     }
                     for queue in &queues[next.released..] {
                         if !attachments.may_publish() {
@@ -151,7 +190,10 @@ impl Outbox {
                         attachments.publish(
                             *queue,
                             next.ticket,
-                            Arrival { message: next.message.clone(), handoff: next.handoff },
+                            Arrival {
+                                message: next.message.clone(),
+                                handoff: next.handoff,
+                            },
                         );
                         next.released += 1;
                     }
@@ -183,20 +225,28 @@ fn may_have_been_fetched(node: &Node, handed_off_at: Instant) -> bool {
 
 /// Returns whether the message is one.
 fn send_direct_reply(client: &Client, message: &Message) -> bool {
-    let address =
-        ReplyAddress::parse(&client.vhost, message.routing_key()).filter(|_| message.exchange().is_empty());
-    address.map(|address| address.send(&client.node, message.clone())).is_some()
+    let address = ReplyAddress::parse(&client.vhost, message.routing_key())
+        .filter(|_| message.exchange().is_empty());
+    address
+        .map(|address| address.send(&client.node, message.clone()))
+        .is_some()
 }
 
 async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) -> Vec<Routed> {
     let mut by_exchange = BTreeMap::<&str, Vec<usize>>::new();
     for (index, (_, message)) in batch.iter().enumerate() {
-        by_exchange.entry(message.exchange()).or_default().push(index);
+        by_exchange
+            .entry(message.exchange())
+            .or_default()
+            .push(index);
     }
     let mut destinations = vec![None; batch.len()];
     for (exchange, indexes) in by_exchange {
         let messages = indexes.iter().map(|index| &batch[*index].1);
-        let found = node.exchanges.route(&node, &vhost, exchange, messages).await;
+        let found = node
+            .exchanges
+            .route(&node, &vhost, exchange, messages)
+            .await;
         for (index, queues) in indexes.iter().zip(found.into_iter().flatten()) {
             destinations[*index] = Some(queues);
         }
@@ -213,12 +263,20 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) 
     batch.into_iter().zip(destinations).map(routed).collect()
 }
 
-async fn hand_off(node: Arc<Node>, mut batch: Vec<Routed>, mut handoffs: Vec<Handoff>) -> Vec<Routed> {
+async fn hand_off(
+    node: Arc<Node>,
+    mut batch: Vec<Routed>,
+    mut handoffs: Vec<Handoff>,
+) -> Vec<Routed> {
     for routed in &mut batch {
         if let Some(queues) = routed.queues.clone().filter(|_| routed.is_stored()) {
             let id = *routed.handoff.insert(node.store.next_handoff_id());
             routed.handed_off_at = Some(Instant::now());
-            handoffs.push(Handoff { id, cargo: Cargo::Message(routed.message.clone()), queues });
+            handoffs.push(Handoff {
+                id,
+                cargo: Cargo::Message(routed.message.clone()),
+                queues,
+            });
         }
     }
     while let Err(error) = node.store.hand_off(handoffs.clone()).await {

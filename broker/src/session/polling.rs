@@ -16,8 +16,8 @@ use crate::auth::Access;
 use crate::memory::{Reservation, SMALL_BYTES, Share, is_large};
 use crate::node::Node;
 use crate::queue::{
-    Answer, Delivery, DeliveryKind, LeaseAct, LeaseRequest, Operation, Parting, Poll, Settlement, Verdict,
-    held_bytes,
+    Answer, Delivery, DeliveryKind, LeaseAct, LeaseRequest, Operation, Parting, Poll, Settlement,
+    Verdict, held_bytes,
 };
 use crate::store::Payload;
 
@@ -43,18 +43,31 @@ pub struct Polled {
 impl Polled {
     /// Whether [`Self::load`] has to read, and so to wait for memory.
     pub fn has_outlines(&self) -> bool {
-        self.deliveries.iter().any(|delivery| delivery.message.whole().is_none())
+        self.deliveries
+            .iter()
+            .any(|delivery| delivery.message.whole().is_none())
     }
 
     /// The messages that are still there, and the memory of those that had to be read.
     pub async fn load(&self) -> (Vec<Delivery<Message>>, Reservation) {
-        let sources: Vec<_> =
-            self.deliveries.iter().map(|delivery| Source::of(self.queue.id, delivery)).collect();
-        let outlines = self.deliveries.iter().filter(|delivery| delivery.message.whole().is_none());
+        let sources: Vec<_> = self
+            .deliveries
+            .iter()
+            .map(|delivery| Source::of(self.queue.id, delivery))
+            .collect();
+        let outlines = self
+            .deliveries
+            .iter()
+            .filter(|delivery| delivery.message.whole().is_none());
         let bytes = outlines.map(|delivery| delivery.message.size()).sum();
         let (messages, memory) = load_all(&self.node, &sources, bytes).await;
         let found = self.deliveries.iter().zip(messages);
-        (found.filter_map(|(delivery, message)| Some(delivery.carrying(message?))).collect(), memory)
+        (
+            found
+                .filter_map(|(delivery, message)| Some(delivery.carrying(message?)))
+                .collect(),
+            memory,
+        )
     }
 
     /// A large broadcast gets memory of its own, or is missed.
@@ -62,7 +75,9 @@ impl Polled {
         let mut bytes = 0;
         for mut delivery in deliveries {
             match &mut delivery.message {
-                Payload::Whole(message) if is_large(message) && delivery.kind == DeliveryKind::Broadcast => {
+                Payload::Whole(message)
+                    if is_large(message) && delivery.kind == DeliveryKind::Broadcast =>
+                {
                     let Some(kept) = self.node.memory.unstored.keep(message) else {
                         self.node.metrics.dropped_broadcasts.inc();
                         continue;
@@ -79,7 +94,8 @@ impl Polled {
     /// The leases stand. With `acks`, the queue is told to remove the messages, but that is not awaited.
     pub fn hand_over(mut self, acks: bool) -> Share {
         if acks && !self.deliveries.is_empty() {
-            self.attachments.call(self.queue.id, self.judged(Verdict::Ack), None);
+            self.attachments
+                .call(self.queue.id, self.judged(Verdict::Ack), None);
             self.attachments.send_where_attached();
         }
         // A poll that has timed out may yet be sent something.
@@ -91,27 +107,42 @@ impl Polled {
 
     /// Returns once that is committed.
     pub async fn settle(mut self, verdict: Verdict) -> Result<(), SessionError> {
-        let answer = self.attachments.answer_to(self.queue.id, self.judged(verdict)).await;
+        let answer = self
+            .attachments
+            .answer_to(self.queue.id, self.judged(verdict))
+            .await;
         unless_refused(&self.queue, answer).map(drop)
     }
 
     fn judged(&self, verdict: Verdict) -> Operation {
-        let leased = self.deliveries.iter().filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
-        let settlements =
-            leased.map(|delivery| Settlement { seq: delivery.seq, verdict, delivered_by: None });
-        Operation::Settle { settlements: settlements.collect(), handoff: None }
+        let leased = self
+            .deliveries
+            .iter()
+            .filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
+        let settlements = leased.map(|delivery| Settlement {
+            seq: delivery.seq,
+            verdict,
+            delivered_by: None,
+        });
+        Operation::Settle {
+            settlements: settlements.collect(),
+            handoff: None,
+        }
     }
 
     async fn wait(&mut self, mut poll: Poll) -> Result<Vec<Delivery>, SessionError> {
         let give_up_at = Instant::now() + poll.patience;
-        self.attachments.call(self.queue.id, Operation::Poll(poll), None);
+        self.attachments
+            .call(self.queue.id, Operation::Poll(poll), None);
         // Until the owner has answered, nobody knows that the queue is empty.
         let mut deadline = None;
         while let Some(report) = until(deadline, self.attachments.next_report()).await {
             match report {
                 Report::Delivered(.., deliveries) => return Ok(deliveries),
                 Report::Answered(.., answer) => match unless_refused(&self.queue, Some(answer))? {
-                    Answer::Polled(deliveries) if !deliveries.is_empty() || poll.patience.is_zero() => {
+                    Answer::Polled(deliveries)
+                        if !deliveries.is_empty() || poll.patience.is_zero() =>
+                    {
                         return Ok(deliveries);
                     }
                     _ => {
@@ -121,7 +152,8 @@ impl Polled {
                 },
                 Report::Lost(_) if !self.attachments.has_calls() => {
                     poll.is_resumed = true;
-                    self.attachments.call(self.queue.id, Operation::Poll(poll), None);
+                    self.attachments
+                        .call(self.queue.id, Operation::Poll(poll), None);
                 }
                 Report::Lost(_) => {}
                 Report::Deleted(..) => break,
@@ -134,7 +166,11 @@ impl Polled {
 impl Browser {
     pub async fn poll(&self, terms: PollTerms) -> Result<Polled, SessionError> {
         let (queue, mut share) = (self.queue.clone(), self.node.memory.polls.share());
-        let PollTerms { limit, visibility, patience } = terms;
+        let PollTerms {
+            limit,
+            visibility,
+            patience,
+        } = terms;
         share.hold(share.limit().min(limit as usize * 4 * SMALL_BYTES));
         let poll = Poll {
             limit,
@@ -174,8 +210,16 @@ impl Browser {
     }
 
     fn visibility(&self, asked: Option<Duration>) -> Duration {
-        let own = || self.node.cluster.catalog().arguments_of(&self.queue).consumer_timeout;
-        asked.or_else(own).unwrap_or(self.node.settings.http_ack_timeout)
+        let own = || {
+            self.node
+                .cluster
+                .catalog()
+                .arguments_of(&self.queue)
+                .consumer_timeout
+        };
+        asked
+            .or_else(own)
+            .unwrap_or(self.node.settings.http_ack_timeout)
     }
 }
 
@@ -199,7 +243,16 @@ impl Client {
         delay: Option<Duration>,
         failures: Option<u32>,
     ) -> Result<bool, SessionError> {
-        self.leasing_queue(name)?.on_lease(id, LeaseAct::Nack { delay, failures, key: None }).await
+        self.leasing_queue(name)?
+            .on_lease(
+                id,
+                LeaseAct::Nack {
+                    delay,
+                    failures,
+                    key: None,
+                },
+            )
+            .await
     }
 
     pub async fn extend(
@@ -209,20 +262,42 @@ impl Client {
         visibility: Option<Duration>,
     ) -> Result<bool, SessionError> {
         let queue = self.leasing_queue(name)?;
-        queue.on_lease(id, LeaseAct::Extend(queue.visibility(visibility))).await
+        queue
+            .on_lease(id, LeaseAct::Extend(queue.visibility(visibility)))
+            .await
     }
 
     /// A nack if the message is still there. Otherwise it is stored again, which is as good as a publish.
     pub async fn requeue(&mut self, name: &str, returned: Returned) -> Result<(), SessionError> {
-        let (queue, Returned { message, failures, expires_at }) = (self.leasing_queue(name)?, returned);
+        let (
+            queue,
+            Returned {
+                message,
+                failures,
+                expires_at,
+            },
+        ) = (self.leasing_queue(name)?, returned);
         let key = message.handling().key.map(|key| key.digest);
         if !queue
-            .on_lease(message.id(), LeaseAct::Nack { delay: None, failures: Some(failures), key })
+            .on_lease(
+                message.id(),
+                LeaseAct::Nack {
+                    delay: None,
+                    failures: Some(failures),
+                    key,
+                },
+            )
             .await?
         {
             self.check_publish("")?;
             self.message_limits().check(&message)?;
-            queue.ask(Operation::Restore { message, failures, expires_at }).await?;
+            queue
+                .ask(Operation::Restore {
+                    message,
+                    failures,
+                    expires_at,
+                })
+                .await?;
         }
         Ok(())
     }

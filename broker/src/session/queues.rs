@@ -53,7 +53,10 @@ impl Client {
         }
         _ = timeout(DEPARTURE_PATIENCE, self.until_not_held_by_another(name)).await;
         // A topic's dead-letter queue is the broker's choice, and not the client's.
-        let chosen = options.dead_letter_queue.clone().filter(|_| options.origin.dialect != Dialect::Http);
+        let chosen = options
+            .dead_letter_queue
+            .clone()
+            .filter(|_| options.origin.dialect != Dialect::Http);
         let target = chosen.or(options.parsed_arguments().dead_letter_exchange);
         if let (Some(target), Err(_)) = (target, self.open_queue(name)) {
             self.check(Access::Read, name)?;
@@ -62,24 +65,53 @@ impl Client {
         self.propose_queue(name, options).await
     }
 
-    async fn propose_queue(&self, name: &str, options: &QueueOptions) -> Result<Declared, SessionError> {
+    async fn propose_queue(
+        &self,
+        name: &str,
+        options: &QueueOptions,
+    ) -> Result<Declared, SessionError> {
         let (vhost, connection) = (self.vhost.to_string(), self.connection);
-        let declaration =
-            QueueDeclaration { vhost, name: name.to_owned(), options: options.clone(), connection };
-        let outcome = self.node.cluster.propose(Command::DeclareQueue(declaration)).await?;
-        let (id, is_new) = (outcome.id().unwrap_or_default(), matches!(outcome, Outcome::Created(_)));
-        let stored = self.node.cluster.catalog().queue(id).map(|placed| placed.queue.clone());
-        let expires = stored.as_ref().is_some_and(|queue| self.arguments_of(queue).expires.is_some());
+        let declaration = QueueDeclaration {
+            vhost,
+            name: name.to_owned(),
+            options: options.clone(),
+            connection,
+        };
+        let outcome = self
+            .node
+            .cluster
+            .propose(Command::DeclareQueue(declaration))
+            .await?;
+        let (id, is_new) = (
+            outcome.id().unwrap_or_default(),
+            matches!(outcome, Outcome::Created(_)),
+        );
+        let stored = self
+            .node
+            .cluster
+            .catalog()
+            .queue(id)
+            .map(|placed| placed.queue.clone());
+        let expires = stored
+            .as_ref()
+            .is_some_and(|queue| self.arguments_of(queue).expires.is_some());
         Ok(Declared {
             id,
             is_new,
-            options: stored.as_ref().map_or(options, |queue| &queue.options).clone(),
+            options: stored
+                .as_ref()
+                .map_or(options, |queue| &queue.options)
+                .clone(),
             expires,
         })
     }
 
     /// Declares it unless a queue has that name, whatever its settings. Returns whether it is new.
-    pub async fn ensure_queue(&mut self, name: &str, options: &QueueOptions) -> Result<bool, SessionError> {
+    pub async fn ensure_queue(
+        &mut self,
+        name: &str,
+        options: &QueueOptions,
+    ) -> Result<bool, SessionError> {
         self.rights()?;
         if self.node.cluster.has_settled_queue(&self.vhost, name) {
             return Ok(false);
@@ -96,13 +128,17 @@ impl Client {
     }
 
     pub fn check_group(&mut self, topic: &str, group: &str) -> Result<(), SessionError> {
-        self.check(Access::Read, topic).and_then(|()| self.check(Access::Configure, group))
+        self.check(Access::Read, topic)
+            .and_then(|()| self.check(Access::Configure, group))
     }
 
     /// From now on, the queue `group` gets a copy of what is sent to `topic` by name.
     pub async fn make_group(&mut self, topic: &str, group: &str) -> Result<(), SessionError> {
         self.check_group(topic, group)?;
-        let command = Command::MakeGroup { queue: self.open_queue(group)?.id, topic: topic.to_owned() };
+        let command = Command::MakeGroup {
+            queue: self.open_queue(group)?.id,
+            topic: topic.to_owned(),
+        };
         Ok(self.node.cluster.propose(command).await.map(drop)?)
     }
 
@@ -135,7 +171,10 @@ impl Client {
         if let Some(address) = ReplyAddress::parse(&self.vhost, name)
             && address.has_listener(&self.node).await
         {
-            return Ok(Counts { messages: 0, consumers: 1 });
+            return Ok(Counts {
+                messages: 0,
+                consumers: 1,
+            });
         }
         self.ask(&*self.open_queue(name)?, Operation::Count).await
     }
@@ -164,13 +203,24 @@ impl Client {
     ) -> Result<u64, SessionError> {
         let queue = self.queue(Access::Configure, name)?;
         loop {
-            let answer =
-                Attachments::ask(self.node.clone(), queue.id, Operation::Delete { if_unused, if_empty });
+            let answer = Attachments::ask(
+                self.node.clone(),
+                queue.id,
+                Operation::Delete {
+                    if_unused,
+                    if_empty,
+                },
+            );
             let Answer::Deleting { messages, epoch } = unless_refused(&queue, answer.await)? else {
                 continue;
             };
             let command = Box::new(Command::DeleteQueue(queue.id));
-            self.remove(Command::AsOwner { queue: queue.id, epoch, command }).await?;
+            self.remove(Command::AsOwner {
+                queue: queue.id,
+                epoch,
+                command,
+            })
+            .await?;
             if self.node.owner_of(queue.id).is_none() {
                 return Ok(messages);
             }
@@ -181,31 +231,52 @@ impl Client {
     pub async fn delete_exclusive_queues(&self) {
         let own: Vec<_> = {
             let catalog = self.node.cluster.catalog();
-            let own = catalog.queues().filter(|placed| placed.queue.connection == Some(self.connection));
+            let own = catalog
+                .queues()
+                .filter(|placed| placed.queue.connection == Some(self.connection));
             own.map(|placed| placed.queue.id).collect()
         };
-        join_all(own.into_iter().map(|id| self.remove(Command::DeleteQueue(id)))).await;
+        join_all(
+            own.into_iter()
+                .map(|id| self.remove(Command::DeleteQueue(id))),
+        )
+        .await;
     }
 
     async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
-        match unless_refused(queue, Attachments::ask(self.node.clone(), queue.id, operation).await)? {
+        match unless_refused(
+            queue,
+            Attachments::ask(self.node.clone(), queue.id, operation).await,
+        )? {
             Answer::Counts(counts) => Ok(counts),
             _ => Ok(Counts::default()),
         }
     }
 
     pub(super) fn objection(&self, queue: QueueId, objection: Objection) -> SessionError {
-        let name = self.node.cluster.catalog().queue(queue).map(|placed| placed.queue.name.clone());
-        SessionError::Queue { name: name.unwrap_or_default(), objection }
+        let name = self
+            .node
+            .cluster
+            .catalog()
+            .queue(queue)
+            .map(|placed| placed.queue.name.clone());
+        SessionError::Queue {
+            name: name.unwrap_or_default(),
+            objection,
+        }
     }
 }
 
 /// `None` stands for a queue that was deleted before it answered.
-pub(super) fn unless_refused(queue: &Queue, answer: Option<Answer>) -> Result<Answer, SessionError> {
+pub(super) fn unless_refused(
+    queue: &Queue,
+    answer: Option<Answer>,
+) -> Result<Answer, SessionError> {
     match answer {
-        Some(Answer::Objection(objection)) => {
-            Err(SessionError::Queue { name: queue.name.clone(), objection })
-        }
+        Some(Answer::Objection(objection)) => Err(SessionError::Queue {
+            name: queue.name.clone(),
+            objection,
+        }),
         answer => answer.ok_or_else(|| SessionError::NoQueue(queue.name.clone())),
     }
 }

@@ -25,7 +25,11 @@ impl<T> Session<T> {
             Report::Lost(queue) => {
                 self.consumers.attachment_lost(queue);
                 // The next owner may give it to another client first.
-                if let Some(fetched) = self.unread_fetch.as_mut().filter(|fetched| fetched.queue == queue) {
+                if let Some(fetched) = self
+                    .unread_fetch
+                    .as_mut()
+                    .filter(|fetched| fetched.queue == queue)
+                {
                     fetched.delivery.redelivered = true;
                 }
             }
@@ -45,31 +49,52 @@ impl<T> Session<T> {
                 let full = admissions
                     .contains(&Admission::Refused)
                     .then(|| self.client.objection(queue, Objection::Full));
-                self.report(&call, |index, outcome| match (admissions.get(index), &full, outcome) {
-                    (Some(Admission::Refused), Some(full), outcome) => *outcome = Err(full.clone()),
-                    (admission, _, Ok(Done::Published(copies))) => {
-                        copies.queues += 1;
-                        copies.duplicates += u32::from(admission == Some(&Admission::Duplicate));
+                self.report(&call, |index, outcome| {
+                    match (admissions.get(index), &full, outcome) {
+                        (Some(Admission::Refused), Some(full), outcome) => {
+                            *outcome = Err(full.clone())
+                        }
+                        (admission, _, Ok(Done::Published(copies))) => {
+                            copies.queues += 1;
+                            copies.duplicates +=
+                                u32::from(admission == Some(&Admission::Duplicate));
+                        }
+                        _ => {}
                     }
-                    _ => {}
                 });
             }
             Answer::Reading(start) => {
-                if let Operation::Subscribe(Subscription { consumer, is_resumed: false, .. }) = call.operation
+                if let Operation::Subscribe(Subscription {
+                    consumer,
+                    is_resumed: false,
+                    ..
+                }) = call.operation
                 {
                     self.attachments.resume_from(queue, consumer, start);
                 }
                 self.report(&call, |_, _| {});
             }
             Answer::Settled(fates) => self.report(&call, |index, outcome| {
-                *outcome = Ok(Done::Settled(fates.get(index).copied().unwrap_or(Fate::Removed)))
+                *outcome = Ok(Done::Settled(
+                    fates.get(index).copied().unwrap_or(Fate::Removed),
+                ))
             }),
-            Answer::Fetched { delivery: Some(delivery), left } => {
-                self.take_fetched(Fetched { queue, by, call, delivery, left })
-            }
-            Answer::Fetched { delivery: None, left } => {
-                self.report(&call, |_, outcome| *outcome = Ok(Done::Fetched { handed: None, left }))
-            }
+            Answer::Fetched {
+                delivery: Some(delivery),
+                left,
+            } => self.take_fetched(Fetched {
+                queue,
+                by,
+                call,
+                delivery,
+                left,
+            }),
+            Answer::Fetched {
+                delivery: None,
+                left,
+            } => self.report(&call, |_, outcome| {
+                *outcome = Ok(Done::Fetched { handed: None, left })
+            }),
             Answer::Objection(objection) => {
                 if let Operation::Subscribe(subscription) = &call.operation {
                     let is_refused = |number, _: &_| number == subscription.consumer;
@@ -90,7 +115,12 @@ impl<T> Session<T> {
     fn abandon(&mut self, call: &Call) {
         self.report(call, |_, outcome| match call.operation {
             Operation::Settle { .. } => *outcome = Ok(Done::Settled(Fate::Removed)),
-            Operation::Fetch => *outcome = Ok(Done::Fetched { handed: None, left: 0 }),
+            Operation::Fetch => {
+                *outcome = Ok(Done::Fetched {
+                    handed: None,
+                    left: 0,
+                })
+            }
             _ => {}
         });
     }
@@ -99,7 +129,8 @@ impl<T> Session<T> {
     pub(super) fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
         for (index, ticket) in call.tickets.iter().enumerate() {
             if let Some(ticket) = ticket {
-                self.ledger.report(*ticket, |outcome| update(index, outcome));
+                self.ledger
+                    .report(*ticket, |outcome| update(index, outcome));
             }
         }
     }

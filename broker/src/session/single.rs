@@ -20,8 +20,10 @@ pub struct Published {
 impl Client {
     /// Returns once it is committed. Until then, dropping the future may or may not stop it.
     pub async fn publish(&self, message: Message) -> Result<Published, SessionError> {
-        let mut session =
-            Session { admissions: Some(Vec::new()), ..Session::new(self.clone(), Duration::ZERO) };
+        let mut session = Session {
+            admissions: Some(Vec::new()),
+            ..Session::new(self.clone(), Duration::ZERO)
+        };
         session.publish((), message)?;
         let mut finished = None;
         while finished.is_none() {
@@ -38,7 +40,14 @@ impl Client {
             until(deadline, progress).await;
         }
         match finished {
-            Some(Err(SessionError::Queue { objection: Objection::Full, .. }) | Ok(_)) | None => {}
+            Some(
+                Err(SessionError::Queue {
+                    objection: Objection::Full,
+                    ..
+                })
+                | Ok(_),
+            )
+            | None => {}
             Some(Err(error)) => return Err(error),
         }
         let (mut published, catalog) = (Published::default(), self.node.cluster.catalog());
@@ -48,7 +57,12 @@ impl Client {
                 Admission::Duplicate => &mut published.duplicate_in,
                 Admission::Refused => &mut published.refused_by,
             };
-            names.push(catalog.queue(*queue).map(|placed| placed.queue.name.clone()).unwrap_or_default());
+            names.push(
+                catalog
+                    .queue(*queue)
+                    .map(|placed| placed.queue.name.clone())
+                    .unwrap_or_default(),
+            );
         }
         Ok(published)
     }

@@ -18,7 +18,11 @@ pub(super) struct Transaction<T> {
 
 impl<T> Transaction<T> {
     fn new() -> Self {
-        Self { publishes: Vec::new(), settlements: Vec::new(), bytes: 0 }
+        Self {
+            publishes: Vec::new(),
+            settlements: Vec::new(),
+            bytes: 0,
+        }
     }
 
     pub fn publish(&mut self, token: T, message: Message) {
@@ -43,30 +47,50 @@ impl<T> Session<T> {
 
     /// What the open transaction holds in memory. The protocol must bound it.
     pub fn transaction_bytes(&self) -> usize {
-        self.transaction.as_ref().map_or(0, |transaction| transaction.bytes)
+        self.transaction
+            .as_ref()
+            .map_or(0, |transaction| transaction.bytes)
     }
 
     /// The session must be idle. The publishes are answered first, and then `token`.
     pub fn commit(&mut self, token: T) -> Result<(), SessionError> {
         // A permission may have gone since the transaction began.
-        let Transaction { publishes, settlements, .. } =
-            self.transaction.as_ref().ok_or(SessionError::NoTransaction)?;
-        publishes.iter().try_for_each(|(_, message)| self.client.check(Access::Write, message.exchange()))?;
-        check_settling(&mut self.client, settlements.iter().map(|(_, held, _)| held))?;
+        let Transaction {
+            publishes,
+            settlements,
+            ..
+        } = self
+            .transaction
+            .as_ref()
+            .ok_or(SessionError::NoTransaction)?;
+        publishes
+            .iter()
+            .try_for_each(|(_, message)| self.client.check(Access::Write, message.exchange()))?;
+        check_settling(
+            &mut self.client,
+            settlements.iter().map(|(_, held, _)| held),
+        )?;
 
-        let Transaction { publishes, settlements, .. } = self.take_transaction()?;
+        let Transaction {
+            publishes,
+            settlements,
+            ..
+        } = self.take_transaction()?;
         let open = |(token, message)| (self.ledger.open_publish(token, &message), message);
         let publishes = publishes.into_iter().map(open).collect();
         let mut by_queue = BTreeMap::<_, Vec<_>>::new();
         for (_, held, verdict) in settlements {
             let mut settlement = held.receipt.judged(verdict);
             // A rejection must take effect even if this session is gone by then.
-            settlement.delivered_by.take_if(|_| settlement.verdict == Verdict::Reject);
+            settlement
+                .delivered_by
+                .take_if(|_| settlement.verdict == Verdict::Reject);
             by_queue.entry(held.queue.id).or_default().push(settlement);
         }
         let ticket = self.open(token);
         self.ledger.split(ticket, by_queue.len());
-        self.outbox.push_transaction(&self.client, publishes, ticket, by_queue);
+        self.outbox
+            .push_transaction(&self.client, publishes, ticket, by_queue);
         Ok(())
     }
 
@@ -79,7 +103,10 @@ impl<T> Session<T> {
     }
 
     fn take_transaction(&mut self) -> Result<Transaction<T>, SessionError> {
-        let transaction = self.transaction.as_mut().ok_or(SessionError::NoTransaction)?;
+        let transaction = self
+            .transaction
+            .as_mut()
+            .ok_or(SessionError::NoTransaction)?;
         Ok(std::mem::replace(transaction, Transaction::new()))
     }
 }

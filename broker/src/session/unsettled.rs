@@ -45,9 +45,17 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn judged(self, verdict: Verdict) -> Settlement {
-        let verdict = if self.claimed.is_some() { verdict } else { Verdict::FreeSlot(self.consumer) };
+        let verdict = if self.claimed.is_some() {
+            verdict
+        } else {
+            Verdict::FreeSlot(self.consumer)
+        };
         let delivered_by = (verdict != Verdict::Ack).then_some(self.delivered_by);
-        Settlement { seq: self.claimed.unwrap_or(0), verdict, delivered_by }
+        Settlement {
+            seq: self.claimed.unwrap_or(0),
+            verdict,
+            delivered_by,
+        }
     }
 }
 
@@ -92,7 +100,10 @@ impl Unsettled {
     }
 
     pub fn insert(&mut self, tag: DeliveryTag, held: Held) {
-        self.next_check = Some(self.next_check.map_or(held.deadline(), |next| next.min(held.deadline())));
+        self.next_check = Some(
+            self.next_check
+                .map_or(held.deadline(), |next| next.min(held.deadline())),
+        );
         self.fetched += usize::from(held.is_fetched());
         self.by_tag.insert(tag, held);
     }
@@ -102,7 +113,10 @@ impl Unsettled {
     }
 
     /// Returns the tag as an error, having taken nothing, if it is not unsettled.
-    pub fn take(&mut self, tags: Tags) -> Result<impl Iterator<Item = (DeliveryTag, Held)>, DeliveryTag> {
+    pub fn take(
+        &mut self,
+        tags: Tags,
+    ) -> Result<impl Iterator<Item = (DeliveryTag, Held)>, DeliveryTag> {
         match tags {
             Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => Err(tag),
             _ => Ok(self.extract(tags.range(), |_| true)),
@@ -131,10 +145,16 @@ impl Unsettled {
         if self.next_check.is_none_or(|next| next > now) {
             return Vec::new();
         }
-        let overdue =
-            self.extract(0..=self.last_tag, |held| held.deadline() <= now).map(|(_, held)| held).collect();
-        self.next_check =
-            self.by_tag.values().map(Held::deadline).min().map(|next| next.max(now + CHECK_PAUSE));
+        let overdue = self
+            .extract(0..=self.last_tag, |held| held.deadline() <= now)
+            .map(|(_, held)| held)
+            .collect();
+        self.next_check = self
+            .by_tag
+            .values()
+            .map(Held::deadline)
+            .min()
+            .map(|next| next.max(now + CHECK_PAUSE));
         overdue
     }
 }

@@ -37,11 +37,15 @@ pub(super) fn check(settings: &Settings, layers: &Layers) -> Result<(), Settings
             );
             return Err(layers.invalid(key, problem));
         }
-        let twin = addresses.iter().take(index).find(|(_, other)| *other == address && address.port() != 0);
+        let twin = addresses
+            .iter()
+            .take(index)
+            .find(|(_, other)| *other == address && address.port() != 0);
         if let Some((other, _)) = twin {
-            return Err(
-                layers.invalid(key, format!("is {address}, and so is {other}; give each its own port"))
-            );
+            return Err(layers.invalid(
+                key,
+                format!("is {address}, and so is {other}; give each its own port"),
+            ));
         }
     }
     Ok(())
@@ -49,17 +53,28 @@ pub(super) fn check(settings: &Settings, layers: &Layers) -> Result<(), Settings
 
 fn check_cluster(settings: &Settings, layers: &Layers) -> Result<(), SettingsError> {
     if settings.database_url.is_none() {
-        return Err(
-            layers.invalid("peers", "needs database_url: set it to the same PostgreSQL on every node")
-        );
+        return Err(layers.invalid(
+            "peers",
+            "needs database_url: set it to the same PostgreSQL on every node",
+        ));
     }
     if settings.cluster_secret.is_none() {
-        return Err(layers
-            .invalid("peers", "needs cluster_secret: set it to the same long random text on every node"));
+        return Err(layers.invalid(
+            "peers",
+            "needs cluster_secret: set it to the same long random text on every node",
+        ));
     }
     if !settings.peers.contains_key(&settings.node_id) {
-        let ids = settings.peers.keys().map(u64::to_string).collect::<Vec<_>>().join(", ");
-        let problem = format!("is {}, which is not in peers; set it to one of {ids}", settings.node_id);
+        let ids = settings
+            .peers
+            .keys()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
+        let problem = format!(
+            "is {}, which is not in peers; set it to one of {ids}",
+            settings.node_id
+        );
         return Err(layers.invalid("node_id", problem));
     }
     Ok(())

@@ -9,9 +9,17 @@ pub enum SettingsError {
     #[error("the settings file {path:?} {problem}")]
     Malformed { path: PathBuf, problem: String },
     #[error("unknown key {key:?} in the settings file {path:?}; {hint}")]
-    UnknownKey { key: String, path: PathBuf, hint: String },
+    UnknownKey {
+        key: String,
+        path: PathBuf,
+        hint: String,
+    },
     #[error("{key} (from {origin}) {problem}")]
-    Invalid { key: &'static str, origin: String, problem: String },
+    Invalid {
+        key: &'static str,
+        origin: String,
+        problem: String,
+    },
     #[error(transparent)]
     Merge(#[from] config::ConfigError),
 }

@@ -14,15 +14,22 @@ use super::parse::is_invisible_space;
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 pub(super) fn read(path: &Path) -> Result<Layer, SettingsError> {
-    let malformed = |problem: String| SettingsError::Malformed { path: path.to_owned(), problem };
+    let malformed = |problem: String| SettingsError::Malformed {
+        path: path.to_owned(),
+        problem,
+    };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| SettingsError::Unreadable { path: path.to_owned(), cause })?;
+        .map_err(|cause| SettingsError::Unreadable {
+            path: path.to_owned(),
+            cause,
+        })?;
     if bytes.len() > MAX_FILE_BYTES {
         return Err(malformed("is larger than 1 MiB; check the path".to_owned()));
     }
-    let text = decode(&bytes).ok_or_else(|| malformed("is not UTF-8 text; save it as UTF-8".to_owned()))?;
+    let text = decode(&bytes)
+        .ok_or_else(|| malformed("is not UTF-8 text; save it as UTF-8".to_owned()))?;
     let table = FileFormat::Toml
         .parse(None, &text)
         .map_err(|error| malformed(describe_syntax_error(&error.to_string(), &text)))?;
@@ -34,13 +41,21 @@ pub(super) fn read(path: &Path) -> Result<Layer, SettingsError> {
     for (spelling, value) in entries {
         let Some(key) = Key::find(&spelling) else {
             let hint = hint_for_unknown(&value);
-            return Err(SettingsError::UnknownKey { key: spelling, path: path.to_owned(), hint });
+            return Err(SettingsError::UnknownKey {
+                key: spelling,
+                path: path.to_owned(),
+                hint,
+            });
         };
         let origin = format!("the file {path:?}");
         match value_text(key, value) {
             Ok(text) => layer.set(key.name, &text, origin)?,
             Err(problem) => {
-                return Err(SettingsError::Invalid { key: key.name, origin, problem: problem.to_owned() });
+                return Err(SettingsError::Invalid {
+                    key: key.name,
+                    origin,
+                    problem: problem.to_owned(),
+                });
             }
         }
     }
@@ -58,20 +73,35 @@ fn decode(bytes: &[u8]) -> Option<String> {
 }
 
 fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    let (pairs, []) = bytes.as_chunks::<2>() else {
+        return None;
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
 }
 
 /// The parser's report quotes the line, which may hold a secret: keep only its position and its reason.
 fn describe_syntax_error(report: &str, text: &str) -> String {
-    let reason = report.lines().last().filter(|line| !line.contains(" | ")).unwrap_or("bad syntax");
-    let position = report.strip_prefix("TOML parse error at line ").and_then(|rest| rest.split_once(','));
+    let reason = report
+        .lines()
+        .last()
+        .filter(|line| !line.contains(" | "))
+        .unwrap_or("bad syntax");
+    let position = report
+        .strip_prefix("TOML parse error at line ")
+        .and_then(|rest| rest.split_once(','));
     let Some(number) = position.and_then(|(number, _)| number.parse::<usize>().ok()) else {
         return format!("is not valid TOML: {reason}");
     };
-    let line = text.lines().nth(number.saturating_sub(1)).unwrap_or_default();
+    let line = text
+        .lines()
+        .nth(number.saturating_sub(1))
+        .unwrap_or_default();
     let key = line.split(['=', ':']).next().and_then(Key::find);
-    let key = key.map(|key| format!(" ({})", key.name)).unwrap_or_default();
+    let key = key
+        .map(|key| format!(" ({})", key.name))
+        .unwrap_or_default();
     let advice = if line.contains(['“', '”', '‘', '’']) {
         "replace its curly quotes with straight ones"
     } else if line.contains(is_invisible_space) {
@@ -86,7 +116,13 @@ fn hint_for_unknown(value: &Value) -> String {
     if matches!(value.kind, ValueKind::Table(_)) {
         return "the file has no sections, so put every key at the top level".to_owned();
     }
-    format!("the keys are {}", KEYS.iter().map(|key| key.name).collect::<Vec<_>>().join(", "))
+    format!(
+        "the keys are {}",
+        KEYS.iter()
+            .map(|key| key.name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 fn value_text(key: &Key, value: Value) -> Result<String, &'static str> {
@@ -97,7 +133,10 @@ fn value_text(key: &Key, value: Value) -> Result<String, &'static str> {
         ValueKind::I64(number) => Ok(number.to_string()),
         ValueKind::Boolean(flag) if key.is_boolean() => Ok(flag.to_string()),
         ValueKind::Array(items) if matches!(key.name, "peers" | "plain_listeners") => {
-            let entries: Result<Vec<_>, _> = items.into_iter().map(|item| value_text(key, item)).collect();
+            let entries: Result<Vec<_>, _> = items
+                .into_iter()
+                .map(|item| value_text(key, item))
+                .collect();
             Ok(entries?.join(","))
         }
         _ => Err("must be text in quotes or a whole number"),

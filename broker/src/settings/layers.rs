@@ -8,8 +8,12 @@ use super::keys::{KEYS, Key};
 use super::{SettingsArgs, SettingsError, file};
 
 pub(crate) const VARIABLE_PREFIX: &str = "POSTERN_";
-const CLIENT_VARIABLES: [&str; 4] =
-    ["POSTERN_ADDRESS", "POSTERN_MANAGEMENT_URL", "POSTERN_PASSWORD", "POSTERN_USER"];
+const CLIENT_VARIABLES: [&str; 4] = [
+    "POSTERN_ADDRESS",
+    "POSTERN_MANAGEMENT_URL",
+    "POSTERN_PASSWORD",
+    "POSTERN_USER",
+];
 const DEFAULT_ORIGIN: &str = "the default";
 
 pub(crate) fn variable_name(key: &str) -> String {
@@ -21,12 +25,24 @@ pub(crate) fn variable_name(key: &str) -> String {
 pub(super) struct Layer(Map<String, Value>);
 
 impl Layer {
-    pub fn set(&mut self, key: &'static str, text: &str, origin: String) -> Result<(), SettingsError> {
-        match self.0.insert(key.to_owned(), Value::new(Some(&origin), text)) {
+    pub fn set(
+        &mut self,
+        key: &'static str,
+        text: &str,
+        origin: String,
+    ) -> Result<(), SettingsError> {
+        match self
+            .0
+            .insert(key.to_owned(), Value::new(Some(&origin), text))
+        {
             None => Ok(()),
             Some(_) => {
                 let problem = "is given twice, in two spellings; remove one".to_owned();
-                Err(SettingsError::Invalid { key, origin, problem })
+                Err(SettingsError::Invalid {
+                    key,
+                    origin,
+                    problem,
+                })
             }
         }
     }
@@ -57,7 +73,12 @@ impl Layers {
         for (name, default) in KEYS.iter().filter_map(|key| Some((key.name, key.default?))) {
             defaults.set(name, default, DEFAULT_ORIGIN.to_owned())?;
         }
-        let file = args.config.as_deref().map(file::read).transpose()?.unwrap_or_default();
+        let file = args
+            .config
+            .as_deref()
+            .map(file::read)
+            .transpose()?
+            .unwrap_or_default();
         let (variables, warnings) = read_variables(environment)?;
         let mut flags = Layer::default();
         for (name, text) in args.given() {
@@ -69,17 +90,29 @@ impl Layers {
             .add_source(variables)
             .add_source(flags)
             .build()?;
-        Ok(Self { values: merged.collect()?, warnings })
+        Ok(Self {
+            values: merged.collect()?,
+            warnings,
+        })
     }
 
     /// The variables that give another process these same settings.
     pub fn variables(&self) -> impl Iterator<Item = (String, &str)> {
-        KEYS.iter().filter_map(|key| Some((variable_name(key.name), self.text(key.name)?)))
+        KEYS.iter()
+            .filter_map(|key| Some((variable_name(key.name), self.text(key.name)?)))
     }
 
     pub fn invalid(&self, key: &'static str, problem: impl Into<String>) -> SettingsError {
-        let origin = self.values.get(key).and_then(Value::origin).unwrap_or(DEFAULT_ORIGIN);
-        SettingsError::Invalid { key, origin: origin.to_owned(), problem: problem.into() }
+        let origin = self
+            .values
+            .get(key)
+            .and_then(Value::origin)
+            .unwrap_or(DEFAULT_ORIGIN);
+        SettingsError::Invalid {
+            key,
+            origin: origin.to_owned(),
+            problem: problem.into(),
+        }
     }
 
     /// A key that is not set reaches its parser as empty text.
@@ -98,7 +131,11 @@ impl Layers {
         parser(text).map_err(|expected| {
             // A URL under the wrong key may carry a password too.
             let is_quotable = !is_secret && !text.contains('@') && !text.contains("://");
-            let found = if is_quotable { format!("is {text:?}, but ") } else { String::new() };
+            let found = if is_quotable {
+                format!("is {text:?}, but ")
+            } else {
+                String::new()
+            };
             self.invalid(key, format!("{found}must be {expected}"))
         })
     }
@@ -118,16 +155,24 @@ fn read_variables(
     let mut warnings = Vec::new();
     for (name, value) in environment {
         let name = name.to_string_lossy();
-        let Some(spelling) = name.strip_prefix(VARIABLE_PREFIX) else { continue };
+        let Some(spelling) = name.strip_prefix(VARIABLE_PREFIX) else {
+            continue;
+        };
         let origin = format!("the variable {name}");
         match (Key::find(spelling), value.to_str()) {
             (Some(key), Some(text)) => layer.set(key.name, text, origin)?,
             (Some(key), None) => {
                 let problem = "is not valid UTF-8".to_owned();
-                return Err(SettingsError::Invalid { key: key.name, origin, problem });
+                return Err(SettingsError::Invalid {
+                    key: key.name,
+                    origin,
+                    problem,
+                });
             }
             (None, _) if CLIENT_VARIABLES.contains(&&*name) => {}
-            (None, _) => warnings.push(format!("the variable {name:?} is not a setting and is ignored")),
+            (None, _) => warnings.push(format!(
+                "the variable {name:?} is not a setting and is ignored"
+            )),
         }
     }
     warnings.sort();

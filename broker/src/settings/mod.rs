@@ -30,7 +30,9 @@ impl Settings {
     pub(crate) fn from_layers(layers: &Layers) -> Result<Self, SettingsError> {
         let mut settings = Self::parse_each_key(layers)?;
         checks::check(&settings, layers)?;
-        settings.warnings.extend(checks::unreachable_peer_warning(&settings));
+        settings
+            .warnings
+            .extend(checks::unreachable_peer_warning(&settings));
         if settings.advertised_host.is_empty() {
             settings.advertised_host = match settings.own_peer_host() {
                 Some(host) => host.to_owned(),
@@ -54,7 +56,10 @@ impl Settings {
     }
 
     pub(crate) fn quota(&self) -> Quota {
-        Quota { queues: self.max_queues, bindings: self.max_bindings }
+        Quota {
+            queues: self.max_queues,
+            bindings: self.max_bindings,
+        }
     }
 
     fn own_peer_host(&self) -> Option<&str> {

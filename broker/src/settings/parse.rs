@@ -47,20 +47,30 @@ pub enum Listener {
 pub(super) fn choices<T: ValueEnum>(text: &str) -> Result<Vec<T>, String> {
     let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
     entries
-        .map(|entry| choice(entry).map_err(|expected| format!("a list in which each is {expected}")))
+        .map(|entry| {
+            choice(entry).map_err(|expected| format!("a list in which each is {expected}"))
+        })
         .collect()
 }
 
 pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
         let values = T::value_variants().iter().filter_map(T::to_possible_value);
-        format!("one of {}", values.map(|value| value.get_name().to_owned()).collect::<Vec<_>>().join(", "))
+        format!(
+            "one of {}",
+            values
+                .map(|value| value.get_name().to_owned())
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     })
 }
 
 pub(super) fn folder(text: &str) -> Result<PathBuf, String> {
     match text.trim() {
-        path if path.is_empty() || path.contains(char::is_control) => Err("the path of a folder".into()),
+        path if path.is_empty() || path.contains(char::is_control) => {
+            Err("the path of a folder".into())
+        }
         path if path == "~" || path.starts_with("~/") => {
             Err("a path without ~, which only a shell expands".into())
         }
@@ -80,7 +90,9 @@ pub(super) fn secret(text: &str) -> Result<Option<Secret>, String> {
         return Err("text with no NUL, and no space or line break at either end".into());
     }
     if text.contains(is_invisible_space) {
-        return Err("free of non-breaking and zero-width spaces, which pasting can bring in".into());
+        return Err(
+            "free of non-breaking and zero-width spaces, which pasting can bring in".into(),
+        );
     }
     Ok((!text.is_empty()).then(|| text.to_owned().into()))
 }
@@ -91,7 +103,11 @@ pub(super) fn is_invisible_space(c: char) -> bool {
 
 pub(super) fn database_url(text: &str) -> Result<Option<Secret>, String> {
     let url = text.trim();
-    match url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+    match url
+        .split_once("://")
+        .map(|(scheme, _)| scheme.to_ascii_lowercase())
+        .as_deref()
+    {
         Some("postgres" | "postgresql") => secret(url),
         Some("jdbc:postgresql") => Err("a URL without the jdbc: before postgresql://".into()),
         _ if url.is_empty() => Ok(None),
@@ -102,7 +118,9 @@ pub(super) fn database_url(text: &str) -> Result<Option<Secret>, String> {
 pub(super) fn user_name(text: &str) -> Result<String, String> {
     let name = text.trim();
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(format!("a name of 1 to {MAX_NAME_BYTES} bytes with no control characters"));
+        return Err(format!(
+            "a name of 1 to {MAX_NAME_BYTES} bytes with no control characters"
+        ));
     }
     Ok(name.to_owned())
 }
@@ -121,11 +139,20 @@ pub(super) fn channels(text: &str) -> Result<u16, String> {
 
 pub(super) fn sessions(text: &str) -> Result<usize, String> {
     let count = count(text).ok().filter(|count| SESSIONS.contains(count));
-    count.ok_or_else(|| format!("a whole number from {} to {}", SESSIONS.start(), SESSIONS.end()))
+    count.ok_or_else(|| {
+        format!(
+            "a whole number from {} to {}",
+            SESSIONS.start(),
+            SESSIONS.end()
+        )
+    })
 }
 
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
-    text.trim().to_ascii_lowercase().parse().map_err(|_| "true or false".to_owned())
+    text.trim()
+        .to_ascii_lowercase()
+        .parse()
+        .map_err(|_| "true or false".to_owned())
 }
 
 pub(super) fn guesses(text: &str) -> Result<usize, String> {
@@ -159,15 +186,30 @@ fn size_up_to(text: &str, max: usize) -> Result<usize, String> {
         .into_iter()
         .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))
         .unwrap_or((&text, 1));
-    let bytes = number.trim().parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
-    bytes.filter(|bytes| (1 << 10..=max).contains(bytes)).ok_or_else(|| {
-        format!("a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to {}MiB", max >> 20)
-    })
+    let bytes = number
+        .trim()
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit));
+    bytes
+        .filter(|bytes| (1 << 10..=max).contains(bytes))
+        .ok_or_else(|| {
+            format!(
+                "a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to {}MiB",
+                max >> 20
+            )
+        })
 }
 
 fn number_up_to<T: TryFrom<u64>>(text: &str, max: u64) -> Result<T, String> {
-    let number = text.trim().parse().ok().filter(|number| (1..=max).contains(number));
-    number.and_then(|number| T::try_from(number).ok()).ok_or(format!("a whole number from 1 to {max}"))
+    let number = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|number| (1..=max).contains(number));
+    number
+        .and_then(|number| T::try_from(number).ok())
+        .ok_or(format!("a whole number from 1 to {max}"))
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
@@ -194,23 +236,33 @@ pub(super) fn listen_address(text: &str) -> Result<SocketAddr, String> {
 pub(super) fn advertised_host(text: &str) -> Result<String, String> {
     match text.trim() {
         host if host.is_empty() || host.parse::<Ipv6Addr>().is_ok() => Ok(host.to_owned()),
-        host => bare_host(host).map(str::to_owned).ok_or("a host name or IP address, without a port".into()),
+        host => bare_host(host)
+            .map(str::to_owned)
+            .ok_or("a host name or IP address, without a port".into()),
     }
 }
 
 pub(super) fn peers(text: &str) -> Result<BTreeMap<u64, String>, String> {
     let mut peers = BTreeMap::new();
     for (position, entry) in (1..).zip(text.split(',').filter(|entry| !entry.trim().is_empty())) {
-        let malformed = || format!("a list such as 1=host:port,2=host:port, and entry {position} is not");
+        let malformed =
+            || format!("a list such as 1=host:port,2=host:port, and entry {position} is not");
         let (id, address) = entry.split_once('=').ok_or_else(malformed)?;
-        let id = node_id(id).map_err(|expected| format!("a list in which each id is {expected}"))?;
+        let id =
+            node_id(id).map_err(|expected| format!("a list in which each id is {expected}"))?;
         let address = address.trim().to_ascii_lowercase();
-        host_and_port(&address).filter(|(_, port)| *port != 0).ok_or_else(malformed)?;
+        host_and_port(&address)
+            .filter(|(_, port)| *port != 0)
+            .ok_or_else(malformed)?;
         if peers.contains_key(&id) {
-            return Err(format!("free of duplicates: id {id} appears twice, so give each node its own"));
+            return Err(format!(
+                "free of duplicates: id {id} appears twice, so give each node its own"
+            ));
         }
         if let Some((other, _)) = peers.iter().find(|(_, known)| **known == address) {
-            return Err(format!("free of duplicates: nodes {other} and {id} have the same address"));
+            return Err(format!(
+                "free of duplicates: nodes {other} and {id} have the same address"
+            ));
         }
         peers.insert(id, address);
     }
@@ -224,9 +276,14 @@ pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
 
 /// A valid host, without the brackets of an IPv6 address.
 fn bare_host(host: &str) -> Option<&str> {
-    if let Some(inner) = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+    if let Some(inner) = host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
         return inner.parse::<Ipv6Addr>().is_ok().then_some(inner);
     }
-    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    let is_name = host
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
     (is_name && (1..=MAX_NAME_BYTES).contains(&host.len())).then_some(host)
 }

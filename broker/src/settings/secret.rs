@@ -7,7 +7,11 @@ pub struct Secret(String);
 impl Secret {
     /// 256 bits, in hexadecimal.
     pub(crate) fn random() -> Self {
-        Self(format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()))
+        Self(format!(
+            "{:032x}{:032x}",
+            rand::random::<u128>(),
+            rand::random::<u128>()
+        ))
     }
 
     pub fn expose(&self) -> &str {

@@ -21,8 +21,14 @@ fn load(
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("postern.toml");
     std::fs::write(&path, file).unwrap();
-    let args = Command::parse_from(["postern", "--config", path.to_str().unwrap()].iter().chain(flags));
-    let environment = variables.iter().map(|(name, value)| (name.into(), value.into()));
+    let args = Command::parse_from(
+        ["postern", "--config", path.to_str().unwrap()]
+            .iter()
+            .chain(flags),
+    );
+    let environment = variables
+        .iter()
+        .map(|(name, value)| (name.into(), value.into()));
     Settings::from_layers(&Layers::gather(&args.settings, environment)?)
 }
 
@@ -41,11 +47,16 @@ fn assert_mentions(result: Result<Settings, SettingsError>, parts: &[&str]) {
 #[test]
 fn defaults_are_one_local_node() {
     let settings = from_file("");
-    assert!(settings.is_local_mode() && settings.peers.is_empty() && settings.database_url.is_none());
+    assert!(
+        settings.is_local_mode() && settings.peers.is_empty() && settings.database_url.is_none()
+    );
     assert_eq!(settings.native_addr.to_string(), "127.0.0.1:5678");
     assert_eq!(settings.advertised_host, "127.0.0.1");
     assert_eq!(settings.native_ack_timeout, Duration::from_secs(30));
-    assert_eq!((settings.log_level, settings.log_format), (LogLevel::Info, LogFormat::Text));
+    assert_eq!(
+        (settings.log_level, settings.log_format),
+        (LogLevel::Info, LogFormat::Text)
+    );
 }
 
 #[test]
@@ -53,15 +64,34 @@ fn flags_beat_variables_which_beat_the_file() {
     let file = "node_id = 2\nmax_connections = 2\nraft_snapshot_interval = 2";
     let variables = [("POSTERN_NODE_ID", "3"), ("POSTERN_MAX_CONNECTIONS", "3")];
     let settings = load(file, &variables, &["--node-id", "4"]).unwrap();
-    assert_eq!((settings.node_id, settings.max_connections, settings.raft_snapshot_interval), (4, 3, 2));
+    assert_eq!(
+        (
+            settings.node_id,
+            settings.max_connections,
+            settings.raft_snapshot_interval
+        ),
+        (4, 3, 2)
+    );
 }
 
 #[test]
 fn an_error_names_the_key_and_its_source() {
-    assert_mentions(load("node_id = 0", &[], &[]), &["node_id", "postern.toml", "1 to 65535"]);
-    assert_mentions(load("", &[("POSTERN_NODE_ID", "65536")], &[]), &["node_id", "POSTERN_NODE_ID"]);
-    assert_mentions(load("", &[], &["--login-timeout", "10"]), &["login_timeout", "--login-timeout", "unit"]);
-    assert_mentions(load("", &[("POSTERN_ADMIN_PASSWORD", "")], &[]), &["admin_password", "empty"]);
+    assert_mentions(
+        load("node_id = 0", &[], &[]),
+        &["node_id", "postern.toml", "1 to 65535"],
+    );
+    assert_mentions(
+        load("", &[("POSTERN_NODE_ID", "65536")], &[]),
+        &["node_id", "POSTERN_NODE_ID"],
+    );
+    assert_mentions(
+        load("", &[], &["--login-timeout", "10"]),
+        &["login_timeout", "--login-timeout", "unit"],
+    );
+    assert_mentions(
+        load("", &[("POSTERN_ADMIN_PASSWORD", "")], &[]),
+        &["admin_password", "empty"],
+    );
 }
 
 #[test]
@@ -90,7 +120,12 @@ fn a_bad_file_is_refused_with_its_cause() {
 #[test]
 fn an_untidy_file_reads_as_the_clean_one() {
     let text = "node_id = 7\nlog_format = 'json'\nnative_addr = '127.0.0.1:1'\n";
-    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
+    let utf16 = |unit: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(unit)
+            .collect()
+    };
     let files: [Vec<u8>; 5] = [
         format!("\u{feff}{text}").into(),
         text.replace('\n', "\r\n").into(),
@@ -105,9 +140,16 @@ fn an_untidy_file_reads_as_the_clean_one() {
 
 #[test]
 fn only_unknown_variables_draw_a_warning() {
-    let variables = [("POSTERN_PORT", "tcp://10.0.0.1:1"), ("POSTERN_PASSWORD", "x"), ("HOME", "/")];
+    let variables = [
+        ("POSTERN_PORT", "tcp://10.0.0.1:1"),
+        ("POSTERN_PASSWORD", "x"),
+        ("HOME", "/"),
+    ];
     let warnings = load("", &variables, &[]).unwrap().warnings;
-    assert_eq!(warnings, ["the variable \"POSTERN_PORT\" is not a setting and is ignored"]);
+    assert_eq!(
+        warnings,
+        ["the variable \"POSTERN_PORT\" is not a setting and is ignored"]
+    );
 }
 
 #[test]
@@ -132,11 +174,21 @@ fn nothing_echoes_a_secret() {
 
 #[test]
 fn peers_give_the_advertised_host() {
-    let settings = from_file(format!("{CLUSTER}node_id = 2\npeers = ' 1 = a:1, 2=[fd00::2]:2,'"));
-    assert_eq!(settings.peers, [(1, "a:1".into()), (2, "[fd00::2]:2".into())].into());
+    let settings = from_file(format!(
+        "{CLUSTER}node_id = 2\npeers = ' 1 = a:1, 2=[fd00::2]:2,'"
+    ));
+    assert_eq!(
+        settings.peers,
+        [(1, "a:1".into()), (2, "[fd00::2]:2".into())].into()
+    );
     assert_eq!(settings.advertised_host, "fd00::2");
     assert!(settings.warnings[0].contains("peer_addr"));
-    assert_eq!(settings, from_file(format!("{CLUSTER}node_id = 2\npeers = ['1=a:1', '2=[fd00::2]:2']")));
+    assert_eq!(
+        settings,
+        from_file(format!(
+            "{CLUSTER}node_id = 2\npeers = ['1=a:1', '2=[fd00::2]:2']"
+        ))
+    );
 }
 
 #[test]
@@ -161,20 +213,34 @@ fn only_a_password_allows_listening_beyond_loopback() {
     for (key, _) in from_file("").addresses() {
         let file = format!("{key} = '0.0.0.0:1'");
         assert_mentions(load(&file, &[], &[]), &[key, "set admin_password"]);
-        assert!(!load(&file, &[], &["--admin-password", "x"]).unwrap().is_local_mode());
+        assert!(
+            !load(&file, &[], &["--admin-password", "x"])
+                .unwrap()
+                .is_local_mode()
+        );
     }
 }
 
 #[test]
 fn every_key_is_documented_with_its_default() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md")).unwrap();
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md"))
+        .unwrap();
     for key in KEYS {
-        let default = key.default.map(|default| format!(" `{default}` |")).unwrap_or_default();
+        let default = key
+            .default
+            .map(|default| format!(" `{default}` |"))
+            .unwrap_or_default();
         let row = format!("| `{}` |{default}", key.name);
         assert!(page.contains(&row), "docs/settings.md lacks {row}");
     }
-    let table =
-        page.lines().skip_while(|line| *line != "## Keys").skip(1).take_while(|line| !line.starts_with('#'));
+    let table = page
+        .lines()
+        .skip_while(|line| *line != "## Keys")
+        .skip(1)
+        .take_while(|line| !line.starts_with('#'));
     let mut listed = table.filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    assert_eq!(listed.find(|name| !KEYS.iter().any(|key| key.name == *name)), None);
+    assert_eq!(
+        listed.find(|name| !KEYS.iter().any(|key| key.name == *name)),
+        None
+    );
 }

@@ -20,13 +20,25 @@ pub struct AuditRecord {
 
 impl Store {
     pub async fn audit(&self, record: &AuditRecord) -> Result<(), StoreError> {
-        let AuditRecord { at, action, user, vhost, object, detail, reason } = record;
+        let AuditRecord {
+            at,
+            action,
+            user,
+            vhost,
+            object,
+            detail,
+            reason,
+        } = record;
         let query = sqlx::query(
             "INSERT INTO postern.audit (at, action, actor, vhost, object, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)",
         );
         let texts = [user, vhost, object, detail, reason].map(String::as_bytes);
         self.pool
-            .fetch(texts.into_iter().fold(query.bind(at.0.cast_signed()).bind(action), Query::bind))
+            .fetch(
+                texts
+                    .into_iter()
+                    .fold(query.bind(at.0.cast_signed()).bind(action), Query::bind),
+            )
             .await
             .map(drop)
     }
@@ -48,12 +60,20 @@ impl Store {
             .bind(before.min(i64::MAX as u64) as i64)
             .bind(user.map(str::as_bytes))
             .bind(action.map(str::as_bytes));
-        self.pool.fetch(query.bind(i64::from(count))).await?.iter().map(read_record).collect()
+        self.pool
+            .fetch(query.bind(i64::from(count)))
+            .await?
+            .iter()
+            .map(read_record)
+            .collect()
     }
 }
 
 fn read_record(row: &PgRow) -> Result<(u64, AuditRecord), StoreError> {
-    let text = |column| row.try_get(column).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    let text = |column| {
+        row.try_get(column)
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    };
     let record = AuditRecord {
         at: Timestamp(unsigned(row, "at")?),
         action: row.try_get("action")?,

@@ -22,7 +22,10 @@ pub trait Worker: Send + 'static {
     fn run(&mut self, jobs: &[Self::Job]) -> impl Future<Output = Outcomes<Self::Output>> + Send;
 }
 
-type Envelope<W> = (<W as Worker>::Job, oneshot::Sender<Result<<W as Worker>::Output, StoreError>>);
+type Envelope<W> = (
+    <W as Worker>::Job,
+    oneshot::Sender<Result<<W as Worker>::Output, StoreError>>,
+);
 
 /// The channel is bounded by its users: each queue or session has one job in it at most.
 pub struct Batcher<W: Worker>(mpsc::UnboundedSender<Envelope<W>>);
@@ -35,10 +38,17 @@ impl<W: Worker> Batcher<W> {
     }
 
     /// The job is queued at once, and runs whether or not the future is polled.
-    pub fn submit(&self, job: W::Job) -> impl Future<Output = Result<W::Output, StoreError>> + use<W> {
+    pub fn submit(
+        &self,
+        job: W::Job,
+    ) -> impl Future<Output = Result<W::Output, StoreError>> + use<W> {
         let (reply, outcome) = oneshot::channel();
         _ = self.0.send((job, reply));
-        async { outcome.await.unwrap_or_else(|_| Err(StoreError::Failed("the writer has stopped".into()))) }
+        async {
+            outcome
+                .await
+                .unwrap_or_else(|_| Err(StoreError::Failed("the writer has stopped".into())))
+        }
     }
 }
 
@@ -57,10 +67,13 @@ async fn work<W: Worker>(mut worker: W, mut receiver: mpsc::UnboundedReceiver<En
             };
         }
         match worker.run(&jobs).await {
-            Ok(outcomes) => {
-                replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome))
-            }
-            Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
+            Ok(outcomes) => replies
+                .into_iter()
+                .zip(outcomes)
+                .for_each(|(reply, outcome)| _ = reply.send(outcome)),
+            Err(error) => replies
+                .into_iter()
+                .for_each(|reply| _ = reply.send(Err(error.clone()))),
         }
     }
 }

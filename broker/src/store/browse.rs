@@ -9,7 +9,9 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::database::Query;
-use super::rows::{message_in, particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
+use super::rows::{
+    message_in, particulars, signed, time_in, unsigned, whole_message_in, within_bytes,
+};
 use super::{Seq, Store, StoreError, TimeKey};
 
 /// More than a queue can have leased.
@@ -56,7 +58,10 @@ impl Store {
                            ORDER BY seq LIMIT $3) m
               ORDER BY span, seq LIMIT $3) found"
         );
-        self.list(bind_spans(paged(statement, queue, size), spans), |row| queued(row, Spot::Queued)).await
+        self.list(bind_spans(paged(statement, queue, size), spans), |row| {
+            queued(row, Spot::Queued)
+        })
+        .await
     }
 
     pub async fn list_dead(
@@ -69,8 +74,11 @@ impl Store {
             with_parts "seq",
             "postern.messages WHERE queue_id = $1 AND dead_reason IS NOT NULL AND seq >= $4 ORDER BY seq LIMIT $3"
         );
-        self.list(paged(statement, queue, size).bind(start.cast_signed()), |row| queued(row, Spot::Dead))
-            .await
+        self.list(
+            paged(statement, queue, size).bind(start.cast_signed()),
+            |row| queued(row, Spot::Dead),
+        )
+        .await
     }
 
     pub async fn list_delayed(
@@ -83,15 +91,26 @@ impl Store {
             "due_at, number",
             "postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($4, $5) ORDER BY due_at, number LIMIT $3"
         );
-        let query = paged(statement, queue, size).bind(start.0.0.cast_signed()).bind(start.1.cast_signed());
-        self.list(query, |row| listed(row, Spot::Delayed(super::delayed::key_in(row)?), message_in(row)?))
-            .await
+        let query = paged(statement, queue, size)
+            .bind(start.0.0.cast_signed())
+            .bind(start.1.cast_signed());
+        self.list(query, |row| {
+            listed(
+                row,
+                Spot::Delayed(super::delayed::key_in(row)?),
+                message_in(row)?,
+            )
+        })
+        .await
     }
 
     pub async fn find_at(&self, queue: QueueId, spot: Spot) -> Result<Option<Listed>, StoreError> {
         let one = PageSize { count: 1, bytes: 1 };
         let mut first = match spot {
-            Spot::Queued(seq) => self.list_queued(queue, std::slice::from_ref(&(seq..seq + 1)), one).await?,
+            Spot::Queued(seq) => {
+                self.list_queued(queue, std::slice::from_ref(&(seq..seq + 1)), one)
+                    .await?
+            }
             Spot::Dead(seq) => self.list_dead(queue, seq, one).await?,
             Spot::Delayed(key) => self.list_delayed(queue, key, one).await?,
         };
@@ -114,7 +133,12 @@ impl Store {
         );
         let query = query.bind(queue.0.cast_signed()).bind(MAX_ROWS_SEARCHED);
         let query = query.bind(MessageId::AT as i32 + 1).bind(id.to_bytes());
-        self.pool.fetch(bind_spans(query, spans)).await?.first().map(|row| unsigned(row, "seq")).transpose()
+        self.pool
+            .fetch(bind_spans(query, spans))
+            .await?
+            .first()
+            .map(|row| unsigned(row, "seq"))
+            .transpose()
     }
 
     async fn list(
@@ -126,12 +150,21 @@ impl Store {
     }
 }
 
-fn paged(statement: &'static str, queue: QueueId, PageSize { count, bytes }: PageSize) -> Query<'static> {
-    sqlx::query(statement).bind(queue.0.cast_signed()).bind(bytes as i64).bind(count as i64)
+fn paged(
+    statement: &'static str,
+    queue: QueueId,
+    PageSize { count, bytes }: PageSize,
+) -> Query<'static> {
+    sqlx::query(statement)
+        .bind(queue.0.cast_signed())
+        .bind(bytes as i64)
+        .bind(count as i64)
 }
 
 fn bind_spans<'a>(query: Query<'a>, spans: &[Range<Seq>]) -> Query<'a> {
-    query.bind(signed(spans.iter().map(|span| span.start))).bind(signed(spans.iter().map(|span| span.end)))
+    query
+        .bind(signed(spans.iter().map(|span| span.start)))
+        .bind(signed(spans.iter().map(|span| span.end)))
 }
 
 fn queued(row: &PgRow, spot: fn(Seq) -> Spot) -> Result<Listed, StoreError> {
@@ -145,5 +178,12 @@ fn queued(row: &PgRow, spot: fn(Seq) -> Spot) -> Result<Listed, StoreError> {
 
 fn listed(row: &PgRow, spot: Spot, message: Message) -> Result<Listed, StoreError> {
     let (failures, expires_at) = particulars(row)?;
-    Ok(Listed { spot, failures, expires_at, appended_at: None, dead_reason: None, message })
+    Ok(Listed {
+        spot,
+        failures,
+        expires_at,
+        appended_at: None,
+        dead_reason: None,
+        message,
+    })
 }

@@ -26,13 +26,21 @@ impl CatalogCopy for Store {
     }
 
     async fn find_primary(&self) -> Result<(), StoreError> {
-        self.database.ask_warden(Errand::FindPrimary).await.map(drop)
+        self.database
+            .ask_warden(Errand::FindPrimary)
+            .await
+            .map(drop)
     }
 
     async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
         let rows = self.pool.fetch(query).await?;
-        let read = |row| Ok(CopyStatus { identity: identity_in(row)?, position: unsigned(row, "position")? });
+        let read = |row| {
+            Ok(CopyStatus {
+                identity: identity_in(row)?,
+                position: unsigned(row, "position")?,
+            })
+        };
         rows.first().map(read).transpose()
     }
 
@@ -54,18 +62,30 @@ impl CatalogCopy for Store {
     }
 
     async fn records(&self) -> Result<Vec<(Id, Record)>, StoreError> {
-        let rows = self.pool.fetch(sqlx::query("SELECT id, record FROM postern.catalog ORDER BY id")).await?;
+        let rows = self
+            .pool
+            .fetch(sqlx::query(
+                "SELECT id, record FROM postern.catalog ORDER BY id",
+            ))
+            .await?;
         let read = |row: &PgRow| {
-            let record = rmp_serde::from_slice(row.try_get("record")?).map_err(StoreError::damaged)?;
+            let record =
+                rmp_serde::from_slice(row.try_get("record")?).map_err(StoreError::damaged)?;
             Ok((Id(unsigned(row, "id")?), record))
         };
         rows.iter().map(read).collect()
     }
 
     async fn write(&self, write: CopyWrite) -> Result<bool, StoreError> {
-        let present = || write.changes.iter().filter_map(|(id, record)| Some((id.0, record.as_ref()?)));
-        let records: Result<Vec<_>, _> =
-            present().map(|(_, record)| rmp_serde::to_vec_named(record)).collect();
+        let present = || {
+            write
+                .changes
+                .iter()
+                .filter_map(|(id, record)| Some((id.0, record.as_ref()?)))
+        };
+        let records: Result<Vec<_>, _> = present()
+            .map(|(_, record)| rmp_serde::to_vec_named(record))
+            .collect();
         let records = records.map_err(StoreError::damaged)?;
         let bytes_written = records.iter().map(|record| ROW_WEIGHT + record.len()).sum();
         let listings: Vec<_> = present().map(|(_, record)| listing(record)).collect();
@@ -101,7 +121,14 @@ impl CatalogCopy for Store {
         .bind(column(&listings, |listing| listing.vhost.as_bytes()))
         .bind(column(&listings, |listing| listing.name.as_bytes()))
         .bind(column(&listings, |listing| listing.is_durable));
-        Ok(!self.pool.fetch_evicting_blockers(Statement { query, bytes_written }).await?.is_empty())
+        Ok(!self
+            .pool
+            .fetch_evicting_blockers(Statement {
+                query,
+                bytes_written,
+            })
+            .await?
+            .is_empty())
     }
 }
 
@@ -118,18 +145,38 @@ fn listing(record: &Record) -> Option<Listing<'_>> {
     let (kind, vhost, name, is_durable) = match record {
         Record::Vhost(vhost) => ("vhost", vhost, "", true),
         Record::Exchange(exchange) | Record::TransientExchange(exchange) => {
-            let kind = if exchange.options.internal { "internal exchange" } else { "exchange" };
-            (kind, &exchange.vhost, &*exchange.name, exchange.options.durable)
+            let kind = if exchange.options.internal {
+                "internal exchange"
+            } else {
+                "exchange"
+            };
+            (
+                kind,
+                &exchange.vhost,
+                &*exchange.name,
+                exchange.options.durable,
+            )
         }
-        Record::Queue(queue) | Record::TransientQueue(queue) => {
-            (queue.options.parsed_arguments().kind.name(), &queue.vhost, &*queue.name, queue.is_durable())
-        }
+        Record::Queue(queue) | Record::TransientQueue(queue) => (
+            queue.options.parsed_arguments().kind.name(),
+            &queue.vhost,
+            &*queue.name,
+            queue.is_durable(),
+        ),
         _ => return None,
     };
-    Some(Listing { kind, vhost, name, is_durable })
+    Some(Listing {
+        kind,
+        vhost,
+        name,
+        is_durable,
+    })
 }
 
-fn column<'a, T>(listings: &[Option<Listing<'a>>], read: impl Fn(Listing<'a>) -> T) -> Vec<Option<T>> {
+fn column<'a, T>(
+    listings: &[Option<Listing<'a>>],
+    read: impl Fn(Listing<'a>) -> T,
+) -> Vec<Option<T>> {
     listings.iter().map(|listing| listing.map(&read)).collect()
 }
 

@@ -12,7 +12,11 @@ use super::{Fence, Pool, Positions, QueueState, Store, StoreError};
 
 impl Store {
     /// Fails if the queue has been claimed under a later epoch.
-    pub async fn claim(&self, queue: QueueId, epoch: Id) -> Result<(Fence, QueueState), StoreError> {
+    pub async fn claim(
+        &self,
+        queue: QueueId,
+        epoch: Id,
+    ) -> Result<(Fence, QueueState), StoreError> {
         self.claims.submit((queue, epoch)).await
     }
 }
@@ -31,7 +35,9 @@ impl Worker for Claimer {
              WHERE id = ANY ($1::int8[]) AND epoch <= ($2::int8[])[array_position($1, id)]
              RETURNING array_position($1, id)::int8 AS position, fence",
         );
-        let raise = raise.bind(&queues).bind(signed(claims.iter().map(|(_, epoch)| epoch.0)));
+        let raise = raise
+            .bind(&queues)
+            .bind(signed(claims.iter().map(|(_, epoch)| epoch.0)));
         let mut turn = self.0.turn().await;
         let (raised, connection) = turn.lane.fetch_evicting_blockers(raise).await?;
 
@@ -47,10 +53,19 @@ impl Worker for Claimer {
 
         let mut outcomes = vec![Err(StoreError::NotOwner); claims.len()];
         for row in raised {
-            let (index, token) = (unsigned(&row, "position")? as usize - 1, row.try_get("fence")?);
+            let (index, token) = (
+                unsigned(&row, "position")? as usize - 1,
+                row.try_get("fence")?,
+            );
             let state = read_state(&states[index], token)?;
-            outcomes[index] =
-                Ok((Fence { token, first_version: state.version + 1, primary: connection.primary() }, state));
+            outcomes[index] = Ok((
+                Fence {
+                    token,
+                    first_version: state.version + 1,
+                    primary: connection.primary(),
+                },
+                state,
+            ));
         }
         Ok(outcomes)
     }
@@ -63,7 +78,10 @@ fn read_state(row: &PgRow, fence: i64) -> Result<QueueState, StoreError> {
     let mut positions: Positions =
         rmp_serde::from_slice(row.try_get("positions")?).map_err(StoreError::damaged)?;
     // An owner in between may have delivered messages without ever committing.
-    positions.lanes.iter_mut().for_each(|lane| _ = lane.unseen_seq.take_if(|_| written_under + 1 != fence));
+    positions
+        .lanes
+        .iter_mut()
+        .for_each(|lane| _ = lane.unseen_seq.take_if(|_| written_under + 1 != fence));
     Ok(QueueState {
         version: unsigned(row, "version")?,
         positions,

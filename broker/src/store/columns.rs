@@ -27,14 +27,22 @@ pub struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    pub fn add(&mut self, write: &'a QueueWrite, handoff_ids: &handoff::Ids) -> Result<(), EncodeError> {
+    pub fn add(
+        &mut self,
+        write: &'a QueueWrite,
+        handoff_ids: &handoff::Ids,
+    ) -> Result<(), EncodeError> {
         self.plain.add(write)?;
         let prunable = prunable_versions(write.state.version, write.fence.first_version);
         if prunable.is_some() || write.changes.has_extras() || write.changes.has_parts() {
-            self.extras.get_or_insert_default().add(write, prunable, handoff_ids)?;
+            self.extras
+                .get_or_insert_default()
+                .add(write, prunable, handoff_ids)?;
         }
         if write.changes.has_features() {
-            self.features.get_or_insert_default().add(write, handoff_ids)?;
+            self.features
+                .get_or_insert_default()
+                .add(write, handoff_ids)?;
         }
         Ok(())
     }
@@ -49,13 +57,9 @@ impl<'a> Columns<'a> {
         match (self.extras, self.features) {
             (None, None) => start(statement!("commit")),
             (Some(extras), None) => extras.bind_to(start(statement!("commit", "commit_extras"))),
-            (extras, Some(features)) => {
-                features.bind_to(extras.unwrap_or_default().bind_to(start(statement!(
-                    "commit",
-                    "commit_extras",
-                    "commit_features"
-                ))))
-            }
+            (extras, Some(features)) => features.bind_to(extras.unwrap_or_default().bind_to(
+                start(statement!("commit", "commit_extras", "commit_features")),
+            )),
         }
     }
 }
@@ -75,10 +79,23 @@ struct Plain<'a> {
 impl<'a> Plain<'a> {
     fn add(
         &mut self,
-        QueueWrite { queue, fence, state, changes }: &'a QueueWrite,
+        QueueWrite {
+            queue,
+            fence,
+            state,
+            changes,
+        }: &'a QueueWrite,
     ) -> Result<(), EncodeError> {
         let (id, token) = (queue.id.0, fence.token.cast_unsigned());
-        self.states.push([id, state.version, token, state.messages, state.bytes, state.dead, state.delayed]);
+        self.states.push([
+            id,
+            state.version,
+            token,
+            state.messages,
+            state.bytes,
+            state.dead,
+            state.delayed,
+        ]);
         self.positions.push(rmp_serde::to_vec(&state.positions)?);
         for row in &changes.inserts {
             self.inserted.push([id, row.seq]);
@@ -89,17 +106,26 @@ impl<'a> Plain<'a> {
                 row.failures.into(),
                 parts.len() as u64,
             ];
-            self.particulars.set_unless_zero(self.bodies.len(), particulars);
+            self.particulars
+                .set_unless_zero(self.bodies.len(), particulars);
             self.properties.push(row.message.properties());
             self.bodies.push(rest);
         }
-        runs(changes.deletes.clone()).for_each(|run| self.deleted.push([id, *run.start(), *run.end()]));
+        runs(changes.deletes.clone())
+            .for_each(|run| self.deleted.push([id, *run.start(), *run.end()]));
         Ok(())
     }
 
     fn bind_to(self, query: Query<'static>) -> Query<'static> {
-        let query = self.inserted.bind_to(self.states.bind_to(query).bind(self.positions));
-        self.deleted.bind_to(self.particulars.bind_to(query).bind(self.properties).bind(self.bodies))
+        let query = self
+            .inserted
+            .bind_to(self.states.bind_to(query).bind(self.positions));
+        self.deleted.bind_to(
+            self.particulars
+                .bind_to(query)
+                .bind(self.properties)
+                .bind(self.bodies),
+        )
     }
 }
 
@@ -124,15 +150,21 @@ impl<'a> Extras<'a> {
         handoff_ids: &handoff::Ids,
     ) -> Result<(), EncodeError> {
         let id = queue.id.0;
-        prunable.into_iter().for_each(|old| self.pruned.push([id, *old.start(), *old.end()]));
+        prunable
+            .into_iter()
+            .for_each(|old| self.pruned.push([id, *old.start(), *old.end()]));
         for (seq, row) in &changes.failed {
             self.failed.push([id, *seq, row.failures.into()]);
             self.dead_reasons.push(row.dead.map(|reason| reason.name()));
         }
-        changes.taken.iter().for_each(|handoff| self.taken.push([id, handoff.number, handoff.origin]));
+        changes
+            .taken
+            .iter()
+            .for_each(|handoff| self.taken.push([id, handoff.number, handoff.origin]));
         for letter in &changes.dead_letters {
             let HandoffId { number, origin } = handoff_ids.next();
-            self.moved.push([id, stored_seq(&letter.contents), number, origin]);
+            self.moved
+                .push([id, stored_seq(&letter.contents), number, origin]);
             self.deaths.push(rmp_serde::to_vec_named(&letter.death)?);
             self.contents.push(letter.contents.at_hand());
         }
@@ -146,9 +178,17 @@ impl<'a> Extras<'a> {
     }
 
     fn bind_to(self, query: Query<'static>) -> Query<'static> {
-        let query = self.failed.bind_to(self.pruned.bind_to(query)).bind(self.dead_reasons);
-        let query = self.moved.bind_to(self.taken.bind_to(query)).bind(self.deaths);
-        self.part_keys.bind_to(self.contents.bind_to(query)).bind(self.parts)
+        let query = self
+            .failed
+            .bind_to(self.pruned.bind_to(query))
+            .bind(self.dead_reasons);
+        let query = self
+            .moved
+            .bind_to(self.taken.bind_to(query))
+            .bind(self.deaths);
+        self.part_keys
+            .bind_to(self.contents.bind_to(query))
+            .bind(self.parts)
     }
 }
 
@@ -175,7 +215,13 @@ impl<'a> Features<'a> {
         handoff_ids: &handoff::Ids,
     ) -> Result<(), EncodeError> {
         let id = queue.id.0;
-        for Delayed { key: (due_at, number), failures, expires_at, contents } in &changes.delayed {
+        for Delayed {
+            key: (due_at, number),
+            failures,
+            expires_at,
+            contents,
+        } in &changes.delayed
+        {
             self.delayed.push([
                 id,
                 stored_seq(contents),
@@ -186,7 +232,10 @@ impl<'a> Features<'a> {
             ]);
             self.delayed_contents.push(contents.at_hand());
         }
-        changes.woken.iter().for_each(|(due_at, number)| self.woken.push([id, due_at.0, *number]));
+        changes
+            .woken
+            .iter()
+            .for_each(|(due_at, number)| self.woken.push([id, due_at.0, *number]));
         for (digest, expires_at) in &changes.seen_keys {
             self.seen.push([id, expires_at.0]);
             self.digests.push(digest);
@@ -197,9 +246,16 @@ impl<'a> Features<'a> {
             self.refusing_names.push(queue.name.as_bytes());
             self.refused.push(Some(message));
         }
-        for Forward { to, ticket, properties, body } in &changes.forwards {
+        for Forward {
+            to,
+            ticket,
+            properties,
+            body,
+        } in &changes.forwards
+        {
             let HandoffId { number, origin } = handoff_ids.next();
-            self.forwarded.push([id, stored_seq(body), to.0, number, origin, ticket.move_id]);
+            self.forwarded
+                .push([id, stored_seq(body), to.0, number, origin, ticket.move_id]);
             self.tickets.push(rmp_serde::to_vec_named(ticket)?);
             self.forwarded_contents.0[0].push(Some(properties));
             self.forwarded_contents.0[1].push(body.at_hand().map(Message::body));
@@ -208,10 +264,17 @@ impl<'a> Features<'a> {
     }
 
     fn bind_to(self, query: Query<'static>) -> Query<'static> {
-        let query = self.woken.bind_to(self.delayed_contents.bind_to(self.delayed.bind_to(query)));
-        let query = self.refusing_ids.bind_to(self.seen.bind_to(query).bind(self.digests));
-        let query = self.refused.bind_to(query.bind(self.refusing_vhosts).bind(self.refusing_names));
-        self.forwarded_contents.bind_to(self.forwarded.bind_to(query).bind(self.tickets))
+        let query = self
+            .woken
+            .bind_to(self.delayed_contents.bind_to(self.delayed.bind_to(query)));
+        let query = self
+            .refusing_ids
+            .bind_to(self.seen.bind_to(query).bind(self.digests));
+        let query = self
+            .refused
+            .bind_to(query.bind(self.refusing_vhosts).bind(self.refusing_names));
+        self.forwarded_contents
+            .bind_to(self.forwarded.bind_to(query).bind(self.tickets))
     }
 }
 
@@ -226,12 +289,20 @@ impl<const N: usize> Default for Numbers<N> {
 
 impl<const N: usize> Numbers<N> {
     fn push(&mut self, row: [u64; N]) {
-        self.0.iter_mut().zip(row).for_each(|(column, number)| column.push(number.cast_signed()));
+        self.0
+            .iter_mut()
+            .zip(row)
+            .for_each(|(column, number)| column.push(number.cast_signed()));
     }
 
     /// `index` must be past all that have been set.
     fn set_unless_zero(&mut self, index: usize, row: [u64; N]) {
-        for (column, number) in self.0.iter_mut().zip(row).filter(|(_, number)| *number != 0) {
+        for (column, number) in self
+            .0
+            .iter_mut()
+            .zip(row)
+            .filter(|(_, number)| *number != 0)
+        {
             column.resize(index, 0);
             column.push(number.cast_signed());
         }
@@ -262,18 +333,25 @@ fn micros(time: Option<Timestamp>) -> u64 {
 }
 
 fn stored_seq(contents: &Contents) -> Seq {
-    if let Contents::Stored(stub) = contents { stub.seq } else { Seq::MAX }
+    if let Contents::Stored(stub) = contents {
+        stub.seq
+    } else {
+        Seq::MAX
+    }
 }
 
 fn runs(mut numbers: Vec<u64>) -> impl Iterator<Item = RangeInclusive<u64>> {
     numbers.sort_unstable();
     let runs = numbers.chunk_by(|left, right| left + 1 == *right);
-    runs.map(|run| run[0]..=run[run.len() - 1]).collect::<Vec<_>>().into_iter()
+    runs.map(|run| run[0]..=run[run.len() - 1])
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 /// Each range starts where the last ended, so that no prune walks the rows that earlier ones deleted.
 fn prunable_versions(version: u64, first_version: u64) -> Option<RangeInclusive<u64>> {
-    let is_due = version.is_multiple_of(PRUNE_INTERVAL) || (version == first_version && version > 1);
+    let is_due =
+        version.is_multiple_of(PRUNE_INTERVAL) || (version == first_version && version > 1);
     is_due.then(|| version.saturating_sub(PRUNE_INTERVAL)..=version - 1)
 }
 
@@ -283,7 +361,10 @@ mod tests {
 
     #[test]
     fn runs_never_cover_a_message_that_was_not_settled() {
-        assert_eq!(runs(vec![7, 2, 1, 3, 9, 5, 10]).collect::<Vec<_>>(), [1..=3, 5..=5, 7..=7, 9..=10]);
+        assert_eq!(
+            runs(vec![7, 2, 1, 3, 9, 5, 10]).collect::<Vec<_>>(),
+            [1..=3, 5..=5, 7..=7, 9..=10]
+        );
     }
 
     #[test]

@@ -16,7 +16,10 @@ use super::{Health, Lane, QueueWrite, Store, StoreError, handoff, health};
 
 impl Store {
     /// After any error the outcome is unknown, and the queue must be claimed again before it is read.
-    pub fn commit(&self, write: QueueWrite) -> impl Future<Output = Result<(), StoreError>> + use<> {
+    pub fn commit(
+        &self,
+        write: QueueWrite,
+    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
         self.commits.submit(write)
     }
 }
@@ -44,7 +47,9 @@ impl Worker for Writer {
 
     async fn run(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
         let health = self.health.clone();
-        health.observe(health::Writer::Queues, self.commit(writes)).await
+        health
+            .observe(health::Writer::Queues, self.commit(writes))
+            .await
     }
 }
 
@@ -64,21 +69,37 @@ impl Writer {
             newest[&write.queue.id] == write.fence.token && write.fence.primary == primary
         };
         for write in writes.iter().filter(|write| is_current(write)) {
-            columns.add(write, &self.handoff_ids).map_err(StoreError::damaged)?;
+            columns
+                .add(write, &self.handoff_ids)
+                .map_err(StoreError::damaged)?;
         }
         let inserted = columns.count_inserts();
 
-        let statement =
-            Statement { query: columns.into_query(), bytes_written: writes.iter().map(Self::weight).sum() };
-        let row = connection.fetch(statement).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        let statement = Statement {
+            query: columns.into_query(),
+            bytes_written: writes.iter().map(Self::weight).sum(),
+        };
+        let row = connection
+            .fetch(statement)
+            .await?
+            .pop()
+            .ok_or(sqlx::Error::RowNotFound)?;
         let passed = row.try_get::<Option<Vec<i64>>, _>(0)?.unwrap_or_default();
-        self.metrics.seconds.observe(started.elapsed().as_secs_f64());
+        self.metrics
+            .seconds
+            .observe(started.elapsed().as_secs_f64());
         if inserted > 0 {
             self.metrics.new_messages.observe(inserted as f64);
         }
-        writes.iter().for_each(|write| self.turnover.add(&write.changes));
-        let outcome =
-            |write: &QueueWrite| is_current(write) && passed.contains(&write.queue.id.0.cast_signed());
-        Ok(writes.iter().map(|write| outcome(write).then_some(()).ok_or(StoreError::NotOwner)).collect())
+        writes
+            .iter()
+            .for_each(|write| self.turnover.add(&write.changes));
+        let outcome = |write: &QueueWrite| {
+            is_current(write) && passed.contains(&write.queue.id.0.cast_signed())
+        };
+        Ok(writes
+            .iter()
+            .map(|write| outcome(write).then_some(()).ok_or(StoreError::NotOwner))
+            .collect())
     }
 }

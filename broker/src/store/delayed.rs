@@ -27,21 +27,40 @@ impl Store {
             .fold(query, Query::bind);
         let read = |row: &PgRow| {
             let (failures, expires_at) = particulars(row)?;
-            Ok(Delayed { key: key_in(row)?, failures, expires_at, contents: message_in(row)? })
+            Ok(Delayed {
+                key: key_in(row)?,
+                failures,
+                expires_at,
+                contents: message_in(row)?,
+            })
         };
         self.pool.fetch(query).await?.iter().map(read).collect()
     }
 
-    pub async fn first_delayed(&self, queue: QueueId, start: TimeKey) -> Result<Option<TimeKey>, StoreError> {
+    pub async fn first_delayed(
+        &self,
+        queue: QueueId,
+        start: TimeKey,
+    ) -> Result<Option<TimeKey>, StoreError> {
         let query = sqlx::query(
             "SELECT due_at, number FROM postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($2, $3)
              ORDER BY due_at, number LIMIT 1",
         );
-        let query = signed([queue.0, start.0.0, start.1]).into_iter().fold(query, Query::bind);
-        self.pool.fetch(query).await?.first().map(key_in).transpose()
+        let query = signed([queue.0, start.0.0, start.1])
+            .into_iter()
+            .fold(query, Query::bind);
+        self.pool
+            .fetch(query)
+            .await?
+            .first()
+            .map(key_in)
+            .transpose()
     }
 }
 
 pub fn key_in(row: &PgRow) -> Result<TimeKey, StoreError> {
-    Ok((Timestamp(unsigned(row, "due_at")?), unsigned(row, "number")?))
+    Ok((
+        Timestamp(unsigned(row, "due_at")?),
+        unsigned(row, "number")?,
+    ))
 }

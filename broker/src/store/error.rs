@@ -9,7 +9,9 @@ const DATA_CLASSES: [&str; 4] = ["22", "23", "54", "P0"];
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("database_url is not valid: {0}. It looks like postgres://user:password@host:5432/database")]
+    #[error(
+        "database_url is not valid: {0}. It looks like postgres://user:password@host:5432/database"
+    )]
     InvalidUrl(String),
     #[error(
         "cannot use the database: {0}. Check that PostgreSQL is running, and that database_url has the right host, \
@@ -37,9 +39,13 @@ pub enum StoreError {
          changed: stop every node, and then start them with this version"
     )]
     OlderNodeServes,
-    #[error("the database is PostgreSQL {0}, but Postern needs 14 or later; upgrade it, or use another")]
+    #[error(
+        "the database is PostgreSQL {0}, but Postern needs 14 or later; upgrade it, or use another"
+    )]
     TooOld(u32),
-    #[error("cannot set up the schema `postern`: {0}. The role needs the CREATE privilege on the database")]
+    #[error(
+        "cannot set up the schema `postern`: {0}. The role needs the CREATE privilege on the database"
+    )]
     Migration(String),
     #[error("the schema `postern` was written by a newer version of Postern; run that version")]
     NewerSchema,

@@ -25,11 +25,17 @@ pub struct Ids {
 impl Ids {
     /// Numbers start from the clock, which keeps one node's rows in order across its restarts.
     pub fn new(origin: u64) -> Self {
-        Self { origin, next: AtomicU64::new(Timestamp::now().0) }
+        Self {
+            origin,
+            next: AtomicU64::new(Timestamp::now().0),
+        }
     }
 
     pub fn next(&self) -> HandoffId {
-        HandoffId { number: self.next.fetch_add(1, Ordering::Relaxed), origin: self.origin }
+        HandoffId {
+            number: self.next.fetch_add(1, Ordering::Relaxed),
+            origin: self.origin,
+        }
     }
 }
 
@@ -58,8 +64,13 @@ impl Store {
         let query = sqlx::query(
             "SELECT DISTINCT queue_id FROM postern.handoffs WHERE due <= now() OR origin <> ALL ($1)",
         );
-        let rows = self.pool.fetch(query.bind(signed(live.iter().copied()))).await?;
-        rows.iter().map(|row| unsigned(row, "queue_id").map(Id)).collect()
+        let rows = self
+            .pool
+            .fetch(query.bind(signed(live.iter().copied())))
+            .await?;
+        rows.iter()
+            .map(|row| unsigned(row, "queue_id").map(Id))
+            .collect()
     }
 
     /// The first of those rows for one queue, in order.
@@ -70,9 +81,16 @@ impl Store {
         max_bytes: usize,
     ) -> Result<Vec<(HandoffId, Cargo, Option<MoveTicket>)>, StoreError> {
         let query = sqlx::query(first_due!());
-        let query =
-            query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
-        self.pool.fetch(query).await?.iter().map(read_handoff).collect()
+        let query = query
+            .bind(queue.0.cast_signed())
+            .bind(max_bytes as i64)
+            .bind(signed(live.iter().copied()));
+        self.pool
+            .fetch(query)
+            .await?
+            .iter()
+            .map(read_handoff)
+            .collect()
     }
 
     /// How much [`Self::due_handoffs`] would bring now.
@@ -82,18 +100,31 @@ impl Store {
         live: &[u64],
         max_bytes: usize,
     ) -> Result<usize, StoreError> {
-        let query =
-            sqlx::query(concat!("SELECT coalesce(sum(size), 0) AS bytes FROM (", first_due!(), ") first"));
-        let query =
-            query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(signed(live.iter().copied()));
+        let query = sqlx::query(concat!(
+            "SELECT coalesce(sum(size), 0) AS bytes FROM (",
+            first_due!(),
+            ") first"
+        ));
+        let query = query
+            .bind(queue.0.cast_signed())
+            .bind(max_bytes as i64)
+            .bind(signed(live.iter().copied()));
         let rows = self.pool.fetch(query).await?;
-        rows.first().map_or(Ok(0), |row| unsigned(row, "bytes").map(|bytes| bytes as usize))
+        rows.first().map_or(Ok(0), |row| {
+            unsigned(row, "bytes").map(|bytes| bytes as usize)
+        })
     }
 }
 
 fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo, Option<MoveTicket>), StoreError> {
-    let id = HandoffId { number: unsigned(row, "number")?, origin: unsigned(row, "origin")? };
-    let ticket = row.try_get::<Option<&[u8]>, _>("ticket")?.map(rmp_serde::from_slice).transpose();
+    let id = HandoffId {
+        number: unsigned(row, "number")?,
+        origin: unsigned(row, "origin")?,
+    };
+    let ticket = row
+        .try_get::<Option<&[u8]>, _>("ticket")?
+        .map(rmp_serde::from_slice)
+        .transpose();
     let cargo = match row.try_get::<&[u8], _>("properties")? {
         [] => Cargo::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
         _ => Cargo::Message(message_in(row)?),
@@ -141,10 +172,14 @@ pub(super) fn bind_handoffs<'a>(
         *end += count;
         Some(*end)
     });
-    let (properties, bodies): (Vec<_>, Vec<_>) =
-        handoffs.clone().map(|handoff| handoff.cargo.columns()).unzip();
+    let (properties, bodies): (Vec<_>, Vec<_>) = handoffs
+        .clone()
+        .map(|handoff| handoff.cargo.columns())
+        .unzip();
     query
-        .bind(signed(handoffs.clone().flat_map(|handoff| handoff.queues.iter().map(|queue| queue.0))))
+        .bind(signed(handoffs.clone().flat_map(|handoff| {
+            handoff.queues.iter().map(|queue| queue.0)
+        })))
         .bind(ends.collect::<Vec<_>>())
         .bind(counts.collect::<Vec<_>>())
         .bind(signed(handoffs.clone().map(|handoff| handoff.id.number)))
@@ -156,7 +191,10 @@ pub(super) fn bind_handoffs<'a>(
 /// Of all their copies.
 pub(super) fn bytes_of(handoffs: &[Handoff]) -> usize {
     let size = |(properties, body): (&[u8], &[u8])| properties.len() + body.len();
-    handoffs.iter().map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len()).sum()
+    handoffs
+        .iter()
+        .map(|handoff| size(handoff.cargo.columns()) * handoff.queues.len())
+        .sum()
 }
 
 pub struct Writer(pub Arc<Pool>);
@@ -175,8 +213,14 @@ impl Worker for Writer {
             insert_handoffs!("now() + make_interval(secs => $8)"),
             " ON CONFLICT (queue_id, number, origin) DO UPDATE SET due = handoffs.due"
         ));
-        let query = bind_handoffs(query, jobs.iter().flatten()).bind(HANDOFF_PATIENCE.as_secs_f64());
-        self.0.fetch(Statement { query, bytes_written: jobs.iter().map(Self::weight).sum() }).await?;
+        let query =
+            bind_handoffs(query, jobs.iter().flatten()).bind(HANDOFF_PATIENCE.as_secs_f64());
+        self.0
+            .fetch(Statement {
+                query,
+                bytes_written: jobs.iter().map(Self::weight).sum(),
+            })
+            .await?;
         Ok(vec![Ok(()); jobs.len()])
     }
 }

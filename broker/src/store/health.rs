@@ -48,7 +48,11 @@ pub(super) enum Writer {
 impl Health {
     pub fn is_up(&self) -> bool {
         let writes = self.writes.lock();
-        let is_stalled = writes.began.iter().flatten().any(|began| began.elapsed() >= STALL_LIMIT);
+        let is_stalled = writes
+            .began
+            .iter()
+            .flatten()
+            .any(|began| began.elapsed() >= STALL_LIMIT);
         self.reachable.load(Ordering::Relaxed) && !writes.has_failed && !is_stalled
     }
 
@@ -79,7 +83,9 @@ impl Health {
     /// An idle node has no commit of its own to show that writes work.
     fn wants_trial(&self) -> bool {
         let writes = self.writes.lock();
-        let is_idle = writes.last_success.is_none_or(|time| time.elapsed() > TRIAL_INTERVAL);
+        let is_idle = writes
+            .last_success
+            .is_none_or(|time| time.elapsed() > TRIAL_INTERVAL);
         writes.has_failed || (is_idle && self.has_synchronous_standby())
     }
 
@@ -87,7 +93,9 @@ impl Health {
         let was_away = self.away.swap(checked.is_err(), Ordering::Relaxed);
         match &checked {
             Ok(()) if was_away => tracing::info!("the database is back"),
-            Err(error) if !was_away => tracing::error!(%error, "the database is away; clients are held"),
+            Err(error) if !was_away => {
+                tracing::error!(%error, "the database is away; clients are held")
+            }
             _ => {}
         }
         self.reachable.store(checked.is_ok(), Ordering::Relaxed);
@@ -111,7 +119,8 @@ impl Store {
                 Ok(checked) => checked,
                 // It may yet find the primary on a later host.
                 Err(_) => {
-                    self.health.note_check(Err(StoreError::TimedOut(STALL_LIMIT)));
+                    self.health
+                        .note_check(Err(StoreError::TimedOut(STALL_LIMIT)));
                     checking.await
                 }
             };
@@ -122,7 +131,9 @@ impl Store {
 
     async fn check(&self) -> Result<(), StoreError> {
         for row in self.database.ask_warden(Errand::Serve).await? {
-            self.health.synchronous_standby.store(row.try_get(0)?, Ordering::Relaxed);
+            self.health
+                .synchronous_standby
+                .store(row.try_get(0)?, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -131,8 +142,12 @@ impl Store {
         loop {
             if self.health.wants_trial() {
                 // Locking a row writes to the log and so waits for the standby, but leaves nothing to vacuum.
-                let trial = self.pool.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
-                if let Err(StoreError::TimedOut(_)) = self.health.observe(Writer::Trial, trial).await {
+                let trial = self
+                    .pool
+                    .fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
+                if let Err(StoreError::TimedOut(_)) =
+                    self.health.observe(Writer::Trial, trial).await
+                {
                     _ = self.database.ask_warden(Errand::EndOrphans).await;
                 }
             }

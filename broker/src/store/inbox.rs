@@ -52,7 +52,12 @@ impl Store {
                          FROM postern.inbox ORDER BY id LIMIT 2000) first) sized
              WHERE before < $1 ORDER BY id",
         );
-        self.pool.fetch(query.bind(max_bytes as i64)).await?.iter().map(read_posted).collect()
+        self.pool
+            .fetch(query.bind(max_bytes as i64))
+            .await?
+            .iter()
+            .map(read_posted)
+            .collect()
     }
 
     /// Moves each message out of the inbox, unless another node has done so first.
@@ -77,20 +82,30 @@ impl Store {
         let query = bind_handoffs(query, handoffs.iter())
             .bind(signed(each().map(|each| each.posted.number)))
             .bind(Vec::from_iter(each().map(|each| each.reason.as_bytes())))
-            .bind(Vec::from_iter(each().map(|each| each.posted.vhost.as_bytes())))
+            .bind(Vec::from_iter(
+                each().map(|each| each.posted.vhost.as_bytes()),
+            ))
             .bind(Vec::from_iter(each().map(|each| each.message.properties())))
             .bind(Vec::from_iter(each().map(|each| each.message.body())));
         // A leader that was paused in the middle of this statement holds the rows.
         let kept_bytes: usize = each().map(|each| each.message.size()).sum();
         let bytes_written = bytes_of(handoffs) + kept_bytes;
-        self.pool.fetch_evicting_blockers(Statement { query, bytes_written }).await.map(drop)
+        self.pool
+            .fetch_evicting_blockers(Statement {
+                query,
+                bytes_written,
+            })
+            .await
+            .map(drop)
     }
 }
 
 fn read_posted(row: &PgRow) -> Result<Posted, StoreError> {
     let mut garbled = None;
     let mut text = |column: &'static str| -> Result<Option<String>, StoreError> {
-        let text = row.try_get::<Option<&[u8]>, _>(column)?.map(String::from_utf8_lossy);
+        let text = row
+            .try_get::<Option<&[u8]>, _>(column)?
+            .map(String::from_utf8_lossy);
         if let Some(Cow::Owned(_)) = text {
             garbled = Some(column);
         }

@@ -13,26 +13,39 @@ use super::{Pool, StoreError};
 /// Never edit one that has been released; add another.
 const MIGRATIONS: [(&str, &str); 6] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
-    ("publish from SQL", include_str!("migrations/0002_publish_from_sql.sql")),
+    (
+        "publish from SQL",
+        include_str!("migrations/0002_publish_from_sql.sql"),
+    ),
     ("moves", include_str!("migrations/0003_moves.sql")),
     ("audit", include_str!("migrations/0004_audit.sql")),
     ("body parts", include_str!("migrations/0005_body_parts.sql")),
-    ("any encoding", include_str!("migrations/0006_any_encoding.sql")),
+    (
+        "any encoding",
+        include_str!("migrations/0006_any_encoding.sql"),
+    ),
 ];
 
 pub async fn run(pool: &Pool, deadline: Duration) -> Result<(), StoreError> {
     let mut turn = pool.turn().await;
     // The locks that this takes end with the session.
     let mut connection = turn.lane.connection().await?.take()?;
-    let migrated =
-        timeout(deadline, migrate(&mut connection)).await.map_err(|_| StoreError::TimedOut(deadline))?;
+    let migrated = timeout(deadline, migrate(&mut connection))
+        .await
+        .map_err(|_| StoreError::TimedOut(deadline))?;
     _ = within(deadline, connection.close()).await;
     migrated
 }
 
 async fn migrate(connection: &mut PgConnection) -> Result<(), StoreError> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
+        Migration::new(
+            version,
+            name.into(),
+            MigrationType::Simple,
+            SqlStr::from_static(sql),
+            false,
+        )
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     migrator.dangerous_set_table_name("postern.migrations");
@@ -59,7 +72,12 @@ async fn exclude_older_nodes(connection: &mut PgConnection) -> Result<(), StoreE
         let may_go_on = sqlx::query_scalar(
             "SELECT CASE WHEN count(*) >= $1 THEN true ELSE pg_try_advisory_lock($2) END FROM postern.migrations",
         );
-        if may_go_on.bind(MIGRATIONS.len() as i64).bind(SERVING_LOCK).fetch_one(&mut *connection).await? {
+        if may_go_on
+            .bind(MIGRATIONS.len() as i64)
+            .bind(SERVING_LOCK)
+            .fetch_one(&mut *connection)
+            .await?
+        {
             return Ok(());
         }
         sleep(LOCK_PAUSE).await;

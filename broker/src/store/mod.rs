@@ -77,7 +77,11 @@ impl Store {
         boot: u64,
         metrics: CommitMetrics,
     ) -> Result<Self, StoreError> {
-        let database = Arc::new(Database::new(options.url, options.deadline, options.max_sessions)?);
+        let database = Arc::new(Database::new(
+            options.url,
+            options.deadline,
+            options.max_sessions,
+        )?);
         let pool = Arc::new(Pool::new(&database));
         prepare_patiently(&pool, &options).await?.warn();
         let handoff_ids = Arc::new(handoff::Ids::new(boot));
@@ -102,7 +106,10 @@ impl Store {
         })
     }
 
-    async fn do_chore(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
+    async fn do_chore(
+        &self,
+        statement: impl Into<Statement<'_>>,
+    ) -> Result<Vec<PgRow>, StoreError> {
         let _turn = self.chores.lock().await;
         self.pool.fetch(statement).await
     }

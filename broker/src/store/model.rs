@@ -76,7 +76,11 @@ pub struct LaneState {
 impl LaneState {
     pub fn unused(priority: u8) -> Self {
         let first_seq = Seq::from(priority) << PRIORITY_SHIFT;
-        Self { first_seq, next_seq: first_seq, unseen_seq: None }
+        Self {
+            first_seq,
+            next_seq: first_seq,
+            unseen_seq: None,
+        }
     }
 }
 
@@ -106,7 +110,12 @@ pub struct Row<M = Message> {
 
 impl Row {
     pub fn stub(&self) -> Stub {
-        let Self { seq, failures, expires_at, ref message } = *self;
+        let Self {
+            seq,
+            failures,
+            expires_at,
+            ref message,
+        } = *self;
         Stub {
             seq,
             failures,
@@ -252,7 +261,9 @@ impl Changes {
     }
 
     pub(super) fn has_parts(&self) -> bool {
-        self.inserts.iter().any(|row| row.message.body().len() >= PART_BYTES)
+        self.inserts
+            .iter()
+            .any(|row| row.message.body().len() >= PART_BYTES)
     }
 
     pub(super) fn has_features(&self) -> bool {
@@ -271,7 +282,11 @@ impl Changes {
             .chain(delayed)
             .chain(self.forwards.iter().map(|each| &each.body))
             .filter_map(Contents::at_hand);
-        self.inserts.iter().map(|row| &row.message).chain(moved).chain(&self.undelivered)
+        self.inserts
+            .iter()
+            .map(|row| &row.message)
+            .chain(moved)
+            .chain(&self.undelivered)
     }
 }
 

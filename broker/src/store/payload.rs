@@ -76,15 +76,24 @@ impl Payload {
     }
 
     pub fn may_be_second_copy(&self) -> bool {
-        self.either(Message::may_be_second_copy, |outline| outline.may_be_second_copy)
+        self.either(Message::may_be_second_copy, |outline| {
+            outline.may_be_second_copy
+        })
     }
 
     /// Whether it is a dead letter because it fitted no consumer's frames.
     pub fn died_of_its_size(&self) -> bool {
-        self.either(|message| Reason::TooLarge.was_the_last_of(message), |outline| outline.died_of_its_size)
+        self.either(
+            |message| Reason::TooLarge.was_the_last_of(message),
+            |outline| outline.died_of_its_size,
+        )
     }
 
-    fn either<T>(&self, of_whole: impl FnOnce(&Message) -> T, of_outline: impl FnOnce(&Outline) -> T) -> T {
+    fn either<T>(
+        &self,
+        of_whole: impl FnOnce(&Message) -> T,
+        of_outline: impl FnOnce(&Outline) -> T,
+    ) -> T {
         match self {
             Self::Whole(message) => of_whole(message),
             Self::Outline(outline) => of_outline(outline),
@@ -96,14 +105,31 @@ impl Payload {
 pub type CachedRow = Row<Payload>;
 
 impl From<Row> for CachedRow {
-    fn from(Row { seq, failures, expires_at, message }: Row) -> Self {
-        Self { seq, failures, expires_at, message: Payload::Whole(message) }
+    fn from(
+        Row {
+            seq,
+            failures,
+            expires_at,
+            message,
+        }: Row,
+    ) -> Self {
+        Self {
+            seq,
+            failures,
+            expires_at,
+            message: Payload::Whole(message),
+        }
     }
 }
 
 impl CachedRow {
     pub fn stub(&self) -> Stub {
-        let Self { seq, failures, expires_at, ref message } = *self;
+        let Self {
+            seq,
+            failures,
+            expires_at,
+            ref message,
+        } = *self;
         Stub {
             seq,
             failures,

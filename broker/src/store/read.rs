@@ -59,7 +59,10 @@ impl Store {
         max_bytes: usize,
     ) -> Result<Vec<CachedRow>, StoreError> {
         let query = sqlx::query(rows_where!("seq = ANY ($4) ORDER BY seq"));
-        let query = query.bind(queue.0.cast_signed()).bind(max_bytes as i64).bind(largest_whole(max_bytes));
+        let query = query
+            .bind(queue.0.cast_signed())
+            .bind(max_bytes as i64)
+            .bind(largest_whole(max_bytes));
         let query = query.bind(signed(seqs));
         self.pool.fetch(query).await?.iter().map(read_row).collect()
     }
@@ -82,13 +85,19 @@ impl Store {
              FROM postern.messages WHERE queue_id = $1 AND seq = $2",
         );
         let query = query.bind(queue.0.cast_signed()).bind(seq.cast_signed());
-        self.pool.fetch(query).await?.first().map(whole_message_in).transpose()
+        self.pool
+            .fetch(query)
+            .await?
+            .first()
+            .map(whole_message_in)
+            .transpose()
     }
 
     /// Those of these messages that are still live, in order.
     pub async fn stubs(&self, queue: QueueId, seqs: Vec<Seq>) -> Result<Vec<Stub>, StoreError> {
         let query = sqlx::query(stubs_where!("seq = ANY ($2) ORDER BY seq"));
-        self.fetch_stubs(query.bind(queue.0.cast_signed()).bind(signed(seqs))).await
+        self.fetch_stubs(query.bind(queue.0.cast_signed()).bind(signed(seqs)))
+            .await
     }
 
     /// The first live messages in `range`.
@@ -99,8 +108,10 @@ impl Store {
         count: usize,
     ) -> Result<Vec<Stub>, StoreError> {
         let query = sqlx::query(stubs_where!("seq >= $2 AND seq < $3 ORDER BY seq LIMIT $4"));
-        let query =
-            query.bind(queue.0.cast_signed()).bind(range.start.cast_signed()).bind(range.end.cast_signed());
+        let query = query
+            .bind(queue.0.cast_signed())
+            .bind(range.start.cast_signed())
+            .bind(range.end.cast_signed());
         self.fetch_stubs(query.bind(count as i64)).await
     }
 
@@ -110,7 +121,10 @@ impl Store {
             "SELECT seq FROM postern.messages WHERE queue_id = $1 AND appended_at >= $2
              ORDER BY appended_at, seq LIMIT 1",
         );
-        let rows = self.pool.fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed())).await?;
+        let rows = self
+            .pool
+            .fetch(query.bind(queue.0.cast_signed()).bind(time.0.cast_signed()))
+            .await?;
         rows.first().map(|row| unsigned(row, "seq")).transpose()
     }
 
@@ -130,14 +144,18 @@ impl Store {
             stubs_where!("expires_at > $4 ORDER BY expires_at, seq LIMIT 1"),
             ") both_parts ORDER BY expires_at, seq LIMIT $5"
         ));
-        let query = signed([queue.0, start.0.0, start.1, now.0]).into_iter().fold(query, Query::bind);
+        let query = signed([queue.0, start.0.0, start.1, now.0])
+            .into_iter()
+            .fold(query, Query::bind);
         self.fetch_stubs(query.bind(MAX_STUBS as i64)).await
     }
 
     async fn fetch_stubs(&self, query: Query<'_>) -> Result<Vec<Stub>, StoreError> {
         let read = |row: &PgRow| {
-            let ((failures, expires_at), size) =
-                (particulars(row)?, row.try_get::<i32, _>("size")?.cast_unsigned());
+            let ((failures, expires_at), size) = (
+                particulars(row)?,
+                row.try_get::<i32, _>("size")?.cast_unsigned(),
+            );
             Ok(Stub {
                 seq: unsigned(row, "seq")?,
                 failures,
@@ -160,9 +178,15 @@ fn read_row(row: &PgRow) -> Result<CachedRow, StoreError> {
     let message = if row.try_get::<Option<&[u8]>, _>("body")?.is_some() {
         Payload::Whole(whole_message_in(row)?)
     } else {
-        let head = Message::from_stored(row.try_get("properties")?, &[]).map_err(StoreError::damaged)?;
+        let head =
+            Message::from_stored(row.try_get("properties")?, &[]).map_err(StoreError::damaged)?;
         let size = row.try_get::<i32, _>("size")? as usize;
         Payload::outline(&head, size.saturating_sub(head.size()))
     };
-    Ok(CachedRow { seq: unsigned(row, "seq")?, failures, expires_at, message })
+    Ok(CachedRow {
+        seq: unsigned(row, "seq")?,
+        failures,
+        expires_at,
+        message,
+    })
 }

@@ -31,16 +31,25 @@ macro_rules! delete_slice {
 
 impl Store {
     /// Only for queues whose deletion is in the database's copy. Reports messages as they go.
-    pub async fn reap(&self, queues: &[QueueId], count_messages: impl Fn(u64)) -> Result<(), StoreError> {
+    pub async fn reap(
+        &self,
+        queues: &[QueueId],
+        count_messages: impl Fn(u64),
+    ) -> Result<(), StoreError> {
         let queues = signed(queues.iter().map(|queue| queue.0));
         // Without its fence row, a queue takes no more writes. What blocks this is most likely a healthy commit,
         // which has other queues' messages in it too, so it is ended only after a whole deadline.
-        let unfence = || sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
+        let unfence =
+            || sqlx::query("DELETE FROM postern.queues WHERE id = ANY ($1)").bind(&queues);
         match self.do_chore(unfence()).await {
             Err(StoreError::TimedOut(_)) => self.pool.fetch_evicting_blockers(unfence()).await?,
             outcome => outcome?,
         };
-        for slice in [delete_slice!("messages"), delete_slice!("handoffs"), delete_slice!("delayed")] {
+        for slice in [
+            delete_slice!("messages"),
+            delete_slice!("handoffs"),
+            delete_slice!("delayed"),
+        ] {
             self.delete_all(slice, &queues, &count_messages).await?;
         }
         for slice in [
@@ -61,8 +70,17 @@ impl Store {
     ) -> Result<(), StoreError> {
         loop {
             let query = sqlx::query(slice).bind(queues).bind(SLICE_BYTES as i64);
-            let rows = self.do_chore(Statement { query, bytes_written: SLICE_BYTES }).await?;
-            match rows.first().map(|row| unsigned(row, "deleted")).transpose()? {
+            let rows = self
+                .do_chore(Statement {
+                    query,
+                    bytes_written: SLICE_BYTES,
+                })
+                .await?;
+            match rows
+                .first()
+                .map(|row| unsigned(row, "deleted"))
+                .transpose()?
+            {
                 None | Some(0) => return Ok(()),
                 Some(deleted) => count(deleted),
             }
@@ -75,7 +93,12 @@ impl Store {
             "SELECT wanted AS id FROM unnest($1::int8[]) AS wanted, postern.cluster
              WHERE wanted < next_id AND NOT EXISTS (SELECT FROM postern.queues WHERE id = wanted)",
         );
-        let rows = self.pool.fetch(query.bind(signed(queues.iter().map(|queue| queue.0)))).await?;
-        rows.iter().map(|row| unsigned(row, "id").map(postern_cluster::Id)).collect()
+        let rows = self
+            .pool
+            .fetch(query.bind(signed(queues.iter().map(|queue| queue.0))))
+            .await?;
+        rows.iter()
+            .map(|row| unsigned(row, "id").map(postern_cluster::Id))
+            .collect()
     }
 }

@@ -11,7 +11,11 @@ const ROWS_PER_PAGE: i64 = 20_000;
 
 impl Store {
     /// Whether any live message lies before the place where the queue would begin to read.
-    pub async fn has_passed_rows(&self, queue: QueueId, lanes: &[LaneState]) -> Result<bool, StoreError> {
+    pub async fn has_passed_rows(
+        &self,
+        queue: QueueId,
+        lanes: &[LaneState],
+    ) -> Result<bool, StoreError> {
         let query = sqlx::query(
             "SELECT FROM unnest($2::int8[], $3::int8[]) AS passed (low, high),
                  LATERAL (SELECT FROM postern.messages
@@ -19,13 +23,19 @@ impl Store {
                           ORDER BY seq LIMIT 1) found",
         )
         .bind(queue.0.cast_signed())
-        .bind(signed(lanes.iter().map(|lane| LaneState::unused(priority_of(lane.next_seq)).first_seq)))
+        .bind(signed(lanes.iter().map(|lane| {
+            LaneState::unused(priority_of(lane.next_seq)).first_seq
+        })))
         .bind(signed(lanes.iter().map(|lane| lane.first_seq)));
         Ok(!self.pool.fetch(query).await?.is_empty())
     }
 
     /// The queue must be claimed, and not yet served. Returns the state that should follow `stored`.
-    pub async fn recount(&self, queue: QueueId, stored: &QueueState) -> Result<QueueState, StoreError> {
+    pub async fn recount(
+        &self,
+        queue: QueueId,
+        stored: &QueueState,
+    ) -> Result<QueueState, StoreError> {
         let mut state = QueueState {
             version: stored.version + 1,
             positions: stored.positions.clone(),
@@ -41,7 +51,11 @@ impl Store {
         Ok(state)
     }
 
-    async fn count_messages(&self, queue: QueueId, state: &mut QueueState) -> Result<(), StoreError> {
+    async fn count_messages(
+        &self,
+        queue: QueueId,
+        state: &mut QueueState,
+    ) -> Result<(), StoreError> {
         let mut last_counted = -1_i64;
         loop {
             let query = sqlx::query(
@@ -52,7 +66,10 @@ impl Store {
                        WHERE queue_id = $1 AND seq > $2 ORDER BY seq LIMIT $3) page
                  GROUP BY seq >> 55 ORDER BY last",
             );
-            let query = query.bind(queue.0.cast_signed()).bind(last_counted).bind(ROWS_PER_PAGE);
+            let query = query
+                .bind(queue.0.cast_signed())
+                .bind(last_counted)
+                .bind(ROWS_PER_PAGE);
             let priorities = self.pool.fetch(query).await?;
             if priorities.is_empty() {
                 return Ok(());
@@ -72,7 +89,11 @@ impl Store {
         }
     }
 
-    async fn count_delayed(&self, queue: QueueId, state: &mut QueueState) -> Result<(), StoreError> {
+    async fn count_delayed(
+        &self,
+        queue: QueueId,
+        state: &mut QueueState,
+    ) -> Result<(), StoreError> {
         let mut last_counted = [-1_i64, -1];
         loop {
             let query = sqlx::query(
@@ -82,8 +103,14 @@ impl Store {
                  HAVING count(*) > 0",
             );
             let [due_at, number] = last_counted;
-            let query = query.bind(queue.0.cast_signed()).bind(due_at).bind(number).bind(ROWS_PER_PAGE);
-            let Some(page) = self.pool.fetch(query).await?.pop() else { return Ok(()) };
+            let query = query
+                .bind(queue.0.cast_signed())
+                .bind(due_at)
+                .bind(number)
+                .bind(ROWS_PER_PAGE);
+            let Some(page) = self.pool.fetch(query).await?.pop() else {
+                return Ok(());
+            };
             last_counted = page.try_get("last")?;
             state.delayed += unsigned(&page, "count")?;
             let next_number = &mut state.positions.next_delay_number;
@@ -95,7 +122,9 @@ impl Store {
 /// Widens a priority's range to cover a page of its rows.
 fn include(lanes: &mut Vec<LaneState>, first_live: Option<u64>, last: u64) {
     let priority = priority_of(last);
-    let known = lanes.iter().position(|lane| priority_of(lane.next_seq) == priority);
+    let known = lanes
+        .iter()
+        .position(|lane| priority_of(lane.next_seq) == priority);
     let index = known.unwrap_or_else(|| {
         lanes.push(LaneState::unused(priority));
         lanes.len() - 1

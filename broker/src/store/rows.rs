@@ -59,16 +59,22 @@ pub fn signed(numbers: impl IntoIterator<Item = u64>) -> Vec<i64> {
 }
 
 pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>, StoreError> {
-    Ok(row.try_get::<Option<i64>, _>(column)?.map(|time| Timestamp(time.cast_unsigned())))
+    Ok(row
+        .try_get::<Option<i64>, _>(column)?
+        .map(|time| Timestamp(time.cast_unsigned())))
 }
 
 /// Its failures and its expiry.
 pub fn particulars(row: &PgRow) -> Result<(u32, Option<Timestamp>), StoreError> {
-    Ok((row.try_get::<i32, _>("failures")?.cast_unsigned(), time_in(row, "expires_at")?))
+    Ok((
+        row.try_get::<i32, _>("failures")?.cast_unsigned(),
+        time_in(row, "expires_at")?,
+    ))
 }
 
 pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {
-    Message::from_stored(row.try_get("properties")?, row.try_get("body")?).map_err(StoreError::damaged)
+    Message::from_stored(row.try_get("properties")?, row.try_get("body")?)
+        .map_err(StoreError::damaged)
 }
 
 /// Of a row that was selected `with_parts`.
@@ -76,8 +82,9 @@ pub fn whole_message_in(row: &PgRow) -> Result<Message, StoreError> {
     let Some(bytes_in_parts) = row.try_get::<Option<i32>, _>("bytes_in_parts")? else {
         return message_in(row);
     };
-    let parts =
-        row.try_get::<Option<&[u8]>, _>("parts")?.filter(|parts| parts.len() == bytes_in_parts as usize);
+    let parts = row
+        .try_get::<Option<&[u8]>, _>("parts")?
+        .filter(|parts| parts.len() == bytes_in_parts as usize);
     let parts = parts.ok_or_else(|| StoreError::damaged("a part of its body is missing"))?;
     let bytes = [row.try_get("properties")?, parts, row.try_get("body")?].concat();
     Message::try_from(Bytes::from(bytes)).map_err(StoreError::damaged)

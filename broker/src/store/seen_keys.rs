@@ -22,9 +22,18 @@ impl Store {
             "SELECT wanted, (SELECT expires_at FROM postern.seen_keys WHERE queue_id = $1 AND digest = wanted)
              FROM unnest($2::bytea[]) AS wanted",
         );
-        let read =
-            |row: &PgRow| Ok((row.try_get("wanted")?, time_in(row, "expires_at")?.unwrap_or_default()));
-        self.pool.fetch(query.bind(queue.0.cast_signed()).bind(keys)).await?.iter().map(read).collect()
+        let read = |row: &PgRow| {
+            Ok((
+                row.try_get("wanted")?,
+                time_in(row, "expires_at")?.unwrap_or_default(),
+            ))
+        };
+        self.pool
+            .fetch(query.bind(queue.0.cast_signed()).bind(keys))
+            .await?
+            .iter()
+            .map(read)
+            .collect()
     }
 
     pub async fn forget_expired_keys(&self, now: Timestamp) -> Result<(), StoreError> {
@@ -35,7 +44,11 @@ impl Store {
                              LIMIT 10000 FOR UPDATE SKIP LOCKED))
                          RETURNING 1)
                      SELECT FROM slice LIMIT 1";
-        while !self.do_chore(sqlx::query(slice).bind(now.0.cast_signed())).await?.is_empty() {}
+        while !self
+            .do_chore(sqlx::query(slice).bind(now.0.cast_signed()))
+            .await?
+            .is_empty()
+        {}
         Ok(())
     }
 }

@@ -22,7 +22,8 @@ macro_rules! vacuums {
     };
 }
 
-const VACUUMS: [(&str, &str); 3] = vacuums!("postern.body_parts", "postern.messages", "postern.handoffs");
+const VACUUMS: [(&str, &str); 3] =
+    vacuums!("postern.body_parts", "postern.messages", "postern.handoffs");
 
 /// What a writer has committed since it last considered a vacuum.
 #[derive(Default)]
@@ -35,7 +36,11 @@ pub struct Turnover {
 
 impl Turnover {
     pub fn add(&mut self, changes: &Changes) {
-        self.bytes += changes.inserts.iter().map(|row| row.message.size()).sum::<usize>();
+        self.bytes += changes
+            .inserts
+            .iter()
+            .map(|row| row.message.size())
+            .sum::<usize>();
         self.inserts += changes.inserts.len();
         self.deletes += changes.deletes.len();
         if self.bytes >= TURNOVER_BYTES {
@@ -68,7 +73,12 @@ async fn vacuum(store: &Store) -> Result<(), StoreError> {
             "SELECT pg_total_relation_size($1::regclass) < $2
                     AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = $1::regclass AND mode = 'ShareUpdateExclusiveLock')",
         );
-        if store.pool.fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES)).await?.try_get(0)? {
+        if store
+            .pool
+            .fetch_one(is_worthwhile.bind(table).bind(MAX_TABLE_BYTES))
+            .await?
+            .try_get(0)?
+        {
             store.do_chore(sqlx::query(statement)).await?;
         }
     }

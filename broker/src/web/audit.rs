@@ -49,12 +49,21 @@ impl Auditor {
         detail: impl Into<String>,
     ) -> Result<(), ApiError> {
         if self.reason.len() > MAX_REASON_BYTES {
-            return Err(ApiError::BadRequest(format!("reason must take at most {MAX_REASON_BYTES} bytes")));
+            return Err(ApiError::BadRequest(format!(
+                "reason must take at most {MAX_REASON_BYTES} bytes"
+            )));
         }
         let [action, user, vhost, object, reason] =
             [action, &self.user, vhost, object, self.reason.trim()].map(str::to_owned);
-        let record =
-            AuditRecord { at: Timestamp::now(), action, user, vhost, object, detail: detail.into(), reason };
+        let record = AuditRecord {
+            at: Timestamp::now(),
+            action,
+            user,
+            vhost,
+            object,
+            detail: detail.into(),
+            reason,
+        };
         let failed = |error| {
             ApiError::Unavailable(format!(
                 "nothing was done, since the audit record cannot be written: {error}"

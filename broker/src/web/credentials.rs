@@ -14,7 +14,10 @@ impl Credentials {
             "basic" => {
                 let pair = String::from_utf8(BASE64_STANDARD.decode(proof.trim()).ok()?).ok()?;
                 let (user, password) = pair.split_once(':')?;
-                Some(Self::Basic { user: user.to_owned(), password: password.to_owned() })
+                Some(Self::Basic {
+                    user: user.to_owned(),
+                    password: password.to_owned(),
+                })
             }
             _ => None,
         }

@@ -109,10 +109,15 @@ impl From<SessionError> for ApiError {
             | SessionError::Internal(_)
             | SessionError::Predeclared(_) => Self::Forbidden,
             SessionError::NoQueue(_) | SessionError::NoExchange(_) => Self::NotFound,
-            SessionError::Queue { objection: Objection::Full | Objection::TooManyLeases, .. } => Self::Full,
-            SessionError::Exclusive(_) | SessionError::Queue { objection: Objection::ExclusiveUse, .. } => {
-                Self::Conflict
-            }
+            SessionError::Queue {
+                objection: Objection::Full | Objection::TooManyLeases,
+                ..
+            } => Self::Full,
+            SessionError::Exclusive(_)
+            | SessionError::Queue {
+                objection: Objection::ExclusiveUse,
+                ..
+            } => Self::Conflict,
             SessionError::Database(_) | SessionError::NoMemory => Self::Unavailable,
             _ => Self::BadRequest,
         };

@@ -27,7 +27,12 @@ pub struct Incoming {
 
 impl Incoming {
     pub(super) fn new(node: Arc<Node>, request: HttpRequest, payload: web::Payload) -> Self {
-        Self { node, request, payload, room: None }
+        Self {
+            node,
+            request,
+            payload,
+            room: None,
+        }
     }
 
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
@@ -35,7 +40,9 @@ impl Incoming {
     }
 
     pub fn peer(&self) -> IpAddr {
-        self.request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
+        self.request
+            .peer_addr()
+            .map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
@@ -46,7 +53,10 @@ impl Incoming {
     pub async fn await_lease(&self) -> Result<(), ApiError> {
         let obstacle = if self.node.is_stopping() {
             "this node is shutting down; use another"
-        } else if timeout(LEASE_PATIENCE, self.node.cluster.leased()).await.is_err() {
+        } else if timeout(LEASE_PATIENCE, self.node.cluster.leased())
+            .await
+            .is_err()
+        {
             "this node cannot reach a majority of its cluster"
         } else {
             return Ok(());
@@ -55,10 +65,15 @@ impl Incoming {
     }
 
     async fn read_body(&mut self, limit: usize) -> Result<Vec<u8>, ApiError> {
-        let most = self.header(CONTENT_LENGTH).and_then(|length| length.parse().ok()).unwrap_or(limit);
+        let most = self
+            .header(CONTENT_LENGTH)
+            .and_then(|length| length.parse().ok())
+            .unwrap_or(limit);
         let mut body = Vec::new();
         while most <= limit && body.len() <= limit {
-            let Some(chunk) = self.payload.next().await else { return Ok(body) };
+            let Some(chunk) = self.payload.next().await else {
+                return Ok(body);
+            };
             body.extend_from_slice(
                 &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
             );
@@ -128,7 +143,10 @@ pub struct Body<const LIMIT: usize>(pub Vec<u8>);
 impl<const LIMIT: usize> Extract for Body<LIMIT> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         let patience = incoming.node.settings.write_timeout;
-        timeout(patience, incoming.read_body(LIMIT)).await.map_err(|_| ApiError::SlowBody)?.map(Self)
+        timeout(patience, incoming.read_body(LIMIT))
+            .await
+            .map_err(|_| ApiError::SlowBody)?
+            .map(Self)
     }
 
     fn describe(operation: &mut Operation<'_>) {
@@ -137,14 +155,19 @@ impl<const LIMIT: usize> Extract for Body<LIMIT> {
 }
 
 /// Read whatever the content type. No body counts as `{}`.
-pub struct Json<T, const LIMIT: usize = SMALL_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(pub T);
+pub struct Json<T, const LIMIT: usize = SMALL_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(
+    pub T,
+);
 
 impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize, const VALUES: usize> Extract
     for Json<T, LIMIT, VALUES>
 {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         let Body(body) = Body::<LIMIT>::extract(incoming).await?;
-        Ok(Self(lenient::from_large_json(if body.is_empty() { b"{}" } else { &body }, VALUES)?))
+        Ok(Self(lenient::from_large_json(
+            if body.is_empty() { b"{}" } else { &body },
+            VALUES,
+        )?))
     }
 
     fn describe(operation: &mut Operation<'_>) {

@@ -29,7 +29,9 @@ impl Operation<'_> {
     pub fn add_query<T: JsonSchema>(&mut self) {
         let schema = Value::from(T::json_schema(self.generator));
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-            let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+            let is_required = schema["required"]
+                .as_array()
+                .is_some_and(|names| names.contains(&json!(name)));
             let description = property["description"].as_str().unwrap_or_default();
             self.parameters.push(
                 json!({ "in": "query", "name": name, "description": description, "required": is_required, "schema": property }),
@@ -46,14 +48,16 @@ impl Operation<'_> {
     }
 
     pub fn set_binary_body(&mut self) {
-        let content =
-            json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } });
+        let content = json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } });
         self.fields["requestBody"] = json!({ "required": true, "content": content });
     }
 
     /// `who` completes "Needs …".
     pub fn needs_login(&mut self, schemes: &[&str], who: &str) {
-        self.fields["security"] = schemes.iter().map(|scheme| json!({ *scheme: [] })).collect();
+        self.fields["security"] = schemes
+            .iter()
+            .map(|scheme| json!({ *scheme: [] }))
+            .collect();
         self.fields["description"] = format!("Needs {who}.").into();
     }
 }
@@ -64,7 +68,8 @@ pub(super) fn document(site: Site) -> Value {
     let (mut generator, mut paths) = (settings.into_generator(), json!({}));
     for route in (site.routes)() {
         let path = route.path.replace(":.*}", "}");
-        paths[&path][route.method.as_str().to_lowercase()] = operation(site, &route, &path, &mut generator);
+        paths[&path][route.method.as_str().to_lowercase()] =
+            operation(site, &route, &path, &mut generator);
     }
     let login = |scheme| json!({ "type": "http", "scheme": scheme });
     json!({
@@ -79,7 +84,9 @@ pub(super) fn document(site: Site) -> Value {
 }
 
 fn operation(site: Site, route: &Route, path: &str, generator: &mut SchemaGenerator) -> Value {
-    let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let names = path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let parameters = names
         .map(|name| json!({ "in": "path", "name": name, "required": true, "schema": { "type": "string" } }));
     let mut operation = Operation {
@@ -88,15 +95,26 @@ fn operation(site: Site, route: &Route, path: &str, generator: &mut SchemaGenera
         parameters: parameters.collect(),
     };
     (route.describe)(&mut operation);
-    let Operation { generator, mut fields, parameters } = operation;
+    let Operation {
+        generator,
+        mut fields,
+        parameters,
+    } = operation;
     fields["parameters"] = parameters.into();
     let error = in_json((site.error_schema)(generator));
-    fields["responses"]["default"] = json!({ "description": "An error, with its cause", "content": error });
-    for Response { status, meaning, schema } in &route.responses {
+    fields["responses"]["default"] =
+        json!({ "description": "An error, with its cause", "content": error });
+    for Response {
+        status,
+        meaning,
+        schema,
+    } in &route.responses
+    {
         let response = &mut fields["responses"][status.to_string()];
         response["description"] = json!(meaning);
-        if let Some(content) =
-            schema.map(|schema| in_json(schema(generator))).or((*status >= 400).then(|| error.clone()))
+        if let Some(content) = schema
+            .map(|schema| in_json(schema(generator)))
+            .or((*status >= 400).then(|| error.clone()))
         {
             response["content"] = content;
         }

@@ -64,17 +64,28 @@ impl Route {
 
     /// For a handler that may take long, and keeps any deadline itself.
     pub fn patient(self) -> Self {
-        Self { patience: Duration::MAX, ..self }
+        Self {
+            patience: Duration::MAX,
+            ..self
+        }
     }
 
     pub fn answers<T: JsonSchema>(mut self, status: u16, meaning: &'static str) -> Self {
-        self.responses.push(Response { status, meaning, schema: Some(schema_of::<T>) });
+        self.responses.push(Response {
+            status,
+            meaning,
+            schema: Some(schema_of::<T>),
+        });
         self
     }
 
     /// With no body, or with the body of an error.
     pub fn or(mut self, status: u16, meaning: &'static str) -> Self {
-        self.responses.push(Response { status, meaning, schema: None });
+        self.responses.push(Response {
+            status,
+            meaning,
+            schema: None,
+        });
         self
     }
 
@@ -88,7 +99,6 @@ pub fn within<T>(
     patience: Duration,
     work: impl Future<Output = T>,
 ) -> impl Future<Output = Result<T, ApiError>> {
-    let cause =
-        "the cluster or its database did not answer in time, so the request may or may not take effect";
+    let cause = "the cluster or its database did not answer in time, so the request may or may not take effect";
     timeout(patience, work).map_err(move |_| ApiError::Unavailable(cause.into()))
 }

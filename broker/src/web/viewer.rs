@@ -44,8 +44,16 @@ struct AppliedField {
 impl Viewer {
     pub fn new(Browser { node, queue }: &Browser, login: &Login) -> Self {
         let catalog = node.cluster.catalog();
-        let (masks, (_, sees_unmasked)) = (Masks::of(&catalog, queue), login.content_rights(&catalog, queue));
-        Self { queue: queue.clone(), masks, sees_unmasked, unmasked: Default::default() }
+        let (masks, (_, sees_unmasked)) = (
+            Masks::of(&catalog, queue),
+            login.content_rights(&catalog, queue),
+        );
+        Self {
+            queue: queue.clone(),
+            masks,
+            sees_unmasked,
+            unmasked: Default::default(),
+        }
     }
 
     pub fn view(&mut self, message: &Message) -> (Contents, Option<Masking>) {
@@ -54,8 +62,10 @@ impl Viewer {
             return (contents, None);
         }
         let names: Vec<_> = rules.iter().map(|rule| rule.name.clone()).collect();
-        let fields: Vec<_> =
-            rules.iter().flat_map(|rule| rule.fields.iter().map(|field| (&rule.name, field))).collect();
+        let fields: Vec<_> = rules
+            .iter()
+            .flat_map(|rule| rule.fields.iter().map(|field| (&rule.name, field)))
+            .collect();
         let found = if self.sees_unmasked {
             self.unmasked.0 += 1;
             self.unmasked.1.extend(names.clone());
@@ -63,14 +73,25 @@ impl Viewer {
         } else {
             contents.mask(&fields.iter().map(|(_, field)| *field).collect::<Vec<_>>())
         };
-        let with_paths =
-            fields.iter().find(|(_, field)| field.part == Part::Json).filter(|_| contents.is_body_hidden);
-        let body_hidden = with_paths
-            .map(|(rule, _)| format!("rule {rule:?} masks JSON paths, and this body is not valid JSON"));
-        let applied =
-            fields.into_iter().zip(found).filter(|(_, is_found)| *is_found).map(|((rule, field), _)| {
+        let with_paths = fields
+            .iter()
+            .find(|(_, field)| field.part == Part::Json)
+            .filter(|_| contents.is_body_hidden);
+        let body_hidden = with_paths.map(|(rule, _)| {
+            format!("rule {rule:?} masks JSON paths, and this body is not valid JSON")
+        });
+        let applied = fields
+            .into_iter()
+            .zip(found)
+            .filter(|(_, is_found)| *is_found)
+            .map(|((rule, field), _)| {
                 let MaskedField { part, name, method } = field.clone();
-                AppliedField { part, name, method, rule: rule.clone() }
+                AppliedField {
+                    part,
+                    name,
+                    method,
+                    rule: rule.clone(),
+                }
             });
         (
             contents,
@@ -89,7 +110,12 @@ impl Viewer {
         if count == 0 {
             return Ok(());
         }
-        let detail = format!("{how}: {count} covered by {}", Vec::from_iter(rules).join(", "));
-        auditor.record("read.unmasked", &self.queue.vhost, &self.queue.name, detail).await
+        let detail = format!(
+            "{how}: {count} covered by {}",
+            Vec::from_iter(rules).join(", ")
+        );
+        auditor
+            .record("read.unmasked", &self.queue.vhost, &self.queue.name, detail)
+            .await
     }
 }

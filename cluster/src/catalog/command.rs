@@ -4,8 +4,8 @@ use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApiKey, Binding, ContentGrant, MaskingRule, Move, MoveEnd, NodeState, PasswordHash, Permissions, Policy,
-    Record,
+    ApiKey, Binding, ContentGrant, MaskingRule, Move, MoveEnd, NodeState, PasswordHash,
+    Permissions, Policy, Record,
 };
 use crate::{ConnectionId, Id, NodeId, QueueId};
 
@@ -150,7 +150,11 @@ impl Outcome {
     }
 
     pub(super) fn changed_if(changed: bool) -> Self {
-        if changed { Self::Changed } else { Self::Unchanged }
+        if changed {
+            Self::Changed
+        } else {
+            Self::Unchanged
+        }
     }
 }
 
@@ -174,7 +178,10 @@ pub enum Refusal {
         "inequivalent arg '{}' for {name:?}, which already exists: received {} but current is {}",
         difference.setting, difference.received, difference.current
     )]
-    Differs { name: String, difference: Difference },
+    Differs {
+        name: String,
+        difference: Difference,
+    },
     #[error("exchange {0:?} is in use")]
     ExchangeInUse(String),
     #[error("a new user needs a password")]

@@ -17,7 +17,9 @@ const PREDECLARED_EXCHANGES: [(&str, ExchangeKind); 5] = [
 ];
 
 pub fn is_predeclared(exchange: &str) -> bool {
-    PREDECLARED_EXCHANGES.iter().any(|(name, _)| *name == exchange)
+    PREDECLARED_EXCHANGES
+        .iter()
+        .any(|(name, _)| *name == exchange)
 }
 
 impl Catalog {
@@ -25,7 +27,12 @@ impl Catalog {
         for (name, kind) in PREDECLARED_EXCHANGES {
             let options = ExchangeOptions::plain(kind, true, Origin::default());
             self.create(|id| {
-                Record::Exchange(Exchange { id, vhost: vhost.into(), name: name.into(), options })
+                Record::Exchange(Exchange {
+                    id,
+                    vhost: vhost.into(),
+                    name: name.into(),
+                    options,
+                })
             });
         }
     }
@@ -38,7 +45,9 @@ impl Catalog {
     ) -> Result<Outcome, Refusal> {
         match self.exchange(vhost, &name) {
             None => Ok(Outcome::Unchanged),
-            Some(bound) if if_unused && !bound.bindings.is_empty() => Err(Refusal::ExchangeInUse(name)),
+            Some(bound) if if_unused && !bound.bindings.is_empty() => {
+                Err(Refusal::ExchangeInUse(name))
+            }
             Some(_) => {
                 self.remove_destination(vhost, Destination::Exchange(name));
                 Ok(Outcome::Changed)
@@ -48,19 +57,26 @@ impl Catalog {
 
     /// Removes an exchange, or what leads to a queue, and then the auto-delete exchanges that lead nowhere.
     pub(super) fn remove_destination(&mut self, vhost: &str, destination: Destination) {
-        let Some(vhost) = self.vhosts.get_mut(vhost) else { return };
+        let Some(vhost) = self.vhosts.get_mut(vhost) else {
+            return;
+        };
         let mut doomed = vec![destination];
         while let Some(destination) = doomed.pop() {
             if let Destination::Exchange(name) = &destination
                 && let Some(bound) = vhost.exchanges.remove(name)
             {
-                let ids = bound.bindings.into_values().flat_map(|bindings| bindings.into_keys());
-                self.changes.extend(ids.chain([bound.exchange.id]).map(|id| (id, None)));
+                let ids = bound
+                    .bindings
+                    .into_values()
+                    .flat_map(|bindings| bindings.into_keys());
+                self.changes
+                    .extend(ids.chain([bound.exchange.id]).map(|id| (id, None)));
             }
             for bound in vhost.exchanges.values_mut() {
                 if let Some(bindings) = bound.bindings.remove(&destination) {
                     bound.revision += 1;
-                    self.changes.extend(bindings.into_keys().map(|binding| (binding, None)));
+                    self.changes
+                        .extend(bindings.into_keys().map(|binding| (binding, None)));
                     doomed.extend(bound.abandoned());
                 }
             }
@@ -73,7 +89,9 @@ impl Catalog {
         }
         match &binding.destination {
             Destination::Queue(id)
-                if self.queue(*id).is_none_or(|placed| placed.queue.vhost != binding.vhost) =>
+                if self
+                    .queue(*id)
+                    .is_none_or(|placed| placed.queue.vhost != binding.vhost) =>
             {
                 Err(Refusal::NoQueue)
             }
@@ -85,13 +103,18 @@ impl Catalog {
     }
 
     pub(super) fn unbind(&mut self, binding: &Binding) -> Outcome {
-        let Some(id) = self.binding_id(binding) else { return Outcome::Unchanged };
+        let Some(id) = self.binding_id(binding) else {
+            return Outcome::Unchanged;
+        };
         self.note_removal(id);
         let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) else {
             return Outcome::Changed;
         };
         bound.revision += 1;
-        let siblings = bound.bindings.entry(binding.destination.clone()).or_default();
+        let siblings = bound
+            .bindings
+            .entry(binding.destination.clone())
+            .or_default();
         siblings.remove(&id);
         if siblings.is_empty() {
             bound.bindings.remove(&binding.destination);
@@ -104,11 +127,16 @@ impl Catalog {
 
     /// Finds a binding whichever protocol made it.
     pub(super) fn binding_id(&self, wanted: &Binding) -> Option<Id> {
-        let siblings = self.exchange(&wanted.vhost, &wanted.exchange)?.bindings.get(&wanted.destination)?;
+        let siblings = self
+            .exchange(&wanted.vhost, &wanted.exchange)?
+            .bindings
+            .get(&wanted.destination)?;
         let is_same = |binding: &Binding| {
             binding.routing_key == wanted.routing_key && binding.arguments == wanted.arguments
         };
-        siblings.iter().find_map(|(id, binding)| is_same(binding).then_some(*id))
+        siblings
+            .iter()
+            .find_map(|(id, binding)| is_same(binding).then_some(*id))
     }
 }
 

@@ -11,12 +11,18 @@ impl Catalog {
     }
 
     pub fn is_up(&self, node: NodeId) -> bool {
-        self.nodes.get(&node).is_some_and(|node| node.state == NodeState::Up)
+        self.nodes
+            .get(&node)
+            .is_some_and(|node| node.state == NodeState::Up)
     }
 
     /// Whether it should be given queues, or the lead.
     pub fn is_fit(&self, node: NodeId) -> bool {
-        self.is_up(node) && self.nodes.get(&node).is_some_and(|node| !node.is_drained && !node.lacks_database)
+        self.is_up(node)
+            && self
+                .nodes
+                .get(&node)
+                .is_some_and(|node| !node.is_drained && !node.lacks_database)
     }
 
     pub(super) fn invite_node(&mut self, node: NodeId) -> Outcome {
@@ -29,8 +35,10 @@ impl Catalog {
         if !self.nodes.contains_key(&node) {
             return Ok(Outcome::Unchanged);
         }
-        let others =
-            self.nodes.iter().filter(|(id, other)| **id != node && other.state != NodeState::Invited);
+        let others = self
+            .nodes
+            .iter()
+            .filter(|(id, other)| **id != node && other.state != NodeState::Invited);
         let (up, down): (Vec<_>, Vec<_>) = others.partition(|(id, _)| self.is_up(**id));
         if up.len() <= down.len() {
             return Err(Refusal::NoMajorityWithout(node));
@@ -41,10 +49,17 @@ impl Catalog {
         Ok(Outcome::Changed)
     }
 
-    pub(super) fn set_drained(&mut self, node: NodeId, is_drained: bool) -> Result<Outcome, Refusal> {
+    pub(super) fn set_drained(
+        &mut self,
+        node: NodeId,
+        is_drained: bool,
+    ) -> Result<Outcome, Refusal> {
         if is_drained
             && self.nodes.contains_key(&node)
-            && !self.nodes.keys().any(|other| *other != node && self.is_fit(*other))
+            && !self
+                .nodes
+                .keys()
+                .any(|other| *other != node && self.is_fit(*other))
         {
             return Err(Refusal::NoHeir(node));
         }
@@ -69,9 +84,15 @@ impl Catalog {
         http_address: Option<String>,
         spares_others_exclusive_queues: bool,
     ) -> Outcome {
-        let Some(known) = self.nodes.get_mut(&node) else { return Outcome::Unchanged };
+        let Some(known) = self.nodes.get_mut(&node) else {
+            return Outcome::Unchanged;
+        };
         let was_restarted = known.boot.is_some_and(|previous| previous != boot);
-        let kept = if known.boot == Some(boot) { known.clone() } else { Node::default() };
+        let kept = if known.boot == Some(boot) {
+            known.clone()
+        } else {
+            Node::default()
+        };
         *known = Node {
             state: NodeState::Up,
             boot: Some(boot),
@@ -96,7 +117,12 @@ impl Catalog {
     }
 
     /// `boot` keeps a verdict on one run of a node from striking the next.
-    pub(super) fn node_down(&mut self, node: NodeId, boot: Option<u64>, state: NodeState) -> Outcome {
+    pub(super) fn node_down(
+        &mut self,
+        node: NodeId,
+        boot: Option<u64>,
+        state: NodeState,
+    ) -> Outcome {
         let Some(known) = self.nodes.get_mut(&node).filter(|known| known.boot == boot) else {
             return Outcome::Unchanged;
         };
@@ -112,12 +138,20 @@ impl Catalog {
     }
 
     fn delete_queues_exclusive_to(&mut self, node: NodeId) {
-        self.delete_queues_where(|placed| placed.queue.connection.is_some_and(|owner| owner.node == node));
+        self.delete_queues_where(|placed| {
+            placed
+                .queue
+                .connection
+                .is_some_and(|owner| owner.node == node)
+        });
     }
 
     fn delete_queues_where(&mut self, doomed: impl Fn(&PlacedQueue) -> bool) {
-        let ids: Vec<QueueId> =
-            self.queues().filter(|placed| doomed(placed)).map(|placed| placed.queue.id).collect();
+        let ids: Vec<QueueId> = self
+            .queues()
+            .filter(|placed| doomed(placed))
+            .map(|placed| placed.queue.id)
+            .collect();
         ids.into_iter().for_each(|id| _ = self.delete_queue(id));
     }
 }

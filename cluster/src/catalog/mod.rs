@@ -69,7 +69,10 @@ impl Catalog {
             Command::DeleteQueue(id) => self.delete_queue(id),
             Command::MarkConsumed(id) => self.amend_queue(id, |queue| queue.consumed = true),
             Command::MakeGroup { queue, topic } => {
-                match self.queue(queue).and_then(|placed| placed.queue.group_of.clone()) {
+                match self
+                    .queue(queue)
+                    .and_then(|placed| placed.queue.group_of.clone())
+                {
                     Some(other) if other != topic => return Err(Refusal::OtherTopicsGroup(other)),
                     _ => self.amend_queue(queue, |queue| queue.group_of = Some(topic)),
                 }
@@ -80,41 +83,78 @@ impl Catalog {
             Command::EndMove(id, end) => self.end_move(id, end),
             Command::Remove(id) => self.remove(id),
             Command::Batch(commands) => {
-                commands.into_iter().try_for_each(|command| self.execute(command).map(drop))?;
+                commands
+                    .into_iter()
+                    .try_for_each(|command| self.execute(command).map(drop))?;
                 Outcome::Changed
             }
             Command::PutApiKey(key) => self.put_api_key(key)?,
             Command::DeleteApiKey(id) => self.delete_api_keys(|other, _| other == id),
             Command::ForgetQueues(ids) => self.forget_queues(&ids),
-            Command::DeclareExchange { vhost, name, options } => {
+            Command::DeclareExchange {
+                vhost,
+                name,
+                options,
+            } => {
                 self.vhost(&vhost)?;
-                self.create(|id| Record::Exchange(Exchange { id, vhost, name, options }))
+                self.create(|id| {
+                    Record::Exchange(Exchange {
+                        id,
+                        vhost,
+                        name,
+                        options,
+                    })
+                })
             }
-            Command::DeleteExchange { vhost, name, if_unused } => {
-                self.delete_exchange(&vhost, name, if_unused)?
-            }
+            Command::DeleteExchange {
+                vhost,
+                name,
+                if_unused,
+            } => self.delete_exchange(&vhost, name, if_unused)?,
             Command::Bind(binding) => self.bind(binding)?,
             Command::Unbind(binding) => self.unbind(&binding),
             Command::PutPolicy(policy) => self.put_policy(policy)?,
             Command::DeletePolicy { vhost, name } => self.delete_policy(&vhost, &name),
             Command::PutVhost { name, creator } => self.put_vhost(name, creator),
             Command::DeleteVhost(name) => self.delete_vhost(&name),
-            Command::PutUser { name, password_hash, tags } => self.put_user(name, password_hash, tags)?,
+            Command::PutUser {
+                name,
+                password_hash,
+                tags,
+            } => self.put_user(name, password_hash, tags)?,
             Command::DeleteUser(name) => self.delete_user(&name),
-            Command::SetPermissions { vhost, user, permissions } => self.grant(vhost, user, permissions)?,
+            Command::SetPermissions {
+                vhost,
+                user,
+                permissions,
+            } => self.grant(vhost, user, permissions)?,
             Command::ClearPermissions { vhost, user } => self.revoke(&vhost, &user),
-            Command::CreateFirstAdministrator { name, password_hash } => {
-                self.create_first_administrator(name, password_hash)?
-            }
+            Command::CreateFirstAdministrator {
+                name,
+                password_hash,
+            } => self.create_first_administrator(name, password_hash)?,
             Command::Restore(_) | Command::Open { .. } if self.is_open() => Outcome::Unchanged,
             Command::Restore(records) => {
                 self.restore(records);
                 Outcome::Changed
             }
-            Command::Open { generation, founders } => self.open(generation, &founders),
-            Command::NodeUp { node, boot, native_address, http_address, spares_others_exclusive_queues } => {
-                self.node_up(node, boot, native_address, http_address, spares_others_exclusive_queues)
-            }
+            Command::Open {
+                generation,
+                founders,
+            } => self.open(generation, &founders),
+            Command::NodeUp {
+                node,
+                boot,
+                native_address,
+                http_address,
+                spares_others_exclusive_queues,
+            } => self.node_up(
+                node,
+                boot,
+                native_address,
+                http_address,
+                spares_others_exclusive_queues,
+            ),
             Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
             Command::InviteNode(node) => self.invite_node(node),
             Command::RemoveNode(node) => self.remove_node(node)?,
@@ -125,7 +165,11 @@ impl Catalog {
             Command::Rebalance => self.rebalance(),
             Command::HandOver(closed) => self.hand_over(&closed),
             Command::Once(_, command) => self.execute(*command)?,
-            Command::AsOwner { queue, epoch, command } => match self.queue(queue) {
+            Command::AsOwner {
+                queue,
+                epoch,
+                command,
+            } => match self.queue(queue) {
                 Some(placed) if placed.epoch == epoch => self.execute(*command)?,
                 _ => Outcome::Unchanged,
             },
@@ -135,23 +179,43 @@ impl Catalog {
     /// The id of the object that `command` declares, if it is already there just so.
     pub fn already_declared(&self, command: &Command) -> Result<Option<Id>, Refusal> {
         let (name, id, difference) = match command {
-            Command::DeclareQueue(QueueDeclaration { vhost, name, options, connection }) => {
-                let Some(PlacedQueue { queue, .. }) = self.queue_named(vhost, name) else { return Ok(None) };
+            Command::DeclareQueue(QueueDeclaration {
+                vhost,
+                name,
+                options,
+                connection,
+            }) => {
+                let Some(PlacedQueue { queue, .. }) = self.queue_named(vhost, name) else {
+                    return Ok(None);
+                };
                 if !queue.is_open_to(*connection) {
                     return Err(Refusal::Exclusive(name.clone()));
                 }
                 (name, queue.id, queue.options.first_difference(options))
             }
-            Command::DeclareExchange { vhost, name, options } => {
+            Command::DeclareExchange {
+                vhost,
+                name,
+                options,
+            } => {
                 let Some(BoundExchange { exchange, .. }) = self.exchange(vhost, name) else {
                     return Ok(None);
                 };
-                (name, exchange.id, exchange.options.first_difference(options))
+                (
+                    name,
+                    exchange.id,
+                    exchange.options.first_difference(options),
+                )
             }
             Command::Bind(binding) => return Ok(self.binding_id(binding)),
             _ => return Ok(None),
         };
-        difference.map_or(Ok(Some(id)), |difference| Err(Refusal::Differs { name: name.clone(), difference }))
+        difference.map_or(Ok(Some(id)), |difference| {
+            Err(Refusal::Differs {
+                name: name.clone(),
+                difference,
+            })
+        })
     }
 
     fn open(&mut self, generation: u32, founders: &[NodeId]) -> Outcome {
@@ -159,7 +223,10 @@ impl Catalog {
         if self.vhosts.is_empty() && self.users.is_empty() {
             self.put_vhost(DEFAULT_VHOST.to_owned(), None);
         }
-        let expected = Node { state: NodeState::Up, ..Node::default() };
+        let expected = Node {
+            state: NodeState::Up,
+            ..Node::default()
+        };
         self.nodes = founders.iter().map(|id| (*id, expected.clone())).collect();
         self.place_orphans();
         Outcome::Changed
@@ -171,8 +238,14 @@ impl Catalog {
         Outcome::Created(id)
     }
 
-    fn create_or_replace(&mut self, existing: Option<Id>, record: impl FnOnce(Id) -> Record) -> Outcome {
-        let Some(id) = existing else { return self.create(record) };
+    fn create_or_replace(
+        &mut self,
+        existing: Option<Id>,
+        record: impl FnOnce(Id) -> Record,
+    ) -> Outcome {
+        let Some(id) = existing else {
+            return self.create(record);
+        };
         self.put(id, record(id));
         Outcome::Changed
     }
@@ -183,7 +256,12 @@ impl Catalog {
             self.content_grants.remove(&id).is_some(),
             self.moves.remove(&id).is_some(),
         ];
-        Outcome::changed_if(was_there.contains(&true).then(|| self.note_removal(id)).is_some())
+        Outcome::changed_if(
+            was_there
+                .contains(&true)
+                .then(|| self.note_removal(id))
+                .is_some(),
+        )
     }
 
     fn take_id(&mut self) -> Id {
@@ -205,7 +283,9 @@ impl Catalog {
     }
 
     pub fn vhost(&self, name: &str) -> Result<&Vhost, Refusal> {
-        self.vhosts.get(name).ok_or_else(|| Refusal::NoVhost(name.to_owned()))
+        self.vhosts
+            .get(name)
+            .ok_or_else(|| Refusal::NoVhost(name.to_owned()))
     }
 
     pub fn queues(&self) -> impl Iterator<Item = &PlacedQueue> {

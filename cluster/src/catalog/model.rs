@@ -144,7 +144,11 @@ pub struct Permissions {
 
 impl Permissions {
     pub fn all() -> Self {
-        Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
+        Self {
+            configure: ".*".into(),
+            write: ".*".into(),
+            read: ".*".into(),
+        }
     }
 }
 

@@ -61,7 +61,9 @@ pub enum EndCause {
 
 impl Move {
     pub fn is_listed(&self) -> bool {
-        self.end.as_ref().is_none_or(|end| matches!(end.cause, EndCause::Stopped(_)))
+        self.end
+            .as_ref()
+            .is_none_or(|end| matches!(end.cause, EndCause::Stopped(_)))
     }
 }
 
@@ -72,7 +74,9 @@ impl Catalog {
             .move_named(&new.vhost, &new.name)
             .map(|(id, known)| (id, known.started_at, known.end.is_none()))
         {
-            Some((id, started_at, _)) if started_at == new.started_at => return Ok(Outcome::Existed(id)),
+            Some((id, started_at, _)) if started_at == new.started_at => {
+                return Ok(Outcome::Existed(id));
+            }
             Some((_, _, true)) => return Err(Refusal::MoveUnderWay(new.name)),
             Some((id, ..)) => _ = self.remove(id),
             None => {}
@@ -85,7 +89,13 @@ impl Catalog {
         let Some(running) = self.moves.get(&id).filter(|known| known.end.is_none()) else {
             return Outcome::Unchanged;
         };
-        self.put(id, Record::Move(Move { end: Some(end), ..running.clone() }));
+        self.put(
+            id,
+            Record::Move(Move {
+                end: Some(end),
+                ..running.clone()
+            }),
+        );
         Outcome::Changed
     }
 

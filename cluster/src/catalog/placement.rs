@@ -21,14 +21,19 @@ impl Loads {
     }
 
     fn lightest(&self) -> Option<(NodeId, usize)> {
-        self.0.iter().map(|(node, load)| (*node, *load)).min_by_key(|(_, load)| *load)
+        self.0
+            .iter()
+            .map(|(node, load)| (*node, *load))
+            .min_by_key(|(_, load)| *load)
     }
 
     /// Counts the queue for the node that has the fewest, and returns that.
     fn reassign(&mut self, placed: &PlacedQueue) -> Option<NodeId> {
         let (heir, load) = self.lightest()?;
         self.0.insert(heir, load + 1);
-        self.0.entry(placed.heir.unwrap_or(placed.owner)).and_modify(|load| *load -= 1);
+        self.0
+            .entry(placed.heir.unwrap_or(placed.owner))
+            .and_modify(|load| *load -= 1);
         Some(heir)
     }
 }
@@ -58,7 +63,9 @@ impl Catalog {
                 .is_some_and(|owner| owner.state == NodeState::Up && !owner.lacks_database);
             let heir = placed.heir.or_else(|| loads.reassign(placed));
             match heir {
-                Some(heir) if !can_commit => (placed.owner, placed.epoch, placed.heir) = (heir, epoch, None),
+                Some(heir) if !can_commit => {
+                    (placed.owner, placed.epoch, placed.heir) = (heir, epoch, None)
+                }
                 _ => placed.heir = heir,
             }
         }
@@ -74,7 +81,11 @@ impl Catalog {
                 .filter(|placed| placed.heir.is_none() && placed.queue.connection.is_none())
             {
                 let least = loads.lightest().map_or(0, |(_, load)| load);
-                if loads.0.get(&placed.owner).is_some_and(|load| *load > floor.max(least + 1)) {
+                if loads
+                    .0
+                    .get(&placed.owner)
+                    .is_some_and(|load| *load > floor.max(least + 1))
+                {
                     placed.heir = loads.reassign(placed);
                 }
             }
@@ -85,7 +96,10 @@ impl Catalog {
     pub(super) fn hand_over(&mut self, closed: &[(QueueId, Id)]) -> Outcome {
         let next_epoch = self.take_id();
         for (id, epoch) in closed {
-            if let Some(placed) = self.queues.get_mut(id).filter(|placed| placed.epoch == *epoch)
+            if let Some(placed) = self
+                .queues
+                .get_mut(id)
+                .filter(|placed| placed.epoch == *epoch)
                 && let Some(heir) = placed.heir.take()
             {
                 (placed.owner, placed.epoch) = (heir, next_epoch);
@@ -103,10 +117,14 @@ impl Catalog {
                 .map(|(id, node)| (*id, (node.lacks_database, node.is_drained)))
         };
         let least_flawed = up().map(|(_, flaws)| flaws).min();
-        let mut loads: BTreeMap<_, _> =
-            up().filter(|(_, flaws)| Some(*flaws) == least_flawed).map(|(id, _)| (id, 0)).collect();
+        let mut loads: BTreeMap<_, _> = up()
+            .filter(|(_, flaws)| Some(*flaws) == least_flawed)
+            .map(|(id, _)| (id, 0))
+            .collect();
         for placed in self.queues.values() {
-            loads.entry(placed.heir.unwrap_or(placed.owner)).and_modify(|load| *load += 1);
+            loads
+                .entry(placed.heir.unwrap_or(placed.owner))
+                .and_modify(|load| *load += 1);
         }
         Loads(loads)
     }

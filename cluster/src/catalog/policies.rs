@@ -44,7 +44,10 @@ impl TryFrom<String> for Pattern {
     type Error = regex::Error;
 
     fn try_from(text: String) -> Result<Self, regex::Error> {
-        RegexBuilder::new(&text).size_limit(MAX_COMPILED_BYTES).build().map(Self)
+        RegexBuilder::new(&text)
+            .size_limit(MAX_COMPILED_BYTES)
+            .build()
+            .map(Self)
     }
 }
 
@@ -68,12 +71,19 @@ impl PartialEq for Pattern {
 
 impl Catalog {
     pub(super) fn put_policy(&mut self, policy: Policy) -> Result<Outcome, Refusal> {
-        let existing = self.vhost(&policy.vhost)?.policies.get(&policy.name).map(|(id, _)| *id);
+        let existing = self
+            .vhost(&policy.vhost)?
+            .policies
+            .get(&policy.name)
+            .map(|(id, _)| *id);
         Ok(self.create_or_replace(existing, |_| Record::Policy(policy)))
     }
 
     pub(super) fn delete_policy(&mut self, vhost: &str, name: &str) -> Outcome {
-        let removed = self.vhosts.get_mut(vhost).and_then(|vhost| vhost.policies.remove(name));
+        let removed = self
+            .vhosts
+            .get_mut(vhost)
+            .and_then(|vhost| vhost.policies.remove(name));
         self.policy_revision += 1;
         Outcome::changed_if(removed.map(|(id, _)| self.note_removal(id)).is_some())
     }
@@ -85,12 +95,19 @@ impl Catalog {
 
     /// The queue's arguments together with its policy's.
     pub fn arguments_of(&self, queue: &Queue) -> QueueArguments {
-        queue.options.arguments_under(definition(self.policy_of_queue(queue)))
+        queue
+            .options
+            .arguments_under(definition(self.policy_of_queue(queue)))
     }
 
     pub fn alternate_of(&self, exchange: &Exchange) -> Option<String> {
-        let tables = [&exchange.options.arguments, definition(self.policy_of_exchange(exchange))];
-        tables.into_iter().find_map(|table| alternate_exchange(table).ok()?)
+        let tables = [
+            &exchange.options.arguments,
+            definition(self.policy_of_exchange(exchange)),
+        ];
+        tables
+            .into_iter()
+            .find_map(|table| alternate_exchange(table).ok()?)
     }
 
     pub fn policy_of_queue(&self, queue: &Queue) -> Option<&Policy> {
@@ -108,12 +125,19 @@ impl Catalog {
 
     /// Only one policy counts: that with the highest priority, and of several such the first by name.
     fn policy_for(&self, vhost: &str, name: &str, scopes: &[Scope]) -> Option<&Policy> {
-        let policies = self.vhosts.get(vhost).into_iter().flat_map(|vhost| vhost.policies.values());
+        let policies = self
+            .vhosts
+            .get(vhost)
+            .into_iter()
+            .flat_map(|vhost| vhost.policies.values());
         let matches = |policy: &&Policy| {
             (policy.applies_to == Scope::All || scopes.contains(&policy.applies_to))
                 && policy.pattern.matches(name)
         };
-        policies.map(|(_, policy)| policy).filter(matches).min_by_key(|policy| Reverse(policy.priority))
+        policies
+            .map(|(_, policy)| policy)
+            .filter(matches)
+            .min_by_key(|policy| Reverse(policy.priority))
     }
 }
 

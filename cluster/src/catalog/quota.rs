@@ -35,6 +35,12 @@ impl Quota {
 }
 
 fn count_bindings(catalog: &Catalog) -> usize {
-    let exchanges = catalog.vhosts.values().flat_map(|vhost| vhost.exchanges.values());
-    exchanges.flat_map(|bound| bound.bindings.values()).map(|bindings| bindings.len()).sum()
+    let exchanges = catalog
+        .vhosts
+        .values()
+        .flat_map(|vhost| vhost.exchanges.values());
+    exchanges
+        .flat_map(|bound| bound.bindings.values())
+        .map(|bindings| bindings.len())
+        .sum()
 }

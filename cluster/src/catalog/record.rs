@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApiKey, Binding, BoundExchange, Catalog, ContentGrant, Destination, Exchange, Grant, MaskingRule, Move,
-    PlacedQueue, Policy, Queue, User, Vhost,
+    ApiKey, Binding, BoundExchange, Catalog, ContentGrant, Destination, Exchange, Grant,
+    MaskingRule, Move, PlacedQueue, Policy, Queue, User, Vhost,
 };
 use crate::Id;
 
@@ -36,11 +36,19 @@ pub type Change = (Id, Option<Record>);
 
 impl Record {
     pub(super) fn for_queue(queue: &Arc<Queue>) -> Self {
-        if queue.is_durable() { Self::Queue(queue.clone()) } else { Self::TransientQueue(queue.clone()) }
+        if queue.is_durable() {
+            Self::Queue(queue.clone())
+        } else {
+            Self::TransientQueue(queue.clone())
+        }
     }
 
     fn for_exchange(exchange: Exchange) -> Self {
-        if exchange.options.durable { Self::Exchange(exchange) } else { Self::TransientExchange(exchange) }
+        if exchange.options.durable {
+            Self::Exchange(exchange)
+        } else {
+            Self::TransientExchange(exchange)
+        }
     }
 
     pub fn is_live_queue(&self) -> bool {
@@ -52,24 +60,71 @@ impl Catalog {
     /// Everything that the database's copy should hold, in id order.
     pub fn records(&self) -> Vec<(Id, Record)> {
         let mut records = Vec::new();
-        records.extend(self.administrator_created.map(|id| (id, Record::AdministratorCreated)));
-        records.extend(self.users.values().map(|user| (user.id, Record::User(user.clone()))));
-        records.extend(self.queues.iter().map(|(id, placed)| (*id, Record::for_queue(&placed.queue))));
-        records.extend(self.deleted_queues.iter().map(|id| (*id, Record::DeletedQueue)));
-        records.extend(self.api_keys.values().map(|(id, key)| (*id, Record::ApiKey(key.clone()))));
-        records.extend(self.masking_rules.iter().map(|(id, rule)| (*id, Record::MaskingRule(rule.clone()))));
-        records
-            .extend(self.content_grants.iter().map(|(id, grant)| (*id, Record::ContentGrant(grant.clone()))));
-        records.extend(self.moves.iter().map(|(id, known)| (*id, Record::Move(known.clone()))));
+        records.extend(
+            self.administrator_created
+                .map(|id| (id, Record::AdministratorCreated)),
+        );
+        records.extend(
+            self.users
+                .values()
+                .map(|user| (user.id, Record::User(user.clone()))),
+        );
+        records.extend(
+            self.queues
+                .iter()
+                .map(|(id, placed)| (*id, Record::for_queue(&placed.queue))),
+        );
+        records.extend(
+            self.deleted_queues
+                .iter()
+                .map(|id| (*id, Record::DeletedQueue)),
+        );
+        records.extend(
+            self.api_keys
+                .values()
+                .map(|(id, key)| (*id, Record::ApiKey(key.clone()))),
+        );
+        records.extend(
+            self.masking_rules
+                .iter()
+                .map(|(id, rule)| (*id, Record::MaskingRule(rule.clone()))),
+        );
+        records.extend(
+            self.content_grants
+                .iter()
+                .map(|(id, grant)| (*id, Record::ContentGrant(grant.clone()))),
+        );
+        records.extend(
+            self.moves
+                .iter()
+                .map(|(id, known)| (*id, Record::Move(known.clone()))),
+        );
         for (name, vhost) in &self.vhosts {
             records.push((vhost.id, Record::Vhost(name.clone())));
-            records.extend(vhost.grants.values().map(|grant| (grant.id, Record::Grant(grant.clone()))));
-            records.extend(vhost.policies.values().map(|(id, policy)| (*id, Record::Policy(policy.clone()))));
+            records.extend(
+                vhost
+                    .grants
+                    .values()
+                    .map(|grant| (grant.id, Record::Grant(grant.clone()))),
+            );
+            records.extend(
+                vhost
+                    .policies
+                    .values()
+                    .map(|(id, policy)| (*id, Record::Policy(policy.clone()))),
+            );
             for bound in vhost.exchanges.values() {
-                records.push((bound.exchange.id, Record::for_exchange(bound.exchange.clone())));
-                let bindings =
-                    bound.bindings.values().flatten().filter(|(_, binding)| self.is_durable(binding));
-                records.extend(bindings.map(|(id, binding)| (*id, Record::Binding(binding.clone()))));
+                records.push((
+                    bound.exchange.id,
+                    Record::for_exchange(bound.exchange.clone()),
+                ));
+                let bindings = bound
+                    .bindings
+                    .values()
+                    .flatten()
+                    .filter(|(_, binding)| self.is_durable(binding));
+                records
+                    .extend(bindings.map(|(id, binding)| (*id, Record::Binding(binding.clone()))));
             }
         }
         records.sort_by_key(|(id, _)| *id);
@@ -77,11 +132,15 @@ impl Catalog {
     }
 
     pub(super) fn is_durable(&self, binding: &Binding) -> bool {
-        let is_durable =
-            |name| self.exchange(&binding.vhost, name).is_some_and(|bound| bound.exchange.options.durable);
+        let is_durable = |name| {
+            self.exchange(&binding.vhost, name)
+                .is_some_and(|bound| bound.exchange.options.durable)
+        };
         is_durable(&binding.exchange)
             && match &binding.destination {
-                Destination::Queue(id) => self.queue(*id).is_some_and(|placed| placed.queue.is_durable()),
+                Destination::Queue(id) => self
+                    .queue(*id)
+                    .is_some_and(|placed| placed.queue.is_durable()),
                 Destination::Exchange(name) => is_durable(name),
             }
     }
@@ -117,7 +176,13 @@ impl Catalog {
         match record {
             Record::Vhost(name) => {
                 let (queues, exchanges, grants, policies) = Default::default();
-                self.vhosts.entry(name).or_insert(Vhost { id, queues, exchanges, grants, policies });
+                self.vhosts.entry(name).or_insert(Vhost {
+                    id,
+                    queues,
+                    exchanges,
+                    grants,
+                    policies,
+                });
             }
             Record::User(user) => _ = self.users.insert(user.name.clone(), user),
             Record::Grant(grant) => {
@@ -128,20 +193,33 @@ impl Catalog {
             Record::Exchange(exchange) => {
                 if let Some(vhost) = self.vhosts.get_mut(&exchange.vhost) {
                     let entry = vhost.exchanges.entry(exchange.name.clone());
-                    entry.or_insert(BoundExchange { exchange, bindings: Default::default(), revision: 0 });
+                    entry.or_insert(BoundExchange {
+                        exchange,
+                        bindings: Default::default(),
+                        revision: 0,
+                    });
                 }
             }
             Record::Binding(binding) => {
                 if let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) {
                     bound.revision += 1;
-                    bound.bindings.entry(binding.destination.clone()).or_default().insert(id, binding);
+                    bound
+                        .bindings
+                        .entry(binding.destination.clone())
+                        .or_default()
+                        .insert(id, binding);
                 }
             }
             Record::Queue(queue) => {
                 if let Some(vhost) = self.vhosts.get_mut(&queue.vhost) {
                     vhost.queues.insert(queue.name.clone(), id);
                 }
-                let unplaced = || PlacedQueue { queue: queue.clone(), owner: 0, epoch: id, heir: None };
+                let unplaced = || PlacedQueue {
+                    queue: queue.clone(),
+                    owner: 0,
+                    epoch: id,
+                    heir: None,
+                };
                 self.queues.entry(id).or_insert_with(unplaced).queue = queue.clone();
             }
             Record::Policy(policy) => {

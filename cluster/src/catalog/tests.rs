@@ -1,4 +1,6 @@
-use postern_protocol::{Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table, table};
+use postern_protocol::{
+    Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table, table,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -7,9 +9,18 @@ use crate::ConnectionId;
 
 fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>) {
     let mut catalog = Catalog::default();
-    let mut commands = vec![Command::Restore(records), Command::Open { generation, founders: vec![1, 2, 3] }];
+    let mut commands = vec![
+        Command::Restore(records),
+        Command::Open {
+            generation,
+            founders: vec![1, 2, 3],
+        },
+    ];
     commands.extend([1, 2, 3].map(|node| up(node, 0)));
-    let changes = commands.into_iter().flat_map(|command| catalog.apply(command).1).collect();
+    let changes = commands
+        .into_iter()
+        .flat_map(|command| catalog.apply(command).1)
+        .collect();
     (catalog, changes)
 }
 
@@ -24,20 +35,42 @@ fn up(node: NodeId, boot: u64) -> Command {
 }
 
 fn down(node: NodeId, state: NodeState) -> Command {
-    Command::NodeDown { node, boot: Some(0), state }
+    Command::NodeDown {
+        node,
+        boot: Some(0),
+        state,
+    }
 }
 
 fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool) -> Command {
-    let options = QueueOptions { durable, exclusive, ..QueueOptions::default() };
+    let options = QueueOptions {
+        durable,
+        exclusive,
+        ..QueueOptions::default()
+    };
     let connection = ConnectionId { node, number: 1 };
-    Command::DeclareQueue(QueueDeclaration { vhost: vhost.into(), name: name.into(), options, connection })
+    Command::DeclareQueue(QueueDeclaration {
+        vhost: vhost.into(),
+        name: name.into(),
+        options,
+        connection,
+    })
 }
 
 /// Its dead-letter exchange is its own name.
 fn policy(vhost: &str, name: &str, pattern: &str, applies_to: Scope, priority: i64) -> Policy {
-    let (pattern, definition) =
-        (pattern.to_owned().try_into().unwrap(), table([("dead-letter-exchange", name.into())]));
-    Policy { vhost: vhost.into(), name: name.into(), pattern, applies_to, priority, definition }
+    let (pattern, definition) = (
+        pattern.to_owned().try_into().unwrap(),
+        table([("dead-letter-exchange", name.into())]),
+    );
+    Policy {
+        vhost: vhost.into(),
+        name: name.into(),
+        pattern,
+        applies_to,
+        priority,
+        definition,
+    }
 }
 
 fn commands() -> impl Strategy<Value = Command> {
@@ -45,18 +78,20 @@ fn commands() -> impl Strategy<Value = Command> {
     let name = || (0..3).prop_map(|number| format!("n{number}"));
     let id = || (6..22_u64).prop_map(|offset| Id(Id::first_of(1).0 + offset));
     let binding = move || {
-        let destination =
-            prop_oneof![id().prop_map(Destination::Queue), name().prop_map(Destination::Exchange)];
-        (vhost(), name(), destination, name()).prop_map(|(vhost, exchange, destination, routing_key)| {
-            Binding {
+        let destination = prop_oneof![
+            id().prop_map(Destination::Queue),
+            name().prop_map(Destination::Exchange)
+        ];
+        (vhost(), name(), destination, name()).prop_map(
+            |(vhost, exchange, destination, routing_key)| Binding {
                 vhost,
                 exchange,
                 destination,
                 routing_key,
                 arguments: Table::new(),
                 dialect: Dialect::Amqp,
-            }
-        })
+            },
+        )
     };
     let hash = || PasswordHash("hash".into());
     let states = prop::sample::select(vec![NodeState::Left, NodeState::Silent, NodeState::Gone]);
@@ -141,20 +176,35 @@ proptest! {
 #[test]
 fn a_node_keeps_its_queues_until_it_is_well_above_its_share() {
     let (mut catalog, _) = founded(1, Vec::new());
-    (0..300).for_each(|number| _ = catalog.apply(declare("/", &number.to_string(), 1, true, false)));
+    (0..300)
+        .for_each(|number| _ = catalog.apply(declare("/", &number.to_string(), 1, true, false)));
     let owners: Vec<_> = catalog.queues().map(|placed| placed.owner).collect();
     assert_eq!(owners[..8], [1; 8]);
-    assert_eq!([1, 2, 3].map(|node| owners.iter().filter(|owner| **owner == node).count()), [131, 85, 84]);
+    assert_eq!(
+        [1, 2, 3].map(|node| owners.iter().filter(|owner| **owner == node).count()),
+        [131, 85, 84]
+    );
 }
 
 #[test]
 fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go() {
     let (mut catalog, _) = founded(1, Vec::new());
     (0..11).for_each(|number| {
-        _ = catalog.apply(declare("/", &number.to_string(), if number < 4 { 2 } else { 1 }, true, false))
+        _ = catalog.apply(declare(
+            "/",
+            &number.to_string(),
+            if number < 4 { 2 } else { 1 },
+            true,
+            false,
+        ))
     });
     let loads = |catalog: &Catalog| {
-        [1, 2, 3].map(|node| catalog.queues().filter(|placed| placed.owner == node).count())
+        [1, 2, 3].map(|node| {
+            catalog
+                .queues()
+                .filter(|placed| placed.owner == node)
+                .count()
+        })
     };
     catalog.apply(Command::Rebalance).0.unwrap();
     let leaving: Vec<_> = catalog
@@ -162,7 +212,12 @@ fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go
         .filter(|placed| placed.heir.is_some())
         .map(|placed| (placed.queue.id, placed.epoch))
         .collect();
-    catalog.apply(Command::HandOver(leaving.iter().map(|(id, _)| (*id, Id(1))).collect())).0.unwrap();
+    catalog
+        .apply(Command::HandOver(
+            leaving.iter().map(|(id, _)| (*id, Id(1))).collect(),
+        ))
+        .0
+        .unwrap();
     assert_eq!((leaving.len(), loads(&catalog)), (3, [7, 4, 0]));
     catalog.apply(Command::HandOver(leaving)).0.unwrap();
     assert_eq!(loads(&catalog), [4, 4, 3]);
@@ -171,8 +226,12 @@ fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go
 #[test]
 fn transient_queues_survive_failover_but_not_their_owners_restart() {
     let (mut catalog, _) = founded(1, Vec::new());
-    let names =
-        |catalog: &Catalog| catalog.queues().map(|placed| placed.queue.name.clone()).collect::<Vec<_>>();
+    let names = |catalog: &Catalog| {
+        catalog
+            .queues()
+            .map(|placed| placed.queue.name.clone())
+            .collect::<Vec<_>>()
+    };
     for command in [
         declare("/", "moves", 1, false, false),
         declare("/", "exclusive", 1, true, true),
@@ -191,7 +250,12 @@ fn transient_queues_survive_failover_but_not_their_owners_restart() {
 fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
     for spares in [true, false] {
         let (mut catalog, _) = founded(1, Vec::new());
-        let id = catalog.apply(declare("/", "replies", 1, false, true)).0.unwrap().id().unwrap();
+        let id = catalog
+            .apply(declare("/", "replies", 1, false, true))
+            .0
+            .unwrap()
+            .id()
+            .unwrap();
         catalog.apply(down(1, NodeState::Silent)).0.unwrap();
         catalog.apply(up(1, 0)).0.unwrap();
         let restart = Command::NodeUp {
@@ -209,7 +273,12 @@ fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
 #[test]
 fn only_the_present_owner_deletes_its_queue() {
     let (mut catalog, _) = founded(1, Vec::new());
-    let queue = catalog.apply(declare("/", "q", 1, true, false)).0.unwrap().id().unwrap();
+    let queue = catalog
+        .apply(declare("/", "q", 1, true, false))
+        .0
+        .unwrap()
+        .id()
+        .unwrap();
     let deletion_by_owner = |catalog: &Catalog| Command::AsOwner {
         queue,
         epoch: catalog.queue(queue).unwrap().epoch,
@@ -218,7 +287,10 @@ fn only_the_present_owner_deletes_its_queue() {
     let late = deletion_by_owner(&catalog);
     catalog.apply(down(1, NodeState::Silent)).0.unwrap();
     assert_eq!(catalog.apply(late).0, Ok(Outcome::Unchanged));
-    assert_eq!(catalog.apply(deletion_by_owner(&catalog)).0, Ok(Outcome::Changed));
+    assert_eq!(
+        catalog.apply(deletion_by_owner(&catalog)).0,
+        Ok(Outcome::Changed)
+    );
     assert!(catalog.queue(queue).is_none());
 }
 
@@ -226,14 +298,20 @@ fn only_the_present_owner_deletes_its_queue() {
 fn a_verdict_on_an_earlier_boot_is_ignored() {
     let (mut catalog, _) = founded(1, Vec::new());
     catalog.apply(up(1, 1)).0.unwrap();
-    assert_eq!(catalog.apply(down(1, NodeState::Silent)).0, Ok(Outcome::Unchanged));
+    assert_eq!(
+        catalog.apply(down(1, NodeState::Silent)).0,
+        Ok(Outcome::Unchanged)
+    );
     assert!(catalog.is_up(1));
 }
 
 #[test]
 fn the_matching_policy_with_the_highest_priority_counts() {
     let (mut catalog, _) = founded(1, Vec::new());
-    catalog.apply(declare("/", "orders.eu", 1, true, false)).0.unwrap();
+    catalog
+        .apply(declare("/", "orders.eu", 1, true, false))
+        .0
+        .unwrap();
     for (name, pattern, scope, priority, expected) in [
         ("elsewhere", "^eu", Scope::All, 9, None),
         ("for exchanges", "", Scope::Exchanges, 9, None),
@@ -242,7 +320,12 @@ fn the_matching_policy_with_the_highest_priority_counts() {
         ("n", "^orders", Scope::ClassicQueues, 1, Some("n")),
         ("z", "", Scope::All, 1, Some("n")),
     ] {
-        catalog.apply(Command::PutPolicy(policy("/", name, pattern, scope, priority))).0.unwrap();
+        catalog
+            .apply(Command::PutPolicy(policy(
+                "/", name, pattern, scope, priority,
+            )))
+            .0
+            .unwrap();
         let arguments = catalog.arguments_of(&catalog.queue_named("/", "orders.eu").unwrap().queue);
         assert_eq!(arguments.dead_letter_exchange.as_deref(), expected);
     }

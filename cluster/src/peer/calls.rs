@@ -44,7 +44,16 @@ impl Peers {
         tls: Option<PeerTls>,
     ) -> Self {
         let (learned, identity, idle, complaints) = Default::default();
-        Self { node, configured, learned, secret, tls, identity, idle, complaints }
+        Self {
+            node,
+            configured,
+            learned,
+            secret,
+            tls,
+            identity,
+            idle,
+            complaints,
+        }
     }
 
     pub fn learn(&self, addresses: impl IntoIterator<Item = (NodeId, String)>) {
@@ -57,7 +66,13 @@ impl Peers {
 
     /// Not all of them need still be members.
     pub fn others(&self) -> impl Iterator<Item = NodeId> {
-        let all: BTreeSet<_> = self.learned.lock().keys().chain(self.configured.keys()).copied().collect();
+        let all: BTreeSet<_> = self
+            .learned
+            .lock()
+            .keys()
+            .chain(self.configured.keys())
+            .copied()
+            .collect();
         all.into_iter().filter(|id| *id != self.node)
     }
 
@@ -77,7 +92,11 @@ impl Peers {
     /// The second call is for a kept connection that had died.
     pub async fn probe(&self, target: NodeId) -> Result<(), PeerError> {
         let identify = || self.call(target, Request::Identify);
-        if identify().await.is_err() { identify().await.map(drop) } else { Ok(()) }
+        if identify().await.is_err() {
+            identify().await.map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     async fn call_quietly(&self, target: NodeId, request: Request) -> Result<Response, PeerError> {
@@ -100,7 +119,12 @@ impl Peers {
 
     pub async fn open_link(&self, target: NodeId) -> Result<Link, PeerError> {
         let mut stream = self.dial(target).await?;
-        match timeout(HANDSHAKE_TIMEOUT, self.exchange(&mut stream, target, Request::OpenLink)).await?? {
+        match timeout(
+            HANDSHAKE_TIMEOUT,
+            self.exchange(&mut stream, target, Request::OpenLink),
+        )
+        .await??
+        {
             Response::Done => Ok(Link::new(stream)),
             _ => Err(PeerError::Declined),
         }
@@ -112,8 +136,16 @@ impl Peers {
         to: NodeId,
         request: Request,
     ) -> Result<Response, PeerError> {
-        wire::send(stream, &Call { from: self.node, to, identity: self.identity.get().copied(), request })
-            .await?;
+        wire::send(
+            stream,
+            &Call {
+                from: self.node,
+                to,
+                identity: self.identity.get().copied(),
+                request,
+            },
+        )
+        .await?;
         match wire::receive(stream).await? {
             Response::OtherNode(other) => Err(PeerError::OtherNode(other)),
             response => Ok(response),
@@ -121,13 +153,17 @@ impl Peers {
     }
 
     fn address_of(&self, target: NodeId) -> Option<String> {
-        self.configured.get(&target).cloned().or_else(|| self.learned.lock().get(&target).cloned())
+        self.configured
+            .get(&target)
+            .cloned()
+            .or_else(|| self.learned.lock().get(&target).cloned())
     }
 
     async fn dial(&self, target: NodeId) -> Result<Stream, PeerError> {
         let address = self.address_of(target).ok_or(PeerError::Unlisted)?;
         let connect = async {
-            let mut stream = Stream::connect(&address, self.tls.as_ref().map(|tls| &tls.connector)).await?;
+            let mut stream =
+                Stream::connect(&address, self.tls.as_ref().map(|tls| &tls.connector)).await?;
             shake(&mut stream, &self.secret, Role::Dialer).await?;
             Ok(stream)
         };

@@ -45,14 +45,31 @@ where
     let verdict = proof(secret, their_role, &ours, &theirs)?.verify_slice(&their_proof);
     if let Role::Listener = role {
         // A stranger gets zeros: enough to tell it why, and nothing to guess the secret from.
-        send(stream, if verdict.is_ok() { &our_proof } else { &[0; 32] }).await?;
+        send(
+            stream,
+            if verdict.is_ok() {
+                &our_proof
+            } else {
+                &[0; 32]
+            },
+        )
+        .await?;
     }
     verdict.map_err(|_| PeerError::WrongSecret)
 }
 
-fn proof(secret: &str, role: Role, challenge: &Nonce, own: &Nonce) -> Result<Hmac<Sha256>, PeerError> {
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| PeerError::WrongSecret)?;
-    Ok(mac.chain_update([role as u8]).chain_update(challenge).chain_update(own))
+fn proof(
+    secret: &str,
+    role: Role,
+    challenge: &Nonce,
+    own: &Nonce,
+) -> Result<Hmac<Sha256>, PeerError> {
+    let mac =
+        Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| PeerError::WrongSecret)?;
+    Ok(mac
+        .chain_update([role as u8])
+        .chain_update(challenge)
+        .chain_update(own))
 }
 
 async fn send(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> std::io::Result<()> {
@@ -60,7 +77,9 @@ async fn send(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> std::io::
     stream.flush().await
 }
 
-async fn read_array<const N: usize>(stream: &mut (impl AsyncRead + Unpin)) -> std::io::Result<[u8; N]> {
+async fn read_array<const N: usize>(
+    stream: &mut (impl AsyncRead + Unpin),
+) -> std::io::Result<[u8; N]> {
     let mut bytes = [0; N];
     stream.read_exact(&mut bytes).await?;
     Ok(bytes)
@@ -73,18 +92,28 @@ mod tests {
     #[tokio::test]
     async fn both_sides_need_the_same_secret() {
         let (mut dialer, mut listener) = tokio::io::duplex(256);
-        let results =
-            tokio::join!(shake(&mut dialer, "a", Role::Dialer), shake(&mut listener, "a", Role::Listener));
+        let results = tokio::join!(
+            shake(&mut dialer, "a", Role::Dialer),
+            shake(&mut listener, "a", Role::Listener)
+        );
         assert!(matches!(results, (Ok(()), Ok(()))));
-        let results =
-            tokio::join!(shake(&mut dialer, "a", Role::Dialer), shake(&mut listener, "b", Role::Listener));
-        assert!(matches!(results, (Err(PeerError::WrongSecret), Err(PeerError::WrongSecret))));
+        let results = tokio::join!(
+            shake(&mut dialer, "a", Role::Dialer),
+            shake(&mut listener, "b", Role::Listener)
+        );
+        assert!(matches!(
+            results,
+            (Err(PeerError::WrongSecret), Err(PeerError::WrongSecret))
+        ));
     }
 
     #[tokio::test]
     async fn a_newer_peer_is_refused() {
         let (mut dialer, mut newer) = tokio::io::duplex(256);
-        newer.write_all(&[&GREETING[..], &[VERSION + 1], &[0; 32]].concat()).await.unwrap();
+        newer
+            .write_all(&[&GREETING[..], &[VERSION + 1], &[0; 32]].concat())
+            .await
+            .unwrap();
         assert!(
             matches!(shake(&mut dialer, "a", Role::Dialer).await, Err(PeerError::OtherVersion(version)) if version > VERSION)
         );
@@ -95,6 +124,9 @@ mod tests {
         let (mut dialer, mirror) = tokio::io::duplex(256);
         let (mut reader, mut writer) = tokio::io::split(mirror);
         tokio::spawn(async move { tokio::io::copy(&mut reader, &mut writer).await });
-        assert!(matches!(shake(&mut dialer, "a", Role::Dialer).await, Err(PeerError::WrongSecret)));
+        assert!(matches!(
+            shake(&mut dialer, "a", Role::Dialer).await,
+            Err(PeerError::WrongSecret)
+        ));
     }
 }

@@ -95,7 +95,11 @@ async fn write_frames<Out: Serialize>(
         };
         while let Some(frame) = next {
             wire::append_frame(&mut buffer, |out| rmp_serde::encode::write(out, &frame))?;
-            next = if buffer.len() < CHUNK_BYTES { outgoing.try_recv().ok() } else { None };
+            next = if buffer.len() < CHUNK_BYTES {
+                outgoing.try_recv().ok()
+            } else {
+                None
+            };
         }
         writer.write_all(&buffer).await?;
         writer.flush().await?;

@@ -52,14 +52,26 @@ impl Listener {
         }
     }
 
-    async fn serve(&self, socket: TcpStream, unproven: OwnedSemaphorePermit) -> Result<(), PeerError> {
+    async fn serve(
+        &self,
+        socket: TcpStream,
+        unproven: OwnedSemaphorePermit,
+    ) -> Result<(), PeerError> {
         let tls = self.peers.tls.as_ref().map(|tls| &tls.acceptor);
         let mut stream = timeout(HANDSHAKE_TIMEOUT, Stream::accept(socket, tls)).await??;
-        timeout(HANDSHAKE_TIMEOUT, shake(&mut stream, &self.peers.secret, Role::Listener)).await??;
+        timeout(
+            HANDSHAKE_TIMEOUT,
+            shake(&mut stream, &self.peers.secret, Role::Listener),
+        )
+        .await??;
         drop(unproven);
         loop {
-            let Call { from, to, identity, request } =
-                timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
+            let Call {
+                from,
+                to,
+                identity,
+                request,
+            } = timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
             let ours = self.peers.identity.get().copied();
             let cluster = self.cluster.get().filter(|_| identity == ours);
             let response = match (request, cluster) {

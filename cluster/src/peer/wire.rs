@@ -83,7 +83,11 @@ pub struct Proposed {
 }
 
 pub fn checked_length(length: usize) -> Result<usize, PeerError> {
-    if length > MAX_FRAME_BYTES { Err(PeerError::FrameTooLarge(length)) } else { Ok(length) }
+    if length > MAX_FRAME_BYTES {
+        Err(PeerError::FrameTooLarge(length))
+    } else {
+        Ok(length)
+    }
 }
 
 pub fn append_frame(

@@ -56,12 +56,18 @@ impl Batch {
     }
 
     pub fn remove(self, indexes: impl RangeBounds<u64>) -> Self {
-        Self { removed: Some(bounds(indexes)), ..self }
+        Self {
+            removed: Some(bounds(indexes)),
+            ..self
+        }
     }
 
     fn commit(self, transaction: WriteTransaction) -> Result<(), redb::Error> {
         {
-            let (mut values, mut log) = (transaction.open_table(VALUES)?, transaction.open_table(LOG)?);
+            let (mut values, mut log) = (
+                transaction.open_table(VALUES)?,
+                transaction.open_table(LOG)?,
+            );
             for (key, value) in &self.values {
                 values.insert(key, value.as_slice())?;
             }
@@ -82,7 +88,9 @@ pub struct Disk(Arc<Database>);
 impl Disk {
     pub fn open(path: &Path) -> Result<Self, DiskError> {
         let open = || -> Result<Database, redb::Error> {
-            let database = Database::builder().set_cache_size(CACHE_BYTES).create(path)?;
+            let database = Database::builder()
+                .set_cache_size(CACHE_BYTES)
+                .create(path)?;
             Batch::default().commit(database.begin_write()?)?;
             Ok(database)
         };
@@ -95,28 +103,47 @@ impl Disk {
         Ok(tokio::task::spawn_blocking(move || batch.commit(database.begin_write()?)).await??)
     }
 
-    pub async fn set(&self, key: &'static str, value: &(impl Serialize + Sync)) -> Result<(), DiskError> {
+    pub async fn set(
+        &self,
+        key: &'static str,
+        value: &(impl Serialize + Sync),
+    ) -> Result<(), DiskError> {
         self.write(Batch::default().set(key, value)?).await
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, DiskError> {
         let read = || -> Result<_, redb::Error> {
-            Ok(self.0.begin_read()?.open_table(VALUES)?.get(key)?.map(|value| value.value().to_vec()))
+            Ok(self
+                .0
+                .begin_read()?
+                .open_table(VALUES)?
+                .get(key)?
+                .map(|value| value.value().to_vec()))
         };
         read()?.map(|bytes| decode(&bytes)).transpose()
     }
 
-    pub fn entries<T: DeserializeOwned>(&self, indexes: impl RangeBounds<u64>) -> Result<Vec<T>, DiskError> {
+    pub fn entries<T: DeserializeOwned>(
+        &self,
+        indexes: impl RangeBounds<u64>,
+    ) -> Result<Vec<T>, DiskError> {
         let read = || -> Result<Vec<_>, redb::Error> {
             let log = self.0.begin_read()?.open_table(LOG)?;
-            log.range(bounds(indexes))?.map(|row| Ok(row?.1.value().to_vec())).collect()
+            log.range(bounds(indexes))?
+                .map(|row| Ok(row?.1.value().to_vec()))
+                .collect()
         };
         read()?.iter().map(|bytes| decode(bytes)).collect()
     }
 
     pub fn last_entry<T: DeserializeOwned>(&self) -> Result<Option<T>, DiskError> {
         let read = || -> Result<_, redb::Error> {
-            Ok(self.0.begin_read()?.open_table(LOG)?.last()?.map(|(_, entry)| entry.value().to_vec()))
+            Ok(self
+                .0
+                .begin_read()?
+                .open_table(LOG)?
+                .last()?
+                .map(|(_, entry)| entry.value().to_vec()))
         };
         read()?.map(|bytes| decode(&bytes)).transpose()
     }
@@ -147,7 +174,11 @@ mod tests {
     async fn a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let disk = Disk::open(&folder.path().join("log")).unwrap();
-        let mut batch = Batch::default().append(1, &7).unwrap().append(2, &8).unwrap();
+        let mut batch = Batch::default()
+            .append(1, &7)
+            .unwrap()
+            .append(2, &8)
+            .unwrap();
         batch.entries[1].1[0] += 1;
         disk.write(batch).await.unwrap();
         assert_eq!(disk.entries::<u8>(..2).unwrap(), [7]);

@@ -36,9 +36,15 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn get_log_state(&mut self) -> StorageResult<LogState<Types>> {
         let last_purged_log_id = self.0.get(PURGED)?;
-        let last_log_id =
-            self.0.last_entry::<Entry<Types>>()?.map(|entry| entry.log_id).or(last_purged_log_id);
-        Ok(LogState { last_purged_log_id, last_log_id })
+        let last_log_id = self
+            .0
+            .last_entry::<Entry<Types>>()?
+            .map(|entry| entry.log_id)
+            .or(last_purged_log_id);
+        Ok(LogState {
+            last_purged_log_id,
+            last_log_id,
+        })
     }
 
     async fn get_log_reader(&mut self) -> Self {
@@ -60,7 +66,9 @@ impl RaftLogStorage<Types> for LogStore {
     {
         let batch = entries
             .into_iter()
-            .try_fold(Batch::default(), |batch, entry| batch.append(entry.log_id.index, &entry))?;
+            .try_fold(Batch::default(), |batch, entry| {
+                batch.append(entry.log_id.index, &entry)
+            })?;
         self.0.write(batch).await?;
         callback.log_io_completed(Ok(()));
         Ok(())
@@ -71,6 +79,9 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn purge(&mut self, up_to: LogId<NodeId>) -> StorageResult<()> {
-        Ok(self.0.write(Batch::default().set(PURGED, &up_to)?.remove(..=up_to.index)).await?)
+        Ok(self
+            .0
+            .write(Batch::default().set(PURGED, &up_to)?.remove(..=up_to.index))
+            .await?)
     }
 }

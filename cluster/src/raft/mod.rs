@@ -36,11 +36,18 @@ pub async fn start(
         max_in_snapshot_log_to_keep: snapshot_interval / 5,
         ..openraft::Config::default()
     };
-    let machine = state_machine::StateMachine::open(disk.clone(), replica).map_err(ClusterError::storage)?;
+    let machine =
+        state_machine::StateMachine::open(disk.clone(), replica).map_err(ClusterError::storage)?;
     let log = log_store::LogStore(disk);
-    Raft::new(node, Arc::new(config), network::Network(peers), log, machine)
-        .await
-        .map_err(ClusterError::storage)
+    Raft::new(
+        node,
+        Arc::new(config),
+        network::Network(peers),
+        log,
+        machine,
+    )
+    .await
+    .map_err(ClusterError::storage)
 }
 
 #[cfg(test)]

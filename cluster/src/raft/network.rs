@@ -30,7 +30,10 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, target: NodeId, node: &BasicNode) -> Client {
         self.0.learn([(target, node.addr.clone())]);
-        Client { peers: self.0.clone(), target }
+        Client {
+            peers: self.0.clone(),
+            target,
+        }
     }
 }
 
@@ -51,7 +54,11 @@ impl RaftNetwork<Types> for Client {
         }
     }
 
-    async fn vote(&mut self, request: VoteRequest<NodeId>, _: RPCOption) -> RpcResult<VoteResponse<NodeId>> {
+    async fn vote(
+        &mut self,
+        request: VoteRequest<NodeId>,
+        _: RPCOption,
+    ) -> RpcResult<VoteResponse<NodeId>> {
         match self.peers.call(self.target, Request::Vote(request)).await {
             Ok(Response::Vote(response)) => Ok(response),
             other => Err(unreachable(other).into()),
@@ -63,7 +70,11 @@ impl RaftNetwork<Types> for Client {
         request: InstallSnapshotRequest<Types>,
         _: RPCOption,
     ) -> RpcResult<InstallSnapshotResponse<NodeId>, InstallSnapshotError> {
-        match self.peers.call(self.target, Request::Snapshot(request)).await {
+        match self
+            .peers
+            .call(self.target, Request::Snapshot(request))
+            .await
+        {
             Ok(Response::Snapshot(result)) => {
                 result.map_err(|error| RemoteError::new(self.target, error).into())
             }

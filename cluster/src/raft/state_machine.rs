@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use openraft::storage::RaftStateMachine;
-use openraft::{BasicNode, Entry, EntryPayload, LogId, RaftSnapshotBuilder, Snapshot, StoredMembership};
+use openraft::{
+    BasicNode, Entry, EntryPayload, LogId, RaftSnapshotBuilder, Snapshot, StoredMembership,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -28,7 +30,10 @@ struct StoredSnapshot {
 
 impl From<StoredSnapshot> for Snapshot<Types> {
     fn from(stored: StoredSnapshot) -> Self {
-        Self { meta: stored.meta, snapshot: Box::new(Cursor::new(stored.data.into())) }
+        Self {
+            meta: stored.meta,
+            snapshot: Box::new(Cursor::new(stored.data.into())),
+        }
     }
 }
 
@@ -45,7 +50,11 @@ impl StateMachine {
         if let Some(stored) = disk.get::<StoredSnapshot>(SNAPSHOT)? {
             replica.install(rmp_serde::from_slice(&stored.data)?);
         }
-        Ok(Self { disk, replica, snapshotting: Arc::default() })
+        Ok(Self {
+            disk,
+            replica,
+            snapshotting: Arc::default(),
+        })
     }
 }
 
@@ -59,7 +68,12 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
                 last_membership: applied.membership.clone(),
                 snapshot_id: format!("{}-{:x}", applied.index(), rand::random::<u64>()),
             };
-            StoredSnapshot { meta, data: rmp_serde::to_vec_named(&*applied).map_err(DiskError::from)?.into() }
+            StoredSnapshot {
+                meta,
+                data: rmp_serde::to_vec_named(&*applied)
+                    .map_err(DiskError::from)?
+                    .into(),
+            }
         };
         self.disk.set(SNAPSHOT, &stored).await?;
         Ok(stored.into())
@@ -85,7 +99,9 @@ impl RaftStateMachine<Types> for StateMachine {
             let apply_one = |entry: Entry<Types>| {
                 applied.last_log_id = Some(entry.log_id);
                 match entry.payload {
-                    EntryPayload::Normal(command) => return applied.apply(entry.log_id.index, command),
+                    EntryPayload::Normal(command) => {
+                        return applied.apply(entry.log_id.index, command);
+                    }
                     EntryPayload::Membership(members) => {
                         applied.membership = StoredMembership::new(Some(entry.log_id), members);
                     }
@@ -111,7 +127,10 @@ impl RaftStateMachine<Types> for StateMachine {
         snapshot: Box<Cursor<Vec<u8>>>,
     ) -> StorageResult<()> {
         let _turn = self.snapshotting.lock().await;
-        let stored = StoredSnapshot { meta: meta.clone(), data: snapshot.into_inner().into() };
+        let stored = StoredSnapshot {
+            meta: meta.clone(),
+            data: snapshot.into_inner().into(),
+        };
         let applied = rmp_serde::from_slice(&stored.data).map_err(DiskError::from)?;
         self.disk.set(SNAPSHOT, &stored).await?;
         self.replica.install(applied);
@@ -119,6 +138,9 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn get_current_snapshot(&mut self) -> StorageResult<Option<Snapshot<Types>>> {
-        Ok(self.disk.get::<StoredSnapshot>(SNAPSHOT)?.map(Snapshot::from))
+        Ok(self
+            .disk
+            .get::<StoredSnapshot>(SNAPSHOT)?
+            .map(Snapshot::from))
     }
 }

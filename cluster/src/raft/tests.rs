@@ -11,7 +11,11 @@ impl StoreBuilder<Types, LogStore, StateMachine, TempDir> for InTemporaryFolder 
     async fn build(&self) -> StorageResult<(TempDir, LogStore, StateMachine)> {
         let folder = TempDir::new().unwrap();
         let disk = Disk::open(&folder.path().join("raft.redb"))?;
-        Ok((folder, LogStore(disk.clone()), StateMachine::open(disk, Arc::default())?))
+        Ok((
+            folder,
+            LogStore(disk.clone()),
+            StateMachine::open(disk, Arc::default())?,
+        ))
     }
 }
 

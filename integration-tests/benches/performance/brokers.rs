@@ -31,9 +31,12 @@ impl Postern {
         cluster.postgres.restart_with(DATABASE_SETTINGS);
         let standby = (nodes > 1).then(|| {
             let (primary, mut standby) = (&cluster.postgres, Postgres::empty());
-            primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
+            primary
+                .sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
             standby.follow(primary);
-            wait_until("the standby is synchronous", || primary.has_synchronous_standby());
+            wait_until("the standby is synchronous", || {
+                primary.has_synchronous_standby()
+            });
             standby
         });
         let durable = "SELECT current_setting('fsync'), current_setting('synchronous_commit')";
@@ -45,12 +48,28 @@ impl Postern {
 
 impl Broker for Postern {
     fn addresses(&self) -> Vec<String> {
-        self.cluster.nodes.iter().map(|node| node.amqp_address().to_owned()).collect()
+        self.cluster
+            .nodes
+            .iter()
+            .map(|node| node.amqp_address().to_owned())
+            .collect()
     }
 
     fn usage(&mut self) -> Usage {
-        let servers = [&self.cluster.postgres].into_iter().chain(&self.standby).map(Postgres::pid);
-        Usage(servers.chain(self.cluster.nodes.iter_mut().map(|node| node.process().pid())).collect())
+        let servers = [&self.cluster.postgres]
+            .into_iter()
+            .chain(&self.standby)
+            .map(Postgres::pid);
+        Usage(
+            servers
+                .chain(
+                    self.cluster
+                        .nodes
+                        .iter_mut()
+                        .map(|node| node.process().pid()),
+                )
+                .collect(),
+        )
     }
 
     fn tidy(&self) {
@@ -70,11 +89,32 @@ impl RabbitMq {
     pub fn start(nodes: usize) -> Self {
         let mut command = Command::new("python3");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/amqp/rabbitmq.py"));
-        command.args(["--bare", &format!("--nodes={nodes}"), "--", "sh", "-c", "echo $AMQP_NODES; cat"]);
-        let mut launcher = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(launcher.stdout.take().unwrap()).lines().next();
-        let addresses = line.expect("RabbitMQ did not start").unwrap().split(',').map(String::from).collect();
-        Self { launcher, addresses }
+        command.args([
+            "--bare",
+            &format!("--nodes={nodes}"),
+            "--",
+            "sh",
+            "-c",
+            "echo $AMQP_NODES; cat",
+        ]);
+        let mut launcher = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let line = BufReader::new(launcher.stdout.take().unwrap())
+            .lines()
+            .next();
+        let addresses = line
+            .expect("RabbitMQ did not start")
+            .unwrap()
+            .split(',')
+            .map(String::from)
+            .collect();
+        Self {
+            launcher,
+            addresses,
+        }
     }
 }
 

@@ -11,7 +11,8 @@ pub fn of_ratios(bars: &[(&str, f64)]) -> String {
     let (bottom, par) = (TOP + ROW * bars.len() as f64, LEFT + unit);
     let bar = |(row, (label, ratio)): (usize, &(&str, f64))| {
         let (y, length) = (TOP + ROW * row as f64, ratio * unit);
-        let (baseline, label_end, figure_start) = (y + 15.0, LEFT - 10.0, (LEFT + length).max(par) + 8.0);
+        let (baseline, label_end, figure_start) =
+            (y + 15.0, LEFT - 10.0, (LEFT + length).max(par) + 8.0);
         format!(
             r##"<text x="{label_end}" y="{baseline}" text-anchor="end">{label}</text>
 <rect x="{LEFT}" y="{y}" width="{length:.0}" height="20" rx="2" fill="#3b6fd4"/>
@@ -19,8 +20,11 @@ pub fn of_ratios(bars: &[(&str, f64)]) -> String {
 "##
         )
     };
-    let (bars, height, caption) =
-        (bars.iter().enumerate().map(bar).collect::<String>(), bottom + 30.0, bottom + 18.0);
+    let (bars, height, caption) = (
+        bars.iter().enumerate().map(bar).collect::<String>(),
+        bottom + 30.0,
+        bottom + 18.0,
+    );
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="14" fill="#1f2328">
 <rect width="100%" height="100%" fill="#fff"/>

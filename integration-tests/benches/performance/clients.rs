@@ -23,11 +23,23 @@ pub fn short_lived() -> bool {
     let client = cluster[3].amqp();
     let reply_queue = |_| {
         let options = QueueDeclareOptions::exclusive().auto_delete();
-        let queue = client.queue_declare("".into(), options, Default::default()).wait();
-        let replies =
-            client.try_consume(queue.name().as_str(), Default::default(), serde_json::json!({})).wait();
-        client.basic_cancel(replies.0.tag(), Default::default()).wait();
+        let queue = client
+            .queue_declare("".into(), options, Default::default())
+            .wait();
+        let replies = client
+            .try_consume(
+                queue.name().as_str(),
+                Default::default(),
+                serde_json::json!({}),
+            )
+            .wait();
+        client
+            .basic_cancel(replies.0.tag(), Default::default())
+            .wait();
     };
-    println!("a reply queue: {:.1} ms", seconds(|| (0..500).for_each(reply_queue)) * 1e3 / 500.0);
+    println!(
+        "a reply queue: {:.1} ms",
+        seconds(|| (0..500).for_each(reply_queue)) * 1e3 / 500.0
+    );
     burst < 2.0
 }

@@ -11,15 +11,18 @@ const WORST_SECONDS: f64 = 5.0;
 
 pub fn owners_death() -> bool {
     let mut cluster = Cluster::start(3);
-    BACKLOGS
-        .iter()
-        .for_each(|(queue, count)| _ = bench(&cluster[1], &format!("--fill {queue} --messages {count}")));
-    let kills: Vec<_> =
-        (0..KILLS).map(|_| BACKLOGS.map(|(queue, _)| kill_the_owner(&mut cluster, queue))).collect();
+    BACKLOGS.iter().for_each(|(queue, count)| {
+        _ = bench(&cluster[1], &format!("--fill {queue} --messages {count}"))
+    });
+    let kills: Vec<_> = (0..KILLS)
+        .map(|_| BACKLOGS.map(|(queue, _)| kill_the_owner(&mut cluster, queue)))
+        .collect();
     let judge = |index: usize| {
         let pauses: Vec<_> = kills.iter().map(|pair| pair[index].0).collect();
-        let (worst, leaders) =
-            (pauses.iter().copied().fold(0.0, f64::max), kills.iter().filter(|pair| pair[index].1).count());
+        let (worst, leaders) = (
+            pauses.iter().copied().fold(0.0, f64::max),
+            kills.iter().filter(|pair| pair[index].1).count(),
+        );
         let (median, backlog) = (quantile(pauses, 0.5), BACKLOGS[index].1);
         println!(
             "{backlog} queued, {KILLS} kills, {leaders} of the leader: median {median:.2} s, worst {worst:.2} s"

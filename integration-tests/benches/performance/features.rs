@@ -23,7 +23,8 @@ pub fn delays() -> bool {
          FROM generate_series(1, {DELAYED}) n"
     );
     let publishing = seconds(|| laden.postgres.sql(&publish));
-    let routing = seconds(|| (1..=10).for_each(|tenth| wait_for_delayed(laden, tenth * DELAYED / 10)));
+    let routing =
+        seconds(|| (1..=10).for_each(|tenth| wait_for_delayed(laden, tenth * DELAYED / 10)));
     println!(
         "{DELAYED} delayed from SQL: published at {:.0}/s, stored at {:.0}/s",
         DELAYED as f64 / publishing,
@@ -32,7 +33,9 @@ pub fn delays() -> bool {
     let ratio_in = |round: usize| {
         let mut rates = [0.0; 2];
         for side in [round % 2, 1 - round % 2] {
-            clusters.iter().for_each(|cluster| _ = cluster.postgres.sql("VACUUM; CHECKPOINT"));
+            clusters
+                .iter()
+                .for_each(|cluster| _ = cluster.postgres.sql("VACUUM; CHECKPOINT"));
             rates[side] = rate(&bench(&clusters[side][1], "--queue q --duration 4s"));
         }
         println!("without {:.0}/s, with {:.0}/s", rates[0], rates[1]);
@@ -40,20 +43,25 @@ pub fn delays() -> bool {
     };
     let ratio = quantile((0..DELAY_ROUNDS).map(ratio_in).collect(), 0.5);
     clusters[1].wait_for_queue("q", "messages_delayed", DELAYED);
-    let [without, with] = clusters.each_mut().map(|cluster| peak_megabytes(&mut cluster[1]));
+    let [without, with] = clusters
+        .each_mut()
+        .map(|cluster| peak_megabytes(&mut cluster[1]));
     println!("median ratio {ratio:.2}; peak {without:.0} MB without, {with:.0} MB with");
     ratio > 0.9 && with < MOST_MEGABYTES
 }
 
 fn wait_for_delayed(cluster: &Cluster, count: u64) {
-    wait_until("more are stored", || cluster.metrics().of_queue("q", "messages_delayed") >= Some(count));
+    wait_until("more are stored", || {
+        cluster.metrics().of_queue("q", "messages_delayed") >= Some(count)
+    });
 }
 
 /// Returns the milliseconds from asking to the first delivery, and that delivery.
 fn seek(client: &mut Client, start: Value) -> (f64, Value) {
     let (mut tag, mut delivery) = Default::default();
     let taken = seconds(|| {
-        tag = client.ok("CONSUME", json!({ "queueName": "s", "offset": start }))["consumerTag"].take();
+        tag = client.ok("CONSUME", json!({ "queueName": "s", "offset": start }))["consumerTag"]
+            .take();
         delivery = client.delivery();
     });
     client.ok("CANCEL", json!({ "consumerTag": tag }));
@@ -67,7 +75,10 @@ pub fn stream_seeks() -> bool {
         client.declare_with("s", json!({ "x-queue-type": "stream" }));
         println!(
             "a stream of {length}, filled at {:.0}/s",
-            rate(&bench(&cluster[1], &format!("--fill s --messages {length}")))
+            rate(&bench(
+                &cluster[1],
+                &format!("--fill s --messages {length}")
+            ))
         );
         cluster.postgres.sql("VACUUM; CHECKPOINT");
         (client, length, [Vec::new(), Vec::new()], cluster)
@@ -106,7 +117,10 @@ pub fn sql_latency() -> bool {
         std::thread::sleep(Duration::from_micros(rand::random_range(0..40_000)));
         let mut delivery = Value::Null;
         let taken = seconds(|| {
-            (application.execute("SELECT postern.publish('', 'q', 'm')"), delivery = consumer.delivery())
+            (
+                application.execute("SELECT postern.publish('', 'q', 'm')"),
+                delivery = consumer.delivery(),
+            )
         });
         consumer.ack(&delivery);
         taken * 1e3

@@ -26,14 +26,24 @@ const PARTS: [Part; 6] = [
 ];
 
 pub fn run(choice: &Choice) -> bool {
-    let chosen = PARTS.into_iter().filter(|(name, _)| choice.has("growth", name));
+    let chosen = PARTS
+        .into_iter()
+        .filter(|(name, _)| choice.has("growth", name));
     chosen.filter(|(_, measure)| !measure()).count() == 0
 }
 
 /// The rate, and the delivery latency's p99.
 fn over_amqp(cluster: &Cluster, options: &str) -> (f64, f64) {
-    let report = bench(&cluster[1], &format!("--amqp {} {options}", cluster[1].amqp_address()));
-    (rate(&report), report["delivery_latency_ms"]["p99"].as_f64().unwrap_or(f64::NAN))
+    let report = bench(
+        &cluster[1],
+        &format!("--amqp {} {options}", cluster[1].amqp_address()),
+    );
+    (
+        rate(&report),
+        report["delivery_latency_ms"]["p99"]
+            .as_f64()
+            .unwrap_or(f64::NAN),
+    )
 }
 
 fn backlog() -> bool {
@@ -46,7 +56,10 @@ fn backlog() -> bool {
         draining
     });
     let peak = peak_megabytes(&mut postern.cluster[1]);
-    println!("ratio of the drain rates {:.2}; peak {peak:.0} MB", long / short);
+    println!(
+        "ratio of the drain rates {:.2}; peak {peak:.0} MB",
+        long / short
+    );
     long / short > 1.0 - TOLERANCE && peak < MOST_MEGABYTES
 }
 
@@ -54,14 +67,26 @@ fn backlog() -> bool {
 fn at_half_of_peak(minutes: usize, holds_snapshot: bool) -> Vec<[f64; 3]> {
     let postern = Postern::start(1);
     let (cluster, mut session) = (&postern.cluster, postern.cluster.postgres.session());
-    let half = quantile((0..3).map(|_| over_amqp(cluster, "--queue q --duration 5s").0).collect(), 0.5) / 2.0;
+    let half = quantile(
+        (0..3)
+            .map(|_| over_amqp(cluster, "--queue q --duration 5s").0)
+            .collect(),
+        0.5,
+    ) / 2.0;
     postern.tidy();
     if holds_snapshot {
-        session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM postern.queues");
+        session
+            .execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM postern.queues");
     }
     let minute = |number| {
-        let (rate, p99) = over_amqp(cluster, &format!("--queue q --duration 60s --rate {half:.0}"));
-        let size = cluster.postgres.number("SELECT pg_database_size(current_database())") as f64 / 1e6;
+        let (rate, p99) = over_amqp(
+            cluster,
+            &format!("--queue q --duration 60s --rate {half:.0}"),
+        );
+        let size = cluster
+            .postgres
+            .number("SELECT pg_database_size(current_database())") as f64
+            / 1e6;
         println!("minute {number}: {rate:.0}/s of {half:.0}, p99 {p99} ms, database {size:.0} MB");
         [rate, p99, size]
     };
@@ -77,8 +102,10 @@ fn old_snapshot() -> bool {
 
 fn steady_traffic() -> bool {
     let minutes = at_half_of_peak(30, false);
-    let largest: Vec<_> =
-        minutes.chunks(10).map(|ten| ten.iter().map(|[.., size]| *size).fold(0.0, f64::max)).collect();
+    let largest: Vec<_> = minutes
+        .chunks(10)
+        .map(|ten| ten.iter().map(|[.., size]| *size).fold(0.0, f64::max))
+        .collect();
     println!("the database's largest size in each ten minutes: {largest:.0?} MB");
     largest[2] < largest[1] * (1.0 + TOLERANCE)
 }
@@ -91,8 +118,14 @@ fn while_idle(cluster: &mut Cluster) -> (f64, f64) {
     sleep(Duration::from_secs(12));
     let before = (usage.cpu_seconds(), cluster.postgres.number(count));
     sleep(IDLE_TIME);
-    let (cpu, transactions) = (usage.cpu_seconds() - before.0, cluster.postgres.number(count) - before.1);
-    (cpu / IDLE_TIME.as_secs_f64(), transactions as f64 / IDLE_TIME.as_secs_f64())
+    let (cpu, transactions) = (
+        usage.cpu_seconds() - before.0,
+        cluster.postgres.number(count) - before.1,
+    );
+    (
+        cpu / IDLE_TIME.as_secs_f64(),
+        transactions as f64 / IDLE_TIME.as_secs_f64(),
+    )
 }
 
 /// `create` returns the connections that are to stay open.
@@ -101,7 +134,10 @@ fn idle(what: &str, create: fn(&Cluster) -> Vec<TcpStream>) -> bool {
     let (_, queries_without) = while_idle(&mut cluster);
     let kept = create(&cluster);
     let ((cpu, queries), peak) = (while_idle(&mut cluster), peak_megabytes(&mut cluster[1]));
-    assert_eq!(cluster.metrics().get("postern_connections"), kept.len() as u64);
+    assert_eq!(
+        cluster.metrics().get("postern_connections"),
+        kept.len() as u64
+    );
     println!(
         "{IDLE_COUNT} idle {what}: peak {peak:.0} MB, {:.1}% of a core, {queries:.0} queries a second ({queries_without:.0} without them)",
         cpu * 100.0
@@ -113,9 +149,14 @@ fn declare_queues(cluster: &Cluster) -> Vec<TcpStream> {
     let queue = |number| json!({ "vhost": "/", "name": format!("q{number}"), "durable": true });
     cluster[1]
         .api()
-        .post("definitions", json!({ "queues": Vec::from_iter((0..IDLE_COUNT).map(queue)) }))
+        .post(
+            "definitions",
+            json!({ "queues": Vec::from_iter((0..IDLE_COUNT).map(queue)) }),
+        )
         .expect(200);
-    wait_until("they are served", || cluster.metrics().get("postern_cluster_queues_unavailable") == 0);
+    wait_until("they are served", || {
+        cluster.metrics().get("postern_cluster_queues_unavailable") == 0
+    });
     Vec::new()
 }
 
@@ -125,12 +166,20 @@ fn idle_queues() -> bool {
 
 /// An AMQP connection with one channel and the usual heartbeat of 60 s. lapin would take a thread for each.
 fn open_a_channel(address: &str) -> TcpStream {
-    let method = |channel: u8, payload: &[u8]| [&[1, 0, channel][..], &framed(payload), &[0xce]].concat();
+    let method =
+        |channel: u8, payload: &[u8]| [&[1, 0, channel][..], &framed(payload), &[0xce]].concat();
     let mut stream = TcpStream::connect(address).unwrap();
     for request in [
         b"AMQP\0\0\x09\x01".to_vec(),
-        method(0, b"\0\x0a\0\x0b\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US"),
-        [method(0, b"\0\x0a\0\x1f\0\x01\0\x02\0\0\0\x3c"), method(0, b"\0\x0a\0\x28\x01/\0\0")].concat(),
+        method(
+            0,
+            b"\0\x0a\0\x0b\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US",
+        ),
+        [
+            method(0, b"\0\x0a\0\x1f\0\x01\0\x02\0\0\0\x3c"),
+            method(0, b"\0\x0a\0\x28\x01/\0\0"),
+        ]
+        .concat(),
         method(1, b"\0\x14\0\x0a\0"),
     ] {
         stream.write_all(&request).unwrap();

@@ -17,8 +17,13 @@ const MOST_MEGABYTES: f64 = 512.0;
 const DELIVERED_BYTES: usize = 8_000_000;
 
 pub fn all() -> bool {
-    let results =
-        [large_messages(), fan_out_from_sql(), busy_workers(), stalled_consumers(1), stalled_consumers(3)];
+    let results = [
+        large_messages(),
+        fan_out_from_sql(),
+        busy_workers(),
+        stalled_consumers(1),
+        stalled_consumers(3),
+    ];
     results.into_iter().all(|is_met| is_met)
 }
 
@@ -38,7 +43,12 @@ fn large_messages() -> bool {
         }
     });
     let send = |number: u64| match number % 2 {
-        0 => _ = connect().ok("PUBLISH", json!({ "exchangeName": "", "routingKey": "q", "message": body })),
+        0 => {
+            _ = connect().ok(
+                "PUBLISH",
+                json!({ "exchangeName": "", "routingKey": "q", "message": body }),
+            )
+        }
         _ => node.amqp().confirming().publish("q", &body, plain()),
     };
     let storing = seconds(|| {
@@ -56,7 +66,10 @@ fn large_messages() -> bool {
 fn fan_out(client: &mut Client, count: usize) -> Vec<String> {
     let queues: Vec<_> = (0..count).map(|number| format!("q{number}")).collect();
     queues.iter().for_each(|queue| client.declare(queue));
-    client.declare_fanout("all", &queues.iter().map(String::as_str).collect::<Vec<_>>());
+    client.declare_fanout(
+        "all",
+        &queues.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     queues
 }
 
@@ -64,11 +77,18 @@ fn fan_out_from_sql() -> bool {
     let mut cluster = Cluster::start(1);
     let queues = fan_out(&mut cluster[1].client(), 400);
     let storing = seconds(|| {
-        cluster.postgres.sql("SELECT postern.publish('all', '', convert_to(repeat('x', 4000000), 'UTF8'))");
-        queues.iter().for_each(|queue| cluster.wait_for_queue(queue, "messages_ready", 1));
+        cluster
+            .postgres
+            .sql("SELECT postern.publish('all', '', convert_to(repeat('x', 4000000), 'UTF8'))");
+        queues
+            .iter()
+            .for_each(|queue| cluster.wait_for_queue(queue, "messages_ready", 1));
     });
     let peak = peak_megabytes(&mut cluster[1]);
-    println!("4 MB from SQL stored in {} queues in {storing:.1} s; peak {peak:.0} MB", queues.len());
+    println!(
+        "4 MB from SQL stored in {} queues in {storing:.1} s; peak {peak:.0} MB",
+        queues.len()
+    );
     peak < MOST_MEGABYTES
 }
 
@@ -77,7 +97,10 @@ fn busy_workers() -> bool {
     let (mut publisher, body) = (connect(&cluster[1]), "x".repeat(DELIVERED_BYTES));
     let queues = fan_out(&mut publisher, 60);
     for _ in 0..2 {
-        publisher.ok("PUBLISH", json!({ "exchangeName": "all", "routingKey": "", "message": body }));
+        publisher.ok(
+            "PUBLISH",
+            json!({ "exchangeName": "all", "routingKey": "", "message": body }),
+        );
     }
     let begin_work = |queue: &String| {
         let mut worker = connect(&cluster[1]);
@@ -87,7 +110,10 @@ fn busy_workers() -> bool {
     };
     let workers: Vec<_> = queues.iter().map(begin_work).collect();
     let peak = peak_megabytes(&mut cluster[1]);
-    println!("{} workers each busy with 8 MB, and another waiting; peak {peak:.0} MB", workers.len());
+    println!(
+        "{} workers each busy with 8 MB, and another waiting; peak {peak:.0} MB",
+        workers.len()
+    );
     peak < MOST_MEGABYTES
 }
 
@@ -108,7 +134,11 @@ fn stalled_consumers(nodes: usize) -> bool {
     let stalled: Vec<_> = (0..CLIENTS).map(|_| subscribe("stalled")).collect();
     let serving = seconds(|| _ = subscribe("healthy").take_acked());
     thread::sleep(WATCHED_FOR);
-    let peak = cluster.nodes.iter_mut().map(peak_megabytes).fold(0.0, f64::max);
+    let peak = cluster
+        .nodes
+        .iter_mut()
+        .map(peak_megabytes)
+        .fold(0.0, f64::max);
     println!(
         "{} consumers of 8 MB that never read, with {nodes} node(s); another served in {serving:.1} s; peak {peak:.0} MB",
         stalled.len()

@@ -65,13 +65,29 @@ impl Choice {
 }
 
 fn main() {
-    let names: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let choice = Choice { unused: RefCell::new(names.iter().cloned().collect()), names };
-    let parts = PARTS.into_iter().filter(|(part, _)| choice.names.is_empty() || choice.names(part));
-    let suites =
-        SUITES.into_iter().filter(|(suite, _)| choice.names.iter().any(|name| name.starts_with(suite)));
-    let mut missed: Vec<_> = parts.filter(|(_, measure)| !measure()).map(|(part, _)| part).collect();
-    missed.extend(suites.filter(|(_, measure)| !measure(&choice)).map(|(suite, _)| suite));
+    let names: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    let choice = Choice {
+        unused: RefCell::new(names.iter().cloned().collect()),
+        names,
+    };
+    let parts = PARTS
+        .into_iter()
+        .filter(|(part, _)| choice.names.is_empty() || choice.names(part));
+    let suites = SUITES
+        .into_iter()
+        .filter(|(suite, _)| choice.names.iter().any(|name| name.starts_with(suite)));
+    let mut missed: Vec<_> = parts
+        .filter(|(_, measure)| !measure())
+        .map(|(part, _)| part)
+        .collect();
+    missed.extend(
+        suites
+            .filter(|(_, measure)| !measure(&choice))
+            .map(|(suite, _)| suite),
+    );
     assert!(
         choice.unused.borrow().is_empty(),
         "docs/performance.md lists the parts; not {:?}",
@@ -86,7 +102,8 @@ fn bench(node: &Node, options: &str) -> Value {
 
 /// `postern bench` fails if a message is lost.
 fn report_of(bench: &mut Command, options: &str) -> Value {
-    serde_json::from_str(&run(bench.arg("--json").args(options.split_whitespace()), b"").output()).unwrap()
+    serde_json::from_str(&run(bench.arg("--json").args(options.split_whitespace()), b"").output())
+        .unwrap()
 }
 
 fn rate(report: &Value) -> f64 {
@@ -106,5 +123,12 @@ fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 
 fn allow_many_sockets() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
 }

@@ -16,9 +16,19 @@ fn table_rate(postgres: &Postgres) -> f64 {
          CREATE INDEX ON jobs (id) WHERE NOT claimed",
     );
     let mut pgbench = Postgres::program("pgbench");
-    pgbench.args(["--no-vacuum", "--protocol=prepared", "--file=-", "--time", SECONDS, &postgres.url()]);
+    pgbench.args([
+        "--no-vacuum",
+        "--protocol=prepared",
+        "--file=-",
+        "--time",
+        SECONDS,
+        &postgres.url(),
+    ]);
     let output = run(&mut pgbench, include_bytes!("one_at_a_time.sql")).output();
-    output.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).unwrap()
+    output
+        .lines()
+        .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok())
+        .unwrap()
 }
 
 pub fn against_a_table() -> bool {
@@ -31,7 +41,10 @@ pub fn against_a_table() -> bool {
         let table = table_rate(&cluster.postgres);
         tidy();
         let postern = rate(&bench(&cluster[1], &format!("--duration {SECONDS}s")));
-        println!("table {table:.0}/s, Postern {postern:.0}/s, ratio {:.1}", postern / table);
+        println!(
+            "table {table:.0}/s, Postern {postern:.0}/s, ratio {:.1}",
+            postern / table
+        );
         postern / table
     });
     let median = quantile(ratios.into(), 0.5);
@@ -41,8 +54,11 @@ pub fn against_a_table() -> bool {
 
 pub fn other_loads() -> bool {
     let cluster = Cluster::start(3);
-    let forwarded =
-        format!("--publisher-address {} --consumer-address {}", cluster[2].address(), cluster[3].address());
+    let forwarded = format!(
+        "--publisher-address {} --consumer-address {}",
+        cluster[2].address(),
+        cluster[3].address()
+    );
     let amqp = format!("--amqp {}", cluster[1].amqp_address());
     for (load, options) in [
         ("on the owner", ""),

@@ -17,11 +17,18 @@ impl Usage {
     fn processes(&self) -> Vec<u32> {
         let (mut found, mut next) = (self.0.clone(), 0);
         while let Some(pid) = found.get(next) {
-            let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+            let threads = fs::read_dir(format!("/proc/{pid}/task"))
+                .into_iter()
+                .flatten()
+                .flatten();
             let children: String = threads
                 .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
                 .collect();
-            found.extend(children.split_whitespace().map(|pid| pid.parse::<u32>().unwrap()));
+            found.extend(
+                children
+                    .split_whitespace()
+                    .map(|pid| pid.parse::<u32>().unwrap()),
+            );
             next += 1;
         }
         found
@@ -32,14 +39,21 @@ impl Usage {
         let ticks = |pid| {
             let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
             let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(4);
-            Some(times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>())
+            Some(
+                times
+                    .map(|ticks| ticks.parse::<f64>().unwrap())
+                    .sum::<f64>(),
+            )
         };
         self.processes().into_iter().filter_map(ticks).sum::<f64>() / TICKS_PER_SECOND
     }
 
     /// Proportional set sizes, which count a shared page once.
     fn megabytes(&self) -> f64 {
-        self.processes().into_iter().filter_map(|pid| megabytes_in(pid, "smaps_rollup", "Pss:")).sum()
+        self.processes()
+            .into_iter()
+            .filter_map(|pid| megabytes_in(pid, "smaps_rollup", "Pss:"))
+            .sum()
     }
 
     /// Also returns the most memory that was seen meanwhile.
@@ -49,7 +63,8 @@ impl Usage {
             let sampler = scope.spawn(move || {
                 let mut most = 0.0;
                 loop {
-                    let is_last = stopped.recv_timeout(SAMPLE_INTERVAL) != Err(RecvTimeoutError::Timeout);
+                    let is_last =
+                        stopped.recv_timeout(SAMPLE_INTERVAL) != Err(RecvTimeoutError::Timeout);
                     most = self.megabytes().max(most);
                     if is_last {
                         return most;
@@ -70,6 +85,8 @@ pub fn peak_megabytes(node: &mut Node) -> f64 {
 
 fn megabytes_in(pid: u32, file: &str, key: &str) -> Option<f64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next())?;
+    let kibibytes = text
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.split_whitespace().next())?;
     Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

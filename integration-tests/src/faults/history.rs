@@ -19,7 +19,10 @@ impl MessageId {
     }
 
     pub fn from_body(body: u64) -> Self {
-        Self { flow: body / Self::FLOW_LENGTH, number: body % Self::FLOW_LENGTH }
+        Self {
+            flow: body / Self::FLOW_LENGTH,
+            number: body % Self::FLOW_LENGTH,
+        }
     }
 }
 

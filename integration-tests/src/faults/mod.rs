@@ -34,11 +34,18 @@ const POOLED_NODES: [usize; 2] = [1, 2];
 /// A finding is printed as soon as it is made, and fails the run at the end of its round.
 pub fn run(seed: u64, kinds: &[Fault], length: Duration) -> Summary {
     println!("seed {seed}");
-    let (mut world, mut random) = (World::start_with_pooled(&POOLED_NODES), StdRng::seed_from_u64(seed));
+    let (mut world, mut random) = (
+        World::start_with_pooled(&POOLED_NODES),
+        StdRng::seed_from_u64(seed),
+    );
     let (mut summary, started) = (Summary::default(), Instant::now());
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         while summary.rounds == 0 || started.elapsed() < length {
-            play_round(&plan::draw_round(kinds, &mut random), &mut world, &mut summary);
+            play_round(
+                &plan::draw_round(kinds, &mut random),
+                &mut world,
+                &mut summary,
+            );
         }
     }));
     summary.length = started.elapsed();
@@ -73,13 +80,20 @@ fn play_round(steps: &[Step], world: &mut World, summary: &mut Summary) {
     let history = workload.history();
     findings.update(check(&history));
     summary.add_round(&history);
-    assert!(findings.counts.is_empty(), "promises were broken: {:?}", findings.counts);
+    assert!(
+        findings.counts.is_empty(),
+        "promises were broken: {:?}",
+        findings.counts
+    );
 }
 
 /// Returns the time from mending the faults until all clients were served.
 fn play_step(step: &[Planned], world: &mut World, workload: &Workload) -> Result<Duration, GaveUp> {
     let strikes = nemesis::aim(step, world);
-    let (start, names) = (workload.now(), Vec::from_iter(strikes.iter().map(ToString::to_string)));
+    let (start, names) = (
+        workload.now(),
+        Vec::from_iter(strikes.iter().map(ToString::to_string)),
+    );
     println!("{} ({start:.1?}) {}", time_of_day(), names.join(", and "));
     nemesis::carry_out(&strikes, world);
     let recovery = recover(world, workload).and_then(|recovery| {

@@ -25,15 +25,24 @@ pub struct Strike {
 /// Two faults get two victims. The cluster must be whole.
 pub fn aim(step: &[Planned], world: &World) -> Vec<Strike> {
     let leader = world.cluster.leader();
-    let wanted = |plan: &Planned| plan.queue.map_or(leader, |queue| world.cluster.owner_of(queue));
+    let wanted = |plan: &Planned| {
+        plan.queue
+            .map_or(leader, |queue| world.cluster.owner_of(queue))
+    };
     let mut victims: Vec<_> = step.iter().map(wanted).collect();
-    let strikes_two_nodes = step.len() == 2 && !step.iter().any(|plan| plan.fault.strikes_database());
+    let strikes_two_nodes =
+        step.len() == 2 && !step.iter().any(|plan| plan.fault.strikes_database());
     if strikes_two_nodes && victims[0] == victims[1] {
         let yielding = if step[1].fault == KillLeader { 0 } else { 1 };
         victims[yielding] = victims[yielding] % NODES.len() + 1;
     }
     let is_paired = step.len() > 1;
-    let strike = |(&plan, victim)| Strike { plan, victim, is_leader: victim == leader, is_paired };
+    let strike = |(&plan, victim)| Strike {
+        plan,
+        victim,
+        is_leader: victim == leader,
+        is_paired,
+    };
     step.iter().zip(victims).map(strike).collect()
 }
 
@@ -68,10 +77,15 @@ impl Strike {
     fn begin(&self, world: &mut World) {
         let victim = self.victim;
         let others: [usize; 2] = world.cluster.others(victim);
-        world.condition.ended_nodes.fetch_add(self.ended_nodes(world).len(), SeqCst);
+        world
+            .condition
+            .ended_nodes
+            .fetch_add(self.ended_nodes(world).len(), SeqCst);
         match self.plan.fault {
             KillLeader | KillOwner | KillTwo | KillAll => {
-                self.ended_nodes(world).into_iter().for_each(|id| world.cluster[id].kill());
+                self.ended_nodes(world)
+                    .into_iter()
+                    .for_each(|id| world.cluster[id].kill());
             }
             Pause => {
                 world.cluster[victim].process().signal(Signal::STOP);
@@ -92,11 +106,17 @@ impl Strike {
                 world.hold_between(victim, other);
                 world.hold_between(other, victim);
             }),
-            Mute => others.into_iter().for_each(|other| world.hold_between(victim, other)),
-            Deaf => others.into_iter().for_each(|other| world.hold_between(other, victim)),
+            Mute => others
+                .into_iter()
+                .for_each(|other| world.hold_between(victim, other)),
+            Deaf => others
+                .into_iter()
+                .for_each(|other| world.hold_between(other, victim)),
             Uncallable => world.hold_calls_to(victim),
             CutFromDatabase => world.hold_database_of(victim),
-            CutCommit => world.database_paths[&victim].iter().for_each(Proxy::lose_replies),
+            CutCommit => world.database_paths[&victim]
+                .iter()
+                .for_each(Proxy::lose_replies),
             RestartDatabase => world.cluster.postgres.stop(),
             KillDatabase => world.cluster.postgres.crash(),
             FullDisk => world.cluster.postgres.refuse_writes(),
@@ -127,14 +147,20 @@ impl Strike {
         let victim = self.victim;
         match self.plan.fault {
             KillLeader | KillOwner | KillTwo | KillAll | Wipe => {
-                self.ended_nodes(world).into_iter().for_each(|id| world.cluster[id].spawn());
+                self.ended_nodes(world)
+                    .into_iter()
+                    .for_each(|id| world.cluster[id].spawn());
             }
             Pause => {
                 world.condition.is_paused[victim - 1].store(false, SeqCst);
                 world.cluster[victim].process().signal(Signal::CONT);
             }
             Restart => {
-                assert_eq!(world.cluster[victim].process().wait().code(), Some(0), "after SIGTERM");
+                assert_eq!(
+                    world.cluster[victim].process().wait().code(),
+                    Some(0),
+                    "after SIGTERM"
+                );
                 world.cluster[victim].spawn();
             }
             Drain => {
@@ -176,7 +202,11 @@ impl Strike {
         wait_until(&format!("`cluster {arguments}` succeeds"), || {
             let node = &world.cluster[askable.next().unwrap()];
             let finished = run(node.command(&["cluster"]).args(arguments.split(' ')), b"");
-            assert!(finished.status.success() || self.is_paired, "{}", finished.stderr);
+            assert!(
+                finished.status.success() || self.is_paired,
+                "{}",
+                finished.stderr
+            );
             finished.status.success()
         });
     }
@@ -184,7 +214,13 @@ impl Strike {
 
 impl fmt::Display for Strike {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Planned { fault, start, length, is_variant, .. } = self.plan;
+        let Planned {
+            fault,
+            start,
+            length,
+            is_variant,
+            ..
+        } = self.plan;
         if !start.is_zero() {
             write!(out, "after {start:.1?} ")?;
         }
@@ -204,12 +240,16 @@ impl fmt::Display for Strike {
 }
 
 fn limit_connections(world: &World, limit: i32) {
-    world.cluster.postgres.sql(&format!("ALTER ROLE {ROLE} CONNECTION LIMIT {limit}"));
+    world
+        .cluster
+        .postgres
+        .sql(&format!("ALTER ROLE {ROLE} CONNECTION LIMIT {limit}"));
 }
 
 /// Calls `function` on each of the broker's backends that meets `condition`.
 fn signal_backends(world: &World, function: &str, condition: &str) {
-    let query =
-        format!("SELECT {function}(pid) FROM pg_stat_activity WHERE usename = '{ROLE}' AND {condition}");
+    let query = format!(
+        "SELECT {function}(pid) FROM pg_stat_activity WHERE usename = '{ROLE}' AND {condition}"
+    );
     world.cluster.postgres.sql(&query);
 }

@@ -107,9 +107,12 @@ impl Fault {
             [true, true] => false,
             [true, false] | [false, true] => true,
             [false, false] => {
-                let needs_several_victims = both.iter().any(|fault| matches!(fault, KillTwo | KillAll));
+                let needs_several_victims =
+                    both.iter().any(|fault| matches!(fault, KillTwo | KillAll));
                 let empties_two = both.iter().all(|fault| matches!(fault, Wipe | Replace));
-                !needs_several_victims && !empties_two && !both.iter().all(|fault| fault.is_by_operator())
+                !needs_several_victims
+                    && !empties_two
+                    && !both.iter().all(|fault| fault.is_by_operator())
             }
         }
     }
@@ -137,11 +140,7 @@ impl Planned {
         let extra_seconds = match fault {
             // Longer than a lease, and now and then than it takes for a node's connections and queues to be ended.
             Pause | Isolate | Mute | Deaf | Uncallable | CutFromDatabase => {
-                if random.random_ratio(1, 8) {
-                    14
-                } else {
-                    2
-                }
+                if random.random_ratio(1, 8) { 14 } else { 2 }
             }
             // Now and then longer than `database_timeout`.
             _ if stalls_standby && random.random_ratio(1, 3) => 12,
@@ -149,7 +148,13 @@ impl Planned {
             _ => 0,
         };
         let length = Duration::from_millis(random.random_range(200..4000) + 1000 * extra_seconds);
-        Self { fault, start: Duration::ZERO, length, queue, is_variant }
+        Self {
+            fault,
+            start: Duration::ZERO,
+            length,
+            queue,
+            is_variant,
+        }
     }
 
     pub fn end(&self) -> Duration {

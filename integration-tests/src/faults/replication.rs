@@ -37,14 +37,18 @@ impl World {
             ReadOnlyBy::AlterSystem => {
                 "ALTER SYSTEM SET default_transaction_read_only = on; SELECT pg_reload_conf()"
             }
-            ReadOnlyBy::AlterDatabase => "ALTER DATABASE postgres SET default_transaction_read_only = on",
+            ReadOnlyBy::AlterDatabase => {
+                "ALTER DATABASE postgres SET default_transaction_read_only = on"
+            }
         });
         self.promote_standby();
         // The application has no deadline, and would wait on the old primary for ever.
         self.standby.sql(&format!(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{APPLICATION_ROLE}'"
         ));
-        self.stand_in.insert(Postgres::empty()).follow(&self.cluster.postgres);
+        self.stand_in
+            .insert(Postgres::empty())
+            .follow(&self.cluster.postgres);
         if let ReadOnlyBy::AlterDatabase = read_only_by {
             // The setting was replicated. And a pooler's spare sessions keep the one that they began with.
             self.cluster.postgres.sql(
@@ -67,12 +71,20 @@ impl World {
     }
 
     fn promote_standby(&mut self) {
-        assert_eq!(self.standby.sql("SELECT pg_promote()"), "t", "the standby was not promoted");
+        assert_eq!(
+            self.standby.sql("SELECT pg_promote()"),
+            "t",
+            "the standby was not promoted"
+        );
         std::mem::swap(&mut self.cluster.postgres, &mut self.standby);
-        assert_eq!(self.cluster.postgres.sql("SHOW synchronous_standby_names"), "*");
+        assert_eq!(
+            self.cluster.postgres.sql("SHOW synchronous_standby_names"),
+            "*"
+        );
     }
 
     fn rebuild_standby(&mut self) {
-        self.standby.follow_at(self.replication_paths[&self.cluster.postgres.port].port);
+        self.standby
+            .follow_at(self.replication_paths[&self.cluster.postgres.port].port);
     }
 }

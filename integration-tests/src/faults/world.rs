@@ -60,22 +60,39 @@ impl World {
 
         let mut poolers = Vec::new();
         if !pooled.is_empty() {
-            poolers.extend(servers.map(|port| PgBouncer::start_with(port, "session", POOLER_SETTINGS)));
+            poolers.extend(
+                servers.map(|port| PgBouncer::start_with(port, "session", POOLER_SETTINGS)),
+            );
         }
         let database_paths = BTreeMap::from(NODES.map(|id| {
-            let targets = if pooled.contains(&id) { [poolers[0].port, poolers[1].port] } else { servers };
+            let targets = if pooled.contains(&id) {
+                [poolers[0].port, poolers[1].port]
+            } else {
+                servers
+            };
             (id, targets.map(Proxy::to))
         }));
 
-        let peer_port =
-            |id: usize| cluster[id].settings["peer_addr"].rsplit(':').next().unwrap().parse().unwrap();
-        let pairs = NODES.into_iter().flat_map(|from| NODES.map(|to| (from, to)));
-        let peer_paths: BTreeMap<_, _> =
-            pairs.map(|(from, to)| ((from, to), Proxy::to(peer_port(to)))).collect();
+        let peer_port = |id: usize| {
+            cluster[id].settings["peer_addr"]
+                .rsplit(':')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap()
+        };
+        let pairs = NODES
+            .into_iter()
+            .flat_map(|from| NODES.map(|to| (from, to)));
+        let peer_paths: BTreeMap<_, _> = pairs
+            .map(|(from, to)| ((from, to), Proxy::to(peer_port(to))))
+            .collect();
         for id in NODES {
             cluster[id].set(
                 "peers",
-                &NODES.map(|to| format!("{to}=127.0.0.1:{}", peer_paths[&(id, to)].port)).join(","),
+                &NODES
+                    .map(|to| format!("{to}=127.0.0.1:{}", peer_paths[&(id, to)].port))
+                    .join(","),
             );
             let ports = database_paths[&id].each_ref().map(|proxy| proxy.port);
             cluster[id].set("database_url", &url_of(ROLE, ports));
@@ -86,7 +103,16 @@ impl World {
              GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postern TO {APPLICATION_ROLE}"
         ));
         let (stand_in, condition) = Default::default();
-        Self { cluster, standby, stand_in, poolers, peer_paths, database_paths, replication_paths, condition }
+        Self {
+            cluster,
+            standby,
+            stand_in,
+            poolers,
+            peer_paths,
+            database_paths,
+            replication_paths,
+            condition,
+        }
     }
 
     pub fn server_ports(&self) -> [u16; 2] {
@@ -106,7 +132,9 @@ impl World {
 
     /// The connections that others open to it, but not its own.
     pub fn hold_calls_to(&self, node: usize) {
-        NODES.into_iter().for_each(|from| hold_both_ways(&self.peer_paths[&(from, node)]));
+        NODES
+            .into_iter()
+            .for_each(|from| hold_both_ways(&self.peer_paths[&(from, node)]));
     }
 
     pub fn hold_database_of(&self, node: usize) {
@@ -115,12 +143,20 @@ impl World {
 
     /// Those that cut off nodes.
     pub fn heal_partitions(&self) {
-        self.peer_paths.values().chain(self.database_paths.values().flatten()).for_each(Proxy::release);
+        self.peer_paths
+            .values()
+            .chain(self.database_paths.values().flatten())
+            .for_each(Proxy::release);
     }
 
     pub fn wait_until_whole(&mut self) {
-        self.cluster.nodes.iter_mut().for_each(|node| node.wait_until_ready());
-        wait_until("the standby keeps up", || self.cluster.postgres.has_synchronous_standby());
+        self.cluster
+            .nodes
+            .iter_mut()
+            .for_each(|node| node.wait_until_ready());
+        wait_until("the standby keeps up", || {
+            self.cluster.postgres.has_synchronous_standby()
+        });
     }
 }
 

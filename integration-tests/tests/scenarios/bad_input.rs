@@ -10,8 +10,15 @@ use serde_json::json;
 #[track_caller]
 fn assert_closed(client: &mut Client, code: &str, cause: &str) {
     let frame = client.read_frame().expect("closed without a reason");
-    let error = if frame["type"] == "RESPONSE" { &frame["error"] } else { &frame["payload"] };
-    assert!(error["code"] == code && error["message"].as_str().unwrap().contains(cause), "{frame}");
+    let error = if frame["type"] == "RESPONSE" {
+        &frame["error"]
+    } else {
+        &frame["payload"]
+    };
+    assert!(
+        error["code"] == code && error["message"].as_str().unwrap().contains(cause),
+        "{frame}"
+    );
     assert_eq!(client.read_frame(), None);
 }
 
@@ -19,7 +26,10 @@ fn assert_closed(client: &mut Client, code: &str, cause: &str) {
 fn a_bad_frame_ends_the_connection_and_loses_nothing() {
     let cluster = Cluster::start(1);
     let mut bystander = cluster[1].client();
-    bystander.ok("QUEUE_DECLARE", json!({ "name": "held", "maxDeliveryCount": 100 }));
+    bystander.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "held", "maxDeliveryCount": 100 }),
+    );
     bystander.declare("q");
     bystander.publish("held", "m");
     let envelope = |key: &str, value| {
@@ -27,10 +37,17 @@ fn a_bad_frame_ends_the_connection_and_loses_nothing() {
         envelope[key] = value;
         framed(envelope.to_string().as_bytes())
     };
-    let deep = format!(r#"{{"requestId":"1","payload":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    let deep = format!(
+        r#"{{"requestId":"1","payload":{}{}}}"#,
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    );
     let cases = [
         (vec![0; 4], "says 0"),
-        ([&((1_u32 << 20) + 1).to_be_bytes()[..], &[b' '; 100_000]].concat(), "says 1048577"),
+        (
+            [&((1_u32 << 20) + 1).to_be_bytes()[..], &[b' '; 100_000]].concat(),
+            "says 1048577",
+        ),
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "1 to 1048576 bytes"),
         (framed(b"{\"a\":\"\xff\"}"), "UTF-8"),
         (framed(b"{\"version\":1,"), "cannot be read"),
@@ -60,8 +77,10 @@ fn a_bad_frame_ends_the_connection_and_loses_nothing() {
 fn a_client_that_stalls_is_closed() {
     let cluster = Cluster::start_with(1, &[("login_timeout", "2s"), ("write_timeout", "1s")]);
     let (mut mute, torn) = (Client::open(cluster[1].address()), &mut cluster[1].client());
-    let (mut idle, mut silent) =
-        (cluster[1].client(), Client::with_options(cluster[1].address(), json!({ "heartbeat": 1 })));
+    let (mut idle, mut silent) = (
+        cluster[1].client(),
+        Client::with_options(cluster[1].address(), json!({ "heartbeat": 1 })),
+    );
     torn.write(&[0, 0, 0, 9, b'{']);
     assert_closed(&mut mute, "ERR_CONNECTION_CLOSED", "did not log in");
     assert_closed(torn, "ERR_INVALID_PROTOCOL", "middle of a frame");
@@ -76,7 +95,9 @@ fn a_client_that_never_reads_is_closed_and_its_messages_return() {
     client.declare("q");
     client.publish_all("q", vec!["x".repeat(100_000); 200]);
     deaf.consume("q", 65_535);
-    wait_until("it is closed", || cluster[1].process().log().contains("read nothing"));
+    wait_until("it is closed", || {
+        cluster[1].process().log().contains("read nothing")
+    });
     cluster.wait_for_queue("q", "messages_ready", 200);
     assert!(
         cluster.metrics().of_queue("q", "delivered_total") < Some(150),
@@ -89,10 +110,19 @@ fn a_client_that_never_reads_is_closed_and_its_messages_return() {
 fn a_client_that_never_stops_sending_must_still_log_in() {
     let mut cluster = Cluster::start_with(1, &[("login_timeout", "2s")]);
     let client = Client::open(cluster[1].address());
-    let frames = framed(Client::envelope(1, "HEARTBEAT", json!({})).to_string().as_bytes()).repeat(2000);
-    let (mut writer, mut reader) =
-        (client.stream().try_clone().unwrap(), client.stream().try_clone().unwrap());
+    let frames = framed(
+        Client::envelope(1, "HEARTBEAT", json!({}))
+            .to_string()
+            .as_bytes(),
+    )
+    .repeat(2000);
+    let (mut writer, mut reader) = (
+        client.stream().try_clone().unwrap(),
+        client.stream().try_clone().unwrap(),
+    );
     thread::spawn(move || while writer.write_all(&frames).is_ok() {});
     thread::spawn(move || io::copy(&mut reader, &mut io::sink()));
-    wait_until("it is closed", || cluster[1].process().log().contains("did not log in"));
+    wait_until("it is closed", || {
+        cluster[1].process().log().contains("did not log in")
+    });
 }

@@ -15,10 +15,16 @@ fn a_publisher_is_not_read_while_its_messages_cannot_be_committed() {
     cluster[1].client().declare("q");
     let _stall = stall_inserts(&cluster, "true");
     let mut client = cluster[2].client();
-    client.stream().set_write_timeout(Some(Duration::from_secs(1))).unwrap();
+    client
+        .stream()
+        .set_write_timeout(Some(Duration::from_secs(1)))
+        .unwrap();
     let publish = json!({ "exchangeName": "", "routingKey": "q", "message": "x".repeat(100_000) });
     let error = (0..400).find_map(|_| client.try_send("PUBLISH", publish.clone()).err());
-    assert_eq!(error.expect("the node took 40 MB").kind(), ErrorKind::WouldBlock);
+    assert_eq!(
+        error.expect("the node took 40 MB").kind(),
+        ErrorKind::WouldBlock
+    );
 }
 
 #[test]
@@ -36,9 +42,17 @@ fn connections_beyond_the_limit_are_told_so() {
     let cluster = Cluster::start_with(1, &[("max_connections", "2")]);
     let (first, _second) = (cluster[1].client(), cluster[1].client());
     let refusal = Client::open(cluster[1].address()).event("ERROR");
-    assert!(refusal["message"].as_str().unwrap().contains("max_connections"), "{refusal}");
+    assert!(
+        refusal["message"]
+            .as_str()
+            .unwrap()
+            .contains("max_connections"),
+        "{refusal}"
+    );
     drop(first);
-    wait_until("there is room", || cluster.metrics().get("postern_connections") == 1);
+    wait_until("there is room", || {
+        cluster.metrics().get("postern_connections") == 1
+    });
     cluster[1].client().declare("q");
 }
 
@@ -50,8 +64,10 @@ fn large_messages_wait_for_memory_and_a_slow_sender_loses_its_place() {
     let mut other = cluster[1].client();
     other.declare("q");
     let amqp = cluster[1].amqp().confirming();
-    let senders: [&mut (dyn FnMut() + Send); 2] =
-        [&mut || _ = other.ok("PUBLISH", publish.clone()), &mut || amqp.publish("q", &large, plain())];
+    let senders: [&mut (dyn FnMut() + Send); 2] = [
+        &mut || _ = other.ok("PUBLISH", publish.clone()),
+        &mut || amqp.publish("q", &large, plain()),
+    ];
     for (sent, send) in (0..).zip(senders) {
         let mut slow = cluster[1].client();
         slow.write(&framed(large.as_bytes())[..1000]);
@@ -64,7 +80,12 @@ fn large_messages_wait_for_memory_and_a_slow_sender_loses_its_place() {
                 sending.is_finished()
             });
         });
-        assert!(slow.event("ERROR")["message"].as_str().unwrap().contains("while others waited"));
+        assert!(
+            slow.event("ERROR")["message"]
+                .as_str()
+                .unwrap()
+                .contains("while others waited")
+        );
         cluster.wait_for_queue("q", "messages_ready", 2 * sent + 2);
     }
 }

@@ -12,7 +12,11 @@ use crate::database::stall_inserts;
 fn any_lines_come_out_as_they_went_in() {
     let cluster = Cluster::start(1);
     let command = |arguments: &[&str], input: &[u8]| run(&mut cluster[1].command(arguments), input);
-    command(&["publish", "--queue", "q"], b"\"quoted\"\n\n\xff\x00binary\r\n12\nleft\nno newline").output();
+    command(
+        &["publish", "--queue", "q"],
+        b"\"quoted\"\n\n\xff\x00binary\r\n12\nleft\nno newline",
+    )
+    .output();
     assert_eq!(
         command(&["consume", "--queue", "q", "--count", "4"], b"").stdout,
         b"\"quoted\"\n\n\xff\x00binary\r\n12\n"
@@ -20,15 +24,21 @@ fn any_lines_come_out_as_they_went_in() {
     let mut client = cluster[1].client();
     client.consume("q", 1);
     let next = client.delivery();
-    assert_eq!(json!([next["body"], next["redelivered"]]), json!(["left", false]));
+    assert_eq!(
+        json!([next["body"], next["redelivered"]]),
+        json!(["left", false])
+    );
 }
 
 #[test]
 fn publish_names_the_line_that_failed() {
     let cluster = Cluster::start(1);
     let command = |arguments: &[&str], input: &[u8]| run(&mut cluster[1].command(arguments), input);
-    command(&["publish", "--queue", "q", "--json"], b"{\"a\": 1}\n{oops\n3\n")
-        .fails_with("line 2 was not published");
+    command(
+        &["publish", "--queue", "q", "--json"],
+        b"{\"a\": 1}\n{oops\n3\n",
+    )
+    .fails_with("line 2 was not published");
     assert_eq!(cluster[1].client().drain("q"), [json!({ "a": 1 })]);
     command(&["publish", "--queue", "q"], &[b'x'; 2 << 20]).fails_with("does not fit");
     command(&["publish", "--exchange", "e"], b"m\n").fails_with("there is no exchange");
@@ -41,10 +51,17 @@ fn publish_names_the_line_that_failed() {
 #[test]
 fn bench_accounts_for_every_message_and_cleans_up() {
     let cluster = Cluster::start(1);
-    let amqp = format!("--amqp {} --publishers 2 --consumers 2", cluster[1].amqp_address());
+    let amqp = format!(
+        "--amqp {} --publishers 2 --consumers 2",
+        cluster[1].amqp_address()
+    );
     let large = format!("{amqp} --size 140000 --window 5 --queue-type classic");
-    let [queues, fanout, topics] = ["--queues 3", "--queues 3 --fanout", "--queues 2 --topic-bindings 120"]
-        .map(|options| format!("{amqp} {options}"));
+    let [queues, fanout, topics] = [
+        "--queues 3",
+        "--queues 3 --fanout",
+        "--queues 2 --topic-bindings 120",
+    ]
+    .map(|options| format!("{amqp} {options}"));
     for options in [
         &queues,
         &fanout,
@@ -56,7 +73,8 @@ fn bench_accounts_for_every_message_and_cleans_up() {
         &large,
     ] {
         let mut bench = cluster[1].command(&["bench", "--json", "--messages", "1000"]);
-        let report: Value = serde_json::from_str(&run(bench.args(options.split(' ')), b"").output()).unwrap();
+        let report: Value =
+            serde_json::from_str(&run(bench.args(options.split(' ')), b"").output()).unwrap();
         assert_eq!(
             ["confirmed", "received", "duplicates", "lost"].map(|key| report[key].clone()),
             [1000, if options == fanout { 3000 } else { 1000 }, 0, 0]
@@ -66,9 +84,20 @@ fn bench_accounts_for_every_message_and_cleans_up() {
     let bench = |options: &[&str]| run(cluster[1].command(&["bench", "--amqp"]).args(options), b"");
     bench(&[cluster[1].amqp_address(), "--password", "wrong"]).fails_with("403");
     bench(&[cluster[1].address()]).fails_with("not AMQP");
-    wait_until("the temporary queues are gone", || cluster.postgres.rows_in("queues") == 0);
+    wait_until("the temporary queues are gone", || {
+        cluster.postgres.rows_in("queues") == 0
+    });
     for verb in ["--fill", "--drain"] {
-        bench(&[cluster[1].amqp_address(), verb, "q", "--messages", "500", "--publishers", "3"]).output();
+        bench(&[
+            cluster[1].amqp_address(),
+            verb,
+            "q",
+            "--messages",
+            "500",
+            "--publishers",
+            "3",
+        ])
+        .output();
     }
     cluster.wait_for_queue("q", "acked_total", 500);
 }
@@ -80,12 +109,24 @@ fn bench_fails_when_a_message_does_not_arrive() {
     let mut command = cluster[1].command(&["bench", "--messages", "10"]);
     let bench = std::thread::spawn(move || run(&mut command, b""));
     let queue = wait_for("its queue exists", || {
-        Some(cluster.metrics().0.split_once("queue=\"")?.1.split_once('"')?.0.to_owned())
+        Some(
+            cluster
+                .metrics()
+                .0
+                .split_once("queue=\"")?
+                .1
+                .split_once('"')?
+                .0
+                .to_owned(),
+        )
     });
     thief.send("CONSUME", json!({ "queueName": queue }));
     cluster.wait_for_queue(&queue, "consumers", 2);
     drop(stall);
-    bench.join().unwrap().fails_with("1 confirmed messages did not arrive");
+    bench
+        .join()
+        .unwrap()
+        .fails_with("1 confirmed messages did not arrive");
 }
 
 #[test]
@@ -95,14 +136,24 @@ fn consume_into_a_blocked_pipe_kills_no_message() {
     cluster[1].client().declare("q");
     cluster[1].client().publish_all("q", lines.clone());
     let mut command = cluster[1].command(&["consume", "--queue", "q", "--idle-timeout", "2s"]);
-    let consume = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    wait_until("it has begun", || cluster.metrics().of_queue("q", "delivered_total") > Some(0));
+    let consume = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("it has begun", || {
+        cluster.metrics().of_queue("q", "delivered_total") > Some(0)
+    });
     cluster.wait_for_queue("q", "consumers", 0);
     cluster.wait_for_queue("q", "messages_unacked", 0);
     let output = consume.wait_with_output().unwrap();
     assert!(output.status.success());
     assert!(
-        String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect::<BTreeSet<_>>()
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(str::to_owned)
+            .collect::<BTreeSet<_>>()
             == lines
     );
     assert_eq!(cluster.postgres.rows_in("messages"), 0);

@@ -1,7 +1,8 @@
 //! The fence, commits of unknown outcome, and what PostgreSQL does when nobody looks.
 
 use postern_integration_tests::{
-    Cluster, Consumer, Postgres, Proxy, Publisher, Signal, SqlSession, Target, free_ports, run, wait_until,
+    Cluster, Consumer, Postgres, Proxy, Publisher, Signal, SqlSession, Target, free_ports, run,
+    wait_until,
 };
 use serde_json::json;
 
@@ -26,15 +27,21 @@ pub fn wait_for_waiter(postgres: &Postgres, event: &str) {
     let query = format!(
         "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'postern' AND wait_event = '{event}'"
     );
-    wait_until(&format!("a session waits for {event}"), || postgres.number(&query) > 0);
+    wait_until(&format!("a session waits for {event}"), || {
+        postgres.number(&query) > 0
+    });
 }
 
 /// Sessions report their statistics when they end, at the latest.
 fn statistics_after_stop(cluster: &mut Cluster, columns: &str, table: &str) -> u64 {
     cluster[1].stop();
     let sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'postern'";
-    wait_until("the node's sessions have ended", || cluster.postgres.number(sessions) == 0);
-    cluster.postgres.number(&format!("SELECT {columns} FROM pg_stat_user_tables WHERE relname = '{table}'"))
+    wait_until("the node's sessions have ended", || {
+        cluster.postgres.number(sessions) == 0
+    });
+    cluster.postgres.number(&format!(
+        "SELECT {columns} FROM pg_stat_user_tables WHERE relname = '{table}'"
+    ))
 }
 
 #[test]
@@ -47,8 +54,13 @@ fn nothing_is_confirmed_or_delivered_before_its_commit() {
     let publish = client.begin_publish("q", "m");
     wait_for_waiter(&cluster.postgres, "advisory");
     assert!(!client.is_answered(publish) && !client.has_event());
-    let lockable = "SELECT count(*) FROM (SELECT FROM postern.queues FOR NO KEY UPDATE SKIP LOCKED) free";
-    assert_eq!(cluster.postgres.number(lockable), 0, "a write must hold off a raise of its fence");
+    let lockable =
+        "SELECT count(*) FROM (SELECT FROM postern.queues FOR NO KEY UPDATE SKIP LOCKED) free";
+    assert_eq!(
+        cluster.postgres.number(lockable),
+        0,
+        "a write must hold off a raise of its fence"
+    );
     drop(stall);
     client.response(publish).unwrap();
     assert_eq!(client.delivery()["body"], "m");
@@ -63,11 +75,16 @@ fn an_ack_is_not_committed_before_the_publish_that_preceded_it() {
     worker.publish("jobs", "job");
     worker.consume("jobs", 1);
     let job = worker.delivery();
-    let stall = stall_inserts(&cluster, "NEW.queue_id = (SELECT max(id) FROM postern.queues)");
+    let stall = stall_inserts(
+        &cluster,
+        "NEW.queue_id = (SELECT max(id) FROM postern.queues)",
+    );
     worker.begin_publish("results", "result");
     let ack = worker.send("ACK", json!({ "deliveryTag": job["deliveryTag"] }));
     wait_for_waiter(&cluster.postgres, "advisory");
-    cluster[3].client().publish("jobs", "passes the ack on its way");
+    cluster[3]
+        .client()
+        .publish("jobs", "passes the ack on its way");
     assert_eq!(cluster.postgres.rows_in("messages"), 2);
     drop(stall);
     worker.response(ack).unwrap();
@@ -80,11 +97,21 @@ fn a_write_under_an_old_fence_changes_nothing() {
     client.declare("q");
     client.publish("q", 1);
     // What a claim under a later epoch leaves, of which this owner has not heard.
-    cluster.postgres.sql("UPDATE postern.queues SET fence = fence + 1, epoch = epoch + 1000");
+    cluster
+        .postgres
+        .sql("UPDATE postern.queues SET fence = fence + 1, epoch = epoch + 1000");
     let publish = client.begin_publish("q", 2);
-    wait_until("the owner gives up", || cluster.metrics().get("postern_cluster_queues_unavailable") == 1);
+    wait_until("the owner gives up", || {
+        cluster.metrics().get("postern_cluster_queues_unavailable") == 1
+    });
     assert!(!client.is_answered(publish));
-    assert_eq!([cluster.postgres.rows_in("messages"), cluster.postgres.rows_in("queue_states")], [1, 1]);
+    assert_eq!(
+        [
+            cluster.postgres.rows_in("messages"),
+            cluster.postgres.rows_in("queue_states")
+        ],
+        [1, 1]
+    );
 }
 
 #[test]
@@ -135,20 +162,28 @@ fn a_takeover_reads_no_backlog_and_commits_update_no_row() {
     cluster.wait_for_queue("q", "messages_ready", 5200);
     assert!(statistics_after_stop(&mut cluster, "seq_tup_read + idx_tup_fetch", "messages") < 100);
     assert!(cluster.postgres.rows_in("queue_states") <= 64);
-    assert!(cluster.postgres.number("SELECT sum(n_tup_upd) FROM pg_stat_user_tables") < 50);
+    assert!(
+        cluster
+            .postgres
+            .number("SELECT sum(n_tup_upd) FROM pg_stat_user_tables")
+            < 50
+    );
 }
 
 #[test]
 fn plans_made_on_an_empty_table_do_not_scan_a_full_one() {
     let mut cluster = Cluster::start(1);
     let mut client = cluster[1].client();
-    cluster.postgres.sql("ALTER TABLE postern.messages SET (autovacuum_enabled = off); VACUUM ANALYZE");
-    ["q", "backlog"].into_iter().for_each(|queue| client.declare(queue));
+    cluster
+        .postgres
+        .sql("ALTER TABLE postern.messages SET (autovacuum_enabled = off); VACUUM ANALYZE");
+    ["q", "backlog"]
+        .into_iter()
+        .for_each(|queue| client.declare(queue));
     (0..10).for_each(|_| assert!(client.drain("q").is_empty()));
     client.publish_all("backlog", 0..5000);
     (0..20).for_each(|_| assert!(client.drain("q").is_empty()));
-    let read =
-        "seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'messages')";
+    let read = "seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'messages')";
     assert!(statistics_after_stop(&mut cluster, read, "messages") < 1000);
 }
 
@@ -163,15 +198,24 @@ fn commit_without_an_answer(database_timeout: &str, then: impl Fn(&Proxy)) {
     client.publish("q", 1);
     proxy.lose_replies();
     let publish = client.begin_publish("q", 2);
-    wait_until("the commit has happened", || cluster.postgres.rows_in("messages") >= 2);
+    wait_until("the commit has happened", || {
+        cluster.postgres.rows_in("messages") >= 2
+    });
     then(&proxy);
     client.response(publish).unwrap();
-    assert!(cluster.postgres.number("SELECT fence FROM postern.queues") > 1, "confirmed without a new claim");
+    assert!(
+        cluster.postgres.number("SELECT fence FROM postern.queues") > 1,
+        "confirmed without a new claim"
+    );
     client.publish("q", 3);
     client.consume("q", 10);
-    let deliveries =
-        [(); 4].map(|()| client.delivery()).map(|each| json!([each["body"], each["redelivered"]]));
-    assert_eq!(json!(deliveries), json!([[1, true], [2, true], [2, true], [3, false]]));
+    let deliveries = [(); 4]
+        .map(|()| client.delivery())
+        .map(|each| json!([each["body"], each["redelivered"]]));
+    assert_eq!(
+        json!(deliveries),
+        json!([[1, true], [2, true], [2, true], [3, false]])
+    );
 }
 
 #[test]
@@ -187,26 +231,33 @@ fn a_silent_database_connection_meets_its_deadline() {
 #[test]
 fn a_wait_for_a_standby_is_never_cancelled_into_a_confirm() {
     let mut cluster = Cluster::new(1);
-    cluster.postgres.sql("ALTER ROLE postern SET synchronous_commit = off");
+    cluster
+        .postgres
+        .sql("ALTER ROLE postern SET synchronous_commit = off");
     cluster.set("database_timeout", "2s");
     cluster.start_all();
     let mut client = cluster[1].client();
     client.declare("q");
     client.publish("q", 1);
     let require = |names| {
-        cluster
-            .postgres
-            .sql(&format!("ALTER SYSTEM SET synchronous_standby_names = '{names}'; SELECT pg_reload_conf()"))
+        cluster.postgres.sql(&format!(
+            "ALTER SYSTEM SET synchronous_standby_names = '{names}'; SELECT pg_reload_conf()"
+        ))
     };
     require("absent");
     wait_until("the standby is reported", || {
-        cluster.metrics().get("postern_database_synchronous_standby") == 1
+        cluster
+            .metrics()
+            .get("postern_database_synchronous_standby")
+            == 1
     });
     // Commits wait only once the checkpointer has read the setting too.
     cluster.postgres.sql("CHECKPOINT");
     let publish = client.begin_publish("q", 2);
     wait_for_waiter(&cluster.postgres, "SyncRep");
-    wait_until("the deadline has passed", || cluster.metrics().get("postern_queue_reloads_total") > 0);
+    wait_until("the deadline has passed", || {
+        cluster.metrics().get("postern_queue_reloads_total") > 0
+    });
     assert!(!client.is_answered(publish));
     require("");
     client.response(publish).unwrap();
@@ -220,7 +271,9 @@ fn clients_ride_out_a_crash_of_the_database() {
     let publisher = Publisher::start(cluster[1].client(), &[Target::Queue("q")]);
     publisher.wait_for_progress();
     cluster.postgres.crash();
-    wait_until("the node is not ready", || cluster[1].probe("readyz") == Some(503));
+    wait_until("the node is not ready", || {
+        cluster[1].probe("readyz") == Some(503)
+    });
     assert_eq!(cluster[1].probe("healthz"), Some(200));
     let metrics = cluster.metrics();
     assert_eq!(
@@ -237,11 +290,19 @@ fn clients_ride_out_a_crash_of_the_database() {
 fn the_primary_is_found_among_several_hosts_and_only_its_schema_is_used() {
     let (mut cluster, read_only) = (Cluster::new(1), Postgres::start());
     read_only.sql("ALTER ROLE postern SET default_transaction_read_only = on");
-    let hosts =
-        [free_ports(1), read_only.port, cluster.postgres.port].map(|port| format!("127.0.0.1:{port}"));
-    cluster.set("database_url", &format!("postgres://postern@{}/postgres", hosts.join(",")));
+    let hosts = [free_ports(1), read_only.port, cluster.postgres.port]
+        .map(|port| format!("127.0.0.1:{port}"));
+    cluster.set(
+        "database_url",
+        &format!("postgres://postern@{}/postgres", hosts.join(",")),
+    );
     cluster.start_all();
-    assert_eq!(cluster.postgres.sql("SELECT DISTINCT schemaname FROM pg_stat_user_tables"), "postern");
+    assert_eq!(
+        cluster
+            .postgres
+            .sql("SELECT DISTINCT schemaname FROM pg_stat_user_tables"),
+        "postern"
+    );
     cluster[1].stop();
     cluster.postgres.sql("INSERT INTO postern.migrations SELECT 999, description, now(), true, checksum, 0 FROM postern.migrations LIMIT 1");
     run(&mut cluster[1].command(&["serve"]), b"").fails_with("newer version of Postern");
@@ -271,7 +332,9 @@ fn an_ack_that_waits_for_a_publish_is_committed_though_none_comes() {
 fn on_another_server_even_an_idle_queue_trusts_the_rows() {
     let mut cluster = Cluster::start(1);
     let mut client = cluster[1].client();
-    ["busy", "idle"].into_iter().for_each(|queue| client.declare(queue));
+    ["busy", "idle"]
+        .into_iter()
+        .for_each(|queue| client.declare(queue));
     client.publish("idle", "replicated");
     client.publish("idle", "not replicated");
     // What a failover to a lagging standby looks like.

@@ -8,13 +8,18 @@ use crate::database::{stall_inserts, wait_for_waiter};
 
 /// Returns whether it was a duplicate.
 fn publish(client: &mut Client, queue: &str, key: &str) -> bool {
-    client.publish_with(queue, key, json!({ "idempotencyKey": key })).unwrap()["duplicate"] == true
+    client
+        .publish_with(queue, key, json!({ "idempotencyKey": key }))
+        .unwrap()["duplicate"]
+        == true
 }
 
 #[test]
 fn a_key_holds_across_nodes_protocols_consumption_and_the_death_of_the_owner() {
     let mut cluster = Cluster::start(3);
-    cluster[1].client().declare_with("q", json!({ "x-message-deduplication": true }));
+    cluster[1]
+        .client()
+        .declare_with("q", json!({ "x-message-deduplication": true }));
     let (mut native, amqp) = (cluster[2].client(), cluster[3].amqp().confirming());
     let keyed = |key| with_headers(json!({ "x-deduplication-header": key }));
     assert!(!publish(&mut native, "q", "a"));
@@ -25,14 +30,19 @@ fn a_key_holds_across_nodes_protocols_consumption_and_the_death_of_the_owner() {
     cluster[1].kill();
 
     amqp.publish("q", "4", keyed("a"));
-    assert_eq!(["b", "c"].map(|key| publish(&mut native, "q", key)), [true, false]);
+    assert_eq!(
+        ["b", "c"].map(|key| publish(&mut native, "q", key)),
+        [true, false]
+    );
     assert_eq!(native.drain("q"), ["c"]);
 }
 
 #[test]
 fn racing_publishers_store_each_key_once_though_the_owner_dies_under_them() {
     let mut cluster = Cluster::start(3);
-    ["q", "copy"].into_iter().for_each(|queue| cluster[1].client().declare(queue));
+    ["q", "copy"]
+        .into_iter()
+        .for_each(|queue| cluster[1].client().declare(queue));
     cluster[1].client().declare_fanout("both", &["q", "copy"]);
     let stall = stall_inserts(&cluster, "NEW.body = ''1000''");
     let publishers = [(2, ""), (3, ""), (3, "both")].map(|(node, exchange)| {
@@ -48,9 +58,17 @@ fn racing_publishers_store_each_key_once_though_the_owner_dies_under_them() {
     wait_for_waiter(&cluster.postgres, "advisory");
     cluster[1].kill();
     drop(stall);
-    publishers.into_iter().for_each(|publisher| publisher.join().unwrap());
+    publishers
+        .into_iter()
+        .for_each(|publisher| publisher.join().unwrap());
     for queue in ["q", "copy"] {
-        assert!(cluster[2].client().drain(queue).into_iter().eq((0..2000).map(|key| json!(key))));
+        assert!(
+            cluster[2]
+                .client()
+                .drain(queue)
+                .into_iter()
+                .eq((0..2000).map(|key| json!(key)))
+        );
     }
 }
 
@@ -60,14 +78,29 @@ fn a_key_counts_only_within_its_queue_and_window_and_once_it_is_stored() {
     let (mut client, amqp) = (cluster[1].client(), cluster[1].amqp().confirming());
     client.declare_with("brief", json!({ "x-cache-ttl": 200 }));
     assert!(!publish(&mut client, "brief", "k"));
-    wait_until("the key's row is removed", || cluster.postgres.rows_in("seen_keys") == 0);
+    wait_until("the key's row is removed", || {
+        cluster.postgres.rows_in("seen_keys") == 0
+    });
     assert!(!publish(&mut client, "brief", "k"));
 
-    client.declare_with("small", json!({ "x-max-length": 2, "x-overflow": "reject-publish" }));
-    amqp.publish_all("small", [1, 2], with_headers(json!({ "x-deduplication-header": "ignored here" })));
-    client.publish_with("small", 3, json!({ "idempotencyKey": "k" })).unwrap_err().assert("QUEUE_FULL", &[]);
+    client.declare_with(
+        "small",
+        json!({ "x-max-length": 2, "x-overflow": "reject-publish" }),
+    );
+    amqp.publish_all(
+        "small",
+        [1, 2],
+        with_headers(json!({ "x-deduplication-header": "ignored here" })),
+    );
+    client
+        .publish_with("small", 3, json!({ "idempotencyKey": "k" }))
+        .unwrap_err()
+        .assert("QUEUE_FULL", &[]);
     amqp.queue_purge("small".into(), Default::default()).wait();
-    assert_eq!([(); 2].map(|()| publish(&mut client, "small", "k")), [false, true]);
+    assert_eq!(
+        [(); 2].map(|()| publish(&mut client, "small", "k")),
+        [false, true]
+    );
     client
         .publish_with("small", 1, json!({ "idempotencyKey": 7 }))
         .unwrap_err()

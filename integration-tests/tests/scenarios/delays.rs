@@ -14,26 +14,52 @@ fn a_delayed_message_blocks_nothing_and_outlives_its_owner() {
     let mut cluster = Cluster::start(3);
     let owner = cluster[1].amqp();
     owner.declare("q", json!({ "x-message-ttl": 1500 }));
-    owner.try_declare_exchange("later", "x-delayed-message", json!({ "x-delayed-type": "topic" })).wait();
+    owner
+        .try_declare_exchange(
+            "later",
+            "x-delayed-message",
+            json!({ "x-delayed-type": "topic" }),
+        )
+        .wait();
     owner.bind("q", "later", "eu.#");
     let (amqp, mut native) = (cluster[2].amqp().confirming(), cluster[2].client());
     let consumer = cluster[3].amqp();
     let mut deliveries = consumer.consume("q", 1, json!({}));
 
     let started = Instant::now();
-    native.publish_with("q", "next year", json!({ "delayMs": YEAR })).unwrap();
-    native.publish_with("q", 2, json!({ "delayMs": 6000 })).unwrap();
-    assert!(amqp.send("later", "eu.new", "1", with_headers(json!({ "x-delay": 4000 }))).wait().is_ack());
+    native
+        .publish_with("q", "next year", json!({ "delayMs": YEAR }))
+        .unwrap();
+    native
+        .publish_with("q", 2, json!({ "delayMs": 6000 }))
+        .unwrap();
+    assert!(
+        amqp.send(
+            "later",
+            "eu.new",
+            "1",
+            with_headers(json!({ "x-delay": 4000 }))
+        )
+        .wait()
+        .is_ack()
+    );
     amqp.publish("q", "0", plain());
     assert_eq!(deliveries.bodies(1), ["0"]);
-    wait_until("its ack is committed", || cluster.metrics().of_queue("q", "acked_total") >= Some(1));
+    wait_until("its ack is committed", || {
+        cluster.metrics().of_queue("q", "acked_total") >= Some(1)
+    });
     cluster[1].kill();
 
     for (body, least_seconds) in [("1", 4), ("2", 6)] {
         assert_eq!(deliveries.bodies(1), [body]);
         assert!(started.elapsed() >= Duration::from_secs(least_seconds));
     }
-    assert_eq!(cluster[cluster.owner_of("q")].metrics().of_queue("q", "messages_delayed"), Some(1));
+    assert_eq!(
+        cluster[cluster.owner_of("q")]
+            .metrics()
+            .of_queue("q", "messages_delayed"),
+        Some(1)
+    );
     assert_eq!(amqp.queue_purge("q".into(), Default::default()).wait(), 1);
     assert_eq!(cluster.postgres.rows_in("delayed"), 0);
 }
@@ -50,9 +76,16 @@ fn many_that_fall_due_together_arrive_once_and_in_order() {
     cluster[1].start();
     cluster.wait_for_queue("q", "messages_ready", 6000);
     let mut client = cluster[1].client();
-    assert!(client.drain("q").into_iter().eq((0..6000).map(|number| json!(number))));
+    assert!(
+        client
+            .drain("q")
+            .into_iter()
+            .eq((0..6000).map(|number| json!(number)))
+    );
     client.ok("QUEUE_DELETE", json!({ "queueName": "q" }));
-    wait_until("the delayed row has gone with its queue", || cluster.postgres.rows_in("delayed") == 0);
+    wait_until("the delayed row has gone with its queue", || {
+        cluster.postgres.rows_in("delayed") == 0
+    });
 }
 
 #[test]
@@ -65,7 +98,10 @@ fn retries_back_off_through_the_death_of_the_owner_and_end_as_a_dead_letter() {
     });
     cluster[1].amqp().declare("q", arguments);
     let worker = cluster[3].amqp().confirming();
-    let (mut jobs, mut dead) = (worker.consume("q", 1, json!({})), worker.consume("dead", 1, json!({})));
+    let (mut jobs, mut dead) = (
+        worker.consume("q", 1, json!({})),
+        worker.consume("dead", 1, json!({})),
+    );
     worker.publish("q", "job", plain());
 
     let mut job = jobs.take();
@@ -73,7 +109,9 @@ fn retries_back_off_through_the_death_of_the_owner_and_end_as_a_dead_letter() {
         let failed_at = Instant::now();
         job.reject(BasicRejectOptions { requeue: true }).wait();
         if failures == 2 {
-            wait_until("it waits in the database", || cluster.postgres.rows_in("delayed") == 1);
+            wait_until("it waits in the database", || {
+                cluster.postgres.rows_in("delayed") == 1
+            });
             cluster[1].kill();
         }
         job = jobs.take();
@@ -92,7 +130,10 @@ fn one_nack_can_name_its_own_delay() {
     client.publish_all("q", ["first", "second"]);
     client.consume("q", 1);
     let (tag, failed_at) = (client.delivery()["deliveryTag"].take(), Instant::now());
-    assert_eq!(client.ok("NACK", json!({ "deliveryTag": tag, "delayMs": 1500 }))["requeued"], true);
+    assert_eq!(
+        client.ok("NACK", json!({ "deliveryTag": tag, "delayMs": 1500 }))["requeued"],
+        true
+    );
     assert_eq!(client.take_acked()["body"], "second");
     cluster[1].kill();
     cluster[1].start();
@@ -107,7 +148,10 @@ fn one_nack_can_name_its_own_delay() {
     );
     let discard = json!({ "deliveryTag": retry["deliveryTag"], "delayMs": 1, "requeue": false });
     assert_eq!(client.refused("NACK", discard), "INVALID_DELAY");
-    client.ok("NACK", json!({ "deliveryTag": retry["deliveryTag"], "delayMs": 0 }));
+    client.ok(
+        "NACK",
+        json!({ "deliveryTag": retry["deliveryTag"], "delayMs": 0 }),
+    );
     assert_eq!(client.delivery()["deliveryCount"], 3);
 }
 
@@ -125,12 +169,23 @@ fn an_invalid_delay_is_refused_with_its_name_and_range() {
             .confirming()
             .send("", "q", "", with_headers(json!({ "x-delay": delay })))
             .refusal();
-        assert!(code == 406 && cause.contains("'x-delay'") && cause.contains("0 to 31622400000"), "{cause}");
+        assert!(
+            code == 406 && cause.contains("'x-delay'") && cause.contains("0 to 31622400000"),
+            "{cause}"
+        );
     }
-    for (key, value, words) in [("min", 0, "1 to"), ("max", 5, "at least"), ("multiplier", 0, "1 to 1000")] {
+    for (key, value, words) in [
+        ("min", 0, "1 to"),
+        ("max", 5, "at least"),
+        ("multiplier", 0, "1 to 1000"),
+    ] {
         let key = format!("x-delayed-retry-{key}");
-        let declare = json!({ "name": "q", "arguments": { "x-delayed-retry-min": 10, &key: value } });
-        client.call("QUEUE_DECLARE", declare).unwrap_err().assert("INVALID_QUEUE_OPTIONS", &[&key, words]);
+        let declare =
+            json!({ "name": "q", "arguments": { "x-delayed-retry-min": 10, &key: value } });
+        client
+            .call("QUEUE_DECLARE", declare)
+            .unwrap_err()
+            .assert("INVALID_QUEUE_OPTIONS", &[&key, words]);
     }
     let untyped = json!({ "name": "later", "type": "x-delayed-message" });
     client

@@ -21,14 +21,20 @@ impl Traffic {
         let consumer = Consumer::start(cluster[second].client(), "q");
         let publisher = Publisher::start(cluster[first].client(), &[Target::Queue("q")]);
         publisher.wait_for_progress();
-        Self { publisher, consumer }
+        Self {
+            publisher,
+            consumer,
+        }
     }
 
     #[track_caller]
     fn finish(self) {
         self.publisher.wait_for_progress();
         let (confirmed, longest_wait) = self.publisher.stop();
-        assert!(longest_wait < PROMISED_RECOVERY, "confirms stopped for {longest_wait:?}");
+        assert!(
+            longest_wait < PROMISED_RECOVERY,
+            "confirms stopped for {longest_wait:?}"
+        );
         println!("confirms stopped for {longest_wait:?}");
         self.consumer.wait_for_all(confirmed);
     }
@@ -43,7 +49,9 @@ fn kill_the_owner(choose: impl Fn(&Cluster) -> usize) {
     assert_ne!(cluster.owner_of("q"), owner);
     cluster[owner].start();
     cluster.wait_for_queue("q", "messages_ready", 0);
-    wait_until("every row is gone", || cluster.postgres.rows_in("messages") == 0);
+    wait_until("every row is gone", || {
+        cluster.postgres.rows_in("messages") == 0
+    });
 }
 
 fn pause_the_owner(choose: impl Fn(&Cluster) -> usize) {
@@ -56,10 +64,15 @@ fn pause_the_owner(choose: impl Fn(&Cluster) -> usize) {
     cluster[owner].process().signal(Signal::CONT);
     cluster[owner].wait_until_ready();
     traffic.finish();
-    assert_eq!(cluster[owner].metrics().of_queue("q", "published_total"), None);
+    assert_eq!(
+        cluster[owner].metrics().of_queue("q", "published_total"),
+        None
+    );
     resident.declare("after");
     resident.publish("after", "the resumed node serves its old clients");
-    wait_until("every row of q is gone", || cluster.postgres.rows_in("messages") == 1);
+    wait_until("every row of q is gone", || {
+        cluster.postgres.rows_in("messages") == 1
+    });
 }
 
 fn follower(cluster: &Cluster) -> usize {
@@ -92,15 +105,25 @@ fn sigterm_hands_the_queue_over_and_repeats_no_publish() {
     let owner = cluster.leader();
     cluster[owner].client().declare("q");
     let [first, second] = cluster.others(owner);
-    let (publisher, mut resident) =
-        (Publisher::start(cluster[first].client(), &[Target::Queue("q")]), cluster[owner].client());
+    let (publisher, mut resident) = (
+        Publisher::start(cluster[first].client(), &[Target::Queue("q")]),
+        cluster[owner].client(),
+    );
     publisher.wait_for_progress();
     cluster[owner].stop();
-    assert!(cluster[owner].process().log().contains("commits_finished=true queues_handed_over=true"));
+    assert!(
+        cluster[owner]
+            .process()
+            .log()
+            .contains("commits_finished=true queues_handed_over=true")
+    );
     assert_eq!(resident.event("ERROR")["code"], "ERR_CONNECTION_CLOSED");
     publisher.wait_for_progress();
     let (confirmed, longest_wait) = publisher.stop();
-    assert!(longest_wait < PROMISED_RECOVERY, "confirms stopped for {longest_wait:?}");
+    assert!(
+        longest_wait < PROMISED_RECOVERY,
+        "confirms stopped for {longest_wait:?}"
+    );
     let seen = Seen::draining(&mut cluster[second].client(), "q");
     seen.assert_complete(confirmed);
     assert_eq!(seen.repeats, 0);
@@ -119,7 +142,10 @@ fn restart_all_under_load(between: impl Fn(&Cluster)) {
     cluster.start_all();
     let mut client = cluster[3].client();
     Seen::draining(&mut client, "q").assert_complete(confirmed);
-    assert_eq!(client.ok("PUBLISH", json!({ "exchangeName": "e", "message": 0 }))["routedQueues"], 1);
+    assert_eq!(
+        client.ok("PUBLISH", json!({ "exchangeName": "e", "message": 0 }))["routedQueues"],
+        1
+    );
 }
 
 #[test]
@@ -149,7 +175,11 @@ fn a_delivery_from_an_earlier_owner_can_be_acked_and_its_nack_does_nothing() {
     for (body, redelivered) in [("nacked", true), ("fresh", false)] {
         let delivery = client.delivery();
         assert_eq!(
-            json!([delivery["body"], delivery["redelivered"], delivery["deliveryCount"]]),
+            json!([
+                delivery["body"],
+                delivery["redelivered"],
+                delivery["deliveryCount"]
+            ]),
             json!([body, redelivered, 1])
         );
     }
@@ -167,5 +197,8 @@ fn what_a_paused_nodes_consumer_held_goes_to_another() {
     survivor.consume("q", 1);
     cluster[3].process().signal(Signal::STOP);
     let delivery = survivor.delivery();
-    assert_eq!(json!([delivery["redelivered"], delivery["deliveryCount"]]), json!([true, 1]));
+    assert_eq!(
+        json!([delivery["redelivered"], delivery["deliveryCount"]]),
+        json!([true, 1])
+    );
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use postern_integration_tests::faults::history::{
-    BackendCount, History, Inspection, Lifetime, MessageId, Outcome, Probe, Seen, Sent, Subscription,
+    BackendCount, History, Inspection, Lifetime, MessageId, Outcome, Probe, Seen, Sent,
+    Subscription,
 };
 use postern_integration_tests::faults::{self, Breach, Fault, Summary, check};
 
@@ -15,17 +16,27 @@ fn one_round_of_every_fault_breaks_no_promise() {
 #[test]
 #[ignore = "takes FAULT_MINUTES (60); run integration-tests/run a_long_run -- --ignored --nocapture"]
 fn a_long_run_breaks_no_promise() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().expect(name))
+    };
     let length = Duration::from_secs(60 * number("FAULT_MINUTES").unwrap_or(60));
     let kinds = match std::env::var("FAULT_KINDS") {
         Ok(names) => names.split(',').map(fault_named).collect(),
         Err(_) => Fault::ALL.to_vec(),
     };
-    assert_fully_loaded(&faults::run(number("FAULT_SEED").unwrap_or_else(rand::random), &kinds, length));
+    assert_fully_loaded(&faults::run(
+        number("FAULT_SEED").unwrap_or_else(rand::random),
+        &kinds,
+        length,
+    ));
 }
 
 fn fault_named(name: &str) -> Fault {
-    let found = Fault::ALL.into_iter().find(|fault| format!("{fault:?}") == name);
+    let found = Fault::ALL
+        .into_iter()
+        .find(|fault| format!("{fault:?}") == name);
     found.unwrap_or_else(|| panic!("{name} is none of {:?}", Fault::ALL))
 }
 
@@ -45,10 +56,20 @@ fn id(number: u64) -> MessageId {
 /// Message N is sent at second 10 N, and is seen a second later in a queue and then in a stream. A fault strikes
 /// just after the last.
 fn sound_history() -> History {
-    let mut history = History { is_complete: true, ..History::default() };
+    let mut history = History {
+        is_complete: true,
+        ..History::default()
+    };
     for number in 0..3 {
         let at = Duration::from_secs(10 * number);
-        history.sent.insert(id(number), Sent { queues: &["q", "log"], at, outcome: Outcome::Confirmed(at) });
+        history.sent.insert(
+            id(number),
+            Sent {
+                queues: &["q", "log"],
+                at,
+                outcome: Outcome::Confirmed(at),
+            },
+        );
         for (queue, offset) in [("q", None), ("log", Some(number))] {
             let at = at + Duration::from_secs(1);
             history.seen.push(Seen {
@@ -63,13 +84,20 @@ fn sound_history() -> History {
             });
         }
     }
-    history.faults.push(Duration::from_secs(22)..Duration::from_secs(25));
+    history
+        .faults
+        .push(Duration::from_secs(22)..Duration::from_secs(25));
     history
 }
 
 fn repeat(history: &mut History, place: usize, second: u64, is_flagged: bool) {
     let (at, is_redelivered) = (Duration::from_secs(second), Some(is_flagged));
-    history.seen.push(Seen { at, is_redelivered, reader: 2, ..history.seen[place].clone() });
+    history.seen.push(Seen {
+        at,
+        is_redelivered,
+        reader: 2,
+        ..history.seen[place].clone()
+    });
 }
 
 fn swap_with_flags(history: &mut History, flag: Option<bool>) {
@@ -86,8 +114,14 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
     let cases: [(Damage, &[Breach]); 30] = [
         (|_| {}, &[]),
         (|history| _ = history.seen.remove(2), &[Breach::Lost]),
-        (|history| _ = history.sent.remove(&id(1)), &[Breach::Phantom; 2]),
-        (|history| set_outcome(history, 1, Outcome::RolledBack), &[Breach::Phantom; 2]),
+        (
+            |history| _ = history.sent.remove(&id(1)),
+            &[Breach::Phantom; 2],
+        ),
+        (
+            |history| set_outcome(history, 1, Outcome::RolledBack),
+            &[Breach::Phantom; 2],
+        ),
         (
             |history| {
                 set_outcome(history, 2, Outcome::Unknown);
@@ -103,10 +137,19 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
             &[],
         ),
         (|history| history.seen.swap(0, 2), &[Breach::Reordered]),
-        (|history| history.seen[1].offset = Some(9), &[Breach::Reordered]),
+        (
+            |history| history.seen[1].offset = Some(9),
+            &[Breach::Reordered],
+        ),
         (|history| repeat(history, 4, 26, true), &[]),
-        (|history| repeat(history, 0, 5, true), &[Breach::RepeatedWithoutCause]),
-        (|history| repeat(history, 4, 26, false), &[Breach::RepeatedWithoutFlag]),
+        (
+            |history| repeat(history, 0, 5, true),
+            &[Breach::RepeatedWithoutCause],
+        ),
+        (
+            |history| repeat(history, 4, 26, false),
+            &[Breach::RepeatedWithoutFlag],
+        ),
         (
             |history| {
                 history.seen[4].ack_answered_at = Some(Duration::from_secs(21));
@@ -123,12 +166,26 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
             &[Breach::AckUndone],
         ),
         (
-            |history| [26, 27].into_iter().for_each(|at| repeat(history, 4, at, true)),
+            |history| {
+                [26, 27]
+                    .into_iter()
+                    .for_each(|at| repeat(history, 4, at, true))
+            },
             &[Breach::RepeatedWithoutCause],
         ),
-        (|history| [1, 5].into_iter().for_each(|place| repeat(history, place, 30, false)), &[Breach::Lost]),
+        (
+            |history| {
+                [1, 5]
+                    .into_iter()
+                    .for_each(|place| repeat(history, place, 30, false))
+            },
+            &[Breach::Lost],
+        ),
         (|history| swap_with_flags(history, Some(true)), &[]),
-        (|history| swap_with_flags(history, None), &[Breach::Reordered]),
+        (
+            |history| swap_with_flags(history, None),
+            &[Breach::Reordered],
+        ),
         (
             |history| {
                 history.read_last = &["q"];
@@ -139,16 +196,31 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
         (
             |history| {
                 history.outages = history.faults.clone();
-                history.failures = [21, 23].map(|second| (Duration::from_secs(second), "a client")).into();
+                history.failures = [21, 23]
+                    .map(|second| (Duration::from_secs(second), "a client"))
+                    .into();
             },
             &[Breach::Dropped],
         ),
         (
-            |history| history.seen.insert(0, Seen { offset: Some(0), ..history.seen[5].clone() }),
+            |history| {
+                history.seen.insert(
+                    0,
+                    Seen {
+                        offset: Some(0),
+                        ..history.seen[5].clone()
+                    },
+                )
+            },
             &[Breach::Forked],
         ),
         (
-            |history| history.probes.push(Probe { change: "BIND".into(), was_visible: false }),
+            |history| {
+                history.probes.push(Probe {
+                    change: "BIND".into(),
+                    was_visible: false,
+                })
+            },
             &[Breach::Invisible],
         ),
         (
@@ -181,19 +253,35 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
             &[],
         ),
         (
-            |history| history.inspections.push(Inspection { id: id(1), bytes: 9, was_whole: false }),
+            |history| {
+                history.inspections.push(Inspection {
+                    id: id(1),
+                    bytes: 9,
+                    was_whole: false,
+                })
+            },
             &[Breach::Damaged],
         ),
-        (|history| history.unserved.push("a client"), &[Breach::Unserved]),
+        (
+            |history| history.unserved.push("a client"),
+            &[Breach::Unserved],
+        ),
         (|history| count_backends(history, 18, 3), &[]),
-        (|history| count_backends(history, 19, 3), &[Breach::TooManyBackends]),
+        (
+            |history| count_backends(history, 19, 3),
+            &[Breach::TooManyBackends],
+        ),
         (|history| count_backends(history, 19, 4), &[]),
     ];
     assert_verdicts(sound_history, &cases);
 }
 
 fn count_backends(history: &mut History, backends: usize, nodes: usize) {
-    history.backend_counts.push(BackendCount { at: Duration::ZERO, backends, nodes });
+    history.backend_counts.push(BackendCount {
+        at: Duration::ZERO,
+        backends,
+        nodes,
+    });
 }
 
 #[track_caller]
@@ -213,14 +301,29 @@ fn second(number: u64) -> Duration {
 /// A node's fault lasts from second 10 and is mended at 30. A queue takes a message every ten seconds up to 90,
 /// and its consumer is served to the end.
 fn history_of_a_consumer() -> History {
-    let mut history = History { length: second(95), mended_at: second(30), ..History::default() };
+    let mut history = History {
+        length: second(95),
+        mended_at: second(30),
+        ..History::default()
+    };
     history.faults.push(second(10)..second(35));
     for number in 1..10 {
         let at = second(10 * number);
-        history.sent.insert(id(number), Sent { queues: &["q"], at, outcome: Outcome::Confirmed(at) });
+        history.sent.insert(
+            id(number),
+            Sent {
+                queues: &["q"],
+                at,
+                outcome: Outcome::Confirmed(at),
+            },
+        );
     }
     let last_served = Some(second(90));
-    history.subscriptions.push(Subscription { queue: "q", last_served, ..Subscription::default() });
+    history.subscriptions.push(Subscription {
+        queue: "q",
+        last_served,
+        ..Subscription::default()
+    });
     history
 }
 
@@ -237,7 +340,10 @@ fn cancel(history: &mut History, lifetime: Lifetime, at: u64) {
 fn delete_silently(history: &mut History, lifetime: Lifetime) {
     history.lifetimes.insert("q", lifetime);
     serve_last_at(history, 5);
-    history.sent.values_mut().for_each(|sent| sent.outcome = Outcome::Unrouted(sent.at));
+    history
+        .sent
+        .values_mut()
+        .for_each(|sent| sent.outcome = Outcome::Unrouted(sent.at));
 }
 
 #[test]
@@ -246,7 +352,10 @@ fn the_checker_finds_a_starved_consumer() {
         (|_| {}, &[]),
         (|history| serve_last_at(history, 5), &[Breach::Starved]),
         (|history| serve_last_at(history, 40), &[Breach::Starved]),
-        (|history| history.subscriptions[0].last_served = None, &[Breach::Starved]),
+        (
+            |history| history.subscriptions[0].last_served = None,
+            &[Breach::Starved],
+        ),
         // Others may have had their turns.
         (|history| serve_last_at(history, 75), &[]),
         (
@@ -266,7 +375,10 @@ fn the_checker_finds_a_starved_consumer() {
         (
             |history| {
                 serve_last_at(history, 5);
-                history.sent.values_mut().for_each(|sent| sent.outcome = Outcome::Unknown);
+                history
+                    .sent
+                    .values_mut()
+                    .for_each(|sent| sent.outcome = Outcome::Unknown);
             },
             &[],
         ),
@@ -279,7 +391,10 @@ fn the_checker_finds_a_queue_deleted_in_use() {
     use Lifetime::{AutoDelete, Exclusive};
     const DELETED: &[Breach] = &[Breach::DeletedInUse];
     let cases: [(Damage, &[Breach]); 13] = [
-        (|history| history.subscriptions[0].cancelled_at = Some(second(30)), DELETED),
+        (
+            |history| history.subscriptions[0].cancelled_at = Some(second(30)),
+            DELETED,
+        ),
         (|history| cancel(history, AutoDelete, 20), DELETED),
         (|history| cancel(history, AutoDelete, 40), DELETED),
         // The consumer may have been lost with its node for 15 s.

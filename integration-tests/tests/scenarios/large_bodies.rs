@@ -12,8 +12,19 @@ const PART: usize = 8104;
 /// Around the sizes at which a body gains a part. They do not compress.
 fn bodies() -> Vec<String> {
     let mut random = StdRng::seed_from_u64(1);
-    let sizes = [PART - 1, PART, 1, PART + 1, 2 * PART - 1, 2 * PART, 0, 12 * PART + 5000];
-    sizes.map(|size| Alphanumeric.sample_string(&mut random, size)).into()
+    let sizes = [
+        PART - 1,
+        PART,
+        1,
+        PART + 1,
+        2 * PART - 1,
+        2 * PART,
+        0,
+        12 * PART + 5000,
+    ];
+    sizes
+        .map(|size| Alphanumeric.sample_string(&mut random, size))
+        .into()
 }
 
 fn restart(cluster: &mut Cluster) {
@@ -22,7 +33,9 @@ fn restart(cluster: &mut Cluster) {
 }
 
 fn wait_until_no_part_is_left(cluster: &Cluster) {
-    wait_until("no part is left", || cluster.postgres.rows_in("body_parts") == 0);
+    wait_until("no part is left", || {
+        cluster.postgres.rows_in("body_parts") == 0
+    });
 }
 
 #[test]
@@ -34,8 +47,7 @@ fn every_reader_gets_them_whole_from_the_database() {
     assert_eq!(cluster.postgres.rows_in("body_parts"), 17);
     restart(&mut cluster);
 
-    let in_sql =
-        "SELECT size || ':' || convert_from(body, 'UTF8') FROM postern.message_contents ORDER BY position";
+    let in_sql = "SELECT size || ':' || convert_from(body, 'UTF8') FROM postern.message_contents ORDER BY position";
     let sized = bodies.iter().map(|body| format!("{}:{body}", body.len()));
     assert!(cluster.postgres.sql(in_sql).lines().eq(sized));
     let browsed = cluster[1].api().get("queues/%2F/q/messages").expect(200);
@@ -51,7 +63,11 @@ fn they_stay_whole_through_a_retry_a_dead_letter_and_a_move() {
     let retried_once = json!({
         "x-delayed-retry-min": 1, "x-delivery-limit": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"
     });
-    for (queue, arguments) in [("work", retried_once), ("dead", json!({})), ("moved", json!({}))] {
+    for (queue, arguments) in [
+        ("work", retried_once),
+        ("dead", json!({})),
+        ("moved", json!({})),
+    ] {
         amqp.declare(queue, arguments);
     }
     amqp.publish_all("work", &bodies, plain());
@@ -82,7 +98,11 @@ fn parts_count_towards_a_limit_and_go_with_their_messages() {
     let (mut cluster, body) = (Cluster::start(1), "x".repeat(2 * PART));
     let amqp = cluster[1].amqp().confirming();
     let two_at_most = json!({ "x-max-length-bytes": 2 * body.len() });
-    for (queue, arguments) in [("limited", two_at_most), ("purged", json!({})), ("deleted", json!({}))] {
+    for (queue, arguments) in [
+        ("limited", two_at_most),
+        ("purged", json!({})),
+        ("deleted", json!({})),
+    ] {
         amqp.declare(queue, arguments);
         amqp.publish_all(queue, [&body, &body], plain());
     }
@@ -91,8 +111,11 @@ fn parts_count_towards_a_limit_and_go_with_their_messages() {
     let amqp = cluster[1].amqp().confirming();
     amqp.publish("limited", &body, plain());
     amqp.queue_purge("purged".into(), Default::default()).wait();
-    amqp.queue_delete("deleted".into(), Default::default()).wait();
-    wait_until("two messages are left", || cluster.postgres.rows_in("body_parts") == 4);
+    amqp.queue_delete("deleted".into(), Default::default())
+        .wait();
+    wait_until("two messages are left", || {
+        cluster.postgres.rows_in("body_parts") == 4
+    });
     assert!(amqp.drain("limited") == [&*body; 2]);
     wait_until_no_part_is_left(&cluster);
 }
@@ -104,9 +127,17 @@ fn parts_are_compressed_with_lz4_if_the_server_has_it() {
     client.declare("q");
     client.publish("q", "x".repeat(100_000));
     let methods = "SELECT DISTINCT pg_column_compression(bytes) FROM postern.body_parts";
-    let offered =
-        cluster.postgres.sql("SELECT enumvals FROM pg_settings WHERE name = 'default_toast_compression'");
-    assert_eq!(cluster.postgres.sql(methods), if offered.contains("lz4") { "lz4" } else { "pglz" });
+    let offered = cluster
+        .postgres
+        .sql("SELECT enumvals FROM pg_settings WHERE name = 'default_toast_compression'");
+    assert_eq!(
+        cluster.postgres.sql(methods),
+        if offered.contains("lz4") {
+            "lz4"
+        } else {
+            "pglz"
+        }
+    );
 }
 
 #[test]
@@ -117,8 +148,7 @@ fn passing_traffic_is_vacuumed_without_autovacuum() {
     let (amqp, body) = (cluster[1].amqp().confirming(), "x".repeat(1 << 20));
     amqp.declare("q", json!({}));
     let mut deliveries = amqp.consume("q", 1, json!({}));
-    let vacuumed =
-        "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_stat_user_tables WHERE vacuum_count > 0";
+    let vacuumed = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_stat_user_tables WHERE vacuum_count > 0";
     wait_until("the tables have been vacuumed", || {
         amqp.publish("q", &body, plain());
         deliveries.take_acked();

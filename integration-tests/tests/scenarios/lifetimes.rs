@@ -7,7 +7,11 @@ use crate::database::{stall_inserts, wait_for_waiter};
 
 pub fn exists(client: &mut Client, queue: &str) -> bool {
     let probe = json!({ "exchangeName": "no such exchange", "queueName": queue });
-    !client.call("BIND", probe).unwrap_err().message.contains("no queue")
+    !client
+        .call("BIND", probe)
+        .unwrap_err()
+        .message
+        .contains("no queue")
 }
 
 #[test]
@@ -18,7 +22,9 @@ fn deleting_a_queue_cancels_its_consumers_and_removes_its_rows() {
     client.publish_all("q", 0..50);
     let tag = consumer.consume("q", 1);
     let held = consumer.delivery();
-    cluster[3].client().ok("QUEUE_DELETE", json!({ "queueName": "q" }));
+    cluster[3]
+        .client()
+        .ok("QUEUE_DELETE", json!({ "queueName": "q" }));
     assert_eq!(consumer.event("CONSUMER_CANCELLED")["consumerTag"], tag);
     consumer.ack(&held);
 
@@ -27,7 +33,12 @@ fn deleting_a_queue_cancels_its_consumers_and_removes_its_rows() {
     wait_until("the rows are gone", || {
         cluster.postgres.rows_in("messages") == 0 && cluster.postgres.rows_in("queues") == 1
     });
-    wait_until("they are counted", || cluster.metrics().get("postern_deleted_queue_messages_total") == 50);
+    wait_until("they are counted", || {
+        cluster
+            .metrics()
+            .get("postern_deleted_queue_messages_total")
+            == 50
+    });
 }
 
 #[test]
@@ -41,19 +52,33 @@ fn removing_a_queues_rows_waits_for_a_slow_commit_and_does_not_end_it() {
     operator.ok("QUEUE_DELETE", json!({ "queueName": "q" }));
     let blocked = "SELECT count(*) FROM pg_stat_activity
                    WHERE wait_event = 'transactionid' AND query_start < now() - interval '1 second'";
-    wait_until("the removal has waited", || cluster.postgres.number(blocked) > 0);
+    wait_until("the removal has waited", || {
+        cluster.postgres.number(blocked) > 0
+    });
     drop(stall);
-    wait_until("the rows are gone", || cluster.metrics().get("postern_deleted_queue_messages_total") == 1);
+    wait_until("the rows are gone", || {
+        cluster
+            .metrics()
+            .get("postern_deleted_queue_messages_total")
+            == 1
+    });
 }
 
 #[test]
 fn an_exclusive_queue_is_its_connections_alone_and_goes_with_it() {
     let mut cluster = Cluster::start(3);
     let exclusive = |name| json!({ "name": name, "exclusive": true });
-    let (mut holder, mut other, mut doomed) = (cluster[1].client(), cluster[2].client(), cluster[3].client());
+    let (mut holder, mut other, mut doomed) = (
+        cluster[1].client(),
+        cluster[2].client(),
+        cluster[3].client(),
+    );
     holder.ok("QUEUE_DECLARE", exclusive("mine"));
     holder.declare_fanout("e", &["mine"]);
-    assert_eq!(other.refused("QUEUE_DECLARE", exclusive("mine")), "QUEUE_DECLARE_FAILED");
+    assert_eq!(
+        other.refused("QUEUE_DECLARE", exclusive("mine")),
+        "QUEUE_DECLARE_FAILED"
+    );
     for command in ["CONSUME", "QUEUE_DELETE", "BIND", "UNBIND"] {
         assert_eq!(
             other.refused(command, json!({ "queueName": "mine", "exchangeName": "e" })),
@@ -63,12 +88,16 @@ fn an_exclusive_queue_is_its_connections_alone_and_goes_with_it() {
     other.publish("mine", "a reply");
     assert_eq!(holder.drain("mine"), ["a reply"]);
     drop(holder);
-    wait_until("the queue goes with its connection", || !exists(&mut other, "mine"));
+    wait_until("the queue goes with its connection", || {
+        !exists(&mut other, "mine")
+    });
 
     doomed.ok("QUEUE_DECLARE", exclusive("lost"));
     cluster[3].kill();
     cluster[3].start();
-    wait_until("the queue goes with its node", || !exists(&mut other, "lost"));
+    wait_until("the queue goes with its node", || {
+        !exists(&mut other, "lost")
+    });
 }
 
 #[test]
@@ -104,7 +133,9 @@ fn a_non_durable_queue_survives_failover_but_not_its_owners_restart() {
     alone[1].stop();
     alone[1].start();
     assert!(!exists(&mut alone[1].client(), "q"));
-    wait_until("its rows are gone", || alone.postgres.rows_in("messages") == 0);
+    wait_until("its rows are gone", || {
+        alone.postgres.rows_in("messages") == 0
+    });
 }
 
 #[test]
@@ -112,11 +143,20 @@ fn a_temporary_queue_can_be_declared_again_at_once() {
     let cluster = Cluster::start(3);
     for round in 0..6 {
         let mut client = cluster[1 + round % 3].client();
-        client.ok("QUEUE_DECLARE", json!({ "name": "exclusive", "exclusive": true }));
+        client.ok(
+            "QUEUE_DECLARE",
+            json!({ "name": "exclusive", "exclusive": true }),
+        );
         for _ in 0..2 {
-            client.ok("QUEUE_DECLARE", json!({ "name": "brief", "autoDelete": true }));
+            client.ok(
+                "QUEUE_DECLARE",
+                json!({ "name": "brief", "autoDelete": true }),
+            );
             assert_eq!(client.drain("brief"), Vec::<Value>::new());
-            assert!(!exists(&mut client, "brief"), "the last CANCEL is answered after the deletion");
+            assert!(
+                !exists(&mut client, "brief"),
+                "the last CANCEL is answered after the deletion"
+            );
         }
     }
 }

@@ -11,7 +11,12 @@ fn pause_owner(cluster: &mut Cluster, owner: usize, queue: &str) -> usize {
     cluster[owner].process().signal(Signal::STOP);
     let others: [usize; 2] = cluster.others(owner);
     wait_for("the queue has moved", || {
-        others.into_iter().find(|id| cluster[*id].metrics().of_queue(queue, "consumers").is_some())
+        others.into_iter().find(|id| {
+            cluster[*id]
+                .metrics()
+                .of_queue(queue, "consumers")
+                .is_some()
+        })
     })
 }
 
@@ -19,7 +24,9 @@ fn pause_owner(cluster: &mut Cluster, owner: usize, queue: &str) -> usize {
 fn resume(cluster: &mut Cluster, node: usize) {
     cluster[node].process().signal(Signal::CONT);
     cluster[node].wait_until_ready();
-    wait_until("the node is up again", || cluster[node].metrics().get("postern_cluster_nodes_up") == 3);
+    wait_until("the node is up again", || {
+        cluster[node].metrics().get("postern_cluster_nodes_up") == 3
+    });
     cluster[node].client().declare("proposed after the pause");
 }
 
@@ -61,18 +68,25 @@ fn an_auto_delete_queue_waits_for_a_consumer_whose_node_is_paused_though_the_oth
 fn an_exclusive_queue_survives_the_restart_of_a_node_that_only_hosts_it() {
     let mut cluster = Cluster::start(3);
     let mut client = cluster[3].client();
-    client.ok("QUEUE_DECLARE", json!({ "name": "replies", "exclusive": true, "durable": false }));
+    client.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "replies", "exclusive": true, "durable": false }),
+    );
     client.consume("replies", 1);
     let host = pause_owner(&mut cluster, 3, "replies");
     resume(&mut cluster, 3);
 
     // With the others paused, nobody takes the host for dead before it is back.
     let others: [usize; 2] = cluster.others(host);
-    others.into_iter().for_each(|id| cluster[id].process().signal(Signal::STOP));
+    others
+        .into_iter()
+        .for_each(|id| cluster[id].process().signal(Signal::STOP));
     cluster[host].kill();
     cluster[host].spawn();
     wait_until("the host runs", || cluster[host].probe("healthz").is_some());
-    others.into_iter().for_each(|id| cluster[id].process().signal(Signal::CONT));
+    others
+        .into_iter()
+        .for_each(|id| cluster[id].process().signal(Signal::CONT));
     cluster[host].wait_until_ready();
     cluster[host].client().publish("replies", "m");
     assert_eq!(client.delivery()["body"], "m");
@@ -82,11 +96,19 @@ fn an_exclusive_queue_survives_the_restart_of_a_node_that_only_hosts_it() {
 fn a_pause_that_costs_a_node_its_exclusive_queues_closes_their_connections() {
     let mut cluster = Cluster::start(3);
     let (mut holder, mut watcher) = (cluster[3].client(), cluster[1].client());
-    holder.ok("QUEUE_DECLARE", json!({ "name": "replies", "exclusive": true }));
+    holder.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "replies", "exclusive": true }),
+    );
     cluster[3].process().signal(Signal::STOP);
     wait_until("the queue is gone", || !exists(&mut watcher, "replies"));
     cluster[3].process().signal(Signal::CONT);
-    assert!(holder.event("ERROR")["message"].as_str().unwrap().contains("out of touch"));
+    assert!(
+        holder.event("ERROR")["message"]
+            .as_str()
+            .unwrap()
+            .contains("out of touch")
+    );
     assert_eq!(holder.read_frame(), None);
 }
 
@@ -102,7 +124,9 @@ fn a_queue_does_not_expire_while_a_get_waits_for_the_database() {
         let getting = scope.spawn(|| amqp.get("q").map(|delivery| text(&delivery)));
         let waited = "SELECT count(*) FROM pg_stat_activity
                       WHERE wait_event = 'relation' AND query_start < now() - interval '4 seconds'";
-        wait_until("the get has waited past the expiry", || cluster.postgres.number(waited) > 0);
+        wait_until("the get has waited past the expiry", || {
+            cluster.postgres.number(waited) > 0
+        });
         operator.execute("COMMIT");
         assert_eq!(getting.join().unwrap().as_deref(), Some("m"));
     });

@@ -9,7 +9,11 @@ use postern_integration_tests::{
 use serde_json::{Value, json};
 
 fn operate(node: &Node, arguments: &str) -> Finished {
-    run(node.command(&["cluster", "--json"]).args(arguments.split(' ')), b"")
+    run(
+        node.command(&["cluster", "--json"])
+            .args(arguments.split(' ')),
+        b"",
+    )
 }
 
 #[track_caller]
@@ -25,9 +29,15 @@ fn a_node_joins_takes_its_share_and_outlives_the_founders() {
     let publisher = Publisher::start(client, &[Target::Queue("q0")]);
     let new = cluster.add_node();
     run(&mut cluster[new].command(&["serve"]), b"").fails_with("postern cluster join 3");
-    assert_eq!(each(&members_after(&cluster[2], "join 3"), "state"), json!(["up", "up", "invited"]));
+    assert_eq!(
+        each(&members_after(&cluster[2], "join 3"), "state"),
+        json!(["up", "up", "invited"])
+    );
     cluster[new].start();
-    assert_eq!(each(&members_after(&cluster[2], "rebalance"), "queues"), json!([2, 2, 2]));
+    assert_eq!(
+        each(&members_after(&cluster[2], "rebalance"), "queues"),
+        json!([2, 2, 2])
+    );
     assert_ne!(cluster.owner_of("q0"), 1);
     publisher.wait_for_progress();
     let (confirmed, _) = publisher.stop();
@@ -42,7 +52,13 @@ fn a_node_joins_takes_its_share_and_outlives_the_founders() {
 
     operate(&cluster[new], "remove 3").fails_with("ask another");
     for (founder, left) in [(2, json!([1, 3])), (1, json!([3]))] {
-        assert_eq!(each(&members_after(&cluster[new], &format!("remove {founder}")), "id"), left);
+        assert_eq!(
+            each(
+                &members_after(&cluster[new], &format!("remove {founder}")),
+                "id"
+            ),
+            left
+        );
         assert_eq!(cluster[founder].process().wait().code(), Some(0));
     }
     run(&mut cluster[1].command(&["serve"]), b"").fails_with("not a member");
@@ -67,7 +83,10 @@ fn a_dead_node_is_replaced_and_the_leader_can_be_removed() {
     let leader = cluster.leader();
     let asked = if leader == new { 1 } else { new };
     assert_eq!(
-        each(&members_after(&cluster[asked], &format!("remove {leader}")), "state"),
+        each(
+            &members_after(&cluster[asked], &format!("remove {leader}")),
+            "state"
+        ),
         json!(["up", "up"])
     );
     assert_eq!(cluster[leader].process().wait().code(), Some(0));
@@ -78,7 +97,10 @@ fn a_dead_node_is_replaced_and_the_leader_can_be_removed() {
 fn removing_one_of_two_nodes_causes_no_election() {
     let mut cluster = Cluster::start(2);
     let leader = cluster.leader();
-    let ([removed], term) = (cluster.others(leader), cluster[leader].metrics().get("postern_raft_term"));
+    let ([removed], term) = (
+        cluster.others(leader),
+        cluster[leader].metrics().get("postern_raft_term"),
+    );
     members_after(&cluster[leader], &format!("remove {removed}"));
     assert_eq!(cluster[removed].process().wait().code(), Some(0));
     assert_eq!(cluster[leader].metrics().get("postern_raft_term"), term);
@@ -98,7 +120,9 @@ fn a_node_that_is_removed_while_it_knows_no_leader_exits() {
     wait_until("it stands in vain", || term(removed) > term(leader));
     members_after(&cluster[leader], &format!("remove {removed}"));
     let removed_at = term(removed);
-    wait_until("Raft has had time to drop it", || term(removed) > removed_at + 3);
+    wait_until("Raft has had time to drop it", || {
+        term(removed) > removed_at + 3
+    });
     world.heal_partitions();
     assert_eq!(world.cluster[removed].process().wait().code(), Some(0));
 }
@@ -130,24 +154,38 @@ fn a_drained_node_gives_up_its_queues_its_clients_and_the_lead() {
     let (mut resident, [other, _]) = (cluster[drained].client(), cluster.others(drained));
     resident.declare("q");
     resident.publish("q", "unseen");
-    assert_eq!(members_after(&cluster[other], &format!("drain {drained}"))[drained - 1]["queues"], 0);
+    assert_eq!(
+        members_after(&cluster[other], &format!("drain {drained}"))[drained - 1]["queues"],
+        0
+    );
     assert_ne!(cluster.leader(), drained);
     assert_eq!(cluster[drained].probe("readyz"), Some(503));
     for mut client in [resident, Client::open(cluster[drained].address())] {
-        assert!(client.event("ERROR")["message"].as_str().unwrap().contains("drained"));
+        assert!(
+            client.event("ERROR")["message"]
+                .as_str()
+                .unwrap()
+                .contains("drained")
+        );
     }
     members_after(&cluster[other], &format!("drain {drained} --undo"));
     let mut client = cluster[drained].client();
     client.consume("q", 1);
     let delivery = client.delivery();
-    assert_eq!((&delivery["body"], &delivery["redelivered"]), (&json!("unseen"), &json!(false)));
+    assert_eq!(
+        (&delivery["body"], &delivery["redelivered"]),
+        (&json!("unseen"), &json!(false))
+    );
 }
 
 #[test]
 fn a_rolling_restart_fails_no_publish_on_the_other_nodes() {
     let mut cluster = Cluster::start(3);
     for id in [cluster.leader(), 1, 2, 3] {
-        let (queue, [first, second]) = (&*format!("q{}", rand::random::<u32>()).leak(), cluster.others(id));
+        let (queue, [first, second]) = (
+            &*format!("q{}", rand::random::<u32>()).leak(),
+            cluster.others(id),
+        );
         cluster[id].client().declare(queue);
         let consumer = Consumer::start(cluster[second].client(), queue);
         let publisher = Publisher::start(cluster[first].client(), &[Target::Queue(queue)]);
@@ -171,14 +209,20 @@ fn a_leader_that_alone_lacks_the_database_gives_up_its_queues_and_the_lead() {
     let publisher = Publisher::start(cluster[other].client(), &[Target::Queue("q")]);
     publisher.wait_for_progress();
     world.hold_database_of(cut_off);
-    wait_until("it is not ready", || cluster[cut_off].probe("readyz") == Some(503));
+    wait_until("it is not ready", || {
+        cluster[cut_off].probe("readyz") == Some(503)
+    });
     assert_ne!(cluster.owner_of("q"), cut_off);
     publisher.wait_for_progress();
-    cluster[other].client().declare("needs a leader with the database");
+    cluster[other]
+        .client()
+        .declare("needs a leader with the database");
     world.heal_partitions();
     world.wait_until_whole();
     let node = &world.cluster[cut_off];
-    wait_until("it is fit again", || members_after(node, "status")[cut_off - 1]["lacks_database"] == false);
+    wait_until("it is fit again", || {
+        members_after(node, "status")[cut_off - 1]["lacks_database"] == false
+    });
     let (confirmed, _) = publisher.stop();
     Seen::draining(&mut node.client(), "q").assert_complete(confirmed);
 }
@@ -189,12 +233,16 @@ fn an_outage_for_all_moves_no_queue() {
     (1..=3).for_each(|id| cluster[id].client().declare(&format!("q{id}")));
     cluster.postgres.crash();
     let since = std::time::Instant::now();
-    wait_until("a node that was alone in this would have lost its queues", || {
-        since.elapsed() > Duration::from_secs(5)
-    });
+    wait_until(
+        "a node that was alone in this would have lost its queues",
+        || since.elapsed() > Duration::from_secs(5),
+    );
     cluster.postgres.resume();
     cluster.nodes.iter_mut().for_each(Node::wait_until_ready);
-    assert_eq!(each(&members_after(&cluster[1], "status"), "queues"), json!([1, 1, 1]));
+    assert_eq!(
+        each(&members_after(&cluster[1], "status"), "queues"),
+        json!([1, 1, 1])
+    );
 }
 
 #[test]
@@ -205,7 +253,9 @@ fn a_leader_that_cannot_be_called_steps_down_and_is_not_elected_again() {
     cluster[unreachable].client().declare("q");
     let publisher = Publisher::start(cluster[other].client(), &[Target::Queue("q")]);
     world.hold_calls_to(unreachable);
-    wait_until("it is not ready", || cluster[unreachable].probe("readyz") == Some(503));
+    wait_until("it is not ready", || {
+        cluster[unreachable].probe("readyz") == Some(503)
+    });
     assert_ne!(cluster.leader(), unreachable);
     publisher.wait_for_progress();
     let term = |id: usize| cluster[id].metrics().get("postern_raft_term");
@@ -225,7 +275,14 @@ fn a_new_node_at_a_dead_members_address_counts_once() {
     cluster[new].start();
     cluster[2].kill();
     wait_until("two of four are no majority", || {
-        [1, new].iter().all(|id| cluster[*id].probe("readyz") == Some(503))
+        [1, new]
+            .iter()
+            .all(|id| cluster[*id].probe("readyz") == Some(503))
     });
-    wait_until("the log says why", || cluster[1].process().log().contains("node 4 answers at its address"));
+    wait_until("the log says why", || {
+        cluster[1]
+            .process()
+            .log()
+            .contains("node 4 answers at its address")
+    });
 }

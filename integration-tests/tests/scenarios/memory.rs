@@ -29,7 +29,9 @@ fn small_cluster(size: usize) -> Cluster {
 
 /// No two stretches of it are alike, so that a frame that is resumed at the wrong place shows.
 fn large_body(bytes: usize) -> String {
-    (0..bytes / 64).map(|number| format!("{number:064}")).collect()
+    (0..bytes / 64)
+        .map(|number| format!("{number:064}"))
+        .collect()
 }
 
 fn large_frames(node: &Node) -> Client {
@@ -37,7 +39,9 @@ fn large_frames(node: &Node) -> Client {
 }
 
 fn held(node: &Node, part: &str) -> usize {
-    node.metrics().sum("postern_message_memory_bytes", part).unwrap() as usize
+    node.metrics()
+        .sum("postern_message_memory_bytes", part)
+        .unwrap() as usize
 }
 
 /// Does `work` while checking that no node holds more than its limit.
@@ -59,12 +63,18 @@ fn within_budget(cluster: &Cluster, work: impl FnOnce() + Send) {
 fn fan_out(client: &mut Client, count: usize) -> Vec<String> {
     let queues: Vec<_> = (0..count).map(|number| format!("q{number}")).collect();
     queues.iter().for_each(|queue| client.declare(queue));
-    client.declare_fanout("all", &queues.iter().map(String::as_str).collect::<Vec<_>>());
+    client.declare_fanout(
+        "all",
+        &queues.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     queues
 }
 
 fn publish_to_all(client: &mut Client, body: &str) {
-    client.ok("PUBLISH", json!({ "exchangeName": "all", "routingKey": "", "message": body }));
+    client.ok(
+        "PUBLISH",
+        json!({ "exchangeName": "all", "routingKey": "", "message": body }),
+    );
 }
 
 /// Whether the node has begun to write to it.
@@ -86,7 +96,9 @@ fn stalled_consumers_hold_up_nobody_and_lose_nothing(cluster: &Cluster, consumer
     within_budget(cluster, || {
         publish_to_all(&mut publisher, &body);
         publish_to_all(&mut publisher, "after");
-        wait_until("a stalled consumer holds memory", || held(consumers_node, "outgoing") >= LARGE_BYTES);
+        wait_until("a stalled consumer holds memory", || {
+            held(consumers_node, "outgoing") >= LARGE_BYTES
+        });
         for body in ["small", &body, &body] {
             publisher.publish("healthy", body);
             assert!(healthy.take_acked()["body"] == body);
@@ -95,11 +107,17 @@ fn stalled_consumers_hold_up_nobody_and_lose_nothing(cluster: &Cluster, consumer
         assert!(held(consumers_node, "outgoing") < 3 * LARGE_BYTES);
         for client in &mut stalled {
             let first = client.take_acked();
-            assert!(first["body"] == body && first["deliveryCount"] == 1 && first["redelivered"] == false);
+            assert!(
+                first["body"] == body
+                    && first["deliveryCount"] == 1
+                    && first["redelivered"] == false
+            );
             assert_eq!(client.take_acked()["body"], "after");
         }
     });
-    wait_until("the memory is free", || held(consumers_node, "outgoing") == 0);
+    wait_until("the memory is free", || {
+        held(consumers_node, "outgoing") == 0
+    });
 }
 
 #[test]
@@ -133,12 +151,21 @@ fn stalled_polls_give_their_memory_back_and_one_that_is_dropped_costs_no_attempt
     let payload_text = json!(body).to_string();
     within_budget(&cluster, || {
         let [mut first, _dropped, _also_dropped] = [poll(), poll(), poll()];
-        assert!(cluster[1].web().get("consume/q?auto_ack=true").expect(200)["payload_text"] == payload_text);
+        assert!(
+            cluster[1].web().get("consume/q?auto_ack=true").expect(200)["payload_text"]
+                == payload_text
+        );
         let mut answer = String::new();
         first.read_to_string(&mut answer).unwrap();
         // Each chunk follows a line with its length.
-        let chunks: String =
-            answer.split_once("\r\n\r\n").unwrap().1.split("\r\n").skip(1).step_by(2).collect();
+        let chunks: String = answer
+            .split_once("\r\n\r\n")
+            .unwrap()
+            .1
+            .split("\r\n")
+            .skip(1)
+            .step_by(2)
+            .collect();
         let message: serde_json::Value = serde_json::from_str(&chunks).unwrap();
         assert!(message["payload_text"] == payload_text);
     });
@@ -153,12 +180,17 @@ fn a_large_publish_from_sql_reaches_many_queues_within_the_budget() {
     let cluster = small_cluster(1);
     let queues = fan_out(&mut cluster[1].client(), QUEUES);
     within_budget(&cluster, || {
-        cluster.postgres.sql("SELECT postern.publish('all', '', convert_to(repeat('x', 1 << 20), 'UTF8'))");
+        cluster
+            .postgres
+            .sql("SELECT postern.publish('all', '', convert_to(repeat('x', 1 << 20), 'UTF8'))");
         wait_until("every queue has it", || {
             cluster.metrics().get("postern_queue_messages_ready") == QUEUES as u64
         });
     });
-    assert_eq!(cluster[1].amqp().get(&queues[0]).unwrap().data, vec![b'x'; 1 << 20]);
+    assert_eq!(
+        cluster[1].amqp().get(&queues[0]).unwrap().data,
+        vec![b'x'; 1 << 20]
+    );
     wait_until("the memory is free", || held(&cluster[1], "") < 1 << 20);
 }
 
@@ -212,7 +244,9 @@ fn a_large_message_that_turns_out_not_to_fit_goes_to_another_consumer_untouched(
     let mut deliveries = amqp.consume("q", 1, json!({}));
     let first = deliveries.take();
     native.consume("q", 1);
-    wait_until("it has been tried", || cluster.metrics().of_queue("q", "delivered_total") == Some(2));
+    wait_until("it has been tried", || {
+        cluster.metrics().of_queue("q", "delivered_total") == Some(2)
+    });
     cluster.wait_for_queue("q", "messages_ready", 1);
     first.ack(Default::default()).wait();
     let second = deliveries.take_acked();
@@ -225,23 +259,31 @@ fn a_large_message_is_acknowledged_automatically_once_it_has_been_sent() {
     let (amqp, body) = (cluster[1].amqp().confirming(), large_body(1 << 20));
     amqp.declare("q", json!({}));
     amqp.publish_all("q", [&body, "small", &body], plain());
-    let automatic = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let automatic = BasicConsumeOptions {
+        no_ack: true,
+        ..Default::default()
+    };
     let mut deliveries = amqp.try_consume("q", automatic, json!({})).wait();
     for expected in [&body, "small", &body] {
         assert!(deliveries.take().data == expected.as_bytes());
     }
-    wait_until("the rows are gone", || cluster.postgres.rows_in("messages") == 0);
+    wait_until("the rows are gone", || {
+        cluster.postgres.rows_in("messages") == 0
+    });
 }
 
 #[test]
 fn a_stalled_client_whose_broadcasts_crowd_out_others_is_closed() {
     let mut cluster = small_cluster(1);
     let (mut stalled, amqp) = (large_frames(&cluster[1]), cluster[1].amqp().confirming());
-    ["stalled", "healthy"].into_iter().for_each(|queue| stalled.declare(queue));
+    ["stalled", "healthy"]
+        .into_iter()
+        .for_each(|queue| stalled.declare(queue));
     stalled.consume("stalled", 1);
     let mut deliveries = amqp.consume("healthy", 1, json!({}));
     let body = large_body(LARGE_BYTES);
-    let broadcast = |queue| amqp.publish(queue, &body, with_headers(json!({ "x-broadcast": true })));
+    let broadcast =
+        |queue| amqp.publish(queue, &body, with_headers(json!({ "x-broadcast": true })));
     broadcast("stalled");
     assert!(has_input(stalled.stream()));
     wait_until("a broadcast gets through", || {
@@ -249,7 +291,12 @@ fn a_stalled_client_whose_broadcasts_crowd_out_others_is_closed() {
         cluster.metrics().of_queue("healthy", "delivered_total") > Some(0)
     });
     assert!(deliveries.take_acked().data == body.as_bytes());
-    assert!(cluster[1].process().log().contains("held memory that others needed"));
+    assert!(
+        cluster[1]
+            .process()
+            .log()
+            .contains("held memory that others needed")
+    );
 }
 
 /// The later ones start with little credit, which grows as they read.

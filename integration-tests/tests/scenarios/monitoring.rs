@@ -11,33 +11,58 @@ fn a_file_crosses_three_nodes_whole_and_the_metrics_add_up() {
     let file = include_str!("../../../Cargo.lock");
     let lines = file.lines().count() as u64;
     cluster[1].client().declare("q");
-    run(&mut cluster[2].command(&["publish", "--queue", "q"]), file.as_bytes()).output();
+    run(
+        &mut cluster[2].command(&["publish", "--queue", "q"]),
+        file.as_bytes(),
+    )
+    .output();
     cluster.wait_for_queue("q", "messages_ready", lines);
-    let bytes = file.lines().map(|line| json!(line).to_string().len() as u64).sum();
+    let bytes = file
+        .lines()
+        .map(|line| json!(line).to_string().len() as u64)
+        .sum();
     cluster.wait_for_queue("q", "bytes", bytes);
-    let age = || cluster.metrics().sum("postern_queue_oldest_message_age_seconds", "");
+    let age = || {
+        cluster
+            .metrics()
+            .sum("postern_queue_oldest_message_age_seconds", "")
+    };
     wait_until("the oldest message has an age", || age() > Some(0.0));
 
-    let consumed =
-        run(&mut cluster[3].command(&["consume", "--queue", "q", "--idle-timeout", "2s"]), b"").output();
+    let consumed = run(
+        &mut cluster[3].command(&["consume", "--queue", "q", "--idle-timeout", "2s"]),
+        b"",
+    )
+    .output();
     assert!(consumed == file);
     for series in ["published_total", "delivered_total", "acked_total"] {
         cluster.wait_for_queue("q", series, lines);
     }
-    for series in
-        ["messages_ready", "messages_unacked", "bytes", "consumers", "redelivered_total", "dropped_total"]
-    {
+    for series in [
+        "messages_ready",
+        "messages_unacked",
+        "bytes",
+        "consumers",
+        "redelivered_total",
+        "dropped_total",
+    ] {
         cluster.wait_for_queue("q", series, 0);
     }
     let metrics = cluster.metrics();
-    for series in
-        ["confirm_latency_seconds_count", "delivery_latency_seconds_count", "commit_batch_messages_sum"]
-    {
+    for series in [
+        "confirm_latency_seconds_count",
+        "delivery_latency_seconds_count",
+        "commit_batch_messages_sum",
+    ] {
         assert_eq!(metrics.get(&format!("postern_{series}")), lines, "{series}");
     }
     assert_eq!(age(), Some(0.0));
     assert_eq!(metrics.sum("postern_raft_role", "leader"), Some(1.0));
-    assert_eq!(metrics.0.matches("postern_queue_acked_total{").count(), 1, "only the owner exports a queue");
+    assert_eq!(
+        metrics.0.matches("postern_queue_acked_total{").count(),
+        1,
+        "only the owner exports a queue"
+    );
 }
 
 #[test]
@@ -53,14 +78,24 @@ fn promtool_accepts_a_scrape_and_the_manual_lists_every_series() {
     });
     let scrape = cluster.metrics().0;
     assert!(scrape.contains(r#"queue="a \"quoted\\\" {name},\nof two lines""#));
-    let checked = run(Command::new("promtool").args(["check", "metrics"]), scrape.as_bytes());
-    assert_eq!((checked.stderr.clone(), checked.output()), Default::default());
+    let checked = run(
+        Command::new("promtool").args(["check", "metrics"]),
+        scrape.as_bytes(),
+    );
+    assert_eq!(
+        (checked.stderr.clone(), checked.output()),
+        Default::default()
+    );
 
-    let mut exported: Vec<_> =
-        scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    let mut exported: Vec<_> = scrape
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+        .collect();
     let manual = include_str!("../../../docs/metrics.md");
-    let mut listed: Vec<_> =
-        manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '{']).next()).collect();
+    let mut listed: Vec<_> = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split(['`', '{']).next())
+        .collect();
     listed.retain(|name| name.starts_with("postern_"));
     exported.sort_unstable();
     listed.sort_unstable();

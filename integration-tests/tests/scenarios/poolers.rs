@@ -9,7 +9,11 @@ fn three_busy_nodes_fit_a_session_pooler_with_its_defaults() {
     cluster.set("database_url", &pooler.url());
     cluster.start_all();
     let queues = ["a", "b", "c"];
-    cluster.nodes.iter().zip(queues).for_each(|(node, queue)| node.client().declare(queue));
+    cluster
+        .nodes
+        .iter()
+        .zip(queues)
+        .for_each(|(node, queue)| node.client().declare(queue));
     for _ in 0..2 {
         std::thread::scope(|scope| {
             for (node, queue) in cluster.nodes.iter().zip(queues) {
@@ -32,18 +36,29 @@ fn a_pooler_that_shares_sessions_is_refused_and_finds_them_unchanged() {
     let look = "SELECT string_agg(name || '=' || setting, ' ' ORDER BY name) FROM pg_settings WHERE source = 'session'
                   AND name NOT IN ('application_name', 'TimeZone', 'DateStyle', 'client_encoding');
                 SELECT count(*) FROM pg_prepared_statements; SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
-    for (mode, settings) in
-        [("transaction", ""), ("transaction", "server_round_robin = 1\nmin_pool_size = 2"), ("statement", "")]
-    {
+    for (mode, settings) in [
+        ("transaction", ""),
+        ("transaction", "server_round_robin = 1\nmin_pool_size = 2"),
+        ("statement", ""),
+    ] {
         let pooler = PgBouncer::start_with(cluster.postgres.port, mode, settings);
-        let refusal = run(&mut cluster[1].command(&["serve", "--database-url", &pooler.url()]), b"");
+        let refusal = run(
+            &mut cluster[1].command(&["serve", "--database-url", &pooler.url()]),
+            b"",
+        );
         refusal.fails_with("such as PgBouncer in transaction or statement mode");
         for _ in 0..2 {
-            let found = run(Postgres::program("psql").args(["-XqAt", &pooler.url()]), look.as_bytes());
+            let found = run(
+                Postgres::program("psql").args(["-XqAt", &pooler.url()]),
+                look.as_bytes(),
+            );
             assert_eq!(found.output(), "\n0\n0\n");
         }
     }
-    assert_eq!(cluster.postgres.sql("SELECT to_regnamespace('postern')"), "");
+    assert_eq!(
+        cluster.postgres.sql("SELECT to_regnamespace('postern')"),
+        ""
+    );
 }
 
 /// `lose_idle` returns once the session that commits has been closed.
@@ -55,9 +70,14 @@ fn hold_a_message_through(cluster: &Cluster, lose_idle: impl Fn()) {
     for number in 0..3 {
         publisher.publish("q", number);
         let delivery = consumer.delivery();
-        assert_eq!((&delivery["body"], &delivery["redelivered"]), (&number.into(), &false.into()));
+        assert_eq!(
+            (&delivery["body"], &delivery["redelivered"]),
+            (&number.into(), &false.into())
+        );
         lose_idle();
-        wait_until("the idle session is closed", || cluster.postgres.number(writers) == 0);
+        wait_until("the idle session is closed", || {
+            cluster.postgres.number(writers) == 0
+        });
     }
     assert_eq!(cluster.metrics().get("postern_queue_reloads_total"), 0);
 }
@@ -65,7 +85,9 @@ fn hold_a_message_through(cluster: &Cluster, lose_idle: impl Fn()) {
 #[test]
 fn an_idle_session_that_the_server_ends_costs_clients_nothing() {
     let mut cluster = Cluster::new(1);
-    cluster.postgres.sql("ALTER DATABASE postgres SET idle_session_timeout = '400ms'");
+    cluster
+        .postgres
+        .sql("ALTER DATABASE postgres SET idle_session_timeout = '400ms'");
     cluster.start_all();
     hold_a_message_through(&cluster, || {});
 }

@@ -9,10 +9,19 @@ fn a_queue_whose_rows_are_missing_reports_it_and_goes_by_the_rows() {
     let mut client = cluster[1].client();
     client.declare("q");
     client.publish_all("q", 0..10);
-    cluster.postgres.sql("DELETE FROM postern.messages WHERE seq >= 3");
+    cluster
+        .postgres
+        .sql("DELETE FROM postern.messages WHERE seq >= 3");
     client.consume("q", 10);
-    wait_until("the queue has counted again", || cluster.metrics().get("postern_queue_recounts_total") == 1);
-    assert_eq!(cluster.postgres.number("SELECT messages FROM postern.queue_summaries"), 3);
+    wait_until("the queue has counted again", || {
+        cluster.metrics().get("postern_queue_recounts_total") == 1
+    });
+    assert_eq!(
+        cluster
+            .postgres
+            .number("SELECT messages FROM postern.queue_summaries"),
+        3
+    );
     assert!(cluster[1].process().log().contains("counted=10 found=3"));
     drop(client);
     cluster.wait_for_queue("q", "messages_ready", 3);
@@ -27,9 +36,13 @@ fn rows_that_a_cursor_has_passed_are_found_again() {
         let mut client = cluster[1].client();
         client.declare("q");
         client.publish_all("q", 0..3);
-        client.publish_with("q", "late", json!({ "delayMs": 3_600_000 })).unwrap();
+        client
+            .publish_with("q", "late", json!({ "delayMs": 3_600_000 }))
+            .unwrap();
         cluster[1].stop();
-        cluster.postgres.sql(&format!("UPDATE postern.queue_states SET positions = '\\x{positions}'"));
+        cluster.postgres.sql(&format!(
+            "UPDATE postern.queue_states SET positions = '\\x{positions}'"
+        ));
         cluster[1].start();
         wait_until("the queue has counted again", || {
             cluster.metrics().get("postern_queue_recounts_total") == 1
@@ -44,7 +57,9 @@ fn a_mass_expiry_that_is_too_slow_for_one_statement_finishes_and_holds_up_no_oth
     const COUNT: u64 = 60;
     let mut cluster = Cluster::start_with(1, &[("database_timeout", "2s")]);
     let mut client = cluster[1].client();
-    ["dead", "other"].into_iter().for_each(|queue| client.declare(queue));
+    ["dead", "other"]
+        .into_iter()
+        .for_each(|queue| client.declare(queue));
     let arguments = json!({ "x-message-ttl": 3_600_000, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead" });
     client.declare_with("q", arguments);
     client.publish_all("q", (0..COUNT).map(|_| "x".repeat(512 << 10)));
@@ -57,7 +72,12 @@ fn a_mass_expiry_that_is_too_slow_for_one_statement_finishes_and_holds_up_no_oth
     );
     cluster[1].start();
     cluster[1].client().publish("other", "m");
-    assert!(cluster.postgres.number("SELECT messages FROM postern.queue_summaries WHERE queue = 'q'") > 0);
+    assert!(
+        cluster
+            .postgres
+            .number("SELECT messages FROM postern.queue_summaries WHERE queue = 'q'")
+            > 0
+    );
     cluster.wait_for_queue("dead", "messages_ready", COUNT);
 }
 

@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use postern_integration_tests::{
-    Client, Node, Postgres, free_ports, ordinary_user, postern_program, run, scratch_folder, wait_until,
+    Client, Node, Postgres, free_ports, ordinary_user, postern_program, run, scratch_folder,
+    wait_until,
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -30,7 +31,10 @@ fn survive_a_kill_and_a_stop(serve: impl Fn(&Node) -> Command) {
     start(&mut node).publish("q", "before the stop");
     node.stop();
     assert!(!has_private_database_running(&node));
-    assert_eq!(start(&mut node).drain("q"), ["before the kill", "before the stop"]);
+    assert_eq!(
+        start(&mut node).drain("q"),
+        ["before the kill", "before the stop"]
+    );
 }
 
 #[test]
@@ -46,9 +50,11 @@ fn the_private_database_keeps_messages_for_an_ordinary_user() {
     run(Command::new("cp").arg(postern_program()).arg(&program), b"").output();
     survive_a_kill_and_a_stop(|node| {
         let mut command = Command::new(&program);
-        command
-            .arg("serve")
-            .envs(node.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.arg("serve").envs(
+            node.command(&[])
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         if let Some(id) = ordinary_user() {
             command.uid(id).gid(id).current_dir("/");
         }
@@ -66,7 +72,9 @@ fn a_private_database_that_is_killed_is_started_again() {
     let pid_file = std::fs::read_to_string(node.data_dir().join(PID_FILE)).unwrap();
     let pid = Pid::from_raw(pid_file.lines().next().unwrap().parse().unwrap()).unwrap();
     kill_process(pid, Signal::KILL).unwrap();
-    wait_until("it is back", || node.process().log().contains("ready again"));
+    wait_until("it is back", || {
+        node.process().log().contains("ready again")
+    });
     client.publish("q", "after");
     assert_eq!(client.drain("q"), ["before", "after"]);
 }
@@ -78,24 +86,37 @@ fn a_stop_logs_no_error_while_the_private_database_shuts_down() {
     node.stop();
     // PostgreSQL ends its sessions first, and then waits for the last of its log to be archived.
     let slow_shutdown = "archive_mode = on\narchive_command = 'sleep 2'\n";
-    let settings = node.data_dir().join(PID_FILE).with_file_name("postgresql.auto.conf");
+    let settings = node
+        .data_dir()
+        .join(PID_FILE)
+        .with_file_name("postgresql.auto.conf");
     std::fs::write(settings, slow_shutdown).unwrap();
     node.start();
     node.stop();
     let log = node.process().log();
-    assert!(log.contains("the private PostgreSQL has stopped") && !log.contains("ERROR"), "{log}");
+    assert!(
+        log.contains("the private PostgreSQL has stopped") && !log.contains("ERROR"),
+        "{log}"
+    );
 }
 
 #[test]
 fn dev_runs_three_nodes_and_stops_them_with_their_database() {
     let mut dev = Node::new(1);
     dev.spawn_with(&mut dev.command(&["dev", "--nodes", "3"]));
-    wait_until("it says that it is ready", || dev.process().log().contains("Ready."));
+    wait_until("it says that it is ready", || {
+        dev.process().log().contains("Ready.")
+    });
     let first_port: u16 = dev.address().rsplit(':').next().unwrap().parse().unwrap();
     let addresses = [0, 1, 2].map(|offset| format!("127.0.0.1:{}", first_port + offset));
-    assert!(addresses.iter().all(|address| dev.process().log().contains(address)));
-    let [mut first, mut second, mut third] =
-        addresses.each_ref().map(|at| Client::log_in(at, "/", "guest", "guest").unwrap());
+    assert!(
+        addresses
+            .iter()
+            .all(|address| dev.process().log().contains(address))
+    );
+    let [mut first, mut second, mut third] = addresses
+        .each_ref()
+        .map(|at| Client::log_in(at, "/", "guest", "guest").unwrap());
     first.declare("q");
     second.publish("q", "m");
     assert_eq!(third.drain("q"), ["m"]);
@@ -103,7 +124,9 @@ fn dev_runs_three_nodes_and_stops_them_with_their_database() {
     dev.stop();
     assert!(
         !has_private_database_running(&dev)
-            && addresses.iter().all(|address| TcpStream::connect(address).is_err())
+            && addresses
+                .iter()
+                .all(|address| TcpStream::connect(address).is_err())
     );
 }
 
@@ -112,16 +135,25 @@ fn a_node_that_cannot_start_says_what_to_do() {
     let mut node = Node::new(1);
     let serve = |node: &Node, flags: &[&str]| run(node.command(&["serve"]).args(flags), b"");
     let port = free_ports(1);
-    node.set("database_url", &format!("postgres://postern:hunter2@127.0.0.1:{port}/postgres"));
+    node.set(
+        "database_url",
+        &format!("postgres://postern:hunter2@127.0.0.1:{port}/postgres"),
+    );
     node.spawn();
     wait_until("the node says why it waits", || {
-        node.process().log().contains("Check that PostgreSQL is running")
+        node.process()
+            .log()
+            .contains("Check that PostgreSQL is running")
     });
     node.stop();
     assert!(!node.process().log().contains("hunter2"));
 
     let postgres = Postgres::start();
-    serve(&node, &["--database-url", &format!("{}-missing", postgres.url())]).fails_with("does not exist");
+    serve(
+        &node,
+        &["--database-url", &format!("{}-missing", postgres.url())],
+    )
+    .fails_with("does not exist");
     serve(&node, &["--login-timeout", "soon"]).fails_with("login-timeout");
     serve(&node, &["--native-addr", &format!("0.0.0.0:{port}")]).fails_with("admin_password");
     let _taken = TcpListener::bind(node.address()).unwrap();
@@ -135,9 +167,14 @@ fn a_node_that_waits_for_its_peers_is_alive_not_ready_and_stops_cleanly() {
     node.set("log_format", "json");
     node.spawn();
     wait_until("it says what it waits for", || {
-        node.process().log().contains("waiting for every founding node")
+        node.process()
+            .log()
+            .contains("waiting for every founding node")
     });
-    assert_eq!([node.probe("healthz"), node.probe("readyz")], [Some(200), Some(503)]);
+    assert_eq!(
+        [node.probe("healthz"), node.probe("readyz")],
+        [Some(200), Some(503)]
+    );
     node.stop();
     for line in node.process().log().lines() {
         assert!(serde_json::from_str::<Value>(line).unwrap()["message"].is_string());

@@ -13,7 +13,9 @@ fn a_message_follows_its_transaction_and_a_slow_one_is_not_skipped() {
     client.declare("q");
     client.consume("q", 10);
     let mut slow = cluster.postgres.session();
-    slow.execute("BEGIN; SELECT postern.publish('', 'q', '1'::jsonb), postern.publish('', 'q', '2'::jsonb)");
+    slow.execute(
+        "BEGIN; SELECT postern.publish('', 'q', '1'::jsonb), postern.publish('', 'q', '2'::jsonb)",
+    );
     cluster.postgres.sql(
         "BEGIN; SELECT postern.publish('', 'q', '\"rolled back\"'::jsonb); ROLLBACK;
          SELECT postern.publish('', 'q', '\"quick\"'::jsonb)",
@@ -21,7 +23,10 @@ fn a_message_follows_its_transaction_and_a_slow_one_is_not_skipped() {
     assert_eq!(client.take_acked()["body"], "quick");
     slow.execute("COMMIT");
     assert_eq!([(); 2].map(|()| client.take_acked()["body"].take()), [1, 2]);
-    assert_eq!(["inbox", "handoffs", "messages"].map(|table| cluster.postgres.rows_in(table)), [0; 3]);
+    assert_eq!(
+        ["inbox", "handoffs", "messages"].map(|table| cluster.postgres.rows_in(table)),
+        [0; 3]
+    );
 }
 
 #[test]
@@ -31,15 +36,18 @@ fn each_is_routed_once_and_in_order_though_leaders_and_owners_fail() {
     let [survivor, _] = cluster.others(leader);
     cluster[leader].client().declare("near");
     cluster[survivor].client().declare("far");
-    cluster[survivor].client().declare_fanout("both", &["near", "far"]);
+    cluster[survivor]
+        .client()
+        .declare_fanout("both", &["near", "far"]);
     let stall = stall_inserts_into(&cluster, "handoffs", "NEW.number = 3000");
-    cluster
-        .postgres
-        .sql("SELECT count(postern.publish('both', '', to_jsonb(n))) FROM generate_series(1, 7000) n");
+    cluster.postgres.sql(
+        "SELECT count(postern.publish('both', '', to_jsonb(n))) FROM generate_series(1, 7000) n",
+    );
     wait_for_waiter(&cluster.postgres, "advisory");
     // Its session keeps the rows locked until the next leader ends it.
     cluster[leader].process().signal(Signal::STOP);
-    let stalled = "SELECT string_agg(pid::text, ',') FROM pg_stat_activity WHERE wait_event = 'advisory'";
+    let stalled =
+        "SELECT string_agg(pid::text, ',') FROM pg_stat_activity WHERE wait_event = 'advisory'";
     let first = cluster.postgres.sql(stalled);
     wait_until("the next leader has come as far", || {
         ![String::new(), first.clone()].contains(&cluster.postgres.sql(stalled))
@@ -52,7 +60,11 @@ fn each_is_routed_once_and_in_order_though_leaders_and_owners_fail() {
     });
     for queue in ["near", "far"] {
         assert!(
-            cluster[survivor].client().drain(queue).into_iter().eq((1..=7000).map(|number| json!(number)))
+            cluster[survivor]
+                .client()
+                .drain(queue)
+                .into_iter()
+                .eq((1..=7000).map(|number| json!(number)))
         );
     }
 }
@@ -78,21 +90,33 @@ fn bodies_headers_vhosts_and_delays_arrive_as_given() {
            SELECT postern.publish('', 'q', '\x00ff'::bytea, vhost => '/')"#,
     );
     let [json, bytes, late] = [(); 3].map(|()| deliveries.take());
-    assert_eq!((text(&json), headers(&json)), (r#"{"a": 1}"#.into(), json!({ "x-deduplication-header": 7 })));
+    assert_eq!(
+        (text(&json), headers(&json)),
+        (r#"{"a": 1}"#.into(), json!({ "x-deduplication-header": 7 }))
+    );
     assert_eq!(
         (&bytes.data[..], text(&late), late.routing_key.as_str()),
         (&[0, 255][..], "é late".into(), "k")
     );
-    let types =
-        [&json, &bytes, &late].map(|each| each.properties.content_type().as_ref().map(|name| name.as_str()));
+    let types = [&json, &bytes, &late].map(|each| {
+        each.properties
+            .content_type()
+            .as_ref()
+            .map(|name| name.as_str())
+    });
     assert_eq!(types, [Some("application/json"), None, Some("text/plain")]);
-    assert_eq!(late.properties.message_id().as_ref().map(|id| id.as_str()), id.lines().next());
+    assert_eq!(
+        late.properties.message_id().as_ref().map(|id| id.as_str()),
+        id.lines().next()
+    );
 
     assert_eq!(cluster[1].api().call("PUT", "vhosts/other", "").status, 201);
     let mut elsewhere = Client::with_options(cluster[1].address(), json!({ "vhost": "other" }));
     elsewhere.declare("q");
     elsewhere.consume("q", 1);
-    cluster.postgres.sql("SELECT postern.publish('', 'q', '[1]'::jsonb, vhost => 'other')");
+    cluster
+        .postgres
+        .sql("SELECT postern.publish('', 'q', '[1]'::jsonb, vhost => 'other')");
     assert_eq!(elsewhere.delivery()["body"], json!([1]));
 }
 
@@ -100,13 +124,24 @@ fn bodies_headers_vhosts_and_delays_arrive_as_given() {
 fn a_mistake_raises_an_error_and_what_reaches_no_queue_is_kept() {
     let cluster = Cluster::start(1);
     let mut client = cluster[1].client();
-    client.declare_with("full", json!({ "x-max-length": 0, "x-overflow": "reject-publish" }));
+    client.declare_with(
+        "full",
+        json!({ "x-max-length": 0, "x-overflow": "reject-publish" }),
+    );
     client.declare_fanout("deleted", &[]);
     client.ok("EXCHANGE_DELETE", json!({ "exchangeName": "deleted" }));
-    let internal = lapin::options::ExchangeDeclareOptions { internal: true, ..Default::default() };
+    let internal = lapin::options::ExchangeDeclareOptions {
+        internal: true,
+        ..Default::default()
+    };
     cluster[1]
         .amqp()
-        .exchange_declare("inner".into(), lapin::ExchangeKind::Fanout, internal, Default::default())
+        .exchange_declare(
+            "inner".into(),
+            lapin::ExchangeKind::Fanout,
+            internal,
+            Default::default(),
+        )
         .wait();
     for (arguments, cause) in [
         ("'deleted', '', 'm'", "there is no exchange 'deleted'"),
@@ -120,14 +155,29 @@ fn a_mistake_raises_an_error_and_what_reaches_no_queue_is_kept() {
             "'', 'q', 'm', jsonb_build_object('a', (repeat('[', 40) || repeat(']', 40))::jsonb)",
             "nested at most",
         ),
-        ("'', 'q', 'm', delay => '-1 second'", "from 0 to 31622400000"),
+        (
+            "'', 'q', 'm', delay => '-1 second'",
+            "from 0 to 31622400000",
+        ),
         ("'', 'q', 'm', '{\"x-delay\": \"soon\"}'", "x-delay"),
-        ("'', 'q', 'm', '{\"big\": [-1e400]}'", "from -1e308 to 1e308"),
-        ("'', 'q', 'm', '{\"x-deduplication-header\": 1.5}'", "x-deduplication-header must be"),
+        (
+            "'', 'q', 'm', '{\"big\": [-1e400]}'",
+            "from -1e308 to 1e308",
+        ),
+        (
+            "'', 'q', 'm', '{\"x-deduplication-header\": 1.5}'",
+            "x-deduplication-header must be",
+        ),
         ("'', 'q', 'm', '{\"x-broadcast\": 2}'", "true or false"),
-        ("'', 'q', 'm', '{\"x-broadcast\": true, \"x-delay\": 5.0}'", "cannot be delayed"),
+        (
+            "'', 'q', 'm', '{\"x-broadcast\": true, \"x-delay\": 5.0}'",
+            "cannot be delayed",
+        ),
     ] {
-        let error = cluster.postgres.try_sql(&format!("SELECT postern.publish({arguments})")).stderr;
+        let error = cluster
+            .postgres
+            .try_sql(&format!("SELECT postern.publish({arguments})"))
+            .stderr;
         assert!(error.contains(cause), "{arguments}: {error}");
     }
 
@@ -138,7 +188,9 @@ fn a_mistake_raises_an_error_and_what_reaches_no_queue_is_kept() {
            UPDATE postern.inbox SET headers = '{"x-broadcast": 2}' WHERE body = 'c';
            COMMIT"#,
     );
-    wait_until("all three have failed", || cluster.postgres.rows_in("failed_publishes") == 3);
+    wait_until("all three have failed", || {
+        cluster.postgres.rows_in("failed_publishes") == 3
+    });
     let kept = "SELECT reason, queue, exchange, routing_key, headers, encode(body, 'escape')
                 FROM postern.failed_publish_contents ORDER BY body";
     let expected = [
@@ -147,7 +199,9 @@ fn a_mistake_raises_an_error_and_what_reaches_no_queue_is_kept() {
         r#"invalid arg 'x-broadcast': it must be true or false|||full|{"x-broadcast": 2}|c"#,
     ];
     assert_eq!(cluster.postgres.sql(kept), expected.join("\n"));
-    cluster.postgres.sql("DELETE FROM postern.failed_publishes WHERE reason <> 'refused'");
+    cluster
+        .postgres
+        .sql("DELETE FROM postern.failed_publishes WHERE reason <> 'refused'");
     assert_eq!(cluster.postgres.rows_in("undelivered"), 1);
 }
 
@@ -157,34 +211,66 @@ fn publishing_metadata_and_contents_each_need_their_own_grant() {
     let amqp = cluster[1].amqp().confirming();
     amqp.declare("q", json!({ "x-max-priority": 5 }));
     amqp.bind("q", "amq.fanout", "");
-    assert!(amqp.send("amq.fanout", "kéy", "secret", plain().with_priority(3)).wait().is_ack());
-    cluster.postgres.sql("CREATE ROLE app; GRANT USAGE ON SCHEMA postern TO app");
-    let as_app = |statement: &str| cluster.postgres.try_sql(&format!("SET ROLE app; {statement}"));
-    let assert_denied =
-        |statement: &str| assert!(as_app(statement).stderr.contains("permission denied"), "{statement}");
-    let (publish, contents) =
-        ("SELECT postern.publish('', 'q', 'later', delay => '1 hour')", "TABLE postern.message_contents");
+    assert!(
+        amqp.send("amq.fanout", "kéy", "secret", plain().with_priority(3))
+            .wait()
+            .is_ack()
+    );
+    cluster
+        .postgres
+        .sql("CREATE ROLE app; GRANT USAGE ON SCHEMA postern TO app");
+    let as_app = |statement: &str| {
+        cluster
+            .postgres
+            .try_sql(&format!("SET ROLE app; {statement}"))
+    };
+    let assert_denied = |statement: &str| {
+        assert!(
+            as_app(statement).stderr.contains("permission denied"),
+            "{statement}"
+        )
+    };
+    let (publish, contents) = (
+        "SELECT postern.publish('', 'q', 'later', delay => '1 hour')",
+        "TABLE postern.message_contents",
+    );
 
     assert_denied(publish);
-    cluster.postgres.sql("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postern TO app");
+    cluster
+        .postgres
+        .sql("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postern TO app");
     as_app(publish).output();
-    let relations =
-        "SELECT relname FROM pg_class WHERE relnamespace = 'postern'::regnamespace AND relkind IN ('r', 'v')";
-    cluster.postgres.sql(relations).lines().for_each(|name| assert_denied(&format!("TABLE postern.{name}")));
+    let relations = "SELECT relname FROM pg_class WHERE relnamespace = 'postern'::regnamespace AND relkind IN ('r', 'v')";
+    cluster
+        .postgres
+        .sql(relations)
+        .lines()
+        .for_each(|name| assert_denied(&format!("TABLE postern.{name}")));
 
     cluster.wait_for_queue("q", "messages_delayed", 1);
-    cluster.postgres.sql("GRANT SELECT ON postern.queue_summaries, postern.message_metadata TO app");
+    cluster
+        .postgres
+        .sql("GRANT SELECT ON postern.queue_summaries, postern.message_metadata TO app");
     wait_until("the view shows it", || {
         as_app("TABLE postern.queue_summaries").output() == "/|q|classic|t|1|6|1|0\n"
     });
-    let metadata = "SELECT queue, state, exchange, routing_key, priority, size, due_at - published_at,
+    let metadata =
+        "SELECT queue, state, exchange, routing_key, priority, size, due_at - published_at,
                            now() - published_at BETWEEN '0' AND '5 minutes'
                     FROM postern.message_metadata ORDER BY published_at";
-    assert_eq!(as_app(metadata).output(), "q|queued|amq.fanout|kéy|3|6||t\nq|delayed||q||5|01:00:00|t\n");
-    assert_denied(contents);
-    cluster.postgres.sql("GRANT SELECT ON postern.message_contents TO app");
     assert_eq!(
-        as_app("SELECT encode(body, 'escape') FROM postern.message_contents WHERE state = 'queued'").output(),
+        as_app(metadata).output(),
+        "q|queued|amq.fanout|kéy|3|6||t\nq|delayed||q||5|01:00:00|t\n"
+    );
+    assert_denied(contents);
+    cluster
+        .postgres
+        .sql("GRANT SELECT ON postern.message_contents TO app");
+    assert_eq!(
+        as_app(
+            "SELECT encode(body, 'escape') FROM postern.message_contents WHERE state = 'queued'"
+        )
+        .output(),
         "secret\n"
     );
 }
@@ -206,7 +292,10 @@ fn messages_that_are_overdue_on_arrival_still_go_by_their_times() {
 fn a_large_fan_out_gets_more_time_than_the_deadline() {
     let cluster = Cluster::start_with(1, &[("database_timeout", "3s")]);
     let amqp = cluster[1].amqp().confirming();
-    amqp.declare("expiring", json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout" }));
+    amqp.declare(
+        "expiring",
+        json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout" }),
+    );
     for queue in ["a", "b", "c", "d"] {
         amqp.declare(queue, json!({}));
         amqp.bind(queue, "amq.fanout", "");
@@ -217,7 +306,11 @@ fn a_large_fan_out_gets_more_time_than_the_deadline() {
          SELECT postern.publish('amq.fanout', '', repeat('x', 5000000))",
     );
     amqp.publish("expiring", vec![0; 5_000_000], plain());
-    assert!(amqp.send("amq.fanout", "", vec![0; 5_000_000], plain()).wait().is_ack());
+    assert!(
+        amqp.send("amq.fanout", "", vec![0; 5_000_000], plain())
+            .wait()
+            .is_ack()
+    );
     amqp.wait_for_ready("d", 3);
 }
 
@@ -226,10 +319,19 @@ fn headers_that_jsonb_cannot_hold_break_no_view() {
     let cluster = Cluster::start(1);
     let mut client = cluster[1].client();
     client.declare("q");
-    let payload = json!({ "exchangeName": "", "routingKey": "q", "message": 1, "headers": { "a": "tiny" } });
+    let payload =
+        json!({ "exchangeName": "", "routingKey": "q", "message": 1, "headers": { "a": "tiny" } });
     client.write(&framed(
-        Client::envelope(99, "PUBLISH", payload).to_string().replace("\"tiny\"", "1e-20000").as_bytes(),
+        Client::envelope(99, "PUBLISH", payload)
+            .to_string()
+            .replace("\"tiny\"", "1e-20000")
+            .as_bytes(),
     ));
     client.response(99).unwrap();
-    assert_eq!(cluster.postgres.sql("SELECT headers IS NULL FROM postern.message_contents"), "t");
+    assert_eq!(
+        cluster
+            .postgres
+            .sql("SELECT headers IS NULL FROM postern.message_contents"),
+        "t"
+    );
 }

@@ -13,12 +13,17 @@ const SESSIONS: &str = "SELECT count(*) FROM pg_stat_activity WHERE application_
 fn replicated(size: usize, database_timeout: &str) -> (Cluster, Postgres) {
     let (mut cluster, mut standby) = (Cluster::new(size), Postgres::empty());
     standby.follow(&cluster.postgres);
-    cluster
-        .postgres
-        .sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf(); CHECKPOINT");
-    wait_until("the standby is synchronous", || cluster.postgres.has_synchronous_standby());
+    cluster.postgres.sql(
+        "ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf(); CHECKPOINT",
+    );
+    wait_until("the standby is synchronous", || {
+        cluster.postgres.has_synchronous_standby()
+    });
     let hosts = [cluster.postgres.port, standby.port].map(|port| format!("127.0.0.1:{port}"));
-    cluster.set("database_url", &format!("postgres://postern@{}/postgres", hosts.join(",")));
+    cluster.set(
+        "database_url",
+        &format!("postgres://postern@{}/postgres", hosts.join(",")),
+    );
     cluster.set("database_timeout", database_timeout);
     cluster.start_all();
     (cluster, standby)
@@ -43,13 +48,24 @@ fn switch_over(make_read_only: &str) {
         "SELECT pg_promote(); SET default_transaction_read_only = off; ALTER DATABASE postgres RESET ALL",
     );
     client.publish_all("q", 0..101);
-    assert_eq!(json!(cluster[2].client().drain("q")), json!(Vec::from_iter(0..101)));
+    assert_eq!(
+        json!(cluster[2].client().drain("q")),
+        json!(Vec::from_iter(0..101))
+    );
 
     client.declare("later");
     standby.sql("SELECT postern.publish('', 'later', 'from SQL')");
     cluster.wait_for_queue("later", "messages_ready", 1);
-    assert_eq!(cluster.metrics().sum("postern_queue_recounts_total", ""), Some(0.0));
-    assert!(cluster.nodes.iter().all(|node| node.probe("healthz") == Some(200)));
+    assert_eq!(
+        cluster.metrics().sum("postern_queue_recounts_total", ""),
+        Some(0.0)
+    );
+    assert!(
+        cluster
+            .nodes
+            .iter()
+            .all(|node| node.probe("healthz") == Some(200))
+    );
 }
 
 #[test]
@@ -97,7 +113,12 @@ fn a_catalog_position_that_never_reached_the_standby_stops_no_node() {
     let declare = client.send("QUEUE_DECLARE", json!({ "name": "during" }));
     // By then the first attempt has been visible for longer than the other nodes take to look.
     wait_until("the leader has tried four times", || {
-        cluster[leader].process().log().matches("cannot copy the catalog").count() >= 4
+        cluster[leader]
+            .process()
+            .log()
+            .matches("cannot copy the catalog")
+            .count()
+            >= 4
     });
     assert_eq!(cluster.postgres.rows_in("queue_summaries"), 2);
 
@@ -113,15 +134,21 @@ fn a_catalog_position_that_never_reached_the_standby_stops_no_node() {
 fn a_stalled_standby_makes_the_node_unready_and_costs_no_more_sessions() {
     let (cluster, mut standby) = replicated(1, "500ms");
     let mut client = cluster[1].client();
-    ["a", "b"].into_iter().for_each(|queue| client.declare(queue));
+    ["a", "b"]
+        .into_iter()
+        .for_each(|queue| client.declare(queue));
     client.declare_fanout("both", &["a", "b"]);
     standby.stop();
-    wait_until("even an idle node is not ready", || cluster[1].probe("readyz") == Some(503));
+    wait_until("even an idle node is not ready", || {
+        cluster[1].probe("readyz") == Some(503)
+    });
 
     let mut others = [(); 2].map(|()| cluster[1].client());
     let publish = client.begin_publish("a", "plain");
-    let fan_out =
-        others[0].send("PUBLISH", json!({ "exchangeName": "both", "routingKey": "", "message": "copy" }));
+    let fan_out = others[0].send(
+        "PUBLISH",
+        json!({ "exchangeName": "both", "routingKey": "", "message": "copy" }),
+    );
     others[1].send("QUEUE_DECLARE", json!({ "name": "c" }));
     wait_for_waiter(&cluster.postgres, "SyncRep");
     let (mut seen, most) = (std::collections::BTreeSet::new(), Cell::new(0));

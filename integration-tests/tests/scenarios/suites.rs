@@ -6,9 +6,15 @@ use postern_integration_tests::{postern_program, run};
 
 fn play(folder: &str, program: &str, arguments: &[&str]) {
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(format!("{}/../{folder}", env!("CARGO_MANIFEST_DIR")));
+    command
+        .args(arguments)
+        .current_dir(format!("{}/../{folder}", env!("CARGO_MANIFEST_DIR")));
     let finished = run(command.env("POSTERN_PROGRAM", postern_program()), b"");
-    println!("{}{}", finished.stderr, String::from_utf8_lossy(&finished.stdout));
+    println!(
+        "{}{}",
+        finished.stderr,
+        String::from_utf8_lossy(&finished.stdout)
+    );
     assert!(finished.status.success());
 }
 

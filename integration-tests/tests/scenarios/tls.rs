@@ -3,7 +3,9 @@
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
-use postern_integration_tests::{Cluster, Finished, Node, ordinary_user, run, scratch_folder, wait_until};
+use postern_integration_tests::{
+    Cluster, Finished, Node, ordinary_user, run, scratch_folder, wait_until,
+};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use ureq::tls::{Certificate, TlsConfig};
 
@@ -16,35 +18,55 @@ fn issue(folder: &Path, name: &str) -> [String; 3] {
         CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(),
         KeyPair::generate().unwrap(),
     );
-    let certificate =
-        CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    [("ca", authority.pem()), ("crt", certificate.pem()), ("key", key.serialize_pem())].map(
-        |(extension, pem)| {
-            let path = folder.join(name).with_extension(extension);
-            std::fs::write(&path, pem).unwrap();
-            // PostgreSQL insists on both.
-            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
-            chown(&path, ordinary_user(), None).unwrap();
-            path.to_str().unwrap().to_owned()
-        },
-    )
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    [
+        ("ca", authority.pem()),
+        ("crt", certificate.pem()),
+        ("key", key.serialize_pem()),
+    ]
+    .map(|(extension, pem)| {
+        let path = folder.join(name).with_extension(extension);
+        std::fs::write(&path, pem).unwrap();
+        // PostgreSQL insists on both.
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        chown(&path, ordinary_user(), None).unwrap();
+        path.to_str().unwrap().to_owned()
+    })
 }
 
 /// The body of a success.
 fn get(address: &str, path: &str, authority: &str) -> Option<String> {
     let roots = [Certificate::from_pem(&std::fs::read(authority).unwrap()).unwrap()];
     let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-    let tls =
-        TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(provider).build();
-    let agent = ureq::Agent::config_builder().tls_config(tls).proxy(None).build().new_agent();
-    agent.get(format!("https://{address}/{path}")).call().ok()?.body_mut().read_to_string().ok()
+    let tls = TlsConfig::builder()
+        .root_certs(roots.into())
+        .unversioned_rustls_crypto_provider(provider)
+        .build();
+    let agent = ureq::Agent::config_builder()
+        .tls_config(tls)
+        .proxy(None)
+        .build()
+        .new_agent();
+    agent
+        .get(format!("https://{address}/{path}"))
+        .call()
+        .ok()?
+        .body_mut()
+        .read_to_string()
+        .ok()
 }
 
 fn postern(node: &Node, arguments: &str, input: &str) -> Finished {
     let mut command = node.command(&Vec::from_iter(arguments.split(' ')));
     command.env("POSTERN_ADDRESS", format!("tls://{}", node.address()));
     run(
-        command.env("POSTERN_MANAGEMENT_URL", node.management_url().replace("http", "https")),
+        command.env(
+            "POSTERN_MANAGEMENT_URL",
+            node.management_url().replace("http", "https"),
+        ),
         input.as_bytes(),
     )
 }
@@ -58,14 +80,23 @@ fn a_cluster_works_with_nothing_in_the_clear() {
         "ALTER SYSTEM SET ssl_cert_file = '{certificate}'; ALTER SYSTEM SET ssl_key_file = '{key}';
          ALTER SYSTEM SET ssl = on; SELECT pg_reload_conf()"
     ));
-    wait_until("the database takes TLS", || cluster.postgres.sql("SHOW ssl") == "on");
-    let url = format!("{}?sslmode=verify-full&sslrootcert=", cluster.postgres.url());
+    wait_until("the database takes TLS", || {
+        cluster.postgres.sql("SHOW ssl") == "on"
+    });
+    let url = format!(
+        "{}?sslmode=verify-full&sslrootcert=",
+        cluster.postgres.url()
+    );
     cluster.set("database_url", &format!("{url}{stranger}"));
     run(&mut cluster[1].command(&["serve"]), b"").fails_with("certificate");
     cluster.set("database_url", &format!("{url}{authority}"));
-    [("tls_cert_file", &certificate), ("tls_key_file", &key), ("tls_ca_file", &authority)]
-        .iter()
-        .for_each(|(key, path)| cluster.set(key, path));
+    [
+        ("tls_cert_file", &certificate),
+        ("tls_key_file", &key),
+        ("tls_ca_file", &authority),
+    ]
+    .iter()
+    .for_each(|(key, path)| cluster.set(key, path));
     cluster[3].set("plain_listeners", "Metrics");
     cluster.nodes.iter_mut().for_each(Node::spawn);
     cluster[3].wait_until_ready();
@@ -81,24 +112,55 @@ fn a_cluster_works_with_nothing_in_the_clear() {
     postern(&cluster[1], "publish --queue q", "first").output();
     postern(&cluster[2], "publish --queue q", &large).output();
     assert!(
-        get(&cluster[2].settings["http_addr"], "consume/q?auto_ack=true", &authority)
-            .unwrap()
-            .contains("first")
+        get(
+            &cluster[2].settings["http_addr"],
+            "consume/q?auto_ack=true",
+            &authority
+        )
+        .unwrap()
+        .contains("first")
     );
     assert_eq!(
-        postern(&cluster[3], "consume --queue q --count 1", "").output().trim_end().trim_matches('"'),
+        postern(&cluster[3], "consume --queue q --count 1", "")
+            .output()
+            .trim_end()
+            .trim_matches('"'),
         large
     );
-    postern(&cluster[2], &format!("bench --duration 1s --amqp tls://{}", cluster[2].amqp_address()), "")
-        .output();
+    postern(
+        &cluster[2],
+        &format!(
+            "bench --duration 1s --amqp tls://{}",
+            cluster[2].amqp_address()
+        ),
+        "",
+    )
+    .output();
     postern(&cluster[1], "status", "").output();
-    postern(&cluster[1], &format!("users list --data-dir {}", cluster[1].data_dir().display()), "").output();
+    postern(
+        &cluster[1],
+        &format!("users list --data-dir {}", cluster[1].data_dir().display()),
+        "",
+    )
+    .output();
     let sessions = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'postern'";
     assert_eq!(cluster.postgres.sql(sessions), "t");
 
     for command in ["status", "publish --queue q"] {
-        postern(&cluster[1], &format!("{command} --tls-ca-file {stranger}"), "m").fails_with("certificate");
-        assert!(!run(&mut cluster[1].command(&Vec::from_iter(command.split(' '))), b"m").status.success());
+        postern(
+            &cluster[1],
+            &format!("{command} --tls-ca-file {stranger}"),
+            "m",
+        )
+        .fails_with("certificate");
+        assert!(
+            !run(
+                &mut cluster[1].command(&Vec::from_iter(command.split(' '))),
+                b"m"
+            )
+            .status
+            .success()
+        );
     }
 }
 
@@ -107,14 +169,31 @@ fn unusable_files_and_untrusted_peers_are_named() {
     let (folder, mut cluster) = (scratch_folder(), Cluster::new(2));
     let ([_, certificate, key], [stranger, _, other_key]) =
         (issue(folder.path(), "ours"), issue(folder.path(), "theirs"));
-    let serve = |options: &[&str]| run(cluster[1].command(&["serve", "--tls-cert-file"]).args(options), b"");
+    let serve = |options: &[&str]| {
+        run(
+            cluster[1]
+                .command(&["serve", "--tls-cert-file"])
+                .args(options),
+            b"",
+        )
+    };
     serve(&[&certificate]).fails_with("needs tls_key_file");
     serve(&[&certificate, "--tls-key-file", "missing"]).fails_with("cannot read \"missing\"");
     serve(&[&key, "--tls-key-file", &key]).fails_with("holds no certificate");
-    serve(&[&certificate, "--tls-key-file", &other_key]).fails_with("cannot be used with tls_cert_file");
-    [("tls_cert_file", &certificate), ("tls_key_file", &key), ("tls_ca_file", &stranger)]
-        .iter()
-        .for_each(|(key, path)| cluster.set(key, path));
+    serve(&[&certificate, "--tls-key-file", &other_key])
+        .fails_with("cannot be used with tls_cert_file");
+    [
+        ("tls_cert_file", &certificate),
+        ("tls_key_file", &key),
+        ("tls_ca_file", &stranger),
+    ]
+    .iter()
+    .for_each(|(key, path)| cluster.set(key, path));
     cluster.nodes.iter_mut().for_each(Node::spawn);
-    wait_until("it says why it waits", || cluster[1].process().log().contains("invalid peer certificate"));
+    wait_until("it says why it waits", || {
+        cluster[1]
+            .process()
+            .log()
+            .contains("invalid peer certificate")
+    });
 }

@@ -17,8 +17,14 @@ pub fn id() -> MessageId {
 
 /// It must survive storage and a death, and be well formed on every protocol.
 pub fn pass_on(message: &Message) {
-    assert!(Message::from_stored(message.properties(), message.body()).is_ok_and(|read| read == *message));
-    let target = Target::Exchange { name: "dead".into(), routing_key: None };
+    assert!(
+        Message::from_stored(message.properties(), message.body())
+            .is_ok_and(|read| read == *message)
+    );
+    let target = Target::Exchange {
+        name: "dead".into(),
+        routing_key: None,
+    };
     let death = Death {
         vhost: "/".into(),
         queue: "q".into(),
@@ -39,9 +45,19 @@ pub fn pass_on(message: &Message) {
 
 /// As AMQP properties, native frames and HTTP's JSON. It is masked too.
 pub fn show(message: &Message) -> [Vec<u8>; 3] {
-    let field = |part, name: &str| MaskedField { part, name: name.into(), method: Method::Last4 };
+    let field = |part, name: &str| MaskedField {
+        part,
+        name: name.into(),
+        method: Method::Last4,
+    };
     Contents::of(message).mask(&[&field(Part::Json, "$..a"), &field(Part::Header, "a")]);
-    let (tag, mut native) = (Tag { connection: 1, number: 1 }, Vec::new());
+    let (tag, mut native) = (
+        Tag {
+            connection: 1,
+            number: 1,
+        },
+        Vec::new(),
+    );
     let delivered = Delivered {
         consumer_tag: tag,
         delivery_tag: tag,
@@ -54,8 +70,13 @@ pub fn show(message: &Message) -> [Vec<u8>; 3] {
     [Encoding::Json, Encoding::MessagePack]
         .into_iter()
         .for_each(|encoding| delivered.write(&mut native, encoding));
-    let http: String = render(topic(), vec![(message.clone(), Standing::default())], false).collect();
-    [delivered_properties(message, Some(("x-delivery-count", 1))).into_owned(), native, http.into_bytes()]
+    let http: String =
+        render(topic(), vec![(message.clone(), Standing::default())], false).collect();
+    [
+        delivered_properties(message, Some(("x-delivery-count", 1))).into_owned(),
+        native,
+        http.into_bytes(),
+    ]
 }
 
 pub fn topic() -> Topic {

@@ -42,7 +42,11 @@ impl Code {
     }
 
     pub fn because(self, cause: impl Display) -> Failure {
-        Failure { code: self, cause: cause.to_string(), method: None }
+        Failure {
+            code: self,
+            cause: cause.to_string(),
+            method: None,
+        }
     }
 }
 
@@ -58,7 +62,10 @@ pub struct Failure {
 impl Failure {
     /// The first method that is named stands.
     pub fn during(self, method: MethodId) -> Self {
-        Self { method: self.method.or(Some(method)), ..self }
+        Self {
+            method: self.method.or(Some(method)),
+            ..self
+        }
     }
 
     /// For what RabbitMQ finds before it knows the method.

@@ -40,19 +40,26 @@ impl<'a> Frame<'a> {
             HEADER => Kind::Header,
             BODY => Kind::Body,
             HEARTBEAT => Kind::Heartbeat,
-            _ => return Err(Code::FrameError.because(format_args!("there is no frame type {kind}"))),
+            _ => {
+                return Err(Code::FrameError.because(format_args!("there is no frame type {kind}")));
+            }
         };
         // Like RabbitMQ, this lets by the clients that apply the limit to the payload alone.
         let length = u32::from_be_bytes(length) as usize;
         if length > max_size {
-            let cause = format_args!("a frame of {length} bytes is larger than the limit of {max_size}");
+            let cause =
+                format_args!("a frame of {length} bytes is larger than the limit of {max_size}");
             return Err(Code::FrameError.because(cause));
         }
         match rest.split_at_checked(length) {
-            Some((payload, [END, ..])) => {
-                Ok(Some(Self { kind, channel: u16::from_be_bytes([c0, c1]), payload }))
+            Some((payload, [END, ..])) => Ok(Some(Self {
+                kind,
+                channel: u16::from_be_bytes([c0, c1]),
+                payload,
+            })),
+            Some((_, [_, ..])) => {
+                Err(Code::FrameError.because("a frame does not end with the byte 0xce"))
             }
-            Some((_, [_, ..])) => Err(Code::FrameError.because("a frame does not end with the byte 0xce")),
             _ => Ok(None),
         }
     }
@@ -73,7 +80,11 @@ impl<'a> ContentHeader<'a> {
     pub fn parse(payload: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(payload);
         let (class, _weight): (u16, u16) = (reader.read()?, reader.read()?);
-        Ok(Self { class, body_size: reader.read()?, properties: reader.rest() })
+        Ok(Self {
+            class,
+            body_size: reader.read()?,
+            properties: reader.rest(),
+        })
     }
 }
 
@@ -86,7 +97,11 @@ pub struct Sender<'a> {
 
 impl Sender<'_> {
     pub fn on(&mut self, channel: u16) -> Sender<'_> {
-        Sender { output: self.output, channel, max_size: self.max_size }
+        Sender {
+            output: self.output,
+            channel,
+            max_size: self.max_size,
+        }
     }
 
     pub fn method(&mut self, method: Method<'_>) {
@@ -95,7 +110,11 @@ impl Sender<'_> {
 
     pub fn content(&mut self, properties: &[u8], body: &[u8]) {
         self.frame(HEADER, |writer| {
-            writer.write(MethodId::BASIC_CLASS).write(0_u16).write(body.len() as u64).put(properties)
+            writer
+                .write(MethodId::BASIC_CLASS)
+                .write(0_u16)
+                .write(body.len() as u64)
+                .put(properties)
         });
         for part in body.chunks(self.max_size - OVERHEAD) {
             self.frame(BODY, |writer| writer.put(part));
@@ -108,11 +127,24 @@ impl Sender<'_> {
 
     /// Closes this channel; on channel 0, the connection.
     pub fn close(&mut self, failure: &Failure) {
-        let (code, text, MethodId { class, method }) =
-            (failure.code as u16, &failure.to_string(), failure.method.unwrap_or_default());
+        let (code, text, MethodId { class, method }) = (
+            failure.code as u16,
+            &failure.to_string(),
+            failure.method.unwrap_or_default(),
+        );
         self.method(match self.channel {
-            0 => Method::ConnectionClose { code, text, class, method },
-            _ => Method::ChannelClose { code, text, class, method },
+            0 => Method::ConnectionClose {
+                code,
+                text,
+                class,
+                method,
+            },
+            _ => Method::ChannelClose {
+                code,
+                text,
+                class,
+                method,
+            },
         });
     }
 

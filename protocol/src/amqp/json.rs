@@ -64,13 +64,25 @@ impl JsonProperties {
         body: &[u8],
     ) -> Result<Message, Unreadable> {
         if routing_key.len() > 255 || self.headers.keys().any(|name| name.len() > 255) {
-            return Err(Unreadable("a routing key, and a header's name, must take at most 255 bytes".into()));
+            return Err(Unreadable(
+                "a routing key, and a header's name, must take at most 255 bytes".into(),
+            ));
         }
-        let table: Table =
-            self.headers.iter().map(|(name, value)| (name.clone(), value.clone().into())).collect();
+        let table: Table = self
+            .headers
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone().into()))
+            .collect();
         let encoded = encode_table(&table);
         let properties = self.encodable((!table.is_empty()).then_some(FieldTable(&encoded)))?;
-        let published = Published { exchange, routing_key, properties, body };
-        published.into_message(id, Timestamp::now()).map_err(|failure| Unreadable(failure.to_string()))
+        let published = Published {
+            exchange,
+            routing_key,
+            properties,
+            body,
+        };
+        published
+            .into_message(id, Timestamp::now())
+            .map_err(|failure| Unreadable(failure.to_string()))
     }
 }

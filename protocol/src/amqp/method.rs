@@ -13,9 +13,18 @@ impl MethodId {
     pub const EXCHANGE_CLASS: u16 = 40;
     pub const QUEUE_CLASS: u16 = 50;
     pub const BASIC_CLASS: u16 = 60;
-    pub const CONSUME: Self = Self { class: Self::BASIC_CLASS, method: 20 };
-    pub const COMMIT: Self = Self { class: 90, method: 20 };
-    pub const PUBLISH: Self = Self { class: Self::BASIC_CLASS, method: 40 };
+    pub const CONSUME: Self = Self {
+        class: Self::BASIC_CLASS,
+        method: 20,
+    };
+    pub const COMMIT: Self = Self {
+        class: 90,
+        method: 20,
+    };
+    pub const PUBLISH: Self = Self {
+        class: Self::BASIC_CLASS,
+        method: 40,
+    };
 
     /// Zeros if the payload of a method frame is too short to say.
     pub fn of(payload: &[u8]) -> Self {
@@ -23,7 +32,10 @@ impl MethodId {
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { class: reader.read()?, method: reader.read()? })
+        Ok(Self {
+            class: reader.read()?,
+            method: reader.read()?,
+        })
     }
 }
 

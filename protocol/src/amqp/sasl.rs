@@ -5,7 +5,11 @@ use super::{Code, Failure, FieldTable};
 /// The user's name and password.
 pub fn credentials(mechanism: &str, response: &[u8]) -> Result<(String, String), Failure> {
     let found = match mechanism {
-        "PLAIN" => match *str::from_utf8(response).unwrap_or_default().split('\0').collect::<Vec<_>>() {
+        "PLAIN" => match *str::from_utf8(response)
+            .unwrap_or_default()
+            .split('\0')
+            .collect::<Vec<_>>()
+        {
             [_authorization, user, password] => Some((user.to_owned(), password.to_owned())),
             _ => None,
         },
@@ -17,6 +21,8 @@ pub fn credentials(mechanism: &str, response: &[u8]) -> Result<(String, String),
         _ => return Err(Code::CommandInvalid.because("the mechanism must be PLAIN or AMQPLAIN")),
     };
     found.ok_or_else(|| {
-        Code::SyntaxError.because(format_args!("the {mechanism} response lacks a user or a password"))
+        Code::SyntaxError.because(format_args!(
+            "the {mechanism} response lacks a user or a password"
+        ))
     })
 }

@@ -33,14 +33,19 @@ impl Entry<'_> {
 impl<'a> FieldTable<'a> {
     pub fn entries(self) -> Result<impl Iterator<Item = Entry<'a>>, DecodeError> {
         let check = |letter_s| skip_entries(self.0, letter_s, 0).map(|()| letter_s);
-        let letter_s =
-            check(LetterS::ShortInteger).or_else(|error| check(LetterS::ShortString).map_err(|_| error))?;
+        let letter_s = check(LetterS::ShortInteger)
+            .or_else(|error| check(LetterS::ShortString).map_err(|_| error))?;
         let mut reader = Reader::new(self.0);
-        Ok(std::iter::from_fn(move || next_entry(&mut reader, letter_s, 0).ok()))
+        Ok(std::iter::from_fn(move || {
+            next_entry(&mut reader, letter_s, 0).ok()
+        }))
     }
 
     pub fn to_table(self) -> Result<Table, DecodeError> {
-        Ok(self.entries()?.map(|entry| (text(entry.key), entry.value())).collect())
+        Ok(self
+            .entries()?
+            .map(|entry| (text(entry.key), entry.value()))
+            .collect())
     }
 
     /// The entries with `changes` made and the keys in `removed` gone. All others keep their bytes.
@@ -70,11 +75,17 @@ fn next_entry<'a>(
 ) -> Result<Entry<'a>, DecodeError> {
     let (Short(key), start) = (reader.read()?, reader.rest());
     skip_value(reader, letter_s, depth)?;
-    Ok(Entry { key, encoded_value: &start[..start.len() - reader.rest().len()], letter_s })
+    Ok(Entry {
+        key,
+        encoded_value: &start[..start.len() - reader.rest().len()],
+        letter_s,
+    })
 }
 
 fn skip_entries(entries: &[u8], letter_s: LetterS, depth: usize) -> Result<(), DecodeError> {
-    each(entries, |reader| next_entry(reader, letter_s, depth).map(drop))
+    each(entries, |reader| {
+        next_entry(reader, letter_s, depth).map(drop)
+    })
 }
 
 fn skip_value(reader: &mut Reader<'_>, letter_s: LetterS, depth: usize) -> Result<(), DecodeError> {
@@ -88,7 +99,11 @@ fn skip_value(reader: &mut Reader<'_>, letter_s: LetterS, depth: usize) -> Resul
         (b's', LetterS::ShortString) => reader.read::<u8>()?.into(),
         (b'S' | b'x', _) => reader.read::<u32>()? as usize,
         (b'A' | b'F', _) if depth + 1 == MAX_DEPTH => return Err(DecodeError::TooDeep),
-        (b'A', _) => return each(reader.read()?, |items| skip_value(items, letter_s, depth + 1)),
+        (b'A', _) => {
+            return each(reader.read()?, |items| {
+                skip_value(items, letter_s, depth + 1)
+            });
+        }
         (b'F', _) => return skip_entries(reader.read()?, letter_s, depth + 1),
         (unknown, _) => return Err(DecodeError::UnknownType(unknown)),
     };
@@ -109,7 +124,13 @@ fn read_value(reader: &mut Reader<'_>, letter_s: LetterS) -> Result<Value, Decod
     let string = |bytes: &[u8]| {
         str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.to_vec().into()), Value::from)
     };
-    let float = |number: f64| if number.is_finite() { Value::Float(number) } else { Value::Null };
+    let float = |number: f64| {
+        if number.is_finite() {
+            Value::Float(number)
+        } else {
+            Value::Null
+        }
+    };
     Ok(match (reader.read()?, letter_s) {
         (b'V', _) => Value::Null,
         (b't', _) => Value::Bool(reader.read::<u8>()? != 0),
@@ -132,7 +153,10 @@ fn read_value(reader: &mut Reader<'_>, letter_s: LetterS) -> Result<Value, Decod
         (b'x', _) => Value::Bytes(reader.read::<&[u8]>()?.to_vec().into()),
         (b'A', _) => Value::Array(each(reader.read()?, |items| read_value(items, letter_s))?),
         (b'F', _) => Value::Table(each(reader.read()?, |entries| {
-            Ok((text(entries.read::<Short<'_>>()?.0), read_value(entries, letter_s)?))
+            Ok((
+                text(entries.read::<Short<'_>>()?.0),
+                read_value(entries, letter_s)?,
+            ))
         })?),
         (unknown, _) => return Err(DecodeError::UnknownType(unknown)),
     })
@@ -143,7 +167,9 @@ fn text(bytes: &[u8]) -> String {
 }
 
 fn write_entries(writer: &mut Writer<'_>, table: &Table) {
-    table.iter().for_each(|(key, value)| write_value(writer.write(key.as_str()), value));
+    table
+        .iter()
+        .for_each(|(key, value)| write_value(writer.write(key.as_str()), value));
 }
 
 /// Uses only the types that all clients read alike.
@@ -157,9 +183,11 @@ fn write_value(writer: &mut Writer<'_>, value: &Value) {
         Value::Timestamp(seconds) => _ = writer.write(b'T').write(*seconds),
         Value::Text(text) => _ = writer.write(b'S').write(text.as_bytes()),
         Value::Bytes(bytes) => _ = writer.write(b'x').write(&bytes[..]),
-        Value::Array(items) => {
-            writer.write(b'A').sized(|writer| items.iter().for_each(|item| write_value(writer, item)))
-        }
-        Value::Table(table) => writer.write(b'F').sized(|writer| write_entries(writer, table)),
+        Value::Array(items) => writer
+            .write(b'A')
+            .sized(|writer| items.iter().for_each(|item| write_value(writer, item))),
+        Value::Table(table) => writer
+            .write(b'F')
+            .sized(|writer| write_entries(writer, table)),
     }
 }

@@ -35,7 +35,11 @@ fn tables() -> impl Strategy<Value = Table> {
 
 fn frames_of(max_size: usize, send: impl FnOnce(&mut Sender<'_>)) -> Vec<u8> {
     let mut output = Vec::new();
-    send(&mut Sender { output: &mut output, channel: 1, max_size });
+    send(&mut Sender {
+        output: &mut output,
+        channel: 1,
+        max_size,
+    });
     output
 }
 
@@ -55,8 +59,17 @@ fn methods(filler: &[u8]) -> Vec<Vec<u8>> {
         .into_iter()
         .flat_map(|class| (0..=120_u16).map(move |method| (class, method)));
     let payloads = ids.filter_map(|(class, method)| {
-        let payload = |length| [&class.to_be_bytes(), &method.to_be_bytes(), &filler[..length]].concat();
-        (0..filler.len()).map(payload).find(|payload| Method::parse(payload).is_ok())
+        let payload = |length| {
+            [
+                &class.to_be_bytes(),
+                &method.to_be_bytes(),
+                &filler[..length],
+            ]
+            .concat()
+        };
+        (0..filler.len())
+            .map(payload)
+            .find(|payload| Method::parse(payload).is_ok())
     });
     payloads.collect()
 }
@@ -160,33 +173,52 @@ fn integers_of_every_width_are_equal_by_value() {
         b"i\0\0\0\x07",
         b"L\0\0\0\0\0\0\0\x07",
     ] {
-        assert_eq!(FieldTable(&[b"\x01n", encoded].concat()).to_table(), Ok(table([("n", Value::Int(7))])));
+        assert_eq!(
+            FieldTable(&[b"\x01n", encoded].concat()).to_table(),
+            Ok(table([("n", Value::Int(7))]))
+        );
     }
 }
 
 #[test]
 fn the_letter_s_is_a_string_only_where_it_cannot_be_an_integer() {
     let encoded = b"\x01as\x05hello\x01bt\x01";
-    assert_eq!(FieldTable(encoded).to_table(), Ok(table([("a", "hello".into()), ("b", Value::Bool(true))])));
-    assert_eq!(FieldTable(encoded).edited(&Table::new(), &["b"]), b"\x01as\x05hello");
+    assert_eq!(
+        FieldTable(encoded).to_table(),
+        Ok(table([("a", "hello".into()), ("b", Value::Bool(true))]))
+    );
+    assert_eq!(
+        FieldTable(encoded).edited(&Table::new(), &["b"]),
+        b"\x01as\x05hello"
+    );
 }
 
 #[test]
 fn nesting_is_limited_exactly() {
     let nested = |depth| {
-        encode_table(&table([("a", (1..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner])))]))
+        encode_table(&table([(
+            "a",
+            (1..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner])),
+        )]))
     };
     assert!(FieldTable(&nested(MAX_DEPTH)).to_table().is_ok());
-    assert_eq!(FieldTable(&nested(MAX_DEPTH + 1)).to_table(), Err(DecodeError::TooDeep));
+    assert_eq!(
+        FieldTable(&nested(MAX_DEPTH + 1)).to_table(),
+        Err(DecodeError::TooDeep)
+    );
 }
 
 #[test]
 fn a_long_name_is_cut_between_characters() {
     let frame = frames_of(usize::MAX, |sender| {
-        sender.method(Method::BasicCancelOk { consumer_tag: &"é".repeat(200) })
+        sender.method(Method::BasicCancelOk {
+            consumer_tag: &"é".repeat(200),
+        })
     });
     assert!(
         Method::parse(&frame[7..frame.len() - 1])
-            == Ok(Method::BasicCancelOk { consumer_tag: &"é".repeat(127) })
+            == Ok(Method::BasicCancelOk {
+                consumer_tag: &"é".repeat(127)
+            })
     );
 }

@@ -30,7 +30,10 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(input: &'a [u8]) -> Self {
-        Self { input, flags: (0, 0) }
+        Self {
+            input,
+            flags: (0, 0),
+        }
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -51,7 +54,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self) -> Result<(), DecodeError> {
-        if self.input.is_empty() { Ok(()) } else { Err(DecodeError::TrailingBytes) }
+        if self.input.is_empty() {
+            Ok(())
+        } else {
+            Err(DecodeError::TrailingBytes)
+        }
     }
 }
 
@@ -109,7 +116,11 @@ numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
 
 impl Field<'_> for bool {
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (byte, mask) = if reader.flags.1 == 0 { (reader.read()?, 1) } else { reader.flags };
+        let (byte, mask) = if reader.flags.1 == 0 {
+            (reader.read()?, 1)
+        } else {
+            reader.flags
+        };
         reader.flags = (byte, mask << 1);
         Ok(byte & mask != 0)
     }
@@ -149,7 +160,9 @@ impl<'a> Field<'a> for &'a str {
     }
 
     fn write(self, writer: &mut Writer<'_>) {
-        writer.write(Short(&self.as_bytes()[..self.floor_char_boundary(u8::MAX.into())]));
+        writer.write(Short(
+            &self.as_bytes()[..self.floor_char_boundary(u8::MAX.into())],
+        ));
     }
 }
 

@@ -12,13 +12,21 @@ pub fn check(bytes: &[u8]) -> Result<(), SyntaxError> {
     check_depth(bytes)?;
     match serde_json::from_str::<IgnoredAny>(text) {
         Ok(IgnoredAny) => Ok(()),
-        Err(error) => Err(SyntaxError::NotJson { line: error.line(), column: error.column() }),
+        Err(error) => Err(SyntaxError::NotJson {
+            line: error.line(),
+            column: error.column(),
+        }),
     }
 }
 
 /// serde_json limits the depth of what it builds, but not of what it skips or keeps raw.
 pub fn check_depth(bytes: &[u8]) -> Result<(), SyntaxError> {
-    if bytes.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_DEPTH {
+    if bytes
+        .iter()
+        .filter(|byte| matches!(byte, b'[' | b'{'))
+        .count()
+        <= MAX_DEPTH
+    {
         return Ok(());
     }
     let mut depth = 0_usize;
@@ -35,7 +43,9 @@ pub fn check_depth(bytes: &[u8]) -> Result<(), SyntaxError> {
 
 /// An empty array or object counts one too many.
 pub fn count_items(bytes: &[u8]) -> usize {
-    outside_strings(bytes).filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':')).count()
+    outside_strings(bytes)
+        .filter(|byte| matches!(byte, b'[' | b'{' | b',' | b':'))
+        .count()
 }
 
 pub fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
@@ -55,7 +65,9 @@ pub fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
 struct MaybeBorrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 pub fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    serde_json::from_slice::<MaybeBorrowed<'_>>(bytes).ok().map(|text| text.0)
+    serde_json::from_slice::<MaybeBorrowed<'_>>(bytes)
+        .ok()
+        .map(|text| text.0)
 }
 
 pub fn visit_fields<'a>(bytes: &'a [u8], visit: impl FnMut(&str, &'a [u8])) -> Option<()> {

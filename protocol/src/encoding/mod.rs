@@ -28,7 +28,9 @@ pub enum Encoding {
 
 impl Encoding {
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::Json, Self::MessagePack].into_iter().find(|encoding| encoding.name() == name)
+        [Self::Json, Self::MessagePack]
+            .into_iter()
+            .find(|encoding| encoding.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -158,7 +160,9 @@ impl<'a> Raw<'a> {
 
     /// Keeps a huge array, sent in place of a number, from being decoded.
     fn to_scalar(self) -> Option<Value> {
-        Some(self).filter(|raw| raw.bytes.len() <= MAX_SCALAR_BYTES)?.to_value()
+        Some(self)
+            .filter(|raw| raw.bytes.len() <= MAX_SCALAR_BYTES)?
+            .to_value()
     }
 
     /// The keys and values inside, at every level, which is what decoding costs.
@@ -190,7 +194,9 @@ impl<'a> Raw<'a> {
     /// `None` for what has no [`Value`]: a number that is not finite, broken text, a key that is not text.
     pub fn to_value(self) -> Option<Value> {
         match self.encoding {
-            Encoding::Json => serde_json::from_slice::<serde_json::Value>(self.bytes).ok().map(Value::from),
+            Encoding::Json => serde_json::from_slice::<serde_json::Value>(self.bytes)
+                .ok()
+                .map(Value::from),
             Encoding::MessagePack => msgpack::to_value(self.bytes),
         }
     }

@@ -16,10 +16,16 @@ enum Token<'a> {
 fn next<'a>(input: &mut &'a [u8]) -> Option<Token<'a>> {
     use Marker::*;
     Some(match Marker::from_u8(*input.first()?) {
-        Null => decode::read_nil(input).map(|()| Token::Scalar(Value::Null)).ok()?,
+        Null => decode::read_nil(input)
+            .map(|()| Token::Scalar(Value::Null))
+            .ok()?,
         True | False => Token::Scalar(Value::Bool(decode::read_bool(input).ok()?)),
-        FixPos(_) | U8 | U16 | U32 | U64 => Token::Scalar(decode::read_int::<u64, _>(input).ok()?.into()),
-        FixNeg(_) | I8 | I16 | I32 | I64 => Token::Scalar(Value::Int(decode::read_int(input).ok()?)),
+        FixPos(_) | U8 | U16 | U32 | U64 => {
+            Token::Scalar(decode::read_int::<u64, _>(input).ok()?.into())
+        }
+        FixNeg(_) | I8 | I16 | I32 | I64 => {
+            Token::Scalar(Value::Int(decode::read_int(input).ok()?))
+        }
         F32 => Token::Scalar(Value::Float(decode::read_f32(input).ok()?.into())),
         F64 => Token::Scalar(Value::Float(decode::read_f64(input).ok()?)),
         FixStr(_) | Str8 | Str16 | Str32 => {
@@ -50,7 +56,11 @@ fn skip(input: &mut &[u8], depth: usize) -> Result<(), SyntaxError> {
 
 pub fn check(mut bytes: &[u8]) -> Result<(), SyntaxError> {
     skip(&mut bytes, 0)?;
-    if bytes.is_empty() { Ok(()) } else { Err(SyntaxError::NotMessagePack) }
+    if bytes.is_empty() {
+        Ok(())
+    } else {
+        Err(SyntaxError::NotMessagePack)
+    }
 }
 
 pub fn is_map(mut bytes: &[u8]) -> bool {
@@ -76,7 +86,9 @@ pub fn binary(mut bytes: &[u8]) -> Option<&[u8]> {
 }
 
 pub fn visit_fields<'a>(mut input: &'a [u8], mut visit: impl FnMut(&str, &'a [u8])) -> Option<()> {
-    let Token::Map(fields) = next(&mut input)? else { return None };
+    let Token::Map(fields) = next(&mut input)? else {
+        return None;
+    };
     for _ in 0..fields {
         let key = next_text(&mut input)?;
         let start = input;
@@ -129,9 +141,11 @@ fn next_value(input: &mut &[u8], depth: usize) -> Option<Value> {
         Token::Text(text) => str::from_utf8(text).ok()?.into(),
         Token::Binary(contents) => Value::Bytes(contents.to_vec().into()),
         Token::Array(_) | Token::Map(_) if depth == MAX_DEPTH => return None,
-        Token::Array(items) => {
-            Value::Array((0..items).map(|_| next_value(input, depth + 1)).collect::<Option<_>>()?)
-        }
+        Token::Array(items) => Value::Array(
+            (0..items)
+                .map(|_| next_value(input, depth + 1))
+                .collect::<Option<_>>()?,
+        ),
         Token::Map(fields) => {
             let mut field = || Some((next_text(input)?.to_owned(), next_value(input, depth + 1)?));
             Value::Table((0..fields).map(|_| field()).collect::<Option<_>>()?)

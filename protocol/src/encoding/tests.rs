@@ -6,7 +6,11 @@ use super::*;
 pub const ENCODINGS: [Encoding; 2] = [Encoding::Json, Encoding::MessagePack];
 
 pub fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 pub fn json_values() -> impl Strategy<Value = Value> {
@@ -70,11 +74,20 @@ proptest! {
 
 #[test]
 fn nesting_is_limited_exactly() {
-    let nested = |depth| (0..depth).fold(Value::from("[[{\\\""), |inner, _| Value::Array(vec![inner]));
+    let nested =
+        |depth| (0..depth).fold(Value::from("[[{\\\""), |inner, _| Value::Array(vec![inner]));
     for encoding in ENCODINGS {
-        assert!(Raw::parse(encoding, &encoded(nested(MAX_DEPTH), encoding)).unwrap().to_value().is_some());
+        assert!(
+            Raw::parse(encoding, &encoded(nested(MAX_DEPTH), encoding))
+                .unwrap()
+                .to_value()
+                .is_some()
+        );
         let too_deep = encoded(nested(MAX_DEPTH + 1), encoding);
-        assert_eq!(Raw::parse(encoding, &too_deep).err(), Some(SyntaxError::TooDeep));
+        assert_eq!(
+            Raw::parse(encoding, &too_deep).err(),
+            Some(SyntaxError::TooDeep)
+        );
     }
 }
 
@@ -82,7 +95,10 @@ fn nesting_is_limited_exactly() {
 fn a_huge_declared_length_is_refused() {
     for marker in [0xc6, 0xdb, 0xdd, 0xdf] {
         let bytes = [marker, 0xff, 0xff, 0xff, 0xff, 1];
-        assert_eq!(Raw::parse(Encoding::MessagePack, &bytes).err(), Some(SyntaxError::NotMessagePack));
+        assert_eq!(
+            Raw::parse(Encoding::MessagePack, &bytes).err(),
+            Some(SyntaxError::NotMessagePack)
+        );
     }
 }
 
@@ -96,8 +112,16 @@ fn numbers_equal_by_value_and_never_text() {
 
 #[test]
 fn both_encodings_count_keys_and_values_but_not_punctuation_in_text() {
-    let value = Table::from([("a,:".into(), Value::Array(vec![Value::Null, "[{\",".into()]))]);
+    let value = Table::from([(
+        "a,:".into(),
+        Value::Array(vec![Value::Null, "[{\",".into()]),
+    )]);
     for encoding in ENCODINGS {
-        assert_eq!(Raw::parse(encoding, &encoded(&value, encoding)).unwrap().count_items(), 4);
+        assert_eq!(
+            Raw::parse(encoding, &encoded(&value, encoding))
+                .unwrap()
+                .count_items(),
+            4
+        );
     }
 }

@@ -20,13 +20,21 @@ pub struct ObjectWriter<'a> {
     fields: u32,
 }
 
-pub fn write_object(out: &mut Vec<u8>, encoding: Encoding, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+pub fn write_object(
+    out: &mut Vec<u8>,
+    encoding: Encoding,
+    fill: impl FnOnce(&mut ObjectWriter<'_>),
+) {
     let start = out.len();
     match encoding {
         Encoding::Json => out.push(b'{'),
         Encoding::MessagePack => out.extend_from_slice(&[rmp::Marker::Map32.to_u8(), 0, 0, 0, 0]),
     }
-    let mut object = ObjectWriter { out, encoding, fields: 0 };
+    let mut object = ObjectWriter {
+        out,
+        encoding,
+        fields: 0,
+    };
     fill(&mut object);
     let fields = object.fields;
     match encoding {
@@ -113,7 +121,9 @@ pub struct Binary<'a>(pub &'a [u8]);
 impl Encode for Binary<'_> {
     fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
         match encoding {
-            Encoding::Json => _ = write!(out, "\"{}\"", Base64Display::new(self.0, &BASE64_STANDARD)),
+            Encoding::Json => {
+                _ = write!(out, "\"{}\"", Base64Display::new(self.0, &BASE64_STANDARD))
+            }
             Encoding::MessagePack => _ = msgpack::write_bin(out, self.0),
         }
     }
@@ -157,7 +167,8 @@ impl<T: Encode> Encode for [T] {
 impl Encode for Table {
     fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
         write_object(out, encoding, |object| {
-            self.iter().for_each(|(key, value)| _ = object.field(key, value))
+            self.iter()
+                .for_each(|(key, value)| _ = object.field(key, value))
         });
     }
 }

@@ -27,8 +27,11 @@ impl TryFrom<String> for GoDuration {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let millis = nanoseconds(text.trim()).map(|nanoseconds| nanoseconds.div_ceil(1_000_000));
         let millis = millis.filter(|millis| *millis <= MAX_EXPIRY_MILLIS);
-        let rule = "must be a duration with its unit, such as 500ms, 1m30s or 1.5h, from 0s to ten years";
-        millis.map(|millis| Self(Duration::from_millis(millis))).ok_or(rule)
+        let rule =
+            "must be a duration with its unit, such as 500ms, 1m30s or 1.5h, from 0s to ten years";
+        millis
+            .map(|millis| Self(Duration::from_millis(millis)))
+            .ok_or(rule)
     }
 }
 
@@ -59,15 +62,44 @@ mod tests {
 
     #[test]
     fn reads_what_go_reads_and_nothing_negative() {
-        let millis = |text: &str| GoDuration::try_from(text.to_owned()).ok().map(|read| read.0.as_millis());
-        let texts = ["0", "500ms", "1m30s", "5m0s", "1.5h", "250µs", "250μs", ".1s", "+2.s", "1h0m0.001s"];
+        let millis = |text: &str| {
+            GoDuration::try_from(text.to_owned())
+                .ok()
+                .map(|read| read.0.as_millis())
+        };
+        let texts = [
+            "0",
+            "500ms",
+            "1m30s",
+            "5m0s",
+            "1.5h",
+            "250µs",
+            "250μs",
+            ".1s",
+            "+2.s",
+            "1h0m0.001s",
+        ];
         assert_eq!(
             texts.map(millis),
-            [0, 500, 90_000, 300_000, 5_400_000, 1, 1, 100, 2000, 3_600_001].map(Some)
+            [
+                0, 500, 90_000, 300_000, 5_400_000, 1, 1, 100, 2000, 3_600_001
+            ]
+            .map(Some)
         );
-        for text in
-            ["", "5", "s", ".s", "-1s", "1d", "1 s", "1.2.3s", "1m30", "1e3s", "87601h", &"9".repeat(50)]
-        {
+        for text in [
+            "",
+            "5",
+            "s",
+            ".s",
+            "-1s",
+            "1d",
+            "1 s",
+            "1.2.3s",
+            "1m30",
+            "1e3s",
+            "87601h",
+            &"9".repeat(50),
+        ] {
             assert_eq!(millis(text), None, "{text}");
         }
     }

@@ -57,14 +57,28 @@ impl Topic {
             .map_err(|_| "must leave topic::group at most 255 long")
     }
 
-    pub fn options(&self, TopicSettings { capacity, when_full, retain }: TopicSettings) -> QueueOptions {
+    pub fn options(
+        &self,
+        TopicSettings {
+            capacity,
+            when_full,
+            retain,
+        }: TopicSettings,
+    ) -> QueueOptions {
         let mut options = dead_letter_topic_options();
-        options.arguments.extend(retain.map(|ttl| ("x-message-ttl".into(), (ttl.as_millis() as u64).into())));
+        options
+            .arguments
+            .extend(retain.map(|ttl| ("x-message-ttl".into(), (ttl.as_millis() as u64).into())));
         if Self::source_of_dead_letters(self).is_none() {
-            let overflow = if when_full == WhenFull::Reject { "reject-publish" } else { "drop-head" };
-            options
-                .arguments
-                .extend(table([("x-max-length", capacity.into()), ("x-overflow", overflow.into())]));
+            let overflow = if when_full == WhenFull::Reject {
+                "reject-publish"
+            } else {
+                "drop-head"
+            };
+            options.arguments.extend(table([
+                ("x-max-length", capacity.into()),
+                ("x-overflow", overflow.into()),
+            ]));
             (options.delivery_limit, options.dead_letter_queue) =
                 (Some(DELIVERY_LIMIT), Some(self.dead_letters()));
         }

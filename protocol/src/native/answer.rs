@@ -6,19 +6,63 @@ use crate::{ExchangeKind, QueueOptions};
 
 /// The payload of a successful response.
 pub enum Answer<'a> {
-    Connected { connection: u64, settings: &'a Connect },
-    Authenticated { connection: u64, username: &'a str, other_nodes: &'a [String] },
-    Queue { id: u64, name: &'a str, options: &'a QueueOptions },
-    QueueDeleted { queue: &'a str },
-    Exchange { id: u64, name: &'a str, kind: ExchangeKind, durable: bool },
-    ExchangeDeleted { exchange: &'a str, deleted: bool },
-    Bound { id: u64, binding: &'a Binding },
-    Unbound { binding: &'a Binding, removed: bool },
-    Published { exchange: &'a str, routed_queues: u32, is_duplicate: bool },
-    Consuming { tag: Tag, queue: &'a str, prefetch: u32 },
-    Acked { tag: Tag },
-    Nacked { tag: Tag, queue: &'a str, rejection: Rejection<'a> },
-    Cancelled { tag: Tag, queue: &'a str },
+    Connected {
+        connection: u64,
+        settings: &'a Connect,
+    },
+    Authenticated {
+        connection: u64,
+        username: &'a str,
+        other_nodes: &'a [String],
+    },
+    Queue {
+        id: u64,
+        name: &'a str,
+        options: &'a QueueOptions,
+    },
+    QueueDeleted {
+        queue: &'a str,
+    },
+    Exchange {
+        id: u64,
+        name: &'a str,
+        kind: ExchangeKind,
+        durable: bool,
+    },
+    ExchangeDeleted {
+        exchange: &'a str,
+        deleted: bool,
+    },
+    Bound {
+        id: u64,
+        binding: &'a Binding,
+    },
+    Unbound {
+        binding: &'a Binding,
+        removed: bool,
+    },
+    Published {
+        exchange: &'a str,
+        routed_queues: u32,
+        is_duplicate: bool,
+    },
+    Consuming {
+        tag: Tag,
+        queue: &'a str,
+        prefetch: u32,
+    },
+    Acked {
+        tag: Tag,
+    },
+    Nacked {
+        tag: Tag,
+        queue: &'a str,
+        rejection: Rejection<'a>,
+    },
+    Cancelled {
+        tag: Tag,
+        queue: &'a str,
+    },
     Heartbeat,
 }
 
@@ -39,7 +83,9 @@ pub fn write_response(
     result: Result<Answer<'_>, Failure>,
 ) {
     frame::write(out, encoding, "RESPONSE", |envelope| {
-        envelope.field("requestId", request_id).field("success", result.is_ok());
+        envelope
+            .field("requestId", request_id)
+            .field("success", result.is_ok());
         match result {
             Ok(answer) => envelope.object("payload", |payload| answer.write(payload)),
             Err(failure) => envelope.object("error", |error| write_failure(error, &failure)),
@@ -48,21 +94,33 @@ pub fn write_response(
 }
 
 pub(super) fn write_failure(object: &mut ObjectWriter<'_>, failure: &Failure) {
-    object.field("code", Text(failure.code)).field("message", &failure.message);
+    object
+        .field("code", Text(failure.code))
+        .field("message", &failure.message);
 }
 
 impl Answer<'_> {
     fn write(self, payload: &mut ObjectWriter<'_>) {
         match self {
-            Self::Connected { connection, settings } => payload
+            Self::Connected {
+                connection,
+                settings,
+            } => payload
                 .field("connectionId", Text(format_args!("{connection:x}")))
                 .field("clientName", &settings.client_name)
                 .field("protocolVersion", VERSION)
                 .field("vhost", &settings.vhost)
                 .field("maxFrameSize", settings.frames.max_size as u64)
-                .field("heartbeat", settings.heartbeat.map_or(0, |interval| interval.as_secs()))
+                .field(
+                    "heartbeat",
+                    settings.heartbeat.map_or(0, |interval| interval.as_secs()),
+                )
                 .field("encoding", settings.frames.encoding.name()),
-            Self::Authenticated { connection, username, other_nodes } => payload
+            Self::Authenticated {
+                connection,
+                username,
+                other_nodes,
+            } => payload
                 .field("authenticated", true)
                 .field("username", username)
                 .field("connectionId", Text(format_args!("{connection:x}")))
@@ -77,17 +135,24 @@ impl Answer<'_> {
                     .field("maxDeliveryCount", options.delivery_limit)
                     .field("deadLetterQueue", &options.dead_letter_queue);
             }),
-            Self::QueueDeleted { queue } => payload.field("queueName", queue).field("deleted", true),
-            Self::Exchange { id, name, kind, durable } => payload.object("exchange", |exchange| {
+            Self::QueueDeleted { queue } => {
+                payload.field("queueName", queue).field("deleted", true)
+            }
+            Self::Exchange {
+                id,
+                name,
+                kind,
+                durable,
+            } => payload.object("exchange", |exchange| {
                 exchange
                     .field("id", Text(id))
                     .field("name", name)
                     .field("type", kind.name())
                     .field("durable", durable);
             }),
-            Self::ExchangeDeleted { exchange, deleted } => {
-                payload.field("exchangeName", exchange).field("deleted", deleted)
-            }
+            Self::ExchangeDeleted { exchange, deleted } => payload
+                .field("exchangeName", exchange)
+                .field("deleted", deleted),
             Self::Bound { id, binding } => payload.object("binding", |object| {
                 object
                     .field("id", Text(id))
@@ -100,16 +165,36 @@ impl Answer<'_> {
                 .field("exchangeName", &binding.exchange)
                 .field("queueName", &binding.queue)
                 .field("removed", removed),
-            Self::Published { exchange, routed_queues, is_duplicate } => {
-                payload.field("exchangeName", exchange).field("routedQueues", routed_queues);
-                if is_duplicate { payload.field("duplicate", true) } else { payload }
+            Self::Published {
+                exchange,
+                routed_queues,
+                is_duplicate,
+            } => {
+                payload
+                    .field("exchangeName", exchange)
+                    .field("routedQueues", routed_queues);
+                if is_duplicate {
+                    payload.field("duplicate", true)
+                } else {
+                    payload
+                }
             }
-            Self::Consuming { tag, queue, prefetch } => payload
+            Self::Consuming {
+                tag,
+                queue,
+                prefetch,
+            } => payload
                 .field("consumerTag", Text(tag))
                 .field("queueName", queue)
                 .field("prefetchCount", prefetch),
-            Self::Acked { tag } => payload.field("deliveryTag", Text(tag)).field("acknowledged", true),
-            Self::Nacked { tag, queue, rejection } => {
+            Self::Acked { tag } => payload
+                .field("deliveryTag", Text(tag))
+                .field("acknowledged", true),
+            Self::Nacked {
+                tag,
+                queue,
+                rejection,
+            } => {
                 let (requeued, dead_lettered, destination) = match rejection {
                     Rejection::Discarded => (false, false, None),
                     Rejection::Requeued => (true, false, Some(queue)),
@@ -124,9 +209,10 @@ impl Answer<'_> {
                     .field("sourceQueue", queue)
                     .field("destinationQueue", destination)
             }
-            Self::Cancelled { tag, queue } => {
-                payload.field("consumerTag", Text(tag)).field("queueName", queue).field("cancelled", true)
-            }
+            Self::Cancelled { tag, queue } => payload
+                .field("consumerTag", Text(tag))
+                .field("queueName", queue)
+                .field("cancelled", true),
             Self::Heartbeat => payload,
         };
     }

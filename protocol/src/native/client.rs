@@ -13,7 +13,10 @@ pub fn write_command(
     fill: impl FnOnce(&mut ObjectWriter<'_>),
 ) {
     frame::write(out, encoding, "COMMAND", |envelope| {
-        envelope.field("command", verb.name()).field("requestId", request_id).object("payload", fill);
+        envelope
+            .field("command", verb.name())
+            .field("requestId", request_id)
+            .object("payload", fill);
     });
 }
 
@@ -46,13 +49,17 @@ impl<'a> Incoming<'a> {
     /// `None` if the frame is not one that a broker sends.
     pub fn parse(encoding: Encoding, frame: &'a [u8]) -> Option<Self> {
         let [request_id, event, payload, error] =
-            Raw::parse_and_pick(encoding, frame, ["requestId", "event", "payload", "error"]).ok()??;
+            Raw::parse_and_pick(encoding, frame, ["requestId", "event", "payload", "error"])
+                .ok()??;
         if let Some(request_id) = request_id {
             let result = match error {
                 Some(error) => Err(refusal(error)?),
                 None => Ok(payload?),
             };
-            return Some(Self::Response { request_id: request_id.as_text()?, result });
+            return Some(Self::Response {
+                request_id: request_id.as_text()?,
+                result,
+            });
         }
         let payload = payload?;
         Some(match &*event?.as_text()? {
@@ -61,9 +68,9 @@ impl<'a> Incoming<'a> {
                 let body = body.map(|body| body.as_binary().unwrap_or(body.bytes()))?;
                 Self::Delivery { tag: tag?, body }
             }
-            "CONSUMER_CANCELLED" => {
-                Self::ConsumerCancelled { reason: payload.pick(["reason"])?[0]?.as_text()? }
-            }
+            "CONSUMER_CANCELLED" => Self::ConsumerCancelled {
+                reason: payload.pick(["reason"])?[0]?.as_text()?,
+            },
             "ERROR" => Self::Error(refusal(payload)?),
             _ => Self::UnknownEvent,
         })
@@ -72,5 +79,8 @@ impl<'a> Incoming<'a> {
 
 fn refusal(error: Raw<'_>) -> Option<Refusal> {
     let [code, message] = error.pick(["code", "message"])?;
-    Some(Refusal { code: code?.as_text()?.into_owned(), message: message?.as_text()?.into_owned() })
+    Some(Refusal {
+        code: code?.as_text()?.into_owned(),
+        message: message?.as_text()?.into_owned(),
+    })
 }

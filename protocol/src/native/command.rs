@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::field::{Field, fields};
 use super::{Code, Failure, FrameLimit, Publish, declare, frame};
 use crate::encoding::{Encoding, Raw};
-use crate::{ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, StreamStart, Table, Timestamp, Value};
+use crate::{
+    ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, StreamStart, Table, Timestamp, Value,
+};
 
 const MAX_CLIENT_NAME_CHARS: usize = 64;
 const MAX_PREFETCH: u32 = 65_535;
@@ -77,10 +79,20 @@ pub enum Command<'a> {
 
 /// A command that changes the catalog.
 pub enum Change {
-    QueueDeclare { name: String, options: QueueOptions },
-    QueueDelete { queue: String },
-    ExchangeDeclare { name: String, options: ExchangeOptions },
-    ExchangeDelete { exchange: String },
+    QueueDeclare {
+        name: String,
+        options: QueueOptions,
+    },
+    QueueDelete {
+        queue: String,
+    },
+    ExchangeDeclare {
+        name: String,
+        options: ExchangeOptions,
+    },
+    ExchangeDelete {
+        exchange: String,
+    },
     Bind(Binding),
     Unbind(Binding),
 }
@@ -111,7 +123,10 @@ pub struct Tag {
 impl Tag {
     fn parse(text: &str) -> Option<Self> {
         let (connection, number) = text.split_once('.')?;
-        Some(Self { connection: u64::from_str_radix(connection, 16).ok()?, number: number.parse().ok()? })
+        Some(Self {
+            connection: u64::from_str_radix(connection, 16).ok()?,
+            number: number.parse().ok()?,
+        })
     }
 }
 
@@ -133,9 +148,9 @@ impl<'a> Command<'a> {
             Verb::Connect => Self::Connect(Connect::parse(payload)?),
             Verb::Auth => parse_auth(payload)?,
             Verb::QueueDeclare => Self::Change(declare::queue(payload)?),
-            Verb::QueueDelete => {
-                Self::Change(Change::QueueDelete { queue: fields(payload, [QUEUE_NAME])?[0].name()? })
-            }
+            Verb::QueueDelete => Self::Change(Change::QueueDelete {
+                queue: fields(payload, [QUEUE_NAME])?[0].name()?,
+            }),
             Verb::ExchangeDeclare => Self::Change(declare::exchange(payload)?),
             Verb::ExchangeDelete => Self::Change(Change::ExchangeDelete {
                 exchange: fields(payload, [EXCHANGE_NAME])?[0].name()?,
@@ -144,11 +159,15 @@ impl<'a> Command<'a> {
             Verb::Unbind => Self::Change(Change::Unbind(Binding::parse(payload)?)),
             Verb::Publish => Self::Publish(Publish::parse(payload)?),
             Verb::Consume => parse_consume(payload)?,
-            Verb::Ack => Self::Ack { tag: delivery_tag(fields(payload, [DELIVERY_TAG])?[0])? },
+            Verb::Ack => Self::Ack {
+                tag: delivery_tag(fields(payload, [DELIVERY_TAG])?[0])?,
+            },
             Verb::Nack => parse_nack(payload)?,
             Verb::Cancel => {
                 let [tag] = fields(payload, [("consumerTag", Code::InvalidConsumerTag)])?;
-                Self::Cancel { tag: Tag::parse(&tag.name()?) }
+                Self::Cancel {
+                    tag: Tag::parse(&tag.name()?),
+                }
             }
             Verb::Heartbeat => Self::Heartbeat,
         })
@@ -156,14 +175,24 @@ impl<'a> Command<'a> {
 }
 
 fn delivery_tag(field: Field<'_>) -> Result<Tag, Failure> {
-    Tag::parse(&field.text()?).ok_or_else(|| field.invalid("is not a tag that this broker gave out"))
+    Tag::parse(&field.text()?)
+        .ok_or_else(|| field.invalid("is not a tag that this broker gave out"))
 }
 
 fn parse_consume(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [queue, prefetch, offset] =
-        fields(payload, [QUEUE_NAME, ("prefetch", Code::InvalidPrefetch), ("offset", Code::InvalidOffset)])?;
+    let [queue, prefetch, offset] = fields(
+        payload,
+        [
+            QUEUE_NAME,
+            ("prefetch", Code::InvalidPrefetch),
+            ("offset", Code::InvalidOffset),
+        ],
+    )?;
     let start = |field: Field<'_>| {
-        let value = field.raw.filter(|raw| raw.bytes().len() <= MAX_ARGUMENT_BYTES).and_then(Raw::to_value);
+        let value = field
+            .raw
+            .filter(|raw| raw.bytes().len() <= MAX_ARGUMENT_BYTES)
+            .and_then(Raw::to_value);
         StreamStart::parse(&value.unwrap_or(Value::Null), Timestamp::now())
             .map_err(|rule| field.invalid(format_args!("must be {rule}")))
     };
@@ -175,19 +204,31 @@ fn parse_consume(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
 }
 
 fn parse_nack(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [tag, requeue, delay] = fields(payload, [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY])?;
+    let [tag, requeue, delay] = fields(
+        payload,
+        [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY],
+    )?;
     match (requeue.flag(true)?, delay.optional(Field::delay)?) {
         (false, Some(_)) => Err(delay.invalid("cannot be given without requeue")),
-        (requeue, delay) => Ok(Command::Nack { requeue, delay, tag: delivery_tag(tag)? }),
+        (requeue, delay) => Ok(Command::Nack {
+            requeue,
+            delay,
+            tag: delivery_tag(tag)?,
+        }),
     }
 }
 
 fn parse_auth(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [username, password] =
-        fields(payload, ["username", "password"].map(|key| (key, Code::InvalidCredentials)))?;
+    let [username, password] = fields(
+        payload,
+        ["username", "password"].map(|key| (key, Code::InvalidCredentials)),
+    )?;
     match password.text()? {
         empty if empty.is_empty() => Err(password.invalid("must not be empty")),
-        password => Ok(Command::Auth { username: username.name()?, password: password.into_owned() }),
+        password => Ok(Command::Auth {
+            username: username.name()?,
+            password: password.into_owned(),
+        }),
     }
 }
 
@@ -196,17 +237,22 @@ impl Connect {
         let [name] = fields(payload, [("clientName", Code::InvalidClientName)])?;
         let client_name = name.name_up_to(MAX_CLIENT_NAME_CHARS)?;
         let options = ["vhost", "maxFrameSize", "heartbeat", "encoding"];
-        let [vhost, max_size, heartbeat, encoding] =
-            fields(payload, options.map(|key| (key, Code::InvalidConnectOptions)))?;
-        let encoding =
-            (encoding.optional(Field::text)?.map_or(Some(Encoding::Json), |name| Encoding::parse(&name)))
-                .ok_or_else(|| encoding.invalid("must be json or msgpack"))?;
+        let [vhost, max_size, heartbeat, encoding] = fields(
+            payload,
+            options.map(|key| (key, Code::InvalidConnectOptions)),
+        )?;
+        let encoding = (encoding
+            .optional(Field::text)?
+            .map_or(Some(Encoding::Json), |name| Encoding::parse(&name)))
+        .ok_or_else(|| encoding.invalid("must be json or msgpack"))?;
         let sizes = frame::SMALLEST_MAX_SIZE as u32..=frame::LARGEST_MAX_SIZE as u32;
         let max_size = max_size.number(frame::DEFAULT_MAX_SIZE as u32, sizes)? as usize;
         let heartbeat = heartbeat.number(0, 0..=3600)?;
         Ok(Self {
             client_name,
-            vhost: vhost.optional(Field::name)?.unwrap_or_else(|| "/".to_owned()),
+            vhost: vhost
+                .optional(Field::name)?
+                .unwrap_or_else(|| "/".to_owned()),
             frames: FrameLimit { encoding, max_size },
             heartbeat: (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into())),
         })
@@ -217,7 +263,12 @@ impl Binding {
     fn parse(payload: Raw<'_>) -> Result<Self, Failure> {
         let [exchange, queue, key, arguments] = fields(
             payload,
-            [EXCHANGE_NAME, QUEUE_NAME, ROUTING_KEY, ("arguments", Code::InvalidBindingArguments)],
+            [
+                EXCHANGE_NAME,
+                QUEUE_NAME,
+                ROUTING_KEY,
+                ("arguments", Code::InvalidBindingArguments),
+            ],
         )?;
         let binding = Self {
             exchange: exchange.name()?,
@@ -226,9 +277,14 @@ impl Binding {
             arguments: arguments.table(MAX_ARGUMENT_BYTES)?,
         };
         if binding.arguments.len() > MAX_BINDING_KEYS {
-            return Err(arguments.invalid(format_args!("must have at most {MAX_BINDING_KEYS} keys")));
+            return Err(
+                arguments.invalid(format_args!("must have at most {MAX_BINDING_KEYS} keys"))
+            );
         }
-        if binding.arguments.get("x-match").is_some_and(|mode| !matches!(mode.as_text(), Some("all" | "any")))
+        if binding
+            .arguments
+            .get("x-match")
+            .is_some_and(|mode| !matches!(mode.as_text(), Some("all" | "any")))
         {
             return Err(arguments.invalid("may only have \"all\" or \"any\" as x-match"));
         }

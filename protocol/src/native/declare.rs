@@ -5,13 +5,22 @@ use super::{Change, Code, Failure};
 use crate::arguments::DELIVERY_LIMIT;
 use crate::encoding::Raw;
 use crate::{
-    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueArguments, QueueOptions, Setting,
+    Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueArguments,
+    QueueOptions, Setting,
 };
 
 const DEFAULT_DELIVERY_LIMIT: u32 = 5;
 
 pub fn queue(payload: Raw<'_>) -> Result<Change, Failure> {
-    let [name, durable, exclusive, auto_delete, limit, dead_letter_queue, arguments] = fields(
+    let [
+        name,
+        durable,
+        exclusive,
+        auto_delete,
+        limit,
+        dead_letter_queue,
+        arguments,
+    ] = fields(
         payload,
         [
             ("name", Code::InvalidQueueName),
@@ -24,12 +33,16 @@ pub fn queue(payload: Raw<'_>) -> Result<Change, Failure> {
         ],
     )?;
     let name = name.name()?;
-    let arguments = arguments.optional(|field| field.table(MAX_ARGUMENT_BYTES))?.unwrap_or_default();
-    let parsed =
-        QueueArguments::parse(&arguments).map_err(|error| Code::InvalidQueueOptions.because(error))?;
+    let arguments = arguments
+        .optional(|field| field.table(MAX_ARGUMENT_BYTES))?
+        .unwrap_or_default();
+    let parsed = QueueArguments::parse(&arguments)
+        .map_err(|error| Code::InvalidQueueOptions.because(error))?;
     let has_limit_argument = QueueArguments::states_delivery_limit(&arguments);
     let delivery_limit = match (has_limit_argument, limit.raw) {
-        (true, Some(_)) => return Err(limit.invalid(format_args!("cannot be given with {DELIVERY_LIMIT}"))),
+        (true, Some(_)) => {
+            return Err(limit.invalid(format_args!("cannot be given with {DELIVERY_LIMIT}")));
+        }
         (true, None) => parsed.delivery_limit(),
         (false, _) => Some(limit.number(DEFAULT_DELIVERY_LIMIT, 1..=i32::MAX as u32)?),
     };
@@ -41,7 +54,10 @@ pub fn queue(payload: Raw<'_>) -> Result<Change, Failure> {
         (Setting::Durable, durable.raw.is_some()),
         (Setting::Exclusive, exclusive.raw.is_some()),
         (Setting::AutoDelete, auto_delete.raw.is_some()),
-        (Setting::DeliveryLimit, limit.raw.is_some() || has_limit_argument),
+        (
+            Setting::DeliveryLimit,
+            limit.raw.is_some() || has_limit_argument,
+        ),
         (Setting::DeadLetterQueue, target.is_some()),
     ]);
     let options = QueueOptions {
@@ -53,7 +69,9 @@ pub fn queue(payload: Raw<'_>) -> Result<Change, Failure> {
         arguments,
         origin,
     };
-    options.check_stream().map_err(|error| Code::InvalidQueueOptions.because(error))?;
+    options
+        .check_stream()
+        .map_err(|error| Code::InvalidQueueOptions.because(error))?;
     Ok(Change::QueueDeclare { name, options })
 }
 
@@ -69,21 +87,36 @@ pub fn exchange(payload: Raw<'_>) -> Result<Change, Failure> {
     )?;
     let name = name.name()?;
     let kind = (kind.text().ok().and_then(|name| ExchangeKind::parse(&name))).ok_or_else(|| {
-        kind.invalid("must be direct, fanout, topic, headers, x-consistent-hash or x-delayed-message")
+        kind.invalid(
+            "must be direct, fanout, topic, headers, x-consistent-hash or x-delayed-message",
+        )
     })?;
     let origin = origin([
         (Setting::Durable, durable.raw.is_some()),
         (Setting::AutoDelete, false),
         (Setting::Internal, false),
     ]);
-    let arguments = arguments.optional(|field| field.table(MAX_ARGUMENT_BYTES))?.unwrap_or_default();
-    let options = ExchangeOptions { arguments, ..ExchangeOptions::plain(kind, durable.flag(true)?, origin) };
-    options.routing().map_err(|error| Code::InvalidExchangeOptions.because(error))?;
+    let arguments = arguments
+        .optional(|field| field.table(MAX_ARGUMENT_BYTES))?
+        .unwrap_or_default();
+    let options = ExchangeOptions {
+        arguments,
+        ..ExchangeOptions::plain(kind, durable.flag(true)?, origin)
+    };
+    options
+        .routing()
+        .map_err(|error| Code::InvalidExchangeOptions.because(error))?;
     Ok(Change::ExchangeDeclare { name, options })
 }
 
 /// Each setting comes with whether the client stated it.
 fn origin<const N: usize>(settings: [(Setting, bool); N]) -> Origin {
-    let unstated = settings.into_iter().filter(|(_, is_stated)| !is_stated).map(|(setting, _)| setting);
-    Origin { dialect: Dialect::Native, unstated: unstated.collect() }
+    let unstated = settings
+        .into_iter()
+        .filter(|(_, is_stated)| !is_stated)
+        .map(|(setting, _)| setting);
+    Origin {
+        dialect: Dialect::Native,
+        unstated: unstated.collect(),
+    }
 }

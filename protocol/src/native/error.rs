@@ -72,6 +72,9 @@ pub struct Failure {
 
 impl Code {
     pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { code: self, message: message.to_string() }
+        Failure {
+            code: self,
+            message: message.to_string(),
+        }
     }
 }

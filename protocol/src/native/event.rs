@@ -60,7 +60,9 @@ fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
     } else if let Some(json) = message.json_body() {
         payload.field("body", json);
     } else {
-        payload.field("body", Binary(message.body())).field("bodyEncoding", "base64");
+        payload
+            .field("body", Binary(message.body()))
+            .field("bodyEncoding", "base64");
     }
 }
 
@@ -76,22 +78,33 @@ fn write_headers(payload: &mut ObjectWriter<'_>, message: &Message) {
                     }
                 });
             }
-            amqp_headers.iter().for_each(|(key, value)| _ = headers.field(key, value));
+            amqp_headers
+                .iter()
+                .for_each(|(key, value)| _ = headers.field(key, value));
         }),
     };
 }
 
 pub fn write_consumer_cancelled(out: &mut Vec<u8>, encoding: Encoding, tag: Tag, reason: &str) {
     write_event(out, encoding, "CONSUMER_CANCELLED", |payload| {
-        payload.field("consumerTag", Text(tag)).field("reason", reason);
+        payload
+            .field("consumerTag", Text(tag))
+            .field("reason", reason);
     });
 }
 
 pub fn write_error_event(out: &mut Vec<u8>, encoding: Encoding, failure: &Failure) {
-    write_event(out, encoding, "ERROR", |payload| write_failure(payload, failure));
+    write_event(out, encoding, "ERROR", |payload| {
+        write_failure(payload, failure)
+    });
 }
 
-fn write_event(out: &mut Vec<u8>, encoding: Encoding, name: &str, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+fn write_event(
+    out: &mut Vec<u8>,
+    encoding: Encoding,
+    name: &str,
+    fill: impl FnOnce(&mut ObjectWriter<'_>),
+) {
     frame::write(out, encoding, "EVENT", |envelope| {
         _ = envelope.field("event", name).object("payload", fill)
     });
@@ -106,14 +119,21 @@ pub struct FrameLimit {
 
 impl Default for FrameLimit {
     fn default() -> Self {
-        Self { encoding: Encoding::Json, max_size: frame::DEFAULT_MAX_SIZE }
+        Self {
+            encoding: Encoding::Json,
+            max_size: frame::DEFAULT_MAX_SIZE,
+        }
     }
 }
 
 impl FrameLimit {
     /// Whether a new message can be delivered, from its queue or as a dead letter.
     pub fn admits_new(self, message: &Message) -> bool {
-        Self { max_size: self.max_size.saturating_sub(DEATH_OVERHEAD), ..self }.admits(message)
+        Self {
+            max_size: self.max_size.saturating_sub(DEATH_OVERHEAD),
+            ..self
+        }
+        .admits(message)
     }
 
     /// Whether a delivery of this message, from any queue, fits in one frame.
@@ -123,7 +143,9 @@ impl FrameLimit {
             return true;
         }
         let mut encoded = Vec::new();
-        write_object(&mut encoded, self.encoding, |payload| write_message(payload, message));
+        write_object(&mut encoded, self.encoding, |payload| {
+            write_message(payload, message)
+        });
         encoded.len() <= room
     }
 }

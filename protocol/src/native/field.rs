@@ -27,7 +27,11 @@ pub fn fields<'a, const N: usize>(
 ) -> Result<[Field<'a>; N], Failure> {
     let picked = (payload.pick(wanted.map(|(key, _)| key)))
         .ok_or_else(|| Code::InvalidProtocol.because("the keys of a payload must be strings"))?;
-    Ok(std::array::from_fn(|index| Field { key: wanted[index].0, code: wanted[index].1, raw: picked[index] }))
+    Ok(std::array::from_fn(|index| Field {
+        key: wanted[index].0,
+        code: wanted[index].1,
+        raw: picked[index],
+    }))
 }
 
 impl<'a> Field<'a> {
@@ -36,12 +40,20 @@ impl<'a> Field<'a> {
     }
 
     /// Reads the field unless it is absent or null.
-    pub fn optional<T>(self, read: impl FnOnce(Self) -> Result<T, Failure>) -> Result<Option<T>, Failure> {
-        self.raw.filter(|raw| !raw.is_null()).map(|_| read(self)).transpose()
+    pub fn optional<T>(
+        self,
+        read: impl FnOnce(Self) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        self.raw
+            .filter(|raw| !raw.is_null())
+            .map(|_| read(self))
+            .transpose()
     }
 
     pub fn text(self) -> Result<Cow<'a, str>, Failure> {
-        self.raw.and_then(Raw::as_text).ok_or_else(|| self.invalid("must be a string"))
+        self.raw
+            .and_then(Raw::as_text)
+            .ok_or_else(|| self.invalid("must be a string"))
     }
 
     pub fn name(self) -> Result<String, Failure> {
@@ -49,7 +61,9 @@ impl<'a> Field<'a> {
     }
 
     pub fn name_up_to(self, max_chars: usize) -> Result<String, Failure> {
-        clean_name(&self.text()?, max_chars).map(str::to_owned).map_err(|error| self.invalid(error))
+        clean_name(&self.text()?, max_chars)
+            .map(str::to_owned)
+            .map_err(|error| self.invalid(error))
     }
 
     pub fn routing_key(self) -> Result<Cow<'a, str>, Failure> {
@@ -59,7 +73,9 @@ impl<'a> Field<'a> {
     }
 
     pub fn flag(self, default: bool) -> Result<bool, Failure> {
-        self.raw.map_or(Some(default), Raw::as_bool).ok_or_else(|| self.invalid("must be true or false"))
+        self.raw
+            .map_or(Some(default), Raw::as_bool)
+            .ok_or_else(|| self.invalid("must be true or false"))
     }
 
     /// Text that fits in an AMQP property.
@@ -71,29 +87,45 @@ impl<'a> Field<'a> {
 
     pub fn number(self, default: u32, allowed: RangeInclusive<u32>) -> Result<u32, Failure> {
         let allowed = (*allowed.start()).into()..=(*allowed.end()).into();
-        self.raw.map_or(Ok(default), |_| self.whole_number(allowed).map(|number| number as u32))
-    }
-
-    pub fn whole_number(self, allowed: RangeInclusive<u64>) -> Result<u64, Failure> {
-        self.raw.and_then(Raw::as_u64).filter(|number| allowed.contains(number)).ok_or_else(|| {
-            self.invalid(format_args!("must be a whole number from {} to {}", allowed.start(), allowed.end()))
+        self.raw.map_or(Ok(default), |_| {
+            self.whole_number(allowed).map(|number| number as u32)
         })
     }
 
+    pub fn whole_number(self, allowed: RangeInclusive<u64>) -> Result<u64, Failure> {
+        self.raw
+            .and_then(Raw::as_u64)
+            .filter(|number| allowed.contains(number))
+            .ok_or_else(|| {
+                self.invalid(format_args!(
+                    "must be a whole number from {} to {}",
+                    allowed.start(),
+                    allowed.end()
+                ))
+            })
+    }
+
     pub fn delay(self) -> Result<Duration, Failure> {
-        self.whole_number(0..=MAX_DELAY_MILLIS).map(Duration::from_millis)
+        self.whole_number(0..=MAX_DELAY_MILLIS)
+            .map(Duration::from_millis)
     }
 
     pub fn table(self, max_bytes: usize) -> Result<Table, Failure> {
-        let Some(raw) = self.raw else { return Ok(Table::new()) };
+        let Some(raw) = self.raw else {
+            return Ok(Table::new());
+        };
         if raw.bytes().len() > max_bytes {
             return Err(self.invalid(format_args!("must take at most {max_bytes} bytes")));
         }
         if raw.bytes().len() > MAX_TABLE_ITEMS && raw.count_items() > MAX_TABLE_ITEMS {
-            return Err(self.invalid(format_args!("must hold at most {MAX_TABLE_ITEMS} keys and values")));
+            return Err(self.invalid(format_args!(
+                "must hold at most {MAX_TABLE_ITEMS} keys and values"
+            )));
         }
         match raw.to_value() {
-            Some(value) if value.contains_nul() => Err(self.invalid("must not contain a NUL character")),
+            Some(value) if value.contains_nul() => {
+                Err(self.invalid("must not contain a NUL character"))
+            }
             Some(Value::Table(table)) => Ok(table),
             _ => Err(self.invalid("must be an object of valid text and finite numbers")),
         }

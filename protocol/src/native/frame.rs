@@ -23,7 +23,9 @@ pub fn declared_size(input: &[u8]) -> Option<usize> {
 
 /// The contents of the first frame, once all of it is in `input`.
 pub fn peek(input: &[u8], max_size: usize) -> Result<Option<&[u8]>, BadLength> {
-    let Some(declared) = declared_size(input) else { return Ok(None) };
+    let Some(declared) = declared_size(input) else {
+        return Ok(None);
+    };
     if !(1..=max_size).contains(&declared) {
         return Err(BadLength { declared, max_size });
     }
@@ -38,7 +40,9 @@ pub(super) fn write(
 ) {
     let start = out.len();
     out.extend_from_slice(&[0; PREFIX_LEN]);
-    write_object(out, encoding, |envelope| fill(envelope.field("version", VERSION).field("type", kind)));
+    write_object(out, encoding, |envelope| {
+        fill(envelope.field("version", VERSION).field("type", kind))
+    });
     let length = (out.len() - start - PREFIX_LEN) as u32;
     out[start..start + PREFIX_LEN].copy_from_slice(&length.to_be_bytes());
 }

@@ -22,7 +22,10 @@ pub struct Violation {
 
 impl Violation {
     pub fn new(request_id: Option<&str>, cause: impl std::fmt::Display) -> Self {
-        Self { request_id: request_id.map(str::to_owned), cause: cause.to_string() }
+        Self {
+            request_id: request_id.map(str::to_owned),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -30,12 +33,16 @@ impl<'a> Request<'a> {
     pub fn parse(encoding: Encoding, frame: &'a [u8]) -> Result<Self, Violation> {
         let keys = ["version", "type", "command", "requestId", "payload"];
         let [version, kind, command, id, payload] = Raw::parse_and_pick(encoding, frame, keys)
-            .map_err(|error| Violation::new(None, format_args!("the frame cannot be read: {error}")))?
+            .map_err(|error| {
+                Violation::new(None, format_args!("the frame cannot be read: {error}"))
+            })?
             .ok_or_else(|| Violation::new(None, "a frame must be an object"))?;
         let id = id
             .and_then(Raw::as_text)
             .filter(|id| (1..=MAX_REQUEST_ID_CHARS).contains(&id.chars().count()))
-            .ok_or_else(|| Violation::new(None, "requestId must be a string of 1 to 128 characters"))?;
+            .ok_or_else(|| {
+                Violation::new(None, "requestId must be a string of 1 to 128 characters")
+            })?;
 
         let violation = |cause: &str| Violation::new(Some(&id), cause);
         if version.and_then(Raw::as_u64) != Some(VERSION.into()) {
@@ -44,10 +51,17 @@ impl<'a> Request<'a> {
         if kind.and_then(Raw::as_text).as_deref() != Some("COMMAND") {
             return Err(violation("type must be \"COMMAND\""));
         }
-        let command = command.and_then(Raw::as_text).ok_or_else(|| violation("command must be a string"))?;
-        let payload =
-            payload.filter(|raw| raw.is_object()).ok_or_else(|| violation("payload must be an object"))?;
-        Ok(Self { id, command, payload })
+        let command = command
+            .and_then(Raw::as_text)
+            .ok_or_else(|| violation("command must be a string"))?;
+        let payload = payload
+            .filter(|raw| raw.is_object())
+            .ok_or_else(|| violation("payload must be an object"))?;
+        Ok(Self {
+            id,
+            command,
+            payload,
+        })
     }
 
     pub fn verb(&self) -> Result<Verb, Failure> {

@@ -7,7 +7,10 @@ use crate::encoding::{Binary, Encoding, Raw};
 use crate::{Draft, Message, MessageId, Timestamp, Value};
 
 fn delivery_frame(message: &Message, queue: &str, encoding: Encoding) -> Vec<u8> {
-    let tag = Tag { connection: u64::MAX, number: u64::MAX };
+    let tag = Tag {
+        connection: u64::MAX,
+        number: u64::MAX,
+    };
     let mut out = Vec::new();
     Delivered {
         consumer_tag: tag,
@@ -25,13 +28,18 @@ fn delivery_frame(message: &Message, queue: &str, encoding: Encoding) -> Vec<u8>
 fn publish_frame(encoding: Encoding, body: impl crate::encoding::Encode) -> Vec<u8> {
     let mut out = Vec::new();
     write_command(&mut out, encoding, Verb::Publish, "r1", |payload| {
-        payload.field("exchangeName", "").field("routingKey", "jobs").field("message", body);
+        payload
+            .field("exchangeName", "")
+            .field("routingKey", "jobs")
+            .field("message", body);
     });
     out.split_off(frame::PREFIX_LEN)
 }
 
 fn published(encoding: Encoding, frame: &[u8]) -> Message {
-    let Ok(Command::Publish(publish)) = Request::parse(encoding, frame).unwrap().command() else { panic!() };
+    let Ok(Command::Publish(publish)) = Request::parse(encoding, frame).unwrap().command() else {
+        panic!()
+    };
     Message::new(MessageId::from_random(0), Timestamp(0), publish.draft())
 }
 

@@ -14,8 +14,14 @@ use crate::session::{Copies, Done, Outcome, SessionError};
 /// What the answer to a pipelined method will need.
 pub enum Awaited {
     Nothing,
-    Publish { sequence: Option<u64>, to_return: Option<Message> },
-    Consume { tag: String, no_wait: bool },
+    Publish {
+        sequence: Option<u64>,
+        to_return: Option<Message>,
+    },
+    Consume {
+        tag: String,
+        no_wait: bool,
+    },
     Cancel(String),
     Get,
     Commit,
@@ -30,8 +36,11 @@ struct Answers<'a, 'b> {
 
 impl Channel {
     pub(super) fn write_answers(&mut self, sender: &mut Sender<'_>) {
-        let mut answers =
-            Answers { sender, confirmed: None, is_commit_partial: &mut self.publishing.is_commit_partial };
+        let mut answers = Answers {
+            sender,
+            confirmed: None,
+            is_commit_partial: &mut self.publishing.is_commit_partial,
+        };
         let mut first_error = None;
         self.session.take_outcomes(|awaited, outcome| {
             let result = answers.write(awaited, outcome);
@@ -64,18 +73,32 @@ impl Answers<'_, '_> {
             self.send_confirms();
         }
         match (awaited, outcome) {
-            (Awaited::Publish { sequence, to_return }, outcome) => {
+            (
+                Awaited::Publish {
+                    sequence,
+                    to_return,
+                },
+                outcome,
+            ) => {
                 return self.published(sequence, to_return, outcome);
             }
-            (Awaited::Consume { .. }, Err(error)) => return Err(Mishap::Session(MethodId::CONSUME, error)),
+            (Awaited::Consume { .. }, Err(error)) => {
+                return Err(Mishap::Session(MethodId::CONSUME, error));
+            }
             (Awaited::Nothing | Awaited::Consume { no_wait: true, .. }, _) => {}
-            (Awaited::Consume { tag, .. }, _) => {
-                self.sender.method(Method::BasicConsumeOk { consumer_tag: &tag })
-            }
-            (Awaited::Cancel(tag), _) => self.sender.method(Method::BasicCancelOk { consumer_tag: &tag }),
-            (Awaited::Get, Ok(Done::Fetched { handed: Some(handed), left })) => {
-                write_fetched(self.sender, &handed.label, &handed.message, left)
-            }
+            (Awaited::Consume { tag, .. }, _) => self
+                .sender
+                .method(Method::BasicConsumeOk { consumer_tag: &tag }),
+            (Awaited::Cancel(tag), _) => self
+                .sender
+                .method(Method::BasicCancelOk { consumer_tag: &tag }),
+            (
+                Awaited::Get,
+                Ok(Done::Fetched {
+                    handed: Some(handed),
+                    left,
+                }),
+            ) => write_fetched(self.sender, &handed.label, &handed.message, left),
             // A large message has gone out as a notice.
             (Awaited::Get, Ok(Done::Noted)) => {}
             (Awaited::Get, _) => self.sender.method(Method::BasicGetEmpty),
@@ -91,7 +114,9 @@ impl Answers<'_, '_> {
         to_return: Option<Message>,
         outcome: Outcome,
     ) -> Result<(), Mishap> {
-        if let (Some(message), Ok(Done::Published(Copies { queues: 0, .. }))) = (to_return, &outcome) {
+        if let (Some(message), Ok(Done::Published(Copies { queues: 0, .. }))) =
+            (to_return, &outcome)
+        {
             let (code, text) = (Code::NoRoute as u16, Code::NoRoute.name());
             self.send_confirms();
             self.sender.method(Method::BasicReturn {
@@ -100,7 +125,8 @@ impl Answers<'_, '_> {
                 exchange: message.exchange(),
                 routing_key: message.routing_key(),
             });
-            self.sender.content(&delivered_properties(&message, None), message.body());
+            self.sender
+                .content(&delivered_properties(&message, None), message.body());
         }
         let Err(error) = outcome else {
             self.confirmed = sequence.map(|sequence| (sequence, self.confirmed.is_some()));
@@ -109,18 +135,28 @@ impl Answers<'_, '_> {
         // Without its nack, a later confirm of several would cover this one too.
         self.send_confirms();
         sequence.into_iter().for_each(|delivery_tag| {
-            self.sender.method(Method::BasicNack { delivery_tag, multiple: false, requeue: false })
+            self.sender.method(Method::BasicNack {
+                delivery_tag,
+                multiple: false,
+                requeue: false,
+            })
         });
         *self.is_commit_partial = true;
         match error {
-            SessionError::Queue { objection: Objection::Full, .. } => Ok(()),
+            SessionError::Queue {
+                objection: Objection::Full,
+                ..
+            } => Ok(()),
             error => Err(Mishap::Session(MethodId::PUBLISH, error)),
         }
     }
 
     fn send_confirms(&mut self) {
         if let Some((delivery_tag, multiple)) = self.confirmed.take() {
-            self.sender.method(Method::BasicAck { delivery_tag, multiple });
+            self.sender.method(Method::BasicAck {
+                delivery_tag,
+                multiple,
+            });
         }
     }
 }

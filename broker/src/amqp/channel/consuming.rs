@@ -42,14 +42,24 @@ impl Consuming {
     }
 
     fn number_of(&self, tag: &str) -> Option<ConsumerNumber> {
-        self.tags.iter().find_map(|(number, other)| (other == tag).then_some(*number))
+        self.tags
+            .iter()
+            .find_map(|(number, other)| (other == tag).then_some(*number))
     }
 
     fn unused_tag(&self, asked: &str) -> Result<String, Failure> {
-        if self.number_of(asked).is_some() || self.mailbox.as_ref().is_some_and(|(tag, _)| tag == asked) {
-            return Err(Code::NotAllowed.because(format_args!("attempt to reuse consumer tag {asked:?}")));
+        if self.number_of(asked).is_some()
+            || self.mailbox.as_ref().is_some_and(|(tag, _)| tag == asked)
+        {
+            return Err(
+                Code::NotAllowed.because(format_args!("attempt to reuse consumer tag {asked:?}"))
+            );
         }
-        Ok(if asked.is_empty() { random_name("amq.ctag") } else { asked.to_owned() })
+        Ok(if asked.is_empty() {
+            random_name("amq.ctag")
+        } else {
+            asked.to_owned()
+        })
     }
 }
 
@@ -59,16 +69,37 @@ impl Channel {
         method: Method<'_>,
         sender: &mut Sender<'_>,
     ) -> Result<(), Failure> {
-        let acks = |no_ack| if no_ack { Acks::Automatic } else { Acks::ByClient };
+        let acks = |no_ack| {
+            if no_ack {
+                Acks::Automatic
+            } else {
+                Acks::ByClient
+            }
+        };
         match method {
-            Method::BasicQos { prefetch_size: 1.., .. } => {
+            Method::BasicQos {
+                prefetch_size: 1.., ..
+            } => {
                 return Err(Code::NotImplemented.because("prefetch_size!=0"));
             }
-            Method::BasicQos { prefetch_count, global, .. } => {
-                self.set_prefetch(Some(prefetch_count.into()).filter(|count| *count > 0), global);
+            Method::BasicQos {
+                prefetch_count,
+                global,
+                ..
+            } => {
+                self.set_prefetch(
+                    Some(prefetch_count.into()).filter(|count| *count > 0),
+                    global,
+                );
                 sender.method(Method::BasicQosOk);
             }
-            Method::BasicConsume { queue: REPLY_QUEUE, consumer_tag, no_ack, no_wait, .. } => {
+            Method::BasicConsume {
+                queue: REPLY_QUEUE,
+                consumer_tag,
+                no_ack,
+                no_wait,
+                ..
+            } => {
                 let tag = self.consuming.unused_tag(consumer_tag)?;
                 if !no_ack || self.consuming.mailbox.is_some() {
                     return Err(Code::PreconditionFailed
@@ -79,14 +110,29 @@ impl Channel {
                 }
                 self.consuming.mailbox = Some((tag, self.session.open_mailbox()));
             }
-            Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, no_wait, arguments, .. } => {
-                let (queue, tag) =
-                    (queue_name(queue, &self.last_declared)?, self.consuming.unused_tag(consumer_tag)?);
+            Method::BasicConsume {
+                queue,
+                consumer_tag,
+                no_ack,
+                exclusive,
+                no_wait,
+                arguments,
+                ..
+            } => {
+                let (queue, tag) = (
+                    queue_name(queue, &self.last_declared)?,
+                    self.consuming.unused_tag(consumer_tag)?,
+                );
                 let ConsumerArguments { priority, start } =
                     ConsumerArguments::parse(&table(arguments)?, Timestamp::now())
                         .map_err(|error| Code::PreconditionFailed.because(error))?;
-                let terms =
-                    Terms { prefetch: self.consuming.prefetch, priority, exclusive, frames: None, start };
+                let terms = Terms {
+                    prefetch: self.consuming.prefetch,
+                    priority,
+                    exclusive,
+                    frames: None,
+                    start,
+                };
                 let mut added = None;
                 let awaited = |Consumer { number, .. }| {
                     added = Some((number, tag.clone()));
@@ -96,14 +142,18 @@ impl Channel {
                 self.consuming.tags.extend(added);
                 self.consuming.resize_at = None;
             }
-            Method::BasicCancel { consumer_tag, no_wait } => self.cancel(consumer_tag, no_wait, sender),
+            Method::BasicCancel {
+                consumer_tag,
+                no_wait,
+            } => self.cancel(consumer_tag, no_wait, sender),
             // Some clients answer a cancellation by the broker.
             Method::BasicCancelOk { .. } => {}
             Method::BasicGet { queue, no_ack } => {
                 let queue = queue_name(queue, &self.last_declared)?;
                 self.on_session(|session| session.fetch(&queue, acks(no_ack), Awaited::Get))?;
             }
-            Method::BasicRecover { requeue: false } | Method::BasicRecoverAsync { requeue: false } => {
+            Method::BasicRecover { requeue: false }
+            | Method::BasicRecoverAsync { requeue: false } => {
                 return Err(Code::NotImplemented.because("requeue=false"));
             }
             Method::BasicRecoverAsync { .. } => self.session.requeue_all(),
@@ -111,7 +161,11 @@ impl Channel {
                 self.session.requeue_all();
                 sender.method(Method::BasicRecoverOk);
             }
-            _ => return Err(Code::CommandInvalid.because("a client cannot send this method on a channel")),
+            _ => {
+                return Err(
+                    Code::CommandInvalid.because("a client cannot send this method on a channel")
+                );
+            }
         }
         Ok(())
     }
@@ -122,14 +176,24 @@ impl Channel {
         consuming.shared_prefetch = limit.filter(|_| is_shared);
         if !is_shared {
             consuming.prefetch = limit.unwrap_or(UNLIMITED_PREFETCH);
-            consuming.resize_at.get_or_insert(Instant::now() + RESIZE_DELAY);
+            consuming
+                .resize_at
+                .get_or_insert(Instant::now() + RESIZE_DELAY);
         }
         self.session.set_prefetch(None, consuming.shared_prefetch);
     }
 
     pub(super) fn resize_if_due(&mut self) {
-        if self.consuming.resize_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.session.set_prefetch(Some(self.consuming.prefetch), self.consuming.shared_prefetch);
+        if self
+            .consuming
+            .resize_at
+            .take_if(|at| *at <= Instant::now())
+            .is_some()
+        {
+            self.session.set_prefetch(
+                Some(self.consuming.prefetch),
+                self.consuming.shared_prefetch,
+            );
         }
     }
 
@@ -139,7 +203,13 @@ impl Channel {
         let is_awaited = self.consuming.number_of(tag).is_some_and(|number| {
             self.consuming.tags.remove(&number);
             self.session
-                .cancel(number, |_| if no_wait { Awaited::Nothing } else { Awaited::Cancel(tag.to_owned()) })
+                .cancel(number, |_| {
+                    if no_wait {
+                        Awaited::Nothing
+                    } else {
+                        Awaited::Cancel(tag.to_owned())
+                    }
+                })
                 .is_ok()
         });
         if !is_awaited && !no_wait {

@@ -43,7 +43,8 @@ impl Channel {
             && let Some(message) = mailbox.peek(context)
         {
             if is_large(&message) {
-                let Poll::Ready(Some((message, passage))) = loader.poll(context, Source::AtHand(message))
+                let Poll::Ready(Some((message, passage))) =
+                    loader.poll(context, Source::AtHand(message))
                 else {
                     return;
                 };
@@ -68,9 +69,15 @@ impl Channel {
         let (consuming, mut outcome) = (&mut self.consuming, Ok(()));
         self.session.take_notices(context, loader, |notice| {
             match notice {
-                Notice::Delivery(Handed { label, message, passage }) => {
-                    let consumer_tag =
-                        consuming.tags.get(&label.delivery.consumer).map_or("", String::as_str);
+                Notice::Delivery(Handed {
+                    label,
+                    message,
+                    passage,
+                }) => {
+                    let consumer_tag = consuming
+                        .tags
+                        .get(&label.delivery.consumer)
+                        .map_or("", String::as_str);
                     if let Some(passage) = passage {
                         let consumer_tag = consumer_tag.to_owned();
                         send_large(sender, outlet, &message, passage, move |sender, message| {
@@ -80,7 +87,15 @@ impl Channel {
                         write_delivery(sender, consumer_tag, &label, &message);
                     }
                 }
-                Notice::Fetched { handed: Handed { label, message, passage: Some(passage) }, left } => {
+                Notice::Fetched {
+                    handed:
+                        Handed {
+                            label,
+                            message,
+                            passage: Some(passage),
+                        },
+                    left,
+                } => {
                     send_large(sender, outlet, &message, passage, move |sender, message| {
                         write_fetched(sender, &label, message, left)
                     });
@@ -89,10 +104,15 @@ impl Channel {
                     write_fetched(sender, &handed.label, &handed.message, left)
                 }
                 Notice::Cancelled { consumer, .. } => {
-                    if let Some(tag) =
-                        consuming.tags.remove(&consumer).filter(|_| consuming.hears_of_cancellations)
+                    if let Some(tag) = consuming
+                        .tags
+                        .remove(&consumer)
+                        .filter(|_| consuming.hears_of_cancellations)
                     {
-                        sender.method(Method::BasicCancel { consumer_tag: &tag, no_wait: true });
+                        sender.method(Method::BasicCancel {
+                            consumer_tag: &tag,
+                            no_wait: true,
+                        });
                     }
                 }
                 Notice::Overdue(timeout) => {
@@ -116,9 +136,18 @@ fn send_large(
     passage: Passage,
     write: impl Fn(&mut Sender<'_>, &Message) + 'static,
 ) {
-    let Sender { channel, max_size, .. } = *sender;
+    let Sender {
+        channel, max_size, ..
+    } = *sender;
     outlet.send_large(sender.output, message, passage, move |message, output| {
-        write(&mut Sender { output, channel, max_size }, message)
+        write(
+            &mut Sender {
+                output,
+                channel,
+                max_size,
+            },
+            message,
+        )
     });
 }
 
@@ -128,7 +157,13 @@ fn write_reply(sender: &mut Sender<'_>, consumer_tag: &str, tag: DeliveryTag, me
 }
 
 fn write_delivery(sender: &mut Sender<'_>, consumer_tag: &str, label: &Label, message: &Message) {
-    write_deliver(sender, consumer_tag, label.tag, label.delivery.redelivered, message);
+    write_deliver(
+        sender,
+        consumer_tag,
+        label.tag,
+        label.delivery.redelivered,
+        message,
+    );
     write_content(sender, label, message);
 }
 
@@ -151,14 +186,24 @@ fn write_deliver(
     message: &Message,
 ) {
     let (exchange, routing_key) = (message.exchange(), message.routing_key());
-    sender.method(Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
+    sender.method(Method::BasicDeliver {
+        consumer_tag,
+        delivery_tag,
+        redelivered,
+        exchange,
+        routing_key,
+    });
 }
 
 fn write_content(sender: &mut Sender<'_>, Label { delivery, .. }: &Label, message: &Message) {
     let note = match (delivery.kind, delivery.count - 1) {
-        (DeliveryKind::Claim { counts_failures: true, .. }, failures @ 1..) => {
-            Some(("x-delivery-count", failures.into()))
-        }
+        (
+            DeliveryKind::Claim {
+                counts_failures: true,
+                ..
+            },
+            failures @ 1..,
+        ) => Some(("x-delivery-count", failures.into())),
         _ => delivery.offset().map(|offset| (STREAM_OFFSET, offset)),
     };
     sender.content(&delivered_properties(message, note), message.body());

@@ -55,7 +55,11 @@ impl Publishing {
 
     /// Of the body that is under way.
     pub fn declared_bytes(&self) -> usize {
-        if let Expected::Body(left) = self.expected { self.body.len() + left } else { 0 }
+        if let Expected::Body(left) = self.expected {
+            self.body.len() + left
+        } else {
+            0
+        }
     }
 
     pub fn abandon(&mut self) {
@@ -66,36 +70,54 @@ impl Publishing {
 
     /// Returns how long the body is.
     fn take_header(&mut self, payload: &[u8], limits: MessageLimits) -> Result<usize, Failure> {
-        let ContentHeader { class, body_size, properties } =
-            ContentHeader::parse(payload).map_err(|error| Failure::from(error).of_no_method())?;
+        let ContentHeader {
+            class,
+            body_size,
+            properties,
+        } = ContentHeader::parse(payload).map_err(|error| Failure::from(error).of_no_method())?;
         if class != MethodId::BASIC_CLASS {
-            return Err(Code::UnexpectedFrame
-                .because(format_args!("expected content of the basic class, not of class {class}")));
+            return Err(Code::UnexpectedFrame.because(format_args!(
+                "expected content of the basic class, not of class {class}"
+            )));
         }
-        limits.check_body(body_size).map_err(|excess| Code::PreconditionFailed.because(excess))?;
+        limits
+            .check_body(body_size)
+            .map_err(|excess| Code::PreconditionFailed.because(excess))?;
         self.properties.extend_from_slice(properties);
         Ok(body_size as usize)
     }
 }
 
 impl Channel {
-    pub(super) fn take_content(&mut self, Frame { kind, payload, .. }: Frame<'_>) -> Result<(), Failure> {
+    pub(super) fn take_content(
+        &mut self,
+        Frame { kind, payload, .. }: Frame<'_>,
+    ) -> Result<(), Failure> {
         let publishing = &mut self.publishing;
         let (left, part) = match (publishing.expected, kind) {
-            (Expected::Header, Kind::Header) => {
-                (publishing.take_header(payload, self.session.client().message_limits())?, &[][..])
-            }
+            (Expected::Header, Kind::Header) => (
+                publishing.take_header(payload, self.session.client().message_limits())?,
+                &[][..],
+            ),
             (Expected::Body(left), Kind::Body) => {
-                let too_long = || Code::FrameError.because("a body is longer than its content header says");
-                (left.checked_sub(payload.len()).ok_or_else(too_long)?, payload)
+                let too_long =
+                    || Code::FrameError.because("a body is longer than its content header says");
+                (
+                    left.checked_sub(payload.len()).ok_or_else(too_long)?,
+                    payload,
+                )
             }
             (Expected::Method, _) => {
                 return Err(Code::UnexpectedFrame
                     .because("expected a method, but got content")
                     .of_no_method());
             }
-            (Expected::Header, _) => return Err(Code::UnexpectedFrame.because("expected a content header")),
-            (Expected::Body(_), _) => return Err(Code::UnexpectedFrame.because("expected a content body")),
+            (Expected::Header, _) => {
+                return Err(Code::UnexpectedFrame.because("expected a content header"));
+            }
+            (Expected::Body(_), _) => {
+                return Err(Code::UnexpectedFrame.because("expected a content body"));
+            }
         };
         if left == 0 && publishing.body.is_empty() {
             return self.publish(part);
@@ -110,24 +132,49 @@ impl Channel {
     }
 
     fn publish(&mut self, body: &[u8]) -> Result<(), Failure> {
-        let Publishing { exchange, routing_key, properties, .. } = &self.publishing;
+        let Publishing {
+            exchange,
+            routing_key,
+            properties,
+            ..
+        } = &self.publishing;
         let (mut properties, user) = (Properties::parse(properties)?, self.session.client().user());
-        if properties.user_id.is_some_and(|claimed| claimed != user.as_bytes()) {
-            let cause = format_args!("the user_id property is not '{user}', the authenticated user");
+        if properties
+            .user_id
+            .is_some_and(|claimed| claimed != user.as_bytes())
+        {
+            let cause =
+                format_args!("the user_id property is not '{user}', the authenticated user");
             return Err(Code::PreconditionFailed.because(cause));
         }
         if properties.reply_to == Some(REPLY_QUEUE.as_bytes()) {
             let missing = || Code::PreconditionFailed.because("fast reply consumer does not exist");
-            properties.reply_to =
-                Some(self.consuming.mailbox.as_ref().ok_or_else(missing)?.1.name.as_bytes());
+            properties.reply_to = Some(
+                self.consuming
+                    .mailbox
+                    .as_ref()
+                    .ok_or_else(missing)?
+                    .1
+                    .name
+                    .as_bytes(),
+            );
         }
-        let published = Published { exchange, routing_key, properties, body };
-        let message = published.into_message(MessageId::from_random(rand::random()), Timestamp::now())?;
+        let published = Published {
+            exchange,
+            routing_key,
+            properties,
+            body,
+        };
+        let message =
+            published.into_message(MessageId::from_random(rand::random()), Timestamp::now())?;
         let publishing = &mut self.publishing;
         publishing.abandon();
         publishing.last_sequence = publishing.last_sequence.map(|last| last + 1);
         let to_return = publishing.is_mandatory.then(|| message.clone());
-        let awaited = Awaited::Publish { sequence: publishing.last_sequence, to_return };
+        let awaited = Awaited::Publish {
+            sequence: publishing.last_sequence,
+            to_return,
+        };
         self.on_session(|session| session.publish(awaited, message))
     }
 }

@@ -36,7 +36,10 @@ pub trait Link: Sized {
     /// Writes until something has been read. Safe to cancel.
     async fn transfer(&mut self) -> Result<(), CliError>;
 
-    fn take_events(&mut self, note: impl FnMut(Event<'_>) -> Result<(), CliError>) -> Result<(), CliError>;
+    fn take_events(
+        &mut self,
+        note: impl FnMut(Event<'_>) -> Result<(), CliError>,
+    ) -> Result<(), CliError>;
 
     /// Waits until the broker has taken the acks that it does not answer.
     async fn finish(self) -> Result<(), CliError> {

@@ -71,7 +71,12 @@ pub struct BenchArgs {
     #[arg(long, requires = "amqp")]
     fanout: bool,
     /// Publish through a topic exchange with this many bindings, using each in turn
-    #[arg(long, value_name = "COUNT", requires = "amqp", conflicts_with = "fanout")]
+    #[arg(
+        long,
+        value_name = "COUNT",
+        requires = "amqp",
+        conflicts_with = "fanout"
+    )]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     topic_bindings: Option<u32>,
     /// The node that the publishers connect to, if it is not --address, which declares the queue
@@ -124,48 +129,94 @@ async fn run_over<L: Link>(args: BenchArgs) -> Result<(), CliError> {
         () = stop_signal()? => Err(CliError::Check("interrupted".into())),
     };
     // The consumers' node has lasted the run, even if the queue's owner was stopped on purpose.
-    let delete = async || L::open(&args, args.consumer_address.as_deref()).await?.delete(&topology).await;
-    let deleted = if args.named_queue().is_none() { delete().await } else { Ok(()) };
+    let delete = async || {
+        L::open(&args, args.consumer_address.as_deref())
+            .await?
+            .delete(&topology)
+            .await
+    };
+    let deleted = if args.named_queue().is_none() {
+        delete().await
+    } else {
+        Ok(())
+    };
     let report = measured?;
     writeln!(
         io::stdout(),
         "{}",
-        if args.json { serde_json::json!(report).to_string() } else { report.to_string() }
+        if args.json {
+            serde_json::json!(report).to_string()
+        } else {
+            report.to_string()
+        }
     )?;
     report.verdict().and(deleted)
 }
 
 impl BenchArgs {
     fn named_queue(&self) -> Option<&str> {
-        [&self.fill, &self.drain, &self.queue].into_iter().flatten().next().map(|name| name.trim())
+        [&self.fill, &self.drain, &self.queue]
+            .into_iter()
+            .flatten()
+            .next()
+            .map(|name| name.trim())
     }
 
     fn publisher_count(&self) -> u32 {
-        if self.fanout { self.publishers } else { self.publishers * self.queues }
+        if self.fanout {
+            self.publishers
+        } else {
+            self.publishers * self.queues
+        }
     }
 
     fn consumer_count(&self) -> u32 {
-        if self.fill.is_some() { 0 } else { self.consumers * self.queues }
+        if self.fill.is_some() {
+            0
+        } else {
+            self.consumers * self.queues
+        }
     }
 }
 
 async fn measure<L: Link>(args: &BenchArgs, topology: &Topology) -> Result<Report, CliError> {
     let open = |count, address| try_join_all((0..count).map(move |_| L::open(args, address)));
-    let publishers = if args.drain.is_some() { 0 } else { args.publisher_count() };
+    let publishers = if args.drain.is_some() {
+        0
+    } else {
+        args.publisher_count()
+    };
     let publishers = open(publishers, args.publisher_address.as_deref()).await?;
     let mut consumers = open(args.consumer_count(), args.consumer_address.as_deref()).await?;
     let queues = topology.queues.iter().cycle();
-    try_join_all(consumers.iter_mut().zip(queues).map(|(link, queue)| link.consume(queue, args.window)))
-        .await?;
+    try_join_all(
+        consumers
+            .iter_mut()
+            .zip(queues)
+            .map(|(link, queue)| link.consume(queue, args.window)),
+    )
+    .await?;
 
     let mut tally = Tally::new(args.publisher_count(), topology.copies)?;
     if let Some(messages) = args.messages.filter(|_| args.drain.is_some()) {
         tally.expect_from_another_run(messages);
     }
-    let run = Run { args, topology, tally: tally.into() };
-    let publishing = try_join_all((0..).zip(publishers).map(|(number, link)| run.publish(number, link)));
+    let run = Run {
+        args,
+        topology,
+        tally: tally.into(),
+    };
+    let publishing = try_join_all(
+        (0..)
+            .zip(publishers)
+            .map(|(number, link)| run.publish(number, link)),
+    );
     let copies = (0..topology.copies).cycle();
-    let consuming = try_join_all(copies.zip(&mut consumers).map(|(copy, link)| run.consume(copy, link)));
+    let consuming = try_join_all(
+        copies
+            .zip(&mut consumers)
+            .map(|(copy, link)| run.consume(copy, link)),
+    );
     tokio::select! {
         Err(error) = publishing => return Err(error),
         Err(error) = consuming => return Err(error),
@@ -173,7 +224,11 @@ async fn measure<L: Link>(args: &BenchArgs, topology: &Topology) -> Result<Repor
     }
     let report = Report::new(args, &run.tally.borrow());
     // An ack that is lost with its socket would leave its messages to the next run. The figures hold either way.
-    _ = timeout(STALL_LIMIT, join_all(consumers.into_iter().map(Link::finish))).await;
+    _ = timeout(
+        STALL_LIMIT,
+        join_all(consumers.into_iter().map(Link::finish)),
+    )
+    .await;
     Ok(report)
 }
 
@@ -184,8 +239,8 @@ impl Run<'_> {
         loop {
             sleep(WATCH_INTERVAL).await;
             let tally = self.tally.borrow();
-            let is_consumed =
-                self.args.consumer_count() == 0 || (tally.missing() == 0 && tally.unanswered_acks == 0);
+            let is_consumed = self.args.consumer_count() == 0
+                || (tally.missing() == 0 && tally.unanswered_acks == 0);
             if (tally.active_publishers == 0 && is_consumed)
                 || Instant::now() > tally.last_progress + self.stall_limit()
             {
@@ -206,6 +261,8 @@ impl Run<'_> {
 
     /// The time between two messages of one publisher.
     fn interval(&self) -> Option<Duration> {
-        self.args.rate.map(|rate| Duration::from_secs(self.args.publisher_count().into()) / rate)
+        self.args
+            .rate
+            .map(|rate| Duration::from_secs(self.args.publisher_count().into()) / rate)
     }
 }

@@ -21,7 +21,11 @@ impl Link for Native {
         let mut connect = args.connect.clone();
         connect.address = address.map_or(connect.address, str::to_owned);
         let client = Client::open(&connect, args.encoding, frame::LARGEST_MAX_SIZE).await?;
-        Ok(Self { client, is_json: args.encoding == Encoding::Json, is_consuming: false })
+        Ok(Self {
+            client,
+            is_json: args.encoding == Encoding::Json,
+            is_consuming: false,
+        })
     }
 
     async fn declare(mut self, _: &BenchArgs, queue: &str) -> Result<(), CliError> {
@@ -31,7 +35,9 @@ impl Link for Native {
     async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
         for queue in &topology.queues {
             self.client
-                .call(Verb::QueueDelete, |payload| _ = payload.field("queueName", queue.as_str()))
+                .call(Verb::QueueDelete, |payload| {
+                    _ = payload.field("queueName", queue.as_str())
+                })
                 .await?;
         }
         Ok(())
@@ -64,11 +70,15 @@ impl Link for Native {
     ) -> Result<(), CliError> {
         while let Some(heard) = self.client.inbox.next()? {
             match heard {
-                Heard::Response { result: Err(refusal), .. } => return Err(refusal.into()),
+                Heard::Response {
+                    result: Err(refusal),
+                    ..
+                } => return Err(refusal.into()),
                 Heard::Response { .. } if self.is_consuming => note(Event::Acknowledged(1))?,
-                Heard::Response { id, result: Ok(answer) } if was_routed(answer) => {
-                    note(Event::Confirmed(id..=id))?
-                }
+                Heard::Response {
+                    id,
+                    result: Ok(answer),
+                } if was_routed(answer) => note(Event::Confirmed(id..=id))?,
                 Heard::Response { .. } => return Err(CliError::Check("the queue is gone".into())),
                 Heard::Delivery { tag, body } => {
                     let decoded = self.is_json.then(|| decode_stamp(body)).flatten();
@@ -83,5 +93,7 @@ impl Link for Native {
 
 /// From a base64 string in its quotes.
 fn decode_stamp(quoted: &[u8]) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(quoted.get(1..=STAMP_BYTES / 3 * 4)?).ok()
+    BASE64_STANDARD
+        .decode(quoted.get(1..=STAMP_BYTES / 3 * 4)?)
+        .ok()
 }

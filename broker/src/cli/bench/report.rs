@@ -32,18 +32,24 @@ struct Percentiles {
 
 impl Percentiles {
     fn of(micros: &Histogram<u64>) -> Self {
-        let [p50, p95, p99, max] =
-            [0.5, 0.95, 0.99, 1.0].map(|quantile| micros.value_at_quantile(quantile) as f64 / 1000.0);
+        let [p50, p95, p99, max] = [0.5, 0.95, 0.99, 1.0]
+            .map(|quantile| micros.value_at_quantile(quantile) as f64 / 1000.0);
         Self { p50, p95, p99, max }
     }
 }
 
 impl Report {
     pub fn new(args: &BenchArgs, tally: &Tally) -> Self {
-        let (seconds, has_consumers) =
-            ((tally.last_progress - tally.started).as_secs_f64(), args.consumer_count() > 0);
+        let (seconds, has_consumers) = (
+            (tally.last_progress - tally.started).as_secs_f64(),
+            args.consumer_count() > 0,
+        );
         let is_publishing = args.drain.is_none();
-        let finished = if has_consumers { tally.received } else { tally.confirmed };
+        let finished = if has_consumers {
+            tally.received
+        } else {
+            tally.confirmed
+        };
         Self {
             sent: tally.sent,
             confirmed: tally.confirmed,
@@ -61,10 +67,12 @@ impl Report {
     pub fn verdict(&self) -> Result<(), CliError> {
         match (self.sent - self.confirmed, self.lost.unwrap_or(0)) {
             (0, 0) => Ok(()),
-            (0, lost) => Err(CliError::Check(format!("{lost} confirmed messages did not arrive"))),
-            (unconfirmed, _) => {
-                Err(CliError::Check(format!("the broker stalled with {unconfirmed} messages unconfirmed")))
-            }
+            (0, lost) => Err(CliError::Check(format!(
+                "{lost} confirmed messages did not arrive"
+            ))),
+            (unconfirmed, _) => Err(CliError::Check(format!(
+                "the broker stalled with {unconfirmed} messages unconfirmed"
+            ))),
         }
     }
 }
@@ -72,21 +80,40 @@ impl Report {
 impl fmt::Display for Percentiles {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { p50, p95, p99, max } = self;
-        write!(formatter, "p50 {p50:.1} ms, p95 {p95:.1} ms, p99 {p99:.1} ms, max {max:.1} ms")
+        write!(
+            formatter,
+            "p50 {p50:.1} ms, p95 {p95:.1} ms, p99 {p99:.1} ms, max {max:.1} ms"
+        )
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { confirmed, received, duplicates, seconds, messages_per_second, .. } = self;
-        writeln!(formatter, "throughput  {messages_per_second:.0} messages a second, over {seconds:.1} s")?;
-        for (name, latency) in
-            [("confirm", &self.confirm_latency_ms), ("delivery", &self.delivery_latency_ms)]
-        {
-            latency.iter().try_for_each(|latency| writeln!(formatter, "{name:11} {latency}"))?;
+        let Self {
+            confirmed,
+            received,
+            duplicates,
+            seconds,
+            messages_per_second,
+            ..
+        } = self;
+        writeln!(
+            formatter,
+            "throughput  {messages_per_second:.0} messages a second, over {seconds:.1} s"
+        )?;
+        for (name, latency) in [
+            ("confirm", &self.confirm_latency_ms),
+            ("delivery", &self.delivery_latency_ms),
+        ] {
+            latency
+                .iter()
+                .try_for_each(|latency| writeln!(formatter, "{name:11} {latency}"))?;
         }
         let Some(lost) = self.lost else {
-            return write!(formatter, "messages    {confirmed} confirmed, and left in the queue");
+            return write!(
+                formatter,
+                "messages    {confirmed} confirmed, and left in the queue"
+            );
         };
         write!(
             formatter,

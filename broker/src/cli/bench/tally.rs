@@ -31,8 +31,10 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(publishers: u32, copies: u32) -> Result<Self, CliError> {
-        let histogram =
-            || Histogram::new_with_max(3_600_000_000, 3).map_err(|error| CliError::Check(error.to_string()));
+        let histogram = || {
+            Histogram::new_with_max(3_600_000_000, 3)
+                .map_err(|error| CliError::Check(error.to_string()))
+        };
         let (sent, confirmed, received, duplicates, unanswered_acks) = Default::default();
         Ok(Self {
             run: Some(rand::random()),
@@ -54,7 +56,8 @@ impl Tally {
     pub fn expect_from_another_run(&mut self, messages: u64) {
         let each = messages.div_ceil(self.arrived.len() as u64);
         self.arrived.fill(vec![0; each.div_ceil(64) as usize]);
-        (self.run, self.active_publishers, self.sent, self.confirmed) = (None, 0, messages, messages);
+        (self.run, self.active_publishers, self.sent, self.confirmed) =
+            (None, 0, messages, messages);
     }
 
     /// Writes who sends this, and when, over the start of `body`.
@@ -63,22 +66,36 @@ impl Tally {
         body.put_u32(publisher);
         body.put_u64(number);
         body.put_u64(due.as_micros() as u64);
-        self.arrived[publisher as usize]
-            .resize(((number + 1) * u64::from(self.copies)).div_ceil(64) as usize, 0);
+        self.arrived[publisher as usize].resize(
+            ((number + 1) * u64::from(self.copies)).div_ceil(64) as usize,
+            0,
+        );
         self.sent += 1;
     }
 
     /// `None` if this run did not send the body.
     pub fn arrive(&mut self, copy: u32, mut body: &[u8], elapsed: Duration) -> Option<()> {
-        body.try_get_u32().ok().filter(|run| run == self.run.get_or_insert(*run))?;
-        let (publisher, number, due) =
-            (body.try_get_u32().ok()?, body.try_get_u64().ok()?, body.try_get_u64().ok()?);
-        let index = number.checked_mul(self.copies.into())?.checked_add(copy.into())?;
-        let (word, bit) =
-            (self.arrived.get_mut(publisher as usize)?.get_mut(index as usize / 64)?, 1 << (index % 64));
+        body.try_get_u32()
+            .ok()
+            .filter(|run| run == self.run.get_or_insert(*run))?;
+        let (publisher, number, due) = (
+            body.try_get_u32().ok()?,
+            body.try_get_u64().ok()?,
+            body.try_get_u64().ok()?,
+        );
+        let index = number
+            .checked_mul(self.copies.into())?
+            .checked_add(copy.into())?;
+        let (word, bit) = (
+            self.arrived
+                .get_mut(publisher as usize)?
+                .get_mut(index as usize / 64)?,
+            1 << (index % 64),
+        );
         if *word & bit == 0 {
             self.received += 1;
-            self.delivery_latency.saturating_record((elapsed.as_micros() as u64).saturating_sub(due));
+            self.delivery_latency
+                .saturating_record((elapsed.as_micros() as u64).saturating_sub(due));
         } else {
             self.duplicates += 1;
         }
@@ -99,9 +116,16 @@ mod tests {
     fn a_duplicate_does_not_hide_a_loss_and_a_stranger_is_noticed() {
         let mut tally = Tally::new(2, 2).unwrap();
         let mut bodies = [[0; STAMP_BYTES]; 2];
-        (0..).zip(&mut bodies).for_each(|(publisher, body)| tally.stamp(body, publisher, 0, Duration::ZERO));
-        [0, 0, 1].into_iter().for_each(|copy| tally.arrive(copy, &bodies[0], Duration::ZERO).unwrap());
+        (0..)
+            .zip(&mut bodies)
+            .for_each(|(publisher, body)| tally.stamp(body, publisher, 0, Duration::ZERO));
+        [0, 0, 1]
+            .into_iter()
+            .for_each(|copy| tally.arrive(copy, &bodies[0], Duration::ZERO).unwrap());
         assert_eq!((tally.missing(), tally.duplicates), (2, 1));
-        assert_eq!(tally.arrive(0, b"somebody's own message, not a stamp", Duration::ZERO), None);
+        assert_eq!(
+            tally.arrive(0, b"somebody's own message, not a stamp", Duration::ZERO),
+            None
+        );
     }
 }

@@ -22,13 +22,24 @@ impl Topology {
         let name = args.named_queue().map_or_else(temporary, str::to_owned);
         let queues = match args.queues {
             1 => vec![name.clone()],
-            count => (1..=count).map(|number| format!("{name}-{number}")).collect(),
+            count => (1..=count)
+                .map(|number| format!("{name}-{number}"))
+                .collect(),
         };
         let topic = |number: u32| {
-            let (prefix, wildcard) = (format!("site{}.kind{}", number % 100, number / 100), ["*", "#"]);
-            (format!("{prefix}.{}", wildcard[number as usize % 2]), format!("{prefix}.created"))
+            let (prefix, wildcard) = (
+                format!("site{}.kind{}", number % 100, number / 100),
+                ["*", "#"],
+            );
+            (
+                format!("{prefix}.{}", wildcard[number as usize % 2]),
+                format!("{prefix}.created"),
+            )
         };
-        let exchange_kind = args.topic_bindings.map(|_| "topic").or(args.fanout.then_some("fanout"));
+        let exchange_kind = args
+            .topic_bindings
+            .map(|_| "topic")
+            .or(args.fanout.then_some("fanout"));
         Self {
             queues,
             exchange: exchange_kind.map(|_| name).unwrap_or_default(),
@@ -44,7 +55,12 @@ impl Topology {
         match self.exchange_kind {
             None => Vec::new(),
             Some(_) if self.topics.is_empty() => queues.map(|queue| ("", queue)).collect(),
-            Some(_) => self.topics.iter().map(|(pattern, _)| pattern.as_str()).zip(queues.cycle()).collect(),
+            Some(_) => self
+                .topics
+                .iter()
+                .map(|(pattern, _)| pattern.as_str())
+                .zip(queues.cycle())
+                .collect(),
         }
     }
 

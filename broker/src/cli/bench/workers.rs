@@ -10,7 +10,11 @@ use super::link::{Event, Link};
 use crate::cli::CliError;
 
 impl Run<'_> {
-    pub(super) async fn publish(&self, publisher: u32, mut link: impl Link) -> Result<(), CliError> {
+    pub(super) async fn publish(
+        &self,
+        publisher: u32,
+        mut link: impl Link,
+    ) -> Result<(), CliError> {
         // Random, so that PostgreSQL cannot compress it.
         let mut body: Vec<u8> = rand::random_iter().take(self.args.size as usize).collect();
         let started = self.tally.borrow().started;
@@ -21,8 +25,12 @@ impl Run<'_> {
                 let due = self
                     .due(publisher, number, elapsed)
                     .filter(|_| unconfirmed.len() < usize::from(self.args.window));
-                let Some(due) = due.filter(|due| *due <= elapsed) else { break due };
-                self.tally.borrow_mut().stamp(&mut body, publisher, number, due);
+                let Some(due) = due.filter(|due| *due <= elapsed) else {
+                    break due;
+                };
+                self.tally
+                    .borrow_mut()
+                    .stamp(&mut body, publisher, number, due);
                 link.publish(
                     &self.topology.exchange,
                     self.topology.routing_key(publisher, number),
@@ -43,9 +51,13 @@ impl Run<'_> {
             }
             let (now, mut tally) = (Instant::now(), self.tally.borrow_mut());
             link.take_events(|event| {
-                let Event::Confirmed(numbers) = event else { return Ok(()) };
+                let Event::Confirmed(numbers) = event else {
+                    return Ok(());
+                };
                 for (_, due) in unconfirmed.extract_if(numbers, |_, _| true) {
-                    tally.confirm_latency.saturating_record((now - (started + due)).as_micros() as u64);
+                    tally
+                        .confirm_latency
+                        .saturating_record((now - (started + due)).as_micros() as u64);
                     (tally.confirmed, tally.last_progress) = (tally.confirmed + 1, now);
                 }
                 Ok(())
@@ -56,7 +68,10 @@ impl Run<'_> {
     /// When a message is to be sent, if at all. Latency counts from here, so that a stall cannot hide.
     fn due(&self, publisher: u32, number: u64, elapsed: Duration) -> Option<Duration> {
         let overall = number * u64::from(self.args.publisher_count()) + u64::from(publisher);
-        let due = self.args.rate.map_or(elapsed, |rate| Duration::from_secs(overall) / rate);
+        let due = self
+            .args
+            .rate
+            .map_or(elapsed, |rate| Duration::from_secs(overall) / rate);
         let is_wanted = match self.args.messages {
             Some(messages) => overall < messages,
             None => due.max(elapsed) < self.args.duration,
@@ -78,7 +93,8 @@ impl Run<'_> {
             tally.last_progress = now;
             match event {
                 Event::Delivered(body) => {
-                    let stranger = || CliError::Check("a message arrived that this run did not send".into());
+                    let stranger =
+                        || CliError::Check("a message arrived that this run did not send".into());
                     tally.arrive(copy, body, elapsed).ok_or_else(stranger)?;
                     tally.unanswered_acks += 1;
                 }

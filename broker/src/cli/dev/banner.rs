@@ -22,7 +22,10 @@ pub(super) fn render(plan: &Plan, pids: &[u32], settings: &Settings, program: &P
     let login = if settings.is_local_mode() {
         "guest / guest (local mode)".to_owned()
     } else {
-        format!("{} with admin_password; set POSTERN_USER and POSTERN_PASSWORD to match", settings.admin_user)
+        format!(
+            "{} with admin_password; set POSTERN_USER and POSTERN_PASSWORD to match",
+            settings.admin_user
+        )
     };
     let program = shell_word(&program.to_string_lossy());
     format!(
@@ -36,12 +39,24 @@ pub(super) fn render(plan: &Plan, pids: &[u32], settings: &Settings, program: &P
 
 fn table(plan: &Plan, pids: &[u32]) -> String {
     let mut header = vec!["node".to_owned(), "pid".to_owned()];
-    let keys = plan.nodes.iter().take(1).flat_map(|node| node.settings.addresses());
+    let keys = plan
+        .nodes
+        .iter()
+        .take(1)
+        .flat_map(|node| node.settings.addresses());
     header.extend(keys.map(|(key, _)| key.trim_end_matches("_addr").to_owned()));
     let mut rows = vec![header];
     for (node, pid) in plan.nodes.iter().zip(pids) {
-        let addresses = node.settings.addresses().map(|(_, address)| address.to_string());
-        rows.push([node.id.to_string(), pid.to_string()].into_iter().chain(addresses).collect());
+        let addresses = node
+            .settings
+            .addresses()
+            .map(|(_, address)| address.to_string());
+        rows.push(
+            [node.id.to_string(), pid.to_string()]
+                .into_iter()
+                .chain(addresses)
+                .collect(),
+        );
     }
     aligned(&rows)
 }
@@ -54,7 +69,10 @@ fn address_flag(node: Option<&NodePlan>) -> String {
 }
 
 fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c)) {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c))
+    {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -81,13 +99,20 @@ Try, in two other terminals:
 
 Ready. Press Ctrl-C to stop.
 ";
-        assert_eq!(render(&plan, &[70, 71], &settings, Path::new("/jo's bin/postern")), expected);
+        assert_eq!(
+            render(&plan, &[70, 71], &settings, Path::new("/jo's bin/postern")),
+            expected
+        );
     }
 
     #[test]
     fn never_shows_the_password() {
-        let (plan, settings) = plan_from_variables(&[("POSTERN_ADMIN_PASSWORD", "hunter2")], 1).unwrap();
+        let (plan, settings) =
+            plan_from_variables(&[("POSTERN_ADMIN_PASSWORD", "hunter2")], 1).unwrap();
         let banner = render(&plan, &[70], &settings, Path::new("postern"));
-        assert!(banner.contains("POSTERN_PASSWORD") && !banner.contains("hunter2"), "{banner}");
+        assert!(
+            banner.contains("POSTERN_PASSWORD") && !banner.contains("hunter2"),
+            "{banner}"
+        );
     }
 }

@@ -13,7 +13,9 @@ pub enum DevError {
     Settings(#[from] SettingsError),
     #[error(transparent)]
     Database(#[from] PrivateDatabaseError),
-    #[error("another `postern dev` is using {0:?}; stop it, or give this one its own --data-dir and ports")]
+    #[error(
+        "another `postern dev` is using {0:?}; stop it, or give this one its own --data-dir and ports"
+    )]
     InUse(PathBuf),
     #[error("cannot use {path:?}: {cause}")]
     Folder { path: PathBuf, cause: io::Error },
@@ -21,7 +23,12 @@ pub enum DevError {
         "node {node} cannot listen on {address}: {cause}. Stop what uses it, or choose another {key}; node N \
          takes each port plus N-1"
     )]
-    Port { node: u16, key: &'static str, address: SocketAddr, cause: io::Error },
+    Port {
+        node: u16,
+        key: &'static str,
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error("cannot find this program's own path: {0}")]
     OwnProgram(io::Error),
     #[error("cannot listen for signals: {0}")]
@@ -30,6 +37,8 @@ pub enum DevError {
     Process { node: u16, cause: io::Error },
     #[error("node {node} ended during start-up ({status}); its log above says why")]
     EndedEarly { node: u16, status: ExitStatus },
-    #[error("node {node} was not ready after {waited:?}; its log above says what it is waiting for")]
+    #[error(
+        "node {node} was not ready after {waited:?}; its log above says what it is waiting for"
+    )]
     NotReady { node: u16, waited: Duration },
 }

@@ -18,14 +18,18 @@ pub fn node_folder(data_dir: &Path, id: u16) -> PathBuf {
 pub(super) fn lock(data_dir: &Path) -> Result<File, DevError> {
     fs::create_dir_all(data_dir).map_err(unusable(data_dir))?;
     let path = data_dir.join("dev.lock");
-    lock_file::try_lock(&path).map_err(unusable(&path))?.ok_or_else(|| DevError::InUse(data_dir.to_owned()))
+    lock_file::try_lock(&path)
+        .map_err(unusable(&path))?
+        .ok_or_else(|| DevError::InUse(data_dir.to_owned()))
 }
 
 /// A Raft log names its members' addresses, so it is of no use to other members.
 pub(super) fn reset_if_members_changed(data_dir: &Path, peers: &str) -> Result<(), DevError> {
     let record = data_dir.join(MEMBERS_FILE);
     let mut previous = String::new();
-    match File::open(&record).and_then(|file| file.take(MAX_MEMBERS_BYTES).read_to_string(&mut previous)) {
+    match File::open(&record)
+        .and_then(|file| file.take(MAX_MEMBERS_BYTES).read_to_string(&mut previous))
+    {
         Ok(_) if previous == peers => return Ok(()),
         Ok(_) => {
             tracing::warn!(
@@ -51,7 +55,10 @@ pub(super) fn reset_if_members_changed(data_dir: &Path, peers: &str) -> Result<(
 }
 
 fn unusable(path: &Path) -> impl FnOnce(io::Error) -> DevError {
-    move |cause| DevError::Folder { path: path.to_owned(), cause }
+    move |cause| DevError::Folder {
+        path: path.to_owned(),
+        cause,
+    }
 }
 
 #[cfg(test)]
@@ -61,10 +68,17 @@ mod tests {
     #[test]
     fn only_node_folders_go_and_only_when_the_members_change() {
         let data_dir = tempfile::tempdir().unwrap();
-        let (node, database) = (node_folder(data_dir.path(), 2), data_dir.path().join("postgresql"));
+        let (node, database) = (
+            node_folder(data_dir.path(), 2),
+            data_dir.path().join("postgresql"),
+        );
         fs::create_dir(&node).unwrap();
         fs::create_dir(&database).unwrap();
-        for (peers, is_kept) in [("1=a:1,2=a:2", true), ("1=a:1,2=a:2", true), ("1=a:1", false)] {
+        for (peers, is_kept) in [
+            ("1=a:1,2=a:2", true),
+            ("1=a:1,2=a:2", true),
+            ("1=a:1", false),
+        ] {
             reset_if_members_changed(data_dir.path(), peers).unwrap();
             assert_eq!((node.exists(), database.exists()), (is_kept, true));
         }

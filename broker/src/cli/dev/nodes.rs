@@ -45,14 +45,19 @@ impl<'plan> Nodes<'plan> {
                 .process_group(0);
             // Unknown variables have been warned about once already.
             for (name, _) in env::vars_os() {
-                if name.as_encoded_bytes().starts_with(VARIABLE_PREFIX.as_bytes()) {
+                if name
+                    .as_encoded_bytes()
+                    .starts_with(VARIABLE_PREFIX.as_bytes())
+                {
                     command.env_remove(name);
                 }
             }
             command
                 .envs(layers.variables())
                 .envs(
-                    node.settings.addresses().map(|(key, address)| (variable_name(key), address.to_string())),
+                    node.settings
+                        .addresses()
+                        .map(|(key, address)| (variable_name(key), address.to_string())),
                 )
                 .env(variable_name("data_dir"), &node.settings.data_dir)
                 .env(variable_name("node_id"), node.id.to_string())
@@ -60,24 +65,46 @@ impl<'plan> Nodes<'plan> {
                 .env(variable_name("database_url"), database_url)
                 .env(variable_name("cluster_secret"), cluster_secret.expose());
             // Otherwise clients would be sent to the host in `peers`.
-            if !node.settings.advertised_host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
-                command.env(variable_name("advertised_host"), &node.settings.advertised_host);
+            if !node
+                .settings
+                .advertised_host
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_unspecified())
+            {
+                command.env(
+                    variable_name("advertised_host"),
+                    &node.settings.advertised_host,
+                );
             }
-            Node { plan: node, command, child: None, lifeline: None }
+            Node {
+                plan: node,
+                command,
+                child: None,
+                lifeline: None,
+            }
         });
         Self(nodes.collect())
     }
 
     /// Starts every node, and returns their pids once all are ready.
     pub async fn start(&mut self) -> Result<Vec<u32>, DevError> {
-        let pids = self.0.iter_mut().map(Node::spawn).collect::<Result<_, _>>()?;
+        let pids = self
+            .0
+            .iter_mut()
+            .map(Node::spawn)
+            .collect::<Result<_, _>>()?;
         let deadline = Instant::now() + START_PATIENCE;
         // Every round checks every node, since one that was ready may end while the others wait for it.
         loop {
             let ready = try_join_all(self.0.iter_mut().map(Node::is_ready)).await?;
-            let Some((late, _)) = self.0.iter().zip(ready).find(|(_, ready)| !ready) else { return Ok(pids) };
+            let Some((late, _)) = self.0.iter().zip(ready).find(|(_, ready)| !ready) else {
+                return Ok(pids);
+            };
             if Instant::now() >= deadline {
-                return Err(DevError::NotReady { node: late.plan.id, waited: START_PATIENCE });
+                return Err(DevError::NotReady {
+                    node: late.plan.id,
+                    waited: START_PATIENCE,
+                });
             }
             sleep(PROBE_INTERVAL).await;
         }
@@ -95,16 +122,23 @@ impl<'plan> Nodes<'plan> {
 
 impl Node<'_> {
     fn spawn(&mut self) -> Result<u32, DevError> {
-        let mut child =
-            self.command.spawn().map_err(|cause| DevError::Process { node: self.plan.id, cause })?;
+        let mut child = self.command.spawn().map_err(|cause| DevError::Process {
+            node: self.plan.id,
+            cause,
+        })?;
         self.lifeline = child.stdin.take();
         Ok(self.child.insert(child).id().unwrap_or_default())
     }
 
     async fn is_ready(&mut self) -> Result<bool, DevError> {
         let node = self.plan.id;
-        let url = format!("http://{}/readyz", reachable(self.plan.settings.metrics_addr));
-        let answered = tokio::task::spawn_blocking(move || answers_ok(&url)).await.unwrap_or(false);
+        let url = format!(
+            "http://{}/readyz",
+            reachable(self.plan.settings.metrics_addr)
+        );
+        let answered = tokio::task::spawn_blocking(move || answers_ok(&url))
+            .await
+            .unwrap_or(false);
         match self.child.as_mut().map_or(Ok(None), Child::try_wait) {
             Ok(None) => Ok(answered),
             Ok(Some(status)) => Err(DevError::EndedEarly { node, status }),
@@ -135,9 +169,16 @@ impl Node<'_> {
     async fn stop(&mut self) {
         let node = self.plan.id;
         let Some(child) = &mut self.child else { return };
-        let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) else { return };
+        let Some(pid) = child
+            .id()
+            .and_then(|pid| Pid::from_raw(pid.try_into().ok()?))
+        else {
+            return;
+        };
         // A node that someone paused to watch a failover acts on SIGTERM only once it runs.
-        if let Err(error) = kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT)) {
+        if let Err(error) =
+            kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT))
+        {
             tracing::warn!(node, %error, "cannot signal a node");
         }
         if timeout(STOP_PATIENCE, child.wait()).await.is_err() {
@@ -150,7 +191,13 @@ impl Node<'_> {
 }
 
 fn answers_ok(url: &str) -> bool {
-    let agent =
-        ureq::Agent::config_builder().proxy(None).timeout_global(Some(PROBE_TIMEOUT)).build().new_agent();
-    agent.get(url).call().is_ok_and(|response| response.status() == 200)
+    let agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .timeout_global(Some(PROBE_TIMEOUT))
+        .build()
+        .new_agent();
+    agent
+        .get(url)
+        .call()
+        .is_ok_and(|response| response.status() == 200)
 }

@@ -17,26 +17,36 @@ pub(super) struct NodePlan {
 
 impl Plan {
     pub fn new(shared: &Settings, layers: &Layers, count: u16) -> Result<Self, DevError> {
-        for (key, is_set) in [("peers", !shared.peers.is_empty()), ("node_id", shared.node_id != 1)] {
+        for (key, is_set) in [
+            ("peers", !shared.peers.is_empty()),
+            ("node_id", shared.node_id != 1),
+        ] {
             if is_set {
-                let problem = "is chosen by `postern dev` itself; remove it, or use `postern serve`";
+                let problem =
+                    "is chosen by `postern dev` itself; remove it, or use `postern serve`";
                 return Err(layers.invalid(key, problem).into());
             }
         }
         if shared.tls_cert_file.is_some() {
             return Err(layers
-                .invalid("tls_cert_file", "is not for `postern dev`; use `postern serve`")
+                .invalid(
+                    "tls_cert_file",
+                    "is not for `postern dev`; use `postern serve`",
+                )
                 .into());
         }
         let highest_first_port = u16::MAX - count.saturating_sub(1);
         for (key, address) in shared.addresses() {
             if !(1..=highest_first_port).contains(&address.port()) {
-                let problem =
-                    format!("needs a port from 1 to {highest_first_port}, as node N takes it plus N-1");
+                let problem = format!(
+                    "needs a port from 1 to {highest_first_port}, as node N takes it plus N-1"
+                );
                 return Err(layers.invalid(key, problem).into());
             }
         }
-        Ok(Self { nodes: (1..=count).map(|id| NodePlan::new(shared, id)).collect() })
+        Ok(Self {
+            nodes: (1..=count).map(|id| NodePlan::new(shared, id)).collect(),
+        })
     }
 
     /// The value of `peers` for every node.
@@ -50,7 +60,12 @@ impl Plan {
         let mut listeners = Vec::new();
         for node in &self.nodes {
             for (key, address) in node.settings.addresses() {
-                let taken = |cause| DevError::Port { node: node.id, key, address, cause };
+                let taken = |cause| DevError::Port {
+                    node: node.id,
+                    key,
+                    address,
+                    cause,
+                };
                 listeners.push(TcpListener::bind(address).map_err(taken)?);
             }
         }
@@ -81,12 +96,21 @@ mod tests {
 
     #[test]
     fn node_n_takes_each_port_plus_n_minus_one() {
-        let variables = [("POSTERN_PEER_ADDR", "0.0.0.0:900"), ("POSTERN_ADMIN_PASSWORD", "x")];
+        let variables = [
+            ("POSTERN_PEER_ADDR", "0.0.0.0:900"),
+            ("POSTERN_ADMIN_PASSWORD", "x"),
+        ];
         let (plan, shared) = plan_from_variables(&variables, 3).unwrap();
         let third = &plan.nodes[2].settings;
-        assert_eq!(third.addresses().map(|(_, a)| a.port()), shared.addresses().map(|(_, a)| a.port() + 2));
+        assert_eq!(
+            third.addresses().map(|(_, a)| a.port()),
+            shared.addresses().map(|(_, a)| a.port() + 2)
+        );
         assert_eq!(third.data_dir, shared.data_dir.join("node-3"));
-        assert_eq!(plan.peers(), "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902");
+        assert_eq!(
+            plan.peers(),
+            "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902"
+        );
     }
 
     #[test]
@@ -96,7 +120,10 @@ mod tests {
             ("POSTERN_METRICS_ADDR", "localhost:0"),
             ("POSTERN_NODE_ID", "2"),
         ] {
-            let message = plan_from_variables(&[(name, value)], 3).err().unwrap().to_string();
+            let message = plan_from_variables(&[(name, value)], 3)
+                .err()
+                .unwrap()
+                .to_string();
             assert!(message.contains(name), "{message}");
         }
     }

@@ -63,24 +63,44 @@ impl Api {
             Some(path) => operator_file(path)
                 .map(|file| (file.address.to_string(), format!("Bearer {}", file.token)))?,
             None => {
-                let password =
-                    if args.ask_password { read_secret("Password: ")? } else { args.login.password.clone() };
+                let password = if args.ask_password {
+                    read_secret("Password: ")?
+                } else {
+                    args.login.password.clone()
+                };
                 let pair = BASE64_STANDARD.encode(format!("{}:{password}", args.login.user));
-                (args.url.trim_end_matches('/').to_owned(), format!("Basic {pair}"))
+                (
+                    args.url.trim_end_matches('/').to_owned(),
+                    format!("Basic {pair}"),
+                )
             }
         };
-        let url = if url.contains("://") { url } else { format!("http://{url}") };
+        let url = if url.contains("://") {
+            url
+        } else {
+            format!("http://{url}")
+        };
         let authorities = if url.starts_with("https") {
             tls::authorities(args.login.tls_ca_file.as_deref())?
         } else {
             Vec::new()
         };
-        let roots = RootCerts::from(authorities.iter().map(|der| Certificate::from_der(der).to_owned()));
+        let roots = RootCerts::from(
+            authorities
+                .iter()
+                .map(|der| Certificate::from_der(der).to_owned()),
+        );
         let tls = TlsConfig::builder()
             .root_certs(roots)
             .unversioned_rustls_crypto_provider(tls::provider())
             .build();
-        Ok(Self { url, authorization, tls, reason: args.reason.clone(), prints_json: args.json })
+        Ok(Self {
+            url,
+            authorization,
+            tls,
+            reason: args.reason.clone(),
+            prints_json: args.json,
+        })
     }
 
     pub fn get(&self, path: &[&str]) -> Result<Value, CliError> {
@@ -92,7 +112,8 @@ impl Api {
     }
 
     pub fn put(&self, path: &[&str], body: &Value) -> Result<(), CliError> {
-        self.call(Method::PUT, path, &[], body.to_string().as_bytes()).map(drop)
+        self.call(Method::PUT, path, &[], body.to_string().as_bytes())
+            .map(drop)
     }
 
     pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, CliError> {
@@ -114,25 +135,45 @@ impl Api {
         parameters: Parameters<'_>,
         body: &[u8],
     ) -> Result<Value, CliError> {
-        let unreachable =
-            |cause: String| CliError::Unreachable { address: self.url.clone(), flag: "--url", cause };
+        let unreachable = |cause: String| CliError::Unreachable {
+            address: self.url.clone(),
+            flag: "--url",
+            cause,
+        };
         let encoded = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let path: String = path.iter().map(|part| format!("/{}", encoded(part))).collect();
-        let given = parameters.iter().map(|(name, value)| (*name, value)).chain([("reason", &self.reason)]);
-        let query: Vec<_> =
-            given.filter_map(|(name, value)| Some(format!("{name}={}", encoded(value.as_ref()?)))).collect();
-        let request =
-            Request::builder().method(method).uri(format!("{}/api{path}?{}", self.url, query.join("&")));
-        let request = request.header(header::AUTHORIZATION, &self.authorization).body(body);
+        let path: String = path
+            .iter()
+            .map(|part| format!("/{}", encoded(part)))
+            .collect();
+        let given = parameters
+            .iter()
+            .map(|(name, value)| (*name, value))
+            .chain([("reason", &self.reason)]);
+        let query: Vec<_> = given
+            .filter_map(|(name, value)| Some(format!("{name}={}", encoded(value.as_ref()?))))
+            .collect();
+        let request = Request::builder().method(method).uri(format!(
+            "{}/api{path}?{}",
+            self.url,
+            query.join("&")
+        ));
+        let request = request
+            .header(header::AUTHORIZATION, &self.authorization)
+            .body(body);
         let request = request.map_err(|error| unreachable(error.to_string()))?;
         let config = ureq::Agent::config_builder()
             .tls_config(self.tls.clone())
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false);
-        let agent =
-            config.timeout_connect(Some(CONNECT_PATIENCE)).timeout_global(Some(PATIENCE)).build().new_agent();
-        let mut response = agent.run(request).map_err(|error| unreachable(error.to_string()))?;
+        let agent = config
+            .timeout_connect(Some(CONNECT_PATIENCE))
+            .timeout_global(Some(PATIENCE))
+            .build()
+            .new_agent();
+        let mut response = agent
+            .run(request)
+            .map_err(|error| unreachable(error.to_string()))?;
         let body = response
             .body_mut()
             .with_config()
@@ -146,9 +187,10 @@ impl Api {
         };
         match answer["reason"].as_str() {
             _ if response.status().is_success() => Ok(answer),
-            Some(reason) => {
-                Err(CliError::Api { status: response.status().as_u16(), reason: reason.to_owned() })
-            }
+            Some(reason) => Err(CliError::Api {
+                status: response.status().as_u16(),
+                reason: reason.to_owned(),
+            }),
             None => Err(CliError::NotPostern),
         }
     }
@@ -156,7 +198,10 @@ impl Api {
 
 /// `postern dev` keeps its nodes in folders of their own.
 fn operator_file(path: &Path) -> Result<OperatorFile, CliError> {
-    let found =
-        OperatorFile::read(path).or_else(|error| OperatorFile::read(&node_folder(path, 1)).or(Err(error)));
-    found.map_err(|cause| CliError::OperatorFile { path: path.to_owned(), cause })
+    let found = OperatorFile::read(path)
+        .or_else(|error| OperatorFile::read(&node_folder(path, 1)).or(Err(error)));
+    found.map_err(|cause| CliError::OperatorFile {
+        path: path.to_owned(),
+        cause,
+    })
 }

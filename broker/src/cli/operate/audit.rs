@@ -20,7 +20,15 @@ pub struct AuditArgs {
     api: ApiArgs,
 }
 
-pub fn run(AuditArgs { by, action, limit, before, api }: &AuditArgs) -> Result<(), CliError> {
+pub fn run(
+    AuditArgs {
+        by,
+        action,
+        limit,
+        before,
+        api,
+    }: &AuditArgs,
+) -> Result<(), CliError> {
     let api = Api::new(api)?;
     let parameters = [
         ("user", by.clone()),
@@ -29,5 +37,11 @@ pub fn run(AuditArgs { by, action, limit, before, api }: &AuditArgs) -> Result<(
         ("before", before.clone()),
     ];
     let trail = api.get_with(&["audit"], &parameters)?;
-    api.print(&trail, &trail, &["id", "time", "user", "action", "vhost", "object", "detail", "reason"])
+    api.print(
+        &trail,
+        &trail,
+        &[
+            "id", "time", "user", "action", "vhost", "object", "detail", "reason",
+        ],
+    )
 }

@@ -34,11 +34,15 @@ pub struct BrowseArgs {
 pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
     let (api, queue) = (Api::new(&args.api)?, &args.queue);
     if let Some(position) = &args.delete {
-        args.consent
-            .ask(&format!("delete the message at {position} of queue {:?}, for good", queue.queue))?;
+        args.consent.ask(&format!(
+            "delete the message at {position} of queue {:?}, for good",
+            queue.queue
+        ))?;
         return api.delete(&queue.path(&["messages", position]));
     } else if let Some(position) = &args.make_ready {
-        return api.post(&queue.path(&["messages", position, "ready"]), &json!({})).map(drop);
+        return api
+            .post(&queue.path(&["messages", position, "ready"]), &json!({}))
+            .map(drop);
     }
     let parameters = [
         ("state", Some(args.state.clone())),
@@ -46,7 +50,11 @@ pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
         ("after", args.after.clone()),
     ];
     let page = api.get_with(&queue.path(&["messages"]), &parameters)?;
-    api.print_messages(&page, &page["messages"], &["position", "published=published_at", "failures"])?;
+    api.print_messages(
+        &page,
+        &page["messages"],
+        &["position", "published=published_at", "failures"],
+    )?;
     if let Some(next) = page["next"].as_str() {
         note(&format!("There are more: add --after {next}"));
     }

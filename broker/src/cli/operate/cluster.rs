@@ -45,18 +45,25 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
         Action::Status => {}
         Action::Join { id } => api.put(&["cluster", "members", &id.to_string()], &json!({}))?,
         Action::Remove { id } => api.delete(&["cluster", "members", &id.to_string()])?,
-        Action::Drain { id, undo: true } => api.delete(&["cluster", "members", &id.to_string(), "drain"])?,
-        Action::Drain { id, undo: false } => {
-            api.put(&["cluster", "members", &id.to_string(), "drain"], &json!({}))?
+        Action::Drain { id, undo: true } => {
+            api.delete(&["cluster", "members", &id.to_string(), "drain"])?
         }
+        Action::Drain { id, undo: false } => api.put(
+            &["cluster", "members", &id.to_string(), "drain"],
+            &json!({}),
+        )?,
         Action::Rebalance => drop(api.post(&["rebalance", "queues"], &json!({}))?),
     }
     let give_up_at = Instant::now() + PATIENCE;
     loop {
-        let members = api.get(&["cluster", "members"]).map_err(|error| match args.action {
-            Action::Status => error,
-            _ => CliError::Check(format!("the change was accepted, but may not have finished: {error}")),
-        })?;
+        let members = api
+            .get(&["cluster", "members"])
+            .map_err(|error| match args.action {
+                Action::Status => error,
+                _ => CliError::Check(format!(
+                    "the change was accepted, but may not have finished: {error}"
+                )),
+            })?;
         let is_done = matches!(args.action, Action::Status)
             || !members.as_array().into_iter().flatten().any(is_changing);
         if is_done || Instant::now() > give_up_at {
@@ -71,8 +78,11 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
                 "leaving=queues_leaving",
             ];
             api.print(&members, &members, &columns)?;
-            for invited in
-                members.as_array().into_iter().flatten().filter(|member| member["state"] == "invited")
+            for invited in members
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|member| member["state"] == "invited")
             {
                 let id = &invited["id"];
                 note(&format!(

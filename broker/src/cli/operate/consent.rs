@@ -19,7 +19,9 @@ impl Consent {
         if self.yes {
             return Ok(());
         } else if !io::stdin().is_terminal() {
-            return Err(CliError::Check("nothing was done; add --yes to go ahead".into()));
+            return Err(CliError::Check(
+                "nothing was done; add --yes to go ahead".into(),
+            ));
         }
         write!(io::stderr(), "Go ahead? [y/N] ")?;
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();

@@ -36,7 +36,11 @@ enum Action {
 pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
     let (api, path) = (
         Api::new(&args.api)?,
-        Vec::from_iter([Some("definitions"), args.vhost.as_deref()].into_iter().flatten()),
+        Vec::from_iter(
+            [Some("definitions"), args.vhost.as_deref()]
+                .into_iter()
+                .flatten(),
+        ),
     );
     let unusable =
         |file: &PathBuf, cause: io::Error| CliError::Check(format!("cannot use {file:?}: {cause}"));
@@ -44,13 +48,21 @@ pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
         Action::Export { file: None } => print_json(&api.get(&path)?),
         Action::Export { file: Some(file) } => {
             let definitions = api.get(&path)?;
-            let created = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file);
+            let created = File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(&file);
             created
                 .and_then(|mut opened| writeln!(opened, "{definitions:#}"))
                 .map_err(|cause| unusable(&file, cause))
         }
         Action::Import { file, strict } => {
-            let report = api.post_bytes(&path, &fs::read(&file).map_err(|cause| unusable(&file, cause))?)?;
+            let report = api.post_bytes(
+                &path,
+                &fs::read(&file).map_err(|cause| unusable(&file, cause))?,
+            )?;
             let counts = report["imported"]
                 .as_object()
                 .into_iter()

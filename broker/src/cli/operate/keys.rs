@@ -52,7 +52,10 @@ pub fn run(args: KeysArgs) -> Result<(), CliError> {
             }
         }
         Action::Register { owner, name } => api
-            .post(&["keys"], &json!({ "user": owner, "name": name, "key": read_secret("Key: ")? }))
+            .post(
+                &["keys"],
+                &json!({ "user": owner, "name": name, "key": read_secret("Key: ")? }),
+            )
             .map(drop),
         Action::Revoke { id } => api.delete(&["keys", &id]),
     }

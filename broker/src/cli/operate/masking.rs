@@ -60,23 +60,45 @@ enum Action {
 fn field(text: &str) -> Result<Value, &'static str> {
     let (text, method) = text
         .strip_suffix(":last4")
-        .map_or((text.trim_end_matches(":redact"), "redact"), |rest| (rest, "last4"));
-    let (part, name) = text.split_once(':').ok_or("it must start with json:, header: or property:")?;
+        .map_or((text.trim_end_matches(":redact"), "redact"), |rest| {
+            (rest, "last4")
+        });
+    let (part, name) = text
+        .split_once(':')
+        .ok_or("it must start with json:, header: or property:")?;
     Ok(json!({ "in": part, "name": name, "method": method }))
 }
 
 pub fn run(args: MaskingArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
-        Action::List => api.print_list("masking-rules", &["vhost", "name", "queues", "exchange", "fields"]),
-        Action::Set { name, fields, queue, exchange, vhost } => api.put(
+        Action::List => api.print_list(
+            "masking-rules",
+            &["vhost", "name", "queues", "exchange", "fields"],
+        ),
+        Action::Set {
+            name,
+            fields,
+            queue,
+            exchange,
+            vhost,
+        } => api.put(
             &["masking-rules", &vhost, &name],
             &json!({ "queues": queue, "exchange": exchange, "fields": fields }),
         ),
         Action::Delete { name, vhost } => api.delete(&["masking-rules", &vhost, &name]),
         Action::Grants => api.print_list("grants", &["id", "user", "right", "vhost", "pattern"]),
-        Action::Grant { name, unmasked, vhost, pattern } => {
-            let right = if unmasked { "messages.read.unmasked" } else { "messages.read" };
+        Action::Grant {
+            name,
+            unmasked,
+            vhost,
+            pattern,
+        } => {
+            let right = if unmasked {
+                "messages.read.unmasked"
+            } else {
+                "messages.read"
+            };
             api.post(
                 &["grants"],
                 &json!({ "user": name, "right": right, "vhost": vhost, "pattern": pattern }),

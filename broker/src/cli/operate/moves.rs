@@ -36,20 +36,38 @@ pub struct MoveArgs {
 }
 
 pub fn run(
-    MoveArgs { source, to_queue, to_exchange, routing_key, to_vhost, consent, api }: &MoveArgs,
+    MoveArgs {
+        source,
+        to_queue,
+        to_exchange,
+        routing_key,
+        to_vhost,
+        consent,
+        api,
+    }: &MoveArgs,
 ) -> Result<(), CliError> {
     let reason = api
         .reason
         .as_ref()
         .ok_or_else(|| CliError::Check("a move needs --reason, for the audit trail".into()))?;
     let api = Api::new(api)?;
-    let destination = match (to_queue, to_exchange.as_deref().unwrap_or_default(), routing_key) {
+    let destination = match (
+        to_queue,
+        to_exchange.as_deref().unwrap_or_default(),
+        routing_key,
+    ) {
         (Some(queue), ..) => format!("queue {queue:?}"),
         (None, exchange, Some(key)) => format!("exchange {exchange:?} with the key {key:?}"),
         (None, exchange, None) => format!("exchange {exchange:?}, each by its own key"),
     };
-    let ready = counted(text(&api.get(&source.path(&[]))?["messages_ready"]), "ready message");
-    consent.ask(&format!("move the {ready} of queue {:?} to {destination}", source.queue))?;
+    let ready = counted(
+        text(&api.get(&source.path(&[]))?["messages_ready"]),
+        "ready message",
+    );
+    consent.ask(&format!(
+        "move the {ready} of queue {:?} to {destination}",
+        source.queue
+    ))?;
     let order = json!({
         "vhost": source.vhost, "queue": source.queue, "to_vhost": to_vhost, "to_queue": to_queue,
         "to_exchange": to_exchange, "routing_key": routing_key, "reason": reason,
@@ -60,7 +78,9 @@ pub fn run(
     }
     let count = format!(
         "{} of {}",
-        ended["moved"].as_u64().map_or("some".into(), |moved| moved.to_string()),
+        ended["moved"]
+            .as_u64()
+            .map_or("some".into(), |moved| moved.to_string()),
         counted(&ended["total"], "message")
     );
     match ended["state"].as_str() {
@@ -78,11 +98,15 @@ pub fn run(
 
 fn watch(api: &Api, vhost: &str, mut known: Value) -> Result<Value, CliError> {
     let name = text(&known["name"]);
-    note(&format!("The broker carries {name} out, and goes on if this command is interrupted."));
+    note(&format!(
+        "The broker carries {name} out, and goes on if this command is interrupted."
+    ));
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let (bar, mut heard) =
-        (ProgressBar::new(known["total"].as_u64().unwrap_or(0)).with_style(style), Instant::now());
+    let (bar, mut heard) = (
+        ProgressBar::new(known["total"].as_u64().unwrap_or(0)).with_style(style),
+        Instant::now(),
+    );
     while known["state"] == "running" {
         std::thread::sleep(POLL_INTERVAL);
         match api.get(&["moves", vhost, &name]) {

@@ -51,16 +51,34 @@ pub fn list_queues(args: &ListArgs) -> Result<(), CliError> {
 }
 
 pub fn list_exchanges(args: &ListArgs) -> Result<(), CliError> {
-    list(args, "exchanges", &["vhost", "name", "type", "durable", "internal", "alternate=alternate_exchange"])
+    list(
+        args,
+        "exchanges",
+        &[
+            "vhost",
+            "name",
+            "type",
+            "durable",
+            "internal",
+            "alternate=alternate_exchange",
+        ],
+    )
 }
 
 fn list(
-    ListArgs { pattern, vhost, top, api }: &ListArgs,
+    ListArgs {
+        pattern,
+        vhost,
+        top,
+        api,
+    }: &ListArgs,
     resource: &str,
     columns: &[&str],
 ) -> Result<(), CliError> {
-    let (api, path) =
-        (Api::new(api)?, Vec::from_iter([Some(resource), vhost.as_deref()].into_iter().flatten()));
+    let (api, path) = (
+        Api::new(api)?,
+        Vec::from_iter([Some(resource), vhost.as_deref()].into_iter().flatten()),
+    );
     let yes_if = |given: &Option<_>| Some(given.is_some().to_string());
     let parameters = [
         ("name", pattern.clone()),
@@ -72,15 +90,28 @@ fn list(
     api.print(&list, &list, columns)
 }
 
-pub fn purge(PurgeArgs { queue, consent, api }: &PurgeArgs) -> Result<(), CliError> {
+pub fn purge(
+    PurgeArgs {
+        queue,
+        consent,
+        api,
+    }: &PurgeArgs,
+) -> Result<(), CliError> {
     let api = Api::new(api)?;
     let found = api.get(&queue.path(&[]))?;
-    let (ready, delayed) = (text(&found["messages_ready"]), text(&found["messages_delayed"]));
+    let (ready, delayed) = (
+        text(&found["messages_ready"]),
+        text(&found["messages_delayed"]),
+    );
     consent.ask(&format!(
         "delete the {ready} ready and {delayed} delayed messages of queue {:?}, for good",
         queue.queue
     ))?;
     api.delete(&queue.path(&["contents"]))?;
     note("Purged.");
-    if api.prints_json { print_json(&json!({ "vhost": queue.vhost, "purged": queue.queue })) } else { Ok(()) }
+    if api.prints_json {
+        print_json(&json!({ "vhost": queue.vhost, "purged": queue.queue }))
+    } else {
+        Ok(())
+    }
 }

@@ -23,19 +23,34 @@ impl Api {
         if self.prints_json {
             return print_json(answer);
         }
-        let (headings, fields): (Vec<_>, Vec<_>) =
-            columns.iter().map(|column| column.split_once('=').unwrap_or((column, column))).unzip();
+        let (headings, fields): (Vec<_>, Vec<_>) = columns
+            .iter()
+            .map(|column| column.split_once('=').unwrap_or((column, column)))
+            .unzip();
         let cells = |row: &Value| {
-            fields.iter().map(|field| text(field.split('.').fold(row, |part, name| &part[name]))).collect()
+            fields
+                .iter()
+                .map(|field| text(field.split('.').fold(row, |part, name| &part[name])))
+                .collect()
         };
-        let rows: Vec<Vec<_>> = rows.as_array().ok_or(CliError::NotPostern)?.iter().map(cells).collect();
+        let rows: Vec<Vec<_>> = rows
+            .as_array()
+            .ok_or(CliError::NotPostern)?
+            .iter()
+            .map(cells)
+            .collect();
         let printed = if io::stdout().is_terminal() {
-            let shortened = rows.into_iter().map(|row| row.into_iter().map(shortened).collect());
+            let shortened = rows
+                .into_iter()
+                .map(|row| row.into_iter().map(shortened).collect());
             aligned(
-                &[headings.iter().map(|heading| heading.to_uppercase()).collect()]
-                    .into_iter()
-                    .chain(shortened)
-                    .collect::<Vec<_>>(),
+                &[headings
+                    .iter()
+                    .map(|heading| heading.to_uppercase())
+                    .collect()]
+                .into_iter()
+                .chain(shortened)
+                .collect::<Vec<_>>(),
             )
         } else {
             rows.iter().map(|row| row.join("\t") + "\n").collect()
@@ -68,8 +83,14 @@ impl Api {
                 ),
                 false => format!("Values are masked by {}.", text(&masking["rules"])),
             }));
-            notes.extend(masking["body_hidden"].as_str().map(|why| format!("A body is hidden: {why}.")));
-            notes.extend((message["truncated"] == true).then(|| "A payload is cut at 256 KiB.".to_owned()));
+            notes.extend(
+                masking["body_hidden"]
+                    .as_str()
+                    .map(|why| format!("A body is hidden: {why}.")),
+            );
+            notes.extend(
+                (message["truncated"] == true).then(|| "A payload is cut at 256 KiB.".to_owned()),
+            );
             notes.extend(
                 (message["payload_encoding"] == "base64")
                     .then(|| "A payload that is no text is in base64.".to_owned()),
@@ -85,9 +106,17 @@ impl Api {
 /// JSON escapes the controls of ASCII, but not the others.
 pub fn print_json(answer: &Value) -> Result<(), CliError> {
     let inert = |c: char| {
-        if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }
+        if c.is_control() && c != '\n' {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.to_string()
+        }
     };
-    Ok(writeln!(io::stdout(), "{}", format!("{answer:#}").chars().map(inert).collect::<String>())?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        format!("{answer:#}").chars().map(inert).collect::<String>()
+    )?)
 }
 
 /// For people, so it goes to standard error.
@@ -105,7 +134,9 @@ pub fn text(value: &Value) -> String {
         Value::Null => String::new(),
         Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
         Value::String(text) => escaped(text),
-        Value::Number(number) if number.is_f64() => format!("{:.1}", number.as_f64().unwrap_or_default()),
+        Value::Number(number) if number.is_f64() => {
+            format!("{:.1}", number.as_f64().unwrap_or_default())
+        }
         other => escaped(&other.to_string()),
     }
 }

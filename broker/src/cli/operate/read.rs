@@ -51,18 +51,26 @@ pub fn run(args: &ReadArgs) -> Result<(), CliError> {
 
 fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError> {
     let count = args.count.unwrap_or(1);
-    let which = format!("up to {} of queue {:?}", counted(count, "message"), args.queue.queue);
+    let which = format!(
+        "up to {} of queue {:?}",
+        counted(count, "message"),
+        args.queue.queue
+    );
     let deletion = format!("delete {which}, for good");
     let (ackmode, destruction) = match args.mode.unwrap_or(Mode::Requeue) {
         Mode::Requeue => ("ack_requeue_true", None),
         Mode::RejectRequeue => ("reject_requeue_true", None),
         Mode::Remove => ("ack_requeue_false", Some(deletion)),
-        Mode::DeadLetter if queue["dead_letter"].is_null() => {
-            ("reject_requeue_false", Some(deletion + ", since it has no dead-letter target"))
-        }
+        Mode::DeadLetter if queue["dead_letter"].is_null() => (
+            "reject_requeue_false",
+            Some(deletion + ", since it has no dead-letter target"),
+        ),
         Mode::DeadLetter => (
             "reject_requeue_false",
-            Some(format!("send {which} to {}, with no undo", text(&queue["dead_letter"]))),
+            Some(format!(
+                "send {which} to {}, with no undo",
+                text(&queue["dead_letter"])
+            )),
         ),
     };
     match destruction {
@@ -71,7 +79,10 @@ fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError>
             "Requeueing can reorder consumers' work, and uses up delivery attempts. `postern browse` changes nothing.",
         ),
     }
-    let messages = api.post(&args.queue.path(&["get"]), &json!({ "count": count, "ackmode": ackmode }))?;
+    let messages = api.post(
+        &args.queue.path(&["get"]),
+        &json!({ "count": count, "ackmode": ackmode }),
+    )?;
     api.print_messages(&messages, &messages, &["redelivered"])
 }
 
@@ -83,11 +94,21 @@ fn read_stream(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
         _ if start.contains(':') => "timestamp",
         _ => "ago",
     };
-    let parameters = [(kind, Some(start.to_owned())), ("limit", Some(args.count.unwrap_or(20).to_string()))];
+    let parameters = [
+        (kind, Some(start.to_owned())),
+        ("limit", Some(args.count.unwrap_or(20).to_string())),
+    ];
     let page = api.get_with(&args.queue.path(&["stream"]), &parameters)?;
-    api.print_messages(&page, &page["messages"], &["offset", "appended=appended_at"])?;
+    api.print_messages(
+        &page,
+        &page["messages"],
+        &["offset", "appended=appended_at"],
+    )?;
     if let Some(why) = page["ended_early"].as_str() {
-        note(&format!("Ended early, since {why}: go on with --from {}", page["next_offset"]));
+        note(&format!(
+            "Ended early, since {why}: go on with --from {}",
+            page["next_offset"]
+        ));
     }
     Ok(())
 }

@@ -35,7 +35,9 @@ pub struct SendArgs {
 }
 
 fn pair(text: &str) -> Result<(String, Value), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.into())).ok_or("it must be NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .ok_or("it must be NAME=VALUE")
 }
 
 pub fn run(args: SendArgs) -> Result<(), CliError> {
@@ -50,7 +52,11 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
         "routing_key": args.queue.unwrap_or(args.routing_key), "properties": properties,
         "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
     });
-    let exchange = args.exchange.as_deref().filter(|name| !name.is_empty()).unwrap_or(DEFAULT_EXCHANGE);
+    let exchange = args
+        .exchange
+        .as_deref()
+        .filter(|name| !name.is_empty())
+        .unwrap_or(DEFAULT_EXCHANGE);
     let report = api.post(&["exchanges", &args.vhost, exchange, "publish"], &message)?;
     if api.prints_json {
         print_json(&report)?;
@@ -62,9 +68,13 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
         format!("stored in {stored}")
     };
     match report["outcome"].as_str() {
-        Some("confirmed") => note(&format!("Confirmed: {copies}. That says nothing of consumers.")),
+        Some("confirmed") => note(&format!(
+            "Confirmed: {copies}. That says nothing of consumers."
+        )),
         Some("refused") => {
-            return Err(CliError::Check(format!("refused by {refused}, which is full; {copies}")));
+            return Err(CliError::Check(format!(
+                "refused by {refused}, which is full; {copies}"
+            )));
         }
         _ => {
             return Err(CliError::Check(format!(

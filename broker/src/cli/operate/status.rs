@@ -25,10 +25,14 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
         "connections",
         "memory=mem_used",
     ];
-    api.print(&json!({ "overview": overview, "nodes": nodes }), &nodes, &columns)?;
+    api.print(
+        &json!({ "overview": overview, "nodes": nodes }),
+        &nodes,
+        &columns,
+    )?;
     if !api.prints_json {
-        let [queues, consumers] =
-            ["queue", "consumer"].map(|noun| counted(&overview["object_totals"][format!("{noun}s")], noun));
+        let [queues, consumers] = ["queue", "consumer"]
+            .map(|noun| counted(&overview["object_totals"][format!("{noun}s")], noun));
         let [ready, unacked, delayed, dead] = ["ready", "unacknowledged", "delayed", "dead"]
             .map(|name| text(&overview["queue_totals"][format!("messages_{name}")]));
         note(&format!(
@@ -36,7 +40,12 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
         ));
     }
     let mut problems = Vec::new();
-    for node in nodes.as_array().into_iter().flatten().filter(|node| node["state"] != "invited") {
+    for node in nodes
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|node| node["state"] != "invited")
+    {
         let checks = [
             ("running", "does not answer"),
             ("has_lease", "cannot reach a majority"),
@@ -49,9 +58,15 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
                 .map(|(_, fault)| format!("{} {fault}", text(&node["name"]))),
         );
     }
-    problems.extend(
-        (overview["queues_unavailable"] != 0)
-            .then(|| format!("{} unavailable", counted(&overview["queues_unavailable"], "queue"))),
-    );
-    if problems.is_empty() { Ok(()) } else { Err(CliError::Check(problems.join("; "))) }
+    problems.extend((overview["queues_unavailable"] != 0).then(|| {
+        format!(
+            "{} unavailable",
+            counted(&overview["queues_unavailable"], "queue")
+        )
+    }));
+    if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(CliError::Check(problems.join("; ")))
+    }
 }

@@ -61,27 +61,41 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
     match args.action.unwrap_or(Action::List) {
         Action::List => api.print_list("users", &["name", "tags"]),
         Action::Add { name, tags } => match api.get(&["users", name.trim()]) {
-            Ok(_) => Err(CliError::Check(format!("user {name:?} exists; use set-password or set-tags"))),
-            Err(CliError::Api { status: 404, .. }) => api
-                .put(&["users", &name], &json!({ "password": read_secret("New password: ")?, "tags": tags })),
+            Ok(_) => Err(CliError::Check(format!(
+                "user {name:?} exists; use set-password or set-tags"
+            ))),
+            Err(CliError::Api { status: 404, .. }) => api.put(
+                &["users", &name],
+                &json!({ "password": read_secret("New password: ")?, "tags": tags }),
+            ),
             Err(error) => Err(error),
         },
         Action::SetPassword { name } => {
             api.get(&["users", &name])?;
-            api.put(&["users", &name], &json!({ "password": read_secret("New password: ")? }))
+            api.put(
+                &["users", &name],
+                &json!({ "password": read_secret("New password: ")? }),
+            )
         }
         Action::SetTags { name, tags } => {
             api.get(&["users", &name])?;
             api.put(&["users", &name], &json!({ "tags": tags }))
         }
         Action::Delete { name } => api.delete(&["users", &name]),
-        Action::Grant { name, vhost, configure, write, read } => api.put(
+        Action::Grant {
+            name,
+            vhost,
+            configure,
+            write,
+            read,
+        } => api.put(
             &["permissions", &vhost, &name],
             &json!({ "configure": configure, "write": write, "read": read }),
         ),
         Action::Revoke { name, vhost } => api.delete(&["permissions", &vhost, &name]),
-        Action::Permissions => {
-            api.print_list("permissions", &["user", "vhost", "configure", "write", "read"])
-        }
+        Action::Permissions => api.print_list(
+            "permissions",
+            &["user", "vhost", "configure", "write", "read"],
+        ),
     }
 }

@@ -35,7 +35,9 @@ pub fn run(args: VhostsArgs) -> Result<(), CliError> {
         Action::Add { name } => api.put(&["vhosts", &name], &json!({})),
         Action::Delete { name, consent } => {
             api.get(&["vhosts", &name])?;
-            consent.ask(&format!("delete vhost {name:?} with all its queues and messages"))?;
+            consent.ask(&format!(
+                "delete vhost {name:?} with all its queues and messages"
+            ))?;
             api.delete(&["vhosts", &name])
         }
     }

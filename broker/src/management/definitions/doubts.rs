@@ -46,19 +46,24 @@ fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {
     let plain = key.trim().to_ascii_lowercase();
     let meant = match section {
         "queues" => Some(format!("x-{plain}")).filter(|prefixed| QueueArguments::knows(prefixed)),
-        "exchanges" | "bindings" => {
-            spelled_as(&ARGUMENTS, key).filter(|known| *known != key).map(str::to_owned)
-        }
+        "exchanges" | "bindings" => spelled_as(&ARGUMENTS, key)
+            .filter(|known| *known != key)
+            .map(str::to_owned),
         _ => None,
     };
     match meant {
         Some(meant) => Some(format!("its argument {key:?} is not {meant:?}")),
-        None if plain.ends_with("exchange") || plain.ends_with("routing-key") => about_spaces(key, value),
+        None if plain.ends_with("exchange") || plain.ends_with("routing-key") => {
+            about_spaces(key, value)
+        }
         None => None,
     }
 }
 
 fn about_spaces(what: &str, value: &Value) -> Option<String> {
     let text = value.as_str().filter(|text| *text != text.trim())?;
-    Some(format!("the white space in its {} {text:?} counts", what.trim()))
+    Some(format!(
+        "the white space in its {} {text:?} counts",
+        what.trim()
+    ))
 }

@@ -15,11 +15,17 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
         .cloned()
         .collect();
     let vhosts = || names.iter().filter_map(|name| catalog.vhosts().get(name));
-    let queues = vhosts().flat_map(|vhost| vhost.queues.values()).filter_map(|id| catalog.queue(*id));
-    let exchanges = vhosts().flat_map(|vhost| vhost.exchanges.values()).map(|bound| &bound.exchange);
+    let queues = vhosts()
+        .flat_map(|vhost| vhost.queues.values())
+        .filter_map(|id| catalog.queue(*id));
+    let exchanges = vhosts()
+        .flat_map(|vhost| vhost.exchanges.values())
+        .map(|bound| &bound.exchange);
     let bindings = names.iter().flat_map(|vhost| {
         let is_exclusive = move |name: &str| {
-            catalog.queue_named(vhost, name).is_some_and(|placed| placed.queue.options.exclusive)
+            catalog
+                .queue_named(vhost, name)
+                .is_some_and(|placed| placed.queue.options.exclusive)
         };
         bindings::all_in(catalog, vhost)
             .into_iter()
@@ -45,7 +51,14 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
     file
 }
 
-fn user(User { name, password_hash, tags, .. }: &User) -> Value {
+fn user(
+    User {
+        name,
+        password_hash,
+        tags,
+        ..
+    }: &User,
+) -> Value {
     let (hash, algorithm) = export_hash(password_hash);
     json!({ "name": name, "password_hash": hash, "hashing_algorithm": algorithm, "tags": tags })
 }

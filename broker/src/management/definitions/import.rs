@@ -35,7 +35,11 @@ pub struct Item {
 pub enum Step {
     Command(Command),
     Bind(String, BindingEntry),
-    Group { vhost: String, queue: String, topic: String },
+    Group {
+        vhost: String,
+        queue: String,
+        topic: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -52,17 +56,35 @@ pub struct BindingEntry {
 }
 
 pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Imported, ApiError> {
-    let (copy, quota) = (caller.node.cluster.catalog().clone(), caller.node.settings.quota());
+    let (copy, quota) = (
+        caller.node.cluster.catalog().clone(),
+        caller.node.settings.quota(),
+    );
     let tried = web::block(move || try_on(&copy, plan, quota)).await;
-    let Plan { items, skipped, mentioned } =
-        tried.map_err(|_| ApiError::Unavailable("the import was cut short".into()))??;
-    let mut report = Imported { skipped, ..Imported::default() };
-    for item in items.iter().filter(|item| !matches!(item.step, Step::Group { .. })) {
+    let Plan {
+        items,
+        skipped,
+        mentioned,
+    } = tried.map_err(|_| ApiError::Unavailable("the import was cut short".into()))??;
+    let mut report = Imported {
+        skipped,
+        ..Imported::default()
+    };
+    for item in items
+        .iter()
+        .filter(|item| !matches!(item.step, Step::Group { .. }))
+    {
         *report.imported.entry(item.section).or_default() += 1;
     }
-    let counts: Vec<_> =
-        report.imported.iter().map(|(section, count)| format!("{count} {section}")).collect();
-    caller.auditor.record("definitions.import", vhost, "", counts.join(", ")).await?;
+    let counts: Vec<_> = report
+        .imported
+        .iter()
+        .map(|(section, count)| format!("{count} {section}"))
+        .collect();
+    caller
+        .auditor
+        .record("definitions.import", vhost, "", counts.join(", "))
+        .await?;
     for item in &items {
         if let Step::Command(command) = &item.step
             && let Some((action, vhost, object, detail)) = audit::entry_for(command)
@@ -71,16 +93,32 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
         }
     }
 
-    let (first, second): (Vec<_>, Vec<_>) =
-        items.iter().partition(|item| matches!(item.step, Step::Command(_)));
-    for chunk in first.chunks(COMMANDS_PER_ENTRY).chain(second.chunks(COMMANDS_PER_ENTRY)) {
-        let commands: Result<_, _> =
-            chunk.iter().map(|item| item.step.command(&caller.node.cluster.catalog(), &mentioned)).collect();
+    let (first, second): (Vec<_>, Vec<_>) = items
+        .iter()
+        .partition(|item| matches!(item.step, Step::Command(_)));
+    for chunk in first
+        .chunks(COMMANDS_PER_ENTRY)
+        .chain(second.chunks(COMMANDS_PER_ENTRY))
+    {
+        let commands: Result<_, _> = chunk
+            .iter()
+            .map(|item| {
+                item.step
+                    .command(&caller.node.cluster.catalog(), &mentioned)
+            })
+            .collect();
         let partly = |cause: String| {
-            ApiError::Unavailable(format!("the file is imported in part; import it again: {cause}"))
+            ApiError::Unavailable(format!(
+                "the file is imported in part; import it again: {cause}"
+            ))
         };
         let batch = Command::Batch(commands.map_err(|fault| partly(fault.to_string()))?);
-        caller.node.cluster.propose(batch).await.map_err(|error| partly(error.to_string()))?;
+        caller
+            .node
+            .cluster
+            .propose(batch)
+            .await
+            .map_err(|error| partly(error.to_string()))?;
     }
     Ok(report)
 }
@@ -88,8 +126,9 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
 /// Returns the items that pass, in an order in which they do.
 fn try_on(before: &Catalog, mut plan: Plan, quota: Quota) -> Result<Plan, ApiError> {
     let mut catalog = before.clone();
-    let (mut first, second): (Vec<_>, Vec<_>) =
-        std::mem::take(&mut plan.items).into_iter().partition(|item| matches!(item.step, Step::Command(_)));
+    let (mut first, second): (Vec<_>, Vec<_>) = std::mem::take(&mut plan.items)
+        .into_iter()
+        .partition(|item| matches!(item.step, Step::Command(_)));
     // A queue comes after its dead-letter queue.
     loop {
         let (count, mut later) = (first.len(), Vec::new());
@@ -105,28 +144,41 @@ fn try_on(before: &Catalog, mut plan: Plan, quota: Quota) -> Result<Plan, ApiErr
             break;
         }
     }
-    first.into_iter().chain(second).try_for_each(|item| plan.try_item(&mut catalog, item))?;
-    quota.admit_growth(before, &catalog).map_err(ApiError::bad)?;
+    first
+        .into_iter()
+        .chain(second)
+        .try_for_each(|item| plan.try_item(&mut catalog, item))?;
+    quota
+        .admit_growth(before, &catalog)
+        .map_err(ApiError::bad)?;
     Ok(plan)
 }
 
 impl Plan {
     fn try_item(&mut self, catalog: &mut Catalog, item: Item) -> Result<(), ApiError> {
-        let outcome = item.step.command(catalog, &self.mentioned).and_then(|command| {
-            catalog.apply(command).0.map_err(|refusal| match refusal {
-                Refusal::Differs { .. } | Refusal::Exclusive(_) | Refusal::NoDeadLetterQueue(_) => {
-                    Fault::Unsupported(refusal.to_string())
-                }
-                _ => Fault::invalid(refusal),
-            })
-        });
+        let outcome = item
+            .step
+            .command(catalog, &self.mentioned)
+            .and_then(|command| {
+                catalog.apply(command).0.map_err(|refusal| match refusal {
+                    Refusal::Differs { .. }
+                    | Refusal::Exclusive(_)
+                    | Refusal::NoDeadLetterQueue(_) => Fault::Unsupported(refusal.to_string()),
+                    _ => Fault::invalid(refusal),
+                })
+            });
         match outcome {
             Ok(_) => self.items.push(item),
-            Err(Fault::Unsupported(reason)) => {
-                self.skipped.push(Skipped { kind: item.section.into(), name: item.label, reason })
-            }
+            Err(Fault::Unsupported(reason)) => self.skipped.push(Skipped {
+                kind: item.section.into(),
+                name: item.label,
+                reason,
+            }),
             Err(Fault::Invalid(cause)) => {
-                return Err(ApiError::BadRequest(format!("{} ({}): {cause}", item.section, item.label)));
+                return Err(ApiError::BadRequest(format!(
+                    "{} ({}): {cause}",
+                    item.section, item.label
+                )));
             }
         }
         Ok(())
@@ -135,14 +187,20 @@ impl Plan {
 
 impl Step {
     fn awaits_queue(&self, catalog: &Catalog) -> bool {
-        let Self::Command(Command::DeclareQueue(new)) = self else { return false };
+        let Self::Command(Command::DeclareQueue(new)) = self else {
+            return false;
+        };
         new.options
             .dead_letter_queue
             .as_ref()
             .is_some_and(|target| catalog.queue_named(&new.vhost, target).is_none())
     }
 
-    fn command(&self, catalog: &Catalog, mentioned: &BTreeSet<(String, String)>) -> Result<Command, Fault> {
+    fn command(
+        &self,
+        catalog: &Catalog,
+        mentioned: &BTreeSet<(String, String)>,
+    ) -> Result<Command, Fault> {
         let missing = |kind: &str, vhost: &str, name: &str| {
             if name.is_empty()
                 || name.starts_with(RESERVED_PREFIX)
@@ -150,7 +208,9 @@ impl Step {
             {
                 Fault::Unsupported(format!("its {kind} {name:?} is not imported"))
             } else {
-                Fault::Invalid(format!("there is no {kind} {name:?}, in the file or in the broker"))
+                Fault::Invalid(format!(
+                    "there is no {kind} {name:?}, in the file or in the broker"
+                ))
             }
         };
         let queue_id = |vhost, name| {
@@ -159,16 +219,31 @@ impl Step {
                 .map(|placed| placed.queue.id)
                 .ok_or_else(|| missing("queue", vhost, name))
         };
-        let exchange =
-            |vhost, name| catalog.exchange(vhost, name).ok_or_else(|| missing("exchange", vhost, name));
+        let exchange = |vhost, name| {
+            catalog
+                .exchange(vhost, name)
+                .ok_or_else(|| missing("exchange", vhost, name))
+        };
         Ok(match self {
             Self::Command(command) => command.clone(),
-            Self::Group { vhost, queue, topic } => {
-                Command::MakeGroup { queue: queue_id(vhost, queue)?, topic: topic.clone() }
-            }
+            Self::Group {
+                vhost,
+                queue,
+                topic,
+            } => Command::MakeGroup {
+                queue: queue_id(vhost, queue)?,
+                topic: topic.clone(),
+            },
             Self::Bind(
                 vhost,
-                BindingEntry { source, destination, destination_type, routing_key, arguments, native },
+                BindingEntry {
+                    source,
+                    destination,
+                    destination_type,
+                    routing_key,
+                    arguments,
+                    native,
+                },
             ) => {
                 let routing = exchange(vhost, source)?.exchange.options.routing();
                 routing
@@ -179,13 +254,17 @@ impl Step {
                     exchange: source.clone(),
                     destination: match destination_type {
                         Kind::Queue => Destination::Queue(queue_id(vhost, destination)?),
-                        Kind::Exchange => {
-                            Destination::Exchange(exchange(vhost, destination)?.exchange.name.clone())
-                        }
+                        Kind::Exchange => Destination::Exchange(
+                            exchange(vhost, destination)?.exchange.name.clone(),
+                        ),
                     },
                     routing_key: routing_key.clone(),
                     arguments: arguments.0.clone(),
-                    dialect: if *native { Dialect::Native } else { Dialect::Amqp },
+                    dialect: if *native {
+                        Dialect::Native
+                    } else {
+                        Dialect::Amqp
+                    },
                 })
             }
         })

@@ -30,9 +30,17 @@ pub fn routes() -> Vec<Route> {
             .patient()
     };
     vec![
-        Route::get("/api/definitions", "Export the definitions, with password hashes", export)
-            .like_rabbitmq(),
-        importing(Route::post("/api/definitions", "Import definitions", import)),
+        Route::get(
+            "/api/definitions",
+            "Export the definitions, with password hashes",
+            export,
+        )
+        .like_rabbitmq(),
+        importing(Route::post(
+            "/api/definitions",
+            "Import definitions",
+            import,
+        )),
         Route::get("/api/definitions/{vhost}", "Export one vhost's", export).like_rabbitmq(),
         importing(Route::post(
             "/api/definitions/{vhost}",
@@ -67,7 +75,11 @@ struct Particulars {
 }
 
 impl Particulars {
-    fn of(Queue { options, group_of, .. }: &Queue) -> Option<Self> {
+    fn of(
+        Queue {
+            options, group_of, ..
+        }: &Queue,
+    ) -> Option<Self> {
         (options.origin.dialect != Dialect::Amqp || group_of.is_some()).then(|| Self {
             origin: options.origin.clone(),
             delivery_limit: options.delivery_limit,
@@ -77,10 +89,18 @@ impl Particulars {
     }
 }
 
-async fn export(Administrator(caller): Administrator, Path(InVhost { vhost }): Path<InVhost>) -> Answer {
+async fn export(
+    Administrator(caller): Administrator,
+    Path(InVhost { vhost }): Path<InVhost>,
+) -> Answer {
     match &vhost {
         Some(vhost) => caller.check_sees(vhost)?,
-        None => caller.auditor.record("definitions.export", "", "", "with password hashes").await?,
+        None => {
+            caller
+                .auditor
+                .record("definitions.export", "", "", "with password hashes")
+                .await?
+        }
     }
     let catalog = caller.node.cluster.catalog().clone();
     ok(export::file(&catalog, vhost))
@@ -91,11 +111,16 @@ async fn import(
     Path(InVhost { vhost }): Path<InVhost>,
     Json(file): Json<Value, MAX_FILE_BYTES, MAX_FILE_VALUES>,
 ) -> Answer {
-    vhost.as_ref().map(|vhost| caller.check_sees(vhost)).transpose()?;
+    vhost
+        .as_ref()
+        .map(|vhost| caller.check_sees(vhost))
+        .transpose()?;
     let plan = read::plan(file, vhost.as_deref(), &caller.node.authenticator).await?;
     // It goes on to its end even if the client leaves.
     let importing = actix_rt::spawn(async move {
         import::carry_out(&caller, plan, vhost.as_deref().unwrap_or_default()).await
     });
-    ok(importing.await.map_err(|_| ApiError::Unavailable("the import was cut short".into()))??)
+    ok(importing
+        .await
+        .map_err(|_| ApiError::Unavailable("the import was cut short".into()))??)
 }

@@ -51,18 +51,34 @@ struct Heading {
 
 impl Heading {
     fn label(&self) -> String {
-        let name = self.name.as_deref().or(self.user.as_deref()).unwrap_or_default();
-        self.vhost.as_ref().map_or_else(|| name.to_owned(), |vhost| format!("{name} in {vhost}"))
+        let name = self
+            .name
+            .as_deref()
+            .or(self.user.as_deref())
+            .unwrap_or_default();
+        self.vhost
+            .as_ref()
+            .map_or_else(|| name.to_owned(), |vhost| format!("{name} in {vhost}"))
     }
 }
 
-pub async fn plan(file: Value, into: Option<&str>, authenticator: &Authenticator) -> Result<Plan, ApiError> {
+pub async fn plan(
+    file: Value,
+    into: Option<&str>,
+    authenticator: &Authenticator,
+) -> Result<Plan, ApiError> {
     let Value::Object(sections) = file else {
         return Err(ApiError::bad("a definitions file must be a JSON object"));
     };
-    let rank = |name: &str| SECTIONS.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
-    let mut sections: Vec<_> =
-        sections.into_iter().map(|(name, entries)| (rank(&name), name, entries)).collect();
+    let rank = |name: &str| {
+        SECTIONS
+            .iter()
+            .position(|known| known.eq_ignore_ascii_case(name.trim()))
+    };
+    let mut sections: Vec<_> = sections
+        .into_iter()
+        .map(|(name, entries)| (rank(&name), name, entries))
+        .collect();
     sections.sort_by_key(|(rank, ..)| *rank);
     if sections.iter().all(|(rank, ..)| rank.is_none()) {
         return Err(ApiError::BadRequest(format!(
@@ -72,11 +88,18 @@ pub async fn plan(file: Value, into: Option<&str>, authenticator: &Authenticator
     }
     let mut plan = Plan::default();
     for (rank, key, entries) in sections {
-        let section = rank.filter(|rank| into.is_none() || *rank >= CLUSTER_WIDE).map(|rank| SECTIONS[rank]);
+        let section = rank
+            .filter(|rank| into.is_none() || *rank >= CLUSTER_WIDE)
+            .map(|rank| SECTIONS[rank]);
         match (section, entries) {
             (Some(section), Value::Array(entries)) => {
                 for (index, entry) in entries.into_iter().enumerate() {
-                    let mut reader = Reader { plan: &mut plan, section, label: String::new(), entry };
+                    let mut reader = Reader {
+                        plan: &mut plan,
+                        section,
+                        label: String::new(),
+                        entry,
+                    };
                     match reader.read(into, authenticator).await {
                         Ok(()) => doubts::about(section, &reader.entry)
                             .into_iter()
@@ -92,11 +115,19 @@ pub async fn plan(file: Value, into: Option<&str>, authenticator: &Authenticator
                 }
             }
             (Some(_), Value::Null) => {}
-            (Some(section), _) => return Err(ApiError::BadRequest(format!("{section} must be an array"))),
+            (Some(section), _) => {
+                return Err(ApiError::BadRequest(format!("{section} must be an array")));
+            }
             (None, Value::Array(mut entries)) => {
                 // Every export has its cluster's id and its empty tags, which nobody has chosen.
-                entries.retain(|entry| entry["name"] != "internal_cluster_id" && entry["value"] != json!([]));
-                plan.skipped.extend(entries.into_iter().map(|entry| foreign(&key, rank.is_some(), entry)));
+                entries.retain(|entry| {
+                    entry["name"] != "internal_cluster_id" && entry["value"] != json!([])
+                });
+                plan.skipped.extend(
+                    entries
+                        .into_iter()
+                        .map(|entry| foreign(&key, rank.is_some(), entry)),
+                );
             }
             (None, _) => {}
         }
@@ -114,7 +145,11 @@ fn foreign(section: &str, is_cluster_wide: bool, entry: Value) -> Skipped {
         }
         _ => format!("Postern has no {section}"),
     };
-    Skipped { kind: section.to_owned(), name: heading.label(), reason }
+    Skipped {
+        kind: section.to_owned(),
+        name: heading.label(),
+        reason,
+    }
 }
 
 struct Reader<'a> {
@@ -131,27 +166,55 @@ impl Reader<'_> {
     }
 
     fn skip(&mut self, reason: String) {
-        self.plan.skipped.push(Skipped { kind: self.section.to_owned(), name: self.label.clone(), reason });
+        self.plan.skipped.push(Skipped {
+            kind: self.section.to_owned(),
+            name: self.label.clone(),
+            reason,
+        });
     }
 
     fn add(&mut self, step: Step) {
-        self.plan.items.push(Item { section: self.section, label: self.label.clone(), step });
+        self.plan.items.push(Item {
+            section: self.section,
+            label: self.label.clone(),
+            step,
+        });
     }
 
-    async fn read(&mut self, into: Option<&str>, authenticator: &Authenticator) -> Result<(), Fault> {
+    async fn read(
+        &mut self,
+        into: Option<&str>,
+        authenticator: &Authenticator,
+    ) -> Result<(), Fault> {
         let mut heading: Heading = self.spec()?;
-        heading.vhost = into.or(heading.vhost.as_deref().map(str::trim)).map(str::to_owned);
+        heading.vhost = into
+            .or(heading.vhost.as_deref().map(str::trim))
+            .map(str::to_owned);
         self.label = heading.label();
         let required = |field: &str, value: &Option<String>| {
-            value.clone().ok_or_else(|| Fault::Invalid(format!("missing field `{field}`")))
+            value
+                .clone()
+                .ok_or_else(|| Fault::Invalid(format!("missing field `{field}`")))
         };
-        let (name, vhost) = (|| required("name", &heading.name), || required("vhost", &heading.vhost));
+        let (name, vhost) = (
+            || required("name", &heading.name),
+            || required("vhost", &heading.vhost),
+        );
         let command = match self.section {
-            "vhosts" => Command::PutVhost { name: new_name(&name()?)?, creator: None },
-            "users" => match self.spec::<UserSpec>()?.command(&name()?, authenticator).await? {
-                Command::PutUser { name, password_hash: Some(hash), tags }
-                    if authenticator.is_stock_guest(&name, &hash).await =>
-                {
+            "vhosts" => Command::PutVhost {
+                name: new_name(&name()?)?,
+                creator: None,
+            },
+            "users" => match self
+                .spec::<UserSpec>()?
+                .command(&name()?, authenticator)
+                .await?
+            {
+                Command::PutUser {
+                    name,
+                    password_hash: Some(hash),
+                    tags,
+                } if authenticator.is_stock_guest(&name, &hash).await => {
                     self.skip("its password is left out: anyone knows it, and Postern would take it from any address".into());
                     let is_there = authenticator.resume(&name, true).is_some();
                     Command::PutUser {
@@ -190,15 +253,21 @@ impl Reader<'_> {
     }
 
     fn note_unused(&mut self, heading: &Heading) {
-        if heading.limits.as_object().is_some_and(|limits| !limits.is_empty())
-            || heading.limits.as_array().is_some_and(|limits| !limits.is_empty())
+        if heading
+            .limits
+            .as_object()
+            .is_some_and(|limits| !limits.is_empty())
+            || heading
+                .limits
+                .as_array()
+                .is_some_and(|limits| !limits.is_empty())
         {
             self.skip("its limits are left out: Postern's limits are each node's settings".into());
         }
-        let kind = heading
-            .default_queue_type
-            .as_deref()
-            .or(heading.metadata.as_ref().and_then(|inner| inner.default_queue_type.as_deref()));
+        let kind = heading.default_queue_type.as_deref().or(heading
+            .metadata
+            .as_ref()
+            .and_then(|inner| inner.default_queue_type.as_deref()));
         if let Some(kind) = kind.filter(|kind| !["classic", "undefined"].contains(kind)) {
             self.skip(format!(
                 "its default_queue_type is left out: clients must state x-queue-type {kind} themselves"
@@ -210,21 +279,32 @@ impl Reader<'_> {
         let mut spec: PolicySpec = self.spec()?;
         let definition = &mut spec.definition.0;
         *definition = QueueArguments::tidied(std::mem::take(definition), "x-");
-        let unknown: Vec<_> =
-            definition.extract_if(.., |key, _| !is_known_key(key)).map(|(key, _)| key).collect();
+        let unknown: Vec<_> = definition
+            .extract_if(.., |key, _| !is_known_key(key))
+            .map(|(key, _)| key)
+            .collect();
         match (unknown.is_empty(), definition.is_empty()) {
             (true, _) => {}
             (false, true) => {
-                return Err(Fault::Unsupported(format!("a policy cannot set {}", unknown.join(", "))));
+                return Err(Fault::Unsupported(format!(
+                    "a policy cannot set {}",
+                    unknown.join(", ")
+                )));
             }
-            (false, false) => {
-                self.skip(format!("it is imported without {}, which a policy cannot set", unknown.join(", ")))
-            }
+            (false, false) => self.skip(format!(
+                "it is imported without {}, which a policy cannot set",
+                unknown.join(", ")
+            )),
         }
         spec.command(vhost, name)
     }
 
-    fn queue(&mut self, vhost: String, name: String, particulars: Option<Value>) -> Result<(), Fault> {
+    fn queue(
+        &mut self,
+        vhost: String,
+        name: String,
+        particulars: Option<Value>,
+    ) -> Result<(), Fault> {
         self.plan.mentioned.insert((vhost.clone(), name.clone()));
         let mut options = self.spec::<QueueSpec>()?.options(&name)?;
         let unknown: Vec<_> = options
@@ -234,14 +314,22 @@ impl Reader<'_> {
             .cloned()
             .collect();
         if !unknown.is_empty() {
-            self.skip(format!("it is imported, but {} has no effect", unknown.join(", ")));
+            self.skip(format!(
+                "it is imported, but {} has no effect",
+                unknown.join(", ")
+            ));
         }
         let mut group_of = None;
-        if let Some(more) =
-            particulars.map(lenient::from_value::<Particulars>).transpose().map_err(Fault::invalid)?
+        if let Some(more) = particulars
+            .map(lenient::from_value::<Particulars>)
+            .transpose()
+            .map_err(Fault::invalid)?
         {
-            (options.origin, options.delivery_limit, options.dead_letter_queue) =
-                (more.origin, more.delivery_limit, more.dead_letter_queue);
+            (
+                options.origin,
+                options.delivery_limit,
+                options.dead_letter_queue,
+            ) = (more.origin, more.delivery_limit, more.dead_letter_queue);
             options.check_stream().map_err(Fault::invalid)?;
             group_of = more.group_of;
         }
@@ -253,9 +341,13 @@ impl Reader<'_> {
             connection: ConnectionId::none_at(0),
         };
         self.add(Step::Command(Command::DeclareQueue(declaration)));
-        group_of
-            .into_iter()
-            .for_each(|topic| self.add(Step::Group { vhost: vhost.clone(), queue: name.clone(), topic }));
+        group_of.into_iter().for_each(|topic| {
+            self.add(Step::Group {
+                vhost: vhost.clone(),
+                queue: name.clone(),
+                topic,
+            })
+        });
         Ok(())
     }
 }

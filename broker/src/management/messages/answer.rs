@@ -21,7 +21,11 @@ impl HeldAnswer {
     pub fn new(node: &Node, body: impl Serialize) -> Result<Self, SessionError> {
         // Nothing in a shown message can fail to encode.
         let json = serde_json::to_vec(&body).unwrap_or_default();
-        let memory = node.memory.browsing.try_cover(json.len(), None).ok_or(SessionError::NoMemory)?;
+        let memory = node
+            .memory
+            .browsing
+            .try_cover(json.len(), None)
+            .ok_or(SessionError::NoMemory)?;
         Ok(Self { json, memory })
     }
 
@@ -38,6 +42,8 @@ impl HeldAnswer {
             let _held = &memory;
             Ok::<_, Infallible>(json.slice(start..length.min(start + SMALL_BYTES)))
         });
-        Ok(response.no_chunking(length as u64).streaming(futures_util::stream::iter(pieces)))
+        Ok(response
+            .no_chunking(length as u64)
+            .streaming(futures_util::stream::iter(pieces)))
     }
 }

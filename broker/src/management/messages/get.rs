@@ -59,40 +59,74 @@ struct Taken {
     message_count: u64,
 }
 
-async fn get(Manager(caller): Manager, Path(named): Path<Named>, Json(request): Json<Request>) -> Answer {
-    let may_consume =
-        caller.client(&named.vhost).is_ok_and(|mut client| client.check(Access::Read, &named.name).is_ok());
+async fn get(
+    Manager(caller): Manager,
+    Path(named): Path<Named>,
+    Json(request): Json<Request>,
+) -> Answer {
+    let may_consume = caller
+        .client(&named.vhost)
+        .is_ok_and(|mut client| client.check(Access::Read, &named.name).is_ok());
     let (verdict, destruction) = match request.ackmode {
         // A counted failure can be the one that expels the message.
-        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue if !may_consume => (Verdict::Release, None),
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue if !may_consume => {
+            (Verdict::Release, None)
+        }
         AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => (Verdict::Requeue, None),
         AckMode::AckRequeueFalse => (Verdict::Ack, Some("remove")),
         AckMode::RejectRequeueFalse => (Verdict::Reject, Some("dead-letter")),
     };
     let (browser, mut viewer) = caller.open_contents(&named, destruction.is_some())?;
-    let (browser, limit) =
-        (browser.unless_stream("get")?, limit_up_to(1000, "count", request.count.unwrap_or(1))?);
-    let has_limit = caller.node.cluster.catalog().arguments_of(&browser.queue).delivery_limit().is_some();
-    let may_expel = (verdict == Verdict::Requeue && has_limit).then_some("use a delivery attempt of");
+    let (browser, limit) = (
+        browser.unless_stream("get")?,
+        limit_up_to(1000, "count", request.count.unwrap_or(1))?,
+    );
+    let has_limit = caller
+        .node
+        .cluster
+        .catalog()
+        .arguments_of(&browser.queue)
+        .delivery_limit()
+        .is_some();
+    let may_expel =
+        (verdict == Verdict::Requeue && has_limit).then_some("use a delivery attempt of");
     if let Some(what) = destruction.or(may_expel) {
         caller
             .auditor
-            .record("read.destructive", &named.vhost, &named.name, format!("{what} up to {limit}"))
+            .record(
+                "read.destructive",
+                &named.vhost,
+                &named.name,
+                format!("{what} up to {limit}"),
+            )
             .await?;
     }
-    let polled =
-        browser.poll(PollTerms { limit, visibility: Some(2 * PATIENCE), patience: Duration::ZERO }).await?;
+    let polled = browser
+        .poll(PollTerms {
+            limit,
+            visibility: Some(2 * PATIENCE),
+            patience: Duration::ZERO,
+        })
+        .await?;
     let left = browser.survey(SurveyRequest::default()).await?.ready;
     let (deliveries, memory) = polled.load().await;
     let form = Form {
         max_bytes: request.truncate.map_or(usize::MAX, |bytes| bytes as usize),
         always_base64: request.encoding == Encoding::Base64,
     };
-    let taken = deliveries.iter().zip((0..deliveries.len() as u64).rev()).map(|(delivery, behind)| Taken {
-        message: Shown::of(&mut viewer, &delivery.message, (delivery.count - 1, delivery.expires_at), form),
-        redelivered: delivery.redelivered,
-        message_count: left + behind,
-    });
+    let taken = deliveries
+        .iter()
+        .zip((0..deliveries.len() as u64).rev())
+        .map(|(delivery, behind)| Taken {
+            message: Shown::of(
+                &mut viewer,
+                &delivery.message,
+                (delivery.count - 1, delivery.expires_at),
+                form,
+            ),
+            redelivered: delivery.redelivered,
+            message_count: left + behind,
+        });
     // If this fails, the messages go back untouched.
     let answer = HeldAnswer::new(&caller.node, taken.collect::<Vec<_>>())?;
     drop((deliveries, memory));

@@ -30,14 +30,22 @@ pub fn routes() -> Vec<Route> {
 impl Caller {
     /// With `destroys`, the caller must also be allowed to consume, as for a purge.
     fn open_contents(&self, named: &Named, destroys: bool) -> Result<(Browser, Viewer), ApiError> {
-        let browser = Browser { node: self.node.clone(), queue: self.queue(named)? };
-        if !self.login.content_rights(&self.node.cluster.catalog(), &browser.queue).0 {
+        let browser = Browser {
+            node: self.node.clone(),
+            queue: self.queue(named)?,
+        };
+        if !self
+            .login
+            .content_rights(&self.node.cluster.catalog(), &browser.queue)
+            .0
+        {
             let (user, queue) = (&self.login.name, &named.name);
             return Err(ApiError::Forbidden(format!(
                 "user {user:?} lacks the right messages.read on queue {queue:?}"
             )));
         } else if destroys {
-            self.client(&named.vhost)?.check(Access::Read, &named.name)?;
+            self.client(&named.vhost)?
+                .check(Access::Read, &named.name)?;
         }
         let viewer = Viewer::new(&browser, &self.login);
         Ok((browser, viewer))
@@ -72,7 +80,10 @@ struct Form {
 
 impl Default for Form {
     fn default() -> Self {
-        Self { max_bytes: MAX_PAYLOAD_BYTES, always_base64: false }
+        Self {
+            max_bytes: MAX_PAYLOAD_BYTES,
+            always_base64: false,
+        }
     }
 }
 
@@ -86,11 +97,17 @@ impl Shown {
     ) -> Self {
         let (contents, masking) = viewer.view(message);
         let (payload, payload_encoding) = match str::from_utf8(&contents.body) {
-            Ok(text) if !form.always_base64 => {
-                (text[..text.floor_char_boundary(form.max_bytes)].to_owned(), "string")
-            }
+            Ok(text) if !form.always_base64 => (
+                text[..text.floor_char_boundary(form.max_bytes)].to_owned(),
+                "string",
+            ),
             _ => (
-                BASE64_STANDARD.encode(contents.body.get(..form.max_bytes).unwrap_or(&contents.body)),
+                BASE64_STANDARD.encode(
+                    contents
+                        .body
+                        .get(..form.max_bytes)
+                        .unwrap_or(&contents.body),
+                ),
                 "base64",
             ),
         };

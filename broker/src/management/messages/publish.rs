@@ -13,8 +13,15 @@ use crate::web::{Answer, ApiError, Json, Path, Route};
 const MAX_BODY_BYTES: usize = 10 << 20;
 
 pub fn routes() -> Vec<Route> {
-    let route = Route::post("/api/exchanges/{vhost}/{name}/publish", "Publish one message", publish);
-    vec![route.answers::<Report>(200, "What the broker did with it. A confirm says nothing of consumers")]
+    let route = Route::post(
+        "/api/exchanges/{vhost}/{name}/publish",
+        "Publish one message",
+        publish,
+    );
+    vec![route.answers::<Report>(
+        200,
+        "What the broker did with it. A confirm says nothing of consumers",
+    )]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,12 +66,19 @@ async fn publish(
     let client = caller.client(&vhost)?;
     let body = match new.payload_encoding {
         PayloadEncoding::String => new.payload.into(),
-        PayloadEncoding::Base64 => {
-            BASE64_STANDARD.decode(new.payload.trim()).map_err(|_| ApiError::bad("payload must be base64"))?
-        }
+        PayloadEncoding::Base64 => BASE64_STANDARD
+            .decode(new.payload.trim())
+            .map_err(|_| ApiError::bad("payload must be base64"))?,
     };
-    if new.properties.user_id.as_ref().is_some_and(|user| user != client.user()) {
-        return Err(ApiError::Forbidden("properties.user_id must be the caller's own name".into()));
+    if new
+        .properties
+        .user_id
+        .as_ref()
+        .is_some_and(|user| user != client.user())
+    {
+        return Err(ApiError::Forbidden(
+            "properties.user_id must be the caller's own name".into(),
+        ));
     }
     let message = new.properties.message(
         MessageId::from_random(rand::random()),
@@ -72,8 +86,14 @@ async fn publish(
         &new.routing_key,
         &body,
     )?;
-    let Published { stored_in, duplicate_in, refused_by } = client.publish(message).await?;
-    let is_returned = [&stored_in, &duplicate_in, &refused_by].iter().all(|queues| queues.is_empty());
+    let Published {
+        stored_in,
+        duplicate_in,
+        refused_by,
+    } = client.publish(message).await?;
+    let is_returned = [&stored_in, &duplicate_in, &refused_by]
+        .iter()
+        .all(|queues| queues.is_empty());
     let routed = !is_returned && refused_by.is_empty();
     let outcome = if routed {
         "confirmed"
@@ -82,6 +102,16 @@ async fn publish(
     } else {
         "refused"
     };
-    let (reply_code, reply_text) = is_returned.then_some((Code::NoRoute as u16, "NO_ROUTE")).unzip();
-    ok(Report { routed, outcome, stored_in, duplicate_in, refused_by, reply_code, reply_text })
+    let (reply_code, reply_text) = is_returned
+        .then_some((Code::NoRoute as u16, "NO_ROUTE"))
+        .unzip();
+    ok(Report {
+        routed,
+        outcome,
+        stored_in,
+        duplicate_in,
+        refused_by,
+        reply_code,
+        reply_text,
+    })
 }

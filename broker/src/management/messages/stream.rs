@@ -74,37 +74,69 @@ impl Wanted {
             (Start::Timestamp, self.timestamp.is_some()),
             (Start::Relative, self.ago.is_some()),
         ];
-        let start = self.start.or(given.into_iter().find_map(|(start, is_given)| is_given.then_some(start)));
+        let start = self.start.or(given
+            .into_iter()
+            .find_map(|(start, is_given)| is_given.then_some(start)));
         match start.unwrap_or(Start::First) {
             Start::First => Ok(StreamStart::Offset(0)),
             Start::Next => Ok(StreamStart::Next),
             Start::Last => Ok(StreamStart::Last),
-            Start::Offset => {
-                (self.offset.filter(|offset| *offset < i64::MAX as u64).map(StreamStart::Offset))
-                    .ok_or("offset must be given, as a whole number below 2^63")
-            }
-            Start::Timestamp => (self.timestamp.as_deref().and_then(Timestamp::parse).map(StreamStart::Time))
-                .ok_or("timestamp must be a time such as 2026-01-31T12:00:00Z"),
-            Start::Relative => (self.ago.map(|ago| StreamStart::Time(Timestamp::now().minus(ago.0))))
-                .ok_or("ago must be given, such as 5m"),
+            Start::Offset => (self
+                .offset
+                .filter(|offset| *offset < i64::MAX as u64)
+                .map(StreamStart::Offset))
+            .ok_or("offset must be given, as a whole number below 2^63"),
+            Start::Timestamp => (self
+                .timestamp
+                .as_deref()
+                .and_then(Timestamp::parse)
+                .map(StreamStart::Time))
+            .ok_or("timestamp must be a time such as 2026-01-31T12:00:00Z"),
+            Start::Relative => (self
+                .ago
+                .map(|ago| StreamStart::Time(Timestamp::now().minus(ago.0))))
+            .ok_or("ago must be given, such as 5m"),
         }
     }
 }
 
-async fn read(Manager(caller): Manager, Path(named): Path<Named>, Query(wanted): Query<Wanted>) -> Answer {
+async fn read(
+    Manager(caller): Manager,
+    Path(named): Path<Named>,
+    Query(wanted): Query<Wanted>,
+) -> Answer {
     let (browser, mut viewer) = caller.open_contents(&named, false)?;
     if !browser.queue.options.is_stream() {
-        return Err(ApiError::BadRequest(format!("queue {:?} is no stream; browse it instead", named.name)));
+        return Err(ApiError::BadRequest(format!(
+            "queue {:?} is no stream; browse it instead",
+            named.name
+        )));
     }
     let limit = limit_up_to(1000, "limit", wanted.limit.unwrap_or(50))? as usize;
-    let next_offset = browser.offset_of(wanted.start().map_err(ApiError::bad)?).await?;
-    let mut page = Page { messages: Vec::new(), next_offset, ended_early: None };
-    let (mut bytes, wait_until) =
-        (0, (wanted.start == Some(Start::Next)).then(|| Instant::now() + WAIT_AT_THE_END));
+    let next_offset = browser
+        .offset_of(wanted.start().map_err(ApiError::bad)?)
+        .await?;
+    let mut page = Page {
+        messages: Vec::new(),
+        next_offset,
+        ended_early: None,
+    };
+    let (mut bytes, wait_until) = (
+        0,
+        (wanted.start == Some(Start::Next)).then(|| Instant::now() + WAIT_AT_THE_END),
+    );
     while page.messages.len() < limit && page.ended_early.is_none() {
-        let size = PageSize { count: limit - page.messages.len(), bytes: MAX_READ_BYTES };
-        let rows =
-            browser.page(Shelf::Ready, page.next_offset.checked_sub(1).map(Spot::Queued), size).await?;
+        let size = PageSize {
+            count: limit - page.messages.len(),
+            bytes: MAX_READ_BYTES,
+        };
+        let rows = browser
+            .page(
+                Shelf::Ready,
+                page.next_offset.checked_sub(1).map(Spot::Queued),
+                size,
+            )
+            .await?;
         if rows.is_empty()
             && page.messages.is_empty()
             && wait_until.is_some_and(|until| Instant::now() < until)
@@ -113,7 +145,13 @@ async fn read(Manager(caller): Manager, Path(named): Path<Named>, Query(wanted):
         } else if rows.is_empty() {
             break;
         }
-        for Listed { spot, appended_at, message, .. } in rows {
+        for Listed {
+            spot,
+            appended_at,
+            message,
+            ..
+        } in rows
+        {
             let Spot::Queued(offset) = spot else { continue };
             if bytes >= MAX_READ_BYTES {
                 page.ended_early = Some("the read has reached 4 MiB");

@@ -15,7 +15,9 @@ pub fn figures_in<'a>(
 ) -> impl Iterator<Item = (&'a str, Figures)> {
     let owned = move |report: &'a Report| {
         report.queues.iter().filter_map(move |(id, figures)| {
-            let placed = catalog.queue(*id).filter(|placed| placed.owner == report.summary.node)?;
+            let placed = catalog
+                .queue(*id)
+                .filter(|placed| placed.owner == report.summary.node)?;
             Some((&*placed.queue.vhost, *figures))
         })
     };
@@ -31,7 +33,10 @@ pub fn levels_in_json(Figures { levels, .. }: &Figures) -> Value {
 
 pub fn stats_in_json(Figures { counts, rates, .. }: &Figures) -> Value {
     let mut stats = Map::new();
-    for (index, name) in ["publish", "deliver_get", "ack", "redeliver"].into_iter().enumerate() {
+    for (index, name) in ["publish", "deliver_get", "ack", "redeliver"]
+        .into_iter()
+        .enumerate()
+    {
         stats.insert(name.into(), counts[index].into());
         stats.insert(format!("{name}_details"), json!({ "rate": rates[index] }));
     }
@@ -44,14 +49,19 @@ pub fn queue(
     PlacedQueue { queue, owner, .. }: &PlacedQueue,
     figures: Option<&Figures>,
 ) -> Value {
-    let (options, policy, arguments) =
-        (&queue.options, catalog.policy_of_queue(queue), catalog.arguments_of(queue));
-    let dead_letter = catalog.dead_letter_target(queue).map(|target| match target {
-        DeadLetterTarget::Queue(name) => json!({ "queue": name }),
-        DeadLetterTarget::Exchange { name, routing_key } => {
-            json!({ "exchange": name, "routing_key": routing_key })
-        }
-    });
+    let (options, policy, arguments) = (
+        &queue.options,
+        catalog.policy_of_queue(queue),
+        catalog.arguments_of(queue),
+    );
+    let dead_letter = catalog
+        .dead_letter_target(queue)
+        .map(|target| match target {
+            DeadLetterTarget::Queue(name) => json!({ "queue": name }),
+            DeadLetterTarget::Exchange { name, routing_key } => {
+                json!({ "exchange": name, "routing_key": routing_key })
+            }
+        });
     let mut shown = json!({
         "name": queue.name, "vhost": queue.vhost, "type": arguments.kind.name(), "durable": options.durable,
         "auto_delete": options.auto_delete, "exclusive": options.exclusive, "arguments": in_json(&options.arguments),
@@ -62,13 +72,17 @@ pub fn queue(
         "delivery_limit": arguments.delivery_limit(), "dead_letter": dead_letter,
     });
     if let (Some(figures @ Figures { levels, .. }), Value::Object(fields)) = (figures, &mut shown) {
-        let age = levels.oldest.map(|oldest| Timestamp::now().since(oldest).as_secs_f64());
+        let age = levels
+            .oldest
+            .map(|oldest| Timestamp::now().since(oldest).as_secs_f64());
         let more = json!({
             "consumers": levels.consumers, "message_bytes": levels.bytes, "oldest_message_age_seconds": age,
             "message_stats": stats_in_json(figures),
         });
         for mut part in [levels_in_json(figures), more] {
-            part.as_object_mut().into_iter().for_each(|part| fields.append(part));
+            part.as_object_mut()
+                .into_iter()
+                .for_each(|part| fields.append(part));
         }
     }
     shown

@@ -31,7 +31,15 @@ pub struct Backlog {
 impl Backlog {
     pub fn new(Range { start, end }: Range<Seq>) -> Self {
         let (front, tail, removed) = Default::default();
-        Self { front, cursor: start, time_at_cursor: None, tail_start: end, tail, end, removed }
+        Self {
+            front,
+            cursor: start,
+            time_at_cursor: None,
+            tail_start: end,
+            tail,
+            end,
+            removed,
+        }
     }
 
     pub fn end(&self) -> Seq {
@@ -61,7 +69,11 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
-        self.front.rows.front().map(|row| row.message.due_at()).or(self.time_at_cursor)
+        self.front
+            .rows
+            .front()
+            .map(|row| row.message.due_at())
+            .or(self.time_at_cursor)
     }
 
     pub fn append(&mut self, row: CachedRow) {
@@ -84,7 +96,8 @@ impl Backlog {
     /// For a message that the database still showed. Returns false if it has left the backlog since.
     pub fn remove(&mut self, seq: Seq, commit: u64) -> bool {
         let is_in_gap = self.gap().contains(&seq) && !self.removed.contains_key(&seq);
-        self.time_at_cursor.take_if(|_| is_in_gap && seq == self.cursor);
+        self.time_at_cursor
+            .take_if(|_| is_in_gap && seq == self.cursor);
         let was_here = is_in_gap || self.front.remove(seq) || self.tail.remove(seq);
         self.removed.extend(was_here.then_some((seq, commit)));
         was_here
@@ -92,13 +105,17 @@ impl Backlog {
 
     /// Those in `range` that have left out of turn, though their rows stay.
     pub fn withdrawn(&self, range: Range<Seq>) -> impl Iterator<Item = Seq> {
-        self.removed.range(range).filter(|(_, commit)| **commit == NO_COMMIT).map(|(seq, _)| *seq)
+        self.removed
+            .range(range)
+            .filter(|(_, commit)| **commit == NO_COMMIT)
+            .map(|(seq, _)| *seq)
     }
 
     /// No read may be under way.
     pub fn forget_removals(&mut self, last_commit: u64) {
         let start = self.start();
-        self.removed.retain(|seq, commit| *commit > last_commit && *seq >= start);
+        self.removed
+            .retain(|seq, commit| *commit > last_commit && *seq >= start);
     }
 
     /// Cuts each cache down to about `limit` bytes, but not below `least_rows`. What is dropped will be read again.
@@ -106,7 +123,9 @@ impl Backlog {
         self.peek();
         while self.front.bytes < limit && self.promote() {}
         while self.front.bytes > 2 * limit && self.front.rows.len() > least_rows {
-            let Some(row) = self.front.pop_last() else { break };
+            let Some(row) = self.front.pop_last() else {
+                break;
+            };
             (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.due_at()));
         }
         if self.front.held_bytes > 2 * limit

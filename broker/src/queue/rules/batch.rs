@@ -46,7 +46,9 @@ impl Rules {
     pub(super) fn weigh_copy(&mut self, contents: &Contents) {
         match contents {
             Contents::AtHand(message) => self.pending_bytes += COPY_WEIGHT + weight(message),
-            Contents::Stored(stub) => self.pending.stored_bytes += COPY_WEIGHT + stub.stored_bytes(),
+            Contents::Stored(stub) => {
+                self.pending.stored_bytes += COPY_WEIGHT + stub.stored_bytes()
+            }
         }
     }
 

@@ -17,7 +17,10 @@ pub struct Replay {
 impl Rules {
     pub(super) fn broadcast(&mut self, message: Message) {
         self.pending_totals.broadcasts += 1;
-        self.consumers.keys().into_iter().for_each(|key| self.broadcast_to(key, &message));
+        self.consumers
+            .keys()
+            .into_iter()
+            .for_each(|key| self.broadcast_to(key, &message));
         if self.setup.expects_consumers && self.replay.bytes < OVERDRAFT {
             self.replay.bytes += weight(&message);
             self.replay.messages.push(message);
@@ -31,7 +34,11 @@ impl Rules {
     }
 
     pub(super) fn replay_broadcasts(&mut self, key: ConsumerKey) {
-        self.replay.messages.clone().iter().for_each(|message| self.broadcast_to(key, message));
+        self.replay
+            .messages
+            .clone()
+            .iter()
+            .for_each(|message| self.broadcast_to(key, message));
     }
 
     pub fn stop_expecting_consumers(&mut self) {
@@ -43,7 +50,10 @@ impl Rules {
     fn broadcast_to(&mut self, key: ConsumerKey, message: &Message) {
         let message = Payload::Whole(message.clone());
         if self.consumers.charge_beyond_prefetch(key, &message) {
-            self.outbox.push_back((key.0, Delivery::unclaimed(DeliveryKind::Broadcast, key.1, 0, message)));
+            self.outbox.push_back((
+                key.0,
+                Delivery::unclaimed(DeliveryKind::Broadcast, key.1, 0, message),
+            ));
         } else {
             self.pending_totals.missed_broadcasts += 1;
         }

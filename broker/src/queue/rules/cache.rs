@@ -30,7 +30,10 @@ impl Cache {
 
     pub fn remove(&mut self, seq: Seq) -> bool {
         let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
-        index.and_then(|index| self.rows.remove(index)).inspect(|row| self.uncount(row)).is_some()
+        index
+            .and_then(|index| self.rows.remove(index))
+            .inspect(|row| self.uncount(row))
+            .is_some()
     }
 
     fn uncount(&mut self, row: &CachedRow) {

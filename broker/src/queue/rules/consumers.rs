@@ -42,10 +42,13 @@ impl Consumer {
 
     /// An outline gets the benefit of the doubt, until a session has read the message and found otherwise.
     fn fits(&self, message: &Payload) -> bool {
-        self.subscription.terms.frames.is_none_or(|frames| match message.whole() {
-            Some(message) => frames.admits(message),
-            None => message.body_size() <= frames.max_size,
-        })
+        self.subscription
+            .terms
+            .frames
+            .is_none_or(|frames| match message.whole() {
+                Some(message) => frames.admits(message),
+                None => message.body_size() <= frames.max_size,
+            })
     }
 
     fn charge(&mut self, message: &Payload) {
@@ -117,7 +120,8 @@ impl Consumers {
     /// How many messages could be delivered now, by prefetch alone.
     pub fn free_slots(&self) -> u64 {
         let free = self.turns.iter().filter_map(|(_, key)| self.all.get(key));
-        free.map(|consumer| u64::from(consumer.subscription.terms.prefetch - consumer.unacked)).sum()
+        free.map(|consumer| u64::from(consumer.subscription.terms.prefetch - consumer.unacked))
+            .sum()
     }
 
     /// Adds a consumer, or changes its prefetch. Returns false if it or another would not be exclusive.
@@ -138,7 +142,16 @@ impl Consumers {
         self.arrivals += 1;
         self.polls += usize::from(key.1 == POLLER);
         let (credit, arrival) = (subscription.credit.into(), self.arrivals);
-        self.all.insert(key, Consumer { subscription, unacked: 0, credit, is_active: false, arrival });
+        self.all.insert(
+            key,
+            Consumer {
+                subscription,
+                unacked: 0,
+                credit,
+                is_active: false,
+                arrival,
+            },
+        );
         self.change(key, |consumer| consumer.is_active = is_active);
         true
     }
@@ -152,7 +165,11 @@ impl Consumers {
             self.turns.retain(|(_, key)| !keys.contains(key));
         }
         let rank = |consumer: &Consumer| {
-            (consumer.is_active, consumer.subscription.terms.priority, Reverse(consumer.arrival))
+            (
+                consumer.is_active,
+                consumer.subscription.terms.priority,
+                Reverse(consumer.arrival),
+            )
         };
         if self.has_single_active
             && let Some((heir, _)) = self.all.iter().max_by_key(|(_, consumer)| rank(consumer))
@@ -162,20 +179,32 @@ impl Consumers {
     }
 
     /// A message `is_doomed` if it will be dropped unless it is taken now.
-    pub fn take_turn(&mut self, CachedRow { seq, message, .. }: &CachedRow, is_doomed: bool) -> Taker {
+    pub fn take_turn(
+        &mut self,
+        CachedRow { seq, message, .. }: &CachedRow,
+        is_doomed: bool,
+    ) -> Taker {
         let is_misfit = |frames| self.misfits.contains(&(*seq, frames));
         let admits = |consumer: &Consumer| {
             consumer.is_active
                 && !consumer.subscription.terms.frames.is_some_and(is_misfit)
                 && consumer.fits(message)
         };
-        let turn = self.turns.iter().position(|(_, key)| self.all.get(key).is_some_and(admits));
+        let turn = self
+            .turns
+            .iter()
+            .position(|(_, key)| self.all.get(key).is_some_and(admits));
         let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
             let able = self.all.iter_mut().filter(|(_, consumer)| admits(consumer));
-            let can_take = |consumer: &Consumer| is_doomed && consumer.has_slot(0) && consumer.can_overdraw();
-            return match able
-                .max_by_key(|(_, each)| (can_take(each), each.subscription.terms.priority, each.credit))
-            {
+            let can_take =
+                |consumer: &Consumer| is_doomed && consumer.has_slot(0) && consumer.can_overdraw();
+            return match able.max_by_key(|(_, each)| {
+                (
+                    can_take(each),
+                    each.subscription.terms.priority,
+                    each.credit,
+                )
+            }) {
                 Some((key, consumer)) if can_take(consumer) => {
                     consumer.charge(message);
                     Taker::Found(*key)
@@ -217,7 +246,9 @@ impl Consumers {
     }
 
     pub fn free_slot(&mut self, key: ConsumerKey) {
-        self.change(key, |consumer| consumer.unacked = consumer.unacked.saturating_sub(1));
+        self.change(key, |consumer| {
+            consumer.unacked = consumer.unacked.saturating_sub(1)
+        });
     }
 
     pub fn add_credit(&mut self, key: ConsumerKey, bytes: usize, whole_credit: u32) {
@@ -228,14 +259,22 @@ impl Consumers {
     }
 
     pub fn whole_credit(&self, key: ConsumerKey) -> usize {
-        self.all.get(&key).map_or(0, |consumer| consumer.subscription.credit as usize)
+        self.all
+            .get(&key)
+            .map_or(0, |consumer| consumer.subscription.credit as usize)
     }
 
     fn change(&mut self, key: ConsumerKey, change: impl FnOnce(&mut Consumer)) {
-        let Some(consumer) = self.all.get_mut(&key) else { return };
+        let Some(consumer) = self.all.get_mut(&key) else {
+            return;
+        };
         let was_free = consumer.is_free();
         change(consumer);
-        match (was_free, consumer.is_free(), consumer.subscription.terms.priority) {
+        match (
+            was_free,
+            consumer.is_free(),
+            consumer.subscription.terms.priority,
+        ) {
             (false, true, priority) => self.line_up(priority, key),
             (true, false, _) => self.turns.retain(|(_, other)| *other != key),
             _ => {}
@@ -243,6 +282,9 @@ impl Consumers {
     }
 
     fn line_up(&mut self, priority: i64, key: ConsumerKey) {
-        self.turns.insert(self.turns.partition_point(|(other, _)| *other >= priority), (priority, key));
+        self.turns.insert(
+            self.turns.partition_point(|(other, _)| *other >= priority),
+            (priority, key),
+        );
     }
 }

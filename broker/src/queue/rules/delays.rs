@@ -49,12 +49,20 @@ impl Rules {
         expires_at: Option<Timestamp>,
     ) {
         // Waking early lets it expire on time.
-        let key = (expires_at.map_or(until, |expiry| expiry.min(until)), self.delays.next_number);
+        let key = (
+            expires_at.map_or(until, |expiry| expiry.min(until)),
+            self.delays.next_number,
+        );
         self.delays.next_number += 1;
         self.delays.count += 1;
         self.delays.added_in = self.version + 1;
         self.weigh_copy(&contents);
-        self.pending.delayed.push(Delayed { key, failures, expires_at, contents });
+        self.pending.delayed.push(Delayed {
+            key,
+            failures,
+            expires_at,
+            contents,
+        });
     }
 
     /// Until the last scan's rows are deleted, another could bring them again.
@@ -62,10 +70,18 @@ impl Rules {
         if self.delays.woken_in > self.committed_version {
             return None;
         }
-        let until = if self.purged.is_some() { END_OF_TIME } else { self.now };
+        let until = if self.purged.is_some() {
+            END_OF_TIME
+        } else {
+            self.now
+        };
         let start = self.delays.schedule.begin_scan(until)?;
         self.delays.is_scanning = true;
-        Some(Read::Due { start, until, max_bytes })
+        Some(Read::Due {
+            start,
+            until,
+            max_bytes,
+        })
     }
 
     /// `next` is the first that is not due, and is looked up only if none is.
@@ -81,7 +97,8 @@ impl Rules {
             self.wake_one(delayed);
         }
         self.delays.is_scanning = false;
-        next.into_iter().for_each(|key| self.delays.schedule.look_from(key));
+        next.into_iter()
+            .for_each(|key| self.delays.schedule.look_from(key));
     }
 
     pub(super) fn delete_delayed(&mut self, key: TimeKey) {
@@ -90,7 +107,15 @@ impl Rules {
         self.delays.woken_in = self.version + 1;
     }
 
-    fn wake_one(&mut self, Delayed { key, failures, expires_at, contents: message }: Delayed<Message>) {
+    fn wake_one(
+        &mut self,
+        Delayed {
+            key,
+            failures,
+            expires_at,
+            contents: message,
+        }: Delayed<Message>,
+    ) {
         self.delete_delayed(key);
         self.weigh_deletion(message.size());
         if self.purged.is_some() {

@@ -36,7 +36,9 @@ impl Rules {
         }
         let start = subscription.terms.start.unwrap_or(StreamStart::Next);
         let stream = self.stream.as_mut().filter(|_| is_new);
-        stream.map_or(Answer::Noted, |stream| Answer::Reading(stream.add_reader(key, start)))
+        stream.map_or(Answer::Noted, |stream| {
+            Answer::Reading(stream.add_reader(key, start))
+        })
     }
 
     pub fn may_have_deliveries(&self) -> bool {
@@ -53,7 +55,8 @@ impl Rules {
                 .message
                 .reduce_unless_within(self.consumers.whole_credit((attachment, delivery.consumer)));
         }
-        self.served_polls.extend((delivery.consumer == POLLER).then_some(attachment));
+        self.served_polls
+            .extend((delivery.consumer == POLLER).then_some(attachment));
         Some((attachment, delivery))
     }
 
@@ -67,7 +70,9 @@ impl Rules {
                 return None;
             }
             match self.consumers.take_turn(head, is_doomed) {
-                Taker::Found(key) => return self.pop_head().map(|row| (key.0, self.hand_over(row, key))),
+                Taker::Found(key) => {
+                    return self.pop_head().map(|row| (key.0, self.hand_over(row, key)));
+                }
                 Taker::Busy => return None,
                 Taker::TooLargeForAll if self.setup.expects_consumers => return None,
                 Taker::TooLargeForAll => self.pop_head().map(|row| self.expel_too_large(&row))?,
@@ -94,7 +99,15 @@ impl Rules {
     }
 
     fn hand_over(&mut self, row: CachedRow, holder: ConsumerKey) -> Delivery {
-        let (stub, CachedRow { seq, failures, expires_at, message }) = (row.stub(), row);
+        let (
+            stub,
+            CachedRow {
+                seq,
+                failures,
+                expires_at,
+                message,
+            },
+        ) = (row.stub(), row);
         let lane = self.lanes.of(seq);
         let was_seen = seq < lane.unseen_seq && !self.unseen.remove(&seq);
         lane.unseen_seq = lane.unseen_seq.max(seq + 1);
@@ -104,7 +117,15 @@ impl Rules {
         if holder.1 == POLLER {
             self.lease_to_poll(holder.0, message.id(), stub);
         } else {
-            self.in_flight.insert(seq, Claim { holder, number, was_seen, stub });
+            self.in_flight.insert(
+                seq,
+                Claim {
+                    holder,
+                    number,
+                    was_seen,
+                    stub,
+                },
+            );
         }
         let arguments = &self.setup.arguments;
         let counts_failures = arguments.kind == QueueKind::Quorum
@@ -112,15 +133,34 @@ impl Rules {
             || arguments.shortest_retry.is_some();
         let (redelivered, kind) = (
             was_seen || failures > 0 || message.may_be_second_copy(),
-            DeliveryKind::Claim { number, counts_failures },
+            DeliveryKind::Claim {
+                number,
+                counts_failures,
+            },
         );
-        Delivery { consumer: holder.1, seq, count: failures + 1, redelivered, expires_at, kind, message }
+        Delivery {
+            consumer: holder.1,
+            seq,
+            count: failures + 1,
+            redelivered,
+            expires_at,
+            kind,
+            message,
+        }
     }
 
     /// It goes back as if it had never been delivered, and is not offered to such frames again.
     pub fn take_back_misfit(&mut self, attachment: AttachmentId, seq: Seq, frames: FrameLimit) {
-        if self.in_flight.get(&seq).is_some_and(|claim| claim.holder.0 == attachment)
-            && let Some(Claim { holder, was_seen, stub, .. }) = self.in_flight.remove(&seq)
+        if self
+            .in_flight
+            .get(&seq)
+            .is_some_and(|claim| claim.holder.0 == attachment)
+            && let Some(Claim {
+                holder,
+                was_seen,
+                stub,
+                ..
+            }) = self.in_flight.remove(&seq)
         {
             self.consumers.free_slot(holder);
             self.consumers.misfits.push((seq, frames));
@@ -132,9 +172,9 @@ impl Rules {
 
     pub(super) fn forget_departed_misfits(&mut self) {
         let (in_flight, lanes) = (&self.in_flight, &mut self.lanes);
-        self.consumers
-            .misfits
-            .retain(|(seq, _)| in_flight.contains_key(seq) || lanes.of(*seq).returned.get(*seq).is_some());
+        self.consumers.misfits.retain(|(seq, _)| {
+            in_flight.contains_key(seq) || lanes.of(*seq).returned.get(*seq).is_some()
+        });
     }
 
     fn expel_too_large(&mut self, row: &CachedRow) {

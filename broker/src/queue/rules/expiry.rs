@@ -27,7 +27,9 @@ impl Rules {
     pub(super) fn expire_head(&mut self) {
         while let Some(lane) = self.lanes.top()
             && let fresh_seq = lane.fresh_seq
-            && lane.peek().is_some_and(|row| row.seq < fresh_seq && has_expired(row.expires_at, self.now))
+            && lane
+                .peek()
+                .is_some_and(|row| row.seq < fresh_seq && has_expired(row.expires_at, self.now))
             && let Some(row) = self.pop_head()
         {
             self.expel(row.stub(), Reason::Expired);
@@ -47,7 +49,10 @@ impl Rules {
             }
         }
         match stubs.last() {
-            Some(last) if is_due(&last) => self.note_expiry(&Stub { seq: last.seq + 1, ..*last }),
+            Some(last) if is_due(&last) => self.note_expiry(&Stub {
+                seq: last.seq + 1,
+                ..*last
+            }),
             last => {
                 last.into_iter().for_each(|stub| self.note_expiry(stub));
                 self.expiry.paused_until = self.now.plus(SCAN_PAUSE);

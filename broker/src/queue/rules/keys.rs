@@ -24,28 +24,39 @@ impl Rules {
     }
 
     pub fn learn_keys(&mut self, stored: Vec<(KeyDigest, Timestamp)>) {
-        stored.into_iter().for_each(|(key, until)| _ = self.keys.entry(key).or_insert((until, 0)));
+        stored
+            .into_iter()
+            .for_each(|(key, until)| _ = self.keys.entry(key).or_insert((until, 0)));
     }
 
     /// Forgets what the database knows. No look-up that began before the last commit ended may be under way.
     pub fn forget_keys(&mut self) {
-        self.keys.retain(|_, (_, commit)| *commit > self.committed_version);
+        self.keys
+            .retain(|_, (_, commit)| *commit > self.committed_version);
         self.keys.shrink_to(2 * self.keys.len());
     }
 
     /// The same, but keeps what has been looked up, since an operation may still be waiting to use it.
     pub fn forget_written_keys(&mut self) {
-        self.keys.retain(|_, (_, commit)| *commit == 0 || *commit > self.committed_version);
+        self.keys
+            .retain(|_, (_, commit)| *commit == 0 || *commit > self.committed_version);
     }
 
     pub(super) fn has_seen(&self, key: KeyDigest) -> bool {
-        self.keys.get(&key).is_some_and(|(until, _)| *until > self.now)
+        self.keys
+            .get(&key)
+            .is_some_and(|(until, _)| *until > self.now)
     }
 
     pub(super) fn remember(&mut self, key: KeyDigest) {
         self.keep_key(
             key,
-            self.now.plus(self.setup.arguments.deduplication_window.unwrap_or(DEFAULT_WINDOW)),
+            self.now.plus(
+                self.setup
+                    .arguments
+                    .deduplication_window
+                    .unwrap_or(DEFAULT_WINDOW),
+            ),
         );
     }
 
@@ -74,7 +85,10 @@ impl Rules {
     /// and the requeue that follows the ack would then store nothing.
     pub(super) fn forget_requeue(&mut self, id: MessageId, failures: u32) {
         if self.setup.expects_consumers || self.now < self.requeue_keys_until {
-            self.keep_key(DeduplicationKey::of_requeue(id, failures).digest, Timestamp::default());
+            self.keep_key(
+                DeduplicationKey::of_requeue(id, failures).digest,
+                Timestamp::default(),
+            );
         }
     }
 

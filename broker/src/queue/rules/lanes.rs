@@ -19,9 +19,21 @@ pub struct Lane {
 }
 
 impl Lane {
-    fn new(LaneState { first_seq, next_seq, unseen_seq }: LaneState) -> Self {
+    fn new(
+        LaneState {
+            first_seq,
+            next_seq,
+            unseen_seq,
+        }: LaneState,
+    ) -> Self {
         let (returned, backlog) = (Returned::default(), Backlog::new(first_seq..next_seq));
-        Self { returned, backlog, next_seq, unseen_seq: unseen_seq.unwrap_or(next_seq), fresh_seq: next_seq }
+        Self {
+            returned,
+            backlog,
+            next_seq,
+            unseen_seq: unseen_seq.unwrap_or(next_seq),
+            fresh_seq: next_seq,
+        }
     }
 
     /// All that it has given out.
@@ -40,11 +52,19 @@ impl Lane {
 
     /// The first message, if it is in memory.
     pub fn peek(&mut self) -> Option<&CachedRow> {
-        if self.returned.is_empty() { self.backlog.peek() } else { self.returned.peek() }
+        if self.returned.is_empty() {
+            self.backlog.peek()
+        } else {
+            self.returned.peek()
+        }
     }
 
     pub fn pop(&mut self) -> Option<CachedRow> {
-        if self.returned.is_empty() { self.backlog.pop() } else { self.returned.pop() }
+        if self.returned.is_empty() {
+            self.backlog.pop()
+        } else {
+            self.returned.pop()
+        }
     }
 }
 
@@ -52,11 +72,18 @@ pub struct Lanes(BTreeMap<u8, Lane>);
 
 impl Lanes {
     pub fn new(states: &[LaneState]) -> Self {
-        Self(states.iter().map(|state| (priority_of(state.next_seq), Lane::new(*state))).collect())
+        Self(
+            states
+                .iter()
+                .map(|state| (priority_of(state.next_seq), Lane::new(*state)))
+                .collect(),
+        )
     }
 
     pub fn at(&mut self, priority: u8) -> &mut Lane {
-        self.0.entry(priority).or_insert_with(|| Lane::new(LaneState::unused(priority)))
+        self.0
+            .entry(priority)
+            .or_insert_with(|| Lane::new(LaneState::unused(priority)))
     }
 
     pub fn of(&mut self, seq: Seq) -> &mut Lane {

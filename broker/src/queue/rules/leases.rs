@@ -64,19 +64,31 @@ impl Leases {
 
 impl Rules {
     /// `stored` is the database's answer for `request.found`. The act's key must be known.
-    pub fn on_lease(&mut self, LeaseRequest { id, act, found }: LeaseRequest, stored: &[Stub]) -> Answer {
+    pub fn on_lease(
+        &mut self,
+        LeaseRequest { id, act, found }: LeaseRequest,
+        stored: &[Stub],
+    ) -> Answer {
         let leased = self.leases.find(id).map(|lease| lease.stub);
         // A leased message's own count shows whether a nack is a repeat.
         if leased.is_none() && act.key().is_some_and(|key| self.has_seen(key)) {
             return Answer::Found(true);
         }
         let Some(stub) = leased.or_else(|| stub_among(stored, found?)) else {
-            return if found.is_some() { Answer::Found(false) } else { Answer::Search(self.search_spans()) };
+            return if found.is_some() {
+                Answer::Found(false)
+            } else {
+                Answer::Search(self.search_spans())
+            };
         };
         // An ack that is sent twice must not remove the copy that a requeue has made in between.
         let is_later_copy = stub.failures > 0 && stub.seq >= self.lanes.of(stub.seq).unseen_seq;
         let is_there = match act {
-            LeaseAct::Nack { delay, failures, key } => {
+            LeaseAct::Nack {
+                delay,
+                failures,
+                key,
+            } => {
                 key.into_iter().for_each(|key| self.remember_requeue(key));
                 self.nack(stub, delay, failures);
                 true
@@ -84,17 +96,30 @@ impl Rules {
             _ if is_later_copy && leased.is_none() => false,
             LeaseAct::Ack => {
                 self.forget_requeue(id, stub.failures);
-                self.settle(Settlement { seq: stub.seq, verdict: Verdict::Ack, delivered_by: None }, stored);
+                self.settle(
+                    Settlement {
+                        seq: stub.seq,
+                        verdict: Verdict::Ack,
+                        delivered_by: None,
+                    },
+                    stored,
+                );
                 true
             }
-            LeaseAct::Extend(time) => self.renew(Lease { id, stub, until: self.now.plus(time) }),
+            LeaseAct::Extend(time) => self.renew(Lease {
+                id,
+                stub,
+                until: self.now.plus(time),
+            }),
         };
         Answer::Found(is_there)
     }
 
     /// Returns false if the message is neither leased nor ready.
     pub(super) fn renew(&mut self, lease: Lease) -> bool {
-        let Some(stub) = self.take_for_lease(lease.stub) else { return false };
+        let Some(stub) = self.take_for_lease(lease.stub) else {
+            return false;
+        };
         self.unacked += stub.size;
         self.leases.insert(Lease { stub, ..lease });
         true
@@ -102,16 +127,24 @@ impl Rules {
 
     fn nack(&mut self, stub: Stub, delay: Option<Duration>, failures: Option<u32>) {
         // The database may not have the latest failure yet.
-        let known = self.lanes.of(stub.seq).returned.get(stub.seq).unwrap_or(stub);
-        let counts =
-            failures.map_or(self.leases.get(stub.seq).is_some(), |failures| known.failures <= failures);
+        let known = self
+            .lanes
+            .of(stub.seq)
+            .returned
+            .get(stub.seq)
+            .unwrap_or(stub);
+        let counts = failures.map_or(self.leases.get(stub.seq).is_some(), |failures| {
+            known.failures <= failures
+        });
         if counts && let Some(stub) = self.take_for_lease(stub) {
             self.retry(stub, delay);
         }
     }
 
     fn take_for_lease(&mut self, stub: Stub) -> Option<Stub> {
-        let taken = self.end_lease(stub.seq).or_else(|| self.withdraw(stub.seq, Some(stub)));
+        let taken = self
+            .end_lease(stub.seq)
+            .or_else(|| self.withdraw(stub.seq, Some(stub)));
         taken.inspect(|stub| _ = self.unseen.remove(&stub.seq))
     }
 
@@ -128,17 +161,28 @@ impl Rules {
         if self.is_spent(failures) || (delay.is_zero() && !has_expired(expires_at, self.now)) {
             self.enqueue(message, failures, expires_at);
         } else {
-            self.postpone(Contents::AtHand(message), self.now.plus(delay), failures, expires_at);
+            self.postpone(
+                Contents::AtHand(message),
+                self.now.plus(delay),
+                failures,
+                expires_at,
+            );
         }
     }
 
     pub(super) fn end_lease(&mut self, seq: Seq) -> Option<Stub> {
-        self.leases.remove(seq).inspect(|stub| self.unacked -= stub.size)
+        self.leases
+            .remove(seq)
+            .inspect(|stub| self.unacked -= stub.size)
     }
 
     pub(super) fn end_overdue_leases(&mut self) {
         while self.batch_has_room()
-            && let Some(&(_, seq)) = self.leases.by_end.first().filter(|(until, _)| *until <= self.now)
+            && let Some(&(_, seq)) = self
+                .leases
+                .by_end
+                .first()
+                .filter(|(until, _)| *until <= self.now)
             && let Some(stub) = self.end_lease(seq)
         {
             self.retry(stub, None);
@@ -148,11 +192,25 @@ impl Rules {
     /// Where a message can be that a client knows of, though it is not leased.
     fn search_spans(&self) -> Vec<Range<Seq>> {
         let span = |lane: &Lane| {
-            let claimed = self.in_flight.range(lane.seqs()).next().map(|(seq, _)| *seq);
-            let (start, returned) = (lane.backlog.start(), lane.returned.first().map(|stub| stub.seq));
-            let end = lane.backlog.end().min(lane.unseen_seq.max(start) + PEEK_DEPTH);
+            let claimed = self
+                .in_flight
+                .range(lane.seqs())
+                .next()
+                .map(|(seq, _)| *seq);
+            let (start, returned) = (
+                lane.backlog.start(),
+                lane.returned.first().map(|stub| stub.seq),
+            );
+            let end = lane
+                .backlog
+                .end()
+                .min(lane.unseen_seq.max(start) + PEEK_DEPTH);
             claimed.into_iter().chain(returned).fold(start, Seq::min)..end
         };
-        self.lanes.iter().map(span).filter(|span| !span.is_empty()).collect()
+        self.lanes
+            .iter()
+            .map(span)
+            .filter(|span| !span.is_empty())
+            .collect()
     }
 }

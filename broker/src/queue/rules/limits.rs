@@ -26,7 +26,11 @@ impl Rules {
             let mut waiting = self.waiting(takers);
             waiting += message.body().len() as u32;
             // Delayed messages keep out only more of their kind.
-            waiting.messages += if message.handling().delay.is_zero() { 0 } else { self.delays.count };
+            waiting.messages += if message.handling().delay.is_zero() {
+                0
+            } else {
+                self.delays.count
+            };
             self.exceeds_limit(waiting)
         };
         // Counting the takers walks all consumers, so it comes last.
@@ -39,15 +43,24 @@ impl Rules {
     fn waiting(&self, takers: u64) -> Tally {
         let Tally { messages, bytes } = self.incoming;
         let left = messages.saturating_sub(takers);
-        let left_bytes = if left == messages { bytes } else { bytes / messages * left };
-        Tally { messages: self.ready.messages + left, bytes: self.ready.bytes + left_bytes }
+        let left_bytes = if left == messages {
+            bytes
+        } else {
+            bytes / messages * left
+        };
+        Tally {
+            messages: self.ready.messages + left,
+            bytes: self.ready.bytes + left_bytes,
+        }
     }
 
     pub fn room(&self) -> Room {
         let (arguments, waiting) = (&self.setup.arguments, self.waiting(0));
         let refuses = arguments.overflow != Overflow::DropHead;
         let left = |limit: Option<u64>, used| {
-            limit.filter(|_| refuses).map_or(u64::MAX, |limit| limit.saturating_sub(used))
+            limit
+                .filter(|_| refuses)
+                .map_or(u64::MAX, |limit| limit.saturating_sub(used))
         };
         Room {
             messages: left(arguments.max_length, waiting.messages),
@@ -57,14 +70,21 @@ impl Rules {
 
     pub(super) fn exceeds_limit(&self, waiting: Tally) -> bool {
         let arguments = &self.setup.arguments;
-        arguments.max_length.is_some_and(|limit| waiting.messages > limit)
-            || arguments.max_length_bytes.is_some_and(|limit| waiting.bytes > limit)
+        arguments
+            .max_length
+            .is_some_and(|limit| waiting.messages > limit)
+            || arguments
+                .max_length_bytes
+                .is_some_and(|limit| waiting.bytes > limit)
     }
 
     pub(super) fn may_drop_head(&self) -> bool {
         let arguments = &self.setup.arguments;
         arguments.overflow == Overflow::DropHead
-            && arguments.max_length.or(arguments.max_length_bytes).is_some()
+            && arguments
+                .max_length
+                .or(arguments.max_length_bytes)
+                .is_some()
     }
 
     pub(super) fn sheds_lowest(&self) -> bool {
@@ -80,14 +100,20 @@ impl Rules {
 
     /// Drops from the head what has expired or is over the limit. Consumers should have had their turn.
     pub fn shed(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.fresh_seq = lane.backlog.end());
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| lane.fresh_seq = lane.backlog.end());
         self.dismiss_served_polls();
         self.end_overdue_leases();
         self.apply_retention();
         self.expire_head();
         while self.is_overflowing()
-            && let Some(row) =
-                if self.sheds_lowest() { self.lanes.bottom() } else { self.lanes.top() }.and_then(Lane::pop)
+            && let Some(row) = if self.sheds_lowest() {
+                self.lanes.bottom()
+            } else {
+                self.lanes.top()
+            }
+            .and_then(Lane::pop)
         {
             self.ready -= row.stub().size;
             self.expel(row.stub(), Reason::MaxLength);
@@ -110,7 +136,8 @@ impl Rules {
             self.count_purged();
             self.delete(stub.seq, stub.stored_bytes());
         }
-        self.purged.take_if(|_| self.delays.is_exhausted(self.committed_version))
+        self.purged
+            .take_if(|_| self.delays.is_exhausted(self.committed_version))
     }
 
     pub(super) fn count_purged(&mut self) {

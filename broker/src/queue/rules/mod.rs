@@ -74,8 +74,10 @@ impl AddAssign<u32> for Tally {
 
 impl SubAssign<u32> for Tally {
     fn sub_assign(&mut self, size: u32) {
-        (self.messages, self.bytes) =
-            (self.messages.saturating_sub(1), self.bytes.saturating_sub(size.into()));
+        (self.messages, self.bytes) = (
+            self.messages.saturating_sub(1),
+            self.bytes.saturating_sub(size.into()),
+        );
     }
 }
 
@@ -139,12 +141,17 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(state: &QueueState, setup: Setup) -> Self {
-        let stream = (setup.arguments.kind == QueueKind::Stream).then(|| Stream::new(&state.positions));
+        let stream =
+            (setup.arguments.kind == QueueKind::Stream).then(|| Stream::new(&state.positions));
         let mut rules = Self {
             now: Timestamp::default(),
             consumers: Consumers::new(setup.arguments.single_active_consumer),
             setup,
-            lanes: Lanes::new(if stream.is_some() { &[] } else { &state.positions.lanes }),
+            lanes: Lanes::new(if stream.is_some() {
+                &[]
+            } else {
+                &state.positions.lanes
+            }),
             in_flight: BTreeMap::new(),
             claims_made: 0,
             leases: Leases::default(),
@@ -163,7 +170,10 @@ impl Rules {
             moves: state.positions.moves.clone(),
             polled_until: Timestamp::default(),
             incoming: Tally::default(),
-            ready: Tally { messages: state.messages, bytes: state.bytes },
+            ready: Tally {
+                messages: state.messages,
+                bytes: state.bytes,
+            },
             unacked: Tally::default(),
             dead: state.dead,
             version: state.version,
@@ -172,7 +182,11 @@ impl Rules {
             pending_bytes: 0,
             pending_totals: Totals::default(),
         };
-        state.positions.leases.iter().for_each(|lease| _ = rules.renew(*lease));
+        state
+            .positions
+            .leases
+            .iter()
+            .for_each(|lease| _ = rules.renew(*lease));
         rules
     }
 
@@ -192,15 +206,27 @@ impl Rules {
     pub fn begin_commit(&mut self, is_last: bool) -> Commit {
         self.pending_bytes = 0;
         self.version += 1;
-        if let Some(stream) = self.stream.as_mut().filter(|_| !self.pending.inserts.is_empty()) {
+        if let Some(stream) = self
+            .stream
+            .as_mut()
+            .filter(|_| !self.pending.inserts.is_empty())
+        {
             self.pending.appended_at = Some(stream.take_append_time(self.now));
         }
         let lane_state = |lane: &Lane| LaneState {
-            first_seq: self.held_in(lane).map(|stub| stub.seq).fold(lane.backlog.start(), Seq::min),
+            first_seq: self
+                .held_in(lane)
+                .map(|stub| stub.seq)
+                .fold(lane.backlog.start(), Seq::min),
             next_seq: lane.next_seq,
             unseen_seq: is_last.then_some(lane.unseen_seq),
         };
-        let sum = |of: fn(&Tally) -> u64| [self.incoming, self.ready, self.unacked].iter().map(of).sum();
+        let sum = |of: fn(&Tally) -> u64| {
+            [self.incoming, self.ready, self.unacked]
+                .iter()
+                .map(of)
+                .sum()
+        };
         let state = QueueState {
             version: self.version,
             positions: Positions {
@@ -213,15 +239,27 @@ impl Rules {
                 next_delay_number: self.delays.next_number,
                 moves: self.moves.clone(),
                 has_checked_cursors: true,
-                leases: if is_last { self.leases.all() } else { Vec::new() },
-                last_appended_at: self.stream.as_ref().map(|stream| stream.appended_at).unwrap_or_default(),
+                leases: if is_last {
+                    self.leases.all()
+                } else {
+                    Vec::new()
+                },
+                last_appended_at: self
+                    .stream
+                    .as_ref()
+                    .map(|stream| stream.appended_at)
+                    .unwrap_or_default(),
             },
             delayed: self.delays.count,
             messages: sum(|tally| tally.messages),
             bytes: sum(|tally| tally.bytes),
             dead: self.dead,
         };
-        Commit { state, changes: take(&mut self.pending), totals: self.take_totals() }
+        Commit {
+            state,
+            changes: take(&mut self.pending),
+            totals: self.take_totals(),
+        }
     }
 
     /// What has been counted that no commit will carry.
@@ -232,7 +270,10 @@ impl Rules {
     /// Makes a commit's messages ready, which nothing else does.
     pub fn committed(&mut self, changes: Changes) {
         self.committed_version = self.version;
-        changes.delayed.iter().for_each(|delayed| self.delays.schedule.look_from(delayed.key));
+        changes
+            .delayed
+            .iter()
+            .for_each(|delayed| self.delays.schedule.look_from(delayed.key));
         for row in changes.inserts {
             let stub = row.stub();
             self.incoming -= stub.size;
@@ -243,7 +284,8 @@ impl Rules {
                 None => self.lanes.of(row.seq).backlog.append(row.into()),
             }
             // It needs a row before it can be kept as dead.
-            if self.is_spent(stub.failures) && self.take_out_of_turn(stub.seq, Some(stub)).is_some() {
+            if self.is_spent(stub.failures) && self.take_out_of_turn(stub.seq, Some(stub)).is_some()
+            {
                 self.expel(stub, Reason::DeliveryLimit);
             }
         }
@@ -251,8 +293,15 @@ impl Rules {
 
     /// The lane's first message in flight, its first leased one, and its first returned one.
     fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Stub> {
-        let claimed = self.in_flight.range(lane.seqs()).next().map(|(_, claim)| &claim.stub);
-        claimed.into_iter().chain(self.leases.within(lane.seqs()).next()).chain(lane.returned.first())
+        let claimed = self
+            .in_flight
+            .range(lane.seqs())
+            .next()
+            .map(|(_, claim)| &claim.stub);
+        claimed
+            .into_iter()
+            .chain(self.leases.within(lane.seqs()).next())
+            .chain(lane.returned.first())
     }
 
     /// Whether no message is ready, or going to be.
@@ -263,17 +312,28 @@ impl Rules {
     /// Whether the reads have shown that the database has more or fewer rows than this queue counts.
     pub fn is_miscounted(&self) -> bool {
         let has_read_all = self.lanes.iter().all(Lane::is_empty)
-            && self.stream.as_ref().is_none_or(|stream| stream.offsets.is_empty());
+            && self
+                .stream
+                .as_ref()
+                .is_none_or(|stream| stream.offsets.is_empty());
         let is_ready_miscounted = match self.ready.messages {
-            0 => self.lanes.iter().any(|lane| lane.backlog.has_rows_at_hand()),
+            0 => self
+                .lanes
+                .iter()
+                .any(|lane| lane.backlog.has_rows_at_hand()),
             _ => has_read_all,
         };
-        is_ready_miscounted || (self.delays.count > 0 && self.delays.is_exhausted(self.committed_version))
+        is_ready_miscounted
+            || (self.delays.count > 0 && self.delays.is_exhausted(self.committed_version))
     }
 
     pub fn levels(&self) -> Levels {
-        let oldest =
-            |lane| self.held_in(lane).filter_map(|stub| stub.since).chain(lane.backlog.oldest()).min();
+        let oldest = |lane| {
+            self.held_in(lane)
+                .filter_map(|stub| stub.since)
+                .chain(lane.backlog.oldest())
+                .min()
+        };
         Levels {
             ready: self.ready.messages,
             unacked: self.unacked.messages,

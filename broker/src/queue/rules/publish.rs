@@ -40,24 +40,42 @@ impl Rules {
     /// Its time to live counts from now, unless its publisher has fixed the end.
     pub(super) fn enqueue_new(&mut self, message: Message) {
         let (arguments, from_now) = (&self.setup.arguments, |ttl| self.now.plus(ttl));
-        let own = message.basic_properties().time_to_live().filter(|_| self.stream.is_none());
+        let own = message
+            .basic_properties()
+            .time_to_live()
+            .filter(|_| self.stream.is_none());
         let own = own.map(|ttl| message.fixed_expiry().unwrap_or(from_now(ttl)));
-        let general = arguments.message_ttl.filter(|_| own.is_none() || !arguments.is_topic).map(from_now);
+        let general = arguments
+            .message_ttl
+            .filter(|_| own.is_none() || !arguments.is_topic)
+            .map(from_now);
         self.enqueue(message, 0, own.into_iter().chain(general).min());
     }
 
-    pub(super) fn enqueue(&mut self, message: Message, failures: u32, expires_at: Option<Timestamp>) {
+    pub(super) fn enqueue(
+        &mut self,
+        message: Message,
+        failures: u32,
+        expires_at: Option<Timestamp>,
+    ) {
         let seq = match (&mut self.stream, self.setup.arguments.max_priority) {
             (Some(stream), _) => stream.take_offset(),
             (None, 0) => self.lanes.at(0).take_seq(),
             (None, top) => {
-                let priority =
-                    message.basic_properties().priority.unwrap_or(self.setup.arguments.default_priority);
+                let priority = message
+                    .basic_properties()
+                    .priority
+                    .unwrap_or(self.setup.arguments.default_priority);
                 self.lanes.at(priority.min(top)).take_seq()
             }
         };
         self.incoming += message.body().len() as u32;
         self.pending_bytes += weight(&message);
-        self.pending.inserts.push(Row { seq, failures, expires_at, message });
+        self.pending.inserts.push(Row {
+            seq,
+            failures,
+            expires_at,
+            message,
+        });
     }
 }

@@ -34,8 +34,14 @@ impl Read {
             Self::Page(_, bytes)
             | Self::Returned(_, bytes)
             | Self::StreamPage(.., bytes)
-            | Self::Due { max_bytes: bytes, .. } => *bytes,
-            Self::Expiring(..) | Self::ToPurge(_) | Self::Oldest(..) | Self::Seek(..) | Self::At(_) => 0,
+            | Self::Due {
+                max_bytes: bytes, ..
+            } => *bytes,
+            Self::Expiring(..)
+            | Self::ToPurge(_)
+            | Self::Oldest(..)
+            | Self::Seek(..)
+            | Self::At(_) => 0,
         }
     }
 }
@@ -54,7 +60,9 @@ impl Found {
     /// The size of the messages that have been read in order to be written again.
     pub fn bytes_in_transit(&self) -> usize {
         let due = self.due.iter().map(|delayed| &delayed.contents);
-        due.chain(self.listed.iter().map(|listed| &listed.message)).map(Message::size).sum()
+        due.chain(self.listed.iter().map(|listed| &listed.message))
+            .map(Message::size)
+            .sum()
     }
 }
 
@@ -62,7 +70,9 @@ impl Rules {
     /// Keeps about `limit` bytes at each end of the backlog, and nothing while nobody wants its head.
     pub fn trim(&mut self, limit: usize) {
         self.forget_departed_misfits();
-        self.stream.iter_mut().for_each(|stream| stream.trim(limit, &self.consumers));
+        self.stream
+            .iter_mut()
+            .for_each(|stream| stream.trim(limit, &self.consumers));
         let limit = self.lane_limit(limit);
         let (mut least_rows, keeps_all_heads) = (usize::from(limit > 0), self.sheds_lowest());
         for lane in self.lanes.iter_mut() {
@@ -91,8 +101,14 @@ impl Rules {
     /// A read whose findings add to the next commit.
     fn next_removal(&mut self, max_bytes: usize) -> Option<Read> {
         let first = match self.purged {
-            Some(_) => self.lanes.top().map(|lane| Read::ToPurge(lane.backlog.gap())),
-            None => self.expiry.begin_scan(self.now).map(|start| Read::Expiring(start, self.now)),
+            Some(_) => self
+                .lanes
+                .top()
+                .map(|lane| Read::ToPurge(lane.backlog.gap())),
+            None => self
+                .expiry
+                .begin_scan(self.now)
+                .map(|start| Read::Expiring(start, self.now)),
         };
         first
             .or_else(|| self.read_for_revision())
@@ -108,7 +124,11 @@ impl Rules {
             self.next_retention(),
             self.leases.next_end(),
         ];
-        times.into_iter().flatten().filter(|time| *time > self.now).min()
+        times
+            .into_iter()
+            .flatten()
+            .filter(|time| *time > self.now)
+            .min()
     }
 
     fn next_page(&self, limit: usize) -> Option<Read> {
@@ -127,36 +147,61 @@ impl Rules {
             let bytes = (limit / 2).max(1);
             match lane.returned.wanted_rows().filter(|_| limit > 0) {
                 Some(seqs) => Some(Read::Returned(seqs, bytes)),
-                None => lane.backlog.wanted_page(limit).map(|range| Read::Page(range, bytes)),
+                None => lane
+                    .backlog
+                    .wanted_page(limit)
+                    .map(|range| Read::Page(range, bytes)),
             }
         })
     }
 
     fn lane_limit(&self, limit: usize) -> usize {
-        let wants_head = self.consumers.count() > 0 || self.may_drop_head() || self.now < self.polled_until;
+        let wants_head =
+            self.consumers.count() > 0 || self.may_drop_head() || self.now < self.polled_until;
         let lanes = self.lanes.iter().filter(|lane| !lane.is_empty()).count();
-        if wants_head { limit.div_ceil(lanes.max(1)) } else { 0 }
+        if wants_head {
+            limit.div_ceil(lanes.max(1))
+        } else {
+            0
+        }
     }
 
     /// Returns false if the database lacks a message that this queue still counts.
     pub fn finish_read(
         &mut self,
         read: Read,
-        Found { rows, stubs, due, next_due, offset, listed }: Found,
+        Found {
+            rows,
+            stubs,
+            due,
+            next_due,
+            offset,
+            listed,
+        }: Found,
     ) -> bool {
         match read {
             Read::Page(range, _) => self.lanes.of(range.start).backlog.add_page(range, rows),
             Read::Returned(seqs, _) => {
-                return seqs.first().is_none_or(|seq| self.lanes.of(*seq).returned.load(&seqs, rows));
+                return seqs
+                    .first()
+                    .is_none_or(|seq| self.lanes.of(*seq).returned.load(&seqs, rows));
             }
             Read::Expiring(_, time) => self.expire_scanned(&stubs, time),
             Read::Due { .. } => self.wake(due, next_due),
             Read::At(_) => self.finish_revision(listed),
             Read::Oldest(range, _) => self.learn_oldest(range, stubs),
             Read::StreamPage(key, range, _) => {
-                _ = self.stream.as_mut().map(|stream| stream.add_page(key, range, rows))
+                _ = self
+                    .stream
+                    .as_mut()
+                    .map(|stream| stream.add_page(key, range, rows))
             }
-            Read::Seek(key, _) => _ = self.stream.as_mut().map(|stream| stream.finish_seek(key, offset)),
+            Read::Seek(key, _) => {
+                _ = self
+                    .stream
+                    .as_mut()
+                    .map(|stream| stream.finish_seek(key, offset))
+            }
             // The purge may have finished from memory, and later messages are not its business.
             Read::ToPurge(_) if self.purged.is_none() => {}
             Read::ToPurge(range) => {
@@ -179,11 +224,18 @@ impl Rules {
 
     /// Call only while no read of any kind is under way, since one may predate a commit.
     pub fn forget_removals(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.backlog.forget_removals(self.committed_version));
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| lane.backlog.forget_removals(self.committed_version));
     }
 
     pub fn cached_bytes(&self) -> usize {
-        let lanes = self.lanes.iter().map(|lane| lane.backlog.cached_bytes() + lane.returned.cached_bytes());
-        lanes.chain(self.stream.iter().map(Stream::cached_bytes)).sum()
+        let lanes = self
+            .lanes
+            .iter()
+            .map(|lane| lane.backlog.cached_bytes() + lane.returned.cached_bytes());
+        lanes
+            .chain(self.stream.iter().map(Stream::cached_bytes))
+            .sum()
     }
 }

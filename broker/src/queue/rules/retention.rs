@@ -28,12 +28,20 @@ impl Rules {
 
     /// The newest message is never too large to stay.
     fn has_outlived_oldest(&self) -> bool {
-        self.oldest_ages_out_at().is_some_and(|time| time <= self.now)
+        self.oldest_ages_out_at()
+            .is_some_and(|time| time <= self.now)
             || (self.exceeds_limit(self.ready) && self.ready.messages > 1)
     }
 
     fn oldest_ages_out_at(&self) -> Option<Timestamp> {
-        Some(self.stream.as_ref()?.oldest.front()?.since?.plus(self.setup.arguments.max_age?))
+        Some(
+            self.stream
+                .as_ref()?
+                .oldest
+                .front()?
+                .since?
+                .plus(self.setup.arguments.max_age?),
+        )
     }
 
     pub(super) fn next_retention(&self) -> Option<Timestamp> {
@@ -42,11 +50,16 @@ impl Rules {
 
     /// Without retention, the first alone is read, for its age.
     pub(super) fn read_oldest(&self) -> Option<Read> {
-        let stream =
-            self.stream.as_ref().filter(|stream| stream.oldest.is_empty() && !stream.offsets.is_empty())?;
-        let has_retention =
-            self.setup.arguments.max_age.is_some() || self.setup.arguments.max_length_bytes.is_some();
-        Some(Read::Oldest(stream.offsets.clone(), if has_retention { STUBS_PER_READ } else { 1 }))
+        let stream = self
+            .stream
+            .as_ref()
+            .filter(|stream| stream.oldest.is_empty() && !stream.offsets.is_empty())?;
+        let has_retention = self.setup.arguments.max_age.is_some()
+            || self.setup.arguments.max_length_bytes.is_some();
+        Some(Read::Oldest(
+            stream.offsets.clone(),
+            if has_retention { STUBS_PER_READ } else { 1 },
+        ))
     }
 
     pub(super) fn learn_oldest(&mut self, range: Range<Seq>, stubs: Vec<Stub>) {

@@ -53,7 +53,10 @@ impl Returned {
     pub fn pop(&mut self) -> Option<CachedRow> {
         let row = self.take_row(self.first()?.seq)?;
         // The database may not have the latest failure yet.
-        self.stubs.remove(&row.seq).map(|stub| CachedRow { failures: stub.failures, ..row })
+        self.stubs.remove(&row.seq).map(|stub| CachedRow {
+            failures: stub.failures,
+            ..row
+        })
     }
 
     pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
@@ -64,14 +67,20 @@ impl Returned {
     /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
     pub fn load(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
         let first_found = rows.first().map_or(Seq::MAX, |row| row.seq);
-        let is_complete =
-            !asked.iter().take_while(|seq| **seq < first_found).any(|seq| self.stubs.contains_key(seq));
+        let is_complete = !asked
+            .iter()
+            .take_while(|seq| **seq < first_found)
+            .any(|seq| self.stubs.contains_key(seq));
         self.loaded = rows
             .into_iter()
             .filter(|row| self.stubs.contains_key(&row.seq))
             .map(|row| (row.seq, row))
             .collect();
-        self.loaded_bytes = self.loaded.values().map(|row| held_bytes(&row.message)).sum();
+        self.loaded_bytes = self
+            .loaded
+            .values()
+            .map(|row| held_bytes(&row.message))
+            .sum();
         is_complete
     }
 
@@ -81,6 +90,8 @@ impl Returned {
     }
 
     fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
-        self.loaded.remove(&seq).inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
+        self.loaded
+            .remove(&seq)
+            .inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
     }
 }

@@ -36,14 +36,28 @@ impl Rules {
     }
 
     pub(super) fn read_for_revision(&self) -> Option<Read> {
-        let Step::Reading { spot, .. } = self.revision.step else { return None };
-        (self.revision.commit.max(self.delays.woken_in) <= self.committed_version).then_some(Read::At(spot))
+        let Step::Reading { spot, .. } = self.revision.step else {
+            return None;
+        };
+        (self.revision.commit.max(self.delays.woken_in) <= self.committed_version)
+            .then_some(Read::At(spot))
     }
 
     pub(super) fn finish_revision(&mut self, found: Option<Listed>) {
         let keeps = matches!(self.revision.step, Step::Reading { keeps: true, .. });
-        self.revision.step = Step::Done { was_there: found.is_some() };
-        let Some(Listed { spot, failures, expires_at, message, .. }) = found else { return };
+        self.revision.step = Step::Done {
+            was_there: found.is_some(),
+        };
+        let Some(Listed {
+            spot,
+            failures,
+            expires_at,
+            message,
+            ..
+        }) = found
+        else {
+            return;
+        };
         match spot {
             Spot::Delayed(key) => self.delete_delayed(key),
             Spot::Dead(seq) => {

@@ -12,7 +12,10 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(has_unknown_messages: bool) -> Self {
-        Self { next: has_unknown_messages.then(TimeKey::default), paused_until: Timestamp::default() }
+        Self {
+            next: has_unknown_messages.then(TimeKey::default),
+            paused_until: Timestamp::default(),
+        }
     }
 
     pub fn look_from(&mut self, key: TimeKey) {
@@ -25,6 +28,8 @@ impl Schedule {
 
     /// Where a scan that is due should start.
     pub fn begin_scan(&mut self, now: Timestamp) -> Option<TimeKey> {
-        self.next_scan().filter(|time| *time <= now).and_then(|_| self.next.take())
+        self.next_scan()
+            .filter(|time| *time <= now)
+            .and_then(|_| self.next.take())
     }
 }

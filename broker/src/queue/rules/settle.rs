@@ -12,7 +12,10 @@ use crate::queue::{AttachmentId, ClaimNumber, Fate, POLLER, Parting, Settlement,
 use crate::store::{Contents, DeadLetter, FailedRow, Lease, Seq, Stub};
 
 pub(super) fn stub_among(stored: &[Stub], seq: Seq) -> Option<Stub> {
-    stored.binary_search_by_key(&seq, |stub| stub.seq).ok().map(|index| stored[index])
+    stored
+        .binary_search_by_key(&seq, |stub| stub.seq)
+        .ok()
+        .map(|index| stored[index])
 }
 
 pub(super) fn after_failure(failures: u32) -> u32 {
@@ -26,8 +29,15 @@ impl Rules {
         if self.end_poll(attachment, parting) {
             return true;
         }
-        let verdict = if parting == Parting::ClientLeft { Verdict::Requeue } else { Verdict::Release };
-        let held = self.in_flight.values().filter(|claim| claim.holder.0 == attachment);
+        let verdict = if parting == Parting::ClientLeft {
+            Verdict::Requeue
+        } else {
+            Verdict::Release
+        };
+        let held = self
+            .in_flight
+            .values()
+            .filter(|claim| claim.holder.0 == attachment);
         for stub in held.map(|claim| claim.stub).collect::<Vec<_>>() {
             if !self.may_remove_more() {
                 return false;
@@ -42,8 +52,9 @@ impl Rules {
     /// What the client never saw is back before any other consumer's next delivery, and is no redelivery.
     pub fn cancel(&mut self, key: ConsumerKey, last_seen: Option<(AttachmentId, ClaimNumber)>) {
         self.consumers.remove(key.0, key.1..=key.1);
-        let last_seen =
-            last_seen.filter(|(attachment, _)| *attachment == key.0).map_or(0, |(_, number)| number);
+        let last_seen = last_seen
+            .filter(|(attachment, _)| *attachment == key.0)
+            .map_or(0, |(_, number)| number);
         for Claim { was_seen, stub, .. } in
             self.take_claims(|claim| claim.holder == key && claim.number > last_seen)
         {
@@ -53,8 +64,13 @@ impl Rules {
     }
 
     fn take_claims(&mut self, picks: impl Fn(&Claim) -> bool) -> Vec<Claim> {
-        let claims = self.in_flight.extract_if(.., |_, claim| picks(claim)).map(|(_, claim)| claim);
-        claims.inspect(|claim| self.unacked -= claim.stub.size).collect()
+        let claims = self
+            .in_flight
+            .extract_if(.., |_, claim| picks(claim))
+            .map(|(_, claim)| claim);
+        claims
+            .inspect(|claim| self.unacked -= claim.stub.size)
+            .collect()
     }
 
     /// Whether only the database knows if this message is there, as after a delivery under an earlier owner.
@@ -63,7 +79,15 @@ impl Rules {
     }
 
     /// `stored` is the database's answer, in order, where [`Self::needs_stub`] asked for one.
-    pub fn settle(&mut self, Settlement { seq, verdict, delivered_by }: Settlement, stored: &[Stub]) -> Fate {
+    pub fn settle(
+        &mut self,
+        Settlement {
+            seq,
+            verdict,
+            delivered_by,
+        }: Settlement,
+        stored: &[Stub],
+    ) -> Fate {
         if let (Verdict::FreeSlot(consumer), Some(attachment)) = (verdict, delivered_by) {
             self.consumers.free_slot((attachment, consumer));
             return Fate::Removed;
@@ -79,7 +103,9 @@ impl Rules {
         if delivered_by.is_some() {
             return Fate::Requeued;
         }
-        if let Some(&Lease { id, stub, .. }) = self.leases.get(seq).filter(|_| verdict == Verdict::Ack) {
+        if let Some(&Lease { id, stub, .. }) =
+            self.leases.get(seq).filter(|_| verdict == Verdict::Ack)
+        {
             self.forget_requeue(id, stub.failures);
         }
         let take = if matches!(verdict, Verdict::Ack | Verdict::Discard) {
@@ -87,7 +113,9 @@ impl Rules {
         } else {
             Self::withdraw
         };
-        let stub = self.end_lease(seq).or_else(|| take(self, seq, stub_among(stored, seq)));
+        let stub = self
+            .end_lease(seq)
+            .or_else(|| take(self, seq, stub_among(stored, seq)));
         stub.map_or(Fate::Removed, |stub| self.judge(stub, verdict))
     }
 
@@ -104,8 +132,10 @@ impl Rules {
 
     fn take_ready(&mut self, seq: Seq, stored: Option<Stub>, commit: u64) -> Option<Stub> {
         let lane = self.lanes.of(seq);
-        let stub =
-            lane.returned.remove(seq).or_else(|| stored.filter(|_| lane.backlog.remove(seq, commit)))?;
+        let stub = lane
+            .returned
+            .remove(seq)
+            .or_else(|| stored.filter(|_| lane.backlog.remove(seq, commit)))?;
         self.ready -= stub.size;
         Some(stub)
     }
@@ -124,22 +154,40 @@ impl Rules {
     }
 
     pub(super) fn is_spent(&self, failures: u32) -> bool {
-        failures > 0 && self.setup.arguments.delivery_limit().is_some_and(|limit| failures >= limit)
+        failures > 0
+            && self
+                .setup
+                .arguments
+                .delivery_limit()
+                .is_some_and(|limit| failures >= limit)
     }
 
     pub(super) fn retry(&mut self, stub: Stub, delay: Option<Duration>) -> Fate {
         let failures = after_failure(stub.failures);
-        let (stub, delay) =
-            (Stub { failures, ..stub }, delay.unwrap_or_else(|| self.setup.arguments.retry_delay(failures)));
+        let (stub, delay) = (
+            Stub { failures, ..stub },
+            delay.unwrap_or_else(|| self.setup.arguments.retry_delay(failures)),
+        );
         if self.is_spent(failures) {
             return self.expel(stub, Reason::DeliveryLimit);
         }
         if delay.is_zero() || has_expired(stub.expires_at, self.now) {
-            self.pending.failed.insert(stub.seq, FailedRow { failures, dead: None });
+            self.pending.failed.insert(
+                stub.seq,
+                FailedRow {
+                    failures,
+                    dead: None,
+                },
+            );
             self.weigh_update(&stub);
             return self.put_back(stub);
         }
-        self.postpone(Contents::Stored(stub), self.now.plus(delay), failures, stub.expires_at);
+        self.postpone(
+            Contents::Stored(stub),
+            self.now.plus(delay),
+            failures,
+            stub.expires_at,
+        );
         self.delete(stub.seq, stub.stored_bytes());
         Fate::Requeued
     }
@@ -171,19 +219,42 @@ impl Rules {
     }
 
     /// Returns false if the queue has no target.
-    pub(super) fn post_dead_letter(&mut self, contents: Contents, reason: Reason, failures: u32) -> bool {
-        let Some(model) = self.setup.death.as_ref().filter(|model| model.target.takes(reason)) else {
+    pub(super) fn post_dead_letter(
+        &mut self,
+        contents: Contents,
+        reason: Reason,
+        failures: u32,
+    ) -> bool {
+        let Some(model) = self
+            .setup
+            .death
+            .as_ref()
+            .filter(|model| model.target.takes(reason))
+        else {
             return false;
         };
-        let death = Death { reason, failures, time: self.now, ..model.clone() };
+        let death = Death {
+            reason,
+            failures,
+            time: self.now,
+            ..model.clone()
+        };
         self.weigh_copy(&contents);
-        self.pending.dead_letters.push(DeadLetter { contents, death });
+        self.pending
+            .dead_letters
+            .push(DeadLetter { contents, death });
         self.pending_totals.dead_lettered += 1;
         true
     }
 
     pub(super) fn keep_as_dead(&mut self, stub: Stub, reason: Reason) -> Fate {
-        self.pending.failed.insert(stub.seq, FailedRow { failures: stub.failures, dead: Some(reason) });
+        self.pending.failed.insert(
+            stub.seq,
+            FailedRow {
+                failures: stub.failures,
+                dead: Some(reason),
+            },
+        );
         self.weigh_update(&stub);
         self.pending_totals.dead_lettered += 1;
         self.unseen.remove(&stub.seq);

@@ -47,6 +47,10 @@ pub enum LeaseAct {
 
 impl LeaseAct {
     pub fn key(self) -> Option<KeyDigest> {
-        if let Self::Nack { key, .. } = self { key } else { None }
+        if let Self::Nack { key, .. } = self {
+            key
+        } else {
+            None
+        }
     }
 }

@@ -117,7 +117,10 @@ impl Operation {
 
     pub fn message_bytes(&self) -> usize {
         match self {
-            Self::Publish(arrivals) => arrivals.iter().map(|arrival| weight(&arrival.message)).sum(),
+            Self::Publish(arrivals) => arrivals
+                .iter()
+                .map(|arrival| weight(&arrival.message))
+                .sum(),
             Self::Restore { message, .. } => weight(message),
             _ => 0,
         }
@@ -143,7 +146,9 @@ pub struct Settlement {
 impl Settlement {
     pub fn encode_all(settlements: &[Self]) -> Bytes {
         // Nothing in a settlement can fail to encode.
-        rmp_serde::to_vec_named(settlements).unwrap_or_default().into()
+        rmp_serde::to_vec_named(settlements)
+            .unwrap_or_default()
+            .into()
     }
 
     pub fn decode_all(encoded: &[u8]) -> Result<Vec<Self>, StoreError> {
@@ -302,16 +307,45 @@ pub enum DeliveryKind {
 }
 
 impl Delivery {
-    pub fn unclaimed(kind: DeliveryKind, consumer: ConsumerNumber, seq: Seq, message: Payload) -> Self {
+    pub fn unclaimed(
+        kind: DeliveryKind,
+        consumer: ConsumerNumber,
+        seq: Seq,
+        message: Payload,
+    ) -> Self {
         let redelivered = message.may_be_second_copy();
-        Self { consumer, seq, count: 1, redelivered, expires_at: None, kind, message }
+        Self {
+            consumer,
+            seq,
+            count: 1,
+            redelivered,
+            expires_at: None,
+            kind,
+            message,
+        }
     }
 }
 
 impl<M> Delivery<M> {
     pub fn carrying<N>(&self, message: N) -> Delivery<N> {
-        let Self { consumer, seq, count, redelivered, expires_at, kind, .. } = *self;
-        Delivery { consumer, seq, count, redelivered, expires_at, kind, message }
+        let Self {
+            consumer,
+            seq,
+            count,
+            redelivered,
+            expires_at,
+            kind,
+            ..
+        } = *self;
+        Delivery {
+            consumer,
+            seq,
+            count,
+            redelivered,
+            expires_at,
+            kind,
+            message,
+        }
     }
 
     pub fn offset(&self) -> Option<Seq> {
@@ -333,11 +367,17 @@ pub struct ReplyTo {
 
 impl ReplyTo {
     pub fn new(attachment: AttachmentId, deliver: impl Fn(QueueEvent) + Send + 'static) -> Self {
-        Self { attachment, deliver: Box::new(deliver) }
+        Self {
+            attachment,
+            deliver: Box::new(deliver),
+        }
     }
 
     pub fn send(&self, reply: Reply) {
-        (self.deliver)(QueueEvent { attachment: self.attachment, reply });
+        (self.deliver)(QueueEvent {
+            attachment: self.attachment,
+            reply,
+        });
     }
 }
 

@@ -54,7 +54,9 @@ impl DbConnection {
 
     /// A write on a connection that was lost while idle would have an unknown outcome, where a ping costs nothing.
     pub(super) async fn is_usable(&mut self) -> bool {
-        let Some(mut connection) = self.inner.take() else { return false };
+        let Some(mut connection) = self.inner.take() else {
+            return false;
+        };
         if *self.primary.borrow() != self.opened_on {
             _ = timeout(PING_TIMEOUT, connection.close()).await;
             return false;
@@ -68,9 +70,16 @@ impl DbConnection {
     }
 
     /// After an error, the statement may or may not have committed.
-    pub async fn fetch(&mut self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
-        let Statement { query, bytes_written } = statement.into();
-        let deadline = self.deadline + Duration::from_secs((bytes_written / SLOWEST_BYTES_PER_SECOND) as u64);
+    pub async fn fetch(
+        &mut self,
+        statement: impl Into<Statement<'_>>,
+    ) -> Result<Vec<PgRow>, StoreError> {
+        let Statement {
+            query,
+            bytes_written,
+        } = statement.into();
+        let deadline =
+            self.deadline + Duration::from_secs((bytes_written / SLOWEST_BYTES_PER_SECOND) as u64);
         let mut connection = self.take()?;
         let number = self.opened_on.number;
         let (rows, warning) = tokio::select! {
@@ -88,7 +97,9 @@ impl DbConnection {
 
     /// For work that leaves the session unfit for any other.
     pub fn take(&mut self) -> Result<PgConnection, StoreError> {
-        self.inner.take().ok_or_else(|| StoreError::Failed("the connection has been lost".into()))
+        self.inner
+            .take()
+            .ok_or_else(|| StoreError::Failed("the connection has been lost".into()))
     }
 }
 
@@ -97,5 +108,7 @@ pub async fn within<T>(
     deadline: Duration,
     call: impl Future<Output = sqlx::Result<T>>,
 ) -> Result<T, StoreError> {
-    Ok(timeout(deadline, call).await.map_err(|_| StoreError::TimedOut(deadline))??)
+    Ok(timeout(deadline, call)
+        .await
+        .map_err(|_| StoreError::TimedOut(deadline))??)
 }

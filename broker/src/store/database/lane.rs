@@ -27,7 +27,11 @@ pub struct Lane {
 
 impl Lane {
     pub fn new(database: Arc<Database>) -> Self {
-        Self { database, mark: Mark::random(), connection: None }
+        Self {
+            database,
+            mark: Mark::random(),
+            connection: None,
+        }
     }
 
     pub async fn connection(&mut self) -> Result<&mut DbConnection, StoreError> {
@@ -37,7 +41,9 @@ impl Lane {
             return Ok(self.connection.insert(connection));
         }
         self.end_last_session().await?;
-        Ok(self.connection.insert(DbConnection::open(&self.database, self.mark).await?))
+        Ok(self
+            .connection
+            .insert(DbConnection::open(&self.database, self.mark).await?))
     }
 
     async fn end_last_session(&self) -> Result<(), StoreError> {
@@ -50,7 +56,9 @@ impl Lane {
             sleep(ENDING_PAUSE).await;
             errand = Errand::End(self.mark);
         }
-        Err(StoreError::Failed("a session that was given up has not ended yet".into()))
+        Err(StoreError::Failed(
+            "a session that was given up has not ended yet".into(),
+        ))
     }
 
     /// For taking over from another node, which may be paused with a lock that no timeout would release.
@@ -74,9 +82,14 @@ async fn evict_blockers(database: Arc<Database>, blocked: Mark) -> Infallible {
         match database.ask_warden(Errand::EndBlockersOf(blocked)).await {
             Ok(ended) if ended.is_empty() => {}
             Ok(ended) => {
-                tracing::warn!(sessions = ended.len(), "ended database sessions that held up a takeover")
+                tracing::warn!(
+                    sessions = ended.len(),
+                    "ended database sessions that held up a takeover"
+                )
             }
-            Err(error) => tracing::warn!(%error, "cannot end the database sessions that hold up a takeover"),
+            Err(error) => {
+                tracing::warn!(%error, "cannot end the database sessions that hold up a takeover")
+            }
         }
     }
 }
@@ -96,14 +109,20 @@ pub struct Turn<'a> {
 impl Pool {
     pub fn new(database: &Arc<Database>) -> Self {
         let lanes = (0..database.pool_size).map(|_| Mutex::new(Lane::new(database.clone())));
-        Self { lanes: lanes.collect(), turns: Semaphore::new(database.pool_size) }
+        Self {
+            lanes: lanes.collect(),
+            turns: Semaphore::new(database.pool_size),
+        }
     }
 
     pub async fn turn(&self) -> Turn<'_> {
         let permit = self.turns.acquire().await.ok();
         loop {
             if let Some(lane) = self.lanes.iter().find_map(|lane| lane.try_lock().ok()) {
-                return Turn { lane, _permit: permit };
+                return Turn {
+                    lane,
+                    _permit: permit,
+                };
             }
             // Another thread has taken the lane ahead, and a third has freed one behind.
             tokio::task::yield_now().await;
@@ -111,18 +130,40 @@ impl Pool {
     }
 
     /// After an error, the statement may or may not have committed.
-    pub async fn fetch(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>, StoreError> {
-        self.turn().await.lane.connection().await?.fetch(statement).await
+    pub async fn fetch(
+        &self,
+        statement: impl Into<Statement<'_>>,
+    ) -> Result<Vec<PgRow>, StoreError> {
+        self.turn()
+            .await
+            .lane
+            .connection()
+            .await?
+            .fetch(statement)
+            .await
     }
 
-    pub async fn fetch_one(&self, statement: impl Into<Statement<'_>>) -> Result<PgRow, StoreError> {
-        Ok(self.fetch(statement).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    pub async fn fetch_one(
+        &self,
+        statement: impl Into<Statement<'_>>,
+    ) -> Result<PgRow, StoreError> {
+        Ok(self
+            .fetch(statement)
+            .await?
+            .pop()
+            .ok_or(sqlx::Error::RowNotFound)?)
     }
 
     pub async fn fetch_evicting_blockers(
         &self,
         statement: impl Into<Statement<'_>>,
     ) -> Result<Vec<PgRow>, StoreError> {
-        Ok(self.turn().await.lane.fetch_evicting_blockers(statement).await?.0)
+        Ok(self
+            .turn()
+            .await
+            .lane
+            .fetch_evicting_blockers(statement)
+            .await?
+            .0)
     }
 }

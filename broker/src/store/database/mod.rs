@@ -36,7 +36,10 @@ pub struct Statement<'a> {
 
 impl<'a> From<Query<'a>> for Statement<'a> {
     fn from(query: Query<'a>) -> Self {
-        Self { query, bytes_written: 0 }
+        Self {
+            query,
+            bytes_written: 0,
+        }
     }
 }
 
@@ -71,7 +74,9 @@ impl Database {
         let (announcer, primary) = watch::channel(Primary::default());
         Ok(Self {
             warden: Batcher::spawn(Warden::new(servers.clone(), deadline, announcer)),
-            pool_size: max_sessions.saturating_sub(SESSIONS_OUTSIDE_THE_POOL).max(1),
+            pool_size: max_sessions
+                .saturating_sub(SESSIONS_OUTSIDE_THE_POOL)
+                .max(1),
             servers,
             deadline,
             primary,

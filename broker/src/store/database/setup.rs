@@ -74,14 +74,21 @@ pub async fn log_in(server: &Server, deadline: Duration) -> Result<PgConnection,
     let connection = match timeout(server.connect_timeout(deadline), server.log_in()).await {
         Ok(Ok(connection)) => connection,
         Ok(Err(LoginError::Away(cause))) => {
-            return Err(StoreError::Unreachable(format!("{server} failed ({cause})")));
+            return Err(StoreError::Unreachable(format!(
+                "{server} failed ({cause})"
+            )));
         }
         Ok(Err(LoginError::Refused(cause))) => {
-            return Err(StoreError::LoginRefused(format!("{server} failed ({cause})")));
+            return Err(StoreError::LoginRefused(format!(
+                "{server} failed ({cause})"
+            )));
         }
         Err(_) => return Err(StoreError::Unreachable(format!("{server} did not answer"))),
     };
-    match connection.server_version_num().map(|number| number / 10_000) {
+    match connection
+        .server_version_num()
+        .map(|number| number / 10_000)
+    {
         Some(version) if version < OLDEST_VERSION => Err(StoreError::TooOld(version)),
         _ => Ok(connection),
     }
@@ -93,7 +100,10 @@ pub async fn configure(
     mark: Mark,
     purpose: Purpose,
 ) -> sqlx::Result<Option<String>> {
-    let (names, values): (Vec<_>, Vec<_>) = SESSION_SETTINGS.into_iter().chain([purpose.setting()]).unzip();
+    let (names, values): (Vec<_>, Vec<_>) = SESSION_SETTINGS
+        .into_iter()
+        .chain([purpose.setting()])
+        .unzip();
     // Left out are what this server does not know, such as lz4, and what would weaken its commits.
     let query = sqlx::query(
         "SELECT CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END,
@@ -102,5 +112,12 @@ pub async fn configure(
          WHERE current_setting(name, true) <> 'remote_apply'
            AND (value <> 'lz4' OR (SELECT value = ANY (enumvals) FROM pg_settings s WHERE s.name = wanted.name))",
     );
-    query.bind(names).bind(values).bind(MARK_CLASS).bind(mark.0).fetch_one(connection).await?.try_get(0)
+    query
+        .bind(names)
+        .bind(values)
+        .bind(MARK_CLASS)
+        .bind(mark.0)
+        .fetch_one(connection)
+        .await?
+        .try_get(0)
 }

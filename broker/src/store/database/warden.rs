@@ -89,7 +89,10 @@ impl Worker for Warden {
     type Output = Vec<PgRow>;
 
     async fn run(&mut self, errands: &[Errand]) -> Outcomes<Vec<PgRow>> {
-        if errands.iter().any(|errand| matches!(errand, Errand::FindPrimary)) {
+        if errands
+            .iter()
+            .any(|errand| matches!(errand, Errand::FindPrimary))
+        {
             self.connection = None;
         }
         let mut connection = match self.connection_if_still_primary().await {
@@ -98,7 +101,12 @@ impl Worker for Warden {
         };
         let mut outcomes = Vec::new();
         for errand in errands {
-            match within(self.patience(), errand.query(self.deadline).fetch_all(&mut connection)).await {
+            match within(
+                self.patience(),
+                errand.query(self.deadline).fetch_all(&mut connection),
+            )
+            .await
+            {
                 Err(error) if error.may_pass() => return Err(error),
                 outcome => outcomes.push(outcome),
             }
@@ -109,8 +117,18 @@ impl Worker for Warden {
 }
 
 impl Warden {
-    pub fn new(servers: Arc<[Server]>, deadline: Duration, primary: watch::Sender<Primary>) -> Self {
-        Self { servers, deadline, primary, mark: Mark::random(), connection: None }
+    pub fn new(
+        servers: Arc<[Server]>,
+        deadline: Duration,
+        primary: watch::Sender<Primary>,
+    ) -> Self {
+        Self {
+            servers,
+            deadline,
+            primary,
+            mark: Mark::random(),
+            connection: None,
+        }
     }
 
     fn patience(&self) -> Duration {
@@ -119,12 +137,15 @@ impl Warden {
 
     async fn connection_if_still_primary(&mut self) -> Option<PgConnection> {
         let mut connection = self.connection.take()?;
-        let settings = within(self.patience(), settings_of_new_sessions(&mut connection)).await.ok()?;
+        let settings = within(self.patience(), settings_of_new_sessions(&mut connection))
+            .await
+            .ok()?;
         if settings == self.primary.borrow().settings {
             return Some(connection);
         }
         // Whether the server still takes writes, only a new session can tell.
-        self.primary.send_modify(|primary| primary.settings = settings);
+        self.primary
+            .send_modify(|primary| primary.settings = settings);
         _ = within(self.patience(), connection.close()).await;
         None
     }
@@ -148,45 +169,71 @@ impl Warden {
             });
         }
         let causes = causes.join("; ");
-        Err(if is_refused { StoreError::LoginRefused(causes) } else { StoreError::Unreachable(causes) })
+        Err(if is_refused {
+            StoreError::LoginRefused(causes)
+        } else {
+            StoreError::Unreachable(causes)
+        })
     }
 
     async fn open_if_primary(&self, index: usize) -> Result<Option<PgConnection>, StoreError> {
         let server = &self.servers[index];
         let mut connection = setup::log_in(server, self.deadline).await?;
-        if !within(self.patience(), self.end_predecessor_if_writable(&mut connection)).await? {
+        if !within(
+            self.patience(),
+            self.end_predecessor_if_writable(&mut connection),
+        )
+        .await?
+        {
             _ = within(self.patience(), connection.close()).await;
             return Ok(None);
         }
         let mut spare = setup::log_in(server, self.deadline).await?;
-        let is_own = within(self.patience(), keeps_sessions_apart([&mut connection, &mut spare])).await?;
+        let is_own = within(
+            self.patience(),
+            keeps_sessions_apart([&mut connection, &mut spare]),
+        )
+        .await?;
         _ = within(self.patience(), spare.close()).await;
         if !is_own {
             _ = within(self.patience(), connection.close()).await;
             return Err(StoreError::SharedSessions(server.to_string()));
         }
         let configuring = setup::configure(&mut connection, self.mark, Purpose::Watching);
-        let Some(started_at) = within(self.patience(), configuring).await? else { return Ok(None) };
+        let Some(started_at) = within(self.patience(), configuring).await? else {
+            return Ok(None);
+        };
         let settings = within(self.patience(), settings_of_new_sessions(&mut connection)).await?;
         self.primary.send_modify(|primary| {
             if primary.started_at != started_at {
                 primary.number.0 += 1;
                 tracing::info!(%server, "found the database's primary");
             }
-            *primary = Primary { number: primary.number, index, started_at, settings };
+            *primary = Primary {
+                number: primary.number,
+                index,
+                started_at,
+                settings,
+            };
         });
         Ok(Some(connection))
     }
 
     /// The session may still turn out to be shared, so this prepares nothing and sets nothing that lasts.
-    async fn end_predecessor_if_writable(&self, connection: &mut PgConnection) -> sqlx::Result<bool> {
+    async fn end_predecessor_if_writable(
+        &self,
+        connection: &mut PgConnection,
+    ) -> sqlx::Result<bool> {
         let statement = format!(
             "SET LOCAL ROLE NONE;
              SELECT current_setting('transaction_read_only') = 'off', count(pg_terminate_backend(pid)) FROM pg_locks
              WHERE locktype = 'advisory' AND classid = {MARK_CLASS} AND objid = {} AND objsubid = 2",
             self.mark.0
         );
-        sqlx::raw_sql(AssertSqlSafe(statement)).fetch_one(connection).await?.try_get(0)
+        sqlx::raw_sql(AssertSqlSafe(statement))
+            .fetch_one(connection)
+            .await?
+            .try_get(0)
     }
 }
 

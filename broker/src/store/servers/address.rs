@@ -24,8 +24,14 @@ pub enum Host {
 
 impl Address {
     pub fn all_in(parameters: &Parameters) -> Result<Vec<Self>, UrlError> {
-        let list =
-            |keyword| parameters.get(keyword).unwrap_or("").split(',').map(str::trim).collect::<Vec<_>>();
+        let list = |keyword| {
+            parameters
+                .get(keyword)
+                .unwrap_or("")
+                .split(',')
+                .map(str::trim)
+                .collect::<Vec<_>>()
+        };
         let hosts = match parameters.get("host") {
             // Its name may hold a comma.
             Some(folder) if folder.starts_with('/') && Path::new(folder).is_dir() => vec![folder],
@@ -33,7 +39,10 @@ impl Address {
         };
         let lists = [hosts, list("hostaddr"), list("port")];
         let count = lists.iter().map(Vec::len).max().unwrap_or(1);
-        if lists.iter().any(|list| list.len() != 1 && list.len() != count) {
+        if lists
+            .iter()
+            .any(|list| list.len() != 1 && list.len() != count)
+        {
             return Err(UrlError::UnevenLists);
         }
         let address = |index: usize| {
@@ -44,24 +53,40 @@ impl Address {
     }
 
     fn new(host: &str, ip: &str, port: &str) -> Result<Self, UrlError> {
-        let invalid = |keyword, expected: &str| UrlError::Value { keyword, expected: expected.into() };
-        let port =
-            match port {
-                "" => DEFAULT_PORT,
-                _ => port.parse().ok().filter(|port| *port != 0).ok_or_else(|| {
-                    invalid("port", "a number from 1 to 65535; in a password, write / as %2F")
-                })?,
-            };
+        let invalid = |keyword, expected: &str| UrlError::Value {
+            keyword,
+            expected: expected.into(),
+        };
+        let port = match port {
+            "" => DEFAULT_PORT,
+            _ => port.parse().ok().filter(|port| *port != 0).ok_or_else(|| {
+                invalid(
+                    "port",
+                    "a number from 1 to 65535; in a password, write / as %2F",
+                )
+            })?,
+        };
         let ip: Option<IpAddr> = match ip {
             "" => None,
-            _ => Some(ip.parse().map_err(|_| invalid("hostaddr", "an IP address"))?),
+            _ => Some(
+                ip.parse()
+                    .map_err(|_| invalid("hostaddr", "an IP address"))?,
+            ),
         };
         let host = match (host, ip) {
             ("", None) => Host::local(port),
-            ("", Some(address)) => Host::Tcp { name: address.to_string(), ip },
+            ("", Some(address)) => Host::Tcp {
+                name: address.to_string(),
+                ip,
+            },
             _ if host.starts_with(['/', '@']) => Host::Socket(host.into()),
-            _ if host.contains('#') => return Err(invalid("host", "a name, an IP address or a folder")),
-            _ => Host::Tcp { name: host.trim_matches(['[', ']']).into(), ip },
+            _ if host.contains('#') => {
+                return Err(invalid("host", "a name, an IP address or a folder"));
+            }
+            _ => Host::Tcp {
+                name: host.trim_matches(['[', ']']).into(),
+                ip,
+            },
         };
         Ok(Self { host, port })
     }
@@ -69,16 +94,23 @@ impl Address {
 
 impl Host {
     fn local(port: u16) -> Self {
-        match USUAL_SOCKET_FOLDERS.into_iter().find(|folder| socket_in(Path::new(folder), port).exists()) {
+        match USUAL_SOCKET_FOLDERS
+            .into_iter()
+            .find(|folder| socket_in(Path::new(folder), port).exists())
+        {
             Some(folder) => Self::Socket(folder.into()),
-            None => Self::Tcp { name: "localhost".into(), ip: None },
+            None => Self::Tcp {
+                name: "localhost".into(),
+                ip: None,
+            },
         }
     }
 }
 
 /// tokio takes a leading NUL for the abstract namespace.
 pub fn socket_folder(host: &str) -> PathBuf {
-    host.strip_prefix('@').map_or_else(|| host.into(), |name| format!("\0{name}").into())
+    host.strip_prefix('@')
+        .map_or_else(|| host.into(), |name| format!("\0{name}").into())
 }
 
 pub fn socket_in(folder: &Path, port: u16) -> PathBuf {
@@ -105,7 +137,11 @@ mod tests {
 
     fn addresses(rest: &str) -> Result<String, UrlError> {
         let all = Address::all_in(&Parameters::of(&format!("postgres://{rest}")))?;
-        Ok(all.iter().map(Address::to_string).collect::<Vec<_>>().join(", "))
+        Ok(all
+            .iter()
+            .map(Address::to_string)
+            .collect::<Vec<_>>()
+            .join(", "))
     }
 
     #[test]
@@ -114,7 +150,10 @@ mod tests {
             ("a:1,b,[::1]:3", "a:1, b:5432, [::1]:3"),
             ("?host=a,b&port=1,2", "a:1, b:2"),
             ("a,b?port=7", "a:7, b:7"),
-            ("a:1?host=/run/pg,::1", "the socket in /run/pg for port 1, [::1]:1"),
+            (
+                "a:1?host=/run/pg,::1",
+                "the socket in /run/pg for port 1, [::1]:1",
+            ),
             ("a,b?hostaddr=127.0.0.2,", "a:5432 at 127.0.0.2, b:5432"),
             ("?hostaddr=127.0.0.2,::1", "127.0.0.2:5432, [::1]:5432"),
         ] {
@@ -134,7 +173,13 @@ mod tests {
 
     #[test]
     fn bad_entries_are_refused() {
-        for url in ["?host=a,b,c&port=1,2", "a:0", "a:65536", "::1", "a?hostaddr=b"] {
+        for url in [
+            "?host=a,b,c&port=1,2",
+            "a:0",
+            "a:65536",
+            "::1",
+            "a?hostaddr=b",
+        ] {
             assert!(addresses(url).is_err(), "{url}");
         }
     }

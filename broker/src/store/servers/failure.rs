@@ -89,9 +89,9 @@ impl Failure {
         match self {
             Self::NoTls | Self::Tls(_) | Self::Authentication(_) => true,
             Self::Network(_) | Self::Driver | Self::Garbled => false,
-            Self::Server { code, message } if code == PROTOCOL_VIOLATION => {
-                POOLER_REFUSALS.iter().any(|refusal| message.contains(refusal))
-            }
+            Self::Server { code, message } if code == PROTOCOL_VIOLATION => POOLER_REFUSALS
+                .iter()
+                .any(|refusal| message.contains(refusal)),
             Self::Server { code, .. } => REFUSING_CODES.iter().any(|start| code.starts_with(start)),
         }
     }
@@ -109,7 +109,10 @@ impl From<Failure> for LoginError {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+        match error
+            .get_ref()
+            .and_then(|cause| cause.downcast_ref::<rustls::Error>())
+        {
             Some(cause) => Self::Tls(cause.clone().into()),
             None => Self::Network(error),
         }
@@ -135,7 +138,11 @@ mod tests {
     use super::*;
 
     fn is_refusal(code: &str, message: &str) -> bool {
-        Failure::Server { code: code.into(), message: message.into() }.is_lasting()
+        Failure::Server {
+            code: code.into(),
+            message: message.into(),
+        }
+        .is_lasting()
     }
 
     #[test]
@@ -150,7 +157,11 @@ mod tests {
 
     #[test]
     fn the_text_says_whether_pgbouncer_may_let_us_in_later() {
-        for message in ["SASL authentication failed", "no such database: shop", "SSL required"] {
+        for message in [
+            "SASL authentication failed",
+            "no such database: shop",
+            "SSL required",
+        ] {
             assert!(is_refusal("08P01", message), "{message}");
         }
         for message in [

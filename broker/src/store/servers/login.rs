@@ -44,14 +44,23 @@ impl Login {
         };
         let encrypted = tls.map(|tls| Encrypted::new(tls, plain.clone()));
         // sqlx reads the variable by itself, and cannot be told to forget it.
-        let hides_variable =
-            matches!(address.host, Host::Tcp { ip: None, .. }) && std::env::var_os("PGHOSTADDR").is_some();
+        let hides_variable = matches!(address.host, Host::Tcp { ip: None, .. })
+            && std::env::var_os("PGHOSTADDR").is_some();
         let always_tunnels = demands.are_any() || hides_variable;
-        Ok(Self { address, password, demands, plain, encrypted, always_tunnels })
+        Ok(Self {
+            address,
+            password,
+            demands,
+            plain,
+            encrypted,
+            always_tunnels,
+        })
     }
 
     pub async fn open(&self) -> Result<PgConnection, LoginError> {
-        let Some(encrypted) = &self.encrypted else { return Ok(self.attempt(None).await?) };
+        let Some(encrypted) = &self.encrypted else {
+            return Ok(self.attempt(None).await?);
+        };
         match encrypted.tls.mode {
             SslMode::Allow => self.open_plain_first(encrypted).await,
             SslMode::Prefer => self.open_encrypted_first(encrypted).await,
@@ -71,7 +80,10 @@ impl Login {
         }
     }
 
-    async fn open_encrypted_first(&self, encrypted: &Encrypted) -> Result<PgConnection, LoginError> {
+    async fn open_encrypted_first(
+        &self,
+        encrypted: &Encrypted,
+    ) -> Result<PgConnection, LoginError> {
         let first = match self.attempt(Some(encrypted)).await {
             Err(Failure::NoTls) => return Ok(self.attempt(None).await?),
             Err(failure) if failure.may_depend_on_encryption() => LoginError::from(failure),
@@ -81,7 +93,9 @@ impl Login {
             Ok(connection) => {
                 if !encrypted.has_warned.swap(true, Ordering::Relaxed) {
                     let address = &self.address;
-                    tracing::warn!("using {address} without TLS, as sslmode=prefer allows, because {first}");
+                    tracing::warn!(
+                        "using {address} without TLS, as sslmode=prefer allows, because {first}"
+                    );
                 }
                 Ok(connection)
             }
@@ -95,16 +109,26 @@ impl Login {
         let tls_needs_tunnel = encrypted.is_some_and(|it| it.needs_tunnel.load(Ordering::Relaxed));
         if !self.always_tunnels && !tls_needs_tunnel {
             let options = encrypted.map_or(&self.plain, |encrypted| &encrypted.options);
-            match options.clone().password(&password).connect().await.map_err(Failure::from) {
+            match options
+                .clone()
+                .password(&password)
+                .connect()
+                .await
+                .map_err(Failure::from)
+            {
                 // The tunnel takes more certificates and passwords, and can say what is wrong with the rest.
                 Err(Failure::Tls(_) | Failure::Driver) => {}
                 outcome => return outcome,
             }
         }
-        let credentials =
-            Credentials { user: self.plain.get_username(), password: &password, demands: &self.demands };
+        let credentials = Credentials {
+            user: self.plain.get_username(),
+            password: &password,
+            demands: &self.demands,
+        };
         let tls = encrypted.map(|encrypted| &encrypted.tls);
-        let connection = tunnel::log_in(&self.address, tls, credentials, self.plain.clone()).await?;
+        let connection =
+            tunnel::log_in(&self.address, tls, credentials, self.plain.clone()).await?;
         if let Some(encrypted) = encrypted {
             encrypted.needs_tunnel.store(true, Ordering::Relaxed);
         }
@@ -116,19 +140,34 @@ impl Encrypted {
     fn new(tls: Tls, plain: PgConnectOptions) -> Self {
         let driver_mode = tls.mode_for_driver();
         // The empty list replaces sqlx's own reading of PGSSLROOTCERT, which knows no `system`.
-        let options =
-            plain.ssl_mode(driver_mode.unwrap_or(PgSslMode::VerifyFull)).ssl_root_cert_from_pem(Vec::new());
-        Self { tls, options, needs_tunnel: driver_mode.is_none().into(), has_warned: false.into() }
+        let options = plain
+            .ssl_mode(driver_mode.unwrap_or(PgSslMode::VerifyFull))
+            .ssl_root_cert_from_pem(Vec::new());
+        Self {
+            tls,
+            options,
+            needs_tunnel: driver_mode.is_none().into(),
+            has_warned: false.into(),
+        }
     }
 }
 
 /// With no TLS and no password.
-fn driver_options(address: &Address, parameters: &Parameters) -> Result<PgConnectOptions, UrlError> {
-    let invalid = |keyword, expected: &str| UrlError::Value { keyword, expected: expected.into() };
+fn driver_options(
+    address: &Address,
+    parameters: &Parameters,
+) -> Result<PgConnectOptions, UrlError> {
+    let invalid = |keyword, expected: &str| UrlError::Value {
+        keyword,
+        expected: expected.into(),
+    };
     // Only in a URL does sqlx take `options` as they are.
     let mut url = String::from("postgres:///?password=");
     if let Some(options) = parameters.get("options") {
-        url += &format!("&options={}", utf8_percent_encode(options, NON_ALPHANUMERIC));
+        url += &format!(
+            "&options={}",
+            utf8_percent_encode(options, NON_ALPHANUMERIC)
+        );
     }
     let mut options: PgConnectOptions = url.parse().map_err(|_| invalid("options", "text"))?;
 
@@ -138,11 +177,18 @@ fn driver_options(address: &Address, parameters: &Parameters) -> Result<PgConnec
         Host::Socket(host) => options.socket(socket_folder(host)),
     };
     if let Some(capacity) = parameters.get("statement_cache_capacity") {
-        let capacity = capacity.parse().map_err(|_| invalid("statement-cache-capacity", "a whole number"))?;
+        let capacity = capacity
+            .parse()
+            .map_err(|_| invalid("statement-cache-capacity", "a whole number"))?;
         options = options.statement_cache_capacity(capacity);
     }
-    let user = parameters.get("user").unwrap_or(options.get_username()).to_owned();
-    let name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
+    let user = parameters
+        .get("user")
+        .unwrap_or(options.get_username())
+        .to_owned();
+    let name = parameters
+        .get("application_name")
+        .or(parameters.get("fallback_application_name"));
     Ok(options
         .port(address.port)
         .username(&user)

@@ -38,7 +38,9 @@ impl Server {
     pub fn all_in(url: &str) -> Result<Vec<Self>, StoreError> {
         let variable = |name: &str| std::env::var(name).ok();
         let read = |syntax| Self::all_by(&Parameters::read(url, syntax, &variable)?);
-        let other_reading = url::depends_on_syntax(url).then(|| read(Syntax::Web).ok()).flatten();
+        let other_reading = url::depends_on_syntax(url)
+            .then(|| read(Syntax::Web).ok())
+            .flatten();
         let (servers, warnings) = match (read(Syntax::Libpq), other_reading) {
             (Ok((mut servers, warnings)), Some((others, _))) => {
                 for (server, other) in servers.iter_mut().zip(others) {
@@ -65,7 +67,10 @@ impl Server {
                 connect_timeout: connect_timeout(parameters),
             })
         };
-        let servers = Address::all_in(parameters)?.into_iter().map(server).collect::<Result<_, _>>()?;
+        let servers = Address::all_in(parameters)?
+            .into_iter()
+            .map(server)
+            .collect::<Result<_, _>>()?;
         Ok((servers, parameters.warnings()))
     }
 
@@ -81,10 +86,15 @@ impl Server {
 
     /// Runs no statement.
     pub async fn log_in(&self) -> Result<PgConnection, LoginError> {
-        let Some(other_login) = &self.other_login else { return self.login.open().await };
+        let Some(other_login) = &self.other_login else {
+            return self.login.open().await;
+        };
         let other_first = self.other_login_worked.load(Ordering::Relaxed);
-        let (first, second) =
-            if other_first { (other_login, &self.login) } else { (&self.login, other_login) };
+        let (first, second) = if other_first {
+            (other_login, &self.login)
+        } else {
+            (&self.login, other_login)
+        };
         let first_error = match first.open().await {
             Ok(connection) => return Ok(connection),
             Err(error) => error,
@@ -93,7 +103,8 @@ impl Server {
             .open()
             .await
             .map_err(|error| first_error.followed_by("by the other reading of + and #", error))?;
-        self.other_login_worked.store(!other_first, Ordering::Relaxed);
+        self.other_login_worked
+            .store(!other_first, Ordering::Relaxed);
         Ok(connection)
     }
 }
@@ -119,8 +130,11 @@ mod tests {
     use super::*;
 
     fn timeout_of(query: &str) -> u64 {
-        let (servers, _) = Server::all_by(&Parameters::of(&format!("postgres://a/db?{query}"))).unwrap();
-        servers[0].connect_timeout(Duration::from_secs(10)).as_secs()
+        let (servers, _) =
+            Server::all_by(&Parameters::of(&format!("postgres://a/db?{query}"))).unwrap();
+        servers[0]
+            .connect_timeout(Duration::from_secs(10))
+            .as_secs()
     }
 
     #[test]
@@ -140,8 +154,13 @@ mod tests {
 
     /// All that an operator could be shown before any server has answered.
     fn shown_for(url: &str) -> String {
-        match Parameters::read(url, Syntax::Libpq, &|_| None).and_then(|read| Server::all_by(&read)) {
-            Ok((servers, warnings)) => servers.iter().map(Server::to_string).chain(warnings).collect(),
+        match Parameters::read(url, Syntax::Libpq, &|_| None).and_then(|read| Server::all_by(&read))
+        {
+            Ok((servers, warnings)) => servers
+                .iter()
+                .map(Server::to_string)
+                .chain(warnings)
+                .collect(),
             Err(error) => error.to_string(),
         }
     }

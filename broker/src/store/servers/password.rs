@@ -29,7 +29,10 @@ impl Password {
             return Self::Given(password.into());
         }
         let named = parameters.get("passfile").map(PathBuf::from);
-        let paths: Vec<_> = named.into_iter().chain(parameters.in_home(".pgpass")).collect();
+        let paths: Vec<_> = named
+            .into_iter()
+            .chain(parameters.in_home(".pgpass"))
+            .collect();
         for path in paths.iter().filter(|path| is_open_to_others(path)) {
             parameters.warn(format!(
                 "the password file {path:?} is ignored, since others can use it; chmod 600 it"
@@ -39,8 +42,12 @@ impl Password {
             Host::Tcp { name, .. } => vec![name.clone(), format!("[{name}]")],
             Host::Socket(folder) => vec![folder.clone(), "localhost".into()],
         };
-        let wanted =
-            Entry { hosts, port: address.port.to_string(), database: database.into(), user: user.into() };
+        let wanted = Entry {
+            hosts,
+            port: address.port.to_string(),
+            database: database.into(),
+            user: user.into(),
+        };
         Self::InFiles { paths, wanted }
     }
 
@@ -59,20 +66,23 @@ impl Password {
 }
 
 fn is_open_to_others(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o077 != 0)
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o077 != 0)
 }
 
 impl Entry {
     fn password_in(&self, text: &str) -> Option<String> {
         let fits = |field: &String, wanted: &String| field == "*" || field == wanted;
-        text.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
-            let [host, port, database, user, password] = fields(line).try_into().ok()?;
-            let is_ours = self.hosts.iter().any(|wanted| fits(&host, wanted))
-                && fits(&port, &self.port)
-                && fits(&database, &self.database)
-                && fits(&user, &self.user);
-            is_ours.then_some(password)
-        })
+        text.lines()
+            .filter(|line| !line.starts_with('#'))
+            .find_map(|line| {
+                let [host, port, database, user, password] = fields(line).try_into().ok()?;
+                let is_ours = self.hosts.iter().any(|wanted| fits(&host, wanted))
+                    && fits(&port, &self.port)
+                    && fits(&database, &self.database)
+                    && fits(&user, &self.user);
+                is_ours.then_some(password)
+            })
     }
 }
 
@@ -97,8 +107,12 @@ mod tests {
 
     #[test]
     fn the_first_line_that_fits_gives_the_password() {
-        let wanted =
-            Entry { hosts: vec!["::1".into()], port: "5".into(), database: "d".into(), user: "u".into() };
+        let wanted = Entry {
+            hosts: vec!["::1".into()],
+            port: "5".into(),
+            database: "d".into(),
+            user: "u".into(),
+        };
         let others = "#*:*:*:*:no\nshort:line\nb:*:*:*:no\n*:6:*:*:no\n*:*:e:*:no\n*:*:*:v:no\n";
         assert_eq!(wanted.password_in(others), None);
         let text = format!("{others}\\:\\:1:5:*:u:a\\:b\\\\c\r\n*:*:*:*:later");

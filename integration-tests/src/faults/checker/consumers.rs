@@ -15,7 +15,9 @@ const LONGEST_TURN: Duration = Duration::from_secs(30);
 impl Judge<'_> {
     /// No client deletes a queue that has consumers, or leaves one that has others.
     pub(super) fn cancellation(&mut self, subscription: &Subscription) {
-        let Some(cancelled_at) = subscription.cancelled_at else { return };
+        let Some(cancelled_at) = subscription.cancelled_at else {
+            return;
+        };
         let is_allowed = match self.history.lifetimes.get(subscription.queue) {
             // It may have come just as the queue went with an earlier consumer. Only a delivery shows that it did not.
             Some(Lifetime::AutoDelete) if subscription.last_served.is_none() => true,
@@ -30,14 +32,24 @@ impl Judge<'_> {
 
     /// An outage of the database takes no consumer from its queue.
     fn may_have_outwaited_grace(&self, at: Duration) -> bool {
-        let mut of_nodes = self.history.faults.iter().filter(|fault| !self.history.outages.contains(fault));
+        let mut of_nodes = self
+            .history
+            .faults
+            .iter()
+            .filter(|fault| !self.history.outages.contains(fault));
         of_nodes.any(|fault| fault.start + GRACE <= at && at <= fault.end)
     }
 
     /// Looks at what was published to its queue since the consumer was last served, with all faults mended.
     pub(super) fn service(&mut self, subscription: &Subscription) {
-        let idle_since = subscription.last_served.unwrap_or(subscription.since).max(self.history.mended_at);
-        let idle_until = subscription.cancelled_at.or(subscription.until).unwrap_or(self.history.length);
+        let idle_since = subscription
+            .last_served
+            .unwrap_or(subscription.since)
+            .max(self.history.mended_at);
+        let idle_until = subscription
+            .cancelled_at
+            .or(subscription.until)
+            .unwrap_or(self.history.length);
         if idle_until < idle_since + LONGEST_TURN {
             return;
         }
@@ -53,9 +65,15 @@ impl Judge<'_> {
             }
         }
         if span(&unrouted) >= LONGEST_TURN {
-            self.find(Breach::DeletedInUse, (subscription, format!("{} unrouted", unrouted.len())));
+            self.find(
+                Breach::DeletedInUse,
+                (subscription, format!("{} unrouted", unrouted.len())),
+            );
         } else if span(&taken) >= LONGEST_TURN {
-            self.find(Breach::Starved, (subscription, format!("{} confirmed", taken.len())));
+            self.find(
+                Breach::Starved,
+                (subscription, format!("{} confirmed", taken.len())),
+            );
         }
     }
 
@@ -67,11 +85,14 @@ impl Judge<'_> {
                 && subscription.until.is_none()
                 && subscription.cancelled_at.is_none()
         };
-        !self.history.lifetimes.contains_key(queue) || self.history.subscriptions.iter().any(holds_on)
+        !self.history.lifetimes.contains_key(queue)
+            || self.history.subscriptions.iter().any(holds_on)
     }
 }
 
 fn span(times: &[Duration]) -> Duration {
     let (first, last) = (times.iter().min(), times.iter().max());
-    first.zip(last).map_or(Duration::ZERO, |(first, last)| *last - *first)
+    first
+        .zip(last)
+        .map_or(Duration::ZERO, |(first, last)| *last - *first)
 }

@@ -49,10 +49,18 @@ pub struct Finding {
 }
 
 pub fn check(history: &History) -> Vec<Finding> {
-    let mut judge = Judge { history, findings: Vec::new() };
+    let mut judge = Judge {
+        history,
+        findings: Vec::new(),
+    };
     let deliveries = judge.one_per_offset();
     let mut by_message = BTreeMap::<_, Vec<_>>::new();
-    deliveries.iter().for_each(|seen| by_message.entry((seen.id, seen.queue)).or_default().push(*seen));
+    deliveries.iter().for_each(|seen| {
+        by_message
+            .entry((seen.id, seen.queue))
+            .or_default()
+            .push(*seen)
+    });
     if history.is_complete {
         for (id, sent) in &history.sent {
             judge.completeness(*id, sent, |queue| by_message.contains_key(&(*id, queue)));
@@ -63,12 +71,18 @@ pub fn check(history: &History) -> Vec<Finding> {
     for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
         judge.find(Breach::Invisible, probe);
     }
-    for failure in
-        history.failures.iter().filter(|(at, _)| history.outages.iter().any(|outage| outage.contains(at)))
+    for failure in history
+        .failures
+        .iter()
+        .filter(|(at, _)| history.outages.iter().any(|outage| outage.contains(at)))
     {
         judge.find(Breach::Dropped, failure);
     }
-    for inspection in history.inspections.iter().filter(|inspection| !inspection.was_whole) {
+    for inspection in history
+        .inspections
+        .iter()
+        .filter(|inspection| !inspection.was_whole)
+    {
         judge.find(Breach::Damaged, inspection);
     }
     for subscription in &history.subscriptions {
@@ -93,7 +107,10 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn find(&mut self, breach: Breach, evidence: impl std::fmt::Debug) {
-        self.findings.push(Finding { breach, evidence: format!("{evidence:?}") });
+        self.findings.push(Finding {
+            breach,
+            evidence: format!("{evidence:?}"),
+        });
     }
 
     /// Reading an offset again is no repeat. A stream's messages come last, in the order of their offsets.
@@ -106,26 +123,45 @@ impl<'a> Judge<'a> {
                 continue;
             };
             last_readers.insert(seen.queue, seen.reader);
-            if let Some(earlier) =
-                by_offset.insert((seen.queue, offset), seen).filter(|earlier| earlier.id != seen.id)
+            if let Some(earlier) = by_offset
+                .insert((seen.queue, offset), seen)
+                .filter(|earlier| earlier.id != seen.id)
             {
                 self.find(Breach::Forked, (earlier, seen));
             }
         }
         if self.history.is_complete {
-            for gone in by_offset.values().filter(|seen| seen.reader != last_readers[seen.queue]) {
+            for gone in by_offset
+                .values()
+                .filter(|seen| seen.reader != last_readers[seen.queue])
+            {
                 self.find(Breach::Lost, gone);
             }
         }
-        deliveries.into_iter().chain(by_offset.into_values()).collect()
+        deliveries
+            .into_iter()
+            .chain(by_offset.into_values())
+            .collect()
     }
 
-    fn completeness(&mut self, id: MessageId, sent: &Sent, was_seen_in: impl Fn(&'static str) -> bool) {
-        let is_missing = |queue: &'static str| !was_seen_in(queue) && self.has_lasted_since(queue, sent.at);
-        let missing: Vec<_> = sent.queues.iter().filter(|queue| is_missing(queue)).collect();
+    fn completeness(
+        &mut self,
+        id: MessageId,
+        sent: &Sent,
+        was_seen_in: impl Fn(&'static str) -> bool,
+    ) {
+        let is_missing =
+            |queue: &'static str| !was_seen_in(queue) && self.has_lasted_since(queue, sent.at);
+        let missing: Vec<_> = sent
+            .queues
+            .iter()
+            .filter(|queue| is_missing(queue))
+            .collect();
         match sent.outcome {
             _ if missing.is_empty() => {}
-            Outcome::Confirmed(_) | Outcome::Unrouted(_) => self.find(Breach::Lost, (id, sent, missing)),
+            Outcome::Confirmed(_) | Outcome::Unrouted(_) => {
+                self.find(Breach::Lost, (id, sent, missing))
+            }
             Outcome::Unknown if missing.len() < sent.queues.len() => {
                 self.find(Breach::Partial, (id, sent, missing))
             }
@@ -134,13 +170,17 @@ impl<'a> Judge<'a> {
     }
 
     fn had_fault(&self, start: Duration, end: Duration) -> bool {
-        self.history.faults.iter().any(|fault| fault.start <= end && start <= fault.end)
+        self.history
+            .faults
+            .iter()
+            .any(|fault| fault.start <= end && start <= fault.end)
     }
 
     /// `all` are one message's deliveries from one queue.
     fn repeats(&mut self, all: &[&Seen]) {
-        let is_due =
-            |sent: &&Sent| sent.outcome != Outcome::RolledBack && sent.queues.contains(&all[0].queue);
+        let is_due = |sent: &&Sent| {
+            sent.outcome != Outcome::RolledBack && sent.queues.contains(&all[0].queue)
+        };
         let Some(sent) = self.history.sent.get(&all[0].id).filter(is_due) else {
             return self.find(Breach::Phantom, all[0]);
         };
@@ -148,17 +188,25 @@ impl<'a> Judge<'a> {
             return;
         }
         let is_shared = self.history.shared.contains(all[0].queue);
-        let may_be_stored_twice = self
-            .had_fault(sent.at, if let Outcome::Confirmed(at) = sent.outcome { at } else { Duration::MAX });
+        let may_be_stored_twice = self.had_fault(
+            sent.at,
+            if let Outcome::Confirmed(at) = sent.outcome {
+                at
+            } else {
+                Duration::MAX
+            },
+        );
         for (index, repeat) in all.iter().enumerate().skip(1) {
             let follows_ack = all[..index].iter().any(|earlier| {
-                earlier
-                    .ack_answered_at
-                    .is_some_and(|at| earlier.reader < repeat.reader || at + CROSSING_TIME < repeat.at)
+                earlier.ack_answered_at.is_some_and(|at| {
+                    earlier.reader < repeat.reader || at + CROSSING_TIME < repeat.at
+                })
             });
             // Among several readers, the first delivery may be read last.
-            let may_be_first =
-                is_shared && all[..index].iter().all(|seen| seen.is_redelivered != Some(false));
+            let may_be_first = is_shared
+                && all[..index]
+                    .iter()
+                    .all(|seen| seen.is_redelivered != Some(false));
             if !may_be_stored_twice && !self.had_fault(all[index - 1].at, repeat.at) {
                 self.find(Breach::RepeatedWithoutCause, (sent, all));
             } else if repeat.is_redelivered == Some(false) && !may_be_first {
@@ -172,12 +220,21 @@ impl<'a> Judge<'a> {
     /// What a client was sent and never read comes back out of turn. So a flag, or without one a fault, hides the order.
     fn order(&mut self, deliveries: &[&'a Seen]) {
         let (mut known, mut latest) = (BTreeSet::new(), BTreeMap::new());
-        for seen in deliveries.iter().filter(|seen| known.insert((seen.queue, seen.id))) {
-            let is_untouched =
-                || self.history.sent.get(&seen.id).is_some_and(|sent| !self.had_fault(sent.at, seen.at));
+        for seen in deliveries
+            .iter()
+            .filter(|seen| known.insert((seen.queue, seen.id)))
+        {
+            let is_untouched = || {
+                self.history
+                    .sent
+                    .get(&seen.id)
+                    .is_some_and(|sent| !self.had_fault(sent.at, seen.at))
+            };
             let shows_order = seen.offset.is_some()
                 || self.history.read_last.contains(&seen.queue)
-                || seen.is_redelivered.map_or_else(is_untouched, |is_flagged| !is_flagged);
+                || seen
+                    .is_redelivered
+                    .map_or_else(is_untouched, |is_flagged| !is_flagged);
             if shows_order
                 && !self.history.unordered.contains(&seen.queue)
                 && !self.history.shared.contains(seen.queue)

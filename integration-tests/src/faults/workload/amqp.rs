@@ -17,8 +17,22 @@ pub fn connect(client: &Client) -> Option<Amqp> {
 
 fn send(amqp: &Amqp, exchange: &str, key: &str, id: MessageId) -> Option<lapin::PublisherConfirm> {
     // Some are large enough to be stored in parts.
-    let body = format!("{:<1$}", id.body(), if id.number.is_multiple_of(7) { 20_000 } else { 0 });
-    answer(amqp.basic_publish(exchange.into(), key.into(), Default::default(), body.as_bytes(), plain()))
+    let body = format!(
+        "{:<1$}",
+        id.body(),
+        if id.number.is_multiple_of(7) {
+            20_000
+        } else {
+            0
+        }
+    );
+    answer(amqp.basic_publish(
+        exchange.into(),
+        key.into(),
+        Default::default(),
+        body.as_bytes(),
+        plain(),
+    ))
 }
 
 pub fn publish(client: &Client) -> Option<()> {
@@ -26,8 +40,9 @@ pub fn publish(client: &Client) -> Option<()> {
     answer(amqp.confirm_select(Default::default()))?;
     for first in client.batches() {
         let ids = (first..first + BATCH).map(|number| client.sending(number, FAN_OUT));
-        for (id, confirm) in
-            ids.map(|id| Some((id, send(&amqp, "fan", "", id)?))).collect::<Option<Vec<_>>>()?
+        for (id, confirm) in ids
+            .map(|id| Some((id, send(&amqp, "fan", "", id)?)))
+            .collect::<Option<Vec<_>>>()?
         {
             answer(confirm).filter(|confirm| confirm.is_ack())?;
             client.confirmed(id);
@@ -46,7 +61,9 @@ pub fn transact(client: &Client) -> Option<()> {
         if !commits {
             client.set_outcome(id, Outcome::RolledBack);
         }
-        QUEUES.iter().try_for_each(|queue| send(&amqp, "", queue, id).map(drop))?;
+        QUEUES
+            .iter()
+            .try_for_each(|queue| send(&amqp, "", queue, id).map(drop))?;
         if commits {
             answer(amqp.tx_commit()).map(|()| client.confirmed(id))?
         } else {
@@ -64,10 +81,14 @@ pub fn join_crowd(client: &Client, queue: &crowd::Queue) -> Option<()> {
     let amqp = connect(client)?;
     if let Some(lifetime) = queue.lifetime {
         let options = match lifetime {
-            Lifetime::AutoDelete => {
-                QueueDeclareOptions { auto_delete: true, ..QueueDeclareOptions::durable() }
-            }
-            Lifetime::Exclusive => QueueDeclareOptions { exclusive: true, ..Default::default() },
+            Lifetime::AutoDelete => QueueDeclareOptions {
+                auto_delete: true,
+                ..QueueDeclareOptions::durable()
+            },
+            Lifetime::Exclusive => QueueDeclareOptions {
+                exclusive: true,
+                ..Default::default()
+            },
         };
         answer(amqp.queue_declare(
             queue.name.into(),
@@ -97,14 +118,21 @@ pub fn take(
     let mut deliveries = answer(amqp.try_consume(queue, Default::default(), json!({})))?;
     client.subscribed(queue);
     while !client.must_stop.load(SeqCst) {
-        let Some(next) = deliveries.upcoming().within(IDLE_CHECK) else { continue };
+        let Some(next) = deliveries.upcoming().within(IDLE_CHECK) else {
+            continue;
+        };
         let Some(delivery) = next.ok()? else {
             // The deliveries also end with their channel, which is no cancellation.
             set_prefetch()?;
             client.cancelled(queue, set_prefetch);
             return None;
         };
-        client.saw(queue, identify(&delivery.data), Some(delivery.redelivered), None);
+        client.saw(
+            queue,
+            identify(&delivery.data),
+            Some(delivery.redelivered),
+            None,
+        );
         answer(delivery.ack(Default::default()))?;
     }
     answer(amqp.connection.close(200, "the round has ended".into()))

@@ -22,7 +22,11 @@ pub fn count(client: &Client) -> Option<()> {
             let present = backends_at(port);
             let nodes = NODES.len() + ended_before.max(ended_nodes());
             let backends = present.intersection(earlier).count();
-            client.history().backend_counts.push(BackendCount { at: client.now(), backends, nodes });
+            client.history().backend_counts.push(BackendCount {
+                at: client.now(),
+                backends,
+                nodes,
+            });
             *earlier = present;
         }
         sleep(INTERVAL);
@@ -37,6 +41,12 @@ fn backends_at(port: u16) -> BTreeSet<String> {
         "SELECT pid FROM pg_stat_activity
          WHERE usename = '{ROLE}' AND query NOT IN ('', 'DISCARD ALL', 'select 1')"
     );
-    let finished = run(Postgres::program("psql").args(["-XqAt", "-c", &query, &Postgres::url_at(port)]), b"");
-    String::from_utf8_lossy(&finished.stdout).lines().map(str::to_owned).collect()
+    let finished = run(
+        Postgres::program("psql").args(["-XqAt", "-c", &query, &Postgres::url_at(port)]),
+        b"",
+    );
+    String::from_utf8_lossy(&finished.stdout)
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }

@@ -91,7 +91,8 @@ impl Client {
     }
 
     pub fn begin_connection(&self) {
-        self.connection.store(NEXT_CONNECTION.fetch_add(1, SeqCst), SeqCst);
+        self.connection
+            .store(NEXT_CONNECTION.fetch_add(1, SeqCst), SeqCst);
     }
 
     pub fn move_to_next_node(&self) {
@@ -102,13 +103,26 @@ impl Client {
 
     /// The first number of each batch, until the round ends.
     pub fn batches(&self) -> impl Iterator<Item = u64> {
-        (0..).step_by(BATCH as usize).inspect(|_| sleep(PAUSE)).take_while(|_| !self.must_stop.load(SeqCst))
+        (0..)
+            .step_by(BATCH as usize)
+            .inspect(|_| sleep(PAUSE))
+            .take_while(|_| !self.must_stop.load(SeqCst))
     }
 
     /// Call it before the message leaves.
     pub fn sending(&self, number: u64, queues: &'static [&'static str]) -> MessageId {
-        let id = MessageId { flow: self.connection.load(SeqCst), number };
-        self.history().sent.insert(id, Sent { queues, at: self.now(), outcome: Outcome::Unknown });
+        let id = MessageId {
+            flow: self.connection.load(SeqCst),
+            number,
+        };
+        self.history().sent.insert(
+            id,
+            Sent {
+                queues,
+                at: self.now(),
+                outcome: Outcome::Unknown,
+            },
+        );
         id
     }
 
@@ -127,7 +141,13 @@ impl Client {
         if place.is_none() {
             let subscriptions = &mut self.history().subscriptions;
             *place = Some(subscriptions.len());
-            subscriptions.push(Subscription { consumer, node, queue, since, ..Subscription::default() });
+            subscriptions.push(Subscription {
+                consumer,
+                node,
+                queue,
+                since,
+                ..Subscription::default()
+            });
         }
     }
 

@@ -15,8 +15,11 @@ use super::{Client, amqp, http, native};
 use crate::faults::history::{Lifetime, Outcome};
 
 pub const PREFETCH: u16 = 2;
-const FEEDERS: [&str; 3] =
-    ["first feeder of the crowd", "second feeder of the crowd", "third feeder of the crowd"];
+const FEEDERS: [&str; 3] = [
+    "first feeder of the crowd",
+    "second feeder of the crowd",
+    "third feeder of the crowd",
+];
 const QUEUES_PER_TURN: usize = 4;
 const TURN_INTERVAL: Duration = Duration::from_millis(400);
 const FEEDING_PAUSE: Duration = Duration::from_millis(150);
@@ -47,16 +50,36 @@ pub static QUEUES: LazyLock<Vec<Queue>> = LazyLock::new(|| {
         // Their consumers read enough for flow control to matter.
         ("bulky", 2, 8, NativeAndAmqp, None, 24_000),
         ("shared-polled", 2, 5, Http, None, 0),
-        ("shared-auto-delete", 12, 4, NativeAndAmqp, Some(AutoDelete), 0),
+        (
+            "shared-auto-delete",
+            12,
+            4,
+            NativeAndAmqp,
+            Some(AutoDelete),
+            0,
+        ),
         ("auto-delete", 10, 1, NativeAndAmqp, Some(AutoDelete), 0),
-        ("restless-auto-delete", 12, 1, Impatient, Some(AutoDelete), 0),
+        (
+            "restless-auto-delete",
+            12,
+            1,
+            Impatient,
+            Some(AutoDelete),
+            0,
+        ),
         ("reply", 45, 1, NativeAndAmqp, Some(Exclusive), 0),
     ];
     let mut queues = Vec::new();
     for (family, count, consumers, protocols, lifetime, body_size) in families {
         for number in 1..=count {
             let name = format!("{family}-{number}").leak();
-            queues.push(Queue { name, lifetime, consumers, protocols, body_size });
+            queues.push(Queue {
+                name,
+                lifetime,
+                consumers,
+                protocols,
+                body_size,
+            });
         }
     }
     queues
@@ -65,14 +88,21 @@ pub static QUEUES: LazyLock<Vec<Queue>> = LazyLock::new(|| {
 /// Each consumer's name and queue.
 static SEATS: LazyLock<Vec<(&str, &Queue)>> = LazyLock::new(|| {
     let seats_at = |queue: &'static Queue| {
-        (1..=queue.consumers)
-            .map(move |number| (&*format!("consumer {number} of {}", queue.name).leak(), queue))
+        (1..=queue.consumers).map(move |number| {
+            (
+                &*format!("consumer {number} of {}", queue.name).leak(),
+                queue,
+            )
+        })
     };
     QUEUES.iter().flat_map(seats_at).collect()
 });
 
 pub fn feeders() -> impl Iterator<Item = Role> {
-    FEEDERS.into_iter().enumerate().map(|(share, name)| Role::new(name, move |client| feed(client, share)))
+    FEEDERS
+        .into_iter()
+        .enumerate()
+        .map(|(share, name)| Role::new(name, move |client| feed(client, share)))
 }
 
 pub fn consumers() -> impl Iterator<Item = Role> {
@@ -81,9 +111,15 @@ pub fn consumers() -> impl Iterator<Item = Role> {
             Protocols::NativeAndAmqp if index % 2 == 0 => {
                 Role::new(name, |client| amqp::join_crowd(client, queue))
             }
-            Protocols::NativeAndAmqp => Role::new(name, |client| native::join_crowd(client, queue, false)),
-            Protocols::Impatient => Role::new(name, |client| native::join_crowd(client, queue, true)),
-            Protocols::Http => Role::new(name, |client| http::join_crowd(client, queue)).failing_in_outages(),
+            Protocols::NativeAndAmqp => {
+                Role::new(name, |client| native::join_crowd(client, queue, false))
+            }
+            Protocols::Impatient => {
+                Role::new(name, |client| native::join_crowd(client, queue, true))
+            }
+            Protocols::Http => {
+                Role::new(name, |client| http::join_crowd(client, queue)).failing_in_outages()
+            }
         };
         role.in_crowd(queue.name)
     })
@@ -97,7 +133,10 @@ fn feed(client: &Client, share: usize) -> Option<()> {
     let mut next_turn = Instant::now();
     while !client.must_stop.load(SeqCst) {
         let awaited = client.shared.awaited_queues.lock().unwrap().clone();
-        let mut queues: Vec<_> = own_queues.clone().filter(|queue| awaited.contains(queue.name)).collect();
+        let mut queues: Vec<_> = own_queues
+            .clone()
+            .filter(|queue| awaited.contains(queue.name))
+            .collect();
         if queues.is_empty() && Instant::now() >= next_turn {
             queues.extend(in_turn.by_ref().take(QUEUES_PER_TURN));
             next_turn = Instant::now() + TURN_INTERVAL;
@@ -125,8 +164,12 @@ fn serve(
         }
     }
     while !unanswered.is_empty() {
-        let answer = connection.read().filter(|answer| answer["success"] == true)?;
-        let id = unanswered.remove(answer["requestId"].as_str().unwrap()).unwrap();
+        let answer = connection
+            .read()
+            .filter(|answer| answer["success"] == true)?;
+        let id = unanswered
+            .remove(answer["requestId"].as_str().unwrap())
+            .unwrap();
         if answer["payload"]["routedQueues"] == 0 {
             client.set_outcome(id, Outcome::Unrouted(client.now()));
         } else {

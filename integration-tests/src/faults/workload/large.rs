@@ -44,8 +44,13 @@ pub fn publish(client: &Client) -> Option<()> {
     for number in client.batches() {
         let id = client.sending(number, &[QUEUE]);
         let body = [&id.body().to_be_bytes(), filling(id)].concat();
-        let confirm =
-            answer(amqp.basic_publish("".into(), QUEUE.into(), Default::default(), &body, plain()))?;
+        let confirm = answer(amqp.basic_publish(
+            "".into(),
+            QUEUE.into(),
+            Default::default(),
+            &body,
+            plain(),
+        ))?;
         answer(confirm).filter(|confirm| confirm.is_ack())?;
         client.confirmed(id);
     }
@@ -54,9 +59,15 @@ pub fn publish(client: &Client) -> Option<()> {
 
 pub fn consume(client: &Client) -> Option<()> {
     amqp::take(client, &amqp::connect(client)?, QUEUE, 4, |body| {
-        let (head, rest) = body.split_first_chunk().expect("a body is too short to say which it is");
+        let (head, rest) = body
+            .split_first_chunk()
+            .expect("a body is too short to say which it is");
         let id = MessageId::from_body(u64::from_be_bytes(*head));
-        let inspection = Inspection { id, bytes: body.len(), was_whole: rest == filling(id) };
+        let inspection = Inspection {
+            id,
+            bytes: body.len(),
+            was_whole: rest == filling(id),
+        };
         client.history().inspections.push(inspection);
         id.body()
     })

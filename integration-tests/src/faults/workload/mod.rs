@@ -23,8 +23,19 @@ use crate::{Node, PATIENCE};
 use client::{Addresses, Client, Shared};
 use role::{Role, Running};
 
-pub const QUEUES: [&str; 11] =
-    ["kept", "work", "fan-a", "fan-b", "log", "tx-a", "tx-b", "doomed", "dead", "polled", large::QUEUE];
+pub const QUEUES: [&str; 11] = [
+    "kept",
+    "work",
+    "fan-a",
+    "fan-b",
+    "log",
+    "tx-a",
+    "tx-b",
+    "doomed",
+    "dead",
+    "polled",
+    large::QUEUE,
+];
 const FAN_OUT: &[&str] = &["fan-a", "fan-b", "log", "kept"];
 /// Longer than any fault, so that a client gives up only on a node that will never answer.
 const SILENCE_LIMIT: Duration = PATIENCE;
@@ -54,11 +65,18 @@ fn publishers() -> impl Iterator<Item = Role> {
 fn consumers() -> impl Iterator<Item = Role> {
     let roles = [
         Role::new("consumer of work", |client| native::consume(client, "work")),
-        Role::new("consumer of fan-a", |client| native::consume(client, "fan-a")),
+        Role::new("consumer of fan-a", |client| {
+            native::consume(client, "fan-a")
+        }),
         Role::new("consumer of fan-b", |client| amqp::consume(client, "fan-b")),
         Role::new("consumer of tx-a", |client| amqp::consume(client, "tx-a")).one_at_a_time(),
-        Role::new("consumer of tx-b", |client| native::consume_slowly(client, "tx-b")).one_at_a_time(),
-        Role::new("consumer of dead letters", |client| native::consume(client, "dead")),
+        Role::new("consumer of tx-b", |client| {
+            native::consume_slowly(client, "tx-b")
+        })
+        .one_at_a_time(),
+        Role::new("consumer of dead letters", |client| {
+            native::consume(client, "dead")
+        }),
         Role::new("stream reader", native::follow_stream),
         Role::new("consumer of large bodies", large::consume),
         Role::new("HTTP consumer", http::consume).failing_in_outages(),
@@ -94,9 +112,17 @@ impl Workload {
             role.start(&shared, turn)
         };
         let counter = Role::new("counter of backends", backends::count).onlooker();
-        let others = consumers().chain([counter]).enumerate().map(start).collect();
+        let others = consumers()
+            .chain([counter])
+            .enumerate()
+            .map(start)
+            .collect();
         let publishers = publishers().enumerate().map(start).collect();
-        Self { shared, publishers, others }
+        Self {
+            shared,
+            publishers,
+            others,
+        }
     }
 
     pub fn now(&self) -> Duration {
@@ -131,11 +157,17 @@ impl Workload {
         let are_served = holds_in_time(|| {
             slowest = waiting[0].0.client.name;
             for (each, _) in &waiting {
-                assert!(!each.thread.is_finished(), "the {} has failed", each.client.name);
+                assert!(
+                    !each.thread.is_finished(),
+                    "the {} has failed",
+                    each.client.name
+                );
             }
             waiting.retain(|(each, goal)| each.client.progress.load(SeqCst) < *goal);
-            *self.shared.awaited_queues.lock().unwrap() =
-                waiting.iter().filter_map(|(each, _)| each.crowd_queue).collect();
+            *self.shared.awaited_queues.lock().unwrap() = waiting
+                .iter()
+                .filter_map(|(each, _)| each.crowd_queue)
+                .collect();
             waiting.is_empty()
         });
         if are_served {
@@ -153,8 +185,10 @@ impl Workload {
         let is_drained = drains(world);
         stop(&mut self.others);
 
-        let length =
-            world.cluster.postgres.number("SELECT messages FROM postern.queue_summaries WHERE queue = 'log'");
+        let length = world
+            .cluster
+            .postgres
+            .number("SELECT messages FROM postern.queue_summaries WHERE queue = 'log'");
         let reader = Client::new("last reader of the stream", &self.shared, 0);
         reader.begin_connection();
         native::read_stream(&reader, 0..length).expect("the stream cannot be read");
@@ -184,13 +218,18 @@ impl Workload {
 
 impl Drop for Workload {
     fn drop(&mut self) {
-        self.running().for_each(|each| each.client.must_stop.store(true, SeqCst));
+        self.running()
+            .for_each(|each| each.client.must_stop.store(true, SeqCst));
     }
 }
 
 fn stop(running: &mut Vec<Running>) {
-    running.iter().for_each(|each| each.client.must_stop.store(true, SeqCst));
-    running.drain(..).for_each(|each| each.thread.join().unwrap());
+    running
+        .iter()
+        .for_each(|each| each.client.must_stop.store(true, SeqCst));
+    running
+        .drain(..)
+        .for_each(|each| each.thread.join().unwrap());
 }
 
 /// Unlike the scenarios' waits it does not panic, so that the checker can say more about a failure.
@@ -207,7 +246,8 @@ fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
 
 /// Waits for as long as what is left keeps shrinking.
 fn drains(world: &World) -> bool {
-    let query = "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
+    let query =
+        "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
         + (SELECT count(*) FROM postern.handoffs) + (SELECT count(*) FROM postern.dead_letters)
         + (SELECT count(*) FROM postern.inbox)";
     let mut left = u64::MAX;
@@ -236,8 +276,14 @@ fn empty_history() -> History {
     History {
         read_last: &["kept"],
         unordered: &["dead"],
-        shared: crowd.clone().filter(|queue| queue.consumers > 1).map(|queue| queue.name).collect(),
-        lifetimes: crowd.filter_map(|queue| Some((queue.name, queue.lifetime?))).collect(),
+        shared: crowd
+            .clone()
+            .filter(|queue| queue.consumers > 1)
+            .map(|queue| queue.name)
+            .collect(),
+        lifetimes: crowd
+            .filter_map(|queue| Some((queue.name, queue.lifetime?)))
+            .collect(),
         ..History::default()
     }
 }
@@ -245,8 +291,15 @@ fn empty_history() -> History {
 /// Neighbours in [`QUEUES`] start on different nodes.
 fn declare(world: &World) {
     let mut clients: Vec<_> = world.cluster.nodes.iter().map(Node::client).collect();
-    let lasting = crowd::QUEUES.iter().filter(|queue| queue.lifetime.is_none()).map(|queue| queue.name);
-    for (queue, node) in QUEUES.into_iter().chain(lasting).zip((0..clients.len()).cycle()) {
+    let lasting = crowd::QUEUES
+        .iter()
+        .filter(|queue| queue.lifetime.is_none())
+        .map(|queue| queue.name);
+    for (queue, node) in QUEUES
+        .into_iter()
+        .chain(lasting)
+        .zip((0..clients.len()).cycle())
+    {
         let arguments = match queue {
             "log" => json!({ "x-queue-type": "stream" }),
             "doomed" => {
@@ -266,10 +319,13 @@ fn clear_away(world: &World) {
     for queue in ["log", "sink"] {
         client.ok("QUEUE_DELETE", json!({ "queueName": queue }));
     }
-    let temporary = crowd::QUEUES.iter().filter(|queue| queue.lifetime.is_some());
+    let temporary = crowd::QUEUES
+        .iter()
+        .filter(|queue| queue.lifetime.is_some());
     let names = Vec::from_iter(temporary.map(|queue| queue.name)).join("', '");
     let query = format!("SELECT count(*) FROM postern.queue_summaries WHERE queue IN ('{names}')");
-    crate::wait_until("the temporary queues have gone with their consumers", || {
-        world.cluster.postgres.number(&query) == 0
-    });
+    crate::wait_until(
+        "the temporary queues have gone with their consumers",
+        || world.cluster.postgres.number(&query) == 0,
+    );
 }

@@ -36,30 +36,54 @@ impl Role {
 
     /// HTTP has a deadline, and SQL's connection is to the database itself.
     pub fn failing_in_outages(self) -> Self {
-        Self { rides_out_outages: false, ..self }
+        Self {
+            rides_out_outages: false,
+            ..self
+        }
     }
 
     /// Its requests or messages come singly, and each takes several commits.
     pub fn one_at_a_time(self) -> Self {
-        Self { proof_of_service: 3, ..self }
+        Self {
+            proof_of_service: 3,
+            ..self
+        }
     }
 
     /// It gets few messages, and there are too many like it for quick retries.
     pub fn in_crowd(self, queue: &'static str) -> Self {
-        Self { proof_of_service: 2, retry_pause: 10 * PAUSE, crowd_queue: Some(queue), ..self }
+        Self {
+            proof_of_service: 2,
+            retry_pause: 10 * PAUSE,
+            crowd_queue: Some(queue),
+            ..self
+        }
     }
 
     /// The run does not wait for it.
     pub fn onlooker(self) -> Self {
-        Self { proof_of_service: 0, ..self }
+        Self {
+            proof_of_service: 0,
+            ..self
+        }
     }
 
     /// `turn` picks its first node.
     pub fn start(self, shared: &Arc<Shared>, turn: usize) -> Running {
-        let Self { name, proof_of_service, crowd_queue, .. } = self;
+        let Self {
+            name,
+            proof_of_service,
+            crowd_queue,
+            ..
+        } = self;
         let client = Arc::new(Client::new(name, shared, turn));
         let own = client.clone();
-        Running { client, proof_of_service, crowd_queue, thread: thread::spawn(move || self.play(&own)) }
+        Running {
+            client,
+            proof_of_service,
+            crowd_queue,
+            thread: thread::spawn(move || self.play(&own)),
+        }
     }
 
     fn play(&self, client: &Client) {

@@ -8,10 +8,22 @@ use crate::faults::history::Outcome;
 /// An application's transactions, of which every fifth is rolled back.
 pub fn publish(client: &Client) -> Option<()> {
     let mut psql = Postgres::program("psql");
-    psql.args(["-XqAt", "-v", "ON_ERROR_STOP=1", &client.shared.database_url]);
-    let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut lines) =
-        (psql.stdin.take().unwrap(), BufReader::new(psql.stdout.take().unwrap()).lines());
+    psql.args([
+        "-XqAt",
+        "-v",
+        "ON_ERROR_STOP=1",
+        &client.shared.database_url,
+    ]);
+    let mut psql = psql
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut input, mut lines) = (
+        psql.stdin.take().unwrap(),
+        BufReader::new(psql.stdout.take().unwrap()).lines(),
+    );
     // A commit whose wait for the standby is cut short only warns, and then the connection ends. So a later
     // statement has to show that it has not.
     let outcome = client.batches().try_for_each(|number| {
@@ -26,7 +38,10 @@ pub fn publish(client: &Client) -> Option<()> {
             id.body()
         )
         .ok()?;
-        lines.by_ref().map_while(Result::ok).find(|line| line == "ended")?;
+        lines
+            .by_ref()
+            .map_while(Result::ok)
+            .find(|line| line == "ended")?;
         if commits {
             client.confirmed(id);
         }

@@ -23,11 +23,20 @@ fn a_backlog_in_the_database_expires_overflows_and_is_purged() {
     client.wait_for_ready("q", 5000);
     client.publish_all("q", bodies(7000), plain());
     client.wait_for_ready("q", 9000);
-    assert_eq!(client.get("q").unwrap().data, format!("{:01000}", 3000).as_bytes());
-    assert_eq!(client.queue_purge("q".into(), Default::default()).wait(), 8999);
+    assert_eq!(
+        client.get("q").unwrap().data,
+        format!("{:01000}", 3000).as_bytes()
+    );
+    assert_eq!(
+        client.queue_purge("q".into(), Default::default()).wait(),
+        8999
+    );
     assert_eq!(cluster.postgres.rows_in("messages"), 1);
     let dropped = |reason| cluster.metrics().sum("postern_queue_dropped_total", reason);
-    assert_eq!([dropped("overflow"), dropped("purged")], [Some(3000.0), Some(8999.0)]);
+    assert_eq!(
+        [dropped("overflow"), dropped("purged")],
+        [Some(3000.0), Some(8999.0)]
+    );
 }
 
 #[test]
@@ -35,13 +44,25 @@ fn dead_letters_and_replies_that_reach_nobody_are_counted() {
     let cluster = Cluster::start(1);
     let client = cluster[1].amqp().confirming();
     for (queue, exchange) in [("unroutable", "missing"), ("cycle", "")] {
-        client.declare(queue, json!({ "x-message-ttl": 0, "x-dead-letter-exchange": exchange }));
+        client.declare(
+            queue,
+            json!({ "x-message-ttl": 0, "x-dead-letter-exchange": exchange }),
+        );
         client.publish(queue, "m", plain());
-        let dropped = || cluster.metrics().sum("postern_dead_letters_dropped_total", queue);
+        let dropped = || {
+            cluster
+                .metrics()
+                .sum("postern_dead_letters_dropped_total", queue)
+        };
         wait_until("it is dropped", || dropped() == Some(1.0));
     }
     client.publish("amq.rabbitmq.reply-to.1.abc", "m", plain());
-    assert_eq!(cluster.metrics().get("postern_direct_replies_dropped_total"), 1);
+    assert_eq!(
+        cluster
+            .metrics()
+            .get("postern_direct_replies_dropped_total"),
+        1
+    );
 }
 
 #[test]
@@ -53,7 +74,9 @@ fn a_transaction_cannot_hold_more_than_its_limit() {
     let mut deliveries = client.consume("q", 1, json!({}));
     let body = vec![0; 1 << 20];
     for _ in 0..64 {
-        _ = client.basic_publish("".into(), "q".into(), Default::default(), &body, plain()).outcome();
+        _ = client
+            .basic_publish("".into(), "q".into(), Default::default(), &body, plain())
+            .outcome();
     }
     assert_eq!(deliveries.upcoming().refusal().0, 506);
     assert_eq!(cluster.postgres.rows_in("messages"), 0);
@@ -77,11 +100,14 @@ fn the_channels_of_a_connection_share_one_bound() {
     let cluster = Cluster::start(1);
     let client = cluster[1].amqp();
     client.declare("q", json!({}));
-    let channels: Vec<_> = (0..40).map(|_| client.connection.create_channel().wait()).collect();
+    let channels: Vec<_> = (0..40)
+        .map(|_| client.connection.create_channel().wait())
+        .collect();
     let _stall = stall_inserts(&cluster, "true");
     let body = vec![0; 2 << 20];
     let is_written = |channel: &lapin::Channel| {
-        let publish = channel.basic_publish("".into(), "q".into(), Default::default(), &body, plain());
+        let publish =
+            channel.basic_publish("".into(), "q".into(), Default::default(), &body, plain());
         publish.within(Duration::from_secs(2)).is_some()
     };
     assert!(!channels.iter().all(is_written), "the node took 80 MB");

@@ -14,11 +14,15 @@ fn a_publisher_is_told_while_the_database_is_away() {
     publisher.declare("q", json!({}));
     cluster.postgres.crash();
     let confirm = publisher.send("", "q", "m", plain());
-    wait_until("the publisher is blocked", || publisher.connection.status().blocked());
+    wait_until("the publisher is blocked", || {
+        publisher.connection.status().blocked()
+    });
     assert!(!bystander.connection.status().blocked());
     cluster.postgres.resume();
     assert!(confirm.wait().is_ack());
-    wait_until("the publisher is unblocked", || !publisher.connection.status().blocked());
+    wait_until("the publisher is unblocked", || {
+        !publisher.connection.status().blocked()
+    });
     assert_eq!(bystander.drain("q"), ["m"]);
 }
 
@@ -29,12 +33,18 @@ fn a_publisher_is_blocked_while_its_node_lacks_a_majority() {
     publisher.declare("q", json!({}));
     publisher.publish("q", "before", plain());
     cluster[2].kill();
-    wait_until("the lease has ended", || cluster[1].probe("readyz") == Some(503));
+    wait_until("the lease has ended", || {
+        cluster[1].probe("readyz") == Some(503)
+    });
     let confirm = publisher.send("", "q", "held", plain());
-    wait_until("the publisher is blocked", || publisher.connection.status().blocked());
+    wait_until("the publisher is blocked", || {
+        publisher.connection.status().blocked()
+    });
     cluster[2].start();
     assert!(confirm.wait().is_ack());
-    wait_until("the publisher is unblocked", || !publisher.connection.status().blocked());
+    wait_until("the publisher is unblocked", || {
+        !publisher.connection.status().blocked()
+    });
     assert_eq!(publisher.drain("q"), ["before", "held"]);
 }
 
@@ -63,7 +73,10 @@ fn channels_carry_on_through_the_death_of_the_owner() {
     rejected.reject(Default::default()).wait();
     // A rejection from under the last owner does nothing.
     let [urgent, later, rejected, failed] = [(); 4].map(|()| consumer.get("q").unwrap());
-    assert_eq!([&urgent, &later, &rejected, &failed].map(text), ["urgent", "later", "rejected", "failed"]);
+    assert_eq!(
+        [&urgent, &later, &rejected, &failed].map(text),
+        ["urgent", "later", "rejected", "failed"]
+    );
     assert_eq!(headers(&failed)["x-delivery-count"], 1);
     failed.reject(BasicRejectOptions { requeue: true }).wait();
     assert_eq!(dead.bodies(1), ["failed"]);
@@ -76,12 +89,17 @@ fn kill_during_a_commit(stalled_table: &str, stalled_rows: &str) -> [Vec<String>
     for (node, queue) in [(1, "jobs"), (1, "near"), (2, "far")] {
         cluster[node].amqp().declare(queue, json!({}));
     }
-    cluster[1].amqp().confirming().publish("jobs", "job", plain());
+    cluster[1]
+        .amqp()
+        .confirming()
+        .publish("jobs", "job", plain());
     let worker = cluster[3].amqp();
     let job = worker.get("jobs").unwrap();
     worker.tx_select().wait();
     let stall = stall_inserts_into(&cluster, stalled_table, stalled_rows);
-    ["near", "far", "far"].into_iter().for_each(|queue| _ = worker.send("", queue, "result", plain()));
+    ["near", "far", "far"]
+        .into_iter()
+        .for_each(|queue| _ = worker.send("", queue, "result", plain()));
     job.ack(Default::default()).wait();
     let committing = std::thread::spawn(move || worker.tx_commit().outcome());
     wait_for_waiter(&cluster.postgres, "advisory");
@@ -91,7 +109,9 @@ fn kill_during_a_commit(stalled_table: &str, stalled_rows: &str) -> [Vec<String>
         .sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event = 'advisory'");
     drop(stall);
     assert!(committing.join().unwrap().is_err());
-    wait_until("every handoff is taken", || cluster.postgres.rows_in("handoffs") == 0);
+    wait_until("every handoff is taken", || {
+        cluster.postgres.rows_in("handoffs") == 0
+    });
     wait_until("nobody holds the job", || {
         cluster[1].metrics().of_queue("jobs", "messages_unacked") == Some(0)
     });
@@ -100,20 +120,29 @@ fn kill_during_a_commit(stalled_table: &str, stalled_rows: &str) -> [Vec<String>
 
 #[test]
 fn a_transaction_that_dies_before_its_rows_are_written_leaves_nothing() {
-    assert_eq!(kill_during_a_commit("handoffs", "true"), [&["job"][..], &[], &[]]);
+    assert_eq!(
+        kill_during_a_commit("handoffs", "true"),
+        [&["job"][..], &[], &[]]
+    );
 }
 
 #[test]
 fn a_transaction_that_dies_half_applied_is_finished_by_the_survivors() {
     // Each commit writes a state row, so this holds up the job's ack along with one result.
     let on_node_1 = "NEW.queue_id < (SELECT max(id) FROM postern.queues)";
-    assert_eq!(kill_during_a_commit("queue_states", on_node_1), [&[][..], &["result"], &["result"; 2]]);
+    assert_eq!(
+        kill_during_a_commit("queue_states", on_node_1),
+        [&[][..], &["result"], &["result"; 2]]
+    );
 }
 
 #[test]
 fn a_dead_letter_outlives_the_node_that_was_to_route_it() {
     let mut cluster = Cluster::start(3);
-    cluster[1].amqp().declare("q", json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout" }));
+    cluster[1].amqp().declare(
+        "q",
+        json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout" }),
+    );
     let client = cluster[2].amqp().confirming();
     for queue in ["a", "b"] {
         client.declare(queue, json!({}));
@@ -126,18 +155,28 @@ fn a_dead_letter_outlives_the_node_that_was_to_route_it() {
     cluster
         .postgres
         .sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event = 'advisory'");
-    assert_eq!(["messages", "dead_letters"].map(|table| cluster.postgres.rows_in(table)), [0, 1]);
+    assert_eq!(
+        ["messages", "dead_letters"].map(|table| cluster.postgres.rows_in(table)),
+        [0, 1]
+    );
     drop(stall);
-    wait_until("both copies are stored", || cluster.postgres.rows_in("messages") == 2);
+    wait_until("both copies are stored", || {
+        cluster.postgres.rows_in("messages") == 2
+    });
     assert_eq!([client.drain("a"), client.drain("b")], [["m"]; 2]);
-    assert_eq!(["handoffs", "dead_letters"].map(|table| cluster.postgres.rows_in(table)), [0, 0]);
+    assert_eq!(
+        ["handoffs", "dead_letters"].map(|table| cluster.postgres.rows_in(table)),
+        [0, 0]
+    );
 }
 
 #[test]
 fn a_stopping_node_confirms_what_it_has_read_and_says_why_it_closes() {
     let mut cluster = Cluster::start(1);
     let client = cluster[1].amqp().confirming();
-    ["q", "idle"].into_iter().for_each(|queue| client.declare(queue, json!({})));
+    ["q", "idle"]
+        .into_iter()
+        .for_each(|queue| client.declare(queue, json!({})));
     let mut deliveries = client.consume("idle", 1, json!({}));
     let stall = stall_inserts(&cluster, "true");
     let confirm = client.send("", "q", "m", plain());
@@ -153,7 +192,11 @@ fn a_stopping_node_confirms_what_it_has_read_and_says_why_it_closes() {
 fn deleting_a_user_closes_its_connections() {
     let cluster = Cluster::start(1);
     let users = |arguments: &str, input: &[u8]| {
-        run(cluster[1].command(&["users"]).args(arguments.split(' ')), input).output();
+        run(
+            cluster[1].command(&["users"]).args(arguments.split(' ')),
+            input,
+        )
+        .output();
     };
     users("add ada", b"secret\n");
     users("grant ada --configure .* --write .* --read .*", b"");
@@ -163,6 +206,8 @@ fn deleting_a_user_closes_its_connections() {
     guest.publish("q", "m", plain());
     ada.get("q").unwrap();
     users("delete ada", b"");
-    wait_until("the connection is closed", || !ada.connection.status().connected());
+    wait_until("the connection is closed", || {
+        !ada.connection.status().connected()
+    });
     assert!(wait_for("what it held is back", || guest.get("q")).redelivered);
 }

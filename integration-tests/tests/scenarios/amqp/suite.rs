@@ -5,18 +5,34 @@ use std::process::Command;
 use postern_integration_tests::{Cluster, run};
 
 const SUITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/amqp");
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/amqp-clients/venv/bin/python");
+const PYTHON: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../target/amqp-clients/venv/bin/python"
+);
 
 fn play(arguments: &[&str]) {
     // Local mode's guest is no user in the catalog, and so cannot be granted a vhost.
     let cluster = Cluster::start_with(3, &[("admin_password", "guest")]);
     run(&mut Command::new(format!("{SUITE}/install")), b"").output();
-    let nodes: Vec<_> = cluster.nodes.iter().map(|node| node.amqp_address()).collect();
+    let nodes: Vec<_> = cluster
+        .nodes
+        .iter()
+        .map(|node| node.amqp_address())
+        .collect();
     let mut python = Command::new(PYTHON);
-    python.args(arguments).current_dir(SUITE).env("AMQP_BROKER", "postern");
-    python.env("AMQP_NODES", nodes.join(",")).env("AMQP_MANAGEMENT", cluster[1].management_url());
+    python
+        .args(arguments)
+        .current_dir(SUITE)
+        .env("AMQP_BROKER", "postern");
+    python
+        .env("AMQP_NODES", nodes.join(","))
+        .env("AMQP_MANAGEMENT", cluster[1].management_url());
     let finished = run(&mut python, b"");
-    println!("{}{}", finished.stderr, String::from_utf8_lossy(&finished.stdout));
+    println!(
+        "{}{}",
+        finished.stderr,
+        String::from_utf8_lossy(&finished.stdout)
+    );
     assert!(finished.status.success());
 }
 
@@ -33,8 +49,9 @@ fn rabbitmq_differs_only_as_declared() {
 
 #[test]
 fn the_manual_explains_every_declared_difference() {
-    let declared =
-        include_str!("../../../amqp/differences.txt").lines().filter(|line| !line.starts_with('#'));
+    let declared = include_str!("../../../amqp/differences.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
     let manual = include_str!("../../../../docs/compatibility.md");
     let mut declared: Vec<_> = declared.filter_map(|line| line.split(':').next()).collect();
     let mut listed: Vec<_> = manual

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_integration_tests::ordinary_user;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType, IsCa,
-    KeyIdMethod, KeyPair, PublicKeyData, RevokedCertParams, SigningKey, date_time_ymd,
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
+    IsCa, KeyIdMethod, KeyPair, PublicKeyData, RevokedCertParams, SigningKey, date_time_ymd,
 };
 
 /// Of all that an authority issues.
@@ -36,9 +36,14 @@ pub fn write_private(folder: &Path, text: &str) -> String {
 }
 
 pub fn subject(common_name: &str, alternative_names: &[&str]) -> CertificateParams {
-    let names: Vec<_> = alternative_names.iter().map(|name| name.to_string()).collect();
+    let names: Vec<_> = alternative_names
+        .iter()
+        .map(|name| name.to_string())
+        .collect();
     let mut subject = CertificateParams::new(names).unwrap();
-    subject.distinguished_name.push(DnType::CommonName, common_name);
+    subject
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     subject
 }
 
@@ -58,7 +63,12 @@ impl Authority {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
         let issuer = CertifiedIssuer::self_signed(subject, key).unwrap();
         let own = Issued::write(folder, &issuer.pem(), issuer.key());
-        Self { own, name: name.into(), issuer, folder: folder.into() }
+        Self {
+            own,
+            name: name.into(),
+            issuer,
+            folder: folder.into(),
+        }
     }
 
     pub fn path(&self) -> &str {
@@ -68,7 +78,11 @@ impl Authority {
     pub fn issue(&self, mut subject: CertificateParams) -> Issued {
         let key = KeyPair::generate().unwrap();
         subject.serial_number = Some(SERIAL_NUMBER.into());
-        Issued::write(&self.folder, &subject.signed_by(&key, &self.issuer).unwrap().pem(), &key)
+        Issued::write(
+            &self.folder,
+            &subject.signed_by(&key, &self.issuer).unwrap().pem(),
+            &key,
+        )
     }
 
     pub fn issue_for_loopback(&self) -> Issued {
@@ -81,25 +95,59 @@ impl Authority {
         let key = KeyPair::generate().unwrap();
         let ecdsa_with_sha384 = der(0x30, &[&der(0x06, &[b"\x2a\x86\x48\xce\x3d\x04\x03\x03"])]);
         let name = |text: &str| {
-            let attribute = der(0x30, &[&der(0x06, &[b"\x55\x04\x03"]), &der(0x0c, &[text.as_bytes()])]);
+            let attribute = der(
+                0x30,
+                &[
+                    &der(0x06, &[b"\x55\x04\x03"]),
+                    &der(0x0c, &[text.as_bytes()]),
+                ],
+            );
             der(0x30, &[&der(0x31, &[&attribute])])
         };
-        let validity = der(0x30, &[&der(0x17, &[b"200101000000Z"]), &der(0x18, &[b"21000101000000Z"])]);
-        let (serial_number, issuer, subject) = (der(0x02, &[&[1]]), name(&self.name), name(common_name));
+        let validity = der(
+            0x30,
+            &[
+                &der(0x17, &[b"200101000000Z"]),
+                &der(0x18, &[b"21000101000000Z"]),
+            ],
+        );
+        let (serial_number, issuer, subject) =
+            (der(0x02, &[&[1]]), name(&self.name), name(common_name));
         let public_key = key.subject_public_key_info();
-        let fields =
-            der(0x30, &[&serial_number, &ecdsa_with_sha384, &issuer, &validity, &subject, &public_key]);
+        let fields = der(
+            0x30,
+            &[
+                &serial_number,
+                &ecdsa_with_sha384,
+                &issuer,
+                &validity,
+                &subject,
+                &public_key,
+            ],
+        );
         let signature = der(0x03, &[&[0], &self.issuer.key().sign(&fields).unwrap()]);
         let text = BASE64_STANDARD.encode(der(0x30, &[&fields, &ecdsa_with_sha384, &signature]));
-        let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        let lines: Vec<_> = text
+            .as_bytes()
+            .chunks(64)
+            .map(String::from_utf8_lossy)
+            .collect();
+        let pem = format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            lines.join("\n")
+        );
         Issued::write(&self.folder, &pem, &key)
     }
 
     /// The path of a list that revokes all that it has issued, or none of it.
     pub fn revocation_list(&self, revokes: bool) -> String {
         let revoked = RevokedCertParams {
-            serial_number: (if revokes { SERIAL_NUMBER } else { SERIAL_NUMBER + 1 }).into(),
+            serial_number: (if revokes {
+                SERIAL_NUMBER
+            } else {
+                SERIAL_NUMBER + 1
+            })
+            .into(),
             revocation_time: date_time_ymd(2020, 1, 1),
             reason_code: None,
             invalidity_date: None,
@@ -112,7 +160,10 @@ impl Authority {
             revoked_certs: vec![revoked],
             key_identifier_method: KeyIdMethod::Sha256,
         };
-        write_private(&self.folder, &list.signed_by(&self.issuer).unwrap().pem().unwrap())
+        write_private(
+            &self.folder,
+            &list.signed_by(&self.issuer).unwrap().pem().unwrap(),
+        )
     }
 }
 

@@ -33,7 +33,13 @@ impl Site {
         ));
         let mut node = Node::new(1);
         node.set("log_level", "debug");
-        Self { node, postgres, variables: BTreeMap::new(), folder, log_bytes_read: 0 }
+        Self {
+            node,
+            postgres,
+            variables: BTreeMap::new(),
+            folder,
+            log_bytes_read: 0,
+        }
     }
 
     /// The server's certificate is for loopback, and from the authority that this returns.
@@ -49,7 +55,10 @@ impl Site {
     }
 
     pub fn url(&self, query: &str) -> String {
-        format!("postgres://broker:{SECRET}@127.0.0.1:{}/postgres?{query}", self.postgres.port)
+        format!(
+            "postgres://broker:{SECRET}@127.0.0.1:{}/postgres?{query}",
+            self.postgres.port
+        )
     }
 
     pub fn serve(&self, issued: &Issued) {
@@ -61,15 +70,24 @@ impl Site {
     }
 
     pub fn configure(&self, settings: &[(&str, &str)]) {
-        let changes = settings.iter().map(|(name, value)| format!("ALTER SYSTEM SET {name} = '{value}';"));
-        let loaded = self.postgres.sql(&format!("{} SELECT pg_conf_load_time()", String::from_iter(changes)));
+        let changes = settings
+            .iter()
+            .map(|(name, value)| format!("ALTER SYSTEM SET {name} = '{value}';"));
+        let loaded = self.postgres.sql(&format!(
+            "{} SELECT pg_conf_load_time()",
+            String::from_iter(changes)
+        ));
         self.postgres.sql("SELECT pg_reload_conf()");
-        wait_until("the server has reloaded", || self.postgres.sql("SELECT pg_conf_load_time()") != loaded);
+        wait_until("the server has reloaded", || {
+            self.postgres.sql("SELECT pg_conf_load_time()") != loaded
+        });
     }
 
     /// The only line of `pg_hba.conf` for `broker`, such as `hostssl` and `md5`.
     pub fn admit(&self, kind: &str, method: &str) {
-        let lines = format!("host all postern 127.0.0.1/32 trust\n{kind} all broker 127.0.0.1/32 {method}\n");
+        let lines = format!(
+            "host all postern 127.0.0.1/32 trust\n{kind} all broker 127.0.0.1/32 {method}\n"
+        );
         std::fs::write(self.postgres.sql("SHOW hba_file"), lines).unwrap();
         self.configure(&[]);
     }
@@ -84,7 +102,9 @@ impl Site {
     }
 
     pub fn spawn(&mut self, url: &str) {
-        wait_until("the last start's sessions have ended", || self.sessions("count(*)") == "0");
+        wait_until("the last start's sessions have ended", || {
+            self.sessions("count(*)") == "0"
+        });
         self.node.set("database_url", url);
         let mut command = self.node.command(&["serve"]);
         self.surround(&mut command);
@@ -94,9 +114,11 @@ impl Site {
     /// Whether the node became ready, rather than ended.
     pub fn starts(&mut self, url: &str) -> bool {
         self.spawn(url);
-        wait_for("the node is ready or has ended", || match self.node.process().exit_status() {
-            Some(_) => Some(false),
-            None => (self.node.probe("readyz") == Some(200)).then_some(true),
+        wait_for("the node is ready or has ended", || {
+            match self.node.process().exit_status() {
+                Some(_) => Some(false),
+                None => (self.node.probe("readyz") == Some(200)).then_some(true),
+            }
         })
     }
 
@@ -120,7 +142,11 @@ impl Site {
     #[track_caller]
     pub fn accepts(&mut self, url: &str, condition: &str) -> String {
         assert!(self.starts(url), "{url} was refused");
-        assert_eq!(self.sessions(&format!("bool_and({condition})")), "t", "{url}: {condition}");
+        assert_eq!(
+            self.sessions(&format!("bool_and({condition})")),
+            "t",
+            "{url}: {condition}"
+        );
         self.node.stop();
         self.log()
     }

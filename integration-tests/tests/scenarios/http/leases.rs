@@ -9,8 +9,13 @@ fn an_unacked_message_comes_back_as_a_failure_and_a_late_ack_still_counts() {
     let [first, second, third] = [1, 2, 3].map(|node| cluster[node].web());
     publish(&first, "t", "m");
     let message = take(&second, "t");
-    let again = third.get("consume/t?timeout=50s&visibility=100ms").expect(200);
-    assert_eq!((&again["id"], &again["retry_count"]), (&message["id"], &json!(1)));
+    let again = third
+        .get("consume/t?timeout=50s&visibility=100ms")
+        .expect(200);
+    assert_eq!(
+        (&again["id"], &again["retry_count"]),
+        (&message["id"], &json!(1))
+    );
     cluster.wait_for_queue("t", "messages_ready", 1);
     settle(&third, "ack", &message, "").expect(200);
     assert_eq!(cluster.postgres.rows_in("messages"), 0);
@@ -32,7 +37,10 @@ fn extend_sets_the_end_of_a_lease_and_nack_can_delay() {
     }
     cluster.wait_for_queue("t", "messages_delayed", 1);
     let waiting = web.get("consume/t?peek=true").expect(200);
-    assert!(waiting["retry_count"] == 2 && waiting["deliver_at"].is_string(), "{waiting}");
+    assert!(
+        waiting["retry_count"] == 2 && waiting["deliver_at"].is_string(),
+        "{waiting}"
+    );
 }
 
 #[test]
@@ -63,19 +71,35 @@ fn what_was_leased_can_be_settled_after_its_owners_death() {
 fn a_peeked_message_can_be_acked() {
     let cluster = Cluster::start(1);
     let web = cluster[1].web();
-    ["a", "b", "c"].iter().for_each(|payload| publish(&web, "t", payload));
-    settle(&web, "ack", &web.get("consume/t?peek=true&limit=2").expect(200)[1], "").expect(200);
-    assert_eq!(each(&web.get("consume/t?limit=9").expect(200), "payload_text"), json!(["a", "c"]));
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|payload| publish(&web, "t", payload));
+    settle(
+        &web,
+        "ack",
+        &web.get("consume/t?peek=true&limit=2").expect(200)[1],
+        "",
+    )
+    .expect(200);
+    assert_eq!(
+        each(&web.get("consume/t?limit=9").expect(200), "payload_text"),
+        json!(["a", "c"])
+    );
 }
 
 #[test]
 fn a_lease_outlives_a_clean_stop_of_its_owner() {
     let mut cluster = Cluster::start(3);
     let web = cluster[2].web();
-    ["leased", "unread"].iter().for_each(|payload| publish(&cluster[1].web(), "t", payload));
+    ["leased", "unread"]
+        .iter()
+        .for_each(|payload| publish(&cluster[1].web(), "t", payload));
     let message = take(&web, "t");
     cluster[1].stop();
-    assert_eq!(each(&web.get("consume/t?limit=9").expect(200), "payload_text"), json!(["unread"]));
+    assert_eq!(
+        each(&web.get("consume/t?limit=9").expect(200), "payload_text"),
+        json!(["unread"])
+    );
     settle(&web, "nack", &message, "").expect(200);
     assert_eq!(take(&web, "t")["retry_count"], 1);
 }

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 #[track_caller]
 fn publish(web: &Web, topic_and_query: &str, payload: &str) {
-    web.post(&format!("publish/{topic_and_query}"), payload).expect(202);
+    web.post(&format!("publish/{topic_and_query}"), payload)
+        .expect(202);
 }
 
 /// Waits for it.
@@ -23,12 +24,19 @@ fn take(web: &Web, topic: &str) -> Value {
 
 #[track_caller]
 fn settle(web: &Web, verb: &str, message: &Value, query: &str) -> Response {
-    let (topic, id) = (message["topic"].as_str().unwrap(), message["id"].as_str().unwrap());
+    let (topic, id) = (
+        message["topic"].as_str().unwrap(),
+        message["id"].as_str().unwrap(),
+    );
     web.post(&format!("{verb}/{topic}/{id}{query}"), "")
 }
 
 /// The payloads that wait.
 #[track_caller]
 fn peek(web: &Web, topic: &str) -> Value {
-    each(&web.get(&format!("api/queues/peek?queue={topic}&limit=1000")).expect(200), "payload_text")
+    each(
+        &web.get(&format!("api/queues/peek?queue={topic}&limit=1000"))
+            .expect(200),
+        "payload_text",
+    )
 }

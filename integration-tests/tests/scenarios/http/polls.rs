@@ -16,16 +16,25 @@ fn waiting_polls_cost_no_query_and_each_message_wakes_one() {
     let cluster = Cluster::start(3);
     cluster[1].web().get("consume/t?timeout=10ms").expect(204);
     thread::scope(|scope| {
-        let polls = [1, 2, 3].map(|node| cluster[node].web()).map(|web| scope.spawn(move || take(&web, "t")));
+        let polls = [1, 2, 3]
+            .map(|node| cluster[node].web())
+            .map(|web| scope.spawn(move || take(&web, "t")));
         wait_for_polls(&cluster, 3);
         // Any query for a poll would now wait, and be seen to.
         let mut lock = cluster.postgres.session();
         lock.execute("BEGIN; LOCK postern.messages, postern.delayed, postern.queue_states");
         cluster[2].web().get("consume/t?timeout=1s").expect(204);
-        assert_eq!(cluster.postgres.number("SELECT count(*) FROM pg_locks WHERE NOT granted"), 0);
+        assert_eq!(
+            cluster
+                .postgres
+                .number("SELECT count(*) FROM pg_locks WHERE NOT granted"),
+            0
+        );
         lock.execute("COMMIT");
 
-        ["a", "b", "c", "d"].iter().for_each(|payload| publish(&cluster[2].web(), "t", payload));
+        ["a", "b", "c", "d"]
+            .iter()
+            .for_each(|payload| publish(&cluster[2].web(), "t", payload));
         let mut taken = polls.map(|poll| poll.join().unwrap()["payload_text"].to_string());
         taken.sort();
         assert_eq!(taken, [r#""a""#, r#""b""#, r#""c""#]);
@@ -38,11 +47,16 @@ fn waiting_polls_cost_no_query_and_each_message_wakes_one() {
 fn a_broadcast_reaches_every_waiting_poll_and_is_not_stored() {
     let cluster = Cluster::start(3);
     thread::scope(|scope| {
-        let polls = [1, 2, 3].map(|node| cluster[node].web()).map(|web| scope.spawn(move || take(&web, "t")));
+        let polls = [1, 2, 3]
+            .map(|node| cluster[node].web())
+            .map(|web| scope.spawn(move || take(&web, "t")));
         wait_for_polls(&cluster, 3);
         publish(&cluster[3].web(), "t?broadcast=true", "news");
         for message in polls.map(|poll| poll.join().unwrap()) {
-            assert_eq!((&message["payload_text"], &message["broadcast"]), (&json!("news"), &json!(true)));
+            assert_eq!(
+                (&message["payload_text"], &message["broadcast"]),
+                (&json!("news"), &json!(true))
+            );
         }
     });
     cluster[1].web().get("consume/t").expect(204);
@@ -53,7 +67,9 @@ fn a_poll_whose_client_has_gone_takes_nothing() {
     let cluster = Cluster::start(3);
     cluster[1].web().get("consume/t").expect(204);
     let mut socket = TcpStream::connect(&cluster[2].settings["http_addr"]).unwrap();
-    socket.write_all(b"GET /consume/t?timeout=1h&auto_ack=true HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    socket
+        .write_all(b"GET /consume/t?timeout=1h&auto_ack=true HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        .unwrap();
     wait_for_polls(&cluster, 1);
     drop(socket);
     wait_for_polls(&cluster, 0);
@@ -78,7 +94,10 @@ fn a_poll_waits_on_through_its_owners_death_and_ends_when_its_own_node_stops() {
     wait_for_polls(&cluster, 1);
     cluster[2].stop();
     let (message, last_status) = poll.join().unwrap();
-    assert_eq!((&message["payload_text"], last_status), (&json!("after"), 204));
+    assert_eq!(
+        (&message["payload_text"], last_status),
+        (&json!("after"), 204)
+    );
 }
 
 #[test]
@@ -90,7 +109,10 @@ fn a_batch_is_filled_from_a_backlog_in_order_and_leaves_an_auto_delete_queue_alo
     client.publish_all("t", 0..1500);
     for numbers in [0..1000, 1000..1500] {
         let expected: Vec<_> = numbers.map(|number| number.to_string()).collect();
-        assert_eq!(each(&web.get("consume/t?limit=1000").expect(200), "payload_text"), json!(expected));
+        assert_eq!(
+            each(&web.get("consume/t?limit=1000").expect(200), "payload_text"),
+            json!(expected)
+        );
     }
     cluster.wait_for_queue("t", "messages_unacked", 1500);
 }

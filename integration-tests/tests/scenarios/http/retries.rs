@@ -7,7 +7,10 @@ use super::{peek, publish, settle, take};
 fn ack_and_requeue(web: &Web, message: &Value) {
     settle(web, "ack", message, "").expect(200);
     for _ in 0..2 {
-        assert_eq!(web.post("requeue", message).expect(202), json!({ "status": "requeued" }));
+        assert_eq!(
+            web.post("requeue", message).expect(202),
+            json!({ "status": "requeued" })
+        );
         settle(web, "ack", message, "").expect(404);
     }
 }
@@ -29,7 +32,10 @@ fn the_third_failure_goes_to_the_dead_letter_topic_and_a_redrive_starts_again() 
     for fail in [ack_and_requeue, requeue_while_leased, nack, ack_and_requeue] {
         for count in 0..3 {
             let message = take(&second, "t");
-            assert_eq!((&message["retry_count"], &message["id"]), (&json!(count), &original["id"]));
+            assert_eq!(
+                (&message["retry_count"], &message["id"]),
+                (&json!(count), &original["id"])
+            );
             assert_eq!(
                 (&message["timestamp"], &message["headers"]["X-Mq-Trace"]),
                 (&original["timestamp"], &json!("7"))
@@ -47,7 +53,10 @@ fn the_third_failure_goes_to_the_dead_letter_topic_and_a_redrive_starts_again() 
             third.post("api/queues/redrive?queue=t", "").expect(200),
             json!({ "status": "success", "redriven_messages": 1 })
         );
-        assert_eq!((peek(&first, "t"), peek(&first, "t.dlq")), (json!(["poison"]), json!([])));
+        assert_eq!(
+            (peek(&first, "t"), peek(&first, "t.dlq")),
+            (json!(["poison"]), json!([]))
+        );
     }
 }
 
@@ -77,7 +86,10 @@ fn a_dead_letter_topic_has_no_limit_and_another_protocols_queue_keeps_its_own() 
         assert_eq!(message["retry_count"], count);
         ack_and_requeue(&web, &message);
     }
-    cluster[1].client().ok("QUEUE_DECLARE", json!({ "name": "native", "maxDeliveryCount": 2 }));
+    cluster[1].client().ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "native", "maxDeliveryCount": 2 }),
+    );
     publish(&web, "native", "m");
     (0..2).for_each(|_| ack_and_requeue(&web, &take(&web, "native")));
     cluster.wait_for_queue("native", "messages_dead", 1);
@@ -90,10 +102,19 @@ fn a_redrive_stops_at_a_full_topic_and_leaves_the_rest_in_order() {
     let web = cluster[1].web();
     web.post("api/queues/redrive?queue=t", "").expect(404);
     web.get("consume/t").expect(204);
-    assert_eq!(web.post("api/queues/redrive?queue=t", "").expect(200)["redriven_messages"], 0);
-    ["a", "b", "c", "d"].iter().for_each(|payload| publish(&web, "t.dlq", payload));
-    web.post("api/queues/redrive?queue=t", "").fails(429, "stopped after 2 messages");
-    assert_eq!((peek(&web, "t"), peek(&web, "t.dlq")), (json!(["a", "b"]), json!(["c", "d"])));
+    assert_eq!(
+        web.post("api/queues/redrive?queue=t", "").expect(200)["redriven_messages"],
+        0
+    );
+    ["a", "b", "c", "d"]
+        .iter()
+        .for_each(|payload| publish(&web, "t.dlq", payload));
+    web.post("api/queues/redrive?queue=t", "")
+        .fails(429, "stopped after 2 messages");
+    assert_eq!(
+        (peek(&web, "t"), peek(&web, "t.dlq")),
+        (json!(["a", "b"]), json!(["c", "d"]))
+    );
 }
 
 #[test]
@@ -103,7 +124,9 @@ fn a_message_whose_count_was_reset_is_requeued_again() {
     publish(&web, "t", "m");
     for round in 0..3 {
         for count in 0..3 {
-            let mut message = web.get(&format!("consume/t?timeout=50s&auto_ack={}", round == 1)).expect(200);
+            let mut message = web
+                .get(&format!("consume/t?timeout=50s&auto_ack={}", round == 1))
+                .expect(200);
             assert_eq!(message["retry_count"], count);
             message.as_object_mut().unwrap().remove("headers");
             settle(&web, "ack", &message, "");

@@ -18,28 +18,50 @@ fn browsing_pages_through_every_state_and_changes_nothing() {
         client.nack(&delivery, true);
     }
     let held = client.delivery();
-    client.publish_with("q", 6, json!({ "priority": 3 })).unwrap();
-    client.publish_with("q", 7, json!({ "delayMs": 3_600_000 })).unwrap();
+    client
+        .publish_with("q", 6, json!({ "priority": 3 }))
+        .unwrap();
+    client
+        .publish_with("q", 7, json!({ "delayMs": 3_600_000 }))
+        .unwrap();
 
     let paged = |state: &str| {
         let (mut payloads, mut after) = (Vec::new(), json!(""));
         while let Some(cursor) = after.as_str() {
-            let mut page =
-                api.get(&format!("queues/%2F/q/messages?state={state}&limit=2&after={cursor}")).expect(200);
-            payloads.extend(each(&page["messages"], "payload").as_array().unwrap().clone());
+            let mut page = api
+                .get(&format!(
+                    "queues/%2F/q/messages?state={state}&limit=2&after={cursor}"
+                ))
+                .expect(200);
+            payloads.extend(
+                each(&page["messages"], "payload")
+                    .as_array()
+                    .unwrap()
+                    .clone(),
+            );
             after = page["next"].take();
         }
         Value::from(payloads)
     };
     let states = ["ready", "in_flight", "delayed", "dead"].map(paged);
-    assert_eq!(json!(states), json!([["6", "2", "3", "4", "5"], ["1"], ["7"], ["0"]]));
-    assert_eq!(browse(&api, "q", "state=dead")[0]["dead_reason"], "delivery_limit");
+    assert_eq!(
+        json!(states),
+        json!([["6", "2", "3", "4", "5"], ["1"], ["7"], ["0"]])
+    );
+    assert_eq!(
+        browse(&api, "q", "state=dead")[0]["dead_reason"],
+        "delivery_limit"
+    );
     assert_eq!(cluster.metrics().of_queue("q", "delivered_total"), Some(3));
     client.ack(&held);
     for body in [6, 2, 3, 4, 5] {
         let delivery = client.take_acked();
         assert_eq!(
-            (&delivery["body"], &delivery["redelivered"], &delivery["deliveryCount"]),
+            (
+                &delivery["body"],
+                &delivery["redelivered"],
+                &delivery["deliveryCount"]
+            ),
             (&json!(body), &json!(false), &json!(1))
         );
     }
@@ -53,15 +75,24 @@ fn one_message_is_deleted_or_made_ready_once() {
     publish(&api, "q", &["dead", "revived", "kept", "deleted"]);
     super::get(&api, "q", 2, "ack_requeue_true");
     for payload in ["delayed", "hastened"] {
-        publish_to(&api, "amq.default", "q", payload, json!({ "headers": { "x-delay": 3_600_000 } }));
+        publish_to(
+            &api,
+            "amq.default",
+            "q",
+            payload,
+            json!({ "headers": { "x-delay": 3_600_000 } }),
+        );
     }
     let at = |state: &str, index: usize| {
         format!(
             "queues/%2F/q/messages/{}",
-            browse(&api, "q", &format!("state={state}"))[index]["position"].as_str().unwrap()
+            browse(&api, "q", &format!("state={state}"))[index]["position"]
+                .as_str()
+                .unwrap()
         )
     };
-    api.post(&format!("{}/ready", at("ready", 0)), "").fails(400, "dead or a delayed");
+    api.post(&format!("{}/ready", at("ready", 0)), "")
+        .fails(400, "dead or a delayed");
     for (method, path) in [
         ("DELETE", at("ready", 1)),
         ("DELETE", at("dead", 0)),
@@ -69,7 +100,11 @@ fn one_message_is_deleted_or_made_ready_once() {
         ("POST", at("dead", 1) + "/ready"),
         ("POST", at("delayed", 1) + "/ready"),
     ] {
-        assert_eq!([(); 2].map(|()| api.call(method, &path, "").status), [204, 404], "{path}");
+        assert_eq!(
+            [(); 2].map(|()| api.call(method, &path, "").status),
+            [204, 404],
+            "{path}"
+        );
     }
     cluster[1].kill();
     cluster[1].start();
@@ -79,5 +114,8 @@ fn one_message_is_deleted_or_made_ready_once() {
         json!(["messages_ready", "messages_delayed", "messages_dead"].map(|field| &queue[field])),
         json!([3, 0, 0])
     );
-    assert_eq!(cluster.postgres.rows_in("messages") + cluster.postgres.rows_in("delayed"), 3);
+    assert_eq!(
+        cluster.postgres.rows_in("messages") + cluster.postgres.rows_in("delayed"),
+        3
+    );
 }

@@ -153,7 +153,11 @@ impl Fixture {
         cluster.start_all();
         let api = cluster[1].api();
         for (name, tags, permission, has_grant) in USERS {
-            api.put(&format!("users/{name}"), json!({ "password": name, "tags": tags })).expect(201);
+            api.put(
+                &format!("users/{name}"),
+                json!({ "password": name, "tags": tags }),
+            )
+            .expect(201);
             if let Some(all) = permission {
                 api.put(
                     &format!("permissions/%2F/{name}"),
@@ -162,10 +166,15 @@ impl Fixture {
                 .expect(201);
             }
             if has_grant {
-                api.post("grants", json!({ "user": name, "right": "messages.read" })).expect(201);
+                api.post("grants", json!({ "user": name, "right": "messages.read" }))
+                    .expect(201);
             }
         }
-        let mut fixture = Self { cluster, api, connection: None };
+        let mut fixture = Self {
+            cluster,
+            api,
+            connection: None,
+        };
         fixture.restore();
         fixture
     }
@@ -188,10 +197,13 @@ impl Fixture {
         });
         self.api.post("definitions", definitions).expect(200);
         self.api.put("cluster/members/9", "");
-        self.api.post("keys", json!({ "user": "spare", "name": "spare" })).expect(201);
+        self.api
+            .post("keys", json!({ "user": "spare", "name": "spare" }))
+            .expect(201);
         self.api.delete("queues/%2F/q/contents").expect(204);
         for (queue, delay) in [("q", 0), ("q", 0), ("q", 3_600_000), ("log", 0)] {
-            let properties = json!({ "app_id": SECRET, "headers": { "card": SECRET, "x-delay": delay } });
+            let properties =
+                json!({ "app_id": SECRET, "headers": { "card": SECRET, "x-delay": delay } });
             publish_to(
                 &self.api,
                 "amq.default",
@@ -204,7 +216,11 @@ impl Fixture {
             super::publish(&self.api, "open", &["unroutable"]);
             super::end_of(
                 &self.api,
-                &start_move(&self.api, "open", json!({ "to_exchange": "x", "name": "stuck" })),
+                &start_move(
+                    &self.api,
+                    "open",
+                    json!({ "to_exchange": "x", "name": "stuck" }),
+                ),
             );
             self.api.delete("queues/%2F/open/contents").expect(204);
         }
@@ -212,21 +228,32 @@ impl Fixture {
     }
 
     fn filled(&self, path: &str, user: &str) -> String {
-        let last =
-            |list: Value, field| list.as_array().unwrap().last().unwrap()[field].as_str().unwrap().to_owned();
+        let last = |list: Value, field| {
+            list.as_array().unwrap().last().unwrap()[field]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
         let socket = self.connection.as_ref().unwrap().stream();
         let fill = |name| match name {
             "KEY" => last(self.api.get("keys").expect(200), "id"),
             "GRANT" => last(
                 json!([self
                     .api
-                    .post("grants", json!({ "user": "spare", "right": "messages.read" }))
+                    .post(
+                        "grants",
+                        json!({ "user": "spare", "right": "messages.read" })
+                    )
                     .expect(201)]),
                 "id",
             ),
             "POSITION" => last(browse(&self.api, "q", "state=delayed"), "position"),
             "CONNECTION" => {
-                format!("{}%20-%3E%20{}", socket.local_addr().unwrap(), socket.peer_addr().unwrap())
+                format!(
+                    "{}%20-%3E%20{}",
+                    socket.local_addr().unwrap(),
+                    socket.peer_addr().unwrap()
+                )
             }
             "PORT" => socket.peer_addr().unwrap().port().to_string(),
             _ => user.to_owned(),
@@ -234,13 +261,18 @@ impl Fixture {
         let names = ["KEY", "GRANT", "POSITION", "CONNECTION", "PORT", "USER"]
             .into_iter()
             .filter(|name| path.contains(name));
-        names.fold(path.replace(['{', '}'], ""), |path, name| path.replace(name, &fill(name)))
+        names.fold(path.replace(['{', '}'], ""), |path, name| {
+            path.replace(name, &fill(name))
+        })
     }
 
     /// What a change has used up is there again afterwards.
     fn call(&mut self, user: &str, request: &str, body: &str) -> Response {
         let (method, path) = request.split_once(' ').unwrap();
-        let response = self.api.as_user(user, user).call(method, &self.filled(path, user), body);
+        let response = self
+            .api
+            .as_user(user, user)
+            .call(method, &self.filled(path, user), body);
         if method != "GET" && response.status < 300 {
             self.restore();
         }
@@ -249,24 +281,39 @@ impl Fixture {
 }
 
 fn without_names(path: &str) -> String {
-    let part = |part: &'_ str| if part.starts_with('{') { "{}".to_owned() } else { part.to_owned() };
-    path.split('?').next().unwrap().split('/').map(part).collect::<Vec<_>>().join("/")
+    let part = |part: &'_ str| {
+        if part.starts_with('{') {
+            "{}".to_owned()
+        } else {
+            part.to_owned()
+        }
+    };
+    path.split('?')
+        .next()
+        .unwrap()
+        .split('/')
+        .map(part)
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 #[test]
 fn every_route_answers_only_those_who_may_call_it() {
     let mut fixture = Fixture::new();
     let document = fixture.api.get("openapi.json").expect(200);
-    let routes = document["paths"].as_object().unwrap().iter().filter(|(path, _)| *path != "/api/session");
-    let methods = |(path, methods): (&String, &Value)| {
-        Vec::from_iter(
-            methods
-                .as_object()
-                .unwrap()
-                .keys()
-                .map(|method| format!("{} {}", method.to_uppercase(), without_names(&path[5..]))),
-        )
-    };
+    let routes = document["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(path, _)| *path != "/api/session");
+    let methods =
+        |(path, methods): (&String, &Value)| {
+            Vec::from_iter(
+                methods.as_object().unwrap().keys().map(|method| {
+                    format!("{} {}", method.to_uppercase(), without_names(&path[5..]))
+                }),
+            )
+        };
     assert_eq!(
         BTreeSet::from_iter(ROUTES.iter().map(|route| without_names(route.0))),
         routes.flat_map(methods).collect()
@@ -276,7 +323,9 @@ fn every_route_answers_only_those_who_may_call_it() {
     for (request, body, allowed) in ROUTES {
         let (method, path) = request.split_once(' ').unwrap();
         assert_eq!(
-            Web::at(fixture.api.url.clone()).call(method, &fixture.filled(path, "nobody"), body).status,
+            Web::at(fixture.api.url.clone())
+                .call(method, &fixture.filled(path, "nobody"), body)
+                .status,
             401,
             "{request}"
         );
@@ -284,7 +333,11 @@ fn every_route_answers_only_those_who_may_call_it() {
             let Response { status, body, .. } = fixture.call(user, request, body);
             // Another user's connection is not even shown to exist.
             let is_refused = status == 403 || (status == 404 && request.contains("CONNECTION"));
-            if !(if allowed.contains(&user[..1]) { status < 300 } else { is_refused }) {
+            if !(if allowed.contains(&user[..1]) {
+                status < 300
+            } else {
+                is_refused
+            }) {
                 wrong.push(format!("{request} as {user}: {status} {body:.200}"));
             }
         }
@@ -301,20 +354,36 @@ fn every_route_answers_only_those_who_may_call_it() {
         "moves",
         "shovels",
     ] {
-        assert_eq!(fixture.api.as_user("outsider", "outsider").get(list).expect(200), json!([]), "{list}");
+        assert_eq!(
+            fixture
+                .api
+                .as_user("outsider", "outsider")
+                .get(list)
+                .expect(200),
+            json!([]),
+            "{list}"
+        );
     }
 }
 
 #[test]
 fn no_route_shows_a_masked_value_until_it_is_granted() {
     let mut fixture = Fixture::new();
-    let topic = fixture.cluster[1].web().as_user("administrator", "administrator");
+    let topic = fixture.cluster[1]
+        .web()
+        .as_user("administrator", "administrator");
     topic.get("consume/t?group=g").expect(204);
-    topic.post("publish/t", json!({ "card": SECRET })).expect(202);
+    topic
+        .post("publish/t", json!({ "card": SECRET }))
+        .expect(202);
     for _ in 0..3 {
-        topic.post("requeue", topic.get("consume/t?timeout=50s").body).expect(202);
+        topic
+            .post("requeue", topic.get("consume/t?timeout=50s").body)
+            .expect(202);
     }
-    wait_for("it is a dead letter", || (topic.get("consume/t.dlq?peek=true").status == 200).then_some(()));
+    wait_for("it is a dead letter", || {
+        (topic.get("consume/t.dlq?peek=true").status == 200).then_some(())
+    });
     let showing = |fixture: &mut Fixture| {
         let from_covered = SHOVEL.replace(r#""open""#, r#""t::g""#);
         let others = [
@@ -322,29 +391,56 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
             ("GET queues/%2F/q/messages?state=bad", "", ""),
             ("POST queues/%2F/q/get", "{", ""),
         ];
-        let peeks = ["consume/q?peek=true", "consume/t?peek=true&group=g", "api/queues/peek?queue=t.dlq"];
+        let peeks = [
+            "consume/q?peek=true",
+            "consume/t?peek=true&group=g",
+            "api/queues/peek?queue=t.dlq",
+        ];
         let mut showing = Vec::from_iter(
-            peeks.into_iter().filter(|path| topic.get(path).body.contains(SECRET)).map(str::to_owned),
+            peeks
+                .into_iter()
+                .filter(|path| topic.get(path).body.contains(SECRET))
+                .map(str::to_owned),
         );
-        let routes = ROUTES
-            .iter()
-            .chain(&others)
-            .filter(|(request, body, _)| fixture.call("administrator", request, body).body.contains(SECRET));
+        let routes = ROUTES.iter().chain(&others).filter(|(request, body, _)| {
+            fixture
+                .call("administrator", request, body)
+                .body
+                .contains(SECRET)
+        });
         showing.extend(routes.map(|route| route.0.to_owned()));
         showing
     };
     assert_eq!(showing(&mut fixture), [""; 0]);
-    topic.post("api/queues/redrive?queue=t", "").fails(403, "masking rule \"cards\"");
+    topic
+        .post("api/queues/redrive?queue=t", "")
+        .fails(403, "masking rule \"cards\"");
     fixture
         .api
-        .post("moves", json!({ "vhost": "/", "queue": "q", "to_queue": "open", "reason": "r" }))
+        .post(
+            "moves",
+            json!({ "vhost": "/", "queue": "q", "to_queue": "open", "reason": "r" }),
+        )
         .fails(403, "\"cards\"");
 
     fixture
         .api
-        .post("grants", json!({ "user": "administrator", "right": "messages.read.unmasked" }))
+        .post(
+            "grants",
+            json!({ "user": "administrator", "right": "messages.read.unmasked" }),
+        )
         .expect(201);
-    assert_eq!(showing(&mut fixture).len(), 10, "three peeks, two browses, four gets and a stream read");
-    assert!(!fixture.cluster.postgres.sql("SELECT * FROM postern.audit_trail").contains(SECRET));
+    assert_eq!(
+        showing(&mut fixture).len(),
+        10,
+        "three peeks, two browses, four gets and a stream read"
+    );
+    assert!(
+        !fixture
+            .cluster
+            .postgres
+            .sql("SELECT * FROM postern.audit_trail")
+            .contains(SECRET)
+    );
     assert!(!fixture.cluster[1].process().log().contains(SECRET));
 }

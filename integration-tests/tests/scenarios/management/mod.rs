@@ -17,39 +17,60 @@ use serde_json::{Value, json};
 
 /// With the management tag, every permission in `/`, and its name as its password.
 fn add_user(api: &Web, name: &str) -> Web {
-    api.put(&format!("users/{name}"), json!({ "password": name, "tags": "management" })).expect(201);
-    api.put(&format!("permissions/%2F/{name}"), json!({ "configure": ".*", "write": ".*", "read": ".*" }))
-        .expect(201);
+    api.put(
+        &format!("users/{name}"),
+        json!({ "password": name, "tags": "management" }),
+    )
+    .expect(201);
+    api.put(
+        &format!("permissions/%2F/{name}"),
+        json!({ "configure": ".*", "write": ".*", "read": ".*" }),
+    )
+    .expect(201);
     api.as_user(name, name)
 }
 
 #[track_caller]
 fn declare(api: &Web, queue: &str, arguments: Value) {
-    api.put(&format!("queues/%2F/{queue}"), json!({ "arguments": arguments })).expect(201);
+    api.put(
+        &format!("queues/%2F/{queue}"),
+        json!({ "arguments": arguments }),
+    )
+    .expect(201);
 }
 
 #[track_caller]
 fn bind(api: &Web, exchange: &str, queue: &str, key: &str) {
-    api.post(&format!("bindings/%2F/e/{exchange}/q/{queue}"), json!({ "routing_key": key })).expect(201);
+    api.post(
+        &format!("bindings/%2F/e/{exchange}/q/{queue}"),
+        json!({ "routing_key": key }),
+    )
+    .expect(201);
 }
 
 /// Returns the report.
 #[track_caller]
 fn publish_to(api: &Web, exchange: &str, key: &str, payload: &str, properties: Value) -> Value {
     let message = json!({ "routing_key": key, "payload": payload, "properties": properties });
-    api.post(&format!("exchanges/%2F/{exchange}/publish"), message).expect(200)
+    api.post(&format!("exchanges/%2F/{exchange}/publish"), message)
+        .expect(200)
 }
 
 #[track_caller]
 fn publish(api: &Web, queue: &str, payloads: &[&str]) {
     for payload in payloads {
-        assert_eq!(publish_to(api, "amq.default", queue, payload, json!({}))["outcome"], "confirmed");
+        assert_eq!(
+            publish_to(api, "amq.default", queue, payload, json!({}))["outcome"],
+            "confirmed"
+        );
     }
 }
 
 #[track_caller]
 fn browse(api: &Web, queue: &str, query: &str) -> Value {
-    api.get(&format!("queues/%2F/{queue}/messages?{query}")).expect(200)["messages"].take()
+    api.get(&format!("queues/%2F/{queue}/messages?{query}"))
+        .expect(200)["messages"]
+        .take()
 }
 
 #[track_caller]
@@ -59,14 +80,23 @@ fn ready(api: &Web, queue: &str) -> Value {
 
 #[track_caller]
 fn get(api: &Web, queue: &str, count: u32, ackmode: &str) -> Value {
-    api.post(&format!("queues/%2F/{queue}/get"), json!({ "count": count, "ackmode": ackmode })).expect(200)
+    api.post(
+        &format!("queues/%2F/{queue}/get"),
+        json!({ "count": count, "ackmode": ackmode }),
+    )
+    .expect(200)
 }
 
 /// Returns its path.
 #[track_caller]
 fn start_move(api: &Web, queue: &str, mut order: Value) -> String {
     (order["vhost"], order["queue"], order["reason"]) = (json!("/"), json!(queue), json!("a test"));
-    format!("moves/%2F/{}", api.post("moves", order).expect(201)["name"].as_str().unwrap())
+    format!(
+        "moves/%2F/{}",
+        api.post("moves", order).expect(201)["name"]
+            .as_str()
+            .unwrap()
+    )
 }
 
 #[track_caller]

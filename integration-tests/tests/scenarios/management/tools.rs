@@ -9,8 +9,16 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 fn rabbitmqadmin() -> String {
     let tools = format!("{ROOT}/integration-tests/.tools");
-    let install =
-        ["install", "rabbitmqadmin", "--version", "2.35.0", "--locked", "--debug", "--root", &tools];
+    let install = [
+        "install",
+        "rabbitmqadmin",
+        "--version",
+        "2.35.0",
+        "--locked",
+        "--debug",
+        "--root",
+        &tools,
+    ];
     run(Command::new(env!("CARGO")).args(install), b"").output();
     format!("{tools}/bin/rabbitmqadmin")
 }
@@ -20,8 +28,18 @@ fn rabbitmqadmin() -> String {
 fn rabbitmqadmin_lists_declares_publishes_gets_and_exports() {
     let (program, cluster) = (rabbitmqadmin(), Cluster::start(3));
     let admin = |words: &str| {
-        let connection = ["--base-uri", &cluster[2].management_url(), "--non-interactive"];
-        run(Command::new(&program).args(connection).args(words.split(' ')), b"").output()
+        let connection = [
+            "--base-uri",
+            &cluster[2].management_url(),
+            "--non-interactive",
+        ];
+        run(
+            Command::new(&program)
+                .args(connection)
+                .args(words.split(' ')),
+            b"",
+        )
+        .output()
     };
     for change in [
         "vhosts declare --name shop",
@@ -58,7 +76,9 @@ fn rabbitmqadmin_lists_declares_publishes_gets_and_exports() {
     ] {
         assert!(admin(question).contains(answer), "{question}");
     }
-    admin("bindings delete --source events --destination-type queue --destination orders --routing-key eu.#");
+    admin(
+        "bindings delete --source events --destination-type queue --destination orders --routing-key eu.#",
+    );
     admin("queues purge --name orders");
     admin("queues delete --name orders");
     assert!(!admin("list bindings").contains("orders"));
@@ -73,20 +93,39 @@ fn an_export_of_a_real_rabbitmq_imports() {
         call "$AMQP_MANAGEMENT/api/definitions""#;
     // What needs a plugin is left out.
     let mut seed: Value = include_str!("definitions.json").parse().unwrap();
-    (seed["parameters"], seed["policies"][0]["definition"]) = (json!([]), json!({ "max-length": 1000 }));
-    ["exchanges", "bindings"].iter().for_each(|section| seed[section].as_array_mut().unwrap().truncate(1));
+    (seed["parameters"], seed["policies"][0]["definition"]) =
+        (json!([]), json!({ "max-length": 1000 }));
+    ["exchanges", "bindings"]
+        .iter()
+        .for_each(|section| seed[section].as_array_mut().unwrap().truncate(1));
     let mut rabbitmq = Command::new(format!("{ROOT}/target/amqp-clients/venv/bin/python"));
-    rabbitmq.args([&format!("{ROOT}/integration-tests/amqp/rabbitmq.py"), "--", "sh", "-ec", script]);
+    rabbitmq.args([
+        &format!("{ROOT}/integration-tests/amqp/rabbitmq.py"),
+        "--",
+        "sh",
+        "-ec",
+        script,
+    ]);
     let export = run(&mut rabbitmq, seed.to_string().as_bytes()).output();
 
     let cluster = Cluster::start(1);
     let report = cluster[1].api().post("definitions", &export).expect(200);
     println!("{report:#}");
-    assert_eq!(each(&report["skipped"], "kind"), json!(["topic_permissions", "vhosts", "users", "queues"]));
-    cluster[1].api().as_user("bob", "hashed there").get("overview").expect(200);
+    assert_eq!(
+        each(&report["skipped"], "kind"),
+        json!(["topic_permissions", "vhosts", "users", "queues"])
+    );
+    cluster[1]
+        .api()
+        .as_user("bob", "hashed there")
+        .get("overview")
+        .expect(200);
     let mut ada = Client::log_in(cluster[1].address(), "shop", "ada", "pw").unwrap();
     assert_eq!(
-        ada.ok("PUBLISH", json!({ "exchangeName": "events", "routingKey": "eu.fr", "message": 1 }))["routedQueues"],
+        ada.ok(
+            "PUBLISH",
+            json!({ "exchangeName": "events", "routingKey": "eu.fr", "message": 1 })
+        )["routedQueues"],
         1
     );
 }

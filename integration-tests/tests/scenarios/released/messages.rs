@@ -24,14 +24,21 @@ pub fn fill(cluster: &Cluster) -> Client {
     fill_held_back(&mut client);
     fill_keys(&mut client);
 
-    client.declare_with("stream", json!({ "x-queue-type": "stream", "x-max-length-bytes": 9 }));
+    client.declare_with(
+        "stream",
+        json!({ "x-queue-type": "stream", "x-max-length-bytes": 9 }),
+    );
     for body in [100, 101, 102, 103, 104] {
         client.publish("stream", body);
     }
     cluster.wait_for_queue("stream", "messages_ready", 3);
 
-    cluster.postgres.sql(r#"SELECT postern.publish('amq.direct', 'unbound', 'lost', '{"try": 1}')"#);
-    wait_until("the publish has failed", || cluster.postgres.rows_in("failed_publishes") == 1);
+    cluster
+        .postgres
+        .sql(r#"SELECT postern.publish('amq.direct', 'unbound', 'lost', '{"try": 1}')"#);
+    wait_until("the publish has failed", || {
+        cluster.postgres.rows_in("failed_publishes") == 1
+    });
 
     // The ack leaves a gap between the two that stay.
     client.declare("in-flight");
@@ -46,14 +53,18 @@ pub fn fill(cluster: &Cluster) -> Client {
 
 fn fill_ready(cluster: &Cluster, client: &mut Client) {
     client.declare("ready");
-    let options = json!({ "headers": { "trace": [1, "é"] }, "properties": { "correlationId": "c-1" } });
-    client.publish_with("ready", json!({ "order": 1 }), options).unwrap();
+    let options =
+        json!({ "headers": { "trace": [1, "é"] }, "properties": { "correlationId": "c-1" } });
+    client
+        .publish_with("ready", json!({ "order": 1 }), options)
+        .unwrap();
     client.publish_all("ready", ["second", "third"]);
 
     let amqp = cluster[1].amqp().confirming();
     amqp.declare("from-amqp", json!({}));
-    let properties =
-        with_headers(amqp_headers()).with_content_type("a/b".into()).with_reply_to("back".into());
+    let properties = with_headers(amqp_headers())
+        .with_content_type("a/b".into())
+        .with_reply_to("back".into());
     amqp.publish("from-amqp", NOT_TEXT, properties);
 
     client.declare("large");
@@ -61,23 +72,35 @@ fn fill_ready(cluster: &Cluster, client: &mut Client) {
 
     client.declare_with("priorities", json!({ "x-max-priority": 9 }));
     for (body, priority) in [("low", 0), ("high", 9), ("middle", 4), ("high too", 9)] {
-        client.publish_with("priorities", body, json!({ "priority": priority })).unwrap();
+        client
+            .publish_with("priorities", body, json!({ "priority": priority }))
+            .unwrap();
     }
 
     client.declare("expiring");
-    client.publish_with("expiring", "still fresh", json!({ "ttlMs": LONG_MILLIS })).unwrap();
+    client
+        .publish_with("expiring", "still fresh", json!({ "ttlMs": LONG_MILLIS }))
+        .unwrap();
 }
 
 fn fill_held_back(client: &mut Client) {
     client.declare("delayed");
-    client.publish_with("delayed", "not yet due", json!({ "delayMs": LONG_MILLIS })).unwrap();
+    client
+        .publish_with("delayed", "not yet due", json!({ "delayMs": LONG_MILLIS }))
+        .unwrap();
     client.publish("delayed", "to be retried");
     let consumer = client.consume("delayed", 1);
     let tag = client.delivery()["deliveryTag"].take();
-    client.ok("NACK", json!({ "deliveryTag": tag, "delayMs": 2 * LONG_MILLIS }));
+    client.ok(
+        "NACK",
+        json!({ "deliveryTag": tag, "delayMs": 2 * LONG_MILLIS }),
+    );
     client.ok("CANCEL", json!({ "consumerTag": consumer }));
 
-    client.ok("QUEUE_DECLARE", json!({ "name": "dead", "maxDeliveryCount": 1 }));
+    client.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "dead", "maxDeliveryCount": 1 }),
+    );
     client.publish("dead", "given up");
     let consumer = client.consume("dead", 1);
     let delivery = client.delivery();
@@ -86,12 +109,18 @@ fn fill_held_back(client: &mut Client) {
 }
 
 fn keys() -> [Value; 2] {
-    [json!({ "idempotencyKey": "order-1" }), json!({ "headers": { "x-deduplication-header": 42 } })]
+    [
+        json!({ "idempotencyKey": "order-1" }),
+        json!({ "headers": { "x-deduplication-header": 42 } }),
+    ]
 }
 
 /// The keys outlive their messages.
 fn fill_keys(client: &mut Client) {
-    client.declare_with("keyed", json!({ "x-message-deduplication": true, "x-cache-ttl": LONG_MILLIS }));
+    client.declare_with(
+        "keyed",
+        json!({ "x-message-deduplication": true, "x-cache-ttl": LONG_MILLIS }),
+    );
     for key in keys() {
         client.publish_with("keyed", "first", key).unwrap();
     }
@@ -110,11 +139,22 @@ pub fn check(cluster: &Cluster) {
 
 fn check_ready(cluster: &Cluster) {
     let mut client = cluster[1].client();
-    assert_eq!(client.drain("ready"), [json!({ "order": 1 }), json!("second"), json!("third")]);
-    assert!(client.drain("large") == [large_body()], "the large body has changed");
+    assert_eq!(
+        client.drain("ready"),
+        [json!({ "order": 1 }), json!("second"), json!("third")]
+    );
+    assert!(
+        client.drain("large") == [large_body()],
+        "the large body has changed"
+    );
     assert_eq!(client.drain("expiring"), ["still fresh"]);
-    client.publish_with("priorities", "new", json!({ "priority": 4 })).unwrap();
-    assert_eq!(client.drain("priorities"), ["high", "high too", "middle", "new", "low"]);
+    client
+        .publish_with("priorities", "new", json!({ "priority": 4 }))
+        .unwrap();
+    assert_eq!(
+        client.drain("priorities"),
+        ["high", "high too", "middle", "new", "low"]
+    );
 
     let amqp = cluster[1].amqp();
     let delivery = amqp.get("from-amqp").unwrap();
@@ -139,10 +179,13 @@ fn check_in_flight(cluster: &Cluster) {
 fn check_held_back(cluster: &Cluster, state: &str, bodies: &[&str]) {
     let (api, mut client) = (cluster[1].api(), cluster[1].client());
     assert_eq!(client.drain(state), [""; 0]);
-    let page = api.get(&format!("queues/%2F/{state}/messages?state={state}")).expect(200);
+    let page = api
+        .get(&format!("queues/%2F/{state}/messages?state={state}"))
+        .expect(200);
     for message in page["messages"].as_array().unwrap() {
         let position = message["position"].as_str().unwrap();
-        api.post(&format!("queues/%2F/{state}/messages/{position}/ready"), "").expect(204);
+        api.post(&format!("queues/%2F/{state}/messages/{position}/ready"), "")
+            .expect(204);
     }
     assert_eq!(client.drain(state), bodies);
 }
@@ -150,15 +193,23 @@ fn check_held_back(cluster: &Cluster, state: &str, bodies: &[&str]) {
 fn check_keys(cluster: &Cluster) {
     let mut client = cluster[1].client();
     for key in keys() {
-        assert_eq!(client.publish_with("keyed", "again", key).unwrap()["duplicate"], true);
+        assert_eq!(
+            client.publish_with("keyed", "again", key).unwrap()["duplicate"],
+            true
+        );
     }
-    client.publish_with("keyed", "another", json!({ "idempotencyKey": "order-2" })).unwrap();
+    client
+        .publish_with("keyed", "another", json!({ "idempotencyKey": "order-2" }))
+        .unwrap();
     assert_eq!(client.drain("keyed"), ["another"]);
 }
 
 fn check_stream(cluster: &Cluster) {
     let mut client = cluster[1].client();
-    client.ok("CONSUME", json!({ "queueName": "stream", "prefetch": 10, "offset": "first" }));
+    client.ok(
+        "CONSUME",
+        json!({ "queueName": "stream", "prefetch": 10, "offset": "first" }),
+    );
     let retained = json!([client.delivery(), client.delivery(), client.delivery()]);
     assert_eq!(each(&retained, "body"), json!([102, 103, 104]));
     assert_eq!(each(&retained, "offset"), json!([2, 3, 4]));

@@ -27,7 +27,10 @@ fn fixtures() -> PathBuf {
 
 /// The folder of each.
 fn releases() -> Vec<PathBuf> {
-    let folders: Vec<_> = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let folders: Vec<_> = fs::read_dir(fixtures())
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!folders.is_empty(), "no release is recorded");
     folders
 }

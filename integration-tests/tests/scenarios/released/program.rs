@@ -18,7 +18,11 @@ impl Program {
     }
 
     pub fn version(&self) -> String {
-        self.output(&["--version"]).split_whitespace().last().unwrap().to_owned()
+        self.output(&["--version"])
+            .split_whitespace()
+            .last()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]

@@ -35,7 +35,10 @@ fn record(program: &Program, release: &Path) {
     upgrade::open_and_check(program, &recording, RaftFolder::Recorded);
     upgrade::open_and_check(program, &recording, RaftFolder::Empty);
 
-    let lines: String = surface::of(program).into_iter().map(|line| line + "\n").collect();
+    let lines: String = surface::of(program)
+        .into_iter()
+        .map(|line| line + "\n")
+        .collect();
     fs::write(release.join(surface::FILE), lines).unwrap();
 }
 
@@ -50,7 +53,9 @@ fn record_data(program: &Program, folder: &Path) -> Recording {
     program.start(&mut cluster[1]);
     notes["keys"][catalog::IN_SNAPSHOT] = catalog::fill(&cluster[1], catalog::IN_SNAPSHOT);
     notes["leased_id"] = unfinished::lease_a_message(&cluster[1]);
-    wait_until("the snapshot has every entry", || entries_after_snapshot(&cluster[1]) == 0);
+    wait_until("the snapshot has every entry", || {
+        entries_after_snapshot(&cluster[1]) == 0
+    });
     cluster[1].stop();
 
     cluster.set("raft_snapshot_interval", "1000000");

@@ -42,7 +42,11 @@ pub struct Restored {
 impl Recording {
     pub fn save(folder: &Path, postgres: &Postgres, data_dir: &Path, mut notes: Value) -> Self {
         let mut pg_dump = Postgres::program("pg_dump");
-        let dump = run(pg_dump.args(["--schema=postern", "--no-owner", &postgres.url()]), b"").output();
+        let dump = run(
+            pg_dump.args(["--schema=postern", "--no-owner", &postgres.url()]),
+            b"",
+        )
+        .output();
         let is_portable = |line: &&str| !UNPORTABLE.iter().any(|start| line.starts_with(start));
         let dump: String = dump.split_inclusive('\n').filter(is_portable).collect();
         let raft_log = fs::read(data_dir.join("raft.redb")).unwrap();
@@ -57,15 +61,24 @@ impl Recording {
 
     pub fn at(folder: &Path) -> Self {
         let notes = serde_json::from_slice(&fs::read(folder.join(NOTES)).unwrap()).unwrap();
-        Self { folder: folder.to_owned(), notes }
+        Self {
+            folder: folder.to_owned(),
+            notes,
+        }
     }
 
     pub fn restore(&self, raft_folder: RaftFolder) -> Restored {
         let cluster = Cluster::new(1);
-        cluster.postgres.sql(&String::from_utf8(self.unpack(DUMP)).unwrap());
+        cluster
+            .postgres
+            .sql(&String::from_utf8(self.unpack(DUMP)).unwrap());
         if raft_folder == RaftFolder::Recorded {
             fs::create_dir(cluster[1].data_dir()).unwrap();
-            fs::write(cluster[1].data_dir().join("raft.redb"), self.unpack(RAFT_LOG)).unwrap();
+            fs::write(
+                cluster[1].data_dir().join("raft.redb"),
+                self.unpack(RAFT_LOG),
+            )
+            .unwrap();
         }
 
         // No delay can be longer than a year, so left alone the deadlines would all pass one day.
@@ -77,7 +90,10 @@ impl Recording {
              UPDATE postern.delayed SET due_at = due_at + {shift_micros}, expires_at = expires_at + {shift_micros};
              UPDATE postern.seen_keys SET expires_at = expires_at + {shift_micros};"
         ));
-        Restored { cluster, shift_seconds }
+        Restored {
+            cluster,
+            shift_seconds,
+        }
     }
 
     fn unpack(&self, file: &str) -> Vec<u8> {
@@ -92,5 +108,9 @@ fn gzip(option: &str, input: &[u8]) -> Vec<u8> {
 }
 
 fn seconds_since_1970() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs()
+        .cast_signed()
 }

@@ -20,7 +20,10 @@ pub fn by_the_api(node: &Node) -> Value {
     let mut shown = json!({});
     let definitions = api.get("definitions").expect(200);
     for kind in DEFINED {
-        assert!(definitions[kind][0].is_object(), "the definitions have no {kind}");
+        assert!(
+            definitions[kind][0].is_object(),
+            "the definitions have no {kind}"
+        );
         shown[kind] = definitions[kind].clone();
     }
     for path in [
@@ -34,7 +37,11 @@ pub fn by_the_api(node: &Node) -> Value {
     }
     shown["moves"] = wait_for("each move's source has answered", || {
         let moves = api.get("moves").expect(200);
-        let are_known = moves.as_array().unwrap().iter().all(|known| !known["moved"].is_null());
+        let are_known = moves
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|known| !known["moved"].is_null());
         are_known.then_some(moves)
     });
     shown
@@ -43,8 +50,9 @@ pub fn by_the_api(node: &Node) -> Value {
 /// Without the queues that a start changes, and with the deadlines as they were before the shift.
 pub fn by_the_views(postgres: &Postgres, shift_seconds: i64) -> Value {
     let rows = |query: &str| -> Value {
-        let text =
-            postgres.sql(&format!("SET timezone = 'UTC'; SELECT json_agg(found) FROM ({query}) found"));
+        let text = postgres.sql(&format!(
+            "SET timezone = 'UTC'; SELECT json_agg(found) FROM ({query}) found"
+        ));
         serde_json::from_str(&text).unwrap_or_else(|_| panic!("no rows from {query}"))
     };
     let messages = format!(
@@ -55,7 +63,8 @@ pub fn by_the_views(postgres: &Postgres, shift_seconds: i64) -> Value {
          FROM postern.message_contents WHERE queue NOT LIKE 'unfinished%'
          ORDER BY vhost, queue, state, priority, position, due_at"
     );
-    let summaries = "SELECT * FROM postern.queue_summaries WHERE queue NOT LIKE 'unfinished%' ORDER BY 1, 2";
+    let summaries =
+        "SELECT * FROM postern.queue_summaries WHERE queue NOT LIKE 'unfinished%' ORDER BY 1, 2";
     json!({
         "message_contents": rows(&messages),
         "queue_summaries": rows(summaries),
@@ -69,7 +78,9 @@ pub fn assert_kept(recorded: &Value, found: &Value, place: &str) {
     match (recorded, found) {
         (Value::Object(fields), Value::Object(found)) => {
             for (name, value) in fields {
-                let found = found.get(name).unwrap_or_else(|| panic!("{place} has lost {name}"));
+                let found = found
+                    .get(name)
+                    .unwrap_or_else(|| panic!("{place} has lost {name}"));
                 assert_kept(value, found, &format!("{place}.{name}"));
             }
         }

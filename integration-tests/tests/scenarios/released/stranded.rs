@@ -24,7 +24,10 @@ fn what_a_switchover_left_stranded_is_delivered_after_the_upgrade() {
     for raft_folder in [RaftFolder::Recorded, RaftFolder::Empty] {
         let mut cluster = Recording::at(&folder()).restore(raft_folder).cluster;
         cluster[1].start();
-        assert_eq!(cluster[1].client().drain("queue"), Vec::from_iter(0..=IN_QUEUE));
+        assert_eq!(
+            cluster[1].client().drain("queue"),
+            Vec::from_iter(0..=IN_QUEUE)
+        );
         for series in ["messages_ready", "bytes"] {
             cluster.wait_for_queue("queue", series, 0);
         }
@@ -34,7 +37,10 @@ fn what_a_switchover_left_stranded_is_delivered_after_the_upgrade() {
         let messages = whole_stream(&cluster[1]);
         let numbers = 0..=IN_STREAM;
         assert_eq!(each(&messages, "offset"), Value::from_iter(numbers.clone()));
-        assert_eq!(each(&messages, "payload"), Value::from_iter(numbers.map(|number| number.to_string())));
+        assert_eq!(
+            each(&messages, "payload"),
+            Value::from_iter(numbers.map(|number| number.to_string()))
+        );
         cluster.wait_for_queue("stream", "messages_ready", IN_STREAM + 1);
     }
 }
@@ -43,8 +49,14 @@ pub fn record(program: &Program) {
     let mut cluster = Cluster::new(1);
     let mut standby = Postgres::empty();
     standby.follow(&cluster.postgres);
-    let hosts = format!("127.0.0.1:{},127.0.0.1:{}", cluster.postgres.port, standby.port);
-    cluster.set("database_url", &format!("postgres://postern@{hosts}/postgres"));
+    let hosts = format!(
+        "127.0.0.1:{},127.0.0.1:{}",
+        cluster.postgres.port, standby.port
+    );
+    cluster.set(
+        "database_url",
+        &format!("postgres://postern@{hosts}/postgres"),
+    );
     cluster.set("database_timeout", "10m");
     program.start(&mut cluster[1]);
     // Only a leader's readers ever write, to delete old keys, and that error would send them to the new primary.
@@ -62,7 +74,11 @@ pub fn record(program: &Program) {
     client.publish_all("queue", 0..IN_QUEUE);
     let consumer = client.consume("queue", 1);
     client.publish("queue", "overtakes them");
-    assert_eq!(client.take_acked()["body"], "overtakes them", "the program has not stranded the queue");
+    assert_eq!(
+        client.take_acked()["body"],
+        "overtakes them",
+        "the program has not stranded the queue"
+    );
     client.ok("CANCEL", json!({ "consumerTag": consumer }));
     client.publish("queue", IN_QUEUE);
     for number in 0..IN_STREAM {
@@ -75,20 +91,30 @@ pub fn record(program: &Program) {
     let mut cluster = recording.restore(RaftFolder::Recorded).cluster;
     program.start(&mut cluster[1]);
     assert_eq!(cluster[1].client().drain("queue"), [IN_QUEUE]);
-    assert!(whole_stream(&cluster[1])[0]["offset"] != 0, "the program has not stranded the stream");
+    assert!(
+        whole_stream(&cluster[1])[0]["offset"] != 0,
+        "the program has not stranded the stream"
+    );
     assert_eq!(cluster.postgres.rows_in("messages"), IN_QUEUE + IN_STREAM);
 }
 
 /// The old primary stays up, and keeps its sessions.
 fn switch_over(primary: &Postgres, standby: &Postgres) {
     primary.sql("ALTER SYSTEM SET default_transaction_read_only = on; SELECT pg_reload_conf()");
-    wait_until("the primary is read-only", || primary.sql("SHOW transaction_read_only") == "on");
+    wait_until("the primary is read-only", || {
+        primary.sql("SHOW transaction_read_only") == "on"
+    });
     let end = primary.sql("SELECT pg_current_wal_flush_lsn()");
     let has_caught_up = format!("SELECT pg_last_wal_replay_lsn() >= '{end}'");
-    wait_until("the standby has caught up", || standby.sql(&has_caught_up) == "t");
+    wait_until("the standby has caught up", || {
+        standby.sql(&has_caught_up) == "t"
+    });
     assert_eq!(standby.sql("SELECT pg_promote()"), "t");
 }
 
 fn whole_stream(node: &Node) -> Value {
-    node.api().get("queues/%2F/stream/stream?start=first").expect(200)["messages"].take()
+    node.api()
+        .get("queues/%2F/stream/stream?start=first")
+        .expect(200)["messages"]
+        .take()
 }

@@ -20,11 +20,24 @@ fn each_releases_routes_metrics_settings_flags_functions_and_columns_remain() {
     let today = of(&Program::todays());
     for release in releases() {
         let recorded = fs::read_to_string(release.join(FILE)).unwrap();
-        for kind in ["route", "metric", "setting", "command", "function", "column"] {
-            assert!(recorded.lines().any(|line| line.starts_with(kind)), "no {kind} is recorded");
+        for kind in [
+            "route", "metric", "setting", "command", "function", "column",
+        ] {
+            assert!(
+                recorded.lines().any(|line| line.starts_with(kind)),
+                "no {kind} is recorded"
+            );
         }
-        let lost: Vec<_> = recorded.lines().filter(|line| !today.contains(*line)).collect();
-        assert!(lost.is_empty(), "{} had these:\n{}", release.display(), lost.join("\n"));
+        let lost: Vec<_> = recorded
+            .lines()
+            .filter(|line| !today.contains(*line))
+            .collect();
+        assert!(
+            lost.is_empty(),
+            "{} had these:\n{}",
+            release.display(),
+            lost.join("\n")
+        );
     }
 }
 
@@ -49,12 +62,17 @@ fn documented_routes(site: &str, web: &Web) -> Vec<String> {
     let mut facts = Vec::new();
     for (path, operations) in document["paths"].as_object().unwrap() {
         // No client sees what a path's variables are called.
-        let parts: Vec<_> =
-            path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();
+        let parts: Vec<_> = path
+            .split('/')
+            .map(|part| if part.starts_with('{') { "{}" } else { part })
+            .collect();
         for (method, operation) in operations.as_object().unwrap() {
             let route = format!("route {site} {} {}", method.to_uppercase(), parts.join("/"));
             for parameter in operation["parameters"].as_array().into_iter().flatten() {
-                let (place, name) = (parameter["in"].as_str().unwrap(), parameter["name"].as_str().unwrap());
+                let (place, name) = (
+                    parameter["in"].as_str().unwrap(),
+                    parameter["name"].as_str().unwrap(),
+                );
                 if place != "path" {
                     facts.push(format!("{route} {place} {name}"));
                 }
@@ -73,7 +91,9 @@ fn undocumented_routes(node: &Node) -> Vec<String> {
         ("management", "management_addr", ""),
     ];
     let ask = |(site, address, path): (&str, &str, &str)| {
-        let status = Web::at(format!("http://{}", node.settings[address])).get(path).status;
+        let status = Web::at(format!("http://{}", node.settings[address]))
+            .get(path)
+            .status;
         format!("route {site} GET /{path} answers {status}")
     };
     routes.map(ask).into()
@@ -95,7 +115,10 @@ fn metrics(cluster: &Cluster) -> Vec<String> {
             for label in rest.split_once('}').unwrap().0.split(',') {
                 let (key, _) = label.split_once('=').unwrap();
                 let has_fixed_values = !["queue", "vhost", "le"].contains(&key);
-                facts.push(format!("metric {name} label {}", if has_fixed_values { label } else { key }));
+                facts.push(format!(
+                    "metric {name} label {}",
+                    if has_fixed_values { label } else { key }
+                ));
             }
         }
     }
@@ -110,9 +133,12 @@ fn functions(postgres: &Postgres) -> Vec<String> {
     ));
     let mut facts = Vec::new();
     for row in rows.lines() {
-        let [name, arguments, result] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
-        let (optional, required): (Vec<_>, Vec<_>) =
-            arguments.split(", ").partition(|argument| argument.contains(" DEFAULT "));
+        let [name, arguments, result] = row.split('|').collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
+        let (optional, required): (Vec<_>, Vec<_>) = arguments
+            .split(", ")
+            .partition(|argument| argument.contains(" DEFAULT "));
         let function = format!("function {name}({})", required.join(", "));
         facts.push(format!("{function} returns {result}"));
         for (position, argument) in (required.len() + 1..).zip(optional) {

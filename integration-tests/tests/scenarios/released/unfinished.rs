@@ -20,7 +20,9 @@ fn bodies_to_move() -> [String; 3] {
 pub fn lease_a_message(node: &Node) -> Value {
     let web = node.web().as_user("guest", "guest");
     web.post("publish/unfinished-lease", "leased").expect(202);
-    web.get("consume/unfinished-lease?timeout=50s&visibility=1h").expect(200)["id"].take()
+    web.get("consume/unfinished-lease?timeout=50s&visibility=1h")
+        .expect(200)["id"]
+        .take()
 }
 
 pub fn declare(node: &Node) {
@@ -29,12 +31,15 @@ pub fn declare(node: &Node) {
         client.declare(queue);
     }
     client.declare_fanout("both", &FANNED);
-    for name in ["delay", "inbox", "source", "target", "acks", "result", "rejected", "expired"] {
+    for name in [
+        "delay", "inbox", "source", "target", "acks", "result", "rejected", "expired",
+    ] {
         client.declare(&format!("unfinished-{name}"));
     }
-    for (queue, target) in
-        [("unfinished-reject", "unfinished-rejected"), ("unfinished-ttl", "unfinished-expired")]
-    {
+    for (queue, target) in [
+        ("unfinished-reject", "unfinished-rejected"),
+        ("unfinished-ttl", "unfinished-expired"),
+    ] {
         client.declare_with(
             queue,
             json!({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": target }),
@@ -44,8 +49,20 @@ pub fn declare(node: &Node) {
 
 pub fn begin_and_kill(cluster: &mut Cluster) {
     let (postgres, mut client) = (&cluster.postgres, cluster[1].client());
-    client.publish_with("unfinished-delay", "due by now", json!({ "delayMs": SHORT_MILLIS })).unwrap();
-    client.publish_with("unfinished-ttl", "expired by now", json!({ "ttlMs": SHORT_MILLIS })).unwrap();
+    client
+        .publish_with(
+            "unfinished-delay",
+            "due by now",
+            json!({ "delayMs": SHORT_MILLIS }),
+        )
+        .unwrap();
+    client
+        .publish_with(
+            "unfinished-ttl",
+            "expired by now",
+            json!({ "ttlMs": SHORT_MILLIS }),
+        )
+        .unwrap();
     client.publish_all("unfinished-source", bodies_to_move());
     declare_transient_objects(&mut client);
     let transaction = open_a_transaction(&cluster[1], &mut client);
@@ -53,10 +70,16 @@ pub fn begin_and_kill(cluster: &mut Cluster) {
     hold_up_deletions(postgres);
     client.declare("unfinished-deletion");
     client.publish("unfinished-deletion", "goes with its queue");
-    client.ok("QUEUE_DELETE", json!({ "queueName": "unfinished-deletion" }));
+    client.ok(
+        "QUEUE_DELETE",
+        json!({ "queueName": "unfinished-deletion" }),
+    );
     client.publish("unfinished-reject", "rejected");
     let amqp = cluster[1].amqp();
-    amqp.get("unfinished-reject").unwrap().reject(Default::default()).wait();
+    amqp.get("unfinished-reject")
+        .unwrap()
+        .reject(Default::default())
+        .wait();
     wait_for_rows(postgres, "dead_letters", 1);
 
     // The move comes first: it needs a commit, and there is none after the first handoff is taken.
@@ -66,9 +89,17 @@ pub fn begin_and_kill(cluster: &mut Cluster) {
     });
     cluster[1].api().post("moves", order).expect(201);
     wait_for_rows(postgres, "handoffs", 2);
-    client.send("PUBLISH", json!({ "exchangeName": "both", "message": "to both" }));
+    client.send(
+        "PUBLISH",
+        json!({ "exchangeName": "both", "message": "to both" }),
+    );
     wait_for_rows(postgres, "handoffs", 4);
-    assert!(transaction.tx_commit().within(Duration::from_millis(50)).is_none());
+    assert!(
+        transaction
+            .tx_commit()
+            .within(Duration::from_millis(50))
+            .is_none()
+    );
     wait_for_rows(postgres, "handoffs", 6);
     postgres.sql("SELECT postern.publish('', 'unfinished-inbox', 'routed')");
     wait_for_rows(postgres, "handoffs", 7);
@@ -79,15 +110,28 @@ pub fn begin_and_kill(cluster: &mut Cluster) {
     cluster.postgres.resume();
     let postgres = &cluster.postgres;
     postgres.sql("DROP FUNCTION hold_up CASCADE");
-    postgres.sql(r#"SELECT postern.publish('', 'unfinished-inbox', 'not routed', '{"from": "SQL"}')"#);
-    assert_eq!(["dead_letters", "handoffs", "inbox"].map(|table| postgres.rows_in(table)), [1, 7, 1]);
+    postgres
+        .sql(r#"SELECT postern.publish('', 'unfinished-inbox', 'not routed', '{"from": "SQL"}')"#);
+    assert_eq!(
+        ["dead_letters", "handoffs", "inbox"].map(|table| postgres.rows_in(table)),
+        [1, 7, 1]
+    );
     assert!(postgres.rows_in("body_parts") > 0);
 }
 
 fn declare_transient_objects(client: &mut Client) {
-    client.ok("EXCHANGE_DECLARE", json!({ "name": "transient", "type": "direct", "durable": false }));
-    client.ok("QUEUE_DECLARE", json!({ "name": "unfinished-transient", "durable": false }));
-    client.ok("QUEUE_DECLARE", json!({ "name": "unfinished-exclusive", "exclusive": true }));
+    client.ok(
+        "EXCHANGE_DECLARE",
+        json!({ "name": "transient", "type": "direct", "durable": false }),
+    );
+    client.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "unfinished-transient", "durable": false }),
+    );
+    client.ok(
+        "QUEUE_DECLARE",
+        json!({ "name": "unfinished-exclusive", "exclusive": true }),
+    );
     client.publish("unfinished-transient", "goes with its queue");
 }
 
@@ -96,7 +140,10 @@ fn open_a_transaction(node: &Node, client: &mut Client) -> Amqp {
     client.publish_all("unfinished-acks", ["acknowledged", "left"]);
     let amqp = node.amqp();
     amqp.tx_select().wait();
-    amqp.get("unfinished-acks").unwrap().ack(Default::default()).wait();
+    amqp.get("unfinished-acks")
+        .unwrap()
+        .ack(Default::default())
+        .wait();
     drop(amqp.send("", "unfinished-result", "the result", plain()));
     amqp
 }
@@ -112,7 +159,9 @@ fn hold_up_deletions(postgres: &Postgres) {
 
 #[track_caller]
 fn wait_for_rows(postgres: &Postgres, table: &str, count: u64) {
-    wait_until(&format!("{table} has {count} rows"), || postgres.rows_in(table) == count);
+    wait_until(&format!("{table} has {count} rows"), || {
+        postgres.rows_in(table) == count
+    });
 }
 
 /// Takes the messages.
@@ -138,7 +187,11 @@ pub fn check(cluster: &Cluster, leased_id: &Value, raft_folder: RaftFolder) {
 
     // This holds whether or not the lease has ended by now.
     let web = cluster[1].web().as_user("guest", "guest");
-    web.post(&format!("ack/unfinished-lease/{}", leased_id.as_str().unwrap()), "").expect(200);
+    web.post(
+        &format!("ack/unfinished-lease/{}", leased_id.as_str().unwrap()),
+        "",
+    )
+    .expect(200);
 }
 
 fn check_dead_letter(amqp: &Amqp, source: &str, reason: &str, body: &str) {
@@ -147,7 +200,10 @@ fn check_dead_letter(amqp: &Amqp, source: &str, reason: &str, body: &str) {
     let letter = amqp.get(&target).unwrap();
     assert_eq!(text(&letter), json!(body).to_string());
     let death = &headers(&letter)["x-death"][0];
-    assert_eq!(json!([death["queue"], death["reason"], death["count"]]), json!([source, reason, 1]));
+    assert_eq!(
+        json!([death["queue"], death["reason"], death["count"]]),
+        json!([source, reason, 1])
+    );
     letter.ack(Default::default()).wait();
 }
 
@@ -156,14 +212,20 @@ fn check_inbox(amqp: &Amqp) {
     let (routed, not_routed) = (deliveries.take_acked(), deliveries.take_acked());
     assert_eq!([text(&routed), text(&not_routed)], ["routed", "not routed"]);
     assert_eq!(headers(&not_routed), json!({ "from": "SQL" }));
-    assert_eq!(not_routed.properties.content_type(), &Some("text/plain".into()));
+    assert_eq!(
+        not_routed.properties.content_type(),
+        &Some("text/plain".into())
+    );
     // An answer shows that the acks have arrived.
     assert!(amqp.get("unfinished-inbox").is_none());
 }
 
 fn check_move(node: &Node) {
     let ended = end_of_move(&node.api(), "%2F", "cut-short");
-    assert_eq!(json!([ended["state"], ended["moved"], ended["reason"]]), json!(["done", 3, "a replay"]));
+    assert_eq!(
+        json!([ended["state"], ended["moved"], ended["reason"]]),
+        json!(["done", 3, "a replay"])
+    );
     // Handoffs are numbered by the clock, so the last may come first where that is behind the recorder's.
     let mut arrived = node.client().drain("unfinished-target");
     arrived.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
@@ -172,13 +234,21 @@ fn check_move(node: &Node) {
 
 fn check_removals(node: &Node, raft_folder: RaftFolder) {
     let api = node.api();
-    for queue in ["unfinished-deletion", "unfinished-transient", "unfinished-exclusive"] {
+    for queue in [
+        "unfinished-deletion",
+        "unfinished-transient",
+        "unfinished-exclusive",
+    ] {
         api.get(&format!("queues/%2F/{queue}")).expect(404);
     }
     wait_until("their two messages are removed", || {
         node.metrics().get("postern_deleted_queue_messages_total") == 2
     });
     // A transient exchange lasts as long as the Raft log does, so this also shows that the log was read.
-    let status = if raft_folder == RaftFolder::Recorded { 204 } else { 404 };
+    let status = if raft_folder == RaftFolder::Recorded {
+        204
+    } else {
+        404
+    };
     api.delete("exchanges/%2F/transient").expect(status);
 }

@@ -11,7 +11,9 @@ pub const FOLDER: &str = "killed";
 const RELEASED_SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
 
 fn recordings() -> impl Iterator<Item = Recording> {
-    releases().into_iter().map(|release| Recording::at(&release.join(FOLDER)))
+    releases()
+        .into_iter()
+        .map(|release| Recording::at(&release.join(FOLDER)))
 }
 
 #[test]
@@ -34,7 +36,9 @@ fn a_node_refuses_to_migrate_while_a_released_one_serves() {
     let mut cluster = recording.restore(RaftFolder::Recorded).cluster;
     let released_migrations = cluster.postgres.rows_in("migrations");
     let mut released_node = cluster.postgres.session();
-    released_node.execute(&format!("SELECT pg_advisory_lock_shared({RELEASED_SERVING_LOCK})"));
+    released_node.execute(&format!(
+        "SELECT pg_advisory_lock_shared({RELEASED_SERVING_LOCK})"
+    ));
 
     cluster[1].spawn();
     assert_eq!(cluster[1].process().wait().code(), Some(1));
@@ -48,14 +52,21 @@ fn a_node_refuses_to_migrate_while_a_released_one_serves() {
 }
 
 pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: RaftFolder) {
-    let Restored { mut cluster, shift_seconds } = recording.restore(raft_folder);
+    let Restored {
+        mut cluster,
+        shift_seconds,
+    } = recording.restore(raft_folder);
     let notes = &recording.notes;
     // The checks log in with the recorded password, which this must not replace.
     cluster.set("admin_password", "only for a new database");
     program.start(&mut cluster[1]);
 
     // These come first, since the other checks add to the audit trail and take the messages.
-    shown::assert_kept(&notes["views"], &shown::by_the_views(&cluster.postgres, shift_seconds), "views");
+    shown::assert_kept(
+        &notes["views"],
+        &shown::by_the_views(&cluster.postgres, shift_seconds),
+        "views",
+    );
     unfinished::check(&cluster, &notes["leased_id"], raft_folder);
     shown::assert_kept(&notes["api"], &shown::by_the_api(&cluster[1]), "api");
 
@@ -63,6 +74,9 @@ pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: Raf
     for name in [catalog::IN_SNAPSHOT, catalog::IN_LOG] {
         catalog::check(&cluster[1], name, &notes["keys"][name]);
     }
-    let left = "SELECT count(*) FROM postern.message_metadata WHERE vhost = '/' AND queue <> 'stream'";
-    wait_until("no message is left over", || cluster.postgres.number(left) == 0);
+    let left =
+        "SELECT count(*) FROM postern.message_metadata WHERE vhost = '/' AND queue <> 'stream'";
+    wait_until("no message is left over", || {
+        cluster.postgres.number(left) == 0
+    });
 }

@@ -12,7 +12,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         _ = Incoming::parse(encoding, input);
         if let Ok(raw) = Raw::parse(encoding, input) {
             _ = (raw.to_value(), raw.count_items());
-            assert!(raw.to_json().is_none_or(|json| Raw::parse(Encoding::Json, &json).is_ok()));
+            assert!(
+                raw.to_json()
+                    .is_none_or(|json| Raw::parse(Encoding::Json, &json).is_ok())
+            );
         }
         if let Ok(Ok(Command::Publish(publish))) =
             Request::parse(encoding, input).map(|request| request.command())

@@ -9,7 +9,11 @@ const BODY_BYTES: usize = 512 << 10;
 
 fn filled(arguments: QueueArguments) -> Driven {
     let mut queue = Driven::new(setup(arguments, true));
-    let draft = Draft { routing_key: "0", body: &[0; BODY_BYTES], ..Draft::default() };
+    let draft = Draft {
+        routing_key: "0",
+        body: &[0; BODY_BYTES],
+        ..Draft::default()
+    };
     let message = Message::new(MessageId::from_random(0), Timestamp(0), draft);
     for _ in 0..COUNT {
         queue.rules.publish(message.clone());
@@ -37,7 +41,10 @@ fn empty(mut queue: Driven, step: impl Fn(&mut Rules)) -> usize {
 }
 
 fn expiring() -> Driven {
-    let mut queue = filled(QueueArguments { message_ttl: Some(millis(1)), ..QueueArguments::default() });
+    let mut queue = filled(QueueArguments {
+        message_ttl: Some(millis(1)),
+        ..QueueArguments::default()
+    });
     queue.crash();
     queue.rules.now = Timestamp(1_000_000);
     queue
@@ -64,8 +71,24 @@ fn a_purge_counts_the_pages_that_it_frees() {
 
 #[test]
 fn what_a_lost_consumer_held_is_postponed_a_few_megabytes_at_a_time() {
-    let mut queue = filled(QueueArguments { shortest_retry: Some(millis(200)), ..QueueArguments::default() });
-    queue.rules.subscribe(AttachmentId(1), subscription(Terms { prefetch: 1000, ..Terms::default() }));
-    assert_eq!(std::iter::from_fn(|| queue.rules.next_delivery()).count(), COUNT);
-    assert_eq!(empty(queue, |rules| _ = rules.detach(AttachmentId(1), Parting::ClientLeft)), 8);
+    let mut queue = filled(QueueArguments {
+        shortest_retry: Some(millis(200)),
+        ..QueueArguments::default()
+    });
+    queue.rules.subscribe(
+        AttachmentId(1),
+        subscription(Terms {
+            prefetch: 1000,
+            ..Terms::default()
+        }),
+    );
+    assert_eq!(
+        std::iter::from_fn(|| queue.rules.next_delivery()).count(),
+        COUNT
+    );
+    assert_eq!(
+        empty(queue, |rules| _ =
+            rules.detach(AttachmentId(1), Parting::ClientLeft)),
+        8
+    );
 }

@@ -33,8 +33,13 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let verdict =
-        select(vec![Verdict::Ack, Verdict::Discard, Verdict::Reject, Verdict::Requeue, Verdict::Release]);
+    let verdict = select(vec![
+        Verdict::Ack,
+        Verdict::Discard,
+        Verdict::Reject,
+        Verdict::Requeue,
+        Verdict::Release,
+    ]);
     let parting = select(vec![Parting::ClientLeft, Parting::Interrupted]);
     prop_oneof![
         10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
@@ -75,14 +80,26 @@ struct World {
 impl World {
     fn new(setup: Setup) -> Self {
         let (prefetches, held, ready, seen, published, is_purging) = Default::default();
-        Self { queue: Driven::new(setup), prefetches, held, ready, seen, published, is_purging }
+        Self {
+            queue: Driven::new(setup),
+            prefetches,
+            held,
+            ready,
+            seen,
+            published,
+            is_purging,
+        }
     }
 
     fn take(&mut self, step: Step) {
         let rules = &mut self.queue.rules;
         match step {
             // As in the actor, operations wait behind a purge.
-            Step::Publish(_) | Step::Fetch | Step::Settle(..) | Step::Detach(..) | Step::Cancel(..)
+            Step::Publish(_)
+            | Step::Fetch
+            | Step::Settle(..)
+            | Step::Detach(..)
+            | Step::Cancel(..)
                 if self.is_purging =>
             {
                 self.purge()
@@ -96,7 +113,13 @@ impl World {
             }
             Step::Subscribe(id, prefetch) => {
                 self.prefetches.insert(id, prefetch);
-                rules.subscribe(AttachmentId(id), subscription(Terms { prefetch, ..Terms::default() }));
+                rules.subscribe(
+                    AttachmentId(id),
+                    subscription(Terms {
+                        prefetch,
+                        ..Terms::default()
+                    }),
+                );
             }
             Step::Detach(id, parting) => self.detach(id, parting),
             Step::Cancel(id, unseen) => {
@@ -125,7 +148,10 @@ impl World {
         }
         self.judge_removals();
         let Levels { ready, unacked, .. } = self.queue.rules.levels();
-        assert_eq!((ready, unacked), (self.ready.len() as u64, self.held.len() as u64));
+        assert_eq!(
+            (ready, unacked),
+            (self.ready.len() as u64, self.held.len() as u64)
+        );
         assert!(!self.queue.rules.is_miscounted());
     }
 
@@ -134,50 +160,75 @@ impl World {
     }
 
     fn has_expired(&self, seq: Seq) -> bool {
-        self.queue.tables.rows[&seq].expires_at.is_some_and(|time| time <= self.queue.rules.now)
+        self.queue.tables.rows[&seq]
+            .expires_at
+            .is_some_and(|time| time <= self.queue.rules.now)
     }
 
     fn is_too_long(&self) -> bool {
         self.arguments().overflow == Overflow::DropHead
-            && self.arguments().max_length.is_some_and(|max| self.ready.len() as u64 > max)
+            && self
+                .arguments()
+                .max_length
+                .is_some_and(|max| self.ready.len() as u64 > max)
     }
 
     /// The queue may remove a ready message by itself only for one of three reasons.
     fn judge_removals(&mut self) {
         for seq in self.queue.rules.pending.deletes.clone() {
             let overflows = self.is_too_long() && self.ready.first() == Some(&place(seq));
-            assert!(!self.ready.remove(&place(seq)) || overflows || self.is_purging || self.has_expired(seq));
+            assert!(
+                !self.ready.remove(&place(seq))
+                    || overflows
+                    || self.is_purging
+                    || self.has_expired(seq)
+            );
         }
     }
 
     fn publish(&mut self, sent: Sent) {
         let refuses = self.arguments().overflow != Overflow::DropHead;
-        let limit = self.arguments().max_length.filter(|_| refuses).unwrap_or(u64::MAX);
+        let limit = self
+            .arguments()
+            .max_length
+            .filter(|_| refuses)
+            .unwrap_or(u64::MAX);
         let Driven { rules, tables, .. } = &mut self.queue;
         let waiting = self.ready.len() as u64
             + rules.incoming.messages
             + u64::from(sent.delay > 0) * rules.delays.count;
         self.published += 1;
-        assert!(match tables.publish(rules, sent.message(self.published, rules.now)) {
-            Admission::Taken => waiting < limit || !self.prefetches.is_empty(),
-            Admission::Refused => waiting >= limit,
-            Admission::Duplicate => sent.key.is_some(),
-        });
+        assert!(
+            match tables.publish(rules, sent.message(self.published, rules.now)) {
+                Admission::Taken => waiting < limit || !self.prefetches.is_empty(),
+                Admission::Refused => waiting >= limit,
+                Admission::Duplicate => sent.key.is_some(),
+            }
+        );
     }
 
     fn detach(&mut self, id: u64, parting: Parting) {
         assert!(self.queue.rules.detach(AttachmentId(id), parting));
         self.prefetches.remove(&id);
         let retries_at_once = self.arguments().shortest_retry.is_none();
-        let returns =
-            |held: &Delivery| parting == Parting::Interrupted || (held.count < LIMIT && retries_at_once);
-        let held = self.held.extract_if(.., |(holder, _)| *holder == id).map(|(_, delivery)| delivery);
-        self.ready.extend(held.filter(returns).map(|delivery| place(delivery.seq)));
+        let returns = |held: &Delivery| {
+            parting == Parting::Interrupted || (held.count < LIMIT && retries_at_once)
+        };
+        let held = self
+            .held
+            .extract_if(.., |(holder, _)| *holder == id)
+            .map(|(_, delivery)| delivery);
+        self.ready
+            .extend(held.filter(returns).map(|delivery| place(delivery.seq)));
     }
 
     fn cancel(&mut self, id: u64, unseen: usize) {
         let number = |delivery: &Delivery| {
-            if let DeliveryKind::Claim { number, .. } = delivery.kind { number } else { 0 }
+            if let DeliveryKind::Claim { number, .. } = delivery.kind {
+                number
+            } else {
+                0
+            }
         };
         let last_seen = self
             .held
@@ -186,12 +237,16 @@ impl World {
             .filter(|(holder, _)| *holder == id)
             .nth(unseen)
             .map(|(_, held)| number(held));
-        self.queue.rules.cancel((AttachmentId(id), 1), last_seen.map(|number| (AttachmentId(id), number)));
-        for (_, delivery) in
-            self.held.extract_if(.., |(holder, held)| *holder == id && Some(number(held)) > last_seen)
-        {
+        self.queue.rules.cancel(
+            (AttachmentId(id), 1),
+            last_seen.map(|number| (AttachmentId(id), number)),
+        );
+        for (_, delivery) in self.held.extract_if(.., |(holder, held)| {
+            *holder == id && Some(number(held)) > last_seen
+        }) {
             self.ready.insert(place(delivery.seq));
-            self.seen.retain(|number| delivery.redelivered || *number != number_in(&delivery.message));
+            self.seen
+                .retain(|number| delivery.redelivered || *number != number_in(&delivery.message));
         }
     }
 
@@ -200,13 +255,16 @@ impl World {
         let is_finished = self.queue.rules.purge().is_some();
         self.judge_removals();
         self.is_purging = !is_finished;
-        assert!(self.is_purging || (self.ready.is_empty() && self.queue.rules.levels().delayed == 0));
+        assert!(
+            self.is_purging || (self.ready.is_empty() && self.queue.rules.levels().delayed == 0)
+        );
     }
 
     fn deliver(&mut self, fresh: &[Seq]) {
         while let Some((AttachmentId(id), delivery)) = self.queue.rules.next_delivery() {
             assert!(
-                self.held.iter().filter(|(holder, _)| *holder == id).count() < self.prefetches[&id] as usize
+                self.held.iter().filter(|(holder, _)| *holder == id).count()
+                    < self.prefetches[&id] as usize
             );
             let is_fresh = fresh.contains(&delivery.seq);
             self.receive(id, delivery, is_fresh);
@@ -216,7 +274,11 @@ impl World {
 
     fn receive(&mut self, id: u64, delivery: Delivery, is_fresh: bool) {
         self.judge_removals();
-        assert_eq!(self.ready.pop_first(), Some(place(delivery.seq)), "the first ready message goes first");
+        assert_eq!(
+            self.ready.pop_first(),
+            Some(place(delivery.seq)),
+            "the first ready message goes first"
+        );
         assert!(self.seen.insert(number_in(&delivery.message)) || delivery.redelivered);
         assert!(delivery.count <= LIMIT && (is_fresh || !self.has_expired(delivery.seq)));
         assert!(delivery.message.due_at() <= self.queue.rules.now);
@@ -225,8 +287,13 @@ impl World {
 
     fn settle(&mut self, index: usize, verdict: Verdict) {
         let (id, Delivery { seq, count, .. }) = self.held.remove(index);
-        let expelled =
-            |otherwise| if self.queue.rules.setup.death.is_some() { Fate::DeadLettered } else { otherwise };
+        let expelled = |otherwise| {
+            if self.queue.rules.setup.death.is_some() {
+                Fate::DeadLettered
+            } else {
+                otherwise
+            }
+        };
         let expected = match verdict {
             Verdict::Ack | Verdict::Discard => Fate::Removed,
             Verdict::Reject => expelled(Fate::Removed),
@@ -234,17 +301,28 @@ impl World {
             _ if self.has_expired(seq) => expelled(Fate::Removed),
             _ => Fate::Requeued,
         };
-        let settlement = Settlement { seq, verdict, delivered_by: Some(AttachmentId(id)) };
+        let settlement = Settlement {
+            seq,
+            verdict,
+            delivered_by: Some(AttachmentId(id)),
+        };
         assert_eq!(self.queue.rules.settle(settlement, &[]), expected);
         let is_delayed = verdict == Verdict::Requeue && self.arguments().shortest_retry.is_some();
-        self.ready.extend((expected == Fate::Requeued && !is_delayed).then_some(place(seq)));
+        self.ready
+            .extend((expected == Fate::Requeued && !is_delayed).then_some(place(seq)));
     }
 
     fn run_round(&mut self) {
         if self.is_purging {
             self.take(Step::Purge);
         }
-        let round = [Step::EndCommit, Step::EndRead, Step::Deliver, Step::BeginCommit, Step::BeginRead(600)];
+        let round = [
+            Step::EndCommit,
+            Step::EndRead,
+            Step::Deliver,
+            Step::BeginCommit,
+            Step::BeginRead(600),
+        ];
         round.into_iter().for_each(|step| self.take(step));
     }
 }

@@ -8,7 +8,9 @@ fn a_written_key_is_kept_until_its_commit_and_one_that_was_looked_up_until_it_is
     let [written, looked_up] = [1, 2].map(|key| DeduplicationKey::new(&[key], true).digest);
     let mut queue = Driven::new(setup(QueueArguments::default(), false));
     queue.rules.remember(written);
-    queue.rules.learn_keys(vec![(looked_up, Timestamp::default())]);
+    queue
+        .rules
+        .learn_keys(vec![(looked_up, Timestamp::default())]);
     queue.begin_commit();
     queue.rules.forget_written_keys();
     assert!(queue.rules.knows_key(written));

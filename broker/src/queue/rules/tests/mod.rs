@@ -32,9 +32,20 @@ struct Sent {
 impl Sent {
     fn any() -> impl Strategy<Value = Self> {
         let sometimes = |range| prop::option::weighted(0.3, range);
-        (0..8_u8, 0..4_u8, sometimes(0..60_u8), sometimes(1..60), sometimes(0..4)).prop_map(
-            |(size, priority, ttl, delay, key)| Self { size, priority, ttl, delay: delay.unwrap_or(0), key },
+        (
+            0..8_u8,
+            0..4_u8,
+            sometimes(0..60_u8),
+            sometimes(1..60),
+            sometimes(0..4),
         )
+            .prop_map(|(size, priority, ttl, delay, key)| Self {
+                size,
+                priority,
+                ttl,
+                delay: delay.unwrap_or(0),
+                key,
+            })
     }
 
     /// `number` is its routing key.
@@ -44,8 +55,17 @@ impl Sent {
         let key = self.key.map(|key| DeduplicationKey::new(&[key], true));
         let draft = Draft {
             routing_key: &number.to_string(),
-            handling: Handling { delay: millis(self.delay), key, ..Handling::default() },
-            basic_properties: &Properties { priority, expiration, ..Properties::default() }.encode(),
+            handling: Handling {
+                delay: millis(self.delay),
+                key,
+                ..Handling::default()
+            },
+            basic_properties: &Properties {
+                priority,
+                expiration,
+                ..Properties::default()
+            }
+            .encode(),
             body: &vec![0; self.size.into()],
             ..Draft::default()
         };
@@ -66,24 +86,40 @@ fn millis(count: u8) -> Duration {
 }
 
 fn subscription(terms: Terms) -> Subscription {
-    Subscription { consumer: 1, credit: u32::MAX, terms, is_resumed: false }
+    Subscription {
+        consumer: 1,
+        credit: u32::MAX,
+        terms,
+        is_resumed: false,
+    }
 }
 
 fn any_arguments() -> impl Strategy<Value = QueueArguments> {
-    let overflow = select(vec![Overflow::DropHead, Overflow::RejectPublish, Overflow::RejectPublishDlx]);
+    let overflow = select(vec![
+        Overflow::DropHead,
+        Overflow::RejectPublish,
+        Overflow::RejectPublishDlx,
+    ]);
     let time = |range: std::ops::Range<u8>| prop::option::weighted(0.4, range.prop_map(millis));
-    (select(vec![0, 2]), prop::option::of(0..12_u64), overflow, time(0..90), time(1..30)).prop_map(
-        |(max_priority, max_length, overflow, message_ttl, shortest_retry)| QueueArguments {
-            max_priority,
-            max_length,
-            overflow,
-            message_ttl,
-            shortest_retry,
-            redeliveries: Some(2),
-            deduplication_window: Some(millis(50)),
-            ..QueueArguments::default()
-        },
+    (
+        select(vec![0, 2]),
+        prop::option::of(0..12_u64),
+        overflow,
+        time(0..90),
+        time(1..30),
     )
+        .prop_map(
+            |(max_priority, max_length, overflow, message_ttl, shortest_retry)| QueueArguments {
+                max_priority,
+                max_length,
+                overflow,
+                message_ttl,
+                shortest_retry,
+                redeliveries: Some(2),
+                deduplication_window: Some(millis(50)),
+                ..QueueArguments::default()
+            },
+        )
 }
 
 fn setup(arguments: QueueArguments, has_target: bool) -> Setup {
@@ -96,5 +132,9 @@ fn setup(arguments: QueueArguments, has_target: bool) -> Setup {
         failures,
         time,
     };
-    Setup { arguments, death: has_target.then_some(death), ..Setup::default() }
+    Setup {
+        arguments,
+        death: has_target.then_some(death),
+        ..Setup::default()
+    }
 }

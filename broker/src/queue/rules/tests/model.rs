@@ -24,7 +24,12 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let verdict = prop_oneof![
-        select(vec![Verdict::Ack, Verdict::Reject, Verdict::Requeue, Verdict::Requeue]),
+        select(vec![
+            Verdict::Ack,
+            Verdict::Reject,
+            Verdict::Requeue,
+            Verdict::Requeue
+        ]),
         (0..40_u8).prop_map(|delay| Verdict::RequeueAfter(millis(delay))),
     ];
     prop_oneof![
@@ -65,7 +70,10 @@ struct Model {
 
 impl Model {
     fn count(&self, counts: impl Fn(Status) -> bool) -> u64 {
-        self.entries.iter().filter(|entry| counts(entry.status)).count() as u64
+        self.entries
+            .iter()
+            .filter(|entry| counts(entry.status))
+            .count() as u64
     }
 
     fn ready(&self) -> u64 {
@@ -73,37 +81,61 @@ impl Model {
     }
 
     fn head(&self) -> Option<usize> {
-        let ready = self.entries.iter().enumerate().filter(|(_, entry)| entry.status == Status::Ready);
+        let ready = self
+            .entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.status == Status::Ready);
         ready
             .min_by_key(|(_, entry)| Reverse(entry.sent.priority.min(self.arguments.max_priority)))
             .map(|(index, _)| index)
     }
 
     fn expel(&mut self, index: usize, reason: Reason) {
-        self.dead_letters.push((self.entries.remove(index).number, reason));
+        self.dead_letters
+            .push((self.entries.remove(index).number, reason));
     }
 
     fn publish(&mut self, number: u64, sent: Sent) -> Admission {
-        if sent.key.and_then(|key| self.keys.get(&key)).is_some_and(|until| *until > self.now) {
+        if sent
+            .key
+            .and_then(|key| self.keys.get(&key))
+            .is_some_and(|until| *until > self.now)
+        {
             return Admission::Duplicate;
         }
-        let waiting =
-            if sent.delay == 0 { self.ready() } else { self.count(|status| status != Status::Held) };
+        let waiting = if sent.delay == 0 {
+            self.ready()
+        } else {
+            self.count(|status| status != Status::Held)
+        };
         if self.arguments.overflow != Overflow::DropHead
             && self.arguments.max_length.is_some_and(|max| waiting >= max)
         {
             let is_kept = self.arguments.overflow == Overflow::RejectPublishDlx;
-            self.dead_letters.extend(is_kept.then_some((number, Reason::MaxLength)));
+            self.dead_letters
+                .extend(is_kept.then_some((number, Reason::MaxLength)));
             return Admission::Refused;
         }
-        self.keys.extend(sent.key.map(|key| (key, self.now.plus(millis(50)))));
+        self.keys
+            .extend(sent.key.map(|key| (key, self.now.plus(millis(50)))));
         let status = Status::Delayed(self.now.plus(millis(sent.delay)));
-        self.entries.push(Entry { number, sent, status, failures: 0, expires_at: None });
+        self.entries.push(Entry {
+            number,
+            sent,
+            status,
+            failures: 0,
+            expires_at: None,
+        });
         Admission::Taken
     }
 
     fn settle(&mut self, number: u64, verdict: Verdict) {
-        let index = self.entries.iter().position(|entry| entry.number == number).unwrap();
+        let index = self
+            .entries
+            .iter()
+            .position(|entry| entry.number == number)
+            .unwrap();
         self.entries[index].failures += 1;
         let entry = self.entries[index];
         let delay = match verdict {
@@ -116,7 +148,10 @@ impl Model {
         self.entries[index].status = Status::Ready;
         if !delay.is_zero() {
             self.entries.remove(index);
-            self.entries.push(Entry { status: Status::Delayed(self.now.plus(delay)), ..entry });
+            self.entries.push(Entry {
+                status: Status::Delayed(self.now.plus(delay)),
+                ..entry
+            });
         }
     }
 
@@ -124,26 +159,54 @@ impl Model {
         let is_over = |entry: &Entry, now| {
             entry.status != Status::Held && entry.expires_at.is_some_and(|time| time <= now)
         };
-        while let Some(index) = self.entries.iter().position(|entry| is_over(entry, self.now)) {
+        while let Some(index) = self
+            .entries
+            .iter()
+            .position(|entry| is_over(entry, self.now))
+        {
             self.expel(index, Reason::Expired);
         }
     }
 
     fn catch_up(&mut self) {
         self.expire();
-        let due_at =
-            |entry: &Entry| if let Status::Delayed(time) = entry.status { time } else { Timestamp(u64::MAX) };
-        let mut due: Vec<_> = self.entries.extract_if(.., |entry| due_at(entry) <= self.now).collect();
+        let due_at = |entry: &Entry| {
+            if let Status::Delayed(time) = entry.status {
+                time
+            } else {
+                Timestamp(u64::MAX)
+            }
+        };
+        let mut due: Vec<_> = self
+            .entries
+            .extract_if(.., |entry| due_at(entry) <= self.now)
+            .collect();
         due.sort_by_key(due_at);
         for entry in due {
-            let ttl = entry.sent.ttl.map(millis).into_iter().chain(self.arguments.message_ttl).min();
-            let expires_at =
-                if entry.failures == 0 { ttl.map(|ttl| self.now.plus(ttl)) } else { entry.expires_at };
-            self.entries.push(Entry { status: Status::Ready, expires_at, ..entry });
+            let ttl = entry
+                .sent
+                .ttl
+                .map(millis)
+                .into_iter()
+                .chain(self.arguments.message_ttl)
+                .min();
+            let expires_at = if entry.failures == 0 {
+                ttl.map(|ttl| self.now.plus(ttl))
+            } else {
+                entry.expires_at
+            };
+            self.entries.push(Entry {
+                status: Status::Ready,
+                expires_at,
+                ..entry
+            });
         }
         // A newcomer with no time to live still pushes the head out, as in RabbitMQ.
         while let Some(head) = self.head() {
-            let is_too_long = self.arguments.max_length.is_some_and(|max| self.ready() > max);
+            let is_too_long = self
+                .arguments
+                .max_length
+                .is_some_and(|max| self.ready() > max);
             match self.entries[head].expires_at {
                 Some(time) if time <= self.now => self.expel(head, Reason::Expired),
                 _ if is_too_long && self.arguments.overflow == Overflow::DropHead => {
@@ -162,7 +225,11 @@ fn work(queue: &mut Driven) -> bool {
     queue.rules.expiry.paused_until = Timestamp(0);
     queue.begin_read(600, usize::MAX);
     queue.end_read()
-        || queue.rules.has_changes().then(|| (queue.begin_commit(), queue.end_commit())).is_some()
+        || queue
+            .rules
+            .has_changes()
+            .then(|| (queue.begin_commit(), queue.end_commit()))
+            .is_some()
 }
 
 fn repeat_until_answered<T>(queue: &mut Driven, ask: impl Fn(&mut Rules) -> Option<T>) -> T {

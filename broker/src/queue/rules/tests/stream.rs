@@ -50,29 +50,54 @@ impl World {
     /// The first offset that the stream still has, and that is not before `start`.
     fn expected(&self, start: StreamStart) -> Option<Seq> {
         let times = &self.queue.tables.append_times;
-        self.queue.rules.stream.as_ref().unwrap().offsets.clone().find(|offset| match start {
-            StreamStart::Time(time) => times[offset] >= time,
-            other => matches!(other, StreamStart::Offset(first) if *offset >= first),
-        })
+        self.queue
+            .rules
+            .stream
+            .as_ref()
+            .unwrap()
+            .offsets
+            .clone()
+            .find(|offset| match start {
+                StreamStart::Time(time) => times[offset] >= time,
+                other => matches!(other, StreamStart::Offset(first) if *offset >= first),
+            })
     }
 
     fn subscribe(&mut self, id: usize, start: StreamStart) {
-        let terms = Terms { prefetch: PREFETCH, start: Some(start), ..Terms::default() };
-        self.queue.rules.subscribe(AttachmentId(id as u64), subscription(terms));
+        let terms = Terms {
+            prefetch: PREFETCH,
+            start: Some(start),
+            ..Terms::default()
+        };
+        self.queue
+            .rules
+            .subscribe(AttachmentId(id as u64), subscription(terms));
     }
 
     fn take(&mut self, step: Step) {
         let Driven { rules, tables, .. } = &mut self.queue;
         match step {
             Step::Publish(size) => {
-                _ = rules.publish(Sent { size, ttl: Some(0), ..Sent::default() }.message(0, rules.now))
+                _ = rules.publish(
+                    Sent {
+                        size,
+                        ttl: Some(0),
+                        ..Sent::default()
+                    }
+                    .message(0, rules.now),
+                )
             }
             Step::Subscribe(start) => {
                 let fixed = match start {
                     StreamStart::Next => StreamStart::Offset(tables.append_times.len() as u64),
-                    StreamStart::Last => {
-                        StreamStart::Time(tables.append_times.values().copied().max().unwrap_or_default())
-                    }
+                    StreamStart::Last => StreamStart::Time(
+                        tables
+                            .append_times
+                            .values()
+                            .copied()
+                            .max()
+                            .unwrap_or_default(),
+                    ),
                     fixed => fixed,
                 };
                 self.subscribe(self.readers.len(), start);

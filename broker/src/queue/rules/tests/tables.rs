@@ -20,7 +20,10 @@ pub struct Tables {
 impl Tables {
     /// Rules as a new owner would load them.
     pub fn take_over(&self, last: &Rules) -> Rules {
-        Rules { now: last.now, ..Rules::new(&self.state, last.setup.clone()) }
+        Rules {
+            now: last.now,
+            ..Rules::new(&self.state, last.setup.clone())
+        }
     }
 
     /// Looks the key up first, as the actor does.
@@ -36,42 +39,73 @@ impl Tables {
             Contents::Stored(stub) if changes.deletes.contains(&stub.seq) => {
                 self.rows[&stub.seq].message.clone()
             }
-            other => other.at_hand().expect("a row that is moved is deleted").clone(),
+            other => other
+                .at_hand()
+                .expect("a row that is moved is deleted")
+                .clone(),
         };
         for letter in &changes.dead_letters {
-            self.dead_letters.push((number_of(&contents(&letter.contents)), letter.death.reason));
+            self.dead_letters
+                .push((number_of(&contents(&letter.contents)), letter.death.reason));
         }
         for added in &changes.delayed {
-            let Delayed { key, failures, expires_at, .. } = *added;
-            let row = Delayed { key, failures, expires_at, contents: contents(&added.contents) };
+            let Delayed {
+                key,
+                failures,
+                expires_at,
+                ..
+            } = *added;
+            let row = Delayed {
+                key,
+                failures,
+                expires_at,
+                contents: contents(&added.contents),
+            };
             assert!(self.delayed.insert(key, row).is_none());
         }
-        changes.woken.iter().for_each(|key| assert!(self.delayed.remove(key).is_some()));
+        changes
+            .woken
+            .iter()
+            .for_each(|key| assert!(self.delayed.remove(key).is_some()));
         for (seq, FailedRow { failures, dead }) in &changes.failed {
             self.rows.get_mut(seq).unwrap().failures = *failures;
             self.rows.retain(|kept, _| dead.is_none() || kept != seq);
         }
-        changes.deletes.iter().for_each(|seq| assert!(self.rows.remove(seq).is_some()));
+        changes
+            .deletes
+            .iter()
+            .for_each(|seq| assert!(self.rows.remove(seq).is_some()));
         for row in &changes.inserts {
             assert!(self.rows.insert(row.seq, row.clone()).is_none());
-            self.append_times.extend(changes.appended_at.map(|time| (row.seq, time)));
+            self.append_times
+                .extend(changes.appended_at.map(|time| (row.seq, time)));
         }
         self.keys.extend(&changes.seen_keys);
 
-        let bytes = self.rows.values().map(|row| row.message.body().len() as u64).sum();
+        let bytes = self
+            .rows
+            .values()
+            .map(|row| row.message.body().len() as u64)
+            .sum();
         assert_eq!(
             (state.messages, state.bytes, state.delayed),
             (self.rows.len() as u64, bytes, self.delayed.len() as u64)
         );
-        let is_in_a_lane =
-            |seq| state.positions.lanes.iter().any(|lane| (lane.first_seq..lane.next_seq).contains(seq));
+        let is_in_a_lane = |seq| {
+            state
+                .positions
+                .lanes
+                .iter()
+                .any(|lane| (lane.first_seq..lane.next_seq).contains(seq))
+        };
         assert!(self.rows.keys().all(is_in_a_lane));
         self.state = state.clone();
     }
 
     /// Brings at most `count` of anything.
     pub fn read(&self, read: &Read, count: usize) -> Found {
-        let (mut rows, mut found): (Vec<_>, _) = (self.rows.values().cloned().collect(), Found::default());
+        let (mut rows, mut found): (Vec<_>, _) =
+            (self.rows.values().cloned().collect(), Found::default());
         match read {
             Read::Page(range, _)
             | Read::ToPurge(range)
@@ -81,24 +115,46 @@ impl Tables {
             Read::Expiring(start, now) => {
                 rows.retain(|row| row.expires_at.is_some_and(|time| (time, row.seq) >= *start));
                 rows.sort_by_key(|row| row.expires_at);
-                rows.truncate(1 + rows.iter().filter(|row| row.expires_at <= Some(*now)).count());
+                rows.truncate(
+                    1 + rows
+                        .iter()
+                        .filter(|row| row.expires_at <= Some(*now))
+                        .count(),
+                );
             }
             Read::Due { start, until, .. } => {
                 let later = || self.delayed.range(start..).map(|(_, row)| row.clone());
-                found.due = later().filter(|row| row.key.0 <= *until).take(count).collect();
-                found.next_due = later().next().map(|row| row.key).filter(|_| found.due.is_empty());
+                found.due = later()
+                    .filter(|row| row.key.0 <= *until)
+                    .take(count)
+                    .collect();
+                found.next_due = later()
+                    .next()
+                    .map(|row| row.key)
+                    .filter(|_| found.due.is_empty());
             }
             Read::At(_) => {}
             Read::Seek(_, time) => {
-                found.offset = self.rows.keys().copied().find(|seq| self.append_times[seq] >= *time)
+                found.offset = self
+                    .rows
+                    .keys()
+                    .copied()
+                    .find(|seq| self.append_times[seq] >= *time)
             }
         }
         rows.truncate(count);
         let stubs = rows
             .iter()
-            .map(|row| Stub { since: self.append_times.get(&row.seq).copied(), ..row.stub() })
+            .map(|row| Stub {
+                since: self.append_times.get(&row.seq).copied(),
+                ..row.stub()
+            })
             .collect();
-        Found { stubs, rows: rows.into_iter().map(Into::into).collect(), ..found }
+        Found {
+            stubs,
+            rows: rows.into_iter().map(Into::into).collect(),
+            ..found
+        }
     }
 }
 
@@ -113,20 +169,29 @@ pub struct Driven {
 impl Driven {
     pub fn new(setup: Setup) -> Self {
         let tables = Tables::default();
-        Self { rules: Rules::new(&tables.state, setup), tables, committing: None, reading: None }
+        Self {
+            rules: Rules::new(&tables.state, setup),
+            tables,
+            committing: None,
+            reading: None,
+        }
     }
 
     pub fn crash(&mut self) {
-        (self.rules, self.committing, self.reading) = (self.tables.take_over(&self.rules), None, None);
+        (self.rules, self.committing, self.reading) =
+            (self.tables.take_over(&self.rules), None, None);
     }
 
     pub fn begin_commit(&mut self) {
-        self.committing.get_or_insert_with(|| self.rules.begin_commit(false));
+        self.committing
+            .get_or_insert_with(|| self.rules.begin_commit(false));
     }
 
     /// Returns the sequences that it has made ready.
     pub fn end_commit(&mut self) -> Vec<Seq> {
-        let Some(commit) = self.committing.take() else { return Vec::new() };
+        let Some(commit) = self.committing.take() else {
+            return Vec::new();
+        };
         self.tables.apply(&commit);
         let fresh = commit.changes.inserts.iter().map(|row| row.seq).collect();
         self.rules.committed(commit.changes);
@@ -138,13 +203,18 @@ impl Driven {
         self.rules.trim(limit);
         if self.reading.is_none() {
             self.rules.forget_removals();
-            self.reading =
-                self.rules.next_read(limit).map(|read| (read.clone(), self.tables.read(&read, count)));
+            self.reading = self
+                .rules
+                .next_read(limit)
+                .map(|read| (read.clone(), self.tables.read(&read, count)));
         }
     }
 
     /// Returns whether there was one.
     pub fn end_read(&mut self) -> bool {
-        self.reading.take().map(|(read, found)| assert!(self.rules.finish_read(read, found))).is_some()
+        self.reading
+            .take()
+            .map(|(read, found)| assert!(self.rules.finish_read(read, found)))
+            .is_some()
     }
 }

@@ -15,7 +15,9 @@ pub struct Certificate(x509_cert::Certificate);
 
 impl Certificate {
     pub fn parse(der: &[u8]) -> Result<Self, Flaw> {
-        x509_cert::Certificate::from_der(der).map(Self).map_err(|_| Flaw::Malformed)
+        x509_cert::Certificate::from_der(der)
+            .map(Self)
+            .map_err(|_| Flaw::Malformed)
     }
 
     pub fn public_key(&self) -> Result<SubjectPublicKeyInfoDer<'static>, Flaw> {
@@ -28,7 +30,10 @@ impl Certificate {
     }
 
     pub fn constrains_names(&self) -> bool {
-        !matches!(self.0.tbs_certificate().get_extension::<NameConstraints>(), Ok(None))
+        !matches!(
+            self.0.tbs_certificate().get_extension::<NameConstraints>(),
+            Ok(None)
+        )
     }
 
     pub fn check_dates(&self, now: UnixTime) -> Result<(), Flaw> {
@@ -43,7 +48,9 @@ impl Certificate {
     /// By libpq's rule: the common name counts too, if no alternative name is of the host's kind.
     pub fn check_name(&self, host: &str) -> Result<(), Flaw> {
         let fields = self.0.tbs_certificate();
-        let alternatives = fields.get_extension::<SubjectAltName>().map_err(|_| Flaw::Malformed)?;
+        let alternatives = fields
+            .get_extension::<SubjectAltName>()
+            .map_err(|_| Flaw::Malformed)?;
         let (mut domains, mut addresses) = (Vec::new(), Vec::new());
         for name in alternatives.map(|(_, names)| names.0).unwrap_or_default() {
             match name {
@@ -53,17 +60,25 @@ impl Certificate {
             }
         }
         let address = host.parse::<IpAddr>().ok();
-        let has_none_of_its_kind = if address.is_some() { addresses.is_empty() } else { domains.is_empty() };
+        let has_none_of_its_kind = if address.is_some() {
+            addresses.is_empty()
+        } else {
+            domains.is_empty()
+        };
         if has_none_of_its_kind && let Ok(Some(name)) = fields.subject().common_name() {
             domains.push(name.value().into_owned());
         }
-        if domains.iter().any(|name| covers(name, host)) || address.is_some_and(|it| addresses.contains(&it))
+        if domains.iter().any(|name| covers(name, host))
+            || address.is_some_and(|it| addresses.contains(&it))
         {
             return Ok(());
         }
         domains.extend(addresses.iter().map(IpAddr::to_string));
         domains.dedup();
-        Err(Flaw::WrongName { host: host.into(), names: domains })
+        Err(Flaw::WrongName {
+            host: host.into(),
+            names: domains,
+        })
     }
 }
 
@@ -77,7 +92,9 @@ fn address_in(bytes: &[u8]) -> Option<IpAddr> {
 /// A leading `*` stands for one label.
 fn covers(name: &str, host: &str) -> bool {
     match (name.strip_prefix("*."), host.split_once('.')) {
-        (Some(domain), Some((label, rest))) => !label.is_empty() && domain.eq_ignore_ascii_case(rest),
+        (Some(domain), Some((label, rest))) => {
+            !label.is_empty() && domain.eq_ignore_ascii_case(rest)
+        }
         _ => name.eq_ignore_ascii_case(host),
     }
 }

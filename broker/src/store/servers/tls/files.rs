@@ -48,14 +48,20 @@ pub struct Identity {
 impl Source {
     pub fn new(keyword: &'static str, value: &str) -> Self {
         if value.contains("-----BEGIN") {
-            Self { keyword, content: Content::Inline(value.trim().into()) }
+            Self {
+                keyword,
+                content: Content::Inline(value.trim().into()),
+            }
         } else {
             Self::file(keyword, value.into())
         }
     }
 
     pub fn file(keyword: &'static str, path: PathBuf) -> Self {
-        Self { keyword, content: Content::File(path) }
+        Self {
+            keyword,
+            content: Content::File(path),
+        }
     }
 
     fn bytes(&self) -> Result<Vec<u8>, TlsProblem> {
@@ -64,13 +70,21 @@ impl Source {
             Content::Inline(text) => text.clone().into(),
         };
         // A byte order mark would hide the first item.
-        Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+        Ok(bytes
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&bytes)
+            .to_vec())
     }
 
     /// At least one.
     fn items<T: PemObject>(&self, wanted: &'static str) -> Result<Vec<T>, TlsProblem> {
         let items: Option<Vec<T>> = T::pem_slice_iter(&self.bytes()?).map(Result::ok).collect();
-        items.filter(|items| !items.is_empty()).ok_or(TlsProblem::NotPem { keyword: self.keyword, wanted })
+        items
+            .filter(|items| !items.is_empty())
+            .ok_or(TlsProblem::NotPem {
+                keyword: self.keyword,
+                wanted,
+            })
     }
 }
 
@@ -90,16 +104,25 @@ impl Trust {
 
     /// Empty only if none is asked for.
     pub fn read_revocation_lists(&self) -> Result<Vec<CertRevocationList<'static>>, TlsProblem> {
-        let mut sources =
-            Vec::from_iter(self.revocation_file.clone().map(|path| Source::file("sslcrl", path)));
+        let mut sources = Vec::from_iter(
+            self.revocation_file
+                .clone()
+                .map(|path| Source::file("sslcrl", path)),
+        );
         if let Some(folder) = &self.revocation_folder {
-            sources.extend(lists_in(folder)?.into_iter().map(|path| Source::file("sslcrldir", path)));
+            sources.extend(
+                lists_in(folder)?
+                    .into_iter()
+                    .map(|path| Source::file("sslcrldir", path)),
+            );
         }
         let mut lists = Vec::new();
         for source in sources {
             for der in source.items::<CertificateRevocationListDer>("revocation list")? {
                 lists.push(
-                    OwnedCertRevocationList::from_der(&der).map_err(TlsProblem::BadRevocationList)?.into(),
+                    OwnedCertRevocationList::from_der(&der)
+                        .map_err(TlsProblem::BadRevocationList)?
+                        .into(),
                 );
             }
         }
@@ -109,12 +132,24 @@ impl Trust {
 
 /// The files that `openssl rehash` has named `<hash>.r<number>`, the last of each authority first, since only one counts.
 fn lists_in(folder: &Path) -> Result<Vec<PathBuf>, TlsProblem> {
-    let number = |path: &Path| path.extension()?.to_str()?.strip_prefix('r')?.parse::<u32>().ok();
+    let number = |path: &Path| {
+        path.extension()?
+            .to_str()?
+            .strip_prefix('r')?
+            .parse::<u32>()
+            .ok()
+    };
     let entries = folder.read_dir().map_err(unreadable("sslcrldir", folder))?;
-    let mut paths: Vec<_> =
-        entries.flatten().map(|entry| entry.path()).filter(|path| number(path).is_some()).collect();
+    let mut paths: Vec<_> = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| number(path).is_some())
+        .collect();
     if paths.is_empty() {
-        return Err(TlsProblem::NotPem { keyword: "sslcrldir", wanted: "list named by `openssl rehash`" });
+        return Err(TlsProblem::NotPem {
+            keyword: "sslcrldir",
+            wanted: "list named by `openssl rehash`",
+        });
     }
     paths.sort_by_key(|path| std::cmp::Reverse(number(path)));
     Ok(paths)
@@ -127,14 +162,25 @@ impl Identity {
         if String::from_utf8_lossy(&bytes).contains("ENCRYPTED") {
             return Err(TlsProblem::EncryptedKey);
         }
-        let key = PrivateKeyDer::from_pem_slice(&bytes).ok().or_else(|| PrivateKeyDer::try_from(bytes).ok());
+        let key = PrivateKeyDer::from_pem_slice(&bytes)
+            .ok()
+            .or_else(|| PrivateKeyDer::try_from(bytes).ok());
         let key = key
             .and_then(|key| provider.key_provider.load_private_key(key).ok())
-            .ok_or(TlsProblem::NotPem { keyword: "sslkey", wanted: "private key" })?;
+            .ok_or(TlsProblem::NotPem {
+                keyword: "sslkey",
+                wanted: "private key",
+            })?;
         // rustls's own comparison refuses certificates of version 1.
-        let certified =
-            chain.first().and_then(|first| Certificate::parse(first).and_then(|it| it.public_key()).ok());
-        if certified.zip(key.public_key()).is_some_and(|(certified, own)| certified != own) {
+        let certified = chain.first().and_then(|first| {
+            Certificate::parse(first)
+                .and_then(|it| it.public_key())
+                .ok()
+        });
+        if certified
+            .zip(key.public_key())
+            .is_some_and(|(certified, own)| certified != own)
+        {
             return Err(TlsProblem::WrongKey);
         }
         Ok(CertifiedKey::new(chain, key))
@@ -142,5 +188,9 @@ impl Identity {
 }
 
 fn unreadable(keyword: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> TlsProblem {
-    move |cause| TlsProblem::Unreadable { keyword, path: path.into(), cause: cause.to_string() }
+    move |cause| TlsProblem::Unreadable {
+        keyword,
+        path: path.into(),
+        cause: cause.to_string(),
+    }
 }

@@ -26,7 +26,9 @@ impl Tls {
             Ok(name) => name,
             Err(_) => socket.peer_addr()?.ip().into(),
         };
-        let stream = TlsConnector::from(Arc::new(config)).connect(name, socket).await?;
+        let stream = TlsConnector::from(Arc::new(config))
+            .connect(name, socket)
+            .await?;
         if self.cert_mode == CertMode::Require && !offer.was_taken.load(Ordering::Relaxed) {
             return Err(TlsProblem::NoCertificateSent.into());
         }
@@ -35,10 +37,20 @@ impl Tls {
 
     fn configure(&self) -> Result<(ClientConfig, Arc<Offer>), TlsProblem> {
         let provider = crate::tls::provider();
-        let verifier =
-            Verifier::new(self.trust.as_ref(), &self.host, provider.signature_verification_algorithms)?;
-        let certificate = self.identity.as_ref().map(|identity| identity.read(&provider)).transpose()?;
-        let offer = Arc::new(Offer { certificate: certificate.map(Arc::new), was_taken: false.into() });
+        let verifier = Verifier::new(
+            self.trust.as_ref(),
+            &self.host,
+            provider.signature_verification_algorithms,
+        )?;
+        let certificate = self
+            .identity
+            .as_ref()
+            .map(|identity| identity.read(&provider))
+            .transpose()?;
+        let offer = Arc::new(Offer {
+            certificate: certificate.map(Arc::new),
+            was_taken: false.into(),
+        });
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&self.versions)?
             .dangerous()
@@ -60,7 +72,11 @@ struct Offer {
 }
 
 impl ResolvesClientCert for Offer {
-    fn resolve(&self, _authorities: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+    fn resolve(
+        &self,
+        _authorities: &[&[u8]],
+        _schemes: &[SignatureScheme],
+    ) -> Option<Arc<CertifiedKey>> {
         self.was_taken.store(self.has_certs(), Ordering::Relaxed);
         self.certificate.clone()
     }

@@ -50,7 +50,12 @@ const SWITCHES: [(&str, SslMode); 9] = [
     ("no", SslMode::Disable),
 ];
 
-const VERSIONS: [(&str, u8); 4] = [("TLSv1", 10), ("TLSv1.1", 11), ("TLSv1.2", 12), ("TLSv1.3", 13)];
+const VERSIONS: [(&str, u8); 4] = [
+    ("TLSv1", 10),
+    ("TLSv1.1", 11),
+    ("TLSv1.2", 12),
+    ("TLSv1.3", 13),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum CertMode {
@@ -75,16 +80,26 @@ pub struct Tls {
 impl Tls {
     /// `None` if it is disabled.
     pub fn new(host: &str, parameters: &Parameters) -> Result<Option<Self>, UrlError> {
-        let starts_directly =
-            parameters.choice("sslnegotiation", &[("postgres", false), ("direct", true)])? == Some(true);
-        let cert_modes =
-            [("disable", CertMode::Disable), ("allow", CertMode::Allow), ("require", CertMode::Require)];
-        let cert_mode = parameters.choice("sslcertmode", &cert_modes)?.unwrap_or(CertMode::Allow);
+        let starts_directly = parameters
+            .choice("sslnegotiation", &[("postgres", false), ("direct", true)])?
+            == Some(true);
+        let cert_modes = [
+            ("disable", CertMode::Disable),
+            ("allow", CertMode::Allow),
+            ("require", CertMode::Require),
+        ];
+        let cert_mode = parameters
+            .choice("sslcertmode", &cert_modes)?
+            .unwrap_or(CertMode::Allow);
         let mut mode = mode(parameters)?;
         if starts_directly || cert_mode == CertMode::Require {
             mode = mode.max(SslMode::Require);
         }
-        if let Some(name) = parameters.unknown_tls_demands.first().filter(|_| mode < SslMode::VerifyFull) {
+        if let Some(name) = parameters
+            .unknown_tls_demands
+            .first()
+            .filter(|_| mode < SslMode::VerifyFull)
+        {
             return Err(UrlError::UnknownTlsDemand(name.clone()));
         }
         if mode == SslMode::Disable {
@@ -122,7 +137,11 @@ impl Tls {
 /// Of several spellings, the strongest counts.
 fn mode(parameters: &Parameters) -> Result<SslMode, UrlError> {
     let trusts_system = parameters.get("sslrootcert") == Some("system");
-    let default = if trusts_system { SslMode::VerifyFull } else { SslMode::Prefer };
+    let default = if trusts_system {
+        SslMode::VerifyFull
+    } else {
+        SslMode::Prefer
+    };
     let mut mode = parameters.choice("sslmode", &MODES)?.unwrap_or(default);
     for keyword in ["ssl", "requiressl"] {
         let weakest = parameters.choice(keyword, &[&SWITCHES[..], &MODES].concat())?;
@@ -139,7 +158,10 @@ fn mode(parameters: &Parameters) -> Result<SslMode, UrlError> {
 }
 
 fn trust(mode: SslMode, parameters: &Parameters) -> Result<Option<Trust>, UrlError> {
-    let names_revocations = parameters.get("sslcrl").or(parameters.get("sslcrldir")).is_some();
+    let names_revocations = parameters
+        .get("sslcrl")
+        .or(parameters.get("sslcrldir"))
+        .is_some();
     if mode < SslMode::Require {
         // A failed check could only lead to plain text, which is worse.
         if parameters.get("sslrootcert").is_some() || names_revocations {
@@ -187,14 +209,22 @@ fn identity(parameters: &Parameters) -> Option<Identity> {
 }
 
 fn default_file(parameters: &Parameters, name: &str) -> Option<PathBuf> {
-    parameters.in_home(".postgresql").map(|folder| folder.join(name)).filter(|path| path.exists())
+    parameters
+        .in_home(".postgresql")
+        .map(|folder| folder.join(name))
+        .filter(|path| path.exists())
 }
 
 fn versions(parameters: &Parameters) -> Result<Vec<&'static SupportedProtocolVersion>, UrlError> {
-    let oldest = parameters.choice("ssl_min_protocol_version", &VERSIONS)?.unwrap_or(u8::MIN);
-    let newest = parameters.choice("ssl_max_protocol_version", &VERSIONS)?.unwrap_or(u8::MAX);
-    let allowed =
-        [(12, &TLS12), (13, &TLS13)].into_iter().filter(|(number, _)| (oldest..=newest).contains(number));
+    let oldest = parameters
+        .choice("ssl_min_protocol_version", &VERSIONS)?
+        .unwrap_or(u8::MIN);
+    let newest = parameters
+        .choice("ssl_max_protocol_version", &VERSIONS)?
+        .unwrap_or(u8::MAX);
+    let allowed = [(12, &TLS12), (13, &TLS13)]
+        .into_iter()
+        .filter(|(number, _)| (oldest..=newest).contains(number));
     let versions: Vec<_> = allowed.map(|(_, version)| version).collect();
     if versions.is_empty() {
         return Err(UrlError::Unmet {
@@ -211,7 +241,10 @@ mod tests {
     use super::*;
 
     fn tls(query: &str, variables: &[(&str, &str)]) -> Result<Option<Tls>, UrlError> {
-        Tls::new("a", &Parameters::with(&format!("postgres://a?{query}"), variables))
+        Tls::new(
+            "a",
+            &Parameters::with(&format!("postgres://a?{query}"), variables),
+        )
     }
 
     #[test]
@@ -230,9 +263,17 @@ mod tests {
         ] {
             assert_eq!(tls(query, &[]).unwrap().unwrap().mode, expected, "{query}");
         }
-        assert_eq!(tls("", &[("PGREQUIRESSL", "1")]).unwrap().unwrap().mode, SslMode::Require);
+        assert_eq!(
+            tls("", &[("PGREQUIRESSL", "1")]).unwrap().unwrap().mode,
+            SslMode::Require
+        );
         assert!(
-            tls("sslmode=disable", &[("PGSSLMODE", "require"), ("PGREQUIRESSL", "1")]).unwrap().is_none()
+            tls(
+                "sslmode=disable",
+                &[("PGSSLMODE", "require"), ("PGREQUIRESSL", "1")]
+            )
+            .unwrap()
+            .is_none()
         );
     }
 
@@ -252,8 +293,19 @@ mod tests {
 
     #[test]
     fn sqlx_is_left_alone_only_where_it_is_exact() {
-        let is_left_alone = |query| tls(query, &[]).unwrap().unwrap().mode_for_driver().is_some();
-        for query in ["", "sslmode=require", "sslmode=verify-full", "sslrootcert=system"] {
+        let is_left_alone = |query| {
+            tls(query, &[])
+                .unwrap()
+                .unwrap()
+                .mode_for_driver()
+                .is_some()
+        };
+        for query in [
+            "",
+            "sslmode=require",
+            "sslmode=verify-full",
+            "sslrootcert=system",
+        ] {
             assert!(is_left_alone(query), "{query}");
         }
         for query in [

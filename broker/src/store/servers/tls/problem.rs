@@ -6,10 +6,19 @@ use rustls::{AlertDescription, CertificateError, OtherError};
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TlsProblem {
     #[error("cannot read {keyword} at {path:?}: {cause}")]
-    Unreadable { keyword: &'static str, path: PathBuf, cause: String },
+    Unreadable {
+        keyword: &'static str,
+        path: PathBuf,
+        cause: String,
+    },
     #[error("{keyword} holds no usable {wanted} in PEM format")]
-    NotPem { keyword: &'static str, wanted: &'static str },
-    #[error("a list in sslcrl or sslcrldir cannot be used ({0}); it must be of version 2, with a CRL number")]
+    NotPem {
+        keyword: &'static str,
+        wanted: &'static str,
+    },
+    #[error(
+        "a list in sslcrl or sslcrldir cannot be used ({0}); it must be of version 2, with a CRL number"
+    )]
     BadRevocationList(webpki::Error),
     #[error("the client certificate has no key; name it in sslkey")]
     NoKey,
@@ -76,9 +85,11 @@ impl From<rustls::Error> for TlsProblem {
     fn from(error: rustls::Error) -> Self {
         use AlertDescription as Alert;
         match &error {
-            rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
-                cause.0.downcast_ref().cloned().map_or(Self::Handshake(error.clone()), Self::Certificate)
-            }
+            rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => cause
+                .0
+                .downcast_ref()
+                .cloned()
+                .map_or(Self::Handshake(error.clone()), Self::Certificate),
             rustls::Error::AlertReceived(
                 alert @ (Alert::UnknownCA
                 | Alert::BadCertificate

@@ -52,14 +52,22 @@ impl Verifier {
 }
 
 impl Checks {
-    fn run(&self, der: &CertificateDer, intermediates: &[CertificateDer], now: UnixTime) -> Result<(), Flaw> {
+    fn run(
+        &self,
+        der: &CertificateDer,
+        intermediates: &[CertificateDer],
+        now: UnixTime,
+    ) -> Result<(), Flaw> {
         // This is how a self-signed certificate is trusted. With revocation lists, only a chain will do.
         if self.roots.iter().any(|root| root == der) && self.revocation_lists.is_empty() {
             Certificate::parse(der)?.check_dates(now)?;
         } else {
-            self.check_chain(der, intermediates, now).map_err(|error| self.explain(error, der))?;
+            self.check_chain(der, intermediates, now)
+                .map_err(|error| self.explain(error, der))?;
         }
-        self.host.as_ref().map_or(Ok(()), |host| self.check_name(host, der, intermediates))
+        self.host
+            .as_ref()
+            .map_or(Ok(()), |host| self.check_name(host, der, intermediates))
     }
 
     fn check_chain(
@@ -68,14 +76,28 @@ impl Checks {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<(), webpki::Error> {
-        let anchors: Vec<_> = self.roots.iter().flat_map(webpki::anchor_from_trusted_cert).collect();
+        let anchors: Vec<_> = self
+            .roots
+            .iter()
+            .flat_map(webpki::anchor_from_trusted_cert)
+            .collect();
         let lists: Vec<_> = self.revocation_lists.iter().collect();
-        let revocation = RevocationOptionsBuilder::new(&lists)
-            .ok()
-            .map(|options| options.with_expiration_policy(ExpirationPolicy::Enforce).build());
+        let revocation = RevocationOptionsBuilder::new(&lists).ok().map(|options| {
+            options
+                .with_expiration_policy(ExpirationPolicy::Enforce)
+                .build()
+        });
         let (algorithms, usage) = (self.algorithms.all, KeyUsage::server_auth());
         let certificate = EndEntityCert::try_from(der)?;
-        certificate.verify_for_usage(algorithms, &anchors, intermediates, now, usage, revocation, None)?;
+        certificate.verify_for_usage(
+            algorithms,
+            &anchors,
+            intermediates,
+            now,
+            usage,
+            revocation,
+            None,
+        )?;
         Ok(())
     }
 
@@ -105,16 +127,21 @@ impl Checks {
         der: &CertificateDer,
         intermediates: &[CertificateDer],
     ) -> Result<(), Flaw> {
-        if let (Ok(certificate), Ok(name)) = (EndEntityCert::try_from(der), ServerName::try_from(host))
+        if let (Ok(certificate), Ok(name)) =
+            (EndEntityCert::try_from(der), ServerName::try_from(host))
             && certificate.verify_is_valid_for_subject_name(&name).is_ok()
         {
             return Ok(());
         }
         Certificate::parse(der)?.check_name(host)?;
         // Only libpq's wider rule fits, and webpki has held only the alternative names to the authorities' limits.
-        let mut authorities =
-            self.roots.iter().map(|root| &root[..]).chain(intermediates.iter().map(|it| &it[..]));
-        if authorities.any(|der| Certificate::parse(der).is_ok_and(|authority| authority.constrains_names()))
+        let mut authorities = self
+            .roots
+            .iter()
+            .map(|root| &root[..])
+            .chain(intermediates.iter().map(|it| &it[..]));
+        if authorities
+            .any(|der| Certificate::parse(der).is_ok_and(|authority| authority.constrains_names()))
         {
             return Err(Flaw::Other(webpki::Error::NameConstraintViolation));
         }
@@ -149,9 +176,16 @@ impl ServerCertVerifier for Verifier {
         // For TLS 1.2, rustls has no function that takes the bare key.
         let key = Certificate::parse(certificate)?.public_key()?;
         let key = RawPublicKeyEntity::try_from(&key).map_err(Flaw::Other)?;
-        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let of_scheme = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = of_scheme.flat_map(|(_, algorithms)| algorithms.iter());
-        if algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
+        if algorithms.any(|algorithm| {
+            key.verify_signature(*algorithm, message, signed.signature())
+                .is_ok()
+        }) {
             Ok(HandshakeSignatureValid::assertion())
         } else {
             Err(CertificateError::BadSignature.into())

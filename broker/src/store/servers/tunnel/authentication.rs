@@ -29,7 +29,9 @@ pub enum AuthenticationProblem {
         "require_auth does not allow {0}, the method of authentication that the server chose; change pg_hba.conf"
     )]
     Forbidden(&'static str),
-    #[error("channel_binding=require is not met, since {0}. It needs TLS, and scram-sha-256 in pg_hba.conf")]
+    #[error(
+        "channel_binding=require is not met, since {0}. It needs TLS, and scram-sha-256 in pg_hba.conf"
+    )]
     Unbound(&'static str),
     #[error(
         "the server asks for {0} authentication, which Postern lacks; give its role scram-sha-256 in pg_hba.conf"
@@ -55,7 +57,9 @@ impl Credentials<'_> {
             OK => "none",
             CLEARTEXT => "password",
             MD5 => "md5",
-            SASL if offers(&data, SCRAM_SHA_256) || offers(&data, SCRAM_SHA_256_PLUS) => "scram-sha-256",
+            SASL if offers(&data, SCRAM_SHA_256) || offers(&data, SCRAM_SHA_256_PLUS) => {
+                "scram-sha-256"
+            }
             SASL => "oauth",
             GSS => "gss",
             SSPI => "sspi",
@@ -64,16 +68,25 @@ impl Credentials<'_> {
         if !self.demands.allow(method) {
             return Err(AuthenticationProblem::Forbidden(method).into());
         }
-        let binding = if self.demands.channel_binding { Some(binding(server, code, &data)?) } else { None };
+        let binding = if self.demands.channel_binding {
+            Some(binding(server, code, &data)?)
+        } else {
+            None
+        };
         match method {
             "none" => return Ok(()),
-            "gss" | "sspi" | "oauth" => return Err(AuthenticationProblem::Unsupported(method).into()),
+            "gss" | "sspi" | "oauth" => {
+                return Err(AuthenticationProblem::Unsupported(method).into());
+            }
             _ if self.password.is_empty() => return Err(AuthenticationProblem::NoPassword.into()),
             "password" => send_password(server, self.password).await?,
             "md5" => {
                 let salt = data.try_into().map_err(|_| Failure::Garbled)?;
-                send_password(server, &md5_hash(self.user.as_bytes(), self.password.as_bytes(), salt))
-                    .await?;
+                send_password(
+                    server,
+                    &md5_hash(self.user.as_bytes(), self.password.as_bytes(), salt),
+                )
+                .await?;
             }
             _ => self.scram(server, binding).await?,
         }
@@ -82,36 +95,55 @@ impl Credentials<'_> {
 
     async fn scram(&self, server: &mut Upstream, binding: Option<Vec<u8>>) -> Result<(), Failure> {
         let (mechanism, binding) = match binding {
-            Some(hash) => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash)),
+            Some(hash) => (
+                SCRAM_SHA_256_PLUS,
+                ChannelBinding::tls_server_end_point(hash),
+            ),
             None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
         };
         let mut scram = ScramSha256::new(self.password.as_bytes(), binding);
-        send(server, |message| frontend::sasl_initial_response(mechanism, scram.message(), message)).await?;
+        send(server, |message| {
+            frontend::sasl_initial_response(mechanism, scram.message(), message)
+        })
+        .await?;
 
         let challenge = expect(server, SASL_CONTINUE).await?;
         // Thousands of hashes would hold up the actors of this thread.
         let solving = tokio::task::spawn_blocking(move || scram.update(&challenge).map(|()| scram));
-        let mut scram =
-            solving.await.map_err(io::Error::other)?.map_err(|_| AuthenticationProblem::Unproven)?;
-        send(server, |message| frontend::sasl_response(scram.message(), message)).await?;
+        let mut scram = solving
+            .await
+            .map_err(io::Error::other)?
+            .map_err(|_| AuthenticationProblem::Unproven)?;
+        send(server, |message| {
+            frontend::sasl_response(scram.message(), message)
+        })
+        .await?;
 
         let proof = expect(server, SASL_FINAL).await?;
-        Ok(scram.finish(&proof).map_err(|_| AuthenticationProblem::Unproven)?)
+        Ok(scram
+            .finish(&proof)
+            .map_err(|_| AuthenticationProblem::Unproven)?)
     }
 }
 
 fn offers(mechanisms: &[u8], wanted: &str) -> bool {
-    mechanisms.split(|byte| *byte == 0).any(|mechanism| mechanism == wanted.as_bytes())
+    mechanisms
+        .split(|byte| *byte == 0)
+        .any(|mechanism| mechanism == wanted.as_bytes())
 }
 
 fn binding(server: &Upstream, code: u32, data: &[u8]) -> Result<Vec<u8>, AuthenticationProblem> {
     use AuthenticationProblem::Unbound;
-    let certificate = server.certificate.as_ref().ok_or(Unbound("the connection has no TLS"))?;
+    let certificate = server
+        .certificate
+        .as_ref()
+        .ok_or(Unbound("the connection has no TLS"))?;
     if code != SASL || !offers(data, SCRAM_SHA_256_PLUS) {
         return Err(Unbound("the server does not offer it"));
     }
-    binding_hash(certificate)
-        .ok_or(Unbound("the server's certificate is signed with neither RSA PKCS #1 nor ECDSA"))
+    binding_hash(certificate).ok_or(Unbound(
+        "the server's certificate is signed with neither RSA PKCS #1 nor ECDSA",
+    ))
 }
 
 async fn expect(server: &mut Upstream, expected: u32) -> Result<Vec<u8>, Failure> {
@@ -122,10 +154,16 @@ async fn expect(server: &mut Upstream, expected: u32) -> Result<Vec<u8>, Failure
 }
 
 async fn send_password(server: &mut Upstream, password: &str) -> io::Result<()> {
-    send(server, |message| frontend::password_message(password.as_bytes(), message)).await
+    send(server, |message| {
+        frontend::password_message(password.as_bytes(), message)
+    })
+    .await
 }
 
-async fn send(server: &mut Upstream, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> io::Result<()> {
+async fn send(
+    server: &mut Upstream,
+    write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+) -> io::Result<()> {
     let mut message = BytesMut::new();
     write(&mut message)?;
     server.send(&message).await
@@ -149,11 +187,20 @@ mod tests {
                 .await
                 .unwrap();
         }
-        let demands =
-            Demands::new(&Parameters::of(&format!("postgres://?{query}")), &Host::Socket("/".into()))
-                .unwrap();
-        let credentials = Credentials { user: "u", password: "hunter2", demands: &demands };
-        let error = credentials.present_to(&mut Upstream::plain(ours)).await.unwrap_err();
+        let demands = Demands::new(
+            &Parameters::of(&format!("postgres://?{query}")),
+            &Host::Socket("/".into()),
+        )
+        .unwrap();
+        let credentials = Credentials {
+            user: "u",
+            password: "hunter2",
+            demands: &demands,
+        };
+        let error = credentials
+            .present_to(&mut Upstream::plain(ours))
+            .await
+            .unwrap_err();
         let mut sent = Vec::new();
         theirs.read_to_end(&mut sent).await.unwrap();
         (error.to_string(), sent)
@@ -170,8 +217,11 @@ mod tests {
     #[tokio::test]
     async fn a_server_cannot_cut_scram_short() {
         for second in [OK, CLEARTEXT] {
-            let (error, _) =
-                fail("require_auth=scram-sha-256", &[(SASL, b"SCRAM-SHA-256\0\0"), (second, b"")]).await;
+            let (error, _) = fail(
+                "require_auth=scram-sha-256",
+                &[(SASL, b"SCRAM-SHA-256\0\0"), (second, b"")],
+            )
+            .await;
             assert!(error.contains("did not prove"), "{error}");
         }
     }

@@ -3,7 +3,15 @@
 use crate::store::servers::address::Host;
 use crate::store::servers::url::{Parameters, UrlError};
 
-const METHODS: [&str; 7] = ["none", "password", "md5", "scram-sha-256", "gss", "sspi", "oauth"];
+const METHODS: [&str; 7] = [
+    "none",
+    "password",
+    "md5",
+    "scram-sha-256",
+    "gss",
+    "sspi",
+    "oauth",
+];
 const LEVELS: [(&str, bool); 3] = [("disable", false), ("prefer", false), ("require", true)];
 
 pub struct Demands {
@@ -29,7 +37,9 @@ impl Demands {
             });
         }
         Ok(Self {
-            methods: parameters.get("require_auth").map_or(Ok(METHODS.into()), allowed_methods)?,
+            methods: parameters
+                .get("require_auth")
+                .map_or(Ok(METHODS.into()), allowed_methods)?,
             channel_binding: parameters.choice("channel_binding", &LEVELS)? == Some(true),
         })
     }
@@ -47,15 +57,28 @@ impl Demands {
 fn allowed_methods(list: &str) -> Result<Vec<&'static str>, UrlError> {
     let forbids = list.starts_with('!');
     let method = |entry| {
-        let name = if forbids { str::strip_prefix(entry, '!') } else { Some(entry) };
+        let name = if forbids {
+            str::strip_prefix(entry, '!')
+        } else {
+            Some(entry)
+        };
         name.filter(|name| METHODS.contains(name))
     };
-    let listed: Vec<_> =
-        list.split(',').map(method).collect::<Option<_>>().ok_or_else(|| UrlError::Value {
+    let listed: Vec<_> = list
+        .split(',')
+        .map(method)
+        .collect::<Option<_>>()
+        .ok_or_else(|| UrlError::Value {
             keyword: "require_auth",
-            expected: format!("a list from {}, with ! before all or none of them", METHODS.join(", ")),
+            expected: format!(
+                "a list from {}, with ! before all or none of them",
+                METHODS.join(", ")
+            ),
         })?;
-    Ok(METHODS.into_iter().filter(|method| listed.contains(method) != forbids).collect())
+    Ok(METHODS
+        .into_iter()
+        .filter(|method| listed.contains(method) != forbids)
+        .collect())
 }
 
 #[cfg(test)]
@@ -65,7 +88,10 @@ mod tests {
     #[test]
     fn require_auth_allows_or_forbids() {
         assert_eq!(allowed_methods("md5,none").unwrap(), ["none", "md5"]);
-        assert_eq!(allowed_methods("!password,!md5,!gss,!sspi,!oauth").unwrap(), ["none", "scram-sha-256"]);
+        assert_eq!(
+            allowed_methods("!password,!md5,!gss,!sspi,!oauth").unwrap(),
+            ["none", "scram-sha-256"]
+        );
         for list in ["md5,!none", "!md5,none", "scram", "md5,"] {
             assert!(allowed_methods(list).is_err(), "{list}");
         }

@@ -23,7 +23,10 @@ impl Entrance {
     /// sqlx makes the socket's name from a folder and a port.
     pub fn open(port: u16) -> io::Result<Self> {
         let folder = Folder::create()?;
-        Ok(Self { listener: UnixListener::bind(socket_in(&folder.0, port))?, folder })
+        Ok(Self {
+            listener: UnixListener::bind(socket_in(&folder.0, port))?,
+            folder,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -35,7 +38,10 @@ impl Entrance {
         let own_id = rustix::process::getpid().as_raw_nonzero().get();
         loop {
             let (stream, _) = self.listener.accept().await?;
-            if stream.peer_cred().is_ok_and(|peer| peer.pid() == Some(own_id)) {
+            if stream
+                .peer_cred()
+                .is_ok_and(|peer| peer.pid() == Some(own_id))
+            {
                 return Ok(stream);
             }
         }

@@ -52,7 +52,10 @@ pub async fn log_in(
 async fn read_startup(driver: &mut UnixStream) -> io::Result<Vec<u8>> {
     let length = driver.read_u32().await?;
     let mut message = length.to_be_bytes().to_vec();
-    driver.take(u64::from(length).saturating_sub(4)).read_to_end(&mut message).await?;
+    driver
+        .take(u64::from(length).saturating_sub(4))
+        .read_to_end(&mut message)
+        .await?;
     Ok(message)
 }
 

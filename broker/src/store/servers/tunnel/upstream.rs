@@ -35,7 +35,9 @@ impl Upstream {
             }
         };
         let dial = || dial(name, ip, address.port);
-        let Some(tls) = tls else { return Ok(Self::plain(dial().await?)) };
+        let Some(tls) = tls else {
+            return Ok(Self::plain(dial().await?));
+        };
         if tls.starts_directly {
             match Self::encrypted(dial().await?, tls).await {
                 // A server before 17 hangs up or answers in plain text. To ask it first is no less safe.
@@ -53,14 +55,20 @@ impl Upstream {
     }
 
     pub fn plain(stream: impl Stream + 'static) -> Self {
-        Self { stream: Box::new(stream), certificate: None }
+        Self {
+            stream: Box::new(stream),
+            certificate: None,
+        }
     }
 
     async fn encrypted(socket: TcpStream, tls: &Tls) -> Result<Self, Failure> {
         let stream = tls.handshake(socket).await?;
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
         let certificate = chain.first().map(|first| first.to_vec());
-        Ok(Self { stream: Box::new(stream), certificate })
+        Ok(Self {
+            stream: Box::new(stream),
+            certificate,
+        })
     }
 
     pub async fn send(&mut self, message: &[u8]) -> io::Result<()> {
@@ -73,13 +81,20 @@ impl Upstream {
         loop {
             let kind = self.stream.read_u8().await?;
             let length = (self.stream.read_u32().await? as usize).checked_sub(4);
-            let mut body =
-                vec![0; length.filter(|length| *length <= LONGEST_LOGIN_MESSAGE).ok_or(Failure::Garbled)?];
+            let mut body = vec![
+                0;
+                length
+                    .filter(|length| *length <= LONGEST_LOGIN_MESSAGE)
+                    .ok_or(Failure::Garbled)?
+            ];
             self.stream.read_exact(&mut body).await?;
             match (kind, body.split_first_chunk()) {
                 (b'R', Some((code, rest))) => return Ok((u32::from_be_bytes(*code), rest.into())),
                 (b'E', _) => {
-                    return Err(Failure::Server { code: field(&body, b'C'), message: field(&body, b'M') });
+                    return Err(Failure::Server {
+                        code: field(&body, b'C'),
+                        message: field(&body, b'M'),
+                    });
                 }
                 (b'N', _) => {}
                 _ => return Err(Failure::Garbled),
@@ -98,6 +113,8 @@ async fn dial(name: &str, ip: Option<IpAddr>, port: u16) -> io::Result<TcpStream
 }
 
 fn field(error_response: &[u8], tag: u8) -> String {
-    let text = error_response.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag]));
+    let text = error_response
+        .split(|byte| *byte == 0)
+        .find_map(|field| field.strip_prefix(&[tag]));
     String::from_utf8_lossy(text.unwrap_or_default()).into_owned()
 }

@@ -12,7 +12,10 @@ pub enum UrlError {
     #[error("a percent escape gives NUL, or text that is not UTF-8. Write % itself as %25")]
     Escape,
     #[error("{keyword} must be {expected}")]
-    Value { keyword: &'static str, expected: String },
+    Value {
+        keyword: &'static str,
+        expected: String,
+    },
     #[error(
         "host, hostaddr and port list different numbers of entries; give each one, or one for every host"
     )]
@@ -29,5 +32,9 @@ pub enum UrlError {
     )]
     UnknownTlsDemand(String),
     #[error("{demand} cannot be honoured, since {reason}; {remedy}")]
-    Unmet { demand: &'static str, reason: &'static str, remedy: &'static str },
+    Unmet {
+        demand: &'static str,
+        reason: &'static str,
+        remedy: &'static str,
+    },
 }

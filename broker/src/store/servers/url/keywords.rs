@@ -62,7 +62,9 @@ pub fn find(name: &str) -> Option<&'static str> {
     }
     let honoured = KEYWORDS.iter().map(|(keyword, _)| *keyword);
     let ignored = WITHOUT_EFFECT.iter().map(|(keyword, _)| *keyword);
-    honoured.chain(ignored).find(|keyword| are_alike(keyword, name))
+    honoured
+        .chain(ignored)
+        .find(|keyword| are_alike(keyword, name))
 }
 
 /// The `x` of sqlx's `options[x]`.
@@ -89,7 +91,9 @@ pub fn seems_to_ask_for_tls(name: &str, value: &str) -> bool {
         "org.postgresql.ssl.nonvalidatingfactory",
     ];
     let (name, value) = (simplified(name), simplified(value));
-    let is_about_tls = ["ssl", "tls", "encrypt"].iter().any(|word| name.contains(word));
+    let is_about_tls = ["ssl", "tls", "encrypt"]
+        .iter()
+        .any(|word| name.contains(word));
     (is_about_tls && !LAX_VALUES.contains(&&*value))
         || ["require", "verifyca", "verifyfull"].contains(&&*value)
 }
@@ -122,14 +126,19 @@ mod tests {
 
     #[test]
     fn an_unknown_demand_for_tls_is_noticed() {
-        for (name, value) in
-            [("useSSL", "true"), ("tls", ""), ("slmode", "verify-full"), ("sslaccept", "strict")]
-        {
+        for (name, value) in [
+            ("useSSL", "true"),
+            ("tls", ""),
+            ("slmode", "verify-full"),
+            ("sslaccept", "strict"),
+        ] {
             assert!(seems_to_ask_for_tls(name, value), "{name}");
         }
-        for (name, value) in
-            [("useSSL", "false"), ("schema", "public"), ("sslaccept", "accept_invalid_certs")]
-        {
+        for (name, value) in [
+            ("useSSL", "false"),
+            ("schema", "public"),
+            ("sslaccept", "accept_invalid_certs"),
+        ] {
             assert!(!seems_to_ask_for_tls(name, value), "{name}");
         }
     }

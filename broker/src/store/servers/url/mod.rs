@@ -28,16 +28,29 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn read(url: &str, syntax: Syntax, variables: Variables) -> Result<Self, UrlError> {
-        let home = variables("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-        let mut parameters = Self { home, ..Self::default() };
+        let home = variables("HOME")
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir);
+        let mut parameters = Self {
+            home,
+            ..Self::default()
+        };
         let parts = syntax::split(url, syntax)?;
         parameters.values.extend(parts.before_query);
         parameters.add(parts.query);
 
-        let service = parameters.values.get("service").cloned().or_else(|| variables("PGSERVICE"));
+        let service = parameters
+            .values
+            .get("service")
+            .cloned()
+            .or_else(|| variables("PGSERVICE"));
         if let Some(name) = service.filter(|name| !name.is_empty()) {
             let from_url = std::mem::take(&mut parameters.values);
-            parameters.add(service::read(&name, parameters.in_home(".pg_service.conf"), variables)?);
+            parameters.add(service::read(
+                &name,
+                parameters.in_home(".pg_service.conf"),
+                variables,
+            )?);
             parameters.values.extend(from_url);
         }
         for (keyword, variable) in KEYWORDS {
@@ -46,7 +59,10 @@ impl Parameters {
             }
         }
         if variables("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
-            parameters.values.entry("sslmode").or_insert("require".into());
+            parameters
+                .values
+                .entry("sslmode")
+                .or_insert("require".into());
         }
         parameters.warn_of_what_has_no_effect();
         Ok(parameters)
@@ -54,7 +70,10 @@ impl Parameters {
 
     /// An empty value hides its variable, and then counts as none.
     pub fn get(&self, keyword: &str) -> Option<&str> {
-        self.values.get(keyword).map(String::as_str).filter(|value| !value.is_empty())
+        self.values
+            .get(keyword)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// The meaning of the parameter's value, which must be one of `choices`.
@@ -63,12 +82,20 @@ impl Parameters {
         keyword: &'static str,
         choices: &[(&str, T)],
     ) -> Result<Option<T>, UrlError> {
-        let Some(value) = self.get(keyword) else { return Ok(None) };
-        match choices.iter().find(|(name, _)| keywords::are_alike(name, value)) {
+        let Some(value) = self.get(keyword) else {
+            return Ok(None);
+        };
+        match choices
+            .iter()
+            .find(|(name, _)| keywords::are_alike(name, value))
+        {
             Some((_, meaning)) => Ok(Some(*meaning)),
             None => {
                 let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-                Err(UrlError::Value { keyword, expected: format!("one of {}", names.join(", ")) })
+                Err(UrlError::Value {
+                    keyword,
+                    expected: format!("one of {}", names.join(", ")),
+                })
             }
         }
     }
@@ -89,7 +116,9 @@ impl Parameters {
         let mut follows_password = false;
         for (name, value) in pairs {
             if let Some(setting) = keywords::setting_in(&name) {
-                let escaped = format!("{setting}={value}").replace('\\', r"\\").replace(' ', r"\ ");
+                let escaped = format!("{setting}={value}")
+                    .replace('\\', r"\\")
+                    .replace(' ', r"\ ");
                 self.add_options(&format!("-c {escaped}"));
                 continue;
             }
@@ -103,9 +132,14 @@ impl Parameters {
                 }
                 None => {
                     // After an unescaped `&`, the name is a piece of the password.
-                    let shown =
-                        if follows_password { "after the password".into() } else { format!("{name:?}") };
-                    self.warn(format!("the parameter {shown} is unknown, and has no effect"));
+                    let shown = if follows_password {
+                        "after the password".into()
+                    } else {
+                        format!("{name:?}")
+                    };
+                    self.warn(format!(
+                        "the parameter {shown} is unknown, and has no effect"
+                    ));
                     if keywords::seems_to_ask_for_tls(&name, &value) {
                         self.unknown_tls_demands.push(shown);
                     }
@@ -128,7 +162,10 @@ impl Parameters {
                 self.warn(format!("{keyword} has no effect, since {reason}"));
             }
         }
-        if !matches!(self.get("target_session_attrs"), None | Some("any" | "read-write" | "primary")) {
+        if !matches!(
+            self.get("target_session_attrs"),
+            None | Some("any" | "read-write" | "primary")
+        ) {
             self.warn("target_session_attrs has no effect, since Postern needs the host that takes writes");
         }
     }
@@ -143,7 +180,8 @@ impl Parameters {
     pub fn with(url: &str, variables: &[(&str, &str)]) -> Self {
         let variable = |name: &str| {
             let mut all = variables.iter().chain(&[("HOME", "/nonexistent")]);
-            all.find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
+            all.find(|(known, _)| *known == name)
+                .map(|(_, value)| value.to_string())
         };
         Self::read(url, Syntax::Libpq, &variable).unwrap()
     }
@@ -155,25 +193,37 @@ mod tests {
 
     #[test]
     fn the_query_counts_over_the_rest_of_the_url_and_both_over_variables() {
-        let variables = [("PGUSER", "c"), ("PGPASSWORD", "c"), ("PGAPPNAME", "c"), ("PGSSLCERT", "c")];
+        let variables = [
+            ("PGUSER", "c"),
+            ("PGPASSWORD", "c"),
+            ("PGAPPNAME", "c"),
+            ("PGSSLCERT", "c"),
+        ];
         let parameters = Parameters::with("postgres://a:a@h?user=b&sslcert=", &variables);
-        let values =
-            ["user", "password", "application_name", "sslcert"].map(|keyword| parameters.get(keyword));
+        let values = ["user", "password", "application_name", "sslcert"]
+            .map(|keyword| parameters.get(keyword));
         assert_eq!(values, [Some("b"), Some("a"), Some("c"), None]);
     }
 
     #[test]
     fn options_add_up() {
-        let parameters = Parameters::of(r"postgres://h?options=-c%20a%3D1&options[b]=x+y\&options=-cc=3");
+        let parameters =
+            Parameters::of(r"postgres://h?options=-c%20a%3D1&options[b]=x+y\&options=-cc=3");
         assert_eq!(parameters.get("options"), Some(r"-c a=1 -c b=x\ y\\ -cc=3"));
     }
 
     #[test]
     fn warnings_name_parameters_and_never_their_values() {
         let warnings =
-            Parameters::of("postgres://h?token=hunter2&keepalives_idle=77&gssencmode=prefer").warnings();
+            Parameters::of("postgres://h?token=hunter2&keepalives_idle=77&gssencmode=prefer")
+                .warnings();
         assert_eq!(warnings.len(), 2);
-        assert!(warnings[0].starts_with("keepalives_idle has no effect") && !warnings[0].contains("77"));
-        assert_eq!(warnings[1], "the parameter \"token\" is unknown, and has no effect");
+        assert!(
+            warnings[0].starts_with("keepalives_idle has no effect") && !warnings[0].contains("77")
+        );
+        assert_eq!(
+            warnings[1],
+            "the parameter \"token\" is unknown, and has no effect"
+        );
     }
 }
