@@ -50,7 +50,7 @@ require_cargo() {
     have cargo || fail "cargo was not found. Install Rust with rustup, then run this again."
 }
 
-# The places that broker/src/private_database/programs.rs searches, in the same order.
+# The places that broker/src/server/private_database/programs.rs searches, in the same order.
 postgresql_folders() {
     local version
     tr ':' '\n' <<<"$PATH"

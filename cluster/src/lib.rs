@@ -1,11 +1,10 @@
 //! Postern's replicated catalog, liveness, placement and peer links.
 
-pub mod catalog;
 mod cluster;
 mod copy;
 mod enrolment;
 mod error;
-mod ids;
+
 mod leader;
 mod lease;
 mod membership;
@@ -19,10 +18,12 @@ mod stream;
 mod succession;
 
 pub use cluster::{Cluster, Config};
-pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use error::{ClusterError, ProposeError};
-pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId};
 pub use membership::RaftMember;
 pub use peer::{IncomingLink, Link, PeerError, PeerTls};
+pub use postern_catalog as catalog;
+pub use postern_catalog::{
+    CatalogCopy, ConnectionId, CopyStatus, CopyWrite, Id, Identity, NodeId, QueueId,
+};
 pub use status::{RaftStatus, Role};
 pub use stream::Stream;

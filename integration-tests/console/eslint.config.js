@@ -10,7 +10,7 @@ export default defineConfig(
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-console": "error", "prefer-const": "error" } },
   {
-    files: ["broker/src/console/assets/**/*.js"],
+    files: ["broker/src/frontends/console/assets/**/*.js"],
     rules: {
       // The `typecheck` script finds undefined names, and knows the browser's.
       "no-undef": "off",

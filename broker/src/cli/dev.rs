@@ -14,10 +14,10 @@ pub use folders::node_folder;
 use nodes::Nodes;
 use plan::Plan;
 
-use crate::logging;
-use crate::private_database::PrivateDatabase;
-use crate::settings::{Layers, Settings, SettingsArgs};
-use crate::signals::stop_signal;
+use crate::server::logging;
+use crate::server::private_database::PrivateDatabase;
+use crate::server::settings::{Layers, Settings, SettingsArgs};
+use crate::server::signals::stop_signal;
 
 const MAX_NODES: u16 = 5;
 

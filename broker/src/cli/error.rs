@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use postern_protocol::native::client::Refusal;
 
 use super::dev::DevError;
-use crate::serve::ServeError;
-use crate::settings::SettingsError;
-use crate::tls::TlsError;
+use crate::server::ServeError;
+use crate::server::settings::SettingsError;
+use crate::server::tls::TlsError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CliError {

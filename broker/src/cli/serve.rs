@@ -5,9 +5,10 @@ use std::io;
 use tokio::sync::oneshot;
 
 use super::CliError;
-use crate::settings::{Settings, SettingsArgs};
-use crate::signals::stop_signal;
-use crate::{logging, serve};
+use crate::server;
+use crate::server::logging;
+use crate::server::settings::{Settings, SettingsArgs};
+use crate::server::signals::stop_signal;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
@@ -33,7 +34,7 @@ pub async fn run(args: ServeArgs) -> Result<(), CliError> {
             () = input_closed(), if args.supervised => {}
         }
     };
-    Ok(serve::run(settings, stop_requested).await?)
+    Ok(server::run(settings, stop_requested).await?)
 }
 
 /// Reads on a thread of its own: the runtime would wait at exit for a read on one of its threads.

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::CliError;
 use super::login::LoginArgs;
-use crate::tls;
+use crate::server::tls;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(15);
 const READ_SIZE: usize = 256 << 10;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ledger::Ticket;
-use crate::forward::Conduit;
-use crate::queue::{
+use crate::engine::forward::Conduit;
+use postern_queue::{
     Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
 };
 

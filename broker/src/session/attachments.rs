@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use postern_cluster::QueueId;
+use postern_catalog::QueueId;
 use postern_protocol::StreamStart;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
@@ -12,12 +12,13 @@ use tokio::time::{Instant, timeout_at};
 use super::attachment::{Attachment, Call};
 use super::ledger::Ticket;
 use super::loading::Departed;
-use crate::forward::Conduit;
-use crate::memory::Share;
-use crate::node::Node;
-use crate::queue::{
+use crate::engine::forward::Conduit;
+use crate::engine::queue::ReplyTo;
+use crate::server::node::Node;
+use postern_memory::Share;
+use postern_queue::{
     Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting,
-    QueueEvent, Reply, ReplyTo, Settlement, Subscription, weight,
+    QueueEvent, Reply, Settlement, Subscription, weight,
 };
 
 pub enum Report {

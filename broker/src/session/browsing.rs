@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
 use postern_protocol::StreamStart;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,11 +10,11 @@ use serde::Deserialize;
 use super::attachments::Attachments;
 use super::queues::unless_refused;
 use super::{Client, SessionError};
-use crate::auth::Access;
-use crate::memory::{Reservation, Share};
-use crate::node::Node;
-use crate::queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
-use crate::store::{Listed, PageSize, Seq, Spot};
+use crate::server::node::Node;
+use crate::session::auth::Access;
+use postern_memory::{Reservation, Share};
+use postern_queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
+use postern_queue::{Listed, PageSize, Seq, Spot};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

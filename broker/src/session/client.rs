@@ -3,14 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use postern_cluster::ConnectionId;
-use postern_cluster::catalog::{Command, Outcome};
+use postern_catalog::ConnectionId;
+use postern_catalog::{Command, Outcome};
 use postern_protocol::{DEFAULT_EXCHANGE, MessageLimits};
 use tokio::sync::watch;
 
 use super::SessionError;
-use crate::auth::{Access, Login, Rights};
-use crate::node::Node;
+use crate::server::node::Node;
+use crate::session::auth::{Access, Login, Rights};
 
 #[derive(Clone)]
 pub struct Client {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use postern_cluster::QueueId;
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
+use postern_catalog::QueueId;
 use postern_protocol::{Message, StreamStart};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -17,13 +17,13 @@ use super::handing::{Handed, Recipient, receipt_for};
 use super::ledger::Ticket;
 use super::loading::{Loader, Passage, Source};
 use super::unsettled::Unsettled;
-use crate::memory::Share;
-use crate::node::Node;
-use crate::queue::{
+use crate::server::node::Node;
+use postern_memory::Share;
+use postern_queue::Payload;
+use postern_queue::{
     AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Operation, Subscription,
     Terms, Verdict, held_bytes, payload_weight,
 };
-use crate::store::Payload;
 
 /// The prefetch of a consumer that asks for no limit. Each unsettled message costs memory.
 pub const UNLIMITED_PREFETCH: u32 = 250_000;

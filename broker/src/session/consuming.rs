@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
 use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 
 use super::handing::Recipient;
 use super::unsettled::Held;
 use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
-use crate::auth::Access;
-use crate::forward::Mailbox;
-use crate::queue::{ConsumerNumber, Operation, Terms, Verdict};
+use crate::engine::forward::Mailbox;
+use crate::session::auth::Access;
+use postern_queue::{ConsumerNumber, Operation, Terms, Verdict};
 
 const MAX_CONSUMERS: usize = 4096;
 

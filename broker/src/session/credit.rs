@@ -1,6 +1,6 @@
 //! How far a consumer's deliveries may run ahead of its socket.
 
-use crate::memory::{SMALL_BYTES, Share};
+use postern_memory::{SMALL_BYTES, Share};
 
 /// Credit grows from this as the client reads, so that idle consumers hold little of the node's budget.
 const FIRST_CREDIT: usize = 64 << 10;
@@ -69,7 +69,7 @@ impl Credit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::Budget;
+    use postern_memory::Budget;
 
     #[test]
     fn the_queue_is_given_exactly_the_credit_as_that_grows_and_shrinks() {

@@ -2,9 +2,9 @@ use postern_cluster::ProposeError;
 use postern_protocol::{Excess, InvalidArgument};
 
 use super::DeliveryTag;
-use crate::auth::{Access, Throttled};
-use crate::queue::Objection;
-use crate::store::StoreError;
+use crate::session::auth::{Access, Throttled};
+use postern_queue::Objection;
+use postern_store::StoreError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {

@@ -1,12 +1,12 @@
 //! What a client can do to exchanges and bindings.
 
-use postern_cluster::Id;
-use postern_cluster::catalog::{Binding, Command, Destination, is_predeclared};
+use postern_catalog::Id;
+use postern_catalog::{Binding, Command, Destination, is_predeclared};
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
 
 use super::{Client, SessionError};
-use crate::auth::Access;
+use crate::session::auth::Access;
 
 /// A binding, by the names that a client uses.
 pub struct NamedBinding<'a> {

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use postern_cluster::QueueId;
+use postern_catalog::QueueId;
 use postern_protocol::Message;
 use tokio::time::Instant;
 
@@ -10,7 +10,7 @@ use super::attachment::Call;
 use super::handing::receipt_for;
 use super::loading::{Loader, Passage, Source};
 use super::{Done, Handed, Notice, Session};
-use crate::queue::{AttachmentId, Delivery, Verdict};
+use postern_queue::{AttachmentId, Delivery, Verdict};
 
 pub struct Fetched {
     pub queue: QueueId,

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
 use postern_protocol::Message;
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
 use super::loading::Passage;
 use super::unsettled::{DeliveryTag, Held, Receipt, Unsettled};
-use crate::queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
+use postern_queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
 
 /// All that a client is told of a delivery beside the message.
 pub struct Label {

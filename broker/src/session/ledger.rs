@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use postern_protocol::{Message, Timestamp};
 
 use super::{Handed, SessionError};
-use crate::queue::{Fate, weight};
+use postern_queue::{Fate, weight};
 
 /// What a request costs in memory, beside its message.
 const REQUEST_WEIGHT: usize = 384;

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use postern_cluster::QueueId;
+use postern_catalog::QueueId;
 use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
-use crate::memory::{Reservation, SMALL_BYTES};
-use crate::node::Node;
-use crate::queue::Delivery;
-use crate::store::{Seq, StoreError};
+use crate::server::node::Node;
+use postern_memory::{Reservation, SMALL_BYTES};
+use postern_queue::Delivery;
+use postern_queue::Seq;
+use postern_store::StoreError;
 
 /// How long a load is kept that no session asks for.
 const UNASKED_LIMIT: Duration = Duration::from_millis(500);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use postern_cluster::catalog::{Catalog, MaskingRule, Queue};
+use postern_catalog::{Catalog, MaskingRule, Queue};
 use postern_protocol::Message;
 use postern_protocol::death::former_queues;
 

@@ -5,6 +5,7 @@
 
 mod attachment;
 mod attachments;
+pub mod auth;
 mod browsing;
 mod client;
 mod consumers;
@@ -30,8 +31,8 @@ use std::collections::VecDeque;
 use std::task::Context;
 use std::time::Duration;
 
-use postern_cluster::QueueId;
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
+use postern_catalog::QueueId;
 use postern_protocol::{Message, Timestamp};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -59,10 +60,10 @@ pub use single::Published;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 
-use crate::auth::Access;
-pub use crate::forward::{Mailbox, REPLY_QUEUE};
-use crate::memory::Share;
-use crate::queue::{Admission, ConsumerNumber, Parting, Settlement};
+pub use crate::engine::forward::{Mailbox, REPLY_QUEUE};
+use crate::session::auth::Access;
+use postern_memory::Share;
+use postern_queue::{Admission, ConsumerNumber, Parting, Settlement};
 
 pub struct Session<T> {
     client: Client,

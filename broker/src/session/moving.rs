@@ -8,16 +8,16 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use bytes::Bytes;
-use postern_cluster::QueueId;
-use postern_cluster::catalog::{MoveOrder, MoveTarget};
+use postern_catalog::QueueId;
+use postern_catalog::{MoveOrder, MoveTarget};
 use postern_protocol::Message;
 use tokio::time::{sleep, timeout};
 
 use super::attachments::Attachments;
 use super::{Browser, Client, Masks, SessionError};
-use crate::exchange::Destinations;
-use crate::queue::{Answer, Departure, Operation, Room, Survey, SurveyRequest};
-use crate::store::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
+use postern_queue::{Answer, Departure, Operation, Room, Survey, SurveyRequest};
+use postern_queue::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
+use postern_routing::Destinations;
 
 const BATCH: PageSize = PageSize {
     count: 2000,

@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use postern_cluster::QueueId;
+use postern_catalog::QueueId;
 use postern_protocol::Message;
 use tokio::time::{Instant, sleep};
 
 use super::attachments::Attachments;
 use super::ledger::{Ledger, Ticket};
 use super::{Client, Copies, Done, SessionError};
-use crate::exchange::Destinations;
-use crate::forward::ReplyAddress;
-use crate::node::Node;
-use crate::queue::{Arrival, Operation, Settlement, weight};
-use crate::store::{Cargo, HANDOFF_PATIENCE, Handoff, HandoffId, MAX_COPY_BYTES};
+use crate::engine::forward::ReplyAddress;
+use crate::server::node::Node;
+use postern_queue::{Arrival, Operation, Settlement, weight};
+use postern_queue::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
+use postern_routing::Destinations;
+use postern_store::HANDOFF_PATIENCE;
 
 const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
 use postern_protocol::http::Returned;
 use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
@@ -12,14 +12,14 @@ use super::attachments::{Attachments, Report, until};
 use super::loading::{Source, load_all};
 use super::queues::unless_refused;
 use super::{Browser, Client, SessionError};
-use crate::auth::Access;
-use crate::memory::{Reservation, SMALL_BYTES, Share, is_large};
-use crate::node::Node;
-use crate::queue::{
+use crate::server::node::Node;
+use crate::session::auth::Access;
+use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
+use postern_queue::Payload;
+use postern_queue::{
     Answer, Delivery, DeliveryKind, LeaseAct, LeaseRequest, Operation, Parting, Poll, Settlement,
     Verdict, held_bytes,
 };
-use crate::store::Payload;
 
 #[derive(Clone, Copy)]
 pub struct PollTerms {

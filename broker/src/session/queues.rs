@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use postern_cluster::catalog::{Command, Outcome, Queue, QueueDeclaration, Refusal};
-use postern_cluster::{ProposeError, QueueId};
+use postern_catalog::QueueId;
+use postern_catalog::{Command, Outcome, Queue, QueueDeclaration, Refusal};
+use postern_cluster::ProposeError;
 use postern_protocol::{Dialect, QueueArguments, QueueOptions, check_unreserved};
 use tokio::time::timeout;
 
 use super::attachments::Attachments;
 use super::{Client, SessionError};
-use crate::auth::Access;
-use crate::forward::ReplyAddress;
-use crate::queue::{Answer, Counts, Objection, Operation};
+use crate::engine::forward::ReplyAddress;
+use crate::session::auth::Access;
+use postern_queue::{Answer, Counts, Objection, Operation};
 
 /// A client that reconnects can be quicker than the deletion of its last connection's exclusive queue.
 const DEPARTURE_PATIENCE: Duration = Duration::from_secs(2);

@@ -1,13 +1,13 @@
 //! Turns what queues report into the outcomes of a session's requests.
 
-use postern_cluster::QueueId;
+use postern_catalog::QueueId;
 
 use super::attachment::Call;
 use super::attachments::Report;
 use super::consumers::Arrived;
 use super::fetching::Fetched;
 use super::{Done, Outcome, Session};
-use crate::queue::{Admission, Answer, AttachmentId, Fate, Objection, Operation, Subscription};
+use postern_queue::{Admission, Answer, AttachmentId, Fate, Objection, Operation, Subscription};
 
 impl<T> Session<T> {
     pub(super) fn note(&mut self, report: Report) {

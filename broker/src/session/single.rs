@@ -7,7 +7,7 @@ use postern_protocol::Message;
 
 use super::attachments::until;
 use super::{Client, Session, SessionError};
-use crate::queue::{Admission, Objection};
+use postern_queue::{Admission, Objection};
 
 /// The queues that it was routed to, by what they did with it.
 #[derive(Default)]

@@ -7,8 +7,8 @@ use postern_protocol::Message;
 use super::consuming::check_settling;
 use super::unsettled::Held;
 use super::{DeliveryTag, Session, SessionError};
-use crate::auth::Access;
-use crate::queue::Verdict;
+use crate::session::auth::Access;
+use postern_queue::Verdict;
 
 pub(super) struct Transaction<T> {
     publishes: Vec<(T, Message)>,

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_cluster::catalog::Queue;
+use postern_catalog::Queue;
 use tokio::time::Instant;
 
-use crate::queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Settlement, Verdict};
-use crate::store::Seq;
+use postern_queue::Seq;
+use postern_queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Settlement, Verdict};
 
 /// A look for overdue deliveries walks them all, so the next is at least this much later.
 const CHECK_PAUSE: Duration = Duration::from_millis(100);

@@ -25,7 +25,7 @@ use topology::Topology;
 
 use super::CliError;
 use super::client::ConnectArgs;
-use crate::signals::stop_signal;
+use crate::server::signals::stop_signal;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// With no progress for this long, what has not arrived counts as lost.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::plan::{NodePlan, Plan};
 use crate::cli::table::aligned;
-use crate::settings::{Settings, reachable};
+use crate::server::settings::{Settings, reachable};
 
 /// Where the client commands connect unless told otherwise.
 const CLIENT_DEFAULT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 5678);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crate::private_database::PrivateDatabaseError;
-use crate::settings::SettingsError;
+use crate::server::private_database::PrivateDatabaseError;
+use crate::server::settings::SettingsError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DevError {

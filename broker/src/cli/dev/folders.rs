@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::DevError;
-use crate::lock_file;
+use crate::server::lock_file;
 
 const MEMBERS_FILE: &str = "dev-members";
 const MAX_MEMBERS_BYTES: u64 = 4096;

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::DevError;
 use super::plan::{NodePlan, Plan};
-use crate::settings::{Layers, Secret, VARIABLE_PREFIX, reachable, variable_name};
+use crate::server::settings::{Layers, Secret, VARIABLE_PREFIX, reachable, variable_name};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);

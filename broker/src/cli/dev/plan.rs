@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use super::{DevError, folders};
-use crate::settings::{Layers, Settings, reachable};
+use crate::server::settings::{Layers, Settings, reachable};
 
 pub(super) struct Plan {
     pub nodes: Vec<NodePlan>,

@@ -12,8 +12,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use crate::cli::CliError;
 use crate::cli::dev::node_folder;
 use crate::cli::login::{LoginArgs, read_secret};
-use crate::management::OperatorFile;
-use crate::tls;
+use crate::frontends::management::OperatorFile;
+use crate::server::tls;
 
 /// The node gives up sooner on all but an import.
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -1,0 +1,20 @@
+//! What a queue is and how it behaves, with no I/O, clock or randomness.
+
+mod model;
+pub mod rules;
+mod stats;
+mod wire;
+
+pub use model::*;
+pub use stats::{Levels, Totals};
+pub use wire::*;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

@@ -1,0 +1,287 @@
+//! A queue as it is stored: its rows, its state, and what one commit changes.
+
+mod listed;
+mod moves;
+mod payload;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use postern_catalog::QueueId;
+
+use postern_protocol::death::{Death, Reason};
+use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use listed::{Listed, PageSize, Spot};
+pub use moves::{Forward, MoveProgress, MoveTicket};
+pub use payload::{CachedRow, Payload};
+
+/// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
+pub type Seq = u64;
+
+const PRIORITY_SHIFT: u32 = 55;
+
+pub fn priority_of(seq: Seq) -> u8 {
+    (seq >> PRIORITY_SHIFT) as u8
+}
+
+/// A queue as of one commit.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct QueueState {
+    pub version: u64,
+    pub positions: Positions,
+    /// Ready and unacknowledged, but not dead.
+    pub messages: u64,
+    /// The size of those messages' bodies.
+    pub bytes: u64,
+    pub dead: u64,
+    pub delayed: u64,
+}
+
+/// Stored by position: add fields at the end, with a default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Positions {
+    /// One for each priority that has ever had a message.
+    pub lanes: Vec<LaneState>,
+    pub next_delay_number: u64,
+    /// Of a stream's newest messages.
+    pub last_appended_at: Timestamp,
+    /// The latest moves out of this queue.
+    #[serde(default)]
+    pub moves: Vec<MoveProgress>,
+    /// Written only at a clean stop.
+    #[serde(default)]
+    pub leases: Vec<Lease>,
+    /// False if the first release wrote this, which could move a cursor past rows that it had not seen.
+    #[serde(default)]
+    pub has_checked_cursors: bool,
+}
+
+/// A message in flight that no attachment holds. Stored by position, as is its stub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub id: MessageId,
+    pub stub: Stub,
+    pub until: Timestamp,
+}
+
+/// Stored by position: add fields at the end, with a default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaneState {
+    /// No live message is before this.
+    pub first_seq: Seq,
+    pub next_seq: Seq,
+    /// No consumer has seen a message from here on. Known only after a clean stop.
+    pub unseen_seq: Option<Seq>,
+}
+
+impl LaneState {
+    pub fn unused(priority: u8) -> Self {
+        let first_seq = Seq::from(priority) << PRIORITY_SHIFT;
+        Self {
+            first_seq,
+            next_seq: first_seq,
+            unseen_seq: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row<M = Message> {
+    pub seq: Seq,
+    pub failures: u32,
+    pub expires_at: Option<Timestamp>,
+    pub message: M,
+}
+
+impl Row {
+    pub fn stub(&self) -> Stub {
+        let Self {
+            seq,
+            failures,
+            expires_at,
+            ref message,
+        } = *self;
+        Stub {
+            seq,
+            failures,
+            expires_at,
+            size: message.body().len() as u32,
+            since: Some(message.due_at()),
+            properties_size: message.properties().len() as u32,
+        }
+    }
+}
+
+/// A row without its contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stub {
+    pub seq: Seq,
+    pub failures: u32,
+    /// Of the body.
+    pub size: u32,
+    pub expires_at: Option<Timestamp>,
+    /// What its age counts from. Known in a stream, and otherwise only if the contents have been seen.
+    pub since: Option<Timestamp>,
+    #[serde(default)]
+    pub properties_size: u32,
+}
+
+impl Stub {
+    pub fn stored_bytes(&self) -> usize {
+        self.size as usize + self.properties_size as usize
+    }
+}
+
+/// A place in the order in which a queue's messages expire, or in which their delays end.
+pub type TimeKey = (Timestamp, u64);
+
+/// A message that waits for the time in its key.
+#[derive(Clone, Debug)]
+pub struct Delayed<C> {
+    pub key: TimeKey,
+    /// Zero unless it waits to be retried, when it keeps the expiry that it had.
+    pub failures: u32,
+    pub expires_at: Option<Timestamp>,
+    pub contents: C,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct HandoffId {
+    pub number: u64,
+    /// The run of the node that wrote the row.
+    pub origin: u64,
+}
+
+impl HandoffId {
+    /// The origin of publishes from SQL. Their numbers are their ids in the inbox, whichever leader routes them.
+    pub const INBOX: u64 = 0;
+}
+
+/// Bounds what a wide fan-out multiplies a batch of messages into.
+pub const MAX_COPY_BYTES: usize = 8 << 20;
+
+/// Work that is to reach all of `queues`, or none.
+#[derive(Clone)]
+pub struct Handoff {
+    pub id: HandoffId,
+    pub cargo: Cargo,
+    pub queues: Arc<[QueueId]>,
+}
+
+impl Handoff {
+    pub fn destinations(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.iter().copied()
+    }
+}
+
+#[derive(Clone)]
+pub enum Cargo {
+    Message(Message),
+    /// A transaction's acks and rejections, encoded.
+    Settlements(Bytes),
+}
+
+impl Cargo {
+    pub fn size(&self) -> usize {
+        let (properties, body) = self.properties_and_body();
+        properties.len() + body.len()
+    }
+
+    pub fn properties_and_body(&self) -> (&[u8], &[u8]) {
+        match self {
+            Self::Message(message) => (message.properties(), message.body()),
+            Self::Settlements(encoded) => (&[], encoded),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailedRow {
+    pub failures: u32,
+    /// Set when the message is kept as dead.
+    pub dead: Option<Reason>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    pub contents: Contents,
+    pub death: Death,
+}
+
+#[derive(Clone, Debug)]
+pub enum Contents {
+    /// A row that the same commit deletes.
+    Stored(Stub),
+    AtHand(Message),
+}
+
+impl Contents {
+    pub fn at_hand(&self) -> Option<&Message> {
+        match self {
+            Self::Stored(_) => None,
+            Self::AtHand(message) => Some(message),
+        }
+    }
+}
+
+/// What one commit does to one queue. No row is both failed and deleted.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    pub inserts: Vec<Row>,
+    pub deletes: Vec<Seq>,
+    pub failed: BTreeMap<Seq, FailedRow>,
+    pub dead_letters: Vec<DeadLetter>,
+    pub taken: Vec<HandoffId>,
+    /// Of the inserts, in a stream.
+    pub appended_at: Option<Timestamp>,
+    pub delayed: Vec<Delayed<Contents>>,
+    /// The delayed rows to delete.
+    pub woken: Vec<TimeKey>,
+    /// Each with the end of its window.
+    pub seen_keys: BTreeMap<KeyDigest, Timestamp>,
+    /// Publishes from SQL that the queue turned away, whose publisher cannot be told.
+    pub undelivered: Vec<Message>,
+    pub forwards: Vec<Forward>,
+    /// The weight of what the statement copies, rewrites or deletes within the database.
+    pub stored_bytes: usize,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.deletes.is_empty() && self.only_deletes()
+    }
+
+    pub fn only_deletes(&self) -> bool {
+        self.inserts.is_empty() && !self.has_extras() && !self.has_features()
+    }
+
+    pub fn has_extras(&self) -> bool {
+        !(self.failed.is_empty() && self.dead_letters.is_empty() && self.taken.is_empty())
+    }
+
+    pub fn has_features(&self) -> bool {
+        !(self.delayed.is_empty()
+            && self.woken.is_empty()
+            && self.seen_keys.is_empty()
+            && self.undelivered.is_empty()
+            && self.forwards.is_empty())
+    }
+
+    /// All that the statement must carry.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        let dead = self.dead_letters.iter().map(|letter| &letter.contents);
+        let delayed = self.delayed.iter().map(|delayed| &delayed.contents);
+        let moved = dead
+            .chain(delayed)
+            .chain(self.forwards.iter().map(|each| &each.body))
+            .filter_map(Contents::at_hand);
+        self.inserts
+            .iter()
+            .map(|row| &row.message)
+            .chain(moved)
+            .chain(&self.undelivered)
+    }
+}

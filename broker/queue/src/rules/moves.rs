@@ -1,0 +1,103 @@
+//! Moves. A message leaves in the commit that writes its handoff rows, and comes back if it is refused.
+
+use postern_catalog::QueueId;
+use postern_protocol::Message;
+
+use super::Rules;
+use super::settle::stub_among;
+use crate::Departure;
+use crate::{Contents, Forward, MoveProgress, MoveTicket, Stub};
+
+/// How many moves' counts the queue's state keeps.
+const MOVES_REMEMBERED: usize = 16;
+
+impl Rules {
+    /// `stored` is the database's answer, in order, where [`Self::needs_stub`] asked for one.
+    pub fn move_out(
+        &mut self,
+        move_id: u64,
+        departures: Vec<Departure>,
+        stored: &[Stub],
+    ) -> MoveProgress {
+        for Departure {
+            seq,
+            queues,
+            properties,
+            ticket,
+        } in departures
+        {
+            let Some(stub) = self.take_out_of_turn(seq, stub_among(stored, seq)) else {
+                continue;
+            };
+            for to in queues {
+                self.forward(Forward {
+                    to,
+                    ticket: ticket.clone(),
+                    properties: properties.clone(),
+                    body: Contents::Stored(stub),
+                });
+            }
+            self.delete(seq, stub.stored_bytes());
+            self.pending_totals.moved += 1;
+            self.progress_of(move_id).moved += 1;
+        }
+        let known = self
+            .moves
+            .iter()
+            .find(|progress| progress.move_id == move_id);
+        known.copied().unwrap_or(MoveProgress {
+            move_id,
+            ..MoveProgress::default()
+        })
+    }
+
+    /// For a handoff row with a ticket. `me` is this queue.
+    pub fn move_in(&mut self, message: Message, ticket: MoveTicket, me: QueueId) {
+        if ticket.refused_by.is_some() {
+            let progress = self.progress_of(ticket.move_id);
+            (progress.moved, progress.refused_by) =
+                (progress.moved.saturating_sub(1), ticket.refused_by);
+            self.pending_totals.published += 1;
+            self.enqueue(message, ticket.failures, ticket.expires_at);
+        } else if self.is_full_for(&message) {
+            self.pending_totals.refused += 1;
+            let (to, properties) = (ticket.source, ticket.properties.clone());
+            let ticket = MoveTicket {
+                refused_by: Some(me),
+                ..ticket
+            };
+            self.forward(Forward {
+                to,
+                ticket,
+                properties,
+                body: Contents::AtHand(message),
+            });
+        } else {
+            self.pending_totals.published += 1;
+            self.enqueue_new(message);
+        }
+    }
+
+    fn forward(&mut self, forward: Forward) {
+        self.weigh_copy(&forward.body);
+        self.pending.forwards.push(forward);
+    }
+
+    /// The move that is used last is forgotten last.
+    fn progress_of(&mut self, move_id: u64) -> &mut MoveProgress {
+        let known = self
+            .moves
+            .iter()
+            .position(|progress| progress.move_id == move_id);
+        let progress = known.map(|index| self.moves.remove(index));
+        self.moves.truncate(MOVES_REMEMBERED - 1);
+        self.moves.insert(
+            0,
+            progress.unwrap_or(MoveProgress {
+                move_id,
+                ..MoveProgress::default()
+            }),
+        );
+        &mut self.moves[0]
+    }
+}

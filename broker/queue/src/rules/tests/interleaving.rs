@@ -1,0 +1,356 @@
+//! Commits, reads and crashes at any moment: what must hold however they interleave.
+
+use std::cmp::Reverse;
+
+use proptest::sample::Index;
+
+use super::tables::Driven;
+use super::*;
+use crate::priority_of;
+use crate::{Admission, DeliveryKind, Fate, Parting, Settlement, Verdict};
+
+const LIMIT: u32 = 3;
+/// The attachment that fetches.
+const POLLER: u64 = 7;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Publish(Vec<Sent>),
+    BeginCommit,
+    EndCommit,
+    Subscribe(u64, u32),
+    Detach(u64, Parting),
+    /// The client has not seen this many of its last deliveries.
+    Cancel(u64, usize),
+    Deliver,
+    Fetch,
+    Purge,
+    Settle(Index, Verdict),
+    BeginRead(usize),
+    EndRead,
+    Wait(u64),
+    Crash,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let verdict = select(vec![
+        Verdict::Ack,
+        Verdict::Discard,
+        Verdict::Reject,
+        Verdict::Requeue,
+        Verdict::Release,
+    ]);
+    let parting = select(vec![Parting::ClientLeft, Parting::Interrupted]);
+    prop_oneof![
+        10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
+        10 => Just(Step::BeginCommit),
+        10 => Just(Step::EndCommit),
+        3 => (0..3_u64, 1..4_u32).prop_map(|(id, prefetch)| Step::Subscribe(id, prefetch)),
+        3 => (0..3_u64, parting).prop_map(|(id, parting)| Step::Detach(id, parting)),
+        2 => (0..3_u64, 0..3_usize).prop_map(|(id, unseen)| Step::Cancel(id, unseen)),
+        12 => Just(Step::Deliver),
+        3 => Just(Step::Fetch),
+        1 => Just(Step::Purge),
+        12 => (any::<Index>(), verdict).prop_map(|(index, verdict)| Step::Settle(index, verdict)),
+        10 => (1..1500_usize).prop_map(Step::BeginRead),
+        10 => Just(Step::EndRead),
+        5 => (1..20_u64).prop_map(Step::Wait),
+        1 => Just(Step::Crash),
+    ]
+}
+
+type Place = (Reverse<u8>, Seq);
+
+fn place(seq: Seq) -> Place {
+    (Reverse(priority_of(seq)), seq)
+}
+
+struct World {
+    queue: Driven,
+    prefetches: BTreeMap<u64, u32>,
+    held: Vec<(u64, Delivery)>,
+    /// Committed, and neither held nor gone.
+    ready: BTreeSet<Place>,
+    /// By the messages' numbers.
+    seen: BTreeSet<u64>,
+    published: u64,
+    is_purging: bool,
+}
+
+impl World {
+    fn new(setup: Setup) -> Self {
+        let (prefetches, held, ready, seen, published, is_purging) = Default::default();
+        Self {
+            queue: Driven::new(setup),
+            prefetches,
+            held,
+            ready,
+            seen,
+            published,
+            is_purging,
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        let rules = &mut self.queue.rules;
+        match step {
+            // As in the actor, operations wait behind a purge.
+            Step::Publish(_)
+            | Step::Fetch
+            | Step::Settle(..)
+            | Step::Detach(..)
+            | Step::Cancel(..)
+                if self.is_purging =>
+            {
+                self.purge()
+            }
+            Step::Publish(batch) => batch.into_iter().for_each(|sent| self.publish(sent)),
+            Step::BeginCommit => self.queue.begin_commit(),
+            Step::EndCommit => {
+                let fresh = self.queue.end_commit();
+                self.ready.extend(fresh.iter().copied().map(place));
+                self.deliver(&fresh);
+            }
+            Step::Subscribe(id, prefetch) => {
+                self.prefetches.insert(id, prefetch);
+                rules.subscribe(
+                    AttachmentId(id),
+                    subscription(Terms {
+                        prefetch,
+                        ..Terms::default()
+                    }),
+                );
+            }
+            Step::Detach(id, parting) => self.detach(id, parting),
+            Step::Cancel(id, unseen) => {
+                self.cancel(id, unseen);
+                self.detach(id, Parting::Interrupted);
+            }
+            Step::Deliver => self.deliver(&[]),
+            Step::Fetch => match rules.fetch((AttachmentId(POLLER), 0)) {
+                Fetched::Message(delivery) => self.receive(POLLER, delivery, false),
+                Fetched::Nothing => assert_eq!(rules.levels().ready, 0),
+                Fetched::NotLoaded => {}
+            },
+            Step::Purge => self.purge(),
+            Step::Settle(index, verdict) if !self.held.is_empty() => {
+                self.settle(index.index(self.held.len()), verdict)
+            }
+            Step::Settle(..) => {}
+            Step::BeginRead(limit) => self.queue.begin_read(limit, 1 + limit / 300),
+            Step::EndRead => _ = self.queue.end_read(),
+            Step::Wait(millis) => rules.now.0 += 1000 * millis,
+            Step::Crash => {
+                self.queue.crash();
+                (self.prefetches, self.held, self.is_purging) = Default::default();
+                self.ready = self.queue.tables.rows.keys().copied().map(place).collect();
+            }
+        }
+        self.judge_removals();
+        let Levels { ready, unacked, .. } = self.queue.rules.levels();
+        assert_eq!(
+            (ready, unacked),
+            (self.ready.len() as u64, self.held.len() as u64)
+        );
+        assert!(!self.queue.rules.is_miscounted());
+    }
+
+    fn arguments(&self) -> &QueueArguments {
+        &self.queue.rules.setup.arguments
+    }
+
+    fn has_expired(&self, seq: Seq) -> bool {
+        self.queue.tables.rows[&seq]
+            .expires_at
+            .is_some_and(|time| time <= self.queue.rules.now)
+    }
+
+    fn is_too_long(&self) -> bool {
+        self.arguments().overflow == Overflow::DropHead
+            && self
+                .arguments()
+                .max_length
+                .is_some_and(|max| self.ready.len() as u64 > max)
+    }
+
+    /// The queue may remove a ready message by itself only for one of three reasons.
+    fn judge_removals(&mut self) {
+        for seq in self.queue.rules.pending.deletes.clone() {
+            let overflows = self.is_too_long() && self.ready.first() == Some(&place(seq));
+            assert!(
+                !self.ready.remove(&place(seq))
+                    || overflows
+                    || self.is_purging
+                    || self.has_expired(seq)
+            );
+        }
+    }
+
+    fn publish(&mut self, sent: Sent) {
+        let refuses = self.arguments().overflow != Overflow::DropHead;
+        let limit = self
+            .arguments()
+            .max_length
+            .filter(|_| refuses)
+            .unwrap_or(u64::MAX);
+        let Driven { rules, tables, .. } = &mut self.queue;
+        let waiting = self.ready.len() as u64
+            + rules.incoming.messages
+            + u64::from(sent.delay > 0) * rules.delays.count;
+        self.published += 1;
+        assert!(
+            match tables.publish(rules, sent.message(self.published, rules.now)) {
+                Admission::Taken => waiting < limit || !self.prefetches.is_empty(),
+                Admission::Refused => waiting >= limit,
+                Admission::Duplicate => sent.key.is_some(),
+            }
+        );
+    }
+
+    fn detach(&mut self, id: u64, parting: Parting) {
+        assert!(self.queue.rules.detach(AttachmentId(id), parting));
+        self.prefetches.remove(&id);
+        let retries_at_once = self.arguments().shortest_retry.is_none();
+        let returns = |held: &Delivery| {
+            parting == Parting::Interrupted || (held.count < LIMIT && retries_at_once)
+        };
+        let held = self
+            .held
+            .extract_if(.., |(holder, _)| *holder == id)
+            .map(|(_, delivery)| delivery);
+        self.ready
+            .extend(held.filter(returns).map(|delivery| place(delivery.seq)));
+    }
+
+    fn cancel(&mut self, id: u64, unseen: usize) {
+        let number = |delivery: &Delivery| {
+            if let DeliveryKind::Claim { number, .. } = delivery.kind {
+                number
+            } else {
+                0
+            }
+        };
+        let last_seen = self
+            .held
+            .iter()
+            .rev()
+            .filter(|(holder, _)| *holder == id)
+            .nth(unseen)
+            .map(|(_, held)| number(held));
+        self.queue.rules.cancel(
+            (AttachmentId(id), 1),
+            last_seen.map(|number| (AttachmentId(id), number)),
+        );
+        for (_, delivery) in self.held.extract_if(.., |(holder, held)| {
+            *holder == id && Some(number(held)) > last_seen
+        }) {
+            self.ready.insert(place(delivery.seq));
+            self.seen
+                .retain(|number| delivery.redelivered || *number != number_in(&delivery.message));
+        }
+    }
+
+    fn purge(&mut self) {
+        self.is_purging = true;
+        let is_finished = self.queue.rules.purge().is_some();
+        self.judge_removals();
+        self.is_purging = !is_finished;
+        assert!(
+            self.is_purging || (self.ready.is_empty() && self.queue.rules.levels().delayed == 0)
+        );
+    }
+
+    fn deliver(&mut self, fresh: &[Seq]) {
+        while let Some((AttachmentId(id), delivery)) = self.queue.rules.next_delivery() {
+            assert!(
+                self.held.iter().filter(|(holder, _)| *holder == id).count()
+                    < self.prefetches[&id] as usize
+            );
+            let is_fresh = fresh.contains(&delivery.seq);
+            self.receive(id, delivery, is_fresh);
+        }
+        self.queue.rules.shed();
+    }
+
+    fn receive(&mut self, id: u64, delivery: Delivery, is_fresh: bool) {
+        self.judge_removals();
+        assert_eq!(
+            self.ready.pop_first(),
+            Some(place(delivery.seq)),
+            "the first ready message goes first"
+        );
+        assert!(self.seen.insert(number_in(&delivery.message)) || delivery.redelivered);
+        assert!(delivery.count <= LIMIT && (is_fresh || !self.has_expired(delivery.seq)));
+        assert!(delivery.message.due_at() <= self.queue.rules.now);
+        self.held.push((id, delivery));
+    }
+
+    fn settle(&mut self, index: usize, verdict: Verdict) {
+        let (id, Delivery { seq, count, .. }) = self.held.remove(index);
+        let expelled = |otherwise| {
+            if self.queue.rules.setup.death.is_some() {
+                Fate::DeadLettered
+            } else {
+                otherwise
+            }
+        };
+        let expected = match verdict {
+            Verdict::Ack | Verdict::Discard => Fate::Removed,
+            Verdict::Reject => expelled(Fate::Removed),
+            Verdict::Requeue if count == LIMIT => expelled(Fate::KeptAsDead),
+            _ if self.has_expired(seq) => expelled(Fate::Removed),
+            _ => Fate::Requeued,
+        };
+        let settlement = Settlement {
+            seq,
+            verdict,
+            delivered_by: Some(AttachmentId(id)),
+        };
+        assert_eq!(self.queue.rules.settle(settlement, &[]), expected);
+        let is_delayed = verdict == Verdict::Requeue && self.arguments().shortest_retry.is_some();
+        self.ready
+            .extend((expected == Fate::Requeued && !is_delayed).then_some(place(seq)));
+    }
+
+    fn run_round(&mut self) {
+        if self.is_purging {
+            self.take(Step::Purge);
+        }
+        let round = [
+            Step::EndCommit,
+            Step::EndRead,
+            Step::Deliver,
+            Step::BeginCommit,
+            Step::BeginRead(600),
+        ];
+        round.into_iter().for_each(|step| self.take(step));
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn any_history_keeps_order_limits_and_counts_and_can_be_drained(
+        (arguments, has_target) in (any_arguments(), any::<bool>()),
+        steps in prop::collection::vec(step(), 0..300),
+    ) {
+        let mut world = World::new(setup(arguments, has_target));
+        steps.into_iter().for_each(|step| world.take(step));
+
+        for wait in [30, 100, 100] {
+            world.take(Step::Wait(wait));
+            (0..150).for_each(|_| world.run_round());
+        }
+        prop_assert!(!world.is_too_long() && !world.ready.iter().any(|(_, seq)| world.has_expired(*seq)));
+
+        world.take(Step::Subscribe(9, 3));
+        for _ in 0..300 {
+            world.run_round();
+            while !world.held.is_empty() {
+                world.settle(0, Verdict::Ack);
+            }
+        }
+        prop_assert!(world.queue.tables.rows.is_empty() && world.queue.tables.delayed.is_empty());
+    }
+}

@@ -1,0 +1,220 @@
+//! What PostgreSQL would hold of one queue.
+
+use postern_protocol::KeyDigest;
+
+use super::*;
+use crate::Admission;
+use crate::{Contents, Delayed, FailedRow, Row, TimeKey};
+
+#[derive(Default)]
+pub struct Tables {
+    pub state: QueueState,
+    /// The live ones.
+    pub rows: BTreeMap<Seq, Row>,
+    pub append_times: BTreeMap<Seq, Timestamp>,
+    pub delayed: BTreeMap<TimeKey, Delayed<Message>>,
+    pub dead_letters: Vec<(u64, Reason)>,
+    keys: BTreeMap<KeyDigest, Timestamp>,
+}
+
+impl Tables {
+    /// Rules as a new owner would load them.
+    pub fn take_over(&self, last: &Rules) -> Rules {
+        Rules {
+            now: last.now,
+            ..Rules::new(&self.state, last.setup.clone())
+        }
+    }
+
+    /// Looks the key up first, as the actor does.
+    pub fn publish(&self, rules: &mut Rules, message: Message) -> Admission {
+        rules.forget_keys();
+        let stored = |key| (key, self.keys.get(&key).copied().unwrap_or_default());
+        rules.learn_keys(rules.key_of(&message).map(stored).into_iter().collect());
+        rules.publish(message)
+    }
+
+    pub fn apply(&mut self, Commit { state, changes, .. }: &Commit) {
+        let contents = |contents: &Contents| match contents {
+            Contents::Stored(stub) if changes.deletes.contains(&stub.seq) => {
+                self.rows[&stub.seq].message.clone()
+            }
+            other => other
+                .at_hand()
+                .expect("a row that is moved is deleted")
+                .clone(),
+        };
+        for letter in &changes.dead_letters {
+            self.dead_letters
+                .push((number_of(&contents(&letter.contents)), letter.death.reason));
+        }
+        for added in &changes.delayed {
+            let Delayed {
+                key,
+                failures,
+                expires_at,
+                ..
+            } = *added;
+            let row = Delayed {
+                key,
+                failures,
+                expires_at,
+                contents: contents(&added.contents),
+            };
+            assert!(self.delayed.insert(key, row).is_none());
+        }
+        changes
+            .woken
+            .iter()
+            .for_each(|key| assert!(self.delayed.remove(key).is_some()));
+        for (seq, FailedRow { failures, dead }) in &changes.failed {
+            self.rows.get_mut(seq).unwrap().failures = *failures;
+            self.rows.retain(|kept, _| dead.is_none() || kept != seq);
+        }
+        changes
+            .deletes
+            .iter()
+            .for_each(|seq| assert!(self.rows.remove(seq).is_some()));
+        for row in &changes.inserts {
+            assert!(self.rows.insert(row.seq, row.clone()).is_none());
+            self.append_times
+                .extend(changes.appended_at.map(|time| (row.seq, time)));
+        }
+        self.keys.extend(&changes.seen_keys);
+
+        let bytes = self
+            .rows
+            .values()
+            .map(|row| row.message.body().len() as u64)
+            .sum();
+        assert_eq!(
+            (state.messages, state.bytes, state.delayed),
+            (self.rows.len() as u64, bytes, self.delayed.len() as u64)
+        );
+        let is_in_a_lane = |seq| {
+            state
+                .positions
+                .lanes
+                .iter()
+                .any(|lane| (lane.first_seq..lane.next_seq).contains(seq))
+        };
+        assert!(self.rows.keys().all(is_in_a_lane));
+        self.state = state.clone();
+    }
+
+    /// Brings at most `count` of anything.
+    pub fn read(&self, read: &Read, count: usize) -> Found {
+        let (mut rows, mut found): (Vec<_>, _) =
+            (self.rows.values().cloned().collect(), Found::default());
+        match read {
+            Read::Page(range, _)
+            | Read::ToPurge(range)
+            | Read::StreamPage(_, range, _)
+            | Read::Oldest(range, _) => rows.retain(|row| range.contains(&row.seq)),
+            Read::Returned(seqs, _) => rows.retain(|row| seqs.contains(&row.seq)),
+            Read::Expiring(start, now) => {
+                rows.retain(|row| row.expires_at.is_some_and(|time| (time, row.seq) >= *start));
+                rows.sort_by_key(|row| row.expires_at);
+                rows.truncate(
+                    1 + rows
+                        .iter()
+                        .filter(|row| row.expires_at <= Some(*now))
+                        .count(),
+                );
+            }
+            Read::Due { start, until, .. } => {
+                let later = || self.delayed.range(start..).map(|(_, row)| row.clone());
+                found.due = later()
+                    .filter(|row| row.key.0 <= *until)
+                    .take(count)
+                    .collect();
+                found.next_due = later()
+                    .next()
+                    .map(|row| row.key)
+                    .filter(|_| found.due.is_empty());
+            }
+            Read::At(_) => {}
+            Read::Seek(_, time) => {
+                found.offset = self
+                    .rows
+                    .keys()
+                    .copied()
+                    .find(|seq| self.append_times[seq] >= *time)
+            }
+        }
+        rows.truncate(count);
+        let stubs = rows
+            .iter()
+            .map(|row| Stub {
+                since: self.append_times.get(&row.seq).copied(),
+                ..row.stub()
+            })
+            .collect();
+        Found {
+            stubs,
+            rows: rows.into_iter().map(Into::into).collect(),
+            ..found
+        }
+    }
+}
+
+/// The rules and their tables, with a commit and a read that may be under way.
+pub struct Driven {
+    pub rules: Rules,
+    pub tables: Tables,
+    committing: Option<Commit>,
+    reading: Option<(Read, Found)>,
+}
+
+impl Driven {
+    pub fn new(setup: Setup) -> Self {
+        let tables = Tables::default();
+        Self {
+            rules: Rules::new(&tables.state, setup),
+            tables,
+            committing: None,
+            reading: None,
+        }
+    }
+
+    pub fn crash(&mut self) {
+        (self.rules, self.committing, self.reading) =
+            (self.tables.take_over(&self.rules), None, None);
+    }
+
+    pub fn begin_commit(&mut self) {
+        self.committing
+            .get_or_insert_with(|| self.rules.begin_commit(false));
+    }
+
+    /// Returns the sequences that it has made ready.
+    pub fn end_commit(&mut self) -> Vec<Seq> {
+        let Some(commit) = self.committing.take() else {
+            return Vec::new();
+        };
+        self.tables.apply(&commit);
+        let fresh = commit.changes.inserts.iter().map(|row| row.seq).collect();
+        self.rules.committed(commit.changes);
+        fresh
+    }
+
+    /// Takes the rows now and hands them over later, as a query does.
+    pub fn begin_read(&mut self, limit: usize, count: usize) {
+        self.rules.trim(limit);
+        if self.reading.is_none() {
+            self.rules.forget_removals();
+            self.reading = self
+                .rules
+                .next_read(limit)
+                .map(|read| (read.clone(), self.tables.read(&read, count)));
+        }
+    }
+
+    /// Returns whether there was one.
+    pub fn end_read(&mut self) -> bool {
+        self.reading
+            .take()
+            .map(|(read, found)| assert!(self.rules.finish_read(read, found)))
+            .is_some()
+    }
+}

@@ -1,0 +1,56 @@
+//! For clients without a connection. What they take is leased, and they name it by its id, at any node.
+
+use std::time::Duration;
+
+use postern_protocol::{KeyDigest, MessageId};
+use serde::{Deserialize, Serialize};
+
+use super::ConsumerNumber;
+use crate::Seq;
+
+/// The one consumer of an attachment that polls.
+pub const POLLER: ConsumerNumber = ConsumerNumber::MAX;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Poll {
+    pub limit: u32,
+    /// One message may go beyond this.
+    pub max_bytes: u32,
+    /// How long each lease lasts.
+    pub visibility: Duration,
+    /// How long its client means to wait.
+    pub patience: Duration,
+    /// It was waiting under an attachment that has been lost.
+    pub is_resumed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LeaseRequest {
+    pub id: MessageId,
+    pub act: LeaseAct,
+    /// Where a search has found the message.
+    pub found: Option<Seq>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum LeaseAct {
+    Ack,
+    Nack {
+        delay: Option<Duration>,
+        /// As of the delivery that failed. With them, a nack counts once, and even without a lease.
+        failures: Option<u32>,
+        /// Is remembered with the nack, which does nothing if it has been seen.
+        key: Option<KeyDigest>,
+    },
+    Extend(Duration),
+}
+
+impl LeaseAct {
+    pub fn key(self) -> Option<KeyDigest> {
+        if let Self::Nack { key, .. } = self {
+            key
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use postern_catalog::Id;
+use postern_protocol::Message;
+use postern_protocol::routing::{Hashed, binding_weight};
+use sha2::{Digest, Sha256};
+
+use super::{Destinations, Route, Router};
+
+/// Routes each key to one destination, in proportion to the weights in the bindings' keys.
+///
+/// Each destination draws a score for the key, and the best wins. So a key moves only to a destination that is
+/// added, or from one that is removed, and every node agrees with no ring to share.
+pub struct ConsistentHash {
+    hashed: Hashed,
+    weights: Vec<(Id, f64)>,
+}
+
+impl ConsistentHash {
+    /// As in RabbitMQ, only a destination's first binding counts.
+    pub fn new(hashed: Hashed, routes: &[Route]) -> Self {
+        let weight =
+            |route: &Route| Some((route.to, binding_weight(&route.binding.routing_key)?.into()));
+        let mut weights: Vec<_> = routes.iter().filter_map(weight).collect();
+        weights.dedup_by_key(|(id, _)| *id);
+        Self { hashed, weights }
+    }
+
+    fn choose(&self, key: &[u8]) -> Option<Id> {
+        let digest = Sha256::digest(key);
+        let seed = u64::from_be_bytes(std::array::from_fn(|index| digest[index]));
+        let scores = self
+            .weights
+            .iter()
+            .map(|(id, weight)| (*id, draw(seed, *id).ln() / weight));
+        scores
+            .max_by(|(_, left), (_, right)| left.total_cmp(right))
+            .map(|(id, _)| id)
+    }
+}
+
+impl Router for ConsistentHash {
+    fn route(&self, _: &str, message: &Message) -> Destinations {
+        self.choose(&self.hashed.bytes_of(message))
+            .into_iter()
+            .collect()
+    }
+
+    fn uses_keys(&self) -> bool {
+        false
+    }
+}
+
+/// Uniform between 0 and 1, by SplitMix64. A change here would move every key.
+fn draw(seed: u64, Id(id): Id) -> f64 {
+    let mut bits = seed.wrapping_add(id.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    for (shift, factor) in [
+        (30, 0xbf58_476d_1ce4_e5b9),
+        (27, 0x94d0_49bb_1331_11eb),
+        (31, 1),
+    ] {
+        bits = (bits ^ (bits >> shift)).wrapping_mul(factor);
+    }
+    bits as f64 / u64::MAX as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn choices(weights: &[f64]) -> Vec<u64> {
+        let router = ConsistentHash {
+            hashed: Hashed::RoutingKey,
+            weights: (0..).map(Id).zip(weights.to_vec()).collect(),
+        };
+        (0..10_000)
+            .map(|key| router.choose(key.to_string().as_bytes()).unwrap().0)
+            .collect()
+    }
+
+    #[test]
+    fn keys_follow_the_weights_and_move_only_to_a_newcomer() {
+        let (before, after) = (choices(&[1.0, 1.0, 3.0]), choices(&[1.0, 1.0, 3.0, 5.0]));
+        for (id, share) in [(0, 1000), (1, 1000), (2, 3000), (3, 5000)] {
+            assert!(
+                after
+                    .iter()
+                    .filter(|chosen| **chosen == id)
+                    .count()
+                    .abs_diff(share)
+                    < 150
+            );
+        }
+        assert!(
+            before
+                .iter()
+                .zip(&after)
+                .all(|(before, after)| before == after || *after == 3)
+        );
+    }
+}

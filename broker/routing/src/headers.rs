@@ -1,0 +1,80 @@
+use postern_catalog::Binding;
+use postern_protocol::routing::MATCH_MODE;
+use postern_protocol::{Dialect, Message, Table, Value};
+
+use super::{Destinations, Route, Router, distinct};
+
+/// Routes by comparing a binding's arguments with the message's headers.
+pub struct Headers(Vec<Route>);
+
+impl Headers {
+    pub fn new(routes: &[Route]) -> Self {
+        Self(routes.to_vec())
+    }
+}
+
+impl Router for Headers {
+    fn route(&self, _: &str, message: &Message) -> Destinations {
+        let headers = message.headers();
+        distinct(
+            self.0
+                .iter()
+                .filter(|route| matches(&route.binding, &headers))
+                .map(|route| route.to),
+        )
+    }
+
+    fn uses_keys(&self) -> bool {
+        false
+    }
+}
+
+/// An AMQP binding skips `x-` arguments unless its mode says otherwise.
+/// A native one compares all as they are, and matches everything if it has no criteria.
+fn matches(
+    Binding {
+        arguments, dialect, ..
+    }: &Binding,
+    headers: &Table,
+) -> bool {
+    let (mode, is_amqp) = (
+        arguments
+            .get(MATCH_MODE)
+            .and_then(Value::as_text)
+            .unwrap_or("all"),
+        *dialect == Dialect::Amqp,
+    );
+    let is_skipped = |key: &str| {
+        key == MATCH_MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"))
+    };
+    let mut criteria = arguments
+        .iter()
+        .filter(|(key, _)| !is_skipped(key))
+        .peekable();
+    let is_met = |(key, wanted): (_, &Value)| {
+        headers.get(key).is_some_and(|value| {
+            if is_amqp {
+                meets(value, wanted)
+            } else {
+                value == wanted
+            }
+        })
+    };
+    if mode.starts_with("any") {
+        (!is_amqp && criteria.peek().is_none()) || criteria.any(is_met)
+    } else {
+        criteria.all(is_met)
+    }
+}
+
+/// Compares as RabbitMQ does: no value stands for any value, a float is no integer, and text is its bytes.
+fn meets(value: &Value, wanted: &Value) -> bool {
+    match (value, wanted) {
+        (_, Value::Null) => true,
+        (Value::Float(_), Value::Int(_)) | (Value::Int(_), Value::Float(_)) => false,
+        (Value::Bytes(bytes), Value::Text(text)) | (Value::Text(text), Value::Bytes(bytes)) => {
+            bytes == text.as_bytes()
+        }
+        _ => value == wanted,
+    }
+}

@@ -1,0 +1,158 @@
+use std::collections::HashMap;
+
+use postern_catalog::Id;
+use postern_protocol::{Dialect, Message};
+
+use super::{Destinations, Route, Router, distinct};
+
+/// Routes by patterns of dot-separated words, where `*` is one word and `#` is any number.
+///
+/// The patterns form a trie, and a key walks all of its matching branches at once. So the cost is at most
+/// the key's words times the trie's nodes, however many `#` there are.
+pub struct Topic {
+    trie: Trie,
+    /// The empty key is one empty word to a native binding, and no word at all to an AMQP one.
+    for_empty_key: Destinations,
+}
+
+impl Topic {
+    pub fn new(routes: &[Route]) -> Self {
+        let (native, amqp): (Vec<_>, Vec<_>) = routes
+            .iter()
+            .partition(|route| route.binding.dialect == Dialect::Native);
+        let mut trie = Trie::new();
+        native
+            .iter()
+            .for_each(|route| trie.add(&route.binding.routing_key, route.to));
+        let mut for_empty_key = trie.matching("").to_vec();
+        for Route { to, binding } in amqp {
+            let pattern = &binding.routing_key;
+            trie.add(pattern, *to);
+            for_empty_key.extend(
+                (pattern.is_empty() || pattern.split('.').all(|word| word == "#")).then_some(to),
+            );
+        }
+        Self {
+            trie,
+            for_empty_key: distinct(for_empty_key),
+        }
+    }
+}
+
+struct Trie(Vec<Branch>);
+
+#[derive(Default)]
+struct Branch {
+    /// Indexes of the branches that follow, by the pattern's next word.
+    words: HashMap<String, usize>,
+    is_hash: bool,
+    queues: Vec<Id>,
+}
+
+impl Trie {
+    fn new() -> Self {
+        Self(vec![Branch::default()])
+    }
+
+    fn add(&mut self, pattern: &str, queue: Id) {
+        let mut at = 0;
+        for word in pattern.split('.') {
+            let fresh = self.0.len();
+            at = *self.0[at].words.entry(word.to_owned()).or_insert(fresh);
+            if at == fresh {
+                self.0.push(Branch {
+                    is_hash: word == "#",
+                    ..Branch::default()
+                });
+            }
+        }
+        self.0[at].queues.push(queue);
+    }
+
+    fn matching(&self, key: &str) -> Destinations {
+        let mut active = self.with_empty_hashes([0].into_iter());
+        for word in key.split('.') {
+            active = self.with_empty_hashes(active.iter().flat_map(|at| {
+                let branch = &self.0[*at];
+                [
+                    branch.words.get(word),
+                    branch.words.get("*"),
+                    branch.is_hash.then_some(at),
+                ]
+                .into_iter()
+                .flatten()
+                .copied()
+            }));
+        }
+        distinct(
+            active
+                .into_iter()
+                .flat_map(|at| self.0[at].queues.iter().copied()),
+        )
+    }
+
+    /// Adds the branches that are reached by letting `#` stand for no words.
+    fn with_empty_hashes(&self, reached: impl Iterator<Item = usize>) -> Vec<usize> {
+        let hashes_after =
+            |at| std::iter::successors(Some(at), |at: &usize| self.0[*at].words.get("#").copied());
+        let mut all: Vec<_> = reached.flat_map(hashes_after).collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+}
+
+impl Router for Topic {
+    fn route(&self, key: &str, _: &Message) -> Destinations {
+        if key.is_empty() {
+            self.for_empty_key.clone()
+        } else {
+            self.trie.matching(key)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn by_definition(pattern: &[&str], key: &[&str]) -> bool {
+        match pattern {
+            [] => key.is_empty(),
+            ["#", rest @ ..] => (0..=key.len()).any(|skipped| by_definition(rest, &key[skipped..])),
+            [word, rest @ ..] => {
+                key.first().is_some_and(|first| ["*", first].contains(word))
+                    && by_definition(rest, &key[1..])
+            }
+        }
+    }
+
+    fn words() -> impl Strategy<Value = Vec<&'static str>> {
+        prop::collection::vec(
+            prop::sample::select(vec!["a", "b", "", "a*", "*", "#"]),
+            1..6,
+        )
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_trie_agrees_with_the_definition(patterns in prop::collection::vec(words(), 1..20), key in words()) {
+            let mut topic = Trie::new();
+            (0..).zip(&patterns).for_each(|(queue, pattern)| topic.add(&pattern.join("."), Id(queue)));
+            let expected = (0..).zip(&patterns).filter(|(_, pattern)| by_definition(pattern, &key));
+            prop_assert_eq!(topic.matching(&key.join(".")), expected.map(|(queue, _)| Id(queue)).collect());
+        }
+    }
+
+    #[test]
+    fn a_pattern_of_many_hashes_is_not_exponential() {
+        let mut topic = Trie::new();
+        topic.add(&format!("{}x", "#.".repeat(100)), Id(1));
+        assert!(topic.matching(&"a.".repeat(120)).is_empty());
+        assert_eq!(*topic.matching(&format!("{}x", "a.".repeat(120))), [Id(1)]);
+    }
+}

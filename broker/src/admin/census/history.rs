@@ -1,0 +1,223 @@
+//! Rates, and the recent past for charts. Both live in memory; Prometheus has the long view.
+
+use std::collections::{HashMap, VecDeque};
+use std::iter::Sum;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use postern_catalog::QueueId;
+use postern_protocol::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::{Question, ask_all};
+use crate::engine::queue::QueueStats;
+use crate::server::node::Node;
+use postern_queue::{Levels, Totals};
+
+const STEP_MILLIS: u64 = 5000;
+/// Ten minutes, and an hour.
+const QUEUE_STEPS: u64 = 120;
+const CLUSTER_STEPS: usize = 720;
+/// By then every node has taken its own samples.
+const GATHERING_DELAY: Duration = Duration::from_millis(500);
+
+/// Publishes, deliveries, acks and redeliveries.
+type Counts = [u64; 4];
+
+/// Of one queue, or the sum of several.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub levels: Levels,
+    pub counts: Counts,
+    /// A second, during the last step.
+    pub rates: [f64; 4],
+}
+
+impl Sum for Figures {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, more| Self {
+            levels: sum.levels + more.levels,
+            counts: std::array::from_fn(|index| sum.counts[index] + more.counts[index]),
+            rates: std::array::from_fn(|index| sum.rates[index] + more.rates[index]),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    /// In milliseconds since 1970.
+    pub time: u64,
+    ready: u64,
+    unacked: u64,
+    publish_rate: f32,
+    deliver_rate: f32,
+    ack_rate: f32,
+}
+
+impl Sample {
+    fn of(time: u64, Figures { levels, rates, .. }: Figures) -> Self {
+        let [publish_rate, deliver_rate, ack_rate, _] = rates.map(|rate| rate as f32);
+        Self {
+            time,
+            ready: levels.ready,
+            unacked: levels.unacked,
+            publish_rate,
+            deliver_rate,
+            ack_rate,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Track {
+    counts: Counts,
+    rates: [f64; 4],
+    /// Only those that differ from the one before, so an idle queue has one.
+    samples: VecDeque<Sample>,
+}
+
+#[derive(Default)]
+struct Past {
+    queues: HashMap<QueueId, Track>,
+    cluster: VecDeque<Sample>,
+    /// Of the last sample.
+    time: u64,
+}
+
+#[derive(Default)]
+pub struct History(Mutex<Past>);
+
+impl History {
+    pub async fn sample_for_ever(&self, node: &Arc<Node>) {
+        loop {
+            let now = Timestamp::now().0 / 1000;
+            let time = (now / STEP_MILLIS + 1) * STEP_MILLIS;
+            sleep(Duration::from_millis(time - now)).await;
+            self.0.lock().sample(time, served_queues(node));
+            sleep(GATHERING_DELAY).await;
+            let total = ask_all(node, Question::Summary)
+                .await
+                .into_iter()
+                .map(|report| report.summary.figures)
+                .sum();
+            let cluster = &mut self.0.lock().cluster;
+            cluster.push_back(Sample::of(time, total));
+            cluster.drain(..cluster.len().saturating_sub(CLUSTER_STEPS));
+        }
+    }
+
+    /// Of each queue that this node serves, and of them all.
+    pub(super) fn figures(&self, node: &Node) -> (Vec<(QueueId, Figures)>, Figures) {
+        let (mut queues, past) = (served_queues(node), self.0.lock());
+        for (id, figures) in &mut queues {
+            figures.rates = past
+                .queues
+                .get(id)
+                .map(|track| track.rates)
+                .unwrap_or_default();
+        }
+        let total = queues.iter().map(|(_, figures)| *figures).sum();
+        (queues, total)
+    }
+
+    pub fn of_cluster(&self, span: Duration) -> Vec<Sample> {
+        let start = Timestamp::now().minus(span).0 / 1000;
+        self.0
+            .lock()
+            .cluster
+            .iter()
+            .filter(|sample| sample.time >= start)
+            .copied()
+            .collect()
+    }
+
+    pub(super) fn of_queue(&self, id: QueueId) -> Vec<Sample> {
+        let past = self.0.lock();
+        let Some(Track { samples, .. }) = past.queues.get(&id) else {
+            return Vec::new();
+        };
+        let times = (0..QUEUE_STEPS)
+            .rev()
+            .filter_map(|steps| past.time.checked_sub(steps * STEP_MILLIS));
+        times
+            .filter_map(|time| {
+                Some(Sample {
+                    time,
+                    ..*samples.iter().rfind(|sample| sample.time <= time)?
+                })
+            })
+            .collect()
+    }
+}
+
+impl Past {
+    fn sample(&mut self, time: u64, queues: Vec<(QueueId, Figures)>) {
+        let elapsed = if self.time == 0 {
+            STEP_MILLIS
+        } else {
+            time.saturating_sub(self.time).max(STEP_MILLIS)
+        };
+        let mut earlier = std::mem::take(&mut self.queues);
+        self.time = time;
+        for (id, figures) in queues {
+            let Track {
+                counts,
+                mut samples,
+                ..
+            } = earlier.remove(&id).unwrap_or_default();
+            let rate = |index: usize| {
+                figures.counts[index].saturating_sub(counts[index]) as f64 * 1000.0 / elapsed as f64
+            };
+            let rates = std::array::from_fn(rate);
+            let sample = Sample::of(time, Figures { rates, ..figures });
+            if samples
+                .back()
+                .is_none_or(|last| Sample { time, ..*last } != sample)
+            {
+                samples.push_back(sample);
+                samples.drain(..samples.len().saturating_sub(QUEUE_STEPS as usize));
+            }
+            self.queues.insert(
+                id,
+                Track {
+                    counts: figures.counts,
+                    rates,
+                    samples,
+                },
+            );
+        }
+    }
+}
+
+/// Without their rates.
+fn served_queues(node: &Node) -> Vec<(QueueId, Figures)> {
+    let served = node
+        .queues
+        .stats()
+        .into_iter()
+        .filter(|(_, stats)| stats.is_serving);
+    let figures = |QueueStats {
+                       levels,
+                       totals:
+                           Totals {
+                               published,
+                               delivered,
+                               acked,
+                               redelivered,
+                               ..
+                           },
+                       ..
+                   }| {
+        Figures {
+            levels,
+            counts: [published, delivered, acked, redelivered],
+            rates: [0.0; 4],
+        }
+    };
+    served
+        .map(|(queue, stats)| (queue.id, figures(stats)))
+        .collect()
+}

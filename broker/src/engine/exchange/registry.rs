@@ -1,0 +1,78 @@
+//! The exchange actors on this node.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use actix::{Actor, Addr};
+use parking_lot::Mutex;
+use postern_catalog::Id;
+use postern_cluster::Cluster;
+use postern_protocol::Message;
+use tokio::time::sleep;
+
+use super::actor::{ExchangeActor, Name, Route};
+use crate::server::node::Node;
+use postern_routing::{Destinations, route_by_queue_name};
+
+const PRUNE_PAUSE: Duration = Duration::from_secs(1);
+
+/// Every node routes for itself, with an actor per exchange that its clients have used.
+#[derive(Default)]
+pub struct Exchanges(Mutex<HashMap<Id, (Name, Addr<ExchangeActor>)>>);
+
+impl Exchanges {
+    /// One list of destinations per message, or `None` if there is no such exchange.
+    pub async fn route(
+        &self,
+        node: &Node,
+        vhost: &str,
+        exchange: &str,
+        messages: impl Iterator<Item = &Message>,
+    ) -> Option<Vec<Destinations>> {
+        if exchange.is_empty() {
+            return Some(route_by_queue_name(
+                &node.cluster.catalog(),
+                vhost,
+                messages,
+            ));
+        }
+        let id = node
+            .cluster
+            .catalog()
+            .exchange(vhost, exchange)?
+            .exchange
+            .id;
+        let running = self
+            .0
+            .lock()
+            .get(&id)
+            .map(|(_, actor)| actor.clone())
+            .filter(Addr::connected);
+        let actor = running.unwrap_or_else(|| {
+            let name = Name {
+                vhost: vhost.to_owned(),
+                exchange: exchange.to_owned(),
+            };
+            let (cluster, own_name) = (node.cluster.clone(), name.clone());
+            let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
+            let actor = ExchangeActor::start_in_arbiter(&node.arbiters.next(), start);
+            self.0.lock().insert(id, (name, actor.clone()));
+            actor
+        });
+        actor.send(Route(messages.cloned().collect())).await.ok()?
+    }
+
+    /// Lets the actors of deleted exchanges stop.
+    pub async fn prune(&self, cluster: &Cluster) {
+        let mut changes = cluster.changes();
+        while changes.changed().await.is_ok() {
+            sleep(PRUNE_PAUSE).await;
+            let catalog = cluster.catalog();
+            self.0.lock().retain(|id, (name, _)| {
+                catalog
+                    .exchange(&name.vhost, &name.exchange)
+                    .is_some_and(|bound| bound.exchange.id == *id)
+            });
+        }
+    }
+}

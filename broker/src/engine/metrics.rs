@@ -1,0 +1,113 @@
+//! The events that a node counts for Prometheus.
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    exponential_buckets,
+};
+
+pub struct Metrics {
+    pub registry: Registry,
+    pub confirm_latency: Histogram,
+    pub delivery_latency: Histogram,
+    pub commit_duration: Histogram,
+    pub commit_batch: Histogram,
+    pub connections: IntGaugeVec,
+    pub queue_reloads: IntCounter,
+    pub queue_recounts: IntCounter,
+    pub deleted_queue_messages: IntCounter,
+    pub dropped_dead_letters: IntCounterVec,
+    pub dropped_replies: IntCounter,
+    pub dropped_broadcasts: IntCounter,
+    pub sql_publishes: IntCounterVec,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let histogram = |name, help, start, factor, count| {
+            let options =
+                HistogramOpts::new(name, help).buckets(exponential_buckets(start, factor, count)?);
+            register(&registry, Histogram::with_opts(options)?)
+        };
+        let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
+        let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
+        let connections = Opts::new("postern_connections", "Open client connections.");
+        // A series that exists from the start shows its first increase.
+        let counters = |name, help, label, values: [&str; 2]| {
+            let family = register(
+                &registry,
+                IntCounterVec::new(Opts::new(name, help), &[label])?,
+            )?;
+            values
+                .iter()
+                .for_each(|value| _ = family.with_label_values(&[value]));
+            prometheus::Result::Ok(family)
+        };
+        Ok(Self {
+            dropped_dead_letters: counters(
+                "postern_dead_letters_dropped_total",
+                "Dead letters that reached no queue.",
+                "reason",
+                ["unroutable", "cycle"],
+            )?,
+            sql_publishes: counters(
+                "postern_sql_publishes_total",
+                "Publishes from SQL that this node has routed, or kept as failed.",
+                "outcome",
+                ["routed", "failed"],
+            )?,
+            dropped_replies: counter(
+                "postern_direct_replies_dropped_total",
+                "Direct replies whose requester was gone or too far behind.",
+            )?,
+            dropped_broadcasts: counter(
+                "postern_broadcasts_dropped_total",
+                "Deliveries of broadcasts that the consumer's node had no memory for.",
+            )?,
+            confirm_latency: seconds(
+                "postern_confirm_latency_seconds",
+                "Time from a publish to its confirm.",
+            )?,
+            delivery_latency: histogram(
+                "postern_delivery_latency_seconds",
+                "Time from a publish to the message's first delivery.",
+                0.000_25,
+                3.0,
+                16,
+            )?,
+            commit_duration: seconds(
+                "postern_commit_duration_seconds",
+                "Time that a group commit takes.",
+            )?,
+            commit_batch: histogram(
+                "postern_commit_batch_messages",
+                "New messages in each group commit that has any.",
+                1.0,
+                2.0,
+                16,
+            )?,
+            connections: register(&registry, IntGaugeVec::new(connections, &["protocol"])?)?,
+            queue_reloads: counter(
+                "postern_queue_reloads_total",
+                "Queues loaded again from the database after a failed commit or a panic.",
+            )?,
+            queue_recounts: counter(
+                "postern_queue_recounts_total",
+                "Queues whose count disagreed with their rows, and was worked out again.",
+            )?,
+            deleted_queue_messages: counter(
+                "postern_deleted_queue_messages_total",
+                "Messages removed because their queue was deleted.",
+            )?,
+            registry,
+        })
+    }
+}
+
+pub fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: M,
+) -> prometheus::Result<M> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}

@@ -1,0 +1,254 @@
+//! The queue actors on this node: one for each queue that the catalog gives it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, Addr};
+use parking_lot::Mutex;
+use postern_catalog::{Command, PlacedQueue, Queue};
+use postern_catalog::{Id, QueueId};
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
+
+use super::retries::{Retries, STUCK_AFTER};
+use super::{QueueActor, QueueStats, ToQueue};
+use crate::server::node::Node;
+
+/// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
+const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
+
+/// In one Raft entry.
+const MAX_HANDED_OVER: usize = 512;
+
+struct Entry {
+    queue: Arc<Queue>,
+    epoch: Id,
+    /// Outlives the actor, so that a reload does not reset the counters.
+    stats: Arc<Mutex<QueueStats>>,
+    actor: Option<Addr<QueueActor>>,
+    /// Its actor has been told to stop, for an heir.
+    is_leaving: bool,
+}
+
+#[derive(Default)]
+struct Entries {
+    by_id: HashMap<QueueId, Entry>,
+    is_closed: bool,
+    policy_revision: u64,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    entries: Mutex<Entries>,
+    live_actors: watch::Sender<usize>,
+    stopped_for_heirs: Notify,
+    pub retries: Retries,
+}
+
+/// Tells the registry when its actor is gone. actix's `Supervisor` does not restart one that panicked.
+pub(super) struct Registration {
+    node: Arc<Node>,
+    queue: QueueId,
+    epoch: Id,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let queues = &self.node.queues;
+        if std::thread::panicking() {
+            self.node.metrics.queue_reloads.inc();
+        }
+        if let Some(entry) = queues
+            .entries
+            .lock()
+            .by_id
+            .get_mut(&self.queue)
+            .filter(|entry| entry.epoch == self.epoch)
+        {
+            entry.actor = None;
+            entry.stats.lock().is_serving = false;
+        }
+        queues.live_actors.send_modify(|count| *count -= 1);
+    }
+}
+
+impl Queues {
+    /// The actor of a queue that this node owns, started now if need be.
+    pub fn actor(&self, node: &Arc<Node>, id: QueueId) -> Option<Addr<QueueActor>> {
+        let catalog = node.cluster.catalog();
+        let placed = catalog
+            .queue(id)
+            .filter(|placed| placed.owner == node.cluster.node())?;
+        self.ensure_started(&mut self.entries.lock(), node, placed)
+            .cloned()
+    }
+
+    /// Does nothing unless this node owns the queue.
+    pub fn sweep(&self, node: &Arc<Node>, id: QueueId) {
+        if let Some(actor) = self.actor(node, id) {
+            actor.do_send(ToQueue::Sweep);
+        }
+    }
+
+    /// Keeps the actors in step with the catalog, and replaces those that stop.
+    pub async fn supervise(&self, node: &Arc<Node>) {
+        let (mut catalog_changes, mut actor_changes) =
+            (node.cluster.changes(), self.live_actors.subscribe());
+        loop {
+            self.reconcile(node);
+            sleep(RECONCILE_PAUSE).await;
+            tokio::select! {
+                _ = catalog_changes.changed() => {}
+                _ = actor_changes.changed() => {}
+            }
+        }
+    }
+
+    /// Tells the catalog of the queues that have stopped for an heir.
+    pub async fn hand_over_for_ever(&self, node: &Node) {
+        loop {
+            self.stopped_for_heirs.notified().await;
+            let stopped = self.entries.lock().stopped_for_heirs();
+            if !stopped.is_empty()
+                && node
+                    .cluster
+                    .propose(Command::HandOver(stopped))
+                    .await
+                    .is_err()
+            {
+                self.stopped_for_heirs.notify_one();
+            }
+        }
+    }
+
+    fn reconcile(&self, node: &Arc<Node>) {
+        let (catalog, me) = (node.cluster.catalog(), node.cluster.node());
+        let mut entries = self.entries.lock();
+        let moved = entries
+            .by_id
+            .extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
+        moved.for_each(|(_, entry)| entry.close());
+        if std::mem::replace(&mut entries.policy_revision, catalog.policy_revision())
+            != catalog.policy_revision()
+        {
+            entries
+                .by_id
+                .values()
+                .flat_map(|entry| &entry.actor)
+                .for_each(|actor| actor.do_send(ToQueue::Refresh));
+        }
+        for placed in catalog.queues().filter(|placed| placed.owner == me) {
+            self.ensure_started(&mut entries, node, placed);
+        }
+        if !entries.stopped_for_heirs().is_empty() {
+            self.stopped_for_heirs.notify_one();
+        }
+    }
+
+    fn ensure_started<'a>(
+        &self,
+        entries: &'a mut Entries,
+        node: &Arc<Node>,
+        placed: &PlacedQueue,
+    ) -> Option<&'a Addr<QueueActor>> {
+        if entries.is_closed {
+            return None;
+        }
+        let fresh = || Entry {
+            queue: placed.queue.clone(),
+            epoch: placed.epoch,
+            stats: Arc::default(),
+            actor: None,
+            is_leaving: false,
+        };
+        let entry = entries.by_id.entry(placed.queue.id).or_insert_with(fresh);
+        if entry.epoch != placed.epoch {
+            std::mem::replace(entry, fresh()).close();
+        }
+        let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.heir.is_some());
+        if entry.is_leaving {
+            entry
+                .actor
+                .iter()
+                .filter(|_| !was_leaving)
+                .for_each(|actor| actor.do_send(ToQueue::Close));
+            return None;
+        }
+        Some(entry.actor.get_or_insert_with(|| {
+            let (owner, queue, epoch, stats) = (
+                node.clone(),
+                placed.queue.clone(),
+                placed.epoch,
+                entry.stats.clone(),
+            );
+            self.live_actors.send_modify(|count| *count += 1);
+            QueueActor::start_in_arbiter(&node.arbiters.next(), move |_| {
+                let registration = Registration {
+                    node: owner.clone(),
+                    queue: queue.id,
+                    epoch,
+                };
+                QueueActor::new(owner, queue, epoch, stats, registration)
+            })
+        }))
+    }
+
+    /// Returns once every actor has made its last commit and stopped. No more are started.
+    pub async fn close_all(&self) {
+        {
+            let mut entries = self.entries.lock();
+            entries.is_closed = true;
+            entries.by_id.drain().for_each(|(_, entry)| entry.close());
+        }
+        _ = self
+            .live_actors
+            .subscribe()
+            .wait_for(|count| *count == 0)
+            .await;
+    }
+
+    /// Whether any queue cannot be loaded or read.
+    pub fn is_any_stuck(&self) -> bool {
+        let is_stuck = |entry: &Entry| {
+            entry.actor.is_some()
+                && entry
+                    .stats
+                    .lock()
+                    .memo
+                    .unserved_since
+                    .is_some_and(|since| since.elapsed() > STUCK_AFTER)
+        };
+        self.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
+    }
+
+    pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {
+        self.entries
+            .lock()
+            .by_id
+            .values()
+            .map(|entry| (entry.queue.clone(), *entry.stats.lock()))
+            .collect()
+    }
+}
+
+impl Entries {
+    fn stopped_for_heirs(&self) -> Vec<(QueueId, Id)> {
+        let stopped = self
+            .by_id
+            .iter()
+            .filter(|(_, entry)| entry.is_leaving && entry.actor.is_none());
+        stopped
+            .map(|(id, entry)| (*id, entry.epoch))
+            .take(MAX_HANDED_OVER)
+            .collect()
+    }
+}
+
+impl Entry {
+    fn close(self) {
+        if let Some(actor) = self.actor {
+            actor.do_send(ToQueue::Close);
+        }
+    }
+}

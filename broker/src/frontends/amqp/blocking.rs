@@ -1,0 +1,59 @@
+//! Tells a publisher when its messages are held up by the node's own trouble, and when that is over.
+
+use std::time::Duration;
+
+use postern_protocol::amqp::Method;
+use postern_protocol::amqp::frame::Sender;
+use tokio::time::Instant;
+
+use crate::server::node::Node;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Blocking {
+    is_blocked: bool,
+    /// What is held has not been parsed, so it counts as a publish if the connection has made one before.
+    pub is_input_held: bool,
+    has_published: bool,
+    /// An idle connection has no timer.
+    next_check: Option<Instant>,
+}
+
+impl Blocking {
+    pub fn next_check(&self) -> Option<Instant> {
+        self.next_check
+    }
+
+    pub fn advance(&mut self, node: &Node, is_publishing: bool, sender: &mut Sender<'_>) {
+        self.has_published |= is_publishing;
+        let (now, is_publishing) = (
+            Instant::now(),
+            is_publishing || (std::mem::take(&mut self.is_input_held) && self.has_published),
+        );
+        if self.next_check.take_if(|at| *at <= now).is_some() {
+            let obstacle = obstacle(node).filter(|_| is_publishing || self.is_blocked);
+            match (
+                obstacle,
+                std::mem::replace(&mut self.is_blocked, obstacle.is_some()),
+            ) {
+                (Some(reason), false) => sender.method(Method::ConnectionBlocked { reason }),
+                (None, true) => sender.method(Method::ConnectionUnblocked),
+                _ => {}
+            }
+        }
+        if is_publishing || self.is_blocked {
+            self.next_check.get_or_insert(now + CHECK_INTERVAL);
+        }
+    }
+}
+
+fn obstacle(node: &Node) -> Option<&'static str> {
+    if !node.store.health().is_up() {
+        Some("the database is not taking commits")
+    } else if !node.cluster.holds_lease() {
+        Some("this node cannot reach a majority of its cluster")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,264 @@
+//! The channels of an open connection.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::task::Context;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use postern_protocol::amqp::frame::{Frame, Kind, Sender};
+use postern_protocol::amqp::{Code, Failure, Method};
+use tokio::time::Instant;
+
+use super::Taken;
+use super::channel::{Channel, Closure};
+use super::handshake::Terms;
+use crate::frontends::connection::{ChannelReport, Outlet};
+use crate::server::node::Node;
+use crate::session::{Client, Loader, Session};
+use postern_memory::Share;
+use postern_queue::Parting;
+
+/// For what all channels together have sent and had no answer to. Each also has credit of its own.
+const MAX_UNANSWERED_BYTES: usize = 8 << 20;
+
+enum Farewell {
+    /// The exclusive queues go once the channels have drained.
+    Due,
+    Deleting(LocalBoxFuture<'static, ()>),
+    Done,
+}
+
+pub struct Channels {
+    client: Client,
+    terms: Terms,
+    ack_timeout: Duration,
+    open: BTreeMap<u16, Box<Channel>>,
+    /// Closed by the broker, until the client has agreed. All that it sent before is dropped.
+    failed: BTreeSet<u16>,
+    /// The unfinished messages and open transactions of all channels together.
+    held_bytes: usize,
+    /// For those, but for the largest unfinished message, which the connection finds room for.
+    held_share: Share,
+    /// The declared size of that message.
+    arriving_bytes: usize,
+    unanswered_bytes: usize,
+    /// The last to fill the output, which goes last the next time.
+    last_served: u16,
+    /// `None` until the connection closes.
+    farewell: Option<Farewell>,
+}
+
+impl Channels {
+    pub fn new(node: &Node, client: Client, terms: Terms) -> Self {
+        let (open, failed, held_bytes, arriving_bytes, unanswered_bytes, last_served, farewell) =
+            Default::default();
+        Self {
+            client,
+            terms,
+            ack_timeout: node.settings.amqp_ack_timeout,
+            open,
+            failed,
+            held_bytes,
+            held_share: node.memory.transactions.share(),
+            arriving_bytes,
+            unanswered_bytes,
+            last_served,
+            farewell,
+        }
+    }
+
+    pub(super) fn take(
+        &mut self,
+        frame: Frame<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
+        let sender = &mut sender.on(frame.channel);
+        let Some(channel) = self.open.get_mut(&frame.channel) else {
+            return self.take_unopened(frame, sender);
+        };
+        if self.unanswered_bytes >= MAX_UNANSWERED_BYTES {
+            return Ok(Taken::NotYet);
+        }
+        let (held, unanswered) = (channel.held_bytes(), channel.unanswered_bytes());
+        let taken = channel.take(frame, sender)?;
+        self.held_bytes = self.held_bytes + channel.held_bytes() - held;
+        self.unanswered_bytes += channel.unanswered_bytes() - unanswered;
+        if channel.held_bytes() > held
+            && self.held_bytes > self.held_share.limit() + channel.arriving_bytes()
+        {
+            let limit = self.held_share.limit();
+            let cause =
+                format_args!("transactions and unfinished messages may hold at most {limit} bytes");
+            return Err(Code::ResourceError.because(cause));
+        }
+        Ok(taken)
+    }
+
+    fn take_unopened(
+        &mut self,
+        frame: Frame<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
+        let (number, limit) = (frame.channel, self.terms.channel_max);
+        match (
+            (frame.kind == Kind::Method)
+                .then(|| Method::parse(frame.payload))
+                .transpose()?,
+            self.failed.contains(&number),
+        ) {
+            _ if number > limit => {
+                let cause = format_args!("channel {number} is above the channel_max of {limit}");
+                return Err(Code::NotAllowed.because(cause).of_no_method());
+            }
+            (Some(Method::ChannelOpen), _) => {
+                self.failed.remove(&number);
+                let session = Session::new(self.client.clone(), self.ack_timeout);
+                self.open.insert(
+                    number,
+                    Box::new(Channel::new(session, self.terms.hears_of_cancellations)),
+                );
+                sender.method(Method::ChannelOpenOk);
+            }
+            (Some(Method::ChannelCloseOk), _) => _ = self.failed.remove(&number),
+            (Some(Method::ChannelClose { .. }), true) => sender.method(Method::ChannelCloseOk),
+            (_, true) => {}
+            (Some(_), false) => return Err(Code::ChannelError.because("expected 'channel.open'")),
+            (None, false) => {
+                return Err(Code::UnexpectedFrame.because("content on a channel that is not open"));
+            }
+        }
+        Ok(Taken::Yes)
+    }
+
+    pub fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) -> Result<(), Failure> {
+        let mut outcome = Ok(());
+        self.open.retain(|number, channel| {
+            let sender = &mut sender.on(*number);
+            match channel.advance(context, sender) {
+                None => return true,
+                Some(Closure::Asked) => sender.method(Method::ChannelCloseOk),
+                Some(Closure::Failed(failure)) if failure.code.closes_only_the_channel() => {
+                    sender.close(&failure);
+                    self.failed.insert(*number);
+                }
+                Some(Closure::Failed(failure)) => outcome = Err(failure),
+                Some(Closure::WithConnection) => {}
+            }
+            false
+        });
+        self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
+        self.unanswered_bytes = self
+            .open
+            .values()
+            .map(|channel| channel.unanswered_bytes())
+            .sum();
+        self.arriving_bytes = self
+            .open
+            .values()
+            .map(|channel| channel.arriving_bytes())
+            .max()
+            .unwrap_or(0);
+        let committing_bytes: usize = self
+            .open
+            .values()
+            .map(|channel| channel.committing_bytes())
+            .sum();
+        self.held_share
+            .hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
+        self.deliver(context, sender, outlet, loader);
+        self.bid_farewell(context);
+        outcome
+    }
+
+    fn deliver(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
+        for range in [
+            (Excluded(self.last_served), Unbounded),
+            (Unbounded, Included(self.last_served)),
+        ] {
+            for (number, channel) in self.open.range_mut(range) {
+                if !outlet.has_room(sender.output) {
+                    return;
+                }
+                channel.deliver(context, &mut sender.on(*number), outlet, loader);
+                self.last_served = *number;
+            }
+        }
+    }
+
+    /// A client that has been told of its connection's end must find its exclusive queues gone.
+    fn bid_farewell(&mut self, context: &mut Context<'_>) {
+        if self.open.is_empty() && matches!(self.farewell, Some(Farewell::Due)) {
+            let client = self.client.clone();
+            self.farewell = Some(Farewell::Deleting(
+                async move { client.delete_exclusive_queues().await }.boxed_local(),
+            ));
+        }
+        if let Some(Farewell::Deleting(task)) = &mut self.farewell
+            && task.poll_unpin(context).is_ready()
+        {
+            self.farewell = Some(Farewell::Done);
+        }
+    }
+
+    pub fn report(&self) -> (&Client, Vec<ChannelReport>) {
+        (
+            &self.client,
+            self.open
+                .iter()
+                .map(|(number, channel)| channel.report(*number))
+                .collect(),
+        )
+    }
+
+    pub fn arriving_bytes(&self) -> usize {
+        self.arriving_bytes
+    }
+
+    pub fn unanswered_bytes(&self) -> usize {
+        self.unanswered_bytes
+    }
+
+    pub fn holds_unstored(&self) -> bool {
+        self.open.values().any(|channel| channel.holds_unstored())
+    }
+
+    pub fn is_publishing(&self) -> bool {
+        self.open.values().any(|channel| channel.is_publishing())
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.open
+            .values()
+            .filter_map(|channel| channel.next_deadline())
+            .min()
+    }
+
+    pub fn close(&mut self, parting: Parting) {
+        self.open
+            .values_mut()
+            .for_each(|channel| channel.close(Closure::WithConnection, parting));
+        self.farewell = Some(if parting == Parting::ClientLeft {
+            Farewell::Due
+        } else {
+            Farewell::Done
+        });
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.open.is_empty() && matches!(self.farewell, Some(Farewell::Done))
+    }
+}

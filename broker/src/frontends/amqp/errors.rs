@@ -1,0 +1,58 @@
+//! RabbitMQ's reply code for each refusal. Where clients are known to search a text, it has the words that they seek.
+
+use postern_catalog::Refusal;
+use postern_cluster::ProposeError;
+use postern_protocol::amqp::{Code, Failure};
+use postern_protocol::{Difference, Setting};
+
+use crate::session::SessionError;
+use postern_queue::Objection;
+
+pub fn failure(error: SessionError, vhost: &str) -> Failure {
+    let missing = |kind, name: &str| {
+        Code::NotFound.because(format_args!("no {kind} '{name}' in vhost '{vhost}'"))
+    };
+    let code = match &error {
+        SessionError::NoQueue(name) => return missing("queue", name),
+        SessionError::NoExchange(name)
+        | SessionError::Catalog(ProposeError::Refused(Refusal::NoExchange(name))) => {
+            return missing("exchange", name);
+        }
+        SessionError::NoDelivery(tag) => {
+            return Code::PreconditionFailed.because(format_args!("unknown delivery tag {tag}"));
+        }
+        SessionError::BadCredentials
+        | SessionError::Throttled(_)
+        | SessionError::NoVhostAccess { .. }
+        | SessionError::NoPermission { .. }
+        | SessionError::Masked(_)
+        | SessionError::Internal(_)
+        | SessionError::Predeclared(_)
+        | SessionError::Queue {
+            objection: Objection::ExclusiveUse,
+            ..
+        } => Code::AccessRefused,
+        SessionError::Exclusive(_) => Code::ResourceLocked,
+        SessionError::NoConsumer
+        | SessionError::Queue { .. }
+        | SessionError::NoPrefetch
+        | SessionError::NoTransaction
+        | SessionError::Excess(_)
+        | SessionError::Argument(_) => Code::PreconditionFailed,
+        SessionError::NotForStreams(_) => Code::NotImplemented,
+        SessionError::TooManyConsumers(_) => Code::NotAllowed,
+        SessionError::Catalog(ProposeError::Unavailable)
+        | SessionError::Database(_)
+        | SessionError::NoMemory => Code::InternalError,
+        SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {
+            Refusal::NoVhost(_) | Refusal::NoQueue => Code::NotFound,
+            Refusal::Exclusive(_) => Code::ResourceLocked,
+            Refusal::Differs {
+                difference: Difference { setting, .. },
+                ..
+            } if setting == Setting::Exclusive.name() => Code::ResourceLocked,
+            _ => Code::PreconditionFailed,
+        },
+    };
+    code.because(error)
+}

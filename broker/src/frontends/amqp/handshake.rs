@@ -1,0 +1,222 @@
+//! From the protocol header to an open connection: logging in, tuning, and choosing a vhost.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use postern_catalog::ConnectionId;
+use postern_protocol::amqp::frame::{SMALLEST_MAX_SIZE, Sender};
+use postern_protocol::amqp::{Code, Failure, FieldTable, Method, credentials, encode_table};
+use postern_protocol::{Value, table};
+
+use crate::server::node::Node;
+use crate::session::auth::Login;
+use crate::session::{Client, SessionError};
+
+const FRAME_MAX: usize = 128 << 10;
+/// A stranger gets no large buffer by asking for one.
+const FIRST_FRAME_MAX: usize = 8 << 10;
+const HEARTBEAT_SECONDS: u16 = 60;
+
+const BLOCKED: &str = "connection.blocked";
+const CANCEL_NOTIFY: &str = "consumer_cancel_notify";
+const CAPABILITIES: [&str; 9] = [
+    "authentication_failure_close",
+    "basic.nack",
+    BLOCKED,
+    CANCEL_NOTIFY,
+    "consumer_priorities",
+    "direct_reply_to",
+    "exchange_exchange_bindings",
+    "per_consumer_qos",
+    "publisher_confirms",
+];
+
+/// What the client has agreed to.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    pub channel_max: u16,
+    pub frame_max: usize,
+    pub heartbeat: Option<Duration>,
+    pub hears_of_blocking: bool,
+    pub hears_of_cancellations: bool,
+}
+
+enum Stage {
+    Greeted,
+    LoggingIn(LocalBoxFuture<'static, Result<Login, SessionError>>),
+    Tuning(Login),
+    Tuned(Login),
+    Over,
+}
+
+pub struct Handshake {
+    node: Arc<Node>,
+    id: ConnectionId,
+    peer: SocketAddr,
+    stage: Stage,
+    pub terms: Terms,
+    /// Those that are text.
+    pub client_properties: BTreeMap<String, String>,
+}
+
+impl Handshake {
+    pub fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
+        Self {
+            node,
+            id,
+            peer,
+            stage: Stage::Greeted,
+            client_properties: BTreeMap::new(),
+            terms: Terms {
+                frame_max: FIRST_FRAME_MAX,
+                ..Terms::default()
+            },
+        }
+    }
+
+    pub fn greet(&self, sender: &mut Sender<'_>) {
+        let properties = encode_table(&table([
+            ("product", "Postern".into()),
+            ("version", env!("CARGO_PKG_VERSION").into()),
+            ("platform", "Rust".into()),
+            ("cluster_name", Value::Text(self.node.cluster_name())),
+            (
+                "capabilities",
+                Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true))))),
+            ),
+        ]));
+        let (properties, mechanisms, locales) =
+            (FieldTable(&properties), b"PLAIN AMQPLAIN", b"en_US");
+        sender.method(Method::ConnectionStart {
+            major: 0,
+            minor: 9,
+            properties,
+            mechanisms,
+            locales,
+        });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        matches!(self.stage, Stage::LoggingIn(_))
+    }
+
+    pub fn abandon(&mut self) {
+        (self.stage, self.terms.heartbeat) = (Stage::Over, None);
+    }
+
+    /// Returns the client once the connection is open.
+    pub fn take(
+        &mut self,
+        method: Method<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Option<Client>, Failure> {
+        self.stage = match (std::mem::replace(&mut self.stage, Stage::Over), method) {
+            (
+                Stage::Greeted,
+                Method::ConnectionStartOk {
+                    properties,
+                    mechanism,
+                    response,
+                    ..
+                },
+            ) => {
+                self.note_properties(properties)?;
+                let (node, peer, (user, password)) = (
+                    self.node.clone(),
+                    self.peer,
+                    credentials(mechanism, response)?,
+                );
+                Stage::LoggingIn(
+                    async move { Client::log_in(&node, peer, &user, &password).await }
+                        .boxed_local(),
+                )
+            }
+            (
+                Stage::Tuning(login),
+                Method::ConnectionTuneOk {
+                    channel_max,
+                    frame_max,
+                    heartbeat,
+                },
+            ) => {
+                self.tune(channel_max, frame_max as usize, heartbeat)?;
+                Stage::Tuned(login)
+            }
+            (Stage::Tuned(login), Method::ConnectionOpen { vhost, .. }) => {
+                let client = Client::enter(self.node.clone(), self.id, login, vhost);
+                let client = client.map_err(|error| Code::NotAllowed.because(error))?;
+                client.close_when_expelled();
+                sender.method(Method::ConnectionOpenOk);
+                return Ok(Some(client));
+            }
+            _ => {
+                return Err(Code::CommandInvalid
+                    .because("this method is out of place while a connection opens"));
+            }
+        };
+        Ok(None)
+    }
+
+    pub fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<(), Failure> {
+        let Stage::LoggingIn(task) = &mut self.stage else {
+            return Ok(());
+        };
+        let Poll::Ready(login) = task.poll_unpin(context) else {
+            return Ok(());
+        };
+        self.stage = Stage::Over;
+        let login = login.inspect_err(|_| tracing::warn!(peer = %self.peer, "refused a login"));
+        self.stage = Stage::Tuning(login.map_err(|error| Code::AccessRefused.because(error))?);
+        sender.method(Method::ConnectionTune {
+            channel_max: self.node.settings.max_channels,
+            frame_max: FRAME_MAX as u32,
+            heartbeat: HEARTBEAT_SECONDS,
+        });
+        Ok(())
+    }
+
+    fn note_properties(&mut self, properties: FieldTable<'_>) -> Result<(), Failure> {
+        let properties = properties.to_table()?;
+        let texts = properties
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.as_text()?.to_owned())));
+        self.client_properties = texts.collect();
+        if let Some(Value::Table(capabilities)) = properties.get("capabilities") {
+            let has = |name| capabilities.get(name) == Some(&Value::Bool(true));
+            (
+                self.terms.hears_of_blocking,
+                self.terms.hears_of_cancellations,
+            ) = (has(BLOCKED), has(CANCEL_NOTIFY));
+        }
+        Ok(())
+    }
+
+    fn tune(&mut self, channel_max: u16, frame_max: usize, heartbeat: u16) -> Result<(), Failure> {
+        if !(SMALLEST_MAX_SIZE..=FRAME_MAX).contains(&frame_max) {
+            return Err(Code::NotAllowed.because(format_args!(
+                "frame_max must be {SMALLEST_MAX_SIZE} to {FRAME_MAX}"
+            )));
+        }
+        let most = self.node.settings.max_channels;
+        if !(1..=most).contains(&channel_max) {
+            return Err(Code::NotAllowed.because(format_args!("channel_max must be 1 to {most}")));
+        }
+        let heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
+        self.terms = Terms {
+            channel_max,
+            frame_max,
+            heartbeat,
+            ..self.terms
+        };
+        Ok(())
+    }
+}

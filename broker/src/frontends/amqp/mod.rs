@@ -1,0 +1,330 @@
+//! AMQP 0-9-1, as a translation onto a session for each channel.
+
+mod blocking;
+mod channel;
+mod channels;
+mod errors;
+mod handshake;
+mod topology;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use postern_catalog::ConnectionId;
+use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, Sender};
+use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use tokio::time::Instant;
+
+use blocking::Blocking;
+use channels::Channels;
+use handshake::Handshake;
+
+use crate::frontends::connection::{ClientReport, Ending, Intake, Outlet, Protocol};
+use crate::server::node::Node;
+use crate::session::Loader;
+use postern_queue::Parting;
+
+/// Less than half of the shortest interval, which is a second.
+const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;
+
+pub struct Amqp {
+    node: Arc<Node>,
+    has_header: bool,
+    handshake: Handshake,
+    /// `None` until the connection is open.
+    channels: Option<Channels>,
+    blocking: Blocking,
+    next_heartbeat: Option<Instant>,
+    last_word: Option<LastWord>,
+}
+
+/// What ends the connection, when it is this protocol that ends it.
+enum LastWord {
+    ProtocolHeader,
+    Close(Failure),
+    CloseOk,
+}
+
+/// Whether a frame was acted on, or must be offered again.
+#[derive(PartialEq, Eq)]
+enum Taken {
+    Yes,
+    NotYet,
+}
+
+impl Amqp {
+    fn sender<'a>(&self, output: &'a mut Vec<u8>) -> Sender<'a> {
+        Sender {
+            output,
+            channel: 0,
+            max_size: self.handshake.terms.frame_max,
+        }
+    }
+
+    fn take_header(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) {
+        if !PROTOCOL_HEADER.starts_with(&input[..input.len().min(PROTOCOL_HEADER.len())]) {
+            self.last_word = Some(LastWord::ProtocolHeader);
+        } else if input.len() >= PROTOCOL_HEADER.len() {
+            input.advance(PROTOCOL_HEADER.len());
+            self.has_header = true;
+            self.handshake.greet(&mut self.sender(output));
+        }
+    }
+
+    fn take_frames(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Result<Intake, Failure> {
+        while self.has_header
+            && self.last_word.is_none()
+            && let Some(frame) = Frame::peek(input, self.handshake.terms.frame_max)?
+        {
+            let method = if frame.kind == Kind::Method {
+                MethodId::of(frame.payload)
+            } else {
+                MethodId::default()
+            };
+            if output.len() >= output_limit
+                || self
+                    .take_frame(frame, output)
+                    .map_err(|failure| failure.during(method))?
+                    == Taken::NotYet
+            {
+                return Ok(Intake::Busy);
+            }
+            input.advance(frame.size());
+        }
+        Ok(if self.last_word.is_some() {
+            Intake::Busy
+        } else {
+            Intake::NeedsInput
+        })
+    }
+
+    fn take_frame(&mut self, frame: Frame<'_>, output: &mut Vec<u8>) -> Result<Taken, Failure> {
+        let mut sender = self.sender(output);
+        match (frame.kind, frame.channel, &mut self.channels) {
+            (Kind::Heartbeat, 0, _) => Ok(Taken::Yes),
+            (Kind::Method, 0, _) => self.take_method(Method::parse(frame.payload)?, &mut sender),
+            (Kind::Method | Kind::Header | Kind::Body, 1.., Some(channels)) => {
+                channels.take(frame, &mut sender)
+            }
+            (_, 1.., None) if self.handshake.is_busy() => Ok(Taken::NotYet),
+            (kind, channel, _) => Err(Code::UnexpectedFrame.because(format_args!(
+                "a {kind:?} frame is out of place on channel {channel}"
+            ))),
+        }
+    }
+
+    fn take_method(
+        &mut self,
+        method: Method<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<Taken, Failure> {
+        match (method, &self.channels) {
+            _ if self.handshake.is_busy() => return Ok(Taken::NotYet),
+            (Method::ConnectionClose { .. }, _) => self.last_word = Some(LastWord::CloseOk),
+            // A password cannot expire, so there is nothing to renew.
+            (Method::ConnectionUpdateSecret { .. }, Some(_)) => {
+                sender.method(Method::ConnectionUpdateSecretOk)
+            }
+            (_, Some(_)) => {
+                return Err(Code::ChannelError
+                    .because("this method is out of place on an open connection's channel 0"));
+            }
+            (_, None) => {
+                let client = self.handshake.take(method, sender)?;
+                self.channels =
+                    client.map(|client| Channels::new(&self.node, client, self.handshake.terms));
+            }
+        }
+        Ok(Taken::Yes)
+    }
+
+    fn move_on(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) -> Result<(), Failure> {
+        if let Some(interval) = self.handshake.terms.heartbeat
+            && let now = Instant::now()
+            && self.next_heartbeat.is_none_or(|due| due <= now)
+        {
+            let previous = self
+                .next_heartbeat
+                .replace(on_heartbeat_grid(&self.node, now + interval / 2));
+            if previous.is_some() && sender.output.is_empty() {
+                sender.heartbeat();
+            }
+        }
+        let Some(channels) = &mut self.channels else {
+            return self.handshake.advance(context, sender);
+        };
+        channels.advance(context, sender, outlet, loader)?;
+        if self.handshake.terms.hears_of_blocking {
+            self.blocking
+                .advance(&self.node, channels.is_publishing(), sender);
+        }
+        Ok(())
+    }
+
+    /// What the connection is to be closed with. Any other last word is written at once.
+    fn last_failure(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Option<Failure> {
+        match (self.last_word.take(), ending) {
+            (Some(LastWord::ProtocolHeader), _) => output.extend_from_slice(PROTOCOL_HEADER),
+            (Some(LastWord::CloseOk), _) if self.is_drained() => {
+                self.sender(output).method(Method::ConnectionCloseOk)
+            }
+            (None, Ending::ClientClosed | Ending::Silent(_)) => {}
+            (Some(LastWord::Close(failure)), _) => return Some(failure),
+            (Some(LastWord::CloseOk), _) => {
+                return Some(
+                    Code::InternalError
+                        .because("some of what was sent may not have been carried out"),
+                );
+            }
+            (None, Ending::Violation(_)) => return Some(Code::FrameError.because(ending)),
+            (None, _) => return Some(Code::ConnectionForced.because(ending)),
+        }
+        None
+    }
+}
+
+/// A little earlier, so that one wake-up of a thread serves many idle connections.
+fn on_heartbeat_grid(node: &Node, time: Instant) -> Instant {
+    let since_start = time.into_std().saturating_duration_since(node.started);
+    time - Duration::from_nanos((since_start.subsec_nanos() % HEARTBEAT_GRID_NANOS).into())
+}
+
+impl Protocol for Amqp {
+    const NAME: &str = "amqp";
+
+    fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
+        let (has_header, channels, blocking, next_heartbeat, last_word) = Default::default();
+        let handshake = Handshake::new(node.clone(), id, peer);
+        Self {
+            node,
+            has_header,
+            handshake,
+            channels,
+            blocking,
+            next_heartbeat,
+            last_word,
+        }
+    }
+
+    fn receive(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Intake {
+        if !self.has_header {
+            self.take_header(input, output);
+        }
+        self.take_frames(input, output, output_limit)
+            .unwrap_or_else(|failure| {
+                self.last_word = Some(LastWord::Close(failure));
+                Intake::Busy
+            })
+    }
+
+    fn arriving_bytes(&self, _: &[u8]) -> usize {
+        self.channels.as_ref().map_or(0, Channels::arriving_bytes)
+    }
+
+    fn unanswered_bytes(&self) -> usize {
+        self.channels.as_ref().map_or(0, Channels::unanswered_bytes)
+    }
+
+    fn holds_unstored(&self) -> bool {
+        self.channels.as_ref().is_some_and(Channels::holds_unstored)
+    }
+
+    fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        output: &mut Vec<u8>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
+        if let Err(failure) = self.move_on(context, &mut self.sender(output), outlet, loader) {
+            self.last_word.get_or_insert(LastWord::Close(failure));
+        }
+    }
+
+    fn wanted_ending(&self) -> Option<Ending> {
+        self.last_word.as_ref().map(|word| match word {
+            LastWord::ProtocolHeader => {
+                Ending::Violation("the client does not speak AMQP 0-9-1".into())
+            }
+            LastWord::Close(failure) => Ending::Violation(failure.to_string().into()),
+            LastWord::CloseOk => Ending::ClientClosed,
+        })
+    }
+
+    fn note_held_input(&mut self) {
+        self.blocking.is_input_held = true;
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        let channels = self.channels.as_ref().and_then(Channels::next_deadline);
+        [channels, self.next_heartbeat, self.blocking.next_check()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn is_logged_in(&self) -> bool {
+        self.channels.is_some()
+    }
+
+    fn report(&self) -> Option<ClientReport> {
+        let (client, channels) = self.channels.as_ref()?.report();
+        let (user, vhost, properties) = (
+            client.user().into(),
+            client.vhost().into(),
+            self.handshake.client_properties.clone(),
+        );
+        Some(ClientReport {
+            protocol: "AMQP 0-9-1".into(),
+            user,
+            vhost,
+            properties,
+            channels,
+        })
+    }
+
+    fn silence_limit(&self) -> Option<Duration> {
+        self.handshake.terms.heartbeat.map(|interval| 2 * interval)
+    }
+
+    fn close(&mut self, parting: Parting) {
+        self.channels
+            .iter_mut()
+            .for_each(|channels| channels.close(parting));
+    }
+
+    fn is_drained(&self) -> bool {
+        self.channels.as_ref().is_none_or(Channels::is_drained)
+    }
+
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
+        let failure = self.last_failure(ending, output);
+        (self.channels, self.next_heartbeat, self.blocking) = Default::default();
+        self.handshake.abandon();
+        let mut reply = Vec::new();
+        if let Some(failure) = failure {
+            self.sender(output).close(&failure);
+            self.sender(&mut reply).method(Method::ConnectionCloseOk);
+        }
+        reply
+    }
+}

@@ -1,0 +1,388 @@
+//! The connection actor: pumps bytes between a socket and a protocol, and keeps every deadline with one timer.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll};
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use postern_cluster::Stream;
+use postern_protocol::Timestamp;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::registry::{Registration, ToConnection};
+use super::socket::Socket;
+use super::{ConnectionReport, Ending, Intake, Protocol};
+use crate::server::node::Node;
+use crate::session::Loader;
+use postern_memory::{Occupancy, SMALL_BYTES};
+use postern_queue::Parting;
+
+/// How long the commands that were taken have to finish once the connection is ending.
+const DRAIN_LIMIT: Duration = Duration::from_secs(8);
+/// Closing with unread input would reset the connection, and the client might never see the reason.
+const LINGER_LIMIT: Duration = Duration::from_secs(1);
+
+/// How often a client that is late with a large message, or with reading, is checked for holding up others.
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a client may read nothing while what waits for it makes others miss broadcasts or replies.
+const UNSTORED_STALL_LIMIT: Duration = Duration::from_secs(2);
+
+enum Phase {
+    Open,
+    Draining(Ending, Instant),
+    /// Until the reply comes, the output stays open: some clients report its end in place of the reason.
+    Lingering {
+        until: Instant,
+        reply: Vec<u8>,
+    },
+}
+
+pub struct Connection<P> {
+    node: Arc<Node>,
+    peer: SocketAddr,
+    socket: Socket,
+    loader: Loader,
+    protocol: P,
+    phase: Phase,
+    intake: Intake,
+    /// Where the last deliveries in the output end. They must not stop the input: a client may read only once it
+    /// has finished writing.
+    deliveries_end: usize,
+    opened: Instant,
+    opened_at: Timestamp,
+    /// When input last came, or was last not wanted.
+    heard: Instant,
+    occupancy: Occupancy,
+    /// When the large message that is being read should be whole.
+    large_message_due: Option<Instant>,
+    timer: Pin<Box<Sleep>>,
+    lease: Option<LocalBoxFuture<'static, ()>>,
+    registration: Registration,
+}
+
+impl<P: Protocol> Connection<P> {
+    pub fn new(
+        node: Arc<Node>,
+        stream: Stream,
+        peer: SocketAddr,
+        registration: Registration,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            protocol: P::new(node.clone(), registration.id, peer),
+            socket: Socket::new(stream, node.memory.buffers.share()),
+            loader: Loader::new(node.clone()),
+            phase: Phase::Open,
+            intake: Intake::NeedsInput,
+            deliveries_end: 0,
+            opened: now,
+            opened_at: Timestamp::now(),
+            heard: now,
+            occupancy: Occupancy::default(),
+            large_message_due: None,
+            timer: Box::pin(sleep_until(now)),
+            lease: None,
+            registration,
+            node,
+            peer,
+        }
+    }
+
+    /// Does one round, so that a busy client cannot starve the other actors on its thread.
+    fn pump(&mut self, context: &mut task::Context<'_>) -> Poll<()> {
+        let mut again = match self.phase {
+            Phase::Open => self.take_input(context),
+            Phase::Draining(..) | Phase::Lingering { .. } => {
+                self.socket.input.clear();
+                self.socket.read(context)
+            }
+        };
+        let may_deliver = self.socket.outlet.has_room(&self.socket.output);
+        self.protocol.advance(
+            context,
+            &mut self.socket.output,
+            &mut self.socket.outlet,
+            &mut self.loader,
+        );
+        let loader_check = self
+            .loader
+            .drop_if_idle(self.socket.outlet.has_room(&self.socket.output));
+        if may_deliver {
+            self.deliveries_end = self.socket.output.len();
+        }
+        again |= self.socket.write(&self.node, context);
+        self.socket.account_for_buffers();
+        // What held the input up may have just finished, with nothing to write and so nothing to wake this.
+        if let (Phase::Open, Intake::Busy, waiting) =
+            (&self.phase, self.intake, self.socket.input.len())
+        {
+            self.take_input(context);
+            again |= self.socket.input.len() < waiting;
+        }
+        let now = Instant::now();
+        again |= self.find_room(now, context);
+        let deadline = match &self.phase {
+            Phase::Open => match self.next_ending(now) {
+                Some((at, ending)) if at <= now => Some(self.end(ending)),
+                timeout => timeout.map(|(at, _)| at),
+            },
+            Phase::Draining(ending, until) if self.protocol.is_drained() || *until <= now => {
+                let reply = self.protocol.finish(ending, &mut self.socket.output);
+                self.phase = Phase::Lingering {
+                    until: now + LINGER_LIMIT,
+                    reply,
+                };
+                Some(now)
+            }
+            Phase::Draining(_, until) => Some(*until),
+            Phase::Lingering { until, reply } => {
+                let is_flushed = self.socket.is_flushed();
+                if *until <= now || (is_flushed && self.socket.is_input_closed) {
+                    return Poll::Ready(());
+                }
+                if is_flushed && self.socket.input.ends_with(reply) {
+                    self.socket.close_output(context);
+                }
+                Some(*until)
+            }
+        };
+        let deadlines = [
+            deadline,
+            self.protocol.next_deadline(),
+            loader_check,
+            self.give_back_memory(now),
+        ];
+        let deadline = deadlines.into_iter().flatten().min();
+        if again || deadline.is_some_and(|at| at <= now || self.has_passed(at, context)) {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Returns whether there may be more to do at once.
+    fn take_input(&mut self, context: &mut task::Context<'_>) -> bool {
+        let has_read = self.is_listening() && self.socket.read(context);
+        if has_read || !self.is_listening() {
+            self.heard = Instant::now();
+        }
+        // The lease is checked after the read, so that it covers every change answered before these commands.
+        self.intake = if self.socket.input.is_empty() {
+            Intake::NeedsInput
+        } else if self.holds_lease(context) {
+            let was_busy = self.intake == Intake::Busy;
+            let output_limit = self.deliveries_end + 2 * self.socket.outlet.limit;
+            let intake = self
+                .socket
+                .take(|input, output| self.protocol.receive(input, output, output_limit));
+            if was_busy && intake == Intake::NeedsInput {
+                context.waker().wake_by_ref();
+            }
+            intake
+        } else {
+            self.protocol.note_held_input();
+            Intake::Busy
+        };
+        if self.intake == Intake::NeedsInput && self.socket.is_input_closed {
+            self.end(if self.socket.input.is_empty() {
+                Ending::ClientClosed
+            } else {
+                torn_frame()
+            });
+        }
+        has_read
+    }
+
+    fn is_listening(&self) -> bool {
+        self.intake == Intake::NeedsInput && !self.occupancy.is_waiting()
+    }
+
+    /// Returns whether a wait for room has just ended.
+    fn find_room(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
+        let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
+        let arriving = if may_be_large {
+            self.protocol.arriving_bytes(&self.socket.input)
+        } else {
+            0
+        };
+        let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.memory.incoming);
+        let unanswered = self.protocol.unanswered_bytes();
+        // A message that is returned to its publisher stays covered while it is in the output.
+        let returning = if arriving > SMALL_BYTES {
+            0
+        } else {
+            self.socket.output.len()
+        };
+        self.occupancy
+            .cover(room, arriving, unanswered + returning, context);
+        let is_reading = arriving > SMALL_BYTES && unanswered == 0 && self.is_listening();
+        self.large_message_due = is_reading.then(|| match self.large_message_due {
+            Some(due) if due <= now && !room.is_full() => now + ROOM_CHECK_INTERVAL,
+            due => due.unwrap_or(now + self.node.settings.write_timeout),
+        });
+        if was_waiting {
+            self.heard = now;
+        }
+        was_waiting && !self.occupancy.is_waiting()
+    }
+
+    /// A client that does not read must not keep memory from others. Returns when to look again.
+    fn give_back_memory(&mut self, now: Instant) -> Option<Instant> {
+        let since = self.socket.blocked_since()?;
+        let large = &mut self.socket.outlet.large;
+        let frame_check = large
+            .as_mut()
+            .and_then(|frame| frame.give_back_if_due(since));
+        let holds_unstored = || {
+            large.as_ref().is_some_and(|frame| frame.holds_unstored())
+                || self.protocol.holds_unstored()
+        };
+        let unstored_check = if now < since + UNSTORED_STALL_LIMIT {
+            Some(since + UNSTORED_STALL_LIMIT)
+        } else if !matches!(self.phase, Phase::Open) || !holds_unstored() {
+            None
+        } else if self.node.memory.unstored.is_short() {
+            Some(self.end(Ending::HoldsMemory(UNSTORED_STALL_LIMIT)))
+        } else {
+            Some(now + ROOM_CHECK_INTERVAL)
+        };
+        frame_check.into_iter().chain(unstored_check).min()
+    }
+
+    fn holds_lease(&mut self, context: &mut task::Context<'_>) -> bool {
+        let cluster = &self.node.cluster;
+        let holds = cluster.holds_lease() || {
+            let waiting = || {
+                let cluster = cluster.clone();
+                async move { cluster.leased().await }.boxed_local()
+            };
+            self.lease
+                .get_or_insert_with(waiting)
+                .poll_unpin(context)
+                .is_ready()
+        };
+        self.lease.take_if(|_| holds);
+        holds
+    }
+
+    fn next_ending(&self, now: Instant) -> Option<(Instant, Ending)> {
+        if let Some(ending) = self.protocol.wanted_ending() {
+            return Some((now, ending));
+        }
+        let (login, stall) = (
+            self.node.settings.login_timeout,
+            self.node.settings.write_timeout,
+        );
+        let is_listening = self.is_listening();
+        let timeouts = [
+            (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
+            self.socket
+                .is_frame_lost
+                .then_some((now, Ending::FrameLost)),
+            self.socket
+                .blocked_since()
+                .map(|since| (since + stall, Ending::NotReading(stall))),
+            (is_listening && !self.socket.input.is_empty())
+                .then(|| (self.heard + stall, torn_frame())),
+            self.large_message_due
+                .map(|due| (due, Ending::SlowMessage(stall))),
+            self.protocol
+                .silence_limit()
+                .filter(|_| is_listening)
+                .map(|limit| (self.heard + limit, Ending::Silent(limit))),
+        ];
+        timeouts.into_iter().flatten().min_by_key(|(at, _)| *at)
+    }
+
+    /// Resetting a timer takes a lock, so one that is set too early is left to ring.
+    fn has_passed(&mut self, deadline: Instant, context: &mut task::Context<'_>) -> bool {
+        if self.timer.is_elapsed() || deadline < self.timer.deadline() {
+            self.timer.as_mut().reset(deadline);
+        }
+        self.timer.poll_unpin(context).is_ready()
+    }
+
+    fn report(&self) -> Option<ConnectionReport> {
+        Some(ConnectionReport {
+            number: self.registration.id.number,
+            peer: self.peer,
+            local: self.socket.local_address()?,
+            opened_at: self.opened_at,
+            is_closing: !matches!(self.phase, Phase::Open),
+            client: self.protocol.report()?,
+        })
+    }
+
+    /// Returns the time of the ending.
+    fn end(&mut self, ending: Ending) -> Instant {
+        let now = Instant::now();
+        let (peer, protocol) = (tracing::field::display(self.peer), P::NAME);
+        match ending {
+            Ending::ClientClosed | Ending::ByNode(_) => {
+                tracing::debug!(peer, protocol, %ending, "closing a connection")
+            }
+            _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
+        }
+        self.protocol.close(
+            if matches!(
+                ending,
+                Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost
+            ) {
+                Parting::Interrupted
+            } else {
+                Parting::ClientLeft
+            },
+        );
+        self.phase = Phase::Draining(ending, now + DRAIN_LIMIT);
+        now
+    }
+}
+
+fn torn_frame() -> Ending {
+    Ending::Violation("the input stopped in the middle of a frame".into())
+}
+
+impl<P: Protocol> Actor for Connection<P> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.spawn(Pump);
+    }
+}
+
+/// actix polls the pump again after each message.
+impl<P: Protocol> Handler<ToConnection> for Connection<P> {
+    type Result = ();
+
+    fn handle(&mut self, message: ToConnection, _: &mut Context<Self>) {
+        match message {
+            _ if std::thread::panicking() => {}
+            ToConnection::Close(reason) if matches!(self.phase, Phase::Open) => {
+                _ = self.end(Ending::ByNode(reason))
+            }
+            ToConnection::Close(_) => {}
+            ToConnection::Report(asker) => _ = self.report().map(|report| _ = asker.send(report)),
+        }
+    }
+}
+
+struct Pump;
+
+impl<P: Protocol> ActorFuture<Connection<P>> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut Connection<P>,
+        context: &mut Context<Connection<P>>,
+        task: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        if std::thread::panicking() {
+            return Poll::Ready(());
+        }
+        actor.pump(task).map(|()| context.stop())
+    }
+}

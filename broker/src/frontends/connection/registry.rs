@@ -1,0 +1,157 @@
+//! The connections that are open on this node.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use actix::Recipient;
+use parking_lot::Mutex;
+use postern_catalog::{ConnectionId, Id};
+use postern_cluster::Cluster;
+use prometheus::IntGauge;
+use tokio::sync::{oneshot, watch};
+
+use super::ConnectionReport;
+
+use crate::server::node::Node;
+
+#[derive(actix::Message)]
+#[rtype(result = "()")]
+pub enum ToConnection {
+    Close(Cow<'static, str>),
+    /// Not answered before the client has logged in.
+    Report(oneshot::Sender<ConnectionReport>),
+}
+
+struct Entry {
+    actor: Recipient<ToConnection>,
+    /// The vhost and the user whose deletion ends it.
+    needs: Vec<Id>,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    actors: Mutex<HashMap<u64, Entry>>,
+    departures: watch::Sender<()>,
+}
+
+/// Keeps a connection listed for as long as its actor lives.
+pub struct Registration {
+    pub id: ConnectionId,
+    node: Arc<Node>,
+    gauge: IntGauge,
+}
+
+impl Registration {
+    pub fn new(node: Arc<Node>, actor: Recipient<ToConnection>, gauge: IntGauge) -> Self {
+        let id = ConnectionId {
+            node: node.cluster.node(),
+            number: node.unique_number(),
+        };
+        node.connections.actors.lock().insert(
+            id.number,
+            Entry {
+                actor,
+                needs: Vec::new(),
+            },
+        );
+        gauge.inc();
+        Self { id, node, gauge }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.gauge.dec();
+        self.node.connections.actors.lock().remove(&self.id.number);
+        self.node.connections.departures.send_replace(());
+    }
+}
+
+impl Connections {
+    pub fn count(&self) -> usize {
+        self.actors.lock().len()
+    }
+
+    pub fn contains(&self, number: u64) -> bool {
+        self.actors.lock().contains_key(&number)
+    }
+
+    /// Changes whenever a connection has ended.
+    pub fn departures(&self) -> watch::Receiver<()> {
+        self.departures.subscribe()
+    }
+
+    pub fn close_all(&self, reason: &'static str) {
+        self.actors
+            .lock()
+            .values()
+            .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+    }
+
+    pub fn close(&self, number: u64, reason: String) {
+        if let Some(entry) = self.actors.lock().get(&number) {
+            entry.actor.do_send(ToConnection::Close(reason.into()));
+        }
+    }
+
+    pub async fn reports(&self) -> Vec<ConnectionReport> {
+        let ask = |entry: &Entry| {
+            let (sender, receiver) = oneshot::channel();
+            entry.actor.do_send(ToConnection::Report(sender));
+            receiver
+        };
+        let (asked, mut reports): (Vec<_>, _) =
+            (self.actors.lock().values().map(ask).collect(), Vec::new());
+        for receiver in asked {
+            reports.extend(receiver.await);
+        }
+        reports
+    }
+
+    pub fn depend_on(&self, number: u64, needs: Vec<Id>) {
+        self.actors
+            .lock()
+            .entry(number)
+            .and_modify(|entry| entry.needs = needs);
+    }
+
+    /// Looks at the connections only when the vhosts or the users have changed.
+    pub async fn close_expelled(&self, cluster: &Cluster) {
+        let (mut changes, mut known) = (cluster.changes(), BTreeSet::new());
+        loop {
+            let (present, newest) = {
+                let catalog = cluster.catalog();
+                let users = catalog.users().values().map(|user| user.id);
+                (
+                    users
+                        .chain(catalog.vhosts().values().map(|vhost| vhost.id))
+                        .collect(),
+                    catalog.next_id(),
+                )
+            };
+            if known != present {
+                known = present;
+                let is_expelled = |entry: &&Entry| {
+                    entry
+                        .needs
+                        .iter()
+                        .any(|id| *id < newest && !known.contains(id))
+                };
+                let reason = "the vhost or the user has been deleted";
+                self.actors
+                    .lock()
+                    .values()
+                    .filter(is_expelled)
+                    .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+            }
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub async fn all_closed(&self) {
+        _ = self.departures().wait_for(|()| self.count() == 0).await;
+    }
+}

@@ -1,0 +1,122 @@
+//! Who is calling, and the topic that the path names.
+
+use postern_catalog::ConnectionId;
+use postern_catalog::DEFAULT_VHOST;
+use postern_protocol::http::{Topic, TopicSettings, WhenFull};
+use postern_protocol::lenient;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::frontends::web::{ApiError, Auditor, Credentials, Extract, Incoming, Operation, Path};
+use crate::session::Client;
+use crate::session::auth::{Access, Login};
+
+pub struct Caller {
+    pub client: Client,
+    pub auditor: Auditor,
+    /// Of a topic that is created by its first use.
+    pub defaults: TopicSettings,
+}
+
+#[derive(Deserialize)]
+struct NotOffered {
+    token: Option<IgnoredAny>,
+    filter_key: Option<IgnoredAny>,
+}
+
+impl Extract for Caller {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        match lenient::from_query(incoming.request.query_string())? {
+            NotOffered { token: Some(_), .. } => Err(ApiError::bad(
+                "?token= is not offered, since URLs reach logs; send Authorization: Bearer",
+            )),
+            NotOffered {
+                filter_key: Some(_),
+                ..
+            } => Err(ApiError::bad(
+                "filter_key is not offered; use a topic for each kind of message",
+            )),
+            _ => incoming.await_lease().await,
+        }?;
+        let node = incoming.node.clone();
+        let login = match incoming.credentials() {
+            Some(Credentials::Bearer(key)) => {
+                node.authenticator
+                    .log_in_with_key(incoming.peer(), &key)
+                    .await?
+            }
+            Some(Credentials::Basic { user, password }) => {
+                node.authenticator
+                    .log_in_with_either(incoming.peer(), &user, &password)
+                    .await?
+            }
+            None => None,
+        };
+        let login = login.or_else(|| node.settings.is_local_mode().then(Login::local_guest));
+        let login = login.ok_or(ApiError::Unauthorized(
+            "log in with an API key, or a user name and password, that this broker knows",
+        ))?;
+        let defaults = TopicSettings {
+            capacity: node.settings.http_topic_capacity,
+            when_full: WhenFull::Reject,
+            retain: None,
+        };
+        let connection = ConnectionId::none_at(node.cluster.node());
+        Ok(Self {
+            auditor: Auditor::new(incoming, &login)?,
+            client: Client::enter(node, connection, login, DEFAULT_VHOST)?,
+            defaults,
+        })
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.needs_login(
+            &["bearer", "basic"],
+            "an API key or a password, except in local mode",
+        );
+    }
+}
+
+impl Caller {
+    /// Checks that the queue is there and that the caller may do this, and then records it.
+    pub async fn audit(
+        &mut self,
+        access: Access,
+        action: &str,
+        queue: &str,
+    ) -> Result<(), ApiError> {
+        self.client.queue(access, queue)?;
+        self.auditor
+            .record(action, DEFAULT_VHOST, queue, "over HTTP messaging")
+            .await
+    }
+
+    /// Creates the topic if this is its first use.
+    pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
+        self.client
+            .ensure_queue(topic, &topic.options(self.defaults))
+            .await?;
+        Ok(())
+    }
+}
+
+pub struct InPath(pub Topic);
+
+#[derive(Deserialize)]
+struct Named {
+    topic: String,
+}
+
+impl Extract for InPath {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let Path(Named { mut topic }) = Path::extract(incoming).await?;
+        // A slash that is part of the name comes as %2F.
+        if incoming.request.path().ends_with('/') {
+            topic.pop();
+        }
+        topic
+            .try_into()
+            .map(Self)
+            .map_err(|rule| ApiError::BadRequest(format!("the topic {rule}")))
+    }
+}

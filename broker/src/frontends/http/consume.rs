@@ -1,0 +1,245 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::http::header::ContentType;
+use bytes::Bytes;
+use postern_protocol::Message;
+use postern_protocol::http::{GoDuration, JsonMessage, Standing, Topic, render};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::caller::{Caller, InPath};
+use super::groups::make_group;
+use super::large_answer::LargeAnswer;
+use super::settle::visibility;
+use crate::frontends::web::{
+    Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within,
+};
+use crate::session::PollTerms;
+use postern_memory::{Reservation, Share};
+use postern_queue::Delivery;
+use postern_queue::{Listed, Spot};
+
+const MAX_LIMIT: u32 = 1000;
+const LONGEST_POLL: Duration = Duration::from_secs(3600);
+/// Smaller answers are sent in one piece.
+const STREAMED_FROM_BYTES: usize = 64 << 10;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get(
+            "/consume/{topic:.*}",
+            "Lease messages, waiting for the first if need be",
+            consume,
+        )
+        .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
+        .or(204, "Nothing came")
+        .or(404, "A peek at an unknown topic")
+        .patient(),
+        Route::get(
+            "/api/queues/peek",
+            "Look at the first messages, and change nothing",
+            peek_at_queue,
+        )
+        .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
+    ]
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum OneOrMany {
+    One(Box<JsonMessage>),
+    Many(Vec<JsonMessage>),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ConsumeQuery {
+    /// How long to wait for a first message, up to an hour.
+    timeout: Option<GoDuration>,
+    /// The most messages to take, from 1 to 1,000. A batch also ends at 4 MiB.
+    limit: Option<u32>,
+    /// Removes the messages as they are sent.
+    auto_ack: bool,
+    /// Takes from this group of the topic, which is created if need be.
+    group: Option<Topic>,
+    /// Only looks, and does not wait.
+    peek: bool,
+    /// How long the lease lasts.
+    visibility: Option<GoDuration>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PeekQuery {
+    queue: Topic,
+    /// From 1 to 1,000; 10 by default.
+    limit: Option<u32>,
+}
+
+type Shown = Vec<(Message, Standing)>;
+
+async fn consume(
+    mut caller: Caller,
+    InPath(topic): InPath,
+    Query(query): Query<ConsumeQuery>,
+) -> Answer {
+    let (limit, patience) = (
+        limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?,
+        query.timeout.map_or(Duration::ZERO, |time| time.0),
+    );
+    if patience > LONGEST_POLL {
+        return Err(ApiError::bad("timeout must be at most 1h"));
+    }
+    let terms = PollTerms {
+        limit,
+        visibility: visibility(query.visibility)?,
+        patience,
+    };
+    let group = query.group.map(|group| topic.group(&group)).transpose();
+    let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
+    let queue = group.as_ref().unwrap_or(&topic);
+    // What is boxed takes no memory during the wait.
+    if query.peek {
+        let (messages, memory) =
+            within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??;
+        return Ok(if messages.is_empty() {
+            nothing()
+        } else {
+            respond(queue, messages, limit > 1, memory)
+        });
+    }
+    match &group {
+        Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
+        None => Box::pin(caller.use_topic(&topic)).await?,
+    }
+    within(
+        patience + PATIENCE,
+        take(&mut caller, queue, terms, query.auto_ack),
+    )
+    .await?
+}
+
+fn nothing() -> HttpResponse {
+    HttpResponse::NoContent().finish()
+}
+
+async fn peek_at_queue(
+    mut caller: Caller,
+    Query(PeekQuery { queue, limit }): Query<PeekQuery>,
+) -> Answer {
+    match peek(
+        &mut caller,
+        &queue,
+        limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?,
+    )
+    .await
+    {
+        Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
+        peeked => peeked.map(|(messages, memory)| respond(&queue, messages, true, memory)),
+    }
+}
+
+async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) -> Answer {
+    let polled = caller.client.poll(queue, terms).await?;
+    let loaded = Box::pin(polled.load()).await;
+    // Lets the server notice a client that left while the messages were on their way.
+    tokio::task::yield_now().await;
+    let as_array = terms.limit > 1;
+    Ok(if loaded.0.is_empty() {
+        nothing()
+    } else if polled.has_outlines() {
+        let answer = LargeAnswer::new(polled, loaded, queue.clone(), as_array, acks);
+        HttpResponse::Ok()
+            .content_type(ContentType::json())
+            .streaming(answer.into_body())
+    } else {
+        respond(queue, shown(loaded.0), as_array, polled.hand_over(acks))
+    })
+}
+
+pub(super) fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
+    let show = |Delivery {
+                    message,
+                    count,
+                    expires_at,
+                    ..
+                }| {
+        (
+            message,
+            Standing {
+                failures: count - 1,
+                expires_at,
+                due_at: None,
+            },
+        )
+    };
+    deliveries.into_iter().map(show).collect()
+}
+
+async fn peek(
+    caller: &mut Caller,
+    queue: &Topic,
+    limit: u32,
+) -> Result<(Shown, (Share, Reservation)), ApiError> {
+    let browser = caller.client.browser(queue)?;
+    if browser.queue.options.is_stream() {
+        return Err(ApiError::bad(
+            "streams are not offered over HTTP; read them with AMQP or the native protocol",
+        ));
+    }
+    let (found, memory) = browser.peek(limit as usize).await?;
+    let mut viewer = Viewer::new(&browser, caller.client.login());
+    let show = |Listed {
+                    spot,
+                    failures,
+                    expires_at,
+                    message,
+                    ..
+                }| {
+        let due_at = if let Spot::Delayed((time, _)) = spot {
+            Some(time)
+        } else {
+            None
+        };
+        let standing = Standing {
+            failures,
+            expires_at: expires_at.or(message.fixed_expiry()),
+            due_at,
+        };
+        match viewer.view(&message) {
+            (contents, Some(masking)) if !masking.unmasked => {
+                (contents.into_message(&message), standing)
+            }
+            _ => (message, standing),
+        }
+    };
+    let shown = found.into_iter().map(show).collect();
+    viewer
+        .finish(&caller.auditor, "HTTP peek")
+        .await
+        .map(|()| (shown, memory))
+}
+
+/// `memory` is held until the client has read the answer.
+fn respond(
+    topic: &Topic,
+    messages: Shown,
+    as_array: bool,
+    memory: impl Sized + 'static,
+) -> HttpResponse {
+    let bytes: usize = messages.iter().map(|(message, _)| message.size()).sum();
+    let (mut response, pieces) = (
+        HttpResponse::Ok(),
+        render(topic.clone(), messages, as_array),
+    );
+    response.content_type(ContentType::json());
+    if bytes < STREAMED_FROM_BYTES {
+        return response.body(pieces.collect::<String>());
+    }
+    response.streaming(futures_util::stream::iter(pieces.map(move |piece| {
+        let _held = &memory;
+        Ok::<_, Infallible>(Bytes::from(piece))
+    })))
+}

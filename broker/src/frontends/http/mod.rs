@@ -1,0 +1,105 @@
+//! HTTP messaging, in TinyMQ's routes, as a translation onto a session's client.
+
+mod caller;
+mod consume;
+mod groups;
+mod large_answer;
+mod publish;
+mod queues;
+mod server;
+mod settle;
+mod status;
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use server::serve;
+
+use crate::frontends::web::{Answer, ApiError, Route, Site, schema_of};
+
+/// TinyMQ's routes that Postern lacks, by how their paths start.
+const NOT_OFFERED: [(&str, &str); 6] = [
+    (
+        "/ws",
+        "WebSocket is not offered; poll /consume, or use AMQP or the native protocol",
+    ),
+    (
+        "/stream/",
+        "server-sent events are not offered; poll /consume",
+    ),
+    ("/webhook", "webhooks are not offered; poll /consume"),
+    (
+        "/api/queues/webhooks",
+        "webhooks are not offered; poll /consume",
+    ),
+    (
+        "/dashboard",
+        "the console is at this node's management_addr",
+    ),
+    ("/metrics", "metrics are at this node's metrics_addr"),
+];
+
+const SITE: Site = Site {
+    title: "Postern HTTP messaging",
+    document_path: "/openapi.json",
+    routes,
+    explain_missing,
+    error_body: |error| serde_json::json!(ErrorBody::from(error)),
+    error_schema: schema_of::<ErrorBody>,
+};
+
+fn routes() -> Vec<Route> {
+    [
+        publish::routes,
+        consume::routes,
+        settle::routes,
+        groups::routes,
+        queues::routes,
+        status::routes,
+    ]
+    .into_iter()
+    .flat_map(|routes| routes())
+    .collect()
+}
+
+fn explain_missing(path: &str) -> String {
+    let known = NOT_OFFERED
+        .iter()
+        .find(|(start, _)| path.starts_with(start));
+    known
+        .map_or(
+            "there is no such route; /openapi.json lists them",
+            |(_, cause)| cause,
+        )
+        .to_owned()
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+struct ErrorBody {
+    /// Always `error`.
+    status: &'static str,
+    code: &'static str,
+    message: String,
+}
+
+impl From<&ApiError> for ErrorBody {
+    fn from(error: &ApiError) -> Self {
+        Self {
+            status: "error",
+            code: error.kind().1,
+            message: error.to_string(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Done {
+    status: &'static str,
+}
+
+fn done(code: StatusCode, status: &'static str) -> Answer {
+    Ok(HttpResponse::build(code).json(Done { status }))
+}

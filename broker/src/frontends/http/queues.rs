@@ -1,0 +1,138 @@
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use postern_catalog::DEFAULT_VHOST;
+use postern_protocol::http::{GoDuration, Topic, TopicSettings, WhenFull};
+use postern_protocol::lenient;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::caller::Caller;
+use super::{Done, done};
+use crate::frontends::web::{Answer, ApiError, Json, PATIENCE, Query, Route, within};
+use crate::session::auth::Access;
+use crate::session::{Mover, SessionError, Step};
+
+pub fn routes() -> Vec<Route> {
+    let on_queue = |route: Route| route.or(404, "There is no such topic");
+    vec![
+        Route::post("/api/topics", "Create a topic", create)
+            .answers::<Done>(201, "Created")
+            .or(409, "It exists"),
+        on_queue(Route::delete(
+            "/api/queues/purge",
+            "Remove the ready and delayed messages",
+            purge,
+        ))
+        .answers::<Done>(200, "Done"),
+        on_queue(Route::delete(
+            "/api/queues/delete",
+            "Delete a topic with its messages",
+            delete,
+        ))
+        .answers::<Done>(200, "Done"),
+        on_queue(Route::post(
+            "/api/queues/redrive",
+            "Move the messages of {queue}.dlq back, with counts reset",
+            redrive,
+        ))
+        .answers::<Redriven>(200, "All have moved")
+        .or(429, "The topic became full; the rest stay")
+        .patient(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NewTopic {
+    name: Topic,
+    /// What a full topic does with one more message.
+    #[serde(default)]
+    policy: WhenFull,
+    /// The time to live of a message that has none.
+    #[serde(default)]
+    #[schemars(with = "Option<GoDuration>")]
+    retain: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct QueueQuery {
+    queue: Topic,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Redriven {
+    status: &'static str,
+    redriven_messages: u64,
+}
+
+async fn create(
+    mut caller: Caller,
+    Json(NewTopic {
+        name,
+        policy,
+        retain,
+    }): Json<NewTopic>,
+) -> Answer {
+    // TinyMQ's clients send both "" and "0s" for no limit.
+    let retain = (!retain.is_empty())
+        .then(|| GoDuration::try_from(retain))
+        .transpose();
+    let retain = retain.map_err(|rule| lenient::Unreadable(format!("retain {rule}")))?;
+    let retain = retain.map(|time| time.0).filter(|time| !time.is_zero());
+    let options = name.options(TopicSettings {
+        when_full: policy,
+        retain,
+        ..caller.defaults
+    });
+    if caller.client.ensure_queue(&name, &options).await? {
+        done(StatusCode::CREATED, "topic_created")
+    } else {
+        Err(ApiError::Conflict(format!("topic {:?} exists", &*name)))
+    }
+}
+
+async fn purge(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+    caller.audit(Access::Read, "queue.purge", &queue).await?;
+    caller.client.purge_queue(&queue).await?;
+    done(StatusCode::OK, "success")
+}
+
+async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+    caller
+        .audit(Access::Configure, "queue.delete", &queue)
+        .await?;
+    caller.client.delete_queue(&queue).await?;
+    done(StatusCode::OK, "success")
+}
+
+async fn redrive(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+    let redriven = |redriven_messages| {
+        Ok(HttpResponse::Ok().json(Redriven {
+            status: "success",
+            redriven_messages,
+        }))
+    };
+    let (source, target) = (queue.dead_letters(), caller.client.queue_as_target(&queue)?);
+    let (browser, order) = match within(PATIENCE, caller.client.order_move(&source, target)).await?
+    {
+        Err(SessionError::NoQueue(_)) => return redriven(0),
+        ordered => ordered?,
+    };
+    let detail = format!("a redrive of {} to queue {:?}", order.total, &*queue);
+    caller
+        .auditor
+        .record("move.start", DEFAULT_VHOST, &source, detail)
+        .await?;
+    let mut mover = Mover::new(browser.clone(), browser.node.unique_number(), order);
+    loop {
+        match within(PATIENCE, mover.step()).await?? {
+            Step::Continues => {}
+            Step::Finished => return redriven(mover.moved),
+            Step::Stopped(cause) => {
+                return Err(ApiError::Full(format!(
+                    "stopped after {} messages: {cause}",
+                    mover.moved
+                )));
+            }
+        }
+    }
+}

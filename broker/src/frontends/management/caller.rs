@@ -1,0 +1,210 @@
+//! Who is calling. A handler that takes one of these runs only for such a caller.
+
+use std::sync::Arc;
+
+use actix_web::web;
+use postern_catalog::ConnectionId;
+use postern_catalog::{ADMINISTRATOR_TAG, Command, Outcome, Queue};
+use serde::Deserialize;
+
+use super::{Management, audit, no_content, sessions};
+use crate::frontends::web::{Answer, ApiError, Auditor, Credentials, Extract, Incoming, Operation};
+use crate::server::node::Node;
+use crate::session::Client;
+use crate::session::auth::Login;
+
+pub const UNKNOWN: ApiError =
+    ApiError::Unauthorized("log in with a user name and password that this broker knows");
+
+pub struct Caller {
+    pub node: Arc<Node>,
+    pub login: Login,
+    pub tags: Vec<String>,
+    pub auditor: Auditor,
+}
+
+impl Extract for Caller {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let management = incoming
+            .request
+            .app_data::<web::Data<Management>>()
+            .ok_or(UNKNOWN)?;
+        let node = incoming.node.clone();
+        incoming.await_lease().await?;
+        let login = match incoming.credentials() {
+            Some(Credentials::Bearer(token)) => {
+                management.operator.matches(&token).then(Login::operator)
+            }
+            Some(Credentials::Basic { user, password }) => {
+                node.authenticator
+                    .log_in_from(incoming.peer(), &user, &password)
+                    .await?
+            }
+            None => sessions::resume(management, incoming)?,
+        };
+        let login = login.ok_or(UNKNOWN)?;
+        let (tags, auditor) = (
+            login.tags(&node.cluster.catalog()),
+            Auditor::new(incoming, &login)?,
+        );
+        Ok(Self {
+            node,
+            login,
+            tags,
+            auditor,
+        })
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.needs_login(&["basic"], "any user");
+    }
+}
+
+/// The administrator tag stands for any other.
+macro_rules! tagged {
+    ($($name:ident: $tag:literal $(or $also:literal)*;)*) => {$(
+        pub struct $name(pub Caller);
+
+        impl Extract for $name {
+            async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+                let caller = Caller::extract(incoming).await?;
+                let is_allowed = [$tag, $($also),*].into_iter().any(|tag| caller.has_tag(tag));
+                is_allowed.then_some(Self(caller)).ok_or(ApiError::Forbidden(concat!("this needs a user with the ", $tag, " tag").into()))
+            }
+
+            fn describe(operation: &mut Operation<'_>) {
+                operation.needs_login(&["basic"], concat!("the ", $tag, " tag"));
+            }
+        }
+    )*};
+}
+
+tagged! {
+    Manager: "management" or "policymaker" or "monitoring";
+    Policymaker: "policymaker";
+    Monitor: "monitoring";
+    Administrator: "administrator";
+}
+
+/// For a list that is served both with and without a vhost in its path.
+#[derive(Deserialize)]
+pub struct InVhost {
+    pub vhost: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub vhost: String,
+    pub name: String,
+}
+
+/// What the audit trail says of a change: its action, vhost, object and detail.
+pub type Entry<'a> = (&'a str, &'a str, &'a str, String);
+
+impl Caller {
+    pub fn has_tag(&self, wanted: &str) -> bool {
+        self.tags
+            .iter()
+            .any(|tag| tag == wanted || tag == ADMINISTRATOR_TAG)
+    }
+
+    pub fn is_administrator(&self) -> bool {
+        self.has_tag(ADMINISTRATOR_TAG)
+    }
+
+    /// It has this user's permissions, whatever the tags.
+    pub fn client(&self, vhost: &str) -> Result<Client, ApiError> {
+        self.check_sees(vhost)?;
+        let connection = ConnectionId::none_at(self.node.cluster.node());
+        Ok(Client::enter(
+            self.node.clone(),
+            connection,
+            self.login.clone(),
+            vhost,
+        )?)
+    }
+
+    pub fn check_sees(&self, vhost: &str) -> Result<(), ApiError> {
+        match self.node.cluster.catalog().vhosts().get(vhost) {
+            None => Err(ApiError::no_such("vhost", vhost)),
+            Some(found)
+                if self.has_tag("monitoring") || found.grants.contains_key(&self.login.name) =>
+            {
+                Ok(())
+            }
+            Some(_) => Err(ApiError::Forbidden(format!(
+                "user {:?} has no access to vhost {vhost:?}",
+                self.login.name
+            ))),
+        }
+    }
+
+    /// The one that is asked for, or else all that this user may see.
+    pub fn vhosts(&self, InVhost { vhost }: InVhost) -> Result<Vec<String>, ApiError> {
+        if let Some(vhost) = vhost {
+            return self.check_sees(&vhost).map(|()| vec![vhost]);
+        }
+        let all: Vec<_> = self
+            .node
+            .cluster
+            .catalog()
+            .vhosts()
+            .keys()
+            .cloned()
+            .collect();
+        Ok(all
+            .into_iter()
+            .filter(|vhost| self.check_sees(vhost).is_ok())
+            .collect())
+    }
+
+    pub fn queue(&self, Named { vhost, name }: &Named) -> Result<Arc<Queue>, ApiError> {
+        self.check_sees(vhost)?;
+        let queue = self
+            .node
+            .cluster
+            .catalog()
+            .queue_named(vhost, name)
+            .map(|placed| placed.queue.clone());
+        queue.ok_or_else(|| ApiError::no_such("queue", name))
+    }
+
+    /// It is tried on a copy of the catalog first, so that what would be refused, or change nothing, is not recorded.
+    pub async fn change(
+        &self,
+        (action, vhost, object, detail): Entry<'_>,
+        command: Command,
+    ) -> Result<Outcome, ApiError> {
+        let mut copy = self.node.cluster.catalog().clone();
+        match copy
+            .apply(command.clone())
+            .0
+            .map_err(postern_cluster::ProposeError::from)?
+        {
+            Outcome::Unchanged => return Ok(Outcome::Unchanged),
+            Outcome::Existed(_) => {}
+            Outcome::Created(_) | Outcome::Changed => {
+                self.auditor.record(action, vhost, object, detail).await?
+            }
+        }
+        Ok(self.node.cluster.propose(command).await?)
+    }
+
+    pub async fn change_access(&self, command: Command) -> Result<Outcome, ApiError> {
+        self.change(
+            audit::entry_for(&command).unwrap_or_default(),
+            command.clone(),
+        )
+        .await
+    }
+
+    /// `kind` names what is removed.
+    pub async fn remove(&self, kind: &str, entry: Entry<'_>, command: Command) -> Answer {
+        let missing = ApiError::no_such(kind, entry.2);
+        if self.change(entry, command).await? == Outcome::Unchanged {
+            Err(missing)
+        } else {
+            no_content()
+        }
+    }
+}

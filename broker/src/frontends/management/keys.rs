@@ -1,0 +1,145 @@
+//! API keys, for HTTP messaging.
+
+use actix_web::HttpResponse;
+use postern_catalog::Id;
+use postern_catalog::{ApiKey, Command};
+use postern_protocol::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::caller::Administrator;
+use super::input::new_name;
+use super::ok;
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::session::auth::generate_key;
+
+const MAX_KEY_BYTES: usize = 512;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/api/keys", "List the API keys", list)
+            .answers::<Vec<Key>>(200, "Without the keys themselves"),
+        Route::post("/api/keys", "Generate an API key, or register one", create)
+            .answers::<Key>(201, "A generated key is shown only here")
+            .or(409, "That key is registered already"),
+        Route::delete("/api/keys/{id}", "Revoke an API key", delete)
+            .or(204, "Revoked on every node"),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NewKey {
+    /// Whose permissions it carries.
+    user: String,
+    /// Says what it is for.
+    name: String,
+    /// An existing key to register.
+    key: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Key {
+    id: String,
+    user: String,
+    name: String,
+    created_at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+fn shown(
+    (
+        id,
+        ApiKey {
+            user,
+            name,
+            created_at,
+            ..
+        },
+    ): (Id, ApiKey),
+) -> Key {
+    Key {
+        id: id.to_string(),
+        user,
+        name,
+        created_at: created_at.to_string(),
+        key: None,
+    }
+}
+
+async fn list(Administrator(caller): Administrator) -> Answer {
+    let mut keys: Vec<_> = caller
+        .node
+        .cluster
+        .catalog()
+        .api_keys()
+        .values()
+        .cloned()
+        .collect();
+    keys.sort_by_key(|(id, _)| *id);
+    ok(keys.into_iter().map(shown).collect::<Vec<_>>())
+}
+
+async fn create(
+    Administrator(caller): Administrator,
+    Json(NewKey { user, name, key }): Json<NewKey>,
+) -> Answer {
+    let generated = key.is_none().then(generate_key);
+    let secret = key
+        .as_deref()
+        .or(generated.as_deref())
+        .unwrap_or_default()
+        .trim();
+    if !(1..=MAX_KEY_BYTES).contains(&secret.len())
+        || !secret.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+    {
+        return Err(ApiError::BadRequest(format!(
+            "key must be 1 to {MAX_KEY_BYTES} printable ASCII characters"
+        )));
+    }
+    let key = ApiKey {
+        user,
+        name: new_name(&name)?,
+        hash: caller.node.authenticator.hash_key(secret).await?,
+        created_at: Timestamp::now(),
+    };
+    let entry = (
+        "key.put",
+        "",
+        &*key.name,
+        format!("for user {:?}", key.user),
+    );
+    let id = caller
+        .change(entry, Command::PutApiKey(key.clone()))
+        .await?
+        .id()
+        .unwrap_or_default();
+    Ok(HttpResponse::Created().json(Key {
+        key: generated,
+        ..shown((id, key))
+    }))
+}
+
+async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
+    let key = caller
+        .node
+        .cluster
+        .catalog()
+        .api_keys()
+        .values()
+        .find(|(other, _)| other.0 == id)
+        .cloned();
+    let (id, key) = key.ok_or_else(|| ApiError::no_such("key", &id.to_string()))?;
+    caller
+        .remove(
+            "key",
+            (
+                "key.delete",
+                "",
+                &key.name,
+                format!("of user {:?}", key.user),
+            ),
+            Command::DeleteApiKey(id),
+        )
+        .await
+}

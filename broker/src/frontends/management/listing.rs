@@ -1,0 +1,101 @@
+//! RabbitMQ's filtering, sorting and paging of a list.
+
+use std::cmp::Ordering;
+
+use postern_catalog::Pattern;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ok;
+use crate::frontends::web::{Answer, ApiError, limit_up_to};
+
+const MAX_PAGE_SIZE: u32 = 500;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Listing {
+    /// From 1. With it, the answer is an object whose `items` are the page.
+    page: Option<u32>,
+    /// 100 by default, and at most 500.
+    page_size: Option<u32>,
+    /// Text that names must contain, in any letter case.
+    name: String,
+    /// `name` is a regular expression.
+    use_regex: bool,
+    /// A field, such as `message_stats.publish_details.rate`.
+    sort: Option<String>,
+    sort_reverse: bool,
+}
+
+impl Listing {
+    /// Unless another order is asked for, only the items on the page are rendered.
+    pub fn answer<T>(
+        self,
+        mut items: Vec<T>,
+        name_of: impl Fn(&T) -> String,
+        render: impl Fn(&T) -> Value,
+    ) -> Answer {
+        let (total_count, wanted) = (items.len(), self.name.to_lowercase());
+        let pattern = self
+            .use_regex
+            .then(|| Pattern::try_from(self.name.clone()))
+            .transpose();
+        match pattern.map_err(|error| {
+            ApiError::BadRequest(format!("name is no regular expression: {error}"))
+        })? {
+            Some(pattern) => items.retain(|item| pattern.matches(&name_of(item))),
+            None => items.retain(|item| name_of(item).to_lowercase().contains(&wanted)),
+        }
+        match self.sort.as_deref() {
+            None => {}
+            Some("name") => items.sort_by_cached_key(name_of),
+            Some(field) => items = sorted(items, &format!("/{}", field.replace('.', "/")), &render),
+        }
+        if self.sort_reverse {
+            items.reverse();
+        }
+        let Some(page) = self.page else {
+            return ok(items.iter().map(render).collect::<Value>());
+        };
+        let page_size = limit_up_to(MAX_PAGE_SIZE, "page_size", self.page_size.unwrap_or(100))?;
+        let mut pages = items.chunks(page_size as usize);
+        let page_count = pages.len();
+        let shown = (page as usize)
+            .checked_sub(1)
+            .and_then(|index| pages.nth(index))
+            .or((page == 1).then_some(&[]));
+        let shown = shown.ok_or_else(|| {
+            ApiError::BadRequest(format!("page must be from 1 to {}", page_count.max(1)))
+        })?;
+        ok(json!({
+            "items": shown.iter().map(render).collect::<Value>(), "item_count": shown.len(), "page": page,
+            "page_size": page_size, "page_count": page_count, "filtered_count": items.len(), "total_count": total_count,
+        }))
+    }
+}
+
+fn sorted<T>(items: Vec<T>, pointer: &str, render: impl Fn(&T) -> Value) -> Vec<T> {
+    let key = |item: &T| {
+        render(item)
+            .pointer_mut(pointer)
+            .map(Value::take)
+            .unwrap_or_default()
+    };
+    let mut keyed: Vec<_> = items.into_iter().map(|item| (key(&item), item)).collect();
+    keyed.sort_by(|(left, _), (right, _)| compare(left, right));
+    keyed.into_iter().map(|(_, item)| item).collect()
+}
+
+/// What lacks the field comes first.
+fn compare(left: &Value, right: &Value) -> Ordering {
+    let number = |value: &Value| {
+        value
+            .as_f64()
+            .or(value.as_bool().map(f64::from))
+            .unwrap_or(f64::NEG_INFINITY)
+    };
+    number(left)
+        .total_cmp(&number(right))
+        .then_with(|| left.as_str().cmp(&right.as_str()))
+}

@@ -1,0 +1,49 @@
+//! Answers that show messages. They count against the node's memory until they have been read.
+
+use std::convert::Infallible;
+
+use actix_web::HttpResponse;
+use actix_web::http::header::ContentType;
+use bytes::Bytes;
+use serde::Serialize;
+
+use crate::frontends::web::Answer;
+use crate::server::node::Node;
+use crate::session::SessionError;
+use postern_memory::{Reservation, SMALL_BYTES};
+
+pub struct HeldAnswer {
+    json: Vec<u8>,
+    memory: Reservation,
+}
+
+impl HeldAnswer {
+    pub fn new(node: &Node, body: impl Serialize) -> Result<Self, SessionError> {
+        // Nothing in a shown message can fail to encode.
+        let json = serde_json::to_vec(&body).unwrap_or_default();
+        let memory = node
+            .memory
+            .browsing
+            .try_cover(json.len(), None)
+            .ok_or(SessionError::NoMemory)?;
+        Ok(Self { json, memory })
+    }
+
+    /// In pieces, or the server would copy it all into a buffer of its own.
+    pub fn send(self) -> Answer {
+        let mut response = HttpResponse::Ok();
+        response.content_type(ContentType::json());
+        if self.json.len() <= SMALL_BYTES {
+            return Ok(response.body(self.json));
+        }
+        let Self { json, memory } = self;
+        let (json, length) = (Bytes::from(json), memory.bytes());
+        let pieces = (0..length).step_by(SMALL_BYTES).map(move |start| {
+            let _held = &memory;
+            Ok::<_, Infallible>(json.slice(start..length.min(start + SMALL_BYTES)))
+        });
+        Ok(response
+            .no_chunking(length as u64)
+            .streaming(futures_util::stream::iter(pieces)))
+    }
+}

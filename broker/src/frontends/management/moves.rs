@@ -1,0 +1,271 @@
+//! Orders moves, and shows how they go. The leader carries them out.
+
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use futures_util::future::join_all;
+use postern_catalog::Id;
+use postern_catalog::{Command, EndCause, Move, MoveEnd, MoveTarget};
+use postern_protocol::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::caller::{Caller, InVhost, Manager, Named};
+use super::exchanges::real_name;
+use super::input::new_name;
+use super::{no_content, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::session::Browser;
+use crate::session::auth::Access;
+
+const PROGRESS_PATIENCE: Duration = Duration::from_secs(2);
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get(
+            "/api/moves",
+            "List the moves that run or have stopped",
+            list,
+        )
+        .answers::<Vec<Shown>>(200, "The oldest first"),
+        Route::post("/api/moves", "Move the messages that are ready now", create)
+            .answers::<Shown>(201, "It has begun"),
+        Route::get(
+            "/api/moves/{vhost}/{name}",
+            "One move, until ten minutes after its end",
+            get,
+        )
+        .answers::<Shown>(200, "The move"),
+        Route::delete(
+            "/api/moves/{vhost}/{name}",
+            "Cancel a move, or dismiss one that has stopped",
+            cancel,
+        )
+        .removes(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewMove {
+    pub vhost: String,
+    pub queue: String,
+    /// By default, `vhost`.
+    pub to_vhost: Option<String>,
+    pub to_queue: Option<String>,
+    pub to_exchange: Option<String>,
+    /// With an exchange. Without it, each message is routed by the keys that it carries.
+    pub routing_key: Option<String>,
+    /// For the audit trail.
+    pub reason: String,
+    /// By default, a random one.
+    pub name: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Move")]
+pub struct Shown {
+    pub vhost: String,
+    pub name: String,
+    pub queue: String,
+    pub to_vhost: String,
+    pub to_queue: Option<String>,
+    pub to_exchange: Option<String>,
+    pub routing_key: Option<String>,
+    user: String,
+    reason: String,
+    started_at: String,
+    /// How many messages were ready at the start.
+    pub total: u64,
+    /// Null while the source's owner does not answer.
+    pub moved: Option<u64>,
+    /// `running`, `stopped`, `done` or `cancelled`.
+    state: &'static str,
+    pub stopped_because: Option<String>,
+}
+
+async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
+    let source = caller
+        .node
+        .cluster
+        .catalog()
+        .queue(known.source)
+        .map(|placed| placed.queue.clone());
+    let progress = async {
+        Browser {
+            node: caller.node.clone(),
+            queue: source?,
+        }
+        .progress_of(id.0)
+        .await
+        .ok()
+    };
+    let (state, stopped_because) = match known.end.map(|end| end.cause) {
+        None => ("running", None),
+        Some(EndCause::Done) => ("done", None),
+        Some(EndCause::Cancelled) => ("cancelled", None),
+        Some(EndCause::Stopped(reason)) => ("stopped", Some(reason)),
+    };
+    let (to_queue, to_exchange, routing_key) = match known.order.target {
+        MoveTarget::Queue(_) => (Some(known.target_name), None, None),
+        MoveTarget::Exchange {
+            name, routing_key, ..
+        } => (None, Some(name), routing_key),
+    };
+    Shown {
+        vhost: known.vhost,
+        name: known.name,
+        queue: known.source_name,
+        to_vhost: known.target_vhost,
+        to_queue,
+        to_exchange,
+        routing_key,
+        user: known.user,
+        reason: known.reason,
+        started_at: known.started_at.to_string(),
+        total: known.order.total,
+        moved: timeout(PROGRESS_PATIENCE, progress)
+            .await
+            .ok()
+            .flatten()
+            .map(|progress| progress.moved),
+        state,
+        stopped_because,
+    }
+}
+
+pub async fn listed(caller: &Caller, place: InVhost) -> Result<Vec<Shown>, ApiError> {
+    let (vhosts, mut moves) = (
+        caller.vhosts(place)?,
+        caller.node.cluster.catalog().moves().clone(),
+    );
+    moves.retain(|_, known| known.is_listed() && vhosts.contains(&known.vhost));
+    Ok(join_all(
+        moves
+            .into_iter()
+            .map(|(id, known)| shown(caller, id, known)),
+    )
+    .await)
+}
+
+fn find(caller: &Caller, Named { vhost, name }: &Named) -> Result<(Id, Move), ApiError> {
+    caller.check_sees(vhost)?;
+    let found = caller
+        .node
+        .cluster
+        .catalog()
+        .move_named(vhost, name)
+        .map(|(id, known)| (id, known.clone()));
+    found.ok_or_else(|| ApiError::no_such("move", name))
+}
+
+pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> {
+    let NewMove {
+        vhost,
+        queue,
+        to_vhost,
+        to_queue,
+        to_exchange,
+        routing_key,
+        reason,
+        name,
+    } = new;
+    let target_vhost = to_vhost.unwrap_or_else(|| vhost.clone());
+    let (mut client, mut target_client) = (caller.client(&vhost)?, caller.client(&target_vhost)?);
+    let (target, kind, target_name) = match (to_queue, to_exchange, routing_key) {
+        _ if reason.trim().is_empty() => return Err(ApiError::bad("a move needs a reason")),
+        (Some(name), None, None) if (&name, &target_vhost) == (&queue, &vhost) => {
+            return Err(ApiError::bad("a queue cannot be moved to itself"));
+        }
+        (Some(name), None, None) => (target_client.queue_as_target(&name)?, "queue", name),
+        (None, Some(_), Some(key)) if key.len() > 255 => {
+            return Err(ApiError::bad("routing_key must take at most 255 bytes"));
+        }
+        (None, Some(name), key) => (
+            target_client.exchange_as_target(real_name(&name), key)?,
+            "exchange",
+            name,
+        ),
+        _ => {
+            return Err(ApiError::bad(
+                "give either to_queue, or to_exchange with or without a routing_key",
+            ));
+        }
+    };
+    let (source, order) = client.order_move(&queue, target).await?;
+    let detail = format!(
+        "{} to {kind} {target_name:?} in vhost {target_vhost:?}",
+        order.total
+    );
+    let known = Move {
+        vhost: vhost.clone(),
+        name: name.map_or_else(
+            || Ok(format!("move-{:08x}", rand::random::<u32>())),
+            |name| new_name(&name),
+        )?,
+        source: source.queue.id,
+        order,
+        source_name: queue.clone(),
+        target_vhost,
+        target_name,
+        user: caller.login.name.clone(),
+        reason: reason.clone(),
+        started_at: Timestamp::now(),
+        end: None,
+    };
+    caller.auditor.reason = reason;
+    let outcome = caller
+        .change(
+            ("move.start", &vhost, &queue, detail),
+            Command::StartMove(known.clone().into()),
+        )
+        .await?;
+    Ok(shown(&caller, outcome.id().unwrap_or_default(), known).await)
+}
+
+async fn list(Manager(caller): Manager) -> Answer {
+    ok(listed(&caller, InVhost { vhost: None }).await?)
+}
+
+async fn create(Manager(caller): Manager, Json(new): Json<NewMove>) -> Answer {
+    Ok(HttpResponse::Created().json(start(caller, new).await?))
+}
+
+async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+    let (id, known) = find(&caller, &named)?;
+    ok(shown(&caller, id, known).await)
+}
+
+/// What has left the source by then still arrives.
+pub async fn cancel(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+    let (id, known) = find(&caller, &named)?;
+    if !caller.is_administrator() {
+        caller
+            .client(&known.vhost)?
+            .check(Access::Read, &known.source_name)?;
+    }
+    if known.end.is_some() {
+        caller.node.cluster.propose(Command::Remove(id)).await?;
+    } else {
+        let command = Command::EndMove(
+            id,
+            MoveEnd {
+                cause: EndCause::Cancelled,
+                at: Timestamp::now(),
+            },
+        );
+        caller
+            .change(
+                (
+                    "move.cancel",
+                    &known.vhost,
+                    &known.source_name,
+                    known.name.clone(),
+                ),
+                command,
+            )
+            .await?;
+    }
+    no_content()
+}

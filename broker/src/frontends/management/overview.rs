@@ -1,0 +1,143 @@
+use std::time::Duration;
+
+use postern_cluster::catalog;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::caller::{Caller, InVhost, Manager, Monitor};
+use super::queues::{figures_in, levels_in_json, stats_in_json};
+use super::{connections, node_name, ok};
+use crate::admin::census::{self, Question, Report, Sample, Summary};
+use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get(
+            "/api/overview",
+            "Totals over the caller's vhosts, and the database's health",
+            overview,
+        )
+        .like_rabbitmq(),
+        Route::get("/api/cluster-name", "The cluster's name", cluster_name).like_rabbitmq(),
+        Route::get(
+            "/api/history",
+            "The cluster's depth and rates, every 5 s",
+            history,
+        )
+        .answers::<Vec<Sample>>(200, "The oldest first"),
+        Route::get("/api/nodes", "List the nodes", list_nodes).like_rabbitmq(),
+        Route::get("/api/nodes/{name}", "One node", get_node).like_rabbitmq(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Span {
+    /// 600 by default. A node keeps an hour, from its own start.
+    seconds: Option<u32>,
+}
+
+async fn overview(Manager(caller): Manager) -> Answer {
+    let (node, vhosts) = (&caller.node, caller.vhosts(InVhost { vhost: None })?);
+    let (reports, connections) = tokio::join!(
+        census::ask_all(node, Question::Queues),
+        connections::visible(&caller, None)
+    );
+    let catalog = node.cluster.catalog();
+    let served: Vec<_> = figures_in(&catalog, &reports)
+        .filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost))
+        .collect();
+    let own = || vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
+    let (total, queues) = (
+        served.iter().map(|(_, figures)| *figures).sum(),
+        own().map(|vhost| vhost.queues.len()).sum::<usize>(),
+    );
+    let health = node.store.health();
+    ok(json!({
+        "product_name": "Postern",
+        "product_version": env!("CARGO_PKG_VERSION"),
+        // Tools choose their requests by this.
+        "rabbitmq_version": super::definitions::RABBITMQ_VERSION,
+        "cluster_name": node.cluster_name(),
+        "node": node_name(node.cluster.node()),
+        "local_mode": node.settings.is_local_mode(),
+        "database": { "up": health.is_up(), "synchronous_standby": health.has_synchronous_standby() },
+        "object_totals": {
+            "queues": queues,
+            "exchanges": own().map(|vhost| 1 + vhost.exchanges.len()).sum::<usize>(),
+            "connections": connections.len(),
+            "channels": connections.iter().map(|(_, connection)| connection.client.channels.len()).sum::<usize>(),
+            "consumers": served.iter().map(|(_, figures)| figures.levels.consumers).sum::<u64>(),
+        },
+        "queue_totals": levels_in_json(&total),
+        "queues_unavailable": queues.saturating_sub(served.len()),
+        "message_stats": stats_in_json(&total),
+        "listeners": reports.iter().flat_map(|report| listeners(&report.summary)).collect::<Value>(),
+    }))
+}
+
+/// By RabbitMQ's names for the protocols, where it has one.
+pub fn listeners(summary: &Summary) -> impl Iterator<Item = Value> {
+    summary.listeners.iter().map(|(key, address)| {
+        let protocol = match key.as_str() {
+            "http_addr" => "http/messaging",
+            "management_addr" => "http",
+            "metrics_addr" => "http/prometheus",
+            "peer_addr" => "clustering",
+            other => other.trim_end_matches("_addr"),
+        };
+        json!({ "node": node_name(summary.node), "protocol": protocol, "ip_address": address.ip(), "port": address.port() })
+    })
+}
+
+async fn cluster_name(Manager(caller): Manager) -> Answer {
+    ok(json!({ "name": caller.node.cluster_name() }))
+}
+
+async fn history(Monitor(caller): Monitor, Query(Span { seconds }): Query<Span>) -> Answer {
+    ok(caller
+        .node
+        .history
+        .of_cluster(Duration::from_secs(seconds.unwrap_or(600).into())))
+}
+
+async fn list_nodes(Monitor(caller): Monitor) -> Answer {
+    ok(nodes(&caller).await)
+}
+
+async fn get_node(Monitor(caller): Monitor, Path(name): Path<String>) -> Answer {
+    ok(nodes(&caller)
+        .await
+        .into_iter()
+        .find(|node| node["name"] == name)
+        .ok_or_else(|| ApiError::no_such("node", &name))?)
+}
+
+async fn nodes(caller: &Caller) -> Vec<Value> {
+    let reports = census::ask_all(&caller.node, Question::Summary).await;
+    let shown = |id, node: &catalog::Node| {
+        let mut shown = match reports.iter().find(|report| report.summary.node == id) {
+            None => json!({ "running": false }),
+            Some(Report { summary, .. }) => json!({
+                "running": true, "role": summary.role, "version": summary.version,
+                "uptime": summary.uptime.as_millis() as u64, "mem_used": summary.resident_bytes.unwrap_or(0),
+                "connections": summary.connections, "queues": summary.queues,
+                "database_up": summary.is_database_up, "has_lease": summary.has_lease,
+            }),
+        };
+        (shown["name"], shown["state"], shown["being_drained"]) = (
+            json!(node_name(id)),
+            json!(node.state.name()),
+            json!(node.is_drained),
+        );
+        shown
+    };
+    caller
+        .node
+        .cluster
+        .catalog()
+        .nodes()
+        .iter()
+        .map(|(id, node)| shown(*id, node))
+        .collect()
+}

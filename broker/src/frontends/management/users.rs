@@ -1,0 +1,157 @@
+use postern_catalog::{Command, User};
+use postern_protocol::{MAX_NAME_CHARS, clean_name};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::caller::Administrator;
+use super::input::{Fault, new_name};
+use super::{ok, put_answer};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::session::auth::{Authenticator, import_hash};
+
+const MAX_TAGS: usize = 16;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/api/users", "List the users", list).like_rabbitmq(),
+        Route::get("/api/users/{name}", "One user", get).like_rabbitmq(),
+        Route::put(
+            "/api/users/{name}",
+            "Create or change a user; what is left out stays as it is",
+            put,
+        )
+        .creates(),
+        Route::delete(
+            "/api/users/{name}",
+            "Delete a user with its permissions, grants and keys",
+            delete,
+        )
+        .removes(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct UserSpec {
+    password: Option<String>,
+    /// In RabbitMQ's form. An empty one makes a user without a password.
+    password_hash: Option<String>,
+    hashing_algorithm: Option<String>,
+    tags: Option<Tags>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "must be a list of strings, or one string with commas"
+)]
+enum Tags {
+    List(Vec<String>),
+    Joined(String),
+}
+
+impl Tags {
+    fn clean(self) -> Result<Vec<String>, Fault> {
+        let joined = match self {
+            Self::List(tags) => tags.join(","),
+            Self::Joined(tags) => tags,
+        };
+        let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
+        let tags: Result<Vec<_>, _> = tags
+            .map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling))
+            .collect();
+        match tags {
+            Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
+            Ok(_) => Err(Fault::Invalid(format!(
+                "a user may have at most {MAX_TAGS} tags"
+            ))),
+            Err(error) => Err(Fault::Invalid(format!("a tag {error}"))),
+        }
+    }
+}
+
+fn known_spelling(tag: &str) -> String {
+    let known = ["management", "policymaker", "monitoring", "administrator"];
+    known
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(tag))
+        .unwrap_or(tag)
+        .to_owned()
+}
+
+impl UserSpec {
+    pub async fn command(
+        self,
+        name: &str,
+        authenticator: &Authenticator,
+    ) -> Result<Command, Fault> {
+        let password_hash = match (
+            self.password.filter(|password| !password.is_empty()),
+            self.password_hash,
+        ) {
+            (Some(_), Some(hash)) if !hash.is_empty() => {
+                return Err(Fault::invalid("give password or password_hash, not both"));
+            }
+            (Some(password), _) => Some(
+                authenticator
+                    .hash(&password)
+                    .await
+                    .map_err(Fault::invalid)?,
+            ),
+            (None, Some(hash)) => Some(
+                import_hash(&hash, self.hashing_algorithm.as_deref()).map_err(Fault::invalid)?,
+            ),
+            (None, None) => None,
+        };
+        Ok(Command::PutUser {
+            name: new_name(name)?,
+            password_hash,
+            tags: self.tags.map(Tags::clean).transpose()?,
+        })
+    }
+}
+
+fn shown(user: &User) -> Value {
+    json!({ "name": user.name, "tags": user.tags })
+}
+
+async fn list(Administrator(caller): Administrator) -> Answer {
+    ok(caller
+        .node
+        .cluster
+        .catalog()
+        .users()
+        .values()
+        .map(shown)
+        .collect::<Value>())
+}
+
+async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
+    let user = caller.node.cluster.catalog().users().get(&name).map(shown);
+    ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
+}
+
+async fn put(
+    Administrator(caller): Administrator,
+    Path(name): Path<String>,
+    Json(spec): Json<UserSpec>,
+) -> Answer {
+    if spec.password.as_ref().is_some_and(String::is_empty) && spec.password_hash.is_none() {
+        return Err(ApiError::bad("password must not be empty"));
+    }
+    put_answer(
+        caller
+            .change_access(spec.command(&name, &caller.node.authenticator).await?)
+            .await?,
+    )
+}
+
+async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
+    caller
+        .remove(
+            "user",
+            ("user.delete", "", &name, String::new()),
+            Command::DeleteUser(name.clone()),
+        )
+        .await
+}

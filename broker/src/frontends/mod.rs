@@ -1,0 +1,10 @@
+//! The protocols that clients and operators speak. Each translates onto `session` or `admin`.
+
+pub mod amqp;
+pub mod connection;
+pub mod console;
+pub mod http;
+pub mod management;
+pub mod monitoring;
+pub mod native;
+pub mod web;

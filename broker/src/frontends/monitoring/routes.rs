@@ -1,0 +1,41 @@
+//! `/metrics`, `/healthz` and `/readyz`, which need no login.
+
+use std::sync::{Arc, OnceLock};
+
+use actix_web::{HttpResponse, web};
+
+use super::scrape;
+use crate::server::node::Node;
+
+/// Empty while the node is starting, when probes must be answered all the same.
+pub type Probed = OnceLock<Arc<Node>>;
+
+const STARTING: &str = "starting\n";
+
+pub fn routes(config: &mut web::ServiceConfig) {
+    config
+        .route("/metrics", web::get().to(metrics))
+        .route("/healthz", web::get().to(async || "ok\n"))
+        .route("/readyz", web::get().to(readiness));
+}
+
+async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
+    let Some(node) = probed.get().cloned() else {
+        return Ok(HttpResponse::ServiceUnavailable().body(STARTING));
+    };
+    let text = web::block(move || scrape::render(&node)).await?;
+    let text = text.map_err(actix_web::error::ErrorInternalServerError)?;
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; version=0.0.4; charset=utf-8")
+        .body(text))
+}
+
+async fn readiness(probed: web::Data<Probed>) -> HttpResponse {
+    match probed
+        .get()
+        .map_or(Some(STARTING.trim_end()), |node| node.obstacle_to_serving())
+    {
+        Some(obstacle) => HttpResponse::ServiceUnavailable().body(format!("{obstacle}\n")),
+        None => HttpResponse::Ok().body("ready\n"),
+    }
+}

@@ -1,0 +1,183 @@
+//! A handler's arguments. They are taken from the request in order, so a login can come before the body.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::header::{AUTHORIZATION, AsHeaderName, CONTENT_LENGTH};
+use actix_web::{HttpRequest, web};
+use futures_util::StreamExt;
+use postern_protocol::lenient;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::{ApiError, Credentials, Operation};
+use crate::server::node::Node;
+use postern_memory::{RoomPermit, SMALL_BYTES};
+
+const LEASE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Incoming {
+    pub node: Arc<Node>,
+    pub request: HttpRequest,
+    payload: web::Payload,
+    room: Option<RoomPermit>,
+}
+
+impl Incoming {
+    pub(super) fn new(node: Arc<Node>, request: HttpRequest, payload: web::Payload) -> Self {
+        Self {
+            node,
+            request,
+            payload,
+            room: None,
+        }
+    }
+
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.request.headers().get(name)?.to_str().ok()
+    }
+
+    pub fn peer(&self) -> IpAddr {
+        self.request
+            .peer_addr()
+            .map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
+    }
+
+    pub fn credentials(&self) -> Option<Credentials> {
+        Credentials::parse(self.header(AUTHORIZATION)?)
+    }
+
+    /// Only under a lease does the node know of every user, key and queue.
+    pub async fn await_lease(&self) -> Result<(), ApiError> {
+        let obstacle = if self.node.is_stopping() {
+            "this node is shutting down; use another"
+        } else if timeout(LEASE_PATIENCE, self.node.cluster.leased())
+            .await
+            .is_err()
+        {
+            "this node cannot reach a majority of its cluster"
+        } else {
+            return Ok(());
+        };
+        Err(ApiError::Unavailable(obstacle.into()))
+    }
+
+    async fn read_body(&mut self, limit: usize) -> Result<Vec<u8>, ApiError> {
+        let most = self
+            .header(CONTENT_LENGTH)
+            .and_then(|length| length.parse().ok())
+            .unwrap_or(limit);
+        let mut body = Vec::new();
+        while most <= limit && body.len() <= limit {
+            let Some(chunk) = self.payload.next().await else {
+                return Ok(body);
+            };
+            body.extend_from_slice(
+                &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
+            );
+            if body.len() > SMALL_BYTES && self.room.is_none() {
+                self.room = self.node.memory.incoming.clone().reserve(most).await;
+            }
+        }
+        Err(ApiError::TooLarge(limit))
+    }
+}
+
+pub trait Extract: Sized + 'static {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError>;
+
+    fn describe(_: &mut Operation<'_>) {}
+}
+
+macro_rules! extract_in_order {
+    ($(($($part:ident),*))*) => {$(
+        impl<$($part: Extract),*> Extract for ($($part,)*) {
+            async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+                Ok(($($part::extract(incoming).await?,)*))
+            }
+
+            fn describe(operation: &mut Operation<'_>) {
+                $($part::describe(operation);)*
+            }
+        }
+    )*};
+}
+
+extract_in_order! { (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) }
+
+impl Extract for Arc<Node> {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        Ok(incoming.node.clone())
+    }
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + 'static> Extract for Path<T> {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        incoming
+            .request
+            .match_info()
+            .load()
+            .map(Self)
+            .map_err(|_| ApiError::NotFound("there is no such object".into()))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema + 'static> Extract for Query<T> {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        Ok(Self(lenient::from_query(incoming.request.query_string())?))
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.add_query::<T>();
+    }
+}
+
+pub struct Body<const LIMIT: usize>(pub Vec<u8>);
+
+impl<const LIMIT: usize> Extract for Body<LIMIT> {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let patience = incoming.node.settings.write_timeout;
+        timeout(patience, incoming.read_body(LIMIT))
+            .await
+            .map_err(|_| ApiError::SlowBody)?
+            .map(Self)
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.set_binary_body();
+    }
+}
+
+/// Read whatever the content type. No body counts as `{}`.
+pub struct Json<T, const LIMIT: usize = SMALL_BYTES, const VALUES: usize = { lenient::MAX_VALUES }>(
+    pub T,
+);
+
+impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize, const VALUES: usize> Extract
+    for Json<T, LIMIT, VALUES>
+{
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let Body(body) = Body::<LIMIT>::extract(incoming).await?;
+        Ok(Self(lenient::from_large_json(
+            if body.is_empty() { b"{}" } else { &body },
+            VALUES,
+        )?))
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.set_json_body::<T>();
+    }
+}
+
+pub fn limit_up_to(most: u32, name: &str, asked: u32) -> Result<u32, ApiError> {
+    (1..=most)
+        .contains(&asked)
+        .then_some(asked)
+        .ok_or_else(|| ApiError::BadRequest(format!("{name} must be from 1 to {most}")))
+}

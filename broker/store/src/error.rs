@@ -1,0 +1,113 @@
+use std::time::Duration;
+
+/// The classes of SQLSTATE that blame the connection, a read-only server, a lost prepared statement, a deadlock,
+/// resources, a lock, an operator or the system, and not the statement.
+const PASSING_CLASSES: [&str; 8] = ["08", "25", "26", "40", "53", "55", "57", "58"];
+
+/// Those that blame a value, a constraint, a limit or a trigger.
+const DATA_CLASSES: [&str; 4] = ["22", "23", "54", "P0"];
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "database_url is not valid: {0}. It looks like postgres://user:password@host:5432/database"
+    )]
+    InvalidUrl(String),
+    #[error(
+        "cannot use the database: {0}. Check that PostgreSQL is running, and that database_url has the right host, \
+         port, database, user and password"
+    )]
+    Unreachable(String),
+    #[error(
+        "cannot use the database: {0}. Check that database_url has the right database, user, password and TLS"
+    )]
+    LoginRefused(String),
+    #[error(
+        "{0} is a pooler that shares sessions between its clients, such as PgBouncer in transaction or statement mode. \
+         Postern needs sessions of its own, and has changed none. Set pool_mode = session for Postern's user, or \
+         let database_url name PostgreSQL itself"
+    )]
+    SharedSessions(String),
+    #[error(
+        "the publication {0} is FOR ALL TABLES, so it would include Postern's, and each subscriber that lacks those \
+         would halt. Nothing has been created. Give Postern a database of its own, or let the publication list its \
+         tables. To go on even so, set allow_all_tables_publication = true"
+    )]
+    Published(String),
+    #[error(
+        "the schema `postern` must be upgraded, but a node of an earlier version still serves. Nothing has been \
+         changed: stop every node, and then start them with this version"
+    )]
+    OlderNodeServes,
+    #[error(
+        "the database is PostgreSQL {0}, but Postern needs 14 or later; upgrade it, or use another"
+    )]
+    TooOld(u32),
+    #[error(
+        "cannot set up the schema `postern`: {0}. The role needs the CREATE privilege on the database"
+    )]
+    Migration(String),
+    #[error("the schema `postern` was written by a newer version of Postern; run that version")]
+    NewerSchema,
+    #[error(
+        "a running cluster already uses this database. To join it, give this node the same `peers` as the others; \
+         to replace it, stop it first; for a separate broker, use a separate database"
+    )]
+    InUse,
+    #[error("the database failed: {0}")]
+    Failed(String),
+    #[error("the database rejected a statement: {0}")]
+    Rejected(String),
+    #[error("the database rejected a statement's data: {0}")]
+    DataRejected(String),
+    #[error("the database warned, so a commit may not have reached the standby: {0}")]
+    Warned(String),
+    #[error("the server is no longer the database's primary")]
+    PrimaryChanged,
+    #[error("the database did not answer within {0:?}")]
+    TimedOut(Duration),
+    #[error("a stored row cannot be read: {0}")]
+    Damaged(String),
+    #[error("the claim on the queue is out of date, or the queue is not in the database")]
+    NotOwner,
+    #[error("the queue's count and its rows disagree")]
+    Miscounted,
+}
+
+/// Keeps the main text only: PostgreSQL's details can quote a row.
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&sqlx::Error> for StoreError {
+    fn from(error: &sqlx::Error) -> Self {
+        let Some(code) = error.as_database_error().and_then(|error| error.code()) else {
+            return Self::Failed(error.to_string());
+        };
+        match code.get(..2).unwrap_or_default() {
+            class if PASSING_CLASSES.contains(&class) => Self::Failed(error.to_string()),
+            class if DATA_CLASSES.contains(&class) => Self::DataRejected(error.to_string()),
+            _ => Self::Rejected(error.to_string()),
+        }
+    }
+}
+
+impl StoreError {
+    /// Whether the same call may succeed later, with nothing changed but the database's health.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_)
+                | Self::Failed(_)
+                | Self::Warned(_)
+                | Self::PrimaryChanged
+                | Self::TimedOut(_)
+        )
+    }
+
+    pub fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
