@@ -1,5 +1,6 @@
 //! The handle through which the broker uses the cluster.
 
+use postern_catalog::{QueueId, RunId};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -29,8 +30,8 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub struct Config {
     pub node: NodeId,
-    /// A random number that tells this run of the node from all others.
-    pub boot: u64,
+
+    pub run_id: RunId,
     pub data_dir: PathBuf,
     /// The founding members, this one included. Empty for a cluster of one.
     pub peers: BTreeMap<NodeId, String>,
@@ -42,6 +43,7 @@ pub struct Config {
     pub native_address: String,
     pub http_address: String,
     pub snapshot_interval: u64,
+    pub random: postern_seams::Random,
 }
 
 #[derive(Clone)]
@@ -77,8 +79,8 @@ impl Cluster {
         self.0.identity
     }
 
-    pub fn boot(&self) -> u64 {
-        self.0.config.boot
+    pub fn run_id(&self) -> RunId {
+        self.0.config.run_id
     }
 
     /// Holds a lock: never keep it across an await.
@@ -89,6 +91,47 @@ impl Cluster {
     /// Yields the applied log index whenever the catalog may have changed.
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.0.replica.subscribe()
+    }
+
+    pub fn name(&self) -> String {
+        format!("postern-{:016x}", self.identity().cluster)
+    }
+
+    /// `None` once the queue has been deleted.
+    pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
+        self.catalog().queue(queue).map(|placed| placed.owner)
+    }
+
+    pub fn owns(&self, queue: QueueId, epoch: Id) -> bool {
+        let catalog = self.catalog();
+        catalog
+            .queue(queue)
+            .is_some_and(|placed| placed.owner == self.node() && placed.epoch == epoch)
+    }
+
+    /// The runs of the nodes that are up.
+    pub fn live_runs(&self) -> Vec<RunId> {
+        let catalog = self.catalog();
+        catalog
+            .nodes()
+            .values()
+            .filter(|node| node.state == NodeState::Up)
+            .filter_map(|node| node.run_id)
+            .collect()
+    }
+
+    pub fn propose_in_background(&self, command: Command) {
+        let cluster = self.clone();
+        tokio::spawn(async move {
+            while cluster.propose(command.clone()).await == Err(ProposeError::Unavailable) {}
+        });
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.catalog()
+            .nodes()
+            .get(&self.node())
+            .is_some_and(|me| me.is_drained)
     }
 
     pub fn holds_lease(&self) -> bool {
@@ -168,11 +211,11 @@ impl Cluster {
 
     /// Hands this node's queues to the others, if any is up to take them.
     pub async fn leave(&self) -> Result<(), ProposeError> {
-        let has_heirs = self.0.peers.others().any(|node| self.catalog().is_up(node));
-        if has_heirs && self.is_present(&self.catalog()) {
+        let has_next_owners = self.0.peers.others().any(|node| self.catalog().is_up(node));
+        if has_next_owners && self.is_present(&self.catalog()) {
             self.propose(Command::NodeDown {
                 node: self.node(),
-                boot: Some(self.boot()),
+                run_id: Some(self.run_id()),
                 state: NodeState::Left,
             })
             .await?;
@@ -231,7 +274,7 @@ impl Cluster {
         catalog
             .nodes()
             .get(&self.node())
-            .is_some_and(|me| me.state == NodeState::Up && me.boot == Some(self.boot()))
+            .is_some_and(|me| me.state == NodeState::Up && me.run_id == Some(self.run_id()))
     }
 
     pub(crate) fn is_leaving(&self) -> bool {

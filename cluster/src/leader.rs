@@ -283,7 +283,7 @@ impl Cluster {
             let down = |state| {
                 Some(Command::NodeDown {
                     node: id,
-                    boot: node.boot,
+                    run_id: node.run_id,
                     state,
                 })
             };

@@ -130,7 +130,7 @@ impl Cluster {
             );
             let up = Command::NodeUp {
                 node: self.node(),
-                boot: self.boot(),
+                run_id: self.run_id(),
                 native_address,
                 http_address,
                 spares_others_exclusive_queues: true,

@@ -98,7 +98,7 @@ impl Cluster {
         catalog
             .nodes()
             .get(&self.node())
-            .is_none_or(|me| me.boot == Some(self.boot()) && !catalog.is_fit(self.node()))
+            .is_none_or(|me| me.run_id == Some(self.run_id()) && !catalog.is_fit(self.node()))
     }
 
     /// For a node that the catalog does not list. It is told so only once no quorum needs it.

@@ -4,14 +4,14 @@
 //! Large ones are reserved whole. Each part that can be waited for is freed by something that needs none of it,
 //! so no waits form a circle.
 
-mod incoming;
+mod ingress;
 mod pool;
 mod share;
 mod unstored;
 
 use postern_protocol::Message;
 
-pub use incoming::{Occupancy, Room, RoomPermit};
+pub use ingress::{IngressMemory, IngressPermit, Occupancy};
 pub use pool::{Pool, Reservation, STALL_CHECK_INTERVAL};
 pub use share::{Budget, Share};
 pub use unstored::Unstored;
@@ -28,7 +28,7 @@ pub fn is_large(message: &Message) -> bool {
 pub struct Memory {
     pub limit: usize,
     /// Large messages, from their first byte to their commit.
-    pub incoming: Room,
+    pub incoming: IngressMemory,
     /// The requests that sessions have taken and not yet answered.
     pub requests: Budget,
     /// AMQP's transactions, until they are committed.
@@ -62,7 +62,7 @@ impl Memory {
         let sixty_fourths = |count: usize| rest / 64 * count;
         Self {
             limit: incoming + rest,
-            incoming: Room::new(incoming),
+            incoming: IngressMemory::new(incoming),
             requests: Budget::new(sixty_fourths(3), 16 << 10..=4 << 20),
             transactions: Budget::new(sixty_fourths(19), 256 << 10..=64 << 20).giving_halves(),
             copies: Budget::new(sixty_fourths(6), SMALL_BYTES..=8 << 20),

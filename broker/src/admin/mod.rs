@@ -1,4 +1,4 @@
 //! What operators do, in no protocol's words.
 
-pub mod census;
+pub mod cluster_stats;
 pub mod moves;

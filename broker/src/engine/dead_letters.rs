@@ -13,9 +13,9 @@ use postern_protocol::http::dead_letter_topic_options;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::engine::forward::request_sweeps;
+use crate::engine::links::request_sweeps;
 use crate::server::node::Node;
-use postern_queue::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
 use postern_store::StoreError;
 
@@ -36,7 +36,7 @@ impl DeadLetters {
         // Starting where the last batch ended spares each read the rows that earlier ones deleted.
         let mut next = HandoffId {
             number: 0,
-            origin: node.cluster.boot(),
+            origin: node.cluster.run_id(),
         };
         let mut search_at = Instant::now();
         loop {
@@ -63,7 +63,7 @@ impl DeadLetters {
             if origin == own.origin {
                 own.number = 0;
                 self.wake();
-            } else if node.cluster.is_leader() && !node.live_boots().contains(&origin) {
+            } else if node.cluster.is_leader() && !node.cluster.live_runs().contains(&origin) {
                 let mut next = HandoffId { number: 0, origin };
                 while route_batch(node, &mut next).await? {}
             }
@@ -110,7 +110,7 @@ async fn route_batch(node: &Arc<Node>, next: &mut HandoffId) -> Result<bool, Sto
             bytes += message.size() * queues.len();
             handoffs.push(Handoff {
                 id: *id,
-                cargo: Cargo::Message(message),
+                contents: HandoffContents::Message(message),
                 queues,
             });
         }

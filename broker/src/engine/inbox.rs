@@ -8,9 +8,9 @@ use postern_protocol::encoding::{Encoding, Raw};
 use postern_protocol::{Draft, Handling, InvalidArgument, Message, Table};
 use tokio::time::sleep;
 
-use crate::engine::forward::request_sweeps;
+use crate::engine::links::request_sweeps;
 use crate::server::node::Node;
-use postern_queue::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
 use postern_store::{Posted, StoreError, Undelivered};
 
@@ -101,7 +101,7 @@ async fn forward(node: &Arc<Node>, batch: &[Posted]) -> Result<(), StoreError> {
                 };
                 handoffs.push(Handoff {
                     id,
-                    cargo: Cargo::Message(message),
+                    contents: HandoffContents::Message(message),
                     queues,
                 });
             }

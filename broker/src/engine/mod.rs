@@ -2,7 +2,7 @@
 
 pub mod dead_letters;
 pub mod exchange;
-pub mod forward;
 pub mod inbox;
+pub mod links;
 pub mod metrics;
 pub mod queue;

@@ -153,7 +153,7 @@ pub(crate) async fn start_node(
     client_ports: [u16; 2],
     tls: Option<PeerTls>,
 ) -> Result<(Arc<Node>, JoinSet<()>), ServeError> {
-    let (boot, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
+    let (run_id, metrics) = (rand::random::<u64>() >> 1, Arc::new(Metrics::new()?));
     let commits = CommitMetrics {
         seconds: metrics.commit_duration.clone(),
         new_messages: metrics.commit_batch.clone(),
@@ -164,7 +164,7 @@ pub(crate) async fn start_node(
         max_sessions: settings.max_database_sessions,
         allows_publication: settings.allow_all_tables_publication,
     };
-    let store = Arc::new(Store::open(options, boot, commits).await?);
+    let store = Arc::new(Store::open(options, run_id, commits).await?);
     let host = &settings.advertised_host;
     let [native_address, http_address] =
         client_ports.map(|port| match host.parse::<std::net::Ipv6Addr>() {
@@ -173,7 +173,7 @@ pub(crate) async fn start_node(
         });
     let config = Config {
         node: settings.node_id,
-        boot,
+        run_id,
         data_dir: settings.data_dir.clone(),
         peers: settings.peers.clone(),
         peer_addr: settings.peer_addr,
@@ -187,6 +187,7 @@ pub(crate) async fn start_node(
         native_address,
         http_address,
         snapshot_interval: settings.raft_snapshot_interval,
+        random: postern_seams::Random::system(),
     };
     let (link_sender, links) = mpsc::channel(MAX_WAITING_LINKS);
     let cluster = Cluster::start(config, store.clone(), link_sender).await?;

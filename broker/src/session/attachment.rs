@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::ledger::Ticket;
-use crate::engine::forward::Conduit;
+use super::ledger::RequestId;
+use crate::engine::links::OwnerHandle;
 use postern_queue::{
     Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
 };
@@ -19,15 +19,15 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub struct Call {
     pub operation: Operation,
     /// One for each item of the operation; `None` where no client waits.
-    pub tickets: Vec<Option<Ticket>>,
+    pub requests: Vec<Option<RequestId>>,
     pub bytes: usize,
 }
 
 enum State {
     Unattached,
     Pausing(Instant),
-    Attaching(Conduit),
-    Attached(Conduit),
+    Attaching(OwnerHandle),
+    Attached(OwnerHandle),
 }
 
 pub struct Attachment {
@@ -51,23 +51,22 @@ impl Attachment {
         }
     }
 
-    pub fn conduit(&self) -> Option<&Conduit> {
+    pub fn owner(&self) -> Option<&OwnerHandle> {
         match &self.state {
-            State::Attaching(conduit) | State::Attached(conduit) => Some(conduit),
+            State::Attaching(owner) | State::Attached(owner) => Some(owner),
             State::Unattached | State::Pausing(_) => None,
         }
     }
 
     pub fn is_known_as(&self, id: AttachmentId) -> bool {
-        self.conduit()
-            .is_some_and(|conduit| conduit.attachment() == id)
+        self.owner().is_some_and(|owner| owner.attachment() == id)
     }
 
     pub fn has_calls(&self) -> bool {
         !self.calls.is_empty()
     }
 
-    pub fn wants_conduit(&self) -> bool {
+    pub fn wants_owner(&self) -> bool {
         match self.state {
             State::Unattached => true,
             State::Pausing(until) => until <= Instant::now(),
@@ -75,31 +74,31 @@ impl Attachment {
         }
     }
 
-    pub fn call(&mut self, operation: Operation, ticket: Option<Ticket>, bytes: usize) {
+    pub fn call(&mut self, operation: Operation, request: Option<RequestId>, bytes: usize) {
         self.calls.push_back(Call {
             operation,
-            tickets: vec![ticket],
+            requests: vec![request],
             bytes,
         });
     }
 
-    pub fn publish(&mut self, ticket: Ticket, arrival: Arrival) {
+    pub fn publish(&mut self, request: RequestId, arrival: Arrival) {
         let added = weight(&arrival.message);
         match self.open_call() {
             Some(Call {
                 operation: Operation::Publish(arrivals),
-                tickets,
+                requests,
                 bytes,
             }) => {
                 arrivals.push(arrival);
-                tickets.push(Some(ticket));
+                requests.push(Some(request));
                 *bytes += added;
             }
-            _ => self.call(Operation::Publish(vec![arrival]), Some(ticket), added),
+            _ => self.call(Operation::Publish(vec![arrival]), Some(request), added),
         }
     }
 
-    pub fn settle(&mut self, ticket: Option<Ticket>, settlement: Settlement) {
+    pub fn settle(&mut self, request: Option<RequestId>, settlement: Settlement) {
         match self.open_call() {
             Some(Call {
                 operation:
@@ -107,11 +106,11 @@ impl Attachment {
                         settlements,
                         handoff: None,
                     },
-                tickets,
+                requests,
                 bytes,
             }) => {
                 settlements.push(settlement);
-                tickets.push(ticket);
+                requests.push(request);
                 *bytes += size_of::<Settlement>();
             }
             _ => self.call(
@@ -119,7 +118,7 @@ impl Attachment {
                     settlements: vec![settlement],
                     handoff: None,
                 },
-                ticket,
+                request,
                 0,
             ),
         }
@@ -132,21 +131,21 @@ impl Attachment {
             .filter(|call| is_unsent && call.bytes < MAX_CALL_BYTES)
     }
 
-    pub fn begin_attaching(&mut self, conduit: Conduit) {
-        self.state = State::Attaching(conduit);
+    pub fn begin_attaching(&mut self, owner: OwnerHandle) {
+        self.state = State::Attaching(owner);
     }
 
     pub fn attached(&mut self) {
-        if let State::Attaching(conduit) = std::mem::replace(&mut self.state, State::Unattached) {
-            self.state = State::Attached(conduit);
+        if let State::Attaching(owner) = std::mem::replace(&mut self.state, State::Unattached) {
+            self.state = State::Attached(owner);
         }
     }
 
     pub fn send_calls(&mut self) {
-        if let State::Attached(conduit) = &self.state {
+        if let State::Attached(owner) = &self.state {
             self.calls
                 .range(self.sent..)
-                .for_each(|call| conduit.perform(call.operation.clone()));
+                .for_each(|call| owner.perform(call.operation.clone()));
             self.sent = self.calls.len();
         }
     }
@@ -180,7 +179,7 @@ impl Attachment {
         // Subscriptions go last, so that nothing is delivered whose ack is among the calls.
         self.calls.retain(|call| {
             !matches!(
-                (&call.operation, &call.tickets[..]),
+                (&call.operation, &call.requests[..]),
                 (Operation::Subscribe(_), [None])
             )
         });

@@ -10,14 +10,14 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
 use super::attachment::{Attachment, Call};
-use super::ledger::Ticket;
+use super::ledger::RequestId;
 use super::loading::Departed;
-use crate::engine::forward::Conduit;
+use crate::engine::links::OwnerHandle;
 use crate::engine::queue::ReplyTo;
 use crate::server::node::Node;
 use postern_memory::Share;
 use postern_queue::{
-    Answer, Arrival, AttachmentId, ClaimNumber, ConsumerNumber, Delivery, Operation, Parting,
+    Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, DeliveryNumber, Operation, Parting,
     QueueEvent, Reply, Settlement, Subscription, weight,
 };
 
@@ -116,14 +116,14 @@ impl Attachments {
         self.retries.first().map(|(at, _)| *at)
     }
 
-    pub fn publish(&mut self, queue: QueueId, ticket: Ticket, arrival: Arrival) {
+    pub fn publish(&mut self, queue: QueueId, request: RequestId, arrival: Arrival) {
         self.publishing_bytes += weight(&arrival.message);
         self.plain_publishes += usize::from(arrival.handoff.is_none());
-        self.touch(queue).publish(ticket, arrival);
+        self.touch(queue).publish(request, arrival);
     }
 
-    pub fn settle(&mut self, queue: QueueId, ticket: Option<Ticket>, settlement: Settlement) {
-        self.touch(queue).settle(ticket, settlement);
+    pub fn settle(&mut self, queue: QueueId, request: Option<RequestId>, settlement: Settlement) {
+        self.touch(queue).settle(request, settlement);
     }
 
     pub fn settle_once(&mut self, departed: Departed, queue: QueueId, settlement: Settlement) {
@@ -131,15 +131,15 @@ impl Attachments {
             .push((departed, queue, settlement));
     }
 
-    pub fn call(&mut self, queue: QueueId, operation: Operation, ticket: Option<Ticket>) {
-        self.touch(queue).call(operation, ticket, 0);
+    pub fn call(&mut self, queue: QueueId, operation: Operation, request: Option<RequestId>) {
+        self.touch(queue).call(operation, request, 0);
     }
 
     /// For a consumer that is subscribed already, changes only its prefetch.
     pub fn subscribe(
         &mut self,
         queue: QueueId,
-        ticket: Option<Ticket>,
+        request: Option<RequestId>,
         mut subscription: Subscription,
     ) {
         let attachment = self.touch(queue);
@@ -149,7 +149,7 @@ impl Attachments {
         attachment
             .subscriptions
             .insert(subscription.consumer, subscription);
-        attachment.call(Operation::Subscribe(subscription), ticket, 0);
+        attachment.call(Operation::Subscribe(subscription), request, 0);
     }
 
     /// Where a stream's next owner is to go on.
@@ -166,9 +166,9 @@ impl Attachments {
     pub fn cancel(
         &mut self,
         queue: QueueId,
-        ticket: Option<Ticket>,
+        request: Option<RequestId>,
         consumer: ConsumerNumber,
-        last_seen: Option<(AttachmentId, ClaimNumber)>,
+        last_seen: Option<(AttachmentId, DeliveryNumber)>,
     ) {
         let attachment = self.touch(queue);
         attachment.subscriptions.remove(&consumer);
@@ -177,7 +177,7 @@ impl Attachments {
                 consumer,
                 last_seen,
             },
-            ticket,
+            request,
             0,
         );
     }
@@ -197,8 +197,8 @@ impl Attachments {
             .subscriptions
             .entry(consumer)
             .and_modify(|subscription| subscription.credit = credit);
-        if let Some(conduit) = attachment.conduit() {
-            conduit.perform(Operation::Credit {
+        if let Some(owner) = attachment.owner() {
+            owner.perform(Operation::Credit {
                 consumer,
                 bytes,
                 credit,
@@ -230,8 +230,8 @@ impl Attachments {
             let Some(attachment) = self.by_queue.get_mut(&queue) else {
                 continue;
             };
-            if attachment.wants_conduit() {
-                let Some(owner) = self.node.owner_of(queue) else {
+            if attachment.wants_owner() {
+                let Some(owner) = self.node.cluster.owner_of(queue) else {
                     return self.forget(queue);
                 };
                 let (id, events) = (
@@ -239,7 +239,7 @@ impl Attachments {
                     self.event_sender.clone(),
                 );
                 let reply_to = ReplyTo::new(id, move |event| _ = events.send((queue, event)));
-                attachment.begin_attaching(Conduit::attach(&self.node, queue, owner, reply_to));
+                attachment.begin_attaching(OwnerHandle::attach(&self.node, queue, owner, reply_to));
             }
             attachment.send_calls();
         }
@@ -288,7 +288,9 @@ impl Attachments {
                     return Some(Report::Delivered(queue, id, deliveries));
                 }
                 Reply::Report(_) => {}
-                Reply::Lost if self.node.owner_of(queue).is_none() => return self.forget(queue),
+                Reply::Lost if self.node.cluster.owner_of(queue).is_none() => {
+                    return self.forget(queue);
+                }
                 Reply::Lost => {
                     let retry_at = attachment.lost();
                     if attachment.has_calls() {
@@ -322,8 +324,8 @@ impl Attachments {
 
 impl Drop for Attachments {
     fn drop(&mut self) {
-        for conduit in self.by_queue.values().filter_map(Attachment::conduit) {
-            conduit.perform(Operation::Detach(self.parting));
+        for owner in self.by_queue.values().filter_map(Attachment::owner) {
+            owner.perform(Operation::Detach(self.parting));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::server::node::Node;
 use crate::session::auth::Access;
 use postern_memory::{Reservation, Share};
 use postern_queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
-use postern_queue::{Listed, PageSize, Seq, Spot};
+use postern_queue::{Listed, Location, PageSize, Seq};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -47,19 +47,21 @@ impl Browser {
     pub async fn page(
         &self,
         shelf: Shelf,
-        after: Option<Spot>,
+        after: Option<Location>,
         size: PageSize,
     ) -> Result<Vec<Listed>, SessionError> {
         let (store, queue) = (&self.node.store, self.queue.id);
         Ok(match (shelf, after) {
-            (Shelf::Dead, Some(Spot::Dead(seq))) => store.list_dead(queue, seq + 1, size).await?,
+            (Shelf::Dead, Some(Location::Dead(seq))) => {
+                store.list_dead(queue, seq + 1, size).await?
+            }
             (Shelf::Dead, _) => store.list_dead(queue, 0, size).await?,
-            (Shelf::Delayed, Some(Spot::Delayed((time, number)))) => {
+            (Shelf::Delayed, Some(Location::Delayed((time, number)))) => {
                 store.list_delayed(queue, (time, number + 1), size).await?
             }
             (Shelf::Delayed, _) => store.list_delayed(queue, Default::default(), size).await?,
             (Shelf::Ready | Shelf::InFlight, _) => {
-                let after = if let Some(Spot::Queued(seq)) = after {
+                let after = if let Some(Location::Queued(seq)) = after {
                     Some(seq)
                 } else {
                     None
@@ -105,8 +107,8 @@ impl Browser {
         Ok((found, (share, excess.ok_or(SessionError::NoMemory)?)))
     }
 
-    pub async fn find(&self, spot: Spot) -> Result<Option<Listed>, SessionError> {
-        Ok(self.node.store.find_at(self.queue.id, spot).await?)
+    pub async fn find(&self, location: Location) -> Result<Option<Listed>, SessionError> {
+        Ok(self.node.store.find_at(self.queue.id, location).await?)
     }
 
     /// Where a reader of this stream would begin.
@@ -139,10 +141,10 @@ impl Browser {
     }
 
     /// Deletes one message, or with `keeps` makes a dead or delayed one ready. Returns whether it was there.
-    pub async fn revise(&self, spot: Spot, keeps: bool) -> Result<bool, SessionError> {
-        let Spot::Queued(seq) = spot else {
+    pub async fn revise(&self, location: Location, keeps: bool) -> Result<bool, SessionError> {
+        let Location::Queued(seq) = location else {
             return Ok(matches!(
-                self.ask(Operation::Revise { spot, keeps }).await?,
+                self.ask(Operation::Revise { location, keeps }).await?,
                 Answer::Found(true)
             ));
         };

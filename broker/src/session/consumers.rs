@@ -14,14 +14,14 @@ use tokio::time::Instant;
 use super::attachments::Attachments;
 use super::credit::Credit;
 use super::handing::{Handed, Recipient, receipt_for};
-use super::ledger::Ticket;
+use super::ledger::RequestId;
 use super::loading::{Loader, Passage, Source};
 use super::unsettled::Unsettled;
 use crate::server::node::Node;
 use postern_memory::Share;
 use postern_queue::Payload;
 use postern_queue::{
-    AttachmentId, ClaimNumber, ConsumerNumber, Delivery, DeliveryKind, Operation, Subscription,
+    AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Subscription,
     Terms, Verdict, held_bytes, payload_weight,
 };
 
@@ -64,7 +64,7 @@ struct Entry {
     recipient: Recipient,
     terms: Terms,
     credit: Credit,
-    last_seen: Option<(AttachmentId, ClaimNumber)>,
+    last_seen: Option<(AttachmentId, DeliveryNumber)>,
 }
 
 pub struct Arrived {
@@ -168,11 +168,11 @@ impl Consumers {
     pub fn cancel(
         &mut self,
         consumer: ConsumerNumber,
-        ticket: Option<Ticket>,
+        request: Option<RequestId>,
         attachments: &mut Attachments,
     ) {
         if let Some(entry) = self.all.remove(&consumer) {
-            attachments.cancel(entry.recipient.queue.id, ticket, consumer, entry.last_seen);
+            attachments.cancel(entry.recipient.queue.id, request, consumer, entry.last_seen);
             self.arrived
                 .retain(|arrived| arrived.delivery.consumer != consumer);
         }
@@ -425,7 +425,7 @@ impl Entry {
         if let Some(offset) = delivery.offset() {
             attachments.resume_from(*queue, delivery.consumer, StreamStart::Offset(offset + 1));
         }
-        if let DeliveryKind::Claim { number, .. } = delivery.kind {
+        if let DeliveryKind::InFlight { number, .. } = delivery.kind {
             self.last_seen = Some((*by, number));
         }
         if *is_covered {

@@ -8,7 +8,7 @@ use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 use super::handing::Recipient;
 use super::unsettled::Held;
 use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
-use crate::engine::forward::Mailbox;
+use crate::engine::links::Mailbox;
 use crate::session::auth::Access;
 use postern_queue::{ConsumerNumber, Operation, Terms, Verdict};
 
@@ -51,9 +51,9 @@ impl<T> Session<T> {
                 queue,
             },
         );
-        let ticket = self.open(token(consumer));
-        self.newest_subscription = Some(ticket);
-        self.attachments.subscribe(id, Some(ticket), subscription);
+        let request = self.open(token(consumer));
+        self.newest_subscription = Some(request);
+        self.attachments.subscribe(id, Some(request), subscription);
         Ok(())
     }
 
@@ -80,11 +80,11 @@ impl<T> Session<T> {
         number: ConsumerNumber,
         token: impl FnOnce(Consumer) -> T,
     ) -> Result<(), SessionError> {
-        let ticket = self.open(token(
+        let request = self.open(token(
             self.consumers.get(number).ok_or(SessionError::NoConsumer)?,
         ));
         self.consumers
-            .cancel(number, Some(ticket), &mut self.attachments);
+            .cancel(number, Some(request), &mut self.attachments);
         Ok(())
     }
 
@@ -94,9 +94,9 @@ impl<T> Session<T> {
         if recipient.queue.options.is_stream() {
             return Err(SessionError::NotForStreams("basic.get"));
         }
-        let ticket = self.open(token);
+        let request = self.open(token);
         self.attachments
-            .call(recipient.queue.id, Operation::Fetch, Some(ticket));
+            .call(recipient.queue.id, Operation::Fetch, Some(request));
         self.fetcher = Some(recipient);
         Ok(())
     }
@@ -147,16 +147,16 @@ impl<T> Session<T> {
             .unsettled
             .take(tags)
             .map_err(SessionError::NoDelivery)?;
-        let (ticket, before) = (self.ledger.open_request(token), self.held.len());
+        let (request, before) = (self.ledger.open_request(token), self.held.len());
         match &mut self.transaction {
             Some(transaction) => {
                 taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict))
             }
             None => self.held.extend(
-                taken.map(|(_, held)| (ticket, held.queue.id, held.receipt.judged(verdict))),
+                taken.map(|(_, held)| (request, held.queue.id, held.receipt.judged(verdict))),
             ),
         }
-        self.ledger.split(ticket, self.held.len() - before);
+        self.ledger.split(request, self.held.len() - before);
         Ok(())
     }
 

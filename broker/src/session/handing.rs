@@ -35,7 +35,7 @@ pub struct Recipient {
 }
 
 pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Receipt {
-    let claimed = matches!(delivery.kind, DeliveryKind::Claim { .. }).then_some(delivery.seq);
+    let claimed = matches!(delivery.kind, DeliveryKind::InFlight { .. }).then_some(delivery.seq);
     Receipt {
         consumer: delivery.consumer,
         claimed,

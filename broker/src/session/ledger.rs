@@ -18,7 +18,7 @@ pub fn publish_weight(message: &Message) -> usize {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
+pub struct RequestId(u64);
 
 #[derive(Clone, Copy, Default)]
 pub struct Copies {
@@ -104,7 +104,7 @@ impl<T> Ledger<T> {
     }
 
     /// Each awaits one report.
-    pub fn open_request(&mut self, token: T) -> Ticket {
+    pub fn open_request(&mut self, token: T) -> RequestId {
         self.open(Slot {
             token,
             weight: REQUEST_WEIGHT,
@@ -114,7 +114,7 @@ impl<T> Ledger<T> {
         })
     }
 
-    pub fn open_publish(&mut self, token: T, message: &Message) -> Ticket {
+    pub fn open_publish(&mut self, token: T, message: &Message) -> RequestId {
         let (weight, published_at) = (publish_weight(message), Some(message.created_at()));
         self.publishes += 1;
         self.open(Slot {
@@ -126,40 +126,40 @@ impl<T> Ledger<T> {
         })
     }
 
-    fn open(&mut self, slot: Slot<T>) -> Ticket {
+    fn open(&mut self, slot: Slot<T>) -> RequestId {
         self.bytes += slot.weight;
         self.unreserved_bytes += slot.unreserved_bytes();
         self.slots.push_back(slot);
-        Ticket(self.first + self.slots.len() as u64 - 1)
+        RequestId(self.first + self.slots.len() as u64 - 1)
     }
 
     /// Awaits a report from each of `queues` in place of the one.
-    pub fn split(&mut self, ticket: Ticket, queues: usize) {
-        if let Some(slot) = self.slot(ticket) {
+    pub fn split(&mut self, request: RequestId, queues: usize) {
+        if let Some(slot) = self.slot(request) {
             slot.awaited = queues;
         }
     }
 
-    pub fn report(&mut self, ticket: Ticket, update: impl FnOnce(&mut Outcome)) {
-        if let Some(slot) = self.slot(ticket) {
+    pub fn report(&mut self, request: RequestId, update: impl FnOnce(&mut Outcome)) {
+        if let Some(slot) = self.slot(request) {
             slot.awaited = slot.awaited.saturating_sub(1);
             update(&mut slot.outcome);
         }
     }
 
-    pub fn follows_open_publish(&mut self, ticket: Ticket) -> bool {
+    pub fn follows_open_publish(&mut self, request: RequestId) -> bool {
         self.published_before = self.published_before.max(self.first);
         while self
-            .slot(Ticket(self.published_before))
+            .slot(RequestId(self.published_before))
             .is_some_and(|slot| !slot.is_open_publish())
         {
             self.published_before += 1;
         }
-        ticket.0 > self.published_before
+        request.0 > self.published_before
     }
 
-    pub fn is_answered(&self, ticket: Ticket) -> bool {
-        ticket.0 < self.first
+    pub fn is_answered(&self, request: RequestId) -> bool {
+        request.0 < self.first
     }
 
     pub fn pop_finished(&mut self) -> Option<(T, Option<Timestamp>, Outcome)> {
@@ -171,9 +171,9 @@ impl<T> Ledger<T> {
         Some((slot.token, slot.published_at, slot.outcome))
     }
 
-    fn slot(&mut self, ticket: Ticket) -> Option<&mut Slot<T>> {
+    fn slot(&mut self, request: RequestId) -> Option<&mut Slot<T>> {
         self.slots
-            .get_mut(ticket.0.checked_sub(self.first)? as usize)
+            .get_mut(request.0.checked_sub(self.first)? as usize)
     }
 }
 

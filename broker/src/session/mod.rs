@@ -50,7 +50,7 @@ use fetching::Fetched;
 use handing::Recipient;
 pub use handing::{Handed, Label};
 pub use ledger::{Copies, Done, Outcome};
-use ledger::{Ledger, Ticket};
+use ledger::{Ledger, RequestId};
 pub use loading::{Departed, Loader, Passage, Source};
 pub use masks::Masks;
 pub use moving::{Mover, Step};
@@ -60,7 +60,7 @@ pub use single::Published;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 
-pub use crate::engine::forward::{Mailbox, REPLY_QUEUE};
+pub use crate::engine::links::{Mailbox, REPLY_QUEUE};
 use crate::session::auth::Access;
 use postern_memory::Share;
 use postern_queue::{Admission, ConsumerNumber, Parting, Settlement};
@@ -71,7 +71,7 @@ pub struct Session<T> {
     credit: Share,
     outbox: Outbox,
     /// Settlements that wait for earlier publishes, so that a crash cannot keep the ack and lose the result.
-    held: VecDeque<(Ticket, QueueId, Settlement)>,
+    held: VecDeque<(RequestId, QueueId, Settlement)>,
     transaction: Option<Transaction<T>>,
     attachments: Attachments,
     consumers: Consumers,
@@ -81,7 +81,7 @@ pub struct Session<T> {
     /// Unless the queue has one of its own.
     ack_timeout: Duration,
     /// Deliveries wait until this is answered.
-    newest_subscription: Option<Ticket>,
+    newest_subscription: Option<RequestId>,
     catalog_changes: watch::Receiver<u64>,
     /// If it is set, it collects what each queue does with each publish.
     admissions: Option<Vec<(QueueId, Admission)>>,
@@ -163,7 +163,7 @@ impl<T> Session<T> {
         Ok(())
     }
 
-    fn open(&mut self, token: T) -> Ticket {
+    fn open(&mut self, token: T) -> RequestId {
         self.ledger.open_request(token)
     }
 
@@ -211,11 +211,11 @@ impl<T> Session<T> {
                 &mut self.attachments,
                 &mut self.ledger,
             );
-            while let Some((ticket, queue, settlement)) = self
+            while let Some((request, queue, settlement)) = self
                 .held
-                .pop_front_if(|(ticket, ..)| !self.ledger.follows_open_publish(*ticket))
+                .pop_front_if(|(request, ..)| !self.ledger.follows_open_publish(*request))
             {
-                self.attachments.settle(queue, Some(ticket), settlement);
+                self.attachments.settle(queue, Some(request), settlement);
             }
             let Some(report) = self.attachments.flush() else {
                 break;
@@ -261,7 +261,7 @@ impl<T> Session<T> {
     ) {
         if self
             .newest_subscription
-            .is_some_and(|ticket| !self.ledger.is_answered(ticket))
+            .is_some_and(|request| !self.ledger.is_answered(request))
         {
             return;
         }

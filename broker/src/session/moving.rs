@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use super::attachments::Attachments;
 use super::{Browser, Client, Masks, SessionError};
-use postern_queue::{Answer, Departure, Operation, Room, Survey, SurveyRequest};
-use postern_queue::{Listed, MAX_COPY_BYTES, MoveProgress, MoveTicket, PageSize, Seq, Spot};
+use postern_queue::{Answer, Capacity, Departure, Operation, Survey, SurveyRequest};
+use postern_queue::{Listed, Location, MAX_COPY_BYTES, MoveProgress, PageSize, ReturnAddress, Seq};
 use postern_routing::Destinations;
 
 const BATCH: PageSize = PageSize {
@@ -201,11 +201,11 @@ impl Mover {
         let Some(routes) = self.route(&messages).await else {
             return (Vec::new(), Some("the destination has been deleted".into()));
         };
-        let (mut departures, mut rooms, mut copies, mut bytes) =
+        let (mut departures, mut capacities, mut copies, mut bytes) =
             (Vec::new(), BTreeMap::new(), 0, 0);
         let masks = (!self.order.takes_masked).then(|| self.source.masks());
         for ((listed, message), queues) in batch.into_iter().zip(messages).zip(routes) {
-            let Spot::Queued(seq) = listed.spot else {
+            let Location::Queued(seq) = listed.location else {
                 continue;
             };
             if copies >= MAX_COPIES || bytes >= MAX_COPY_BYTES {
@@ -225,13 +225,13 @@ impl Mover {
                     Some("the next message is unroutable: it matches no binding".into()),
                 );
             } else if let Err(queue) = self
-                .reserve(&mut rooms, &queues, message.body().len() as u64)
+                .reserve(&mut capacities, &queues, message.body().len() as u64)
                 .await
             {
                 return (departures, Some(self.refusal(queue)));
             }
             (copies, bytes) = (copies + queues.len(), bytes + queues.len() * message.size());
-            let ticket = MoveTicket {
+            let return_address = ReturnAddress {
                 move_id: self.id,
                 source: self.source.queue.id,
                 properties: Bytes::copy_from_slice(listed.message.properties()),
@@ -244,7 +244,7 @@ impl Mover {
                 seq,
                 queues: queues.to_vec(),
                 properties,
-                ticket,
+                return_address,
             });
         }
         (departures, None)
@@ -253,26 +253,28 @@ impl Mover {
     /// Asking first lets what would be refused keep its place. Fails with a queue that has no room.
     async fn reserve(
         &self,
-        rooms: &mut BTreeMap<QueueId, Room>,
+        capacities: &mut BTreeMap<QueueId, Capacity>,
         queues: &[QueueId],
         size: u64,
     ) -> Result<(), QueueId> {
         for &queue in queues {
-            let room = match rooms.entry(queue) {
+            let capacity = match capacities.entry(queue) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
-                    match Attachments::ask(self.source.node.clone(), queue, Operation::Room).await {
-                        Some(Answer::Room(room)) => unknown.insert(room),
+                    match Attachments::ask(self.source.node.clone(), queue, Operation::Capacity)
+                        .await
+                    {
+                        Some(Answer::Capacity(capacity)) => unknown.insert(capacity),
                         _ => return Err(queue),
                     }
                 }
             };
-            let (messages, bytes) = room
+            let (messages, bytes) = capacity
                 .messages
                 .checked_sub(1)
-                .zip(room.bytes.checked_sub(size))
+                .zip(capacity.bytes.checked_sub(size))
                 .ok_or(queue)?;
-            *room = Room { messages, bytes };
+            *capacity = Capacity { messages, bytes };
         }
         Ok(())
     }
@@ -292,6 +294,7 @@ impl Mover {
         node.cluster.leased().await;
         match &self.order.target {
             MoveTarget::Queue(queue) => node
+                .cluster
                 .owner_of(*queue)
                 .map(|_| vec![[*queue].into(); messages.len()]),
             MoveTarget::Exchange { vhost, name, .. } => {

@@ -12,12 +12,12 @@ use postern_protocol::Message;
 use tokio::time::{Instant, sleep};
 
 use super::attachments::Attachments;
-use super::ledger::{Ledger, Ticket};
+use super::ledger::{Ledger, RequestId};
 use super::{Client, Copies, Done, SessionError};
-use crate::engine::forward::ReplyAddress;
+use crate::engine::links::ReplyAddress;
 use crate::server::node::Node;
 use postern_queue::{Arrival, Operation, Settlement, weight};
-use postern_queue::{Cargo, Handoff, HandoffId, MAX_COPY_BYTES};
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
 use postern_store::HANDOFF_PATIENCE;
 
@@ -25,7 +25,7 @@ const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 struct Routed {
-    ticket: Ticket,
+    request: RequestId,
     message: Message,
     /// `None` if there is no such exchange.
     queues: Option<Destinations>,
@@ -56,22 +56,22 @@ pub struct Outbox {
     /// The oldest publishes, while an exchange or the database has them.
     away: Option<LocalBoxFuture<'static, Vec<Routed>>>,
     routed: VecDeque<Routed>,
-    unrouted: VecDeque<(Ticket, Message)>,
+    unrouted: VecDeque<(RequestId, Message)>,
     /// A transaction's, which go once its rows are written.
-    settlements: Vec<(QueueId, Ticket, Operation)>,
+    settlements: Vec<(QueueId, RequestId, Operation)>,
 }
 
 impl Outbox {
-    pub fn push(&mut self, ticket: Ticket, message: Message) {
-        self.unrouted.push_back((ticket, message));
+    pub fn push(&mut self, request: RequestId, message: Message) {
+        self.unrouted.push_back((request, message));
     }
 
     /// Writes all of it as handoff rows in one statement. Nothing else may be on its way.
     pub fn push_transaction(
         &mut self,
         client: &Client,
-        publishes: Vec<(Ticket, Message)>,
-        ticket: Ticket,
+        publishes: Vec<(RequestId, Message)>,
+        request: RequestId,
         settlements: BTreeMap<QueueId, Vec<Settlement>>,
     ) {
         // One publish, or one settlement, is all or nothing by itself.
@@ -79,15 +79,15 @@ impl Outbox {
         let mut handoffs = Vec::new();
         for (queue, settlements) in settlements {
             let handoff = needs_rows.then(|| client.node.store.next_handoff_id());
-            let cargo = || Cargo::Settlements(Settlement::encode_all(&settlements));
+            let contents = || HandoffContents::Settlements(Settlement::encode_all(&settlements));
             handoffs.extend(handoff.map(|id| Handoff {
                 id,
-                cargo: cargo(),
+                contents: contents(),
                 queues: [queue].into(),
             }));
             self.settlements.push((
                 queue,
-                ticket,
+                request,
                 Operation::Settle {
                     settlements,
                     handoff,
@@ -129,7 +129,7 @@ impl Outbox {
             }
             self.settlements
                 .drain(..)
-                .for_each(|(queue, ticket, call)| attachments.call(queue, call, Some(ticket)));
+                .for_each(|(queue, request, call)| attachments.call(queue, call, Some(request)));
             self.release(client, attachments, ledger);
             self.away = Some(match self.routed.front() {
                 // A row may be fetched by its owner, and would then overtake a publish that has no row.
@@ -170,17 +170,17 @@ impl Outbox {
             match &next.queues {
                 None => {
                     let missing = SessionError::NoExchange(next.message.exchange().to_owned());
-                    ledger.report(next.ticket, |outcome| *outcome = Err(missing));
+                    ledger.report(next.request, |outcome| *outcome = Err(missing));
                 }
                 Some(queues) => {
                     if !std::mem::replace(&mut next.has_begun, true) {
                         let replies = send_direct_reply(client, &next.message).into();
-                        ledger.split(next.ticket, queues.len() + 1);
+                        ledger.split(next.request, queues.len() + 1);
                         let copies = Copies {
                             queues: replies,
                             duplicates: 0,
                         };
-                        ledger.report(next.ticket, |outcome| {
+                        ledger.report(next.request, |outcome| {
                             *outcome = Ok(Done::Published(copies))
                         });
                     }
@@ -190,7 +190,7 @@ impl Outbox {
                         }
                         attachments.publish(
                             *queue,
-                            next.ticket,
+                            next.request,
                             Arrival {
                                 message: next.message.clone(),
                                 handoff: next.handoff,
@@ -233,7 +233,7 @@ fn send_direct_reply(client: &Client, message: &Message) -> bool {
         .is_some()
 }
 
-async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) -> Vec<Routed> {
+async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(RequestId, Message)>) -> Vec<Routed> {
     let mut by_exchange = BTreeMap::<&str, Vec<usize>>::new();
     for (index, (_, message)) in batch.iter().enumerate() {
         by_exchange
@@ -252,8 +252,8 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(Ticket, Message)>) 
             destinations[*index] = Some(queues);
         }
     }
-    let routed = |((ticket, message), queues)| Routed {
-        ticket,
+    let routed = |((request, message), queues)| Routed {
+        request,
         message,
         queues,
         handoff: None,
@@ -275,7 +275,7 @@ async fn hand_off(
             routed.handed_off_at = Some(Instant::now());
             handoffs.push(Handoff {
                 id,
-                cargo: Cargo::Message(routed.message.clone()),
+                contents: HandoffContents::Message(routed.message.clone()),
                 queues,
             });
         }

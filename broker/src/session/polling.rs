@@ -17,8 +17,8 @@ use crate::session::auth::Access;
 use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
 use postern_queue::Payload;
 use postern_queue::{
-    Answer, Delivery, DeliveryKind, LeaseAct, LeaseRequest, Operation, Parting, Poll, Settlement,
-    Verdict, held_bytes,
+    Answer, Delivery, DeliveryKind, Operation, Parting, Poll, Settlement, Verdict,
+    VisibilityAction, VisibilityRequest, held_bytes,
 };
 
 #[derive(Clone, Copy)]
@@ -197,8 +197,18 @@ impl Browser {
     }
 
     /// The search is made here, so that it does not hold up the queue's other work.
-    async fn on_lease(&self, id: MessageId, act: LeaseAct) -> Result<bool, SessionError> {
-        let ask = |found| self.ask(Operation::OnLease(LeaseRequest { id, act, found }));
+    async fn on_visibility(
+        &self,
+        id: MessageId,
+        act: VisibilityAction,
+    ) -> Result<bool, SessionError> {
+        let ask = |found| {
+            self.ask(Operation::OnVisibility(VisibilityRequest {
+                id,
+                act,
+                found,
+            }))
+        };
         let mut answer = ask(None).await?;
         if let Answer::Search(spans) = &answer
             && !spans.is_empty()
@@ -232,7 +242,9 @@ impl Client {
 
     /// These three return whether the queue has the message.
     pub async fn ack(&mut self, name: &str, id: MessageId) -> Result<bool, SessionError> {
-        self.leasing_queue(name)?.on_lease(id, LeaseAct::Ack).await
+        self.leasing_queue(name)?
+            .on_visibility(id, VisibilityAction::Ack)
+            .await
     }
 
     /// `failures` are those before the delivery, if the client knows them.
@@ -244,9 +256,9 @@ impl Client {
         failures: Option<u32>,
     ) -> Result<bool, SessionError> {
         self.leasing_queue(name)?
-            .on_lease(
+            .on_visibility(
                 id,
-                LeaseAct::Nack {
+                VisibilityAction::Nack {
                     delay,
                     failures,
                     key: None,
@@ -263,7 +275,7 @@ impl Client {
     ) -> Result<bool, SessionError> {
         let queue = self.leasing_queue(name)?;
         queue
-            .on_lease(id, LeaseAct::Extend(queue.visibility(visibility)))
+            .on_visibility(id, VisibilityAction::Extend(queue.visibility(visibility)))
             .await
     }
 
@@ -279,9 +291,9 @@ impl Client {
         ) = (self.leasing_queue(name)?, returned);
         let key = message.handling().key.map(|key| key.digest);
         if !queue
-            .on_lease(
+            .on_visibility(
                 message.id(),
-                LeaseAct::Nack {
+                VisibilityAction::Nack {
                     delay: None,
                     failures: Some(failures),
                     key,

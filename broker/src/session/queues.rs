@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::attachments::Attachments;
 use super::{Client, SessionError};
-use crate::engine::forward::ReplyAddress;
+use crate::engine::links::ReplyAddress;
 use crate::session::auth::Access;
 use postern_queue::{Answer, Counts, Objection, Operation};
 
@@ -222,7 +222,7 @@ impl Client {
                 command,
             })
             .await?;
-            if self.node.owner_of(queue.id).is_none() {
+            if self.node.cluster.owner_of(queue.id).is_none() {
                 return Ok(messages);
             }
         }

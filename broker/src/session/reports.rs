@@ -127,10 +127,10 @@ impl<T> Session<T> {
 
     /// `update` gets the position of each item of the call that a client waits for.
     pub(super) fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
-        for (index, ticket) in call.tickets.iter().enumerate() {
-            if let Some(ticket) = ticket {
+        for (index, request) in call.requests.iter().enumerate() {
+            if let Some(request) = request {
                 self.ledger
-                    .report(*ticket, |outcome| update(index, outcome));
+                    .report(*request, |outcome| update(index, outcome));
             }
         }
     }

@@ -87,10 +87,10 @@ impl<T> Session<T> {
                 .take_if(|_| settlement.verdict == Verdict::Reject);
             by_queue.entry(held.queue.id).or_default().push(settlement);
         }
-        let ticket = self.open(token);
-        self.ledger.split(ticket, by_queue.len());
+        let request = self.open(token);
+        self.ledger.split(request, by_queue.len());
         self.outbox
-            .push_transaction(&self.client, publishes, ticket, by_queue);
+            .push_transaction(&self.client, publishes, request, by_queue);
         Ok(())
     }
 

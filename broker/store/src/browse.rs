@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use postern_catalog::QueueId;
 use postern_protocol::{Message, MessageId};
-use postern_queue::{Listed, PageSize, Spot};
+use postern_queue::{Listed, Location, PageSize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
@@ -35,7 +35,7 @@ impl Store {
               ORDER BY span, seq LIMIT $3) found"
         );
         self.list(bind_spans(paged(statement, queue, size), spans), |row| {
-            queued(row, Spot::Queued)
+            queued(row, Location::Queued)
         })
         .await
     }
@@ -52,7 +52,7 @@ impl Store {
         );
         self.list(
             paged(statement, queue, size).bind(start.cast_signed()),
-            |row| queued(row, Spot::Dead),
+            |row| queued(row, Location::Dead),
         )
         .await
     }
@@ -73,24 +73,28 @@ impl Store {
         self.list(query, |row| {
             listed(
                 row,
-                Spot::Delayed(super::delayed::key_in(row)?),
+                Location::Delayed(super::delayed::key_in(row)?),
                 message_in(row)?,
             )
         })
         .await
     }
 
-    pub async fn find_at(&self, queue: QueueId, spot: Spot) -> Result<Option<Listed>, StoreError> {
+    pub async fn find_at(
+        &self,
+        queue: QueueId,
+        location: Location,
+    ) -> Result<Option<Listed>, StoreError> {
         let one = PageSize { count: 1, bytes: 1 };
-        let mut first = match spot {
-            Spot::Queued(seq) => {
+        let mut first = match location {
+            Location::Queued(seq) => {
                 self.list_queued(queue, std::slice::from_ref(&(seq..seq + 1)), one)
                     .await?
             }
-            Spot::Dead(seq) => self.list_dead(queue, seq, one).await?,
-            Spot::Delayed(key) => self.list_delayed(queue, key, one).await?,
+            Location::Dead(seq) => self.list_dead(queue, seq, one).await?,
+            Location::Delayed(key) => self.list_delayed(queue, key, one).await?,
         };
-        Ok(first.pop().filter(|listed| listed.spot == spot))
+        Ok(first.pop().filter(|listed| listed.location == location))
     }
 
     /// Looks at the first live messages of each span.
@@ -143,19 +147,19 @@ fn bind_spans<'a>(query: Query<'a>, spans: &[Range<Seq>]) -> Query<'a> {
         .bind(signed(spans.iter().map(|span| span.end)))
 }
 
-fn queued(row: &PgRow, spot: fn(Seq) -> Spot) -> Result<Listed, StoreError> {
+fn queued(row: &PgRow, location: fn(Seq) -> Location) -> Result<Listed, StoreError> {
     let (appended_at, dead_reason) = (time_in(row, "appended_at")?, row.try_get("dead_reason")?);
     Ok(Listed {
         appended_at,
         dead_reason,
-        ..listed(row, spot(unsigned(row, "seq")?), whole_message_in(row)?)?
+        ..listed(row, location(unsigned(row, "seq")?), whole_message_in(row)?)?
     })
 }
 
-fn listed(row: &PgRow, spot: Spot, message: Message) -> Result<Listed, StoreError> {
+fn listed(row: &PgRow, location: Location, message: Message) -> Result<Listed, StoreError> {
     let (failures, expires_at) = particulars(row)?;
     Ok(Listed {
-        spot,
+        location,
         failures,
         expires_at,
         appended_at: None,

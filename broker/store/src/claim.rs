@@ -80,7 +80,7 @@ fn read_state(row: &PgRow, fence: i64) -> Result<QueueState, StoreError> {
         rmp_serde::from_slice(row.try_get("positions")?).map_err(StoreError::damaged)?;
     // An owner in between may have delivered messages without ever committing.
     positions
-        .lanes
+        .priorities
         .iter_mut()
         .for_each(|lane| _ = lane.unseen_seq.take_if(|_| written_under + 1 != fence));
     Ok(QueueState {

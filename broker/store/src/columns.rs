@@ -205,7 +205,7 @@ struct Features<'a> {
     refusing_names: Vec<&'a [u8]>,
     refused: Carried<'a>,
     forwarded: Numbers<6>,
-    tickets: Vec<Vec<u8>>,
+    return_addresses: Vec<Vec<u8>>,
     forwarded_contents: Carried<'a>,
 }
 
@@ -249,15 +249,22 @@ impl<'a> Features<'a> {
         }
         for Forward {
             to,
-            ticket,
+            return_address,
             properties,
             body,
         } in &changes.forwards
         {
             let HandoffId { number, origin } = handoff_ids.next();
-            self.forwarded
-                .push([id, stored_seq(body), to.0, number, origin, ticket.move_id]);
-            self.tickets.push(rmp_serde::to_vec_named(ticket)?);
+            self.forwarded.push([
+                id,
+                stored_seq(body),
+                to.0,
+                number,
+                origin,
+                return_address.move_id,
+            ]);
+            self.return_addresses
+                .push(rmp_serde::to_vec_named(return_address)?);
             self.forwarded_contents.0[0].push(Some(properties));
             self.forwarded_contents.0[1].push(body.at_hand().map(Message::body));
         }
@@ -275,7 +282,7 @@ impl<'a> Features<'a> {
             .refused
             .bind_to(query.bind(self.refusing_vhosts).bind(self.refusing_names));
         self.forwarded_contents
-            .bind_to(self.forwarded.bind_to(query).bind(self.tickets))
+            .bind_to(self.forwarded.bind_to(query).bind(self.return_addresses))
     }
 }
 
@@ -334,8 +341,8 @@ fn micros(time: Option<Timestamp>) -> u64 {
 }
 
 fn stored_seq(contents: &Contents) -> Seq {
-    if let Contents::Stored(stub) = contents {
-        stub.seq
+    if let Contents::Stored(summary) = contents {
+        summary.seq
     } else {
         Seq::MAX
     }

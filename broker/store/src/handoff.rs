@@ -13,7 +13,7 @@ use super::batch::{Outcomes, Worker};
 use super::database::{Query, Statement};
 use super::rows::{message_in, signed, unsigned, within_bytes};
 use super::{Pool, Store, StoreError};
-use postern_queue::{Cargo, Handoff, HandoffId, MoveTicket};
+use postern_queue::{Handoff, HandoffContents, HandoffId, ReturnAddress};
 
 /// How long owners leave a row to an origin that is up, before they fetch it.
 pub const HANDOFF_PATIENCE: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ impl Store {
         queue: QueueId,
         live: &[u64],
         max_bytes: usize,
-    ) -> Result<Vec<(HandoffId, Cargo, Option<MoveTicket>)>, StoreError> {
+    ) -> Result<Vec<(HandoffId, HandoffContents, Option<ReturnAddress>)>, StoreError> {
         let query = sqlx::query(first_due!());
         let query = query
             .bind(queue.0.cast_signed())
@@ -117,20 +117,22 @@ impl Store {
     }
 }
 
-fn read_handoff(row: &PgRow) -> Result<(HandoffId, Cargo, Option<MoveTicket>), StoreError> {
+fn read_handoff(
+    row: &PgRow,
+) -> Result<(HandoffId, HandoffContents, Option<ReturnAddress>), StoreError> {
     let id = HandoffId {
         number: unsigned(row, "number")?,
         origin: unsigned(row, "origin")?,
     };
-    let ticket = row
+    let return_address = row
         .try_get::<Option<&[u8]>, _>("ticket")?
         .map(rmp_serde::from_slice)
         .transpose();
-    let cargo = match row.try_get::<&[u8], _>("properties")? {
-        [] => Cargo::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
-        _ => Cargo::Message(message_in(row)?),
+    let contents = match row.try_get::<&[u8], _>("properties")? {
+        [] => HandoffContents::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
+        _ => HandoffContents::Message(message_in(row)?),
     };
-    Ok((id, cargo, ticket.map_err(StoreError::damaged)?))
+    Ok((id, contents, return_address.map_err(StoreError::damaged)?))
 }
 
 /// Each body is sent once; its queues are a slice of one long array.
@@ -160,7 +162,7 @@ pub(super) fn bind_handoffs<'a>(
     });
     let (properties, bodies): (Vec<_>, Vec<_>) = handoffs
         .clone()
-        .map(|handoff| handoff.cargo.properties_and_body())
+        .map(|handoff| handoff.contents.properties_and_body())
         .unzip();
     query
         .bind(signed(handoffs.clone().flat_map(|handoff| {
@@ -178,7 +180,7 @@ pub(super) fn bind_handoffs<'a>(
 pub(super) fn bytes_of(handoffs: &[Handoff]) -> usize {
     handoffs
         .iter()
-        .map(|handoff| handoff.cargo.size() * handoff.queues.len())
+        .map(|handoff| handoff.contents.size() * handoff.queues.len())
         .sum()
 }
 

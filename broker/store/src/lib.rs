@@ -27,6 +27,7 @@ mod seen_keys;
 mod servers;
 mod vacuum;
 
+use postern_catalog::RunId;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,7 +44,7 @@ pub use handoff::HANDOFF_PATIENCE;
 use hazards::Hazards;
 pub use health::Health;
 pub use inbox::{Posted, Undelivered};
-pub use read::MAX_STUBS;
+pub use read::MAX_SUMMARIES;
 
 const OPENING_PAUSE: Duration = Duration::from_millis(250);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
@@ -72,7 +73,7 @@ impl Store {
     /// Waits for the database, brings the schema up to date, and starts the writers on the current runtime.
     pub async fn open(
         options: StoreOptions<'_>,
-        boot: u64,
+        run_id: RunId,
         metrics: CommitMetrics,
     ) -> Result<Self, StoreError> {
         let database = Arc::new(Database::new(
@@ -82,7 +83,7 @@ impl Store {
         )?);
         let pool = Arc::new(Pool::new(&database));
         prepare_patiently(&pool, &options).await?.warn();
-        let handoff_ids = Arc::new(handoff::Ids::new(boot));
+        let handoff_ids = Arc::new(handoff::Ids::new(run_id));
         let health = Arc::<Health>::default();
         let writer = commit::Writer {
             lane: Lane::new(database.clone()),

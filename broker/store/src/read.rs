@@ -11,10 +11,10 @@ use super::database::{Errand, Query};
 use super::rows::{particulars, signed, time_in, unsigned, whole_message_in, within_bytes};
 use super::{Store, StoreError};
 use postern_memory::{MAX_CREDIT, SMALL_BYTES};
-use postern_queue::{CachedRow, Payload, Seq, Stub, TimeKey};
+use postern_queue::{CachedRow, Payload, RowSummary, Seq, TimeKey};
 
 /// How many stubs one read brings at most.
-pub const MAX_STUBS: usize = 8192;
+pub const MAX_SUMMARIES: usize = 8192;
 
 macro_rules! rows_where {
     ($selection:literal) => {
@@ -22,7 +22,7 @@ macro_rules! rows_where {
     };
 }
 
-macro_rules! stubs_where {
+macro_rules! summaries_where {
     ($selection:literal) => {
         concat!(
             "(SELECT seq, failures, expires_at, appended_at, size, octet_length(properties) AS properties_size
@@ -95,25 +95,31 @@ impl Store {
     }
 
     /// Those of these messages that are still live, in order.
-    pub async fn stubs(&self, queue: QueueId, seqs: Vec<Seq>) -> Result<Vec<Stub>, StoreError> {
-        let query = sqlx::query(stubs_where!("seq = ANY ($2) ORDER BY seq"));
-        self.fetch_stubs(query.bind(queue.0.cast_signed()).bind(signed(seqs)))
+    pub async fn summaries(
+        &self,
+        queue: QueueId,
+        seqs: Vec<Seq>,
+    ) -> Result<Vec<RowSummary>, StoreError> {
+        let query = sqlx::query(summaries_where!("seq = ANY ($2) ORDER BY seq"));
+        self.fetch_summaries(query.bind(queue.0.cast_signed()).bind(signed(seqs)))
             .await
     }
 
     /// The first live messages in `range`.
-    pub async fn stub_page(
+    pub async fn summary_page(
         &self,
         queue: QueueId,
         range: Range<Seq>,
         count: usize,
-    ) -> Result<Vec<Stub>, StoreError> {
-        let query = sqlx::query(stubs_where!("seq >= $2 AND seq < $3 ORDER BY seq LIMIT $4"));
+    ) -> Result<Vec<RowSummary>, StoreError> {
+        let query = sqlx::query(summaries_where!(
+            "seq >= $2 AND seq < $3 ORDER BY seq LIMIT $4"
+        ));
         let query = query
             .bind(queue.0.cast_signed())
             .bind(range.start.cast_signed())
             .bind(range.end.cast_signed());
-        self.fetch_stubs(query.bind(count as i64)).await
+        self.fetch_summaries(query.bind(count as i64)).await
     }
 
     /// The offset of a stream's earliest message that was not appended before `time`.
@@ -135,29 +141,29 @@ impl Store {
         queue: QueueId,
         start: TimeKey,
         now: Timestamp,
-    ) -> Result<Vec<Stub>, StoreError> {
+    ) -> Result<Vec<RowSummary>, StoreError> {
         let query = sqlx::query(concat!(
             "SELECT * FROM (",
-            stubs_where!(
+            summaries_where!(
                 "(expires_at, seq) >= ($2, $3) AND expires_at <= $4 ORDER BY expires_at, seq LIMIT $5"
             ),
             " UNION ALL ",
-            stubs_where!("expires_at > $4 ORDER BY expires_at, seq LIMIT 1"),
+            summaries_where!("expires_at > $4 ORDER BY expires_at, seq LIMIT 1"),
             ") both_parts ORDER BY expires_at, seq LIMIT $5"
         ));
         let query = signed([queue.0, start.0.0, start.1, now.0])
             .into_iter()
             .fold(query, Query::bind);
-        self.fetch_stubs(query.bind(MAX_STUBS as i64)).await
+        self.fetch_summaries(query.bind(MAX_SUMMARIES as i64)).await
     }
 
-    async fn fetch_stubs(&self, query: Query<'_>) -> Result<Vec<Stub>, StoreError> {
+    async fn fetch_summaries(&self, query: Query<'_>) -> Result<Vec<RowSummary>, StoreError> {
         let read = |row: &PgRow| {
             let ((failures, expires_at), size) = (
                 particulars(row)?,
                 row.try_get::<i32, _>("size")?.cast_unsigned(),
             );
-            Ok(Stub {
+            Ok(RowSummary {
                 seq: unsigned(row, "seq")?,
                 failures,
                 expires_at,

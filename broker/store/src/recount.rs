@@ -5,7 +5,7 @@ use sqlx::Row;
 
 use super::rows::{signed, unsigned};
 use super::{Store, StoreError};
-use postern_queue::{LaneState, QueueState, priority_of};
+use postern_queue::{PriorityState, QueueState, priority_of};
 
 /// So that no statement grows with the backlog.
 const ROWS_PER_PAGE: i64 = 20_000;
@@ -15,7 +15,7 @@ impl Store {
     pub async fn has_passed_rows(
         &self,
         queue: QueueId,
-        lanes: &[LaneState],
+        lanes: &[PriorityState],
     ) -> Result<bool, StoreError> {
         let query = sqlx::query(
             "SELECT FROM unnest($2::int8[], $3::int8[]) AS passed (low, high),
@@ -25,7 +25,7 @@ impl Store {
         )
         .bind(queue.0.cast_signed())
         .bind(signed(lanes.iter().map(|lane| {
-            LaneState::unused(priority_of(lane.next_seq)).first_seq
+            PriorityState::unused(priority_of(lane.next_seq)).first_seq
         })))
         .bind(signed(lanes.iter().map(|lane| lane.first_seq)));
         Ok(!self.pool.fetch(query).await?.is_empty())
@@ -44,7 +44,7 @@ impl Store {
         };
         state.positions.has_checked_cursors = true;
         state.positions.leases.clear();
-        for lane in &mut state.positions.lanes {
+        for lane in &mut state.positions.priorities {
             lane.first_seq = lane.next_seq;
         }
         self.count_messages(queue, &mut state).await?;
@@ -79,7 +79,7 @@ impl Store {
                 last_counted = row.try_get("last")?;
                 let first_live: Option<i64> = row.try_get("first_live")?;
                 include(
-                    &mut state.positions.lanes,
+                    &mut state.positions.priorities,
                     first_live.map(i64::cast_unsigned),
                     last_counted.cast_unsigned(),
                 );
@@ -121,13 +121,13 @@ impl Store {
 }
 
 /// Widens a priority's range to cover a page of its rows.
-fn include(lanes: &mut Vec<LaneState>, first_live: Option<u64>, last: u64) {
+fn include(lanes: &mut Vec<PriorityState>, first_live: Option<u64>, last: u64) {
     let priority = priority_of(last);
     let known = lanes
         .iter()
         .position(|lane| priority_of(lane.next_seq) == priority);
     let index = known.unwrap_or_else(|| {
-        lanes.push(LaneState::unused(priority));
+        lanes.push(PriorityState::unused(priority));
         lanes.len() - 1
     });
     let lane = &mut lanes[index];

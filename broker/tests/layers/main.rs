@@ -18,18 +18,19 @@ const LAYERS: [&[&str]; 11] = [
     &["store", "cluster"],
     &["queue", "routing"],
     &["catalog"],
-    &["memory"],
+    &["memory", "seams"],
     &["protocol"],
 ];
 
 /// The layers that are crates of their own. The others are the modules of `broker/src`.
-const CRATES: [(&str, &str); 7] = [
+const CRATES: [(&str, &str); 8] = [
     ("store", "store/src"),
     ("cluster", "../cluster/src"),
     ("queue", "queue/src"),
     ("routing", "routing/src"),
     ("catalog", "../cluster/catalog/src"),
     ("memory", "memory/src"),
+    ("seams", "../cluster/seams/src"),
     ("protocol", "../protocol/src"),
 ];
 

@@ -1,5 +1,6 @@
 //! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
 
+use crate::RunId;
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,8 @@ pub enum Command {
     },
     NodeUp {
         node: NodeId,
-        boot: u64,
+        #[serde(rename = "boot")]
+        run_id: RunId,
         native_address: String,
         #[serde(default)]
         http_address: Option<String>,
@@ -81,7 +83,8 @@ pub enum Command {
     },
     NodeDown {
         node: NodeId,
-        boot: Option<u64>,
+        #[serde(rename = "boot")]
+        run_id: Option<RunId>,
         state: NodeState,
     },
 
@@ -199,7 +202,8 @@ pub enum Refusal {
     #[error("there is no node {0}")]
     NoNode(NodeId),
     #[error("no other node could take the queues of node {0}")]
-    NoHeir(NodeId),
+    #[serde(rename = "NoHeir")]
+    NoNextOwner(NodeId),
     #[error("without node {0}, no majority of the members would be up")]
     NoMajorityWithout(NodeId),
 }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 pub type NodeId = u64;
 
+/// A random number that tells one run of a node's process from all others.
+pub type RunId = u64;
+
 /// Names a catalog object or an ownership epoch. Ids only grow, across generations too.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use command::{Command, Outcome, QueueDeclaration, Refusal, Ticket};
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use exchanges::is_predeclared;
-pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId};
+pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId, RunId};
 pub use masking::{ContentGrant, MaskingRule};
 pub use model::*;
 pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget};
@@ -147,18 +147,22 @@ impl Catalog {
             } => self.open(generation, &founders),
             Command::NodeUp {
                 node,
-                boot,
+                run_id,
                 native_address,
                 http_address,
                 spares_others_exclusive_queues,
             } => self.node_up(
                 node,
-                boot,
+                run_id,
                 native_address,
                 http_address,
                 spares_others_exclusive_queues,
             ),
-            Command::NodeDown { node, boot, state } => self.node_down(node, boot, state),
+            Command::NodeDown {
+                node,
+                run_id,
+                state,
+            } => self.node_down(node, run_id, state),
             Command::InviteNode(node) => self.invite_node(node),
             Command::RemoveNode(node) => self.remove_node(node)?,
             Command::SetDrained(node, is_drained) => self.set_drained(node, is_drained)?,

@@ -1,5 +1,6 @@
 //! The nodes of the cluster, as they come and go.
 
+use crate::RunId;
 use std::collections::BTreeMap;
 
 use super::{Catalog, Node, NodeState, Outcome, PlacedQueue, Refusal};
@@ -61,7 +62,7 @@ impl Catalog {
                 .keys()
                 .any(|other| *other != node && self.is_fit(*other))
         {
-            return Err(Refusal::NoHeir(node));
+            return Err(Refusal::NoNextOwner(node));
         }
         self.amend_node(node, |known| known.is_drained = is_drained)
     }
@@ -79,7 +80,7 @@ impl Catalog {
     pub(super) fn node_up(
         &mut self,
         node: NodeId,
-        boot: u64,
+        run_id: RunId,
         native_address: String,
         http_address: Option<String>,
         spares_others_exclusive_queues: bool,
@@ -87,15 +88,15 @@ impl Catalog {
         let Some(known) = self.nodes.get_mut(&node) else {
             return Outcome::Unchanged;
         };
-        let was_restarted = known.boot.is_some_and(|previous| previous != boot);
-        let kept = if known.boot == Some(boot) {
+        let was_restarted = known.run_id.is_some_and(|previous| previous != run_id);
+        let kept = if known.run_id == Some(run_id) {
             known.clone()
         } else {
             Node::default()
         };
         *known = Node {
             state: NodeState::Up,
-            boot: Some(boot),
+            run_id: Some(run_id),
             native_address: Some(native_address),
             http_address,
             ..kept
@@ -116,14 +117,18 @@ impl Catalog {
         Outcome::Changed
     }
 
-    /// `boot` keeps a verdict on one run of a node from striking the next.
+    /// `run_id` keeps a verdict on one run of a node from striking the next.
     pub(super) fn node_down(
         &mut self,
         node: NodeId,
-        boot: Option<u64>,
+        run_id: Option<RunId>,
         state: NodeState,
     ) -> Outcome {
-        let Some(known) = self.nodes.get_mut(&node).filter(|known| known.boot == boot) else {
+        let Some(known) = self
+            .nodes
+            .get_mut(&node)
+            .filter(|known| known.run_id == run_id)
+        else {
             return Outcome::Unchanged;
         };
         known.state = state;

@@ -1,5 +1,6 @@
 //! The objects in the catalog. They are stored by field name: add fields with a default, and rename none.
 
+use crate::RunId;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -52,7 +53,8 @@ pub struct PlacedQueue {
     /// Raised whenever the queue passes to another process.
     pub epoch: Id,
     /// The node that gets it once its owner has made its last commit.
-    pub heir: Option<NodeId>,
+    #[serde(rename = "heir")]
+    pub next_owner: Option<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,7 +158,8 @@ impl Permissions {
 pub struct Node {
     pub state: NodeState,
     /// Tells one run of the process from the next. `None` for a founder that has yet to report.
-    pub boot: Option<u64>,
+    #[serde(rename = "boot")]
+    pub run_id: Option<RunId>,
     pub native_address: Option<String>,
     #[serde(default)]
     pub http_address: Option<String>,

@@ -29,12 +29,12 @@ impl Loads {
 
     /// Counts the queue for the node that has the fewest, and returns that.
     fn reassign(&mut self, placed: &PlacedQueue) -> Option<NodeId> {
-        let (heir, load) = self.lightest()?;
-        self.0.insert(heir, load + 1);
+        let (next_owner, load) = self.lightest()?;
+        self.0.insert(next_owner, load + 1);
         self.0
-            .entry(placed.heir.unwrap_or(placed.owner))
+            .entry(placed.next_owner.unwrap_or(placed.owner))
             .and_modify(|load| *load -= 1);
-        Some(heir)
+        Some(next_owner)
     }
 }
 
@@ -51,7 +51,11 @@ impl Catalog {
     pub(super) fn place_orphans(&mut self) {
         let (mut loads, epoch) = (self.loads(), self.take_id());
         for placed in self.queues.values_mut() {
-            if placed.heir.take_if(|heir| !loads.has(*heir)).is_some() {
+            if placed
+                .next_owner
+                .take_if(|next_owner| !loads.has(*next_owner))
+                .is_some()
+            {
                 loads.0.entry(placed.owner).and_modify(|load| *load += 1);
             }
             if loads.has(placed.owner) {
@@ -61,12 +65,12 @@ impl Catalog {
                 .nodes
                 .get(&placed.owner)
                 .is_some_and(|owner| owner.state == NodeState::Up && !owner.lacks_database);
-            let heir = placed.heir.or_else(|| loads.reassign(placed));
-            match heir {
-                Some(heir) if !can_commit => {
-                    (placed.owner, placed.epoch, placed.heir) = (heir, epoch, None)
+            let next_owner = placed.next_owner.or_else(|| loads.reassign(placed));
+            match next_owner {
+                Some(next_owner) if !can_commit => {
+                    (placed.owner, placed.epoch, placed.next_owner) = (next_owner, epoch, None)
                 }
-                _ => placed.heir = heir,
+                _ => placed.next_owner = next_owner,
             }
         }
     }
@@ -78,7 +82,7 @@ impl Catalog {
             for placed in self
                 .queues
                 .values_mut()
-                .filter(|placed| placed.heir.is_none() && placed.queue.connection.is_none())
+                .filter(|placed| placed.next_owner.is_none() && placed.queue.connection.is_none())
             {
                 let least = loads.lightest().map_or(0, |(_, load)| load);
                 if loads
@@ -86,7 +90,7 @@ impl Catalog {
                     .get(&placed.owner)
                     .is_some_and(|load| *load > floor.max(least + 1))
                 {
-                    placed.heir = loads.reassign(placed);
+                    placed.next_owner = loads.reassign(placed);
                 }
             }
         }
@@ -100,9 +104,9 @@ impl Catalog {
                 .queues
                 .get_mut(id)
                 .filter(|placed| placed.epoch == *epoch)
-                && let Some(heir) = placed.heir.take()
+                && let Some(next_owner) = placed.next_owner.take()
             {
-                (placed.owner, placed.epoch) = (heir, next_epoch);
+                (placed.owner, placed.epoch) = (next_owner, next_epoch);
             }
         }
         Outcome::Changed
@@ -123,7 +127,7 @@ impl Catalog {
             .collect();
         for placed in self.queues.values() {
             loads
-                .entry(placed.heir.unwrap_or(placed.owner))
+                .entry(placed.next_owner.unwrap_or(placed.owner))
                 .and_modify(|load| *load += 1);
         }
         Loads(loads)

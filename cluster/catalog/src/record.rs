@@ -218,7 +218,7 @@ impl Catalog {
                     queue: queue.clone(),
                     owner: 0,
                     epoch: id,
-                    heir: None,
+                    next_owner: None,
                 };
                 self.queues.entry(id).or_insert_with(unplaced).queue = queue.clone();
             }

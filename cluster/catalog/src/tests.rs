@@ -1,3 +1,4 @@
+use crate::RunId;
 use postern_protocol::{
     Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table, table,
 };
@@ -24,10 +25,10 @@ fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>
     (catalog, changes)
 }
 
-fn up(node: NodeId, boot: u64) -> Command {
+fn up(node: NodeId, run_id: RunId) -> Command {
     Command::NodeUp {
         node,
-        boot,
+        run_id,
         native_address: String::new(),
         http_address: None,
         spares_others_exclusive_queues: true,
@@ -37,7 +38,7 @@ fn up(node: NodeId, boot: u64) -> Command {
 fn down(node: NodeId, state: NodeState) -> Command {
     Command::NodeDown {
         node,
-        boot: Some(0),
+        run_id: Some(0),
         state,
     }
 }
@@ -117,7 +118,7 @@ fn commands() -> impl Strategy<Value = Command> {
         1 => name().prop_map(Command::DeleteUser),
         1 => (vhost(), name())
             .prop_map(|(vhost, user)| Command::SetPermissions { vhost, user, permissions: Permissions::all() }),
-        1 => (1..4_u64, 0..2_u64).prop_map(|(node, boot)| up(node, boot)),
+        1 => (1..4_u64, 0..2_u64).prop_map(|(node, run_id)| up(node, run_id)),
         1 => (1..4_u64, states).prop_map(|(node, state)| down(node, state)),
         1 => (1..4_u64, any::<bool>()).prop_map(|(node, is_drained)| Command::SetDrained(node, is_drained)),
         1 => (1..4_u64, any::<bool>()).prop_map(|(node, lacks)| Command::SetLacksDatabase(node, lacks)),
@@ -162,7 +163,7 @@ proptest! {
             for placed in catalog.queues() {
                 let nobody_is_up = !(1..4).any(|node| catalog.is_up(node));
                 prop_assert!(catalog.is_up(placed.owner) || nobody_is_up || placed.queue.options.exclusive);
-                let is_bound_for_a_fit_node = catalog.is_fit(placed.heir.unwrap_or(placed.owner));
+                let is_bound_for_a_fit_node = catalog.is_fit(placed.next_owner.unwrap_or(placed.owner));
                 let nobody_is_fit = !(1..4).any(|node| catalog.is_fit(node));
                 prop_assert!(is_bound_for_a_fit_node || nobody_is_fit || placed.queue.options.exclusive);
                 if let Some(old) = before.queue(placed.queue.id) {
@@ -209,7 +210,7 @@ fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go
     catalog.apply(Command::Rebalance).0.unwrap();
     let leaving: Vec<_> = catalog
         .queues()
-        .filter(|placed| placed.heir.is_some())
+        .filter(|placed| placed.next_owner.is_some())
         .map(|placed| (placed.queue.id, placed.epoch))
         .collect();
     catalog
@@ -260,7 +261,7 @@ fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
         catalog.apply(up(1, 0)).0.unwrap();
         let restart = Command::NodeUp {
             node: catalog.queue(id).unwrap().owner,
-            boot: 1,
+            run_id: 1,
             native_address: String::new(),
             http_address: None,
             spares_others_exclusive_queues: spares,

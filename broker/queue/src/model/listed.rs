@@ -7,7 +7,7 @@ use super::{Seq, TimeKey};
 
 /// Where a message is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Spot {
+pub enum Location {
     Queued(Seq),
     Dead(Seq),
     Delayed(TimeKey),
@@ -15,7 +15,7 @@ pub enum Spot {
 
 #[derive(Clone, Debug)]
 pub struct Listed {
-    pub spot: Spot,
+    pub location: Location,
     pub failures: u32,
     pub expires_at: Option<Timestamp>,
     pub appended_at: Option<Timestamp>,

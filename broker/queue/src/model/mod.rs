@@ -14,8 +14,8 @@ use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use listed::{Listed, PageSize, Spot};
-pub use moves::{Forward, MoveProgress, MoveTicket};
+pub use listed::{Listed, Location, PageSize};
+pub use moves::{Forward, MoveProgress, ReturnAddress};
 pub use payload::{CachedRow, Payload};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
@@ -44,7 +44,7 @@ pub struct QueueState {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Positions {
     /// One for each priority that has ever had a message.
-    pub lanes: Vec<LaneState>,
+    pub priorities: Vec<PriorityState>,
     pub next_delay_number: u64,
     /// Of a stream's newest messages.
     pub last_appended_at: Timestamp,
@@ -53,7 +53,7 @@ pub struct Positions {
     pub moves: Vec<MoveProgress>,
     /// Written only at a clean stop.
     #[serde(default)]
-    pub leases: Vec<Lease>,
+    pub leases: Vec<Visibility>,
     /// False if the first release wrote this, which could move a cursor past rows that it had not seen.
     #[serde(default)]
     pub has_checked_cursors: bool,
@@ -61,15 +61,15 @@ pub struct Positions {
 
 /// A message in flight that no attachment holds. Stored by position, as is its stub.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lease {
+pub struct Visibility {
     pub id: MessageId,
-    pub stub: Stub,
+    pub summary: RowSummary,
     pub until: Timestamp,
 }
 
 /// Stored by position: add fields at the end, with a default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LaneState {
+pub struct PriorityState {
     /// No live message is before this.
     pub first_seq: Seq,
     pub next_seq: Seq,
@@ -77,7 +77,7 @@ pub struct LaneState {
     pub unseen_seq: Option<Seq>,
 }
 
-impl LaneState {
+impl PriorityState {
     pub fn unused(priority: u8) -> Self {
         let first_seq = Seq::from(priority) << PRIORITY_SHIFT;
         Self {
@@ -97,14 +97,14 @@ pub struct Row<M = Message> {
 }
 
 impl Row {
-    pub fn stub(&self) -> Stub {
+    pub fn summary(&self) -> RowSummary {
         let Self {
             seq,
             failures,
             expires_at,
             ref message,
         } = *self;
-        Stub {
+        RowSummary {
             seq,
             failures,
             expires_at,
@@ -117,7 +117,7 @@ impl Row {
 
 /// A row without its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stub {
+pub struct RowSummary {
     pub seq: Seq,
     pub failures: u32,
     /// Of the body.
@@ -129,7 +129,7 @@ pub struct Stub {
     pub properties_size: u32,
 }
 
-impl Stub {
+impl RowSummary {
     pub fn stored_bytes(&self) -> usize {
         self.size as usize + self.properties_size as usize
     }
@@ -167,7 +167,7 @@ pub const MAX_COPY_BYTES: usize = 8 << 20;
 #[derive(Clone)]
 pub struct Handoff {
     pub id: HandoffId,
-    pub cargo: Cargo,
+    pub contents: HandoffContents,
     pub queues: Arc<[QueueId]>,
 }
 
@@ -178,13 +178,13 @@ impl Handoff {
 }
 
 #[derive(Clone)]
-pub enum Cargo {
+pub enum HandoffContents {
     Message(Message),
     /// A transaction's acks and rejections, encoded.
     Settlements(Bytes),
 }
 
-impl Cargo {
+impl HandoffContents {
     pub fn size(&self) -> usize {
         let (properties, body) = self.properties_and_body();
         properties.len() + body.len()
@@ -214,7 +214,7 @@ pub struct DeadLetter {
 #[derive(Clone, Debug)]
 pub enum Contents {
     /// A row that the same commit deletes.
-    Stored(Stub),
+    Stored(RowSummary),
     AtHand(Message),
 }
 

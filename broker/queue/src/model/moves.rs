@@ -9,7 +9,7 @@ use super::Contents;
 
 /// What it takes to put a message back as it was. Stored by field name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct MoveTicket {
+pub struct ReturnAddress {
     pub move_id: u64,
     pub source: QueueId,
     pub properties: Bytes,
@@ -23,7 +23,7 @@ pub struct MoveTicket {
 #[derive(Clone, Debug)]
 pub struct Forward {
     pub to: QueueId,
-    pub ticket: MoveTicket,
+    pub return_address: ReturnAddress,
     pub properties: Bytes,
     pub body: Contents,
 }

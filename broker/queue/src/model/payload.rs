@@ -4,7 +4,7 @@ use postern_protocol::death::Reason;
 use postern_protocol::{Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Stub};
+use super::{Row, RowSummary};
 use postern_memory::SMALL_BYTES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,14 +123,14 @@ impl From<Row> for CachedRow {
 }
 
 impl CachedRow {
-    pub fn stub(&self) -> Stub {
+    pub fn summary(&self) -> RowSummary {
         let Self {
             seq,
             failures,
             expires_at,
             ref message,
         } = *self;
-        Stub {
+        RowSummary {
             seq,
             failures,
             expires_at,

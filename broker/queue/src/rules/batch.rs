@@ -2,7 +2,7 @@
 
 use super::Rules;
 use crate::weight;
-use crate::{Contents, Stub};
+use crate::{Contents, RowSummary};
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// What one more changed row, and one more row that is written elsewhere, add to a commit.
@@ -46,8 +46,8 @@ impl Rules {
     pub(super) fn weigh_copy(&mut self, contents: &Contents) {
         match contents {
             Contents::AtHand(message) => self.pending_bytes += COPY_WEIGHT + weight(message),
-            Contents::Stored(stub) => {
-                self.pending.stored_bytes += COPY_WEIGHT + stub.stored_bytes()
+            Contents::Stored(summary) => {
+                self.pending.stored_bytes += COPY_WEIGHT + summary.stored_bytes()
             }
         }
     }
@@ -57,7 +57,7 @@ impl Rules {
     }
 
     /// The message's own row is written again, but not the parts of its body.
-    pub(super) fn weigh_update(&mut self, stub: &Stub) {
-        self.pending.stored_bytes += CHANGE_WEIGHT + stub.stored_bytes().min(PAGE_BYTES);
+    pub(super) fn weigh_update(&mut self, summary: &RowSummary) {
+        self.pending.stored_bytes += CHANGE_WEIGHT + summary.stored_bytes().min(PAGE_BYTES);
     }
 }

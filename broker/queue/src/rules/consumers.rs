@@ -172,9 +172,10 @@ impl Consumers {
             )
         };
         if self.has_single_active
-            && let Some((heir, _)) = self.all.iter().max_by_key(|(_, consumer)| rank(consumer))
+            && let Some((next_owner, _)) =
+                self.all.iter().max_by_key(|(_, consumer)| rank(consumer))
         {
-            self.change(*heir, |consumer| consumer.is_active = true);
+            self.change(*next_owner, |consumer| consumer.is_active = true);
         }
     }
 

@@ -94,28 +94,28 @@ impl Rules {
     /// `None` if there is no ready message, or the first is not in memory.
     pub(super) fn pop_head(&mut self) -> Option<CachedRow> {
         let row = self.lanes.top()?.pop()?;
-        self.ready -= row.stub().size;
+        self.ready -= row.summary().size;
         Some(row)
     }
 
     fn hand_over(&mut self, row: CachedRow, holder: ConsumerKey) -> Delivery {
         let (
-            stub,
+            summary,
             CachedRow {
                 seq,
                 failures,
                 expires_at,
                 message,
             },
-        ) = (row.stub(), row);
+        ) = (row.summary(), row);
         let lane = self.lanes.of(seq);
         let was_seen = seq < lane.unseen_seq && !self.unseen.remove(&seq);
         lane.unseen_seq = lane.unseen_seq.max(seq + 1);
-        self.unacked += stub.size;
+        self.unacked += summary.size;
         self.claims_made += 1;
         let number = self.claims_made;
         if holder.1 == POLLER {
-            self.lease_to_poll(holder.0, message.id(), stub);
+            self.lease_to_poll(holder.0, message.id(), summary);
         } else {
             self.in_flight.insert(
                 seq,
@@ -123,7 +123,7 @@ impl Rules {
                     holder,
                     number,
                     was_seen,
-                    stub,
+                    summary,
                 },
             );
         }
@@ -133,7 +133,7 @@ impl Rules {
             || arguments.shortest_retry.is_some();
         let (redelivered, kind) = (
             was_seen || failures > 0 || message.may_be_second_copy(),
-            DeliveryKind::Claim {
+            DeliveryKind::InFlight {
                 number,
                 counts_failures,
             },
@@ -158,15 +158,15 @@ impl Rules {
             && let Some(Claim {
                 holder,
                 was_seen,
-                stub,
+                summary,
                 ..
             }) = self.in_flight.remove(&seq)
         {
             self.consumers.free_slot(holder);
             self.consumers.misfits.push((seq, frames));
-            self.unacked -= stub.size;
+            self.unacked -= summary.size;
             self.unseen.extend((!was_seen).then_some(seq));
-            self.put_back(stub);
+            self.put_back(summary);
         }
     }
 
@@ -181,9 +181,9 @@ impl Rules {
         self.pending_totals.too_large += 1;
         // Moving it again could go round a cycle of dead-letter queues for ever.
         if row.message.died_of_its_size() {
-            self.keep_as_dead(row.stub(), Reason::TooLarge);
+            self.keep_as_dead(row.summary(), Reason::TooLarge);
         } else {
-            self.expel(row.stub(), Reason::TooLarge);
+            self.expel(row.summary(), Reason::TooLarge);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::backlog::Backlog;
 use super::returned::Returned;
-use crate::{CachedRow, LaneState, Seq, priority_of};
+use crate::{CachedRow, PriorityState, Seq, priority_of};
 
 pub struct Lane {
     /// A returned message keeps its place, ahead of all that were never delivered.
@@ -20,11 +20,11 @@ pub struct Lane {
 
 impl Lane {
     fn new(
-        LaneState {
+        PriorityState {
             first_seq,
             next_seq,
             unseen_seq,
-        }: LaneState,
+        }: PriorityState,
     ) -> Self {
         let (returned, backlog) = (Returned::default(), Backlog::new(first_seq..next_seq));
         Self {
@@ -38,7 +38,7 @@ impl Lane {
 
     /// All that it has given out.
     pub fn seqs(&self) -> Range<Seq> {
-        LaneState::unused(priority_of(self.next_seq)).first_seq..self.next_seq
+        PriorityState::unused(priority_of(self.next_seq)).first_seq..self.next_seq
     }
 
     pub fn take_seq(&mut self) -> Seq {
@@ -71,7 +71,7 @@ impl Lane {
 pub struct Lanes(BTreeMap<u8, Lane>);
 
 impl Lanes {
-    pub fn new(states: &[LaneState]) -> Self {
+    pub fn new(states: &[PriorityState]) -> Self {
         Self(
             states
                 .iter()
@@ -83,7 +83,7 @@ impl Lanes {
     pub fn at(&mut self, priority: u8) -> &mut Lane {
         self.0
             .entry(priority)
-            .or_insert_with(|| Lane::new(LaneState::unused(priority)))
+            .or_insert_with(|| Lane::new(PriorityState::unused(priority)))
     }
 
     pub fn of(&mut self, seq: Seq) -> &mut Lane {

@@ -9,16 +9,16 @@ use postern_protocol::{Message, MessageId, Timestamp};
 use super::Rules;
 use super::expiry::has_expired;
 use super::lanes::Lane;
-use super::settle::{after_failure, stub_among};
-use crate::{Answer, LeaseAct, LeaseRequest, Settlement, Verdict};
-use crate::{Contents, Lease, Seq, Stub};
+use super::settle::{after_failure, summary_among};
+use crate::{Answer, Settlement, Verdict, VisibilityAction, VisibilityRequest};
+use crate::{Contents, RowSummary, Seq, Visibility};
 
 /// A message that a client has only peeked at can be acked too, and a peek shows at most this many.
 const PEEK_DEPTH: u64 = 1000;
 
 #[derive(Default)]
 pub struct Leases {
-    by_seq: BTreeMap<Seq, Lease>,
+    by_seq: BTreeMap<Seq, Visibility>,
     by_id: BTreeSet<(MessageId, Seq)>,
     by_end: BTreeSet<(Timestamp, Seq)>,
 }
@@ -28,15 +28,15 @@ impl Leases {
         self.by_seq.len()
     }
 
-    pub fn get(&self, seq: Seq) -> Option<&Lease> {
+    pub fn get(&self, seq: Seq) -> Option<&Visibility> {
         self.by_seq.get(&seq)
     }
 
-    pub fn within(&self, seqs: Range<Seq>) -> impl Iterator<Item = &Stub> {
-        self.by_seq.range(seqs).map(|(_, lease)| &lease.stub)
+    pub fn within(&self, seqs: Range<Seq>) -> impl Iterator<Item = &RowSummary> {
+        self.by_seq.range(seqs).map(|(_, lease)| &lease.summary)
     }
 
-    pub fn all(&self) -> Vec<Lease> {
+    pub fn all(&self) -> Vec<Visibility> {
         self.by_seq.values().copied().collect()
     }
 
@@ -44,37 +44,37 @@ impl Leases {
         self.by_end.first().map(|(until, _)| *until)
     }
 
-    pub fn insert(&mut self, lease: Lease) {
-        self.by_id.insert((lease.id, lease.stub.seq));
-        self.by_end.insert((lease.until, lease.stub.seq));
-        self.by_seq.insert(lease.stub.seq, lease);
+    pub fn insert(&mut self, lease: Visibility) {
+        self.by_id.insert((lease.id, lease.summary.seq));
+        self.by_end.insert((lease.until, lease.summary.seq));
+        self.by_seq.insert(lease.summary.seq, lease);
     }
 
-    fn find(&self, id: MessageId) -> Option<&Lease> {
+    fn find(&self, id: MessageId) -> Option<&Visibility> {
         self.get(self.by_id.range((id, 0)..=(id, Seq::MAX)).next()?.1)
     }
 
-    fn remove(&mut self, seq: Seq) -> Option<Stub> {
+    fn remove(&mut self, seq: Seq) -> Option<RowSummary> {
         let lease = self.by_seq.remove(&seq)?;
         self.by_id.remove(&(lease.id, seq));
         self.by_end.remove(&(lease.until, seq));
-        Some(lease.stub)
+        Some(lease.summary)
     }
 }
 
 impl Rules {
     /// `stored` is the database's answer for `request.found`. The act's key must be known.
-    pub fn on_lease(
+    pub fn on_visibility(
         &mut self,
-        LeaseRequest { id, act, found }: LeaseRequest,
-        stored: &[Stub],
+        VisibilityRequest { id, act, found }: VisibilityRequest,
+        stored: &[RowSummary],
     ) -> Answer {
-        let leased = self.leases.find(id).map(|lease| lease.stub);
+        let leased = self.leases.find(id).map(|lease| lease.summary);
         // A leased message's own count shows whether a nack is a repeat.
         if leased.is_none() && act.key().is_some_and(|key| self.has_seen(key)) {
             return Answer::Found(true);
         }
-        let Some(stub) = leased.or_else(|| stub_among(stored, found?)) else {
+        let Some(summary) = leased.or_else(|| summary_among(stored, found?)) else {
             return if found.is_some() {
                 Answer::Found(false)
             } else {
@@ -82,23 +82,24 @@ impl Rules {
             };
         };
         // An ack that is sent twice must not remove the copy that a requeue has made in between.
-        let is_later_copy = stub.failures > 0 && stub.seq >= self.lanes.of(stub.seq).unseen_seq;
+        let is_later_copy =
+            summary.failures > 0 && summary.seq >= self.lanes.of(summary.seq).unseen_seq;
         let is_there = match act {
-            LeaseAct::Nack {
+            VisibilityAction::Nack {
                 delay,
                 failures,
                 key,
             } => {
                 key.into_iter().for_each(|key| self.remember_requeue(key));
-                self.nack(stub, delay, failures);
+                self.nack(summary, delay, failures);
                 true
             }
             _ if is_later_copy && leased.is_none() => false,
-            LeaseAct::Ack => {
-                self.forget_requeue(id, stub.failures);
+            VisibilityAction::Ack => {
+                self.forget_requeue(id, summary.failures);
                 self.settle(
                     Settlement {
-                        seq: stub.seq,
+                        seq: summary.seq,
                         verdict: Verdict::Ack,
                         delivered_by: None,
                     },
@@ -106,9 +107,9 @@ impl Rules {
                 );
                 true
             }
-            LeaseAct::Extend(time) => self.renew(Lease {
+            VisibilityAction::Extend(time) => self.renew(Visibility {
                 id,
-                stub,
+                summary,
                 until: self.now.plus(time),
             }),
         };
@@ -116,36 +117,36 @@ impl Rules {
     }
 
     /// Returns false if the message is neither leased nor ready.
-    pub(super) fn renew(&mut self, lease: Lease) -> bool {
-        let Some(stub) = self.take_for_lease(lease.stub) else {
+    pub(super) fn renew(&mut self, lease: Visibility) -> bool {
+        let Some(summary) = self.take_for_lease(lease.summary) else {
             return false;
         };
-        self.unacked += stub.size;
-        self.leases.insert(Lease { stub, ..lease });
+        self.unacked += summary.size;
+        self.leases.insert(Visibility { summary, ..lease });
         true
     }
 
-    fn nack(&mut self, stub: Stub, delay: Option<Duration>, failures: Option<u32>) {
+    fn nack(&mut self, summary: RowSummary, delay: Option<Duration>, failures: Option<u32>) {
         // The database may not have the latest failure yet.
         let known = self
             .lanes
-            .of(stub.seq)
+            .of(summary.seq)
             .returned
-            .get(stub.seq)
-            .unwrap_or(stub);
-        let counts = failures.map_or(self.leases.get(stub.seq).is_some(), |failures| {
+            .get(summary.seq)
+            .unwrap_or(summary);
+        let counts = failures.map_or(self.leases.get(summary.seq).is_some(), |failures| {
             known.failures <= failures
         });
-        if counts && let Some(stub) = self.take_for_lease(stub) {
-            self.retry(stub, delay);
+        if counts && let Some(summary) = self.take_for_lease(summary) {
+            self.retry(summary, delay);
         }
     }
 
-    fn take_for_lease(&mut self, stub: Stub) -> Option<Stub> {
+    fn take_for_lease(&mut self, summary: RowSummary) -> Option<RowSummary> {
         let taken = self
-            .end_lease(stub.seq)
-            .or_else(|| self.withdraw(stub.seq, Some(stub)));
-        taken.inspect(|stub| _ = self.unseen.remove(&stub.seq))
+            .end_lease(summary.seq)
+            .or_else(|| self.withdraw(summary.seq, Some(summary)));
+        taken.inspect(|summary| _ = self.unseen.remove(&summary.seq))
     }
 
     /// Its key must be known. It is never refused, since its first copy is gone.
@@ -170,10 +171,10 @@ impl Rules {
         }
     }
 
-    pub(super) fn end_lease(&mut self, seq: Seq) -> Option<Stub> {
+    pub(super) fn end_lease(&mut self, seq: Seq) -> Option<RowSummary> {
         self.leases
             .remove(seq)
-            .inspect(|stub| self.unacked -= stub.size)
+            .inspect(|summary| self.unacked -= summary.size)
     }
 
     pub(super) fn end_overdue_leases(&mut self) {
@@ -183,9 +184,9 @@ impl Rules {
                 .by_end
                 .first()
                 .filter(|(until, _)| *until <= self.now)
-            && let Some(stub) = self.end_lease(seq)
+            && let Some(summary) = self.end_lease(seq)
         {
-            self.retry(stub, None);
+            self.retry(summary, None);
         }
     }
 
@@ -199,7 +200,7 @@ impl Rules {
                 .map(|(seq, _)| *seq);
             let (start, returned) = (
                 lane.backlog.start(),
-                lane.returned.first().map(|stub| stub.seq),
+                lane.returned.first().map(|summary| summary.seq),
             );
             let end = lane
                 .backlog

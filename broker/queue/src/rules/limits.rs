@@ -5,8 +5,8 @@ use postern_protocol::{Message, Overflow};
 
 use super::lanes::Lane;
 use super::{Rules, Tally};
+use crate::Capacity;
 use crate::Contents;
-use crate::Room;
 
 impl Rules {
     /// Returns true if the queue is full and turns the message away.
@@ -54,7 +54,7 @@ impl Rules {
         }
     }
 
-    pub fn room(&self) -> Room {
+    pub fn capacity(&self) -> Capacity {
         let (arguments, waiting) = (&self.setup.arguments, self.waiting(0));
         let refuses = arguments.overflow != Overflow::DropHead;
         let left = |limit: Option<u64>, used| {
@@ -62,7 +62,7 @@ impl Rules {
                 .filter(|_| refuses)
                 .map_or(u64::MAX, |limit| limit.saturating_sub(used))
         };
-        Room {
+        Capacity {
             messages: left(arguments.max_length, waiting.messages),
             bytes: left(arguments.max_length_bytes, waiting.bytes),
         }
@@ -115,8 +115,8 @@ impl Rules {
             }
             .and_then(Lane::pop)
         {
-            self.ready -= row.stub().size;
-            self.expel(row.stub(), Reason::MaxLength);
+            self.ready -= row.summary().size;
+            self.expel(row.summary(), Reason::MaxLength);
             self.expire_head();
         }
     }
@@ -125,16 +125,16 @@ impl Rules {
     pub fn purge(&mut self) -> Option<u64> {
         self.purged.get_or_insert(0);
         while let Some(lane) = self.lanes.top() {
-            let first_returned = lane.returned.first().map(|stub| stub.seq);
+            let first_returned = lane.returned.first().map(|summary| summary.seq);
             if !self.may_remove_more() {
                 return None;
             }
-            let stub = match first_returned {
+            let summary = match first_returned {
                 Some(seq) => self.take_out_of_turn(seq, None)?,
-                None => self.pop_head()?.stub(),
+                None => self.pop_head()?.summary(),
             };
             self.count_purged();
-            self.delete(stub.seq, stub.stored_bytes());
+            self.delete(summary.seq, summary.stored_bytes());
         }
         self.purged
             .take_if(|_| self.delays.is_exhausted(self.committed_version))

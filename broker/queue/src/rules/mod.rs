@@ -32,8 +32,10 @@ use postern_protocol::death::{Death, Reason};
 use postern_protocol::{QueueArguments, QueueKind, Timestamp};
 
 use super::stats::{Levels, Totals};
-use super::{AttachmentId, ClaimNumber, Delivery};
-use crate::{Changes, HandoffId, LaneState, MoveProgress, Positions, QueueState, Seq, Stub};
+use super::{AttachmentId, Delivery, DeliveryNumber};
+use crate::{
+    Changes, HandoffId, MoveProgress, Positions, PriorityState, QueueState, RowSummary, Seq,
+};
 pub use batch::BatchLimit;
 use broadcast::Replay;
 use consumers::{ConsumerKey, Consumers};
@@ -84,10 +86,10 @@ impl SubAssign<u32> for Tally {
 /// A message in flight.
 struct Claim {
     holder: ConsumerKey,
-    number: ClaimNumber,
+    number: DeliveryNumber,
     /// By a consumer, before this delivery.
     was_seen: bool,
-    stub: Stub,
+    summary: RowSummary,
 }
 
 pub struct Commit {
@@ -105,7 +107,7 @@ pub struct Rules {
     stream: Option<Stream>,
     lanes: Lanes,
     in_flight: BTreeMap<Seq, Claim>,
-    claims_made: ClaimNumber,
+    claims_made: DeliveryNumber,
     leases: Leases,
     polls: HashMap<AttachmentId, Polling>,
     /// The waiting polls that have had their deliveries in this round.
@@ -150,7 +152,7 @@ impl Rules {
             lanes: Lanes::new(if stream.is_some() {
                 &[]
             } else {
-                &state.positions.lanes
+                &state.positions.priorities
             }),
             in_flight: BTreeMap::new(),
             claims_made: 0,
@@ -213,10 +215,10 @@ impl Rules {
         {
             self.pending.appended_at = Some(stream.take_append_time(self.now));
         }
-        let lane_state = |lane: &Lane| LaneState {
+        let lane_state = |lane: &Lane| PriorityState {
             first_seq: self
                 .held_in(lane)
-                .map(|stub| stub.seq)
+                .map(|summary| summary.seq)
                 .fold(lane.backlog.start(), Seq::min),
             next_seq: lane.next_seq,
             unseen_seq: is_last.then_some(lane.unseen_seq),
@@ -230,7 +232,7 @@ impl Rules {
         let state = QueueState {
             version: self.version,
             positions: Positions {
-                lanes: self
+                priorities: self
                     .lanes
                     .iter()
                     .map(lane_state)
@@ -275,29 +277,30 @@ impl Rules {
             .iter()
             .for_each(|delayed| self.delays.schedule.look_from(delayed.key));
         for row in changes.inserts {
-            let stub = row.stub();
-            self.incoming -= stub.size;
-            self.ready += stub.size;
-            self.note_expiry(&stub);
+            let summary = row.summary();
+            self.incoming -= summary.size;
+            self.ready += summary.size;
+            self.note_expiry(&summary);
             match &mut self.stream {
                 Some(stream) => stream.append(row.into()),
                 None => self.lanes.of(row.seq).backlog.append(row.into()),
             }
             // It needs a row before it can be kept as dead.
-            if self.is_spent(stub.failures) && self.take_out_of_turn(stub.seq, Some(stub)).is_some()
+            if self.is_spent(summary.failures)
+                && self.take_out_of_turn(summary.seq, Some(summary)).is_some()
             {
-                self.expel(stub, Reason::DeliveryLimit);
+                self.expel(summary, Reason::DeliveryLimit);
             }
         }
     }
 
     /// The lane's first message in flight, its first leased one, and its first returned one.
-    fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Stub> {
+    fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a RowSummary> {
         let claimed = self
             .in_flight
             .range(lane.seqs())
             .next()
-            .map(|(_, claim)| &claim.stub);
+            .map(|(_, claim)| &claim.summary);
         claimed
             .into_iter()
             .chain(self.leases.within(lane.seqs()).next())
@@ -330,7 +333,7 @@ impl Rules {
     pub fn levels(&self) -> Levels {
         let oldest = |lane| {
             self.held_in(lane)
-                .filter_map(|stub| stub.since)
+                .filter_map(|summary| summary.since)
                 .chain(lane.backlog.oldest())
                 .min()
         };

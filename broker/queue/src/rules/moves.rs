@@ -4,40 +4,40 @@ use postern_catalog::QueueId;
 use postern_protocol::Message;
 
 use super::Rules;
-use super::settle::stub_among;
+use super::settle::summary_among;
 use crate::Departure;
-use crate::{Contents, Forward, MoveProgress, MoveTicket, Stub};
+use crate::{Contents, Forward, MoveProgress, ReturnAddress, RowSummary};
 
 /// How many moves' counts the queue's state keeps.
 const MOVES_REMEMBERED: usize = 16;
 
 impl Rules {
-    /// `stored` is the database's answer, in order, where [`Self::needs_stub`] asked for one.
+    /// `stored` is the database's answer, in order, where [`Self::needs_summary`] asked for one.
     pub fn move_out(
         &mut self,
         move_id: u64,
         departures: Vec<Departure>,
-        stored: &[Stub],
+        stored: &[RowSummary],
     ) -> MoveProgress {
         for Departure {
             seq,
             queues,
             properties,
-            ticket,
+            return_address,
         } in departures
         {
-            let Some(stub) = self.take_out_of_turn(seq, stub_among(stored, seq)) else {
+            let Some(summary) = self.take_out_of_turn(seq, summary_among(stored, seq)) else {
                 continue;
             };
             for to in queues {
                 self.forward(Forward {
                     to,
-                    ticket: ticket.clone(),
+                    return_address: return_address.clone(),
                     properties: properties.clone(),
-                    body: Contents::Stored(stub),
+                    body: Contents::Stored(summary),
                 });
             }
-            self.delete(seq, stub.stored_bytes());
+            self.delete(seq, summary.stored_bytes());
             self.pending_totals.moved += 1;
             self.progress_of(move_id).moved += 1;
         }
@@ -52,23 +52,23 @@ impl Rules {
     }
 
     /// For a handoff row with a ticket. `me` is this queue.
-    pub fn move_in(&mut self, message: Message, ticket: MoveTicket, me: QueueId) {
-        if ticket.refused_by.is_some() {
-            let progress = self.progress_of(ticket.move_id);
+    pub fn move_in(&mut self, message: Message, return_address: ReturnAddress, me: QueueId) {
+        if return_address.refused_by.is_some() {
+            let progress = self.progress_of(return_address.move_id);
             (progress.moved, progress.refused_by) =
-                (progress.moved.saturating_sub(1), ticket.refused_by);
+                (progress.moved.saturating_sub(1), return_address.refused_by);
             self.pending_totals.published += 1;
-            self.enqueue(message, ticket.failures, ticket.expires_at);
+            self.enqueue(message, return_address.failures, return_address.expires_at);
         } else if self.is_full_for(&message) {
             self.pending_totals.refused += 1;
-            let (to, properties) = (ticket.source, ticket.properties.clone());
-            let ticket = MoveTicket {
+            let (to, properties) = (return_address.source, return_address.properties.clone());
+            let return_address = ReturnAddress {
                 refused_by: Some(me),
-                ..ticket
+                ..return_address
             };
             self.forward(Forward {
                 to,
-                ticket,
+                return_address,
                 properties,
                 body: Contents::AtHand(message),
             });

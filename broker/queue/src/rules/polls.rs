@@ -9,7 +9,7 @@ use crate::{
     Answer, AttachmentId, Delivery, Objection, POLLER, Parting, Poll, Subscription, Terms,
     payload_weight,
 };
-use crate::{Lease, Stub};
+use crate::{RowSummary, Visibility};
 use postern_memory::SMALL_BYTES;
 
 /// Each costs memory.
@@ -17,7 +17,7 @@ const MAX_LEASES: usize = 250_000;
 
 pub struct Polling {
     terms: Poll,
-    leased: Vec<Lease>,
+    leased: Vec<Visibility>,
     /// Kept while the rest is being read.
     gathered: Vec<Delivery>,
 }
@@ -32,7 +32,7 @@ impl Rules {
         };
         let mut gathered = take(&mut self.polls.entry(attachment).or_insert_with(fresh).gathered);
         if gathered.is_empty() && self.leases.count() >= MAX_LEASES {
-            return Some(Answer::Objection(Objection::TooManyLeases));
+            return Some(Answer::Objection(Objection::TooManyInvisible));
         }
         let mut bytes: usize = gathered
             .iter()
@@ -77,12 +77,17 @@ impl Rules {
         Some(Answer::Polled(gathered))
     }
 
-    pub(super) fn lease_to_poll(&mut self, attachment: AttachmentId, id: MessageId, stub: Stub) {
+    pub(super) fn lease_to_poll(
+        &mut self,
+        attachment: AttachmentId,
+        id: MessageId,
+        summary: RowSummary,
+    ) {
         let polling = self.polls.get_mut(&attachment);
         let until = polling
             .as_ref()
             .map_or(self.now, |polling| self.now.plus(polling.terms.visibility));
-        let lease = Lease { id, stub, until };
+        let lease = Visibility { id, summary, until };
         polling
             .into_iter()
             .for_each(|polling| polling.leased.push(lease));
@@ -105,10 +110,10 @@ impl Rules {
             .into_iter()
             .filter(|_| parting == Parting::Interrupted)
         {
-            if self.leases.get(lease.stub.seq) == Some(&lease)
-                && let Some(stub) = self.end_lease(lease.stub.seq)
+            if self.leases.get(lease.summary.seq) == Some(&lease)
+                && let Some(summary) = self.end_lease(lease.summary.seq)
             {
-                self.put_back(stub);
+                self.put_back(summary);
             }
         }
         true

@@ -7,7 +7,7 @@ use postern_protocol::{Message, Timestamp};
 use super::Rules;
 use super::consumers::ConsumerKey;
 use super::stream::Stream;
-use crate::{CachedRow, Delayed, Listed, Seq, Spot, Stub, TimeKey};
+use crate::{CachedRow, Delayed, Listed, Location, RowSummary, Seq, TimeKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
@@ -25,7 +25,7 @@ pub enum Read {
         max_bytes: usize,
     },
     Seek(ConsumerKey, Timestamp),
-    At(Spot),
+    At(Location),
 }
 
 impl Read {
@@ -49,7 +49,7 @@ impl Read {
 #[derive(Default)]
 pub struct Found {
     pub rows: Vec<CachedRow>,
-    pub stubs: Vec<Stub>,
+    pub summaries: Vec<RowSummary>,
     pub due: Vec<Delayed<Message>>,
     pub next_due: Option<TimeKey>,
     pub offset: Option<Seq>,
@@ -172,7 +172,7 @@ impl Rules {
         read: Read,
         Found {
             rows,
-            stubs,
+            summaries,
             due,
             next_due,
             offset,
@@ -186,10 +186,10 @@ impl Rules {
                     .first()
                     .is_none_or(|seq| self.lanes.of(*seq).returned.load(&seqs, rows));
             }
-            Read::Expiring(_, time) => self.expire_scanned(&stubs, time),
+            Read::Expiring(_, time) => self.expire_scanned(&summaries, time),
             Read::Due { .. } => self.wake(due, next_due),
             Read::At(_) => self.finish_revision(listed),
-            Read::Oldest(range, _) => self.learn_oldest(range, stubs),
+            Read::Oldest(range, _) => self.learn_oldest(range, summaries),
             Read::StreamPage(key, range, _) => {
                 _ = self
                     .stream
@@ -206,14 +206,14 @@ impl Rules {
             Read::ToPurge(_) if self.purged.is_none() => {}
             Read::ToPurge(range) => {
                 let mut last = None;
-                for stub in &stubs {
+                for summary in &summaries {
                     if last.is_some() && !self.may_remove_more() {
                         break;
                     }
-                    last = Some(stub.seq);
-                    if self.take_out_of_turn(stub.seq, Some(*stub)).is_some() {
+                    last = Some(summary.seq);
+                    if self.take_out_of_turn(summary.seq, Some(*summary)).is_some() {
                         self.count_purged();
-                        self.delete(stub.seq, stub.stored_bytes());
+                        self.delete(summary.seq, summary.stored_bytes());
                     }
                 }
                 self.lanes.of(range.start).backlog.pass(range, last);

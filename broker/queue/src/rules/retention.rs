@@ -6,9 +6,9 @@ use std::time::Duration;
 use postern_protocol::Timestamp;
 
 use super::{Read, Rules};
-use crate::{Seq, Stub};
+use crate::{RowSummary, Seq};
 
-const STUBS_PER_READ: usize = 1024;
+const SUMMARIES_PER_READ: usize = 1024;
 /// Lets the messages that age in a steady flow share their commits.
 const SLACK: Duration = Duration::from_millis(100);
 
@@ -17,12 +17,12 @@ impl Rules {
         while self.batch_has_room()
             && self.has_outlived_oldest()
             && let Some(stream) = &mut self.stream
-            && let Some(stub) = stream.oldest.pop_front()
+            && let Some(summary) = stream.oldest.pop_front()
         {
-            stream.offsets.start = stub.seq + 1;
-            self.ready -= stub.size;
+            stream.offsets.start = summary.seq + 1;
+            self.ready -= summary.size;
             self.pending_totals.outlived += 1;
-            self.delete(stub.seq, stub.stored_bytes());
+            self.delete(summary.seq, summary.stored_bytes());
         }
     }
 
@@ -58,14 +58,14 @@ impl Rules {
             || self.setup.arguments.max_length_bytes.is_some();
         Some(Read::Oldest(
             stream.offsets.clone(),
-            if has_retention { STUBS_PER_READ } else { 1 },
+            if has_retention { SUMMARIES_PER_READ } else { 1 },
         ))
     }
 
-    pub(super) fn learn_oldest(&mut self, range: Range<Seq>, stubs: Vec<Stub>) {
+    pub(super) fn learn_oldest(&mut self, range: Range<Seq>, summaries: Vec<RowSummary>) {
         if let Some(stream) = &mut self.stream {
-            stream.offsets.start = stubs.first().map_or(range.end, |first| first.seq);
-            stream.oldest = stubs.into();
+            stream.offsets.start = summaries.first().map_or(range.end, |first| first.seq);
+            stream.oldest = summaries.into();
         }
     }
 }

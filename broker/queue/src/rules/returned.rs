@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::held_bytes;
-use crate::{CachedRow, Seq, Stub};
+use crate::{CachedRow, RowSummary, Seq};
 
 const MAX_ROWS_PER_READ: usize = 1024;
 
 #[derive(Default)]
 pub struct Returned {
-    stubs: BTreeMap<Seq, Stub>,
+    summaries: BTreeMap<Seq, RowSummary>,
     /// At most the rows of one read.
     loaded: BTreeMap<Seq, CachedRow>,
     loaded_bytes: usize,
@@ -18,32 +18,32 @@ pub struct Returned {
 
 impl Returned {
     pub fn is_empty(&self) -> bool {
-        self.stubs.is_empty()
+        self.summaries.is_empty()
     }
 
-    pub fn first(&self) -> Option<&Stub> {
-        self.stubs.values().next()
+    pub fn first(&self) -> Option<&RowSummary> {
+        self.summaries.values().next()
     }
 
-    pub fn get(&self, seq: Seq) -> Option<Stub> {
-        self.stubs.get(&seq).copied()
+    pub fn get(&self, seq: Seq) -> Option<RowSummary> {
+        self.summaries.get(&seq).copied()
     }
 
     pub fn seqs(&self, range: Range<Seq>) -> impl Iterator<Item = Seq> {
-        self.stubs.range(range).map(|(seq, _)| *seq)
+        self.summaries.range(range).map(|(seq, _)| *seq)
     }
 
     pub fn cached_bytes(&self) -> usize {
         self.loaded_bytes
     }
 
-    pub fn insert(&mut self, stub: Stub) {
-        self.stubs.insert(stub.seq, stub);
+    pub fn insert(&mut self, summary: RowSummary) {
+        self.summaries.insert(summary.seq, summary);
     }
 
-    pub fn remove(&mut self, seq: Seq) -> Option<Stub> {
+    pub fn remove(&mut self, seq: Seq) -> Option<RowSummary> {
         self.take_row(seq);
-        self.stubs.remove(&seq)
+        self.summaries.remove(&seq)
     }
 
     pub fn peek(&self) -> Option<&CachedRow> {
@@ -53,15 +53,20 @@ impl Returned {
     pub fn pop(&mut self) -> Option<CachedRow> {
         let row = self.take_row(self.first()?.seq)?;
         // The database may not have the latest failure yet.
-        self.stubs.remove(&row.seq).map(|stub| CachedRow {
-            failures: stub.failures,
+        self.summaries.remove(&row.seq).map(|summary| CachedRow {
+            failures: summary.failures,
             ..row
         })
     }
 
     pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
-        (!self.is_empty() && self.peek().is_none())
-            .then(|| self.stubs.keys().take(MAX_ROWS_PER_READ).copied().collect())
+        (!self.is_empty() && self.peek().is_none()).then(|| {
+            self.summaries
+                .keys()
+                .take(MAX_ROWS_PER_READ)
+                .copied()
+                .collect()
+        })
     }
 
     /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
@@ -70,10 +75,10 @@ impl Returned {
         let is_complete = !asked
             .iter()
             .take_while(|seq| **seq < first_found)
-            .any(|seq| self.stubs.contains_key(seq));
+            .any(|seq| self.summaries.contains_key(seq));
         self.loaded = rows
             .into_iter()
-            .filter(|row| self.stubs.contains_key(&row.seq))
+            .filter(|row| self.summaries.contains_key(&row.seq))
             .map(|row| (row.seq, row))
             .collect();
         self.loaded_bytes = self

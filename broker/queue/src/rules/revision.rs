@@ -1,7 +1,7 @@
 //! An operator's change to one dead or delayed message, of which only the database knows.
 
 use super::{Read, Rules};
-use crate::{Listed, Spot};
+use crate::{Listed, Location};
 
 #[derive(Default)]
 pub struct Revision {
@@ -15,7 +15,7 @@ enum Step {
     #[default]
     None,
     Reading {
-        spot: Spot,
+        location: Location,
         keeps: bool,
     },
     Done {
@@ -25,8 +25,8 @@ enum Step {
 
 impl Rules {
     /// Returns whether the message was there, once that has been read.
-    pub fn revise(&mut self, spot: Spot, keeps: bool) -> Option<bool> {
-        match std::mem::replace(&mut self.revision.step, Step::Reading { spot, keeps }) {
+    pub fn revise(&mut self, location: Location, keeps: bool) -> Option<bool> {
+        match std::mem::replace(&mut self.revision.step, Step::Reading { location, keeps }) {
             Step::Done { was_there } => {
                 self.revision.step = Step::None;
                 Some(was_there)
@@ -36,11 +36,11 @@ impl Rules {
     }
 
     pub(super) fn read_for_revision(&self) -> Option<Read> {
-        let Step::Reading { spot, .. } = self.revision.step else {
+        let Step::Reading { location, .. } = self.revision.step else {
             return None;
         };
         (self.revision.commit.max(self.delays.woken_in) <= self.committed_version)
-            .then_some(Read::At(spot))
+            .then_some(Read::At(location))
     }
 
     pub(super) fn finish_revision(&mut self, found: Option<Listed>) {
@@ -49,7 +49,7 @@ impl Rules {
             was_there: found.is_some(),
         };
         let Some(Listed {
-            spot,
+            location,
             failures,
             expires_at,
             message,
@@ -58,18 +58,18 @@ impl Rules {
         else {
             return;
         };
-        match spot {
-            Spot::Delayed(key) => self.delete_delayed(key),
-            Spot::Dead(seq) => {
+        match location {
+            Location::Delayed(key) => self.delete_delayed(key),
+            Location::Dead(seq) => {
                 self.dead = self.dead.saturating_sub(1);
                 self.delete(seq, message.size());
             }
-            Spot::Queued(_) => return,
+            Location::Queued(_) => return,
         }
         self.revision.commit = self.version + 1;
-        match spot {
+        match location {
             _ if !keeps => self.pending_totals.discarded += 1,
-            Spot::Delayed(_) if failures > 0 => self.enqueue(message, failures, expires_at),
+            Location::Delayed(_) if failures > 0 => self.enqueue(message, failures, expires_at),
             _ => self.enqueue_new(message.readdressed(None, None)),
         }
     }

@@ -10,7 +10,7 @@ use super::Read;
 use super::cache::Cache;
 use super::consumers::{ConsumerKey, Consumers};
 use crate::{AttachmentId, Delivery, DeliveryKind};
-use crate::{CachedRow, LaneState, Positions, Seq, Stub};
+use crate::{CachedRow, Positions, PriorityState, RowSummary, Seq};
 
 enum Position {
     At(Seq),
@@ -27,7 +27,7 @@ pub struct Stream {
     /// The offsets that are committed, and that retention has left.
     pub offsets: Range<Seq>,
     /// The first of those, for retention to judge.
-    pub oldest: VecDeque<Stub>,
+    pub oldest: VecDeque<RowSummary>,
     next_offset: Seq,
     /// Of the last commit that began, and of the last that succeeded. Each has a later time than those before.
     pub appended_at: Timestamp,
@@ -42,7 +42,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(
         Positions {
-            lanes,
+            priorities: lanes,
             last_appended_at,
             ..
         }: &Positions,
@@ -65,8 +65,8 @@ impl Stream {
         }
     }
 
-    pub fn state(&self) -> LaneState {
-        LaneState {
+    pub fn state(&self) -> PriorityState {
+        PriorityState {
             first_seq: self.offsets.start,
             next_seq: self.next_offset,
             unseen_seq: None,

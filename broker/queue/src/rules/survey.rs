@@ -60,7 +60,7 @@ impl Rules {
                 self.leases
                     .within(wanted)
                     .take(request.count)
-                    .map(|stub| one(stub.seq)),
+                    .map(|summary| one(summary.seq)),
             );
         } else {
             spans.extend(

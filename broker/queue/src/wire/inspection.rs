@@ -7,7 +7,7 @@ use postern_catalog::QueueId;
 use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{MoveTicket, Seq};
+use crate::{ReturnAddress, Seq};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SurveyRequest {
@@ -37,11 +37,11 @@ pub struct Departure {
     pub queues: Vec<QueueId>,
     /// As those queues get them.
     pub properties: Bytes,
-    pub ticket: MoveTicket,
+    pub return_address: ReturnAddress,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Room {
+pub struct Capacity {
     pub messages: u64,
     pub bytes: u64,
 }

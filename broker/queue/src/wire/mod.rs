@@ -5,7 +5,7 @@
 //! queue never sees a gap.
 
 mod inspection;
-mod leases;
+mod visibility;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -16,10 +16,10 @@ use postern_protocol::native::FrameLimit;
 use postern_protocol::{Message, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{HandoffId, MoveProgress, Payload, Seq, Spot};
+use crate::{HandoffId, Location, MoveProgress, Payload, Seq};
 
 pub use inspection::*;
-pub use leases::*;
+pub use visibility::*;
 
 const MESSAGE_OVERHEAD: usize = 96;
 
@@ -44,7 +44,7 @@ pub struct AttachmentId(pub u64);
 /// A consumer, among those of one session.
 pub type ConsumerNumber = u64;
 /// Counts the claims that one run of a queue has given out.
-pub type ClaimNumber = u64;
+pub type DeliveryNumber = u64;
 /// Stands for the consumer of a message that was fetched.
 pub const NO_CONSUMER: ConsumerNumber = 0;
 
@@ -61,7 +61,7 @@ pub enum Operation {
     /// The consumer's claims after the last that its client has seen go back as if they had never been made.
     Cancel {
         consumer: ConsumerNumber,
-        last_seen: Option<(AttachmentId, ClaimNumber)>,
+        last_seen: Option<(AttachmentId, DeliveryNumber)>,
     },
     /// A message that was delivered in outline is too large for these frames, and no client has seen it.
     Misfit {
@@ -72,7 +72,8 @@ pub enum Operation {
     Fetch,
     /// Leases what is ready, or else waits as a consumer until its first deliveries.
     Poll(Poll),
-    OnLease(LeaseRequest),
+    #[serde(rename = "OnLease")]
+    OnVisibility(VisibilityRequest),
     /// Stores again a message that its worker has acked and then given back. Its key makes a repeat harmless.
     Restore {
         message: Message,
@@ -82,7 +83,7 @@ pub enum Operation {
     Survey(SurveyRequest),
     /// Deletes a dead or delayed message, and with `keeps` adds it to the ready ones.
     Revise {
-        spot: Spot,
+        location: Location,
         keeps: bool,
     },
     /// Those that are still ready go, in the commit that writes their handoff rows.
@@ -91,7 +92,8 @@ pub enum Operation {
         departures: Vec<Departure>,
     },
     /// How much more the queue would take before it refuses.
-    Room,
+    #[serde(rename = "Room")]
+    Capacity,
     Count,
     Purge,
     /// Unless it objects, the queue takes nothing more, and awaits its removal from the catalog.
@@ -233,7 +235,8 @@ pub enum Answer {
     Search(Vec<Range<Seq>>),
     Survey(Survey),
     Moved(MoveProgress),
-    Room(Room),
+    #[serde(rename = "Room")]
+    Capacity(Capacity),
     Counts(Counts),
     /// The deletion is to be proposed under this epoch, since a later owner might object.
     Deleting {
@@ -270,7 +273,8 @@ pub enum Objection {
     #[error("is full")]
     Full,
     #[error("has as many leased messages as it allows; ack some first")]
-    TooManyLeases,
+    #[serde(rename = "TooManyLeases")]
+    TooManyInvisible,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -296,8 +300,9 @@ pub struct Delivery<M = Payload> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeliveryKind {
     /// The message is this consumer's alone until it is settled.
-    Claim {
-        number: ClaimNumber,
+    #[serde(rename = "Claim")]
+    InFlight {
+        number: DeliveryNumber,
         /// The queue limits or delays retries, or is a quorum queue.
         counts_failures: bool,
     },

@@ -72,7 +72,7 @@ impl QueueActor {
     }
 
     pub(super) fn give_up(&mut self, error: &StoreError, context: &mut Context<Self>) {
-        if self.node.owns(self.queue.id, self.epoch) {
+        if self.node.cluster.owns(self.queue.id, self.epoch) {
             self.node.metrics.queue_reloads.inc();
             tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
         }

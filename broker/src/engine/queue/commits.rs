@@ -9,7 +9,7 @@ use actix::{ActorContext, AsyncContext, Context};
 use super::QueueActor;
 use super::running::{AckWait, Answers, Phase, Running};
 use super::sweep::SweepMemory;
-use crate::engine::forward::request_sweeps;
+use crate::engine::links::request_sweeps;
 use postern_queue::Changes;
 use postern_queue::rules::Commit;
 use postern_queue::{Reply, Totals};

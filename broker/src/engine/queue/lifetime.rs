@@ -102,7 +102,7 @@ impl QueueActor {
 
     fn propose_as_owner(&self, command: Command) {
         let command = Box::new(command);
-        self.node.propose_in_background(Command::AsOwner {
+        self.node.cluster.propose_in_background(Command::AsOwner {
             queue: self.queue.id,
             epoch: self.epoch,
             command,
@@ -120,7 +120,7 @@ impl QueueActor {
         let (node, queue) = (self.node.clone(), self.queue.id);
         let deleted = async move {
             let mut changes = node.cluster.changes();
-            while node.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
+            while node.cluster.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
         };
         self.when_done(deleted, context, |_, _, (), context| {
             context.stop();

@@ -44,7 +44,7 @@ impl Loading {
         if self.must_recount
             || (is_unchecked
                 && store
-                    .has_passed_rows(self.queue.id, &stored.positions.lanes)
+                    .has_passed_rows(self.queue.id, &stored.positions.priorities)
                     .await?)
         {
             return Ok((fence, self.recount(fence, &stored).await?));

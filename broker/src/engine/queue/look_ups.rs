@@ -28,7 +28,7 @@ impl QueueActor {
             other => matches!(other, Operation::Fetch | Operation::Poll(_)),
         };
         // Nor that a lease was renewed at an owner that no longer is one.
-        let needs_certainty = delivers || matches!(operation, Operation::OnLease(_));
+        let needs_certainty = delivers || matches!(operation, Operation::OnVisibility(_));
         (!needs_certainty || (!running.is_closing() && self.may_deliver(running, context)))
             && self.knows_keys(running, operation, context)
             && self.knows_rows(running, operation, context)
@@ -49,11 +49,11 @@ impl QueueActor {
                 let reading = async move {
                     node.queues
                         .retries
-                        .until_read(async || node.store.stubs(queue, seqs.clone()).await)
+                        .until_read(async || node.store.summaries(queue, seqs.clone()).await)
                         .await
                 };
-                self.when_done(reading, context, |_, running, stubs, _| {
-                    running.look_up = LookUp::Known(stubs);
+                self.when_done(reading, context, |_, running, summaries, _| {
+                    running.look_up = LookUp::Known(summaries);
                     Ok(())
                 });
             }
@@ -104,15 +104,15 @@ fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
                 .filter(|each| each.delivered_by.is_none());
             from_anyone
                 .map(|each| each.seq)
-                .filter(|seq| rules.needs_stub(*seq))
+                .filter(|seq| rules.needs_summary(*seq))
                 .collect()
         }
         Operation::MoveOut { departures, .. } => departures
             .iter()
             .map(|each| each.seq)
-            .filter(|seq| rules.needs_stub(*seq))
+            .filter(|seq| rules.needs_summary(*seq))
             .collect(),
-        Operation::OnLease(request) => request.found.into_iter().collect(),
+        Operation::OnVisibility(request) => request.found.into_iter().collect(),
         _ => Vec::new(),
     }
 }
@@ -121,7 +121,7 @@ fn keys_of(rules: &Rules, operation: &Operation) -> impl Iterator<Item = KeyDige
     let (arrivals, other) = match operation {
         Operation::Publish(arrivals) => (&arrivals[..], None),
         Operation::Restore { message, .. } => (&[][..], rules.key_of(message)),
-        Operation::OnLease(request) => (&[][..], request.act.key()),
+        Operation::OnVisibility(request) => (&[][..], request.act.key()),
         _ => (&[][..], None),
     };
     arrivals

@@ -64,7 +64,7 @@ impl QueueActor {
             return Err(operation);
         }
         let stored = match std::mem::replace(&mut running.look_up, LookUp::NotAsked) {
-            LookUp::Known(stubs) => stubs,
+            LookUp::Known(summaries) => summaries,
             LookUp::NotAsked | LookUp::Asked => Vec::new(),
         };
         let rules = &mut running.rules;
@@ -145,7 +145,7 @@ impl QueueActor {
                 }
                 answer
             }
-            Operation::OnLease(request) => rules.on_lease(request, &stored),
+            Operation::OnVisibility(request) => rules.on_visibility(request, &stored),
             Operation::Restore {
                 message,
                 failures,
@@ -155,14 +155,14 @@ impl QueueActor {
                 Answer::Noted
             }
             Operation::Survey(request) => Answer::Survey(rules.survey(&request)),
-            Operation::Revise { spot, keeps } => {
-                Answer::Found(rules.revise(spot, keeps).ok_or(operation)?)
+            Operation::Revise { location, keeps } => {
+                Answer::Found(rules.revise(location, keeps).ok_or(operation)?)
             }
             Operation::MoveOut {
                 move_id,
                 departures,
             } => Answer::Moved(rules.move_out(move_id, departures, &stored)),
-            Operation::Room => Answer::Room(rules.room()),
+            Operation::Capacity => Answer::Capacity(rules.capacity()),
             Operation::Count if rules.is_overflowing() => return Err(operation),
             Operation::Count => Answer::Counts(counts(running)),
             Operation::Purge => Answer::Counts(Counts {

@@ -42,7 +42,7 @@ struct Entries {
 pub struct Queues {
     entries: Mutex<Entries>,
     live_actors: watch::Sender<usize>,
-    stopped_for_heirs: Notify,
+    stopped_for_next_owners: Notify,
     pub retries: Retries,
 }
 
@@ -108,8 +108,8 @@ impl Queues {
     /// Tells the catalog of the queues that have stopped for an heir.
     pub async fn hand_over_for_ever(&self, node: &Node) {
         loop {
-            self.stopped_for_heirs.notified().await;
-            let stopped = self.entries.lock().stopped_for_heirs();
+            self.stopped_for_next_owners.notified().await;
+            let stopped = self.entries.lock().stopped_for_next_owners();
             if !stopped.is_empty()
                 && node
                     .cluster
@@ -117,7 +117,7 @@ impl Queues {
                     .await
                     .is_err()
             {
-                self.stopped_for_heirs.notify_one();
+                self.stopped_for_next_owners.notify_one();
             }
         }
     }
@@ -141,8 +141,8 @@ impl Queues {
         for placed in catalog.queues().filter(|placed| placed.owner == me) {
             self.ensure_started(&mut entries, node, placed);
         }
-        if !entries.stopped_for_heirs().is_empty() {
-            self.stopped_for_heirs.notify_one();
+        if !entries.stopped_for_next_owners().is_empty() {
+            self.stopped_for_next_owners.notify_one();
         }
     }
 
@@ -166,7 +166,7 @@ impl Queues {
         if entry.epoch != placed.epoch {
             std::mem::replace(entry, fresh()).close();
         }
-        let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.heir.is_some());
+        let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.next_owner.is_some());
         if entry.is_leaving {
             entry
                 .actor
@@ -233,7 +233,7 @@ impl Queues {
 }
 
 impl Entries {
-    fn stopped_for_heirs(&self) -> Vec<(QueueId, Id)> {
+    fn stopped_for_next_owners(&self) -> Vec<(QueueId, Id)> {
         let stopped = self
             .by_id
             .iter()

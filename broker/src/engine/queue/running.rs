@@ -13,7 +13,7 @@ use super::sweep::Sweeper;
 use postern_memory::{Reservation, Share};
 use postern_queue::rules::{Rules, Setup};
 use postern_queue::{Answer, AttachmentId, Fate, Operation, Reply};
-use postern_queue::{QueueState, Stub};
+use postern_queue::{QueueState, RowSummary};
 use postern_store::{Fence, StoreError};
 
 pub(super) type Answers = Vec<(AttachmentId, Answer)>;
@@ -31,7 +31,7 @@ pub(super) enum Phase {
 pub(super) enum LookUp {
     NotAsked,
     Asked,
-    Known(Vec<Stub>),
+    Known(Vec<RowSummary>),
 }
 
 /// Whether acks wait a moment to share the next publish's commit, which would otherwise wait for theirs.

@@ -13,21 +13,21 @@ use crate::server::node::Node;
 use postern_memory::Reservation;
 use postern_queue::rules::{Found, Read};
 use postern_queue::{Reply, Totals, held_bytes};
-use postern_store::{MAX_STUBS, StoreError};
+use postern_store::{MAX_SUMMARIES, StoreError};
 
 /// With one message of the largest size on top, a batch still fits a frame between nodes.
 const MAX_DELIVERY_BATCH_BYTES: usize = 4 << 20;
 
 impl QueueActor {
     pub(super) fn is_certain_owner(&self) -> bool {
-        self.node.cluster.holds_lease() && self.node.owns(self.queue.id, self.epoch)
+        self.node.cluster.holds_lease() && self.node.cluster.owns(self.queue.id, self.epoch)
     }
 
     /// Without a lease there may be a new owner, whose consumers would not be told of a delivery.
     pub(super) fn may_deliver(&self, running: &mut Running, context: &mut Context<Self>) -> bool {
         let may = self.is_certain_owner();
         if !may
-            && self.node.owns(self.queue.id, self.epoch)
+            && self.node.cluster.owns(self.queue.id, self.epoch)
             && !std::mem::replace(&mut running.is_awaiting_lease, true)
         {
             let node = self.node.clone();
@@ -148,11 +148,15 @@ async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, Sto
             found.rows = store.page(queue, range, bytes).await?
         }
         Read::Returned(seqs, bytes) => found.rows = store.rows(queue, seqs, bytes).await?,
-        Read::Expiring(start, now) => found.stubs = store.expiring(queue, start, now).await?,
-        Read::ToPurge(range) => found.stubs = store.stub_page(queue, range, MAX_STUBS).await?,
-        Read::Oldest(range, count) => found.stubs = store.stub_page(queue, range, count).await?,
+        Read::Expiring(start, now) => found.summaries = store.expiring(queue, start, now).await?,
+        Read::ToPurge(range) => {
+            found.summaries = store.summary_page(queue, range, MAX_SUMMARIES).await?
+        }
+        Read::Oldest(range, count) => {
+            found.summaries = store.summary_page(queue, range, count).await?
+        }
         Read::Seek(_, time) => found.offset = store.seek(queue, time).await?,
-        Read::At(spot) => found.listed = store.find_at(queue, spot).await?,
+        Read::At(location) => found.listed = store.find_at(queue, location).await?,
         Read::Due {
             start,
             until,

@@ -13,16 +13,16 @@ use super::sweep::SweepMemory;
 use crate::server::node::Node;
 use postern_memory::{Memory, Reservation};
 use postern_queue::{Admission, Settlement};
-use postern_queue::{Cargo, HandoffId, MoveTicket, Stub};
+use postern_queue::{HandoffContents, HandoffId, ReturnAddress, RowSummary};
 use postern_store::StoreError;
 
 const SWEEP_BYTES: usize = 1 << 20;
 
 enum Swept {
     Message(Message),
-    Moved(Message, MoveTicket),
+    Moved(Message, ReturnAddress),
     /// With the rows that they name.
-    Settlements(Vec<Settlement>, Vec<Stub>),
+    Settlements(Vec<Settlement>, Vec<RowSummary>),
 }
 
 impl Swept {
@@ -103,7 +103,7 @@ async fn fetch(
     queue: QueueId,
     granted: Option<Reservation>,
 ) -> Result<Fetched, StoreError> {
-    let (pool, live) = (&node.memory.transit, node.live_boots());
+    let (pool, live) = (&node.memory.transit, node.cluster.live_runs());
     let expected = node
         .store
         .due_handoff_bytes(queue, &live, SWEEP_BYTES)
@@ -119,28 +119,30 @@ async fn fetch(
         .due_handoffs(queue, &live, expected.min(SWEEP_BYTES))
         .await?;
     // An earlier row may have become due in between.
-    let bytes = rows.iter().map(|(_, cargo, _)| cargo.size()).sum();
+    let bytes = rows.iter().map(|(_, contents, _)| contents.size()).sum();
     let Some(memory) = pool.try_cover(bytes, Some(memory)) else {
         return Ok(Fetched::NeedsMemory(bytes));
     };
     let (mut swept, mut keys) = (Vec::new(), Vec::new());
-    for (id, cargo, ticket) in rows {
-        swept.push(match (cargo, ticket) {
-            (Cargo::Message(message), Some(ticket)) => (id, Swept::Moved(message, ticket)),
-            (Cargo::Message(message), None) => {
+    for (id, contents, return_address) in rows {
+        swept.push(match (contents, return_address) {
+            (HandoffContents::Message(message), Some(return_address)) => {
+                (id, Swept::Moved(message, return_address))
+            }
+            (HandoffContents::Message(message), None) => {
                 keys.extend(message.handling().key.map(|key| key.digest));
                 if message.has_died() {
                     keys.push(DeduplicationKey::of_second_copy(message.id()).digest);
                 }
                 (id, Swept::Message(message))
             }
-            (Cargo::Settlements(encoded), _) => {
+            (HandoffContents::Settlements(encoded), _) => {
                 let settlements = Settlement::decode_all(&encoded).map_err(StoreError::damaged)?;
-                let stubs = node
+                let summaries = node
                     .store
-                    .stubs(queue, settlements.iter().map(|each| each.seq).collect())
+                    .summaries(queue, settlements.iter().map(|each| each.seq).collect())
                     .await?;
-                (id, Swept::Settlements(settlements, stubs))
+                (id, Swept::Settlements(settlements, summaries))
             }
         });
     }
@@ -181,14 +183,14 @@ fn take_swept(
                 }
                 admission
             }
-            Swept::Moved(message, ticket) => {
-                rules.move_in(message, ticket, queue);
+            Swept::Moved(message, return_address) => {
+                rules.move_in(message, return_address, queue);
                 Admission::Taken
             }
-            Swept::Settlements(settlements, stubs) => {
+            Swept::Settlements(settlements, summaries) => {
                 settlements
                     .into_iter()
-                    .for_each(|settlement| _ = rules.settle(settlement, &stubs));
+                    .for_each(|settlement| _ = rules.settle(settlement, &summaries));
                 Admission::Taken
             }
         });

@@ -84,7 +84,7 @@ impl Handshake {
             ("product", "Postern".into()),
             ("version", env!("CARGO_PKG_VERSION").into()),
             ("platform", "Rust".into()),
-            ("cluster_name", Value::Text(self.node.cluster_name())),
+            ("cluster_name", Value::Text(self.node.cluster.name())),
             (
                 "capabilities",
                 Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true))))),

@@ -19,7 +19,7 @@ use crate::frontends::web::{
 use crate::session::PollTerms;
 use postern_memory::{Reservation, Share};
 use postern_queue::Delivery;
-use postern_queue::{Listed, Spot};
+use postern_queue::{Listed, Location};
 
 const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
@@ -192,13 +192,13 @@ async fn peek(
     let (found, memory) = browser.peek(limit as usize).await?;
     let mut viewer = Viewer::new(&browser, caller.client.login());
     let show = |Listed {
-                    spot,
+                    location,
                     failures,
                     expires_at,
                     message,
                     ..
                 }| {
-        let due_at = if let Spot::Delayed((time, _)) = spot {
+        let due_at = if let Location::Delayed((time, _)) = location {
             Some(time)
         } else {
             None

@@ -14,19 +14,19 @@ use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Query, Ro
 const MAX_REQUEUE_BYTES: usize = 48 << 20;
 
 pub fn routes() -> Vec<Route> {
-    let on_lease = |route: Route| {
+    let on_visibility = |route: Route| {
         route
             .answers::<Done>(200, "Done")
             .or(404, "The topic has no such message")
     };
     vec![
-        on_lease(Route::post("/ack/{topic:.*}/{id}", "Remove a message", ack)),
-        on_lease(Route::post(
+        on_visibility(Route::post("/ack/{topic:.*}/{id}", "Remove a message", ack)),
+        on_visibility(Route::post(
             "/nack/{topic:.*}/{id}",
             "Give a message back, which counts as a failure",
             nack,
         )),
-        on_lease(Route::post(
+        on_visibility(Route::post(
             "/extend/{topic:.*}/{id}",
             "Renew a lease",
             extend,

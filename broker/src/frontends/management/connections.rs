@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::caller::{Caller, InVhost, Manager};
 use super::listing::Listing;
 use super::{no_content, node_name, ok};
-use crate::admin::census::{self, Question, Report};
+use crate::admin::cluster_stats::{self, Question, Report};
 use crate::frontends::connection::{ChannelReport, ConnectionReport};
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
 use crate::session::ConsumerReport;
@@ -58,7 +58,7 @@ async fn gather(caller: &Caller, queue: Option<(String, String)>) -> Vec<Located
             .into_iter()
             .map(move |each| (summary.node, each))
     };
-    let mut all: Vec<_> = census::ask_all(&caller.node, Question::Connections(queue))
+    let mut all: Vec<_> = cluster_stats::ask_all(&caller.node, Question::Connections(queue))
         .await
         .into_iter()
         .flat_map(locate)
@@ -232,7 +232,7 @@ async fn close(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
         reason: reason.trim_end_matches([':', ' ']).to_owned(),
     };
     let silent = || ApiError::Unavailable(format!("{} did not answer", node_name(node)));
-    census::ask(&caller.node, node, question)
+    cluster_stats::ask(&caller.node, node, question)
         .await
         .ok_or_else(silent)
         .and_then(|_| no_content())

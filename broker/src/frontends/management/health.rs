@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::caller::{Caller, Manager};
 use super::{node_name, ok, overview};
-use crate::admin::census::{self, Question};
+use crate::admin::cluster_stats::{self, Question};
 use crate::frontends::web::{Answer, Path, Route};
 
 pub fn routes() -> Vec<Route> {
@@ -88,7 +88,7 @@ async fn is_alive(Manager(caller): Manager, Path(vhost): Path<String>) -> Answer
 }
 
 async fn all_serve(Manager(caller): Manager) -> Answer {
-    let reports = census::ask_all(&caller.node, Question::Summary).await;
+    let reports = cluster_stats::ask_all(&caller.node, Question::Summary).await;
     let failing = reports
         .iter()
         .map(|report| &report.summary)
@@ -103,7 +103,7 @@ async fn all_serve(Manager(caller): Manager) -> Answer {
 
 async fn queues_are_served(Manager(caller): Manager) -> Answer {
     let declared = caller.node.cluster.catalog().queues().count();
-    let served: usize = census::ask_all(&caller.node, Question::Summary)
+    let served: usize = cluster_stats::ask_all(&caller.node, Question::Summary)
         .await
         .iter()
         .map(|report| report.summary.queues)
@@ -113,7 +113,7 @@ async fn queues_are_served(Manager(caller): Manager) -> Answer {
 
 async fn is_dispensable(Manager(caller): Manager) -> Answer {
     let (up, members) = (
-        caller.node.live_boots().len(),
+        caller.node.cluster.live_runs().len(),
         caller.node.cluster.raft_members().len(),
     );
     let left = up.saturating_sub(1);
@@ -144,7 +144,7 @@ async fn speaks(Manager(caller): Manager, Path(protocol): Path<String>) -> Answe
 }
 
 async fn has_listener(caller: &Caller, field: &str, wanted: Value) -> Answer {
-    let own = census::ask(&caller.node, caller.node.cluster.node(), Question::Summary).await;
+    let own = cluster_stats::ask(&caller.node, caller.node.cluster.node(), Question::Summary).await;
     let has = own.is_some_and(|report| {
         overview::listeners(&report.summary).any(|listener| listener[field] == wanted)
     });

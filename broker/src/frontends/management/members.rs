@@ -83,7 +83,7 @@ async fn list(Monitor(caller): Monitor) -> Answer {
             drained: node.is_some_and(|node| node.is_drained),
             lacks_database: node.is_some_and(|node| node.lacks_database),
             queues: owned().count(),
-            queues_leaving: owned().filter(|placed| placed.heir.is_some()).count(),
+            queues_leaving: owned().filter(|placed| placed.next_owner.is_some()).count(),
         }
     };
     ok(Vec::from_iter(

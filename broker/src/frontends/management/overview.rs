@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::caller::{Caller, InVhost, Manager, Monitor};
 use super::queues::{figures_in, levels_in_json, stats_in_json};
 use super::{connections, node_name, ok};
-use crate::admin::census::{self, Question, Report, Sample, Summary};
+use crate::admin::cluster_stats::{self, Question, Report, Sample, Summary};
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
 
 pub fn routes() -> Vec<Route> {
@@ -40,7 +40,7 @@ struct Span {
 async fn overview(Manager(caller): Manager) -> Answer {
     let (node, vhosts) = (&caller.node, caller.vhosts(InVhost { vhost: None })?);
     let (reports, connections) = tokio::join!(
-        census::ask_all(node, Question::Queues),
+        cluster_stats::ask_all(node, Question::Queues),
         connections::visible(&caller, None)
     );
     let catalog = node.cluster.catalog();
@@ -58,7 +58,7 @@ async fn overview(Manager(caller): Manager) -> Answer {
         "product_version": env!("CARGO_PKG_VERSION"),
         // Tools choose their requests by this.
         "rabbitmq_version": super::definitions::RABBITMQ_VERSION,
-        "cluster_name": node.cluster_name(),
+        "cluster_name": node.cluster.name(),
         "node": node_name(node.cluster.node()),
         "local_mode": node.settings.is_local_mode(),
         "database": { "up": health.is_up(), "synchronous_standby": health.has_synchronous_standby() },
@@ -91,7 +91,7 @@ pub fn listeners(summary: &Summary) -> impl Iterator<Item = Value> {
 }
 
 async fn cluster_name(Manager(caller): Manager) -> Answer {
-    ok(json!({ "name": caller.node.cluster_name() }))
+    ok(json!({ "name": caller.node.cluster.name() }))
 }
 
 async fn history(Monitor(caller): Monitor, Query(Span { seconds }): Query<Span>) -> Answer {
@@ -114,7 +114,7 @@ async fn get_node(Monitor(caller): Monitor, Path(name): Path<String>) -> Answer 
 }
 
 async fn nodes(caller: &Caller) -> Vec<Value> {
-    let reports = census::ask_all(&caller.node, Question::Summary).await;
+    let reports = cluster_stats::ask_all(&caller.node, Question::Summary).await;
     let shown = |id, node: &catalog::Node| {
         let mut shown = match reports.iter().find(|report| report.summary.node == id) {
             None => json!({ "running": false }),

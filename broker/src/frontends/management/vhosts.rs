@@ -5,7 +5,7 @@ use super::caller::{Administrator, Caller, InVhost, Manager};
 use super::input::new_name;
 use super::queues::{figures_in, levels_in_json};
 use super::{ok, put_answer};
-use crate::admin::census::{self, Question};
+use crate::admin::cluster_stats::{self, Question};
 use crate::frontends::web::{Answer, ApiError, Path, Route};
 
 pub fn routes() -> Vec<Route> {
@@ -30,7 +30,7 @@ pub fn routes() -> Vec<Route> {
 async fn shown(caller: &Caller, vhost: Option<String>) -> Result<Vec<Value>, ApiError> {
     let (names, reports) = (
         caller.vhosts(InVhost { vhost })?,
-        census::ask_all(&caller.node, Question::Queues).await,
+        cluster_stats::ask_all(&caller.node, Question::Queues).await,
     );
     let catalog = caller.node.cluster.catalog();
     let show = |name: String| {

@@ -78,7 +78,7 @@ fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
     gauge(
         "postern_cluster_nodes_up",
         "Nodes that the catalog holds to be up.",
-        node.live_boots().len() as u64,
+        node.cluster.live_runs().len() as u64,
     )?;
     gauge(
         "postern_cluster_queues_unavailable",

@@ -76,7 +76,7 @@ impl From<ProposeError> for ApiError {
                 | Refusal::OtherTopicsGroup(_)
                 | Refusal::MoveUnderWay(_)
                 | Refusal::Exclusive(_)
-                | Refusal::NoHeir(_)
+                | Refusal::NoNextOwner(_)
                 | Refusal::NoMajorityWithout(_),
             ) => Self::Conflict,
             ProposeError::Refused(_) => Self::BadRequest,
@@ -110,7 +110,7 @@ impl From<SessionError> for ApiError {
             | SessionError::Predeclared(_) => Self::Forbidden,
             SessionError::NoQueue(_) | SessionError::NoExchange(_) => Self::NotFound,
             SessionError::Queue {
-                objection: Objection::Full | Objection::TooManyLeases,
+                objection: Objection::Full | Objection::TooManyInvisible,
                 ..
             } => Self::Full,
             SessionError::Exclusive(_)

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{ApiError, Credentials, Operation};
 use crate::server::node::Node;
-use postern_memory::{RoomPermit, SMALL_BYTES};
+use postern_memory::{IngressPermit, SMALL_BYTES};
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -22,7 +22,7 @@ pub struct Incoming {
     pub node: Arc<Node>,
     pub request: HttpRequest,
     payload: web::Payload,
-    room: Option<RoomPermit>,
+    room: Option<IngressPermit>,
 }
 
 impl Incoming {

@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 
 use super::{DRAINED, Node};
 use crate::admin::moves;
-use crate::engine::forward;
 use crate::engine::inbox;
+use crate::engine::links;
 use postern_store::StoreError;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ impl Node {
             self.close_connections_when_drained(),
             self.close_connections_when_taken_for_gone(),
             self.exchanges.prune(&self.cluster),
-            forward::accept_links(&self, links),
+            links::accept_links(&self, links),
             self.dead_letters.route_for_ever(&self),
             inbox::route_for_ever(&self),
             moves::run_for_ever(&self),
@@ -56,10 +56,11 @@ impl Node {
     async fn sweep_handoffs(self: &Arc<Self>) -> Result<(), StoreError> {
         let due = self
             .store
-            .queues_with_due_handoffs(&self.live_boots())
+            .queues_with_due_handoffs(&self.cluster.live_runs())
             .await?;
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|id| self.owner_of(*id).is_some());
+        let (known, unknown): (Vec<_>, Vec<_>) = due
+            .into_iter()
+            .partition(|id| self.cluster.owner_of(*id).is_some());
         known
             .into_iter()
             .for_each(|queue| self.queues.sweep(self, queue));
@@ -138,7 +139,7 @@ impl Node {
     async fn close_connections_when_drained(&self) {
         let mut changes = self.cluster.changes();
         while changes.changed().await.is_ok() {
-            if self.is_drained() {
+            if self.cluster.is_drained() {
                 self.connections.close_all(DRAINED);
             }
         }

@@ -9,17 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use postern_catalog::{Command, NodeState};
-use postern_catalog::{Id, NodeId, QueueId};
-use postern_cluster::{Cluster, ProposeError};
+use postern_cluster::Cluster;
 
 use arbiters::Arbiters;
 use tokio::sync::watch;
 
-use crate::admin::census::History;
+use crate::admin::cluster_stats::History;
 use crate::engine::dead_letters::DeadLetters;
 use crate::engine::exchange::Exchanges;
-use crate::engine::forward::{Links, Replies};
+use crate::engine::links::{Links, Replies};
 use crate::engine::metrics::Metrics;
 use crate::engine::queue::Queues;
 use crate::frontends::connection::Connections;
@@ -78,53 +76,16 @@ impl Node {
         })
     }
 
-    pub fn cluster_name(&self) -> String {
-        format!("postern-{:016x}", self.cluster.identity().cluster)
-    }
-
     /// Counts from a random start, so that no other node or run gives out the same.
     pub fn unique_number(&self) -> u64 {
         self.next_number.fetch_add(1, Ordering::Relaxed)
-    }
-
-    /// `None` once the queue has been deleted.
-    pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
-        self.cluster
-            .catalog()
-            .queue(queue)
-            .map(|placed| placed.owner)
-    }
-
-    pub fn owns(&self, queue: QueueId, epoch: Id) -> bool {
-        let catalog = self.cluster.catalog();
-        catalog
-            .queue(queue)
-            .is_some_and(|placed| placed.owner == self.cluster.node() && placed.epoch == epoch)
-    }
-
-    /// The runs of the nodes that are up.
-    pub fn live_boots(&self) -> Vec<u64> {
-        let catalog = self.cluster.catalog();
-        catalog
-            .nodes()
-            .values()
-            .filter(|node| node.state == NodeState::Up)
-            .filter_map(|node| node.boot)
-            .collect()
-    }
-
-    pub fn propose_in_background(&self, command: Command) {
-        let cluster = self.cluster.clone();
-        tokio::spawn(async move {
-            while cluster.propose(command.clone()).await == Err(ProposeError::Unavailable) {}
-        });
     }
 
     /// Why it could not confirm a publish now.
     pub fn obstacle_to_serving(&self) -> Option<&'static str> {
         let obstacles = [
             (self.is_stopping(), "stopping"),
-            (self.is_drained(), DRAINED),
+            (self.cluster.is_drained(), DRAINED),
             (
                 !self.cluster.holds_lease(),
                 "no lease: this node cannot reach a majority",
@@ -148,15 +109,7 @@ impl Node {
         let is_full = self.connections.count() >= self.settings.max_connections;
         let full =
             is_full.then_some("this node has as many connections as its max_connections allows");
-        full.or(self.is_drained().then_some(DRAINED))
-    }
-
-    fn is_drained(&self) -> bool {
-        self.cluster
-            .catalog()
-            .nodes()
-            .get(&self.cluster.node())
-            .is_some_and(|me| me.is_drained)
+        full.or(self.cluster.is_drained().then_some(DRAINED))
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::*;
-use crate::engine::forward::Conduit;
+use crate::engine::links::OwnerHandle;
 use crate::engine::queue::*;
 use crate::frontends::amqp::Amqp;
 use crate::frontends::connection::accept_clients;
@@ -25,15 +25,15 @@ use crate::server::private_database::PrivateDatabase;
 use crate::server::settings::{Layers, Settings, SettingsArgs};
 use crate::server::start_node;
 
-async fn attach(node: &Arc<Node>, queue: QueueId) -> (Conduit, UnboundedReceiver<Reply>) {
+async fn attach(node: &Arc<Node>, queue: QueueId) -> (OwnerHandle, UnboundedReceiver<Reply>) {
     loop {
         let (sender, mut replies) = unbounded_channel();
         let reply_to = ReplyTo::new(AttachmentId(node.unique_number()), move |event| {
             _ = sender.send(event.reply)
         });
-        let conduit = Conduit::attach(node, queue, 1, reply_to);
+        let owner = OwnerHandle::attach(node, queue, 1, reply_to);
         if let Some(Reply::Attached) = replies.recv().await {
-            return (conduit, replies);
+            return (owner, replies);
         }
         sleep(Duration::from_millis(10)).await;
     }
@@ -64,8 +64,8 @@ async fn survive_a_panic(node: Arc<Node>) {
         Timestamp::now(),
         Draft::default(),
     );
-    let (conduit, mut replies) = attach(&node, queue).await;
-    conduit.perform(Operation::Publish(vec![Arrival {
+    let (owner, mut replies) = attach(&node, queue).await;
+    owner.perform(Operation::Publish(vec![Arrival {
         message: message.clone(),
         handoff: None,
     }]));
@@ -77,11 +77,11 @@ async fn survive_a_panic(node: Arc<Node>) {
             "on the actor's thread"
         )
     };
-    Conduit::attach(&node, queue, 1, ReplyTo::new(AttachmentId(0), panics));
+    OwnerHandle::attach(&node, queue, 1, ReplyTo::new(AttachmentId(0), panics));
     assert!(matches!(replies.recv().await, Some(Reply::Lost)));
 
-    let (conduit, mut replies) = attach(&node, queue).await;
-    conduit.perform(Operation::Subscribe(Subscription {
+    let (owner, mut replies) = attach(&node, queue).await;
+    owner.perform(Operation::Subscribe(Subscription {
         consumer: 1,
         credit: 1,
         is_resumed: false,

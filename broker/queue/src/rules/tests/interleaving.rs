@@ -224,7 +224,7 @@ impl World {
 
     fn cancel(&mut self, id: u64, unseen: usize) {
         let number = |delivery: &Delivery| {
-            if let DeliveryKind::Claim { number, .. } = delivery.kind {
+            if let DeliveryKind::InFlight { number, .. } = delivery.kind {
                 number
             } else {
                 0

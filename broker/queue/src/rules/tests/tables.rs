@@ -36,8 +36,8 @@ impl Tables {
 
     pub fn apply(&mut self, Commit { state, changes, .. }: &Commit) {
         let contents = |contents: &Contents| match contents {
-            Contents::Stored(stub) if changes.deletes.contains(&stub.seq) => {
-                self.rows[&stub.seq].message.clone()
+            Contents::Stored(summary) if changes.deletes.contains(&summary.seq) => {
+                self.rows[&summary.seq].message.clone()
             }
             other => other
                 .at_hand()
@@ -94,7 +94,7 @@ impl Tables {
         let is_in_a_lane = |seq| {
             state
                 .positions
-                .lanes
+                .priorities
                 .iter()
                 .any(|lane| (lane.first_seq..lane.next_seq).contains(seq))
         };
@@ -143,15 +143,15 @@ impl Tables {
             }
         }
         rows.truncate(count);
-        let stubs = rows
+        let summaries = rows
             .iter()
-            .map(|row| Stub {
+            .map(|row| RowSummary {
                 since: self.append_times.get(&row.seq).copied(),
-                ..row.stub()
+                ..row.summary()
             })
             .collect();
         Found {
-            stubs,
+            summaries,
             rows: rows.into_iter().map(Into::into).collect(),
             ..found
         }

@@ -198,7 +198,7 @@ fn write_deliver(
 fn write_content(sender: &mut Sender<'_>, Label { delivery, .. }: &Label, message: &Message) {
     let note = match (delivery.kind, delivery.count - 1) {
         (
-            DeliveryKind::Claim {
+            DeliveryKind::InFlight {
                 counts_failures: true,
                 ..
             },

@@ -1,9 +1,9 @@
 //! Everything but the messages, in RabbitMQ's file format.
 
-mod doubts;
 mod export;
 mod import;
 mod read;
+mod warnings;
 
 use std::collections::BTreeMap;
 

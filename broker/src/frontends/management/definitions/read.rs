@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::import::{BindingEntry, Item, Plan, Step};
-use super::{Particulars, Skipped, doubts};
+use super::{Particulars, Skipped, warnings};
 use crate::frontends::management::exchanges::ExchangeSpec;
 use crate::frontends::management::grants::GrantSpec;
 use crate::frontends::management::input::{Fault, new_name};
@@ -101,7 +101,7 @@ pub async fn plan(
                         entry,
                     };
                     match reader.read(into, authenticator).await {
-                        Ok(()) => doubts::about(section, &reader.entry)
+                        Ok(()) => warnings::about(section, &reader.entry)
                             .into_iter()
                             .for_each(|doubt| reader.skip(format!("it is imported, but {doubt}"))),
                         Err(Fault::Unsupported(reason)) => reader.skip(reason),

@@ -8,7 +8,7 @@ use crate::frontends::management::caller::{Caller, Manager, Named};
 use crate::frontends::management::no_content;
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
 use crate::session::Shelf;
-use postern_queue::{Listed, PageSize, Spot};
+use postern_queue::{Listed, Location, PageSize};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -59,21 +59,21 @@ struct Browsed {
     dead_reason: Option<String>,
 }
 
-fn position(spot: Spot) -> String {
-    match spot {
-        Spot::Queued(seq) => format!("queued-{seq}"),
-        Spot::Dead(seq) => format!("dead-{seq}"),
-        Spot::Delayed((time, number)) => format!("delayed-{}-{number}", time.0),
+fn position(location: Location) -> String {
+    match location {
+        Location::Queued(seq) => format!("queued-{seq}"),
+        Location::Dead(seq) => format!("dead-{seq}"),
+        Location::Delayed((time, number)) => format!("delayed-{}-{number}", time.0),
     }
 }
 
-fn spot(position: &str) -> Option<Spot> {
+fn location(position: &str) -> Option<Location> {
     let number = |text: &str| text.parse().ok().filter(|number| *number < i64::MAX as u64);
     match position.split_once('-')? {
-        ("queued", seq) => number(seq).map(Spot::Queued),
-        ("dead", seq) => number(seq).map(Spot::Dead),
+        ("queued", seq) => number(seq).map(Location::Queued),
+        ("dead", seq) => number(seq).map(Location::Dead),
         ("delayed", key) => key.split_once('-').and_then(|(time, rest)| {
-            Some(Spot::Delayed((Timestamp(number(time)?), number(rest)?)))
+            Some(Location::Delayed((Timestamp(number(time)?), number(rest)?)))
         }),
         _ => None,
     }
@@ -94,7 +94,7 @@ async fn browse(
         limit_up_to(500, "limit", limit.unwrap_or(50))? as usize,
     );
     let after = after
-        .map(|after| spot(&after).ok_or_else(|| ApiError::bad("after must be a page's next")))
+        .map(|after| location(&after).ok_or_else(|| ApiError::bad("after must be a page's next")))
         .transpose()?;
     let page = browser
         .page(
@@ -106,9 +106,9 @@ async fn browse(
             },
         )
         .await?;
-    let last = page.last().map(|last| last.spot);
+    let last = page.last().map(|last| last.location);
     let browsed = |Listed {
-                       spot,
+                       location,
                        failures,
                        expires_at,
                        dead_reason,
@@ -121,8 +121,8 @@ async fn browse(
             (failures, expires_at),
             Form::default(),
         ),
-        position: position(spot),
-        due_at: if let Spot::Delayed((time, _)) = spot {
+        position: position(location),
+        due_at: if let Location::Delayed((time, _)) = location {
             Some(time.to_string())
         } else {
             None
@@ -168,13 +168,13 @@ async fn revise(
         .0
         .unless_stream("changing a message")?;
     let gone = || ApiError::no_such("message at", &position);
-    let spot = spot(&position).ok_or_else(gone)?;
-    if keeps && matches!(spot, Spot::Queued(_)) {
+    let location = location(&position).ok_or_else(gone)?;
+    if keeps && matches!(location, Location::Queued(_)) {
         return Err(ApiError::bad(
             "only a dead or a delayed message can be made ready",
         ));
     }
-    let id = browser.find(spot).await?.ok_or_else(gone)?.message.id();
+    let id = browser.find(location).await?.ok_or_else(gone)?.message.id();
     let action = if keeps {
         "message.ready"
     } else {
@@ -189,7 +189,7 @@ async fn revise(
             format!("message {id} at {position}"),
         )
         .await?;
-    if browser.revise(spot, keeps).await? {
+    if browser.revise(location, keeps).await? {
         no_content()
     } else {
         Err(gone())

@@ -13,7 +13,7 @@ use super::{Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
 use crate::frontends::management::caller::{Manager, Named};
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
 use crate::session::Shelf;
-use postern_queue::{Listed, PageSize, Seq, Spot};
+use postern_queue::{Listed, Location, PageSize, Seq};
 
 /// How long a read from the end waits for a first message, and how often it looks.
 const WAIT_AT_THE_END: Duration = Duration::from_secs(2);
@@ -133,7 +133,7 @@ async fn read(
         let rows = browser
             .page(
                 Shelf::Ready,
-                page.next_offset.checked_sub(1).map(Spot::Queued),
+                page.next_offset.checked_sub(1).map(Location::Queued),
                 size,
             )
             .await?;
@@ -146,13 +146,15 @@ async fn read(
             break;
         }
         for Listed {
-            spot,
+            location,
             appended_at,
             message,
             ..
         } in rows
         {
-            let Spot::Queued(offset) = spot else { continue };
+            let Location::Queued(offset) = location else {
+                continue;
+            };
             if bytes >= MAX_READ_BYTES {
                 page.ended_early = Some("the read has reached 4 MiB");
                 break;

@@ -14,7 +14,7 @@ use super::caller::{Caller, InVhost, Manager, Named};
 use super::input::{Arguments, Fault, check_object_name, yes};
 use super::listing::Listing;
 use super::{connections, created_if, no_content, ok};
-use crate::admin::census::{self, Question, Report, Sample};
+use crate::admin::cluster_stats::{self, Question, Report, Sample};
 use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route};
 use crate::session::Masks;
 use crate::session::auth::Access;
@@ -114,7 +114,7 @@ async fn list(
 ) -> Answer {
     let (vhosts, reports) = (
         caller.vhosts(place)?,
-        census::ask_all(&caller.node, Question::Queues).await,
+        cluster_stats::ask_all(&caller.node, Question::Queues).await,
     );
     let by_owner = |Report {
                         summary, queues, ..
@@ -150,9 +150,10 @@ async fn ask_owner(caller: &Caller, named: &Named) -> Result<Option<Report>, Api
     let id = caller.queue(named)?.id;
     let owner = caller
         .node
+        .cluster
         .owner_of(id)
         .ok_or_else(|| ApiError::no_such("queue", &named.name))?;
-    Ok(census::ask(&caller.node, owner, Question::Queue(id)).await)
+    Ok(cluster_stats::ask(&caller.node, owner, Question::Queue(id)).await)
 }
 
 async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {

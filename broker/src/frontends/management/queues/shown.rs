@@ -4,7 +4,7 @@ use postern_catalog::{Catalog, DeadLetterTarget, PlacedQueue};
 use postern_protocol::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::admin::census::{Figures, Report};
+use crate::admin::cluster_stats::{Figures, Report};
 use crate::frontends::management::input::in_json;
 use crate::frontends::management::node_name;
 

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 pub use history::{Figures, History, Sample};
 
-use crate::engine::forward;
+use crate::engine::links;
 use crate::frontends::connection::ConnectionReport;
 use crate::server::node::Node;
 
@@ -77,7 +77,7 @@ pub async fn ask(node: &Arc<Node>, member: NodeId, question: Question) -> Option
     if member == node.cluster.node() {
         return Some(answer(node, question).await);
     }
-    let encoded = timeout(PATIENCE, forward::inquire(node, member, question))
+    let encoded = timeout(PATIENCE, links::inquire(node, member, question))
         .await
         .ok()??;
     rmp_serde::from_slice(&encoded).ok()

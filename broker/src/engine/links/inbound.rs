@@ -10,7 +10,7 @@ use postern_cluster::IncomingLink;
 use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
-use crate::admin::census;
+use crate::admin::cluster_stats;
 use crate::engine::queue::{QueueActor, ReplyTo, ToQueue};
 use crate::server::node::Node;
 use postern_memory::Reservation;
@@ -76,7 +76,7 @@ impl Inbound {
                 let (node, events) = (self.node.clone(), self.events.clone());
                 let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
                 tokio::spawn(async move {
-                    let report = census::answer_peer(&node, question).await;
+                    let report = cluster_stats::answer_peer(&node, question).await;
                     reply_to.send(Reply::Report(report));
                 });
             }

@@ -25,15 +25,15 @@ pub struct Poll {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct LeaseRequest {
+pub struct VisibilityRequest {
     pub id: MessageId,
-    pub act: LeaseAct,
+    pub act: VisibilityAction,
     /// Where a search has found the message.
     pub found: Option<Seq>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum LeaseAct {
+pub enum VisibilityAction {
     Ack,
     Nack {
         delay: Option<Duration>,
@@ -45,7 +45,7 @@ pub enum LeaseAct {
     Extend(Duration),
 }
 
-impl LeaseAct {
+impl VisibilityAction {
     pub fn key(self) -> Option<KeyDigest> {
         if let Self::Nack { key, .. } = self {
             key

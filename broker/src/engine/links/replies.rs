@@ -19,7 +19,7 @@ use postern_queue::{Reply, weight};
 /// What a client consumes from to get direct replies. Each address starts with it.
 pub const REPLY_QUEUE: &str = "amq.rabbitmq.reply-to";
 /// For the replies that wait for one session, or for one link.
-const ROOM_BYTES: usize = 16 << 20;
+const QUOTA_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReplyAddress {
@@ -47,13 +47,14 @@ impl ReplyAddress {
     pub fn send(self, node: &Arc<Node>, message: Message) {
         let is_sent = if self.node == node.cluster.node() {
             let mailboxes = node.replies.0.lock();
-            mailboxes.get(&self).is_some_and(|(room, sender)| {
-                room.take(message, &node.memory)
+            mailboxes.get(&self).is_some_and(|(quota, sender)| {
+                quota
+                    .take(message, &node.memory)
                     .is_some_and(|posted| sender.send(posted).is_ok())
             })
         } else if node.cluster.catalog().is_up(self.node) {
             let link = node.links.to(node, self.node);
-            link.reply_room
+            link.reply_quota
                 .take(message, &node.memory)
                 .map(|(message, permit)| link.send(Frame::Reply(self, message, Some(permit))))
                 .is_some()
@@ -74,23 +75,23 @@ impl ReplyAddress {
     }
 }
 
-pub(super) struct Room(Arc<Semaphore>);
+pub(super) struct ReplyQuota(Arc<Semaphore>);
 
-impl Default for Room {
+impl Default for ReplyQuota {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(ROOM_BYTES)))
+        Self(Arc::new(Semaphore::new(QUOTA_BYTES)))
     }
 }
 
-impl Room {
+impl ReplyQuota {
     /// A few small replies always pass, whatever others hold of the node's memory.
     fn take(&self, message: Message, memory: &Memory) -> Option<Posted> {
         let permit = self
             .0
             .clone()
-            .try_acquire_many_owned(weight(&message).min(ROOM_BYTES) as u32)
+            .try_acquire_many_owned(weight(&message).min(QUOTA_BYTES) as u32)
             .ok()?;
-        let is_little = ROOM_BYTES - self.0.available_permits() <= SMALL_BYTES;
+        let is_little = QUOTA_BYTES - self.0.available_permits() <= SMALL_BYTES;
         Some((
             if is_little {
                 message
@@ -106,7 +107,7 @@ type Posted = (Message, OwnedSemaphorePermit);
 
 /// The sessions on this node that await replies.
 #[derive(Default)]
-pub struct Replies(Mutex<HashMap<ReplyAddress, (Room, UnboundedSender<Posted>)>>);
+pub struct Replies(Mutex<HashMap<ReplyAddress, (ReplyQuota, UnboundedSender<Posted>)>>);
 
 impl Replies {
     pub(super) fn has(&self, address: &ReplyAddress) -> bool {
@@ -136,7 +137,7 @@ impl Mailbox {
         node.replies
             .0
             .lock()
-            .insert(address.clone(), (Room::default(), sender));
+            .insert(address.clone(), (ReplyQuota::default(), sender));
         Self {
             name: format!("{REPLY_QUEUE}.{}.{high:016x}{low:016x}", address.node),
             node,

@@ -9,7 +9,7 @@ use postern_cluster::Cluster;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
-use super::replies::Room;
+use super::replies::ReplyQuota;
 use crate::engine::queue::ReplyTo;
 use crate::server::node::Node;
 use postern_queue::{AttachmentId, QueueEvent, Reply};
@@ -20,7 +20,7 @@ pub struct Links(Mutex<HashMap<NodeId, Arc<OutboundLink>>>);
 pub(super) struct OutboundLink {
     /// Bounded by the credit of the sessions that use it.
     frames: UnboundedSender<Frame>,
-    pub reply_room: Room,
+    pub reply_quota: ReplyQuota,
     /// `None` once the link has ended.
     sessions: Mutex<Option<HashMap<AttachmentId, ReplyTo>>>,
 }
@@ -37,7 +37,7 @@ impl Links {
         let (frames, outgoing) = unbounded_channel();
         let link = Arc::new(OutboundLink {
             frames,
-            reply_room: Room::default(),
+            reply_quota: ReplyQuota::default(),
             sessions: Mutex::new(Some(HashMap::new())),
         });
         links.insert(peer, link.clone());

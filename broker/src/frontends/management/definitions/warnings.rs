@@ -28,18 +28,19 @@ const NAMES: [&str; 2] = ["name", "routing_key"];
 /// Each completes "it is imported, but …".
 pub fn about(section: &str, entry: &Value) -> Vec<String> {
     let is_topology = ["queues", "exchanges", "bindings"].contains(&section);
-    let mut doubts = Vec::new();
+    let mut warnings = Vec::new();
     for (field, value) in entry.as_object().into_iter().flatten() {
         if is_topology && spelled_as(&FIELDS, field).is_none() {
-            doubts.push(format!("its field {field:?} has no effect"));
+            warnings.push(format!("its field {field:?} has no effect"));
         } else if spelled_as(if is_topology { &NAMES } else { &PATTERNS }, field).is_some() {
-            doubts.extend(about_spaces(field, value));
+            warnings.extend(about_spaces(field, value));
         } else if spelled_as(&["arguments", "definition"], field).is_some() {
             let arguments = value.as_object().into_iter().flatten();
-            doubts.extend(arguments.filter_map(|(key, value)| about_argument(section, key, value)));
+            warnings
+                .extend(arguments.filter_map(|(key, value)| about_argument(section, key, value)));
         }
     }
-    doubts
+    warnings
 }
 
 fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {

@@ -10,14 +10,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::SMALL_BYTES;
 
 #[derive(Clone)]
-pub struct Room {
+pub struct IngressMemory {
     free: Arc<Semaphore>,
     total: usize,
 }
 
-pub type RoomPermit = OwnedSemaphorePermit;
+pub type IngressPermit = OwnedSemaphorePermit;
 
-impl Room {
+impl IngressMemory {
     pub fn new(total: usize) -> Self {
         let total = total.min(u32::MAX as usize);
         Self {
@@ -27,7 +27,7 @@ impl Room {
     }
 
     /// What is larger than the whole room gets it to itself.
-    pub async fn reserve(self, bytes: usize) -> Option<RoomPermit> {
+    pub async fn reserve(self, bytes: usize) -> Option<IngressPermit> {
         self.free
             .acquire_many_owned(bytes.min(self.total) as u32)
             .await
@@ -47,21 +47,21 @@ impl Room {
 /// What one connection has of the room.
 #[derive(Default)]
 pub struct Occupancy {
-    held: Option<RoomPermit>,
-    awaited: Option<LocalBoxFuture<'static, Option<RoomPermit>>>,
+    held: Option<IngressPermit>,
+    awaited: Option<LocalBoxFuture<'static, Option<IngressPermit>>>,
 }
 
 impl Occupancy {
     /// Holds, or begins to wait for, room for a message of `arriving` bytes and those that await their commit.
     pub fn cover(
         &mut self,
-        room: &Room,
+        ingress: &IngressMemory,
         arriving: usize,
         unanswered: usize,
         context: &mut Context<'_>,
     ) {
         let needed = if arriving > SMALL_BYTES {
-            (arriving + unanswered).min(room.total)
+            (arriving + unanswered).min(ingress.total)
         } else {
             0
         };
@@ -74,7 +74,7 @@ impl Occupancy {
         let missing = needed - self.held();
         let awaited = self
             .awaited
-            .get_or_insert_with(|| room.clone().reserve(missing).boxed_local());
+            .get_or_insert_with(|| ingress.clone().reserve(missing).boxed_local());
         let Poll::Ready(Some(mut reserved)) = awaited.poll_unpin(context) else {
             return;
         };
@@ -84,7 +84,7 @@ impl Occupancy {
             .for_each(|held| reserved.merge(held));
         (self.held, self.awaited) = (Some(reserved), None);
         // What it held when it began to wait may have gone since.
-        self.cover(room, arriving, unanswered, context);
+        self.cover(ingress, arriving, unanswered, context);
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -92,7 +92,7 @@ impl Occupancy {
     }
 
     fn held(&self) -> usize {
-        self.held.as_ref().map_or(0, RoomPermit::num_permits)
+        self.held.as_ref().map_or(0, IngressPermit::num_permits)
     }
 
     fn keep(&mut self, most: usize) {
@@ -112,11 +112,13 @@ mod tests {
 
     #[test]
     fn room_is_held_until_the_commit_and_those_who_wait_never_block_each_other() {
-        let (room, [mut first, mut second]) =
-            (Room::new(4 * MIB), [(); 2].map(|()| Occupancy::default()));
+        let (ingress, [mut first, mut second]) = (
+            IngressMemory::new(4 * MIB),
+            [(); 2].map(|()| Occupancy::default()),
+        );
         let cover = |occupancy: &mut Occupancy, arriving, unanswered| {
             occupancy.cover(
-                &room,
+                &ingress,
                 arriving,
                 unanswered,
                 &mut Context::from_waker(Waker::noop()),

@@ -20,7 +20,7 @@ pub use outbound::Links;
 use outbound::OutboundLink;
 pub use replies::{Mailbox, REPLY_QUEUE, Replies, ReplyAddress};
 
-use crate::admin::census::Question;
+use crate::admin::cluster_stats::Question;
 use crate::engine::queue::{QueueActor, ReplyTo, ToQueue};
 use crate::server::node::Node;
 use postern_queue::{AttachmentId, Operation, Reply};
@@ -44,7 +44,7 @@ enum Frame {
 }
 
 /// The way to one run of a queue's actor.
-pub struct Conduit {
+pub struct OwnerHandle {
     attachment: AttachmentId,
     route: Route,
 }
@@ -56,7 +56,7 @@ enum Route {
     Nowhere,
 }
 
-impl Conduit {
+impl OwnerHandle {
     /// `reply_to` hears `Attached` or `Lost`.
     pub fn attach(node: &Arc<Node>, queue: QueueId, owner: NodeId, reply_to: ReplyTo) -> Self {
         let attachment = reply_to.attachment;
@@ -98,6 +98,7 @@ impl Route {
 pub fn request_sweeps(node: &Arc<Node>, queues: impl Iterator<Item = QueueId>) {
     for queue in queues.collect::<BTreeSet<_>>() {
         match node
+            .cluster
             .owner_of(queue)
             .map_or(Route::Nowhere, |owner| Route::to(node, queue, owner))
         {
