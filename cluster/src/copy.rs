@@ -1,168 +1,127 @@
 //! The database's copy of the catalog: the leader writes it, and every node checks that it is still theirs.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Identity};
 use tokio::time::{sleep, timeout};
 
-use crate::catalog::{CatalogCopy, CopyStatus, CopyWrite};
+use crate::error::ClusterError;
+use crate::progress::Progress;
+use crate::raft::{Disk, Group};
 use crate::replica::Applied;
-use crate::startup::Reminder;
-use crate::{Cluster, ClusterError, Config, Identity};
 
+/// Under this key a node stores the last position that it knew the copy to have reached.
 pub const COPIED_KEY: &str = "copied";
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// For a node that is starting, which waits for its database.
-pub(crate) async fn patiently<C: CatalogCopy, T>(
-    copy: &C,
-    call: impl AsyncFn(&C) -> Result<T, C::Error>,
-) -> Result<T, ClusterError> {
-    let mut reminder = Reminder::new();
-    loop {
-        match call(copy).await {
-            Err(error) if C::may_pass(&error) => {
-                reminder
-                    .pause(&format!("waiting for the database: {error}"))
-                    .await
-            }
-            outcome => return outcome.map_err(ClusterError::database),
+/// `known` is a position that the copy had reached before `stored` was read.
+pub fn check_copy(
+    log_path: &Path,
+    ours: Identity,
+    known: u64,
+    stored: Option<CopyStatus>,
+) -> Result<CopyStatus, ClusterError> {
+    let log = log_path.to_owned();
+    match stored {
+        Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
+        Some(stored) if stored.identity == ours => Err(ClusterError::DatabaseBehind {
+            stored: stored.position,
+            known,
+            log,
+        }),
+        _ => {
+            let theirs = stored.map(|stored| stored.identity);
+            Err(ClusterError::OtherCluster { ours, theirs, log })
         }
     }
 }
 
-impl Config {
-    /// `known` is a position that the copy had reached before `stored` was read.
-    pub(crate) fn check_copy(
-        &self,
-        ours: Identity,
-        known: u64,
-        stored: Option<CopyStatus>,
-    ) -> Result<CopyStatus, ClusterError> {
-        let log = self.log_path();
-        match stored {
-            Some(stored) if stored.identity == ours && stored.position >= known => Ok(stored),
-            Some(stored) if stored.identity == ours => Err(ClusterError::DatabaseBehind {
-                stored: stored.position,
-                known,
-                log,
-            }),
-            _ => Err(ClusterError::OtherCluster {
-                ours,
-                theirs: stored.map(|stored| stored.identity),
-                log,
-            }),
-        }
-    }
+pub struct Copier<C> {
+    pub copy: Arc<C>,
+    pub identity: Identity,
+    pub group: Group,
+    pub progress: Arc<Progress>,
+    pub disk: Disk,
+    pub log_path: PathBuf,
 }
 
-impl Cluster {
-    /// On the leader, waits until every change applied so far is in the database.
-    pub async fn copied(&self) {
-        let index = self.0.replica.read().last_durable_index;
-        _ = self
-            .0
-            .copied
-            .subscribe()
-            .wait_for(|copied| *copied >= index)
-            .await;
-    }
-
-    pub(crate) fn note_copied(&self, position: u64) {
-        self.0.copied.send_if_modified(|copied| {
-            let is_news = position > *copied;
-            *copied = position.max(*copied);
-            is_news
-        });
-    }
-
+impl<C: CatalogCopy> Copier<C> {
     /// Ends only if the database turns out not to be this node's. `known` is a position it once had.
     ///
     /// Only a write that a leader has seen committed counts as known. What is merely read may be missing on
     /// the standby.
-    pub(crate) async fn keep_copy(
-        self,
-        copy: Arc<impl CatalogCopy>,
-        mut known: u64,
-    ) -> ClusterError {
+    pub async fn run(self, mut known: u64) -> ClusterError {
         loop {
-            let copied = *self.0.copied.borrow();
+            let copied = self.progress.copied();
             if copied > known {
                 known = copied;
-                _ = self.0.disk.set(COPIED_KEY, &known).await;
+                _ = self.disk.set(COPIED_KEY, &known).await;
             }
-            let has_written = match self.checked_status(&*copy, known).await {
-                Some(Ok(stored)) => self.advance_copy(&*copy, stored).await,
+            let has_written = match self.checked_status(known).await {
+                Some(Ok(stored)) => self.advance(stored).await,
                 Some(Err(foreign)) => return foreign,
                 None => false,
             };
             if has_written {
                 continue;
             }
-            if self.owes_copy(&self.0.replica.read()) {
+            if self.must_write(&self.group.replica.read()) {
                 sleep(RETRY_INTERVAL).await;
             }
-            _ = timeout(
-                CHECK_INTERVAL,
-                self.0.replica.until(|applied| self.owes_copy(applied)),
-            )
-            .await;
+            let due = self.group.replica.until(|applied| self.must_write(applied));
+            _ = timeout(CHECK_INTERVAL, due).await;
         }
     }
 
     /// `None` while the database is away, which the store reports itself.
-    async fn checked_status(
-        &self,
-        copy: &impl CatalogCopy,
-        known: u64,
-    ) -> Option<Result<CopyStatus, ClusterError>> {
-        let check = |stored| self.0.config.check_copy(self.0.identity, known, stored);
-        if let Ok(stored) = check(copy.status().await.ok()?) {
+    async fn checked_status(&self, known: u64) -> Option<Result<CopyStatus, ClusterError>> {
+        let check = |stored| check_copy(&self.log_path, self.identity, known, stored);
+        if let Ok(stored) = check(self.copy.status().await.ok()?) {
             return Some(Ok(stored));
         }
         // The answer may have come from a server that has just stopped being the primary.
-        copy.find_primary().await.ok()?;
-        Some(check(copy.status().await.ok()?))
+        self.copy.find_primary().await.ok()?;
+        Some(check(self.copy.status().await.ok()?))
     }
 
-    fn owes_copy(&self, applied: &Applied) -> bool {
-        self.is_leader()
+    fn must_write(&self, applied: &Applied) -> bool {
+        self.group.is_leader()
             && applied.catalog.is_open()
-            && applied.last_durable_index > *self.0.copied.borrow()
+            && applied.last_durable_index > self.progress.copied()
     }
 
     /// Returns whether it has written anything.
-    async fn advance_copy(&self, copy: &impl CatalogCopy, stored: CopyStatus) -> bool {
+    async fn advance(&self, stored: CopyStatus) -> bool {
         let Some(write) = self.next_write(stored) else {
             return false;
         };
         let position = write.position;
-        let written = copy.write(write).await.unwrap_or_else(|error| {
+        let written = self.copy.write(write).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot copy the catalog to the database");
             false
         });
         if written {
-            self.note_copied(position);
+            self.progress.note_copied(position);
         }
         written
     }
 
     fn next_write(&self, expected: CopyStatus) -> Option<CopyWrite> {
-        let applied = self.0.replica.read();
-        if !self.owes_copy(&applied) || applied.index() < expected.position {
+        let applied = self.group.replica.read();
+        if !self.must_write(&applied) || applied.index() < expected.position {
             return None;
         }
         let recent = applied.changes_since(expected.position);
         let is_complete = recent.is_none();
         let changes = match recent {
             Some(changes) => changes.into_iter().collect(),
-            None => applied
-                .catalog
-                .records()
-                .into_iter()
-                .map(|(id, record)| (id, Some(record)))
-                .collect(),
+            None => {
+                let records = applied.catalog.records().into_iter();
+                records.map(|(id, record)| (id, Some(record))).collect()
+            }
         };
         Some(CopyWrite {
             expected,

@@ -1,8 +1,9 @@
+//! Why a node cannot run, and why a proposal fails.
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::catalog::Refusal;
-use crate::{Identity, NodeId};
+use postern_catalog::{Identity, NodeId, Refusal};
 
 /// Why a node cannot start, or cannot go on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -57,6 +58,10 @@ pub enum ClusterError {
 impl ClusterError {
     pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
         Self::Storage(cause.to_string())
+    }
+
+    pub(crate) fn thread(cause: impl std::fmt::Display) -> Self {
+        Self::Thread(cause.to_string())
     }
 
     pub(crate) fn database(cause: impl std::fmt::Display) -> Self {

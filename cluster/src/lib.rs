@@ -1,29 +1,35 @@
-//! Postern's replicated catalog, liveness, placement and peer links.
+//! What the nodes of a cluster do together: they replicate the catalog with Raft, hold leases, and open links to
+//! each other. [`Cluster`] is the handle for all of it.
 
 mod cluster;
+mod config;
 mod copy;
-mod enrolment;
 mod error;
-
 mod leader;
 mod lease;
-mod membership;
 mod peer;
+mod presence;
+mod progress;
+mod proposals;
 mod raft;
+mod raft_types;
 mod replica;
 mod requests;
+mod responder;
+mod run;
 mod startup;
-mod status;
 mod stream;
-mod succession;
+mod waiting;
 
-pub use cluster::{Cluster, Config};
+pub use cluster::Cluster;
+pub use config::Config;
 pub use error::{ClusterError, ProposeError};
-pub use membership::RaftMember;
-pub use peer::{IncomingLink, Link, PeerError, PeerTls};
+pub use peer::{
+    Accepted, Incoming, IncomingLink, Link, PeerError, PeerStream, PeerTls, TcpTransport, Transport,
+};
 pub use postern_catalog as catalog;
 pub use postern_catalog::{
     CatalogCopy, ConnectionId, CopyStatus, CopyWrite, Id, Identity, NodeId, QueueId,
 };
-pub use status::{RaftStatus, Role};
+pub use raft::{RaftMember, RaftStatus, Role};
 pub use stream::Stream;

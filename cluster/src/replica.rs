@@ -1,20 +1,20 @@
-//! This node's copy of the catalog, shared between Raft and everything that reads it.
+//! This node's replica of the catalog, shared between Raft and everything that reads it.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use openraft::{BasicNode, LogId, StoredMembership};
+use openraft::{BasicNode, Entry, EntryPayload, LogId, StoredMembership};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use postern_catalog::{Catalog, Change, Command, Id, NodeId, Outcome, ProposalId, Record, Refusal};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::catalog::{Catalog, Change, Command, Outcome, Record, Refusal, Ticket};
-use crate::{Id, NodeId};
+use crate::raft_types::Types;
 
 /// A leader that is further ahead of the database than this rewrites the whole copy.
 const JOURNAL_CAPACITY: usize = 4096;
-const REMEMBERED_TICKETS: usize = 4096;
+const REMEMBERED_PROPOSALS: usize = 4096;
 
-/// The contents of a snapshot.
+/// What the log has built so far. A snapshot stores it by field name.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Applied {
     pub catalog: Catalog,
@@ -22,9 +22,9 @@ pub struct Applied {
     pub membership: StoredMembership<NodeId, BasicNode>,
     /// The last log index that changed the database's copy.
     pub last_durable_index: u64,
-    /// Of the latest proposals that were not refused.
+    /// The outcomes of the latest proposals that were not refused.
     #[serde(default)]
-    outcomes: VecDeque<(Ticket, Outcome)>,
+    outcomes: VecDeque<(ProposalId, Outcome)>,
     #[serde(skip)]
     journal: VecDeque<(u64, Change)>,
     /// The journal has every change after this index.
@@ -37,18 +37,30 @@ impl Applied {
         self.last_log_id.map_or(0, |id| id.index)
     }
 
-    pub fn apply(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
-        let Command::Once(ticket, _) = command else {
+    pub fn apply_entry(&mut self, entry: Entry<Types>) -> Result<Outcome, Refusal> {
+        self.last_log_id = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Normal(command) => return self.apply(entry.log_id.index, command),
+            EntryPayload::Membership(members) => {
+                self.membership = StoredMembership::new(Some(entry.log_id), members);
+            }
+            EntryPayload::Blank => {}
+        }
+        Ok(Outcome::Unchanged)
+    }
+
+    fn apply(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
+        let Command::Once(id, _) = command else {
             return self.execute(index, command);
         };
-        if let Some((_, first)) = self.outcomes.iter().find(|(known, _)| *known == ticket) {
+        if let Some((_, first)) = self.outcomes.iter().find(|(known, _)| *known == id) {
             return Ok(*first);
         }
         let outcome = self.execute(index, command)?;
-        if self.outcomes.len() == REMEMBERED_TICKETS {
+        if self.outcomes.len() == REMEMBERED_PROPOSALS {
             self.outcomes.pop_front();
         }
-        self.outcomes.push_back((ticket, outcome));
+        self.outcomes.push_back((id, outcome));
         Ok(outcome)
     }
 
@@ -68,9 +80,8 @@ impl Applied {
 
     /// The net changes after `index`, unless the journal no longer reaches back that far.
     pub fn changes_since(&self, index: u64) -> Option<BTreeMap<Id, Option<Record>>> {
-        let newer = self
-            .journal
-            .range(self.journal.partition_point(|(at, _)| *at <= index)..);
+        let first = self.journal.partition_point(|(at, _)| *at <= index);
+        let newer = self.journal.range(first..);
         (index >= self.journal_start).then(|| newer.map(|(_, change)| change.clone()).collect())
     }
 }
@@ -99,13 +110,9 @@ impl Replica {
         result
     }
 
-    pub fn install(&self, snapshot: Applied) {
-        self.update(|state| {
-            *state = Applied {
-                journal_start: snapshot.index(),
-                ..snapshot
-            }
-        });
+    pub fn install(&self, mut snapshot: Applied) {
+        snapshot.journal_start = snapshot.index();
+        self.update(|state| *state = snapshot);
     }
 
     pub fn subscribe(&self) -> watch::Receiver<u64> {
@@ -131,27 +138,21 @@ mod tests {
         let mut applied = Applied::default();
         let last = JOURNAL_CAPACITY as u64 + 10;
         for index in 1..=last {
-            let password_hash = Some(crate::catalog::PasswordHash(String::new()));
-            applied
-                .apply(
-                    index,
-                    Command::PutUser {
-                        name: index.to_string(),
-                        password_hash,
-                        tags: None,
-                    },
-                )
-                .unwrap();
+            let command = Command::PutUser {
+                name: index.to_string(),
+                password_hash: Some(postern_catalog::PasswordHash(String::new())),
+                tags: None,
+            };
+            applied.apply(index, command).unwrap();
         }
         assert!(applied.changes_since(9).is_none());
         assert_eq!(applied.changes_since(10).unwrap().len(), JOURNAL_CAPACITY);
         assert_eq!(applied.changes_since(last - 1).unwrap().len(), 1);
     }
 
-    fn apply_once(applied: &mut Applied, ticket: u64, command: Command) -> Outcome {
-        applied
-            .apply(0, Command::Once(Ticket(ticket), Box::new(command)))
-            .unwrap()
+    fn apply_once(applied: &mut Applied, id: u64, command: Command) -> Outcome {
+        let command = Command::Once(ProposalId(id), Box::new(command));
+        applied.apply(0, command).unwrap()
     }
 
     #[test]
@@ -171,10 +172,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_latest_tickets_are_remembered() {
+    fn only_the_latest_proposals_are_remembered() {
         let mut applied = Applied::default();
-        for ticket in 0..=REMEMBERED_TICKETS as u64 {
-            apply_once(&mut applied, ticket, Command::InviteNode(ticket));
+        for id in 0..=REMEMBERED_PROPOSALS as u64 {
+            apply_once(&mut applied, id, Command::InviteNode(id));
         }
         assert_eq!(
             apply_once(&mut applied, 1, Command::InviteNode(1)),

@@ -22,14 +22,11 @@ impl Stream {
         let Some(tls) = tls else {
             return Ok(Self(Either::Left(socket)));
         };
-        let host = address
-            .rsplit_once(':')
-            .map_or(address, |(host, _)| host)
-            .trim_matches(['[', ']']);
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let host = host.trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok(Self(Either::Right(Box::new(
-            tls.connect(name, socket).await?.into(),
-        ))))
+        let encrypted = tls.connect(name, socket).await?;
+        Ok(Self(Either::Right(Box::new(encrypted.into()))))
     }
 
     pub async fn accept(socket: TcpStream, tls: Option<&TlsAcceptor>) -> io::Result<Self> {
@@ -53,7 +50,7 @@ impl Stream {
     }
 
     /// From now on the calling thread's runtime watches the socket.
-    pub(crate) fn move_here(&mut self) -> io::Result<()> {
+    pub(crate) fn register_here(&mut self) -> io::Result<()> {
         let moved = TcpStream::from_std(self.socket().as_fd().try_clone_to_owned()?.into())?;
         match &mut self.0 {
             Either::Left(socket) => *socket = moved,

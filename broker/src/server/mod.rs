@@ -182,7 +182,8 @@ pub(crate) async fn start_node(
             .as_ref()
             .map(|secret| secret.expose().to_owned())
             .unwrap_or_default(),
-        tls,
+        transport: Arc::new(postern_cluster::TcpTransport(tls)),
+        runtime: None,
         quota: settings.quota(),
         native_address,
         http_address,

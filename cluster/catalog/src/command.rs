@@ -115,7 +115,7 @@ pub enum Command {
     HandOver(Vec<(QueueId, Id)>),
 
     /// A proposal whose answer is lost is sent again, and must then get its first outcome.
-    Once(Ticket, Box<Command>),
+    Once(ProposalId, Box<Command>),
     /// What an owner decides counts only while it is the owner: it may have been paused and replaced.
     AsOwner {
         queue: QueueId,
@@ -126,7 +126,7 @@ pub enum Command {
 
 /// A random number that tells one proposal from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket(pub u64);
+pub struct ProposalId(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueDeclaration {

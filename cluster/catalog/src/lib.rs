@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use command::{Command, Outcome, QueueDeclaration, Refusal, Ticket};
+pub use command::{Command, Outcome, ProposalId, QueueDeclaration, Refusal};
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use exchanges::is_predeclared;
 pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId, RunId};

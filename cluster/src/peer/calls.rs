@@ -1,39 +1,33 @@
 //! Calls to other nodes. Each has a connection to itself, so a slow one never delays a heartbeat.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
+use postern_catalog::{Identity, NodeId};
 use tokio::time::timeout;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::complaints::Complaints;
-use super::handshake::{Role, shake};
-use super::wire::{self, Call};
-use super::{Link, PeerError, Request, Response};
-use crate::{Identity, NodeId, Stream};
+use super::error::PeerError;
+use super::handshake::{HANDSHAKE_TIMEOUT, Role, handshake};
+use super::link::Link;
+use super::throttle::WarningThrottle;
+use super::transport::{PeerStream, Transport};
+use super::wire::{self, Call, Request, Response};
+use crate::waiting::PROPOSAL_TIMEOUT;
 
-pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
-#[derive(Clone)]
-pub struct PeerTls {
-    pub acceptor: TlsAcceptor,
-    pub connector: TlsConnector,
-}
-
 pub struct Peers {
-    pub node: NodeId,
-    /// These count over what is learned.
+    node: NodeId,
+    /// These addresses take precedence over the learned ones.
     configured: BTreeMap<NodeId, String>,
     learned: Mutex<BTreeMap<NodeId, String>>,
-    pub secret: String,
-    pub tls: Option<PeerTls>,
-    /// Set as soon as this node has a data directory that belongs to a cluster.
-    pub identity: OnceLock<Identity>,
-    idle: Mutex<HashMap<NodeId, Vec<Stream>>>,
-    complaints: Complaints,
+    secret: String,
+    transport: Arc<dyn Transport>,
+    identity: OnceLock<Identity>,
+    idle: Mutex<HashMap<NodeId, Vec<Box<dyn PeerStream>>>>,
+    warnings: WarningThrottle,
 }
 
 impl Peers {
@@ -41,19 +35,31 @@ impl Peers {
         node: NodeId,
         configured: BTreeMap<NodeId, String>,
         secret: String,
-        tls: Option<PeerTls>,
+        transport: Arc<dyn Transport>,
     ) -> Self {
-        let (learned, identity, idle, complaints) = Default::default();
         Self {
             node,
             configured,
-            learned,
+            learned: Mutex::default(),
             secret,
-            tls,
-            identity,
-            idle,
-            complaints,
+            transport,
+            identity: OnceLock::new(),
+            idle: Mutex::default(),
+            warnings: WarningThrottle::default(),
         }
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    /// `None` until this node has a data directory that belongs to a cluster.
+    pub fn identity(&self) -> Option<Identity> {
+        self.identity.get().copied()
+    }
+
+    pub fn set_identity(&self, identity: Identity) {
+        _ = self.identity.set(identity);
     }
 
     pub fn learn(&self, addresses: impl IntoIterator<Item = (NodeId, String)>) {
@@ -66,13 +72,8 @@ impl Peers {
 
     /// Not all of them need still be members.
     pub fn others(&self) -> impl Iterator<Item = NodeId> {
-        let all: BTreeSet<_> = self
-            .learned
-            .lock()
-            .keys()
-            .chain(self.configured.keys())
-            .copied()
-            .collect();
+        let mut all: BTreeSet<_> = self.learned.lock().keys().copied().collect();
+        all.extend(self.configured.keys());
         all.into_iter().filter(|id| *id != self.node)
     }
 
@@ -80,8 +81,8 @@ impl Peers {
     pub async fn call(&self, target: NodeId, request: Request) -> Result<Response, PeerError> {
         let answer = self.call_quietly(target, request).await;
         match &answer {
-            Ok(_) => self.complaints.forget(target),
-            Err(error) if self.complaints.is_due(target) => {
+            Ok(_) => self.warnings.forget(target),
+            Err(error) if self.warnings.is_due(target) => {
                 tracing::warn!(node = target, address = self.address_of(target), %error, "cannot reach a node")
             }
             Err(_) => {}
@@ -89,14 +90,19 @@ impl Peers {
         answer
     }
 
+    /// A call in which a failure counts as a refusal.
+    pub async fn ask(&self, target: NodeId, request: Request) -> Response {
+        let answer = self.call(target, request).await;
+        answer.unwrap_or(Response::Declined)
+    }
+
     /// The second call is for a kept connection that had died.
     pub async fn probe(&self, target: NodeId) -> Result<(), PeerError> {
         let identify = || self.call(target, Request::Identify);
         if identify().await.is_err() {
-            identify().await.map(drop)
-        } else {
-            Ok(())
+            identify().await?;
         }
+        Ok(())
     }
 
     async fn call_quietly(&self, target: NodeId, request: Request) -> Result<Response, PeerError> {
@@ -119,33 +125,26 @@ impl Peers {
 
     pub async fn open_link(&self, target: NodeId) -> Result<Link, PeerError> {
         let mut stream = self.dial(target).await?;
-        match timeout(
-            HANDSHAKE_TIMEOUT,
-            self.exchange(&mut stream, target, Request::OpenLink),
-        )
-        .await??
-        {
-            Response::Done => Ok(Link::new(stream)),
+        let opening = self.exchange(&mut stream, target, Request::OpenLink);
+        match timeout(HANDSHAKE_TIMEOUT, opening).await?? {
+            Response::Done => Ok(Link(stream)),
             _ => Err(PeerError::Declined),
         }
     }
 
     async fn exchange(
         &self,
-        stream: &mut Stream,
+        stream: &mut Box<dyn PeerStream>,
         to: NodeId,
         request: Request,
     ) -> Result<Response, PeerError> {
-        wire::send(
-            stream,
-            &Call {
-                from: self.node,
-                to,
-                identity: self.identity.get().copied(),
-                request,
-            },
-        )
-        .await?;
+        let call = Call {
+            from: self.node,
+            to,
+            identity: self.identity(),
+            request,
+        };
+        wire::send(stream, &call).await?;
         match wire::receive(stream).await? {
             Response::OtherNode(other) => Err(PeerError::OtherNode(other)),
             response => Ok(response),
@@ -153,20 +152,26 @@ impl Peers {
     }
 
     fn address_of(&self, target: NodeId) -> Option<String> {
-        self.configured
-            .get(&target)
-            .cloned()
-            .or_else(|| self.learned.lock().get(&target).cloned())
+        let configured = self.configured.get(&target).cloned();
+        configured.or_else(|| self.learned.lock().get(&target).cloned())
     }
 
-    async fn dial(&self, target: NodeId) -> Result<Stream, PeerError> {
+    async fn dial(&self, target: NodeId) -> Result<Box<dyn PeerStream>, PeerError> {
         let address = self.address_of(target).ok_or(PeerError::Unlisted)?;
         let connect = async {
-            let mut stream =
-                Stream::connect(&address, self.tls.as_ref().map(|tls| &tls.connector)).await?;
-            shake(&mut stream, &self.secret, Role::Dialer).await?;
+            let mut stream = self.transport.connect(address).await?;
+            handshake(&mut stream, &self.secret, Role::Dialer).await?;
             Ok(stream)
         };
         timeout(HANDSHAKE_TIMEOUT, connect).await?
     }
+}
+
+/// Makes the calls at once, and returns the first answer that is no refusal.
+pub async fn first_answer(calls: impl Iterator<Item = impl Future<Output = Response>>) -> Response {
+    let calls: FuturesUnordered<_> = calls.collect();
+    let mut answers =
+        calls.filter(|response| std::future::ready(!matches!(response, Response::Declined)));
+    let first = timeout(PROPOSAL_TIMEOUT, answers.next()).await;
+    first.ok().flatten().unwrap_or(Response::Declined)
 }

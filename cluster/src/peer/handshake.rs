@@ -1,14 +1,15 @@
 //! Each side proves that it knows the cluster secret, in reads of fixed size, before any frame.
 
+use std::time::Duration;
+
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::PeerError;
+use super::error::{PeerError, VERSION};
 
 const GREETING: [u8; 7] = *b"postern";
-/// Of every frame that follows on the connection.
-pub const VERSION: u8 = 4;
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Nonce = [u8; 32];
 
@@ -19,16 +20,17 @@ pub enum Role {
     Listener = 1,
 }
 
-pub async fn shake<S>(stream: &mut S, secret: &str, role: Role) -> Result<(), PeerError>
+pub async fn handshake<S>(stream: &mut S, secret: &str, role: Role) -> Result<(), PeerError>
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let ours: Nonce = rand::random();
+    let ours: Nonce = postern_seams::secret();
     send(stream, &[&GREETING[..], &[VERSION], &ours].concat()).await?;
     if read_array(stream).await? != GREETING {
         return Err(PeerError::NotAPeer);
     }
-    let ([version], theirs): (_, Nonce) = (read_array(stream).await?, read_array(stream).await?);
+    let [version] = read_array(stream).await?;
+    let theirs: Nonce = read_array(stream).await?;
     if version != VERSION {
         return Err(PeerError::OtherVersion(version));
     }
@@ -42,20 +44,13 @@ where
         Role::Listener => Role::Dialer,
     };
     let their_proof: [u8; 32] = read_array(stream).await?;
-    let verdict = proof(secret, their_role, &ours, &theirs)?.verify_slice(&their_proof);
+    let verified = proof(secret, their_role, &ours, &theirs)?.verify_slice(&their_proof);
     if let Role::Listener = role {
         // A stranger gets zeros: enough to tell it why, and nothing to guess the secret from.
-        send(
-            stream,
-            if verdict.is_ok() {
-                &our_proof
-            } else {
-                &[0; 32]
-            },
-        )
-        .await?;
+        let reply = verified.map_or(&[0; 32][..], |()| &our_proof);
+        send(stream, reply).await?;
     }
-    verdict.map_err(|_| PeerError::WrongSecret)
+    verified.map_err(|_| PeerError::WrongSecret)
 }
 
 fn proof(
@@ -93,13 +88,13 @@ mod tests {
     async fn both_sides_need_the_same_secret() {
         let (mut dialer, mut listener) = tokio::io::duplex(256);
         let results = tokio::join!(
-            shake(&mut dialer, "a", Role::Dialer),
-            shake(&mut listener, "a", Role::Listener)
+            handshake(&mut dialer, "a", Role::Dialer),
+            handshake(&mut listener, "a", Role::Listener)
         );
         assert!(matches!(results, (Ok(()), Ok(()))));
         let results = tokio::join!(
-            shake(&mut dialer, "a", Role::Dialer),
-            shake(&mut listener, "b", Role::Listener)
+            handshake(&mut dialer, "a", Role::Dialer),
+            handshake(&mut listener, "b", Role::Listener)
         );
         assert!(matches!(
             results,
@@ -110,12 +105,10 @@ mod tests {
     #[tokio::test]
     async fn a_newer_peer_is_refused() {
         let (mut dialer, mut newer) = tokio::io::duplex(256);
-        newer
-            .write_all(&[&GREETING[..], &[VERSION + 1], &[0; 32]].concat())
-            .await
-            .unwrap();
+        let greeting = [&GREETING[..], &[VERSION + 1], &[0; 32]].concat();
+        newer.write_all(&greeting).await.unwrap();
         assert!(
-            matches!(shake(&mut dialer, "a", Role::Dialer).await, Err(PeerError::OtherVersion(version)) if version > VERSION)
+            matches!(handshake(&mut dialer, "a", Role::Dialer).await, Err(PeerError::OtherVersion(version)) if version > VERSION)
         );
     }
 
@@ -125,7 +118,7 @@ mod tests {
         let (mut reader, mut writer) = tokio::io::split(mirror);
         tokio::spawn(async move { tokio::io::copy(&mut reader, &mut writer).await });
         assert!(matches!(
-            shake(&mut dialer, "a", Role::Dialer).await,
+            handshake(&mut dialer, "a", Role::Dialer).await,
             Err(PeerError::WrongSecret)
         ));
     }

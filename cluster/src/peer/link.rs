@@ -1,18 +1,19 @@
-//! An ordered, two-way stream of frames between two nodes, on a socket apart from Raft's.
+//! An ordered, two-way stream of frames between two nodes, on a connection apart from Raft's.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use postern_catalog::NodeId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
-use super::PeerError;
+use super::error::PeerError;
+use super::transport::PeerStream;
 use super::wire::{self, PREFIX_LEN};
-use crate::{NodeId, Stream};
 
 /// A quiet link sends an empty frame this often, so that a cut between two followers is noticed.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,32 +23,26 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A link that a peer opened, still tied to the thread that accepted it.
 pub struct IncomingLink {
     pub peer: NodeId,
-    pub(super) stream: Stream,
+    pub(super) stream: Box<dyn PeerStream>,
 }
 
 impl IncomingLink {
     pub fn accept(mut self) -> Result<Link, PeerError> {
         self.stream.move_here()?;
-        Ok(Link::new(self.stream))
+        Ok(Link(self.stream))
     }
 }
 
-pub struct Link {
-    stream: Stream,
-}
+pub struct Link(pub(super) Box<dyn PeerStream>);
 
 impl Link {
-    pub(super) fn new(stream: Stream) -> Self {
-        Self { stream }
-    }
-
     /// Carries frames until the link breaks. The senders bound `outgoing`, with credit.
     pub async fn run<Out: Serialize, In: DeserializeOwned>(
         self,
         outgoing: &mut UnboundedReceiver<Out>,
         on_frame: impl FnMut(In),
     ) -> Result<Infallible, PeerError> {
-        let (reader, writer) = tokio::io::split(self.stream);
+        let (reader, writer) = tokio::io::split(self.0);
         tokio::select! {
             broken = read_frames(reader, on_frame) => broken,
             broken = write_frames(writer, outgoing) => broken,
@@ -56,7 +51,7 @@ impl Link {
 }
 
 async fn read_frames<In: DeserializeOwned>(
-    mut reader: ReadHalf<Stream>,
+    mut reader: ReadHalf<Box<dyn PeerStream>>,
     mut on_frame: impl FnMut(In),
 ) -> Result<Infallible, PeerError> {
     let mut buffer = BytesMut::new();
@@ -81,7 +76,7 @@ async fn read_frames<In: DeserializeOwned>(
 }
 
 async fn write_frames<Out: Serialize>(
-    mut writer: WriteHalf<Stream>,
+    mut writer: WriteHalf<Box<dyn PeerStream>>,
     outgoing: &mut UnboundedReceiver<Out>,
 ) -> Result<Infallible, PeerError> {
     let mut buffer = Vec::new();

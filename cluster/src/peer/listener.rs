@@ -4,41 +4,64 @@ use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use postern_catalog::NodeId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::calls::HANDSHAKE_TIMEOUT;
-use super::handshake::{Role, shake};
-use super::wire::{self, Call};
-use super::{IncomingLink, PeerError, Peers, Request, Response};
-use crate::{Cluster, Stream};
+use super::calls::Peers;
+use super::error::PeerError;
+use super::handshake::{HANDSHAKE_TIMEOUT, Role, handshake};
+use super::link::IncomingLink;
+use super::transport::{Accepted, Incoming};
+use super::wire::{self, Call, Request, Response};
 
 const MAX_UNPROVEN_CONNECTIONS: usize = 256;
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 /// Ends connections whose other end vanished without closing them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
+type Answer = Box<dyn Fn(NodeId, Request) -> BoxFuture<'static, Response> + Send + Sync>;
+
 pub struct Listener {
-    pub peers: Arc<Peers>,
+    peers: Arc<Peers>,
+    secret: String,
+    links: mpsc::Sender<IncomingLink>,
     /// Unset while Raft must not hear from this node.
-    pub cluster: OnceLock<Cluster>,
-    pub links: mpsc::Sender<IncomingLink>,
+    answer: OnceLock<Answer>,
 }
 
 impl Listener {
-    pub async fn run(self: Arc<Self>, socket: TcpListener) {
+    pub fn new(peers: Arc<Peers>, secret: String, links: mpsc::Sender<IncomingLink>) -> Arc<Self> {
+        Arc::new(Self {
+            peers,
+            secret,
+            links,
+            answer: OnceLock::new(),
+        })
+    }
+
+    /// Until this is called, the node only says who it is.
+    pub fn answer_with(&self, answer: Answer) {
+        _ = self.answer.set(answer);
+    }
+
+    pub async fn run(self: Arc<Self>, incoming: Incoming) {
+        let mut incoming = incoming.fuse();
         let unproven = Arc::new(Semaphore::new(MAX_UNPROVEN_CONNECTIONS));
         let next_warning = Arc::new(Mutex::new(Instant::now()));
         while let Ok(permit) = unproven.clone().acquire_owned().await {
-            let Ok((stream, address)) = socket.accept().await else {
+            let Some(Ok(accepted)) = incoming.next().await else {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (listener, next_warning) = (self.clone(), next_warning.clone());
+            let listener = self.clone();
+            let next_warning = next_warning.clone();
             tokio::spawn(async move {
-                match listener.serve(stream, permit).await {
+                let address = accepted.from;
+                match listener.serve(accepted, permit).await {
                     // Invalid data is how TLS fails.
                     Err(PeerError::Io(error)) if error.kind() != ErrorKind::InvalidData => {}
                     Ok(()) | Err(PeerError::Silent) => {}
@@ -54,40 +77,32 @@ impl Listener {
 
     async fn serve(
         &self,
-        socket: TcpStream,
+        accepted: Accepted,
         unproven: OwnedSemaphorePermit,
     ) -> Result<(), PeerError> {
-        let tls = self.peers.tls.as_ref().map(|tls| &tls.acceptor);
-        let mut stream = timeout(HANDSHAKE_TIMEOUT, Stream::accept(socket, tls)).await??;
-        timeout(
-            HANDSHAKE_TIMEOUT,
-            shake(&mut stream, &self.peers.secret, Role::Listener),
-        )
-        .await??;
+        let mut stream = timeout(HANDSHAKE_TIMEOUT, accepted.opening).await??;
+        let proving = handshake(&mut stream, &self.secret, Role::Listener);
+        timeout(HANDSHAKE_TIMEOUT, proving).await??;
         drop(unproven);
         loop {
-            let Call {
-                from,
-                to,
-                identity,
-                request,
-            } = timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
-            let ours = self.peers.identity.get().copied();
-            let cluster = self.cluster.get().filter(|_| identity == ours);
-            let response = match (request, cluster) {
-                _ if to != self.peers.node => Response::OtherNode(self.peers.node),
+            let call: Call = timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
+            let peer = call.from;
+            let ours = self.peers.identity();
+            let response = match (call.request, self.answer.get()) {
+                _ if call.to != self.peers.node() => Response::OtherNode(self.peers.node()),
                 (Request::Identify, _) => Response::Identity(ours, self.peers.learned()),
-                (Request::Evict, None) if identity.is_none() => match self.cluster.get() {
-                    Some(cluster) => cluster.answer(from, Request::Evict).await,
-                    None => Response::Declined,
-                },
                 (_, None) => Response::Declined,
-                (Request::OpenLink, Some(_)) => {
+                // A node without a log belongs to no cluster yet.
+                (Request::Evict, Some(answer)) if call.identity.is_none() => {
+                    answer(peer, Request::Evict).await
+                }
+                _ if call.identity != ours => Response::Declined,
+                (Request::OpenLink, _) => {
                     wire::send(&mut stream, &Response::Done).await?;
-                    _ = self.links.send(IncomingLink { peer: from, stream }).await;
+                    _ = self.links.send(IncomingLink { peer, stream }).await;
                     return Ok(());
                 }
-                (request, Some(cluster)) => cluster.answer(from, request).await,
+                (request, Some(answer)) => answer(peer, request).await,
             };
             wire::send(&mut stream, &response).await?;
         }

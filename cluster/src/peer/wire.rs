@@ -7,14 +7,14 @@ use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, InstallSnapshotResponse,
     VoteRequest, VoteResponse,
 };
+use postern_catalog::{Command, Id, Identity, NodeId, Outcome, ProposalId, Refusal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::PeerError;
-use crate::catalog::{Command, Outcome, Refusal, Ticket};
-use crate::raft::Types;
-use crate::{Id, Identity, NodeId, Stream};
+use super::error::PeerError;
+use super::transport::PeerStream;
+use crate::raft_types::Types;
 
 pub const PREFIX_LEN: usize = 4;
 const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -44,9 +44,9 @@ pub enum Request {
         holds_one: bool,
         has_database: bool,
     },
-    Propose(Ticket, Command),
+    Propose(ProposalId, Command),
     AwaitApplied(u64),
-    /// From a leader that wants to be succeeded.
+    /// From a leader that wants to hand over the lead.
     StandForElection,
     /// Turns the connection into a link.
     OpenLink,
@@ -107,7 +107,10 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, PeerError> {
     rmp_serde::from_slice(bytes).map_err(|_| PeerError::Decode)
 }
 
-pub async fn send(stream: &mut Stream, value: &(impl Serialize + Sync)) -> Result<(), PeerError> {
+pub async fn send(
+    stream: &mut Box<dyn PeerStream>,
+    value: &(impl Serialize + Sync),
+) -> Result<(), PeerError> {
     let mut frame = Vec::new();
     append_frame(&mut frame, |out| rmp_serde::encode::write_named(out, value))?;
     stream.write_all(&frame).await?;
@@ -115,7 +118,9 @@ pub async fn send(stream: &mut Stream, value: &(impl Serialize + Sync)) -> Resul
 }
 
 /// Reads no byte past the frame, so the stream can go on as a link.
-pub async fn receive<T: DeserializeOwned>(stream: &mut Stream) -> Result<T, PeerError> {
+pub async fn receive<T: DeserializeOwned>(
+    stream: &mut Box<dyn PeerStream>,
+) -> Result<T, PeerError> {
     let mut frame = vec![0; checked_length(stream.read_u32().await? as usize)?];
     stream.read_exact(&mut frame).await?;
     decode(&frame)

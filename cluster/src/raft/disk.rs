@@ -55,19 +55,15 @@ impl Batch {
         Ok(self)
     }
 
-    pub fn remove(self, indexes: impl RangeBounds<u64>) -> Self {
-        Self {
-            removed: Some(bounds(indexes)),
-            ..self
-        }
+    pub fn remove(mut self, indexes: impl RangeBounds<u64>) -> Self {
+        self.removed = Some(bounds(indexes));
+        self
     }
 
     fn commit(self, transaction: WriteTransaction) -> Result<(), redb::Error> {
         {
-            let (mut values, mut log) = (
-                transaction.open_table(VALUES)?,
-                transaction.open_table(LOG)?,
-            );
+            let mut values = transaction.open_table(VALUES)?;
+            let mut log = transaction.open_table(LOG)?;
             for (key, value) in &self.values {
                 values.insert(key, value.as_slice())?;
             }
@@ -113,12 +109,8 @@ impl Disk {
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, DiskError> {
         let read = || -> Result<_, redb::Error> {
-            Ok(self
-                .0
-                .begin_read()?
-                .open_table(VALUES)?
-                .get(key)?
-                .map(|value| value.value().to_vec()))
+            let values = self.0.begin_read()?.open_table(VALUES)?;
+            Ok(values.get(key)?.map(|value| value.value().to_vec()))
         };
         read()?.map(|bytes| decode(&bytes)).transpose()
     }
@@ -138,12 +130,8 @@ impl Disk {
 
     pub fn last_entry<T: DeserializeOwned>(&self) -> Result<Option<T>, DiskError> {
         let read = || -> Result<_, redb::Error> {
-            Ok(self
-                .0
-                .begin_read()?
-                .open_table(LOG)?
-                .last()?
-                .map(|(_, entry)| entry.value().to_vec()))
+            let log = self.0.begin_read()?.open_table(LOG)?;
+            Ok(log.last()?.map(|(_, entry)| entry.value().to_vec()))
         };
         read()?.map(|bytes| decode(&bytes)).transpose()
     }
@@ -174,11 +162,8 @@ mod tests {
     async fn a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let disk = Disk::open(&folder.path().join("log")).unwrap();
-        let mut batch = Batch::default()
-            .append(1, &7)
-            .unwrap()
-            .append(2, &8)
-            .unwrap();
+        let batch = Batch::default().append(1, &7).unwrap();
+        let mut batch = batch.append(2, &8).unwrap();
         batch.entries[1].1[0] += 1;
         disk.write(batch).await.unwrap();
         assert_eq!(disk.entries::<u8>(..2).unwrap(), [7]);

@@ -1,12 +1,14 @@
+//! Raft's log and vote, kept in the node's file.
+
 use std::fmt::Debug;
 use std::ops::RangeBounds;
 
 use openraft::storage::{LogFlushed, RaftLogStorage};
 use openraft::{Entry, LogId, LogState, RaftLogReader, StorageError, StorageIOError, Vote};
+use postern_catalog::NodeId;
 
-use super::Types;
 use super::disk::{Batch, Disk, DiskError};
-use crate::NodeId;
+use crate::raft_types::Types;
 
 const VOTE: &str = "vote";
 const PURGED: &str = "purged";
@@ -36,11 +38,8 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn get_log_state(&mut self) -> StorageResult<LogState<Types>> {
         let last_purged_log_id = self.0.get(PURGED)?;
-        let last_log_id = self
-            .0
-            .last_entry::<Entry<Types>>()?
-            .map(|entry| entry.log_id)
-            .or(last_purged_log_id);
+        let last_entry: Option<Entry<Types>> = self.0.last_entry()?;
+        let last_log_id = last_entry.map(|entry| entry.log_id).or(last_purged_log_id);
         Ok(LogState {
             last_purged_log_id,
             last_log_id,
@@ -64,11 +63,10 @@ impl RaftLogStorage<Types> for LogStore {
         I: IntoIterator<Item = Entry<Types>> + Send,
         I::IntoIter: Send,
     {
-        let batch = entries
-            .into_iter()
-            .try_fold(Batch::default(), |batch, entry| {
-                batch.append(entry.log_id.index, &entry)
-            })?;
+        let mut batch = Batch::default();
+        for entry in entries {
+            batch = batch.append(entry.log_id.index, &entry)?;
+        }
         self.0.write(batch).await?;
         callback.log_io_completed(Ok(()));
         Ok(())
@@ -79,9 +77,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn purge(&mut self, up_to: LogId<NodeId>) -> StorageResult<()> {
-        Ok(self
-            .0
-            .write(Batch::default().set(PURGED, &up_to)?.remove(..=up_to.index))
-            .await?)
+        let batch = Batch::default().set(PURGED, &up_to)?;
+        Ok(self.0.write(batch.remove(..=up_to.index)).await?)
     }
 }

@@ -1,3 +1,5 @@
+//! Carries Raft's calls to the other nodes.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +10,10 @@ use openraft::raft::{
     VoteRequest, VoteResponse,
 };
 use openraft::{BasicNode, RaftNetwork, RaftNetworkFactory};
+use postern_catalog::NodeId;
 
-use super::Types;
-use crate::NodeId;
 use crate::peer::{PeerError, Peers, Request, Response};
+use crate::raft_types::Types;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -30,10 +32,8 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, target: NodeId, node: &BasicNode) -> Client {
         self.0.learn([(target, node.addr.clone())]);
-        Client {
-            peers: self.0.clone(),
-            target,
-        }
+        let peers = self.0.clone();
+        Client { peers, target }
     }
 }
 
@@ -70,11 +70,8 @@ impl RaftNetwork<Types> for Client {
         request: InstallSnapshotRequest<Types>,
         _: RPCOption,
     ) -> RpcResult<InstallSnapshotResponse<NodeId>, InstallSnapshotError> {
-        match self
-            .peers
-            .call(self.target, Request::Snapshot(request))
-            .await
-        {
+        let request = Request::Snapshot(request);
+        match self.peers.call(self.target, request).await {
             Ok(Response::Snapshot(result)) => {
                 result.map_err(|error| RemoteError::new(self.target, error).into())
             }

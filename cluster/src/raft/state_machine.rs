@@ -5,17 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use openraft::storage::RaftStateMachine;
-use openraft::{
-    BasicNode, Entry, EntryPayload, LogId, RaftSnapshotBuilder, Snapshot, StoredMembership,
-};
+use openraft::{BasicNode, Entry, LogId, RaftSnapshotBuilder, Snapshot, StoredMembership};
+use postern_catalog::{NodeId, Outcome, Refusal};
+use postern_seams::Random;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::Types;
 use super::disk::{Disk, DiskError};
 use super::log_store::StorageResult;
-use crate::NodeId;
-use crate::catalog::{Outcome, Refusal};
+use crate::raft_types::Types;
 use crate::replica::Replica;
 
 const SNAPSHOT: &str = "snapshot";
@@ -41,18 +39,20 @@ impl From<StoredSnapshot> for Snapshot<Types> {
 pub struct StateMachine {
     disk: Disk,
     replica: Arc<Replica>,
+    random: Random,
     /// Keeps a snapshot that was being built from overwriting a newer one from the leader.
     snapshotting: Arc<Mutex<()>>,
 }
 
 impl StateMachine {
-    pub fn open(disk: Disk, replica: Arc<Replica>) -> Result<Self, DiskError> {
+    pub fn open(disk: Disk, replica: Arc<Replica>, random: Random) -> Result<Self, DiskError> {
         if let Some(stored) = disk.get::<StoredSnapshot>(SNAPSHOT)? {
             replica.install(rmp_serde::from_slice(&stored.data)?);
         }
         Ok(Self {
             disk,
             replica,
+            random,
             snapshotting: Arc::default(),
         })
     }
@@ -60,20 +60,17 @@ impl StateMachine {
 
 impl RaftSnapshotBuilder<Types> for StateMachine {
     async fn build_snapshot(&mut self) -> StorageResult<Snapshot<Types>> {
-        let _turn = self.snapshotting.lock().await;
+        let _snapshotting = self.snapshotting.lock().await;
         let stored = {
             let applied = self.replica.read();
             let meta = SnapshotMeta {
                 last_log_id: applied.last_log_id,
                 last_membership: applied.membership.clone(),
-                snapshot_id: format!("{}-{:x}", applied.index(), rand::random::<u64>()),
+                snapshot_id: format!("{}-{:x}", applied.index(), self.random.draw::<u64>()),
             };
-            StoredSnapshot {
-                meta,
-                data: rmp_serde::to_vec_named(&*applied)
-                    .map_err(DiskError::from)?
-                    .into(),
-            }
+            let encoded = rmp_serde::to_vec_named(&*applied).map_err(DiskError::from)?;
+            let data = encoded.into();
+            StoredSnapshot { meta, data }
         };
         self.disk.set(SNAPSHOT, &stored).await?;
         Ok(stored.into())
@@ -96,20 +93,8 @@ impl RaftStateMachine<Types> for StateMachine {
         I::IntoIter: Send,
     {
         Ok(self.replica.update(|applied| {
-            let apply_one = |entry: Entry<Types>| {
-                applied.last_log_id = Some(entry.log_id);
-                match entry.payload {
-                    EntryPayload::Normal(command) => {
-                        return applied.apply(entry.log_id.index, command);
-                    }
-                    EntryPayload::Membership(members) => {
-                        applied.membership = StoredMembership::new(Some(entry.log_id), members);
-                    }
-                    EntryPayload::Blank => {}
-                }
-                Ok(Outcome::Unchanged)
-            };
-            entries.into_iter().map(apply_one).collect()
+            let apply = |entry| applied.apply_entry(entry);
+            entries.into_iter().map(apply).collect()
         }))
     }
 
@@ -126,7 +111,7 @@ impl RaftStateMachine<Types> for StateMachine {
         meta: &SnapshotMeta,
         snapshot: Box<Cursor<Vec<u8>>>,
     ) -> StorageResult<()> {
-        let _turn = self.snapshotting.lock().await;
+        let _snapshotting = self.snapshotting.lock().await;
         let stored = StoredSnapshot {
             meta: meta.clone(),
             data: snapshot.into_inner().into(),
@@ -138,9 +123,7 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn get_current_snapshot(&mut self) -> StorageResult<Option<Snapshot<Types>>> {
-        Ok(self
-            .disk
-            .get::<StoredSnapshot>(SNAPSHOT)?
-            .map(Snapshot::from))
+        let stored: Option<StoredSnapshot> = self.disk.get(SNAPSHOT)?;
+        Ok(stored.map(Snapshot::from))
     }
 }

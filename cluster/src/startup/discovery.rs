@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use postern_catalog::{CatalogCopy, Identity, NodeId};
+use postern_seams::Random;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use crate::copy::patiently;
-use crate::peer::{Peers, Request, Response};
-use crate::startup::{PROBE_TIMEOUT, Reminder, leaders_answer, on};
-use crate::{CatalogCopy, ClusterError, Identity, NodeId, PeerError};
+use crate::error::ClusterError;
+use crate::peer::{PeerError, Peers, Request, Response, first_answer};
+use crate::waiting::{PROBE_TIMEOUT, Retry, run_on, wait_for_database};
 
-/// What a data directory says about its node.
+/// What a data directory says about its node. It is stored by field name.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Member {
     pub node: NodeId,
@@ -21,15 +22,21 @@ pub struct Member {
 }
 
 /// Decides what a node without a log does. Until then it answers no Raft call.
-pub async fn enrol(
+pub async fn discover(
     runtime: &Handle,
     peers: &Arc<Peers>,
     copy: &impl CatalogCopy,
+    random: &Random,
 ) -> Result<Member, ClusterError> {
-    let node = peers.node;
-    let mut reminder = Reminder::new();
+    let node = peers.node();
+    let member = |identity, is_founder| Member {
+        node,
+        identity,
+        is_founder,
+    };
+    let mut retry = Retry::new();
     loop {
-        let identities = on(runtime, identify_others(peers.clone())).await?;
+        let identities = run_on(runtime, identify_others(peers.clone())).await?;
         let running = identities
             .iter()
             .find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
@@ -38,16 +45,12 @@ pub async fn enrol(
             .find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
         let waiting_for = match (running, unreachable) {
             (Some((peer, identity)), _) => {
-                let stored = patiently(copy, async |copy| copy.status().await).await?;
+                let stored = wait_for_database(copy, async |copy| copy.status().await).await?;
                 if stored.is_none_or(|stored| stored.identity != identity) {
                     return Err(ClusterError::PeerOnOtherDatabase(peer));
                 }
-                if on(runtime, ask_for_eviction(peers.clone())).await? {
-                    return Ok(Member {
-                        node,
-                        identity,
-                        is_founder: false,
-                    });
+                if run_on(runtime, ask_for_eviction(peers.clone())).await? {
+                    return Ok(member(identity, false));
                 }
                 "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \
                  data_dir, stop all and empty the rest too: they will start again from the database"
@@ -58,18 +61,14 @@ pub async fn enrol(
             }
             (None, None) if peers.others().all(|other| other > node) => {
                 let identity =
-                    patiently(copy, async |copy| copy.found(rand::random()).await).await?;
-                return Ok(Member {
-                    node,
-                    identity,
-                    is_founder: true,
-                });
+                    wait_for_database(copy, async |copy| copy.found(random.draw()).await).await?;
+                return Ok(member(identity, true));
             }
             (None, None) => {
                 "waiting for the node with the lowest id to found the cluster".to_owned()
             }
         };
-        reminder.pause(&waiting_for).await;
+        retry.pause(&waiting_for).await;
     }
 }
 
@@ -82,23 +81,12 @@ async fn identify_others(peers: Arc<Peers>) -> Vec<(NodeId, Result<Option<Identi
             }
             _ => Err(PeerError::Declined),
         };
-    join_all(
-        peers
-            .others()
-            .map(async |node| (node, identify(node).await)),
-    )
-    .await
+    let answer_of = async |node| (node, identify(node).await);
+    join_all(peers.others().map(answer_of)).await
 }
 
+/// Asks everyone, since only the leader will answer and a new node does not know which that is.
 async fn ask_for_eviction(peers: Arc<Peers>) -> bool {
-    let ask = async |node| {
-        peers
-            .call(node, Request::Evict)
-            .await
-            .unwrap_or(Response::Declined)
-    };
-    matches!(
-        leaders_answer(peers.others().map(ask)).await,
-        Response::Done
-    )
+    let calls = peers.others().map(|node| peers.ask(node, Request::Evict));
+    matches!(first_answer(calls).await, Response::Done)
 }

@@ -1,8 +1,14 @@
 //! What a node reports of its place in Raft.
 
-use openraft::ServerState;
+use openraft::{LogId, Raft, ServerState};
+use postern_catalog::NodeId;
 
-use crate::{Cluster, NodeId};
+use crate::raft_types::Types;
+
+pub struct RaftMember {
+    pub address: String,
+    pub is_voter: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -30,14 +36,15 @@ pub struct RaftStatus {
     pub lag: u64,
 }
 
-impl Cluster {
-    pub fn raft_status(&self) -> RaftStatus {
-        let metrics = self.0.raft.metrics().borrow().clone();
-        let index = |id: Option<openraft::LogId<NodeId>>| id.map_or(0, |id| id.index);
-        let slowest = metrics
-            .replication
-            .and_then(|members| members.into_values().map(index).min());
-        RaftStatus {
+impl RaftStatus {
+    pub(crate) fn of(raft: &Raft<Types>) -> Self {
+        let metrics = raft.metrics().borrow().clone();
+        let index = |id: Option<LogId<NodeId>>| id.map_or(0, |id| id.index);
+        let logged = metrics.last_log_index.unwrap_or(0);
+        let applied_index = index(metrics.last_applied);
+        let members = metrics.replication.unwrap_or_default();
+        let slowest = members.into_values().map(index).min();
+        Self {
             role: match metrics.state {
                 ServerState::Leader => Role::Leader,
                 ServerState::Candidate => Role::Candidate,
@@ -46,12 +53,9 @@ impl Cluster {
             },
             term: metrics.current_term,
             leader: metrics.current_leader,
-            applied_index: index(metrics.last_applied),
+            applied_index,
             snapshot_index: index(metrics.snapshot),
-            lag: metrics
-                .last_log_index
-                .unwrap_or(0)
-                .saturating_sub(slowest.unwrap_or(index(metrics.last_applied))),
+            lag: logged.saturating_sub(slowest.unwrap_or(applied_index)),
         }
     }
 }

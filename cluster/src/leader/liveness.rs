@@ -1,0 +1,98 @@
+//! Marks the nodes whose lease has run out, or that alone cannot reach the database. The catalog then gives their
+//! queues away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_catalog::{Command, NodeId, NodeState};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::leases::{Leases, WATCH_INTERVAL};
+use super::transfer::LeadTransfer;
+use crate::lease::{LEASE, NodeLease};
+use crate::peer::Peers;
+use crate::raft::Group;
+
+/// Well past the time after which a node without a lease closes its connections.
+const GONE_AFTER: Duration = Duration::from_secs(15);
+
+pub struct Liveness {
+    pub group: Group,
+    pub peers: Arc<Peers>,
+    pub own_lease: Arc<NodeLease>,
+    pub leases: Arc<Leases>,
+    pub transfer: LeadTransfer,
+}
+
+impl Liveness {
+    pub async fn watch(self) {
+        loop {
+            let before = Instant::now();
+            sleep(WATCH_INTERVAL).await;
+            if before.elapsed() > LEASE / 2 {
+                // This node was the one that stood still, so the others' silence proves nothing.
+                self.leases.start_afresh();
+            }
+            if self.most_have_stopped_asking() && self.group.confirm_leadership().await.is_some() {
+                tracing::error!("most nodes hear this leader but cannot call it, so it steps down");
+                self.transfer.yield_to(|_| true).await;
+            } else if let Some(change) = self.next_change()
+                && self.group.confirm_leadership().await.is_some()
+            {
+                match change {
+                    Command::NodeDown { node, state, .. } => {
+                        tracing::warn!(node, ?state, "a node has stopped renewing its lease")
+                    }
+                    Command::SetLacksDatabase(node, true) => {
+                        tracing::warn!(node, "a node cannot reach the database, which others can")
+                    }
+                    _ => {}
+                }
+                _ = timeout(LEASE, self.group.raft.client_write(change)).await;
+            }
+        }
+    }
+
+    /// Whether at least half of the voters have stopped asking this leader for leases.
+    fn most_have_stopped_asking(&self) -> bool {
+        let Some(table) = self.leases.table().filter(|_| self.own_lease.holds()) else {
+            return false;
+        };
+        let has_stopped = |id: &NodeId| {
+            *id != self.group.node && table.has_expired(*id) && table.silence(*id) > LEASE
+        };
+        // A removed node votes until it is evicted, but its requests are not recorded.
+        let listed = self.group.voters().filter(|id| self.group.lists(*id));
+        2 * listed.filter(has_stopped).count() >= self.group.voters().count()
+    }
+
+    /// The first thing that the catalog has wrong about a node.
+    fn next_change(&self) -> Option<Command> {
+        let mut table = self.leases.table()?;
+        if !self.own_lease.holds() {
+            // A leader without a quorum grants no leases, so no node is to blame for lacking one.
+            table.reset_silence(self.peers.others());
+            return None;
+        }
+        let catalog = self.group.replica.catalog();
+        catalog.nodes().iter().find_map(|(&id, node)| {
+            let is_silent_for = |limit| id != self.group.node && table.silence(id) > limit;
+            let down = |state| Command::NodeDown {
+                node: id,
+                run_id: node.run_id,
+                state,
+            };
+            match node.state {
+                NodeState::Up if is_silent_for(LEASE) => Some(down(NodeState::Silent)),
+                NodeState::Silent if is_silent_for(GONE_AFTER) => Some(down(NodeState::Gone)),
+                NodeState::Up if node.lacks_database && table.has_database(id) == Some(true) => {
+                    Some(Command::SetLacksDatabase(id, false))
+                }
+                NodeState::Up if !node.lacks_database && table.is_cut_off(id) => {
+                    Some(Command::SetLacksDatabase(id, true))
+                }
+                _ => None,
+            }
+        })
+    }
+}

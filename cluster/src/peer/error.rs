@@ -1,0 +1,40 @@
+//! Why a call or a link fails.
+
+use postern_catalog::NodeId;
+
+/// The version of the peer protocol, which covers every frame that follows the handshake.
+pub const VERSION: u8 = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PeerError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the node is not listed in `peers`")]
+    Unlisted,
+    #[error("the other end is not a Postern node, or only one end uses TLS")]
+    NotAPeer,
+    #[error(
+        "the other end speaks version {0} of the peer protocol, and this node version {VERSION}"
+    )]
+    OtherVersion(u8),
+    #[error("the other end has a different cluster_secret")]
+    WrongSecret,
+    #[error("node {0} answers at its address")]
+    OtherNode(NodeId),
+    #[error("a frame of {0} bytes is too large")]
+    FrameTooLarge(usize),
+    #[error("a frame cannot be encoded")]
+    Encode,
+    #[error("a frame cannot be decoded")]
+    Decode,
+    #[error("the node cannot answer that now")]
+    Declined,
+    #[error("the node has gone silent")]
+    Silent,
+}
+
+impl From<tokio::time::error::Elapsed> for PeerError {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Silent
+    }
+}
