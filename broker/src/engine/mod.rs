@@ -1,8 +1,27 @@
 //! The actors that run queues and exchanges, and what carries messages between them.
 
-pub mod dead_letters;
-pub mod exchange;
-pub mod inbox;
-pub mod links;
-pub mod metrics;
-pub mod queue;
+mod arbiters;
+mod direct_replies;
+mod exchange;
+mod links;
+mod metrics;
+mod numbers;
+mod owners;
+mod peer_server;
+mod queue;
+mod relay;
+mod retries;
+mod upkeep;
+
+pub use arbiters::Arbiters;
+pub use direct_replies::{DirectReplies, Mailbox};
+pub use exchange::Exchanges;
+pub use links::{Links, Question, REPLY_QUEUE, ReplyAddress};
+pub use metrics::{Metrics, register};
+pub use numbers::UniqueNumbers;
+pub use owners::{OwnerHandle, Owners};
+pub use peer_server::PeerServer;
+pub use queue::{QueueResources, QueueStats, Queues, RelayRequests};
+pub use relay::{DeadLetterRelay, HandoffRelay, InboxRelay};
+pub use retries::Retries;
+pub use upkeep::Upkeep;

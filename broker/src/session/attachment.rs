@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ledger::RequestId;
-use crate::engine::links::OwnerHandle;
+use crate::engine::OwnerHandle;
 use postern_queue::{
     Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
 };

@@ -1,5 +1,7 @@
 //! All of a session's ties to queues: sends what gathered, and reports what the queues answered.
 
+use crate::engine::Owners;
+use postern_memory::Memory;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,9 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::attachment::{Attachment, Call};
 use super::ledger::RequestId;
 use super::loading::Departed;
-use crate::engine::links::OwnerHandle;
-use crate::engine::queue::ReplyTo;
-use crate::server::node::Node;
+
 use postern_memory::Share;
 use postern_queue::{
     Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, DeliveryNumber, Operation, Parting,
@@ -29,8 +29,22 @@ pub enum Report {
     Deleted(QueueId, Vec<Call>),
 }
 
+/// Lets sessions and operators' tools call queues, wherever those are.
+#[derive(Clone)]
+pub struct QueueAccess {
+    pub owners: Arc<Owners>,
+    pub memory: Arc<Memory>,
+}
+
+impl QueueAccess {
+    /// Makes one call, through any change of owner. `None` if the queue is deleted first.
+    pub async fn ask(&self, queue: QueueId, operation: Operation) -> Option<Answer> {
+        Attachments::new(self).answer_to(queue, operation).await
+    }
+}
+
 pub struct Attachments {
-    node: Arc<Node>,
+    owners: Arc<Owners>,
     by_queue: BTreeMap<QueueId, Attachment>,
     /// Those with something to send.
     touched: BTreeSet<QueueId>,
@@ -48,14 +62,14 @@ pub struct Attachments {
 }
 
 impl Attachments {
-    pub fn new(node: Arc<Node>) -> Self {
+    pub fn new(access: &QueueAccess) -> Self {
         let (event_sender, events) = unbounded_channel();
         let (by_queue, touched, retries, publishing_bytes, plain_publishes) = Default::default();
         let parting = Parting::Interrupted;
         Self {
-            copies: node.memory.copies.share(),
+            copies: access.memory.copies.share(),
             deferred_settlements: Vec::new(),
-            node,
+            owners: access.owners.clone(),
             by_queue,
             touched,
             retries,
@@ -65,11 +79,6 @@ impl Attachments {
             plain_publishes,
             parting,
         }
-    }
-
-    /// Makes one call of its own, through any change of owner. `None` if the queue is deleted first.
-    pub async fn ask(node: Arc<Node>, queue: QueueId, operation: Operation) -> Option<Answer> {
-        Self::new(node).answer_to(queue, operation).await
     }
 
     /// No other call may be unanswered.
@@ -231,15 +240,12 @@ impl Attachments {
                 continue;
             };
             if attachment.wants_owner() {
-                let Some(owner) = self.node.cluster.owner_of(queue) else {
+                let Some(owner) = self.owners.owner_of(queue) else {
                     return self.forget(queue);
                 };
-                let (id, events) = (
-                    AttachmentId(self.node.unique_number()),
-                    self.event_sender.clone(),
-                );
-                let reply_to = ReplyTo::new(id, move |event| _ = events.send((queue, event)));
-                attachment.begin_attaching(OwnerHandle::attach(&self.node, queue, owner, reply_to));
+                let events = self.event_sender.clone();
+                let hear = move |event| _ = events.send((queue, event));
+                attachment.begin_attaching(self.owners.attach(queue, owner, hear));
             }
             attachment.send_calls();
         }
@@ -288,7 +294,7 @@ impl Attachments {
                     return Some(Report::Delivered(queue, id, deliveries));
                 }
                 Reply::Report(_) => {}
-                Reply::Lost if self.node.cluster.owner_of(queue).is_none() => {
+                Reply::Lost if self.owners.owner_of(queue).is_none() => {
                     return self.forget(queue);
                 }
                 Reply::Lost => {

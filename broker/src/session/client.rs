@@ -1,5 +1,8 @@
 //! A logged-in client in its vhost, and its permissions.
 
+use super::Sessions;
+use postern_protocol::{MessageId, Timestamp};
+use postern_seams::Random;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -9,12 +12,11 @@ use postern_protocol::{DEFAULT_EXCHANGE, MessageLimits};
 use tokio::sync::watch;
 
 use super::SessionError;
-use crate::server::node::Node;
 use crate::session::auth::{Access, Login, Rights};
 
 #[derive(Clone)]
 pub struct Client {
-    pub(super) node: Arc<Node>,
+    pub(super) sessions: Arc<Sessions>,
     pub(super) vhost: Arc<str>,
     pub(super) connection: ConnectionId,
     login: Login,
@@ -26,27 +28,28 @@ pub struct Client {
 
 impl Client {
     pub async fn log_in(
-        node: &Node,
+        sessions: &Sessions,
         peer: SocketAddr,
         user: &str,
         password: &str,
     ) -> Result<Login, SessionError> {
-        node.authenticator
+        sessions
+            .authenticator
             .log_in_from(peer.ip(), user, password)
             .await?
             .ok_or(SessionError::BadCredentials)
     }
 
     pub fn enter(
-        node: Arc<Node>,
+        sessions: Arc<Sessions>,
         connection: ConnectionId,
         login: Login,
         vhost: &str,
     ) -> Result<Self, SessionError> {
-        let mut changes = node.cluster.changes();
+        let mut changes = sessions.cluster.changes();
         changes.mark_changed();
         let mut client = Self {
-            node,
+            sessions,
             vhost: vhost.into(),
             connection,
             login,
@@ -61,20 +64,32 @@ impl Client {
     /// Has the node end the connection if its vhost or its user is deleted.
     pub fn close_when_expelled(&self) {
         let vhost = self
-            .node
+            .sessions
             .cluster
             .catalog()
             .vhosts()
             .get(&*self.vhost)
             .map(|vhost| vhost.id);
-        self.node.connections.depend_on(
+        self.sessions.connections.depend_on(
             self.connection.number,
             vhost.into_iter().chain(self.login.user).collect(),
         );
     }
 
     pub fn message_limits(&self) -> MessageLimits {
-        self.node.settings.message_limits()
+        self.sessions.message_limits
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.sessions.clock.now()
+    }
+
+    pub fn random(&self) -> &Random {
+        &self.sessions.random
+    }
+
+    pub fn new_message_id(&self) -> MessageId {
+        MessageId::from_random(self.sessions.random.draw())
     }
 
     pub fn user(&self) -> &str {
@@ -93,7 +108,7 @@ impl Client {
         if self.changes.has_changed().unwrap_or(true) {
             self.changes.mark_unchanged();
             (self.rights, self.checked_exchange) = (
-                self.node.authenticator.rights(&self.login, &self.vhost),
+                self.sessions.authenticator.rights(&self.login, &self.vhost),
                 None,
             );
         }
@@ -120,7 +135,7 @@ impl Client {
         })
     }
 
-    pub(super) fn check_publish(&mut self, exchange: &str) -> Result<(), SessionError> {
+    pub fn check_publish(&mut self, exchange: &str) -> Result<(), SessionError> {
         self.rights()?;
         if self.checked_exchange.as_deref() != Some(exchange) {
             self.check(Access::Write, exchange)?;
@@ -134,6 +149,6 @@ impl Client {
 
     /// Returns whether there was anything to remove.
     pub(super) async fn remove(&self, command: Command) -> Result<bool, SessionError> {
-        Ok(self.node.cluster.propose(command).await? == Outcome::Changed)
+        Ok(self.sessions.cluster.propose(command).await? == Outcome::Changed)
     }
 }

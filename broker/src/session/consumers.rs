@@ -1,5 +1,8 @@
 //! A session's consumers, and the deliveries that its client has yet to see.
 
+use super::ConsumerReport;
+use postern_memory::Memory;
+use prometheus::IntCounter;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -8,7 +11,7 @@ use std::time::Duration;
 use postern_catalog::Queue;
 use postern_catalog::QueueId;
 use postern_protocol::{Message, StreamStart};
-use serde::{Deserialize, Serialize};
+
 use tokio::time::Instant;
 
 use super::attachments::Attachments;
@@ -17,7 +20,6 @@ use super::handing::{Handed, Recipient, receipt_for};
 use super::ledger::RequestId;
 use super::loading::{Loader, Passage, Source};
 use super::unsettled::Unsettled;
-use crate::server::node::Node;
 use postern_memory::Share;
 use postern_queue::Payload;
 use postern_queue::{
@@ -32,17 +34,6 @@ pub const UNLIMITED_PREFETCH: u32 = 250_000;
 pub struct Consumer {
     pub number: ConsumerNumber,
     pub queue: Arc<Queue>,
-}
-
-/// A consumer as operators see it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ConsumerReport {
-    pub tag: String,
-    pub queue: String,
-    /// 0 for no limit.
-    pub prefetch: u32,
-    pub ack_timeout: Option<Duration>,
-    pub exclusive: bool,
 }
 
 pub enum Notice {
@@ -227,7 +218,13 @@ impl Consumers {
     }
 
     /// Beyond its consumer's credit and the node's memory, a message is left in its row, and a broadcast is missed.
-    pub fn arrive(&mut self, mut arrived: Arrived, node: &Node, attachments: &mut Attachments) {
+    pub fn arrive(
+        &mut self,
+        mut arrived: Arrived,
+        memory: &Memory,
+        dropped: &IntCounter,
+        attachments: &mut Attachments,
+    ) {
         let Some(entry) = self.all.get_mut(&arrived.delivery.consumer) else {
             return;
         };
@@ -236,13 +233,13 @@ impl Consumers {
         if !arrived.is_covered
             && let Payload::Whole(message) = payload
         {
-            match node.memory.unstored.keep(message) {
+            match memory.unstored.keep(message) {
                 Some(kept) => *message = kept,
                 None if arrived.delivery.kind != DeliveryKind::Broadcast => {
                     payload.reduce_to_outline()
                 }
                 None => {
-                    node.metrics.dropped_broadcasts.inc();
+                    dropped.inc();
                     entry.pass(&arrived, attachments);
                     return arrived.give_back(attachments);
                 }

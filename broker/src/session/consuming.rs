@@ -8,7 +8,7 @@ use postern_protocol::{InvalidArgument, STREAM_OFFSET};
 use super::handing::Recipient;
 use super::unsettled::Held;
 use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
-use crate::engine::links::Mailbox;
+use crate::engine::Mailbox;
 use crate::session::auth::Access;
 use postern_queue::{ConsumerNumber, Operation, Terms, Verdict};
 
@@ -43,7 +43,7 @@ impl<T> Session<T> {
         let queue = recipient.queue.clone();
         let subscription =
             self.consumers
-                .add(recipient, terms, self.client.node.memory.credit.share());
+                .add(recipient, terms, self.client.sessions.memory.credit.share());
         let (id, consumer) = (
             queue.id,
             Consumer {
@@ -122,7 +122,11 @@ impl<T> Session<T> {
     }
 
     pub fn open_mailbox(&self) -> Mailbox {
-        Mailbox::open(self.client.node.clone(), &self.client.vhost)
+        self.client
+            .sessions
+            .publishing
+            .replies
+            .open_mailbox(&self.client.vhost)
     }
 
     /// For a delivery that needs no verdict.

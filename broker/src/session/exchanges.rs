@@ -1,6 +1,7 @@
 //! What a client can do to exchanges and bindings.
 
 use postern_catalog::Id;
+use postern_catalog::MoveTarget;
 use postern_catalog::{Binding, Command, Destination, is_predeclared};
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
@@ -24,8 +25,26 @@ pub enum Bound<'a> {
 }
 
 impl Client {
+    pub fn queue_as_target(&mut self, name: &str) -> Result<MoveTarget, SessionError> {
+        self.check_publish("")?;
+        Ok(MoveTarget::Queue(self.open_queue(name)?.id))
+    }
+
+    pub fn exchange_as_target(
+        &mut self,
+        name: &str,
+        routing_key: Option<String>,
+    ) -> Result<MoveTarget, SessionError> {
+        self.check_publish(name)?;
+        Ok(MoveTarget::Exchange {
+            vhost: self.vhost.to_string(),
+            name: name.to_owned(),
+            routing_key,
+        })
+    }
+
     pub fn exchange_options(&self, name: &str) -> Result<ExchangeOptions, SessionError> {
-        let catalog = self.node.cluster.catalog();
+        let catalog = self.sessions.cluster.catalog();
         let options = catalog
             .exchange(&self.vhost, name)
             .map(|bound| bound.exchange.options.clone());
@@ -108,7 +127,7 @@ impl Client {
 
     async fn declare(&self, command: Command) -> Result<Id, SessionError> {
         Ok(self
-            .node
+            .sessions
             .cluster
             .propose(command)
             .await?

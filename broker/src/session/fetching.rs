@@ -29,7 +29,7 @@ impl<T> Session<T> {
             .hand_fetched(&fetched, message.clone(), None)
             .map(Box::new);
         let left = fetched.left;
-        self.report(&fetched.call, |_, outcome| {
+        self.conclude(&fetched.call, |_, outcome| {
             *outcome = Ok(Done::Fetched {
                 handed: handed.take(),
                 left,
@@ -53,7 +53,7 @@ impl<T> Session<T> {
             return None;
         };
         let fetched = self.unread_fetch.take()?;
-        self.report(&fetched.call, |_, _| {});
+        self.conclude(&fetched.call, |_, _| {});
         let handed = self.hand_fetched(&fetched, message, Some(passage))?;
         Some(Notice::Fetched {
             handed,
@@ -78,7 +78,7 @@ impl<T> Session<T> {
             None,
             receipt_for(&delivery, by).judged(Verdict::Release),
         );
-        self.report(&call, |_, outcome| {
+        self.conclude(&call, |_, outcome| {
             *outcome = Ok(Done::Fetched { handed: None, left })
         });
     }

@@ -1,5 +1,8 @@
 //! Large messages on their way out. Each is read only once there is memory for it and a socket to take it.
 
+use crate::engine::Retries;
+use postern_memory::Pool;
+use postern_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
@@ -11,7 +14,6 @@ use postern_catalog::QueueId;
 use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
-use crate::server::node::Node;
 use postern_memory::{Reservation, SMALL_BYTES};
 use postern_queue::Delivery;
 use postern_queue::Seq;
@@ -45,11 +47,27 @@ impl Source {
         }
     }
 
+    fn key(&self) -> Key {
+        match self {
+            Self::Row { queue, seq, id, .. } => (*id, Some((*queue, *seq))),
+            Self::AtHand(message) => (message.id(), None),
+        }
+    }
+}
+
+/// Reads messages that stayed in their rows, once there is memory for them.
+pub struct MessageReader {
+    pub store: Arc<Store>,
+    pub retries: Arc<Retries>,
+    pub outgoing: Pool,
+}
+
+impl MessageReader {
     /// With the memory to encode it in. `None` if its row is gone.
-    pub async fn load(self, node: Arc<Node>) -> Option<(Message, Reservation)> {
-        let size = match &self {
-            Self::Row { size, .. } => *size,
-            Self::AtHand(message) => message.size(),
+    pub async fn load(self: Arc<Self>, source: Source) -> Option<(Message, Reservation)> {
+        let size = match &source {
+            Source::Row { size, .. } => *size,
+            Source::AtHand(message) => message.size(),
         };
         // Base64 takes a third more.
         let bytes = if size > SMALL_BYTES {
@@ -57,47 +75,40 @@ impl Source {
         } else {
             size
         };
-        let (mut messages, memory) = load_all(&node, &[self], bytes).await;
+        let (mut messages, memory) = self.load_all(&[source], bytes).await;
         Some((messages.pop()??, memory))
     }
 
-    fn key(&self) -> Key {
-        match self {
-            Self::Row { queue, seq, id, .. } => (*id, Some((*queue, *seq))),
-            Self::AtHand(message) => (message.id(), None),
-        }
-    }
-
-    async fn read(&self, node: &Arc<Node>) -> Result<Option<Message>, StoreError> {
-        let (queue, seq, id) = match self {
-            Self::Row { queue, seq, id, .. } => (*queue, *seq, *id),
-            Self::AtHand(message) => return Ok(Some(message.clone())),
+    async fn read(&self, source: &Source) -> Result<Option<Message>, StoreError> {
+        let (queue, seq, id) = match source {
+            Source::Row { queue, seq, id, .. } => (*queue, *seq, *id),
+            Source::AtHand(message) => return Ok(Some(message.clone())),
         };
         // A read that was dropped halfway would cost the node a connection to the database.
-        let store = node.store.clone();
+        let store = self.store.clone();
         let reading = tokio::spawn(async move { store.message(queue, seq).await });
         let found = reading
             .await
             .map_err(|_| StoreError::Failed("the read was cut short".into()))??;
         Ok(found.filter(|message| message.id() == id))
     }
-}
 
-/// Reserves `bytes` in one go, so that nobody waits for memory while holding some.
-pub async fn load_all(
-    node: &Arc<Node>,
-    sources: &[Source],
-    bytes: usize,
-) -> (Vec<Option<Message>>, Reservation) {
-    let attempt = async || {
-        let memory = node.memory.outgoing.reserve(bytes).await;
-        let mut messages = Vec::new();
-        for source in sources {
-            messages.push(source.read(node).await?);
-        }
-        Ok((messages, memory))
-    };
-    node.queues.retries.until_read(attempt).await
+    /// Reserves `bytes` in one go, so that nobody waits for memory while holding some.
+    pub async fn load_all(
+        &self,
+        sources: &[Source],
+        bytes: usize,
+    ) -> (Vec<Option<Message>>, Reservation) {
+        let attempt = async || {
+            let memory = self.outgoing.reserve(bytes).await;
+            let mut messages = Vec::new();
+            for source in sources {
+                messages.push(self.read(source).await?);
+            }
+            Ok((messages, memory))
+        };
+        self.retries.until_read(attempt).await
+    }
 }
 
 /// Tells a session that a large message has left the socket.
@@ -131,13 +142,13 @@ struct Load {
 
 /// Loads one message at a time for all the sessions of a connection, which can write only one.
 pub struct Loader {
-    node: Arc<Node>,
+    reader: Arc<MessageReader>,
     load: Option<Load>,
 }
 
 impl Loader {
-    pub fn new(node: Arc<Node>) -> Self {
-        Self { node, load: None }
+    pub fn new(reader: Arc<MessageReader>) -> Self {
+        Self { reader, load: None }
     }
 
     /// Ask only while the connection could take the message, and for as long as it is wanted. `None` if it is gone.
@@ -150,7 +161,7 @@ impl Loader {
         let begin = || Load {
             key,
             asked_at,
-            work: source.clone().load(self.node.clone()).boxed_local(),
+            work: self.reader.clone().load(source.clone()).boxed_local(),
         };
         let load = self.load.get_or_insert_with(begin);
         if load.key != key {
@@ -179,7 +190,7 @@ impl Loader {
         let (due, now) = (self.load.as_ref()?.asked_at + UNASKED_LIMIT, Instant::now());
         if now < due {
             Some(due)
-        } else if could_write || self.node.memory.outgoing.has_waiters() {
+        } else if could_write || self.reader.outgoing.has_waiters() {
             self.load = None;
             Some(now)
         } else {

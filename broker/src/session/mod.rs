@@ -6,8 +6,9 @@
 mod attachment;
 mod attachments;
 pub mod auth;
-mod browsing;
+
 mod client;
+mod connections;
 mod consumers;
 mod consuming;
 mod credit;
@@ -17,12 +18,13 @@ mod fetching;
 mod handing;
 mod ledger;
 mod loading;
-mod masks;
-mod moving;
+
 mod outbox;
 mod polling;
+mod polls;
 mod queues;
 mod reports;
+mod sessions;
 mod single;
 mod transaction;
 mod unsettled;
@@ -33,14 +35,15 @@ use std::time::Duration;
 
 use postern_catalog::Queue;
 use postern_catalog::QueueId;
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::Message;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use attachments::Attachments;
-pub use browsing::{Browser, Shelf};
+
+pub use attachments::QueueAccess;
 pub use client::Client;
-pub use consumers::ConsumerReport;
+pub use connections::*;
 use consumers::Consumers;
 pub use consumers::{Consumer, Notice, UNLIMITED_PREFETCH};
 pub use consuming::Acks;
@@ -51,16 +54,18 @@ use handing::Recipient;
 pub use handing::{Handed, Label};
 pub use ledger::{Copies, Done, Outcome};
 use ledger::{Ledger, RequestId};
-pub use loading::{Departed, Loader, Passage, Source};
-pub use masks::Masks;
-pub use moving::{Mover, Step};
+pub use loading::{Departed, Loader, MessageReader, Passage, Source};
+pub use outbox::Publishing;
+pub use queues::unless_refused;
+pub use sessions::Sessions;
+
 use outbox::Outbox;
-pub use polling::{PollTerms, Polled};
+pub use polling::{PollTerms, Polled, Poller};
 pub use single::Published;
 use transaction::Transaction;
 pub use unsettled::{DeliveryTag, Tags};
 
-pub use crate::engine::links::{Mailbox, REPLY_QUEUE};
+pub use crate::engine::{Mailbox, REPLY_QUEUE};
 use crate::session::auth::Access;
 use postern_memory::Share;
 use postern_queue::{Admission, ConsumerNumber, Parting, Settlement};
@@ -91,18 +96,18 @@ impl<T> Session<T> {
     pub fn new(client: Client, ack_timeout: Duration) -> Self {
         Self {
             ledger: Ledger::new(),
-            credit: client.node.memory.requests.share(),
-            outbox: Outbox::default(),
+            credit: client.sessions.memory.requests.share(),
+            outbox: Outbox::new(client.sessions.publishing.clone(), client.vhost.clone()),
             held: VecDeque::new(),
             transaction: None,
-            attachments: Attachments::new(client.node.clone()),
+            attachments: Attachments::new(&client.sessions.queues),
             consumers: Consumers::default(),
             fetcher: None,
             unread_fetch: None,
             ack_timeout,
             newest_subscription: None,
             admissions: None,
-            catalog_changes: client.node.cluster.changes(),
+            catalog_changes: client.sessions.cluster.changes(),
             client,
         }
     }
@@ -131,15 +136,20 @@ impl<T> Session<T> {
         self.unconfirmed() > 0
     }
 
-    /// Its consumers, and how many deliveries the client has yet to settle.
-    pub fn report_consumers(
+    pub fn report(
         &self,
+        number: u16,
+        confirms: bool,
         tag_of: impl Fn(ConsumerNumber) -> String,
-    ) -> (Vec<ConsumerReport>, usize) {
-        (
-            self.consumers.report(tag_of),
-            self.consumers.unsettled.count(),
-        )
+    ) -> ChannelReport {
+        ChannelReport {
+            number,
+            confirms,
+            is_transactional: self.uses_transactions(),
+            unacked: self.consumers.unsettled.count(),
+            unconfirmed: self.unconfirmed(),
+            consumers: self.consumers.report(tag_of),
+        }
     }
 
     /// Whether broadcasts wait here beyond their consumers' credit.
@@ -205,12 +215,8 @@ impl<T> Session<T> {
             );
         }
         loop {
-            self.outbox.advance(
-                context,
-                &self.client,
-                &mut self.attachments,
-                &mut self.ledger,
-            );
+            self.outbox
+                .advance(context, &mut self.attachments, &mut self.ledger);
             while let Some((request, queue, settlement)) = self
                 .held
                 .pop_front_if(|(request, ..)| !self.ledger.follows_open_publish(*request))
@@ -241,8 +247,8 @@ impl<T> Session<T> {
             if let (Some(published_at), Ok(_)) = (published_at, &outcome) {
                 let (now, latency) = timing.get_or_insert_with(|| {
                     (
-                        Timestamp::now(),
-                        self.client.node.metrics.confirm_latency.local(),
+                        self.client.sessions.clock.now(),
+                        self.client.sessions.metrics.confirm_latency.local(),
                     )
                 });
                 latency.observe(now.since(published_at).as_secs_f64());
@@ -265,7 +271,7 @@ impl<T> Session<T> {
         {
             return;
         }
-        let (now, is_leased) = (Instant::now(), self.client.node.cluster.holds_lease());
+        let (now, is_leased) = (Instant::now(), self.client.sessions.cluster.holds_lease());
         while let Some(mut notice) = self.poll_unread_fetch(context, loader).or_else(|| {
             self.consumers
                 .next_notice(context, loader, &mut self.attachments, now)

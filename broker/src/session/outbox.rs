@@ -13,16 +13,25 @@ use tokio::time::{Instant, sleep};
 
 use super::attachments::Attachments;
 use super::ledger::{Ledger, RequestId};
-use super::{Client, Copies, Done, SessionError};
-use crate::engine::links::ReplyAddress;
-use crate::server::node::Node;
+use super::{Copies, Done, SessionError};
+use crate::engine::{DirectReplies, Exchanges, ReplyAddress};
+use postern_cluster::Cluster;
 use postern_queue::{Arrival, Operation, Settlement, weight};
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
 use postern_store::HANDOFF_PATIENCE;
+use postern_store::Store;
 
 const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// What the outboxes of all sessions use.
+pub struct Publishing {
+    pub cluster: Cluster,
+    pub exchanges: Arc<Exchanges>,
+    pub replies: Arc<DirectReplies>,
+    pub store: Arc<Store>,
+}
 
 struct Routed {
     request: RequestId,
@@ -51,8 +60,9 @@ impl Routed {
     }
 }
 
-#[derive(Default)]
 pub struct Outbox {
+    publishing: Arc<Publishing>,
+    vhost: Arc<str>,
     /// The oldest publishes, while an exchange or the database has them.
     away: Option<LocalBoxFuture<'static, Vec<Routed>>>,
     routed: VecDeque<Routed>,
@@ -62,6 +72,17 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    pub fn new(publishing: Arc<Publishing>, vhost: Arc<str>) -> Self {
+        Self {
+            publishing,
+            vhost,
+            away: None,
+            routed: VecDeque::new(),
+            unrouted: VecDeque::new(),
+            settlements: Vec::new(),
+        }
+    }
+
     pub fn push(&mut self, request: RequestId, message: Message) {
         self.unrouted.push_back((request, message));
     }
@@ -69,7 +90,7 @@ impl Outbox {
     /// Writes all of it as handoff rows in one statement. Nothing else may be on its way.
     pub fn push_transaction(
         &mut self,
-        client: &Client,
+
         publishes: Vec<(RequestId, Message)>,
         request: RequestId,
         settlements: BTreeMap<QueueId, Vec<Settlement>>,
@@ -78,7 +99,7 @@ impl Outbox {
         let needs_rows = publishes.len() + settlements.values().map(Vec::len).sum::<usize>() > 1;
         let mut handoffs = Vec::new();
         for (queue, settlements) in settlements {
-            let handoff = needs_rows.then(|| client.node.store.next_handoff_id());
+            let handoff = needs_rows.then(|| self.publishing.store.next_handoff_id());
             let contents = || HandoffContents::Settlements(Settlement::encode_all(&settlements));
             handoffs.extend(handoff.map(|id| Handoff {
                 id,
@@ -97,14 +118,14 @@ impl Outbox {
         if !needs_rows {
             return self.unrouted.extend(publishes);
         }
-        let (node, vhost) = (client.node.clone(), client.vhost.clone());
+        let (publishing, vhost) = (self.publishing.clone(), self.vhost.clone());
         let writing = async move {
-            let mut routed = route(node.clone(), vhost, publishes).await;
+            let mut routed = route(publishing.clone(), vhost, publishes).await;
             // An exchange that was deleted during the transaction routes nowhere, so that the rest can commit.
             routed
                 .iter_mut()
                 .for_each(|routed| _ = routed.queues.get_or_insert_default());
-            hand_off(node, routed, handoffs).await
+            hand_off(publishing, routed, handoffs).await
         };
         self.away = Some(writing.boxed_local());
     }
@@ -112,7 +133,7 @@ impl Outbox {
     pub fn advance<T>(
         &mut self,
         context: &mut Context<'_>,
-        client: &Client,
+
         attachments: &mut Attachments,
         ledger: &mut Ledger<T>,
     ) {
@@ -130,12 +151,12 @@ impl Outbox {
             self.settlements
                 .drain(..)
                 .for_each(|(queue, request, call)| attachments.call(queue, call, Some(request)));
-            self.release(client, attachments, ledger);
+            self.release(attachments, ledger);
             self.away = Some(match self.routed.front() {
                 // A row may be fetched by its owner, and would then overtake a publish that has no row.
                 Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
                     hand_off(
-                        client.node.clone(),
+                        self.publishing.clone(),
                         self.take_through_last_fan_out(),
                         Vec::new(),
                     )
@@ -146,24 +167,19 @@ impl Outbox {
                         .unrouted
                         .drain(..self.unrouted.len().min(MAX_ROUTING_BATCH))
                         .collect();
-                    route(client.node.clone(), client.vhost.clone(), batch).boxed_local()
+                    route(self.publishing.clone(), self.vhost.clone(), batch).boxed_local()
                 }
                 _ => return,
             });
         }
     }
 
-    fn release<T>(
-        &mut self,
-        client: &Client,
-        attachments: &mut Attachments,
-        ledger: &mut Ledger<T>,
-    ) {
+    fn release<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
         while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
             // An owner that has fetched the row remembers that, but its successor does not.
             if next
                 .handed_off_at
-                .is_some_and(|time| may_have_been_fetched(&client.node, time))
+                .is_some_and(|time| may_have_been_fetched(&self.publishing, time))
             {
                 next.message = next.message.as_second_copy();
             }
@@ -174,7 +190,9 @@ impl Outbox {
                 }
                 Some(queues) => {
                     if !std::mem::replace(&mut next.has_begun, true) {
-                        let replies = send_direct_reply(client, &next.message).into();
+                        let replies =
+                            send_direct_reply(&self.publishing.replies, &self.vhost, &next.message)
+                                .into();
                         ledger.split(next.request, queues.len() + 1);
                         let copies = Copies {
                             queues: replies,
@@ -220,20 +238,25 @@ impl Outbox {
     }
 }
 
-fn may_have_been_fetched(node: &Node, handed_off_at: Instant) -> bool {
-    handed_off_at.elapsed() >= HANDOFF_PATIENCE || !node.cluster.has_been_up_since(handed_off_at)
+fn may_have_been_fetched(publishing: &Publishing, handed_off_at: Instant) -> bool {
+    handed_off_at.elapsed() >= HANDOFF_PATIENCE
+        || !publishing.cluster.has_been_up_since(handed_off_at)
 }
 
 /// Returns whether the message is one.
-fn send_direct_reply(client: &Client, message: &Message) -> bool {
-    let address = ReplyAddress::parse(&client.vhost, message.routing_key())
-        .filter(|_| message.exchange().is_empty());
+fn send_direct_reply(replies: &DirectReplies, vhost: &str, message: &Message) -> bool {
+    let address =
+        ReplyAddress::parse(vhost, message.routing_key()).filter(|_| message.exchange().is_empty());
     address
-        .map(|address| address.send(&client.node, message.clone()))
+        .map(|address| replies.send(address, message.clone()))
         .is_some()
 }
 
-async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(RequestId, Message)>) -> Vec<Routed> {
+async fn route(
+    publishing: Arc<Publishing>,
+    vhost: Arc<str>,
+    batch: Vec<(RequestId, Message)>,
+) -> Vec<Routed> {
     let mut by_exchange = BTreeMap::<&str, Vec<usize>>::new();
     for (index, (_, message)) in batch.iter().enumerate() {
         by_exchange
@@ -244,10 +267,7 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(RequestId, Message)
     let mut destinations = vec![None; batch.len()];
     for (exchange, indexes) in by_exchange {
         let messages = indexes.iter().map(|index| &batch[*index].1);
-        let found = node
-            .exchanges
-            .route(&node, &vhost, exchange, messages)
-            .await;
+        let found = publishing.exchanges.route(&vhost, exchange, messages).await;
         for (index, queues) in indexes.iter().zip(found.into_iter().flatten()) {
             destinations[*index] = Some(queues);
         }
@@ -265,13 +285,13 @@ async fn route(node: Arc<Node>, vhost: Arc<str>, batch: Vec<(RequestId, Message)
 }
 
 async fn hand_off(
-    node: Arc<Node>,
+    publishing: Arc<Publishing>,
     mut batch: Vec<Routed>,
     mut handoffs: Vec<Handoff>,
 ) -> Vec<Routed> {
     for routed in &mut batch {
         if let Some(queues) = routed.queues.clone().filter(|_| routed.is_stored()) {
-            let id = *routed.handoff.insert(node.store.next_handoff_id());
+            let id = *routed.handoff.insert(publishing.store.next_handoff_id());
             routed.handed_off_at = Some(Instant::now());
             handoffs.push(Handoff {
                 id,
@@ -280,7 +300,7 @@ async fn hand_off(
             });
         }
     }
-    while let Err(error) = node.store.hand_off(handoffs.clone()).await {
+    while let Err(error) = publishing.store.hand_off(handoffs.clone()).await {
         tracing::debug!(%error, "cannot write a handoff yet");
         sleep(HANDOFF_RETRY_PAUSE).await;
     }

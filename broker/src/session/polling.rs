@@ -4,22 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Queue;
-use postern_protocol::http::Returned;
+
 use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
+use super::QueueAccess;
+use super::SessionError;
 use super::attachments::{Attachments, Report, until};
-use super::loading::{Source, load_all};
+use super::loading::{MessageReader, Source};
 use super::queues::unless_refused;
-use super::{Browser, Client, SessionError};
-use crate::server::node::Node;
-use crate::session::auth::Access;
+
+use postern_cluster::Cluster;
 use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
 use postern_queue::Payload;
 use postern_queue::{
     Answer, Delivery, DeliveryKind, Operation, Parting, Poll, Settlement, Verdict,
     VisibilityAction, VisibilityRequest, held_bytes,
 };
+use postern_store::Store;
+use prometheus::IntCounter;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy)]
 pub struct PollTerms {
@@ -30,9 +34,21 @@ pub struct PollTerms {
     pub patience: Duration,
 }
 
+pub struct Poller {
+    pub cluster: Cluster,
+    pub queues: QueueAccess,
+    pub reader: Arc<MessageReader>,
+    pub store: Arc<Store>,
+    pub dropped_broadcasts: IntCounter,
+    /// Unless the poll or the queue has its own.
+    pub default_visibility: Duration,
+    /// Ends the polls that wait.
+    pub stopping: CancellationToken,
+}
+
 /// What a poll has taken. It all goes back if this is dropped.
 pub struct Polled {
-    node: Arc<Node>,
+    poller: Arc<Poller>,
     deliveries: Vec<Delivery>,
     /// Accounts for the deliveries' memory.
     share: Share,
@@ -60,7 +76,7 @@ impl Polled {
             .iter()
             .filter(|delivery| delivery.message.whole().is_none());
         let bytes = outlines.map(|delivery| delivery.message.size()).sum();
-        let (messages, memory) = load_all(&self.node, &sources, bytes).await;
+        let (messages, memory) = self.poller.reader.load_all(&sources, bytes).await;
         let found = self.deliveries.iter().zip(messages);
         (
             found
@@ -78,8 +94,8 @@ impl Polled {
                 Payload::Whole(message)
                     if is_large(message) && delivery.kind == DeliveryKind::Broadcast =>
                 {
-                    let Some(kept) = self.node.memory.unstored.keep(message) else {
-                        self.node.metrics.dropped_broadcasts.inc();
+                    let Some(kept) = self.poller.queues.memory.unstored.keep(message) else {
+                        self.poller.dropped_broadcasts.inc();
                         continue;
                     };
                     *message = kept;
@@ -163,9 +179,14 @@ impl Polled {
     }
 }
 
-impl Browser {
-    pub async fn poll(&self, terms: PollTerms) -> Result<Polled, SessionError> {
-        let (queue, mut share) = (self.queue.clone(), self.node.memory.polls.share());
+impl Poller {
+    /// The caller has checked the permission.
+    pub async fn poll(
+        self: &Arc<Self>,
+        queue: Arc<Queue>,
+        terms: PollTerms,
+    ) -> Result<Polled, SessionError> {
+        let mut share = self.queues.memory.polls.share();
         let PollTerms {
             limit,
             visibility,
@@ -175,20 +196,20 @@ impl Browser {
         let poll = Poll {
             limit,
             max_bytes: share.held() as u32,
-            visibility: self.visibility(visibility),
+            visibility: self.visibility(&queue, visibility),
             patience,
             is_resumed: false,
         };
         let mut polled = Polled {
-            node: self.node.clone(),
+            poller: self.clone(),
             deliveries: Vec::new(),
             share,
             queue,
-            attachments: Attachments::new(self.node.clone()),
+            attachments: Attachments::new(&self.queues),
         };
         let mut deliveries = tokio::select! {
             deliveries = polled.wait(poll) => deliveries?,
-            () = self.node.stopping() => Vec::new(),
+            () = self.stopping.cancelled() => Vec::new(),
         };
         // Broadcasts pass a full prefetch.
         deliveries.truncate(limit as usize);
@@ -197,124 +218,28 @@ impl Browser {
     }
 
     /// The search is made here, so that it does not hold up the queue's other work.
-    async fn on_visibility(
+    pub(super) async fn on_visibility(
         &self,
+        queue: &Queue,
         id: MessageId,
         act: VisibilityAction,
     ) -> Result<bool, SessionError> {
-        let ask = |found| {
-            self.ask(Operation::OnVisibility(VisibilityRequest {
-                id,
-                act,
-                found,
-            }))
+        let ask = async |found| {
+            let operation = Operation::OnVisibility(VisibilityRequest { id, act, found });
+            unless_refused(queue, self.queues.ask(queue.id, operation).await)
         };
         let mut answer = ask(None).await?;
         if let Answer::Search(spans) = &answer
             && !spans.is_empty()
-            && let Some(seq) = self.node.store.find_by_id(self.queue.id, spans, id).await?
+            && let Some(seq) = self.store.find_by_id(queue.id, spans, id).await?
         {
             answer = ask(Some(seq)).await?;
         }
         Ok(matches!(answer, Answer::Found(true)))
     }
 
-    fn visibility(&self, asked: Option<Duration>) -> Duration {
-        let own = || {
-            self.node
-                .cluster
-                .catalog()
-                .arguments_of(&self.queue)
-                .consumer_timeout
-        };
-        asked
-            .or_else(own)
-            .unwrap_or(self.node.settings.http_ack_timeout)
-    }
-}
-
-impl Client {
-    pub async fn poll(&mut self, name: &str, terms: PollTerms) -> Result<Polled, SessionError> {
-        let polled = self.leasing_queue(name)?.poll(terms).await?;
-        // The permission, or the key, may have gone during the wait.
-        self.check(Access::Read, name).map(|()| polled)
-    }
-
-    /// These three return whether the queue has the message.
-    pub async fn ack(&mut self, name: &str, id: MessageId) -> Result<bool, SessionError> {
-        self.leasing_queue(name)?
-            .on_visibility(id, VisibilityAction::Ack)
-            .await
-    }
-
-    /// `failures` are those before the delivery, if the client knows them.
-    pub async fn nack(
-        &mut self,
-        name: &str,
-        id: MessageId,
-        delay: Option<Duration>,
-        failures: Option<u32>,
-    ) -> Result<bool, SessionError> {
-        self.leasing_queue(name)?
-            .on_visibility(
-                id,
-                VisibilityAction::Nack {
-                    delay,
-                    failures,
-                    key: None,
-                },
-            )
-            .await
-    }
-
-    pub async fn extend(
-        &mut self,
-        name: &str,
-        id: MessageId,
-        visibility: Option<Duration>,
-    ) -> Result<bool, SessionError> {
-        let queue = self.leasing_queue(name)?;
-        queue
-            .on_visibility(id, VisibilityAction::Extend(queue.visibility(visibility)))
-            .await
-    }
-
-    /// A nack if the message is still there. Otherwise it is stored again, which is as good as a publish.
-    pub async fn requeue(&mut self, name: &str, returned: Returned) -> Result<(), SessionError> {
-        let (
-            queue,
-            Returned {
-                message,
-                failures,
-                expires_at,
-            },
-        ) = (self.leasing_queue(name)?, returned);
-        let key = message.handling().key.map(|key| key.digest);
-        if !queue
-            .on_visibility(
-                message.id(),
-                VisibilityAction::Nack {
-                    delay: None,
-                    failures: Some(failures),
-                    key,
-                },
-            )
-            .await?
-        {
-            self.check_publish("")?;
-            self.message_limits().check(&message)?;
-            queue
-                .ask(Operation::Restore {
-                    message,
-                    failures,
-                    expires_at,
-                })
-                .await?;
-        }
-        Ok(())
-    }
-
-    fn leasing_queue(&mut self, name: &str) -> Result<Browser, SessionError> {
-        self.browser(name)?.unless_stream("polling")
+    pub(super) fn visibility(&self, queue: &Queue, asked: Option<Duration>) -> Duration {
+        let own = || self.cluster.catalog().arguments_of(queue).consumer_timeout;
+        asked.or_else(own).unwrap_or(self.default_visibility)
     }
 }

@@ -10,9 +10,8 @@ use postern_cluster::ProposeError;
 use postern_protocol::{Dialect, QueueArguments, QueueOptions, check_unreserved};
 use tokio::time::timeout;
 
-use super::attachments::Attachments;
 use super::{Client, SessionError};
-use crate::engine::links::ReplyAddress;
+use crate::engine::ReplyAddress;
 use crate::session::auth::Access;
 use postern_queue::{Answer, Counts, Objection, Operation};
 
@@ -35,7 +34,12 @@ impl Client {
     }
 
     pub(super) fn open_queue(&self, name: &str) -> Result<Arc<Queue>, SessionError> {
-        match self.node.cluster.catalog().queue_named(&self.vhost, name) {
+        match self
+            .sessions
+            .cluster
+            .catalog()
+            .queue_named(&self.vhost, name)
+        {
             Some(placed) if placed.queue.is_open_to(self.connection) => Ok(placed.queue.clone()),
             Some(_) => Err(SessionError::Exclusive(name.to_owned())),
             None => Err(SessionError::NoQueue(name.to_owned())),
@@ -79,7 +83,7 @@ impl Client {
             connection,
         };
         let outcome = self
-            .node
+            .sessions
             .cluster
             .propose(Command::DeclareQueue(declaration))
             .await?;
@@ -88,7 +92,7 @@ impl Client {
             matches!(outcome, Outcome::Created(_)),
         );
         let stored = self
-            .node
+            .sessions
             .cluster
             .catalog()
             .queue(id)
@@ -114,7 +118,7 @@ impl Client {
         options: &QueueOptions,
     ) -> Result<bool, SessionError> {
         self.rights()?;
-        if self.node.cluster.has_settled_queue(&self.vhost, name) {
+        if self.sessions.cluster.has_settled_queue(&self.vhost, name) {
             return Ok(false);
         }
         let declared = match self.open_queue(name) {
@@ -140,13 +144,13 @@ impl Client {
             queue: self.open_queue(group)?.id,
             topic: topic.to_owned(),
         };
-        Ok(self.node.cluster.propose(command).await.map(drop)?)
+        Ok(self.sessions.cluster.propose(command).await.map(drop)?)
     }
 
     pub fn groups_of(&mut self, topic: &str) -> Result<Vec<String>, SessionError> {
         self.rights()?;
         Ok(self
-            .node
+            .sessions
             .cluster
             .catalog()
             .groups_of(&self.vhost, topic)
@@ -156,11 +160,11 @@ impl Client {
     }
 
     pub(super) fn arguments_of(&self, queue: &Queue) -> QueueArguments {
-        self.node.cluster.catalog().arguments_of(queue)
+        self.sessions.cluster.catalog().arguments_of(queue)
     }
 
     async fn until_not_held_by_another(&self, name: &str) {
-        let mut changes = self.node.cluster.changes();
+        let mut changes = self.sessions.cluster.changes();
         while matches!(self.open_queue(name), Err(SessionError::Exclusive(_)))
             && changes.changed().await.is_ok()
         {}
@@ -170,7 +174,7 @@ impl Client {
     pub async fn count_queue(&mut self, name: &str) -> Result<Counts, SessionError> {
         self.rights()?;
         if let Some(address) = ReplyAddress::parse(&self.vhost, name)
-            && address.has_listener(&self.node).await
+            && self.sessions.publishing.replies.has_listener(address).await
         {
             return Ok(Counts {
                 messages: 0,
@@ -204,8 +208,7 @@ impl Client {
     ) -> Result<u64, SessionError> {
         let queue = self.queue(Access::Configure, name)?;
         loop {
-            let answer = Attachments::ask(
-                self.node.clone(),
+            let answer = self.sessions.queues.ask(
                 queue.id,
                 Operation::Delete {
                     if_unused,
@@ -222,7 +225,7 @@ impl Client {
                 command,
             })
             .await?;
-            if self.node.cluster.owner_of(queue.id).is_none() {
+            if self.sessions.cluster.owner_of(queue.id).is_none() {
                 return Ok(messages);
             }
         }
@@ -231,7 +234,7 @@ impl Client {
     /// The node does this soon after any connection has ended.
     pub async fn delete_exclusive_queues(&self) {
         let own: Vec<_> = {
-            let catalog = self.node.cluster.catalog();
+            let catalog = self.sessions.cluster.catalog();
             let own = catalog
                 .queues()
                 .filter(|placed| placed.queue.connection == Some(self.connection));
@@ -245,10 +248,7 @@ impl Client {
     }
 
     async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
-        match unless_refused(
-            queue,
-            Attachments::ask(self.node.clone(), queue.id, operation).await,
-        )? {
+        match unless_refused(queue, self.sessions.queues.ask(queue.id, operation).await)? {
             Answer::Counts(counts) => Ok(counts),
             _ => Ok(Counts::default()),
         }
@@ -256,7 +256,7 @@ impl Client {
 
     pub(super) fn objection(&self, queue: QueueId, objection: Objection) -> SessionError {
         let name = self
-            .node
+            .sessions
             .cluster
             .catalog()
             .queue(queue)
@@ -269,10 +269,7 @@ impl Client {
 }
 
 /// `None` stands for a queue that was deleted before it answered.
-pub(super) fn unless_refused(
-    queue: &Queue,
-    answer: Option<Answer>,
-) -> Result<Answer, SessionError> {
+pub fn unless_refused(queue: &Queue, answer: Option<Answer>) -> Result<Answer, SessionError> {
     match answer {
         Some(Answer::Objection(objection)) => Err(SessionError::Queue {
             name: queue.name.clone(),

@@ -17,7 +17,8 @@ impl<T> Session<T> {
                 for delivery in deliveries {
                     self.consumers.arrive(
                         Arrived::new(queue, by, delivery),
-                        &self.client.node,
+                        &self.client.sessions.memory,
+                        &self.client.sessions.metrics.dropped_broadcasts,
                         &mut self.attachments,
                     );
                 }
@@ -49,7 +50,7 @@ impl<T> Session<T> {
                 let full = admissions
                     .contains(&Admission::Refused)
                     .then(|| self.client.objection(queue, Objection::Full));
-                self.report(&call, |index, outcome| {
+                self.conclude(&call, |index, outcome| {
                     match (admissions.get(index), &full, outcome) {
                         (Some(Admission::Refused), Some(full), outcome) => {
                             *outcome = Err(full.clone())
@@ -72,9 +73,9 @@ impl<T> Session<T> {
                 {
                     self.attachments.resume_from(queue, consumer, start);
                 }
-                self.report(&call, |_, _| {});
+                self.conclude(&call, |_, _| {});
             }
-            Answer::Settled(fates) => self.report(&call, |index, outcome| {
+            Answer::Settled(fates) => self.conclude(&call, |index, outcome| {
                 *outcome = Ok(Done::Settled(
                     fates.get(index).copied().unwrap_or(Fate::Removed),
                 ))
@@ -92,7 +93,7 @@ impl<T> Session<T> {
             Answer::Fetched {
                 delivery: None,
                 left,
-            } => self.report(&call, |_, outcome| {
+            } => self.conclude(&call, |_, outcome| {
                 *outcome = Ok(Done::Fetched { handed: None, left })
             }),
             Answer::Objection(objection) => {
@@ -105,15 +106,15 @@ impl<T> Session<T> {
                     );
                 }
                 let error = self.client.objection(queue, objection);
-                self.report(&call, |_, outcome| *outcome = Err(error.clone()));
+                self.conclude(&call, |_, outcome| *outcome = Err(error.clone()));
             }
-            _ => self.report(&call, |_, _| {}),
+            _ => self.conclude(&call, |_, _| {}),
         }
     }
 
     /// For a call whose queue was deleted first.
     fn abandon(&mut self, call: &Call) {
-        self.report(call, |_, outcome| match call.operation {
+        self.conclude(call, |_, outcome| match call.operation {
             Operation::Settle { .. } => *outcome = Ok(Done::Settled(Fate::Removed)),
             Operation::Fetch => {
                 *outcome = Ok(Done::Fetched {
@@ -126,7 +127,7 @@ impl<T> Session<T> {
     }
 
     /// `update` gets the position of each item of the call that a client waits for.
-    pub(super) fn report(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
+    pub(super) fn conclude(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
         for (index, request) in call.requests.iter().enumerate() {
             if let Some(request) = request {
                 self.ledger

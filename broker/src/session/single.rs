@@ -50,7 +50,7 @@ impl Client {
             | None => {}
             Some(Err(error)) => return Err(error),
         }
-        let (mut published, catalog) = (Published::default(), self.node.cluster.catalog());
+        let (mut published, catalog) = (Published::default(), self.sessions.cluster.catalog());
         for (queue, admission) in session.admissions.iter().flatten() {
             let names = match admission {
                 Admission::Taken => &mut published.stored_in,

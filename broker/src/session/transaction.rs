@@ -89,8 +89,7 @@ impl<T> Session<T> {
         }
         let request = self.open(token);
         self.ledger.split(request, by_queue.len());
-        self.outbox
-            .push_transaction(&self.client, publishes, request, by_queue);
+        self.outbox.push_transaction(publishes, request, by_queue);
         Ok(())
     }
 

@@ -59,6 +59,7 @@ impl JsonProperties {
     pub fn message(
         &self,
         id: MessageId,
+        now: Timestamp,
         exchange: &str,
         routing_key: &str,
         body: &[u8],
@@ -82,7 +83,7 @@ impl JsonProperties {
             body,
         };
         published
-            .into_message(id, Timestamp::now())
+            .into_message(id, now)
             .map_err(|failure| Unreadable(failure.to_string()))
     }
 }

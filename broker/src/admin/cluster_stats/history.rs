@@ -7,23 +7,20 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use postern_catalog::QueueId;
-use postern_protocol::Timestamp;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::{Question, ask_all};
-use crate::engine::queue::QueueStats;
-use crate::server::node::Node;
+use crate::engine::QueueStats;
+use crate::engine::Queues;
 use postern_queue::{Levels, Totals};
+use postern_seams::Clock;
 
 const STEP_MILLIS: u64 = 5000;
 /// Ten minutes, and an hour.
 const QUEUE_STEPS: u64 = 120;
 const CLUSTER_STEPS: usize = 720;
-/// By then every node has taken its own samples.
-const GATHERING_DELAY: Duration = Duration::from_millis(500);
-
 /// Publishes, deliveries, acks and redeliveries.
 type Counts = [u64; 4];
 
@@ -87,31 +84,39 @@ struct Past {
     time: u64,
 }
 
-#[derive(Default)]
-pub struct History(Mutex<Past>);
+pub struct History {
+    queues: Arc<Queues>,
+    clock: Clock,
+    past: Mutex<Past>,
+}
 
 impl History {
-    pub async fn sample_for_ever(&self, node: &Arc<Node>) {
-        loop {
-            let now = Timestamp::now().0 / 1000;
-            let time = (now / STEP_MILLIS + 1) * STEP_MILLIS;
-            sleep(Duration::from_millis(time - now)).await;
-            self.0.lock().sample(time, served_queues(node));
-            sleep(GATHERING_DELAY).await;
-            let total = ask_all(node, Question::Summary)
-                .await
-                .into_iter()
-                .map(|report| report.summary.figures)
-                .sum();
-            let cluster = &mut self.0.lock().cluster;
-            cluster.push_back(Sample::of(time, total));
-            cluster.drain(..cluster.len().saturating_sub(CLUSTER_STEPS));
+    pub fn new(queues: Arc<Queues>, clock: Clock) -> Self {
+        Self {
+            queues,
+            clock,
+            past: Mutex::default(),
         }
     }
 
+    /// Waits for the next step, which all nodes take at the same time, and returns that time.
+    pub(super) async fn sample_queues(&self) -> u64 {
+        let now = self.clock.now().0 / 1000;
+        let time = (now / STEP_MILLIS + 1) * STEP_MILLIS;
+        sleep(Duration::from_millis(time - now)).await;
+        self.past.lock().sample(time, served_queues(&self.queues));
+        time
+    }
+
+    pub(super) fn add_cluster_sample(&self, time: u64, total: Figures) {
+        let cluster = &mut self.past.lock().cluster;
+        cluster.push_back(Sample::of(time, total));
+        cluster.drain(..cluster.len().saturating_sub(CLUSTER_STEPS));
+    }
+
     /// Of each queue that this node serves, and of them all.
-    pub(super) fn figures(&self, node: &Node) -> (Vec<(QueueId, Figures)>, Figures) {
-        let (mut queues, past) = (served_queues(node), self.0.lock());
+    pub(super) fn figures(&self) -> (Vec<(QueueId, Figures)>, Figures) {
+        let (mut queues, past) = (served_queues(&self.queues), self.past.lock());
         for (id, figures) in &mut queues {
             figures.rates = past
                 .queues
@@ -124,8 +129,8 @@ impl History {
     }
 
     pub fn of_cluster(&self, span: Duration) -> Vec<Sample> {
-        let start = Timestamp::now().minus(span).0 / 1000;
-        self.0
+        let start = self.clock.now().minus(span).0 / 1000;
+        self.past
             .lock()
             .cluster
             .iter()
@@ -135,7 +140,7 @@ impl History {
     }
 
     pub(super) fn of_queue(&self, id: QueueId) -> Vec<Sample> {
-        let past = self.0.lock();
+        let past = self.past.lock();
         let Some(Track { samples, .. }) = past.queues.get(&id) else {
             return Vec::new();
         };
@@ -193,9 +198,8 @@ impl Past {
 }
 
 /// Without their rates.
-fn served_queues(node: &Node) -> Vec<(QueueId, Figures)> {
-    let served = node
-        .queues
+fn served_queues(queues: &Queues) -> Vec<(QueueId, Figures)> {
+    let served = queues
         .stats()
         .into_iter()
         .filter(|(_, stats)| stats.is_serving);

@@ -1,6 +1,8 @@
 //! The exchange actors on this node.
 
+use crate::engine::Arbiters;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr};
@@ -11,39 +13,49 @@ use postern_protocol::Message;
 use tokio::time::sleep;
 
 use super::actor::{ExchangeActor, Name, Route};
-use crate::server::node::Node;
 use postern_routing::{Destinations, route_by_queue_name};
 
 const PRUNE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Every node routes for itself, with an actor per exchange that its clients have used.
-#[derive(Default)]
-pub struct Exchanges(Mutex<HashMap<Id, (Name, Addr<ExchangeActor>)>>);
+pub struct Exchanges {
+    cluster: Cluster,
+    arbiters: Arc<Arbiters>,
+    actors: Mutex<HashMap<Id, (Name, Addr<ExchangeActor>)>>,
+}
 
 impl Exchanges {
+    pub fn new(cluster: Cluster, arbiters: Arc<Arbiters>) -> Self {
+        Self {
+            cluster,
+            arbiters,
+            actors: Mutex::default(),
+        }
+    }
+
     /// One list of destinations per message, or `None` if there is no such exchange.
     pub async fn route(
         &self,
-        node: &Node,
+
         vhost: &str,
         exchange: &str,
         messages: impl Iterator<Item = &Message>,
     ) -> Option<Vec<Destinations>> {
         if exchange.is_empty() {
             return Some(route_by_queue_name(
-                &node.cluster.catalog(),
+                &self.cluster.catalog(),
                 vhost,
                 messages,
             ));
         }
-        let id = node
+        let id = self
             .cluster
             .catalog()
             .exchange(vhost, exchange)?
             .exchange
             .id;
         let running = self
-            .0
+            .actors
             .lock()
             .get(&id)
             .map(|(_, actor)| actor.clone())
@@ -53,22 +65,22 @@ impl Exchanges {
                 vhost: vhost.to_owned(),
                 exchange: exchange.to_owned(),
             };
-            let (cluster, own_name) = (node.cluster.clone(), name.clone());
+            let (cluster, own_name) = (self.cluster.clone(), name.clone());
             let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
-            let actor = ExchangeActor::start_in_arbiter(&node.arbiters.next(), start);
-            self.0.lock().insert(id, (name, actor.clone()));
+            let actor = ExchangeActor::start_in_arbiter(&self.arbiters.next(), start);
+            self.actors.lock().insert(id, (name, actor.clone()));
             actor
         });
         actor.send(Route(messages.cloned().collect())).await.ok()?
     }
 
     /// Lets the actors of deleted exchanges stop.
-    pub async fn prune(&self, cluster: &Cluster) {
-        let mut changes = cluster.changes();
+    pub async fn prune(&self) {
+        let mut changes = self.cluster.changes();
         while changes.changed().await.is_ok() {
             sleep(PRUNE_PAUSE).await;
-            let catalog = cluster.catalog();
-            self.0.lock().retain(|id, (name, _)| {
+            let catalog = self.cluster.catalog();
+            self.actors.lock().retain(|id, (name, _)| {
                 catalog
                     .exchange(&name.vhost, &name.exchange)
                     .is_some_and(|bound| bound.exchange.id == *id)

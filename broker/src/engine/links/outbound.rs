@@ -9,15 +9,20 @@ use postern_cluster::Cluster;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Frame;
-use super::replies::ReplyQuota;
+use super::{Question, ReplyQuota};
 use crate::engine::queue::ReplyTo;
-use crate::server::node::Node;
+use crate::engine::{Arbiters, UniqueNumbers};
+use bytes::Bytes;
 use postern_queue::{AttachmentId, QueueEvent, Reply};
 
-#[derive(Default)]
-pub struct Links(Mutex<HashMap<NodeId, Arc<OutboundLink>>>);
+pub struct Links {
+    cluster: Cluster,
+    arbiters: Arc<Arbiters>,
+    numbers: Arc<UniqueNumbers>,
+    by_peer: Mutex<HashMap<NodeId, Arc<OutboundLink>>>,
+}
 
-pub(super) struct OutboundLink {
+pub struct OutboundLink {
     /// Bounded by the credit of the sessions that use it.
     frames: UnboundedSender<Frame>,
     pub reply_quota: ReplyQuota,
@@ -26,8 +31,45 @@ pub(super) struct OutboundLink {
 }
 
 impl Links {
-    pub(super) fn to(&self, node: &Node, peer: NodeId) -> Arc<OutboundLink> {
-        let mut links = self.0.lock();
+    pub fn new(cluster: Cluster, arbiters: Arc<Arbiters>, numbers: Arc<UniqueNumbers>) -> Self {
+        Self {
+            cluster,
+            arbiters,
+            numbers,
+            by_peer: Mutex::default(),
+        }
+    }
+
+    /// The peer's report, still encoded.
+    pub async fn inquire(&self, peer: NodeId, question: Question) -> Option<Bytes> {
+        match self
+            .ask_node(peer, |id| Frame::Inquire(question, id))
+            .await?
+        {
+            Reply::Report(encoded) => Some(encoded),
+            _ => None,
+        }
+    }
+
+    /// The first reply to a frame that no queue answers. `None` if the peer is not up.
+    pub async fn ask_node(
+        &self,
+        peer: NodeId,
+        frame: impl FnOnce(AttachmentId) -> Frame,
+    ) -> Option<Reply> {
+        if !self.cluster.catalog().is_up(peer) {
+            return None;
+        }
+        let id = AttachmentId(self.numbers.next());
+        let (sender, mut replies) = unbounded_channel();
+        let reply_to = ReplyTo::new(id, move |event| _ = sender.send(event.reply));
+        self.to(peer).ask(reply_to, frame(id));
+        replies.recv().await
+    }
+
+    /// Opens the link if there is none, or if it has ended.
+    pub fn to(&self, peer: NodeId) -> Arc<OutboundLink> {
+        let mut links = self.by_peer.lock();
         if let Some(link) = links
             .get(&peer)
             .filter(|link| link.sessions.lock().is_some())
@@ -41,9 +83,9 @@ impl Links {
             sessions: Mutex::new(Some(HashMap::new())),
         });
         links.insert(peer, link.clone());
-        node.arbiters
+        self.arbiters
             .next()
-            .spawn(Carrier(link.clone()).run(node.cluster.clone(), peer, outgoing));
+            .spawn(Carrier(link.clone()).run(self.cluster.clone(), peer, outgoing));
         link
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! It never repairs its memory. After a failed commit it stops, and the registry starts another from the rows.
 
+use super::QueueResources;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use parking_lot::Mutex;
@@ -16,7 +18,6 @@ use super::loading::Loading;
 use super::registry::Registration;
 use super::running::Running;
 use super::{QueueStats, ReplyTo, ToQueue};
-use crate::server::node::Node;
 use postern_queue::QueueState;
 use postern_queue::rules::Setup;
 use postern_queue::{AttachmentId, Operation, Reply};
@@ -26,7 +27,7 @@ use postern_store::{Fence, StoreError};
 const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
 
 pub struct QueueActor {
-    pub(super) node: Arc<Node>,
+    pub(super) resources: Arc<QueueResources>,
     pub(super) queue: Arc<Queue>,
     pub(super) epoch: Id,
     pub(super) stats: Arc<Mutex<QueueStats>>,
@@ -44,7 +45,7 @@ struct Flush;
 
 impl QueueActor {
     pub(super) fn new(
-        node: Arc<Node>,
+        resources: Arc<QueueResources>,
         queue: Arc<Queue>,
         epoch: Id,
         stats: Arc<Mutex<QueueStats>>,
@@ -52,7 +53,7 @@ impl QueueActor {
     ) -> Self {
         let (attachments, running, lifetime, is_flush_scheduled) = Default::default();
         Self {
-            node,
+            resources,
             queue,
             epoch,
             stats,
@@ -72,8 +73,8 @@ impl QueueActor {
     }
 
     pub(super) fn give_up(&mut self, error: &StoreError, context: &mut Context<Self>) {
-        if self.node.cluster.owns(self.queue.id, self.epoch) {
-            self.node.metrics.queue_reloads.inc();
+        if self.resources.cluster.owns(self.queue.id, self.epoch) {
+            self.resources.metrics.queue_reloads.inc();
             tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
         }
         self.stats.lock().memo.note_failure(
@@ -86,7 +87,7 @@ impl QueueActor {
     }
 
     fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
-        let (catalog, had_owner) = (self.node.cluster.catalog(), !fence.is_first());
+        let (catalog, had_owner) = (self.resources.cluster.catalog(), !fence.is_first());
         let (arguments, policy_revision) =
             (catalog.arguments_of(&self.queue), catalog.policy_revision());
         drop(catalog);
@@ -103,7 +104,7 @@ impl QueueActor {
             &state,
             setup,
             policy_revision,
-            self.node.memory.caches.share(),
+            self.resources.memory.caches.share(),
         ));
         self.attachments
             .values()
@@ -129,7 +130,7 @@ impl Actor for QueueActor {
         let mut stats = self.stats.lock();
         stats.memo.unserved_since.get_or_insert_with(Instant::now);
         let loading = Loading {
-            node: self.node.clone(),
+            resources: self.resources.clone(),
             queue: self.queue.clone(),
             epoch: self.epoch,
             must_recount: stats.memo.must_recount,

@@ -9,7 +9,7 @@ use actix::{ActorContext, AsyncContext, Context};
 use super::QueueActor;
 use super::running::{AckWait, Answers, Phase, Running};
 use super::sweep::SweepMemory;
-use crate::engine::links::request_sweeps;
+
 use postern_queue::Changes;
 use postern_queue::rules::Commit;
 use postern_queue::{Reply, Totals};
@@ -97,7 +97,7 @@ impl QueueActor {
             changes: changes.clone(),
         };
         self.when_done(
-            self.node.store.commit(write),
+            self.resources.store.commit(write),
             context,
             move |actor, running, result, context| {
                 drop(in_transit);
@@ -119,12 +119,11 @@ impl QueueActor {
 
     fn committed(&self, running: &mut Running, changes: Changes, totals: Totals) {
         if !changes.dead_letters.is_empty() {
-            self.node.dead_letters.wake();
+            self.resources.relay.note_dead_letters();
         }
-        request_sweeps(
-            &self.node,
-            changes.forwards.iter().map(|forward| forward.to),
-        );
+        for forward in &changes.forwards {
+            self.resources.relay.note_handoff(forward.to);
+        }
         running.rules.committed(changes);
         running.rules.setup.batch_limit.grow();
         let mut stats = self.stats.lock();

@@ -1,6 +1,7 @@
 //! When a queue deletes itself: with its last consumer, or after it has gone unused.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use actix::{ActorContext, AsyncContext, Context, SpawnHandle};
 use postern_catalog::Command;
@@ -102,11 +103,13 @@ impl QueueActor {
 
     fn propose_as_owner(&self, command: Command) {
         let command = Box::new(command);
-        self.node.cluster.propose_in_background(Command::AsOwner {
-            queue: self.queue.id,
-            epoch: self.epoch,
-            command,
-        });
+        self.resources
+            .cluster
+            .propose_in_background(Command::AsOwner {
+                queue: self.queue.id,
+                epoch: self.epoch,
+                command,
+            });
     }
 
     /// The registry would close the actor too, but only at its own pace, and clients wait for that.
@@ -117,10 +120,10 @@ impl QueueActor {
             return;
         }
         running.phase = Phase::BeingDeleted;
-        let (node, queue) = (self.node.clone(), self.queue.id);
+        let (resources, queue) = (self.resources.clone(), self.queue.id);
         let deleted = async move {
-            let mut changes = node.cluster.changes();
-            while node.cluster.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
+            let mut changes = resources.cluster.changes();
+            while resources.cluster.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
         };
         self.when_done(deleted, context, |_, _, (), context| {
             context.stop();

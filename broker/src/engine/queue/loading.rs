@@ -1,5 +1,6 @@
 //! Claims a queue, and counts its rows again if its stored state cannot be trusted.
 
+use super::QueueResources;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,6 @@ use postern_catalog::Id;
 use postern_catalog::Queue;
 use tokio::time::sleep;
 
-use crate::server::node::Node;
 use postern_queue::QueueState;
 use postern_store::{Fence, QueueWrite, StoreError};
 
@@ -16,7 +16,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Loading {
-    pub node: Arc<Node>,
+    pub resources: Arc<QueueResources>,
     pub queue: Arc<Queue>,
     pub epoch: Id,
     pub must_recount: bool,
@@ -38,7 +38,7 @@ impl Loading {
     }
 
     async fn attempt(&self) -> Result<(Fence, QueueState), StoreError> {
-        let store = &self.node.store;
+        let store = &self.resources.store;
         let (fence, stored) = store.claim(self.queue.id, self.epoch).await?;
         let is_unchecked = stored.messages > 0 && !stored.positions.has_checked_cursors;
         if self.must_recount
@@ -53,15 +53,15 @@ impl Loading {
     }
 
     async fn recount(&self, fence: Fence, stored: &QueueState) -> Result<QueueState, StoreError> {
-        let state = self.node.store.recount(self.queue.id, stored).await?;
+        let state = self.resources.store.recount(self.queue.id, stored).await?;
         let write = QueueWrite {
             queue: self.queue.clone(),
             fence,
             state: state.clone(),
             changes: Arc::default(),
         };
-        self.node.store.commit(write).await?;
-        self.node.metrics.queue_recounts.inc();
+        self.resources.store.commit(write).await?;
+        self.resources.metrics.queue_recounts.inc();
         tracing::error!(
             vhost = self.queue.vhost,
             queue = self.queue.name,

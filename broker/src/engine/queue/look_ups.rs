@@ -45,11 +45,11 @@ impl QueueActor {
             let seqs = unknown_rows(&mut running.rules, operation);
             if !seqs.is_empty() {
                 running.look_up = LookUp::Asked;
-                let (node, queue) = (self.node.clone(), self.queue.id);
+                let (resources, queue) = (self.resources.clone(), self.queue.id);
                 let reading = async move {
-                    node.queues
+                    resources
                         .retries
-                        .until_read(async || node.store.summaries(queue, seqs.clone()).await)
+                        .until_read(async || resources.store.summaries(queue, seqs.clone()).await)
                         .await
                 };
                 self.when_done(reading, context, |_, running, summaries, _| {
@@ -80,11 +80,11 @@ impl QueueActor {
             .flat_map(|(_, operation)| keys_of(rules, operation));
         let asked = keys_of(rules, operation).chain(waiting.take(MAX_KEYS_AHEAD));
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
-        let (node, queue) = (self.node.clone(), self.queue.id);
+        let (resources, queue) = (self.resources.clone(), self.queue.id);
         let reading = async move {
-            node.queues
+            resources
                 .retries
-                .until_read(async || node.store.seen_keys(queue, &keys).await)
+                .until_read(async || resources.store.seen_keys(queue, &keys).await)
                 .await
         };
         self.when_done(reading, context, |_, running, stored, _| {

@@ -1,6 +1,6 @@
 //! What one run of a queue's actor leaves for the next, under the same epoch.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 use postern_queue::rules::BatchLimit;
 use postern_store::StoreError;

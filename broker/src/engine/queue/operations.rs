@@ -72,7 +72,7 @@ impl QueueActor {
             Operation::Publish(arrivals) => Answer::Published(
                 arrivals
                     .into_iter()
-                    .map(|each| admit(running, each, &self.node.memory))
+                    .map(|each| admit(running, each, &self.resources.memory))
                     .collect(),
             ),
             Operation::Settle {

@@ -1,5 +1,6 @@
 //! The queue actors on this node: one for each queue that the catalog gives it.
 
+use super::QueueResources;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +12,9 @@ use postern_catalog::{Id, QueueId};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
-use super::retries::{Retries, STUCK_AFTER};
 use super::{QueueActor, QueueStats, ToQueue};
-use crate::server::node::Node;
+use crate::engine::Arbiters;
+use crate::engine::retries::STUCK_AFTER;
 
 /// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
 const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
@@ -38,26 +39,26 @@ struct Entries {
     policy_revision: u64,
 }
 
-#[derive(Default)]
 pub struct Queues {
+    resources: Arc<QueueResources>,
+    arbiters: Arc<Arbiters>,
     entries: Mutex<Entries>,
     live_actors: watch::Sender<usize>,
     stopped_for_next_owners: Notify,
-    pub retries: Retries,
 }
 
 /// Tells the registry when its actor is gone. actix's `Supervisor` does not restart one that panicked.
 pub(super) struct Registration {
-    node: Arc<Node>,
+    queues: Arc<Queues>,
     queue: QueueId,
     epoch: Id,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let queues = &self.node.queues;
+        let queues = &self.queues;
         if std::thread::panicking() {
-            self.node.metrics.queue_reloads.inc();
+            queues.resources.metrics.queue_reloads.inc();
         }
         if let Some(entry) = queues
             .entries
@@ -74,29 +75,41 @@ impl Drop for Registration {
 }
 
 impl Queues {
+    pub fn new(resources: QueueResources, arbiters: Arc<Arbiters>) -> Self {
+        Self {
+            resources: Arc::new(resources),
+            arbiters,
+            entries: Mutex::default(),
+            live_actors: watch::Sender::default(),
+            stopped_for_next_owners: Notify::new(),
+        }
+    }
+
     /// The actor of a queue that this node owns, started now if need be.
-    pub fn actor(&self, node: &Arc<Node>, id: QueueId) -> Option<Addr<QueueActor>> {
-        let catalog = node.cluster.catalog();
+    pub fn actor(self: &Arc<Self>, id: QueueId) -> Option<Addr<QueueActor>> {
+        let catalog = self.resources.cluster.catalog();
         let placed = catalog
             .queue(id)
-            .filter(|placed| placed.owner == node.cluster.node())?;
-        self.ensure_started(&mut self.entries.lock(), node, placed)
+            .filter(|placed| placed.owner == self.resources.cluster.node())?;
+        self.ensure_started(&mut self.entries.lock(), placed)
             .cloned()
     }
 
     /// Does nothing unless this node owns the queue.
-    pub fn sweep(&self, node: &Arc<Node>, id: QueueId) {
-        if let Some(actor) = self.actor(node, id) {
+    pub fn sweep(self: &Arc<Self>, id: QueueId) {
+        if let Some(actor) = self.actor(id) {
             actor.do_send(ToQueue::Sweep);
         }
     }
 
     /// Keeps the actors in step with the catalog, and replaces those that stop.
-    pub async fn supervise(&self, node: &Arc<Node>) {
-        let (mut catalog_changes, mut actor_changes) =
-            (node.cluster.changes(), self.live_actors.subscribe());
+    pub async fn supervise(self: &Arc<Self>) {
+        let (mut catalog_changes, mut actor_changes) = (
+            self.resources.cluster.changes(),
+            self.live_actors.subscribe(),
+        );
         loop {
-            self.reconcile(node);
+            self.reconcile();
             sleep(RECONCILE_PAUSE).await;
             tokio::select! {
                 _ = catalog_changes.changed() => {}
@@ -106,12 +119,13 @@ impl Queues {
     }
 
     /// Tells the catalog of the queues that have stopped for an heir.
-    pub async fn hand_over_for_ever(&self, node: &Node) {
+    pub async fn hand_over_for_ever(&self) {
         loop {
             self.stopped_for_next_owners.notified().await;
             let stopped = self.entries.lock().stopped_for_next_owners();
             if !stopped.is_empty()
-                && node
+                && self
+                    .resources
                     .cluster
                     .propose(Command::HandOver(stopped))
                     .await
@@ -122,8 +136,11 @@ impl Queues {
         }
     }
 
-    fn reconcile(&self, node: &Arc<Node>) {
-        let (catalog, me) = (node.cluster.catalog(), node.cluster.node());
+    fn reconcile(self: &Arc<Self>) {
+        let (catalog, me) = (
+            self.resources.cluster.catalog(),
+            self.resources.cluster.node(),
+        );
         let mut entries = self.entries.lock();
         let moved = entries
             .by_id
@@ -139,7 +156,7 @@ impl Queues {
                 .for_each(|actor| actor.do_send(ToQueue::Refresh));
         }
         for placed in catalog.queues().filter(|placed| placed.owner == me) {
-            self.ensure_started(&mut entries, node, placed);
+            self.ensure_started(&mut entries, placed);
         }
         if !entries.stopped_for_next_owners().is_empty() {
             self.stopped_for_next_owners.notify_one();
@@ -147,9 +164,8 @@ impl Queues {
     }
 
     fn ensure_started<'a>(
-        &self,
+        self: &Arc<Self>,
         entries: &'a mut Entries,
-        node: &Arc<Node>,
         placed: &PlacedQueue,
     ) -> Option<&'a Addr<QueueActor>> {
         if entries.is_closed {
@@ -176,20 +192,19 @@ impl Queues {
             return None;
         }
         Some(entry.actor.get_or_insert_with(|| {
-            let (owner, queue, epoch, stats) = (
-                node.clone(),
-                placed.queue.clone(),
-                placed.epoch,
-                entry.stats.clone(),
-            );
+            let queues = self.clone();
+            let queue = placed.queue.clone();
+            let epoch = placed.epoch;
+            let stats = entry.stats.clone();
             self.live_actors.send_modify(|count| *count += 1);
-            QueueActor::start_in_arbiter(&node.arbiters.next(), move |_| {
+            QueueActor::start_in_arbiter(&self.arbiters.next(), move |_| {
+                let resources = queues.resources.clone();
                 let registration = Registration {
-                    node: owner.clone(),
+                    queues,
                     queue: queue.id,
                     epoch,
                 };
-                QueueActor::new(owner, queue, epoch, stats, registration)
+                QueueActor::new(resources, queue, epoch, stats, registration)
             })
         }))
     }
@@ -219,7 +234,7 @@ impl Queues {
                     .unserved_since
                     .is_some_and(|since| since.elapsed() > STUCK_AFTER)
         };
-        self.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
+        self.resources.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
     }
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {

@@ -141,7 +141,7 @@ impl QueueActor {
         let Some(mut running) = self.running.take() else {
             return;
         };
-        running.rules.now = Timestamp::now();
+        running.rules.now = self.resources.clock.now();
         self.follow_policy(&mut running, context);
         let setup = &mut running.rules.setup;
         if self.queue.options.dead_letter_queue.is_some()
@@ -186,7 +186,7 @@ impl QueueActor {
     }
 
     fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        let catalog = self.node.cluster.catalog();
+        let catalog = self.resources.cluster.catalog();
         if replace(&mut running.policy_revision, catalog.policy_revision())
             == catalog.policy_revision()
         {
@@ -200,7 +200,7 @@ impl QueueActor {
 
     /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
     fn model_death(&self, last: Option<Death>) -> Option<Death> {
-        let (queue, catalog) = (&self.queue, self.node.cluster.catalog());
+        let (queue, catalog) = (&self.queue, self.resources.cluster.catalog());
         let is_topic = queue.options.origin.dialect == Dialect::Http;
         if !is_topic
             && queue
@@ -249,7 +249,7 @@ impl QueueActor {
             let Some(mut running) = actor.running.take() else {
                 return;
             };
-            running.rules.now = Timestamp::now();
+            running.rules.now = actor.resources.clock.now();
             let result = then(actor, &mut running, output, context);
             actor.running = Some(running);
             match result {

@@ -1,5 +1,6 @@
 //! Sends deliveries, and reads what the next ones need.
 
+use super::QueueResources;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,7 +10,6 @@ use postern_catalog::QueueId;
 use super::QueueActor;
 use super::lifetime::LONGEST_TIMER;
 use super::running::{LookUp, Running};
-use crate::server::node::Node;
 use postern_memory::Reservation;
 use postern_queue::rules::{Found, Read};
 use postern_queue::{Reply, Totals, held_bytes};
@@ -20,19 +20,20 @@ const MAX_DELIVERY_BATCH_BYTES: usize = 4 << 20;
 
 impl QueueActor {
     pub(super) fn is_certain_owner(&self) -> bool {
-        self.node.cluster.holds_lease() && self.node.cluster.owns(self.queue.id, self.epoch)
+        self.resources.cluster.holds_lease()
+            && self.resources.cluster.owns(self.queue.id, self.epoch)
     }
 
     /// Without a lease there may be a new owner, whose consumers would not be told of a delivery.
     pub(super) fn may_deliver(&self, running: &mut Running, context: &mut Context<Self>) -> bool {
         let may = self.is_certain_owner();
         if !may
-            && self.node.cluster.owns(self.queue.id, self.epoch)
+            && self.resources.cluster.owns(self.queue.id, self.epoch)
             && !std::mem::replace(&mut running.is_awaiting_lease, true)
         {
-            let node = self.node.clone();
+            let resources = self.resources.clone();
             self.when_done(
-                async move { node.cluster.leased().await },
+                async move { resources.cluster.leased().await },
                 context,
                 |_, running, (), _| {
                     running.is_awaiting_lease = false;
@@ -53,7 +54,7 @@ impl QueueActor {
     fn send_deliveries(&self, running: &mut Running) {
         let (now, latency) = (
             running.rules.now,
-            self.node.metrics.delivery_latency.local(),
+            self.resources.metrics.delivery_latency.local(),
         );
         let (mut batches, mut totals) = (BTreeMap::<_, (Vec<_>, usize)>::new(), Totals::default());
         while let Some((attachment, delivery)) = running.rules.next_delivery() {
@@ -92,8 +93,8 @@ impl QueueActor {
             return Self::set_alarm(running, context);
         };
         running.is_reading = true;
-        let (node, queue) = (self.node.clone(), self.queue.id);
-        let reading = async move { (find_within_memory(&node, queue, &read).await, read) };
+        let (resources, queue) = (self.resources.clone(), self.queue.id);
+        let reading = async move { (find_within_memory(&resources, queue, &read).await, read) };
         self.when_done(
             reading,
             context,
@@ -128,21 +129,30 @@ impl QueueActor {
     }
 }
 
-async fn find_within_memory(node: &Arc<Node>, queue: QueueId, read: &Read) -> (Found, Reservation) {
+async fn find_within_memory(
+    resources: &Arc<QueueResources>,
+    queue: QueueId,
+    read: &Read,
+) -> (Found, Reservation) {
     let attempt = async || {
-        node.memory
+        resources
+            .memory
             .transit
             .cover_read(
-                async || find(node, queue, read.clone()).await,
+                async || find(resources, queue, read.clone()).await,
                 Found::bytes_in_transit,
             )
             .await
     };
-    node.queues.retries.until_read(attempt).await
+    resources.retries.until_read(attempt).await
 }
 
-async fn find(node: &Arc<Node>, queue: QueueId, read: Read) -> Result<Found, StoreError> {
-    let (store, mut found) = (&node.store, Found::default());
+async fn find(
+    resources: &Arc<QueueResources>,
+    queue: QueueId,
+    read: Read,
+) -> Result<Found, StoreError> {
+    let (store, mut found) = (&resources.store, Found::default());
     match read {
         Read::Page(range, bytes) | Read::StreamPage(_, range, bytes) => {
             found.rows = store.page(queue, range, bytes).await?

@@ -1,5 +1,6 @@
 //! Fetches the handoff rows that no origin is going to send.
 
+use super::QueueResources;
 use std::sync::Arc;
 
 use actix::Context;
@@ -10,7 +11,6 @@ use super::QueueActor;
 use super::operations::publish;
 use super::running::Running;
 use super::sweep::SweepMemory;
-use crate::server::node::Node;
 use postern_memory::{Memory, Reservation};
 use postern_queue::{Admission, Settlement};
 use postern_queue::{HandoffContents, HandoffId, ReturnAddress, RowSummary};
@@ -58,12 +58,12 @@ impl QueueActor {
             SweepMemory::Granted(memory) => Some(memory),
         };
         running.is_store_busy = true;
-        let fetching = fetch(self.node.clone(), self.queue.id, granted);
+        let fetching = fetch(self.resources.clone(), self.queue.id, granted);
         self.when_done(fetching, context, |actor, running, fetched, context| {
             running.is_store_busy = false;
             match fetched {
                 Ok(Fetched::Rows(rows)) => {
-                    take_swept(running, actor.queue.id, rows, &actor.node.memory)
+                    take_swept(running, actor.queue.id, rows, &actor.resources.memory)
                 }
                 Ok(Fetched::NeedsMemory(bytes)) => {
                     actor.sweep_once_there_is_memory(running, bytes, context)
@@ -85,7 +85,7 @@ impl QueueActor {
         context: &mut Context<Self>,
     ) {
         running.sweeper.memory = SweepMemory::Asked;
-        let pool = self.node.memory.transit.clone();
+        let pool = self.resources.memory.transit.clone();
         self.when_done(
             async move { pool.reserve(bytes).await },
             context,
@@ -99,12 +99,12 @@ impl QueueActor {
 }
 
 async fn fetch(
-    node: Arc<Node>,
+    resources: Arc<QueueResources>,
     queue: QueueId,
     granted: Option<Reservation>,
 ) -> Result<Fetched, StoreError> {
-    let (pool, live) = (&node.memory.transit, node.cluster.live_runs());
-    let expected = node
+    let (pool, live) = (&resources.memory.transit, resources.cluster.live_runs());
+    let expected = resources
         .store
         .due_handoff_bytes(queue, &live, SWEEP_BYTES)
         .await?;
@@ -114,7 +114,7 @@ async fn fetch(
     let Some(memory) = pool.try_cover(expected, granted) else {
         return Ok(Fetched::NeedsMemory(expected));
     };
-    let rows = node
+    let rows = resources
         .store
         .due_handoffs(queue, &live, expected.min(SWEEP_BYTES))
         .await?;
@@ -138,7 +138,7 @@ async fn fetch(
             }
             (HandoffContents::Settlements(encoded), _) => {
                 let settlements = Settlement::decode_all(&encoded).map_err(StoreError::damaged)?;
-                let summaries = node
+                let summaries = resources
                     .store
                     .summaries(queue, settlements.iter().map(|each| each.seq).collect())
                     .await?;
@@ -148,7 +148,7 @@ async fn fetch(
     }
     Ok(Fetched::Rows(Sweepings {
         swept,
-        keys: node.store.seen_keys(queue, &keys).await?,
+        keys: resources.store.seen_keys(queue, &keys).await?,
         memory,
     }))
 }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use crate::admin::Readiness;
 use postern_protocol::amqp::Method;
 use postern_protocol::amqp::frame::Sender;
 use tokio::time::Instant;
-
-use crate::server::node::Node;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -25,18 +24,17 @@ impl Blocking {
         self.next_check
     }
 
-    pub fn advance(&mut self, node: &Node, is_publishing: bool, sender: &mut Sender<'_>) {
+    pub fn advance(&mut self, readiness: &Readiness, is_publishing: bool, sender: &mut Sender<'_>) {
         self.has_published |= is_publishing;
-        let (now, is_publishing) = (
-            Instant::now(),
-            is_publishing || (std::mem::take(&mut self.is_input_held) && self.has_published),
-        );
+        let now = Instant::now();
+        let is_publishing =
+            is_publishing || (std::mem::take(&mut self.is_input_held) && self.has_published);
         if self.next_check.take_if(|at| *at <= now).is_some() {
-            let obstacle = obstacle(node).filter(|_| is_publishing || self.is_blocked);
-            match (
-                obstacle,
-                std::mem::replace(&mut self.is_blocked, obstacle.is_some()),
-            ) {
+            let obstacle = readiness
+                .obstacle_to_confirming()
+                .filter(|_| is_publishing || self.is_blocked);
+            let was_blocked = std::mem::replace(&mut self.is_blocked, obstacle.is_some());
+            match (obstacle, was_blocked) {
                 (Some(reason), false) => sender.method(Method::ConnectionBlocked { reason }),
                 (None, true) => sender.method(Method::ConnectionUnblocked),
                 _ => {}
@@ -45,15 +43,5 @@ impl Blocking {
         if is_publishing || self.is_blocked {
             self.next_check.get_or_insert(now + CHECK_INTERVAL);
         }
-    }
-}
-
-fn obstacle(node: &Node) -> Option<&'static str> {
-    if !node.store.health().is_up() {
-        Some("the database is not taking commits")
-    } else if !node.cluster.holds_lease() {
-        Some("this node cannot reach a majority of its cluster")
-    } else {
-        None
     }
 }

@@ -11,12 +11,11 @@ use postern_protocol::amqp::frame::{Frame, Kind, Sender};
 use postern_protocol::amqp::{Code, Failure, Method};
 use tokio::time::Instant;
 
-use super::Taken;
-use super::channel::{Channel, Closure};
+use super::AmqpResources;
+use super::channel::{Channel, Closure, Taken};
 use super::handshake::Terms;
-use crate::frontends::connection::{ChannelReport, Outlet};
-use crate::server::node::Node;
-use crate::session::{Client, Loader, Session};
+use crate::frontends::connection::Outlet;
+use crate::session::{Client, ClientReport, Loader, Session};
 use postern_memory::Share;
 use postern_queue::Parting;
 
@@ -39,7 +38,7 @@ pub struct Channels {
     failed: BTreeSet<u16>,
     /// The unfinished messages and open transactions of all channels together.
     held_bytes: usize,
-    /// For those, but for the largest unfinished message, which the connection finds room for.
+    /// For those, but for the largest unfinished message, for which the connection reserves memory.
     held_share: Share,
     /// The declared size of that message.
     arriving_bytes: usize,
@@ -51,21 +50,19 @@ pub struct Channels {
 }
 
 impl Channels {
-    pub fn new(node: &Node, client: Client, terms: Terms) -> Self {
-        let (open, failed, held_bytes, arriving_bytes, unanswered_bytes, last_served, farewell) =
-            Default::default();
+    pub fn new(resources: &AmqpResources, client: Client, terms: Terms) -> Self {
         Self {
             client,
             terms,
-            ack_timeout: node.settings.amqp_ack_timeout,
-            open,
-            failed,
-            held_bytes,
-            held_share: node.memory.transactions.share(),
-            arriving_bytes,
-            unanswered_bytes,
-            last_served,
-            farewell,
+            ack_timeout: resources.ack_timeout,
+            open: BTreeMap::new(),
+            failed: BTreeSet::new(),
+            held_bytes: 0,
+            held_share: resources.sessions.memory.transactions.share(),
+            arriving_bytes: 0,
+            unanswered_bytes: 0,
+            last_served: 0,
+            farewell: None,
         }
     }
 
@@ -81,7 +78,8 @@ impl Channels {
         if self.unanswered_bytes >= MAX_UNANSWERED_BYTES {
             return Ok(Taken::NotYet);
         }
-        let (held, unanswered) = (channel.held_bytes(), channel.unanswered_bytes());
+        let held = channel.held_bytes();
+        let unanswered = channel.unanswered_bytes();
         let taken = channel.take(frame, sender)?;
         self.held_bytes = self.held_bytes + channel.held_bytes() - held;
         self.unanswered_bytes += channel.unanswered_bytes() - unanswered;
@@ -101,13 +99,10 @@ impl Channels {
         frame: Frame<'_>,
         sender: &mut Sender<'_>,
     ) -> Result<Taken, Failure> {
-        let (number, limit) = (frame.channel, self.terms.channel_max);
-        match (
-            (frame.kind == Kind::Method)
-                .then(|| Method::parse(frame.payload))
-                .transpose()?,
-            self.failed.contains(&number),
-        ) {
+        let number = frame.channel;
+        let limit = self.terms.channel_max;
+        let method = (frame.kind == Kind::Method).then(|| Method::parse(frame.payload));
+        match (method.transpose()?, self.failed.contains(&number)) {
             _ if number > limit => {
                 let cause = format_args!("channel {number} is above the channel_max of {limit}");
                 return Err(Code::NotAllowed.because(cause).of_no_method());
@@ -115,10 +110,8 @@ impl Channels {
             (Some(Method::ChannelOpen), _) => {
                 self.failed.remove(&number);
                 let session = Session::new(self.client.clone(), self.ack_timeout);
-                self.open.insert(
-                    number,
-                    Box::new(Channel::new(session, self.terms.hears_of_cancellations)),
-                );
+                let channel = Channel::new(session, self.terms.hears_of_cancellations);
+                self.open.insert(number, Box::new(channel));
                 sender.method(Method::ChannelOpenOk);
             }
             (Some(Method::ChannelCloseOk), _) => _ = self.failed.remove(&number),
@@ -154,23 +147,11 @@ impl Channels {
             }
             false
         });
-        self.held_bytes = self.open.values().map(|channel| channel.held_bytes()).sum();
-        self.unanswered_bytes = self
-            .open
-            .values()
-            .map(|channel| channel.unanswered_bytes())
-            .sum();
-        self.arriving_bytes = self
-            .open
-            .values()
-            .map(|channel| channel.arriving_bytes())
-            .max()
-            .unwrap_or(0);
-        let committing_bytes: usize = self
-            .open
-            .values()
-            .map(|channel| channel.committing_bytes())
-            .sum();
+        let channels = || self.open.values().map(Box::as_ref);
+        self.held_bytes = channels().map(Channel::held_bytes).sum();
+        self.unanswered_bytes = channels().map(Channel::unanswered_bytes).sum();
+        self.arriving_bytes = channels().map(Channel::arriving_bytes).max().unwrap_or(0);
+        let committing_bytes: usize = channels().map(Channel::committing_bytes).sum();
         self.held_share
             .hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
         self.deliver(context, sender, outlet, loader);
@@ -214,14 +195,17 @@ impl Channels {
         }
     }
 
-    pub fn report(&self) -> (&Client, Vec<ChannelReport>) {
-        (
-            &self.client,
-            self.open
-                .iter()
+    pub fn report(&self, properties: BTreeMap<String, String>) -> ClientReport {
+        let open = self.open.iter();
+        ClientReport {
+            protocol: "AMQP 0-9-1".into(),
+            user: self.client.user().into(),
+            vhost: self.client.vhost().into(),
+            properties,
+            channels: open
                 .map(|(number, channel)| channel.report(*number))
                 .collect(),
-        )
+        }
     }
 
     pub fn arriving_bytes(&self) -> usize {

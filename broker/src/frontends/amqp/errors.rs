@@ -8,6 +8,24 @@ use postern_protocol::{Difference, Setting};
 use crate::session::SessionError;
 use postern_queue::Objection;
 
+/// Why a method failed, before a session's error has been put in AMQP's words.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Amqp(#[from] Failure),
+    #[error(transparent)]
+    Session(#[from] SessionError),
+}
+
+impl Error {
+    pub fn in_vhost(self, vhost: &str) -> Failure {
+        match self {
+            Self::Amqp(failure) => failure,
+            Self::Session(error) => failure(error, vhost),
+        }
+    }
+}
+
 pub fn failure(error: SessionError, vhost: &str) -> Failure {
     let missing = |kind, name: &str| {
         Code::NotFound.because(format_args!("no {kind} '{name}' in vhost '{vhost}'"))

@@ -13,7 +13,7 @@ use postern_protocol::amqp::frame::{SMALLEST_MAX_SIZE, Sender};
 use postern_protocol::amqp::{Code, Failure, FieldTable, Method, credentials, encode_table};
 use postern_protocol::{Value, table};
 
-use crate::server::node::Node;
+use super::AmqpResources;
 use crate::session::auth::Login;
 use crate::session::{Client, SessionError};
 
@@ -55,7 +55,7 @@ enum Stage {
 }
 
 pub struct Handshake {
-    node: Arc<Node>,
+    resources: Arc<AmqpResources>,
     id: ConnectionId,
     peer: SocketAddr,
     stage: Stage,
@@ -65,9 +65,9 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
+    pub fn new(resources: Arc<AmqpResources>, id: ConnectionId, peer: SocketAddr) -> Self {
         Self {
-            node,
+            resources,
             id,
             peer,
             stage: Stage::Greeted,
@@ -80,24 +80,23 @@ impl Handshake {
     }
 
     pub fn greet(&self, sender: &mut Sender<'_>) {
+        let cluster_name = self.resources.sessions.cluster.name();
         let properties = encode_table(&table([
             ("product", "Postern".into()),
             ("version", env!("CARGO_PKG_VERSION").into()),
             ("platform", "Rust".into()),
-            ("cluster_name", Value::Text(self.node.cluster.name())),
+            ("cluster_name", Value::Text(cluster_name)),
             (
                 "capabilities",
                 Value::Table(table(CAPABILITIES.map(|name| (name, Value::Bool(true))))),
             ),
         ]));
-        let (properties, mechanisms, locales) =
-            (FieldTable(&properties), b"PLAIN AMQPLAIN", b"en_US");
         sender.method(Method::ConnectionStart {
             major: 0,
             minor: 9,
-            properties,
-            mechanisms,
-            locales,
+            properties: FieldTable(&properties),
+            mechanisms: b"PLAIN AMQPLAIN",
+            locales: b"en_US",
         });
     }
 
@@ -106,7 +105,8 @@ impl Handshake {
     }
 
     pub fn abandon(&mut self) {
-        (self.stage, self.terms.heartbeat) = (Stage::Over, None);
+        self.stage = Stage::Over;
+        self.terms.heartbeat = None;
     }
 
     /// Returns the client once the connection is open.
@@ -126,15 +126,11 @@ impl Handshake {
                 },
             ) => {
                 self.note_properties(properties)?;
-                let (node, peer, (user, password)) = (
-                    self.node.clone(),
-                    self.peer,
-                    credentials(mechanism, response)?,
-                );
-                Stage::LoggingIn(
-                    async move { Client::log_in(&node, peer, &user, &password).await }
-                        .boxed_local(),
-                )
+                let (user, password) = credentials(mechanism, response)?;
+                let sessions = self.resources.sessions.clone();
+                let peer = self.peer;
+                let login = async move { Client::log_in(&sessions, peer, &user, &password).await };
+                Stage::LoggingIn(login.boxed_local())
             }
             (
                 Stage::Tuning(login),
@@ -148,7 +144,7 @@ impl Handshake {
                 Stage::Tuned(login)
             }
             (Stage::Tuned(login), Method::ConnectionOpen { vhost, .. }) => {
-                let client = Client::enter(self.node.clone(), self.id, login, vhost);
+                let client = Client::enter(self.resources.sessions.clone(), self.id, login, vhost);
                 let client = client.map_err(|error| Code::NotAllowed.because(error))?;
                 client.close_when_expelled();
                 sender.method(Method::ConnectionOpenOk);
@@ -177,7 +173,7 @@ impl Handshake {
         let login = login.inspect_err(|_| tracing::warn!(peer = %self.peer, "refused a login"));
         self.stage = Stage::Tuning(login.map_err(|error| Code::AccessRefused.because(error))?);
         sender.method(Method::ConnectionTune {
-            channel_max: self.node.settings.max_channels,
+            channel_max: self.resources.max_channels,
             frame_max: FRAME_MAX as u32,
             heartbeat: HEARTBEAT_SECONDS,
         });
@@ -192,10 +188,8 @@ impl Handshake {
         self.client_properties = texts.collect();
         if let Some(Value::Table(capabilities)) = properties.get("capabilities") {
             let has = |name| capabilities.get(name) == Some(&Value::Bool(true));
-            (
-                self.terms.hears_of_blocking,
-                self.terms.hears_of_cancellations,
-            ) = (has(BLOCKED), has(CANCEL_NOTIFY));
+            self.terms.hears_of_blocking = has(BLOCKED);
+            self.terms.hears_of_cancellations = has(CANCEL_NOTIFY);
         }
         Ok(())
     }
@@ -206,7 +200,7 @@ impl Handshake {
                 "frame_max must be {SMALLEST_MAX_SIZE} to {FRAME_MAX}"
             )));
         }
-        let most = self.node.settings.max_channels;
+        let most = self.resources.max_channels;
         if !(1..=most).contains(&channel_max) {
             return Err(Code::NotAllowed.because(format_args!("channel_max must be 1 to {most}")));
         }

@@ -5,6 +5,7 @@ mod channel;
 mod channels;
 mod errors;
 mod handshake;
+mod resources;
 mod topology;
 
 use std::net::SocketAddr;
@@ -19,19 +20,20 @@ use postern_protocol::amqp::{Code, Failure, Method, MethodId};
 use tokio::time::Instant;
 
 use blocking::Blocking;
+use channel::Taken;
 use channels::Channels;
 use handshake::Handshake;
+pub use resources::AmqpResources;
 
-use crate::frontends::connection::{ClientReport, Ending, Intake, Outlet, Protocol};
-use crate::server::node::Node;
-use crate::session::Loader;
+use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::session::{ClientReport, Loader};
 use postern_queue::Parting;
 
 /// Less than half of the shortest interval, which is a second.
 const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;
 
 pub struct Amqp {
-    node: Arc<Node>,
+    resources: Arc<AmqpResources>,
     has_header: bool,
     handshake: Handshake,
     /// `None` until the connection is open.
@@ -46,13 +48,6 @@ enum LastWord {
     ProtocolHeader,
     Close(Failure),
     CloseOk,
-}
-
-/// Whether a frame was acted on, or must be offered again.
-#[derive(PartialEq, Eq)]
-enum Taken {
-    Yes,
-    NotYet,
 }
 
 impl Amqp {
@@ -89,12 +84,11 @@ impl Amqp {
             } else {
                 MethodId::default()
             };
-            if output.len() >= output_limit
-                || self
-                    .take_frame(frame, output)
-                    .map_err(|failure| failure.during(method))?
-                    == Taken::NotYet
-            {
+            if output.len() >= output_limit {
+                return Ok(Intake::Busy);
+            }
+            let taken = self.take_frame(frame, output);
+            if taken.map_err(|failure| failure.during(method))? == Taken::NotYet {
                 return Ok(Intake::Busy);
             }
             input.advance(frame.size());
@@ -139,8 +133,8 @@ impl Amqp {
             }
             (_, None) => {
                 let client = self.handshake.take(method, sender)?;
-                self.channels =
-                    client.map(|client| Channels::new(&self.node, client, self.handshake.terms));
+                self.channels = client
+                    .map(|client| Channels::new(&self.resources, client, self.handshake.terms));
             }
         }
         Ok(Taken::Yes)
@@ -157,9 +151,8 @@ impl Amqp {
             && let now = Instant::now()
             && self.next_heartbeat.is_none_or(|due| due <= now)
         {
-            let previous = self
-                .next_heartbeat
-                .replace(on_heartbeat_grid(&self.node, now + interval / 2));
+            let next = on_heartbeat_grid(self.resources.started, now + interval / 2);
+            let previous = self.next_heartbeat.replace(next);
             if previous.is_some() && sender.output.is_empty() {
                 sender.heartbeat();
             }
@@ -170,7 +163,7 @@ impl Amqp {
         channels.advance(context, sender, outlet, loader)?;
         if self.handshake.terms.hears_of_blocking {
             self.blocking
-                .advance(&self.node, channels.is_publishing(), sender);
+                .advance(&self.resources.readiness, channels.is_publishing(), sender);
         }
         Ok(())
     }
@@ -198,25 +191,25 @@ impl Amqp {
 }
 
 /// A little earlier, so that one wake-up of a thread serves many idle connections.
-fn on_heartbeat_grid(node: &Node, time: Instant) -> Instant {
-    let since_start = time.into_std().saturating_duration_since(node.started);
+fn on_heartbeat_grid(started: Instant, time: Instant) -> Instant {
+    let since_start = time.saturating_duration_since(started);
     time - Duration::from_nanos((since_start.subsec_nanos() % HEARTBEAT_GRID_NANOS).into())
 }
 
 impl Protocol for Amqp {
     const NAME: &str = "amqp";
 
-    fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
-        let (has_header, channels, blocking, next_heartbeat, last_word) = Default::default();
-        let handshake = Handshake::new(node.clone(), id, peer);
+    type Resources = AmqpResources;
+
+    fn new(resources: Arc<AmqpResources>, id: ConnectionId, peer: SocketAddr) -> Self {
         Self {
-            node,
-            has_header,
-            handshake,
-            channels,
-            blocking,
-            next_heartbeat,
-            last_word,
+            handshake: Handshake::new(resources.clone(), id, peer),
+            resources,
+            has_header: false,
+            channels: None,
+            blocking: Blocking::default(),
+            next_heartbeat: None,
+            last_word: None,
         }
     }
 
@@ -287,19 +280,8 @@ impl Protocol for Amqp {
     }
 
     fn report(&self) -> Option<ClientReport> {
-        let (client, channels) = self.channels.as_ref()?.report();
-        let (user, vhost, properties) = (
-            client.user().into(),
-            client.vhost().into(),
-            self.handshake.client_properties.clone(),
-        );
-        Some(ClientReport {
-            protocol: "AMQP 0-9-1".into(),
-            user,
-            vhost,
-            properties,
-            channels,
-        })
+        let properties = self.handshake.client_properties.clone();
+        Some(self.channels.as_ref()?.report(properties))
     }
 
     fn silence_limit(&self) -> Option<Duration> {
@@ -307,9 +289,9 @@ impl Protocol for Amqp {
     }
 
     fn close(&mut self, parting: Parting) {
-        self.channels
-            .iter_mut()
-            .for_each(|channels| channels.close(parting));
+        if let Some(channels) = &mut self.channels {
+            channels.close(parting);
+        }
     }
 
     fn is_drained(&self) -> bool {
@@ -318,7 +300,9 @@ impl Protocol for Amqp {
 
     fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
         let failure = self.last_failure(ending, output);
-        (self.channels, self.next_heartbeat, self.blocking) = Default::default();
+        self.channels = None;
+        self.next_heartbeat = None;
+        self.blocking = Blocking::default();
         self.handshake.abandon();
         let mut reply = Vec::new();
         if let Some(failure) = failure {

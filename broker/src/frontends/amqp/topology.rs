@@ -8,15 +8,14 @@ use postern_protocol::{
     RESERVED_PREFIX, Table,
 };
 
-use super::errors;
+use super::errors::Error;
 use crate::session::{Bound, Client, NamedBinding, REPLY_QUEUE, SessionError};
 use postern_queue::Counts;
+use postern_seams::Random;
 
-pub fn random_name(prefix: &str) -> String {
-    format!(
-        "{prefix}-{}",
-        BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>())
-    )
+pub fn random_name(prefix: &str, random: &Random) -> String {
+    let suffix = BASE64_URL_SAFE_NO_PAD.encode(random.draw::<[u8; 16]>());
+    format!("{prefix}-{suffix}")
 }
 
 /// RabbitMQ drops line breaks from the names that it is asked to declare, bind or delete.
@@ -30,14 +29,6 @@ pub fn queue_name(name: &str, last_declared: &str) -> Result<String, Failure> {
         ("", "") => Err(Code::NotFound.because("no previously declared queue")),
         ("", name) | (name, _) => Ok(clean(name)),
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Amqp(#[from] Failure),
-    #[error(transparent)]
-    Session(#[from] SessionError),
 }
 
 pub struct Topology {
@@ -56,8 +47,7 @@ impl Topology {
         match self.answer(method, &name).await {
             Ok((answer, false)) => sender.method(answer),
             Ok((_, true)) => {}
-            Err(Error::Amqp(failure)) => return Err(failure),
-            Err(Error::Session(error)) => return Err(errors::failure(error, self.client.vhost())),
+            Err(error) => return Err(error.in_vhost(self.client.vhost())),
         }
         Ok(())
     }
@@ -176,25 +166,18 @@ impl Topology {
                 }
             }
             Method::QueueDeclare { no_wait, .. } => {
-                let Counts {
-                    messages,
-                    consumers,
-                } = self.declare_queue(method, last).await?;
-                (
-                    Method::QueueDeclareOk {
-                        queue: last,
-                        messages: count(messages),
-                        consumers: count(consumers),
-                    },
-                    no_wait,
-                )
+                let counts = self.declare_queue(method, last).await?;
+                let declared = Method::QueueDeclareOk {
+                    queue: last,
+                    messages: count(counts.messages),
+                    consumers: count(counts.consumers),
+                };
+                (declared, no_wait)
             }
-            Method::QueuePurge { queue, no_wait } => (
-                Method::QueuePurgeOk {
-                    messages: count(client.purge_queue(&queue_name(queue, last)?).await?),
-                },
-                no_wait,
-            ),
+            Method::QueuePurge { queue, no_wait } => {
+                let messages = count(client.purge_queue(&queue_name(queue, last)?).await?);
+                (Method::QueuePurgeOk { messages }, no_wait)
+            }
             Method::QueueDelete {
                 queue,
                 if_unused,
@@ -226,12 +209,11 @@ impl Topology {
         routing_key: &str,
         arguments: FieldTable<'_>,
     ) -> Result<(), Error> {
-        let (exchange, arguments) = (&exchange_name(source)?, &table(arguments)?);
         let binding = NamedBinding {
-            exchange,
+            exchange: &exchange_name(source)?,
             destination,
             routing_key,
-            arguments,
+            arguments: &table(arguments)?,
             dialect: Dialect::Amqp,
         };
         match method {

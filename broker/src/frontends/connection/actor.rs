@@ -1,6 +1,5 @@
 //! The connection actor: pumps bytes between a socket and a protocol, and keeps every deadline with one timer.
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -9,17 +8,16 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use postern_cluster::Stream;
+use postern_cluster::Cluster;
+use postern_memory::{Memory, Occupancy, SMALL_BYTES};
 use postern_protocol::Timestamp;
+use postern_queue::Parting;
+use postern_seams::Clock;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::registry::{Registration, ToConnection};
 use super::socket::Socket;
-use super::{ConnectionReport, Ending, Intake, Protocol};
-use crate::server::node::Node;
-use crate::session::Loader;
-use postern_memory::{Occupancy, SMALL_BYTES};
-use postern_queue::Parting;
+use super::{Addresses, ByteStream, Ending, Intake, Protocol};
+use crate::session::{ConnectionReport, Loader, MessageReader, Registration, ToConnection};
 
 /// How long the commands that were taken have to finish once the connection is ending.
 const DRAIN_LIMIT: Duration = Duration::from_secs(8);
@@ -27,9 +25,19 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(8);
 const LINGER_LIMIT: Duration = Duration::from_secs(1);
 
 /// How often a client that is late with a large message, or with reading, is checked for holding up others.
-const ROOM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a client may read nothing while what waits for it makes others miss broadcasts or replies.
 const UNSTORED_STALL_LIMIT: Duration = Duration::from_secs(2);
+
+/// What each connection's actor is handed.
+pub struct ConnectionResources {
+    pub cluster: Cluster,
+    pub reader: Arc<MessageReader>,
+    pub memory: Arc<Memory>,
+    pub clock: Clock,
+    pub login_timeout: Duration,
+    pub write_timeout: Duration,
+}
 
 enum Phase {
     Open,
@@ -42,8 +50,8 @@ enum Phase {
 }
 
 pub struct Connection<P> {
-    node: Arc<Node>,
-    peer: SocketAddr,
+    resources: Arc<ConnectionResources>,
+    addresses: Addresses,
     socket: Socket,
     loader: Loader,
     protocol: P,
@@ -66,29 +74,30 @@ pub struct Connection<P> {
 
 impl<P: Protocol> Connection<P> {
     pub fn new(
-        node: Arc<Node>,
-        stream: Stream,
-        peer: SocketAddr,
+        resources: Arc<ConnectionResources>,
+        protocol: P,
+        stream: Box<dyn ByteStream>,
+        addresses: Addresses,
         registration: Registration,
     ) -> Self {
         let now = Instant::now();
         Self {
-            protocol: P::new(node.clone(), registration.id, peer),
-            socket: Socket::new(stream, node.memory.buffers.share()),
-            loader: Loader::new(node.clone()),
+            protocol,
+            socket: Socket::new(stream, resources.memory.buffers.share()),
+            loader: Loader::new(resources.reader.clone()),
             phase: Phase::Open,
             intake: Intake::NeedsInput,
             deliveries_end: 0,
             opened: now,
-            opened_at: Timestamp::now(),
+            opened_at: resources.clock.now(),
             heard: now,
             occupancy: Occupancy::default(),
             large_message_due: None,
             timer: Box::pin(sleep_until(now)),
             lease: None,
             registration,
-            node,
-            peer,
+            resources,
+            addresses,
         }
     }
 
@@ -114,17 +123,16 @@ impl<P: Protocol> Connection<P> {
         if may_deliver {
             self.deliveries_end = self.socket.output.len();
         }
-        again |= self.socket.write(&self.node, context);
+        again |= self.socket.write(&self.resources.reader, context);
         self.socket.account_for_buffers();
         // What held the input up may have just finished, with nothing to write and so nothing to wake this.
-        if let (Phase::Open, Intake::Busy, waiting) =
-            (&self.phase, self.intake, self.socket.input.len())
-        {
+        if matches!(self.phase, Phase::Open) && self.intake == Intake::Busy {
+            let waiting = self.socket.input.len();
             self.take_input(context);
             again |= self.socket.input.len() < waiting;
         }
         let now = Instant::now();
-        again |= self.find_room(now, context);
+        again |= self.reserve_ingress(now, context);
         let deadline = match &self.phase {
             Phase::Open => match self.next_ending(now) {
                 Some((at, ending)) if at <= now => Some(self.end(ending)),
@@ -200,15 +208,16 @@ impl<P: Protocol> Connection<P> {
         self.intake == Intake::NeedsInput && !self.occupancy.is_waiting()
     }
 
-    /// Returns whether a wait for room has just ended.
-    fn find_room(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
+    /// Returns whether a wait for memory has just ended.
+    fn reserve_ingress(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
         let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
         let arriving = if may_be_large {
             self.protocol.arriving_bytes(&self.socket.input)
         } else {
             0
         };
-        let (was_waiting, room) = (self.occupancy.is_waiting(), &self.node.memory.incoming);
+        let was_waiting = self.occupancy.is_waiting();
+        let memory = &self.resources.memory.incoming;
         let unanswered = self.protocol.unanswered_bytes();
         // A message that is returned to its publisher stays covered while it is in the output.
         let returning = if arriving > SMALL_BYTES {
@@ -217,11 +226,11 @@ impl<P: Protocol> Connection<P> {
             self.socket.output.len()
         };
         self.occupancy
-            .cover(room, arriving, unanswered + returning, context);
+            .cover(memory, arriving, unanswered + returning, context);
         let is_reading = arriving > SMALL_BYTES && unanswered == 0 && self.is_listening();
         self.large_message_due = is_reading.then(|| match self.large_message_due {
-            Some(due) if due <= now && !room.is_full() => now + ROOM_CHECK_INTERVAL,
-            due => due.unwrap_or(now + self.node.settings.write_timeout),
+            Some(due) if due <= now && !memory.is_full() => now + MEMORY_CHECK_INTERVAL,
+            due => due.unwrap_or(now + self.resources.write_timeout),
         });
         if was_waiting {
             self.heard = now;
@@ -244,16 +253,16 @@ impl<P: Protocol> Connection<P> {
             Some(since + UNSTORED_STALL_LIMIT)
         } else if !matches!(self.phase, Phase::Open) || !holds_unstored() {
             None
-        } else if self.node.memory.unstored.is_short() {
+        } else if self.resources.memory.unstored.is_short() {
             Some(self.end(Ending::HoldsMemory(UNSTORED_STALL_LIMIT)))
         } else {
-            Some(now + ROOM_CHECK_INTERVAL)
+            Some(now + MEMORY_CHECK_INTERVAL)
         };
         frame_check.into_iter().chain(unstored_check).min()
     }
 
     fn holds_lease(&mut self, context: &mut task::Context<'_>) -> bool {
-        let cluster = &self.node.cluster;
+        let cluster = &self.resources.cluster;
         let holds = cluster.holds_lease() || {
             let waiting = || {
                 let cluster = cluster.clone();
@@ -272,10 +281,8 @@ impl<P: Protocol> Connection<P> {
         if let Some(ending) = self.protocol.wanted_ending() {
             return Some((now, ending));
         }
-        let (login, stall) = (
-            self.node.settings.login_timeout,
-            self.node.settings.write_timeout,
-        );
+        let login = self.resources.login_timeout;
+        let stall = self.resources.write_timeout;
         let is_listening = self.is_listening();
         let timeouts = [
             (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
@@ -308,8 +315,8 @@ impl<P: Protocol> Connection<P> {
     fn report(&self) -> Option<ConnectionReport> {
         Some(ConnectionReport {
             number: self.registration.id.number,
-            peer: self.peer,
-            local: self.socket.local_address()?,
+            peer: self.addresses.peer,
+            local: self.addresses.local,
             opened_at: self.opened_at,
             is_closing: !matches!(self.phase, Phase::Open),
             client: self.protocol.report()?,
@@ -319,23 +326,18 @@ impl<P: Protocol> Connection<P> {
     /// Returns the time of the ending.
     fn end(&mut self, ending: Ending) -> Instant {
         let now = Instant::now();
-        let (peer, protocol) = (tracing::field::display(self.peer), P::NAME);
+        let peer = tracing::field::display(self.addresses.peer);
+        let protocol = P::NAME;
         match ending {
             Ending::ClientClosed | Ending::ByNode(_) => {
                 tracing::debug!(peer, protocol, %ending, "closing a connection")
             }
             _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
         }
-        self.protocol.close(
-            if matches!(
-                ending,
-                Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost
-            ) {
-                Parting::Interrupted
-            } else {
-                Parting::ClientLeft
-            },
-        );
+        self.protocol.close(match ending {
+            Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost => Parting::Interrupted,
+            _ => Parting::ClientLeft,
+        });
         self.phase = Phase::Draining(ending, now + DRAIN_LIMIT);
         now
     }

@@ -8,8 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use postern_protocol::Message;
 use tokio::time::Instant;
 
-use crate::server::node::Node;
-use crate::session::{Departed, Passage, Source};
+use crate::session::{Departed, MessageReader, Passage, Source};
 use postern_memory::{Reservation, STALL_CHECK_INTERVAL};
 
 type Encode = Box<dyn Fn(&Message, &mut Vec<u8>)>;
@@ -31,20 +30,16 @@ impl Outlet {
         &mut self,
         output: &[u8],
         message: &Message,
-        Passage {
-            source,
-            memory,
-            departed,
-        }: Passage,
+        passage: Passage,
         encode: impl Fn(&Message, &mut Vec<u8>) + 'static,
     ) {
         let encode: Encode = Box::new(encode);
-        let state = State::encoded(&encode, message, memory);
+        let state = State::encoded(&encode, message, passage.memory);
         self.large = Some(Box::new(LargeFrame {
             at: output.len(),
             written: 0,
-            source,
-            departed,
+            source: passage.source,
+            departed: passage.departed,
             encode,
             state,
         }));
@@ -92,11 +87,11 @@ impl LargeFrame {
     /// What is left to write, made again if need be. `None` if the message is gone.
     pub fn poll_rest(
         &mut self,
-        node: &Arc<Node>,
+        reader: &Arc<MessageReader>,
         context: &mut Context<'_>,
     ) -> Poll<Option<&[u8]>> {
         if self.is_given_back() {
-            self.state = State::Loading(self.source.clone().load(node.clone()).boxed_local());
+            self.state = State::Loading(reader.clone().load(self.source.clone()).boxed_local());
         }
         if let State::Loading(loading) = &mut self.state {
             self.state = match ready!(loading.poll_unpin(context)) {

@@ -1,18 +1,17 @@
 //! A client's socket and its two buffers, which hold no memory while the connection is idle.
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use postern_cluster::Stream;
 use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
+use super::ByteStream;
 use super::outlet::{LargeFrame, Outlet};
-use crate::server::node::Node;
+use crate::session::MessageReader;
 use postern_memory::Share;
 
 const SMALLEST_READ: usize = 4 << 10;
@@ -35,7 +34,7 @@ pub struct Socket {
 }
 
 struct Wire {
-    stream: Stream,
+    stream: Box<dyn ByteStream>,
     is_output_closed: bool,
     blocked_since: Option<Instant>,
 }
@@ -70,7 +69,7 @@ impl Wire {
 }
 
 impl Socket {
-    pub fn new(stream: Stream, buffers: Share) -> Self {
+    pub fn new(stream: Box<dyn ByteStream>, buffers: Share) -> Self {
         Self {
             wire: Wire {
                 stream,
@@ -105,10 +104,6 @@ impl Socket {
         self.buffers
             .hold(self.input.len().min(LARGEST_READ) + self.output.len().min(LARGEST_OWN_OUTPUT));
         self.outlet.limit = self.buffers.limit();
-    }
-
-    pub fn local_address(&self) -> Option<SocketAddr> {
-        self.wire.stream.socket().local_addr().ok()
     }
 
     /// Reads once, and returns whether anything happened.
@@ -147,18 +142,22 @@ impl Socket {
     }
 
     /// Writes what the socket will take, and returns whether that emptied the output.
-    pub fn write(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> bool {
+    pub fn write(&mut self, reader: &Arc<MessageReader>, context: &mut Context<'_>) -> bool {
         if self.is_flushed() {
             self.output = Vec::new();
             return false;
         }
-        self.poll_write_all(node, context).is_ready()
+        self.poll_write_all(reader, context).is_ready()
     }
 
-    fn poll_write_all(&mut self, node: &Arc<Node>, context: &mut Context<'_>) -> Poll<()> {
+    fn poll_write_all(
+        &mut self,
+        reader: &Arc<MessageReader>,
+        context: &mut Context<'_>,
+    ) -> Poll<()> {
         if let Some(mut frame) = self.outlet.large.take()
             && self
-                .poll_write_through(&mut frame, node, context)
+                .poll_write_through(&mut frame, reader, context)
                 .is_pending()
         {
             self.outlet.large = Some(frame);
@@ -173,7 +172,8 @@ impl Socket {
             _ = ready!(self.wire.note_blocking(flushed));
         }
         self.output.clear();
-        (self.written, self.wire.blocked_since) = (0, None);
+        self.written = 0;
+        self.wire.blocked_since = None;
         Poll::Ready(())
     }
 
@@ -181,7 +181,7 @@ impl Socket {
     fn poll_write_through(
         &mut self,
         frame: &mut LargeFrame,
-        node: &Arc<Node>,
+        reader: &Arc<MessageReader>,
         context: &mut Context<'_>,
     ) -> Poll<()> {
         ready!(self.wire.poll_write(
@@ -193,11 +193,11 @@ impl Socket {
             return Poll::Ready(());
         }
         if frame.is_given_back() {
-            let writable = self.wire.stream.socket().poll_write_ready(context);
+            let writable = self.wire.stream.poll_writable(context);
             _ = ready!(self.wire.note_blocking(writable));
         }
         let mut written = frame.written;
-        let Some(rest) = ready!(frame.poll_rest(node, context)) else {
+        let Some(rest) = ready!(frame.poll_rest(reader, context)) else {
             self.is_frame_lost = true;
             self.close_output(context);
             return Poll::Ready(());

@@ -2,14 +2,14 @@
 
 use postern_catalog::ConnectionId;
 use postern_catalog::DEFAULT_VHOST;
-use postern_protocol::http::{Topic, TopicSettings, WhenFull};
+use postern_protocol::http::{Topic, TopicSettings};
 use postern_protocol::lenient;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::frontends::web::{ApiError, Auditor, Credentials, Extract, Incoming, Operation, Path};
-use crate::session::Client;
 use crate::session::auth::{Access, Login};
+use crate::session::{Client, Sessions};
 
 pub struct Caller {
     pub client: Client,
@@ -38,33 +38,36 @@ impl Extract for Caller {
             )),
             _ => incoming.await_lease().await,
         }?;
-        let node = incoming.node.clone();
+        let sessions = incoming.part::<Sessions>()?;
         let login = match incoming.credentials() {
             Some(Credentials::Bearer(key)) => {
-                node.authenticator
+                sessions
+                    .authenticator
                     .log_in_with_key(incoming.peer(), &key)
                     .await?
             }
             Some(Credentials::Basic { user, password }) => {
-                node.authenticator
+                sessions
+                    .authenticator
                     .log_in_with_either(incoming.peer(), &user, &password)
                     .await?
             }
             None => None,
         };
-        let login = login.or_else(|| node.settings.is_local_mode().then(Login::local_guest));
+        let login = login.or_else(|| {
+            sessions
+                .authenticator
+                .is_local_mode()
+                .then(Login::local_guest)
+        });
         let login = login.ok_or(ApiError::Unauthorized(
             "log in with an API key, or a user name and password, that this broker knows",
         ))?;
-        let defaults = TopicSettings {
-            capacity: node.settings.http_topic_capacity,
-            when_full: WhenFull::Reject,
-            retain: None,
-        };
-        let connection = ConnectionId::none_at(node.cluster.node());
+        let defaults = *incoming.part::<TopicSettings>()?;
+        let connection = ConnectionId::none_at(sessions.cluster.node());
         Ok(Self {
             auditor: Auditor::new(incoming, &login)?,
-            client: Client::enter(node, connection, login, DEFAULT_VHOST)?,
+            client: Client::enter(sessions, connection, login, DEFAULT_VHOST)?,
             defaults,
         })
     }

@@ -13,6 +13,7 @@ use super::caller::{Caller, InPath};
 use super::groups::make_group;
 use super::large_answer::LargeAnswer;
 use super::settle::visibility;
+use crate::admin::{Browser, MessageTools};
 use crate::frontends::web::{
     Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within,
 };
@@ -20,6 +21,7 @@ use crate::session::PollTerms;
 use postern_memory::{Reservation, Share};
 use postern_queue::Delivery;
 use postern_queue::{Listed, Location};
+use std::sync::Arc;
 
 const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
@@ -82,6 +84,7 @@ type Shown = Vec<(Message, Standing)>;
 
 async fn consume(
     mut caller: Caller,
+    tools: Arc<MessageTools>,
     InPath(topic): InPath,
     Query(query): Query<ConsumeQuery>,
 ) -> Answer {
@@ -103,7 +106,7 @@ async fn consume(
     // What is boxed takes no memory during the wait.
     if query.peek {
         let (messages, memory) =
-            within(PATIENCE, Box::pin(peek(&mut caller, queue, limit))).await??;
+            within(PATIENCE, Box::pin(peek(&mut caller, &tools, queue, limit))).await??;
         return Ok(if messages.is_empty() {
             nothing()
         } else {
@@ -127,10 +130,12 @@ fn nothing() -> HttpResponse {
 
 async fn peek_at_queue(
     mut caller: Caller,
+    tools: Arc<MessageTools>,
     Query(PeekQuery { queue, limit }): Query<PeekQuery>,
 ) -> Answer {
     match peek(
         &mut caller,
+        &tools,
         &queue,
         limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?,
     )
@@ -180,10 +185,11 @@ pub(super) fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
 
 async fn peek(
     caller: &mut Caller,
+    tools: &Arc<MessageTools>,
     queue: &Topic,
     limit: u32,
 ) -> Result<(Shown, (Share, Reservation)), ApiError> {
-    let browser = caller.client.browser(queue)?;
+    let browser = Browser::open(tools, &mut caller.client, queue)?;
     if browser.queue.options.is_stream() {
         return Err(ApiError::bad(
             "streams are not offered over HTTP; read them with AMQP or the native protocol",

@@ -15,7 +15,7 @@ use actix_web::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use server::serve;
+pub use server::{HttpResources, serve};
 
 use crate::frontends::web::{Answer, ApiError, Route, Site, schema_of};
 

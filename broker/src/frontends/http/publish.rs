@@ -1,6 +1,6 @@
 use actix_web::{HttpRequest, HttpResponse};
 use postern_protocol::http::{MAX_PAYLOAD_BYTES, PublishQuery, Topic};
-use postern_protocol::{MessageId, Timestamp};
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -59,7 +59,7 @@ async fn publish(
         .iter()
         .map(|(name, value)| (name.as_str(), value.as_bytes()));
     let message = query.message(
-        (MessageId::from_random(rand::random()), Timestamp::now()),
+        (caller.client.new_message_id(), caller.client.now()),
         &topic,
         headers,
         &payload,

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Caller;
 use super::{Done, done};
+use crate::admin::{Browser, MessageTools, Mover, Step};
 use crate::frontends::web::{Answer, ApiError, Json, PATIENCE, Query, Route, within};
+use crate::session::SessionError;
 use crate::session::auth::Access;
-use crate::session::{Mover, SessionError, Step};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     let on_queue = |route: Route| route.or(404, "There is no such topic");
@@ -104,16 +106,25 @@ async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuer
     done(StatusCode::OK, "success")
 }
 
-async fn redrive(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
+async fn redrive(
+    mut caller: Caller,
+    tools: Arc<MessageTools>,
+    Query(QueueQuery { queue }): Query<QueueQuery>,
+) -> Answer {
     let redriven = |redriven_messages| {
         Ok(HttpResponse::Ok().json(Redriven {
             status: "success",
             redriven_messages,
         }))
     };
-    let (source, target) = (queue.dead_letters(), caller.client.queue_as_target(&queue)?);
-    let (browser, order) = match within(PATIENCE, caller.client.order_move(&source, target)).await?
-    {
+    let source = queue.dead_letters();
+    let target = caller.client.queue_as_target(&queue)?;
+    let ordering = async {
+        let browser = Browser::open(&tools, &mut caller.client, &source)?;
+        let order = browser.order_move(&caller.client, target).await?;
+        Ok((browser, order))
+    };
+    let (browser, order) = match within(PATIENCE, ordering).await? {
         Err(SessionError::NoQueue(_)) => return redriven(0),
         ordered => ordered?,
     };
@@ -122,7 +133,7 @@ async fn redrive(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQue
         .auditor
         .record("move.start", DEFAULT_VHOST, &source, detail)
         .await?;
-    let mut mover = Mover::new(browser.clone(), browser.node.unique_number(), order);
+    let mut mover = Mover::new(browser, tools.numbers.next(), order);
     loop {
         match within(PATIENCE, mover.step()).await?? {
             Step::Continues => {}

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use postern_protocol::http::{GoDuration, JsonMessage, Topic};
-use postern_protocol::{MAX_DELAY_MILLIS, MessageId, Timestamp};
+use postern_protocol::{MAX_DELAY_MILLIS, MessageId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -123,9 +123,7 @@ async fn requeue(
     mut caller: Caller,
     Json(message): Json<JsonMessage, MAX_REQUEUE_BYTES>,
 ) -> Answer {
-    caller
-        .client
-        .requeue(&message.topic, message.returned(Timestamp::now())?)
-        .await?;
+    let returned = message.returned(caller.client.now())?;
+    caller.client.requeue(&message.topic, returned).await?;
     done(StatusCode::ACCEPTED, "requeued")
 }

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::caller::Caller;
+use crate::admin::{ClusterStats, Readiness};
 use crate::frontends::web::{Answer, ApiError, Route};
-use crate::server::node::Node;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -48,11 +48,11 @@ struct Peer {
     alive: bool,
 }
 
-async fn health(node: Arc<Node>) -> Answer {
-    if let Some(obstacle) = node.obstacle_to_serving() {
+async fn health(readiness: Arc<Readiness>, stats: Arc<ClusterStats>) -> Answer {
+    if let Some(obstacle) = readiness.obstacle_to_serving() {
         return Err(ApiError::Unavailable(obstacle.into()));
     }
-    let (version, uptime_seconds) = (env!("CARGO_PKG_VERSION"), node.started.elapsed().as_secs());
+    let (version, uptime_seconds) = (env!("CARGO_PKG_VERSION"), stats.started.elapsed().as_secs());
     Ok(HttpResponse::Ok().json(Health {
         status: "ok",
         version,
@@ -60,8 +60,8 @@ async fn health(node: Arc<Node>) -> Answer {
     }))
 }
 
-async fn cluster(_: Caller, node: Arc<Node>) -> Answer {
-    let (raft, catalog) = (node.cluster.raft_status(), node.cluster.catalog());
+async fn cluster(_: Caller, stats: Arc<ClusterStats>) -> Answer {
+    let (raft, catalog) = (stats.cluster.raft_status(), stats.cluster.catalog());
     let address = |id| {
         catalog
             .nodes()
@@ -72,7 +72,7 @@ async fn cluster(_: Caller, node: Arc<Node>) -> Answer {
     let others = catalog
         .nodes()
         .iter()
-        .filter(|(id, _)| **id != node.cluster.node());
+        .filter(|(id, _)| **id != stats.cluster.node());
     let peers = others.map(|(&id, other)| Peer {
         id,
         address: address(id),

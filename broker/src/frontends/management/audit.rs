@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::caller::{Administrator, Entry};
 use super::grants;
 use super::ok;
+use crate::admin::AuditTrail;
 use crate::frontends::web::{Answer, Query, Route, limit_up_to};
 use postern_store::AuditRecord;
+use std::sync::Arc;
 
 /// What the trail says of a command that changes who may do or see what.
 pub fn entry_for(command: &Command) -> Option<Entry<'_>> {
@@ -97,7 +99,8 @@ struct Record {
 }
 
 async fn list(
-    Administrator(caller): Administrator,
+    _: Administrator,
+    trail: Arc<AuditTrail>,
     Query(Filter {
         limit,
         before,
@@ -106,8 +109,7 @@ async fn list(
     }): Query<Filter>,
 ) -> Answer {
     let count = limit_up_to(1000, "limit", limit.unwrap_or(100))?;
-    let trail = caller
-        .node
+    let trail = trail
         .store
         .audit_trail(
             before.unwrap_or(u64::MAX),

@@ -167,7 +167,7 @@ fn picked(
     picks: impl Fn(&Shown) -> bool,
 ) -> Result<Vec<Shown>, ApiError> {
     caller.check_sees(vhost)?;
-    Ok(all_in(&caller.node.cluster.catalog(), vhost)
+    Ok(all_in(&caller.cluster.catalog(), vhost)
         .into_iter()
         .filter(picks)
         .collect())
@@ -175,13 +175,8 @@ fn picked(
 
 fn check_exchange(caller: &Caller, Named { vhost, name }: &Named) -> Result<(), ApiError> {
     caller.check_sees(vhost)?;
-    let exists = real_name(name).is_empty()
-        || caller
-            .node
-            .cluster
-            .catalog()
-            .exchange(vhost, name)
-            .is_some();
+    let exists =
+        real_name(name).is_empty() || caller.cluster.catalog().exchange(vhost, name).is_some();
     exists
         .then_some(())
         .ok_or_else(|| ApiError::no_such("exchange", name))
@@ -237,7 +232,7 @@ async fn list(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
     ok(caller
         .vhosts(place)?
         .iter()
-        .flat_map(|vhost| all_in(&caller.node.cluster.catalog(), vhost))
+        .flat_map(|vhost| all_in(&caller.cluster.catalog(), vhost))
         .collect::<Vec<_>>())
 }
 

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use actix_web::web;
 use postern_catalog::ConnectionId;
 use postern_catalog::{ADMINISTRATOR_TAG, Command, Outcome, Queue};
+use postern_cluster::Cluster;
 use serde::Deserialize;
 
-use super::{Management, audit, no_content, sessions};
+use super::{LoginSecrets, audit, no_content, sessions};
 use crate::frontends::web::{Answer, ApiError, Auditor, Credentials, Extract, Incoming, Operation};
-use crate::server::node::Node;
-use crate::session::Client;
 use crate::session::auth::Login;
+use crate::session::{Client, Sessions};
 
 pub const UNKNOWN: ApiError =
     ApiError::Unauthorized("log in with a user name and password that this broker knows");
 
 pub struct Caller {
-    pub node: Arc<Node>,
+    pub cluster: Cluster,
+    pub sessions: Arc<Sessions>,
     pub login: Login,
     pub tags: Vec<String>,
     pub auditor: Auditor,
@@ -25,30 +25,29 @@ pub struct Caller {
 
 impl Extract for Caller {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let management = incoming
-            .request
-            .app_data::<web::Data<Management>>()
-            .ok_or(UNKNOWN)?;
-        let node = incoming.node.clone();
+        let secrets = incoming.part::<LoginSecrets>()?;
+        let sessions = incoming.part::<Sessions>()?;
         incoming.await_lease().await?;
         let login = match incoming.credentials() {
             Some(Credentials::Bearer(token)) => {
-                management.operator.matches(&token).then(Login::operator)
+                secrets.operator.matches(&token).then(Login::operator)
             }
             Some(Credentials::Basic { user, password }) => {
-                node.authenticator
+                sessions
+                    .authenticator
                     .log_in_from(incoming.peer(), &user, &password)
                     .await?
             }
-            None => sessions::resume(management, incoming)?,
+            None => sessions::resume(&secrets, &sessions, incoming)?,
         };
         let login = login.ok_or(UNKNOWN)?;
         let (tags, auditor) = (
-            login.tags(&node.cluster.catalog()),
+            login.tags(&sessions.cluster.catalog()),
             Auditor::new(incoming, &login)?,
         );
         Ok(Self {
-            node,
+            cluster: sessions.cluster.clone(),
+            sessions,
             login,
             tags,
             auditor,
@@ -115,9 +114,9 @@ impl Caller {
     /// It has this user's permissions, whatever the tags.
     pub fn client(&self, vhost: &str) -> Result<Client, ApiError> {
         self.check_sees(vhost)?;
-        let connection = ConnectionId::none_at(self.node.cluster.node());
+        let connection = ConnectionId::none_at(self.cluster.node());
         Ok(Client::enter(
-            self.node.clone(),
+            self.sessions.clone(),
             connection,
             self.login.clone(),
             vhost,
@@ -125,7 +124,7 @@ impl Caller {
     }
 
     pub fn check_sees(&self, vhost: &str) -> Result<(), ApiError> {
-        match self.node.cluster.catalog().vhosts().get(vhost) {
+        match self.cluster.catalog().vhosts().get(vhost) {
             None => Err(ApiError::no_such("vhost", vhost)),
             Some(found)
                 if self.has_tag("monitoring") || found.grants.contains_key(&self.login.name) =>
@@ -144,14 +143,7 @@ impl Caller {
         if let Some(vhost) = vhost {
             return self.check_sees(&vhost).map(|()| vec![vhost]);
         }
-        let all: Vec<_> = self
-            .node
-            .cluster
-            .catalog()
-            .vhosts()
-            .keys()
-            .cloned()
-            .collect();
+        let all: Vec<_> = self.cluster.catalog().vhosts().keys().cloned().collect();
         Ok(all
             .into_iter()
             .filter(|vhost| self.check_sees(vhost).is_ok())
@@ -161,7 +153,6 @@ impl Caller {
     pub fn queue(&self, Named { vhost, name }: &Named) -> Result<Arc<Queue>, ApiError> {
         self.check_sees(vhost)?;
         let queue = self
-            .node
             .cluster
             .catalog()
             .queue_named(vhost, name)
@@ -175,7 +166,7 @@ impl Caller {
         (action, vhost, object, detail): Entry<'_>,
         command: Command,
     ) -> Result<Outcome, ApiError> {
-        let mut copy = self.node.cluster.catalog().clone();
+        let mut copy = self.cluster.catalog().clone();
         match copy
             .apply(command.clone())
             .0
@@ -187,7 +178,7 @@ impl Caller {
                 self.auditor.record(action, vhost, object, detail).await?
             }
         }
-        Ok(self.node.cluster.propose(command).await?)
+        Ok(self.cluster.propose(command).await?)
     }
 
     pub async fn change_access(&self, command: Command) -> Result<Outcome, ApiError> {

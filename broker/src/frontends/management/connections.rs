@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use super::caller::{Caller, InVhost, Manager};
 use super::listing::Listing;
 use super::{no_content, node_name, ok};
-use crate::admin::cluster_stats::{self, Question, Report};
-use crate::frontends::connection::{ChannelReport, ConnectionReport};
+use crate::admin::{ClusterStats, Report};
+use crate::engine::Question;
+use std::sync::Arc;
+
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
-use crate::session::ConsumerReport;
+use crate::session::{ChannelReport, ConnectionReport, ConsumerReport};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -48,7 +50,7 @@ pub fn routes() -> Vec<Route> {
 
 type Located = (NodeId, ConnectionReport);
 
-async fn gather(caller: &Caller, queue: Option<(String, String)>) -> Vec<Located> {
+async fn gather(stats: &ClusterStats, queue: Option<(String, String)>) -> Vec<Located> {
     let locate = |Report {
                       summary,
                       connections,
@@ -58,7 +60,8 @@ async fn gather(caller: &Caller, queue: Option<(String, String)>) -> Vec<Located
             .into_iter()
             .map(move |each| (summary.node, each))
     };
-    let mut all: Vec<_> = cluster_stats::ask_all(&caller.node, Question::Connections(queue))
+    let mut all: Vec<_> = stats
+        .ask_all(Question::Connections(queue))
         .await
         .into_iter()
         .flat_map(locate)
@@ -68,8 +71,8 @@ async fn gather(caller: &Caller, queue: Option<(String, String)>) -> Vec<Located
 }
 
 /// Without the monitoring tag, only the caller's own.
-pub async fn visible(caller: &Caller, vhost: Option<&str>) -> Vec<Located> {
-    let mut all = gather(caller, None).await;
+pub async fn visible(caller: &Caller, stats: &ClusterStats, vhost: Option<&str>) -> Vec<Located> {
+    let mut all = gather(stats, None).await;
     all.retain(|(_, ConnectionReport { client, .. })| {
         vhost.is_none_or(|vhost| client.vhost == vhost)
             && (caller.has_tag("monitoring") || client.user == caller.login.name)
@@ -77,30 +80,29 @@ pub async fn visible(caller: &Caller, vhost: Option<&str>) -> Vec<Located> {
     all
 }
 
-async fn visible_in(caller: &Caller, InVhost { vhost }: InVhost) -> Result<Vec<Located>, ApiError> {
+async fn visible_in(
+    caller: &Caller,
+    stats: &ClusterStats,
+    InVhost { vhost }: InVhost,
+) -> Result<Vec<Located>, ApiError> {
     vhost
         .as_ref()
         .map(|vhost| caller.check_sees(vhost))
         .transpose()?;
-    Ok(visible(caller, vhost.as_deref()).await)
+    Ok(visible(caller, stats, vhost.as_deref()).await)
 }
 
-async fn named(caller: &Caller, name: &str) -> Result<Located, ApiError> {
-    let found = visible(caller, None)
+async fn named(caller: &Caller, stats: &ClusterStats, name: &str) -> Result<Located, ApiError> {
+    let found = visible(caller, stats, None)
         .await
         .into_iter()
         .find(|(_, connection)| connection.name() == name);
     found.ok_or_else(|| ApiError::no_such("connection", name))
 }
 
-pub async fn consumers(caller: &Caller, vhosts: &[String], queue: Option<&str>) -> Vec<Value> {
+pub async fn consumers(stats: &ClusterStats, vhosts: &[String], queue: Option<&str>) -> Vec<Value> {
     let mut shown = Vec::new();
-    for located in gather(
-        caller,
-        vhosts.first().cloned().zip(queue.map(str::to_owned)),
-    )
-    .await
-    {
+    for located in gather(stats, vhosts.first().cloned().zip(queue.map(str::to_owned))).await {
         for channel in located
             .1
             .client
@@ -193,22 +195,31 @@ fn channels(connections: &[Located]) -> impl Iterator<Item = (&Located, &Channel
 
 async fn list(
     Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
     Path(place): Path<InVhost>,
     Query(listing): Query<Listing>,
 ) -> Answer {
     listing.answer(
-        visible_in(&caller, place).await?,
+        visible_in(&caller, &stats, place).await?,
         |(_, connection)| connection.name(),
         connection_in_json,
     )
 }
 
-async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    ok(connection_in_json(&named(&caller, &name).await?))
+async fn get(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+) -> Answer {
+    ok(connection_in_json(&named(&caller, &stats, &name).await?))
 }
 
-async fn close(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    let (node, ConnectionReport { number, client, .. }) = named(&caller, &name).await?;
+async fn close(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+) -> Answer {
+    let (node, ConnectionReport { number, client, .. }) = named(&caller, &stats, &name).await?;
     if client.user != caller.login.name && !caller.is_administrator() {
         return Err(ApiError::Forbidden(
             "closing another user's connection needs the administrator tag".into(),
@@ -232,24 +243,30 @@ async fn close(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
         reason: reason.trim_end_matches([':', ' ']).to_owned(),
     };
     let silent = || ApiError::Unavailable(format!("{} did not answer", node_name(node)));
-    cluster_stats::ask(&caller.node, node, question)
+    stats
+        .ask(node, question)
         .await
         .ok_or_else(silent)
         .and_then(|_| no_content())
 }
 
-async fn channels_of_one(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    ok(channels(&[named(&caller, &name).await?])
+async fn channels_of_one(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+) -> Answer {
+    ok(channels(&[named(&caller, &stats, &name).await?])
         .map(|each| channel_in_json(&each))
         .collect::<Value>())
 }
 
 async fn list_channels(
     Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
     Path(place): Path<InVhost>,
     Query(listing): Query<Listing>,
 ) -> Answer {
-    let connections = visible_in(&caller, place).await?;
+    let connections = visible_in(&caller, &stats, place).await?;
     listing.answer(
         channels(&connections).collect(),
         |(located, channel)| channel_name(&located.1, channel),
@@ -257,8 +274,12 @@ async fn list_channels(
     )
 }
 
-async fn get_channel(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    let connections = visible(&caller, None).await;
+async fn get_channel(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+) -> Answer {
+    let connections = visible(&caller, &stats, None).await;
     let found =
         channels(&connections).find(|(located, channel)| channel_name(&located.1, channel) == name);
     ok(channel_in_json(
@@ -266,6 +287,10 @@ async fn get_channel(Manager(caller): Manager, Path(name): Path<String>) -> Answ
     ))
 }
 
-async fn list_consumers(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
-    ok(consumers(&caller, &caller.vhosts(place)?, None).await)
+async fn list_consumers(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(place): Path<InVhost>,
+) -> Answer {
+    ok(consumers(&stats, &caller.vhosts(place)?, None).await)
 }

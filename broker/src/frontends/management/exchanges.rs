@@ -134,7 +134,7 @@ async fn list(
     Path(place): Path<InVhost>,
     Query(listing): Query<Listing>,
 ) -> Answer {
-    let catalog = || caller.node.cluster.catalog();
+    let catalog = || caller.cluster.catalog();
     let exchanges = caller
         .vhosts(place)?
         .iter()
@@ -149,7 +149,7 @@ async fn list(
 
 async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>) -> Answer {
     caller.check_sees(&vhost)?;
-    let catalog = caller.node.cluster.catalog();
+    let catalog = caller.cluster.catalog();
     let found = all_in(&catalog, &vhost)
         .into_iter()
         .find(|exchange| exchange.name == real_name(&name));

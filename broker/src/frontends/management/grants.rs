@@ -94,7 +94,7 @@ pub fn all(catalog: &Catalog) -> Vec<GrantSpec> {
 }
 
 async fn list(Administrator(caller): Administrator) -> Answer {
-    ok(all(&caller.node.cluster.catalog()))
+    ok(all(&caller.cluster.catalog()))
 }
 
 async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec>) -> Answer {
@@ -111,7 +111,6 @@ async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
     let found = caller
-        .node
         .cluster
         .catalog()
         .content_grants()

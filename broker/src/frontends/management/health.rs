@@ -3,10 +3,13 @@
 use actix_web::HttpResponse;
 use serde_json::{Value, json};
 
-use super::caller::{Caller, Manager};
+use super::caller::Manager;
 use super::{node_name, ok, overview};
-use crate::admin::cluster_stats::{self, Question};
+use crate::admin::ClusterStats;
+use crate::admin::Readiness;
+use crate::engine::Question;
 use crate::frontends::web::{Answer, Path, Route};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     let routes = [
@@ -78,17 +81,21 @@ fn verdict(failure: Option<impl Into<String>>) -> Answer {
         .json(json!({ "status": "failed", "reason": reason.into(), "alarms": [] })))
 }
 
-async fn serves(Manager(caller): Manager) -> Answer {
-    verdict(caller.node.obstacle_to_serving())
+async fn serves(_: Manager, readiness: Arc<Readiness>) -> Answer {
+    verdict(readiness.obstacle_to_serving())
 }
 
-async fn is_alive(Manager(caller): Manager, Path(vhost): Path<String>) -> Answer {
+async fn is_alive(
+    Manager(caller): Manager,
+    readiness: Arc<Readiness>,
+    Path(vhost): Path<String>,
+) -> Answer {
     caller.check_sees(&vhost)?;
-    verdict(caller.node.obstacle_to_serving())
+    verdict(readiness.obstacle_to_serving())
 }
 
-async fn all_serve(Manager(caller): Manager) -> Answer {
-    let reports = cluster_stats::ask_all(&caller.node, Question::Summary).await;
+async fn all_serve(_: Manager, stats: Arc<ClusterStats>) -> Answer {
+    let reports = stats.ask_all(Question::Summary).await;
     let failing = reports
         .iter()
         .map(|report| &report.summary)
@@ -101,9 +108,10 @@ async fn all_serve(Manager(caller): Manager) -> Answer {
     }))
 }
 
-async fn queues_are_served(Manager(caller): Manager) -> Answer {
-    let declared = caller.node.cluster.catalog().queues().count();
-    let served: usize = cluster_stats::ask_all(&caller.node, Question::Summary)
+async fn queues_are_served(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer {
+    let declared = caller.cluster.catalog().queues().count();
+    let served: usize = stats
+        .ask_all(Question::Summary)
         .await
         .iter()
         .map(|report| report.summary.queues)
@@ -113,8 +121,8 @@ async fn queues_are_served(Manager(caller): Manager) -> Answer {
 
 async fn is_dispensable(Manager(caller): Manager) -> Answer {
     let (up, members) = (
-        caller.node.cluster.live_runs().len(),
-        caller.node.cluster.raft_members().len(),
+        caller.cluster.live_runs().len(),
+        caller.cluster.raft_members().len(),
     );
     let left = up.saturating_sub(1);
     verdict(
@@ -123,28 +131,25 @@ async fn is_dispensable(Manager(caller): Manager) -> Answer {
     )
 }
 
-async fn has_room(Manager(caller): Manager) -> Answer {
-    verdict(
-        (caller.node.connections.count() >= caller.node.settings.max_connections)
-            .then_some("max_connections is reached"),
-    )
+async fn has_room(_: Manager, readiness: Arc<Readiness>) -> Answer {
+    verdict(readiness.is_full().then_some("max_connections is reached"))
 }
 
-async fn listens_on(Manager(caller): Manager, Path(port): Path<u16>) -> Answer {
-    has_listener(&caller, "port", json!(port)).await
+async fn listens_on(_: Manager, stats: Arc<ClusterStats>, Path(port): Path<u16>) -> Answer {
+    has_listener(&stats, "port", json!(port)).await
 }
 
-async fn speaks(Manager(caller): Manager, Path(protocol): Path<String>) -> Answer {
+async fn speaks(_: Manager, stats: Arc<ClusterStats>, Path(protocol): Path<String>) -> Answer {
     has_listener(
-        &caller,
+        &stats,
         "protocol",
         json!(protocol.to_ascii_lowercase().replace("amqp091", "amqp")),
     )
     .await
 }
 
-async fn has_listener(caller: &Caller, field: &str, wanted: Value) -> Answer {
-    let own = cluster_stats::ask(&caller.node, caller.node.cluster.node(), Question::Summary).await;
+async fn has_listener(stats: &ClusterStats, field: &str, wanted: Value) -> Answer {
+    let own = stats.ask(stats.cluster.node(), Question::Summary).await;
     let has = own.is_some_and(|report| {
         overview::listeners(&report.summary).any(|listener| listener[field] == wanted)
     });

@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use postern_catalog::Id;
 use postern_catalog::{ApiKey, Command};
-use postern_protocol::Timestamp;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,6 @@ fn shown(
 
 async fn list(Administrator(caller): Administrator) -> Answer {
     let mut keys: Vec<_> = caller
-        .node
         .cluster
         .catalog()
         .api_keys()
@@ -100,8 +99,8 @@ async fn create(
     let key = ApiKey {
         user,
         name: new_name(&name)?,
-        hash: caller.node.authenticator.hash_key(secret).await?,
-        created_at: Timestamp::now(),
+        hash: caller.sessions.authenticator.hash_key(secret).await?,
+        created_at: caller.sessions.clock.now(),
     };
     let entry = (
         "key.put",
@@ -122,7 +121,6 @@ async fn create(
 
 async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
     let key = caller
-        .node
         .cluster
         .catalog()
         .api_keys()

@@ -124,7 +124,7 @@ pub fn all(catalog: &Catalog) -> Vec<Rule> {
 }
 
 async fn list(Administrator(caller): Administrator) -> Answer {
-    ok(all(&caller.node.cluster.catalog()))
+    ok(all(&caller.cluster.catalog()))
 }
 
 async fn put(
@@ -140,7 +140,6 @@ async fn delete(
     Path(Named { vhost, name }): Path<Named>,
 ) -> Answer {
     let id = caller
-        .node
         .cluster
         .catalog()
         .masking_rule_named(&vhost, &name)

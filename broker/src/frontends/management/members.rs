@@ -8,9 +8,11 @@ use postern_catalog::{Command, Outcome};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::ClusterLimits;
 use super::caller::{Administrator, Caller, Entry, Monitor};
 use super::{created_if, no_content, node_name, ok};
 use crate::frontends::web::{Answer, ApiError, Path, Route};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -61,7 +63,7 @@ struct Member {
 }
 
 async fn list(Monitor(caller): Monitor) -> Answer {
-    let cluster = &caller.node.cluster;
+    let cluster = &caller.cluster;
     let (in_raft, leader, catalog) = (
         cluster.raft_members(),
         cluster.raft_status().leader,
@@ -97,8 +99,12 @@ fn entry<'a>(action: &'a str, object: &'a str) -> Entry<'a> {
     (action, "", object, String::new())
 }
 
-async fn invite(Administrator(caller): Administrator, Path(id): Path<NonZeroU16>) -> Answer {
-    if caller.node.settings.peers.is_empty() {
+async fn invite(
+    Administrator(caller): Administrator,
+    limits: Arc<ClusterLimits>,
+    Path(id): Path<NonZeroU16>,
+) -> Answer {
+    if !limits.has_peers {
         return Err(ApiError::bad(
             "this node has no peers; restart it with `peers` and `cluster_secret` first",
         ));
@@ -113,7 +119,7 @@ async fn invite(Administrator(caller): Administrator, Path(id): Path<NonZeroU16>
 }
 
 async fn remove(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
-    if id == caller.node.cluster.node() {
+    if id == caller.cluster.node() {
         return Err(ApiError::bad("a node cannot remove itself; ask another"));
     }
     caller

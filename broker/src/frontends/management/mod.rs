@@ -35,8 +35,12 @@ use serde::Serialize;
 
 pub use operator::OperatorFile;
 
+use crate::admin::{AuditTrail, ClusterStats, MessageTools, Readiness};
+use crate::frontends::web::Gate;
 use crate::frontends::web::{Answer, ApiError, Route, Site, schema_of};
-use crate::server::node::Node;
+use crate::session::Sessions;
+use crate::session::auth::Secret;
+use postern_catalog::Quota;
 
 const SITE: Site = Site {
     title: "Postern management",
@@ -47,24 +51,44 @@ const SITE: Site = Site {
     error_schema: schema_of::<ErrorBody>,
 };
 
-pub struct Management {
-    node: Arc<Node>,
-    operator: OperatorFile,
+/// What the management API is handed. Each handler takes the parts that it uses as arguments.
+#[derive(Clone)]
+pub struct ManagementResources {
+    pub gate: Arc<Gate>,
+    pub sessions: Arc<Sessions>,
+    pub tools: Arc<MessageTools>,
+    pub audit: Arc<AuditTrail>,
+    pub readiness: Arc<Readiness>,
+    pub stats: Arc<ClusterStats>,
+
+    pub limits: Arc<ClusterLimits>,
 }
 
-impl Management {
-    pub fn new(node: Arc<Node>, operator: OperatorFile) -> Self {
-        Self { node, operator }
-    }
+/// What the node's settings say of how the cluster may grow.
+pub struct ClusterLimits {
+    pub quota: Quota,
+    pub has_peers: bool,
 }
 
-pub fn mount(management: &web::Data<Management>, config: &mut web::ServiceConfig) {
-    SITE.mount(
-        &management.node,
+/// What proves a login other than by password.
+pub struct LoginSecrets {
+    pub operator: OperatorFile,
+    pub cluster_secret: Option<Secret>,
+}
+
+impl ManagementResources {
+    pub fn mount(&self, secrets: &Arc<LoginSecrets>, config: &mut web::ServiceConfig) {
         config
-            .app_data(management.clone())
-            .configure(crate::frontends::console::routes),
-    );
+            .app_data(self.sessions.clone())
+            .app_data(self.tools.clone())
+            .app_data(self.audit.clone())
+            .app_data(self.readiness.clone())
+            .app_data(self.stats.clone())
+            .app_data(secrets.clone())
+            .app_data(self.limits.clone())
+            .configure(crate::frontends::console::routes);
+        SITE.mount(&self.gate, config);
+    }
 }
 
 fn routes() -> Vec<Route> {

@@ -6,7 +6,7 @@ use actix_web::HttpResponse;
 use futures_util::future::join_all;
 use postern_catalog::Id;
 use postern_catalog::{Command, EndCause, Move, MoveEnd, MoveTarget};
-use postern_protocol::Timestamp;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -15,9 +15,10 @@ use super::caller::{Caller, InVhost, Manager, Named};
 use super::exchanges::real_name;
 use super::input::new_name;
 use super::{no_content, ok};
+use crate::admin::{Browser, MessageTools};
 use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
-use crate::session::Browser;
 use crate::session::auth::Access;
+use std::sync::Arc;
 
 const PROGRESS_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -85,16 +86,15 @@ pub struct Shown {
     pub stopped_because: Option<String>,
 }
 
-async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
-    let source = caller
-        .node
+async fn shown(tools: &Arc<MessageTools>, id: Id, known: Move) -> Shown {
+    let source = tools
         .cluster
         .catalog()
         .queue(known.source)
         .map(|placed| placed.queue.clone());
     let progress = async {
         Browser {
-            node: caller.node.clone(),
+            tools: tools.clone(),
             queue: source?,
         }
         .progress_of(id.0)
@@ -135,24 +135,22 @@ async fn shown(caller: &Caller, id: Id, known: Move) -> Shown {
     }
 }
 
-pub async fn listed(caller: &Caller, place: InVhost) -> Result<Vec<Shown>, ApiError> {
+pub async fn listed(
+    caller: &Caller,
+    tools: &Arc<MessageTools>,
+    place: InVhost,
+) -> Result<Vec<Shown>, ApiError> {
     let (vhosts, mut moves) = (
         caller.vhosts(place)?,
-        caller.node.cluster.catalog().moves().clone(),
+        caller.cluster.catalog().moves().clone(),
     );
     moves.retain(|_, known| known.is_listed() && vhosts.contains(&known.vhost));
-    Ok(join_all(
-        moves
-            .into_iter()
-            .map(|(id, known)| shown(caller, id, known)),
-    )
-    .await)
+    Ok(join_all(moves.into_iter().map(|(id, known)| shown(tools, id, known))).await)
 }
 
 fn find(caller: &Caller, Named { vhost, name }: &Named) -> Result<(Id, Move), ApiError> {
     caller.check_sees(vhost)?;
     let found = caller
-        .node
         .cluster
         .catalog()
         .move_named(vhost, name)
@@ -160,7 +158,11 @@ fn find(caller: &Caller, Named { vhost, name }: &Named) -> Result<(Id, Move), Ap
     found.ok_or_else(|| ApiError::no_such("move", name))
 }
 
-pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> {
+pub async fn start(
+    mut caller: Caller,
+    tools: Arc<MessageTools>,
+    new: NewMove,
+) -> Result<Shown, ApiError> {
     let NewMove {
         vhost,
         queue,
@@ -193,7 +195,8 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
             ));
         }
     };
-    let (source, order) = client.order_move(&queue, target).await?;
+    let source = Browser::open(&tools, &mut client, &queue)?;
+    let order = source.order_move(&client, target).await?;
     let detail = format!(
         "{} to {kind} {target_name:?} in vhost {target_vhost:?}",
         order.total
@@ -201,7 +204,7 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
     let known = Move {
         vhost: vhost.clone(),
         name: name.map_or_else(
-            || Ok(format!("move-{:08x}", rand::random::<u32>())),
+            || Ok(format!("move-{:08x}", client.random().draw::<u32>())),
             |name| new_name(&name),
         )?,
         source: source.queue.id,
@@ -211,7 +214,7 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
         target_name,
         user: caller.login.name.clone(),
         reason: reason.clone(),
-        started_at: Timestamp::now(),
+        started_at: caller.sessions.clock.now(),
         end: None,
     };
     caller.auditor.reason = reason;
@@ -221,20 +224,28 @@ pub async fn start(mut caller: Caller, new: NewMove) -> Result<Shown, ApiError> 
             Command::StartMove(known.clone().into()),
         )
         .await?;
-    Ok(shown(&caller, outcome.id().unwrap_or_default(), known).await)
+    Ok(shown(&tools, outcome.id().unwrap_or_default(), known).await)
 }
 
-async fn list(Manager(caller): Manager) -> Answer {
-    ok(listed(&caller, InVhost { vhost: None }).await?)
+async fn list(Manager(caller): Manager, tools: Arc<MessageTools>) -> Answer {
+    ok(listed(&caller, &tools, InVhost { vhost: None }).await?)
 }
 
-async fn create(Manager(caller): Manager, Json(new): Json<NewMove>) -> Answer {
-    Ok(HttpResponse::Created().json(start(caller, new).await?))
+async fn create(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Json(new): Json<NewMove>,
+) -> Answer {
+    Ok(HttpResponse::Created().json(start(caller, tools, new).await?))
 }
 
-async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+async fn get(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Path(named): Path<Named>,
+) -> Answer {
     let (id, known) = find(&caller, &named)?;
-    ok(shown(&caller, id, known).await)
+    ok(shown(&tools, id, known).await)
 }
 
 /// What has left the source by then still arrives.
@@ -246,13 +257,13 @@ pub async fn cancel(Manager(caller): Manager, Path(named): Path<Named>) -> Answe
             .check(Access::Read, &known.source_name)?;
     }
     if known.end.is_some() {
-        caller.node.cluster.propose(Command::Remove(id)).await?;
+        caller.cluster.propose(Command::Remove(id)).await?;
     } else {
         let command = Command::EndMove(
             id,
             MoveEnd {
                 cause: EndCause::Cancelled,
-                at: Timestamp::now(),
+                at: caller.sessions.clock.now(),
             },
         );
         caller

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::server::settings::Secret;
+use crate::session::auth::Secret;
 
 const FILE_NAME: &str = "operator.json";
 

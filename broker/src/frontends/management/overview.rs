@@ -5,11 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::caller::{Caller, InVhost, Manager, Monitor};
+use super::caller::{InVhost, Manager, Monitor};
 use super::queues::{figures_in, levels_in_json, stats_in_json};
 use super::{connections, node_name, ok};
-use crate::admin::cluster_stats::{self, Question, Report, Sample, Summary};
+use crate::admin::{ClusterStats, Report, Sample, Summary};
+use crate::engine::Question;
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -37,13 +39,13 @@ struct Span {
     seconds: Option<u32>,
 }
 
-async fn overview(Manager(caller): Manager) -> Answer {
-    let (node, vhosts) = (&caller.node, caller.vhosts(InVhost { vhost: None })?);
+async fn overview(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer {
+    let vhosts = caller.vhosts(InVhost { vhost: None })?;
     let (reports, connections) = tokio::join!(
-        cluster_stats::ask_all(node, Question::Queues),
-        connections::visible(&caller, None)
+        stats.ask_all(Question::Queues),
+        connections::visible(&caller, &stats, None)
     );
-    let catalog = node.cluster.catalog();
+    let catalog = stats.cluster.catalog();
     let served: Vec<_> = figures_in(&catalog, &reports)
         .filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost))
         .collect();
@@ -52,15 +54,15 @@ async fn overview(Manager(caller): Manager) -> Answer {
         served.iter().map(|(_, figures)| *figures).sum(),
         own().map(|vhost| vhost.queues.len()).sum::<usize>(),
     );
-    let health = node.store.health();
+    let health = stats.store.health();
     ok(json!({
         "product_name": "Postern",
         "product_version": env!("CARGO_PKG_VERSION"),
         // Tools choose their requests by this.
         "rabbitmq_version": super::definitions::RABBITMQ_VERSION,
-        "cluster_name": node.cluster.name(),
-        "node": node_name(node.cluster.node()),
-        "local_mode": node.settings.is_local_mode(),
+        "cluster_name": stats.cluster.name(),
+        "node": node_name(stats.cluster.node()),
+        "local_mode": caller.sessions.authenticator.is_local_mode(),
         "database": { "up": health.is_up(), "synchronous_standby": health.has_synchronous_standby() },
         "object_totals": {
             "queues": queues,
@@ -91,30 +93,33 @@ pub fn listeners(summary: &Summary) -> impl Iterator<Item = Value> {
 }
 
 async fn cluster_name(Manager(caller): Manager) -> Answer {
-    ok(json!({ "name": caller.node.cluster.name() }))
+    ok(json!({ "name": caller.cluster.name() }))
 }
 
-async fn history(Monitor(caller): Monitor, Query(Span { seconds }): Query<Span>) -> Answer {
-    ok(caller
-        .node
+async fn history(
+    _: Monitor,
+    stats: Arc<ClusterStats>,
+    Query(Span { seconds }): Query<Span>,
+) -> Answer {
+    ok(stats
         .history
         .of_cluster(Duration::from_secs(seconds.unwrap_or(600).into())))
 }
 
-async fn list_nodes(Monitor(caller): Monitor) -> Answer {
-    ok(nodes(&caller).await)
+async fn list_nodes(_: Monitor, stats: Arc<ClusterStats>) -> Answer {
+    ok(nodes(&stats).await)
 }
 
-async fn get_node(Monitor(caller): Monitor, Path(name): Path<String>) -> Answer {
-    ok(nodes(&caller)
+async fn get_node(_: Monitor, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
+    ok(nodes(&stats)
         .await
         .into_iter()
         .find(|node| node["name"] == name)
         .ok_or_else(|| ApiError::no_such("node", &name))?)
 }
 
-async fn nodes(caller: &Caller) -> Vec<Value> {
-    let reports = cluster_stats::ask_all(&caller.node, Question::Summary).await;
+async fn nodes(stats: &ClusterStats) -> Vec<Value> {
+    let reports = stats.ask_all(Question::Summary).await;
     let shown = |id, node: &catalog::Node| {
         let mut shown = match reports.iter().find(|report| report.summary.node == id) {
             None => json!({ "running": false }),
@@ -132,8 +137,7 @@ async fn nodes(caller: &Caller) -> Vec<Value> {
         );
         shown
     };
-    caller
-        .node
+    stats
         .cluster
         .catalog()
         .nodes()

@@ -96,7 +96,7 @@ async fn list(Administrator(caller): Administrator, Path(filter): Path<Filter>) 
         .as_ref()
         .map(|vhost| caller.check_sees(vhost))
         .transpose()?;
-    let catalog = caller.node.cluster.catalog();
+    let catalog = caller.cluster.catalog();
     match filter
         .user
         .as_ref()
@@ -108,7 +108,7 @@ async fn list(Administrator(caller): Administrator, Path(filter): Path<Filter>) 
 }
 
 async fn get(Administrator(caller): Administrator, Path(filter): Path<Filter>) -> Answer {
-    let found = all(&caller.node.cluster.catalog(), &filter).pop();
+    let found = all(&caller.cluster.catalog(), &filter).pop();
     ok(found
         .ok_or_else(|| ApiError::NotFound("that user has no permissions in that vhost".into()))?)
 }

@@ -88,12 +88,12 @@ pub fn all(catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
 
 async fn list(Policymaker(caller): Policymaker, Path(place): Path<InVhost>) -> Answer {
     let vhosts = caller.vhosts(place)?;
-    ok(all(&caller.node.cluster.catalog(), &vhosts))
+    ok(all(&caller.cluster.catalog(), &vhosts))
 }
 
 async fn get(Policymaker(caller): Policymaker, Path(Named { vhost, name }): Path<Named>) -> Answer {
     caller.check_sees(&vhost)?;
-    let found = all(&caller.node.cluster.catalog(), &[vhost])
+    let found = all(&caller.cluster.catalog(), &[vhost])
         .into_iter()
         .find(|policy| policy["name"] == name);
     ok(found.ok_or_else(|| ApiError::no_such("policy", &name))?)

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use actix_web::HttpResponse;
 use actix_web::http::{Method, header};
-use actix_web::{HttpResponse, web};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use postern_protocol::Timestamp;
@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::caller::{Caller, UNKNOWN};
-use super::{Management, ok};
+use super::{LoginSecrets, ok};
 use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Operation, Route};
+use crate::session::Sessions;
 use crate::session::auth::Login;
+use std::sync::Arc;
 
 const COOKIE: &str = "postern_session";
 const LIFETIME: Duration = Duration::from_secs(8 * 3600);
@@ -54,7 +56,6 @@ struct Claim {
 
 /// A request from the console's own page.
 struct Page {
-    management: web::Data<Management>,
     peer: std::net::IpAddr,
     is_https: bool,
 }
@@ -63,13 +64,7 @@ impl Extract for Page {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         check_csrf(incoming)?;
         incoming.await_lease().await?;
-        let management = incoming
-            .request
-            .app_data::<web::Data<Management>>()
-            .ok_or(UNKNOWN)?
-            .clone();
         Ok(Self {
-            management,
             peer: incoming.peer(),
             is_https: incoming.request.connection_info().scheme() == "https",
         })
@@ -98,22 +93,19 @@ impl Page {
     }
 }
 
-impl Management {
+impl LoginSecrets {
     /// The signature covers the user's password hash, so a new password ends the user's sessions.
-    fn signer(&self, claim: &[u8]) -> Option<(Login, Hmac<Sha256>)> {
+    fn signer(&self, sessions: &Sessions, claim: &[u8]) -> Option<(Login, Hmac<Sha256>)> {
         let Claim {
             user,
             is_in_catalog,
             until,
         } = serde_json::from_slice(claim).ok()?;
-        let (login, proof) = self
-            .node
+        let (login, proof) = sessions
             .authenticator
             .resume(&user, is_in_catalog)
-            .filter(|_| until > Timestamp::now())?;
+            .filter(|_| until > sessions.clock.now())?;
         let secret = self
-            .node
-            .settings
             .cluster_secret
             .as_ref()
             .map_or(&*self.operator.token, |secret| secret.expose());
@@ -122,14 +114,19 @@ impl Management {
     }
 }
 
-pub fn resume(management: &Management, incoming: &Incoming) -> Result<Option<Login>, ApiError> {
+pub fn resume(
+    secrets: &LoginSecrets,
+    sessions: &Sessions,
+    incoming: &Incoming,
+) -> Result<Option<Login>, ApiError> {
     let verify = |value: &str| {
         let (claim, signature) = value
             .trim()
             .strip_prefix(COOKIE)?
             .strip_prefix('=')?
             .split_once('.')?;
-        let (login, signer) = management.signer(&BASE64_URL_SAFE_NO_PAD.decode(claim).ok()?)?;
+        let (login, signer) =
+            secrets.signer(sessions, &BASE64_URL_SAFE_NO_PAD.decode(claim).ok()?)?;
         signer
             .verify_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?)
             .ok()
@@ -164,9 +161,13 @@ async fn whoami(caller: Caller) -> Answer {
     })
 }
 
-async fn log_in(page: Page, Json(Password { username, password }): Json<Password>) -> Answer {
-    let node = &page.management.node;
-    let login = node
+async fn log_in(
+    page: Page,
+    secrets: Arc<LoginSecrets>,
+    sessions: Arc<Sessions>,
+    Json(Password { username, password }): Json<Password>,
+) -> Answer {
+    let login = sessions
         .authenticator
         .log_in_from(page.peer, username.trim(), &password)
         .await?
@@ -174,12 +175,11 @@ async fn log_in(page: Page, Json(Password { username, password }): Json<Password
     let claim = Claim {
         user: login.name.clone(),
         is_in_catalog: login.is_in_catalog(),
-        until: Timestamp::now().plus(LIFETIME),
+        until: sessions.clock.now().plus(LIFETIME),
     };
     let claim = serde_json::to_vec(&claim).unwrap_or_default();
-    let signature = page
-        .management
-        .signer(&claim)
+    let signature = secrets
+        .signer(&sessions, &claim)
         .ok_or(UNKNOWN)?
         .1
         .finalize()
@@ -188,7 +188,7 @@ async fn log_in(page: Page, Json(Password { username, password }): Json<Password
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part))
         .join(".");
     let identity = Identity {
-        tags: login.tags(&node.cluster.catalog()),
+        tags: login.tags(&sessions.cluster.catalog()),
         name: login.name,
     };
     Ok(HttpResponse::Ok()

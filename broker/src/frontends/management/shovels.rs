@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::moves::{self, NewMove, Shown};
 use super::{node_name, ok};
+use crate::admin::MessageTools;
 use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     const PARAMETER: &str = "/api/parameters/shovel/{vhost}/{name}";
@@ -84,7 +86,7 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
         .for_each(|fields| fields.retain(|_, field| !field.is_null()));
     json!({
         "vhost": shown.vhost, "name": shown.name, "type": "dynamic", "component": "shovel", "value": value,
-        "node": node_name(caller.node.cluster.raft_status().leader.unwrap_or_default()),
+        "node": node_name(caller.cluster.raft_status().leader.unwrap_or_default()),
         "state": if shown.stopped_because.is_some() { "terminated" } else { "running" }, "reason": shown.stopped_because,
         "src_uri": source, "src_queue": shown.queue, "dest_uri": destination, "dest_queue": shown.to_queue,
         "dest_exchange": shown.to_exchange, "forwarded": shown.moved,
@@ -92,16 +94,24 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
     })
 }
 
-async fn list(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
-    ok(moves::listed(&caller, place)
+async fn list(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Path(place): Path<InVhost>,
+) -> Answer {
+    ok(moves::listed(&caller, &tools, place)
         .await?
         .iter()
         .map(|shown| in_json(&caller, shown))
         .collect::<Value>())
 }
 
-async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>) -> Answer {
-    let found = moves::listed(&caller, InVhost { vhost: Some(vhost) })
+async fn get(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Path(Named { vhost, name }): Path<Named>,
+) -> Answer {
+    let found = moves::listed(&caller, &tools, InVhost { vhost: Some(vhost) })
         .await?
         .into_iter()
         .find(|shown| shown.name == name);
@@ -113,6 +123,7 @@ async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>)
 
 async fn put(
     Manager(caller): Manager,
+    tools: Arc<MessageTools>,
     Path(Named { vhost, name }): Path<Named>,
     Json(Parameter { value }): Json<Parameter>,
 ) -> Answer {
@@ -135,7 +146,7 @@ async fn put(
         reason: given.unwrap_or_else(|| format!("shovel {name:?}")),
         name: Some(name),
     };
-    moves::start(caller, new)
+    moves::start(caller, tools, new)
         .await
         .map(|_| HttpResponse::Created().finish())
 }

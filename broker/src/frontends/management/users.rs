@@ -117,7 +117,6 @@ fn shown(user: &User) -> Value {
 
 async fn list(Administrator(caller): Administrator) -> Answer {
     ok(caller
-        .node
         .cluster
         .catalog()
         .users()
@@ -127,7 +126,7 @@ async fn list(Administrator(caller): Administrator) -> Answer {
 }
 
 async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let user = caller.node.cluster.catalog().users().get(&name).map(shown);
+    let user = caller.cluster.catalog().users().get(&name).map(shown);
     ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
 }
 
@@ -141,7 +140,7 @@ async fn put(
     }
     put_answer(
         caller
-            .change_access(spec.command(&name, &caller.node.authenticator).await?)
+            .change_access(spec.command(&name, &caller.sessions.authenticator).await?)
             .await?,
     )
 }

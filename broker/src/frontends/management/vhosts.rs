@@ -5,8 +5,10 @@ use super::caller::{Administrator, Caller, InVhost, Manager};
 use super::input::new_name;
 use super::queues::{figures_in, levels_in_json};
 use super::{ok, put_answer};
-use crate::admin::cluster_stats::{self, Question};
+use crate::admin::ClusterStats;
+use crate::engine::Question;
 use crate::frontends::web::{Answer, ApiError, Path, Route};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -27,12 +29,16 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-async fn shown(caller: &Caller, vhost: Option<String>) -> Result<Vec<Value>, ApiError> {
+async fn shown(
+    caller: &Caller,
+    stats: &ClusterStats,
+    vhost: Option<String>,
+) -> Result<Vec<Value>, ApiError> {
     let (names, reports) = (
         caller.vhosts(InVhost { vhost })?,
-        cluster_stats::ask_all(&caller.node, Question::Queues).await,
+        stats.ask_all(Question::Queues).await,
     );
-    let catalog = caller.node.cluster.catalog();
+    let catalog = caller.cluster.catalog();
     let show = |name: String| {
         let own = figures_in(&catalog, &reports).filter(|(vhost, _)| *vhost == name);
         let mut shown = levels_in_json(&own.map(|(_, figures)| figures).sum());
@@ -42,12 +48,16 @@ async fn shown(caller: &Caller, vhost: Option<String>) -> Result<Vec<Value>, Api
     Ok(names.into_iter().map(show).collect())
 }
 
-async fn list(Manager(caller): Manager) -> Answer {
-    ok(shown(&caller, None).await?)
+async fn list(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer {
+    ok(shown(&caller, &stats, None).await?)
 }
 
-async fn get(Manager(caller): Manager, Path(name): Path<String>) -> Answer {
-    ok(shown(&caller, Some(name)).await?.pop())
+async fn get(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+) -> Answer {
+    ok(shown(&caller, &stats, Some(name)).await?.pop())
 }
 
 async fn put(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {

@@ -5,3 +5,4 @@ mod routes;
 mod scrape;
 
 pub use routes::{Probed, routes};
+pub use scrape::Monitored;

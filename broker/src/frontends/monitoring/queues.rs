@@ -6,12 +6,12 @@ use std::sync::Arc;
 use postern_catalog::Queue;
 use postern_protocol::Timestamp;
 
-use crate::engine::queue::QueueStats;
+use crate::engine::QueueStats;
 use postern_queue::{Levels, Totals};
 
 type Series<Source, Value> = (&'static str, &'static str, fn(&Source) -> Value);
 
-const GAUGES: [Series<Levels, f64>; 7] = [
+const GAUGES: [Series<Levels, f64>; 6] = [
     (
         "messages_ready",
         "Messages waiting for a consumer.",
@@ -40,15 +40,6 @@ const GAUGES: [Series<Levels, f64>; 7] = [
     ("consumers", "Consumers on all nodes.", |levels| {
         levels.consumers as f64
     }),
-    (
-        "oldest_message_age_seconds",
-        "Age of the first unsettled message, or 0.",
-        |levels| {
-            levels
-                .oldest
-                .map_or(0.0, |created| Timestamp::now().since(created).as_secs_f64())
-        },
-    ),
 ];
 
 const COUNTERS: [Series<Totals, u64>; 10] = [
@@ -104,7 +95,7 @@ const COUNTERS: [Series<Totals, u64>; 10] = [
     ),
 ];
 
-pub fn write(out: &mut String, queues: &[(Arc<Queue>, QueueStats)]) -> fmt::Result {
+pub fn write(out: &mut String, queues: &[(Arc<Queue>, QueueStats)], now: Timestamp) -> fmt::Result {
     if queues.is_empty() {
         return Ok(());
     }
@@ -143,6 +134,17 @@ pub fn write(out: &mut String, queues: &[(Arc<Queue>, QueueStats)]) -> fmt::Resu
                 value(&stats.levels)
             )?;
         }
+    }
+    let name = "oldest_message_age_seconds";
+    begin_family(
+        out,
+        name,
+        "gauge",
+        "Age of the first unsettled message, or 0.",
+    )?;
+    for (labels, _, stats) in served() {
+        let age = now.since(stats.levels.oldest.unwrap_or(now)).as_secs_f64();
+        writeln!(out, "postern_queue_{name}{{{labels}}} {age}")?;
     }
     for (name, help, value) in COUNTERS {
         begin_family(out, name, "counter", help)?;

@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 use actix_web::{HttpResponse, web};
 
 use super::scrape;
-use crate::server::node::Node;
 
 /// Empty while the node is starting, when probes must be answered all the same.
-pub type Probed = OnceLock<Arc<Node>>;
+pub type Probed = OnceLock<Arc<scrape::Monitored>>;
 
 const STARTING: &str = "starting\n";
 
@@ -31,10 +30,9 @@ async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
 }
 
 async fn readiness(probed: web::Data<Probed>) -> HttpResponse {
-    match probed
-        .get()
-        .map_or(Some(STARTING.trim_end()), |node| node.obstacle_to_serving())
-    {
+    match probed.get().map_or(Some(STARTING.trim_end()), |node| {
+        node.readiness.obstacle_to_serving()
+    }) {
         Some(obstacle) => HttpResponse::ServiceUnavailable().body(format!("{obstacle}\n")),
         None => HttpResponse::Ok().body("ready\n"),
     }

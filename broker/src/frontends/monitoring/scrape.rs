@@ -4,10 +4,24 @@ use postern_cluster::Role;
 use prometheus::{Error, Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
 
 use super::queues;
-use crate::engine::metrics::register;
-use crate::server::node::Node;
+use crate::admin::Readiness;
+use crate::engine::{Metrics, Queues, register};
+use postern_cluster::Cluster;
+use postern_memory::Memory;
+use postern_seams::Clock;
+use std::sync::Arc;
 
-pub fn render(node: &Node) -> Result<String> {
+/// The parts of a node that Prometheus and health checks look at.
+pub struct Monitored {
+    pub cluster: Cluster,
+    pub readiness: Arc<Readiness>,
+    pub queues: Arc<Queues>,
+    pub memory: Arc<Memory>,
+    pub metrics: Arc<Metrics>,
+    pub clock: Clock,
+}
+
+pub fn render(node: &Monitored) -> Result<String> {
     let registry = Registry::new();
     // Without a lease, another node may already export these queues.
     let queues = if node.cluster.holds_lease() {
@@ -22,12 +36,13 @@ pub fn render(node: &Node) -> Result<String> {
     )?;
     let mut text = TextEncoder::new()
         .encode_to_string(&[node.metrics.registry.gather(), registry.gather()].concat())?;
-    queues::write(&mut text, &queues).map_err(|error| Error::Msg(error.to_string()))?;
+    queues::write(&mut text, &queues, node.clock.now())
+        .map_err(|error| Error::Msg(error.to_string()))?;
     Ok(text)
 }
 
-fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
-    let (raft, health) = (node.cluster.raft_status(), node.store.health());
+fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()> {
+    let (raft, health) = (node.cluster.raft_status(), node.readiness.store.health());
     let roles = Opts::new(
         "postern_raft_role",
         "1 for this node's role in Raft, and 0 for the others.",
@@ -97,8 +112,8 @@ fn add_node(registry: &Registry, node: &Node, loading: usize) -> Result<()> {
     )
 }
 
-fn unavailable_queues(node: &Node, loading: usize) -> usize {
-    let is_cut_off = !node.cluster.holds_lease() || !node.store.health().is_up();
+fn unavailable_queues(node: &Monitored, loading: usize) -> usize {
+    let is_cut_off = !node.cluster.holds_lease() || !node.readiness.store.health().is_up();
     let catalog = node.cluster.catalog();
     if is_cut_off {
         return catalog.queues().count();

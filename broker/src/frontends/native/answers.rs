@@ -11,7 +11,7 @@ use postern_protocol::native::{
 use postern_protocol::{Excess, Message};
 
 use crate::frontends::connection::Outlet;
-use crate::session::{Consumer, Copies, Done, Handed, Label, Notice, Outcome, SessionError};
+use crate::session::{Consumer, Copies, Done, Label, Notice, Outcome, SessionError};
 use postern_queue::{Fate, Objection};
 
 /// What the response to a pipelined command will need.
@@ -39,16 +39,9 @@ impl Responder<'_> {
         write_response(self.output, self.encoding, request_id, answer);
     }
 
-    pub fn answer(
-        &mut self,
-        Awaited {
-            request_id,
-            verb,
-            subject,
-        }: Awaited,
-        outcome: Outcome,
-    ) {
-        let answer = outcome.map(|done| match &subject {
+    pub fn answer(&mut self, awaited: Awaited, outcome: Outcome) {
+        let verb = awaited.verb;
+        let answer = outcome.map(|done| match &awaited.subject {
             Subject::Exchange(exchange) => {
                 let Copies { queues, duplicates } = if let Done::Published(copies) = done {
                     copies
@@ -73,7 +66,8 @@ impl Responder<'_> {
                 queue: &consumer.queue.name,
             },
         });
-        self.respond(&request_id, answer.map_err(|error| failure(verb, error)));
+        let answer = answer.map_err(|error| failure(verb, error));
+        self.respond(&awaited.request_id, answer);
     }
 
     pub fn consuming<'a>(&self, consumer: &'a Consumer, prefetch: u32) -> Answer<'a> {
@@ -87,29 +81,21 @@ impl Responder<'_> {
     pub fn notify(&mut self, notice: Notice, outlet: &mut Outlet) {
         match notice {
             Notice::Overdue(_) | Notice::Fetched { .. } => {}
-            Notice::Delivery(Handed {
-                label,
-                message,
-                passage: None,
-            }) => self.deliver(&label, &message),
-            Notice::Delivery(Handed {
-                label,
-                message,
-                passage: Some(passage),
-            }) => {
-                let Self {
-                    encoding,
-                    connection,
-                    ..
-                } = *self;
-                outlet.send_large(self.output, &message, passage, move |message, output| {
-                    Responder {
+            Notice::Delivery(handed) => {
+                let Some(passage) = handed.passage else {
+                    return self.deliver(&handed.label, &handed.message);
+                };
+                let encoding = self.encoding;
+                let connection = self.connection;
+                let encode = move |message: &Message, output: &mut Vec<u8>| {
+                    let mut responder = Responder {
                         output,
                         encoding,
                         connection,
-                    }
-                    .deliver(&label, message)
-                });
+                    };
+                    responder.deliver(&handed.label, message)
+                };
+                outlet.send_large(self.output, &handed.message, passage, encode);
             }
             Notice::Cancelled { consumer, reason } => {
                 let tag = self.tag(consumer);
@@ -118,19 +104,12 @@ impl Responder<'_> {
         }
     }
 
-    fn deliver(
-        &mut self,
-        Label {
-            tag,
-            queue,
-            delivery,
-        }: &Label,
-        message: &Message,
-    ) {
+    fn deliver(&mut self, label: &Label, message: &Message) {
+        let delivery = &label.delivery;
         Delivered {
             consumer_tag: self.tag(delivery.consumer),
-            delivery_tag: self.tag(*tag),
-            queue: &queue.name,
+            delivery_tag: self.tag(label.tag),
+            queue: &label.queue.name,
             delivery_count: delivery.count,
             redelivered: delivery.redelivered,
             offset: delivery.offset(),
@@ -145,6 +124,16 @@ impl Responder<'_> {
             number,
         }
     }
+}
+
+pub fn encoded_response(
+    encoding: Encoding,
+    request_id: &str,
+    answer: Result<Answer<'_>, Failure>,
+) -> Vec<u8> {
+    let mut response = Vec::new();
+    write_response(&mut response, encoding, request_id, answer);
+    response
 }
 
 fn rejection(queue: &Queue, done: Done) -> Rejection<'_> {

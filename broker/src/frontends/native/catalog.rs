@@ -1,12 +1,11 @@
 //! The commands that change the catalog.
 
 use postern_protocol::encoding::Encoding;
-use postern_protocol::native::{Answer, Binding, Change, Failure, Verb, write_response};
+use postern_protocol::native::{Answer, Binding, Change, Verb};
 
 use postern_protocol::{Dialect, QueueOptions};
 
-use super::Finished;
-use super::answers::failure;
+use super::answers::{encoded_response, failure};
 use crate::session::{Bound, Client, NamedBinding, SessionError};
 
 pub(super) async fn change(
@@ -15,14 +14,11 @@ pub(super) async fn change(
     change: Change,
     request_id: String,
     encoding: Encoding,
-) -> Finished {
+) -> Vec<u8> {
     let mut options = None;
     let answer = carry_out(&mut client, &change, &mut options).await;
-    Finished::responding(
-        encoding,
-        &request_id,
-        answer.map_err(|error| failure(verb, error)),
-    )
+    let answer = answer.map_err(|error| failure(verb, error));
+    encoded_response(encoding, &request_id, answer)
 }
 
 /// `stored` keeps a queue's options for the answer to borrow.
@@ -75,34 +71,12 @@ async fn carry_out<'a>(
     })
 }
 
-fn named(
-    Binding {
-        exchange,
-        queue,
-        routing_key,
-        arguments,
-    }: &Binding,
-) -> NamedBinding<'_> {
+fn named(binding: &Binding) -> NamedBinding<'_> {
     NamedBinding {
-        exchange,
-        destination: Bound::Queue(queue),
-        routing_key,
-        arguments,
+        exchange: &binding.exchange,
+        destination: Bound::Queue(&binding.queue),
+        routing_key: &binding.routing_key,
+        arguments: &binding.arguments,
         dialect: Dialect::Native,
-    }
-}
-
-impl Finished {
-    pub(super) fn responding(
-        encoding: Encoding,
-        request_id: &str,
-        answer: Result<Answer<'_>, Failure>,
-    ) -> Self {
-        let mut response = Vec::new();
-        write_response(&mut response, encoding, request_id, answer);
-        Self {
-            response,
-            logged_in: None,
-        }
     }
 }

@@ -3,7 +3,9 @@
 mod answers;
 mod catalog;
 mod commands;
+mod greeting;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -11,52 +13,76 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use postern_catalog::ConnectionId;
 use postern_protocol::native::{
-    Code, Connect, FrameLimit, Request, Tag, Violation, frame, write_error_event,
+    Code, FrameLimit, Request, Tag, Verb, Violation, frame, write_error_event,
 };
+use postern_queue::Parting;
 use tokio::time::Instant;
 
+use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::session::{ClientReport, Loader, Session, Sessions};
 use answers::{Awaited, Responder};
+use commands::Driver;
+use greeting::Greeting;
 
-use crate::frontends::connection::{ChannelReport, ClientReport, Ending, Intake, Outlet, Protocol};
-use crate::server::node::Node;
-use crate::session::{Client, Loader, Session};
-use postern_queue::Parting;
-
-pub struct Native {
-    node: Arc<Node>,
-    id: ConnectionId,
-    peer: SocketAddr,
-    /// What the client asked for in CONNECT.
-    settings: Option<Connect>,
-    session: Option<Session<Awaited>>,
-    /// A login or a change to the catalog. Later commands wait for it.
-    task: Option<LocalBoxFuture<'static, Finished>>,
-    violation: Option<Violation>,
-    is_closing: bool,
+pub struct NativeResources {
+    pub sessions: Arc<Sessions>,
+    pub ack_timeout: Duration,
 }
 
-struct Finished {
-    response: Vec<u8>,
-    logged_in: Option<Client>,
+pub struct Native {
+    connection: u64,
+    ack_timeout: Duration,
+    greeting: Greeting,
+    /// `None` until the client has logged in.
+    driver: Option<Driver>,
+    violation: Option<Violation>,
 }
 
 impl Native {
-    fn frames(&self) -> FrameLimit {
-        self.settings
-            .as_ref()
-            .map(|settings| settings.frames)
-            .unwrap_or_default()
+    fn session(&self) -> Option<&Session<Awaited>> {
+        self.driver.as_ref().map(|driver| &driver.session)
     }
 
     fn responder<'a>(&self, output: &'a mut Vec<u8>) -> Responder<'a> {
         Responder {
             output,
-            encoding: self.frames().encoding,
-            connection: self.id.number,
+            encoding: self.greeting.frames().encoding,
+            connection: self.connection,
         }
+    }
+
+    /// Returns false, having done nothing, if the command must wait for earlier ones.
+    fn try_command(&mut self, request: &Request<'_>, output: &mut Vec<u8>) -> bool {
+        let verb = match request.verb() {
+            verb @ Ok(Verb::Connect | Verb::Auth) => verb,
+            _ if !self.is_logged_in() => {
+                Err(Code::AuthRequired.because("log in with CONNECT and AUTH first"))
+            }
+            verb => verb,
+        };
+        let is_pipelined = matches!(
+            verb,
+            Ok(Verb::Publish | Verb::Ack | Verb::Nack | Verb::Heartbeat)
+        );
+        if !is_pipelined && !self.session().is_none_or(Session::is_idle) {
+            return false;
+        }
+        // Made first, because the answer to CONNECT is in the encoding of its request.
+        let mut responder = self.responder(output);
+        let frames = self.greeting.frames();
+        let started = verb.and_then(|verb| match (verb, &mut self.driver) {
+            (Verb::Connect, _) | (_, None) => self.greeting.take(verb, request, &mut responder),
+            (Verb::Auth, _) => {
+                Err(Code::AlreadyAuthenticated.because("this connection has logged in already"))
+            }
+            (_, Some(driver)) => commands::start(driver, verb, request, frames, &mut responder),
+        });
+        if let Err(failure) = started {
+            responder.respond(&request.id, Err(failure));
+        }
+        true
     }
 
     fn take_frames(
@@ -66,14 +92,15 @@ impl Native {
         output_limit: usize,
     ) -> Result<Intake, Violation> {
         loop {
-            let FrameLimit { encoding, max_size } = self.frames();
+            let FrameLimit { encoding, max_size } = self.greeting.frames();
             // A stranger gets no large buffer by asking for one.
             let max_size = if self.is_logged_in() {
                 max_size
             } else {
                 max_size.min(frame::DEFAULT_MAX_SIZE)
             };
-            if self.task.is_some() && !input.is_empty() {
+            let is_changing = self.driver.as_ref().is_some_and(Driver::is_changing);
+            if (is_changing || self.greeting.login.is_some()) && !input.is_empty() {
                 return Ok(Intake::Busy);
             }
             let Some(frame) =
@@ -82,7 +109,7 @@ impl Native {
                 return Ok(Intake::NeedsInput);
             };
             let has_room = output.len() < output_limit
-                && self.session.as_ref().is_none_or(Session::has_credit);
+                && self.driver.as_ref().is_none_or(Driver::takes_requests);
             if !has_room || !self.try_command(&Request::parse(encoding, frame)?, output) {
                 return Ok(Intake::Busy);
             }
@@ -94,16 +121,15 @@ impl Native {
 impl Protocol for Native {
     const NAME: &str = "native";
 
-    fn new(node: Arc<Node>, id: ConnectionId, peer: SocketAddr) -> Self {
+    type Resources = NativeResources;
+
+    fn new(resources: Arc<NativeResources>, id: ConnectionId, peer: SocketAddr) -> Self {
         Self {
-            node,
-            id,
-            peer,
-            settings: None,
-            session: None,
-            task: None,
+            connection: id.number,
+            ack_timeout: resources.ack_timeout,
+            greeting: Greeting::new(resources.sessions.clone(), id, peer),
+            driver: None,
             violation: None,
-            is_closing: false,
         }
     }
 
@@ -123,11 +149,11 @@ impl Protocol for Native {
     fn arriving_bytes(&self, input: &[u8]) -> usize {
         frame::declared_size(input)
             .unwrap_or(0)
-            .min(self.frames().max_size)
+            .min(self.greeting.frames().max_size)
     }
 
     fn unanswered_bytes(&self) -> usize {
-        self.session.as_ref().map_or(0, Session::unanswered_bytes)
+        self.session().map_or(0, Session::unanswered_bytes)
     }
 
     fn advance(
@@ -137,30 +163,36 @@ impl Protocol for Native {
         outlet: &mut Outlet,
         loader: &mut Loader,
     ) {
-        if let Some(Poll::Ready(finished)) = self.task.as_mut().map(|task| task.poll_unpin(context))
+        if let Some(login) = &mut self.greeting.login
+            && let Poll::Ready((response, client)) = login.poll_unpin(context)
         {
-            self.task = None;
-            output.extend(finished.response);
-            if let Some(client) = finished.logged_in {
-                self.session = Some(Session::new(client, self.node.settings.native_ack_timeout));
-            }
+            self.greeting.login = None;
+            output.extend(response);
+            self.driver = client.map(|client| Driver::new(Session::new(client, self.ack_timeout)));
         }
         let mut responder = self.responder(output);
-        let Some(session) = &mut self.session else {
+        let Some(driver) = &mut self.driver else {
             return;
         };
-        session.advance(context);
-        session.take_outcomes(|awaited, outcome| responder.answer(awaited, outcome));
-        if !self.is_closing && outlet.has_room(responder.output) {
-            session.take_notices(context, loader, |notice| {
-                responder.notify(notice, outlet);
-                outlet.has_room(responder.output)
-            });
-        }
+        let changed = driver.advance(context, |awaited, outcome| {
+            responder.answer(awaited, outcome)
+        });
+        let encoding = responder.encoding;
+        output.extend(changed.unwrap_or_default());
+        let write = |notice, output: &mut Vec<u8>, outlet: &mut Outlet| {
+            let mut responder = Responder {
+                output,
+                encoding,
+                connection: self.connection,
+            };
+            responder.notify(notice, outlet);
+            Ok::<_, Infallible>(())
+        };
+        let Ok(()) = driver.deliver(context, output, outlet, loader, write);
     }
 
     fn holds_unstored(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::holds_unstored)
+        self.session().is_some_and(Session::holds_unstored)
     }
 
     fn wanted_ending(&self) -> Option<Ending> {
@@ -170,50 +202,44 @@ impl Protocol for Native {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.session.as_ref()?.next_deadline()
+        self.session()?.next_deadline()
     }
 
     fn is_logged_in(&self) -> bool {
-        self.session.is_some()
+        self.driver.is_some()
     }
 
     fn report(&self) -> Option<ClientReport> {
-        let (session, settings) = (self.session.as_ref()?, self.settings.as_ref()?);
+        let session = self.session()?;
+        let settings = self.greeting.settings.as_ref()?;
+        let connection = self.connection;
+        let tag_of = |number| Tag { connection, number }.to_string();
         Some(ClientReport {
             protocol: Self::NAME.into(),
             user: session.client().user().into(),
             vhost: settings.vhost.clone(),
             properties: [("connection_name".into(), settings.client_name.clone())].into(),
-            channels: vec![ChannelReport::of(session, 1, true, |number| {
-                Tag {
-                    connection: self.id.number,
-                    number,
-                }
-                .to_string()
-            })],
+            channels: vec![session.report(1, true, tag_of)],
         })
     }
 
     fn silence_limit(&self) -> Option<Duration> {
-        self.settings
-            .as_ref()?
-            .heartbeat
-            .map(|interval| 2 * interval)
+        Some(2 * self.greeting.settings.as_ref()?.heartbeat?)
     }
 
     fn close(&mut self, parting: Parting) {
-        self.is_closing = true;
-        if let Some(session) = &mut self.session {
-            session.close(parting);
+        if let Some(driver) = &mut self.driver {
+            driver.close(parting);
         }
     }
 
     fn is_drained(&self) -> bool {
-        self.task.is_none() && self.session.as_ref().is_none_or(Session::is_drained)
+        self.greeting.login.is_none() && self.driver.as_ref().is_none_or(Driver::is_drained)
     }
 
     fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
-        (self.task, self.session) = (None, None);
+        self.greeting.login = None;
+        self.driver = None;
         let code = if let Ending::Violation(_) = ending {
             Code::InvalidProtocol
         } else {
@@ -228,7 +254,11 @@ impl Protocol for Native {
             Some(request_id) => self
                 .responder(output)
                 .respond(request_id, Err(code.because(ending))),
-            None => write_error_event(output, self.frames().encoding, &code.because(ending)),
+            None => write_error_event(
+                output,
+                self.greeting.frames().encoding,
+                &code.because(ending),
+            ),
         }
         Vec::new()
     }

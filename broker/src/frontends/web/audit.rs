@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use postern_protocol::{Timestamp, lenient};
+use postern_protocol::lenient;
 use serde::Deserialize;
 
 use super::{ApiError, Incoming};
-use crate::server::node::Node;
+use crate::admin::AuditTrail;
 use crate::session::auth::Login;
 use postern_store::AuditRecord;
 
@@ -12,7 +12,7 @@ const MAX_REASON_BYTES: usize = 1000;
 
 /// Records what one request does, with who asked and why.
 pub struct Auditor {
-    node: Arc<Node>,
+    trail: Arc<AuditTrail>,
     user: String,
     /// From `?reason=`, or from RabbitMQ's header `X-Reason`.
     pub reason: String,
@@ -34,7 +34,7 @@ impl Auditor {
                 .map(|value| String::from_utf8_lossy(value.as_bytes()).into())
         };
         Ok(Self {
-            node: incoming.node.clone(),
+            trail: incoming.part()?,
             user: login.name.clone(),
             reason: reason.or_else(header).unwrap_or_default(),
         })
@@ -55,8 +55,8 @@ impl Auditor {
         }
         let [action, user, vhost, object, reason] =
             [action, &self.user, vhost, object, self.reason.trim()].map(str::to_owned);
-        let record = AuditRecord {
-            at: Timestamp::now(),
+        let record = |at| AuditRecord {
+            at,
             action,
             user,
             vhost,
@@ -69,6 +69,6 @@ impl Auditor {
                 "nothing was done, since the audit record cannot be written: {error}"
             ))
         };
-        self.node.store.audit(&record).await.map_err(failed)
+        self.trail.add(record).await.map_err(failed)
     }
 }

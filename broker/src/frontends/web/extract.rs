@@ -12,27 +12,33 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::{ApiError, Credentials, Operation};
-use crate::server::node::Node;
+use super::{ApiError, Credentials, Gate, Operation};
 use postern_memory::{IngressPermit, SMALL_BYTES};
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Incoming {
-    pub node: Arc<Node>,
+    pub(super) gate: Arc<Gate>,
     pub request: HttpRequest,
     payload: web::Payload,
-    room: Option<IngressPermit>,
+    ingress_permit: Option<IngressPermit>,
 }
 
 impl Incoming {
-    pub(super) fn new(node: Arc<Node>, request: HttpRequest, payload: web::Payload) -> Self {
+    pub(super) fn new(gate: Arc<Gate>, request: HttpRequest, payload: web::Payload) -> Self {
         Self {
-            node,
+            gate,
             request,
             payload,
-            room: None,
+            ingress_permit: None,
         }
+    }
+
+    /// One of the parts that the site was mounted with.
+    pub fn part<T: 'static>(&self) -> Result<Arc<T>, ApiError> {
+        let missing =
+            || ApiError::Unavailable(format!("this site has no {}", std::any::type_name::<T>()));
+        self.request.app_data().cloned().ok_or_else(missing)
     }
 
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
@@ -51,9 +57,9 @@ impl Incoming {
 
     /// Only under a lease does the node know of every user, key and queue.
     pub async fn await_lease(&self) -> Result<(), ApiError> {
-        let obstacle = if self.node.is_stopping() {
+        let obstacle = if self.gate.stopping.is_cancelled() {
             "this node is shutting down; use another"
-        } else if timeout(LEASE_PATIENCE, self.node.cluster.leased())
+        } else if timeout(LEASE_PATIENCE, self.gate.cluster.leased())
             .await
             .is_err()
         {
@@ -77,8 +83,8 @@ impl Incoming {
             body.extend_from_slice(
                 &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
             );
-            if body.len() > SMALL_BYTES && self.room.is_none() {
-                self.room = self.node.memory.incoming.clone().reserve(most).await;
+            if body.len() > SMALL_BYTES && self.ingress_permit.is_none() {
+                self.ingress_permit = self.gate.ingress.clone().reserve(most).await;
             }
         }
         Err(ApiError::TooLarge(limit))
@@ -107,9 +113,10 @@ macro_rules! extract_in_order {
 
 extract_in_order! { (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) }
 
-impl Extract for Arc<Node> {
+/// A handler names each part of the node that it uses.
+impl<T: 'static> Extract for Arc<T> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        Ok(incoming.node.clone())
+        incoming.part()
     }
 }
 
@@ -142,7 +149,7 @@ pub struct Body<const LIMIT: usize>(pub Vec<u8>);
 
 impl<const LIMIT: usize> Extract for Body<LIMIT> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let patience = incoming.node.settings.write_timeout;
+        let patience = incoming.gate.body_timeout;
         timeout(patience, incoming.read_body(LIMIT))
             .await
             .map_err(|_| ApiError::SlowBody)?

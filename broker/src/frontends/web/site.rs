@@ -10,8 +10,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::Value;
 
 use super::openapi::{SchemaOf, document};
-use super::{Answer, ApiError, Incoming, Route};
-use crate::server::node::Node;
+use super::{Answer, ApiError, Gate, Incoming, Route};
 
 #[derive(Clone, Copy)]
 pub struct Site {
@@ -26,9 +25,10 @@ pub struct Site {
 
 impl Site {
     /// Of two paths that match a request, the one that comes first in the table counts.
-    pub fn mount(self, node: &Arc<Node>, config: &mut web::ServiceConfig) {
+    pub fn mount(self, gate: &Arc<Gate>, config: &mut web::ServiceConfig) {
         let describe =
-            move |_: Arc<Node>| async move { Ok(HttpResponse::Ok().json(document(self))) };
+            move |_: Arc<Gate>| async move { Ok(HttpResponse::Ok().json(document(self))) };
+        config.app_data(gate.clone());
         let mut by_path: Vec<Vec<Route>> = Vec::new();
         for route in
             (self.routes)()
@@ -44,11 +44,12 @@ impl Site {
             }
         }
         let handler = |routes: Vec<Route>| {
-            let (node, routes) = (node.clone(), Rc::<[Route]>::from(routes));
+            let gate = gate.clone();
+            let routes = Rc::<[Route]>::from(routes);
             web::to(move |request: HttpRequest, payload: web::Payload| {
                 self.respond(
                     routes.clone(),
-                    Incoming::new(node.clone(), request, payload),
+                    Incoming::new(gate.clone(), request, payload),
                 )
             })
         };
@@ -111,7 +112,7 @@ impl Site {
 
 /// A web page could otherwise use local mode, or a password that the browser remembers.
 fn refuse_other_sites(incoming: &Incoming) -> Result<(), ApiError> {
-    let is_local_mode = incoming.node.settings.is_local_mode();
+    let is_local_mode = incoming.gate.is_local_mode;
     let given = |name| {
         incoming
             .request

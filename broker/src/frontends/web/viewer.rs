@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ApiError, Auditor};
+use crate::admin::{Browser, Masks};
 use crate::session::auth::Login;
-use crate::session::{Browser, Masks};
 
 pub struct Viewer {
     queue: Arc<Queue>,
@@ -42,8 +42,8 @@ struct AppliedField {
 }
 
 impl Viewer {
-    pub fn new(Browser { node, queue }: &Browser, login: &Login) -> Self {
-        let catalog = node.cluster.catalog();
+    pub fn new(Browser { tools, queue }: &Browser, login: &Login) -> Self {
+        let catalog = tools.cluster.catalog();
         let (masks, (_, sees_unmasked)) = (
             Masks::of(&catalog, queue),
             login.content_rights(&catalog, queue),

@@ -6,7 +6,7 @@ mod file;
 mod keys;
 mod layers;
 mod parse;
-mod secret;
+
 #[cfg(test)]
 mod tests;
 
@@ -15,11 +15,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use postern_catalog::Quota;
 use postern_protocol::MessageLimits;
 
+pub use crate::session::auth::Secret;
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
 pub(crate) use layers::{Layers, VARIABLE_PREFIX, variable_name};
 pub use parse::{Listener, LogFormat, LogLevel};
-pub use secret::Secret;
 
 impl Settings {
     /// Reads the file, this process's environment and the flags, and checks the result.

@@ -9,7 +9,7 @@ use postern_catalog::KeyHash;
 use sha2::{Digest, Sha256};
 
 use super::{Authenticator, HashError, Login, Throttled};
-use crate::server::settings::Secret;
+use crate::session::auth::Secret;
 
 const GENERATED_PREFIX: &str = "pst_";
 const GENERATED_LENGTH: usize = GENERATED_PREFIX.len() + 64;

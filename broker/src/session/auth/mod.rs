@@ -4,10 +4,11 @@ mod keys;
 mod password;
 mod permissions;
 mod rabbitmq;
+mod secret;
 mod throttle;
 
 use std::net::IpAddr;
-use std::time::Instant;
+use tokio::time::Instant;
 
 use postern_catalog::Id;
 use postern_catalog::{
@@ -21,9 +22,8 @@ use password::Passwords;
 use permissions::PatternCache;
 pub use permissions::{Access, Rights};
 pub use rabbitmq::{export_hash, import_hash};
+pub use secret::Secret;
 pub use throttle::Throttled;
-
-use crate::server::settings::Settings;
 
 const LOCAL_GUEST: &str = "guest";
 
@@ -111,20 +111,19 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub fn new(cluster: Cluster, settings: &Settings) -> Self {
-        let (patterns, slow_hashes) = Default::default();
-        let (is_local_mode, throttle) = (
-            settings.is_local_mode(),
-            throttle::Throttle::new(settings.max_wrong_passwords),
-        );
+    pub fn new(cluster: Cluster, is_local_mode: bool, max_wrong_passwords: usize) -> Self {
         Self {
             cluster,
             is_local_mode,
             passwords: Passwords::new(),
-            patterns,
-            slow_hashes,
-            throttle,
+            patterns: PatternCache::default(),
+            slow_hashes: keys::SlowHashes::default(),
+            throttle: throttle::Throttle::new(max_wrong_passwords),
         }
+    }
+
+    pub fn is_local_mode(&self) -> bool {
+        self.is_local_mode
     }
 
     /// `None` for a wrong name and a wrong password alike.

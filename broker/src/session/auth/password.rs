@@ -31,7 +31,7 @@ impl Passwords {
         Self {
             turns,
             verified: Arc::default(),
-            digest_key: rand::random(),
+            digest_key: postern_seams::secret(),
         }
     }
 

@@ -3,62 +3,20 @@
 use postern_protocol::Message;
 use postern_protocol::amqp::content::delivered_properties;
 use postern_protocol::amqp::frame::Sender;
-use postern_protocol::amqp::{Code, Method, MethodId};
+use postern_protocol::amqp::{Code, Failure, Method, MethodId};
 
-use super::Channel;
+use super::awaited::Awaited;
 use super::deliveries::write_fetched;
 use crate::frontends::amqp::errors;
 use crate::session::{Copies, Done, Outcome, SessionError};
 use postern_queue::Objection;
 
-/// What the answer to a pipelined method will need.
-pub enum Awaited {
-    Nothing,
-    Publish {
-        sequence: Option<u64>,
-        to_return: Option<Message>,
-    },
-    Consume {
-        tag: String,
-        no_wait: bool,
-    },
-    Cancel(String),
-    Get,
-    Commit,
-}
-
-struct Answers<'a, 'b> {
+pub struct Answers<'a, 'b> {
     sender: &'a mut Sender<'b>,
     /// A run of confirms that will go out as one: its last sequence, and whether it has several.
     confirmed: Option<(u64, bool)>,
     is_commit_partial: &'a mut bool,
-}
-
-impl Channel {
-    pub(super) fn write_answers(&mut self, sender: &mut Sender<'_>) {
-        let mut answers = Answers {
-            sender,
-            confirmed: None,
-            is_commit_partial: &mut self.publishing.is_commit_partial,
-        };
-        let mut first_error = None;
-        self.session.take_outcomes(|awaited, outcome| {
-            let result = answers.write(awaited, outcome);
-            first_error = first_error.take().or(result.err());
-        });
-        answers.send_confirms();
-        match first_error {
-            Some(Mishap::Session(method, error)) => {
-                self.fail(errors::failure(error, self.session.client().vhost()).during(method))
-            }
-            Some(Mishap::PartialCommit) => self.fail(
-                Code::PreconditionFailed
-                    .because("partial tx completion: a queue was full")
-                    .during(MethodId::COMMIT),
-            ),
-            None => {}
-        }
-    }
+    first_mishap: Option<Mishap>,
 }
 
 /// What closes a channel after its method was taken.
@@ -67,7 +25,33 @@ enum Mishap {
     PartialCommit,
 }
 
-impl Answers<'_, '_> {
+impl<'a, 'b> Answers<'a, 'b> {
+    pub fn new(sender: &'a mut Sender<'b>, is_commit_partial: &'a mut bool) -> Self {
+        Self {
+            sender,
+            confirmed: None,
+            is_commit_partial,
+            first_mishap: None,
+        }
+    }
+
+    pub fn add(&mut self, awaited: Awaited, outcome: Outcome) {
+        if let Err(mishap) = self.write(awaited, outcome) {
+            self.first_mishap.get_or_insert(mishap);
+        }
+    }
+
+    /// Returns what closes the channel, if anything does.
+    pub fn finish(mut self, vhost: &str) -> Option<Failure> {
+        self.send_confirms();
+        Some(match self.first_mishap? {
+            Mishap::Session(method, error) => errors::failure(error, vhost).during(method),
+            Mishap::PartialCommit => Code::PreconditionFailed
+                .because("partial tx completion: a queue was full")
+                .during(MethodId::COMMIT),
+        })
+    }
+
     fn write(&mut self, awaited: Awaited, outcome: Outcome) -> Result<(), Mishap> {
         if !matches!(awaited, Awaited::Publish { .. } | Awaited::Nothing) {
             self.send_confirms();
@@ -117,11 +101,10 @@ impl Answers<'_, '_> {
         if let (Some(message), Ok(Done::Published(Copies { queues: 0, .. }))) =
             (to_return, &outcome)
         {
-            let (code, text) = (Code::NoRoute as u16, Code::NoRoute.name());
             self.send_confirms();
             self.sender.method(Method::BasicReturn {
-                code,
-                text,
+                code: Code::NoRoute as u16,
+                text: Code::NoRoute.name(),
                 exchange: message.exchange(),
                 routing_key: message.routing_key(),
             });
@@ -134,13 +117,13 @@ impl Answers<'_, '_> {
         };
         // Without its nack, a later confirm of several would cover this one too.
         self.send_confirms();
-        sequence.into_iter().for_each(|delivery_tag| {
+        if let Some(delivery_tag) = sequence {
             self.sender.method(Method::BasicNack {
                 delivery_tag,
                 multiple: false,
                 requeue: false,
-            })
-        });
+            });
+        }
         *self.is_commit_partial = true;
         match error {
             SessionError::Queue {

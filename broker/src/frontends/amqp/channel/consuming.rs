@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use postern_protocol::ConsumerArguments;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
-use postern_protocol::{ConsumerArguments, Timestamp};
+use postern_seams::Random;
 use tokio::time::Instant;
 
-use super::Channel;
-use super::answers::Awaited;
+use super::awaited::Awaited;
+use crate::frontends::amqp::errors::Error;
 use crate::frontends::amqp::topology::{queue_name, random_name, table};
-use crate::session::{Acks, Consumer, Mailbox, REPLY_QUEUE, UNLIMITED_PREFETCH};
+use crate::session::{Acks, Consumer, Mailbox, REPLY_QUEUE, Session, UNLIMITED_PREFETCH};
 use postern_queue::{ConsumerNumber, Terms};
 
 /// To RabbitMQ, a per-consumer prefetch is for later consumers only. Celery, unless the broker calls itself
@@ -30,14 +31,13 @@ pub struct Consuming {
 
 impl Consuming {
     pub fn new(hears_of_cancellations: bool) -> Self {
-        let (tags, mailbox, shared_prefetch, resize_at) = Default::default();
         Self {
             hears_of_cancellations,
-            tags,
-            mailbox,
+            tags: BTreeMap::new(),
+            mailbox: None,
             prefetch: UNLIMITED_PREFETCH,
-            shared_prefetch,
-            resize_at,
+            shared_prefetch: None,
+            resize_at: None,
         }
     }
 
@@ -47,7 +47,7 @@ impl Consuming {
             .find_map(|(number, other)| (other == tag).then_some(*number))
     }
 
-    fn unused_tag(&self, asked: &str) -> Result<String, Failure> {
+    fn unused_tag(&self, asked: &str, random: &Random) -> Result<String, Failure> {
         if self.number_of(asked).is_some()
             || self.mailbox.as_ref().is_some_and(|(tag, _)| tag == asked)
         {
@@ -56,19 +56,19 @@ impl Consuming {
             );
         }
         Ok(if asked.is_empty() {
-            random_name("amq.ctag")
+            random_name("amq.ctag", random)
         } else {
             asked.to_owned()
         })
     }
-}
 
-impl Channel {
-    pub(super) fn take_consumer_method(
+    pub fn take_method(
         &mut self,
         method: Method<'_>,
+        session: &mut Session<Awaited>,
+        last_declared: &str,
         sender: &mut Sender<'_>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let acks = |no_ack| {
             if no_ack {
                 Acks::Automatic
@@ -80,17 +80,15 @@ impl Channel {
             Method::BasicQos {
                 prefetch_size: 1.., ..
             } => {
-                return Err(Code::NotImplemented.because("prefetch_size!=0"));
+                return Err(Code::NotImplemented.because("prefetch_size!=0").into());
             }
             Method::BasicQos {
                 prefetch_count,
                 global,
                 ..
             } => {
-                self.set_prefetch(
-                    Some(prefetch_count.into()).filter(|count| *count > 0),
-                    global,
-                );
+                let limit = Some(prefetch_count.into()).filter(|count| *count > 0);
+                self.set_prefetch(limit, global, session);
                 sender.method(Method::BasicQosOk);
             }
             Method::BasicConsume {
@@ -100,15 +98,16 @@ impl Channel {
                 no_wait,
                 ..
             } => {
-                let tag = self.consuming.unused_tag(consumer_tag)?;
-                if !no_ack || self.consuming.mailbox.is_some() {
+                let tag = self.unused_tag(consumer_tag, session.client().random())?;
+                if !no_ack || self.mailbox.is_some() {
                     return Err(Code::PreconditionFailed
-                        .because("a channel can have one reply consumer, which must be no-ack"));
+                        .because("a channel can have one reply consumer, which must be no-ack")
+                        .into());
                 }
                 if !no_wait {
                     sender.method(Method::BasicConsumeOk { consumer_tag: &tag });
                 }
-                self.consuming.mailbox = Some((tag, self.session.open_mailbox()));
+                self.mailbox = Some((tag, session.open_mailbox()));
             }
             Method::BasicConsume {
                 queue,
@@ -119,15 +118,13 @@ impl Channel {
                 arguments,
                 ..
             } => {
-                let (queue, tag) = (
-                    queue_name(queue, &self.last_declared)?,
-                    self.consuming.unused_tag(consumer_tag)?,
-                );
+                let queue = queue_name(queue, last_declared)?;
+                let tag = self.unused_tag(consumer_tag, session.client().random())?;
                 let ConsumerArguments { priority, start } =
-                    ConsumerArguments::parse(&table(arguments)?, Timestamp::now())
+                    ConsumerArguments::parse(&table(arguments)?, session.client().now())
                         .map_err(|error| Code::PreconditionFailed.because(error))?;
                 let terms = Terms {
-                    prefetch: self.consuming.prefetch,
+                    prefetch: self.prefetch,
                     priority,
                     exclusive,
                     frames: None,
@@ -138,79 +135,75 @@ impl Channel {
                     added = Some((number, tag.clone()));
                     Awaited::Consume { tag, no_wait }
                 };
-                self.on_session(|session| session.consume(&queue, terms, acks(no_ack), awaited))?;
-                self.consuming.tags.extend(added);
-                self.consuming.resize_at = None;
+                session.consume(&queue, terms, acks(no_ack), awaited)?;
+                self.tags.extend(added);
+                self.resize_at = None;
             }
             Method::BasicCancel {
                 consumer_tag,
                 no_wait,
-            } => self.cancel(consumer_tag, no_wait, sender),
+            } => self.cancel(consumer_tag, no_wait, session, sender),
             // Some clients answer a cancellation by the broker.
             Method::BasicCancelOk { .. } => {}
             Method::BasicGet { queue, no_ack } => {
-                let queue = queue_name(queue, &self.last_declared)?;
-                self.on_session(|session| session.fetch(&queue, acks(no_ack), Awaited::Get))?;
+                let queue = queue_name(queue, last_declared)?;
+                session.fetch(&queue, acks(no_ack), Awaited::Get)?;
             }
             Method::BasicRecover { requeue: false }
             | Method::BasicRecoverAsync { requeue: false } => {
-                return Err(Code::NotImplemented.because("requeue=false"));
+                return Err(Code::NotImplemented.because("requeue=false").into());
             }
-            Method::BasicRecoverAsync { .. } => self.session.requeue_all(),
+            Method::BasicRecoverAsync { .. } => session.requeue_all(),
             Method::BasicRecover { .. } => {
-                self.session.requeue_all();
+                session.requeue_all();
                 sender.method(Method::BasicRecoverOk);
             }
             _ => {
-                return Err(
-                    Code::CommandInvalid.because("a client cannot send this method on a channel")
-                );
+                let cause = "a client cannot send this method on a channel";
+                return Err(Code::CommandInvalid.because(cause).into());
             }
         }
         Ok(())
     }
 
     /// As in RabbitMQ, a per-consumer limit lifts the shared one.
-    fn set_prefetch(&mut self, limit: Option<u32>, is_shared: bool) {
-        let consuming = &mut self.consuming;
-        consuming.shared_prefetch = limit.filter(|_| is_shared);
+    fn set_prefetch(
+        &mut self,
+        limit: Option<u32>,
+        is_shared: bool,
+        session: &mut Session<Awaited>,
+    ) {
+        self.shared_prefetch = limit.filter(|_| is_shared);
         if !is_shared {
-            consuming.prefetch = limit.unwrap_or(UNLIMITED_PREFETCH);
-            consuming
-                .resize_at
-                .get_or_insert(Instant::now() + RESIZE_DELAY);
+            self.prefetch = limit.unwrap_or(UNLIMITED_PREFETCH);
+            self.resize_at.get_or_insert(Instant::now() + RESIZE_DELAY);
         }
-        self.session.set_prefetch(None, consuming.shared_prefetch);
+        session.set_prefetch(None, self.shared_prefetch);
     }
 
-    pub(super) fn resize_if_due(&mut self) {
-        if self
-            .consuming
-            .resize_at
-            .take_if(|at| *at <= Instant::now())
-            .is_some()
-        {
-            self.session.set_prefetch(
-                Some(self.consuming.prefetch),
-                self.consuming.shared_prefetch,
-            );
+    pub fn resize_if_due(&mut self, session: &mut Session<Awaited>) {
+        if self.resize_at.take_if(|at| *at <= Instant::now()).is_some() {
+            session.set_prefetch(Some(self.prefetch), self.shared_prefetch);
         }
     }
 
     /// A tag that is not in use is no error.
-    fn cancel(&mut self, tag: &str, no_wait: bool, sender: &mut Sender<'_>) {
-        self.consuming.mailbox.take_if(|(own, _)| own == tag);
-        let is_awaited = self.consuming.number_of(tag).is_some_and(|number| {
-            self.consuming.tags.remove(&number);
-            self.session
-                .cancel(number, |_| {
-                    if no_wait {
-                        Awaited::Nothing
-                    } else {
-                        Awaited::Cancel(tag.to_owned())
-                    }
-                })
-                .is_ok()
+    fn cancel(
+        &mut self,
+        tag: &str,
+        no_wait: bool,
+        session: &mut Session<Awaited>,
+        sender: &mut Sender<'_>,
+    ) {
+        self.mailbox.take_if(|(own, _)| own == tag);
+        let awaited = if no_wait {
+            Awaited::Nothing
+        } else {
+            Awaited::Cancel(tag.to_owned())
+        };
+        let is_awaited = self.number_of(tag).is_some_and(|number| {
+            self.tags.remove(&number);
+            session.cancel(number, |_| awaited).is_ok()
         });
         if !is_awaited && !no_wait {
             sender.method(Method::BasicCancelOk { consumer_tag: tag });

@@ -7,126 +7,91 @@ use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
 use postern_protocol::{Message, STREAM_OFFSET};
 
-use super::Channel;
+use super::awaited::Awaited;
+use super::consuming::Consuming;
 use crate::frontends::amqp::topology::count;
 use crate::frontends::connection::Outlet;
-use crate::session::{DeliveryTag, Handed, Label, Loader, Notice, Passage, Source};
+use crate::session::{DeliveryTag, Label, Loader, Notice, Passage, Session, Source};
 use postern_memory::is_large;
 use postern_queue::DeliveryKind;
 
-impl Channel {
-    pub fn deliver(
-        &mut self,
-        context: &mut Context<'_>,
-        sender: &mut Sender<'_>,
-        outlet: &mut Outlet,
-        loader: &mut Loader,
-    ) {
-        self.write_replies(context, sender, outlet, loader);
-        if self.closure.is_none()
-            && outlet.has_room(sender.output)
-            && let Err(failure) = self.write_notices(context, sender, outlet, loader)
-        {
-            self.fail(failure);
+pub fn write_replies(
+    consuming: &mut Consuming,
+    session: &mut Session<Awaited>,
+    context: &mut Context<'_>,
+    sender: &mut Sender<'_>,
+    outlet: &mut Outlet,
+    loader: &mut Loader,
+) {
+    while let Some((consumer_tag, mailbox)) = &mut consuming.mailbox
+        && outlet.has_room(sender.output)
+        && let Some(message) = mailbox.peek(context)
+    {
+        if is_large(&message) {
+            let loaded = loader.poll(context, Source::AtHand(message));
+            let Poll::Ready(Some((message, passage))) = loaded else {
+                return;
+            };
+            let consumer_tag = consumer_tag.clone();
+            let tag = session.next_tag();
+            send_large(sender, outlet, &message, passage, move |sender, message| {
+                write_reply(sender, &consumer_tag, tag, message)
+            });
+        } else {
+            write_reply(sender, consumer_tag, session.next_tag(), &message);
         }
+        mailbox.pop();
     }
+}
 
-    fn write_replies(
-        &mut self,
-        context: &mut Context<'_>,
-        sender: &mut Sender<'_>,
-        outlet: &mut Outlet,
-        loader: &mut Loader,
-    ) {
-        while let Some((consumer_tag, mailbox)) = &mut self.consuming.mailbox
-            && outlet.has_room(sender.output)
-            && let Some(message) = mailbox.peek(context)
-        {
-            if is_large(&message) {
-                let Poll::Ready(Some((message, passage))) =
-                    loader.poll(context, Source::AtHand(message))
-                else {
-                    return;
+pub fn write_notice(
+    notice: Notice,
+    consuming: &mut Consuming,
+    sender: &mut Sender<'_>,
+    outlet: &mut Outlet,
+) -> Result<(), Failure> {
+    match notice {
+        Notice::Delivery(handed) => {
+            let consumer = handed.label.delivery.consumer;
+            let consumer_tag = consuming.tags.get(&consumer).map_or("", String::as_str);
+            if let Some(passage) = handed.passage {
+                let consumer_tag = consumer_tag.to_owned();
+                let write = move |sender: &mut Sender<'_>, message: &Message| {
+                    write_delivery(sender, &consumer_tag, &handed.label, message)
                 };
-                let (consumer_tag, tag) = (consumer_tag.clone(), self.session.next_tag());
-                send_large(sender, outlet, &message, passage, move |sender, message| {
-                    write_reply(sender, &consumer_tag, tag, message)
-                });
+                send_large(sender, outlet, &handed.message, passage, write);
             } else {
-                write_reply(sender, consumer_tag, self.session.next_tag(), &message);
+                write_delivery(sender, consumer_tag, &handed.label, &handed.message);
             }
-            mailbox.pop();
+        }
+        Notice::Fetched { handed, left } => {
+            let write = move |sender: &mut Sender<'_>, message: &Message| {
+                write_fetched(sender, &handed.label, message, left)
+            };
+            match handed.passage {
+                Some(passage) => send_large(sender, outlet, &handed.message, passage, write),
+                None => write(sender, &handed.message),
+            }
+        }
+        Notice::Cancelled { consumer, .. } => {
+            if let Some(tag) = consuming.tags.remove(&consumer)
+                && consuming.hears_of_cancellations
+            {
+                sender.method(Method::BasicCancel {
+                    consumer_tag: &tag,
+                    no_wait: true,
+                });
+            }
+        }
+        Notice::Overdue(timeout) => {
+            return Err(Code::PreconditionFailed.because(format_args!(
+                "delivery acknowledgement on channel {} timed out after {} ms",
+                sender.channel,
+                timeout.as_millis()
+            )));
         }
     }
-
-    fn write_notices(
-        &mut self,
-        context: &mut Context<'_>,
-        sender: &mut Sender<'_>,
-        outlet: &mut Outlet,
-        loader: &mut Loader,
-    ) -> Result<(), Failure> {
-        let (consuming, mut outcome) = (&mut self.consuming, Ok(()));
-        self.session.take_notices(context, loader, |notice| {
-            match notice {
-                Notice::Delivery(Handed {
-                    label,
-                    message,
-                    passage,
-                }) => {
-                    let consumer_tag = consuming
-                        .tags
-                        .get(&label.delivery.consumer)
-                        .map_or("", String::as_str);
-                    if let Some(passage) = passage {
-                        let consumer_tag = consumer_tag.to_owned();
-                        send_large(sender, outlet, &message, passage, move |sender, message| {
-                            write_delivery(sender, &consumer_tag, &label, message)
-                        });
-                    } else {
-                        write_delivery(sender, consumer_tag, &label, &message);
-                    }
-                }
-                Notice::Fetched {
-                    handed:
-                        Handed {
-                            label,
-                            message,
-                            passage: Some(passage),
-                        },
-                    left,
-                } => {
-                    send_large(sender, outlet, &message, passage, move |sender, message| {
-                        write_fetched(sender, &label, message, left)
-                    });
-                }
-                Notice::Fetched { handed, left } => {
-                    write_fetched(sender, &handed.label, &handed.message, left)
-                }
-                Notice::Cancelled { consumer, .. } => {
-                    if let Some(tag) = consuming
-                        .tags
-                        .remove(&consumer)
-                        .filter(|_| consuming.hears_of_cancellations)
-                    {
-                        sender.method(Method::BasicCancel {
-                            consumer_tag: &tag,
-                            no_wait: true,
-                        });
-                    }
-                }
-                Notice::Overdue(timeout) => {
-                    let (channel, millis) = (sender.channel, timeout.as_millis());
-                    let cause = format_args!(
-                        "delivery acknowledgement on channel {channel} timed out after {millis} ms"
-                    );
-                    outcome = Err(Code::PreconditionFailed.because(cause));
-                }
-            }
-            outcome.is_ok() && outlet.has_room(sender.output)
-        });
-        outcome
-    }
+    Ok(())
 }
 
 fn send_large(
@@ -136,18 +101,15 @@ fn send_large(
     passage: Passage,
     write: impl Fn(&mut Sender<'_>, &Message) + 'static,
 ) {
-    let Sender {
-        channel, max_size, ..
-    } = *sender;
+    let channel = sender.channel;
+    let max_size = sender.max_size;
     outlet.send_large(sender.output, message, passage, move |message, output| {
-        write(
-            &mut Sender {
-                output,
-                channel,
-                max_size,
-            },
-            message,
-        )
+        let mut sender = Sender {
+            output,
+            channel,
+            max_size,
+        };
+        write(&mut sender, message)
     });
 }
 
@@ -185,13 +147,12 @@ fn write_deliver(
     redelivered: bool,
     message: &Message,
 ) {
-    let (exchange, routing_key) = (message.exchange(), message.routing_key());
     sender.method(Method::BasicDeliver {
         consumer_tag,
         delivery_tag,
         redelivered,
-        exchange,
-        routing_key,
+        exchange: message.exchange(),
+        routing_key: message.routing_key(),
     });
 }
 

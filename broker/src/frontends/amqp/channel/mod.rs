@@ -1,26 +1,34 @@
 //! One channel: starts each method on its session, and closes once what was started has finished.
 
 mod answers;
+mod awaited;
 mod consuming;
 mod deliveries;
 mod publishing;
 
-use std::task::{Context, Poll};
+use std::task::Context;
 
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use postern_protocol::amqp::frame::{Frame, Kind, Sender};
 use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use postern_queue::{Parting, Verdict};
 use tokio::time::Instant;
 
+use super::errors::Error;
 use super::topology::{Topology, clean, random_name};
-use super::{Taken, errors};
-use crate::frontends::connection::ChannelReport;
-use crate::session::{Session, SessionError, Tags};
-use answers::Awaited;
+use crate::frontends::connection::{Outlet, SessionDriver};
+use crate::session::{ChannelReport, Loader, Session, Tags};
+use answers::Answers;
+use awaited::Awaited;
 use consuming::Consuming;
-use postern_queue::{Parting, Verdict};
+use deliveries::{write_notice, write_replies};
 use publishing::Publishing;
+
+/// Whether a frame was acted on, or must be offered again.
+#[derive(PartialEq, Eq)]
+pub enum Taken {
+    Yes,
+    NotYet,
+}
 
 pub enum Closure {
     Asked,
@@ -29,12 +37,11 @@ pub enum Closure {
 }
 
 pub struct Channel {
-    session: Session<Awaited>,
+    /// A change to the topology yields the frames of its answer.
+    driver: SessionDriver<Awaited, Result<Vec<u8>, Failure>>,
     publishing: Publishing,
     consuming: Consuming,
     last_declared: String,
-    /// A change to the topology, which yields the frames of its answer. Later frames wait for it.
-    task: Option<LocalBoxFuture<'static, Result<Vec<u8>, Failure>>>,
     closure: Option<Closure>,
     /// The session has been given work since it last advanced.
     is_behind: bool,
@@ -42,47 +49,48 @@ pub struct Channel {
 
 impl Channel {
     pub fn new(session: Session<Awaited>, hears_of_cancellations: bool) -> Self {
-        let (publishing, last_declared, task, closure, is_behind) = Default::default();
-        let consuming = Consuming::new(hears_of_cancellations);
         Self {
-            session,
-            publishing,
-            consuming,
-            last_declared,
-            task,
-            closure,
-            is_behind,
+            driver: SessionDriver::new(session),
+            publishing: Publishing::default(),
+            consuming: Consuming::new(hears_of_cancellations),
+            last_declared: String::new(),
+            closure: None,
+            is_behind: false,
         }
     }
 
     /// Fails only with an error that closes the connection.
-    pub(super) fn take(
-        &mut self,
-        frame: Frame<'_>,
-        sender: &mut Sender<'_>,
-    ) -> Result<Taken, Failure> {
-        if self.task.is_some() || self.closure.is_some() || !self.session.has_credit() {
+    pub fn take(&mut self, frame: Frame<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
+        if !self.driver.takes_requests() {
             return Ok(Taken::NotYet);
         }
-        let (id, outcome) = if frame.kind == Kind::Method && !self.publishing.expects_content() {
-            (
-                MethodId::of(frame.payload),
-                self.take_method(frame.payload, sender),
-            )
+        let is_method = frame.kind == Kind::Method && !self.publishing.expects_content();
+        let taken = if is_method {
+            self.take_method(frame.payload, sender)
         } else {
-            (
-                MethodId::PUBLISH,
-                self.take_content(frame).map(|()| Taken::Yes),
-            )
+            let replies = self.consuming.mailbox.as_ref().map(|(_, mailbox)| mailbox);
+            self.publishing
+                .take_content(frame, &mut self.driver.session, replies)
+                .map(|()| Taken::Yes)
         };
-        match outcome {
-            Err(failure) if failure.code.closes_only_the_channel() => self.fail(failure.during(id)),
-            outcome => return outcome.map_err(|failure| failure.during(id)),
-        }
-        Ok(Taken::Yes)
+        taken.or_else(|error| {
+            let method = if is_method {
+                MethodId::of(frame.payload)
+            } else {
+                MethodId::PUBLISH
+            };
+            let failure = error
+                .in_vhost(self.driver.session.client().vhost())
+                .during(method);
+            if !failure.code.closes_only_the_channel() {
+                return Err(failure);
+            }
+            self.fail(failure);
+            Ok(Taken::Yes)
+        })
     }
 
-    fn take_method(&mut self, payload: &[u8], sender: &mut Sender<'_>) -> Result<Taken, Failure> {
+    fn take_method(&mut self, payload: &[u8], sender: &mut Sender<'_>) -> Result<Taken, Error> {
         let rejection = |requeue| {
             if requeue {
                 Verdict::Requeue
@@ -90,11 +98,11 @@ impl Channel {
                 Verdict::Reject
             }
         };
-        match Method::parse(payload)? {
+        match Method::parse(payload).map_err(Failure::from)? {
             Method::BasicPublish {
                 immediate: true, ..
             } => {
-                return Err(Code::NotImplemented.because("immediate=true"));
+                return Err(Code::NotImplemented.because("immediate=true").into());
             }
             Method::BasicPublish {
                 exchange,
@@ -117,7 +125,7 @@ impl Channel {
             } => self.settle(delivery_tag, false, rejection(requeue))?,
             Method::ChannelClose { .. } => self.close(Closure::Asked, Parting::ClientLeft),
             // Answers go out in order, and each must reflect all that the channel sent before.
-            _ if !self.session.is_idle() => return Ok(Taken::NotYet),
+            _ if !self.driver.session.is_idle() => return Ok(Taken::NotYet),
             method
                 if matches!(
                     MethodId::of(payload).class,
@@ -131,12 +139,9 @@ impl Channel {
         Ok(Taken::Yes)
     }
 
-    fn answer_method(
-        &mut self,
-        method: Method<'_>,
-        sender: &mut Sender<'_>,
-    ) -> Result<(), Failure> {
-        let refuse = |code: Code, cause| Err(code.because(cause));
+    fn answer_method(&mut self, method: Method<'_>, sender: &mut Sender<'_>) -> Result<(), Error> {
+        let session = &mut self.driver.session;
+        let refuse = |code: Code, cause| Err(code.because(cause).into());
         let answer = match method {
             Method::ChannelOpen => return refuse(Code::ChannelError, "second 'channel.open' seen"),
             // From a client whose close crossed the broker's, and that has opened the channel again.
@@ -146,7 +151,7 @@ impl Channel {
             }
             Method::ChannelFlow { active } => Method::ChannelFlowOk { active },
             Method::AccessRequest { .. } => Method::AccessRequestOk { ticket: 1 },
-            Method::ConfirmSelect { .. } if self.session.uses_transactions() => {
+            Method::ConfirmSelect { .. } if session.uses_transactions() => {
                 return refuse(
                     Code::PreconditionFailed,
                     "cannot switch from tx to confirm mode",
@@ -166,44 +171,49 @@ impl Channel {
                 );
             }
             Method::TxSelect => {
-                self.session.use_transactions();
+                session.use_transactions();
                 self.publishing.is_commit_partial = false;
                 Method::TxSelectOk
             }
-            Method::TxCommit => return self.on_session(|session| session.commit(Awaited::Commit)),
-            Method::TxRollback => self
-                .on_session(Session::roll_back)
-                .map(|()| Method::TxRollbackOk)?,
-            _ => return self.take_consumer_method(method, sender),
+            Method::TxCommit => return Ok(session.commit(Awaited::Commit)?),
+            Method::TxRollback => session.roll_back().map(|()| Method::TxRollbackOk)?,
+            _ => {
+                return self
+                    .consuming
+                    .take_method(method, session, &self.last_declared, sender);
+            }
         };
         sender.method(answer);
         Ok(())
     }
 
-    fn settle(&mut self, tag: u64, multiple: bool, verdict: Verdict) -> Result<(), Failure> {
+    fn settle(&mut self, tag: u64, multiple: bool, verdict: Verdict) -> Result<(), Error> {
         let tags = match (tag, multiple) {
             (0, true) => Tags::All,
             (tag, true) => Tags::Through(tag),
             (tag, false) => Tags::One(tag),
         };
-        self.on_session(|session| session.settle(tags, verdict, Awaited::Nothing))
+        Ok(self
+            .driver
+            .session
+            .settle(tags, verdict, Awaited::Nothing)?)
     }
 
     fn change_topology(&mut self, method: Method<'_>, payload: Vec<u8>, sender: &Sender<'_>) {
+        let client = self.driver.session.client().clone();
         if let Method::QueueDeclare { queue, passive, .. } = method {
             self.last_declared = clean(queue);
             if self.last_declared.is_empty() && !passive {
-                self.last_declared = random_name("amq.gen");
+                self.last_declared = random_name("amq.gen", client.random());
             }
         }
         let topology = Topology {
-            client: self.session.client().clone(),
+            client,
             last_declared: self.last_declared.clone(),
         };
-        let Sender {
-            channel, max_size, ..
-        } = *sender;
-        let task = async move {
+        let channel = sender.channel;
+        let max_size = sender.max_size;
+        self.driver.begin_change(async move {
             let mut answer = Vec::new();
             let sender = &mut Sender {
                 output: &mut answer,
@@ -214,16 +224,7 @@ impl Channel {
             outcome
                 .map(|()| answer)
                 .map_err(|failure| failure.during(MethodId::of(&payload)))
-        };
-        self.task = Some(task.boxed_local());
-    }
-
-    fn on_session(
-        &mut self,
-        request: impl FnOnce(&mut Session<Awaited>) -> Result<(), SessionError>,
-    ) -> Result<(), Failure> {
-        request(&mut self.session)
-            .map_err(|error| errors::failure(error, self.session.client().vhost()))
+        });
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -233,9 +234,11 @@ impl Channel {
     /// The first cause stands.
     pub fn close(&mut self, closure: Closure, parting: Parting) {
         if self.closure.is_none() {
-            self.session.close(parting);
+            self.driver.close(parting);
             self.publishing.abandon();
-            (self.closure, self.consuming.mailbox, self.is_behind) = (Some(closure), None, true);
+            self.closure = Some(closure);
+            self.consuming.mailbox = None;
+            self.is_behind = true;
         }
     }
 
@@ -246,26 +249,60 @@ impl Channel {
         sender: &mut Sender<'_>,
     ) -> Option<Closure> {
         self.is_behind = false;
-        self.resize_if_due();
-        self.session.advance(context);
-        self.write_answers(sender);
-        if let Some(Poll::Ready(outcome)) = self.task.as_mut().map(|task| task.poll_unpin(context))
-        {
-            self.task = None;
-            match outcome {
-                Ok(answer) => sender.output.extend(answer),
-                Err(failure) => self.fail(failure),
-            }
+        self.consuming.resize_if_due(&mut self.driver.session);
+        let mut answers = Answers::new(sender, &mut self.publishing.is_commit_partial);
+        let changed = self
+            .driver
+            .advance(context, |awaited, outcome| answers.add(awaited, outcome));
+        if let Some(failure) = answers.finish(self.driver.session.client().vhost()) {
+            self.fail(failure);
         }
-        self.closure
-            .take_if(|_| self.task.is_none() && self.session.is_drained())
+        match changed {
+            Some(Ok(answer)) => sender.output.extend(answer),
+            Some(Err(failure)) => self.fail(failure),
+            None => {}
+        }
+        self.closure.take_if(|_| self.driver.is_drained())
+    }
+
+    pub fn deliver(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    ) {
+        let Self {
+            driver, consuming, ..
+        } = self;
+        write_replies(
+            consuming,
+            &mut driver.session,
+            context,
+            sender,
+            outlet,
+            loader,
+        );
+        let channel = sender.channel;
+        let max_size = sender.max_size;
+        let write = |notice, output: &mut Vec<u8>, outlet: &mut Outlet| {
+            let mut sender = Sender {
+                output,
+                channel,
+                max_size,
+            };
+            write_notice(notice, consuming, &mut sender, outlet)
+        };
+        if let Err(failure) = driver.deliver(context, sender.output, outlet, loader, write) {
+            self.fail(failure);
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
         [
             self.is_behind.then(Instant::now),
             self.consuming.resize_at,
-            self.session.next_deadline(),
+            self.driver.session.next_deadline(),
         ]
         .into_iter()
         .flatten()
@@ -274,25 +311,22 @@ impl Channel {
 
     /// What waits for the client's next move, and not for the broker's.
     pub fn held_bytes(&self) -> usize {
-        self.publishing.held_bytes() + self.session.transaction_bytes()
+        self.publishing.held_bytes() + self.driver.session.transaction_bytes()
     }
 
     /// Of a transaction whose commit is under way.
     pub fn committing_bytes(&self) -> usize {
-        if self.session.uses_transactions() {
-            self.session.unanswered_bytes()
+        if self.driver.session.uses_transactions() {
+            self.driver.session.unanswered_bytes()
         } else {
             0
         }
     }
 
     pub fn holds_unstored(&self) -> bool {
-        self.session.holds_unstored()
-            || self
-                .consuming
-                .mailbox
-                .as_ref()
-                .is_some_and(|(_, mailbox)| !mailbox.is_empty())
+        let mailbox = self.consuming.mailbox.as_ref();
+        self.driver.session.holds_unstored()
+            || mailbox.is_some_and(|(_, mailbox)| !mailbox.is_empty())
     }
 
     pub fn arriving_bytes(&self) -> usize {
@@ -300,26 +334,17 @@ impl Channel {
     }
 
     pub fn unanswered_bytes(&self) -> usize {
-        self.session.unanswered_bytes()
+        self.driver.session.unanswered_bytes()
     }
 
     pub fn report(&self, number: u16) -> ChannelReport {
-        let tag_of = |consumer| {
-            self.consuming
-                .tags
-                .get(&consumer)
-                .cloned()
-                .unwrap_or_default()
-        };
-        ChannelReport::of(
-            &self.session,
-            number,
-            self.publishing.last_sequence.is_some(),
-            tag_of,
-        )
+        let tags = &self.consuming.tags;
+        let tag_of = |consumer| tags.get(&consumer).cloned().unwrap_or_default();
+        let confirms = self.publishing.last_sequence.is_some();
+        self.driver.session.report(number, confirms, tag_of)
     }
 
     pub fn is_publishing(&self) -> bool {
-        self.session.is_publishing()
+        self.driver.session.is_publishing()
     }
 }

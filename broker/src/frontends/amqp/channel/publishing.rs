@@ -2,14 +2,14 @@
 
 use std::mem::take;
 
+use postern_protocol::MessageLimits;
 use postern_protocol::amqp::content::Published;
 use postern_protocol::amqp::frame::{ContentHeader, Frame, Kind};
 use postern_protocol::amqp::{Code, Failure, MethodId, Properties};
-use postern_protocol::{MessageId, MessageLimits, Timestamp};
 
-use super::Channel;
-use super::answers::Awaited;
-use crate::session::REPLY_QUEUE;
+use super::awaited::Awaited;
+use crate::frontends::amqp::errors::Error;
+use crate::session::{Mailbox, REPLY_QUEUE, Session};
 
 /// A buffer that is no larger is used again for the next message.
 const KEPT_CAPACITY: usize = 1024;
@@ -42,7 +42,8 @@ impl Publishing {
     pub fn begin(&mut self, exchange: &str, routing_key: &str, is_mandatory: bool) {
         exchange.clone_into(&mut self.exchange);
         routing_key.clone_into(&mut self.routing_key);
-        (self.expected, self.is_mandatory) = (Expected::Header, is_mandatory);
+        self.expected = Expected::Header;
+        self.is_mandatory = is_mandatory;
     }
 
     pub fn expects_content(&self) -> bool {
@@ -63,7 +64,8 @@ impl Publishing {
     }
 
     pub fn abandon(&mut self) {
-        (self.expected, self.body) = Default::default();
+        self.expected = Expected::Method;
+        self.body = Vec::new();
         self.properties.clear();
         self.properties.shrink_to(KEPT_CAPACITY);
     }
@@ -86,95 +88,81 @@ impl Publishing {
         self.properties.extend_from_slice(properties);
         Ok(body_size as usize)
     }
-}
 
-impl Channel {
-    pub(super) fn take_content(
+    /// `replies` is where this channel gets direct replies, if it has asked for them.
+    pub fn take_content(
         &mut self,
-        Frame { kind, payload, .. }: Frame<'_>,
-    ) -> Result<(), Failure> {
-        let publishing = &mut self.publishing;
-        let (left, part) = match (publishing.expected, kind) {
-            (Expected::Header, Kind::Header) => (
-                publishing.take_header(payload, self.session.client().message_limits())?,
-                &[][..],
-            ),
-            (Expected::Body(left), Kind::Body) => {
-                let too_long =
-                    || Code::FrameError.because("a body is longer than its content header says");
-                (
-                    left.checked_sub(payload.len()).ok_or_else(too_long)?,
-                    payload,
-                )
-            }
-            (Expected::Method, _) => {
-                return Err(Code::UnexpectedFrame
-                    .because("expected a method, but got content")
-                    .of_no_method());
-            }
-            (Expected::Header, _) => {
-                return Err(Code::UnexpectedFrame.because("expected a content header"));
-            }
-            (Expected::Body(_), _) => {
-                return Err(Code::UnexpectedFrame.because("expected a content body"));
-            }
-        };
-        if left == 0 && publishing.body.is_empty() {
-            return self.publish(part);
+        frame: Frame<'_>,
+        session: &mut Session<Awaited>,
+        replies: Option<&Mailbox>,
+    ) -> Result<(), Error> {
+        let (left, part) = self.split_content(frame, session.client().message_limits())?;
+        if left == 0 && self.body.is_empty() {
+            return self.publish(part, session, replies);
         }
-        publishing.body.extend_from_slice(part);
-        publishing.expected = Expected::Body(left);
+        self.body.extend_from_slice(part);
+        self.expected = Expected::Body(left);
         if left == 0 {
-            let body = take(&mut publishing.body);
-            self.publish(&body)?;
+            let body = take(&mut self.body);
+            self.publish(&body, session, replies)?;
         }
         Ok(())
     }
 
-    fn publish(&mut self, body: &[u8]) -> Result<(), Failure> {
-        let Publishing {
-            exchange,
-            routing_key,
-            properties,
-            ..
-        } = &self.publishing;
-        let (mut properties, user) = (Properties::parse(properties)?, self.session.client().user());
-        if properties
-            .user_id
-            .is_some_and(|claimed| claimed != user.as_bytes())
-        {
+    /// Returns how much of the body is still to come, and the part that this frame has.
+    fn split_content<'a>(
+        &mut self,
+        frame: Frame<'a>,
+        limits: MessageLimits,
+    ) -> Result<(usize, &'a [u8]), Failure> {
+        let unexpected = |cause| Code::UnexpectedFrame.because(cause);
+        match (self.expected, frame.kind) {
+            (Expected::Header, Kind::Header) => Ok((self.take_header(frame.payload, limits)?, &[])),
+            (Expected::Body(left), Kind::Body) => match left.checked_sub(frame.payload.len()) {
+                Some(left) => Ok((left, frame.payload)),
+                None => {
+                    Err(Code::FrameError.because("a body is longer than its content header says"))
+                }
+            },
+            (Expected::Method, _) => {
+                Err(unexpected("expected a method, but got content").of_no_method())
+            }
+            (Expected::Header, _) => Err(unexpected("expected a content header")),
+            (Expected::Body(_), _) => Err(unexpected("expected a content body")),
+        }
+    }
+
+    fn publish(
+        &mut self,
+        body: &[u8],
+        session: &mut Session<Awaited>,
+        replies: Option<&Mailbox>,
+    ) -> Result<(), Error> {
+        let client = session.client();
+        let user = client.user();
+        let mut properties = Properties::parse(&self.properties).map_err(Failure::from)?;
+        if properties.user_id.is_some_and(|id| id != user.as_bytes()) {
             let cause =
                 format_args!("the user_id property is not '{user}', the authenticated user");
-            return Err(Code::PreconditionFailed.because(cause));
+            return Err(Code::PreconditionFailed.because(cause).into());
         }
         if properties.reply_to == Some(REPLY_QUEUE.as_bytes()) {
             let missing = || Code::PreconditionFailed.because("fast reply consumer does not exist");
-            properties.reply_to = Some(
-                self.consuming
-                    .mailbox
-                    .as_ref()
-                    .ok_or_else(missing)?
-                    .1
-                    .name
-                    .as_bytes(),
-            );
+            properties.reply_to = Some(replies.ok_or_else(missing)?.name.as_bytes());
         }
         let published = Published {
-            exchange,
-            routing_key,
+            exchange: &self.exchange,
+            routing_key: &self.routing_key,
             properties,
             body,
         };
-        let message =
-            published.into_message(MessageId::from_random(rand::random()), Timestamp::now())?;
-        let publishing = &mut self.publishing;
-        publishing.abandon();
-        publishing.last_sequence = publishing.last_sequence.map(|last| last + 1);
-        let to_return = publishing.is_mandatory.then(|| message.clone());
+        let message = published.into_message(client.new_message_id(), client.now())?;
+        self.abandon();
+        self.last_sequence = self.last_sequence.map(|last| last + 1);
         let awaited = Awaited::Publish {
-            sequence: publishing.last_sequence,
-            to_return,
+            sequence: self.last_sequence,
+            to_return: self.is_mandatory.then(|| message.clone()),
         };
-        self.on_session(|session| session.publish(awaited, message))
+        Ok(session.publish(awaited, message)?)
     }
 }

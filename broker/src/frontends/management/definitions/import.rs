@@ -55,11 +55,13 @@ pub struct BindingEntry {
     native: bool,
 }
 
-pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Imported, ApiError> {
-    let (copy, quota) = (
-        caller.node.cluster.catalog().clone(),
-        caller.node.settings.quota(),
-    );
+pub async fn carry_out(
+    caller: &Caller,
+    quota: Quota,
+    plan: Plan,
+    vhost: &str,
+) -> Result<Imported, ApiError> {
+    let copy = caller.cluster.catalog().clone();
     let tried = web::block(move || try_on(&copy, plan, quota)).await;
     let Plan {
         items,
@@ -102,10 +104,7 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
     {
         let commands: Result<_, _> = chunk
             .iter()
-            .map(|item| {
-                item.step
-                    .command(&caller.node.cluster.catalog(), &mentioned)
-            })
+            .map(|item| item.step.command(&caller.cluster.catalog(), &mentioned))
             .collect();
         let partly = |cause: String| {
             ApiError::Unavailable(format!(
@@ -114,7 +113,6 @@ pub async fn carry_out(caller: &Caller, plan: Plan, vhost: &str) -> Result<Impor
         };
         let batch = Command::Batch(commands.map_err(|fault| partly(fault.to_string()))?);
         caller
-            .node
             .cluster
             .propose(batch)
             .await

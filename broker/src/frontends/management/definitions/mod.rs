@@ -13,9 +13,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ClusterLimits;
 use super::caller::{Administrator, InVhost};
 use super::ok;
 use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use std::sync::Arc;
 
 /// The release whose API and file format these routes follow.
 pub const RABBITMQ_VERSION: &str = "4.2.0";
@@ -102,12 +104,13 @@ async fn export(
                 .await?
         }
     }
-    let catalog = caller.node.cluster.catalog().clone();
+    let catalog = caller.cluster.catalog().clone();
     ok(export::file(&catalog, vhost))
 }
 
 async fn import(
     Administrator(caller): Administrator,
+    limits: Arc<ClusterLimits>,
     Path(InVhost { vhost }): Path<InVhost>,
     Json(file): Json<Value, MAX_FILE_BYTES, MAX_FILE_VALUES>,
 ) -> Answer {
@@ -115,10 +118,16 @@ async fn import(
         .as_ref()
         .map(|vhost| caller.check_sees(vhost))
         .transpose()?;
-    let plan = read::plan(file, vhost.as_deref(), &caller.node.authenticator).await?;
+    let plan = read::plan(file, vhost.as_deref(), &caller.sessions.authenticator).await?;
     // It goes on to its end even if the client leaves.
     let importing = actix_rt::spawn(async move {
-        import::carry_out(&caller, plan, vhost.as_deref().unwrap_or_default()).await
+        import::carry_out(
+            &caller,
+            limits.quota,
+            plan,
+            vhost.as_deref().unwrap_or_default(),
+        )
+        .await
     });
     ok(importing
         .await

@@ -8,9 +8,8 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::frontends::web::Answer;
-use crate::server::node::Node;
 use crate::session::SessionError;
-use postern_memory::{Reservation, SMALL_BYTES};
+use postern_memory::{Memory, Reservation, SMALL_BYTES};
 
 pub struct HeldAnswer {
     json: Vec<u8>,
@@ -18,11 +17,10 @@ pub struct HeldAnswer {
 }
 
 impl HeldAnswer {
-    pub fn new(node: &Node, body: impl Serialize) -> Result<Self, SessionError> {
+    pub fn new(memory: &Memory, body: impl Serialize) -> Result<Self, SessionError> {
         // Nothing in a shown message can fail to encode.
         let json = serde_json::to_vec(&body).unwrap_or_default();
-        let memory = node
-            .memory
+        let memory = memory
             .browsing
             .try_cover(json.len(), None)
             .ok_or(SessionError::NoMemory)?;

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::HeldAnswer;
 use super::{Form, MAX_READ_BYTES, Shown};
+use crate::admin::{MessageTools, Shelf};
 use crate::frontends::management::caller::{Caller, Manager, Named};
 use crate::frontends::management::no_content;
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
-use crate::session::Shelf;
 use postern_queue::{Listed, Location, PageSize};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -81,6 +82,7 @@ fn location(position: &str) -> Option<Location> {
 
 async fn browse(
     Manager(caller): Manager,
+    tools: Arc<MessageTools>,
     Path(named): Path<Named>,
     Query(Wanted {
         state,
@@ -88,7 +90,7 @@ async fn browse(
         after,
     }): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = caller.open_contents(&named, false)?;
+    let (browser, mut viewer) = caller.open_contents(&tools, &named, false)?;
     let (browser, count) = (
         browser.unless_stream("browsing")?,
         limit_up_to(500, "limit", limit.unwrap_or(50))? as usize,
@@ -136,7 +138,7 @@ async fn browse(
             .await?
             .is_empty();
     let answer = HeldAnswer::new(
-        &caller.node,
+        &tools.queues.memory,
         Page {
             messages,
             next: last.filter(|_| has_more).map(position),
@@ -146,25 +148,31 @@ async fn browse(
     answer.send()
 }
 
-async fn delete(Manager(caller): Manager, Path(path): Path<(String, String, String)>) -> Answer {
-    revise(&caller, path, false).await
+async fn delete(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Path(path): Path<(String, String, String)>,
+) -> Answer {
+    revise(&caller, tools, path, false).await
 }
 
 async fn make_ready(
     Manager(caller): Manager,
+    tools: Arc<MessageTools>,
     Path(path): Path<(String, String, String)>,
 ) -> Answer {
-    revise(&caller, path, true).await
+    revise(&caller, tools, path, true).await
 }
 
 async fn revise(
     caller: &Caller,
+    tools: Arc<MessageTools>,
     (vhost, name, position): (String, String, String),
     keeps: bool,
 ) -> Answer {
     let named = Named { vhost, name };
     let browser = caller
-        .open_contents(&named, true)?
+        .open_contents(&tools, &named, true)?
         .0
         .unless_stream("changing a message")?;
     let gone = || ApiError::no_such("message at", &position);

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::HeldAnswer;
 use super::{Form, Shown};
+use crate::admin::MessageTools;
 use crate::frontends::management::caller::{Manager, Named};
 use crate::frontends::web::{Answer, Json, PATIENCE, Path, Route, limit_up_to};
 use crate::session::PollTerms;
 use crate::session::auth::Access;
 use postern_queue::{SurveyRequest, Verdict};
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     let route = Route::post(
@@ -61,6 +63,7 @@ struct Taken {
 
 async fn get(
     Manager(caller): Manager,
+    tools: Arc<MessageTools>,
     Path(named): Path<Named>,
     Json(request): Json<Request>,
 ) -> Answer {
@@ -76,13 +79,12 @@ async fn get(
         AckMode::AckRequeueFalse => (Verdict::Ack, Some("remove")),
         AckMode::RejectRequeueFalse => (Verdict::Reject, Some("dead-letter")),
     };
-    let (browser, mut viewer) = caller.open_contents(&named, destruction.is_some())?;
+    let (browser, mut viewer) = caller.open_contents(&tools, &named, destruction.is_some())?;
     let (browser, limit) = (
         browser.unless_stream("get")?,
         limit_up_to(1000, "count", request.count.unwrap_or(1))?,
     );
     let has_limit = caller
-        .node
         .cluster
         .catalog()
         .arguments_of(&browser.queue)
@@ -101,12 +103,17 @@ async fn get(
             )
             .await?;
     }
-    let polled = browser
-        .poll(PollTerms {
-            limit,
-            visibility: Some(2 * PATIENCE),
-            patience: Duration::ZERO,
-        })
+    let polled = caller
+        .sessions
+        .poller
+        .poll(
+            browser.queue.clone(),
+            PollTerms {
+                limit,
+                visibility: Some(2 * PATIENCE),
+                patience: Duration::ZERO,
+            },
+        )
         .await?;
     let left = browser.survey(SurveyRequest::default()).await?.ready;
     let (deliveries, memory) = polled.load().await;
@@ -128,7 +135,7 @@ async fn get(
             message_count: left + behind,
         });
     // If this fails, the messages go back untouched.
-    let answer = HeldAnswer::new(&caller.node, taken.collect::<Vec<_>>())?;
+    let answer = HeldAnswer::new(&tools.queues.memory, taken.collect::<Vec<_>>())?;
     drop((deliveries, memory));
     viewer.finish(&caller.auditor, "get").await?;
     polled.settle(verdict).await?;

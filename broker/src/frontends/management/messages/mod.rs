@@ -13,9 +13,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::caller::{Caller, Named};
+use crate::admin::{Browser, MessageTools};
 use crate::frontends::web::{ApiError, Masking, Route, Viewer};
-use crate::session::Browser;
 use crate::session::auth::Access;
+use std::sync::Arc;
 
 const MAX_PAYLOAD_BYTES: usize = 256 << 10;
 const MAX_READ_BYTES: usize = 4 << 20;
@@ -29,14 +30,19 @@ pub fn routes() -> Vec<Route> {
 
 impl Caller {
     /// With `destroys`, the caller must also be allowed to consume, as for a purge.
-    fn open_contents(&self, named: &Named, destroys: bool) -> Result<(Browser, Viewer), ApiError> {
+    fn open_contents(
+        &self,
+        tools: &Arc<MessageTools>,
+        named: &Named,
+        destroys: bool,
+    ) -> Result<(Browser, Viewer), ApiError> {
         let browser = Browser {
-            node: self.node.clone(),
+            tools: tools.clone(),
             queue: self.queue(named)?,
         };
         if !self
             .login
-            .content_rights(&self.node.cluster.catalog(), &browser.queue)
+            .content_rights(&self.cluster.catalog(), &browser.queue)
             .0
         {
             let (user, queue) = (&self.login.name, &named.name);

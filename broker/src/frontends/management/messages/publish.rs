@@ -1,5 +1,5 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use postern_protocol::MessageId;
+
 use postern_protocol::amqp::{Code, JsonProperties};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,8 @@ async fn publish(
         ));
     }
     let message = new.properties.message(
-        MessageId::from_random(rand::random()),
+        client.new_message_id(),
+        client.now(),
         real_name(&name),
         &new.routing_key,
         &body,

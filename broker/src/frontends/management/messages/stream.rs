@@ -10,10 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::answer::HeldAnswer;
 use super::{Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
+use crate::admin::{MessageTools, Shelf};
 use crate::frontends::management::caller::{Manager, Named};
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
-use crate::session::Shelf;
 use postern_queue::{Listed, Location, PageSize, Seq};
+use std::sync::Arc;
 
 /// How long a read from the end waits for a first message, and how often it looks.
 const WAIT_AT_THE_END: Duration = Duration::from_secs(2);
@@ -68,7 +69,7 @@ struct Appended {
 }
 
 impl Wanted {
-    fn start(&self) -> Result<StreamStart, &'static str> {
+    fn start(&self, now: Timestamp) -> Result<StreamStart, &'static str> {
         let given = [
             (Start::Offset, self.offset.is_some()),
             (Start::Timestamp, self.timestamp.is_some()),
@@ -92,20 +93,19 @@ impl Wanted {
                 .and_then(Timestamp::parse)
                 .map(StreamStart::Time))
             .ok_or("timestamp must be a time such as 2026-01-31T12:00:00Z"),
-            Start::Relative => (self
-                .ago
-                .map(|ago| StreamStart::Time(Timestamp::now().minus(ago.0))))
-            .ok_or("ago must be given, such as 5m"),
+            Start::Relative => (self.ago.map(|ago| StreamStart::Time(now.minus(ago.0))))
+                .ok_or("ago must be given, such as 5m"),
         }
     }
 }
 
 async fn read(
     Manager(caller): Manager,
+    tools: Arc<MessageTools>,
     Path(named): Path<Named>,
     Query(wanted): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = caller.open_contents(&named, false)?;
+    let (browser, mut viewer) = caller.open_contents(&tools, &named, false)?;
     if !browser.queue.options.is_stream() {
         return Err(ApiError::BadRequest(format!(
             "queue {:?} is no stream; browse it instead",
@@ -114,7 +114,11 @@ async fn read(
     }
     let limit = limit_up_to(1000, "limit", wanted.limit.unwrap_or(50))? as usize;
     let next_offset = browser
-        .offset_of(wanted.start().map_err(ApiError::bad)?)
+        .offset_of(
+            wanted
+                .start(caller.sessions.clock.now())
+                .map_err(ApiError::bad)?,
+        )
         .await?;
     let mut page = Page {
         messages: Vec::new(),
@@ -169,7 +173,7 @@ async fn read(
             page.next_offset = offset + 1;
         }
     }
-    let answer = HeldAnswer::new(&caller.node, page)?;
+    let answer = HeldAnswer::new(&tools.queues.memory, page)?;
     viewer.finish(&caller.auditor, "stream read").await?;
     answer.send()
 }

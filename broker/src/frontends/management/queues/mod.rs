@@ -14,10 +14,12 @@ use super::caller::{Caller, InVhost, Manager, Named};
 use super::input::{Arguments, Fault, check_object_name, yes};
 use super::listing::Listing;
 use super::{connections, created_if, no_content, ok};
-use crate::admin::cluster_stats::{self, Question, Report, Sample};
+use crate::admin::{Browser, Masks, MessageTools};
+use crate::admin::{ClusterStats, Report, Sample};
+use crate::engine::Question;
 use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route};
-use crate::session::Masks;
 use crate::session::auth::Access;
+use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -108,14 +110,12 @@ pub struct Conditions {
 
 async fn list(
     Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
     Path(place): Path<InVhost>,
     Query(listing): Query<Listing>,
     Query(OfType { kind }): Query<OfType>,
 ) -> Answer {
-    let (vhosts, reports) = (
-        caller.vhosts(place)?,
-        cluster_stats::ask_all(&caller.node, Question::Queues).await,
-    );
+    let (vhosts, reports) = (caller.vhosts(place)?, stats.ask_all(Question::Queues).await);
     let by_owner = |Report {
                         summary, queues, ..
                     }| {
@@ -125,7 +125,7 @@ async fn list(
     };
     let figures: HashMap<_, _> = reports.into_iter().flat_map(by_owner).collect();
     let mut queues: Vec<_> = {
-        let catalog = caller.node.cluster.catalog();
+        let catalog = caller.cluster.catalog();
         let ids = vhosts
             .iter()
             .filter_map(|name| catalog.vhosts().get(name))
@@ -138,32 +138,40 @@ async fn list(
     });
     let render = |placed: &PlacedQueue| {
         shown::queue(
-            &caller.node.cluster.catalog(),
+            &caller.cluster.catalog(),
             placed,
             figures.get(&(placed.owner, placed.queue.id)),
+            caller.sessions.clock.now(),
         )
     };
     listing.answer(queues, |placed| placed.queue.name.clone(), render)
 }
 
-async fn ask_owner(caller: &Caller, named: &Named) -> Result<Option<Report>, ApiError> {
+async fn ask_owner(
+    caller: &Caller,
+    stats: &ClusterStats,
+    named: &Named,
+) -> Result<Option<Report>, ApiError> {
     let id = caller.queue(named)?.id;
     let owner = caller
-        .node
         .cluster
         .owner_of(id)
         .ok_or_else(|| ApiError::no_such("queue", &named.name))?;
-    Ok(cluster_stats::ask(&caller.node, owner, Question::Queue(id)).await)
+    Ok(stats.ask(owner, Question::Queue(id)).await)
 }
 
-async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
-    let figures = ask_owner(&caller, &named)
+async fn get(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(named): Path<Named>,
+) -> Answer {
+    let figures = ask_owner(&caller, &stats, &named)
         .await?
         .and_then(|report| Some(report.queues.first()?.1));
     let Named { vhost, name } = &named;
     let mut consumers = Vec::new();
     if figures.is_some_and(|figures| figures.levels.consumers > 0) {
-        consumers = connections::consumers(&caller, std::slice::from_ref(vhost), Some(name)).await;
+        consumers = connections::consumers(&stats, std::slice::from_ref(vhost), Some(name)).await;
     }
     let mut client = caller.client(vhost).ok();
     let mut may = |access, name| {
@@ -177,12 +185,17 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
         may(Access::Write, ""),
     );
 
-    let catalog = caller.node.cluster.catalog();
+    let catalog = caller.cluster.catalog();
     let placed = catalog
         .queue_named(vhost, name)
         .ok_or_else(|| ApiError::no_such("queue", name))?;
     let (read_messages, read_unmasked) = caller.login.content_rights(&catalog, &placed.queue);
-    let mut queue = shown::queue(&catalog, placed, figures.as_ref());
+    let mut queue = shown::queue(
+        &catalog,
+        placed,
+        figures.as_ref(),
+        caller.sessions.clock.now(),
+    );
     queue["consumer_details"] = consumers.into();
     queue["masking_rules"] = Masks::of(&catalog, &placed.queue)
         .on_queue()
@@ -196,8 +209,12 @@ async fn get(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
     ok(queue)
 }
 
-async fn history(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
-    ok(ask_owner(&caller, &named)
+async fn history(
+    Manager(caller): Manager,
+    stats: Arc<ClusterStats>,
+    Path(named): Path<Named>,
+) -> Answer {
+    ok(ask_owner(&caller, &stats, &named)
         .await?
         .map(|report| report.history)
         .unwrap_or_default())
@@ -244,9 +261,13 @@ async fn delete(
     no_content()
 }
 
-async fn purge(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>) -> Answer {
+async fn purge(
+    Manager(caller): Manager,
+    tools: Arc<MessageTools>,
+    Path(Named { vhost, name }): Path<Named>,
+) -> Answer {
     let mut client = caller.client(&vhost)?;
-    client.browser(&name)?.unless_stream("queue.purge")?;
+    Browser::open(&tools, &mut client, &name)?.unless_stream("queue.purge")?;
     caller
         .auditor
         .record("queue.purge", &vhost, &name, "")

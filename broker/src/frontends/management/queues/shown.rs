@@ -4,7 +4,7 @@ use postern_catalog::{Catalog, DeadLetterTarget, PlacedQueue};
 use postern_protocol::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::admin::cluster_stats::{Figures, Report};
+use crate::admin::{Figures, Report};
 use crate::frontends::management::input::in_json;
 use crate::frontends::management::node_name;
 
@@ -48,6 +48,7 @@ pub fn queue(
     catalog: &Catalog,
     PlacedQueue { queue, owner, .. }: &PlacedQueue,
     figures: Option<&Figures>,
+    now: Timestamp,
 ) -> Value {
     let (options, policy, arguments) = (
         &queue.options,
@@ -72,9 +73,7 @@ pub fn queue(
         "delivery_limit": arguments.delivery_limit(), "dead_letter": dead_letter,
     });
     if let (Some(figures @ Figures { levels, .. }), Value::Object(fields)) = (figures, &mut shown) {
-        let age = levels
-            .oldest
-            .map(|oldest| Timestamp::now().since(oldest).as_secs_f64());
+        let age = levels.oldest.map(|oldest| now.since(oldest).as_secs_f64());
         let more = json!({
             "consumers": levels.consumers, "message_bytes": levels.bytes, "oldest_message_age_seconds": age,
             "message_stats": stats_in_json(figures),

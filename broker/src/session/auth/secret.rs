@@ -1,6 +1,7 @@
+//! Text that must not reach a log or an error message.
+
 use std::fmt;
 
-/// Text that must not reach a log or an error message.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
@@ -9,8 +10,8 @@ impl Secret {
     pub(crate) fn random() -> Self {
         Self(format!(
             "{:032x}{:032x}",
-            rand::random::<u128>(),
-            rand::random::<u128>()
+            postern_seams::secret::<u128>(),
+            postern_seams::secret::<u128>()
         ))
     }
 

@@ -1,5 +1,7 @@
 //! The connections that are open on this node.
 
+use crate::engine::UniqueNumbers;
+use postern_catalog::NodeId;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,8 +14,6 @@ use prometheus::IntGauge;
 use tokio::sync::{oneshot, watch};
 
 use super::ConnectionReport;
-
-use crate::server::node::Node;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]
@@ -29,8 +29,9 @@ struct Entry {
     needs: Vec<Id>,
 }
 
-#[derive(Default)]
 pub struct Connections {
+    node: NodeId,
+    numbers: Arc<UniqueNumbers>,
     actors: Mutex<HashMap<u64, Entry>>,
     departures: watch::Sender<()>,
 }
@@ -38,17 +39,38 @@ pub struct Connections {
 /// Keeps a connection listed for as long as its actor lives.
 pub struct Registration {
     pub id: ConnectionId,
-    node: Arc<Node>,
+    connections: Arc<Connections>,
     gauge: IntGauge,
 }
 
-impl Registration {
-    pub fn new(node: Arc<Node>, actor: Recipient<ToConnection>, gauge: IntGauge) -> Self {
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.gauge.dec();
+        self.connections.actors.lock().remove(&self.id.number);
+        self.connections.departures.send_replace(());
+    }
+}
+
+impl Connections {
+    pub fn new(node: NodeId, numbers: Arc<UniqueNumbers>) -> Self {
+        Self {
+            node,
+            numbers,
+            actors: Mutex::default(),
+            departures: watch::Sender::default(),
+        }
+    }
+
+    pub fn register(
+        self: &Arc<Self>,
+        actor: Recipient<ToConnection>,
+        gauge: IntGauge,
+    ) -> Registration {
         let id = ConnectionId {
-            node: node.cluster.node(),
-            number: node.unique_number(),
+            node: self.node,
+            number: self.numbers.next(),
         };
-        node.connections.actors.lock().insert(
+        self.actors.lock().insert(
             id.number,
             Entry {
                 actor,
@@ -56,19 +78,13 @@ impl Registration {
             },
         );
         gauge.inc();
-        Self { id, node, gauge }
+        Registration {
+            id,
+            connections: self.clone(),
+            gauge,
+        }
     }
-}
 
-impl Drop for Registration {
-    fn drop(&mut self) {
-        self.gauge.dec();
-        self.node.connections.actors.lock().remove(&self.id.number);
-        self.node.connections.departures.send_replace(());
-    }
-}
-
-impl Connections {
     pub fn count(&self) -> usize {
         self.actors.lock().len()
     }

@@ -1,4 +1,4 @@
-//! Faults that cannot be caused from outside, so the node runs inside the test, on a real database.
+//! What cannot be caused from outside, so the node runs inside the test, on a real database.
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Barrier;
@@ -14,24 +14,24 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
-use super::*;
-use crate::engine::links::OwnerHandle;
-use crate::engine::queue::*;
-use crate::frontends::amqp::Amqp;
-use crate::frontends::connection::accept_clients;
+use std::sync::Arc;
+
 use postern_queue::*;
 
-use crate::server::private_database::PrivateDatabase;
-use crate::server::settings::{Layers, Settings, SettingsArgs};
-use crate::server::start_node;
+use super::private_database::PrivateDatabase;
+use super::settings::{Layers, Settings, SettingsArgs};
+use super::wiring::Parts;
+use crate::engine::OwnerHandle;
+use crate::frontends::amqp::Amqp;
+use crate::frontends::connection::{Addresses, ByteStream};
+use crate::frontends::native::Native;
+use serde_json::json;
 
-async fn attach(node: &Arc<Node>, queue: QueueId) -> (OwnerHandle, UnboundedReceiver<Reply>) {
+async fn attach(node: &Parts, queue: QueueId) -> (OwnerHandle, UnboundedReceiver<Reply>) {
     loop {
         let (sender, mut replies) = unbounded_channel();
-        let reply_to = ReplyTo::new(AttachmentId(node.unique_number()), move |event| {
-            _ = sender.send(event.reply)
-        });
-        let owner = OwnerHandle::attach(node, queue, 1, reply_to);
+        let hear = move |event: QueueEvent| _ = sender.send(event.reply);
+        let owner = node.engine.owners.attach(queue, 1, hear);
         if let Some(Reply::Attached) = replies.recv().await {
             return (owner, replies);
         }
@@ -39,7 +39,7 @@ async fn attach(node: &Arc<Node>, queue: QueueId) -> (OwnerHandle, UnboundedRece
     }
 }
 
-async fn survive_a_panic(node: Arc<Node>) {
+async fn survive_a_panic(node: Parts) {
     let options = QueueOptions {
         durable: true,
         ..QueueOptions::default()
@@ -52,6 +52,7 @@ async fn survive_a_panic(node: Arc<Node>) {
         connection,
     };
     let queue = node
+        .base
         .cluster
         .propose(Command::DeclareQueue(declaration))
         .await
@@ -77,7 +78,7 @@ async fn survive_a_panic(node: Arc<Node>) {
             "on the actor's thread"
         )
     };
-    OwnerHandle::attach(&node, queue, 1, ReplyTo::new(AttachmentId(0), panics));
+    node.engine.owners.attach(queue, 1, panics);
     assert!(matches!(replies.recv().await, Some(Reply::Lost)));
 
     let (owner, mut replies) = attach(&node, queue).await;
@@ -97,13 +98,13 @@ async fn survive_a_panic(node: Arc<Node>) {
     assert_eq!(
         (
             deliveries[0].message.whole(),
-            node.metrics.queue_reloads.get()
+            node.base.metrics.queue_reloads.get()
         ),
         (Some(&message), 1)
     );
 }
 
-fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {
+fn on_a_node(test: impl AsyncFnOnce(Parts) + 'static) {
     let folder = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o755))
         .tempdir()
@@ -114,10 +115,8 @@ fn on_a_node(test: impl AsyncFnOnce(Arc<Node>) + 'static) {
         let database = PrivateDatabase::start(folder.path()).await.unwrap();
         let (settings, url) = (Settings::from_layers(&layers).unwrap(), database.url());
         let outcome = actix_rt::spawn(async move {
-            let testing = async {
-                let (node, _duties) = start_node(settings, &url, [0, 0], None).await.unwrap();
-                test(node).await
-            };
+            let testing =
+                async { test(Parts::start(&settings, &url, [0, 0], None).await.unwrap()).await };
             timeout(Duration::from_secs(60), testing).await
         })
         .await;
@@ -149,14 +148,16 @@ fn a_connection_whose_actor_panics_is_closed_and_no_other() {
     }
     on_a_node(async |node| {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, accepting) = (listener.local_addr().unwrap(), node.clone());
-        actix_rt::spawn(async move { accept_clients::<Amqp>(&accepting, listener, None).await });
+        let address = listener.local_addr().unwrap();
+        let acceptor = node.frontends.acceptor.clone();
+        let amqp = node.frontends.amqp.clone();
+        actix_rt::spawn(async move { acceptor.listen::<Amqp>(&amqp, listener, None).await });
         let mut victim = TcpStream::connect(address).await.unwrap();
         assert!(!greet(&mut victim).await.is_empty());
 
         // The actor is held up, so that it answers only once the answer is awaited by a waker that panics.
         let (release, threads) = hold_arbiters(&node);
-        let mut reports = Box::pin(node.connections.reports());
+        let mut reports = Box::pin(node.sessions.connections.reports());
         let waker = Waker::from(Arc::new(Panics));
         assert!(
             reports
@@ -174,18 +175,19 @@ fn a_connection_whose_actor_panics_is_closed_and_no_other() {
         for other in &mut others {
             assert!(!greet(other).await.is_empty());
         }
-        while node.connections.count() != threads {
+        while node.sessions.connections.count() != threads {
             sleep(Duration::from_millis(10)).await;
         }
     });
 }
 
 /// Until the barrier is waited at. Also returns how many there are.
-fn hold_arbiters(node: &Node) -> (Arc<Barrier>, usize) {
+fn hold_arbiters(node: &Parts) -> (Arc<Barrier>, usize) {
     let threads = std::thread::available_parallelism().unwrap().get();
     let barrier = Arc::new(Barrier::new(threads + 1));
     for barrier in std::iter::repeat_n(barrier.clone(), threads) {
-        node.arbiters
+        node.engine
+            .arbiters
             .next()
             .spawn_fn(move || _ = (barrier.wait(), barrier.wait()));
     }
@@ -199,7 +201,51 @@ fn raft_keeps_the_lease_while_every_thread_of_the_broker_is_blocked() {
         let (release, _) = hold_arbiters(&node);
         // Blocking is the fault here, and it lasts two leases.
         std::thread::sleep(Duration::from_secs(3));
-        assert!(node.cluster.holds_lease());
+        assert!(node.base.cluster.holds_lease());
         release.wait();
+    });
+}
+
+impl ByteStream for tokio::io::DuplexStream {}
+
+#[test]
+fn a_client_is_served_over_a_stream_that_is_no_socket() {
+    on_a_node(async |node| {
+        // So narrow that every frame is cut, in both directions.
+        let (mut client, stream) = tokio::io::duplex(7);
+        let nowhere = ([192, 0, 2, 1], 1).into();
+        let addresses = Addresses {
+            peer: nowhere,
+            local: nowhere,
+        };
+        let frontends = &node.frontends;
+        frontends
+            .acceptor
+            .serve::<Native, _>(frontends.native.clone(), addresses, async { Ok(stream) });
+        let mut exchange = async |request: Option<serde_json::Value>| {
+            if let Some(text) = request.map(|request| request.to_string()) {
+                client.write_u32(text.len() as u32).await.unwrap();
+                client.write_all(text.as_bytes()).await.unwrap();
+            }
+            let mut frame = vec![0; client.read_u32().await.unwrap() as usize];
+            client.read_exact(&mut frame).await.unwrap();
+            String::from_utf8(frame).unwrap()
+        };
+        for (command, payload) in [
+            ("CONNECT", json!({ "clientName": "pipe" })),
+            ("AUTH", json!({ "username": "guest", "password": "guest" })),
+            ("QUEUE_DECLARE", json!({ "name": "q" })),
+            (
+                "PUBLISH",
+                json!({ "exchangeName": "", "routingKey": "q", "message": "over a pipe" }),
+            ),
+            ("CONSUME", json!({ "queueName": "q" })),
+        ] {
+            let request = json!({ "version": 1, "type": "COMMAND", "requestId": "1", "command": command, "payload": payload });
+            let answer = exchange(Some(request)).await;
+            assert!(answer.contains(r#""success":true"#), "{answer}");
+        }
+        let delivery = exchange(None).await;
+        assert!(delivery.contains("over a pipe"), "{delivery}");
     });
 }

@@ -7,14 +7,14 @@ use postern_protocol::StreamStart;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::attachments::Attachments;
-use super::queues::unless_refused;
-use super::{Client, SessionError};
-use crate::server::node::Node;
+use crate::engine::{Exchanges, UniqueNumbers};
 use crate::session::auth::Access;
+use crate::session::{Client, QueueAccess, SessionError, unless_refused};
+use postern_cluster::Cluster;
 use postern_memory::{Reservation, Share};
 use postern_queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
 use postern_queue::{Listed, Location, PageSize, Seq};
+use postern_store::Store;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -26,23 +26,34 @@ pub enum Shelf {
     Dead,
 }
 
+/// What browsing and moving messages need.
+pub struct MessageTools {
+    pub cluster: Cluster,
+    pub queues: QueueAccess,
+    pub exchanges: Arc<Exchanges>,
+    pub store: Arc<Store>,
+    pub numbers: Arc<UniqueNumbers>,
+}
+
 /// Whoever makes one has checked the permission.
 #[derive(Clone)]
 pub struct Browser {
-    pub node: Arc<Node>,
+    pub tools: Arc<MessageTools>,
     pub queue: Arc<Queue>,
 }
 
-impl Client {
-    pub fn browser(&mut self, name: &str) -> Result<Browser, SessionError> {
-        Ok(Browser {
-            queue: self.queue(Access::Read, name)?,
-            node: self.node.clone(),
+impl Browser {
+    pub fn open(
+        tools: &Arc<MessageTools>,
+        client: &mut Client,
+        name: &str,
+    ) -> Result<Self, SessionError> {
+        Ok(Self {
+            tools: tools.clone(),
+            queue: client.queue(Access::Read, name)?,
         })
     }
-}
 
-impl Browser {
     /// `after` is the last of the previous page.
     pub async fn page(
         &self,
@@ -50,7 +61,7 @@ impl Browser {
         after: Option<Location>,
         size: PageSize,
     ) -> Result<Vec<Listed>, SessionError> {
-        let (store, queue) = (&self.node.store, self.queue.id);
+        let (store, queue) = (&self.tools.store, self.queue.id);
         Ok(match (shelf, after) {
             (Shelf::Dead, Some(Location::Dead(seq))) => {
                 store.list_dead(queue, seq + 1, size).await?
@@ -84,7 +95,7 @@ impl Browser {
         &self,
         limit: usize,
     ) -> Result<(Vec<Listed>, (Share, Reservation)), SessionError> {
-        let (mut found, mut share) = (Vec::<Listed>::new(), self.node.memory.polls.share());
+        let (mut found, mut share) = (Vec::<Listed>::new(), self.tools.queues.memory.polls.share());
         let (allowed, mut bytes) = (share.limit(), 0);
         for shelf in [Shelf::Ready, Shelf::Delayed] {
             let size = PageSize {
@@ -100,7 +111,8 @@ impl Browser {
         }
         // The last message may be of any size.
         let excess = self
-            .node
+            .tools
+            .queues
             .memory
             .browsing
             .try_cover(bytes - share.held(), None);
@@ -108,7 +120,7 @@ impl Browser {
     }
 
     pub async fn find(&self, location: Location) -> Result<Option<Listed>, SessionError> {
-        Ok(self.node.store.find_at(self.queue.id, location).await?)
+        Ok(self.tools.store.find_at(self.queue.id, location).await?)
     }
 
     /// Where a reader of this stream would begin.
@@ -124,7 +136,7 @@ impl Browser {
             StreamStart::Time(time) => time,
         };
         Ok(self
-            .node
+            .tools
             .store
             .seek(self.queue.id, time)
             .await?
@@ -173,7 +185,7 @@ impl Browser {
     pub(super) async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
         unless_refused(
             &self.queue,
-            Attachments::ask(self.node.clone(), self.queue.id, operation).await,
+            self.tools.queues.ask(self.queue.id, operation).await,
         )
     }
 }

@@ -1,7 +1,8 @@
 //! A failed read changes nothing, so it is simply made again. A queue whose reads keep failing is not served.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use tokio::time::sleep;
 

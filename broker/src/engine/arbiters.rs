@@ -1,8 +1,9 @@
+//! The threads that actors run on. They take new actors in turn.
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use actix::{Arbiter, ArbiterHandle};
 
-/// The threads that actors run on.
 pub struct Arbiters {
     all: Vec<ArbiterHandle>,
     turn: AtomicUsize,

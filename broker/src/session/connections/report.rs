@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 
 use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::session::{ConsumerReport, Session};
+use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
 pub struct ConnectionReport {
@@ -39,24 +38,15 @@ pub struct ChannelReport {
     pub consumers: Vec<ConsumerReport>,
 }
 
-impl ChannelReport {
-    pub fn of<T>(
-        session: &Session<T>,
-        number: u16,
-        confirms: bool,
-        tag_of: impl Fn(u64) -> String,
-    ) -> Self {
-        let ((consumers, unacked), unconfirmed) =
-            (session.report_consumers(tag_of), session.unconfirmed());
-        Self {
-            number,
-            confirms,
-            is_transactional: session.uses_transactions(),
-            unacked,
-            unconfirmed,
-            consumers,
-        }
-    }
+/// A consumer as operators see it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ConsumerReport {
+    pub tag: String,
+    pub queue: String,
+    /// 0 for no limit.
+    pub prefetch: u32,
+    pub ack_timeout: Option<Duration>,
+    pub exclusive: bool,
 }
 
 impl ConnectionReport {

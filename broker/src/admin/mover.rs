@@ -13,9 +13,9 @@ use postern_catalog::{MoveOrder, MoveTarget};
 use postern_protocol::Message;
 use tokio::time::{sleep, timeout};
 
-use super::attachments::Attachments;
-use super::{Browser, Client, Masks, SessionError};
-use postern_queue::{Answer, Capacity, Departure, Operation, Survey, SurveyRequest};
+use super::{Browser, Masks};
+use crate::session::{Client, SessionError};
+use postern_queue::{Answer, Capacity, Departure, Operation, SurveyRequest};
 use postern_queue::{Listed, Location, MAX_COPY_BYTES, MoveProgress, PageSize, ReturnAddress, Seq};
 use postern_routing::Destinations;
 
@@ -43,54 +43,29 @@ pub struct Mover {
     pub moved: u64,
 }
 
-impl Client {
-    /// Of what is ready in `source` now. A queue as the target gets it alone, without its groups.
+impl Browser {
+    /// Of what is ready now. A queue as the target gets it alone, without its groups.
     pub async fn order_move(
-        &mut self,
-        source: &str,
+        &self,
+        client: &Client,
         target: MoveTarget,
-    ) -> Result<(Browser, MoveOrder), SessionError> {
-        let source = self.browser(source)?.unless_stream("moving messages")?;
-        let (_, takes_masked) = self
+    ) -> Result<MoveOrder, SessionError> {
+        self.clone().unless_stream("moving messages")?;
+        let (_, takes_masked) = client
             .login()
-            .content_rights(&self.node.cluster.catalog(), &source.queue);
-        if !takes_masked && let Some(rule) = source.masks().on_queue().first() {
+            .content_rights(&self.tools.cluster.catalog(), &self.queue);
+        if !takes_masked && let Some(rule) = self.masks().on_queue().first() {
             return Err(SessionError::Masked(rule.name.clone()));
         }
-        let Survey {
-            ends, ready: total, ..
-        } = source.survey(SurveyRequest::default()).await?;
-        Ok((
-            source,
-            MoveOrder {
-                target,
-                ends,
-                total,
-                takes_masked,
-            },
-        ))
-    }
-
-    pub fn queue_as_target(&mut self, name: &str) -> Result<MoveTarget, SessionError> {
-        self.check_publish("")?;
-        Ok(MoveTarget::Queue(self.open_queue(name)?.id))
-    }
-
-    pub fn exchange_as_target(
-        &mut self,
-        name: &str,
-        routing_key: Option<String>,
-    ) -> Result<MoveTarget, SessionError> {
-        self.check_publish(name)?;
-        Ok(MoveTarget::Exchange {
-            vhost: self.vhost.to_string(),
-            name: name.to_owned(),
-            routing_key,
+        let survey = self.survey(SurveyRequest::default()).await?;
+        Ok(MoveOrder {
+            target,
+            ends: survey.ends,
+            total: survey.ready,
+            takes_masked,
         })
     }
-}
 
-impl Browser {
     pub async fn progress_of(&self, move_id: u64) -> Result<MoveProgress, SessionError> {
         self.move_out(move_id, Vec::new()).await
     }
@@ -114,7 +89,7 @@ impl Browser {
     }
 
     fn masks(&self) -> Masks {
-        Masks::of(&self.node.cluster.catalog(), &self.queue)
+        Masks::of(&self.tools.cluster.catalog(), &self.queue)
     }
 }
 
@@ -147,14 +122,14 @@ impl Mover {
         };
         let (spans, store) = (
             self.source.survey(request).await?.spans,
-            &self.source.node.store,
+            &self.source.tools.store,
         );
         let read = async || {
             store
                 .list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH })
                 .await
         };
-        let transit = &self.source.node.memory.transit;
+        let transit = &self.source.tools.queues.memory.transit;
         let (batch, memory) = transit
             .cover_read(read, |batch| {
                 batch.iter().map(|each| each.message.size()).sum()
@@ -182,7 +157,7 @@ impl Mover {
         queues.dedup();
         while self
             .source
-            .node
+            .tools
             .store
             .is_in_transit(self.id, &queues)
             .await?
@@ -261,7 +236,11 @@ impl Mover {
             let capacity = match capacities.entry(queue) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
-                    match Attachments::ask(self.source.node.clone(), queue, Operation::Capacity)
+                    match self
+                        .source
+                        .tools
+                        .queues
+                        .ask(queue, Operation::Capacity)
                         .await
                     {
                         Some(Answer::Capacity(capacity)) => unknown.insert(capacity),
@@ -289,24 +268,22 @@ impl Mover {
     }
 
     async fn route(&self, messages: &[Message]) -> Option<Vec<Destinations>> {
-        let node = &self.source.node;
+        let tools = &self.source.tools;
         // Only with a lease is the catalog known to have every binding that has been declared.
-        node.cluster.leased().await;
+        tools.cluster.leased().await;
         match &self.order.target {
-            MoveTarget::Queue(queue) => node
+            MoveTarget::Queue(queue) => tools
                 .cluster
                 .owner_of(*queue)
                 .map(|_| vec![[*queue].into(); messages.len()]),
             MoveTarget::Exchange { vhost, name, .. } => {
-                node.exchanges
-                    .route(node, vhost, name, messages.iter())
-                    .await
+                tools.exchanges.route(vhost, name, messages.iter()).await
             }
         }
     }
 
     fn refusal(&self, queue: QueueId) -> String {
-        match self.source.node.cluster.catalog().queue(queue) {
+        match self.source.tools.cluster.catalog().queue(queue) {
             Some(placed) => format!(
                 "queue {:?} is full, and refuses the next message",
                 placed.queue.name

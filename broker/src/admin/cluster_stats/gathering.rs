@@ -1,0 +1,158 @@
+//! Lets any node answer for the whole cluster, by asking the others what only they know.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use postern_catalog::{NodeId, QueueId};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::{Figures, History, Sample};
+
+use crate::engine::{Links, Question};
+use crate::session::{ConnectionReport, Connections};
+use postern_cluster::Cluster;
+use postern_store::Store;
+use tokio::time::{Instant, sleep};
+
+/// By then every node has taken its own samples.
+const GATHERING_DELAY: Duration = Duration::from_millis(500);
+/// A node that takes longer is left out.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Has its summary, and the parts that were asked for.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub summary: Summary,
+    pub queues: Vec<(QueueId, Figures)>,
+    pub history: Vec<Sample>,
+    pub connections: Vec<ConnectionReport>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub node: NodeId,
+    pub role: String,
+    pub version: String,
+    pub uptime: Duration,
+    pub resident_bytes: Option<u64>,
+    pub has_lease: bool,
+    pub is_database_up: bool,
+    pub connections: usize,
+    /// Those that it serves now, and their sum.
+    pub queues: usize,
+    pub figures: Figures,
+    pub listeners: Vec<(String, std::net::SocketAddr)>,
+}
+
+pub struct ClusterStats {
+    pub cluster: Cluster,
+    pub links: Arc<Links>,
+    pub history: History,
+    pub connections: Arc<Connections>,
+    pub store: Arc<Store>,
+    pub started: Instant,
+    pub listeners: Vec<(String, std::net::SocketAddr)>,
+}
+
+impl ClusterStats {
+    pub async fn sample_for_ever(&self) {
+        loop {
+            let time = self.history.sample_queues().await;
+            sleep(GATHERING_DELAY).await;
+            let reports = self.ask_all(Question::Summary).await;
+            let total = reports
+                .into_iter()
+                .map(|report| report.summary.figures)
+                .sum();
+            self.history.add_cluster_sample(time, total);
+        }
+    }
+
+    /// The reports of the nodes that are up and answer, in the order of their ids.
+    pub async fn ask_all(&self, question: Question) -> Vec<Report> {
+        let members: Vec<_> = self.cluster.catalog().nodes().keys().copied().collect();
+        join_all(
+            members
+                .into_iter()
+                .map(|member| self.ask(member, question.clone())),
+        )
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    pub async fn ask(&self, member: NodeId, question: Question) -> Option<Report> {
+        if member == self.cluster.node() {
+            return Some(self.answer(question).await);
+        }
+        let encoded = timeout(PATIENCE, self.links.inquire(member, question))
+            .await
+            .ok()??;
+        rmp_serde::from_slice(&encoded).ok()
+    }
+
+    pub async fn answer_peer(&self, question: Question) -> Bytes {
+        rmp_serde::to_vec(&self.answer(question).await)
+            .unwrap_or_default()
+            .into()
+    }
+
+    async fn answer(&self, question: Question) -> Report {
+        let (mut queues, total) = self.history.figures();
+        let summary = Summary {
+            node: self.cluster.node(),
+            role: self.cluster.raft_status().role.name().to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            uptime: self.started.elapsed(),
+            resident_bytes: resident_bytes(),
+            has_lease: self.cluster.holds_lease(),
+            is_database_up: self.store.health().is_up(),
+            connections: self.connections.count(),
+            queues: queues.len(),
+            figures: total,
+            listeners: self.listeners.clone(),
+        };
+        let mut report = Report {
+            summary,
+            queues: Vec::new(),
+            history: Vec::new(),
+            connections: Vec::new(),
+        };
+        match question {
+            Question::Summary => {}
+            Question::Queues => report.queues = queues,
+            Question::Queue(id) => {
+                queues.retain(|(other, _)| *other == id);
+                (report.queues, report.history) = (queues, self.history.of_queue(id));
+            }
+            Question::Connections(queue) => {
+                report.connections = self.connections.reports().await;
+                report.connections.retain(|each| {
+                    queue
+                        .as_ref()
+                        .is_none_or(|(vhost, name)| each.consumes(vhost, name))
+                });
+            }
+            Question::CloseConnection { number, reason } => self.connections.close(number, reason),
+        }
+        report
+    }
+}
+
+/// Known only on Linux.
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))?
+        .split_whitespace()
+        .next()?;
+    kibibytes
+        .parse::<u64>()
+        .ok()
+        .map(|kibibytes| kibibytes << 10)
+}

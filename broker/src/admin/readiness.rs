@@ -1,0 +1,67 @@
+//! Whether this node can serve, and if not, why.
+
+use std::sync::Arc;
+
+use postern_cluster::Cluster;
+use postern_store::Store;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::Queues;
+use crate::session::{Connections, DRAINED};
+
+pub struct Readiness {
+    pub cluster: Cluster,
+    pub store: Arc<Store>,
+    pub queues: Arc<Queues>,
+    pub connections: Arc<Connections>,
+    pub max_connections: usize,
+    pub stopping: CancellationToken,
+}
+
+impl Readiness {
+    /// Why it could not confirm a publish now.
+    pub fn obstacle_to_serving(&self) -> Option<&'static str> {
+        let obstacles = [
+            (self.stopping.is_cancelled(), "stopping"),
+            (self.cluster.is_drained(), DRAINED),
+            (
+                !self.cluster.holds_lease(),
+                "no lease: this node cannot reach a majority",
+            ),
+            (
+                !self.store.health().is_up(),
+                "the database is not taking commits",
+            ),
+            (
+                self.queues.is_any_stuck(),
+                "a queue of this node cannot be loaded from the database",
+            ),
+        ];
+        obstacles
+            .into_iter()
+            .find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
+    /// Why publishes that it has taken are held up.
+    pub fn obstacle_to_confirming(&self) -> Option<&'static str> {
+        if !self.store.health().is_up() {
+            Some("the database is not taking commits")
+        } else if !self.cluster.holds_lease() {
+            Some("this node cannot reach a majority of its cluster")
+        } else {
+            None
+        }
+    }
+
+    /// Why it would close a new connection.
+    pub fn obstacle_to_connecting(&self) -> Option<&'static str> {
+        let full = self
+            .is_full()
+            .then_some("this node has as many connections as its max_connections allows");
+        full.or(self.cluster.is_drained().then_some(DRAINED))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.connections.count() >= self.max_connections
+    }
+}

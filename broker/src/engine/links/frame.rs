@@ -1,0 +1,42 @@
+//! What one node sends to another over a link.
+
+use postern_catalog::QueueId;
+use postern_protocol::Message;
+use postern_queue::{AttachmentId, Operation};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::ReplyAddress;
+
+/// From a session's node to an owner. What comes back is a `QueueEvent`.
+#[derive(Serialize, Deserialize)]
+pub enum Frame {
+    Attach(QueueId, AttachmentId),
+    Perform(AttachmentId, Operation),
+    Sweep(QueueId),
+    /// Holds its share of the link's reply quota until it has been written.
+    Reply(
+        ReplyAddress,
+        Message,
+        #[serde(skip)] Option<OwnedSemaphorePermit>,
+    ),
+    /// Answered by `Attached` if a session listens there, and then by `Lost`.
+    Probe(ReplyAddress, AttachmentId),
+    /// Answered by `Report`, and then by `Lost`.
+    Inquire(Question, AttachmentId),
+}
+
+/// What a node is asked about itself, for operators.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Question {
+    Summary,
+    Queues,
+    /// With its history.
+    Queue(QueueId),
+    /// All, or those with a consumer on this queue of this vhost.
+    Connections(Option<(String, String)>),
+    CloseConnection {
+        number: u64,
+        reason: String,
+    },
+}

@@ -1,0 +1,91 @@
+//! Reaches a queue's actor on whichever node owns the queue: this one directly, and another over a link.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use actix::Addr;
+use postern_catalog::{NodeId, QueueId};
+use postern_cluster::Cluster;
+use postern_queue::{AttachmentId, Operation, QueueEvent};
+
+use super::UniqueNumbers;
+use super::links::{Frame, Links, OutboundLink};
+use super::queue::{QueueActor, Queues, ReplyTo, ToQueue};
+
+pub struct Owners {
+    pub cluster: Cluster,
+    pub queues: Arc<Queues>,
+    pub links: Arc<Links>,
+    pub numbers: Arc<UniqueNumbers>,
+}
+
+enum Path {
+    Local(Addr<QueueActor>),
+    Remote(Arc<OutboundLink>),
+    /// The session has been told that the attachment is lost.
+    Nowhere,
+}
+
+impl Owners {
+    /// `None` once the queue has been deleted.
+    pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
+        self.cluster.owner_of(queue)
+    }
+
+    /// `hear` gets the queue's events. The first is `Attached` or `Lost`.
+    pub fn attach(
+        &self,
+        queue: QueueId,
+        owner: NodeId,
+        hear: impl Fn(QueueEvent) + Send + 'static,
+    ) -> OwnerHandle {
+        let attachment = AttachmentId(self.numbers.next());
+        let reply_to = ReplyTo::new(attachment, hear);
+        let path = self.path_to(queue, owner);
+        match &path {
+            Path::Local(actor) => actor.do_send(ToQueue::Attach(reply_to)),
+            Path::Remote(link) => link.ask(reply_to, Frame::Attach(queue, attachment)),
+            Path::Nowhere => {}
+        }
+        OwnerHandle { attachment, path }
+    }
+
+    /// Tells the owners that they have handoff rows to fetch. If that is lost, they find them later.
+    pub fn request_sweeps(&self, queues: impl IntoIterator<Item = QueueId>) {
+        for queue in BTreeSet::from_iter(queues) {
+            match self.owner_of(queue).map(|owner| self.path_to(queue, owner)) {
+                Some(Path::Local(actor)) => actor.do_send(ToQueue::Sweep),
+                Some(Path::Remote(link)) => link.send(Frame::Sweep(queue)),
+                Some(Path::Nowhere) | None => {}
+            }
+        }
+    }
+
+    fn path_to(&self, queue: QueueId, owner: NodeId) -> Path {
+        if owner == self.cluster.node() {
+            self.queues.actor(queue).map_or(Path::Nowhere, Path::Local)
+        } else {
+            Path::Remote(self.links.to(owner))
+        }
+    }
+}
+
+/// The way to one run of a queue's actor.
+pub struct OwnerHandle {
+    attachment: AttachmentId,
+    path: Path,
+}
+
+impl OwnerHandle {
+    pub fn attachment(&self) -> AttachmentId {
+        self.attachment
+    }
+
+    pub fn perform(&self, operation: Operation) {
+        match &self.path {
+            Path::Local(actor) => actor.do_send(ToQueue::Perform(self.attachment, operation)),
+            Path::Remote(link) => link.send(Frame::Perform(self.attachment, operation)),
+            Path::Nowhere => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Serves the links that other nodes open, to reach the queues that this node owns.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use actix::Addr;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use postern_catalog::QueueId;
+use postern_cluster::{Cluster, IncomingLink};
+use postern_memory::{Pool, Reservation};
+use postern_queue::{AttachmentId, Operation, Parting, QueueEvent, Reply};
+use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
+
+use super::links::{Frame, Question};
+use super::queue::{QueueActor, Queues, ReplyTo, ToQueue};
+use super::{Arbiters, DirectReplies};
+
+pub struct PeerServer {
+    pub cluster: Cluster,
+    pub arbiters: Arc<Arbiters>,
+    pub queues: Arc<Queues>,
+    pub replies: Arc<DirectReplies>,
+    /// The memory for other nodes' publishes.
+    pub forwarded: Pool,
+    /// Gives this node's report, encoded.
+    pub answer: Box<dyn Fn(Question) -> BoxFuture<'static, Bytes> + Send + Sync>,
+}
+
+impl PeerServer {
+    pub async fn run(self, mut links: Receiver<IncomingLink>) {
+        let server = Arc::new(self);
+        while let Some(link) = links.recv().await {
+            server.arbiters.next().spawn(server.clone().serve(link));
+        }
+    }
+
+    async fn serve(self: Arc<Self>, link: IncomingLink) {
+        let peer = link.peer;
+        let (events, mut outgoing) = unbounded_channel();
+        let inbound = Inbound {
+            server: self.clone(),
+            events,
+            attached: Arc::default(),
+        };
+        let carrying = async {
+            link.accept()?
+                .run(&mut outgoing, |frame| inbound.receive(frame))
+                .await
+        };
+        tokio::select! {
+            Err(error) = carrying => tracing::debug!(peer, %error, "a link from a peer ended"),
+            // What a paused peer's consumers hold must go to others.
+            () = self.cluster.silenced(peer) => {}
+        }
+    }
+}
+
+struct Inbound {
+    server: Arc<PeerServer>,
+    /// Bounded by the credit of the peer's sessions.
+    events: UnboundedSender<QueueEvent>,
+    attached: Arc<Mutex<HashMap<AttachmentId, Attached>>>,
+}
+
+struct Attached {
+    actor: Addr<QueueActor>,
+    /// The memory of each operation that is still to be answered, in order. The peer's sessions bound it.
+    unanswered: VecDeque<Reservation>,
+}
+
+impl Inbound {
+    fn receive(&self, frame: Frame) {
+        match frame {
+            Frame::Attach(queue, attachment) => self.attach(queue, attachment),
+            Frame::Perform(attachment, operation) => {
+                if let Some(Attached { actor, unanswered }) =
+                    self.attached.lock().get_mut(&attachment)
+                {
+                    if operation.is_answered() {
+                        unanswered
+                            .push_back(self.server.forwarded.charge(operation.message_bytes()));
+                    }
+                    actor.do_send(ToQueue::Perform(attachment, operation));
+                }
+            }
+            Frame::Sweep(queue) => self.server.queues.sweep(queue),
+            Frame::Reply(address, message, _) => self.server.replies.send(address, message),
+            Frame::Inquire(question, attachment) => {
+                let report = (self.server.answer)(question);
+                let events = self.events.clone();
+                let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
+                tokio::spawn(async move {
+                    let report = report.await;
+                    reply_to.send(Reply::Report(report))
+                });
+            }
+            Frame::Probe(address, attachment) => {
+                let send = |reply| _ = self.events.send(QueueEvent { attachment, reply });
+                if self.server.replies.has_mailbox(&address) {
+                    send(Reply::Attached);
+                }
+                send(Reply::Lost);
+            }
+        }
+    }
+
+    fn attach(&self, queue: QueueId, attachment: AttachmentId) {
+        let events = self.events.clone();
+        let attached = self.attached.clone();
+        let reply_to = ReplyTo::new(attachment, move |event| {
+            match event.reply {
+                Reply::Lost => _ = attached.lock().remove(&attachment),
+                Reply::Done(_) => {
+                    attached
+                        .lock()
+                        .get_mut(&attachment)
+                        .and_then(|each| each.unanswered.pop_front());
+                }
+                _ => {}
+            }
+            _ = events.send(event);
+        });
+        if let Some(actor) = self.server.queues.actor(queue) {
+            self.attached.lock().insert(
+                attachment,
+                Attached {
+                    actor: actor.clone(),
+                    unanswered: VecDeque::new(),
+                },
+            );
+            actor.do_send(ToQueue::Attach(reply_to));
+        }
+    }
+}
+
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        let attached = std::mem::take(&mut *self.attached.lock());
+        for (attachment, Attached { actor, .. }) in attached {
+            actor.do_send(ToQueue::Perform(
+                attachment,
+                Operation::Detach(Parting::Interrupted),
+            ));
+        }
+    }
+}

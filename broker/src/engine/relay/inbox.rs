@@ -1,0 +1,222 @@
+//! Routes what applications publish from SQL. The leader does it, so that one transaction's messages stay in order.
+
+use crate::engine::{Exchanges, Owners};
+use postern_cluster::Cluster;
+use postern_memory::Pool;
+use postern_protocol::MessageLimits;
+use postern_store::Store;
+use prometheus::IntCounterVec;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_protocol::amqp::Properties;
+use postern_protocol::encoding::{Encoding, Raw};
+use postern_protocol::{Draft, Handling, InvalidArgument, Message, Table};
+use tokio::time::sleep;
+
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
+use postern_routing::Destinations;
+use postern_store::{Posted, StoreError, Undelivered};
+
+/// Polling costs the application's commits nothing, where NOTIFY would make them take turns.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+const UNROUTABLE: &str = "unroutable";
+const BATCH_BYTES: usize = 1 << 20;
+
+pub struct InboxRelay {
+    pub cluster: Cluster,
+    pub store: Arc<Store>,
+    pub exchanges: Arc<Exchanges>,
+    pub owners: Arc<Owners>,
+    pub transit: Pool,
+    pub limits: MessageLimits,
+    pub outcomes: IntCounterVec,
+}
+
+impl InboxRelay {
+    pub async fn run(self) {
+        // Most clusters are never published to from SQL, and should not pay for the quick poll.
+        let mut pause = IDLE_INTERVAL;
+        let mut is_failing = false;
+        loop {
+            if !self.cluster.is_leader() {
+                sleep(IDLE_INTERVAL).await;
+                continue;
+            }
+            let routed = self.route_batch().await;
+            let was_failing = std::mem::replace(&mut is_failing, routed.is_err());
+            match routed {
+                Ok(true) => pause = POLL_INTERVAL,
+                Ok(false) => sleep(pause).await,
+                Err(error) => {
+                    if !was_failing {
+                        tracing::warn!(%error, "cannot route publishes from SQL yet");
+                    }
+                    sleep(IDLE_INTERVAL).await;
+                }
+            }
+        }
+    }
+
+    /// Returns whether there was anything to route.
+    async fn route_batch(&self) -> Result<bool, StoreError> {
+        let read = async || self.store.posted(BATCH_BYTES).await;
+        let (batch, _memory) = self
+            .transit
+            .cover_read(read, |batch| batch.iter().map(Posted::size).sum())
+            .await?;
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        // Only with a lease is the catalog known to have every binding that has been declared.
+        self.cluster.leased().await;
+        match self.forward(&batch).await {
+            Err(StoreError::DataRejected(_)) => self.forward_one_by_one(&batch).await?,
+            forwarded => forwarded?,
+        }
+        Ok(true)
+    }
+
+    /// A row that the database will never take as a handoff is kept as failed, so that it holds up no other.
+    async fn forward_one_by_one(&self, batch: &[Posted]) -> Result<(), StoreError> {
+        for posted in batch {
+            match self.forward(std::slice::from_ref(posted)).await {
+                Err(error @ StoreError::DataRejected(_)) => {
+                    let kept = Undelivered {
+                        posted,
+                        message: compose(posted).0,
+                        reason: error.to_string(),
+                    };
+                    self.commit(&[], &[kept]).await?;
+                }
+                forwarded => forwarded?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes as many from the front as one statement should.
+    async fn forward(&self, batch: &[Posted]) -> Result<(), StoreError> {
+        let (mut handoffs, mut undelivered, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (posted, message, outcome) in self.route(batch).await {
+            match outcome {
+                _ if bytes > MAX_COPY_BYTES => break,
+                Err(reason) => undelivered.push(Undelivered {
+                    posted,
+                    message,
+                    reason,
+                }),
+                Ok(queues) => {
+                    bytes += message.size() * queues.len();
+                    let id = HandoffId {
+                        number: posted.number,
+                        origin: HandoffId::INBOX,
+                    };
+                    handoffs.push(Handoff {
+                        id,
+                        contents: HandoffContents::Message(message),
+                        queues,
+                    });
+                }
+            }
+        }
+        self.commit(&handoffs, &undelivered).await
+    }
+
+    async fn commit(
+        &self,
+        handoffs: &[Handoff],
+        undelivered: &[Undelivered<'_>],
+    ) -> Result<(), StoreError> {
+        self.store.forward_posted(handoffs, undelivered).await?;
+        // Whether a message has a queue is its publisher's business.
+        let mut faulty = undelivered.iter().filter(|each| each.reason != UNROUTABLE);
+        if let Some(first) = faulty.next() {
+            let count = 1 + faulty.count();
+            tracing::warn!(count, first = %first.posted.id, "kept publishes from SQL in postern.failed_publishes");
+        }
+        for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
+            self.outcomes
+                .with_label_values(&[outcome])
+                .inc_by(count as u64);
+        }
+        self.owners
+            .request_sweeps(handoffs.iter().flat_map(Handoff::destinations));
+        Ok(())
+    }
+
+    /// Gives each message its queues, or the reason why it has none.
+    async fn route<'a>(
+        &self,
+        batch: &'a [Posted],
+    ) -> Vec<(&'a Posted, Message, Result<Destinations, String>)> {
+        let mut routed = Vec::new();
+        for run in batch.chunk_by(|a, b| (&a.vhost, &a.exchange) == (&b.vhost, &b.exchange)) {
+            let (messages, faults): (Vec<_>, Vec<_>) = run.iter().map(compose).unzip();
+            let found = self
+                .exchanges
+                .route(&run[0].vhost, &run[0].exchange, messages.iter())
+                .await;
+            let mut found = found.into_iter().flatten();
+            for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
+                let queues = found
+                    .next()
+                    .filter(|queues| !queues.is_empty())
+                    .ok_or_else(|| UNROUTABLE.to_owned());
+                let excess = self.limits.check(&message).err();
+                let fault = fault
+                    .map(|fault| fault.to_string())
+                    .or(excess.map(|excess| excess.to_string()));
+                routed.push((posted, message, fault.map_or(queues, Err)));
+            }
+        }
+        routed
+    }
+}
+
+/// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.
+fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
+    let headers = posted
+        .headers
+        .as_ref()
+        .and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
+    let table = if posted.headers.is_some() {
+        headers.and_then(Raw::to_table)
+    } else {
+        Some(Table::new())
+    };
+    let delay = Duration::from_millis(posted.delay_millis);
+    let handling = table
+        .ok_or_else(|| {
+            InvalidArgument::new("headers", "an object of valid text and finite numbers")
+        })
+        .and_then(|table| {
+            Handling {
+                delay,
+                ..Handling::from_headers(&table)?
+            }
+            .checked()
+        });
+    let content_type = posted.content_type.as_deref().map(str::as_bytes);
+    let draft = Draft {
+        exchange: &posted.exchange,
+        routing_key: &posted.routing_key,
+        handling: handling.clone().unwrap_or_default(),
+        basic_properties: &Properties {
+            content_type,
+            ..Properties::default()
+        }
+        .encode(),
+        headers,
+        body: &posted.body,
+        ..Draft::default()
+    };
+    let garbled = posted
+        .garbled
+        .map(|argument| InvalidArgument::new(argument, "text that has a form in UTF-8"));
+    (
+        Message::new(posted.id, posted.published_at, draft),
+        garbled.or(handling.err()),
+    )
+}

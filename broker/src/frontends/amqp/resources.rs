@@ -1,0 +1,18 @@
+//! What each AMQP connection is handed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::admin::Readiness;
+use crate::session::Sessions;
+
+pub struct AmqpResources {
+    pub sessions: Arc<Sessions>,
+    pub readiness: Arc<Readiness>,
+    pub ack_timeout: Duration,
+    pub max_channels: u16,
+    /// All connections time their heartbeats from this.
+    pub started: Instant,
+}

@@ -1,0 +1,110 @@
+//! What a protocol implements to be served by the connection actor: it decodes frames, and translates them.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use postern_catalog::ConnectionId;
+use postern_queue::Parting;
+use tokio::time::Instant;
+
+use super::Outlet;
+use crate::session::{ClientReport, Loader};
+
+/// Translates between bytes and a session.
+pub trait Protocol: Unpin + 'static {
+    const NAME: &str;
+
+    /// What each connection of this protocol is handed.
+    type Resources: Send + Sync + 'static;
+
+    fn new(resources: Arc<Self::Resources>, id: ConnectionId, peer: SocketAddr) -> Self;
+
+    /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
+    fn receive(
+        &mut self,
+        input: &mut BytesMut,
+        output: &mut Vec<u8>,
+        output_limit: usize,
+    ) -> Intake;
+
+    /// The declared size of the message that is being read, of which `input` is the latest part.
+    fn arriving_bytes(&self, input: &[u8]) -> usize;
+
+    /// What has been received and awaits its commit.
+    fn unanswered_bytes(&self) -> usize;
+
+    /// Input has come that cannot be received until the node has a lease again.
+    fn note_held_input(&mut self) {}
+
+    /// Moves the work in hand on, and writes what the client is to be told.
+    fn advance(
+        &mut self,
+        context: &mut Context<'_>,
+        output: &mut Vec<u8>,
+        outlet: &mut Outlet,
+        loader: &mut Loader,
+    );
+
+    /// Whether broadcasts or direct replies wait for the client in memory that others may need.
+    fn holds_unstored(&self) -> bool;
+
+    /// Set once the protocol has a reason of its own to end the connection.
+    fn wanted_ending(&self) -> Option<Ending>;
+
+    /// When `advance` must be called even if nothing happens.
+    fn next_deadline(&self) -> Option<Instant>;
+
+    fn is_logged_in(&self) -> bool;
+
+    /// `None` until the client has logged in.
+    fn report(&self) -> Option<ClientReport>;
+
+    /// How long the client has agreed to be silent at most.
+    fn silence_limit(&self) -> Option<Duration>;
+
+    /// No more is received after this, and no more delivered.
+    fn close(&mut self, parting: Parting);
+
+    /// Whether everything that was received has been carried out.
+    fn is_drained(&self) -> bool;
+
+    /// Says why the connection ends, and gives back what the client held. Returns the client's due reply, if any.
+    fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intake {
+    NeedsInput,
+    /// A whole frame waits for earlier work, or for the client to read.
+    Busy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Ending {
+    #[error("the client closed the connection")]
+    ClientClosed,
+    #[error("{0}")]
+    Violation(Cow<'static, str>),
+    #[error("the client did not log in within {0:?}")]
+    NoLogin(Duration),
+    #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
+    Silent(Duration),
+    #[error(
+        "the client took over {0:?} to send a large message while others waited to send theirs"
+    )]
+    SlowMessage(Duration),
+    #[error("the client read nothing for {0:?}")]
+    NotReading(Duration),
+    #[error(
+        "the client read nothing for {0:?} while its broadcasts or replies held memory that others needed"
+    )]
+    HoldsMemory(Duration),
+    #[error("a large message left its queue while the client was slow to read it")]
+    FrameLost,
+    #[error("{0}")]
+    ByNode(Cow<'static, str>),
+}

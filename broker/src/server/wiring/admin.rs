@@ -1,0 +1,71 @@
+//! Builds the operators' tools.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::base::Base;
+use super::engine::EngineParts;
+use crate::admin::{AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness};
+use crate::server::settings::Settings;
+use crate::session::Sessions;
+
+pub struct AdminParts {
+    pub tools: Arc<MessageTools>,
+    pub audit: Arc<AuditTrail>,
+    pub readiness: Arc<Readiness>,
+    pub stats: Arc<ClusterStats>,
+}
+
+impl AdminParts {
+    pub fn new(
+        settings: &Settings,
+        base: &Base,
+        engine: &EngineParts,
+        sessions: &Sessions,
+    ) -> Self {
+        let addresses = settings.addresses();
+        let listeners = addresses.map(|(key, address)| (key.to_owned(), address));
+        Self {
+            tools: Arc::new(MessageTools {
+                cluster: base.cluster.clone(),
+                queues: sessions.queues.clone(),
+                exchanges: engine.exchanges.clone(),
+                store: base.store.clone(),
+                numbers: engine.numbers.clone(),
+            }),
+            audit: Arc::new(AuditTrail {
+                store: base.store.clone(),
+                clock: base.clock.clone(),
+            }),
+            readiness: Arc::new(Readiness {
+                cluster: base.cluster.clone(),
+                store: base.store.clone(),
+                queues: engine.queues.clone(),
+                connections: sessions.connections.clone(),
+                max_connections: settings.max_connections,
+                stopping: base.stopping.clone(),
+            }),
+            stats: Arc::new(ClusterStats {
+                cluster: base.cluster.clone(),
+                links: engine.links.clone(),
+                history: History::new(engine.queues.clone(), base.clock.clone()),
+                connections: sessions.connections.clone(),
+                store: base.store.clone(),
+                started: Instant::now(),
+                listeners: listeners.into(),
+            }),
+        }
+    }
+
+    pub fn run(self, base: &Base) -> impl Future<Output = ()> + use<> {
+        let moves = MoveRunner {
+            cluster: base.cluster.clone(),
+            tools: self.tools,
+            clock: base.clock.clone(),
+        };
+        async move {
+            tokio::join!(moves.run(), self.stats.sample_for_ever());
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Builds what the sessions of all protocols share.
+
+use std::sync::Arc;
+
+use super::base::Base;
+use super::engine::EngineParts;
+use crate::server::settings::Settings;
+use crate::session::auth::Authenticator;
+use crate::session::{Connections, MessageReader, Poller, Publishing, QueueAccess, Sessions};
+
+pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<Sessions> {
+    let cluster = || base.cluster.clone();
+    let queues = QueueAccess {
+        owners: engine.owners.clone(),
+        memory: base.memory.clone(),
+    };
+    let reader = MessageReader {
+        store: base.store.clone(),
+        retries: engine.retries.clone(),
+        outgoing: base.memory.outgoing.clone(),
+    };
+    let poller = Poller {
+        cluster: cluster(),
+        queues: queues.clone(),
+        reader: Arc::new(reader),
+        store: base.store.clone(),
+        dropped_broadcasts: base.metrics.dropped_broadcasts.clone(),
+        default_visibility: settings.http_ack_timeout,
+        stopping: base.stopping.clone(),
+    };
+    let publishing = Publishing {
+        cluster: cluster(),
+        exchanges: engine.exchanges.clone(),
+        replies: engine.replies.clone(),
+        store: base.store.clone(),
+    };
+    let guesses = settings.max_wrong_passwords;
+    let authenticator = Authenticator::new(cluster(), settings.is_local_mode(), guesses);
+    let connections = Connections::new(base.cluster.node(), engine.numbers.clone());
+    Arc::new(Sessions {
+        cluster: cluster(),
+        authenticator: Arc::new(authenticator),
+        connections: Arc::new(connections),
+        queues,
+        publishing: Arc::new(publishing),
+        poller: Arc::new(poller),
+        memory: base.memory.clone(),
+        metrics: base.metrics.clone(),
+        message_limits: settings.message_limits(),
+        clock: base.clock.clone(),
+        random: base.random.clone(),
+    })
+}

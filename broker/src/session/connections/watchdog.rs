@@ -1,0 +1,110 @@
+//! Closes connections when the node can no longer serve them, and deletes the exclusive queues of those that ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use postern_catalog::{Command, QueueId};
+use postern_cluster::Cluster;
+use tokio::time::{sleep, timeout};
+
+use super::Connections;
+
+pub const DRAINED: &str = "this node is drained; connect to another";
+const JANITOR_PAUSE: Duration = Duration::from_millis(20);
+/// Long enough that an election drops nobody.
+const LEASELESS_LIMIT: Duration = Duration::from_secs(10);
+const LEASE_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Watchdog {
+    pub cluster: Cluster,
+    pub connections: Arc<Connections>,
+}
+
+impl Watchdog {
+    pub async fn run(self) {
+        tokio::join!(
+            self.close_connections_when_drained(),
+            self.close_connections_when_taken_for_gone(),
+            self.delete_abandoned_queues(),
+            self.connections.close_expelled(&self.cluster),
+            self.close_connections_without_lease(),
+        );
+    }
+
+    /// An exclusive queue goes with its connection.
+    async fn delete_abandoned_queues(&self) {
+        let (mut changes, mut departures) = (self.cluster.changes(), self.connections.departures());
+        loop {
+            join_all(
+                self.abandoned_queues()
+                    .into_iter()
+                    .map(|id| self.cluster.propose(Command::DeleteQueue(id))),
+            )
+            .await;
+            sleep(JANITOR_PAUSE).await;
+            tokio::select! {
+                _ = changes.changed() => {}
+                _ = departures.changed() => {}
+            }
+        }
+    }
+
+    fn abandoned_queues(&self) -> Vec<QueueId> {
+        let catalog = self.cluster.catalog();
+        let abandoned = catalog.queues().filter(|placed| {
+            let holder = placed.queue.connection;
+            holder.is_some_and(|id| {
+                id.node == self.cluster.node() && !self.connections.contains(id.number)
+            })
+        });
+        abandoned.map(|placed| placed.queue.id).collect()
+    }
+
+    async fn close_connections_when_drained(&self) {
+        let mut changes = self.cluster.changes();
+        while changes.changed().await.is_ok() {
+            if self.cluster.is_drained() {
+                self.connections.close_all(DRAINED);
+            }
+        }
+    }
+
+    /// The others have deleted its exclusive queues. A node that was paused has had no time to close by itself.
+    async fn close_connections_when_taken_for_gone(&self) {
+        let times_gone = || {
+            self.cluster
+                .catalog()
+                .nodes()
+                .get(&self.cluster.node())
+                .map(|me| me.times_gone)
+        };
+        let mut changes = self.cluster.changes();
+        let mut known = times_gone();
+        while changes.changed().await.is_ok() {
+            let latest = times_gone();
+            if latest > known {
+                self.connections.close_all(
+                    "this node was out of touch with its cluster for too long; connect again",
+                );
+            }
+            known = latest;
+        }
+    }
+
+    async fn close_connections_without_lease(&self) {
+        loop {
+            sleep(LEASE_CHECK_INTERVAL).await;
+            if timeout(LEASELESS_LIMIT, self.cluster.leased())
+                .await
+                .is_err()
+            {
+                tracing::error!(
+                    "no lease for {LEASELESS_LIMIT:?}: this node cannot reach a majority of the cluster"
+                );
+                self.connections
+                    .close_all("this node cannot reach a majority of its cluster; use another");
+            }
+        }
+    }
+}

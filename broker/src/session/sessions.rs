@@ -1,0 +1,27 @@
+//! What all the clients of a node share.
+
+use std::sync::Arc;
+
+use postern_cluster::Cluster;
+use postern_memory::Memory;
+use postern_protocol::MessageLimits;
+use postern_seams::{Clock, Random};
+
+use super::auth::Authenticator;
+use super::{Connections, Poller, Publishing, QueueAccess};
+use crate::engine::Metrics;
+
+/// A protocol holds this only to let clients log in and enter a vhost.
+pub struct Sessions {
+    pub cluster: Cluster,
+    pub authenticator: Arc<Authenticator>,
+    pub connections: Arc<Connections>,
+    pub queues: QueueAccess,
+    pub publishing: Arc<Publishing>,
+    pub poller: Arc<Poller>,
+    pub memory: Arc<Memory>,
+    pub metrics: Arc<Metrics>,
+    pub message_limits: MessageLimits,
+    pub clock: Clock,
+    pub random: Random,
+}
