@@ -1,10 +1,13 @@
+//! Why a session refuses a request. Each protocol has its own codes for these.
+
+use postern_catalog::Queue;
 use postern_cluster::ProposeError;
 use postern_protocol::{Excess, InvalidArgument};
-
-use super::DeliveryTag;
-use crate::session::auth::{Access, Throttled};
-use postern_queue::Objection;
+use postern_queue::{Answer, Objection};
 use postern_store::StoreError;
+
+use super::auth::{Access, Throttled};
+use super::delivery::DeliveryTag;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
@@ -63,5 +66,16 @@ pub enum SessionError {
 impl From<StoreError> for SessionError {
     fn from(error: StoreError) -> Self {
         Self::Database(error.to_string())
+    }
+}
+
+/// `None` stands for a queue that was deleted before it answered.
+pub fn unless_refused(queue: &Queue, answer: Option<Answer>) -> Result<Answer, SessionError> {
+    match answer {
+        Some(Answer::Objection(objection)) => Err(SessionError::Queue {
+            name: queue.name.clone(),
+            objection,
+        }),
+        answer => answer.ok_or_else(|| SessionError::NoQueue(queue.name.clone())),
     }
 }

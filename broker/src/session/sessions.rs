@@ -7,8 +7,11 @@ use postern_memory::Memory;
 use postern_protocol::MessageLimits;
 use postern_seams::{Clock, Random};
 
+use super::attachments::QueueAccess;
 use super::auth::Authenticator;
-use super::{Connections, Poller, Publishing, QueueAccess};
+use super::connections::Connections;
+use super::pipeline::Publishing;
+use super::poller::Poller;
 use crate::engine::Metrics;
 
 /// A protocol holds this only to let clients log in and enter a vhost.

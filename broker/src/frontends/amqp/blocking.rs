@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::admin::Readiness;
 use postern_protocol::amqp::Method;
 use postern_protocol::amqp::frame::Sender;
 use tokio::time::Instant;
+
+use crate::admin::Readiness;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_memory::Share;
 use postern_protocol::amqp::frame::{Frame, Kind, Sender};
 use postern_protocol::amqp::{Code, Failure, Method};
+use postern_queue::Parting;
 use tokio::time::Instant;
 
 use super::AmqpResources;
@@ -16,8 +18,6 @@ use super::channel::{Channel, Closure, Taken};
 use super::handshake::Terms;
 use crate::frontends::connection::Outlet;
 use crate::session::{Client, ClientReport, Loader, Session};
-use postern_memory::Share;
-use postern_queue::Parting;
 
 /// For what all channels together have sent and had no answer to. Each also has credit of its own.
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;

@@ -4,9 +4,9 @@ use postern_catalog::Refusal;
 use postern_cluster::ProposeError;
 use postern_protocol::amqp::{Code, Failure};
 use postern_protocol::{Difference, Setting};
+use postern_queue::Objection;
 
 use crate::session::SessionError;
-use postern_queue::Objection;
 
 /// Why a method failed, before a session's error has been put in AMQP's words.
 #[derive(Debug, thiserror::Error)]

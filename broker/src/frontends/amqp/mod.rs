@@ -13,21 +13,20 @@ use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
-use postern_catalog::ConnectionId;
-use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, Sender};
-use postern_protocol::amqp::{Code, Failure, Method, MethodId};
-use tokio::time::Instant;
-
 use blocking::Blocking;
+use bytes::{Buf, BytesMut};
 use channel::Taken;
 use channels::Channels;
 use handshake::Handshake;
+use postern_catalog::ConnectionId;
+use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, Sender};
+use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use postern_queue::Parting;
 pub use resources::AmqpResources;
+use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
 use crate::session::{ClientReport, Loader};
-use postern_queue::Parting;
 
 /// Less than half of the shortest interval, which is a second.
 const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;

@@ -7,11 +7,11 @@ use postern_protocol::{
     Dialect, ExchangeKind, ExchangeOptions, MAX_ARGUMENT_BYTES, Origin, QueueKind, QueueOptions,
     RESERVED_PREFIX, Table,
 };
+use postern_queue::Counts;
+use postern_seams::Random;
 
 use super::errors::Error;
 use crate::session::{Bound, Client, NamedBinding, REPLY_QUEUE, SessionError};
-use postern_queue::Counts;
-use postern_seams::Random;
 
 pub fn random_name(prefix: &str, random: &Random) -> String {
     let suffix = BASE64_URL_SAFE_NO_PAD.encode(random.draw::<[u8; 16]>());

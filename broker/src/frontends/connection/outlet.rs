@@ -5,11 +5,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_memory::{Reservation, STALL_CHECK_INTERVAL};
 use postern_protocol::Message;
 use tokio::time::Instant;
 
-use crate::session::{Departed, MessageReader, Passage, Source};
-use postern_memory::{Reservation, STALL_CHECK_INTERVAL};
+use crate::session::{LargeSend, MessageReader, SentFlag, Source};
 
 type Encode = Box<dyn Fn(&Message, &mut Vec<u8>)>;
 
@@ -30,16 +30,16 @@ impl Outlet {
         &mut self,
         output: &[u8],
         message: &Message,
-        passage: Passage,
+        large_send: LargeSend,
         encode: impl Fn(&Message, &mut Vec<u8>) + 'static,
     ) {
         let encode: Encode = Box::new(encode);
-        let state = State::encoded(&encode, message, passage.memory);
+        let state = State::encoded(&encode, message, large_send.memory);
         self.large = Some(Box::new(LargeFrame {
             at: output.len(),
             written: 0,
-            source: passage.source,
-            departed: passage.departed,
+            source: large_send.source,
+            sent: large_send.sent,
             encode,
             state,
         }));
@@ -50,7 +50,7 @@ pub(super) struct LargeFrame {
     /// Its place in the ordinary output.
     pub at: usize,
     pub written: usize,
-    pub departed: Departed,
+    pub sent: SentFlag,
     source: Source,
     encode: Encode,
     state: State,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
+use postern_memory::Share;
 use tokio::io::AsyncWrite;
 use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
@@ -12,7 +13,6 @@ use tokio_util::io::poll_read_buf;
 use super::ByteStream;
 use super::outlet::{LargeFrame, Outlet};
 use crate::session::MessageReader;
-use postern_memory::Share;
 
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
@@ -205,7 +205,7 @@ impl Socket {
         let polled = self.wire.poll_write(context, rest, &mut written);
         frame.written = written;
         if polled.is_ready() && !self.wire.is_output_closed {
-            frame.departed.set();
+            frame.sent.set();
         }
         polled
     }

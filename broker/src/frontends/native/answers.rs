@@ -9,10 +9,10 @@ use postern_protocol::native::{
     write_response,
 };
 use postern_protocol::{Excess, Message};
+use postern_queue::{Fate, Objection};
 
 use crate::frontends::connection::Outlet;
-use crate::session::{Consumer, Copies, Done, Label, Notice, Outcome, SessionError};
-use postern_queue::{Fate, Objection};
+use crate::session::{Consumer, Copies, DeliveryInfo, Done, Notice, Outcome, SessionError};
 
 /// What the response to a pipelined command will need.
 pub struct Awaited {
@@ -82,8 +82,8 @@ impl Responder<'_> {
         match notice {
             Notice::Overdue(_) | Notice::Fetched { .. } => {}
             Notice::Delivery(handed) => {
-                let Some(passage) = handed.passage else {
-                    return self.deliver(&handed.label, &handed.message);
+                let Some(large_send) = handed.large_send else {
+                    return self.deliver(&handed.info, &handed.message);
                 };
                 let encoding = self.encoding;
                 let connection = self.connection;
@@ -93,9 +93,9 @@ impl Responder<'_> {
                         encoding,
                         connection,
                     };
-                    responder.deliver(&handed.label, message)
+                    responder.deliver(&handed.info, message)
                 };
-                outlet.send_large(self.output, &handed.message, passage, encode);
+                outlet.send_large(self.output, &handed.message, large_send, encode);
             }
             Notice::Cancelled { consumer, reason } => {
                 let tag = self.tag(consumer);
@@ -104,12 +104,12 @@ impl Responder<'_> {
         }
     }
 
-    fn deliver(&mut self, label: &Label, message: &Message) {
-        let delivery = &label.delivery;
+    fn deliver(&mut self, info: &DeliveryInfo, message: &Message) {
+        let delivery = &info.delivery;
         Delivered {
             consumer_tag: self.tag(delivery.consumer),
-            delivery_tag: self.tag(label.tag),
-            queue: &label.queue.name,
+            delivery_tag: self.tag(info.tag),
+            queue: &info.queue.name,
             delivery_count: delivery.count,
             redelivered: delivery.redelivered,
             offset: delivery.offset(),

@@ -2,7 +2,6 @@
 
 use postern_protocol::encoding::Encoding;
 use postern_protocol::native::{Answer, Binding, Change, Verb};
-
 use postern_protocol::{Dialect, QueueOptions};
 
 use super::answers::{encoded_response, failure};

@@ -11,8 +11,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use answers::{Awaited, Responder};
 use bytes::{Buf, BytesMut};
+use commands::Driver;
 use futures_util::FutureExt;
+use greeting::Greeting;
 use postern_catalog::ConnectionId;
 use postern_protocol::native::{
     Code, FrameLimit, Request, Tag, Verb, Violation, frame, write_error_event,
@@ -22,9 +25,6 @@ use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
 use crate::session::{ClientReport, Loader, Session, Sessions};
-use answers::{Awaited, Responder};
-use commands::Driver;
-use greeting::Greeting;
 
 pub struct NativeResources {
     pub sessions: Arc<Sessions>,

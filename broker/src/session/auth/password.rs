@@ -63,7 +63,8 @@ impl Passwords {
         if self.verified.lock().contains(&digest) {
             return true;
         }
-        let (password, verified) = (password.to_owned(), self.verified.clone());
+        let password = password.to_owned();
+        let verified = self.verified.clone();
         let checking = move || {
             // In a burst of logins, only the first few find the password unknown when their turn comes.
             if verified.lock().contains(&digest) {

@@ -41,40 +41,28 @@ pub struct Rights(Arc<[Names; 3]>);
 
 impl Rights {
     pub fn all() -> Self {
-        Self(Arc::new([
-            Names::Everything,
-            Names::Everything,
-            Names::Everything,
-        ]))
+        Self(Arc::new([const { Names::Everything }; 3]))
     }
 
-    pub fn compile(
-        Permissions {
-            configure,
-            write,
-            read,
-        }: &Permissions,
-    ) -> Result<Self, InvalidPattern> {
-        let compile = |access, text: &str| match text {
-            "" => Ok(Names::Nothing),
-            ".*" => Ok(Names::Everything),
-            _ if text.len() > MAX_PATTERN_BYTES => Err(InvalidPattern {
-                access,
-                cause: format!("it is over {MAX_PATTERN_BYTES} bytes"),
-            }),
-            _ => (Pattern::try_from(text.to_owned()).map(Names::Matching)).map_err(|error| {
-                InvalidPattern {
-                    access,
-                    cause: error.to_string(),
+    pub fn compile(permissions: &Permissions) -> Result<Self, InvalidPattern> {
+        let compile = |access, text: &str| {
+            let names = match text {
+                "" => Ok(Names::Nothing),
+                ".*" => Ok(Names::Everything),
+                _ if text.len() > MAX_PATTERN_BYTES => {
+                    Err(format!("it is over {MAX_PATTERN_BYTES} bytes"))
                 }
-            }),
+                _ => Pattern::try_from(text.to_owned())
+                    .map(Names::Matching)
+                    .map_err(|error| error.to_string()),
+            };
+            names.map_err(|cause| InvalidPattern { access, cause })
         };
-        let patterns = [
-            compile(Access::Configure, configure)?,
-            compile(Access::Write, write)?,
-            compile(Access::Read, read)?,
-        ];
-        Ok(Self(Arc::new(patterns)))
+        Ok(Self(Arc::new([
+            compile(Access::Configure, &permissions.configure)?,
+            compile(Access::Write, &permissions.write)?,
+            compile(Access::Read, &permissions.read)?,
+        ])))
     }
 
     /// A pattern may match any part of the name.

@@ -32,10 +32,8 @@ pub enum ImportError {
 
 /// An empty hash makes a user who cannot log in with a password.
 pub fn import_hash(hash: &str, algorithm: Option<&str>) -> Result<PasswordHash, ImportError> {
-    let (hash, algorithm) = (
-        hash.trim(),
-        algorithm.unwrap_or(SHA256).trim().to_ascii_lowercase(),
-    );
+    let hash = hash.trim();
+    let algorithm = algorithm.unwrap_or(SHA256).trim().to_ascii_lowercase();
     if hash.is_empty() || (algorithm == ARGON2 && hash.starts_with("$argon2id$")) {
         return Ok(PasswordHash(hash.to_owned()));
     }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::time::Duration;
-use tokio::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// Each further guess doubles the pause, from one second up to this many doublings.
 const MAX_DOUBLINGS: usize = 6;
@@ -75,12 +75,9 @@ impl Throttle {
             wrong_passwords: VecDeque::new(),
             last_guess: now,
         };
-        let (guesser, password) = (
-            guessers
-                .entry(self.hasher.hash_one(who))
-                .or_insert_with(fresh),
-            self.hasher.hash_one(password),
-        );
+        let who = self.hasher.hash_one(who);
+        let guesser = guessers.entry(who).or_insert_with(fresh);
+        let password = self.hasher.hash_one(password);
         if now.duration_since(guesser.last_guess) > MEMORY {
             *guesser = fresh();
         }

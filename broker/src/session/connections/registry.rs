@@ -1,19 +1,18 @@
 //! The connections that are open on this node.
 
-use crate::engine::UniqueNumbers;
-use postern_catalog::NodeId;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use actix::Recipient;
 use parking_lot::Mutex;
-use postern_catalog::{ConnectionId, Id};
+use postern_catalog::{ConnectionId, Id, NodeId};
 use postern_cluster::Cluster;
 use prometheus::IntGauge;
 use tokio::sync::{oneshot, watch};
 
 use super::ConnectionReport;
+use crate::engine::UniqueNumbers;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]
@@ -27,6 +26,12 @@ struct Entry {
     actor: Recipient<ToConnection>,
     /// The vhost and the user whose deletion ends it.
     needs: Vec<Id>,
+}
+
+impl Entry {
+    fn close(&self, reason: impl Into<Cow<'static, str>>) {
+        self.actor.do_send(ToConnection::Close(reason.into()));
+    }
 }
 
 pub struct Connections {
@@ -99,15 +104,14 @@ impl Connections {
     }
 
     pub fn close_all(&self, reason: &'static str) {
-        self.actors
-            .lock()
-            .values()
-            .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+        for entry in self.actors.lock().values() {
+            entry.close(reason);
+        }
     }
 
     pub fn close(&self, number: u64, reason: String) {
         if let Some(entry) = self.actors.lock().get(&number) {
-            entry.actor.do_send(ToConnection::Close(reason.into()));
+            entry.close(reason);
         }
     }
 
@@ -117,8 +121,8 @@ impl Connections {
             entry.actor.do_send(ToConnection::Report(sender));
             receiver
         };
-        let (asked, mut reports): (Vec<_>, _) =
-            (self.actors.lock().values().map(ask).collect(), Vec::new());
+        let asked: Vec<_> = self.actors.lock().values().map(ask).collect();
+        let mut reports = Vec::new();
         for receiver in asked {
             reports.extend(receiver.await);
         }
@@ -134,32 +138,23 @@ impl Connections {
 
     /// Looks at the connections only when the vhosts or the users have changed.
     pub async fn close_expelled(&self, cluster: &Cluster) {
-        let (mut changes, mut known) = (cluster.changes(), BTreeSet::new());
+        let mut changes = cluster.changes();
+        let mut known = BTreeSet::new();
         loop {
             let (present, newest) = {
                 let catalog = cluster.catalog();
                 let users = catalog.users().values().map(|user| user.id);
-                (
-                    users
-                        .chain(catalog.vhosts().values().map(|vhost| vhost.id))
-                        .collect(),
-                    catalog.next_id(),
-                )
+                let vhosts = catalog.vhosts().values().map(|vhost| vhost.id);
+                (users.chain(vhosts).collect(), catalog.next_id())
             };
             if known != present {
                 known = present;
-                let is_expelled = |entry: &&Entry| {
-                    entry
-                        .needs
-                        .iter()
-                        .any(|id| *id < newest && !known.contains(id))
-                };
-                let reason = "the vhost or the user has been deleted";
-                self.actors
-                    .lock()
-                    .values()
-                    .filter(is_expelled)
-                    .for_each(|entry| entry.actor.do_send(ToConnection::Close(reason.into())));
+                let is_deleted = |id: &Id| *id < newest && !known.contains(id);
+                for entry in self.actors.lock().values() {
+                    if entry.needs.iter().any(is_deleted) {
+                        entry.close("the vhost or the user has been deleted");
+                    }
+                }
             }
             if changes.changed().await.is_err() {
                 return;

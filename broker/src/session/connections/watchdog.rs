@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::Connections;
 
 pub const DRAINED: &str = "this node is drained; connect to another";
-const JANITOR_PAUSE: Duration = Duration::from_millis(20);
+const SCAN_PAUSE: Duration = Duration::from_millis(20);
 /// Long enough that an election drops nobody.
 const LEASELESS_LIMIT: Duration = Duration::from_secs(10);
 const LEASE_CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -34,15 +34,12 @@ impl Watchdog {
 
     /// An exclusive queue goes with its connection.
     async fn delete_abandoned_queues(&self) {
-        let (mut changes, mut departures) = (self.cluster.changes(), self.connections.departures());
+        let mut changes = self.cluster.changes();
+        let mut departures = self.connections.departures();
         loop {
-            join_all(
-                self.abandoned_queues()
-                    .into_iter()
-                    .map(|id| self.cluster.propose(Command::DeleteQueue(id))),
-            )
-            .await;
-            sleep(JANITOR_PAUSE).await;
+            let abandoned = self.abandoned_queues().into_iter();
+            join_all(abandoned.map(|id| self.cluster.propose(Command::DeleteQueue(id)))).await;
+            sleep(SCAN_PAUSE).await;
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = departures.changed() => {}
@@ -73,11 +70,8 @@ impl Watchdog {
     /// The others have deleted its exclusive queues. A node that was paused has had no time to close by itself.
     async fn close_connections_when_taken_for_gone(&self) {
         let times_gone = || {
-            self.cluster
-                .catalog()
-                .nodes()
-                .get(&self.cluster.node())
-                .map(|me| me.times_gone)
+            let catalog = self.cluster.catalog();
+            Some(catalog.nodes().get(&self.cluster.node())?.times_gone)
         };
         let mut changes = self.cluster.changes();
         let mut known = times_gone();

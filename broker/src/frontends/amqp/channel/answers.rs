@@ -4,12 +4,12 @@ use postern_protocol::Message;
 use postern_protocol::amqp::content::delivered_properties;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use postern_queue::Objection;
 
 use super::awaited::Awaited;
 use super::deliveries::write_fetched;
 use crate::frontends::amqp::errors;
 use crate::session::{Copies, Done, Outcome, SessionError};
-use postern_queue::Objection;
 
 pub struct Answers<'a, 'b> {
     sender: &'a mut Sender<'b>,
@@ -82,7 +82,7 @@ impl<'a, 'b> Answers<'a, 'b> {
                     handed: Some(handed),
                     left,
                 }),
-            ) => write_fetched(self.sender, &handed.label, &handed.message, left),
+            ) => write_fetched(self.sender, &handed.info, &handed.message, left),
             // A large message has gone out as a notice.
             (Awaited::Get, Ok(Done::Noted)) => {}
             (Awaited::Get, _) => self.sender.method(Method::BasicGetEmpty),

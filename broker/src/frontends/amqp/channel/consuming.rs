@@ -6,6 +6,7 @@ use std::time::Duration;
 use postern_protocol::ConsumerArguments;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
+use postern_queue::{ConsumerNumber, Terms};
 use postern_seams::Random;
 use tokio::time::Instant;
 
@@ -13,7 +14,6 @@ use super::awaited::Awaited;
 use crate::frontends::amqp::errors::Error;
 use crate::frontends::amqp::topology::{queue_name, random_name, table};
 use crate::session::{Acks, Consumer, Mailbox, REPLY_QUEUE, Session, UNLIMITED_PREFETCH};
-use postern_queue::{ConsumerNumber, Terms};
 
 /// To RabbitMQ, a per-consumer prefetch is for later consumers only. Celery, unless the broker calls itself
 /// RabbitMQ, uses it to resize those that it has. A consumer that follows within this time shows which is meant.

@@ -2,18 +2,18 @@
 
 use std::task::{Context, Poll};
 
+use postern_memory::is_large;
 use postern_protocol::amqp::content::delivered_properties;
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
 use postern_protocol::{Message, STREAM_OFFSET};
+use postern_queue::DeliveryKind;
 
 use super::awaited::Awaited;
 use super::consuming::Consuming;
 use crate::frontends::amqp::topology::count;
 use crate::frontends::connection::Outlet;
-use crate::session::{DeliveryTag, Label, Loader, Notice, Passage, Session, Source};
-use postern_memory::is_large;
-use postern_queue::DeliveryKind;
+use crate::session::{DeliveryInfo, DeliveryTag, LargeSend, Loader, Notice, Session, Source};
 
 pub fn write_replies(
     consuming: &mut Consuming,
@@ -29,14 +29,18 @@ pub fn write_replies(
     {
         if is_large(&message) {
             let loaded = loader.poll(context, Source::AtHand(message));
-            let Poll::Ready(Some((message, passage))) = loaded else {
+            let Poll::Ready(Some((message, large_send))) = loaded else {
                 return;
             };
             let consumer_tag = consumer_tag.clone();
             let tag = session.next_tag();
-            send_large(sender, outlet, &message, passage, move |sender, message| {
-                write_reply(sender, &consumer_tag, tag, message)
-            });
+            send_large(
+                sender,
+                outlet,
+                &message,
+                large_send,
+                move |sender, message| write_reply(sender, &consumer_tag, tag, message),
+            );
         } else {
             write_reply(sender, consumer_tag, session.next_tag(), &message);
         }
@@ -52,24 +56,24 @@ pub fn write_notice(
 ) -> Result<(), Failure> {
     match notice {
         Notice::Delivery(handed) => {
-            let consumer = handed.label.delivery.consumer;
+            let consumer = handed.info.delivery.consumer;
             let consumer_tag = consuming.tags.get(&consumer).map_or("", String::as_str);
-            if let Some(passage) = handed.passage {
+            if let Some(large_send) = handed.large_send {
                 let consumer_tag = consumer_tag.to_owned();
                 let write = move |sender: &mut Sender<'_>, message: &Message| {
-                    write_delivery(sender, &consumer_tag, &handed.label, message)
+                    write_delivery(sender, &consumer_tag, &handed.info, message)
                 };
-                send_large(sender, outlet, &handed.message, passage, write);
+                send_large(sender, outlet, &handed.message, large_send, write);
             } else {
-                write_delivery(sender, consumer_tag, &handed.label, &handed.message);
+                write_delivery(sender, consumer_tag, &handed.info, &handed.message);
             }
         }
         Notice::Fetched { handed, left } => {
             let write = move |sender: &mut Sender<'_>, message: &Message| {
-                write_fetched(sender, &handed.label, message, left)
+                write_fetched(sender, &handed.info, message, left)
             };
-            match handed.passage {
-                Some(passage) => send_large(sender, outlet, &handed.message, passage, write),
+            match handed.large_send {
+                Some(large_send) => send_large(sender, outlet, &handed.message, large_send, write),
                 None => write(sender, &handed.message),
             }
         }
@@ -98,19 +102,24 @@ fn send_large(
     sender: &Sender<'_>,
     outlet: &mut Outlet,
     message: &Message,
-    passage: Passage,
+    large_send: LargeSend,
     write: impl Fn(&mut Sender<'_>, &Message) + 'static,
 ) {
     let channel = sender.channel;
     let max_size = sender.max_size;
-    outlet.send_large(sender.output, message, passage, move |message, output| {
-        let mut sender = Sender {
-            output,
-            channel,
-            max_size,
-        };
-        write(&mut sender, message)
-    });
+    outlet.send_large(
+        sender.output,
+        message,
+        large_send,
+        move |message, output| {
+            let mut sender = Sender {
+                output,
+                channel,
+                max_size,
+            };
+            write(&mut sender, message)
+        },
+    );
 }
 
 fn write_reply(sender: &mut Sender<'_>, consumer_tag: &str, tag: DeliveryTag, message: &Message) {
@@ -118,26 +127,36 @@ fn write_reply(sender: &mut Sender<'_>, consumer_tag: &str, tag: DeliveryTag, me
     sender.content(&delivered_properties(message, None), message.body());
 }
 
-fn write_delivery(sender: &mut Sender<'_>, consumer_tag: &str, label: &Label, message: &Message) {
+fn write_delivery(
+    sender: &mut Sender<'_>,
+    consumer_tag: &str,
+    info: &DeliveryInfo,
+    message: &Message,
+) {
     write_deliver(
         sender,
         consumer_tag,
-        label.tag,
-        label.delivery.redelivered,
+        info.tag,
+        info.delivery.redelivered,
         message,
     );
-    write_content(sender, label, message);
+    write_content(sender, info, message);
 }
 
-pub(super) fn write_fetched(sender: &mut Sender<'_>, label: &Label, message: &Message, left: u64) {
+pub(super) fn write_fetched(
+    sender: &mut Sender<'_>,
+    info: &DeliveryInfo,
+    message: &Message,
+    left: u64,
+) {
     sender.method(Method::BasicGetOk {
-        delivery_tag: label.tag,
-        redelivered: label.delivery.redelivered,
+        delivery_tag: info.tag,
+        redelivered: info.delivery.redelivered,
         exchange: message.exchange(),
         routing_key: message.routing_key(),
         messages: count(left),
     });
-    write_content(sender, label, message);
+    write_content(sender, info, message);
 }
 
 fn write_deliver(
@@ -156,7 +175,11 @@ fn write_deliver(
     });
 }
 
-fn write_content(sender: &mut Sender<'_>, Label { delivery, .. }: &Label, message: &Message) {
+fn write_content(
+    sender: &mut Sender<'_>,
+    DeliveryInfo { delivery, .. }: &DeliveryInfo,
+    message: &Message,
+) {
     let note = match (delivery.kind, delivery.count - 1) {
         (
             DeliveryKind::InFlight {

@@ -8,20 +8,20 @@ mod publishing;
 
 use std::task::Context;
 
+use answers::Answers;
+use awaited::Awaited;
+use consuming::Consuming;
+use deliveries::{write_notice, write_replies};
 use postern_protocol::amqp::frame::{Frame, Kind, Sender};
 use postern_protocol::amqp::{Code, Failure, Method, MethodId};
 use postern_queue::{Parting, Verdict};
+use publishing::Publishing;
 use tokio::time::Instant;
 
 use super::errors::Error;
 use super::topology::{Topology, clean, random_name};
 use crate::frontends::connection::{Outlet, SessionDriver};
 use crate::session::{ChannelReport, Loader, Session, Tags};
-use answers::Answers;
-use awaited::Awaited;
-use consuming::Consuming;
-use deliveries::{write_notice, write_replies};
-use publishing::Publishing;
 
 /// Whether a frame was acted on, or must be offered again.
 #[derive(PartialEq, Eq)]

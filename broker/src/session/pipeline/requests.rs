@@ -1,16 +1,17 @@
-//! The requests by which a session takes messages, and settles them.
+//! What a protocol can ask of a session. Each request brings a token, which comes back with its outcome.
 
 use std::sync::Arc;
 
 use postern_catalog::Queue;
-use postern_protocol::{InvalidArgument, STREAM_OFFSET};
+use postern_protocol::{InvalidArgument, Message, STREAM_OFFSET};
+use postern_queue::{ConsumerNumber, Operation, Parting, Terms, Verdict};
 
-use super::handing::Recipient;
-use super::unsettled::Held;
-use super::{Client, Consumer, DeliveryTag, Session, SessionError, Tags, UNLIMITED_PREFETCH};
+use super::Session;
+use super::transaction::Transaction;
 use crate::engine::Mailbox;
 use crate::session::auth::Access;
-use postern_queue::{ConsumerNumber, Operation, Terms, Verdict};
+use crate::session::delivery::{Consumer, DeliveryTag, Recipient, Tags, UNLIMITED_PREFETCH};
+use crate::session::error::SessionError;
 
 const MAX_CONSUMERS: usize = 4096;
 
@@ -22,6 +23,18 @@ pub enum Acks {
 }
 
 impl<T> Session<T> {
+    pub fn publish(&mut self, token: T, message: Message) -> Result<(), SessionError> {
+        self.client.check_publish(message.exchange())?;
+        self.client.message_limits().check(&message)?;
+        match &mut self.transaction {
+            Some(transaction) => transaction.publish(token, message),
+            None => self
+                .outbox
+                .push(self.ledger.open_publish(token, &message), message),
+        }
+        Ok(())
+    }
+
     /// This session's consumer on the queue that has this name now, and its prefetch.
     pub fn consumer_on(&mut self, queue: &str) -> Option<(Consumer, u32)> {
         self.consumers
@@ -44,14 +57,12 @@ impl<T> Session<T> {
         let subscription =
             self.consumers
                 .add(recipient, terms, self.client.sessions.memory.credit.share());
-        let (id, consumer) = (
-            queue.id,
-            Consumer {
-                number: subscription.consumer,
-                queue,
-            },
-        );
-        let request = self.open(token(consumer));
+        let id = queue.id;
+        let consumer = Consumer {
+            number: subscription.consumer,
+            queue,
+        };
+        let request = self.ledger.open_request(token(consumer));
         self.newest_subscription = Some(request);
         self.attachments.subscribe(id, Some(request), subscription);
         Ok(())
@@ -80,9 +91,8 @@ impl<T> Session<T> {
         number: ConsumerNumber,
         token: impl FnOnce(Consumer) -> T,
     ) -> Result<(), SessionError> {
-        let request = self.open(token(
-            self.consumers.get(number).ok_or(SessionError::NoConsumer)?,
-        ));
+        let consumer = self.consumers.get(number).ok_or(SessionError::NoConsumer)?;
+        let request = self.ledger.open_request(token(consumer));
         self.consumers
             .cancel(number, Some(request), &mut self.attachments);
         Ok(())
@@ -94,10 +104,10 @@ impl<T> Session<T> {
         if recipient.queue.options.is_stream() {
             return Err(SessionError::NotForStreams("basic.get"));
         }
-        let request = self.open(token);
+        let request = self.ledger.open_request(token);
         self.attachments
             .call(recipient.queue.id, Operation::Fetch, Some(request));
-        self.fetcher = Some(recipient);
+        self.fetch.begin(recipient);
         Ok(())
     }
 
@@ -144,47 +154,74 @@ impl<T> Session<T> {
     /// Within a transaction, the token is answered at once.
     pub fn settle(&mut self, tags: Tags, verdict: Verdict, token: T) -> Result<(), SessionError> {
         if verdict != Verdict::Requeue {
-            check_settling(&mut self.client, self.consumers.unsettled.among(tags))?;
+            let settled = self.consumers.unsettled.among(tags);
+            self.client
+                .check_settling(settled.map(|held| &*held.queue))?;
         }
         let taken = self
             .consumers
             .unsettled
             .take(tags)
             .map_err(SessionError::NoDelivery)?;
-        let (request, before) = (self.ledger.open_request(token), self.held.len());
+        let request = self.ledger.open_request(token);
+        let before = self.waiting_settlements.len();
         match &mut self.transaction {
             Some(transaction) => {
                 taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict))
             }
-            None => self.held.extend(
+            None => self.waiting_settlements.extend(
                 taken.map(|(_, held)| (request, held.queue.id, held.receipt.judged(verdict))),
             ),
         }
-        self.ledger.split(request, self.held.len() - before);
+        self.ledger
+            .split(request, self.waiting_settlements.len() - before);
         Ok(())
     }
 
     /// Gives back all that the client holds, at once even within a transaction.
     pub fn requeue_all(&mut self) {
-        for (_, held) in self
-            .consumers
-            .unsettled
-            .take(Tags::All)
-            .into_iter()
-            .flatten()
-        {
+        let all = self.consumers.unsettled.take(Tags::All);
+        for (_, held) in all.into_iter().flatten() {
             self.attachments
                 .settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
         }
     }
-}
 
-/// Removing a message takes the permission that receiving it did.
-pub(super) fn check_settling<'a>(
-    client: &mut Client,
-    all: impl Iterator<Item = &'a Held>,
-) -> Result<(), SessionError> {
-    let mut last = None;
-    all.filter(|held| last.replace(held.queue.id) != Some(held.queue.id))
-        .try_for_each(|held| client.check(Access::Read, &held.queue.name))
+    /// From now on, publishes and settlements wait for a commit.
+    pub fn use_transactions(&mut self) {
+        self.transaction.get_or_insert_with(Transaction::new);
+    }
+
+    /// The session must be idle.
+    pub fn commit(&mut self, token: T) -> Result<(), SessionError> {
+        let transaction = self.transaction.as_mut();
+        let transaction = transaction.ok_or(SessionError::NoTransaction)?;
+        transaction.check_permissions(&mut self.client)?;
+        transaction.commit(token, &mut self.ledger, &mut self.outbox);
+        Ok(())
+    }
+
+    pub fn roll_back(&mut self) -> Result<(), SessionError> {
+        let transaction = self.transaction.as_mut();
+        let transaction = transaction.ok_or(SessionError::NoTransaction)?;
+        transaction.roll_back(&mut self.consumers.unsettled);
+        Ok(())
+    }
+
+    /// Ends consuming. Drop the session once it [`is_drained`](Self::is_drained), or has had its time.
+    pub fn close(&mut self, parting: Parting) {
+        self.attachments.parting = parting;
+        _ = self.roll_back();
+        self.fetch
+            .abandon_unread(&mut self.ledger, &mut self.attachments);
+        // A cancellation would delete an auto-delete queue, which an interrupted client may come back to.
+        if parting == Parting::ClientLeft {
+            self.consumers.evict(
+                &mut self.attachments,
+                "the connection is closing",
+                |_, _| true,
+            );
+            self.requeue_all();
+        }
+    }
 }

@@ -8,19 +8,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_catalog::QueueId;
+use postern_cluster::Cluster;
 use postern_protocol::Message;
+use postern_queue::{
+    Arrival, Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, Operation, Settlement, weight,
+};
+use postern_routing::Destinations;
+use postern_store::{HANDOFF_PATIENCE, Store};
 use tokio::time::{Instant, sleep};
 
-use super::attachments::Attachments;
-use super::ledger::{Ledger, RequestId};
-use super::{Copies, Done, SessionError};
+use super::ledger::{Copies, Done, Ledger};
 use crate::engine::{DirectReplies, Exchanges, ReplyAddress};
-use postern_cluster::Cluster;
-use postern_queue::{Arrival, Operation, Settlement, weight};
-use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
-use postern_routing::Destinations;
-use postern_store::HANDOFF_PATIENCE;
-use postern_store::Store;
+use crate::session::attachments::{Attachments, RequestId};
+use crate::session::error::SessionError;
 
 const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -64,7 +64,7 @@ pub struct Outbox {
     publishing: Arc<Publishing>,
     vhost: Arc<str>,
     /// The oldest publishes, while an exchange or the database has them.
-    away: Option<LocalBoxFuture<'static, Vec<Routed>>>,
+    pending: Option<LocalBoxFuture<'static, Vec<Routed>>>,
     routed: VecDeque<Routed>,
     unrouted: VecDeque<(RequestId, Message)>,
     /// A transaction's, which go once its rows are written.
@@ -76,7 +76,7 @@ impl Outbox {
         Self {
             publishing,
             vhost,
-            away: None,
+            pending: None,
             routed: VecDeque::new(),
             unrouted: VecDeque::new(),
             settlements: Vec::new(),
@@ -106,28 +106,26 @@ impl Outbox {
                 contents: contents(),
                 queues: [queue].into(),
             }));
-            self.settlements.push((
-                queue,
-                request,
-                Operation::Settle {
-                    settlements,
-                    handoff,
-                },
-            ));
+            let operation = Operation::Settle {
+                settlements,
+                handoff,
+            };
+            self.settlements.push((queue, request, operation));
         }
         if !needs_rows {
             return self.unrouted.extend(publishes);
         }
-        let (publishing, vhost) = (self.publishing.clone(), self.vhost.clone());
+        let publishing = self.publishing.clone();
+        let vhost = self.vhost.clone();
         let writing = async move {
             let mut routed = route(publishing.clone(), vhost, publishes).await;
             // An exchange that was deleted during the transaction routes nowhere, so that the rest can commit.
-            routed
-                .iter_mut()
-                .for_each(|routed| _ = routed.queues.get_or_insert_default());
+            for each in &mut routed {
+                each.queues.get_or_insert_default();
+            }
             hand_off(publishing, routed, handoffs).await
         };
-        self.away = Some(writing.boxed_local());
+        self.pending = Some(writing.boxed_local());
     }
 
     pub fn advance<T>(
@@ -138,35 +136,28 @@ impl Outbox {
         ledger: &mut Ledger<T>,
     ) {
         loop {
-            if let Some(away) = &mut self.away {
-                let Poll::Ready(batch) = away.poll_unpin(context) else {
+            if let Some(pending) = &mut self.pending {
+                let Poll::Ready(batch) = pending.poll_unpin(context) else {
                     return;
                 };
-                self.away = None;
-                batch
-                    .into_iter()
-                    .rev()
-                    .for_each(|routed| self.routed.push_front(routed));
+                self.pending = None;
+                for routed in batch.into_iter().rev() {
+                    self.routed.push_front(routed);
+                }
             }
             self.settlements
                 .drain(..)
                 .for_each(|(queue, request, call)| attachments.call(queue, call, Some(request)));
             self.release(attachments, ledger);
-            self.away = Some(match self.routed.front() {
+            self.pending = Some(match self.routed.front() {
                 // A row may be fetched by its owner, and would then overtake a publish that has no row.
                 Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
-                    hand_off(
-                        self.publishing.clone(),
-                        self.take_through_last_fan_out(),
-                        Vec::new(),
-                    )
-                    .boxed_local()
+                    let batch = self.take_through_last_fan_out();
+                    hand_off(self.publishing.clone(), batch, Vec::new()).boxed_local()
                 }
                 None if !self.unrouted.is_empty() => {
-                    let batch = self
-                        .unrouted
-                        .drain(..self.unrouted.len().min(MAX_ROUTING_BATCH))
-                        .collect();
+                    let count = self.unrouted.len().min(MAX_ROUTING_BATCH);
+                    let batch = self.unrouted.drain(..count).collect();
                     route(self.publishing.clone(), self.vhost.clone(), batch).boxed_local()
                 }
                 _ => return,
@@ -206,14 +197,11 @@ impl Outbox {
                         if !attachments.may_publish() {
                             return;
                         }
-                        attachments.publish(
-                            *queue,
-                            next.request,
-                            Arrival {
-                                message: next.message.clone(),
-                                handoff: next.handoff,
-                            },
-                        );
+                        let arrival = Arrival {
+                            message: next.message.clone(),
+                            handoff: next.handoff,
+                        };
+                        attachments.publish(*queue, next.request, arrival);
                         next.released += 1;
                     }
                 }
@@ -224,7 +212,8 @@ impl Outbox {
 
     /// The plain publishes between fan-outs get rows too, so that the whole run takes one commit.
     fn take_through_last_fan_out(&mut self) -> Vec<Routed> {
-        let (mut bytes, mut count) = (0, 0);
+        let mut bytes = 0;
+        let mut count = 0;
         for (index, routed) in self.routed.iter().enumerate() {
             bytes += weight(&routed.message) * routed.copies();
             if index > 0 && bytes > MAX_COPY_BYTES {

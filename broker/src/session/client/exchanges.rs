@@ -1,13 +1,12 @@
 //! What a client can do to exchanges and bindings.
 
-use postern_catalog::Id;
-use postern_catalog::MoveTarget;
-use postern_catalog::{Binding, Command, Destination, is_predeclared};
+use postern_catalog::{Binding, Command, Destination, Id, MoveTarget, is_predeclared};
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
 
-use super::{Client, SessionError};
+use super::Client;
 use crate::session::auth::Access;
+use crate::session::error::SessionError;
 
 /// A binding, by the names that a client uses.
 pub struct NamedBinding<'a> {
@@ -126,12 +125,7 @@ impl Client {
     }
 
     async fn declare(&self, command: Command) -> Result<Id, SessionError> {
-        Ok(self
-            .sessions
-            .cluster
-            .propose(command)
-            .await?
-            .id()
-            .unwrap_or_default())
+        let outcome = self.sessions.cluster.propose(command).await?;
+        Ok(outcome.id().unwrap_or_default())
     }
 }

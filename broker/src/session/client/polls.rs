@@ -8,9 +8,10 @@ use postern_protocol::MessageId;
 use postern_protocol::http::Returned;
 use postern_queue::{Operation, VisibilityAction};
 
-use super::auth::Access;
-use super::queues::unless_refused;
-use super::{Client, PollTerms, Polled, SessionError};
+use super::Client;
+use crate::session::auth::Access;
+use crate::session::error::{SessionError, unless_refused};
+use crate::session::poller::{PollTerms, Polled};
 
 impl Client {
     pub async fn poll(&mut self, name: &str, terms: PollTerms) -> Result<Polled, SessionError> {

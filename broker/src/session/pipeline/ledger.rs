@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 
 use postern_protocol::{Message, Timestamp};
-
-use super::{Handed, SessionError};
 use postern_queue::{Fate, weight};
+
+use crate::session::attachments::{Call, RequestId};
+use crate::session::delivery::ClientDelivery;
+use crate::session::error::SessionError;
 
 /// What a request costs in memory, beside its message.
 const REQUEST_WEIGHT: usize = 384;
@@ -16,9 +18,6 @@ const RESERVED_FROM_BYTES: usize = 1 << 20;
 pub fn publish_weight(message: &Message) -> usize {
     REQUEST_WEIGHT + weight(message)
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RequestId(u64);
 
 #[derive(Clone, Copy, Default)]
 pub struct Copies {
@@ -32,7 +31,7 @@ pub enum Done {
     Published(Copies),
     Settled(Fate),
     Fetched {
-        handed: Option<Box<Handed>>,
+        handed: Option<Box<ClientDelivery>>,
         left: u64,
     },
     /// A subscription or a cancellation has reached the queue.
@@ -68,7 +67,7 @@ impl<T> Slot<T> {
 pub struct Ledger<T> {
     slots: VecDeque<Slot<T>>,
     first: u64,
-    /// Every publish before this ticket has finished.
+    /// Every publish before this request has finished.
     published_before: u64,
     publishes: usize,
     bytes: usize,
@@ -115,12 +114,11 @@ impl<T> Ledger<T> {
     }
 
     pub fn open_publish(&mut self, token: T, message: &Message) -> RequestId {
-        let (weight, published_at) = (publish_weight(message), Some(message.created_at()));
         self.publishes += 1;
         self.open(Slot {
             token,
-            weight,
-            published_at,
+            weight: publish_weight(message),
+            published_at: Some(message.created_at()),
             awaited: 1,
             outcome: Ok(Done::Published(Copies::default())),
         })
@@ -144,6 +142,15 @@ impl<T> Ledger<T> {
         if let Some(slot) = self.slot(request) {
             slot.awaited = slot.awaited.saturating_sub(1);
             update(&mut slot.outcome);
+        }
+    }
+
+    /// Reports on each item of the call that a client waits for. `update` is told the item's position.
+    pub fn report_call(&mut self, call: &Call, mut update: impl FnMut(usize, &mut Outcome)) {
+        for (index, request) in call.requests.iter().enumerate() {
+            if let Some(request) = request {
+                self.report(*request, |outcome| update(index, outcome));
+            }
         }
     }
 

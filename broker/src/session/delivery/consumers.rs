@@ -1,31 +1,26 @@
 //! A session's consumers, and the deliveries that its client has yet to see.
 
-use super::ConsumerReport;
-use postern_memory::Memory;
-use prometheus::IntCounter;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use postern_catalog::Queue;
-use postern_catalog::QueueId;
+use postern_catalog::{Queue, QueueId};
+use postern_memory::{Memory, Share};
 use postern_protocol::{Message, StreamStart};
-
+use postern_queue::{
+    AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Payload,
+    Subscription, Terms, Verdict, held_bytes, payload_weight,
+};
+use prometheus::IntCounter;
 use tokio::time::Instant;
 
-use super::attachments::Attachments;
 use super::credit::Credit;
-use super::handing::{Handed, Recipient, receipt_for};
-use super::ledger::RequestId;
-use super::loading::{Loader, Passage, Source};
+use super::loading::{LargeSend, Loader, Source};
+use super::recipient::{ClientDelivery, Recipient, receipt_for};
 use super::unsettled::Unsettled;
-use postern_memory::Share;
-use postern_queue::Payload;
-use postern_queue::{
-    AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Subscription,
-    Terms, Verdict, held_bytes, payload_weight,
-};
+use crate::session::attachments::{Attachments, RequestId};
+use crate::session::connections::ConsumerReport;
 
 /// The prefetch of a consumer that asks for no limit. Each unsettled message costs memory.
 pub const UNLIMITED_PREFETCH: u32 = 250_000;
@@ -37,10 +32,10 @@ pub struct Consumer {
 }
 
 pub enum Notice {
-    Delivery(Handed),
+    Delivery(ClientDelivery),
     /// The answer to a fetch, if its message is large. The fetch's own outcome then says nothing.
     Fetched {
-        handed: Handed,
+        handed: ClientDelivery,
         left: u64,
     },
     Cancelled {
@@ -78,7 +73,7 @@ impl Arrived {
 }
 
 /// `None` if the message's row is gone.
-type Contents = Option<(Message, Option<Passage>)>;
+type Contents = Option<(Message, Option<LargeSend>)>;
 
 #[derive(Default)]
 pub struct Consumers {
@@ -97,21 +92,15 @@ impl Consumers {
     }
 
     pub fn report(&self, tag_of: impl Fn(ConsumerNumber) -> String) -> Vec<ConsumerReport> {
-        let report = |(
-            number,
-            Entry {
-                recipient, terms, ..
-            },
-        ): (&ConsumerNumber, &Entry)| ConsumerReport {
+        let report = |(number, entry): (&ConsumerNumber, &Entry)| ConsumerReport {
             tag: tag_of(*number),
-            queue: recipient.queue.name.clone(),
-            prefetch: if terms.prefetch == UNLIMITED_PREFETCH {
-                0
-            } else {
-                terms.prefetch
+            queue: entry.recipient.queue.name.clone(),
+            prefetch: match entry.terms.prefetch {
+                UNLIMITED_PREFETCH => 0,
+                prefetch => prefetch,
             },
-            ack_timeout: recipient.ack_timeout,
-            exclusive: terms.exclusive,
+            ack_timeout: entry.recipient.ack_timeout,
+            exclusive: entry.terms.exclusive,
         };
         self.all.iter().map(report).collect()
     }
@@ -126,13 +115,7 @@ impl Consumers {
             .all
             .iter()
             .find(|(_, entry)| entry.recipient.queue.id == queue)?;
-        Some((
-            Consumer {
-                number: *number,
-                queue: entry.recipient.queue.clone(),
-            },
-            entry.terms.prefetch,
-        ))
+        Some((self.get(*number)?, entry.terms.prefetch))
     }
 
     pub fn add(&mut self, recipient: Recipient, terms: Terms, share: Share) -> Subscription {
@@ -270,11 +253,9 @@ impl Consumers {
         overdue.iter().for_each(|held| {
             attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue))
         });
+        let is_overdue = |notice: &Notice| matches!(notice, Notice::Overdue(_));
         if let Some(held) = overdue.first()
-            && !self
-                .notices
-                .iter()
-                .any(|notice| matches!(notice, Notice::Overdue(_)))
+            && !self.notices.iter().any(is_overdue)
         {
             self.notices.push_back(Notice::Overdue(held.timeout));
         }
@@ -309,13 +290,8 @@ impl Consumers {
             .shared_prefetch
             .is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
         let mut held_up = BTreeSet::new();
-        for (
-            index,
-            Arrived {
-                queue, delivery, ..
-            },
-        ) in self.arrived.iter().enumerate()
-        {
+        for (index, arrived) in self.arrived.iter().enumerate() {
+            let delivery = &arrived.delivery;
             let Some(entry) = self.all.get(&delivery.consumer) else {
                 continue;
             };
@@ -329,12 +305,10 @@ impl Consumers {
             {
                 return Some((index, Some((message.clone(), None))));
             }
-            match loader.poll(context, Source::of(*queue, delivery)) {
+            match loader.poll(context, Source::of(arrived.queue, delivery)) {
                 Poll::Ready(loaded) => {
-                    return Some((
-                        index,
-                        loaded.map(|(message, passage)| (message, Some(passage))),
-                    ));
+                    let contents = loaded.map(|(message, large_send)| (message, Some(large_send)));
+                    return Some((index, contents));
                 }
                 Poll::Pending => _ = held_up.insert(delivery.consumer),
             }
@@ -349,15 +323,10 @@ impl Consumers {
         contents: Contents,
         attachments: &mut Attachments,
         now: Instant,
-    ) -> Option<Handed> {
-        let Arrived {
-            queue,
-            by,
-            ref delivery,
-            ..
-        } = arrived;
+    ) -> Option<ClientDelivery> {
+        let delivery = &arrived.delivery;
         let entry = self.all.get_mut(&delivery.consumer)?;
-        // A queue has measured only the claims that it sent whole.
+        // A queue has measured only the in-flight messages that it sent whole.
         let is_unmeasured = delivery.offset().is_some() || delivery.message.whole().is_none();
         let outgrown = entry.terms.frames.filter(|frames| {
             is_unmeasured
@@ -374,23 +343,15 @@ impl Consumers {
         entry.pass(&arrived, attachments);
         match (contents, outgrown) {
             (None, _) => arrived.give_back(attachments),
-            (Some(_), Some(frames)) => attachments.call(
-                queue,
-                Operation::Misfit {
-                    seq: delivery.seq,
-                    frames,
-                },
-                None,
-            ),
+            (Some(_), Some(frames)) => {
+                let seq = delivery.seq;
+                attachments.call(arrived.queue, Operation::Misfit { seq, frames }, None);
+            }
             (Some(contents), None) => {
                 let delivery = delivery.carrying(contents);
-                return Some(entry.recipient.hand(
-                    delivery,
-                    by,
-                    now,
-                    &mut self.unsettled,
-                    attachments,
-                ));
+                let unsettled = &mut self.unsettled;
+                let recipient = &entry.recipient;
+                return Some(recipient.hand(delivery, arrived.by, now, unsettled, attachments));
             }
         }
         None
@@ -399,37 +360,27 @@ impl Consumers {
 
 impl Arrived {
     fn give_back(&self, attachments: &mut Attachments) {
-        attachments.settle(
-            self.queue,
-            None,
-            receipt_for(&self.delivery, self.by).judged(Verdict::Release),
-        );
+        let receipt = receipt_for(&self.delivery, self.by);
+        attachments.settle(self.queue, None, receipt.judged(Verdict::Release));
     }
 }
 
 impl Entry {
     /// Notes that a delivery no longer waits in the session.
-    fn pass(
-        &mut self,
-        Arrived {
-            queue,
-            by,
-            delivery,
-            is_covered,
-        }: &Arrived,
-        attachments: &mut Attachments,
-    ) {
+    fn pass(&mut self, arrived: &Arrived, attachments: &mut Attachments) {
+        let queue = arrived.queue;
+        let delivery = &arrived.delivery;
         if let Some(offset) = delivery.offset() {
-            attachments.resume_from(*queue, delivery.consumer, StreamStart::Offset(offset + 1));
+            attachments.resume_from(queue, delivery.consumer, StreamStart::Offset(offset + 1));
         }
         if let DeliveryKind::InFlight { number, .. } = delivery.kind {
-            self.last_seen = Some((*by, number));
+            self.last_seen = Some((arrived.by, number));
         }
-        if *is_covered {
+        if arrived.is_covered {
             self.credit.uncover(held_bytes(&delivery.message));
         }
         if let Some(bytes) = self.credit.earn(payload_weight(&delivery.message)) {
-            attachments.add_credit(*queue, delivery.consumer, bytes, self.credit.bytes() as u32);
+            attachments.add_credit(queue, delivery.consumer, bytes, self.credit.bytes() as u32);
         }
     }
 

@@ -4,10 +4,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use postern_protocol::Message;
-
-use super::attachments::until;
-use super::{Client, Session, SessionError};
 use postern_queue::{Admission, Objection};
+
+use super::Session;
+use crate::session::attachments::until;
+use crate::session::client::Client;
+use crate::session::error::SessionError;
 
 /// The queues that it was routed to, by what they did with it.
 #[derive(Default)]
@@ -40,29 +42,23 @@ impl Client {
             until(deadline, progress).await;
         }
         match finished {
-            Some(
-                Err(SessionError::Queue {
-                    objection: Objection::Full,
-                    ..
-                })
-                | Ok(_),
-            )
-            | None => {}
+            Some(Err(SessionError::Queue {
+                objection: Objection::Full,
+                ..
+            })) => {}
             Some(Err(error)) => return Err(error),
+            Some(Ok(_)) | None => {}
         }
-        let (mut published, catalog) = (Published::default(), self.sessions.cluster.catalog());
+        let catalog = self.sessions.cluster.catalog();
+        let mut published = Published::default();
         for (queue, admission) in session.admissions.iter().flatten() {
             let names = match admission {
                 Admission::Taken => &mut published.stored_in,
                 Admission::Duplicate => &mut published.duplicate_in,
                 Admission::Refused => &mut published.refused_by,
             };
-            names.push(
-                catalog
-                    .queue(*queue)
-                    .map(|placed| placed.queue.name.clone())
-                    .unwrap_or_default(),
-            );
+            let placed = catalog.queue(*queue);
+            names.push(placed.map_or_else(String::new, |placed| placed.queue.name.clone()));
         }
         Ok(published)
     }

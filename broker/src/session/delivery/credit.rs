@@ -68,8 +68,9 @@ impl Credit {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use postern_memory::Budget;
+
+    use super::*;
 
     #[test]
     fn the_queue_is_given_exactly_the_credit_as_that_grows_and_shrinks() {

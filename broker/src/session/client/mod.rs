@@ -1,24 +1,27 @@
 //! A logged-in client in its vhost, and its permissions.
 
-use super::Sessions;
-use postern_protocol::{MessageId, Timestamp};
-use postern_seams::Random;
+mod exchanges;
+mod polls;
+mod queues;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use postern_catalog::ConnectionId;
-use postern_catalog::{Command, Outcome};
-use postern_protocol::{DEFAULT_EXCHANGE, MessageLimits};
+pub use exchanges::{Bound, NamedBinding};
+use postern_catalog::{Command, ConnectionId, Outcome, Queue};
+use postern_protocol::{DEFAULT_EXCHANGE, MessageId, MessageLimits, Timestamp};
+use postern_seams::Random;
 use tokio::sync::watch;
 
-use super::SessionError;
-use crate::session::auth::{Access, Login, Rights};
+use super::auth::{Access, Login, Rights};
+use super::error::SessionError;
+use super::sessions::Sessions;
 
 #[derive(Clone)]
 pub struct Client {
-    pub(super) sessions: Arc<Sessions>,
-    pub(super) vhost: Arc<str>,
-    pub(super) connection: ConnectionId,
+    pub(in crate::session) sessions: Arc<Sessions>,
+    pub(in crate::session) vhost: Arc<str>,
+    pub(in crate::session) connection: ConnectionId,
     login: Login,
     /// These two hold until the catalog changes.
     rights: Option<Rights>,
@@ -63,13 +66,9 @@ impl Client {
 
     /// Has the node end the connection if its vhost or its user is deleted.
     pub fn close_when_expelled(&self) {
-        let vhost = self
-            .sessions
-            .cluster
-            .catalog()
-            .vhosts()
-            .get(&*self.vhost)
-            .map(|vhost| vhost.id);
+        let catalog = self.sessions.cluster.catalog();
+        let vhost = catalog.vhosts().get(&*self.vhost).map(|vhost| vhost.id);
+        drop(catalog);
         self.sessions.connections.depend_on(
             self.connection.number,
             vhost.into_iter().chain(self.login.user).collect(),
@@ -104,13 +103,11 @@ impl Client {
         &self.vhost
     }
 
-    pub(super) fn rights(&mut self) -> Result<&Rights, SessionError> {
+    pub(in crate::session) fn rights(&mut self) -> Result<&Rights, SessionError> {
         if self.changes.has_changed().unwrap_or(true) {
             self.changes.mark_unchanged();
-            (self.rights, self.checked_exchange) = (
-                self.sessions.authenticator.rights(&self.login, &self.vhost),
-                None,
-            );
+            self.rights = self.sessions.authenticator.rights(&self.login, &self.vhost);
+            self.checked_exchange = None;
         }
         let refused = || SessionError::NoVhostAccess {
             user: self.login.name.clone(),
@@ -147,8 +144,18 @@ impl Client {
         Ok(())
     }
 
+    /// Removing a message takes the permission that receiving it did.
+    pub(in crate::session) fn check_settling<'a>(
+        &mut self,
+        queues: impl Iterator<Item = &'a Queue>,
+    ) -> Result<(), SessionError> {
+        let mut last = None;
+        let mut distinct = queues.filter(|queue| last.replace(queue.id) != Some(queue.id));
+        distinct.try_for_each(|queue| self.check(Access::Read, &queue.name))
+    }
+
     /// Returns whether there was anything to remove.
-    pub(super) async fn remove(&self, command: Command) -> Result<bool, SessionError> {
+    pub(in crate::session) async fn remove(&self, command: Command) -> Result<bool, SessionError> {
         Ok(self.sessions.cluster.propose(command).await? == Outcome::Changed)
     }
 }

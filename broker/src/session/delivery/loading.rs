@@ -1,23 +1,20 @@
 //! Large messages on their way out. Each is read only once there is memory for it and a socket to take it.
 
-use crate::engine::Retries;
-use postern_memory::Pool;
-use postern_store::Store;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_catalog::QueueId;
+use postern_memory::{Pool, Reservation, SMALL_BYTES};
 use postern_protocol::{Message, MessageId};
+use postern_queue::{Delivery, Seq};
+use postern_store::{Store, StoreError};
 use tokio::time::Instant;
 
-use postern_memory::{Reservation, SMALL_BYTES};
-use postern_queue::Delivery;
-use postern_queue::Seq;
-use postern_store::StoreError;
+use crate::engine::Retries;
+use crate::session::attachments::SentFlag;
 
 /// How long a load is kept that no session asks for.
 const UNASKED_LIMIT: Duration = Duration::from_millis(500);
@@ -111,25 +108,11 @@ impl MessageReader {
     }
 }
 
-/// Tells a session that a large message has left the socket.
-#[derive(Clone, Default)]
-pub struct Departed(Arc<AtomicBool>);
-
-impl Departed {
-    pub fn set(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
-
 /// Goes with a large message until it has left the socket.
-pub struct Passage {
+pub struct LargeSend {
     pub source: Source,
     pub memory: Reservation,
-    pub departed: Departed,
+    pub sent: SentFlag,
 }
 
 type Key = (MessageId, Option<(QueueId, Seq)>);
@@ -156,8 +139,9 @@ impl Loader {
         &mut self,
         context: &mut Context<'_>,
         source: Source,
-    ) -> Poll<Option<(Message, Passage)>> {
-        let (key, asked_at) = (source.key(), Instant::now());
+    ) -> Poll<Option<(Message, LargeSend)>> {
+        let key = source.key();
+        let asked_at = Instant::now();
         let begin = || Load {
             key,
             asked_at,
@@ -173,21 +157,20 @@ impl Loader {
         // Others may have been turned away meanwhile.
         context.waker().wake_by_ref();
         Poll::Ready(loaded.map(|(message, memory)| {
-            (
-                message,
-                Passage {
-                    source,
-                    memory,
-                    departed: Departed::default(),
-                },
-            )
+            let large_send = LargeSend {
+                source,
+                memory,
+                sent: SentFlag::default(),
+            };
+            (message, large_send)
         }))
     }
 
     /// Drops a load whose delivery is no longer wanted, or that cannot be written while others wait for its memory.
     /// Returns when to call again.
     pub fn drop_if_idle(&mut self, could_write: bool) -> Option<Instant> {
-        let (due, now) = (self.load.as_ref()?.asked_at + UNASKED_LIMIT, Instant::now());
+        let due = self.load.as_ref()?.asked_at + UNASKED_LIMIT;
+        let now = Instant::now();
         if now < due {
             Some(due)
         } else if could_write || self.reader.outgoing.has_waiters() {

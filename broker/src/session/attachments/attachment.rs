@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::ledger::RequestId;
-use crate::engine::OwnerHandle;
 use postern_queue::{
     Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
 };
+use tokio::time::Instant;
+
+use crate::engine::OwnerHandle;
 
 const MAX_CALL_BYTES: usize = 1 << 20;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// A request's place in the order of its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub u64);
 
 /// An operation that is kept until it is answered.
 pub struct Call {
@@ -34,20 +37,19 @@ pub struct Attachment {
     state: State,
     pause: Duration,
     calls: VecDeque<Call>,
-    /// How many of the calls have gone through the present conduit.
+    /// How many of the calls have gone to the present owner.
     sent: usize,
     pub subscriptions: BTreeMap<ConsumerNumber, Subscription>,
 }
 
 impl Attachment {
     pub fn new() -> Self {
-        let (calls, sent, subscriptions) = Default::default();
         Self {
             state: State::Unattached,
             pause: FIRST_RETRY_PAUSE,
-            calls,
-            sent,
-            subscriptions,
+            calls: VecDeque::new(),
+            sent: 0,
+            subscriptions: BTreeMap::new(),
         }
     }
 
@@ -84,46 +86,37 @@ impl Attachment {
 
     pub fn publish(&mut self, request: RequestId, arrival: Arrival) {
         let added = weight(&arrival.message);
-        match self.open_call() {
-            Some(Call {
-                operation: Operation::Publish(arrivals),
-                requests,
-                bytes,
-            }) => {
-                arrivals.push(arrival);
-                requests.push(Some(request));
-                *bytes += added;
-            }
-            _ => self.call(Operation::Publish(vec![arrival]), Some(request), added),
+        if let Some(call) = self.open_call()
+            && let Operation::Publish(arrivals) = &mut call.operation
+        {
+            arrivals.push(arrival);
+            call.requests.push(Some(request));
+            call.bytes += added;
+        } else {
+            self.call(Operation::Publish(vec![arrival]), Some(request), added);
         }
     }
 
     pub fn settle(&mut self, request: Option<RequestId>, settlement: Settlement) {
-        match self.open_call() {
-            Some(Call {
-                operation:
-                    Operation::Settle {
-                        settlements,
-                        handoff: None,
-                    },
-                requests,
-                bytes,
-            }) => {
-                settlements.push(settlement);
-                requests.push(request);
-                *bytes += size_of::<Settlement>();
-            }
-            _ => self.call(
-                Operation::Settle {
-                    settlements: vec![settlement],
-                    handoff: None,
-                },
-                request,
-                0,
-            ),
+        if let Some(call) = self.open_call()
+            && let Operation::Settle {
+                settlements,
+                handoff: None,
+            } = &mut call.operation
+        {
+            settlements.push(settlement);
+            call.requests.push(request);
+            call.bytes += size_of::<Settlement>();
+        } else {
+            let operation = Operation::Settle {
+                settlements: vec![settlement],
+                handoff: None,
+            };
+            self.call(operation, request, 0);
         }
     }
 
+    /// The last call, if more may still be added to it.
     fn open_call(&mut self) -> Option<&mut Call> {
         let is_unsent = self.calls.len() > self.sent;
         self.calls
@@ -171,27 +164,16 @@ impl Attachment {
             }
         }
         let retry_at = Instant::now() + self.pause;
-        (self.state, self.sent, self.pause) = (
-            State::Pausing(retry_at),
-            0,
-            LONGEST_RETRY_PAUSE.min(2 * self.pause),
-        );
+        self.state = State::Pausing(retry_at);
+        self.sent = 0;
+        self.pause = LONGEST_RETRY_PAUSE.min(2 * self.pause);
         // Subscriptions go last, so that nothing is delivered whose ack is among the calls.
         self.calls.retain(|call| {
-            !matches!(
-                (&call.operation, &call.requests[..]),
-                (Operation::Subscribe(_), [None])
-            )
+            !matches!(call.operation, Operation::Subscribe(_)) || call.requests != [None]
         });
-        for subscription in self.subscriptions.clone().into_values() {
-            self.call(
-                Operation::Subscribe(Subscription {
-                    is_resumed: true,
-                    ..subscription
-                }),
-                None,
-                0,
-            );
+        for mut subscription in self.subscriptions.clone().into_values() {
+            subscription.is_resumed = true;
+            self.call(Operation::Subscribe(subscription), None, 0);
         }
         retry_at
     }

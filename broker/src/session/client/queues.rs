@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use postern_catalog::QueueId;
-use postern_catalog::{Command, Outcome, Queue, QueueDeclaration, Refusal};
+use postern_catalog::{Command, Outcome, Queue, QueueDeclaration, QueueId, Refusal};
 use postern_cluster::ProposeError;
 use postern_protocol::{Dialect, QueueArguments, QueueOptions, check_unreserved};
+use postern_queue::{Answer, Counts, Objection, Operation};
 use tokio::time::timeout;
 
-use super::{Client, SessionError};
+use super::Client;
 use crate::engine::ReplyAddress;
 use crate::session::auth::Access;
-use postern_queue::{Answer, Counts, Objection, Operation};
+use crate::session::error::{SessionError, unless_refused};
 
 /// A client that reconnects can be quicker than the deletion of its last connection's exclusive queue.
 const DEPARTURE_PATIENCE: Duration = Duration::from_secs(2);
@@ -33,13 +33,9 @@ impl Client {
         self.open_queue(name)
     }
 
-    pub(super) fn open_queue(&self, name: &str) -> Result<Arc<Queue>, SessionError> {
-        match self
-            .sessions
-            .cluster
-            .catalog()
-            .queue_named(&self.vhost, name)
-        {
+    pub(in crate::session) fn open_queue(&self, name: &str) -> Result<Arc<Queue>, SessionError> {
+        let catalog = self.sessions.cluster.catalog();
+        match catalog.queue_named(&self.vhost, name) {
             Some(placed) if placed.queue.is_open_to(self.connection) => Ok(placed.queue.clone()),
             Some(_) => Err(SessionError::Exclusive(name.to_owned())),
             None => Err(SessionError::NoQueue(name.to_owned())),
@@ -75,39 +71,22 @@ impl Client {
         name: &str,
         options: &QueueOptions,
     ) -> Result<Declared, SessionError> {
-        let (vhost, connection) = (self.vhost.to_string(), self.connection);
         let declaration = QueueDeclaration {
-            vhost,
+            vhost: self.vhost.to_string(),
             name: name.to_owned(),
             options: options.clone(),
-            connection,
+            connection: self.connection,
         };
-        let outcome = self
-            .sessions
-            .cluster
-            .propose(Command::DeclareQueue(declaration))
-            .await?;
-        let (id, is_new) = (
-            outcome.id().unwrap_or_default(),
-            matches!(outcome, Outcome::Created(_)),
-        );
-        let stored = self
-            .sessions
-            .cluster
-            .catalog()
-            .queue(id)
-            .map(|placed| placed.queue.clone());
-        let expires = stored
-            .as_ref()
-            .is_some_and(|queue| self.arguments_of(queue).expires.is_some());
+        let cluster = &self.sessions.cluster;
+        let outcome = cluster.propose(Command::DeclareQueue(declaration)).await?;
+        let id = outcome.id().unwrap_or_default();
+        let catalog = cluster.catalog();
+        let stored = catalog.queue(id).map(|placed| &placed.queue);
         Ok(Declared {
             id,
-            is_new,
-            options: stored
-                .as_ref()
-                .map_or(options, |queue| &queue.options)
-                .clone(),
-            expires,
+            is_new: matches!(outcome, Outcome::Created(_)),
+            options: stored.map_or(options, |queue| &queue.options).clone(),
+            expires: stored.is_some_and(|queue| catalog.arguments_of(queue).expires.is_some()),
         })
     }
 
@@ -149,17 +128,12 @@ impl Client {
 
     pub fn groups_of(&mut self, topic: &str) -> Result<Vec<String>, SessionError> {
         self.rights()?;
-        Ok(self
-            .sessions
-            .cluster
-            .catalog()
-            .groups_of(&self.vhost, topic)
-            .iter()
-            .map(|group| group.name.clone())
-            .collect())
+        let catalog = self.sessions.cluster.catalog();
+        let groups = catalog.groups_of(&self.vhost, topic);
+        Ok(groups.iter().map(|group| group.name.clone()).collect())
     }
 
-    pub(super) fn arguments_of(&self, queue: &Queue) -> QueueArguments {
+    pub(in crate::session) fn arguments_of(&self, queue: &Queue) -> QueueArguments {
         self.sessions.cluster.catalog().arguments_of(queue)
     }
 
@@ -208,13 +182,11 @@ impl Client {
     ) -> Result<u64, SessionError> {
         let queue = self.queue(Access::Configure, name)?;
         loop {
-            let answer = self.sessions.queues.ask(
-                queue.id,
-                Operation::Delete {
-                    if_unused,
-                    if_empty,
-                },
-            );
+            let operation = Operation::Delete {
+                if_unused,
+                if_empty,
+            };
+            let answer = self.sessions.queues.ask(queue.id, operation);
             let Answer::Deleting { messages, epoch } = unless_refused(&queue, answer.await)? else {
                 continue;
             };
@@ -240,11 +212,8 @@ impl Client {
                 .filter(|placed| placed.queue.connection == Some(self.connection));
             own.map(|placed| placed.queue.id).collect()
         };
-        join_all(
-            own.into_iter()
-                .map(|id| self.remove(Command::DeleteQueue(id))),
-        )
-        .await;
+        let delete = |id| self.remove(Command::DeleteQueue(id));
+        join_all(own.into_iter().map(delete)).await;
     }
 
     async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
@@ -254,27 +223,16 @@ impl Client {
         }
     }
 
-    pub(super) fn objection(&self, queue: QueueId, objection: Objection) -> SessionError {
-        let name = self
-            .sessions
-            .cluster
-            .catalog()
-            .queue(queue)
-            .map(|placed| placed.queue.name.clone());
+    pub(in crate::session) fn objection(
+        &self,
+        queue: QueueId,
+        objection: Objection,
+    ) -> SessionError {
+        let catalog = self.sessions.cluster.catalog();
+        let name = catalog.queue(queue).map(|placed| placed.queue.name.clone());
         SessionError::Queue {
             name: name.unwrap_or_default(),
             objection,
         }
-    }
-}
-
-/// `None` stands for a queue that was deleted before it answered.
-pub fn unless_refused(queue: &Queue, answer: Option<Answer>) -> Result<Answer, SessionError> {
-    match answer {
-        Some(Answer::Objection(objection)) => Err(SessionError::Queue {
-            name: queue.name.clone(),
-            objection,
-        }),
-        answer => answer.ok_or_else(|| SessionError::NoQueue(queue.name.clone())),
     }
 }

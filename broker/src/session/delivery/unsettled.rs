@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Queue;
+use postern_queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Seq, Settlement, Verdict};
 use tokio::time::Instant;
-
-use postern_queue::Seq;
-use postern_queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Settlement, Verdict};
 
 /// A look for overdue deliveries walks them all, so the next is at least this much later.
 const CHECK_PAUSE: Duration = Duration::from_millis(100);
@@ -38,35 +36,35 @@ impl Tags {
 #[derive(Clone, Copy)]
 pub struct Receipt {
     pub consumer: ConsumerNumber,
-    /// `None` if the delivery was no claim.
-    pub claimed: Option<Seq>,
+    /// `None` for a broadcast or a stream, whose deliveries the queue does not track.
+    pub in_flight: Option<Seq>,
     pub delivered_by: AttachmentId,
 }
 
 impl Receipt {
     pub fn judged(self, verdict: Verdict) -> Settlement {
-        let verdict = if self.claimed.is_some() {
+        let verdict = if self.in_flight.is_some() {
             verdict
         } else {
             Verdict::FreeSlot(self.consumer)
         };
         let delivered_by = (verdict != Verdict::Ack).then_some(self.delivered_by);
         Settlement {
-            seq: self.claimed.unwrap_or(0),
+            seq: self.in_flight.unwrap_or(0),
             verdict,
             delivered_by,
         }
     }
 }
 
-pub struct Held {
+pub struct UnsettledDelivery {
     pub queue: Arc<Queue>,
     pub receipt: Receipt,
     pub delivered_at: Instant,
     pub timeout: Duration,
 }
 
-impl Held {
+impl UnsettledDelivery {
     fn is_fetched(&self) -> bool {
         self.receipt.consumer == NO_CONSUMER
     }
@@ -78,7 +76,7 @@ impl Held {
 
 #[derive(Default)]
 pub struct Unsettled {
-    by_tag: BTreeMap<DeliveryTag, Held>,
+    by_tag: BTreeMap<DeliveryTag, UnsettledDelivery>,
     fetched: usize,
     last_tag: DeliveryTag,
     next_check: Option<Instant>,
@@ -99,16 +97,14 @@ impl Unsettled {
         self.last_tag
     }
 
-    pub fn insert(&mut self, tag: DeliveryTag, held: Held) {
-        self.next_check = Some(
-            self.next_check
-                .map_or(held.deadline(), |next| next.min(held.deadline())),
-        );
+    pub fn insert(&mut self, tag: DeliveryTag, held: UnsettledDelivery) {
+        let deadline = held.deadline();
+        self.next_check = Some(self.next_check.map_or(deadline, |next| next.min(deadline)));
         self.fetched += usize::from(held.is_fetched());
         self.by_tag.insert(tag, held);
     }
 
-    pub fn get(&self, tag: DeliveryTag) -> Option<&Held> {
+    pub fn get(&self, tag: DeliveryTag) -> Option<&UnsettledDelivery> {
         self.by_tag.get(&tag)
     }
 
@@ -116,22 +112,22 @@ impl Unsettled {
     pub fn take(
         &mut self,
         tags: Tags,
-    ) -> Result<impl Iterator<Item = (DeliveryTag, Held)>, DeliveryTag> {
+    ) -> Result<impl Iterator<Item = (DeliveryTag, UnsettledDelivery)>, DeliveryTag> {
         match tags {
             Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => Err(tag),
             _ => Ok(self.extract(tags.range(), |_| true)),
         }
     }
 
-    pub fn among(&self, tags: Tags) -> impl Iterator<Item = &Held> {
+    pub fn among(&self, tags: Tags) -> impl Iterator<Item = &UnsettledDelivery> {
         self.by_tag.range(tags.range()).map(|(_, held)| held)
     }
 
     fn extract(
         &mut self,
         range: RangeInclusive<DeliveryTag>,
-        picks: impl Fn(&Held) -> bool,
-    ) -> impl Iterator<Item = (DeliveryTag, Held)> {
+        picks: impl Fn(&UnsettledDelivery) -> bool,
+    ) -> impl Iterator<Item = (DeliveryTag, UnsettledDelivery)> {
         self.by_tag
             .extract_if(range, move |_, held| picks(held))
             .inspect(|(_, held)| self.fetched -= usize::from(held.is_fetched()))
@@ -141,7 +137,7 @@ impl Unsettled {
         self.next_check
     }
 
-    pub fn take_overdue(&mut self, now: Instant) -> Vec<Held> {
+    pub fn take_overdue(&mut self, now: Instant) -> Vec<UnsettledDelivery> {
         if self.next_check.is_none_or(|next| next > now) {
             return Vec::new();
         }
@@ -152,7 +148,7 @@ impl Unsettled {
         self.next_check = self
             .by_tag
             .values()
-            .map(Held::deadline)
+            .map(UnsettledDelivery::deadline)
             .min()
             .map(|next| next.max(now + CHECK_PAUSE));
         overdue

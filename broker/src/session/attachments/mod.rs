@@ -1,25 +1,26 @@
 //! All of a session's ties to queues: sends what gathered, and reports what the queues answered.
 
-use crate::engine::Owners;
-use postern_memory::Memory;
+mod attachment;
+mod sent_flag;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use attachment::Attachment;
+pub use attachment::{Call, RequestId};
 use postern_catalog::QueueId;
+use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::{Instant, timeout_at};
-
-use super::attachment::{Attachment, Call};
-use super::ledger::RequestId;
-use super::loading::Departed;
-
-use postern_memory::Share;
 use postern_queue::{
     Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, DeliveryNumber, Operation, Parting,
     QueueEvent, Reply, Settlement, Subscription, weight,
 };
+pub use sent_flag::SentFlag;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, timeout_at};
+
+use crate::engine::Owners;
 
 pub enum Report {
     Answered(QueueId, AttachmentId, Call, Answer),
@@ -56,7 +57,7 @@ pub struct Attachments {
     /// Holds the `publishing_bytes`.
     copies: Share,
     plain_publishes: usize,
-    deferred_settlements: Vec<(Departed, QueueId, Settlement)>,
+    deferred_settlements: Vec<(SentFlag, QueueId, Settlement)>,
     /// What the queues are told when this is dropped.
     pub parting: Parting,
 }
@@ -64,20 +65,18 @@ pub struct Attachments {
 impl Attachments {
     pub fn new(access: &QueueAccess) -> Self {
         let (event_sender, events) = unbounded_channel();
-        let (by_queue, touched, retries, publishing_bytes, plain_publishes) = Default::default();
-        let parting = Parting::Interrupted;
         Self {
-            copies: access.memory.copies.share(),
-            deferred_settlements: Vec::new(),
             owners: access.owners.clone(),
-            by_queue,
-            touched,
-            retries,
+            by_queue: BTreeMap::new(),
+            touched: BTreeSet::new(),
+            retries: BTreeSet::new(),
             events,
             event_sender,
-            publishing_bytes,
-            plain_publishes,
-            parting,
+            publishing_bytes: 0,
+            copies: access.memory.copies.share(),
+            plain_publishes: 0,
+            deferred_settlements: Vec::new(),
+            parting: Parting::Interrupted,
         }
     }
 
@@ -135,9 +134,8 @@ impl Attachments {
         self.touch(queue).settle(request, settlement);
     }
 
-    pub fn settle_once(&mut self, departed: Departed, queue: QueueId, settlement: Settlement) {
-        self.deferred_settlements
-            .push((departed, queue, settlement));
+    pub fn settle_once(&mut self, sent: SentFlag, queue: QueueId, settlement: Settlement) {
+        self.deferred_settlements.push((sent, queue, settlement));
     }
 
     pub fn call(&mut self, queue: QueueId, operation: Operation, request: Option<RequestId>) {
@@ -163,10 +161,8 @@ impl Attachments {
 
     /// Where a stream's next owner is to go on.
     pub fn resume_from(&mut self, queue: QueueId, consumer: ConsumerNumber, start: StreamStart) {
-        if let Some(subscription) = self
-            .by_queue
-            .get_mut(&queue)
-            .and_then(|each| each.subscriptions.get_mut(&consumer))
+        if let Some(attachment) = self.by_queue.get_mut(&queue)
+            && let Some(subscription) = attachment.subscriptions.get_mut(&consumer)
         {
             subscription.terms.start = Some(start);
         }
@@ -181,14 +177,11 @@ impl Attachments {
     ) {
         let attachment = self.touch(queue);
         attachment.subscriptions.remove(&consumer);
-        attachment.call(
-            Operation::Cancel {
-                consumer,
-                last_seen,
-            },
-            request,
-            0,
-        );
+        let operation = Operation::Cancel {
+            consumer,
+            last_seen,
+        };
+        attachment.call(operation, request, 0);
     }
 
     /// `credit` is all that the consumer has now, which a later owner must be told.
@@ -226,7 +219,7 @@ impl Attachments {
         while let Some(index) = self
             .deferred_settlements
             .iter()
-            .position(|(departed, ..)| departed.is_set())
+            .position(|(sent, ..)| sent.is_set())
         {
             let (_, queue, settlement) = self.deferred_settlements.swap_remove(index);
             self.settle(queue, None, settlement);
@@ -255,30 +248,20 @@ impl Attachments {
     /// The part of a flush that has nothing to report.
     pub fn send_where_attached(&mut self) {
         for queue in &self.touched {
-            self.by_queue
-                .get_mut(queue)
-                .into_iter()
-                .for_each(Attachment::send_calls);
+            if let Some(attachment) = self.by_queue.get_mut(queue) {
+                attachment.send_calls();
+            }
         }
     }
 
     pub fn poll_report(&mut self, context: &mut Context<'_>) -> Option<Report> {
-        while let Poll::Ready(Some((
-            queue,
-            QueueEvent {
-                attachment: id,
-                reply,
-            },
-        ))) = self.events.poll_recv(context)
-        {
-            let Some(attachment) = self
-                .by_queue
-                .get_mut(&queue)
-                .filter(|each| each.is_known_as(id))
-            else {
+        while let Poll::Ready(Some((queue, event))) = self.events.poll_recv(context) {
+            let id = event.attachment;
+            let attachment = self.by_queue.get_mut(&queue);
+            let Some(attachment) = attachment.filter(|each| each.is_known_as(id)) else {
                 continue;
             };
-            match reply {
+            match event.reply {
                 Reply::Attached => {
                     attachment.attached();
                     self.touched.insert(queue);

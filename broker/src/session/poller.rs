@@ -1,29 +1,24 @@
-//! For clients that keep no connection: polls, and the leases that they take.
+//! Polls, for clients that keep no connection. What a poll takes is invisible to others for a while.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Queue;
-
-use postern_protocol::{Message, MessageId};
-use tokio::time::Instant;
-
-use super::QueueAccess;
-use super::SessionError;
-use super::attachments::{Attachments, Report, until};
-use super::loading::{MessageReader, Source};
-use super::queues::unless_refused;
-
 use postern_cluster::Cluster;
 use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
-use postern_queue::Payload;
+use postern_protocol::{Message, MessageId};
 use postern_queue::{
-    Answer, Delivery, DeliveryKind, Operation, Parting, Poll, Settlement, Verdict,
+    Answer, Delivery, DeliveryKind, Operation, Parting, Payload, Poll, Settlement, Verdict,
     VisibilityAction, VisibilityRequest, held_bytes,
 };
 use postern_store::Store;
 use prometheus::IntCounter;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+
+use super::attachments::{Attachments, QueueAccess, Report, until};
+use super::delivery::{MessageReader, Source};
+use super::error::{SessionError, unless_refused};
 
 #[derive(Clone, Copy)]
 pub struct PollTerms {
@@ -66,24 +61,15 @@ impl Polled {
 
     /// The messages that are still there, and the memory of those that had to be read.
     pub async fn load(&self) -> (Vec<Delivery<Message>>, Reservation) {
-        let sources: Vec<_> = self
-            .deliveries
-            .iter()
-            .map(|delivery| Source::of(self.queue.id, delivery))
-            .collect();
-        let outlines = self
-            .deliveries
-            .iter()
-            .filter(|delivery| delivery.message.whole().is_none());
+        let deliveries = || self.deliveries.iter();
+        let source = |delivery| Source::of(self.queue.id, delivery);
+        let sources: Vec<_> = deliveries().map(source).collect();
+        let outlines = deliveries().filter(|delivery| delivery.message.whole().is_none());
         let bytes = outlines.map(|delivery| delivery.message.size()).sum();
         let (messages, memory) = self.poller.reader.load_all(&sources, bytes).await;
-        let found = self.deliveries.iter().zip(messages);
-        (
-            found
-                .filter_map(|(delivery, message)| Some(delivery.carrying(message?)))
-                .collect(),
-            memory,
-        )
+        let found = deliveries().zip(messages);
+        let found = found.filter_map(|(delivery, message)| Some(delivery.carrying(message?)));
+        (found.collect(), memory)
     }
 
     /// A large broadcast gets memory of its own, or is missed.
@@ -107,7 +93,7 @@ impl Polled {
         self.share.hold(bytes);
     }
 
-    /// The leases stand. With `acks`, the queue is told to remove the messages, but that is not awaited.
+    /// The messages stay invisible. With `acks`, the queue is told to remove the messages, but that is not awaited.
     pub fn hand_over(mut self, acks: bool) -> Share {
         if acks && !self.deliveries.is_empty() {
             self.attachments
@@ -131,11 +117,11 @@ impl Polled {
     }
 
     fn judged(&self, verdict: Verdict) -> Operation {
-        let leased = self
+        let stored = self
             .deliveries
             .iter()
             .filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
-        let settlements = leased.map(|delivery| Settlement {
+        let settlements = stored.map(|delivery| Settlement {
             seq: delivery.seq,
             verdict,
             delivered_by: None,
@@ -187,17 +173,13 @@ impl Poller {
         terms: PollTerms,
     ) -> Result<Polled, SessionError> {
         let mut share = self.queues.memory.polls.share();
-        let PollTerms {
-            limit,
-            visibility,
-            patience,
-        } = terms;
+        let limit = terms.limit;
         share.hold(share.limit().min(limit as usize * 4 * SMALL_BYTES));
         let poll = Poll {
             limit,
             max_bytes: share.held() as u32,
-            visibility: self.visibility(&queue, visibility),
-            patience,
+            visibility: self.visibility(&queue, terms.visibility),
+            patience: terms.patience,
             is_resumed: false,
         };
         let mut polled = Polled {

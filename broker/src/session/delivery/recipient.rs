@@ -5,26 +5,26 @@ use std::time::Duration;
 
 use postern_catalog::Queue;
 use postern_protocol::Message;
+use postern_queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
 use tokio::time::Instant;
 
-use super::attachments::Attachments;
-use super::loading::Passage;
-use super::unsettled::{DeliveryTag, Held, Receipt, Unsettled};
-use postern_queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
+use super::loading::LargeSend;
+use super::unsettled::{DeliveryTag, Receipt, Unsettled, UnsettledDelivery};
+use crate::session::attachments::Attachments;
 
 /// All that a client is told of a delivery beside the message.
-pub struct Label {
+pub struct DeliveryInfo {
     pub tag: DeliveryTag,
     pub queue: Arc<Queue>,
     pub delivery: Delivery<()>,
 }
 
 /// A delivery as the client gets it.
-pub struct Handed {
-    pub label: Label,
+pub struct ClientDelivery {
+    pub info: DeliveryInfo,
     pub message: Message,
     /// Set if it is too large for the connection's own buffer.
-    pub passage: Option<Passage>,
+    pub large_send: Option<LargeSend>,
 }
 
 /// How the messages of one consumer, or one fetch, are passed on.
@@ -35,10 +35,10 @@ pub struct Recipient {
 }
 
 pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Receipt {
-    let claimed = matches!(delivery.kind, DeliveryKind::InFlight { .. }).then_some(delivery.seq);
+    let in_flight = matches!(delivery.kind, DeliveryKind::InFlight { .. }).then_some(delivery.seq);
     Receipt {
         consumer: delivery.consumer,
-        claimed,
+        in_flight,
         delivered_by,
     }
 }
@@ -46,24 +46,24 @@ pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Rec
 impl Recipient {
     pub fn hand(
         &self,
-        delivery: Delivery<(Message, Option<Passage>)>,
+        delivery: Delivery<(Message, Option<LargeSend>)>,
         delivered_by: AttachmentId,
         now: Instant,
         unsettled: &mut Unsettled,
         attachments: &mut Attachments,
-    ) -> Handed {
-        let (tag, queue) = (unsettled.next_tag(), self.queue.clone());
+    ) -> ClientDelivery {
+        let tag = unsettled.next_tag();
         let receipt = receipt_for(&delivery, delivered_by);
-        let label = Label {
+        let info = DeliveryInfo {
             tag,
-            queue,
+            queue: self.queue.clone(),
             delivery: delivery.carrying(()),
         };
-        let (message, passage) = delivery.message;
-        match (self.ack_timeout, &passage) {
+        let (message, large_send) = delivery.message;
+        match (self.ack_timeout, &large_send) {
             (Some(timeout), _) => unsettled.insert(
                 tag,
-                Held {
+                UnsettledDelivery {
                     queue: self.queue.clone(),
                     receipt,
                     delivered_at: now,
@@ -72,16 +72,14 @@ impl Recipient {
             ),
             (None, None) => attachments.settle(self.queue.id, None, receipt.judged(Verdict::Ack)),
             // Its row may have to be read again until then.
-            (None, Some(Passage { departed, .. })) => attachments.settle_once(
-                departed.clone(),
-                self.queue.id,
-                receipt.judged(Verdict::Ack),
-            ),
+            (None, Some(LargeSend { sent, .. })) => {
+                attachments.settle_once(sent.clone(), self.queue.id, receipt.judged(Verdict::Ack))
+            }
         }
-        Handed {
-            label,
+        ClientDelivery {
+            info,
             message,
-            passage,
+            large_send,
         }
     }
 }

@@ -1,0 +1,179 @@
+//! Checks passwords and keys, and finds a login's permissions.
+
+use std::net::IpAddr;
+
+use postern_catalog::{KeyHash, PasswordHash};
+use postern_cluster::Cluster;
+use tokio::time::Instant;
+
+use super::keys::KeyHashes;
+use super::login::{LOCAL_GUEST, Login};
+use super::password::{HashError, Passwords};
+use super::permissions::{PatternCache, Rights};
+use super::throttle::{Throttle, Throttled};
+
+pub struct Authenticator {
+    cluster: Cluster,
+    is_local_mode: bool,
+    passwords: Passwords,
+    patterns: PatternCache,
+    keys: KeyHashes,
+    throttle: Throttle,
+}
+
+impl Authenticator {
+    pub fn new(cluster: Cluster, is_local_mode: bool, max_wrong_passwords: usize) -> Self {
+        Self {
+            cluster,
+            is_local_mode,
+            passwords: Passwords::new(),
+            patterns: PatternCache::default(),
+            keys: KeyHashes::default(),
+            throttle: Throttle::new(max_wrong_passwords),
+        }
+    }
+
+    pub fn is_local_mode(&self) -> bool {
+        self.is_local_mode
+    }
+
+    /// `None` for a wrong name and a wrong password alike.
+    async fn log_in(&self, name: &str, password: &str) -> Option<Login> {
+        if self.is_local_mode && (name, password) == (LOCAL_GUEST, LOCAL_GUEST) {
+            return Some(Login::local_guest());
+        }
+        let user = self
+            .cluster
+            .catalog()
+            .users()
+            .get(name)
+            .map(|user| (user.id, user.password_hash.clone()));
+        let (id, hash) = user.unzip();
+        self.passwords.verify(password, hash).await.then(|| Login {
+            name: name.to_owned(),
+            user: id,
+            key: None,
+        })
+    }
+
+    /// The same, unless `peer` has been guessing at this user's password.
+    pub async fn log_in_from(
+        &self,
+        peer: IpAddr,
+        name: &str,
+        password: &str,
+    ) -> Result<Option<Login>, Throttled> {
+        self.throttled((peer, name), password, self.log_in(name, password))
+            .await
+    }
+
+    /// Only keys that need the slow hash are throttled, so guesses lock out no key that is in use.
+    pub async fn log_in_with_key(
+        &self,
+        peer: IpAddr,
+        key: &str,
+    ) -> Result<Option<Login>, Throttled> {
+        if self.keys.at_hand(key).is_some() || self.cluster.catalog().api_keys().is_empty() {
+            return Ok(self.look_up_key(key).await);
+        }
+        self.throttled((peer, ""), key, self.look_up_key(key)).await
+    }
+
+    async fn look_up_key(&self, key: &str) -> Option<Login> {
+        if self.cluster.catalog().api_keys().is_empty() {
+            return None;
+        }
+        let hash = self.hash_key(key).await.ok()?;
+        let login = {
+            let catalog = self.cluster.catalog();
+            let user = catalog
+                .users()
+                .get(&catalog.api_keys().get(&hash)?.1.user)?;
+            Login {
+                name: user.name.clone(),
+                user: Some(user.id),
+                key: Some(hash.clone()),
+            }
+        };
+        self.keys.remember(key, hash);
+        Some(login)
+    }
+
+    /// `secret` is the user's password, or else any user's key.
+    pub async fn log_in_with_either(
+        &self,
+        peer: IpAddr,
+        user: &str,
+        secret: &str,
+    ) -> Result<Option<Login>, Throttled> {
+        let is_known_key = self
+            .keys
+            .at_hand(secret)
+            .is_some_and(|hash| self.cluster.catalog().api_keys().contains_key(&hash));
+        if !is_known_key && let Some(login) = self.log_in_from(peer, user, secret).await? {
+            return Ok(Some(login));
+        }
+        self.log_in_with_key(peer, secret).await
+    }
+
+    async fn throttled(
+        &self,
+        who: (IpAddr, &str),
+        secret: &str,
+        attempt: impl Future<Output = Option<Login>>,
+    ) -> Result<Option<Login>, Throttled> {
+        self.throttle.check(who, Instant::now())?;
+        let login = attempt.await;
+        // Guesses that were sent together all pass the first check.
+        self.throttle.check(who, Instant::now())?;
+        if login.is_none() {
+            self.throttle.note_failure(who, secret, Instant::now());
+        }
+        Ok(login)
+    }
+
+    /// For a login that was proved earlier, and what it was proved with.
+    pub fn resume(&self, name: &str, is_in_catalog: bool) -> Option<(Login, String)> {
+        if !is_in_catalog {
+            return self
+                .is_local_mode
+                .then(|| (Login::local_guest(), String::new()));
+        }
+        let user = self.cluster.catalog().users().get(name)?.clone();
+        let proof = format!("{} {}", user.id, user.password_hash.0);
+        let login = Login {
+            name: user.name,
+            user: Some(user.id),
+            key: None,
+        };
+        Some((login, proof))
+    }
+
+    /// Every new RabbitMQ has this login, and confines it to loopback.
+    pub async fn is_stock_guest(&self, name: &str, hash: &PasswordHash) -> bool {
+        name == LOCAL_GUEST && self.passwords.verify(LOCAL_GUEST, Some(hash.clone())).await
+    }
+
+    pub async fn hash(&self, password: &str) -> Result<PasswordHash, HashError> {
+        self.passwords.hash(password).await
+    }
+
+    pub async fn hash_key(&self, key: &str) -> Result<KeyHash, HashError> {
+        self.keys.hash(key, &self.passwords).await
+    }
+
+    /// `None` if the vhost, the user or the grant is missing.
+    pub fn rights(&self, login: &Login, vhost: &str) -> Option<Rights> {
+        let catalog = self.cluster.catalog();
+        let grants = &catalog.vhosts().get(vhost)?.grants;
+        if !login.is_in_catalog() {
+            return Some(Rights::all());
+        }
+        let permissions = grants
+            .get(&login.user_in(&catalog)?.name)?
+            .permissions
+            .clone();
+        drop(catalog);
+        self.patterns.rights(permissions)
+    }
+}
