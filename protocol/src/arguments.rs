@@ -71,8 +71,10 @@ pub struct QueueArguments {
     pub max_priority: u8,
     /// Of a message that states none.
     pub default_priority: u8,
-    /// Then `message_ttl` holds only for a message that has none of its own, and overflow drops the lowest priority.
-    pub is_topic: bool,
+    /// Whether `message_ttl` holds only for a message that has none of its own.
+    pub is_ttl_a_default: bool,
+    /// Whether overflow drops the lowest priority, and not the message that would go next.
+    pub drops_lowest_priority: bool,
     pub single_active_consumer: bool,
     pub consumer_timeout: Option<Duration>,
     /// How often a message may come back. Below zero, without end.

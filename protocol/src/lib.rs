@@ -17,6 +17,7 @@ pub mod native;
 mod options;
 pub mod policy;
 pub mod routing;
+mod size_limit;
 mod timestamp;
 mod topology;
 mod value;
@@ -31,6 +32,7 @@ pub use limits::{Excess, LARGEST_BODY_BYTES, MessageLimits};
 pub use message::{Draft, MalformedMessage, Message};
 pub use message_id::MessageId;
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
+pub use size_limit::SizeLimit;
 pub use timestamp::Timestamp;
 pub use topology::{
     DEFAULT_EXCHANGE, ExchangeKind, MAX_NAME_CHARS, NameError, RESERVED_PREFIX, check_unreserved,

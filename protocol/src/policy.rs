@@ -103,7 +103,8 @@ impl QueueOptions {
             consumer_timeout: least(own.consumer_timeout, theirs.consumer_timeout),
             redeliveries: Some(delivery_limit.map_or(-1, |limit| i64::from(limit) - 1)),
             default_priority: if is_topic { NORMAL_PRIORITY } else { 0 },
-            is_topic,
+            is_ttl_a_default: is_topic,
+            drops_lowest_priority: is_topic,
             ..QueueArguments::read(&table).unwrap_or_default()
         }
     }

@@ -9,13 +9,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use postern_catalog::QueueId;
-
 use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use listed::{Listed, Location, PageSize};
-pub use moves::{Forward, MoveProgress, ReturnAddress};
+pub use moves::{MoveProgress, ReturnAddress};
 pub use payload::{CachedRow, Payload};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
@@ -59,7 +58,7 @@ pub struct Positions {
     pub has_checked_cursors: bool,
 }
 
-/// A message in flight that no attachment holds. Stored by position, as is its stub.
+/// A message in flight that no attachment holds. Stored by position, as is its summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Visibility {
     pub id: MessageId,
@@ -98,16 +97,11 @@ pub struct Row<M = Message> {
 
 impl Row {
     pub fn summary(&self) -> RowSummary {
-        let Self {
-            seq,
-            failures,
-            expires_at,
-            ref message,
-        } = *self;
+        let message = &self.message;
         RowSummary {
-            seq,
-            failures,
-            expires_at,
+            seq: self.seq,
+            failures: self.failures,
+            expires_at: self.expires_at,
             size: message.body().len() as u32,
             since: Some(message.due_at()),
             properties_size: message.properties().len() as u32,
@@ -225,6 +219,15 @@ impl Contents {
             Self::AtHand(message) => Some(message),
         }
     }
+}
+
+/// A handoff row that a queue's commit writes.
+#[derive(Clone, Debug)]
+pub struct Forward {
+    pub to: QueueId,
+    pub return_address: ReturnAddress,
+    pub properties: Bytes,
+    pub body: Contents,
 }
 
 /// What one commit does to one queue. No row is both failed and deleted.

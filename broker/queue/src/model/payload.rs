@@ -1,11 +1,11 @@
 //! A message as a queue knows it. Of a large one it keeps an outline, and leaves the rest in the database.
 
+use postern_memory::SMALL_BYTES;
 use postern_protocol::death::Reason;
 use postern_protocol::{Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Row, RowSummary};
-use postern_memory::SMALL_BYTES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Payload {
@@ -105,35 +105,23 @@ impl Payload {
 pub type CachedRow = Row<Payload>;
 
 impl From<Row> for CachedRow {
-    fn from(
-        Row {
-            seq,
-            failures,
-            expires_at,
-            message,
-        }: Row,
-    ) -> Self {
+    fn from(row: Row) -> Self {
         Self {
-            seq,
-            failures,
-            expires_at,
-            message: Payload::Whole(message),
+            seq: row.seq,
+            failures: row.failures,
+            expires_at: row.expires_at,
+            message: Payload::Whole(row.message),
         }
     }
 }
 
 impl CachedRow {
     pub fn summary(&self) -> RowSummary {
-        let Self {
-            seq,
-            failures,
-            expires_at,
-            ref message,
-        } = *self;
+        let message = &self.message;
         RowSummary {
-            seq,
-            failures,
-            expires_at,
+            seq: self.seq,
+            failures: self.failures,
+            expires_at: self.expires_at,
             size: message.body_size() as u32,
             since: Some(message.due_at()),
             properties_size: (message.size() - message.body_size()) as u32,

@@ -1,8 +1,16 @@
-//! How much one commit takes on. What a statement copies or deletes within the database counts, like what it carries.
+//! The changes that the next commit will carry, and how much they weigh.
+//! What a statement copies or deletes within the database counts, like what it carries.
 
-use super::Rules;
-use crate::weight;
-use crate::{Contents, RowSummary};
+use std::mem::take;
+
+use postern_protocol::death::Reason;
+use postern_protocol::{KeyDigest, Message, Timestamp};
+
+use super::tally::Tally;
+use crate::{
+    Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, HandoffId, QueueState, Row,
+    RowSummary, Seq, TimeKey, Totals, weight,
+};
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// What one more changed row, and one more row that is written elsewhere, add to a commit.
@@ -33,31 +41,147 @@ impl BatchLimit {
     }
 }
 
-impl Rules {
-    pub fn batch_has_room(&self) -> bool {
-        self.pending_bytes + self.pending.stored_bytes < self.setup.batch_limit.0
-    }
+pub struct Commit {
+    pub state: QueueState,
+    pub changes: Changes,
+    /// To be counted once the commit has succeeded.
+    pub totals: Totals,
+}
 
-    /// Removals that have begun have a limit to themselves, so that publishers cannot starve them.
-    pub fn may_remove_more(&self) -> bool {
-        self.pending.stored_bytes < self.setup.batch_limit.0
-    }
+#[derive(Default)]
+pub struct Batch {
+    pub totals: Totals,
+    changes: Changes,
+    /// The weight of the messages that the statement carries to the database.
+    carried_bytes: usize,
+    /// The new rows of this batch and of the commit that is under way.
+    incoming: Tally,
+    /// The versions of the last commit that began, and of the last that succeeded.
+    last_begun: u64,
+    last_committed: u64,
+}
 
-    pub(super) fn weigh_copy(&mut self, contents: &Contents) {
-        match contents {
-            Contents::AtHand(message) => self.pending_bytes += COPY_WEIGHT + weight(message),
-            Contents::Stored(summary) => {
-                self.pending.stored_bytes += COPY_WEIGHT + summary.stored_bytes()
-            }
+impl Batch {
+    pub fn after(version: u64) -> Self {
+        Self {
+            last_begun: version,
+            last_committed: version,
+            ..Self::default()
         }
     }
 
-    pub(super) fn weigh_deletion(&mut self, stored_bytes: usize) {
-        self.pending.stored_bytes += CHANGE_WEIGHT + stored_bytes / DELETION_DISCOUNT;
+    /// Of the commit that will carry this batch.
+    pub fn version(&self) -> u64 {
+        self.last_begun + 1
     }
 
-    /// The message's own row is written again, but not the parts of its body.
-    pub(super) fn weigh_update(&mut self, summary: &RowSummary) {
-        self.pending.stored_bytes += CHANGE_WEIGHT + summary.stored_bytes().min(PAGE_BYTES);
+    pub fn last_committed(&self) -> u64 {
+        self.last_committed
+    }
+
+    pub fn changes(&self) -> &Changes {
+        &self.changes
+    }
+
+    pub fn incoming(&self) -> Tally {
+        self.incoming
+    }
+
+    pub fn is_full(&self, limit: BatchLimit) -> bool {
+        self.carried_bytes + self.changes.stored_bytes >= limit.0
+    }
+
+    /// Removals that have begun have a limit to themselves, so that publishers cannot starve them.
+    pub fn may_remove_more(&self, limit: BatchLimit) -> bool {
+        self.changes.stored_bytes < limit.0
+    }
+
+    /// Hands the batch to a commit, and opens the next. `state` has yet to count the incoming rows.
+    pub fn begin_commit(&mut self, mut state: QueueState) -> Commit {
+        self.carried_bytes = 0;
+        self.last_begun += 1;
+        state.version = self.last_begun;
+        state.messages += self.incoming.messages;
+        state.bytes += self.incoming.bytes;
+        Commit {
+            state,
+            changes: take(&mut self.changes),
+            totals: take(&mut self.totals),
+        }
+    }
+
+    pub fn committed(&mut self, changes: &Changes) {
+        self.last_committed = self.last_begun;
+        for row in &changes.inserts {
+            self.incoming -= row.message.body().len() as u32;
+        }
+    }
+
+    pub fn insert(&mut self, row: Row) {
+        self.incoming += row.message.body().len() as u32;
+        self.carried_bytes += weight(&row.message);
+        self.changes.inserts.push(row);
+    }
+
+    pub fn set_append_time(&mut self, time: Timestamp) {
+        self.changes.appended_at = Some(time);
+    }
+
+    /// Writes the message's own row again, but not the parts of its body.
+    pub fn fail(&mut self, summary: &RowSummary, dead: Option<Reason>) {
+        let failures = summary.failures;
+        let row = FailedRow { failures, dead };
+        self.changes.failed.insert(summary.seq, row);
+        self.changes.stored_bytes += CHANGE_WEIGHT + summary.stored_bytes().min(PAGE_BYTES);
+    }
+
+    pub fn delete(&mut self, seq: Seq, stored_bytes: usize) {
+        self.changes.failed.remove(&seq);
+        self.changes.deletes.push(seq);
+        self.weigh_deletion(stored_bytes);
+    }
+
+    pub fn add_delayed(&mut self, delayed: Delayed<Contents>) {
+        self.weigh_copy(&delayed.contents);
+        self.changes.delayed.push(delayed);
+    }
+
+    pub fn delete_delayed(&mut self, key: TimeKey) {
+        self.changes.woken.push(key);
+    }
+
+    pub fn add_dead_letter(&mut self, letter: DeadLetter) {
+        self.weigh_copy(&letter.contents);
+        self.changes.dead_letters.push(letter);
+        self.totals.dead_lettered += 1;
+    }
+
+    pub fn forward(&mut self, forward: Forward) {
+        self.weigh_copy(&forward.body);
+        self.changes.forwards.push(forward);
+    }
+
+    pub fn keep_undelivered(&mut self, message: Message) {
+        self.carried_bytes += weight(&message);
+        self.changes.undelivered.push(message);
+    }
+
+    pub fn keep_key(&mut self, key: KeyDigest, until: Timestamp) {
+        self.changes.seen_keys.insert(key, until);
+    }
+
+    pub fn take_handoff(&mut self, id: HandoffId) {
+        self.changes.taken.push(id);
+    }
+
+    pub fn weigh_deletion(&mut self, stored_bytes: usize) {
+        self.changes.stored_bytes += CHANGE_WEIGHT + stored_bytes / DELETION_DISCOUNT;
+    }
+
+    fn weigh_copy(&mut self, contents: &Contents) {
+        match contents {
+            Contents::AtHand(message) => self.carried_bytes += COPY_WEIGHT + weight(message),
+            Contents::Stored(row) => self.changes.stored_bytes += COPY_WEIGHT + row.stored_bytes(),
+        }
     }
 }

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::{CachedRow, Seq};
-use crate::{held_bytes, payload_weight};
+use crate::{CachedRow, Seq, held_bytes, payload_weight};
 
 #[derive(Default)]
 pub struct Cache {
@@ -30,10 +29,8 @@ impl Cache {
 
     pub fn remove(&mut self, seq: Seq) -> bool {
         let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
-        index
-            .and_then(|index| self.rows.remove(index))
-            .inspect(|row| self.uncount(row))
-            .is_some()
+        let row = index.and_then(|index| self.rows.remove(index));
+        row.inspect(|row| self.uncount(row)).is_some()
     }
 
     fn uncount(&mut self, row: &CachedRow) {

@@ -1,13 +1,10 @@
-//! Who gets the next message: of the consumers with a free slot, those with the highest priority take turns.
+//! The consumers, and whose turn it is: of those with a free slot, the ones with the highest priority take turns.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
-use postern_protocol::native::FrameLimit;
-
-use crate::{AttachmentId, ConsumerNumber, POLLER, Subscription, payload_weight};
-use crate::{CachedRow, Payload, Seq};
+use crate::{AttachmentId, ConsumerNumber, POLLER, Payload, Subscription, Terms, payload_weight};
 
 /// How far past its credit a consumer may be sent what would otherwise be lost. Credit returns only as fast as
 /// a session passes messages on, so a burst can use it up though the client is reading.
@@ -18,7 +15,9 @@ const MAX_EXTRA_SLOTS: u32 = 65_536;
 pub type ConsumerKey = (AttachmentId, ConsumerNumber);
 
 struct Consumer {
-    subscription: Subscription,
+    terms: Terms,
+    /// What its credit is while it holds nothing.
+    whole_credit: u32,
     unacked: u32,
     /// Bytes. It goes below zero, so that a message larger than the whole credit still passes.
     credit: i64,
@@ -33,22 +32,19 @@ impl Consumer {
     }
 
     fn has_slot(&self, extra: u32) -> bool {
-        self.unacked < self.subscription.terms.prefetch.saturating_add(extra)
+        self.unacked < self.terms.prefetch.saturating_add(extra)
     }
 
     fn can_overdraw(&self) -> bool {
         self.credit > -(OVERDRAFT as i64)
     }
 
-    /// An outline gets the benefit of the doubt, until a session has read the message and found otherwise.
+    /// An outline is taken to fit, until a session has read the message and found otherwise.
     fn fits(&self, message: &Payload) -> bool {
-        self.subscription
-            .terms
-            .frames
-            .is_none_or(|frames| match message.whole() {
-                Some(message) => frames.admits(message),
-                None => message.body_size() <= frames.max_size,
-            })
+        self.terms.frames.is_none_or(|limit| match message.whole() {
+            Some(message) => limit.admits(message),
+            None => message.body_size() <= limit.max_bytes(),
+        })
     }
 
     fn charge(&mut self, message: &Payload) {
@@ -64,6 +60,7 @@ pub enum Taker {
     TooLargeForAll,
 }
 
+#[derive(Default)]
 pub struct Consumers {
     has_single_active: bool,
     all: BTreeMap<ConsumerKey, Consumer>,
@@ -72,19 +69,13 @@ pub struct Consumers {
     arrivals: u64,
     /// How many of them are waiting polls.
     polls: usize,
-    /// The messages that have turned out too large for some frames.
-    pub misfits: Vec<(Seq, FrameLimit)>,
 }
 
 impl Consumers {
     pub fn new(has_single_active: bool) -> Self {
         Self {
             has_single_active,
-            all: BTreeMap::new(),
-            turns: VecDeque::new(),
-            arrivals: 0,
-            polls: 0,
-            misfits: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -120,7 +111,7 @@ impl Consumers {
     /// How many messages could be delivered now, by prefetch alone.
     pub fn free_slots(&self) -> u64 {
         let free = self.turns.iter().filter_map(|(_, key)| self.all.get(key));
-        free.map(|consumer| u64::from(consumer.subscription.terms.prefetch - consumer.unacked))
+        free.map(|consumer| u64::from(consumer.terms.prefetch - consumer.unacked))
             .sum()
     }
 
@@ -128,30 +119,31 @@ impl Consumers {
     pub fn subscribe(&mut self, attachment: AttachmentId, subscription: Subscription) -> bool {
         let key = (attachment, subscription.consumer);
         if self.all.contains_key(&key) {
-            self.change(key, |consumer| consumer.subscription = subscription);
+            self.change(key, |consumer| {
+                consumer.terms = subscription.terms;
+                consumer.whole_credit = subscription.credit;
+            });
             return true;
         }
         let other = self.all.values().next();
         let is_shared = other.is_some() || self.has_single_active;
         if (subscription.terms.exclusive && is_shared)
-            || other.is_some_and(|other| other.subscription.terms.exclusive)
+            || other.is_some_and(|other| other.terms.exclusive)
         {
             return false;
         }
         let is_active = !self.has_single_active || other.is_none();
         self.arrivals += 1;
         self.polls += usize::from(key.1 == POLLER);
-        let (credit, arrival) = (subscription.credit.into(), self.arrivals);
-        self.all.insert(
-            key,
-            Consumer {
-                subscription,
-                unacked: 0,
-                credit,
-                is_active: false,
-                arrival,
-            },
-        );
+        let consumer = Consumer {
+            terms: subscription.terms,
+            whole_credit: subscription.credit,
+            unacked: 0,
+            credit: subscription.credit.into(),
+            is_active: false,
+            arrival: self.arrivals,
+        };
+        self.all.insert(key, consumer);
         self.change(key, |consumer| consumer.is_active = is_active);
         true
     }
@@ -164,48 +156,29 @@ impl Consumers {
         if removed.iter().any(|(_, consumer)| consumer.is_free()) {
             self.turns.retain(|(_, key)| !keys.contains(key));
         }
-        let rank = |consumer: &Consumer| {
-            (
-                consumer.is_active,
-                consumer.subscription.terms.priority,
-                Reverse(consumer.arrival),
-            )
-        };
+        let rank = |each: &Consumer| (each.is_active, each.terms.priority, Reverse(each.arrival));
         if self.has_single_active
-            && let Some((next_owner, _)) =
-                self.all.iter().max_by_key(|(_, consumer)| rank(consumer))
+            && let Some((key, _)) = self.all.iter().max_by_key(|(_, each)| rank(each))
         {
-            self.change(*next_owner, |consumer| consumer.is_active = true);
+            self.change(*key, |consumer| consumer.is_active = true);
         }
     }
 
-    /// A message `is_doomed` if it will be dropped unless it is taken now.
+    /// Charges the next consumer that `suits` the message. It `is_doomed` if it will be dropped unless it is taken now.
     pub fn take_turn(
         &mut self,
-        CachedRow { seq, message, .. }: &CachedRow,
+        message: &Payload,
         is_doomed: bool,
+        suits: impl Fn(&Terms) -> bool,
     ) -> Taker {
-        let is_misfit = |frames| self.misfits.contains(&(*seq, frames));
-        let admits = |consumer: &Consumer| {
-            consumer.is_active
-                && !consumer.subscription.terms.frames.is_some_and(is_misfit)
-                && consumer.fits(message)
-        };
-        let turn = self
-            .turns
-            .iter()
-            .position(|(_, key)| self.all.get(key).is_some_and(admits));
+        let admits = |each: &Consumer| each.is_active && suits(&each.terms) && each.fits(message);
+        let is_able = |(_, key): &(_, _)| self.all.get(key).is_some_and(admits);
+        let turn = self.turns.iter().position(is_able);
         let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
             let able = self.all.iter_mut().filter(|(_, consumer)| admits(consumer));
-            let can_take =
-                |consumer: &Consumer| is_doomed && consumer.has_slot(0) && consumer.can_overdraw();
-            return match able.max_by_key(|(_, each)| {
-                (
-                    can_take(each),
-                    each.subscription.terms.priority,
-                    each.credit,
-                )
-            }) {
+            let can_take = |each: &Consumer| is_doomed && each.has_slot(0) && each.can_overdraw();
+            let rank = |each: &Consumer| (can_take(each), each.terms.priority, each.credit);
+            return match able.max_by_key(|(_, each)| rank(each)) {
                 Some((key, consumer)) if can_take(consumer) => {
                     consumer.charge(message);
                     Taker::Found(*key)
@@ -247,22 +220,19 @@ impl Consumers {
     }
 
     pub fn free_slot(&mut self, key: ConsumerKey) {
-        self.change(key, |consumer| {
-            consumer.unacked = consumer.unacked.saturating_sub(1)
-        });
+        self.change(key, |each| each.unacked = each.unacked.saturating_sub(1));
     }
 
     pub fn add_credit(&mut self, key: ConsumerKey, bytes: usize, whole_credit: u32) {
         self.change(key, |consumer| {
             consumer.credit += bytes as i64;
-            consumer.subscription.credit = whole_credit;
+            consumer.whole_credit = whole_credit;
         });
     }
 
     pub fn whole_credit(&self, key: ConsumerKey) -> usize {
-        self.all
-            .get(&key)
-            .map_or(0, |consumer| consumer.subscription.credit as usize)
+        let consumer = self.all.get(&key);
+        consumer.map_or(0, |consumer| consumer.whole_credit as usize)
     }
 
     fn change(&mut self, key: ConsumerKey, change: impl FnOnce(&mut Consumer)) {
@@ -271,21 +241,16 @@ impl Consumers {
         };
         let was_free = consumer.is_free();
         change(consumer);
-        match (
-            was_free,
-            consumer.is_free(),
-            consumer.subscription.terms.priority,
-        ) {
-            (false, true, priority) => self.line_up(priority, key),
-            (true, false, _) => self.turns.retain(|(_, other)| *other != key),
+        let priority = consumer.terms.priority;
+        match (was_free, consumer.is_free()) {
+            (false, true) => self.line_up(priority, key),
+            (true, false) => self.turns.retain(|(_, other)| *other != key),
             _ => {}
         }
     }
 
     fn line_up(&mut self, priority: i64, key: ConsumerKey) {
-        self.turns.insert(
-            self.turns.partition_point(|(other, _)| *other >= priority),
-            (priority, key),
-        );
+        let place = self.turns.partition_point(|(other, _)| *other >= priority);
+        self.turns.insert(place, (priority, key));
     }
 }

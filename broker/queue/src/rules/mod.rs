@@ -1,356 +1,442 @@
-//! A queue's rules, free of I/O and of the clock. The actor feeds them events and carries out what they ask.
+//! The rules of a queue or a stream, free of I/O and of the clock. The actor feeds events to [`Rules`], which passes
+//! each to the part that it concerns, and then carries out the commits, reads and deliveries that they ask for.
 
-mod backlog;
 mod batch;
-mod broadcast;
 mod cache;
 mod consumers;
+mod context;
+mod deduplication;
 mod delays;
-mod deliver;
-mod expiry;
-mod keys;
-mod lanes;
-mod leases;
-mod limits;
-mod moves;
-mod polls;
-mod publish;
+mod kind;
+mod outbox;
+mod queue;
 mod reads;
-mod retention;
-mod returned;
-mod revision;
 mod schedule;
-mod settle;
+mod setup;
 mod stream;
-mod survey;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::mem::take;
-use std::ops::{AddAssign, SubAssign};
+use postern_catalog::QueueId;
+use postern_memory::SMALL_BYTES;
+use postern_protocol::{KeyDigest, Message, QueueKind, SizeLimit, Timestamp};
 
-use postern_protocol::death::{Death, Reason};
-use postern_protocol::{QueueArguments, QueueKind, Timestamp};
-
-use super::stats::{Levels, Totals};
-use super::{AttachmentId, Delivery, DeliveryNumber};
 use crate::{
-    Changes, HandoffId, MoveProgress, Positions, PriorityState, QueueState, RowSummary, Seq,
+    Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
+    Departure, Fate, HandoffId, Levels, Location, MoveProgress, Objection, POLLER, Parting, Poll,
+    QueueState, ReturnAddress, RowSummary, Seq, Settlement, Subscription, Survey, SurveyRequest,
+    Totals, Verdict, VisibilityRequest,
 };
-pub use batch::BatchLimit;
-use broadcast::Replay;
+use batch::Batch;
+pub use batch::{BatchLimit, Commit};
 use consumers::{ConsumerKey, Consumers};
+use context::Context;
+use deduplication::Deduplication;
 use delays::Delays;
-pub use deliver::Fetched;
-use keys::Keys;
-use lanes::{Lane, Lanes};
-use leases::Leases;
-use polls::Polling;
+use kind::Kind;
+use outbox::Outbox;
+pub use queue::Fetched;
+use queue::{Queue, settle, survey, visibility};
 pub use reads::{Found, Read};
-use revision::Revision;
-use schedule::Schedule;
+pub use setup::Setup;
 use stream::Stream;
-
-#[derive(Clone, Debug, Default)]
-pub struct Setup {
-    /// With its policy's.
-    pub arguments: QueueArguments,
-    /// The model for each dead letter's record. `None` if the queue has no target.
-    pub death: Option<Death>,
-    /// Consumers may still be on their way from the last owner.
-    pub expects_consumers: bool,
-    pub batch_limit: BatchLimit,
-}
-
-/// Some messages, and the size of their bodies.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    messages: u64,
-    bytes: u64,
-}
-
-impl AddAssign<u32> for Tally {
-    fn add_assign(&mut self, size: u32) {
-        (self.messages, self.bytes) = (self.messages + 1, self.bytes + u64::from(size));
-    }
-}
-
-impl SubAssign<u32> for Tally {
-    fn sub_assign(&mut self, size: u32) {
-        (self.messages, self.bytes) = (
-            self.messages.saturating_sub(1),
-            self.bytes.saturating_sub(size.into()),
-        );
-    }
-}
-
-/// A message in flight.
-struct Claim {
-    holder: ConsumerKey,
-    number: DeliveryNumber,
-    /// By a consumer, before this delivery.
-    was_seen: bool,
-    summary: RowSummary,
-}
-
-pub struct Commit {
-    pub state: QueueState,
-    pub changes: Changes,
-    /// To be counted once the commit has succeeded.
-    pub totals: Totals,
-}
+use tally::Tally;
 
 pub struct Rules {
     pub setup: Setup,
     pub now: Timestamp,
     pub consumers: Consumers,
-    /// A stream has no lanes, and makes no claims.
-    stream: Option<Stream>,
-    lanes: Lanes,
-    in_flight: BTreeMap<Seq, Claim>,
-    claims_made: DeliveryNumber,
-    leases: Leases,
-    polls: HashMap<AttachmentId, Polling>,
-    /// The waiting polls that have had their deliveries in this round.
-    served_polls: Vec<AttachmentId>,
-    /// Returned messages that no client has seen.
-    unseen: BTreeSet<Seq>,
-    /// Broadcasts and a stream's deliveries, for which their consumers have been charged.
-    outbox: VecDeque<(AttachmentId, Delivery)>,
-    replay: Replay,
-    expiry: Schedule,
+    kind: Kind,
+    batch: Batch,
+    outbox: Outbox,
     delays: Delays,
-    keys: Keys,
-    /// No key of a requeue lasts longer than this.
-    requeue_keys_until: Timestamp,
-    /// How many messages the purge that is under way has removed.
-    purged: Option<u64>,
-    revision: Revision,
-    moves: Vec<MoveProgress>,
-    /// Until then the queue keeps messages at hand for those who fetch them one by one.
-    polled_until: Timestamp,
-    /// Taken and not yet committed.
-    incoming: Tally,
-    ready: Tally,
-    unacked: Tally,
-    dead: u64,
-    /// The last commit that began, and the last that succeeded.
-    version: u64,
-    committed_version: u64,
-    pending: Changes,
-    pending_bytes: usize,
-    pending_totals: Totals,
+    keys: Deduplication,
 }
 
 impl Rules {
     pub fn new(state: &QueueState, setup: Setup) -> Self {
-        let stream =
-            (setup.arguments.kind == QueueKind::Stream).then(|| Stream::new(&state.positions));
-        let mut rules = Self {
+        Self {
             now: Timestamp::default(),
             consumers: Consumers::new(setup.arguments.single_active_consumer),
-            setup,
-            lanes: Lanes::new(if stream.is_some() {
-                &[]
-            } else {
-                &state.positions.priorities
-            }),
-            in_flight: BTreeMap::new(),
-            claims_made: 0,
-            leases: Leases::default(),
-            polls: HashMap::new(),
-            served_polls: Vec::new(),
-            unseen: BTreeSet::new(),
-            outbox: VecDeque::new(),
-            replay: Replay::default(),
-            expiry: Schedule::new(state.messages > 0 && stream.is_none()),
-            stream,
-            delays: Delays::new(state),
-            keys: Keys::new(),
-            requeue_keys_until: Timestamp::default(),
-            purged: None,
-            revision: Revision::default(),
-            moves: state.positions.moves.clone(),
-            polled_until: Timestamp::default(),
-            incoming: Tally::default(),
-            ready: Tally {
-                messages: state.messages,
-                bytes: state.bytes,
+            kind: match setup.arguments.kind {
+                QueueKind::Classic | QueueKind::Quorum => Kind::Queue(Queue::new(state).into()),
+                QueueKind::Stream => Kind::Stream(Stream::new(state).into()),
             },
-            unacked: Tally::default(),
-            dead: state.dead,
-            version: state.version,
-            committed_version: state.version,
-            pending: Changes::default(),
-            pending_bytes: 0,
-            pending_totals: Totals::default(),
+            batch: Batch::after(state.version),
+            outbox: Outbox::default(),
+            delays: Delays::new(state),
+            keys: Deduplication::default(),
+            setup,
+        }
+    }
+
+    fn with<T>(&mut self, act: impl FnOnce(&mut Kind, &mut Context) -> T) -> T {
+        let mut cx = Context {
+            setup: &self.setup,
+            now: self.now,
+            batch: &mut self.batch,
+            consumers: &mut self.consumers,
+            outbox: &mut self.outbox,
+            delays: &mut self.delays,
+            keys: &mut self.keys,
         };
-        state
-            .positions
-            .leases
-            .iter()
-            .for_each(|lease| _ = rules.renew(*lease));
-        rules
+        act(&mut self.kind, &mut cx)
+    }
+
+    /// For what only a queue does. A stream answers `or`.
+    fn with_queue<T>(&mut self, or: T, act: impl FnOnce(&mut Queue, &mut Context) -> T) -> T {
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => act(queue, cx),
+            Kind::Stream(_) => or,
+        })
+    }
+
+    // Messages come in.
+
+    /// Its key must be [known](Self::knows_key).
+    pub fn publish(&mut self, message: Message) -> Admission {
+        self.with(|kind, cx| kind.publish(message, cx))
+    }
+
+    /// For a message that an operator moves here, or that comes back refused. `me` is this queue.
+    pub fn move_in(&mut self, message: Message, from: ReturnAddress, me: QueueId) {
+        self.with(|kind, cx| kind.move_in(message, from, me, cx));
+    }
+
+    /// Its key must be known. It is never refused, since its first copy is gone.
+    pub fn restore(&mut self, message: Message, failures: u32, expiry: Option<Timestamp>) {
+        self.with_queue((), |queue, cx| {
+            visibility::restore(&mut queue.messages, message, failures, expiry, cx)
+        });
+    }
+
+    /// For a refused message whose publisher cannot be told.
+    pub fn keep_undelivered(&mut self, message: Message) {
+        self.batch.keep_undelivered(message);
+    }
+
+    /// For a broadcast that the node has no memory for.
+    pub fn miss_broadcast(&mut self) {
+        self.batch.totals.broadcasts += 1;
+        self.batch.totals.missed_broadcasts += self.consumers.count() as u64;
     }
 
     pub fn take_handoff(&mut self, id: HandoffId) {
-        self.pending.taken.push(id);
+        self.batch.take_handoff(id);
+    }
+
+    // Deduplication.
+
+    pub fn key_of(&self, message: &Message) -> Option<KeyDigest> {
+        deduplication::key_of(message, &self.setup)
+    }
+
+    /// The database must be asked about any other key before it is used.
+    pub fn knows_key(&self, key: KeyDigest) -> bool {
+        self.keys.knows(key)
+    }
+
+    pub fn learn_keys(&mut self, stored: Vec<(KeyDigest, Timestamp)>) {
+        self.keys.learn(stored);
+    }
+
+    /// Forgets what the database knows. No look-up that began before the last commit ended may be under way.
+    pub fn forget_keys(&mut self) {
+        self.keys.forget_stored(self.batch.last_committed());
+    }
+
+    /// The same, but keeps what has been looked up, since an operation may still be waiting to use it.
+    pub fn forget_written_keys(&mut self) {
+        self.keys.forget_written(self.batch.last_committed());
+    }
+
+    /// Dead letters keep no order, so a second copy may overtake the first, which must then be flagged too.
+    /// The key of its second copy must be [known](Self::knows_key).
+    pub fn flag_if_overtaken(&mut self, dead: Message) -> Message {
+        self.keys.flag_if_overtaken(dead, self.now, &mut self.batch)
+    }
+
+    // Consumers come and go.
+
+    /// Adds a consumer, or changes its prefetch.
+    pub fn subscribe(&mut self, attachment: AttachmentId, subscription: Subscription) -> Answer {
+        let key = (attachment, subscription.consumer);
+        let is_new = !self.consumers.contains(key);
+        if !self.with(|_, cx| cx.subscribe(attachment, subscription)) {
+            Answer::Objection(Objection::ExclusiveUse)
+        } else if is_new && let Kind::Stream(stream) = &mut self.kind {
+            Answer::Reading(stream.add_reader(key, subscription.terms.start))
+        } else {
+            Answer::Noted
+        }
+    }
+
+    /// What the client never saw is back before any other consumer's next delivery, and is no redelivery.
+    pub fn cancel(&mut self, key: ConsumerKey, last_seen: Option<(AttachmentId, DeliveryNumber)>) {
+        self.consumers.remove(key.0, key.1..=key.1);
+        let last_seen = last_seen.filter(|(attachment, _)| *attachment == key.0);
+        let last_seen = last_seen.map_or(0, |(_, number)| number);
+        self.with_queue((), |queue, cx| queue.cancel(key, last_seen, cx));
+    }
+
+    /// Returns false if it must be called again after the next commit.
+    pub fn detach(&mut self, attachment: AttachmentId, parting: Parting) -> bool {
+        self.consumers.remove(attachment, 0..=POLLER);
+        self.with_queue(true, |queue, cx| queue.detach(attachment, parting, cx))
+    }
+
+    pub fn stop_expecting_consumers(&mut self) {
+        // The earlier owner may have left some.
+        self.keys.expect_requeue_keys(self.now);
+        self.setup.expects_consumers = false;
+        self.outbox.forget_replay();
+    }
+
+    // Messages go out.
+
+    pub fn may_have_deliveries(&self) -> bool {
+        self.consumers.count() > 0 || !self.outbox.is_empty()
+    }
+
+    pub fn next_delivery(&mut self) -> Option<(AttachmentId, Delivery)> {
+        let (attachment, mut delivery) = self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.next_delivery(cx),
+            Kind::Stream(stream) => stream.next_delivery(cx),
+        })?;
+        if delivery.message.size() > SMALL_BYTES && delivery.kind != DeliveryKind::Broadcast {
+            let credit = self.consumers.whole_credit((attachment, delivery.consumer));
+            delivery.message.reduce_unless_within(credit);
+        }
+        Some((attachment, delivery))
+    }
+
+    pub fn fetch(&mut self, holder: ConsumerKey) -> Fetched {
+        self.with_queue(Fetched::Nothing, |queue, cx| queue.fetch(holder, cx))
+    }
+
+    /// `None` asks for another call after the next read.
+    pub fn poll(&mut self, attachment: AttachmentId, terms: Poll) -> Option<Answer> {
+        let nothing = Some(Answer::Polled(Vec::new()));
+        self.with_queue(nothing, |queue, cx| queue.poll(attachment, terms, cx))
+    }
+
+    /// The message goes back as if it had never been delivered, and is not offered under this limit again.
+    pub fn take_back_misfit(&mut self, from: AttachmentId, seq: Seq, limit: SizeLimit) {
+        self.with_queue((), |queue, cx| queue.take_back_misfit(from, seq, limit, cx));
+    }
+
+    // Messages leave.
+
+    /// Whether only the database knows if this message is there, as after a delivery under an earlier owner.
+    pub fn needs_summary(&mut self, seq: Seq) -> bool {
+        self.with_queue(false, |queue, _| {
+            seq >= queue.messages.ready.level_of(seq).backlog.start()
+        })
+    }
+
+    /// `stored` is the database's answer, in order, where [`Self::needs_summary`] asked for one.
+    pub fn settle(&mut self, settlement: Settlement, stored: &[RowSummary]) -> Fate {
+        if let Verdict::FreeSlot(consumer) = settlement.verdict
+            && let Some(attachment) = settlement.delivered_by
+        {
+            self.consumers.free_slot((attachment, consumer));
+            return Fate::Removed;
+        }
+        self.with_queue(Fate::Removed, |queue, cx| {
+            settle::settle(&mut queue.messages, settlement, stored, cx)
+        })
+    }
+
+    /// `stored` is the database's answer for `request.found`. The act's key must be known.
+    pub fn on_visibility(&mut self, request: VisibilityRequest, stored: &[RowSummary]) -> Answer {
+        self.with_queue(Answer::Found(false), |queue, cx| {
+            visibility::act(&mut queue.messages, request, stored, cx)
+        })
+    }
+
+    /// `stored` is as for [`Self::settle`].
+    pub fn move_out(
+        &mut self,
+        id: u64,
+        all: Vec<Departure>,
+        stored: &[RowSummary],
+    ) -> MoveProgress {
+        self.with_queue(MoveProgress::begun(id), |queue, cx| {
+            queue
+                .moves
+                .move_out(id, all, stored, &mut queue.messages, cx)
+        })
+    }
+
+    /// Returns whether the message was there, once that has been read.
+    pub fn revise(&mut self, location: Location, keeps: bool) -> Option<bool> {
+        self.with_queue(Some(false), |queue, _| queue.revision.ask(location, keeps))
+    }
+
+    /// Removes the ready and delayed messages that are known. Returns how many went, once no more must be read.
+    pub fn purge(&mut self) -> Option<u64> {
+        self.with_queue(Some(0), Queue::purge)
+    }
+
+    /// Drops what has expired or is over a limit. Consumers should have had their turn.
+    pub fn shed(&mut self) {
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.shed(cx),
+            Kind::Stream(stream) => stream.apply_retention(cx),
+        });
+    }
+
+    // Commits.
+
+    pub fn batch_has_room(&self) -> bool {
+        !self.batch.is_full(self.setup.batch_limit)
+    }
+
+    pub fn may_remove_more(&self) -> bool {
+        self.batch.may_remove_more(self.setup.batch_limit)
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.pending.is_empty()
+        !self.batch.changes().is_empty()
     }
 
     pub fn has_only_deletes(&self) -> bool {
-        self.pending.only_deletes()
+        self.batch.changes().only_deletes()
     }
 
     /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
     pub fn begin_commit(&mut self, is_last: bool) -> Commit {
-        self.pending_bytes = 0;
-        self.version += 1;
-        if let Some(stream) = self
-            .stream
-            .as_mut()
-            .filter(|_| !self.pending.inserts.is_empty())
-        {
-            self.pending.appended_at = Some(stream.take_append_time(self.now));
-        }
-        let lane_state = |lane: &Lane| PriorityState {
-            first_seq: self
-                .held_in(lane)
-                .map(|summary| summary.seq)
-                .fold(lane.backlog.start(), Seq::min),
-            next_seq: lane.next_seq,
-            unseen_seq: is_last.then_some(lane.unseen_seq),
-        };
-        let sum = |of: fn(&Tally) -> u64| {
-            [self.incoming, self.ready, self.unacked]
-                .iter()
-                .map(of)
-                .sum()
-        };
-        let state = QueueState {
-            version: self.version,
-            positions: Positions {
-                priorities: self
-                    .lanes
-                    .iter()
-                    .map(lane_state)
-                    .chain(self.stream.iter().map(Stream::state))
-                    .collect(),
-                next_delay_number: self.delays.next_number,
-                moves: self.moves.clone(),
-                has_checked_cursors: true,
-                leases: if is_last {
-                    self.leases.all()
-                } else {
-                    Vec::new()
-                },
-                last_appended_at: self
-                    .stream
-                    .as_ref()
-                    .map(|stream| stream.appended_at)
-                    .unwrap_or_default(),
-            },
-            delayed: self.delays.count,
-            messages: sum(|tally| tally.messages),
-            bytes: sum(|tally| tally.bytes),
-            dead: self.dead,
-        };
-        Commit {
-            state,
-            changes: take(&mut self.pending),
-            totals: self.take_totals(),
-        }
-    }
-
-    /// What has been counted that no commit will carry.
-    pub fn take_totals(&mut self) -> Totals {
-        take(&mut self.pending_totals)
+        let mut state = self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.state(is_last),
+            Kind::Stream(stream) => stream.begin_commit(cx),
+        });
+        state.positions.has_checked_cursors = true;
+        self.delays.write_into(&mut state);
+        self.batch.begin_commit(state)
     }
 
     /// Makes a commit's messages ready, which nothing else does.
     pub fn committed(&mut self, changes: Changes) {
-        self.committed_version = self.version;
-        changes
-            .delayed
-            .iter()
-            .for_each(|delayed| self.delays.schedule.look_from(delayed.key));
-        for row in changes.inserts {
-            let summary = row.summary();
-            self.incoming -= summary.size;
-            self.ready += summary.size;
-            self.note_expiry(&summary);
-            match &mut self.stream {
-                Some(stream) => stream.append(row.into()),
-                None => self.lanes.of(row.seq).backlog.append(row.into()),
+        self.batch.committed(&changes);
+        self.delays.committed(&changes);
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => {
+                for row in changes.inserts {
+                    queue.messages.committed(row, cx);
+                }
             }
-            // It needs a row before it can be kept as dead.
-            if self.is_spent(summary.failures)
-                && self.take_out_of_turn(summary.seq, Some(summary)).is_some()
-            {
-                self.expel(summary, Reason::DeliveryLimit);
+            Kind::Stream(stream) => stream.committed(changes.inserts),
+        });
+    }
+
+    /// What has been counted that no commit will carry.
+    pub fn take_totals(&mut self) -> Totals {
+        std::mem::take(&mut self.batch.totals)
+    }
+
+    // Reads, and what is kept in memory.
+
+    /// Keeps about `limit` bytes at each end of the backlog, and nothing while nobody wants its head.
+    pub fn trim(&mut self, limit: usize) {
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.trim(limit, cx),
+            Kind::Stream(stream) => stream.trim(limit, cx),
+        });
+    }
+
+    /// Call after [`Self::trim`], and only while no read is under way. The read must then be made.
+    pub fn next_read(&mut self, limit: usize) -> Option<Read> {
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.next_read(limit, cx),
+            Kind::Stream(stream) => stream.next_read(limit, cx),
+        })
+    }
+
+    /// Returns false if the database lacks a message that this queue still counts.
+    pub fn finish_read(&mut self, read: Read, found: Found) -> bool {
+        self.with(|kind, cx| match kind {
+            Kind::Queue(queue) => queue.finish_read(read, found, cx),
+            Kind::Stream(stream) => {
+                stream.finish_read(read, found, cx);
+                true
             }
+        })
+    }
+
+    /// Call only while no read of any kind is under way, since one may predate a commit.
+    pub fn forget_removals(&mut self) {
+        if let Kind::Queue(queue) = &mut self.kind {
+            queue
+                .messages
+                .ready
+                .forget_removals(self.batch.last_committed());
         }
     }
 
-    /// The lane's first message in flight, its first leased one, and its first returned one.
-    fn held_in<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a RowSummary> {
-        let claimed = self
-            .in_flight
-            .range(lane.seqs())
-            .next()
-            .map(|(_, claim)| &claim.summary);
-        claimed
-            .into_iter()
-            .chain(self.leases.within(lane.seqs()).next())
-            .chain(lane.returned.first())
+    pub fn cached_bytes(&self) -> usize {
+        match &self.kind {
+            Kind::Queue(queue) => queue.messages.ready.cached_bytes(),
+            Kind::Stream(stream) => stream.cached_bytes(),
+        }
+    }
+
+    // How things stand.
+
+    /// When the rules will have work to do though nothing else happens. What is overdue waits for a commit.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        let own = match &self.kind {
+            Kind::Queue(queue) => queue.alarms(),
+            Kind::Stream(stream) => [stream.next_retention(&self.setup), None],
+        };
+        let times = own.into_iter().flatten().chain(self.delays.next_scan());
+        times.filter(|time| *time > self.now).min()
+    }
+
+    pub fn levels(&self) -> Levels {
+        let mut levels = match &self.kind {
+            Kind::Queue(queue) => queue.messages.levels(),
+            Kind::Stream(stream) => stream.levels(),
+        };
+        levels.delayed = self.delays.count();
+        levels.consumers = self.consumers.count() as u64;
+        levels
+    }
+
+    pub fn survey(&self, request: &SurveyRequest) -> Survey {
+        match &self.kind {
+            Kind::Queue(queue) => survey::survey(&queue.messages, request),
+            Kind::Stream(stream) => stream.survey(request),
+        }
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        self.setup.capacity(self.waiting())
     }
 
     /// Whether no message is ready, or going to be.
     pub fn has_none_ready(&self) -> bool {
-        self.ready.messages + self.incoming.messages + self.delays.count == 0
+        self.waiting().messages + self.delays.count() == 0
+    }
+
+    /// Whether the queue is too long, and must read its first messages before it can drop them.
+    pub fn is_overflowing(&self) -> bool {
+        matches!(&self.kind, Kind::Queue(queue) if queue.messages.ready.is_overflowing(&self.setup))
     }
 
     /// Whether the reads have shown that the database has more or fewer rows than this queue counts.
     pub fn is_miscounted(&self) -> bool {
-        let has_read_all = self.lanes.iter().all(Lane::is_empty)
-            && self
-                .stream
-                .as_ref()
-                .is_none_or(|stream| stream.offsets.is_empty());
-        let is_ready_miscounted = match self.ready.messages {
-            0 => self
-                .lanes
-                .iter()
-                .any(|lane| lane.backlog.has_rows_at_hand()),
-            _ => has_read_all,
+        let is_miscounted = match &self.kind {
+            Kind::Queue(queue) => queue.messages.ready.is_miscounted(),
+            Kind::Stream(stream) => stream.is_miscounted(),
         };
-        is_ready_miscounted
-            || (self.delays.count > 0 && self.delays.is_exhausted(self.committed_version))
+        is_miscounted || (self.delays.count() > 0 && self.delays.is_exhausted(&self.batch))
     }
 
-    pub fn levels(&self) -> Levels {
-        let oldest = |lane| {
-            self.held_in(lane)
-                .filter_map(|summary| summary.since)
-                .chain(lane.backlog.oldest())
-                .min()
+    fn waiting(&self) -> Tally {
+        let ready = match &self.kind {
+            Kind::Queue(queue) => queue.messages.ready.tally(),
+            Kind::Stream(stream) => stream.tally(),
         };
-        Levels {
-            ready: self.ready.messages,
-            unacked: self.unacked.messages,
-            delayed: self.delays.count,
-            dead: self.dead,
-            bytes: self.ready.bytes + self.unacked.bytes,
-            consumers: self.consumers.count() as u64,
-            oldest: self
-                .lanes
-                .iter()
-                .filter_map(oldest)
-                .min()
-                .or_else(|| self.stream.as_ref()?.oldest.front()?.since),
-        }
+        ready + self.batch.incoming()
     }
 }
 

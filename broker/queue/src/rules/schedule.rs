@@ -4,6 +4,10 @@ use postern_protocol::Timestamp;
 
 use crate::TimeKey;
 
+pub fn has_expired(expires_at: Option<Timestamp>, now: Timestamp) -> bool {
+    expires_at.is_some_and(|time| time <= now)
+}
+
 pub struct Schedule {
     /// Nothing is due before this, other than what a scan is fetching.
     next: Option<TimeKey>,
@@ -28,8 +32,7 @@ impl Schedule {
 
     /// Where a scan that is due should start.
     pub fn begin_scan(&mut self, now: Timestamp) -> Option<TimeKey> {
-        self.next_scan()
-            .filter(|time| *time <= now)
-            .and_then(|_| self.next.take())
+        let is_due = self.next_scan()? <= now;
+        self.next.take_if(|_| is_due)
     }
 }

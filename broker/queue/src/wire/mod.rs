@@ -12,8 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postern_catalog::Id;
-use postern_protocol::native::FrameLimit;
-use postern_protocol::{Message, StreamStart, Timestamp};
+use postern_protocol::{Message, SizeLimit, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{HandoffId, Location, MoveProgress, Payload, Seq};
@@ -43,10 +42,12 @@ pub struct AttachmentId(pub u64);
 
 /// A consumer, among those of one session.
 pub type ConsumerNumber = u64;
-/// Counts the claims that one run of a queue has given out.
+/// Counts the messages that one run of a queue has put in flight.
 pub type DeliveryNumber = u64;
 /// Stands for the consumer of a message that was fetched.
 pub const NO_CONSUMER: ConsumerNumber = 0;
+/// The one consumer of an attachment that polls.
+pub const POLLER: ConsumerNumber = ConsumerNumber::MAX;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operation {
@@ -58,7 +59,7 @@ pub enum Operation {
     },
     /// Also changes the prefetch of a consumer that is there.
     Subscribe(Subscription),
-    /// The consumer's claims after the last that its client has seen go back as if they had never been made.
+    /// The consumer's deliveries after the last that its client has seen go back as if they had never been made.
     Cancel {
         consumer: ConsumerNumber,
         last_seen: Option<(AttachmentId, DeliveryNumber)>,
@@ -66,11 +67,11 @@ pub enum Operation {
     /// A message that was delivered in outline is too large for these frames, and no client has seen it.
     Misfit {
         seq: Seq,
-        frames: FrameLimit,
+        frames: SizeLimit,
     },
     /// Takes one message without a consumer.
     Fetch,
-    /// Leases what is ready, or else waits as a consumer until its first deliveries.
+    /// Takes and hides what is ready, or else waits as a consumer until its first deliveries.
     Poll(Poll),
     #[serde(rename = "OnLease")]
     OnVisibility(VisibilityRequest),
@@ -119,10 +120,7 @@ impl Operation {
 
     pub fn message_bytes(&self) -> usize {
         match self {
-            Self::Publish(arrivals) => arrivals
-                .iter()
-                .map(|arrival| weight(&arrival.message))
-                .sum(),
+            Self::Publish(arrivals) => arrivals.iter().map(|each| weight(&each.message)).sum(),
             Self::Restore { message, .. } => weight(message),
             _ => 0,
         }
@@ -170,13 +168,13 @@ pub enum Verdict {
     RequeueAfter(Duration),
     /// Goes back with its attempts as they were.
     Release,
-    /// Stands for any verdict on a delivery that was no claim.
+    /// Stands for any verdict on a delivery that put nothing in flight.
     FreeSlot(ConsumerNumber),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Parting {
-    /// The client went away, which counts against what it held. What a poll has leased stays leased.
+    /// The client went away, which counts against what it held. What a poll has taken stays invisible.
     ClientLeft,
     /// A node or a link did, and the client may be back.
     Interrupted,
@@ -200,7 +198,7 @@ pub struct Terms {
     /// It must be the queue's only consumer.
     pub exclusive: bool,
     /// `None` takes a message of any size.
-    pub frames: Option<FrameLimit>,
+    pub frames: Option<SizeLimit>,
     /// In a stream; `None` is its end.
     pub start: Option<StreamStart>,
 }
@@ -231,7 +229,7 @@ pub enum Answer {
     Polled(Vec<Delivery>),
     /// Whether the message was there.
     Found(bool),
-    /// The message is not leased. If it is in the queue at all, it is in one of these spans.
+    /// The message is not invisible. If it is in the queue at all, it is in one of these spans.
     Search(Vec<Range<Seq>>),
     Survey(Survey),
     Moved(MoveProgress),
@@ -311,44 +309,15 @@ pub enum DeliveryKind {
     Broadcast,
 }
 
-impl Delivery {
-    pub fn unclaimed(
-        kind: DeliveryKind,
-        consumer: ConsumerNumber,
-        seq: Seq,
-        message: Payload,
-    ) -> Self {
-        let redelivered = message.may_be_second_copy();
-        Self {
-            consumer,
-            seq,
-            count: 1,
-            redelivered,
-            expires_at: None,
-            kind,
-            message,
-        }
-    }
-}
-
 impl<M> Delivery<M> {
     pub fn carrying<N>(&self, message: N) -> Delivery<N> {
-        let Self {
-            consumer,
-            seq,
-            count,
-            redelivered,
-            expires_at,
-            kind,
-            ..
-        } = *self;
         Delivery {
-            consumer,
-            seq,
-            count,
-            redelivered,
-            expires_at,
-            kind,
+            consumer: self.consumer,
+            seq: self.seq,
+            count: self.count,
+            redelivered: self.redelivered,
+            expires_at: self.expires_at,
+            kind: self.kind,
             message,
         }
     }

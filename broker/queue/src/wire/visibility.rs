@@ -1,22 +1,18 @@
-//! For clients without a connection. What they take is leased, and they name it by its id, at any node.
+//! For clients without a connection. What they take is invisible for a time, and they name it by its id, at any node.
 
 use std::time::Duration;
 
 use postern_protocol::{KeyDigest, MessageId};
 use serde::{Deserialize, Serialize};
 
-use super::ConsumerNumber;
 use crate::Seq;
-
-/// The one consumer of an attachment that polls.
-pub const POLLER: ConsumerNumber = ConsumerNumber::MAX;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Poll {
     pub limit: u32,
     /// One message may go beyond this.
     pub max_bytes: u32,
-    /// How long each lease lasts.
+    /// How long each message stays invisible.
     pub visibility: Duration,
     /// How long its client means to wait.
     pub patience: Duration,
@@ -37,7 +33,7 @@ pub enum VisibilityAction {
     Ack,
     Nack {
         delay: Option<Duration>,
-        /// As of the delivery that failed. With them, a nack counts once, and even without a lease.
+        /// As of the delivery that failed. With them, a nack counts once, and even if the message is visible again.
         failures: Option<u32>,
         /// Is remembered with the nack, which does nothing if it has been seen.
         key: Option<KeyDigest>,
@@ -47,10 +43,9 @@ pub enum VisibilityAction {
 
 impl VisibilityAction {
     pub fn key(self) -> Option<KeyDigest> {
-        if let Self::Nack { key, .. } = self {
-            key
-        } else {
-            None
+        match self {
+            Self::Nack { key, .. } => key,
+            Self::Ack | Self::Extend(_) => None,
         }
     }
 }

@@ -8,6 +8,7 @@ use super::answers::{Awaited, Responder, Subject, failure};
 use super::catalog;
 use crate::frontends::connection::SessionDriver;
 use crate::session::{Acks, Session, SessionError, Tags};
+use postern_protocol::SizeLimit;
 
 /// A change to the catalog yields its response.
 pub type Driver = SessionDriver<Awaited, Vec<u8>>;
@@ -64,7 +65,7 @@ pub fn start(
             None => {
                 let terms = Terms {
                     prefetch,
-                    frames: Some(frames),
+                    frames: Some(SizeLimit(frames)),
                     start,
                     ..Terms::default()
                 };

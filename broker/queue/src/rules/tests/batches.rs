@@ -2,7 +2,6 @@
 
 use super::tables::Driven;
 use super::*;
-use crate::Parting;
 
 const COUNT: usize = 100;
 const BODY_BYTES: usize = 512 << 10;
@@ -32,7 +31,7 @@ fn empty(mut queue: Driven, step: impl Fn(&mut Rules)) -> usize {
             step(&mut queue.rules);
             queue.end_read();
         }
-        most = most.max(queue.rules.pending.deletes.len());
+        most = most.max(queue.rules.batch.changes().deletes.len());
         queue.begin_commit();
         queue.end_commit();
     }
@@ -75,13 +74,7 @@ fn what_a_lost_consumer_held_is_postponed_a_few_megabytes_at_a_time() {
         shortest_retry: Some(millis(200)),
         ..QueueArguments::default()
     });
-    queue.rules.subscribe(
-        AttachmentId(1),
-        subscription(Terms {
-            prefetch: 1000,
-            ..Terms::default()
-        }),
-    );
+    queue.rules.subscribe(AttachmentId(1), subscription(1000));
     assert_eq!(
         std::iter::from_fn(|| queue.rules.next_delivery()).count(),
         COUNT

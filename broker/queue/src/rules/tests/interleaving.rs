@@ -7,7 +7,6 @@ use proptest::sample::Index;
 use super::tables::Driven;
 use super::*;
 use crate::priority_of;
-use crate::{Admission, DeliveryKind, Fate, Parting, Settlement, Verdict};
 
 const LIMIT: u32 = 3;
 /// The attachment that fetches.
@@ -79,15 +78,14 @@ struct World {
 
 impl World {
     fn new(setup: Setup) -> Self {
-        let (prefetches, held, ready, seen, published, is_purging) = Default::default();
         Self {
             queue: Driven::new(setup),
-            prefetches,
-            held,
-            ready,
-            seen,
-            published,
-            is_purging,
+            prefetches: BTreeMap::new(),
+            held: Vec::new(),
+            ready: BTreeSet::new(),
+            seen: BTreeSet::new(),
+            published: 0,
+            is_purging: false,
         }
     }
 
@@ -113,13 +111,7 @@ impl World {
             }
             Step::Subscribe(id, prefetch) => {
                 self.prefetches.insert(id, prefetch);
-                rules.subscribe(
-                    AttachmentId(id),
-                    subscription(Terms {
-                        prefetch,
-                        ..Terms::default()
-                    }),
-                );
+                rules.subscribe(AttachmentId(id), subscription(prefetch));
             }
             Step::Detach(id, parting) => self.detach(id, parting),
             Step::Cancel(id, unseen) => {
@@ -142,7 +134,9 @@ impl World {
             Step::Wait(millis) => rules.now.0 += 1000 * millis,
             Step::Crash => {
                 self.queue.crash();
-                (self.prefetches, self.held, self.is_purging) = Default::default();
+                self.prefetches.clear();
+                self.held.clear();
+                self.is_purging = false;
                 self.ready = self.queue.tables.rows.keys().copied().map(place).collect();
             }
         }
@@ -166,16 +160,13 @@ impl World {
     }
 
     fn is_too_long(&self) -> bool {
-        self.arguments().overflow == Overflow::DropHead
-            && self
-                .arguments()
-                .max_length
-                .is_some_and(|max| self.ready.len() as u64 > max)
+        let limit = self.arguments().max_length.unwrap_or(u64::MAX);
+        self.arguments().overflow == Overflow::DropHead && self.ready.len() as u64 > limit
     }
 
     /// The queue may remove a ready message by itself only for one of three reasons.
     fn judge_removals(&mut self) {
-        for seq in self.queue.rules.pending.deletes.clone() {
+        for seq in self.queue.rules.batch.changes().deletes.clone() {
             let overflows = self.is_too_long() && self.ready.first() == Some(&place(seq));
             assert!(
                 !self.ready.remove(&place(seq))
@@ -188,15 +179,12 @@ impl World {
 
     fn publish(&mut self, sent: Sent) {
         let refuses = self.arguments().overflow != Overflow::DropHead;
-        let limit = self
-            .arguments()
-            .max_length
-            .filter(|_| refuses)
-            .unwrap_or(u64::MAX);
+        let limit = self.arguments().max_length.filter(|_| refuses);
+        let limit = limit.unwrap_or(u64::MAX);
         let Driven { rules, tables, .. } = &mut self.queue;
         let waiting = self.ready.len() as u64
-            + rules.incoming.messages
-            + u64::from(sent.delay > 0) * rules.delays.count;
+            + rules.batch.incoming().messages
+            + u64::from(sent.delay > 0) * rules.delays.count();
         self.published += 1;
         assert!(
             match tables.publish(rules, sent.message(self.published, rules.now)) {
@@ -214,33 +202,21 @@ impl World {
         let returns = |held: &Delivery| {
             parting == Parting::Interrupted || (held.count < LIMIT && retries_at_once)
         };
-        let held = self
-            .held
-            .extract_if(.., |(holder, _)| *holder == id)
-            .map(|(_, delivery)| delivery);
+        let held = self.held.extract_if(.., |(holder, _)| *holder == id);
+        let held = held.map(|(_, delivery)| delivery);
         self.ready
             .extend(held.filter(returns).map(|delivery| place(delivery.seq)));
     }
 
     fn cancel(&mut self, id: u64, unseen: usize) {
-        let number = |delivery: &Delivery| {
-            if let DeliveryKind::InFlight { number, .. } = delivery.kind {
-                number
-            } else {
-                0
-            }
+        let number = |delivery: &Delivery| match delivery.kind {
+            DeliveryKind::InFlight { number, .. } => number,
+            _ => 0,
         };
-        let last_seen = self
-            .held
-            .iter()
-            .rev()
-            .filter(|(holder, _)| *holder == id)
-            .nth(unseen)
-            .map(|(_, held)| number(held));
-        self.queue.rules.cancel(
-            (AttachmentId(id), 1),
-            last_seen.map(|number| (AttachmentId(id), number)),
-        );
+        let mut its = self.held.iter().filter(|(holder, _)| *holder == id);
+        let last_seen = its.nth_back(unseen).map(|(_, held)| number(held));
+        let last = last_seen.map(|number| (AttachmentId(id), number));
+        self.queue.rules.cancel((AttachmentId(id), 1), last);
         for (_, delivery) in self.held.extract_if(.., |(holder, held)| {
             *holder == id && Some(number(held)) > last_seen
         }) {
@@ -287,12 +263,9 @@ impl World {
 
     fn settle(&mut self, index: usize, verdict: Verdict) {
         let (id, Delivery { seq, count, .. }) = self.held.remove(index);
-        let expelled = |otherwise| {
-            if self.queue.rules.setup.death.is_some() {
-                Fate::DeadLettered
-            } else {
-                otherwise
-            }
+        let expelled = |otherwise| match self.queue.rules.setup.death {
+            Some(_) => Fate::DeadLettered,
+            None => otherwise,
         };
         let expected = match verdict {
             Verdict::Ack | Verdict::Discard => Fate::Removed,

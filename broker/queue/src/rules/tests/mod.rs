@@ -7,17 +7,19 @@ mod model;
 mod stream;
 mod tables;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use postern_protocol::amqp::Properties;
-use postern_protocol::death::{Reason, Target};
-use postern_protocol::{DeduplicationKey, Draft, Handling, Message, MessageId, Overflow};
+use postern_protocol::death::{Death, Reason, Target};
+use postern_protocol::{
+    DeduplicationKey, Draft, Handling, Message, MessageId, Overflow, QueueArguments,
+};
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::Payload;
-use crate::{Subscription, Terms};
+use crate::{Payload, Terms};
 
 /// Times are milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,26 +34,21 @@ struct Sent {
 impl Sent {
     fn any() -> impl Strategy<Value = Self> {
         let sometimes = |range| prop::option::weighted(0.3, range);
-        (
-            0..8_u8,
-            0..4_u8,
-            sometimes(0..60_u8),
-            sometimes(1..60),
-            sometimes(0..4),
-        )
-            .prop_map(|(size, priority, ttl, delay, key)| Self {
-                size,
-                priority,
-                ttl,
-                delay: delay.unwrap_or(0),
-                key,
-            })
+        let ttl = sometimes(0..60_u8);
+        let fields = (0..8_u8, 0..4_u8, ttl, sometimes(1..60), sometimes(0..4));
+        fields.prop_map(|(size, priority, ttl, delay, key)| Self {
+            size,
+            priority,
+            ttl,
+            delay: delay.unwrap_or(0),
+            key,
+        })
     }
 
     /// `number` is its routing key.
     fn message(self, number: u64, now: Timestamp) -> Message {
         let ttl = self.ttl.map(|ttl| ttl.to_string());
-        let (priority, expiration) = (Some(self.priority), ttl.as_deref().map(str::as_bytes));
+
         let key = self.key.map(|key| DeduplicationKey::new(&[key], true));
         let draft = Draft {
             routing_key: &number.to_string(),
@@ -61,8 +58,8 @@ impl Sent {
                 ..Handling::default()
             },
             basic_properties: &Properties {
-                priority,
-                expiration,
+                priority: Some(self.priority),
+                expiration: ttl.as_deref().map(str::as_bytes),
                 ..Properties::default()
             }
             .encode(),
@@ -85,11 +82,14 @@ fn millis(count: u8) -> Duration {
     Duration::from_millis(count.into())
 }
 
-fn subscription(terms: Terms) -> Subscription {
+fn subscription(prefetch: u32) -> Subscription {
     Subscription {
         consumer: 1,
         credit: u32::MAX,
-        terms,
+        terms: Terms {
+            prefetch,
+            ..Terms::default()
+        },
         is_resumed: false,
     }
 }
@@ -101,36 +101,30 @@ fn any_arguments() -> impl Strategy<Value = QueueArguments> {
         Overflow::RejectPublishDlx,
     ]);
     let time = |range: std::ops::Range<u8>| prop::option::weighted(0.4, range.prop_map(millis));
-    (
-        select(vec![0, 2]),
-        prop::option::of(0..12_u64),
-        overflow,
-        time(0..90),
-        time(1..30),
+    let length = prop::option::of(0..12_u64);
+    let top = select(vec![0, 2]);
+    (top, length, overflow, time(0..90), time(1..30)).prop_map(
+        |(max_priority, max_length, overflow, message_ttl, shortest_retry)| QueueArguments {
+            max_priority,
+            max_length,
+            overflow,
+            message_ttl,
+            shortest_retry,
+            redeliveries: Some(2),
+            deduplication_window: Some(millis(50)),
+            ..QueueArguments::default()
+        },
     )
-        .prop_map(
-            |(max_priority, max_length, overflow, message_ttl, shortest_retry)| QueueArguments {
-                max_priority,
-                max_length,
-                overflow,
-                message_ttl,
-                shortest_retry,
-                redeliveries: Some(2),
-                deduplication_window: Some(millis(50)),
-                ..QueueArguments::default()
-            },
-        )
 }
 
 fn setup(arguments: QueueArguments, has_target: bool) -> Setup {
-    let (vhost, queue, failures, time) = Default::default();
     let death = Death {
-        vhost,
-        queue,
+        vhost: Default::default(),
+        queue: Default::default(),
         target: Target::Queue("dead".into()),
         reason: Reason::Rejected,
-        failures,
-        time,
+        failures: 0,
+        time: Timestamp::default(),
     };
     Setup {
         arguments,

@@ -8,7 +8,6 @@ use proptest::sample::Index;
 
 use super::tables::Driven;
 use super::*;
-use crate::{Admission, Settlement, Verdict};
 
 const CLIENT: AttachmentId = AttachmentId(1);
 
@@ -70,10 +69,8 @@ struct Model {
 
 impl Model {
     fn count(&self, counts: impl Fn(Status) -> bool) -> u64 {
-        self.entries
-            .iter()
-            .filter(|entry| counts(entry.status))
-            .count() as u64
+        let statuses = self.entries.iter().map(|entry| entry.status);
+        statuses.filter(|status| counts(*status)).count() as u64
     }
 
     fn ready(&self) -> u64 {
@@ -81,14 +78,13 @@ impl Model {
     }
 
     fn head(&self) -> Option<usize> {
-        let ready = self
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.status == Status::Ready);
-        ready
-            .min_by_key(|(_, entry)| Reverse(entry.sent.priority.min(self.arguments.max_priority)))
-            .map(|(index, _)| index)
+        let ready = (0..self.entries.len()).filter(|at| self.entries[*at].status == Status::Ready);
+        let top = self.arguments.max_priority;
+        ready.min_by_key(|at| Reverse(self.entries[*at].sent.priority.min(top)))
+    }
+
+    fn position(&self, picks: impl Fn(&Entry) -> bool) -> Option<usize> {
+        self.entries.iter().position(picks)
     }
 
     fn expel(&mut self, index: usize, reason: Reason) {
@@ -97,11 +93,8 @@ impl Model {
     }
 
     fn publish(&mut self, number: u64, sent: Sent) -> Admission {
-        if sent
-            .key
-            .and_then(|key| self.keys.get(&key))
-            .is_some_and(|until| *until > self.now)
-        {
+        let until = sent.key.and_then(|key| self.keys.get(&key));
+        if until.is_some_and(|until| *until > self.now) {
             return Admission::Duplicate;
         }
         let waiting = if sent.delay == 0 {
@@ -131,11 +124,7 @@ impl Model {
     }
 
     fn settle(&mut self, number: u64, verdict: Verdict) {
-        let index = self
-            .entries
-            .iter()
-            .position(|entry| entry.number == number)
-            .unwrap();
+        let index = self.position(|entry| entry.number == number).unwrap();
         self.entries[index].failures += 1;
         let entry = self.entries[index];
         let delay = match verdict {
@@ -159,37 +148,23 @@ impl Model {
         let is_over = |entry: &Entry, now| {
             entry.status != Status::Held && entry.expires_at.is_some_and(|time| time <= now)
         };
-        while let Some(index) = self
-            .entries
-            .iter()
-            .position(|entry| is_over(entry, self.now))
-        {
+        while let Some(index) = self.position(|entry| is_over(entry, self.now)) {
             self.expel(index, Reason::Expired);
         }
     }
 
     fn catch_up(&mut self) {
         self.expire();
-        let due_at = |entry: &Entry| {
-            if let Status::Delayed(time) = entry.status {
-                time
-            } else {
-                Timestamp(u64::MAX)
-            }
+        let due_at = |entry: &Entry| match entry.status {
+            Status::Delayed(time) => time,
+            _ => Timestamp(u64::MAX),
         };
-        let mut due: Vec<_> = self
-            .entries
-            .extract_if(.., |entry| due_at(entry) <= self.now)
-            .collect();
+        let is_due = |entry: &mut Entry| due_at(entry) <= self.now;
+        let mut due: Vec<_> = self.entries.extract_if(.., is_due).collect();
         due.sort_by_key(due_at);
         for entry in due {
-            let ttl = entry
-                .sent
-                .ttl
-                .map(millis)
-                .into_iter()
-                .chain(self.arguments.message_ttl)
-                .min();
+            let own = entry.sent.ttl.map(millis);
+            let ttl = own.into_iter().chain(self.arguments.message_ttl).min();
             let expires_at = if entry.failures == 0 {
                 ttl.map(|ttl| self.now.plus(ttl))
             } else {
@@ -203,10 +178,7 @@ impl Model {
         }
         // A newcomer with no time to live still pushes the head out, as in RabbitMQ.
         while let Some(head) = self.head() {
-            let is_too_long = self
-                .arguments
-                .max_length
-                .is_some_and(|max| self.ready() > max);
+            let is_too_long = self.ready() > self.arguments.max_length.unwrap_or(u64::MAX);
             match self.entries[head].expires_at {
                 Some(time) if time <= self.now => self.expel(head, Reason::Expired),
                 _ if is_too_long && self.arguments.overflow == Overflow::DropHead => {
@@ -222,14 +194,17 @@ impl Model {
 /// Makes one read or one commit, as the actor would, and returns whether there was any to make.
 fn work(queue: &mut Driven) -> bool {
     queue.rules.shed();
-    queue.rules.expiry.paused_until = Timestamp(0);
+    if let Kind::Queue(queue) = &mut queue.rules.kind {
+        queue.messages.expiry.0.paused_until = Timestamp(0);
+    }
     queue.begin_read(600, usize::MAX);
-    queue.end_read()
-        || queue
-            .rules
-            .has_changes()
-            .then(|| (queue.begin_commit(), queue.end_commit()))
-            .is_some()
+    let has_read = queue.end_read();
+    let commits = !has_read && queue.rules.has_changes();
+    if commits {
+        queue.begin_commit();
+        queue.end_commit();
+    }
+    has_read || commits
 }
 
 fn repeat_until_answered<T>(queue: &mut Driven, ask: impl Fn(&mut Rules) -> Option<T>) -> T {
@@ -247,7 +222,8 @@ proptest! {
         steps in prop::collection::vec(step(), 0..200),
     ) {
         let mut queue = Driven::new(setup(arguments.clone(), true));
-        let (mut model, mut held) = (Model { arguments, ..Model::default() }, Vec::new());
+        let mut model = Model { arguments, ..Model::default() };
+        let mut held = Vec::new();
         for (number, step) in (0..).zip(steps) {
             match step {
                 Step::Publish(sent) => {

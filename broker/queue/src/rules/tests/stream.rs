@@ -4,7 +4,6 @@ use postern_protocol::StreamStart;
 
 use super::tables::Driven;
 use super::*;
-use crate::{Settlement, Verdict};
 
 const PREFETCH: u32 = 3;
 
@@ -50,54 +49,37 @@ impl World {
     /// The first offset that the stream still has, and that is not before `start`.
     fn expected(&self, start: StreamStart) -> Option<Seq> {
         let times = &self.queue.tables.append_times;
-        self.queue
-            .rules
-            .stream
-            .as_ref()
-            .unwrap()
-            .offsets
-            .clone()
-            .find(|offset| match start {
-                StreamStart::Time(time) => times[offset] >= time,
-                other => matches!(other, StreamStart::Offset(first) if *offset >= first),
-            })
+        let Kind::Stream(stream) = &self.queue.rules.kind else {
+            panic!("not a stream")
+        };
+        stream.offsets.clone().find(|offset| match start {
+            StreamStart::Time(time) => times[offset] >= time,
+            other => matches!(other, StreamStart::Offset(first) if *offset >= first),
+        })
     }
 
     fn subscribe(&mut self, id: usize, start: StreamStart) {
-        let terms = Terms {
-            prefetch: PREFETCH,
-            start: Some(start),
-            ..Terms::default()
-        };
-        self.queue
-            .rules
-            .subscribe(AttachmentId(id as u64), subscription(terms));
+        let mut reader = subscription(PREFETCH);
+        reader.terms.start = Some(start);
+        self.queue.rules.subscribe(AttachmentId(id as u64), reader);
     }
 
     fn take(&mut self, step: Step) {
         let Driven { rules, tables, .. } = &mut self.queue;
         match step {
             Step::Publish(size) => {
-                _ = rules.publish(
-                    Sent {
-                        size,
-                        ttl: Some(0),
-                        ..Sent::default()
-                    }
-                    .message(0, rules.now),
-                )
+                let sent = Sent {
+                    size,
+                    ttl: Some(0),
+                    ..Sent::default()
+                };
+                rules.publish(sent.message(0, rules.now));
             }
             Step::Subscribe(start) => {
+                let last = tables.append_times.values().copied().max();
                 let fixed = match start {
                     StreamStart::Next => StreamStart::Offset(tables.append_times.len() as u64),
-                    StreamStart::Last => StreamStart::Time(
-                        tables
-                            .append_times
-                            .values()
-                            .copied()
-                            .max()
-                            .unwrap_or_default(),
-                    ),
+                    StreamStart::Last => StreamStart::Time(last.unwrap_or_default()),
                     fixed => fixed,
                 };
                 self.subscribe(self.readers.len(), start);
@@ -151,7 +133,8 @@ proptest! {
 
         prop_assert!(world.readers.iter().all(|(start, _)| world.expected(*start).is_none()));
         let Driven { rules, tables, .. } = &world.queue;
-        let (count, end) = (tables.rows.len() as u64, tables.append_times.len() as u64);
+        let count = tables.rows.len() as u64;
+        let end = tables.append_times.len() as u64;
         prop_assert!(tables.append_times.keys().copied().eq(0..end));
         prop_assert!(tables.rows.keys().copied().eq(end - count..end));
         let is_too_old = |offset| max_age.is_some_and(|age| tables.append_times[&offset].plus(age) <= rules.now);

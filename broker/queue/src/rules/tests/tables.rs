@@ -1,9 +1,6 @@
 //! What PostgreSQL would hold of one queue.
 
-use postern_protocol::KeyDigest;
-
 use super::*;
-use crate::Admission;
 use crate::{Contents, Delayed, FailedRow, Row, TimeKey};
 
 #[derive(Default)]
@@ -49,32 +46,25 @@ impl Tables {
                 .push((number_of(&contents(&letter.contents)), letter.death.reason));
         }
         for added in &changes.delayed {
-            let Delayed {
-                key,
-                failures,
-                expires_at,
-                ..
-            } = *added;
+            let key = added.key;
             let row = Delayed {
                 key,
-                failures,
-                expires_at,
+                failures: added.failures,
+                expires_at: added.expires_at,
                 contents: contents(&added.contents),
             };
             assert!(self.delayed.insert(key, row).is_none());
         }
-        changes
-            .woken
-            .iter()
-            .for_each(|key| assert!(self.delayed.remove(key).is_some()));
+        for key in &changes.woken {
+            assert!(self.delayed.remove(key).is_some());
+        }
         for (seq, FailedRow { failures, dead }) in &changes.failed {
             self.rows.get_mut(seq).unwrap().failures = *failures;
             self.rows.retain(|kept, _| dead.is_none() || kept != seq);
         }
-        changes
-            .deletes
-            .iter()
-            .for_each(|seq| assert!(self.rows.remove(seq).is_some()));
+        for seq in &changes.deletes {
+            assert!(self.rows.remove(seq).is_some());
+        }
         for row in &changes.inserts {
             assert!(self.rows.insert(row.seq, row.clone()).is_none());
             self.append_times
@@ -82,30 +72,22 @@ impl Tables {
         }
         self.keys.extend(&changes.seen_keys);
 
-        let bytes = self
-            .rows
-            .values()
-            .map(|row| row.message.body().len() as u64)
-            .sum();
+        let bodies = self.rows.values().map(|row| row.message.body());
+        let bytes = bodies.map(|body| body.len() as u64).sum();
         assert_eq!(
             (state.messages, state.bytes, state.delayed),
             (self.rows.len() as u64, bytes, self.delayed.len() as u64)
         );
-        let is_in_a_lane = |seq| {
-            state
-                .positions
-                .priorities
-                .iter()
-                .any(|lane| (lane.first_seq..lane.next_seq).contains(seq))
-        };
-        assert!(self.rows.keys().all(is_in_a_lane));
+        let levels = || state.positions.priorities.iter();
+        let is_in_a_level = |seq| levels().any(|it| (it.first_seq..it.next_seq).contains(seq));
+        assert!(self.rows.keys().all(is_in_a_level));
         self.state = state.clone();
     }
 
     /// Brings at most `count` of anything.
     pub fn read(&self, read: &Read, count: usize) -> Found {
-        let (mut rows, mut found): (Vec<_>, _) =
-            (self.rows.values().cloned().collect(), Found::default());
+        let mut rows: Vec<_> = self.rows.values().cloned().collect();
+        let mut found = Found::default();
         match read {
             Read::Page(range, _)
             | Read::ToPurge(range)
@@ -115,46 +97,29 @@ impl Tables {
             Read::Expiring(start, now) => {
                 rows.retain(|row| row.expires_at.is_some_and(|time| (time, row.seq) >= *start));
                 rows.sort_by_key(|row| row.expires_at);
-                rows.truncate(
-                    1 + rows
-                        .iter()
-                        .filter(|row| row.expires_at <= Some(*now))
-                        .count(),
-                );
+                rows.truncate(1 + rows.partition_point(|row| row.expires_at <= Some(*now)));
             }
             Read::Due { start, until, .. } => {
                 let later = || self.delayed.range(start..).map(|(_, row)| row.clone());
-                found.due = later()
-                    .filter(|row| row.key.0 <= *until)
-                    .take(count)
-                    .collect();
-                found.next_due = later()
-                    .next()
-                    .map(|row| row.key)
-                    .filter(|_| found.due.is_empty());
+                let due = later().filter(|row| row.key.0 <= *until);
+                found.due = due.take(count).collect();
+                let next = later().next().map(|row| row.key);
+                found.next_due = next.filter(|_| found.due.is_empty());
             }
             Read::At(_) => {}
             Read::Seek(_, time) => {
-                found.offset = self
-                    .rows
-                    .keys()
-                    .copied()
-                    .find(|seq| self.append_times[seq] >= *time)
+                let mut seqs = self.rows.keys().copied();
+                found.offset = seqs.find(|seq| self.append_times[seq] >= *time);
             }
         }
         rows.truncate(count);
-        let summaries = rows
-            .iter()
-            .map(|row| RowSummary {
-                since: self.append_times.get(&row.seq).copied(),
-                ..row.summary()
-            })
-            .collect();
-        Found {
-            summaries,
-            rows: rows.into_iter().map(Into::into).collect(),
-            ..found
-        }
+        let summary = |row: &Row| RowSummary {
+            since: self.append_times.get(&row.seq).copied(),
+            ..row.summary()
+        };
+        found.summaries = rows.iter().map(summary).collect();
+        found.rows = rows.into_iter().map(Into::into).collect();
+        found
     }
 }
 
@@ -178,8 +143,9 @@ impl Driven {
     }
 
     pub fn crash(&mut self) {
-        (self.rules, self.committing, self.reading) =
-            (self.tables.take_over(&self.rules), None, None);
+        self.rules = self.tables.take_over(&self.rules);
+        self.committing = None;
+        self.reading = None;
     }
 
     pub fn begin_commit(&mut self) {
@@ -203,10 +169,8 @@ impl Driven {
         self.rules.trim(limit);
         if self.reading.is_none() {
             self.rules.forget_removals();
-            self.reading = self
-                .rules
-                .next_read(limit)
-                .map(|read| (read.clone(), self.tables.read(&read, count)));
+            let read = self.rules.next_read(limit);
+            self.reading = read.map(|read| (read.clone(), self.tables.read(&read, count)));
         }
     }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::held_bytes;
-use crate::{CachedRow, RowSummary, Seq};
+use crate::{CachedRow, RowSummary, Seq, held_bytes};
 
 const MAX_ROWS_PER_READ: usize = 1024;
 
@@ -51,42 +50,27 @@ impl Returned {
     }
 
     pub fn pop(&mut self) -> Option<CachedRow> {
-        let row = self.take_row(self.first()?.seq)?;
+        let mut row = self.take_row(self.first()?.seq)?;
         // The database may not have the latest failure yet.
-        self.summaries.remove(&row.seq).map(|summary| CachedRow {
-            failures: summary.failures,
-            ..row
-        })
+        row.failures = self.summaries.remove(&row.seq)?.failures;
+        Some(row)
     }
 
     pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
-        (!self.is_empty() && self.peek().is_none()).then(|| {
-            self.summaries
-                .keys()
-                .take(MAX_ROWS_PER_READ)
-                .copied()
-                .collect()
-        })
+        let first = self.summaries.keys().take(MAX_ROWS_PER_READ);
+        (!self.is_empty() && self.peek().is_none()).then(|| first.copied().collect())
     }
 
     /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
     pub fn load(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
+        let is_wanted = |seq: &Seq| self.summaries.contains_key(seq);
         let first_found = rows.first().map_or(Seq::MAX, |row| row.seq);
-        let is_complete = !asked
-            .iter()
-            .take_while(|seq| **seq < first_found)
-            .any(|seq| self.summaries.contains_key(seq));
-        self.loaded = rows
-            .into_iter()
-            .filter(|row| self.summaries.contains_key(&row.seq))
-            .map(|row| (row.seq, row))
-            .collect();
-        self.loaded_bytes = self
-            .loaded
-            .values()
-            .map(|row| held_bytes(&row.message))
-            .sum();
-        is_complete
+        let wanted = rows.into_iter().filter(|row| is_wanted(&row.seq));
+        self.loaded = wanted.map(|row| (row.seq, row)).collect();
+        let sizes = self.loaded.values().map(|row| held_bytes(&row.message));
+        self.loaded_bytes = sizes.sum();
+        let mut skipped = asked.iter().take_while(|seq| **seq < first_found);
+        !skipped.any(is_wanted)
     }
 
     pub fn unload(&mut self) {

@@ -10,12 +10,13 @@ use std::ops::Range;
 
 use postern_protocol::Timestamp;
 
-use super::cache::Cache;
+use crate::rules::cache::Cache;
 use crate::{CachedRow, Seq};
 
 /// In place of the commit that deletes a row, for one that is not being deleted.
 pub const NO_COMMIT: u64 = u64::MAX;
 
+#[derive(Default)]
 pub struct Backlog {
     front: Cache,
     cursor: Seq,
@@ -29,16 +30,12 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(Range { start, end }: Range<Seq>) -> Self {
-        let (front, tail, removed) = Default::default();
+    pub fn new(seqs: Range<Seq>) -> Self {
         Self {
-            front,
-            cursor: start,
-            time_at_cursor: None,
-            tail_start: end,
-            tail,
-            end,
-            removed,
+            cursor: seqs.start,
+            tail_start: seqs.end,
+            end: seqs.end,
+            ..Self::default()
         }
     }
 
@@ -69,9 +66,8 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
-        self.front
-            .rows
-            .front()
+        let first = self.front.rows.front();
+        first
             .map(|row| row.message.due_at())
             .or(self.time_at_cursor)
     }
@@ -105,10 +101,8 @@ impl Backlog {
 
     /// Those in `range` that have left out of turn, though their rows stay.
     pub fn withdrawn(&self, range: Range<Seq>) -> impl Iterator<Item = Seq> {
-        self.removed
-            .range(range)
-            .filter(|(_, commit)| **commit == NO_COMMIT)
-            .map(|(seq, _)| *seq)
+        let removed = self.removed.range(range);
+        removed.filter_map(|(seq, commit)| (*commit == NO_COMMIT).then_some(*seq))
     }
 
     /// No read may be under way.
@@ -122,11 +116,12 @@ impl Backlog {
     pub fn trim(&mut self, limit: usize, least_rows: usize) {
         self.peek();
         while self.front.bytes < limit && self.promote() {}
-        while self.front.bytes > 2 * limit && self.front.rows.len() > least_rows {
-            let Some(row) = self.front.pop_last() else {
-                break;
-            };
-            (self.cursor, self.time_at_cursor) = (row.seq, Some(row.message.due_at()));
+        while self.front.bytes > 2 * limit
+            && self.front.rows.len() > least_rows
+            && let Some(row) = self.front.pop_last()
+        {
+            self.cursor = row.seq;
+            self.time_at_cursor = Some(row.message.due_at());
         }
         if self.front.held_bytes > 2 * limit
             && let Some(mut row) = self.front.pop_last()
@@ -165,7 +160,8 @@ impl Backlog {
     pub fn pass(&mut self, range: Range<Seq>, last: Option<Seq>) -> bool {
         let is_current = range.start == self.cursor;
         if is_current {
-            (self.cursor, self.time_at_cursor) = (last.map_or(range.end, |last| last + 1), None);
+            self.cursor = last.map_or(range.end, |last| last + 1);
+            self.time_at_cursor = None;
         }
         is_current
     }
@@ -176,7 +172,8 @@ impl Backlog {
         }
         let next = self.tail.pop();
         self.cursor = next.as_ref().map_or(self.end, |row| row.seq + 1);
-        (self.tail_start, self.time_at_cursor) = (self.cursor, None);
+        self.tail_start = self.cursor;
+        self.time_at_cursor = None;
         next.map(|row| self.front.push(row)).is_some()
     }
 }

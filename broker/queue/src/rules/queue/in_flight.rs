@@ -1,0 +1,57 @@
+//! The messages that consumers hold, and have yet to settle.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::ops::Range;
+
+use crate::rules::consumers::ConsumerKey;
+use crate::rules::tally::Tally;
+use crate::{AttachmentId, DeliveryNumber, RowSummary, Seq};
+
+pub struct Held {
+    pub holder: ConsumerKey,
+    pub number: DeliveryNumber,
+    /// By a consumer, before this delivery.
+    pub was_seen: bool,
+    pub summary: RowSummary,
+}
+
+#[derive(Default)]
+pub struct InFlight {
+    all: BTreeMap<Seq, Held>,
+    tally: Tally,
+}
+
+impl InFlight {
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    pub fn contains(&self, seq: Seq) -> bool {
+        self.all.contains_key(&seq)
+    }
+
+    pub fn within(&self, seqs: Range<Seq>) -> impl Iterator<Item = &RowSummary> {
+        self.all.range(seqs).map(|(_, held)| &held.summary)
+    }
+
+    pub fn find_all(&self, picks: impl Fn(&Held) -> bool) -> Vec<Seq> {
+        let picked = self.all.values().filter(|held| picks(held));
+        picked.map(|held| held.summary.seq).collect()
+    }
+
+    pub fn insert(&mut self, held: Held) {
+        self.tally += held.summary.size;
+        self.all.insert(held.summary.seq, held);
+    }
+
+    /// With `by`, only if that attachment holds it.
+    pub fn remove(&mut self, seq: Seq, by: Option<AttachmentId>) -> Option<Held> {
+        let Entry::Occupied(entry) = self.all.entry(seq) else {
+            return None;
+        };
+        let counts = by.is_none_or(|by| by == entry.get().holder.0);
+        let held = counts.then(|| entry.remove())?;
+        self.tally -= held.summary.size;
+        Some(held)
+    }
+}

@@ -1,0 +1,56 @@
+//! The ready messages of one priority, in order. A queue without priorities has one level.
+
+use std::ops::Range;
+
+use super::backlog::Backlog;
+use super::returned::Returned;
+use crate::{CachedRow, PriorityState, Seq, priority_of};
+
+pub struct PriorityLevel {
+    /// A returned message keeps its place, ahead of all that were never delivered.
+    pub returned: Returned,
+    pub backlog: Backlog,
+    pub next_seq: Seq,
+    /// A consumer may have seen any message before this.
+    pub unseen_seq: Seq,
+    /// The messages from here on have just been committed, and have yet to be offered to a consumer.
+    pub fresh_seq: Seq,
+}
+
+impl PriorityLevel {
+    pub fn new(state: PriorityState) -> Self {
+        Self {
+            returned: Returned::default(),
+            backlog: Backlog::new(state.first_seq..state.next_seq),
+            next_seq: state.next_seq,
+            unseen_seq: state.unseen_seq.unwrap_or(state.next_seq),
+            fresh_seq: state.next_seq,
+        }
+    }
+
+    /// All that it has given out.
+    pub fn seqs(&self) -> Range<Seq> {
+        PriorityState::unused(priority_of(self.next_seq)).first_seq..self.next_seq
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.returned.is_empty() && self.backlog.is_empty()
+    }
+
+    /// The first message, if it is in memory.
+    pub fn peek(&mut self) -> Option<&CachedRow> {
+        if self.returned.is_empty() {
+            self.backlog.peek()
+        } else {
+            self.returned.peek()
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<CachedRow> {
+        if self.returned.is_empty() {
+            self.backlog.pop()
+        } else {
+            self.returned.pop()
+        }
+    }
+}

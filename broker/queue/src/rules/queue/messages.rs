@@ -1,0 +1,242 @@
+//! Where a queue's committed messages are: each is ready, in flight, invisible or dead.
+//! One that has been taken from its place gets its next from a method here, which also writes that into the batch.
+
+use std::time::Duration;
+
+use postern_protocol::death::Reason;
+use postern_protocol::{Message, Timestamp};
+
+use super::expiry::Expiry;
+use super::in_flight::{Held, InFlight};
+use super::invisible::Invisible;
+use super::level::PriorityLevel;
+use super::ready::Ready;
+use crate::rules::context::Context;
+use crate::rules::schedule::{Schedule, has_expired};
+use crate::{Contents, Fate, Levels, PriorityState, QueueState, Row, RowSummary, Seq, Verdict};
+
+pub fn after_failure(failures: u32) -> u32 {
+    failures.saturating_add(1).min(i32::MAX as u32)
+}
+
+pub struct Messages {
+    pub ready: Ready,
+    pub in_flight: InFlight,
+    pub invisible: Invisible,
+    pub expiry: Expiry,
+    dead: u64,
+}
+
+impl Messages {
+    pub fn new(state: &QueueState) -> Self {
+        Self {
+            ready: Ready::new(state),
+            in_flight: InFlight::default(),
+            invisible: Invisible::default(),
+            expiry: Expiry(Schedule::new(state.messages > 0)),
+            dead: state.dead,
+        }
+    }
+
+    pub fn enqueue_new(&mut self, message: Message, cx: &mut Context) {
+        let expires_at = cx.setup.expiry_of(&message, cx.now);
+        self.enqueue(message, 0, expires_at, cx);
+    }
+
+    pub fn enqueue(
+        &mut self,
+        message: Message,
+        failures: u32,
+        expires_at: Option<Timestamp>,
+        cx: &mut Context,
+    ) {
+        cx.batch.insert(Row {
+            seq: self.ready.take_seq(cx.setup.priority_of(&message)),
+            failures,
+            expires_at,
+            message,
+        });
+    }
+
+    pub fn committed(&mut self, row: Row, cx: &mut Context) {
+        let summary = row.summary();
+        self.expiry.note(&summary);
+        self.ready.append(row);
+        // It needs a row before it can be kept as dead.
+        if cx.setup.is_spent(summary.failures) && self.remove_ready(summary, cx).is_some() {
+            self.expel(summary, Reason::DeliveryLimit, cx);
+        }
+    }
+
+    /// For a row that the database has shown. `None` if its message is not ready.
+    pub fn remove_ready(&mut self, row: RowSummary, cx: &Context) -> Option<RowSummary> {
+        self.ready.remove(row.seq, Some(row), cx.batch)
+    }
+
+    pub fn judge(&mut self, summary: RowSummary, verdict: Verdict, cx: &mut Context) -> Fate {
+        match verdict {
+            Verdict::Ack => cx.batch.totals.acked += 1,
+            Verdict::Discard => cx.batch.totals.discarded += 1,
+            Verdict::Reject => return self.expel(summary, Reason::Rejected, cx),
+            Verdict::Release | Verdict::FreeSlot(_) => return self.put_back(summary, cx),
+            Verdict::Requeue => return self.retry(summary, None, cx),
+            Verdict::RequeueAfter(delay) => return self.retry(summary, Some(delay), cx),
+        }
+        self.delete(&summary, cx);
+        Fate::Removed
+    }
+
+    /// Counts a failed delivery. `delay` replaces the queue's back-off.
+    pub fn retry(
+        &mut self,
+        mut summary: RowSummary,
+        delay: Option<Duration>,
+        cx: &mut Context,
+    ) -> Fate {
+        summary.failures = after_failure(summary.failures);
+        let delay = delay.unwrap_or_else(|| cx.setup.arguments.retry_delay(summary.failures));
+        if cx.setup.is_spent(summary.failures) {
+            return self.expel(summary, Reason::DeliveryLimit, cx);
+        }
+        if delay.is_zero() || has_expired(summary.expires_at, cx.now) {
+            cx.batch.fail(&summary, None);
+            return self.put_back(summary, cx);
+        }
+        let contents = Contents::Stored(summary);
+        let until = cx.now.plus(delay);
+        cx.postpone(contents, until, summary.failures, summary.expires_at);
+        self.delete(&summary, cx);
+        Fate::Requeued
+    }
+
+    pub fn put_back(&mut self, summary: RowSummary, cx: &mut Context) -> Fate {
+        if has_expired(summary.expires_at, cx.now) {
+            return self.expel(summary, Reason::Expired, cx);
+        }
+        self.expiry.note(&summary);
+        self.ready.put_back(summary);
+        Fate::Requeued
+    }
+
+    /// For a delivery that never reached its client.
+    pub fn undo_delivery(&mut self, held: Held, cx: &mut Context) {
+        if !held.was_seen {
+            self.ready.mark_unseen(held.summary.seq);
+        }
+        self.put_back(held.summary, cx);
+    }
+
+    /// Sends a message to the dead-letter target. Without one, the reason decides whether it is kept.
+    pub fn expel(&mut self, summary: RowSummary, reason: Reason, cx: &mut Context) -> Fate {
+        if cx.dead_letter(Contents::Stored(summary), reason, summary.failures) {
+            self.delete(&summary, cx);
+            return Fate::DeadLettered;
+        }
+        match reason {
+            Reason::DeliveryLimit | Reason::TooLarge => return self.keep_dead(summary, reason, cx),
+            Reason::Rejected => cx.batch.totals.discarded += 1,
+            Reason::Expired => cx.batch.totals.expired += 1,
+            Reason::MaxLength => cx.batch.totals.overflowed += 1,
+        }
+        self.delete(&summary, cx);
+        Fate::Removed
+    }
+
+    pub fn keep_dead(&mut self, summary: RowSummary, reason: Reason, cx: &mut Context) -> Fate {
+        cx.batch.fail(&summary, Some(reason));
+        cx.batch.totals.dead_lettered += 1;
+        self.ready.forget_unseen(summary.seq);
+        self.dead += 1;
+        Fate::KeptAsDead
+    }
+
+    pub fn delete(&mut self, summary: &RowSummary, cx: &mut Context) {
+        self.ready.forget_unseen(summary.seq);
+        cx.batch.delete(summary.seq, summary.stored_bytes());
+    }
+
+    pub fn delete_dead(&mut self, seq: Seq, stored_bytes: usize, cx: &mut Context) {
+        self.dead = self.dead.saturating_sub(1);
+        cx.batch.delete(seq, stored_bytes);
+    }
+
+    pub fn expire_head(&mut self, cx: &mut Context) {
+        while let Some(row) = self.ready.pop_expired(cx.now) {
+            self.expel(row.summary(), Reason::Expired, cx);
+        }
+    }
+
+    /// `found` are in the order of their expiry, and only the last can be later than when the scan `began`.
+    pub fn expire_scanned(&mut self, found: &[RowSummary], began: Timestamp, cx: &mut Context) {
+        // One in flight is left alone, and is looked at if it comes back.
+        for row in found.iter().filter(|it| has_expired(it.expires_at, began)) {
+            if !cx.may_remove_more() {
+                return self.expiry.note(row);
+            }
+            if let Some(summary) = self.remove_ready(*row, cx) {
+                self.expel(summary, Reason::Expired, cx);
+            }
+        }
+        self.expiry.finish_scan(found.last(), began, cx.now);
+    }
+
+    pub fn drop_overflow(&mut self, cx: &mut Context) {
+        while self.ready.is_overflowing(cx.setup)
+            && let Some(row) = match cx.setup.drops_lowest() {
+                true => self.ready.pop_lowest(),
+                false => self.ready.pop_head(),
+            }
+        {
+            self.expel(row.summary(), Reason::MaxLength, cx);
+            self.expire_head(cx);
+        }
+    }
+
+    /// The level's first message in flight, its first invisible one, and its first returned one.
+    fn first_delivered<'a>(
+        &'a self,
+        of: &'a PriorityLevel,
+    ) -> impl Iterator<Item = &'a RowSummary> {
+        let held = self.in_flight.within(of.seqs()).next();
+        let invisible = self.invisible.within(of.seqs()).next();
+        [held, invisible, of.returned.first()].into_iter().flatten()
+    }
+
+    pub fn state(&self, is_last: bool) -> QueueState {
+        let tally = self.ready.tally() + self.in_flight.tally() + self.invisible.tally();
+        let mut state = QueueState {
+            messages: tally.messages,
+            bytes: tally.bytes,
+            dead: self.dead,
+            ..QueueState::default()
+        };
+        for level in self.ready.levels() {
+            let delivered = self.first_delivered(level).map(|summary| summary.seq);
+            state.positions.priorities.push(PriorityState {
+                first_seq: delivered.fold(level.backlog.start(), Seq::min),
+                next_seq: level.next_seq,
+                unseen_seq: is_last.then_some(level.unseen_seq),
+            });
+        }
+        if is_last {
+            state.positions.leases = self.invisible.all();
+        }
+        state
+    }
+
+    pub fn levels(&self) -> Levels {
+        let oldest = |level| {
+            let delivered = self.first_delivered(level).filter_map(|each| each.since);
+            delivered.chain(level.backlog.oldest()).min()
+        };
+        let unacked = self.in_flight.tally() + self.invisible.tally();
+        Levels {
+            ready: self.ready.tally().messages,
+            unacked: unacked.messages,
+            dead: self.dead,
+            bytes: self.ready.tally().bytes + unacked.bytes,
+            oldest: self.ready.levels().filter_map(oldest).min(),
+            ..Levels::default()
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The ready messages of all priorities, and how many they are. Nothing else adds to a level or takes from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::ops::Range;
+
+use postern_protocol::Timestamp;
+
+use super::backlog::NO_COMMIT;
+use super::level::PriorityLevel;
+use crate::rules::batch::Batch;
+use crate::rules::reads::Read;
+use crate::rules::schedule::has_expired;
+use crate::rules::setup::Setup;
+use crate::rules::tally::Tally;
+use crate::{CachedRow, PriorityState, QueueState, Row, RowSummary, Seq, priority_of};
+
+pub struct Ready {
+    levels: BTreeMap<u8, PriorityLevel>,
+    tally: Tally,
+    /// Returned messages that no client has seen.
+    unseen: BTreeSet<Seq>,
+}
+
+impl Ready {
+    pub fn new(state: &QueueState) -> Self {
+        let level = |each: &PriorityState| (priority_of(each.next_seq), PriorityLevel::new(*each));
+        Self {
+            levels: state.positions.priorities.iter().map(level).collect(),
+            tally: Tally::new(state.messages, state.bytes),
+            unseen: BTreeSet::new(),
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// The highest priority first.
+    pub fn levels(&self) -> impl Iterator<Item = &PriorityLevel> {
+        self.levels.values().rev()
+    }
+
+    pub fn level_of(&mut self, seq: Seq) -> &PriorityLevel {
+        self.at(priority_of(seq))
+    }
+
+    /// The level whose first message goes next.
+    pub fn top(&self) -> Option<&PriorityLevel> {
+        self.levels().find(|level| !level.is_empty())
+    }
+
+    fn top_mut(&mut self) -> Option<&mut PriorityLevel> {
+        self.levels.values_mut().rfind(|level| !level.is_empty())
+    }
+
+    fn at(&mut self, priority: u8) -> &mut PriorityLevel {
+        let unused = || PriorityLevel::new(PriorityState::unused(priority));
+        self.levels.entry(priority).or_insert_with(unused)
+    }
+
+    pub fn take_seq(&mut self, priority: u8) -> Seq {
+        let level = self.at(priority);
+        level.next_seq += 1;
+        level.next_seq - 1
+    }
+
+    pub fn append(&mut self, row: Row) {
+        self.tally += row.message.body().len() as u32;
+        self.at(priority_of(row.seq)).backlog.append(row.into());
+    }
+
+    pub fn put_back(&mut self, summary: RowSummary) {
+        self.tally += summary.size;
+        self.at(priority_of(summary.seq)).returned.insert(summary);
+    }
+
+    /// `None` if there is no ready message, or the first is not in memory.
+    pub fn head(&mut self) -> Option<&CachedRow> {
+        self.top_mut()?.peek()
+    }
+
+    pub fn pop_head(&mut self) -> Option<CachedRow> {
+        let row = self.top_mut()?.pop()?;
+        self.tally -= row.message.body_size() as u32;
+        Some(row)
+    }
+
+    /// The first message of the lowest priority.
+    pub fn pop_lowest(&mut self) -> Option<CachedRow> {
+        let bottom = self.levels.values_mut().find(|level| !level.is_empty())?;
+        let row = bottom.pop()?;
+        self.tally -= row.message.body_size() as u32;
+        Some(row)
+    }
+
+    /// A fresh message gets one chance at a consumer, so that a time to live of zero means "now or never".
+    pub fn pop_expired(&mut self, now: Timestamp) -> Option<CachedRow> {
+        let level = self.top_mut()?;
+        let fresh_seq = level.fresh_seq;
+        let is_over = |head: &&CachedRow| head.seq < fresh_seq && has_expired(head.expires_at, now);
+        level.peek().filter(is_over)?;
+        self.pop_head()
+    }
+
+    pub fn end_freshness(&mut self) {
+        for level in self.levels.values_mut() {
+            level.fresh_seq = level.backlog.end();
+        }
+    }
+
+    /// Takes a message from wherever it stands, for `batch` to remove. `row` is what the database showed of it.
+    pub fn remove(
+        &mut self,
+        seq: Seq,
+        row: Option<RowSummary>,
+        batch: &Batch,
+    ) -> Option<RowSummary> {
+        self.take(seq, row, batch.version())
+    }
+
+    /// The same, for a message whose row may stay.
+    pub fn withdraw(&mut self, seq: Seq, row: Option<RowSummary>) -> Option<RowSummary> {
+        self.take(seq, row, NO_COMMIT)
+    }
+
+    fn take(&mut self, seq: Seq, row: Option<RowSummary>, commit: u64) -> Option<RowSummary> {
+        let level = self.at(priority_of(seq));
+        let returned = level.returned.remove(seq);
+        let summary = returned.or_else(|| row.filter(|_| level.backlog.remove(seq, commit)))?;
+        self.tally -= summary.size;
+        Some(summary)
+    }
+
+    /// For a delivery. Returns whether a consumer may have seen the message before.
+    pub fn mark_seen(&mut self, seq: Seq) -> bool {
+        let level = self.at(priority_of(seq));
+        let was_delivered = seq < level.unseen_seq;
+        level.unseen_seq = level.unseen_seq.max(seq + 1);
+        was_delivered && !self.unseen.remove(&seq)
+    }
+
+    pub fn mark_unseen(&mut self, seq: Seq) {
+        self.unseen.insert(seq);
+    }
+
+    pub fn forget_unseen(&mut self, seq: Seq) {
+        self.unseen.remove(&seq);
+    }
+
+    pub fn is_overflowing(&self, setup: &Setup) -> bool {
+        setup.drops_when_full() && setup.exceeds_limit(self.tally) && self.top().is_some()
+    }
+
+    pub fn is_miscounted(&self) -> bool {
+        match self.tally.messages {
+            0 => self.levels().any(|level| level.backlog.has_rows_at_hand()),
+            _ => self.top().is_none(),
+        }
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        let of = |each: &PriorityLevel| each.backlog.cached_bytes() + each.returned.cached_bytes();
+        self.levels().map(of).sum()
+    }
+
+    pub fn trim(&mut self, limit: usize, keeps_all_heads: bool) {
+        let limit = self.share_of_level(limit);
+        let mut least_rows = usize::from(limit > 0);
+        for level in self.levels.values_mut().rev() {
+            level.backlog.trim(limit, least_rows);
+            if least_rows == 0 && level.returned.cached_bytes() > limit {
+                level.returned.unload();
+            }
+            least_rows *= usize::from(level.is_empty() || keeps_all_heads);
+        }
+    }
+
+    pub fn next_page(&self, limit: usize, lowest_first: bool) -> Option<Read> {
+        let mut limit = self.share_of_level(limit);
+        let mut levels: Vec<_> = self.levels().filter(|level| !level.is_empty()).collect();
+        if lowest_first {
+            levels.reverse();
+        }
+        levels.into_iter().find_map(|level| {
+            // The levels after the first read only to learn their oldest time.
+            let limit = take(&mut limit);
+            let bytes = (limit / 2).max(1);
+            match level.returned.wanted_rows().filter(|_| limit > 0) {
+                Some(seqs) => Some(Read::Returned(seqs, bytes)),
+                None => Some(Read::Page(level.backlog.wanted_page(limit)?, bytes)),
+            }
+        })
+    }
+
+    fn share_of_level(&self, limit: usize) -> usize {
+        let used = self.levels().filter(|level| !level.is_empty());
+        limit.div_ceil(used.count().max(1))
+    }
+
+    pub fn add_page(&mut self, range: Range<Seq>, rows: Vec<CachedRow>) {
+        let level = self.at(priority_of(range.start));
+        level.backlog.add_page(range, rows);
+    }
+
+    /// Returns false if the database lacks one of those that were `asked` for.
+    pub fn load_returned(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
+        let priority = asked.first().copied().map(priority_of);
+        priority.is_none_or(|priority| self.at(priority).returned.load(asked, rows))
+    }
+
+    /// For a read of `range` whose messages have all been removed, up to `last`.
+    pub fn pass(&mut self, range: Range<Seq>, last: Option<Seq>) {
+        self.at(priority_of(range.start)).backlog.pass(range, last);
+    }
+
+    pub fn forget_removals(&mut self, last_commit: u64) {
+        for level in self.levels.values_mut() {
+            level.backlog.forget_removals(last_commit);
+        }
+    }
+}
