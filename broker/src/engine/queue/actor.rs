@@ -1,42 +1,29 @@
-//! The queue actor's life: claim the queue, serve it, and end at the first doubt.
+//! The queue actor's life: acquire the queue, serve it, and end at the first failure.
 //!
 //! It never repairs its memory. After a failed commit it stops, and the registry starts another from the rows.
 
-use super::QueueResources;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
 
-use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
-use parking_lot::Mutex;
-use postern_catalog::Id;
-use postern_catalog::Queue;
+use actix::fut::wrap_future;
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle};
+use postern_queue::{Operation, Reply};
+use postern_store::StoreError;
 
-use super::lifetime::Lifetime;
-use super::loading::Loading;
-use super::registry::Registration;
+use super::host::{Event, Host, Timer};
+use super::loading::load;
+use super::mailbox::{Attachments, ToQueue};
+use super::owned::OwnedQueue;
 use super::running::Running;
-use super::{QueueStats, ReplyTo, ToQueue};
-use postern_queue::QueueState;
-use postern_queue::rules::Setup;
-use postern_queue::{AttachmentId, Operation, Reply};
-use postern_store::{Fence, StoreError};
-
-/// Several times the longest pause between a session's attempts to attach.
-const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
 
 pub struct QueueActor {
-    pub(super) resources: Arc<QueueResources>,
-    pub(super) queue: Arc<Queue>,
-    pub(super) epoch: Id,
-    pub(super) stats: Arc<Mutex<QueueStats>>,
-    pub(super) attachments: HashMap<AttachmentId, ReplyTo>,
-    /// `None` until the queue is claimed.
-    pub(super) running: Option<Running>,
-    pub(super) lifetime: Lifetime,
+    owned: Arc<OwnedQueue>,
+    attachments: Attachments,
+    /// `None` until the queue is acquired, and after a failure.
+    running: Option<Running>,
     is_flush_scheduled: bool,
-    _registration: Registration,
+    /// Dropping it tells the registry that this actor is gone.
+    _registration: Box<dyn Send>,
 }
 
 #[derive(actix::Message)]
@@ -44,82 +31,43 @@ pub struct QueueActor {
 struct Flush;
 
 impl QueueActor {
-    pub(super) fn new(
-        resources: Arc<QueueResources>,
-        queue: Arc<Queue>,
-        epoch: Id,
-        stats: Arc<Mutex<QueueStats>>,
-        registration: Registration,
-    ) -> Self {
-        let (attachments, running, lifetime, is_flush_scheduled) = Default::default();
+    pub(super) fn new(owned: OwnedQueue, registration: Box<dyn Send>) -> Self {
         Self {
-            resources,
-            queue,
-            epoch,
-            stats,
-            attachments,
-            running,
-            lifetime,
-            is_flush_scheduled,
+            owned: Arc::new(owned),
+            attachments: Attachments::default(),
+            running: None,
+            is_flush_scheduled: false,
             _registration: registration,
         }
     }
 
-    /// The work runs once the mailbox has drained, so that everything in it shares one commit.
-    pub(super) fn schedule_flush(&mut self, context: &mut Context<Self>) {
-        if !std::mem::replace(&mut self.is_flush_scheduled, true) {
-            context.notify(Flush);
+    fn turn<'a>(&'a mut self, context: &'a mut Context<Self>) -> Turn<'a> {
+        Turn {
+            actor: self,
+            context,
         }
     }
 
-    pub(super) fn give_up(&mut self, error: &StoreError, context: &mut Context<Self>) {
-        if self.resources.cluster.owns(self.queue.id, self.epoch) {
-            self.resources.metrics.queue_reloads.inc();
-            tracing::warn!(vhost = self.queue.vhost, queue = self.queue.name, %error, "reloading a queue");
-        }
-        self.stats.lock().memo.note_failure(
-            error,
-            self.running
-                .take()
-                .map(|running| running.rules.setup.batch_limit),
-        );
-        context.stop();
-    }
-
-    fn claimed(&mut self, (fence, state): (Fence, QueueState), context: &mut Context<Self>) {
-        let (catalog, had_owner) = (self.resources.cluster.catalog(), !fence.is_first());
-        let (arguments, policy_revision) =
-            (catalog.arguments_of(&self.queue), catalog.policy_revision());
-        drop(catalog);
-        self.set_expiry(arguments.expires, context);
-        let batch_limit = self.stats.lock().memo.note_loaded();
-        let setup = Setup {
-            arguments,
-            death: None,
-            expects_consumers: had_owner,
-            batch_limit,
+    /// The queue is taken out for the step, so that a panic drops it and nothing half done is ever committed.
+    fn drive(
+        &mut self,
+        context: &mut Context<Self>,
+        step: impl FnOnce(&mut Running, &mut Turn) -> Result<(), StoreError>,
+    ) {
+        let Some(mut running) = self.running.take() else {
+            return;
         };
-        self.running = Some(Running::new(
-            fence,
-            &state,
-            setup,
-            policy_revision,
-            self.resources.memory.caches.share(),
-        ));
-        self.attachments
-            .values()
-            .for_each(|session| session.send(Reply::Attached));
-        if had_owner {
-            context.run_later(RESUBSCRIPTION_TIME, |actor, context| {
-                actor
-                    .running
-                    .iter_mut()
-                    .for_each(|running| running.rules.stop_expecting_consumers());
-                actor.schedule_flush(context);
-            });
+        let Err(error) = step(&mut running, &mut self.turn(context)) else {
+            return self.running = Some(running);
+        };
+        let owned = &self.owned;
+        if owned.is_still_owned() {
+            owned.resources.metrics.queue_reloads.inc();
+            tracing::warn!(vhost = owned.queue.vhost, queue = owned.queue.name, %error, "reloading a queue");
         }
-        self.begin_lifetime(had_owner, context);
-        self.schedule_flush(context);
+        let limit = running.batch_limit();
+        owned.stats.lock().recovery.note_failure(&error, limit);
+        context.stop();
     }
 }
 
@@ -127,21 +75,11 @@ impl Actor for QueueActor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let mut stats = self.stats.lock();
-        stats.memo.unserved_since.get_or_insert_with(Instant::now);
-        let loading = Loading {
-            resources: self.resources.clone(),
-            queue: self.queue.clone(),
-            epoch: self.epoch,
-            must_recount: stats.memo.must_recount,
-        };
-        drop(stats);
-        context.spawn(
-            loading
-                .until_done()
-                .into_actor(self)
-                .map(|claim, actor, context| actor.claimed(claim, context)),
-        );
+        let must_recount = self.owned.stats.lock().recovery.note_loading();
+        let loading = wrap_future::<_, Self>(load(self.owned.clone(), must_recount));
+        context.spawn(loading.map(|(fence, state), actor, context| {
+            actor.running = Some(Running::start(fence, &state, &mut actor.turn(context)));
+        }));
     }
 }
 
@@ -159,22 +97,22 @@ impl Handler<ToQueue> for QueueActor {
                 if running.is_some() {
                     session.send(Reply::Attached);
                 }
-                self.attachments.insert(session.attachment, session);
+                self.attachments.0.insert(session.attachment, session);
             }
             (ToQueue::Perform(attachment, operation), Some(running)) => {
-                if self.attachments.contains_key(&attachment) {
+                if self.attachments.0.contains_key(&attachment) {
                     running.enqueue(attachment, operation);
                 }
             }
             (ToQueue::Perform(attachment, Operation::Detach(_)), None) => {
-                _ = self.attachments.remove(&attachment)
+                _ = self.attachments.0.remove(&attachment)
             }
-            (ToQueue::Sweep, Some(running)) => running.sweeper.is_wanted = true,
+            (ToQueue::Sweep, Some(running)) => running.request_sweep(),
             (ToQueue::Close, Some(running)) => running.begin_closing(),
             (ToQueue::Close, None) => context.stop(),
             (ToQueue::Perform(..) | ToQueue::Sweep, None) | (ToQueue::Refresh, _) => {}
         }
-        self.schedule_flush(context);
+        self.turn(context).schedule_flush();
     }
 }
 
@@ -183,6 +121,52 @@ impl Handler<Flush> for QueueActor {
 
     fn handle(&mut self, _: Flush, context: &mut Context<Self>) {
         self.is_flush_scheduled = false;
-        self.flush(context);
+        self.drive(context, |running, turn| running.flush(turn));
+    }
+}
+
+/// The actor, while it handles one message, event or timer.
+struct Turn<'a> {
+    actor: &'a mut QueueActor,
+    context: &'a mut Context<QueueActor>,
+}
+
+impl Host for Turn<'_> {
+    fn owned(&self) -> &Arc<OwnedQueue> {
+        &self.actor.owned
+    }
+
+    fn attachments(&mut self) -> &mut Attachments {
+        &mut self.actor.attachments
+    }
+
+    fn spawn(&mut self, work: impl Future<Output = Event> + 'static) {
+        let work = wrap_future::<_, QueueActor>(work);
+        self.context.spawn(work.map(|event, actor, context| {
+            actor.drive(context, |running, turn| running.on_event(event, turn));
+        }));
+    }
+
+    fn set_timer(&mut self, after: Duration, timer: Timer) -> SpawnHandle {
+        self.context.run_later(after, |actor, context| {
+            actor.drive(context, |running, turn| {
+                running.on_timer(timer, turn);
+                Ok(())
+            });
+        })
+    }
+
+    fn cancel_timer(&mut self, handle: SpawnHandle) {
+        self.context.cancel_future(handle);
+    }
+
+    fn schedule_flush(&mut self) {
+        if !std::mem::replace(&mut self.actor.is_flush_scheduled, true) {
+            self.context.notify(Flush);
+        }
+    }
+
+    fn stop(&mut self) {
+        self.context.stop();
     }
 }

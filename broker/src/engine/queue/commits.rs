@@ -1,149 +1,169 @@
-//! A queue's turns at the store's writer.
+//! Stores a queue's changes, one commit at a time, and answers each operation once its commit has succeeded.
 
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{ActorContext, AsyncContext, Context};
+use actix::SpawnHandle;
+use postern_memory::Reservation;
+use postern_queue::rules::Rules;
+use postern_queue::{Answer, AttachmentId, Changes, Reply, Totals};
+use postern_store::{Fence, QueueWrite, StoreError};
 
-use super::QueueActor;
-use super::running::{AckWait, Answers, Phase, Running};
-use super::sweep::SweepMemory;
-
-use postern_queue::Changes;
-use postern_queue::rules::Commit;
-use postern_queue::{Reply, Totals};
-use postern_store::QueueWrite;
+use super::host::{Event, Host, Timer};
 
 const LONGEST_ACK_WAIT: Duration = Duration::from_millis(1);
 
-impl QueueActor {
-    pub(super) fn use_store(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        let is_last = running.phase == Phase::Closing && running.inbox.is_empty();
-        if running.phase == Phase::LastCommit {
-            return context.stop();
-        }
-        if !running.rules.has_changes() {
-            self.stats.lock().totals += running.rules.take_totals();
-            self.answer(take(&mut running.answers));
-        }
-        // Memory that has been granted keeps others waiting until the sweep's commit frees it.
-        let may_sweep = running.rules.batch_has_room()
-            || matches!(running.sweeper.memory, SweepMemory::Granted(_));
-        if running.sweeper.is_wanted && running.phase == Phase::Serving && may_sweep {
-            self.sweep(running, context);
-        } else if is_last
-            || (running.rules.has_changes() && !Self::lets_acks_wait(running, context))
-        {
-            self.commit(running, is_last, context);
+type Answers = Vec<(AttachmentId, Answer)>;
+
+/// Whether acks wait a moment to share the next publish's commit, which would otherwise wait for theirs.
+#[derive(Clone, Copy)]
+enum AckWait {
+    Off,
+    /// A publish has been held up, and no wait since then has been in vain.
+    On,
+    Waiting(SpawnHandle),
+}
+
+struct UnderWay {
+    changes: Arc<Changes>,
+    totals: Totals,
+    answers: Answers,
+    memory: Vec<Reservation>,
+}
+
+pub(super) struct Committer {
+    fence: Fence,
+    /// Owed once the next commit has succeeded.
+    answers: Answers,
+    /// For what has been read into the next commit.
+    memory: Vec<Reservation>,
+    under_way: Option<UnderWay>,
+    ack_wait: AckWait,
+}
+
+impl Committer {
+    pub fn new(fence: Fence) -> Self {
+        Self {
+            fence,
+            answers: Vec::new(),
+            memory: Vec::new(),
+            under_way: None,
+            ack_wait: AckWait::Off,
         }
     }
 
-    fn lets_acks_wait(running: &mut Running, context: &mut Context<Self>) -> bool {
-        if matches!(running.ack_wait, AckWait::Off)
-            || running.is_closing()
-            || !running.rules.has_only_deletes()
-        {
+    pub fn owe(&mut self, attachment: AttachmentId, answer: Answer) {
+        self.answers.push((attachment, answer));
+    }
+
+    pub fn hold(&mut self, memory: Reservation) {
+        self.memory.push(memory);
+    }
+
+    pub fn release_memory(&mut self) {
+        self.memory.clear();
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.under_way.is_some()
+    }
+
+    /// Only for when nothing is left to commit, and no commit is under way.
+    pub fn answer_at_once(&mut self, rules: &mut Rules, host: &mut impl Host) {
+        host.owned().stats.lock().totals += rules.take_totals();
+        answer(take(&mut self.answers), host);
+    }
+
+    pub fn begin(&mut self, rules: &mut Rules, is_last: bool, host: &mut impl Host) {
+        let commit = rules.begin_commit(is_last);
+        let changes = Arc::new(commit.changes);
+        self.under_way = Some(UnderWay {
+            changes: changes.clone(),
+            totals: commit.totals,
+            answers: take(&mut self.answers),
+            memory: take(&mut self.memory),
+        });
+        if let AckWait::Waiting(timer) = self.ack_wait {
+            host.cancel_timer(timer);
+            self.ack_wait = AckWait::On;
+        }
+        let write = QueueWrite {
+            queue: host.owned().queue.clone(),
+            fence: self.fence,
+            state: commit.state,
+            changes,
+        };
+        let written = host.owned().resources.store.commit(write);
+        host.spawn(async { Event::Committed(written.await) });
+    }
+
+    pub fn finish(
+        &mut self,
+        result: Result<(), StoreError>,
+        rules: &mut Rules,
+        host: &mut impl Host,
+    ) -> Result<(), StoreError> {
+        let Some(commit) = self.under_way.take() else {
+            return result;
+        };
+        drop(commit.memory);
+        result?;
+        if commit.changes.only_deletes() && !rules.has_only_deletes() {
+            self.ack_wait = AckWait::On;
+        }
+        let owned = host.owned();
+        let changes = Arc::unwrap_or_clone(commit.changes);
+        if !changes.dead_letters.is_empty() {
+            owned.resources.relay.note_dead_letters();
+        }
+        for forward in &changes.forwards {
+            owned.resources.relay.note_handoff(forward.to);
+        }
+        rules.committed(changes);
+        rules.setup.batch_limit.grow();
+        let mut stats = owned.stats.lock();
+        stats.totals += commit.totals;
+        stats.levels = rules.levels();
+        drop(stats);
+        if commit.totals.too_large > 0 {
+            tracing::warn!(
+                vhost = owned.queue.vhost,
+                queue = owned.queue.name,
+                count = commit.totals.too_large,
+                "dead-lettered messages that fit no consumer's frames"
+            );
+        }
+        answer(commit.answers, host);
+        Ok(())
+    }
+
+    pub fn lets_acks_wait(&mut self, rules: &Rules, host: &mut impl Host) -> bool {
+        if matches!(self.ack_wait, AckWait::Off) || !rules.has_only_deletes() {
             return false;
         }
         // A consumer that awaits each answer must be able to catch up with the publisher.
-        let levels = running.rules.levels();
+        let levels = rules.levels();
         if levels.ready + levels.unacked > 1 {
             return false;
         }
-        if matches!(running.ack_wait, AckWait::On) {
-            running.ack_wait =
-                AckWait::Waiting(context.run_later(LONGEST_ACK_WAIT, |actor, context| {
-                    actor
-                        .running
-                        .iter_mut()
-                        .for_each(|running| running.ack_wait = AckWait::Off);
-                    actor.schedule_flush(context);
-                }));
+        if matches!(self.ack_wait, AckWait::On) {
+            self.ack_wait = AckWait::Waiting(host.set_timer(LONGEST_ACK_WAIT, Timer::AckWait));
         }
         true
     }
 
-    pub(super) fn commit(
-        &mut self,
-        running: &mut Running,
-        is_last: bool,
-        context: &mut Context<Self>,
-    ) {
-        let Commit {
-            state,
-            changes,
-            totals,
-        } = running.rules.begin_commit(is_last);
-        let (changes, answers) = (Arc::new(changes), take(&mut running.answers));
-        let in_transit = take(&mut running.in_transit);
-        running.sweeper.commit_began();
-        if let AckWait::Waiting(timer) = running.ack_wait {
-            context.cancel_future(timer);
-            running.ack_wait = AckWait::On;
-        }
-        running.is_store_busy = true;
-        // The next batch is open, and what waits for room gets it before any further removals.
-        if !running.inbox.is_empty() {
-            self.schedule_flush(context);
-        }
-        if is_last {
-            running.phase = Phase::LastCommit;
-        }
-        let write = QueueWrite {
-            queue: self.queue.clone(),
-            fence: running.fence,
-            state,
-            changes: changes.clone(),
-        };
-        self.when_done(
-            self.resources.store.commit(write),
-            context,
-            move |actor, running, result, context| {
-                drop(in_transit);
-                result?;
-                running.is_store_busy = false;
-                if changes.only_deletes() && !running.rules.has_only_deletes() {
-                    running.ack_wait = AckWait::On;
-                }
-                actor.committed(running, Arc::unwrap_or_clone(changes), totals);
-                actor.answer(answers);
-                // Before any other operation, which must not see what is about to expire or overflow.
-                if !running.is_closing() {
-                    actor.deliver(running, context);
-                }
-                Ok(())
-            },
-        );
+    pub fn are_acks_waiting(&self) -> bool {
+        matches!(self.ack_wait, AckWait::Waiting(_))
     }
 
-    fn committed(&self, running: &mut Running, changes: Changes, totals: Totals) {
-        if !changes.dead_letters.is_empty() {
-            self.resources.relay.note_dead_letters();
-        }
-        for forward in &changes.forwards {
-            self.resources.relay.note_handoff(forward.to);
-        }
-        running.rules.committed(changes);
-        running.rules.setup.batch_limit.grow();
-        let mut stats = self.stats.lock();
-        stats.totals += totals;
-        stats.levels = running.rules.levels();
-        drop(stats);
-        if totals.too_large > 0 {
-            let (vhost, queue, count) = (&self.queue.vhost, &self.queue.name, totals.too_large);
-            tracing::warn!(
-                vhost,
-                queue,
-                count,
-                "dead-lettered messages that fit no consumer's frames"
-            );
-        }
+    pub fn end_ack_wait(&mut self) {
+        self.ack_wait = AckWait::Off;
     }
+}
 
-    fn answer(&self, answers: Answers) {
-        answers
-            .into_iter()
-            .for_each(|(attachment, answer)| self.reply(attachment, Reply::Done(answer)));
+fn answer(answers: Answers, host: &mut impl Host) {
+    for (attachment, answer) in answers {
+        host.attachments().reply(attachment, Reply::Done(answer));
     }
 }

@@ -1,24 +1,24 @@
 //! When a queue deletes itself: with its last consumer, or after it has gone unused.
 
 use std::time::Duration;
+
+use actix::SpawnHandle;
+use postern_catalog::Command;
+use postern_queue::Operation;
 use tokio::time::Instant;
 
-use actix::{ActorContext, AsyncContext, Context, SpawnHandle};
-use postern_catalog::Command;
-
-use super::QueueActor;
-use super::running::{Phase, Running};
+use super::host::{Event, Host, LONGEST_TIMER, Timer};
+use super::inbox::{Inbox, Phase};
 
 /// How long consumers that lost their node or their queue's owner have to come back.
 const GRACE: Duration = Duration::from_secs(15);
-/// Timers are set again at least this often, however far off their time is.
-pub(super) const LONGEST_TIMER: Duration = Duration::from_secs(3600);
+/// Before another look at a queue that seems to have expired, but may be in use.
 const UNCERTAINTY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Lifetime {
-    is_marked: bool,
-    countdown: Option<SpawnHandle>,
+pub(super) struct Lifetime {
+    is_marked_consumed: bool,
+    grace_timer: Option<SpawnHandle>,
     /// Until then, consumers that lost their node or their queue's owner may come back.
     grace_ends: Option<Instant>,
     /// It lies ahead while consumers may be on their way back.
@@ -27,152 +27,126 @@ pub struct Lifetime {
     expiry_timer: Option<SpawnHandle>,
 }
 
-impl QueueActor {
-    pub(super) fn begin_lifetime(&mut self, had_owner: bool, context: &mut Context<Self>) {
-        if self.stats.lock().memo.is_being_deleted {
-            return self.delete_now(context);
+impl Lifetime {
+    pub fn begin(&mut self, had_owner: bool, inbox: &mut Inbox, host: &mut impl Host) {
+        if host.owned().stats.lock().recovery.is_being_deleted {
+            return delete_now(inbox, host);
         }
-        if self.queue.consumed {
+        if host.owned().queue.consumed {
             self.begin_grace();
-            self.lost_last_consumer(context);
+            self.lost_last_consumer(host);
         }
         self.note_use(if had_owner { GRACE } else { Duration::ZERO });
     }
 
     /// A new time counts from now.
-    pub(super) fn set_expiry(&mut self, expires: Option<Duration>, context: &mut Context<Self>) {
-        if std::mem::replace(&mut self.lifetime.expires, expires) == expires {
+    pub fn set_expiry(&mut self, expires: Option<Duration>, host: &mut impl Host) {
+        if std::mem::replace(&mut self.expires, expires) == expires {
             return;
         }
-        self.lifetime.last_use = self.lifetime.last_use.map(|last| last.max(Instant::now()));
-        self.lifetime
-            .expiry_timer
-            .take()
-            .into_iter()
-            .for_each(|timer| _ = context.cancel_future(timer));
-        self.lifetime.expiry_timer =
-            expires.map(|time| context.run_later(time.min(LONGEST_TIMER), Self::expire_if_unused));
+        self.last_use = self.last_use.map(|last| last.max(Instant::now()));
+        if let Some(timer) = self.expiry_timer.take() {
+            host.cancel_timer(timer);
+        }
+        let pause = expires.map(|time| time.min(LONGEST_TIMER));
+        self.expiry_timer = pause.map(|pause| host.set_timer(pause, Timer::Expiry));
     }
 
-    pub(super) fn note_use(&mut self, grace: Duration) {
-        self.lifetime.last_use = self.lifetime.last_use.max(Some(Instant::now() + grace));
+    /// For a queue that has no consumer.
+    pub fn note_operation(&mut self, operation: &Operation) {
+        match operation {
+            Operation::Fetch | Operation::Count => self.note_use(Duration::ZERO),
+            Operation::Poll(poll) => self.note_use(poll.patience),
+            _ => {}
+        }
     }
 
-    pub(super) fn gained_consumer(&mut self, context: &mut Context<Self>) {
-        self.lifetime.last_use = None;
-        if let Some(countdown) = self.lifetime.countdown.take() {
-            context.cancel_future(countdown);
+    fn note_use(&mut self, grace: Duration) {
+        self.last_use = self.last_use.max(Some(Instant::now() + grace));
+    }
+
+    pub fn gained_consumer(&mut self, host: &mut impl Host) {
+        self.last_use = None;
+        if let Some(timer) = self.grace_timer.take() {
+            host.cancel_timer(timer);
         }
         // An exclusive queue needs no mark: it goes with its connection, whatever the next owner knows.
-        let options = &self.queue.options;
-        if options.auto_delete
-            && !options.exclusive
-            && !self.queue.consumed
-            && !self.lifetime.is_marked
-        {
-            self.lifetime.is_marked = true;
-            self.propose_as_owner(Command::MarkConsumed(self.queue.id));
+        let queue = &host.owned().queue;
+        let needs_mark = queue.options.auto_delete && !queue.options.exclusive && !queue.consumed;
+        if needs_mark && !self.is_marked_consumed {
+            self.is_marked_consumed = true;
+            host.owned().propose(Command::MarkConsumed(queue.id));
         }
     }
 
-    pub(super) fn begin_grace(&mut self) {
-        self.lifetime.grace_ends = Some(Instant::now() + GRACE);
+    pub fn begin_grace(&mut self) {
+        self.grace_ends = Some(Instant::now() + GRACE);
     }
 
     /// Returns whether the queue is now being deleted.
-    pub(super) fn lost_last_consumer(&mut self, context: &mut Context<Self>) -> bool {
-        let grace = self
-            .lifetime
-            .grace_ends
-            .map_or(Duration::ZERO, |end| end.duration_since(Instant::now()));
+    pub fn lost_last_consumer(&mut self, host: &mut impl Host) -> bool {
+        let grace = self.grace_ends.map_or(Duration::ZERO, time_until);
         self.note_use(grace);
-        if !self.queue.options.auto_delete {
+        if !host.owned().queue.options.auto_delete {
             return false;
         }
         if grace.is_zero() {
-            self.propose_deletion();
+            host.owned().propose_deletion();
         } else {
-            self.lifetime.countdown = Some(context.run_later(grace, Self::end_grace));
+            self.grace_timer = Some(host.set_timer(grace, Timer::Grace));
         }
         grace.is_zero()
     }
 
-    pub(super) fn propose_deletion(&self) {
-        self.propose_as_owner(Command::DeleteQueue(self.queue.id));
-    }
-
-    fn propose_as_owner(&self, command: Command) {
-        let command = Box::new(command);
-        self.resources
-            .cluster
-            .propose_in_background(Command::AsOwner {
-                queue: self.queue.id,
-                epoch: self.epoch,
-                command,
-            });
-    }
-
-    /// The registry would close the actor too, but only at its own pace, and clients wait for that.
-    pub(super) fn await_deletion(&self, running: &mut Running, context: &mut Context<Self>) {
-        self.stats.lock().memo.is_being_deleted = true;
-        running.inbox.clear();
-        if running.is_closing() {
-            return;
+    pub fn end_grace(&mut self, inbox: &mut Inbox, host: &mut impl Host) {
+        if is_certainly_unused(inbox, host) {
+            return delete_now(inbox, host);
         }
-        running.phase = Phase::BeingDeleted;
-        let (resources, queue) = (self.resources.clone(), self.queue.id);
-        let deleted = async move {
-            let mut changes = resources.cluster.changes();
-            while resources.cluster.owner_of(queue).is_some() && changes.changed().await.is_ok() {}
-        };
-        self.when_done(deleted, context, |_, _, (), context| {
-            context.stop();
-            Ok(())
-        });
+        self.begin_grace();
+        self.lost_last_consumer(host);
     }
 
-    fn end_grace(&mut self, context: &mut Context<Self>) {
-        if !self.delete_if_unused(context) {
-            self.begin_grace();
-            self.lost_last_consumer(context);
-        }
-    }
-
-    fn expire_if_unused(&mut self, context: &mut Context<Self>) {
-        let Some(expires) = self.lifetime.expires else {
+    pub fn expire_if_unused(&mut self, inbox: &mut Inbox, host: &mut impl Host) {
+        let Some(expires) = self.expires else {
             return;
         };
-        let left = self.lifetime.last_use.map_or(expires, |last| {
-            (last + expires).duration_since(Instant::now())
-        });
-        if !left.is_zero() || !self.delete_if_unused(context) {
-            let pause = if left.is_zero() {
-                UNCERTAINTY_PAUSE
-            } else {
-                left.min(LONGEST_TIMER)
-            };
-            self.lifetime.expiry_timer = Some(context.run_later(pause, Self::expire_if_unused));
-        }
+        let deadline = self.last_use.map(|last| last + expires);
+        let pause = match deadline.map_or(expires, time_until) {
+            Duration::ZERO if is_certainly_unused(inbox, host) => return delete_now(inbox, host),
+            Duration::ZERO => UNCERTAINTY_PAUSE,
+            left => left.min(LONGEST_TIMER),
+        };
+        self.expiry_timer = Some(host.set_timer(pause, Timer::Expiry));
     }
+}
 
-    /// Without a lease, the queue may be in use at a new owner. An operation that waits is a use too.
-    fn delete_if_unused(&mut self, context: &mut Context<Self>) -> bool {
-        let is_unused = self.is_certain_owner()
-            && self
-                .running
-                .as_ref()
-                .is_some_and(|running| running.inbox.is_empty());
-        if is_unused {
-            self.delete_now(context);
-        }
-        is_unused
-    }
+fn time_until(time: Instant) -> Duration {
+    time.duration_since(Instant::now())
+}
 
-    fn delete_now(&mut self, context: &mut Context<Self>) {
-        if let Some(mut running) = self.running.take() {
-            self.await_deletion(&mut running, context);
-            self.running = Some(running);
-            self.propose_deletion();
-        }
+/// Without a lease, the queue may be in use at a new owner. An operation that waits is a use too.
+fn is_certainly_unused(inbox: &Inbox, host: &impl Host) -> bool {
+    host.owned().is_certainly_owned() && inbox.waiting.is_empty()
+}
+
+fn delete_now(inbox: &mut Inbox, host: &mut impl Host) {
+    await_deletion(inbox, host);
+    host.owned().propose_deletion();
+}
+
+/// The registry would close the actor too, but only at its own pace, and clients wait for that.
+pub(super) fn await_deletion(inbox: &mut Inbox, host: &mut impl Host) {
+    let owned = host.owned().clone();
+    owned.stats.lock().recovery.is_being_deleted = true;
+    inbox.waiting.clear();
+    if inbox.is_closing() {
+        return;
     }
+    inbox.phase = Phase::BeingDeleted;
+    host.spawn(async move {
+        let cluster = &owned.resources.cluster;
+        let mut changes = cluster.changes();
+        while cluster.owner_of(owned.queue.id).is_some() && changes.changed().await.is_ok() {}
+        Event::Deleted
+    });
 }

@@ -1,117 +1,120 @@
-//! What an operation has to wait for before the rules can judge it.
+//! Asks the database about the rows and keys that an operation names, before the rules judge it.
 
-use actix::Context;
-use postern_protocol::KeyDigest;
-
-use super::QueueActor;
-use super::running::{LookUp, Running};
-use postern_queue::Operation;
-use postern_queue::Seq;
+use postern_protocol::{KeyDigest, Timestamp};
 use postern_queue::rules::Rules;
+use postern_queue::{Operation, RowSummary, Seq};
+
+use super::host::{Event, Host};
+use super::inbox::Inbox;
 
 /// One look-up serves the waiting operations too, up to this many keys.
 const MAX_KEYS_AHEAD: usize = 4096;
 
-impl QueueActor {
-    /// If it is not, whatever is missing has been asked for, and a flush follows its arrival.
-    pub(super) fn is_ready_for(
-        &self,
-        running: &mut Running,
-        operation: &Operation,
-        context: &mut Context<Self>,
-    ) -> bool {
-        // No commit would show that these went to an owner whose consumers have left it.
-        let delivers = match operation {
-            Operation::Publish(arrivals) => arrivals
-                .iter()
-                .any(|arrival| arrival.message.handling().is_broadcast),
-            other => matches!(other, Operation::Fetch | Operation::Poll(_)),
-        };
-        // Nor that a lease was renewed at an owner that no longer is one.
-        let needs_certainty = delivers || matches!(operation, Operation::OnVisibility(_));
-        (!needs_certainty || (!running.is_closing() && self.may_deliver(running, context)))
-            && self.knows_keys(running, operation, context)
-            && self.knows_rows(running, operation, context)
-    }
+/// What the database said of the rows named by the operation at the head of the inbox.
+#[derive(Default)]
+enum Rows {
+    #[default]
+    NotAsked,
+    Asked,
+    Known(Vec<RowSummary>),
+}
 
+#[derive(Default)]
+pub(super) struct LookUps {
+    rows: Rows,
+    is_asking_for_keys: bool,
+}
+
+impl LookUps {
     /// An operation on rows that this owner has not delivered waits until the database has said which are there.
-    fn knows_rows(
-        &self,
-        running: &mut Running,
+    pub fn knows_rows(
+        &mut self,
         operation: &Operation,
-        context: &mut Context<Self>,
+        rules: &mut Rules,
+        host: &mut impl Host,
     ) -> bool {
-        if let LookUp::NotAsked = running.look_up {
-            let seqs = unknown_rows(&mut running.rules, operation);
+        if let Rows::NotAsked = self.rows {
+            let seqs = unknown_rows(rules, operation);
             if !seqs.is_empty() {
-                running.look_up = LookUp::Asked;
-                let (resources, queue) = (self.resources.clone(), self.queue.id);
-                let reading = async move {
-                    resources
-                        .retries
-                        .until_read(async || resources.store.summaries(queue, seqs.clone()).await)
-                        .await
-                };
-                self.when_done(reading, context, |_, running, summaries, _| {
-                    running.look_up = LookUp::Known(summaries);
-                    Ok(())
+                self.rows = Rows::Asked;
+                let owned = host.owned().clone();
+                host.spawn(async move {
+                    let store = &owned.resources.store;
+                    let read = async || store.summaries(owned.queue.id, seqs.clone()).await;
+                    Event::RowsFound(owned.resources.retries.until_read(read).await)
                 });
             }
         }
-        !matches!(running.look_up, LookUp::Asked)
+        !matches!(self.rows, Rows::Asked)
     }
 
-    fn knows_keys(
-        &self,
-        running: &mut Running,
+    pub fn has_asked_for_rows(&self) -> bool {
+        !matches!(self.rows, Rows::NotAsked)
+    }
+
+    pub fn found_rows(&mut self, summaries: Vec<RowSummary>) {
+        self.rows = Rows::Known(summaries);
+    }
+
+    pub fn take_rows(&mut self) -> Vec<RowSummary> {
+        match std::mem::take(&mut self.rows) {
+            Rows::Known(summaries) => summaries,
+            Rows::NotAsked | Rows::Asked => Vec::new(),
+        }
+    }
+
+    /// An operation with deduplication keys waits until the database has said which it has seen.
+    pub fn knows_keys(
+        &mut self,
         operation: &Operation,
-        context: &mut Context<Self>,
+        rules: &mut Rules,
+        inbox: &Inbox,
+        host: &mut impl Host,
     ) -> bool {
-        let knows = keys_of(&running.rules, operation).all(|key| running.rules.knows_key(key));
-        if knows || std::mem::replace(&mut running.is_looking_up_keys, true) {
+        let knows = keys_of(rules, operation).all(|key| rules.knows_key(key));
+        if knows || std::mem::replace(&mut self.is_asking_for_keys, true) {
             return knows;
         }
-        running.rules.forget_keys();
-        let rules = &running.rules;
-        let waiting = running
-            .inbox
-            .iter()
-            .take(MAX_KEYS_AHEAD)
-            .flat_map(|(_, operation)| keys_of(rules, operation));
-        let asked = keys_of(rules, operation).chain(waiting.take(MAX_KEYS_AHEAD));
+        rules.forget_keys();
+        let rules = &*rules;
+        let waiting = inbox.waiting.iter().take(MAX_KEYS_AHEAD);
+        let ahead = waiting.flat_map(|(_, operation)| keys_of(rules, operation));
+        let asked = keys_of(rules, operation).chain(ahead.take(MAX_KEYS_AHEAD));
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
-        let (resources, queue) = (self.resources.clone(), self.queue.id);
-        let reading = async move {
-            resources
-                .retries
-                .until_read(async || resources.store.seen_keys(queue, &keys).await)
-                .await
-        };
-        self.when_done(reading, context, |_, running, stored, _| {
-            running.is_looking_up_keys = false;
-            running.rules.learn_keys(stored);
-            Ok(())
+        let owned = host.owned().clone();
+        host.spawn(async move {
+            let read = async || owned.resources.store.seen_keys(owned.queue.id, &keys).await;
+            Event::KeysFound(owned.resources.retries.until_read(read).await)
         });
         false
+    }
+
+    pub fn found_keys(&mut self, keys: Vec<(KeyDigest, Timestamp)>, rules: &mut Rules) {
+        self.is_asking_for_keys = false;
+        rules.learn_keys(keys);
+    }
+
+    /// Lets the rules forget the keys that no look-up or waiting operation needs.
+    pub fn forget_keys(&self, rules: &mut Rules, inbox: &Inbox) {
+        match (self.is_asking_for_keys, inbox.waiting.is_empty()) {
+            (true, _) => {}
+            (false, true) => rules.forget_keys(),
+            (false, false) => rules.forget_written_keys(),
+        }
     }
 }
 
 fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
+    let is_unknown = |seq: &Seq| rules.needs_summary(*seq);
     match operation {
         Operation::Settle { settlements, .. } => {
-            let from_anyone = settlements
-                .iter()
-                .filter(|each| each.delivered_by.is_none());
-            from_anyone
-                .map(|each| each.seq)
-                .filter(|seq| rules.needs_summary(*seq))
-                .collect()
+            let from_anyone = settlements.iter().filter(|s| s.delivered_by.is_none());
+            from_anyone.map(|s| s.seq).filter(is_unknown).collect()
         }
-        Operation::MoveOut { departures, .. } => departures
-            .iter()
-            .map(|each| each.seq)
-            .filter(|seq| rules.needs_summary(*seq))
-            .collect(),
+        Operation::MoveOut { departures, .. } => {
+            let seqs = departures.iter().map(|departure| departure.seq);
+            seqs.filter(is_unknown).collect()
+        }
         Operation::OnVisibility(request) => request.found.into_iter().collect(),
         _ => Vec::new(),
     }

@@ -1,5 +1,7 @@
 //! What a queue's actor is sent, and how its replies find their way back.
 
+use std::collections::HashMap;
+
 use postern_queue::{AttachmentId, Operation, QueueEvent, Reply};
 
 /// The way back to a session. Dropping it reports the attachment lost, so that no failure goes untold.
@@ -27,6 +29,18 @@ impl ReplyTo {
 impl Drop for ReplyTo {
     fn drop(&mut self) {
         self.send(Reply::Lost);
+    }
+}
+
+/// The sessions that are attached to a queue.
+#[derive(Default)]
+pub(super) struct Attachments(pub HashMap<AttachmentId, ReplyTo>);
+
+impl Attachments {
+    pub fn reply(&self, attachment: AttachmentId, reply: Reply) {
+        if let Some(session) = self.0.get(&attachment) {
+            session.send(reply);
+        }
     }
 }
 

@@ -1,25 +1,34 @@
-//! Queues: their rules, the actor that drives them, and the registry of those that this node owns.
+//! The actor that runs a queue, and the registry of the queues that this node owns.
+//!
+//! A publish arrives in the `mailbox`, and the `actor` puts it in the `inbox`. Once the mailbox has drained,
+//! `running` flushes: `look_ups` finds what the rules must know, `operations` applies the publish to them, and
+//! `commits` stores the changes and then answers. Only then does `deliveries` send the message to a consumer.
 
 mod actor;
+mod admission;
 mod commits;
+mod deliveries;
+mod due_handoffs;
+mod host;
+mod inbox;
 mod lifetime;
 mod loading;
 mod look_ups;
 mod mailbox;
-mod memo;
 mod operations;
+mod owned;
+mod policy;
+mod read_ahead;
 mod registry;
 mod relay_requests;
-mod resources;
 mod running;
+mod seen_handoffs;
 mod stats;
-mod supply;
-mod sweep;
-mod sweeping;
+mod sweeper;
 
 pub use actor::QueueActor;
 pub use mailbox::{ReplyTo, ToQueue};
+pub use owned::QueueResources;
 pub use registry::Queues;
 pub use relay_requests::RelayRequests;
-pub use resources::QueueResources;
 pub use stats::QueueStats;

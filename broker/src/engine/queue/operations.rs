@@ -1,101 +1,79 @@
-//! Applies the sessions' operations, in the order that they came.
+//! Turns each operation of a session into calls on the rules, and into its answer.
 
 use std::time::Duration;
 
-use actix::{AsyncContext, Context};
-use postern_protocol::Message;
-
-use super::QueueActor;
-use super::running::{LookUp, Running};
-use postern_memory::{Memory, is_large};
 use postern_queue::rules::{Fetched, Rules};
 use postern_queue::{
-    Admission, Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation,
-    Parting, Totals,
+    Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, RowSummary,
+    Totals,
 };
+
+use super::admission::publish;
+use super::host::{Host, Timer};
+use super::inbox::Inbox;
+use super::lifetime::{Lifetime, await_deletion};
+use super::owned::OwnedQueue;
+use super::seen_handoffs::SeenHandoffs;
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
 const DELETION_PATIENCE: Duration = Duration::from_secs(1);
 
-impl QueueActor {
-    pub(super) fn apply_inbox(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        while running.rules.batch_has_room()
-            && let Some((attachment, operation)) = running.inbox.pop_front()
-        {
-            let consumers_before = running.rules.consumers.lasting();
-            let is_interruption = matches!(operation, Operation::Detach(Parting::Interrupted));
-            let applied = self.apply(running, attachment, operation, context);
-            if running.rules.consumers.lasting() < consumers_before {
-                if is_interruption {
-                    self.begin_grace();
-                }
-                if !running.rules.consumers.has_lasting() && self.lost_last_consumer(context) {
-                    return self.await_deletion(running, context);
-                }
-            }
-            match applied {
-                Ok(answer) => running.answers.push((attachment, answer)),
-                // It may be waiting for a lease, and the next owner is asked again.
-                Err(operation)
-                    if running.is_closing() && !matches!(operation, Operation::Settle { .. }) =>
-                {
-                    return running.inbox.clear();
-                }
-                Err(operation) => return running.inbox.push_front((attachment, operation)),
-            }
-        }
+/// Whether the operation has an effect that no commit fences: a delivery, or a change of visibility.
+pub(super) fn needs_lease(operation: &Operation) -> bool {
+    let is_broadcast = |arrival: &Arrival| arrival.message.handling().is_broadcast;
+    match operation {
+        Operation::Publish(arrivals) => arrivals.iter().any(is_broadcast),
+        Operation::Fetch | Operation::Poll(_) | Operation::OnVisibility(_) => true,
+        _ => false,
     }
+}
 
-    /// Gives the operation back if it has to wait.
-    fn apply(
-        &mut self,
-        running: &mut Running,
+/// What one operation may act on.
+pub(super) struct Applier<'a> {
+    pub rules: &'a mut Rules,
+    pub inbox: &'a mut Inbox,
+    pub lifetime: &'a mut Lifetime,
+    pub seen: &'a mut SeenHandoffs,
+    /// Those of the rows that it names which the look-up has found.
+    pub stored: Vec<RowSummary>,
+}
+
+impl Applier<'_> {
+    /// Gives the operation back, or the rest of it, if it has to wait.
+    pub fn apply(
+        self,
         attachment: AttachmentId,
         operation: Operation,
-        context: &mut Context<Self>,
+        host: &mut impl Host,
     ) -> Result<Answer, Operation> {
-        match operation {
-            _ if running.rules.consumers.has_lasting() => {}
-            Operation::Fetch | Operation::Count => self.note_use(Duration::ZERO),
-            Operation::Poll(poll) => self.note_use(poll.patience),
-            _ => {}
-        }
-        if !self.is_ready_for(running, &operation, context) {
-            return Err(operation);
-        }
-        let stored = match std::mem::replace(&mut running.look_up, LookUp::NotAsked) {
-            LookUp::Known(summaries) => summaries,
-            LookUp::NotAsked | LookUp::Asked => Vec::new(),
-        };
-        let rules = &mut running.rules;
+        let Self { rules, stored, .. } = self;
         Ok(match operation {
-            Operation::Publish(arrivals) => Answer::Published(
-                arrivals
-                    .into_iter()
-                    .map(|each| admit(running, each, &self.resources.memory))
-                    .collect(),
-            ),
+            Operation::Publish(arrivals) => {
+                let admit = |arrival: Arrival| {
+                    let earlier = arrival.handoff.and_then(|id| {
+                        rules.take_handoff(id);
+                        self.seen.note_sent(id)
+                    });
+                    let memory = &host.owned().resources.memory;
+                    earlier.unwrap_or_else(|| publish(rules, arrival.message, memory))
+                };
+                Answer::Published(arrivals.into_iter().map(admit).collect())
+            }
             Operation::Settle {
                 settlements,
                 handoff: Some(id),
             } => {
-                let is_new = running.sweeper.note_sent(id).is_none();
-                running.rules.take_handoff(id);
+                let is_new = self.seen.note_sent(id).is_none();
+                rules.take_handoff(id);
                 let new = settlements.into_iter().filter(|_| is_new);
-                Answer::Settled(
-                    new.map(|settlement| running.rules.settle(settlement, &stored))
-                        .collect(),
-                )
+                Answer::Settled(new.map(|each| rules.settle(each, &stored)).collect())
             }
-            Operation::Settle {
-                settlements,
-                handoff: None,
-            } => {
+            Operation::Settle { settlements, .. } => {
                 let mut rest = settlements.into_iter();
                 while rules.may_remove_more()
                     && let Some(settlement) = rest.next()
                 {
-                    running.fates.push(rules.settle(settlement, &stored));
+                    self.inbox.fates.push(rules.settle(settlement, &stored));
                 }
                 if rest.len() > 0 {
                     return Err(Operation::Settle {
@@ -103,12 +81,12 @@ impl QueueActor {
                         handoff: None,
                     });
                 }
-                Answer::Settled(std::mem::take(&mut running.fates))
+                Answer::Settled(std::mem::take(&mut self.inbox.fates))
             }
             Operation::Subscribe(subscription) => {
                 let answer = rules.subscribe(attachment, subscription);
                 if !matches!(answer, Answer::Objection(_)) {
-                    self.gained_consumer(context);
+                    self.lifetime.gained_consumer(host);
                 }
                 answer
             }
@@ -132,16 +110,14 @@ impl QueueActor {
                         Some(delivery)
                     }
                 };
-                self.count_deliveries(delivery.as_slice());
-                Answer::Fetched {
-                    delivery,
-                    left: rules.levels().ready,
-                }
+                count_deliveries(host.owned(), delivery.as_slice());
+                let left = rules.levels().ready;
+                Answer::Fetched { delivery, left }
             }
             Operation::Poll(poll) => {
                 let answer = rules.poll(attachment, poll).ok_or(operation)?;
                 if let Answer::Polled(deliveries) = &answer {
-                    self.count_deliveries(deliveries);
+                    count_deliveries(host.owned(), deliveries);
                 }
                 answer
             }
@@ -164,23 +140,29 @@ impl QueueActor {
             } => Answer::Moved(rules.move_out(move_id, departures, &stored)),
             Operation::Capacity => Answer::Capacity(rules.capacity()),
             Operation::Count if rules.is_overflowing() => return Err(operation),
-            Operation::Count => Answer::Counts(counts(running)),
+            Operation::Count => {
+                let levels = rules.levels();
+                Answer::Counts(Counts {
+                    messages: levels.ready,
+                    consumers: levels.consumers,
+                })
+            }
             Operation::Purge => Answer::Counts(Counts {
                 messages: rules.purge().ok_or(operation)?,
                 consumers: 0,
             }),
-            Operation::Delete {
-                if_unused: true, ..
-            } if rules.consumers.count() > 0 => Answer::Objection(Objection::InUse),
+            Operation::Delete { if_unused, .. } if if_unused && rules.consumers.count() > 0 => {
+                Answer::Objection(Objection::InUse)
+            }
             Operation::Delete { if_empty: true, .. } if !rules.has_none_ready() => {
                 Answer::Objection(Objection::NotEmpty)
             }
             Operation::Delete { .. } => {
-                self.await_deletion(running, context);
-                context.run_later(DELETION_PATIENCE, |actor, _| actor.propose_deletion());
+                await_deletion(self.inbox, host);
+                host.set_timer(DELETION_PATIENCE, Timer::Deletion);
                 Answer::Deleting {
-                    messages: running.rules.levels().ready,
-                    epoch: self.epoch,
+                    messages: rules.levels().ready,
+                    epoch: host.owned().epoch,
                 }
             }
             Operation::Credit { .. } => Answer::Noted,
@@ -188,49 +170,17 @@ impl QueueActor {
                 if !rules.detach(attachment, parting) {
                     return Err(operation);
                 }
-                self.attachments.remove(&attachment);
+                host.attachments().0.remove(&attachment);
                 Answer::Noted
             }
         })
     }
-
-    fn count_deliveries(&self, deliveries: &[Delivery]) {
-        let mut totals = Totals::default();
-        deliveries
-            .iter()
-            .for_each(|delivery| totals.count_delivery(delivery));
-        self.stats.lock().totals += totals;
-    }
 }
 
-fn admit(
-    Running { sweeper, rules, .. }: &mut Running,
-    Arrival { message, handoff }: Arrival,
-    memory: &Memory,
-) -> Admission {
-    handoff.into_iter().for_each(|id| rules.take_handoff(id));
-    handoff
-        .and_then(|id| sweeper.note_sent(id))
-        .unwrap_or_else(|| publish(rules, message, memory))
-}
-
-/// A broadcast outlasts its publisher's hold on memory, on links or while it is kept for consumers who are expected.
-pub(super) fn publish(rules: &mut Rules, message: Message, memory: &Memory) -> Admission {
-    let may_linger = is_large(&message) || rules.setup.expects_consumers;
-    if !(may_linger && message.handling().is_broadcast) {
-        return rules.publish(message);
+fn count_deliveries(owned: &OwnedQueue, deliveries: &[Delivery]) {
+    let mut totals = Totals::default();
+    for delivery in deliveries {
+        totals.count_delivery(delivery);
     }
-    let Some(kept) = memory.unstored.keep(&message) else {
-        rules.miss_broadcast();
-        return Admission::Taken;
-    };
-    rules.publish(kept)
-}
-
-fn counts(running: &Running) -> Counts {
-    let levels = running.rules.levels();
-    Counts {
-        messages: levels.ready,
-        consumers: levels.consumers,
-    }
+    owned.stats.lock().totals += totals;
 }

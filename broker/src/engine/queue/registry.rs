@@ -1,17 +1,17 @@
 //! The queue actors on this node: one for each queue that the catalog gives it.
 
-use super::QueueResources;
 use std::collections::HashMap;
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr};
 use parking_lot::Mutex;
-use postern_catalog::{Command, PlacedQueue, Queue};
-use postern_catalog::{Id, QueueId};
+use postern_catalog::{Command, Id, PlacedQueue, Queue, QueueId};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
+use super::owned::{OwnedQueue, QueueResources};
 use super::{QueueActor, QueueStats, ToQueue};
 use crate::engine::Arbiters;
 use crate::engine::retries::STUCK_AFTER;
@@ -28,7 +28,7 @@ struct Entry {
     /// Outlives the actor, so that a reload does not reset the counters.
     stats: Arc<Mutex<QueueStats>>,
     actor: Option<Addr<QueueActor>>,
-    /// Its actor has been told to stop, for an heir.
+    /// Its actor has been told to stop, for the next owner.
     is_leaving: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Queues {
 }
 
 /// Tells the registry when its actor is gone. actix's `Supervisor` does not restart one that panicked.
-pub(super) struct Registration {
+struct Registration {
     queues: Arc<Queues>,
     queue: QueueId,
     epoch: Id,
@@ -60,16 +60,14 @@ impl Drop for Registration {
         if std::thread::panicking() {
             queues.resources.metrics.queue_reloads.inc();
         }
-        if let Some(entry) = queues
-            .entries
-            .lock()
-            .by_id
-            .get_mut(&self.queue)
-            .filter(|entry| entry.epoch == self.epoch)
+        let mut entries = queues.entries.lock();
+        if let Some(entry) = entries.by_id.get_mut(&self.queue)
+            && entry.epoch == self.epoch
         {
             entry.actor = None;
             entry.stats.lock().is_serving = false;
         }
+        drop(entries);
         queues.live_actors.send_modify(|count| *count -= 1);
     }
 }
@@ -104,10 +102,8 @@ impl Queues {
 
     /// Keeps the actors in step with the catalog, and replaces those that stop.
     pub async fn supervise(self: &Arc<Self>) {
-        let (mut catalog_changes, mut actor_changes) = (
-            self.resources.cluster.changes(),
-            self.live_actors.subscribe(),
-        );
+        let mut catalog_changes = self.resources.cluster.changes();
+        let mut actor_changes = self.live_actors.subscribe();
         loop {
             self.reconcile();
             sleep(RECONCILE_PAUSE).await;
@@ -118,42 +114,31 @@ impl Queues {
         }
     }
 
-    /// Tells the catalog of the queues that have stopped for an heir.
+    /// Tells the catalog of the queues that have stopped for their next owner.
     pub async fn hand_over_for_ever(&self) {
+        let cluster = &self.resources.cluster;
         loop {
             self.stopped_for_next_owners.notified().await;
             let stopped = self.entries.lock().stopped_for_next_owners();
-            if !stopped.is_empty()
-                && self
-                    .resources
-                    .cluster
-                    .propose(Command::HandOver(stopped))
-                    .await
-                    .is_err()
-            {
+            if !stopped.is_empty() && cluster.propose(Command::HandOver(stopped)).await.is_err() {
                 self.stopped_for_next_owners.notify_one();
             }
         }
     }
 
     fn reconcile(self: &Arc<Self>) {
-        let (catalog, me) = (
-            self.resources.cluster.catalog(),
-            self.resources.cluster.node(),
-        );
+        let catalog = self.resources.cluster.catalog();
+        let me = self.resources.cluster.node();
         let mut entries = self.entries.lock();
         let moved = entries
             .by_id
             .extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
         moved.for_each(|(_, entry)| entry.close());
-        if std::mem::replace(&mut entries.policy_revision, catalog.policy_revision())
-            != catalog.policy_revision()
-        {
-            entries
-                .by_id
-                .values()
-                .flat_map(|entry| &entry.actor)
-                .for_each(|actor| actor.do_send(ToQueue::Refresh));
+        let revision = catalog.policy_revision();
+        if replace(&mut entries.policy_revision, revision) != revision {
+            for actor in entries.by_id.values().flat_map(|entry| &entry.actor) {
+                actor.do_send(ToQueue::Refresh);
+            }
         }
         for placed in catalog.queues().filter(|placed| placed.owner == me) {
             self.ensure_started(&mut entries, placed);
@@ -180,31 +165,31 @@ impl Queues {
         };
         let entry = entries.by_id.entry(placed.queue.id).or_insert_with(fresh);
         if entry.epoch != placed.epoch {
-            std::mem::replace(entry, fresh()).close();
+            replace(entry, fresh()).close();
         }
-        let was_leaving = std::mem::replace(&mut entry.is_leaving, placed.next_owner.is_some());
+        let was_leaving = replace(&mut entry.is_leaving, placed.next_owner.is_some());
         if entry.is_leaving {
-            entry
-                .actor
-                .iter()
-                .filter(|_| !was_leaving)
-                .for_each(|actor| actor.do_send(ToQueue::Close));
+            if !was_leaving {
+                entry.close();
+            }
             return None;
         }
         Some(entry.actor.get_or_insert_with(|| {
+            let owned = OwnedQueue {
+                resources: self.resources.clone(),
+                queue: placed.queue.clone(),
+                epoch: placed.epoch,
+                stats: entry.stats.clone(),
+            };
             let queues = self.clone();
-            let queue = placed.queue.clone();
-            let epoch = placed.epoch;
-            let stats = entry.stats.clone();
             self.live_actors.send_modify(|count| *count += 1);
             QueueActor::start_in_arbiter(&self.arbiters.next(), move |_| {
-                let resources = queues.resources.clone();
                 let registration = Registration {
                     queues,
-                    queue: queue.id,
-                    epoch,
+                    queue: owned.queue.id,
+                    epoch: owned.epoch,
                 };
-                QueueActor::new(resources, queue, epoch, stats, registration)
+                QueueActor::new(owned, Box::new(registration))
             })
         }))
     }
@@ -216,44 +201,30 @@ impl Queues {
             entries.is_closed = true;
             entries.by_id.drain().for_each(|(_, entry)| entry.close());
         }
-        _ = self
-            .live_actors
-            .subscribe()
-            .wait_for(|count| *count == 0)
-            .await;
+        let mut live_actors = self.live_actors.subscribe();
+        _ = live_actors.wait_for(|count| *count == 0).await;
     }
 
     /// Whether any queue cannot be loaded or read.
     pub fn is_any_stuck(&self) -> bool {
         let is_stuck = |entry: &Entry| {
-            entry.actor.is_some()
-                && entry
-                    .stats
-                    .lock()
-                    .memo
-                    .unserved_since
-                    .is_some_and(|since| since.elapsed() > STUCK_AFTER)
+            let since = entry.stats.lock().recovery.unserved_since;
+            entry.actor.is_some() && since.is_some_and(|since| since.elapsed() > STUCK_AFTER)
         };
         self.resources.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
     }
 
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {
-        self.entries
-            .lock()
-            .by_id
-            .values()
-            .map(|entry| (entry.queue.clone(), *entry.stats.lock()))
-            .collect()
+        let stats_of = |entry: &Entry| (entry.queue.clone(), *entry.stats.lock());
+        self.entries.lock().by_id.values().map(stats_of).collect()
     }
 }
 
 impl Entries {
     fn stopped_for_next_owners(&self) -> Vec<(QueueId, Id)> {
-        let stopped = self
-            .by_id
+        self.by_id
             .iter()
-            .filter(|(_, entry)| entry.is_leaving && entry.actor.is_none());
-        stopped
+            .filter(|(_, entry)| entry.is_leaving && entry.actor.is_none())
             .map(|(id, entry)| (*id, entry.epoch))
             .take(MAX_HANDED_OVER)
             .collect()
@@ -261,8 +232,8 @@ impl Entries {
 }
 
 impl Entry {
-    fn close(self) {
-        if let Some(actor) = self.actor {
+    fn close(&self) {
+        if let Some(actor) = &self.actor {
             actor.do_send(ToQueue::Close);
         }
     }

@@ -1,112 +1,70 @@
-//! A claimed queue, and the round in which its actor drives the rules.
+//! An acquired queue: its rules, the parts that serve them, and the order in which each has its turn.
 
-use std::collections::VecDeque;
-use std::mem::replace;
+use std::time::Duration;
 
-use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, WrapFuture};
-use postern_catalog::DeadLetterTarget;
-use postern_protocol::death::{Death, Reason, Target};
-use postern_protocol::{Dialect, Timestamp};
-
-use super::QueueActor;
-use super::sweep::Sweeper;
-use postern_memory::{Reservation, Share};
-use postern_queue::rules::{Rules, Setup};
-use postern_queue::{Answer, AttachmentId, Fate, Operation, Reply};
-use postern_queue::{QueueState, RowSummary};
+use postern_queue::rules::{BatchLimit, Rules, Setup};
+use postern_queue::{Answer, AttachmentId, Operation, Parting, QueueState, Reply};
 use postern_store::{Fence, StoreError};
 
-pub(super) type Answers = Vec<(AttachmentId, Answer)>;
+use super::commits::Committer;
+use super::deliveries::Deliverer;
+use super::host::{Event, Host, Timer};
+use super::inbox::{Inbox, Phase};
+use super::lifetime::{Lifetime, await_deletion};
+use super::look_ups::LookUps;
+use super::operations::{Applier, needs_lease};
+use super::policy::{PolicyRevision, model_death};
+use super::read_ahead::ReadAhead;
+use super::sweeper::Sweeper;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Phase {
-    Serving,
-    /// Takes nothing more, so that whoever waits hears of the deletion first.
-    BeingDeleted,
-    Closing,
-    LastCommit,
-}
-
-/// What the database said of the rows named by the operation at the head of the inbox.
-pub(super) enum LookUp {
-    NotAsked,
-    Asked,
-    Known(Vec<RowSummary>),
-}
-
-/// Whether acks wait a moment to share the next publish's commit, which would otherwise wait for theirs.
-#[derive(Clone, Copy)]
-pub(super) enum AckWait {
-    Off,
-    /// A publish has been held up, and no wait since then has been in vain.
-    On,
-    Waiting(SpawnHandle),
-}
+/// Several times the longest pause between a session's attempts to attach.
+const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Running {
-    pub rules: Rules,
-    pub fence: Fence,
-    pub phase: Phase,
-    /// Waiting for room in the next commit. The sessions' credit bounds it.
-    pub inbox: VecDeque<(AttachmentId, Operation)>,
-    pub look_up: LookUp,
-    /// Owed once the next commit has succeeded.
-    pub answers: Answers,
-    /// Of the settlements at the head of the inbox, if they take several commits.
-    pub fates: Vec<Fate>,
-    pub sweeper: Sweeper,
-    pub cache: Share,
-    /// For what has been read into the next commit.
-    pub in_transit: Vec<Reservation>,
-    /// A commit or a sweep is under way. They take turns, so a sweep never sees a row that is being taken.
-    pub is_store_busy: bool,
-    pub is_reading: bool,
-    pub is_looking_up_keys: bool,
-    /// Of the policies, when the arguments were last worked out.
-    pub policy_revision: u64,
-    pub is_awaiting_lease: bool,
-    pub alarm: Option<(Timestamp, SpawnHandle)>,
-    pub ack_wait: AckWait,
+    rules: Rules,
+    policy: PolicyRevision,
+    inbox: Inbox,
+    look_ups: LookUps,
+    committer: Committer,
+    sweeper: Sweeper,
+    deliverer: Deliverer,
+    read_ahead: ReadAhead,
+    lifetime: Lifetime,
 }
 
 impl Running {
-    pub fn new(
-        fence: Fence,
-        state: &QueueState,
-        setup: Setup,
-        policy_revision: u64,
-        cache: Share,
-    ) -> Self {
-        let (
-            inbox,
-            answers,
-            sweeper,
-            is_store_busy,
-            is_reading,
-            is_looking_up_keys,
-            is_awaiting_lease,
-            alarm,
-        ) = Default::default();
-        let (rules, phase, look_up) = (Rules::new(state, setup), Phase::Serving, LookUp::NotAsked);
-        Self {
-            rules,
-            fence,
-            phase,
-            inbox,
-            look_up,
-            answers,
-            fates: Vec::new(),
-            sweeper,
-            cache,
-            in_transit: Vec::new(),
-            is_store_busy,
-            is_reading,
-            is_looking_up_keys,
-            policy_revision,
-            is_awaiting_lease,
-            alarm,
-            ack_wait: AckWait::Off,
+    pub fn start(fence: Fence, state: &QueueState, host: &mut impl Host) -> Self {
+        let had_owner = !fence.is_first();
+        let (policy, arguments) = PolicyRevision::read(host.owned());
+        let mut lifetime = Lifetime::default();
+        lifetime.set_expiry(arguments.expires, host);
+        let batch_limit = host.owned().stats.lock().recovery.note_loaded();
+        let setup = Setup {
+            arguments,
+            death: None,
+            expects_consumers: had_owner,
+            batch_limit,
+        };
+        let mut running = Self {
+            rules: Rules::new(state, setup),
+            policy,
+            inbox: Inbox::default(),
+            look_ups: LookUps::default(),
+            committer: Committer::new(fence),
+            sweeper: Sweeper::default(),
+            deliverer: Deliverer::default(),
+            read_ahead: ReadAhead::new(host.owned()),
+            lifetime,
+        };
+        for session in host.attachments().0.values() {
+            session.send(Reply::Attached);
         }
+        if had_owner {
+            host.set_timer(RESUBSCRIPTION_TIME, Timer::Resubscription);
+        }
+        running.lifetime.begin(had_owner, &mut running.inbox, host);
+        host.schedule_flush();
+        running
     }
 
     pub fn enqueue(&mut self, attachment: AttachmentId, operation: Operation) {
@@ -117,145 +75,210 @@ impl Running {
                 consumer,
                 bytes,
                 credit,
-            } => self
-                .rules
-                .consumers
-                .add_credit((attachment, consumer), bytes, credit),
-            operation => self.inbox.push_back((attachment, operation)),
+            } => {
+                let key = (attachment, consumer);
+                self.rules.consumers.add_credit(key, bytes, credit);
+            }
+            operation => self.inbox.waiting.push_back((attachment, operation)),
         }
     }
 
-    pub fn is_closing(&self) -> bool {
-        self.phase != Phase::Serving
+    pub fn request_sweep(&mut self) {
+        self.sweeper.request();
     }
 
     pub fn begin_closing(&mut self) {
-        if let Phase::Serving | Phase::BeingDeleted = self.phase {
-            self.phase = Phase::Closing;
-        }
+        self.inbox.begin_closing();
     }
-}
 
-impl QueueActor {
-    pub(super) fn flush(&mut self, context: &mut Context<Self>) {
-        let Some(mut running) = self.running.take() else {
-            return;
-        };
-        running.rules.now = self.resources.clock.now();
-        self.follow_policy(&mut running, context);
-        let setup = &mut running.rules.setup;
-        if self.queue.options.dead_letter_queue.is_some()
-            || setup.arguments.dead_letter_exchange.is_some()
-        {
-            setup.death = self.model_death(setup.death.take());
+    pub fn is_closing(&self) -> bool {
+        self.inbox.is_closing()
+    }
+
+    pub fn batch_limit(&self) -> BatchLimit {
+        self.rules.setup.batch_limit
+    }
+
+    /// One round: apply what waits, commit, deliver, and read ahead. An error ends the actor.
+    pub fn flush(&mut self, host: &mut impl Host) -> Result<(), StoreError> {
+        self.rules.now = host.owned().resources.clock.now();
+        self.follow_catalog(host);
+        self.apply_inbox(host);
+        if !self.is_store_busy() {
+            self.use_store(host);
         }
-        self.apply_inbox(&mut running, context);
-        if !running.is_store_busy {
-            self.use_store(&mut running, context);
+        if !self.is_closing() {
+            self.deliverer.deliver(&mut self.rules, host);
+            self.read_ahead
+                .advance(&mut self.rules, &self.look_ups, host);
         }
-        if !running.is_closing() {
-            self.deliver(&mut running, context);
-            self.read_ahead(&mut running, context);
+        if !self.rules.has_changes() {
+            self.committer.release_memory();
         }
-        self.forget_what_is_done(&mut running);
-        if running.rules.has_changes()
-            && !running.is_store_busy
-            && !matches!(running.ack_wait, AckWait::Waiting(_))
-        {
-            self.schedule_flush(context);
+        self.look_ups.forget_keys(&mut self.rules, &self.inbox);
+        if self.rules.has_changes() && !self.is_store_busy() && !self.committer.are_acks_waiting() {
+            host.schedule_flush();
         }
-        let mut stats = self.stats.lock();
-        (stats.is_serving, stats.levels) = (true, running.rules.levels());
+        let mut stats = host.owned().stats.lock();
+        stats.is_serving = true;
+        stats.levels = self.rules.levels();
         drop(stats);
-        let is_miscounted = running.rules.is_miscounted();
-        self.running = Some(running);
-        if is_miscounted {
-            self.give_up(&StoreError::Miscounted, context);
+        if self.rules.is_miscounted() {
+            return Err(StoreError::Miscounted);
         }
+        Ok(())
     }
 
-    fn forget_what_is_done(&self, running: &mut Running) {
-        if !running.rules.has_changes() {
-            running.in_transit.clear();
-        }
-        match (running.is_looking_up_keys, running.inbox.is_empty()) {
-            (true, _) => {}
-            (false, true) => running.rules.forget_keys(),
-            (false, false) => running.rules.forget_written_keys(),
-        }
-    }
-
-    fn follow_policy(&mut self, running: &mut Running, context: &mut Context<Self>) {
-        let catalog = self.resources.cluster.catalog();
-        if replace(&mut running.policy_revision, catalog.policy_revision())
-            == catalog.policy_revision()
-        {
-            return;
-        }
-        let setup = &mut running.rules.setup;
-        (setup.arguments, setup.death) = (catalog.arguments_of(&self.queue), None);
-        drop(catalog);
-        self.set_expiry(setup.arguments.expires, context);
-    }
-
-    /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
-    fn model_death(&self, last: Option<Death>) -> Option<Death> {
-        let (queue, catalog) = (&self.queue, self.resources.cluster.catalog());
-        let is_topic = queue.options.origin.dialect == Dialect::Http;
-        if !is_topic
-            && queue
-                .options
-                .dead_letter_queue
-                .as_ref()
-                .is_some_and(|name| catalog.queue_named(&queue.vhost, name).is_none())
-        {
-            return None;
-        } else if last.is_some() {
-            return last;
-        }
-        let target = match catalog.dead_letter_target(queue)? {
-            DeadLetterTarget::Queue(name) if is_topic => Target::Topic(name),
-            DeadLetterTarget::Queue(name) => Target::Queue(name),
-            DeadLetterTarget::Exchange { name, routing_key } => {
-                Target::Exchange { name, routing_key }
+    /// An error ends the actor.
+    pub fn on_event(&mut self, event: Event, host: &mut impl Host) -> Result<(), StoreError> {
+        let rules = &mut self.rules;
+        rules.now = host.owned().resources.clock.now();
+        match event {
+            Event::Committed(result) => {
+                self.committer.finish(result, rules, host)?;
+                // Before any other operation, which must not see what is about to expire or overflow.
+                if !self.inbox.is_closing() {
+                    self.deliverer.deliver(rules, host);
+                }
             }
+            Event::RowsFound(summaries) => self.look_ups.found_rows(summaries),
+            Event::KeysFound(keys) => self.look_ups.found_keys(keys, rules),
+            Event::ReadDone(read, found, memory) => {
+                self.committer.hold(memory);
+                self.read_ahead.finish(read, found, rules)?;
+            }
+            Event::Swept(due) => {
+                if let Some(memory) = self.sweeper.finish(due, rules, host) {
+                    self.committer.hold(memory);
+                }
+                // A commit follows before the next sweep.
+                if rules.has_changes() {
+                    self.commit(false, host);
+                }
+            }
+            Event::SweepMemoryGranted(memory) => self.sweeper.grant(memory),
+            Event::LeaseHeld => self.deliverer.note_lease(),
+            Event::Deleted => host.stop(),
+        }
+        host.schedule_flush();
+        Ok(())
+    }
+
+    pub fn on_timer(&mut self, timer: Timer, host: &mut impl Host) {
+        match timer {
+            Timer::Alarm => self.read_ahead.clear_alarm(),
+            Timer::AckWait => self.committer.end_ack_wait(),
+            Timer::Resubscription => self.rules.stop_expecting_consumers(),
+            Timer::Grace => return self.lifetime.end_grace(&mut self.inbox, host),
+            Timer::Expiry => return self.lifetime.expire_if_unused(&mut self.inbox, host),
+            Timer::Deletion => return host.owned().propose_deletion(),
+        }
+        host.schedule_flush();
+    }
+
+    fn follow_catalog(&mut self, host: &mut impl Host) {
+        let setup = &mut self.rules.setup;
+        if let Some(arguments) = self.policy.advance(host.owned()) {
+            setup.arguments = arguments;
+            setup.death = None;
+            self.lifetime.set_expiry(setup.arguments.expires, host);
+        }
+        let options = &host.owned().queue.options;
+        if options.dead_letter_queue.is_some() || setup.arguments.dead_letter_exchange.is_some() {
+            setup.death = model_death(host.owned(), setup.death.take());
+        }
+    }
+
+    /// Applies the sessions' operations in the order that they came, until one has to wait.
+    fn apply_inbox(&mut self, host: &mut impl Host) {
+        while self.rules.batch_has_room()
+            && let Some((attachment, operation)) = self.inbox.waiting.pop_front()
+        {
+            let consumers_before = self.rules.consumers.lasting();
+            let is_interruption = matches!(operation, Operation::Detach(Parting::Interrupted));
+            let applied = self.apply(attachment, operation, host);
+            if self.rules.consumers.lasting() < consumers_before {
+                if is_interruption {
+                    self.lifetime.begin_grace();
+                }
+                if !self.rules.consumers.has_lasting() && self.lifetime.lost_last_consumer(host) {
+                    return await_deletion(&mut self.inbox, host);
+                }
+            }
+            match applied {
+                Ok(answer) => self.committer.owe(attachment, answer),
+                // It may be waiting for a lease, and the next owner is asked again.
+                Err(operation)
+                    if self.is_closing() && !matches!(operation, Operation::Settle { .. }) =>
+                {
+                    return self.inbox.waiting.clear();
+                }
+                Err(operation) => return self.inbox.waiting.push_front((attachment, operation)),
+            }
+        }
+    }
+
+    /// Gives the operation back if it has to wait. A flush follows the arrival of whatever is missing.
+    fn apply(
+        &mut self,
+        attachment: AttachmentId,
+        operation: Operation,
+        host: &mut impl Host,
+    ) -> Result<Answer, Operation> {
+        let rules = &mut self.rules;
+        let inbox = &mut self.inbox;
+        if !rules.consumers.has_lasting() {
+            self.lifetime.note_operation(&operation);
+        }
+        if (needs_lease(&operation) && (inbox.is_closing() || !self.deliverer.may_deliver(host)))
+            || !self.look_ups.knows_keys(&operation, rules, inbox, host)
+            || !self.look_ups.knows_rows(&operation, rules, host)
+        {
+            return Err(operation);
+        }
+        let applier = Applier {
+            rules,
+            inbox,
+            lifetime: &mut self.lifetime,
+            seen: &mut self.sweeper.seen,
+            stored: self.look_ups.take_rows(),
         };
-        let (vhost, queue) = (queue.vhost.clone(), queue.name.clone());
-        Some(Death {
-            vhost,
-            queue,
-            target,
-            reason: Reason::Rejected,
-            failures: 0,
-            time: Timestamp::default(),
-        })
+        applier.apply(attachment, operation, host)
     }
 
-    pub(super) fn reply(&self, attachment: AttachmentId, reply: Reply) {
-        if let Some(session) = self.attachments.get(&attachment) {
-            session.send(reply);
+    /// Commits and sweeps take turns, so that a sweep never sees a row that is being taken.
+    fn is_store_busy(&self) -> bool {
+        self.committer.is_under_way() || self.sweeper.is_under_way()
+    }
+
+    fn use_store(&mut self, host: &mut impl Host) {
+        let rules = &mut self.rules;
+        let is_serving = !self.inbox.is_closing();
+        let is_last = self.inbox.phase == Phase::Closing && self.inbox.waiting.is_empty();
+        if self.inbox.phase == Phase::LastCommit {
+            return host.stop();
+        }
+        if !rules.has_changes() {
+            self.committer.answer_at_once(rules, host);
+        }
+        if is_serving && self.sweeper.wants_turn(rules) {
+            self.sweeper.begin(host);
+        } else if is_last
+            || (rules.has_changes() && !(is_serving && self.committer.lets_acks_wait(rules, host)))
+        {
+            self.commit(is_last, host);
         }
     }
 
-    /// Runs `then` with the result of `work` and flushes, or stops the actor if `then` fails.
-    pub(super) fn when_done<T: 'static>(
-        &self,
-        work: impl Future<Output = T> + 'static,
-        context: &mut Context<Self>,
-        then: impl FnOnce(&mut Self, &mut Running, T, &mut Context<Self>) -> Result<(), StoreError>
-        + 'static,
-    ) {
-        context.spawn(work.into_actor(self).map(|output, actor, context| {
-            let Some(mut running) = actor.running.take() else {
-                return;
-            };
-            running.rules.now = actor.resources.clock.now();
-            let result = then(actor, &mut running, output, context);
-            actor.running = Some(running);
-            match result {
-                Ok(()) => actor.schedule_flush(context),
-                Err(error) => actor.give_up(&error, context),
-            }
-        }));
+    fn commit(&mut self, is_last: bool, host: &mut impl Host) {
+        self.sweeper.seen.commit_began();
+        // The next batch opens, and what waits for space gets it before any further removals.
+        if !self.inbox.waiting.is_empty() {
+            host.schedule_flush();
+        }
+        if is_last {
+            self.inbox.phase = Phase::LastCommit;
+        }
+        self.committer.begin(&mut self.rules, is_last, host);
     }
 }

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use postern_memory::Reservation;
-use postern_queue::Admission;
-use postern_queue::HandoffId;
+use postern_queue::{Admission, HandoffId};
 
 /// An origin's credit keeps what it can still send far below this. A larger transaction may be stored twice in
 /// part, if its node stalls for so long that the rows are fetched.
@@ -12,33 +10,20 @@ const MAX_REMEMBERED: usize = 32_768;
 /// Far more runs of nodes than can be alive at once.
 const MAX_ORIGINS: usize = 16;
 
-/// A sweep waits for memory without holding up the queue's commits, which may be what frees it.
 #[derive(Default)]
-pub enum SweepMemory {
-    #[default]
-    NotAsked,
-    Asked,
-    Granted(Reservation),
-}
-
-#[derive(Default)]
-pub struct Sweeper {
-    pub is_wanted: bool,
-    pub memory: SweepMemory,
+pub struct SeenHandoffs {
     /// Taken and not yet committed, so their rows still show.
     uncommitted: HashSet<HandoffId>,
     /// What became of the fetched rows that their origin may yet send, by origin and number.
     fetched: BTreeMap<u64, BTreeMap<u64, Admission>>,
 }
 
-impl Sweeper {
+impl SeenHandoffs {
     /// For a handoff that its origin sent: `None` if it is new to this queue, else what became of it.
     pub fn note_sent(&mut self, id: HandoffId) -> Option<Admission> {
         let is_repeat = !self.uncommitted.insert(id);
-        let fetched = self
-            .fetched
-            .get_mut(&id.origin)
-            .and_then(|fetched| fetched.remove(&id.number));
+        let of_origin = self.fetched.get_mut(&id.origin);
+        let fetched = of_origin.and_then(|fetched| fetched.remove(&id.number));
         fetched.or(is_repeat.then_some(Admission::Taken))
     }
 
@@ -49,10 +34,8 @@ impl Sweeper {
         may_be_sent: bool,
         accept: impl FnOnce() -> Admission,
     ) {
-        let is_known = self
-            .fetched
-            .get(&id.origin)
-            .is_some_and(|fetched| fetched.contains_key(&id.number));
+        let of_origin = self.fetched.get(&id.origin);
+        let is_known = of_origin.is_some_and(|fetched| fetched.contains_key(&id.number));
         if is_known || !self.uncommitted.insert(id) {
             return;
         }
@@ -94,7 +77,7 @@ mod tests {
     #[test]
     fn a_handoff_is_admitted_once_whichever_way_comes_first() {
         let [first, second] = [1, 2].map(|number| HandoffId { number, origin: 7 });
-        let mut sweeper = Sweeper::default();
+        let mut sweeper = SeenHandoffs::default();
         assert_eq!(sweeper.note_sent(first), None);
         sweeper.take_fetched(first, true, || panic!("taken twice"));
         sweeper.take_fetched(second, true, || Admission::Refused);
@@ -105,7 +88,7 @@ mod tests {
     #[test]
     fn a_fetched_row_is_remembered_only_while_its_origin_may_send_it() {
         let [never_sent, sent, orphaned] = [1, 2, 3].map(|origin| HandoffId { number: 1, origin });
-        let mut sweeper = Sweeper::default();
+        let mut sweeper = SeenHandoffs::default();
         for id in [never_sent, sent, orphaned] {
             sweeper.take_fetched(id, id != never_sent, || Admission::Taken);
         }
@@ -113,14 +96,11 @@ mod tests {
         sweeper.commit_began();
         assert!(sweeper.fetched.keys().eq([&orphaned.origin]));
         for later in 10..100 {
-            sweeper.take_fetched(
-                HandoffId {
-                    number: later,
-                    origin: later,
-                },
-                true,
-                || Admission::Taken,
-            );
+            let id = HandoffId {
+                number: later,
+                origin: later,
+            };
+            sweeper.take_fetched(id, true, || Admission::Taken);
         }
         sweeper.commit_began();
         assert!(

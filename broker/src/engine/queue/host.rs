@@ -1,0 +1,55 @@
+//! What the parts of a running queue may ask of its actor, and what comes back to them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::SpawnHandle;
+use postern_memory::Reservation;
+use postern_protocol::{KeyDigest, Timestamp};
+use postern_queue::RowSummary;
+use postern_queue::rules::{Found, Read};
+use postern_store::StoreError;
+
+use super::due_handoffs::Due;
+use super::mailbox::Attachments;
+use super::owned::OwnedQueue;
+
+/// Timers are set again at least this often, however far off their time is.
+pub(super) const LONGEST_TIMER: Duration = Duration::from_secs(3600);
+
+pub(super) trait Host {
+    fn owned(&self) -> &Arc<OwnedQueue>;
+    fn attachments(&mut self) -> &mut Attachments;
+    /// The outcome goes to `Running::on_event`, and a flush follows.
+    fn spawn(&mut self, work: impl Future<Output = Event> + 'static);
+    /// The timer goes to `Running::on_timer`.
+    fn set_timer(&mut self, after: Duration, timer: Timer) -> SpawnHandle;
+    fn cancel_timer(&mut self, handle: SpawnHandle);
+    /// The flush runs once the mailbox has drained, so that everything in it shares one commit.
+    fn schedule_flush(&mut self);
+    fn stop(&mut self);
+}
+
+pub(super) enum Event {
+    Committed(Result<(), StoreError>),
+    RowsFound(Vec<RowSummary>),
+    KeysFound(Vec<(KeyDigest, Timestamp)>),
+    ReadDone(Read, Found, Reservation),
+    Swept(Result<Due, StoreError>),
+    SweepMemoryGranted(Reservation),
+    LeaseHeld,
+    Deleted,
+}
+
+pub(super) enum Timer {
+    /// The rules have something to do at this time.
+    Alarm,
+    AckWait,
+    /// The last owner's consumers have had time to subscribe again.
+    Resubscription,
+    /// The consumers of an auto-delete queue have had time to come back.
+    Grace,
+    Expiry,
+    /// The session that asked for a deletion has had time to propose it.
+    Deletion,
+}

@@ -1,0 +1,52 @@
+//! Keeps a queue's arguments and its dead-letter target in step with the catalog.
+
+use postern_catalog::DeadLetterTarget;
+use postern_protocol::death::{Death, Reason, Target};
+use postern_protocol::{Dialect, QueueArguments, Timestamp};
+
+use super::owned::OwnedQueue;
+
+/// The revision of the policies from which the arguments were last worked out.
+pub(super) struct PolicyRevision(u64);
+
+impl PolicyRevision {
+    pub fn read(owned: &OwnedQueue) -> (Self, QueueArguments) {
+        let catalog = owned.resources.cluster.catalog();
+        let arguments = catalog.arguments_of(&owned.queue);
+        (Self(catalog.policy_revision()), arguments)
+    }
+
+    /// The queue's arguments, if any policy has changed.
+    pub fn advance(&mut self, owned: &OwnedQueue) -> Option<QueueArguments> {
+        let catalog = owned.resources.cluster.catalog();
+        let last = std::mem::replace(&mut self.0, catalog.policy_revision());
+        (last != self.0).then(|| catalog.arguments_of(&owned.queue))
+    }
+}
+
+/// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
+pub(super) fn model_death(owned: &OwnedQueue, last: Option<Death>) -> Option<Death> {
+    let queue = &owned.queue;
+    let catalog = owned.resources.cluster.catalog();
+    let is_topic = queue.options.origin.dialect == Dialect::Http;
+    if !is_topic && let Some(name) = &queue.options.dead_letter_queue {
+        catalog.queue_named(&queue.vhost, name)?;
+    }
+    if last.is_some() {
+        return last;
+    }
+    let target = match catalog.dead_letter_target(queue)? {
+        DeadLetterTarget::Queue(name) if is_topic => Target::Topic(name),
+        DeadLetterTarget::Queue(name) => Target::Queue(name),
+        DeadLetterTarget::Exchange { name, routing_key } => Target::Exchange { name, routing_key },
+    };
+
+    Some(Death {
+        vhost: queue.vhost.clone(),
+        queue: queue.name.clone(),
+        target,
+        reason: Reason::Rejected,
+        failures: 0,
+        time: Timestamp::default(),
+    })
+}
