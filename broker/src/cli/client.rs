@@ -14,12 +14,8 @@ use super::socket::{self, Outgoing};
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
     /// Any node's native address, after tls:// if it takes TLS
-    #[arg(
-        long,
-        env = "POSTERN_ADDRESS",
-        value_name = "HOST:PORT",
-        default_value = "127.0.0.1:5678"
-    )]
+    #[arg(long, env = "POSTERN_ADDRESS", value_name = "HOST:PORT")]
+    #[arg(default_value = "127.0.0.1:5678")]
     pub address: String,
     /// The virtual host
     #[arg(long, default_value = "/")]
@@ -30,23 +26,25 @@ pub struct ConnectArgs {
 
 pub struct Client {
     stream: Stream,
-    pub inbox: Inbox,
-    pub outbox: Outbox,
+    pub reader: FrameReader,
+    pub writer: FrameWriter,
 }
 
-pub struct Inbox {
+#[derive(Default)]
+pub struct FrameReader {
     encoding: Encoding,
     bytes: BytesMut,
     /// The length of the frame that was last handed out.
     taken: usize,
 }
 
-pub struct Outbox {
+#[derive(Default)]
+pub struct FrameWriter {
     encoding: Encoding,
     outgoing: Outgoing,
 }
 
-pub enum Heard<'a> {
+pub enum Received<'a> {
     Response {
         id: u64,
         result: Result<Raw<'a>, Refusal>,
@@ -64,45 +62,37 @@ impl Client {
         max_frame_size: usize,
     ) -> Result<Self, CliError> {
         let greet = async |stream| {
+            // Frames are JSON until CONNECT has chosen an encoding.
             let mut client = Self {
                 stream,
-                inbox: Inbox {
-                    encoding: Encoding::Json,
-                    bytes: BytesMut::new(),
-                    taken: 0,
-                },
-                outbox: Outbox {
-                    encoding: Encoding::Json,
-                    outgoing: Outgoing::default(),
-                },
+                reader: FrameReader::default(),
+                writer: FrameWriter::default(),
             };
-
             let connect = |payload: &mut ObjectWriter<'_>| {
                 payload
                     .field("clientName", "postern-cli")
-                    .field("vhost", &args.vhost);
-                payload
+                    .field("vhost", &args.vhost)
                     .field("encoding", encoding.name())
                     .field("maxFrameSize", max_frame_size as u64);
             };
-            client.call(Verb::Connect, connect).await?;
-            (client.inbox.encoding, client.outbox.encoding) = (encoding, encoding);
+            client.ask(Verb::Connect, connect, |_| ()).await?;
+            client.reader.encoding = encoding;
+            client.writer.encoding = encoding;
             let LoginArgs { user, password, .. } = &args.login;
-            client
-                .call(Verb::Auth, |payload| {
-                    _ = payload.field("username", user).field("password", password)
-                })
-                .await?;
+            let credentials = [("username", &**user), ("password", password)];
+            client.call(Verb::Auth, &credentials).await?;
             Ok(client)
         };
         socket::connect(&args.address, "--address", &args.login, greet).await
     }
 
-    pub async fn call(
-        &mut self,
-        verb: Verb,
-        fill: impl FnOnce(&mut ObjectWriter<'_>),
-    ) -> Result<(), CliError> {
+    /// Sends a command whose fields are all text, and waits until it has succeeded.
+    pub async fn call(&mut self, verb: Verb, fields: &[(&str, &str)]) -> Result<(), CliError> {
+        let fill = |payload: &mut ObjectWriter<'_>| {
+            for (key, text) in fields {
+                payload.field(key, text);
+            }
+        };
         self.ask(verb, fill, |_| ()).await
     }
 
@@ -113,11 +103,11 @@ impl Client {
         fill: impl FnOnce(&mut ObjectWriter<'_>),
         read: impl FnOnce(Raw<'_>) -> T,
     ) -> Result<T, CliError> {
-        self.outbox.send(verb, 0, fill);
+        self.writer.send(verb, 0, fill);
         loop {
-            match self.inbox.next()? {
-                Some(Heard::Response { result, .. }) => return Ok(read(result?)),
-                Some(Heard::Delivery { .. }) => return Err(CliError::NotPostern),
+            match self.reader.next()? {
+                Some(Received::Response { result, .. }) => return Ok(read(result?)),
+                Some(Received::Delivery { .. }) => return Err(CliError::NotPostern),
                 None => self.transfer().await?,
             }
         }
@@ -127,12 +117,7 @@ impl Client {
     pub async fn declare_if_missing(&mut self, queue: &str) -> Result<(), CliError> {
         let harmless =
             [Code::Failed(Verb::QueueDeclare), Code::AccessRefused].map(|code| code.to_string());
-        match self
-            .call(Verb::QueueDeclare, |payload| {
-                _ = payload.field("name", queue)
-            })
-            .await
-        {
+        match self.call(Verb::QueueDeclare, &[("name", queue)]).await {
             Err(CliError::Refused(refusal)) if harmless.contains(&refusal.code) => Ok(()),
             declared => declared,
         }
@@ -141,37 +126,28 @@ impl Client {
     /// Returns the consumer's tag.
     pub async fn consume(&mut self, queue: &str, prefetch: u16) -> Result<String, CliError> {
         let consume = |payload: &mut ObjectWriter<'_>| {
-            _ = payload
-                .field("queueName", queue)
-                .field("prefetch", u32::from(prefetch))
+            payload.field("queueName", queue);
+            payload.field("prefetch", u32::from(prefetch));
         };
         let tag = |answer: Raw<'_>| Some(answer.pick(["consumerTag"])?[0]?.as_text()?.into_owned());
-        self.ask(Verb::Consume, consume, tag)
-            .await?
-            .ok_or(CliError::NotPostern)
+        let tag = self.ask(Verb::Consume, consume, tag).await?;
+        tag.ok_or(CliError::NotPostern)
     }
 
     pub async fn flush(&mut self) -> Result<(), CliError> {
-        self.outbox.outgoing.flush(&mut self.stream).await
+        self.writer.outgoing.flush(&mut self.stream).await
     }
 
     pub async fn transfer(&mut self) -> Result<(), CliError> {
-        self.outbox
-            .outgoing
-            .transfer(&mut self.stream, &mut self.inbox.bytes)
-            .await
+        let input = &mut self.reader.bytes;
+        self.writer.outgoing.transfer(&mut self.stream, input).await
     }
 }
 
-impl Outbox {
+impl FrameWriter {
     pub fn send(&mut self, verb: Verb, id: u64, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
-        write_command(
-            &mut self.outgoing.bytes,
-            self.encoding,
-            verb,
-            Text(id),
-            fill,
-        );
+        let out = &mut self.outgoing.bytes;
+        write_command(out, self.encoding, verb, Text(id), fill);
     }
 
     pub fn ack(&mut self, tag: impl Encode) {
@@ -181,9 +157,9 @@ impl Outbox {
     }
 }
 
-impl Inbox {
+impl FrameReader {
     /// The next of the frames that have been read.
-    pub fn next(&mut self) -> Result<Option<Heard<'_>>, CliError> {
+    pub fn next(&mut self) -> Result<Option<Received<'_>>, CliError> {
         self.bytes.advance(std::mem::take(&mut self.taken));
         loop {
             let found = frame::peek(&self.bytes[self.taken..], frame::LARGEST_MAX_SIZE);
@@ -192,14 +168,12 @@ impl Inbox {
             };
             self.taken += frame::PREFIX_LEN + frame.len();
             return match Incoming::parse(self.encoding, frame).ok_or(CliError::NotPostern)? {
-                Incoming::Response { request_id, result } => Ok(Some(Heard::Response {
+                Incoming::Response { request_id, result } => Ok(Some(Received::Response {
                     id: request_id.parse().map_err(|_| CliError::NotPostern)?,
                     result,
                 })),
-                Incoming::Delivery { tag, body } => Ok(Some(Heard::Delivery { tag, body })),
-                Incoming::ConsumerCancelled { reason } => {
-                    Err(CliError::Cancelled(reason.into_owned()))
-                }
+                Incoming::Delivery { tag, body } => Ok(Some(Received::Delivery { tag, body })),
+                Incoming::ConsumerCancelled { reason } => Err(CliError::Cancelled(reason.into())),
                 Incoming::Error(refusal) => Err(refusal.into()),
                 Incoming::UnknownEvent => continue,
             };
@@ -207,10 +181,8 @@ impl Inbox {
     }
 }
 
-/// From the answer to a PUBLISH.
+/// Whether the answer to a PUBLISH says that a queue took the message.
 pub fn was_routed(answer: Raw<'_>) -> bool {
-    answer
-        .pick(["routedQueues"])
-        .and_then(|[count]| count?.as_u64())
-        .is_some_and(|count| count > 0)
+    let routed = answer.pick(["routedQueues"]);
+    routed.and_then(|[count]| count?.as_u64()) > Some(0)
 }

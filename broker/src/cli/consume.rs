@@ -1,4 +1,4 @@
-//! `postern consume`: lines out.
+//! `postern consume` prints a queue's messages, one to a line, and acknowledges what it has printed.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::CliError;
-use super::client::{Client, ConnectArgs, Heard};
+use super::client::{Client, ConnectArgs, Received};
 
 const PREFETCH: u16 = 256;
 /// Behind a blocked output, messages would time out and come back until they died. So the consumer pauses.
@@ -34,31 +34,26 @@ pub struct ConsumeArgs {
 }
 
 pub async fn run(args: ConsumeArgs) -> Result<(), CliError> {
-    let mut client = Client::open(
-        &args.connect,
-        Encoding::MessagePack,
-        frame::LARGEST_MAX_SIZE,
-    )
-    .await?;
+    let encoding = Encoding::MessagePack;
+    let mut client = Client::open(&args.connect, encoding, frame::LARGEST_MAX_SIZE).await?;
     client.declare_if_missing(&args.queue).await?;
     // A message that is fetched and not printed would use up one of its delivery attempts.
     let prefetch = if args.count.is_some() { 1 } else { PREFETCH };
     let tag = Some(client.consume(&args.queue, prefetch).await?);
-    Printer {
+    let mut printer = Printer {
         client,
         tag,
         wanted: args.count.unwrap_or(u64::MAX),
         unanswered: 0,
         args,
-    }
-    .run()
-    .await
+    };
+    printer.run().await
 }
 
 struct Printer {
     args: ConsumeArgs,
     client: Client,
-    /// The consumer's; `None` once it is cancelled.
+    /// The consumer's tag, or `None` once it is cancelled.
     tag: Option<String>,
     wanted: u64,
     unanswered: usize,
@@ -103,17 +98,20 @@ impl Printer {
             self.cancel();
         }
         self.unanswered += delivery_tags.len();
-        delivery_tags
-            .iter()
-            .for_each(|tag| self.client.outbox.ack(tag));
+        for tag in delivery_tags {
+            self.client.writer.ack(tag);
+        }
         Ok(())
     }
 
+    /// Returns the lines to print, and their delivery tags.
     fn take_arrivals(&mut self) -> Result<(Vec<u8>, Vec<String>), CliError> {
-        let (mut lines, mut delivery_tags, mut late_acks) = (Vec::new(), Vec::new(), 0);
-        while let Some(heard) = self.client.inbox.next()? {
-            match heard {
-                Heard::Response { result, .. } => {
+        let mut lines = Vec::new();
+        let mut delivery_tags = Vec::new();
+        let mut late_acks = 0;
+        while let Some(received) = self.client.reader.next()? {
+            match received {
+                Received::Response { result, .. } => {
                     self.unanswered = self.unanswered.saturating_sub(1);
                     match result {
                         Err(refusal) if refusal.code == Code::InvalidDeliveryTag.to_string() => {
@@ -122,12 +120,10 @@ impl Printer {
                         result => _ = result?,
                     }
                 }
-                Heard::Delivery { .. } if self.wanted == 0 => {}
-                Heard::Delivery { tag, body } => {
-                    let text = Raw::parse(Encoding::Json, body)
-                        .ok()
-                        .filter(|_| !self.args.raw)
-                        .and_then(Raw::as_text);
+                Received::Delivery { .. } if self.wanted == 0 => {}
+                Received::Delivery { tag, body } => {
+                    let json = Raw::parse(Encoding::Json, body).ok();
+                    let text = json.filter(|_| !self.args.raw).and_then(Raw::as_text);
                     lines.extend(text.as_ref().map_or(body, |text| text.as_bytes()));
                     lines.push(b'\n');
                     delivery_tags.push(tag.as_text().ok_or(CliError::NotPostern)?.into_owned());
@@ -145,7 +141,7 @@ impl Printer {
 
     fn cancel(&mut self) {
         if let Some(tag) = self.tag.take() {
-            self.client.outbox.send(Verb::Cancel, 0, |payload| {
+            self.client.writer.send(Verb::Cancel, 0, |payload| {
                 _ = payload.field("consumerTag", tag)
             });
             self.unanswered += 1;

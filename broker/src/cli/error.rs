@@ -1,3 +1,5 @@
+//! Why a command failed. It is printed as the command's last line.
+
 use std::io;
 use std::path::PathBuf;
 

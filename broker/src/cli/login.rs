@@ -1,3 +1,5 @@
+//! The flags that say who logs in, and how a secret is read without showing it.
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The `postern` command.
+//! The `postern` command: parses the arguments, and runs the subcommand that they name.
 
 mod bench;
 mod client;
@@ -10,7 +10,7 @@ mod operate;
 mod publish;
 mod serve;
 mod socket;
-mod table;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -43,16 +43,8 @@ pub fn main() -> ExitCode {
     let Err(error) = actix_rt::System::new().block_on(run(Command::parse())) else {
         return ExitCode::SUCCESS;
     };
-    _ = writeln!(
-        io::stderr(),
-        "postern: {}",
-        error
-            .to_string()
-            .lines()
-            .map(table::escaped)
-            .collect::<Vec<_>>()
-            .join("\n")
-    );
+    let lines: Vec<_> = error.to_string().lines().map(terminal::escaped).collect();
+    _ = writeln!(io::stderr(), "postern: {}", lines.join("\n"));
     ExitCode::FAILURE
 }
 

@@ -1,4 +1,4 @@
-//! `postern publish`: lines in.
+//! `postern publish` sends each line of standard input as a message, and waits for the confirms.
 
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
@@ -6,7 +6,8 @@ use postern_protocol::encoding::{Binary, Encode, Encoding, Raw};
 use postern_protocol::native::{Verb, frame};
 
 use super::CliError;
-use super::client::{Client, ConnectArgs, Heard, was_routed};
+use super::client::{Client, ConnectArgs, Received, was_routed};
+use super::terminal::counted;
 
 const WINDOW: u64 = 1000;
 const MAX_LINE_BYTES: usize = frame::DEFAULT_MAX_SIZE;
@@ -42,11 +43,7 @@ pub async fn run(args: PublishArgs) -> Result<(), CliError> {
     }
     let mut progress = Progress::default();
     let outcome = publish_lines(&mut client, &args, &mut progress).await;
-    eprintln!(
-        "Published {} message{}.",
-        progress.published,
-        if progress.published == 1 { "" } else { "s" }
-    );
+    eprintln!("Published {}.", counted(progress.published, "message"));
     outcome
 }
 
@@ -61,26 +58,18 @@ async fn publish_lines(
     args: &PublishArgs,
     progress: &mut Progress,
 ) -> Result<(), CliError> {
-    let (mut input, mut line) = (BufReader::with_capacity(256 << 10, io::stdin()), Vec::new());
+    let mut input = BufReader::with_capacity(256 << 10, io::stdin());
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
-        if input
-            .by_ref()
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut line)?
-            == 0
-        {
+        let mut bounded = input.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        if bounded.read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        if let Err(cause) = send(
-            client,
-            args,
-            number,
-            line.strip_suffix(b"\n").unwrap_or(&line),
-        ) {
-            return await_confirms(client, progress)
-                .await
-                .and(Err(CliError::Line { number, cause }));
+        let body = line.strip_suffix(b"\n").unwrap_or(&line);
+        if let Err(cause) = send(client, args, number, body) {
+            await_confirms(client, progress).await?;
+            return Err(CliError::Line { number, cause });
         }
         progress.unanswered += 1;
         // The next read may block for long, and what was typed should not wait for it.
@@ -106,14 +95,10 @@ fn send(client: &mut Client, args: &PublishArgs, number: u64, line: &[u8]) -> Re
     }
     let body =
         Raw::parse(Encoding::Json, &body).map_err(|error| format!("it is not JSON: {error}"))?;
-    client.outbox.send(Verb::Publish, number, |payload| {
+    client.writer.send(Verb::Publish, number, |payload| {
         payload.field("exchangeName", args.exchange.as_deref().unwrap_or_default());
-        payload.field(
-            "routingKey",
-            args.queue
-                .as_deref()
-                .map_or(args.routing_key.as_str(), str::trim),
-        );
+        let queue = args.queue.as_deref().map(str::trim);
+        payload.field("routingKey", queue.unwrap_or(&args.routing_key));
         payload.field("message", body);
         if text.is_err() {
             payload.field("bodyEncoding", "base64");
@@ -125,7 +110,7 @@ fn send(client: &mut Client, args: &PublishArgs, number: u64, line: &[u8]) -> Re
 async fn await_confirms(client: &mut Client, progress: &mut Progress) -> Result<(), CliError> {
     let mut first_failure = None;
     while progress.unanswered > 0 {
-        let Some(Heard::Response { id: number, result }) = client.inbox.next()? else {
+        let Some(Received::Response { id: number, result }) = client.reader.next()? else {
             client.transfer().await?;
             continue;
         };

@@ -1,4 +1,4 @@
-//! `postern serve`.
+//! `postern serve` runs one node until it is asked to stop.
 
 use std::io;
 

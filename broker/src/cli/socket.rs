@@ -13,7 +13,7 @@ use super::CliError;
 use super::login::LoginArgs;
 use crate::server::tls;
 
-const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_SIZE: usize = 256 << 10;
 
 /// Connects, and has `greet` log in. `flag` is the one that gave the address.
@@ -29,14 +29,13 @@ pub async fn connect<T>(
         cause,
     };
     let secured = address.strip_prefix("tls://");
-    let tls = secured
-        .map(|_| tls::connector(login.tls_ca_file.as_deref()))
-        .transpose()?;
+    let connector = |_| tls::connector(login.tls_ca_file.as_deref());
+    let tls = secured.map(connector).transpose()?;
     let greeting = async {
         let stream = Stream::connect(secured.unwrap_or(address), tls.as_ref()).await;
         greet(stream.map_err(|error| unreachable(error.to_string()))?).await
     };
-    timeout(GREETING_PATIENCE, greeting)
+    timeout(LOGIN_TIMEOUT, greeting)
         .await
         .map_err(|_| unreachable("it did not answer".into()))?
 }
@@ -51,11 +50,9 @@ impl Outgoing {
     /// Writes without reading, so there must be little to write.
     pub async fn flush(&mut self, stream: &mut Stream) -> Result<(), CliError> {
         let start = std::mem::replace(&mut self.written, self.bytes.len());
-        stream
-            .write_all(&self.bytes[start..])
-            .await
-            .and(stream.flush().await)
-            .map_err(CliError::Disconnected)
+        let written = stream.write_all(&self.bytes[start..]).await;
+        let flushed = stream.flush().await;
+        written.and(flushed).map_err(CliError::Disconnected)
     }
 
     /// Writes until something has been read. Safe to cancel.

@@ -41,17 +41,14 @@ fn filter(level: LogLevel) -> Targets {
         LogLevel::Debug => LevelFilter::DEBUG,
         LogLevel::Trace => LevelFilter::TRACE,
     };
+    // It logs an error for every heartbeat to a peer that is down.
+    let openraft = match level {
+        LogLevel::Trace => most_verbose,
+        _ => LevelFilter::OFF,
+    };
     Targets::new()
         .with_default(most_verbose)
-        // It logs an error for every heartbeat to a peer that is down.
-        .with_target(
-            "openraft",
-            if level == LogLevel::Trace {
-                most_verbose
-            } else {
-                LevelFilter::OFF
-            },
-        )
+        .with_target("openraft", openraft)
         // It can log statements and the parameters of the database URL.
         .with_target("sqlx", LevelFilter::OFF)
         .with_target("actix_server", most_verbose.min(LevelFilter::WARN))
@@ -65,7 +62,8 @@ mod tests {
 
     #[test]
     fn noisy_and_revealing_libraries_are_filtered() {
-        let (debug, trace) = (filter(LogLevel::Debug), filter(LogLevel::Trace));
+        let debug = filter(LogLevel::Debug);
+        let trace = filter(LogLevel::Trace);
         assert!(debug.would_enable("postern::queue", &Level::DEBUG));
         assert!(!debug.would_enable("postern::queue", &Level::TRACE));
         assert!(!debug.would_enable("openraft::replication", &Level::ERROR));

@@ -1,3 +1,5 @@
+//! The signals that ask a process to stop.
+
 use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};

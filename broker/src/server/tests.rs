@@ -19,7 +19,7 @@ use std::sync::Arc;
 use postern_queue::*;
 
 use super::private_database::PrivateDatabase;
-use super::settings::{Layers, Settings, SettingsArgs};
+use super::settings::{Settings, SettingsArgs, Sources};
 use super::wiring::Parts;
 use crate::engine::OwnerHandle;
 use crate::frontends::amqp::Amqp;
@@ -110,10 +110,10 @@ fn on_a_node(test: impl AsyncFnOnce(Parts) + 'static) {
         .tempdir()
         .unwrap();
     let environment = [("POSTERN_DATA_DIR".into(), folder.path().into())];
-    let layers = Layers::gather(&SettingsArgs::default(), environment).unwrap();
+    let sources = Sources::gather(&SettingsArgs::default(), environment).unwrap();
     actix_rt::System::new().block_on(async {
         let database = PrivateDatabase::start(folder.path()).await.unwrap();
-        let (settings, url) = (Settings::from_layers(&layers).unwrap(), database.url());
+        let (settings, url) = (Settings::from_sources(&sources).unwrap(), database.url());
         let outcome = actix_rt::spawn(async move {
             let testing =
                 async { test(Parts::start(&settings, &url, [0, 0], None).await.unwrap()).await };

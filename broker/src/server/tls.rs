@@ -1,4 +1,4 @@
-//! Reads certificates and keys.
+//! Reads certificates and keys, and makes the TLS configuration of listeners and clients.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,33 +34,18 @@ pub struct Tls {
 
 impl Tls {
     pub fn load(settings: &Settings) -> Result<Self, TlsError> {
-        let server = |(certificate, key): (&PathBuf, &PathBuf)| {
-            let missing = |_| TlsError::NotPem {
-                path: key.clone(),
-                wanted: "unencrypted private key",
-            };
-            let key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(missing)?;
-            Ok::<_, TlsError>(
-                ServerConfig::builder_with_provider(provider())
-                    .with_safe_default_protocol_versions()?
-                    .with_no_client_auth()
-                    .with_single_cert(certificates(certificate)?, key)?,
-            )
+        let server = match (&settings.tls_cert_file, &settings.tls_key_file) {
+            (Some(chain), Some(key)) => Some(server_config(chain, key)?),
+            _ => None,
         };
-        let files = settings
-            .tls_cert_file
-            .as_ref()
-            .zip(settings.tls_key_file.as_ref());
-        Ok(Self {
-            server: files.map(server).transpose()?,
-            plain: settings.plain_listeners.clone(),
-        })
+        let plain = settings.plain_listeners.clone();
+        Ok(Self { server, plain })
     }
 
+    /// `None` for a listener that does without TLS.
     pub fn on(&self, listener: Listener) -> Option<ServerConfig> {
-        self.server
-            .clone()
-            .filter(|_| !self.plain.contains(&listener))
+        let config = self.server.clone();
+        config.filter(|_| !self.plain.contains(&listener))
     }
 
     pub fn acceptor(&self, listener: Listener) -> Option<TlsAcceptor> {
@@ -68,22 +53,33 @@ impl Tls {
     }
 
     pub fn between_peers(&self, authorities: Option<&Path>) -> Result<Option<PeerTls>, TlsError> {
-        self.acceptor(Listener::Peer)
-            .map(|acceptor| {
-                Ok(PeerTls {
-                    acceptor,
-                    connector: connector(authorities)?,
-                })
-            })
-            .transpose()
+        let Some(acceptor) = self.acceptor(Listener::Peer) else {
+            return Ok(None);
+        };
+        let connector = connector(authorities)?;
+        Ok(Some(PeerTls {
+            acceptor,
+            connector,
+        }))
     }
+}
+
+fn server_config(chain: &Path, key: &Path) -> Result<ServerConfig, TlsError> {
+    let key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|_| TlsError::NotPem {
+        path: key.into(),
+        wanted: "unencrypted private key",
+    })?;
+    Ok(ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(certificates(chain)?, key)?)
 }
 
 pub fn provider() -> Arc<CryptoProvider> {
     aws_lc_rs::default_provider().into()
 }
 
-/// Without a file, the system's.
+/// The certificate authorities in `file`, or else the system's.
 pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     file.map_or_else(
         || Ok(rustls_native_certs::load_native_certs().certs),
@@ -117,8 +113,6 @@ fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
         cause,
     })?;
     // A byte order mark would hide the first certificate of a chain.
-    Ok(bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&bytes)
-        .to_vec())
+    let unmarked = bytes.strip_prefix("\u{feff}".as_bytes());
+    Ok(unmarked.unwrap_or(&bytes).to_vec())
 }

@@ -7,9 +7,10 @@ use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, SMALLEST_MAX_S
 use postern_protocol::amqp::{Code, FieldTable, Method, Properties, encode_table};
 use postern_protocol::{Value, table};
 
-use super::link::{Event, Link};
+use super::connection::{Connection, Event};
 use super::{BenchArgs, Topology};
 use crate::cli::CliError;
+use crate::cli::login::LoginArgs;
 use crate::cli::socket::{self, Outgoing};
 
 const FRAME_MAX: usize = 128 << 10;
@@ -21,7 +22,7 @@ pub struct Amqp {
     outgoing: Outgoing,
     frame_max: usize,
     properties: Vec<u8>,
-    /// Of the delivery whose first body frame comes next.
+    /// The tag of the delivery whose first body frame comes next.
     awaited_tag: Option<u64>,
     acknowledged_tag: u64,
 }
@@ -42,17 +43,14 @@ impl Amqp {
                 self.transfer().await?;
                 continue;
             };
-            let (answer, size) = (
-                read(method_of(frame)?.ok_or(CliError::NotAmqp)?),
-                frame.size(),
-            );
-            self.input.advance(size);
+            let answer = read(method_of(frame)?.ok_or(CliError::NotAmqp)?);
+            self.input.advance(frame.size());
             return Ok(answer);
         }
     }
 
-    async fn call(&mut self, channel: u16, method: Method<'_>) -> Result<(), CliError> {
-        self.sender(channel).method(method);
+    async fn call(&mut self, method: Method<'_>) -> Result<(), CliError> {
+        self.sender(CHANNEL).method(method);
         self.answer(|_| ()).await
     }
 
@@ -65,15 +63,12 @@ impl Amqp {
             ("product", "postern bench".into()),
             ("capabilities", capabilities),
         ]));
-        let response = format!(
-            "\0{}\0{}",
-            args.connect.login.user, args.connect.login.password
-        );
-        let (properties, response) = (FieldTable(&properties), response.as_bytes());
+        let LoginArgs { user, password, .. } = &args.connect.login;
+        let response = format!("\0{user}\0{password}");
         self.sender(0).method(Method::ConnectionStartOk {
-            properties,
+            properties: FieldTable(&properties),
             mechanism: "PLAIN",
-            response,
+            response: response.as_bytes(),
             locale: "en_US",
         });
         let offered = |tune: Method<'_>| match tune {
@@ -81,33 +76,26 @@ impl Amqp {
             Method::ConnectionTune { frame_max, .. } => Some(frame_max as usize),
             _ => None,
         };
-        self.frame_max = self
-            .answer(offered)
-            .await?
-            .ok_or(CliError::NotAmqp)?
-            .clamp(SMALLEST_MAX_SIZE, FRAME_MAX);
+        let offered = self.answer(offered).await?.ok_or(CliError::NotAmqp)?;
+        self.frame_max = offered.clamp(SMALLEST_MAX_SIZE, FRAME_MAX);
         let frame_max = self.frame_max as u32;
         self.sender(0).method(Method::ConnectionTuneOk {
             channel_max: CHANNEL,
             frame_max,
             heartbeat: 0,
         });
-        self.call(
-            0,
-            Method::ConnectionOpen {
-                vhost: &args.connect.vhost,
-                capabilities: "",
-                insist: false,
-            },
-        )
-        .await?;
-        self.call(CHANNEL, Method::ChannelOpen).await?;
-        self.call(CHANNEL, Method::ConfirmSelect { no_wait: false })
-            .await
+        self.sender(0).method(Method::ConnectionOpen {
+            vhost: &args.connect.vhost,
+            capabilities: "",
+            insist: false,
+        });
+        self.answer(|_| ()).await?;
+        self.call(Method::ChannelOpen).await?;
+        self.call(Method::ConfirmSelect { no_wait: false }).await
     }
 }
 
-impl Link for Amqp {
+impl Connection for Amqp {
     async fn open(args: &BenchArgs, address: Option<&str>) -> Result<Self, CliError> {
         let properties = Properties {
             delivery_mode: Some(PERSISTENT),
@@ -115,80 +103,66 @@ impl Link for Amqp {
         }
         .encode();
         let greet = async |stream| {
-            let (input, outgoing, awaited_tag, acknowledged_tag) = Default::default();
-            let mut link = Self {
+            let mut connection = Self {
                 stream,
-                input,
-                outgoing,
+                input: BytesMut::new(),
+                outgoing: Outgoing::default(),
                 frame_max: FRAME_MAX,
                 properties,
-                awaited_tag,
-                acknowledged_tag,
+                awaited_tag: None,
+                acknowledged_tag: 0,
             };
-            link.log_in(args).await.map(|()| link)
+            connection.log_in(args).await.map(|()| connection)
         };
-        socket::connect(
-            address.or(args.amqp.as_deref()).unwrap_or_default(),
-            "--amqp",
-            &args.connect.login,
-            greet,
-        )
-        .await
+        let address = address.or(args.amqp.as_deref()).unwrap_or_default();
+        socket::connect(address, "--amqp", &args.connect.login, greet).await
     }
 
     async fn declare(mut self, args: &BenchArgs, queue: &str) -> Result<(), CliError> {
         let arguments = encode_table(&table([("x-queue-type", args.queue_type.as_str().into())]));
-        let (arguments, [passive, exclusive, auto_delete, no_wait]) =
-            (FieldTable(&arguments), [false; 4]);
         let declare = Method::QueueDeclare {
             queue,
-            passive,
+            passive: false,
             durable: true,
-            exclusive,
-            auto_delete,
-            no_wait,
-            arguments,
+            exclusive: false,
+            auto_delete: false,
+            no_wait: false,
+            arguments: FieldTable(&arguments),
         };
-        let harmless = [Code::PreconditionFailed, Code::AccessRefused].map(|code| code as u16);
-        match self.call(CHANNEL, declare).await {
-            Err(CliError::AmqpClose { code, .. })
-                if args.named_queue().is_some() && harmless.contains(&code) =>
-            {
-                Ok(())
-            }
+        let is_harmless =
+            |code| [Code::PreconditionFailed as u16, Code::AccessRefused as u16].contains(&code);
+        let is_named = args.named_queue().is_some();
+        match self.call(declare).await {
+            Err(CliError::AmqpClose { code, .. }) if is_named && is_harmless(code) => Ok(()),
             declared => declared,
         }
     }
 
     async fn bind(mut self, topology: &Topology) -> Result<(), CliError> {
-        let (Some(kind), exchange) = (topology.exchange_kind, &topology.exchange) else {
+        let Some(kind) = topology.exchange_kind else {
             return Ok(());
         };
-        let (arguments, [passive, internal, no_wait]) = (FieldTable::default(), [false; 3]);
-        // It goes with its queues.
-        let [durable, auto_delete] = [true; 2];
+        let exchange = &topology.exchange;
         let declare = Method::ExchangeDeclare {
             exchange,
             kind,
-            passive,
-            durable,
-            auto_delete,
-            internal,
-            no_wait,
-            arguments,
+            passive: false,
+            durable: true,
+            // It goes with its queues.
+            auto_delete: true,
+            internal: false,
+            no_wait: false,
+            arguments: FieldTable::default(),
         };
-        self.call(CHANNEL, declare).await?;
+        self.call(declare).await?;
         for (routing_key, queue) in topology.bindings() {
-            self.call(
-                CHANNEL,
-                Method::QueueBind {
-                    queue,
-                    exchange,
-                    routing_key,
-                    no_wait,
-                    arguments,
-                },
-            )
+            self.call(Method::QueueBind {
+                queue,
+                exchange,
+                routing_key,
+                no_wait: false,
+                arguments: FieldTable::default(),
+            })
             .await?;
         }
         Ok(())
@@ -196,43 +170,34 @@ impl Link for Amqp {
 
     async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
         for queue in &topology.queues {
-            let [if_unused, if_empty, no_wait] = [false; 3];
-            self.call(
-                CHANNEL,
-                Method::QueueDelete {
-                    queue,
-                    if_unused,
-                    if_empty,
-                    no_wait,
-                },
-            )
+            self.call(Method::QueueDelete {
+                queue,
+                if_unused: false,
+                if_empty: false,
+                no_wait: false,
+            })
             .await?;
         }
         Ok(())
     }
 
     async fn consume(&mut self, queue: &str, prefetch_count: u16) -> Result<(), CliError> {
-        self.call(
-            CHANNEL,
-            Method::BasicQos {
-                prefetch_size: 0,
-                prefetch_count,
-                global: false,
-            },
-        )
+        self.call(Method::BasicQos {
+            prefetch_size: 0,
+            prefetch_count,
+            global: false,
+        })
         .await?;
-        let (arguments, [no_local, no_ack, exclusive, no_wait]) =
-            (FieldTable::default(), [false; 4]);
         let consume = Method::BasicConsume {
             queue,
             consumer_tag: "bench",
-            no_local,
-            no_ack,
-            exclusive,
-            no_wait,
-            arguments,
+            no_local: false,
+            no_ack: false,
+            exclusive: false,
+            no_wait: false,
+            arguments: FieldTable::default(),
         };
-        self.call(CHANNEL, consume).await
+        self.call(consume).await
     }
 
     fn publish(&mut self, exchange: &str, routing_key: &str, _: u64, body: &[u8]) {
@@ -268,11 +233,8 @@ impl Link for Amqp {
                     multiple,
                 }) => {
                     let last = delivery_tag.saturating_sub(1);
-                    note(Event::Confirmed(if multiple {
-                        0..=last
-                    } else {
-                        last..=last
-                    }))?;
+                    let first = if multiple { 0 } else { last };
+                    note(Event::Confirmed(first..=last))?;
                 }
                 Some(Method::BasicNack { .. }) => {
                     return Err(CliError::Check("a publish was refused".into()));
@@ -303,15 +265,12 @@ impl Link for Amqp {
     }
 
     async fn finish(mut self) -> Result<(), CliError> {
-        self.call(
-            CHANNEL,
-            Method::ChannelClose {
-                code: 200,
-                text: "",
-                class: 0,
-                method: 0,
-            },
-        )
+        self.call(Method::ChannelClose {
+            code: 200,
+            text: "",
+            class: 0,
+            method: 0,
+        })
         .await
     }
 }
@@ -322,16 +281,14 @@ fn peek(input: &[u8]) -> Result<Option<Frame<'_>>, CliError> {
 
 /// `None` for a frame of another kind. A close is an error.
 fn method_of(frame: Frame<'_>) -> Result<Option<Method<'_>>, CliError> {
-    match (frame.kind == Kind::Method)
-        .then(|| Method::parse(frame.payload))
-        .transpose()
-    {
-        Ok(Some(
-            Method::ConnectionClose { code, text, .. } | Method::ChannelClose { code, text, .. },
-        )) => Err(CliError::AmqpClose {
-            code,
-            text: text.to_owned(),
-        }),
-        parsed => parsed.map_err(|_| CliError::NotAmqp),
+    if frame.kind != Kind::Method {
+        return Ok(None);
+    }
+    match Method::parse(frame.payload).map_err(|_| CliError::NotAmqp)? {
+        Method::ConnectionClose { code, text, .. } | Method::ChannelClose { code, text, .. } => {
+            let text = text.to_owned();
+            Err(CliError::AmqpClose { code, text })
+        }
+        method => Ok(Some(method)),
     }
 }

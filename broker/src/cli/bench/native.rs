@@ -4,11 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_protocol::encoding::{Binary, Encoding};
 use postern_protocol::native::{Verb, frame};
 
-use super::link::{Event, Link};
+use super::connection::{Connection, Event};
 use super::tally::STAMP_BYTES;
 use super::{BenchArgs, Topology};
 use crate::cli::CliError;
-use crate::cli::client::{Client, Heard, was_routed};
+use crate::cli::client::{Client, Received, was_routed};
 
 pub struct Native {
     client: Client,
@@ -16,7 +16,7 @@ pub struct Native {
     is_consuming: bool,
 }
 
-impl Link for Native {
+impl Connection for Native {
     async fn open(args: &BenchArgs, address: Option<&str>) -> Result<Self, CliError> {
         let mut connect = args.connect.clone();
         connect.address = address.map_or(connect.address, str::to_owned);
@@ -35,9 +35,7 @@ impl Link for Native {
     async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
         for queue in &topology.queues {
             self.client
-                .call(Verb::QueueDelete, |payload| {
-                    _ = payload.field("queueName", queue.as_str())
-                })
+                .call(Verb::QueueDelete, &[("queueName", queue)])
                 .await?;
         }
         Ok(())
@@ -49,7 +47,7 @@ impl Link for Native {
     }
 
     fn publish(&mut self, exchange: &str, routing_key: &str, number: u64, body: &[u8]) {
-        self.client.outbox.send(Verb::Publish, number, |payload| {
+        self.client.writer.send(Verb::Publish, number, |payload| {
             payload
                 .field("exchangeName", exchange)
                 .field("routingKey", routing_key)
@@ -68,22 +66,22 @@ impl Link for Native {
         &mut self,
         mut note: impl FnMut(Event<'_>) -> Result<(), CliError>,
     ) -> Result<(), CliError> {
-        while let Some(heard) = self.client.inbox.next()? {
-            match heard {
-                Heard::Response {
-                    result: Err(refusal),
-                    ..
-                } => return Err(refusal.into()),
-                Heard::Response { .. } if self.is_consuming => note(Event::Acknowledged(1))?,
-                Heard::Response {
-                    id,
-                    result: Ok(answer),
-                } if was_routed(answer) => note(Event::Confirmed(id..=id))?,
-                Heard::Response { .. } => return Err(CliError::Check("the queue is gone".into())),
-                Heard::Delivery { tag, body } => {
+        while let Some(received) = self.client.reader.next()? {
+            match received {
+                Received::Response { id, result } => {
+                    let answer = result?;
+                    if self.is_consuming {
+                        note(Event::Acknowledged(1))?;
+                    } else if was_routed(answer) {
+                        note(Event::Confirmed(id..=id))?;
+                    } else {
+                        return Err(CliError::Check("the queue is gone".into()));
+                    }
+                }
+                Received::Delivery { tag, body } => {
                     let decoded = self.is_json.then(|| decode_stamp(body)).flatten();
                     note(Event::Delivered(decoded.as_deref().unwrap_or(body)))?;
-                    self.client.outbox.ack(tag);
+                    self.client.writer.ack(tag);
                 }
             }
         }
@@ -93,7 +91,6 @@ impl Link for Native {
 
 /// From a base64 string in its quotes.
 fn decode_stamp(quoted: &[u8]) -> Option<Vec<u8>> {
-    BASE64_STANDARD
-        .decode(quoted.get(1..=STAMP_BYTES / 3 * 4)?)
-        .ok()
+    let stamp = quoted.get(1..=STAMP_BYTES / 3 * 4)?;
+    BASE64_STANDARD.decode(stamp).ok()
 }

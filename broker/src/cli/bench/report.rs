@@ -1,3 +1,5 @@
+//! The figures of a finished run, as text or as JSON.
+
 use std::fmt;
 
 use hdrhistogram::Histogram;
@@ -40,10 +42,8 @@ impl Percentiles {
 
 impl Report {
     pub fn new(args: &BenchArgs, tally: &Tally) -> Self {
-        let (seconds, has_consumers) = (
-            (tally.last_progress - tally.started).as_secs_f64(),
-            args.consumer_count() > 0,
-        );
+        let seconds = (tally.last_progress - tally.started).as_secs_f64();
+        let has_consumers = args.consumer_count() > 0;
         let is_publishing = args.drain.is_none();
         let finished = if has_consumers {
             tally.received
@@ -65,15 +65,14 @@ impl Report {
     }
 
     pub fn verdict(&self) -> Result<(), CliError> {
-        match (self.sent - self.confirmed, self.lost.unwrap_or(0)) {
-            (0, 0) => Ok(()),
-            (0, lost) => Err(CliError::Check(format!(
-                "{lost} confirmed messages did not arrive"
-            ))),
-            (unconfirmed, _) => Err(CliError::Check(format!(
-                "the broker stalled with {unconfirmed} messages unconfirmed"
-            ))),
-        }
+        let problem = match (self.sent - self.confirmed, self.lost.unwrap_or(0)) {
+            (0, 0) => return Ok(()),
+            (0, lost) => format!("{lost} confirmed messages did not arrive"),
+            (unconfirmed, _) => {
+                format!("the broker stalled with {unconfirmed} messages unconfirmed")
+            }
+        };
+        Err(CliError::Check(problem))
     }
 }
 
@@ -88,36 +87,21 @@ impl fmt::Display for Percentiles {
 }
 
 impl fmt::Display for Report {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            confirmed,
-            received,
-            duplicates,
-            seconds,
-            messages_per_second,
-            ..
-        } = self;
-        writeln!(
-            formatter,
-            "throughput  {messages_per_second:.0} messages a second, over {seconds:.1} s"
-        )?;
-        for (name, latency) in [
-            ("confirm", &self.confirm_latency_ms),
-            ("delivery", &self.delivery_latency_ms),
-        ] {
-            latency
-                .iter()
-                .try_for_each(|latency| writeln!(formatter, "{name:11} {latency}"))?;
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rate = self.messages_per_second;
+        write!(out, "throughput  {rate:.0} messages a second, ")?;
+        writeln!(out, "over {:.1} s", self.seconds)?;
+        if let Some(latency) = &self.confirm_latency_ms {
+            writeln!(out, "confirm     {latency}")?;
         }
+        if let Some(latency) = &self.delivery_latency_ms {
+            writeln!(out, "delivery    {latency}")?;
+        }
+        write!(out, "messages    {} confirmed, ", self.confirmed)?;
         let Some(lost) = self.lost else {
-            return write!(
-                formatter,
-                "messages    {confirmed} confirmed, and left in the queue"
-            );
+            return write!(out, "and left in the queue");
         };
-        write!(
-            formatter,
-            "messages    {confirmed} confirmed, {received} received, {duplicates} duplicates, {lost} lost"
-        )
+        write!(out, "{} received, ", self.received)?;
+        write!(out, "{} duplicates, {lost} lost", self.duplicates)
     }
 }

@@ -1,4 +1,4 @@
-//! What was sent and what arrived.
+//! Counts what a run has sent and what has arrived, by a stamp at the start of each body.
 
 use std::time::Duration;
 
@@ -35,7 +35,6 @@ impl Tally {
             Histogram::new_with_max(3_600_000_000, 3)
                 .map_err(|error| CliError::Check(error.to_string()))
         };
-        let (sent, confirmed, received, duplicates, unanswered_acks) = Default::default();
         Ok(Self {
             run: Some(rand::random()),
             copies,
@@ -45,19 +44,21 @@ impl Tally {
             arrived: vec![Vec::new(); publishers as usize],
             confirm_latency: histogram()?,
             delivery_latency: histogram()?,
-            sent,
-            confirmed,
-            received,
-            duplicates,
-            unanswered_acks,
+            sent: 0,
+            confirmed: 0,
+            received: 0,
+            duplicates: 0,
+            unanswered_acks: 0,
         })
     }
 
     pub fn expect_from_another_run(&mut self, messages: u64) {
         let each = messages.div_ceil(self.arrived.len() as u64);
         self.arrived.fill(vec![0; each.div_ceil(64) as usize]);
-        (self.run, self.active_publishers, self.sent, self.confirmed) =
-            (None, 0, messages, messages);
+        self.run = None;
+        self.active_publishers = 0;
+        self.sent = messages;
+        self.confirmed = messages;
     }
 
     /// Writes who sends this, and when, over the start of `body`.
@@ -66,32 +67,25 @@ impl Tally {
         body.put_u32(publisher);
         body.put_u64(number);
         body.put_u64(due.as_micros() as u64);
-        self.arrived[publisher as usize].resize(
-            ((number + 1) * u64::from(self.copies)).div_ceil(64) as usize,
-            0,
-        );
+        let bits = (number + 1) * u64::from(self.copies);
+        self.arrived[publisher as usize].resize(bits.div_ceil(64) as usize, 0);
         self.sent += 1;
     }
 
     /// `None` if this run did not send the body.
     pub fn arrive(&mut self, copy: u32, mut body: &[u8], elapsed: Duration) -> Option<()> {
-        body.try_get_u32()
-            .ok()
-            .filter(|run| run == self.run.get_or_insert(*run))?;
-        let (publisher, number, due) = (
-            body.try_get_u32().ok()?,
-            body.try_get_u64().ok()?,
-            body.try_get_u64().ok()?,
-        );
-        let index = number
-            .checked_mul(self.copies.into())?
-            .checked_add(copy.into())?;
-        let (word, bit) = (
-            self.arrived
-                .get_mut(publisher as usize)?
-                .get_mut(index as usize / 64)?,
-            1 << (index % 64),
-        );
+        let run = body.try_get_u32().ok()?;
+        if run != *self.run.get_or_insert(run) {
+            return None;
+        }
+        let publisher = body.try_get_u32().ok()?;
+        let number = body.try_get_u64().ok()?;
+        let due = body.try_get_u64().ok()?;
+        let first_copy = number.checked_mul(self.copies.into())?;
+        let index = first_copy.checked_add(copy.into())?;
+        let words = self.arrived.get_mut(publisher as usize)?;
+        let word = words.get_mut(index as usize / 64)?;
+        let bit = 1 << (index % 64);
         if *word & bit == 0 {
             self.received += 1;
             self.delivery_latency
@@ -113,19 +107,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_duplicate_does_not_hide_a_loss_and_a_stranger_is_noticed() {
+    fn a_duplicate_does_not_hide_a_loss_and_an_unknown_message_is_noticed() {
         let mut tally = Tally::new(2, 2).unwrap();
         let mut bodies = [[0; STAMP_BYTES]; 2];
-        (0..)
-            .zip(&mut bodies)
-            .for_each(|(publisher, body)| tally.stamp(body, publisher, 0, Duration::ZERO));
-        [0, 0, 1]
-            .into_iter()
-            .for_each(|copy| tally.arrive(copy, &bodies[0], Duration::ZERO).unwrap());
+        for (publisher, body) in (0..).zip(&mut bodies) {
+            tally.stamp(body, publisher, 0, Duration::ZERO);
+        }
+        for copy in [0, 0, 1] {
+            tally.arrive(copy, &bodies[0], Duration::ZERO).unwrap();
+        }
         assert_eq!((tally.missing(), tally.duplicates), (2, 1));
-        assert_eq!(
-            tally.arrive(0, b"somebody's own message, not a stamp", Duration::ZERO),
-            None
-        );
+        let unknown = b"somebody's own message, not a stamp";
+        assert_eq!(tally.arrive(0, unknown, Duration::ZERO), None);
     }
 }

@@ -1,4 +1,4 @@
-//! The queues of one run, and the way to them.
+//! The queues of one run, and the exchange and bindings that lead to them.
 
 use super::BenchArgs;
 
@@ -22,24 +22,15 @@ impl Topology {
         let name = args.named_queue().map_or_else(temporary, str::to_owned);
         let queues = match args.queues {
             1 => vec![name.clone()],
-            count => (1..=count)
-                .map(|number| format!("{name}-{number}"))
-                .collect(),
+            count => (1..=count).map(|n| format!("{name}-{n}")).collect(),
         };
         let topic = |number: u32| {
-            let (prefix, wildcard) = (
-                format!("site{}.kind{}", number % 100, number / 100),
-                ["*", "#"],
-            );
-            (
-                format!("{prefix}.{}", wildcard[number as usize % 2]),
-                format!("{prefix}.created"),
-            )
+            let prefix = format!("site{}.kind{}", number % 100, number / 100);
+            let wildcard = ["*", "#"][number as usize % 2];
+            (format!("{prefix}.{wildcard}"), format!("{prefix}.created"))
         };
-        let exchange_kind = args
-            .topic_bindings
-            .map(|_| "topic")
-            .or(args.fanout.then_some("fanout"));
+        let fanout = args.fanout.then_some("fanout");
+        let exchange_kind = args.topic_bindings.map(|_| "topic").or(fanout);
         Self {
             queues,
             exchange: exchange_kind.map(|_| name).unwrap_or_default(),
@@ -49,18 +40,14 @@ impl Topology {
         }
     }
 
-    /// Each with its queue.
+    /// Each binding's routing key and queue.
     pub fn bindings(&self) -> Vec<(&str, &str)> {
         let queues = self.queues.iter().map(String::as_str);
+        let patterns = self.topics.iter().map(|(pattern, _)| pattern.as_str());
         match self.exchange_kind {
             None => Vec::new(),
             Some(_) if self.topics.is_empty() => queues.map(|queue| ("", queue)).collect(),
-            Some(_) => self
-                .topics
-                .iter()
-                .map(|(pattern, _)| pattern.as_str())
-                .zip(queues.cycle())
-                .collect(),
+            Some(_) => patterns.zip(queues.cycle()).collect(),
         }
     }
 

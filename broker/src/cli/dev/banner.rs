@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use super::plan::{NodePlan, Plan};
-use crate::cli::table::aligned;
+use crate::cli::terminal::aligned;
 use crate::server::settings::{Settings, reachable};
 
 /// Where the client commands connect unless told otherwise.
@@ -19,13 +19,11 @@ pub(super) fn print(banner: &str) {
 }
 
 pub(super) fn render(plan: &Plan, pids: &[u32], settings: &Settings, program: &Path) -> String {
+    let user = &settings.admin_user;
     let login = if settings.is_local_mode() {
         "guest / guest (local mode)".to_owned()
     } else {
-        format!(
-            "{} with admin_password; set POSTERN_USER and POSTERN_PASSWORD to match",
-            settings.admin_user
-        )
+        format!("{user} with admin_password; set POSTERN_USER and POSTERN_PASSWORD to match")
     };
     let program = shell_word(&program.to_string_lossy());
     format!(
@@ -39,24 +37,16 @@ pub(super) fn render(plan: &Plan, pids: &[u32], settings: &Settings, program: &P
 
 fn table(plan: &Plan, pids: &[u32]) -> String {
     let mut header = vec!["node".to_owned(), "pid".to_owned()];
-    let keys = plan
-        .nodes
-        .iter()
-        .take(1)
-        .flat_map(|node| node.settings.addresses());
-    header.extend(keys.map(|(key, _)| key.trim_end_matches("_addr").to_owned()));
+    if let Some(first) = plan.nodes.first() {
+        let addresses = first.settings.addresses();
+        header.extend(addresses.map(|(key, _)| key.trim_end_matches("_addr").to_owned()));
+    }
     let mut rows = vec![header];
     for (node, pid) in plan.nodes.iter().zip(pids) {
-        let addresses = node
-            .settings
-            .addresses()
-            .map(|(_, address)| address.to_string());
-        rows.push(
-            [node.id.to_string(), pid.to_string()]
-                .into_iter()
-                .chain(addresses)
-                .collect(),
-        );
+        let mut row = vec![node.id.to_string(), pid.to_string()];
+        let addresses = node.settings.addresses();
+        row.extend(addresses.map(|(_, address)| address.to_string()));
+        rows.push(row);
     }
     aligned(&rows)
 }
@@ -69,10 +59,8 @@ fn address_flag(node: Option<&NodePlan>) -> String {
 }
 
 fn shell_word(text: &str) -> String {
-    if text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c))
-    {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-:".contains(c);
+    if text.chars().all(is_plain) {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -99,10 +87,8 @@ Try, in two other terminals:
 
 Ready. Press Ctrl-C to stop.
 ";
-        assert_eq!(
-            render(&plan, &[70, 71], &settings, Path::new("/jo's bin/postern")),
-            expected
-        );
+        let program = Path::new("/jo's bin/postern");
+        assert_eq!(render(&plan, &[70, 71], &settings, program), expected);
     }
 
     #[test]
@@ -110,9 +96,7 @@ Ready. Press Ctrl-C to stop.
         let (plan, settings) =
             plan_from_variables(&[("POSTERN_ADMIN_PASSWORD", "hunter2")], 1).unwrap();
         let banner = render(&plan, &[70], &settings, Path::new("postern"));
-        assert!(
-            banner.contains("POSTERN_PASSWORD") && !banner.contains("hunter2"),
-            "{banner}"
-        );
+        assert!(banner.contains("POSTERN_PASSWORD"), "{banner}");
+        assert!(!banner.contains("hunter2"), "{banner}");
     }
 }

@@ -1,3 +1,5 @@
+//! Why `postern dev` could not run its cluster.
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;

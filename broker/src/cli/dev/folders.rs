@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::DevError;
 use crate::server::lock_file;
 
+pub(super) const MAX_NODES: u16 = 5;
 const MEMBERS_FILE: &str = "dev-members";
 const MAX_MEMBERS_BYTES: u64 = 4096;
 
@@ -40,7 +41,7 @@ pub(super) fn reset_if_members_changed(data_dir: &Path, peers: &str) -> Result<(
             );
             // Emptied first, so that an interrupted removal is finished whichever members come next.
             fs::write(&record, "").map_err(unusable(&record))?;
-            for id in 1..=super::MAX_NODES {
+            for id in 1..=MAX_NODES {
                 let folder = node_folder(data_dir, id);
                 if folder.exists() {
                     fs::remove_dir_all(&folder).map_err(unusable(&folder))?;
@@ -68,10 +69,8 @@ mod tests {
     #[test]
     fn only_node_folders_go_and_only_when_the_members_change() {
         let data_dir = tempfile::tempdir().unwrap();
-        let (node, database) = (
-            node_folder(data_dir.path(), 2),
-            data_dir.path().join("postgresql"),
-        );
+        let node = node_folder(data_dir.path(), 2);
+        let database = data_dir.path().join("postgresql");
         fs::create_dir(&node).unwrap();
         fs::create_dir(&database).unwrap();
         for (peers, is_kept) in [

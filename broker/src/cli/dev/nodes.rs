@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::DevError;
 use super::plan::{NodePlan, Plan};
-use crate::server::settings::{Layers, Secret, VARIABLE_PREFIX, reachable, variable_name};
+use crate::server::settings::{Secret, Sources, VARIABLE_PREFIX, reachable, variable_name};
 
-const START_PATIENCE: Duration = Duration::from_secs(120);
-const STOP_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
 /// Long enough to watch the other nodes take over.
@@ -30,11 +30,11 @@ struct Node<'plan> {
     command: Command,
     child: Option<Child>,
     /// The node stops when this closes. It is kept apart because waiting for a child would close it.
-    lifeline: Option<ChildStdin>,
+    stdin: Option<ChildStdin>,
 }
 
 impl<'plan> Nodes<'plan> {
-    pub fn new(program: &Path, plan: &'plan Plan, layers: &Layers, database_url: &str) -> Self {
+    pub fn new(program: &Path, plan: &'plan Plan, sources: &Sources, database_url: &str) -> Self {
         let cluster_secret = Secret::random();
         let nodes = plan.nodes.iter().map(|node| {
             let mut command = Command::new(program);
@@ -45,42 +45,30 @@ impl<'plan> Nodes<'plan> {
                 .process_group(0);
             // Unknown variables have been warned about once already.
             for (name, _) in env::vars_os() {
-                if name
-                    .as_encoded_bytes()
-                    .starts_with(VARIABLE_PREFIX.as_bytes())
-                {
+                if name.to_string_lossy().starts_with(VARIABLE_PREFIX) {
                     command.env_remove(name);
                 }
             }
+            command.envs(sources.variables());
+            for (key, address) in node.settings.addresses() {
+                command.env(variable_name(key), address.to_string());
+            }
             command
-                .envs(layers.variables())
-                .envs(
-                    node.settings
-                        .addresses()
-                        .map(|(key, address)| (variable_name(key), address.to_string())),
-                )
                 .env(variable_name("data_dir"), &node.settings.data_dir)
                 .env(variable_name("node_id"), node.id.to_string())
                 .env(variable_name("peers"), plan.peers())
                 .env(variable_name("database_url"), database_url)
                 .env(variable_name("cluster_secret"), cluster_secret.expose());
             // Otherwise clients would be sent to the host in `peers`.
-            if !node
-                .settings
-                .advertised_host
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_unspecified())
-            {
-                command.env(
-                    variable_name("advertised_host"),
-                    &node.settings.advertised_host,
-                );
+            let host = &node.settings.advertised_host;
+            if !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
+                command.env(variable_name("advertised_host"), host);
             }
             Node {
                 plan: node,
                 command,
                 child: None,
-                lifeline: None,
+                stdin: None,
             }
         });
         Self(nodes.collect())
@@ -88,12 +76,9 @@ impl<'plan> Nodes<'plan> {
 
     /// Starts every node, and returns their pids once all are ready.
     pub async fn start(&mut self) -> Result<Vec<u32>, DevError> {
-        let pids = self
-            .0
-            .iter_mut()
-            .map(Node::spawn)
-            .collect::<Result<_, _>>()?;
-        let deadline = Instant::now() + START_PATIENCE;
+        let spawned = self.0.iter_mut().map(Node::spawn);
+        let pids = spawned.collect::<Result<_, _>>()?;
+        let deadline = Instant::now() + START_TIMEOUT;
         // Every round checks every node, since one that was ready may end while the others wait for it.
         loop {
             let ready = try_join_all(self.0.iter_mut().map(Node::is_ready)).await?;
@@ -103,7 +88,7 @@ impl<'plan> Nodes<'plan> {
             if Instant::now() >= deadline {
                 return Err(DevError::NotReady {
                     node: late.plan.id,
-                    waited: START_PATIENCE,
+                    waited: START_TIMEOUT,
                 });
             }
             sleep(PROBE_INTERVAL).await;
@@ -122,23 +107,19 @@ impl<'plan> Nodes<'plan> {
 
 impl Node<'_> {
     fn spawn(&mut self) -> Result<u32, DevError> {
-        let mut child = self.command.spawn().map_err(|cause| DevError::Process {
-            node: self.plan.id,
-            cause,
-        })?;
-        self.lifeline = child.stdin.take();
+        let node = self.plan.id;
+        let failed = |cause| DevError::Process { node, cause };
+        let mut child = self.command.spawn().map_err(failed)?;
+        self.stdin = child.stdin.take();
         Ok(self.child.insert(child).id().unwrap_or_default())
     }
 
     async fn is_ready(&mut self) -> Result<bool, DevError> {
         let node = self.plan.id;
-        let url = format!(
-            "http://{}/readyz",
-            reachable(self.plan.settings.metrics_addr)
-        );
-        let answered = tokio::task::spawn_blocking(move || answers_ok(&url))
-            .await
-            .unwrap_or(false);
+        let address = reachable(self.plan.settings.metrics_addr);
+        let url = format!("http://{address}/readyz");
+        let probe = tokio::task::spawn_blocking(move || answers_ok(&url));
+        let answered = probe.await.unwrap_or(false);
         match self.child.as_mut().map_or(Ok(None), Child::try_wait) {
             Ok(None) => Ok(answered),
             Ok(Some(status)) => Err(DevError::EndedEarly { node, status }),
@@ -169,20 +150,15 @@ impl Node<'_> {
     async fn stop(&mut self) {
         let node = self.plan.id;
         let Some(child) = &mut self.child else { return };
-        let Some(pid) = child
-            .id()
-            .and_then(|pid| Pid::from_raw(pid.try_into().ok()?))
-        else {
-            return;
-        };
+        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let Some(pid) = pid else { return };
         // A node that someone paused to watch a failover acts on SIGTERM only once it runs.
-        if let Err(error) =
-            kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT))
-        {
+        let signal = |signal| kill_process(pid, signal);
+        if let Err(error) = signal(Signal::TERM).and_then(|()| signal(Signal::CONT)) {
             tracing::warn!(node, %error, "cannot signal a node");
         }
-        if timeout(STOP_PATIENCE, child.wait()).await.is_err() {
-            tracing::warn!(node, "a node did not stop in {STOP_PATIENCE:?}; killing it");
+        if timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
+            tracing::warn!(node, "a node did not stop in {STOP_TIMEOUT:?}; killing it");
             if let Err(error) = child.kill().await {
                 tracing::error!(node, %error, "cannot kill a node");
             }
@@ -191,13 +167,7 @@ impl Node<'_> {
 }
 
 fn answers_ok(url: &str) -> bool {
-    let agent = ureq::Agent::config_builder()
-        .proxy(None)
-        .timeout_global(Some(PROBE_TIMEOUT))
-        .build()
-        .new_agent();
-    agent
-        .get(url)
-        .call()
-        .is_ok_and(|response| response.status() == 200)
+    let request = ureq::get(url).config().proxy(None);
+    let answer = request.timeout_global(Some(PROBE_TIMEOUT)).build().call();
+    answer.is_ok_and(|response| response.status() == 200)
 }

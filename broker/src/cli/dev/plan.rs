@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use super::{DevError, folders};
-use crate::server::settings::{Layers, Settings, reachable};
+use crate::server::settings::{Settings, Sources, reachable};
 
 pub(super) struct Plan {
     pub nodes: Vec<NodePlan>,
@@ -16,37 +16,27 @@ pub(super) struct NodePlan {
 }
 
 impl Plan {
-    pub fn new(shared: &Settings, layers: &Layers, count: u16) -> Result<Self, DevError> {
-        for (key, is_set) in [
-            ("peers", !shared.peers.is_empty()),
-            ("node_id", shared.node_id != 1),
-        ] {
-            if is_set {
-                let problem =
-                    "is chosen by `postern dev` itself; remove it, or use `postern serve`";
-                return Err(layers.invalid(key, problem).into());
-            }
+    pub fn new(shared: &Settings, sources: &Sources, count: u16) -> Result<Self, DevError> {
+        let refuse = |key, problem: &str| Err(sources.invalid(key, problem).into());
+        let chosen = "is chosen by `postern dev` itself; remove it, or use `postern serve`";
+        if !shared.peers.is_empty() {
+            return refuse("peers", chosen);
+        } else if shared.node_id != 1 {
+            return refuse("node_id", chosen);
+        } else if shared.tls_cert_file.is_some() {
+            let problem = "is not for `postern dev`; use `postern serve`";
+            return refuse("tls_cert_file", problem);
         }
-        if shared.tls_cert_file.is_some() {
-            return Err(layers
-                .invalid(
-                    "tls_cert_file",
-                    "is not for `postern dev`; use `postern serve`",
-                )
-                .into());
-        }
-        let highest_first_port = u16::MAX - count.saturating_sub(1);
+        let highest = u16::MAX - count.saturating_sub(1);
         for (key, address) in shared.addresses() {
-            if !(1..=highest_first_port).contains(&address.port()) {
-                let problem = format!(
-                    "needs a port from 1 to {highest_first_port}, as node N takes it plus N-1"
-                );
-                return Err(layers.invalid(key, problem).into());
+            if !(1..=highest).contains(&address.port()) {
+                let problem =
+                    format!("needs a port from 1 to {highest}, as node N takes it plus N-1");
+                return refuse(key, &problem);
             }
         }
-        Ok(Self {
-            nodes: (1..=count).map(|id| NodePlan::new(shared, id)).collect(),
-        })
+        let nodes = (1..=count).map(|id| NodePlan::new(shared, id)).collect();
+        Ok(Self { nodes })
     }
 
     /// The value of `peers` for every node.
@@ -107,10 +97,8 @@ mod tests {
             shared.addresses().map(|(_, a)| a.port() + 2)
         );
         assert_eq!(third.data_dir, shared.data_dir.join("node-3"));
-        assert_eq!(
-            plan.peers(),
-            "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902"
-        );
+        let peers = "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902";
+        assert_eq!(plan.peers(), peers);
     }
 
     #[test]
@@ -120,10 +108,8 @@ mod tests {
             ("POSTERN_METRICS_ADDR", "localhost:0"),
             ("POSTERN_NODE_ID", "2"),
         ] {
-            let message = plan_from_variables(&[(name, value)], 3)
-                .err()
-                .unwrap()
-                .to_string();
+            let planned = plan_from_variables(&[(name, value)], 3);
+            let message = planned.err().unwrap().to_string();
             assert!(message.contains(name), "{message}");
         }
     }

@@ -1,12 +1,15 @@
 //! A client of the management API.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::http::{Method, Request, header};
+use ureq::config::Config;
+use ureq::http::request::Builder;
+use ureq::http::{Method, Request, StatusCode, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::cli::CliError;
@@ -16,20 +19,15 @@ use crate::frontends::management::OperatorFile;
 use crate::server::tls;
 
 /// The node gives up sooner on all but an import.
-const PATIENCE: Duration = Duration::from_secs(600);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(600);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub struct ApiArgs {
     /// Any node's management address
-    #[arg(
-        long,
-        global = true,
-        env = "POSTERN_MANAGEMENT_URL",
-        value_name = "URL",
-        default_value = "http://127.0.0.1:15672"
-    )]
+    #[arg(long, global = true, env = "POSTERN_MANAGEMENT_URL")]
+    #[arg(value_name = "URL", default_value = "http://127.0.0.1:15672")]
     url: String,
     /// Log in with the token in a running node's data_dir, which needs no password
     #[arg(long, global = true, value_name = "FOLDER")]
@@ -51,15 +49,16 @@ pub struct Api {
     url: String,
     authorization: String,
     reason: Option<String>,
-    tls: TlsConfig,
+    config: Config,
     pub prints_json: bool,
 }
 
-pub type Parameters<'a> = &'a [(&'a str, Option<String>)];
+/// Those that are `None` are left out of the query.
+type Parameters<'a> = &'a [(&'a str, Option<String>)];
 
 impl Api {
     pub fn new(args: &ApiArgs) -> Result<Self, CliError> {
-        let (url, authorization) = match &args.data_dir {
+        let (mut url, authorization) = match &args.data_dir {
             Some(path) => operator_file(path)
                 .map(|file| (file.address.to_string(), format!("Bearer {}", file.token)))?,
             None => {
@@ -69,35 +68,35 @@ impl Api {
                     args.login.password.clone()
                 };
                 let pair = BASE64_STANDARD.encode(format!("{}:{password}", args.login.user));
-                (
-                    args.url.trim_end_matches('/').to_owned(),
-                    format!("Basic {pair}"),
-                )
+                let url = args.url.trim_end_matches('/').to_owned();
+                (url, format!("Basic {pair}"))
             }
         };
-        let url = if url.contains("://") {
-            url
-        } else {
-            format!("http://{url}")
-        };
-        let authorities = if url.starts_with("https") {
-            tls::authorities(args.login.tls_ca_file.as_deref())?
-        } else {
-            Vec::new()
-        };
-        let roots = RootCerts::from(
-            authorities
-                .iter()
-                .map(|der| Certificate::from_der(der).to_owned()),
-        );
+        if !url.contains("://") {
+            url.insert_str(0, "http://");
+        }
+        let mut roots = Vec::new();
+        if url.starts_with("https") {
+            for der in tls::authorities(args.login.tls_ca_file.as_deref())? {
+                roots.push(Certificate::from_der(&der).to_owned());
+            }
+        }
         let tls = TlsConfig::builder()
-            .root_certs(roots)
+            .root_certs(RootCerts::from(roots))
             .unversioned_rustls_crypto_provider(tls::provider())
+            .build();
+        let config = Config::builder()
+            .tls_config(tls)
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(TIMEOUT))
             .build();
         Ok(Self {
             url,
             authorization,
-            tls,
+            config,
             reason: args.reason.clone(),
             prints_json: args.json,
         })
@@ -135,64 +134,47 @@ impl Api {
         parameters: Parameters<'_>,
         body: &[u8],
     ) -> Result<Value, CliError> {
-        let unreachable = |cause: String| CliError::Unreachable {
-            address: self.url.clone(),
-            flag: "--url",
-            cause,
+        let request = Request::builder()
+            .method(method)
+            .uri(self.url_of(path, parameters))
+            .header(header::AUTHORIZATION, &self.authorization);
+        let (status, body) = self
+            .send(request, body)
+            .map_err(|error| CliError::Unreachable {
+                address: self.url.clone(),
+                flag: "--url",
+                cause: error.to_string(),
+            })?;
+        let answer = match &body[..] {
+            [] => Value::Null,
+            json => serde_json::from_slice(json).map_err(|_| CliError::NotPostern)?,
         };
-        let encoded = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let path: String = path
-            .iter()
-            .map(|part| format!("/{}", encoded(part)))
-            .collect();
-        let given = parameters
-            .iter()
-            .map(|(name, value)| (*name, value))
-            .chain([("reason", &self.reason)]);
+        if status.is_success() {
+            return Ok(answer);
+        }
+        let reason = answer["reason"].as_str().ok_or(CliError::NotPostern)?;
+        Err(CliError::Api {
+            status: status.as_u16(),
+            reason: reason.to_owned(),
+        })
+    }
+
+    fn send(&self, request: Builder, body: &[u8]) -> Result<(StatusCode, Vec<u8>), Box<dyn Error>> {
+        let mut response = self.config.new_agent().run(request.body(body)?)?;
+        let unlimited = response.body_mut().with_config().limit(u64::MAX);
+        let body = unlimited.read_to_vec()?;
+        Ok((response.status(), body))
+    }
+
+    fn url_of(&self, path: &[&str], parameters: Parameters<'_>) -> String {
+        let encoded = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let path: Vec<_> = path.iter().copied().map(encoded).collect();
+        let given = parameters.iter().map(|(name, value)| (*name, value));
         let query: Vec<_> = given
+            .chain([("reason", &self.reason)])
             .filter_map(|(name, value)| Some(format!("{name}={}", encoded(value.as_ref()?))))
             .collect();
-        let request = Request::builder().method(method).uri(format!(
-            "{}/api{path}?{}",
-            self.url,
-            query.join("&")
-        ));
-        let request = request
-            .header(header::AUTHORIZATION, &self.authorization)
-            .body(body);
-        let request = request.map_err(|error| unreachable(error.to_string()))?;
-        let config = ureq::Agent::config_builder()
-            .tls_config(self.tls.clone())
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false);
-        let agent = config
-            .timeout_connect(Some(CONNECT_PATIENCE))
-            .timeout_global(Some(PATIENCE))
-            .build()
-            .new_agent();
-        let mut response = agent
-            .run(request)
-            .map_err(|error| unreachable(error.to_string()))?;
-        let body = response
-            .body_mut()
-            .with_config()
-            .limit(u64::MAX)
-            .read_to_vec()
-            .map_err(|error| unreachable(error.to_string()))?;
-        let answer: Value = if body.is_empty() {
-            Value::Null
-        } else {
-            serde_json::from_slice(&body).map_err(|_| CliError::NotPostern)?
-        };
-        match answer["reason"].as_str() {
-            _ if response.status().is_success() => Ok(answer),
-            Some(reason) => Err(CliError::Api {
-                status: response.status().as_u16(),
-                reason: reason.to_owned(),
-            }),
-            None => Err(CliError::NotPostern),
-        }
+        format!("{}/api/{}?{}", self.url, path.join("/"), query.join("&"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `postern audit`.
+//! `postern audit` prints the audit trail.
 
 use super::api::{Api, ApiArgs};
 use crate::cli::CliError;
@@ -20,28 +20,17 @@ pub struct AuditArgs {
     api: ApiArgs,
 }
 
-pub fn run(
-    AuditArgs {
-        by,
-        action,
-        limit,
-        before,
-        api,
-    }: &AuditArgs,
-) -> Result<(), CliError> {
-    let api = Api::new(api)?;
+pub fn run(args: AuditArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
     let parameters = [
-        ("user", by.clone()),
-        ("action", action.clone()),
-        ("limit", Some(limit.to_string())),
-        ("before", before.clone()),
+        ("user", args.by),
+        ("action", args.action),
+        ("limit", Some(args.limit.to_string())),
+        ("before", args.before),
     ];
     let trail = api.get_with(&["audit"], &parameters)?;
-    api.print(
-        &trail,
-        &trail,
-        &[
-            "id", "time", "user", "action", "vhost", "object", "detail", "reason",
-        ],
-    )
+    let columns = [
+        "id", "time", "user", "action", "vhost", "object", "detail", "reason",
+    ];
+    api.print(&trail, &trail, &columns)
 }

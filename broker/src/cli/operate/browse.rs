@@ -1,11 +1,11 @@
-//! `postern browse`.
+//! `postern browse` shows a queue's messages without taking them, or acts on one of them.
 
 use serde_json::json;
 
-use super::QueueArgs;
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
 use super::output::note;
+use super::queue_args::QueueArgs;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -32,7 +32,8 @@ pub struct BrowseArgs {
 }
 
 pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
-    let (api, queue) = (Api::new(&args.api)?, &args.queue);
+    let api = Api::new(&args.api)?;
+    let queue = &args.queue;
     if let Some(position) = &args.delete {
         args.consent.ask(&format!(
             "delete the message at {position} of queue {:?}, for good",
@@ -40,9 +41,8 @@ pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
         ))?;
         return api.delete(&queue.path(&["messages", position]));
     } else if let Some(position) = &args.make_ready {
-        return api
-            .post(&queue.path(&["messages", position, "ready"]), &json!({}))
-            .map(drop);
+        let path = queue.path(&["messages", position, "ready"]);
+        return api.post(&path, &json!({})).map(drop);
     }
     let parameters = [
         ("state", Some(args.state.clone())),
@@ -50,11 +50,8 @@ pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
         ("after", args.after.clone()),
     ];
     let page = api.get_with(&queue.path(&["messages"]), &parameters)?;
-    api.print_messages(
-        &page,
-        &page["messages"],
-        &["position", "published=published_at", "failures"],
-    )?;
+    let columns = ["position", "published=published_at", "failures"];
+    api.print_messages(&page, &page["messages"], &columns)?;
     if let Some(next) = page["next"].as_str() {
         note(&format!("There are more: add --after {next}"));
     }

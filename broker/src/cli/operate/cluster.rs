@@ -1,4 +1,4 @@
-//! `postern cluster`.
+//! `postern cluster` changes the members, and waits until the change has finished.
 
 use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
-use super::output::note;
+use super::output::{items, note};
 use crate::cli::CliError;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -42,59 +42,56 @@ enum Action {
 pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
-        Action::Status => {}
+        Action::Status => return print_members(&api, &api.get(&["cluster", "members"])?),
         Action::Join { id } => api.put(&["cluster", "members", &id.to_string()], &json!({}))?,
         Action::Remove { id } => api.delete(&["cluster", "members", &id.to_string()])?,
-        Action::Drain { id, undo: true } => {
-            api.delete(&["cluster", "members", &id.to_string(), "drain"])?
+        Action::Drain { id, undo } => {
+            let path = ["cluster", "members", &id.to_string(), "drain"];
+            if undo {
+                api.delete(&path)?;
+            } else {
+                api.put(&path, &json!({}))?;
+            }
         }
-        Action::Drain { id, undo: false } => api.put(
-            &["cluster", "members", &id.to_string(), "drain"],
-            &json!({}),
-        )?,
         Action::Rebalance => drop(api.post(&["rebalance", "queues"], &json!({}))?),
     }
-    let give_up_at = Instant::now() + PATIENCE;
+    let give_up_at = Instant::now() + TIMEOUT;
     loop {
-        let members = api
-            .get(&["cluster", "members"])
-            .map_err(|error| match args.action {
-                Action::Status => error,
-                _ => CliError::Check(format!(
-                    "the change was accepted, but may not have finished: {error}"
-                )),
-            })?;
-        let is_done = matches!(args.action, Action::Status)
-            || !members.as_array().into_iter().flatten().any(is_changing);
-        if is_done || Instant::now() > give_up_at {
-            let columns = [
-                "id",
-                "state",
-                "role",
-                "address=peer_address",
-                "drained",
-                "lacks_database",
-                "queues",
-                "leaving=queues_leaving",
-            ];
-            api.print(&members, &members, &columns)?;
-            for invited in members
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|member| member["state"] == "invited")
-            {
-                let id = &invited["id"];
-                note(&format!(
-                    "Start the new node with node_id {id}, and with the members and itself in its peers."
-                ));
-            }
-            return is_done
-                .then_some(())
-                .ok_or_else(|| CliError::Check("the change is still under way".into()));
+        let members = api.get(&["cluster", "members"]).map_err(|error| {
+            CliError::Check(format!(
+                "the change was accepted, but may not have finished: {error}"
+            ))
+        })?;
+        if !items(&members).any(is_changing) {
+            return print_members(&api, &members);
+        }
+        if Instant::now() > give_up_at {
+            print_members(&api, &members)?;
+            return Err(CliError::Check("the change is still under way".into()));
         }
         std::thread::sleep(POLL_INTERVAL);
     }
+}
+
+fn print_members(api: &Api, members: &Value) -> Result<(), CliError> {
+    let columns = [
+        "id",
+        "state",
+        "role",
+        "address=peer_address",
+        "drained",
+        "lacks_database",
+        "queues",
+        "leaving=queues_leaving",
+    ];
+    api.print(members, members, &columns)?;
+    for invited in items(members).filter(|member| member["state"] == "invited") {
+        let id = &invited["id"];
+        note(&format!(
+            "Start the new node with node_id {id}, and with the members and itself in its peers."
+        ));
+    }
+    Ok(())
 }
 
 fn is_changing(member: &Value) -> bool {

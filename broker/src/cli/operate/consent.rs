@@ -1,4 +1,4 @@
-//! Asks before what cannot be undone.
+//! Asks the user before a command does what cannot be undone.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -19,14 +19,14 @@ impl Consent {
         if self.yes {
             return Ok(());
         } else if !io::stdin().is_terminal() {
-            return Err(CliError::Check(
-                "nothing was done; add --yes to go ahead".into(),
-            ));
+            let problem = "nothing was done; add --yes to go ahead";
+            return Err(CliError::Check(problem.into()));
         }
         write!(io::stderr(), "Go ahead? [y/N] ")?;
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        matches!(answer.trim(), "y" | "Y" | "yes")
-            .then_some(())
-            .ok_or_else(|| CliError::Check("nothing was done".into()))
+        match answer.trim() {
+            "y" | "Y" | "yes" => Ok(()),
+            _ => Err(CliError::Check("nothing was done".into())),
+        }
     }
 }

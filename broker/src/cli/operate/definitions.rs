@@ -1,4 +1,4 @@
-//! `postern definitions`.
+//! `postern definitions` imports and exports everything but the messages.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -34,40 +34,27 @@ enum Action {
 }
 
 pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
-    let (api, path) = (
-        Api::new(&args.api)?,
-        Vec::from_iter(
-            [Some("definitions"), args.vhost.as_deref()]
-                .into_iter()
-                .flatten(),
-        ),
-    );
+    let api = Api::new(&args.api)?;
+    let mut path = vec!["definitions"];
+    path.extend(args.vhost.as_deref());
     let unusable =
         |file: &PathBuf, cause: io::Error| CliError::Check(format!("cannot use {file:?}: {cause}"));
     match args.action {
         Action::Export { file: None } => print_json(&api.get(&path)?),
         Action::Export { file: Some(file) } => {
             let definitions = api.get(&path)?;
-            let created = File::options()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o600)
-                .open(&file);
-            created
+            let mut options = File::options();
+            options.write(true).create(true).truncate(true).mode(0o600);
+            options
+                .open(&file)
                 .and_then(|mut opened| writeln!(opened, "{definitions:#}"))
                 .map_err(|cause| unusable(&file, cause))
         }
         Action::Import { file, strict } => {
-            let report = api.post_bytes(
-                &path,
-                &fs::read(&file).map_err(|cause| unusable(&file, cause))?,
-            )?;
-            let counts = report["imported"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(section, count)| format!("{section} {count}"));
+            let bytes = fs::read(&file).map_err(|cause| unusable(&file, cause))?;
+            let report = api.post_bytes(&path, &bytes)?;
+            let imported = report["imported"].as_object().into_iter().flatten();
+            let counts = imported.map(|(section, count)| format!("{section} {count}"));
             let skipped = report["skipped"].as_array().map_or(0, Vec::len);
             note(&format!(
                 "Imported: {}. Not honoured, whole or in part: {skipped}.",
@@ -77,10 +64,9 @@ pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
                 api.print(&report, &report["skipped"], &["kind", "name", "reason"])?;
             }
             if strict && skipped > 0 {
-                Err(CliError::Check("not all of the file was honoured".into()))
-            } else {
-                Ok(())
+                return Err(CliError::Check("not all of the file was honoured".into()));
             }
+            Ok(())
         }
     }
 }

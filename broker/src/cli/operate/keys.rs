@@ -1,4 +1,4 @@
-//! `postern keys`.
+//! `postern keys` manages the API keys for HTTP messaging.
 
 use std::io::{self, Write};
 
@@ -51,12 +51,10 @@ pub fn run(args: KeysArgs) -> Result<(), CliError> {
                 Ok(writeln!(io::stdout(), "{}", text(&created["key"]))?)
             }
         }
-        Action::Register { owner, name } => api
-            .post(
-                &["keys"],
-                &json!({ "user": owner, "name": name, "key": read_secret("Key: ")? }),
-            )
-            .map(drop),
+        Action::Register { owner, name } => {
+            let key = json!({ "user": owner, "name": name, "key": read_secret("Key: ")? });
+            api.post(&["keys"], &key).map(drop)
+        }
         Action::Revoke { id } => api.delete(&["keys", &id]),
     }
 }

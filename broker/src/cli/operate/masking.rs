@@ -1,4 +1,4 @@
-//! `postern masking`.
+//! `postern masking` manages masking rules, and the grants to see messages.
 
 use serde_json::{Value, json};
 
@@ -58,14 +58,12 @@ enum Action {
 }
 
 fn field(text: &str) -> Result<Value, &'static str> {
-    let (text, method) = text
-        .strip_suffix(":last4")
-        .map_or((text.trim_end_matches(":redact"), "redact"), |rest| {
-            (rest, "last4")
-        });
-    let (part, name) = text
-        .split_once(':')
-        .ok_or("it must start with json:, header: or property:")?;
+    let (text, method) = match text.strip_suffix(":last4") {
+        Some(rest) => (rest, "last4"),
+        None => (text.trim_end_matches(":redact"), "redact"),
+    };
+    let rule = "it must start with json:, header: or property:";
+    let (part, name) = text.split_once(':').ok_or(rule)?;
     Ok(json!({ "in": part, "name": name, "method": method }))
 }
 
@@ -99,11 +97,8 @@ pub fn run(args: MaskingArgs) -> Result<(), CliError> {
             } else {
                 "messages.read"
             };
-            api.post(
-                &["grants"],
-                &json!({ "user": name, "right": right, "vhost": vhost, "pattern": pattern }),
-            )
-            .map(drop)
+            let grant = json!({ "user": name, "right": right, "vhost": vhost, "pattern": pattern });
+            api.post(&["grants"], &grant).map(drop)
         }
         Action::Revoke { id } => api.delete(&["grants", &id]),
     }

@@ -12,6 +12,7 @@ mod moves;
 mod objects;
 mod output;
 mod policies;
+mod queue_args;
 mod read;
 mod send;
 mod status;
@@ -73,20 +74,6 @@ pub fn run(operation: Operation) -> Result<(), CliError> {
         Operation::Vhosts(args) => vhosts::run(args),
         Operation::Policies(args) => policies::run(args),
         Operation::Masking(args) => masking::run(args),
-        Operation::Audit(args) => audit::run(&args),
-    }
-}
-
-#[derive(clap::Args)]
-struct QueueArgs {
-    queue: String,
-    #[arg(long, default_value = "/")]
-    vhost: String,
-}
-
-impl QueueArgs {
-    /// Of the queue itself, followed by `rest`.
-    fn path<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
-        [&["queues", &self.vhost, &self.queue], rest].concat()
+        Operation::Audit(args) => audit::run(args),
     }
 }

@@ -1,11 +1,11 @@
-//! `postern queues`, `exchanges` and `purge`.
+//! `postern queues` and `postern exchanges` print lists, and `postern purge` empties a queue.
 
 use serde_json::json;
 
-use super::QueueArgs;
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
 use super::output::{note, print_json, text};
+use super::queue_args::QueueArgs;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -51,67 +51,45 @@ pub fn list_queues(args: &ListArgs) -> Result<(), CliError> {
 }
 
 pub fn list_exchanges(args: &ListArgs) -> Result<(), CliError> {
-    list(
-        args,
-        "exchanges",
-        &[
-            "vhost",
-            "name",
-            "type",
-            "durable",
-            "internal",
-            "alternate=alternate_exchange",
-        ],
-    )
+    let columns = [
+        "vhost",
+        "name",
+        "type",
+        "durable",
+        "internal",
+        "alternate=alternate_exchange",
+    ];
+    list(args, "exchanges", &columns)
 }
 
-fn list(
-    ListArgs {
-        pattern,
-        vhost,
-        top,
-        api,
-    }: &ListArgs,
-    resource: &str,
-    columns: &[&str],
-) -> Result<(), CliError> {
-    let (api, path) = (
-        Api::new(api)?,
-        Vec::from_iter([Some(resource), vhost.as_deref()].into_iter().flatten()),
-    );
-    let yes_if = |given: &Option<_>| Some(given.is_some().to_string());
+fn list(args: &ListArgs, resource: &str, columns: &[&str]) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    let mut path = vec![resource];
+    path.extend(args.vhost.as_deref());
     let parameters = [
-        ("name", pattern.clone()),
-        ("use_regex", yes_if(pattern)),
-        ("sort", top.clone()),
-        ("sort_reverse", yes_if(top)),
+        ("name", args.pattern.clone()),
+        ("use_regex", Some(args.pattern.is_some().to_string())),
+        ("sort", args.top.clone()),
+        ("sort_reverse", Some(args.top.is_some().to_string())),
     ];
     let list = api.get_with(&path, &parameters)?;
     api.print(&list, &list, columns)
 }
 
-pub fn purge(
-    PurgeArgs {
-        queue,
-        consent,
-        api,
-    }: &PurgeArgs,
-) -> Result<(), CliError> {
-    let api = Api::new(api)?;
+pub fn purge(args: &PurgeArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    let queue = &args.queue;
     let found = api.get(&queue.path(&[]))?;
-    let (ready, delayed) = (
-        text(&found["messages_ready"]),
-        text(&found["messages_delayed"]),
-    );
-    consent.ask(&format!(
+    let ready = text(&found["messages_ready"]);
+    let delayed = text(&found["messages_delayed"]);
+    args.consent.ask(&format!(
         "delete the {ready} ready and {delayed} delayed messages of queue {:?}, for good",
         queue.queue
     ))?;
     api.delete(&queue.path(&["contents"]))?;
     note("Purged.");
     if api.prints_json {
-        print_json(&json!({ "vhost": queue.vhost, "purged": queue.queue }))
-    } else {
-        Ok(())
+        print_json(&json!({ "vhost": queue.vhost, "purged": queue.queue }))?;
     }
+    Ok(())
 }

@@ -1,13 +1,13 @@
 //! Tables for a terminal, lines with tabs for a pipe, and JSON on request.
 
-use std::fmt::Display;
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::Value;
 
 use super::api::Api;
 use crate::cli::CliError;
-use crate::cli::table::{aligned, escaped};
+use crate::cli::terminal::{aligned, escaped};
 
 /// A terminal shows no more of a cell.
 const MAX_CELL_CHARS: usize = 80;
@@ -27,38 +27,23 @@ impl Api {
             .iter()
             .map(|column| column.split_once('=').unwrap_or((column, column)))
             .unzip();
-        let cells = |row: &Value| {
-            fields
-                .iter()
-                .map(|field| text(field.split('.').fold(row, |part, name| &part[name])))
-                .collect()
-        };
-        let rows: Vec<Vec<_>> = rows
-            .as_array()
-            .ok_or(CliError::NotPostern)?
-            .iter()
-            .map(cells)
-            .collect();
+        let cell = |row, field: &str| text(field.split('.').fold(row, |part, name| &part[name]));
+        let cells = |row| fields.iter().map(|field| cell(row, field)).collect();
+        let rows = rows.as_array().ok_or(CliError::NotPostern)?;
+        let rows: Vec<Vec<_>> = rows.iter().map(cells).collect();
         let printed = if io::stdout().is_terminal() {
-            let shortened = rows
-                .into_iter()
-                .map(|row| row.into_iter().map(shortened).collect());
-            aligned(
-                &[headings
-                    .iter()
-                    .map(|heading| heading.to_uppercase())
-                    .collect()]
-                .into_iter()
-                .chain(shortened)
-                .collect::<Vec<_>>(),
-            )
+            let mut table = vec![headings.into_iter().map(str::to_uppercase).collect()];
+            for row in rows {
+                table.push(row.into_iter().map(shortened).collect());
+            }
+            aligned(&table)
         } else {
             rows.iter().map(|row| row.join("\t") + "\n").collect()
         };
         Ok(io::stdout().write_all(printed.as_bytes())?)
     }
 
-    /// With notes on what masking rules have done to them.
+    /// Prints a table of messages, and then notes on what was masked or cut.
     pub fn print_messages(
         &self,
         answer: &Value,
@@ -73,60 +58,58 @@ impl Api {
             "payload",
         ];
         self.print(answer, messages, &[first_columns, &columns].concat())?;
-        let mut notes = Vec::new();
-        for message in messages.as_array().into_iter().flatten() {
-            let masking = &message["masking"];
-            notes.extend(masking["unmasked"].as_bool().map(|is_unmasked| match is_unmasked {
-                true => format!(
-                    "These are the real values of what {} masks. This read is in the audit trail.",
-                    text(&masking["rules"])
-                ),
-                false => format!("Values are masked by {}.", text(&masking["rules"])),
-            }));
-            notes.extend(
-                masking["body_hidden"]
-                    .as_str()
-                    .map(|why| format!("A body is hidden: {why}.")),
-            );
-            notes.extend(
-                (message["truncated"] == true).then(|| "A payload is cut at 256 KiB.".to_owned()),
-            );
-            notes.extend(
-                (message["payload_encoding"] == "base64")
-                    .then(|| "A payload that is no text is in base64.".to_owned()),
-            );
+        let notes: BTreeSet<_> = items(messages).flat_map(notes_on).collect();
+        for line in notes {
+            note(&line);
         }
-        notes.sort();
-        notes.dedup();
-        notes.iter().for_each(|line| note(line));
         Ok(())
     }
 }
 
-/// JSON escapes the controls of ASCII, but not the others.
+fn notes_on(message: &Value) -> Vec<String> {
+    let mut notes = Vec::new();
+    let masking = &message["masking"];
+    let rules = text(&masking["rules"]);
+    match masking["unmasked"].as_bool() {
+        Some(true) => notes.push(format!(
+            "These are the real values of what {rules} masks. This read is in the audit trail."
+        )),
+        Some(false) => notes.push(format!("Values are masked by {rules}.")),
+        None => {}
+    }
+    if let Some(why) = masking["body_hidden"].as_str() {
+        notes.push(format!("A body is hidden: {why}."));
+    }
+    if message["truncated"] == true {
+        notes.push("A payload is cut at 256 KiB.".to_owned());
+    }
+    if message["payload_encoding"] == "base64" {
+        notes.push("A payload that is no text is in base64.".to_owned());
+    }
+    notes
+}
+
+/// Escapes every control character, since JSON itself escapes only those of ASCII.
 pub fn print_json(answer: &Value) -> Result<(), CliError> {
-    let inert = |c: char| {
+    let escape = |c: char| {
         if c.is_control() && c != '\n' {
             format!("\\u{:04x}", u32::from(c))
         } else {
             c.to_string()
         }
     };
-    Ok(writeln!(
-        io::stdout(),
-        "{}",
-        format!("{answer:#}").chars().map(inert).collect::<String>()
-    )?)
+    let json: String = format!("{answer:#}").chars().map(escape).collect();
+    Ok(writeln!(io::stdout(), "{json}")?)
+}
+
+/// Empty unless the value is an array.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// For people, so it goes to standard error.
 pub fn note(line: &str) {
     _ = writeln!(io::stderr(), "{}", escaped(line));
-}
-
-pub fn counted(count: impl Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 pub fn text(value: &Value) -> String {
@@ -142,7 +125,8 @@ pub fn text(value: &Value) -> String {
 }
 
 fn shortened(cell: String) -> String {
-    cell.char_indices()
-        .nth(MAX_CELL_CHARS)
-        .map_or_else(|| cell.clone(), |(end, _)| format!("{}…", &cell[..end]))
+    match cell.char_indices().nth(MAX_CELL_CHARS) {
+        Some((end, _)) => format!("{}…", &cell[..end]),
+        None => cell,
+    }
 }

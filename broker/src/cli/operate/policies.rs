@@ -1,4 +1,4 @@
-//! `postern policies`.
+//! `postern policies` lists, sets and deletes policies.
 
 use serde_json::{Value, json};
 
@@ -18,22 +18,7 @@ enum Action {
     /// Print every policy: vhost, name, pattern, what it applies to, priority, definition
     List,
     /// Create or replace a policy
-    Set {
-        name: String,
-        /// A regular expression over names
-        pattern: String,
-        /// A JSON object, such as '{"max-length": 1000}'
-        #[arg(value_parser = |json: &str| json.parse::<Value>())]
-        definition: Value,
-        /// Of the policies that match, only that with the highest counts
-        #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
-        priority: i64,
-        /// all, exchanges, queues, classic_queues, quorum_queues or streams
-        #[arg(long, default_value = "all")]
-        apply_to: String,
-        #[arg(long, default_value = "/")]
-        vhost: String,
-    },
+    Set(Policy),
     /// Delete a policy
     Delete {
         name: String,
@@ -42,14 +27,43 @@ enum Action {
     },
 }
 
+// Serialised, it is the body that the API takes.
+#[derive(clap::Args, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Policy {
+    #[serde(skip)]
+    name: String,
+    /// A regular expression over names
+    pattern: String,
+    /// A JSON object, such as '{"max-length": 1000}'
+    #[arg(value_parser = |json: &str| json.parse::<Value>())]
+    definition: Value,
+    /// Of the policies that match, only that with the highest counts
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i64,
+    /// all, exchanges, queues, classic_queues, quorum_queues or streams
+    #[arg(long, default_value = "all")]
+    apply_to: String,
+    #[serde(skip)]
+    #[arg(long, default_value = "/")]
+    vhost: String,
+}
+
 pub fn run(args: PoliciesArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
-        Action::List => api.print_list("policies", &["vhost", "name", "pattern", "apply-to", "priority", "definition"]),
-        Action::Set { name, pattern, definition, priority, apply_to, vhost } => api.put(
-            &["policies", &vhost, &name],
-            &json!({ "pattern": pattern, "definition": definition, "priority": priority, "apply-to": apply_to }),
-        ),
+        Action::List => {
+            let columns = [
+                "vhost",
+                "name",
+                "pattern",
+                "apply-to",
+                "priority",
+                "definition",
+            ];
+            api.print_list("policies", &columns)
+        }
+        Action::Set(policy) => api.put(&["policies", &policy.vhost, &policy.name], &json!(policy)),
         Action::Delete { name, vhost } => api.delete(&["policies", &vhost, &name]),
     }
 }

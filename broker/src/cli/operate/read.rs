@@ -1,12 +1,13 @@
-//! `postern read`.
+//! `postern read` reads a stream, or takes deliveries from a queue.
 
 use serde_json::{Value, json};
 
-use super::QueueArgs;
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::{counted, note, text};
+use super::output::{note, text};
+use super::queue_args::QueueArgs;
 use crate::cli::CliError;
+use crate::cli::terminal::counted;
 
 #[derive(clap::Args)]
 pub struct ReadArgs {
@@ -51,27 +52,20 @@ pub fn run(args: &ReadArgs) -> Result<(), CliError> {
 
 fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError> {
     let count = args.count.unwrap_or(1);
-    let which = format!(
-        "up to {} of queue {:?}",
-        counted(count, "message"),
-        args.queue.queue
-    );
+    let messages = counted(count, "message");
+    let which = format!("up to {messages} of queue {:?}", args.queue.queue);
     let deletion = format!("delete {which}, for good");
     let (ackmode, destruction) = match args.mode.unwrap_or(Mode::Requeue) {
         Mode::Requeue => ("ack_requeue_true", None),
         Mode::RejectRequeue => ("reject_requeue_true", None),
         Mode::Remove => ("ack_requeue_false", Some(deletion)),
-        Mode::DeadLetter if queue["dead_letter"].is_null() => (
-            "reject_requeue_false",
-            Some(deletion + ", since it has no dead-letter target"),
-        ),
-        Mode::DeadLetter => (
-            "reject_requeue_false",
-            Some(format!(
-                "send {which} to {}, with no undo",
-                text(&queue["dead_letter"])
-            )),
-        ),
+        Mode::DeadLetter => {
+            let plan = match &queue["dead_letter"] {
+                Value::Null => deletion + ", since it has no dead-letter target",
+                target => format!("send {which} to {}, with no undo", text(target)),
+            };
+            ("reject_requeue_false", Some(plan))
+        }
     };
     match destruction {
         Some(plan) => args.consent.ask(&plan)?,
@@ -79,10 +73,8 @@ fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError>
             "Requeueing can reorder consumers' work, and uses up delivery attempts. `postern browse` changes nothing.",
         ),
     }
-    let messages = api.post(
-        &args.queue.path(&["get"]),
-        &json!({ "count": count, "ackmode": ackmode }),
-    )?;
+    let request = json!({ "count": count, "ackmode": ackmode });
+    let messages = api.post(&args.queue.path(&["get"]), &request)?;
     api.print_messages(&messages, &messages, &["redelivered"])
 }
 
@@ -99,11 +91,8 @@ fn read_stream(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
         ("limit", Some(args.count.unwrap_or(20).to_string())),
     ];
     let page = api.get_with(&args.queue.path(&["stream"]), &parameters)?;
-    api.print_messages(
-        &page,
-        &page["messages"],
-        &["offset", "appended=appended_at"],
-    )?;
+    let columns = ["offset", "appended=appended_at"];
+    api.print_messages(&page, &page["messages"], &columns)?;
     if let Some(why) = page["ended_early"].as_str() {
         note(&format!(
             "Ended early, since {why}: go on with --from {}",

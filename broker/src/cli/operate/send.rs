@@ -1,4 +1,4 @@
-//! `postern send`.
+//! `postern send` publishes one message, and says what became of it.
 
 use std::io::{self, Read};
 
@@ -35,13 +35,13 @@ pub struct SendArgs {
 }
 
 fn pair(text: &str) -> Result<(String, Value), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.to_owned(), value.into()))
-        .ok_or("it must be NAME=VALUE")
+    let (name, value) = text.split_once('=').ok_or("it must be NAME=VALUE")?;
+    Ok((name.to_owned(), value.into()))
 }
 
 pub fn run(args: SendArgs) -> Result<(), CliError> {
-    let (api, mut body) = (Api::new(&args.api)?, Vec::new());
+    let api = Api::new(&args.api)?;
+    let mut body = Vec::new();
     match args.body {
         Some(given) => body = given.into(),
         None => _ = io::stdin().read_to_end(&mut body)?,
@@ -52,11 +52,8 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
         "routing_key": args.queue.unwrap_or(args.routing_key), "properties": properties,
         "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
     });
-    let exchange = args
-        .exchange
-        .as_deref()
-        .filter(|name| !name.is_empty())
-        .unwrap_or(DEFAULT_EXCHANGE);
+    let exchange = args.exchange.as_deref().filter(|name| !name.is_empty());
+    let exchange = exchange.unwrap_or(DEFAULT_EXCHANGE);
     let report = api.post(&["exchanges", &args.vhost, exchange, "publish"], &message)?;
     if api.prints_json {
         print_json(&report)?;
@@ -67,22 +64,19 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
     } else {
         format!("stored in {stored}")
     };
-    match report["outcome"].as_str() {
-        Some("confirmed") => note(&format!(
-            "Confirmed: {copies}. That says nothing of consumers."
-        )),
-        Some("refused") => {
-            return Err(CliError::Check(format!(
-                "refused by {refused}, which is full; {copies}"
-            )));
+    let problem = match report["outcome"].as_str() {
+        Some("confirmed") => {
+            note(&format!(
+                "Confirmed: {copies}. That says nothing of consumers."
+            ));
+            return Ok(());
         }
-        _ => {
-            return Err(CliError::Check(format!(
-                "returned with {} {}: it matched nothing",
-                report["reply_code"],
-                text(&report["reply_text"])
-            )));
-        }
-    }
-    Ok(())
+        Some("refused") => format!("refused by {refused}, which is full; {copies}"),
+        _ => format!(
+            "returned with {} {}: it matched nothing",
+            report["reply_code"],
+            text(&report["reply_text"])
+        ),
+    };
+    Err(CliError::Check(problem))
 }

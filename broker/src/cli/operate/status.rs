@@ -1,10 +1,11 @@
-//! `postern status`.
+//! `postern status` shows the nodes and the totals, and fails unless all is well.
 
 use serde_json::json;
 
 use super::api::{Api, ApiArgs};
-use super::output::{counted, note, text};
+use super::output::{items, note, text};
 use crate::cli::CliError;
+use crate::cli::terminal::counted;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -14,7 +15,8 @@ pub struct StatusArgs {
 
 pub fn run(args: &StatusArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
-    let (overview, nodes) = (api.get(&["overview"])?, api.get(&["nodes"])?);
+    let overview = api.get(&["overview"])?;
+    let nodes = api.get(&["nodes"])?;
     let columns = [
         "node=name",
         "state",
@@ -25,11 +27,8 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
         "connections",
         "memory=mem_used",
     ];
-    api.print(
-        &json!({ "overview": overview, "nodes": nodes }),
-        &nodes,
-        &columns,
-    )?;
+    let answer = json!({ "overview": overview, "nodes": nodes });
+    api.print(&answer, &nodes, &columns)?;
     if !api.prints_json {
         let [queues, consumers] = ["queue", "consumer"]
             .map(|noun| counted(&overview["object_totals"][format!("{noun}s")], noun));
@@ -40,33 +39,22 @@ pub fn run(args: &StatusArgs) -> Result<(), CliError> {
         ));
     }
     let mut problems = Vec::new();
-    for node in nodes
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|node| node["state"] != "invited")
-    {
+    for node in items(&nodes).filter(|node| node["state"] != "invited") {
         let checks = [
             ("running", "does not answer"),
             ("has_lease", "cannot reach a majority"),
             ("database_up", "cannot use the database"),
         ];
-        problems.extend(
-            checks
-                .iter()
-                .find(|(field, _)| node[field] != true)
-                .map(|(_, fault)| format!("{} {fault}", text(&node["name"]))),
-        );
+        if let Some((_, fault)) = checks.iter().find(|(field, _)| node[field] != true) {
+            problems.push(format!("{} {fault}", text(&node["name"])));
+        }
     }
-    problems.extend((overview["queues_unavailable"] != 0).then(|| {
-        format!(
-            "{} unavailable",
-            counted(&overview["queues_unavailable"], "queue")
-        )
-    }));
-    if problems.is_empty() {
-        Ok(())
-    } else {
-        Err(CliError::Check(problems.join("; ")))
+    let unavailable = &overview["queues_unavailable"];
+    if *unavailable != 0 {
+        problems.push(format!("{} unavailable", counted(unavailable, "queue")));
     }
+    if !problems.is_empty() {
+        return Err(CliError::Check(problems.join("; ")));
+    }
+    Ok(())
 }

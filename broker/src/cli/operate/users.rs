@@ -1,4 +1,4 @@
-//! `postern users`.
+//! `postern users` manages users and their permissions.
 
 use serde_json::json;
 
@@ -72,10 +72,8 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
         },
         Action::SetPassword { name } => {
             api.get(&["users", &name])?;
-            api.put(
-                &["users", &name],
-                &json!({ "password": read_secret("New password: ")? }),
-            )
+            let password = read_secret("New password: ")?;
+            api.put(&["users", &name], &json!({ "password": password }))
         }
         Action::SetTags { name, tags } => {
             api.get(&["users", &name])?;

@@ -1,4 +1,4 @@
-//! `postern vhosts`.
+//! `postern vhosts` lists, adds and deletes virtual hosts.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Whom PostgreSQL runs as, since it refuses root.
+//! The user account that PostgreSQL runs as, since it refuses to run as root.
 
 use std::env;
 use std::fs::{self, Metadata};
@@ -24,10 +24,8 @@ impl Account {
         if !is_root() {
             return Ok(Self::Own);
         }
-        ["postgres", "nobody"]
-            .into_iter()
-            .find_map(Self::named)
-            .ok_or(PrivateDatabaseError::NoAccount)
+        let account = Self::named("postgres").or_else(|| Self::named("nobody"));
+        account.ok_or(PrivateDatabaseError::NoAccount)
     }
 
     /// Root keeps to a folder's owner, even if a better account has appeared since.
@@ -55,16 +53,14 @@ impl Account {
     /// A command that runs as this account, out of reach of the terminal's Ctrl-C.
     pub fn command(self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command
-            .current_dir("/")
-            .process_group(0)
-            .stdin(Stdio::null());
+        command.current_dir("/").stdin(Stdio::null());
+        command.process_group(0);
         command.env_clear().env("LC_ALL", "C").env("TZ", "UTC");
-        command.envs(
-            INHERITED_VARIABLES
-                .into_iter()
-                .filter_map(|name| Some((name, env::var_os(name)?))),
-        );
+        for name in INHERITED_VARIABLES {
+            if let Some(value) = env::var_os(name) {
+                command.env(name, value);
+            }
+        }
         if let Self::Other { uid, gid } = self {
             command.uid(uid).gid(gid);
         }

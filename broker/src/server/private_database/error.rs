@@ -1,3 +1,5 @@
+//! The error of starting the private database.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

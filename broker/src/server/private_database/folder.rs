@@ -45,11 +45,8 @@ impl Folder {
         let account = Account::for_folder(&handle.metadata().map_err(cannot("inspect", &server))?)?;
         let inherits = account != Account::Own && Path::new("/proc/self/fd").is_dir();
         // A closed outer folder also keeps the account from climbing out of the inherited one by "..".
-        let outer_mode = if inherits || account == Account::Own {
-            0o700
-        } else {
-            0o711
-        };
+        let is_closed = inherits || account == Account::Own;
+        let outer_mode = if is_closed { 0o700 } else { 0o711 };
         for (path, mode) in [(&outer, outer_mode), (&server, 0o700)] {
             fs::set_permissions(path, Permissions::from_mode(mode))
                 .map_err(cannot("protect", path))?;
@@ -91,10 +88,8 @@ impl Folder {
         }
         let path = data.join("PG_VERSION");
         let text = read_short_file(&path).map_err(cannot("read", &path))?;
-        text.trim()
-            .parse()
-            .map(Some)
-            .map_err(|_| PrivateDatabaseError::Damaged(path))
+        let version = text.trim().parse().map(Some);
+        version.map_err(|_| PrivateDatabaseError::Damaged(path))
     }
 
     /// Gives the finished data its name, durably: messages are about to be confirmed from it.
@@ -103,9 +98,8 @@ impl Folder {
         fs::rename(self.server.join(UNFINISHED_DATA), &data).map_err(cannot("create", &data))?;
         // The server folder, the outer folder and data_dir may all be new.
         for parent in self.server.ancestors().take(3) {
-            File::open(parent)
-                .and_then(|folder| folder.sync_all())
-                .map_err(cannot("sync", parent))?;
+            let synced = File::open(parent).and_then(|folder| folder.sync_all());
+            synced.map_err(cannot("sync", parent))?;
         }
         Ok(())
     }
@@ -120,11 +114,8 @@ pub(super) fn read_short_file(path: &Path) -> io::Result<String> {
 
 /// For the result of a removal: what was never there counts as removed.
 pub(super) fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
 }

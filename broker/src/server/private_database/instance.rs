@@ -42,27 +42,16 @@ impl Instance {
         let mut initdb = self.exclusive_command("initdb").await?;
         let unfinished = self.folder.server.join(UNFINISHED_DATA);
         ignore_missing(fs::remove_dir_all(&unfinished)).map_err(cannot("remove", &unfinished))?;
-        initdb
-            .arg("--pgdata")
-            .arg(self.folder.path_for_postgresql(UNFINISHED_DATA));
+        let data = self.folder.path_for_postgresql(UNFINISHED_DATA);
+        initdb.arg("--pgdata").arg(data).args(["--username", ROLE]);
         // Trust is safe because only the folder's owner can reach the socket.
-        initdb.args([
-            "--username",
-            ROLE,
-            "--auth-local=trust",
-            "--auth-host=reject",
-        ]);
+        initdb.args(["--auth-local=trust", "--auth-host=reject"]);
         initdb.args(["--encoding=UTF8", "--locale=C"]);
-        let output = initdb
-            .output()
-            .await
-            .map_err(cannot("run initdb in", &self.programs.folder))?;
+        let output = initdb.output().await;
+        let output = output.map_err(cannot("run initdb in", &self.programs.folder))?;
         if !output.status.success() {
-            let report = format!(
-                "{}: {}",
-                output.status,
-                String::from_utf8_lossy(&output.stderr).trim()
-            );
+            let log = String::from_utf8_lossy(&output.stderr);
+            let report = format!("{}: {}", output.status, log.trim());
             return Err(PrivateDatabaseError::Initialise(report));
         }
         self.folder.publish_data()
@@ -72,16 +61,11 @@ impl Instance {
     ///
     /// Its standard input is the process lock, which every process that it forks inherits and so holds.
     pub async fn exclusive_command(&self, program: &str) -> Result<Command, PrivateDatabaseError> {
-        let process_lock = leftovers::clear(self).await?;
-        let mut command = Command::from(
-            self.folder
-                .account
-                .command(&self.programs.folder.join(program)),
-        );
-        command
-            .stdin(process_lock)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped());
+        let process_lock = leftovers::clear(&self.folder, &self.socket).await?;
+        let program = self.programs.folder.join(program);
+        let mut command = Command::from(self.folder.account.command(&program));
+        command.stdin(process_lock);
+        command.stdout(Stdio::null()).stderr(Stdio::piped());
         Ok(command)
     }
 }

@@ -54,7 +54,7 @@ impl PrivateDatabase {
         self.url.clone()
     }
 
-    /// Ends every session, and waits until PostgreSQL has written its checkpoint and exited.
+    /// Ends every database connection, and waits until PostgreSQL has written its checkpoint and exited.
     pub async fn stop(self) {
         drop(self.stop);
         if let Err(error) = self.supervisor.await {

@@ -21,11 +21,8 @@ impl PidFile {
     }
 
     pub fn pid(&self) -> Option<Pid> {
-        self.line(PID_LINE)?
-            .parse()
-            .ok()
-            .filter(|pid| *pid > 0)
-            .and_then(Pid::from_raw)
+        let pid = self.line(PID_LINE)?.parse().ok();
+        pid.filter(|pid| *pid > 0).and_then(Pid::from_raw)
     }
 
     pub fn is_ready(&self) -> bool {

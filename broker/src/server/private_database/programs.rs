@@ -47,16 +47,8 @@ pub(super) fn find(
     let mut seen = HashSet::new();
     let installations = candidate_folders()
         .into_iter()
-        .filter_map(|folder| {
-            Some(
-                folder
-                    .join("postgres")
-                    .canonicalize()
-                    .ok()?
-                    .parent()?
-                    .to_owned(),
-            )
-        })
+        .filter_map(|folder| folder.join("postgres").canonicalize().ok())
+        .filter_map(|program| program.parent().map(Path::to_owned))
         .filter(|folder| folder.join("initdb").is_file() && seen.insert(folder.clone()))
         .map(|folder| (major_version_in(&folder, account), folder));
     choose(installations, version)
@@ -97,10 +89,8 @@ fn choose(
 }
 
 fn candidate_folders() -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> = env::var_os("PATH")
-        .iter()
-        .flat_map(env::split_paths)
-        .collect();
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut folders: Vec<_> = env::split_paths(&path).collect();
     folders.extend(printed_by(Command::new("pg_config").arg("--bindir")).map(PathBuf::from));
     for version in SUPPORTED_VERSIONS.rev() {
         folders.extend(
@@ -109,35 +99,27 @@ fn candidate_folders() -> Vec<PathBuf> {
     }
     folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));
     folders.extend(env::var_os("CONDA_PREFIX").map(|prefix| Path::new(&prefix).join("bin")));
-    folders.extend(
-        env::home_dir()
-            .iter()
-            .flat_map(|home| HOME_FOLDERS.map(|folder| home.join(folder))),
-    );
+    if let Some(home) = env::home_dir() {
+        folders.extend(HOME_FOLDERS.map(|folder| home.join(folder)));
+    }
     folders.retain(|folder| folder.is_absolute());
     folders
 }
 
 fn major_version_in(folder: &Path, account: Account) -> Option<u32> {
-    parse_major_version(&printed_by(
-        account.command(&folder.join("postgres")).arg("--version"),
-    )?)
+    let mut postgres = account.command(&folder.join("postgres"));
+    parse_major_version(&printed_by(postgres.arg("--version"))?)
 }
 
 fn parse_major_version(banner: &str) -> Option<u32> {
     let (_, version) = banner.split_once(") ")?;
-    version
-        .split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
+    let major = version.split(|c: char| !c.is_ascii_digit()).next()?;
+    major.parse().ok()
 }
 
 fn printed_by(command: &mut Command) -> Option<String> {
-    let output = command
-        .output()
-        .ok()
-        .filter(|output| output.status.success())?;
+    let output = command.output().ok();
+    let output = output.filter(|output| output.status.success())?;
     Some(str::from_utf8(&output.stdout).ok()?.trim().to_owned())
 }
 
@@ -146,24 +128,18 @@ mod tests {
     use super::*;
 
     fn choose_among(versions: &[u32], wanted: Option<u32>) -> Result<u32, String> {
-        let installations = versions
-            .iter()
-            .map(|version| (Some(*version), format!("/pg{version}").into()));
-        choose(installations, wanted)
+        let installation = |version: &u32| (Some(*version), format!("/pg{version}").into());
+        choose(versions.iter().map(installation), wanted)
             .map(|programs| programs.major_version)
             .map_err(|error| error.to_string())
     }
 
     #[test]
     fn reads_the_version_of_any_build() {
-        assert_eq!(
-            parse_major_version("postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)"),
-            Some(15)
-        );
-        assert_eq!(
-            parse_major_version("postgres (PostgreSQL) 18beta1"),
-            Some(18)
-        );
+        let debian = "postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)";
+        assert_eq!(parse_major_version(debian), Some(15));
+        let beta = "postgres (PostgreSQL) 18beta1";
+        assert_eq!(parse_major_version(beta), Some(18));
         assert_eq!(parse_major_version("something else"), None);
     }
 
@@ -176,14 +152,10 @@ mod tests {
     #[test]
     fn a_missing_version_says_what_to_install() {
         let message = choose_among(&[15], Some(14)).unwrap_err();
-        assert!(
-            message.contains("postgresql-14") && message.contains("holds version 15"),
-            "{message}"
-        );
+        assert!(message.contains("postgresql-14"), "{message}");
+        assert!(message.contains("holds version 15"), "{message}");
         let message = choose_among(&[], None).unwrap_err();
-        assert!(
-            message.contains("apt install") && message.contains("database_url"),
-            "{message}"
-        );
+        assert!(message.contains("apt install"), "{message}");
+        assert!(message.contains("database_url"), "{message}");
     }
 }

@@ -41,7 +41,7 @@ const SETTINGS: [&str; 15] = [
     "log_error_verbosity=terse",
 ];
 /// Long enough to replay a full write-ahead log on a slow disk.
-const START_PATIENCE: Duration = Duration::from_secs(600);
+const START_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// PostgreSQL's fast shutdown, its immediate shutdown, and the last resort.
 const STOP_STEPS: [(Signal, Duration); 3] = [
@@ -49,7 +49,7 @@ const STOP_STEPS: [(Signal, Duration); 3] = [
     (Signal::QUIT, Duration::from_secs(10)),
     (Signal::KILL, Duration::from_secs(10)),
 ];
-const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
+const LOG_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_LINE_BYTES: u64 = 2048;
 const KEPT_LINES: usize = 6;
 
@@ -64,19 +64,15 @@ pub(super) struct Server {
 impl Server {
     pub async fn spawn(instance: &Instance) -> Result<Self, PrivateDatabaseError> {
         let mut command = instance.exclusive_command("postgres").await?;
-        command
-            .arg("-D")
-            .arg(instance.folder.path_for_postgresql(DATA));
+        let data = instance.folder.path_for_postgresql(DATA);
+        command.arg("-D").arg(data);
         command.args(["-k", SOCKET_FOLDER_SETTING, "-p", &PORT.to_string()]);
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
-        let mut child = command
-            .spawn()
-            .map_err(cannot("run postgres in", &instance.programs.folder))?;
+        let failed = cannot("run postgres in", &instance.programs.folder);
+        let mut child = command.spawn().map_err(failed)?;
         let recent_lines = RecentLines::default();
-        let log_reader = child
-            .stderr
-            .take()
-            .map(|log| tokio::spawn(relay_log(log, recent_lines.clone())));
+        let relay = |log| tokio::spawn(relay_log(log, recent_lines.clone()));
+        let log_reader = child.stderr.take().map(relay);
         Ok(Self {
             child,
             recent_lines,
@@ -88,12 +84,11 @@ impl Server {
         &mut self,
         instance: &Instance,
     ) -> Result<(), PrivateDatabaseError> {
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         while Instant::now() < deadline {
             if let Ok(status) = timeout(POLL_INTERVAL, self.child.wait()).await {
-                return Err(PrivateDatabaseError::Start(
-                    self.describe_exit(status).await,
-                ));
+                let exit = self.describe_exit(status).await;
+                return Err(PrivateDatabaseError::Start(exit));
             }
             let pid_file = PidFile::read(&instance.folder.data());
             if pid_file.is_some_and(|file| file.is_ready() && file.pid() == self.pid()) {
@@ -102,7 +97,7 @@ impl Server {
         }
         let lines = self.recent_lines.lock().clone();
         Err(PrivateDatabaseError::Start(format!(
-            "not ready after {START_PATIENCE:?}; its last lines: {lines:?}"
+            "not ready after {START_TIMEOUT:?}; its last lines: {lines:?}"
         )))
     }
 
@@ -113,20 +108,20 @@ impl Server {
     }
 
     pub async fn stop(mut self) {
-        for (signal, patience) in STOP_STEPS {
+        for (signal, limit) in STOP_STEPS {
             self.signal(signal);
-            if timeout(patience, self.child.wait()).await.is_ok() {
+            if timeout(limit, self.child.wait()).await.is_ok() {
                 tracing::info!("the private PostgreSQL has stopped");
                 return;
             }
-            tracing::warn!(?signal, waited = ?patience, "the private PostgreSQL has not stopped");
+            tracing::warn!(?signal, waited = ?limit, "the private PostgreSQL has not stopped");
         }
     }
 
     async fn describe_exit(&mut self, status: io::Result<ExitStatus>) -> String {
         if let Some(reader) = self.log_reader.take() {
             // Backends that outlive the server keep the pipe open.
-            let _ = timeout(LAST_WORDS_PATIENCE, reader).await;
+            let _ = timeout(LOG_DRAIN_TIMEOUT, reader).await;
         }
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         format!("{status}; its last lines: {:?}", self.recent_lines.lock())
@@ -138,7 +133,9 @@ impl Server {
     }
 
     fn signal(&self, signal: Signal) {
-        if let Some(Err(error)) = self.pid().map(|pid| kill_process(pid, signal)) {
+        if let Some(pid) = self.pid()
+            && let Err(error) = kill_process(pid, signal)
+        {
             tracing::warn!(%error, "cannot signal the private PostgreSQL");
         }
     }
@@ -151,13 +148,10 @@ impl Drop for Server {
 }
 
 async fn relay_log(log: ChildStderr, recent_lines: RecentLines) {
-    let mut log = BufReader::new(log);
+    let mut log = BufReader::new(log).take(MAX_LINE_BYTES);
     let mut bytes = Vec::new();
-    while let Ok(1..) = (&mut log)
-        .take(MAX_LINE_BYTES)
-        .read_until(b'\n', &mut bytes)
-        .await
-    {
+    while let Ok(1..) = log.read_until(b'\n', &mut bytes).await {
+        log.set_limit(MAX_LINE_BYTES);
         let line = String::from_utf8_lossy(&bytes).trim().to_owned();
         bytes.clear();
         // A client reports its own ERROR and FATAL.

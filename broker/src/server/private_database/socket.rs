@@ -42,10 +42,8 @@ impl Socket {
 
     /// States the port and every demand, which `PG*` variables meant for another server would otherwise decide.
     pub fn url(&self) -> String {
-        let host = percent_encode(
-            self.client_folder().as_os_str().as_bytes(),
-            NON_ALPHANUMERIC,
-        );
+        let folder = self.client_folder().as_os_str();
+        let host = percent_encode(folder.as_bytes(), NON_ALPHANUMERIC);
         let demands =
             "sslmode=disable&gssencmode=&channel_binding=&require_auth=&requirepeer=&service=";
         format!("postgres://{ROLE}@localhost:{PORT}/postgres?host={host}&{demands}")
@@ -72,7 +70,9 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.link.as_ref().map(fs::remove_file) {
+        if let Some(link) = &self.link
+            && let Err(error) = fs::remove_file(link)
+        {
             tracing::debug!(%error, "could not remove the link to the socket");
         }
     }
@@ -81,22 +81,12 @@ impl Drop for Socket {
 fn link_for(folder: &Path) -> Option<PathBuf> {
     // A URL holds only UTF-8, and a comma would make it a list of hosts.
     let path = folder.join(SOCKET_NAME);
-    if path
-        .to_str()
-        .is_some_and(|path| path.len() <= MAX_SOCKET_PATH_BYTES && !path.contains(','))
-    {
+    let is_usable = |path: &str| path.len() <= MAX_SOCKET_PATH_BYTES && !path.contains(',');
+    if path.to_str().is_some_and(is_usable) {
         return None;
     }
     let digest = Sha256::digest(folder.as_os_str().as_bytes());
-    Some(
-        link_folder().join(
-            digest
-                .iter()
-                .take(12)
-                .map(|byte| format!("{byte:02x}"))
-                .collect::<String>(),
-        ),
-    )
+    Some(link_folder().join(hex::encode(&digest[..12])))
 }
 
 /// Not `TMPDIR`, which may itself be too long.
@@ -107,13 +97,10 @@ fn link_folder() -> PathBuf {
 fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     let found = fs::symlink_metadata(path)?;
-    if !found.is_dir()
-        || found.uid() != rustix::process::geteuid().as_raw()
-        || found.mode() & 0o077 != 0
-    {
-        return Err(io::Error::other(
-            "it is not private to this user; remove it, or use a shorter data_dir",
-        ));
+    let is_own = found.uid() == rustix::process::geteuid().as_raw();
+    if !found.is_dir() || !is_own || found.mode() & 0o077 != 0 {
+        let problem = "it is not private to this user; remove it, or use a shorter data_dir";
+        return Err(io::Error::other(problem));
     }
     Ok(())
 }
@@ -129,10 +116,8 @@ mod tests {
         let folder = Path::new("/my data/a&b=c+d#e?/100%/é");
         let options: PgConnectOptions = Socket::in_folder(folder).unwrap().url().parse().unwrap();
         assert_eq!(options.get_socket().map(PathBuf::as_path), Some(folder));
-        assert_eq!(
-            (options.get_username(), options.get_database()),
-            (ROLE, Some("postgres"))
-        );
+        assert_eq!(options.get_username(), ROLE);
+        assert_eq!(options.get_database(), Some("postgres"));
         assert_eq!(format!(".s.PGSQL.{}", options.get_port()), SOCKET_NAME);
     }
 

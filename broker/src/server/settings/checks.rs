@@ -1,30 +1,16 @@
 //! Rules that span several keys.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
-use super::{Layers, Settings, SettingsError, variable_name};
+use super::{Settings, SettingsError, Sources, variable_name};
 
-impl Settings {
-    /// Every listening address, with its key.
-    pub(crate) fn addresses(&self) -> [(&'static str, SocketAddr); 6] {
-        [
-            ("native_addr", self.native_addr),
-            ("amqp_addr", self.amqp_addr),
-            ("http_addr", self.http_addr),
-            ("management_addr", self.management_addr),
-            ("metrics_addr", self.metrics_addr),
-            ("peer_addr", self.peer_addr),
-        ]
-    }
-}
-
-pub(super) fn check(settings: &Settings, layers: &Layers) -> Result<(), SettingsError> {
+pub(super) fn check(settings: &Settings, sources: &Sources) -> Result<(), SettingsError> {
     if !settings.peers.is_empty() {
-        check_cluster(settings, layers)?;
+        check_cluster(settings, sources)?;
     }
     match (&settings.tls_cert_file, &settings.tls_key_file) {
-        (Some(_), None) => return Err(layers.invalid("tls_cert_file", "needs tls_key_file")),
-        (None, Some(_)) => return Err(layers.invalid("tls_key_file", "needs tls_cert_file")),
+        (Some(_), None) => return Err(sources.invalid("tls_cert_file", "needs tls_key_file")),
+        (None, Some(_)) => return Err(sources.invalid("tls_key_file", "needs tls_cert_file")),
         _ => {}
     }
     let addresses = settings.addresses();
@@ -35,47 +21,34 @@ pub(super) fn check(settings: &Settings, layers: &Layers) -> Result<(), Settings
                  on loopback; set admin_password ({}) or use 127.0.0.1",
                 variable_name("admin_password")
             );
-            return Err(layers.invalid(key, problem));
+            return Err(sources.invalid(key, problem));
         }
-        let twin = addresses
-            .iter()
-            .take(index)
-            .find(|(_, other)| *other == address && address.port() != 0);
-        if let Some((other, _)) = twin {
-            return Err(layers.invalid(
-                key,
-                format!("is {address}, and so is {other}; give each its own port"),
-            ));
+        let mut earlier = addresses[..index].iter();
+        if let Some((other, _)) =
+            earlier.find(|(_, other)| *other == address && address.port() != 0)
+        {
+            let problem = format!("is {address}, and so is {other}; give each its own port");
+            return Err(sources.invalid(key, problem));
         }
     }
     Ok(())
 }
 
-fn check_cluster(settings: &Settings, layers: &Layers) -> Result<(), SettingsError> {
+fn check_cluster(settings: &Settings, sources: &Sources) -> Result<(), SettingsError> {
     if settings.database_url.is_none() {
-        return Err(layers.invalid(
-            "peers",
-            "needs database_url: set it to the same PostgreSQL on every node",
-        ));
+        let problem = "needs database_url: set it to the same PostgreSQL on every node";
+        return Err(sources.invalid("peers", problem));
     }
     if settings.cluster_secret.is_none() {
-        return Err(layers.invalid(
-            "peers",
-            "needs cluster_secret: set it to the same long random text on every node",
-        ));
+        let problem = "needs cluster_secret: set it to the same long random text on every node";
+        return Err(sources.invalid("peers", problem));
     }
-    if !settings.peers.contains_key(&settings.node_id) {
-        let ids = settings
-            .peers
-            .keys()
-            .map(u64::to_string)
-            .collect::<Vec<_>>()
-            .join(", ");
-        let problem = format!(
-            "is {}, which is not in peers; set it to one of {ids}",
-            settings.node_id
-        );
-        return Err(layers.invalid("node_id", problem));
+    let id = settings.node_id;
+    if !settings.peers.contains_key(&id) {
+        let ids: Vec<_> = settings.peers.keys().map(u64::to_string).collect();
+        let ids = ids.join(", ");
+        let problem = format!("is {id}, which is not in peers; set it to one of {ids}");
+        return Err(sources.invalid("node_id", problem));
     }
     Ok(())
 }

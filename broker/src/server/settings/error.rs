@@ -1,3 +1,5 @@
+//! The error of loading the settings.
+
 use std::io;
 use std::path::PathBuf;
 
@@ -22,4 +24,14 @@ pub enum SettingsError {
     },
     #[error(transparent)]
     Merge(#[from] config::ConfigError),
+}
+
+impl SettingsError {
+    pub(super) fn invalid(key: &'static str, origin: &str, problem: impl Into<String>) -> Self {
+        Self::Invalid {
+            key,
+            origin: origin.to_owned(),
+            problem: problem.into(),
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads the TOML file, as any common editor saves it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -8,12 +9,12 @@ use config::{FileFormat, Format, Value, ValueKind};
 
 use super::SettingsError;
 use super::keys::{KEYS, Key};
-use super::layers::Layer;
 use super::parse::is_invisible_space;
+use super::texts::Texts;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
-pub(super) fn read(path: &Path) -> Result<Layer, SettingsError> {
+pub(super) fn read(path: &Path) -> Result<Texts, SettingsError> {
     let malformed = |problem: String| SettingsError::Malformed {
         path: path.to_owned(),
         problem,
@@ -34,74 +35,43 @@ pub(super) fn read(path: &Path) -> Result<Layer, SettingsError> {
         .parse(None, &text)
         .map_err(|error| malformed(describe_syntax_error(&error.to_string(), &text)))?;
     // Sorted, so that a file with several mistakes reports the same one each time.
-    let mut entries: Vec<_> = table.into_iter().collect();
-    entries.sort_by(|left, right| left.0.cmp(&right.0));
+    let entries = BTreeMap::from_iter(table);
 
-    let mut layer = Layer::default();
+    let origin = format!("the file {path:?}");
+    let mut texts = Texts::default();
     for (spelling, value) in entries {
-        let Some(key) = Key::find(&spelling) else {
-            let hint = hint_for_unknown(&value);
-            return Err(SettingsError::UnknownKey {
-                key: spelling,
-                path: path.to_owned(),
-                hint,
-            });
-        };
-        let origin = format!("the file {path:?}");
-        match value_text(key, value) {
-            Ok(text) => layer.set(key.name, &text, origin)?,
-            Err(problem) => {
-                return Err(SettingsError::Invalid {
-                    key: key.name,
-                    origin,
-                    problem: problem.to_owned(),
-                });
-            }
-        }
+        let key = Key::find(&spelling).ok_or_else(|| SettingsError::UnknownKey {
+            key: spelling,
+            path: path.to_owned(),
+            hint: hint_for_unknown(&value),
+        })?;
+        let text = value_text(key, value)
+            .map_err(|problem| SettingsError::invalid(key.name, &origin, problem))?;
+        texts.set(key.name, &text, &origin)?;
     }
-    Ok(layer)
+    Ok(texts)
 }
 
+/// From UTF-8, or from UTF-16 with a byte order mark.
 fn decode(bytes: &[u8]) -> Option<String> {
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).ok()?.to_owned(),
-    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // NULs mean UTF-16 without its mark, or UTF-32.
-    (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
+    (!is_malformed && !text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The parser's report quotes the line, which may hold a secret: keep only its position and its reason.
 fn describe_syntax_error(report: &str, text: &str) -> String {
-    let reason = report
-        .lines()
-        .last()
-        .filter(|line| !line.contains(" | "))
-        .unwrap_or("bad syntax");
+    let reason = report.lines().last().filter(|line| !line.contains(" | "));
+    let reason = reason.unwrap_or("bad syntax");
     let position = report
         .strip_prefix("TOML parse error at line ")
         .and_then(|rest| rest.split_once(','));
     let Some(number) = position.and_then(|(number, _)| number.parse::<usize>().ok()) else {
         return format!("is not valid TOML: {reason}");
     };
-    let line = text
-        .lines()
-        .nth(number.saturating_sub(1))
-        .unwrap_or_default();
+    let line = text.lines().nth(number.saturating_sub(1)).unwrap_or("");
     let key = line.split(['=', ':']).next().and_then(Key::find);
-    let key = key
-        .map(|key| format!(" ({})", key.name))
-        .unwrap_or_default();
+    let key = key.map_or_else(String::new, |key| format!(" ({})", key.name));
     let advice = if line.contains(['“', '”', '‘', '’']) {
         "replace its curly quotes with straight ones"
     } else if line.contains(is_invisible_space) {
@@ -116,13 +86,8 @@ fn hint_for_unknown(value: &Value) -> String {
     if matches!(value.kind, ValueKind::Table(_)) {
         return "the file has no sections, so put every key at the top level".to_owned();
     }
-    format!(
-        "the keys are {}",
-        KEYS.iter()
-            .map(|key| key.name)
-            .collect::<Vec<_>>()
-            .join(", ")
-    )
+    let names: Vec<_> = KEYS.iter().map(|key| key.name).collect();
+    format!("the keys are {}", names.join(", "))
 }
 
 fn value_text(key: &Key, value: Value) -> Result<String, &'static str> {
@@ -132,12 +97,9 @@ fn value_text(key: &Key, value: Value) -> Result<String, &'static str> {
         _ if key.is_secret() => Err("must be text in quotes"),
         ValueKind::I64(number) => Ok(number.to_string()),
         ValueKind::Boolean(flag) if key.is_boolean() => Ok(flag.to_string()),
-        ValueKind::Array(items) if matches!(key.name, "peers" | "plain_listeners") => {
-            let entries: Result<Vec<_>, _> = items
-                .into_iter()
-                .map(|item| value_text(key, item))
-                .collect();
-            Ok(entries?.join(","))
+        ValueKind::Array(items) if key.is_list() => {
+            let entries = items.into_iter().map(|item| value_text(key, item));
+            Ok(entries.collect::<Result<Vec<_>, _>>()?.join(","))
         }
         _ => Err("must be text in quotes or a whole number"),
     }

@@ -5,7 +5,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Layers, Listener, LogFormat, LogLevel, Secret, SettingsError, parse};
+use postern_catalog::Quota;
+use postern_protocol::MessageLimits;
+
+use super::texts::Texts;
+use super::{Listener, LogFormat, LogLevel, Secret, SettingsError, parse};
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -23,6 +27,10 @@ impl Key {
 
     pub fn is_boolean(&self) -> bool {
         self.placeholder == "BOOLEAN"
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.placeholder == "LIST"
     }
 
     pub fn is_secret(&self) -> bool {
@@ -68,10 +76,11 @@ macro_rules! keys {
         }
 
         impl Settings {
-            pub(super) fn parse_each_key(layers: &Layers) -> Result<Self, SettingsError> {
+            pub(super) fn parse_each_key(texts: &Texts) -> Result<Self, SettingsError> {
+                let is_secret = |name| Key::find(name).is_some_and(Key::is_secret);
                 Ok(Self {
-                    $($name: layers.parse(stringify!($name), parse::$parser)?,)*
-                    warnings: layers.warnings.clone(),
+                    $($name: texts.parse(stringify!($name), is_secret(stringify!($name)), parse::$parser)?,)*
+                    warnings: Vec::new(),
                 })
             }
         }
@@ -130,7 +139,7 @@ keys! {
     /// Deadline on each database call
     database_timeout "DURATION" = "10s" => duration -> Duration;
     /// Most sessions that this node has on the database, at least 5
-    max_database_sessions "COUNT" = "6" => sessions -> usize;
+    max_database_sessions "COUNT" = "6" => database_connections -> usize;
     /// Whether to create Postern's tables in a database that has a publication FOR ALL TABLES
     allow_all_tables_publication "BOOLEAN" = "false" => boolean -> bool;
     /// Raft log entries between snapshots
@@ -154,9 +163,48 @@ keys! {
     /// Most levels of tables and arrays in a message's headers
     max_header_depth "COUNT" = "64" => count -> usize;
     /// Different wrong passwords for one user from one address, after which its logins are slowed
-    max_wrong_passwords "COUNT" = "5" => guesses -> usize;
+    max_wrong_passwords "COUNT" = "5" => wrong_passwords -> usize;
     /// error, warn, info, debug or trace
     log_level "LEVEL" = "info" => choice -> LogLevel;
     /// text or json
     log_format "FORMAT" = "text" => choice -> LogFormat;
+}
+
+impl Settings {
+    /// Every listening address, with its key.
+    pub(crate) fn addresses(&self) -> [(&'static str, SocketAddr); 6] {
+        [
+            ("native_addr", self.native_addr),
+            ("amqp_addr", self.amqp_addr),
+            ("http_addr", self.http_addr),
+            ("management_addr", self.management_addr),
+            ("metrics_addr", self.metrics_addr),
+            ("peer_addr", self.peer_addr),
+        ]
+    }
+
+    /// With no administrator's password, `guest`/`guest` logs in and only loopback is served.
+    pub fn is_local_mode(&self) -> bool {
+        self.admin_password.is_none()
+    }
+
+    pub(crate) fn message_limits(&self) -> MessageLimits {
+        MessageLimits {
+            body_bytes: self.max_message_size,
+            header_bytes: self.max_header_size,
+            header_depth: self.max_header_depth,
+        }
+    }
+
+    pub(crate) fn quota(&self) -> Quota {
+        Quota {
+            queues: self.max_queues,
+            bindings: self.max_bindings,
+        }
+    }
+
+    pub(super) fn own_peer_host(&self) -> Option<&str> {
+        let (host, _port) = parse::host_and_port(self.peers.get(&self.node_id)?)?;
+        Some(host)
+    }
 }

@@ -4,35 +4,32 @@ mod checks;
 mod error;
 mod file;
 mod keys;
-mod layers;
 mod parse;
-
+mod sources;
 #[cfg(test)]
 mod tests;
+mod texts;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use postern_catalog::Quota;
-use postern_protocol::MessageLimits;
-
-pub use crate::session::auth::Secret;
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
-pub(crate) use layers::{Layers, VARIABLE_PREFIX, variable_name};
 pub use parse::{Listener, LogFormat, LogLevel};
+pub use crate::session::auth::Secret;
+pub(crate) use sources::{Sources, VARIABLE_PREFIX, variable_name};
 
 impl Settings {
     /// Reads the file, this process's environment and the flags, and checks the result.
     pub fn load(args: &SettingsArgs) -> Result<Self, SettingsError> {
-        Self::from_layers(&Layers::gather(args, std::env::vars_os())?)
+        Self::from_sources(&Sources::gather(args, std::env::vars_os())?)
     }
 
-    pub(crate) fn from_layers(layers: &Layers) -> Result<Self, SettingsError> {
-        let mut settings = Self::parse_each_key(layers)?;
-        checks::check(&settings, layers)?;
-        settings
-            .warnings
-            .extend(checks::unreachable_peer_warning(&settings));
+    pub(crate) fn from_sources(sources: &Sources) -> Result<Self, SettingsError> {
+        let mut settings = Self::parse_each_key(&sources.texts)?;
+        checks::check(&settings, sources)?;
+        let mut warnings = sources.warnings.clone();
+        warnings.extend(checks::unreachable_peer_warning(&settings));
+        settings.warnings = warnings;
         if settings.advertised_host.is_empty() {
             settings.advertised_host = match settings.own_peer_host() {
                 Some(host) => host.to_owned(),
@@ -40,31 +37,6 @@ impl Settings {
             };
         }
         Ok(settings)
-    }
-
-    /// With no administrator's password, `guest`/`guest` logs in and only loopback is served.
-    pub fn is_local_mode(&self) -> bool {
-        self.admin_password.is_none()
-    }
-
-    pub(crate) fn message_limits(&self) -> MessageLimits {
-        MessageLimits {
-            body_bytes: self.max_message_size,
-            header_bytes: self.max_header_size,
-            header_depth: self.max_header_depth,
-        }
-    }
-
-    pub(crate) fn quota(&self) -> Quota {
-        Quota {
-            queues: self.max_queues,
-            bindings: self.max_bindings,
-        }
-    }
-
-    fn own_peer_host(&self) -> Option<&str> {
-        let (host, _port) = parse::host_and_port(self.peers.get(&self.node_id)?)?;
-        Some(host)
     }
 }
 

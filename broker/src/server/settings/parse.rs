@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::ValueEnum;
 use postern_protocol::LARGEST_BODY_BYTES;
 
@@ -13,9 +15,8 @@ use super::Secret;
 /// Keeps `Instant + timeout` and PostgreSQL's 32-bit milliseconds from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(24 * 24 * 60 * 60);
 const MAX_COUNT: u64 = 1_000_000_000;
-/// Each is remembered.
-const SESSIONS: std::ops::RangeInclusive<usize> = 5..=100;
-const MAX_GUESSES: u64 = 100;
+/// A node remembers each wrong password.
+const MAX_WRONG_PASSWORDS: u64 = 100;
 const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -56,13 +57,8 @@ pub(super) fn choices<T: ValueEnum>(text: &str) -> Result<Vec<T>, String> {
 pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
         let values = T::value_variants().iter().filter_map(T::to_possible_value);
-        format!(
-            "one of {}",
-            values
-                .map(|value| value.get_name().to_owned())
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        format!("one of {}", names.join(", "))
     })
 }
 
@@ -103,11 +99,8 @@ pub(super) fn is_invisible_space(c: char) -> bool {
 
 pub(super) fn database_url(text: &str) -> Result<Option<Secret>, String> {
     let url = text.trim();
-    match url
-        .split_once("://")
-        .map(|(scheme, _)| scheme.to_ascii_lowercase())
-        .as_deref()
-    {
+    let scheme = url.split_once("://").map(|(scheme, _)| scheme);
+    match scheme.map(str::to_ascii_lowercase).as_deref() {
         Some("postgres" | "postgresql") => secret(url),
         Some("jdbc:postgresql") => Err("a URL without the jdbc: before postgresql://".into()),
         _ if url.is_empty() => Ok(None),
@@ -126,37 +119,28 @@ pub(super) fn user_name(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn node_id(text: &str) -> Result<u64, String> {
-    number_up_to(text, u16::MAX.into())
+    number_in(text, 1..=u16::MAX.into())
 }
 
 pub(super) fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
-    number_up_to(text, MAX_COUNT)
+    number_in(text, 1..=MAX_COUNT)
 }
 
 pub(super) fn channels(text: &str) -> Result<u16, String> {
-    number_up_to(text, u16::MAX.into())
+    number_in(text, 1..=u16::MAX.into())
 }
 
-pub(super) fn sessions(text: &str) -> Result<usize, String> {
-    let count = count(text).ok().filter(|count| SESSIONS.contains(count));
-    count.ok_or_else(|| {
-        format!(
-            "a whole number from {} to {}",
-            SESSIONS.start(),
-            SESSIONS.end()
-        )
-    })
+pub(super) fn database_connections(text: &str) -> Result<usize, String> {
+    number_in(text, 5..=100)
 }
 
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
-    text.trim()
-        .to_ascii_lowercase()
-        .parse()
-        .map_err(|_| "true or false".to_owned())
+    let flag = text.trim().to_ascii_lowercase().parse();
+    flag.map_err(|_| "true or false".to_owned())
 }
 
-pub(super) fn guesses(text: &str) -> Result<usize, String> {
-    number_up_to(text, MAX_GUESSES)
+pub(super) fn wrong_passwords(text: &str) -> Result<usize, String> {
+    number_in(text, 1..=MAX_WRONG_PASSWORDS)
 }
 
 pub(super) fn size(text: &str) -> Result<usize, String> {
@@ -172,44 +156,24 @@ pub(super) fn total_memory(text: &str) -> Result<usize, String> {
 }
 
 fn size_up_to(text: &str, max: usize) -> Result<usize, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let units = [
-        ("kib", 1 << 10),
-        ("mib", 1 << 20),
-        ("gib", 1 << 30),
-        ("kb", 1000),
-        ("mb", 1_000_000),
-        ("gb", 1_000_000_000),
-        ("b", 1),
-    ];
-    let (number, unit) = units
-        .into_iter()
-        .find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))
-        .unwrap_or((&text, 1));
-    let bytes = number
-        .trim()
-        .parse::<usize>()
-        .ok()
-        .and_then(|number| number.checked_mul(unit));
-    bytes
+    let text = text.trim().replace(char::is_whitespace, " ");
+    let size = text.strip_prefix('+').unwrap_or(&text).parse::<ByteSize>();
+    let max_mib = max >> 20;
+    size.ok()
+        .and_then(|size| usize::try_from(size.as_u64()).ok())
         .filter(|bytes| (1 << 10..=max).contains(bytes))
         .ok_or_else(|| {
-            format!(
-                "a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to {}MiB",
-                max >> 20
-            )
+            format!("a size such as 65536, \"512KiB\" or \"16MiB\", from 1KiB to {max_mib}MiB")
         })
 }
 
-fn number_up_to<T: TryFrom<u64>>(text: &str, max: u64) -> Result<T, String> {
-    let number = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|number| (1..=max).contains(number));
+fn number_in<T: TryFrom<u64>>(text: &str, allowed: RangeInclusive<u64>) -> Result<T, String> {
+    let (least, most) = allowed.into_inner();
+    let number = text.trim().parse().ok();
     number
+        .filter(|number| (least..=most).contains(number))
         .and_then(|number| T::try_from(number).ok())
-        .ok_or(format!("a whole number from 1 to {max}"))
+        .ok_or_else(|| format!("a whole number from {least} to {most}"))
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
@@ -276,10 +240,8 @@ pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
 
 /// A valid host, without the brackets of an IPv6 address.
 fn bare_host(host: &str) -> Option<&str> {
-    if let Some(inner) = host
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-    {
+    if let Some(rest) = host.strip_prefix('[') {
+        let inner = rest.strip_suffix(']')?;
         return inner.parse::<Ipv6Addr>().is_ok().then_some(inner);
     }
     let is_name = host

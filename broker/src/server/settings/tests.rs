@@ -1,3 +1,5 @@
+//! Loads settings from each source, as a user would give them.
+
 use std::time::Duration;
 
 use clap::Parser;
@@ -21,15 +23,12 @@ fn load(
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("postern.toml");
     std::fs::write(&path, file).unwrap();
-    let args = Command::parse_from(
-        ["postern", "--config", path.to_str().unwrap()]
-            .iter()
-            .chain(flags),
-    );
+    let program = ["postern", "--config", path.to_str().unwrap()];
+    let args = Command::parse_from(program.iter().chain(flags));
     let environment = variables
         .iter()
         .map(|(name, value)| (name.into(), value.into()));
-    Settings::from_layers(&Layers::gather(&args.settings, environment)?)
+    Settings::from_sources(&Sources::gather(&args.settings, environment)?)
 }
 
 fn from_file(file: impl AsRef<[u8]>) -> Settings {
@@ -47,16 +46,13 @@ fn assert_mentions(result: Result<Settings, SettingsError>, parts: &[&str]) {
 #[test]
 fn defaults_are_one_local_node() {
     let settings = from_file("");
-    assert!(
-        settings.is_local_mode() && settings.peers.is_empty() && settings.database_url.is_none()
-    );
+    assert!(settings.is_local_mode());
+    assert!(settings.peers.is_empty() && settings.database_url.is_none());
     assert_eq!(settings.native_addr.to_string(), "127.0.0.1:5678");
     assert_eq!(settings.advertised_host, "127.0.0.1");
     assert_eq!(settings.native_ack_timeout, Duration::from_secs(30));
-    assert_eq!(
-        (settings.log_level, settings.log_format),
-        (LogLevel::Info, LogFormat::Text)
-    );
+    assert_eq!(settings.log_level, LogLevel::Info);
+    assert_eq!(settings.log_format, LogFormat::Text);
 }
 
 #[test]
@@ -64,34 +60,31 @@ fn flags_beat_variables_which_beat_the_file() {
     let file = "node_id = 2\nmax_connections = 2\nraft_snapshot_interval = 2";
     let variables = [("POSTERN_NODE_ID", "3"), ("POSTERN_MAX_CONNECTIONS", "3")];
     let settings = load(file, &variables, &["--node-id", "4"]).unwrap();
-    assert_eq!(
-        (
-            settings.node_id,
-            settings.max_connections,
-            settings.raft_snapshot_interval
-        ),
-        (4, 3, 2)
-    );
+    assert_eq!(settings.node_id, 4);
+    assert_eq!(settings.max_connections, 3);
+    assert_eq!(settings.raft_snapshot_interval, 2);
+}
+
+#[test]
+fn a_size_takes_either_kind_of_unit_however_it_is_typed() {
+    for (text, bytes) in [("2048", 2048), ("+2\u{a0}kib", 2048), (" 3MB ", 3_000_000)] {
+        assert_eq!(parse::size(text), Ok(bytes));
+    }
+    for text in ["", "KiB", "1023B", "-2KiB", "1GiB", "99999999999999GB"] {
+        assert!(parse::size(text).is_err(), "{text}");
+    }
 }
 
 #[test]
 fn an_error_names_the_key_and_its_source() {
-    assert_mentions(
-        load("node_id = 0", &[], &[]),
-        &["node_id", "postern.toml", "1 to 65535"],
-    );
-    assert_mentions(
-        load("", &[("POSTERN_NODE_ID", "65536")], &[]),
-        &["node_id", "POSTERN_NODE_ID"],
-    );
-    assert_mentions(
-        load("", &[], &["--login-timeout", "10"]),
-        &["login_timeout", "--login-timeout", "unit"],
-    );
-    assert_mentions(
-        load("", &[("POSTERN_ADMIN_PASSWORD", "")], &[]),
-        &["admin_password", "empty"],
-    );
+    let in_file = load("node_id = 0", &[], &[]);
+    assert_mentions(in_file, &["node_id", "postern.toml", "1 to 65535"]);
+    let in_variable = load("", &[("POSTERN_NODE_ID", "65536")], &[]);
+    assert_mentions(in_variable, &["node_id", "POSTERN_NODE_ID"]);
+    let in_flag = load("", &[], &["--login-timeout", "10"]);
+    assert_mentions(in_flag, &["login_timeout", "--login-timeout", "unit"]);
+    let empty = load("", &[("POSTERN_ADMIN_PASSWORD", "")], &[]);
+    assert_mentions(empty, &["admin_password", "empty"]);
 }
 
 #[test]
@@ -120,14 +113,10 @@ fn a_bad_file_is_refused_with_its_cause() {
 #[test]
 fn an_untidy_file_reads_as_the_clean_one() {
     let text = "node_id = 7\nlog_format = 'json'\nnative_addr = '127.0.0.1:1'\n";
-    let utf16 = |unit: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{text}")
-            .encode_utf16()
-            .flat_map(unit)
-            .collect()
-    };
+    let marked = format!("\u{feff}{text}");
+    let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
     let files: [Vec<u8>; 5] = [
-        format!("\u{feff}{text}").into(),
+        marked.as_str().into(),
         text.replace('\n', "\r\n").into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
@@ -146,10 +135,8 @@ fn only_unknown_variables_draw_a_warning() {
         ("HOME", "/"),
     ];
     let warnings = load("", &variables, &[]).unwrap().warnings;
-    assert_eq!(
-        warnings,
-        ["the variable \"POSTERN_PORT\" is not a setting and is ignored"]
-    );
+    let expected = "the variable \"POSTERN_PORT\" is not a setting and is ignored";
+    assert_eq!(warnings, [expected]);
 }
 
 #[test]
@@ -174,30 +161,20 @@ fn nothing_echoes_a_secret() {
 
 #[test]
 fn peers_give_the_advertised_host() {
-    let settings = from_file(format!(
-        "{CLUSTER}node_id = 2\npeers = ' 1 = a:1, 2=[fd00::2]:2,'"
-    ));
-    assert_eq!(
-        settings.peers,
-        [(1, "a:1".into()), (2, "[fd00::2]:2".into())].into()
-    );
+    let with_peers = |peers| from_file(format!("{CLUSTER}node_id = 2\npeers = {peers}"));
+    let settings = with_peers("' 1 = a:1, 2=[fd00::2]:2,'");
+    let expected = [(1, "a:1".into()), (2, "[fd00::2]:2".into())];
+    assert_eq!(settings.peers, expected.into());
     assert_eq!(settings.advertised_host, "fd00::2");
     assert!(settings.warnings[0].contains("peer_addr"));
-    assert_eq!(
-        settings,
-        from_file(format!(
-            "{CLUSTER}node_id = 2\npeers = ['1=a:1', '2=[fd00::2]:2']"
-        ))
-    );
+    assert_eq!(settings, with_peers("['1=a:1', '2=[fd00::2]:2']"));
 }
 
 #[test]
 fn a_cluster_must_be_complete_and_consistent() {
     assert_mentions(load("peers = '1=a:1'", &[], &[]), &["needs database_url"]);
-    assert_mentions(
-        load("peers = '1=a:1'\ndatabase_url = 'postgres://db'", &[], &[]),
-        &["needs cluster_secret"],
-    );
+    let without_secret = load("peers = '1=a:1'\ndatabase_url = 'postgres://db'", &[], &[]);
+    assert_mentions(without_secret, &["needs cluster_secret"]);
     for (peers, cause) in [
         ("2=a:1,3=b:1", "one of 2, 3"),
         ("1=a:1,1=b:1", "id 1 appears twice"),
@@ -213,11 +190,8 @@ fn only_a_password_allows_listening_beyond_loopback() {
     for (key, _) in from_file("").addresses() {
         let file = format!("{key} = '0.0.0.0:1'");
         assert_mentions(load(&file, &[], &[]), &[key, "set admin_password"]);
-        assert!(
-            !load(&file, &[], &["--admin-password", "x"])
-                .unwrap()
-                .is_local_mode()
-        );
+        let with_password = load(&file, &[], &["--admin-password", "x"]).unwrap();
+        assert!(!with_password.is_local_mode());
     }
 }
 
@@ -226,11 +200,8 @@ fn every_key_is_documented_with_its_default() {
     let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md"))
         .unwrap();
     for key in KEYS {
-        let default = key
-            .default
-            .map(|default| format!(" `{default}` |"))
-            .unwrap_or_default();
-        let row = format!("| `{}` |{default}", key.name);
+        let default = key.default.map(|default| format!(" `{default}` |"));
+        let row = format!("| `{}` |{}", key.name, default.unwrap_or_default());
         assert!(page.contains(&row), "docs/settings.md lacks {row}");
     }
     let table = page
@@ -239,8 +210,6 @@ fn every_key_is_documented_with_its_default() {
         .skip(1)
         .take_while(|line| !line.starts_with('#'));
     let mut listed = table.filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    assert_eq!(
-        listed.find(|name| !KEYS.iter().any(|key| key.name == *name)),
-        None
-    );
+    let unknown = listed.find(|name| !KEYS.iter().any(|key| key.name == *name));
+    assert_eq!(unknown, None);
 }

@@ -1,4 +1,4 @@
-//! `postern dev`: a local cluster of child processes on one database.
+//! `postern dev` runs a local cluster of child processes on one database.
 
 mod banner;
 mod error;
@@ -16,16 +16,14 @@ use plan::Plan;
 
 use crate::server::logging;
 use crate::server::private_database::PrivateDatabase;
-use crate::server::settings::{Layers, Settings, SettingsArgs};
+use crate::server::settings::{Settings, SettingsArgs, Sources};
 use crate::server::signals::stop_signal;
-
-const MAX_NODES: u16 = 5;
 
 #[derive(clap::Args, Debug)]
 pub struct DevArgs {
     /// How many nodes to run, at most 5; node N listens on each port plus N-1
     #[arg(long, value_name = "COUNT", default_value_t = 1)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_NODES)))]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(folders::MAX_NODES)))]
     pub nodes: u16,
     #[command(flatten)]
     pub settings: SettingsArgs,
@@ -33,10 +31,10 @@ pub struct DevArgs {
 
 /// Runs the cluster until SIGINT or SIGTERM.
 pub async fn run(args: DevArgs) -> Result<(), DevError> {
-    let layers = Layers::gather(&args.settings, std::env::vars_os())?;
-    let settings = Settings::from_layers(&layers)?;
+    let sources = Sources::gather(&args.settings, std::env::vars_os())?;
+    let settings = Settings::from_sources(&sources)?;
     logging::init(&settings);
-    let plan = Plan::new(&settings, &layers, args.nodes)?;
+    let plan = Plan::new(&settings, &sources, args.nodes)?;
     // Asked once: after a rebuild, the answer would name the deleted file.
     let program = std::env::current_exe().map_err(DevError::OwnProgram)?;
     let mut stop_requested = std::pin::pin!(stop_signal().map_err(DevError::Signals)?);
@@ -55,7 +53,7 @@ pub async fn run(args: DevArgs) -> Result<(), DevError> {
         },
     };
 
-    let mut nodes = Nodes::new(&program, &plan, &layers, &database_url);
+    let mut nodes = Nodes::new(&program, &plan, &sources, &database_url);
     let outcome = tokio::select! {
         () = &mut stop_requested => Ok(()),
         Err(error) = run_nodes(&mut nodes, &plan, &settings, &program) => Err(error),
@@ -88,7 +86,7 @@ fn plan_from_variables(
     let environment = variables
         .iter()
         .map(|(name, value)| (name.into(), value.into()));
-    let layers = Layers::gather(&SettingsArgs::default(), environment)?;
-    let settings = Settings::from_layers(&layers)?;
-    Ok((Plan::new(&settings, &layers, count)?, settings))
+    let sources = Sources::gather(&SettingsArgs::default(), environment)?;
+    let settings = Settings::from_sources(&sources)?;
+    Ok((Plan::new(&settings, &sources, count)?, settings))
 }

@@ -8,13 +8,13 @@ use crate::cli::CliError;
 pub enum Event<'a> {
     /// The publishes with these numbers.
     Confirmed(RangeInclusive<u64>),
-    /// The start of a body. The link acknowledges the message.
+    /// The start of a body. The connection acknowledges the message.
     Delivered(&'a [u8]),
     /// How many deliveries' acks the broker has answered, or will not answer.
     Acknowledged(u64),
 }
 
-pub trait Link: Sized {
+pub trait Connection: Sized {
     /// Without an `address`, to the node that declares the queue.
     async fn open(args: &BenchArgs, address: Option<&str>) -> Result<Self, CliError>;
 

@@ -1,0 +1,15 @@
+//! The arguments that name one queue.
+
+#[derive(clap::Args)]
+pub struct QueueArgs {
+    pub queue: String,
+    #[arg(long, default_value = "/")]
+    pub vhost: String,
+}
+
+impl QueueArgs {
+    /// The API's path of the queue, followed by `rest`.
+    pub fn path<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
+        [&["queues", &self.vhost, &self.queue], rest].concat()
+    }
+}
