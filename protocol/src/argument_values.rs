@@ -3,8 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::topology::check_text;
-use crate::{MAX_NAME_CHARS, Table, Value};
+use crate::{Table, Value};
 
 /// The arguments of a queue, an exchange or a binding are kept in every node's memory.
 pub const MAX_ARGUMENT_BYTES: usize = 8 << 10;
@@ -31,10 +30,8 @@ pub struct InvalidArgument {
 
 impl InvalidArgument {
     pub fn new(name: &'static str, rule: impl Into<String>) -> Self {
-        Self {
-            name,
-            rule: rule.into(),
-        }
+        let rule = rule.into();
+        Self { name, rule }
     }
 }
 
@@ -43,29 +40,19 @@ pub fn optional<T>(
     name: &'static str,
     read: impl FnOnce(&Value) -> Result<T, String>,
 ) -> Result<Option<T>, InvalidArgument> {
-    table
-        .get(name)
-        .map(read)
-        .transpose()
-        .map_err(|rule| InvalidArgument { name, rule })
+    let read = table.get(name).map(read).transpose();
+    read.map_err(|rule| InvalidArgument { name, rule })
 }
 
 pub fn flag(value: &Value) -> Result<bool, String> {
-    if let Value::Bool(flag) = *value {
-        Ok(flag)
-    } else {
-        Err("true or false".into())
-    }
+    value.as_bool().ok_or_else(|| "true or false".into())
 }
 
 pub fn integer(value: &Value, allowed: RangeInclusive<i64>) -> Result<i64, String> {
-    match value {
-        Value::Int(number) if allowed.contains(number) => Ok(*number),
-        _ => Err(format!(
-            "an integer from {} to {}",
-            allowed.start(),
-            allowed.end()
-        )),
+    let (least, most) = allowed.into_inner();
+    match *value {
+        Value::Int(number) if (least..=most).contains(&number) => Ok(number),
+        _ => Err(format!("an integer from {least} to {most}")),
     }
 }
 
@@ -84,51 +71,35 @@ pub fn count(value: &Value) -> Result<u64, String> {
 }
 
 pub fn millis(value: &Value, allowed: RangeInclusive<u64>) -> Result<Duration, String> {
-    let millis = integer(
-        value,
-        allowed.start().cast_signed()..=allowed.end().cast_signed(),
-    );
-    millis
-        .map(|millis| Duration::from_millis(millis.cast_unsigned()))
-        .map_err(|rule| rule + " (milliseconds)")
+    let allowed = allowed.start().cast_signed()..=allowed.end().cast_signed();
+    let millis = integer(value, allowed).map_err(|rule| rule + " (milliseconds)")?;
+    Ok(Duration::from_millis(millis.cast_unsigned()))
 }
 
 /// In RabbitMQ's form, such as `7D`.
 pub fn interval(value: &Value) -> Result<Duration, String> {
     let seconds = |(unit, length): &(char, u64)| {
-        value
-            .as_text()?
-            .strip_suffix(*unit)?
-            .parse::<u32>()
-            .ok()
-            .filter(|count| *count > 0)
-            .map(|count| u64::from(count) * length)
+        let count: u32 = value.as_text()?.strip_suffix(*unit)?.parse().ok()?;
+        Some(u64::from(count) * length)
     };
     let longest = 100 * SECONDS_IN[5].1;
-    let seconds = SECONDS_IN
-        .iter()
-        .find_map(seconds)
-        .filter(|seconds| *seconds <= longest);
+    let seconds = SECONDS_IN.iter().find_map(seconds);
     seconds
+        .filter(|seconds| (1..=longest).contains(seconds))
         .map(Duration::from_secs)
         .ok_or_else(|| "a count and one of s, m, h, D, M and Y, from 1s to 100Y".into())
-}
-
-pub fn name(value: &Value) -> Result<String, String> {
-    let text = value
-        .as_text()
-        .filter(|text| check_text(text, MAX_NAME_CHARS).is_ok());
-    text.map(str::to_owned)
-        .ok_or_else(|| format!("a string of at most {MAX_NAME_CHARS} characters"))
 }
 
 pub fn choice<T: Clone, const N: usize>(
     value: &Value,
     choices: [(&str, T); N],
 ) -> Result<T, String> {
-    let found = choices
-        .iter()
-        .find(|(name, _)| value.as_text() == Some(name))
-        .map(|(_, choice)| choice.clone());
-    found.ok_or_else(|| format!("one of {}", choices.map(|(name, _)| name).join(", ")))
+    let text = value.as_text();
+    match choices.iter().find(|(name, _)| text == Some(name)) {
+        Some((_, choice)) => Ok(choice.clone()),
+        None => Err(format!(
+            "one of {}",
+            choices.map(|(name, _)| name).join(", ")
+        )),
+    }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use crate::argument_values::{
-    choice, count, flag, integer, interval, millis, name, number, optional,
-};
+use crate::argument_values::{choice, count, flag, integer, interval, millis, number, optional};
+use crate::topology::name;
 use crate::{InvalidArgument, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS, Table, Value};
 
 /// A quorum queue's `x-delivery-limit` unless it has its own.
@@ -69,7 +68,7 @@ pub struct QueueArguments {
     pub dead_letter_exchange: Option<String>,
     pub dead_letter_routing_key: Option<String>,
     pub max_priority: u8,
-    /// Of a message that states none.
+    /// The priority of a message that states none.
     pub default_priority: u8,
     /// Whether `message_ttl` holds only for a message that has none of its own.
     pub is_ttl_a_default: bool,
@@ -94,6 +93,7 @@ enum For {
     Both,
 }
 
+/// An argument's name, the kind of queue that takes it, and the reader of its value.
 pub(crate) struct Argument(
     pub &'static str,
     For,
@@ -190,21 +190,20 @@ impl Argument {
 impl QueueArguments {
     /// Other keys are ignored, as RabbitMQ ignores them.
     pub fn parse(table: &Table) -> Result<Self, InvalidArgument> {
-        let (arguments, has) = (Self::read(table)?, |name| table.contains_key(name));
-        if let Some(stray) = ARGUMENTS
-            .iter()
-            .find(|each| has(each.0) && !each.suits(arguments.kind))
-        {
-            let rule = format!("left out where {QUEUE_TYPE} is {}", arguments.kind.name());
-            return Err(InvalidArgument::new(stray.0, rule));
+        let arguments = Self::read(table)?;
+        let has = |name| table.contains_key(name);
+        for argument in ARGUMENTS {
+            if has(argument.0) && !argument.suits(arguments.kind) {
+                let rule = format!("left out where {QUEUE_TYPE} is {}", arguments.kind.name());
+                return Err(InvalidArgument::new(argument.0, rule));
+            }
         }
-        match DEPENDENCIES
-            .into_iter()
-            .find(|(name, needed)| has(name) && !has(needed))
-        {
-            Some((name, needed)) => Err(InvalidArgument::new(name, format!("given with {needed}"))),
-            None => arguments.check_retry().map(|()| arguments),
+        for (name, needed) in DEPENDENCIES {
+            if has(name) && !has(needed) {
+                return Err(InvalidArgument::new(name, format!("given with {needed}")));
+            }
         }
+        arguments.check_retry().map(|()| arguments)
     }
 
     /// Checks each argument by itself.
@@ -228,12 +227,9 @@ impl QueueArguments {
 
     /// How many failed deliveries make a dead letter, which is one more than `x-delivery-limit` says.
     pub fn delivery_limit(&self) -> Option<u32> {
-        let redeliveries = self
-            .redeliveries
-            .or((self.kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT))?;
-        u32::try_from(redeliveries)
-            .ok()
-            .map(|redeliveries| redeliveries + 1)
+        let default = (self.kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT);
+        let redeliveries = u32::try_from(self.redeliveries.or(default)?).ok()?;
+        Some(redeliveries + 1)
     }
 
     /// How long a message waits after this many failed deliveries.
@@ -241,14 +237,11 @@ impl QueueArguments {
         let Some(shortest) = self.shortest_retry else {
             return Duration::ZERO;
         };
-        let growth = self
-            .retry_multiplier
-            .unwrap_or(DEFAULT_RETRY_MULTIPLIER)
-            .powf(f64::from(failures) - 1.0);
+        let multiplier = self.retry_multiplier.unwrap_or(DEFAULT_RETRY_MULTIPLIER);
+        let growth = multiplier.powf(f64::from(failures) - 1.0);
         let grown = Duration::from_micros((shortest.as_micros() as f64 * growth) as u64);
-        grown
-            .min(self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY))
-            .max(shortest)
+        let longest = self.longest_retry.unwrap_or(DEFAULT_LONGEST_RETRY);
+        grown.min(longest).max(shortest)
     }
 
     /// For arguments that a person has typed: known names in any letter case, and values in quotes.
@@ -256,24 +249,18 @@ impl QueueArguments {
     pub fn tidied(table: Table, prefix: &str) -> Table {
         let tidy = |(name, value): (String, Value)| {
             let is_meant = |each: &&Argument| {
-                each.0
-                    .strip_prefix(prefix)
-                    .is_some_and(|known| known.eq_ignore_ascii_case(name.trim()))
+                let known = each.0.strip_prefix(prefix);
+                known.is_some_and(|known| known.eq_ignore_ascii_case(name.trim()))
             };
             let Some(Argument(known, _, read)) = ARGUMENTS.iter().find(is_meant) else {
                 return (name, value);
             };
-            let plain = value
-                .as_text()
-                .map(|text| Value::Text(text.trim().to_ascii_lowercase()));
-            let readings = [Some(value.clone()), Some(value.unquoted()), plain]
-                .into_iter()
-                .flatten();
-            let mut valid = readings.filter(|reading| read(&mut Self::default(), reading).is_ok());
-            (
-                known[prefix.len()..].to_owned(),
-                valid.next().unwrap_or(value),
-            )
+            let mut readings = vec![value.clone(), value.unquoted()];
+            let text = value.as_text().map(str::trim);
+            readings.extend(text.map(|text| Value::Text(text.to_ascii_lowercase())));
+            let is_valid = |reading: &Value| read(&mut Self::default(), reading).is_ok();
+            let value = readings.into_iter().find(is_valid).unwrap_or(value);
+            (known[prefix.len()..].to_owned(), value)
         };
         table.into_iter().map(tidy).collect()
     }
@@ -288,10 +275,8 @@ impl QueueArguments {
 
     /// The arguments whose values a redeclare must repeat.
     pub(crate) fn compared() -> impl Iterator<Item = &'static str> {
-        ARGUMENTS
-            .iter()
-            .map(|each| each.0)
-            .filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
+        let names = ARGUMENTS.iter().map(|each| each.0);
+        names.filter(|name| ![CONSUMER_TIMEOUT, DELIVERY_LIMIT].contains(name))
     }
 }
 
@@ -307,10 +292,8 @@ mod tests {
             [1, 2, 3, 4, u32::MAX].map(|failures| arguments.retry_delay(failures).as_millis())
         };
         assert_eq!(delays(table([])), [0; 5]);
-        assert_eq!(
-            delays(table([(RETRY_MIN, Value::Int(100))])),
-            [100, 200, 400, 800, 3_600_000]
-        );
+        let doubling = table([(RETRY_MIN, Value::Int(100))]);
+        assert_eq!(delays(doubling), [100, 200, 400, 800, 3_600_000]);
         let tuned = [
             (RETRY_MIN, Value::Int(100)),
             (RETRY_MAX, Value::Int(300)),

@@ -1,4 +1,4 @@
-//! What a consumer may say about itself.
+//! The arguments of a consumer: its priority, and where it starts in a stream.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +16,9 @@ pub struct ConsumerArguments {
 
 impl ConsumerArguments {
     pub fn parse(table: &Table, now: Timestamp) -> Result<Self, InvalidArgument> {
+        let any_integer = |value: &Value| integer(value, i64::MIN..=i64::MAX);
         Ok(Self {
-            priority: optional(table, "x-priority", |value| {
-                integer(value, i64::MIN..=i64::MAX)
-            })?
-            .unwrap_or(0),
+            priority: optional(table, "x-priority", any_integer)?.unwrap_or(0),
             start: optional(table, STREAM_OFFSET, |value| StreamStart::parse(value, now))?,
         })
     }
@@ -29,7 +27,7 @@ impl ConsumerArguments {
 /// Where a reader begins in a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StreamStart {
-    /// Or the first that retention has left after it.
+    /// At this offset, or else at the first after it that retention has left.
     Offset(u64),
     /// The earliest message that was not appended before this.
     Time(Timestamp),
@@ -50,9 +48,7 @@ impl StreamStart {
             (_, Some("last")) => Some(Self::Last),
             (_, Some("next")) => Some(Self::Next),
             (Value::Int(offset), _) => u64::try_from(*offset).ok().map(Self::Offset),
-            (Value::Timestamp(seconds), _) => {
-                Some(Self::Time(Timestamp(seconds.saturating_mul(1_000_000))))
-            }
+            (Value::Timestamp(seconds), _) => Some(Self::Time(Timestamp::from_seconds(*seconds))),
             _ => time().map(Self::Time),
         };
         start.ok_or_else(|| {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::amqp::FieldTable;
 use crate::amqp::content::CC;
-use crate::amqp::{FieldTable, Properties};
 use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
 pub(crate) const HISTORY: &str = "x-death";
@@ -54,10 +54,7 @@ pub enum Target {
 impl Target {
     /// As in TinyMQ, a topic drops what expires or overflows.
     pub fn takes(&self, reason: Reason) -> bool {
-        !matches!(
-            (self, reason),
-            (Self::Topic(_), Reason::Expired | Reason::MaxLength)
-        )
+        !matches!(self, Self::Topic(_)) || !matches!(reason, Reason::Expired | Reason::MaxLength)
     }
 }
 
@@ -75,30 +72,27 @@ pub struct Death {
 impl Death {
     /// The message as the target gets it. Other header values keep their exact bytes.
     pub fn stamp(&self, message: &Message) -> Message {
-        let (headers, original) = (message.headers(), message.basic_properties());
         let changes = if self.is_native() {
-            self.native_headers(headers)
+            self.native_headers(message.headers())
         } else {
-            self.amqp_headers(headers, message)
+            self.amqp_headers(message.headers(), message)
         };
-        let headers = original.headers.unwrap_or_default().edited(&changes, &[]);
-        let properties = Properties {
-            headers: Some(FieldTable(&headers)),
-            expiration: None,
-            ..original
-        }
-        .encode();
-        let handling = Handling::default();
+        let mut properties = message.basic_properties();
+        let headers = properties.headers.unwrap_or_default().edited(&changes, &[]);
+        properties.headers = Some(FieldTable(&headers));
+        properties.expiration = None;
+        let properties = properties.encode();
         let mut draft = Draft {
             basic_properties: &properties,
-            handling,
+            handling: Handling::default(),
             has_died: true,
             ..message.draft()
         };
         if let Target::Exchange { name, routing_key } = &self.target {
             draft.exchange = name;
             if let Some(key) = routing_key {
-                (draft.routing_key, draft.other_keys) = (key, &[]);
+                draft.routing_key = key;
+                draft.other_keys = &[];
             }
         }
         message.redrafted(draft)
@@ -106,63 +100,48 @@ impl Death {
 
     /// Whether it is one of the two deaths that the native protocol defines, with headers of its own.
     pub fn is_native(&self) -> bool {
-        matches!(
-            (&self.target, self.reason),
-            (
-                Target::Queue(_) | Target::Topic(_),
-                Reason::DeliveryLimit | Reason::TooLarge
-            )
-        )
+        matches!(self.target, Target::Queue(_) | Target::Topic(_))
+            && matches!(self.reason, Reason::DeliveryLimit | Reason::TooLarge)
     }
 
     fn native_headers(&self, mut headers: Table) -> Table {
-        let reason = if self.reason == Reason::DeliveryLimit {
-            MAX_DELIVERY_COUNT
-        } else {
-            self.reason.name()
+        let reason = match self.reason {
+            Reason::DeliveryLimit => MAX_DELIVERY_COUNT,
+            other => other.name(),
         };
+        let queue = Value::from(self.queue.as_str());
         let mut history = take_history(&mut headers);
         history.push(Value::Table(table([
-            ("queue", self.queue.as_str().into()),
+            ("queue", queue.clone()),
             ("reason", reason.into()),
             ("count", Value::Int(self.failures.into())),
             ("time", Value::Text(self.time.to_string())),
         ])));
         history.drain(..history.len().saturating_sub(MAX_HISTORY));
+        let first_queue = headers.remove("x-first-death-queue");
         table([
             (HISTORY, Value::Array(history)),
-            (
-                "x-first-death-queue",
-                headers
-                    .remove("x-first-death-queue")
-                    .unwrap_or(self.queue.as_str().into()),
-            ),
-            ("x-last-death-queue", self.queue.as_str().into()),
+            ("x-first-death-queue", first_queue.unwrap_or(queue.clone())),
+            ("x-last-death-queue", queue),
             (LAST_REASON, reason.into()),
         ])
     }
 
     /// One entry per queue and reason, the latest first. A history that the publisher supplied is dropped.
     fn amqp_headers(&self, mut headers: Table, message: &Message) -> Table {
-        let has_died = message.draft().has_died;
-        let mut history = if has_died {
-            take_history(&mut headers)
-        } else {
-            Vec::new()
-        };
+        let has_died = message.has_died();
+        let mut history = take_history(&mut headers);
+        if !has_died {
+            history.clear();
+        }
         let is_same = |entry: &Value| queue_and_reason(entry) == (&self.queue, self.reason.name());
-        let mut entry = match history
-            .iter()
-            .position(is_same)
-            .map(|index| history.remove(index))
-        {
+        let same = history.iter().position(is_same);
+        let mut entry = match same.map(|index| history.remove(index)) {
             Some(Value::Table(entry)) => entry,
             _ => self.first_entry(message, &headers),
         };
-        let count = entry
-            .get("count")
-            .and_then(Value::as_whole_number)
-            .unwrap_or(0) as i64;
+        let count = entry.get("count").and_then(Value::as_whole_number);
+        let count = count.unwrap_or(0) as i64;
         entry.insert("count".into(), Value::Int(count.saturating_add(1)));
         history.insert(0, Value::Table(entry));
         history.truncate(MAX_HISTORY);
@@ -197,10 +176,8 @@ impl Death {
             ("routing-keys", Value::Array(keys)),
         ]);
         if let Some(ttl) = message.basic_properties().time_to_live() {
-            entry.insert(
-                "original-expiration".into(),
-                Value::Text(ttl.as_millis().to_string()),
-            );
+            let millis = Value::Text(ttl.as_millis().to_string());
+            entry.insert("original-expiration".into(), millis);
         }
         entry
     }
@@ -210,19 +187,16 @@ impl Death {
 pub fn cycle_queues(message: &Message) -> Vec<String> {
     let history = take_history(&mut message.headers());
     let is_automatic = |reason| ![Reason::Rejected.name(), MAX_DELIVERY_COUNT].contains(&reason);
-    let recent = history
-        .iter()
-        .map(queue_and_reason)
-        .take_while(|(_, reason)| is_automatic(reason));
+    let deaths = history.iter().map(queue_and_reason);
+    let recent = deaths.take_while(|(_, reason)| is_automatic(reason));
     recent.map(|(queue, _)| queue.to_owned()).collect()
 }
 
 /// The queues that a message has left as a dead letter.
 pub fn former_queues(message: &Message) -> Vec<String> {
-    take_history(&mut message.headers())
-        .iter()
-        .map(|entry| queue_and_reason(entry).0.to_owned())
-        .collect()
+    let history = take_history(&mut message.headers());
+    let deaths = history.iter().map(queue_and_reason);
+    deaths.map(|(queue, _)| queue.to_owned()).collect()
 }
 
 /// The failures that an entry of the history records, if they reached the delivery limit of `queue`.
@@ -270,23 +244,15 @@ mod tests {
     #[test]
     fn history_is_bounded_and_other_headers_keep_their_bytes() {
         let big = br#"{"big":123456789012345678901234567890}"#;
-        let headers = Raw::parse(Encoding::Json, big).ok();
+        let draft = Draft {
+            headers: Raw::parse(Encoding::Json, big).ok(),
+            ..Draft::default()
+        };
         for reason in [Reason::TooLarge, Reason::Expired] {
-            let mut message = Message::new(
-                MessageId::from_random(1),
-                Timestamp(0),
-                Draft {
-                    headers,
-                    ..Draft::default()
-                },
-            );
+            let mut message = Message::new(MessageId::from_random(1), Timestamp(0), draft);
             for number in 0..40 {
-                message = die(
-                    &message,
-                    &format!("q{number}"),
-                    reason,
-                    Target::Queue("next".into()),
-                );
+                let next = Target::Queue("next".into());
+                message = die(&message, &format!("q{number}"), reason, next);
             }
             let headers = message.headers();
             assert!(

@@ -61,9 +61,9 @@ impl Handling {
     pub fn from_headers(headers: &Table) -> Result<Self, InvalidArgument> {
         let mut handling = Self::default();
         for name in Self::HEADERS {
-            headers
-                .get(name)
-                .map_or(Ok(()), |value| handling.note_header(name, value))?;
+            if let Some(value) = headers.get(name) {
+                handling.note_header(name, value)?;
+            }
         }
         Ok(handling)
     }
@@ -90,10 +90,8 @@ impl Handling {
 
     pub fn checked(self) -> Result<Self, InvalidArgument> {
         if self.is_broadcast && !self.delay.is_zero() {
-            return Err(InvalidArgument::new(
-                "broadcast",
-                "left out of a delayed message, since it is not stored",
-            ));
+            let rule = "left out of a delayed message, since it is not stored";
+            return Err(InvalidArgument::new("broadcast", rule));
         }
         Ok(self)
     }
@@ -117,6 +115,7 @@ impl Handling {
         let Some((&[flags, delay @ ..], digest)) = encoded.split_first_chunk::<9>() else {
             return Self::default();
         };
+        let digest = digest.first_chunk().copied();
         let key = |digest| DeduplicationKey {
             digest,
             is_universal: flags & IS_KEY_UNIVERSAL != 0,
@@ -125,11 +124,7 @@ impl Handling {
             delay: Duration::from_millis(u64::from_be_bytes(delay)),
             is_broadcast: flags & IS_BROADCAST != 0,
             ages_while_delayed: flags & AGES_WHILE_DELAYED != 0,
-            key: digest
-                .first_chunk()
-                .copied()
-                .filter(|_| flags & HAS_KEY != 0)
-                .map(key),
+            key: digest.filter(|_| flags & HAS_KEY != 0).map(key),
         }
     }
 }
@@ -154,23 +149,15 @@ mod tests {
         ] {
             assert_eq!(read(DELAY, wrong).unwrap_err().name, DELAY);
         }
-        assert_eq!(
-            read(BROADCAST, "true".into()).unwrap(),
-            [1, 0, 0, 0, 0, 0, 0, 0, 0]
-        );
+        let broadcast = read(BROADCAST, "true".into()).unwrap();
+        assert_eq!(broadcast, [1, 0, 0, 0, 0, 0, 0, 0, 0]);
         assert!(read(BROADCAST, Value::Bool(false)).unwrap().is_empty());
         let keyed = read(DEDUPLICATION, "abc".into()).unwrap();
-        assert_eq!(
-            (keyed[0], &keyed[9..13]),
-            (2, &[0xba, 0x78, 0x16, 0xbf][..])
-        );
-        assert_eq!(
-            Handling::decode(&keyed).key,
-            Some(DeduplicationKey::new(b"abc", false))
-        );
-        assert_eq!(
-            read(DEDUPLICATION, Value::Int(7)),
-            read(DEDUPLICATION, "7".into())
-        );
+        assert_eq!(keyed[0], 2);
+        assert_eq!(keyed[9..13], [0xba, 0x78, 0x16, 0xbf]);
+        let key = DeduplicationKey::new(b"abc", false);
+        assert_eq!(Handling::decode(&keyed).key, Some(key));
+        let from_number = read(DEDUPLICATION, Value::Int(7));
+        assert_eq!(from_number, read(DEDUPLICATION, "7".into()));
     }
 }

@@ -15,12 +15,10 @@ pub struct Unreadable(pub String);
 /// In memory a value can take a hundred times the bytes of its text.
 pub const MAX_VALUES: usize = 1 << 16;
 
-/// At least as many as there are, and at most twice that.
+/// An upper bound on the number of values, which is at most twice too high.
 pub fn count_values(json: &[u8]) -> usize {
-    outside_strings(json)
-        .filter(|byte| b"[{,".contains(byte))
-        .count()
-        + 1
+    let starts = outside_strings(json).filter(|byte| b"[{,".contains(byte));
+    starts.count() + 1
 }
 
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
@@ -31,25 +29,19 @@ pub fn from_large_json<T: DeserializeOwned>(
     bytes: &[u8],
     max_values: usize,
 ) -> Result<T, Unreadable> {
+    let refuse = |problem| Err(Unreadable(format!("the body {problem}")));
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
-        return Err(Unreadable(format!(
-            "the body is not valid {}; save it as UTF-8",
-            encoding.name()
-        )));
+        let name = encoding.name();
+        return refuse(format!("is not valid {name}; save it as UTF-8"));
     }
     if count_values(text.as_bytes()) > max_values {
-        return Err(Unreadable(format!(
-            "the body must hold at most {max_values} values"
-        )));
+        return refuse(format!("must hold at most {max_values} values"));
     }
-    let parsed = serde_json::from_str(&text);
-    from_value(parsed.map_err(|error| {
-        Unreadable(format!(
-            "the body cannot be read as JSON: {error}{}",
-            hint(&text)
-        ))
-    })?)
+    match serde_json::from_str(&text) {
+        Ok(value) => from_value(value),
+        Err(error) => refuse(format!("cannot be read as JSON: {error}{}", hint(&text))),
+    }
 }
 
 /// Names what editors and other formats put into JSON.
@@ -84,7 +76,8 @@ pub fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Unreadable> {
 
 pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Unreadable> {
     serde_path_to_error::deserialize(Lenient(value)).map_err(|error| {
-        let (path, rule) = (error.path().to_string(), error.into_inner().to_string());
+        let path = error.path().to_string();
+        let rule = error.into_inner().to_string();
         Unreadable(match (path.as_str(), rule.starts_with("must")) {
             (".", true) => format!("the body {rule}"),
             (".", false) => rule,
@@ -96,10 +89,8 @@ pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Unreadable> {
 
 pub fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {
     let plain = |name: &str| name.trim().to_ascii_lowercase().replace('-', "_");
-    names
-        .iter()
-        .copied()
-        .find(|name| *name == spelling || plain(name) == plain(spelling))
+    let mut names = names.iter().copied();
+    names.find(|name| *name == spelling || plain(name) == plain(spelling))
 }
 
 struct Lenient(Value);
@@ -154,18 +145,15 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() {
-            visitor.visit_none()
-        } else {
-            visitor.visit_some(self)
+        match self.0 {
+            Value::Null => visitor.visit_none(),
+            _ => visitor.visit_some(self),
         }
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let crate::Value::Bool(flag) = self.unquoted() else {
-            return Err(Error::custom("must be true or false"));
-        };
-        visitor.visit_bool(flag)
+        let flag = self.unquoted().as_bool();
+        visitor.visit_bool(flag.ok_or_else(|| Error::custom("must be true or false"))?)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -185,22 +173,16 @@ impl<'de> Deserializer<'de> for Lenient {
     ) -> Result<V::Value, Error> {
         let fields = match self.0 {
             Value::Object(fields) => fields,
-            // Erlang writes an empty object so.
+            // Erlang writes an empty object as an empty array.
             Value::Array(items) if items.is_empty() => Default::default(),
             _ => return Err(Error::custom("must be a JSON object")),
         };
         let respell = |(key, value): (String, _)| {
-            (
-                spelled_as(names, &key).map_or(key, str::to_owned),
-                Self(value),
-            )
+            let key = spelled_as(names, &key).map_or(key, str::to_owned);
+            (key, Self(value))
         };
-        visitor.visit_map(MapDeserializer::new(
-            fields
-                .into_iter()
-                .filter(|(_, value)| !value.is_null())
-                .map(respell),
-        ))
+        let present = fields.into_iter().filter(|(_, value)| !value.is_null());
+        visitor.visit_map(MapDeserializer::new(present.map(respell)))
     }
 
     /// Only for enums without data.
@@ -267,25 +249,17 @@ mod tests {
         let utf16: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(from_json(typed.as_bytes()).as_ref(), Ok(&clean));
         assert_eq!(from_json(&utf16).as_ref(), Ok(&clean));
-        assert_eq!(
-            from_query("user_name=%C3%A9&count=7&durable&x="),
-            Ok(Sample {
-                modes: vec![],
-                ..clean
-            })
-        );
+        let query = "user_name=%C3%A9&count=7&durable&x=";
+        let modes = vec![];
+        assert_eq!(from_query(query), Ok(Sample { modes, ..clean }));
     }
 
     #[test]
     fn values_are_counted_before_they_are_built() {
         assert_eq!(count_values(br#"{"a,\"[":[1,2],"\\":{"b":3}}"#), 6);
         let many = format!("[{}0]", "0,".repeat(MAX_VALUES));
-        assert!(
-            from_json::<Value>(many.as_bytes())
-                .unwrap_err()
-                .0
-                .contains("at most 65536 values")
-        );
+        let Unreadable(error) = from_json::<Value>(many.as_bytes()).unwrap_err();
+        assert!(error.contains("at most 65536 values"));
     }
 
     #[test]
@@ -307,10 +281,8 @@ mod tests {
                 "duplicate field `user_name`",
             ),
         ] {
-            assert_eq!(
-                from_json::<Sample>(json.as_bytes()),
-                Err(Unreadable(message.into()))
-            );
+            let read = from_json::<Sample>(json.as_bytes());
+            assert_eq!(read, Err(Unreadable(message.into())));
         }
     }
 }

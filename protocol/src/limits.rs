@@ -1,4 +1,4 @@
-//! What an operator allows of one message.
+//! The limits that an operator sets on the size and the nesting of one message.
 
 use crate::{Message, Value};
 
@@ -24,20 +24,16 @@ pub enum Excess {
 
 impl MessageLimits {
     pub fn check_body(&self, size: u64) -> Result<(), Excess> {
-        if size > self.body_bytes as u64 {
-            Err(Excess::Body {
-                size,
-                limit: self.body_bytes,
-            })
-        } else {
-            Ok(())
+        let limit = self.body_bytes;
+        if size > limit as u64 {
+            return Err(Excess::Body { size, limit });
         }
+        Ok(())
     }
 
     pub fn check(&self, message: &Message) -> Result<(), Excess> {
         self.check_body(message.body().len() as u64)?;
-        let bytes = message.header_bytes();
-        if bytes > self.header_bytes {
+        if message.header_bytes() > self.header_bytes {
             Err(Excess::HeaderBytes(self.header_bytes))
         } else if message.most_header_levels() > self.header_depth
             && depth(&Value::Table(message.headers())) > self.header_depth

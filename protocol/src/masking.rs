@@ -77,12 +77,10 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(message: &Message) -> Self {
-        let properties =
-            if let Ok(Value::Object(fields)) = serde_json::to_value(JsonProperties::of(message)) {
-                fields
-            } else {
-                Map::new()
-            };
+        let properties = match serde_json::to_value(JsonProperties::of(message)) {
+            Ok(Value::Object(fields)) => fields,
+            _ => Map::new(),
+        };
         Self {
             properties,
             body: message.body().to_vec(),
@@ -95,46 +93,34 @@ impl Contents {
         let has_paths = fields.iter().any(|field| field.part == Part::Json);
         let is_read = has_paths && lenient::count_values(&self.body) <= lenient::MAX_VALUES;
         // No path reaches into a string, which may well hold JSON itself.
-        let mut json = is_read
-            .then(|| serde_json::from_slice::<Value>(&self.body).ok())
-            .flatten()
-            .filter(|json| !json.is_string());
+        let json = is_read.then(|| serde_json::from_slice::<Value>(&self.body).ok());
+        let mut json = json.flatten().filter(|json| !json.is_string());
         // All are found before any is masked, since a path's filter may depend on a masked value.
-        let pointers: Vec<_> = fields
-            .iter()
-            .map(|field| locate(field, json.as_ref()))
-            .collect();
+        let pointers = Vec::from_iter(fields.iter().map(|field| locate(field, json.as_ref())));
         let mask_one = |(field, pointers): (&&MaskedField, Vec<String>)| match field.part {
             Part::Json => {
                 let mut mask_at = |pointer: &String| {
-                    json.as_mut()?
-                        .pointer_mut(pointer)
-                        .map(|value| mask_json(value, field.method))
+                    let value = json.as_mut()?.pointer_mut(pointer);
+                    value.map(|value| mask_json(value, field.method))
                 };
                 pointers.iter().filter_map(&mut mask_at).count() > 0
             }
             Part::Property => mask_named(Some(&mut self.properties), field),
-            Part::Header => mask_named(
-                self.properties
-                    .get_mut(HEADERS)
-                    .and_then(Value::as_object_mut),
-                field,
-            ),
+            Part::Header => {
+                let headers = self.properties.get_mut(HEADERS);
+                mask_named(headers.and_then(Value::as_object_mut), field)
+            }
         };
         let found = fields.iter().zip(pointers).map(mask_one).collect();
         if has_paths {
             self.is_body_hidden = json.is_none();
-            let (original, mut shown) = (
-                Raw::trusted(Encoding::Json, self.body.trim_ascii()),
-                Vec::new(),
-            );
-            json.iter()
-                .for_each(|masked| write_like(original, masked, &mut shown));
-            self.body = if self.is_body_hidden {
-                HIDDEN.into()
-            } else {
-                shown
-            };
+            let original = Raw::trusted(Encoding::Json, self.body.trim_ascii());
+            let mut shown = Vec::new();
+            match &json {
+                Some(masked) => write_like(original, masked, &mut shown),
+                None => shown.extend(HIDDEN.bytes()),
+            }
+            self.body = shown;
         }
         found
     }
@@ -142,12 +128,10 @@ impl Contents {
     /// `original` with this body and these headers, and no properties.
     pub fn into_message(self, original: &Message) -> Message {
         let headers = self.properties.get(HEADERS).map(Value::to_string);
-        let headers = headers
-            .as_ref()
-            .map(|json| Raw::trusted(Encoding::Json, json.as_bytes()));
+        let headers = headers.as_deref().map(str::as_bytes);
         let draft = Draft {
             handling: original.handling(),
-            headers,
+            headers: headers.map(|json| Raw::trusted(Encoding::Json, json)),
             body: &self.body,
             ..Draft::default()
         };
@@ -160,18 +144,14 @@ impl Contents {
 fn write_like(original: Raw<'_>, masked: &Value, out: &mut Vec<u8>) {
     match masked {
         Value::Object(values) => {
-            let (mut fields, mut written) = (Vec::new(), HashSet::new());
+            let mut fields = Vec::new();
             original.visit_fields(|key, field| fields.push((key.to_owned(), field)));
-            let mut last: Vec<_> = fields
-                .iter()
-                .rev()
-                .filter(|(key, _)| written.insert(key))
-                .collect();
-            last.reverse();
+            let mut seen = HashSet::new();
+            let last = Vec::from_iter(fields.iter().rev().filter(|(key, _)| seen.insert(key)));
             write_object(out, Encoding::Json, |object| {
-                last.into_iter().for_each(|(key, field)| {
-                    _ = object.field(key, values.get(key).map(|value| Like(*field, value)))
-                });
+                for (key, field) in last.into_iter().rev() {
+                    object.field(key, values.get(key).map(|value| Like(*field, value)));
+                }
             });
         }
         Value::Array(values) => {
@@ -182,12 +162,10 @@ fn write_like(original: Raw<'_>, masked: &Value, out: &mut Vec<u8>) {
             });
             items.collect::<Vec<_>>().encode(out, Encoding::Json);
         }
-        _ if serde_json::from_slice::<Value>(original.bytes())
-            .is_ok_and(|read| read == *masked) =>
-        {
-            out.extend(original.bytes())
-        }
-        _ => out.extend(masked.to_string().bytes()),
+        _ => match serde_json::from_slice::<Value>(original.bytes()) {
+            Ok(read) if read == *masked => out.extend(original.bytes()),
+            _ => out.extend(masked.to_string().bytes()),
+        },
     }
 }
 
@@ -207,22 +185,20 @@ fn locate(field: &MaskedField, json: Option<&Value>) -> Vec<String> {
     let Ok(path) = JsonPath::parse(&field.name) else {
         return vec![String::new()];
     };
-    path.query_located(json)
-        .locations()
-        .map(|location| location.to_json_pointer())
-        .collect()
+    let found = path.query_located(json);
+    found.locations().map(|at| at.to_json_pointer()).collect()
 }
 
 /// Names match in any letter case, since HTTP changes it.
 fn mask_named(values: Option<&mut Map<String, Value>>, field: &MaskedField) -> bool {
-    let named = values
-        .into_iter()
-        .flatten()
-        .filter(|(name, _)| name.eq_ignore_ascii_case(&field.name));
-    named
-        .map(|(_, value)| *value = masked_text(value, field.method))
-        .count()
-        > 0
+    let mut is_found = false;
+    for (name, value) in values.into_iter().flatten() {
+        if name.eq_ignore_ascii_case(&field.name) {
+            *value = masked_text(value, field.method);
+            is_found = true;
+        }
+    }
+    is_found
 }
 
 fn mask_json(value: &mut Value, method: Method) {
@@ -238,19 +214,17 @@ fn mask_json(value: &mut Value, method: Method) {
     }
 }
 
-/// The last four characters of a value that has no more would be all of it.
+/// A value of four characters or fewer is hidden whole, since its last four would be all of it.
 fn masked_text(value: &Value, method: Method) -> Value {
     let text = match value {
         Value::String(text) if method == Method::Last4 => text.clone(),
         Value::Number(number) if method == Method::Last4 => number.to_string(),
         _ => String::new(),
     };
-    let start = text
-        .char_indices()
-        .nth_back(3)
-        .map(|(start, _)| start)
-        .filter(|start| *start > 0);
-    format!("{HIDDEN}{}", start.map_or("", |start| &text[start..])).into()
+    match text.char_indices().nth_back(3) {
+        Some((start, _)) if start > 0 => format!("{HIDDEN}{}", &text[start..]).into(),
+        _ => HIDDEN.into(),
+    }
 }
 
 #[cfg(test)]
@@ -261,22 +235,14 @@ mod tests {
 
     fn masked(body: &str, fields: &[(Part, &str, Method)]) -> (Contents, Vec<bool>) {
         let properties = json!({ "reply_to": "inbox-12345", "priority": 3, "headers": { "X-Token": 7, "kept": 1 } });
-        let Value::Object(properties) = properties else {
-            unreachable!()
-        };
         let mut contents = Contents {
-            properties,
+            properties: serde_json::from_value(properties).unwrap(),
             body: body.into(),
             is_body_hidden: false,
         };
         let field = |&(part, name, method): &(_, &str, _)| {
-            MaskedField {
-                part,
-                name: name.into(),
-                method,
-            }
-            .checked()
-            .unwrap()
+            let name = name.into();
+            MaskedField { part, name, method }.checked().unwrap()
         };
         let fields: Vec<_> = fields.iter().map(field).collect();
         let found = contents.mask(&fields.iter().collect::<Vec<_>>());
@@ -311,38 +277,25 @@ mod tests {
             "both": "••••",
             "kept": 1.5,
         });
-        assert_eq!(
-            serde_json::from_slice::<Value>(&contents.body).unwrap(),
-            expected
-        );
+        let shown: Value = serde_json::from_slice(&contents.body).unwrap();
+        assert_eq!(shown, expected);
         let properties = json!({ "reply_to": "••••2345", "priority": "••••", "headers": { "X-Token": "••••", "kept": 1 } });
-        assert_eq!(
-            (
-                Value::from(contents.properties),
-                found.iter().position(|found| !found)
-            ),
-            (properties, Some(8))
-        );
+        assert_eq!(Value::from(contents.properties), properties);
+        assert_eq!(found.iter().position(|found| !found), Some(8));
     }
 
     #[test]
     fn what_is_not_masked_keeps_its_order_and_its_digits() {
-        let (contents, _) = masked(
-            r#" {"z": [19.00, 123456789012345678901234567890], "a": {"b": "x"}} "#,
-            &[(Part::Json, "a", Method::Redact)],
-        );
-        assert_eq!(
-            contents.body,
-            r#"{"z":[19.00,123456789012345678901234567890],"a":{"b":"••••"}}"#.as_bytes()
-        );
+        let body = r#" {"z": [19.00, 123456789012345678901234567890], "a": {"b": "x"}} "#;
+        let (contents, _) = masked(body, &[(Part::Json, "a", Method::Redact)]);
+        let expected = r#"{"z":[19.00,123456789012345678901234567890],"a":{"b":"••••"}}"#;
+        assert_eq!(contents.body, expected.as_bytes());
     }
 
     #[test]
     fn a_string_is_hidden_whole() {
-        let (contents, _) = masked(
-            r#""{\"card\":\"4242\"}""#,
-            &[(Part::Json, "card", Method::Redact)],
-        );
+        let body = r#""{\"card\":\"4242\"}""#;
+        let (contents, _) = masked(body, &[(Part::Json, "card", Method::Redact)]);
         assert_eq!(contents.body, HIDDEN.as_bytes());
     }
 
@@ -351,15 +304,9 @@ mod tests {
         let path = [(Part::Json, "a.b", Method::Redact)];
         let (broken, _) = masked(r#"{"a":{"b":"secret"}"#, &path);
         assert_eq!((broken.is_body_hidden, broken.body), (true, HIDDEN.into()));
-        assert_eq!(
-            masked(r#"{"a":{"b":"secret"},"a":1}"#, &path).0.body,
-            br#"{"a":1}"#
-        );
-        assert_eq!(
-            masked("plain", &[(Part::Header, "h", Method::Redact)])
-                .0
-                .body,
-            b"plain"
-        );
+        let (repeated, _) = masked(r#"{"a":{"b":"secret"},"a":1}"#, &path);
+        assert_eq!(repeated.body, br#"{"a":1}"#);
+        let (plain, _) = masked("plain", &[(Part::Header, "h", Method::Redact)]);
+        assert_eq!(plain.body, b"plain");
     }
 }

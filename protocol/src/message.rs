@@ -29,7 +29,7 @@ const SECOND_COPY: u8 = 2;
 const FROM_AMQP: u8 = 4;
 const HAS_DIED: u8 = 8;
 const HEADER_ENCODING_AT: usize = 2;
-pub(crate) const ID_AT: usize = 3;
+const ID_AT: usize = MessageId::AT;
 const CREATED_AT: usize = 19;
 const ENDS_AT: usize = 27;
 const FIXED_LEN: usize = 51;
@@ -89,15 +89,9 @@ impl Message {
             draft.basic_properties,
             headers,
         ];
-        let flags = [
-            (JSON_BODY, draft.body_is_json),
-            (FROM_AMQP, draft.is_from_amqp),
-            (HAS_DIED, draft.has_died),
-        ];
-        let flags = flags
-            .into_iter()
-            .map(|(flag, is_set)| flag * u8::from(is_set))
-            .sum();
+        let flags = JSON_BODY * u8::from(draft.body_is_json)
+            + FROM_AMQP * u8::from(draft.is_from_amqp)
+            + HAS_DIED * u8::from(draft.has_died);
         let size =
             FIXED_LEN + fields.iter().map(|field| field.len()).sum::<usize>() + draft.body.len();
         let mut buffer = Vec::with_capacity(size);
@@ -109,10 +103,10 @@ impl Message {
             end += field.len();
             buffer.extend_from_slice(&(end as u32).to_be_bytes());
         }
-        fields
-            .into_iter()
-            .chain([draft.body])
-            .for_each(|field| buffer.extend_from_slice(field));
+        for field in fields {
+            buffer.extend_from_slice(field);
+        }
+        buffer.extend_from_slice(draft.body);
         Self(buffer.into())
     }
 
@@ -157,10 +151,8 @@ impl Message {
     /// When it expires, if that does not depend on when it becomes ready.
     pub fn fixed_expiry(&self) -> Option<Timestamp> {
         let time_to_live = || self.basic_properties().time_to_live();
-        self.handling()
-            .ages_while_delayed
-            .then(time_to_live)?
-            .map(|ttl| self.created_at().plus(ttl))
+        let ttl = self.handling().ages_while_delayed.then(time_to_live)??;
+        Some(self.created_at().plus(ttl))
     }
 
     pub fn basic_properties(&self) -> Properties<'_> {
@@ -182,10 +174,7 @@ impl Message {
     }
 
     pub fn headers(&self) -> Table {
-        let mut headers = self
-            .raw_headers()
-            .and_then(Raw::to_table)
-            .unwrap_or_default();
+        let mut headers = self.own_headers();
         headers.append(&mut self.amqp_headers());
         headers
     }
@@ -196,19 +185,21 @@ impl Message {
 
     /// Counts the bytes that could open a table or an array, which is far quicker than parsing.
     pub(crate) fn most_header_levels(&self) -> usize {
-        let in_amqp = self
-            .part(Part::BasicProperties)
-            .iter()
-            .filter(|byte| matches!(byte, b'F' | b'A'));
+        let properties = self.part(Part::BasicProperties);
+        let in_amqp = properties.iter().filter(|byte| matches!(byte, b'F' | b'A'));
         let opens = |byte: &&u8| matches!(byte, b'{' | b'[' | 0x80..=0x9f | 0xdc..=0xdf);
         1 + in_amqp.count() + self.part(Part::Headers).iter().filter(opens).count()
     }
 
+    /// The JSON or MessagePack headers, decoded.
+    pub(crate) fn own_headers(&self) -> Table {
+        let headers = self.raw_headers().and_then(Raw::to_table);
+        headers.unwrap_or_default()
+    }
+
     pub(crate) fn amqp_headers(&self) -> Table {
-        self.basic_properties()
-            .headers
-            .and_then(|headers| headers.to_table().ok())
-            .unwrap_or_default()
+        let encoded = self.basic_properties().headers.unwrap_or_default();
+        encoded.to_table().unwrap_or_default()
     }
 
     pub fn properties(&self) -> &[u8] {
@@ -265,18 +256,14 @@ impl Message {
 
     /// For a move, which neither delays it again nor checks its key. What is `None` stays as it is.
     pub fn readdressed(&self, exchange: Option<&str>, routing_key: Option<&str>) -> Self {
-        let draft = self.draft();
-        self.redrafted(Draft {
-            exchange: exchange.unwrap_or(draft.exchange),
-            routing_key: routing_key.unwrap_or(draft.routing_key),
-            other_keys: if routing_key.is_some() {
-                &[]
-            } else {
-                draft.other_keys
-            },
-            handling: Handling::default(),
-            ..draft
-        })
+        let mut draft = self.draft();
+        draft.exchange = exchange.unwrap_or(draft.exchange);
+        draft.handling = Handling::default();
+        if let Some(key) = routing_key {
+            draft.routing_key = key;
+            draft.other_keys = &[];
+        }
+        self.redrafted(draft)
     }
 
     /// For sending again when it is not known whether the first copy was stored.
@@ -302,9 +289,8 @@ impl Message {
     }
 
     fn part(&self, part: Part) -> &[u8] {
-        let start = (part as usize)
-            .checked_sub(1)
-            .map_or(FIXED_LEN, |before| self.end_of(before));
+        let before = (part as usize).checked_sub(1);
+        let start = before.map_or(FIXED_LEN, |before| self.end_of(before));
         &self.0[start..self.end_of(part as usize)]
     }
 
@@ -322,18 +308,13 @@ impl TryFrom<Bytes> for Message {
 
     fn try_from(bytes: Bytes) -> Result<Self, MalformedMessage> {
         let message = Self(bytes);
-        let sound = message.size() >= FIXED_LEN
-            && message.0[0] == FORMAT_VERSION
-            && [FIXED_LEN]
-                .into_iter()
-                .chain((0..=Part::Headers as usize).map(|part| message.end_of(part)))
-                .chain([message.size()])
-                .is_sorted();
-        if sound {
-            Ok(message)
-        } else {
-            Err(MalformedMessage)
+        if message.size() < FIXED_LEN || message.0[0] != FORMAT_VERSION {
+            return Err(MalformedMessage);
         }
+        let ends = (0..=Part::Headers as usize).map(|part| message.end_of(part));
+        let bounds = [FIXED_LEN].into_iter().chain(ends).chain([message.size()]);
+        let is_sound = bounds.is_sorted();
+        is_sound.then_some(message).ok_or(MalformedMessage)
     }
 }
 
@@ -361,31 +342,19 @@ mod tests {
             body_is_json: true,
             ..Draft::default()
         };
-        let message = Message::new(
-            MessageId::from_random(0),
-            Timestamp(1_700_000_000_123_456),
-            draft,
-        );
+        let created_at = Timestamp(1_700_000_000_123_456);
+        let message = Message::new(MessageId::from_random(0), created_at, draft);
 
         let stored = b"\x01\x01\x01\0\0\0\0\0\0\x40\0\x80\0\0\0\0\0\0\0\0\x06\x0a\x24\x18\x20\x22\x40\
             \0\0\0\x34\0\0\0\x36\0\0\0\x39\0\0\0\x39\0\0\0\x3c\0\0\0\x43erk\x02cc\x08\0\x09{\"a\":1}";
         assert_eq!(message.properties(), stored);
         let read = Message::from_stored(stored, b"7").unwrap();
-        assert_eq!(
-            (read.exchange(), read.routing_key(), read.body()),
-            ("e", "rk", &b"7"[..])
-        );
-        assert_eq!(
-            (
-                read.other_keys().collect::<Vec<_>>(),
-                read.basic_properties().priority
-            ),
-            (vec!["cc"], Some(9))
-        );
-        assert_eq!(
-            read.id().to_string(),
-            "00000000-0000-4000-8000-000000000000"
-        );
+        assert_eq!((read.exchange(), read.routing_key()), ("e", "rk"));
+        assert_eq!(read.body(), b"7");
+        assert_eq!(read.other_keys().collect::<Vec<_>>(), ["cc"]);
+        assert_eq!(read.basic_properties().priority, Some(9));
+        let id = read.id().to_string();
+        assert_eq!(id, "00000000-0000-4000-8000-000000000000");
         assert_eq!(read.created_at().to_string(), "2023-11-14T22:13:20.123Z");
     }
 
@@ -395,19 +364,13 @@ mod tests {
             routing_key: "key",
             ..Draft::default()
         };
-        let mut properties = Message::new(MessageId::from_random(1), Timestamp(0), draft)
-            .properties()
-            .to_vec();
+        let message = Message::new(MessageId::from_random(1), Timestamp(0), draft);
+        let mut properties = message.properties().to_vec();
+        let read = |properties: &[u8]| Message::from_stored(properties, b"");
         for length in 0..properties.len() {
-            assert_eq!(
-                Message::from_stored(&properties[..length], b""),
-                Err(MalformedMessage)
-            );
+            assert_eq!(read(&properties[..length]), Err(MalformedMessage));
         }
         properties[0] = FORMAT_VERSION + 1;
-        assert_eq!(
-            Message::from_stored(&properties, b""),
-            Err(MalformedMessage)
-        );
+        assert_eq!(read(&properties), Err(MalformedMessage));
     }
 }

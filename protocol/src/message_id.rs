@@ -10,26 +10,22 @@ use uuid::{Builder, Uuid};
 pub struct MessageId(pub(crate) u128);
 
 impl MessageId {
-    /// Where it stands in a stored message's properties.
-    pub const AT: usize = crate::message::ID_AT;
+    /// The offset of the id in a stored message's properties.
+    pub const AT: usize = 3;
 
     pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<Hyphenated>()
-            .ok()
-            .map(|uuid| Self(uuid.into_uuid().as_u128()))
+        let uuid = text.parse::<Hyphenated>().ok()?.into_uuid();
+        Some(Self(uuid.as_u128()))
     }
 
     pub fn to_bytes(self) -> [u8; 16] {
         self.0.to_be_bytes()
     }
 
-    /// A version 4 UUID. One that is so already keeps its bits.
+    /// Makes a version 4 UUID. Bits that are one already stay as they are.
     pub fn from_random(bits: u128) -> Self {
-        Self(
-            Builder::from_random_bytes(bits.to_be_bytes())
-                .into_uuid()
-                .as_u128(),
-        )
+        let uuid = Builder::from_random_bytes(bits.to_be_bytes()).into_uuid();
+        Self(uuid.as_u128())
     }
 }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{self, QUEUE_TYPE};
-use crate::{ExchangeKind, InvalidArgument, QueueArguments, QueueKind, Table, Value, routing};
+use crate::routing::{self, Routing};
+use crate::{ExchangeKind, InvalidArgument, QueueArguments, QueueKind, Table, Value};
 
 /// The protocol that made a queue, an exchange or a binding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +38,8 @@ impl Setting {
         }
     }
 }
+
+type Settings = Vec<(Setting, Value)>;
 
 /// Who declares, and which settings are only that protocol's defaults.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,13 +77,13 @@ impl QueueOptions {
     ) -> Result<Self, InvalidArgument> {
         let parsed = QueueArguments::parse(&arguments)?;
         if parsed.kind != QueueKind::Classic && (!durable || exclusive || auto_delete) {
-            return Err(InvalidArgument::new(
-                QUEUE_TYPE,
-                "classic for a queue that is transient, exclusive or auto-delete",
-            ));
+            let rule = "classic for a queue that is transient, exclusive or auto-delete";
+            return Err(InvalidArgument::new(QUEUE_TYPE, rule));
         }
-        let limit =
-            (!QueueArguments::states_delivery_limit(&arguments)).then_some(Setting::DeliveryLimit);
+        let mut unstated = vec![Setting::DeadLetterQueue];
+        if !QueueArguments::states_delivery_limit(&arguments) {
+            unstated.insert(0, Setting::DeliveryLimit);
+        }
         Ok(Self {
             durable: durable && !exclusive,
             exclusive,
@@ -90,10 +93,7 @@ impl QueueOptions {
             arguments,
             origin: Origin {
                 dialect: Dialect::Amqp,
-                unstated: limit
-                    .into_iter()
-                    .chain([Setting::DeadLetterQueue])
-                    .collect(),
+                unstated,
             },
         })
     }
@@ -107,7 +107,7 @@ impl QueueOptions {
         self.arguments.get(QUEUE_TYPE).and_then(Value::as_text) == Some(QueueKind::Stream.name())
     }
 
-    /// A stream's history must not go with a connection or a node, and it expels nothing.
+    /// A stream's history must outlast any connection or node, and it makes no dead letters.
     pub fn check_stream(&self) -> Result<(), InvalidArgument> {
         let is_lasting = self.durable && !self.exclusive && !self.auto_delete;
         if self.is_stream() && (!is_lasting || self.dead_letter_queue.is_some()) {
@@ -118,10 +118,7 @@ impl QueueOptions {
     }
 
     pub fn first_difference(&self, received: &Self) -> Option<Difference> {
-        let comparison = Comparison {
-            current: &self.origin,
-            received: &received.origin,
-        };
+        let comparison = Comparison::new(&self.origin, &received.origin);
         let [flags, limits] =
             [Self::flags, Self::limits].map(|read| comparison.settings(read(self), read(received)));
         let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
@@ -130,7 +127,7 @@ impl QueueOptions {
             .or(limits)
     }
 
-    fn flags(&self) -> Vec<(Setting, Value)> {
+    fn flags(&self) -> Settings {
         vec![
             (Setting::Exclusive, Value::Bool(self.exclusive)),
             (Setting::Durable, Value::Bool(self.durable)),
@@ -138,19 +135,15 @@ impl QueueOptions {
         ]
     }
 
-    fn limits(&self) -> Vec<(Setting, Value)> {
+    fn limits(&self) -> Settings {
+        let limit = self.delivery_limit.map(|limit| i64::from(limit) - 1);
+        let target = self.dead_letter_queue.as_deref().map(Value::from);
         vec![
             (
                 Setting::DeliveryLimit,
-                self.delivery_limit
-                    .map_or(Value::Null, |limit| Value::Int(i64::from(limit) - 1)),
+                limit.map_or(Value::Null, Value::Int),
             ),
-            (
-                Setting::DeadLetterQueue,
-                self.dead_letter_queue
-                    .as_deref()
-                    .map_or(Value::Null, Value::from),
-            ),
+            (Setting::DeadLetterQueue, target.unwrap_or(Value::Null)),
         ]
     }
 }
@@ -179,22 +172,20 @@ impl ExchangeOptions {
         }
     }
 
-    pub fn first_difference(&self, received: &Self) -> Option<Difference> {
-        let comparison = Comparison {
-            current: &self.origin,
-            received: &received.origin,
-        };
-        let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
-        difference(
-            "type",
-            &self.kind.name().into(),
-            &received.kind.name().into(),
-        )
-        .or_else(|| comparison.settings(self.flags(), received.flags()))
-        .or_else(|| routing::COMPARED.into_iter().find_map(argument))
+    pub fn routing(&self) -> Result<Routing, InvalidArgument> {
+        Routing::of(self.kind, &self.arguments)
     }
 
-    fn flags(&self) -> Vec<(Setting, Value)> {
+    pub fn first_difference(&self, received: &Self) -> Option<Difference> {
+        let comparison = Comparison::new(&self.origin, &received.origin);
+        let argument = |name| comparison.argument(name, &self.arguments, &received.arguments);
+        let [current_kind, received_kind] = [self, received].map(|each| each.kind.name().into());
+        difference("type", &current_kind, &received_kind)
+            .or_else(|| comparison.settings(self.flags(), received.flags()))
+            .or_else(|| routing::COMPARED.into_iter().find_map(argument))
+    }
+
+    fn flags(&self) -> Settings {
         vec![
             (Setting::Durable, Value::Bool(self.durable)),
             (Setting::AutoDelete, Value::Bool(self.auto_delete)),
@@ -205,49 +196,41 @@ impl ExchangeOptions {
 
 /// A redeclare from another protocol compares only the settings that it states.
 struct Comparison<'a> {
-    current: &'a Origin,
-    received: &'a Origin,
+    is_same_dialect: bool,
+    unstated: &'a [Setting],
 }
 
-impl Comparison<'_> {
-    fn counts(&self, is_stated: bool) -> bool {
-        is_stated || self.current.dialect == self.received.dialect
+impl<'a> Comparison<'a> {
+    fn new(current: &Origin, received: &'a Origin) -> Self {
+        Self {
+            is_same_dialect: current.dialect == received.dialect,
+            unstated: &received.unstated,
+        }
     }
 
-    fn settings(
-        &self,
-        current: Vec<(Setting, Value)>,
-        received: Vec<(Setting, Value)>,
-    ) -> Option<Difference> {
-        let pairs = current.iter().zip(&received);
-        (pairs.filter(|((setting, _), _)| self.counts(!self.received.unstated.contains(setting))))
-            .find_map(|((setting, current), (_, received))| {
-                difference(setting.name(), current, received)
-            })
+    fn settings(&self, current: Settings, received: Settings) -> Option<Difference> {
+        let mut pairs = current.iter().zip(&received);
+        pairs.find_map(|((setting, current), (_, received))| {
+            let counts = self.is_same_dialect || !self.unstated.contains(setting);
+            difference(setting.name(), current, received).filter(|_| counts)
+        })
     }
 
     fn argument(&self, name: &str, current: &Table, received: &Table) -> Option<Difference> {
-        let default = if name == QUEUE_TYPE {
-            "classic".into()
-        } else {
-            Value::Null
+        let counts = self.is_same_dialect || received.contains_key(name);
+        let default = match name {
+            QUEUE_TYPE => "classic".into(),
+            _ => Value::Null,
         };
-        difference(
-            name,
-            current.get(name).unwrap_or(&default),
-            received.get(name).unwrap_or(&default),
-        )
-        .filter(|_| self.counts(received.contains_key(name)))
+        let [current, received] = [current, received].map(|all| all.get(name).unwrap_or(&default));
+        difference(name, current, received).filter(|_| counts)
     }
 }
 
 fn difference(setting: &str, current: &Value, received: &Value) -> Option<Difference> {
-    let shown = |value: &Value| {
-        if *value == Value::Null {
-            "none".to_owned()
-        } else {
-            value.to_json().to_string()
-        }
+    let shown = |value: &Value| match value {
+        Value::Null => "none".to_owned(),
+        _ => value.to_json().to_string(),
     };
     (current != received).then(|| Difference {
         setting: setting.to_owned(),

@@ -1,10 +1,9 @@
 //! A policy's definition, in RabbitMQ's form: queue arguments without their `x-`.
 
-use crate::Dialect;
 use crate::arguments::{ARGUMENTS, Argument};
 use crate::http::NORMAL_PRIORITY;
 use crate::routing::{ALTERNATE_EXCHANGE, alternate_exchange};
-use crate::{InvalidArgument, QueueArguments, QueueOptions, Setting, Table};
+use crate::{Dialect, InvalidArgument, QueueArguments, QueueOptions, Setting, Table};
 
 /// They tune RabbitMQ's replicas and files, whose work PostgreSQL does here.
 const WITHOUT_EFFECT: [&str; 16] = [
@@ -41,20 +40,15 @@ fn key_of(argument: &str) -> &str {
 }
 
 fn known_keys() -> impl Iterator<Item = &'static str> {
-    ARGUMENTS
-        .into_iter()
-        .filter(Argument::can_change)
-        .map(|each| key_of(each.0))
-        .chain([ALTERNATE_EXCHANGE])
+    let changeable = ARGUMENTS.into_iter().filter(Argument::can_change);
+    let keys = changeable.map(|each| key_of(each.0));
+    keys.chain([ALTERNATE_EXCHANGE])
 }
 
 fn as_arguments(definition: &Table, counts: impl Fn(&Argument) -> bool) -> Table {
     let entry = |each: Argument| Some((each.0.to_owned(), definition.get(key_of(each.0))?.clone()));
-    ARGUMENTS
-        .into_iter()
-        .filter(|each| each.can_change() && counts(each))
-        .filter_map(entry)
-        .collect()
+    let changeable = ARGUMENTS.into_iter().filter(Argument::can_change);
+    changeable.filter(counts).filter_map(entry).collect()
 }
 
 pub fn is_known_key(key: &str) -> bool {
@@ -62,26 +56,22 @@ pub fn is_known_key(key: &str) -> bool {
 }
 
 pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
+    if definition.is_empty() {
+        return Err(InvalidDefinition::Empty);
+    }
     if let Some(key) = definition.keys().find(|key| !is_known_key(key)) {
         return Err(InvalidDefinition::UnknownKey(key.clone()));
     }
     alternate_exchange(definition)?;
-    QueueArguments::read(&as_arguments(definition, |_| true))?.check_retry()?;
-    if definition.is_empty() {
-        Err(InvalidDefinition::Empty)
-    } else {
-        Ok(())
-    }
+    Ok(QueueArguments::read(&as_arguments(definition, |_| true))?.check_retry()?)
 }
 
 impl QueueOptions {
     /// What holds under a policy. Of two limits the lower counts, and otherwise the queue's own argument.
     /// An HTTP topic's arguments are only defaults, so there the policy counts.
     pub fn arguments_under(&self, definition: &Table) -> QueueArguments {
-        let (kind, is_topic) = (
-            self.parsed_arguments().kind,
-            self.origin.dialect == Dialect::Http,
-        );
+        let kind = self.parsed_arguments().kind;
+        let is_topic = self.origin.dialect == Dialect::Http;
         let mut table = as_arguments(definition, |argument| argument.suits(kind));
         let mut stated = self.arguments.clone();
         stated.retain(|name, _| !is_topic || !table.contains_key(name));
@@ -141,23 +131,14 @@ mod tests {
         ]);
         assert_eq!(check_definition(&definition), Ok(()));
         let merged = options.arguments_under(&definition);
-        assert_eq!(
-            (merged.max_length, merged.max_length_bytes, merged.max_age),
-            (Some(5), Some(90), None)
-        );
-        assert_eq!(
-            (merged.dead_letter_exchange.as_deref(), merged.overflow),
-            (Some("own"), Overflow::RejectPublish)
-        );
+        assert_eq!((merged.max_length, merged.max_age), (Some(5), None));
+        assert_eq!(merged.max_length_bytes, Some(90));
+        assert_eq!(merged.dead_letter_exchange.as_deref(), Some("own"));
+        assert_eq!(merged.overflow, Overflow::RejectPublish);
         assert_eq!(merged.delivery_limit(), Some(5));
         options.origin.unstated.push(Setting::DeliveryLimit);
-        assert_eq!(
-            options.arguments_under(&definition).delivery_limit(),
-            Some(10)
-        );
-        assert_eq!(
-            options.arguments_under(&Table::new()).delivery_limit(),
-            Some(5)
-        );
+        let limit_under = |definition| options.arguments_under(definition).delivery_limit();
+        assert_eq!(limit_under(&definition), Some(10));
+        assert_eq!(limit_under(&Table::new()), Some(5));
     }
 }

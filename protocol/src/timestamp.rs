@@ -1,5 +1,7 @@
+//! A point in wall-clock time, as messages and rows carry it.
+
 use std::fmt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,21 +12,20 @@ pub struct Timestamp(pub u64);
 impl Timestamp {
     const END_OF_YEAR_9999: u64 = 253_402_300_799_999_999;
 
+    /// Reads the system clock. Code that a simulation runs takes its time from `postern_seams::Clock` instead.
     pub fn now() -> Self {
-        let elapsed = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default();
-        Self(elapsed.as_micros() as u64)
+        Self::default().plus(UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 
-    /// From RFC 3339.
+    pub(crate) fn from_seconds(seconds: u64) -> Self {
+        Self(seconds.saturating_mul(1_000_000))
+    }
+
+    /// From RFC 3339. The `humantime` crate reads only UTC, so another zone's offset is applied here.
     pub fn parse(text: &str) -> Option<Self> {
         let in_utc = |text: &str| {
-            let elapsed = humantime::parse_rfc3339(text)
-                .ok()?
-                .duration_since(UNIX_EPOCH)
-                .ok()?;
-            Some(Self(elapsed.as_micros() as u64))
+            let time = humantime::parse_rfc3339(text).ok()?;
+            Some(Self::default().plus(time.duration_since(UNIX_EPOCH).ok()?))
         };
         let (local, zone) = text.split_at_checked(text.len().checked_sub("+01:00".len())?)?;
         let Some(offset) = zone.strip_prefix(['+', '-']) else {
@@ -78,9 +79,7 @@ mod tests {
         ] {
             assert_eq!(Timestamp::parse(text), Some(Timestamp(86_400_500_000)));
         }
-        assert_eq!(
-            ["", "yesterday", "1970-01-02T00:00:00+1é:0"].map(Timestamp::parse),
-            [None; 3]
-        );
+        let wrong = ["", "yesterday", "1970-01-02T00:00:00+1é:0"];
+        assert_eq!(wrong.map(Timestamp::parse), [None; 3]);
     }
 }

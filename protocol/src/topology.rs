@@ -1,11 +1,11 @@
-//! What clients of any protocol can say about names and exchange types.
+//! The rules for names, and the types of exchange, which every protocol shares.
 
 use serde::{Deserialize, Serialize};
 
-use crate::InvalidArgument;
+use crate::{InvalidArgument, Value};
 
 pub const MAX_NAME_CHARS: usize = 255;
-/// Of the names that only the broker may give.
+/// Starts the names that only the broker may give.
 pub const RESERVED_PREFIX: &str = "amq.";
 /// Stands for the exchange with the empty name, in permissions and in URLs.
 pub const DEFAULT_EXCHANGE: &str = "amq.default";
@@ -38,6 +38,14 @@ pub(crate) fn check_text(text: &str, max_chars: usize) -> Result<(), NameError> 
     }
 }
 
+/// Reads an argument whose value names a queue, an exchange or a header.
+pub(crate) fn name(value: &Value) -> Result<String, String> {
+    match value.as_text() {
+        Some(text) if check_text(text, MAX_NAME_CHARS).is_ok() => Ok(text.to_owned()),
+        _ => Err(format!("a string of at most {MAX_NAME_CHARS} characters")),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ExchangeKind {
     Direct,
@@ -59,10 +67,8 @@ impl ExchangeKind {
     ];
 
     pub fn parse(name: &str) -> Option<Self> {
-        Self::ROUTING
-            .into_iter()
-            .chain([Self::DelayedMessage])
-            .find(|kind| kind.name() == name)
+        let mut kinds = Self::ROUTING.into_iter().chain([Self::DelayedMessage]);
+        kinds.find(|kind| kind.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -79,15 +85,9 @@ impl ExchangeKind {
 
 /// For a queue or an exchange that a client would create.
 pub fn check_unreserved(name: &str) -> Result<(), InvalidArgument> {
-    let reserved = || {
-        InvalidArgument::new(
-            "name",
-            format!("free of the prefix {RESERVED_PREFIX:?}, which is the broker's"),
-        )
-    };
     if name.starts_with(RESERVED_PREFIX) {
-        Err(reserved())
-    } else {
-        Ok(())
+        let rule = format!("free of the prefix {RESERVED_PREFIX:?}, which is the broker's");
+        return Err(InvalidArgument::new("name", rule));
     }
+    Ok(())
 }

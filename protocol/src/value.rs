@@ -1,17 +1,17 @@
+//! The decoded value of a header or an argument, the same in every protocol.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::encoding::{Encode, Encoding};
+use crate::Timestamp;
+use crate::encoding::{Binary, Encode, Encoding, Text, write_object};
 
 /// Headers or arguments, decoded.
 pub type Table = BTreeMap<String, Value>;
 
 pub fn table<const N: usize>(fields: [(&str, Value); N]) -> Table {
-    fields
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
+    Table::from(fields.map(|(key, value)| (key.to_owned(), value)))
 }
 
 /// A header or argument value, whichever encoding it arrived in.
@@ -39,6 +39,13 @@ impl Value {
         }
     }
 
+    pub(crate) fn as_bool(&self) -> Option<bool> {
+        match *self {
+            Self::Bool(flag) => Some(flag),
+            _ => None,
+        }
+    }
+
     /// The value of a whole number, however it was written.
     pub fn as_whole_number(&self) -> Option<i128> {
         match *self {
@@ -58,9 +65,7 @@ impl Value {
             Self::Bytes(bytes) => Some(bytes.to_vec()),
             // Two different keys may have been rounded to it.
             Self::Float(number) if number.abs() >= 2_f64.powi(53) => None,
-            _ => self
-                .as_whole_number()
-                .map(|number| number.to_string().into()),
+            _ => Some(self.as_whole_number()?.to_string().into()),
         }
     }
 
@@ -70,10 +75,8 @@ impl Value {
             serde_json::from_str::<serde_json::Value>(&text.to_ascii_lowercase()).ok()
         });
         let value = parsed.map_or_else(|| self.clone(), Self::from);
-        value
-            .as_whole_number()
-            .and_then(|number| number.try_into().ok())
-            .map_or(value, Self::Int)
+        let integer = value.as_whole_number().and_then(|n| n.try_into().ok());
+        integer.map_or(value, Self::Int)
     }
 
     /// A string as it is, and anything else as JSON.
@@ -117,6 +120,35 @@ impl PartialEq for Value {
             _ => self
                 .as_whole_number()
                 .is_some_and(|number| Some(number) == other.as_whole_number()),
+        }
+    }
+}
+
+impl Encode for Table {
+    fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
+        write_object(out, encoding, |object| {
+            for (key, value) in self {
+                object.field(key, value);
+            }
+        });
+    }
+}
+
+impl Encode for Value {
+    fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
+        match self {
+            Self::Null => ().encode(out, encoding),
+            Self::Bool(flag) => flag.encode(out, encoding),
+            Self::Int(number) => number.encode(out, encoding),
+            Self::UInt(number) => number.encode(out, encoding),
+            Self::Float(number) => number.encode(out, encoding),
+            Self::Timestamp(seconds) => {
+                Text(Timestamp::from_seconds(*seconds)).encode(out, encoding)
+            }
+            Self::Text(text) => text.encode(out, encoding),
+            Self::Bytes(bytes) => Binary(bytes).encode(out, encoding),
+            Self::Array(items) => items.encode(out, encoding),
+            Self::Table(table) => table.encode(out, encoding),
         }
     }
 }

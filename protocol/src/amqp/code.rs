@@ -1,4 +1,4 @@
-//! Reply codes.
+//! The reply codes with which a broker closes a channel or a connection, and the failure that carries one.
 
 use std::fmt::Display;
 
@@ -60,15 +60,13 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The first method that is named stands.
-    pub fn during(self, method: MethodId) -> Self {
-        Self {
-            method: self.method.or(Some(method)),
-            ..self
-        }
+    /// Names the method that failed, unless one is named already.
+    pub fn during(mut self, method: MethodId) -> Self {
+        self.method.get_or_insert(method);
+        self
     }
 
-    /// For what RabbitMQ finds before it knows the method.
+    /// For an error that RabbitMQ reports before it knows the method.
     pub fn of_no_method(self) -> Self {
         self.during(MethodId::default())
     }

@@ -40,15 +40,12 @@ impl<'a> Frame<'a> {
             HEADER => Kind::Header,
             BODY => Kind::Body,
             HEARTBEAT => Kind::Heartbeat,
-            _ => {
-                return Err(Code::FrameError.because(format_args!("there is no frame type {kind}")));
-            }
+            _ => return Err(Code::FrameError.because(format!("there is no frame type {kind}"))),
         };
-        // Like RabbitMQ, this lets by the clients that apply the limit to the payload alone.
+        // Like RabbitMQ, this accepts clients that apply the limit to the payload alone.
         let length = u32::from_be_bytes(length) as usize;
         if length > max_size {
-            let cause =
-                format_args!("a frame of {length} bytes is larger than the limit of {max_size}");
+            let cause = format!("a frame of {length} bytes is larger than the limit of {max_size}");
             return Err(Code::FrameError.because(cause));
         }
         match rest.split_at_checked(length) {
@@ -79,7 +76,8 @@ pub struct ContentHeader<'a> {
 impl<'a> ContentHeader<'a> {
     pub fn parse(payload: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(payload);
-        let (class, _weight): (u16, u16) = (reader.read()?, reader.read()?);
+        let class = reader.read()?;
+        let _weight: u16 = reader.read()?;
         Ok(Self {
             class,
             body_size: reader.read()?,
@@ -97,8 +95,9 @@ pub struct Sender<'a> {
 
 impl Sender<'_> {
     pub fn on(&mut self, channel: u16) -> Sender<'_> {
+        let output = &mut *self.output;
         Sender {
-            output: self.output,
+            output,
             channel,
             max_size: self.max_size,
         }
@@ -110,11 +109,8 @@ impl Sender<'_> {
 
     pub fn content(&mut self, properties: &[u8], body: &[u8]) {
         self.frame(HEADER, |writer| {
-            writer
-                .write(MethodId::BASIC_CLASS)
-                .write(0_u16)
-                .write(body.len() as u64)
-                .put(properties)
+            writer.write(MethodId::BASIC_CLASS).write(0_u16);
+            writer.write(body.len() as u64).put(properties);
         });
         for part in body.chunks(self.max_size - OVERHEAD) {
             self.frame(BODY, |writer| writer.put(part));
@@ -127,11 +123,9 @@ impl Sender<'_> {
 
     /// Closes this channel; on channel 0, the connection.
     pub fn close(&mut self, failure: &Failure) {
-        let (code, text, MethodId { class, method }) = (
-            failure.code as u16,
-            &failure.to_string(),
-            failure.method.unwrap_or_default(),
-        );
+        let code = failure.code as u16;
+        let text = &failure.to_string();
+        let MethodId { class, method } = failure.method.unwrap_or_default();
         self.method(match self.channel {
             0 => Method::ConnectionClose {
                 code,

@@ -21,12 +21,12 @@ macro_rules! json_properties {
         }
 
         impl JsonProperties {
-            /// Apart from the headers.
+            /// The names of all properties but the headers.
             pub fn names() -> impl Iterator<Item = &'static str> {
                 [$(stringify!($text),)* $(stringify!($number),)*].into_iter().map(|name| name.trim_start_matches("r#"))
             }
 
-            /// Only what its publisher set.
+            /// Only the properties that the message's publisher set.
             pub fn of(message: &Message) -> Self {
                 let stored = message.basic_properties();
                 Self {
@@ -55,8 +55,19 @@ json_properties! {
 }
 
 impl JsonProperties {
-    /// The message that an AMQP client would have published with these.
+    /// [`Self::message_at`] the system clock's time.
     pub fn message(
+        &self,
+        id: MessageId,
+        exchange: &str,
+        routing_key: &str,
+        body: &[u8],
+    ) -> Result<Message, Unreadable> {
+        self.message_at(id, Timestamp::now(), exchange, routing_key, body)
+    }
+
+    /// The message that an AMQP client would have published with these properties.
+    pub fn message_at(
         &self,
         id: MessageId,
         now: Timestamp,
@@ -65,15 +76,11 @@ impl JsonProperties {
         body: &[u8],
     ) -> Result<Message, Unreadable> {
         if routing_key.len() > 255 || self.headers.keys().any(|name| name.len() > 255) {
-            return Err(Unreadable(
-                "a routing key, and a header's name, must take at most 255 bytes".into(),
-            ));
+            let rule = "a routing key, and a header's name, must take at most 255 bytes";
+            return Err(Unreadable(rule.into()));
         }
-        let table: Table = self
-            .headers
-            .iter()
-            .map(|(name, value)| (name.clone(), value.clone().into()))
-            .collect();
+        let headers = self.headers.clone().into_iter();
+        let table: Table = headers.map(|(name, value)| (name, value.into())).collect();
         let encoded = encode_table(&table);
         let properties = self.encodable((!table.is_empty()).then_some(FieldTable(&encoded)))?;
         let published = Published {
@@ -82,8 +89,7 @@ impl JsonProperties {
             properties,
             body,
         };
-        published
-            .into_message(id, now)
-            .map_err(|failure| Unreadable(failure.to_string()))
+        let message = published.into_message(id, now);
+        message.map_err(|failure| Unreadable(failure.to_string()))
     }
 }

@@ -1,43 +1,7 @@
-//! Every method, as one table.
+//! Every method and its fields, as one table from which the parser and the writer are made.
 
 use super::wire::{Reader, Writer};
-use super::{DecodeError, FieldTable};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MethodId {
-    pub class: u16,
-    pub method: u16,
-}
-
-impl MethodId {
-    pub const EXCHANGE_CLASS: u16 = 40;
-    pub const QUEUE_CLASS: u16 = 50;
-    pub const BASIC_CLASS: u16 = 60;
-    pub const CONSUME: Self = Self {
-        class: Self::BASIC_CLASS,
-        method: 20,
-    };
-    pub const COMMIT: Self = Self {
-        class: 90,
-        method: 20,
-    };
-    pub const PUBLISH: Self = Self {
-        class: Self::BASIC_CLASS,
-        method: 40,
-    };
-
-    /// Zeros if the payload of a method frame is too short to say.
-    pub fn of(payload: &[u8]) -> Self {
-        Self::read(&mut Reader::new(payload)).unwrap_or_default()
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self {
-            class: reader.read()?,
-            method: reader.read()?,
-        })
-    }
-}
+use super::{DecodeError, FieldTable, MethodId};
 
 /// A type in brackets is a reserved first field, which is skipped when read and written empty.
 macro_rules! methods {

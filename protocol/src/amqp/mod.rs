@@ -15,11 +15,11 @@ mod wire;
 
 pub use code::{Code, Failure};
 pub use json::JsonProperties;
-pub use method::{Method, MethodId};
+pub use method::Method;
 pub use properties::Properties;
 pub use sasl::credentials;
 pub use table::{FieldTable, encode_table};
-pub use wire::DecodeError;
+pub use wire::{DecodeError, MethodId};
 
 #[cfg(test)]
 mod tests;

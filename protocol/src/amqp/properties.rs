@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::wire::{Reader, Short, Unchecked, Writer};
+use super::table::Unchecked;
+use super::wire::{Reader, Short, Writer};
 use super::{DecodeError, FieldTable};
 use crate::MAX_EXPIRY_MILLIS;
 

@@ -1,18 +1,17 @@
-//! The login mechanisms.
+//! The login mechanisms, PLAIN and AMQPLAIN.
 
 use super::{Code, Failure, FieldTable};
 
 /// The user's name and password.
 pub fn credentials(mechanism: &str, response: &[u8]) -> Result<(String, String), Failure> {
     let found = match mechanism {
-        "PLAIN" => match *str::from_utf8(response)
-            .unwrap_or_default()
-            .split('\0')
-            .collect::<Vec<_>>()
-        {
-            [_authorization, user, password] => Some((user.to_owned(), password.to_owned())),
-            _ => None,
-        },
+        "PLAIN" => {
+            let text = str::from_utf8(response).unwrap_or_default();
+            match *text.split('\0').collect::<Vec<_>>() {
+                [_authorization, user, password] => Some((user.to_owned(), password.to_owned())),
+                _ => None,
+            }
+        }
         "AMQPLAIN" => {
             let fields = FieldTable(response).to_table()?;
             let text = |key| fields.get(key)?.as_text().map(str::to_owned);
@@ -20,9 +19,6 @@ pub fn credentials(mechanism: &str, response: &[u8]) -> Result<(String, String),
         }
         _ => return Err(Code::CommandInvalid.because("the mechanism must be PLAIN or AMQPLAIN")),
     };
-    found.ok_or_else(|| {
-        Code::SyntaxError.because(format_args!(
-            "the {mechanism} response lacks a user or a password"
-        ))
-    })
+    let incomplete = || format!("the {mechanism} response lacks a user or a password");
+    found.ok_or_else(|| Code::SyntaxError.because(incomplete()))
 }

@@ -1,12 +1,10 @@
-//! Field tables, with RabbitMQ's types.
+//! Reads, edits and writes field tables, with the value types that RabbitMQ uses.
 
 use super::DecodeError;
-use super::wire::{Reader, Short, Writer};
+use super::wire::{Field, MAX_DEPTH, Reader, Short, Writer};
 use crate::{Table, Value};
 
-pub(super) const MAX_DEPTH: usize = 64;
-
-/// A table's entries, still encoded, and not yet known to be sound.
+/// A table's entries, still encoded, and not yet known to be well-formed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FieldTable<'a>(pub &'a [u8]);
 
@@ -17,7 +15,7 @@ enum LetterS {
     ShortString,
 }
 
-/// One entry of a sound table.
+/// One entry of a well-formed table.
 pub struct Entry<'a> {
     pub key: &'a [u8],
     encoded_value: &'a [u8],
@@ -36,16 +34,13 @@ impl<'a> FieldTable<'a> {
         let letter_s = check(LetterS::ShortInteger)
             .or_else(|error| check(LetterS::ShortString).map_err(|_| error))?;
         let mut reader = Reader::new(self.0);
-        Ok(std::iter::from_fn(move || {
-            next_entry(&mut reader, letter_s, 0).ok()
-        }))
+        let next = move || next_entry(&mut reader, letter_s, 0).ok();
+        Ok(std::iter::from_fn(next))
     }
 
     pub fn to_table(self) -> Result<Table, DecodeError> {
-        Ok(self
-            .entries()?
-            .map(|entry| (text(entry.key), entry.value()))
-            .collect())
+        let decode = |entry: Entry<'_>| (text(entry.key), entry.value());
+        Ok(self.entries()?.map(decode).collect())
     }
 
     /// The entries with `changes` made and the keys in `removed` gone. All others keep their bytes.
@@ -63,6 +58,30 @@ impl<'a> FieldTable<'a> {
     }
 }
 
+impl<'a> Field<'a> for FieldTable<'a> {
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let Unchecked(table) = reader.read()?;
+        table.entries().map(|_| table)
+    }
+
+    fn write(self, writer: &mut Writer<'_>) {
+        writer.write(self.0);
+    }
+}
+
+/// A table that is read without a look inside.
+pub struct Unchecked<'a>(pub FieldTable<'a>);
+
+impl<'a> Field<'a> for Unchecked<'a> {
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        reader.read().map(FieldTable).map(Self)
+    }
+
+    fn write(self, writer: &mut Writer<'_>) {
+        writer.write(self.0);
+    }
+}
+
 /// The bytes of a [`FieldTable`].
 pub fn encode_table(table: &Table) -> Vec<u8> {
     FieldTable::default().edited(table, &[])
@@ -73,7 +92,8 @@ fn next_entry<'a>(
     letter_s: LetterS,
     depth: usize,
 ) -> Result<Entry<'a>, DecodeError> {
-    let (Short(key), start) = (reader.read()?, reader.rest());
+    let Short(key) = reader.read()?;
+    let start = reader.rest();
     skip_value(reader, letter_s, depth)?;
     Ok(Entry {
         key,
@@ -119,17 +139,14 @@ fn each<'a, T, C: FromIterator<T>>(
     std::iter::from_fn(|| (!reader.rest().is_empty()).then(|| read(&mut reader))).collect()
 }
 
-/// The depth has been checked.
+/// Recurses without a limit, since `skip_value` has checked the depth.
 fn read_value(reader: &mut Reader<'_>, letter_s: LetterS) -> Result<Value, DecodeError> {
     let string = |bytes: &[u8]| {
         str::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.to_vec().into()), Value::from)
     };
-    let float = |number: f64| {
-        if number.is_finite() {
-            Value::Float(number)
-        } else {
-            Value::Null
-        }
+    let float = |number: f64| match number.is_finite() {
+        true => Value::Float(number),
+        false => Value::Null,
     };
     Ok(match (reader.read()?, letter_s) {
         (b'V', _) => Value::Null,
@@ -145,7 +162,8 @@ fn read_value(reader: &mut Reader<'_>, letter_s: LetterS) -> Result<Value, Decod
         (b'f', _) => float(reader.read::<f32>()?.into()),
         (b'd', _) => float(reader.read()?),
         (b'D', _) => {
-            let (places, digits): (u8, i32) = (reader.read()?, reader.read()?);
+            let places: u8 = reader.read()?;
+            let digits: i32 = reader.read()?;
             Value::Float(f64::from(digits) / 10_f64.powi(places.into()))
         }
         (b'T', _) => Value::Timestamp(reader.read()?),
@@ -153,10 +171,8 @@ fn read_value(reader: &mut Reader<'_>, letter_s: LetterS) -> Result<Value, Decod
         (b'x', _) => Value::Bytes(reader.read::<&[u8]>()?.to_vec().into()),
         (b'A', _) => Value::Array(each(reader.read()?, |items| read_value(items, letter_s))?),
         (b'F', _) => Value::Table(each(reader.read()?, |entries| {
-            Ok((
-                text(entries.read::<Short<'_>>()?.0),
-                read_value(entries, letter_s)?,
-            ))
+            let Short(key) = entries.read()?;
+            Ok((text(key), read_value(entries, letter_s)?))
         })?),
         (unknown, _) => return Err(DecodeError::UnknownType(unknown)),
     })
@@ -167,9 +183,9 @@ fn text(bytes: &[u8]) -> String {
 }
 
 fn write_entries(writer: &mut Writer<'_>, table: &Table) {
-    table
-        .iter()
-        .for_each(|(key, value)| write_value(writer.write(key.as_str()), value));
+    for (key, value) in table {
+        write_value(writer.write(key.as_str()), value);
+    }
 }
 
 /// Uses only the types that all clients read alike.

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::content::{Published, delivered_properties};
 use super::frame::{ContentHeader, Frame, Kind, OVERHEAD, SMALLEST_MAX_SIZE, Sender};
-use super::table::MAX_DEPTH;
+use super::wire::MAX_DEPTH;
 use super::*;
 use crate::encoding::tests::seeded;
 use crate::{MessageId, Table, Timestamp, Value, table};
@@ -59,17 +59,9 @@ fn methods(filler: &[u8]) -> Vec<Vec<u8>> {
         .into_iter()
         .flat_map(|class| (0..=120_u16).map(move |method| (class, method)));
     let payloads = ids.filter_map(|(class, method)| {
-        let payload = |length| {
-            [
-                &class.to_be_bytes(),
-                &method.to_be_bytes(),
-                &filler[..length],
-            ]
-            .concat()
-        };
-        (0..filler.len())
-            .map(payload)
-            .find(|payload| Method::parse(payload).is_ok())
+        let id = [class.to_be_bytes(), method.to_be_bytes()].concat();
+        let mut payloads = (0..filler.len()).map(|length| [&id, &filler[..length]].concat());
+        payloads.find(|payload| Method::parse(payload).is_ok())
     });
     payloads.collect()
 }
@@ -109,7 +101,8 @@ proptest! {
         (priority, timestamp) in any::<(Option<u8>, Option<u64>)>(),
         (size, max_size) in (0..20_000_usize, SMALLEST_MAX_SIZE..9000),
     ) {
-        let (headers, body) = (headers.as_ref().map(encode_table), vec![7; size]);
+        let headers = headers.as_ref().map(encode_table);
+        let body = vec![7; size];
         let [content_type, correlation_id, kind, app_id] = texts.each_ref().map(|text| text.as_deref().map(str::as_bytes));
         let headers = headers.as_deref().map(FieldTable);
         let properties = Properties { content_type, headers, priority, correlation_id, timestamp, kind, app_id, ..Properties::default() };
@@ -121,7 +114,8 @@ proptest! {
         let header = ContentHeader::parse(first.payload).unwrap();
         prop_assert_eq!((header.body_size, Properties::parse(header.properties)), (size as u64, Ok(properties)));
         prop_assert_eq!(through_the_other_crate(&output[..first.size()]).unwrap(), &output[..first.size()]);
-        let (mut rest, mut received) = (&output[first.size()..], Vec::new());
+        let mut rest = &output[first.size()..];
+        let mut received = Vec::new();
         while let Some(frame) = Frame::peek(rest, max_size - OVERHEAD).unwrap() {
             prop_assert!(frame.kind == Kind::Body && !frame.payload.is_empty());
             received.extend_from_slice(frame.payload);
@@ -173,52 +167,33 @@ fn integers_of_every_width_are_equal_by_value() {
         b"i\0\0\0\x07",
         b"L\0\0\0\0\0\0\0\x07",
     ] {
-        assert_eq!(
-            FieldTable(&[b"\x01n", encoded].concat()).to_table(),
-            Ok(table([("n", Value::Int(7))]))
-        );
+        let read = FieldTable(&[b"\x01n", encoded].concat()).to_table();
+        assert_eq!(read, Ok(table([("n", Value::Int(7))])));
     }
 }
 
 #[test]
 fn the_letter_s_is_a_string_only_where_it_cannot_be_an_integer() {
-    let encoded = b"\x01as\x05hello\x01bt\x01";
-    assert_eq!(
-        FieldTable(encoded).to_table(),
-        Ok(table([("a", "hello".into()), ("b", Value::Bool(true))]))
-    );
-    assert_eq!(
-        FieldTable(encoded).edited(&Table::new(), &["b"]),
-        b"\x01as\x05hello"
-    );
+    let encoded = FieldTable(b"\x01as\x05hello\x01bt\x01");
+    let expected = table([("a", "hello".into()), ("b", Value::Bool(true))]);
+    assert_eq!(encoded.to_table(), Ok(expected));
+    assert_eq!(encoded.edited(&Table::new(), &["b"]), b"\x01as\x05hello");
 }
 
 #[test]
 fn nesting_is_limited_exactly() {
     let nested = |depth| {
-        encode_table(&table([(
-            "a",
-            (1..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner])),
-        )]))
+        let arrays = (1..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner]));
+        FieldTable(&encode_table(&table([("a", arrays)]))).to_table()
     };
-    assert!(FieldTable(&nested(MAX_DEPTH)).to_table().is_ok());
-    assert_eq!(
-        FieldTable(&nested(MAX_DEPTH + 1)).to_table(),
-        Err(DecodeError::TooDeep)
-    );
+    assert!(nested(MAX_DEPTH).is_ok());
+    assert_eq!(nested(MAX_DEPTH + 1), Err(DecodeError::TooDeep));
 }
 
 #[test]
 fn a_long_name_is_cut_between_characters() {
-    let frame = frames_of(usize::MAX, |sender| {
-        sender.method(Method::BasicCancelOk {
-            consumer_tag: &"é".repeat(200),
-        })
-    });
-    assert!(
-        Method::parse(&frame[7..frame.len() - 1])
-            == Ok(Method::BasicCancelOk {
-                consumer_tag: &"é".repeat(127)
-            })
-    );
+    let [long, cut] = [200, 127].map(|count| "é".repeat(count));
+    let tagged = |consumer_tag| Method::BasicCancelOk { consumer_tag };
+    let frame = frames_of(usize::MAX, |sender| sender.method(tagged(&long)));
+    assert!(Method::parse(&frame[7..frame.len() - 1]) == Ok(tagged(&cut)));
 }

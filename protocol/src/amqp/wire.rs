@@ -1,7 +1,35 @@
-//! The types that methods and properties are made of.
+//! Reads and writes the numbers, flags and strings that methods and properties are made of.
 
-use super::table::MAX_DEPTH;
-use super::{FieldTable, MethodId};
+/// How deeply a field table may nest.
+pub const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MethodId {
+    pub class: u16,
+    pub method: u16,
+}
+
+impl MethodId {
+    pub const EXCHANGE_CLASS: u16 = 40;
+    pub const QUEUE_CLASS: u16 = 50;
+    pub const BASIC_CLASS: u16 = 60;
+    pub const CONSUME: Self = Self::new(Self::BASIC_CLASS, 20);
+    pub const COMMIT: Self = Self::new(90, 20);
+    pub const PUBLISH: Self = Self::new(Self::BASIC_CLASS, 40);
+
+    const fn new(class: u16, method: u16) -> Self {
+        Self { class, method }
+    }
+
+    /// Zeros if the payload of a method frame is too short to say.
+    pub fn of(payload: &[u8]) -> Self {
+        Self::read(&mut Reader::new(payload)).unwrap_or_default()
+    }
+
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(Self::new(reader.read()?, reader.read()?))
+    }
+}
 
 /// Never quotes the input, which may hold a password or a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,10 +58,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(input: &'a [u8]) -> Self {
-        Self {
-            input,
-            flags: (0, 0),
-        }
+        let flags = (0, 0);
+        Self { input, flags }
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -54,17 +80,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self) -> Result<(), DecodeError> {
-        if self.input.is_empty() {
-            Ok(())
-        } else {
-            Err(DecodeError::TrailingBytes)
-        }
+        let is_used_up = self.input.is_empty();
+        is_used_up.then_some(()).ok_or(DecodeError::TrailingBytes)
     }
 }
 
 pub struct Writer<'a> {
     out: &'a mut Vec<u8>,
-    /// Zero unless the last byte has room for another flag.
+    /// The next flag's bit in the last byte, or zero if that flag needs a new byte.
     flag_mask: u8,
 }
 
@@ -116,10 +139,9 @@ numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
 
 impl Field<'_> for bool {
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (byte, mask) = if reader.flags.1 == 0 {
-            (reader.read()?, 1)
-        } else {
-            reader.flags
+        let (byte, mask) = match reader.flags {
+            (_, 0) => (reader.read()?, 1),
+            shared => shared,
         };
         reader.flags = (byte, mask << 1);
         Ok(byte & mask != 0)
@@ -160,9 +182,8 @@ impl<'a> Field<'a> for &'a str {
     }
 
     fn write(self, writer: &mut Writer<'_>) {
-        writer.write(Short(
-            &self.as_bytes()[..self.floor_char_boundary(u8::MAX.into())],
-        ));
+        let length = self.floor_char_boundary(u8::MAX.into());
+        writer.write(Short(&self.as_bytes()[..length]));
     }
 }
 
@@ -175,29 +196,5 @@ impl<'a> Field<'a> for &'a [u8] {
 
     fn write(self, writer: &mut Writer<'_>) {
         writer.write(self.len() as u32).put(self);
-    }
-}
-
-impl<'a> Field<'a> for FieldTable<'a> {
-    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        let Unchecked(table) = reader.read()?;
-        table.entries().map(|_| table)
-    }
-
-    fn write(self, writer: &mut Writer<'_>) {
-        writer.write(self.0);
-    }
-}
-
-/// A table that is read without a look inside.
-pub struct Unchecked<'a>(pub FieldTable<'a>);
-
-impl<'a> Field<'a> for Unchecked<'a> {
-    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        reader.read().map(FieldTable).map(Self)
-    }
-
-    fn write(self, writer: &mut Writer<'_>) {
-        writer.write(self.0);
     }
 }

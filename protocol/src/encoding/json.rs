@@ -1,3 +1,5 @@
+//! Checks JSON, and finds its fields in place.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -21,12 +23,8 @@ pub fn check(bytes: &[u8]) -> Result<(), SyntaxError> {
 
 /// serde_json limits the depth of what it builds, but not of what it skips or keeps raw.
 pub fn check_depth(bytes: &[u8]) -> Result<(), SyntaxError> {
-    if bytes
-        .iter()
-        .filter(|byte| matches!(byte, b'[' | b'{'))
-        .count()
-        <= MAX_DEPTH
-    {
+    let brackets = bytes.iter().filter(|byte| matches!(byte, b'[' | b'{'));
+    if brackets.count() <= MAX_DEPTH {
         return Ok(());
     }
     let mut depth = 0_usize;
@@ -49,7 +47,8 @@ pub fn count_items(bytes: &[u8]) -> usize {
 }
 
 pub fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     bytes.iter().copied().filter(move |byte| {
         match byte {
             _ if escaped => escaped = false,
@@ -65,9 +64,8 @@ pub fn outside_strings(bytes: &[u8]) -> impl Iterator<Item = u8> {
 struct MaybeBorrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 pub fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    serde_json::from_slice::<MaybeBorrowed<'_>>(bytes)
-        .ok()
-        .map(|text| text.0)
+    let MaybeBorrowed(text) = serde_json::from_slice(bytes).ok()?;
+    Some(text)
 }
 
 pub fn visit_fields<'a>(bytes: &'a [u8], visit: impl FnMut(&str, &'a [u8])) -> Option<()> {

@@ -15,19 +15,14 @@ enum Token<'a> {
 
 fn next<'a>(input: &mut &'a [u8]) -> Option<Token<'a>> {
     use Marker::*;
+    use Token::Scalar;
     Some(match Marker::from_u8(*input.first()?) {
-        Null => decode::read_nil(input)
-            .map(|()| Token::Scalar(Value::Null))
-            .ok()?,
-        True | False => Token::Scalar(Value::Bool(decode::read_bool(input).ok()?)),
-        FixPos(_) | U8 | U16 | U32 | U64 => {
-            Token::Scalar(decode::read_int::<u64, _>(input).ok()?.into())
-        }
-        FixNeg(_) | I8 | I16 | I32 | I64 => {
-            Token::Scalar(Value::Int(decode::read_int(input).ok()?))
-        }
-        F32 => Token::Scalar(Value::Float(decode::read_f32(input).ok()?.into())),
-        F64 => Token::Scalar(Value::Float(decode::read_f64(input).ok()?)),
+        Null => decode::read_nil(input).map(|()| Scalar(Value::Null)).ok()?,
+        True | False => Scalar(Value::Bool(decode::read_bool(input).ok()?)),
+        FixPos(_) | U8 | U16 | U32 | U64 => Scalar(decode::read_int::<u64, _>(input).ok()?.into()),
+        FixNeg(_) | I8 | I16 | I32 | I64 => Scalar(Value::Int(decode::read_int(input).ok()?)),
+        F32 => Scalar(Value::Float(decode::read_f32(input).ok()?.into())),
+        F64 => Scalar(Value::Float(decode::read_f64(input).ok()?)),
         FixStr(_) | Str8 | Str16 | Str32 => {
             let length = decode::read_str_len(input).ok()?;
             Token::Text(input.split_off(..length as usize)?)
@@ -56,11 +51,8 @@ fn skip(input: &mut &[u8], depth: usize) -> Result<(), SyntaxError> {
 
 pub fn check(mut bytes: &[u8]) -> Result<(), SyntaxError> {
     skip(&mut bytes, 0)?;
-    if bytes.is_empty() {
-        Ok(())
-    } else {
-        Err(SyntaxError::NotMessagePack)
-    }
+    let is_used_up = bytes.is_empty();
+    is_used_up.then_some(()).ok_or(SyntaxError::NotMessagePack)
 }
 
 pub fn is_map(mut bytes: &[u8]) -> bool {
@@ -102,7 +94,7 @@ pub fn count_items(mut bytes: &[u8]) -> usize {
     std::iter::from_fn(|| next(&mut bytes)).skip(1).count()
 }
 
-/// Writes as it reads, since a tree of values can take a hundred times the room. The depth has been checked.
+/// Writes as it reads, since a tree of values can take a hundred times the memory. The depth has been checked.
 pub fn write_as_json(input: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
     let (count, brackets) = match next(input)? {
         Token::Array(items) => (items, b"[]"),
@@ -141,11 +133,10 @@ fn next_value(input: &mut &[u8], depth: usize) -> Option<Value> {
         Token::Text(text) => str::from_utf8(text).ok()?.into(),
         Token::Binary(contents) => Value::Bytes(contents.to_vec().into()),
         Token::Array(_) | Token::Map(_) if depth == MAX_DEPTH => return None,
-        Token::Array(items) => Value::Array(
-            (0..items)
-                .map(|_| next_value(input, depth + 1))
-                .collect::<Option<_>>()?,
-        ),
+        Token::Array(items) => {
+            let items = (0..items).map(|_| next_value(input, depth + 1));
+            Value::Array(items.collect::<Option<_>>()?)
+        }
         Token::Map(fields) => {
             let mut field = || Some((next_text(input)?.to_owned(), next_value(input, depth + 1)?));
             Value::Table((0..fields).map(|_| field()).collect::<Option<_>>()?)

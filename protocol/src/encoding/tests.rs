@@ -1,7 +1,10 @@
+//! Both encodings against each other, against rmp-serde, and against damaged input.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::{Table, Value};
 
 pub const ENCODINGS: [Encoding; 2] = [Encoding::Json, Encoding::MessagePack];
 
@@ -77,17 +80,11 @@ fn nesting_is_limited_exactly() {
     let nested =
         |depth| (0..depth).fold(Value::from("[[{\\\""), |inner, _| Value::Array(vec![inner]));
     for encoding in ENCODINGS {
-        assert!(
-            Raw::parse(encoding, &encoded(nested(MAX_DEPTH), encoding))
-                .unwrap()
-                .to_value()
-                .is_some()
-        );
+        let deepest = encoded(nested(MAX_DEPTH), encoding);
+        assert!(Raw::parse(encoding, &deepest).unwrap().to_value().is_some());
         let too_deep = encoded(nested(MAX_DEPTH + 1), encoding);
-        assert_eq!(
-            Raw::parse(encoding, &too_deep).err(),
-            Some(SyntaxError::TooDeep)
-        );
+        let error = Raw::parse(encoding, &too_deep).err();
+        assert_eq!(error, Some(SyntaxError::TooDeep));
     }
 }
 
@@ -95,10 +92,8 @@ fn nesting_is_limited_exactly() {
 fn a_huge_declared_length_is_refused() {
     for marker in [0xc6, 0xdb, 0xdd, 0xdf] {
         let bytes = [marker, 0xff, 0xff, 0xff, 0xff, 1];
-        assert_eq!(
-            Raw::parse(Encoding::MessagePack, &bytes).err(),
-            Some(SyntaxError::NotMessagePack)
-        );
+        let error = Raw::parse(Encoding::MessagePack, &bytes).err();
+        assert_eq!(error, Some(SyntaxError::NotMessagePack));
     }
 }
 
@@ -112,16 +107,10 @@ fn numbers_equal_by_value_and_never_text() {
 
 #[test]
 fn both_encodings_count_keys_and_values_but_not_punctuation_in_text() {
-    let value = Table::from([(
-        "a,:".into(),
-        Value::Array(vec![Value::Null, "[{\",".into()]),
-    )]);
+    let items = Value::Array(vec![Value::Null, "[{\",".into()]);
+    let value = Table::from([("a,:".into(), items)]);
     for encoding in ENCODINGS {
-        assert_eq!(
-            Raw::parse(encoding, &encoded(&value, encoding))
-                .unwrap()
-                .count_items(),
-            4
-        );
+        let bytes = encoded(&value, encoding);
+        assert_eq!(Raw::parse(encoding, &bytes).unwrap().count_items(), 4);
     }
 }

@@ -1,4 +1,4 @@
-//! Writing to a `Vec` cannot fail, so the results of serde_json and rmp are dropped here.
+//! Writes values in either encoding. Writing to a `Vec` cannot fail, so the libraries' results are dropped.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -7,8 +7,7 @@ use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use rmp::encode as msgpack;
 
-use super::{Encoding, Raw};
-use crate::{Table, Timestamp, Value};
+use super::Encoding;
 
 pub trait Encode {
     fn encode(&self, out: &mut Vec<u8>, encoding: Encoding);
@@ -160,44 +159,6 @@ impl<T: Encode> Encode for [T] {
         }
         if json {
             out.push(b']');
-        }
-    }
-}
-
-impl Encode for Table {
-    fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
-        write_object(out, encoding, |object| {
-            self.iter()
-                .for_each(|(key, value)| _ = object.field(key, value))
-        });
-    }
-}
-
-impl Encode for Value {
-    fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
-        match self {
-            Self::Null => ().encode(out, encoding),
-            Self::Bool(flag) => flag.encode(out, encoding),
-            Self::Int(number) => number.encode(out, encoding),
-            Self::UInt(number) => number.encode(out, encoding),
-            Self::Float(number) => number.encode(out, encoding),
-            Self::Timestamp(seconds) => {
-                Text(Timestamp(seconds.saturating_mul(1_000_000))).encode(out, encoding)
-            }
-            Self::Text(text) => text.encode(out, encoding),
-            Self::Bytes(bytes) => Binary(bytes).encode(out, encoding),
-            Self::Array(items) => items.encode(out, encoding),
-            Self::Table(table) => table.encode(out, encoding),
-        }
-    }
-}
-
-impl Encode for Raw<'_> {
-    fn encode(&self, out: &mut Vec<u8>, encoding: Encoding) {
-        if self.encoding() == encoding {
-            out.extend_from_slice(self.bytes());
-        } else {
-            self.to_value().encode(out, encoding);
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Durations in Go's syntax. The `humantime` crate has another, with days and spaces but without `.1s` or `+2s`.
+
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -29,14 +31,13 @@ impl TryFrom<String> for GoDuration {
         let millis = millis.filter(|millis| *millis <= MAX_EXPIRY_MILLIS);
         let rule =
             "must be a duration with its unit, such as 500ms, 1m30s or 1.5h, from 0s to ten years";
-        millis
-            .map(|millis| Self(Duration::from_millis(millis)))
-            .ok_or(rule)
+        Ok(Self(Duration::from_millis(millis.ok_or(rule)?)))
     }
 }
 
 fn nanoseconds(text: &str) -> Option<u64> {
-    let (mut rest, mut total) = (text.strip_prefix('+').unwrap_or(text), 0_u64);
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut total = 0_u64;
     if rest == "0" {
         return Some(0);
     }
@@ -49,7 +50,8 @@ fn nanoseconds(text: &str) -> Option<u64> {
         let fraction = fraction.get(..18).unwrap_or(fraction);
         let digits: u128 = [whole, fraction].concat().parse().ok()?;
         let part = digits.checked_mul((*length).into())? / 10_u128.pow(fraction.len() as u32);
-        (rest, total) = (tail, total.checked_add(part.try_into().ok()?)?);
+        total = total.checked_add(part.try_into().ok()?)?;
+        rest = tail;
         if rest.is_empty() {
             return Some(total);
         }
@@ -63,43 +65,26 @@ mod tests {
     #[test]
     fn reads_what_go_reads_and_nothing_negative() {
         let millis = |text: &str| {
-            GoDuration::try_from(text.to_owned())
-                .ok()
-                .map(|read| read.0.as_millis())
+            let read = GoDuration::try_from(text.to_owned()).ok()?;
+            Some(read.0.as_millis())
         };
-        let texts = [
-            "0",
-            "500ms",
-            "1m30s",
-            "5m0s",
-            "1.5h",
-            "250µs",
-            "250μs",
-            ".1s",
-            "+2.s",
-            "1h0m0.001s",
-        ];
-        assert_eq!(
-            texts.map(millis),
-            [
-                0, 500, 90_000, 300_000, 5_400_000, 1, 1, 100, 2000, 3_600_001
-            ]
-            .map(Some)
-        );
-        for text in [
-            "",
-            "5",
-            "s",
-            ".s",
-            "-1s",
-            "1d",
-            "1 s",
-            "1.2.3s",
-            "1m30",
-            "1e3s",
-            "87601h",
-            &"9".repeat(50),
+        for (text, expected) in [
+            ("0", 0),
+            ("500ms", 500),
+            ("1m30s", 90_000),
+            ("5m0s", 300_000),
+            ("1.5h", 5_400_000),
+            ("250µs", 1),
+            ("250μs", 1),
+            (".1s", 100),
+            ("+2.s", 2000),
+            ("1h0m0.001s", 3_600_001),
         ] {
+            assert_eq!(millis(text), Some(expected), "{text}");
+        }
+        let malformed = ["", "5", "s", ".s", "1d", "1 s", "1.2.3s", "1m30", "1e3s"];
+        let out_of_range = ["-1s", "87601h", &"9".repeat(50)];
+        for text in malformed.into_iter().chain(out_of_range) {
             assert_eq!(millis(text), None, "{text}");
         }
     }

@@ -70,10 +70,12 @@ pub struct Returned {
 impl JsonMessage {
     /// All but the payload, which is rendered piece by piece.
     pub(super) fn envelope(topic: &Topic, message: &Message, standing: Standing) -> Self {
-        let (headers, handling) = (message.headers(), message.handling());
-        let deliver_at = standing
-            .due_at
-            .or((!handling.delay.is_zero()).then(|| message.due_at()));
+        let headers = message.headers();
+        let handling = message.handling();
+        let delayed_until = (!handling.delay.is_zero()).then(|| message.due_at());
+        let deliver_at = standing.due_at.or(delayed_until);
+        let earlier_failures = failures_before(topic, &headers);
+        let as_text = |(name, value): (String, Value)| (name, value.to_plain_text());
         Self {
             id: message.id().to_string(),
             topic: topic.clone(),
@@ -81,15 +83,10 @@ impl JsonMessage {
             payload_encoding: Some("base64".into()),
             payload_text: None,
             timestamp: Some(message.created_at().to_string()),
-            retry_count: standing
-                .failures
-                .saturating_add(failures_before(topic, &headers)),
+            retry_count: standing.failures.saturating_add(earlier_failures),
             expires_at: standing.expires_at.map(|time| time.to_string()),
             deliver_at: deliver_at.map(|time| time.to_string()),
-            headers: headers
-                .into_iter()
-                .map(|(name, value)| (name, value.to_plain_text()))
-                .collect(),
+            headers: headers.into_iter().map(as_text).collect(),
             broadcast: handling.is_broadcast,
         }
     }
@@ -97,27 +94,19 @@ impl JsonMessage {
     pub fn returned(&self, now: Timestamp) -> Result<Returned, Unreadable> {
         let id = MessageId::parse(&self.id)
             .ok_or_else(|| invalid("id must be the UUID of a consumed message"))?;
-        if self
-            .headers
-            .iter()
-            .map(|(name, value)| name.len() + value.len())
-            .sum::<usize>()
-            > MAX_RETURNED_HEADER_BYTES
-        {
+        let pairs = self.headers.iter();
+        let sizes = pairs.clone().map(|(name, value)| name.len() + value.len());
+        if sizes.sum::<usize>() > MAX_RETURNED_HEADER_BYTES {
             return Err(invalid("headers must take at most 1 MiB"));
         }
-        let mut headers: Table = self
-            .headers
-            .iter()
-            .map(|(name, value)| (name.clone(), (&**value).into()))
-            .collect();
+        let mut headers =
+            Table::from_iter(pairs.map(|(name, text)| (name.clone(), (&**text).into())));
         let history = self.headers.get(HISTORY).map_or("", String::as_str);
         if let Ok(entries @ serde_json::Value::Array(_)) = serde_json::from_str(history) {
             headers.insert(HISTORY.into(), entries.into());
         }
-        let failures = self
-            .retry_count
-            .saturating_sub(failures_before(&self.topic, &headers));
+        let earlier_failures = failures_before(&self.topic, &headers);
+        let failures = self.retry_count.saturating_sub(earlier_failures);
         // Without its history, a dead letter's count is not its row's, so no ack could take the key back.
         let is_count_known =
             !history.is_empty() || Topic::source_of_dead_letters(&self.topic).is_none();
@@ -132,60 +121,46 @@ impl JsonMessage {
             ..Draft::default()
         };
         // Go writes a time that was never set as the year 1.
-        let created_at = time("timestamp", &self.timestamp)?
-            .filter(|time| time.0 > 0)
-            .unwrap_or(now);
+        let created_at = time("timestamp", &self.timestamp)?.filter(|time| time.0 > 0);
         Ok(Returned {
-            message: with_headers((id, created_at), draft, &headers),
+            message: with_headers(id, created_at.unwrap_or(now), draft, &headers),
             failures,
             expires_at: time("expires_at", &self.expires_at)?,
         })
     }
 
     fn payload(&self) -> Result<Vec<u8>, Unreadable> {
+        let missing = "payload is missing; send the message as it was consumed";
         let payload = match (&self.payload, &self.payload_text) {
             (Some(encoded), _) => BASE64_STANDARD
                 .decode(encoded)
                 .map_err(|_| invalid("payload must be base64"))?,
             (None, Some(text)) => text.clone().into(),
-            (None, None) => {
-                return Err(invalid(
-                    "payload is missing; send the message as it was consumed",
-                ));
-            }
+            (None, None) => return Err(invalid(missing)),
         };
         if payload.len() > LARGEST_BODY_BYTES {
-            Err(invalid("payload must take at most 32 MiB"))
-        } else {
-            Ok(payload)
+            return Err(invalid("payload must take at most 32 MiB"));
         }
+        Ok(payload)
     }
 }
 
 /// A dead letter's count starts again in its row, but TinyMQ's clients see it go on.
 fn failures_before(topic: &str, headers: &Table) -> u32 {
-    let source = Topic::source_of_dead_letters(topic);
-    let last = headers.get(HISTORY).and_then(|history| match history {
-        Value::Array(entries) => entries.last(),
-        _ => None,
-    });
-    source
-        .zip(last)
-        .and_then(|(source, entry)| death::failures_in(entry, source))
-        .unwrap_or(0)
+    match (Topic::source_of_dead_letters(topic), headers.get(HISTORY)) {
+        (Some(source), Some(Value::Array(history))) => history
+            .last()
+            .and_then(|entry| death::failures_in(entry, source))
+            .unwrap_or(0),
+        _ => 0,
+    }
 }
 
 fn time(field: &str, text: &Option<String>) -> Result<Option<Timestamp>, Unreadable> {
-    let read =
-        |text: &str| Timestamp::parse(text).or(text.starts_with("0001-").then(Timestamp::default));
-    let rule = || {
-        invalid(&format!(
-            "{field} must be a time such as 2026-01-31T12:00:00Z"
-        ))
-    };
-    text.as_deref()
-        .map(|text| read(text).ok_or_else(rule))
-        .transpose()
+    let Some(text) = text else { return Ok(None) };
+    let time = Timestamp::parse(text).or(text.starts_with("0001-").then(Timestamp::default));
+    let rule = || format!("{field} must be a time such as 2026-01-31T12:00:00Z");
+    time.map(Some).ok_or_else(|| Unreadable(rule()))
 }
 
 fn invalid(cause: &str) -> Unreadable {

@@ -58,53 +58,46 @@ impl PublishQuery {
         headers: impl Iterator<Item = (&'a str, &'a [u8])>,
         payload: &[u8],
     ) -> Result<Message, Unreadable> {
-        let (mut kept, mut key, mut content_type) = (Table::new(), None, None);
-        for (name, value) in
-            headers.filter(|(name, value)| name.starts_with("x-mq-") || !value.is_empty())
-        {
+        let mut kept = Table::new();
+        let mut key = None;
+        let mut content_type = None;
+        for (name, value) in headers {
             match name {
+                _ if name.starts_with("x-mq-") => keep(&mut kept, name, value)?,
+                _ if value.is_empty() => {}
                 "idempotency-key" => key = Some(DeduplicationKey::new(value, true)),
                 "content-type" if value != UNSTATED_CONTENT_TYPE && value.len() <= 255 => {
                     content_type = Some(value)
                 }
-                _ if name.starts_with("x-mq-") => keep(&mut kept, name, value)?,
                 _ => {}
             }
         }
         if self.idempotency.is_some() {
-            let digest: String = Sha256::digest(payload)
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
+            let digest = hex::encode(Sha256::digest(payload));
             key = Some(DeduplicationKey::new(digest.as_bytes(), true));
         }
-        let handling = Handling {
-            key,
-            ..self.handling()?
-        };
+        let handling = self.handling(key)?;
         if payload.is_empty() {
             return Err(Unreadable("the payload is empty".into()));
         }
         let ttl = self.ttl.map(|ttl| ttl.0.as_millis().to_string());
-        let (priority, expiration) = (Some(self.priority as u8), ttl.as_deref().map(str::as_bytes));
-        let basic_properties = &Properties {
+        let properties = Properties {
             content_type,
-            priority,
-            expiration,
+            priority: Some(self.priority as u8),
+            expiration: ttl.as_deref().map(str::as_bytes),
             ..Properties::default()
-        }
-        .encode();
+        };
         let draft = Draft {
             routing_key: topic,
             handling,
-            basic_properties,
+            basic_properties: &properties.encode(),
             body: payload,
             ..Draft::default()
         };
-        Ok(with_headers((id, now), draft, &kept))
+        Ok(with_headers(id, now, draft, &kept))
     }
 
-    fn handling(&self) -> Result<Handling, Unreadable> {
+    fn handling(&self, key: Option<DeduplicationKey>) -> Result<Handling, Unreadable> {
         let delay = self.delay.map_or(Duration::ZERO, |delay| delay.0);
         let fault = match self.ttl {
             _ if delay.is_zero() => None,
@@ -117,41 +110,30 @@ impl PublishQuery {
             }
             _ => None,
         };
-        let (is_broadcast, ages_while_delayed) = (self.broadcast, self.ttl.is_some());
         let handling = Handling {
             delay,
-            is_broadcast,
-            key: None,
-            ages_while_delayed,
+            is_broadcast: self.broadcast,
+            key,
+            ages_while_delayed: self.ttl.is_some(),
         };
         fault.map_or(Ok(handling), |fault| Err(Unreadable(fault.into())))
     }
 }
 
-pub(super) fn with_headers(
-    (id, created_at): (MessageId, Timestamp),
-    draft: Draft<'_>,
-    headers: &Table,
-) -> Message {
+pub(super) fn with_headers(id: MessageId, at: Timestamp, draft: Draft, headers: &Table) -> Message {
     let mut json = Vec::new();
     headers.encode(&mut json, Encoding::Json);
     let headers = (!headers.is_empty()).then(|| Raw::trusted(Encoding::Json, &json));
-    Message::new(id, created_at, Draft { headers, ..draft })
+    Message::new(id, at, Draft { headers, ..draft })
 }
 
 /// Names are capitalised as Go does it, which is how TinyMQ's consumers look them up.
 fn keep(kept: &mut Table, name: &str, value: &[u8]) -> Result<(), Unreadable> {
-    let follows_dash = |index: usize| index == 0 || name.as_bytes()[index - 1] == b'-';
-    let name: String = name
-        .char_indices()
-        .map(|(index, c)| {
-            if follows_dash(index) {
-                c.to_ascii_uppercase()
-            } else {
-                c
-            }
-        })
-        .collect();
+    let capitalised = |word: &str| match word.split_at_checked(1) {
+        Some((first, rest)) => first.to_ascii_uppercase() + rest,
+        None => word.to_owned(),
+    };
+    let name: String = name.split_inclusive('-').map(capitalised).collect();
     let value = str::from_utf8(value)
         .map_err(|_| Unreadable(format!("the header {name} is not valid UTF-8")))?;
     let earlier = kept.get(&name).and_then(Value::as_text);

@@ -16,26 +16,18 @@ pub fn render(
     messages: Vec<(Message, Standing)>,
     as_array: bool,
 ) -> impl Iterator<Item = String> {
-    let objects = messages
-        .into_iter()
-        .enumerate()
-        .flat_map(move |(index, (message, standing))| {
-            let envelope =
-                serde_json::to_string(&JsonMessage::envelope(&topic, &message, standing))
-                    .unwrap_or_default();
-            let (comma, fields) = (
-                if index > 0 { "," } else { "" },
-                envelope.strip_suffix('}').unwrap_or_default(),
-            );
-            once(format!("{comma}{fields},\"payload\":\""))
-                .chain(payload(message))
-                .chain(once("\"}".into()))
-        });
-    as_array
-        .then(|| "[".into())
-        .into_iter()
-        .chain(objects)
-        .chain(as_array.then(|| "]".into()))
+    let object = move |(index, (message, standing)): (usize, (Message, Standing))| {
+        let envelope = JsonMessage::envelope(&topic, &message, standing);
+        let envelope = serde_json::to_string(&envelope).unwrap_or_default();
+        let comma = if index > 0 { "," } else { "" };
+        let fields = envelope.strip_suffix('}').unwrap_or_default();
+        once(format!("{comma}{fields},\"payload\":\""))
+            .chain(payload(message))
+            .chain(once("\"}".into()))
+    };
+    let objects = messages.into_iter().enumerate().flat_map(object);
+    let [open, close] = ["[", "]"].map(|bracket| as_array.then(|| bracket.to_owned()));
+    open.into_iter().chain(objects).chain(close)
 }
 
 fn payload(message: Message) -> impl Iterator<Item = String> {
@@ -45,19 +37,13 @@ fn payload(message: Message) -> impl Iterator<Item = String> {
         (length, BASE64_STANDARD.encode(&rest[..length]))
     });
     let text = pieces(message, |rest| {
-        let text = rest[..rest.len().min(PIECE_BYTES)]
-            .utf8_chunks()
-            .next()
-            .map_or("", |chunk| chunk.valid());
+        let mut chunks = rest[..rest.len().min(PIECE_BYTES)].utf8_chunks();
+        let text = chunks.next().map_or("", |chunk| chunk.valid());
         let quoted = serde_json::Value::from(text).to_string();
         (text.len(), quoted[1..quoted.len() - 1].to_owned())
     });
-    base64.chain(
-        is_text
-            .then(|| once("\",\"payload_text\":\"".into()).chain(text))
-            .into_iter()
-            .flatten(),
-    )
+    let text = is_text.then(|| once("\",\"payload_text\":\"".into()).chain(text));
+    base64.chain(text.into_iter().flatten())
 }
 
 /// `encode` takes some of what is left of the body, and says how much.
@@ -82,14 +68,11 @@ mod tests {
     fn any_body_survives_its_pieces_and_a_return() {
         let long = "é\"\n€𝄞".repeat(PIECE_BYTES / 3);
         for body in [&b""[..], b"\xff\0", long.as_bytes(), &long.as_bytes()[1..]] {
-            let message = Message::new(
-                MessageId::from_random(9),
-                Timestamp(5000),
-                Draft {
-                    body,
-                    ..Draft::default()
-                },
-            );
+            let draft = Draft {
+                body,
+                ..Draft::default()
+            };
+            let message = Message::new(MessageId::from_random(9), Timestamp(5000), draft);
             let standing = Standing {
                 failures: 2,
                 expires_at: Some(Timestamp(9000)),
@@ -98,20 +81,14 @@ mod tests {
             let topic = Topic::try_from("a/b".to_owned()).unwrap();
             let text: String = render(topic, vec![(message.clone(), standing); 2], true).collect();
             let [first, second]: [Value; 2] = serde_json::from_str(&text).unwrap();
-            assert_eq!(
-                (&first, &first["payload_text"]),
-                (&second, &json!(str::from_utf8(body).ok()))
-            );
+            assert_eq!(first, second);
+            assert_eq!(first["payload_text"], json!(str::from_utf8(body).ok()));
 
-            let back = lenient::from_value::<JsonMessage>(first)
-                .unwrap()
-                .returned(Timestamp(0))
-                .unwrap();
+            let sent_back: JsonMessage = lenient::from_value(first).unwrap();
+            let back = sent_back.returned(Timestamp(0)).unwrap();
             assert_eq!((back.failures, back.expires_at), (2, standing.expires_at));
-            assert_eq!(
-                (back.message.id(), back.message.body()),
-                (message.id(), body)
-            );
+            assert_eq!(back.message.id(), message.id());
+            assert_eq!(back.message.body(), body);
             assert_eq!(back.message.created_at(), message.created_at());
         }
     }

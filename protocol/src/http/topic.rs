@@ -1,4 +1,4 @@
-//! A topic is the durable queue of that name.
+//! An HTTP topic is the durable queue of the same name. This has its naming rules and its queue's options.
 
 use std::ops::Deref;
 use std::time::Duration;
@@ -57,30 +57,23 @@ impl Topic {
             .map_err(|_| "must leave topic::group at most 255 long")
     }
 
-    pub fn options(
-        &self,
-        TopicSettings {
-            capacity,
-            when_full,
-            retain,
-        }: TopicSettings,
-    ) -> QueueOptions {
+    pub fn options(&self, settings: TopicSettings) -> QueueOptions {
         let mut options = dead_letter_topic_options();
-        options
-            .arguments
-            .extend(retain.map(|ttl| ("x-message-ttl".into(), (ttl.as_millis() as u64).into())));
+        if let Some(ttl) = settings.retain {
+            let millis = Value::from(ttl.as_millis() as u64);
+            options.arguments.insert("x-message-ttl".into(), millis);
+        }
         if Self::source_of_dead_letters(self).is_none() {
-            let overflow = if when_full == WhenFull::Reject {
-                "reject-publish"
-            } else {
-                "drop-head"
+            let overflow = match settings.when_full {
+                WhenFull::Reject => "reject-publish",
+                WhenFull::DropOldest => "drop-head",
             };
             options.arguments.extend(table([
-                ("x-max-length", capacity.into()),
+                ("x-max-length", settings.capacity.into()),
                 ("x-overflow", overflow.into()),
             ]));
-            (options.delivery_limit, options.dead_letter_queue) =
-                (Some(DELIVERY_LIMIT), Some(self.dead_letters()));
+            options.delivery_limit = Some(DELIVERY_LIMIT);
+            options.dead_letter_queue = Some(self.dead_letters());
         }
         options
     }

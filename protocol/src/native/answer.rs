@@ -1,4 +1,4 @@
-//! Responses.
+//! Writes the response to a command.
 
 use super::{Binding, Connect, Failure, Tag, VERSION, frame};
 use crate::encoding::{Encoding, ObjectWriter, Text};
@@ -88,15 +88,9 @@ pub fn write_response(
             .field("success", result.is_ok());
         match result {
             Ok(answer) => envelope.object("payload", |payload| answer.write(payload)),
-            Err(failure) => envelope.object("error", |error| write_failure(error, &failure)),
+            Err(failure) => envelope.object("error", |error| failure.write(error)),
         };
     });
-}
-
-pub(super) fn write_failure(object: &mut ObjectWriter<'_>, failure: &Failure) {
-    object
-        .field("code", Text(failure.code))
-        .field("message", &failure.message);
 }
 
 impl Answer<'_> {
@@ -113,7 +107,7 @@ impl Answer<'_> {
                 .field("maxFrameSize", settings.frames.max_size as u64)
                 .field(
                     "heartbeat",
-                    settings.heartbeat.map_or(0, |interval| interval.as_secs()),
+                    settings.heartbeat.unwrap_or_default().as_secs(),
                 )
                 .field("encoding", settings.frames.encoding.name()),
             Self::Authenticated {
@@ -174,10 +168,9 @@ impl Answer<'_> {
                     .field("exchangeName", exchange)
                     .field("routedQueues", routed_queues);
                 if is_duplicate {
-                    payload.field("duplicate", true)
-                } else {
-                    payload
+                    payload.field("duplicate", true);
                 }
+                payload
             }
             Self::Consuming {
                 tag,

@@ -48,18 +48,16 @@ pub enum Incoming<'a> {
 impl<'a> Incoming<'a> {
     /// `None` if the frame is not one that a broker sends.
     pub fn parse(encoding: Encoding, frame: &'a [u8]) -> Option<Self> {
-        let [request_id, event, payload, error] =
-            Raw::parse_and_pick(encoding, frame, ["requestId", "event", "payload", "error"])
-                .ok()??;
+        let keys = ["requestId", "event", "payload", "error"];
+        let picked = Raw::parse_and_pick(encoding, frame, keys);
+        let [request_id, event, payload, error] = picked.ok()??;
         if let Some(request_id) = request_id {
             let result = match error {
                 Some(error) => Err(refusal(error)?),
                 None => Ok(payload?),
             };
-            return Some(Self::Response {
-                request_id: request_id.as_text()?,
-                result,
-            });
+            let request_id = request_id.as_text()?;
+            return Some(Self::Response { request_id, result });
         }
         let payload = payload?;
         Some(match &*event?.as_text()? {

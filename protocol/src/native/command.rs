@@ -1,52 +1,15 @@
 //! The commands, and the shape that each one's payload must have.
 
-use std::fmt;
 use std::time::Duration;
 
-use super::field::{Field, fields};
-use super::{Code, Failure, FrameLimit, Publish, declare, frame};
+use super::field::{DELAY, Field, QUEUE_NAME, fields, fields_with};
+use super::{Binding, Change, Code, Failure, FrameLimit, Publish, Tag, Verb, change, frame};
 use crate::encoding::{Encoding, Raw};
-use crate::{
-    ExchangeOptions, MAX_ARGUMENT_BYTES, QueueOptions, StreamStart, Table, Timestamp, Value,
-};
+use crate::{MAX_ARGUMENT_BYTES, StreamStart, Timestamp, Value};
 
 const MAX_CLIENT_NAME_CHARS: usize = 64;
 const MAX_PREFETCH: u32 = 65_535;
-const MAX_BINDING_KEYS: usize = 32;
-
-macro_rules! verbs {
-    ($($variant:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Verb { $($variant,)* }
-
-        impl Verb {
-            pub fn parse(name: &str) -> Option<Self> {
-                match name { $($name => Some(Self::$variant),)* _ => None }
-            }
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
-}
-
-verbs! {
-    Connect = "CONNECT",
-    Auth = "AUTH",
-    QueueDeclare = "QUEUE_DECLARE",
-    QueueDelete = "QUEUE_DELETE",
-    ExchangeDeclare = "EXCHANGE_DECLARE",
-    ExchangeDelete = "EXCHANGE_DELETE",
-    Bind = "BIND",
-    Unbind = "UNBIND",
-    Publish = "PUBLISH",
-    Consume = "CONSUME",
-    Ack = "ACK",
-    Nack = "NACK",
-    Cancel = "CANCEL",
-    Heartbeat = "HEARTBEAT",
-}
+const DELIVERY_TAG: (&str, Code) = ("deliveryTag", Code::InvalidDeliveryTag);
 
 pub enum Command<'a> {
     Connect(Connect),
@@ -77,26 +40,6 @@ pub enum Command<'a> {
     Heartbeat,
 }
 
-/// A command that changes the catalog.
-pub enum Change {
-    QueueDeclare {
-        name: String,
-        options: QueueOptions,
-    },
-    QueueDelete {
-        queue: String,
-    },
-    ExchangeDeclare {
-        name: String,
-        options: ExchangeOptions,
-    },
-    ExchangeDelete {
-        exchange: String,
-    },
-    Bind(Binding),
-    Unbind(Binding),
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Connect {
     pub client_name: String,
@@ -105,69 +48,31 @@ pub struct Connect {
     pub heartbeat: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Binding {
-    pub exchange: String,
-    pub queue: String,
-    pub routing_key: String,
-    pub arguments: Table,
-}
-
-/// A delivery or consumer tag. It names its connection, so that another connection's tag never matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tag {
-    pub connection: u64,
-    pub number: u64,
-}
-
-impl Tag {
-    fn parse(text: &str) -> Option<Self> {
-        let (connection, number) = text.split_once('.')?;
-        Some(Self {
-            connection: u64::from_str_radix(connection, 16).ok()?,
-            number: number.parse().ok()?,
-        })
-    }
-}
-
-impl fmt::Display for Tag {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:x}.{}", self.connection, self.number)
-    }
-}
-
-const QUEUE_NAME: (&str, Code) = ("queueName", Code::InvalidQueueName);
-pub(super) const EXCHANGE_NAME: (&str, Code) = ("exchangeName", Code::InvalidExchangeName);
-pub(super) const ROUTING_KEY: (&str, Code) = ("routingKey", Code::InvalidRoutingKey);
-pub(super) const DELAY: (&str, Code) = ("delayMs", Code::InvalidDelay);
-const DELIVERY_TAG: (&str, Code) = ("deliveryTag", Code::InvalidDeliveryTag);
-
 impl<'a> Command<'a> {
-    pub(super) fn parse(verb: Verb, payload: Raw<'a>) -> Result<Self, Failure> {
+    pub(super) fn parse(
+        verb: Verb,
+        payload: Raw<'a>,
+        now: impl Fn() -> Timestamp,
+    ) -> Result<Self, Failure> {
         Ok(match verb {
             Verb::Connect => Self::Connect(Connect::parse(payload)?),
             Verb::Auth => parse_auth(payload)?,
-            Verb::QueueDeclare => Self::Change(declare::queue(payload)?),
-            Verb::QueueDelete => Self::Change(Change::QueueDelete {
-                queue: fields(payload, [QUEUE_NAME])?[0].name()?,
-            }),
-            Verb::ExchangeDeclare => Self::Change(declare::exchange(payload)?),
-            Verb::ExchangeDelete => Self::Change(Change::ExchangeDelete {
-                exchange: fields(payload, [EXCHANGE_NAME])?[0].name()?,
-            }),
+            Verb::QueueDeclare => Self::Change(change::declare_queue(payload)?),
+            Verb::QueueDelete => Self::Change(change::delete_queue(payload)?),
+            Verb::ExchangeDeclare => Self::Change(change::declare_exchange(payload)?),
+            Verb::ExchangeDelete => Self::Change(change::delete_exchange(payload)?),
             Verb::Bind => Self::Change(Change::Bind(Binding::parse(payload)?)),
             Verb::Unbind => Self::Change(Change::Unbind(Binding::parse(payload)?)),
             Verb::Publish => Self::Publish(Publish::parse(payload)?),
-            Verb::Consume => parse_consume(payload)?,
+            Verb::Consume => parse_consume(payload, now)?,
             Verb::Ack => Self::Ack {
                 tag: delivery_tag(fields(payload, [DELIVERY_TAG])?[0])?,
             },
             Verb::Nack => parse_nack(payload)?,
             Verb::Cancel => {
                 let [tag] = fields(payload, [("consumerTag", Code::InvalidConsumerTag)])?;
-                Self::Cancel {
-                    tag: Tag::parse(&tag.name()?),
-                }
+                let tag = Tag::parse(&tag.name()?);
+                Self::Cancel { tag }
             }
             Verb::Heartbeat => Self::Heartbeat,
         })
@@ -179,21 +84,17 @@ fn delivery_tag(field: Field<'_>) -> Result<Tag, Failure> {
         .ok_or_else(|| field.invalid("is not a tag that this broker gave out"))
 }
 
-fn parse_consume(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [queue, prefetch, offset] = fields(
-        payload,
-        [
-            QUEUE_NAME,
-            ("prefetch", Code::InvalidPrefetch),
-            ("offset", Code::InvalidOffset),
-        ],
-    )?;
+fn parse_consume(payload: Raw<'_>, now: impl Fn() -> Timestamp) -> Result<Command<'_>, Failure> {
+    let wanted = [
+        QUEUE_NAME,
+        ("prefetch", Code::InvalidPrefetch),
+        ("offset", Code::InvalidOffset),
+    ];
+    let [queue, prefetch, offset] = fields(payload, wanted)?;
     let start = |field: Field<'_>| {
-        let value = field
-            .raw
-            .filter(|raw| raw.bytes().len() <= MAX_ARGUMENT_BYTES)
-            .and_then(Raw::to_value);
-        StreamStart::parse(&value.unwrap_or(Value::Null), Timestamp::now())
+        let is_small = |raw: &Raw<'_>| raw.bytes().len() <= MAX_ARGUMENT_BYTES;
+        let value = field.raw.filter(is_small).and_then(Raw::to_value);
+        StreamStart::parse(&value.unwrap_or(Value::Null), now())
             .map_err(|rule| field.invalid(format_args!("must be {rule}")))
     };
     Ok(Command::Consume {
@@ -204,10 +105,8 @@ fn parse_consume(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
 }
 
 fn parse_nack(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [tag, requeue, delay] = fields(
-        payload,
-        [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY],
-    )?;
+    let wanted = [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY];
+    let [tag, requeue, delay] = fields(payload, wanted)?;
     match (requeue.flag(true)?, delay.optional(Field::delay)?) {
         (false, Some(_)) => Err(delay.invalid("cannot be given without requeue")),
         (requeue, delay) => Ok(Command::Nack {
@@ -219,17 +118,11 @@ fn parse_nack(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
 }
 
 fn parse_auth(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let [username, password] = fields(
-        payload,
-        ["username", "password"].map(|key| (key, Code::InvalidCredentials)),
-    )?;
-    match password.text()? {
-        empty if empty.is_empty() => Err(password.invalid("must not be empty")),
-        password => Ok(Command::Auth {
-            username: username.name()?,
-            password: password.into_owned(),
-        }),
-    }
+    let keys = ["username", "password"];
+    let [username, password] = fields_with(Code::InvalidCredentials, payload, keys)?;
+    let password = password.nonempty_text()?.into_owned();
+    let username = username.name()?;
+    Ok(Command::Auth { username, password })
 }
 
 impl Connect {
@@ -237,57 +130,19 @@ impl Connect {
         let [name] = fields(payload, [("clientName", Code::InvalidClientName)])?;
         let client_name = name.name_up_to(MAX_CLIENT_NAME_CHARS)?;
         let options = ["vhost", "maxFrameSize", "heartbeat", "encoding"];
-        let [vhost, max_size, heartbeat, encoding] = fields(
-            payload,
-            options.map(|key| (key, Code::InvalidConnectOptions)),
-        )?;
-        let encoding = (encoding
-            .optional(Field::text)?
-            .map_or(Some(Encoding::Json), |name| Encoding::parse(&name)))
-        .ok_or_else(|| encoding.invalid("must be json or msgpack"))?;
+        let [vhost, max_size, heartbeat, encoding] =
+            fields_with(Code::InvalidConnectOptions, payload, options)?;
+        let name = encoding.optional(Field::text)?.unwrap_or("json".into());
+        let encoding =
+            Encoding::parse(&name).ok_or_else(|| encoding.invalid("must be json or msgpack"))?;
         let sizes = frame::SMALLEST_MAX_SIZE as u32..=frame::LARGEST_MAX_SIZE as u32;
         let max_size = max_size.number(frame::DEFAULT_MAX_SIZE as u32, sizes)? as usize;
         let heartbeat = heartbeat.number(0, 0..=3600)?;
         Ok(Self {
             client_name,
-            vhost: vhost
-                .optional(Field::name)?
-                .unwrap_or_else(|| "/".to_owned()),
+            vhost: vhost.optional(Field::name)?.unwrap_or("/".into()),
             frames: FrameLimit { encoding, max_size },
             heartbeat: (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into())),
         })
-    }
-}
-
-impl Binding {
-    fn parse(payload: Raw<'_>) -> Result<Self, Failure> {
-        let [exchange, queue, key, arguments] = fields(
-            payload,
-            [
-                EXCHANGE_NAME,
-                QUEUE_NAME,
-                ROUTING_KEY,
-                ("arguments", Code::InvalidBindingArguments),
-            ],
-        )?;
-        let binding = Self {
-            exchange: exchange.name()?,
-            queue: queue.name()?,
-            routing_key: key.routing_key()?.into_owned(),
-            arguments: arguments.table(MAX_ARGUMENT_BYTES)?,
-        };
-        if binding.arguments.len() > MAX_BINDING_KEYS {
-            return Err(
-                arguments.invalid(format_args!("must have at most {MAX_BINDING_KEYS} keys"))
-            );
-        }
-        if binding
-            .arguments
-            .get("x-match")
-            .is_some_and(|mode| !matches!(mode.as_text(), Some("all" | "any")))
-        {
-            return Err(arguments.invalid("may only have \"all\" or \"any\" as x-match"));
-        }
-        Ok(binding)
     }
 }

@@ -1,6 +1,9 @@
+//! The codes of error responses, and the failure that carries one.
+
 use std::fmt;
 
 use super::Verb;
+use crate::encoding::{ObjectWriter, Text};
 
 macro_rules! codes {
     ($($variant:ident = $name:literal,)*) => {
@@ -68,6 +71,13 @@ codes! {
 pub struct Failure {
     pub code: Code,
     pub message: String,
+}
+
+impl Failure {
+    pub(super) fn write(&self, object: &mut ObjectWriter<'_>) {
+        object.field("code", Text(self.code));
+        object.field("message", &self.message);
+    }
 }
 
 impl Code {

@@ -1,8 +1,7 @@
-//! Events, and whether a delivery fits a consumer's frames.
+//! Writes events, and says whether a delivery fits a consumer's frames.
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::write_failure;
 use super::{Failure, Tag, frame, properties};
 use crate::Message;
 use crate::encoding::{Binary, Encoding, ObjectWriter, Text, write_object};
@@ -60,9 +59,8 @@ fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
     } else if let Some(json) = message.json_body() {
         payload.field("body", json);
     } else {
-        payload
-            .field("body", Binary(message.body()))
-            .field("bodyEncoding", "base64");
+        payload.field("body", Binary(message.body()));
+        payload.field("bodyEncoding", "base64");
     }
 }
 
@@ -78,25 +76,22 @@ fn write_headers(payload: &mut ObjectWriter<'_>, message: &Message) {
                     }
                 });
             }
-            amqp_headers
-                .iter()
-                .for_each(|(key, value)| _ = headers.field(key, value));
+            for (key, value) in &amqp_headers {
+                headers.field(key, value);
+            }
         }),
     };
 }
 
 pub fn write_consumer_cancelled(out: &mut Vec<u8>, encoding: Encoding, tag: Tag, reason: &str) {
     write_event(out, encoding, "CONSUMER_CANCELLED", |payload| {
-        payload
-            .field("consumerTag", Text(tag))
-            .field("reason", reason);
+        payload.field("consumerTag", Text(tag));
+        payload.field("reason", reason);
     });
 }
 
 pub fn write_error_event(out: &mut Vec<u8>, encoding: Encoding, failure: &Failure) {
-    write_event(out, encoding, "ERROR", |payload| {
-        write_failure(payload, failure)
-    });
+    write_event(out, encoding, "ERROR", |payload| failure.write(payload));
 }
 
 fn write_event(
@@ -129,23 +124,20 @@ impl Default for FrameLimit {
 impl FrameLimit {
     /// Whether a new message can be delivered, from its queue or as a dead letter.
     pub fn admits_new(self, message: &Message) -> bool {
-        Self {
-            max_size: self.max_size.saturating_sub(DEATH_OVERHEAD),
-            ..self
-        }
-        .admits(message)
+        let max_size = self.max_size.saturating_sub(DEATH_OVERHEAD);
+        Self { max_size, ..self }.admits(message)
     }
 
     /// Whether a delivery of this message, from any queue, fits in one frame.
     pub fn admits(self, message: &Message) -> bool {
-        let room = self.max_size.saturating_sub(DELIVERY_OVERHEAD);
-        if MESSAGE_OVERHEAD + WORST_GROWTH * message.size() <= room {
+        let available = self.max_size.saturating_sub(DELIVERY_OVERHEAD);
+        if MESSAGE_OVERHEAD + WORST_GROWTH * message.size() <= available {
             return true;
         }
         let mut encoded = Vec::new();
         write_object(&mut encoded, self.encoding, |payload| {
             write_message(payload, message)
         });
-        encoded.len() <= room
+        encoded.len() <= available
     }
 }

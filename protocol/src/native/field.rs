@@ -13,6 +13,11 @@ use crate::{MAX_DELAY_MILLIS, MAX_NAME_CHARS, Table, Value, clean_name};
 /// Decoded, one item can take hundreds of bytes.
 const MAX_TABLE_ITEMS: usize = 4096;
 
+pub const QUEUE_NAME: (&str, Code) = ("queueName", Code::InvalidQueueName);
+pub const EXCHANGE_NAME: (&str, Code) = ("exchangeName", Code::InvalidExchangeName);
+pub const ROUTING_KEY: (&str, Code) = ("routingKey", Code::InvalidRoutingKey);
+pub const DELAY: (&str, Code) = ("delayMs", Code::InvalidDelay);
+
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     key: &'static str,
@@ -34,6 +39,15 @@ pub fn fields<'a, const N: usize>(
     }))
 }
 
+/// [`fields`] that all get the same code.
+pub fn fields_with<'a, const N: usize>(
+    code: Code,
+    payload: Raw<'a>,
+    keys: [&'static str; N],
+) -> Result<[Field<'a>; N], Failure> {
+    fields(payload, keys.map(|key| (key, code)))
+}
+
 impl<'a> Field<'a> {
     pub fn invalid(self, rule: impl Display) -> Failure {
         self.code.because(format_args!("{} {rule}", self.key))
@@ -44,16 +58,18 @@ impl<'a> Field<'a> {
         self,
         read: impl FnOnce(Self) -> Result<T, Failure>,
     ) -> Result<Option<T>, Failure> {
-        self.raw
-            .filter(|raw| !raw.is_null())
-            .map(|_| read(self))
-            .transpose()
+        let present = self.raw.filter(|raw| !raw.is_null());
+        present.map(|_| read(self)).transpose()
     }
 
     pub fn text(self) -> Result<Cow<'a, str>, Failure> {
-        self.raw
-            .and_then(Raw::as_text)
-            .ok_or_else(|| self.invalid("must be a string"))
+        let text = self.raw.and_then(Raw::as_text);
+        text.ok_or_else(|| self.invalid("must be a string"))
+    }
+
+    pub fn nonempty_text(self) -> Result<Cow<'a, str>, Failure> {
+        let text = Some(self.text()?).filter(|text| !text.is_empty());
+        text.ok_or_else(|| self.invalid("must not be empty"))
     }
 
     pub fn name(self) -> Result<String, Failure> {
@@ -73,16 +89,14 @@ impl<'a> Field<'a> {
     }
 
     pub fn flag(self, default: bool) -> Result<bool, Failure> {
-        self.raw
-            .map_or(Some(default), Raw::as_bool)
-            .ok_or_else(|| self.invalid("must be true or false"))
+        let flag = self.raw.map_or(Some(default), Raw::as_bool);
+        flag.ok_or_else(|| self.invalid("must be true or false"))
     }
 
     /// Text that fits in an AMQP property.
     pub fn short_text(self) -> Result<Cow<'a, str>, Failure> {
-        Some(self.text()?)
-            .filter(|text| text.len() <= u8::MAX.into())
-            .ok_or_else(|| self.invalid("must take at most 255 bytes"))
+        let text = Some(self.text()?).filter(|text| text.len() <= u8::MAX.into());
+        text.ok_or_else(|| self.invalid("must take at most 255 bytes"))
     }
 
     pub fn number(self, default: u32, allowed: RangeInclusive<u32>) -> Result<u32, Failure> {
@@ -93,16 +107,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn whole_number(self, allowed: RangeInclusive<u64>) -> Result<u64, Failure> {
-        self.raw
-            .and_then(Raw::as_u64)
-            .filter(|number| allowed.contains(number))
-            .ok_or_else(|| {
-                self.invalid(format_args!(
-                    "must be a whole number from {} to {}",
-                    allowed.start(),
-                    allowed.end()
-                ))
-            })
+        let (least, most) = allowed.into_inner();
+        match self.raw.and_then(Raw::as_u64) {
+            Some(number) if (least..=most).contains(&number) => Ok(number),
+            _ => Err(self.invalid(format!("must be a whole number from {least} to {most}"))),
+        }
     }
 
     pub fn delay(self) -> Result<Duration, Failure> {
@@ -118,9 +127,8 @@ impl<'a> Field<'a> {
             return Err(self.invalid(format_args!("must take at most {max_bytes} bytes")));
         }
         if raw.bytes().len() > MAX_TABLE_ITEMS && raw.count_items() > MAX_TABLE_ITEMS {
-            return Err(self.invalid(format_args!(
-                "must hold at most {MAX_TABLE_ITEMS} keys and values"
-            )));
+            let rule = format!("must hold at most {MAX_TABLE_ITEMS} keys and values");
+            return Err(self.invalid(rule));
         }
         match raw.to_value() {
             Some(value) if value.contains_nul() => {

@@ -1,6 +1,6 @@
 //! AMQP's properties, as the native protocol names them.
 
-use super::field::{Field, fields};
+use super::field::{Field, fields_with};
 use super::{Code, Failure};
 use crate::MAX_EXPIRY_MILLIS;
 use crate::amqp::Properties;
@@ -18,53 +18,39 @@ const TEXTS: [&str; 7] = [
 
 /// In the order of [`TEXTS`].
 fn texts<'a, 'b>(properties: &'b mut Properties<'a>) -> [&'b mut Option<&'a [u8]>; 7] {
-    let Properties {
-        content_type,
-        content_encoding,
-        correlation_id,
-        reply_to,
-        message_id,
-        kind,
-        app_id,
-        ..
-    } = properties;
     [
-        content_type,
-        content_encoding,
-        correlation_id,
-        reply_to,
-        message_id,
-        kind,
-        app_id,
+        &mut properties.content_type,
+        &mut properties.content_encoding,
+        &mut properties.correlation_id,
+        &mut properties.reply_to,
+        &mut properties.message_id,
+        &mut properties.kind,
+        &mut properties.app_id,
     ]
 }
 
 /// Encodes the fields of a PUBLISH that are properties to AMQP. Empty if there are none.
 pub fn parse(object: Field<'_>, priority: Field<'_>, ttl: Field<'_>) -> Result<Vec<u8>, Failure> {
-    if [object, priority, ttl]
-        .iter()
-        .all(|field| field.raw.is_none())
-    {
+    if object.raw.is_none() && priority.raw.is_none() && ttl.raw.is_none() {
         return Ok(Vec::new());
     }
-    let expiration = ttl
-        .optional(|ttl| ttl.whole_number(0..=MAX_EXPIRY_MILLIS))?
-        .map(|ttl| ttl.to_string());
-    let (mut values, mut timestamp) = (Vec::new(), None);
+    let ttl = ttl.optional(|ttl| ttl.whole_number(0..=MAX_EXPIRY_MILLIS))?;
+    let expiration = ttl.map(|ttl| ttl.to_string());
+    let mut values = Vec::new();
+    let mut timestamp = None;
     if let Some(raw) = object.raw.filter(|raw| !raw.is_null()) {
         if !raw.is_object() {
             return Err(object.invalid("must be an object"));
         }
-        for field in fields(raw, TEXTS.map(|key| (key, Code::InvalidProperties)))? {
+        for field in fields_with(Code::InvalidProperties, raw, TEXTS)? {
             values.push(field.optional(Field::short_text)?);
         }
-        let [field] = fields(raw, [("timestamp", Code::InvalidProperties)])?;
+        let [field] = fields_with(Code::InvalidProperties, raw, ["timestamp"])?;
         timestamp = field.optional(|field| field.whole_number(0..=i64::MAX as u64))?;
     }
+    let priority = priority.optional(|priority| priority.whole_number(0..=255))?;
     let mut properties = Properties {
-        priority: priority
-            .optional(|priority| priority.whole_number(0..=255))?
-            .map(|priority| priority as u8),
+        priority: priority.map(|priority| priority as u8),
         expiration: expiration.as_deref().map(str::as_bytes),
         timestamp,
         ..Properties::default()
@@ -97,11 +83,8 @@ pub fn write(payload: &mut ObjectWriter<'_>, properties: Properties<'_>) {
             object.field(key, number);
         }
         let user = ("userId", shown.user_id);
-        for (key, text) in TEXTS
-            .into_iter()
-            .zip(texts(&mut shown).map(|slot| *slot))
-            .chain([user])
-        {
+        let values = texts(&mut shown).map(|slot| *slot);
+        for (key, text) in TEXTS.into_iter().zip(values).chain([user]) {
             if let Some(text) = text {
                 object.field(key, &*String::from_utf8_lossy(text));
             }

@@ -1,11 +1,10 @@
-//! The payload of PUBLISH.
+//! Reads the payload of PUBLISH into the parts of a message.
 
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::command::{DELAY, EXCHANGE_NAME, ROUTING_KEY};
-use super::field::{Field, fields};
+use super::field::{DELAY, EXCHANGE_NAME, Field, ROUTING_KEY, fields};
 use super::{Code, Failure, frame, properties};
 use crate::encoding::Raw;
 use crate::{DeduplicationKey, Draft, Handling, Table};
@@ -24,62 +23,43 @@ pub struct Publish<'a> {
 
 impl<'a> Publish<'a> {
     pub(super) fn parse(payload: Raw<'a>) -> Result<Self, Failure> {
-        let [
-            exchange,
-            key,
-            headers,
-            message,
-            body_encoding,
-            properties,
-            priority,
-            ttl,
-            handling @ ..,
-        ] = fields(
-            payload,
-            [
-                EXCHANGE_NAME,
-                ROUTING_KEY,
-                ("headers", Code::InvalidHeaders),
-                ("message", Code::InvalidMessage),
-                ("bodyEncoding", Code::InvalidMessage),
-                ("properties", Code::InvalidProperties),
-                ("priority", Code::InvalidProperties),
-                ("ttlMs", Code::InvalidProperties),
-                DELAY,
-                ("broadcast", Code::InvalidBroadcast),
-                ("idempotencyKey", Code::InvalidIdempotencyKey),
-            ],
-        )?;
+        let wanted = [
+            EXCHANGE_NAME,
+            ROUTING_KEY,
+            ("headers", Code::InvalidHeaders),
+            ("message", Code::InvalidMessage),
+            ("bodyEncoding", Code::InvalidMessage),
+            ("properties", Code::InvalidProperties),
+            ("priority", Code::InvalidProperties),
+            ("ttlMs", Code::InvalidProperties),
+            DELAY,
+            ("broadcast", Code::InvalidBroadcast),
+            ("idempotencyKey", Code::InvalidIdempotencyKey),
+        ];
+        let [exchange, key, headers, message, encoding, rest @ ..] = fields(payload, wanted)?;
+        let [properties, priority, ttl, handling @ ..] = rest;
         let exchange = if exchange.text()?.is_empty() {
             String::new()
         } else {
             exchange.name()?
         };
         let routing_key = key.routing_key()?;
-        let raw = message
-            .raw
-            .ok_or_else(|| Code::MissingMessage.because("message is required; it may be null"))?;
+        let missing = || Code::MissingMessage.because("message is required; it may be null");
+        let raw = message.raw.ok_or_else(missing)?;
         let table = headers.table(MAX_HEADER_BYTES)?;
-        let (body, body_is_json) = match (
-            body_encoding.optional(Field::text)?.as_deref(),
-            raw.as_binary(),
-        ) {
+        let encoding_name = encoding.optional(Field::text)?;
+        let (body, body_is_json) = match (encoding_name.as_deref(), raw.as_binary()) {
             (Some("base64"), _) => {
                 let decoded = BASE64_STANDARD.decode(message.text()?.as_bytes());
-                (
-                    decoded
-                        .map_err(|_| message.invalid("must be valid base64"))?
-                        .into(),
-                    false,
-                )
+                let decoded = decoded.map_err(|_| message.invalid("must be valid base64"))?;
+                (decoded.into(), false)
             }
-            (Some(_), _) => return Err(body_encoding.invalid("must be base64 or absent")),
+            (Some(_), _) => return Err(encoding.invalid("must be base64 or absent")),
             (None, Some(binary)) => (binary.into(), false),
-            (None, None) => (
-                raw.to_json()
-                    .ok_or_else(|| message.invalid("must be binary or have a JSON form"))?,
-                true,
-            ),
+            (None, None) => {
+                let no_json = || message.invalid("must be binary or have a JSON form");
+                (raw.to_json().ok_or_else(no_json)?, true)
+            }
         };
         Ok(Self {
             headers: headers.raw.filter(|_| !table.is_empty()),
@@ -107,25 +87,20 @@ impl<'a> Publish<'a> {
 }
 
 /// A field counts over the header that means the same.
-fn parse_handling(
-    headers: &Table,
-    [delay, broadcast, key]: [Field<'_>; 3],
-) -> Result<Handling, Failure> {
+fn parse_handling(headers: &Table, fields: [Field<'_>; 3]) -> Result<Handling, Failure> {
+    let [delay, broadcast, key] = fields;
     let implied =
         Handling::from_headers(headers).map_err(|error| Code::InvalidHeaders.because(error))?;
-    let read_key = |field: Field<'_>| match field.text()? {
-        empty if empty.is_empty() => Err(field.invalid("must not be empty")),
-        text => Ok(DeduplicationKey::new(text.as_bytes(), true)),
-    };
+    let delay = delay.optional(Field::delay)?;
+    let is_broadcast = broadcast.optional(|field| field.flag(false))?;
+    let key = key.optional(Field::nonempty_text)?;
+    let key = key.map(|text| DeduplicationKey::new(text.as_bytes(), true));
     let handling = Handling {
-        delay: delay.optional(Field::delay)?.unwrap_or(implied.delay),
-        is_broadcast: broadcast
-            .optional(|field| field.flag(false))?
-            .unwrap_or(implied.is_broadcast),
-        key: key.optional(read_key)?.or(implied.key),
+        delay: delay.unwrap_or(implied.delay),
+        is_broadcast: is_broadcast.unwrap_or(implied.is_broadcast),
+        key: key.or(implied.key),
         ..implied
     };
-    handling
-        .checked()
-        .map_err(|error| Code::InvalidBroadcast.because(error))
+    let checked = handling.checked();
+    checked.map_err(|error| Code::InvalidBroadcast.because(error))
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Code, Command, Failure, VERSION, Verb};
+use crate::Timestamp;
 use crate::encoding::{Encoding, Raw};
 
 const MAX_REQUEST_ID_CHARS: usize = 128;
@@ -13,7 +14,7 @@ pub struct Request<'a> {
     payload: Raw<'a>,
 }
 
-/// A frame that is not a command. It costs the connection.
+/// A frame that is not a command. The broker closes the connection over it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Violation {
     pub request_id: Option<String>,
@@ -32,17 +33,14 @@ impl Violation {
 impl<'a> Request<'a> {
     pub fn parse(encoding: Encoding, frame: &'a [u8]) -> Result<Self, Violation> {
         let keys = ["version", "type", "command", "requestId", "payload"];
+        let nameless = |cause: &str| Violation::new(None, cause);
         let [version, kind, command, id, payload] = Raw::parse_and_pick(encoding, frame, keys)
-            .map_err(|error| {
-                Violation::new(None, format_args!("the frame cannot be read: {error}"))
-            })?
-            .ok_or_else(|| Violation::new(None, "a frame must be an object"))?;
+            .map_err(|error| nameless(&format!("the frame cannot be read: {error}")))?
+            .ok_or_else(|| nameless("a frame must be an object"))?;
         let id = id
             .and_then(Raw::as_text)
             .filter(|id| (1..=MAX_REQUEST_ID_CHARS).contains(&id.chars().count()))
-            .ok_or_else(|| {
-                Violation::new(None, "requestId must be a string of 1 to 128 characters")
-            })?;
+            .ok_or_else(|| nameless("requestId must be a string of 1 to 128 characters"))?;
 
         let violation = |cause: &str| Violation::new(Some(&id), cause);
         if version.and_then(Raw::as_u64) != Some(VERSION.into()) {
@@ -51,12 +49,10 @@ impl<'a> Request<'a> {
         if kind.and_then(Raw::as_text).as_deref() != Some("COMMAND") {
             return Err(violation("type must be \"COMMAND\""));
         }
-        let command = command
-            .and_then(Raw::as_text)
-            .ok_or_else(|| violation("command must be a string"))?;
-        let payload = payload
-            .filter(|raw| raw.is_object())
-            .ok_or_else(|| violation("payload must be an object"))?;
+        let command = command.and_then(Raw::as_text);
+        let command = command.ok_or_else(|| violation("command must be a string"))?;
+        let payload = payload.filter(|raw| raw.is_object());
+        let payload = payload.ok_or_else(|| violation("payload must be an object"))?;
         Ok(Self {
             id,
             command,
@@ -71,7 +67,13 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// [`Self::command_at`] the system clock's time.
     pub fn command(&self) -> Result<Command<'a>, Failure> {
-        Command::parse(self.verb()?, self.payload)
+        self.command_at(Timestamp::now)
+    }
+
+    /// `now` is called only for a CONSUME that gives an offset, which may be an age.
+    pub fn command_at(&self, now: impl Fn() -> Timestamp) -> Result<Command<'a>, Failure> {
+        Command::parse(self.verb()?, self.payload, now)
     }
 }

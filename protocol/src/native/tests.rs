@@ -1,3 +1,5 @@
+//! Publishes against the deliveries that they become, and against damaged input.
+
 use proptest::prelude::*;
 
 use super::client::{Incoming, write_command};
@@ -92,7 +94,7 @@ proptest! {
             if limit.admits(&message) {
                 prop_assert!(length <= limit.max_size);
             } else {
-                // Only JSON uses up the room that is kept for an escaped queue name.
+                // Only JSON uses up the bytes that are kept for an escaped queue name.
                 let margin = if encoding == Encoding::Json { 512 } else { 2048 };
                 prop_assert!(length > limit.max_size - margin);
             }

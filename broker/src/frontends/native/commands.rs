@@ -35,7 +35,7 @@ pub fn start(
         let subject = Subject::Delivery { tag, queue };
         session.settle(Tags::One(tag.number), verdict, awaited(subject))
     };
-    let started = match request.command()? {
+    let started = match request.command_at(|| session.client().now())? {
         Command::Publish(publish) => {
             let client = session.client();
             let message = Message::new(client.new_message_id(), client.now(), publish.draft());

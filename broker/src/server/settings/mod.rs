@@ -12,10 +12,10 @@ mod texts;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+pub use crate::session::auth::Secret;
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
 pub use parse::{Listener, LogFormat, LogLevel};
-pub use crate::session::auth::Secret;
 pub(crate) use sources::{Sources, VARIABLE_PREFIX, variable_name};
 
 impl Settings {

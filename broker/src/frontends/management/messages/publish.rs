@@ -80,7 +80,7 @@ async fn publish(
             "properties.user_id must be the caller's own name".into(),
         ));
     }
-    let message = new.properties.message(
+    let message = new.properties.message_at(
         client.new_message_id(),
         client.now(),
         real_name(&name),
