@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
-use postern_catalog::Queue;
+use postern_catalog::{Move, MoveOrder, MoveTarget, Queue};
+use postern_cluster::Cluster;
+use postern_memory::{Reservation, Share};
 use postern_protocol::StreamStart;
+use postern_queue::{
+    Answer, Departure, Listed, Location, MoveProgress, Operation, PageSize, Seq, Settlement,
+    Survey, SurveyRequest, Verdict,
+};
+use postern_store::Store;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Masks;
 use crate::engine::{Exchanges, UniqueNumbers};
 use crate::session::auth::Access;
 use crate::session::{Client, QueueAccess, SessionError, unless_refused};
-use postern_cluster::Cluster;
-use postern_memory::{Reservation, Share};
-use postern_queue::{Answer, Operation, Settlement, Survey, SurveyRequest, Verdict};
-use postern_queue::{Listed, Location, PageSize, Seq};
-use postern_store::Store;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Shelf {
+#[schemars(rename = "Shelf")]
+pub enum MessageState {
     #[default]
     Ready,
     InFlight,
@@ -35,7 +39,27 @@ pub struct MessageTools {
     pub numbers: Arc<UniqueNumbers>,
 }
 
-/// Whoever makes one has checked the permission.
+impl MessageTools {
+    /// The caller has checked the permission.
+    pub fn browser(self: &Arc<Self>, queue: Arc<Queue>) -> Browser {
+        let tools = self.clone();
+        Browser { tools, queue }
+    }
+
+    /// `None` if the move's source has been deleted.
+    pub fn source_of(self: &Arc<Self>, known: &Move) -> Option<Browser> {
+        let queue = self.cluster.catalog().queue(known.source)?.queue.clone();
+        Some(self.browser(queue))
+    }
+
+    /// Counts what is shown to an operator against the node's memory.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, SessionError> {
+        let reserved = self.queues.memory.browsing.try_cover(bytes, None);
+        reserved.ok_or(SessionError::NoMemory)
+    }
+}
+
+/// An operator's handle on one queue.
 #[derive(Clone)]
 pub struct Browser {
     pub tools: Arc<MessageTools>,
@@ -48,44 +72,42 @@ impl Browser {
         client: &mut Client,
         name: &str,
     ) -> Result<Self, SessionError> {
-        Ok(Self {
-            tools: tools.clone(),
-            queue: client.queue(Access::Read, name)?,
-        })
+        Ok(tools.browser(client.queue(Access::Read, name)?))
     }
 
     /// `after` is the last of the previous page.
     pub async fn page(
         &self,
-        shelf: Shelf,
+        state: MessageState,
         after: Option<Location>,
         size: PageSize,
     ) -> Result<Vec<Listed>, SessionError> {
-        let (store, queue) = (&self.tools.store, self.queue.id);
-        Ok(match (shelf, after) {
-            (Shelf::Dead, Some(Location::Dead(seq))) => {
+        let store = &self.tools.store;
+        let queue = self.queue.id;
+        Ok(match (state, after) {
+            (MessageState::Dead, Some(Location::Dead(seq))) => {
                 store.list_dead(queue, seq + 1, size).await?
             }
-            (Shelf::Dead, _) => store.list_dead(queue, 0, size).await?,
-            (Shelf::Delayed, Some(Location::Delayed((time, number)))) => {
+            (MessageState::Dead, _) => store.list_dead(queue, 0, size).await?,
+            (MessageState::Delayed, Some(Location::Delayed((time, number)))) => {
                 store.list_delayed(queue, (time, number + 1), size).await?
             }
-            (Shelf::Delayed, _) => store.list_delayed(queue, Default::default(), size).await?,
-            (Shelf::Ready | Shelf::InFlight, _) => {
-                let after = if let Some(Location::Queued(seq)) = after {
-                    Some(seq)
-                } else {
-                    None
+            (MessageState::Delayed, _) => {
+                store.list_delayed(queue, Default::default(), size).await?
+            }
+            (MessageState::Ready | MessageState::InFlight, _) => {
+                let after = match after {
+                    Some(Location::Queued(seq)) => Some(seq),
+                    _ => None,
                 };
                 let request = SurveyRequest {
-                    in_flight: shelf == Shelf::InFlight,
+                    in_flight: state == MessageState::InFlight,
                     after,
                     ends: None,
                     count: size.count,
                 };
-                store
-                    .list_queued(queue, &self.survey(request).await?.spans, size)
-                    .await?
+                let spans = self.survey(request).await?.spans;
+                store.list_queued(queue, &spans, size).await?
             }
         })
     }
@@ -95,28 +117,25 @@ impl Browser {
         &self,
         limit: usize,
     ) -> Result<(Vec<Listed>, (Share, Reservation)), SessionError> {
-        let (mut found, mut share) = (Vec::<Listed>::new(), self.tools.queues.memory.polls.share());
-        let (allowed, mut bytes) = (share.limit(), 0);
-        for shelf in [Shelf::Ready, Shelf::Delayed] {
+        let mut found = Vec::<Listed>::new();
+        let mut share = self.tools.queues.memory.polls.share();
+        let allowed = share.limit();
+        let mut bytes = 0;
+        for state in [MessageState::Ready, MessageState::Delayed] {
             let size = PageSize {
                 count: limit - found.len(),
                 bytes: allowed.saturating_sub(bytes),
             };
-            found.extend(self.page(shelf, None, size).await?);
-            bytes = found.iter().map(|listed| listed.message.size()).sum();
+            found.extend(self.page(state, None, size).await?);
+            bytes = total_size(&found);
             share.hold(bytes.min(allowed));
             if bytes >= allowed {
                 break;
             }
         }
         // The last message may be of any size.
-        let excess = self
-            .tools
-            .queues
-            .memory
-            .browsing
-            .try_cover(bytes - share.held(), None);
-        Ok((found, (share, excess.ok_or(SessionError::NoMemory)?)))
+        let excess = self.tools.reserve(bytes - share.held())?;
+        Ok((found, (share, excess)))
     }
 
     pub async fn find(&self, location: Location) -> Result<Option<Listed>, SessionError> {
@@ -135,12 +154,8 @@ impl Browser {
             StreamStart::Last => survey.last_appended_at,
             StreamStart::Time(time) => time,
         };
-        Ok(self
-            .tools
-            .store
-            .seek(self.queue.id, time)
-            .await?
-            .unwrap_or(end))
+        let found = self.tools.store.seek(self.queue.id, time).await?;
+        Ok(found.unwrap_or(end))
     }
 
     /// `what` completes "… not supported by stream queues".
@@ -155,24 +170,22 @@ impl Browser {
     /// Deletes one message, or with `keeps` makes a dead or delayed one ready. Returns whether it was there.
     pub async fn revise(&self, location: Location, keeps: bool) -> Result<bool, SessionError> {
         let Location::Queued(seq) = location else {
-            return Ok(matches!(
-                self.ask(Operation::Revise { location, keeps }).await?,
-                Answer::Found(true)
-            ));
+            let answer = self.ask(Operation::Revise { location, keeps }).await?;
+            return Ok(matches!(answer, Answer::Found(true)));
         };
+        if keeps {
+            return Ok(false);
+        }
         let settlements = vec![Settlement {
             seq,
             verdict: Verdict::Discard,
             delivered_by: None,
         }];
-        Ok(!keeps
-            && self
-                .ask(Operation::Settle {
-                    settlements,
-                    handoff: None,
-                })
-                .await
-                .map(|_| true)?)
+        let settle = Operation::Settle {
+            settlements,
+            handoff: None,
+        };
+        self.ask(settle).await.map(|_| true)
     }
 
     pub async fn survey(&self, request: SurveyRequest) -> Result<Survey, SessionError> {
@@ -182,10 +195,57 @@ impl Browser {
         }
     }
 
-    pub(super) async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
-        unless_refused(
-            &self.queue,
-            self.tools.queues.ask(self.queue.id, operation).await,
-        )
+    /// Of what is ready now. A queue as the target gets it alone, without its groups.
+    pub async fn order_move(
+        &self,
+        client: &Client,
+        target: MoveTarget,
+    ) -> Result<MoveOrder, SessionError> {
+        self.clone().unless_stream("moving messages")?;
+        let (_, takes_masked) = client
+            .login()
+            .content_rights(&self.tools.cluster.catalog(), &self.queue);
+        if !takes_masked && let Some(rule) = self.masks().on_queue().first() {
+            return Err(SessionError::Masked(rule.name.clone()));
+        }
+        let survey = self.survey(SurveyRequest::default()).await?;
+        Ok(MoveOrder {
+            target,
+            ends: survey.ends,
+            total: survey.ready,
+            takes_masked,
+        })
     }
+
+    pub async fn progress_of(&self, move_id: u64) -> Result<MoveProgress, SessionError> {
+        self.move_out(move_id, Vec::new()).await
+    }
+
+    pub(super) async fn move_out(
+        &self,
+        move_id: u64,
+        departures: Vec<Departure>,
+    ) -> Result<MoveProgress, SessionError> {
+        let operation = Operation::MoveOut {
+            move_id,
+            departures,
+        };
+        match self.ask(operation).await? {
+            Answer::Moved(progress) => Ok(progress),
+            _ => Ok(MoveProgress::default()),
+        }
+    }
+
+    pub(super) fn masks(&self) -> Masks {
+        Masks::of(&self.tools.cluster.catalog(), &self.queue)
+    }
+
+    async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
+        let answer = self.tools.queues.ask(self.queue.id, operation).await;
+        unless_refused(&self.queue, answer)
+    }
+}
+
+pub(super) fn total_size(page: &[Listed]) -> usize {
+    page.iter().map(|listed| listed.message.size()).sum()
 }

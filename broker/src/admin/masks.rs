@@ -14,15 +14,12 @@ pub struct Masks {
 
 impl Masks {
     pub fn of(catalog: &Catalog, queue: &Queue) -> Self {
-        let rules = catalog
-            .masking_rules()
-            .values()
-            .filter(|rule| rule.vhost == queue.vhost);
+        let all = catalog.masking_rules().values();
+        let own = all.filter(|rule| rule.vhost == queue.vhost);
+        let rules = own.map(|rule| (rule.clone(), catalog.queues_covered_by(rule)));
         Self {
             queue: queue.name.clone(),
-            rules: rules
-                .map(|rule| (rule.clone(), catalog.queues_covered_by(rule)))
-                .collect(),
+            rules: rules.collect(),
         }
     }
 
@@ -44,10 +41,7 @@ impl Masks {
         let covers = |(rule, covered): &&(MaskingRule, BTreeSet<String>)| {
             queues().any(|name| covered.contains(name) || rule.names(name))
         };
-        self.rules
-            .iter()
-            .filter(covers)
-            .map(|(rule, _)| rule)
-            .collect()
+        let covering = self.rules.iter().filter(covers);
+        covering.map(|(rule, _)| rule).collect()
     }
 }

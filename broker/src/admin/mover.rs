@@ -8,16 +8,18 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use bytes::Bytes;
-use postern_catalog::QueueId;
-use postern_catalog::{MoveOrder, MoveTarget};
+use postern_catalog::{MoveOrder, MoveTarget, QueueId};
 use postern_protocol::Message;
+use postern_queue::{
+    Answer, Capacity, Departure, Listed, Location, MAX_COPY_BYTES, Operation, PageSize,
+    ReturnAddress, Seq, SurveyRequest,
+};
+use postern_routing::Destinations;
 use tokio::time::{sleep, timeout};
 
-use super::{Browser, Masks};
-use crate::session::{Client, SessionError};
-use postern_queue::{Answer, Capacity, Departure, Operation, SurveyRequest};
-use postern_queue::{Listed, Location, MAX_COPY_BYTES, MoveProgress, PageSize, ReturnAddress, Seq};
-use postern_routing::Destinations;
+use super::Browser;
+use super::browsing::total_size;
+use crate::session::SessionError;
 
 const BATCH: PageSize = PageSize {
     count: 2000,
@@ -43,56 +45,6 @@ pub struct Mover {
     pub moved: u64,
 }
 
-impl Browser {
-    /// Of what is ready now. A queue as the target gets it alone, without its groups.
-    pub async fn order_move(
-        &self,
-        client: &Client,
-        target: MoveTarget,
-    ) -> Result<MoveOrder, SessionError> {
-        self.clone().unless_stream("moving messages")?;
-        let (_, takes_masked) = client
-            .login()
-            .content_rights(&self.tools.cluster.catalog(), &self.queue);
-        if !takes_masked && let Some(rule) = self.masks().on_queue().first() {
-            return Err(SessionError::Masked(rule.name.clone()));
-        }
-        let survey = self.survey(SurveyRequest::default()).await?;
-        Ok(MoveOrder {
-            target,
-            ends: survey.ends,
-            total: survey.ready,
-            takes_masked,
-        })
-    }
-
-    pub async fn progress_of(&self, move_id: u64) -> Result<MoveProgress, SessionError> {
-        self.move_out(move_id, Vec::new()).await
-    }
-
-    async fn move_out(
-        &self,
-        move_id: u64,
-        departures: Vec<Departure>,
-    ) -> Result<MoveProgress, SessionError> {
-        let answer = self
-            .ask(Operation::MoveOut {
-                move_id,
-                departures,
-            })
-            .await?;
-        Ok(if let Answer::Moved(progress) = answer {
-            progress
-        } else {
-            MoveProgress::default()
-        })
-    }
-
-    fn masks(&self) -> Masks {
-        Masks::of(&self.tools.cluster.catalog(), &self.queue)
-    }
-}
-
 impl Mover {
     pub fn new(source: Browser, id: u64, order: MoveOrder) -> Self {
         Self {
@@ -111,57 +63,40 @@ impl Mover {
         if let Some(queue) = progress.refused_by {
             return Ok(Step::Stopped(self.refusal(queue)));
         }
-        let count = BATCH
-            .count
-            .min(self.order.total.saturating_sub(self.moved) as usize);
+        let left = self.order.total.saturating_sub(self.moved);
+        let count = BATCH.count.min(left as usize);
         let request = SurveyRequest {
             in_flight: false,
             after: self.after,
             ends: Some(self.order.ends.clone()),
             count,
         };
-        let (spans, store) = (
-            self.source.survey(request).await?.spans,
-            &self.source.tools.store,
-        );
-        let read = async || {
-            store
-                .list_queued(self.source.queue.id, &spans, PageSize { count, ..BATCH })
-                .await
-        };
-        let transit = &self.source.tools.queues.memory.transit;
-        let (batch, memory) = transit
-            .cover_read(read, |batch| {
-                batch.iter().map(|each| each.message.size()).sum()
-            })
-            .await?;
+        let spans = self.source.survey(request).await?.spans;
+        let tools = &self.source.tools;
+        let source = self.source.queue.id;
+        let size = PageSize { count, ..BATCH };
+        let read = async || tools.store.list_queued(source, &spans, size).await;
+        let transit = &tools.queues.memory.transit;
+        let (batch, memory) = transit.cover_read(read, |batch| total_size(batch)).await?;
         if batch.is_empty() {
             return Ok(Step::Finished);
         }
-        // A destination may need the same memory before it can say how much room it has.
+        // A destination may need the same memory before it can say what capacity it has left.
         let Ok((departures, obstacle)) = timeout(PLANNING_LIMIT, self.plan(batch)).await else {
             return Ok(Step::Continues);
         };
         // The destinations need that memory to take the messages.
         drop(memory);
-        let mut queues: Vec<_> = departures
-            .iter()
-            .flat_map(|each| each.queues.iter().copied())
-            .collect();
+        let destinations = departures.iter().flat_map(|each| &each.queues);
+        let mut queues: Vec<_> = destinations.copied().collect();
         let last = departures.last().map(|last| last.seq);
         self.moved = self.source.move_out(self.id, departures).await?.moved;
         self.after = last.or(self.after);
 
-        queues.push(self.source.queue.id);
+        queues.push(source);
         queues.sort_unstable();
         queues.dedup();
-        while self
-            .source
-            .tools
-            .store
-            .is_in_transit(self.id, &queues)
-            .await?
-        {
+        while tools.store.is_in_transit(self.id, &queues).await? {
             sleep(TRANSIT_POLL_INTERVAL).await;
         }
         Ok(obstacle.map_or(Step::Continues, Step::Stopped))
@@ -169,15 +104,14 @@ impl Mover {
 
     /// Those at the front of the batch that have somewhere to go, and what holds up the next.
     async fn plan(&self, batch: Vec<Listed>) -> (Vec<Departure>, Option<String>) {
-        let messages: Vec<_> = batch
-            .iter()
-            .map(|listed| self.readdress(&listed.message))
-            .collect();
+        let messages = Vec::from_iter(batch.iter().map(|each| self.readdress(&each.message)));
         let Some(routes) = self.route(&messages).await else {
             return (Vec::new(), Some("the destination has been deleted".into()));
         };
-        let (mut departures, mut capacities, mut copies, mut bytes) =
-            (Vec::new(), BTreeMap::new(), 0, 0);
+        let mut departures = Vec::new();
+        let mut capacities = BTreeMap::new();
+        let mut copies = 0;
+        let mut bytes = 0;
         let masks = (!self.order.takes_masked).then(|| self.source.masks());
         for ((listed, message), queues) in batch.into_iter().zip(messages).zip(routes) {
             let Location::Queued(seq) = listed.location else {
@@ -185,27 +119,22 @@ impl Mover {
             };
             if copies >= MAX_COPIES || bytes >= MAX_COPY_BYTES {
                 break;
-            } else if let Some(rule) = masks
-                .iter()
-                .flat_map(|masks| masks.on_message(&message))
-                .next()
-            {
-                return (
-                    departures,
-                    Some(SessionError::Masked(rule.name.clone()).to_string()),
-                );
-            } else if queues.is_empty() {
-                return (
-                    departures,
-                    Some("the next message is unroutable: it matches no binding".into()),
-                );
-            } else if let Err(queue) = self
-                .reserve(&mut capacities, &queues, message.body().len() as u64)
-                .await
-            {
-                return (departures, Some(self.refusal(queue)));
             }
-            (copies, bytes) = (copies + queues.len(), bytes + queues.len() * message.size());
+            let rules = masks.as_ref().map(|masks| masks.on_message(&message));
+            let size = message.body().len() as u64;
+            let obstacle = if let Some(rule) = rules.unwrap_or_default().first() {
+                Some(SessionError::Masked(rule.name.clone()).to_string())
+            } else if queues.is_empty() {
+                Some("the next message is unroutable: it matches no binding".into())
+            } else {
+                let reserved = self.reserve(&mut capacities, &queues, size).await;
+                reserved.err().map(|queue| self.refusal(queue))
+            };
+            if obstacle.is_some() {
+                return (departures, obstacle);
+            }
+            copies += queues.len();
+            bytes += queues.len() * message.size();
             let return_address = ReturnAddress {
                 move_id: self.id,
                 source: self.source.queue.id,
@@ -225,34 +154,24 @@ impl Mover {
         (departures, None)
     }
 
-    /// Asking first lets what would be refused keep its place. Fails with a queue that has no room.
+    /// Asking first lets what would be refused keep its place. Fails with a queue that is full.
     async fn reserve(
         &self,
         capacities: &mut BTreeMap<QueueId, Capacity>,
         queues: &[QueueId],
         size: u64,
     ) -> Result<(), QueueId> {
+        let owners = &self.source.tools.queues;
         for &queue in queues {
             let capacity = match capacities.entry(queue) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(unknown) => {
-                    match self
-                        .source
-                        .tools
-                        .queues
-                        .ask(queue, Operation::Capacity)
-                        .await
-                    {
-                        Some(Answer::Capacity(capacity)) => unknown.insert(capacity),
-                        _ => return Err(queue),
-                    }
-                }
+                Entry::Vacant(unknown) => match owners.ask(queue, Operation::Capacity).await {
+                    Some(Answer::Capacity(capacity)) => unknown.insert(capacity),
+                    _ => return Err(queue),
+                },
             };
-            let (messages, bytes) = capacity
-                .messages
-                .checked_sub(1)
-                .zip(capacity.bytes.checked_sub(size))
-                .ok_or(queue)?;
+            let messages = capacity.messages.checked_sub(1).ok_or(queue)?;
+            let bytes = capacity.bytes.checked_sub(size).ok_or(queue)?;
             *capacity = Capacity { messages, bytes };
         }
         Ok(())
@@ -284,10 +203,10 @@ impl Mover {
 
     fn refusal(&self, queue: QueueId) -> String {
         match self.source.tools.cluster.catalog().queue(queue) {
-            Some(placed) => format!(
-                "queue {:?} is full, and refuses the next message",
-                placed.queue.name
-            ),
+            Some(placed) => {
+                let name = &placed.queue.name;
+                format!("queue {name:?} is full, and refuses the next message")
+            }
             None => "a destination queue has been deleted".into(),
         }
     }

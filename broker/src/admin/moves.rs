@@ -4,16 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::Id;
-use postern_catalog::{Command, EndCause, Move, MoveEnd};
-
+use postern_catalog::{Command, EndCause, Id, Move, MoveEnd};
+use postern_cluster::Cluster;
+use postern_seams::Clock;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::{Browser, MessageTools, Mover, Step};
+use super::{MessageTools, Mover, Step};
 use crate::session::SessionError;
-use postern_cluster::Cluster;
-use postern_seams::Clock;
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// For whoever watches a move, and wants to know how it ended.
@@ -28,8 +26,8 @@ pub struct MoveRunner {
 
 impl MoveRunner {
     pub async fn run(self) {
-        let (mut changes, mut tasks) =
-            (self.cluster.changes(), HashMap::<Id, JoinHandle<()>>::new());
+        let mut changes = self.cluster.changes();
+        let mut tasks = HashMap::<Id, JoinHandle<()>>::new();
         loop {
             let mut moves = if self.cluster.is_leader() {
                 self.cluster.catalog().moves().clone()
@@ -37,11 +35,8 @@ impl MoveRunner {
                 Default::default()
             };
             for (id, ended) in moves.extract_if(.., |_, known| known.end.is_some()) {
-                if !ended.is_listed()
-                    && ended
-                        .end
-                        .is_some_and(|end| self.clock.now().since(end.at) > KEPT_AFTER_THE_END)
-                {
+                let is_old = |end: &MoveEnd| self.clock.now().since(end.at) > KEPT_AFTER_THE_END;
+                if !ended.is_listed() && ended.end.as_ref().is_some_and(is_old) {
                     _ = self.cluster.propose(Command::Remove(id)).await;
                 }
             }
@@ -57,27 +52,13 @@ impl MoveRunner {
         }
     }
 
-    async fn carry_out(self, id: Id, Move { source, order, .. }: Move) {
-        let queue = self
-            .cluster
-            .catalog()
-            .queue(source)
-            .map(|placed| placed.queue.clone());
-        let mut mover = queue.map(|queue| {
-            Mover::new(
-                Browser {
-                    tools: self.tools.clone(),
-                    queue,
-                },
-                id.0,
-                order,
-            )
-        });
+    async fn carry_out(self, id: Id, running: Move) {
+        let source = self.tools.source_of(&running);
+        let mut mover = source.map(|source| Mover::new(source, id.0, running.order));
         let cause = loop {
-            let step = if let Some(mover) = &mut mover {
-                mover.step().await
-            } else {
-                Err(SessionError::NoQueue(String::new()))
+            let step = match &mut mover {
+                Some(mover) => mover.step().await,
+                None => Err(SessionError::NoQueue(String::new())),
             };
             match step {
                 Ok(Step::Continues) => {}
@@ -92,15 +73,8 @@ impl MoveRunner {
                 }
             }
         };
-        _ = self
-            .cluster
-            .propose(Command::EndMove(
-                id,
-                MoveEnd {
-                    cause,
-                    at: self.clock.now(),
-                },
-            ))
-            .await;
+        let at = self.clock.now();
+        let command = Command::EndMove(id, MoveEnd { cause, at });
+        _ = self.cluster.propose(command).await;
     }
 }

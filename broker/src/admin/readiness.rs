@@ -21,30 +21,24 @@ pub struct Readiness {
 impl Readiness {
     /// Why it could not confirm a publish now.
     pub fn obstacle_to_serving(&self) -> Option<&'static str> {
-        let obstacles = [
-            (self.stopping.is_cancelled(), "stopping"),
-            (self.cluster.is_drained(), DRAINED),
-            (
-                !self.cluster.holds_lease(),
-                "no lease: this node cannot reach a majority",
-            ),
-            (
-                !self.store.health().is_up(),
-                "the database is not taking commits",
-            ),
-            (
-                self.queues.is_any_stuck(),
-                "a queue of this node cannot be loaded from the database",
-            ),
-        ];
-        obstacles
-            .into_iter()
-            .find_map(|(holds, obstacle)| holds.then_some(obstacle))
+        if self.stopping.is_cancelled() {
+            Some("stopping")
+        } else if self.cluster.is_drained() {
+            Some(DRAINED)
+        } else if !self.cluster.holds_lease() {
+            Some("no lease: this node cannot reach a majority")
+        } else if !self.is_database_up() {
+            Some("the database is not taking commits")
+        } else if self.queues.is_any_stuck() {
+            Some("a queue of this node cannot be loaded from the database")
+        } else {
+            None
+        }
     }
 
     /// Why publishes that it has taken are held up.
     pub fn obstacle_to_confirming(&self) -> Option<&'static str> {
-        if !self.store.health().is_up() {
+        if !self.is_database_up() {
             Some("the database is not taking commits")
         } else if !self.cluster.holds_lease() {
             Some("this node cannot reach a majority of its cluster")
@@ -59,6 +53,14 @@ impl Readiness {
             .is_full()
             .then_some("this node has as many connections as its max_connections allows");
         full.or(self.cluster.is_drained().then_some(DRAINED))
+    }
+
+    pub fn is_database_up(&self) -> bool {
+        self.store.health().is_up()
+    }
+
+    pub fn has_synchronous_standby(&self) -> bool {
+        self.store.health().has_synchronous_standby()
     }
 
     pub fn is_full(&self) -> bool {

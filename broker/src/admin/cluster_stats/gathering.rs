@@ -6,16 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use postern_catalog::{NodeId, QueueId};
-use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
-
-use super::{Figures, History, Sample};
-
-use crate::engine::{Links, Question};
-use crate::session::{ConnectionReport, Connections};
 use postern_cluster::Cluster;
 use postern_store::Store;
-use tokio::time::{Instant, sleep};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Figures, History, Sample};
+use crate::engine::{Links, Question};
+use crate::session::{ConnectionReport, Connections};
 
 /// By then every node has taken its own samples.
 const GATHERING_DELAY: Duration = Duration::from_millis(500);
@@ -63,10 +61,7 @@ impl ClusterStats {
             let time = self.history.sample_queues().await;
             sleep(GATHERING_DELAY).await;
             let reports = self.ask_all(Question::Summary).await;
-            let total = reports
-                .into_iter()
-                .map(|report| report.summary.figures)
-                .sum();
+            let total = reports.iter().map(|report| report.summary.figures).sum();
             self.history.add_cluster_sample(time, total);
         }
     }
@@ -74,31 +69,21 @@ impl ClusterStats {
     /// The reports of the nodes that are up and answer, in the order of their ids.
     pub async fn ask_all(&self, question: Question) -> Vec<Report> {
         let members: Vec<_> = self.cluster.catalog().nodes().keys().copied().collect();
-        join_all(
-            members
-                .into_iter()
-                .map(|member| self.ask(member, question.clone())),
-        )
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+        let asked = members.iter().map(|id| self.ask(*id, question.clone()));
+        join_all(asked).await.into_iter().flatten().collect()
     }
 
     pub async fn ask(&self, member: NodeId, question: Question) -> Option<Report> {
         if member == self.cluster.node() {
             return Some(self.answer(question).await);
         }
-        let encoded = timeout(PATIENCE, self.links.inquire(member, question))
-            .await
-            .ok()??;
-        rmp_serde::from_slice(&encoded).ok()
+        let encoded = timeout(PATIENCE, self.links.inquire(member, question)).await;
+        rmp_serde::from_slice(&encoded.ok()??).ok()
     }
 
     pub async fn answer_peer(&self, question: Question) -> Bytes {
-        rmp_serde::to_vec(&self.answer(question).await)
-            .unwrap_or_default()
-            .into()
+        let report = self.answer(question).await;
+        rmp_serde::to_vec(&report).unwrap_or_default().into()
     }
 
     async fn answer(&self, question: Question) -> Report {
@@ -127,15 +112,14 @@ impl ClusterStats {
             Question::Queues => report.queues = queues,
             Question::Queue(id) => {
                 queues.retain(|(other, _)| *other == id);
-                (report.queues, report.history) = (queues, self.history.of_queue(id));
+                report.queues = queues;
+                report.history = self.history.of_queue(id);
             }
             Question::Connections(queue) => {
                 report.connections = self.connections.reports().await;
-                report.connections.retain(|each| {
-                    queue
-                        .as_ref()
-                        .is_none_or(|(vhost, name)| each.consumes(vhost, name))
-                });
+                if let Some((vhost, name)) = &queue {
+                    report.connections.retain(|each| each.consumes(vhost, name));
+                }
             }
             Question::CloseConnection { number, reason } => self.connections.close(number, reason),
         }
@@ -146,13 +130,9 @@ impl ClusterStats {
 /// Known only on Linux.
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status
+    let line = status
         .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))?
-        .split_whitespace()
-        .next()?;
-    kibibytes
-        .parse::<u64>()
-        .ok()
-        .map(|kibibytes| kibibytes << 10)
+        .find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes << 10)
 }

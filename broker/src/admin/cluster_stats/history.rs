@@ -7,15 +7,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use postern_catalog::QueueId;
-
+use postern_queue::Levels;
+use postern_seams::Clock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::engine::QueueStats;
 use crate::engine::Queues;
-use postern_queue::{Levels, Totals};
-use postern_seams::Clock;
 
 const STEP_MILLIS: u64 = 5000;
 /// Ten minutes, and an hour.
@@ -116,13 +114,10 @@ impl History {
 
     /// Of each queue that this node serves, and of them all.
     pub(super) fn figures(&self) -> (Vec<(QueueId, Figures)>, Figures) {
-        let (mut queues, past) = (served_queues(&self.queues), self.past.lock());
+        let mut queues = served_queues(&self.queues);
+        let past = self.past.lock();
         for (id, figures) in &mut queues {
-            figures.rates = past
-                .queues
-                .get(id)
-                .map(|track| track.rates)
-                .unwrap_or_default();
+            figures.rates = past.queues.get(id).map_or([0.0; 4], |track| track.rates);
         }
         let total = queues.iter().map(|(_, figures)| *figures).sum();
         (queues, total)
@@ -130,13 +125,9 @@ impl History {
 
     pub fn of_cluster(&self, span: Duration) -> Vec<Sample> {
         let start = self.clock.now().minus(span).0 / 1000;
-        self.past
-            .lock()
-            .cluster
-            .iter()
-            .filter(|sample| sample.time >= start)
-            .copied()
-            .collect()
+        let past = self.past.lock();
+        let recent = past.cluster.iter().filter(|sample| sample.time >= start);
+        recent.copied().collect()
     }
 
     pub(super) fn of_queue(&self, id: QueueId) -> Vec<Sample> {
@@ -144,17 +135,12 @@ impl History {
         let Some(Track { samples, .. }) = past.queues.get(&id) else {
             return Vec::new();
         };
-        let times = (0..QUEUE_STEPS)
-            .rev()
-            .filter_map(|steps| past.time.checked_sub(steps * STEP_MILLIS));
-        times
-            .filter_map(|time| {
-                Some(Sample {
-                    time,
-                    ..*samples.iter().rfind(|sample| sample.time <= time)?
-                })
-            })
-            .collect()
+        let sample_before = |steps| {
+            let time = past.time.checked_sub(steps * STEP_MILLIS)?;
+            let latest = samples.iter().rfind(|sample| sample.time <= time)?;
+            Some(Sample { time, ..*latest })
+        };
+        (0..QUEUE_STEPS).rev().filter_map(sample_before).collect()
     }
 }
 
@@ -167,61 +153,41 @@ impl Past {
         };
         let mut earlier = std::mem::take(&mut self.queues);
         self.time = time;
-        for (id, figures) in queues {
-            let Track {
-                counts,
-                mut samples,
-                ..
-            } = earlier.remove(&id).unwrap_or_default();
-            let rate = |index: usize| {
-                figures.counts[index].saturating_sub(counts[index]) as f64 * 1000.0 / elapsed as f64
-            };
-            let rates = std::array::from_fn(rate);
-            let sample = Sample::of(time, Figures { rates, ..figures });
-            if samples
-                .back()
-                .is_none_or(|last| Sample { time, ..*last } != sample)
-            {
+        for (id, mut figures) in queues {
+            let mut track = earlier.remove(&id).unwrap_or_default();
+            track.rates = std::array::from_fn(|index| {
+                let added = figures.counts[index].saturating_sub(track.counts[index]);
+                added as f64 * 1000.0 / elapsed as f64
+            });
+            track.counts = figures.counts;
+            figures.rates = track.rates;
+            let sample = Sample::of(time, figures);
+            let samples = &mut track.samples;
+            if samples.back().map(|last| Sample { time, ..*last }) != Some(sample) {
                 samples.push_back(sample);
                 samples.drain(..samples.len().saturating_sub(QUEUE_STEPS as usize));
             }
-            self.queues.insert(
-                id,
-                Track {
-                    counts: figures.counts,
-                    rates,
-                    samples,
-                },
-            );
+            self.queues.insert(id, track);
         }
     }
 }
 
 /// Without their rates.
 fn served_queues(queues: &Queues) -> Vec<(QueueId, Figures)> {
-    let served = queues
-        .stats()
-        .into_iter()
-        .filter(|(_, stats)| stats.is_serving);
-    let figures = |QueueStats {
-                       levels,
-                       totals:
-                           Totals {
-                               published,
-                               delivered,
-                               acked,
-                               redelivered,
-                               ..
-                           },
-                       ..
-                   }| {
-        Figures {
-            levels,
-            counts: [published, delivered, acked, redelivered],
+    let mut served = Vec::new();
+    for (queue, stats) in queues.stats() {
+        let totals = &stats.totals;
+        let figures = Figures {
+            levels: stats.levels,
+            counts: [
+                totals.published,
+                totals.delivered,
+                totals.acked,
+                totals.redelivered,
+            ],
             rates: [0.0; 4],
-        }
-    };
+        };
+        served.extend(stats.is_serving.then_some((queue.id, figures)));
+    }
     served
-        .map(|(queue, stats)| (queue.id, figures(stats)))
-        .collect()
 }

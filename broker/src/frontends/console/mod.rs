@@ -13,12 +13,9 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 struct Assets;
 
 pub fn routes(config: &mut web::ServiceConfig) {
-    config
-        .route("/", web::get().to(async || serve("index.html")))
-        .route(
-            "/console/{path:.*}",
-            web::get().to(async |path: web::Path<String>| serve(&path)),
-        );
+    let asset = async |path: web::Path<String>| serve(&path);
+    config.route("/", web::get().to(async || serve("index.html")));
+    config.route("/console/{path:.*}", web::get().to(asset));
 }
 
 fn serve(path: &str) -> HttpResponse {

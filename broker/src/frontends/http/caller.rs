@@ -1,13 +1,13 @@
 //! Who is calling, and the topic that the path names.
 
-use postern_catalog::ConnectionId;
-use postern_catalog::DEFAULT_VHOST;
+use postern_catalog::{ConnectionId, DEFAULT_VHOST};
 use postern_protocol::http::{Topic, TopicSettings};
 use postern_protocol::lenient;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::frontends::web::{ApiError, Auditor, Credentials, Extract, Incoming, Operation, Path};
+use crate::admin::{Auditor, Entry};
+use crate::frontends::web::{ApiError, Credentials, Extract, Incoming, Operation, Path};
 use crate::session::auth::{Access, Login};
 use crate::session::{Client, Sessions};
 
@@ -26,57 +26,43 @@ struct NotOffered {
 
 impl Extract for Caller {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        match lenient::from_query(incoming.request.query_string())? {
-            NotOffered { token: Some(_), .. } => Err(ApiError::bad(
+        let asked: NotOffered = lenient::from_query(incoming.request.query_string())?;
+        if asked.token.is_some() {
+            return Err(ApiError::bad(
                 "?token= is not offered, since URLs reach logs; send Authorization: Bearer",
-            )),
-            NotOffered {
-                filter_key: Some(_),
-                ..
-            } => Err(ApiError::bad(
+            ));
+        } else if asked.filter_key.is_some() {
+            return Err(ApiError::bad(
                 "filter_key is not offered; use a topic for each kind of message",
-            )),
-            _ => incoming.await_lease().await,
-        }?;
+            ));
+        }
+        incoming.await_lease().await?;
         let sessions = incoming.part::<Sessions>()?;
+        let auth = &sessions.authenticator;
+        let peer = incoming.peer();
         let login = match incoming.credentials() {
-            Some(Credentials::Bearer(key)) => {
-                sessions
-                    .authenticator
-                    .log_in_with_key(incoming.peer(), &key)
-                    .await?
-            }
+            Some(Credentials::Bearer(key)) => auth.log_in_with_key(peer, &key).await?,
             Some(Credentials::Basic { user, password }) => {
-                sessions
-                    .authenticator
-                    .log_in_with_either(incoming.peer(), &user, &password)
-                    .await?
+                auth.log_in_with_either(peer, &user, &password).await?
             }
             None => None,
         };
-        let login = login.or_else(|| {
-            sessions
-                .authenticator
-                .is_local_mode()
-                .then(Login::local_guest)
-        });
+        let login = login.or_else(|| auth.is_local_mode().then(Login::local_guest));
         let login = login.ok_or(ApiError::Unauthorized(
             "log in with an API key, or a user name and password, that this broker knows",
         ))?;
         let defaults = *incoming.part::<TopicSettings>()?;
         let connection = ConnectionId::none_at(sessions.cluster.node());
         Ok(Self {
-            auditor: Auditor::new(incoming, &login)?,
+            auditor: incoming.auditor(&login)?,
             client: Client::enter(sessions, connection, login, DEFAULT_VHOST)?,
             defaults,
         })
     }
 
     fn describe(operation: &mut Operation<'_>) {
-        operation.needs_login(
-            &["bearer", "basic"],
-            "an API key or a password, except in local mode",
-        );
+        let who = "an API key or a password, except in local mode";
+        operation.needs_login(&["bearer", "basic"], who);
     }
 }
 
@@ -89,16 +75,14 @@ impl Caller {
         queue: &str,
     ) -> Result<(), ApiError> {
         self.client.queue(access, queue)?;
-        self.auditor
-            .record(action, DEFAULT_VHOST, queue, "over HTTP messaging")
-            .await
+        let entry = Entry::new(action, DEFAULT_VHOST, queue).with("over HTTP messaging");
+        Ok(self.auditor.record(entry).await?)
     }
 
     /// Creates the topic if this is its first use.
     pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
-        self.client
-            .ensure_queue(topic, &topic.options(self.defaults))
-            .await?;
+        let options = topic.options(self.defaults);
+        self.client.ensure_queue(topic, &options).await?;
         Ok(())
     }
 }
@@ -117,9 +101,7 @@ impl Extract for InPath {
         if incoming.request.path().ends_with('/') {
             topic.pop();
         }
-        topic
-            .try_into()
-            .map(Self)
-            .map_err(|rule| ApiError::BadRequest(format!("the topic {rule}")))
+        let invalid = |rule| ApiError::BadRequest(format!("the topic {rule}"));
+        topic.try_into().map(Self).map_err(invalid)
     }
 }

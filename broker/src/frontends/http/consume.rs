@@ -1,50 +1,39 @@
-use std::convert::Infallible;
+//! Polls a topic for messages, or only looks at them.
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentType;
-use bytes::Bytes;
-use postern_protocol::Message;
-use postern_protocol::http::{GoDuration, JsonMessage, Standing, Topic, render};
+use postern_memory::{Reservation, Share};
+use postern_protocol::http::{GoDuration, JsonMessage, Standing, Topic};
+use postern_queue::{Listed, Location};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::answer::{Shown, respond, shown};
 use super::caller::{Caller, InPath};
 use super::groups::make_group;
 use super::large_answer::LargeAnswer;
 use super::settle::visibility;
-use crate::admin::{Browser, MessageTools};
-use crate::frontends::web::{
-    Answer, ApiError, PATIENCE, Query, Route, Viewer, limit_up_to, within,
-};
+use crate::admin::{Browser, MessageTools, Viewer};
+use crate::frontends::web::{Answer, ApiError, PATIENCE, Query, Route, limit_up_to, ok, within};
 use crate::session::PollTerms;
-use postern_memory::{Reservation, Share};
-use postern_queue::Delivery;
-use postern_queue::{Listed, Location};
-use std::sync::Arc;
 
 const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
-/// Smaller answers are sent in one piece.
-const STREAMED_FROM_BYTES: usize = 64 << 10;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get(
-            "/consume/{topic:.*}",
-            "Lease messages, waiting for the first if need be",
-            consume,
-        )
-        .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
-        .or(204, "Nothing came")
-        .or(404, "A peek at an unknown topic")
-        .patient(),
-        Route::get(
-            "/api/queues/peek",
-            "Look at the first messages, and change nothing",
-            peek_at_queue,
-        )
-        .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
+        Route::get("/consume/{topic:.*}", consume)
+            .summary("Lease messages, waiting for the first if need be")
+            .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
+            .or(204, "Nothing came")
+            .or(404, "A peek at an unknown topic")
+            .patient(),
+        Route::get("/api/queues/peek", peek_at_queue)
+            .summary("Look at the first messages, and change nothing")
+            .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
     ]
 }
 
@@ -80,18 +69,14 @@ struct PeekQuery {
     limit: Option<u32>,
 }
 
-type Shown = Vec<(Message, Standing)>;
-
 async fn consume(
     mut caller: Caller,
     tools: Arc<MessageTools>,
     InPath(topic): InPath,
     Query(query): Query<ConsumeQuery>,
 ) -> Answer {
-    let (limit, patience) = (
-        limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?,
-        query.timeout.map_or(Duration::ZERO, |time| time.0),
-    );
+    let limit = limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?;
+    let patience = query.timeout.map_or(Duration::ZERO, |time| time.0);
     if patience > LONGEST_POLL {
         return Err(ApiError::bad("timeout must be at most 1h"));
     }
@@ -108,7 +93,7 @@ async fn consume(
         let (messages, memory) =
             within(PATIENCE, Box::pin(peek(&mut caller, &tools, queue, limit))).await??;
         return Ok(if messages.is_empty() {
-            nothing()
+            HttpResponse::NoContent().finish()
         } else {
             respond(queue, messages, limit > 1, memory)
         });
@@ -117,15 +102,8 @@ async fn consume(
         Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
         None => Box::pin(caller.use_topic(&topic)).await?,
     }
-    within(
-        patience + PATIENCE,
-        take(&mut caller, queue, terms, query.auto_ack),
-    )
-    .await?
-}
-
-fn nothing() -> HttpResponse {
-    HttpResponse::NoContent().finish()
+    let deadline = patience + PATIENCE;
+    within(deadline, take(&mut caller, queue, terms, query.auto_ack)).await?
 }
 
 async fn peek_at_queue(
@@ -133,15 +111,9 @@ async fn peek_at_queue(
     tools: Arc<MessageTools>,
     Query(PeekQuery { queue, limit }): Query<PeekQuery>,
 ) -> Answer {
-    match peek(
-        &mut caller,
-        &tools,
-        &queue,
-        limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?,
-    )
-    .await
-    {
-        Err(ApiError::NotFound(_)) => Ok(HttpResponse::Ok().json([(); 0])),
+    let limit = limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?;
+    match peek(&mut caller, &tools, &queue, limit).await {
+        Err(ApiError::NotFound(_)) => ok([(); 0]),
         peeked => peeked.map(|(messages, memory)| respond(&queue, messages, true, memory)),
     }
 }
@@ -153,7 +125,7 @@ async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) 
     tokio::task::yield_now().await;
     let as_array = terms.limit > 1;
     Ok(if loaded.0.is_empty() {
-        nothing()
+        HttpResponse::NoContent().finish()
     } else if polled.has_outlines() {
         let answer = LargeAnswer::new(polled, loaded, queue.clone(), as_array, acks);
         HttpResponse::Ok()
@@ -162,25 +134,6 @@ async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) 
     } else {
         respond(queue, shown(loaded.0), as_array, polled.hand_over(acks))
     })
-}
-
-pub(super) fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
-    let show = |Delivery {
-                    message,
-                    count,
-                    expires_at,
-                    ..
-                }| {
-        (
-            message,
-            Standing {
-                failures: count - 1,
-                expires_at,
-                due_at: None,
-            },
-        )
-    };
-    deliveries.into_iter().map(show).collect()
 }
 
 async fn peek(
@@ -197,21 +150,15 @@ async fn peek(
     }
     let (found, memory) = browser.peek(limit as usize).await?;
     let mut viewer = Viewer::new(&browser, caller.client.login());
-    let show = |Listed {
-                    location,
-                    failures,
-                    expires_at,
-                    message,
-                    ..
-                }| {
-        let due_at = if let Location::Delayed((time, _)) = location {
-            Some(time)
-        } else {
-            None
+    let show = |listed: Listed| {
+        let message = listed.message;
+        let due_at = match listed.location {
+            Location::Delayed((time, _)) => Some(time),
+            _ => None,
         };
         let standing = Standing {
-            failures,
-            expires_at: expires_at.or(message.fixed_expiry()),
+            failures: listed.failures,
+            expires_at: listed.expires_at.or(message.fixed_expiry()),
             due_at,
         };
         match viewer.view(&message) {
@@ -222,30 +169,6 @@ async fn peek(
         }
     };
     let shown = found.into_iter().map(show).collect();
-    viewer
-        .finish(&caller.auditor, "HTTP peek")
-        .await
-        .map(|()| (shown, memory))
-}
-
-/// `memory` is held until the client has read the answer.
-fn respond(
-    topic: &Topic,
-    messages: Shown,
-    as_array: bool,
-    memory: impl Sized + 'static,
-) -> HttpResponse {
-    let bytes: usize = messages.iter().map(|(message, _)| message.size()).sum();
-    let (mut response, pieces) = (
-        HttpResponse::Ok(),
-        render(topic.clone(), messages, as_array),
-    );
-    response.content_type(ContentType::json());
-    if bytes < STREAMED_FROM_BYTES {
-        return response.body(pieces.collect::<String>());
-    }
-    response.streaming(futures_util::stream::iter(pieces.map(move |piece| {
-        let _held = &memory;
-        Ok::<_, Infallible>(Bytes::from(piece))
-    })))
+    viewer.finish(&caller.auditor, "HTTP peek").await?;
+    Ok((shown, memory))
 }

@@ -6,13 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::caller::Caller;
-use crate::frontends::web::{Answer, ApiError, Json, Query, Route};
+use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::post("/api/groups", "Create a group", create)
+        Route::post("/api/groups", create)
+            .summary("Create a group")
             .answers::<CreatedGroup>(201, "The group exists"),
-        Route::get("/api/groups", "List a topic's groups", list)
+        Route::get("/api/groups", list)
+            .summary("List a topic's groups")
             .answers::<Groups>(200, "Their names"),
     ]
 }
@@ -43,12 +45,8 @@ struct Groups {
 
 /// `queue` is the group's whole name.
 pub async fn make_group(caller: &mut Caller, topic: &Topic, queue: &Topic) -> Result<(), ApiError> {
-    if !caller
-        .client
-        .groups_of(topic)?
-        .iter()
-        .any(|group| *group == **queue)
-    {
+    let groups = caller.client.groups_of(topic)?;
+    if !groups.iter().any(|group| *group == **queue) {
         // So that a caller who may not read the topic leaves no queue behind.
         caller.client.check_group(topic, queue)?;
         caller.use_topic(topic).await?;
@@ -70,11 +68,9 @@ async fn create(mut caller: Caller, Json(NewGroup { topic, group }): Json<NewGro
 }
 
 async fn list(mut caller: Caller, Query(GroupsQuery { topic }): Query<GroupsQuery>) -> Answer {
-    let (queues, prefix) = (caller.client.groups_of(&topic)?, format!("{}::", &*topic));
-    let groups = queues
-        .iter()
-        .filter_map(|name| name.strip_prefix(&prefix))
-        .map(str::to_owned)
-        .collect();
-    Ok(HttpResponse::Ok().json(Groups { topic, groups }))
+    let queues = caller.client.groups_of(&topic)?;
+    let prefix = format!("{}::", &*topic);
+    let groups = queues.iter().filter_map(|name| name.strip_prefix(&prefix));
+    let groups = groups.map(str::to_owned).collect();
+    ok(Groups { topic, groups })
 }

@@ -7,14 +7,14 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
+use postern_memory::{Reservation, STALL_CHECK_INTERVAL};
 use postern_protocol::Message;
 use postern_protocol::http::{Topic, render};
+use postern_queue::Delivery;
 use tokio::time::{Instant, sleep};
 
-use super::consume::shown;
+use super::answer::shown;
 use crate::session::Polled;
-use postern_memory::{Reservation, STALL_CHECK_INTERVAL};
-use postern_queue::Delivery;
 
 type Loaded = (Vec<Delivery<Message>>, Reservation);
 
@@ -97,8 +97,7 @@ async fn give_back_when_due(rendering: Weak<RefCell<Option<Rendering>>>) {
         let Some(rendering) = rendering.upgrade() else {
             return;
         };
-        rendering
-            .borrow_mut()
-            .take_if(|held| held.memory.is_due_back(held.last_progress));
+        let is_due_back = |held: &mut Rendering| held.memory.is_due_back(held.last_progress);
+        rendering.borrow_mut().take_if(is_due_back);
     }
 }

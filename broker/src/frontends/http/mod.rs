@@ -1,5 +1,6 @@
 //! HTTP messaging, in TinyMQ's routes, as a translation onto a session's client.
 
+mod answer;
 mod caller;
 mod consume;
 mod groups;
@@ -10,14 +11,12 @@ mod server;
 mod settle;
 mod status;
 
-use actix_web::HttpResponse;
-use actix_web::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use server::{HttpResources, serve};
+use crate::frontends::web::{ApiError, Route, Site, schema_of};
 
-use crate::frontends::web::{Answer, ApiError, Route, Site, schema_of};
+pub use server::{HttpResources, serve};
 
 /// TinyMQ's routes that Postern lacks, by how their paths start.
 const NOT_OFFERED: [(&str, &str); 6] = [
@@ -51,29 +50,23 @@ const SITE: Site = Site {
 };
 
 fn routes() -> Vec<Route> {
-    [
+    let resources = [
         publish::routes,
         consume::routes,
         settle::routes,
         groups::routes,
         queues::routes,
         status::routes,
-    ]
-    .into_iter()
-    .flat_map(|routes| routes())
-    .collect()
+    ];
+    resources.into_iter().flat_map(|routes| routes()).collect()
 }
 
 fn explain_missing(path: &str) -> String {
-    let known = NOT_OFFERED
-        .iter()
-        .find(|(start, _)| path.starts_with(start));
-    known
-        .map_or(
-            "there is no such route; /openapi.json lists them",
-            |(_, cause)| cause,
-        )
-        .to_owned()
+    let mut known = NOT_OFFERED.into_iter();
+    match known.find(|(start, _)| path.starts_with(start)) {
+        Some((_, cause)) => cause.to_owned(),
+        None => "there is no such route; /openapi.json lists them".to_owned(),
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -93,13 +86,4 @@ impl From<&ApiError> for ErrorBody {
             message: error.to_string(),
         }
     }
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Done {
-    status: &'static str,
-}
-
-fn done(code: StatusCode, status: &'static str) -> Answer {
-    Ok(HttpResponse::build(code).json(Done { status }))
 }

@@ -1,4 +1,7 @@
-use actix_web::HttpResponse;
+//! Creates, purges and deletes topics, and moves their dead letters back.
+
+use std::sync::Arc;
+
 use actix_web::http::StatusCode;
 use postern_catalog::DEFAULT_VHOST;
 use postern_protocol::http::{GoDuration, Topic, TopicSettings, WhenFull};
@@ -6,40 +9,34 @@ use postern_protocol::lenient;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::answer::{Done, done};
 use super::caller::Caller;
-use super::{Done, done};
-use crate::admin::{Browser, MessageTools, Mover, Step};
-use crate::frontends::web::{Answer, ApiError, Json, PATIENCE, Query, Route, within};
+use crate::admin::{Browser, Entry, MessageTools, Mover, Step};
+use crate::frontends::web::{Answer, ApiError, Json, PATIENCE, Query, Route, ok, within};
 use crate::session::SessionError;
 use crate::session::auth::Access;
-use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
-    let on_queue = |route: Route| route.or(404, "There is no such topic");
+    const MISSING: &str = "There is no such topic";
     vec![
-        Route::post("/api/topics", "Create a topic", create)
+        Route::post("/api/topics", create)
+            .summary("Create a topic")
             .answers::<Done>(201, "Created")
             .or(409, "It exists"),
-        on_queue(Route::delete(
-            "/api/queues/purge",
-            "Remove the ready and delayed messages",
-            purge,
-        ))
-        .answers::<Done>(200, "Done"),
-        on_queue(Route::delete(
-            "/api/queues/delete",
-            "Delete a topic with its messages",
-            delete,
-        ))
-        .answers::<Done>(200, "Done"),
-        on_queue(Route::post(
-            "/api/queues/redrive",
-            "Move the messages of {queue}.dlq back, with counts reset",
-            redrive,
-        ))
-        .answers::<Redriven>(200, "All have moved")
-        .or(429, "The topic became full; the rest stay")
-        .patient(),
+        Route::delete("/api/queues/purge", purge)
+            .summary("Remove the ready and delayed messages")
+            .or(404, MISSING)
+            .answers::<Done>(200, "Done"),
+        Route::delete("/api/queues/delete", delete)
+            .summary("Delete a topic with its messages")
+            .or(404, MISSING)
+            .answers::<Done>(200, "Done"),
+        Route::post("/api/queues/redrive", redrive)
+            .summary("Move the messages of {queue}.dlq back, with counts reset")
+            .or(404, MISSING)
+            .answers::<Redriven>(200, "All have moved")
+            .or(429, "The topic became full; the rest stay")
+            .patient(),
     ]
 }
 
@@ -66,22 +63,15 @@ struct Redriven {
     redriven_messages: u64,
 }
 
-async fn create(
-    mut caller: Caller,
-    Json(NewTopic {
-        name,
-        policy,
-        retain,
-    }): Json<NewTopic>,
-) -> Answer {
+async fn create(mut caller: Caller, Json(new): Json<NewTopic>) -> Answer {
     // TinyMQ's clients send both "" and "0s" for no limit.
-    let retain = (!retain.is_empty())
-        .then(|| GoDuration::try_from(retain))
-        .transpose();
+    let retain = Some(new.retain).filter(|text| !text.is_empty());
+    let retain = retain.map(GoDuration::try_from).transpose();
     let retain = retain.map_err(|rule| lenient::Unreadable(format!("retain {rule}")))?;
     let retain = retain.map(|time| time.0).filter(|time| !time.is_zero());
+    let name = new.name;
     let options = name.options(TopicSettings {
-        when_full: policy,
+        when_full: new.policy,
         retain,
         ..caller.defaults
     });
@@ -112,10 +102,10 @@ async fn redrive(
     Query(QueueQuery { queue }): Query<QueueQuery>,
 ) -> Answer {
     let redriven = |redriven_messages| {
-        Ok(HttpResponse::Ok().json(Redriven {
+        ok(Redriven {
             status: "success",
             redriven_messages,
-        }))
+        })
     };
     let source = queue.dead_letters();
     let target = caller.client.queue_as_target(&queue)?;
@@ -129,20 +119,16 @@ async fn redrive(
         ordered => ordered?,
     };
     let detail = format!("a redrive of {} to queue {:?}", order.total, &*queue);
-    caller
-        .auditor
-        .record("move.start", DEFAULT_VHOST, &source, detail)
-        .await?;
+    let entry = Entry::new("move.start", DEFAULT_VHOST, &source).with(detail);
+    caller.auditor.record(entry).await?;
     let mut mover = Mover::new(browser, tools.numbers.next(), order);
     loop {
         match within(PATIENCE, mover.step()).await?? {
             Step::Continues => {}
             Step::Finished => return redriven(mover.moved),
             Step::Stopped(cause) => {
-                return Err(ApiError::Full(format!(
-                    "stopped after {} messages: {cause}",
-                    mover.moved
-                )));
+                let cause = format!("stopped after {} messages: {cause}", mover.moved);
+                return Err(ApiError::Full(cause));
             }
         }
     }

@@ -1,3 +1,5 @@
+//! The server of HTTP messaging, and the parts that its handlers may ask for.
+
 use std::any::Any;
 use std::io;
 use std::net::TcpListener;
@@ -5,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::{Extensions, ServerHandle};
+use actix_web::web::ServiceConfig;
 use actix_web::{App, HttpServer};
+use postern_protocol::http::TopicSettings;
 use prometheus::IntGauge;
 use rustls::ServerConfig;
 
@@ -14,8 +18,6 @@ use crate::admin::{AuditTrail, ClusterStats, MessageTools, Readiness};
 use crate::frontends::connection::notice_if_vanished;
 use crate::frontends::web::Gate;
 use crate::session::Sessions;
-use actix_web::web::ServiceConfig;
-use postern_protocol::http::TopicSettings;
 
 /// Longer than clients and load balancers keep an idle connection, so that no request meets one that is closing.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);

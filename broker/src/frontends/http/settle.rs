@@ -1,3 +1,5 @@
+//! Settles a consumed message, or keeps it invisible for longer.
+
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
@@ -6,38 +8,29 @@ use postern_protocol::{MAX_DELAY_MILLIS, MessageId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::answer::{Done, done};
 use super::caller::{Caller, InPath};
-use super::{Done, done};
 use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Query, Route};
 
-/// Room for the largest message of any protocol, in base64.
+/// Enough for the largest message of any protocol, in base64.
 const MAX_REQUEUE_BYTES: usize = 48 << 20;
 
 pub fn routes() -> Vec<Route> {
-    let on_visibility = |route: Route| {
+    let by_id = [
+        Route::post("/ack/{topic:.*}/{id}", ack).summary("Remove a message"),
+        Route::post("/nack/{topic:.*}/{id}", nack)
+            .summary("Give a message back, which counts as a failure"),
+        Route::post("/extend/{topic:.*}/{id}", extend).summary("Renew a lease"),
+    ];
+    let by_id = by_id.map(|route| {
         route
             .answers::<Done>(200, "Done")
             .or(404, "The topic has no such message")
-    };
-    vec![
-        on_visibility(Route::post("/ack/{topic:.*}/{id}", "Remove a message", ack)),
-        on_visibility(Route::post(
-            "/nack/{topic:.*}/{id}",
-            "Give a message back, which counts as a failure",
-            nack,
-        )),
-        on_visibility(Route::post(
-            "/extend/{topic:.*}/{id}",
-            "Renew a lease",
-            extend,
-        )),
-        Route::post(
-            "/requeue",
-            "Give back a message as it was consumed, even after its ack",
-            requeue,
-        )
-        .answers::<Done>(202, "Its failure is committed"),
-    ]
+    });
+    let requeue = Route::post("/requeue", requeue)
+        .summary("Give back a message as it was consumed, even after its ack")
+        .answers::<Done>(202, "Its failure is committed");
+    by_id.into_iter().chain([requeue]).collect()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,12 +51,9 @@ struct Id(MessageId);
 
 impl Extract for Id {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let id = incoming
-            .request
-            .match_info()
-            .get("id")
-            .and_then(MessageId::parse);
-        id.map(Self)
+        let id = incoming.request.match_info().get("id");
+        id.and_then(MessageId::parse)
+            .map(Self)
             .ok_or_else(|| ApiError::NotFound("there is no such message: an id is a UUID".into()))
     }
 }
@@ -110,13 +100,8 @@ async fn extend(
     Id(id): Id,
     Query(query): Query<ExtendQuery>,
 ) -> Answer {
-    settled(
-        caller
-            .client
-            .extend(&topic, id, visibility(query.visibility)?)
-            .await?,
-        id,
-    )
+    let visibility = visibility(query.visibility)?;
+    settled(caller.client.extend(&topic, id, visibility).await?, id)
 }
 
 async fn requeue(

@@ -1,25 +1,24 @@
+//! This node's health and its view of the cluster, in TinyMQ's shapes.
+
 use std::sync::Arc;
 
-use actix_web::HttpResponse;
 use postern_catalog::NodeState;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::caller::Caller;
 use crate::admin::{ClusterStats, Readiness};
-use crate::frontends::web::{Answer, ApiError, Route};
+use crate::frontends::web::{Answer, ApiError, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/healthz", "Whether this node can take a publish", health)
+        Route::get("/healthz", health)
+            .summary("Whether this node can take a publish")
             .answers::<Health>(200, "It can")
             .or(503, "It cannot"),
-        Route::get(
-            "/api/cluster/status",
-            "This node's view of the cluster",
-            cluster,
-        )
-        .answers::<ClusterStatus>(200, "The view"),
+        Route::get("/api/cluster/status", cluster)
+            .summary("This node's view of the cluster")
+            .answers::<ClusterStatus>(200, "The view"),
     ]
 }
 
@@ -52,37 +51,30 @@ async fn health(readiness: Arc<Readiness>, stats: Arc<ClusterStats>) -> Answer {
     if let Some(obstacle) = readiness.obstacle_to_serving() {
         return Err(ApiError::Unavailable(obstacle.into()));
     }
-    let (version, uptime_seconds) = (env!("CARGO_PKG_VERSION"), stats.started.elapsed().as_secs());
-    Ok(HttpResponse::Ok().json(Health {
+
+    ok(Health {
         status: "ok",
-        version,
-        uptime_seconds,
-    }))
+        version: env!("CARGO_PKG_VERSION"),
+        uptime_seconds: stats.started.elapsed().as_secs(),
+    })
 }
 
 async fn cluster(_: Caller, stats: Arc<ClusterStats>) -> Answer {
-    let (raft, catalog) = (stats.cluster.raft_status(), stats.cluster.catalog());
-    let address = |id| {
-        catalog
-            .nodes()
-            .get(&id)
-            .and_then(|member| member.http_address.clone())
-            .unwrap_or_default()
-    };
-    let others = catalog
-        .nodes()
-        .iter()
-        .filter(|(id, _)| **id != stats.cluster.node());
+    let raft = stats.cluster.raft_status();
+    let catalog = stats.cluster.catalog();
+    let nodes = catalog.nodes();
+    let address = |id| nodes.get(&id).and_then(|node| node.http_address.clone());
+    let others = nodes.iter().filter(|(id, _)| **id != stats.cluster.node());
     let peers = others.map(|(&id, other)| Peer {
         id,
-        address: address(id),
+        address: address(id).unwrap_or_default(),
         alive: other.state == NodeState::Up,
     });
-    Ok(HttpResponse::Ok().json(ClusterStatus {
-        clustering_enabled: catalog.nodes().len() > 1,
+    ok(ClusterStatus {
+        clustering_enabled: nodes.len() > 1,
         role: raft.role.name(),
         term: raft.term,
-        leader_http: raft.leader.map(address).unwrap_or_default(),
+        leader_http: raft.leader.and_then(address).unwrap_or_default(),
         peers: peers.collect(),
-    }))
+    })
 }

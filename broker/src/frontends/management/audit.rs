@@ -1,75 +1,18 @@
-use postern_catalog::{Command, MaskingRule, Permissions};
+//! Reads the audit trail.
+
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::caller::{Administrator, Entry};
-use super::grants;
-use super::ok;
+use super::caller::Administrator;
 use crate::admin::AuditTrail;
-use crate::frontends::web::{Answer, Query, Route, limit_up_to};
-use postern_store::AuditRecord;
-use std::sync::Arc;
-
-/// What the trail says of a command that changes who may do or see what.
-pub fn entry_for(command: &Command) -> Option<Entry<'_>> {
-    Some(match command {
-        Command::PutUser {
-            name,
-            password_hash,
-            tags,
-        } => {
-            let changes = [
-                password_hash.as_ref().map(|_| "a new password".to_owned()),
-                tags.as_ref().map(|tags| format!("tags {tags:?}")),
-            ];
-            (
-                "user.put",
-                "",
-                name,
-                Vec::from_iter(changes.into_iter().flatten()).join(", "),
-            )
-        }
-        Command::SetPermissions {
-            vhost,
-            user,
-            permissions:
-                Permissions {
-                    configure,
-                    write,
-                    read,
-                },
-        } => (
-            "permission.put",
-            vhost,
-            user,
-            format!("configure {configure:?}, write {write:?}, read {read:?}"),
-        ),
-        Command::PutContentGrant(grant) => (
-            "grant.put",
-            grant.vhost.as_deref().unwrap_or_default(),
-            &grant.user,
-            grants::detail(grant),
-        ),
-        Command::PutMaskingRule(MaskingRule {
-            vhost,
-            name,
-            queues,
-            exchange,
-            fields,
-        }) => (
-            "rule.put",
-            vhost,
-            name,
-            serde_json::json!({ "queues": queues, "exchange": exchange, "fields": fields })
-                .to_string(),
-        ),
-        _ => return None,
-    })
-}
+use crate::frontends::web::{Answer, Query, Route, limit_up_to, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/audit", "Read the audit trail", list)
+        Route::get("/api/audit", list)
+            .summary("Read the audit trail")
             .answers::<Vec<Record>>(200, "The newest first"),
     ]
 }
@@ -98,46 +41,20 @@ struct Record {
     reason: String,
 }
 
-async fn list(
-    _: Administrator,
-    trail: Arc<AuditTrail>,
-    Query(Filter {
-        limit,
-        before,
-        user,
-        action,
-    }): Query<Filter>,
-) -> Answer {
-    let count = limit_up_to(1000, "limit", limit.unwrap_or(100))?;
-    let trail = trail
-        .store
-        .audit_trail(
-            before.unwrap_or(u64::MAX),
-            user.as_deref(),
-            action.as_deref(),
-            count,
-        )
-        .await?;
-    let shown = |(
-        id,
-        AuditRecord {
-            at,
-            action,
-            user,
-            vhost,
-            object,
-            detail,
-            reason,
-        },
-    ): (u64, _)| Record {
+async fn list(_: Administrator, trail: Arc<AuditTrail>, Query(filter): Query<Filter>) -> Answer {
+    let count = limit_up_to(1000, "limit", filter.limit.unwrap_or(100))?;
+    let user = filter.user.as_deref();
+    let action = filter.action.as_deref();
+    let records = trail.list(filter.before, user, action, count).await?;
+    let shown = records.into_iter().map(|(id, record)| Record {
         id: id.to_string(),
-        time: at.to_string(),
-        user,
-        action,
-        vhost,
-        object,
-        detail,
-        reason,
-    };
-    ok(trail.into_iter().map(shown).collect::<Vec<_>>())
+        time: record.at.to_string(),
+        user: record.user,
+        action: record.action,
+        vhost: record.vhost,
+        object: record.object,
+        detail: record.detail,
+        reason: record.reason,
+    });
+    ok(Vec::from_iter(shown))
 }

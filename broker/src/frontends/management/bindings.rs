@@ -1,3 +1,5 @@
+//! Lists, creates and deletes bindings.
+
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -8,11 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::answer::no_content;
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::exchanges::real_name;
 use super::input::{Arguments, in_json};
-use super::{no_content, ok};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::admin::Entry;
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 use crate::session::auth::Access;
 use crate::session::{Bound, NamedBinding};
 
@@ -21,38 +24,35 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub fn routes() -> Vec<Route> {
     const BETWEEN: &str = "/api/bindings/{vhost}/e/{source}/{kind}/{destination}";
     const ONE: &str = "/api/bindings/{vhost}/e/{source}/{kind}/{destination}/{properties_key}";
-    let listing = |route: Route| route.answers::<Vec<Shown>>(200, "The bindings");
-    vec![
-        listing(Route::get("/api/bindings", "List the bindings", list)),
-        listing(Route::get(
-            "/api/bindings/{vhost}",
-            "List a vhost's bindings",
-            list,
-        )),
-        listing(Route::get(
-            "/api/queues/{vhost}/{name}/bindings",
-            "List those that lead to a queue",
-            to_queue,
-        )),
-        listing(Route::get(
+    let lists = [
+        Route::get("/api/bindings", list).summary("List the bindings"),
+        Route::get("/api/bindings/{vhost}", list).summary("List a vhost's bindings"),
+        Route::get("/api/queues/{vhost}/{name}/bindings", to_queue)
+            .summary("List those that lead to a queue"),
+        Route::get(
             "/api/exchanges/{vhost}/{name}/bindings/source",
-            "List those from an exchange",
             from_exchange,
-        )),
-        listing(Route::get(
+        )
+        .summary("List those from an exchange"),
+        Route::get(
             "/api/exchanges/{vhost}/{name}/bindings/destination",
-            "List those to an exchange",
             to_exchange,
-        )),
-        listing(Route::get(
-            BETWEEN,
-            "List those to one queue (kind q) or exchange (kind e)",
-            list_between,
-        )),
-        Route::post(BETWEEN, "Bind", create).or(201, "`Location` ends with its properties_key"),
-        Route::get(ONE, "One binding", get).answers::<Shown>(200, "The binding"),
-        Route::delete(ONE, "Unbind", delete).removes(),
-    ]
+        )
+        .summary("List those to an exchange"),
+        Route::get(BETWEEN, list_between)
+            .summary("List those to one queue (kind q) or exchange (kind e)"),
+    ];
+    let lists = lists.map(|route| route.answers::<Vec<Shown>>(200, "The bindings"));
+    let others = [
+        Route::post(BETWEEN, create)
+            .summary("Bind")
+            .or(201, "`Location` ends with its properties_key"),
+        Route::get(ONE, get)
+            .summary("One binding")
+            .answers::<Shown>(200, "The binding"),
+        Route::delete(ONE, delete).removes("Unbind"),
+    ];
+    lists.into_iter().chain(others).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,10 +101,10 @@ fn properties_key(routing_key: &str, arguments: &Table) -> String {
     match (routing_key, arguments.is_empty()) {
         ("", true) => "~".into(),
         (_, true) => key.to_string(),
-        _ => format!(
-            "{key}~{}",
-            BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(in_json(arguments).to_string())[..9])
-        ),
+        _ => {
+            let digest = Sha256::digest(in_json(arguments).to_string());
+            format!("{key}~{}", BASE64_URL_SAFE_NO_PAD.encode(&digest[..9]))
+        }
     }
 }
 
@@ -113,42 +113,33 @@ pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
     let Some(found) = catalog.vhosts().get(vhost) else {
         return Vec::new();
     };
-    let shown = |source: &str,
-                 (destination_type, destination): (_, &str),
-                 routing_key: &str,
-                 arguments: &Table,
-                 dialect| Shown {
+    let shown = |source: &str, kind, destination: &str, key: &str, arguments: &Table| Shown {
         vhost: vhost.into(),
         source: source.into(),
         destination: destination.into(),
-        destination_type,
-        routing_key: routing_key.into(),
+        destination_type: kind,
+        routing_key: key.into(),
         arguments: Arguments(arguments.clone()),
-        properties_key: properties_key(routing_key, arguments),
-        native: dialect == Dialect::Native,
+        properties_key: properties_key(key, arguments),
+        native: false,
     };
-    let implicit = found
-        .queues
-        .keys()
-        .map(|name| shown("", (Kind::Queue, name), name, &Table::new(), Dialect::Amqp));
-    let declared = found
-        .exchanges
-        .values()
-        .flat_map(|bound| bound.bindings.values().flatten())
-        .filter_map(|(_, binding)| {
-            let destination = match &binding.destination {
-                Destination::Queue(id) => (Kind::Queue, &*catalog.queue(*id)?.queue.name),
-                Destination::Exchange(name) => (Kind::Exchange, &**name),
-            };
-            Some(shown(
-                &binding.exchange,
-                destination,
-                &binding.routing_key,
-                &binding.arguments,
-                binding.dialect,
-            ))
-        });
-    implicit.chain(declared).collect()
+    let implicit = |name: &String| shown("", Kind::Queue, name, name, &Table::new());
+    let mut all: Vec<_> = found.queues.keys().map(implicit).collect();
+    let exchanges = found.exchanges.values();
+    for (_, binding) in exchanges.flat_map(|bound| bound.bindings.values().flatten()) {
+        let (kind, name) = match &binding.destination {
+            Destination::Queue(id) => match catalog.queue(*id) {
+                Some(placed) => (Kind::Queue, &placed.queue.name),
+                None => continue,
+            },
+            Destination::Exchange(name) => (Kind::Exchange, name),
+        };
+        let key = &binding.routing_key;
+        let mut each = shown(&binding.exchange, kind, name, key, &binding.arguments);
+        each.native = binding.dialect == Dialect::Native;
+        all.push(each);
+    }
+    all
 }
 
 impl Shown {
@@ -167,38 +158,31 @@ fn picked(
     picks: impl Fn(&Shown) -> bool,
 ) -> Result<Vec<Shown>, ApiError> {
     caller.check_sees(vhost)?;
-    Ok(all_in(&caller.cluster.catalog(), vhost)
-        .into_iter()
-        .filter(picks)
-        .collect())
+    let all = all_in(&caller.cluster.catalog(), vhost);
+    Ok(all.into_iter().filter(picks).collect())
 }
 
 fn check_exchange(caller: &Caller, Named { vhost, name }: &Named) -> Result<(), ApiError> {
     caller.check_sees(vhost)?;
-    let exists =
-        real_name(name).is_empty() || caller.cluster.catalog().exchange(vhost, name).is_some();
-    exists
-        .then_some(())
-        .ok_or_else(|| ApiError::no_such("exchange", name))
+    if real_name(name).is_empty() || caller.cluster.catalog().exchange(vhost, name).is_some() {
+        return Ok(());
+    }
+    Err(ApiError::no_such("exchange", name))
 }
 
 impl Ends {
     fn bindings(&self, caller: &Caller) -> Result<Vec<Shown>, ApiError> {
         picked(caller, &self.vhost, |each| {
-            let has_key = self
-                .properties_key
-                .as_ref()
-                .is_none_or(|key| *key == each.properties_key);
-            has_key
+            let wanted = self.properties_key.as_ref();
+            wanted.is_none_or(|key| *key == each.properties_key)
                 && each.source == real_name(&self.source)
                 && each.leads_to(self.kind, &self.destination)
         })
     }
 
     fn binding(&self, caller: &Caller) -> Result<Shown, ApiError> {
-        self.bindings(caller)?
-            .pop()
-            .ok_or_else(|| ApiError::NotFound("there is no such binding".into()))
+        let found = self.bindings(caller)?.pop();
+        found.ok_or_else(|| ApiError::NotFound("there is no such binding".into()))
     }
 
     fn named<'a>(
@@ -228,83 +212,63 @@ impl Ends {
     }
 }
 
-async fn list(Manager(caller): Manager, Path(place): Path<InVhost>) -> Answer {
-    ok(caller
-        .vhosts(place)?
-        .iter()
-        .flat_map(|vhost| all_in(&caller.cluster.catalog(), vhost))
-        .collect::<Vec<_>>())
+async fn list(caller: Manager, place: InVhost) -> Answer {
+    let vhosts = caller.vhosts(place)?;
+    let of_vhost = |vhost: &String| all_in(&caller.cluster.catalog(), vhost);
+    ok(Vec::from_iter(vhosts.iter().flat_map(of_vhost)))
 }
 
-async fn to_queue(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+async fn to_queue(caller: Manager, named: Named) -> Answer {
     caller.queue(&named)?;
     ok(picked(&caller, &named.vhost, |each| {
         each.leads_to(Kind::Queue, &named.name)
     })?)
 }
 
-async fn from_exchange(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+async fn from_exchange(caller: Manager, named: Named) -> Answer {
     check_exchange(&caller, &named)?;
     ok(picked(&caller, &named.vhost, |each| {
         each.source == real_name(&named.name)
     })?)
 }
 
-async fn to_exchange(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+async fn to_exchange(caller: Manager, named: Named) -> Answer {
     check_exchange(&caller, &named)?;
     ok(picked(&caller, &named.vhost, |each| {
         each.leads_to(Kind::Exchange, &named.name)
     })?)
 }
 
-async fn list_between(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
+async fn list_between(caller: Manager, Path(ends): Path<Ends>) -> Answer {
     ok(ends.bindings(&caller)?)
 }
 
-async fn get(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
+async fn get(caller: Manager, Path(ends): Path<Ends>) -> Answer {
     ok(ends.binding(&caller)?)
 }
 
-async fn create(
-    Manager(caller): Manager,
-    Path(ends): Path<Ends>,
-    Json(spec): Json<BindingSpec>,
-) -> Answer {
-    caller
-        .client(&ends.vhost)?
-        .bind(ends.named(&spec.routing_key, &spec.arguments)?)
-        .await?;
+async fn create(caller: Manager, Path(ends): Path<Ends>, Json(spec): Json<BindingSpec>) -> Answer {
+    let mut client = caller.client(&ends.vhost)?;
+    let binding = ends.named(&spec.routing_key, &spec.arguments)?;
+    client.bind(binding).await?;
     // Relative to this request's path, as RabbitMQ gives it.
-    let parts = [
-        &ends.destination,
-        &properties_key(&spec.routing_key, &spec.arguments.0),
-    ];
-    let location = parts
-        .map(|part| {
-            utf8_percent_encode(part, ESCAPED)
-                .to_string()
-                .replace("%7E", "~")
-        })
-        .join("/");
-    Ok(HttpResponse::Created()
-        .insert_header((header::LOCATION, location))
-        .finish())
+    let key = properties_key(&spec.routing_key, &spec.arguments.0);
+    let parts = [&ends.destination, &key].map(|part| utf8_percent_encode(part, ESCAPED));
+    let location = format!("{}/{}", parts[0], parts[1]).replace("%7E", "~");
+    let location = (header::LOCATION, location);
+    Ok(HttpResponse::Created().insert_header(location).finish())
 }
 
-async fn delete(Manager(caller): Manager, Path(ends): Path<Ends>) -> Answer {
-    let (mut client, found) = (caller.client(&ends.vhost)?, ends.binding(&caller)?);
+async fn delete(caller: Manager, Path(ends): Path<Ends>) -> Answer {
+    let mut client = caller.client(&ends.vhost)?;
+    let found = ends.binding(&caller)?;
     let named = ends.named(&found.routing_key, &found.arguments)?;
-    client
-        .check(Access::Read, &ends.source)
-        .and(client.check(Access::Write, &ends.destination))?;
-    let detail = format!(
-        "from exchange {:?} with the key {:?}",
-        ends.source, found.routing_key
-    );
-    caller
-        .auditor
-        .record("binding.delete", &ends.vhost, &ends.destination, detail)
-        .await?;
+    client.check(Access::Read, &ends.source)?;
+    client.check(Access::Write, &ends.destination)?;
+    let key = &found.routing_key;
+    let detail = format!("from exchange {:?} with the key {key:?}", ends.source);
+    let entry = Entry::new("binding.delete", &ends.vhost, &ends.destination);
+    caller.auditor.record(entry.with(detail)).await?;
     client.unbind(named).await?;
     no_content()
 }

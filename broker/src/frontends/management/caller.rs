@@ -1,14 +1,16 @@
 //! Who is calling. A handler that takes one of these runs only for such a caller.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use postern_catalog::ConnectionId;
-use postern_catalog::{ADMINISTRATOR_TAG, Command, Outcome, Queue};
-use postern_cluster::Cluster;
+use postern_catalog::{ADMINISTRATOR_TAG, Command, ConnectionId, Outcome, Queue};
+use postern_cluster::{Cluster, ProposeError};
 use serde::Deserialize;
 
-use super::{LoginSecrets, audit, no_content, sessions};
-use crate::frontends::web::{Answer, ApiError, Auditor, Credentials, Extract, Incoming, Operation};
+use super::answer::no_content;
+use super::cookie::LoginSecrets;
+use crate::admin::{Auditor, Entry};
+use crate::frontends::web::{Answer, ApiError, Credentials, Extract, Incoming, Operation, Path};
 use crate::session::auth::Login;
 use crate::session::{Client, Sessions};
 
@@ -33,18 +35,14 @@ impl Extract for Caller {
                 secrets.operator.matches(&token).then(Login::operator)
             }
             Some(Credentials::Basic { user, password }) => {
-                sessions
-                    .authenticator
-                    .log_in_from(incoming.peer(), &user, &password)
-                    .await?
+                let auth = &sessions.authenticator;
+                auth.log_in_from(incoming.peer(), &user, &password).await?
             }
-            None => sessions::resume(&secrets, &sessions, incoming)?,
+            None => secrets.resume(&sessions, incoming)?,
         };
         let login = login.ok_or(UNKNOWN)?;
-        let (tags, auditor) = (
-            login.tags(&sessions.cluster.catalog()),
-            Auditor::new(incoming, &login)?,
-        );
+        let tags = login.tags(&sessions.cluster.catalog());
+        let auditor = incoming.auditor(&login)?;
         Ok(Self {
             cluster: sessions.cluster.clone(),
             sessions,
@@ -63,6 +61,14 @@ impl Extract for Caller {
 macro_rules! tagged {
     ($($name:ident: $tag:literal $(or $also:literal)*;)*) => {$(
         pub struct $name(pub Caller);
+
+        impl Deref for $name {
+            type Target = Caller;
+
+            fn deref(&self) -> &Caller {
+                &self.0
+            }
+        }
 
         impl Extract for $name {
             async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
@@ -97,14 +103,22 @@ pub struct Named {
     pub name: String,
 }
 
-/// What the audit trail says of a change: its action, vhost, object and detail.
-pub type Entry<'a> = (&'a str, &'a str, &'a str, String);
+impl Extract for InVhost {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        Ok(Path::extract(incoming).await?.0)
+    }
+}
+
+impl Extract for Named {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        Ok(Path::extract(incoming).await?.0)
+    }
+}
 
 impl Caller {
     pub fn has_tag(&self, wanted: &str) -> bool {
-        self.tags
-            .iter()
-            .any(|tag| tag == wanted || tag == ADMINISTRATOR_TAG)
+        let suffices = |tag: &String| tag == wanted || tag == ADMINISTRATOR_TAG;
+        self.tags.iter().any(suffices)
     }
 
     pub fn is_administrator(&self) -> bool {
@@ -115,25 +129,17 @@ impl Caller {
     pub fn client(&self, vhost: &str) -> Result<Client, ApiError> {
         self.check_sees(vhost)?;
         let connection = ConnectionId::none_at(self.cluster.node());
-        Ok(Client::enter(
-            self.sessions.clone(),
-            connection,
-            self.login.clone(),
-            vhost,
-        )?)
+        let client = Client::enter(self.sessions.clone(), connection, self.login.clone(), vhost);
+        Ok(client?)
     }
 
     pub fn check_sees(&self, vhost: &str) -> Result<(), ApiError> {
+        let user = &self.login.name;
         match self.cluster.catalog().vhosts().get(vhost) {
             None => Err(ApiError::no_such("vhost", vhost)),
-            Some(found)
-                if self.has_tag("monitoring") || found.grants.contains_key(&self.login.name) =>
-            {
-                Ok(())
-            }
+            Some(found) if self.has_tag("monitoring") || found.grants.contains_key(user) => Ok(()),
             Some(_) => Err(ApiError::Forbidden(format!(
-                "user {:?} has no access to vhost {vhost:?}",
-                self.login.name
+                "user {user:?} has no access to vhost {vhost:?}"
             ))),
         }
     }
@@ -143,59 +149,41 @@ impl Caller {
         if let Some(vhost) = vhost {
             return self.check_sees(&vhost).map(|()| vec![vhost]);
         }
-        let all: Vec<_> = self.cluster.catalog().vhosts().keys().cloned().collect();
-        Ok(all
-            .into_iter()
-            .filter(|vhost| self.check_sees(vhost).is_ok())
-            .collect())
+        let mut all: Vec<_> = self.cluster.catalog().vhosts().keys().cloned().collect();
+        all.retain(|vhost| self.check_sees(vhost).is_ok());
+        Ok(all)
     }
 
     pub fn queue(&self, Named { vhost, name }: &Named) -> Result<Arc<Queue>, ApiError> {
         self.check_sees(vhost)?;
-        let queue = self
-            .cluster
-            .catalog()
-            .queue_named(vhost, name)
-            .map(|placed| placed.queue.clone());
-        queue.ok_or_else(|| ApiError::no_such("queue", name))
+        match self.cluster.catalog().queue_named(vhost, name) {
+            Some(placed) => Ok(placed.queue.clone()),
+            None => Err(ApiError::no_such("queue", name)),
+        }
     }
 
     /// It is tried on a copy of the catalog first, so that what would be refused, or change nothing, is not recorded.
-    pub async fn change(
-        &self,
-        (action, vhost, object, detail): Entry<'_>,
-        command: Command,
-    ) -> Result<Outcome, ApiError> {
+    pub async fn change(&self, entry: Entry<'_>, command: Command) -> Result<Outcome, ApiError> {
         let mut copy = self.cluster.catalog().clone();
-        match copy
-            .apply(command.clone())
-            .0
-            .map_err(postern_cluster::ProposeError::from)?
-        {
+        match copy.apply(command.clone()).0.map_err(ProposeError::from)? {
             Outcome::Unchanged => return Ok(Outcome::Unchanged),
             Outcome::Existed(_) => {}
-            Outcome::Created(_) | Outcome::Changed => {
-                self.auditor.record(action, vhost, object, detail).await?
-            }
+            Outcome::Created(_) | Outcome::Changed => self.auditor.record(entry).await?,
         }
         Ok(self.cluster.propose(command).await?)
     }
 
     pub async fn change_access(&self, command: Command) -> Result<Outcome, ApiError> {
-        self.change(
-            audit::entry_for(&command).unwrap_or_default(),
-            command.clone(),
-        )
-        .await
+        let entry = Entry::of_access_change(&command).unwrap_or_default();
+        self.change(entry, command.clone()).await
     }
 
     /// `kind` names what is removed.
     pub async fn remove(&self, kind: &str, entry: Entry<'_>, command: Command) -> Answer {
-        let missing = ApiError::no_such(kind, entry.2);
-        if self.change(entry, command).await? == Outcome::Unchanged {
-            Err(missing)
-        } else {
-            no_content()
+        let object = entry.object;
+        match self.change(entry, command).await? {
+            Outcome::Unchanged => Err(ApiError::no_such(kind, object)),
+            _ => no_content(),
         }
     }
 }

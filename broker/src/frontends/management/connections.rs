@@ -1,71 +1,45 @@
 //! Connections, with their channels and consumers.
 
+use std::sync::Arc;
+
 use postern_catalog::NodeId;
 use serde_json::{Value, json};
 
+use super::answer::{no_content, node_name};
 use super::caller::{Caller, InVhost, Manager};
 use super::listing::Listing;
-use super::{no_content, node_name, ok};
-use crate::admin::{ClusterStats, Report};
+use crate::admin::{ClusterStats, Entry};
 use crate::engine::Question;
-use std::sync::Arc;
-
-use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
+use crate::frontends::web::{Answer, ApiError, Path, Query, Route, ok};
 use crate::session::{ChannelReport, ConnectionReport, ConsumerReport};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/connections", "List the connections", list).like_rabbitmq(),
-        Route::get(
-            "/api/vhosts/{vhost}/connections",
-            "List a vhost's connections",
-            list,
-        )
-        .like_rabbitmq(),
-        Route::get("/api/connections/{name}", "One connection", get).like_rabbitmq(),
-        Route::delete("/api/connections/{name}", "Close a connection", close).removes(),
-        Route::get(
-            "/api/connections/{name}/channels",
-            "List a connection's channels",
-            channels_of_one,
-        )
-        .like_rabbitmq(),
-        Route::get("/api/channels", "List the channels", list_channels).like_rabbitmq(),
-        Route::get(
-            "/api/vhosts/{vhost}/channels",
-            "List a vhost's channels",
-            list_channels,
-        )
-        .like_rabbitmq(),
-        Route::get("/api/channels/{name}", "One channel", get_channel).like_rabbitmq(),
-        Route::get("/api/consumers", "List the consumers", list_consumers).like_rabbitmq(),
-        Route::get(
-            "/api/consumers/{vhost}",
-            "List a vhost's consumers",
-            list_consumers,
-        )
-        .like_rabbitmq(),
+        Route::get("/api/connections", list).like_rabbitmq("List the connections"),
+        Route::get("/api/vhosts/{vhost}/connections", list)
+            .like_rabbitmq("List a vhost's connections"),
+        Route::get("/api/connections/{name}", get).like_rabbitmq("One connection"),
+        Route::delete("/api/connections/{name}", close).removes("Close a connection"),
+        Route::get("/api/connections/{name}/channels", channels_of_one)
+            .like_rabbitmq("List a connection's channels"),
+        Route::get("/api/channels", list_channels).like_rabbitmq("List the channels"),
+        Route::get("/api/vhosts/{vhost}/channels", list_channels)
+            .like_rabbitmq("List a vhost's channels"),
+        Route::get("/api/channels/{name}", get_channel).like_rabbitmq("One channel"),
+        Route::get("/api/consumers", list_consumers).like_rabbitmq("List the consumers"),
+        Route::get("/api/consumers/{vhost}", list_consumers)
+            .like_rabbitmq("List a vhost's consumers"),
     ]
 }
 
 type Located = (NodeId, ConnectionReport);
 
 async fn gather(stats: &ClusterStats, queue: Option<(String, String)>) -> Vec<Located> {
-    let locate = |Report {
-                      summary,
-                      connections,
-                      ..
-                  }| {
-        connections
-            .into_iter()
-            .map(move |each| (summary.node, each))
-    };
-    let mut all: Vec<_> = stats
-        .ask_all(Question::Connections(queue))
-        .await
-        .into_iter()
-        .flat_map(locate)
-        .collect();
+    let mut all = Vec::new();
+    for report in stats.ask_all(Question::Connections(queue)).await {
+        let node = report.summary.node;
+        all.extend(report.connections.into_iter().map(|each| (node, each)));
+    }
     all.sort_by_key(|(_, connection)| connection.opened_at);
     all
 }
@@ -85,36 +59,28 @@ async fn visible_in(
     stats: &ClusterStats,
     InVhost { vhost }: InVhost,
 ) -> Result<Vec<Located>, ApiError> {
-    vhost
-        .as_ref()
-        .map(|vhost| caller.check_sees(vhost))
-        .transpose()?;
+    if let Some(vhost) = &vhost {
+        caller.check_sees(vhost)?;
+    }
     Ok(visible(caller, stats, vhost.as_deref()).await)
 }
 
 async fn named(caller: &Caller, stats: &ClusterStats, name: &str) -> Result<Located, ApiError> {
-    let found = visible(caller, stats, None)
-        .await
-        .into_iter()
-        .find(|(_, connection)| connection.name() == name);
+    let all = visible(caller, stats, None).await;
+    let found = all.into_iter().find(|(_, each)| each.name() == name);
     found.ok_or_else(|| ApiError::no_such("connection", name))
 }
 
 pub async fn consumers(stats: &ClusterStats, vhosts: &[String], queue: Option<&str>) -> Vec<Value> {
+    let only = vhosts.first().cloned().zip(queue.map(str::to_owned));
+    let mut connections = gather(stats, only).await;
+    connections.retain(|(_, each)| vhosts.contains(&each.client.vhost));
     let mut shown = Vec::new();
-    for located in gather(stats, vhosts.first().cloned().zip(queue.map(str::to_owned))).await {
-        for channel in located
-            .1
-            .client
-            .channels
-            .iter()
-            .filter(|_| vhosts.contains(&located.1.client.vhost))
-        {
-            let wanted = channel
-                .consumers
-                .iter()
-                .filter(|consumer| queue.is_none_or(|queue| consumer.queue == queue));
-            shown.extend(wanted.map(|consumer| consumer_in_json(&located, channel, consumer)));
+    for (located, channel) in channels(&connections) {
+        for consumer in &channel.consumers {
+            if queue.is_none_or(|queue| consumer.queue == queue) {
+                shown.push(consumer_in_json(located, channel, consumer));
+            }
         }
     }
     shown
@@ -132,17 +98,9 @@ fn channel_name(connection: &ConnectionReport, channel: &ChannelReport) -> Strin
     format!("{} ({})", connection.name(), channel.number)
 }
 
-fn connection_in_json(
-    (
-        node,
-        connection @ ConnectionReport {
-            peer,
-            local,
-            client,
-            ..
-        },
-    ): &Located,
-) -> Value {
+fn connection_in_json((node, connection): &Located) -> Value {
+    let ConnectionReport { peer, local, .. } = connection;
+    let client = &connection.client;
     json!({
         "name": connection.name(), "node": node_name(*node), "vhost": client.vhost, "user": client.user,
         "protocol": client.protocol, "state": state(connection), "type": "network", "channels": client.channels.len(),
@@ -184,86 +142,60 @@ fn consumer_in_json(
 
 fn channels(connections: &[Located]) -> impl Iterator<Item = (&Located, &ChannelReport)> {
     connections.iter().flat_map(|located| {
-        located
-            .1
-            .client
-            .channels
-            .iter()
-            .map(move |channel| (located, channel))
+        let channels = located.1.client.channels.iter();
+        channels.map(move |channel| (located, channel))
     })
 }
 
 async fn list(
-    Manager(caller): Manager,
+    caller: Manager,
     stats: Arc<ClusterStats>,
-    Path(place): Path<InVhost>,
+    place: InVhost,
     Query(listing): Query<Listing>,
 ) -> Answer {
-    listing.answer(
-        visible_in(&caller, &stats, place).await?,
-        |(_, connection)| connection.name(),
-        connection_in_json,
-    )
+    let connections = visible_in(&caller, &stats, place).await?;
+    listing.answer(connections, |(_, each)| each.name(), connection_in_json)
 }
 
-async fn get(
-    Manager(caller): Manager,
-    stats: Arc<ClusterStats>,
-    Path(name): Path<String>,
-) -> Answer {
+async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
     ok(connection_in_json(&named(&caller, &stats, &name).await?))
 }
 
-async fn close(
-    Manager(caller): Manager,
-    stats: Arc<ClusterStats>,
-    Path(name): Path<String>,
-) -> Answer {
+async fn close(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
     let (node, ConnectionReport { number, client, .. }) = named(&caller, &stats, &name).await?;
     if client.user != caller.login.name && !caller.is_administrator() {
         return Err(ApiError::Forbidden(
             "closing another user's connection needs the administrator tag".into(),
         ));
     }
-    caller
-        .auditor
-        .record(
-            "connection.close",
-            &client.vhost,
-            &name,
-            format!("of user {:?}", client.user),
-        )
-        .await?;
-    let reason = format!(
-        "closed by an operator: {}",
-        caller.auditor.reason.escape_debug()
-    );
+    let entry = Entry::new("connection.close", &client.vhost, &name);
+    let detail = format!("of user {:?}", client.user);
+    caller.auditor.record(entry.with(detail)).await?;
+    let reason = caller.auditor.reason.escape_debug();
+    let reason = format!("closed by an operator: {reason}");
     let question = Question::CloseConnection {
         number,
         reason: reason.trim_end_matches([':', ' ']).to_owned(),
     };
     let silent = || ApiError::Unavailable(format!("{} did not answer", node_name(node)));
-    stats
-        .ask(node, question)
-        .await
-        .ok_or_else(silent)
-        .and_then(|_| no_content())
+    stats.ask(node, question).await.ok_or_else(silent)?;
+    no_content()
 }
 
 async fn channels_of_one(
-    Manager(caller): Manager,
+    caller: Manager,
     stats: Arc<ClusterStats>,
     Path(name): Path<String>,
 ) -> Answer {
-    ok(channels(&[named(&caller, &stats, &name).await?])
-        .map(|each| channel_in_json(&each))
-        .collect::<Value>())
+    let connection = [named(&caller, &stats, &name).await?];
+    let shown = channels(&connection).map(|each| channel_in_json(&each));
+    ok(shown.collect::<Value>())
 }
 
 async fn list_channels(
-    Manager(caller): Manager,
+    caller: Manager,
     stats: Arc<ClusterStats>,
-    Path(place): Path<InVhost>,
+    place: InVhost,
     Query(listing): Query<Listing>,
 ) -> Answer {
     let connections = visible_in(&caller, &stats, place).await?;
@@ -275,22 +207,17 @@ async fn list_channels(
 }
 
 async fn get_channel(
-    Manager(caller): Manager,
+    caller: Manager,
     stats: Arc<ClusterStats>,
     Path(name): Path<String>,
 ) -> Answer {
     let connections = visible(&caller, &stats, None).await;
     let found =
         channels(&connections).find(|(located, channel)| channel_name(&located.1, channel) == name);
-    ok(channel_in_json(
-        &found.ok_or_else(|| ApiError::no_such("channel", &name))?,
-    ))
+    let found = found.ok_or_else(|| ApiError::no_such("channel", &name))?;
+    ok(channel_in_json(&found))
 }
 
-async fn list_consumers(
-    Manager(caller): Manager,
-    stats: Arc<ClusterStats>,
-    Path(place): Path<InVhost>,
-) -> Answer {
+async fn list_consumers(caller: Manager, stats: Arc<ClusterStats>, place: InVhost) -> Answer {
     ok(consumers(&stats, &caller.vhosts(place)?, None).await)
 }

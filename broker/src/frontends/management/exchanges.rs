@@ -1,30 +1,29 @@
+//! Lists, declares and deletes exchanges.
+
 use postern_catalog::{Catalog, Command, Exchange, is_predeclared};
 use postern_protocol::{DEFAULT_EXCHANGE, Dialect, ExchangeKind, ExchangeOptions, Origin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answer::created_if;
 use super::caller::{InVhost, Manager, Named};
-use super::input::{Arguments, Fault, check_object_name, in_json, yes};
+use super::input::{Arguments, check_object_name, in_json, yes};
 use super::listing::Listing;
 use super::queues::Conditions;
-use super::{created_if, ok};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route};
+use crate::admin::{Entry, Fault};
+use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
 use crate::session::SessionError;
 use crate::session::auth::Access;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/exchanges", "List the exchanges", list).like_rabbitmq(),
-        Route::get("/api/exchanges/{vhost}", "List a vhost's exchanges", list).like_rabbitmq(),
-        Route::get("/api/exchanges/{vhost}/{name}", "One exchange", get).like_rabbitmq(),
-        Route::put("/api/exchanges/{vhost}/{name}", "Declare an exchange", put).creates(),
-        Route::delete(
-            "/api/exchanges/{vhost}/{name}",
-            "Delete an exchange with its bindings",
-            delete,
-        )
-        .removes(),
+        Route::get("/api/exchanges", list).like_rabbitmq("List the exchanges"),
+        Route::get("/api/exchanges/{vhost}", list).like_rabbitmq("List a vhost's exchanges"),
+        Route::get("/api/exchanges/{vhost}/{name}", get).like_rabbitmq("One exchange"),
+        Route::put("/api/exchanges/{vhost}/{name}", put).creates("Declare an exchange"),
+        Route::delete("/api/exchanges/{vhost}/{name}", delete)
+            .removes("Delete an exchange with its bindings"),
     ]
 }
 
@@ -47,13 +46,7 @@ impl ExchangeSpec {
         if !is_predeclared(name) {
             check_object_name(name)?;
         }
-        let Self {
-            kind,
-            durable,
-            auto_delete,
-            internal,
-            arguments: Arguments(arguments),
-        } = self;
+        let kind = self.kind;
         let fault = if kind.starts_with("x-") {
             Fault::Unsupported
         } else {
@@ -67,10 +60,10 @@ impl ExchangeSpec {
         };
         let options = ExchangeOptions {
             kind,
-            durable,
-            auto_delete,
-            internal,
-            arguments,
+            durable: self.durable,
+            auto_delete: self.auto_delete,
+            internal: self.internal,
+            arguments: self.arguments.0,
             origin,
         };
         postern_protocol::routing::alternate_exchange(&options.arguments)
@@ -85,28 +78,19 @@ pub fn real_name(name: &str) -> &str {
     if name == DEFAULT_EXCHANGE { "" } else { name }
 }
 
-pub fn definition(
-    Exchange {
-        vhost,
-        name,
-        options,
-        ..
-    }: &Exchange,
-) -> Value {
+pub fn definition(exchange: &Exchange) -> Value {
+    let options = &exchange.options;
     json!({
-        "name": name, "vhost": vhost, "type": options.kind.name(), "durable": options.durable,
+        "name": exchange.name, "vhost": exchange.vhost, "type": options.kind.name(), "durable": options.durable,
         "auto_delete": options.auto_delete, "internal": options.internal, "arguments": in_json(&options.arguments),
     })
 }
 
 fn shown(catalog: &Catalog, exchange: &Exchange) -> Value {
-    let (mut shown, is_named) = (definition(exchange), !exchange.name.is_empty());
-    shown["policy"] = json!(
-        catalog
-            .policy_of_exchange(exchange)
-            .filter(|_| is_named)
-            .map(|policy| &policy.name)
-    );
+    let mut shown = definition(exchange);
+    let is_named = !exchange.name.is_empty();
+    let policy = catalog.policy_of_exchange(exchange).filter(|_| is_named);
+    shown["policy"] = json!(policy.map(|policy| &policy.name));
     shown["alternate_exchange"] = json!(catalog.alternate_of(exchange).filter(|_| is_named));
     shown
 }
@@ -123,45 +107,30 @@ fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Exchange> {
         name: String::new(),
         options,
     };
-    [default]
-        .into_iter()
-        .chain(found.exchanges.values().map(|bound| bound.exchange.clone()))
-        .collect()
+    let declared = found.exchanges.values().map(|bound| bound.exchange.clone());
+    [default].into_iter().chain(declared).collect()
 }
 
-async fn list(
-    Manager(caller): Manager,
-    Path(place): Path<InVhost>,
-    Query(listing): Query<Listing>,
-) -> Answer {
+async fn list(caller: Manager, place: InVhost, Query(listing): Query<Listing>) -> Answer {
     let catalog = || caller.cluster.catalog();
-    let exchanges = caller
-        .vhosts(place)?
-        .iter()
-        .flat_map(|vhost| all_in(&catalog(), vhost))
-        .collect();
-    listing.answer(
-        exchanges,
-        |exchange: &Exchange| exchange.name.clone(),
-        |exchange| shown(&catalog(), exchange),
-    )
+    let vhosts = caller.vhosts(place)?;
+    let exchanges = vhosts.iter().flat_map(|vhost| all_in(&catalog(), vhost));
+    let render = |exchange: &Exchange| shown(&catalog(), exchange);
+    listing.answer(exchanges.collect(), |each| each.name.clone(), render)
 }
 
-async fn get(Manager(caller): Manager, Path(Named { vhost, name }): Path<Named>) -> Answer {
+async fn get(caller: Manager, Named { vhost, name }: Named) -> Answer {
     caller.check_sees(&vhost)?;
     let catalog = caller.cluster.catalog();
-    let found = all_in(&catalog, &vhost)
-        .into_iter()
-        .find(|exchange| exchange.name == real_name(&name));
-    ok(shown(
-        &catalog,
-        &found.ok_or_else(|| ApiError::no_such("exchange", &name))?,
-    ))
+    let all = all_in(&catalog, &vhost);
+    let found = all.iter().find(|each| each.name == real_name(&name));
+    let found = found.ok_or_else(|| ApiError::no_such("exchange", &name))?;
+    ok(shown(&catalog, found))
 }
 
 async fn put(
-    Manager(caller): Manager,
-    Path(Named { vhost, name }): Path<Named>,
+    caller: Manager,
+    Named { vhost, name }: Named,
     Json(spec): Json<ExchangeSpec>,
 ) -> Answer {
     let mut client = caller.client(&vhost)?;
@@ -171,8 +140,8 @@ async fn put(
 }
 
 async fn delete(
-    Manager(caller): Manager,
-    Path(Named { vhost, name }): Path<Named>,
+    caller: Manager,
+    Named { vhost, name }: Named,
     Query(only): Query<Conditions>,
 ) -> Answer {
     caller.client(&vhost)?.check(Access::Configure, &name)?;
@@ -184,11 +153,6 @@ async fn delete(
         name: name.clone(),
         if_unused: only.if_unused,
     };
-    caller
-        .remove(
-            "exchange",
-            ("exchange.delete", &vhost, &name, String::new()),
-            command,
-        )
-        .await
+    let entry = Entry::new("exchange.delete", &vhost, &name);
+    caller.remove("exchange", entry, command).await
 }

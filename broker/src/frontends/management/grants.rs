@@ -1,22 +1,23 @@
 //! The rights to see messages' contents.
 
 use actix_web::HttpResponse;
-use postern_catalog::Id;
-use postern_catalog::{Catalog, Command, ContentGrant, Pattern};
+use postern_catalog::{Catalog, Command, ContentGrant, Id, Pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::caller::Administrator;
-use super::input::Fault;
-use super::ok;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::admin::{Entry, Fault};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/grants", "List the rights to see messages", list)
+        Route::get("/api/grants", list)
+            .summary("List the rights to see messages")
             .answers::<Vec<GrantSpec>>(200, "All of them"),
-        Route::post("/api/grants", "Grant one", create).answers::<GrantSpec>(201, "Granted"),
-        Route::delete("/api/grants/{id}", "Revoke one", delete).removes(),
+        Route::post("/api/grants", create)
+            .summary("Grant one")
+            .answers::<GrantSpec>(201, "Granted"),
+        Route::delete("/api/grants/{id}", delete).removes("Revoke one"),
     ]
 }
 
@@ -57,73 +58,37 @@ impl GrantSpec {
     }
 }
 
-pub fn detail(grant: &ContentGrant) -> String {
-    let right = if grant.is_unmasked {
-        "messages.read.unmasked"
-    } else {
-        "messages.read"
-    };
-    match grant.pattern.clone().map(String::from) {
-        Some(pattern) => format!("{right} on queues that match {pattern:?}"),
-        None => format!("{right} on every queue"),
-    }
-}
-
 pub fn all(catalog: &Catalog) -> Vec<GrantSpec> {
-    let shown = |(id, grant): (&Id, &ContentGrant)| {
-        let ContentGrant {
-            user,
-            is_unmasked,
-            vhost,
-            pattern,
-        } = grant.clone();
-        let right = if is_unmasked {
+    let shown = |(id, grant): (&Id, &ContentGrant)| GrantSpec {
+        id: id.to_string(),
+        user: grant.user.clone(),
+        right: if grant.is_unmasked {
             Right::ReadUnmasked
         } else {
             Right::Read
-        };
-        GrantSpec {
-            id: id.to_string(),
-            user,
-            right,
-            vhost,
-            pattern: pattern.map(String::from),
-        }
+        },
+        vhost: grant.vhost.clone(),
+        pattern: grant.pattern.clone().map(String::from),
     };
     catalog.content_grants().iter().map(shown).collect()
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
+async fn list(caller: Administrator) -> Answer {
     ok(all(&caller.cluster.catalog()))
 }
 
-async fn create(Administrator(caller): Administrator, Json(spec): Json<GrantSpec>) -> Answer {
-    let id = caller
-        .change_access(spec.clone().command()?)
-        .await?
-        .id()
-        .unwrap_or_default();
-    Ok(HttpResponse::Created().json(GrantSpec {
-        id: id.to_string(),
-        ..spec
-    }))
+async fn create(caller: Administrator, Json(spec): Json<GrantSpec>) -> Answer {
+    let outcome = caller.change_access(spec.clone().command()?).await?;
+    let id = outcome.id().unwrap_or_default().to_string();
+    Ok(HttpResponse::Created().json(GrantSpec { id, ..spec }))
 }
 
-async fn delete(Administrator(caller): Administrator, Path(id): Path<u64>) -> Answer {
-    let found = caller
-        .cluster
-        .catalog()
-        .content_grants()
-        .get(&Id(id))
-        .cloned();
-    let grant = found.ok_or_else(|| ApiError::no_such("grant", &id.to_string()))?;
-    let entry = (
-        "grant.delete",
-        grant.vhost.as_deref().unwrap_or_default(),
-        &*grant.user,
-        detail(&grant),
-    );
+async fn delete(caller: Administrator, Path(id): Path<u64>) -> Answer {
+    let id = Id(id);
+    let found = caller.cluster.catalog().content_grants().get(&id).cloned();
+    let grant = found.ok_or_else(|| ApiError::no_such("grant", &id.0.to_string()))?;
+    let entry = Entry::of_grant("grant.delete", &grant);
     caller
-        .remove("grant to user", entry, Command::Remove(Id(id)))
+        .remove("grant to user", entry, Command::Remove(id))
         .await
 }

@@ -6,29 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::frontends::web::ApiError;
-
-/// Why something cannot be created.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("{0}")]
-    Invalid(String),
-    /// RabbitMQ would take it, so an import goes on without it.
-    #[error("{0}")]
-    Unsupported(String),
-}
-
-impl Fault {
-    pub fn invalid(cause: impl ToString) -> Self {
-        Self::Invalid(cause.to_string())
-    }
-}
-
-impl From<Fault> for ApiError {
-    fn from(fault: Fault) -> Self {
-        Self::bad(fault)
-    }
-}
+use crate::admin::Fault;
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Value")]
@@ -70,10 +48,8 @@ pub fn new_name(name: &str) -> Result<String, Fault> {
 /// Of a queue or an exchange. It is not trimmed, since AMQP clients will ask for it as it is.
 pub fn check_object_name(name: &str) -> Result<(), Fault> {
     // The longest topic has a dead-letter topic too.
-    let stem = Topic::source_of_dead_letters(name)
-        .filter(|_| name.len() > MAX_NAME_CHARS)
-        .unwrap_or(name);
-    new_name(stem)?;
+    let source = Topic::source_of_dead_letters(name).filter(|_| name.len() > MAX_NAME_CHARS);
+    new_name(source.unwrap_or(name))?;
     if name.starts_with(RESERVED_PREFIX) {
         Err(Fault::Unsupported(format!(
             "names that start with {RESERVED_PREFIX:?} are the broker's own"

@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ok;
-use crate::frontends::web::{Answer, ApiError, limit_up_to};
+use crate::frontends::web::{Answer, ApiError, limit_up_to, ok};
 
 const MAX_PAGE_SIZE: u32 = 500;
 
@@ -36,16 +35,14 @@ impl Listing {
         name_of: impl Fn(&T) -> String,
         render: impl Fn(&T) -> Value,
     ) -> Answer {
-        let (total_count, wanted) = (items.len(), self.name.to_lowercase());
-        let pattern = self
-            .use_regex
-            .then(|| Pattern::try_from(self.name.clone()))
-            .transpose();
-        match pattern.map_err(|error| {
-            ApiError::BadRequest(format!("name is no regular expression: {error}"))
-        })? {
-            Some(pattern) => items.retain(|item| pattern.matches(&name_of(item))),
-            None => items.retain(|item| name_of(item).to_lowercase().contains(&wanted)),
+        let total_count = items.len();
+        if self.use_regex {
+            let invalid = |error| ApiError::bad(format!("name is no regular expression: {error}"));
+            let pattern = Pattern::try_from(self.name).map_err(invalid)?;
+            items.retain(|item| pattern.matches(&name_of(item)));
+        } else {
+            let wanted = self.name.to_lowercase();
+            items.retain(|item| name_of(item).to_lowercase().contains(&wanted));
         }
         match self.sort.as_deref() {
             None => {}
@@ -61,11 +58,8 @@ impl Listing {
         let page_size = limit_up_to(MAX_PAGE_SIZE, "page_size", self.page_size.unwrap_or(100))?;
         let mut pages = items.chunks(page_size as usize);
         let page_count = pages.len();
-        let shown = (page as usize)
-            .checked_sub(1)
-            .and_then(|index| pages.nth(index))
-            .or((page == 1).then_some(&[]));
-        let shown = shown.ok_or_else(|| {
+        let shown = page.checked_sub(1).and_then(|at| pages.nth(at as usize));
+        let shown = shown.or((page == 1).then_some(&[])).ok_or_else(|| {
             ApiError::BadRequest(format!("page must be from 1 to {}", page_count.max(1)))
         })?;
         ok(json!({
@@ -76,13 +70,9 @@ impl Listing {
 }
 
 fn sorted<T>(items: Vec<T>, pointer: &str, render: impl Fn(&T) -> Value) -> Vec<T> {
-    let key = |item: &T| {
-        render(item)
-            .pointer_mut(pointer)
-            .map(Value::take)
-            .unwrap_or_default()
-    };
-    let mut keyed: Vec<_> = items.into_iter().map(|item| (key(&item), item)).collect();
+    let key = |item: &T| render(item).pointer_mut(pointer).map(Value::take);
+    let with_key = |item| (key(&item).unwrap_or_default(), item);
+    let mut keyed: Vec<_> = items.into_iter().map(with_key).collect();
     keyed.sort_by(|(left, _), (right, _)| compare(left, right));
     keyed.into_iter().map(|(_, item)| item).collect()
 }
@@ -90,10 +80,8 @@ fn sorted<T>(items: Vec<T>, pointer: &str, render: impl Fn(&T) -> Value) -> Vec<
 /// What lacks the field comes first.
 fn compare(left: &Value, right: &Value) -> Ordering {
     let number = |value: &Value| {
-        value
-            .as_f64()
-            .or(value.as_bool().map(f64::from))
-            .unwrap_or(f64::NEG_INFINITY)
+        let number = value.as_f64().or(value.as_bool().map(f64::from));
+        number.unwrap_or(f64::NEG_INFINITY)
     };
     number(left)
         .total_cmp(&number(right))

@@ -1,3 +1,5 @@
+//! The rules that mask parts of messages from whoever looks at them.
+
 use postern_catalog::{Catalog, Command, MaskingRule};
 use postern_protocol::masking::MaskedField;
 use postern_protocol::{DEFAULT_EXCHANGE, MAX_ARGUMENT_BYTES};
@@ -6,27 +8,20 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::answer::put_answer;
 use super::caller::{Administrator, Named};
-use super::input::{Fault, new_name};
-use super::{ok, put_answer};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use super::input::new_name;
+use crate::admin::{Entry, Fault};
+use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/masking-rules", "List the masking rules", list)
+        Route::get("/api/masking-rules", list)
+            .summary("List the masking rules")
             .answers::<Vec<Rule>>(200, "All of them"),
-        Route::put(
-            "/api/masking-rules/{vhost}/{name}",
-            "Create or replace a masking rule",
-            put,
-        )
-        .creates(),
-        Route::delete(
-            "/api/masking-rules/{vhost}/{name}",
-            "Delete a masking rule",
-            delete,
-        )
-        .removes(),
+        Route::put("/api/masking-rules/{vhost}/{name}", put)
+            .creates("Create or replace a masking rule"),
+        Route::delete("/api/masking-rules/{vhost}/{name}", delete).removes("Delete a masking rule"),
     ]
 }
 
@@ -66,27 +61,17 @@ impl RuleSpec {
             return Err(Fault::invalid(
                 "a rule needs queues or an exchange, and at least one field",
             ));
-        } else if matches!(
-            self.exchange.as_deref().map(str::trim),
-            Some("" | DEFAULT_EXCHANGE)
-        ) {
+        } else if let Some("" | DEFAULT_EXCHANGE) = self.exchange.as_deref().map(str::trim) {
             return Err(Fault::invalid(
                 "every queue is bound to the default exchange, so give the queue \"*\" instead",
             ));
         }
         // A stray space would leave a rule that covers nothing. A name that really has one is matched by `*`.
-        let queues = self
-            .queues
-            .iter()
-            .map(|queue| new_name(queue))
-            .collect::<Result<_, _>>()?;
+        let queues = self.queues.iter().map(|queue| new_name(queue));
+        let queues = queues.collect::<Result<_, _>>()?;
         let exchange = self.exchange.as_deref().map(new_name).transpose()?;
-        let fields = self
-            .fields
-            .into_iter()
-            .map(MaskedField::checked)
-            .collect::<Result<_, _>>()
-            .map_err(Fault::Invalid)?;
+        let fields = self.fields.into_iter().map(MaskedField::checked);
+        let fields = fields.collect::<Result<_, _>>().map_err(Fault::Invalid)?;
         Ok(Command::PutMaskingRule(MaskingRule {
             vhost,
             name: new_name(name)?,
@@ -98,58 +83,38 @@ impl RuleSpec {
 }
 
 pub fn all(catalog: &Catalog) -> Vec<Rule> {
-    let shown = |MaskingRule {
-                     vhost,
-                     name,
-                     queues,
-                     exchange,
-                     fields,
-                 }| Rule {
-        vhost,
-        name,
+    let shown = |rule: MaskingRule| Rule {
+        vhost: rule.vhost,
+        name: rule.name,
         spec: RuleSpec {
             _vhost: IgnoredAny,
             _name: IgnoredAny,
-            queues,
-            exchange,
-            fields,
+            queues: rule.queues,
+            exchange: rule.exchange,
+            fields: rule.fields,
         },
     };
-    catalog
-        .masking_rules()
-        .values()
-        .cloned()
-        .map(shown)
-        .collect()
+    let rules = catalog.masking_rules().values();
+    rules.cloned().map(shown).collect()
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
+async fn list(caller: Administrator) -> Answer {
     ok(all(&caller.cluster.catalog()))
 }
 
 async fn put(
-    Administrator(caller): Administrator,
-    Path(Named { vhost, name }): Path<Named>,
+    caller: Administrator,
+    Named { vhost, name }: Named,
     Json(spec): Json<RuleSpec>,
 ) -> Answer {
     put_answer(caller.change_access(spec.command(vhost, &name)?).await?)
 }
 
-async fn delete(
-    Administrator(caller): Administrator,
-    Path(Named { vhost, name }): Path<Named>,
-) -> Answer {
-    let id = caller
-        .cluster
-        .catalog()
-        .masking_rule_named(&vhost, &name)
-        .map(|(id, _)| id);
-    let command = Command::Remove(id.ok_or_else(|| ApiError::no_such("masking rule", &name))?);
-    caller
-        .remove(
-            "masking rule",
-            ("rule.delete", &vhost, &name, String::new()),
-            command,
-        )
-        .await
+async fn delete(caller: Administrator, Named { vhost, name }: Named) -> Answer {
+    let command = match caller.cluster.catalog().masking_rule_named(&vhost, &name) {
+        Some((id, _)) => Command::Remove(id),
+        None => return Err(ApiError::no_such("masking rule", &name)),
+    };
+    let entry = Entry::new("rule.delete", &vhost, &name);
+    caller.remove("masking rule", entry, command).await
 }

@@ -2,47 +2,40 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
+use std::sync::Arc;
 
-use postern_catalog::NodeId;
-use postern_catalog::{Command, Outcome};
+use postern_catalog::{Command, NodeId, Outcome, Quota};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ClusterLimits;
-use super::caller::{Administrator, Caller, Entry, Monitor};
-use super::{created_if, no_content, node_name, ok};
-use crate::frontends::web::{Answer, ApiError, Path, Route};
-use std::sync::Arc;
+use super::answer::{created_if, no_content, node_name};
+use super::caller::{Administrator, Caller, Monitor};
+use crate::admin::Entry;
+use crate::frontends::web::{Answer, ApiError, Path, Route, ok};
+
+/// What the node's settings say of how the cluster may grow.
+pub struct ClusterLimits {
+    pub quota: Quota,
+    pub has_peers: bool,
+}
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/cluster/members", "List the members", list)
+        Route::get("/api/cluster/members", list)
+            .summary("List the members")
             .answers::<Vec<Member>>(200, "By id"),
-        Route::put("/api/cluster/members/{id}", "Let a new node join", invite).creates(),
-        Route::delete(
-            "/api/cluster/members/{id}",
-            "Remove a member, which stops if it runs",
-            remove,
-        )
-        .removes(),
-        Route::put(
-            "/api/cluster/members/{id}/drain",
-            "Move a node's queues and clients away",
-            drain,
-        )
-        .or(204, "Begun"),
-        Route::delete(
-            "/api/cluster/members/{id}/drain",
-            "Put a drained node back in service",
-            revive,
-        )
-        .or(204, "Done"),
-        Route::post(
-            "/api/rebalance/queues",
-            "Spread the queues evenly over the nodes",
-            rebalance,
-        )
-        .or(204, "Begun"),
+        Route::put("/api/cluster/members/{id}", invite).creates("Let a new node join"),
+        Route::delete("/api/cluster/members/{id}", remove)
+            .removes("Remove a member, which stops if it runs"),
+        Route::put("/api/cluster/members/{id}/drain", drain)
+            .summary("Move a node's queues and clients away")
+            .or(204, "Begun"),
+        Route::delete("/api/cluster/members/{id}/drain", revive)
+            .summary("Put a drained node back in service")
+            .or(204, "Done"),
+        Route::post("/api/rebalance/queues", rebalance)
+            .summary("Spread the queues evenly over the nodes")
+            .or(204, "Begun"),
     ]
 }
 
@@ -62,15 +55,14 @@ struct Member {
     queues_leaving: usize,
 }
 
-async fn list(Monitor(caller): Monitor) -> Answer {
+async fn list(caller: Monitor) -> Answer {
     let cluster = &caller.cluster;
-    let (in_raft, leader, catalog) = (
-        cluster.raft_members(),
-        cluster.raft_status().leader,
-        cluster.catalog(),
-    );
+    let in_raft = cluster.raft_members();
+    let leader = cluster.raft_status().leader;
+    let catalog = cluster.catalog();
     let member = |&id: &NodeId| {
-        let (node, raft) = (catalog.nodes().get(&id), in_raft.get(&id));
+        let node = catalog.nodes().get(&id);
+        let raft = in_raft.get(&id);
         let owned = || catalog.queues().filter(|placed| placed.owner == id);
         let following = raft.map(|raft| if raft.is_voter { "voter" } else { "learner" });
         Member {
@@ -88,19 +80,12 @@ async fn list(Monitor(caller): Monitor) -> Answer {
             queues_leaving: owned().filter(|placed| placed.next_owner.is_some()).count(),
         }
     };
-    ok(Vec::from_iter(
-        BTreeSet::from_iter(catalog.nodes().keys().chain(in_raft.keys()))
-            .into_iter()
-            .map(member),
-    ))
-}
-
-fn entry<'a>(action: &'a str, object: &'a str) -> Entry<'a> {
-    (action, "", object, String::new())
+    let ids = BTreeSet::from_iter(catalog.nodes().keys().chain(in_raft.keys()));
+    ok(Vec::from_iter(ids.into_iter().map(member)))
 }
 
 async fn invite(
-    Administrator(caller): Administrator,
+    caller: Administrator,
     limits: Arc<ClusterLimits>,
     Path(id): Path<NonZeroU16>,
 ) -> Answer {
@@ -110,49 +95,35 @@ async fn invite(
         ));
     }
     let id = id.get().into();
-    created_if(
-        caller
-            .change(entry("node.join", &node_name(id)), Command::InviteNode(id))
-            .await?
-            == Outcome::Changed,
-    )
+    let name = node_name(id);
+    let entry = Entry::new("node.join", "", &name);
+    created_if(caller.change(entry, Command::InviteNode(id)).await? == Outcome::Changed)
 }
 
-async fn remove(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
+async fn remove(caller: Administrator, Path(id): Path<NodeId>) -> Answer {
     if id == caller.cluster.node() {
         return Err(ApiError::bad("a node cannot remove itself; ask another"));
     }
-    caller
-        .remove(
-            "node",
-            entry("node.remove", &node_name(id)),
-            Command::RemoveNode(id),
-        )
-        .await
+    let name = node_name(id);
+    let entry = Entry::new("node.remove", "", &name);
+    caller.remove("node", entry, Command::RemoveNode(id)).await
 }
 
-async fn drain(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
-    act(
-        &caller,
-        entry("node.drain", &node_name(id)),
-        Command::SetDrained(id, true),
-    )
-    .await
+async fn drain(caller: Administrator, Path(id): Path<NodeId>) -> Answer {
+    let command = Command::SetDrained(id, true);
+    act(&caller, "node.drain", &node_name(id), command).await
 }
 
-async fn revive(Administrator(caller): Administrator, Path(id): Path<NodeId>) -> Answer {
-    act(
-        &caller,
-        entry("node.revive", &node_name(id)),
-        Command::SetDrained(id, false),
-    )
-    .await
+async fn revive(caller: Administrator, Path(id): Path<NodeId>) -> Answer {
+    let command = Command::SetDrained(id, false);
+    act(&caller, "node.revive", &node_name(id), command).await
 }
 
-async fn rebalance(Administrator(caller): Administrator) -> Answer {
-    act(&caller, entry("queues.rebalance", ""), Command::Rebalance).await
+async fn rebalance(caller: Administrator) -> Answer {
+    act(&caller, "queues.rebalance", "", Command::Rebalance).await
 }
 
-async fn act(caller: &Caller, entry: Entry<'_>, command: Command) -> Answer {
+async fn act(caller: &Caller, action: &str, object: &str, command: Command) -> Answer {
+    let entry = Entry::new(action, "", object);
     caller.change(entry, command).await.and(no_content())
 }

@@ -1,9 +1,11 @@
 //! The management API: RabbitMQ's routes and shapes, and Postern's own beside them.
 
+mod answer;
 mod audit;
 mod bindings;
 mod caller;
 mod connections;
+mod cookie;
 mod definitions;
 mod exchanges;
 mod grants;
@@ -11,6 +13,7 @@ mod health;
 mod input;
 mod keys;
 mod listing;
+mod login;
 mod masking;
 mod members;
 mod messages;
@@ -20,27 +23,23 @@ mod overview;
 mod permissions;
 mod policies;
 mod queues;
-mod sessions;
 mod shovels;
 mod users;
 mod vhosts;
 
 use std::sync::Arc;
 
-use actix_web::{HttpResponse, web};
-use postern_catalog::NodeId;
-use postern_catalog::Outcome;
+use actix_web::web;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use operator::OperatorFile;
-
 use crate::admin::{AuditTrail, ClusterStats, MessageTools, Readiness};
-use crate::frontends::web::Gate;
-use crate::frontends::web::{Answer, ApiError, Route, Site, schema_of};
+use crate::frontends::web::{ApiError, Gate, Route, Site, schema_of};
 use crate::session::Sessions;
-use crate::session::auth::Secret;
-use postern_catalog::Quota;
+
+pub use cookie::LoginSecrets;
+pub use members::ClusterLimits;
+pub use operator::OperatorFile;
 
 const SITE: Site = Site {
     title: "Postern management",
@@ -60,20 +59,7 @@ pub struct ManagementResources {
     pub audit: Arc<AuditTrail>,
     pub readiness: Arc<Readiness>,
     pub stats: Arc<ClusterStats>,
-
     pub limits: Arc<ClusterLimits>,
-}
-
-/// What the node's settings say of how the cluster may grow.
-pub struct ClusterLimits {
-    pub quota: Quota,
-    pub has_peers: bool,
-}
-
-/// What proves a login other than by password.
-pub struct LoginSecrets {
-    pub operator: OperatorFile,
-    pub cluster_secret: Option<Secret>,
 }
 
 impl ManagementResources {
@@ -93,7 +79,7 @@ impl ManagementResources {
 
 fn routes() -> Vec<Route> {
     let resources = [
-        sessions::routes,
+        login::routes,
         overview::routes,
         health::routes,
         members::routes,
@@ -136,43 +122,4 @@ impl From<&ApiError> for ErrorBody {
             reason: error.to_string(),
         }
     }
-}
-
-impl Route {
-    /// It answers with JSON in RabbitMQ's shape, which the document does not spell out.
-    fn like_rabbitmq(self) -> Self {
-        self.answers::<serde_json::Value>(200, "In RabbitMQ's shape")
-    }
-
-    fn creates(self) -> Self {
-        self.or(201, "Created").or(204, "It was there")
-    }
-
-    fn removes(self) -> Self {
-        self.or(204, "Done").or(404, "It is not there")
-    }
-}
-
-fn ok(body: impl Serialize) -> Answer {
-    Ok(HttpResponse::Ok().json(body))
-}
-
-fn no_content() -> Answer {
-    Ok(HttpResponse::NoContent().finish())
-}
-
-fn created_if(is_new: bool) -> Answer {
-    if is_new {
-        Ok(HttpResponse::Created().finish())
-    } else {
-        no_content()
-    }
-}
-
-fn put_answer(outcome: Outcome) -> Answer {
-    created_if(matches!(outcome, Outcome::Created(_)))
-}
-
-fn node_name(node: NodeId) -> String {
-    format!("postern@{node}")
 }

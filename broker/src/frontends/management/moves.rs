@@ -1,49 +1,38 @@
 //! Orders moves, and shows how they go. The leader carries them out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
 use futures_util::future::join_all;
-use postern_catalog::Id;
-use postern_catalog::{Command, EndCause, Move, MoveEnd, MoveTarget};
-
+use postern_catalog::{Command, EndCause, Id, Move, MoveEnd, MoveTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
+use super::answer::no_content;
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::exchanges::real_name;
 use super::input::new_name;
-use super::{no_content, ok};
-use crate::admin::{Browser, MessageTools};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::admin::{Browser, Entry, MessageTools};
+use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
 use crate::session::auth::Access;
-use std::sync::Arc;
 
 const PROGRESS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get(
-            "/api/moves",
-            "List the moves that run or have stopped",
-            list,
-        )
-        .answers::<Vec<Shown>>(200, "The oldest first"),
-        Route::post("/api/moves", "Move the messages that are ready now", create)
+        Route::get("/api/moves", list)
+            .summary("List the moves that run or have stopped")
+            .answers::<Vec<Shown>>(200, "The oldest first"),
+        Route::post("/api/moves", create)
+            .summary("Move the messages that are ready now")
             .answers::<Shown>(201, "It has begun"),
-        Route::get(
-            "/api/moves/{vhost}/{name}",
-            "One move, until ten minutes after its end",
-            get,
-        )
-        .answers::<Shown>(200, "The move"),
-        Route::delete(
-            "/api/moves/{vhost}/{name}",
-            "Cancel a move, or dismiss one that has stopped",
-            cancel,
-        )
-        .removes(),
+        Route::get("/api/moves/{vhost}/{name}", get)
+            .summary("One move, until ten minutes after its end")
+            .answers::<Shown>(200, "The move"),
+        Route::delete("/api/moves/{vhost}/{name}", cancel)
+            .removes("Cancel a move, or dismiss one that has stopped"),
     ]
 }
 
@@ -87,20 +76,9 @@ pub struct Shown {
 }
 
 async fn shown(tools: &Arc<MessageTools>, id: Id, known: Move) -> Shown {
-    let source = tools
-        .cluster
-        .catalog()
-        .queue(known.source)
-        .map(|placed| placed.queue.clone());
-    let progress = async {
-        Browser {
-            tools: tools.clone(),
-            queue: source?,
-        }
-        .progress_of(id.0)
-        .await
-        .ok()
-    };
+    let source = tools.source_of(&known);
+    let progress = async { source?.progress_of(id.0).await.ok() };
+    let progress = timeout(PROGRESS_PATIENCE, progress).await.ok().flatten();
     let (state, stopped_because) = match known.end.map(|end| end.cause) {
         None => ("running", None),
         Some(EndCause::Done) => ("done", None),
@@ -125,11 +103,7 @@ async fn shown(tools: &Arc<MessageTools>, id: Id, known: Move) -> Shown {
         reason: known.reason,
         started_at: known.started_at.to_string(),
         total: known.order.total,
-        moved: timeout(PROGRESS_PATIENCE, progress)
-            .await
-            .ok()
-            .flatten()
-            .map(|progress| progress.moved),
+        moved: progress.map(|progress| progress.moved),
         state,
         stopped_because,
     }
@@ -140,22 +114,18 @@ pub async fn listed(
     tools: &Arc<MessageTools>,
     place: InVhost,
 ) -> Result<Vec<Shown>, ApiError> {
-    let (vhosts, mut moves) = (
-        caller.vhosts(place)?,
-        caller.cluster.catalog().moves().clone(),
-    );
+    let vhosts = caller.vhosts(place)?;
+    let mut moves = caller.cluster.catalog().moves().clone();
     moves.retain(|_, known| known.is_listed() && vhosts.contains(&known.vhost));
     Ok(join_all(moves.into_iter().map(|(id, known)| shown(tools, id, known))).await)
 }
 
 fn find(caller: &Caller, Named { vhost, name }: &Named) -> Result<(Id, Move), ApiError> {
     caller.check_sees(vhost)?;
-    let found = caller
-        .cluster
-        .catalog()
-        .move_named(vhost, name)
-        .map(|(id, known)| (id, known.clone()));
-    found.ok_or_else(|| ApiError::no_such("move", name))
+    match caller.cluster.catalog().move_named(vhost, name) {
+        Some((id, known)) => Ok((id, known.clone())),
+        None => Err(ApiError::no_such("move", name)),
+    }
 }
 
 pub async fn start(
@@ -163,20 +133,14 @@ pub async fn start(
     tools: Arc<MessageTools>,
     new: NewMove,
 ) -> Result<Shown, ApiError> {
-    let NewMove {
-        vhost,
-        queue,
-        to_vhost,
-        to_queue,
-        to_exchange,
-        routing_key,
-        reason,
-        name,
-    } = new;
-    let target_vhost = to_vhost.unwrap_or_else(|| vhost.clone());
-    let (mut client, mut target_client) = (caller.client(&vhost)?, caller.client(&target_vhost)?);
-    let (target, kind, target_name) = match (to_queue, to_exchange, routing_key) {
-        _ if reason.trim().is_empty() => return Err(ApiError::bad("a move needs a reason")),
+    let NewMove { vhost, queue, .. } = new;
+    let target_vhost = new.to_vhost.unwrap_or_else(|| vhost.clone());
+    let mut client = caller.client(&vhost)?;
+    let mut target_client = caller.client(&target_vhost)?;
+    if new.reason.trim().is_empty() {
+        return Err(ApiError::bad("a move needs a reason"));
+    }
+    let (target, kind, target_name) = match (new.to_queue, new.to_exchange, new.routing_key) {
         (Some(name), None, None) if (&name, &target_vhost) == (&queue, &vhost) => {
             return Err(ApiError::bad("a queue cannot be moved to itself"));
         }
@@ -184,11 +148,10 @@ pub async fn start(
         (None, Some(_), Some(key)) if key.len() > 255 => {
             return Err(ApiError::bad("routing_key must take at most 255 bytes"));
         }
-        (None, Some(name), key) => (
-            target_client.exchange_as_target(real_name(&name), key)?,
-            "exchange",
-            name,
-        ),
+        (None, Some(name), key) => {
+            let target = target_client.exchange_as_target(real_name(&name), key)?;
+            (target, "exchange", name)
+        }
         _ => {
             return Err(ApiError::bad(
                 "give either to_queue, or to_exchange with or without a routing_key",
@@ -197,86 +160,60 @@ pub async fn start(
     };
     let source = Browser::open(&tools, &mut client, &queue)?;
     let order = source.order_move(&client, target).await?;
-    let detail = format!(
-        "{} to {kind} {target_name:?} in vhost {target_vhost:?}",
-        order.total
-    );
+    let total = order.total;
+    let detail = format!("{total} to {kind} {target_name:?} in vhost {target_vhost:?}");
     let known = Move {
         vhost: vhost.clone(),
-        name: name.map_or_else(
-            || Ok(format!("move-{:08x}", client.random().draw::<u32>())),
-            |name| new_name(&name),
-        )?,
+        name: match new.name {
+            Some(name) => new_name(&name)?,
+            None => format!("move-{:08x}", client.random().draw::<u32>()),
+        },
         source: source.queue.id,
         order,
         source_name: queue.clone(),
         target_vhost,
         target_name,
         user: caller.login.name.clone(),
-        reason: reason.clone(),
+        reason: new.reason.clone(),
         started_at: caller.sessions.clock.now(),
         end: None,
     };
-    caller.auditor.reason = reason;
-    let outcome = caller
-        .change(
-            ("move.start", &vhost, &queue, detail),
-            Command::StartMove(known.clone().into()),
-        )
-        .await?;
+    caller.auditor.reason = new.reason;
+    let entry = Entry::new("move.start", &vhost, &queue).with(detail);
+    let command = Command::StartMove(known.clone().into());
+    let outcome = caller.change(entry, command).await?;
     Ok(shown(&tools, outcome.id().unwrap_or_default(), known).await)
 }
 
-async fn list(Manager(caller): Manager, tools: Arc<MessageTools>) -> Answer {
+async fn list(caller: Manager, tools: Arc<MessageTools>) -> Answer {
     ok(listed(&caller, &tools, InVhost { vhost: None }).await?)
 }
 
-async fn create(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Json(new): Json<NewMove>,
-) -> Answer {
-    Ok(HttpResponse::Created().json(start(caller, tools, new).await?))
+async fn create(caller: Manager, tools: Arc<MessageTools>, Json(new): Json<NewMove>) -> Answer {
+    Ok(HttpResponse::Created().json(start(caller.0, tools, new).await?))
 }
 
-async fn get(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Path(named): Path<Named>,
-) -> Answer {
+async fn get(caller: Manager, tools: Arc<MessageTools>, named: Named) -> Answer {
     let (id, known) = find(&caller, &named)?;
     ok(shown(&tools, id, known).await)
 }
 
 /// What has left the source by then still arrives.
-pub async fn cancel(Manager(caller): Manager, Path(named): Path<Named>) -> Answer {
+pub async fn cancel(caller: Manager, named: Named) -> Answer {
     let (id, known) = find(&caller, &named)?;
     if !caller.is_administrator() {
-        caller
-            .client(&known.vhost)?
-            .check(Access::Read, &known.source_name)?;
+        let mut client = caller.client(&known.vhost)?;
+        client.check(Access::Read, &known.source_name)?;
     }
     if known.end.is_some() {
         caller.cluster.propose(Command::Remove(id)).await?;
     } else {
-        let command = Command::EndMove(
-            id,
-            MoveEnd {
-                cause: EndCause::Cancelled,
-                at: caller.sessions.clock.now(),
-            },
-        );
-        caller
-            .change(
-                (
-                    "move.cancel",
-                    &known.vhost,
-                    &known.source_name,
-                    known.name.clone(),
-                ),
-                command,
-            )
-            .await?;
+        let end = MoveEnd {
+            cause: EndCause::Cancelled,
+            at: caller.sessions.clock.now(),
+        };
+        let entry = Entry::new("move.cancel", &known.vhost, &known.source_name).with(known.name);
+        caller.change(entry, Command::EndMove(id, end)).await?;
     }
     no_content()
 }

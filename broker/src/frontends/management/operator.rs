@@ -29,19 +29,19 @@ impl OperatorFile {
         let path = data_dir.join(FILE_NAME);
         // A new file, so that it cannot inherit a wider mode.
         _ = fs::remove_file(&path);
-        File::options()
+        let mut options = File::options();
+        let mut file = options
             .write(true)
             .create_new(true)
             .mode(0o600)
-            .open(path)?
-            .write_all(&serde_json::to_vec(&contents)?)?;
+            .open(path)?;
+        file.write_all(&serde_json::to_vec(&contents)?)?;
         Ok(contents)
     }
 
     pub fn read(data_dir: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(
-            data_dir.join(FILE_NAME),
-        )?)?)
+        let contents = fs::read(data_dir.join(FILE_NAME))?;
+        Ok(serde_json::from_slice(&contents)?)
     }
 
     /// Compares digests, so that the time taken says nothing of the token.

@@ -1,3 +1,6 @@
+//! The cluster at a glance: its totals, its recent past and its nodes.
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use postern_cluster::catalog;
@@ -5,31 +8,24 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answer::{RABBITMQ_VERSION, node_name};
 use super::caller::{InVhost, Manager, Monitor};
+use super::connections;
 use super::queues::{figures_in, levels_in_json, stats_in_json};
-use super::{connections, node_name, ok};
-use crate::admin::{ClusterStats, Report, Sample, Summary};
+use crate::admin::{ClusterStats, Readiness, Report, Sample, Summary};
 use crate::engine::Question;
-use crate::frontends::web::{Answer, ApiError, Path, Query, Route};
-use std::sync::Arc;
+use crate::frontends::web::{Answer, ApiError, Path, Query, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get(
-            "/api/overview",
-            "Totals over the caller's vhosts, and the database's health",
-            overview,
-        )
-        .like_rabbitmq(),
-        Route::get("/api/cluster-name", "The cluster's name", cluster_name).like_rabbitmq(),
-        Route::get(
-            "/api/history",
-            "The cluster's depth and rates, every 5 s",
-            history,
-        )
-        .answers::<Vec<Sample>>(200, "The oldest first"),
-        Route::get("/api/nodes", "List the nodes", list_nodes).like_rabbitmq(),
-        Route::get("/api/nodes/{name}", "One node", get_node).like_rabbitmq(),
+        Route::get("/api/overview", overview)
+            .like_rabbitmq("Totals over the caller's vhosts, and the database's health"),
+        Route::get("/api/cluster-name", cluster_name).like_rabbitmq("The cluster's name"),
+        Route::get("/api/history", history)
+            .summary("The cluster's depth and rates, every 5 s")
+            .answers::<Vec<Sample>>(200, "The oldest first"),
+        Route::get("/api/nodes", list_nodes).like_rabbitmq("List the nodes"),
+        Route::get("/api/nodes/{name}", get_node).like_rabbitmq("One node"),
     ]
 }
 
@@ -39,7 +35,7 @@ struct Span {
     seconds: Option<u32>,
 }
 
-async fn overview(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer {
+async fn overview(caller: Manager, stats: Arc<ClusterStats>, readiness: Arc<Readiness>) -> Answer {
     let vhosts = caller.vhosts(InVhost { vhost: None })?;
     let (reports, connections) = tokio::join!(
         stats.ask_all(Question::Queues),
@@ -50,20 +46,18 @@ async fn overview(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer 
         .filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost))
         .collect();
     let own = || vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
-    let (total, queues) = (
-        served.iter().map(|(_, figures)| *figures).sum(),
-        own().map(|vhost| vhost.queues.len()).sum::<usize>(),
-    );
-    let health = stats.store.health();
+    let total = served.iter().map(|(_, figures)| *figures).sum();
+    let queues = own().map(|vhost| vhost.queues.len()).sum::<usize>();
+
     ok(json!({
         "product_name": "Postern",
         "product_version": env!("CARGO_PKG_VERSION"),
         // Tools choose their requests by this.
-        "rabbitmq_version": super::definitions::RABBITMQ_VERSION,
+        "rabbitmq_version": RABBITMQ_VERSION,
         "cluster_name": stats.cluster.name(),
         "node": node_name(stats.cluster.node()),
         "local_mode": caller.sessions.authenticator.is_local_mode(),
-        "database": { "up": health.is_up(), "synchronous_standby": health.has_synchronous_standby() },
+        "database": { "up": readiness.is_database_up(), "synchronous_standby": readiness.has_synchronous_standby() },
         "object_totals": {
             "queues": queues,
             "exchanges": own().map(|vhost| 1 + vhost.exchanges.len()).sum::<usize>(),
@@ -92,18 +86,13 @@ pub fn listeners(summary: &Summary) -> impl Iterator<Item = Value> {
     })
 }
 
-async fn cluster_name(Manager(caller): Manager) -> Answer {
+async fn cluster_name(caller: Manager) -> Answer {
     ok(json!({ "name": caller.cluster.name() }))
 }
 
-async fn history(
-    _: Monitor,
-    stats: Arc<ClusterStats>,
-    Query(Span { seconds }): Query<Span>,
-) -> Answer {
-    ok(stats
-        .history
-        .of_cluster(Duration::from_secs(seconds.unwrap_or(600).into())))
+async fn history(_: Monitor, stats: Arc<ClusterStats>, Query(span): Query<Span>) -> Answer {
+    let span = Duration::from_secs(span.seconds.unwrap_or(600).into());
+    ok(stats.history.of_cluster(span))
 }
 
 async fn list_nodes(_: Monitor, stats: Arc<ClusterStats>) -> Answer {
@@ -111,11 +100,9 @@ async fn list_nodes(_: Monitor, stats: Arc<ClusterStats>) -> Answer {
 }
 
 async fn get_node(_: Monitor, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
-    ok(nodes(&stats)
-        .await
-        .into_iter()
-        .find(|node| node["name"] == name)
-        .ok_or_else(|| ApiError::no_such("node", &name))?)
+    let nodes = nodes(&stats).await;
+    let found = nodes.iter().find(|node| node["name"] == name);
+    ok(found.ok_or_else(|| ApiError::no_such("node", &name))?)
 }
 
 async fn nodes(stats: &ClusterStats) -> Vec<Value> {
@@ -130,18 +117,11 @@ async fn nodes(stats: &ClusterStats) -> Vec<Value> {
                 "database_up": summary.is_database_up, "has_lease": summary.has_lease,
             }),
         };
-        (shown["name"], shown["state"], shown["being_drained"]) = (
-            json!(node_name(id)),
-            json!(node.state.name()),
-            json!(node.is_drained),
-        );
+        shown["name"] = json!(node_name(id));
+        shown["state"] = json!(node.state.name());
+        shown["being_drained"] = json!(node.is_drained);
         shown
     };
-    stats
-        .cluster
-        .catalog()
-        .nodes()
-        .iter()
-        .map(|(id, node)| shown(*id, node))
-        .collect()
+    let catalog = stats.cluster.catalog();
+    Vec::from_iter(catalog.nodes().iter().map(|(id, node)| shown(*id, node)))
 }

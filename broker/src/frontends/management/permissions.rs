@@ -1,37 +1,27 @@
+//! What each user may configure, write and read in a vhost.
+
 use postern_catalog::{Catalog, Command, Grant, Permissions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answer::put_answer;
 use super::caller::Administrator;
-use super::input::Fault;
-use super::{ok, put_answer};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::admin::{Entry, Fault};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 use crate::session::auth::Rights;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/permissions", "List all permissions", list).like_rabbitmq(),
-        Route::get(
-            "/api/vhosts/{vhost}/permissions",
-            "List the permissions in a vhost",
-            list,
-        )
-        .like_rabbitmq(),
-        Route::get(
-            "/api/users/{user}/permissions",
-            "List a user's permissions",
-            list,
-        )
-        .like_rabbitmq(),
-        Route::get(
-            "/api/permissions/{vhost}/{user}",
-            "A user's permissions in a vhost",
-            get,
-        )
-        .like_rabbitmq(),
-        Route::put("/api/permissions/{vhost}/{user}", "Set them", put).creates(),
-        Route::delete("/api/permissions/{vhost}/{user}", "Remove them", delete).removes(),
+        Route::get("/api/permissions", list).like_rabbitmq("List all permissions"),
+        Route::get("/api/vhosts/{vhost}/permissions", list)
+            .like_rabbitmq("List the permissions in a vhost"),
+        Route::get("/api/users/{user}/permissions", list)
+            .like_rabbitmq("List a user's permissions"),
+        Route::get("/api/permissions/{vhost}/{user}", get)
+            .like_rabbitmq("A user's permissions in a vhost"),
+        Route::put("/api/permissions/{vhost}/{user}", put).creates("Set them"),
+        Route::delete("/api/permissions/{vhost}/{user}", delete).removes("Remove them"),
     ]
 }
 
@@ -70,70 +60,46 @@ pub fn all(catalog: &Catalog, Filter { vhost, user }: &Filter) -> Vec<Value> {
         vhost.as_ref().is_none_or(|vhost| *vhost == grant.vhost)
             && user.as_ref().is_none_or(|user| *user == grant.user)
     };
-    let shown = |Grant {
-                     vhost,
-                     user,
-                     permissions:
-                         Permissions {
-                             configure,
-                             write,
-                             read,
-                         },
-                     ..
-                 }: &Grant| json!({ "vhost": vhost, "user": user, "configure": configure, "write": write, "read": read });
-    catalog
-        .vhosts()
-        .values()
-        .flat_map(|vhost| vhost.grants.values())
-        .filter(is_wanted)
-        .map(shown)
-        .collect()
+    let shown = |grant: &Grant| {
+        let may = &grant.permissions;
+        json!({ "vhost": grant.vhost, "user": grant.user, "configure": may.configure, "write": may.write, "read": may.read })
+    };
+    let vhosts = catalog.vhosts().values();
+    let grants = vhosts.flat_map(|vhost| vhost.grants.values());
+    grants.filter(is_wanted).map(shown).collect()
 }
 
-async fn list(Administrator(caller): Administrator, Path(filter): Path<Filter>) -> Answer {
-    filter
-        .vhost
-        .as_ref()
-        .map(|vhost| caller.check_sees(vhost))
-        .transpose()?;
+async fn list(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
+    if let Some(vhost) = &filter.vhost {
+        caller.check_sees(vhost)?;
+    }
     let catalog = caller.cluster.catalog();
-    match filter
-        .user
-        .as_ref()
-        .filter(|user| !catalog.users().contains_key(*user))
-    {
-        Some(missing) => Err(ApiError::no_such("user", missing)),
-        None => ok(all(&catalog, &filter)),
+    match &filter.user {
+        Some(user) if !catalog.users().contains_key(user) => Err(ApiError::no_such("user", user)),
+        _ => ok(all(&catalog, &filter)),
     }
 }
 
-async fn get(Administrator(caller): Administrator, Path(filter): Path<Filter>) -> Answer {
+async fn get(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
     let found = all(&caller.cluster.catalog(), &filter).pop();
     ok(found
         .ok_or_else(|| ApiError::NotFound("that user has no permissions in that vhost".into()))?)
 }
 
 async fn put(
-    Administrator(caller): Administrator,
+    caller: Administrator,
     Path((vhost, user)): Path<(String, String)>,
     Json(spec): Json<PermissionSpec>,
 ) -> Answer {
     put_answer(caller.change_access(spec.command(vhost, user)?).await?)
 }
 
-async fn delete(
-    Administrator(caller): Administrator,
-    Path((vhost, user)): Path<(String, String)>,
-) -> Answer {
+async fn delete(caller: Administrator, Path((vhost, user)): Path<(String, String)>) -> Answer {
     let command = Command::ClearPermissions {
         vhost: vhost.clone(),
         user: user.clone(),
     };
-    caller
-        .remove(
-            "permission in that vhost for user",
-            ("permission.delete", &vhost, &user, String::new()),
-            command,
-        )
-        .await
+    let entry = Entry::new("permission.delete", &vhost, &user);
+    let kind = "permission in that vhost for user";
+    caller.remove(kind, entry, command).await
 }

@@ -1,35 +1,32 @@
 //! Moves, as RabbitMQ's tools know them: shovels that delete themselves after the queue's first length.
 
+use std::sync::Arc;
+
 use actix_web::HttpResponse;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answer::node_name;
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::moves::{self, NewMove, Shown};
-use super::{node_name, ok};
 use crate::admin::MessageTools;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
-use std::sync::Arc;
+use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     const PARAMETER: &str = "/api/parameters/shovel/{vhost}/{name}";
     const STATUS: &str = "/api/shovels/vhost/{vhost}/{name}";
     vec![
-        Route::get("/api/shovels", "List the moves as shovels", list).like_rabbitmq(),
-        Route::get(
-            "/api/shovels/{vhost}",
-            "List a vhost's moves as shovels",
-            list,
-        )
-        .like_rabbitmq(),
-        Route::get(STATUS, "One move as a shovel", get).like_rabbitmq(),
-        Route::delete(STATUS, "Cancel it", moves::cancel).removes(),
-        Route::get(PARAMETER, "One move as a shovel's parameter", get).like_rabbitmq(),
-        Route::put(PARAMETER, "Start a one-shot shovel, which is a move", put)
+        Route::get("/api/shovels", list).like_rabbitmq("List the moves as shovels"),
+        Route::get("/api/shovels/{vhost}", list).like_rabbitmq("List a vhost's moves as shovels"),
+        Route::get(STATUS, get).like_rabbitmq("One move as a shovel"),
+        Route::delete(STATUS, moves::cancel).removes("Cancel it"),
+        Route::get(PARAMETER, get).like_rabbitmq("One move as a shovel's parameter"),
+        Route::put(PARAMETER, put)
+            .summary("Start a one-shot shovel, which is a move")
             .or(201, "It has begun"),
-        Route::delete(PARAMETER, "Cancel it", moves::cancel).removes(),
+        Route::delete(PARAMETER, moves::cancel).removes("Cancel it"),
     ]
 }
 
@@ -54,21 +51,15 @@ struct Shovel {
 }
 
 fn vhost_in(field: &str, uri: &str) -> Result<String, ApiError> {
-    let path = uri
-        .trim()
-        .strip_prefix("amqp://")
-        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-    let path = path.ok_or_else(|| {
-        ApiError::BadRequest(format!(
+    match uri.trim().strip_prefix("amqp://") {
+        Some("" | "/") => Ok("/".into()),
+        Some(path) if path.starts_with('/') => {
+            Ok(percent_decode_str(&path[1..]).decode_utf8_lossy().into())
+        }
+        _ => Err(ApiError::BadRequest(format!(
             "{field} must name this cluster, as amqp:// or amqp:///vhost"
-        ))
-    })?;
-    Ok(path
-        .strip_prefix('/')
-        .filter(|vhost| !vhost.is_empty())
-        .map_or("/".into(), |vhost| {
-            percent_decode_str(vhost).decode_utf8_lossy().into()
-        }))
+        ))),
+    }
 }
 
 /// Has the fields of both a status and a parameter.
@@ -80,10 +71,9 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
         "dest-protocol": "amqp091", "dest-uri": destination, "dest-queue": shown.to_queue,
         "dest-exchange": shown.to_exchange, "dest-exchange-key": shown.routing_key, "ack-mode": "on-confirm",
     });
-    value
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, field| !field.is_null()));
+    if let Value::Object(fields) = &mut value {
+        fields.retain(|_, field| !field.is_null());
+    }
     json!({
         "vhost": shown.vhost, "name": shown.name, "type": "dynamic", "component": "shovel", "value": value,
         "node": node_name(caller.cluster.raft_status().leader.unwrap_or_default()),
@@ -94,37 +84,23 @@ fn in_json(caller: &Caller, shown: &Shown) -> Value {
     })
 }
 
-async fn list(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Path(place): Path<InVhost>,
-) -> Answer {
-    ok(moves::listed(&caller, &tools, place)
-        .await?
-        .iter()
-        .map(|shown| in_json(&caller, shown))
-        .collect::<Value>())
+async fn list(caller: Manager, tools: Arc<MessageTools>, place: InVhost) -> Answer {
+    let moves = moves::listed(&caller, &tools, place).await?;
+    let shovels = moves.iter().map(|shown| in_json(&caller, shown));
+    ok(shovels.collect::<Value>())
 }
 
-async fn get(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Path(Named { vhost, name }): Path<Named>,
-) -> Answer {
-    let found = moves::listed(&caller, &tools, InVhost { vhost: Some(vhost) })
-        .await?
-        .into_iter()
-        .find(|shown| shown.name == name);
-    ok(in_json(
-        &caller,
-        &found.ok_or_else(|| ApiError::no_such("shovel", &name))?,
-    ))
+async fn get(caller: Manager, tools: Arc<MessageTools>, Named { vhost, name }: Named) -> Answer {
+    let moves = moves::listed(&caller, &tools, InVhost { vhost: Some(vhost) }).await?;
+    let found = moves.iter().find(|shown| shown.name == name);
+    let found = found.ok_or_else(|| ApiError::no_such("shovel", &name))?;
+    ok(in_json(&caller, found))
 }
 
 async fn put(
-    Manager(caller): Manager,
+    caller: Manager,
     tools: Arc<MessageTools>,
-    Path(Named { vhost, name }): Path<Named>,
+    Named { vhost, name }: Named,
     Json(Parameter { value }): Json<Parameter>,
 ) -> Answer {
     caller.check_sees(&vhost)?;
@@ -146,7 +122,6 @@ async fn put(
         reason: given.unwrap_or_else(|| format!("shovel {name:?}")),
         name: Some(name),
     };
-    moves::start(caller, tools, new)
-        .await
-        .map(|_| HttpResponse::Created().finish())
+    moves::start(caller.0, tools, new).await?;
+    Ok(HttpResponse::Created().finish())
 }

@@ -1,33 +1,28 @@
+//! Lists, creates, changes and deletes users.
+
 use postern_catalog::{Command, User};
 use postern_protocol::{MAX_NAME_CHARS, clean_name};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answer::put_answer;
 use super::caller::Administrator;
-use super::input::{Fault, new_name};
-use super::{ok, put_answer};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use super::input::new_name;
+use crate::admin::{Entry, Fault};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 use crate::session::auth::{Authenticator, import_hash};
 
 const MAX_TAGS: usize = 16;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/users", "List the users", list).like_rabbitmq(),
-        Route::get("/api/users/{name}", "One user", get).like_rabbitmq(),
-        Route::put(
-            "/api/users/{name}",
-            "Create or change a user; what is left out stays as it is",
-            put,
-        )
-        .creates(),
-        Route::delete(
-            "/api/users/{name}",
-            "Delete a user with its permissions, grants and keys",
-            delete,
-        )
-        .removes(),
+        Route::get("/api/users", list).like_rabbitmq("List the users"),
+        Route::get("/api/users/{name}", get).like_rabbitmq("One user"),
+        Route::put("/api/users/{name}", put)
+            .creates("Create or change a user; what is left out stays as it is"),
+        Route::delete("/api/users/{name}", delete)
+            .removes("Delete a user with its permissions, grants and keys"),
     ]
 }
 
@@ -57,10 +52,8 @@ impl Tags {
             Self::Joined(tags) => tags,
         };
         let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
-        let tags: Result<Vec<_>, _> = tags
-            .map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling))
-            .collect();
-        match tags {
+        let tags = tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling));
+        match tags.collect::<Result<Vec<_>, _>>() {
             Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
             Ok(_) => Err(Fault::Invalid(format!(
                 "a user may have at most {MAX_TAGS} tags"
@@ -72,11 +65,8 @@ impl Tags {
 
 fn known_spelling(tag: &str) -> String {
     let known = ["management", "policymaker", "monitoring", "administrator"];
-    known
-        .into_iter()
-        .find(|known| known.eq_ignore_ascii_case(tag))
-        .unwrap_or(tag)
-        .to_owned()
+    let found = known.iter().find(|known| known.eq_ignore_ascii_case(tag));
+    found.map_or(tag, |known| known).to_owned()
 }
 
 impl UserSpec {
@@ -85,22 +75,14 @@ impl UserSpec {
         name: &str,
         authenticator: &Authenticator,
     ) -> Result<Command, Fault> {
-        let password_hash = match (
-            self.password.filter(|password| !password.is_empty()),
-            self.password_hash,
-        ) {
+        let password = self.password.filter(|password| !password.is_empty());
+        let algorithm = self.hashing_algorithm.as_deref();
+        let password_hash = match (password, self.password_hash) {
             (Some(_), Some(hash)) if !hash.is_empty() => {
                 return Err(Fault::invalid("give password or password_hash, not both"));
             }
-            (Some(password), _) => Some(
-                authenticator
-                    .hash(&password)
-                    .await
-                    .map_err(Fault::invalid)?,
-            ),
-            (None, Some(hash)) => Some(
-                import_hash(&hash, self.hashing_algorithm.as_deref()).map_err(Fault::invalid)?,
-            ),
+            (Some(plain), _) => Some(authenticator.hash(&plain).await.map_err(Fault::invalid)?),
+            (None, Some(hash)) => Some(import_hash(&hash, algorithm).map_err(Fault::invalid)?),
             (None, None) => None,
         };
         Ok(Command::PutUser {
@@ -115,42 +97,30 @@ fn shown(user: &User) -> Value {
     json!({ "name": user.name, "tags": user.tags })
 }
 
-async fn list(Administrator(caller): Administrator) -> Answer {
-    ok(caller
-        .cluster
-        .catalog()
-        .users()
-        .values()
-        .map(shown)
-        .collect::<Value>())
+async fn list(caller: Administrator) -> Answer {
+    let catalog = caller.cluster.catalog();
+    ok(catalog.users().values().map(shown).collect::<Value>())
 }
 
-async fn get(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
+async fn get(caller: Administrator, Path(name): Path<String>) -> Answer {
     let user = caller.cluster.catalog().users().get(&name).map(shown);
     ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
 }
 
 async fn put(
-    Administrator(caller): Administrator,
+    caller: Administrator,
     Path(name): Path<String>,
     Json(spec): Json<UserSpec>,
 ) -> Answer {
     if spec.password.as_ref().is_some_and(String::is_empty) && spec.password_hash.is_none() {
         return Err(ApiError::bad("password must not be empty"));
     }
-    put_answer(
-        caller
-            .change_access(spec.command(&name, &caller.sessions.authenticator).await?)
-            .await?,
-    )
+    let command = spec.command(&name, &caller.sessions.authenticator).await?;
+    put_answer(caller.change_access(command).await?)
 }
 
-async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    caller
-        .remove(
-            "user",
-            ("user.delete", "", &name, String::new()),
-            Command::DeleteUser(name.clone()),
-        )
-        .await
+async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {
+    let entry = Entry::new("user.delete", "", &name);
+    let command = Command::DeleteUser(name.clone());
+    caller.remove("user", entry, command).await
 }

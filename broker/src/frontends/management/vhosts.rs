@@ -1,31 +1,26 @@
+//! Lists, creates and deletes vhosts.
+
+use std::sync::Arc;
+
 use postern_catalog::Command;
 use serde_json::{Value, json};
 
+use super::answer::put_answer;
 use super::caller::{Administrator, Caller, InVhost, Manager};
 use super::input::new_name;
 use super::queues::{figures_in, levels_in_json};
-use super::{ok, put_answer};
-use crate::admin::ClusterStats;
+use crate::admin::{ClusterStats, Entry};
 use crate::engine::Question;
-use crate::frontends::web::{Answer, ApiError, Path, Route};
-use std::sync::Arc;
+use crate::frontends::web::{Answer, ApiError, Path, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/vhosts", "List the caller's vhosts", list).like_rabbitmq(),
-        Route::get("/api/vhosts/{name}", "One vhost", get).like_rabbitmq(),
-        Route::put(
-            "/api/vhosts/{name}",
-            "Create a vhost, in which the caller gets every permission",
-            put,
-        )
-        .creates(),
-        Route::delete(
-            "/api/vhosts/{name}",
-            "Delete a vhost with all that it holds",
-            delete,
-        )
-        .removes(),
+        Route::get("/api/vhosts", list).like_rabbitmq("List the caller's vhosts"),
+        Route::get("/api/vhosts/{name}", get).like_rabbitmq("One vhost"),
+        Route::put("/api/vhosts/{name}", put)
+            .creates("Create a vhost, in which the caller gets every permission"),
+        Route::delete("/api/vhosts/{name}", delete)
+            .removes("Delete a vhost with all that it holds"),
     ]
 }
 
@@ -34,10 +29,8 @@ async fn shown(
     stats: &ClusterStats,
     vhost: Option<String>,
 ) -> Result<Vec<Value>, ApiError> {
-    let (names, reports) = (
-        caller.vhosts(InVhost { vhost })?,
-        stats.ask_all(Question::Queues).await,
-    );
+    let names = caller.vhosts(InVhost { vhost })?;
+    let reports = stats.ask_all(Question::Queues).await;
     let catalog = caller.cluster.catalog();
     let show = |name: String| {
         let own = figures_in(&catalog, &reports).filter(|(vhost, _)| *vhost == name);
@@ -48,45 +41,27 @@ async fn shown(
     Ok(names.into_iter().map(show).collect())
 }
 
-async fn list(Manager(caller): Manager, stats: Arc<ClusterStats>) -> Answer {
+async fn list(caller: Manager, stats: Arc<ClusterStats>) -> Answer {
     ok(shown(&caller, &stats, None).await?)
 }
 
-async fn get(
-    Manager(caller): Manager,
-    stats: Arc<ClusterStats>,
-    Path(name): Path<String>,
-) -> Answer {
+async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
     ok(shown(&caller, &stats, Some(name)).await?.pop())
 }
 
-async fn put(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    let (name, creator) = (
-        new_name(&name)?,
-        caller
-            .login
-            .is_in_catalog()
-            .then(|| caller.login.name.clone()),
-    );
-    put_answer(
-        caller
-            .change(
-                ("vhost.put", &name, &name, String::new()),
-                Command::PutVhost {
-                    name: name.clone(),
-                    creator,
-                },
-            )
-            .await?,
-    )
+async fn put(caller: Administrator, Path(name): Path<String>) -> Answer {
+    let name = new_name(&name)?;
+    let login = &caller.login;
+    let command = Command::PutVhost {
+        name: name.clone(),
+        creator: login.is_in_catalog().then(|| login.name.clone()),
+    };
+    let entry = Entry::new("vhost.put", &name, &name);
+    put_answer(caller.change(entry, command).await?)
 }
 
-async fn delete(Administrator(caller): Administrator, Path(name): Path<String>) -> Answer {
-    caller
-        .remove(
-            "vhost",
-            ("vhost.delete", &name, &name, String::new()),
-            Command::DeleteVhost(name.clone()),
-        )
-        .await
+async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {
+    let entry = Entry::new("vhost.delete", &name, &name);
+    let command = Command::DeleteVhost(name.clone());
+    caller.remove("vhost", entry, command).await
 }

@@ -5,164 +5,94 @@ use std::sync::Arc;
 
 use postern_catalog::Queue;
 use postern_protocol::Timestamp;
-
-use crate::engine::QueueStats;
 use postern_queue::{Levels, Totals};
 
-type Series<Source, Value> = (&'static str, &'static str, fn(&Source) -> Value);
+use crate::engine::QueueStats;
 
-const GAUGES: [Series<Levels, f64>; 6] = [
-    (
-        "messages_ready",
-        "Messages waiting for a consumer.",
-        |levels| levels.ready as f64,
-    ),
-    (
-        "messages_unacked",
-        "Messages delivered and not yet settled.",
-        |levels| levels.unacked as f64,
-    ),
-    (
-        "messages_delayed",
-        "Messages held back by a delay.",
-        |levels| levels.delayed as f64,
-    ),
-    (
-        "messages_dead",
-        "Messages kept as dead, which are not delivered.",
-        |levels| levels.dead as f64,
-    ),
-    (
-        "bytes",
-        "Size of the bodies of ready and unacknowledged messages.",
-        |levels| levels.bytes as f64,
-    ),
-    ("consumers", "Consumers on all nodes.", |levels| {
-        levels.consumers as f64
-    }),
-];
-
-const COUNTERS: [Series<Totals, u64>; 10] = [
-    (
-        "moved_total",
-        "Messages handed to other queues by a move.",
-        |totals| totals.moved,
-    ),
-    (
-        "deduplicated_total",
-        "Messages left out because their key had been seen.",
-        |totals| totals.deduplicated,
-    ),
-    (
-        "broadcasts_total",
-        "Broadcasts passed on to the consumers.",
-        |totals| totals.broadcasts,
-    ),
-    (
-        "broadcasts_missed_total",
-        "Times that a consumer could not take a broadcast.",
-        |totals| totals.missed_broadcasts,
-    ),
-    (
-        "refused_total",
-        "Messages turned away because the queue was full.",
-        |totals| totals.refused,
-    ),
-    (
-        "published_total",
-        "Messages committed to the queue.",
-        |totals| totals.published,
-    ),
-    (
-        "delivered_total",
-        "Deliveries, repeated ones included.",
-        |totals| totals.delivered,
-    ),
-    (
-        "acked_total",
-        "Messages removed by an acknowledgement.",
-        |totals| totals.acked,
-    ),
-    (
-        "redelivered_total",
-        "Deliveries flagged as redelivered.",
-        |totals| totals.redelivered,
-    ),
-    (
-        "dead_lettered_total",
-        "Messages dead-lettered or kept as dead.",
-        |totals| totals.dead_lettered,
-    ),
-];
+/// Each queue's labels and figures.
+type Rows<'a> = [(String, &'a Queue, &'a QueueStats)];
 
 pub fn write(out: &mut String, queues: &[(Arc<Queue>, QueueStats)], now: Timestamp) -> fmt::Result {
     if queues.is_empty() {
         return Ok(());
     }
-    let labels = |queue: &Queue| {
-        format!(
-            r#"queue="{}",vhost="{}""#,
-            escape(&queue.name),
-            escape(&queue.vhost)
-        )
-    };
-    let all: Vec<_> = queues
-        .iter()
-        .map(|(queue, stats)| (labels(queue), queue, stats))
-        .collect();
-    let served = || all.iter().filter(|(.., stats)| stats.is_serving);
-    begin_family(
-        out,
-        "info",
-        "gauge",
-        "Always 1; its type is queue or stream.",
-    )?;
+    let mut rows = Vec::new();
+    for (queue, stats) in queues {
+        let name = escape(&queue.name);
+        let vhost = escape(&queue.vhost);
+        let labels = format!(r#"queue="{name}",vhost="{vhost}""#);
+        rows.push((labels, &**queue, stats));
+    }
+    write_gauges(out, &rows, now)?;
+    write_counters(out, &rows)
+}
+
+fn write_gauges(out: &mut String, rows: &Rows<'_>, now: Timestamp) -> fmt::Result {
+    let served = || rows.iter().filter(|(.., stats)| stats.is_serving);
+    let help = "Always 1; its type is queue or stream.";
+    begin_family(out, "info", "gauge", help)?;
     for (labels, queue, _) in served() {
-        let kind = if queue.options.is_stream() {
-            "stream"
-        } else {
-            "queue"
-        };
+        let is_stream = queue.options.is_stream();
+        let kind = if is_stream { "stream" } else { "queue" };
         writeln!(out, r#"postern_queue_info{{{labels},type="{kind}"}} 1"#)?;
     }
-    for (name, help, value) in GAUGES {
+    let mut gauge = |name, help, value: &dyn Fn(&Levels) -> f64| {
         begin_family(out, name, "gauge", help)?;
-        for (labels, _, stats) in served() {
-            writeln!(
-                out,
-                "postern_queue_{name}{{{labels}}} {}",
-                value(&stats.levels)
-            )?;
-        }
-    }
-    let name = "oldest_message_age_seconds";
-    begin_family(
-        out,
-        name,
-        "gauge",
-        "Age of the first unsettled message, or 0.",
-    )?;
-    for (labels, _, stats) in served() {
-        let age = now.since(stats.levels.oldest.unwrap_or(now)).as_secs_f64();
-        writeln!(out, "postern_queue_{name}{{{labels}}} {age}")?;
-    }
-    for (name, help, value) in COUNTERS {
+        served().try_for_each(|(labels, _, stats)| {
+            let value = value(&stats.levels);
+            writeln!(out, "postern_queue_{name}{{{labels}}} {value}")
+        })
+    };
+    let help = "Messages waiting for a consumer.";
+    gauge("messages_ready", help, &|levels| levels.ready as f64)?;
+    let help = "Messages delivered and not yet settled.";
+    gauge("messages_unacked", help, &|levels| levels.unacked as f64)?;
+    let help = "Messages held back by a delay.";
+    gauge("messages_delayed", help, &|levels| levels.delayed as f64)?;
+    let help = "Messages kept as dead, which are not delivered.";
+    gauge("messages_dead", help, &|levels| levels.dead as f64)?;
+    let help = "Size of the bodies of ready and unacknowledged messages.";
+    gauge("bytes", help, &|levels| levels.bytes as f64)?;
+    let help = "Consumers on all nodes.";
+    gauge("consumers", help, &|levels| levels.consumers as f64)?;
+    let help = "Age of the first unsettled message, or 0.";
+    let age = |levels: &Levels| now.since(levels.oldest.unwrap_or(now)).as_secs_f64();
+    gauge("oldest_message_age_seconds", help, &age)
+}
+
+fn write_counters(out: &mut String, rows: &Rows<'_>) -> fmt::Result {
+    let mut counter = |name, help, value: fn(&Totals) -> u64| {
         begin_family(out, name, "counter", help)?;
-        for (labels, _, stats) in &all {
-            writeln!(
-                out,
-                "postern_queue_{name}{{{labels}}} {}",
-                value(&stats.totals)
-            )?;
-        }
-    }
-    begin_family(
-        out,
-        "dropped_total",
-        "counter",
-        "Messages removed without an acknowledgement.",
-    )?;
-    for (labels, _, QueueStats { totals, .. }) in &all {
+        rows.iter().try_for_each(|(labels, _, stats)| {
+            let value = value(&stats.totals);
+            writeln!(out, "postern_queue_{name}{{{labels}}} {value}")
+        })
+    };
+    let help = "Messages handed to other queues by a move.";
+    counter("moved_total", help, |totals| totals.moved)?;
+    let help = "Messages left out because their key had been seen.";
+    counter("deduplicated_total", help, |totals| totals.deduplicated)?;
+    let help = "Broadcasts passed on to the consumers.";
+    counter("broadcasts_total", help, |totals| totals.broadcasts)?;
+    let help = "Times that a consumer could not take a broadcast.";
+    counter("broadcasts_missed_total", help, |totals| {
+        totals.missed_broadcasts
+    })?;
+    let help = "Messages turned away because the queue was full.";
+    counter("refused_total", help, |totals| totals.refused)?;
+    let help = "Messages committed to the queue.";
+    counter("published_total", help, |totals| totals.published)?;
+    let help = "Deliveries, repeated ones included.";
+    counter("delivered_total", help, |totals| totals.delivered)?;
+    let help = "Messages removed by an acknowledgement.";
+    counter("acked_total", help, |totals| totals.acked)?;
+    let help = "Deliveries flagged as redelivered.";
+    counter("redelivered_total", help, |totals| totals.redelivered)?;
+    let help = "Messages dead-lettered or kept as dead.";
+    counter("dead_lettered_total", help, |totals| totals.dead_lettered)?;
+    let help = "Messages removed without an acknowledgement.";
+    begin_family(out, "dropped_total", "counter", help)?;
+    for (labels, _, QueueStats { totals, .. }) in rows {
         for (reason, count) in [
             ("discarded", totals.discarded),
             ("expired", totals.expired),

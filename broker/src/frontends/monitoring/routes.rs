@@ -30,9 +30,11 @@ async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
 }
 
 async fn readiness(probed: web::Data<Probed>) -> HttpResponse {
-    match probed.get().map_or(Some(STARTING.trim_end()), |node| {
-        node.readiness.obstacle_to_serving()
-    }) {
+    let obstacle = match probed.get() {
+        Some(node) => node.readiness.obstacle_to_serving(),
+        None => Some(STARTING.trim_end()),
+    };
+    match obstacle {
         Some(obstacle) => HttpResponse::ServiceUnavailable().body(format!("{obstacle}\n")),
         None => HttpResponse::Ok().body("ready\n"),
     }

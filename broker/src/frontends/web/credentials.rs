@@ -1,3 +1,5 @@
+//! What a request offers as proof of who sends it.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub enum Credentials {

@@ -1,13 +1,16 @@
+//! Why a request failed, and the HTTP status for each of the lower layers' errors.
+
 use actix_web::http::StatusCode;
 use postern_catalog::Refusal;
 use postern_cluster::ProposeError;
 use postern_protocol::Excess;
 use postern_protocol::lenient::Unreadable;
-
-use crate::session::SessionError;
-use crate::session::auth::{HashError, Throttled};
 use postern_queue::Objection;
 use postern_store::StoreError;
+
+use crate::admin::{AdminError, Fault};
+use crate::session::SessionError;
+use crate::session::auth::{HashError, Throttled};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -89,6 +92,25 @@ impl From<ProposeError> for ApiError {
 impl From<HashError> for ApiError {
     fn from(error: HashError) -> Self {
         Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        Self::bad(fault)
+    }
+}
+
+impl From<AdminError> for ApiError {
+    fn from(error: AdminError) -> Self {
+        match error {
+            AdminError::LongReason(_) | AdminError::InvalidImport(_) | AdminError::OverQuota(_) => {
+                Self::bad(error)
+            }
+            AdminError::NotRecorded(_)
+            | AdminError::ImportCutShort
+            | AdminError::PartialImport(_) => Self::Unavailable(error.to_string()),
+        }
     }
 }
 

@@ -7,16 +7,25 @@ use std::time::Duration;
 use actix_web::http::header::{AUTHORIZATION, AsHeaderName, CONTENT_LENGTH};
 use actix_web::{HttpRequest, web};
 use futures_util::StreamExt;
+use postern_memory::{IngressPermit, SMALL_BYTES};
 use postern_protocol::lenient;
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{ApiError, Credentials, Gate, Operation};
-use postern_memory::{IngressPermit, SMALL_BYTES};
+use crate::admin::Auditor;
+use crate::session::auth::Login;
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
+#[derive(Deserialize)]
+struct Reason {
+    reason: Option<String>,
+}
+
+/// A request whose body has not been read yet.
 pub struct Incoming {
     pub(super) gate: Arc<Gate>,
     pub request: HttpRequest,
@@ -46,23 +55,32 @@ impl Incoming {
     }
 
     pub fn peer(&self) -> IpAddr {
-        self.request
-            .peer_addr()
-            .map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
+        let peer = self.request.peer_addr();
+        peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip())
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
         Credentials::parse(self.header(AUTHORIZATION)?)
     }
 
+    /// Its reason comes from `?reason=`, or from RabbitMQ's header `X-Reason`.
+    pub fn auditor(&self, login: &Login) -> Result<Auditor, ApiError> {
+        let Reason { reason } = lenient::from_query(self.request.query_string())?;
+        let header = self.request.headers().get("x-reason");
+        let header = header.map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+        Ok(Auditor {
+            trail: self.part()?,
+            user: login.name.clone(),
+            reason: reason.or(header).unwrap_or_default(),
+        })
+    }
+
     /// Only under a lease does the node know of every user, key and queue.
     pub async fn await_lease(&self) -> Result<(), ApiError> {
+        let leased = || timeout(LEASE_PATIENCE, self.gate.cluster.leased());
         let obstacle = if self.gate.stopping.is_cancelled() {
             "this node is shutting down; use another"
-        } else if timeout(LEASE_PATIENCE, self.gate.cluster.leased())
-            .await
-            .is_err()
-        {
+        } else if leased().await.is_err() {
             "this node cannot reach a majority of its cluster"
         } else {
             return Ok(());
@@ -71,18 +89,15 @@ impl Incoming {
     }
 
     async fn read_body(&mut self, limit: usize) -> Result<Vec<u8>, ApiError> {
-        let most = self
-            .header(CONTENT_LENGTH)
-            .and_then(|length| length.parse().ok())
-            .unwrap_or(limit);
+        let length = self.header(CONTENT_LENGTH);
+        let most = length.and_then(|text| text.parse().ok()).unwrap_or(limit);
         let mut body = Vec::new();
         while most <= limit && body.len() <= limit {
             let Some(chunk) = self.payload.next().await else {
                 return Ok(body);
             };
-            body.extend_from_slice(
-                &chunk.map_err(|error| ApiError::bad(format!("the body is broken: {error}")))?,
-            );
+            let broken = |error| ApiError::bad(format!("the body is broken: {error}"));
+            body.extend_from_slice(&chunk.map_err(broken)?);
             if body.len() > SMALL_BYTES && self.ingress_permit.is_none() {
                 self.ingress_permit = self.gate.ingress.clone().reserve(most).await;
             }
@@ -124,12 +139,8 @@ pub struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + 'static> Extract for Path<T> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        incoming
-            .request
-            .match_info()
-            .load()
-            .map(Self)
-            .map_err(|_| ApiError::NotFound("there is no such object".into()))
+        let loaded = incoming.request.match_info().load().map(Self);
+        loaded.map_err(|_| ApiError::NotFound("there is no such object".into()))
     }
 }
 
@@ -149,11 +160,8 @@ pub struct Body<const LIMIT: usize>(pub Vec<u8>);
 
 impl<const LIMIT: usize> Extract for Body<LIMIT> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let patience = incoming.gate.body_timeout;
-        timeout(patience, incoming.read_body(LIMIT))
-            .await
-            .map_err(|_| ApiError::SlowBody)?
-            .map(Self)
+        let body = timeout(incoming.gate.body_timeout, incoming.read_body(LIMIT)).await;
+        body.map_err(|_| ApiError::SlowBody)?.map(Self)
     }
 
     fn describe(operation: &mut Operation<'_>) {
@@ -171,10 +179,8 @@ impl<T: DeserializeOwned + JsonSchema + 'static, const LIMIT: usize, const VALUE
 {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         let Body(body) = Body::<LIMIT>::extract(incoming).await?;
-        Ok(Self(lenient::from_large_json(
-            if body.is_empty() { b"{}" } else { &body },
-            VALUES,
-        )?))
+        let json: &[u8] = if body.is_empty() { b"{}" } else { &body };
+        Ok(Self(lenient::from_large_json(json, VALUES)?))
     }
 
     fn describe(operation: &mut Operation<'_>) {

@@ -1,7 +1,6 @@
 //! What HTTP messaging and the management API share: a table of routes, from which both the server and its
 //! OpenAPI document are made.
 
-mod audit;
 mod credentials;
 mod error;
 mod extract;
@@ -9,14 +8,11 @@ mod gate;
 mod openapi;
 mod route;
 mod site;
-mod viewer;
 
-pub use audit::Auditor;
 pub use credentials::Credentials;
 pub use error::ApiError;
 pub use extract::{Body, Extract, Incoming, Json, Path, Query, limit_up_to};
 pub use gate::Gate;
 pub use openapi::{Operation, schema_of};
-pub use route::{Answer, PATIENCE, Route, within};
+pub use route::{Answer, PATIENCE, Route, ok, within};
 pub use site::Site;
-pub use viewer::{Masking, Viewer};

@@ -1,10 +1,9 @@
 //! The OpenAPI document, from the routes and the types that their handlers take.
 
+use actix_web::http::Method;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
-
-use super::{Route, Site};
 
 pub type SchemaOf = fn(&mut SchemaGenerator) -> Value;
 
@@ -12,10 +11,16 @@ pub fn schema_of<T: JsonSchema>(generator: &mut SchemaGenerator) -> Value {
     generator.subschema_for::<T>().into()
 }
 
-pub struct Response {
-    pub status: u16,
-    pub meaning: &'static str,
-    pub schema: Option<SchemaOf>,
+/// A status, its meaning, and the schema of its body.
+type Response = (u16, &'static str, Option<SchemaOf>);
+
+/// What the document says of one route.
+pub struct Description {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub arguments: fn(&mut Operation<'_>),
+    pub responses: Vec<Response>,
 }
 
 /// One route's part of the document, which each of its handler's arguments adds to.
@@ -29,9 +34,8 @@ impl Operation<'_> {
     pub fn add_query<T: JsonSchema>(&mut self) {
         let schema = Value::from(T::json_schema(self.generator));
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-            let is_required = schema["required"]
-                .as_array()
-                .is_some_and(|names| names.contains(&json!(name)));
+            let required = schema["required"].as_array();
+            let is_required = required.is_some_and(|names| names.contains(&json!(name)));
             let description = property["description"].as_str().unwrap_or_default();
             self.parameters.push(
                 json!({ "in": "query", "name": name, "description": description, "required": is_required, "schema": property }),
@@ -54,27 +58,26 @@ impl Operation<'_> {
 
     /// `who` completes "Needs …".
     pub fn needs_login(&mut self, schemes: &[&str], who: &str) {
-        self.fields["security"] = schemes
-            .iter()
-            .map(|scheme| json!({ *scheme: [] }))
-            .collect();
+        let schemes = schemes.iter().map(|scheme| json!({ *scheme: [] }));
+        self.fields["security"] = schemes.collect();
         self.fields["description"] = format!("Needs {who}.").into();
     }
 }
 
-pub(super) fn document(site: Site) -> Value {
+pub(super) fn document(title: &str, error: SchemaOf, routes: Vec<Description>) -> Value {
     let settings = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into());
-    let (mut generator, mut paths) = (settings.into_generator(), json!({}));
-    for route in (site.routes)() {
+    let mut generator = settings.into_generator();
+    let mut paths = json!({});
+    for route in routes {
         let path = route.path.replace(":.*}", "}");
         paths[&path][route.method.as_str().to_lowercase()] =
-            operation(site, &route, &path, &mut generator);
+            operation(error, &route, &path, &mut generator);
     }
     let login = |scheme| json!({ "type": "http", "scheme": scheme });
     json!({
         "openapi": "3.1.0",
-        "info": { "title": site.title, "version": env!("CARGO_PKG_VERSION") },
+        "info": { "title": title, "version": env!("CARGO_PKG_VERSION") },
         "paths": paths,
         "components": {
             "schemas": generator.take_definitions(true),
@@ -83,7 +86,12 @@ pub(super) fn document(site: Site) -> Value {
     })
 }
 
-fn operation(site: Site, route: &Route, path: &str, generator: &mut SchemaGenerator) -> Value {
+fn operation(
+    error: SchemaOf,
+    route: &Description,
+    path: &str,
+    generator: &mut SchemaGenerator,
+) -> Value {
     let names = path
         .split('/')
         .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
@@ -94,29 +102,19 @@ fn operation(site: Site, route: &Route, path: &str, generator: &mut SchemaGenera
         fields: json!({ "summary": route.summary }),
         parameters: parameters.collect(),
     };
-    (route.describe)(&mut operation);
-    let Operation {
-        generator,
-        mut fields,
-        parameters,
-    } = operation;
-    fields["parameters"] = parameters.into();
-    let error = in_json((site.error_schema)(generator));
+    (route.arguments)(&mut operation);
+    let mut fields = operation.fields;
+    fields["parameters"] = operation.parameters.into();
+    let error = in_json(error(generator));
     fields["responses"]["default"] =
         json!({ "description": "An error, with its cause", "content": error });
-    for Response {
-        status,
-        meaning,
-        schema,
-    } in &route.responses
-    {
+    for (status, meaning, schema) in &route.responses {
         let response = &mut fields["responses"][status.to_string()];
         response["description"] = json!(meaning);
-        if let Some(content) = schema
-            .map(|schema| in_json(schema(generator)))
-            .or((*status >= 400).then(|| error.clone()))
-        {
-            response["content"] = content;
+        if let Some(schema) = schema {
+            response["content"] = in_json(schema(generator));
+        } else if *status >= 400 {
+            response["content"] = error.clone();
         }
     }
     fields

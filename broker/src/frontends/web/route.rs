@@ -1,3 +1,5 @@
+//! One route: its handler, its deadline, and what the OpenAPI document says of it.
+
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -6,43 +8,46 @@ use actix_web::{Handler, HttpResponse};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::time::timeout;
 
-use super::openapi::{Response, schema_of};
-use super::{ApiError, Extract, Incoming, Operation};
+use super::openapi::{Description, schema_of};
+use super::{ApiError, Extract, Incoming};
 
 /// Less than the 35 s after which TinyMQ's client gives up.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Answer = Result<HttpResponse, ApiError>;
 
+/// An `async fn` that takes the arguments `A` and answers.
+pub trait Handles<A>: Handler<A, Output = Answer> {}
+
+impl<A, H: Handler<A, Output = Answer>> Handles<A> for H {}
+
 pub struct Route {
-    pub(super) method: Method,
-    pub(super) path: &'static str,
-    pub(super) summary: &'static str,
-    pub(super) describe: fn(&mut Operation<'_>),
-    pub(super) responses: Vec<Response>,
+    pub(super) description: Description,
     patience: Duration,
     handle: Rc<dyn Fn(Incoming, Duration) -> LocalBoxFuture<'static, Answer>>,
 }
 
-macro_rules! methods {
-    ($($name:ident $method:ident,)*) => {$(
-        pub fn $name<A: Extract>(path: &'static str, summary: &'static str, handler: impl Handler<A, Output = Answer>) -> Self {
-            Self::new(Method::$method, path, summary, handler)
-        }
-    )*};
-}
-
 impl Route {
-    methods! { get GET, put PUT, post POST, delete DELETE, }
+    pub fn get<A: Extract>(path: &'static str, handler: impl Handles<A>) -> Self {
+        Self::new(Method::GET, path, handler)
+    }
 
-    fn new<A: Extract>(
-        method: Method,
-        path: &'static str,
-        summary: &'static str,
-        handler: impl Handler<A, Output = Answer>,
-    ) -> Self {
+    pub fn put<A: Extract>(path: &'static str, handler: impl Handles<A>) -> Self {
+        Self::new(Method::PUT, path, handler)
+    }
+
+    pub fn post<A: Extract>(path: &'static str, handler: impl Handles<A>) -> Self {
+        Self::new(Method::POST, path, handler)
+    }
+
+    pub fn delete<A: Extract>(path: &'static str, handler: impl Handles<A>) -> Self {
+        Self::new(Method::DELETE, path, handler)
+    }
+
+    fn new<A: Extract>(method: Method, path: &'static str, handler: impl Handles<A>) -> Self {
         let handle = Rc::new(move |mut incoming: Incoming, patience| {
             let handler = handler.clone();
             async move {
@@ -52,46 +57,64 @@ impl Route {
             .boxed_local()
         });
         Self {
-            method,
-            path,
-            summary,
-            describe: A::describe,
-            responses: Vec::new(),
+            description: Description {
+                method,
+                path,
+                summary: "",
+                arguments: A::describe,
+                responses: Vec::new(),
+            },
             patience: PATIENCE,
             handle,
         }
     }
 
     /// For a handler that may take long, and keeps any deadline itself.
-    pub fn patient(self) -> Self {
-        Self {
-            patience: Duration::MAX,
-            ..self
-        }
+    pub fn patient(mut self) -> Self {
+        self.patience = Duration::MAX;
+        self
+    }
+
+    pub fn summary(mut self, summary: &'static str) -> Self {
+        self.description.summary = summary;
+        self
+    }
+
+    /// It answers with JSON in RabbitMQ's shape, which the document does not spell out.
+    pub fn like_rabbitmq(self, summary: &'static str) -> Self {
+        self.summary(summary)
+            .answers::<serde_json::Value>(200, "In RabbitMQ's shape")
+    }
+
+    pub fn creates(self, summary: &'static str) -> Self {
+        let route = self.summary(summary);
+        route.or(201, "Created").or(204, "It was there")
+    }
+
+    pub fn removes(self, summary: &'static str) -> Self {
+        let route = self.summary(summary);
+        route.or(204, "Done").or(404, "It is not there")
     }
 
     pub fn answers<T: JsonSchema>(mut self, status: u16, meaning: &'static str) -> Self {
-        self.responses.push(Response {
-            status,
-            meaning,
-            schema: Some(schema_of::<T>),
-        });
+        let responses = &mut self.description.responses;
+        responses.push((status, meaning, Some(schema_of::<T>)));
         self
     }
 
     /// With no body, or with the body of an error.
     pub fn or(mut self, status: u16, meaning: &'static str) -> Self {
-        self.responses.push(Response {
-            status,
-            meaning,
-            schema: None,
-        });
+        self.description.responses.push((status, meaning, None));
         self
     }
 
     pub(super) async fn answer(&self, incoming: Incoming) -> Answer {
         (self.handle)(incoming, self.patience).await
     }
+}
+
+pub fn ok(body: impl Serialize) -> Answer {
+    Ok(HttpResponse::Ok().json(body))
 }
 
 /// An `async fn` would hold `work` twice, and thousands of these wait at once.

@@ -4,13 +4,16 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix_web::http::Uri;
-use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::header::{
+    ALLOW, CACHE_CONTROL, HOST, HeaderValue, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use actix_web::http::{Method, Uri};
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::Value;
 
 use super::openapi::{SchemaOf, document};
-use super::{Answer, ApiError, Gate, Incoming, Route};
+use super::{Answer, ApiError, Gate, Incoming, Route, ok};
 
 #[derive(Clone, Copy)]
 pub struct Site {
@@ -26,86 +29,73 @@ pub struct Site {
 impl Site {
     /// Of two paths that match a request, the one that comes first in the table counts.
     pub fn mount(self, gate: &Arc<Gate>, config: &mut web::ServiceConfig) {
-        let describe =
-            move |_: Arc<Gate>| async move { Ok(HttpResponse::Ok().json(document(self))) };
         config.app_data(gate.clone());
-        let mut by_path: Vec<Vec<Route>> = Vec::new();
-        for route in
-            (self.routes)()
-                .into_iter()
-                .chain([Route::get(self.document_path, "", describe)])
-        {
-            match by_path
-                .iter_mut()
-                .find(|siblings| siblings[0].path == route.path)
-            {
-                Some(siblings) => siblings.push(route),
-                None => by_path.push(vec![route]),
+        let mut routes = (self.routes)();
+        let describe = move |_: Arc<Gate>| async move { ok(self.document()) };
+        routes.push(Route::get(self.document_path, describe));
+        let mut by_path: Vec<(&str, Vec<Route>)> = Vec::new();
+        for route in routes {
+            let path = route.description.path;
+            match by_path.iter_mut().find(|(other, _)| *other == path) {
+                Some((_, siblings)) => siblings.push(route),
+                None => by_path.push((path, vec![route])),
             }
         }
         let handler = |routes: Vec<Route>| {
             let gate = gate.clone();
             let routes = Rc::<[Route]>::from(routes);
             web::to(move |request: HttpRequest, payload: web::Payload| {
-                self.respond(
-                    routes.clone(),
-                    Incoming::new(gate.clone(), request, payload),
-                )
+                let incoming = Incoming::new(gate.clone(), request, payload);
+                self.respond(routes.clone(), incoming)
             })
         };
-        for siblings in by_path {
-            config.service(web::resource(siblings[0].path).route(handler(siblings)));
+        for (path, siblings) in by_path {
+            config.service(web::resource(path).route(handler(siblings)));
         }
         config.default_service(handler(Vec::new()));
     }
 
+    fn document(self) -> Value {
+        let routes = (self.routes)().into_iter().map(|route| route.description);
+        document(self.title, self.error_schema, routes.collect())
+    }
+
     async fn respond(self, routes: Rc<[Route]>, incoming: Incoming) -> HttpResponse {
         // A browser would answer the challenge with a dialog of its own, over the console's login page.
-        let may_challenge = incoming
-            .header("sec-fetch-mode")
-            .is_none_or(|mode| mode == "navigate");
-        let mut response = self
-            .dispatch(&routes, incoming)
-            .await
-            .unwrap_or_else(|error| {
-                let mut response = HttpResponse::build(error.kind().0);
-                match &error {
-                    ApiError::Unauthorized(_) if may_challenge => response
-                        .insert_header((header::WWW_AUTHENTICATE, "Basic realm=\"Postern\"")),
-                    ApiError::WrongMethod(allowed) => {
-                        response.insert_header((header::ALLOW, allowed.as_str()))
-                    }
-                    ApiError::Throttled(throttled) => {
-                        response.insert_header((header::RETRY_AFTER, throttled.seconds))
-                    }
-                    _ => &mut response,
-                }
-                .json((self.error_body)(&error))
-            });
+        let fetch_mode = incoming.header("sec-fetch-mode");
+        let may_challenge = fetch_mode.is_none_or(|mode| mode == "navigate");
+        let answer = self.dispatch(&routes, incoming).await;
+        let mut response = answer.unwrap_or_else(|error| self.refuse(&error, may_challenge));
+        let headers = response.headers_mut();
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         response
-            .headers_mut()
-            .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        response.headers_mut().insert(
-            header::X_CONTENT_TYPE_OPTIONS,
-            HeaderValue::from_static("nosniff"),
-        );
-        response
+    }
+
+    fn refuse(self, error: &ApiError, may_challenge: bool) -> HttpResponse {
+        let mut response = HttpResponse::build(error.kind().0);
+        let response = match error {
+            ApiError::Unauthorized(_) if may_challenge => {
+                response.insert_header((WWW_AUTHENTICATE, "Basic realm=\"Postern\""))
+            }
+            ApiError::WrongMethod(allowed) => response.insert_header((ALLOW, allowed.as_str())),
+            ApiError::Throttled(wait) => response.insert_header((RETRY_AFTER, wait.seconds)),
+            _ => &mut response,
+        };
+        response.json((self.error_body)(error))
     }
 
     async fn dispatch(self, routes: &[Route], incoming: Incoming) -> Answer {
         refuse_other_sites(&incoming)?;
-        match routes
-            .iter()
-            .find(|route| route.method == incoming.request.method())
-        {
-            Some(route) => route.answer(incoming).await,
-            None if routes.is_empty() => Err(ApiError::NotFound((self.explain_missing)(
-                incoming.request.path(),
-            ))),
-            None => {
-                let allowed: Vec<_> = routes.iter().map(|route| route.method.as_str()).collect();
-                Err(ApiError::WrongMethod(allowed.join(", ")))
-            }
+        let request = &incoming.request;
+        let methods = routes.iter().map(|route| &route.description.method);
+        if let Some(index) = methods.clone().position(|each| each == request.method()) {
+            routes[index].answer(incoming).await
+        } else if routes.is_empty() {
+            Err(ApiError::NotFound((self.explain_missing)(request.path())))
+        } else {
+            let allowed: Vec<_> = methods.map(Method::as_str).collect();
+            Err(ApiError::WrongMethod(allowed.join(", ")))
         }
     }
 }
@@ -113,14 +103,10 @@ impl Site {
 /// A web page could otherwise use local mode, or a password that the browser remembers.
 fn refuse_other_sites(incoming: &Incoming) -> Result<(), ApiError> {
     let is_local_mode = incoming.gate.is_local_mode;
-    let given = |name| {
-        incoming
-            .request
-            .headers()
-            .get(name)
-            .map(|value| value.to_str().unwrap_or_default())
-    };
-    let (host, origin) = (given(header::HOST), given(header::ORIGIN));
+    let headers = incoming.request.headers();
+    let given = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
+    let host = given(HOST);
+    let origin = given(ORIGIN);
     let is_other_origin = origin
         .is_some_and(|origin| origin.split_once("://").map(|(_, authority)| authority) != host);
     // A proxy may change the Host, so where the browser says itself whose page this is, that counts.

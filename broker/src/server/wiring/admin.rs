@@ -34,10 +34,7 @@ impl AdminParts {
                 store: base.store.clone(),
                 numbers: engine.numbers.clone(),
             }),
-            audit: Arc::new(AuditTrail {
-                store: base.store.clone(),
-                clock: base.clock.clone(),
-            }),
+            audit: Arc::new(AuditTrail::new(base.store.clone(), base.clock.clone())),
             readiness: Arc::new(Readiness {
                 cluster: base.cluster.clone(),
                 store: base.store.clone(),

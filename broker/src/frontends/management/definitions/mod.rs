@@ -1,26 +1,18 @@
 //! Everything but the messages, in RabbitMQ's file format.
 
 mod export;
-mod import;
 mod read;
 mod warnings;
 
-use std::collections::BTreeMap;
-
-use postern_catalog::Queue;
-use postern_protocol::{Dialect, Origin};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use super::ClusterLimits;
-use super::caller::{Administrator, InVhost};
-use super::ok;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
 use std::sync::Arc;
 
-/// The release whose API and file format these routes follow.
-pub const RABBITMQ_VERSION: &str = "4.2.0";
+use serde_json::Value;
+
+use super::caller::{Administrator, InVhost};
+use super::members::ClusterLimits;
+use crate::admin::{AdminError, Entry, Imported};
+use crate::frontends::web::{Answer, Json, Route, ok};
+
 const MAX_FILE_VALUES: usize = 4_000_000;
 const MAX_FILE_BYTES: usize = 32 << 20;
 
@@ -31,105 +23,42 @@ pub fn routes() -> Vec<Route> {
             .or(400, "The file is invalid, and nothing has changed")
             .patient()
     };
+    let into_vhost = "Import queues, exchanges, bindings, policies and rules into a vhost";
     vec![
-        Route::get(
-            "/api/definitions",
-            "Export the definitions, with password hashes",
-            export,
-        )
-        .like_rabbitmq(),
-        importing(Route::post(
-            "/api/definitions",
-            "Import definitions",
-            import,
-        )),
-        Route::get("/api/definitions/{vhost}", "Export one vhost's", export).like_rabbitmq(),
-        importing(Route::post(
-            "/api/definitions/{vhost}",
-            "Import queues, exchanges, bindings, policies and rules into a vhost",
-            import,
-        )),
+        Route::get("/api/definitions", export)
+            .like_rabbitmq("Export the definitions, with password hashes"),
+        importing(Route::post("/api/definitions", import)).summary("Import definitions"),
+        Route::get("/api/definitions/{vhost}", export).like_rabbitmq("Export one vhost's"),
+        importing(Route::post("/api/definitions/{vhost}", import)).summary(into_vhost),
     ]
 }
 
-#[derive(Default, Serialize, JsonSchema)]
-struct Imported {
-    /// How many of each kind are now as the file says.
-    imported: BTreeMap<&'static str, usize>,
-    skipped: Vec<Skipped>,
-}
-
-/// Something that could not be honoured, whole or in part.
-#[derive(Serialize, JsonSchema)]
-struct Skipped {
-    kind: String,
-    name: String,
-    reason: String,
-}
-
-/// What RabbitMQ's format cannot say of a queue, under the key `postern`.
-#[derive(Serialize, Deserialize)]
-struct Particulars {
-    origin: Origin,
-    delivery_limit: Option<u32>,
-    dead_letter_queue: Option<String>,
-    group_of: Option<String>,
-}
-
-impl Particulars {
-    fn of(
-        Queue {
-            options, group_of, ..
-        }: &Queue,
-    ) -> Option<Self> {
-        (options.origin.dialect != Dialect::Amqp || group_of.is_some()).then(|| Self {
-            origin: options.origin.clone(),
-            delivery_limit: options.delivery_limit,
-            dead_letter_queue: options.dead_letter_queue.clone(),
-            group_of: group_of.clone(),
-        })
-    }
-}
-
-async fn export(
-    Administrator(caller): Administrator,
-    Path(InVhost { vhost }): Path<InVhost>,
-) -> Answer {
-    match &vhost {
-        Some(vhost) => caller.check_sees(vhost)?,
-        None => {
-            caller
-                .auditor
-                .record("definitions.export", "", "", "with password hashes")
-                .await?
-        }
+async fn export(caller: Administrator, InVhost { vhost }: InVhost) -> Answer {
+    if let Some(vhost) = &vhost {
+        caller.check_sees(vhost)?;
+    } else {
+        let entry = Entry::new("definitions.export", "", "").with("with password hashes");
+        caller.auditor.record(entry).await?;
     }
     let catalog = caller.cluster.catalog().clone();
     ok(export::file(&catalog, vhost))
 }
 
 async fn import(
-    Administrator(caller): Administrator,
+    caller: Administrator,
     limits: Arc<ClusterLimits>,
-    Path(InVhost { vhost }): Path<InVhost>,
+    InVhost { vhost }: InVhost,
     Json(file): Json<Value, MAX_FILE_BYTES, MAX_FILE_VALUES>,
 ) -> Answer {
-    vhost
-        .as_ref()
-        .map(|vhost| caller.check_sees(vhost))
-        .transpose()?;
+    if let Some(vhost) = &vhost {
+        caller.check_sees(vhost)?;
+    }
     let plan = read::plan(file, vhost.as_deref(), &caller.sessions.authenticator).await?;
     // It goes on to its end even if the client leaves.
     let importing = actix_rt::spawn(async move {
-        import::carry_out(
-            &caller,
-            limits.quota,
-            plan,
-            vhost.as_deref().unwrap_or_default(),
-        )
-        .await
+        let vhost = vhost.unwrap_or_default();
+        plan.carry_out(&caller.cluster, limits.quota, &caller.auditor, &vhost)
+            .await
     });
-    ok(importing
-        .await
-        .map_err(|_| ApiError::Unavailable("the import was cut short".into()))??)
+    ok(importing.await.map_err(|_| AdminError::ImportCutShort)??)
 }

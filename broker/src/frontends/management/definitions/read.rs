@@ -1,18 +1,19 @@
 //! From a definitions file to the steps that would import it.
 
-use postern_catalog::ConnectionId;
-use postern_catalog::{Command, PasswordHash, QueueDeclaration};
+use postern_catalog::{Command, ConnectionId, PasswordHash, QueueDeclaration};
 use postern_protocol::policy::is_known_key;
-use postern_protocol::{QueueArguments, lenient};
+use postern_protocol::{Dialect, QueueArguments, lenient};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::import::{BindingEntry, Item, Plan, Step};
-use super::{Particulars, Skipped, warnings};
+use super::export::Particulars;
+use super::warnings;
+use crate::admin::{Fault, ImportStep, Item, Plan, PlannedBinding, Skipped};
+use crate::frontends::management::bindings::Kind;
 use crate::frontends::management::exchanges::ExchangeSpec;
 use crate::frontends::management::grants::GrantSpec;
-use crate::frontends::management::input::{Fault, new_name};
+use crate::frontends::management::input::{Arguments, new_name};
 use crate::frontends::management::masking::RuleSpec;
 use crate::frontends::management::permissions::PermissionSpec;
 use crate::frontends::management::policies::PolicySpec;
@@ -34,6 +35,8 @@ const SECTIONS: [&str; 9] = [
     "bindings",
 ];
 const CLUSTER_WIDE: usize = 4;
+const STOCK_PASSWORD: &str =
+    "its password is left out: anyone knows it, and Postern would take it from any address";
 
 /// What an entry of any section may say beside its own settings.
 #[derive(Default, Deserialize)]
@@ -51,15 +54,26 @@ struct Heading {
 
 impl Heading {
     fn label(&self) -> String {
-        let name = self
-            .name
-            .as_deref()
-            .or(self.user.as_deref())
-            .unwrap_or_default();
-        self.vhost
-            .as_ref()
-            .map_or_else(|| name.to_owned(), |vhost| format!("{name} in {vhost}"))
+        let name = self.name.as_deref().or(self.user.as_deref());
+        let name = name.unwrap_or_default();
+        match &self.vhost {
+            Some(vhost) => format!("{name} in {vhost}"),
+            None => name.to_owned(),
+        }
     }
+}
+
+#[derive(Deserialize)]
+struct BindingEntry {
+    source: String,
+    destination: String,
+    destination_type: Kind,
+    #[serde(default)]
+    routing_key: String,
+    #[serde(default)]
+    arguments: Arguments,
+    #[serde(default)]
+    native: bool,
 }
 
 pub async fn plan(
@@ -70,24 +84,19 @@ pub async fn plan(
     let Value::Object(sections) = file else {
         return Err(ApiError::bad("a definitions file must be a JSON object"));
     };
-    let rank = |name: &str| {
-        SECTIONS
-            .iter()
-            .position(|known| known.eq_ignore_ascii_case(name.trim()))
-    };
-    let mut sections: Vec<_> = sections
-        .into_iter()
-        .map(|(name, entries)| (rank(&name), name, entries))
-        .collect();
-    sections.sort_by_key(|(rank, ..)| *rank);
-    if sections.iter().all(|(rank, ..)| rank.is_none()) {
-        return Err(ApiError::BadRequest(format!(
-            "a definitions file must have one of the lists {}",
-            SECTIONS.join(", ")
-        )));
+    let mut ranked = Vec::new();
+    for (key, entries) in sections {
+        let is_named = |known: &&str| known.eq_ignore_ascii_case(key.trim());
+        ranked.push((SECTIONS.iter().position(is_named), key, entries));
+    }
+    ranked.sort_by_key(|(rank, ..)| *rank);
+    if ranked.iter().all(|(rank, ..)| rank.is_none()) {
+        let lists = SECTIONS.join(", ");
+        let cause = format!("a definitions file must have one of the lists {lists}");
+        return Err(ApiError::BadRequest(cause));
     }
     let mut plan = Plan::default();
-    for (rank, key, entries) in sections {
+    for (rank, key, entries) in ranked {
         let section = rank
             .filter(|rank| into.is_none() || *rank >= CLUSTER_WIDE)
             .map(|rank| SECTIONS[rank]);
@@ -101,15 +110,11 @@ pub async fn plan(
                         entry,
                     };
                     match reader.read(into, authenticator).await {
-                        Ok(()) => warnings::about(section, &reader.entry)
-                            .into_iter()
-                            .for_each(|doubt| reader.skip(format!("it is imported, but {doubt}"))),
+                        Ok(()) => reader.note_warnings(),
                         Err(Fault::Unsupported(reason)) => reader.skip(reason),
                         Err(Fault::Invalid(cause)) => {
-                            return Err(ApiError::BadRequest(format!(
-                                "{section}[{index}] ({}): {cause}",
-                                reader.label
-                            )));
+                            let cause = format!("{section}[{index}] ({}): {cause}", reader.label);
+                            return Err(ApiError::BadRequest(cause));
                         }
                     }
                 }
@@ -123,11 +128,9 @@ pub async fn plan(
                 entries.retain(|entry| {
                     entry["name"] != "internal_cluster_id" && entry["value"] != json!([])
                 });
-                plan.skipped.extend(
-                    entries
-                        .into_iter()
-                        .map(|entry| foreign(&key, rank.is_some(), entry)),
-                );
+                for entry in entries {
+                    plan.skipped.push(foreign(&key, rank.is_some(), entry));
+                }
             }
             (None, _) => {}
         }
@@ -173,7 +176,7 @@ impl Reader<'_> {
         });
     }
 
-    fn add(&mut self, step: Step) {
+    fn add(&mut self, step: ImportStep) {
         self.plan.items.push(Item {
             section: self.section,
             label: self.label.clone(),
@@ -187,47 +190,41 @@ impl Reader<'_> {
         authenticator: &Authenticator,
     ) -> Result<(), Fault> {
         let mut heading: Heading = self.spec()?;
-        heading.vhost = into
-            .or(heading.vhost.as_deref().map(str::trim))
-            .map(str::to_owned);
+        let own_vhost = heading.vhost.as_deref().map(str::trim);
+        heading.vhost = into.or(own_vhost).map(str::to_owned);
         self.label = heading.label();
         let required = |field: &str, value: &Option<String>| {
-            value
-                .clone()
-                .ok_or_else(|| Fault::Invalid(format!("missing field `{field}`")))
+            let missing = || Fault::Invalid(format!("missing field `{field}`"));
+            value.clone().ok_or_else(missing)
         };
-        let (name, vhost) = (
-            || required("name", &heading.name),
-            || required("vhost", &heading.vhost),
-        );
+        let name = || required("name", &heading.name);
+        let vhost = || required("vhost", &heading.vhost);
         let command = match self.section {
             "vhosts" => Command::PutVhost {
                 name: new_name(&name()?)?,
                 creator: None,
             },
-            "users" => match self
-                .spec::<UserSpec>()?
-                .command(&name()?, authenticator)
-                .await?
-            {
-                Command::PutUser {
+            "users" => {
+                let spec: UserSpec = self.spec()?;
+                let mut command = spec.command(&name()?, authenticator).await?;
+                if let Command::PutUser {
                     name,
-                    password_hash: Some(hash),
-                    tags,
-                } if authenticator.is_stock_guest(&name, &hash).await => {
-                    self.skip("its password is left out: anyone knows it, and Postern would take it from any address".into());
-                    let is_there = authenticator.resume(&name, true).is_some();
-                    Command::PutUser {
-                        name,
-                        password_hash: (!is_there).then(|| PasswordHash(String::new())),
-                        tags,
-                    }
+                    password_hash,
+                    ..
+                } = &mut command
+                    && let Some(hash) = password_hash
+                    && authenticator.is_stock_guest(name, hash).await
+                {
+                    self.skip(STOCK_PASSWORD.into());
+                    let is_there = authenticator.resume(name, true).is_some();
+                    *password_hash = (!is_there).then(|| PasswordHash(String::new()));
                 }
-                command => command,
-            },
-            "permissions" => self
-                .spec::<PermissionSpec>()?
-                .command(vhost()?, required("user", &heading.user)?.trim().to_owned())?,
+                command
+            }
+            "permissions" => {
+                let spec: PermissionSpec = self.spec()?;
+                spec.command(vhost()?, required("user", &heading.user)?.trim().to_owned())?
+            }
             "grants" => self.spec::<GrantSpec>()?.command()?,
             "masking_rules" => self.spec::<RuleSpec>()?.command(vhost()?, &name()?)?,
             "policies" => self.policy(vhost()?, &name()?)?,
@@ -240,34 +237,30 @@ impl Reader<'_> {
                 }
             }
             "queues" => return self.queue(vhost()?, name()?, heading.postern),
-            _ => {
-                let entry: BindingEntry = self.spec()?;
-                self.label = format!("{} to {} in {}", entry.source, entry.destination, vhost()?);
-                self.add(Step::Bind(vhost()?, entry));
-                return Ok(());
-            }
+            _ => return self.binding(self.spec()?, vhost()?),
         };
         self.note_unused(&heading);
-        self.add(Step::Command(command));
+        self.add(ImportStep::Command(command));
         Ok(())
     }
 
+    fn note_warnings(&mut self) {
+        for warning in warnings::about(self.section, &self.entry) {
+            self.skip(format!("it is imported, but {warning}"));
+        }
+    }
+
     fn note_unused(&mut self, heading: &Heading) {
-        if heading
-            .limits
-            .as_object()
-            .is_some_and(|limits| !limits.is_empty())
-            || heading
-                .limits
-                .as_array()
-                .is_some_and(|limits| !limits.is_empty())
-        {
+        let has_limits = match &heading.limits {
+            Value::Object(limits) => !limits.is_empty(),
+            Value::Array(limits) => !limits.is_empty(),
+            _ => false,
+        };
+        if has_limits {
             self.skip("its limits are left out: Postern's limits are each node's settings".into());
         }
-        let kind = heading.default_queue_type.as_deref().or(heading
-            .metadata
-            .as_ref()
-            .and_then(|inner| inner.default_queue_type.as_deref()));
+        let nested = || heading.metadata.as_ref()?.default_queue_type.as_deref();
+        let kind = heading.default_queue_type.as_deref().or_else(nested);
         if let Some(kind) = kind.filter(|kind| !["classic", "undefined"].contains(kind)) {
             self.skip(format!(
                 "its default_queue_type is left out: clients must state x-queue-type {kind} themselves"
@@ -279,22 +272,16 @@ impl Reader<'_> {
         let mut spec: PolicySpec = self.spec()?;
         let definition = &mut spec.definition.0;
         *definition = QueueArguments::tidied(std::mem::take(definition), "x-");
-        let unknown: Vec<_> = definition
-            .extract_if(.., |key, _| !is_known_key(key))
-            .map(|(key, _)| key)
-            .collect();
-        match (unknown.is_empty(), definition.is_empty()) {
-            (true, _) => {}
-            (false, true) => {
-                return Err(Fault::Unsupported(format!(
-                    "a policy cannot set {}",
-                    unknown.join(", ")
-                )));
+        let unknown = definition.extract_if(.., |key, _| !is_known_key(key));
+        let unknown: Vec<_> = unknown.map(|(key, _)| key).collect();
+        if !unknown.is_empty() {
+            let keys = unknown.join(", ");
+            if definition.is_empty() {
+                return Err(Fault::Unsupported(format!("a policy cannot set {keys}")));
             }
-            (false, false) => self.skip(format!(
-                "it is imported without {}, which a policy cannot set",
-                unknown.join(", ")
-            )),
+            self.skip(format!(
+                "it is imported without {keys}, which a policy cannot set"
+            ));
         }
         spec.command(vhost, name)
     }
@@ -307,29 +294,18 @@ impl Reader<'_> {
     ) -> Result<(), Fault> {
         self.plan.mentioned.insert((vhost.clone(), name.clone()));
         let mut options = self.spec::<QueueSpec>()?.options(&name)?;
-        let unknown: Vec<_> = options
-            .arguments
-            .keys()
-            .filter(|key| key.starts_with("x-") && !QueueArguments::knows(key))
-            .cloned()
-            .collect();
+        let mut unknown: Vec<_> = options.arguments.keys().cloned().collect();
+        unknown.retain(|key| key.starts_with("x-") && !QueueArguments::knows(key));
         if !unknown.is_empty() {
-            self.skip(format!(
-                "it is imported, but {} has no effect",
-                unknown.join(", ")
-            ));
+            let keys = unknown.join(", ");
+            self.skip(format!("it is imported, but {keys} has no effect"));
         }
         let mut group_of = None;
-        if let Some(more) = particulars
-            .map(lenient::from_value::<Particulars>)
-            .transpose()
-            .map_err(Fault::invalid)?
-        {
-            (
-                options.origin,
-                options.delivery_limit,
-                options.dead_letter_queue,
-            ) = (more.origin, more.delivery_limit, more.dead_letter_queue);
+        if let Some(particulars) = particulars {
+            let more: Particulars = lenient::from_value(particulars).map_err(Fault::invalid)?;
+            options.origin = more.origin;
+            options.delivery_limit = more.delivery_limit;
+            options.dead_letter_queue = more.dead_letter_queue;
             options.check_stream().map_err(Fault::invalid)?;
             group_of = more.group_of;
         }
@@ -340,14 +316,28 @@ impl Reader<'_> {
             options,
             connection: ConnectionId::none_at(0),
         };
-        self.add(Step::Command(Command::DeclareQueue(declaration)));
-        group_of.into_iter().for_each(|topic| {
-            self.add(Step::Group {
-                vhost: vhost.clone(),
-                queue: name.clone(),
-                topic,
-            })
-        });
+        self.add(ImportStep::Command(Command::DeclareQueue(declaration)));
+        if let Some(topic) = group_of {
+            self.add(ImportStep::Group { vhost, name, topic });
+        }
+        Ok(())
+    }
+
+    fn binding(&mut self, entry: BindingEntry, vhost: String) -> Result<(), Fault> {
+        self.label = format!("{} to {} in {vhost}", entry.source, entry.destination);
+        self.add(ImportStep::Bind(PlannedBinding {
+            vhost,
+            source: entry.source,
+            destination: entry.destination,
+            is_to_queue: entry.destination_type == Kind::Queue,
+            routing_key: entry.routing_key,
+            arguments: entry.arguments.0,
+            dialect: if entry.native {
+                Dialect::Native
+            } else {
+                Dialect::Amqp
+            },
+        }));
         Ok(())
     }
 }

@@ -63,8 +63,6 @@ fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {
 
 fn about_spaces(what: &str, value: &Value) -> Option<String> {
     let text = value.as_str().filter(|text| *text != text.trim())?;
-    Some(format!(
-        "the white space in its {} {text:?} counts",
-        what.trim()
-    ))
+    let what = what.trim();
+    Some(format!("the white space in its {what} {text:?} counts"))
 }

@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentType;
 use bytes::Bytes;
+use postern_memory::{Reservation, SMALL_BYTES};
 use serde::Serialize;
 
+use crate::admin::MessageTools;
 use crate::frontends::web::Answer;
 use crate::session::SessionError;
-use postern_memory::{Memory, Reservation, SMALL_BYTES};
 
 pub struct HeldAnswer {
     json: Vec<u8>,
@@ -17,13 +18,10 @@ pub struct HeldAnswer {
 }
 
 impl HeldAnswer {
-    pub fn new(memory: &Memory, body: impl Serialize) -> Result<Self, SessionError> {
+    pub fn new(tools: &MessageTools, body: impl Serialize) -> Result<Self, SessionError> {
         // Nothing in a shown message can fail to encode.
         let json = serde_json::to_vec(&body).unwrap_or_default();
-        let memory = memory
-            .browsing
-            .try_cover(json.len(), None)
-            .ok_or(SessionError::NoMemory)?;
+        let memory = tools.reserve(json.len())?;
         Ok(Self { json, memory })
     }
 
@@ -35,7 +33,8 @@ impl HeldAnswer {
             return Ok(response.body(self.json));
         }
         let Self { json, memory } = self;
-        let (json, length) = (Bytes::from(json), memory.bytes());
+        let json = Bytes::from(json);
+        let length = memory.bytes();
         let pieces = (0..length).step_by(SMALL_BYTES).map(move |start| {
             let _held = &memory;
             Ok::<_, Infallible>(json.slice(start..length.min(start + SMALL_BYTES)))

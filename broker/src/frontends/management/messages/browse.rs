@@ -1,43 +1,38 @@
+//! Browses a queue's messages, and deletes one or makes it ready.
+
+use std::sync::Arc;
+
 use postern_protocol::Timestamp;
+use postern_queue::{Listed, Location, PageSize};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::answer::HeldAnswer;
-use super::{Form, MAX_READ_BYTES, Shown};
-use crate::admin::{MessageTools, Shelf};
+use super::contents::{self, Form, MAX_READ_BYTES, Shown};
+use crate::admin::{Entry, MessageState, MessageTools};
+use crate::frontends::management::answer::no_content;
 use crate::frontends::management::caller::{Caller, Manager, Named};
-use crate::frontends::management::no_content;
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
-use postern_queue::{Listed, Location, PageSize};
-use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get(
-            "/api/queues/{vhost}/{name}/messages",
-            "Browse messages, which changes nothing",
-            browse,
-        )
-        .answers::<Page>(200, "In the order of delivery"),
-        Route::delete(
-            "/api/queues/{vhost}/{name}/messages/{position}",
-            "Delete one message",
-            delete,
-        )
-        .removes(),
+        Route::get("/api/queues/{vhost}/{name}/messages", browse)
+            .summary("Browse messages, which changes nothing")
+            .answers::<Page>(200, "In the order of delivery"),
+        Route::delete("/api/queues/{vhost}/{name}/messages/{position}", delete)
+            .removes("Delete one message"),
         Route::post(
             "/api/queues/{vhost}/{name}/messages/{position}/ready",
-            "Make a dead or delayed message ready",
             make_ready,
         )
-        .removes(),
+        .removes("Make a dead or delayed message ready"),
     ]
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Wanted {
     #[serde(default)]
-    state: Shelf,
+    state: MessageState,
     /// 50 by default, and at most 500. A page also ends at 4 MiB.
     limit: Option<u32>,
     /// The previous page's `next`.
@@ -81,100 +76,67 @@ fn location(position: &str) -> Option<Location> {
 }
 
 async fn browse(
-    Manager(caller): Manager,
+    caller: Manager,
     tools: Arc<MessageTools>,
-    Path(named): Path<Named>,
-    Query(Wanted {
-        state,
-        limit,
-        after,
-    }): Query<Wanted>,
+    named: Named,
+    Query(wanted): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = caller.open_contents(&tools, &named, false)?;
-    let (browser, count) = (
-        browser.unless_stream("browsing")?,
-        limit_up_to(500, "limit", limit.unwrap_or(50))? as usize,
-    );
-    let after = after
-        .map(|after| location(&after).ok_or_else(|| ApiError::bad("after must be a page's next")))
-        .transpose()?;
-    let page = browser
-        .page(
-            state,
-            after,
-            PageSize {
-                count,
-                bytes: MAX_READ_BYTES,
-            },
-        )
-        .await?;
+    let (browser, mut viewer) = contents::open(&caller, &tools, &named, false)?;
+    let browser = browser.unless_stream("browsing")?;
+    let size = PageSize {
+        count: limit_up_to(500, "limit", wanted.limit.unwrap_or(50))? as usize,
+        bytes: MAX_READ_BYTES,
+    };
+    let invalid = || ApiError::bad("after must be a page's next");
+    let after = wanted.after.map(|text| location(&text).ok_or_else(invalid));
+    let page = browser.page(wanted.state, after.transpose()?, size).await?;
     let last = page.last().map(|last| last.location);
-    let browsed = |Listed {
-                       location,
-                       failures,
-                       expires_at,
-                       dead_reason,
-                       message,
-                       ..
-                   }| Browsed {
+    let form = Form::default();
+    let browsed = |each: Listed| Browsed {
         message: Shown::of(
             &mut viewer,
-            &message,
-            (failures, expires_at),
-            Form::default(),
+            &each.message,
+            each.failures,
+            each.expires_at,
+            form,
         ),
-        position: position(location),
-        due_at: if let Location::Delayed((time, _)) = location {
-            Some(time.to_string())
-        } else {
-            None
+        position: position(each.location),
+        due_at: match each.location {
+            Location::Delayed((time, _)) => Some(time.to_string()),
+            _ => None,
         },
-        dead_reason,
+        dead_reason: each.dead_reason,
     };
     let messages = page.into_iter().map(browsed).collect();
-    let has_more = last.is_some()
-        && !browser
-            .page(state, last, PageSize { count: 1, bytes: 1 })
-            .await?
-            .is_empty();
-    let answer = HeldAnswer::new(
-        &tools.queues.memory,
-        Page {
-            messages,
-            next: last.filter(|_| has_more).map(position),
-        },
-    )?;
+    let one = PageSize { count: 1, bytes: 1 };
+    let has_more = last.is_some() && !browser.page(wanted.state, last, one).await?.is_empty();
+    let next = last.filter(|_| has_more).map(position);
+    let answer = HeldAnswer::new(&tools, Page { messages, next })?;
     viewer.finish(&caller.auditor, "browse").await?;
     answer.send()
 }
 
-async fn delete(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Path(path): Path<(String, String, String)>,
-) -> Answer {
+/// A vhost, a queue's name and a position.
+type MessagePath = Path<(String, String, String)>;
+
+async fn delete(caller: Manager, tools: Arc<MessageTools>, path: MessagePath) -> Answer {
     revise(&caller, tools, path, false).await
 }
 
-async fn make_ready(
-    Manager(caller): Manager,
-    tools: Arc<MessageTools>,
-    Path(path): Path<(String, String, String)>,
-) -> Answer {
+async fn make_ready(caller: Manager, tools: Arc<MessageTools>, path: MessagePath) -> Answer {
     revise(&caller, tools, path, true).await
 }
 
 async fn revise(
     caller: &Caller,
     tools: Arc<MessageTools>,
-    (vhost, name, position): (String, String, String),
+    path: MessagePath,
     keeps: bool,
 ) -> Answer {
+    let Path((vhost, name, position)) = path;
     let named = Named { vhost, name };
-    let browser = caller
-        .open_contents(&tools, &named, true)?
-        .0
-        .unless_stream("changing a message")?;
+    let (browser, _) = contents::open(caller, &tools, &named, true)?;
+    let browser = browser.unless_stream("changing a message")?;
     let gone = || ApiError::no_such("message at", &position);
     let location = location(&position).ok_or_else(gone)?;
     if keeps && matches!(location, Location::Queued(_)) {
@@ -188,15 +150,9 @@ async fn revise(
     } else {
         "message.delete"
     };
-    caller
-        .auditor
-        .record(
-            action,
-            &named.vhost,
-            &named.name,
-            format!("message {id} at {position}"),
-        )
-        .await?;
+    let detail = format!("message {id} at {position}");
+    let entry = Entry::new(action, &named.vhost, &named.name).with(detail);
+    caller.auditor.record(entry).await?;
     if browser.revise(location, keeps).await? {
         no_content()
     } else {

@@ -1,26 +1,23 @@
 //! RabbitMQ's `get`, which takes deliveries as a consumer would.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use postern_queue::{SurveyRequest, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::answer::HeldAnswer;
-use super::{Form, Shown};
-use crate::admin::MessageTools;
+use super::contents::{self, Form, Shown};
+use crate::admin::{Entry, MessageTools};
 use crate::frontends::management::caller::{Manager, Named};
-use crate::frontends::web::{Answer, Json, PATIENCE, Path, Route, limit_up_to};
+use crate::frontends::web::{Answer, Json, PATIENCE, Route, limit_up_to};
 use crate::session::PollTerms;
 use crate::session::auth::Access;
-use postern_queue::{SurveyRequest, Verdict};
-use std::sync::Arc;
 
 pub fn routes() -> Vec<Route> {
-    let route = Route::post(
-        "/api/queues/{vhost}/{name}/get",
-        "Read messages, which touches the queue in every mode",
-        get,
-    );
+    let route = Route::post("/api/queues/{vhost}/{name}/get", get)
+        .summary("Read messages, which touches the queue in every mode");
     vec![route.answers::<Vec<Taken>>(200, "Each has been settled as ackmode says")]
 }
 
@@ -62,9 +59,9 @@ struct Taken {
 }
 
 async fn get(
-    Manager(caller): Manager,
+    caller: Manager,
     tools: Arc<MessageTools>,
-    Path(named): Path<Named>,
+    named: Named,
     Json(request): Json<Request>,
 ) -> Answer {
     let may_consume = caller
@@ -79,63 +76,47 @@ async fn get(
         AckMode::AckRequeueFalse => (Verdict::Ack, Some("remove")),
         AckMode::RejectRequeueFalse => (Verdict::Reject, Some("dead-letter")),
     };
-    let (browser, mut viewer) = caller.open_contents(&tools, &named, destruction.is_some())?;
-    let (browser, limit) = (
-        browser.unless_stream("get")?,
-        limit_up_to(1000, "count", request.count.unwrap_or(1))?,
-    );
-    let has_limit = caller
-        .cluster
-        .catalog()
-        .arguments_of(&browser.queue)
-        .delivery_limit()
-        .is_some();
+    let (browser, mut viewer) = contents::open(&caller, &tools, &named, destruction.is_some())?;
+    let browser = browser.unless_stream("get")?;
+    let limit = limit_up_to(1000, "count", request.count.unwrap_or(1))?;
+    let has_limit = {
+        let catalog = caller.cluster.catalog();
+        catalog
+            .arguments_of(&browser.queue)
+            .delivery_limit()
+            .is_some()
+    };
     let may_expel =
         (verdict == Verdict::Requeue && has_limit).then_some("use a delivery attempt of");
     if let Some(what) = destruction.or(may_expel) {
-        caller
-            .auditor
-            .record(
-                "read.destructive",
-                &named.vhost,
-                &named.name,
-                format!("{what} up to {limit}"),
-            )
-            .await?;
+        let detail = format!("{what} up to {limit}");
+        let entry = Entry::new("read.destructive", &named.vhost, &named.name).with(detail);
+        caller.auditor.record(entry).await?;
     }
-    let polled = caller
-        .sessions
-        .poller
-        .poll(
-            browser.queue.clone(),
-            PollTerms {
-                limit,
-                visibility: Some(2 * PATIENCE),
-                patience: Duration::ZERO,
-            },
-        )
-        .await?;
+    let terms = PollTerms {
+        limit,
+        visibility: Some(2 * PATIENCE),
+        patience: Duration::ZERO,
+    };
+    let poller = &caller.sessions.poller;
+    let polled = poller.poll(browser.queue.clone(), terms).await?;
     let left = browser.survey(SurveyRequest::default()).await?.ready;
     let (deliveries, memory) = polled.load().await;
     let form = Form {
         max_bytes: request.truncate.map_or(usize::MAX, |bytes| bytes as usize),
         always_base64: request.encoding == Encoding::Base64,
     };
-    let taken = deliveries
-        .iter()
-        .zip((0..deliveries.len() as u64).rev())
-        .map(|(delivery, behind)| Taken {
-            message: Shown::of(
-                &mut viewer,
-                &delivery.message,
-                (delivery.count - 1, delivery.expires_at),
-                form,
-            ),
-            redelivered: delivery.redelivered,
+    let counted = deliveries.iter().zip((0..deliveries.len() as u64).rev());
+    let taken = counted.map(|(each, behind)| {
+        let failures = each.count - 1;
+        Taken {
+            message: Shown::of(&mut viewer, &each.message, failures, each.expires_at, form),
+            redelivered: each.redelivered,
             message_count: left + behind,
-        });
+        }
+    });
     // If this fails, the messages go back untouched.
-    let answer = HeldAnswer::new(&tools.queues.memory, taken.collect::<Vec<_>>())?;
+    let answer = HeldAnswer::new(&tools, taken.collect::<Vec<_>>())?;
     drop((deliveries, memory));
     viewer.finish(&caller.auditor, "get").await?;
     polled.settle(verdict).await?;

@@ -1,27 +1,26 @@
-use base64::prelude::{BASE64_STANDARD, Engine};
+//! Publishes one message, and says where it went.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_protocol::amqp::{Code, JsonProperties};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::frontends::management::caller::{Manager, Named};
 use crate::frontends::management::exchanges::real_name;
-use crate::frontends::management::ok;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route};
+use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
 use crate::session::Published;
 
 const MAX_BODY_BYTES: usize = 10 << 20;
 
 pub fn routes() -> Vec<Route> {
-    let route = Route::post(
-        "/api/exchanges/{vhost}/{name}/publish",
-        "Publish one message",
-        publish,
-    );
-    vec![route.answers::<Report>(
-        200,
-        "What the broker did with it. A confirm says nothing of consumers",
-    )]
+    vec![
+        Route::post("/api/exchanges/{vhost}/{name}/publish", publish)
+            .summary("Publish one message")
+            .answers::<Report>(
+                200,
+                "What the broker did with it. A confirm says nothing of consumers",
+            ),
+    ]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,9 +57,31 @@ struct Report {
     reply_text: Option<&'static str>,
 }
 
+impl From<Published> for Report {
+    fn from(published: Published) -> Self {
+        let (outcome, reply) = if !published.refused_by.is_empty() {
+            ("refused", None)
+        } else if published.stored_in.is_empty() && published.duplicate_in.is_empty() {
+            ("returned", Some((Code::NoRoute as u16, "NO_ROUTE")))
+        } else {
+            ("confirmed", None)
+        };
+        let (reply_code, reply_text) = reply.unzip();
+        Self {
+            routed: outcome == "confirmed",
+            outcome,
+            stored_in: published.stored_in,
+            duplicate_in: published.duplicate_in,
+            refused_by: published.refused_by,
+            reply_code,
+            reply_text,
+        }
+    }
+}
+
 async fn publish(
-    Manager(caller): Manager,
-    Path(Named { vhost, name }): Path<Named>,
+    caller: Manager,
+    Named { vhost, name }: Named,
     Json(new): Json<NewMessage, MAX_BODY_BYTES>,
 ) -> Answer {
     let client = caller.client(&vhost)?;
@@ -70,12 +91,8 @@ async fn publish(
             .decode(new.payload.trim())
             .map_err(|_| ApiError::bad("payload must be base64"))?,
     };
-    if new
-        .properties
-        .user_id
-        .as_ref()
-        .is_some_and(|user| user != client.user())
-    {
+    let user_id = new.properties.user_id.as_ref();
+    if user_id.is_some_and(|user| user != client.user()) {
         return Err(ApiError::Forbidden(
             "properties.user_id must be the caller's own name".into(),
         ));
@@ -87,32 +104,6 @@ async fn publish(
         &new.routing_key,
         &body,
     )?;
-    let Published {
-        stored_in,
-        duplicate_in,
-        refused_by,
-    } = client.publish(message).await?;
-    let is_returned = [&stored_in, &duplicate_in, &refused_by]
-        .iter()
-        .all(|queues| queues.is_empty());
-    let routed = !is_returned && refused_by.is_empty();
-    let outcome = if routed {
-        "confirmed"
-    } else if is_returned {
-        "returned"
-    } else {
-        "refused"
-    };
-    let (reply_code, reply_text) = is_returned
-        .then_some((Code::NoRoute as u16, "NO_ROUTE"))
-        .unzip();
-    ok(Report {
-        routed,
-        outcome,
-        stored_in,
-        duplicate_in,
-        refused_by,
-        reply_code,
-        reply_text,
-    })
+    let published = client.publish(message).await?;
+    ok(Report::from(published))
 }

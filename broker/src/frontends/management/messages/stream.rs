@@ -1,20 +1,20 @@
 //! Reads a stream, which its other readers do not notice.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use postern_protocol::http::GoDuration;
 use postern_protocol::{StreamStart, Timestamp};
+use postern_queue::{Location, PageSize, Seq};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::answer::HeldAnswer;
-use super::{Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
-use crate::admin::{MessageTools, Shelf};
+use super::contents::{self, Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
+use crate::admin::{MessageState, MessageTools};
 use crate::frontends::management::caller::{Manager, Named};
-use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
-use postern_queue::{Listed, Location, PageSize, Seq};
-use std::sync::Arc;
+use crate::frontends::web::{Answer, ApiError, Query, Route, limit_up_to};
 
 /// How long a read from the end waits for a first message, and how often it looks.
 const WAIT_AT_THE_END: Duration = Duration::from_secs(2);
@@ -22,7 +22,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/api/queues/{vhost}/{name}/stream", "Read a stream", read)
+        Route::get("/api/queues/{vhost}/{name}/stream", read)
+            .summary("Read a stream")
             .answers::<Page>(200, "In the order of their offsets"),
     ]
 }
@@ -70,77 +71,59 @@ struct Appended {
 
 impl Wanted {
     fn start(&self, now: Timestamp) -> Result<StreamStart, &'static str> {
-        let given = [
-            (Start::Offset, self.offset.is_some()),
-            (Start::Timestamp, self.timestamp.is_some()),
-            (Start::Relative, self.ago.is_some()),
-        ];
-        let start = self.start.or(given
-            .into_iter()
-            .find_map(|(start, is_given)| is_given.then_some(start)));
-        match start.unwrap_or(Start::First) {
+        let given = self
+            .start
+            .or(self.offset.map(|_| Start::Offset))
+            .or(self.timestamp.as_ref().map(|_| Start::Timestamp))
+            .or(self.ago.map(|_| Start::Relative));
+        match given.unwrap_or(Start::First) {
             Start::First => Ok(StreamStart::Offset(0)),
             Start::Next => Ok(StreamStart::Next),
             Start::Last => Ok(StreamStart::Last),
-            Start::Offset => (self
-                .offset
-                .filter(|offset| *offset < i64::MAX as u64)
-                .map(StreamStart::Offset))
-            .ok_or("offset must be given, as a whole number below 2^63"),
-            Start::Timestamp => (self
-                .timestamp
-                .as_deref()
-                .and_then(Timestamp::parse)
-                .map(StreamStart::Time))
-            .ok_or("timestamp must be a time such as 2026-01-31T12:00:00Z"),
-            Start::Relative => (self.ago.map(|ago| StreamStart::Time(now.minus(ago.0))))
-                .ok_or("ago must be given, such as 5m"),
+            Start::Offset => match self.offset {
+                Some(offset) if offset < i64::MAX as u64 => Ok(StreamStart::Offset(offset)),
+                _ => Err("offset must be given, as a whole number below 2^63"),
+            },
+            Start::Timestamp => match self.timestamp.as_deref().and_then(Timestamp::parse) {
+                Some(time) => Ok(StreamStart::Time(time)),
+                None => Err("timestamp must be a time such as 2026-01-31T12:00:00Z"),
+            },
+            Start::Relative => match self.ago {
+                Some(ago) => Ok(StreamStart::Time(now.minus(ago.0))),
+                None => Err("ago must be given, such as 5m"),
+            },
         }
     }
 }
 
 async fn read(
-    Manager(caller): Manager,
+    caller: Manager,
     tools: Arc<MessageTools>,
-    Path(named): Path<Named>,
+    named: Named,
     Query(wanted): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = caller.open_contents(&tools, &named, false)?;
+    let (browser, mut viewer) = contents::open(&caller, &tools, &named, false)?;
     if !browser.queue.options.is_stream() {
-        return Err(ApiError::BadRequest(format!(
-            "queue {:?} is no stream; browse it instead",
-            named.name
-        )));
+        let cause = format!("queue {:?} is no stream; browse it instead", named.name);
+        return Err(ApiError::BadRequest(cause));
     }
     let limit = limit_up_to(1000, "limit", wanted.limit.unwrap_or(50))? as usize;
-    let next_offset = browser
-        .offset_of(
-            wanted
-                .start(caller.sessions.clock.now())
-                .map_err(ApiError::bad)?,
-        )
-        .await?;
+    let start = wanted.start(caller.sessions.clock.now());
+    let next_offset = browser.offset_of(start.map_err(ApiError::bad)?).await?;
     let mut page = Page {
         messages: Vec::new(),
         next_offset,
         ended_early: None,
     };
-    let (mut bytes, wait_until) = (
-        0,
-        (wanted.start == Some(Start::Next)).then(|| Instant::now() + WAIT_AT_THE_END),
-    );
+    let mut bytes = 0;
+    let wait_until = (wanted.start == Some(Start::Next)).then(|| Instant::now() + WAIT_AT_THE_END);
     while page.messages.len() < limit && page.ended_early.is_none() {
         let size = PageSize {
             count: limit - page.messages.len(),
             bytes: MAX_READ_BYTES,
         };
-        let rows = browser
-            .page(
-                Shelf::Ready,
-                page.next_offset.checked_sub(1).map(Location::Queued),
-                size,
-            )
-            .await?;
+        let after = page.next_offset.checked_sub(1).map(Location::Queued);
+        let rows = browser.page(MessageState::Ready, after, size).await?;
         if rows.is_empty()
             && page.messages.is_empty()
             && wait_until.is_some_and(|until| Instant::now() < until)
@@ -149,14 +132,9 @@ async fn read(
         } else if rows.is_empty() {
             break;
         }
-        for Listed {
-            location,
-            appended_at,
-            message,
-            ..
-        } in rows
-        {
-            let Location::Queued(offset) = location else {
+        for row in rows {
+            let message = row.message;
+            let Location::Queued(offset) = row.location else {
                 continue;
             };
             if bytes >= MAX_READ_BYTES {
@@ -164,16 +142,16 @@ async fn read(
                 break;
             }
             bytes += message.properties().len() + message.body().len().min(MAX_PAYLOAD_BYTES);
-            let message = Shown::of(&mut viewer, &message, (0, None), Form::default());
+            let message = Shown::of(&mut viewer, &message, 0, None, Form::default());
             page.messages.push(Appended {
                 message,
                 offset,
-                appended_at: appended_at.unwrap_or_default().to_string(),
+                appended_at: row.appended_at.unwrap_or_default().to_string(),
             });
             page.next_offset = offset + 1;
         }
     }
-    let answer = HeldAnswer::new(&tools.queues.memory, page)?;
+    let answer = HeldAnswer::new(&tools, page)?;
     viewer.finish(&caller.auditor, "stream read").await?;
     answer.send()
 }

@@ -5,8 +5,8 @@ use postern_protocol::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::admin::{Figures, Report};
+use crate::frontends::management::answer::node_name;
 use crate::frontends::management::input::in_json;
-use crate::frontends::management::node_name;
 
 /// Each queue's, with its vhost.
 pub fn figures_in<'a>(
@@ -15,10 +15,8 @@ pub fn figures_in<'a>(
 ) -> impl Iterator<Item = (&'a str, Figures)> {
     let owned = move |report: &'a Report| {
         report.queues.iter().filter_map(move |(id, figures)| {
-            let placed = catalog
-                .queue(*id)
-                .filter(|placed| placed.owner == report.summary.node)?;
-            Some((&*placed.queue.vhost, *figures))
+            let placed = catalog.queue(*id)?;
+            (placed.owner == report.summary.node).then_some((&*placed.queue.vhost, *figures))
         })
     };
     reports.iter().flat_map(owned)
@@ -33,10 +31,8 @@ pub fn levels_in_json(Figures { levels, .. }: &Figures) -> Value {
 
 pub fn stats_in_json(Figures { counts, rates, .. }: &Figures) -> Value {
     let mut stats = Map::new();
-    for (index, name) in ["publish", "deliver_get", "ack", "redeliver"]
-        .into_iter()
-        .enumerate()
-    {
+    let names = ["publish", "deliver_get", "ack", "redeliver"];
+    for (index, name) in names.into_iter().enumerate() {
         stats.insert(name.into(), counts[index].into());
         stats.insert(format!("{name}_details"), json!({ "rate": rates[index] }));
     }
@@ -50,19 +46,16 @@ pub fn queue(
     figures: Option<&Figures>,
     now: Timestamp,
 ) -> Value {
-    let (options, policy, arguments) = (
-        &queue.options,
-        catalog.policy_of_queue(queue),
-        catalog.arguments_of(queue),
-    );
-    let dead_letter = catalog
-        .dead_letter_target(queue)
-        .map(|target| match target {
-            DeadLetterTarget::Queue(name) => json!({ "queue": name }),
-            DeadLetterTarget::Exchange { name, routing_key } => {
-                json!({ "exchange": name, "routing_key": routing_key })
-            }
-        });
+    let options = &queue.options;
+    let policy = catalog.policy_of_queue(queue);
+    let arguments = catalog.arguments_of(queue);
+    let target = catalog.dead_letter_target(queue);
+    let dead_letter = target.map(|target| match target {
+        DeadLetterTarget::Queue(name) => json!({ "queue": name }),
+        DeadLetterTarget::Exchange { name, routing_key } => {
+            json!({ "exchange": name, "routing_key": routing_key })
+        }
+    });
     let mut shown = json!({
         "name": queue.name, "vhost": queue.vhost, "type": arguments.kind.name(), "durable": options.durable,
         "auto_delete": options.auto_delete, "exclusive": options.exclusive, "arguments": in_json(&options.arguments),
@@ -78,10 +71,10 @@ pub fn queue(
             "consumers": levels.consumers, "message_bytes": levels.bytes, "oldest_message_age_seconds": age,
             "message_stats": stats_in_json(figures),
         });
-        for mut part in [levels_in_json(figures), more] {
-            part.as_object_mut()
-                .into_iter()
-                .for_each(|part| fields.append(part));
+        for part in [levels_in_json(figures), more] {
+            if let Value::Object(part) = part {
+                fields.extend(part);
+            }
         }
     }
     shown

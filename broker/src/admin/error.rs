@@ -1,0 +1,36 @@
+//! Why an operator's request was not carried out.
+
+use postern_catalog::Refusal;
+use postern_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error("reason must take at most {0} bytes")]
+    LongReason(usize),
+    #[error("nothing was done, since the audit record cannot be written: {0}")]
+    NotRecorded(StoreError),
+    #[error("{0}")]
+    InvalidImport(String),
+    #[error("{0}")]
+    OverQuota(Refusal),
+    #[error("the import was cut short")]
+    ImportCutShort,
+    #[error("the file is imported in part; import it again: {0}")]
+    PartialImport(String),
+}
+
+/// Why something cannot be created.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Invalid(String),
+    /// RabbitMQ would take it, so an import goes on without it.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl Fault {
+    pub fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}

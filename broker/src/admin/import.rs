@@ -1,0 +1,238 @@
+//! Imports definitions. A plan is tried on a copy of the catalog, and carried out only if all of it passes there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use postern_catalog::{Binding, Catalog, Command, Destination, Quota, Refusal};
+use postern_cluster::Cluster;
+use postern_protocol::{Dialect, RESERVED_PREFIX, Table};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::task::spawn_blocking;
+
+use super::{AdminError, Auditor, Entry, Fault};
+
+/// Small enough that no entry of the Raft log holds up a heartbeat.
+const COMMANDS_PER_ENTRY: usize = 50;
+
+#[derive(Default)]
+pub struct Plan {
+    pub items: Vec<Item>,
+    pub skipped: Vec<Skipped>,
+    /// The file's queues and exchanges by vhost and name, even those that are skipped.
+    pub mentioned: BTreeSet<(String, String)>,
+}
+
+pub struct Item {
+    pub section: &'static str,
+    pub label: String,
+    pub step: ImportStep,
+}
+
+/// The last two need the ids of queues, which are known only once those exist.
+pub enum ImportStep {
+    Command(Command),
+    Bind(PlannedBinding),
+    Group {
+        vhost: String,
+        name: String,
+        topic: String,
+    },
+}
+
+pub struct PlannedBinding {
+    pub vhost: String,
+    pub source: String,
+    pub destination: String,
+    /// Otherwise the destination is an exchange.
+    pub is_to_queue: bool,
+    pub routing_key: String,
+    pub arguments: Table,
+    pub dialect: Dialect,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Imported {
+    /// How many of each kind are now as the file says.
+    imported: BTreeMap<&'static str, usize>,
+    skipped: Vec<Skipped>,
+}
+
+/// Something that could not be honoured, whole or in part.
+#[derive(Serialize, JsonSchema)]
+pub struct Skipped {
+    pub kind: String,
+    pub name: String,
+    pub reason: String,
+}
+
+impl Plan {
+    /// `vhost` is for the audit trail.
+    pub async fn carry_out(
+        self,
+        cluster: &Cluster,
+        quota: Quota,
+        auditor: &Auditor,
+        vhost: &str,
+    ) -> Result<Imported, AdminError> {
+        let copy = cluster.catalog().clone();
+        let tried = spawn_blocking(move || self.try_on(&copy, quota)).await;
+        let plan = tried.map_err(|_| AdminError::ImportCutShort)??;
+        let mut imported = BTreeMap::new();
+        for item in &plan.items {
+            if !matches!(item.step, ImportStep::Group { .. }) {
+                *imported.entry(item.section).or_default() += 1;
+            }
+        }
+        let counts: Vec<_> = imported
+            .iter()
+            .map(|(section, count)| format!("{count} {section}"))
+            .collect();
+        let entry = Entry::new("definitions.import", vhost, "").with(counts.join(", "));
+        auditor.record(entry).await?;
+        for item in &plan.items {
+            if let ImportStep::Command(command) = &item.step
+                && let Some(entry) = Entry::of_access_change(command)
+            {
+                auditor.record(entry).await?;
+            }
+        }
+        plan.propose(cluster)
+            .await
+            .map_err(AdminError::PartialImport)?;
+        let skipped = plan.skipped;
+        Ok(Imported { imported, skipped })
+    }
+
+    async fn propose(&self, cluster: &Cluster) -> Result<(), String> {
+        let steps = self.items.iter().map(|item| &item.step);
+        let (first, second): (Vec<&ImportStep>, Vec<&ImportStep>) =
+            steps.partition(|step| step.is_command());
+        for chunk in first
+            .chunks(COMMANDS_PER_ENTRY)
+            .chain(second.chunks(COMMANDS_PER_ENTRY))
+        {
+            let command = |step: &&ImportStep| step.command(&cluster.catalog(), &self.mentioned);
+            let commands: Result<_, _> = chunk.iter().map(command).collect();
+            let batch = Command::Batch(commands.map_err(|fault| fault.to_string())?);
+            let proposed = cluster.propose(batch).await;
+            proposed.map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the items that pass, in an order in which they do.
+    fn try_on(mut self, before: &Catalog, quota: Quota) -> Result<Self, AdminError> {
+        let mut catalog = before.clone();
+        let items = std::mem::take(&mut self.items).into_iter();
+        let (mut first, second): (Vec<_>, Vec<_>) = items.partition(|item| item.step.is_command());
+        // A queue comes after its dead-letter queue.
+        loop {
+            let count = first.len();
+            for item in std::mem::take(&mut first) {
+                if item.step.awaits_queue(&catalog) {
+                    first.push(item);
+                } else {
+                    self.try_item(&mut catalog, item)?;
+                }
+            }
+            if first.len() == count {
+                break;
+            }
+        }
+        for item in first.into_iter().chain(second) {
+            self.try_item(&mut catalog, item)?;
+        }
+        let admitted = quota.admit_growth(before, &catalog);
+        admitted.map(|()| self).map_err(AdminError::OverQuota)
+    }
+
+    fn try_item(&mut self, catalog: &mut Catalog, item: Item) -> Result<(), AdminError> {
+        let fault = |refusal| match refusal {
+            Refusal::Differs { .. } | Refusal::Exclusive(_) | Refusal::NoDeadLetterQueue(_) => {
+                Fault::Unsupported(refusal.to_string())
+            }
+            _ => Fault::invalid(refusal),
+        };
+        let command = item.step.command(catalog, &self.mentioned);
+        match command.and_then(|command| catalog.apply(command).0.map_err(fault)) {
+            Ok(_) => self.items.push(item),
+            Err(Fault::Unsupported(reason)) => self.skipped.push(Skipped {
+                kind: item.section.into(),
+                name: item.label,
+                reason,
+            }),
+            Err(Fault::Invalid(cause)) => {
+                let cause = format!("{} ({}): {cause}", item.section, item.label);
+                return Err(AdminError::InvalidImport(cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ImportStep {
+    fn is_command(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
+
+    fn awaits_queue(&self, catalog: &Catalog) -> bool {
+        let Self::Command(Command::DeclareQueue(new)) = self else {
+            return false;
+        };
+        let target = new.options.dead_letter_queue.as_ref();
+        target.is_some_and(|target| catalog.queue_named(&new.vhost, target).is_none())
+    }
+
+    fn command(
+        &self,
+        catalog: &Catalog,
+        mentioned: &BTreeSet<(String, String)>,
+    ) -> Result<Command, Fault> {
+        let missing = |kind: &str, vhost: &str, name: &str| {
+            if name.is_empty()
+                || name.starts_with(RESERVED_PREFIX)
+                || mentioned.contains(&(vhost.into(), name.into()))
+            {
+                Fault::Unsupported(format!("its {kind} {name:?} is not imported"))
+            } else {
+                Fault::Invalid(format!(
+                    "there is no {kind} {name:?}, in the file or in the broker"
+                ))
+            }
+        };
+        let queue_id = |vhost, name| match catalog.queue_named(vhost, name) {
+            Some(placed) => Ok(placed.queue.id),
+            None => Err(missing("queue", vhost, name)),
+        };
+        let exchange = |vhost, name| match catalog.exchange(vhost, name) {
+            Some(bound) => Ok(&bound.exchange),
+            None => Err(missing("exchange", vhost, name)),
+        };
+        Ok(match self {
+            Self::Command(command) => command.clone(),
+            Self::Group { vhost, name, topic } => Command::MakeGroup {
+                queue: queue_id(vhost, name)?,
+                topic: topic.clone(),
+            },
+            Self::Bind(new) => {
+                let routing = exchange(&new.vhost, &new.source)?.options.routing();
+                routing
+                    .and_then(|routing| routing.check_binding(&new.routing_key, &new.arguments))
+                    .map_err(Fault::invalid)?;
+                let destination = if new.is_to_queue {
+                    Destination::Queue(queue_id(&new.vhost, &new.destination)?)
+                } else {
+                    Destination::Exchange(exchange(&new.vhost, &new.destination)?.name.clone())
+                };
+                Command::Bind(Binding {
+                    vhost: new.vhost.clone(),
+                    exchange: new.source.clone(),
+                    destination,
+                    routing_key: new.routing_key.clone(),
+                    arguments: new.arguments.clone(),
+                    dialect: new.dialect,
+                })
+            }
+        })
+    }
+}
