@@ -8,13 +8,3 @@ mod wire;
 pub use model::*;
 pub use stats::{Levels, Totals};
 pub use wire::*;
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}

@@ -95,20 +95,6 @@ pub struct Row<M = Message> {
     pub message: M,
 }
 
-impl Row {
-    pub fn summary(&self) -> RowSummary {
-        let message = &self.message;
-        RowSummary {
-            seq: self.seq,
-            failures: self.failures,
-            expires_at: self.expires_at,
-            size: message.body().len() as u32,
-            since: Some(message.due_at()),
-            properties_size: message.properties().len() as u32,
-        }
-    }
-}
-
 /// A row without its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowSummary {
@@ -277,14 +263,10 @@ impl Changes {
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
         let dead = self.dead_letters.iter().map(|letter| &letter.contents);
         let delayed = self.delayed.iter().map(|delayed| &delayed.contents);
-        let moved = dead
-            .chain(delayed)
-            .chain(self.forwards.iter().map(|each| &each.body))
-            .filter_map(Contents::at_hand);
-        self.inserts
-            .iter()
-            .map(|row| &row.message)
-            .chain(moved)
+        let forwarded = self.forwards.iter().map(|each| &each.body);
+        let moved = dead.chain(delayed).chain(forwarded);
+        let new = self.inserts.iter().map(|row| &row.message);
+        new.chain(moved.filter_map(Contents::at_hand))
             .chain(&self.undelivered)
     }
 }

@@ -76,24 +76,16 @@ impl Payload {
     }
 
     pub fn may_be_second_copy(&self) -> bool {
-        self.either(Message::may_be_second_copy, |outline| {
-            outline.may_be_second_copy
-        })
+        self.either(Message::may_be_second_copy, |it| it.may_be_second_copy)
     }
 
     /// Whether it is a dead letter because it fitted no consumer's frames.
     pub fn died_of_its_size(&self) -> bool {
-        self.either(
-            |message| Reason::TooLarge.was_the_last_of(message),
-            |outline| outline.died_of_its_size,
-        )
+        let of_whole = |message: &Message| Reason::TooLarge.was_the_last_of(message);
+        self.either(of_whole, |outline| outline.died_of_its_size)
     }
 
-    fn either<T>(
-        &self,
-        of_whole: impl FnOnce(&Message) -> T,
-        of_outline: impl FnOnce(&Outline) -> T,
-    ) -> T {
+    fn either<T>(&self, of_whole: impl Fn(&Message) -> T, of_outline: impl Fn(&Outline) -> T) -> T {
         match self {
             Self::Whole(message) => of_whole(message),
             Self::Outline(outline) => of_outline(outline),
@@ -112,6 +104,12 @@ impl From<Row> for CachedRow {
             expires_at: row.expires_at,
             message: Payload::Whole(row.message),
         }
+    }
+}
+
+impl Row {
+    pub fn summary(&self) -> RowSummary {
+        CachedRow::from(self.clone()).summary()
     }
 }
 

@@ -3,13 +3,13 @@
 
 use std::mem::take;
 
+use postern_protocol::Message;
 use postern_protocol::death::Reason;
-use postern_protocol::{KeyDigest, Message, Timestamp};
 
 use super::tally::Tally;
 use crate::{
-    Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, HandoffId, QueueState, Row,
-    RowSummary, Seq, TimeKey, Totals, weight,
+    Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, QueueState, Row, RowSummary, Seq,
+    Totals, weight,
 };
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
@@ -51,7 +51,8 @@ pub struct Commit {
 #[derive(Default)]
 pub struct Batch {
     pub totals: Totals,
-    changes: Changes,
+    /// Whatever has a weight is added through a method.
+    pub changes: Changes,
     /// The weight of the messages that the statement carries to the database.
     carried_bytes: usize,
     /// The new rows of this batch and of the commit that is under way.
@@ -77,10 +78,6 @@ impl Batch {
 
     pub fn last_committed(&self) -> u64 {
         self.last_committed
-    }
-
-    pub fn changes(&self) -> &Changes {
-        &self.changes
     }
 
     pub fn incoming(&self) -> Tally {
@@ -123,10 +120,6 @@ impl Batch {
         self.changes.inserts.push(row);
     }
 
-    pub fn set_append_time(&mut self, time: Timestamp) {
-        self.changes.appended_at = Some(time);
-    }
-
     /// Writes the message's own row again, but not the parts of its body.
     pub fn fail(&mut self, summary: &RowSummary, dead: Option<Reason>) {
         let failures = summary.failures;
@@ -146,10 +139,6 @@ impl Batch {
         self.changes.delayed.push(delayed);
     }
 
-    pub fn delete_delayed(&mut self, key: TimeKey) {
-        self.changes.woken.push(key);
-    }
-
     pub fn add_dead_letter(&mut self, letter: DeadLetter) {
         self.weigh_copy(&letter.contents);
         self.changes.dead_letters.push(letter);
@@ -164,14 +153,6 @@ impl Batch {
     pub fn keep_undelivered(&mut self, message: Message) {
         self.carried_bytes += weight(&message);
         self.changes.undelivered.push(message);
-    }
-
-    pub fn keep_key(&mut self, key: KeyDigest, until: Timestamp) {
-        self.changes.seen_keys.insert(key, until);
-    }
-
-    pub fn take_handoff(&mut self, id: HandoffId) {
-        self.changes.taken.push(id);
     }
 
     pub fn weigh_deletion(&mut self, stored_bytes: usize) {

@@ -127,9 +127,8 @@ impl Consumers {
         }
         let other = self.all.values().next();
         let is_shared = other.is_some() || self.has_single_active;
-        if (subscription.terms.exclusive && is_shared)
-            || other.is_some_and(|other| other.terms.exclusive)
-        {
+        let is_taken = other.is_some_and(|other| other.terms.exclusive);
+        if is_taken || (subscription.terms.exclusive && is_shared) {
             return false;
         }
         let is_active = !self.has_single_active || other.is_none();
@@ -197,22 +196,18 @@ impl Consumers {
     }
 
     pub fn charge_if_free(&mut self, key: ConsumerKey, message: &Payload) -> bool {
-        self.charge_if(key, message, Consumer::is_free)
+        let takes = self.is_free(key);
+        if takes {
+            self.change(key, |consumer| consumer.charge(message));
+        }
+        takes
     }
 
     pub fn charge_beyond_prefetch(&mut self, key: ConsumerKey, message: &Payload) -> bool {
-        self.charge_if(key, message, |each| {
+        let is_able = |each: &Consumer| {
             each.has_slot(MAX_EXTRA_SLOTS) && each.can_overdraw() && each.fits(message)
-        })
-    }
-
-    fn charge_if(
-        &mut self,
-        key: ConsumerKey,
-        message: &Payload,
-        can_take: impl FnOnce(&Consumer) -> bool,
-    ) -> bool {
-        let takes = self.all.get(&key).is_some_and(can_take);
+        };
+        let takes = self.all.get(&key).is_some_and(is_able);
         if takes {
             self.change(key, |consumer| consumer.charge(message));
         }

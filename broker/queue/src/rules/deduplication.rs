@@ -46,8 +46,8 @@ impl Deduplication {
     }
 
     pub fn forget_written(&mut self, last_commit: u64) {
-        self.keys
-            .retain(|_, (_, commit)| *commit == LOOKED_UP || *commit > last_commit);
+        let is_written = |commit| commit != LOOKED_UP && commit <= last_commit;
+        self.keys.retain(|_, (_, commit)| !is_written(*commit));
     }
 
     pub fn remember(&mut self, key: KeyDigest, setup: &Setup, now: Timestamp, batch: &mut Batch) {
@@ -55,12 +55,7 @@ impl Deduplication {
         self.keep(key, now.plus(window.unwrap_or(DEFAULT_WINDOW)), batch);
     }
 
-    pub fn flag_if_overtaken(
-        &mut self,
-        dead: Message,
-        now: Timestamp,
-        batch: &mut Batch,
-    ) -> Message {
+    pub fn flag_overtaken(&mut self, dead: Message, now: Timestamp, batch: &mut Batch) -> Message {
         let key = DeduplicationKey::of_second_copy(dead.id()).digest;
         if dead.may_be_second_copy() {
             self.keep(key, now.plus(DEFAULT_WINDOW), batch);
@@ -83,13 +78,9 @@ impl Deduplication {
         now < self.requeue_keys_until
     }
 
-    pub fn end_window(&mut self, key: KeyDigest, batch: &mut Batch) {
-        self.keep(key, Timestamp::default(), batch);
-    }
-
-    fn keep(&mut self, key: KeyDigest, until: Timestamp, batch: &mut Batch) {
+    pub fn keep(&mut self, key: KeyDigest, until: Timestamp, batch: &mut Batch) {
         self.keys.insert(key, (until, batch.version()));
-        batch.keep_key(key, until);
+        batch.changes.seen_keys.insert(key, until);
     }
 
     #[cfg(test)]

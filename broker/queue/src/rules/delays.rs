@@ -1,11 +1,11 @@
 //! Delayed messages wait in a table of their own, and join the end of the queue when their time comes.
 
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::Timestamp;
 
 use super::batch::Batch;
-use super::reads::{Found, Read};
+use super::reads::{Due, Found, Read};
 use super::schedule::Schedule;
-use crate::{Changes, Delayed, QueueState, TimeKey};
+use crate::{Changes, QueueState, TimeKey};
 
 pub struct Delays {
     schedule: Schedule,
@@ -33,9 +33,8 @@ impl Delays {
         self.count
     }
 
-    pub fn write_into(&self, state: &mut QueueState) {
-        state.delayed = self.count;
-        state.positions.next_delay_number = self.next_number;
+    pub fn next_number(&self) -> u64 {
+        self.next_number
     }
 
     pub fn next_scan(&self) -> Option<Timestamp> {
@@ -68,12 +67,7 @@ impl Delays {
         }
     }
 
-    pub fn begin_scan(
-        &mut self,
-        until: Timestamp,
-        max_bytes: usize,
-        batch: &Batch,
-    ) -> Option<Read> {
+    pub fn scan(&mut self, until: Timestamp, max_bytes: usize, batch: &Batch) -> Option<Read> {
         if !self.may_read(batch) {
             return None;
         }
@@ -88,12 +82,7 @@ impl Delays {
 
     /// Ends a scan, and deletes and returns what is due. That may be less than it found, if the purge that asked
     /// has ended or the clock has been set back.
-    pub fn wake(
-        &mut self,
-        found: Found,
-        until: Timestamp,
-        batch: &mut Batch,
-    ) -> Vec<Delayed<Message>> {
+    pub fn wake(&mut self, found: Found, until: Timestamp, batch: &mut Batch) -> Vec<Due> {
         let mut due = found.due;
         let count = due.iter().take_while(|each| each.key.0 <= until).count();
         let first_left = due.get(count).map(|each| each.key);
@@ -111,7 +100,7 @@ impl Delays {
     }
 
     pub fn delete(&mut self, key: TimeKey, batch: &mut Batch) {
-        batch.delete_delayed(key);
+        batch.changes.woken.push(key);
         self.count = self.count.saturating_sub(1);
         self.woken_in = batch.version();
     }

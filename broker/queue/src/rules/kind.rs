@@ -49,29 +49,23 @@ impl Kind {
         Admission::Taken
     }
 
-    pub fn move_in(
-        &mut self,
-        message: Message,
-        mut from: ReturnAddress,
-        me: QueueId,
-        cx: &mut Context,
-    ) {
+    pub fn move_in(&mut self, moved: Message, from: ReturnAddress, me: QueueId, cx: &mut Context) {
         if from.refused_by.is_some()
             && let Self::Queue(queue) = self
         {
-            queue.move_back(message, &from, cx);
-        } else if self.is_full_for(&message, cx) {
+            queue.move_back(moved, &from, cx);
+        } else if self.is_full_for(&moved, cx) {
             cx.batch.totals.refused += 1;
-            from.refused_by = Some(me);
+            let refused_by = Some(me);
             cx.batch.forward(Forward {
                 to: from.source,
                 properties: from.properties.clone(),
-                return_address: from,
-                body: Contents::AtHand(message),
+                return_address: ReturnAddress { refused_by, ..from },
+                body: Contents::AtHand(moved),
             });
         } else {
             cx.batch.totals.published += 1;
-            self.enqueue(message, cx);
+            self.enqueue(moved, cx);
         }
     }
 

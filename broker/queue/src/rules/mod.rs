@@ -35,7 +35,7 @@ use delays::Delays;
 use kind::Kind;
 use outbox::Outbox;
 pub use queue::Fetched;
-use queue::{Queue, settle, survey, visibility};
+use queue::{Queue, survey, visibility};
 pub use reads::{Found, Read};
 pub use setup::Setup;
 use stream::Stream;
@@ -121,7 +121,7 @@ impl Rules {
     }
 
     pub fn take_handoff(&mut self, id: HandoffId) {
-        self.batch.take_handoff(id);
+        self.batch.changes.taken.push(id);
     }
 
     // Deduplication.
@@ -152,7 +152,7 @@ impl Rules {
     /// Dead letters keep no order, so a second copy may overtake the first, which must then be flagged too.
     /// The key of its second copy must be [known](Self::knows_key).
     pub fn flag_if_overtaken(&mut self, dead: Message) -> Message {
-        self.keys.flag_if_overtaken(dead, self.now, &mut self.batch)
+        self.keys.flag_overtaken(dead, self.now, &mut self.batch)
     }
 
     // Consumers come and go.
@@ -221,7 +221,7 @@ impl Rules {
 
     /// The message goes back as if it had never been delivered, and is not offered under this limit again.
     pub fn take_back_misfit(&mut self, from: AttachmentId, seq: Seq, limit: SizeLimit) {
-        self.with_queue((), |queue, cx| queue.take_back_misfit(from, seq, limit, cx));
+        self.with_queue((), |queue, cx| queue.misfit(from, seq, limit, cx));
     }
 
     // Messages leave.
@@ -242,7 +242,7 @@ impl Rules {
             return Fate::Removed;
         }
         self.with_queue(Fate::Removed, |queue, cx| {
-            settle::settle(&mut queue.messages, settlement, stored, cx)
+            queue.messages.settle(settlement, stored, cx)
         })
     }
 
@@ -253,17 +253,11 @@ impl Rules {
         })
     }
 
-    /// `stored` is as for [`Self::settle`].
-    pub fn move_out(
-        &mut self,
-        id: u64,
-        all: Vec<Departure>,
-        stored: &[RowSummary],
-    ) -> MoveProgress {
+    /// `rows` are what `stored` is for [`Self::settle`].
+    pub fn move_out(&mut self, id: u64, all: Vec<Departure>, rows: &[RowSummary]) -> MoveProgress {
         self.with_queue(MoveProgress::begun(id), |queue, cx| {
-            queue
-                .moves
-                .move_out(id, all, stored, &mut queue.messages, cx)
+            let messages = &mut queue.messages;
+            queue.moves.move_out(id, all, rows, messages, cx)
         })
     }
 
@@ -296,11 +290,11 @@ impl Rules {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.batch.changes().is_empty()
+        !self.batch.changes.is_empty()
     }
 
     pub fn has_only_deletes(&self) -> bool {
-        self.batch.changes().only_deletes()
+        self.batch.changes.only_deletes()
     }
 
     /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
@@ -310,7 +304,8 @@ impl Rules {
             Kind::Stream(stream) => stream.begin_commit(cx),
         });
         state.positions.has_checked_cursors = true;
-        self.delays.write_into(&mut state);
+        state.positions.next_delay_number = self.delays.next_number();
+        state.delayed = self.delays.count();
         self.batch.begin_commit(state)
     }
 
@@ -318,13 +313,10 @@ impl Rules {
     pub fn committed(&mut self, changes: Changes) {
         self.batch.committed(&changes);
         self.delays.committed(&changes);
+        let rows = changes.inserts.into_iter().map(Into::into);
         self.with(|kind, cx| match kind {
-            Kind::Queue(queue) => {
-                for row in changes.inserts {
-                    queue.messages.committed(row, cx);
-                }
-            }
-            Kind::Stream(stream) => stream.committed(changes.inserts),
+            Kind::Queue(queue) => rows.for_each(|row| queue.messages.committed(row, cx)),
+            Kind::Stream(stream) => rows.for_each(|row| stream.committed(row)),
         });
     }
 
@@ -339,7 +331,7 @@ impl Rules {
     pub fn trim(&mut self, limit: usize) {
         self.with(|kind, cx| match kind {
             Kind::Queue(queue) => queue.trim(limit, cx),
-            Kind::Stream(stream) => stream.trim(limit, cx),
+            Kind::Stream(stream) => stream.readers.trim(limit, cx.consumers),
         });
     }
 
@@ -355,27 +347,20 @@ impl Rules {
     pub fn finish_read(&mut self, read: Read, found: Found) -> bool {
         self.with(|kind, cx| match kind {
             Kind::Queue(queue) => queue.finish_read(read, found, cx),
-            Kind::Stream(stream) => {
-                stream.finish_read(read, found, cx);
-                true
-            }
+            Kind::Stream(stream) => stream.finish_read(read, found, cx),
         })
     }
 
     /// Call only while no read of any kind is under way, since one may predate a commit.
     pub fn forget_removals(&mut self) {
-        if let Kind::Queue(queue) = &mut self.kind {
-            queue
-                .messages
-                .ready
-                .forget_removals(self.batch.last_committed());
-        }
+        let last = self.batch.last_committed();
+        self.with_queue((), |queue, _| queue.messages.ready.forget_removals(last));
     }
 
     pub fn cached_bytes(&self) -> usize {
         match &self.kind {
             Kind::Queue(queue) => queue.messages.ready.cached_bytes(),
-            Kind::Stream(stream) => stream.cached_bytes(),
+            Kind::Stream(stream) => stream.readers.cached_bytes(),
         }
     }
 
@@ -383,11 +368,15 @@ impl Rules {
 
     /// When the rules will have work to do though nothing else happens. What is overdue waits for a commit.
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        let own = match &self.kind {
-            Kind::Queue(queue) => queue.alarms(),
-            Kind::Stream(stream) => [stream.next_retention(&self.setup), None],
+        let delayed = self.delays.next_scan();
+        let times = match &self.kind {
+            Kind::Queue(queue) => {
+                let invisible = queue.messages.invisible.next_end();
+                [delayed, invisible, queue.messages.expiry.0.next_scan()]
+            }
+            Kind::Stream(stream) => [delayed, stream.next_retention(&self.setup), None],
         };
-        let times = own.into_iter().flatten().chain(self.delays.next_scan());
+        let times = times.into_iter().flatten();
         times.filter(|time| *time > self.now).min()
     }
 
@@ -434,7 +423,7 @@ impl Rules {
     fn waiting(&self) -> Tally {
         let ready = match &self.kind {
             Kind::Queue(queue) => queue.messages.ready.tally(),
-            Kind::Stream(stream) => stream.tally(),
+            Kind::Stream(stream) => stream.tally,
         };
         ready + self.batch.incoming()
     }

@@ -43,8 +43,7 @@ impl Outbox {
     pub fn broadcast(&mut self, message: &Message, consumers: &mut Consumers, batch: &mut Batch) {
         batch.totals.broadcasts += 1;
         for key in consumers.keys() {
-            batch.totals.missed_broadcasts +=
-                u64::from(!self.offer(key, message.clone(), consumers));
+            batch.totals.missed_broadcasts += self.offer(key, message, consumers);
         }
     }
 
@@ -57,7 +56,7 @@ impl Outbox {
 
     pub fn replay(&mut self, to: ConsumerKey, consumers: &mut Consumers, batch: &mut Batch) {
         for message in self.replay.clone() {
-            batch.totals.missed_broadcasts += u64::from(!self.offer(to, message, consumers));
+            batch.totals.missed_broadcasts += self.offer(to, &message, consumers);
         }
     }
 
@@ -66,13 +65,13 @@ impl Outbox {
         self.replay_bytes = 0;
     }
 
-    /// Returns whether the consumer could take the broadcast.
-    fn offer(&mut self, to: ConsumerKey, message: Message, consumers: &mut Consumers) -> bool {
-        let message = Payload::Whole(message);
+    /// Returns how many consumers have missed the broadcast: none, or this one.
+    fn offer(&mut self, to: ConsumerKey, message: &Message, consumers: &mut Consumers) -> u64 {
+        let message = Payload::Whole(message.clone());
         let is_taken = consumers.charge_beyond_prefetch(to, &message);
         if is_taken {
             self.push(to, DeliveryKind::Broadcast, 0, message);
         }
-        is_taken
+        u64::from(!is_taken)
     }
 }

@@ -38,11 +38,13 @@ impl Read {
     }
 }
 
+pub type Due = Delayed<Message>;
+
 #[derive(Default)]
 pub struct Found {
     pub rows: Vec<CachedRow>,
     pub summaries: Vec<RowSummary>,
-    pub due: Vec<Delayed<Message>>,
+    pub due: Vec<Due>,
     /// The first delayed message that is not due. It is looked up only if none is.
     pub next_due: Option<TimeKey>,
     pub offset: Option<Seq>,

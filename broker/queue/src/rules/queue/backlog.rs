@@ -66,10 +66,8 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
-        let first = self.front.rows.front();
-        first
-            .map(|row| row.message.due_at())
-            .or(self.time_at_cursor)
+        let first = self.front.rows.front().map(|row| row.message.due_at());
+        first.or(self.time_at_cursor)
     }
 
     pub fn append(&mut self, row: CachedRow) {

@@ -17,6 +17,8 @@ use crate::{CachedRow, Seq, Terms};
 /// A client that has fetched one message is expected to fetch another within this time.
 const FETCH_INTERVAL: Duration = Duration::from_secs(5);
 
+type Choice = (ConsumerKey, CachedRow);
+
 #[derive(Default)]
 pub struct Dispatcher {
     /// The messages that have turned out too large for some consumers.
@@ -26,11 +28,7 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     /// Takes the next message, if it is in memory and a consumer can have it, and charges that consumer.
-    pub fn dispatch(
-        &self,
-        messages: &mut Messages,
-        cx: &mut Context,
-    ) -> Option<(ConsumerKey, CachedRow)> {
+    pub fn dispatch(&self, messages: &mut Messages, cx: &mut Context) -> Option<Choice> {
         while cx.consumers.count() > 0 {
             messages.expire_head(cx);
             let is_overflowing = messages.ready.is_overflowing(cx.setup);

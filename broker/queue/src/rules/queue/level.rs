@@ -39,18 +39,16 @@ impl PriorityLevel {
 
     /// The first message, if it is in memory.
     pub fn peek(&mut self) -> Option<&CachedRow> {
-        if self.returned.is_empty() {
-            self.backlog.peek()
-        } else {
-            self.returned.peek()
+        match self.returned.first() {
+            Some(_) => self.returned.peek(),
+            None => self.backlog.peek(),
         }
     }
 
     pub fn pop(&mut self) -> Option<CachedRow> {
-        if self.returned.is_empty() {
-            self.backlog.pop()
-        } else {
-            self.returned.pop()
+        match self.returned.first() {
+            Some(_) => self.returned.pop(),
+            None => self.backlog.pop(),
         }
     }
 }

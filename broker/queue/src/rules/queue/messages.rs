@@ -4,8 +4,9 @@
 use std::time::Duration;
 
 use postern_protocol::death::Reason;
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::{DeduplicationKey, Message, MessageId, Timestamp};
 
+use super::backlog::NO_COMMIT;
 use super::expiry::Expiry;
 use super::in_flight::{Held, InFlight};
 use super::invisible::Invisible;
@@ -13,10 +14,27 @@ use super::level::PriorityLevel;
 use super::ready::Ready;
 use crate::rules::context::Context;
 use crate::rules::schedule::{Schedule, has_expired};
-use crate::{Contents, Fate, Levels, PriorityState, QueueState, Row, RowSummary, Seq, Verdict};
+use crate::{
+    CachedRow, Contents, Fate, Levels, PriorityState, QueueState, Row, RowSummary, Seq, Settlement,
+    Verdict,
+};
 
 pub fn after_failure(failures: u32) -> u32 {
     failures.saturating_add(1).min(i32::MAX as u32)
+}
+
+pub fn summary_among(stored: &[RowSummary], seq: Seq) -> Option<RowSummary> {
+    let index = stored.binary_search_by_key(&seq, |summary| summary.seq);
+    index.ok().map(|index| stored[index])
+}
+
+/// For an ack. A move or a redrive resets the count, so this failure's key may be there from an earlier round,
+/// and the requeue that follows the ack would then store nothing.
+pub fn forget_requeue(id: MessageId, failures: u32, cx: &mut Context) {
+    if cx.setup.expects_consumers || cx.keys.may_have_requeue_keys(cx.now) {
+        let key = DeduplicationKey::of_requeue(id, failures);
+        cx.keys.keep(key.digest, Timestamp::default(), cx.batch);
+    }
 }
 
 pub struct Messages {
@@ -58,7 +76,7 @@ impl Messages {
         });
     }
 
-    pub fn committed(&mut self, row: Row, cx: &mut Context) {
+    pub fn committed(&mut self, row: CachedRow, cx: &mut Context) {
         let summary = row.summary();
         self.expiry.note(&summary);
         self.ready.append(row);
@@ -70,7 +88,28 @@ impl Messages {
 
     /// For a row that the database has shown. `None` if its message is not ready.
     pub fn remove_ready(&mut self, row: RowSummary, cx: &Context) -> Option<RowSummary> {
-        self.ready.remove(row.seq, Some(row), cx.batch)
+        self.ready.take(row.seq, Some(row), cx.batch.version())
+    }
+
+    /// Finds the message that a verdict is about, wherever it is by now.
+    pub fn settle(&mut self, asked: Settlement, stored: &[RowSummary], cx: &mut Context) -> Fate {
+        let Settlement { seq, verdict, .. } = asked;
+        if let Some(held) = self.in_flight.remove(seq, asked.delivered_by) {
+            cx.consumers.free_slot(held.holder);
+            return self.judge(held.summary, verdict, cx);
+        }
+        if asked.delivered_by.is_some() {
+            return Fate::Requeued;
+        }
+        if let Some(hidden) = self.invisible.get(seq).filter(|_| verdict == Verdict::Ack) {
+            forget_requeue(hidden.id, hidden.summary.failures, cx);
+        }
+        let row = summary_among(stored, seq);
+        let summary = self.invisible.remove(seq).or_else(|| match verdict {
+            Verdict::Ack | Verdict::Discard => self.ready.take(seq, row, cx.batch.version()),
+            _ => self.ready.take(seq, row, NO_COMMIT),
+        });
+        summary.map_or(Fate::Removed, |summary| self.judge(summary, verdict, cx))
     }
 
     pub fn judge(&mut self, summary: RowSummary, verdict: Verdict, cx: &mut Context) -> Fate {
@@ -87,25 +126,20 @@ impl Messages {
     }
 
     /// Counts a failed delivery. `delay` replaces the queue's back-off.
-    pub fn retry(
-        &mut self,
-        mut summary: RowSummary,
-        delay: Option<Duration>,
-        cx: &mut Context,
-    ) -> Fate {
-        summary.failures = after_failure(summary.failures);
-        let delay = delay.unwrap_or_else(|| cx.setup.arguments.retry_delay(summary.failures));
-        if cx.setup.is_spent(summary.failures) {
-            return self.expel(summary, Reason::DeliveryLimit, cx);
+    pub fn retry(&mut self, row: RowSummary, delay: Option<Duration>, cx: &mut Context) -> Fate {
+        let failures = after_failure(row.failures);
+        let row = RowSummary { failures, ..row };
+        let delay = delay.unwrap_or_else(|| cx.setup.arguments.retry_delay(failures));
+        if cx.setup.is_spent(failures) {
+            return self.expel(row, Reason::DeliveryLimit, cx);
         }
-        if delay.is_zero() || has_expired(summary.expires_at, cx.now) {
-            cx.batch.fail(&summary, None);
-            return self.put_back(summary, cx);
+        if delay.is_zero() || has_expired(row.expires_at, cx.now) {
+            cx.batch.fail(&row, None);
+            return self.put_back(row, cx);
         }
-        let contents = Contents::Stored(summary);
         let until = cx.now.plus(delay);
-        cx.postpone(contents, until, summary.failures, summary.expires_at);
-        self.delete(&summary, cx);
+        cx.postpone(Contents::Stored(row), until, failures, row.expires_at);
+        self.delete(&row, cx);
         Fate::Requeued
     }
 
@@ -182,10 +216,7 @@ impl Messages {
 
     pub fn drop_overflow(&mut self, cx: &mut Context) {
         while self.ready.is_overflowing(cx.setup)
-            && let Some(row) = match cx.setup.drops_lowest() {
-                true => self.ready.pop_lowest(),
-                false => self.ready.pop_head(),
-            }
+            && let Some(row) = self.ready.pop_surplus(cx.setup)
         {
             self.expel(row.summary(), Reason::MaxLength, cx);
             self.expire_head(cx);
@@ -193,13 +224,11 @@ impl Messages {
     }
 
     /// The level's first message in flight, its first invisible one, and its first returned one.
-    fn first_delivered<'a>(
-        &'a self,
-        of: &'a PriorityLevel,
-    ) -> impl Iterator<Item = &'a RowSummary> {
+    fn first_delivered(&self, of: &PriorityLevel) -> impl Iterator<Item = RowSummary> {
         let held = self.in_flight.within(of.seqs()).next();
         let invisible = self.invisible.within(of.seqs()).next();
-        [held, invisible, of.returned.first()].into_iter().flatten()
+        let firsts = [held, invisible, of.returned.first()].map(|first| first.copied());
+        firsts.into_iter().flatten()
     }
 
     pub fn state(&self, is_last: bool) -> QueueState {

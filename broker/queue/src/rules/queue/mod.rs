@@ -13,7 +13,6 @@ mod purge;
 mod ready;
 mod returned;
 mod revision;
-pub mod settle;
 pub mod survey;
 pub mod visibility;
 
@@ -197,13 +196,7 @@ impl Queue {
         }
     }
 
-    pub fn take_back_misfit(
-        &mut self,
-        from: AttachmentId,
-        seq: Seq,
-        limit: SizeLimit,
-        cx: &mut Context,
-    ) {
+    pub fn misfit(&mut self, from: AttachmentId, seq: Seq, limit: SizeLimit, cx: &mut Context) {
         if let Some(held) = self.messages.in_flight.remove(seq, Some(from)) {
             cx.consumers.free_slot(held.holder);
             self.dispatcher.note_misfit(seq, limit);
@@ -221,7 +214,16 @@ impl Queue {
     }
 
     pub fn detach(&mut self, attachment: AttachmentId, parting: Parting, cx: &mut Context) -> bool {
-        if self.polls.end(attachment, parting, &mut self.messages, cx) {
+        if let Some(taken) = self.polls.end(attachment) {
+            // An interrupted poll has told its client nothing, and gives all back.
+            for hidden in taken {
+                if parting == Parting::Interrupted
+                    && self.messages.invisible.get(hidden.summary.seq) == Some(&hidden)
+                {
+                    self.messages.invisible.remove(hidden.summary.seq);
+                    self.messages.put_back(hidden.summary, cx);
+                }
+            }
             return true;
         }
         let verdict = match parting {
@@ -255,13 +257,6 @@ impl Queue {
         Some(finished.removed)
     }
 
-    pub fn alarms(&self) -> [Option<Timestamp>; 2] {
-        [
-            self.messages.expiry.0.next_scan(),
-            self.messages.invisible.next_end(),
-        ]
-    }
-
     pub fn trim(&mut self, limit: usize, cx: &Context) {
         self.dispatcher.forget_departed_misfits(&mut self.messages);
         let limit = self.cache_limit(limit, cx);
@@ -291,19 +286,14 @@ impl Queue {
 
     /// A read whose findings add to the next commit.
     fn next_removal(&mut self, max_bytes: usize, cx: &mut Context) -> Option<Read> {
+        let gap = self.messages.ready.top().map(|top| top.backlog.gap());
         let first = match self.purge {
-            Some(_) => self
-                .messages
-                .ready
-                .top()
-                .map(|top| Read::ToPurge(top.backlog.gap())),
+            Some(_) => gap.map(Read::ToPurge),
             None => self.messages.expiry.begin_scan(cx.now),
         };
+        let until = self.wakes_until(cx);
         let read = first.or_else(|| self.revision.next_read(cx));
-        read.or_else(|| {
-            cx.delays
-                .begin_scan(self.wakes_until(cx), max_bytes, cx.batch)
-        })
+        read.or_else(|| cx.delays.scan(until, max_bytes, cx.batch))
     }
 
     fn wakes_until(&self, cx: &Context) -> Timestamp {

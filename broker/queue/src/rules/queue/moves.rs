@@ -1,8 +1,7 @@
 //! How far an operator's latest moves out of this queue have got.
 //! A message leaves in the commit that writes its handoff rows, and comes back if it is refused.
 
-use super::messages::Messages;
-use super::settle::summary_among;
+use super::messages::{Messages, summary_among};
 use crate::rules::context::Context;
 use crate::{Contents, Departure, Forward, MoveProgress, ReturnAddress, RowSummary};
 
@@ -23,7 +22,7 @@ impl Moves {
     ) -> MoveProgress {
         for departure in departures {
             let row = summary_among(stored, departure.seq);
-            let Some(summary) = messages.ready.remove(departure.seq, row, cx.batch) else {
+            let Some(summary) = messages.ready.take(departure.seq, row, cx.batch.version()) else {
                 continue;
             };
             for to in departure.queues {

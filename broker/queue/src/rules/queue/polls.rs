@@ -6,10 +6,8 @@ use std::mem::take;
 
 use postern_memory::SMALL_BYTES;
 
-use super::messages::Messages;
 use crate::rules::consumers::Consumers;
-use crate::rules::context::Context;
-use crate::{AttachmentId, Delivery, POLLER, Parting, Poll, Subscription, Terms, Visibility};
+use crate::{AttachmentId, Delivery, POLLER, Poll, Subscription, Terms, Visibility};
 
 struct Polling {
     terms: Poll,
@@ -54,26 +52,9 @@ impl Polls {
         }
     }
 
-    /// An interrupted poll has told its client nothing, and gives all back. Returns whether there was a poll.
-    pub fn end(
-        &mut self,
-        attachment: AttachmentId,
-        parting: Parting,
-        messages: &mut Messages,
-        cx: &mut Context,
-    ) -> bool {
-        let Some(polling) = self.all.remove(&attachment) else {
-            return false;
-        };
-        for hidden in polling.hidden {
-            if parting == Parting::Interrupted
-                && messages.invisible.get(hidden.summary.seq) == Some(&hidden)
-                && let Some(summary) = messages.invisible.remove(hidden.summary.seq)
-            {
-                messages.put_back(summary, cx);
-            }
-        }
-        true
+    /// Returns what the poll has hidden, if there was one.
+    pub fn end(&mut self, attachment: AttachmentId) -> Option<Vec<Visibility>> {
+        Some(self.all.remove(&attachment)?.hidden)
     }
 }
 

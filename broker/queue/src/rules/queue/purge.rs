@@ -17,7 +17,7 @@ impl Purge {
         while let Some(level) = messages.ready.top() {
             let summary = match level.returned.first().map(|summary| summary.seq) {
                 _ if !cx.may_remove_more() => return None,
-                Some(seq) => messages.ready.remove(seq, None, cx.batch)?,
+                Some(seq) => messages.ready.take(seq, None, cx.batch.version())?,
                 None => messages.ready.pop_head()?.summary(),
             };
             self.count(1, cx);

@@ -1,19 +1,16 @@
 //! The ready messages of all priorities, and how many they are. Nothing else adds to a level or takes from it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::take;
 use std::ops::Range;
 
 use postern_protocol::Timestamp;
 
-use super::backlog::NO_COMMIT;
 use super::level::PriorityLevel;
-use crate::rules::batch::Batch;
 use crate::rules::reads::Read;
 use crate::rules::schedule::has_expired;
 use crate::rules::setup::Setup;
 use crate::rules::tally::Tally;
-use crate::{CachedRow, PriorityState, QueueState, Row, RowSummary, Seq, priority_of};
+use crate::{CachedRow, PriorityState, QueueState, RowSummary, Seq, priority_of};
 
 pub struct Ready {
     levels: BTreeMap<u8, PriorityLevel>,
@@ -65,9 +62,9 @@ impl Ready {
         level.next_seq - 1
     }
 
-    pub fn append(&mut self, row: Row) {
-        self.tally += row.message.body().len() as u32;
-        self.at(priority_of(row.seq)).backlog.append(row.into());
+    pub fn append(&mut self, row: CachedRow) {
+        self.tally += row.message.body_size() as u32;
+        self.at(priority_of(row.seq)).backlog.append(row);
     }
 
     pub fn put_back(&mut self, summary: RowSummary) {
@@ -86,10 +83,13 @@ impl Ready {
         Some(row)
     }
 
-    /// The first message of the lowest priority.
-    pub fn pop_lowest(&mut self) -> Option<CachedRow> {
-        let bottom = self.levels.values_mut().find(|level| !level.is_empty())?;
-        let row = bottom.pop()?;
+    /// The message that a full queue drops.
+    pub fn pop_surplus(&mut self, setup: &Setup) -> Option<CachedRow> {
+        let mut used = self.levels.values_mut().filter(|level| !level.is_empty());
+        let row = match setup.drops_lowest() {
+            true => used.next()?.pop()?,
+            false => used.next_back()?.pop()?,
+        };
         self.tally -= row.message.body_size() as u32;
         Some(row)
     }
@@ -109,22 +109,8 @@ impl Ready {
         }
     }
 
-    /// Takes a message from wherever it stands, for `batch` to remove. `row` is what the database showed of it.
-    pub fn remove(
-        &mut self,
-        seq: Seq,
-        row: Option<RowSummary>,
-        batch: &Batch,
-    ) -> Option<RowSummary> {
-        self.take(seq, row, batch.version())
-    }
-
-    /// The same, for a message whose row may stay.
-    pub fn withdraw(&mut self, seq: Seq, row: Option<RowSummary>) -> Option<RowSummary> {
-        self.take(seq, row, NO_COMMIT)
-    }
-
-    fn take(&mut self, seq: Seq, row: Option<RowSummary>, commit: u64) -> Option<RowSummary> {
+    /// Takes a message from wherever it stands, for `commit` to remove. `row` is what the database showed of it.
+    pub fn take(&mut self, seq: Seq, row: Option<RowSummary>, commit: u64) -> Option<RowSummary> {
         let level = self.at(priority_of(seq));
         let returned = level.returned.remove(seq);
         let summary = returned.or_else(|| row.filter(|_| level.backlog.remove(seq, commit)))?;
@@ -184,7 +170,7 @@ impl Ready {
         }
         levels.into_iter().find_map(|level| {
             // The levels after the first read only to learn their oldest time.
-            let limit = take(&mut limit);
+            let limit = std::mem::take(&mut limit);
             let bytes = (limit / 2).max(1);
             match level.returned.wanted_rows().filter(|_| limit > 0) {
                 Some(seqs) => Some(Read::Returned(seqs, bytes)),

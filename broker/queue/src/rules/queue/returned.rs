@@ -79,8 +79,7 @@ impl Returned {
     }
 
     fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
-        self.loaded
-            .remove(&seq)
-            .inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
+        let row = self.loaded.remove(&seq);
+        row.inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
     }
 }

@@ -7,46 +7,30 @@ use crate::{Listed, Location};
 
 #[derive(Default)]
 pub struct Revision {
-    step: Step,
+    /// The message to read, and whether it is then kept.
+    asked: Option<(Location, bool)>,
+    /// Once it has been read.
+    was_there: Option<bool>,
     /// The last commit that carries one out. Until it has succeeded, a read could bring the same row again.
     commit: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Step {
-    #[default]
-    None,
-    Reading {
-        location: Location,
-        keeps: bool,
-    },
-    Done {
-        was_there: bool,
-    },
 }
 
 impl Revision {
     /// Returns whether the message was there, once that has been read.
     pub fn ask(&mut self, location: Location, keeps: bool) -> Option<bool> {
-        if let Step::Done { was_there } = std::mem::take(&mut self.step) {
-            return Some(was_there);
-        }
-        self.step = Step::Reading { location, keeps };
-        None
+        self.asked = self.was_there.is_none().then_some((location, keeps));
+        self.was_there.take()
     }
 
     pub fn next_read(&self, cx: &Context) -> Option<Read> {
-        let Step::Reading { location, .. } = self.step else {
-            return None;
-        };
+        let (location, _) = self.asked?;
         let may_read = self.commit <= cx.batch.last_committed() && cx.delays.may_read(cx.batch);
         may_read.then_some(Read::At(location))
     }
 
     pub fn finish(&mut self, found: Option<Listed>, messages: &mut Messages, cx: &mut Context) {
-        let keeps = matches!(self.step, Step::Reading { keeps: true, .. });
-        let was_there = found.is_some();
-        self.step = Step::Done { was_there };
+        let keeps = self.asked.take().is_some_and(|(_, keeps)| keeps);
+        self.was_there = Some(found.is_some());
         let Some(found) = found else { return };
         match found.location {
             Location::Delayed(key) => cx.delays.delete(key, cx.batch),

@@ -10,26 +10,22 @@ use crate::{Seq, Survey, SurveyRequest, priority_of};
 
 pub fn survey(messages: &Messages, request: &SurveyRequest) -> Survey {
     let levels = || messages.ready.levels();
-    let spans = levels().filter_map(|level| spans_in(level, messages, request));
+    let spans = levels().flat_map(|level| spans_in(level, messages, request));
     Survey {
-        spans: spans.flatten().filter(|span| !span.is_empty()).collect(),
+        spans: spans.filter(|span| !span.is_empty()).collect(),
         ends: levels().map(|level| level.backlog.end()).collect(),
         ready: messages.ready.tally().messages,
         last_appended_at: Timestamp::default(),
     }
 }
 
-fn spans_in(
-    level: &PriorityLevel,
-    messages: &Messages,
-    request: &SurveyRequest,
-) -> Option<Vec<Range<Seq>>> {
-    let wanted = wanted_part(level, request)?;
+fn spans_in(level: &PriorityLevel, all: &Messages, request: &SurveyRequest) -> Vec<Range<Seq>> {
+    let wanted = wanted_part(level, request).unwrap_or_default();
     let one = |seq| seq..seq + 1;
     let mut spans = Vec::new();
     if request.in_flight {
-        let held = messages.in_flight.within(wanted.clone());
-        let invisible = messages.invisible.within(wanted).take(request.count);
+        let held = all.in_flight.within(wanted.clone());
+        let invisible = all.invisible.within(wanted).take(request.count);
         let both = held.take(request.count).chain(invisible);
         spans.extend(both.map(|summary| one(summary.seq)));
     } else {
@@ -43,7 +39,7 @@ fn spans_in(
         }
     }
     spans.sort_by_key(|span| span.start);
-    Some(spans)
+    spans
 }
 
 fn wanted_part(level: &PriorityLevel, request: &SurveyRequest) -> Option<Range<Seq>> {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use postern_protocol::{Message, Timestamp};
 
+use super::backlog::NO_COMMIT;
 use super::level::PriorityLevel;
-use super::messages::{Messages, after_failure};
-use super::settle::{forget_requeue, settle, summary_among};
+use super::messages::{Messages, after_failure, forget_requeue, summary_among};
 use crate::rules::context::Context;
 use crate::rules::deduplication::key_of;
 use crate::rules::schedule::has_expired;
@@ -62,7 +62,7 @@ pub fn act(
                 verdict: Verdict::Ack,
                 delivered_by: None,
             };
-            settle(messages, ack, stored, cx);
+            messages.settle(ack, stored, cx);
         }
         VisibilityAction::Extend(time) => {
             let until = cx.now.plus(time);
@@ -83,7 +83,7 @@ pub fn hide(messages: &mut Messages, hidden: Visibility) -> bool {
 
 fn take(messages: &mut Messages, row: RowSummary) -> Option<RowSummary> {
     let invisible = messages.invisible.remove(row.seq);
-    let summary = invisible.or_else(|| messages.ready.withdraw(row.seq, Some(row)))?;
+    let summary = invisible.or_else(|| messages.ready.take(row.seq, Some(row), NO_COMMIT))?;
     messages.ready.forget_unseen(summary.seq);
     Some(summary)
 }

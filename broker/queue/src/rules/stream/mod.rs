@@ -15,8 +15,8 @@ use super::schedule::has_expired;
 use super::setup::Setup;
 use super::tally::Tally;
 use crate::{
-    AttachmentId, Delivery, Levels, PriorityState, QueueState, Row, RowSummary, Seq, Survey,
-    SurveyRequest,
+    AttachmentId, CachedRow, Delivery, Levels, PriorityState, QueueState, Row, RowSummary, Seq,
+    Survey, SurveyRequest,
 };
 use readers::{Position, Readers};
 
@@ -27,14 +27,14 @@ const RETENTION_SLACK: Duration = Duration::from_millis(100);
 pub struct Stream {
     /// The offsets that are committed, and that retention has left.
     pub(super) offsets: Range<Seq>,
-    tally: Tally,
+    pub(super) tally: Tally,
     /// The first of those, for retention to judge.
     oldest: VecDeque<RowSummary>,
     next_offset: Seq,
     /// Of the last commit that began, and of the last that succeeded. Each has a later time than those before.
     appended_at: Timestamp,
     committed_at: Timestamp,
-    readers: Readers,
+    pub(super) readers: Readers,
 }
 
 impl Stream {
@@ -64,9 +64,9 @@ impl Stream {
 
     /// Gives the batch its time, and returns the stream's part of the state.
     pub fn begin_commit(&mut self, cx: &mut Context) -> QueueState {
-        if !cx.batch.changes().inserts.is_empty() {
+        if !cx.batch.changes.inserts.is_empty() {
             self.appended_at = cx.now.max(Timestamp(self.appended_at.0 + 1));
-            cx.batch.set_append_time(self.appended_at);
+            cx.batch.changes.appended_at = Some(self.appended_at);
         }
         let mut state = QueueState {
             messages: self.tally.messages,
@@ -82,13 +82,11 @@ impl Stream {
         state
     }
 
-    pub fn committed(&mut self, rows: Vec<Row>) {
-        for row in rows {
-            self.tally += row.message.body().len() as u32;
-            self.offsets.end = row.seq + 1;
-            self.committed_at = self.appended_at;
-            self.readers.append(row.into());
-        }
+    pub fn committed(&mut self, row: CachedRow) {
+        self.tally += row.message.body_size() as u32;
+        self.offsets.end = row.seq + 1;
+        self.committed_at = self.appended_at;
+        self.readers.append(row);
     }
 
     /// Returns the start as an offset or a time.
@@ -140,13 +138,9 @@ impl Stream {
         Some(self.oldest_ages_out_at(setup)?.plus(RETENTION_SLACK))
     }
 
-    pub fn trim(&mut self, limit: usize, cx: &Context) {
-        self.readers.trim(limit, cx.consumers);
-    }
-
     pub fn next_read(&mut self, limit: usize, cx: &mut Context) -> Option<Read> {
         if !cx.is_batch_full() {
-            let due = cx.delays.begin_scan(cx.now, limit.div_ceil(2), cx.batch);
+            let due = cx.delays.scan(cx.now, limit.div_ceil(2), cx.batch);
             if let Some(read) = due.or_else(|| self.read_oldest(cx.setup)) {
                 return Some(read);
             }
@@ -157,14 +151,14 @@ impl Stream {
 
     /// Without retention, the first alone is read, for its age.
     fn read_oldest(&self, setup: &Setup) -> Option<Read> {
-        let has_retention =
-            setup.arguments.max_age.is_some() || setup.arguments.max_length_bytes.is_some();
+        let limits = &setup.arguments;
+        let has_retention = limits.max_age.is_some() || limits.max_length_bytes.is_some();
         let count = if has_retention { SUMMARIES_PER_READ } else { 1 };
         let is_wanted = self.oldest.is_empty() && !self.offsets.is_empty();
         is_wanted.then(|| Read::Oldest(self.offsets.clone(), count))
     }
 
-    pub fn finish_read(&mut self, read: Read, found: Found, cx: &mut Context) {
+    pub fn finish_read(&mut self, read: Read, found: Found, cx: &mut Context) -> bool {
         match read {
             Read::StreamPage(key, range, _) => self.readers.add_page(key, range, found.rows),
             Read::Seek(key, _) => self.readers.finish_seek(key, found.offset),
@@ -181,18 +175,10 @@ impl Stream {
                     }
                 }
             }
-            // Only a queue asks for these.
-            Read::Page(..) | Read::Returned(..) | Read::Expiring(..) => {}
-            Read::ToPurge(_) | Read::At(_) => {}
+            // Only a queue asks for the rest.
+            _ => {}
         }
-    }
-
-    pub fn cached_bytes(&self) -> usize {
-        self.readers.cached_bytes()
-    }
-
-    pub fn tally(&self) -> Tally {
-        self.tally
+        true
     }
 
     pub fn is_miscounted(&self) -> bool {

@@ -78,10 +78,8 @@ impl Readers {
             self.tail = Cache::default();
         }
         if self.cached_bytes() > 2 * limit {
-            let stalled = self
-                .all
-                .iter_mut()
-                .filter(|(key, _)| !consumers.is_free(**key));
+            let readers = self.all.iter_mut();
+            let stalled = readers.filter(|(key, _)| !consumers.is_free(**key));
             stalled.for_each(|(_, reader)| reader.page = Cache::default());
         }
     }
@@ -104,10 +102,9 @@ impl Readers {
         let wanted = |(&key, reader): (&ConsumerKey, &Reader)| match reader.position {
             // A time that is still to come waits for the first commit after it.
             Position::Seeking(time) if time <= end_time => Some((key, Read::Seek(key, time))),
-            Position::At(next)
-                if next < tail_start && reader.page.rows.is_empty() && consumers.is_free(key) =>
-            {
-                Some((key, Read::StreamPage(key, next..tail_start, max_bytes)))
+            Position::At(next) if next < tail_start && reader.page.rows.is_empty() => {
+                let read = Read::StreamPage(key, next..tail_start, max_bytes);
+                consumers.is_free(key).then_some((key, read))
             }
             _ => None,
         };

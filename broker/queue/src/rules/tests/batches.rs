@@ -1,6 +1,5 @@
 //! However many large messages leave at once, no commit takes on more than a few.
 
-use super::tables::Driven;
 use super::*;
 
 const COUNT: usize = 100;
@@ -31,7 +30,7 @@ fn empty(mut queue: Driven, step: impl Fn(&mut Rules)) -> usize {
             step(&mut queue.rules);
             queue.end_read();
         }
-        most = most.max(queue.rules.batch.changes().deletes.len());
+        most = most.max(queue.rules.batch.changes.deletes.len());
         queue.begin_commit();
         queue.end_commit();
     }
@@ -75,13 +74,8 @@ fn what_a_lost_consumer_held_is_postponed_a_few_megabytes_at_a_time() {
         ..QueueArguments::default()
     });
     queue.rules.subscribe(AttachmentId(1), subscription(1000));
-    assert_eq!(
-        std::iter::from_fn(|| queue.rules.next_delivery()).count(),
-        COUNT
-    );
-    assert_eq!(
-        empty(queue, |rules| _ =
-            rules.detach(AttachmentId(1), Parting::ClientLeft)),
-        8
-    );
+    let deliveries = std::iter::from_fn(|| queue.rules.next_delivery());
+    assert_eq!(deliveries.count(), COUNT);
+    let detach = |rules: &mut Rules| _ = rules.detach(AttachmentId(1), Parting::ClientLeft);
+    assert_eq!(empty(queue, detach), 8);
 }

@@ -1,10 +1,5 @@
 //! Commits, reads and crashes at any moment: what must hold however they interleave.
 
-use std::cmp::Reverse;
-
-use proptest::sample::Index;
-
-use super::tables::Driven;
 use super::*;
 use crate::priority_of;
 
@@ -32,13 +27,8 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let verdict = select(vec![
-        Verdict::Ack,
-        Verdict::Discard,
-        Verdict::Reject,
-        Verdict::Requeue,
-        Verdict::Release,
-    ]);
+    use Verdict::{Ack, Discard, Reject, Release, Requeue};
+    let verdict = select(vec![Ack, Discard, Reject, Requeue, Release]);
     let parting = select(vec![Parting::ClientLeft, Parting::Interrupted]);
     prop_oneof![
         10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
@@ -91,17 +81,10 @@ impl World {
 
     fn take(&mut self, step: Step) {
         let rules = &mut self.queue.rules;
+        // As in the actor, operations wait behind a purge.
         match step {
-            // As in the actor, operations wait behind a purge.
-            Step::Publish(_)
-            | Step::Fetch
-            | Step::Settle(..)
-            | Step::Detach(..)
-            | Step::Cancel(..)
-                if self.is_purging =>
-            {
-                self.purge()
-            }
+            Step::Publish(_) | Step::Fetch | Step::Settle(..) if self.is_purging => self.purge(),
+            Step::Detach(..) | Step::Cancel(..) if self.is_purging => self.purge(),
             Step::Publish(batch) => batch.into_iter().for_each(|sent| self.publish(sent)),
             Step::BeginCommit => self.queue.begin_commit(),
             Step::EndCommit => {
@@ -142,10 +125,8 @@ impl World {
         }
         self.judge_removals();
         let Levels { ready, unacked, .. } = self.queue.rules.levels();
-        assert_eq!(
-            (ready, unacked),
-            (self.ready.len() as u64, self.held.len() as u64)
-        );
+        let expected = (self.ready.len() as u64, self.held.len() as u64);
+        assert_eq!((ready, unacked), expected);
         assert!(!self.queue.rules.is_miscounted());
     }
 
@@ -154,9 +135,8 @@ impl World {
     }
 
     fn has_expired(&self, seq: Seq) -> bool {
-        self.queue.tables.rows[&seq]
-            .expires_at
-            .is_some_and(|time| time <= self.queue.rules.now)
+        let expires_at = self.queue.tables.rows[&seq].expires_at;
+        expires_at.is_some_and(|time| time <= self.queue.rules.now)
     }
 
     fn is_too_long(&self) -> bool {
@@ -166,14 +146,10 @@ impl World {
 
     /// The queue may remove a ready message by itself only for one of three reasons.
     fn judge_removals(&mut self) {
-        for seq in self.queue.rules.batch.changes().deletes.clone() {
+        for seq in self.queue.rules.batch.changes.deletes.clone() {
             let overflows = self.is_too_long() && self.ready.first() == Some(&place(seq));
-            assert!(
-                !self.ready.remove(&place(seq))
-                    || overflows
-                    || self.is_purging
-                    || self.has_expired(seq)
-            );
+            let was_ready = self.ready.remove(&place(seq));
+            assert!(!was_ready || overflows || self.is_purging || self.has_expired(seq));
         }
     }
 
@@ -186,13 +162,12 @@ impl World {
             + rules.batch.incoming().messages
             + u64::from(sent.delay > 0) * rules.delays.count();
         self.published += 1;
-        assert!(
-            match tables.publish(rules, sent.message(self.published, rules.now)) {
-                Admission::Taken => waiting < limit || !self.prefetches.is_empty(),
-                Admission::Refused => waiting >= limit,
-                Admission::Duplicate => sent.key.is_some(),
-            }
-        );
+        let message = sent.message(self.published, rules.now);
+        assert!(match tables.publish(rules, message) {
+            Admission::Taken => waiting < limit || !self.prefetches.is_empty(),
+            Admission::Refused => waiting >= limit,
+            Admission::Duplicate => sent.key.is_some(),
+        });
     }
 
     fn detach(&mut self, id: u64, parting: Parting) {
@@ -231,17 +206,14 @@ impl World {
         let is_finished = self.queue.rules.purge().is_some();
         self.judge_removals();
         self.is_purging = !is_finished;
-        assert!(
-            self.is_purging || (self.ready.is_empty() && self.queue.rules.levels().delayed == 0)
-        );
+        let delayed = self.queue.rules.levels().delayed;
+        assert!(self.is_purging || (self.ready.is_empty() && delayed == 0));
     }
 
     fn deliver(&mut self, fresh: &[Seq]) {
         while let Some((AttachmentId(id), delivery)) = self.queue.rules.next_delivery() {
-            assert!(
-                self.held.iter().filter(|(holder, _)| *holder == id).count()
-                    < self.prefetches[&id] as usize
-            );
+            let its = self.held.iter().filter(|(holder, _)| *holder == id);
+            assert!(its.count() < self.prefetches[&id] as usize);
             let is_fresh = fresh.contains(&delivery.seq);
             self.receive(id, delivery, is_fresh);
         }
@@ -250,11 +222,9 @@ impl World {
 
     fn receive(&mut self, id: u64, delivery: Delivery, is_fresh: bool) {
         self.judge_removals();
-        assert_eq!(
-            self.ready.pop_first(),
-            Some(place(delivery.seq)),
-            "the first ready message goes first"
-        );
+        let first = self.ready.pop_first();
+        let given = Some(place(delivery.seq));
+        assert_eq!(first, given, "the first ready message goes first");
         assert!(self.seen.insert(number_in(&delivery.message)) || delivery.redelivered);
         assert!(delivery.count <= LIMIT && (is_fresh || !self.has_expired(delivery.seq)));
         assert!(delivery.message.due_at() <= self.queue.rules.now);
@@ -289,19 +259,16 @@ impl World {
         if self.is_purging {
             self.take(Step::Purge);
         }
-        let round = [
-            Step::EndCommit,
-            Step::EndRead,
-            Step::Deliver,
-            Step::BeginCommit,
-            Step::BeginRead(600),
-        ];
-        round.into_iter().for_each(|step| self.take(step));
+        self.take(Step::EndCommit);
+        self.take(Step::EndRead);
+        self.take(Step::Deliver);
+        self.take(Step::BeginCommit);
+        self.take(Step::BeginRead(600));
     }
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_history_keeps_order_limits_and_counts_and_can_be_drained(

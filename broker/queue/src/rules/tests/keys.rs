@@ -1,6 +1,5 @@
 //! Which deduplication keys stay in memory.
 
-use super::tables::Driven;
 use super::*;
 
 #[test]

@@ -7,6 +7,7 @@ mod model;
 mod stream;
 mod tables;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -16,10 +17,11 @@ use postern_protocol::{
     DeduplicationKey, Draft, Handling, Message, MessageId, Overflow, QueueArguments,
 };
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 use super::*;
 use crate::{Payload, Terms};
+use tables::Driven;
 
 /// Times are milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +50,6 @@ impl Sent {
     /// `number` is its routing key.
     fn message(self, number: u64, now: Timestamp) -> Message {
         let ttl = self.ttl.map(|ttl| ttl.to_string());
-
         let key = self.key.map(|key| DeduplicationKey::new(&[key], true));
         let draft = Draft {
             routing_key: &number.to_string(),
@@ -95,11 +96,8 @@ fn subscription(prefetch: u32) -> Subscription {
 }
 
 fn any_arguments() -> impl Strategy<Value = QueueArguments> {
-    let overflow = select(vec![
-        Overflow::DropHead,
-        Overflow::RejectPublish,
-        Overflow::RejectPublishDlx,
-    ]);
+    use Overflow::{DropHead, RejectPublish, RejectPublishDlx};
+    let overflow = select(vec![DropHead, RejectPublish, RejectPublishDlx]);
     let time = |range: std::ops::Range<u8>| prop::option::weighted(0.4, range.prop_map(millis));
     let length = prop::option::of(0..12_u64);
     let top = select(vec![0, 2]);
@@ -130,5 +128,13 @@ fn setup(arguments: QueueArguments, has_target: bool) -> Setup {
         arguments,
         death: has_target.then_some(death),
         ..Setup::default()
+    }
+}
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
     }
 }

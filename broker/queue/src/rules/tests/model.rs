@@ -2,11 +2,6 @@
 //!
 //! After each step the rules run until they have nothing left to do. Then both must agree on every answer.
 
-use std::cmp::Reverse;
-
-use proptest::sample::Index;
-
-use super::tables::Driven;
 use super::*;
 
 const CLIENT: AttachmentId = AttachmentId(1);
@@ -22,13 +17,9 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
+    use Verdict::{Ack, Reject, Requeue};
     let verdict = prop_oneof![
-        select(vec![
-            Verdict::Ack,
-            Verdict::Reject,
-            Verdict::Requeue,
-            Verdict::Requeue
-        ]),
+        select(vec![Ack, Reject, Requeue, Requeue]),
         (0..40_u8).prop_map(|delay| Verdict::RequeueAfter(millis(delay))),
     ];
     prop_oneof![
@@ -97,10 +88,9 @@ impl Model {
         if until.is_some_and(|until| *until > self.now) {
             return Admission::Duplicate;
         }
-        let waiting = if sent.delay == 0 {
-            self.ready()
-        } else {
-            self.count(|status| status != Status::Held)
+        let waiting = match sent.delay {
+            0 => self.ready(),
+            _ => self.count(|status| status != Status::Held),
         };
         if self.arguments.overflow != Overflow::DropHead
             && self.arguments.max_length.is_some_and(|max| waiting >= max)
@@ -137,10 +127,8 @@ impl Model {
         self.entries[index].status = Status::Ready;
         if !delay.is_zero() {
             self.entries.remove(index);
-            self.entries.push(Entry {
-                status: Status::Delayed(self.now.plus(delay)),
-                ..entry
-            });
+            let status = Status::Delayed(self.now.plus(delay));
+            self.entries.push(Entry { status, ..entry });
         }
     }
 
@@ -162,19 +150,14 @@ impl Model {
         let is_due = |entry: &mut Entry| due_at(entry) <= self.now;
         let mut due: Vec<_> = self.entries.extract_if(.., is_due).collect();
         due.sort_by_key(due_at);
-        for entry in due {
+        for mut entry in due {
             let own = entry.sent.ttl.map(millis);
             let ttl = own.into_iter().chain(self.arguments.message_ttl).min();
-            let expires_at = if entry.failures == 0 {
-                ttl.map(|ttl| self.now.plus(ttl))
-            } else {
-                entry.expires_at
-            };
-            self.entries.push(Entry {
-                status: Status::Ready,
-                expires_at,
-                ..entry
-            });
+            if entry.failures == 0 {
+                entry.expires_at = ttl.map(|ttl| self.now.plus(ttl));
+            }
+            entry.status = Status::Ready;
+            self.entries.push(entry);
         }
         // A newcomer with no time to live still pushes the head out, as in RabbitMQ.
         while let Some(head) = self.head() {
@@ -214,7 +197,7 @@ fn repeat_until_answered<T>(queue: &mut Driven, ask: impl Fn(&mut Rules) -> Opti
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(seeded())]
 
     #[test]
     fn the_rules_agree_with_a_naive_model(

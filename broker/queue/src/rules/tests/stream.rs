@@ -2,7 +2,6 @@
 
 use postern_protocol::StreamStart;
 
-use super::tables::Driven;
 use super::*;
 
 const PREFETCH: u32 = 3;
@@ -118,7 +117,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(seeded())]
 
     #[test]
     fn readers_miss_nothing_and_retention_removes_just_enough(

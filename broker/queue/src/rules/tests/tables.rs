@@ -15,14 +15,6 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// Rules as a new owner would load them.
-    pub fn take_over(&self, last: &Rules) -> Rules {
-        Rules {
-            now: last.now,
-            ..Rules::new(&self.state, last.setup.clone())
-        }
-    }
-
     /// Looks the key up first, as the actor does.
     pub fn publish(&self, rules: &mut Rules, message: Message) -> Admission {
         rules.forget_keys();
@@ -36,10 +28,8 @@ impl Tables {
             Contents::Stored(summary) if changes.deletes.contains(&summary.seq) => {
                 self.rows[&summary.seq].message.clone()
             }
-            other => other
-                .at_hand()
-                .expect("a row that is moved is deleted")
-                .clone(),
+            Contents::Stored(_) => panic!("a row that is moved is deleted"),
+            Contents::AtHand(message) => message.clone(),
         };
         for letter in &changes.dead_letters {
             self.dead_letters
@@ -142,8 +132,11 @@ impl Driven {
         }
     }
 
+    /// Loads the rules as a new owner would.
     pub fn crash(&mut self) {
-        self.rules = self.tables.take_over(&self.rules);
+        let now = self.rules.now;
+        self.rules = Rules::new(&self.tables.state, self.rules.setup.clone());
+        self.rules.now = now;
         self.committing = None;
         self.reading = None;
     }
@@ -176,9 +169,7 @@ impl Driven {
 
     /// Returns whether there was one.
     pub fn end_read(&mut self) -> bool {
-        self.reading
-            .take()
-            .map(|(read, found)| assert!(self.rules.finish_read(read, found)))
-            .is_some()
+        let finish = |(read, found)| assert!(self.rules.finish_read(read, found));
+        self.reading.take().map(finish).is_some()
     }
 }
