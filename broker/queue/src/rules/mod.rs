@@ -281,8 +281,8 @@ impl Rules {
 
     // Commits.
 
-    pub fn batch_has_room(&self) -> bool {
-        !self.batch.is_full(self.setup.batch_limit)
+    pub fn is_batch_full(&self) -> bool {
+        self.batch.is_full(self.setup.batch_limit)
     }
 
     pub fn may_remove_more(&self) -> bool {

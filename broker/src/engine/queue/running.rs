@@ -191,7 +191,7 @@ impl Running {
 
     /// Applies the sessions' operations in the order that they came, until one has to wait.
     fn apply_inbox(&mut self, host: &mut impl Host) {
-        while self.rules.batch_has_room()
+        while !self.rules.is_batch_full()
             && let Some((attachment, operation)) = self.inbox.waiting.pop_front()
         {
             let consumers_before = self.rules.consumers.lasting();

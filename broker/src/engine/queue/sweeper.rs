@@ -44,7 +44,7 @@ impl Sweeper {
 
     /// Memory that has been granted keeps others waiting until the sweep's commit frees it.
     pub fn wants_turn(&self, rules: &Rules) -> bool {
-        self.is_wanted && (rules.batch_has_room() || matches!(self.memory, SweepMemory::Granted(_)))
+        self.is_wanted && (!rules.is_batch_full() || matches!(self.memory, SweepMemory::Granted(_)))
     }
 
     pub fn begin(&mut self, host: &mut impl Host) {
