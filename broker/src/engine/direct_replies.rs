@@ -42,9 +42,8 @@ impl DirectReplies {
     pub fn open_mailbox(self: &Arc<Self>, vhost: &str) -> Mailbox {
         let address = ReplyAddress::generate(vhost, self.cluster.node());
         let (sender, messages) = unbounded_channel();
-        self.mailboxes
-            .lock()
-            .insert(address.clone(), (ReplyQuota::default(), sender));
+        let entry = (ReplyQuota::default(), sender);
+        self.mailboxes.lock().insert(address.clone(), entry);
         Mailbox {
             replies: self.clone(),
             name: address.to_string(),
@@ -65,9 +64,8 @@ impl DirectReplies {
         if address.node == self.cluster.node() {
             let mailboxes = self.mailboxes.lock();
             let (quota, sender) = mailboxes.get(&address)?;
-            return sender
-                .send(quota.take(message, &self.memory.unstored)?)
-                .ok();
+            let waiting = quota.take(message, &self.memory.unstored)?;
+            return sender.send(waiting).ok();
         }
         if !self.cluster.catalog().is_up(address.node) {
             return None;
@@ -82,9 +80,8 @@ impl DirectReplies {
         if address.node == self.cluster.node() {
             return self.has_mailbox(&address);
         }
-        let probe = self
-            .links
-            .ask_node(address.node, |id| Frame::Probe(address, id));
+        let node = address.node;
+        let probe = self.links.ask_node(node, |id| Frame::Probe(address, id));
         matches!(probe.await, Some(Reply::Attached))
     }
 

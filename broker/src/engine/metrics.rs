@@ -35,14 +35,11 @@ impl Metrics {
         let connections = Opts::new("postern_connections", "Open client connections.");
         // A series that exists from the start shows its first increase.
         let counters = |name, help, label, values: [&str; 2]| {
-            let family = register(
-                &registry,
-                IntCounterVec::new(Opts::new(name, help), &[label])?,
-            )?;
-            values
-                .iter()
-                .for_each(|value| _ = family.with_label_values(&[value]));
-            prometheus::Result::Ok(family)
+            let family = IntCounterVec::new(Opts::new(name, help), &[label])?;
+            for value in values {
+                family.with_label_values(&[value]);
+            }
+            register(&registry, family)
         };
         Ok(Self {
             dropped_dead_letters: counters(

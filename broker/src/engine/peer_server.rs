@@ -44,13 +44,10 @@ impl PeerServer {
             events,
             attached: Arc::default(),
         };
-        let carrying = async {
-            link.accept()?
-                .run(&mut outgoing, |frame| inbound.receive(frame))
-                .await
-        };
+        let receive = |frame| inbound.receive(frame);
+        let running = async { link.accept()?.run(&mut outgoing, receive).await };
         tokio::select! {
-            Err(error) = carrying => tracing::debug!(peer, %error, "a link from a peer ended"),
+            Err(error) = running => tracing::debug!(peer, %error, "a link from a peer ended"),
             // What a paused peer's consumers hold must go to others.
             () = self.cluster.silenced(peer) => {}
         }
@@ -74,27 +71,14 @@ impl Inbound {
     fn receive(&self, frame: Frame) {
         match frame {
             Frame::Attach(queue, attachment) => self.attach(queue, attachment),
-            Frame::Perform(attachment, operation) => {
-                if let Some(Attached { actor, unanswered }) =
-                    self.attached.lock().get_mut(&attachment)
-                {
-                    if operation.is_answered() {
-                        unanswered
-                            .push_back(self.server.forwarded.charge(operation.message_bytes()));
-                    }
-                    actor.do_send(ToQueue::Perform(attachment, operation));
-                }
-            }
+            Frame::Perform(attachment, operation) => self.perform(attachment, operation),
             Frame::Sweep(queue) => self.server.queues.sweep(queue),
             Frame::Reply(address, message, _) => self.server.replies.send(address, message),
             Frame::Inquire(question, attachment) => {
                 let report = (self.server.answer)(question);
                 let events = self.events.clone();
                 let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
-                tokio::spawn(async move {
-                    let report = report.await;
-                    reply_to.send(Reply::Report(report))
-                });
+                tokio::spawn(async move { reply_to.send(Reply::Report(report.await)) });
             }
             Frame::Probe(address, attachment) => {
                 let send = |reply| _ = self.events.send(QueueEvent { attachment, reply });
@@ -106,6 +90,15 @@ impl Inbound {
         }
     }
 
+    fn perform(&self, attachment: AttachmentId, operation: Operation) {
+        if let Some(Attached { actor, unanswered }) = self.attached.lock().get_mut(&attachment) {
+            if operation.is_answered() {
+                unanswered.push_back(self.server.forwarded.charge(operation.message_bytes()));
+            }
+            actor.do_send(ToQueue::Perform(attachment, operation));
+        }
+    }
+
     fn attach(&self, queue: QueueId, attachment: AttachmentId) {
         let events = self.events.clone();
         let attached = self.attached.clone();
@@ -113,23 +106,20 @@ impl Inbound {
             match event.reply {
                 Reply::Lost => _ = attached.lock().remove(&attachment),
                 Reply::Done(_) => {
-                    attached
-                        .lock()
-                        .get_mut(&attachment)
-                        .and_then(|each| each.unanswered.pop_front());
+                    if let Some(each) = attached.lock().get_mut(&attachment) {
+                        each.unanswered.pop_front();
+                    }
                 }
                 _ => {}
             }
             _ = events.send(event);
         });
         if let Some(actor) = self.server.queues.actor(queue) {
-            self.attached.lock().insert(
-                attachment,
-                Attached {
-                    actor: actor.clone(),
-                    unanswered: VecDeque::new(),
-                },
-            );
+            let attached = Attached {
+                actor: actor.clone(),
+                unanswered: VecDeque::new(),
+            };
+            self.attached.lock().insert(attachment, attached);
             actor.do_send(ToQueue::Attach(reply_to));
         }
     }
@@ -139,10 +129,8 @@ impl Drop for Inbound {
     fn drop(&mut self) {
         let attached = std::mem::take(&mut *self.attached.lock());
         for (attachment, Attached { actor, .. }) in attached {
-            actor.do_send(ToQueue::Perform(
-                attachment,
-                Operation::Detach(Parting::Interrupted),
-            ));
+            let detach = Operation::Detach(Parting::Interrupted);
+            actor.do_send(ToQueue::Perform(attachment, detach));
         }
     }
 }

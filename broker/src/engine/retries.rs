@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
-
-use tokio::time::sleep;
 
 use postern_store::StoreError;
+use tokio::time::{Instant, sleep};
 
 const PAUSE: Duration = Duration::from_millis(200);
 /// Longer than a healthy database takes to load a queue, or to answer a read on a new connection.

@@ -23,12 +23,8 @@ pub struct Upkeep {
 impl Upkeep {
     pub async fn run(&self) {
         tokio::join!(
-            every_second("forget old deduplication keys", async || self
-                .forget_expired_keys()
-                .await),
-            every_second("remove a deleted queue's rows", async || self
-                .reap_deleted_queues()
-                .await),
+            every_second("forget old deduplication keys", || self.forget_keys()),
+            every_second("remove a deleted queue's rows", || self.reap_deleted()),
         );
     }
 
@@ -37,24 +33,20 @@ impl Upkeep {
         self.reap(&self.store.already_reaped(queues).await?).await
     }
 
-    async fn forget_expired_keys(&self) -> Result<(), StoreError> {
-        if self.cluster.is_leader() {
-            self.store.forget_expired_keys(self.clock.now()).await
-        } else {
-            Ok(())
+    async fn forget_keys(&self) -> Result<(), StoreError> {
+        if !self.cluster.is_leader() {
+            return Ok(());
         }
+        self.store.forget_expired_keys(self.clock.now()).await
     }
 
-    async fn reap_deleted_queues(&self) -> Result<(), StoreError> {
+    async fn reap_deleted(&self) -> Result<(), StoreError> {
         while self.cluster.is_leader() {
-            let deleted: Vec<_> = self
-                .cluster
-                .catalog()
-                .deleted_queues()
-                .iter()
-                .take(MAX_QUEUES_PER_REAPING)
-                .copied()
-                .collect();
+            let deleted: Vec<_> = {
+                let catalog = self.cluster.catalog();
+                let all = catalog.deleted_queues().iter().copied();
+                all.take(MAX_QUEUES_PER_REAPING).collect()
+            };
             // Were the rows to go first, a backup could bring the queue back without them.
             if deleted.is_empty() || timeout(INTERVAL, self.cluster.copied()).await.is_err() {
                 break;
@@ -66,9 +58,8 @@ impl Upkeep {
     }
 
     async fn reap(&self, queues: &[QueueId]) -> Result<(), StoreError> {
-        self.store
-            .reap(queues, |count| self.reaped_messages.inc_by(count))
-            .await
+        let count = |count| self.reaped_messages.inc_by(count);
+        self.store.reap(queues, count).await
     }
 }
 

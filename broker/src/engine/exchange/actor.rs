@@ -3,7 +3,6 @@
 use actix::{Actor, Context, Handler};
 use postern_cluster::Cluster;
 use postern_protocol::Message;
-
 use postern_routing::{Destinations, Network};
 
 #[derive(Clone)]
@@ -44,11 +43,9 @@ impl Handler<Route> for ExchangeActor {
         if std::thread::panicking() {
             return None;
         }
-        self.network.refresh(
-            || self.cluster.catalog(),
-            &self.name.vhost,
-            &self.name.exchange,
-        );
-        self.network.route(&self.name.exchange, &messages)
+        let Name { vhost, exchange } = &self.name;
+        let catalog = || self.cluster.catalog();
+        self.network.refresh(catalog, vhost, exchange);
+        self.network.route(exchange, &messages)
     }
 }

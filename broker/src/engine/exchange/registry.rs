@@ -1,6 +1,5 @@
 //! The exchange actors on this node.
 
-use crate::engine::Arbiters;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +9,11 @@ use parking_lot::Mutex;
 use postern_catalog::Id;
 use postern_cluster::Cluster;
 use postern_protocol::Message;
+use postern_routing::{Destinations, route_by_queue_name};
 use tokio::time::sleep;
 
 use super::actor::{ExchangeActor, Name, Route};
-use postern_routing::{Destinations, route_by_queue_name};
+use crate::engine::Arbiters;
 
 const PRUNE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -36,42 +36,38 @@ impl Exchanges {
     /// One list of destinations per message, or `None` if there is no such exchange.
     pub async fn route(
         &self,
-
         vhost: &str,
         exchange: &str,
         messages: impl Iterator<Item = &Message>,
     ) -> Option<Vec<Destinations>> {
         if exchange.is_empty() {
-            return Some(route_by_queue_name(
-                &self.cluster.catalog(),
-                vhost,
-                messages,
-            ));
+            let catalog = self.cluster.catalog();
+            return Some(route_by_queue_name(&catalog, vhost, messages));
         }
-        let id = self
-            .cluster
-            .catalog()
-            .exchange(vhost, exchange)?
-            .exchange
-            .id;
-        let running = self
-            .actors
-            .lock()
-            .get(&id)
-            .map(|(_, actor)| actor.clone())
-            .filter(Addr::connected);
-        let actor = running.unwrap_or_else(|| {
-            let name = Name {
-                vhost: vhost.to_owned(),
-                exchange: exchange.to_owned(),
-            };
-            let (cluster, own_name) = (self.cluster.clone(), name.clone());
-            let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
-            let actor = ExchangeActor::start_in_arbiter(&self.arbiters.next(), start);
-            self.actors.lock().insert(id, (name, actor.clone()));
-            actor
-        });
+        let actor = self.actor(vhost, exchange)?;
         actor.send(Route(messages.cloned().collect())).await.ok()?
+    }
+
+    /// Started now if need be.
+    fn actor(&self, vhost: &str, exchange: &str) -> Option<Addr<ExchangeActor>> {
+        let catalog = self.cluster.catalog();
+        let id = catalog.exchange(vhost, exchange)?.exchange.id;
+        drop(catalog);
+        if let Some((_, actor)) = self.actors.lock().get(&id)
+            && actor.connected()
+        {
+            return Some(actor.clone());
+        }
+        let name = Name {
+            vhost: vhost.to_owned(),
+            exchange: exchange.to_owned(),
+        };
+        let cluster = self.cluster.clone();
+        let own_name = name.clone();
+        let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
+        let actor = ExchangeActor::start_in_arbiter(&self.arbiters.next(), start);
+        self.actors.lock().insert(id, (name, actor.clone()));
+        Some(actor)
     }
 
     /// Lets the actors of deleted exchanges stop.
@@ -81,9 +77,8 @@ impl Exchanges {
             sleep(PRUNE_PAUSE).await;
             let catalog = self.cluster.catalog();
             self.actors.lock().retain(|id, (name, _)| {
-                catalog
-                    .exchange(&name.vhost, &name.exchange)
-                    .is_some_and(|bound| bound.exchange.id == *id)
+                let bound = catalog.exchange(&name.vhost, &name.exchange);
+                bound.is_some_and(|bound| bound.exchange.id == *id)
             });
         }
     }

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use postern_catalog::NodeId;
 use postern_cluster::Cluster;
+use postern_queue::{AttachmentId, QueueEvent, Reply};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Frame;
-use super::{Question, ReplyQuota};
+use super::{Frame, Question, ReplyQuota};
 use crate::engine::queue::ReplyTo;
 use crate::engine::{Arbiters, UniqueNumbers};
-use bytes::Bytes;
-use postern_queue::{AttachmentId, QueueEvent, Reply};
 
 pub struct Links {
     cluster: Cluster,
@@ -42,10 +41,8 @@ impl Links {
 
     /// The peer's report, still encoded.
     pub async fn inquire(&self, peer: NodeId, question: Question) -> Option<Bytes> {
-        match self
-            .ask_node(peer, |id| Frame::Inquire(question, id))
-            .await?
-        {
+        let frame = |id| Frame::Inquire(question, id);
+        match self.ask_node(peer, frame).await? {
             Reply::Report(encoded) => Some(encoded),
             _ => None,
         }
@@ -70,9 +67,8 @@ impl Links {
     /// Opens the link if there is none, or if it has ended.
     pub fn to(&self, peer: NodeId) -> Arc<OutboundLink> {
         let mut links = self.by_peer.lock();
-        if let Some(link) = links
-            .get(&peer)
-            .filter(|link| link.sessions.lock().is_some())
+        if let Some(link) = links.get(&peer)
+            && link.sessions.lock().is_some()
         {
             return link.clone();
         }
@@ -83,9 +79,8 @@ impl Links {
             sessions: Mutex::new(Some(HashMap::new())),
         });
         links.insert(peer, link.clone());
-        self.arbiters
-            .next()
-            .spawn(Carrier(link.clone()).run(self.cluster.clone(), peer, outgoing));
+        let task = LinkTask(link.clone()).run(self.cluster.clone(), peer, outgoing);
+        self.arbiters.next().spawn(task);
         link
     }
 }
@@ -117,26 +112,23 @@ impl OutboundLink {
 }
 
 /// Ends the link however its task ends.
-struct Carrier(Arc<OutboundLink>);
+struct LinkTask(Arc<OutboundLink>);
 
-impl Carrier {
+impl LinkTask {
     async fn run(self, cluster: Cluster, peer: NodeId, mut outgoing: UnboundedReceiver<Frame>) {
-        let carrying = async {
-            cluster
-                .open_link(peer)
-                .await?
-                .run(&mut outgoing, |event| self.0.receive(event))
-                .await
+        let running = async {
+            let link = cluster.open_link(peer).await?;
+            link.run(&mut outgoing, |event| self.0.receive(event)).await
         };
         tokio::select! {
-            Err(error) = carrying => tracing::debug!(peer, %error, "a link to a peer ended"),
+            Err(error) = running => tracing::debug!(peer, %error, "a link to a peer ended"),
             // A paused peer keeps its socket open.
             () = cluster.silenced(peer) => {}
         }
     }
 }
 
-impl Drop for Carrier {
+impl Drop for LinkTask {
     fn drop(&mut self) {
         self.0.sessions.lock().take();
     }

@@ -26,10 +26,8 @@ impl ReplyAddress {
     }
 
     pub fn parse(vhost: &str, name: &str) -> Option<Self> {
-        let (node, token) = name
-            .strip_prefix(REPLY_QUEUE)?
-            .strip_prefix('.')?
-            .split_once('.')?;
+        let rest = name.strip_prefix(REPLY_QUEUE)?.strip_prefix('.')?;
+        let (node, token) = rest.split_once('.')?;
         let token = u128::from_str_radix(token, 16).ok()?;
         Some(Self {
             vhost: vhost.to_owned(),
@@ -42,10 +40,7 @@ impl ReplyAddress {
 impl fmt::Display for ReplyAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [high, low] = self.token;
-        write!(
-            formatter,
-            "{REPLY_QUEUE}.{}.{high:016x}{low:016x}",
-            self.node
-        )
+        let node = self.node;
+        write!(formatter, "{REPLY_QUEUE}.{node}.{high:016x}{low:016x}")
     }
 }

@@ -20,20 +20,12 @@ impl Default for ReplyQuota {
 impl ReplyQuota {
     /// A few small replies always pass, whatever others hold of the node's memory.
     pub fn take(&self, message: Message, unstored: &Unstored) -> Option<WaitingReply> {
-        let permit = self
-            .0
-            .clone()
-            .try_acquire_many_owned(weight(&message).min(QUOTA_BYTES) as u32)
-            .ok()?;
-        let is_little = QUOTA_BYTES - self.0.available_permits() <= SMALL_BYTES;
-        Some((
-            if is_little {
-                message
-            } else {
-                unstored.keep(&message)?
-            },
-            permit,
-        ))
+        let bytes = weight(&message).min(QUOTA_BYTES) as u32;
+        let permit = self.0.clone().try_acquire_many_owned(bytes).ok()?;
+        if QUOTA_BYTES - self.0.available_permits() <= SMALL_BYTES {
+            return Some((message, permit));
+        }
+        Some((unstored.keep(&message)?, permit))
     }
 }
 

@@ -4,26 +4,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::{Exchanges, Owners, RelayRequests};
-use postern_catalog::ConnectionId;
-use postern_catalog::{Command, QueueDeclaration};
-use postern_cluster::Cluster;
-use postern_cluster::ProposeError;
+use postern_catalog::{Command, ConnectionId, PlacedQueue, QueueDeclaration};
+use postern_cluster::{Cluster, ProposeError};
 use postern_memory::Pool;
 use postern_protocol::Message;
 use postern_protocol::death::{Death, Reason, Target, cycle_queues};
 use postern_protocol::http::dead_letter_topic_options;
-use postern_store::Store;
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
+use postern_routing::Destinations;
+use postern_store::{Store, StoreError};
 use prometheus::IntCounterVec;
 use tokio::time::{Instant, timeout_at};
 
-use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
-use postern_routing::Destinations;
-use postern_store::StoreError;
+use crate::engine::{Exchanges, Owners, RelayRequests};
 
 /// How often a node looks for what a failed write or a dead node has left.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const BATCH_BYTES: usize = 1 << 20;
+
+type Letter = (HandoffId, Death, Message);
 
 pub struct DeadLetterRelay {
     pub cluster: Cluster,
@@ -44,15 +43,10 @@ impl DeadLetterRelay {
         };
         let mut search_at = Instant::now();
         loop {
-            let is_woken = search_at > Instant::now()
-                && timeout_at(search_at, self.requests.dead_letters_added())
-                    .await
-                    .is_ok();
+            let added = self.requests.dead_letters_added();
+            let is_woken = search_at > Instant::now() && timeout_at(search_at, added).await.is_ok();
             let routed = if is_woken {
-                self.route_batch(&mut next)
-                    .await
-                    .map(|has_more| has_more.then(|| self.requests.note_dead_letters()))
-                    .map(drop)
+                self.route_own(&mut next).await
             } else {
                 let searched = self.search(&mut next).await;
                 search_at = Instant::now() + SEARCH_INTERVAL;
@@ -62,6 +56,13 @@ impl DeadLetterRelay {
                 tracing::debug!(%error, "cannot route dead letters yet");
             }
         }
+    }
+
+    async fn route_own(&self, next: &mut HandoffId) -> Result<(), StoreError> {
+        if self.route_batch(next).await? {
+            self.requests.note_dead_letters();
+        }
+        Ok(())
     }
 
     async fn search(&self, own: &mut HandoffId) -> Result<(), StoreError> {
@@ -81,22 +82,17 @@ impl DeadLetterRelay {
     async fn route_batch(&self, next: &mut HandoffId) -> Result<bool, StoreError> {
         let start = *next;
         let read = async || self.store.dead_letters(start, BATCH_BYTES).await;
-        let (letters, _memory) = self
-            .transit
-            .cover_read(read, |letters| {
-                letters.iter().map(|(.., message)| message.size()).sum()
-            })
-            .await?;
+        let size = |letters: &Vec<Letter>| letters.iter().map(|(.., body)| body.size()).sum();
+        let (letters, _memory) = self.transit.cover_read(read, size).await?;
         // Only with a lease is the catalog known to have every binding that has been declared.
         self.cluster.leased().await;
-        let (mut handoffs, mut bytes, mut dropped) = (Vec::new(), 0, Vec::new());
-        'batch: for run in
-            letters.chunk_by(|(_, a, _), (_, b, _)| (&a.vhost, &a.target) == (&b.vhost, &b.target))
-        {
-            let messages: Vec<_> = run
-                .iter()
-                .map(|(_, death, message)| death.stamp(message))
-                .collect();
+        let mut handoffs = Vec::new();
+        let mut bytes = 0;
+        let mut dropped = Vec::new();
+        let is_alike = |a: &Letter, b: &Letter| a.1.vhost == b.1.vhost && a.1.target == b.1.target;
+        'batch: for run in letters.chunk_by(is_alike) {
+            let stamp = |(_, death, message): &Letter| death.stamp(message);
+            let messages: Vec<_> = run.iter().map(stamp).collect();
             if let Target::Topic(name) = &run[0].1.target {
                 self.make_topic(&run[0].1.vhost, name).await;
             }
@@ -106,11 +102,11 @@ impl DeadLetterRelay {
                     break 'batch;
                 }
                 let queues = self.without_cycles(death, &message, &routed);
-                dropped.extend(queues.is_empty().then_some(if routed.is_empty() {
-                    "unroutable"
-                } else {
-                    "cycle"
-                }));
+                if routed.is_empty() {
+                    dropped.push("unroutable");
+                } else if queues.is_empty() {
+                    dropped.push("cycle");
+                }
                 bytes += message.size() * queues.len();
                 handoffs.push(Handoff {
                     id: *id,
@@ -122,59 +118,41 @@ impl DeadLetterRelay {
         let Some(last) = handoffs.last() else {
             return Ok(false);
         };
-        self.store
-            .forward_dead_letters(next.origin, &handoffs)
-            .await?;
+        let origin = next.origin;
+        self.store.forward_dead_letters(origin, &handoffs).await?;
         next.number = last.id.number + 1;
-        dropped
-            .into_iter()
-            .for_each(|reason| self.dropped.with_label_values(&[reason]).inc());
-        self.owners
-            .request_sweeps(handoffs.iter().flat_map(Handoff::destinations));
+        for reason in dropped {
+            self.dropped.with_label_values(&[reason]).inc();
+        }
+        let destinations = handoffs.iter().flat_map(Handoff::destinations);
+        self.owners.request_sweeps(destinations);
         Ok(true)
     }
 
     async fn make_topic(&self, vhost: &str, name: &str) {
-        let (options, connection) = (
-            dead_letter_topic_options(),
-            ConnectionId::none_at(self.cluster.node()),
-        );
-        let declaration = QueueDeclaration {
+        let command = Command::DeclareQueue(QueueDeclaration {
             vhost: vhost.to_owned(),
             name: name.to_owned(),
-            options,
-            connection,
-        };
+            options: dead_letter_topic_options(),
+            connection: ConnectionId::none_at(self.cluster.node()),
+        });
         let is_missing = || self.cluster.catalog().queue_named(vhost, name).is_none();
-        while is_missing()
-            && self
-                .cluster
-                .propose_beyond_quota(Command::DeclareQueue(declaration.clone()))
-                .await
-                == Err(ProposeError::Unavailable)
-        {}
+        let declare = || self.cluster.propose_beyond_quota(command.clone());
+        while is_missing() && declare().await == Err(ProposeError::Unavailable) {}
     }
 
-    async fn route(
-        &self,
-        Death { vhost, target, .. }: &Death,
-        messages: &[Message],
-    ) -> Vec<Destinations> {
+    async fn route(&self, death: &Death, messages: &[Message]) -> Vec<Destinations> {
         let for_all = |queues: Destinations| vec![queues; messages.len()];
-        match target {
-            Target::Queue(name) | Target::Topic(name) => for_all(
-                self.cluster
-                    .catalog()
-                    .queue_named(vhost, name)
-                    .map(|placed| placed.queue.id)
-                    .into_iter()
-                    .collect(),
-            ),
-            Target::Exchange { name, .. } => self
-                .exchanges
-                .route(vhost, name, messages.iter())
-                .await
-                .unwrap_or_else(|| for_all(Arc::default())),
+        match &death.target {
+            Target::Queue(name) | Target::Topic(name) => {
+                let catalog = self.cluster.catalog();
+                let placed = catalog.queue_named(&death.vhost, name);
+                for_all(placed.iter().map(|placed| placed.queue.id).collect())
+            }
+            Target::Exchange { name, .. } => {
+                let routing = self.exchanges.route(&death.vhost, name, messages.iter());
+                routing.await.unwrap_or_else(|| for_all(Arc::default()))
+            }
         }
     }
 
@@ -187,12 +165,10 @@ impl DeadLetterRelay {
         if death.reason == Reason::Rejected || death.is_native() {
             return routed.clone();
         }
-        let (closed, catalog) = (cycle_queues(message), self.cluster.catalog());
-        let is_open = |id: &_| {
-            catalog
-                .queue(*id)
-                .is_none_or(|placed| !closed.contains(&placed.queue.name))
-        };
+        let closed = cycle_queues(message);
+        let catalog = self.cluster.catalog();
+        let is_closed = |placed: &PlacedQueue| closed.contains(&placed.queue.name);
+        let is_open = |id: &_| !catalog.queue(*id).is_some_and(is_closed);
         routed.iter().copied().filter(is_open).collect()
     }
 }

@@ -21,24 +21,19 @@ impl HandoffRelay {
     pub async fn run(self) {
         let pass_on_requests = async {
             loop {
-                self.owners
-                    .request_sweeps(self.requests.handoffs_added().await);
+                let queues = self.requests.handoffs_added().await;
+                self.owners.request_sweeps(queues);
             }
         };
-        tokio::join!(
-            pass_on_requests,
-            every_second("sweep handoffs", async || self.find_due().await)
-        );
+        let search = every_second("sweep handoffs", || self.find_due());
+        tokio::join!(pass_on_requests, search);
     }
 
     /// One query per node finds what a dead origin or a lost request has left, however many queues there are.
     async fn find_due(&self) -> Result<(), StoreError> {
         let mut deleted = Vec::new();
-        for queue in self
-            .store
-            .queues_with_due_handoffs(&self.cluster.live_runs())
-            .await?
-        {
+        let live = self.cluster.live_runs();
+        for queue in self.store.queues_with_due_handoffs(&live).await? {
             match self.cluster.owner_of(queue) {
                 Some(_) => self.queues.sweep(queue),
                 None => deleted.push(queue),

@@ -1,22 +1,20 @@
 //! Routes what applications publish from SQL. The leader does it, so that one transaction's messages stay in order.
 
-use crate::engine::{Exchanges, Owners};
-use postern_cluster::Cluster;
-use postern_memory::Pool;
-use postern_protocol::MessageLimits;
-use postern_store::Store;
-use prometheus::IntCounterVec;
 use std::sync::Arc;
 use std::time::Duration;
 
+use postern_cluster::Cluster;
+use postern_memory::Pool;
 use postern_protocol::amqp::Properties;
 use postern_protocol::encoding::{Encoding, Raw};
-use postern_protocol::{Draft, Handling, InvalidArgument, Message, Table};
-use tokio::time::sleep;
-
+use postern_protocol::{Draft, Handling, InvalidArgument, Message, MessageLimits, Table};
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
-use postern_store::{Posted, StoreError, Undelivered};
+use postern_store::{Posted, Store, StoreError, Undelivered};
+use prometheus::IntCounterVec;
+use tokio::time::sleep;
+
+use crate::engine::{Exchanges, Owners};
 
 /// Polling costs the application's commits nothing, where NOTIFY would make them take turns.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -62,10 +60,8 @@ impl InboxRelay {
     /// Returns whether there was anything to route.
     async fn route_batch(&self) -> Result<bool, StoreError> {
         let read = async || self.store.posted(BATCH_BYTES).await;
-        let (batch, _memory) = self
-            .transit
-            .cover_read(read, |batch| batch.iter().map(Posted::size).sum())
-            .await?;
+        let size = |batch: &Vec<Posted>| batch.iter().map(Posted::size).sum();
+        let (batch, _memory) = self.transit.cover_read(read, size).await?;
         if batch.is_empty() {
             return Ok(false);
         }
@@ -98,7 +94,9 @@ impl InboxRelay {
 
     /// Takes as many from the front as one statement should.
     async fn forward(&self, batch: &[Posted]) -> Result<(), StoreError> {
-        let (mut handoffs, mut undelivered, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut handoffs = Vec::new();
+        let mut undelivered = Vec::new();
+        let mut bytes = 0;
         for (posted, message, outcome) in self.route(batch).await {
             match outcome {
                 _ if bytes > MAX_COPY_BYTES => break,
@@ -137,12 +135,11 @@ impl InboxRelay {
             tracing::warn!(count, first = %first.posted.id, "kept publishes from SQL in postern.failed_publishes");
         }
         for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
-            self.outcomes
-                .with_label_values(&[outcome])
-                .inc_by(count as u64);
+            let counter = self.outcomes.with_label_values(&[outcome]);
+            counter.inc_by(count as u64);
         }
-        self.owners
-            .request_sweeps(handoffs.iter().flat_map(Handoff::destinations));
+        let destinations = handoffs.iter().flat_map(Handoff::destinations);
+        self.owners.request_sweeps(destinations);
         Ok(())
     }
 
@@ -154,21 +151,19 @@ impl InboxRelay {
         let mut routed = Vec::new();
         for run in batch.chunk_by(|a, b| (&a.vhost, &a.exchange) == (&b.vhost, &b.exchange)) {
             let (messages, faults): (Vec<_>, Vec<_>) = run.iter().map(compose).unzip();
-            let found = self
+            let first = &run[0];
+            let routing = self
                 .exchanges
-                .route(&run[0].vhost, &run[0].exchange, messages.iter())
-                .await;
-            let mut found = found.into_iter().flatten();
+                .route(&first.vhost, &first.exchange, messages.iter());
+            let mut found = routing.await.into_iter().flatten();
             for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
-                let queues = found
-                    .next()
-                    .filter(|queues| !queues.is_empty())
-                    .ok_or_else(|| UNROUTABLE.to_owned());
-                let excess = self.limits.check(&message).err();
-                let fault = fault
-                    .map(|fault| fault.to_string())
-                    .or(excess.map(|excess| excess.to_string()));
-                routed.push((posted, message, fault.map_or(queues, Err)));
+                let queues = found.next().filter(|queues| !queues.is_empty());
+                let outcome = match (fault, self.limits.check(&message)) {
+                    (Some(fault), _) => Err(fault.to_string()),
+                    (None, Err(excess)) => Err(excess.to_string()),
+                    (None, Ok(_)) => queues.ok_or_else(|| UNROUTABLE.to_owned()),
+                };
+                routed.push((posted, message, outcome));
             }
         }
         routed
@@ -177,46 +172,30 @@ impl InboxRelay {
 
 /// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.
 fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
-    let headers = posted
-        .headers
-        .as_ref()
-        .and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
-    let table = if posted.headers.is_some() {
-        headers.and_then(Raw::to_table)
-    } else {
-        Some(Table::new())
+    let json = posted.headers.as_ref();
+    let headers = json.and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
+    let table = json.map_or(Some(Table::new()), |_| headers.and_then(Raw::to_table));
+    let handling = handling(table, Duration::from_millis(posted.delay_millis));
+    let properties = Properties {
+        content_type: posted.content_type.as_deref().map(str::as_bytes),
+        ..Properties::default()
     };
-    let delay = Duration::from_millis(posted.delay_millis);
-    let handling = table
-        .ok_or_else(|| {
-            InvalidArgument::new("headers", "an object of valid text and finite numbers")
-        })
-        .and_then(|table| {
-            Handling {
-                delay,
-                ..Handling::from_headers(&table)?
-            }
-            .checked()
-        });
-    let content_type = posted.content_type.as_deref().map(str::as_bytes);
     let draft = Draft {
         exchange: &posted.exchange,
         routing_key: &posted.routing_key,
         handling: handling.clone().unwrap_or_default(),
-        basic_properties: &Properties {
-            content_type,
-            ..Properties::default()
-        }
-        .encode(),
+        basic_properties: &properties.encode(),
         headers,
         body: &posted.body,
         ..Draft::default()
     };
-    let garbled = posted
-        .garbled
-        .map(|argument| InvalidArgument::new(argument, "text that has a form in UTF-8"));
-    (
-        Message::new(posted.id, posted.published_at, draft),
-        garbled.or(handling.err()),
-    )
+    let not_utf8 = |argument| InvalidArgument::new(argument, "text that has a form in UTF-8");
+    let fault = posted.garbled.map(not_utf8).or(handling.err());
+    (Message::new(posted.id, posted.published_at, draft), fault)
+}
+
+fn handling(headers: Option<Table>, delay: Duration) -> Result<Handling, InvalidArgument> {
+    let invalid = || InvalidArgument::new("headers", "an object of valid text and finite numbers");
+    let asked = Handling::from_headers(&headers.ok_or_else(invalid)?)?;
+    Handling { delay, ..asked }.checked()
 }
