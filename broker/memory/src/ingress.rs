@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::SMALL_BYTES;
+use crate::SMALL_BYTES;
 
 #[derive(Clone)]
 pub struct IngressMemory {
@@ -26,12 +26,10 @@ impl IngressMemory {
         }
     }
 
-    /// What is larger than the whole room gets it to itself.
+    /// What is larger than all of the memory gets it to itself.
     pub async fn reserve(self, bytes: usize) -> Option<IngressPermit> {
-        self.free
-            .acquire_many_owned(bytes.min(self.total) as u32)
-            .await
-            .ok()
+        let permits = bytes.min(self.total) as u32;
+        self.free.acquire_many_owned(permits).await.ok()
     }
 
     pub fn held(&self) -> usize {
@@ -44,7 +42,7 @@ impl IngressMemory {
     }
 }
 
-/// What one connection has of the room.
+/// What one connection has of the memory.
 #[derive(Default)]
 pub struct Occupancy {
     held: Option<IngressPermit>,
@@ -52,7 +50,7 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    /// Holds, or begins to wait for, room for a message of `arriving` bytes and those that await their commit.
+    /// Holds, or begins to wait for, memory for a message of `arriving` bytes and those that await their commit.
     pub fn cover(
         &mut self,
         ingress: &IngressMemory,
@@ -72,17 +70,16 @@ impl Occupancy {
         // Those who wait keep only what a commit will free, so they cannot wait for each other.
         self.keep(unanswered);
         let missing = needed - self.held();
-        let awaited = self
-            .awaited
-            .get_or_insert_with(|| ingress.clone().reserve(missing).boxed_local());
+        let reserve = || ingress.clone().reserve(missing).boxed_local();
+        let awaited = self.awaited.get_or_insert_with(reserve);
         let Poll::Ready(Some(mut reserved)) = awaited.poll_unpin(context) else {
             return;
         };
-        self.held
-            .take()
-            .into_iter()
-            .for_each(|held| reserved.merge(held));
-        (self.held, self.awaited) = (Some(reserved), None);
+        if let Some(held) = self.held.take() {
+            reserved.merge(held);
+        }
+        self.held = Some(reserved);
+        self.awaited = None;
         // What it held when it began to wait may have gone since.
         self.cover(ingress, arriving, unanswered, context);
     }
@@ -111,18 +108,12 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     #[test]
-    fn room_is_held_until_the_commit_and_those_who_wait_never_block_each_other() {
-        let (ingress, [mut first, mut second]) = (
-            IngressMemory::new(4 * MIB),
-            [(); 2].map(|()| Occupancy::default()),
-        );
+    fn memory_is_held_until_the_commit_and_those_who_wait_never_block_each_other() {
+        let ingress = IngressMemory::new(4 * MIB);
+        let [mut first, mut second] = [(); 2].map(|()| Occupancy::default());
         let cover = |occupancy: &mut Occupancy, arriving, unanswered| {
-            occupancy.cover(
-                &ingress,
-                arriving,
-                unanswered,
-                &mut Context::from_waker(Waker::noop()),
-            );
+            let mut context = Context::from_waker(Waker::noop());
+            occupancy.cover(&ingress, arriving, unanswered, &mut context);
             !occupancy.is_waiting()
         };
         assert!(cover(&mut first, 2 * MIB, 0) && cover(&mut second, 2 * MIB, 0));
@@ -130,10 +121,8 @@ mod tests {
         assert!(!cover(&mut first, 3 * MIB, 2 * MIB) && !cover(&mut second, 9 * MIB, 2 * MIB));
         let mut asks = |first_arriving, first_unanswered| {
             let mut both = || {
-                [
-                    cover(&mut first, first_arriving, first_unanswered),
-                    cover(&mut second, 9 * MIB, 0),
-                ]
+                let is_first_covered = cover(&mut first, first_arriving, first_unanswered);
+                [is_first_covered, cover(&mut second, 9 * MIB, 0)]
             };
             (both(), both()).1
         };

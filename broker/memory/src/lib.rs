@@ -7,23 +7,14 @@
 mod ingress;
 mod pool;
 mod share;
+mod sizes;
 mod unstored;
-
-use postern_protocol::Message;
 
 pub use ingress::{IngressMemory, IngressPermit, Occupancy};
 pub use pool::{Pool, Reservation, STALL_CHECK_INTERVAL};
 pub use share::{Budget, Share};
+pub use sizes::{MAX_CREDIT, SMALL_BYTES, is_large};
 pub use unstored::Unstored;
-
-/// What is no larger never waits for memory, and so never behind a large message.
-pub const SMALL_BYTES: usize = 64 << 10;
-/// The most that a consumer is sent ahead of its socket. A larger message never waits in memory for a consumer.
-pub const MAX_CREDIT: usize = 512 << 10;
-
-pub fn is_large(message: &Message) -> bool {
-    message.size() > SMALL_BYTES
-}
 
 pub struct Memory {
     pub limit: usize,

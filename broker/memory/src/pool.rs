@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::SMALL_BYTES;
+use crate::SMALL_BYTES;
 
 /// While others wait, a holder keeps its memory for this long without progress, and for this long in all.
 const LONGEST_STALL: Duration = Duration::from_millis(500);
@@ -194,14 +194,12 @@ impl Reservation {
     /// To what is really held, whether or not that fits.
     pub fn resize(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
+        let pool = &self.pool;
         if self.reserved_at.is_some() {
-            self.pool
-                .change(|state| state.reserved = state.reserved - before + bytes);
+            pool.change(|state| state.reserved = state.reserved - before + bytes);
         } else {
-            self.pool
-                .0
-                .charged
-                .fetch_add(bytes.wrapping_sub(before), Ordering::Relaxed);
+            let growth = bytes.wrapping_sub(before);
+            pool.0.charged.fetch_add(growth, Ordering::Relaxed);
         }
     }
 

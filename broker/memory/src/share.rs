@@ -49,14 +49,10 @@ pub struct Share {
 impl Share {
     /// Shrinks smoothly as the budget fills, so that no holder is made to drop what it has just taken.
     pub fn limit(&self) -> usize {
-        let Budget {
-            total,
-            each,
-            parts,
-            used,
-        } = &self.budget;
-        let free = total.saturating_sub(used.load(Ordering::Relaxed).saturating_sub(self.held));
-        (free / parts).clamp(*each.start(), *each.end())
+        let budget = &self.budget;
+        let held_by_others = budget.held().saturating_sub(self.held);
+        let free = budget.total.saturating_sub(held_by_others);
+        (free / budget.parts).clamp(*budget.each.start(), *budget.each.end())
     }
 
     pub fn held(&self) -> usize {
@@ -65,9 +61,8 @@ impl Share {
 
     pub fn hold(&mut self, bytes: usize) {
         if bytes != self.held {
-            self.budget
-                .used
-                .fetch_add(bytes.wrapping_sub(self.held), Ordering::Relaxed);
+            let growth = bytes.wrapping_sub(self.held);
+            self.budget.used.fetch_add(growth, Ordering::Relaxed);
             self.held = bytes;
         }
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use postern_protocol::{Message, MessageId};
 use tokio::time::Instant;
 
-use super::{Pool, Reservation, is_large};
+use crate::{Pool, Reservation, is_large};
 
 /// How long after a refusal the memory counts as short.
 const SHORTAGE: Duration = Duration::from_secs(2);
@@ -48,9 +48,8 @@ impl Unstored {
     }
 
     pub fn is_short(&self) -> bool {
-        self.refused_at
-            .lock()
-            .is_some_and(|time| time.elapsed() < SHORTAGE)
+        let refused_at = *self.refused_at.lock();
+        refused_at.is_some_and(|time| time.elapsed() < SHORTAGE)
     }
 
     /// The same message, counted until its last clone is dropped. `None` if there is no memory for it.
@@ -65,9 +64,8 @@ impl Unstored {
 
     fn find_or_reserve(&self, message: &Message) -> Option<Arc<Kept>> {
         let mut large = self.large.lock();
-        let known = large.get(&message.id()).and_then(Weak::upgrade);
-        if let Some(kept) =
-            known.filter(|kept| is_same(kept.message.as_bytes(), message.as_bytes()))
+        if let Some(kept) = large.get(&message.id()).and_then(Weak::upgrade)
+            && is_same(kept.message.as_bytes(), message.as_bytes())
         {
             return Some(kept);
         }
@@ -103,17 +101,14 @@ mod tests {
     fn copies_of_a_large_message_count_once_until_the_last_is_dropped() {
         let body = vec![0; 600_000];
         let message = |id| {
-            Message::new(
-                MessageId::from_random(id),
-                Timestamp(0),
-                Draft {
-                    body: &body,
-                    ..Draft::default()
-                },
-            )
+            let draft = Draft {
+                body: &body,
+                ..Draft::default()
+            };
+            Message::new(MessageId::from_random(id), Timestamp(0), draft)
         };
         let unstored = Unstored::new(1 << 20);
-        let (first, second) = (unstored.keep(&message(1)), unstored.keep(&message(1)));
+        let [first, second] = [1, 1].map(|id| unstored.keep(&message(id)));
         assert!(second == Some(message(1)) && !unstored.is_short());
         drop(first);
         assert!(unstored.keep(&message(2)).is_none() && unstored.is_short());

@@ -1,14 +1,15 @@
+//! Routes each key to one destination, in proportion to the weights in the bindings' keys.
+//!
+//! Each destination draws a score for the key, and the best wins. So a key moves only to a destination that is
+//! added, or from one that is removed, and every node agrees with no ring to share.
+
 use postern_catalog::Id;
 use postern_protocol::Message;
 use postern_protocol::routing::{Hashed, binding_weight};
 use sha2::{Digest, Sha256};
 
-use super::{Destinations, Route, Router};
+use crate::router::{Destinations, Route, Router};
 
-/// Routes each key to one destination, in proportion to the weights in the bindings' keys.
-///
-/// Each destination draws a score for the key, and the best wins. So a key moves only to a destination that is
-/// added, or from one that is removed, and every node agrees with no ring to share.
 pub struct ConsistentHash {
     hashed: Hashed,
     weights: Vec<(Id, f64)>,
@@ -27,21 +28,16 @@ impl ConsistentHash {
     fn choose(&self, key: &[u8]) -> Option<Id> {
         let digest = Sha256::digest(key);
         let seed = u64::from_be_bytes(std::array::from_fn(|index| digest[index]));
-        let scores = self
-            .weights
-            .iter()
-            .map(|(id, weight)| (*id, draw(seed, *id).ln() / weight));
-        scores
-            .max_by(|(_, left), (_, right)| left.total_cmp(right))
-            .map(|(id, _)| id)
+        let score = |&(id, weight): &(Id, f64)| (id, draw(seed, id).ln() / weight);
+        let scores = self.weights.iter().map(score);
+        Some(scores.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
     }
 }
 
 impl Router for ConsistentHash {
     fn route(&self, _: &str, message: &Message) -> Destinations {
-        self.choose(&self.hashed.bytes_of(message))
-            .into_iter()
-            .collect()
+        let chosen = self.choose(&self.hashed.bytes_of(message));
+        chosen.into_iter().collect()
     }
 
     fn uses_keys(&self) -> bool {
@@ -52,14 +48,9 @@ impl Router for ConsistentHash {
 /// Uniform between 0 and 1, by SplitMix64. A change here would move every key.
 fn draw(seed: u64, Id(id): Id) -> f64 {
     let mut bits = seed.wrapping_add(id.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    for (shift, factor) in [
-        (30, 0xbf58_476d_1ce4_e5b9),
-        (27, 0x94d0_49bb_1331_11eb),
-        (31, 1),
-    ] {
-        bits = (bits ^ (bits >> shift)).wrapping_mul(factor);
-    }
-    bits as f64 / u64::MAX as f64
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    (bits ^ (bits >> 31)) as f64 / u64::MAX as f64
 }
 
 #[cfg(test)]
@@ -78,22 +69,13 @@ mod tests {
 
     #[test]
     fn keys_follow_the_weights_and_move_only_to_a_newcomer() {
-        let (before, after) = (choices(&[1.0, 1.0, 3.0]), choices(&[1.0, 1.0, 3.0, 5.0]));
+        let before = choices(&[1.0, 1.0, 3.0]);
+        let after = choices(&[1.0, 1.0, 3.0, 5.0]);
         for (id, share) in [(0, 1000), (1, 1000), (2, 3000), (3, 5000)] {
-            assert!(
-                after
-                    .iter()
-                    .filter(|chosen| **chosen == id)
-                    .count()
-                    .abs_diff(share)
-                    < 150
-            );
+            let count = after.iter().filter(|chosen| **chosen == id).count();
+            assert!(count.abs_diff(share) < 150);
         }
-        assert!(
-            before
-                .iter()
-                .zip(&after)
-                .all(|(before, after)| before == after || *after == 3)
-        );
+        let mut pairs = before.iter().zip(&after);
+        assert!(pairs.all(|(before, after)| before == after || *after == 3));
     }
 }

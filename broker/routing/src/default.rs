@@ -4,7 +4,7 @@
 use postern_catalog::Catalog;
 use postern_protocol::Message;
 
-use super::{Destinations, distinct};
+use crate::router::{Destinations, distinct};
 
 pub fn route<'a>(
     catalog: &Catalog,
@@ -13,15 +13,9 @@ pub fn route<'a>(
 ) -> Vec<Destinations> {
     let mut last: Option<(&str, Destinations)> = None;
     let look_up = |key| {
-        let groups = catalog
-            .groups_of(vhost, key)
-            .into_iter()
-            .map(|group| group.id);
-        groups.chain(
-            catalog
-                .queue_named(vhost, key)
-                .map(|placed| placed.queue.id),
-        )
+        let groups = catalog.groups_of(vhost, key).into_iter();
+        let named = catalog.queue_named(vhost, key).map(|placed| &*placed.queue);
+        groups.chain(named).map(|queue| queue.id)
     };
     let route_one = |message: &'a Message| {
         let key = message.routing_key();
@@ -29,9 +23,8 @@ pub fn route<'a>(
             return distinct(message.other_keys().chain([key]).flat_map(look_up));
         }
         last.take_if(|(last_key, _)| *last_key != key);
-        last.get_or_insert_with(|| (key, distinct(look_up(key))))
-            .1
-            .clone()
+        let (_, queues) = last.get_or_insert_with(|| (key, distinct(look_up(key))));
+        queues.clone()
     };
     messages.map(route_one).collect()
 }

@@ -1,10 +1,11 @@
+//! Routes to what is bound with exactly the message's key.
+
 use std::collections::HashMap;
 
 use postern_protocol::Message;
 
-use super::{Destinations, Route, Router, distinct};
+use crate::router::{Destinations, Route, Router, distinct};
 
-/// Routes to what is bound with exactly the message's key.
 pub struct Direct(HashMap<String, Destinations>);
 
 impl Direct {
@@ -13,12 +14,8 @@ impl Direct {
         for Route { to, binding } in routes {
             by_key.entry(&binding.routing_key).or_default().push(*to);
         }
-        Self(
-            by_key
-                .into_iter()
-                .map(|(key, ids)| (key.to_owned(), distinct(ids)))
-                .collect(),
-        )
+        let compile = |(key, ids): (&str, _)| (key.to_owned(), distinct(ids));
+        Self(by_key.into_iter().map(compile).collect())
     }
 }
 

@@ -1,8 +1,9 @@
+//! Routes to everything that is bound.
+
 use postern_protocol::Message;
 
-use super::{Destinations, Route, Router, distinct};
+use crate::router::{Destinations, Route, Router, distinct};
 
-/// Routes to everything that is bound.
 pub struct Fanout(Destinations);
 
 impl Fanout {

@@ -1,10 +1,11 @@
+//! Routes by comparing a binding's arguments with the message's headers.
+
 use postern_catalog::Binding;
 use postern_protocol::routing::MATCH_MODE;
 use postern_protocol::{Dialect, Message, Table, Value};
 
-use super::{Destinations, Route, Router, distinct};
+use crate::router::{Destinations, Route, Router, distinct};
 
-/// Routes by comparing a binding's arguments with the message's headers.
 pub struct Headers(Vec<Route>);
 
 impl Headers {
@@ -16,12 +17,8 @@ impl Headers {
 impl Router for Headers {
     fn route(&self, _: &str, message: &Message) -> Destinations {
         let headers = message.headers();
-        distinct(
-            self.0
-                .iter()
-                .filter(|route| matches(&route.binding, &headers))
-                .map(|route| route.to),
-        )
+        let is_match = |route: &&Route| matches(&route.binding, &headers);
+        distinct(self.0.iter().filter(is_match).map(|route| route.to))
     }
 
     fn uses_keys(&self) -> bool {
@@ -31,19 +28,11 @@ impl Router for Headers {
 
 /// An AMQP binding skips `x-` arguments unless its mode says otherwise.
 /// A native one compares all as they are, and matches everything if it has no criteria.
-fn matches(
-    Binding {
-        arguments, dialect, ..
-    }: &Binding,
-    headers: &Table,
-) -> bool {
-    let (mode, is_amqp) = (
-        arguments
-            .get(MATCH_MODE)
-            .and_then(Value::as_text)
-            .unwrap_or("all"),
-        *dialect == Dialect::Amqp,
-    );
+fn matches(binding: &Binding, headers: &Table) -> bool {
+    let arguments = &binding.arguments;
+    let mode = arguments.get(MATCH_MODE).and_then(Value::as_text);
+    let mode = mode.unwrap_or("all");
+    let is_amqp = binding.dialect == Dialect::Amqp;
     let is_skipped = |key: &str| {
         key == MATCH_MODE || (is_amqp && key.starts_with("x-") && !mode.ends_with("-with-x"))
     };
@@ -51,14 +40,9 @@ fn matches(
         .iter()
         .filter(|(key, _)| !is_skipped(key))
         .peekable();
-    let is_met = |(key, wanted): (_, &Value)| {
-        headers.get(key).is_some_and(|value| {
-            if is_amqp {
-                meets(value, wanted)
-            } else {
-                value == wanted
-            }
-        })
+    let is_met = |(key, wanted): (_, &Value)| match headers.get(key) {
+        Some(value) if is_amqp => meets(value, wanted),
+        found => found == Some(wanted),
     };
     if mode.starts_with("any") {
         (!is_amqp && criteria.peek().is_none()) || criteria.any(is_met)

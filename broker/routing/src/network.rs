@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
-use std::sync::Arc;
 
-use postern_catalog::Id;
-use postern_catalog::{BoundExchange, Catalog, Destination};
+use postern_catalog::{BoundExchange, Catalog, Destination, Id};
 use postern_protocol::Message;
+use postern_protocol::routing::Routing;
 
-use super::{Destinations, Route, Router, compile, distinct};
+use crate::consistent_hash::ConsistentHash;
+use crate::router::{Destinations, Route, Router, distinct};
+use crate::{direct::Direct, fanout::Fanout, headers::Headers, topic::Topic};
 
 /// One exchange, compiled.
 struct Table {
@@ -26,9 +27,8 @@ impl Table {
         if !self.router.uses_keys() || message.other_keys().next().is_none() {
             return first;
         }
-        let others = message
-            .other_keys()
-            .flat_map(|key| self.router.route(key, message).to_vec());
+        let route = |key| self.router.route(key, message).to_vec();
+        let others = message.other_keys().flat_map(route);
         distinct(others.chain(first.iter().copied()))
     }
 }
@@ -46,7 +46,8 @@ impl Network {
         vhost: &str,
         entry: &str,
     ) {
-        let (mut old, mut names) = (std::mem::take(&mut self.0), vec![entry.to_owned()]);
+        let mut old = std::mem::take(&mut self.0);
+        let mut names = vec![entry.to_owned()];
         while let Some(name) = names.pop() {
             if !self.0.contains_key(&name)
                 && let Some(table) = current_table(catalog(), vhost, &name, old.remove(&name))
@@ -71,21 +72,16 @@ impl Network {
     }
 
     fn walk(&self, first: &Table, message: &Message) -> Destinations {
-        let (mut queues, mut tables, mut seen) =
-            (Vec::new(), vec![first], HashSet::from([first.version.0]));
+        let mut queues = Vec::new();
+        let mut tables = vec![first];
+        let mut seen = HashSet::from([first.version.0]);
         while let Some(table) = tables.pop() {
             let found = table.step(message);
             queues.extend(found.iter().filter(|id| !table.onward.contains_key(id)));
             let alternate = table.alternate.iter().filter(|_| found.is_empty());
-            let names = found
-                .iter()
-                .filter_map(|id| table.onward.get(id))
-                .chain(alternate);
-            tables.extend(
-                names
-                    .filter_map(|name| self.0.get(name))
-                    .filter(|next| seen.insert(next.version.0)),
-            );
+            let onward = found.iter().filter_map(|id| table.onward.get(id));
+            let next = onward.chain(alternate).filter_map(|name| self.0.get(name));
+            tables.extend(next.filter(|next| seen.insert(next.version.0)));
         }
         distinct(queues)
     }
@@ -102,10 +98,8 @@ fn current_table(
     if old.as_ref().is_some_and(|old| old.version == version) {
         return old;
     }
-    let (routing, alternate) = (
-        bound.exchange.options.routing().ok()?,
-        catalog.alternate_of(&bound.exchange),
-    );
+    let routing = bound.exchange.options.routing().ok()?;
+    let alternate = catalog.alternate_of(&bound.exchange);
     let (routes, onward) = routes(&catalog, bound);
     drop(catalog);
     Some(Table {
@@ -117,7 +111,8 @@ fn current_table(
 }
 
 fn routes(catalog: &Catalog, bound: &BoundExchange) -> (Vec<Route>, HashMap<Id, String>) {
-    let (mut routes, mut onward) = (Vec::new(), HashMap::new());
+    let mut routes = Vec::new();
+    let mut onward = HashMap::new();
     for (destination, bindings) in &bound.bindings {
         let to = match destination {
             Destination::Queue(id) => *id,
@@ -129,10 +124,18 @@ fn routes(catalog: &Catalog, bound: &BoundExchange) -> (Vec<Route>, HashMap<Id, 
                 next.exchange.id
             }
         };
-        routes.extend(bindings.values().map(|binding| Route {
-            to,
-            binding: Arc::clone(binding),
-        }));
+        let bindings = bindings.values().cloned();
+        routes.extend(bindings.map(|binding| Route { to, binding }));
     }
     (routes, onward)
+}
+
+fn compile(routing: Routing, routes: &[Route]) -> Box<dyn Router> {
+    match routing {
+        Routing::Direct => Box::new(Direct::new(routes)),
+        Routing::Fanout => Box::new(Fanout::new(routes)),
+        Routing::Topic => Box::new(Topic::new(routes)),
+        Routing::Headers => Box::new(Headers::new(routes)),
+        Routing::ConsistentHash(hashed) => Box::new(ConsistentHash::new(hashed, routes)),
+    }
 }

@@ -1,14 +1,15 @@
+//! Routes by patterns of dot-separated words, where `*` is one word and `#` is any number.
+//!
+//! The patterns form a trie, and a key walks all of its matching branches at once. So the cost is at most
+//! the key's words times the trie's nodes, however many `#` there are.
+
 use std::collections::HashMap;
 
 use postern_catalog::Id;
 use postern_protocol::{Dialect, Message};
 
-use super::{Destinations, Route, Router, distinct};
+use crate::router::{Destinations, Route, Router, distinct};
 
-/// Routes by patterns of dot-separated words, where `*` is one word and `#` is any number.
-///
-/// The patterns form a trie, and a key walks all of its matching branches at once. So the cost is at most
-/// the key's words times the trie's nodes, however many `#` there are.
 pub struct Topic {
     trie: Trie,
     /// The empty key is one empty word to a native binding, and no word at all to an AMQP one.
@@ -17,20 +18,19 @@ pub struct Topic {
 
 impl Topic {
     pub fn new(routes: &[Route]) -> Self {
-        let (native, amqp): (Vec<_>, Vec<_>) = routes
-            .iter()
-            .partition(|route| route.binding.dialect == Dialect::Native);
+        let is_native = |route: &&Route| route.binding.dialect == Dialect::Native;
+        let (native, amqp): (Vec<_>, Vec<_>) = routes.iter().partition(is_native);
         let mut trie = Trie::new();
-        native
-            .iter()
-            .for_each(|route| trie.add(&route.binding.routing_key, route.to));
+        for Route { to, binding } in native {
+            trie.add(&binding.routing_key, *to);
+        }
         let mut for_empty_key = trie.matching("").to_vec();
         for Route { to, binding } in amqp {
             let pattern = &binding.routing_key;
             trie.add(pattern, *to);
-            for_empty_key.extend(
-                (pattern.is_empty() || pattern.split('.').all(|word| word == "#")).then_some(to),
-            );
+            if pattern.is_empty() || pattern.split('.').all(|word| word == "#") {
+                for_empty_key.push(*to);
+            }
         }
         Self {
             trie,
@@ -74,21 +74,13 @@ impl Trie {
         for word in key.split('.') {
             active = self.with_empty_hashes(active.iter().flat_map(|at| {
                 let branch = &self.0[*at];
-                [
-                    branch.words.get(word),
-                    branch.words.get("*"),
-                    branch.is_hash.then_some(at),
-                ]
-                .into_iter()
-                .flatten()
-                .copied()
+                let itself = branch.is_hash.then_some(at);
+                let next = [branch.words.get(word), branch.words.get("*"), itself];
+                next.into_iter().flatten().copied()
             }));
         }
-        distinct(
-            active
-                .into_iter()
-                .flat_map(|at| self.0[at].queues.iter().copied()),
-        )
+        let ends = active.into_iter().map(|at| &self.0[at]);
+        distinct(ends.flat_map(|branch| branch.queues.iter().copied()))
     }
 
     /// Adds the branches that are reached by letting `#` stand for no words.
@@ -115,6 +107,7 @@ impl Router for Topic {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -130,14 +123,14 @@ mod tests {
     }
 
     fn words() -> impl Strategy<Value = Vec<&'static str>> {
-        prop::collection::vec(
-            prop::sample::select(vec!["a", "b", "", "a*", "*", "#"]),
-            1..6,
-        )
+        let word = prop::sample::select(vec!["a", "b", "", "a*", "*", "#"]);
+        prop::collection::vec(word, 1..6)
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+        })]
 
         #[test]
         fn the_trie_agrees_with_the_definition(patterns in prop::collection::vec(words(), 1..20), key in words()) {
