@@ -1,16 +1,14 @@
 //! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
 
-use crate::RunId;
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ApiKey, Binding, ContentGrant, MaskingRule, Move, MoveEnd, NodeState, PasswordHash,
-    Permissions, Policy, Record,
+use crate::{
+    ApiKey, Binding, ConnectionId, ContentGrant, Id, MaskingRule, Move, MoveEnd, NodeId, NodeState,
+    PasswordHash, Permissions, Policy, QueueId, Record, RunId,
 };
-use crate::{ConnectionId, Id, NodeId, QueueId};
 
-/// Each is safe to apply twice, since a proposal may be sent again after its ticket is forgotten.
+/// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     DeclareQueue(QueueDeclaration),
@@ -152,7 +150,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn changed_if(changed: bool) -> Self {
+    pub(crate) fn changed_if(changed: bool) -> Self {
         if changed {
             Self::Changed
         } else {

@@ -1,3 +1,5 @@
+//! The numbers that name nodes, runs, objects, connections and clusters.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,5 @@
 //! The objects in the catalog. They are stored by field name: add fields with a default, and rename none.
 
-use crate::RunId;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -8,10 +7,9 @@ use std::sync::Arc;
 use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Policy;
-use crate::{ConnectionId, Id, NodeId, QueueId};
+use crate::{ConnectionId, Id, NodeId, Policy, QueueId, RunId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vhost {
     pub id: Id,
     pub queues: BTreeMap<String, QueueId>,
@@ -191,3 +189,13 @@ impl NodeState {
         ["invited", "up", "left", "silent", "gone"][self as usize]
     }
 }
+
+pub enum DeadLetterTarget {
+    Queue(String),
+    Exchange {
+        name: String,
+        routing_key: Option<String>,
+    },
+}
+
+pub const DEFAULT_VHOST: &str = "/";

@@ -1,12 +1,9 @@
 //! The moves that operators have ordered. How far each has come is in its source's state.
 
-use std::collections::BTreeMap;
-
 use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Outcome, Record, Refusal};
-use crate::{Id, QueueId};
+use crate::QueueId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
@@ -61,52 +58,7 @@ pub enum EndCause {
 
 impl Move {
     pub fn is_listed(&self) -> bool {
-        self.end
-            .as_ref()
-            .is_none_or(|end| matches!(end.cause, EndCause::Stopped(_)))
-    }
-}
-
-impl Catalog {
-    pub(super) fn start_move(&mut self, new: Move) -> Result<Outcome, Refusal> {
-        self.queue(new.source).ok_or(Refusal::NoQueue)?;
-        match self
-            .move_named(&new.vhost, &new.name)
-            .map(|(id, known)| (id, known.started_at, known.end.is_none()))
-        {
-            Some((id, started_at, _)) if started_at == new.started_at => {
-                return Ok(Outcome::Existed(id));
-            }
-            Some((_, _, true)) => return Err(Refusal::MoveUnderWay(new.name)),
-            Some((id, ..)) => _ = self.remove(id),
-            None => {}
-        }
-        Ok(self.create(|_| Record::Move(new)))
-    }
-
-    /// The first end counts.
-    pub(super) fn end_move(&mut self, id: Id, end: MoveEnd) -> Outcome {
-        let Some(running) = self.moves.get(&id).filter(|known| known.end.is_none()) else {
-            return Outcome::Unchanged;
-        };
-        self.put(
-            id,
-            Record::Move(Move {
-                end: Some(end),
-                ..running.clone()
-            }),
-        );
-        Outcome::Changed
-    }
-
-    pub fn moves(&self) -> &BTreeMap<Id, Move> {
-        &self.moves
-    }
-
-    pub fn move_named(&self, vhost: &str, name: &str) -> Option<(Id, &Move)> {
-        self.moves
-            .iter()
-            .map(|(id, known)| (*id, known))
-            .find(|(_, known)| known.vhost == vhost && known.name == name)
+        let cause = self.end.as_ref().map(|end| &end.cause);
+        matches!(cause, None | Some(EndCause::Stopped(_)))
     }
 }

@@ -1,6 +1,6 @@
 //! How large a node lets the catalog grow. It asks its own copy, so declarations that race may pass together.
 
-use super::{Catalog, Command, Refusal};
+use crate::{Catalog, Command, Refusal};
 
 #[derive(Clone, Copy)]
 pub struct Quota {
@@ -35,12 +35,8 @@ impl Quota {
 }
 
 fn count_bindings(catalog: &Catalog) -> usize {
-    let exchanges = catalog
-        .vhosts
-        .values()
-        .flat_map(|vhost| vhost.exchanges.values());
-    exchanges
-        .flat_map(|bound| bound.bindings.values())
-        .map(|bindings| bindings.len())
-        .sum()
+    let vhosts = catalog.vhosts.values();
+    let exchanges = vhosts.flat_map(|vhost| vhost.exchanges.values());
+    let by_destination = exchanges.flat_map(|bound| bound.bindings.values());
+    by_destination.map(|bindings| bindings.len()).sum()
 }

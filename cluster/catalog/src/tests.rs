@@ -1,4 +1,7 @@
-use crate::RunId;
+//! Applies commands to a catalog, and checks what comes of them.
+
+use std::collections::BTreeMap;
+
 use postern_protocol::{
     Dialect, ExchangeKind, ExchangeOptions, Origin, QueueOptions, Table, table,
 };
@@ -6,7 +9,6 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::ConnectionId;
 
 fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>) {
     let mut catalog = Catalog::default();
@@ -23,6 +25,10 @@ fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>
         .flat_map(|command| catalog.apply(command).1)
         .collect();
     (catalog, changes)
+}
+
+fn apply(catalog: &mut Catalog, command: Command) -> Outcome {
+    catalog.apply(command).0.unwrap()
 }
 
 fn up(node: NodeId, run_id: RunId) -> Command {
@@ -60,17 +66,13 @@ fn declare(vhost: &str, name: &str, node: NodeId, durable: bool, exclusive: bool
 
 /// Its dead-letter exchange is its own name.
 fn policy(vhost: &str, name: &str, pattern: &str, applies_to: Scope, priority: i64) -> Policy {
-    let (pattern, definition) = (
-        pattern.to_owned().try_into().unwrap(),
-        table([("dead-letter-exchange", name.into())]),
-    );
     Policy {
         vhost: vhost.into(),
         name: name.into(),
-        pattern,
+        pattern: pattern.to_owned().try_into().unwrap(),
         applies_to,
         priority,
-        definition,
+        definition: table([("dead-letter-exchange", name.into())]),
     }
 }
 
@@ -190,37 +192,24 @@ fn a_node_keeps_its_queues_until_it_is_well_above_its_share() {
 #[test]
 fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go() {
     let (mut catalog, _) = founded(1, Vec::new());
-    (0..11).for_each(|number| {
-        _ = catalog.apply(declare(
-            "/",
-            &number.to_string(),
-            if number < 4 { 2 } else { 1 },
-            true,
-            false,
-        ))
-    });
+    for number in 0..11 {
+        let node = if number < 4 { 2 } else { 1 };
+        _ = catalog.apply(declare("/", &number.to_string(), node, true, false));
+    }
     let loads = |catalog: &Catalog| {
-        [1, 2, 3].map(|node| {
-            catalog
-                .queues()
-                .filter(|placed| placed.owner == node)
-                .count()
-        })
+        let owned_by = |node| catalog.queues().filter(move |placed| placed.owner == node);
+        [1, 2, 3].map(|node| owned_by(node).count())
     };
-    catalog.apply(Command::Rebalance).0.unwrap();
+    apply(&mut catalog, Command::Rebalance);
     let leaving: Vec<_> = catalog
         .queues()
         .filter(|placed| placed.next_owner.is_some())
         .map(|placed| (placed.queue.id, placed.epoch))
         .collect();
-    catalog
-        .apply(Command::HandOver(
-            leaving.iter().map(|(id, _)| (*id, Id(1))).collect(),
-        ))
-        .0
-        .unwrap();
+    let outdated = leaving.iter().map(|(id, _)| (*id, Id(1))).collect();
+    apply(&mut catalog, Command::HandOver(outdated));
     assert_eq!((leaving.len(), loads(&catalog)), (3, [7, 4, 0]));
-    catalog.apply(Command::HandOver(leaving)).0.unwrap();
+    apply(&mut catalog, Command::HandOver(leaving));
     assert_eq!(loads(&catalog), [4, 4, 3]);
 }
 
@@ -228,10 +217,7 @@ fn a_rebalance_evens_the_nodes_with_the_fewest_moves_once_the_owners_have_let_go
 fn transient_queues_survive_failover_but_not_their_owners_restart() {
     let (mut catalog, _) = founded(1, Vec::new());
     let names = |catalog: &Catalog| {
-        catalog
-            .queues()
-            .map(|placed| placed.queue.name.clone())
-            .collect::<Vec<_>>()
+        Vec::from_iter(catalog.queues().map(|placed| placed.queue.name.clone()))
     };
     for command in [
         declare("/", "moves", 1, false, false),
@@ -240,10 +226,10 @@ fn transient_queues_survive_failover_but_not_their_owners_restart() {
         up(2, 1),
         down(1, NodeState::Silent),
     ] {
-        catalog.apply(command).0.unwrap();
+        apply(&mut catalog, command);
     }
     assert_eq!(names(&catalog), ["moves", "exclusive"]);
-    catalog.apply(up(1, 1)).0.unwrap();
+    apply(&mut catalog, up(1, 1));
     assert_eq!(names(&catalog), ["moves"]);
 }
 
@@ -251,14 +237,11 @@ fn transient_queues_survive_failover_but_not_their_owners_restart() {
 fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
     for spares in [true, false] {
         let (mut catalog, _) = founded(1, Vec::new());
-        let id = catalog
-            .apply(declare("/", "replies", 1, false, true))
-            .0
-            .unwrap()
+        let id = apply(&mut catalog, declare("/", "replies", 1, false, true))
             .id()
             .unwrap();
-        catalog.apply(down(1, NodeState::Silent)).0.unwrap();
-        catalog.apply(up(1, 0)).0.unwrap();
+        apply(&mut catalog, down(1, NodeState::Silent));
+        apply(&mut catalog, up(1, 0));
         let restart = Command::NodeUp {
             node: catalog.queue(id).unwrap().owner,
             run_id: 1,
@@ -266,7 +249,7 @@ fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
             http_address: None,
             spares_others_exclusive_queues: spares,
         };
-        catalog.apply(restart).0.unwrap();
+        apply(&mut catalog, restart);
         assert_eq!(catalog.queue(id).is_some(), spares);
     }
 }
@@ -274,10 +257,7 @@ fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
 #[test]
 fn only_the_present_owner_deletes_its_queue() {
     let (mut catalog, _) = founded(1, Vec::new());
-    let queue = catalog
-        .apply(declare("/", "q", 1, true, false))
-        .0
-        .unwrap()
+    let queue = apply(&mut catalog, declare("/", "q", 1, true, false))
         .id()
         .unwrap();
     let deletion_by_owner = |catalog: &Catalog| Command::AsOwner {
@@ -286,7 +266,7 @@ fn only_the_present_owner_deletes_its_queue() {
         command: Box::new(Command::DeleteQueue(queue)),
     };
     let late = deletion_by_owner(&catalog);
-    catalog.apply(down(1, NodeState::Silent)).0.unwrap();
+    apply(&mut catalog, down(1, NodeState::Silent));
     assert_eq!(catalog.apply(late).0, Ok(Outcome::Unchanged));
     assert_eq!(
         catalog.apply(deletion_by_owner(&catalog)).0,
@@ -296,9 +276,9 @@ fn only_the_present_owner_deletes_its_queue() {
 }
 
 #[test]
-fn a_verdict_on_an_earlier_boot_is_ignored() {
+fn a_verdict_on_an_earlier_run_is_ignored() {
     let (mut catalog, _) = founded(1, Vec::new());
-    catalog.apply(up(1, 1)).0.unwrap();
+    apply(&mut catalog, up(1, 1));
     assert_eq!(
         catalog.apply(down(1, NodeState::Silent)).0,
         Ok(Outcome::Unchanged)
@@ -309,10 +289,7 @@ fn a_verdict_on_an_earlier_boot_is_ignored() {
 #[test]
 fn the_matching_policy_with_the_highest_priority_counts() {
     let (mut catalog, _) = founded(1, Vec::new());
-    catalog
-        .apply(declare("/", "orders.eu", 1, true, false))
-        .0
-        .unwrap();
+    apply(&mut catalog, declare("/", "orders.eu", 1, true, false));
     for (name, pattern, scope, priority, expected) in [
         ("elsewhere", "^eu", Scope::All, 9, None),
         ("for exchanges", "", Scope::Exchanges, 9, None),
@@ -321,12 +298,8 @@ fn the_matching_policy_with_the_highest_priority_counts() {
         ("n", "^orders", Scope::ClassicQueues, 1, Some("n")),
         ("z", "", Scope::All, 1, Some("n")),
     ] {
-        catalog
-            .apply(Command::PutPolicy(policy(
-                "/", name, pattern, scope, priority,
-            )))
-            .0
-            .unwrap();
+        let policy = policy("/", name, pattern, scope, priority);
+        apply(&mut catalog, Command::PutPolicy(policy));
         let arguments = catalog.arguments_of(&catalog.queue_named("/", "orders.eu").unwrap().queue);
         assert_eq!(arguments.dead_letter_exchange.as_deref(), expected);
     }

@@ -1,14 +1,16 @@
-//! Exchanges and bindings.
+//! The commands on exchanges and bindings.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use postern_protocol::{ExchangeKind, ExchangeOptions, Origin};
 
-use super::{Binding, BoundExchange, Catalog, Destination, Exchange, Outcome, Record, Refusal};
-use crate::Id;
+use crate::{
+    Binding, BoundExchange, Catalog, Destination, Exchange, Outcome, PlacedQueue, Record, Refusal,
+};
 
 /// Every vhost has these.
-const PREDECLARED_EXCHANGES: [(&str, ExchangeKind); 5] = [
+const PREDECLARED: [(&str, ExchangeKind); 5] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
     ("amq.topic", ExchangeKind::Topic),
@@ -17,133 +19,115 @@ const PREDECLARED_EXCHANGES: [(&str, ExchangeKind); 5] = [
 ];
 
 pub fn is_predeclared(exchange: &str) -> bool {
-    PREDECLARED_EXCHANGES
-        .iter()
-        .any(|(name, _)| *name == exchange)
+    PREDECLARED.iter().any(|(name, _)| *name == exchange)
 }
 
-impl Catalog {
-    pub(super) fn predeclare_exchanges(&mut self, vhost: &str) {
-        for (name, kind) in PREDECLARED_EXCHANGES {
-            let options = ExchangeOptions::plain(kind, true, Origin::default());
-            self.create(|id| {
-                Record::Exchange(Exchange {
-                    id,
-                    vhost: vhost.into(),
-                    name: name.into(),
-                    options,
-                })
-            });
+pub fn predeclare_exchanges(catalog: &mut Catalog, vhost: &str) {
+    for (name, kind) in PREDECLARED {
+        let options = ExchangeOptions::plain(kind, true, Origin::default());
+        create_exchange(catalog, vhost.into(), name.into(), options);
+    }
+}
+
+pub fn create_exchange(
+    catalog: &mut Catalog,
+    vhost: String,
+    name: String,
+    options: ExchangeOptions,
+) -> Outcome {
+    catalog.create(|id| {
+        Record::Exchange(Exchange {
+            id,
+            vhost,
+            name,
+            options,
+        })
+    })
+}
+
+pub fn delete_exchange(
+    catalog: &mut Catalog,
+    vhost: &str,
+    name: String,
+    if_unused: bool,
+) -> Result<Outcome, Refusal> {
+    let Some(bound) = catalog.exchange(vhost, &name) else {
+        return Ok(Outcome::Unchanged);
+    };
+    if if_unused && !bound.bindings.is_empty() {
+        return Err(Refusal::ExchangeInUse(name));
+    }
+    remove_destination(catalog, vhost, Destination::Exchange(name));
+    Ok(Outcome::Changed)
+}
+
+/// Removes an exchange, or what leads to a queue, and then the auto-delete exchanges that lead nowhere.
+pub fn remove_destination(catalog: &mut Catalog, vhost: &str, destination: Destination) {
+    let Some(vhost) = catalog.vhosts.get_mut(vhost) else {
+        return;
+    };
+    let mut removed = Vec::new();
+    let mut doomed = vec![destination];
+    while let Some(destination) = doomed.pop() {
+        if let Destination::Exchange(name) = &destination
+            && let Some(bound) = vhost.exchanges.remove(name)
+        {
+            removed.extend(bound.bindings.into_values().flat_map(BTreeMap::into_keys));
+            removed.push(bound.exchange.id);
+        }
+        for bound in vhost.exchanges.values_mut() {
+            if let Some(bindings) = bound.bindings.remove(&destination) {
+                bound.revision += 1;
+                removed.extend(bindings.into_keys());
+                doomed.extend(abandoned(bound));
+            }
         }
     }
+    catalog.note_removals(removed);
+}
 
-    pub(super) fn delete_exchange(
-        &mut self,
-        vhost: &str,
-        name: String,
-        if_unused: bool,
-    ) -> Result<Outcome, Refusal> {
-        match self.exchange(vhost, &name) {
-            None => Ok(Outcome::Unchanged),
-            Some(bound) if if_unused && !bound.bindings.is_empty() => {
-                Err(Refusal::ExchangeInUse(name))
-            }
-            Some(_) => {
-                self.remove_destination(vhost, Destination::Exchange(name));
-                Ok(Outcome::Changed)
-            }
-        }
+pub fn bind(catalog: &mut Catalog, binding: Binding) -> Result<Outcome, Refusal> {
+    if catalog
+        .exchange(&binding.vhost, &binding.exchange)
+        .is_none()
+    {
+        return Err(Refusal::NoExchange(binding.exchange));
     }
-
-    /// Removes an exchange, or what leads to a queue, and then the auto-delete exchanges that lead nowhere.
-    pub(super) fn remove_destination(&mut self, vhost: &str, destination: Destination) {
-        let Some(vhost) = self.vhosts.get_mut(vhost) else {
-            return;
-        };
-        let mut doomed = vec![destination];
-        while let Some(destination) = doomed.pop() {
-            if let Destination::Exchange(name) = &destination
-                && let Some(bound) = vhost.exchanges.remove(name)
-            {
-                let ids = bound
-                    .bindings
-                    .into_values()
-                    .flat_map(|bindings| bindings.into_keys());
-                self.changes
-                    .extend(ids.chain([bound.exchange.id]).map(|id| (id, None)));
-            }
-            for bound in vhost.exchanges.values_mut() {
-                if let Some(bindings) = bound.bindings.remove(&destination) {
-                    bound.revision += 1;
-                    self.changes
-                        .extend(bindings.into_keys().map(|binding| (binding, None)));
-                    doomed.extend(bound.abandoned());
-                }
-            }
+    let is_in_vhost = |placed: &PlacedQueue| placed.queue.vhost == binding.vhost;
+    match &binding.destination {
+        Destination::Queue(id) if !catalog.queue(*id).is_some_and(is_in_vhost) => {
+            Err(Refusal::NoQueue)
         }
+        Destination::Exchange(name) if catalog.exchange(&binding.vhost, name).is_none() => {
+            Err(Refusal::NoExchange(name.clone()))
+        }
+        _ => Ok(catalog.create(|_| Record::Binding(Arc::new(binding)))),
     }
+}
 
-    pub(super) fn bind(&mut self, binding: Binding) -> Result<Outcome, Refusal> {
-        if self.exchange(&binding.vhost, &binding.exchange).is_none() {
-            return Err(Refusal::NoExchange(binding.exchange));
-        }
-        match &binding.destination {
-            Destination::Queue(id)
-                if self
-                    .queue(*id)
-                    .is_none_or(|placed| placed.queue.vhost != binding.vhost) =>
-            {
-                Err(Refusal::NoQueue)
-            }
-            Destination::Exchange(name) if self.exchange(&binding.vhost, name).is_none() => {
-                Err(Refusal::NoExchange(name.clone()))
-            }
-            _ => Ok(self.create(|_| Record::Binding(Arc::new(binding)))),
-        }
-    }
-
-    pub(super) fn unbind(&mut self, binding: &Binding) -> Outcome {
-        let Some(id) = self.binding_id(binding) else {
-            return Outcome::Unchanged;
-        };
-        self.note_removal(id);
-        let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) else {
-            return Outcome::Changed;
-        };
-        bound.revision += 1;
-        let siblings = bound
-            .bindings
-            .entry(binding.destination.clone())
-            .or_default();
+pub fn unbind(catalog: &mut Catalog, binding: &Binding) -> Outcome {
+    let Some(id) = catalog.binding_id(binding) else {
+        return Outcome::Unchanged;
+    };
+    catalog.note_removals([id]);
+    let Some(bound) = catalog.exchange_mut(&binding.vhost, &binding.exchange) else {
+        return Outcome::Changed;
+    };
+    bound.revision += 1;
+    if let Some(siblings) = bound.bindings.get_mut(&binding.destination) {
         siblings.remove(&id);
         if siblings.is_empty() {
             bound.bindings.remove(&binding.destination);
         }
-        if let Some(exchange) = bound.abandoned() {
-            self.remove_destination(&binding.vhost, exchange);
-        }
-        Outcome::Changed
     }
-
-    /// Finds a binding whichever protocol made it.
-    pub(super) fn binding_id(&self, wanted: &Binding) -> Option<Id> {
-        let siblings = self
-            .exchange(&wanted.vhost, &wanted.exchange)?
-            .bindings
-            .get(&wanted.destination)?;
-        let is_same = |binding: &Binding| {
-            binding.routing_key == wanted.routing_key && binding.arguments == wanted.arguments
-        };
-        siblings
-            .iter()
-            .find_map(|(id, binding)| is_same(binding).then_some(*id))
+    if let Some(exchange) = abandoned(bound) {
+        remove_destination(catalog, &binding.vhost, exchange);
     }
+    Outcome::Changed
 }
 
-impl BoundExchange {
-    /// Itself, if the binding that it has just lost was what kept it.
-    fn abandoned(&self) -> Option<Destination> {
-        (self.exchange.options.auto_delete && self.bindings.is_empty())
-            .then(|| Destination::Exchange(self.exchange.name.clone()))
-    }
+/// The exchange, if the binding that it has just lost was what kept it.
+fn abandoned(bound: &BoundExchange) -> Option<Destination> {
+    (bound.exchange.options.auto_delete && bound.bindings.is_empty())
+        .then(|| Destination::Exchange(bound.exchange.name.clone()))
 }

@@ -1,162 +1,123 @@
 //! The nodes of the cluster, as they come and go.
 
-use crate::RunId;
-use std::collections::BTreeMap;
+use super::placement::place_orphans;
+use super::queues::delete_queue;
+use crate::{Catalog, ConnectionId, Node, NodeId, NodeState, Outcome, PlacedQueue, Refusal, RunId};
 
-use super::{Catalog, Node, NodeState, Outcome, PlacedQueue, Refusal};
-use crate::{NodeId, QueueId};
+pub fn invite_node(catalog: &mut Catalog, node: NodeId) -> Outcome {
+    let is_new = !catalog.nodes.contains_key(&node);
+    catalog.nodes.entry(node).or_default();
+    Outcome::changed_if(is_new)
+}
 
-impl Catalog {
-    pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
-        &self.nodes
+pub fn remove_node(catalog: &mut Catalog, node: NodeId) -> Result<Outcome, Refusal> {
+    if !catalog.nodes.contains_key(&node) {
+        return Ok(Outcome::Unchanged);
     }
-
-    pub fn is_up(&self, node: NodeId) -> bool {
-        self.nodes
-            .get(&node)
-            .is_some_and(|node| node.state == NodeState::Up)
+    let others = catalog.nodes.iter().filter(|(id, _)| **id != node);
+    let others = others.filter(|(_, other)| other.state != NodeState::Invited);
+    let (up, down): (Vec<_>, Vec<_>) = others.partition(|(id, _)| catalog.is_up(**id));
+    if up.len() <= down.len() {
+        return Err(Refusal::NoMajorityWithout(node));
     }
+    catalog.nodes.remove(&node);
+    delete_queues_exclusive_to(catalog, node);
+    place_orphans(catalog);
+    Ok(Outcome::Changed)
+}
 
-    /// Whether it should be given queues, or the lead.
-    pub fn is_fit(&self, node: NodeId) -> bool {
-        self.is_up(node)
-            && self
-                .nodes
-                .get(&node)
-                .is_some_and(|node| !node.is_drained && !node.lacks_database)
+pub fn set_drained(
+    catalog: &mut Catalog,
+    node: NodeId,
+    is_drained: bool,
+) -> Result<Outcome, Refusal> {
+    let could_take_over = |other: &NodeId| *other != node && catalog.is_fit(*other);
+    let mut nodes = catalog.nodes.keys();
+    if is_drained && catalog.nodes.contains_key(&node) && !nodes.any(could_take_over) {
+        return Err(Refusal::NoNextOwner(node));
     }
+    amend_node(catalog, node, |known| known.is_drained = is_drained)
+}
 
-    pub(super) fn invite_node(&mut self, node: NodeId) -> Outcome {
-        let is_new = !self.nodes.contains_key(&node);
-        self.nodes.entry(node).or_default();
-        Outcome::changed_if(is_new)
-    }
+pub fn amend_node(
+    catalog: &mut Catalog,
+    node: NodeId,
+    amend: impl FnOnce(&mut Node),
+) -> Result<Outcome, Refusal> {
+    amend(catalog.nodes.get_mut(&node).ok_or(Refusal::NoNode(node))?);
+    place_orphans(catalog);
+    Ok(Outcome::Changed)
+}
 
-    pub(super) fn remove_node(&mut self, node: NodeId) -> Result<Outcome, Refusal> {
-        if !self.nodes.contains_key(&node) {
-            return Ok(Outcome::Unchanged);
-        }
-        let others = self
-            .nodes
-            .iter()
-            .filter(|(id, other)| **id != node && other.state != NodeState::Invited);
-        let (up, down): (Vec<_>, Vec<_>) = others.partition(|(id, _)| self.is_up(**id));
-        if up.len() <= down.len() {
-            return Err(Refusal::NoMajorityWithout(node));
-        }
-        self.nodes.remove(&node);
-        self.delete_queues_exclusive_to(node);
-        self.place_orphans();
-        Ok(Outcome::Changed)
-    }
-
-    pub(super) fn set_drained(
-        &mut self,
-        node: NodeId,
-        is_drained: bool,
-    ) -> Result<Outcome, Refusal> {
-        if is_drained
-            && self.nodes.contains_key(&node)
-            && !self
-                .nodes
-                .keys()
-                .any(|other| *other != node && self.is_fit(*other))
-        {
-            return Err(Refusal::NoNextOwner(node));
-        }
-        self.amend_node(node, |known| known.is_drained = is_drained)
-    }
-
-    pub(super) fn amend_node(
-        &mut self,
-        node: NodeId,
-        amend: impl FnOnce(&mut Node),
-    ) -> Result<Outcome, Refusal> {
-        amend(self.nodes.get_mut(&node).ok_or(Refusal::NoNode(node))?);
-        self.place_orphans();
-        Ok(Outcome::Changed)
-    }
-
-    pub(super) fn node_up(
-        &mut self,
-        node: NodeId,
-        run_id: RunId,
-        native_address: String,
-        http_address: Option<String>,
-        spares_others_exclusive_queues: bool,
-    ) -> Outcome {
-        let Some(known) = self.nodes.get_mut(&node) else {
-            return Outcome::Unchanged;
-        };
-        let was_restarted = known.run_id.is_some_and(|previous| previous != run_id);
-        let kept = if known.run_id == Some(run_id) {
-            known.clone()
-        } else {
-            Node::default()
-        };
-        *known = Node {
-            state: NodeState::Up,
-            run_id: Some(run_id),
-            native_address: Some(native_address),
-            http_address,
-            ..kept
-        };
-        if was_restarted {
-            self.delete_queues_exclusive_to(node);
-            self.delete_queues_where(|placed| {
-                let is_spared = spares_others_exclusive_queues && placed.queue.connection.is_some();
-                placed.owner == node && !placed.queue.options.durable && !is_spared
-            });
-            let epoch = self.take_id();
-            self.queues
-                .values_mut()
-                .filter(|placed| placed.owner == node)
-                .for_each(|placed| placed.epoch = epoch);
-        }
-        self.place_orphans();
-        Outcome::Changed
-    }
-
-    /// `run_id` keeps a verdict on one run of a node from striking the next.
-    pub(super) fn node_down(
-        &mut self,
-        node: NodeId,
-        run_id: Option<RunId>,
-        state: NodeState,
-    ) -> Outcome {
-        let Some(known) = self
-            .nodes
-            .get_mut(&node)
-            .filter(|known| known.run_id == run_id)
-        else {
-            return Outcome::Unchanged;
-        };
-        known.state = state;
-        if state == NodeState::Gone {
-            known.times_gone += 1;
-        }
-        if state != NodeState::Silent {
-            self.delete_queues_exclusive_to(node);
-        }
-        self.place_orphans();
-        Outcome::Changed
-    }
-
-    fn delete_queues_exclusive_to(&mut self, node: NodeId) {
-        self.delete_queues_where(|placed| {
-            placed
-                .queue
-                .connection
-                .is_some_and(|owner| owner.node == node)
+pub fn node_up(
+    catalog: &mut Catalog,
+    node: NodeId,
+    run_id: RunId,
+    native_address: String,
+    http_address: Option<String>,
+    spares_others_exclusive_queues: bool,
+) -> Outcome {
+    let Some(known) = catalog.nodes.get_mut(&node) else {
+        return Outcome::Unchanged;
+    };
+    let was_restarted = known.run_id.is_some_and(|previous| previous != run_id);
+    let kept = if known.run_id == Some(run_id) {
+        known.clone()
+    } else {
+        Node::default()
+    };
+    *known = Node {
+        state: NodeState::Up,
+        run_id: Some(run_id),
+        native_address: Some(native_address),
+        http_address,
+        ..kept
+    };
+    if was_restarted {
+        delete_queues_exclusive_to(catalog, node);
+        delete_queues_where(catalog, |placed| {
+            let is_spared = spares_others_exclusive_queues && placed.queue.connection.is_some();
+            placed.owner == node && !placed.queue.options.durable && !is_spared
         });
+        let epoch = catalog.take_id();
+        for placed in catalog.queues.values_mut().filter(|it| it.owner == node) {
+            placed.epoch = epoch;
+        }
     }
+    place_orphans(catalog);
+    Outcome::Changed
+}
 
-    fn delete_queues_where(&mut self, doomed: impl Fn(&PlacedQueue) -> bool) {
-        let ids: Vec<QueueId> = self
-            .queues()
-            .filter(|placed| doomed(placed))
-            .map(|placed| placed.queue.id)
-            .collect();
-        ids.into_iter().for_each(|id| _ = self.delete_queue(id));
+/// `run_id` keeps a verdict on one run of a node from striking the next.
+pub fn node_down(
+    catalog: &mut Catalog,
+    node: NodeId,
+    run_id: Option<RunId>,
+    state: NodeState,
+) -> Outcome {
+    let known = catalog.nodes.get_mut(&node);
+    let Some(known) = known.filter(|known| known.run_id == run_id) else {
+        return Outcome::Unchanged;
+    };
+    known.state = state;
+    if state == NodeState::Gone {
+        known.times_gone += 1;
+    }
+    if state != NodeState::Silent {
+        delete_queues_exclusive_to(catalog, node);
+    }
+    place_orphans(catalog);
+    Outcome::Changed
+}
+
+fn delete_queues_exclusive_to(catalog: &mut Catalog, node: NodeId) {
+    let is_on_node = |connection: ConnectionId| connection.node == node;
+    delete_queues_where(catalog, |it| it.queue.connection.is_some_and(is_on_node));
+}
+
+fn delete_queues_where(catalog: &mut Catalog, doomed: impl Fn(&PlacedQueue) -> bool) {
+    let doomed = catalog.queues().filter(|placed| doomed(placed));
+    for id in doomed.map(|placed| placed.queue.id).collect::<Vec<_>>() {
+        delete_queue(catalog, id);
     }
 }

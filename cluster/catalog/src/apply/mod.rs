@@ -1,0 +1,140 @@
+//! Carries out commands. Every node applies the same ones in the same order, and must come to the same state.
+
+mod access;
+mod exchanges;
+mod members;
+mod operators;
+mod placement;
+mod queues;
+
+pub use exchanges::is_predeclared;
+
+use crate::{
+    Catalog, Change, Command, DEFAULT_VHOST, Id, Node, NodeId, NodeState, Outcome, Refusal,
+};
+
+impl Catalog {
+    /// Returns the outcome, and what it changes in the database's copy.
+    pub fn apply(&mut self, command: Command) -> (Result<Outcome, Refusal>, Vec<Change>) {
+        (execute(self, command), std::mem::take(&mut self.changes))
+    }
+}
+
+fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> {
+    if let Some(id) = catalog.already_declared(&command)? {
+        return Ok(Outcome::Existed(id));
+    }
+    Ok(match command {
+        Command::DeclareQueue(declaration) => queues::declare_queue(catalog, declaration)?,
+        Command::DeleteQueue(id) => queues::delete_queue(catalog, id),
+        Command::MarkConsumed(id) => {
+            queues::amend_queue(catalog, id, |queue| queue.consumed = true)
+        }
+        Command::MakeGroup { queue, topic } => queues::make_group(catalog, queue, topic)?,
+        Command::PutMaskingRule(rule) => operators::put_masking_rule(catalog, rule)?,
+        Command::PutContentGrant(grant) => operators::put_content_grant(catalog, grant)?,
+        Command::StartMove(new) => operators::start_move(catalog, *new)?,
+        Command::EndMove(id, end) => operators::end_move(catalog, id, end),
+        Command::Remove(id) => operators::remove(catalog, id),
+        Command::Batch(commands) => {
+            for command in commands {
+                execute(catalog, command)?;
+            }
+            Outcome::Changed
+        }
+        Command::PutApiKey(key) => access::put_api_key(catalog, key)?,
+        Command::DeleteApiKey(id) => access::delete_api_keys(catalog, |other, _| other == id),
+        Command::ForgetQueues(ids) => queues::forget_queues(catalog, &ids),
+        Command::DeclareExchange {
+            vhost,
+            name,
+            options,
+        } => {
+            catalog.vhost(&vhost)?;
+            exchanges::create_exchange(catalog, vhost, name, options)
+        }
+        Command::DeleteExchange {
+            vhost,
+            name,
+            if_unused,
+        } => exchanges::delete_exchange(catalog, &vhost, name, if_unused)?,
+        Command::Bind(binding) => exchanges::bind(catalog, binding)?,
+        Command::Unbind(binding) => exchanges::unbind(catalog, &binding),
+        Command::PutPolicy(policy) => operators::put_policy(catalog, policy)?,
+        Command::DeletePolicy { vhost, name } => operators::delete_policy(catalog, &vhost, &name),
+        Command::PutVhost { name, creator } => access::put_vhost(catalog, name, creator),
+        Command::DeleteVhost(name) => access::delete_vhost(catalog, &name),
+        Command::PutUser {
+            name,
+            password_hash,
+            tags,
+        } => access::put_user(catalog, name, password_hash, tags)?,
+        Command::DeleteUser(name) => access::delete_user(catalog, &name),
+        Command::SetPermissions {
+            vhost,
+            user,
+            permissions,
+        } => access::grant(catalog, vhost, user, permissions)?,
+        Command::ClearPermissions { vhost, user } => access::revoke(catalog, &vhost, &user),
+        Command::CreateFirstAdministrator {
+            name,
+            password_hash,
+        } => access::create_first_administrator(catalog, name, password_hash)?,
+        Command::Restore(_) | Command::Open { .. } if catalog.is_open() => Outcome::Unchanged,
+        Command::Restore(records) => catalog.restore(records),
+        Command::Open {
+            generation,
+            founders,
+        } => open(catalog, generation, &founders),
+        Command::NodeUp {
+            node,
+            run_id,
+            native_address,
+            http_address,
+            spares_others_exclusive_queues,
+        } => members::node_up(
+            catalog,
+            node,
+            run_id,
+            native_address,
+            http_address,
+            spares_others_exclusive_queues,
+        ),
+        Command::NodeDown {
+            node,
+            run_id,
+            state,
+        } => members::node_down(catalog, node, run_id, state),
+        Command::InviteNode(node) => members::invite_node(catalog, node),
+        Command::RemoveNode(node) => members::remove_node(catalog, node)?,
+        Command::SetDrained(node, is_drained) => members::set_drained(catalog, node, is_drained)?,
+        Command::SetLacksDatabase(node, lacks) => {
+            members::amend_node(catalog, node, |known| known.lacks_database = lacks)?
+        }
+        Command::Rebalance => placement::rebalance(catalog),
+        Command::HandOver(closed) => placement::hand_over(catalog, &closed),
+        Command::Once(_, command) => execute(catalog, *command)?,
+        Command::AsOwner {
+            queue,
+            epoch,
+            command,
+        } => match catalog.queue(queue) {
+            Some(placed) if placed.epoch == epoch => execute(catalog, *command)?,
+            _ => Outcome::Unchanged,
+        },
+    })
+}
+
+fn open(catalog: &mut Catalog, generation: u32, founders: &[NodeId]) -> Outcome {
+    catalog.next_id = Id::first_of(generation);
+    if catalog.vhosts.is_empty() && catalog.users.is_empty() {
+        access::put_vhost(catalog, DEFAULT_VHOST.to_owned(), None);
+    }
+    let expected = Node {
+        state: NodeState::Up,
+        ..Node::default()
+    };
+    catalog.nodes = founders.iter().map(|id| (*id, expected.clone())).collect();
+    placement::place_orphans(catalog);
+    Outcome::Changed
+}

@@ -1,0 +1,246 @@
+//! The catalog's state, and what can be read from it. Only `apply` changes it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use postern_protocol::routing::alternate_exchange;
+use postern_protocol::{Dialect, QueueArguments, QueueKind, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApiKey, Binding, BoundExchange, Change, Command, ContentGrant, DeadLetterTarget, Exchange, Id,
+    KeyHash, MaskingRule, Move, Node, NodeId, NodeState, PlacedQueue, Policy, Queue, QueueId,
+    Refusal, Scope, User, Vhost,
+};
+
+static NO_DEFINITION: Table = Table::new();
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    /// Zero until founding is complete.
+    pub(crate) next_id: Id,
+    pub(crate) vhosts: BTreeMap<String, Vhost>,
+    pub(crate) queues: BTreeMap<QueueId, PlacedQueue>,
+    /// Deleted queues whose rows may still be in the database.
+    pub(crate) deleted_queues: BTreeSet<QueueId>,
+    pub(crate) users: BTreeMap<String, User>,
+    pub(crate) administrator_created: Option<Id>,
+    pub(crate) nodes: BTreeMap<NodeId, Node>,
+    pub(crate) policy_revision: u64,
+    #[serde(default)]
+    pub(crate) api_keys: BTreeMap<KeyHash, (Id, ApiKey)>,
+    #[serde(default)]
+    pub(crate) masking_rules: BTreeMap<Id, MaskingRule>,
+    #[serde(default)]
+    pub(crate) content_grants: BTreeMap<Id, ContentGrant>,
+    #[serde(default)]
+    pub(crate) moves: BTreeMap<Id, Move>,
+    #[serde(skip)]
+    pub(crate) changes: Vec<Change>,
+}
+
+impl Catalog {
+    pub fn is_open(&self) -> bool {
+        self.next_id != Id::default()
+    }
+
+    pub fn next_id(&self) -> Id {
+        self.next_id
+    }
+
+    pub fn vhosts(&self) -> &BTreeMap<String, Vhost> {
+        &self.vhosts
+    }
+
+    pub fn vhost(&self, name: &str) -> Result<&Vhost, Refusal> {
+        let vhost = self.vhosts.get(name);
+        vhost.ok_or_else(|| Refusal::NoVhost(name.to_owned()))
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &PlacedQueue> {
+        self.queues.values()
+    }
+
+    pub fn queue(&self, id: QueueId) -> Option<&PlacedQueue> {
+        self.queues.get(&id)
+    }
+
+    pub fn queue_named(&self, vhost: &str, name: &str) -> Option<&PlacedQueue> {
+        self.queue(*self.vhosts.get(vhost)?.queues.get(name)?)
+    }
+
+    pub fn deleted_queues(&self) -> &BTreeSet<QueueId> {
+        &self.deleted_queues
+    }
+
+    pub fn exchange(&self, vhost: &str, name: &str) -> Option<&BoundExchange> {
+        self.vhosts.get(vhost)?.exchanges.get(name)
+    }
+
+    pub fn users(&self) -> &BTreeMap<String, User> {
+        &self.users
+    }
+
+    pub fn has_created_administrator(&self) -> bool {
+        self.administrator_created.is_some()
+    }
+
+    pub fn moves(&self) -> &BTreeMap<Id, Move> {
+        &self.moves
+    }
+
+    pub fn move_named(&self, vhost: &str, name: &str) -> Option<(Id, &Move)> {
+        let mut moves = self.moves.iter().map(|(id, known)| (*id, known));
+        moves.find(|(_, known)| known.vhost == vhost && known.name == name)
+    }
+
+    /// Changes whenever any policy does.
+    pub fn policy_revision(&self) -> u64 {
+        self.policy_revision
+    }
+
+    /// The queue's arguments together with its policy's.
+    pub fn arguments_of(&self, queue: &Queue) -> QueueArguments {
+        let policy = self.policy_of_queue(queue);
+        queue.options.arguments_under(definition(policy))
+    }
+
+    pub fn alternate_of(&self, exchange: &Exchange) -> Option<String> {
+        let policy = self.policy_of_exchange(exchange);
+        let mut tables = [&exchange.options.arguments, definition(policy)].into_iter();
+        tables.find_map(|table| alternate_exchange(table).ok()?)
+    }
+
+    pub fn policy_of_queue(&self, queue: &Queue) -> Option<&Policy> {
+        let own_kind = match queue.options.parsed_arguments().kind {
+            QueueKind::Classic => Scope::ClassicQueues,
+            QueueKind::Quorum => Scope::QuorumQueues,
+            QueueKind::Stream => Scope::Streams,
+        };
+        self.policy_for(&queue.vhost, &queue.name, &[Scope::Queues, own_kind])
+    }
+
+    pub fn policy_of_exchange(&self, exchange: &Exchange) -> Option<&Policy> {
+        self.policy_for(&exchange.vhost, &exchange.name, &[Scope::Exchanges])
+    }
+
+    /// Only one policy counts: that with the highest priority, and of several such the first by name.
+    fn policy_for(&self, vhost: &str, name: &str, scopes: &[Scope]) -> Option<&Policy> {
+        let policies = self.vhosts.get(vhost)?.policies.values();
+        let matches = |policy: &&Policy| {
+            (policy.applies_to == Scope::All || scopes.contains(&policy.applies_to))
+                && policy.pattern.matches(name)
+        };
+        policies
+            .map(|(_, policy)| policy)
+            .filter(matches)
+            .min_by_key(|policy| Reverse(policy.priority))
+    }
+
+    pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
+        &self.nodes
+    }
+
+    pub fn is_up(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).map(|node| node.state) == Some(NodeState::Up)
+    }
+
+    /// Whether it should be given queues, or the lead.
+    pub fn is_fit(&self, node: NodeId) -> bool {
+        let is_sound = |node: &Node| !node.is_drained && !node.lacks_database;
+        self.is_up(node) && self.nodes.get(&node).is_some_and(is_sound)
+    }
+
+    /// A topic's own is only a default, which a policy replaces.
+    pub fn dead_letter_target(&self, queue: &Queue) -> Option<DeadLetterTarget> {
+        let arguments = self.arguments_of(queue);
+        let routing_key = arguments.dead_letter_routing_key;
+        let to_exchange = |name| DeadLetterTarget::Exchange { name, routing_key };
+        let exchange = arguments.dead_letter_exchange.map(to_exchange);
+        let own = queue.options.dead_letter_queue.clone();
+        let own = own.map(DeadLetterTarget::Queue);
+        if queue.options.origin.dialect == Dialect::Http {
+            exchange.or(own)
+        } else {
+            own.or(exchange)
+        }
+    }
+
+    /// The queues that get a copy of what is sent to `topic` by name.
+    pub fn groups_of(&self, vhost: &str, topic: &str) -> Vec<&Queue> {
+        let prefix = format!("{topic}::");
+        let vhost = self.vhosts.get(vhost).into_iter();
+        vhost
+            .flat_map(|vhost| vhost.queues.range::<String, _>(&prefix..))
+            .take_while(|(name, _)| name.starts_with(&prefix))
+            .filter_map(|(_, id)| self.queue(*id))
+            .map(|placed| &*placed.queue)
+            .filter(|queue| queue.group_of.as_deref() == Some(topic))
+            .collect()
+    }
+
+    pub fn content_grants(&self) -> &BTreeMap<Id, ContentGrant> {
+        &self.content_grants
+    }
+
+    pub fn masking_rules(&self) -> &BTreeMap<Id, MaskingRule> {
+        &self.masking_rules
+    }
+
+    pub fn masking_rule_named(&self, vhost: &str, name: &str) -> Option<(Id, &MaskingRule)> {
+        let mut rules = self.masking_rules.iter().map(|(id, rule)| (*id, rule));
+        rules.find(|(_, rule)| rule.vhost == vhost && rule.name == name)
+    }
+
+    pub fn api_keys(&self) -> &BTreeMap<KeyHash, (Id, ApiKey)> {
+        &self.api_keys
+    }
+
+    /// The id of the object that `command` declares, if it is already there just so.
+    pub fn already_declared(&self, command: &Command) -> Result<Option<Id>, Refusal> {
+        let (name, id, difference) = match command {
+            Command::DeclareQueue(wanted) => {
+                let name = &wanted.name;
+                let Some(PlacedQueue { queue, .. }) = self.queue_named(&wanted.vhost, name) else {
+                    return Ok(None);
+                };
+                if !queue.is_open_to(wanted.connection) {
+                    return Err(Refusal::Exclusive(name.clone()));
+                }
+                let difference = queue.options.first_difference(&wanted.options);
+                (name, queue.id, difference)
+            }
+            Command::DeclareExchange {
+                vhost,
+                name,
+                options,
+            } => {
+                let Some(BoundExchange { exchange, .. }) = self.exchange(vhost, name) else {
+                    return Ok(None);
+                };
+                let difference = exchange.options.first_difference(options);
+                (name, exchange.id, difference)
+            }
+            Command::Bind(binding) => return Ok(self.binding_id(binding)),
+            _ => return Ok(None),
+        };
+        difference.map_or(Ok(Some(id)), |difference| {
+            let name = name.clone();
+            Err(Refusal::Differs { name, difference })
+        })
+    }
+
+    /// Finds a binding whichever protocol made it.
+    pub(crate) fn binding_id(&self, wanted: &Binding) -> Option<Id> {
+        let bound = self.exchange(&wanted.vhost, &wanted.exchange)?;
+        let mut siblings = bound.bindings.get(&wanted.destination)?.iter();
+        let is_same = |binding: &Binding| {
+            binding.routing_key == wanted.routing_key && binding.arguments == wanted.arguments
+        };
+        siblings.find_map(|(id, binding)| is_same(binding).then_some(*id))
+    }
+}
+
+fn definition(policy: Option<&Policy>) -> &Table {
+    policy.map_or(&NO_DEFINITION, |policy| &policy.definition)
+}
