@@ -97,15 +97,15 @@ impl Handler<ToQueue> for QueueActor {
                 if running.is_some() {
                     session.send(Reply::Attached);
                 }
-                self.attachments.0.insert(session.attachment, session);
+                self.attachments.insert(session.attachment, session);
             }
             (ToQueue::Perform(attachment, operation), Some(running)) => {
-                if self.attachments.0.contains_key(&attachment) {
+                if self.attachments.contains_key(&attachment) {
                     running.enqueue(attachment, operation);
                 }
             }
             (ToQueue::Perform(attachment, Operation::Detach(_)), None) => {
-                _ = self.attachments.0.remove(&attachment)
+                _ = self.attachments.remove(&attachment)
             }
             (ToQueue::Sweep, Some(running)) => running.request_sweep(),
             (ToQueue::Close, Some(running)) => running.begin_closing(),

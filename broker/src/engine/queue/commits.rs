@@ -164,6 +164,6 @@ impl Committer {
 
 fn answer(answers: Answers, host: &mut impl Host) {
     for (attachment, answer) in answers {
-        host.attachments().reply(attachment, Reply::Done(answer));
+        host.reply(attachment, Reply::Done(answer));
     }
 }

@@ -54,7 +54,7 @@ fn send(rules: &mut Rules, host: &mut impl Host) {
         }
         let (batch, bytes) = batches.entry(to).or_default();
         if *bytes >= MAX_BATCH_BYTES {
-            host.attachments().reply(to, Reply::Deliveries(take(batch)));
+            host.reply(to, Reply::Deliveries(take(batch)));
             *bytes = 0;
         }
         *bytes += held_bytes(&delivery.message);
@@ -62,6 +62,6 @@ fn send(rules: &mut Rules, host: &mut impl Host) {
     }
     host.owned().stats.lock().totals += totals;
     for (to, (batch, _)) in batches {
-        host.attachments().reply(to, Reply::Deliveries(batch));
+        host.reply(to, Reply::Deliveries(batch));
     }
 }

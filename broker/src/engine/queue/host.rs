@@ -6,8 +6,8 @@ use std::time::Duration;
 use actix::SpawnHandle;
 use postern_memory::Reservation;
 use postern_protocol::{KeyDigest, Timestamp};
-use postern_queue::RowSummary;
 use postern_queue::rules::{Found, Read};
+use postern_queue::{AttachmentId, Reply, RowSummary};
 use postern_store::StoreError;
 
 use super::due_handoffs::Due;
@@ -17,6 +17,7 @@ use super::owned::OwnedQueue;
 /// Timers are set again at least this often, however far off their time is.
 pub(super) const LONGEST_TIMER: Duration = Duration::from_secs(3600);
 
+/// The actor implements it, so that no part needs to know the actor or its context.
 pub(super) trait Host {
     fn owned(&self) -> &Arc<OwnedQueue>;
     fn attachments(&mut self) -> &mut Attachments;
@@ -28,6 +29,12 @@ pub(super) trait Host {
     /// The flush runs once the mailbox has drained, so that everything in it shares one commit.
     fn schedule_flush(&mut self);
     fn stop(&mut self);
+
+    fn reply(&mut self, attachment: AttachmentId, reply: Reply) {
+        if let Some(session) = self.attachments().get(&attachment) {
+            session.send(reply);
+        }
+    }
 }
 
 pub(super) enum Event {

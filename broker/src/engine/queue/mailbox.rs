@@ -33,16 +33,7 @@ impl Drop for ReplyTo {
 }
 
 /// The sessions that are attached to a queue.
-#[derive(Default)]
-pub(super) struct Attachments(pub HashMap<AttachmentId, ReplyTo>);
-
-impl Attachments {
-    pub fn reply(&self, attachment: AttachmentId, reply: Reply) {
-        if let Some(session) = self.0.get(&attachment) {
-            session.send(reply);
-        }
-    }
-}
+pub(super) type Attachments = HashMap<AttachmentId, ReplyTo>;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]

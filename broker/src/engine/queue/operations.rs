@@ -170,7 +170,7 @@ impl Applier<'_> {
                 if !rules.detach(attachment, parting) {
                     return Err(operation);
                 }
-                host.attachments().0.remove(&attachment);
+                host.attachments().remove(&attachment);
                 Answer::Noted
             }
         })

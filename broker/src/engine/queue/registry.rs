@@ -86,11 +86,10 @@ impl Queues {
     /// The actor of a queue that this node owns, started now if need be.
     pub fn actor(self: &Arc<Self>, id: QueueId) -> Option<Addr<QueueActor>> {
         let catalog = self.resources.cluster.catalog();
-        let placed = catalog
-            .queue(id)
-            .filter(|placed| placed.owner == self.resources.cluster.node())?;
-        self.ensure_started(&mut self.entries.lock(), placed)
-            .cloned()
+        let me = self.resources.cluster.node();
+        let placed = catalog.queue(id).filter(|placed| placed.owner == me)?;
+        let mut entries = self.entries.lock();
+        self.ensure_started(&mut entries, placed).cloned()
     }
 
     /// Does nothing unless this node owns the queue.
@@ -130,10 +129,10 @@ impl Queues {
         let catalog = self.resources.cluster.catalog();
         let me = self.resources.cluster.node();
         let mut entries = self.entries.lock();
-        let moved = entries
-            .by_id
-            .extract_if(|id, _| catalog.queue(*id).is_none_or(|placed| placed.owner != me));
-        moved.for_each(|(_, entry)| entry.close());
+        let is_gone = |id| catalog.queue(id).is_none_or(|placed| placed.owner != me);
+        for (_, entry) in entries.by_id.extract_if(|id, _| is_gone(*id)) {
+            entry.close();
+        }
         let revision = catalog.policy_revision();
         if replace(&mut entries.policy_revision, revision) != revision {
             for actor in entries.by_id.values().flat_map(|entry| &entry.actor) {

@@ -56,7 +56,7 @@ impl Running {
             read_ahead: ReadAhead::new(host.owned()),
             lifetime,
         };
-        for session in host.attachments().0.values() {
+        for session in host.attachments().values() {
             session.send(Reply::Attached);
         }
         if had_owner {
