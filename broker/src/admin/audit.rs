@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use postern_catalog::{Command, ContentGrant, Permissions};
 use postern_seams::Clock;
-use postern_store::{AuditRecord, Store, StoreError};
+use postern_store::{AuditLog, AuditRecord, StoreError};
 use serde_json::json;
 
 use super::AdminError;
@@ -82,12 +82,12 @@ impl<'a> Entry<'a> {
 }
 
 pub struct AuditTrail {
-    store: Arc<Store>,
+    store: Arc<AuditLog>,
     clock: Clock,
 }
 
 impl AuditTrail {
-    pub fn new(store: Arc<Store>, clock: Clock) -> Self {
+    pub fn new(store: Arc<AuditLog>, clock: Clock) -> Self {
         Self { store, clock }
     }
 

@@ -10,7 +10,7 @@ use postern_queue::{
     Answer, Departure, Listed, Location, MoveProgress, Operation, PageSize, Seq, Settlement,
     Survey, SurveyRequest, Verdict,
 };
-use postern_store::Store;
+use postern_store::QueueStore;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -35,7 +35,7 @@ pub struct MessageTools {
     pub cluster: Cluster,
     pub queues: QueueAccess,
     pub exchanges: Arc<Exchanges>,
-    pub store: Arc<Store>,
+    pub store: QueueStore,
     pub numbers: Arc<UniqueNumbers>,
 }
 
@@ -82,7 +82,7 @@ impl Browser {
         after: Option<Location>,
         size: PageSize,
     ) -> Result<Vec<Listed>, SessionError> {
-        let store = &self.tools.store;
+        let store = &self.tools.store.browser;
         let queue = self.queue.id;
         Ok(match (state, after) {
             (MessageState::Dead, Some(Location::Dead(seq))) => {
@@ -139,7 +139,12 @@ impl Browser {
     }
 
     pub async fn find(&self, location: Location) -> Result<Option<Listed>, SessionError> {
-        Ok(self.tools.store.find_at(self.queue.id, location).await?)
+        Ok(self
+            .tools
+            .store
+            .browser
+            .find_at(self.queue.id, location)
+            .await?)
     }
 
     /// Where a reader of this stream would begin.
@@ -154,7 +159,7 @@ impl Browser {
             StreamStart::Last => survey.last_appended_at,
             StreamStart::Time(time) => time,
         };
-        let found = self.tools.store.seek(self.queue.id, time).await?;
+        let messages = &self.tools.store.messages; let found = messages.seek(self.queue.id, time).await?;
         Ok(found.unwrap_or(end))
     }
 

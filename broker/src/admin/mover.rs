@@ -75,7 +75,7 @@ impl Mover {
         let tools = &self.source.tools;
         let source = self.source.queue.id;
         let size = PageSize { count, ..BATCH };
-        let read = async || tools.store.list_queued(source, &spans, size).await;
+        let read = async || tools.store.browser.list_queued(source, &spans, size).await;
         let transit = &tools.queues.memory.transit;
         let (batch, memory) = transit.cover_read(read, |batch| total_size(batch)).await?;
         if batch.is_empty() {
@@ -96,7 +96,7 @@ impl Mover {
         queues.push(source);
         queues.sort_unstable();
         queues.dedup();
-        while tools.store.is_in_transit(self.id, &queues).await? {
+        while tools.store.handoffs.is_in_transit(self.id, &queues).await? {
             sleep(TRANSIT_POLL_INTERVAL).await;
         }
         Ok(obstacle.map_or(Step::Continues, Step::Stopped))

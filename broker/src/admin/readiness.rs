@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postern_cluster::Cluster;
-use postern_store::Store;
+use postern_store::Health;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Queues;
@@ -11,7 +11,7 @@ use crate::session::{Connections, DRAINED};
 
 pub struct Readiness {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub database: Arc<Health>,
     pub queues: Arc<Queues>,
     pub connections: Arc<Connections>,
     pub max_connections: usize,
@@ -56,11 +56,11 @@ impl Readiness {
     }
 
     pub fn is_database_up(&self) -> bool {
-        self.store.health().is_up()
+        self.database.is_up()
     }
 
     pub fn has_synchronous_standby(&self) -> bool {
-        self.store.health().has_synchronous_standby()
+        self.database.has_synchronous_standby()
     }
 
     pub fn is_full(&self) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use postern_catalog::{Command, QueueId};
 use postern_cluster::Cluster;
 use postern_seams::Clock;
-use postern_store::{Store, StoreError};
+use postern_store::{Cleaner, StoreError};
 use prometheus::IntCounter;
 use tokio::time::{sleep, timeout};
 
@@ -15,7 +15,7 @@ const MAX_QUEUES_PER_REAPING: usize = 256;
 
 pub struct Upkeep {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn Cleaner>,
     pub clock: Clock,
     pub reaped_messages: IntCounter,
 }
@@ -59,7 +59,7 @@ impl Upkeep {
 
     async fn reap(&self, queues: &[QueueId]) -> Result<(), StoreError> {
         let count = |count| self.reaped_messages.inc_by(count);
-        self.store.reap(queues, count).await
+        self.store.reap(queues, &count).await
     }
 }
 

@@ -1,12 +1,14 @@
-//! The audit trail.
+//! The audit trail: who did what through the management API.
+
+use std::sync::Arc;
 
 use postern_protocol::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::database::Query;
-use super::rows::unsigned;
-use super::{Store, StoreError};
+use crate::database::{DbPool, with_numbers};
+use crate::error::Result;
+use crate::rows::unsigned;
 
 pub struct AuditRecord {
     pub at: Timestamp,
@@ -18,29 +20,19 @@ pub struct AuditRecord {
     pub reason: String,
 }
 
-impl Store {
-    pub async fn audit(&self, record: &AuditRecord) -> Result<(), StoreError> {
-        let AuditRecord {
-            at,
-            action,
-            user,
-            vhost,
-            object,
-            detail,
-            reason,
-        } = record;
-        let query = sqlx::query(
-            "INSERT INTO postern.audit (at, action, actor, vhost, object, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        );
-        let texts = [user, vhost, object, detail, reason].map(String::as_bytes);
-        self.pool
-            .fetch(
-                texts
-                    .into_iter()
-                    .fold(query.bind(at.0.cast_signed()).bind(action), Query::bind),
-            )
-            .await
-            .map(drop)
+pub struct AuditLog(pub(crate) Arc<DbPool>);
+
+impl AuditLog {
+    pub async fn audit(&self, record: &AuditRecord) -> Result<()> {
+        let sql = "INSERT INTO postern.audit (at, action, actor, vhost, object, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let query = with_numbers(sql, [record.at.0])
+            .bind(&record.action)
+            .bind(record.user.as_bytes())
+            .bind(record.vhost.as_bytes())
+            .bind(record.object.as_bytes())
+            .bind(record.detail.as_bytes())
+            .bind(record.reason.as_bytes());
+        self.0.fetch(query).await.map(drop)
     }
 
     /// The newest first, each with its id.
@@ -50,38 +42,27 @@ impl Store {
         user: Option<&str>,
         action: Option<&str>,
         count: u32,
-    ) -> Result<Vec<(u64, AuditRecord)>, StoreError> {
-        let query = sqlx::query(
-            "SELECT * FROM postern.audit
+    ) -> Result<Vec<(u64, AuditRecord)>> {
+        let sql = "SELECT * FROM postern.audit
              WHERE id < $1 AND actor = coalesce($2, actor) AND starts_with(action, coalesce(postern.as_text($3), ''))
-             ORDER BY id DESC LIMIT $4",
-        );
-        let query = query
-            .bind(before.min(i64::MAX as u64) as i64)
+             ORDER BY id DESC LIMIT $4";
+        let query = with_numbers(sql, [before.min(i64::MAX as u64)])
             .bind(user.map(str::as_bytes))
             .bind(action.map(str::as_bytes));
-        self.pool
-            .fetch(query.bind(i64::from(count)))
-            .await?
-            .iter()
-            .map(read_record)
-            .collect()
+        self.0.all(query.bind(i64::from(count)), read_record).await
     }
 }
 
-fn read_record(row: &PgRow) -> Result<(u64, AuditRecord), StoreError> {
-    let text = |column| {
-        row.try_get(column)
-            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
-    };
+fn read_record(row: &PgRow) -> Result<(u64, AuditRecord)> {
+    let text = |column| row.try_get(column).map(String::from_utf8_lossy);
     let record = AuditRecord {
         at: Timestamp(unsigned(row, "at")?),
         action: row.try_get("action")?,
-        user: text("actor")?,
-        vhost: text("vhost")?,
-        object: text("object")?,
-        detail: text("detail")?,
-        reason: text("reason")?,
+        user: text("actor")?.into(),
+        vhost: text("vhost")?.into(),
+        object: text("object")?.into(),
+        detail: text("detail")?.into(),
+        reason: text("reason")?.into(),
     };
     Ok((unsigned(row, "id")?, record))
 }

@@ -2,13 +2,13 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::StoreError;
+use crate::error::{Result, StoreError};
 
 /// A statement takes no more jobs once it is this large.
 const MAX_STATEMENT_BYTES: usize = 8 << 20;
 const MAX_JOBS: usize = 512;
 
-pub type Outcomes<T> = Result<Vec<Result<T, StoreError>>, StoreError>;
+pub type Outcomes<T> = Result<Vec<Result<T>>>;
 
 pub trait Worker: Send + 'static {
     type Job: Send + Sync + 'static;
@@ -22,13 +22,10 @@ pub trait Worker: Send + 'static {
     fn run(&mut self, jobs: &[Self::Job]) -> impl Future<Output = Outcomes<Self::Output>> + Send;
 }
 
-type Envelope<W> = (
-    <W as Worker>::Job,
-    oneshot::Sender<Result<<W as Worker>::Output, StoreError>>,
-);
+type Envelope<J, T> = (J, oneshot::Sender<Result<T>>);
 
 /// The channel is bounded by its users: each queue or session has one job in it at most.
-pub struct Batcher<W: Worker>(mpsc::UnboundedSender<Envelope<W>>);
+pub struct Batcher<W: Worker>(mpsc::UnboundedSender<Envelope<W::Job, W::Output>>);
 
 impl<W: Worker> Batcher<W> {
     pub fn spawn(worker: W) -> Self {
@@ -38,42 +35,37 @@ impl<W: Worker> Batcher<W> {
     }
 
     /// The job is queued at once, and runs whether or not the future is polled.
-    pub fn submit(
-        &self,
-        job: W::Job,
-    ) -> impl Future<Output = Result<W::Output, StoreError>> + use<W> {
+    pub fn submit(&self, job: W::Job) -> impl Future<Output = Result<W::Output>> + use<W> {
         let (reply, outcome) = oneshot::channel();
         _ = self.0.send((job, reply));
-        async {
-            outcome
-                .await
-                .unwrap_or_else(|_| Err(StoreError::Failed("the writer has stopped".into())))
-        }
+        let stopped = |_| StoreError::Failed("the writer has stopped".into());
+        async move { outcome.await.map_err(stopped)? }
     }
 }
 
-async fn work<W: Worker>(mut worker: W, mut receiver: mpsc::UnboundedReceiver<Envelope<W>>) {
+async fn work<W: Worker>(
+    mut worker: W,
+    mut receiver: mpsc::UnboundedReceiver<Envelope<W::Job, W::Output>>,
+) {
     while let Some(first) = receiver.recv().await {
-        let (mut jobs, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut jobs = Vec::new();
+        let mut replies = Vec::new();
+        let mut bytes = 0;
         let mut next = Some(first);
         while let Some((job, reply)) = next {
             bytes += W::weight(&job);
             jobs.push(job);
             replies.push(reply);
-            next = if bytes < MAX_STATEMENT_BYTES && jobs.len() < MAX_JOBS {
-                receiver.try_recv().ok()
-            } else {
-                None
-            };
+            if bytes >= MAX_STATEMENT_BYTES || jobs.len() >= MAX_JOBS {
+                break;
+            }
+            next = receiver.try_recv().ok();
         }
-        match worker.run(&jobs).await {
-            Ok(outcomes) => replies
-                .into_iter()
-                .zip(outcomes)
-                .for_each(|(reply, outcome)| _ = reply.send(outcome)),
-            Err(error) => replies
-                .into_iter()
-                .for_each(|reply| _ = reply.send(Err(error.clone()))),
+        let outcomes = worker.run(&jobs).await;
+        let outcomes =
+            outcomes.unwrap_or_else(|error| jobs.iter().map(|_| Err(error.clone())).collect());
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            _ = reply.send(outcome);
         }
     }
 }

@@ -1,20 +1,27 @@
 //! The database's copy of the catalog.
 
-use postern_catalog::Record;
-use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity};
-use sqlx::Row;
+use std::sync::Arc;
+
+use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity, Record};
 use sqlx::postgres::PgRow;
 use tokio::time::sleep;
 
-use super::database::Statement;
-use super::health::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
-use super::rows::{signed, unsigned};
-use super::{Errand, Store, StoreError};
+use crate::database::{
+    DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, Request, SERVING_LOCK, Statement, with_numbers,
+};
+use crate::error::{Result, StoreError};
+use crate::health::Health;
+use crate::rows::{decoded, signed, unsigned, unsigned_32};
 
 /// What a record costs beside its bytes, with its indexes.
 const ROW_WEIGHT: usize = 256;
 
-impl CatalogCopy for Store {
+pub struct PgCatalogCopy {
+    pub(crate) pool: Arc<DbPool>,
+    pub(crate) health: Arc<Health>,
+}
+
+impl CatalogCopy for PgCatalogCopy {
     type Error = StoreError;
 
     fn is_away(&self) -> bool {
@@ -25,26 +32,23 @@ impl CatalogCopy for Store {
         error.may_pass()
     }
 
-    async fn find_primary(&self) -> Result<(), StoreError> {
-        self.database
-            .ask_warden(Errand::FindPrimary)
-            .await
-            .map(drop)
+    async fn find_primary(&self) -> Result<()> {
+        let finding = self.pool.database.ask_monitor(Request::FindPrimary);
+        finding.await.map(drop)
     }
 
-    async fn status(&self) -> Result<Option<CopyStatus>, StoreError> {
+    async fn status(&self) -> Result<Option<CopyStatus>> {
         let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
-        let rows = self.pool.fetch(query).await?;
-        let read = |row| {
+        let read = |row: &PgRow| {
             Ok(CopyStatus {
                 identity: identity_in(row)?,
                 position: unsigned(row, "position")?,
             })
         };
-        rows.first().map(read).transpose()
+        self.pool.first(query, read).await
     }
 
-    async fn found(&self, cluster: u64) -> Result<Identity, StoreError> {
+    async fn found(&self, cluster: u64) -> Result<Identity> {
         for _ in 0..LOCK_ATTEMPTS {
             let query = sqlx::query(
                 "INSERT INTO postern.cluster (id, generation, position, next_id)
@@ -61,37 +65,24 @@ impl CatalogCopy for Store {
         Err(StoreError::InUse)
     }
 
-    async fn records(&self) -> Result<Vec<(Id, Record)>, StoreError> {
-        let rows = self
-            .pool
-            .fetch(sqlx::query(
-                "SELECT id, record FROM postern.catalog ORDER BY id",
-            ))
-            .await?;
-        let read = |row: &PgRow| {
-            let record =
-                rmp_serde::from_slice(row.try_get("record")?).map_err(StoreError::damaged)?;
-            Ok((Id(unsigned(row, "id")?), record))
-        };
-        rows.iter().map(read).collect()
+    async fn records(&self) -> Result<Vec<(Id, Record)>> {
+        let query = sqlx::query("SELECT id, record FROM postern.catalog ORDER BY id");
+        let read = |row: &PgRow| Ok((Id(unsigned(row, "id")?), decoded(row, "record")?));
+        self.pool.all(query, read).await
     }
 
-    async fn write(&self, write: CopyWrite) -> Result<bool, StoreError> {
-        let present = || {
-            write
-                .changes
-                .iter()
-                .filter_map(|(id, record)| Some((id.0, record.as_ref()?)))
-        };
-        let records: Result<Vec<_>, _> = present()
-            .map(|(_, record)| rmp_serde::to_vec_named(record))
-            .collect();
+    async fn write(&self, write: CopyWrite) -> Result<bool> {
+        let changes = || write.changes.iter();
+        let present = || changes().filter_map(|(id, record)| Some((id.0, record.as_ref()?)));
+        let removed = changes().filter(|(_, record)| record.is_none());
+        let live_queues = present().filter(|(_, record)| record.is_live_queue());
+        let records = present().map(|(_, record)| rmp_serde::to_vec_named(record));
+        let records: Result<Vec<_>, _> = records.collect();
         let records = records.map_err(StoreError::damaged)?;
         let bytes_written = records.iter().map(|record| ROW_WEIGHT + record.len()).sum();
         let listings: Vec<_> = present().map(|(_, record)| listing(record)).collect();
-        // A queue's fence row is made here and nowhere else, so no late claim can bring a deleted queue back.
-        let query = sqlx::query(
-            "WITH advanced AS (
+        // A queue's fence row is made here and nowhere else, so no late owner can bring a deleted queue back.
+        let sql = "WITH advanced AS (
                  UPDATE postern.cluster SET position = $3, next_id = $4 WHERE id = $1 AND position = $2 RETURNING 1
              ), put AS (
                  INSERT INTO postern.catalog (id, record, kind, vhost, name, is_durable)
@@ -106,29 +97,25 @@ impl CatalogCopy for Store {
              ), fences AS (
                  INSERT INTO postern.queues (id) SELECT unnest($9::int8[]) FROM advanced ON CONFLICT DO NOTHING
              )
-             SELECT FROM advanced",
+             SELECT FROM advanced";
+        let query = with_numbers(
+            sql,
+            [write.expected.identity.cluster, write.expected.position],
         )
-        .bind(write.expected.identity.cluster.cast_signed())
-        .bind(write.expected.position.cast_signed())
         .bind(write.position.cast_signed())
         .bind(write.next_id.0.cast_signed())
         .bind(signed(present().map(|(id, _)| id)))
         .bind(records)
-        .bind(signed(write.changes.iter().filter(|(_, record)| record.is_none()).map(|(id, _)| id.0)))
+        .bind(signed(removed.map(|(id, _)| id.0)))
         .bind(write.is_complete)
-        .bind(signed(present().filter(|(_, record)| record.is_live_queue()).map(|(id, _)| id)))
+        .bind(signed(live_queues.map(|(id, _)| id)))
         .bind(column(&listings, |listing| listing.kind))
         .bind(column(&listings, |listing| listing.vhost.as_bytes()))
         .bind(column(&listings, |listing| listing.name.as_bytes()))
         .bind(column(&listings, |listing| listing.is_durable));
-        Ok(!self
-            .pool
-            .fetch_evicting_blockers(Statement {
-                query,
-                bytes_written,
-            })
-            .await?
-            .is_empty())
+        let statement = Statement::writing(bytes_written, query);
+        let advanced = self.pool.fetch_evicting_blockers(statement).await?;
+        Ok(!advanced.is_empty())
     }
 }
 
@@ -142,34 +129,30 @@ struct Listing<'a> {
 }
 
 fn listing(record: &Record) -> Option<Listing<'_>> {
-    let (kind, vhost, name, is_durable) = match record {
-        Record::Vhost(vhost) => ("vhost", vhost, "", true),
-        Record::Exchange(exchange) | Record::TransientExchange(exchange) => {
-            let kind = if exchange.options.internal {
+    Some(match record {
+        Record::Vhost(vhost) => Listing {
+            kind: "vhost",
+            vhost,
+            name: "",
+            is_durable: true,
+        },
+        Record::Exchange(exchange) | Record::TransientExchange(exchange) => Listing {
+            kind: if exchange.options.internal {
                 "internal exchange"
             } else {
                 "exchange"
-            };
-            (
-                kind,
-                &exchange.vhost,
-                &*exchange.name,
-                exchange.options.durable,
-            )
-        }
-        Record::Queue(queue) | Record::TransientQueue(queue) => (
-            queue.options.parsed_arguments().kind.name(),
-            &queue.vhost,
-            &*queue.name,
-            queue.is_durable(),
-        ),
+            },
+            vhost: &exchange.vhost,
+            name: &exchange.name,
+            is_durable: exchange.options.durable,
+        },
+        Record::Queue(queue) | Record::TransientQueue(queue) => Listing {
+            kind: queue.options.parsed_arguments().kind.name(),
+            vhost: &queue.vhost,
+            name: &queue.name,
+            is_durable: queue.is_durable(),
+        },
         _ => return None,
-    };
-    Some(Listing {
-        kind,
-        vhost,
-        name,
-        is_durable,
     })
 }
 
@@ -180,9 +163,9 @@ fn column<'a, T>(
     listings.iter().map(|listing| listing.map(&read)).collect()
 }
 
-fn identity_in(row: &PgRow) -> Result<Identity, StoreError> {
+fn identity_in(row: &PgRow) -> Result<Identity> {
     Ok(Identity {
         cluster: unsigned(row, "id")?,
-        generation: row.try_get::<i32, _>("generation")?.cast_unsigned(),
+        generation: unsigned_32(row, "generation")?,
     })
 }

@@ -1,63 +1,56 @@
 //! Dead letters that have left their queue and have yet to be routed.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use postern_protocol::Message;
 use postern_protocol::death::Death;
-use sqlx::Row;
+use postern_queue::{Handoff, HandoffId};
 use sqlx::postgres::PgRow;
 
-use super::database::Statement;
-use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::rows::{message_in, signed, unsigned, within_bytes};
-use super::{Store, StoreError};
-use postern_queue::{Handoff, HandoffId};
+use crate::database::{DbPool, Statement, with_numbers};
+use crate::error::Result;
+use crate::handoff::{bind_handoffs, bytes_of, insert_handoffs};
+use crate::rows::{decoded, message_in, signed, unsigned, within_bytes};
 
-impl Store {
+type Letter = (HandoffId, Death, Message);
+
+#[async_trait]
+pub trait DeadLetterStore: Send + Sync {
     /// The runs of the nodes that have left any.
-    pub async fn dead_letter_origins(&self) -> Result<Vec<u64>, StoreError> {
-        let rows = self
-            .pool
-            .fetch(sqlx::query(
-                "SELECT DISTINCT origin FROM postern.dead_letters",
-            ))
-            .await?;
-        rows.iter().map(|row| unsigned(row, "origin")).collect()
-    }
+    async fn dead_letter_origins(&self) -> Result<Vec<u64>>;
 
     /// The first of one origin's from `start` on, in order.
-    pub async fn dead_letters(
-        &self,
-        start: HandoffId,
-        max_bytes: usize,
-    ) -> Result<Vec<(HandoffId, Death, Message)>, StoreError> {
-        let query = sqlx::query(within_bytes!(
-            "number",
-            "postern.dead_letters WHERE origin = $1 AND number >= $3 ORDER BY number LIMIT 2000"
-        ));
-        let query = query
-            .bind(start.origin.cast_signed())
-            .bind(max_bytes as i64)
-            .bind(start.number.cast_signed());
-        let read = |row: &PgRow| {
-            let death =
-                rmp_serde::from_slice(row.try_get("death")?).map_err(StoreError::damaged)?;
-            Ok((
-                HandoffId {
-                    number: unsigned(row, "number")?,
-                    ..start
-                },
-                death,
-                message_in(row)?,
-            ))
-        };
-        self.pool.fetch(query).await?.iter().map(read).collect()
-    }
+    async fn dead_letters(&self, start: HandoffId, max_bytes: usize) -> Result<Vec<Letter>>;
 
     /// Replaces each dead letter by the handoff with its id, unless another node has done so first.
-    pub async fn forward_dead_letters(
-        &self,
-        origin: u64,
-        handoffs: &[Handoff],
-    ) -> Result<(), StoreError> {
+    async fn forward_dead_letters(&self, origin: u64, handoffs: &[Handoff]) -> Result<()>;
+}
+
+pub struct PgDeadLetters(pub Arc<DbPool>);
+
+#[async_trait]
+impl DeadLetterStore for PgDeadLetters {
+    async fn dead_letter_origins(&self) -> Result<Vec<u64>> {
+        let query = sqlx::query("SELECT DISTINCT origin FROM postern.dead_letters");
+        self.0.all(query, |row| unsigned(row, "origin")).await
+    }
+
+    async fn dead_letters(&self, start: HandoffId, max_bytes: usize) -> Result<Vec<Letter>> {
+        let sql = within_bytes!(
+            "number",
+            "postern.dead_letters WHERE origin = $1 AND number >= $3 ORDER BY number LIMIT 2000"
+        );
+        let query = with_numbers(sql, [start.origin, max_bytes as u64, start.number]);
+        let read = |row: &PgRow| {
+            let number = unsigned(row, "number")?;
+            let id = HandoffId { number, ..start };
+            Ok((id, decoded(row, "death")?, message_in(row)?))
+        };
+        self.0.all(query, read).await
+    }
+
+    async fn forward_dead_letters(&self, origin: u64, handoffs: &[Handoff]) -> Result<()> {
         // `IS TRUE` makes the test a hashed subplan, where a join would compare every pair.
         let query = sqlx::query(concat!(
             "WITH taken AS (DELETE FROM postern.dead_letters WHERE origin = $8 AND number = ANY ($9)
@@ -66,15 +59,9 @@ impl Store {
             " WHERE (number IN (SELECT number FROM taken)) IS TRUE"
         ));
         let numbers = signed(handoffs.iter().map(|handoff| handoff.id.number));
-        let query = bind_handoffs(query, handoffs.iter())
-            .bind(origin.cast_signed())
-            .bind(numbers);
-        self.pool
-            .fetch(Statement {
-                query,
-                bytes_written: bytes_of(handoffs),
-            })
-            .await
-            .map(drop)
+        let query = bind_handoffs(query, handoffs.iter().collect());
+        let query = query.bind(origin.cast_signed()).bind(numbers);
+        let statement = Statement::writing(bytes_of(handoffs), query);
+        self.0.fetch(statement).await.map(drop)
     }
 }

@@ -1,4 +1,8 @@
+//! Why a call to the store failed, and whether waiting may mend that.
+
 use std::time::Duration;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// The classes of SQLSTATE that blame the connection, a read-only server, a lost prepared statement, a deadlock,
 /// resources, a lock, an operator or the system, and not the statement.
@@ -68,7 +72,7 @@ pub enum StoreError {
     TimedOut(Duration),
     #[error("a stored row cannot be read: {0}")]
     Damaged(String),
-    #[error("the claim on the queue is out of date, or the queue is not in the database")]
+    #[error("the fence of the queue is out of date, or the queue is not in the database")]
     NotOwner,
     #[error("the queue's count and its rows disagree")]
     Miscounted,

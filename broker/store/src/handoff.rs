@@ -4,19 +4,43 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use postern_catalog::{Id, QueueId};
 use postern_protocol::Timestamp;
+use postern_queue::{Handoff, HandoffContents, HandoffId, ReturnAddress};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::batch::{Outcomes, Worker};
-use super::database::{Query, Statement};
-use super::rows::{message_in, signed, unsigned, within_bytes};
-use super::{Pool, Store, StoreError};
-use postern_queue::{Handoff, HandoffContents, HandoffId, ReturnAddress};
+use crate::batch::{Batcher, Outcomes, Worker};
+use crate::database::{DbPool, Query, Statement, with_numbers};
+use crate::error::Result;
+use crate::rows::{decoded, ids, message_in, signed, unsigned, within_bytes};
 
 /// How long owners leave a row to an origin that is up, before they fetch it.
 pub const HANDOFF_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Only a moved message has a return address.
+type Due = (HandoffId, HandoffContents, Option<ReturnAddress>);
+
+#[async_trait]
+pub trait HandoffStore: Send + Sync {
+    fn next_handoff_id(&self) -> HandoffId;
+
+    /// Safe to repeat after an error.
+    async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<()>;
+
+    /// The queues with rows that no origin in `live` is about to send.
+    async fn queues_with_due_handoffs(&self, live: &[u64]) -> Result<Vec<QueueId>>;
+
+    /// The first of those rows for one queue, in order, up to about `bytes`.
+    async fn due_handoffs(&self, queue: QueueId, live: &[u64], bytes: usize) -> Result<Vec<Due>>;
+
+    /// How much [`Self::due_handoffs`] would bring now.
+    async fn due_handoff_bytes(&self, queue: QueueId, live: &[u64], bytes: usize) -> Result<usize>;
+
+    /// Whether any of these queues has yet to take a message of this move.
+    async fn is_in_transit(&self, move_id: u64, queues: &[QueueId]) -> Result<bool>;
+}
 
 pub struct Ids {
     origin: u64,
@@ -25,11 +49,9 @@ pub struct Ids {
 
 impl Ids {
     /// Numbers start from the clock, which keeps one node's rows in order across its restarts.
-    pub fn new(origin: u64) -> Self {
-        Self {
-            origin,
-            next: AtomicU64::new(Timestamp::now().0),
-        }
+    pub fn new(origin: u64, now: Timestamp) -> Self {
+        let next = AtomicU64::new(now.0);
+        Self { origin, next }
     }
 
     pub fn next(&self) -> HandoffId {
@@ -50,89 +72,73 @@ macro_rules! first_due {
     };
 }
 
-impl Store {
-    pub fn next_handoff_id(&self) -> HandoffId {
-        self.handoff_ids.next()
-    }
+pub struct PgHandoffs {
+    pool: Arc<DbPool>,
+    ids: Arc<Ids>,
+    writer: Batcher<Writer>,
+}
 
-    /// Safe to repeat after an error.
-    pub async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<(), StoreError> {
-        self.handoffs.submit(handoffs).await
-    }
-
-    /// The queues with rows that no origin in `live` is about to send.
-    pub async fn queues_with_due_handoffs(&self, live: &[u64]) -> Result<Vec<QueueId>, StoreError> {
-        let query = sqlx::query(
-            "SELECT DISTINCT queue_id FROM postern.handoffs WHERE due <= now() OR origin <> ALL ($1)",
-        );
-        let rows = self
-            .pool
-            .fetch(query.bind(signed(live.iter().copied())))
-            .await?;
-        rows.iter()
-            .map(|row| unsigned(row, "queue_id").map(Id))
-            .collect()
-    }
-
-    /// The first of those rows for one queue, in order.
-    pub async fn due_handoffs(
-        &self,
-        queue: QueueId,
-        live: &[u64],
-        max_bytes: usize,
-    ) -> Result<Vec<(HandoffId, HandoffContents, Option<ReturnAddress>)>, StoreError> {
-        let query = sqlx::query(first_due!());
-        let query = query
-            .bind(queue.0.cast_signed())
-            .bind(max_bytes as i64)
-            .bind(signed(live.iter().copied()));
-        self.pool
-            .fetch(query)
-            .await?
-            .iter()
-            .map(read_handoff)
-            .collect()
-    }
-
-    /// How much [`Self::due_handoffs`] would bring now.
-    pub async fn due_handoff_bytes(
-        &self,
-        queue: QueueId,
-        live: &[u64],
-        max_bytes: usize,
-    ) -> Result<usize, StoreError> {
-        let query = sqlx::query(concat!(
-            "SELECT coalesce(sum(size), 0) AS bytes FROM (",
-            first_due!(),
-            ") first"
-        ));
-        let query = query
-            .bind(queue.0.cast_signed())
-            .bind(max_bytes as i64)
-            .bind(signed(live.iter().copied()));
-        let rows = self.pool.fetch(query).await?;
-        rows.first().map_or(Ok(0), |row| {
-            unsigned(row, "bytes").map(|bytes| bytes as usize)
-        })
+impl PgHandoffs {
+    pub fn start(pool: Arc<DbPool>, ids: Arc<Ids>) -> Self {
+        let writer = Batcher::spawn(Writer(pool.clone()));
+        Self { pool, ids, writer }
     }
 }
 
-fn read_handoff(
-    row: &PgRow,
-) -> Result<(HandoffId, HandoffContents, Option<ReturnAddress>), StoreError> {
+#[async_trait]
+impl HandoffStore for PgHandoffs {
+    fn next_handoff_id(&self) -> HandoffId {
+        self.ids.next()
+    }
+
+    async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<()> {
+        self.writer.submit(handoffs).await
+    }
+
+    async fn queues_with_due_handoffs(&self, live: &[u64]) -> Result<Vec<QueueId>> {
+        let sql = "SELECT DISTINCT queue_id FROM postern.handoffs WHERE due <= now() OR origin <> ALL ($1)";
+        let query = sqlx::query(sql).bind(signed(live.iter().copied()));
+        let read = |row: &PgRow| unsigned(row, "queue_id").map(Id);
+        self.pool.all(query, read).await
+    }
+
+    async fn due_handoffs(&self, queue: QueueId, live: &[u64], bytes: usize) -> Result<Vec<Due>> {
+        let query = with_numbers(first_due!(), [queue.0, bytes as u64]);
+        let query = query.bind(signed(live.iter().copied()));
+        self.pool.all(query, read_handoff).await
+    }
+
+    async fn due_handoff_bytes(&self, queue: QueueId, live: &[u64], bytes: usize) -> Result<usize> {
+        let sql = concat!(
+            "SELECT coalesce(sum(size), 0) AS bytes FROM (",
+            first_due!(),
+            ") first"
+        );
+        let query = with_numbers(sql, [queue.0, bytes as u64]).bind(signed(live.iter().copied()));
+        let sum = self.pool.first(query, |row| unsigned(row, "bytes")).await?;
+        Ok(sum.unwrap_or(0) as usize)
+    }
+
+    async fn is_in_transit(&self, move_id: u64, queues: &[QueueId]) -> Result<bool> {
+        let sql = "SELECT FROM postern.handoffs WHERE queue_id = ANY ($1) AND move_id = $2 LIMIT 1";
+        let query = sqlx::query(sql).bind(ids(queues));
+        let found = self.pool.fetch(query.bind(move_id.cast_signed())).await?;
+        Ok(!found.is_empty())
+    }
+}
+
+fn read_handoff(row: &PgRow) -> Result<Due> {
     let id = HandoffId {
         number: unsigned(row, "number")?,
         origin: unsigned(row, "origin")?,
     };
-    let return_address = row
-        .try_get::<Option<&[u8]>, _>("ticket")?
-        .map(rmp_serde::from_slice)
-        .transpose();
     let contents = match row.try_get::<&[u8], _>("properties")? {
         [] => HandoffContents::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
         _ => HandoffContents::Message(message_in(row)?),
     };
-    Ok((id, contents, return_address.map_err(StoreError::damaged)?))
+    let is_moved = row.try_get::<Option<&[u8]>, _>("ticket")?.is_some();
+    let return_address = is_moved.then(|| decoded(row, "ticket"));
+    Ok((id, contents, return_address.transpose()?))
 }
 
 /// Each body is sent once; its queues are a slice of one long array.
@@ -151,40 +157,33 @@ macro_rules! insert_handoffs {
 }
 pub(super) use insert_handoffs;
 
-pub(super) fn bind_handoffs<'a>(
-    query: Query<'a>,
-    handoffs: impl Iterator<Item = &'a Handoff> + Clone,
-) -> Query<'a> {
-    let counts = handoffs.clone().map(|handoff| handoff.queues.len() as i32);
-    let ends = counts.clone().scan(0, |end, count| {
+pub fn bind_handoffs<'a>(query: Query<'a>, handoffs: Vec<&Handoff>) -> Query<'a> {
+    let each = || handoffs.iter();
+    let counts = || each().map(|handoff| handoff.queues.len() as i32);
+    let ends = counts().scan(0, |end, count| {
         *end += count;
         Some(*end)
     });
-    let (properties, bodies): (Vec<_>, Vec<_>) = handoffs
-        .clone()
-        .map(|handoff| handoff.contents.properties_and_body())
-        .unzip();
+    let queues = each().flat_map(|handoff| handoff.destinations());
+    let contents = each().map(|handoff| handoff.contents.properties_and_body());
+    let (properties, bodies): (Vec<_>, Vec<_>) = contents.unzip();
     query
-        .bind(signed(handoffs.clone().flat_map(|handoff| {
-            handoff.queues.iter().map(|queue| queue.0)
-        })))
-        .bind(ends.collect::<Vec<_>>())
-        .bind(counts.collect::<Vec<_>>())
-        .bind(signed(handoffs.clone().map(|handoff| handoff.id.number)))
-        .bind(signed(handoffs.map(|handoff| handoff.id.origin)))
+        .bind(signed(queues.map(|queue| queue.0)))
+        .bind(Vec::from_iter(ends))
+        .bind(Vec::from_iter(counts()))
+        .bind(signed(each().map(|handoff| handoff.id.number)))
+        .bind(signed(each().map(|handoff| handoff.id.origin)))
         .bind(properties)
         .bind(bodies)
 }
 
 /// Of all their copies.
-pub(super) fn bytes_of(handoffs: &[Handoff]) -> usize {
-    handoffs
-        .iter()
-        .map(|handoff| handoff.contents.size() * handoff.queues.len())
-        .sum()
+pub fn bytes_of(handoffs: &[Handoff]) -> usize {
+    let bytes = |handoff: &Handoff| handoff.contents.size() * handoff.queues.len();
+    handoffs.iter().map(bytes).sum()
 }
 
-pub struct Writer(pub Arc<Pool>);
+struct Writer(Arc<DbPool>);
 
 impl Worker for Writer {
     type Job = Vec<Handoff>;
@@ -200,14 +199,10 @@ impl Worker for Writer {
             insert_handoffs!("now() + make_interval(secs => $8)"),
             " ON CONFLICT (queue_id, number, origin) DO UPDATE SET due = handoffs.due"
         ));
-        let query =
-            bind_handoffs(query, jobs.iter().flatten()).bind(HANDOFF_PATIENCE.as_secs_f64());
-        self.0
-            .fetch(Statement {
-                query,
-                bytes_written: jobs.iter().map(Self::weight).sum(),
-            })
-            .await?;
+        let query = bind_handoffs(query, jobs.iter().flatten().collect());
+        let query = query.bind(HANDOFF_PATIENCE.as_secs_f64());
+        let bytes = jobs.iter().map(Self::weight).sum();
+        self.0.fetch(Statement::writing(bytes, query)).await?;
         Ok(vec![Ok(()); jobs.len()])
     }
 }

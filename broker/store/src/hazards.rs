@@ -2,7 +2,8 @@
 
 use sqlx::Row;
 
-use super::{Pool, StoreError};
+use crate::database::DbPool;
+use crate::error::{Result, StoreError};
 
 pub struct Hazards {
     is_installed: bool,
@@ -16,7 +17,7 @@ pub struct Hazards {
 }
 
 impl Hazards {
-    pub async fn find(pool: &Pool) -> Result<Self, StoreError> {
+    pub async fn find(pool: &DbPool) -> Result<Self> {
         let query = sqlx::query(
             "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'postern' AND tablename = 'cluster') AS is_installed,
                     current_setting('fsync')::bool AS syncs,
@@ -41,7 +42,7 @@ impl Hazards {
     }
 
     /// Refuses only what has done no harm yet.
-    pub fn refuse(&self, allows_publication: bool) -> Result<(), StoreError> {
+    pub fn refuse(&self, allows_publication: bool) -> Result<()> {
         match &self.publications {
             Some(names) if !self.is_installed && !allows_publication => {
                 Err(StoreError::Published(names.clone()))

@@ -2,22 +2,15 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqlx::Row;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::database::Errand;
-use super::{Store, StoreError};
+use crate::database::{DbPool, Request, STALL_LIMIT};
+use crate::error::{Result, StoreError};
 
-/// Every serving node shares this advisory lock. Founding a cluster, and upgrading the schema, need it alone.
-pub const SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
-/// For taking it alone. The sessions of a cluster that has just been killed take a moment to end.
-pub const LOCK_ATTEMPTS: usize = 20;
-pub const LOCK_PAUSE: Duration = Duration::from_millis(100);
-/// A commit or a check that takes longer than this means that the database is not keeping up.
-pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a node goes without proof that the standby answers.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(2);
@@ -48,11 +41,8 @@ pub(super) enum Writer {
 impl Health {
     pub fn is_up(&self) -> bool {
         let writes = self.writes.lock();
-        let is_stalled = writes
-            .began
-            .iter()
-            .flatten()
-            .any(|began| began.elapsed() >= STALL_LIMIT);
+        let mut under_way = writes.began.iter().flatten();
+        let is_stalled = under_way.any(|began| began.elapsed() >= STALL_LIMIT);
         self.reachable.load(Ordering::Relaxed) && !writes.has_failed && !is_stalled
     }
 
@@ -67,8 +57,8 @@ impl Health {
     pub(super) async fn observe<T>(
         &self,
         writer: Writer,
-        write: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.writes.lock().began[writer as usize] = Some(Instant::now());
         let outcome = write.await;
         let mut writes = self.writes.lock();
@@ -89,7 +79,7 @@ impl Health {
         writes.has_failed || (is_idle && self.has_synchronous_standby())
     }
 
-    fn note_check(&self, checked: Result<(), StoreError>) {
+    fn note_check(&self, checked: Result<()>) {
         let was_away = self.away.swap(checked.is_err(), Ordering::Relaxed);
         match &checked {
             Ok(()) if was_away => tracing::info!("the database is back"),
@@ -100,55 +90,43 @@ impl Health {
         }
         self.reachable.store(checked.is_ok(), Ordering::Relaxed);
     }
-}
-
-impl Store {
-    pub fn health(&self) -> &Health {
-        &self.health
-    }
 
     /// Runs for as long as the node serves.
-    pub async fn watch_health(&self) {
-        tokio::join!(self.check_for_ever(), self.try_writes_for_ever());
+    pub(super) async fn watch(&self, pool: &DbPool) {
+        tokio::join!(self.check_for_ever(pool), self.try_writes_for_ever(pool));
     }
 
-    async fn check_for_ever(&self) {
+    async fn check_for_ever(&self, pool: &DbPool) {
         loop {
-            let mut checking = pin!(self.check());
+            let mut checking = pin!(self.check(pool));
             let checked = match timeout(STALL_LIMIT, &mut checking).await {
                 Ok(checked) => checked,
                 // It may yet find the primary on a later host.
                 Err(_) => {
-                    self.health
-                        .note_check(Err(StoreError::TimedOut(STALL_LIMIT)));
+                    self.note_check(Err(StoreError::TimedOut(STALL_LIMIT)));
                     checking.await
                 }
             };
-            self.health.note_check(checked);
+            self.note_check(checked);
             sleep(CHECK_INTERVAL).await;
         }
     }
 
-    async fn check(&self) -> Result<(), StoreError> {
-        for row in self.database.ask_warden(Errand::Serve).await? {
-            self.health
-                .synchronous_standby
-                .store(row.try_get(0)?, Ordering::Relaxed);
+    async fn check(&self, pool: &DbPool) -> Result<()> {
+        for row in pool.database.ask_monitor(Request::Serve).await? {
+            let has_one = row.try_get(0)?;
+            self.synchronous_standby.store(has_one, Ordering::Relaxed);
         }
         Ok(())
     }
 
-    async fn try_writes_for_ever(&self) {
+    async fn try_writes_for_ever(&self, pool: &DbPool) {
         loop {
-            if self.health.wants_trial() {
+            if self.wants_trial() {
                 // Locking a row writes to the log and so waits for the standby, but leaves nothing to vacuum.
-                let trial = self
-                    .pool
-                    .fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
-                if let Err(StoreError::TimedOut(_)) =
-                    self.health.observe(Writer::Trial, trial).await
-                {
-                    _ = self.database.ask_warden(Errand::EndOrphans).await;
+                let trial = pool.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
+                if let Err(StoreError::TimedOut(_)) = self.observe(Writer::Trial, trial).await {
+                    _ = pool.database.ask_monitor(Request::EndOrphans).await;
                 }
             }
             sleep(CHECK_INTERVAL).await;

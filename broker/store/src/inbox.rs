@@ -1,16 +1,18 @@
 //! The messages that applications publish from SQL.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use postern_protocol::{Message, MessageId, Timestamp};
+use postern_queue::Handoff;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::database::Statement;
-use super::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use super::rows::{signed, unsigned};
-use super::{Store, StoreError};
-use postern_queue::Handoff;
+use crate::database::{DbPool, Statement};
+use crate::error::Result;
+use crate::handoff::{bind_handoffs, bytes_of, insert_handoffs};
+use crate::rows::{signed, unsigned};
 
 /// The arguments of one call of `postern.publish`.
 pub struct Posted {
@@ -41,9 +43,20 @@ pub struct Undelivered<'a> {
     pub reason: String,
 }
 
-impl Store {
+#[async_trait]
+pub trait InboxStore: Send + Sync {
     /// The first that are committed, in order.
-    pub async fn posted(&self, max_bytes: usize) -> Result<Vec<Posted>, StoreError> {
+    async fn posted(&self, max_bytes: usize) -> Result<Vec<Posted>>;
+
+    /// Moves each message out of the inbox, unless another node has done so first.
+    async fn forward_posted(&self, handoffs: &[Handoff], kept: &[Undelivered<'_>]) -> Result<()>;
+}
+
+pub struct PgInbox(pub Arc<DbPool>);
+
+#[async_trait]
+impl InboxStore for PgInbox {
+    async fn posted(&self, max_bytes: usize) -> Result<Vec<Posted>> {
         let query = sqlx::query(
             "SELECT id, published_at, delay_ms, uuid_send(message_id) AS id_bytes, postern.as_bytes(vhost) AS vhost,
                     postern.as_bytes(exchange) AS exchange, postern.as_bytes(routing_key) AS routing_key,
@@ -53,20 +66,10 @@ impl Store {
                          FROM postern.inbox ORDER BY id LIMIT 2000) first) sized
              WHERE before < $1 ORDER BY id",
         );
-        self.pool
-            .fetch(query.bind(max_bytes as i64))
-            .await?
-            .iter()
-            .map(read_posted)
-            .collect()
+        self.0.all(query.bind(max_bytes as i64), read_posted).await
     }
 
-    /// Moves each message out of the inbox, unless another node has done so first.
-    pub async fn forward_posted(
-        &self,
-        handoffs: &[Handoff],
-        undelivered: &[Undelivered<'_>],
-    ) -> Result<(), StoreError> {
+    async fn forward_posted(&self, handoffs: &[Handoff], kept: &[Undelivered<'_>]) -> Result<()> {
         let query = sqlx::query(concat!(
             "WITH taken AS (DELETE FROM postern.inbox WHERE id = ANY ($4::int8[] || $8::int8[]) RETURNING id),
              kept AS (
@@ -79,31 +82,24 @@ impl Store {
             insert_handoffs!("now()"),
             " WHERE (number IN (SELECT id FROM taken)) IS TRUE"
         ));
-        let each = || undelivered.iter();
-        let query = bind_handoffs(query, handoffs.iter())
-            .bind(signed(each().map(|each| each.posted.number)))
-            .bind(Vec::from_iter(each().map(|each| each.reason.as_bytes())))
-            .bind(Vec::from_iter(
-                each().map(|each| each.posted.vhost.as_bytes()),
-            ))
-            .bind(Vec::from_iter(each().map(|each| each.message.properties())))
-            .bind(Vec::from_iter(each().map(|each| each.message.body())));
+        let column =
+            |read: for<'a> fn(&'a Undelivered) -> &'a [u8]| Vec::from_iter(kept.iter().map(read));
+        let query = bind_handoffs(query, handoffs.iter().collect())
+            .bind(signed(kept.iter().map(|it| it.posted.number)))
+            .bind(column(|it| it.reason.as_bytes()))
+            .bind(column(|it| it.posted.vhost.as_bytes()))
+            .bind(column(|it| it.message.properties()))
+            .bind(column(|it| it.message.body()));
+        let kept_bytes: usize = kept.iter().map(|it| it.message.size()).sum();
+        let statement = Statement::writing(bytes_of(handoffs) + kept_bytes, query);
         // A leader that was paused in the middle of this statement holds the rows.
-        let kept_bytes: usize = each().map(|each| each.message.size()).sum();
-        let bytes_written = bytes_of(handoffs) + kept_bytes;
-        self.pool
-            .fetch_evicting_blockers(Statement {
-                query,
-                bytes_written,
-            })
-            .await
-            .map(drop)
+        self.0.fetch_evicting_blockers(statement).await.map(drop)
     }
 }
 
-fn read_posted(row: &PgRow) -> Result<Posted, StoreError> {
+fn read_posted(row: &PgRow) -> Result<Posted> {
     let mut garbled = None;
-    let mut text = |column: &'static str| -> Result<Option<String>, StoreError> {
+    let mut text = |column: &'static str| -> Result<Option<String>> {
         let text = row
             .try_get::<Option<&[u8]>, _>(column)?
             .map(String::from_utf8_lossy);

@@ -6,9 +6,8 @@ use sqlx::migrate::{Migrate, MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Connection, PgConnection, SqlStr};
 use tokio::time::{sleep, timeout};
 
-use super::database::within;
-use super::health::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
-use super::{Pool, StoreError};
+use crate::database::{DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK, within};
+use crate::error::{Result, StoreError};
 
 /// Never edit one that has been released; add another.
 const MIGRATIONS: [(&str, &str); 6] = [
@@ -26,10 +25,10 @@ const MIGRATIONS: [(&str, &str); 6] = [
     ),
 ];
 
-pub async fn run(pool: &Pool, deadline: Duration) -> Result<(), StoreError> {
+pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {
     let mut turn = pool.turn().await;
     // The locks that this takes end with the session.
-    let mut connection = turn.lane.connection().await?.take()?;
+    let mut connection = turn.connection.session().await?.take()?;
     let migrated = timeout(deadline, migrate(&mut connection))
         .await
         .map_err(|_| StoreError::TimedOut(deadline))?;
@@ -37,15 +36,10 @@ pub async fn run(pool: &Pool, deadline: Duration) -> Result<(), StoreError> {
     migrated
 }
 
-async fn migrate(connection: &mut PgConnection) -> Result<(), StoreError> {
+async fn migrate(connection: &mut PgConnection) -> Result<()> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        Migration::new(
-            version,
-            name.into(),
-            MigrationType::Simple,
-            SqlStr::from_static(sql),
-            false,
-        )
+        let sql = SqlStr::from_static(sql);
+        Migration::new(version, name.into(), MigrationType::Simple, sql, false)
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     migrator.dangerous_set_table_name("postern.migrations");
@@ -67,17 +61,12 @@ async fn migrate(connection: &mut PgConnection) -> Result<(), StoreError> {
     migrator.run(connection).await.map_err(explain)
 }
 
-async fn exclude_older_nodes(connection: &mut PgConnection) -> Result<(), StoreError> {
+async fn exclude_older_nodes(connection: &mut PgConnection) -> Result<()> {
     for _ in 0..LOCK_ATTEMPTS {
-        let may_go_on = sqlx::query_scalar(
-            "SELECT CASE WHEN count(*) >= $1 THEN true ELSE pg_try_advisory_lock($2) END FROM postern.migrations",
-        );
-        if may_go_on
-            .bind(MIGRATIONS.len() as i64)
-            .bind(SERVING_LOCK)
-            .fetch_one(&mut *connection)
-            .await?
-        {
+        let sql = "SELECT CASE WHEN count(*) >= $1 THEN true ELSE pg_try_advisory_lock($2) END FROM postern.migrations";
+        let may_go_on = sqlx::query_scalar(sql).bind(MIGRATIONS.len() as i64);
+        let may_go_on = may_go_on.bind(SERVING_LOCK).fetch_one(&mut *connection);
+        if may_go_on.await? {
             return Ok(());
         }
         sleep(LOCK_PAUSE).await;

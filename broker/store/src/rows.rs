@@ -5,7 +5,10 @@ use postern_protocol::{Message, Timestamp};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::StoreError;
+use crate::error::{Result, StoreError};
+use postern_catalog::QueueId;
+use postern_queue::TimeKey;
+use serde::de::DeserializeOwned;
 
 /// With its key, a part fills a page.
 pub const PART_BYTES: usize = 8104;
@@ -44,13 +47,8 @@ macro_rules! within_bytes {
 }
 pub(super) use within_bytes;
 
-/// What of a body goes to `postern.body_parts`, and what stays in its message's row.
-pub fn parts_and_rest(body: &[u8]) -> (&[u8], &[u8]) {
-    body.split_at(body.len() - body.len() % PART_BYTES)
-}
-
 /// PostgreSQL has no unsigned integers; ids and counts keep their bits in a `bigint`.
-pub fn unsigned(row: &PgRow, column: &str) -> Result<u64, StoreError> {
+pub fn unsigned(row: &PgRow, column: &str) -> Result<u64> {
     Ok(row.try_get::<i64, _>(column)?.cast_unsigned())
 }
 
@@ -58,27 +56,37 @@ pub fn signed(numbers: impl IntoIterator<Item = u64>) -> Vec<i64> {
     numbers.into_iter().map(u64::cast_signed).collect()
 }
 
-pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>, StoreError> {
-    Ok(row
-        .try_get::<Option<i64>, _>(column)?
-        .map(|time| Timestamp(time.cast_unsigned())))
+pub fn ids(queues: &[QueueId]) -> Vec<i64> {
+    signed(queues.iter().map(|queue| queue.0))
 }
 
-/// Its failures and its expiry.
-pub fn particulars(row: &PgRow) -> Result<(u32, Option<Timestamp>), StoreError> {
-    Ok((
-        row.try_get::<i32, _>("failures")?.cast_unsigned(),
-        time_in(row, "expires_at")?,
-    ))
+pub fn unsigned_32(row: &PgRow, column: &str) -> Result<u32> {
+    Ok(row.try_get::<i32, _>(column)?.cast_unsigned())
 }
 
-pub fn message_in(row: &PgRow) -> Result<Message, StoreError> {
+pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>> {
+    let micros: Option<i64> = row.try_get(column)?;
+    Ok(micros.map(|micros| Timestamp(micros.cast_unsigned())))
+}
+
+/// Of a row of `postern.delayed`.
+pub fn due_key_in(row: &PgRow) -> Result<TimeKey> {
+    let due_at = Timestamp(unsigned(row, "due_at")?);
+    Ok((due_at, unsigned(row, "number")?))
+}
+
+/// Of a column in MessagePack.
+pub fn decoded<T: DeserializeOwned>(row: &PgRow, column: &str) -> Result<T> {
+    rmp_serde::from_slice(row.try_get(column)?).map_err(StoreError::damaged)
+}
+
+pub fn message_in(row: &PgRow) -> Result<Message> {
     Message::from_stored(row.try_get("properties")?, row.try_get("body")?)
         .map_err(StoreError::damaged)
 }
 
 /// Of a row that was selected `with_parts`.
-pub fn whole_message_in(row: &PgRow) -> Result<Message, StoreError> {
+pub fn whole_message_in(row: &PgRow) -> Result<Message> {
     let Some(bytes_in_parts) = row.try_get::<Option<i32>, _>("bytes_in_parts")? else {
         return message_in(row);
     };

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use postern_catalog::{NodeId, QueueId};
 use postern_cluster::Cluster;
-use postern_store::Store;
+use postern_store::Health;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -50,7 +50,7 @@ pub struct ClusterStats {
     pub links: Arc<Links>,
     pub history: History,
     pub connections: Arc<Connections>,
-    pub store: Arc<Store>,
+    pub database: Arc<Health>,
     pub started: Instant,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
 }
@@ -95,7 +95,7 @@ impl ClusterStats {
             uptime: self.started.elapsed(),
             resident_bytes: resident_bytes(),
             has_lease: self.cluster.holds_lease(),
-            is_database_up: self.store.health().is_up(),
+            is_database_up: self.database.is_up(),
             connections: self.connections.count(),
             queues: queues.len(),
             figures: total,

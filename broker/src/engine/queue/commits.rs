@@ -94,7 +94,7 @@ impl Committer {
             state: commit.state,
             changes,
         };
-        let written = host.owned().resources.store.commit(write);
+        let written = host.owned().resources.store.commits.commit(write);
         host.spawn(async { Event::Committed(written.await) });
     }
 

@@ -45,10 +45,10 @@ pub(super) async fn fetch(
     granted: Option<Reservation>,
 ) -> Result<Due, StoreError> {
     let queue = owned.queue.id;
-    let store = &owned.resources.store;
+    let handoffs = &owned.resources.store.handoffs; let messages = &owned.resources.store.messages;
     let pool = &owned.resources.memory.transit;
     let live = owned.resources.cluster.live_runs();
-    let expected = store.due_handoff_bytes(queue, &live, SWEEP_BYTES).await?;
+    let expected = handoffs.due_handoff_bytes(queue, &live, SWEEP_BYTES).await?;
     if expected == 0 {
         return Ok(Due::Nothing);
     }
@@ -56,7 +56,7 @@ pub(super) async fn fetch(
         return Ok(Due::NeedsMemory(expected));
     };
     let max_bytes = expected.min(SWEEP_BYTES);
-    let rows = store.due_handoffs(queue, &live, max_bytes).await?;
+    let rows = handoffs.due_handoffs(queue, &live, max_bytes).await?;
     // An earlier row may have become due in between.
     let bytes = rows.iter().map(|(_, contents, _)| contents.size()).sum();
     let Some(memory) = pool.try_cover(bytes, Some(memory)) else {
@@ -77,12 +77,12 @@ pub(super) async fn fetch(
             (HandoffContents::Settlements(encoded), _) => {
                 let settlements = Settlement::decode_all(&encoded).map_err(StoreError::damaged)?;
                 let seqs = settlements.iter().map(|each| each.seq).collect();
-                Swept::Settlements(settlements, store.summaries(queue, seqs).await?)
+                Swept::Settlements(settlements, messages.summaries(queue, seqs).await?)
             }
         };
         swept.push((id, row));
     }
-    let keys = store.seen_keys(queue, &keys).await?;
+    let keys = messages.seen_keys(queue, &keys).await?;
     Ok(Due::Rows(DueRows {
         swept,
         keys,

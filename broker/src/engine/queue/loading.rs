@@ -32,9 +32,9 @@ async fn attempt(
     owned: &OwnedQueue,
     must_recount: bool,
 ) -> Result<(Fence, QueueState), StoreError> {
-    let store = &owned.resources.store;
+    let store = &owned.resources.store.commits;
     let id = owned.queue.id;
-    let (fence, stored) = store.claim(id, owned.epoch).await?;
+    let (fence, stored) = store.acquire(id, owned.epoch).await?;
     let is_unchecked = stored.messages > 0 && !stored.positions.has_checked_cursors;
     let priorities = &stored.positions.priorities;
     if !(must_recount || (is_unchecked && store.has_passed_rows(id, priorities).await?)) {

@@ -39,7 +39,7 @@ impl LookUps {
                 self.rows = Rows::Asked;
                 let owned = host.owned().clone();
                 host.spawn(async move {
-                    let store = &owned.resources.store;
+                    let store = &owned.resources.store.messages;
                     let read = async || store.summaries(owned.queue.id, seqs.clone()).await;
                     Event::RowsFound(owned.resources.retries.until_read(read).await)
                 });
@@ -83,7 +83,7 @@ impl LookUps {
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
         let owned = host.owned().clone();
         host.spawn(async move {
-            let read = async || owned.resources.store.seen_keys(owned.queue.id, &keys).await;
+            let store = &owned.resources.store.messages; let read = async || store.seen_keys(owned.queue.id, &keys).await;
             Event::KeysFound(owned.resources.retries.until_read(read).await)
         });
         false

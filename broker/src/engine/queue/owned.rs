@@ -7,14 +7,14 @@ use postern_catalog::{Command, Id, Queue};
 use postern_cluster::Cluster;
 use postern_memory::Memory;
 use postern_seams::Clock;
-use postern_store::Store;
+use postern_store::QueueStore;
 
 use super::{QueueStats, RelayRequests};
 use crate::engine::{Metrics, Retries};
 
 pub struct QueueResources {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: QueueStore,
     pub retries: Arc<Retries>,
     pub relay: Arc<RelayRequests>,
     pub memory: Arc<Memory>,

@@ -5,7 +5,7 @@ use postern_catalog::QueueId;
 use postern_memory::Share;
 use postern_protocol::Timestamp;
 use postern_queue::rules::{Found, Read, Rules};
-use postern_store::{MAX_SUMMARIES, Store, StoreError};
+use postern_store::{MAX_SUMMARIES, QueueStore, StoreError};
 
 use super::host::{Event, Host, LONGEST_TIMER, Timer};
 use super::look_ups::LookUps;
@@ -82,30 +82,31 @@ impl ReadAhead {
     }
 }
 
-async fn find(store: &Store, queue: QueueId, read: Read) -> Result<Found, StoreError> {
+async fn find(store: &QueueStore, queue: QueueId, read: Read) -> Result<Found, StoreError> {
+let messages = &store.messages;
     let mut found = Found::default();
     match read {
         Read::Page(range, bytes) | Read::StreamPage(_, range, bytes) => {
-            found.rows = store.page(queue, range, bytes).await?
+            found.rows = messages.page(queue, range, bytes).await?
         }
-        Read::Returned(seqs, bytes) => found.rows = store.rows(queue, seqs, bytes).await?,
-        Read::Expiring(start, now) => found.summaries = store.expiring(queue, start, now).await?,
+        Read::Returned(seqs, bytes) => found.rows = messages.rows(queue, seqs, bytes).await?,
+        Read::Expiring(start, now) => found.summaries = messages.expiring(queue, start, now).await?,
         Read::ToPurge(range) => {
-            found.summaries = store.summary_page(queue, range, MAX_SUMMARIES).await?
+            found.summaries = messages.summary_page(queue, range, MAX_SUMMARIES).await?
         }
         Read::Oldest(range, count) => {
-            found.summaries = store.summary_page(queue, range, count).await?
+            found.summaries = messages.summary_page(queue, range, count).await?
         }
-        Read::Seek(_, time) => found.offset = store.seek(queue, time).await?,
-        Read::At(location) => found.listed = store.find_at(queue, location).await?,
+        Read::Seek(_, time) => found.offset = messages.seek(queue, time).await?,
+        Read::At(location) => found.listed = store.browser.find_at(queue, location).await?,
         Read::Due {
             start,
             until,
             max_bytes,
         } => {
-            found.due = store.due(queue, start, until, max_bytes).await?;
+            found.due = messages.due(queue, start, until, max_bytes).await?;
             if found.due.is_empty() {
-                found.next_due = store.first_delayed(queue, start).await?;
+                found.next_due = messages.first_delayed(queue, start).await?;
             }
         }
     }

@@ -12,7 +12,7 @@ use postern_protocol::death::{Death, Reason, Target, cycle_queues};
 use postern_protocol::http::dead_letter_topic_options;
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
-use postern_store::{Store, StoreError};
+use postern_store::{DeadLetterStore, StoreError};
 use prometheus::IntCounterVec;
 use tokio::time::{Instant, timeout_at};
 
@@ -26,7 +26,7 @@ type Letter = (HandoffId, Death, Message);
 
 pub struct DeadLetterRelay {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn DeadLetterStore>,
     pub exchanges: Arc<Exchanges>,
     pub owners: Arc<Owners>,
     pub requests: Arc<RelayRequests>,

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use postern_cluster::Cluster;
-use postern_store::{Store, StoreError};
+use postern_store::{HandoffStore, StoreError};
 
 use crate::engine::upkeep::every_second;
 use crate::engine::{Owners, Queues, RelayRequests, Upkeep};
 
 pub struct HandoffRelay {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn HandoffStore>,
     pub queues: Arc<Queues>,
     pub owners: Arc<Owners>,
     pub requests: Arc<RelayRequests>,

@@ -10,7 +10,7 @@ use postern_protocol::encoding::{Encoding, Raw};
 use postern_protocol::{Draft, Handling, InvalidArgument, Message, MessageLimits, Table};
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
 use postern_routing::Destinations;
-use postern_store::{Posted, Store, StoreError, Undelivered};
+use postern_store::{InboxStore, Posted, StoreError, Undelivered};
 use prometheus::IntCounterVec;
 use tokio::time::sleep;
 
@@ -24,7 +24,7 @@ const BATCH_BYTES: usize = 1 << 20;
 
 pub struct InboxRelay {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn InboxStore>,
     pub exchanges: Arc<Exchanges>,
     pub owners: Arc<Owners>,
     pub transit: Pool,

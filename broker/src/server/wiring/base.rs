@@ -33,6 +33,7 @@ impl Base {
         tls: Option<PeerTls>,
         links: Sender<IncomingLink>,
     ) -> Result<Self, ServeError> {
+        let clock = Clock::system();
         let random = Random::system();
         let run_id = random.draw::<u64>() >> 1;
         let metrics = Arc::new(Metrics::new()?);
@@ -45,6 +46,8 @@ impl Base {
             deadline: settings.database_timeout,
             max_sessions: settings.max_database_sessions,
             allows_publication: settings.allow_all_tables_publication,
+            clock: clock.clone(),
+            random: random.clone(),
         };
         let store = Arc::new(Store::open(options, run_id, commits).await?);
         let host = &settings.advertised_host;
@@ -71,11 +74,11 @@ impl Base {
         };
         let memory = Memory::new(settings.message_memory, settings.incoming_memory);
         Ok(Self {
-            cluster: Cluster::start(config, store.clone(), links).await?,
+            cluster: Cluster::start(config, store.catalog.clone(), links).await?,
             store,
             memory: Arc::new(memory),
             metrics,
-            clock: Clock::system(),
+            clock,
             random,
             stopping: CancellationToken::new(),
         })

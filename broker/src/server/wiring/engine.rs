@@ -35,7 +35,7 @@ impl EngineParts {
         let relay_requests = Arc::<RelayRequests>::default();
         let resources = QueueResources {
             cluster: cluster(),
-            store: base.store.clone(),
+            store: base.store.queues.clone(),
             retries: retries.clone(),
             relay: relay_requests.clone(),
             memory: base.memory.clone(),
@@ -86,13 +86,13 @@ impl EngineParts {
         };
         let upkeep = Arc::new(Upkeep {
             cluster: base.cluster.clone(),
-            store: base.store.clone(),
+            store: base.store.cleaner(),
             clock: base.clock.clone(),
             reaped_messages: base.metrics.deleted_queue_messages.clone(),
         });
         let handoffs = HandoffRelay {
             cluster: base.cluster.clone(),
-            store: base.store.clone(),
+            store: base.store.queues.handoffs.clone(),
             queues: self.queues.clone(),
             owners: self.owners.clone(),
             requests: self.relay_requests.clone(),
@@ -100,7 +100,7 @@ impl EngineParts {
         };
         let dead_letters = DeadLetterRelay {
             cluster: base.cluster.clone(),
-            store: base.store.clone(),
+            store: base.store.dead_letters.clone(),
             exchanges: self.exchanges.clone(),
             owners: self.owners.clone(),
             requests: self.relay_requests.clone(),
@@ -109,7 +109,7 @@ impl EngineParts {
         };
         let inbox = InboxRelay {
             cluster: base.cluster.clone(),
-            store: base.store.clone(),
+            store: base.store.inbox.clone(),
             exchanges: self.exchanges.clone(),
             owners: self.owners.clone(),
             transit: base.memory.transit.clone(),
@@ -121,8 +121,7 @@ impl EngineParts {
         let exchanges = self.exchanges.clone();
         async move {
             tokio::join!(
-                store.watch_health(),
-                store.vacuum_for_ever(),
+                store.run(),
                 queues.supervise(),
                 queues.hand_over_for_ever(),
                 exchanges.prune(),

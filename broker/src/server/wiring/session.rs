@@ -15,7 +15,7 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         memory: base.memory.clone(),
     };
     let reader = MessageReader {
-        store: base.store.clone(),
+        store: base.store.queues.messages.clone(),
         retries: engine.retries.clone(),
         outgoing: base.memory.outgoing.clone(),
     };
@@ -23,7 +23,7 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         cluster: cluster(),
         queues: queues.clone(),
         reader: Arc::new(reader),
-        store: base.store.clone(),
+        store: base.store.queues.browser.clone(),
         dropped_broadcasts: base.metrics.dropped_broadcasts.clone(),
         default_visibility: settings.http_ack_timeout,
         stopping: base.stopping.clone(),
@@ -32,7 +32,7 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         cluster: cluster(),
         exchanges: engine.exchanges.clone(),
         replies: engine.replies.clone(),
-        store: base.store.clone(),
+        store: base.store.queues.handoffs.clone(),
     };
     let guesses = settings.max_wrong_passwords;
     let authenticator = Authenticator::new(cluster(), settings.is_local_mode(), guesses);

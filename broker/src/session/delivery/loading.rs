@@ -10,7 +10,7 @@ use postern_catalog::QueueId;
 use postern_memory::{Pool, Reservation, SMALL_BYTES};
 use postern_protocol::{Message, MessageId};
 use postern_queue::{Delivery, Seq};
-use postern_store::{Store, StoreError};
+use postern_store::{MessageStore, StoreError};
 use tokio::time::Instant;
 
 use crate::engine::Retries;
@@ -54,7 +54,7 @@ impl Source {
 
 /// Reads messages that stayed in their rows, once there is memory for them.
 pub struct MessageReader {
-    pub store: Arc<Store>,
+    pub store: Arc<dyn MessageStore>,
     pub retries: Arc<Retries>,
     pub outgoing: Pool,
 }

@@ -14,7 +14,7 @@ use postern_queue::{
     Arrival, Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, Operation, Settlement, weight,
 };
 use postern_routing::Destinations;
-use postern_store::{HANDOFF_PATIENCE, Store};
+use postern_store::{HANDOFF_PATIENCE, HandoffStore};
 use tokio::time::{Instant, sleep};
 
 use super::ledger::{Copies, Done, Ledger};
@@ -30,7 +30,7 @@ pub struct Publishing {
     pub cluster: Cluster,
     pub exchanges: Arc<Exchanges>,
     pub replies: Arc<DirectReplies>,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn HandoffStore>,
 }
 
 struct Routed {

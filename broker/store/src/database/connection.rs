@@ -1,114 +1,90 @@
-//! One session at work. It runs one statement at a time, and is thrown away at the first doubt.
+//! A connection is the right to one session at a time. It opens another only once the server has ended the last,
+//! since a session that waits for a lock or a standby does not notice that its client has gone.
 
-use std::time::{Duration, Instant};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::postgres::PgRow;
-use sqlx::{Connection, PgConnection};
-use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
-use super::setup::{self, Mark, Purpose};
-use super::warnings::catch_warning;
-use super::{Database, Errand, Primary, PrimaryNumber, Statement};
-use crate::StoreError;
+use super::session::DbSession;
+use super::setup::Mark;
+use super::{Database, Request, Statement};
+use crate::error::{Result, StoreError};
 
-const SLOWEST_BYTES_PER_SECOND: usize = 4 << 20;
-/// Shorter than any time after which a server or a proxy closes an idle connection.
-const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// A database that needs a vacuum says this at every write, before any warning that the commit gives.
-const WRAPAROUND_WARNING: &str = "must be vacuumed";
+/// Far longer than a healthy commit holds its locks.
+const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
+const ENDING_PAUSE: Duration = Duration::from_millis(50);
+const ENDING_ATTEMPTS: usize = 20;
 
 pub struct DbConnection {
-    /// `None` during a call, and after one that failed or was abandoned.
-    inner: Option<PgConnection>,
-    opened_on: Primary,
-    primary: watch::Receiver<Primary>,
-    deadline: Duration,
-    last_used: Instant,
+    database: Arc<Database>,
+    mark: Mark,
+    session: Option<DbSession>,
 }
 
 impl DbConnection {
-    pub(super) async fn open(database: &Database, mark: Mark) -> Result<Self, StoreError> {
-        let opened_on = database.primary.borrow().clone();
-        let server = &database.servers[opened_on.index];
-        let mut connection = setup::log_in(server, database.deadline).await?;
-        let configuring = setup::configure(&mut connection, mark, Purpose::Work);
-        if within(database.deadline, configuring).await?.as_ref() != Some(&opened_on.started_at) {
-            database.ask_warden(Errand::FindPrimary).await?;
-            return Err(StoreError::PrimaryChanged);
+    pub fn new(database: Arc<Database>) -> Self {
+        Self {
+            mark: Mark::draw(&database.random),
+            database,
+            session: None,
         }
-        Ok(Self {
-            inner: Some(connection),
-            opened_on,
-            primary: database.primary.clone(),
-            deadline: database.deadline,
-            last_used: Instant::now(),
-        })
     }
 
-    pub fn primary(&self) -> PrimaryNumber {
-        self.opened_on.number
-    }
-
-    /// A write on a connection that was lost while idle would have an unknown outcome, where a ping costs nothing.
-    pub(super) async fn is_usable(&mut self) -> bool {
-        let Some(mut connection) = self.inner.take() else {
-            return false;
-        };
-        if *self.primary.borrow() != self.opened_on {
-            _ = timeout(PING_TIMEOUT, connection.close()).await;
-            return false;
-        }
-        if self.last_used.elapsed() < TRUSTED_IDLE_TIME
-            || within(PING_TIMEOUT, connection.ping()).await.is_ok()
+    pub async fn session(&mut self) -> Result<&mut DbSession> {
+        if let Some(mut session) = self.session.take()
+            && session.is_usable().await
         {
-            self.inner = Some(connection);
+            return Ok(self.session.insert(session));
         }
-        self.inner.is_some()
+        self.end_last_session().await?;
+        let session = DbSession::open(&self.database, self.mark).await?;
+        Ok(self.session.insert(session))
     }
 
-    /// After an error, the statement may or may not have committed.
-    pub async fn fetch(
+    async fn end_last_session(&self) -> Result<()> {
+        // Most end by themselves in a moment.
+        let mut request = Request::Find(self.mark);
+        for _ in 0..ENDING_ATTEMPTS {
+            if self.database.ask_monitor(request).await?.is_empty() {
+                return Ok(());
+            }
+            sleep(ENDING_PAUSE).await;
+            request = Request::End(self.mark);
+        }
+        let cause = "a session that was given up has not ended yet";
+        Err(StoreError::Failed(cause.into()))
+    }
+
+    /// For taking over from another node, which may be paused with a lock that no timeout would release.
+    pub async fn fetch_evicting_blockers(
         &mut self,
         statement: impl Into<Statement<'_>>,
-    ) -> Result<Vec<PgRow>, StoreError> {
-        let Statement {
-            query,
-            bytes_written,
-        } = statement.into();
-        let deadline =
-            self.deadline + Duration::from_secs((bytes_written / SLOWEST_BYTES_PER_SECOND) as u64);
-        let mut connection = self.take()?;
-        let number = self.opened_on.number;
-        let (rows, warning) = tokio::select! {
-            biased;
-            _ = self.primary.wait_for(|primary| primary.number != number) => return Err(StoreError::PrimaryChanged),
-            outcome = catch_warning(within(deadline, query.fetch_all(&mut connection))) => outcome,
+    ) -> Result<(Vec<PgRow>, &mut DbSession)> {
+        let evicting = evict_blockers(self.database.clone(), self.mark);
+        let session = self.session().await?;
+        let rows = tokio::select! {
+            rows = session.fetch(statement) => rows?,
+            never = evicting => match never {},
         };
-        let rows = rows?;
-        (self.inner, self.last_used) = (Some(connection), Instant::now());
-        // A commit whose wait for the standby is cancelled succeeds with a warning, in the server's language.
-        warning
-            .filter(|warning| !warning.contains(WRAPAROUND_WARNING))
-            .map_or(Ok(rows), |warning| Err(StoreError::Warned(warning)))
-    }
-
-    /// For work that leaves the session unfit for any other.
-    pub fn take(&mut self) -> Result<PgConnection, StoreError> {
-        self.inner
-            .take()
-            .ok_or_else(|| StoreError::Failed("the connection has been lost".into()))
+        Ok((rows, session))
     }
 }
 
-/// sqlx has no keepalive, so without a deadline a call to a vanished host would never end.
-pub async fn within<T>(
-    deadline: Duration,
-    call: impl Future<Output = sqlx::Result<T>>,
-) -> Result<T, StoreError> {
-    Ok(timeout(deadline, call)
-        .await
-        .map_err(|_| StoreError::TimedOut(deadline))??)
+async fn evict_blockers(database: Arc<Database>, blocked: Mark) -> Infallible {
+    loop {
+        sleep(BLOCKER_PATIENCE).await;
+        match database.ask_monitor(Request::EndBlockersOf(blocked)).await {
+            Ok(ended) if ended.is_empty() => {}
+            Ok(ended) => tracing::warn!(
+                sessions = ended.len(),
+                "ended database sessions that held up a takeover"
+            ),
+            Err(error) => {
+                tracing::warn!(%error, "cannot end the database sessions that hold up a takeover")
+            }
+        }
+    }
 }

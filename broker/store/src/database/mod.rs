@@ -1,90 +1,64 @@
 //! A node's sessions on PostgreSQL. There is a fixed number of them, and all are on one server: the primary.
 
 mod connection;
-mod lane;
+mod monitor;
+mod pool;
 mod pooler;
+mod session;
 mod setup;
-mod warden;
+mod statement;
 mod warnings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::Postgres;
-use sqlx::postgres::{PgArguments, PgRow};
+use postern_seams::Random;
+use sqlx::postgres::PgRow;
 use tokio::sync::watch;
 
-pub use connection::within;
-pub use lane::{Lane, Pool};
-pub use warden::Errand;
-use warden::Warden;
+pub use connection::DbConnection;
+use monitor::{Monitor, Primary};
+pub use monitor::{PrimaryNumber, Request, STALL_LIMIT};
+pub use pool::DbPool;
+use setup::Mark;
+pub use setup::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
+pub use statement::{Query, Statement, with_numbers, within};
 
-use super::StoreError;
-use super::batch::Batcher;
-use super::servers::Server;
-
-/// The warden's, a spare with which it checks a server, and the writer's. The rest are the pool.
-const SESSIONS_OUTSIDE_THE_POOL: usize = 3;
-
-pub type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
-
-pub struct Statement<'a> {
-    pub query: Query<'a>,
-    /// Where that can be large; it extends the deadline.
-    pub bytes_written: usize,
-}
-
-impl<'a> From<Query<'a>> for Statement<'a> {
-    fn from(query: Query<'a>) -> Self {
-        Self {
-            query,
-            bytes_written: 0,
-        }
-    }
-}
-
-/// Counts the servers that this node has found to be the primary. What a node remembers of one may not hold
-/// on the next, and what it reads on an earlier one may be out of date.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PrimaryNumber(u64);
-
-#[derive(Clone, Default, PartialEq, Eq)]
-struct Primary {
-    number: PrimaryNumber,
-    /// Its place among the servers of the URL.
-    index: usize,
-    /// Tells servers apart where one address leads to different ones, as behind a proxy.
-    started_at: String,
-    /// The settings that a session takes only when it begins. A change makes every session begin again.
-    settings: String,
-}
+use crate::batch::Batcher;
+use crate::error::Result;
+use crate::servers::Server;
 
 pub struct Database {
     servers: Arc<[Server]>,
     deadline: Duration,
-    pool_size: usize,
+    random: Random,
     primary: watch::Receiver<Primary>,
-    warden: Batcher<Warden>,
+    monitor: Batcher<Monitor>,
 }
 
 impl Database {
     /// Connects to nothing yet.
-    pub fn new(url: &str, deadline: Duration, max_sessions: usize) -> Result<Self, StoreError> {
+    pub fn new(url: &str, deadline: Duration, random: Random) -> Result<Self> {
         let servers: Arc<[Server]> = Server::all_in(url)?.into();
         let (announcer, primary) = watch::channel(Primary::default());
+        let monitor = Monitor {
+            servers: servers.clone(),
+            deadline,
+            primary: announcer,
+            mark: Mark::draw(&random),
+            connection: None,
+        };
         Ok(Self {
-            warden: Batcher::spawn(Warden::new(servers.clone(), deadline, announcer)),
-            pool_size: max_sessions
-                .saturating_sub(SESSIONS_OUTSIDE_THE_POOL)
-                .max(1),
             servers,
             deadline,
+            random,
             primary,
+            monitor: Batcher::spawn(monitor),
         })
     }
 
-    /// The warden first makes sure that it is on the primary.
-    pub async fn ask_warden(&self, errand: Errand) -> Result<Vec<PgRow>, StoreError> {
-        self.warden.submit(errand).await
+    /// The monitor first makes sure that it is on the primary.
+    pub async fn ask_monitor(&self, request: Request) -> Result<Vec<PgRow>> {
+        self.monitor.submit(request).await
     }
 }

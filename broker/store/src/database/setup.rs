@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use postern_seams::Random;
 use sqlx::{PgConnection, Row};
 use tokio::time::timeout;
 
-use crate::StoreError;
+use crate::error::{Result, StoreError};
 use crate::servers::{LoginError, Server};
 
 const OLDEST_VERSION: u32 = 14;
@@ -38,17 +39,24 @@ const SESSION_SETTINGS: [(&str, &str); 18] = [
     ("log_parameter_max_length_on_error", "0"),
 ];
 
+/// Every serving node shares this advisory lock. Founding a cluster, and upgrading the schema, need it alone.
+pub const SERVING_LOCK: i64 = i64::from_be_bytes(*b"postern\0");
+/// For taking it alone. The sessions of a cluster that has just been killed take a moment to end.
+pub const LOCK_ATTEMPTS: usize = 20;
+pub const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
 /// Each session holds a shared advisory lock whose first key is this, and whose second is its mark.
 pub const MARK_CLASS: i32 = i32::from_be_bytes(*b"post");
 
 /// Names a session in `pg_locks`. A process id would not do: a pooler hands the same process to its next
 /// client, whereas the lock goes with the session.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Mark(pub i32);
 
 impl Mark {
-    pub fn random() -> Self {
-        Self(rand::random_range(0..i32::MAX))
+    /// Never negative, since `pg_locks` shows it unsigned.
+    pub fn draw(random: &Random) -> Self {
+        Self(random.draw::<i32>() & i32::MAX)
     }
 }
 
@@ -70,25 +78,18 @@ impl Purpose {
 }
 
 /// Runs no statement.
-pub async fn log_in(server: &Server, deadline: Duration) -> Result<PgConnection, StoreError> {
-    let connection = match timeout(server.connect_timeout(deadline), server.log_in()).await {
-        Ok(Ok(connection)) => connection,
-        Ok(Err(LoginError::Away(cause))) => {
-            return Err(StoreError::Unreachable(format!(
-                "{server} failed ({cause})"
-            )));
+pub async fn log_in(server: &Server, deadline: Duration) -> Result<PgConnection> {
+    let login = timeout(server.connect_timeout(deadline), server.log_in()).await;
+    let login = login.map_err(|_| StoreError::Unreachable(format!("{server} did not answer")))?;
+    let connection = login.map_err(|error| {
+        let text = format!("{server} failed ({error})");
+        match error {
+            LoginError::Away(_) => StoreError::Unreachable(text),
+            LoginError::Refused(_) => StoreError::LoginRefused(text),
         }
-        Ok(Err(LoginError::Refused(cause))) => {
-            return Err(StoreError::LoginRefused(format!(
-                "{server} failed ({cause})"
-            )));
-        }
-        Err(_) => return Err(StoreError::Unreachable(format!("{server} did not answer"))),
-    };
-    match connection
-        .server_version_num()
-        .map(|number| number / 10_000)
-    {
+    })?;
+    let number = connection.server_version_num();
+    match number.map(|number| number / 10_000) {
         Some(version) if version < OLDEST_VERSION => Err(StoreError::TooOld(version)),
         _ => Ok(connection),
     }
@@ -100,10 +101,8 @@ pub async fn configure(
     mark: Mark,
     purpose: Purpose,
 ) -> sqlx::Result<Option<String>> {
-    let (names, values): (Vec<_>, Vec<_>) = SESSION_SETTINGS
-        .into_iter()
-        .chain([purpose.setting()])
-        .unzip();
+    let settings = SESSION_SETTINGS.into_iter().chain([purpose.setting()]);
+    let (names, values): (Vec<_>, Vec<_>) = settings.unzip();
     // Left out are what this server does not know, such as lz4, and what would weaken its commits.
     let query = sqlx::query(
         "SELECT CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END,
@@ -112,12 +111,6 @@ pub async fn configure(
          WHERE current_setting(name, true) <> 'remote_apply'
            AND (value <> 'lz4' OR (SELECT value = ANY (enumvals) FROM pg_settings s WHERE s.name = wanted.name))",
     );
-    query
-        .bind(names)
-        .bind(values)
-        .bind(MARK_CLASS)
-        .bind(mark.0)
-        .fetch_one(connection)
-        .await?
-        .try_get(0)
+    let query = query.bind(names).bind(values).bind(MARK_CLASS).bind(mark.0);
+    query.fetch_one(connection).await?.try_get(0)
 }

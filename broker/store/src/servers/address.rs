@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use super::url::{Parameters, UrlError};
@@ -25,12 +26,8 @@ pub enum Host {
 impl Address {
     pub fn all_in(parameters: &Parameters) -> Result<Vec<Self>, UrlError> {
         let list = |keyword| {
-            parameters
-                .get(keyword)
-                .unwrap_or("")
-                .split(',')
-                .map(str::trim)
-                .collect::<Vec<_>>()
+            let entries = parameters.get(keyword).unwrap_or("").split(',');
+            Vec::from_iter(entries.map(str::trim))
         };
         let hosts = match parameters.get("host") {
             // Its name may hold a comma.
@@ -39,10 +36,8 @@ impl Address {
         };
         let lists = [hosts, list("hostaddr"), list("port")];
         let count = lists.iter().map(Vec::len).max().unwrap_or(1);
-        if lists
-            .iter()
-            .any(|list| list.len() != 1 && list.len() != count)
-        {
+        let is_uneven = |list: &Vec<_>| list.len() != 1 && list.len() != count;
+        if lists.iter().any(is_uneven) {
             return Err(UrlError::UnevenLists);
         }
         let address = |index: usize| {
@@ -53,26 +48,18 @@ impl Address {
     }
 
     fn new(host: &str, ip: &str, port: &str) -> Result<Self, UrlError> {
-        let invalid = |keyword, expected: &str| UrlError::Value {
-            keyword,
-            expected: expected.into(),
+        let bad_port = || {
+            UrlError::value(
+                "port",
+                "a number from 1 to 65535; in a password, write / as %2F",
+            )
         };
         let port = match port {
             "" => DEFAULT_PORT,
-            _ => port.parse().ok().filter(|port| *port != 0).ok_or_else(|| {
-                invalid(
-                    "port",
-                    "a number from 1 to 65535; in a password, write / as %2F",
-                )
-            })?,
+            _ => port.parse::<NonZeroU16>().map_err(|_| bad_port())?.get(),
         };
-        let ip: Option<IpAddr> = match ip {
-            "" => None,
-            _ => Some(
-                ip.parse()
-                    .map_err(|_| invalid("hostaddr", "an IP address"))?,
-            ),
-        };
+        let ip = (!ip.is_empty()).then(|| ip.parse::<IpAddr>()).transpose();
+        let ip = ip.map_err(|_| UrlError::value("hostaddr", "an IP address"))?;
         let host = match (host, ip) {
             ("", None) => Host::local(port),
             ("", Some(address)) => Host::Tcp {
@@ -81,7 +68,7 @@ impl Address {
             },
             _ if host.starts_with(['/', '@']) => Host::Socket(host.into()),
             _ if host.contains('#') => {
-                return Err(invalid("host", "a name, an IP address or a folder"));
+                return Err(UrlError::value("host", "a name, an IP address or a folder"));
             }
             _ => Host::Tcp {
                 name: host.trim_matches(['[', ']']).into(),
@@ -94,10 +81,8 @@ impl Address {
 
 impl Host {
     fn local(port: u16) -> Self {
-        match USUAL_SOCKET_FOLDERS
-            .into_iter()
-            .find(|folder| socket_in(Path::new(folder), port).exists())
-        {
+        let has_socket = |folder: &&str| socket_in(Path::new(folder), port).exists();
+        match USUAL_SOCKET_FOLDERS.into_iter().find(has_socket) {
             Some(folder) => Self::Socket(folder.into()),
             None => Self::Tcp {
                 name: "localhost".into(),

@@ -3,7 +3,6 @@
 use std::io;
 
 use super::tls::TlsProblem;
-use super::tunnel::AuthenticationProblem;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoginError {
@@ -38,12 +37,10 @@ const INVALID_AUTHORIZATION: &str = "28000";
 impl LoginError {
     /// Waiting may help if it may help either of two ways to log in. `way` describes the second.
     pub(super) fn followed_by(self, way: &str, second: Self) -> Self {
-        let (first_text, second_text) = (self.to_string(), second.to_string());
-        let text = if first_text == second_text {
-            first_text
-        } else {
-            format!("{first_text}; {way}: {second_text}")
-        };
+        let mut text = self.to_string();
+        if text != second.to_string() {
+            text += &format!("; {way}: {second}");
+        }
         match (self, second) {
             (Self::Refused(_), Self::Refused(_)) => Self::Refused(text),
             _ => Self::Away(text),
@@ -69,6 +66,26 @@ pub enum Failure {
     Driver,
     #[error("the answer is not that of a PostgreSQL that is ready")]
     Garbled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuthenticationProblem {
+    #[error(
+        "require_auth does not allow {0}, the method of authentication that the server chose; change pg_hba.conf"
+    )]
+    Forbidden(&'static str),
+    #[error(
+        "channel_binding=require is not met, since {0}. It needs TLS, and scram-sha-256 in pg_hba.conf"
+    )]
+    Unbound(&'static str),
+    #[error(
+        "the server asks for {0} authentication, which Postern lacks; give its role scram-sha-256 in pg_hba.conf"
+    )]
+    Unsupported(&'static str),
+    #[error("the server asks for a password, and none is given")]
+    NoPassword,
+    #[error("the server did not prove that it knows the password")]
+    Unproven,
 }
 
 impl Failure {

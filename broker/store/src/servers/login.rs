@@ -109,13 +109,8 @@ impl Login {
         let tls_needs_tunnel = encrypted.is_some_and(|it| it.needs_tunnel.load(Ordering::Relaxed));
         if !self.always_tunnels && !tls_needs_tunnel {
             let options = encrypted.map_or(&self.plain, |encrypted| &encrypted.options);
-            match options
-                .clone()
-                .password(&password)
-                .connect()
-                .await
-                .map_err(Failure::from)
-            {
+            let options = options.clone().password(&password);
+            match options.connect().await.map_err(Failure::from) {
                 // The tunnel takes more certificates and passwords, and can say what is wrong with the rest.
                 Err(Failure::Tls(_) | Failure::Driver) => {}
                 outcome => return outcome,
@@ -157,19 +152,15 @@ fn driver_options(
     address: &Address,
     parameters: &Parameters,
 ) -> Result<PgConnectOptions, UrlError> {
-    let invalid = |keyword, expected: &str| UrlError::Value {
-        keyword,
-        expected: expected.into(),
-    };
     // Only in a URL does sqlx take `options` as they are.
     let mut url = String::from("postgres:///?password=");
     if let Some(options) = parameters.get("options") {
-        url += &format!(
-            "&options={}",
-            utf8_percent_encode(options, NON_ALPHANUMERIC)
-        );
+        let encoded = utf8_percent_encode(options, NON_ALPHANUMERIC);
+        url += &format!("&options={encoded}");
     }
-    let mut options: PgConnectOptions = url.parse().map_err(|_| invalid("options", "text"))?;
+    let mut options: PgConnectOptions = url
+        .parse()
+        .map_err(|_| UrlError::value("options", "text"))?;
 
     options = match &address.host {
         Host::Tcp { name, ip: Some(ip) } => options.host(name).hostaddr(*ip),
@@ -179,13 +170,10 @@ fn driver_options(
     if let Some(capacity) = parameters.get("statement_cache_capacity") {
         let capacity = capacity
             .parse()
-            .map_err(|_| invalid("statement-cache-capacity", "a whole number"))?;
+            .map_err(|_| UrlError::value("statement-cache-capacity", "a whole number"))?;
         options = options.statement_cache_capacity(capacity);
     }
-    let user = parameters
-        .get("user")
-        .unwrap_or(options.get_username())
-        .to_owned();
+    let user = String::from(parameters.get("user").unwrap_or(options.get_username()));
     let name = parameters
         .get("application_name")
         .or(parameters.get("fallback_application_name"));

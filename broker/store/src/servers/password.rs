@@ -88,7 +88,8 @@ impl Entry {
 
 /// A backslash escapes what follows it. The password is all the rest of the line.
 fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field) = (Vec::new(), String::new());
+    let mut fields = Vec::new();
+    let mut field = String::new();
     let mut characters = line.chars();
     while let Some(character) = characters.next() {
         match character {

@@ -51,7 +51,8 @@ impl Certificate {
         let alternatives = fields
             .get_extension::<SubjectAltName>()
             .map_err(|_| Flaw::Malformed)?;
-        let (mut domains, mut addresses) = (Vec::new(), Vec::new());
+        let mut domains = Vec::new();
+        let mut addresses = Vec::new();
         for name in alternatives.map(|(_, names)| names.0).unwrap_or_default() {
             match name {
                 GeneralName::DnsName(name) => domains.push(name.to_string()),

@@ -70,10 +70,8 @@ impl Source {
             Content::Inline(text) => text.clone().into(),
         };
         // A byte order mark would hide the first item.
-        Ok(bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&bytes)
-            .to_vec())
+        let text = bytes.strip_prefix("\u{feff}".as_bytes());
+        Ok(text.unwrap_or(&bytes).to_vec())
     }
 
     /// At least one.
@@ -104,26 +102,18 @@ impl Trust {
 
     /// Empty only if none is asked for.
     pub fn read_revocation_lists(&self) -> Result<Vec<CertRevocationList<'static>>, TlsProblem> {
-        let mut sources = Vec::from_iter(
-            self.revocation_file
-                .clone()
-                .map(|path| Source::file("sslcrl", path)),
-        );
+        let file = self.revocation_file.clone();
+        let mut sources = Vec::from_iter(file.map(|path| Source::file("sslcrl", path)));
         if let Some(folder) = &self.revocation_folder {
-            sources.extend(
-                lists_in(folder)?
-                    .into_iter()
-                    .map(|path| Source::file("sslcrldir", path)),
-            );
+            for path in lists_in(folder)? {
+                sources.push(Source::file("sslcrldir", path));
+            }
         }
         let mut lists = Vec::new();
         for source in sources {
             for der in source.items::<CertificateRevocationListDer>("revocation list")? {
-                lists.push(
-                    OwnedCertRevocationList::from_der(&der)
-                        .map_err(TlsProblem::BadRevocationList)?
-                        .into(),
-                );
+                let list = OwnedCertRevocationList::from_der(&der);
+                lists.push(list.map_err(TlsProblem::BadRevocationList)?.into());
             }
         }
         Ok(lists)
@@ -133,18 +123,12 @@ impl Trust {
 /// The files that `openssl rehash` has named `<hash>.r<number>`, the last of each authority first, since only one counts.
 fn lists_in(folder: &Path) -> Result<Vec<PathBuf>, TlsProblem> {
     let number = |path: &Path| {
-        path.extension()?
-            .to_str()?
-            .strip_prefix('r')?
-            .parse::<u32>()
-            .ok()
+        let digits = path.extension()?.to_str()?.strip_prefix('r')?;
+        digits.parse::<u32>().ok()
     };
     let entries = folder.read_dir().map_err(unreadable("sslcrldir", folder))?;
-    let mut paths: Vec<_> = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| number(path).is_some())
-        .collect();
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| number(path).is_some());
     if paths.is_empty() {
         return Err(TlsProblem::NotPem {
             keyword: "sslcrldir",
@@ -172,15 +156,10 @@ impl Identity {
                 wanted: "private key",
             })?;
         // rustls's own comparison refuses certificates of version 1.
-        let certified = chain.first().and_then(|first| {
-            Certificate::parse(first)
-                .and_then(|it| it.public_key())
-                .ok()
-        });
-        if certified
-            .zip(key.public_key())
-            .is_some_and(|(certified, own)| certified != own)
-        {
+        let first = chain.first().and_then(|der| Certificate::parse(der).ok());
+        let certified = first.and_then(|first| first.public_key().ok());
+        let keys = certified.zip(key.public_key());
+        if keys.is_some_and(|(certified, own)| certified != own) {
             return Err(TlsProblem::WrongKey);
         }
         Ok(CertifiedKey::new(chain, key))

@@ -14,6 +14,7 @@ use sqlx::postgres::PgSslMode;
 
 pub use self::certificate::binding_hash;
 use self::files::{Identity, Roots, Source, Trust};
+pub use self::handshake::handshake;
 pub use self::problem::TlsProblem;
 use super::url::{Parameters, UrlError};
 
@@ -80,9 +81,8 @@ pub struct Tls {
 impl Tls {
     /// `None` if it is disabled.
     pub fn new(host: &str, parameters: &Parameters) -> Result<Option<Self>, UrlError> {
-        let starts_directly = parameters
-            .choice("sslnegotiation", &[("postgres", false), ("direct", true)])?
-            == Some(true);
+        let negotiations = [("postgres", false), ("direct", true)];
+        let starts_directly = parameters.choice("sslnegotiation", &negotiations)? == Some(true);
         let cert_modes = [
             ("disable", CertMode::Disable),
             ("allow", CertMode::Allow),
@@ -95,10 +95,8 @@ impl Tls {
         if starts_directly || cert_mode == CertMode::Require {
             mode = mode.max(SslMode::Require);
         }
-        if let Some(name) = parameters
-            .unknown_tls_demands
-            .first()
-            .filter(|_| mode < SslMode::VerifyFull)
+        if let Some(name) = parameters.unknown_tls_demands.first()
+            && mode < SslMode::VerifyFull
         {
             return Err(UrlError::UnknownTlsDemand(name.clone()));
         }
@@ -158,10 +156,8 @@ fn mode(parameters: &Parameters) -> Result<SslMode, UrlError> {
 }
 
 fn trust(mode: SslMode, parameters: &Parameters) -> Result<Option<Trust>, UrlError> {
-    let names_revocations = parameters
-        .get("sslcrl")
-        .or(parameters.get("sslcrldir"))
-        .is_some();
+    let revocations = parameters.get("sslcrl").or(parameters.get("sslcrldir"));
+    let names_revocations = revocations.is_some();
     if mode < SslMode::Require {
         // A failed check could only lead to plain text, which is worse.
         if parameters.get("sslrootcert").is_some() || names_revocations {
@@ -209,22 +205,17 @@ fn identity(parameters: &Parameters) -> Option<Identity> {
 }
 
 fn default_file(parameters: &Parameters, name: &str) -> Option<PathBuf> {
-    parameters
-        .in_home(".postgresql")
-        .map(|folder| folder.join(name))
-        .filter(|path| path.exists())
+    let path = parameters.in_home(".postgresql")?.join(name);
+    path.exists().then_some(path)
 }
 
 fn versions(parameters: &Parameters) -> Result<Vec<&'static SupportedProtocolVersion>, UrlError> {
-    let oldest = parameters
-        .choice("ssl_min_protocol_version", &VERSIONS)?
-        .unwrap_or(u8::MIN);
-    let newest = parameters
-        .choice("ssl_max_protocol_version", &VERSIONS)?
-        .unwrap_or(u8::MAX);
+    let oldest = parameters.choice("ssl_min_protocol_version", &VERSIONS)?;
+    let newest = parameters.choice("ssl_max_protocol_version", &VERSIONS)?;
+    let range = oldest.unwrap_or(u8::MIN)..=newest.unwrap_or(u8::MAX);
     let allowed = [(12, &TLS12), (13, &TLS13)]
         .into_iter()
-        .filter(|(number, _)| (oldest..=newest).contains(number));
+        .filter(|(number, _)| range.contains(number));
     let versions: Vec<_> = allowed.map(|(_, version)| version).collect();
     if versions.is_empty() {
         return Err(UrlError::Unmet {

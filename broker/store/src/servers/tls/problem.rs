@@ -1,3 +1,5 @@
+//! What can go wrong with TLS, each with its remedy.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -76,25 +76,19 @@ impl Checks {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<(), webpki::Error> {
-        let anchors: Vec<_> = self
-            .roots
-            .iter()
-            .flat_map(webpki::anchor_from_trusted_cert)
-            .collect();
+        let roots = self.roots.iter();
+        let anchors: Vec<_> = roots.flat_map(webpki::anchor_from_trusted_cert).collect();
         let lists: Vec<_> = self.revocation_lists.iter().collect();
-        let revocation = RevocationOptionsBuilder::new(&lists).ok().map(|options| {
-            options
-                .with_expiration_policy(ExpirationPolicy::Enforce)
-                .build()
-        });
-        let (algorithms, usage) = (self.algorithms.all, KeyUsage::server_auth());
+        let options = RevocationOptionsBuilder::new(&lists).ok();
+        let revocation =
+            options.map(|it| it.with_expiration_policy(ExpirationPolicy::Enforce).build());
         let certificate = EndEntityCert::try_from(der)?;
         certificate.verify_for_usage(
-            algorithms,
+            self.algorithms.all,
             &anchors,
             intermediates,
             now,
-            usage,
+            KeyUsage::server_auth(),
             revocation,
             None,
         )?;
@@ -135,14 +129,10 @@ impl Checks {
         }
         Certificate::parse(der)?.check_name(host)?;
         // Only libpq's wider rule fits, and webpki has held only the alternative names to the authorities' limits.
-        let mut authorities = self
-            .roots
-            .iter()
-            .map(|root| &root[..])
-            .chain(intermediates.iter().map(|it| &it[..]));
-        if authorities
-            .any(|der| Certificate::parse(der).is_ok_and(|authority| authority.constrains_names()))
-        {
+        let roots = self.roots.iter().map(|root| &root[..]);
+        let authorities = roots.chain(intermediates.iter().map(|it| &it[..]));
+        let mut authorities = authorities.flat_map(Certificate::parse);
+        if authorities.any(|authority| authority.constrains_names()) {
             return Err(Flaw::Other(webpki::Error::NameConstraintViolation));
         }
         Ok(())
@@ -176,11 +166,8 @@ impl ServerCertVerifier for Verifier {
         // For TLS 1.2, rustls has no function that takes the bare key.
         let key = Certificate::parse(certificate)?.public_key()?;
         let key = RawPublicKeyEntity::try_from(&key).map_err(Flaw::Other)?;
-        let of_scheme = self
-            .algorithms
-            .mapping
-            .iter()
-            .filter(|(scheme, _)| *scheme == signed.scheme);
+        let schemes = self.algorithms.mapping.iter();
+        let of_scheme = schemes.filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = of_scheme.flat_map(|(_, algorithms)| algorithms.iter());
         if algorithms.any(|algorithm| {
             key.verify_signature(*algorithm, message, signed.signature())

@@ -11,7 +11,7 @@ use postgres_protocol::message::frontend;
 
 use super::demands::Demands;
 use super::upstream::Upstream;
-use crate::servers::failure::Failure;
+use crate::servers::failure::{AuthenticationProblem, Failure};
 use crate::servers::tls::binding_hash;
 
 const OK: u32 = 0;
@@ -22,26 +22,6 @@ const SSPI: u32 = 9;
 const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
-
-#[derive(Debug, thiserror::Error)]
-pub enum AuthenticationProblem {
-    #[error(
-        "require_auth does not allow {0}, the method of authentication that the server chose; change pg_hba.conf"
-    )]
-    Forbidden(&'static str),
-    #[error(
-        "channel_binding=require is not met, since {0}. It needs TLS, and scram-sha-256 in pg_hba.conf"
-    )]
-    Unbound(&'static str),
-    #[error(
-        "the server asks for {0} authentication, which Postern lacks; give its role scram-sha-256 in pg_hba.conf"
-    )]
-    Unsupported(&'static str),
-    #[error("the server asks for a password, and none is given")]
-    NoPassword,
-    #[error("the server did not prove that it knows the password")]
-    Unproven,
-}
 
 pub struct Credentials<'a> {
     pub user: &'a str,
@@ -68,11 +48,10 @@ impl Credentials<'_> {
         if !self.demands.allow(method) {
             return Err(AuthenticationProblem::Forbidden(method).into());
         }
-        let binding = if self.demands.channel_binding {
-            Some(binding(server, code, &data)?)
-        } else {
-            None
-        };
+        let must_bind = self.demands.channel_binding;
+        let binding = must_bind
+            .then(|| binding(server, code, &data))
+            .transpose()?;
         match method {
             "none" => return Ok(()),
             "gss" | "sspi" | "oauth" => {
@@ -82,11 +61,8 @@ impl Credentials<'_> {
             "password" => send_password(server, self.password).await?,
             "md5" => {
                 let salt = data.try_into().map_err(|_| Failure::Garbled)?;
-                send_password(
-                    server,
-                    &md5_hash(self.user.as_bytes(), self.password.as_bytes(), salt),
-                )
-                .await?;
+                let hash = md5_hash(self.user.as_bytes(), self.password.as_bytes(), salt);
+                send_password(server, &hash).await?;
             }
             _ => self.scram(server, binding).await?,
         }
@@ -134,10 +110,8 @@ fn offers(mechanisms: &[u8], wanted: &str) -> bool {
 
 fn binding(server: &Upstream, code: u32, data: &[u8]) -> Result<Vec<u8>, AuthenticationProblem> {
     use AuthenticationProblem::Unbound;
-    let certificate = server
-        .certificate
-        .as_ref()
-        .ok_or(Unbound("the connection has no TLS"))?;
+    let certificate = server.certificate.as_ref();
+    let certificate = certificate.ok_or(Unbound("the connection has no TLS"))?;
     if code != SASL || !offers(data, SCRAM_SHA_256_PLUS) {
         return Err(Unbound("the server does not offer it"));
     }

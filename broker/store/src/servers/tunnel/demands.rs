@@ -64,21 +64,13 @@ fn allowed_methods(list: &str) -> Result<Vec<&'static str>, UrlError> {
         };
         name.filter(|name| METHODS.contains(name))
     };
-    let listed: Vec<_> = list
-        .split(',')
-        .map(method)
-        .collect::<Option<_>>()
-        .ok_or_else(|| UrlError::Value {
-            keyword: "require_auth",
-            expected: format!(
-                "a list from {}, with ! before all or none of them",
-                METHODS.join(", ")
-            ),
-        })?;
-    Ok(METHODS
-        .into_iter()
-        .filter(|method| listed.contains(method) != forbids)
-        .collect())
+    let Some(listed) = list.split(',').map(method).collect::<Option<Vec<_>>>() else {
+        let methods = METHODS.join(", ");
+        let expected = format!("a list from {methods}, with ! before all or none of them");
+        return Err(UrlError::value("require_auth", &expected));
+    };
+    let is_allowed = |method: &&str| listed.contains(method) != forbids;
+    Ok(METHODS.into_iter().filter(is_allowed).collect())
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ impl Entrance {
 
 impl Folder {
     fn create() -> io::Result<Self> {
-        let name = format!("postern-{:016x}", rand::random::<u64>());
+        let name = format!("postern-{:016x}", postern_seams::secret::<u64>());
         if HAS_ABSTRACT_NAMESPACE {
             return Ok(Self(socket_folder(&format!("@{name}"))));
         }

@@ -15,7 +15,7 @@ use sqlx::{ConnectOptions, PgConnection};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-pub use self::authentication::{AuthenticationProblem, Credentials};
+pub use self::authentication::Credentials;
 pub use self::demands::Demands;
 use self::entrance::Entrance;
 use self::upstream::{Stream, Upstream};

@@ -8,7 +8,7 @@ use tokio::net::{TcpStream, UnixStream};
 
 use crate::servers::address::{Address, Host, socket_folder, socket_in};
 use crate::servers::failure::Failure;
-use crate::servers::tls::{Tls, TlsProblem};
+use crate::servers::tls::{Tls, TlsProblem, handshake};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 const LONGEST_LOGIN_MESSAGE: usize = 64 << 10;
@@ -29,9 +29,8 @@ impl Upstream {
         let (name, ip) = match &address.host {
             Host::Tcp { name, ip } => (name, *ip),
             Host::Socket(host) => {
-                return Ok(Self::plain(
-                    UnixStream::connect(socket_in(&socket_folder(host), address.port)).await?,
-                ));
+                let path = socket_in(&socket_folder(host), address.port);
+                return Ok(Self::plain(UnixStream::connect(path).await?));
             }
         };
         let dial = || dial(name, ip, address.port);
@@ -62,7 +61,7 @@ impl Upstream {
     }
 
     async fn encrypted(socket: TcpStream, tls: &Tls) -> Result<Self, Failure> {
-        let stream = tls.handshake(socket).await?;
+        let stream = handshake(tls, socket).await?;
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
         let certificate = chain.first().map(|first| first.to_vec());
         Ok(Self {
@@ -81,12 +80,8 @@ impl Upstream {
         loop {
             let kind = self.stream.read_u8().await?;
             let length = (self.stream.read_u32().await? as usize).checked_sub(4);
-            let mut body = vec![
-                0;
-                length
-                    .filter(|length| *length <= LONGEST_LOGIN_MESSAGE)
-                    .ok_or(Failure::Garbled)?
-            ];
+            let length = length.filter(|length| *length <= LONGEST_LOGIN_MESSAGE);
+            let mut body = vec![0; length.ok_or(Failure::Garbled)?];
             self.stream.read_exact(&mut body).await?;
             match (kind, body.split_first_chunk()) {
                 (b'R', Some((code, rest))) => return Ok((u32::from_be_bytes(*code), rest.into())),

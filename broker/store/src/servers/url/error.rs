@@ -1,3 +1,5 @@
+//! What can be wrong with `database_url`.
+
 use std::path::PathBuf;
 
 /// Never repeats a value of the URL that could be a piece of its password.
@@ -37,4 +39,11 @@ pub enum UrlError {
         reason: &'static str,
         remedy: &'static str,
     },
+}
+
+impl UrlError {
+    pub fn value(keyword: &'static str, expected: &str) -> Self {
+        let expected = expected.into();
+        Self::Value { keyword, expected }
+    }
 }

@@ -90,7 +90,8 @@ pub fn seems_to_ask_for_tls(name: &str, value: &str) -> bool {
         "acceptinvalidcerts",
         "org.postgresql.ssl.nonvalidatingfactory",
     ];
-    let (name, value) = (simplified(name), simplified(value));
+    let name = simplified(name);
+    let value = simplified(value);
     let is_about_tls = ["ssl", "tls", "encrypt"]
         .iter()
         .any(|word| name.contains(word));

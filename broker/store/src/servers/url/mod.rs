@@ -11,10 +11,8 @@ use std::path::PathBuf;
 
 pub use self::error::UrlError;
 use self::keywords::{KEYWORDS, WITHOUT_EFFECT};
+use self::service::Variables;
 pub use self::syntax::{Syntax, depends_on_syntax};
-
-/// Looks up a variable of the environment.
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Not `Debug`, since it holds the password.
 #[derive(Default)]
@@ -39,18 +37,12 @@ impl Parameters {
         parameters.values.extend(parts.before_query);
         parameters.add(parts.query);
 
-        let service = parameters
-            .values
-            .get("service")
-            .cloned()
-            .or_else(|| variables("PGSERVICE"));
+        let service = parameters.values.get("service").cloned();
+        let service = service.or_else(|| variables("PGSERVICE"));
         if let Some(name) = service.filter(|name| !name.is_empty()) {
             let from_url = std::mem::take(&mut parameters.values);
-            parameters.add(service::read(
-                &name,
-                parameters.in_home(".pg_service.conf"),
-                variables,
-            )?);
+            let users_file = parameters.in_home(".pg_service.conf");
+            parameters.add(service::read(&name, users_file, variables)?);
             parameters.values.extend(from_url);
         }
         for (keyword, variable) in KEYWORDS {
@@ -59,10 +51,8 @@ impl Parameters {
             }
         }
         if variables("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
-            parameters
-                .values
-                .entry("sslmode")
-                .or_insert("require".into());
+            let mode = parameters.values.entry("sslmode");
+            mode.or_insert("require".into());
         }
         parameters.warn_of_what_has_no_effect();
         Ok(parameters)
@@ -85,19 +75,12 @@ impl Parameters {
         let Some(value) = self.get(keyword) else {
             return Ok(None);
         };
-        match choices
-            .iter()
-            .find(|(name, _)| keywords::are_alike(name, value))
-        {
-            Some((_, meaning)) => Ok(Some(*meaning)),
-            None => {
-                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-                Err(UrlError::Value {
-                    keyword,
-                    expected: format!("one of {}", names.join(", ")),
-                })
-            }
+        if let Some((_, meaning)) = choices.iter().find(|it| keywords::are_alike(it.0, value)) {
+            return Ok(Some(*meaning));
         }
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let expected = format!("one of {}", names.join(", "));
+        Err(UrlError::Value { keyword, expected })
     }
 
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
@@ -162,10 +145,8 @@ impl Parameters {
                 self.warn(format!("{keyword} has no effect, since {reason}"));
             }
         }
-        if !matches!(
-            self.get("target_session_attrs"),
-            None | Some("any" | "read-write" | "primary")
-        ) {
+        let wanted = self.get("target_session_attrs");
+        if !matches!(wanted, None | Some("any" | "read-write" | "primary")) {
             self.warn("target_session_attrs has no effect, since Postern needs the host that takes writes");
         }
     }

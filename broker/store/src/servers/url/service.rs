@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{UrlError, Variables};
+use super::UrlError;
 
 /// libpq has one of these compiled in: Debian's, Red Hat's, or that of a build from source.
 const SYSTEM_FOLDERS: [&str; 3] = [
@@ -10,6 +10,9 @@ const SYSTEM_FOLDERS: [&str; 3] = [
     "/etc/sysconfig/pgsql",
     "/usr/local/pgsql/etc",
 ];
+
+/// Looks up a variable of the environment.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 type Section = Vec<(String, String)>;
 

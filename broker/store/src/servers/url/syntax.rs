@@ -109,7 +109,8 @@ fn without_comment(text: &str) -> &str {
 
 /// Turns `a:1,b` into `a,b` and `1,`, as `host` and `port` would list them.
 fn split_servers(servers: &str) -> Result<(String, String), UrlError> {
-    let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+    let mut hosts = Vec::new();
+    let mut ports = Vec::new();
     for server in servers.split(',').map(str::trim) {
         let (host, port) = match server.strip_prefix('[') {
             Some(bracketed) => match bracketed.split_once(']') {

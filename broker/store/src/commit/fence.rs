@@ -5,16 +5,16 @@ use std::sync::Arc;
 use postern_catalog::Queue;
 use postern_queue::{Changes, QueueState};
 
-use super::database::PrimaryNumber;
+use crate::database::PrimaryNumber;
 
-/// The right to write to a queue, until someone claims it again.
+/// The right to write to a queue, until someone acquires it again.
 #[derive(Clone, Copy, Debug)]
 pub struct Fence {
-    pub(super) token: i64,
+    pub token: i64,
     /// The state rows before this version were left by earlier owners.
-    pub(super) first_version: u64,
+    pub first_version: u64,
     /// Any other server may be a standby that lagged behind the owner's memory.
-    pub(super) primary: PrimaryNumber,
+    pub primary: PrimaryNumber,
 }
 
 impl Fence {

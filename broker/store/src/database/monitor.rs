@@ -1,4 +1,4 @@
-//! The warden's session finds the primary, notices when it no longer is one, and ends sessions that are in the
+//! The monitor's session finds the primary, notices when it no longer is one, and ends sessions that are in the
 //! way. It never writes, so it can still act while every other session waits for a standby.
 
 use std::sync::Arc;
@@ -8,14 +8,31 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tokio::sync::watch;
 
-use super::connection::within;
 use super::pooler::keeps_sessions_apart;
-use super::setup::{self, MARK_CLASS, Mark, Purpose};
-use super::{Primary, Query};
-use crate::StoreError;
+use super::setup::{self, MARK_CLASS, Mark, Purpose, SERVING_LOCK};
+use super::statement::{Query, within};
 use crate::batch::{Outcomes, Worker};
-use crate::health::{SERVING_LOCK, STALL_LIMIT};
+use crate::error::{Result, StoreError};
 use crate::servers::Server;
+
+/// A commit or a check that takes longer than this means that the database is not keeping up.
+pub const STALL_LIMIT: Duration = Duration::from_secs(3);
+
+/// Counts the servers that this node has found to be the primary. What a node remembers of one may not hold
+/// on the next, and what it reads on an earlier one may be out of date.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PrimaryNumber(u64);
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Primary {
+    pub number: PrimaryNumber,
+    /// Its place among the servers of the URL.
+    pub index: usize,
+    /// Tells servers apart where one address leads to different ones, as behind a proxy.
+    pub started_at: String,
+    /// The settings that a session takes only when it begins. A change makes every session begin again.
+    settings: String,
+}
 
 /// Only Postern's own sessions have a mark, so an operator's transaction or a backup is left alone.
 macro_rules! with_marked_sessions {
@@ -30,9 +47,9 @@ macro_rules! with_marked_sessions {
     };
 }
 
-#[derive(Clone, Copy)]
-pub enum Errand {
-    /// Nothing but what comes before every errand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    /// Nothing but what comes before every request.
     Check,
     /// With a new session, since the address may now lead elsewhere.
     FindPrimary,
@@ -46,7 +63,7 @@ pub enum Errand {
     EndOrphans,
 }
 
-impl Errand {
+impl Request {
     fn query(self, deadline: Duration) -> Query<'static> {
         let marked = |statement: &'static str| sqlx::query(statement).bind(MARK_CLASS);
         match self {
@@ -76,23 +93,20 @@ impl Errand {
     }
 }
 
-pub struct Warden {
-    servers: Arc<[Server]>,
-    deadline: Duration,
-    primary: watch::Sender<Primary>,
-    mark: Mark,
-    connection: Option<PgConnection>,
+pub struct Monitor {
+    pub servers: Arc<[Server]>,
+    pub deadline: Duration,
+    pub primary: watch::Sender<Primary>,
+    pub mark: Mark,
+    pub connection: Option<PgConnection>,
 }
 
-impl Worker for Warden {
-    type Job = Errand;
+impl Worker for Monitor {
+    type Job = Request;
     type Output = Vec<PgRow>;
 
-    async fn run(&mut self, errands: &[Errand]) -> Outcomes<Vec<PgRow>> {
-        if errands
-            .iter()
-            .any(|errand| matches!(errand, Errand::FindPrimary))
-        {
+    async fn run(&mut self, requests: &[Request]) -> Outcomes<Vec<PgRow>> {
+        if requests.contains(&Request::FindPrimary) {
             self.connection = None;
         }
         let mut connection = match self.connection_if_still_primary().await {
@@ -100,13 +114,9 @@ impl Worker for Warden {
             None => self.find_primary().await?,
         };
         let mut outcomes = Vec::new();
-        for errand in errands {
-            match within(
-                self.patience(),
-                errand.query(self.deadline).fetch_all(&mut connection),
-            )
-            .await
-            {
+        for request in requests {
+            let query = request.query(self.deadline);
+            match self.ask(query.fetch_all(&mut connection)).await {
                 Err(error) if error.may_pass() => return Err(error),
                 outcome => outcomes.push(outcome),
             }
@@ -116,44 +126,30 @@ impl Worker for Warden {
     }
 }
 
-impl Warden {
-    pub fn new(
-        servers: Arc<[Server]>,
-        deadline: Duration,
-        primary: watch::Sender<Primary>,
-    ) -> Self {
-        Self {
-            servers,
-            deadline,
-            primary,
-            mark: Mark::random(),
-            connection: None,
-        }
-    }
-
-    fn patience(&self) -> Duration {
-        STALL_LIMIT.min(self.deadline)
+impl Monitor {
+    async fn ask<T>(&self, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        within(STALL_LIMIT.min(self.deadline), call).await
     }
 
     async fn connection_if_still_primary(&mut self) -> Option<PgConnection> {
         let mut connection = self.connection.take()?;
-        let settings = within(self.patience(), settings_of_new_sessions(&mut connection))
-            .await
-            .ok()?;
+        let reading = settings_of_new_sessions(&mut connection);
+        let settings = self.ask(reading).await.ok()?;
         if settings == self.primary.borrow().settings {
             return Some(connection);
         }
         // Whether the server still takes writes, only a new session can tell.
         self.primary
             .send_modify(|primary| primary.settings = settings);
-        _ = within(self.patience(), connection.close()).await;
+        _ = self.ask(connection.close()).await;
         None
     }
 
     /// Tries the last primary first.
-    async fn find_primary(&mut self) -> Result<PgConnection, StoreError> {
+    async fn find_primary(&mut self) -> Result<PgConnection> {
         let first = self.primary.borrow().index;
-        let (mut causes, mut is_refused) = (Vec::new(), false);
+        let mut causes = Vec::new();
+        let mut is_refused = false;
         for index in (first..self.servers.len()).chain(0..first) {
             let server = &self.servers[index];
             causes.push(match self.open_if_primary(index).await {
@@ -176,45 +172,35 @@ impl Warden {
         })
     }
 
-    async fn open_if_primary(&self, index: usize) -> Result<Option<PgConnection>, StoreError> {
+    async fn open_if_primary(&self, index: usize) -> Result<Option<PgConnection>> {
         let server = &self.servers[index];
         let mut connection = setup::log_in(server, self.deadline).await?;
-        if !within(
-            self.patience(),
-            self.end_predecessor_if_writable(&mut connection),
-        )
-        .await?
-        {
-            _ = within(self.patience(), connection.close()).await;
+        let ending = self.end_predecessor_if_writable(&mut connection);
+        if !self.ask(ending).await? {
+            _ = self.ask(connection.close()).await;
             return Ok(None);
         }
         let mut spare = setup::log_in(server, self.deadline).await?;
-        let is_own = within(
-            self.patience(),
-            keeps_sessions_apart([&mut connection, &mut spare]),
-        )
-        .await?;
-        _ = within(self.patience(), spare.close()).await;
+        let comparing = keeps_sessions_apart([&mut connection, &mut spare]);
+        let is_own = self.ask(comparing).await?;
+        _ = self.ask(spare.close()).await;
         if !is_own {
-            _ = within(self.patience(), connection.close()).await;
+            _ = self.ask(connection.close()).await;
             return Err(StoreError::SharedSessions(server.to_string()));
         }
         let configuring = setup::configure(&mut connection, self.mark, Purpose::Watching);
-        let Some(started_at) = within(self.patience(), configuring).await? else {
+        let Some(started_at) = self.ask(configuring).await? else {
             return Ok(None);
         };
-        let settings = within(self.patience(), settings_of_new_sessions(&mut connection)).await?;
+        let settings = self.ask(settings_of_new_sessions(&mut connection)).await?;
         self.primary.send_modify(|primary| {
             if primary.started_at != started_at {
                 primary.number.0 += 1;
                 tracing::info!(%server, "found the database's primary");
             }
-            *primary = Primary {
-                number: primary.number,
-                index,
-                started_at,
-                settings,
-            };
+            primary.index = index;
+            primary.started_at = started_at;
+            primary.settings = settings;
         });
         Ok(Some(connection))
     }
@@ -230,10 +216,8 @@ impl Warden {
              WHERE locktype = 'advisory' AND classid = {MARK_CLASS} AND objid = {} AND objsubid = 2",
             self.mark.0
         );
-        sqlx::raw_sql(AssertSqlSafe(statement))
-            .fetch_one(connection)
-            .await?
-            .try_get(0)
+        let query = sqlx::raw_sql(AssertSqlSafe(statement));
+        query.fetch_one(connection).await?.try_get(0)
     }
 }
 

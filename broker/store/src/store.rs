@@ -1,0 +1,132 @@
+//! Opens the database, and puts the store's parts together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use postern_catalog::RunId;
+use postern_seams::{Clock, Random};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use crate::audit::AuditLog;
+use crate::browse::{Browser, PgBrowser};
+use crate::catalog_copy::PgCatalogCopy;
+use crate::commit::{CommitMetrics, Committer, PgCommitter, Writer};
+use crate::database::{Database, DbConnection, DbPool};
+use crate::dead_letters::{DeadLetterStore, PgDeadLetters};
+use crate::error::Result;
+use crate::handoff::{HandoffStore, Ids, PgHandoffs};
+use crate::hazards::Hazards;
+use crate::health::Health;
+use crate::inbox::{InboxStore, PgInbox};
+use crate::messages::{MessageStore, PgMessages};
+use crate::migrate;
+use crate::upkeep::{Cleaner, PgCleaner};
+
+const OPENING_PAUSE: Duration = Duration::from_millis(250);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct StoreOptions<'a> {
+    pub url: &'a str,
+    pub deadline: Duration,
+    pub max_sessions: usize,
+    pub allows_publication: bool,
+    pub clock: Clock,
+    pub random: Random,
+}
+
+/// The parts that reach a queue's rows.
+#[derive(Clone)]
+pub struct QueueStore {
+    pub commits: Arc<dyn Committer>,
+    pub messages: Arc<dyn MessageStore>,
+    pub browser: Arc<dyn Browser>,
+    pub handoffs: Arc<dyn HandoffStore>,
+}
+
+/// Only the server's wiring holds this. It hands each user the parts that it needs.
+pub struct Store {
+    pub queues: QueueStore,
+    pub dead_letters: Arc<dyn DeadLetterStore>,
+    pub inbox: Arc<dyn InboxStore>,
+    pub audit: Arc<AuditLog>,
+    pub catalog: Arc<PgCatalogCopy>,
+    pub health: Arc<Health>,
+    cleaner: Arc<PgCleaner>,
+    vacuum_wanted: Arc<Notify>,
+}
+
+impl Store {
+    /// Waits for the database, brings the schema up to date, and starts the writers on the current runtime.
+    pub async fn open(
+        options: StoreOptions<'_>,
+        run_id: RunId,
+        metrics: CommitMetrics,
+    ) -> Result<Self> {
+        let random = options.random.clone();
+        let database = Arc::new(Database::new(options.url, options.deadline, random)?);
+        let pool = Arc::new(DbPool::new(database.clone(), options.max_sessions));
+        prepare_patiently(&pool, &options).await?.warn();
+        let handoff_ids = Arc::new(Ids::new(run_id, options.clock.now()));
+        let health = Arc::<Health>::default();
+        let writer = Writer {
+            connection: DbConnection::new(database),
+            handoff_ids: handoff_ids.clone(),
+            health: health.clone(),
+            metrics,
+            turnover: Default::default(),
+        };
+        let turn = Default::default();
+        Ok(Self {
+            vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
+            queues: QueueStore {
+                commits: Arc::new(PgCommitter::start(pool.clone(), writer)),
+                messages: Arc::new(PgMessages(pool.clone())),
+                browser: Arc::new(PgBrowser(pool.clone())),
+                handoffs: Arc::new(PgHandoffs::start(pool.clone(), handoff_ids)),
+            },
+            dead_letters: Arc::new(PgDeadLetters(pool.clone())),
+            inbox: Arc::new(PgInbox(pool.clone())),
+            audit: Arc::new(AuditLog(pool.clone())),
+            catalog: Arc::new(PgCatalogCopy {
+                pool: pool.clone(),
+                health: health.clone(),
+            }),
+            health,
+            cleaner: Arc::new(PgCleaner { pool, turn }),
+        })
+    }
+
+    pub fn cleaner(&self) -> Arc<dyn Cleaner> {
+        self.cleaner.clone()
+    }
+
+    /// Watches the database's health and vacuums, for as long as the node serves.
+    pub async fn run(&self) {
+        let vacuuming = self.cleaner.vacuum_for_ever(&self.vacuum_wanted);
+        tokio::join!(self.health.watch(&self.cleaner.pool), vacuuming);
+    }
+}
+
+async fn prepare_patiently(pool: &DbPool, options: &StoreOptions<'_>) -> Result<Hazards> {
+    let mut last_reminder: Option<Instant> = None;
+    loop {
+        match prepare(pool, options).await {
+            Err(error) if error.may_pass() => {
+                if last_reminder.is_none_or(|time| time.elapsed() > REMINDER_INTERVAL) {
+                    tracing::warn!("waiting for the database: {error}");
+                    last_reminder = Some(Instant::now());
+                }
+                sleep(OPENING_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn prepare(pool: &DbPool, options: &StoreOptions<'_>) -> Result<Hazards> {
+    let hazards = Hazards::find(pool).await?;
+    hazards.refuse(options.allows_publication)?;
+    migrate::run(pool, options.deadline).await?;
+    Ok(hazards)
+}
