@@ -1,3 +1,5 @@
+//! The `postern` program. All that it does starts in `cli`.
+
 use std::process::ExitCode;
 
 #[global_allocator]

@@ -8,8 +8,11 @@ use postern_protocol::Message;
 use postern_protocol::routing::Routing;
 
 use crate::consistent_hash::ConsistentHash;
+use crate::direct::Direct;
+use crate::fanout::Fanout;
+use crate::headers::Headers;
 use crate::router::{Destinations, Route, Router, distinct};
-use crate::{direct::Direct, fanout::Fanout, headers::Headers, topic::Topic};
+use crate::topic::Topic;
 
 /// One exchange, compiled.
 struct Table {

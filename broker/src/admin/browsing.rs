@@ -159,7 +159,8 @@ impl Browser {
             StreamStart::Last => survey.last_appended_at,
             StreamStart::Time(time) => time,
         };
-        let messages = &self.tools.store.messages; let found = messages.seek(self.queue.id, time).await?;
+        let messages = &self.tools.store.messages;
+        let found = messages.seek(self.queue.id, time).await?;
         Ok(found.unwrap_or(end))
     }
 

@@ -1,5 +1,10 @@
 //! The `postern` command: parses the arguments, and runs the subcommand that they name.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "a command is no part of a node, and runs in real time"
+)]
+
 mod bench;
 mod client;
 mod consume;
@@ -16,7 +21,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-
 use error::CliError;
 
 /// A clustered message broker whose messages are rows in PostgreSQL

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use actix::Addr;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use postern_catalog::QueueId;
@@ -78,7 +79,7 @@ impl Inbound {
                 let report = (self.server.answer)(question);
                 let events = self.events.clone();
                 let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
-                tokio::spawn(async move { reply_to.send(Reply::Report(report.await)) });
+                tokio::spawn(report.map(move |report| reply_to.send(Reply::Report(report))));
             }
             Frame::Probe(address, attachment) => {
                 let send = |reply| _ = self.events.send(QueueEvent { attachment, reply });

@@ -1,13 +1,15 @@
+//! Why a node could not start, or had to stop.
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use postern_cluster::{ClusterError, ProposeError};
+use postern_store::StoreError;
 
 use crate::server::private_database::PrivateDatabaseError;
 use crate::server::tls::TlsError;
 use crate::session::auth::HashError;
-use postern_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {

@@ -22,21 +22,21 @@ use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use actix_web::web;
+pub use error::ServeError;
 use futures_util::future::join;
+use listeners::{Listeners, serve_http};
 use postern_cluster::ClusterError;
+use private_database::PrivateDatabase;
+use settings::{Listener, Settings, reachable};
+use tls::Tls;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
+use wiring::Parts;
 
 use crate::frontends::amqp::Amqp;
 use crate::frontends::management::{LoginSecrets, ManagementResources, OperatorFile};
 use crate::frontends::monitoring::{self, Probed};
 use crate::frontends::native::Native;
-pub use error::ServeError;
-use listeners::{Listeners, serve_http};
-use private_database::PrivateDatabase;
-use settings::{Listener, Settings, reachable};
-use tls::Tls;
-use wiring::Parts;
 
 const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
 const QUEUES_PATIENCE: Duration = Duration::from_secs(5);

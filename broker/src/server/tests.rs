@@ -1,22 +1,19 @@
 //! What cannot be caused from outside, so the node runs inside the test, on a real database.
 
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use postern_catalog::{Command, QueueDeclaration};
-use postern_catalog::{ConnectionId, QueueId};
+use postern_catalog::{Command, ConnectionId, QueueDeclaration, QueueId};
 use postern_protocol::amqp::frame::PROTOCOL_HEADER;
-use postern_protocol::{Draft, Message, MessageId, QueueOptions, Timestamp};
+use postern_protocol::{Draft, Message, MessageId, QueueOptions};
+use postern_queue::*;
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
-
-use std::sync::Arc;
-
-use postern_queue::*;
 
 use super::private_database::PrivateDatabase;
 use super::settings::{Settings, SettingsArgs, Sources};
@@ -25,7 +22,6 @@ use crate::engine::OwnerHandle;
 use crate::frontends::amqp::Amqp;
 use crate::frontends::connection::{Addresses, ByteStream};
 use crate::frontends::native::Native;
-use serde_json::json;
 
 async fn attach(node: &Parts, queue: QueueId) -> (OwnerHandle, UnboundedReceiver<Reply>) {
     loop {
@@ -62,7 +58,7 @@ async fn survive_a_panic(node: Parts) {
 
     let message = Message::new(
         MessageId::from_random(1),
-        Timestamp::now(),
+        node.base.clock.now(),
         Draft::default(),
     );
     let (owner, mut replies) = attach(&node, queue).await;

@@ -25,7 +25,6 @@ pub use audit::{AuditLog, AuditRecord};
 pub use browse::Browser;
 pub use commit::{CommitMetrics, Committer, Fence, QueueWrite};
 pub use dead_letters::DeadLetterStore;
-
 pub use error::StoreError;
 pub use handoff::{HANDOFF_PATIENCE, HandoffStore};
 pub use health::Health;

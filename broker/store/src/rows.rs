@@ -1,14 +1,14 @@
 //! What the statements share: how rows are cut off, and how their columns are read.
 
 use bytes::Bytes;
+use postern_catalog::QueueId;
 use postern_protocol::{Message, Timestamp};
+use postern_queue::TimeKey;
+use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::error::{Result, StoreError};
-use postern_catalog::QueueId;
-use postern_queue::TimeKey;
-use serde::de::DeserializeOwned;
 
 /// With its key, a part fills a page.
 pub const PART_BYTES: usize = 8104;

@@ -22,7 +22,6 @@ use std::time::Instant;
 use postern_integration_tests::{Node, run};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
-
 use usage::peak_megabytes;
 
 const MOST_MEGABYTES: f64 = 100.0;

@@ -1,9 +1,8 @@
 //! What processes and all their descendants use, from Linux's `/proc`.
 
-use std::fs;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use postern_integration_tests::Node;
 

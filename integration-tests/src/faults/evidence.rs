@@ -1,10 +1,9 @@
 //! What a run tells of its findings, and what it leaves behind when it fails.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
+use std::{fs, io};
 
 use super::{Breach, Finding, World};
 

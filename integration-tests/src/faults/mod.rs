@@ -14,13 +14,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-
 pub use checker::{Breach, Finding, check};
 use evidence::{Findings, keep_logs, time_of_day};
 pub use plan::Fault;
 use plan::{Planned, Step};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 pub use replication::ReadOnlyBy;
 pub use summary::Summary;
 use workload::{GaveUp, Workload};

@@ -56,6 +56,7 @@ json_properties! {
 
 impl JsonProperties {
     /// [`Self::message_at`] the system clock's time.
+    #[expect(clippy::disallowed_methods, reason = "for programs other than a node")]
     pub fn message(
         &self,
         id: MessageId,

@@ -68,6 +68,7 @@ impl<'a> Request<'a> {
     }
 
     /// [`Self::command_at`] the system clock's time.
+    #[expect(clippy::disallowed_methods, reason = "for programs other than a node")]
     pub fn command(&self) -> Result<Command<'a>, Failure> {
         self.command_at(Timestamp::now)
     }

@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use listed::{Listed, Location, PageSize};
+pub use moves::{MoveProgress, ReturnAddress};
+pub use payload::{CachedRow, Payload};
 use postern_catalog::QueueId;
 use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
 use serde::{Deserialize, Serialize};
-
-pub use listed::{Listed, Location, PageSize};
-pub use moves::{MoveProgress, ReturnAddress};
-pub use payload::{CachedRow, Payload};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
 pub type Seq = u64;
@@ -52,7 +51,7 @@ pub struct Positions {
     pub moves: Vec<MoveProgress>,
     /// Written only at a clean stop.
     #[serde(default)]
-    pub leases: Vec<Visibility>,
+    pub invisible: Vec<Visibility>,
     /// False if the first release wrote this, which could move a cursor past rows that it had not seen.
     #[serde(default)]
     pub has_checked_cursors: bool,

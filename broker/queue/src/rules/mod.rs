@@ -16,16 +16,6 @@ mod setup;
 mod stream;
 mod tally;
 
-use postern_catalog::QueueId;
-use postern_memory::SMALL_BYTES;
-use postern_protocol::{KeyDigest, Message, QueueKind, SizeLimit, Timestamp};
-
-use crate::{
-    Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
-    Departure, Fate, HandoffId, Levels, Location, MoveProgress, Objection, POLLER, Parting, Poll,
-    QueueState, ReturnAddress, RowSummary, Seq, Settlement, Subscription, Survey, SurveyRequest,
-    Totals, Verdict, VisibilityRequest,
-};
 use batch::Batch;
 pub use batch::{BatchLimit, Commit};
 use consumers::{ConsumerKey, Consumers};
@@ -34,12 +24,22 @@ use deduplication::Deduplication;
 use delays::Delays;
 use kind::Kind;
 use outbox::Outbox;
+use postern_catalog::QueueId;
+use postern_memory::SMALL_BYTES;
+use postern_protocol::{KeyDigest, Message, QueueKind, SizeLimit, Timestamp};
 pub use queue::Fetched;
 use queue::{Queue, survey, visibility};
 pub use reads::{Found, Read};
 pub use setup::Setup;
 use stream::Stream;
 use tally::Tally;
+
+use crate::{
+    Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
+    Departure, Fate, HandoffId, Levels, Location, MoveProgress, Objection, POLLER, Parting, Poll,
+    QueueState, ReturnAddress, RowSummary, Seq, Settlement, Subscription, Survey, SurveyRequest,
+    Totals, Verdict, VisibilityRequest,
+};
 
 pub struct Rules {
     pub setup: Setup,

@@ -5,7 +5,6 @@ use std::ops::Range;
 use postern_protocol::{Message, Timestamp};
 
 use super::consumers::ConsumerKey;
-
 use crate::{CachedRow, Delayed, Listed, Location, RowSummary, Seq, TimeKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

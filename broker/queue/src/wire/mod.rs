@@ -11,14 +11,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use inspection::*;
 use postern_catalog::Id;
 use postern_protocol::{Message, SizeLimit, StreamStart, Timestamp};
 use serde::{Deserialize, Serialize};
+pub use visibility::*;
 
 use crate::{HandoffId, Location, MoveProgress, Payload, Seq};
-
-pub use inspection::*;
-pub use visibility::*;
 
 const MESSAGE_OVERHEAD: usize = 96;
 
@@ -270,7 +269,7 @@ pub enum Objection {
     NotEmpty,
     #[error("is full")]
     Full,
-    #[error("has as many leased messages as it allows; ack some first")]
+    #[error("has as many invisible messages as it allows; ack some first")]
     #[serde(rename = "TooManyLeases")]
     TooManyInvisible,
 }

@@ -45,10 +45,13 @@ pub(super) async fn fetch(
     granted: Option<Reservation>,
 ) -> Result<Due, StoreError> {
     let queue = owned.queue.id;
-    let handoffs = &owned.resources.store.handoffs; let messages = &owned.resources.store.messages;
+    let handoffs = &owned.resources.store.handoffs;
+    let messages = &owned.resources.store.messages;
     let pool = &owned.resources.memory.transit;
     let live = owned.resources.cluster.live_runs();
-    let expected = handoffs.due_handoff_bytes(queue, &live, SWEEP_BYTES).await?;
+    let expected = handoffs
+        .due_handoff_bytes(queue, &live, SWEEP_BYTES)
+        .await?;
     if expected == 0 {
         return Ok(Due::Nothing);
     }

@@ -41,7 +41,7 @@ pub(super) enum Event {
     Committed(Result<(), StoreError>),
     RowsFound(Vec<RowSummary>),
     KeysFound(Vec<(KeyDigest, Timestamp)>),
-    ReadDone(Read, Found, Reservation),
+    ReadDone(Read, Box<Found>, Reservation),
     Swept(Result<Due, StoreError>),
     SweepMemoryGranted(Reservation),
     LeaseHeld,

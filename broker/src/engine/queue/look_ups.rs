@@ -83,7 +83,8 @@ impl LookUps {
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
         let owned = host.owned().clone();
         host.spawn(async move {
-            let store = &owned.resources.store.messages; let read = async || store.seen_keys(owned.queue.id, &keys).await;
+            let store = &owned.resources.store.messages;
+            let read = async || store.seen_keys(owned.queue.id, &keys).await;
             Event::KeysFound(owned.resources.retries.until_read(read).await)
         });
         false

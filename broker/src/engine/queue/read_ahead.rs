@@ -51,7 +51,7 @@ impl ReadAhead {
             let find = async || find(&resources.store, owned.queue.id, read.clone()).await;
             let attempt = async || transit.cover_read(&find, Found::bytes_in_transit).await;
             let (found, memory) = resources.retries.until_read(attempt).await;
-            Event::ReadDone(read, found, memory)
+            Event::ReadDone(read, Box::new(found), memory)
         });
     }
 
@@ -83,14 +83,16 @@ impl ReadAhead {
 }
 
 async fn find(store: &QueueStore, queue: QueueId, read: Read) -> Result<Found, StoreError> {
-let messages = &store.messages;
+    let messages = &store.messages;
     let mut found = Found::default();
     match read {
         Read::Page(range, bytes) | Read::StreamPage(_, range, bytes) => {
             found.rows = messages.page(queue, range, bytes).await?
         }
         Read::Returned(seqs, bytes) => found.rows = messages.rows(queue, seqs, bytes).await?,
-        Read::Expiring(start, now) => found.summaries = messages.expiring(queue, start, now).await?,
+        Read::Expiring(start, now) => {
+            found.summaries = messages.expiring(queue, start, now).await?
+        }
         Read::ToPurge(range) => {
             found.summaries = messages.summary_page(queue, range, MAX_SUMMARIES).await?
         }

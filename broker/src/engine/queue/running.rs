@@ -145,7 +145,7 @@ impl Running {
             Event::KeysFound(keys) => self.look_ups.found_keys(keys, rules),
             Event::ReadDone(read, found, memory) => {
                 self.committer.hold(memory);
-                self.read_ahead.finish(read, found, rules)?;
+                self.read_ahead.finish(read, *found, rules)?;
             }
             Event::Swept(due) => {
                 if let Some(memory) = self.sweeper.finish(due, rules, host) {

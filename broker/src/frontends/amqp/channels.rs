@@ -171,7 +171,7 @@ impl Channels {
             (Unbounded, Included(self.last_served)),
         ] {
             for (number, channel) in self.open.range_mut(range) {
-                if !outlet.has_room(sender.output) {
+                if !outlet.takes_more(sender.output) {
                     return;
                 }
                 channel.deliver(context, &mut sender.on(*number), outlet, loader);

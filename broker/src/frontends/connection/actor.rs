@@ -110,7 +110,7 @@ impl<P: Protocol> Connection<P> {
                 self.socket.read(context)
             }
         };
-        let may_deliver = self.socket.outlet.has_room(&self.socket.output);
+        let may_deliver = self.socket.outlet.takes_more(&self.socket.output);
         self.protocol.advance(
             context,
             &mut self.socket.output,
@@ -119,7 +119,7 @@ impl<P: Protocol> Connection<P> {
         );
         let loader_check = self
             .loader
-            .drop_if_idle(self.socket.outlet.has_room(&self.socket.output));
+            .drop_if_idle(self.socket.outlet.takes_more(&self.socket.output));
         if may_deliver {
             self.deliveries_end = self.socket.output.len();
         }

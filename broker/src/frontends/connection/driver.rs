@@ -1,5 +1,5 @@
 //! Runs one session for a protocol, in the order that keeps its promises: answers go out as their requests came,
-//! nothing overtakes a change to the catalog, and nothing is delivered after the close or beyond the output's room.
+//! nothing overtakes a change to the catalog, and nothing is delivered after the close or into a full output.
 
 use std::task::{Context, Poll};
 
@@ -65,10 +65,10 @@ impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
         mut write: impl FnMut(Notice, &mut Vec<u8>, &mut Outlet) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut written = Ok(());
-        if !self.is_closed && outlet.has_room(output) {
+        if !self.is_closed && outlet.takes_more(output) {
             self.session.take_notices(context, loader, |notice| {
                 written = write(notice, output, outlet);
-                written.is_ok() && outlet.has_room(output)
+                written.is_ok() && outlet.takes_more(output)
             });
         }
         written

@@ -21,11 +21,11 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn has_room(&self, output: &[u8]) -> bool {
+    pub fn takes_more(&self, output: &[u8]) -> bool {
         self.large.is_none() && output.len() < self.limit
     }
 
-    /// It follows what is in `output` now. There must be room, and `encode` must write the same each time.
+    /// It follows what is in `output` now. The output must not be full, and `encode` must write the same each time.
     pub fn send_large(
         &mut self,
         output: &[u8],

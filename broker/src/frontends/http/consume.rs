@@ -26,7 +26,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(3600);
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/consume/{topic:.*}", consume)
-            .summary("Lease messages, waiting for the first if need be")
+            .summary("Take messages and make them invisible, waiting for the first if need be")
             .answers::<OneOrMany>(200, "One object if limit is 1, and otherwise an array")
             .or(204, "Nothing came")
             .or(404, "A peek at an unknown topic")
@@ -58,7 +58,7 @@ struct ConsumeQuery {
     group: Option<Topic>,
     /// Only looks, and does not wait.
     peek: bool,
-    /// How long the lease lasts.
+    /// How long the messages stay invisible.
     visibility: Option<GoDuration>,
 }
 

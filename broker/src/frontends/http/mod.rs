@@ -13,10 +13,9 @@ mod status;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+pub use server::{HttpResources, serve};
 
 use crate::frontends::web::{ApiError, Route, Site, schema_of};
-
-pub use server::{HttpResources, serve};
 
 /// TinyMQ's routes that Postern lacks, by how their paths start.
 const NOT_OFFERED: [(&str, &str); 6] = [

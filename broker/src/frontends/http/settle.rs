@@ -20,7 +20,8 @@ pub fn routes() -> Vec<Route> {
         Route::post("/ack/{topic:.*}/{id}", ack).summary("Remove a message"),
         Route::post("/nack/{topic:.*}/{id}", nack)
             .summary("Give a message back, which counts as a failure"),
-        Route::post("/extend/{topic:.*}/{id}", extend).summary("Renew a lease"),
+        Route::post("/extend/{topic:.*}/{id}", extend)
+            .summary("Keep a message invisible for longer"),
     ];
     let by_id = by_id.map(|route| {
         route
@@ -37,13 +38,13 @@ pub fn routes() -> Vec<Route> {
 struct NackQuery {
     /// Holds the message back for this long.
     delay: Option<GoDuration>,
-    /// As it was consumed. With it, a repeat does nothing, and the nack counts even if a failover has ended the lease.
+    /// As it was consumed. With it, a repeat does nothing, and the nack counts even if a failover has made it visible.
     retry_count: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct ExtendQuery {
-    /// How long the lease lasts from now.
+    /// How long the message stays invisible, from now.
     visibility: Option<GoDuration>,
 }
 

@@ -30,7 +30,7 @@ pub fn routes() -> Vec<Route> {
             "/api/health/checks/below-node-connection-limit",
             is_below_limit,
         )
-        .like_rabbitmq("Whether this node has room for a client"),
+        .like_rabbitmq("Whether this node can take another client"),
         Route::get("/api/health/checks/port-listener/{port}", listens_on)
             .like_rabbitmq("Whether this node listens on a port"),
         Route::get("/api/health/checks/protocol-listener/{protocol}", speaks)

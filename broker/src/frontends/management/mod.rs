@@ -30,16 +30,15 @@ mod vhosts;
 use std::sync::Arc;
 
 use actix_web::web;
+pub use cookie::LoginSecrets;
+pub use members::ClusterLimits;
+pub use operator::OperatorFile;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::admin::{AuditTrail, ClusterStats, MessageTools, Readiness};
 use crate::frontends::web::{ApiError, Gate, Route, Site, schema_of};
 use crate::session::Sessions;
-
-pub use cookie::LoginSecrets;
-pub use members::ClusterLimits;
-pub use operator::OperatorFile;
 
 const SITE: Site = Site {
     title: "Postern management",

@@ -1,14 +1,13 @@
 //! Starts each command of a client that has logged in.
 
-use postern_protocol::Message;
 use postern_protocol::native::{Answer, Code, Command, Failure, FrameLimit, Request, Tag, Verb};
+use postern_protocol::{Message, SizeLimit};
 use postern_queue::{Terms, Verdict};
 
 use super::answers::{Awaited, Responder, Subject, failure};
 use super::catalog;
 use crate::frontends::connection::SessionDriver;
 use crate::session::{Acks, Session, SessionError, Tags};
-use postern_protocol::SizeLimit;
 
 /// A change to the catalog yields its response.
 pub type Driver = SessionDriver<Awaited, Vec<u8>>;

@@ -108,9 +108,9 @@ impl Native {
             else {
                 return Ok(Intake::NeedsInput);
             };
-            let has_room = output.len() < output_limit
+            let takes_more = output.len() < output_limit
                 && self.driver.as_ref().is_none_or(Driver::takes_requests);
-            if !has_room || !self.try_command(&Request::parse(encoding, frame)?, output) {
+            if !takes_more || !self.try_command(&Request::parse(encoding, frame)?, output) {
                 return Ok(Intake::Busy);
             }
             input.advance(frame::PREFIX_LEN + frame.len());

@@ -1,12 +1,11 @@
 //! The user account that PostgreSQL runs as, since it refuses to run as root.
 
-use std::env;
 use std::fs::{self, Metadata};
-use std::io;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::{env, io};
 
 use super::PrivateDatabaseError;
 

@@ -13,13 +13,12 @@ mod supervisor;
 
 use std::path::{Path, PathBuf};
 
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
-
 use account::Account;
 pub use error::PrivateDatabaseError;
 use instance::Instance;
 use server::Server;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 /// A running, supervised PostgreSQL. Dropping it begins a shutdown but does not wait for it.
 pub struct PrivateDatabase {

@@ -12,11 +12,12 @@ mod texts;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-pub use crate::session::auth::Secret;
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
 pub use parse::{Listener, LogFormat, LogLevel};
 pub(crate) use sources::{Sources, VARIABLE_PREFIX, variable_name};
+
+pub use crate::session::auth::Secret;
 
 impl Settings {
     /// Reads the file, this process's environment and the flags, and checks the result.

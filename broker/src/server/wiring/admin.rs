@@ -34,7 +34,10 @@ impl AdminParts {
                 store: base.store.queues.clone(),
                 numbers: engine.numbers.clone(),
             }),
-            audit: Arc::new(AuditTrail::new(base.store.audit.clone(), base.clock.clone())),
+            audit: Arc::new(AuditTrail::new(
+                base.store.audit.clone(),
+                base.clock.clone(),
+            )),
             readiness: Arc::new(Readiness {
                 cluster: base.cluster.clone(),
                 database: base.store.health.clone(),

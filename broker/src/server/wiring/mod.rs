@@ -10,6 +10,10 @@ mod session;
 
 use std::sync::Arc;
 
+use admin::AdminParts;
+use base::Base;
+use engine::EngineParts;
+pub use frontends::Frontends;
 use postern_catalog::Command;
 use postern_cluster::{IncomingLink, PeerTls};
 use tokio::sync::mpsc;
@@ -18,10 +22,6 @@ use tokio::task::JoinSet;
 use super::ServeError;
 use super::settings::Settings;
 use crate::session::{Sessions, Watchdog};
-use admin::AdminParts;
-use base::Base;
-use engine::EngineParts;
-pub use frontends::Frontends;
 
 const MAX_WAITING_LINKS: usize = 16;
 

@@ -286,7 +286,7 @@ impl Consumers {
         context: &mut Context<'_>,
         loader: &mut Loader,
     ) -> Option<(usize, Contents)> {
-        let has_room = self
+        let takes_more = self
             .shared_prefetch
             .is_none_or(|limit| self.unsettled.count_consumed() < limit as usize);
         let mut held_up = BTreeSet::new();
@@ -295,7 +295,7 @@ impl Consumers {
             let Some(entry) = self.all.get(&delivery.consumer) else {
                 continue;
             };
-            if (!has_room && entry.recipient.ack_timeout.is_some())
+            if (!takes_more && entry.recipient.ack_timeout.is_some())
                 || held_up.contains(&delivery.consumer)
             {
                 continue;

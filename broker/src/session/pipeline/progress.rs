@@ -77,7 +77,7 @@ impl<T> Session<T> {
         self.credit.hold(self.ledger.unreserved_bytes());
     }
 
-    /// Passes on deliveries and other news for as long as `tell` returns that it has room.
+    /// Passes on deliveries and other news for as long as `tell` returns that it can take more.
     pub fn take_notices(
         &mut self,
         context: &mut Context<'_>,

@@ -10,13 +10,12 @@ mod writer;
 
 use std::sync::Arc;
 
+use acquire::Acquirer;
 use async_trait::async_trait;
+pub use fence::{Fence, QueueWrite};
 use futures_util::future::BoxFuture;
 use postern_catalog::{Id, QueueId};
 use postern_queue::{PriorityState, QueueState, priority_of};
-
-use acquire::Acquirer;
-pub use fence::{Fence, QueueWrite};
 pub use writer::{CommitMetrics, Writer};
 
 use crate::batch::Batcher;
@@ -84,7 +83,7 @@ impl Committer for PgCommitter {
             ..QueueState::default()
         };
         state.positions.has_checked_cursors = true;
-        state.positions.leases.clear();
+        state.positions.invisible.clear();
         for level in &mut state.positions.priorities {
             level.first_seq = level.next_seq;
         }

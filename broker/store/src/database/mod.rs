@@ -12,17 +12,16 @@ mod warnings;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_seams::Random;
-use sqlx::postgres::PgRow;
-use tokio::sync::watch;
-
 pub use connection::DbConnection;
 use monitor::{Monitor, Primary};
 pub use monitor::{PrimaryNumber, Request, STALL_LIMIT};
 pub use pool::DbPool;
+use postern_seams::Random;
 use setup::Mark;
 pub use setup::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
+use sqlx::postgres::PgRow;
 pub use statement::{Query, Statement, with_numbers, within};
+use tokio::sync::watch;
 
 use crate::batch::Batcher;
 use crate::error::Result;

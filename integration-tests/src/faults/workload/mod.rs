@@ -15,13 +15,13 @@ use std::sync::{Arc, MutexGuard};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use client::{Addresses, Client, Shared};
+use role::{Role, Running};
 use serde_json::json;
 
 use super::World;
 use super::history::History;
 use crate::{Node, PATIENCE};
-use client::{Addresses, Client, Shared};
-use role::{Role, Running};
 
 pub const QUEUES: [&str; 11] = [
     "kept",

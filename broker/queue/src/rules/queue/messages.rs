@@ -248,7 +248,7 @@ impl Messages {
             });
         }
         if is_last {
-            state.positions.leases = self.invisible.all();
+            state.positions.invisible = self.invisible.all();
         }
         state
     }

@@ -18,8 +18,15 @@ pub mod visibility;
 
 use std::mem::take;
 
+use dispatcher::Dispatcher;
+use in_flight::Held;
+use messages::Messages;
+use moves::Moves;
+use polls::Polls;
 use postern_protocol::death::Reason;
 use postern_protocol::{Message, SizeLimit, Timestamp};
+use purge::Purge;
+use revision::Revision;
 
 use super::consumers::ConsumerKey;
 use super::context::Context;
@@ -29,13 +36,6 @@ use crate::{
     Answer, AttachmentId, CachedRow, Contents, Delivery, DeliveryKind, DeliveryNumber, Objection,
     POLLER, Parting, Poll, QueueState, ReturnAddress, Seq, Verdict, Visibility, payload_weight,
 };
-use dispatcher::Dispatcher;
-use in_flight::Held;
-use messages::Messages;
-use moves::Moves;
-use polls::Polls;
-use purge::Purge;
-use revision::Revision;
 
 /// Each costs memory.
 const MAX_INVISIBLE: u64 = 250_000;
@@ -62,7 +62,7 @@ pub struct Queue {
 impl Queue {
     pub fn new(state: &QueueState) -> Self {
         let mut messages = Messages::new(state);
-        for hidden in &state.positions.leases {
+        for hidden in &state.positions.invisible {
             visibility::hide(&mut messages, *hidden);
         }
         Self {

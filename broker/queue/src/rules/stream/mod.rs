@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use postern_protocol::{Message, StreamStart, Timestamp};
+use readers::{Position, Readers};
 
 use super::consumers::ConsumerKey;
 use super::context::Context;
@@ -18,7 +19,6 @@ use crate::{
     AttachmentId, CachedRow, Delivery, Levels, PriorityState, QueueState, Row, RowSummary, Seq,
     Survey, SurveyRequest,
 };
-use readers::{Position, Readers};
 
 const SUMMARIES_PER_READ: usize = 1024;
 /// Lets the messages that age in a steady flow share their commits.

@@ -18,10 +18,10 @@ use postern_protocol::{
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use tables::Driven;
 
 use super::*;
 use crate::{Payload, Terms};
-use tables::Driven;
 
 /// Times are milliseconds.
 #[derive(Clone, Copy, Debug, Default)]

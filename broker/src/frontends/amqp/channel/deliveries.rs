@@ -24,7 +24,7 @@ pub fn write_replies(
     loader: &mut Loader,
 ) {
     while let Some((consumer_tag, mailbox)) = &mut consuming.mailbox
-        && outlet.has_room(sender.output)
+        && outlet.takes_more(sender.output)
         && let Some(message) = mailbox.peek(context)
     {
         if is_large(&message) {

@@ -10,6 +10,7 @@ use postern_protocol::{QueueArguments, QueueOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+pub use shown::{figures_in, levels_in_json, stats_in_json};
 
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::connections;
@@ -20,8 +21,6 @@ use crate::engine::Question;
 use crate::frontends::management::answer::{created_if, no_content};
 use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
 use crate::session::auth::Access;
-
-pub use shown::{figures_in, levels_in_json, stats_in_json};
 
 pub fn routes() -> Vec<Route> {
     vec![
