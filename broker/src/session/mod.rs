@@ -21,7 +21,7 @@ pub use delivery::{
     UNLIMITED_PREFETCH,
 };
 pub use error::{SessionError, unless_refused};
-pub use pipeline::{Acks, Copies, Done, Outcome, Published, Publishing, Session};
+pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Session};
 pub use poller::{PollTerms, Polled, Poller};
 pub use sessions::Sessions;
 

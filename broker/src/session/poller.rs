@@ -11,7 +11,7 @@ use postern_queue::{
     Answer, Delivery, DeliveryKind, Operation, Parting, Payload, Poll, Settlement, Verdict,
     VisibilityAction, VisibilityRequest, held_bytes,
 };
-use postern_store::Browser;
+use postern_store::BrowseStore;
 use prometheus::IntCounter;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ pub struct Poller {
     pub cluster: Cluster,
     pub queues: QueueAccess,
     pub reader: Arc<MessageReader>,
-    pub store: Arc<dyn Browser>,
+    pub store: Arc<dyn BrowseStore>,
     pub dropped_broadcasts: IntCounter,
     /// Unless the poll or the queue has its own.
     pub default_visibility: Duration,

@@ -10,7 +10,7 @@ use postern_seams::{Clock, Random};
 use super::attachments::QueueAccess;
 use super::auth::Authenticator;
 use super::connections::Connections;
-use super::pipeline::Publishing;
+use super::pipeline::OutboxResources;
 use super::poller::Poller;
 use crate::engine::Metrics;
 
@@ -20,7 +20,7 @@ pub struct Sessions {
     pub authenticator: Arc<Authenticator>,
     pub connections: Arc<Connections>,
     pub queues: QueueAccess,
-    pub publishing: Arc<Publishing>,
+    pub publishing: Arc<OutboxResources>,
     pub poller: Arc<Poller>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,

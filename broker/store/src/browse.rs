@@ -20,7 +20,7 @@ use crate::rows::{
 const MAX_ROWS_SEARCHED: u64 = 300_000;
 
 #[async_trait]
-pub trait Browser: Send + Sync {
+pub trait BrowseStore: Send + Sync {
     /// The first live messages in these spans, in their order.
     async fn list_queued(&self, queue: QueueId, spans: &[Range<Seq>], size: PageSize) -> Listing;
 
@@ -52,10 +52,10 @@ pub trait Browser: Send + Sync {
 
 type Listing = Result<Vec<Listed>>;
 
-pub struct PgBrowser(pub Arc<DbPool>);
+pub struct PgBrowsing(pub Arc<DbPool>);
 
 #[async_trait]
-impl Browser for PgBrowser {
+impl BrowseStore for PgBrowsing {
     async fn list_queued(&self, queue: QueueId, spans: &[Range<Seq>], size: PageSize) -> Listing {
         let sql = within_bytes!(
             with_parts "span, seq",

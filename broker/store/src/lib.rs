@@ -22,8 +22,8 @@ mod store;
 mod upkeep;
 
 pub use audit::{AuditLog, AuditRecord};
-pub use browse::Browser;
-pub use commit::{CommitMetrics, Committer, Fence, QueueWrite};
+pub use browse::BrowseStore;
+pub use commit::{CommitMetrics, CommitStore, Fence, QueueWrite};
 pub use dead_letters::DeadLetterStore;
 pub use error::StoreError;
 pub use handoff::{HANDOFF_PATIENCE, HandoffStore};

@@ -9,9 +9,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::audit::AuditLog;
-use crate::browse::{Browser, PgBrowser};
+use crate::browse::{BrowseStore, PgBrowsing};
 use crate::catalog_copy::PgCatalogCopy;
-use crate::commit::{CommitMetrics, Committer, PgCommitter, Writer};
+use crate::commit::{CommitMetrics, CommitStore, PgCommits, Writer};
 use crate::database::{Database, DbConnection, DbPool};
 use crate::dead_letters::{DeadLetterStore, PgDeadLetters};
 use crate::error::Result;
@@ -38,9 +38,9 @@ pub struct StoreOptions<'a> {
 /// The parts that reach a queue's rows.
 #[derive(Clone)]
 pub struct QueueStore {
-    pub commits: Arc<dyn Committer>,
+    pub commits: Arc<dyn CommitStore>,
     pub messages: Arc<dyn MessageStore>,
-    pub browser: Arc<dyn Browser>,
+    pub browser: Arc<dyn BrowseStore>,
     pub handoffs: Arc<dyn HandoffStore>,
 }
 
@@ -80,9 +80,9 @@ impl Store {
         Ok(Self {
             vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
             queues: QueueStore {
-                commits: Arc::new(PgCommitter::start(pool.clone(), writer)),
+                commits: Arc::new(PgCommits::start(pool.clone(), writer)),
                 messages: Arc::new(PgMessages(pool.clone())),
-                browser: Arc::new(PgBrowser(pool.clone())),
+                browser: Arc::new(PgBrowsing(pool.clone())),
                 handoffs: Arc::new(PgHandoffs::start(pool.clone(), handoff_ids)),
             },
             dead_letters: Arc::new(PgDeadLetters(pool.clone())),

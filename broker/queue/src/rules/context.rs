@@ -7,8 +7,8 @@ use super::batch::Batch;
 use super::consumers::Consumers;
 use super::deduplication::Deduplication;
 use super::delays::Delays;
-use super::outbox::Outbox;
 use super::setup::Setup;
+use super::untracked::Untracked;
 use crate::{AttachmentId, Contents, DeadLetter, Delayed, Subscription};
 
 pub struct Context<'a> {
@@ -16,7 +16,7 @@ pub struct Context<'a> {
     pub now: Timestamp,
     pub batch: &'a mut Batch,
     pub consumers: &'a mut Consumers,
-    pub outbox: &'a mut Outbox,
+    pub untracked: &'a mut Untracked,
     pub delays: &'a mut Delays,
     pub keys: &'a mut Deduplication,
 }
@@ -36,7 +36,7 @@ impl Context<'_> {
         let is_back = subscription.is_resumed && !self.consumers.contains(key);
         let is_taken = self.consumers.subscribe(attachment, subscription);
         if is_taken && is_back {
-            self.outbox.replay(key, self.consumers, self.batch);
+            self.untracked.replay(key, self.consumers, self.batch);
         }
         is_taken
     }

@@ -35,9 +35,9 @@ impl Kind {
         }
         cx.batch.totals.published += u64::from(!handling.is_broadcast);
         if handling.is_broadcast {
-            cx.outbox.broadcast(&message, cx.consumers, cx.batch);
+            cx.untracked.broadcast(&message, cx.consumers, cx.batch);
             if cx.setup.expects_consumers {
-                cx.outbox.keep_for_replay(message);
+                cx.untracked.keep_for_replay(message);
             }
         } else if handling.delay.is_zero() {
             self.enqueue(message, cx);

@@ -8,13 +8,13 @@ mod context;
 mod deduplication;
 mod delays;
 mod kind;
-mod outbox;
 mod queue;
 mod reads;
 mod schedule;
 mod setup;
 mod stream;
 mod tally;
+mod untracked;
 
 use batch::Batch;
 pub use batch::{BatchLimit, Commit};
@@ -23,7 +23,6 @@ use context::Context;
 use deduplication::Deduplication;
 use delays::Delays;
 use kind::Kind;
-use outbox::Outbox;
 use postern_catalog::QueueId;
 use postern_memory::SMALL_BYTES;
 use postern_protocol::{KeyDigest, Message, QueueKind, SizeLimit, Timestamp};
@@ -33,6 +32,7 @@ pub use reads::{Found, Read};
 pub use setup::Setup;
 use stream::Stream;
 use tally::Tally;
+use untracked::Untracked;
 
 use crate::{
     Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
@@ -47,7 +47,7 @@ pub struct Rules {
     pub consumers: Consumers,
     kind: Kind,
     batch: Batch,
-    outbox: Outbox,
+    untracked: Untracked,
     delays: Delays,
     keys: Deduplication,
 }
@@ -62,7 +62,7 @@ impl Rules {
                 QueueKind::Stream => Kind::Stream(Stream::new(state).into()),
             },
             batch: Batch::after(state.version),
-            outbox: Outbox::default(),
+            untracked: Untracked::default(),
             delays: Delays::new(state),
             keys: Deduplication::default(),
             setup,
@@ -75,7 +75,7 @@ impl Rules {
             now: self.now,
             batch: &mut self.batch,
             consumers: &mut self.consumers,
-            outbox: &mut self.outbox,
+            untracked: &mut self.untracked,
             delays: &mut self.delays,
             keys: &mut self.keys,
         };
@@ -188,13 +188,13 @@ impl Rules {
         // The earlier owner may have left some.
         self.keys.expect_requeue_keys(self.now);
         self.setup.expects_consumers = false;
-        self.outbox.forget_replay();
+        self.untracked.forget_replay();
     }
 
     // Messages go out.
 
     pub fn may_have_deliveries(&self) -> bool {
-        self.consumers.count() > 0 || !self.outbox.is_empty()
+        self.consumers.count() > 0 || !self.untracked.is_empty()
     }
 
     pub fn next_delivery(&mut self) -> Option<(AttachmentId, Delivery)> {

@@ -8,7 +8,7 @@ use postern_queue::Operation;
 use tokio::time::Instant;
 
 use super::host::{Event, Host, LONGEST_TIMER, Timer};
-use super::inbox::{Inbox, Phase};
+use super::pending::{Pending, Phase};
 
 /// How long consumers that lost their node or their queue's owner have to come back.
 const GRACE: Duration = Duration::from_secs(15);
@@ -28,9 +28,9 @@ pub(super) struct Lifetime {
 }
 
 impl Lifetime {
-    pub fn begin(&mut self, had_owner: bool, inbox: &mut Inbox, host: &mut impl Host) {
+    pub fn begin(&mut self, had_owner: bool, pending: &mut Pending, host: &mut impl Host) {
         if host.owned().stats.lock().recovery.is_being_deleted {
-            return delete_now(inbox, host);
+            return delete_now(pending, host);
         }
         if host.owned().queue.consumed {
             self.begin_grace();
@@ -98,21 +98,23 @@ impl Lifetime {
         grace.is_zero()
     }
 
-    pub fn end_grace(&mut self, inbox: &mut Inbox, host: &mut impl Host) {
-        if is_certainly_unused(inbox, host) {
-            return delete_now(inbox, host);
+    pub fn end_grace(&mut self, pending: &mut Pending, host: &mut impl Host) {
+        if is_certainly_unused(pending, host) {
+            return delete_now(pending, host);
         }
         self.begin_grace();
         self.lost_last_consumer(host);
     }
 
-    pub fn expire_if_unused(&mut self, inbox: &mut Inbox, host: &mut impl Host) {
+    pub fn expire_if_unused(&mut self, pending: &mut Pending, host: &mut impl Host) {
         let Some(expires) = self.expires else {
             return;
         };
         let deadline = self.last_use.map(|last| last + expires);
         let pause = match deadline.map_or(expires, time_until) {
-            Duration::ZERO if is_certainly_unused(inbox, host) => return delete_now(inbox, host),
+            Duration::ZERO if is_certainly_unused(pending, host) => {
+                return delete_now(pending, host);
+            }
             Duration::ZERO => UNCERTAINTY_PAUSE,
             left => left.min(LONGEST_TIMER),
         };
@@ -125,24 +127,24 @@ fn time_until(time: Instant) -> Duration {
 }
 
 /// Without a lease, the queue may be in use at a new owner. An operation that waits is a use too.
-fn is_certainly_unused(inbox: &Inbox, host: &impl Host) -> bool {
-    host.owned().is_certainly_owned() && inbox.waiting.is_empty()
+fn is_certainly_unused(pending: &Pending, host: &impl Host) -> bool {
+    host.owned().is_certainly_owned() && pending.waiting.is_empty()
 }
 
-fn delete_now(inbox: &mut Inbox, host: &mut impl Host) {
-    await_deletion(inbox, host);
+fn delete_now(pending: &mut Pending, host: &mut impl Host) {
+    await_deletion(pending, host);
     host.owned().propose_deletion();
 }
 
 /// The registry would close the actor too, but only at its own pace, and clients wait for that.
-pub(super) fn await_deletion(inbox: &mut Inbox, host: &mut impl Host) {
+pub(super) fn await_deletion(pending: &mut Pending, host: &mut impl Host) {
     let owned = host.owned().clone();
     owned.stats.lock().recovery.is_being_deleted = true;
-    inbox.waiting.clear();
-    if inbox.is_closing() {
+    pending.waiting.clear();
+    if pending.is_closing() {
         return;
     }
-    inbox.phase = Phase::BeingDeleted;
+    pending.phase = Phase::BeingDeleted;
     host.spawn(async move {
         let cluster = &owned.resources.cluster;
         let mut changes = cluster.changes();

@@ -5,12 +5,12 @@ use postern_queue::rules::Rules;
 use postern_queue::{Operation, RowSummary, Seq};
 
 use super::host::{Event, Host};
-use super::inbox::Inbox;
+use super::pending::Pending;
 
 /// One look-up serves the waiting operations too, up to this many keys.
 const MAX_KEYS_AHEAD: usize = 4096;
 
-/// What the database said of the rows named by the operation at the head of the inbox.
+/// What the database said of the rows named by the operation that is first in line.
 #[derive(Default)]
 enum Rows {
     #[default]
@@ -68,7 +68,7 @@ impl LookUps {
         &mut self,
         operation: &Operation,
         rules: &mut Rules,
-        inbox: &Inbox,
+        pending: &Pending,
         host: &mut impl Host,
     ) -> bool {
         let knows = keys_of(rules, operation).all(|key| rules.knows_key(key));
@@ -77,7 +77,7 @@ impl LookUps {
         }
         rules.forget_keys();
         let rules = &*rules;
-        let waiting = inbox.waiting.iter().take(MAX_KEYS_AHEAD);
+        let waiting = pending.waiting.iter().take(MAX_KEYS_AHEAD);
         let ahead = waiting.flat_map(|(_, operation)| keys_of(rules, operation));
         let asked = keys_of(rules, operation).chain(ahead.take(MAX_KEYS_AHEAD));
         let keys: Vec<_> = asked.filter(|key| !rules.knows_key(*key)).collect();
@@ -96,8 +96,8 @@ impl LookUps {
     }
 
     /// Lets the rules forget the keys that no look-up or waiting operation needs.
-    pub fn forget_keys(&self, rules: &mut Rules, inbox: &Inbox) {
-        match (self.is_asking_for_keys, inbox.waiting.is_empty()) {
+    pub fn forget_keys(&self, rules: &mut Rules, pending: &Pending) {
+        match (self.is_asking_for_keys, pending.waiting.is_empty()) {
             (true, _) => {}
             (false, true) => rules.forget_keys(),
             (false, false) => rules.forget_written_keys(),

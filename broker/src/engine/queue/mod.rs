@@ -1,6 +1,6 @@
 //! The actor that runs a queue, and the registry of the queues that this node owns.
 //!
-//! A publish arrives in the `mailbox`, and the `actor` puts it in the `inbox`. Once the mailbox has drained,
+//! A publish arrives in the `mailbox`, and the `actor` adds it to what is `pending`. Once the mailbox has drained,
 //! `running` flushes: `look_ups` finds what the rules must know, `operations` applies the publish to them, and
 //! `commits` stores the changes and then answers. Only then does `deliveries` send the message to a consumer.
 
@@ -10,13 +10,13 @@ mod commits;
 mod deliveries;
 mod due_handoffs;
 mod host;
-mod inbox;
 mod lifetime;
 mod loading;
 mod look_ups;
 mod mailbox;
 mod operations;
 mod owned;
+mod pending;
 mod policy;
 mod read_ahead;
 mod registry;

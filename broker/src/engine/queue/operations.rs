@@ -10,9 +10,9 @@ use postern_queue::{
 
 use super::admission::publish;
 use super::host::{Host, Timer};
-use super::inbox::Inbox;
 use super::lifetime::{Lifetime, await_deletion};
 use super::owned::OwnedQueue;
+use super::pending::Pending;
 use super::seen_handoffs::SeenHandoffs;
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
@@ -31,7 +31,7 @@ pub(super) fn needs_lease(operation: &Operation) -> bool {
 /// What one operation may act on.
 pub(super) struct Applier<'a> {
     pub rules: &'a mut Rules,
-    pub inbox: &'a mut Inbox,
+    pub pending: &'a mut Pending,
     pub lifetime: &'a mut Lifetime,
     pub seen: &'a mut SeenHandoffs,
     /// Those of the rows that it names which the look-up has found.
@@ -73,7 +73,7 @@ impl Applier<'_> {
                 while rules.may_remove_more()
                     && let Some(settlement) = rest.next()
                 {
-                    self.inbox.fates.push(rules.settle(settlement, &stored));
+                    self.pending.fates.push(rules.settle(settlement, &stored));
                 }
                 if rest.len() > 0 {
                     return Err(Operation::Settle {
@@ -81,7 +81,7 @@ impl Applier<'_> {
                         handoff: None,
                     });
                 }
-                Answer::Settled(std::mem::take(&mut self.inbox.fates))
+                Answer::Settled(std::mem::take(&mut self.pending.fates))
             }
             Operation::Subscribe(subscription) => {
                 let answer = rules.subscribe(attachment, subscription);
@@ -158,7 +158,7 @@ impl Applier<'_> {
                 Answer::Objection(Objection::NotEmpty)
             }
             Operation::Delete { .. } => {
-                await_deletion(self.inbox, host);
+                await_deletion(self.pending, host);
                 host.set_timer(DELETION_PATIENCE, Timer::Deletion);
                 Answer::Deleting {
                     messages: rules.levels().ready,

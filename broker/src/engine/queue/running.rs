@@ -9,10 +9,10 @@ use postern_store::{Fence, StoreError};
 use super::commits::Committer;
 use super::deliveries::Deliverer;
 use super::host::{Event, Host, Timer};
-use super::inbox::{Inbox, Phase};
 use super::lifetime::{Lifetime, await_deletion};
 use super::look_ups::LookUps;
 use super::operations::{Applier, needs_lease};
+use super::pending::{Pending, Phase};
 use super::policy::{PolicyRevision, model_death};
 use super::read_ahead::ReadAhead;
 use super::sweeper::Sweeper;
@@ -23,7 +23,7 @@ const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
 pub(super) struct Running {
     rules: Rules,
     policy: PolicyRevision,
-    inbox: Inbox,
+    pending: Pending,
     look_ups: LookUps,
     committer: Committer,
     sweeper: Sweeper,
@@ -48,7 +48,7 @@ impl Running {
         let mut running = Self {
             rules: Rules::new(state, setup),
             policy,
-            inbox: Inbox::default(),
+            pending: Pending::default(),
             look_ups: LookUps::default(),
             committer: Committer::new(fence),
             sweeper: Sweeper::default(),
@@ -62,7 +62,9 @@ impl Running {
         if had_owner {
             host.set_timer(RESUBSCRIPTION_TIME, Timer::Resubscription);
         }
-        running.lifetime.begin(had_owner, &mut running.inbox, host);
+        running
+            .lifetime
+            .begin(had_owner, &mut running.pending, host);
         host.schedule_flush();
         running
     }
@@ -79,7 +81,7 @@ impl Running {
                 let key = (attachment, consumer);
                 self.rules.consumers.add_credit(key, bytes, credit);
             }
-            operation => self.inbox.waiting.push_back((attachment, operation)),
+            operation => self.pending.waiting.push_back((attachment, operation)),
         }
     }
 
@@ -88,11 +90,11 @@ impl Running {
     }
 
     pub fn begin_closing(&mut self) {
-        self.inbox.begin_closing();
+        self.pending.begin_closing();
     }
 
     pub fn is_closing(&self) -> bool {
-        self.inbox.is_closing()
+        self.pending.is_closing()
     }
 
     pub fn batch_limit(&self) -> BatchLimit {
@@ -103,7 +105,7 @@ impl Running {
     pub fn flush(&mut self, host: &mut impl Host) -> Result<(), StoreError> {
         self.rules.now = host.owned().resources.clock.now();
         self.follow_catalog(host);
-        self.apply_inbox(host);
+        self.apply_pending(host);
         if !self.is_store_busy() {
             self.use_store(host);
         }
@@ -115,7 +117,7 @@ impl Running {
         if !self.rules.has_changes() {
             self.committer.release_memory();
         }
-        self.look_ups.forget_keys(&mut self.rules, &self.inbox);
+        self.look_ups.forget_keys(&mut self.rules, &self.pending);
         if self.rules.has_changes() && !self.is_store_busy() && !self.committer.are_acks_waiting() {
             host.schedule_flush();
         }
@@ -137,7 +139,7 @@ impl Running {
             Event::Committed(result) => {
                 self.committer.finish(result, rules, host)?;
                 // Before any other operation, which must not see what is about to expire or overflow.
-                if !self.inbox.is_closing() {
+                if !self.pending.is_closing() {
                     self.deliverer.deliver(rules, host);
                 }
             }
@@ -169,8 +171,8 @@ impl Running {
             Timer::Alarm => self.read_ahead.clear_alarm(),
             Timer::AckWait => self.committer.end_ack_wait(),
             Timer::Resubscription => self.rules.stop_expecting_consumers(),
-            Timer::Grace => return self.lifetime.end_grace(&mut self.inbox, host),
-            Timer::Expiry => return self.lifetime.expire_if_unused(&mut self.inbox, host),
+            Timer::Grace => return self.lifetime.end_grace(&mut self.pending, host),
+            Timer::Expiry => return self.lifetime.expire_if_unused(&mut self.pending, host),
             Timer::Deletion => return host.owned().propose_deletion(),
         }
         host.schedule_flush();
@@ -190,9 +192,9 @@ impl Running {
     }
 
     /// Applies the sessions' operations in the order that they came, until one has to wait.
-    fn apply_inbox(&mut self, host: &mut impl Host) {
+    fn apply_pending(&mut self, host: &mut impl Host) {
         while !self.rules.is_batch_full()
-            && let Some((attachment, operation)) = self.inbox.waiting.pop_front()
+            && let Some((attachment, operation)) = self.pending.waiting.pop_front()
         {
             let consumers_before = self.rules.consumers.lasting();
             let is_interruption = matches!(operation, Operation::Detach(Parting::Interrupted));
@@ -202,7 +204,7 @@ impl Running {
                     self.lifetime.begin_grace();
                 }
                 if !self.rules.consumers.has_lasting() && self.lifetime.lost_last_consumer(host) {
-                    return await_deletion(&mut self.inbox, host);
+                    return await_deletion(&mut self.pending, host);
                 }
             }
             match applied {
@@ -211,9 +213,9 @@ impl Running {
                 Err(operation)
                     if self.is_closing() && !matches!(operation, Operation::Settle { .. }) =>
                 {
-                    return self.inbox.waiting.clear();
+                    return self.pending.waiting.clear();
                 }
-                Err(operation) => return self.inbox.waiting.push_front((attachment, operation)),
+                Err(operation) => return self.pending.waiting.push_front((attachment, operation)),
             }
         }
     }
@@ -226,19 +228,19 @@ impl Running {
         host: &mut impl Host,
     ) -> Result<Answer, Operation> {
         let rules = &mut self.rules;
-        let inbox = &mut self.inbox;
+        let pending = &mut self.pending;
         if !rules.consumers.has_lasting() {
             self.lifetime.note_operation(&operation);
         }
-        if (needs_lease(&operation) && (inbox.is_closing() || !self.deliverer.may_deliver(host)))
-            || !self.look_ups.knows_keys(&operation, rules, inbox, host)
+        if (needs_lease(&operation) && (pending.is_closing() || !self.deliverer.may_deliver(host)))
+            || !self.look_ups.knows_keys(&operation, rules, pending, host)
             || !self.look_ups.knows_rows(&operation, rules, host)
         {
             return Err(operation);
         }
         let applier = Applier {
             rules,
-            inbox,
+            pending,
             lifetime: &mut self.lifetime,
             seen: &mut self.sweeper.seen,
             stored: self.look_ups.take_rows(),
@@ -253,9 +255,9 @@ impl Running {
 
     fn use_store(&mut self, host: &mut impl Host) {
         let rules = &mut self.rules;
-        let is_serving = !self.inbox.is_closing();
-        let is_last = self.inbox.phase == Phase::Closing && self.inbox.waiting.is_empty();
-        if self.inbox.phase == Phase::LastCommit {
+        let is_serving = !self.pending.is_closing();
+        let is_last = self.pending.phase == Phase::Closing && self.pending.waiting.is_empty();
+        if self.pending.phase == Phase::LastCommit {
             return host.stop();
         }
         if !rules.has_changes() {
@@ -273,11 +275,11 @@ impl Running {
     fn commit(&mut self, is_last: bool, host: &mut impl Host) {
         self.sweeper.seen.commit_began();
         // The next batch opens, and what waits for space gets it before any further removals.
-        if !self.inbox.waiting.is_empty() {
+        if !self.pending.waiting.is_empty() {
             host.schedule_flush();
         }
         if is_last {
-            self.inbox.phase = Phase::LastCommit;
+            self.pending.phase = Phase::LastCommit;
         }
         self.committer.begin(&mut self.rules, is_last, host);
     }

@@ -6,7 +6,7 @@ use super::base::Base;
 use super::engine::EngineParts;
 use crate::server::settings::Settings;
 use crate::session::auth::Authenticator;
-use crate::session::{Connections, MessageReader, Poller, Publishing, QueueAccess, Sessions};
+use crate::session::{Connections, MessageReader, OutboxResources, Poller, QueueAccess, Sessions};
 
 pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<Sessions> {
     let cluster = || base.cluster.clone();
@@ -28,7 +28,7 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         default_visibility: settings.http_ack_timeout,
         stopping: base.stopping.clone(),
     };
-    let publishing = Publishing {
+    let publishing = OutboxResources {
         cluster: cluster(),
         exchanges: engine.exchanges.clone(),
         replies: engine.replies.clone(),

@@ -17,7 +17,7 @@ use fetch::Fetch;
 use ledger::Ledger;
 pub use ledger::{Copies, Done, Outcome};
 use outbox::Outbox;
-pub use outbox::Publishing;
+pub use outbox::OutboxResources;
 use postern_catalog::QueueId;
 use postern_memory::Share;
 use postern_queue::{Admission, ConsumerNumber, Settlement};

@@ -26,7 +26,7 @@ const MAX_ROUTING_BATCH: usize = 1024;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// What the outboxes of all sessions use.
-pub struct Publishing {
+pub struct OutboxResources {
     pub cluster: Cluster,
     pub exchanges: Arc<Exchanges>,
     pub replies: Arc<DirectReplies>,
@@ -61,7 +61,7 @@ impl Routed {
 }
 
 pub struct Outbox {
-    publishing: Arc<Publishing>,
+    publishing: Arc<OutboxResources>,
     vhost: Arc<str>,
     /// The oldest publishes, while an exchange or the database has them.
     pending: Option<LocalBoxFuture<'static, Vec<Routed>>>,
@@ -72,7 +72,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(publishing: Arc<Publishing>, vhost: Arc<str>) -> Self {
+    pub fn new(publishing: Arc<OutboxResources>, vhost: Arc<str>) -> Self {
         Self {
             publishing,
             vhost,
@@ -227,7 +227,7 @@ impl Outbox {
     }
 }
 
-fn may_have_been_fetched(publishing: &Publishing, handed_off_at: Instant) -> bool {
+fn may_have_been_fetched(publishing: &OutboxResources, handed_off_at: Instant) -> bool {
     handed_off_at.elapsed() >= HANDOFF_PATIENCE
         || !publishing.cluster.has_been_up_since(handed_off_at)
 }
@@ -242,7 +242,7 @@ fn send_direct_reply(replies: &DirectReplies, vhost: &str, message: &Message) ->
 }
 
 async fn route(
-    publishing: Arc<Publishing>,
+    publishing: Arc<OutboxResources>,
     vhost: Arc<str>,
     batch: Vec<(RequestId, Message)>,
 ) -> Vec<Routed> {
@@ -274,7 +274,7 @@ async fn route(
 }
 
 async fn hand_off(
-    publishing: Arc<Publishing>,
+    publishing: Arc<OutboxResources>,
     mut batch: Vec<Routed>,
     mut handoffs: Vec<Handoff>,
 ) -> Vec<Routed> {

@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::rows::signed;
 
 #[async_trait]
-pub trait Committer: Send + Sync {
+pub trait CommitStore: Send + Sync {
     /// Fails if the queue has been acquired under a later epoch.
     async fn acquire(&self, queue: QueueId, epoch: Id) -> Result<(Fence, QueueState)>;
 
@@ -38,13 +38,13 @@ pub trait Committer: Send + Sync {
     async fn recount(&self, queue: QueueId, stored: &QueueState) -> Result<QueueState>;
 }
 
-pub struct PgCommitter {
+pub struct PgCommits {
     pool: Arc<DbPool>,
     acquirer: Batcher<Acquirer>,
     writer: Batcher<Writer>,
 }
 
-impl PgCommitter {
+impl PgCommits {
     pub fn start(pool: Arc<DbPool>, writer: Writer) -> Self {
         Self {
             acquirer: Batcher::spawn(Acquirer(pool.clone())),
@@ -55,7 +55,7 @@ impl PgCommitter {
 }
 
 #[async_trait]
-impl Committer for PgCommitter {
+impl CommitStore for PgCommits {
     async fn acquire(&self, queue: QueueId, epoch: Id) -> Result<(Fence, QueueState)> {
         self.acquirer.submit((queue, epoch)).await
     }

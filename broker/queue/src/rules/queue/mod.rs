@@ -109,7 +109,7 @@ impl Queue {
     }
 
     pub fn next_delivery(&mut self, cx: &mut Context) -> Option<(AttachmentId, Delivery)> {
-        let (attachment, delivery) = match cx.outbox.pop() {
+        let (attachment, delivery) = match cx.untracked.pop() {
             Some(broadcast) => broadcast,
             None if self.purge.is_some() => return None,
             None => {

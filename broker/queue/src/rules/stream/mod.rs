@@ -105,11 +105,11 @@ impl Stream {
     }
 
     pub fn next_delivery(&mut self, cx: &mut Context) -> Option<(AttachmentId, Delivery)> {
-        if cx.outbox.is_empty() {
+        if cx.untracked.is_empty() {
             self.readers
-                .serve(self.offsets.start, cx.consumers, cx.outbox);
+                .serve(self.offsets.start, cx.consumers, cx.untracked);
         }
-        cx.outbox.pop()
+        cx.untracked.pop()
     }
 
     pub fn apply_retention(&mut self, cx: &mut Context) {

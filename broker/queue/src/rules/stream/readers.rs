@@ -8,8 +8,8 @@ use postern_protocol::Timestamp;
 
 use crate::rules::cache::Cache;
 use crate::rules::consumers::{ConsumerKey, Consumers};
-use crate::rules::outbox::Outbox;
 use crate::rules::reads::Read;
+use crate::rules::untracked::Untracked;
 use crate::{CachedRow, DeliveryKind, Seq};
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ impl Readers {
     }
 
     /// Gives each reader all that is in memory and that it can take, from offset `first` on.
-    pub fn serve(&mut self, first: Seq, consumers: &mut Consumers, outbox: &mut Outbox) {
+    pub fn serve(&mut self, first: Seq, consumers: &mut Consumers, untracked: &mut Untracked) {
         let in_tail = |seq: Seq| {
             let index = seq.checked_sub(self.tail.first_seq()?)?;
             self.tail.rows.get(usize::try_from(index).ok()?)
@@ -58,7 +58,7 @@ impl Readers {
             while let Some(row) = page.rows.front().or_else(|| in_tail(*next))
                 && consumers.charge_if_free(*key, &row.message)
             {
-                outbox.push(*key, DeliveryKind::Read, row.seq, row.message.clone());
+                untracked.push(*key, DeliveryKind::Read, row.seq, row.message.clone());
                 *next = row.seq + 1;
                 page.pop();
             }

@@ -15,7 +15,7 @@ pub(super) enum Phase {
 }
 
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(super) struct Pending {
     pub phase: Phase,
     /// The sessions' credit bounds it.
     pub waiting: VecDeque<(AttachmentId, Operation)>,
@@ -23,7 +23,7 @@ pub(super) struct Inbox {
     pub fates: Vec<Fate>,
 }
 
-impl Inbox {
+impl Pending {
     pub fn is_closing(&self) -> bool {
         self.phase != Phase::Serving
     }

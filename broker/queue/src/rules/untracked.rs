@@ -10,7 +10,7 @@ use super::consumers::{ConsumerKey, Consumers, OVERDRAFT};
 use crate::{AttachmentId, Delivery, DeliveryKind, Payload, Seq, weight};
 
 #[derive(Default)]
-pub struct Outbox {
+pub struct Untracked {
     /// Their consumers have been charged for them.
     deliveries: VecDeque<(AttachmentId, Delivery)>,
     /// The broadcasts since a takeover, for the consumers that are still on their way from the last owner.
@@ -18,7 +18,7 @@ pub struct Outbox {
     replay_bytes: usize,
 }
 
-impl Outbox {
+impl Untracked {
     pub fn is_empty(&self) -> bool {
         self.deliveries.is_empty()
     }
