@@ -49,6 +49,11 @@ impl Cluster {
         self.0.run.id
     }
 
+    /// The first release's name for [`Self::run_id`].
+    pub fn boot(&self) -> RunId {
+        self.run_id()
+    }
+
     pub fn name(&self) -> String {
         format!("postern-{:016x}", self.identity().cluster)
     }

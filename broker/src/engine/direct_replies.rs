@@ -72,7 +72,7 @@ impl DirectReplies {
         }
         let link = self.links.to(address.node);
         let (message, permit) = link.reply_quota.take(message, &self.memory.unstored)?;
-        link.send(Frame::Reply(address, message, Some(permit)));
+        link.send(Frame::DirectReply(address, message, Some(permit)));
         Some(())
     }
 

@@ -74,7 +74,7 @@ impl Inbound {
             Frame::Attach(queue, attachment) => self.attach(queue, attachment),
             Frame::Perform(attachment, operation) => self.perform(attachment, operation),
             Frame::Sweep(queue) => self.server.queues.sweep(queue),
-            Frame::Reply(address, message, _) => self.server.replies.send(address, message),
+            Frame::DirectReply(address, message, _) => self.server.replies.send(address, message),
             Frame::Inquire(question, attachment) => {
                 let report = (self.server.answer)(question);
                 let events = self.events.clone();

@@ -16,6 +16,8 @@ mod recording;
 
 pub use apply::is_predeclared;
 pub use catalog::Catalog;
+/// Its name in the first release.
+pub use command::ProposalId as Ticket;
 pub use command::{Command, Outcome, ProposalId, QueueDeclaration, Refusal};
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId, RunId};

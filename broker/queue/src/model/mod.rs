@@ -57,7 +57,7 @@ pub struct Positions {
     pub has_checked_cursors: bool,
 }
 
-/// A message in flight that no attachment holds. Stored by position, as is its summary.
+/// Until when a polled message is invisible. Stored by position, as is its summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Visibility {
     pub id: MessageId,
@@ -243,14 +243,17 @@ impl Changes {
     }
 
     pub fn only_deletes(&self) -> bool {
-        self.inserts.is_empty() && !self.has_extras() && !self.has_features()
+        self.inserts.is_empty()
+            && !self.has_failures_or_handoffs()
+            && !self.has_delays_keys_or_moves()
     }
 
-    pub fn has_extras(&self) -> bool {
+    /// This and the next say which optional sections of the commit's statement are needed.
+    pub fn has_failures_or_handoffs(&self) -> bool {
         !(self.failed.is_empty() && self.dead_letters.is_empty() && self.taken.is_empty())
     }
 
-    pub fn has_features(&self) -> bool {
+    pub fn has_delays_keys_or_moves(&self) -> bool {
         !(self.delayed.is_empty()
             && self.woken.is_empty()
             && self.seen_keys.is_empty()

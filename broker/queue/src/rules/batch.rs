@@ -41,7 +41,8 @@ impl BatchLimit {
     }
 }
 
-pub struct Commit {
+/// One queue's part of a commit.
+pub struct ClosedBatch {
     pub state: QueueState,
     pub changes: Changes,
     /// To be counted once the commit has succeeded.
@@ -94,13 +95,13 @@ impl Batch {
     }
 
     /// Hands the batch to a commit, and opens the next. `state` has yet to count the incoming rows.
-    pub fn begin_commit(&mut self, mut state: QueueState) -> Commit {
+    pub fn begin_commit(&mut self, mut state: QueueState) -> ClosedBatch {
         self.carried_bytes = 0;
         self.last_begun += 1;
         state.version = self.last_begun;
         state.messages += self.incoming.messages;
         state.bytes += self.incoming.bytes;
-        Commit {
+        ClosedBatch {
             state,
             changes: take(&mut self.changes),
             totals: take(&mut self.totals),

@@ -27,10 +27,10 @@ impl Cache {
         self.rows.pop_back().inspect(|row| self.uncount(row))
     }
 
-    pub fn remove(&mut self, seq: Seq) -> bool {
+    pub fn remove(&mut self, seq: Seq) -> Option<CachedRow> {
         let index = self.rows.binary_search_by_key(&seq, |row| row.seq).ok();
         let row = index.and_then(|index| self.rows.remove(index));
-        row.inspect(|row| self.uncount(row)).is_some()
+        row.inspect(|row| self.uncount(row))
     }
 
     fn uncount(&mut self, row: &CachedRow) {

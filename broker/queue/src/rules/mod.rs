@@ -17,7 +17,7 @@ mod tally;
 mod untracked;
 
 use batch::Batch;
-pub use batch::{BatchLimit, Commit};
+pub use batch::{BatchLimit, ClosedBatch};
 use consumers::{ConsumerKey, Consumers};
 use context::Context;
 use deduplication::Deduplication;
@@ -92,7 +92,7 @@ impl Rules {
 
     // Messages come in.
 
-    /// Its key must be [known](Self::knows_key).
+    /// Its deduplication key must be [known](Self::knows_key).
     pub fn publish(&mut self, message: Message) -> Admission {
         self.with(|kind, cx| kind.publish(message, cx))
     }
@@ -102,7 +102,7 @@ impl Rules {
         self.with(|kind, cx| kind.move_in(message, from, me, cx));
     }
 
-    /// Its key must be known. It is never refused, since its first copy is gone.
+    /// Its deduplication key must be known. It is never refused, since its first copy is gone.
     pub fn restore(&mut self, message: Message, failures: u32, expiry: Option<Timestamp>) {
         self.with_queue((), |queue, cx| {
             visibility::restore(&mut queue.messages, message, failures, expiry, cx)
@@ -124,7 +124,7 @@ impl Rules {
         self.batch.changes.taken.push(id);
     }
 
-    // Deduplication.
+    // Deduplication. A key here is always a deduplication key.
 
     pub fn key_of(&self, message: &Message) -> Option<KeyDigest> {
         deduplication::key_of(message, &self.setup)
@@ -246,7 +246,7 @@ impl Rules {
         })
     }
 
-    /// `stored` is the database's answer for `request.found`. The act's key must be known.
+    /// `stored` is the database's answer for `request.found`. The act's deduplication key must be known.
     pub fn on_visibility(&mut self, request: VisibilityRequest, stored: &[RowSummary]) -> Answer {
         self.with_queue(Answer::Found(false), |queue, cx| {
             visibility::act(&mut queue.messages, request, stored, cx)
@@ -298,7 +298,7 @@ impl Rules {
     }
 
     /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
-    pub fn begin_commit(&mut self, is_last: bool) -> Commit {
+    pub fn begin_commit(&mut self, is_last: bool) -> ClosedBatch {
         let mut state = self.with(|kind, cx| match kind {
             Kind::Queue(queue) => queue.state(is_last),
             Kind::Stream(stream) => stream.begin_commit(cx),

@@ -15,7 +15,8 @@ pub enum Frame {
     Perform(AttachmentId, Operation),
     Sweep(QueueId),
     /// Holds its share of the link's reply quota until it has been written.
-    Reply(
+    #[serde(rename = "Reply")]
+    DirectReply(
         ReplyAddress,
         Message,
         #[serde(skip)] Option<OwnedSemaphorePermit>,

@@ -12,13 +12,13 @@ use postern_store::StoreError;
 
 use super::host::{Event, Host, Timer};
 use super::loading::load;
-use super::mailbox::{Attachments, ToQueue};
+use super::mailbox::{AttachedSessions, ToQueue};
 use super::owned::OwnedQueue;
 use super::running::Running;
 
 pub struct QueueActor {
     owned: Arc<OwnedQueue>,
-    attachments: Attachments,
+    attachments: AttachedSessions,
     /// `None` until the queue is acquired, and after a failure.
     running: Option<Running>,
     is_flush_scheduled: bool,
@@ -34,7 +34,7 @@ impl QueueActor {
     pub(super) fn new(owned: OwnedQueue, registration: Box<dyn Send>) -> Self {
         Self {
             owned: Arc::new(owned),
-            attachments: Attachments::default(),
+            attachments: AttachedSessions::default(),
             running: None,
             is_flush_scheduled: false,
             _registration: registration,
@@ -136,7 +136,7 @@ impl Host for Turn<'_> {
         &self.actor.owned
     }
 
-    fn attachments(&mut self) -> &mut Attachments {
+    fn attachments(&mut self) -> &mut AttachedSessions {
         &mut self.actor.attachments
     }
 

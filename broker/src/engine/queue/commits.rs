@@ -117,8 +117,9 @@ impl Committer {
         if !changes.dead_letters.is_empty() {
             owned.resources.relay.note_dead_letters();
         }
-        for forward in &changes.forwards {
-            owned.resources.relay.note_handoff(forward.to);
+        if !changes.forwards.is_empty() {
+            let destinations = changes.forwards.iter().map(|forward| forward.to);
+            owned.resources.relay.note_handoffs(destinations);
         }
         rules.committed(changes);
         rules.setup.batch_limit.grow();

@@ -11,7 +11,7 @@ use postern_queue::{AttachmentId, Reply, RowSummary};
 use postern_store::StoreError;
 
 use super::due_handoffs::Due;
-use super::mailbox::Attachments;
+use super::mailbox::AttachedSessions;
 use super::owned::OwnedQueue;
 
 /// Timers are set again at least this often, however far off their time is.
@@ -20,7 +20,7 @@ pub(super) const LONGEST_TIMER: Duration = Duration::from_secs(3600);
 /// The actor implements it, so that no part needs to know the actor or its context.
 pub(super) trait Host {
     fn owned(&self) -> &Arc<OwnedQueue>;
-    fn attachments(&mut self) -> &mut Attachments;
+    fn attachments(&mut self) -> &mut AttachedSessions;
     /// The outcome goes to `Running::on_event`, and a flush follows.
     fn spawn(&mut self, work: impl Future<Output = Event> + 'static);
     /// The timer goes to `Running::on_timer`.

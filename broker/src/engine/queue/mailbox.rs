@@ -33,7 +33,7 @@ impl Drop for ReplyTo {
 }
 
 /// The sessions that are attached to a queue.
-pub(super) type Attachments = HashMap<AttachmentId, ReplyTo>;
+pub(super) type AttachedSessions = HashMap<AttachmentId, ReplyTo>;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]

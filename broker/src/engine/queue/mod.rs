@@ -5,7 +5,6 @@
 //! `commits` stores the changes and then answers. Only then does `deliveries` send the message to a consumer.
 
 mod actor;
-mod admission;
 mod commits;
 mod deliveries;
 mod due_handoffs;
@@ -18,6 +17,7 @@ mod operations;
 mod owned;
 mod pending;
 mod policy;
+mod publishing;
 mod read_ahead;
 mod registry;
 mod relay_requests;

@@ -8,11 +8,11 @@ use postern_queue::{
     Totals,
 };
 
-use super::admission::publish;
 use super::host::{Host, Timer};
 use super::lifetime::{Lifetime, await_deletion};
 use super::owned::OwnedQueue;
 use super::pending::Pending;
+use super::publishing::publish;
 use super::seen_handoffs::SeenHandoffs;
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.

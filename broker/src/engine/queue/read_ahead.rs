@@ -33,7 +33,7 @@ impl ReadAhead {
         if self.is_reading {
             return self.cache.hold(rules.cached_bytes() + limit / 2);
         }
-        // A sweep reads summaries too, but no commit can end while it does.
+        // A look-up under way may still show a removed row. A sweep's read cannot, since no commit ends during it.
         if !look_ups.has_asked_for_rows() {
             rules.forget_removals();
         }

@@ -22,8 +22,8 @@ impl RelayRequests {
         self.dead_letters_added.notified().await;
     }
 
-    pub fn note_handoff(&self, destination: QueueId) {
-        self.destinations.lock().insert(destination);
+    pub fn note_handoffs(&self, destinations: impl Iterator<Item = QueueId>) {
+        self.destinations.lock().extend(destinations);
         self.handoffs_added.notify_one();
     }
 

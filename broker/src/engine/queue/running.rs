@@ -274,7 +274,7 @@ impl Running {
 
     fn commit(&mut self, is_last: bool, host: &mut impl Host) {
         self.sweeper.seen.commit_began();
-        // The next batch opens, and what waits for space gets it before any further removals.
+        // An empty batch opens now. Flush, so that waiting operations fill it before expiry or a purge can.
         if !self.pending.waiting.is_empty() {
             host.schedule_flush();
         }

@@ -5,10 +5,10 @@ use postern_queue::rules::Rules;
 use postern_queue::{Admission, HandoffId};
 use postern_store::StoreError;
 
-use super::admission::publish;
 use super::due_handoffs::{Due, Swept, fetch};
 use super::host::{Event, Host};
 use super::owned::OwnedQueue;
+use super::publishing::publish;
 use super::seen_handoffs::SeenHandoffs;
 
 /// A sweep waits for memory without holding up the queue's commits, which may be what frees it.

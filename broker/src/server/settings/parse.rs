@@ -159,7 +159,10 @@ fn size_up_to(text: &str, max: usize) -> Result<usize, String> {
     let text = text.trim().replace(char::is_whitespace, " ");
     let size = text.strip_prefix('+').unwrap_or(&text).parse::<ByteSize>();
     let max_mib = max >> 20;
+    // Programs differ on whether a bare `m` is a million bytes or a mebibyte.
+    let is_ambiguous = text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']);
     size.ok()
+        .filter(|_| !is_ambiguous)
         .and_then(|size| usize::try_from(size.as_u64()).ok())
         .filter(|bytes| (1 << 10..=max).contains(bytes))
         .ok_or_else(|| {

@@ -70,7 +70,15 @@ fn a_size_takes_either_kind_of_unit_however_it_is_typed() {
     for (text, bytes) in [("2048", 2048), ("+2\u{a0}kib", 2048), (" 3MB ", 3_000_000)] {
         assert_eq!(parse::size(text), Ok(bytes));
     }
-    for text in ["", "KiB", "1023B", "-2KiB", "1GiB", "99999999999999GB"] {
+    for text in [
+        "",
+        "KiB",
+        "1023B",
+        "-2KiB",
+        "1GiB",
+        "16m",
+        "99999999999999GB",
+    ] {
         assert!(parse::size(text).is_err(), "{text}");
     }
 }

@@ -1,14 +1,12 @@
-//! All of a session's ties to queues: sends what gathered, and reports what the queues answered.
+//! A session's attachments, one for each queue that it uses: sends what gathered, and reports what the queues answered.
 
-mod attachment;
+mod queue_client;
 mod sent_flag;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use attachment::Attachment;
-pub use attachment::{Call, RequestId};
 use postern_catalog::QueueId;
 use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
@@ -16,6 +14,8 @@ use postern_queue::{
     Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, DeliveryNumber, Operation, Parting,
     QueueEvent, Reply, Settlement, Subscription, weight,
 };
+use queue_client::QueueClient;
+pub use queue_client::{Call, RequestId};
 pub use sent_flag::SentFlag;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
@@ -46,7 +46,7 @@ impl QueueAccess {
 
 pub struct Attachments {
     owners: Arc<Owners>,
-    by_queue: BTreeMap<QueueId, Attachment>,
+    by_queue: BTreeMap<QueueId, QueueClient>,
     /// Those with something to send.
     touched: BTreeSet<QueueId>,
     retries: BTreeSet<(Instant, QueueId)>,
@@ -117,7 +117,7 @@ impl Attachments {
     }
 
     pub fn has_calls(&self) -> bool {
-        self.by_queue.values().any(Attachment::has_calls)
+        self.by_queue.values().any(QueueClient::has_calls)
     }
 
     pub fn next_retry(&self) -> Option<Instant> {
@@ -208,9 +208,9 @@ impl Attachments {
         }
     }
 
-    fn touch(&mut self, queue: QueueId) -> &mut Attachment {
+    fn touch(&mut self, queue: QueueId) -> &mut QueueClient {
         self.touched.insert(queue);
-        self.by_queue.entry(queue).or_insert_with(Attachment::new)
+        self.by_queue.entry(queue).or_insert_with(QueueClient::new)
     }
 
     /// Sends what has gathered. Stops early to report a queue that no longer exists.
@@ -313,7 +313,7 @@ impl Attachments {
 
 impl Drop for Attachments {
     fn drop(&mut self) {
-        for owner in self.by_queue.values().filter_map(Attachment::owner) {
+        for owner in self.by_queue.values().filter_map(QueueClient::owner) {
             owner.perform(Operation::Detach(self.parting));
         }
     }

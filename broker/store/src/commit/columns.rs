@@ -22,7 +22,9 @@ const SECTION: &str = "-- Optional";
 
 /// The shortest statement that does the work, since each section costs time even when it has no rows.
 pub fn statement(writes: &[&QueueWrite], ids: &Ids) -> Result<Query<'static>> {
-    let has_features = writes.iter().any(|write| write.changes.has_features());
+    let has_features = writes
+        .iter()
+        .any(|write| write.changes.has_delays_keys_or_moves());
     let has_extras = has_features || writes.iter().any(|write| needs_extras(write));
     with_sections(
         usize::from(has_extras) + usize::from(has_features),
@@ -80,7 +82,7 @@ fn add_basics(parameters: &mut Parameters, writes: &[&QueueWrite], _: &Ids) -> R
 fn needs_extras(write: &QueueWrite) -> bool {
     let mut inserts = write.changes.inserts.iter();
     let has_parts = inserts.any(|row| in_parts(&row.message) > 0);
-    has_parts || write.changes.has_extras() || prunable(write).is_some()
+    has_parts || write.changes.has_failures_or_handoffs() || prunable(write).is_some()
 }
 
 fn add_extras(parameters: &mut Parameters, writes: &[&QueueWrite], ids: &Ids) -> Result<()> {

@@ -87,12 +87,26 @@ impl Backlog {
         self.front.pop()
     }
 
+    /// For a delivery of any message that is in memory.
+    pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+        if self.peek().is_some_and(|first| first.seq == seq) {
+            return self.front.pop();
+        }
+        let row = self.take_cached(seq)?;
+        self.removed.insert(seq, NO_COMMIT);
+        Some(row)
+    }
+
+    fn take_cached(&mut self, seq: Seq) -> Option<CachedRow> {
+        self.front.remove(seq).or_else(|| self.tail.remove(seq))
+    }
+
     /// For a message that the database still showed. Returns false if it has left the backlog since.
     pub fn remove(&mut self, seq: Seq, commit: u64) -> bool {
         let is_in_gap = self.gap().contains(&seq) && !self.removed.contains_key(&seq);
         self.time_at_cursor
             .take_if(|_| is_in_gap && seq == self.cursor);
-        let was_here = is_in_gap || self.front.remove(seq) || self.tail.remove(seq);
+        let was_here = is_in_gap || self.take_cached(seq).is_some();
         self.removed.extend(was_here.then_some((seq, commit)));
         was_here
     }

@@ -33,12 +33,15 @@ impl Dispatcher {
             messages.expire_head(cx);
             let is_overflowing = messages.ready.is_overflowing(cx.setup);
             let row = self.choose_message(&mut messages.ready)?;
+            let seq = row.seq;
             let is_doomed = is_overflowing || has_expired(row.expires_at, cx.now);
             match self.choose_consumer(row, is_doomed, cx) {
-                Taker::Found(consumer) => return Some((consumer, messages.ready.pop_head()?)),
+                Taker::Found(consumer) => return Some((consumer, messages.ready.take_row(seq)?)),
                 Taker::Busy => return None,
                 Taker::TooLargeForAll if cx.setup.expects_consumers => return None,
-                Taker::TooLargeForAll => expel_too_large(&messages.ready.pop_head()?, messages, cx),
+                Taker::TooLargeForAll => {
+                    expel_too_large(&messages.ready.take_row(seq)?, messages, cx)
+                }
             }
         }
         None
@@ -47,10 +50,11 @@ impl Dispatcher {
     /// Takes the next message, if it is in memory, for a client that asks for it.
     pub fn fetch(&mut self, ready: &mut Ready, now: Timestamp) -> Option<CachedRow> {
         self.expects_fetch_until = now.plus(FETCH_INTERVAL);
-        self.choose_message(ready)?;
-        ready.pop_head()
+        let seq = self.choose_message(ready)?.seq;
+        ready.take_row(seq)
     }
 
+    /// It may be any ready message that is in memory.
     fn choose_message<'a>(&self, ready: &'a mut Ready) -> Option<&'a CachedRow> {
         ready.head()
     }

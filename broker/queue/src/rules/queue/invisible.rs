@@ -1,4 +1,4 @@
-//! The messages in flight that no attachment holds. Each is hidden until its visibility ends.
+//! The messages that polls have taken. No attachment holds them, and each is hidden until its visibility ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

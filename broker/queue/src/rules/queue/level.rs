@@ -51,4 +51,11 @@ impl PriorityLevel {
             None => self.backlog.pop(),
         }
     }
+
+    pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+        match self.returned.get(seq) {
+            Some(_) => self.returned.take_row(seq),
+            None => self.backlog.take_row(seq),
+        }
+    }
 }

@@ -1,5 +1,5 @@
 //! Where a queue's committed messages are: each is ready, in flight, invisible or dead.
-//! One that has been taken from its place gets its next from a method here, which also writes that into the batch.
+//! The methods here move a message from one of those to another, and record the change in the batch.
 
 use std::time::Duration;
 
@@ -28,8 +28,8 @@ pub fn summary_among(stored: &[RowSummary], seq: Seq) -> Option<RowSummary> {
     index.ok().map(|index| stored[index])
 }
 
-/// For an ack. A move or a redrive resets the count, so this failure's key may be there from an earlier round,
-/// and the requeue that follows the ack would then store nothing.
+/// An HTTP client may ack a message and then `/requeue` it, which is deduplicated by its id and its count of failures.
+/// A move resets that count, so the ack clears the key that an earlier requeue may have left.
 pub fn forget_requeue(id: MessageId, failures: u32, cx: &mut Context) {
     if cx.setup.expects_consumers || cx.keys.may_have_requeue_keys(cx.now) {
         let key = DeduplicationKey::of_requeue(id, failures);
@@ -239,7 +239,7 @@ impl Messages {
             dead: self.dead,
             ..QueueState::default()
         };
-        for level in self.ready.levels() {
+        for level in self.ready.priorities() {
             let delivered = self.first_delivered(level).map(|summary| summary.seq);
             state.positions.priorities.push(PriorityState {
                 first_seq: delivered.fold(level.backlog.start(), Seq::min),
@@ -264,7 +264,7 @@ impl Messages {
             unacked: unacked.messages,
             dead: self.dead,
             bytes: self.ready.tally().bytes + unacked.bytes,
-            oldest: self.ready.levels().filter_map(oldest).min(),
+            oldest: self.ready.priorities().filter_map(oldest).min(),
             ..Levels::default()
         }
     }

@@ -114,7 +114,7 @@ impl Queue {
             None if self.purge.is_some() => return None,
             None => {
                 let (consumer, row) = self.dispatcher.dispatch(&mut self.messages, cx)?;
-                (consumer.0, self.hand_over(row, consumer, cx))
+                (consumer.0, self.deliver(row, consumer, cx))
             }
         };
         if delivery.consumer == POLLER {
@@ -127,7 +127,7 @@ impl Queue {
         self.shed(cx);
         let ready = &mut self.messages.ready;
         match self.dispatcher.fetch(ready, cx.now) {
-            Some(row) => Fetched::Message(self.hand_over(row, holder, cx)),
+            Some(row) => Fetched::Message(self.deliver(row, holder, cx)),
             None if ready.tally().messages > 0 && ready.top().is_some() => Fetched::NotLoaded,
             None => Fetched::Nothing,
         }
@@ -162,7 +162,7 @@ impl Queue {
         Some(Answer::Polled(gathered))
     }
 
-    fn hand_over(&mut self, row: CachedRow, holder: ConsumerKey, cx: &Context) -> Delivery {
+    fn deliver(&mut self, row: CachedRow, holder: ConsumerKey, cx: &Context) -> Delivery {
         let summary = row.summary();
         let was_seen = self.messages.ready.mark_seen(row.seq);
         self.deliveries += 1;

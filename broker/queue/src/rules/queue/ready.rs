@@ -34,7 +34,7 @@ impl Ready {
     }
 
     /// The highest priority first.
-    pub fn levels(&self) -> impl Iterator<Item = &PriorityLevel> {
+    pub fn priorities(&self) -> impl Iterator<Item = &PriorityLevel> {
         self.levels.values().rev()
     }
 
@@ -44,7 +44,7 @@ impl Ready {
 
     /// The level whose first message goes next.
     pub fn top(&self) -> Option<&PriorityLevel> {
-        self.levels().find(|level| !level.is_empty())
+        self.priorities().find(|level| !level.is_empty())
     }
 
     fn top_mut(&mut self) -> Option<&mut PriorityLevel> {
@@ -78,7 +78,13 @@ impl Ready {
     }
 
     pub fn pop_head(&mut self) -> Option<CachedRow> {
-        let row = self.top_mut()?.pop()?;
+        let seq = self.head()?.seq;
+        self.take_row(seq)
+    }
+
+    /// Takes any message that is in memory, whether or not it is the first.
+    pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+        let row = self.at(priority_of(seq)).take_row(seq)?;
         self.tally -= row.message.body_size() as u32;
         Some(row)
     }
@@ -140,14 +146,16 @@ impl Ready {
 
     pub fn is_miscounted(&self) -> bool {
         match self.tally.messages {
-            0 => self.levels().any(|level| level.backlog.has_rows_at_hand()),
+            0 => self
+                .priorities()
+                .any(|level| level.backlog.has_rows_at_hand()),
             _ => self.top().is_none(),
         }
     }
 
     pub fn cached_bytes(&self) -> usize {
         let of = |each: &PriorityLevel| each.backlog.cached_bytes() + each.returned.cached_bytes();
-        self.levels().map(of).sum()
+        self.priorities().map(of).sum()
     }
 
     pub fn trim(&mut self, limit: usize, keeps_all_heads: bool) {
@@ -164,7 +172,10 @@ impl Ready {
 
     pub fn next_page(&self, limit: usize, lowest_first: bool) -> Option<Read> {
         let mut limit = self.share_of_level(limit);
-        let mut levels: Vec<_> = self.levels().filter(|level| !level.is_empty()).collect();
+        let mut levels: Vec<_> = self
+            .priorities()
+            .filter(|level| !level.is_empty())
+            .collect();
         if lowest_first {
             levels.reverse();
         }
@@ -180,7 +191,7 @@ impl Ready {
     }
 
     fn share_of_level(&self, limit: usize) -> usize {
-        let used = self.levels().filter(|level| !level.is_empty());
+        let used = self.priorities().filter(|level| !level.is_empty());
         limit.div_ceil(used.count().max(1))
     }
 
@@ -204,5 +215,41 @@ impl Ready {
         for level in self.levels.values_mut() {
             level.backlog.forget_removals(last_commit);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use postern_protocol::{Draft, Message, MessageId};
+
+    use super::*;
+    use crate::Payload;
+
+    fn row(seq: Seq) -> CachedRow {
+        let message = Message::new(MessageId::from_random(0), Timestamp(0), Draft::default());
+        CachedRow {
+            seq,
+            failures: 0,
+            expires_at: None,
+            message: Payload::Whole(message),
+        }
+    }
+
+    #[test]
+    fn a_message_that_is_taken_out_of_turn_does_not_come_back_with_a_page() {
+        let mut ready = Ready::new(&QueueState::default());
+        let seqs = [(); 3].map(|()| ready.take_seq(0));
+        seqs.into_iter().for_each(|seq| ready.append(row(seq)));
+        assert_eq!(ready.take_row(seqs[1]).unwrap().seq, seqs[1]);
+
+        ready.trim(0, false);
+        assert!(ready.head().is_none());
+        ready.add_page(seqs[0]..seqs[2] + 1, seqs.map(row).into());
+        for seq in [seqs[0], seqs[2]] {
+            assert_eq!(ready.head().unwrap().seq, seq);
+            ready.take_row(seq).unwrap();
+        }
+        assert!(ready.top().is_none());
+        assert_eq!(ready.tally().messages, 0);
     }
 }

@@ -41,7 +41,7 @@ impl Returned {
     }
 
     pub fn remove(&mut self, seq: Seq) -> Option<RowSummary> {
-        self.take_row(seq);
+        self.unload_row(seq);
         self.summaries.remove(&seq)
     }
 
@@ -50,7 +50,11 @@ impl Returned {
     }
 
     pub fn pop(&mut self) -> Option<CachedRow> {
-        let mut row = self.take_row(self.first()?.seq)?;
+        self.take_row(self.first()?.seq)
+    }
+
+    pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+        let mut row = self.unload_row(seq)?;
         // The database may not have the latest failure yet.
         row.failures = self.summaries.remove(&row.seq)?.failures;
         Some(row)
@@ -78,7 +82,7 @@ impl Returned {
         self.loaded_bytes = 0;
     }
 
-    fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
+    fn unload_row(&mut self, seq: Seq) -> Option<CachedRow> {
         let row = self.loaded.remove(&seq);
         row.inspect(|row| self.loaded_bytes -= held_bytes(&row.message))
     }

@@ -9,7 +9,7 @@ use super::messages::Messages;
 use crate::{Seq, Survey, SurveyRequest, priority_of};
 
 pub fn survey(messages: &Messages, request: &SurveyRequest) -> Survey {
-    let levels = || messages.ready.levels();
+    let levels = || messages.ready.priorities();
     let spans = levels().flat_map(|level| spans_in(level, messages, request));
     Survey {
         spans: spans.filter(|span| !span.is_empty()).collect(),

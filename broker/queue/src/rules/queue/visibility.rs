@@ -130,6 +130,6 @@ fn search_spans(messages: &Messages) -> Vec<Range<Seq>> {
         let delivered = held.chain(level.returned.first()).map(|each| each.seq);
         delivered.fold(start, Seq::min)..end.min(level.backlog.end())
     };
-    let spans = messages.ready.levels().map(span);
+    let spans = messages.ready.priorities().map(span);
     spans.filter(|span| !span.is_empty()).collect()
 }

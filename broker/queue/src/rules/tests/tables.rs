@@ -23,7 +23,7 @@ impl Tables {
         rules.publish(message)
     }
 
-    pub fn apply(&mut self, Commit { state, changes, .. }: &Commit) {
+    pub fn apply(&mut self, ClosedBatch { state, changes, .. }: &ClosedBatch) {
         let contents = |contents: &Contents| match contents {
             Contents::Stored(summary) if changes.deletes.contains(&summary.seq) => {
                 self.rows[&summary.seq].message.clone()
@@ -117,7 +117,7 @@ impl Tables {
 pub struct Driven {
     pub rules: Rules,
     pub tables: Tables,
-    committing: Option<Commit>,
+    committing: Option<ClosedBatch>,
     reading: Option<(Read, Found)>,
 }
 

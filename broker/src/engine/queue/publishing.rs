@@ -1,4 +1,4 @@
-//! Gives a new message to the rules, whether a session sent it or a sweep fetched it.
+//! Gives a new message to the rules, whether a session sent it or a sweep fetched it. They decide whether to take it.
 
 use postern_memory::{Memory, is_large};
 use postern_protocol::Message;

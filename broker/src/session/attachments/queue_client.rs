@@ -1,4 +1,5 @@
-//! A session's tie to one queue, which outlives that queue's owners.
+//! A session's side of one queue. It keeps the unanswered calls and the subscriptions, so that it can send them
+//! again under a new attachment when one is lost.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -33,7 +34,7 @@ enum State {
     Attached(OwnerHandle),
 }
 
-pub struct Attachment {
+pub struct QueueClient {
     state: State,
     pause: Duration,
     calls: VecDeque<Call>,
@@ -42,7 +43,7 @@ pub struct Attachment {
     pub subscriptions: BTreeMap<ConsumerNumber, Subscription>,
 }
 
-impl Attachment {
+impl QueueClient {
     pub fn new() -> Self {
         Self {
             state: State::Unattached,
