@@ -5,17 +5,27 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"sync"
 )
 
-// Ports come from below the kernel's own range, where no outgoing connection can take one meanwhile.
-const lowestPort, highestPort = 10_000, 32_000
+// Ports come from below the kernel's own range, where no outgoing connection can take one meanwhile,
+// and from below those of the repository's other tests.
+const lowestPort, blockSize, blockCount = 10_000, 32, 180
+
+// reservations keeps the last port of each block in use, so that no other test picks the block before its nodes listen.
+var reservations sync.Map
 
 var listeners = []string{"native", "amqp", "http", "management", "metrics", "peer"}
 
 // freeAddressFlags gives each listener a run of free ports, since node N takes each port plus N-1.
 func freeAddressFlags() ([]string, error) {
 	for range 100 {
-		first := lowestPort + rand.IntN(highestPort-lowestPort)
+		first := lowestPort + blockSize*rand.IntN(blockCount)
+		reservation, err := net.Listen("tcp", loopback(first+blockSize-1))
+		if err != nil {
+			continue
+		}
+		reservations.Store(first, reservation)
 		if !areFree(first, len(listeners)*nodeCount) {
 			continue
 		}

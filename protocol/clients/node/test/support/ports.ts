@@ -10,10 +10,17 @@ export async function listen(server: Server, port = 0): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
-/** The first of some free ports in a row. They lie below the ephemeral range, so no outgoing socket takes one. */
+// Below the ephemeral range, so that no outgoing socket takes a port, and above those of the repository's other tests.
+const LOWEST_PORT = 25_600;
+const BLOCK_SIZE = 32;
+const BLOCK_COUNT = 200;
+
+/** The first of some free ports in a row. Their block's last port stays in use, so that no other test picks them. */
 export async function freePorts(count: number): Promise<number> {
   for (let attempt = 0; attempt < 100; attempt++) {
-    const first = randomInt(16_000, 25_000);
+    const first = LOWEST_PORT + BLOCK_SIZE * randomInt(BLOCK_COUNT);
+    const [reservation] = await Promise.allSettled([listen(createServer().unref(), first + BLOCK_SIZE - 1)]);
+    if (reservation.status !== "fulfilled") continue;
     const servers = Array.from({ length: count }, () => createServer());
     const outcomes = await Promise.allSettled(servers.map((server, index) => listen(server, first + index)));
     await Promise.all(servers.map((server) => once(server.close(), "close")));
