@@ -1,4 +1,6 @@
+use std::panic::Location;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use lapin::options::QueueDeclareOptions;
 use serde_json::json;
@@ -7,12 +9,29 @@ use super::{BATCH, Client, FAN_OUT, IDLE_CHECK, SILENCE_LIMIT, crowd};
 use crate::amqp::{Amqp, Wait, field_table, plain};
 use crate::faults::history::{Lifetime, MessageId, Outcome};
 
+/// lapin may never finish a login that begins as its node is killed. A live node closes one after half of this time.
+const LOGIN_LIMIT: Duration = Duration::from_secs(20);
+
+#[track_caller]
+fn answer_within<T>(limit: Duration, call: impl Wait<T>) -> Option<T> {
+    let Some(answer) = call.within(limit) else {
+        println!(
+            "    the call at {} got no answer in {limit:?}",
+            Location::caller()
+        );
+        return None;
+    };
+    answer.ok()
+}
+
+#[track_caller]
 pub fn answer<T>(call: impl Wait<T>) -> Option<T> {
-    call.within(SILENCE_LIMIT)?.ok()
+    answer_within(SILENCE_LIMIT, call)
 }
 
 pub fn connect(client: &Client) -> Option<Amqp> {
-    answer(Amqp::log_in(&client.addresses(0).amqp, "guest", "guest"))
+    let login = Amqp::log_in(&client.addresses(0).amqp, "guest", "guest");
+    answer_within(LOGIN_LIMIT, login)
 }
 
 fn send(amqp: &Amqp, exchange: &str, key: &str, id: MessageId) -> Option<lapin::PublisherConfirm> {
