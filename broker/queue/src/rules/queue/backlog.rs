@@ -82,12 +82,7 @@ impl Backlog {
         self.front.rows.front()
     }
 
-    pub fn pop(&mut self) -> Option<CachedRow> {
-        self.peek()?;
-        self.front.pop()
-    }
-
-    /// For a delivery of any message that is in memory.
+    /// Takes any message that is in memory.
     pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
         if self.peek().is_some_and(|first| first.seq == seq) {
             return self.front.pop();

@@ -45,13 +45,6 @@ impl PriorityLevel {
         }
     }
 
-    pub fn pop(&mut self) -> Option<CachedRow> {
-        match self.returned.first() {
-            Some(_) => self.returned.pop(),
-            None => self.backlog.pop(),
-        }
-    }
-
     pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
         match self.returned.get(seq) {
             Some(_) => self.returned.take_row(seq),

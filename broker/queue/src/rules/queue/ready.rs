@@ -92,12 +92,12 @@ impl Ready {
     /// The message that a full queue drops.
     pub fn pop_surplus(&mut self, setup: &Setup) -> Option<CachedRow> {
         let mut used = self.levels.values_mut().filter(|level| !level.is_empty());
-        let row = match setup.drops_lowest() {
-            true => used.next()?.pop()?,
-            false => used.next_back()?.pop()?,
+        let level = match setup.drops_lowest() {
+            true => used.next()?,
+            false => used.next_back()?,
         };
-        self.tally -= row.message.body_size() as u32;
-        Some(row)
+        let seq = level.peek()?.seq;
+        self.take_row(seq)
     }
 
     /// A fresh message gets one chance at a consumer, so that a time to live of zero means "now or never".

@@ -49,10 +49,6 @@ impl Returned {
         self.loaded.get(&self.first()?.seq)
     }
 
-    pub fn pop(&mut self) -> Option<CachedRow> {
-        self.take_row(self.first()?.seq)
-    }
-
     pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
         let mut row = self.unload_row(seq)?;
         // The database may not have the latest failure yet.
