@@ -8,4 +8,4 @@ mod frontends;
 mod server;
 mod session;
 
-pub use server::{private_database, settings};
+pub use server::{embedded, private_database, settings};

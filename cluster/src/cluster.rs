@@ -5,9 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use postern_catalog::{Catalog, Command, Id, Identity, NodeId, NodeState, Outcome, QueueId, RunId};
-use tokio::runtime::Handle;
+use postern_seams::Thread;
 use tokio::sync::watch;
-use tokio::time::Instant;
 
 use crate::error::{ClusterError, ProposeError};
 use crate::leader::LeadTransfer;
@@ -25,7 +24,7 @@ pub struct Cluster(pub(crate) Arc<Parts>);
 /// What the handle's methods need. No part sees it.
 pub(crate) struct Parts {
     pub identity: Identity,
-    pub runtime: Handle,
+    pub thread: Thread,
     pub run: Arc<Run>,
     pub group: Group,
     pub peers: Arc<Peers>,
@@ -109,11 +108,6 @@ impl Cluster {
         self.0.lease.held().await;
     }
 
-    /// If so, no other node has had a reason to take this one for dead since then.
-    pub fn has_been_up_since(&self, time: Instant) -> bool {
-        self.0.lease.has_held_since(time) && self.0.run.is_up(&self.catalog())
-    }
-
     pub fn is_leader(&self) -> bool {
         self.0.group.is_leader()
     }
@@ -139,7 +133,7 @@ impl Cluster {
     /// Goes on proposing until the command is applied or refused.
     pub fn propose_in_background(&self, command: Command) {
         let cluster = self.clone();
-        tokio::spawn(async move {
+        self.0.thread.spawn(async move {
             while cluster.propose(command.clone()).await == Err(ProposeError::Unavailable) {}
         });
     }
@@ -154,7 +148,7 @@ impl Cluster {
         self.0.run.begin_leaving();
         let transfer = self.0.transfer.clone();
         let stepping_down = async move { transfer.step_down().await };
-        _ = self.0.runtime.spawn(stepping_down).await;
+        self.0.thread.run(stepping_down).await;
     }
 
     /// Hands this node's queues to the others, if any is up to take them.

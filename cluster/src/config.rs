@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use postern_catalog::{NodeId, Quota, RunId};
-use postern_seams::Random;
-use tokio::runtime::Handle;
+use postern_seams::{Random, Thread};
 
 use crate::peer::Transport;
+use crate::raft::Storage;
 
 #[derive(Clone)]
 pub struct Config {
@@ -22,7 +22,9 @@ pub struct Config {
     pub secret: String,
     pub transport: Arc<dyn Transport>,
     /// Where Raft and the leases run. `None` starts a thread for them, so that a busy broker delays no heartbeat.
-    pub runtime: Option<Handle>,
+    pub thread: Option<Thread>,
+    /// What keeps the Raft log. `None` is a file in `data_dir`.
+    pub storage: Option<Arc<dyn Storage>>,
     pub quota: Quota,
     /// Where clients reach this node.
     pub native_address: String,

@@ -39,6 +39,18 @@ pub fn check_copy(
     }
 }
 
+/// A refusal counts only from the primary. The first answer may come from a server that has just stopped being it.
+pub async fn judge_status<C: CatalogCopy, T, E>(
+    copy: &C,
+    judge: impl Fn(Option<CopyStatus>) -> Result<T, E>,
+) -> Result<Result<T, E>, C::Error> {
+    if let Ok(accepted) = judge(copy.status().await?) {
+        return Ok(Ok(accepted));
+    }
+    copy.find_primary().await?;
+    Ok(judge(copy.status().await?))
+}
+
 pub struct Copier<C> {
     pub copy: Arc<C>,
     pub identity: Identity,
@@ -79,12 +91,7 @@ impl<C: CatalogCopy> Copier<C> {
     /// `None` while the database is away, which the store reports itself.
     async fn checked_status(&self, known: u64) -> Option<Result<CopyStatus, ClusterError>> {
         let check = |stored| check_copy(&self.log_path, self.identity, known, stored);
-        if let Ok(stored) = check(self.copy.status().await.ok()?) {
-            return Some(Ok(stored));
-        }
-        // The answer may have come from a server that has just stopped being the primary.
-        self.copy.find_primary().await.ok()?;
-        Some(check(self.copy.status().await.ok()?))
+        judge_status(&*self.copy, check).await.ok()
     }
 
     fn must_write(&self, applied: &Applied) -> bool {

@@ -8,42 +8,24 @@ use tokio::time::Instant;
 /// How long a lease lasts, and so how long the leader waits before it gives away a silent node's queues.
 pub const LEASE: Duration = Duration::from_millis(1500);
 
-pub struct NodeLease(watch::Sender<Period>);
-
-/// A time during which the lease has had no gap.
-#[derive(Clone, Copy)]
-struct Period {
-    began: Instant,
-    ends: Instant,
-}
+/// When the lease ends.
+pub struct NodeLease(watch::Sender<Instant>);
 
 impl NodeLease {
     pub fn expired() -> Self {
-        let ends = Instant::now();
-        Self(watch::Sender::new(Period { began: ends, ends }))
+        Self(watch::Sender::new(Instant::now()))
     }
 
     pub fn holds(&self) -> bool {
-        Instant::now() < self.0.borrow().ends
-    }
-
-    pub fn has_held_since(&self, time: Instant) -> bool {
-        let period = *self.0.borrow();
-        period.began <= time && Instant::now() < period.ends
+        Instant::now() < *self.0.borrow()
     }
 
     pub fn extend_to(&self, ends: Instant) {
-        self.0.send_modify(|period| {
-            let now = Instant::now();
-            if now >= period.ends {
-                period.began = now;
-            }
-            period.ends = ends;
-        });
+        self.0.send_replace(ends);
     }
 
     pub async fn held(&self) {
-        let mut period = self.0.subscribe();
-        _ = period.wait_for(|period| Instant::now() < period.ends).await;
+        let mut ends = self.0.subscribe();
+        _ = ends.wait_for(|ends| Instant::now() < *ends).await;
     }
 }

@@ -4,6 +4,7 @@
 mod cluster;
 mod config;
 mod copy;
+mod election;
 mod error;
 mod leader;
 mod lease;
@@ -31,5 +32,5 @@ pub use postern_catalog as catalog;
 pub use postern_catalog::{
     CatalogCopy, ConnectionId, CopyStatus, CopyWrite, Id, Identity, NodeId, QueueId,
 };
-pub use raft::{RaftMember, RaftStatus, Role};
+pub use raft::{Batch, DiskError, Indexes, RaftMember, RaftStatus, Role, Storage};
 pub use stream::Stream;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use postern_catalog::Command;
 use tokio::sync::watch;
+use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::error::ClusterError;
@@ -47,7 +48,7 @@ impl Presence {
         let is_up = |applied: &Applied| self.run.is_up(&applied.catalog);
         self.replica.until(is_up).await;
         self.lease.held().await;
-        tokio::spawn(self.watch_for_removal());
+        spawn_local(self.watch_for_removal());
         Ok(())
     }
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::{Command, Outcome, ProposalId, Quota};
-use postern_seams::Random;
-use tokio::runtime::Handle;
+use postern_seams::{Random, Thread};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
@@ -24,7 +23,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Proposals {
     quota: Quota,
     random: Random,
-    runtime: Handle,
+    thread: Thread,
     requests: Requests,
     replica: Arc<Replica>,
     lease: Arc<NodeLease>,
@@ -35,7 +34,7 @@ pub struct Proposals {
 impl Proposals {
     pub fn new(
         config: &Config,
-        runtime: &Handle,
+        thread: &Thread,
         requests: &Requests,
         replica: &Arc<Replica>,
         lease: &Arc<NodeLease>,
@@ -44,7 +43,7 @@ impl Proposals {
         Arc::new(Self {
             quota: config.quota,
             random: config.random.clone(),
-            runtime: runtime.clone(),
+            thread: thread.clone(),
             requests: requests.clone(),
             replica: replica.clone(),
             lease: lease.clone(),
@@ -71,8 +70,8 @@ impl Proposals {
     ) -> Result<Outcome, ProposeError> {
         let this = self.clone();
         let sending = async move { timeout(PROPOSAL_TIMEOUT, this.send(command)).await };
-        match self.runtime.spawn(sending).await {
-            Ok(Ok(answer)) => answer,
+        match self.thread.run(sending).await {
+            Some(Ok(answer)) => answer,
             _ => Err(ProposeError::Unavailable),
         }
     }

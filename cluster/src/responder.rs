@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::NodeId;
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 
+use crate::election::Election;
 use crate::leader::{Commits, Leases, Membership};
 use crate::lease::LEASE;
 use crate::peer::{PeerError, Peers, Request, Response};
@@ -25,6 +27,7 @@ pub struct Responder {
     pub leases: Arc<Leases>,
     pub membership: Arc<Membership>,
     pub commits: Commits,
+    pub election: Election,
 }
 
 impl Responder {
@@ -36,7 +39,10 @@ impl Responder {
     async fn try_answer(&self, from: NodeId, request: Request) -> Option<Response> {
         let Group { raft, replica, .. } = &self.group;
         match request {
-            Request::Append(call) => raft.append_entries(call).await.ok().map(Response::Append),
+            Request::Append(call) => {
+                self.leases.note_leader(from);
+                raft.append_entries(call).await.ok().map(Response::Append)
+            }
             Request::Vote(_) if !self.can_call(from).await => None,
             Request::Vote(call) => raft.vote(call).await.ok().map(Response::Vote),
             Request::Snapshot(call) => Some(Response::Snapshot(raft.install_snapshot(call).await)),
@@ -56,7 +62,11 @@ impl Responder {
                 })
             }
             Request::StandForElection if self.run.is_leaving() => None,
-            Request::StandForElection => raft.trigger().elect().await.ok().map(|()| Response::Done),
+            Request::StandForElection => {
+                let election = self.election.clone();
+                spawn_local(async move { election.stand_in_place_of(from).await });
+                Some(Response::Done)
+            }
             Request::Propose(id, command) => {
                 let proposed = self.commits.commit(id, command).await;
                 proposed.map(Response::Proposed)
@@ -75,7 +85,7 @@ impl Responder {
         // The probe outlasts this vote, so that on a slow network the next finds its connection open.
         let peers = self.peers.clone();
         let probing = async move { timeout(2 * LEASE, peers.probe(candidate)).await? };
-        let probed = timeout(VOTE_DELAY_LIMIT, tokio::spawn(probing)).await;
+        let probed = timeout(VOTE_DELAY_LIMIT, spawn_local(probing)).await;
         // A member that joined while this node was away has no address here yet.
         matches!(probed, Ok(Ok(Ok(()) | Err(PeerError::Unlisted))))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postern_catalog::CatalogCopy;
-use tokio::runtime::Handle;
+use postern_seams::Thread;
 use tokio::time::{Instant, sleep};
 
 use crate::error::ClusterError;
@@ -51,8 +51,9 @@ pub async fn wait_for_database<C: CatalogCopy, T>(
 }
 
 pub async fn run_on<T: Send + 'static>(
-    runtime: &Handle,
+    thread: &Thread,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, ClusterError> {
-    runtime.spawn(work).await.map_err(ClusterError::thread)
+    let outcome = thread.run(work).await;
+    outcome.ok_or_else(|| ClusterError::thread("its task has panicked"))
 }

@@ -1,6 +1,7 @@
 """Runs a command beside a private RabbitMQ.
 
-The command gets AMQP_NODES, AMQP_MANAGEMENT and AMQP_BROKER. Only the standard library is needed.
+The command gets AMQP_NODES, AMQP_MANAGEMENT, AMQP_BROKER and RABBITMQ_PIDS.
+Only the standard library is needed.
 """
 
 import argparse
@@ -133,7 +134,7 @@ def listens(port: int) -> bool:
 
 @contextmanager
 def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
-    """Yields the AMQP_* variables of a new, empty RabbitMQ on loopback."""
+    """Yields the variables of a new, empty RabbitMQ on loopback."""
     # Without this, SIGTERM would skip the clean-up and leave the server running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     server = find_server()
@@ -160,6 +161,9 @@ def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
             "AMQP_NODES": ",".join(f"127.0.0.1:{nodes[index % count]['amqp']}" for index in range(3)),
             "AMQP_MANAGEMENT": f"http://127.0.0.1:{nodes[0]['management']}",
             "AMQP_BROKER": "rabbitmq",
+            "RABBITMQ_PIDS": ",".join(
+                path.read_text().strip() for path in sorted(Path(home, "data").glob("*.pid"))
+            ),
         }
 
 

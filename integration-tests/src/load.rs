@@ -175,8 +175,9 @@ impl Consumer {
         }
     }
 
+    /// Returns the number of repeats.
     #[track_caller]
-    pub fn wait_for_all(self, confirmed: u64) {
+    pub fn wait_for_all(self, confirmed: u64) -> usize {
         wait_until("every confirmed message has arrived", || {
             assert!(
                 !self.thread.is_finished(),
@@ -184,7 +185,9 @@ impl Consumer {
             );
             self.seen.lock().unwrap().numbers.len() as u64 >= confirmed
         });
-        self.seen.lock().unwrap().assert_complete(confirmed);
+        let seen = self.seen.lock().unwrap();
+        seen.assert_complete(confirmed);
+        seen.repeats
     }
 }
 

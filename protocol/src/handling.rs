@@ -35,11 +35,6 @@ impl DeduplicationKey {
         }
     }
 
-    /// Is remembered by a queue that has taken a second copy of this message.
-    pub fn of_second_copy(id: MessageId) -> Self {
-        Self::new(format!("second copy {id}").as_bytes(), true)
-    }
-
     /// Keeps a client that sends a message back twice from storing it twice.
     pub fn of_requeue(id: MessageId, failures: u32) -> Self {
         Self::new(format!("requeue {id} {failures}").as_bytes(), true)

@@ -82,12 +82,12 @@ impl<'a> Entry<'a> {
 }
 
 pub struct AuditTrail {
-    store: Arc<AuditLog>,
+    store: Arc<dyn AuditLog>,
     clock: Clock,
 }
 
 impl AuditTrail {
-    pub fn new(store: Arc<AuditLog>, clock: Clock) -> Self {
+    pub fn new(store: Arc<dyn AuditLog>, clock: Clock) -> Self {
         Self { store, clock }
     }
 

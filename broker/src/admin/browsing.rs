@@ -182,15 +182,7 @@ impl Browser {
         if keeps {
             return Ok(false);
         }
-        let settlements = vec![Settlement {
-            seq,
-            verdict: Verdict::Discard,
-            delivered_by: None,
-        }];
-        let settle = Operation::Settle {
-            settlements,
-            handoff: None,
-        };
+        let settle = Operation::settle(vec![Settlement::wherever(seq, Verdict::Discard)], None);
         self.ask(settle).await.map(|_| true)
     }
 

@@ -1,6 +1,6 @@
 //! The leader carries out the moves in the catalog. Its successor goes on where it ended.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct MoveRunner {
 impl MoveRunner {
     pub async fn run(self) {
         let mut changes = self.cluster.changes();
-        let mut tasks = HashMap::<Id, JoinHandle<()>>::new();
+        let mut tasks = BTreeMap::<Id, JoinHandle<()>>::new();
         loop {
             let mut moves = if self.cluster.is_leader() {
                 self.cluster.catalog().moves().clone()
@@ -41,7 +41,7 @@ impl MoveRunner {
                 }
             }
             tasks
-                .extract_if(|id, task| !moves.contains_key(id) || task.is_finished())
+                .extract_if(.., |id, task| !moves.contains_key(id) || task.is_finished())
                 .for_each(|(_, task)| task.abort());
             for (id, running) in moves {
                 tasks

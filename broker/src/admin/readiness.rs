@@ -11,7 +11,7 @@ use crate::session::{Connections, DRAINED};
 
 pub struct Readiness {
     pub cluster: Cluster,
-    pub database: Arc<Health>,
+    pub database: Arc<dyn Health>,
     pub queues: Arc<Queues>,
     pub connections: Arc<Connections>,
     pub max_connections: usize,

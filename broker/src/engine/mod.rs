@@ -1,6 +1,7 @@
 //! The actors that run queues and exchanges, and what carries messages between them.
 
 mod arbiters;
+mod consuming;
 mod direct_replies;
 mod exchange;
 mod links;
@@ -14,6 +15,7 @@ mod retries;
 mod upkeep;
 
 pub use arbiters::Arbiters;
+pub use consuming::{Consuming, Listing};
 pub use direct_replies::{DirectReplies, Mailbox};
 pub use exchange::Exchanges;
 pub use links::{Links, Question, REPLY_QUEUE, ReplyAddress};

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actix::Addr;
-use postern_catalog::{NodeId, QueueId};
+use futures_util::future::BoxFuture;
+use postern_catalog::{Id, NodeId, QueueId};
 use postern_cluster::Cluster;
 use postern_queue::{AttachmentId, Operation, QueueEvent};
 
-use super::UniqueNumbers;
 use super::links::{Frame, Links, OutboundLink};
 use super::queue::{QueueActor, Queues, ReplyTo, ToQueue};
+use super::{Consuming, UniqueNumbers};
 
 pub struct Owners {
     pub cluster: Cluster,
     pub queues: Arc<Queues>,
     pub links: Arc<Links>,
+    pub consuming: Arc<Consuming>,
     pub numbers: Arc<UniqueNumbers>,
 }
 
@@ -30,6 +32,20 @@ impl Owners {
     /// `None` once the queue has been deleted.
     pub fn owner_of(&self, queue: QueueId) -> Option<NodeId> {
         self.cluster.owner_of(queue)
+    }
+
+    /// The owner and its epoch. `None` once the queue has been deleted.
+    pub fn placement_of(&self, queue: QueueId) -> Option<(NodeId, Id)> {
+        let catalog = self.cluster.catalog();
+        catalog
+            .queue(queue)
+            .map(|placed| (placed.owner, placed.epoch))
+    }
+
+    /// Ends at the first change to the catalog after this call.
+    pub fn next_change(&self) -> BoxFuture<'static, ()> {
+        let mut changes = self.cluster.changes();
+        Box::pin(async move { _ = changes.changed().await })
     }
 
     /// `hear` gets the queue's events. The first is `Attached` or `Lost`.

@@ -1,7 +1,8 @@
 //! Serves the links that other nodes open, to reach the queues that this node owns.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::Addr;
 use bytes::Bytes;
@@ -13,16 +14,22 @@ use postern_cluster::{Cluster, IncomingLink};
 use postern_memory::{Pool, Reservation};
 use postern_queue::{AttachmentId, Operation, Parting, QueueEvent, Reply};
 use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::links::{Frame, Question};
 use super::queue::{QueueActor, Queues, ReplyTo, ToQueue};
-use super::{Arbiters, DirectReplies};
+use super::{Arbiters, Consuming, DirectReplies};
+
+/// How long what a living peer's consumers hold stays theirs when its link breaks.
+const RELINKING_TIME: Duration = Duration::from_secs(2);
 
 pub struct PeerServer {
     pub cluster: Cluster,
     pub arbiters: Arc<Arbiters>,
     pub queues: Arc<Queues>,
     pub replies: Arc<DirectReplies>,
+    pub consuming: Arc<Consuming>,
     /// The memory for other nodes' publishes.
     pub forwarded: Pool,
     /// Gives this node's report, encoded.
@@ -52,6 +59,8 @@ impl PeerServer {
             // What a paused peer's consumers hold must go to others.
             () = self.cluster.silenced(peer) => {}
         }
+        drop(outgoing);
+        _ = timeout(RELINKING_TIME, self.cluster.silenced(peer)).await;
     }
 }
 
@@ -59,7 +68,7 @@ struct Inbound {
     server: Arc<PeerServer>,
     /// Bounded by the credit of the peer's sessions.
     events: UnboundedSender<QueueEvent>,
-    attached: Arc<Mutex<HashMap<AttachmentId, Attached>>>,
+    attached: Arc<Mutex<BTreeMap<AttachmentId, Attached>>>,
 }
 
 struct Attached {
@@ -79,7 +88,13 @@ impl Inbound {
                 let report = (self.server.answer)(question);
                 let events = self.events.clone();
                 let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
-                tokio::spawn(report.map(move |report| reply_to.send(Reply::Report(report))));
+                spawn_local(report.map(move |report| reply_to.send(Reply::Report(report))));
+            }
+            Frame::RollCall(queue, attachment) => {
+                let callers = self.server.consuming.on_this_node(queue);
+                for reply in [Reply::Consuming(callers), Reply::Lost] {
+                    _ = self.events.send(QueueEvent { attachment, reply });
+                }
             }
             Frame::Probe(address, attachment) => {
                 let send = |reply| _ = self.events.send(QueueEvent { attachment, reply });

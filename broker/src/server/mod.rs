@@ -1,5 +1,6 @@
 //! A node's life, from its settings to a clean stop.
 
+pub mod embedded;
 mod error;
 mod listeners;
 pub mod lock_file;
@@ -8,6 +9,7 @@ pub mod logging;
 pub mod private_database;
 pub mod settings;
 pub mod signals;
+mod stopping;
 #[cfg(test)]
 mod tests;
 pub mod tls;
@@ -18,29 +20,21 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::DirBuilderExt;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
 use actix_web::web;
 pub use error::ServeError;
-use futures_util::future::join;
 use listeners::{Listeners, serve_http};
-use postern_cluster::ClusterError;
 use private_database::PrivateDatabase;
 use settings::{Listener, Settings, reachable};
+use stopping::{stop, until_ended};
 use tls::Tls;
 use tokio::net::TcpListener;
-use tokio::time::timeout;
 use wiring::Parts;
 
 use crate::frontends::amqp::Amqp;
 use crate::frontends::management::{LoginSecrets, ManagementResources, OperatorFile};
 use crate::frontends::monitoring::{self, Probed};
 use crate::frontends::native::Native;
-
-const CONNECTIONS_PATIENCE: Duration = Duration::from_secs(10);
-const QUEUES_PATIENCE: Duration = Duration::from_secs(5);
-const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Serves until `stop_requested`, or until the node cannot go on.
 pub async fn run(
@@ -101,13 +95,9 @@ pub async fn run(
             () = frontends.acceptor.listen::<Native>(&frontends.native, TcpListener::from_std(native)?, tls.acceptor(Listener::Native)) => {}
             () = frontends.acceptor.listen::<Amqp>(&frontends.amqp, TcpListener::from_std(amqp)?, tls.acceptor(Listener::Amqp)) => {}
             () = &mut stop_requested => {}
-            failure = parts.base.cluster.failure() => match failure {
-                ClusterError::NotAMember(_) => tracing::info!("this node has been removed from its cluster"),
-                failure => return Err(failure.into()),
-            },
-            _ = parts.duties.join_next() => return Err(ServeError::Duty),
+            ended = until_ended(&parts.base.cluster, &mut parts.duties) => ended?,
         }
-        stop(&parts, http).await;
+        stop(&parts, async { http.stop(true).await }).await;
         Ok(())
     };
     let outcome = serving.await;
@@ -146,25 +136,4 @@ fn serve_management(
     Ok(serve_http(listeners, move |config| {
         resources.mount(&secrets, config)
     })?)
-}
-
-/// A step that runs out of time loses nothing: the other nodes then take over as they would after a crash.
-async fn stop(parts: &Parts, http: ServerHandle) {
-    tracing::info!("stopping");
-    let cluster = &parts.base.cluster;
-    let connections = &parts.sessions.connections;
-    parts.base.stopping.cancel();
-    connections.close_all("this node is shutting down; connect to another");
-    cluster.begin_leaving().await;
-    let closing = join(connections.all_closed(), http.stop(true));
-    let connections_closed = timeout(CONNECTIONS_PATIENCE, closing).await.is_ok();
-    let committing = parts.engine.queues.close_all();
-    let commits_finished = timeout(QUEUES_PATIENCE, committing).await.is_ok();
-    let queues_handed_over = timeout(LEAVING_PATIENCE, cluster.leave()).await == Ok(Ok(()));
-    tracing::info!(
-        connections_closed,
-        commits_finished,
-        queues_handed_over,
-        "stopped"
-    );
 }

@@ -62,9 +62,10 @@ async fn survive_a_panic(node: Parts) {
         Draft::default(),
     );
     let (owner, mut replies) = attach(&node, queue).await;
-    owner.perform(Operation::Publish(vec![Arrival {
+    owner.perform(Operation::publish(vec![Arrival {
         message: message.clone(),
         handoff: None,
+        may_row_return: false,
     }]));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
 
@@ -185,7 +186,7 @@ fn hold_arbiters(node: &Parts) -> (Arc<Barrier>, usize) {
         node.engine
             .arbiters
             .next()
-            .spawn_fn(move || _ = (barrier.wait(), barrier.wait()));
+            .spawn(async move { _ = (barrier.wait(), barrier.wait()) });
     }
     barrier.wait();
     (barrier, threads)

@@ -121,15 +121,8 @@ impl Polled {
             .deliveries
             .iter()
             .filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
-        let settlements = stored.map(|delivery| Settlement {
-            seq: delivery.seq,
-            verdict,
-            delivered_by: None,
-        });
-        Operation::Settle {
-            settlements: settlements.collect(),
-            handoff: None,
-        }
+        let settlements = stored.map(|delivery| Settlement::wherever(delivery.seq, verdict));
+        Operation::settle(settlements.collect(), None)
     }
 
     async fn wait(&mut self, mut poll: Poll) -> Result<Vec<Delivery>, SessionError> {
@@ -157,7 +150,7 @@ impl Polled {
                     self.attachments
                         .call(self.queue.id, Operation::Poll(poll), None);
                 }
-                Report::Lost(_) => {}
+                Report::Lost(_) | Report::Displaced(_) => {}
                 Report::Deleted(..) => break,
             }
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use postern_protocol::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -20,10 +21,25 @@ pub struct AuditRecord {
     pub reason: String,
 }
 
-pub struct AuditLog(pub(crate) Arc<DbPool>);
+#[async_trait]
+pub trait AuditLog: Send + Sync {
+    async fn audit(&self, record: &AuditRecord) -> Result<()>;
 
-impl AuditLog {
-    pub async fn audit(&self, record: &AuditRecord) -> Result<()> {
+    /// The newest first, each with its id.
+    async fn audit_trail(
+        &self,
+        before: u64,
+        user: Option<&str>,
+        action: Option<&str>,
+        count: u32,
+    ) -> Result<Vec<(u64, AuditRecord)>>;
+}
+
+pub struct PgAuditLog(pub Arc<DbPool>);
+
+#[async_trait]
+impl AuditLog for PgAuditLog {
+    async fn audit(&self, record: &AuditRecord) -> Result<()> {
         let sql = "INSERT INTO postern.audit (at, action, actor, vhost, object, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)";
         let query = with_numbers(sql, [record.at.0])
             .bind(&record.action)
@@ -35,8 +51,7 @@ impl AuditLog {
         self.0.fetch(query).await.map(drop)
     }
 
-    /// The newest first, each with its id.
-    pub async fn audit_trail(
+    async fn audit_trail(
         &self,
         before: u64,
         user: Option<&str>,

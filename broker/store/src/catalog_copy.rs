@@ -10,7 +10,7 @@ use crate::database::{
     DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, Request, SERVING_LOCK, Statement, with_numbers,
 };
 use crate::error::{Result, StoreError};
-use crate::health::Health;
+use crate::health::PgHealth;
 use crate::rows::{decoded, signed, unsigned, unsigned_32};
 
 /// What a record costs beside its bytes, with its indexes.
@@ -18,7 +18,7 @@ const ROW_WEIGHT: usize = 256;
 
 pub struct PgCatalogCopy {
     pub(crate) pool: Arc<DbPool>,
-    pub(crate) health: Arc<Health>,
+    pub(crate) health: Arc<PgHealth>,
 }
 
 impl CatalogCopy for PgCatalogCopy {

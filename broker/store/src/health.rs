@@ -15,8 +15,14 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a node goes without proof that the standby answers.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(2);
 
+pub trait Health: Send + Sync {
+    fn is_up(&self) -> bool;
+
+    fn has_synchronous_standby(&self) -> bool;
+}
+
 #[derive(Default)]
-pub struct Health {
+pub struct PgHealth {
     reachable: AtomicBool,
     /// Unlike the lack of `reachable`, this takes a check that has failed.
     away: AtomicBool,
@@ -38,20 +44,22 @@ pub(super) enum Writer {
     Trial,
 }
 
-impl Health {
-    pub fn is_up(&self) -> bool {
+impl Health for PgHealth {
+    fn is_up(&self) -> bool {
         let writes = self.writes.lock();
         let mut under_way = writes.began.iter().flatten();
         let is_stalled = under_way.any(|began| began.elapsed() >= STALL_LIMIT);
         self.reachable.load(Ordering::Relaxed) && !writes.has_failed && !is_stalled
     }
 
+    fn has_synchronous_standby(&self) -> bool {
+        self.synchronous_standby.load(Ordering::Relaxed)
+    }
+}
+
+impl PgHealth {
     pub(super) fn is_away(&self) -> bool {
         self.away.load(Ordering::Relaxed)
-    }
-
-    pub fn has_synchronous_standby(&self) -> bool {
-        self.synchronous_standby.load(Ordering::Relaxed)
     }
 
     pub(super) async fn observe<T>(

@@ -8,7 +8,7 @@ use postern_seams::{Clock, Random};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::audit::AuditLog;
+use crate::audit::{AuditLog, PgAuditLog};
 use crate::browse::{BrowseStore, PgBrowsing};
 use crate::catalog_copy::PgCatalogCopy;
 use crate::commit::{CommitMetrics, CommitStore, PgCommits, Writer};
@@ -17,7 +17,7 @@ use crate::dead_letters::{DeadLetterStore, PgDeadLetters};
 use crate::error::Result;
 use crate::handoff::{HandoffStore, Ids, PgHandoffs};
 use crate::hazards::Hazards;
-use crate::health::Health;
+use crate::health::{Health, PgHealth};
 use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
@@ -45,18 +45,25 @@ pub struct QueueStore {
 }
 
 /// Only the server's wiring holds this. It hands each user the parts that it needs.
+#[derive(Clone)]
 pub struct Store {
     pub queues: QueueStore,
     pub dead_letters: Arc<dyn DeadLetterStore>,
     pub inbox: Arc<dyn InboxStore>,
-    pub audit: Arc<AuditLog>,
+    pub audit: Arc<dyn AuditLog>,
+    pub health: Arc<dyn Health>,
+    pub cleaner: Arc<dyn Cleaner>,
+}
+
+/// The store on PostgreSQL.
+pub struct PgStore {
+    pub parts: Store,
     pub catalog: Arc<PgCatalogCopy>,
-    pub health: Arc<Health>,
     cleaner: Arc<PgCleaner>,
     vacuum_wanted: Arc<Notify>,
 }
 
-impl Store {
+impl PgStore {
     /// Waits for the database, brings the schema up to date, and starts the writers on the current runtime.
     pub async fn open(
         options: StoreOptions<'_>,
@@ -68,7 +75,7 @@ impl Store {
         let pool = Arc::new(DbPool::new(database.clone(), options.max_sessions));
         prepare_patiently(&pool, &options).await?.warn();
         let handoff_ids = Arc::new(Ids::new(run_id, options.clock.now()));
-        let health = Arc::<Health>::default();
+        let health = Arc::<PgHealth>::default();
         let writer = Writer {
             connection: DbConnection::new(database),
             handoff_ids: handoff_ids.clone(),
@@ -76,9 +83,12 @@ impl Store {
             metrics,
             turnover: Default::default(),
         };
-        let turn = Default::default();
-        Ok(Self {
-            vacuum_wanted: writer.turnover.vacuum_wanted.clone(),
+        let vacuum_wanted = writer.turnover.vacuum_wanted.clone();
+        let cleaner = Arc::new(PgCleaner {
+            pool: pool.clone(),
+            turn: Default::default(),
+        });
+        let parts = Store {
             queues: QueueStore {
                 commits: Arc::new(PgCommits::start(pool.clone(), writer)),
                 messages: Arc::new(PgMessages(pool.clone())),
@@ -87,24 +97,22 @@ impl Store {
             },
             dead_letters: Arc::new(PgDeadLetters(pool.clone())),
             inbox: Arc::new(PgInbox(pool.clone())),
-            audit: Arc::new(AuditLog(pool.clone())),
-            catalog: Arc::new(PgCatalogCopy {
-                pool: pool.clone(),
-                health: health.clone(),
-            }),
-            health,
-            cleaner: Arc::new(PgCleaner { pool, turn }),
+            audit: Arc::new(PgAuditLog(pool.clone())),
+            health: health.clone(),
+            cleaner: cleaner.clone(),
+        };
+        Ok(Self {
+            parts,
+            catalog: Arc::new(PgCatalogCopy { pool, health }),
+            cleaner,
+            vacuum_wanted,
         })
     }
 
-    pub fn cleaner(&self) -> Arc<dyn Cleaner> {
-        self.cleaner.clone()
-    }
-
     /// Watches the database's health and vacuums, for as long as the node serves.
-    pub async fn run(&self) {
+    pub async fn run(self) {
         let vacuuming = self.cleaner.vacuum_for_ever(&self.vacuum_wanted);
-        tokio::join!(self.health.watch(&self.cleaner.pool), vacuuming);
+        tokio::join!(self.catalog.health.watch(&self.cleaner.pool), vacuuming);
     }
 }
 

@@ -21,7 +21,7 @@ const MAX_TABLE_BYTES: i64 = 1 << 30;
 /// In multiples of the time that the last vacuum took.
 const PAUSE: u32 = 2;
 
-type Counter<'a> = dyn Fn(u64) + Sync + 'a;
+pub type Counter<'a> = dyn Fn(u64) + Sync + 'a;
 
 #[async_trait]
 pub trait Cleaner: Send + Sync {

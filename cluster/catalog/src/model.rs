@@ -178,7 +178,7 @@ pub enum NodeState {
     Up,
     /// Shut down on purpose.
     Left,
-    /// Its lease ran out. Its clients may still be connected to it.
+    /// It has died, or its lease ran out. Its clients may still be connected to it.
     Silent,
     /// Silent for so long that its connections count as closed.
     Gone,

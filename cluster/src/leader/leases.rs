@@ -15,16 +15,27 @@ use crate::raft::Group;
 pub const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// Longer than the nodes differ in noticing an outage that strikes them all.
 const DATABASE_GRACE: Duration = Duration::from_secs(3);
+/// Longer than a node takes to ask a new leader for a lease.
+const NEW_LEADER_GRACE: Duration = Duration::from_millis(400);
 
 pub struct Leases {
     group: Group,
+    /// The last other leader, and when this node last heard from it.
+    last_leader: Mutex<Option<(NodeId, Instant)>>,
     table: Mutex<Option<LeaseTable>>,
 }
 
 impl Leases {
     pub fn new(group: Group) -> Arc<Self> {
-        let table = Mutex::default();
-        Arc::new(Self { group, table })
+        Arc::new(Self {
+            group,
+            last_leader: Mutex::default(),
+            table: Mutex::default(),
+        })
+    }
+
+    pub fn note_leader(&self, node: NodeId) {
+        *self.last_leader.lock() = Some((node, Instant::now()));
     }
 
     /// `None` unless this node leads.
@@ -35,6 +46,7 @@ impl Leases {
         let empty = || LeaseTable {
             term,
             since: Instant::now(),
+            predecessor: self.last_leader.lock().take(),
             asked: HashMap::new(),
             serving: HashMap::new(),
             database: HashMap::new(),
@@ -53,6 +65,8 @@ pub struct LeaseTable {
     term: u64,
     /// Any lease from an earlier leader was asked for before this.
     since: Instant,
+    /// The last leader, and when this node last heard from it, until it asks for a lease.
+    predecessor: Option<(NodeId, Instant)>,
     asked: HashMap<NodeId, Instant>,
     /// When each node last asked while it held a lease. One that hears no answers asks in vain.
     serving: HashMap<NodeId, Instant>,
@@ -64,6 +78,7 @@ impl LeaseTable {
     /// Notes a request for a lease.
     pub fn note(&mut self, node: NodeId, holds_one: bool, has_database: bool) {
         let now = Instant::now();
+        self.predecessor.take_if(|(last, _)| *last == node);
         self.asked.insert(node, now);
         if holds_one {
             self.serving.insert(node, now);
@@ -92,6 +107,14 @@ impl LeaseTable {
     /// How long ago the node last showed that it holds a lease.
     pub fn silence(&self, node: NodeId) -> Duration {
         self.serving.get(&node).unwrap_or(&self.since).elapsed()
+    }
+
+    /// The silence of the last leader began before this one was elected.
+    pub fn is_silent(&self, node: NodeId) -> bool {
+        let led_and_fell_silent = |(last, heard): (NodeId, Instant)| {
+            last == node && heard.elapsed() > LEASE && self.since.elapsed() > NEW_LEADER_GRACE
+        };
+        self.silence(node) > LEASE || self.predecessor.is_some_and(led_and_fell_silent)
     }
 
     pub fn has_database(&self, node: NodeId) -> Option<bool> {

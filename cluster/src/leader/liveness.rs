@@ -1,5 +1,5 @@
-//! Marks the nodes whose lease has run out, or that alone cannot reach the database. The catalog then gives their
-//! queues away.
+//! Marks the nodes that have died, whose lease has run out, or that alone cannot reach the database. The catalog then
+//! gives their queues away. A mistake does no harm, since the fence keeps the old owner from writing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,9 +26,15 @@ pub struct Liveness {
 
 impl Liveness {
     pub async fn watch(self) {
+        let mut deaths = self.peers.deaths();
+        let mut roles = self.group.raft.server_metrics();
         loop {
             let before = Instant::now();
-            sleep(WATCH_INTERVAL).await;
+            tokio::select! {
+                () = sleep(WATCH_INTERVAL) => {}
+                Ok(()) = deaths.changed() => {}
+                Ok(()) = roles.changed() => {}
+            }
             if before.elapsed() > LEASE / 2 {
                 // This node was the one that stood still, so the others' silence proves nothing.
                 self.leases.start_afresh();
@@ -40,6 +46,13 @@ impl Liveness {
                 && self.group.confirm_leadership().await.is_some()
             {
                 match change {
+                    Command::NodeDown {
+                        node,
+                        state: NodeState::Silent,
+                        ..
+                    } if self.peers.is_dead(node) => {
+                        tracing::warn!(node, "a node has died: its address refuses connections")
+                    }
                     Command::NodeDown { node, state, .. } => {
                         tracing::warn!(node, ?state, "a node has stopped renewing its lease")
                     }
@@ -69,22 +82,26 @@ impl Liveness {
     /// The first thing that the catalog has wrong about a node.
     fn next_change(&self) -> Option<Command> {
         let mut table = self.leases.table()?;
-        if !self.own_lease.holds() {
+        let has_quorum = self.own_lease.holds();
+        if !has_quorum {
             // A leader without a quorum grants no leases, so no node is to blame for lacking one.
             table.reset_silence(self.peers.others());
-            return None;
         }
         let catalog = self.group.replica.catalog();
         catalog.nodes().iter().find_map(|(&id, node)| {
-            let is_silent_for = |limit| id != self.group.node && table.silence(id) > limit;
+            let is_other = id != self.group.node;
             let down = |state| Command::NodeDown {
                 node: id,
                 run_id: node.run_id,
                 state,
             };
             match node.state {
-                NodeState::Up if is_silent_for(LEASE) => Some(down(NodeState::Silent)),
-                NodeState::Silent if is_silent_for(GONE_AFTER) => Some(down(NodeState::Gone)),
+                NodeState::Up if self.peers.is_dead(id) => Some(down(NodeState::Silent)),
+                _ if !has_quorum => None,
+                NodeState::Up if is_other && table.is_silent(id) => Some(down(NodeState::Silent)),
+                NodeState::Silent if is_other && table.silence(id) > GONE_AFTER => {
+                    Some(down(NodeState::Gone))
+                }
                 NodeState::Up if node.lacks_database && table.has_database(id) == Some(true) => {
                     Some(Command::SetLacksDatabase(id, false))
                 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use postern_catalog::NodeId;
 use tokio::time::timeout;
 
@@ -29,19 +30,28 @@ impl LeadTransfer {
             .await;
     }
 
-    /// Tries the voters in turn, for as long as this node leads.
+    /// Tries the voters in turn, for as long as this node leads. With this node's own vote, those that stand together
+    /// are a majority.
     pub async fn yield_to(&self, is_fit: impl Fn(NodeId) -> bool) {
-        for node in self.group.voters() {
-            if node != self.group.node && self.group.is_leader() && is_fit(node) {
-                _ = timeout(LEASE, self.hand_to(node)).await;
+        let others = self.group.voters().filter(|node| *node != self.group.node);
+        let fit = Vec::from_iter(others.filter(|node| is_fit(*node)));
+        for candidates in fit.chunks((self.group.voters().count() / 2).max(1)) {
+            if self.group.is_leader() {
+                _ = timeout(LEASE, self.hand_to(candidates)).await;
             }
         }
     }
 
-    async fn hand_to(&self, node: NodeId) {
+    async fn hand_to(&self, candidates: &[NodeId]) {
         let logged = self.group.last_log_index();
-        self.peers.ask(node, Request::AwaitApplied(logged)).await;
-        if let Response::Done = self.peers.ask(node, Request::StandForElection).await {
+        let catch_up = |node: &NodeId| self.peers.ask(*node, Request::AwaitApplied(logged));
+        join_all(candidates.iter().map(catch_up)).await;
+        let stand = |node: &NodeId| self.peers.ask(*node, Request::StandForElection);
+        let answers = join_all(candidates.iter().map(stand)).await;
+        if answers
+            .iter()
+            .any(|answer| matches!(answer, Response::Done))
+        {
             let is_other = |leader| leader != self.group.node;
             let mut metrics = self.group.raft.server_metrics();
             let passed = metrics.wait_for(|metrics| metrics.current_leader.is_some_and(is_other));

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use postern_catalog::{Identity, NodeId};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::error::PeerError;
@@ -28,6 +29,8 @@ pub struct Peers {
     identity: OnceLock<Identity>,
     idle: Mutex<HashMap<NodeId, Vec<Box<dyn PeerStream>>>>,
     warnings: WarningThrottle,
+    /// The nodes whose process seems to have ended. Each stays here until it is reached again.
+    dead: watch::Sender<BTreeSet<NodeId>>,
 }
 
 impl Peers {
@@ -46,6 +49,7 @@ impl Peers {
             identity: OnceLock::new(),
             idle: Mutex::default(),
             warnings: WarningThrottle::default(),
+            dead: watch::Sender::default(),
         }
     }
 
@@ -75,6 +79,20 @@ impl Peers {
         let mut all: BTreeSet<_> = self.learned.lock().keys().copied().collect();
         all.extend(self.configured.keys());
         all.into_iter().filter(|id| *id != self.node)
+    }
+
+    pub fn is_dead(&self, node: NodeId) -> bool {
+        self.dead.borrow().contains(&node)
+    }
+
+    /// Changes whenever [`Self::is_dead`] does.
+    pub fn deaths(&self) -> watch::Receiver<BTreeSet<NodeId>> {
+        self.dead.subscribe()
+    }
+
+    pub(super) fn note_dead(&self, node: NodeId) {
+        self.idle.lock().remove(&node);
+        self.dead.send_if_modified(|dead| dead.insert(node));
     }
 
     /// Has no deadline of its own. Dropping the future closes its connection.
@@ -156,11 +174,12 @@ impl Peers {
         configured.or_else(|| self.learned.lock().get(&target).cloned())
     }
 
-    async fn dial(&self, target: NodeId) -> Result<Box<dyn PeerStream>, PeerError> {
+    pub(super) async fn dial(&self, target: NodeId) -> Result<Box<dyn PeerStream>, PeerError> {
         let address = self.address_of(target).ok_or(PeerError::Unlisted)?;
         let connect = async {
             let mut stream = self.transport.connect(address).await?;
             handshake(&mut stream, &self.secret, Role::Dialer).await?;
+            self.dead.send_if_modified(|dead| dead.remove(&target));
             Ok(stream)
         };
         timeout(HANDSHAKE_TIMEOUT, connect).await?

@@ -3,7 +3,7 @@
 use postern_catalog::NodeId;
 
 /// The version of the peer protocol, which covers every frame that follows the handshake.
-pub const VERSION: u8 = 4;
+pub const VERSION: u8 = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PeerError {
@@ -31,6 +31,20 @@ pub enum PeerError {
     Declined,
     #[error("the node has gone silent")]
     Silent,
+}
+
+impl PeerError {
+    /// Whether the other host, or a proxy before it, has said that nothing listens there.
+    pub(super) fn is_refusal(&self) -> bool {
+        use std::io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
+        let refusals = [
+            ConnectionRefused,
+            ConnectionReset,
+            BrokenPipe,
+            UnexpectedEof,
+        ];
+        matches!(self, Self::Io(error) if refusals.contains(&error.kind()))
+    }
 }
 
 impl From<tokio::time::error::Elapsed> for PeerError {

@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use postern_catalog::NodeId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::calls::Peers;
@@ -59,7 +60,7 @@ impl Listener {
             };
             let listener = self.clone();
             let next_warning = next_warning.clone();
-            tokio::spawn(async move {
+            spawn_local(async move {
                 let address = accepted.from;
                 match listener.serve(accepted, permit).await {
                     // Invalid data is how TLS fails.

@@ -1,6 +1,7 @@
 //! Connections between nodes: calls for Raft and the catalog, and links that carry messages.
 
 mod calls;
+mod death_watch;
 mod error;
 mod handshake;
 mod link;
@@ -11,6 +12,7 @@ mod transport;
 mod wire;
 
 pub use calls::{Peers, first_answer};
+pub use death_watch::watch_for_death;
 pub use error::PeerError;
 pub use link::{IncomingLink, Link};
 pub use listener::Listener;

@@ -7,6 +7,7 @@ use openraft::error::Fatal;
 use openraft::{BasicNode, Membership, Raft, ServerState, SnapshotPolicy};
 use postern_catalog::NodeId;
 use postern_seams::Random;
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
 use super::disk::Disk;
@@ -16,7 +17,7 @@ use super::state_machine::StateMachine;
 use super::status::RaftMember;
 use crate::error::ClusterError;
 use crate::lease::LEASE;
-use crate::peer::Peers;
+use crate::peer::{Peers, watch_for_death};
 use crate::raft_types::Types;
 use crate::replica::Replica;
 
@@ -34,12 +35,14 @@ impl Group {
         disk: Disk,
         peers: Arc<Peers>,
     ) -> Result<Self, ClusterError> {
+        // openraft draws this once, between its two bounds. Drawing it here lets a seed decide.
+        let election_timeout = 500 + random.draw::<u64>() % 100;
         let config = Arc::new(openraft::Config {
             // The heartbeat interval is also the time allowed for an append, fsync included. So appends are small.
             heartbeat_interval: 150,
             max_payload_entries: 32,
-            election_timeout_min: 400,
-            election_timeout_max: 600,
+            election_timeout_min: election_timeout,
+            election_timeout_max: election_timeout + 1,
             install_snapshot_timeout: 10_000,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(snapshot_interval),
             max_in_snapshot_log_to_keep: snapshot_interval / 5,
@@ -128,12 +131,25 @@ impl Group {
         members.filter_map(|(id, member)| member.is_voter.then_some(id))
     }
 
-    /// Tells `peers` the members' addresses, now and whenever they change.
-    pub async fn share_addresses(self, peers: Arc<Peers>) {
+    /// Tells `peers` the members' addresses, and watches each other member for its death.
+    pub async fn follow_members(self, peers: Arc<Peers>) {
         let mut metrics = self.raft.server_metrics();
+        let mut watches = BTreeMap::<NodeId, JoinHandle<()>>::new();
         loop {
-            let members = self.members().into_iter();
-            peers.learn(members.map(|(id, member)| (id, member.address)));
+            let members = self.members();
+            peers.learn(
+                members
+                    .iter()
+                    .map(|(id, member)| (*id, member.address.clone())),
+            );
+            for (_, watch) in watches.extract_if(.., |id, _| !members.contains_key(id)) {
+                watch.abort();
+            }
+            for id in members.into_keys().filter(|id| *id != self.node) {
+                watches
+                    .entry(id)
+                    .or_insert_with(|| spawn_local(watch_for_death(peers.clone(), id)));
+            }
             if metrics.changed().await.is_err() {
                 return;
             }

@@ -7,7 +7,8 @@ use openraft::storage::{LogFlushed, RaftLogStorage};
 use openraft::{Entry, LogId, LogState, RaftLogReader, StorageError, StorageIOError, Vote};
 use postern_catalog::NodeId;
 
-use super::disk::{Batch, Disk, DiskError};
+use super::disk::Disk;
+use super::storage::{Batch, DiskError};
 use crate::raft_types::Types;
 
 const VOTE: &str = "vote";

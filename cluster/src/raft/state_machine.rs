@@ -11,8 +11,9 @@ use postern_seams::Random;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::disk::{Disk, DiskError};
+use super::disk::Disk;
 use super::log_store::StorageResult;
+use super::storage::DiskError;
 use crate::raft_types::Types;
 use crate::replica::Replica;
 

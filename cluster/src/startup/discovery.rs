@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use postern_catalog::{CatalogCopy, Identity, NodeId};
-use postern_seams::Random;
+use postern_catalog::{CatalogCopy, CopyStatus, Identity, NodeId};
+use postern_seams::{Random, Thread};
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+use crate::copy::judge_status;
 use crate::error::ClusterError;
 use crate::peer::{PeerError, Peers, Request, Response, first_answer};
 use crate::waiting::{PROBE_TIMEOUT, Retry, run_on, wait_for_database};
@@ -23,7 +23,7 @@ pub struct Member {
 
 /// Decides what a node without a log does. Until then it answers no Raft call.
 pub async fn discover(
-    runtime: &Handle,
+    thread: &Thread,
     peers: &Arc<Peers>,
     copy: &impl CatalogCopy,
     random: &Random,
@@ -36,7 +36,7 @@ pub async fn discover(
     };
     let mut retry = Retry::new();
     loop {
-        let identities = run_on(runtime, identify_others(peers.clone())).await?;
+        let identities = run_on(thread, identify_others(peers.clone())).await?;
         let running = identities
             .iter()
             .find_map(|(id, answer)| Some((*id, (*answer.as_ref().ok()?)?)));
@@ -45,11 +45,12 @@ pub async fn discover(
             .find_map(|(id, answer)| Some((id, answer.as_ref().err()?)));
         let waiting_for = match (running, unreachable) {
             (Some((peer, identity)), _) => {
-                let stored = wait_for_database(copy, async |copy| copy.status().await).await?;
-                if stored.is_none_or(|stored| stored.identity != identity) {
-                    return Err(ClusterError::PeerOnOtherDatabase(peer));
-                }
-                if run_on(runtime, ask_for_eviction(peers.clone())).await? {
+                let check = |stored: Option<CopyStatus>| {
+                    let same = stored.filter(|stored| stored.identity == identity);
+                    same.ok_or(ClusterError::PeerOnOtherDatabase(peer))
+                };
+                wait_for_database(copy, async |copy| judge_status(copy, check).await).await??;
+                if run_on(thread, ask_for_eviction(peers.clone())).await? {
                     return Ok(member(identity, false));
                 }
                 "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \

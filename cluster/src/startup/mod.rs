@@ -7,14 +7,16 @@ mod founding;
 use std::sync::Arc;
 
 use postern_catalog::{CatalogCopy, Command, Identity};
-use tokio::runtime::Handle;
+use postern_seams::Thread;
 use tokio::sync::{mpsc, watch};
+use tokio::task::{LocalSet, spawn_local};
 
 use self::discovery::{Member, discover};
 use self::founding::finish_founding;
 use crate::cluster::{Cluster, Parts};
 use crate::config::Config;
-use crate::copy::{COPIED_KEY, Copier, check_copy};
+use crate::copy::{COPIED_KEY, Copier, check_copy, judge_status};
+use crate::election::Election;
 use crate::error::ClusterError;
 use crate::leader::{Commits, LeadTransfer, Leases, Liveness, Membership};
 use crate::lease::NodeLease;
@@ -31,7 +33,7 @@ use crate::waiting::{run_on, wait_for_database};
 const MEMBER_KEY: &str = "member";
 
 impl Cluster {
-    /// Returns once this node is a voter, holds a lease, and is up in the catalog.
+    /// Returns once this node is a voter, holds a lease, and is up in the catalog. Call it within a `LocalSet`.
     pub async fn start(
         config: Config,
         copy: Arc<impl CatalogCopy>,
@@ -54,21 +56,21 @@ impl Cluster {
                     configured: config.node,
                 });
             }
-            let status = wait_for_database(&*copy, async |copy| copy.status().await).await?;
-            check_copy(&config.log_path(), member.identity, copied, status)?;
+            let check = |status| check_copy(&config.log_path(), member.identity, copied, status);
+            wait_for_database(&*copy, async |copy| judge_status(copy, check).await).await??;
             peers.set_identity(member.identity);
         }
 
-        let runtime = config.runtime.clone().map_or_else(start_thread, Ok);
-        let runtime = runtime.map_err(ClusterError::thread)?;
+        let thread = config.thread.clone().map_or_else(start_thread, Ok);
+        let thread = thread.map_err(ClusterError::thread)?;
         let listener = Listener::new(peers.clone(), config.secret.clone(), links);
         if !config.peers.is_empty() {
-            listen(&config, &runtime, listener.clone()).await?;
+            listen(&config, &thread, listener.clone()).await?;
         }
         let member = match stored {
             Some(member) => member,
             None => {
-                let member = discover(&runtime, &peers, &*copy, &config.random).await?;
+                let member = discover(&thread, &peers, &*copy, &config.random).await?;
                 let saved = disk.set(MEMBER_KEY, &member).await;
                 saved.map_err(ClusterError::storage)?;
                 peers.set_identity(member.identity);
@@ -83,7 +85,7 @@ impl Cluster {
             disk.clone(),
             peers.clone(),
         );
-        let group = run_on(&runtime, group).await??;
+        let group = run_on(&thread, group).await??;
         check_voters(&config, &group).await?;
         if member.is_founder {
             let address = config.own_address();
@@ -95,7 +97,7 @@ impl Cluster {
         let (parts, presence) = start_parts(
             &config,
             identity,
-            runtime,
+            thread,
             group,
             peers,
             &listener,
@@ -110,10 +112,10 @@ impl Cluster {
             log_path: config.log_path(),
         };
         let failure = parts.failure.clone();
-        tokio::spawn(async move { failure.send_replace(Some(copier.run(copied).await)) });
+        spawn_local(async move { failure.send_replace(Some(copier.run(copied).await)) });
         let cluster = Self(Arc::new(parts));
         tokio::select! {
-            joined = run_on(&cluster.0.runtime, presence.join()) => joined?.map(|()| cluster.clone()),
+            joined = run_on(&cluster.0.thread, presence.join()) => joined?.map(|()| cluster.clone()),
             failure = cluster.failure() => Err(failure),
         }
     }
@@ -123,7 +125,7 @@ impl Cluster {
 fn start_parts(
     config: &Config,
     identity: Identity,
-    runtime: Handle,
+    thread: Thread,
     group: Group,
     peers: Arc<Peers>,
     listener: &Listener,
@@ -147,7 +149,13 @@ fn start_parts(
         leases: leases.clone(),
         transfer: transfer.clone(),
     };
+    let election = Election {
+        group: group.clone(),
+        peers: peers.clone(),
+        random: config.random.clone(),
+    };
     let responder = Arc::new(Responder {
+        election: election.clone(),
         run: run.clone(),
         group: group.clone(),
         peers: peers.clone(),
@@ -168,7 +176,7 @@ fn start_parts(
         responder: responder.clone(),
     };
     let replica = group.replica.clone();
-    let proposals = Proposals::new(config, &runtime, &requests, &replica, &lease, &progress);
+    let proposals = Proposals::new(config, &thread, &requests, &replica, &lease, &progress);
     let presence = Presence {
         run: run.clone(),
         address: config.own_address(),
@@ -190,14 +198,16 @@ fn start_parts(
         let responder = responder.clone();
         Box::pin(async move { responder.answer(from, request).await })
     }));
-    runtime.spawn(presence.clone().keep_lease(has_database));
-    runtime.spawn(group.clone().share_addresses(peers.clone()));
-    runtime.spawn(membership.watch(run.clone(), leases, transfer.clone()));
-    runtime.spawn(presence.clone().keep_up(proposals.clone(), node_up));
-    runtime.spawn(liveness.watch());
+    thread.spawn(presence.clone().keep_lease(has_database));
+    thread.spawn(group.clone().follow_members(peers.clone()));
+
+    thread.spawn(election.replace_dead_leaders());
+    thread.spawn(membership.watch(run.clone(), leases, transfer.clone()));
+    thread.spawn(presence.clone().keep_up(proposals.clone(), node_up));
+    thread.spawn(liveness.watch());
     let parts = Parts {
         identity,
-        runtime,
+        thread,
         run,
         group,
         peers,
@@ -211,6 +221,9 @@ fn start_parts(
 }
 
 fn open_disk(config: &Config) -> Result<Disk, ClusterError> {
+    if let Some(storage) = &config.storage {
+        return Ok(Disk(storage.clone()));
+    }
     let path = config.log_path();
     Disk::open(&path).map_err(|error| match error.is_already_open() {
         true => ClusterError::DataDirInUse(config.data_dir.clone()),
@@ -218,31 +231,31 @@ fn open_disk(config: &Config) -> Result<Disk, ClusterError> {
     })
 }
 
-fn start_thread() -> std::io::Result<Handle> {
+fn start_thread() -> std::io::Result<Thread> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .thread_name("raft-disk")
         .build()?;
-    let handle = runtime.handle().clone();
+    let (thread, starter) = Thread::new();
     std::thread::Builder::new()
         .name("raft".into())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(handle)
+        .spawn(move || LocalSet::new().block_on(&runtime, starter))?;
+    Ok(thread)
 }
 
 async fn listen(
     config: &Config,
-    runtime: &Handle,
+    thread: &Thread,
     listener: Arc<Listener>,
 ) -> Result<(), ClusterError> {
     let address = config.peer_addr;
     let transport = config.transport.clone();
-    let bound = run_on(runtime, async move { transport.listen(address).await }).await?;
+    let bound = run_on(thread, async move { transport.listen(address).await }).await?;
     let incoming = bound.map_err(|error| ClusterError::Listen {
         address,
         cause: error.to_string(),
     })?;
-    runtime.spawn(listener.run(incoming));
+    thread.spawn(listener.run(incoming));
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use postern_integration_tests::{Cluster, Postgres, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::usage::Usage;
 
@@ -83,6 +84,7 @@ impl Broker for Postern {
 pub struct RabbitMq {
     launcher: Child,
     addresses: Vec<String>,
+    processes: Vec<Pid>,
 }
 
 impl RabbitMq {
@@ -95,7 +97,7 @@ impl RabbitMq {
             "--",
             "sh",
             "-c",
-            "echo $AMQP_NODES; cat",
+            "echo $AMQP_NODES $RABBITMQ_PIDS; cat",
         ]);
         let mut launcher = command
             .stdin(Stdio::piped())
@@ -105,16 +107,19 @@ impl RabbitMq {
         let line = BufReader::new(launcher.stdout.take().unwrap())
             .lines()
             .next();
-        let addresses = line
-            .expect("RabbitMQ did not start")
-            .unwrap()
-            .split(',')
-            .map(String::from)
-            .collect();
+        let line = line.expect("RabbitMQ did not start").unwrap();
+        let (addresses, processes) = line.split_once(' ').unwrap();
+        let process = |pid: &str| Pid::from_raw(pid.parse().unwrap()).unwrap();
         Self {
             launcher,
-            addresses,
+            addresses: addresses.split(',').map(String::from).collect(),
+            processes: processes.split(',').map(process).collect(),
         }
+    }
+
+    /// Nodes are numbered from 0.
+    pub fn signal(&self, node: usize, signal: Signal) {
+        kill_process(self.processes[node], signal).unwrap();
     }
 }
 

@@ -1,6 +1,6 @@
 //! The figures in `docs/performance.md`. Fails if a target is missed; needs the machine to itself.
 //!
-//! Arguments pick parts by name. The two long suites run only when named, whole or as `suite/part`.
+//! Arguments pick parts by name. The long suites run only when named, whole or as `suite/part`.
 
 mod brokers;
 mod chart;
@@ -11,6 +11,7 @@ mod features;
 mod growth;
 mod http;
 mod limits;
+mod saturation;
 mod throughput;
 mod usage;
 
@@ -29,7 +30,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 9] = [
     ("table", throughput::against_a_table),
     ("loads", throughput::other_loads),
     ("clients", clients::short_lived),
@@ -38,13 +39,17 @@ const PARTS: [Part; 10] = [
     ("sql", features::sql_latency),
     ("polls", http::waiting_polls),
     ("http", http::rates),
-    ("failover", failover::owners_death),
     ("limits", limits::all),
 ];
 
 type Suite = (&'static str, fn(&Choice) -> bool);
 
-const SUITES: [Suite; 2] = [("rabbitmq", comparison::run), ("growth", growth::run)];
+const SUITES: [Suite; 4] = [
+    ("failover", failover::all),
+    ("saturation", saturation::run),
+    ("rabbitmq", comparison::run),
+    ("growth", growth::run),
+];
 
 struct Choice {
     names: Vec<String>,

@@ -1,8 +1,6 @@
 //! Fault runs: real processes under mixed load, faults drawn from a seed, and a checker for what the clients saw.
 
-mod checker;
 mod evidence;
-pub mod history;
 mod nemesis;
 mod plan;
 mod replication;
@@ -14,10 +12,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-pub use checker::{Breach, Finding, check};
 use evidence::{Findings, keep_logs, time_of_day};
 pub use plan::Fault;
 use plan::{Planned, Step};
+pub use postern_checker::{Breach, Finding, check, history};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 pub use replication::ReadOnlyBy;
@@ -103,7 +101,8 @@ fn play_step(step: &[Planned], world: &mut World, workload: &Workload) -> Result
         }
         Ok(recovery)
     });
-    workload.note_fault(start, step.iter().all(|plan| plan.fault.is_outage()));
+    let is_outage = step.iter().all(|plan| plan.fault.is_outage());
+    workload.note_fault(start, is_outage, &nemesis::severed(&strikes));
     let recovery = recovery?;
     world.condition.ended_nodes.store(0, SeqCst);
     // What is sent from here on has no excuse.

@@ -46,6 +46,25 @@ pub fn aim(step: &[Planned], world: &World) -> Vec<Strike> {
     step.iter().zip(victims).map(strike).collect()
 }
 
+/// The nodes that may be out of touch with an owner while they live. With a second fault on a node, the owner
+/// itself may be the one that is cut off, and stay the owner.
+pub fn severed(strikes: &[Strike]) -> Vec<usize> {
+    let severs = |strike: &&Strike| {
+        matches!(
+            strike.plan.fault,
+            Pause | Isolate | Mute | Deaf | Uncallable
+        )
+    };
+    let on_nodes = strikes
+        .iter()
+        .filter(|strike| !strike.plan.fault.is_outage());
+    match strikes.iter().find(severs) {
+        None => Vec::new(),
+        Some(strike) if on_nodes.count() == 1 => vec![strike.victim],
+        Some(_) => NODES.into(),
+    }
+}
+
 /// Returns once all are mended, though a switchover's old primary is still up then.
 pub fn carry_out(strikes: &[Strike], world: &mut World) {
     // The time that it takes to begin or mend one is not counted, so that they overlap on a slow machine too.

@@ -209,12 +209,12 @@ fn commit_without_an_answer(database_timeout: &str, then: impl Fn(&Proxy)) {
     );
     client.publish("q", 3);
     client.consume("q", 10);
-    let deliveries = [(); 4]
+    let deliveries = [(); 3]
         .map(|()| client.delivery())
         .map(|each| json!([each["body"], each["redelivered"]]));
     assert_eq!(
         json!(deliveries),
-        json!([[1, true], [2, true], [2, true], [3, false]])
+        json!([[1, false], [2, false], [3, false]])
     );
 }
 

@@ -36,7 +36,11 @@ impl Traffic {
             "confirms stopped for {longest_wait:?}"
         );
         println!("confirms stopped for {longest_wait:?}");
-        self.consumer.wait_for_all(confirmed);
+        assert_eq!(
+            self.consumer.wait_for_all(confirmed),
+            0,
+            "some were repeated"
+        );
     }
 }
 
@@ -156,34 +160,6 @@ fn all_nodes_are_killed_and_restarted() {
 #[test]
 fn empty_nodes_start_on_the_same_database() {
     restart_all_under_load(|cluster| cluster.nodes.iter().for_each(|node| node.wipe()));
-}
-
-#[test]
-fn a_delivery_from_an_earlier_owner_can_be_acked_and_its_nack_does_nothing() {
-    let mut cluster = Cluster::start(3);
-    cluster[3].client().declare("q");
-    let mut client = cluster[2].client();
-    client.publish_all("q", ["acked", "nacked"]);
-    let tag = client.consume("q", 2);
-    let [acked, nacked] = [client.delivery(), client.delivery()];
-    client.ok("CANCEL", json!({ "consumerTag": tag }));
-    cluster[3].kill();
-    client.ack(&acked);
-    client.nack(&nacked, false);
-    client.publish("q", "fresh");
-    client.consume("q", 3);
-    for (body, redelivered) in [("nacked", true), ("fresh", false)] {
-        let delivery = client.delivery();
-        assert_eq!(
-            json!([
-                delivery["body"],
-                delivery["redelivered"],
-                delivery["deliveryCount"]
-            ]),
-            json!([body, redelivered, 1])
-        );
-    }
-    assert_eq!(cluster.postgres.rows_in("messages"), 2);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Publishes that span owners: all or nothing, and in order.
 
-use postern_integration_tests::{Client, Cluster, Publisher, Seen, Signal, Target, wait_until};
-use serde_json::{Value, json};
+use postern_integration_tests::{Cluster, Publisher, Seen, Signal, Target, wait_until};
+use serde_json::json;
 
 use crate::database::{stall_inserts, stall_inserts_into, wait_for_waiter};
 
@@ -62,7 +62,10 @@ fn killing_an_owner_leaves_no_fan_out_partial() {
     publisher.wait_for_progress();
     cluster[1].kill();
     publisher.wait_for_progress();
-    assert_whole_and_in_order(&cluster, 3, publisher.stop().0);
+    assert_eq!(
+        assert_whole_and_in_order(&cluster, 3, publisher.stop().0),
+        0
+    );
 }
 
 #[test]
@@ -105,13 +108,15 @@ fn a_fan_out_that_only_some_owners_took_is_finished_by_the_survivors() {
     );
 }
 
-/// Stores a publish in the queue `a` twice. Returns the deliveries of both copies, unsettled, and their consumer.
-fn store_twice(cluster: &mut Cluster, arguments: Value) -> (Client, [Value; 2]) {
+#[test]
+fn a_handoff_that_an_earlier_owner_has_fetched_is_not_stored_again_when_its_paused_origin_sends_it()
+{
+    let mut cluster = Cluster::start(3);
     let mut operator = cluster[1].client();
-    operator.declare_with("a", arguments);
+    operator.declare("a");
     operator.declare("b");
     operator.declare_fanout("both", &["a", "b"]);
-    let stall = stall_inserts_into(cluster, "handoffs", "true");
+    let stall = stall_inserts_into(&cluster, "handoffs", "true");
     let mut publisher = cluster[3].client();
     let publish = publisher.send(
         "PUBLISH",
@@ -127,48 +132,9 @@ fn store_twice(cluster: &mut Cluster, arguments: Value) -> (Client, [Value; 2]) 
         .postgres
         .sql("UPDATE postern.queues SET fence = fence + 1");
     operator.publish("a", "reloads the queue");
-    operator.consume("a", 10);
-    let first = operator.delivery();
-    operator.take_acked();
 
     cluster[3].process().signal(Signal::CONT);
-    publisher.response(publish).unwrap();
-    let second = operator.delivery();
-    (operator, [first, second])
-}
-
-#[test]
-fn a_copy_that_an_earlier_owner_has_fetched_is_flagged_when_its_paused_origin_sends_it() {
-    let (_, [_, copy]) = store_twice(&mut Cluster::start(3), json!({}));
-    assert_eq!(
-        (&copy["body"], &copy["redelivered"]),
-        (&json!("m"), &json!(true))
-    );
-}
-
-#[test]
-fn a_dead_letter_that_its_second_copy_has_overtaken_is_flagged_too() {
-    let mut cluster = Cluster::start(3);
-    let to_dead = json!({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead", "x-delivery-limit": 0 });
-    let (mut consumer, [first, second]) = store_twice(&mut cluster, to_dead);
-    let mut reader = cluster[1].client();
-    reader.declare("dead");
-    reader.consume("dead", 10);
-    let mut read = || {
-        let delivery = reader.delivery();
-        reader.ack(&delivery);
-        (delivery["body"].clone(), delivery["redelivered"].clone())
-    };
-    consumer.nack(&second, true);
-    assert_eq!(read(), (json!("m"), json!(true)));
-
-    cluster.postgres.sql("UPDATE postern.queues SET fence = fence + 1 WHERE id IN (SELECT id FROM postern.catalog WHERE name = 'dead')");
-    consumer.publish("dead", "reloads the queue");
-    read();
-    consumer.nack(&first, true);
-    assert_eq!(read(), (json!("m"), json!(true)));
-    consumer.publish("a", "stored once");
-    let single = consumer.delivery();
-    consumer.nack(&single, true);
-    assert_eq!(read(), (json!("stored once"), json!(false)));
+    assert_eq!(publisher.response(publish).unwrap()["routedQueues"], 2);
+    assert_eq!(operator.drain("a"), ["m", "reloads the queue"]);
+    assert_eq!(operator.drain("b"), ["m"]);
 }

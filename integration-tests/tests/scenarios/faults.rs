@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postern_integration_tests::faults::history::{
-    BackendCount, History, Inspection, Lifetime, MessageId, Outcome, Probe, Seen, Sent,
+    BackendCount, Connection, History, Inspection, Lifetime, MessageId, Outcome, Probe, Seen, Sent,
     Subscription,
 };
 use postern_integration_tests::faults::{self, Breach, Fault, Summary, check};
@@ -78,6 +78,8 @@ fn sound_history() -> History {
                 at,
                 reader: 1,
                 is_redelivered: Some(false),
+                count: Some(1),
+                is_requeued: false,
                 offset,
                 ack_answered_at: None,
                 failed_ack: None,
@@ -191,7 +193,7 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
                 history.read_last = &["q"];
                 swap_with_flags(history, Some(true))
             },
-            &[Breach::Reordered],
+            &[Breach::FlaggedUnseen, Breach::Reordered],
         ),
         (
             |history| {
@@ -274,6 +276,110 @@ fn the_checker_finds_each_breach_and_excuses_only_what_is_allowed() {
         (|history| count_backends(history, 19, 4), &[]),
     ];
     assert_verdicts(sound_history, &cases);
+}
+
+/// The last message comes again to a second reader, after the fault. Both readers stay connected.
+fn history_of_a_repeat() -> History {
+    let mut history = sound_history();
+    history.length = second(40);
+    for node in [1, 2] {
+        history.connections.insert(
+            node as u64,
+            Connection {
+                node,
+                closed_at: None,
+            },
+        );
+    }
+    repeat(&mut history, 4, 26, true);
+    history
+}
+
+fn close(history: &mut History, reader: u64, at: u64) {
+    history.connections.get_mut(&reader).unwrap().closed_at = Some(second(at));
+}
+
+fn flag_the_first_alone(history: &mut History) {
+    close(history, 1, 23);
+    history.seen[4].is_redelivered = Some(true);
+    history.seen[6].is_redelivered = Some(false);
+}
+
+fn lose_exclusive_place(history: &mut History, severed_node: usize) {
+    history.single_active.insert("q");
+    history.subscriptions[0].node = 1;
+    history.subscriptions[0].cancelled_at = Some(second(30));
+    history.severed.push((severed_node, second(10)..second(35)));
+}
+
+fn requeue(history: &mut History, next_count: u32) {
+    history.seen[4].is_requeued = true;
+    history.seen[6].count = Some(next_count);
+}
+
+fn serve_a_second_consumer(history: &mut History) {
+    history.single_active.insert("q");
+    history.seen.remove(4);
+}
+
+fn hold(history: &mut History, most_held: usize) {
+    close(history, 1, 23);
+    history.subscriptions.push(Subscription {
+        prefetch: 5,
+        most_held,
+        ..Subscription::default()
+    });
+}
+
+#[test]
+fn the_checker_finds_what_a_consumer_on_a_surviving_node_has_lost() {
+    let cases: [(Damage, &[Breach]); 15] = [
+        (|_| {}, &[Breach::RepeatedWhileHeld]),
+        (flag_the_first_alone, &[Breach::RepeatedWithoutFlag]),
+        (
+            |history| {
+                flag_the_first_alone(history);
+                history.false_deaths.push(second(22)..second(27))
+            },
+            &[],
+        ),
+        (|history| close(history, 1, 23), &[]),
+        (
+            |history| close(history, 1, 35),
+            &[Breach::RepeatedWhileHeld],
+        ),
+        (
+            |history| history.severed.push((1, second(22)..second(25))),
+            &[],
+        ),
+        (
+            |history| history.severed.push((3, second(22)..second(25))),
+            &[Breach::RepeatedWhileHeld],
+        ),
+        (|history| requeue(history, 2), &[]),
+        (|history| requeue(history, 1), &[Breach::Miscounted]),
+        (|history| requeue(history, 3), &[Breach::Miscounted]),
+        (serve_a_second_consumer, &[Breach::Usurped]),
+        (
+            |history| {
+                serve_a_second_consumer(history);
+                close(history, 1, 23)
+            },
+            &[],
+        ),
+        (|history| hold(history, 5), &[]),
+        (|history| hold(history, 6), &[Breach::Overfilled]),
+        (
+            |history| {
+                history.seen[6] = Seen {
+                    offset: Some(3),
+                    ..history.seen[5].clone()
+                }
+            },
+            &[Breach::StoredTwice],
+        ),
+    ];
+    assert_verdicts(history_of_a_repeat, &cases);
 }
 
 fn count_backends(history: &mut History, backends: usize, nodes: usize) {
@@ -390,7 +496,9 @@ fn the_checker_finds_a_starved_consumer() {
 fn the_checker_finds_a_queue_deleted_in_use() {
     use Lifetime::{AutoDelete, Exclusive};
     const DELETED: &[Breach] = &[Breach::DeletedInUse];
-    let cases: [(Damage, &[Breach]); 13] = [
+    let cases: [(Damage, &[Breach]); 15] = [
+        (|history| lose_exclusive_place(history, 1), &[]),
+        (|history| lose_exclusive_place(history, 2), DELETED),
         (
             |history| history.subscriptions[0].cancelled_at = Some(second(30)),
             DELETED,

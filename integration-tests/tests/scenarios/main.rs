@@ -7,6 +7,7 @@ mod bounds;
 mod broadcast;
 mod catalog;
 mod commands;
+mod continuity;
 mod database;
 mod database_url;
 mod deduplication;

@@ -3,6 +3,7 @@
 mod listed;
 mod moves;
 mod payload;
+mod repeats;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use payload::{CachedRow, Payload};
 use postern_catalog::QueueId;
 use postern_protocol::death::{Death, Reason};
 use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
+pub use repeats::*;
 use serde::{Deserialize, Serialize};
 
 /// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
@@ -55,6 +57,10 @@ pub struct Positions {
     /// False if the first release wrote this, which could move a cursor past rows that it had not seen.
     #[serde(default)]
     pub has_checked_cursors: bool,
+    #[serde(default)]
+    pub callers: Vec<CallerRecord>,
+    #[serde(default)]
+    pub handoff_marks: Vec<HandoffMark>,
 }
 
 /// Until when a polled message is invisible. Stored by position, as is its summary.
@@ -71,8 +77,11 @@ pub struct PriorityState {
     /// No live message is before this.
     pub first_seq: Seq,
     pub next_seq: Seq,
-    /// No consumer has seen a message from here on. Known only after a clean stop.
+    /// What the first release wrote at a clean stop, in place of a horizon.
     pub unseen_seq: Option<Seq>,
+    /// No message from here on is delivered until a later commit moves this, so the next owner need flag none of them.
+    #[serde(default)]
+    pub horizon: Option<Seq>,
 }
 
 impl PriorityState {
@@ -82,6 +91,7 @@ impl PriorityState {
             first_seq,
             next_seq: first_seq,
             unseen_seq: None,
+            horizon: None,
         }
     }
 }

@@ -69,6 +69,12 @@ pub struct Consumers {
     arrivals: u64,
     /// How many of them are waiting polls.
     polls: usize,
+    /// Of all of them together.
+    prefetch: u64,
+    /// What the consumers hold that are about to resume.
+    held_ahead: BTreeMap<ConsumerKey, u32>,
+    /// The single active consumer, until its session has been told.
+    activated: Option<ConsumerKey>,
 }
 
 impl Consumers {
@@ -90,6 +96,14 @@ impl Consumers {
 
     pub fn has_lasting(&self) -> bool {
         self.lasting() > 0
+    }
+
+    pub fn prefetch(&self) -> u64 {
+        self.prefetch
+    }
+
+    pub fn take_activated(&mut self) -> Option<ConsumerKey> {
+        self.activated.take()
     }
 
     pub fn keys(&self) -> Vec<ConsumerKey> {
@@ -118,7 +132,9 @@ impl Consumers {
     /// Adds a consumer, or changes its prefetch. Returns false if it or another would not be exclusive.
     pub fn subscribe(&mut self, attachment: AttachmentId, subscription: Subscription) -> bool {
         let key = (attachment, subscription.consumer);
-        if self.all.contains_key(&key) {
+        if let Some(known) = self.all.get(&key) {
+            self.prefetch -= u64::from(known.terms.prefetch);
+            self.prefetch += u64::from(subscription.terms.prefetch);
             self.change(key, |consumer| {
                 consumer.terms = subscription.terms;
                 consumer.whole_credit = subscription.credit;
@@ -133,18 +149,49 @@ impl Consumers {
         }
         let is_active = !self.has_single_active || other.is_none();
         self.arrivals += 1;
+        self.prefetch += u64::from(subscription.terms.prefetch);
         self.polls += usize::from(key.1 == POLLER);
         let consumer = Consumer {
             terms: subscription.terms,
             whole_credit: subscription.credit,
-            unacked: 0,
+            unacked: self.held_ahead.remove(&key).unwrap_or(0),
             credit: subscription.credit.into(),
             is_active: false,
             arrival: self.arrivals,
         };
         self.all.insert(key, consumer);
-        self.change(key, |consumer| consumer.is_active = is_active);
+        if is_active {
+            self.activate(key);
+        }
         true
+    }
+
+    /// A consumer that is still here under an earlier attachment keeps its standing among the others.
+    pub fn transfer(&mut self, from: AttachmentId, to: AttachmentId, subscription: Subscription) {
+        let earlier = (from, subscription.consumer);
+        let key = (to, subscription.consumer);
+        let Some(mut consumer) = self.all.remove(&earlier) else {
+            return;
+        };
+        self.turns.retain(|(_, other)| *other != earlier);
+        consumer.unacked = self.held_ahead.remove(&key).unwrap_or(0);
+        consumer.credit = subscription.credit.into();
+        let was_active = std::mem::take(&mut consumer.is_active);
+        self.all.insert(key, consumer);
+        if was_active {
+            self.activate(key);
+        }
+    }
+
+    /// What is left was fetched, or its consumer has been cancelled.
+    pub fn forget_held_ahead(&mut self, attachment: AttachmentId) {
+        let keys = (attachment, 0)..=(attachment, POLLER);
+        self.held_ahead.extract_if(keys, |_, _| true).for_each(drop);
+    }
+
+    fn activate(&mut self, key: ConsumerKey) {
+        self.change(key, |consumer| consumer.is_active = true);
+        self.activated = self.has_single_active.then_some(key);
     }
 
     /// What they hold can still be settled.
@@ -152,14 +199,19 @@ impl Consumers {
         let keys = (attachment, *numbers.start())..=(attachment, *numbers.end());
         let removed: Vec<_> = self.all.extract_if(keys.clone(), |_, _| true).collect();
         self.polls -= removed.iter().filter(|(key, _)| key.1 == POLLER).count();
+        let prefetches = removed
+            .iter()
+            .map(|(_, each)| u64::from(each.terms.prefetch));
+        self.prefetch -= prefetches.sum::<u64>();
         if removed.iter().any(|(_, consumer)| consumer.is_free()) {
             self.turns.retain(|(_, key)| !keys.contains(key));
         }
         let rank = |each: &Consumer| (each.is_active, each.terms.priority, Reverse(each.arrival));
         if self.has_single_active
-            && let Some((key, _)) = self.all.iter().max_by_key(|(_, each)| rank(each))
+            && let Some((key, next)) = self.all.iter().max_by_key(|(_, each)| rank(each))
+            && !next.is_active
         {
-            self.change(*key, |consumer| consumer.is_active = true);
+            self.activate(*key);
         }
     }
 
@@ -214,7 +266,15 @@ impl Consumers {
         takes
     }
 
+    /// For a consumer that is about to resume.
+    pub fn use_slot(&mut self, key: ConsumerKey) {
+        *self.held_ahead.entry(key).or_default() += 1;
+    }
+
     pub fn free_slot(&mut self, key: ConsumerKey) {
+        if let Some(held) = self.held_ahead.get_mut(&key) {
+            *held = held.saturating_sub(1);
+        }
         self.change(key, |each| each.unacked = each.unacked.saturating_sub(1));
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use postern_protocol::{DeduplicationKey, KeyDigest, Message, Timestamp};
+use postern_protocol::{KeyDigest, Message, Timestamp};
 
 use super::batch::Batch;
 use super::setup::Setup;
@@ -53,16 +53,6 @@ impl Deduplication {
     pub fn remember(&mut self, key: KeyDigest, setup: &Setup, now: Timestamp, batch: &mut Batch) {
         let window = setup.arguments.deduplication_window;
         self.keep(key, now.plus(window.unwrap_or(DEFAULT_WINDOW)), batch);
-    }
-
-    pub fn flag_overtaken(&mut self, dead: Message, now: Timestamp, batch: &mut Batch) -> Message {
-        let key = DeduplicationKey::of_second_copy(dead.id()).digest;
-        if dead.may_be_second_copy() {
-            self.keep(key, now.plus(DEFAULT_WINDOW), batch);
-        } else if self.has_seen(key, now) {
-            return dead.as_second_copy();
-        }
-        dead
     }
 
     pub fn remember_requeue(&mut self, key: KeyDigest, now: Timestamp, batch: &mut Batch) {

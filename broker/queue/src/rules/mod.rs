@@ -3,13 +3,16 @@
 
 mod batch;
 mod cache;
+mod calls;
 mod consumers;
 mod context;
 mod deduplication;
 mod delays;
+mod handoffs;
 mod kind;
 mod queue;
 mod reads;
+mod resumption;
 mod schedule;
 mod setup;
 mod stream;
@@ -18,16 +21,19 @@ mod untracked;
 
 use batch::Batch;
 pub use batch::{BatchLimit, ClosedBatch};
+use calls::Calls;
 use consumers::{ConsumerKey, Consumers};
 use context::Context;
 use deduplication::Deduplication;
 use delays::Delays;
+use handoffs::Handoffs;
+pub use handoffs::handoff_keys;
 use kind::Kind;
 use postern_catalog::QueueId;
 use postern_memory::SMALL_BYTES;
 use postern_protocol::{KeyDigest, Message, QueueKind, SizeLimit, Timestamp};
 pub use queue::Fetched;
-use queue::{Queue, survey, visibility};
+use queue::{Queue, holdings, survey, visibility};
 pub use reads::{Found, Read};
 pub use setup::Setup;
 use stream::Stream;
@@ -36,15 +42,17 @@ use untracked::Untracked;
 
 use crate::{
     Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
-    Departure, Fate, HandoffId, Levels, Location, MoveProgress, Objection, POLLER, Parting, Poll,
-    QueueState, ReturnAddress, RowSummary, Seq, Settlement, Subscription, Survey, SurveyRequest,
-    Totals, Verdict, VisibilityRequest,
+    Departure, Fate, HandoffId, Holding, Levels, Location, MoveProgress, Objection, POLLER,
+    Parting, Poll, QueueState, Resumption, ReturnAddress, RowSummary, Seq, Settlement,
+    Subscription, Survey, SurveyRequest, Totals, Verdict, VisibilityRequest,
 };
 
 pub struct Rules {
     pub setup: Setup,
     pub now: Timestamp,
     pub consumers: Consumers,
+    pub calls: Calls,
+    handoffs: Handoffs,
     kind: Kind,
     batch: Batch,
     untracked: Untracked,
@@ -61,6 +69,8 @@ impl Rules {
                 QueueKind::Classic | QueueKind::Quorum => Kind::Queue(Queue::new(state).into()),
                 QueueKind::Stream => Kind::Stream(Stream::new(state).into()),
             },
+            calls: Calls::new(&state.positions.callers),
+            handoffs: Handoffs::new(&state.positions.handoff_marks),
             batch: Batch::after(state.version),
             untracked: Untracked::default(),
             delays: Delays::new(state),
@@ -120,8 +130,32 @@ impl Rules {
         self.batch.totals.missed_broadcasts += self.consumers.count() as u64;
     }
 
-    pub fn take_handoff(&mut self, id: HandoffId) {
-        self.batch.changes.taken.push(id);
+    // Repeats.
+
+    /// Whether the keys of this handoff must be [known](Self::knows_key) before it is taken.
+    pub fn may_know_handoff(&self, id: HandoffId) -> bool {
+        self.handoffs.may_have_key(id)
+    }
+
+    /// Deletes its row. Returns what became of it, unless it is new.
+    pub fn take_handoff(&mut self, id: HandoffId) -> Option<Admission> {
+        self.handoffs.take(id, &self.keys, &mut self.batch)
+    }
+
+    /// For a handoff that may come again.
+    pub fn remember_handoff(&mut self, id: HandoffId, admission: Admission) {
+        self.handoffs
+            .remember(id, admission, self.now, &mut self.keys, &mut self.batch);
+    }
+
+    pub fn expects_repeats(&self) -> bool {
+        !(self.calls.is_empty() && self.handoffs.marks.is_empty())
+    }
+
+    /// Call once a minute while the queue expects repeats.
+    pub fn age_by_a_minute(&mut self) {
+        self.calls.age_by_a_minute();
+        self.handoffs.age_by_a_minute();
     }
 
     // Deduplication. A key here is always a deduplication key.
@@ -149,12 +183,6 @@ impl Rules {
         self.keys.forget_written(self.batch.last_committed());
     }
 
-    /// Dead letters keep no order, so a second copy may overtake the first, which must then be flagged too.
-    /// The key of its second copy must be [known](Self::knows_key).
-    pub fn flag_if_overtaken(&mut self, dead: Message) -> Message {
-        self.keys.flag_overtaken(dead, self.now, &mut self.batch)
-    }
-
     // Consumers come and go.
 
     /// Adds a consumer, or changes its prefetch.
@@ -170,6 +198,19 @@ impl Rules {
         }
     }
 
+    /// `stored` is what it is for [`Self::settle`].
+    pub fn hold(&mut self, attachment: AttachmentId, all: Vec<Holding>, stored: &[RowSummary]) {
+        self.with_queue((), |queue, cx| {
+            for holding in all {
+                holdings::hold(&mut queue.messages, attachment, holding, stored, cx);
+            }
+        });
+    }
+
+    pub fn resume(&mut self, attachment: AttachmentId, resumption: Resumption) -> Answer {
+        Answer::Resumed(self.with(|kind, cx| resumption::resume(kind, attachment, resumption, cx)))
+    }
+
     /// What the client never saw is back before any other consumer's next delivery, and is no redelivery.
     pub fn cancel(&mut self, key: ConsumerKey, last_seen: Option<(AttachmentId, DeliveryNumber)>) {
         self.consumers.remove(key.0, key.1..=key.1);
@@ -181,6 +222,7 @@ impl Rules {
     /// Returns false if it must be called again after the next commit.
     pub fn detach(&mut self, attachment: AttachmentId, parting: Parting) -> bool {
         self.consumers.remove(attachment, 0..=POLLER);
+        self.consumers.forget_held_ahead(attachment);
         self.with_queue(true, |queue, cx| queue.detach(attachment, parting, cx))
     }
 
@@ -290,22 +332,29 @@ impl Rules {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.batch.changes.is_empty()
+        !self.batch.changes.is_empty() || self.awaits_horizon()
     }
 
     pub fn has_only_deletes(&self) -> bool {
-        self.batch.changes.only_deletes()
+        self.batch.changes.only_deletes() && !self.awaits_horizon()
+    }
+
+    fn awaits_horizon(&self) -> bool {
+        matches!(&self.kind, Kind::Queue(queue) if queue.awaits_horizon(&self.consumers, self.now))
     }
 
     /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
     pub fn begin_commit(&mut self, is_last: bool) -> ClosedBatch {
         let mut state = self.with(|kind, cx| match kind {
-            Kind::Queue(queue) => queue.state(is_last),
+            Kind::Queue(queue) => queue.begin_commit(is_last, cx),
             Kind::Stream(stream) => stream.begin_commit(cx),
         });
         state.positions.has_checked_cursors = true;
         state.positions.next_delay_number = self.delays.next_number();
+        state.positions.callers = self.calls.records();
+        state.positions.handoff_marks = self.handoffs.marks.clone();
         state.delayed = self.delays.count();
+        self.handoffs.commit_began();
         self.batch.begin_commit(state)
     }
 
@@ -315,7 +364,10 @@ impl Rules {
         self.delays.committed(&changes);
         let rows = changes.inserts.into_iter().map(Into::into);
         self.with(|kind, cx| match kind {
-            Kind::Queue(queue) => rows.for_each(|row| queue.messages.committed(row, cx)),
+            Kind::Queue(queue) => {
+                queue.messages.ready.horizons_committed();
+                rows.for_each(|row| queue.messages.committed(row, cx))
+            }
             Kind::Stream(stream) => rows.for_each(|row| stream.committed(row)),
         });
     }

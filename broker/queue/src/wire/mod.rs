@@ -2,22 +2,28 @@
 //!
 //! A session first attaches to one run of the queue's actor. Operations are answered in order. When anything
 //! is lost, the whole attachment is, and the session sends what is unanswered again under a new one. So the
-//! queue never sees a gap.
+//! queue never sees a gap, and it knows a repeat by its number.
 
+mod ids;
 mod inspection;
+mod resumption;
+mod subscription;
 mod visibility;
 
 use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use ids::*;
 pub use inspection::*;
 use postern_catalog::Id;
 use postern_protocol::{Message, SizeLimit, StreamStart, Timestamp};
+pub use resumption::*;
 use serde::{Deserialize, Serialize};
+pub use subscription::*;
 pub use visibility::*;
 
-use crate::{HandoffId, Location, MoveProgress, Payload, Seq};
+use crate::{Admission, CallerId, Fate, HandoffId, Location, MoveProgress, Payload, Seq};
 
 const MESSAGE_OVERHEAD: usize = 96;
 
@@ -36,26 +42,21 @@ pub fn held_bytes(payload: &Payload) -> usize {
     payload.whole().map_or(0, Message::size) + MESSAGE_OVERHEAD
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct AttachmentId(pub u64);
-
-/// A consumer, among those of one session.
-pub type ConsumerNumber = u64;
-/// Counts the messages that one run of a queue has put in flight.
-pub type DeliveryNumber = u64;
-/// Stands for the consumer of a message that was fetched.
-pub const NO_CONSUMER: ConsumerNumber = 0;
-/// The one consumer of an attachment that polls.
-pub const POLLER: ConsumerNumber = ConsumerNumber::MAX;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operation {
-    Publish(Vec<Arrival>),
+    Publish {
+        call: CallId,
+        arrivals: Vec<Arrival>,
+    },
     Settle {
+        call: CallId,
         settlements: Vec<Settlement>,
         /// The row to delete in the commit that carries these out.
         handoff: Option<HandoffId>,
     },
+    /// These two come first under an attachment that replaces another. The consumers keep what they hold.
+    Hold(Vec<Holding>),
+    Resume(Resumption),
     /// Also changes the prefetch of a consumer that is there.
     Subscribe(Subscription),
     /// The consumer's deliveries after the last that its client has seen go back as if they had never been made.
@@ -108,18 +109,46 @@ pub enum Operation {
         /// Replaces the subscription's.
         credit: u32,
     },
+    /// Not answered. The caller will not send this call again, nor any before it.
+    Heard(CallId),
     /// Not answered.
     Detach(Parting),
 }
 
 impl Operation {
+    pub fn publish(arrivals: Vec<Arrival>) -> Self {
+        let call = CallId::default();
+        Self::Publish { call, arrivals }
+    }
+
+    pub fn settle(settlements: Vec<Settlement>, handoff: Option<HandoffId>) -> Self {
+        Self::Settle {
+            call: CallId::default(),
+            settlements,
+            handoff,
+        }
+    }
+
+    /// The others do no harm when they are repeated, and need no number.
+    pub fn number(&mut self, id: CallId) {
+        if let Self::Publish { call, .. } | Self::Settle { call, .. } = self {
+            *call = id;
+        }
+    }
+
+    pub fn is_resuming(&self) -> bool {
+        matches!(self, Self::Hold(_) | Self::Resume(_))
+    }
+
     pub fn is_answered(&self) -> bool {
-        !matches!(self, Self::Credit { .. } | Self::Detach(_))
+        !matches!(self, Self::Credit { .. } | Self::Heard(_) | Self::Detach(_))
     }
 
     pub fn message_bytes(&self) -> usize {
         match self {
-            Self::Publish(arrivals) => arrivals.iter().map(|each| weight(&each.message)).sum(),
+            Self::Publish { arrivals, .. } => {
+                arrivals.iter().map(|each| weight(&each.message)).sum()
+            }
             Self::Restore { message, .. } => weight(message),
             _ => 0,
         }
@@ -131,6 +160,8 @@ pub struct Arrival {
     pub message: Message,
     /// The row to delete in the commit that stores the message.
     pub handoff: Option<HandoffId>,
+    /// An attempt to write that row had no answer, and may yet succeed after the row has been deleted.
+    pub may_row_return: bool,
 }
 
 /// Stored by field name, in a transaction's handoff rows.
@@ -138,11 +169,28 @@ pub struct Arrival {
 pub struct Settlement {
     pub seq: Seq,
     pub verdict: Verdict,
-    /// It counts only while this attachment holds the message. `None`, as for an ack, counts wherever that is.
+    /// It counts only while this attachment's delivery is in flight. `None`, as for an ack, counts wherever the message is.
     pub delivered_by: Option<AttachmentId>,
+    /// Tells that delivery from a later one by the same attachment.
+    #[serde(default)]
+    pub failures: Option<u32>,
 }
 
 impl Settlement {
+    pub fn wherever(seq: Seq, verdict: Verdict) -> Self {
+        Self {
+            seq,
+            verdict,
+            delivered_by: None,
+            failures: None,
+        }
+    }
+
+    pub fn concerns(&self, delivered_by: AttachmentId, failures: u32) -> bool {
+        self.delivered_by
+            .is_none_or(|by| by == delivered_by && self.failures.is_none_or(|own| own == failures))
+    }
+
     pub fn encode_all(settlements: &[Self]) -> Bytes {
         // Nothing in a settlement can fail to encode.
         rmp_serde::to_vec_named(settlements)
@@ -179,37 +227,16 @@ pub enum Parting {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Subscription {
-    pub consumer: ConsumerNumber,
-    /// How many bytes of deliveries the session may hold before it has passed any on. A large message beyond that
-    /// comes in outline, and the session reads its row.
-    pub credit: u32,
-    pub terms: Terms,
-    /// The consumer was subscribed under an attachment that has been lost.
-    pub is_resumed: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Terms {
-    pub prefetch: u32,
-    pub priority: i64,
-    /// It must be the queue's only consumer.
-    pub exclusive: bool,
-    /// `None` takes a message of any size.
-    pub frames: Option<SizeLimit>,
-    /// In a stream; `None` is its end.
-    pub start: Option<StreamStart>,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Attached,
     /// The oldest unanswered operation is committed.
     Done(Answer),
     Deliveries(Vec<Delivery>),
-    /// From a node itself, and not from a queue.
+    Activated(ConsumerNumber, Activation),
+    /// These two are from a node itself, and not from a queue.
     Report(Bytes),
+    Consuming(Vec<CallerId>),
     Lost,
 }
 
@@ -220,6 +247,8 @@ pub enum Answer {
     /// Where the reader starts, in a form that would mean the same to a later owner.
     Reading(StreamStart),
     Settled(Vec<Fate>),
+    /// With the consumers that an exclusive one now rules out.
+    Resumed(Vec<ConsumerNumber>),
     Fetched {
         delivery: Option<Delivery>,
         left: u64,
@@ -243,13 +272,15 @@ pub enum Answer {
     Objection(Objection),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Admission {
-    Taken,
-    /// The queue has seen its key.
-    Duplicate,
-    /// The queue is full.
-    Refused,
+impl Answer {
+    /// Whether the queue keeps it until it is told that it has been [heard](Operation::Heard).
+    pub fn is_recorded(&self) -> bool {
+        match self {
+            Self::Published(_) => true,
+            Self::Settled(fates) => fates.iter().any(|fate| *fate != Fate::Removed),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -272,14 +303,6 @@ pub enum Objection {
     #[error("has as many invisible messages as it allows; ack some first")]
     #[serde(rename = "TooManyLeases")]
     TooManyInvisible,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
-    Removed,
-    Requeued,
-    DeadLettered,
-    KeptAsDead,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

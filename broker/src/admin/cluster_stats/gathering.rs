@@ -50,7 +50,7 @@ pub struct ClusterStats {
     pub links: Arc<Links>,
     pub history: History,
     pub connections: Arc<Connections>,
-    pub database: Arc<Health>,
+    pub database: Arc<dyn Health>,
     pub started: Instant,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
 }

@@ -1,10 +1,10 @@
 //! The exchange actors on this node.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Addr};
+use actix::Addr;
 use parking_lot::Mutex;
 use postern_catalog::Id;
 use postern_cluster::Cluster;
@@ -21,7 +21,7 @@ const PRUNE_PAUSE: Duration = Duration::from_secs(1);
 pub struct Exchanges {
     cluster: Cluster,
     arbiters: Arc<Arbiters>,
-    actors: Mutex<HashMap<Id, (Name, Addr<ExchangeActor>)>>,
+    actors: Mutex<BTreeMap<Id, (Name, Addr<ExchangeActor>)>>,
 }
 
 impl Exchanges {
@@ -64,8 +64,9 @@ impl Exchanges {
         };
         let cluster = self.cluster.clone();
         let own_name = name.clone();
-        let start = |_: &mut _| ExchangeActor::new(cluster, own_name);
-        let actor = ExchangeActor::start_in_arbiter(&self.arbiters.next(), start);
+        let actor = self
+            .arbiters
+            .start(|| ExchangeActor::new(cluster, own_name));
         self.actors.lock().insert(id, (name, actor.clone()));
         Some(actor)
     }

@@ -25,6 +25,8 @@ pub enum Frame {
     Probe(ReplyAddress, AttachmentId),
     /// Answered by `Report`, and then by `Lost`.
     Inquire(Question, AttachmentId),
+    /// Answered by `Consuming`, and then by `Lost`.
+    RollCall(QueueId, AttachmentId),
 }
 
 /// What a node is asked about itself, for operators.

@@ -1,6 +1,6 @@
 //! The links that this node opens: one per peer, shared by all sessions.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,7 +18,7 @@ pub struct Links {
     cluster: Cluster,
     arbiters: Arc<Arbiters>,
     numbers: Arc<UniqueNumbers>,
-    by_peer: Mutex<HashMap<NodeId, Arc<OutboundLink>>>,
+    by_peer: Mutex<BTreeMap<NodeId, Arc<OutboundLink>>>,
 }
 
 pub struct OutboundLink {
@@ -26,7 +26,7 @@ pub struct OutboundLink {
     frames: UnboundedSender<Frame>,
     pub reply_quota: ReplyQuota,
     /// `None` once the link has ended.
-    sessions: Mutex<Option<HashMap<AttachmentId, ReplyTo>>>,
+    sessions: Mutex<Option<BTreeMap<AttachmentId, ReplyTo>>>,
 }
 
 impl Links {
@@ -76,7 +76,7 @@ impl Links {
         let link = Arc::new(OutboundLink {
             frames,
             reply_quota: ReplyQuota::default(),
-            sessions: Mutex::new(Some(HashMap::new())),
+            sessions: Mutex::new(Some(BTreeMap::new())),
         });
         links.insert(peer, link.clone());
         let task = LinkTask(link.clone()).run(self.cluster.clone(), peer, outgoing);

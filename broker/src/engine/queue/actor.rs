@@ -100,14 +100,26 @@ impl Handler<ToQueue> for QueueActor {
                 self.attachments.insert(session.attachment, session);
             }
             (ToQueue::Perform(attachment, operation), Some(running)) => {
-                if self.attachments.contains_key(&attachment) {
-                    running.enqueue(attachment, operation);
+                if !self.attachments.contains_key(&attachment) {
+                    return;
                 }
+                // What was sent under these may still be on its way, and must not be done after its repeat.
+                if let Operation::Resume(resumption) = &operation {
+                    for earlier in &resumption.earlier {
+                        self.attachments.remove(earlier);
+                    }
+                }
+                running.enqueue(attachment, operation);
             }
             (ToQueue::Perform(attachment, Operation::Detach(_)), None) => {
                 _ = self.attachments.remove(&attachment)
             }
             (ToQueue::Sweep, Some(running)) => running.request_sweep(),
+            // A commit may hang, and the next owner is waiting for the sessions.
+            (ToQueue::Close, Some(_)) if self.owned.is_taken_over() => {
+                self.running = None;
+                context.stop();
+            }
             (ToQueue::Close, Some(running)) => running.begin_closing(),
             (ToQueue::Close, None) => context.stop(),
             (ToQueue::Perform(..) | ToQueue::Sweep, None) | (ToQueue::Refresh, _) => {}

@@ -4,19 +4,30 @@ use std::collections::BTreeMap;
 use std::mem::{replace, take};
 
 use postern_queue::rules::Rules;
-use postern_queue::{Reply, Totals, held_bytes};
+use postern_queue::{Activation, Reply, Totals, held_bytes};
+use postern_store::Fence;
 
 use super::host::{Event, Host};
 
 /// With one message of the largest size on top, a batch still fits a frame between nodes.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
-#[derive(Default)]
 pub(super) struct Deliverer {
     is_awaiting_lease: bool,
+    last_activation: Activation,
 }
 
 impl Deliverer {
+    pub fn new(fence: Fence) -> Self {
+        Self {
+            is_awaiting_lease: false,
+            last_activation: Activation {
+                fence: fence.token,
+                number: 0,
+            },
+        }
+    }
+
     /// Without a lease there may be a new owner, whose consumers would not be told of a delivery.
     pub fn may_deliver(&mut self, host: &mut impl Host) -> bool {
         let may = host.owned().is_certainly_owned();
@@ -35,6 +46,10 @@ impl Deliverer {
     }
 
     pub fn deliver(&mut self, rules: &mut Rules, host: &mut impl Host) {
+        if let Some((attachment, consumer)) = rules.consumers.take_activated() {
+            self.last_activation.number += 1;
+            host.reply(attachment, Reply::Activated(consumer, self.last_activation));
+        }
         if rules.may_have_deliveries() && self.may_deliver(host) {
             send(rules, host);
         }

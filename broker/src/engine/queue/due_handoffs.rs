@@ -1,7 +1,8 @@
 //! Reads the handoff rows that no origin is going to send, with all that the rules need to judge them.
 
 use postern_memory::Reservation;
-use postern_protocol::{DeduplicationKey, KeyDigest, Message, Timestamp};
+use postern_protocol::{KeyDigest, Message, Timestamp};
+use postern_queue::rules::handoff_keys;
 use postern_queue::{HandoffContents, HandoffId, ReturnAddress, RowSummary, Settlement};
 use postern_store::StoreError;
 
@@ -17,13 +18,10 @@ pub(super) enum Swept {
 }
 
 impl Swept {
-    /// Only a session sends what it has written as handoffs. Moves, dead letters and publishes from SQL have none.
+    /// Whether a session may send it too. Moves, dead letters and publishes from SQL have none, and settlements
+    /// are safe to repeat.
     pub fn may_be_sent(&self, id: HandoffId) -> bool {
-        match self {
-            Self::Message(message) => id.origin != HandoffId::INBOX && !message.has_died(),
-            Self::Moved(..) => false,
-            Self::Settlements(..) => true,
-        }
+        matches!(self, Self::Message(message) if id.origin != HandoffId::INBOX && !message.has_died())
     }
 }
 
@@ -72,9 +70,6 @@ pub(super) async fn fetch(
             (HandoffContents::Message(message), Some(address)) => Swept::Moved(message, address),
             (HandoffContents::Message(message), None) => {
                 keys.extend(message.handling().key.map(|key| key.digest));
-                if message.has_died() {
-                    keys.push(DeduplicationKey::of_second_copy(message.id()).digest);
-                }
                 Swept::Message(message)
             }
             (HandoffContents::Settlements(encoded), _) => {
@@ -83,6 +78,9 @@ pub(super) async fn fetch(
                 Swept::Settlements(settlements, messages.summaries(queue, seqs).await?)
             }
         };
+        if row.may_be_sent(id) {
+            keys.extend(handoff_keys(id));
+        }
         swept.push((id, row));
     }
     let keys = messages.seen_keys(queue, &keys).await?;

@@ -1,5 +1,6 @@
 //! What the parts of a running queue may ask of its actor, and what comes back to them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use actix::SpawnHandle;
 use postern_memory::Reservation;
 use postern_protocol::{KeyDigest, Timestamp};
 use postern_queue::rules::{Found, Read};
-use postern_queue::{AttachmentId, Reply, RowSummary};
+use postern_queue::{AttachmentId, CallerId, Reply, RowSummary};
 use postern_store::StoreError;
 
 use super::due_handoffs::Due;
@@ -45,6 +46,7 @@ pub(super) enum Event {
     Swept(Result<Due, StoreError>),
     SweepMemoryGranted(Reservation),
     LeaseHeld,
+    RollCalled(Option<BTreeSet<CallerId>>),
     Deleted,
 }
 
@@ -54,6 +56,8 @@ pub(super) enum Timer {
     AckWait,
     /// The last owner's consumers have had time to subscribe again.
     Resubscription,
+    /// What the queue keeps in order to know repeats has grown a minute older.
+    Minute,
     /// The consumers of an auto-delete queue have had time to come back.
     Grace,
     Expiry,

@@ -1,7 +1,7 @@
 //! Asks the database about the rows and keys that an operation names, before the rules judge it.
 
 use postern_protocol::{KeyDigest, Timestamp};
-use postern_queue::rules::Rules;
+use postern_queue::rules::{Rules, handoff_keys};
 use postern_queue::{Operation, RowSummary, Seq};
 
 use super::host::{Event, Host};
@@ -112,6 +112,11 @@ fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
             let from_anyone = settlements.iter().filter(|s| s.delivered_by.is_none());
             from_anyone.map(|s| s.seq).filter(is_unknown).collect()
         }
+        Operation::Hold(holdings) => holdings
+            .iter()
+            .map(|each| each.seq)
+            .filter(is_unknown)
+            .collect(),
         Operation::MoveOut { departures, .. } => {
             let seqs = departures.iter().map(|departure| departure.seq);
             seqs.filter(is_unknown).collect()
@@ -123,13 +128,17 @@ fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
 
 fn keys_of(rules: &Rules, operation: &Operation) -> impl Iterator<Item = KeyDigest> {
     let (arrivals, other) = match operation {
-        Operation::Publish(arrivals) => (&arrivals[..], None),
+        Operation::Publish { arrivals, .. } => (&arrivals[..], None),
         Operation::Restore { message, .. } => (&[][..], rules.key_of(message)),
         Operation::OnVisibility(request) => (&[][..], request.act.key()),
         _ => (&[][..], None),
     };
-    arrivals
+    let handoffs = arrivals.iter().filter_map(|arrival| arrival.handoff);
+    let of_handoffs = handoffs
+        .filter(|id| rules.may_know_handoff(*id))
+        .flat_map(handoff_keys);
+    let of_messages = arrivals
         .iter()
-        .filter_map(|arrival| rules.key_of(&arrival.message))
-        .chain(other)
+        .filter_map(|arrival| rules.key_of(&arrival.message));
+    of_messages.chain(of_handoffs).chain(other)
 }

@@ -1,6 +1,6 @@
 //! What a queue's actor is sent, and how its replies find their way back.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use postern_queue::{AttachmentId, Operation, QueueEvent, Reply};
 
@@ -33,7 +33,7 @@ impl Drop for ReplyTo {
 }
 
 /// The sessions that are attached to a queue.
-pub(super) type AttachedSessions = HashMap<AttachmentId, ReplyTo>;
+pub(super) type AttachedSessions = BTreeMap<AttachmentId, ReplyTo>;
 
 #[derive(actix::Message)]
 #[rtype(result = "()")]

@@ -21,8 +21,8 @@ mod publishing;
 mod read_ahead;
 mod registry;
 mod relay_requests;
+mod roll_call;
 mod running;
-mod seen_handoffs;
 mod stats;
 mod sweeper;
 

@@ -12,8 +12,7 @@ use super::host::{Host, Timer};
 use super::lifetime::{Lifetime, await_deletion};
 use super::owned::OwnedQueue;
 use super::pending::Pending;
-use super::publishing::publish;
-use super::seen_handoffs::SeenHandoffs;
+use super::publishing::publish_call;
 
 /// The session that asked proposes a deletion. The owner does so too in the end, lest that session has died.
 const DELETION_PATIENCE: Duration = Duration::from_secs(1);
@@ -22,7 +21,7 @@ const DELETION_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) fn needs_lease(operation: &Operation) -> bool {
     let is_broadcast = |arrival: &Arrival| arrival.message.handling().is_broadcast;
     match operation {
-        Operation::Publish(arrivals) => arrivals.iter().any(is_broadcast),
+        Operation::Publish { arrivals, .. } => arrivals.iter().any(is_broadcast),
         Operation::Fetch | Operation::Poll(_) | Operation::OnVisibility(_) => true,
         _ => false,
     }
@@ -33,7 +32,7 @@ pub(super) struct Applier<'a> {
     pub rules: &'a mut Rules,
     pub pending: &'a mut Pending,
     pub lifetime: &'a mut Lifetime,
-    pub seen: &'a mut SeenHandoffs,
+
     /// Those of the rows that it names which the look-up has found.
     pub stored: Vec<RowSummary>,
 }
@@ -48,40 +47,50 @@ impl Applier<'_> {
     ) -> Result<Answer, Operation> {
         let Self { rules, stored, .. } = self;
         Ok(match operation {
-            Operation::Publish(arrivals) => {
-                let admit = |arrival: Arrival| {
-                    let earlier = arrival.handoff.and_then(|id| {
-                        rules.take_handoff(id);
-                        self.seen.note_sent(id)
-                    });
-                    let memory = &host.owned().resources.memory;
-                    earlier.unwrap_or_else(|| publish(rules, arrival.message, memory))
-                };
-                Answer::Published(arrivals.into_iter().map(admit).collect())
+            Operation::Publish { call, arrivals } => {
+                publish_call(rules, call, arrivals, &host.owned().resources.memory)
             }
+            // A repeat finds none of its deliveries in flight, so only its answer has to be remembered.
             Operation::Settle {
+                call,
                 settlements,
-                handoff: Some(id),
+                handoff,
             } => {
-                let is_new = self.seen.note_sent(id).is_none();
-                rules.take_handoff(id);
-                let new = settlements.into_iter().filter(|_| is_new);
-                Answer::Settled(new.map(|each| rules.settle(each, &stored)).collect())
-            }
-            Operation::Settle { settlements, .. } => {
+                // A transaction's settlements all go in the commit that deletes its row.
+                let is_whole = handoff.map(|id| rules.take_handoff(id)).is_some();
                 let mut rest = settlements.into_iter();
-                while rules.may_remove_more()
+                while (is_whole || rules.may_remove_more())
                     && let Some(settlement) = rest.next()
                 {
                     self.pending.fates.push(rules.settle(settlement, &stored));
                 }
                 if rest.len() > 0 {
                     return Err(Operation::Settle {
+                        call,
                         settlements: rest.collect(),
-                        handoff: None,
+                        handoff,
                     });
                 }
-                Answer::Settled(std::mem::take(&mut self.pending.fates))
+                let answer = Answer::Settled(std::mem::take(&mut self.pending.fates));
+                rules.calls.unusual(call).unwrap_or_else(|| {
+                    rules.calls.record(call, &answer);
+                    answer
+                })
+            }
+            Operation::Hold(holdings) => {
+                rules.hold(attachment, holdings, &stored);
+                Answer::Noted
+            }
+            Operation::Resume(resumption) => {
+                let answer = rules.resume(attachment, resumption);
+                if rules.consumers.has_lasting() {
+                    self.lifetime.gained_consumer(host);
+                }
+                answer
+            }
+            Operation::Heard(call) => {
+                rules.calls.forget_through(call);
+                Answer::Noted
             }
             Operation::Subscribe(subscription) => {
                 let answer = rules.subscribe(attachment, subscription);

@@ -10,12 +10,13 @@ use postern_seams::Clock;
 use postern_store::QueueStore;
 
 use super::{QueueStats, RelayRequests};
-use crate::engine::{Metrics, Retries};
+use crate::engine::{Consuming, Metrics, Retries};
 
 pub struct QueueResources {
     pub cluster: Cluster,
     pub store: QueueStore,
     pub retries: Arc<Retries>,
+    pub consuming: Arc<Consuming>,
     pub relay: Arc<RelayRequests>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
@@ -33,6 +34,14 @@ impl OwnedQueue {
     /// By this node's copy of the catalog, which may be out of date while the node has no lease.
     pub fn is_still_owned(&self) -> bool {
         self.resources.cluster.owns(self.queue.id, self.epoch)
+    }
+
+    /// Whether it has been given to another owner, which has not waited for this one's last commit.
+    pub fn is_taken_over(&self) -> bool {
+        let catalog = self.resources.cluster.catalog();
+        catalog
+            .queue(self.queue.id)
+            .is_some_and(|placed| placed.epoch != self.epoch)
     }
 
     pub fn is_certainly_owned(&self) -> bool {

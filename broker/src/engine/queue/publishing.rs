@@ -2,8 +2,33 @@
 
 use postern_memory::{Memory, is_large};
 use postern_protocol::Message;
-use postern_queue::Admission;
 use postern_queue::rules::Rules;
+use postern_queue::{Admission, Answer, Arrival, CallId};
+
+/// Stores nothing that the queue has taken before, from this call or in a sweep.
+pub(super) fn publish_call(
+    rules: &mut Rules,
+    call: CallId,
+    arrivals: Vec<Arrival>,
+    memory: &Memory,
+) -> Answer {
+    if let Some(first_answer) = rules.calls.published(call, arrivals.len()) {
+        return first_answer;
+    }
+    let admit = |arrival: Arrival| {
+        if let Some(earlier) = arrival.handoff.and_then(|id| rules.take_handoff(id)) {
+            return earlier;
+        }
+        let admission = publish(rules, arrival.message, memory);
+        if let Some(id) = arrival.handoff.filter(|_| arrival.may_row_return) {
+            rules.remember_handoff(id, admission);
+        }
+        admission
+    };
+    let answer = Answer::Published(arrivals.into_iter().map(admit).collect());
+    rules.calls.record(call, &answer);
+    answer
+}
 
 /// A broadcast outlasts its publisher's hold on memory, on links or while it is kept for consumers who are expected.
 pub(super) fn publish(rules: &mut Rules, message: Message, memory: &Memory) -> Admission {

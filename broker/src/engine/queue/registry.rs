@@ -1,11 +1,11 @@
 //! The queue actors on this node: one for each queue that the catalog gives it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Addr};
+use actix::Addr;
 use parking_lot::Mutex;
 use postern_catalog::{Command, Id, PlacedQueue, Queue, QueueId};
 use tokio::sync::{Notify, watch};
@@ -34,7 +34,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Entries {
-    by_id: HashMap<QueueId, Entry>,
+    by_id: BTreeMap<QueueId, Entry>,
     is_closed: bool,
     policy_revision: u64,
 }
@@ -130,7 +130,7 @@ impl Queues {
         let me = self.resources.cluster.node();
         let mut entries = self.entries.lock();
         let is_gone = |id| catalog.queue(id).is_none_or(|placed| placed.owner != me);
-        for (_, entry) in entries.by_id.extract_if(|id, _| is_gone(*id)) {
+        for (_, entry) in entries.by_id.extract_if(.., |id, _| is_gone(*id)) {
             entry.close();
         }
         let revision = catalog.policy_revision();
@@ -182,7 +182,7 @@ impl Queues {
             };
             let queues = self.clone();
             self.live_actors.send_modify(|count| *count += 1);
-            QueueActor::start_in_arbiter(&self.arbiters.next(), move |_| {
+            self.arbiters.start(move || {
                 let registration = Registration {
                     queues,
                     queue: owned.queue.id,
@@ -198,7 +198,9 @@ impl Queues {
         {
             let mut entries = self.entries.lock();
             entries.is_closed = true;
-            entries.by_id.drain().for_each(|(_, entry)| entry.close());
+            std::mem::take(&mut entries.by_id)
+                .values()
+                .for_each(Entry::close);
         }
         let mut live_actors = self.live_actors.subscribe();
         _ = live_actors.wait_for(|count| *count == 0).await;

@@ -15,10 +15,12 @@ use super::operations::{Applier, needs_lease};
 use super::pending::{Pending, Phase};
 use super::policy::{PolicyRevision, model_death};
 use super::read_ahead::ReadAhead;
+use super::roll_call::RollCall;
 use super::sweeper::Sweeper;
 
 /// Several times the longest pause between a session's attempts to attach.
 const RESUBSCRIPTION_TIME: Duration = Duration::from_secs(2);
+const MINUTE: Duration = Duration::from_secs(60);
 
 pub(super) struct Running {
     rules: Rules,
@@ -30,6 +32,9 @@ pub(super) struct Running {
     deliverer: Deliverer,
     read_ahead: ReadAhead,
     lifetime: Lifetime,
+    /// `None` once it is over.
+    roll_call: Option<RollCall>,
+    is_minute_timed: bool,
 }
 
 impl Running {
@@ -52,9 +57,11 @@ impl Running {
             look_ups: LookUps::default(),
             committer: Committer::new(fence),
             sweeper: Sweeper::default(),
-            deliverer: Deliverer::default(),
+            deliverer: Deliverer::new(fence),
             read_ahead: ReadAhead::new(host.owned()),
             lifetime,
+            roll_call: had_owner.then(|| RollCall::begin(host)),
+            is_minute_timed: false,
         };
         for session in host.attachments().values() {
             session.send(Reply::Attached);
@@ -70,6 +77,13 @@ impl Running {
     }
 
     pub fn enqueue(&mut self, attachment: AttachmentId, operation: Operation) {
+        if let (Some(roll_call), Operation::Resume(resumption)) = (&mut self.roll_call, &operation)
+        {
+            roll_call.note_resumed(resumption.caller);
+            self.pending
+                .waiting
+                .retain(|(sender, _)| !resumption.earlier.contains(sender));
+        }
         match operation {
             // Sessions send these again to the next owner.
             _ if self.is_closing() => {}
@@ -90,6 +104,9 @@ impl Running {
     }
 
     pub fn begin_closing(&mut self) {
+        if self.roll_call.take().is_some() {
+            self.pending.waiting.clear();
+        }
         self.pending.begin_closing();
     }
 
@@ -104,12 +121,18 @@ impl Running {
     /// One round: apply what waits, commit, deliver, and read ahead. An error ends the actor.
     pub fn flush(&mut self, host: &mut impl Host) -> Result<(), StoreError> {
         self.rules.now = host.owned().resources.clock.now();
+        if self.roll_call.as_ref().is_some_and(RollCall::is_complete) {
+            self.end_roll_call();
+        }
+        if self.roll_call.is_some() {
+            return Ok(());
+        }
         self.follow_catalog(host);
         self.apply_pending(host);
         if !self.is_store_busy() {
             self.use_store(host);
         }
-        if !self.is_closing() {
+        if self.may_give_out() {
             self.deliverer.deliver(&mut self.rules, host);
             self.read_ahead
                 .advance(&mut self.rules, &self.look_ups, host);
@@ -120,6 +143,9 @@ impl Running {
         self.look_ups.forget_keys(&mut self.rules, &self.pending);
         if self.rules.has_changes() && !self.is_store_busy() && !self.committer.are_acks_waiting() {
             host.schedule_flush();
+        }
+        if self.rules.expects_repeats() && !std::mem::replace(&mut self.is_minute_timed, true) {
+            host.set_timer(MINUTE, Timer::Minute);
         }
         let mut stats = host.owned().stats.lock();
         stats.is_serving = true;
@@ -139,8 +165,8 @@ impl Running {
             Event::Committed(result) => {
                 self.committer.finish(result, rules, host)?;
                 // Before any other operation, which must not see what is about to expire or overflow.
-                if !self.pending.is_closing() {
-                    self.deliverer.deliver(rules, host);
+                if self.may_give_out() {
+                    self.deliverer.deliver(&mut self.rules, host);
                 }
             }
             Event::RowsFound(summaries) => self.look_ups.found_rows(summaries),
@@ -160,6 +186,11 @@ impl Running {
             }
             Event::SweepMemoryGranted(memory) => self.sweeper.grant(memory),
             Event::LeaseHeld => self.deliverer.note_lease(),
+            Event::RollCalled(expected) => {
+                if let Some(roll_call) = &mut self.roll_call {
+                    roll_call.note_answer(expected, host);
+                }
+            }
             Event::Deleted => host.stop(),
         }
         host.schedule_flush();
@@ -170,12 +201,30 @@ impl Running {
         match timer {
             Timer::Alarm => self.read_ahead.clear_alarm(),
             Timer::AckWait => self.committer.end_ack_wait(),
-            Timer::Resubscription => self.rules.stop_expecting_consumers(),
+            Timer::Resubscription => {
+                self.end_roll_call();
+                self.rules.stop_expecting_consumers();
+            }
+            Timer::Minute => {
+                self.is_minute_timed = false;
+                self.rules.age_by_a_minute();
+            }
             Timer::Grace => return self.lifetime.end_grace(&mut self.pending, host),
             Timer::Expiry => return self.lifetime.expire_if_unused(&mut self.pending, host),
             Timer::Deletion => return host.owned().propose_deletion(),
         }
         host.schedule_flush();
+    }
+
+    fn end_roll_call(&mut self) {
+        if self.roll_call.take().is_some() {
+            self.pending.put_resumptions_first();
+        }
+    }
+
+    /// Whether messages may be delivered, or dropped.
+    fn may_give_out(&self) -> bool {
+        !self.is_closing() && !self.pending.is_resuming()
     }
 
     fn follow_catalog(&mut self, host: &mut impl Host) {
@@ -197,7 +246,11 @@ impl Running {
             && let Some((attachment, operation)) = self.pending.waiting.pop_front()
         {
             let consumers_before = self.rules.consumers.lasting();
-            let is_interruption = matches!(operation, Operation::Detach(Parting::Interrupted));
+            let is_interruption = matches!(
+                operation,
+                Operation::Detach(Parting::Interrupted) | Operation::Resume(_)
+            );
+            let is_answered = operation.is_answered();
             let applied = self.apply(attachment, operation, host);
             if self.rules.consumers.lasting() < consumers_before {
                 if is_interruption {
@@ -208,7 +261,8 @@ impl Running {
                 }
             }
             match applied {
-                Ok(answer) => self.committer.owe(attachment, answer),
+                Ok(answer) if is_answered => self.committer.owe(attachment, answer),
+                Ok(_) => {}
                 // It may be waiting for a lease, and the next owner is asked again.
                 Err(operation)
                     if self.is_closing() && !matches!(operation, Operation::Settle { .. }) =>
@@ -242,7 +296,7 @@ impl Running {
             rules,
             pending,
             lifetime: &mut self.lifetime,
-            seen: &mut self.sweeper.seen,
+
             stored: self.look_ups.take_rows(),
         };
         applier.apply(attachment, operation, host)
@@ -273,7 +327,6 @@ impl Running {
     }
 
     fn commit(&mut self, is_last: bool, host: &mut impl Host) {
-        self.sweeper.seen.commit_began();
         // An empty batch opens now. Flush, so that waiting operations fill it before expiry or a purge can.
         if !self.pending.waiting.is_empty() {
             host.schedule_flush();

@@ -2,14 +2,13 @@
 
 use postern_memory::Reservation;
 use postern_queue::rules::Rules;
-use postern_queue::{Admission, HandoffId};
+use postern_queue::{Admission, HandoffId, Verdict};
 use postern_store::StoreError;
 
 use super::due_handoffs::{Due, Swept, fetch};
 use super::host::{Event, Host};
 use super::owned::OwnedQueue;
 use super::publishing::publish;
-use super::seen_handoffs::SeenHandoffs;
 
 /// A sweep waits for memory without holding up the queue's commits, which may be what frees it.
 #[derive(Default)]
@@ -22,7 +21,6 @@ enum SweepMemory {
 
 #[derive(Default)]
 pub(super) struct Sweeper {
-    pub seen: SeenHandoffs,
     is_wanted: bool,
     is_under_way: bool,
     memory: SweepMemory,
@@ -81,10 +79,14 @@ impl Sweeper {
         self.is_wanted |= !rows.swept.is_empty();
         rules.learn_keys(rows.keys);
         for (id, swept) in rows.swept {
+            if rules.take_handoff(id).is_some() {
+                continue;
+            }
             let may_be_sent = swept.may_be_sent(id);
-            let accept = || accept(id, swept, rules, host.owned());
-            self.seen.take_fetched(id, may_be_sent, accept);
-            rules.take_handoff(id);
+            let admission = accept(id, swept, rules, host.owned());
+            if may_be_sent {
+                rules.remember_handoff(id, admission);
+            }
         }
         Some(rows.memory)
     }
@@ -92,10 +94,7 @@ impl Sweeper {
 
 fn accept(id: HandoffId, swept: Swept, rules: &mut Rules, owned: &OwnedQueue) -> Admission {
     match swept {
-        Swept::Message(mut message) => {
-            if message.has_died() {
-                message = rules.flag_if_overtaken(message);
-            }
+        Swept::Message(message) => {
             let admission = publish(rules, message.clone(), &owned.resources.memory);
             if admission == Admission::Refused && id.origin == HandoffId::INBOX {
                 rules.keep_undelivered(message);
@@ -104,7 +103,11 @@ fn accept(id: HandoffId, swept: Swept, rules: &mut Rules, owned: &OwnedQueue) ->
         }
         Swept::Moved(message, address) => rules.move_in(message, address, owned.queue.id),
         Swept::Settlements(settlements, summaries) => {
-            for settlement in settlements {
+            // Its session frees the slots, if it is still there.
+            for settlement in settlements
+                .into_iter()
+                .filter(|it| !matches!(it.verdict, Verdict::FreeSlot(_)))
+            {
                 rules.settle(settlement, &summaries);
             }
         }

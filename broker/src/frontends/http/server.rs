@@ -39,7 +39,7 @@ pub struct HttpResources {
 }
 
 impl HttpResources {
-    fn mount(&self, config: &mut ServiceConfig) {
+    pub fn mount(&self, config: &mut ServiceConfig) {
         config
             .app_data(self.sessions.clone())
             .app_data(self.tools.clone())

@@ -1,23 +1,25 @@
-//! Opens the store and joins the cluster.
+//! Joins the cluster.
 
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use postern_cluster::{Cluster, Config, IncomingLink, PeerTls, TcpTransport};
+use postern_cluster::{CatalogCopy, Cluster, Config, IncomingLink};
 use postern_memory::Memory;
 use postern_seams::{Clock, Random};
-use postern_store::{CommitMetrics, Store, StoreOptions};
+use postern_store::Store;
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Metrics;
+use super::surroundings::Surroundings;
+use crate::engine::{Arbiters, Metrics};
 use crate::server::ServeError;
 use crate::server::settings::Settings;
 
 /// What the engine stands on.
 pub struct Base {
     pub cluster: Cluster,
-    pub store: Arc<Store>,
+    pub store: Store,
+    pub arbiters: Arc<Arbiters>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
@@ -28,28 +30,11 @@ pub struct Base {
 impl Base {
     pub async fn start(
         settings: &Settings,
-        url: &str,
+        outside: Surroundings<impl CatalogCopy>,
+        metrics: Metrics,
         client_ports: [u16; 2],
-        tls: Option<PeerTls>,
         links: Sender<IncomingLink>,
     ) -> Result<Self, ServeError> {
-        let clock = Clock::system();
-        let random = Random::system();
-        let run_id = random.draw::<u64>() >> 1;
-        let metrics = Arc::new(Metrics::new()?);
-        let commits = CommitMetrics {
-            seconds: metrics.commit_duration.clone(),
-            new_messages: metrics.commit_batch.clone(),
-        };
-        let options = StoreOptions {
-            url,
-            deadline: settings.database_timeout,
-            max_sessions: settings.max_database_sessions,
-            allows_publication: settings.allow_all_tables_publication,
-            clock: clock.clone(),
-            random: random.clone(),
-        };
-        let store = Arc::new(Store::open(options, run_id, commits).await?);
         let host = &settings.advertised_host;
         let [native_address, http_address] =
             client_ports.map(|port| match host.parse::<Ipv6Addr>() {
@@ -59,27 +44,33 @@ impl Base {
         let secret = settings.cluster_secret.as_ref();
         let config = Config {
             node: settings.node_id,
-            run_id,
+            run_id: outside.run_id,
             data_dir: settings.data_dir.clone(),
             peers: settings.peers.clone(),
             peer_addr: settings.peer_addr,
             secret: secret.map_or("", |secret| secret.expose()).to_owned(),
-            transport: Arc::new(TcpTransport(tls)),
-            runtime: None,
+            transport: outside.transport,
+            thread: outside.thread.clone(),
+            storage: outside.storage,
             quota: settings.quota(),
             native_address,
             http_address,
             snapshot_interval: settings.raft_snapshot_interval,
-            random: random.clone(),
+            random: outside.random.clone(),
         };
         let memory = Memory::new(settings.message_memory, settings.incoming_memory);
         Ok(Self {
-            cluster: Cluster::start(config, store.catalog.clone(), links).await?,
-            store,
+            cluster: Cluster::start(config, outside.catalog_copy, links).await?,
+            store: outside.store,
+            arbiters: Arc::new(
+                outside
+                    .thread
+                    .map_or_else(Arbiters::one_per_core, Arbiters::only),
+            ),
             memory: Arc::new(memory),
-            metrics,
-            clock,
-            random,
+            metrics: Arc::new(metrics),
+            clock: outside.clock,
+            random: outside.random,
             stopping: CancellationToken::new(),
         })
     }

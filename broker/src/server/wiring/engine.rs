@@ -9,8 +9,9 @@ use tokio::sync::mpsc::Receiver;
 use super::base::Base;
 use crate::admin::ClusterStats;
 use crate::engine::{
-    Arbiters, DeadLetterRelay, DirectReplies, Exchanges, HandoffRelay, InboxRelay, Links, Owners,
-    PeerServer, QueueResources, Queues, RelayRequests, Retries, UniqueNumbers, Upkeep,
+    Arbiters, Consuming, DeadLetterRelay, DirectReplies, Exchanges, HandoffRelay, InboxRelay,
+    Links, Owners, PeerServer, QueueResources, Queues, RelayRequests, Retries, UniqueNumbers,
+    Upkeep,
 };
 use crate::server::settings::Settings;
 
@@ -29,11 +30,14 @@ pub struct EngineParts {
 impl EngineParts {
     pub fn new(base: &Base) -> Self {
         let cluster = || base.cluster.clone();
-        let arbiters = Arc::new(Arbiters::one_per_core());
+        let arbiters = base.arbiters.clone();
         let numbers = Arc::new(UniqueNumbers::new(&base.random));
         let retries = Arc::<Retries>::default();
         let relay_requests = Arc::<RelayRequests>::default();
+        let links = Arc::new(Links::new(cluster(), arbiters.clone(), numbers.clone()));
+        let consuming = Arc::new(Consuming::new(cluster(), links.clone()));
         let resources = QueueResources {
+            consuming: consuming.clone(),
             cluster: cluster(),
             store: base.store.queues.clone(),
             retries: retries.clone(),
@@ -43,11 +47,12 @@ impl EngineParts {
             clock: base.clock.clone(),
         };
         let queues = Arc::new(Queues::new(resources, arbiters.clone()));
-        let links = Arc::new(Links::new(cluster(), arbiters.clone(), numbers.clone()));
+
         let owners = Owners {
             cluster: cluster(),
             queues: queues.clone(),
             links: links.clone(),
+            consuming,
             numbers: numbers.clone(),
         };
         let dropped = base.metrics.dropped_replies.clone();
@@ -81,12 +86,13 @@ impl EngineParts {
             arbiters: self.arbiters.clone(),
             queues: self.queues.clone(),
             replies: self.replies.clone(),
+            consuming: self.owners.consuming.clone(),
             forwarded: base.memory.forwarded.clone(),
             answer: Box::new(answer),
         };
         let upkeep = Arc::new(Upkeep {
             cluster: base.cluster.clone(),
-            store: base.store.cleaner(),
+            store: base.store.cleaner.clone(),
             clock: base.clock.clone(),
             reaped_messages: base.metrics.deleted_queue_messages.clone(),
         });
@@ -116,12 +122,11 @@ impl EngineParts {
             limits: settings.message_limits(),
             outcomes: base.metrics.sql_publishes.clone(),
         };
-        let store = base.store.clone();
+
         let queues = self.queues.clone();
         let exchanges = self.exchanges.clone();
         async move {
             tokio::join!(
-                store.run(),
                 queues.supervise(),
                 queues.hand_over_for_ever(),
                 exchanges.prune(),

@@ -7,6 +7,7 @@ mod base;
 mod engine;
 mod frontends;
 mod session;
+mod surroundings;
 
 use std::sync::Arc;
 
@@ -15,12 +16,16 @@ use base::Base;
 use engine::EngineParts;
 pub use frontends::Frontends;
 use postern_catalog::Command;
-use postern_cluster::{IncomingLink, PeerTls};
+use postern_cluster::{CatalogCopy, IncomingLink, PeerTls, TcpTransport};
+use postern_seams::{Clock, Random};
+use postern_store::{CommitMetrics, PgStore, StoreOptions};
+pub use surroundings::Surroundings;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::ServeError;
 use super::settings::Settings;
+use crate::engine::Metrics;
 use crate::session::{Sessions, Watchdog};
 
 const MAX_WAITING_LINKS: usize = 16;
@@ -42,8 +47,46 @@ impl Parts {
         client_ports: [u16; 2],
         tls: Option<PeerTls>,
     ) -> Result<Self, ServeError> {
+        let clock = Clock::system();
+        let random = Random::system();
+        let run_id = random.draw::<u64>() >> 1;
+        let metrics = Metrics::new()?;
+        let commits = CommitMetrics {
+            seconds: metrics.commit_duration.clone(),
+            new_messages: metrics.commit_batch.clone(),
+        };
+        let options = StoreOptions {
+            url,
+            deadline: settings.database_timeout,
+            max_sessions: settings.max_database_sessions,
+            allows_publication: settings.allow_all_tables_publication,
+            clock: clock.clone(),
+            random: random.clone(),
+        };
+        let store = PgStore::open(options, run_id, commits).await?;
+        let outside = Surroundings {
+            run_id,
+            clock,
+            random,
+            store: store.parts.clone(),
+            catalog_copy: store.catalog.clone(),
+            transport: Arc::new(TcpTransport(tls)),
+            storage: None,
+            thread: None,
+        };
+        let mut parts = Self::start_in(outside, settings, metrics, client_ports).await?;
+        parts.duties.spawn_local(store.run());
+        Ok(parts)
+    }
+
+    pub async fn start_in(
+        outside: Surroundings<impl CatalogCopy>,
+        settings: &Settings,
+        metrics: Metrics,
+        client_ports: [u16; 2],
+    ) -> Result<Self, ServeError> {
         let (link_sender, links) = mpsc::channel::<IncomingLink>(MAX_WAITING_LINKS);
-        let base = Base::start(settings, url, client_ports, tls, link_sender).await?;
+        let base = Base::start(settings, outside, metrics, client_ports, link_sender).await?;
         let engine = EngineParts::new(&base);
         let sessions = session::sessions(settings, &base, &engine);
         let admin = AdminParts::new(settings, &base, &engine, &sessions);

@@ -29,7 +29,6 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         stopping: base.stopping.clone(),
     };
     let publishing = OutboxResources {
-        cluster: cluster(),
         exchanges: engine.exchanges.clone(),
         replies: engine.replies.clone(),
         store: base.store.queues.handoffs.clone(),

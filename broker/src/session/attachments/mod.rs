@@ -2,17 +2,20 @@
 
 mod queue_client;
 mod sent_flag;
+mod standing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use postern_catalog::QueueId;
 use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
 use postern_queue::{
-    Answer, Arrival, AttachmentId, ConsumerNumber, Delivery, DeliveryNumber, Operation, Parting,
-    QueueEvent, Reply, Settlement, Subscription, weight,
+    Answer, Arrival, AttachmentId, CallerId, ConsumerNumber, Delivery, DeliveryNumber, Holding,
+    Operation, Parting, QueueEvent, Reply, Settlement, Subscription, weight,
 };
 use queue_client::QueueClient;
 pub use queue_client::{Call, RequestId};
@@ -23,10 +26,12 @@ use tokio::time::{Instant, timeout_at};
 use crate::engine::Owners;
 
 pub enum Report {
-    Answered(QueueId, AttachmentId, Call, Answer),
+    Answered(QueueId, AttachmentId, Box<Call>, Answer),
     Delivered(QueueId, AttachmentId, Vec<Delivery>),
-    /// What it delivered may go to others now.
+    /// What it delivered, and no client has seen, may go to others now.
     Lost(QueueId),
+    /// An exclusive consumer has come while these were away.
+    Displaced(Vec<ConsumerNumber>),
     Deleted(QueueId, Vec<Call>),
 }
 
@@ -50,6 +55,8 @@ pub struct Attachments {
     /// Those with something to send.
     touched: BTreeSet<QueueId>,
     retries: BTreeSet<(Instant, QueueId)>,
+    /// Of the catalog, which may bring a retry forward.
+    next_change: Option<BoxFuture<'static, ()>>,
     /// Bounded by the calls under way, and by the consumers' credit.
     events: UnboundedReceiver<(QueueId, QueueEvent)>,
     event_sender: UnboundedSender<(QueueId, QueueEvent)>,
@@ -70,6 +77,7 @@ impl Attachments {
             by_queue: BTreeMap::new(),
             touched: BTreeSet::new(),
             retries: BTreeSet::new(),
+            next_change: None,
             events,
             event_sender,
             publishing_bytes: 0,
@@ -87,7 +95,7 @@ impl Attachments {
             match self.next_report().await {
                 Report::Answered(.., answer) => return Some(answer),
                 Report::Deleted(..) => return None,
-                Report::Lost(_) | Report::Delivered(..) => {}
+                Report::Lost(_) | Report::Delivered(..) | Report::Displaced(_) => {}
             }
         }
     }
@@ -147,24 +155,25 @@ impl Attachments {
         &mut self,
         queue: QueueId,
         request: Option<RequestId>,
-        mut subscription: Subscription,
+        subscription: Subscription,
     ) {
-        let attachment = self.touch(queue);
-        if let Some(earlier) = attachment.subscriptions.get(&subscription.consumer) {
-            subscription.terms.start = earlier.terms.start;
-        }
-        attachment
-            .subscriptions
-            .insert(subscription.consumer, subscription);
-        attachment.call(Operation::Subscribe(subscription), request, 0);
+        let client = self.touch(queue);
+        let subscription = client.standing.subscribe(subscription);
+        client.call(Operation::Subscribe(subscription), request, 0);
     }
 
     /// Where a stream's next owner is to go on.
     pub fn resume_from(&mut self, queue: QueueId, consumer: ConsumerNumber, start: StreamStart) {
-        if let Some(attachment) = self.by_queue.get_mut(&queue)
-            && let Some(subscription) = attachment.subscriptions.get_mut(&consumer)
-        {
-            subscription.terms.start = Some(start);
+        if let Some(client) = self.by_queue.get_mut(&queue) {
+            client.standing.resume_from(consumer, start);
+        }
+    }
+
+    /// The delivery stays this session's through any change of owner, until its settlement is answered.
+    pub fn hold(&mut self, queue: QueueId, holding: Holding) {
+        if let Some(client) = self.by_queue.get_mut(&queue) {
+            client.standing.hold(holding);
+            list(client, queue, &self.owners);
         }
     }
 
@@ -176,7 +185,7 @@ impl Attachments {
         last_seen: Option<(AttachmentId, DeliveryNumber)>,
     ) {
         let attachment = self.touch(queue);
-        attachment.subscriptions.remove(&consumer);
+        attachment.standing.cancel(consumer);
         let operation = Operation::Cancel {
             consumer,
             last_seen,
@@ -195,10 +204,7 @@ impl Attachments {
         let Some(attachment) = self.by_queue.get_mut(&queue) else {
             return;
         };
-        attachment
-            .subscriptions
-            .entry(consumer)
-            .and_modify(|subscription| subscription.credit = credit);
+        attachment.standing.set_credit(consumer, credit);
         if let Some(owner) = attachment.owner() {
             owner.perform(Operation::Credit {
                 consumer,
@@ -210,7 +216,8 @@ impl Attachments {
 
     fn touch(&mut self, queue: QueueId) -> &mut QueueClient {
         self.touched.insert(queue);
-        self.by_queue.entry(queue).or_insert_with(QueueClient::new)
+        let new = || QueueClient::new(CallerId(self.owners.numbers.next()));
+        self.by_queue.entry(queue).or_insert_with(new)
     }
 
     /// Sends what has gathered. Stops early to report a queue that no longer exists.
@@ -233,12 +240,12 @@ impl Attachments {
                 continue;
             };
             if attachment.wants_owner() {
-                let Some(owner) = self.owners.owner_of(queue) else {
+                let Some((owner, epoch)) = self.owners.placement_of(queue) else {
                     return self.forget(queue);
                 };
                 let events = self.event_sender.clone();
                 let hear = move |event| _ = events.send((queue, event));
-                attachment.begin_attaching(self.owners.attach(queue, owner, hear));
+                attachment.begin_attaching(self.owners.attach(queue, owner, hear), epoch);
             }
             attachment.send_calls();
         }
@@ -267,22 +274,37 @@ impl Attachments {
                     self.touched.insert(queue);
                 }
                 Reply::Done(answer) => {
-                    let Some(call) = attachment.answered() else {
+                    let Some(call) = attachment.answered(&answer) else {
                         continue;
                     };
+                    if let Operation::Subscribe(_) = call.operation {
+                        list(attachment, queue, &self.owners);
+                    }
+                    if answer.is_recorded() {
+                        self.touched.insert(queue);
+                    }
                     self.uncount(&call);
-                    return Some(Report::Answered(queue, id, call, answer));
+                    match answer {
+                        Answer::Resumed(refused) if !refused.is_empty() => {
+                            return Some(Report::Displaced(refused));
+                        }
+                        _ if call.operation.is_resuming() => {}
+                        answer => return Some(Report::Answered(queue, id, call.into(), answer)),
+                    }
+                }
+                Reply::Activated(consumer, activation) => {
+                    attachment.standing.activate(consumer, activation)
                 }
                 Reply::Deliveries(deliveries) => {
                     return Some(Report::Delivered(queue, id, deliveries));
                 }
-                Reply::Report(_) => {}
+                Reply::Report(_) | Reply::Consuming(_) => {}
                 Reply::Lost if self.owners.owner_of(queue).is_none() => {
                     return self.forget(queue);
                 }
                 Reply::Lost => {
                     let retry_at = attachment.lost();
-                    if attachment.has_calls() {
+                    if attachment.is_in_use() {
                         self.retries.insert((retry_at, queue));
                     } else {
                         self.by_queue.remove(&queue);
@@ -291,7 +313,31 @@ impl Attachments {
                 }
             }
         }
+        self.follow_new_owners(context);
         None
+    }
+
+    /// A queue that has another owner now is tried at once.
+    fn follow_new_owners(&mut self, context: &mut Context<'_>) {
+        while !self.retries.is_empty() {
+            let change = self
+                .next_change
+                .get_or_insert_with(|| self.owners.next_change());
+            for (_, queue) in &self.retries {
+                let epoch = self.owners.placement_of(*queue).map(|(_, epoch)| epoch);
+                if self
+                    .by_queue
+                    .get_mut(queue)
+                    .is_some_and(|client| client.follow(epoch))
+                {
+                    self.touched.insert(*queue);
+                }
+            }
+            if change.poll_unpin(context).is_pending() {
+                return;
+            }
+            self.next_change = None;
+        }
     }
 
     fn forget(&mut self, queue: QueueId) -> Option<Report> {
@@ -301,7 +347,7 @@ impl Attachments {
     }
 
     fn uncount(&mut self, call: &Call) {
-        if let Operation::Publish(arrivals) = &call.operation {
+        if let Operation::Publish { arrivals, .. } = &call.operation {
             self.publishing_bytes -= call.bytes;
             self.plain_publishes -= arrivals
                 .iter()
@@ -313,10 +359,17 @@ impl Attachments {
 
 impl Drop for Attachments {
     fn drop(&mut self) {
-        for owner in self.by_queue.values().filter_map(QueueClient::owner) {
-            owner.perform(Operation::Detach(self.parting));
+        for client in self.by_queue.values() {
+            client.detach(self.parting);
         }
     }
+}
+
+fn list(client: &mut QueueClient, queue: QueueId, owners: &Owners) {
+    let caller = client.caller;
+    client
+        .listing
+        .get_or_insert_with(|| owners.consuming.list(queue, caller));
 }
 
 /// `None` if the deadline comes first.

@@ -1,15 +1,18 @@
-//! A session's side of one queue. It keeps the unanswered calls and the subscriptions, so that it can send them
-//! again under a new attachment when one is lost.
+//! A session's side of one queue. It numbers its calls and keeps them until they are answered, so that it can send
+//! them again under a new attachment when one is lost.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use postern_catalog::Id;
 use postern_queue::{
-    Arrival, AttachmentId, ConsumerNumber, Operation, Settlement, Subscription, weight,
+    Answer, Arrival, AttachmentId, CallId, CallerId, Operation, Parting, REPEAT_WINDOW, Settlement,
+    weight,
 };
 use tokio::time::Instant;
 
-use crate::engine::OwnerHandle;
+use super::standing::Standing;
+use crate::engine::{Listing, OwnerHandle};
 
 const MAX_CALL_BYTES: usize = 1 << 20;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -25,6 +28,32 @@ pub struct Call {
     /// One for each item of the operation; `None` where no client waits.
     pub requests: Vec<Option<RequestId>>,
     pub bytes: usize,
+    number: u64,
+    made_at: Instant,
+    /// If so, nothing more is added to it.
+    was_sent: bool,
+}
+
+impl Call {
+    /// Flags what a queue may have taken before without knowing it now.
+    fn flag_second_copies(&mut self) {
+        let Operation::Publish { arrivals, .. } = &mut self.operation else {
+            return;
+        };
+        let is_old = self.made_at.elapsed() > REPEAT_WINDOW;
+        if !(is_old || self.was_sent) {
+            return;
+        }
+        for Arrival {
+            message, handoff, ..
+        } in arrivals
+        {
+            // A broadcast makes no commit.
+            if (self.was_sent || handoff.is_some()) && (is_old || message.handling().is_broadcast) {
+                *message = message.as_second_copy();
+            }
+        }
+    }
 }
 
 enum State {
@@ -35,22 +64,35 @@ enum State {
 }
 
 pub struct QueueClient {
+    pub caller: CallerId,
     state: State,
+    /// Of the owner that was last tried.
+    epoch: Id,
     pause: Duration,
     calls: VecDeque<Call>,
     /// How many of the calls have gone to the present owner.
     sent: usize,
-    pub subscriptions: BTreeMap<ConsumerNumber, Subscription>,
+    last_number: u64,
+    /// The last call whose answer the queue keeps, until it is told that this has heard it.
+    heard: Option<u64>,
+    pub standing: Standing,
+    /// From its first consumer or holding on, a new owner waits for it.
+    pub listing: Option<Listing>,
 }
 
 impl QueueClient {
-    pub fn new() -> Self {
+    pub fn new(caller: CallerId) -> Self {
         Self {
+            caller,
             state: State::Unattached,
+            epoch: Id::default(),
             pause: FIRST_RETRY_PAUSE,
             calls: VecDeque::new(),
             sent: 0,
-            subscriptions: BTreeMap::new(),
+            last_number: 0,
+            heard: None,
+            standing: Standing::default(),
+            listing: None,
         }
     }
 
@@ -69,6 +111,11 @@ impl QueueClient {
         !self.calls.is_empty()
     }
 
+    /// Whether a new owner would have to be told anything.
+    pub fn is_in_use(&self) -> bool {
+        self.has_calls() || !self.standing.is_empty()
+    }
+
     pub fn wants_owner(&self) -> bool {
         match self.state {
             State::Unattached => true,
@@ -77,24 +124,36 @@ impl QueueClient {
         }
     }
 
-    pub fn call(&mut self, operation: Operation, request: Option<RequestId>, bytes: usize) {
+    pub fn call(&mut self, mut operation: Operation, request: Option<RequestId>, bytes: usize) {
+        self.last_number += 1;
+        operation.number(self.call_id(self.last_number));
         self.calls.push_back(Call {
             operation,
             requests: vec![request],
             bytes,
+            number: self.last_number,
+            made_at: Instant::now(),
+            was_sent: false,
         });
+    }
+
+    fn call_id(&self, number: u64) -> CallId {
+        CallId {
+            caller: self.caller,
+            number,
+        }
     }
 
     pub fn publish(&mut self, request: RequestId, arrival: Arrival) {
         let added = weight(&arrival.message);
         if let Some(call) = self.open_call()
-            && let Operation::Publish(arrivals) = &mut call.operation
+            && let Operation::Publish { arrivals, .. } = &mut call.operation
         {
             arrivals.push(arrival);
             call.requests.push(Some(request));
             call.bytes += added;
         } else {
-            self.call(Operation::Publish(vec![arrival]), Some(request), added);
+            self.call(Operation::publish(vec![arrival]), Some(request), added);
         }
     }
 
@@ -103,80 +162,105 @@ impl QueueClient {
             && let Operation::Settle {
                 settlements,
                 handoff: None,
+                ..
             } = &mut call.operation
         {
             settlements.push(settlement);
             call.requests.push(request);
             call.bytes += size_of::<Settlement>();
         } else {
-            let operation = Operation::Settle {
-                settlements: vec![settlement],
-                handoff: None,
-            };
-            self.call(operation, request, 0);
+            self.call(Operation::settle(vec![settlement], None), request, 0);
         }
     }
 
     /// The last call, if more may still be added to it.
     fn open_call(&mut self) -> Option<&mut Call> {
-        let is_unsent = self.calls.len() > self.sent;
-        self.calls
-            .back_mut()
-            .filter(|call| is_unsent && call.bytes < MAX_CALL_BYTES)
+        let last = self.calls.back_mut();
+        last.filter(|call| !call.was_sent && call.bytes < MAX_CALL_BYTES)
     }
 
-    pub fn begin_attaching(&mut self, owner: OwnerHandle) {
+    pub fn begin_attaching(&mut self, owner: OwnerHandle, epoch: Id) {
         self.state = State::Attaching(owner);
+        self.epoch = epoch;
+    }
+
+    /// Ends a pause, and returns true, if the queue has another owner now.
+    pub fn follow(&mut self, epoch: Option<Id>) -> bool {
+        let has_moved = matches!(self.state, State::Pausing(_)) && epoch != Some(self.epoch);
+        if has_moved {
+            self.state = State::Unattached;
+            self.pause = FIRST_RETRY_PAUSE;
+        }
+        has_moved
     }
 
     pub fn attached(&mut self) {
         if let State::Attaching(owner) = std::mem::replace(&mut self.state, State::Unattached) {
             self.state = State::Attached(owner);
+            let unanswered = std::mem::take(&mut self.calls);
+            for operation in self.standing.resumption(self.caller) {
+                self.call(operation, None, 0);
+            }
+            self.calls.extend(unanswered);
         }
     }
 
     pub fn send_calls(&mut self) {
-        if let State::Attached(owner) = &self.state {
-            self.calls
-                .range(self.sent..)
-                .for_each(|call| owner.perform(call.operation.clone()));
-            self.sent = self.calls.len();
+        let State::Attached(owner) = &self.state else {
+            return;
+        };
+        for call in self.calls.range_mut(self.sent..) {
+            call.flag_second_copies();
+            call.was_sent = true;
+            owner.perform(call.operation.clone());
+        }
+        self.sent = self.calls.len();
+        if let Some(number) = self.heard.take() {
+            owner.perform(Operation::Heard(self.call_id(number)));
         }
     }
 
-    pub fn answered(&mut self) -> Option<Call> {
+    pub fn answered(&mut self, answer: &Answer) -> Option<Call> {
         self.sent = self.sent.checked_sub(1)?;
         self.pause = FIRST_RETRY_PAUSE;
-        self.calls.pop_front()
+        let call = self.calls.pop_front()?;
+        if answer.is_recorded() {
+            self.heard = Some(call.number);
+        }
+        match (&call.operation, answer) {
+            (Operation::Settle { settlements, .. }, _) => self.standing.release(settlements),
+            (Operation::Resume(_), _) => self.standing.note_resumed(),
+            (Operation::Subscribe(_), Answer::Objection(_)) => {}
+            (Operation::Subscribe(asked), _) => self.standing.accept(asked.consumer),
+            _ => {}
+        }
+        Some(call)
     }
 
     /// Prepares to tell the next owner everything again, and returns when to try.
     pub fn lost(&mut self) -> Instant {
-        for (index, call) in self.calls.iter_mut().enumerate() {
-            let Operation::Publish(arrivals) = &mut call.operation else {
-                continue;
-            };
-            // The last owner may have stored what it was sent, or fetched the handoff row of what it was not.
-            for arrival in arrivals
-                .iter_mut()
-                .filter(|arrival| index < self.sent || arrival.handoff.is_some())
-            {
-                arrival.message = arrival.message.as_second_copy();
-            }
-        }
         let retry_at = Instant::now() + self.pause;
-        self.state = State::Pausing(retry_at);
+        if let State::Attached(owner) = std::mem::replace(&mut self.state, State::Pausing(retry_at))
+        {
+            self.standing.note_lost(owner.attachment());
+        }
         self.sent = 0;
         self.pause = LONGEST_RETRY_PAUSE.min(2 * self.pause);
-        // Subscriptions go last, so that nothing is delivered whose ack is among the calls.
-        self.calls.retain(|call| {
-            !matches!(call.operation, Operation::Subscribe(_)) || call.requests != [None]
-        });
-        for mut subscription in self.subscriptions.clone().into_values() {
-            subscription.is_resumed = true;
-            self.call(Operation::Subscribe(subscription), None, 0);
-        }
+        self.calls.retain(|call| !call.operation.is_resuming());
         retry_at
+    }
+
+    pub fn detach(&self, parting: Parting) {
+        let Some(owner) = self.owner() else {
+            return;
+        };
+        // Without a resumption before it, a repeat from an earlier attachment could still follow.
+        if matches!(self.state, State::Attached(_))
+            && (self.sent > 0 || (self.heard.is_some() && !self.has_calls()))
+        {
+            owner.perform(Operation::Heard(self.call_id(self.last_number)));
+        }
+        owner.perform(Operation::Detach(parting));
     }
 
     pub fn into_calls(self) -> VecDeque<Call> {

@@ -1,7 +1,7 @@
 //! The connections that are open on this node.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use actix::Recipient;
@@ -37,7 +37,7 @@ impl Entry {
 pub struct Connections {
     node: NodeId,
     numbers: Arc<UniqueNumbers>,
-    actors: Mutex<HashMap<u64, Entry>>,
+    actors: Mutex<BTreeMap<u64, Entry>>,
     departures: watch::Sender<()>,
 }
 

@@ -295,7 +295,10 @@ impl Consumers {
             let Some(entry) = self.all.get(&delivery.consumer) else {
                 continue;
             };
-            if (!takes_more && entry.recipient.ack_timeout.is_some())
+            // The queue does not count what the client holds and it has since given to another.
+            let is_full = delivery.kind != DeliveryKind::Broadcast
+                && self.unsettled.count_of(delivery.consumer) >= entry.terms.prefetch as usize;
+            if ((is_full || !takes_more) && entry.recipient.ack_timeout.is_some())
                 || held_up.contains(&delivery.consumer)
             {
                 continue;

@@ -11,6 +11,7 @@ use postern_memory::{Pool, Reservation, SMALL_BYTES};
 use postern_protocol::{Message, MessageId};
 use postern_queue::{Delivery, Seq};
 use postern_store::{MessageStore, StoreError};
+use tokio::task::spawn_local;
 use tokio::time::Instant;
 
 use crate::engine::Retries;
@@ -83,7 +84,7 @@ impl MessageReader {
         };
         // A read that was dropped halfway would cost the node a connection to the database.
         let store = self.store.clone();
-        let reading = tokio::spawn(async move { store.message(queue, seq).await });
+        let reading = spawn_local(async move { store.message(queue, seq).await });
         let found = reading
             .await
             .map_err(|_| StoreError::Failed("the read was cut short".into()))??;

@@ -40,6 +40,7 @@ pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Rec
         consumer: delivery.consumer,
         in_flight,
         delivered_by,
+        failures: delivery.count - 1,
     }
 }
 
@@ -54,6 +55,9 @@ impl Recipient {
     ) -> ClientDelivery {
         let tag = unsettled.next_tag();
         let receipt = receipt_for(&delivery, delivered_by);
+        if let Some(holding) = receipt.holding() {
+            attachments.hold(self.queue.id, holding);
+        }
         let info = DeliveryInfo {
             tag,
             queue: self.queue.clone(),

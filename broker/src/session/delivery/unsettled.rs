@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Queue;
-use postern_queue::{AttachmentId, ConsumerNumber, NO_CONSUMER, Seq, Settlement, Verdict};
+use postern_queue::{AttachmentId, ConsumerNumber, Holding, NO_CONSUMER, Seq, Settlement, Verdict};
 use tokio::time::Instant;
 
 /// A look for overdue deliveries walks them all, so the next is at least this much later.
@@ -39,9 +39,19 @@ pub struct Receipt {
     /// `None` for a broadcast or a stream, whose deliveries the queue does not track.
     pub in_flight: Option<Seq>,
     pub delivered_by: AttachmentId,
+    pub failures: u32,
 }
 
 impl Receipt {
+    pub fn holding(self) -> Option<Holding> {
+        Some(Holding {
+            seq: self.in_flight?,
+            consumer: self.consumer,
+            delivered_by: self.delivered_by,
+            failures: self.failures,
+        })
+    }
+
     pub fn judged(self, verdict: Verdict) -> Settlement {
         let verdict = if self.in_flight.is_some() {
             verdict
@@ -53,6 +63,7 @@ impl Receipt {
             seq: self.in_flight.unwrap_or(0),
             verdict,
             delivered_by,
+            failures: delivered_by.map(|_| self.failures),
         }
     }
 }
@@ -65,10 +76,6 @@ pub struct UnsettledDelivery {
 }
 
 impl UnsettledDelivery {
-    fn is_fetched(&self) -> bool {
-        self.receipt.consumer == NO_CONSUMER
-    }
-
     fn deadline(&self) -> Instant {
         self.delivered_at + self.timeout
     }
@@ -77,7 +84,7 @@ impl UnsettledDelivery {
 #[derive(Default)]
 pub struct Unsettled {
     by_tag: BTreeMap<DeliveryTag, UnsettledDelivery>,
-    fetched: usize,
+    by_consumer: BTreeMap<ConsumerNumber, usize>,
     last_tag: DeliveryTag,
     next_check: Option<Instant>,
 }
@@ -89,7 +96,11 @@ impl Unsettled {
 
     /// How many went to consumers.
     pub fn count_consumed(&self) -> usize {
-        self.by_tag.len() - self.fetched
+        self.by_tag.len() - self.count_of(NO_CONSUMER)
+    }
+
+    pub fn count_of(&self, consumer: ConsumerNumber) -> usize {
+        self.by_consumer.get(&consumer).copied().unwrap_or(0)
     }
 
     pub fn next_tag(&mut self) -> DeliveryTag {
@@ -100,7 +111,7 @@ impl Unsettled {
     pub fn insert(&mut self, tag: DeliveryTag, held: UnsettledDelivery) {
         let deadline = held.deadline();
         self.next_check = Some(self.next_check.map_or(deadline, |next| next.min(deadline)));
-        self.fetched += usize::from(held.is_fetched());
+        *self.by_consumer.entry(held.receipt.consumer).or_default() += 1;
         self.by_tag.insert(tag, held);
     }
 
@@ -130,7 +141,13 @@ impl Unsettled {
     ) -> impl Iterator<Item = (DeliveryTag, UnsettledDelivery)> {
         self.by_tag
             .extract_if(range, move |_, held| picks(held))
-            .inspect(|(_, held)| self.fetched -= usize::from(held.is_fetched()))
+            .inspect(|(_, held)| {
+                let consumer = held.receipt.consumer;
+                match self.by_consumer.get_mut(&consumer) {
+                    Some(count) if *count > 1 => *count -= 1,
+                    _ => _ = self.by_consumer.remove(&consumer),
+                }
+            })
     }
 
     pub fn next_check(&self) -> Option<Instant> {

@@ -41,6 +41,9 @@ impl Fetch {
         attachments: &mut Attachments,
     ) {
         let Some(message) = fetched.delivery.message.whole() else {
+            if let Some(holding) = receipt_for(&fetched.delivery, fetched.by).holding() {
+                attachments.hold(fetched.queue, holding);
+            }
             return self.unread = Some(Box::new(fetched));
         };
         let handed = self.hand(&fetched, (message.clone(), None), unsettled, attachments);
@@ -53,7 +56,7 @@ impl Fetch {
         });
     }
 
-    /// The next owner may give the message to another client first.
+    /// If this node is out of touch for long, the next owner gives the message to another client.
     pub fn attachment_lost(&mut self, queue: QueueId) {
         if let Some(unread) = &mut self.unread
             && unread.queue == queue

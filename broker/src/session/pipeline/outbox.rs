@@ -8,13 +8,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_catalog::QueueId;
-use postern_cluster::Cluster;
+
 use postern_protocol::Message;
 use postern_queue::{
-    Arrival, Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, Operation, Settlement, weight,
+    Arrival, Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, Operation, REPEAT_WINDOW,
+    Settlement, weight,
 };
 use postern_routing::Destinations;
-use postern_store::{HANDOFF_PATIENCE, HandoffStore};
+use postern_store::HandoffStore;
 use tokio::time::{Instant, sleep};
 
 use super::ledger::{Copies, Done, Ledger};
@@ -27,7 +28,6 @@ const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// What the outboxes of all sessions use.
 pub struct OutboxResources {
-    pub cluster: Cluster,
     pub exchanges: Arc<Exchanges>,
     pub replies: Arc<DirectReplies>,
     pub store: Arc<dyn HandoffStore>,
@@ -41,6 +41,8 @@ struct Routed {
     handoff: Option<HandoffId>,
     /// When the writing of its rows began.
     handed_off_at: Option<Instant>,
+    /// One attempt to write them had no answer.
+    may_row_return: bool,
     has_begun: bool,
     /// How many of its copies are on their way.
     released: usize,
@@ -106,10 +108,7 @@ impl Outbox {
                 contents: contents(),
                 queues: [queue].into(),
             }));
-            let operation = Operation::Settle {
-                settlements,
-                handoff,
-            };
+            let operation = Operation::settle(settlements, handoff);
             self.settlements.push((queue, request, operation));
         }
         if !needs_rows {
@@ -167,10 +166,10 @@ impl Outbox {
 
     fn release<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
         while let Some(next) = self.routed.front_mut().filter(|next| !next.needs_handoff()) {
-            // An owner that has fetched the row remembers that, but its successor does not.
+            // A queue that fetched the row so long ago may have forgotten it.
             if next
                 .handed_off_at
-                .is_some_and(|time| may_have_been_fetched(&self.publishing, time))
+                .is_some_and(|time| time.elapsed() > REPEAT_WINDOW)
             {
                 next.message = next.message.as_second_copy();
             }
@@ -200,6 +199,7 @@ impl Outbox {
                         let arrival = Arrival {
                             message: next.message.clone(),
                             handoff: next.handoff,
+                            may_row_return: next.may_row_return,
                         };
                         attachments.publish(*queue, next.request, arrival);
                         next.released += 1;
@@ -225,11 +225,6 @@ impl Outbox {
         }
         self.routed.drain(..count).collect()
     }
-}
-
-fn may_have_been_fetched(publishing: &OutboxResources, handed_off_at: Instant) -> bool {
-    handed_off_at.elapsed() >= HANDOFF_PATIENCE
-        || !publishing.cluster.has_been_up_since(handed_off_at)
 }
 
 /// Returns whether the message is one.
@@ -267,6 +262,7 @@ async fn route(
         queues,
         handoff: None,
         handed_off_at: None,
+        may_row_return: false,
         has_begun: false,
         released: 0,
     };
@@ -291,6 +287,7 @@ async fn hand_off(
     }
     while let Err(error) = publishing.store.hand_off(handoffs.clone()).await {
         tracing::debug!(%error, "cannot write a handoff yet");
+        batch.iter_mut().for_each(|each| each.may_row_return = true);
         sleep(HANDOFF_RETRY_PAUSE).await;
     }
     batch

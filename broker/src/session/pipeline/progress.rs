@@ -3,7 +3,7 @@
 use std::task::Context;
 
 use postern_catalog::{Queue, QueueId};
-use postern_queue::{Admission, Answer, AttachmentId, Fate, Objection, Operation};
+use postern_queue::{Admission, Answer, AttachmentId, ConsumerNumber, Fate, Objection, Operation};
 use tokio::time::Instant;
 
 use super::Session;
@@ -123,7 +123,7 @@ impl<T> Session<T> {
 
     fn note(&mut self, report: Report) {
         match report {
-            Report::Answered(queue, by, call, answer) => self.finish(queue, by, call, answer),
+            Report::Answered(queue, by, call, answer) => self.finish(queue, by, *call, answer),
             Report::Delivered(queue, by, deliveries) => {
                 let sessions = &self.client.sessions;
                 let dropped = &sessions.metrics.dropped_broadcasts;
@@ -141,6 +141,7 @@ impl<T> Session<T> {
                 self.consumers.attachment_lost(queue);
                 self.fetch.attachment_lost(queue);
             }
+            Report::Displaced(consumers) => self.displace(&consumers),
             Report::Deleted(queue, calls) => {
                 calls.into_iter().for_each(|call| self.abandon(&call));
                 self.consumers.queue_deleted(queue);
@@ -172,9 +173,7 @@ impl<T> Session<T> {
                 });
             }
             Answer::Reading(start) => {
-                if let Operation::Subscribe(asked) = call.operation
-                    && !asked.is_resumed
-                {
+                if let Operation::Subscribe(asked) = call.operation {
                     self.attachments.resume_from(queue, asked.consumer, start);
                 }
                 self.ledger.report_call(&call, |_, _| {});
@@ -203,12 +202,7 @@ impl<T> Session<T> {
             }
             Answer::Objection(objection) => {
                 if let Operation::Subscribe(subscription) = &call.operation {
-                    let is_refused = |number, _: &_| number == subscription.consumer;
-                    self.consumers.evict(
-                        &mut self.attachments,
-                        "another consumer has exclusive use of the queue",
-                        is_refused,
-                    );
+                    self.displace(&[subscription.consumer]);
                 }
                 let error = self.client.objection(queue, objection);
                 self.ledger
@@ -216,6 +210,14 @@ impl<T> Session<T> {
             }
             _ => self.ledger.report_call(&call, |_, _| {}),
         }
+    }
+
+    fn displace(&mut self, consumers: &[ConsumerNumber]) {
+        let reason = "another consumer has exclusive use of the queue";
+        self.consumers
+            .evict(&mut self.attachments, reason, |number, _| {
+                consumers.contains(&number)
+            });
     }
 
     /// For a call whose queue was deleted first.

@@ -63,7 +63,7 @@ fn read_state(row: &PgRow, fence: i64) -> Result<QueueState> {
         return Ok(QueueState::default());
     };
     let mut positions: Positions = decoded(row, "positions")?;
-    // An owner in between may have delivered messages without ever committing.
+    // An owner of the first release may have come in between, and delivered messages without ever committing.
     for level in &mut positions.priorities {
         level.unseen_seq.take_if(|_| written_under + 1 != fence);
     }

@@ -15,12 +15,12 @@ use crate::batch::{Outcomes, Worker};
 use crate::database::{DbConnection, Statement};
 use crate::error::StoreError;
 use crate::handoff;
-use crate::health::{self, Health};
+use crate::health::{self, PgHealth};
 
 pub struct Writer {
     pub connection: DbConnection,
     pub handoff_ids: Arc<handoff::Ids>,
-    pub health: Arc<Health>,
+    pub health: Arc<PgHealth>,
     pub metrics: CommitMetrics,
     pub turnover: Turnover,
 }

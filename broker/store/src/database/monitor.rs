@@ -21,7 +21,7 @@ pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 /// Counts the servers that this node has found to be the primary. What a node remembers of one may not hold
 /// on the next, and what it reads on an earlier one may be out of date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PrimaryNumber(u64);
+pub struct PrimaryNumber(pub u64);
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Primary {

@@ -136,6 +136,7 @@ pub fn take(
     set_prefetch()?;
     let mut deliveries = answer(amqp.try_consume(queue, Default::default(), json!({})))?;
     client.subscribed(queue);
+    client.note_connected();
     while !client.must_stop.load(SeqCst) {
         let Some(next) = deliveries.upcoming().within(IDLE_CHECK) else {
             continue;

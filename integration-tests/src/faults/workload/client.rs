@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use super::{BATCH, PAUSE};
 use crate::Web;
-use crate::faults::history::{History, Lifetime, MessageId, Outcome, Seen, Sent, Subscription};
+use crate::faults::history::{
+    Connection, History, Lifetime, MessageId, Outcome, Seen, Sent, Subscription,
+};
 use crate::faults::world::{Condition, NODES};
 
 /// After an exclusive queue has gone, its connection is tried this often and at this interval.
@@ -96,6 +98,34 @@ impl Client {
             .store(NEXT_CONNECTION.fetch_add(1, SeqCst), SeqCst);
     }
 
+    /// For a connection that lasts.
+    pub fn note_connected(&self) {
+        let connection = Connection {
+            node: NODES[self.node_index(0)],
+            closed_at: None,
+        };
+        self.history()
+            .connections
+            .insert(self.connection.load(SeqCst), connection);
+    }
+
+    pub fn note_closed(&self) {
+        if let Some(connection) = self
+            .history()
+            .connections
+            .get_mut(&self.connection.load(SeqCst))
+        {
+            connection.closed_at.get_or_insert(self.now());
+        }
+    }
+
+    pub fn note_holding(&self, held: usize, prefetch: usize) {
+        self.amend_subscription(|subscription| {
+            subscription.prefetch = prefetch;
+            subscription.most_held = subscription.most_held.max(held);
+        });
+    }
+
     pub fn move_to_next_node(&self) {
         self.amend_subscription(|subscription| subscription.until = Some(self.now()));
         *self.subscription.lock().unwrap() = None;
@@ -171,6 +201,8 @@ impl Client {
             at,
             reader,
             is_redelivered,
+            count: None,
+            is_requeued: false,
             offset,
             ack_answered_at: None,
             failed_ack: None,
@@ -186,6 +218,7 @@ impl Client {
     /// The broker has ended the subscription. `ask` sends anything on the connection, and awaits the answer.
     pub fn cancelled(&self, queue: &str, mut ask: impl FnMut() -> Option<()>) {
         self.amend_subscription(|subscription| subscription.cancelled_at = Some(self.now()));
+        self.note_closed();
         if self.history().lifetimes.get(queue) != Some(&Lifetime::Exclusive) {
             return;
         }

@@ -143,9 +143,12 @@ impl Workload {
         now
     }
 
-    pub fn note_fault(&self, start: Duration, is_outage: bool) {
+    pub fn note_fault(&self, start: Duration, is_outage: bool, severed: &[usize]) {
         let (fault, mut history) = (start..self.now(), self.lock_history());
         history.outages.extend(is_outage.then(|| fault.clone()));
+        history
+            .severed
+            .extend(severed.iter().map(|node| (*node, fault.clone())));
         history.faults.push(fault);
     }
 

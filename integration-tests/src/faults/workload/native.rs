@@ -283,6 +283,7 @@ fn take(
     }
     connection.call("CONSUME", request)?;
     client.subscribed(queue);
+    client.note_connected();
     let (mut held, mut acks) = (
         VecDeque::<(Instant, Value, Option<usize>)>::new(),
         HashMap::new(),
@@ -329,6 +330,7 @@ fn take(
             delivery["deliveryTag"].clone(),
             offset.is_none().then_some(place),
         ));
+        client.note_holding(held.len(), habits.prefetch.into());
     }
     None
 }

@@ -90,6 +90,7 @@ impl Role {
         while !client.must_stop.load(SeqCst) {
             client.begin_connection();
             let has_failed = (self.work)(client).is_none();
+            client.note_closed();
             if client.must_stop.load(SeqCst) {
                 return;
             }

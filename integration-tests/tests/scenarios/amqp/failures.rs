@@ -71,11 +71,11 @@ fn channels_carry_on_through_the_death_of_the_owner() {
     assert_eq!(dead.bodies(1), ["expired"]);
     acked.ack(Default::default()).wait();
     rejected.reject(Default::default()).wait();
-    // A rejection from under the last owner does nothing.
-    let [urgent, later, rejected, failed] = [(); 4].map(|()| consumer.get("q").unwrap());
+    assert_eq!(dead.bodies(1), ["rejected"]);
+    let [urgent, later, failed] = [(); 3].map(|()| consumer.get("q").unwrap());
     assert_eq!(
-        [&urgent, &later, &rejected, &failed].map(text),
-        ["urgent", "later", "rejected", "failed"]
+        [&urgent, &later, &failed].map(text),
+        ["urgent", "later", "failed"]
     );
     assert_eq!(headers(&failed)["x-delivery-count"], 1);
     failed.reject(BasicRejectOptions { requeue: true }).wait();

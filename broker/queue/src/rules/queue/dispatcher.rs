@@ -9,7 +9,7 @@ use postern_protocol::{SizeLimit, Timestamp};
 
 use super::messages::Messages;
 use super::ready::Ready;
-use crate::rules::consumers::{ConsumerKey, Taker};
+use crate::rules::consumers::{ConsumerKey, Consumers, Taker};
 use crate::rules::context::Context;
 use crate::rules::schedule::has_expired;
 use crate::{CachedRow, Seq, Terms};
@@ -54,9 +54,9 @@ impl Dispatcher {
         ready.take_row(seq)
     }
 
-    /// It may be any ready message that is in memory.
+    /// It may be any ready message that is in memory, and short of its horizon.
     fn choose_message<'a>(&self, ready: &'a mut Ready) -> Option<&'a CachedRow> {
-        ready.head()
+        ready.deliverable_head()
     }
 
     fn choose_consumer(&self, row: &CachedRow, is_doomed: bool, cx: &mut Context) -> Taker {
@@ -69,8 +69,8 @@ impl Dispatcher {
     }
 
     /// Whether anyone is likely to take a message soon.
-    pub fn has_demand(&self, cx: &Context) -> bool {
-        cx.consumers.count() > 0 || cx.now < self.expects_fetch_until
+    pub fn has_demand(&self, consumers: &Consumers, now: Timestamp) -> bool {
+        consumers.count() > 0 || now < self.expects_fetch_until
     }
 
     pub fn note_misfit(&mut self, seq: Seq, limit: SizeLimit) {

@@ -9,6 +9,9 @@ use crate::{AttachmentId, DeliveryNumber, RowSummary, Seq};
 
 pub struct Held {
     pub holder: ConsumerKey,
+    /// The holder's attachment at the time, which its settlement will name.
+    pub delivered_by: AttachmentId,
+    /// Zero if that attachment has been lost.
     pub number: DeliveryNumber,
     /// By a consumer, before this delivery.
     pub was_seen: bool,
@@ -44,13 +47,15 @@ impl InFlight {
         self.all.insert(held.summary.seq, held);
     }
 
-    /// With `by`, only if that attachment holds it.
-    pub fn remove(&mut self, seq: Seq, by: Option<AttachmentId>) -> Option<Held> {
+    pub fn remove(&mut self, seq: Seq) -> Option<Held> {
+        self.remove_if(seq, |_| true)
+    }
+
+    pub fn remove_if(&mut self, seq: Seq, picks: impl Fn(&Held) -> bool) -> Option<Held> {
         let Entry::Occupied(entry) = self.all.entry(seq) else {
             return None;
         };
-        let counts = by.is_none_or(|by| by == entry.get().holder.0);
-        let held = counts.then(|| entry.remove())?;
+        let held = picks(entry.get()).then(|| entry.remove())?;
         self.tally -= held.summary.size;
         Some(held)
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::backlog::Backlog;
+use super::horizon::Horizon;
 use super::returned::Returned;
 use crate::{CachedRow, PriorityState, Seq, priority_of};
 
@@ -13,17 +14,21 @@ pub struct PriorityLevel {
     pub next_seq: Seq,
     /// A consumer may have seen any message before this.
     pub unseen_seq: Seq,
+    pub horizon: Horizon,
     /// The messages from here on have just been committed, and have yet to be offered to a consumer.
     pub fresh_seq: Seq,
 }
 
 impl PriorityLevel {
     pub fn new(state: PriorityState) -> Self {
+        let stored = state.horizon.or(state.unseen_seq);
+        let unseen_seq = stored.map_or(state.next_seq, |seq| seq.min(state.next_seq));
         Self {
             returned: Returned::default(),
             backlog: Backlog::new(state.first_seq..state.next_seq),
             next_seq: state.next_seq,
-            unseen_seq: state.unseen_seq.unwrap_or(state.next_seq),
+            unseen_seq,
+            horizon: Horizon::at(unseen_seq),
             fresh_seq: state.next_seq,
         }
     }

@@ -94,7 +94,8 @@ impl Messages {
     /// Finds the message that a verdict is about, wherever it is by now.
     pub fn settle(&mut self, asked: Settlement, stored: &[RowSummary], cx: &mut Context) -> Fate {
         let Settlement { seq, verdict, .. } = asked;
-        if let Some(held) = self.in_flight.remove(seq, asked.delivered_by) {
+        let is_meant = |held: &Held| asked.concerns(held.delivered_by, held.summary.failures);
+        if let Some(held) = self.in_flight.remove_if(seq, is_meant) {
             cx.consumers.free_slot(held.holder);
             return self.judge(held.summary, verdict, cx);
         }
@@ -244,7 +245,8 @@ impl Messages {
             state.positions.priorities.push(PriorityState {
                 first_seq: delivered.fold(level.backlog.start(), Seq::min),
                 next_seq: level.next_seq,
-                unseen_seq: is_last.then_some(level.unseen_seq),
+                unseen_seq: None,
+                horizon: Some(level.horizon.proposed()),
             });
         }
         if is_last {

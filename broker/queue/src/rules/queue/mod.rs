@@ -3,6 +3,8 @@
 mod backlog;
 mod dispatcher;
 mod expiry;
+pub mod holdings;
+mod horizon;
 mod in_flight;
 mod invisible;
 mod level;
@@ -16,7 +18,7 @@ mod revision;
 pub mod survey;
 pub mod visibility;
 
-use std::mem::take;
+use std::mem::{replace, take};
 
 use dispatcher::Dispatcher;
 use in_flight::Held;
@@ -28,7 +30,7 @@ use postern_protocol::{Message, SizeLimit, Timestamp};
 use purge::Purge;
 use revision::Revision;
 
-use super::consumers::ConsumerKey;
+use super::consumers::{ConsumerKey, Consumers};
 use super::context::Context;
 use super::reads::{Found, Read};
 use super::schedule::has_expired;
@@ -57,6 +59,7 @@ pub struct Queue {
     /// While one is under way, no consumer is served.
     purge: Option<Purge>,
     deliveries: DeliveryNumber,
+    deliveries_at_last_commit: DeliveryNumber,
 }
 
 impl Queue {
@@ -73,10 +76,22 @@ impl Queue {
             polls: Polls::default(),
             purge: None,
             deliveries: 0,
+            deliveries_at_last_commit: 0,
         }
     }
 
-    pub fn state(&self, is_last: bool) -> QueueState {
+    pub fn awaits_horizon(&self, consumers: &Consumers, now: Timestamp) -> bool {
+        self.dispatcher.has_demand(consumers, now) && self.messages.ready.is_at_horizon()
+    }
+
+    /// Moves the horizons, and returns the queue's part of the state.
+    pub fn begin_commit(&mut self, is_last: bool, cx: &Context) -> QueueState {
+        let earlier = replace(&mut self.deliveries_at_last_commit, self.deliveries);
+        let window = match !is_last && self.dispatcher.has_demand(cx.consumers, cx.now) {
+            true => horizon::window(cx.consumers.prefetch(), self.deliveries - earlier),
+            false => 0,
+        };
+        self.messages.ready.propose_horizons(window);
         let mut state = self.messages.state(is_last);
         state.positions.moves = self.moves.0.clone();
         state
@@ -177,6 +192,7 @@ impl Queue {
         } else {
             self.messages.in_flight.insert(Held {
                 holder,
+                delivered_by: holder.0,
                 number: self.deliveries,
                 was_seen,
                 summary,
@@ -197,7 +213,8 @@ impl Queue {
     }
 
     pub fn misfit(&mut self, from: AttachmentId, seq: Seq, limit: SizeLimit, cx: &mut Context) {
-        if let Some(held) = self.messages.in_flight.remove(seq, Some(from)) {
+        let is_its = |held: &Held| held.holder.0 == from;
+        if let Some(held) = self.messages.in_flight.remove_if(seq, is_its) {
             cx.consumers.free_slot(held.holder);
             self.dispatcher.note_misfit(seq, limit);
             self.messages.undo_delivery(held, cx);
@@ -205,9 +222,18 @@ impl Queue {
     }
 
     pub fn cancel(&mut self, key: ConsumerKey, last_seen: DeliveryNumber, cx: &mut Context) {
-        let is_unseen = |held: &Held| held.holder == key && held.number > last_seen;
-        for seq in self.messages.in_flight.find_all(is_unseen) {
-            if let Some(held) = self.messages.in_flight.remove(seq, None) {
+        self.undo_deliveries(|held| held.holder == key && held.number > last_seen, cx);
+    }
+
+    /// For an attachment whose session has said what it holds. No client has seen the rest.
+    pub fn replace(&mut self, earlier: AttachmentId, cx: &mut Context) {
+        self.undo_deliveries(|held| held.holder.0 == earlier, cx);
+        self.detach(earlier, Parting::Interrupted, cx);
+    }
+
+    fn undo_deliveries(&mut self, picks: impl Fn(&Held) -> bool, cx: &mut Context) {
+        for seq in self.messages.in_flight.find_all(picks) {
+            if let Some(held) = self.messages.in_flight.remove(seq) {
                 self.messages.undo_delivery(held, cx);
             }
         }
@@ -235,7 +261,7 @@ impl Queue {
             if !cx.may_remove_more() {
                 return false;
             }
-            if let Some(held) = self.messages.in_flight.remove(seq, None) {
+            if let Some(held) = self.messages.in_flight.remove(seq) {
                 self.messages.judge(held.summary, verdict, cx);
             }
         }
@@ -264,7 +290,8 @@ impl Queue {
     }
 
     fn cache_limit(&self, limit: usize, cx: &Context) -> usize {
-        let wants_head = self.dispatcher.has_demand(cx) || cx.setup.drops_when_full();
+        let wants_head =
+            self.dispatcher.has_demand(cx.consumers, cx.now) || cx.setup.drops_when_full();
         if wants_head { limit } else { 0 }
     }
 

@@ -77,6 +77,37 @@ impl Ready {
         self.top_mut()?.peek()
     }
 
+    /// The same, but `None` too while the first lies beyond its horizon.
+    pub fn deliverable_head(&mut self) -> Option<&CachedRow> {
+        let level = self.top_mut()?;
+        let seq = level.peek()?.seq;
+        level.horizon.admits(seq).then(|| level.peek())?
+    }
+
+    /// Whether only a further commit can let the first message be delivered.
+    pub fn is_at_horizon(&self) -> bool {
+        self.tally.messages > 0
+            && self.top().is_some_and(|level| {
+                level.returned.is_empty() && !level.horizon.will_admit(level.backlog.start())
+            })
+    }
+
+    /// For a commit that begins.
+    pub fn propose_horizons(&mut self, window: u64) {
+        for level in self.levels.values_mut() {
+            let ahead = (window > 0).then(|| level.backlog.start() + window);
+            level
+                .horizon
+                .propose(level.unseen_seq.max(ahead.unwrap_or(0)));
+        }
+    }
+
+    pub fn horizons_committed(&mut self) {
+        for level in self.levels.values_mut() {
+            level.horizon.committed();
+        }
+    }
+
     pub fn pop_head(&mut self) -> Option<CachedRow> {
         let seq = self.head()?.seq;
         self.take_row(seq)

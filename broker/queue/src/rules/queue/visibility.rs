@@ -57,11 +57,7 @@ pub fn act(
         _ if is_later_copy && hidden.is_none() => return Answer::Found(false),
         VisibilityAction::Ack => {
             forget_requeue(id, summary.failures, cx);
-            let ack = Settlement {
-                seq: summary.seq,
-                verdict: Verdict::Ack,
-                delivered_by: None,
-            };
+            let ack = Settlement::wherever(summary.seq, Verdict::Ack);
             messages.settle(ack, stored, cx);
         }
         VisibilityAction::Extend(time) => {

@@ -78,6 +78,7 @@ impl Stream {
             first_seq: self.offsets.start,
             next_seq: self.next_offset,
             unseen_seq: None,
+            horizon: None,
         }];
         state
     }

@@ -74,6 +74,8 @@ fn what_a_lost_consumer_held_is_postponed_a_few_megabytes_at_a_time() {
         ..QueueArguments::default()
     });
     queue.rules.subscribe(AttachmentId(1), subscription(1000));
+    queue.begin_commit();
+    queue.end_commit();
     let deliveries = std::iter::from_fn(|| queue.rules.next_delivery());
     assert_eq!(deliveries.count(), COUNT);
     let detach = |rules: &mut Rules| _ = rules.detach(AttachmentId(1), Parting::ClientLeft);

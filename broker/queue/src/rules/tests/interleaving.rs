@@ -248,6 +248,7 @@ impl World {
             seq,
             verdict,
             delivered_by: Some(AttachmentId(id)),
+            failures: Some(count - 1),
         };
         assert_eq!(self.queue.rules.settle(settlement, &[]), expected);
         let is_delayed = verdict == Verdict::Requeue && self.arguments().shortest_retry.is_some();

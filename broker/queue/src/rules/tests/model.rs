@@ -228,7 +228,7 @@ proptest! {
                 }
                 Step::Settle(index, verdict) if !held.is_empty() => {
                     let Delivery { seq, message, .. } = held.remove(index.index(held.len()));
-                    queue.rules.settle(Settlement { seq, verdict, delivered_by: Some(CLIENT) }, &[]);
+                    queue.rules.settle(Settlement { delivered_by: Some(CLIENT), ..Settlement::wherever(seq, verdict) }, &[]);
                     model.settle(number_in(&message), verdict);
                 }
                 Step::Settle(..) => {}

@@ -90,6 +90,7 @@ impl World {
                         seq: 0,
                         verdict: Verdict::FreeSlot(1),
                         delivered_by: Some(AttachmentId(id)),
+                        failures: None,
                     };
                     (0..std::mem::take(held)).for_each(|_| _ = rules.settle(ack, &[]));
                 }

@@ -26,7 +26,7 @@ impl MessageId {
     }
 }
 
-/// No client sends a message twice, so every repeat is the broker's.
+/// No client sends a message twice, unless with a deduplication key, so every repeat is the broker's.
 #[derive(Clone, Debug)]
 pub struct Sent {
     /// All of them must get it, or none.
@@ -41,7 +41,14 @@ pub enum Outcome {
     Confirmed(Duration),
     /// Answered, with the news that there is no such queue.
     Unrouted(Duration),
+    /// Or refused by a full queue.
     RolledBack,
+}
+
+impl Outcome {
+    pub fn is_confirmed(self) -> bool {
+        matches!(self, Self::Confirmed(_))
+    }
 }
 
 /// A queue has one reader at a time, unless it is [shared](History::shared).
@@ -54,11 +61,22 @@ pub struct Seen {
     pub reader: u64,
     /// `None` where the protocol does not say.
     pub is_redelivered: Option<bool>,
+    /// One at first, and one more after each failed delivery. `None` where the protocol does not say.
+    pub count: Option<u32>,
+    /// Whether the client has sent it back, to be delivered again.
+    pub is_requeued: bool,
     /// In a stream.
     pub offset: Option<u64>,
     pub ack_answered_at: Option<Duration>,
     /// When an ack over HTTP failed, and its status if it got one. It excuses nothing, but explains a repeat.
     pub failed_ack: Option<(Duration, Option<u16>)>,
+}
+
+/// A native or AMQP connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Connection {
+    pub node: usize,
+    pub closed_at: Option<Duration>,
 }
 
 /// A change that one node has answered, and whether another then acted on it.
@@ -68,12 +86,15 @@ pub struct Probe {
     pub was_visible: bool,
 }
 
-/// One consumer on one connection. It takes and acknowledges all that it is sent.
+/// One consumer on one connection. It takes and settles all that it is sent.
 #[derive(Clone, Debug, Default)]
 pub struct Subscription {
     pub consumer: &'static str,
     pub node: usize,
     pub queue: &'static str,
+    /// Its prefetch, and the most deliveries that it has had unsettled at once.
+    pub prefetch: usize,
+    pub most_held: usize,
     /// When the broker accepted it.
     pub since: Duration,
     pub last_served: Option<Duration>,
@@ -113,6 +134,8 @@ pub struct BackendCount {
 pub struct History {
     pub sent: BTreeMap<MessageId, Sent>,
     pub seen: Vec<Seen>,
+    /// By their numbers.
+    pub connections: BTreeMap<u64, Connection>,
     pub probes: Vec<Probe>,
     pub subscriptions: Vec<Subscription>,
     pub inspections: Vec<Inspection>,
@@ -129,6 +152,10 @@ pub struct History {
     pub faults: Vec<Range<Duration>>,
     /// Those of them in which the database alone was away, for all nodes.
     pub outages: Vec<Range<Duration>>,
+    /// The nodes that a fault may have kept from reaching a queue's owner while they lived, each with that fault's time.
+    pub severed: Vec<(usize, Range<Duration>)>,
+    /// When a firewall made a running node look dead, so that a queue's old and new owners may both have delivered.
+    pub false_deaths: Vec<Range<Duration>>,
     /// When a native or AMQP client lost its connection or was refused.
     pub failures: Vec<(Duration, &'static str)>,
     /// The queues that are read only after the last fault, so that their rows alone can vouch for them.
@@ -137,6 +164,18 @@ pub struct History {
     pub unordered: &'static [&'static str],
     /// The queues with several readers at once, who cannot tell in which order they were served.
     pub shared: BTreeSet<&'static str>,
+    /// Those of them with a single active consumer.
+    pub single_active: BTreeSet<&'static str>,
     /// The queues that do not last.
     pub lifetimes: BTreeMap<&'static str, Lifetime>,
+}
+
+impl History {
+    pub(crate) fn was_severed(&self, node: usize, during: Range<Duration>) -> bool {
+        let overlaps =
+            |time: &Range<Duration>| time.start <= during.end && during.start <= time.end;
+        self.severed
+            .iter()
+            .any(|(victim, time)| *victim == node && overlaps(time))
+    }
 }

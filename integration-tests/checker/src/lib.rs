@@ -1,14 +1,14 @@
 //! Judges a history, between faults or at its end. It knows nothing of the broker.
 
 mod consumers;
+pub mod history;
+mod repeats;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::history::{History, MessageId, Outcome, Seen, Sent};
+use history::{History, MessageId, Outcome, Seen, Sent};
 
-/// On an ack's own connection, a repeat may have been on its way for this long when the ack was answered.
-const CROSSING_TIME: Duration = Duration::from_secs(1);
 const MOST_BACKENDS_PER_NODE: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,11 +20,23 @@ pub enum Breach {
     /// Unconfirmed, and delivered from only some of its queues.
     Partial,
     Reordered,
-    /// Delivered again, with no fault during its publish or since its last delivery.
+    /// Delivered again, though it was not sent back and no fault has struck since its last delivery.
     RepeatedWithoutCause,
     RepeatedWithoutFlag,
-    /// Delivered after its ack was answered, though no fault can have stored it twice.
+    /// Delivered again, though a consumer that stayed in touch had it, and did not send it back.
+    RepeatedWhileHeld,
+    /// At two offsets of a stream.
+    StoredTwice,
+    /// Flagged as redelivered, from a queue that had no consumer before.
+    FlaggedUnseen,
+    /// Delivered after its ack was answered.
     AckUndone,
+    /// A nack of a consumer that stayed in touch counted twice, or not at all.
+    Miscounted,
+    /// A consumer had more unsettled deliveries than its prefetch.
+    Overfilled,
+    /// A single active consumer stayed in touch, and another was served.
+    Usurped,
     /// An offset of a stream held two different messages, which takes two owners or a lost commit.
     Forked,
     /// An answered change that another node did not act on.
@@ -68,6 +80,7 @@ pub fn check(history: &History) -> Vec<Finding> {
     }
     by_message.values().for_each(|all| judge.repeats(all));
     judge.order(&deliveries);
+    judge.single_active(&deliveries);
     for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
         judge.find(Breach::Invisible, probe);
     }
@@ -88,6 +101,9 @@ pub fn check(history: &History) -> Vec<Finding> {
     for subscription in &history.subscriptions {
         judge.cancellation(subscription);
         judge.service(subscription);
+        if subscription.most_held > subscription.prefetch {
+            judge.find(Breach::Overfilled, subscription);
+        }
     }
     for client in &history.unserved {
         judge.find(Breach::Unserved, client);
@@ -174,47 +190,6 @@ impl<'a> Judge<'a> {
             .faults
             .iter()
             .any(|fault| fault.start <= end && start <= fault.end)
-    }
-
-    /// `all` are one message's deliveries from one queue.
-    fn repeats(&mut self, all: &[&Seen]) {
-        let is_due = |sent: &&Sent| {
-            sent.outcome != Outcome::RolledBack && sent.queues.contains(&all[0].queue)
-        };
-        let Some(sent) = self.history.sent.get(&all[0].id).filter(is_due) else {
-            return self.find(Breach::Phantom, all[0]);
-        };
-        if all.len() == 1 {
-            return;
-        }
-        let is_shared = self.history.shared.contains(all[0].queue);
-        let may_be_stored_twice = self.had_fault(
-            sent.at,
-            if let Outcome::Confirmed(at) = sent.outcome {
-                at
-            } else {
-                Duration::MAX
-            },
-        );
-        for (index, repeat) in all.iter().enumerate().skip(1) {
-            let follows_ack = all[..index].iter().any(|earlier| {
-                earlier.ack_answered_at.is_some_and(|at| {
-                    earlier.reader < repeat.reader || at + CROSSING_TIME < repeat.at
-                })
-            });
-            // Among several readers, the first delivery may be read last.
-            let may_be_first = is_shared
-                && all[..index]
-                    .iter()
-                    .all(|seen| seen.is_redelivered != Some(false));
-            if !may_be_stored_twice && !self.had_fault(all[index - 1].at, repeat.at) {
-                self.find(Breach::RepeatedWithoutCause, (sent, all));
-            } else if repeat.is_redelivered == Some(false) && !may_be_first {
-                self.find(Breach::RepeatedWithoutFlag, (sent, all));
-            } else if follows_ack && !may_be_stored_twice && !is_shared {
-                self.find(Breach::AckUndone, (sent, all));
-            }
-        }
     }
 
     /// What a client was sent and never read comes back out of turn. So a flag, or without one a fault, hides the order.

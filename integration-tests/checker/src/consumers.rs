@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Breach, Judge};
-use crate::faults::history::{Lifetime, Outcome, Subscription};
+use crate::history::{Lifetime, Outcome, Subscription};
 
 /// An auto-delete queue waits this long for a consumer that was lost with a node.
 const GRACE: Duration = Duration::from_secs(15);
@@ -23,7 +23,13 @@ impl Judge<'_> {
             Some(Lifetime::AutoDelete) if subscription.last_served.is_none() => true,
             Some(Lifetime::AutoDelete) => self.may_have_outwaited_grace(cancelled_at),
             Some(Lifetime::Exclusive) => subscription.open_after_cancel < CLOSING_TIME,
-            None => false,
+            // An exclusive consumer loses its place to another while its node is cut off.
+            None => {
+                self.history.single_active.contains(subscription.queue)
+                    && self
+                        .history
+                        .was_severed(subscription.node, subscription.since..cancelled_at)
+            }
         };
         if !is_allowed {
             self.find(Breach::DeletedInUse, subscription);
@@ -50,7 +56,9 @@ impl Judge<'_> {
             .cancelled_at
             .or(subscription.until)
             .unwrap_or(self.history.length);
-        if idle_until < idle_since + LONGEST_TURN {
+        if idle_until < idle_since + LONGEST_TURN
+            || self.history.single_active.contains(subscription.queue)
+        {
             return;
         }
         let (mut taken, mut unrouted) = (Vec::new(), Vec::new());

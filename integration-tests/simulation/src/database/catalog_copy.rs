@@ -1,0 +1,142 @@
+//! The statements on the catalog's copy, and those that clear away what it no longer lists.
+
+use async_trait::async_trait;
+use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity, QueueId, Record};
+use postern_protocol::Timestamp;
+use postern_store::{AuditLog, AuditRecord, Cleaner, Counter, StoreError};
+
+use super::driver::{Driver, Result};
+use super::server::Lock;
+use super::tables::Tables;
+
+impl CatalogCopy for Driver {
+    type Error = StoreError;
+
+    fn is_away(&self) -> bool {
+        self.has_lost_primary()
+    }
+
+    fn may_pass(error: &StoreError) -> bool {
+        error.may_pass()
+    }
+
+    async fn find_primary(&self) -> Result<()> {
+        self.look_for_primary().await
+    }
+
+    async fn status(&self) -> Result<Option<CopyStatus>> {
+        self.read(|tables, _| tables.cluster.map(|(status, _)| status))
+            .await
+    }
+
+    async fn found(&self, cluster: u64) -> Result<Identity> {
+        let found = move |tables: &mut Tables, _| {
+            let (generation, next_id) = tables
+                .cluster
+                .map_or((0, Id(0)), |(last, id)| (last.identity.generation, id));
+            let identity = Identity {
+                cluster,
+                generation: generation + 1,
+            };
+            tables.cluster = Some((
+                CopyStatus {
+                    identity,
+                    position: 0,
+                },
+                next_id,
+            ));
+            identity
+        };
+        Driver::write(self, Lock::None, found).await
+    }
+
+    async fn records(&self) -> Result<Vec<(Id, Record)>> {
+        self.read(|tables, _| tables.catalog.clone().into_iter().collect())
+            .await
+    }
+
+    async fn write(&self, write: CopyWrite) -> Result<bool> {
+        Driver::write(self, Lock::None, |tables, _| advance(tables, write)).await
+    }
+}
+
+fn advance(tables: &mut Tables, write: CopyWrite) -> bool {
+    let key = |status: CopyStatus| (status.identity.cluster, status.position);
+    let Some((status, next_id)) = tables
+        .cluster
+        .as_mut()
+        .filter(|(status, _)| key(*status) == key(write.expected))
+    else {
+        return false;
+    };
+    status.position = write.position;
+    *next_id = write.next_id;
+    if write.is_complete {
+        tables.catalog.clear();
+    }
+    for (id, record) in write.changes {
+        let Some(record) = record else {
+            tables.catalog.remove(&id);
+            continue;
+        };
+        if record.is_live_queue() {
+            tables.fences.entry(id).or_default();
+        }
+        tables.catalog.insert(id, record);
+    }
+    true
+}
+
+#[async_trait]
+impl Cleaner for Driver {
+    async fn reap(&self, queues: &[QueueId], count: &Counter<'_>) -> Result<()> {
+        for &queue in queues {
+            let reap = move |tables: &mut Tables, _| {
+                tables.fences.remove(&queue);
+                let rows = tables.queues.remove(&queue).unwrap_or_default();
+                rows.messages.len() + rows.handoffs.len() + rows.delayed.len()
+            };
+            count(self.write(Lock::Takeover(queue), reap).await? as u64);
+        }
+        Ok(())
+    }
+
+    async fn already_reaped(&self, queues: &[QueueId]) -> Result<Vec<QueueId>> {
+        let mut queues = queues.to_vec();
+        self.read(|tables, _| {
+            let next_id = tables.cluster.map_or(Id(0), |(_, id)| id);
+            queues.retain(|queue| *queue < next_id && !tables.fences.contains_key(queue));
+            queues
+        })
+        .await
+    }
+
+    async fn forget_expired_keys(&self, now: Timestamp) -> Result<()> {
+        self.write(Lock::None, move |tables, _| {
+            for rows in tables.queues.values_mut() {
+                rows.seen_keys.retain(|_, expires_at| *expires_at >= now);
+            }
+        })
+        .await
+    }
+}
+
+/// No client of the simulation reads the trail, so a record only takes its time, and can fail.
+#[async_trait]
+impl AuditLog for Driver {
+    async fn audit(&self, _: &AuditRecord) -> Result<()> {
+        self.write(Lock::None, |_, _| {}).await
+    }
+
+    async fn audit_trail(
+        &self,
+        _: u64,
+        _: Option<&str>,
+        _: Option<&str>,
+        _: u32,
+    ) -> Result<Vec<(u64, AuditRecord)>> {
+        Err(StoreError::Rejected(
+            "the model keeps no audit trail".into(),
+        ))
+    }
+}
