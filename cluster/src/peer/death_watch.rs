@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::calls::Peers;
 
 const DIAL_INTERVAL: Duration = Duration::from_millis(100);
+const QUICK_DIAL: Duration = Duration::from_secs(1);
 /// A connection that a firewall has dropped in silence would never report anything.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -25,7 +26,11 @@ pub async fn watch_for_death(peers: Arc<Peers>, node: NodeId) {
                 sleep_until(dialled + DIAL_INTERVAL).await;
             }
             Err(error) => {
-                if std::mem::take(&mut was_connected) && error.is_refusal() {
+                // A peer also hangs up on a handshake in which this node has stalled.
+                if dialled.elapsed() < QUICK_DIAL
+                    && std::mem::take(&mut was_connected)
+                    && error.is_refusal()
+                {
                     peers.note_dead(node);
                 }
                 sleep(DIAL_INTERVAL).await;

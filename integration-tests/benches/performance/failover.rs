@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use postern_integration_tests::amqp::{Amqp, Wait, plain};
 use postern_integration_tests::faults::World;
-use postern_integration_tests::{Cluster, Signal, run};
+use postern_integration_tests::{Client, Cluster, Node, Signal, run};
 use serde_json::json;
 
 use self::Event::{CutOff, Drain, Kill, Pause, Terminate};
 use crate::brokers::{Broker, Postern, RabbitMq};
-use crate::{Choice, bench, quantile, seconds};
+use crate::{Choice, allow_many_sockets, bench, quantile, seconds};
 
 /// In half of them the owner is the leader.
 const TRIALS: usize = 10;
@@ -21,6 +21,9 @@ const TRIALS: usize = 10;
 const RABBITMQ_TRIALS: usize = 3;
 const LONG_BACKLOG: u64 = 1_000_000;
 const MANY_QUEUES: usize = 5000;
+const MANY_CONSUMERS: usize = 1000;
+const CLIENTS: usize = 10;
+const PREFETCH: u32 = 100;
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(120);
 const CONFIRMS_AROUND_AN_EVENT: usize = 200;
 
@@ -54,15 +57,21 @@ impl Event {
 }
 
 pub fn all(choice: &Choice) -> bool {
+    allow_many_sockets();
     let mut is_met = true;
     for (name, event, targets) in TARGETS {
         if choice.has("failover", name) {
-            is_met &= judge(&format!("{event:?}"), gaps(event, 0), targets);
+            is_met &= judge(&format!("{event:?}"), gaps(event, 0, 0), targets);
         }
     }
     if choice.has("failover", "backlog") {
         let label = format!("Kill with {LONG_BACKLOG} queued");
-        is_met &= judge(&label, gaps(Kill, LONG_BACKLOG), TARGETS[0].2);
+        is_met &= judge(&label, gaps(Kill, LONG_BACKLOG, 0), TARGETS[0].2);
+    }
+    if choice.has("failover", "consumers") {
+        let label = format!("Kill with {MANY_CONSUMERS} consumers that hold {PREFETCH} each");
+        let held = MANY_CONSUMERS as u64 * u64::from(PREFETCH);
+        is_met &= judge(&label, gaps(Kill, held, MANY_CONSUMERS), TARGETS[0].2);
     }
     if choice.has("failover", "queues") {
         let times = Vec::from_iter((0..4).map(|trial| until_many_queues_serve(trial % 2 == 0)));
@@ -83,7 +92,7 @@ fn judge(label: &str, gaps: Vec<f64>, [most_median, most_worst]: [f64; 2]) -> bo
     median < most_median && worst < most_worst
 }
 
-fn gaps(event: Event, backlog: u64) -> Vec<f64> {
+fn gaps(event: Event, backlog: u64, consumers: usize) -> Vec<f64> {
     if event == CutOff {
         let mut world = World::start();
         return Vec::from_iter((0..TRIALS).map(|trial| gap_of_a_cut(&mut world, trial)));
@@ -100,6 +109,8 @@ fn gaps(event: Event, backlog: u64) -> Vec<f64> {
         }
         let [other, _] = cluster.others(owner);
         let address = cluster[other].amqp_address().to_owned();
+        let _holding =
+            Vec::from_iter((0..consumers).map(|_| hold_deliveries(&cluster[other], &queue)));
         let gap = longest_gap(&address, &queue, || match event.signal() {
             Some(signal) => cluster[owner].process().signal(signal),
             None => drain(cluster, owner, &[]),
@@ -116,6 +127,13 @@ fn gaps(event: Event, backlog: u64) -> Vec<f64> {
         gap
     };
     Vec::from_iter((0..TRIALS).map(trial))
+}
+
+fn hold_deliveries(node: &Node, queue: &str) -> Client {
+    let mut client = node.client();
+    client.consume(queue, PREFETCH);
+    (0..PREFETCH).for_each(|_| _ = client.delivery());
+    client
 }
 
 fn gap_of_a_cut(world: &mut World, trial: usize) -> f64 {
@@ -217,20 +235,8 @@ fn until_many_queues_serve(is_leader: bool) -> f64 {
     let mut postern = Postern::start(3);
     let cluster = &mut postern.cluster;
     let owner = pick_node(cluster, is_leader);
-    let queues = Vec::from_iter((0..MANY_QUEUES).map(|number| format!("q{number}")));
-    let shares = || queues.chunks(MANY_QUEUES / 10);
-    thread::scope(|scope| {
-        for share in shares() {
-            let mut client = cluster[owner].client();
-            scope.spawn(move || share.iter().for_each(|queue| client.declare(queue)));
-        }
-    });
-    let owned = cluster[owner]
-        .metrics()
-        .0
-        .matches("\npostern_queue_consumers{")
-        .count();
-    assert_eq!(owned, MANY_QUEUES);
+    let queues = give_many_queues_to(&cluster[owner]);
+    let shares = || queues.chunks(MANY_QUEUES / CLIENTS);
     let [other, _] = cluster.others(owner);
     let mut clients = Vec::from_iter(shares().map(|share| (cluster[other].client(), share)));
     let mut publish_to_each = || {
@@ -251,4 +257,25 @@ fn until_many_queues_serve(is_leader: bool) -> f64 {
         cluster[owner].process().signal(Signal::KILL);
         publish_to_each();
     })
+}
+
+/// A node gets little more than its share, so the others have nearly as many.
+fn give_many_queues_to(node: &Node) -> Vec<String> {
+    let declare = |first: usize| {
+        let mut client = node.client();
+        for number in (first..5 * MANY_QUEUES / 2).step_by(CLIENTS) {
+            client.declare(&format!("q{number}"));
+        }
+    };
+    thread::scope(|scope| (0..CLIENTS).for_each(|first| _ = scope.spawn(move || declare(first))));
+    let metrics = node.metrics().0;
+    let series = metrics
+        .lines()
+        .filter(|line| line.starts_with("postern_queue_consumers{"));
+    let owned = Vec::from_iter(
+        series
+            .filter_map(|line| Some(line.split_once("queue=\"")?.1.split_once('"')?.0.to_owned())),
+    );
+    assert!(owned.len() >= MANY_QUEUES, "it owns {}", owned.len());
+    owned
 }

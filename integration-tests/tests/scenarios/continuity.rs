@@ -134,6 +134,43 @@ fn what_a_cancelled_consumer_or_a_get_holds_can_be_rejected_after_a_failover() {
 }
 
 #[test]
+fn settling_a_broadcast_does_not_let_go_of_a_stored_message() {
+    let mut cluster = cluster_with_queue(json!({}));
+    let mut client = cluster[1].client();
+    client.publish("q", "held");
+    client.consume("q", 5);
+    client.delivery();
+    client
+        .publish_with("q", "passing", json!({ "broadcast": true }))
+        .unwrap();
+    client.take_acked();
+    cluster[3].kill();
+    client.publish("q", "next");
+    assert_eq!(client.delivery()["body"], "next");
+}
+
+#[test]
+fn a_message_that_was_hidden_before_any_delivery_holds_up_nothing() {
+    let cluster = Cluster::start(1);
+    let (mut client, web) = (cluster[1].client(), cluster[1].web());
+    for (queue, count) in [("short", 1), ("long", 500)] {
+        client.declare(queue);
+        client.publish_all(queue, 0..count);
+        let peeked = web
+            .get(&format!("/consume/{queue}?peek=true&limit=500"))
+            .expect(200);
+        let id = peeked[count - 1]["id"].as_str().unwrap();
+        web.post(&format!("/extend/{queue}/{id}?visibility=1ms"), "")
+            .expect(200);
+
+        let amqp = cluster[1].amqp();
+        amqp.wait_for_ready(queue, count as u32);
+        let first = amqp.get(queue).unwrap();
+        assert_eq!(text(&first), (count - 1).to_string());
+    }
+}
+
+#[test]
 fn the_single_active_consumer_stays_active_though_another_comes_back_first() {
     let mut cluster = cluster_with_queue(json!({ "x-single-active-consumer": true }));
     // The queue goes to the standby's node or to the other: one of the two consumers is nearer either way.

@@ -1,5 +1,7 @@
 //! Asks the database about the rows and keys that an operation names, before the rules judge it.
 
+use std::sync::Arc;
+
 use postern_protocol::{KeyDigest, Timestamp};
 use postern_queue::rules::{Rules, handoff_keys};
 use postern_queue::{Operation, RowSummary, Seq};
@@ -9,6 +11,8 @@ use super::pending::Pending;
 
 /// One look-up serves the waiting operations too, up to this many keys.
 const MAX_KEYS_AHEAD: usize = 4096;
+/// Likewise for the holdings of all the sessions that come back to a new owner.
+const MAX_HOLDINGS_AHEAD: usize = 8192;
 
 /// What the database said of the rows named by the operation that is first in line.
 #[derive(Default)]
@@ -16,12 +20,14 @@ enum Rows {
     #[default]
     NotAsked,
     Asked,
-    Known(Vec<RowSummary>),
+    Known(Arc<[RowSummary]>),
 }
 
 #[derive(Default)]
 pub(super) struct LookUps {
     rows: Rows,
+    /// How many of the operations after the first are served by those rows too.
+    followers: usize,
     is_asking_for_keys: bool,
 }
 
@@ -31,11 +37,21 @@ impl LookUps {
         &mut self,
         operation: &Operation,
         rules: &mut Rules,
+        pending: &Pending,
         host: &mut impl Host,
     ) -> bool {
         if let Rows::NotAsked = self.rows {
-            let seqs = unknown_rows(rules, operation);
+            let mut seqs = unknown_rows(rules, operation);
             if !seqs.is_empty() {
+                if let Operation::Hold(_) = operation {
+                    for (_, next) in &pending.waiting {
+                        if !matches!(next, Operation::Hold(_)) || seqs.len() >= MAX_HOLDINGS_AHEAD {
+                            break;
+                        }
+                        seqs.extend(unknown_rows(rules, next));
+                        self.followers += 1;
+                    }
+                }
                 self.rows = Rows::Asked;
                 let owned = host.owned().clone();
                 host.spawn(async move {
@@ -53,14 +69,18 @@ impl LookUps {
     }
 
     pub fn found_rows(&mut self, summaries: Vec<RowSummary>) {
-        self.rows = Rows::Known(summaries);
+        self.rows = Rows::Known(summaries.into());
     }
 
-    pub fn take_rows(&mut self) -> Vec<RowSummary> {
-        match std::mem::take(&mut self.rows) {
-            Rows::Known(summaries) => summaries,
-            Rows::NotAsked | Rows::Asked => Vec::new(),
+    pub fn take_rows(&mut self) -> Arc<[RowSummary]> {
+        let Rows::Known(summaries) = std::mem::take(&mut self.rows) else {
+            return Arc::default();
+        };
+        if self.followers > 0 {
+            self.followers -= 1;
+            self.rows = Rows::Known(summaries.clone());
         }
+        summaries
     }
 
     /// An operation with deduplication keys waits until the database has said which it has seen.

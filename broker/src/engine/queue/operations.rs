@@ -32,9 +32,8 @@ pub(super) struct Applier<'a> {
     pub rules: &'a mut Rules,
     pub pending: &'a mut Pending,
     pub lifetime: &'a mut Lifetime,
-
     /// Those of the rows that it names which the look-up has found.
-    pub stored: Vec<RowSummary>,
+    pub stored: &'a [RowSummary],
 }
 
 impl Applier<'_> {
@@ -62,7 +61,7 @@ impl Applier<'_> {
                 while (is_whole || rules.may_remove_more())
                     && let Some(settlement) = rest.next()
                 {
-                    self.pending.fates.push(rules.settle(settlement, &stored));
+                    self.pending.fates.push(rules.settle(settlement, stored));
                 }
                 if rest.len() > 0 {
                     return Err(Operation::Settle {
@@ -78,7 +77,7 @@ impl Applier<'_> {
                 })
             }
             Operation::Hold(holdings) => {
-                rules.hold(attachment, holdings, &stored);
+                rules.hold(attachment, holdings, stored);
                 Answer::Noted
             }
             Operation::Resume(resumption) => {
@@ -130,7 +129,7 @@ impl Applier<'_> {
                 }
                 answer
             }
-            Operation::OnVisibility(request) => rules.on_visibility(request, &stored),
+            Operation::OnVisibility(request) => rules.on_visibility(request, stored),
             Operation::Restore {
                 message,
                 failures,
@@ -146,7 +145,7 @@ impl Applier<'_> {
             Operation::MoveOut {
                 move_id,
                 departures,
-            } => Answer::Moved(rules.move_out(move_id, departures, &stored)),
+            } => Answer::Moved(rules.move_out(move_id, departures, stored)),
             Operation::Capacity => Answer::Capacity(rules.capacity()),
             Operation::Count if rules.is_overflowing() => return Err(operation),
             Operation::Count => {

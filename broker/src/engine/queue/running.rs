@@ -288,7 +288,7 @@ impl Running {
         }
         if (needs_lease(&operation) && (pending.is_closing() || !self.deliverer.may_deliver(host)))
             || !self.look_ups.knows_keys(&operation, rules, pending, host)
-            || !self.look_ups.knows_rows(&operation, rules, host)
+            || !self.look_ups.knows_rows(&operation, rules, pending, host)
         {
             return Err(operation);
         }
@@ -296,8 +296,7 @@ impl Running {
             rules,
             pending,
             lifetime: &mut self.lifetime,
-
-            stored: self.look_ups.take_rows(),
+            stored: &self.look_ups.take_rows(),
         };
         applier.apply(attachment, operation, host)
     }

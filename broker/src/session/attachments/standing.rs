@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, btree_map};
 use postern_protocol::StreamStart;
 use postern_queue::{
     Activation, AttachmentId, CallerId, ConsumerNumber, Holding, Operation, Resumption, Seq,
-    Settlement, Subscription,
+    Settlement, Subscription, Verdict,
 };
 
 /// The queue looks up their rows in one read.
@@ -79,7 +79,9 @@ impl Standing {
 
     /// For settlements that have been answered. A message that was requeued may be held again by now.
     pub fn release(&mut self, settlements: &[Settlement]) {
-        for settlement in settlements {
+        // Freeing a slot names no message.
+        let of_messages = |it: &&Settlement| !matches!(it.verdict, Verdict::FreeSlot(_));
+        for settlement in settlements.iter().filter(of_messages) {
             if let btree_map::Entry::Occupied(entry) = self.holdings.entry(settlement.seq)
                 && settlement.concerns(entry.get().delivered_by, entry.get().failures)
             {

@@ -65,6 +65,31 @@ pub async fn move_messages(client: &Client, from: &str, to: &str) -> Option<()> 
     }
 }
 
+/// Hides a message that no consumer has had, and takes all once that is ready again. Only its liveness is judged.
+pub async fn peek_and_hide(client: &Client, queue: &str) -> Option<()> {
+    let call = async |method, path| {
+        let answer = client.http(method, path, String::new()).await;
+        answer
+            .filter(|(status, _)| *status < 500)
+            .map(|(_, body)| body)
+    };
+    loop {
+        let peeked = call(Method::GET, format!("/consume/{queue}?peek=true&limit=100")).await?;
+        if let Some(last) = peeked.as_array().and_then(|all| all.last()) {
+            let path = format!("/extend/{queue}/{}?visibility=20ms", last["id"].as_str()?);
+            call(Method::POST, path).await?;
+        }
+        client.pause().await;
+        call(
+            Method::GET,
+            format!("/consume/{queue}?auto_ack=true&limit=100"),
+        )
+        .await?;
+        client.note_served();
+        client.pause().await;
+    }
+}
+
 /// Works on a queue whose messages may go at any time, so that only its liveness and its counts are judged.
 pub async fn churn(client: &Client, queue: &'static str) -> Option<()> {
     let chance = &client.world.chance;

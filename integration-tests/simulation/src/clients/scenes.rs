@@ -12,7 +12,7 @@ use super::client::Protocol::{Amqp, Either, Native};
 use super::consumers::{
     Habits, consume, declare_and_consume, fetch_in_transactions, follow_stream, poll_over_http,
 };
-use super::operators::{change_catalog, churn, move_messages};
+use super::operators::{change_catalog, churn, move_messages, peek_and_hide};
 use super::publishers::{Plan, publish, publish_from_sql, publish_over_http, to_queue, transact};
 use super::wire::{Outgoing, Verdict};
 use crate::chance::Chance;
@@ -22,7 +22,7 @@ pub const KEPT: &str = "kept";
 pub const STREAM: &str = "log";
 pub const FAN_OUT: &[&str] = &["fan-a", "fan-b", STREAM, KEPT];
 
-pub const SCENES: [fn(&mut Cast); 14] = [
+pub const SCENES: [fn(&mut Cast); 15] = [
     work,
     fan_out,
     transactions,
@@ -33,6 +33,7 @@ pub const SCENES: [fn(&mut Cast); 14] = [
     short_lived,
     bounded,
     http,
+    peeks,
     large_bodies,
     moves,
     catalog,
@@ -333,6 +334,17 @@ fn http(cast: &mut Cast) {
     .rides_out_outages = false;
     cast.role("HTTP consumer", async |client| {
         poll_over_http(client, "polled").await
+    })
+    .rides_out_outages = false;
+}
+
+fn peeks(cast: &mut Cast) {
+    cast.queue("peeked", json!({}));
+    cast.publisher("publisher of peeked messages", |_| {
+        (to_queue(&["peeked"]).0, &[])
+    });
+    cast.role("peeker", async |client| {
+        peek_and_hide(client, "peeked").await
     })
     .rides_out_outages = false;
 }

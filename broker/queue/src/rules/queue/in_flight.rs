@@ -21,6 +21,8 @@ pub struct Held {
 #[derive(Default)]
 pub struct InFlight {
     all: BTreeMap<Seq, Held>,
+    /// Spares a search for the many attachments that hold nothing, such as those of an earlier owner.
+    counts: BTreeMap<AttachmentId, usize>,
     tally: Tally,
 }
 
@@ -37,13 +39,17 @@ impl InFlight {
         self.all.range(seqs).map(|(_, held)| &held.summary)
     }
 
-    pub fn find_all(&self, picks: impl Fn(&Held) -> bool) -> Vec<Seq> {
-        let picked = self.all.values().filter(|held| picks(held));
-        picked.map(|held| held.summary.seq).collect()
+    pub fn held_by(&self, attachment: AttachmentId) -> impl Iterator<Item = &Held> {
+        let count = self.counts.get(&attachment).copied().unwrap_or(0);
+        self.all
+            .values()
+            .filter(move |held| held.holder.0 == attachment)
+            .take(count)
     }
 
     pub fn insert(&mut self, held: Held) {
         self.tally += held.summary.size;
+        *self.counts.entry(held.holder.0).or_default() += 1;
         self.all.insert(held.summary.seq, held);
     }
 
@@ -57,6 +63,12 @@ impl InFlight {
         };
         let held = picks(entry.get()).then(|| entry.remove())?;
         self.tally -= held.summary.size;
+        if let Entry::Occupied(mut count) = self.counts.entry(held.holder.0) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
         Some(held)
     }
 }

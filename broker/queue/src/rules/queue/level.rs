@@ -38,6 +38,12 @@ impl PriorityLevel {
         PriorityState::unused(priority_of(self.next_seq)).first_seq..self.next_seq
     }
 
+    /// At most that of the first message. A returned one may lie far ahead, if a client only peeked at it and then hid it.
+    pub fn head_seq(&self) -> Seq {
+        let returned = self.returned.first().map(|first| first.seq);
+        returned.unwrap_or(self.backlog.start())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.returned.is_empty() && self.backlog.is_empty()
     }

@@ -222,17 +222,31 @@ impl Queue {
     }
 
     pub fn cancel(&mut self, key: ConsumerKey, last_seen: DeliveryNumber, cx: &mut Context) {
-        self.undo_deliveries(|held| held.holder == key && held.number > last_seen, cx);
+        self.undo_deliveries(
+            key.0,
+            |held| held.holder == key && held.number > last_seen,
+            cx,
+        );
     }
 
     /// For an attachment whose session has said what it holds. No client has seen the rest.
     pub fn replace(&mut self, earlier: AttachmentId, cx: &mut Context) {
-        self.undo_deliveries(|held| held.holder.0 == earlier, cx);
+        self.undo_deliveries(earlier, |_| true, cx);
         self.detach(earlier, Parting::Interrupted, cx);
     }
 
-    fn undo_deliveries(&mut self, picks: impl Fn(&Held) -> bool, cx: &mut Context) {
-        for seq in self.messages.in_flight.find_all(picks) {
+    fn undo_deliveries(
+        &mut self,
+        to: AttachmentId,
+        picks: impl Fn(&Held) -> bool,
+        cx: &mut Context,
+    ) {
+        let picked = self
+            .messages
+            .in_flight
+            .held_by(to)
+            .filter(|held| picks(held));
+        for seq in Vec::from_iter(picked.map(|held| held.summary.seq)) {
             if let Some(held) = self.messages.in_flight.remove(seq) {
                 self.messages.undo_delivery(held, cx);
             }
@@ -256,8 +270,8 @@ impl Queue {
             Parting::ClientLeft => Verdict::Requeue,
             Parting::Interrupted => Verdict::Release,
         };
-        let is_its = |held: &Held| held.holder.0 == attachment;
-        for seq in self.messages.in_flight.find_all(is_its) {
+        let held = self.messages.in_flight.held_by(attachment);
+        for seq in Vec::from_iter(held.map(|held| held.summary.seq)) {
             if !cx.may_remove_more() {
                 return false;
             }

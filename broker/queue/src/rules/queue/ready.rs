@@ -87,15 +87,15 @@ impl Ready {
     /// Whether only a further commit can let the first message be delivered.
     pub fn is_at_horizon(&self) -> bool {
         self.tally.messages > 0
-            && self.top().is_some_and(|level| {
-                level.returned.is_empty() && !level.horizon.will_admit(level.backlog.start())
-            })
+            && self
+                .top()
+                .is_some_and(|level| !level.horizon.will_admit(level.head_seq()))
     }
 
     /// For a commit that begins.
     pub fn propose_horizons(&mut self, window: u64) {
         for level in self.levels.values_mut() {
-            let ahead = (window > 0).then(|| level.backlog.start() + window);
+            let ahead = (window > 0).then(|| level.head_seq().max(level.backlog.start()) + window);
             level
                 .horizon
                 .propose(level.unseen_seq.max(ahead.unwrap_or(0)));
