@@ -50,13 +50,22 @@ impl CatalogCopy for PgCatalogCopy {
 
     async fn found(&self, cluster: u64) -> Result<Identity> {
         for _ in 0..LOCK_ATTEMPTS {
+            // An attempt that met its deadline may yet be carried out, and must not undo a later one.
+            let last = self
+                .status()
+                .await?
+                .map_or(0, |last| last.identity.generation);
             let query = sqlx::query(
                 "INSERT INTO postern.cluster (id, generation, position, next_id)
                  SELECT $1, 1, 0, 0 WHERE pg_try_advisory_xact_lock($2)
                  ON CONFLICT (only_row) DO UPDATE SET id = $1, generation = cluster.generation + 1, position = 0
+                 WHERE cluster.generation = $3
                  RETURNING id, generation",
             );
-            let query = query.bind(cluster.cast_signed()).bind(SERVING_LOCK);
+            let query = query
+                .bind(cluster.cast_signed())
+                .bind(SERVING_LOCK)
+                .bind(i64::from(last));
             if let Some(row) = self.pool.fetch(query).await?.first() {
                 return identity_in(row);
             }

@@ -30,24 +30,19 @@ impl CatalogCopy for Driver {
     }
 
     async fn found(&self, cluster: u64) -> Result<Identity> {
-        let found = move |tables: &mut Tables, _| {
-            let (generation, next_id) = tables
-                .cluster
-                .map_or((0, Id(0)), |(last, id)| (last.identity.generation, id));
+        loop {
+            let last = self
+                .status()
+                .await?
+                .map_or(0, |last| last.identity.generation);
             let identity = Identity {
                 cluster,
-                generation: generation + 1,
+                generation: last + 1,
             };
-            tables.cluster = Some((
-                CopyStatus {
-                    identity,
-                    position: 0,
-                },
-                next_id,
-            ));
-            identity
-        };
-        Driver::write(self, Lock::None, found).await
+            if Driver::write(self, Lock::None, move |tables, _| found(tables, identity)).await? {
+                return Ok(identity);
+            }
+        }
     }
 
     async fn records(&self) -> Result<Vec<(Id, Record)>> {
@@ -58,6 +53,23 @@ impl CatalogCopy for Driver {
     async fn write(&self, write: CopyWrite) -> Result<bool> {
         Driver::write(self, Lock::None, |tables, _| advance(tables, write)).await
     }
+}
+
+fn found(tables: &mut Tables, identity: Identity) -> bool {
+    let (last, next_id) = tables
+        .cluster
+        .map_or((0, Id(0)), |(last, id)| (last.identity.generation, id));
+    let is_next = identity.generation == last + 1;
+    if is_next {
+        tables.cluster = Some((
+            CopyStatus {
+                identity,
+                position: 0,
+            },
+            next_id,
+        ));
+    }
+    is_next
 }
 
 fn advance(tables: &mut Tables, write: CopyWrite) -> bool {
