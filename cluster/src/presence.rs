@@ -45,10 +45,11 @@ impl Presence {
                 _ => retry.pause(NO_LEADER).await,
             }
         }
+        spawn_local(self.clone().watch_for_removal());
         let is_up = |applied: &Applied| self.run.is_up(&applied.catalog);
         self.replica.until(is_up).await;
         self.lease.held().await;
-        spawn_local(self.watch_for_removal());
+
         Ok(())
     }
 
