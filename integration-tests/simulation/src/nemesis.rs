@@ -142,6 +142,10 @@ pub async fn play_round(world: &World) -> Round {
                 .borrow_mut()
                 .extend(all.filter(|id| stays || *id == victim.id));
         }
+        // A node that is removed while it runs is cut off at once, and may take seconds to learn of it.
+        severed
+            .borrow_mut()
+            .extend((fault == Replace).then_some(victim.id));
         strike(fault, victim, length, world).await;
     };
     join_all(faults.iter().copied().map(play)).await;
