@@ -82,7 +82,7 @@ pub async fn peek_and_hide(client: &Client, queue: &str) -> Option<()> {
         client.pause().await;
         call(
             Method::GET,
-            format!("/consume/{queue}?auto_ack=true&limit=100"),
+            format!("/consume/{queue}?auto_ack=true&limit=100&visibility=3s"),
         )
         .await?;
         client.note_served();
