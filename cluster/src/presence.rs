@@ -49,7 +49,6 @@ impl Presence {
         let is_up = |applied: &Applied| self.run.is_up(&applied.catalog);
         self.replica.until(is_up).await;
         self.lease.held().await;
-
         Ok(())
     }
 
