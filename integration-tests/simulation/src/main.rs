@@ -23,8 +23,15 @@ mod world;
 use run::simulate;
 use search::{Goal, search};
 
-/// Each of these once showed a fault in the broker.
-const KEPT_SEEDS: &[u64] = &[];
+/// Each of these has shown a fault in the broker. It shows it again only while no change has given it another run.
+const KEPT_SEEDS: &[u64] = &[
+    8,   // A message that was hidden past the horizon stopped its queue.
+    26,  // A founding that had met its deadline undid the next.
+    32,  // A node that was removed while it started waited for ever.
+    121, // A joining node judged its cluster by the old primary.
+    196, // A removed leader of five could not hand the lead over.
+    700, // A deposed owner deleted a queue that was in use.
+];
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name)
@@ -34,7 +41,7 @@ fn variable(name: &str) -> Option<u64> {
 
 #[test]
 fn fixed_seeds_break_no_promise() {
-    let seeds = KEPT_SEEDS.iter().copied().chain(1..=6);
+    let seeds = KEPT_SEEDS.iter().copied().chain(1..=7);
     let summary = search(seeds, Goal::default());
     assert_eq!(
         summary.faults.len(),
