@@ -157,10 +157,10 @@ fn a_message_that_was_hidden_before_any_delivery_holds_up_nothing() {
         client.declare(queue);
         client.publish_all(queue, 0..count);
         let peeked = web
-            .get(&format!("/consume/{queue}?peek=true&limit=500"))
+            .get(&format!("consume/{queue}?peek=true&limit=500"))
             .expect(200);
         let id = peeked[count - 1]["id"].as_str().unwrap();
-        web.post(&format!("/extend/{queue}/{id}?visibility=1ms"), "")
+        web.post(&format!("extend/{queue}/{id}?visibility=1ms"), "")
             .expect(200);
 
         let amqp = cluster[1].amqp();
