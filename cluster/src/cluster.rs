@@ -15,7 +15,7 @@ use crate::peer::{Link, PeerError, Peers};
 use crate::progress::Progress;
 use crate::proposals::Proposals;
 use crate::raft::{Group, RaftMember, RaftStatus};
-use crate::replica::Applied;
+use crate::replica::{Applied, QueueCursor};
 use crate::run::Run;
 
 #[derive(Clone)]
@@ -65,6 +65,12 @@ impl Cluster {
     /// Yields the applied log index whenever the catalog may have changed.
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.0.group.replica.subscribe()
+    }
+
+    /// The queues that may have been declared or deleted since `cursor`, which it moves on. `None` if any may have
+    /// changed. Call it before looking at the catalog.
+    pub fn changed_queues(&self, cursor: &mut QueueCursor) -> Option<Vec<QueueId>> {
+        self.0.group.replica.read().changed_queues(cursor)
     }
 
     /// `None` once the queue has been deleted.

@@ -33,4 +33,5 @@ pub use postern_catalog::{
     CatalogCopy, ConnectionId, CopyStatus, CopyWrite, Id, Identity, NodeId, QueueId,
 };
 pub use raft::{Batch, DiskError, Indexes, RaftMember, RaftStatus, Role, Storage};
+pub use replica::QueueCursor;
 pub use stream::Stream;

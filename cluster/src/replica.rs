@@ -32,6 +32,10 @@ pub struct Applied {
     journal_start: u64,
 }
 
+/// How far someone has followed the changes to the queues.
+#[derive(Default)]
+pub struct QueueCursor(Option<(u64, u64)>);
+
 impl Applied {
     pub fn index(&self) -> u64 {
         self.last_log_id.map_or(0, |id| id.index)
@@ -76,6 +80,22 @@ impl Applied {
             self.journal_start = dropped;
         }
         result
+    }
+
+    /// The queues that may have been declared or deleted since `cursor`, which it moves on. `None` if any may have
+    /// changed.
+    pub fn changed_queues(&self, cursor: &mut QueueCursor) -> Option<Vec<Id>> {
+        let (index, placements) = cursor
+            .0
+            .replace((self.index(), self.catalog.placements()))?;
+        let first = self.journal.partition_point(|(at, _)| *at <= index);
+        let is_queue =
+            |record: &Record| record.is_live_queue() || matches!(record, Record::DeletedQueue);
+        let changes = self.journal.range(first..);
+        let queues = changes
+            .filter_map(|(_, (id, record))| record.as_ref().is_some_and(is_queue).then_some(*id));
+        (index >= self.journal_start && placements == self.catalog.placements())
+            .then(|| queues.collect())
     }
 
     /// The net changes after `index`, unless the journal no longer reaches back that far.

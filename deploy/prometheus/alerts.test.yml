@@ -165,3 +165,41 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: kept }
             exp_annotations: { summary: "kept in / has dead-lettered messages lately, or keeps some as dead." }
+
+  - name: a schema that is large for no reason, but not one that holds a backlog
+    interval: 1m
+    input_series:
+      - { series: 'postern_database_schema_bytes{job="empty", instance="a"}', values: 2e9x31 }
+      - { series: 'postern_database_schema_bytes{job="backlog", instance="a"}', values: 2e9x31 }
+      - { series: 'postern_queue_bytes{job="backlog", queue="q"}', values: 1e9x31 }
+      - { series: 'postern_queue_messages_ready{job="backlog", queue="q"}', values: 4e6x31 }
+      - { series: 'postern_queue_messages_unacked{job="backlog", queue="q"}', values: 0x31 }
+      - { series: 'postern_queue_messages_delayed{job="backlog", queue="q"}', values: 0x31 }
+      - { series: 'postern_queue_messages_dead{job="backlog", queue="q"}', values: 0x31 }
+    alert_rule_test:
+      - { alertname: PosternSchemaBloated, eval_time: 29m }
+      - alertname: PosternSchemaBloated
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: empty }
+            exp_annotations: { summary: "The schema of empty takes 2GB, far more than its messages need." }
+
+  - name: a snapshot grows old, and the server runs out of sessions
+    interval: 1m
+    input_series:
+      - { series: 'postern_database_oldest_snapshot_age_seconds{job="postern", instance="a"}', values: 3480+60x8 }
+      - { series: 'postern_database_server_sessions{job="postern", instance="a"}', values: 50 50 95x8 }
+      - { series: 'postern_database_server_sessions_limit{job="postern", instance="a"}', values: 100x10 }
+    alert_rule_test:
+      - { alertname: PosternOldSnapshot, eval_time: 2m }
+      - alertname: PosternOldSnapshot
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern }
+            exp_annotations: { summary: "A transaction or a standby has held back vacuum in the database of postern for 1h 1m 0s." }
+      - { alertname: PosternDatabaseSessionsScarce, eval_time: 6m }
+      - alertname: PosternDatabaseSessionsScarce
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern }
+            exp_annotations: { summary: "The database of postern has 95% of its sessions in use, so a node may be unable to connect." }

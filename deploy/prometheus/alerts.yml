@@ -43,6 +43,37 @@ groups:
         annotations:
           summary: "No node serves {{ $value }} of the queues of {{ $labels.job }}."
 
+  - name: postern-database
+    rules:
+      # A stored message takes about 200 bytes beside its body.
+      - alert: PosternSchemaBloated
+        expr: |
+          max by (job) (postern_database_schema_bytes) > 1e9 + 3 * (
+            sum by (job) (
+              postern_queue_bytes
+              + 200 * (postern_queue_messages_ready + postern_queue_messages_unacked)
+              + 1000 * (postern_queue_messages_delayed + postern_queue_messages_dead)
+            )
+            or 0 * max by (job) (postern_database_schema_bytes)
+          )
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The schema of {{ $labels.job }} takes {{ $value | humanize }}B, far more than its messages need."
+
+      - alert: PosternOldSnapshot
+        expr: max by (job) (postern_database_oldest_snapshot_age_seconds) > 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "A transaction or a standby has held back vacuum in the database of {{ $labels.job }} for {{ $value | humanizeDuration }}."
+
+      - alert: PosternDatabaseSessionsScarce
+        expr: max by (job) (postern_database_server_sessions / postern_database_server_sessions_limit) > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The database of {{ $labels.job }} has {{ $value | humanizePercentage }} of its sessions in use, so a node may be unable to connect."
+
   - name: postern-queues
     rules:
       # The queues that the next three alerts watch. Add to the pattern whatever else is meant to hold messages.

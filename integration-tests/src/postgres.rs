@@ -198,6 +198,13 @@ impl Postgres {
         self.number(&format!("SELECT count(*) FROM postern.{table}"))
     }
 
+    /// Returns what `work` does, and the bytes that the server logged meanwhile.
+    pub fn logged_during<T>(&self, work: impl FnOnce() -> T) -> (T, u64) {
+        let position = || self.number("SELECT pg_current_wal_lsn() - '0/0'");
+        let before = position();
+        (work(), position() - before)
+    }
+
     pub fn session(&self) -> SqlSession {
         let mut psql = self
             .psql()
@@ -226,19 +233,22 @@ pub struct SqlSession {
 }
 
 impl SqlSession {
+    /// Returns what it printed.
     #[track_caller]
-    pub fn execute(&mut self, statement: &str) {
+    pub fn execute(&mut self, statement: &str) -> String {
         writeln!(
             self.psql.stdin.as_ref().unwrap(),
             "{statement};\n\\echo executed"
         )
         .unwrap();
-        assert!(
-            (&mut self.output)
-                .lines()
-                .any(|line| line.unwrap() == "executed"),
-            "{statement} failed"
-        );
+        let mut printed = Vec::new();
+        for line in (&mut self.output).lines().map(Result::unwrap) {
+            if line == "executed" {
+                return printed.join("\n");
+            }
+            printed.push(line);
+        }
+        panic!("{statement} failed");
     }
 }
 

@@ -29,7 +29,7 @@ pub use arguments::{Overflow, QueueArguments, QueueKind};
 pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
 pub use handling::{DeduplicationKey, Handling, KeyDigest};
 pub use limits::{Excess, LARGEST_BODY_BYTES, MessageLimits};
-pub use message::{Draft, MalformedMessage, Message};
+pub use message::{BodyKey, Draft, MalformedMessage, Message};
 pub use message_id::MessageId;
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
 pub use size_limit::SizeLimit;

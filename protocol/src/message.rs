@@ -68,9 +68,16 @@ pub struct Draft<'a> {
 #[error("a message is damaged, or was written by a newer version of Postern")]
 pub struct MalformedMessage;
 
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Bytes")]
-pub struct Message(Bytes);
+/// Names a large body that the database keeps once, for all the rows that hold its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BodyKey {
+    pub origin: u64,
+    pub number: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Bytes", into = "Bytes")]
+pub struct Message(Bytes, Option<Box<BodyKey>>);
 
 impl Message {
     /// Copies the draft, so that a queued message never pins a connection's read buffer.
@@ -107,11 +114,20 @@ impl Message {
             buffer.extend_from_slice(field);
         }
         buffer.extend_from_slice(draft.body);
-        Self(buffer.into())
+        Self(buffer.into(), None)
     }
 
     pub fn from_stored(properties: &[u8], body: &[u8]) -> Result<Self, MalformedMessage> {
         Self::try_from(Bytes::from([properties, body].concat()))
+    }
+
+    /// For a message whose body is stored under `key`, by a row that stays until the message is stored again.
+    pub fn with_stored_body(self, key: BodyKey) -> Self {
+        Self(self.0, Some(key.into()))
+    }
+
+    pub fn stored_body(&self) -> Option<BodyKey> {
+        self.1.as_deref().copied()
     }
 
     pub fn id(&self) -> MessageId {
@@ -249,9 +265,11 @@ impl Message {
         }
     }
 
-    /// The same message with other parts.
+    /// The same message with other properties.
     pub(crate) fn redrafted(&self, draft: Draft<'_>) -> Self {
-        Self::new(self.id(), self.created_at(), draft).with_flags(self.0[FLAGS_AT])
+        let body = self.body();
+        let new = Self::new(self.id(), self.created_at(), Draft { body, ..draft });
+        Self(new.0, self.1.clone()).with_flags(self.0[FLAGS_AT])
     }
 
     /// For a move, which neither delays it again nor checks its key. What is `None` stays as it is.
@@ -281,7 +299,7 @@ impl Message {
         }
         let mut bytes = Vec::from(self.0);
         bytes[FLAGS_AT] |= flags;
-        Self(bytes.into())
+        Self(bytes.into(), self.1)
     }
 
     fn has_flag(&self, flag: u8) -> bool {
@@ -307,7 +325,7 @@ impl TryFrom<Bytes> for Message {
     type Error = MalformedMessage;
 
     fn try_from(bytes: Bytes) -> Result<Self, MalformedMessage> {
-        let message = Self(bytes);
+        let message = Self(bytes, None);
         if message.size() < FIXED_LEN || message.0[0] != FORMAT_VERSION {
             return Err(MalformedMessage);
         }
@@ -317,6 +335,20 @@ impl TryFrom<Bytes> for Message {
         is_sound.then_some(message).ok_or(MalformedMessage)
     }
 }
+
+impl From<Message> for Bytes {
+    fn from(message: Message) -> Self {
+        message.0
+    }
+}
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Message {}
 
 /// Leaves out the contents, which must never reach a log.
 impl fmt::Debug for Message {

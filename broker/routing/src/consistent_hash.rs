@@ -3,6 +3,8 @@
 //! Each destination draws a score for the key, and the best wins. So a key moves only to a destination that is
 //! added, or from one that is removed, and every node agrees with no ring to share.
 
+use std::collections::BTreeMap;
+
 use postern_catalog::Id;
 use postern_protocol::Message;
 use postern_protocol::routing::{Hashed, binding_weight};
@@ -12,29 +14,48 @@ use crate::router::{Destinations, Route, Router};
 
 pub struct ConsistentHash {
     hashed: Hashed,
-    weights: Vec<(Id, f64)>,
+    /// By destination and binding. As in RabbitMQ, only a destination's first binding counts.
+    weights: BTreeMap<Id, BTreeMap<Id, f64>>,
 }
 
 impl ConsistentHash {
-    /// As in RabbitMQ, only a destination's first binding counts.
-    pub fn new(hashed: Hashed, routes: &[Route]) -> Self {
-        let weight =
-            |route: &Route| Some((route.to, binding_weight(&route.binding.routing_key)?.into()));
-        let mut weights: Vec<_> = routes.iter().filter_map(weight).collect();
-        weights.dedup_by_key(|(id, _)| *id);
-        Self { hashed, weights }
+    pub fn new(hashed: Hashed) -> Self {
+        Self {
+            hashed,
+            weights: BTreeMap::new(),
+        }
     }
 
     fn choose(&self, key: &[u8]) -> Option<Id> {
         let digest = Sha256::digest(key);
         let seed = u64::from_be_bytes(std::array::from_fn(|index| digest[index]));
-        let score = |&(id, weight): &(Id, f64)| (id, draw(seed, id).ln() / weight);
-        let scores = self.weights.iter().map(score);
+        let score = |(id, weights): (&Id, &BTreeMap<Id, f64>)| {
+            Some((*id, draw(seed, *id).ln() / weights.values().next()?))
+        };
+        let scores = self.weights.iter().filter_map(score);
         Some(scores.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
     }
 }
 
 impl Router for ConsistentHash {
+    fn add(&mut self, route: &Route) {
+        if let Some(weight) = binding_weight(&route.binding.routing_key) {
+            self.weights
+                .entry(route.to)
+                .or_default()
+                .insert(route.id, weight.into());
+        }
+    }
+
+    fn remove(&mut self, route: &Route) {
+        if let Some(weights) = self.weights.get_mut(&route.to) {
+            weights.remove(&route.id);
+            if weights.is_empty() {
+                self.weights.remove(&route.to);
+            }
+        }
+    }
+
     fn route(&self, _: &str, message: &Message) -> Destinations {
         let chosen = self.choose(&self.hashed.bytes_of(message));
         chosen.into_iter().collect()
@@ -60,7 +81,10 @@ mod tests {
     fn choices(weights: &[f64]) -> Vec<u64> {
         let router = ConsistentHash {
             hashed: Hashed::RoutingKey,
-            weights: (0..).map(Id).zip(weights.to_vec()).collect(),
+            weights: (0..)
+                .map(Id)
+                .zip(weights.iter().map(|weight| [(Id(0), *weight)].into()))
+                .collect(),
         };
         (0..10_000)
             .map(|key| router.choose(key.to_string().as_bytes()).unwrap().0)

@@ -4,23 +4,33 @@ use std::collections::HashMap;
 
 use postern_protocol::Message;
 
-use crate::router::{Destinations, Route, Router, distinct};
+use crate::router::{Bound, Destinations, Route, Router};
 
-pub struct Direct(HashMap<String, Destinations>);
-
-impl Direct {
-    pub fn new(routes: &[Route]) -> Self {
-        let mut by_key = HashMap::<&str, Vec<_>>::new();
-        for Route { to, binding } in routes {
-            by_key.entry(&binding.routing_key).or_default().push(*to);
-        }
-        let compile = |(key, ids): (&str, _)| (key.to_owned(), distinct(ids));
-        Self(by_key.into_iter().map(compile).collect())
-    }
-}
+#[derive(Default)]
+pub struct Direct(HashMap<String, Bound>);
 
 impl Router for Direct {
+    fn add(&mut self, Route { to, binding, .. }: &Route) {
+        self.0
+            .entry(binding.routing_key.clone())
+            .or_default()
+            .add(*to);
+    }
+
+    fn remove(&mut self, Route { to, binding, .. }: &Route) {
+        if let Some(bound) = self.0.get_mut(&binding.routing_key) {
+            bound.remove(*to);
+            if bound.is_empty() {
+                self.0.remove(&binding.routing_key);
+            }
+        }
+    }
+
     fn route(&self, key: &str, _: &Message) -> Destinations {
-        self.0.get(key).cloned().unwrap_or_default()
+        self.0
+            .get(key)
+            .map(Bound::destinations)
+            .cloned()
+            .unwrap_or_default()
     }
 }

@@ -2,19 +2,22 @@
 
 use postern_protocol::Message;
 
-use crate::router::{Destinations, Route, Router, distinct};
+use crate::router::{Bound, Destinations, Route, Router};
 
-pub struct Fanout(Destinations);
-
-impl Fanout {
-    pub fn new(routes: &[Route]) -> Self {
-        Self(distinct(routes.iter().map(|route| route.to)))
-    }
-}
+#[derive(Default)]
+pub struct Fanout(Bound);
 
 impl Router for Fanout {
+    fn add(&mut self, route: &Route) {
+        self.0.add(route.to);
+    }
+
+    fn remove(&mut self, route: &Route) {
+        self.0.remove(route.to);
+    }
+
     fn route(&self, _: &str, _: &Message) -> Destinations {
-        self.0.clone()
+        self.0.destinations().clone()
     }
 
     fn uses_keys(&self) -> bool {

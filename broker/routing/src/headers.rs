@@ -1,24 +1,29 @@
 //! Routes by comparing a binding's arguments with the message's headers.
 
-use postern_catalog::Binding;
+use std::collections::BTreeMap;
+
+use postern_catalog::{Binding, Id};
 use postern_protocol::routing::MATCH_MODE;
 use postern_protocol::{Dialect, Message, Table, Value};
 
 use crate::router::{Destinations, Route, Router, distinct};
 
-pub struct Headers(Vec<Route>);
-
-impl Headers {
-    pub fn new(routes: &[Route]) -> Self {
-        Self(routes.to_vec())
-    }
-}
+#[derive(Default)]
+pub struct Headers(BTreeMap<Id, Route>);
 
 impl Router for Headers {
+    fn add(&mut self, route: &Route) {
+        self.0.insert(route.id, route.clone());
+    }
+
+    fn remove(&mut self, route: &Route) {
+        self.0.remove(&route.id);
+    }
+
     fn route(&self, _: &str, message: &Message) -> Destinations {
         let headers = message.headers();
         let is_match = |route: &&Route| matches(&route.binding, &headers);
-        distinct(self.0.iter().filter(is_match).map(|route| route.to))
+        distinct(self.0.values().filter(is_match).map(|route| route.to))
     }
 
     fn uses_keys(&self) -> bool {

@@ -7,6 +7,7 @@ mod fanout;
 mod headers;
 mod network;
 mod router;
+mod table;
 mod topic;
 
 pub use default::route as route_by_queue_name;

@@ -5,40 +5,28 @@
 
 use std::collections::HashMap;
 
-use postern_catalog::Id;
+use postern_catalog::Binding;
 use postern_protocol::{Dialect, Message};
 
-use crate::router::{Destinations, Route, Router, distinct};
+use crate::router::{Bound, Destinations, Route, Router, distinct};
 
+#[derive(Default)]
 pub struct Topic {
     trie: Trie,
-    /// The empty key is one empty word to a native binding, and no word at all to an AMQP one.
-    for_empty_key: Destinations,
+    for_empty_key: Bound,
 }
 
-impl Topic {
-    pub fn new(routes: &[Route]) -> Self {
-        let is_native = |route: &&Route| route.binding.dialect == Dialect::Native;
-        let (native, amqp): (Vec<_>, Vec<_>) = routes.iter().partition(is_native);
-        let mut trie = Trie::new();
-        for Route { to, binding } in native {
-            trie.add(&binding.routing_key, *to);
-        }
-        let mut for_empty_key = trie.matching("").to_vec();
-        for Route { to, binding } in amqp {
-            let pattern = &binding.routing_key;
-            trie.add(pattern, *to);
-            if pattern.is_empty() || pattern.split('.').all(|word| word == "#") {
-                for_empty_key.push(*to);
-            }
-        }
-        Self {
-            trie,
-            for_empty_key: distinct(for_empty_key),
-        }
+/// The empty key is one empty word to a native binding, and no word at all to an AMQP one.
+fn matches_empty_key(binding: &Binding) -> bool {
+    let pattern = &binding.routing_key;
+    let words = Vec::from_iter(pattern.split('.').filter(|word| *word != "#"));
+    match binding.dialect {
+        Dialect::Native => matches!(words[..], [] | ["" | "*"]),
+        _ => pattern.is_empty() || words.is_empty(),
     }
 }
 
+/// A branch stays when its bindings have gone, until the exchange is compiled anew.
 struct Trie(Vec<Branch>);
 
 #[derive(Default)]
@@ -46,15 +34,18 @@ struct Branch {
     /// Indexes of the branches that follow, by the pattern's next word.
     words: HashMap<String, usize>,
     is_hash: bool,
-    queues: Vec<Id>,
+    bound: Bound,
+}
+
+impl Default for Trie {
+    fn default() -> Self {
+        Self(vec![Branch::default()])
+    }
 }
 
 impl Trie {
-    fn new() -> Self {
-        Self(vec![Branch::default()])
-    }
-
-    fn add(&mut self, pattern: &str, queue: Id) {
+    /// What is bound with this pattern.
+    fn at(&mut self, pattern: &str) -> &mut Bound {
         let mut at = 0;
         for word in pattern.split('.') {
             let fresh = self.0.len();
@@ -66,7 +57,7 @@ impl Trie {
                 });
             }
         }
-        self.0[at].queues.push(queue);
+        &mut self.0[at].bound
     }
 
     fn matching(&self, key: &str) -> Destinations {
@@ -79,8 +70,11 @@ impl Trie {
                 next.into_iter().flatten().copied()
             }));
         }
-        let ends = active.into_iter().map(|at| &self.0[at]);
-        distinct(ends.flat_map(|branch| branch.queues.iter().copied()))
+        let ends = active
+            .into_iter()
+            .map(|at| &self.0[at].bound)
+            .filter(|bound| !bound.is_empty());
+        distinct(ends.flat_map(|bound| bound.destinations().iter().copied()))
     }
 
     /// Adds the branches that are reached by letting `#` stand for no words.
@@ -95,9 +89,23 @@ impl Trie {
 }
 
 impl Router for Topic {
+    fn add(&mut self, Route { to, binding, .. }: &Route) {
+        self.trie.at(&binding.routing_key).add(*to);
+        if matches_empty_key(binding) {
+            self.for_empty_key.add(*to);
+        }
+    }
+
+    fn remove(&mut self, Route { to, binding, .. }: &Route) {
+        self.trie.at(&binding.routing_key).remove(*to);
+        if matches_empty_key(binding) {
+            self.for_empty_key.remove(*to);
+        }
+    }
+
     fn route(&self, key: &str, _: &Message) -> Destinations {
         if key.is_empty() {
-            self.for_empty_key.clone()
+            self.for_empty_key.destinations().clone()
         } else {
             self.trie.matching(key)
         }
@@ -106,6 +114,7 @@ impl Router for Topic {
 
 #[cfg(test)]
 mod tests {
+    use postern_catalog::Id;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -134,8 +143,8 @@ mod tests {
 
         #[test]
         fn the_trie_agrees_with_the_definition(patterns in prop::collection::vec(words(), 1..20), key in words()) {
-            let mut topic = Trie::new();
-            (0..).zip(&patterns).for_each(|(queue, pattern)| topic.add(&pattern.join("."), Id(queue)));
+            let mut topic = Trie::default();
+            (0..).zip(&patterns).for_each(|(queue, pattern)| topic.at(&pattern.join(".")).add(Id(queue)));
             let expected = (0..).zip(&patterns).filter(|(_, pattern)| by_definition(pattern, &key));
             prop_assert_eq!(topic.matching(&key.join(".")), expected.map(|(queue, _)| Id(queue)).collect());
         }
@@ -143,8 +152,8 @@ mod tests {
 
     #[test]
     fn a_pattern_of_many_hashes_is_not_exponential() {
-        let mut topic = Trie::new();
-        topic.add(&format!("{}x", "#.".repeat(100)), Id(1));
+        let mut topic = Trie::default();
+        topic.at(&format!("{}x", "#.".repeat(100))).add(Id(1));
         assert!(topic.matching(&"a.".repeat(120)).is_empty());
         assert_eq!(*topic.matching(&format!("{}x", "a.".repeat(120))), [Id(1)]);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postern_cluster::Cluster;
-use postern_store::Health;
+use postern_store::{Health, Usage};
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Queues;
@@ -61,6 +61,10 @@ impl Readiness {
 
     pub fn has_synchronous_standby(&self) -> bool {
         self.database.has_synchronous_standby()
+    }
+
+    pub fn database_usage(&self) -> Option<Usage> {
+        self.database.usage().filter(|_| self.database.is_up())
     }
 
     pub fn is_full(&self) -> bool {

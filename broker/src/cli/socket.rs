@@ -62,7 +62,10 @@ impl Outgoing {
         input: &mut BytesMut,
     ) -> Result<(), CliError> {
         let (mut reader, mut writer) = tokio::io::split(stream);
-        self.bytes.drain(..std::mem::take(&mut self.written));
+        // Moving what is left costs no more than writing has.
+        if 2 * self.written >= self.bytes.len() {
+            self.bytes.drain(..std::mem::take(&mut self.written));
+        }
         input.reserve(READ_SIZE);
         let writing = async {
             while self.written < self.bytes.len() {

@@ -34,6 +34,14 @@ impl Owners {
         self.cluster.owner_of(queue)
     }
 
+    pub fn have_one_owner(&self, queues: &[QueueId]) -> bool {
+        let catalog = self.cluster.catalog();
+        let owner = |queue: &QueueId| catalog.queue(*queue).map(|placed| placed.owner);
+        queues
+            .windows(2)
+            .all(|pair| owner(&pair[0]) == owner(&pair[1]))
+    }
+
     /// The owner and its epoch. `None` once the queue has been deleted.
     pub fn placement_of(&self, queue: QueueId) -> Option<(NodeId, Id)> {
         let catalog = self.cluster.catalog();

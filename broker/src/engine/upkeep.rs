@@ -1,4 +1,4 @@
-//! The leader removes the rows that are no longer needed: a deleted queue's, and old deduplication keys.
+//! The leader removes the rows that are no longer needed: a deleted queue's, unused bodies and old deduplication keys.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,7 @@ impl Upkeep {
     pub async fn run(&self) {
         tokio::join!(
             every_second("forget old deduplication keys", || self.forget_keys()),
+            every_second("remove unused bodies", || self.remove_bodies()),
             every_second("remove a deleted queue's rows", || self.reap_deleted()),
         );
     }
@@ -38,6 +39,13 @@ impl Upkeep {
             return Ok(());
         }
         self.store.forget_expired_keys(self.clock.now()).await
+    }
+
+    async fn remove_bodies(&self) -> Result<(), StoreError> {
+        if !self.cluster.is_leader() {
+            return Ok(());
+        }
+        self.store.remove_unused_bodies().await
     }
 
     async fn reap_deleted(&self) -> Result<(), StoreError> {

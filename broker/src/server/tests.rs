@@ -66,6 +66,7 @@ async fn survive_a_panic(node: Parts) {
         message: message.clone(),
         handoff: None,
         may_row_return: false,
+        is_body_stored: false,
     }]));
     assert!(matches!(replies.recv().await, Some(Reply::Done(_))));
 

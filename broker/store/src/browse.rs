@@ -13,7 +13,7 @@ use sqlx::postgres::PgRow;
 use crate::database::{DbPool, Query, with_numbers};
 use crate::error::Result;
 use crate::rows::{
-    due_key_in, message_in, signed, time_in, unsigned, unsigned_32, whole_message_in, within_bytes,
+    due_key_in, message_in, parts_of, signed, time_in, unsigned, unsigned_32, within_bytes,
 };
 
 /// More than a queue can have in flight.
@@ -58,7 +58,7 @@ pub struct PgBrowsing(pub Arc<DbPool>);
 impl BrowseStore for PgBrowsing {
     async fn list_queued(&self, queue: QueueId, spans: &[Range<Seq>], size: PageSize) -> Listing {
         let sql = within_bytes!(
-            with_parts "span, seq",
+            queued "span, seq",
             "(SELECT m.*, span FROM unnest($4::int8[], $5::int8[]) WITH ORDINALITY AS s (low, high, span),
                   LATERAL (SELECT * FROM postern.messages
                            WHERE queue_id = $1 AND seq >= low AND seq < high AND dead_reason IS NULL
@@ -71,7 +71,7 @@ impl BrowseStore for PgBrowsing {
 
     async fn list_dead(&self, queue: QueueId, start: Seq, size: PageSize) -> Listing {
         let sql = within_bytes!(
-            with_parts "seq",
+            queued "seq",
             "postern.messages WHERE queue_id = $1 AND dead_reason IS NOT NULL AND seq >= $4 ORDER BY seq LIMIT $3"
         );
         let query = paged(sql, queue, size).bind(start.cast_signed());
@@ -120,7 +120,7 @@ fn queued(row: &PgRow, location: fn(Seq) -> Location) -> Result<Listed> {
     Ok(Listed {
         appended_at: time_in(row, "appended_at")?,
         dead_reason: row.try_get("dead_reason")?,
-        ..listed(row, location(unsigned(row, "seq")?), whole_message_in(row)?)?
+        ..listed(row, location(unsigned(row, "seq")?), message_in(row)?)?
     })
 }
 

@@ -1,6 +1,7 @@
 //! Dead letters that have left their queue and have yet to be routed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_protocol::Message;
@@ -10,8 +11,10 @@ use sqlx::postgres::PgRow;
 
 use crate::database::{DbPool, Statement, with_numbers};
 use crate::error::Result;
-use crate::handoff::{bind_handoffs, bytes_of, insert_handoffs};
-use crate::rows::{decoded, message_in, signed, unsigned, within_bytes};
+use crate::handoff::bytes_of;
+use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_handoffs, under_own_key};
+use crate::parameters::Parameters;
+use crate::rows::{decoded, parts_of, shared_message_in, signed, unsigned, within_bytes};
 
 type Letter = (HandoffId, Death, Message);
 
@@ -45,22 +48,38 @@ impl DeadLetterStore for PgDeadLetters {
         let read = |row: &PgRow| {
             let number = unsigned(row, "number")?;
             let id = HandoffId { number, ..start };
-            Ok((id, decoded(row, "death")?, message_in(row)?))
+            Ok((id, decoded(row, "death")?, shared_message_in(row)?))
         };
         self.0.all(query, read).await
     }
 
     async fn forward_dead_letters(&self, origin: u64, handoffs: &[Handoff]) -> Result<()> {
+        static TEXT: OnceLock<String> = OnceLock::new();
         // `IS TRUE` makes the test a hashed subplan, where a join would compare every pair.
-        let query = sqlx::query(concat!(
-            "WITH taken AS (DELETE FROM postern.dead_letters WHERE origin = $8 AND number = ANY ($9)
-                            RETURNING number) ",
-            insert_handoffs!("now()"),
-            " WHERE (number IN (SELECT number FROM taken)) IS TRUE"
-        ));
-        let numbers = signed(handoffs.iter().map(|handoff| handoff.id.number));
-        let query = bind_handoffs(query, handoffs.iter().collect());
-        let query = query.bind(origin.cast_signed()).bind(numbers);
+        let template = || {
+            format!(
+                "WITH taken AS (DELETE FROM postern.dead_letters WHERE origin = {{origin}} AND number = ANY ({{numbers}})
+                                RETURNING number, body_origin, body_number, bytes_in_parts),
+                 released AS (INSERT INTO postern.released_bodies (body_origin, body_number, bytes_in_parts)
+                              SELECT DISTINCT body_origin, body_number, bytes_in_parts FROM taken
+                              WHERE body_origin IS NOT NULL),
+                 parts AS ({INSERT_PARTS} WHERE (number IN (SELECT number FROM taken)) IS TRUE)
+                 {INSERT_HANDOFFS} WHERE (number IN (SELECT number FROM taken)) IS TRUE"
+            )
+        };
+        let mut parameters = Parameters::default();
+        parameters.value("origin", origin.cast_signed());
+        parameters.value(
+            "numbers",
+            signed(handoffs.iter().map(|handoff| handoff.id.number)),
+        );
+        add_handoffs(
+            &mut parameters,
+            handoffs.iter().map(under_own_key),
+            Duration::ZERO,
+        )
+        .add_parts(&mut parameters);
+        let query = parameters.into_query(&TEXT, template, self.0.database.targets())?;
         let statement = Statement::writing(bytes_of(handoffs), query);
         self.0.fetch(statement).await.map(drop)
     }

@@ -1,20 +1,24 @@
 //! Handoff rows: how work that spans queues survives a crash entirely or not at all.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_catalog::{Id, QueueId};
-use postern_protocol::Timestamp;
-use postern_queue::{Handoff, HandoffContents, HandoffId, ReturnAddress};
+use postern_protocol::{BodyKey, Timestamp};
+use postern_queue::{
+    Handoff, HandoffContents, HandoffId, PART_BYTES, ReturnAddress, bytes_in_parts,
+};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::batch::{Batcher, Outcomes, Worker};
-use crate::database::{DbPool, Query, Statement, with_numbers};
+use crate::database::{DbPool, Statement, with_numbers};
 use crate::error::Result;
-use crate::rows::{decoded, ids, message_in, signed, unsigned, within_bytes};
+use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_handoffs};
+use crate::parameters::Parameters;
+use crate::rows::{decoded, ids, parts_of, shared_message_in, signed, unsigned, within_bytes};
 
 /// How long owners leave a row to an origin that is up, before they fetch it.
 pub const HANDOFF_PATIENCE: Duration = Duration::from_secs(10);
@@ -24,10 +28,12 @@ type Due = (HandoffId, HandoffContents, Option<ReturnAddress>);
 
 #[async_trait]
 pub trait HandoffStore: Send + Sync {
-    fn next_handoff_id(&self) -> HandoffId;
+    /// The first of `count` ids with consecutive numbers.
+    fn take_handoff_ids(&self, count: u64) -> HandoffId;
 
-    /// Safe to repeat after an error.
-    async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<()>;
+    /// Safe to repeat after an error. Only the first attempt stores a large body under its handoff's own key, since
+    /// that one may be on its way out by the time of the next.
+    async fn hand_off(&self, handoffs: Vec<Handoff>, is_repeat: bool) -> Result<()>;
 
     /// The queues with rows that no origin in `live` is about to send.
     async fn queues_with_due_handoffs(&self, live: &[u64]) -> Result<Vec<QueueId>>;
@@ -55,8 +61,12 @@ impl Ids {
     }
 
     pub fn next(&self) -> HandoffId {
+        self.take(1)
+    }
+
+    pub fn take(&self, count: u64) -> HandoffId {
         HandoffId {
-            number: self.next.fetch_add(1, Ordering::Relaxed),
+            number: self.next.fetch_add(count, Ordering::Relaxed),
             origin: self.origin,
         }
     }
@@ -87,12 +97,23 @@ impl PgHandoffs {
 
 #[async_trait]
 impl HandoffStore for PgHandoffs {
-    fn next_handoff_id(&self) -> HandoffId {
-        self.ids.next()
+    fn take_handoff_ids(&self, count: u64) -> HandoffId {
+        self.ids.take(count)
     }
 
-    async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<()> {
-        self.writer.submit(handoffs).await
+    async fn hand_off(&self, handoffs: Vec<Handoff>, is_repeat: bool) -> Result<()> {
+        let with_key = |handoff: Handoff| {
+            let is_large = matches!(&handoff.contents, HandoffContents::Message(message) if bytes_in_parts(message) > 0);
+            let id = if is_repeat && is_large {
+                self.ids.next()
+            } else {
+                handoff.id
+            };
+            (handoff, id.body_key())
+        };
+        self.writer
+            .submit(handoffs.into_iter().map(with_key).collect())
+            .await
     }
 
     async fn queues_with_due_handoffs(&self, live: &[u64]) -> Result<Vec<QueueId>> {
@@ -134,73 +155,50 @@ fn read_handoff(row: &PgRow) -> Result<Due> {
     };
     let contents = match row.try_get::<&[u8], _>("properties")? {
         [] => HandoffContents::Settlements(row.try_get::<Vec<u8>, _>("body")?.into()),
-        _ => HandoffContents::Message(message_in(row)?),
+        _ => HandoffContents::Message(shared_message_in(row)?),
     };
     let is_moved = row.try_get::<Option<&[u8]>, _>("ticket")?.is_some();
     let return_address = is_moved.then(|| decoded(row, "ticket"));
     Ok((id, contents, return_address.transpose()?))
 }
 
-/// Each body is sent once; its queues are a slice of one long array.
-macro_rules! insert_handoffs {
-    ($due:literal) => {
-        concat!(
-            "INSERT INTO postern.handoffs (queue_id, number, origin, due, properties, body)
-             SELECT unnest(($1::int8[])[last - count + 1:last]), number, origin, ",
-            $due,
-            ", properties, body
-             FROM (SELECT unnest($2::int4[]) AS last, unnest($3::int4[]) AS count, unnest($4::int8[]) AS number,
-                          unnest($5::int8[]) AS origin, unnest($6::bytea[]) AS properties,
-                          unnest($7::bytea[]) AS body) handoff"
-        )
-    };
-}
-pub(super) use insert_handoffs;
-
-pub fn bind_handoffs<'a>(query: Query<'a>, handoffs: Vec<&Handoff>) -> Query<'a> {
-    let each = || handoffs.iter();
-    let counts = || each().map(|handoff| handoff.queues.len() as i32);
-    let ends = counts().scan(0, |end, count| {
-        *end += count;
-        Some(*end)
-    });
-    let queues = each().flat_map(|handoff| handoff.destinations());
-    let contents = each().map(|handoff| handoff.contents.properties_and_body());
-    let (properties, bodies): (Vec<_>, Vec<_>) = contents.unzip();
-    query
-        .bind(signed(queues.map(|queue| queue.0)))
-        .bind(Vec::from_iter(ends))
-        .bind(Vec::from_iter(counts()))
-        .bind(signed(each().map(|handoff| handoff.id.number)))
-        .bind(signed(each().map(|handoff| handoff.id.origin)))
-        .bind(properties)
-        .bind(bodies)
-}
-
-/// Of all their copies.
 pub fn bytes_of(handoffs: &[Handoff]) -> usize {
-    let bytes = |handoff: &Handoff| handoff.contents.size() * handoff.queues.len();
-    handoffs.iter().map(bytes).sum()
+    handoffs.iter().map(Handoff::bytes_to_write).sum()
 }
 
 struct Writer(Arc<DbPool>);
 
 impl Worker for Writer {
-    type Job = Vec<Handoff>;
+    type Job = Vec<(Handoff, BodyKey)>;
     type Output = ();
 
     fn weight(handoffs: &Self::Job) -> usize {
-        bytes_of(handoffs)
+        handoffs
+            .iter()
+            .map(|(handoff, _)| handoff.bytes_to_write())
+            .sum()
     }
 
     async fn run(&mut self, jobs: &[Self::Job]) -> Outcomes<()> {
+        static TEXT: OnceLock<String> = OnceLock::new();
         // A repeat must write too. Otherwise it would not wait for the standby, which may lack the first attempt.
-        let query = sqlx::query(concat!(
-            insert_handoffs!("now() + make_interval(secs => $8)"),
-            " ON CONFLICT (queue_id, number, origin) DO UPDATE SET due = handoffs.due"
-        ));
-        let query = bind_handoffs(query, jobs.iter().flatten().collect());
-        let query = query.bind(HANDOFF_PATIENCE.as_secs_f64());
+        // A row that is there already keeps its body, so the new ones are released in case nothing refers to them.
+        let template = || {
+            format!(
+                "WITH parts AS ({INSERT_PARTS} RETURNING body_origin, body_number),
+                 released AS (INSERT INTO postern.released_bodies (body_origin, body_number, bytes_in_parts)
+                              SELECT *, {PART_BYTES} * count(*) FROM parts GROUP BY body_origin, body_number)
+                 {INSERT_HANDOFFS} ON CONFLICT (queue_id, number, origin) DO UPDATE SET origin = excluded.origin"
+            )
+        };
+        let mut parameters = Parameters::default();
+        add_handoffs(
+            &mut parameters,
+            jobs.iter().flatten().map(|(handoff, key)| (handoff, *key)),
+            HANDOFF_PATIENCE,
+        )
+        .add_parts(&mut parameters);
+        let query = parameters.into_query(&TEXT, template, self.0.database.targets())?;
         let bytes = jobs.iter().map(Self::weight).sum();
         self.0.fetch(Statement::writing(bytes, query)).await?;
         Ok(vec![Ok(()); jobs.len()])

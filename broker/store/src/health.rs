@@ -1,5 +1,6 @@
 //! Whether the database can take a commit now.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::database::{DbPool, Request, STALL_LIMIT};
 use crate::error::{Result, StoreError};
+use crate::usage::Usage;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a node goes without proof that the standby answers.
@@ -19,6 +21,11 @@ pub trait Health: Send + Sync {
     fn is_up(&self) -> bool;
 
     fn has_synchronous_standby(&self) -> bool;
+
+    /// `None` until it has been measured.
+    fn usage(&self) -> Option<Usage> {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -28,32 +35,37 @@ pub struct PgHealth {
     away: AtomicBool,
     synchronous_standby: AtomicBool,
     writes: Mutex<Writes>,
+    pub(super) usage: Mutex<Option<Usage>>,
 }
 
 #[derive(Default)]
 struct Writes {
     /// When the write that is under way began, for each [`Writer`].
-    began: [Option<Instant>; 2],
+    began: HashMap<Writer, Instant>,
     last_success: Option<Instant>,
     has_failed: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Writer {
-    Queues,
+    Queues(usize),
     Trial,
 }
 
 impl Health for PgHealth {
     fn is_up(&self) -> bool {
         let writes = self.writes.lock();
-        let mut under_way = writes.began.iter().flatten();
+        let mut under_way = writes.began.values();
         let is_stalled = under_way.any(|began| began.elapsed() >= STALL_LIMIT);
         self.reachable.load(Ordering::Relaxed) && !writes.has_failed && !is_stalled
     }
 
     fn has_synchronous_standby(&self) -> bool {
         self.synchronous_standby.load(Ordering::Relaxed)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        *self.usage.lock()
     }
 }
 
@@ -67,10 +79,10 @@ impl PgHealth {
         writer: Writer,
         write: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.writes.lock().began[writer as usize] = Some(Instant::now());
+        self.writes.lock().began.insert(writer, Instant::now());
         let outcome = write.await;
         let mut writes = self.writes.lock();
-        writes.began[writer as usize] = None;
+        writes.began.remove(&writer);
         writes.has_failed = outcome.is_err();
         if outcome.is_ok() {
             writes.last_success = Some(Instant::now());

@@ -4,6 +4,7 @@
 
 mod audit;
 mod batch;
+mod bodies;
 mod browse;
 mod catalog_copy;
 mod commit;
@@ -11,25 +12,33 @@ mod database;
 mod dead_letters;
 mod error;
 mod handoff;
+mod handoff_rows;
 mod hazards;
 mod health;
 mod inbox;
 mod messages;
 mod migrate;
+mod parameters;
 mod rows;
+mod segments;
 mod servers;
 mod store;
 mod upkeep;
+mod usage;
 
 pub use audit::{AuditLog, AuditRecord};
 pub use browse::BrowseStore;
-pub use commit::{CommitMetrics, CommitStore, Fence, QueueWrite};
+pub use commit::{
+    CommitMetrics, CommitSession, CommitStore, Fence, Gathering, GroupCommit, Overlap, Progress,
+    QueueWrite, WriterKind,
+};
 pub use database::PrimaryNumber;
 pub use dead_letters::DeadLetterStore;
 pub use error::StoreError;
 pub use handoff::{HANDOFF_PATIENCE, HandoffStore, Ids as HandoffIds};
 pub use health::Health;
-pub use inbox::{InboxStore, Posted, Undelivered};
+pub use inbox::{Address, InboxStore, MAX_NUMBERS_PER_ADDRESS, MAX_POSTED, Posted, Undelivered};
 pub use messages::{MAX_SUMMARIES, MessageStore};
 pub use store::{PgStore, QueueStore, Store, StoreOptions};
 pub use upkeep::{Cleaner, Counter};
+pub use usage::Usage;

@@ -14,7 +14,8 @@ use sqlx::postgres::PgRow;
 use crate::database::{DbPool, Query, Request, with_numbers};
 use crate::error::{Result, StoreError};
 use crate::rows::{
-    due_key_in, message_in, signed, time_in, unsigned, unsigned_32, whole_message_in, within_bytes,
+    due_key_in, message_in, parts_of, shared_message_in, signed, time_in, unsigned, unsigned_32,
+    within_bytes,
 };
 
 /// How many summaries one read brings at most.
@@ -95,17 +96,18 @@ impl MessageStore for PgMessages {
     }
 
     async fn message(&self, queue: QueueId, seq: Seq) -> Result<Option<Message>> {
-        let sql = "SELECT properties, body, bytes_in_parts,
-                    (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
-                     WHERE queue_id = $1 AND seq = $2) AS parts
-             FROM postern.messages WHERE queue_id = $1 AND seq = $2";
+        let sql = concat!(
+            "SELECT properties, body, bytes_in_parts, ",
+            parts_of!(queued),
+            " AS parts FROM postern.messages sized WHERE queue_id = $1 AND seq = $2"
+        );
         let query = || with_numbers(sql, [queue.0, seq]);
-        if let Some(message) = self.0.first(query(), whole_message_in).await? {
+        if let Some(message) = self.0.first(query(), message_in).await? {
             return Ok(Some(message));
         }
         // Its owner may have committed it on a new primary, of which this node has yet to learn.
         self.0.database.ask_monitor(Request::Check).await?;
-        self.0.first(query(), whole_message_in).await
+        self.0.first(query(), message_in).await
     }
 
     async fn summaries(&self, queue: QueueId, seqs: Vec<Seq>) -> Summaries {
@@ -180,7 +182,7 @@ fn cut_off(sql: &'static str, queue: QueueId, max_bytes: usize) -> Query<'static
 
 fn read_row(row: &PgRow) -> Result<CachedRow> {
     let message = if row.try_get::<Option<&[u8]>, _>("body")?.is_some() {
-        Payload::Whole(whole_message_in(row)?)
+        Payload::Whole(message_in(row)?)
     } else {
         let head =
             Message::from_stored(row.try_get("properties")?, &[]).map_err(StoreError::damaged)?;
@@ -211,6 +213,6 @@ fn read_delayed(row: &PgRow) -> Result<Delayed<Message>> {
         key: due_key_in(row)?,
         failures: unsigned_32(row, "failures")?,
         expires_at: time_in(row, "expires_at")?,
-        contents: message_in(row)?,
+        contents: shared_message_in(row)?,
     })
 }

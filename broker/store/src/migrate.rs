@@ -9,8 +9,11 @@ use tokio::time::{sleep, timeout};
 use crate::database::{DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK, within};
 use crate::error::{Result, StoreError};
 
+/// Building an index reads the whole backlog.
+const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
+
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 6] = [
+const MIGRATIONS: [(&str, &str); 9] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     (
         "publish from SQL",
@@ -23,20 +26,27 @@ const MIGRATIONS: [(&str, &str); 6] = [
         "any encoding",
         include_str!("migrations/0006_any_encoding.sql"),
     ),
+    (
+        "shared bodies",
+        include_str!("migrations/0007_shared_bodies.sql"),
+    ),
+    (
+        "shared commits",
+        include_str!("migrations/0008_shared_commits.sql"),
+    ),
+    ("segments", include_str!("migrations/0009_segments.sql")),
 ];
 
 pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {
     let mut turn = pool.turn().await;
     // The locks that this takes end with the session.
     let mut connection = turn.connection.session().await?.take()?;
-    let migrated = timeout(deadline, migrate(&mut connection))
-        .await
-        .map_err(|_| StoreError::TimedOut(deadline))?;
+    let migrated = migrate(&mut connection, deadline).await;
     _ = within(deadline, connection.close()).await;
     migrated
 }
 
-async fn migrate(connection: &mut PgConnection) -> Result<()> {
+async fn migrate(connection: &mut PgConnection, deadline: Duration) -> Result<()> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
         let sql = SqlStr::from_static(sql);
         Migration::new(version, name.into(), MigrationType::Simple, sql, false)
@@ -44,32 +54,53 @@ async fn migrate(connection: &mut PgConnection) -> Result<()> {
     let mut migrator = Migrator::with_migrations(migrations.collect());
     migrator.dangerous_set_table_name("postern.migrations");
 
+    let (has_schema, is_old) = timeout(deadline, take_turn(connection))
+        .await
+        .map_err(|_| StoreError::TimedOut(deadline))??;
+    // Even CREATE SCHEMA IF NOT EXISTS needs a privilege that the schema's owner may lack.
+    if !has_schema {
+        migrator.create_schema("postern");
+    }
+    let deadline = if is_old { LONGEST_UPGRADE } else { deadline };
+    let migrated = timeout(deadline, migrator.run(connection)).await;
+    migrated
+        .map_err(|_| StoreError::TimedOut(deadline))?
+        .map_err(explain)
+}
+
+/// Returns whether the schema is there, and whether an earlier version wrote it.
+async fn take_turn(connection: &mut PgConnection) -> Result<(bool, bool)> {
     // Nodes that start together take turns, so that only the first finds the schema old.
     connection.lock().await.map_err(explain)?;
+    // Applications that publish would queue up behind a wait for a backup's locks.
+    sqlx::query("SET lock_timeout = '2s'")
+        .execute(&mut *connection)
+        .await?;
     let look = sqlx::query_as(
         "SELECT to_regnamespace('postern') IS NOT NULL,
                 EXISTS (SELECT FROM pg_tables WHERE schemaname = 'postern' AND tablename = 'migrations')",
     );
     let (has_schema, has_migrations): (bool, bool) = look.fetch_one(&mut *connection).await?;
-    // Even CREATE SCHEMA IF NOT EXISTS needs a privilege that the schema's owner may lack.
-    if !has_schema {
-        migrator.create_schema("postern");
-    }
-    if has_migrations {
-        exclude_older_nodes(connection).await?;
-    }
-    migrator.run(connection).await.map_err(explain)
+    Ok((
+        has_schema,
+        has_migrations && exclude_older_nodes(connection).await?,
+    ))
 }
 
-async fn exclude_older_nodes(connection: &mut PgConnection) -> Result<()> {
+/// Returns false if there is nothing to upgrade.
+async fn exclude_older_nodes(connection: &mut PgConnection) -> Result<bool> {
     for _ in 0..LOCK_ATTEMPTS {
-        let sql = "SELECT CASE WHEN count(*) >= $1 THEN true ELSE pg_try_advisory_lock($2) END FROM postern.migrations";
-        let may_go_on = sqlx::query_scalar(sql).bind(MIGRATIONS.len() as i64);
-        let may_go_on = may_go_on.bind(SERVING_LOCK).fetch_one(&mut *connection);
-        if may_go_on.await? {
-            return Ok(());
+        let sql = "SELECT CASE WHEN count(*) < $1 THEN pg_try_advisory_lock($2) END FROM postern.migrations";
+        let is_alone = sqlx::query_scalar(sql).bind(MIGRATIONS.len() as i64);
+        match is_alone
+            .bind(SERVING_LOCK)
+            .fetch_one(&mut *connection)
+            .await?
+        {
+            None => return Ok(false),
+            Some(true) => return Ok(true),
+            Some(false) => sleep(LOCK_PAUSE).await,
         }
-        sleep(LOCK_PAUSE).await;
     }
     Err(StoreError::OlderNodeServes)
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use postern_catalog::QueueId;
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::{BodyKey, Message, Timestamp};
 use postern_queue::TimeKey;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
@@ -10,36 +10,44 @@ use sqlx::postgres::PgRow;
 
 use crate::error::{Result, StoreError};
 
-/// With its key, a part fills a page.
-pub const PART_BYTES: usize = 8104;
-
-/// Cuts a selection of rows with `properties` and `body`, in this order, off at `$2` bytes.
-macro_rules! within_bytes {
-    // For rows of `postern.messages`. The view `whole_messages` would put together even those that are cut off.
-    (with_parts $order:literal, $($selection:literal),+) => {
-        within_bytes!(
-            @ "*, CASE WHEN bytes_in_parts IS NOT NULL THEN
-                  (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
-                   WHERE queue_id = sized.queue_id AND seq = sized.seq) END AS parts",
-            " + coalesce(bytes_in_parts, 0)", $order, $($selection),+
+/// The parts of the body of a row named `sized`. One in `postern.messages` may have a body of its own.
+macro_rules! parts_of {
+    (shared) => { parts_of!("sized.body_origin", "sized.body_number") };
+    (queued) => { parts_of!("coalesce(sized.body_origin, sized.queue_id)", "coalesce(sized.body_number, sized.seq)") };
+    ($origin:literal, $number:literal) => {
+        concat!(
+            "CASE WHEN bytes_in_parts IS NOT NULL THEN (SELECT bytes FROM postern.joined_parts WHERE body_origin = ",
+            $origin, " AND body_number = ", $number, ") END"
         )
+    };
+}
+pub(super) use parts_of;
+
+/// Cuts a selection of messages' rows, in this order, off at `$2` bytes. Only those that stay get their parts.
+macro_rules! within_bytes {
+    // For rows of `postern.messages`.
+    (queued $order:literal, $($selection:literal),+) => {
+        within_bytes!(@ concat!("*, ", parts_of!(queued), " AS parts"), $order, $($selection),+)
     };
     // The same, but a row of over `$3` bytes comes without its body.
     (outlining $order:literal, $($selection:literal),+) => {
         within_bytes!(
-            @ "seq, failures, expires_at, properties, bytes_in_parts, size, CASE WHEN size <= $3 THEN body END AS body,
-               CASE WHEN size <= $3 AND bytes_in_parts IS NOT NULL THEN
-                  (SELECT string_agg(bytes, ''::bytea ORDER BY number) FROM postern.body_parts
-                   WHERE queue_id = sized.queue_id AND seq = sized.seq) END AS parts",
-            " + coalesce(bytes_in_parts, 0)", $order, $($selection),+
+            @ concat!(
+                "seq, failures, expires_at, properties, bytes_in_parts, size, CASE WHEN size <= $3 THEN body END AS body,
+                 CASE WHEN size <= $3 THEN ", parts_of!(queued), " END AS parts"
+            ),
+            $order, $($selection),+
         )
     };
-    ($order:literal, $($selection:literal),+) => { within_bytes!(@ "*", "", $order, $($selection),+) };
-    (@ $columns:literal, $more_bytes:literal, $order:literal, $($selection:literal),+) => {
+    ($order:literal, $($selection:literal),+) => {
+        within_bytes!(@ concat!("*, ", parts_of!(shared), " AS parts"), $order, $($selection),+)
+    };
+    (@ $columns:expr, $order:literal, $($selection:literal),+) => {
         concat!(
             "SELECT ", $columns,
             " FROM (SELECT *, sum(size) OVER (ORDER BY ", $order, " ROWS UNBOUNDED PRECEDING) - size AS before
-                    FROM (SELECT *, octet_length(properties) + octet_length(body)", $more_bytes, " AS size FROM ",
+                    FROM (SELECT *, octet_length(properties) + octet_length(body) + coalesce(bytes_in_parts, 0) AS size
+                          FROM ",
             $($selection,)+
             ") selected) sized WHERE before < $2 ORDER BY ", $order
         )
@@ -80,15 +88,11 @@ pub fn decoded<T: DeserializeOwned>(row: &PgRow, column: &str) -> Result<T> {
     rmp_serde::from_slice(row.try_get(column)?).map_err(StoreError::damaged)
 }
 
+/// Of a row that was selected with its `parts`.
 pub fn message_in(row: &PgRow) -> Result<Message> {
-    Message::from_stored(row.try_get("properties")?, row.try_get("body")?)
-        .map_err(StoreError::damaged)
-}
-
-/// Of a row that was selected `with_parts`.
-pub fn whole_message_in(row: &PgRow) -> Result<Message> {
     let Some(bytes_in_parts) = row.try_get::<Option<i32>, _>("bytes_in_parts")? else {
-        return message_in(row);
+        return Message::from_stored(row.try_get("properties")?, row.try_get("body")?)
+            .map_err(StoreError::damaged);
     };
     let parts = row
         .try_get::<Option<&[u8]>, _>("parts")?
@@ -96,4 +100,16 @@ pub fn whole_message_in(row: &PgRow) -> Result<Message> {
     let parts = parts.ok_or_else(|| StoreError::damaged("a part of its body is missing"))?;
     let bytes = [row.try_get("properties")?, parts, row.try_get("body")?].concat();
     Message::try_from(Bytes::from(bytes)).map_err(StoreError::damaged)
+}
+
+/// The same, for a row that is to be replaced by others, which will share its body.
+pub fn shared_message_in(row: &PgRow) -> Result<Message> {
+    let message = message_in(row)?;
+    let Some(origin) = row.try_get::<Option<i64>, _>("body_origin")? else {
+        return Ok(message);
+    };
+    Ok(message.with_stored_body(BodyKey {
+        origin: origin.cast_unsigned(),
+        number: unsigned(row, "body_number")?,
+    }))
 }

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use crate::audit::{AuditLog, PgAuditLog};
 use crate::browse::{BrowseStore, PgBrowsing};
 use crate::catalog_copy::PgCatalogCopy;
-use crate::commit::{CommitMetrics, CommitStore, PgCommits, Writer};
-use crate::database::{Database, DbConnection, DbPool};
+use crate::commit::{CommitMetrics, CommitStore, Gathering, OVERLAP_WEIGHT, PgCommits, Writers};
+use crate::database::{Database, DbPool};
 use crate::dead_letters::{DeadLetterStore, PgDeadLetters};
 use crate::error::Result;
 use crate::handoff::{HandoffStore, Ids, PgHandoffs};
@@ -21,6 +21,7 @@ use crate::health::{Health, PgHealth};
 use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
+use crate::segments::Segments;
 use crate::upkeep::{Cleaner, PgCleaner};
 
 const OPENING_PAUSE: Duration = Duration::from_millis(250);
@@ -72,25 +73,23 @@ impl PgStore {
     ) -> Result<Self> {
         let random = options.random.clone();
         let database = Arc::new(Database::new(options.url, options.deadline, random)?);
-        let pool = Arc::new(DbPool::new(database.clone(), options.max_sessions));
+        let pool = Arc::new(DbPool::new(database, options.max_sessions));
         prepare_patiently(&pool, &options).await?.warn();
         let handoff_ids = Arc::new(Ids::new(run_id, options.clock.now()));
         let health = Arc::<PgHealth>::default();
-        let writer = Writer {
-            connection: DbConnection::new(database),
+        let mut writers = Writers {
+            gathering: Gathering::new(OVERLAP_WEIGHT),
+            pool: pool.clone(),
             handoff_ids: handoff_ids.clone(),
             health: health.clone(),
             metrics,
             turnover: Default::default(),
         };
-        let vacuum_wanted = writer.turnover.vacuum_wanted.clone();
-        let cleaner = Arc::new(PgCleaner {
-            pool: pool.clone(),
-            turn: Default::default(),
-        });
+        let vacuum_wanted = writers.turnover.get_mut().vacuum_wanted.clone();
+        let cleaner = Arc::new(PgCleaner::new(pool.clone()));
         let parts = Store {
             queues: QueueStore {
-                commits: Arc::new(PgCommits::start(pool.clone(), writer)),
+                commits: Arc::new(PgCommits::start(pool.clone(), writers)),
                 messages: Arc::new(PgMessages(pool.clone())),
                 browser: Arc::new(PgBrowsing(pool.clone())),
                 handoffs: Arc::new(PgHandoffs::start(pool.clone(), handoff_ids)),
@@ -109,10 +108,14 @@ impl PgStore {
         })
     }
 
-    /// Watches the database's health and vacuums, for as long as the node serves.
-    pub async fn run(self) {
-        let vacuuming = self.cleaner.vacuum_for_ever(&self.vacuum_wanted);
-        tokio::join!(self.catalog.health.watch(&self.cleaner.pool), vacuuming);
+    /// Watches the database's health and keeps the tables small, for as long as the node serves.
+    pub async fn run(self, is_leader: impl Fn() -> bool) {
+        let health = &self.catalog.health;
+        tokio::join!(
+            health.watch(&self.cleaner.pool),
+            self.cleaner.vacuum_for_ever(&self.vacuum_wanted),
+            Segments::new(self.cleaner.clone(), health.clone()).run(is_leader),
+        );
     }
 }
 

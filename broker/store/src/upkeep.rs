@@ -1,6 +1,7 @@
-//! Removes what is no longer needed: the rows of deleted queues, expired deduplication keys, and dead tuples.
+//! Removes what is no longer needed: the rows of deleted queues, unused bodies, expired deduplication keys, and dead tuples.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use postern_catalog::{Id, QueueId};
@@ -32,12 +33,16 @@ pub trait Cleaner: Send + Sync {
     async fn already_reaped(&self, queues: &[QueueId]) -> Result<Vec<QueueId>>;
 
     async fn forget_expired_keys(&self, now: Timestamp) -> Result<()>;
+
+    /// The large bodies that several rows have shared, and that none refers to any more.
+    async fn remove_unused_bodies(&self) -> Result<()>;
 }
 
 pub struct PgCleaner {
     pub pool: Arc<DbPool>,
     /// Vacuuming and deleting take turns, and leave the rest of the pool to what clients wait for.
-    pub turn: Mutex<()>,
+    turn: Mutex<()>,
+    has_old_snapshot: AtomicBool,
 }
 
 #[async_trait]
@@ -52,17 +57,21 @@ impl Cleaner for PgCleaner {
             Err(StoreError::TimedOut(_)) => self.pool.fetch_evicting_blockers(unfence()).await?,
             outcome => outcome?,
         };
-        for table in ["messages", "handoffs", "delayed"] {
-            let size = "octet_length(properties) + octet_length(body)";
-            self.delete(table, size, &queues, count_messages).await?;
-        }
-        let part_size = "octet_length(bytes)";
-        for (table, size) in [
-            ("body_parts", part_size),
-            ("seen_keys", "0"),
-            ("queue_states", "0"),
+        let shared_body = "body_origin, body_number, bytes_in_parts";
+        let any_body =
+            "coalesce(body_origin, queue_id), coalesce(body_number, seq), bytes_in_parts";
+        for (table, body) in [
+            ("messages", any_body),
+            ("handoffs", shared_body),
+            ("delayed", shared_body),
         ] {
-            self.delete(table, size, &queues, &|_| {}).await?;
+            let size = "octet_length(properties) + octet_length(body)";
+            self.delete(table, size, body, &queues, count_messages)
+                .await?;
+        }
+        for table in ["seen_keys", "queue_states"] {
+            self.delete(table, "0", "0, 0, NULL::int4", &queues, &|_| {})
+                .await?;
         }
         Ok(())
     }
@@ -77,41 +86,69 @@ impl Cleaner for PgCleaner {
     }
 
     async fn forget_expired_keys(&self, now: Timestamp) -> Result<()> {
-        // Waiting for a commit that renews a key could deadlock with it.
-        let slice = "WITH slice AS (
-                         DELETE FROM postern.seen_keys WHERE expires_at < $1 AND ctid = ANY (ARRAY(
-                             SELECT ctid FROM postern.seen_keys WHERE expires_at < $1
-                             LIMIT 10000 FOR UPDATE SKIP LOCKED))
+        // Waiting for a commit that renews a key could deadlock with it. Each segment has its own ctids.
+        let slice = "WITH expired AS MATERIALIZED (
+                         SELECT tableoid, ctid FROM postern.seen_keys WHERE expires_at < $1 LIMIT 10000 FOR UPDATE SKIP LOCKED),
+                     slice AS (
+                         DELETE FROM postern.seen_keys
+                         WHERE ctid = ANY (ARRAY(SELECT ctid FROM expired)) AND ((tableoid, ctid) IN (TABLE expired)) IS TRUE
                          RETURNING 1)
                      SELECT FROM slice LIMIT 1";
         while !self.in_turn(with_numbers(slice, [now.0])).await?.is_empty() {}
         Ok(())
     }
+
+    async fn remove_unused_bodies(&self) -> Result<()> {
+        let any = "SELECT FROM postern.released_bodies LIMIT 1";
+        while !self.pool.fetch(sqlx::query(any)).await?.is_empty() {
+            let slice = with_numbers(include_str!("unused_bodies.sql"), [SLICE_BYTES as u64]);
+            self.in_turn(Statement::writing(SLICE_BYTES, slice)).await?;
+        }
+        Ok(())
+    }
 }
 
 impl PgCleaner {
+    pub fn new(pool: Arc<DbPool>) -> Self {
+        Self {
+            pool,
+            turn: Mutex::default(),
+            has_old_snapshot: AtomicBool::default(),
+        }
+    }
+
+    /// While there is one, a vacuum would free nothing.
+    pub fn note_old_snapshot(&self, has_one: bool) {
+        self.has_old_snapshot.store(has_one, Ordering::Relaxed);
+    }
+
     async fn in_turn(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>> {
         let _turn = self.turn.lock().await;
         self.pool.fetch(statement).await
     }
 
-    /// Deletes in slices, so that a large queue makes no long transaction. `size` is a row's, in SQL.
+    /// Deletes in slices, so that a large queue makes no long transaction. `size` and `body` are a row's, in SQL.
     async fn delete(
         &self,
         table: &'static str,
         size: &'static str,
+        body: &'static str,
         queues: &[i64],
         count: &Counter<'_>,
     ) -> Result<()> {
         loop {
-            let slice = AssertSqlSafe(format!(
-                "WITH slice AS (DELETE FROM postern.{table} WHERE ctid = ANY (ARRAY(
-                     SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
-                                       FROM (SELECT ctid, {size} AS size FROM postern.{table}
-                                             WHERE queue_id = ANY ($1) LIMIT 10000) selected) sized
-                     WHERE before < $2)) RETURNING 1)
+            let slice = format!(
+                "WITH slice (body_origin, body_number, bytes_in_parts) AS (
+                     DELETE FROM postern.{table} WHERE (queue_id = ANY ($1)) IS TRUE AND ctid = ANY (ARRAY(
+                         SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
+                                           FROM (SELECT ctid, {size} AS size FROM postern.{table}
+                                                 WHERE queue_id = ANY ($1) LIMIT 10000) selected) sized
+                         WHERE before < $2)) RETURNING {body}),
+                 released AS (INSERT INTO postern.released_bodies (body_origin, body_number, bytes_in_parts)
+                              SELECT DISTINCT * FROM slice WHERE bytes_in_parts IS NOT NULL)
                  SELECT count(*) AS deleted FROM slice"
-            ));
+            );
+            let slice = self.pool.database.targets().redirect(slice);
             let query = sqlx::query(slice).bind(queues).bind(SLICE_BYTES as i64);
             let rows = self.in_turn(Statement::writing(SLICE_BYTES, query)).await?;
             match rows.first().map_or(Ok(0), |row| unsigned(row, "deleted"))? {
@@ -125,6 +162,9 @@ impl PgCleaner {
     pub async fn vacuum_for_ever(&self, wanted: &Notify) {
         loop {
             wanted.notified().await;
+            if self.has_old_snapshot.load(Ordering::Relaxed) {
+                continue;
+            }
             let started = Instant::now();
             if let Err(error) = self.vacuum().await {
                 tracing::debug!(%error, "cannot vacuum now");
@@ -137,10 +177,17 @@ impl PgCleaner {
         for table in VACUUMED_TABLES {
             // SKIP_LOCKED alone would put a warning in the server's log each time.
             let sql = "SELECT pg_total_relation_size($1::regclass) < $2
-                    AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = $1::regclass AND mode = 'ShareUpdateExclusiveLock')";
+                    AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = $1::regclass AND mode = 'ShareUpdateExclusiveLock'),
+                    current_setting('server_version_num')::int >= 180000 AS takes_in_segments";
             let is_worthwhile = sqlx::query(sql).bind(table).bind(MAX_TABLE_BYTES);
-            if self.pool.fetch_one(is_worthwhile).await?.try_get(0)? {
-                let vacuum = format!("VACUUM (SKIP_LOCKED, TRUNCATE false) {table}");
+            let row = self.pool.fetch_one(is_worthwhile).await?;
+            if row.try_get(0)? {
+                let only = if row.try_get("takes_in_segments")? {
+                    "ONLY"
+                } else {
+                    ""
+                };
+                let vacuum = format!("VACUUM (SKIP_LOCKED, TRUNCATE false) {only} {table}");
                 self.in_turn(sqlx::query(AssertSqlSafe(vacuum))).await?;
             }
         }

@@ -2,20 +2,23 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, QueueArguments, QueueKind, Table};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::indexes::{BindingChange, Indexes};
 use crate::{
-    ApiKey, Binding, BoundExchange, Change, Command, ContentGrant, DeadLetterTarget, Exchange, Id,
-    KeyHash, MaskingRule, Move, Node, NodeId, NodeState, PlacedQueue, Policy, Queue, QueueId,
-    Refusal, Scope, User, Vhost,
+    ApiKey, Binding, BoundExchange, Change, Command, ConnectionId, ContentGrant, DeadLetterTarget,
+    Destination, Exchange, Id, KeyHash, MaskingRule, Move, Node, NodeId, NodeState, PlacedQueue,
+    Policy, Queue, QueueId, Refusal, Scope, User, Vhost,
 };
 
 static NO_DEFINITION: Table = Table::new();
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Catalog {
     /// Zero until founding is complete.
     pub(crate) next_id: Id,
@@ -37,6 +40,31 @@ pub struct Catalog {
     pub(crate) moves: BTreeMap<Id, Move>,
     #[serde(skip)]
     pub(crate) changes: Vec<Change>,
+    #[serde(skip)]
+    pub(crate) indexes: Indexes,
+}
+
+impl Serialize for Catalog {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Catalog {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut catalog = Self::deserialize(deserializer)?;
+        let indexes = &mut catalog.indexes;
+        catalog
+            .queues
+            .values()
+            .for_each(|placed| indexes.add_queue(&placed.queue));
+        let exchanges = catalog
+            .vhosts
+            .values()
+            .flat_map(|vhost| vhost.exchanges.values());
+        exchanges.for_each(|bound| indexes.add_exchange(bound));
+        Ok(catalog)
+    }
 }
 
 impl Catalog {
@@ -67,6 +95,25 @@ impl Catalog {
 
     pub fn queue_named(&self, vhost: &str, name: &str) -> Option<&PlacedQueue> {
         self.queue(*self.vhosts.get(vhost)?.queues.get(name)?)
+    }
+
+    pub fn exclusive_queues_of(&self, connection: ConnectionId) -> impl Iterator<Item = QueueId> {
+        self.indexes.exclusive_queues_of(connection)
+    }
+
+    /// Changes whenever any queue may have been given another owner, next owner or epoch. Each node counts for itself.
+    pub fn placements(&self) -> u64 {
+        self.indexes.placements
+    }
+
+    /// What has been bound to an exchange and unbound since one of its revisions, unless that is too long ago.
+    pub fn binding_changes(&self, exchange: Id, after: u64) -> Option<Vec<BindingChange>> {
+        self.indexes.binding_changes(exchange, after)
+    }
+
+    /// The names of the exchanges that have a binding to it.
+    pub fn sources_of(&self, vhost: &str, destination: &Destination) -> Vec<String> {
+        self.indexes.sources_of(vhost, destination)
     }
 
     pub fn deleted_queues(&self) -> &BTreeSet<QueueId> {
@@ -233,11 +280,12 @@ impl Catalog {
     /// Finds a binding whichever protocol made it.
     pub(crate) fn binding_id(&self, wanted: &Binding) -> Option<Id> {
         let bound = self.exchange(&wanted.vhost, &wanted.exchange)?;
-        let mut siblings = bound.bindings.get(&wanted.destination)?.iter();
-        let is_same = |binding: &Binding| {
+        let siblings = bound.bindings.get(&wanted.destination)?;
+        let is_same = |binding: &Arc<Binding>| {
             binding.routing_key == wanted.routing_key && binding.arguments == wanted.arguments
         };
-        siblings.find_map(|(id, binding)| is_same(binding).then_some(*id))
+        let mut alike = self.indexes.bindings_like(wanted);
+        alike.find(|id| siblings.get(id).is_some_and(is_same))
     }
 }
 

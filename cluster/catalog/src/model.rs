@@ -55,6 +55,13 @@ pub struct PlacedQueue {
     pub next_owner: Option<NodeId>,
 }
 
+impl PlacedQueue {
+    /// The node that has it, or is about to get it.
+    pub(crate) fn bound_for(&self) -> NodeId {
+        self.next_owner.unwrap_or(self.owner)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
     pub id: Id,
@@ -82,7 +89,7 @@ pub struct Binding {
     pub dialect: Dialect,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Destination {
     Queue(QueueId),
     Exchange(String),

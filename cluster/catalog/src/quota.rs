@@ -15,7 +15,7 @@ impl Quota {
             Command::DeclareQueue(_) if catalog.queues.len() >= self.queues => {
                 Err(Refusal::TooManyQueues(self.queues))
             }
-            Command::Bind(_) if count_bindings(catalog) >= self.bindings => {
+            Command::Bind(_) if catalog.indexes.binding_count() >= self.bindings => {
                 Err(Refusal::TooManyBindings(self.bindings))
             }
             _ => Ok(()),
@@ -26,17 +26,11 @@ impl Quota {
     pub fn admit_growth(self, before: &Catalog, after: &Catalog) -> Result<(), Refusal> {
         if after.queues.len() > self.queues.max(before.queues.len()) {
             Err(Refusal::TooManyQueues(self.queues))
-        } else if count_bindings(after) > self.bindings.max(count_bindings(before)) {
+        } else if after.indexes.binding_count() > self.bindings.max(before.indexes.binding_count())
+        {
             Err(Refusal::TooManyBindings(self.bindings))
         } else {
             Ok(())
         }
     }
-}
-
-fn count_bindings(catalog: &Catalog) -> usize {
-    let vhosts = catalog.vhosts.values();
-    let exchanges = vhosts.flat_map(|vhost| vhost.exchanges.values());
-    let by_destination = exchanges.flat_map(|bound| bound.bindings.values());
-    by_destination.map(|bindings| bindings.len()).sum()
 }

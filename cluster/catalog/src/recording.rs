@@ -1,7 +1,8 @@
 //! Puts objects in the catalog as records, and notes each change for the database's copy.
 
 use crate::{
-    Binding, BoundExchange, Catalog, Destination, Id, Outcome, PlacedQueue, Record, Vhost,
+    Binding, BindingChange, BoundExchange, Catalog, Destination, Id, Outcome, PlacedQueue, Record,
+    Vhost,
 };
 
 impl Catalog {
@@ -146,16 +147,28 @@ impl Catalog {
                 }
             }
             Record::Binding(binding) => {
-                if let Some(bound) = self.exchange_mut(&binding.vhost, &binding.exchange) {
+                let vhost = self.vhosts.get_mut(&binding.vhost);
+                if let Some(bound) =
+                    vhost.and_then(|vhost| vhost.exchanges.get_mut(&binding.exchange))
+                {
                     bound.revision += 1;
                     let siblings = bound.bindings.entry(binding.destination.clone());
-                    siblings.or_default().insert(id, binding);
+                    siblings.or_default().insert(id, binding.clone());
+                    self.indexes.note_binding(
+                        bound,
+                        BindingChange {
+                            id,
+                            binding,
+                            is_added: true,
+                        },
+                    );
                 }
             }
             Record::Queue(queue) => {
                 if let Some(vhost) = self.vhosts.get_mut(&queue.vhost) {
                     vhost.queues.insert(queue.name.clone(), id);
                 }
+                self.indexes.add_queue(&queue);
                 let unplaced = || PlacedQueue {
                     queue: queue.clone(),
                     owner: 0,
@@ -178,9 +191,5 @@ impl Catalog {
             Record::DeletedQueue => _ = self.deleted_queues.insert(id),
             Record::AdministratorCreated => self.administrator_created = Some(id),
         }
-    }
-
-    pub(crate) fn exchange_mut(&mut self, vhost: &str, name: &str) -> Option<&mut BoundExchange> {
-        self.vhosts.get_mut(vhost)?.exchanges.get_mut(name)
     }
 }

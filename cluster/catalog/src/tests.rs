@@ -155,6 +155,16 @@ proptest! {
     }
 
     #[test]
+    fn the_indexes_stay_as_they_would_be_worked_out_afresh(commands in prop::collection::vec(commands(), 0..80)) {
+        let (mut catalog, _) = founded(1, Vec::new());
+        for command in commands {
+            let mut fresh: Catalog = rmp_serde::from_slice(&rmp_serde::to_vec_named(&catalog).unwrap()).unwrap();
+            prop_assert_eq!(fresh.apply(command.clone()), catalog.apply(command));
+            prop_assert_eq!(&fresh, &catalog);
+        }
+    }
+
+    #[test]
     fn a_queue_is_on_a_live_node_and_moves_only_with_a_higher_epoch(
         commands in prop::collection::vec(commands(), 0..80),
     ) {

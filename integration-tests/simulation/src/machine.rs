@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::chance::Chance;
 use crate::clock::WallClock;
-use crate::database::{Database, Driver};
+use crate::database::{Database, Driver, start_writers};
 use crate::disk::Disk;
 use crate::network::{Interface, Network, address_of};
 use crate::node::{self, Input};
@@ -112,6 +112,7 @@ impl Machine {
     async fn run(self: Rc<Self>, process: Process) {
         let run_id = self.chance.among(1..1 << 63);
         let driver = Driver::start(&self.database, self.id, process, run_id, self.clock.now());
+        start_writers(&driver);
         let outside = Surroundings {
             run_id,
             clock: self.clock.seam(),

@@ -151,6 +151,31 @@ fn a_new_owner_ends_the_session_of_a_paused_one() {
 }
 
 #[test]
+fn a_busy_queue_has_two_commits_under_way_and_the_second_waits_for_the_first() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare("q");
+    client.consume("q", 10);
+    client.publish("q", "the first commit of an owner is never overlapped");
+    client.take_acked();
+    let stall = stall_inserts(&cluster, "NEW.seq = 1");
+    let first = client.begin_publish("q", "1".repeat(50_000));
+    wait_for_waiter(&cluster.postgres, "advisory");
+    let publishes = [first, client.begin_publish("q", "2".repeat(50_000))];
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction' AND query LIKE '%group commit%'";
+    wait_until("the second has done its work", || {
+        cluster.postgres.number(waiting) == 1
+    });
+    assert!(!client.is_answered(publishes[0]) && !client.has_event());
+    assert_eq!(cluster.postgres.rows_in("messages"), 0);
+    drop(stall);
+    for (publish, digit) in publishes.into_iter().zip(["1", "2"]) {
+        client.response(publish).unwrap();
+        assert!(client.delivery()["body"] == digit.repeat(50_000));
+    }
+}
+
+#[test]
 fn a_takeover_reads_no_backlog_and_commits_update_no_row() {
     let mut cluster = Cluster::start(1);
     let mut client = cluster[1].client();

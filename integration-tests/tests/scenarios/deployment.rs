@@ -119,10 +119,19 @@ impl Site {
     }
 
     fn start_prometheus(&self) -> Prometheus {
-        // No test can wait for a message to be 15 minutes old.
+        // No test can wait for a message to be 15 minutes old, nor fill a gigabyte.
+        let lowered = [
+            ("> 900", "> 1"),
+            ("> 3600", "> 5"),
+            ("> 1e9", "> 2e7"),
+            ("> 0.9", "> 0.3"),
+        ];
+        let lower = |rules: String, (usual, low)| swap(&rules, usual, low);
         self.write(
             "alerts.yml",
-            &swap(&read("prometheus/alerts.yml"), "> 900", "> 1"),
+            &lowered
+                .into_iter()
+                .fold(read("prometheus/alerts.yml"), lower),
         );
         let settings = swap(&read("prometheus/prometheus.yml"), "15s", "1s");
         let file = self.write("prometheus.yml", &self.adapt(&settings, HAPROXY_HOST));
@@ -337,6 +346,19 @@ fn prometheus_watches_the_compose_cluster_behind_haproxy_through_failures() {
         "PosternOldMessages",
     ];
     let mut raised = prometheus.wait_for_alerts("postern", &of_queues);
+
+    cluster.postgres.sql(
+        "\\connect postern\nCREATE TABLE postern.ballast AS SELECT generate_series(1, 700000)",
+    );
+    let mut sessions = [(); 25].map(|()| cluster.postgres.session());
+    sessions[0].execute("BEGIN; SELECT txid_current()");
+    let of_database = [
+        "PosternDatabaseSessionsScarce",
+        "PosternOldSnapshot",
+        "PosternSchemaBloated",
+    ];
+    raised.extend(prometheus.wait_for_alerts("postern-database", &of_database));
+    drop(sessions);
 
     let queries = dashboard_queries();
     assert!(queries.len() > 30);

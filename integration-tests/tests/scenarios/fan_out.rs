@@ -1,4 +1,4 @@
-//! Publishes that span owners: all or nothing, and in order.
+//! Publishes to several queues: all or nothing, and in order.
 
 use postern_integration_tests::{Cluster, Publisher, Seen, Signal, Target, wait_until};
 use serde_json::json;
@@ -117,10 +117,12 @@ fn a_handoff_that_an_earlier_owner_has_fetched_is_not_stored_again_when_its_paus
     operator.declare("b");
     operator.declare_fanout("both", &["a", "b"]);
     let stall = stall_inserts_into(&cluster, "handoffs", "true");
+    // Only a large body goes to the queues of one owner by way of rows.
+    let large = &*"m".repeat(10_000);
     let mut publisher = cluster[3].client();
     let publish = publisher.send(
         "PUBLISH",
-        json!({ "exchangeName": "both", "routingKey": "", "message": "m" }),
+        json!({ "exchangeName": "both", "routingKey": "", "message": large }),
     );
     wait_for_waiter(&cluster.postgres, "advisory");
     cluster[3].process().signal(Signal::STOP);
@@ -135,6 +137,69 @@ fn a_handoff_that_an_earlier_owner_has_fetched_is_not_stored_again_when_its_paus
 
     cluster[3].process().signal(Signal::CONT);
     assert_eq!(publisher.response(publish).unwrap()["routedQueues"], 2);
-    assert_eq!(operator.drain("a"), ["m", "reloads the queue"]);
-    assert_eq!(operator.drain("b"), ["m"]);
+    assert_eq!(operator.drain("a"), [large, "reloads the queue"]);
+    assert_eq!(operator.drain("b"), [large]);
+}
+
+#[test]
+fn queues_with_one_owner_store_their_copies_in_one_commit() {
+    let cluster = Cluster::start(2);
+    let mut operator = cluster[1].client();
+    QUEUES.into_iter().for_each(|queue| operator.declare(queue));
+    operator.declare_fanout("all", &QUEUES);
+    let commits = "SELECT count(DISTINCT xmin::text) FROM postern.messages WHERE seq = (SELECT max(seq) FROM postern.messages)";
+    cluster.postgres.sql(
+        "CREATE TABLE handed_off ();
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO handed_off DEFAULT VALUES; RETURN NEW; END';
+         CREATE TRIGGER note BEFORE INSERT ON postern.handoffs FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    for publisher in [1, 2] {
+        let mut client = cluster[publisher].client();
+        // A queue that is slow to hear of one is left a row.
+        wait_until("a fan-out takes one commit", || {
+            cluster.postgres.sql("DELETE FROM handed_off");
+            client.ok("PUBLISH", json!({ "exchangeName": "all", "message": "m" }));
+            cluster.postgres.number(commits) == 1
+                && cluster.postgres.number("SELECT count(*) FROM handed_off") == 0
+        });
+    }
+}
+
+#[test]
+fn a_queue_that_misses_the_shared_commit_gets_its_copy_once_with_or_without_a_crash() {
+    for crashes in [false, true] {
+        let mut cluster = Cluster::start(1);
+        let mut client = cluster[1].client();
+        QUEUES.into_iter().for_each(|queue| client.declare(queue));
+        client.declare_fanout("all", &QUEUES);
+        let stall = stall_inserts(&cluster, "NEW.bytes_in_parts > 0");
+        let mut other = cluster[1].client();
+        other.begin_publish("q3", "x".repeat(500_000));
+        wait_for_waiter(&cluster.postgres, "advisory");
+        let publish = client.send("PUBLISH", json!({ "exchangeName": "all", "message": "m" }));
+        wait_until("two queues have it, and the third a row", || {
+            ["messages", "handoffs"].map(|table| cluster.postgres.rows_in(table)) == [2, 1]
+        });
+        assert!(!client.is_answered(publish));
+        if crashes {
+            cluster[1].kill();
+            drop(stall);
+            cluster[1].start();
+        } else {
+            drop(stall);
+            assert_eq!(client.response(publish).unwrap()["routedQueues"], 3);
+        }
+        wait_until("the handoff is taken", || {
+            cluster.postgres.rows_in("handoffs") == 0
+        });
+        let copies = |queue| {
+            cluster[1]
+                .client()
+                .drain(queue)
+                .iter()
+                .filter(|body| *body == "m")
+                .count()
+        };
+        assert_eq!(QUEUES.map(copies), [1; 3]);
+    }
 }

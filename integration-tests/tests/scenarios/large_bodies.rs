@@ -57,7 +57,7 @@ fn every_reader_gets_them_whole_from_the_database() {
 }
 
 #[test]
-fn they_stay_whole_through_a_retry_a_dead_letter_and_a_move() {
+fn they_are_never_copied_and_stay_whole_through_a_retry_a_dead_letter_and_a_move() {
     let (mut cluster, bodies) = (Cluster::start(1), bodies());
     let (amqp, count) = (cluster[1].amqp().confirming(), bodies.len());
     let retried_once = json!({
@@ -71,6 +71,8 @@ fn they_stay_whole_through_a_retry_a_dead_letter_and_a_move() {
         amqp.declare(queue, arguments);
     }
     amqp.publish_all("work", &bodies, plain());
+    let parts = "SELECT array_agg((xmin, ctid) ORDER BY ctid) FROM postern.body_parts";
+    let first_written = cluster.postgres.sql(parts);
     restart(&mut cluster);
 
     let mut client = cluster[1].client();
@@ -86,10 +88,57 @@ fn they_stay_whole_through_a_retry_a_dead_letter_and_a_move() {
     cluster.wait_for_queue("moved", "messages_ready", count as u64);
     restart(&mut cluster);
 
+    assert_eq!(cluster.postgres.sql(parts), first_written);
     let (mut moved, mut bodies) = (cluster[1].amqp().drain("moved"), bodies);
     moved.sort();
     bodies.sort();
     assert!(moved == bodies);
+    wait_until_no_part_is_left(&cluster);
+}
+
+#[test]
+fn a_body_for_many_queues_is_written_once_and_goes_with_its_last_copy() {
+    let mut cluster = Cluster::start(2);
+    let queues = Vec::from_iter((0..40).map(|number| format!("q{number}")));
+    let queues = Vec::from_iter(queues.iter().map(String::as_str));
+    let mut client = cluster[1].client();
+    queues.iter().for_each(|queue| client.declare(queue));
+    client.declare_fanout("all", &queues);
+    let body = Alphanumeric.sample_string(&mut StdRng::seed_from_u64(1), 20 * PART + 100);
+    let ((), logged) = cluster.postgres.logged_during(|| {
+        cluster[1]
+            .amqp()
+            .confirming()
+            .send("all", "", &body, plain())
+            .wait();
+        cluster
+            .postgres
+            .sql(&format!("SELECT postern.publish('all', '', '{body}')"));
+        wait_until("every queue has both", || {
+            cluster.postgres.rows_in("messages") == 80
+        });
+    });
+    assert!(logged < 8 * body.len() as u64, "{logged} bytes");
+    assert_eq!(cluster.postgres.rows_in("body_parts"), 40);
+    cluster.kill_all();
+    cluster.start_all();
+
+    let amqp = cluster[2].amqp();
+    for (number, queue) in queues[1..].iter().enumerate() {
+        match number % 3 {
+            0 => assert!(amqp.drain(queue) == [&*body; 2]),
+            1 => _ = amqp.queue_purge((*queue).into(), Default::default()).wait(),
+            _ => {
+                _ = amqp
+                    .queue_delete((*queue).into(), Default::default())
+                    .wait()
+            }
+        }
+    }
+    wait_until("only the first queue's copies are left", || {
+        ["messages", "released_bodies"].map(|table| cluster.postgres.rows_in(table)) == [2, 0]
+    });
+    assert!(amqp.drain(queues[0]) == [&*body; 2]);
     wait_until_no_part_is_left(&cluster);
 }
 

@@ -301,13 +301,13 @@ fn a_large_fan_out_gets_more_time_than_the_deadline() {
         amqp.bind(queue, "amq.fanout", "");
     }
     cluster.postgres.sql(
-        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.8); RETURN NEW; END';
-         CREATE TRIGGER slow BEFORE INSERT ON postern.handoffs FOR EACH ROW EXECUTE FUNCTION slow();
-         SELECT postern.publish('amq.fanout', '', repeat('x', 5000000))",
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3.2); RETURN NEW; END';
+         CREATE TRIGGER slow BEFORE INSERT ON postern.body_parts FOR EACH ROW WHEN (NEW.part = 0) EXECUTE FUNCTION slow();
+         SELECT postern.publish('amq.fanout', '', repeat('x', 13000000))",
     );
-    amqp.publish("expiring", vec![0; 5_000_000], plain());
+    amqp.publish("expiring", vec![0; 13_000_000], plain());
     assert!(
-        amqp.send("amq.fanout", "", vec![0; 5_000_000], plain())
+        amqp.send("amq.fanout", "", vec![0; 13_000_000], plain())
             .wait()
             .is_ack()
     );

@@ -1,5 +1,6 @@
 //! A queue as it is stored: its rows, its state, and what one commit changes.
 
+mod bodies;
 mod listed;
 mod moves;
 mod payload;
@@ -8,13 +9,14 @@ mod repeats;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use bodies::{PART_BYTES, bytes_in_parts, bytes_to_write};
 use bytes::Bytes;
 pub use listed::{Listed, Location, PageSize};
 pub use moves::{MoveProgress, ReturnAddress};
 pub use payload::{CachedRow, Payload};
 use postern_catalog::QueueId;
 use postern_protocol::death::{Death, Reason};
-use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
+use postern_protocol::{BodyKey, KeyDigest, Message, MessageId, Timestamp};
 pub use repeats::*;
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +63,22 @@ pub struct Positions {
     pub callers: Vec<CallerRecord>,
     #[serde(default)]
     pub handoff_marks: Vec<HandoffMark>,
+}
+
+impl Positions {
+    /// That of this message's priority, which is added if it is new.
+    pub fn level_of(&mut self, seq: Seq) -> &mut PriorityState {
+        let priority = priority_of(seq);
+        let levels = &mut self.priorities;
+        let known = levels
+            .iter()
+            .position(|level| priority_of(level.next_seq) == priority);
+        let index = known.unwrap_or_else(|| {
+            levels.push(PriorityState::unused(priority));
+            levels.len() - 1
+        });
+        &mut levels[index]
+    }
 }
 
 /// Until when a polled message is invisible. Stored by position, as is its summary.
@@ -137,7 +155,7 @@ pub struct Delayed<C> {
     pub contents: C,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HandoffId {
     pub number: u64,
     /// The run of the node that wrote the row.
@@ -147,6 +165,14 @@ pub struct HandoffId {
 impl HandoffId {
     /// The origin of publishes from SQL. Their numbers are their ids in the inbox, whichever leader routes them.
     pub const INBOX: u64 = 0;
+
+    /// Of a large body that was first stored with this handoff.
+    pub fn body_key(self) -> BodyKey {
+        BodyKey {
+            origin: self.origin,
+            number: self.number,
+        }
+    }
 }
 
 /// Bounds what a wide fan-out multiplies a batch of messages into.
@@ -163,6 +189,38 @@ pub struct Handoff {
 impl Handoff {
     pub fn destinations(&self) -> impl Iterator<Item = QueueId> {
         self.queues.iter().copied()
+    }
+
+    pub fn bytes_to_write(&self) -> usize {
+        match &self.contents {
+            HandoffContents::Message(message) => bytes_to_write(message, self.queues.len()),
+            HandoffContents::Settlements(encoded) => encoded.len() * self.queues.len(),
+        }
+    }
+}
+
+/// Messages that a session has sent straight to several queues, which are to store them in one commit.
+/// If some miss that commit, it writes handoff rows for them.
+#[derive(Clone, Debug)]
+pub struct FanOut {
+    pub caller: CallerId,
+    /// The messages' handoffs are numbered on from this.
+    pub first: HandoffId,
+    pub messages: Vec<Message>,
+    pub queues: Arc<[QueueId]>,
+}
+
+impl FanOut {
+    pub fn handoffs_to(&self, queues: Arc<[QueueId]>) -> impl Iterator<Item = Handoff> {
+        let numbered = (self.first.number..).zip(&self.messages);
+        numbered.map(move |(number, message)| Handoff {
+            id: HandoffId {
+                number,
+                ..self.first
+            },
+            contents: HandoffContents::Message(message.clone()),
+            queues: queues.clone(),
+        })
     }
 }
 
@@ -230,9 +288,12 @@ pub struct Forward {
 pub struct Changes {
     pub inserts: Vec<Row>,
     pub deletes: Vec<Seq>,
+    /// Those of the deleted rows that may have parts.
+    pub large_deletes: Vec<Seq>,
     pub failed: BTreeMap<Seq, FailedRow>,
     pub dead_letters: Vec<DeadLetter>,
     pub taken: Vec<HandoffId>,
+    pub fan_outs: Vec<FanOut>,
     /// Of the inserts, in a stream.
     pub appended_at: Option<Timestamp>,
     pub delayed: Vec<Delayed<Contents>>,
@@ -271,14 +332,18 @@ impl Changes {
             && self.forwards.is_empty())
     }
 
-    /// All that the statement must carry.
-    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+    /// Of the rows that it writes to other tables than `messages`.
+    pub fn contents(&self) -> impl Iterator<Item = &Contents> {
         let dead = self.dead_letters.iter().map(|letter| &letter.contents);
         let delayed = self.delayed.iter().map(|delayed| &delayed.contents);
         let forwarded = self.forwards.iter().map(|each| &each.body);
-        let moved = dead.chain(delayed).chain(forwarded);
+        dead.chain(delayed).chain(forwarded)
+    }
+
+    /// All that the statement must carry.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
         let new = self.inserts.iter().map(|row| &row.message);
-        new.chain(moved.filter_map(Contents::at_hand))
+        new.chain(self.contents().filter_map(Contents::at_hand))
             .chain(&self.undelivered)
     }
 }

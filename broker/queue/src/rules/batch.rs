@@ -8,8 +8,8 @@ use postern_protocol::death::Reason;
 
 use super::tally::Tally;
 use crate::{
-    Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, QueueState, Row, RowSummary, Seq,
-    Totals, weight,
+    Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, PART_BYTES, QueueState, Row,
+    RowSummary, Seq, Totals, weight,
 };
 
 const MAX_BATCH_BYTES: usize = 4 << 20;
@@ -56,7 +56,7 @@ pub struct Batch {
     pub changes: Changes,
     /// The weight of the messages that the statement carries to the database.
     carried_bytes: usize,
-    /// The new rows of this batch and of the commit that is under way.
+    /// The new rows of this batch and of the commits that are under way.
     incoming: Tally,
     /// The versions of the last commit that began, and of the last that succeeded.
     last_begun: u64,
@@ -79,6 +79,14 @@ impl Batch {
 
     pub fn last_committed(&self) -> u64 {
         self.last_committed
+    }
+
+    pub fn has_commit_under_way(&self) -> bool {
+        self.last_committed < self.last_begun
+    }
+
+    pub fn carried_bytes(&self) -> usize {
+        self.carried_bytes
     }
 
     pub fn incoming(&self) -> Tally {
@@ -109,7 +117,7 @@ impl Batch {
     }
 
     pub fn committed(&mut self, changes: &Changes) {
-        self.last_committed = self.last_begun;
+        self.last_committed += 1;
         for row in &changes.inserts {
             self.incoming -= row.message.body().len() as u32;
         }
@@ -132,6 +140,9 @@ impl Batch {
     pub fn delete(&mut self, seq: Seq, stored_bytes: usize) {
         self.changes.failed.remove(&seq);
         self.changes.deletes.push(seq);
+        if stored_bytes >= PART_BYTES {
+            self.changes.large_deletes.push(seq);
+        }
         self.weigh_deletion(stored_bytes);
     }
 

@@ -15,6 +15,8 @@ pub struct Delays {
     /// The last commits that add a row, and that delete one.
     added_in: u64,
     woken_in: u64,
+    /// During a purge: the first number that it spares, and the first key that it has passed over.
+    spared: Option<(u64, Option<TimeKey>)>,
 }
 
 impl Delays {
@@ -26,6 +28,7 @@ impl Delays {
             is_scanning: false,
             added_in: 0,
             woken_in: 0,
+            spared: None,
         }
     }
 
@@ -39,6 +42,20 @@ impl Delays {
 
     pub fn next_scan(&self) -> Option<Timestamp> {
         self.schedule.next_scan()
+    }
+
+    pub fn begin_purge(&mut self) {
+        self.spared = Some((self.next_number, None));
+    }
+
+    pub fn end_purge(&mut self) {
+        if let Some((_, Some(first))) = self.spared.take() {
+            self.schedule.look_from(first);
+        }
+    }
+
+    pub fn is_miscounted(&self, batch: &Batch) -> bool {
+        self.count > 0 && self.is_exhausted(batch) && self.spared.is_none()
     }
 
     /// Until the rows that were taken out are deleted, a read could bring them again.
@@ -92,6 +109,10 @@ impl Delays {
         }
         self.is_scanning = false;
         due.truncate(count);
+        if let Some((first_number, first_key)) = &mut self.spared {
+            let spared = due.extract_if(.., |each| each.key.1 >= *first_number);
+            *first_key = spared.map(|each| each.key).chain(*first_key).min();
+        }
         for delayed in &due {
             self.delete(delayed.key, batch);
             batch.weigh_deletion(delayed.contents.size());

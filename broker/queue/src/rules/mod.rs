@@ -41,10 +41,10 @@ use tally::Tally;
 use untracked::Untracked;
 
 use crate::{
-    Admission, Answer, AttachmentId, Capacity, Changes, Delivery, DeliveryKind, DeliveryNumber,
-    Departure, Fate, HandoffId, Holding, Levels, Location, MoveProgress, Objection, POLLER,
-    Parting, Poll, QueueState, Resumption, ReturnAddress, RowSummary, Seq, Settlement,
-    Subscription, Survey, SurveyRequest, Totals, Verdict, VisibilityRequest,
+    Admission, Answer, AttachmentId, CallerId, Capacity, Changes, Delivery, DeliveryKind,
+    DeliveryNumber, Departure, FanOut, Fate, HandoffId, Holding, Levels, Location, MoveProgress,
+    Objection, POLLER, Parting, Poll, QueueState, Resumption, ReturnAddress, RowSummary, Seq,
+    Settlement, Subscription, Survey, SurveyRequest, Totals, Verdict, VisibilityRequest,
 };
 
 pub struct Rules {
@@ -117,6 +117,19 @@ impl Rules {
         self.with_queue((), |queue, cx| {
             visibility::restore(&mut queue.messages, message, failures, expiry, cx)
         });
+    }
+
+    /// For messages that have just been published, and that other queues are to store in the same commit.
+    pub fn join(&mut self, fan_out: FanOut) {
+        self.batch.changes.fan_outs.push(fan_out);
+    }
+
+    pub fn has_fan_out_of(&self, caller: CallerId) -> bool {
+        self.batch
+            .changes
+            .fan_outs
+            .iter()
+            .any(|each| each.caller == caller)
     }
 
     /// For a refused message whose publisher cannot be told.
@@ -309,6 +322,7 @@ impl Rules {
     }
 
     /// Removes the ready and delayed messages that are known. Returns how many went, once no more must be read.
+    /// It spares what has come since it began, but would not end while delayed messages keep coming.
     pub fn purge(&mut self) -> Option<u64> {
         self.with_queue(Some(0), Queue::purge)
     }
@@ -327,6 +341,10 @@ impl Rules {
         self.batch.is_full(self.setup.batch_limit)
     }
 
+    pub fn carried_bytes(&self) -> usize {
+        self.batch.carried_bytes()
+    }
+
     pub fn may_remove_more(&self) -> bool {
         self.batch.may_remove_more(self.setup.batch_limit)
     }
@@ -343,7 +361,7 @@ impl Rules {
         matches!(&self.kind, Kind::Queue(queue) if queue.awaits_horizon(&self.consumers, self.now))
     }
 
-    /// Only one commit may be under way. `is_last` promises that nothing more will be delivered.
+    /// At most two commits may be under way, and they succeed in order. `is_last` promises that nothing more will be delivered.
     pub fn begin_commit(&mut self, is_last: bool) -> ClosedBatch {
         let mut state = self.with(|kind, cx| match kind {
             Kind::Queue(queue) => queue.begin_commit(is_last, cx),
@@ -365,10 +383,13 @@ impl Rules {
         let rows = changes.inserts.into_iter().map(Into::into);
         self.with(|kind, cx| match kind {
             Kind::Queue(queue) => {
-                queue.messages.ready.horizons_committed();
+                queue
+                    .messages
+                    .ready
+                    .horizons_committed(cx.batch.has_commit_under_way());
                 rows.for_each(|row| queue.messages.committed(row, cx))
             }
-            Kind::Stream(stream) => rows.for_each(|row| stream.committed(row)),
+            Kind::Stream(stream) => rows.for_each(|row| stream.committed(row, changes.appended_at)),
         });
     }
 
@@ -469,7 +490,7 @@ impl Rules {
             Kind::Queue(queue) => queue.messages.ready.is_miscounted(),
             Kind::Stream(stream) => stream.is_miscounted(),
         };
-        is_miscounted || (self.delays.count() > 0 && self.delays.is_exhausted(&self.batch))
+        is_miscounted || self.delays.is_miscounted(&self.batch)
     }
 
     fn waiting(&self) -> Tally {

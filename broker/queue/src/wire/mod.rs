@@ -11,12 +11,13 @@ mod subscription;
 mod visibility;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 pub use ids::*;
 pub use inspection::*;
-use postern_catalog::Id;
+use postern_catalog::{Id, QueueId};
 use postern_protocol::{Message, SizeLimit, StreamStart, Timestamp};
 pub use resumption::*;
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,8 @@ pub enum Operation {
     Publish {
         call: CallId,
         arrivals: Vec<Arrival>,
+        /// All the queues that are sent these very messages, if no handoff rows have been written for them.
+        shared_with: Option<Arc<[QueueId]>>,
     },
     Settle {
         call: CallId,
@@ -118,7 +121,11 @@ pub enum Operation {
 impl Operation {
     pub fn publish(arrivals: Vec<Arrival>) -> Self {
         let call = CallId::default();
-        Self::Publish { call, arrivals }
+        Self::Publish {
+            call,
+            arrivals,
+            shared_with: None,
+        }
     }
 
     pub fn settle(settlements: Vec<Settlement>, handoff: Option<HandoffId>) -> Self {
@@ -162,6 +169,19 @@ pub struct Arrival {
     pub handoff: Option<HandoffId>,
     /// An attempt to write that row had no answer, and may yet succeed after the row has been deleted.
     pub may_row_return: bool,
+    /// Its body is large, and was stored with that row.
+    pub is_body_stored: bool,
+}
+
+impl Arrival {
+    pub fn new(message: Message, handoff: Option<HandoffId>) -> Self {
+        Self {
+            message,
+            handoff,
+            may_row_return: false,
+            is_body_stored: false,
+        }
+    }
 }
 
 /// Stored by field name, in a transaction's handoff rows.

@@ -39,7 +39,7 @@ pub struct Summary {
     pub has_lease: bool,
     pub is_database_up: bool,
     pub connections: usize,
-    /// Those that it serves now, and their sum.
+    /// Those that it serves now among those that the question is about, and their sum.
     pub queues: usize,
     pub figures: Figures,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
@@ -87,7 +87,11 @@ impl ClusterStats {
     }
 
     async fn answer(&self, question: Question) -> Report {
-        let (mut queues, total) = self.history.figures();
+        let (queues, total) = match question {
+            Question::Summary | Question::Queues => self.history.figures(None),
+            Question::Queue(id) => self.history.figures(Some(id)),
+            Question::Connections(_) | Question::CloseConnection { .. } => Default::default(),
+        };
         let summary = Summary {
             node: self.cluster.node(),
             role: self.cluster.raft_status().role.name().to_owned(),
@@ -111,7 +115,6 @@ impl ClusterStats {
             Question::Summary => {}
             Question::Queues => report.queues = queues,
             Question::Queue(id) => {
-                queues.retain(|(other, _)| *other == id);
                 report.queues = queues;
                 report.history = self.history.of_queue(id);
             }

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::engine::Queues;
+use crate::engine::{QueueStats, Queues};
 
 const STEP_MILLIS: u64 = 5000;
 /// Ten minutes, and an hour.
@@ -112,9 +112,16 @@ impl History {
         cluster.drain(..cluster.len().saturating_sub(CLUSTER_STEPS));
     }
 
-    /// Of each queue that this node serves, and of them all.
-    pub(super) fn figures(&self) -> (Vec<(QueueId, Figures)>, Figures) {
-        let mut queues = served_queues(&self.queues);
+    /// Of each queue that this node serves, or `only` of one, and of them all.
+    pub(super) fn figures(&self, only: Option<QueueId>) -> (Vec<(QueueId, Figures)>, Figures) {
+        let mut queues = match only {
+            Some(id) => Vec::from_iter(
+                self.queues
+                    .stats_of(id)
+                    .and_then(|stats| if_served(id, &stats)),
+            ),
+            None => served_queues(&self.queues),
+        };
         let past = self.past.lock();
         for (id, figures) in &mut queues {
             figures.rates = past.queues.get(id).map_or([0.0; 4], |track| track.rates);
@@ -172,22 +179,24 @@ impl Past {
     }
 }
 
-/// Without their rates.
 fn served_queues(queues: &Queues) -> Vec<(QueueId, Figures)> {
-    let mut served = Vec::new();
-    for (queue, stats) in queues.stats() {
-        let totals = &stats.totals;
-        let figures = Figures {
-            levels: stats.levels,
-            counts: [
-                totals.published,
-                totals.delivered,
-                totals.acked,
-                totals.redelivered,
-            ],
-            rates: [0.0; 4],
-        };
-        served.extend(stats.is_serving.then_some((queue.id, figures)));
-    }
-    served
+    let all = queues.stats().into_iter();
+    all.filter_map(|(queue, stats)| if_served(queue.id, &stats))
+        .collect()
+}
+
+/// Without its rates.
+fn if_served(id: QueueId, stats: &QueueStats) -> Option<(QueueId, Figures)> {
+    let totals = &stats.totals;
+    let figures = Figures {
+        levels: stats.levels,
+        counts: [
+            totals.published,
+            totals.delivered,
+            totals.acked,
+            totals.redelivered,
+        ],
+        rates: [0.0; 4],
+    };
+    stats.is_serving.then_some((id, figures))
 }

@@ -8,11 +8,11 @@ use actix::Addr;
 use parking_lot::Mutex;
 use postern_catalog::Id;
 use postern_cluster::Cluster;
-use postern_protocol::Message;
+use postern_protocol::{Draft, Message, MessageId, Timestamp};
 use postern_routing::{Destinations, route_by_queue_name};
 use tokio::time::sleep;
 
-use super::actor::{ExchangeActor, Name, Route};
+use super::actor::{ExchangeActor, Name, Reach, Route};
 use crate::engine::Arbiters;
 
 const PRUNE_PAUSE: Duration = Duration::from_secs(1);
@@ -46,6 +46,36 @@ impl Exchanges {
         }
         let actor = self.actor(vhost, exchange)?;
         actor.send(Route(messages.cloned().collect())).await.ok()?
+    }
+
+    /// For each routing key, all the queues that a message with it could reach. `None` stands for any key, except on
+    /// the default exchange. Returns `None` if that is not known.
+    pub async fn reach(
+        &self,
+        vhost: &str,
+        exchange: &str,
+        keys: Vec<Option<String>>,
+    ) -> Option<Vec<Destinations>> {
+        let sample = |routing_key: &str| {
+            Message::new(
+                MessageId::from_random(0),
+                Timestamp(0),
+                Draft {
+                    routing_key,
+                    ..Draft::default()
+                },
+            )
+        };
+        let samples = Vec::from_iter(keys.iter().map(|key| key.as_deref().map(sample)));
+        let reach = if exchange.is_empty() {
+            self.route(vhost, exchange, samples.iter().flatten())
+                .await?
+        } else if let Some(actor) = self.actor(vhost, exchange) {
+            actor.send(Reach(samples)).await.ok()?
+        } else {
+            vec![Destinations::default(); keys.len()]
+        };
+        (reach.len() == keys.len()).then_some(reach)
     }
 
     /// Started now if need be.

@@ -1,5 +1,8 @@
-//! Stores a queue's changes, one commit at a time, and answers each operation once its commit has succeeded.
+//! Stores a queue's changes, and answers each operation once its commit has succeeded.
+//!
+//! A busy queue has two commits under way. The database works on both at once, and commits them in order.
 
+use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +11,7 @@ use actix::SpawnHandle;
 use postern_memory::Reservation;
 use postern_queue::rules::Rules;
 use postern_queue::{Answer, AttachmentId, Changes, Reply, Totals};
-use postern_store::{Fence, QueueWrite, StoreError};
+use postern_store::{Fence, Overlap, Progress, QueueWrite};
 
 use super::host::{Event, Host, Timer};
 
@@ -26,6 +29,10 @@ enum AckWait {
 }
 
 struct UnderWay {
+    version: u64,
+    overlap: Option<Overlap>,
+    /// The news of two commits may come in either order.
+    has_succeeded: bool,
     changes: Arc<Changes>,
     totals: Totals,
     answers: Answers,
@@ -38,7 +45,8 @@ pub(super) struct Committer {
     answers: Answers,
     /// For what has been read into the next commit.
     memory: Vec<Reservation>,
-    under_way: Option<UnderWay>,
+    /// Two at most, the older first.
+    under_way: VecDeque<UnderWay>,
     ack_wait: AckWait,
 }
 
@@ -48,7 +56,7 @@ impl Committer {
             fence,
             answers: Vec::new(),
             memory: Vec::new(),
-            under_way: None,
+            under_way: VecDeque::new(),
             ack_wait: AckWait::Off,
         }
     }
@@ -66,7 +74,12 @@ impl Committer {
     }
 
     pub fn is_under_way(&self) -> bool {
-        self.under_way.is_some()
+        !self.under_way.is_empty()
+    }
+
+    pub fn may_overlap(&self, rules: &Rules) -> bool {
+        let pays = |overlap: &Overlap| rules.carried_bytes() >= overlap.least_bytes;
+        self.under_way.len() == 1 && self.under_way[0].overlap.as_ref().is_some_and(pays)
     }
 
     /// Only for when nothing is left to commit, and no commit is under way.
@@ -78,7 +91,15 @@ impl Committer {
     pub fn begin(&mut self, rules: &mut Rules, is_last: bool, host: &mut impl Host) {
         let commit = rules.begin_commit(is_last);
         let changes = Arc::new(commit.changes);
-        self.under_way = Some(UnderWay {
+        let version = commit.state.version;
+        let overlap = self
+            .under_way
+            .back_mut()
+            .and_then(|last| last.overlap.take());
+        self.under_way.push_back(UnderWay {
+            version,
+            overlap: None,
+            has_succeeded: false,
             changes: changes.clone(),
             totals: commit.totals,
             answers: take(&mut self.answers),
@@ -93,22 +114,36 @@ impl Committer {
             fence: self.fence,
             state: commit.state,
             changes,
+            after: overlap.map(|overlap| overlap.after),
         };
         let written = host.owned().resources.store.commits.commit(write);
-        host.spawn(async { Event::Committed(written.await) });
+        host.spawn(async move { Event::Committing(version, written.await) });
     }
 
-    pub fn finish(
+    pub fn advance(
         &mut self,
-        result: Result<(), StoreError>,
+        version: u64,
+        progress: Progress,
         rules: &mut Rules,
         host: &mut impl Host,
-    ) -> Result<(), StoreError> {
-        let Some(commit) = self.under_way.take() else {
-            return result;
+    ) {
+        let Some(commit) = self.under_way.iter_mut().find(|it| it.version == version) else {
+            return;
         };
+        match progress {
+            Progress::Begun(overlap, rest) => {
+                commit.overlap = Some(overlap);
+                host.spawn(async move { Event::Committing(version, rest.await) });
+            }
+            Progress::Committed => commit.has_succeeded = true,
+        }
+        while let Some(commit) = self.under_way.pop_front_if(|it| it.has_succeeded) {
+            self.finish(commit, rules, host);
+        }
+    }
+
+    fn finish(&mut self, commit: UnderWay, rules: &mut Rules, host: &mut impl Host) {
         drop(commit.memory);
-        result?;
         if commit.changes.only_deletes() && !rules.has_only_deletes() {
             self.ack_wait = AckWait::On;
         }
@@ -136,7 +171,6 @@ impl Committer {
             );
         }
         answer(commit.answers, host);
-        Ok(())
     }
 
     pub fn lets_acks_wait(&mut self, rules: &Rules, host: &mut impl Host) -> bool {

@@ -9,7 +9,7 @@ use postern_memory::Reservation;
 use postern_protocol::{KeyDigest, Timestamp};
 use postern_queue::rules::{Found, Read};
 use postern_queue::{AttachmentId, CallerId, Reply, RowSummary};
-use postern_store::StoreError;
+use postern_store::{Progress, StoreError};
 
 use super::due_handoffs::Due;
 use super::mailbox::AttachedSessions;
@@ -39,7 +39,8 @@ pub(super) trait Host {
 }
 
 pub(super) enum Event {
-    Committed(Result<(), StoreError>),
+    /// With the version of the state that it stores.
+    Committing(u64, Result<Progress, StoreError>),
     RowsFound(Vec<RowSummary>),
     KeysFound(Vec<(KeyDigest, Timestamp)>),
     ReadDone(Read, Box<Found>, Reservation),

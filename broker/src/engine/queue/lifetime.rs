@@ -118,7 +118,10 @@ impl Lifetime {
             Duration::ZERO => UNCERTAINTY_PAUSE,
             left => left.min(LONGEST_TIMER),
         };
-        self.expiry_timer = Some(host.set_timer(pause, Timer::Expiry));
+        let timer = host.set_timer(pause, Timer::Expiry);
+        if let Some(earlier) = self.expiry_timer.replace(timer) {
+            host.cancel_timer(earlier);
+        }
     }
 }
 

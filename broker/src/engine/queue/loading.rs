@@ -46,8 +46,9 @@ async fn attempt(
         fence,
         state: state.clone(),
         changes: Arc::default(),
+        after: None,
     };
-    store.commit(write).await?;
+    store.commit_alone(write).await?;
     owned.resources.metrics.queue_recounts.inc();
     tracing::error!(
         vhost = owned.queue.vhost,

@@ -27,6 +27,21 @@ pub(super) fn needs_lease(operation: &Operation) -> bool {
     }
 }
 
+/// Whether the operation must wait for a purge to end, since it would prolong that or go by what is about to be purged.
+pub(super) fn awaits_purge(operation: &Operation) -> bool {
+    let is_delayed = |arrival: &Arrival| !arrival.message.handling().delay.is_zero();
+    match operation {
+        Operation::Publish { arrivals, .. } => arrivals.iter().any(is_delayed),
+        Operation::Purge | Operation::Delete { .. } | Operation::Revise { .. } => true,
+        _ => false,
+    }
+}
+
+/// Each of a session's fan-outs has a batch to itself, so that its queues' batches match however they are timed.
+pub(super) fn follows_own_fan_out(operation: &Operation, rules: &Rules) -> bool {
+    matches!(operation, Operation::Publish { call, shared_with: Some(_), .. } if rules.has_fan_out_of(call.caller))
+}
+
 /// What one operation may act on.
 pub(super) struct Applier<'a> {
     pub rules: &'a mut Rules,
@@ -46,8 +61,13 @@ impl Applier<'_> {
     ) -> Result<Answer, Operation> {
         let Self { rules, stored, .. } = self;
         Ok(match operation {
-            Operation::Publish { call, arrivals } => {
-                publish_call(rules, call, arrivals, &host.owned().resources.memory)
+            Operation::Publish {
+                call,
+                arrivals,
+                shared_with,
+            } => {
+                let memory = &host.owned().resources.memory;
+                publish_call(rules, call, arrivals, shared_with, memory)
             }
             // A repeat finds none of its deliveries in flight, so only its answer has to be remembered.
             Operation::Settle {
@@ -155,10 +175,10 @@ impl Applier<'_> {
                     consumers: levels.consumers,
                 })
             }
-            Operation::Purge => Answer::Counts(Counts {
-                messages: rules.purge().ok_or(operation)?,
-                consumers: 0,
-            }),
+            Operation::Purge => {
+                self.pending.purger = Some(attachment);
+                Answer::Noted
+            }
             Operation::Delete { if_unused, .. } if if_unused && rules.consumers.count() > 0 => {
                 Answer::Objection(Objection::InUse)
             }

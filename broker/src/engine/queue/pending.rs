@@ -22,6 +22,8 @@ pub(super) struct Pending {
     pub waiting: VecDeque<(AttachmentId, Operation)>,
     /// Of the settlements at the head, if they take several commits.
     pub fates: Vec<Fate>,
+    /// Who has asked for the purge that is under way. It asks nothing else, so later operations need not wait.
+    pub purger: Option<AttachmentId>,
 }
 
 impl Pending {

@@ -1,6 +1,8 @@
 //! Keeps a queue's arguments and its dead-letter target in step with the catalog.
 
-use postern_catalog::DeadLetterTarget;
+use std::collections::BTreeMap;
+
+use postern_catalog::{Catalog, DeadLetterTarget, Id, Policy};
 use postern_protocol::death::{Death, Reason, Target};
 use postern_protocol::{Dialect, QueueArguments, Timestamp};
 
@@ -21,6 +23,34 @@ impl PolicyRevision {
         let catalog = owned.resources.cluster.catalog();
         let last = std::mem::replace(&mut self.0, catalog.policy_revision());
         (last != self.0).then(|| catalog.arguments_of(&owned.queue))
+    }
+}
+
+/// All the policies, as of one revision.
+#[derive(Default)]
+pub(super) struct KnownPolicies {
+    revision: u64,
+    by_id: BTreeMap<Id, Policy>,
+}
+
+impl KnownPolicies {
+    /// Returns those that have changed, as they were and as they are.
+    pub fn advance(&mut self, catalog: &Catalog) -> Vec<Policy> {
+        if std::mem::replace(&mut self.revision, catalog.policy_revision()) == self.revision {
+            return Vec::new();
+        }
+        let all = catalog
+            .vhosts()
+            .values()
+            .flat_map(|vhost| vhost.policies.values());
+        let old = std::mem::replace(&mut self.by_id, all.cloned().collect());
+        let differing = |one: &BTreeMap<Id, Policy>, other: &BTreeMap<Id, Policy>| {
+            let differing = one
+                .iter()
+                .filter(|(id, policy)| other.get(id) != Some(policy));
+            Vec::from_iter(differing.map(|(_, policy)| policy.clone()))
+        };
+        [differing(&old, &self.by_id), differing(&self.by_id, &old)].concat()
     }
 }
 

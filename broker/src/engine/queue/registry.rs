@@ -1,22 +1,24 @@
 //! The queue actors on this node: one for each queue that the catalog gives it.
 
-use std::collections::BTreeMap;
-use std::mem::replace;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Addr;
 use parking_lot::Mutex;
 use postern_catalog::{Command, Id, PlacedQueue, Queue, QueueId};
+use postern_cluster::QueueCursor;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::owned::{OwnedQueue, QueueResources};
+use super::policy::KnownPolicies;
 use super::{QueueActor, QueueStats, ToQueue};
 use crate::engine::Arbiters;
 use crate::engine::retries::STUCK_AFTER;
 
-/// Paces the scans of the catalog, and the restarts of an actor that keeps failing.
+/// Paces the looks at the catalog, and the restarts of an actor that keeps failing.
 const RECONCILE_PAUSE: Duration = Duration::from_millis(20);
 
 /// In one Raft entry.
@@ -35,8 +37,9 @@ struct Entry {
 #[derive(Default)]
 struct Entries {
     by_id: BTreeMap<QueueId, Entry>,
+    /// Those whose actors have stopped since the last look.
+    stopped: BTreeSet<QueueId>,
     is_closed: bool,
-    policy_revision: u64,
 }
 
 pub struct Queues {
@@ -66,6 +69,7 @@ impl Drop for Registration {
         {
             entry.actor = None;
             entry.stats.lock().is_serving = false;
+            entries.stopped.insert(self.queue);
         }
         drop(entries);
         queues.live_actors.send_modify(|count| *count -= 1);
@@ -103,8 +107,10 @@ impl Queues {
     pub async fn supervise(self: &Arc<Self>) {
         let mut catalog_changes = self.resources.cluster.changes();
         let mut actor_changes = self.live_actors.subscribe();
+        let (mut cursor, mut policies) = (QueueCursor::default(), KnownPolicies::default());
         loop {
-            self.reconcile();
+            self.reconcile(self.resources.cluster.changed_queues(&mut cursor));
+            self.refresh_arguments(&mut policies);
             sleep(RECONCILE_PAUSE).await;
             tokio::select! {
                 _ = catalog_changes.changed() => {}
@@ -125,25 +131,44 @@ impl Queues {
         }
     }
 
-    fn reconcile(self: &Arc<Self>) {
+    /// Looks at these queues of the catalog, or else at all, and at those whose actors have stopped.
+    fn reconcile(self: &Arc<Self>, changed: Option<Vec<QueueId>>) {
         let catalog = self.resources.cluster.catalog();
         let me = self.resources.cluster.node();
         let mut entries = self.entries.lock();
-        let is_gone = |id| catalog.queue(id).is_none_or(|placed| placed.owner != me);
-        for (_, entry) in entries.by_id.extract_if(.., |id, _| is_gone(*id)) {
-            entry.close();
-        }
-        let revision = catalog.policy_revision();
-        if replace(&mut entries.policy_revision, revision) != revision {
-            for actor in entries.by_id.values().flat_map(|entry| &entry.actor) {
-                actor.do_send(ToQueue::Refresh);
+        let mut ids = take(&mut entries.stopped);
+        ids.extend(changed.unwrap_or_else(|| {
+            let placed_here = catalog.queues().filter(|placed| placed.owner == me);
+            let known = entries.by_id.keys().copied();
+            known
+                .chain(placed_here.map(|placed| placed.queue.id))
+                .collect()
+        }));
+        for id in ids {
+            match catalog.queue(id).filter(|placed| placed.owner == me) {
+                Some(placed) => _ = self.ensure_started(&mut entries, placed),
+                None => entries.by_id.remove(&id).iter().for_each(Entry::close),
+            }
+            if entries.by_id.get(&id).is_some_and(Entry::has_left) {
+                self.stopped_for_next_owners.notify_one();
             }
         }
-        for placed in catalog.queues().filter(|placed| placed.owner == me) {
-            self.ensure_started(&mut entries, placed);
+    }
+
+    /// Wakes the queues that a changed policy may concern.
+    fn refresh_arguments(&self, policies: &mut KnownPolicies) {
+        let changed = policies.advance(&self.resources.cluster.catalog());
+        if changed.is_empty() {
+            return;
         }
-        if !entries.stopped_for_next_owners().is_empty() {
-            self.stopped_for_next_owners.notify_one();
+        for Entry { queue, actor, .. } in self.entries.lock().by_id.values() {
+            if let Some(actor) = actor
+                && changed.iter().any(|policy| {
+                    policy.vhost == queue.vhost && policy.pattern.matches(&queue.name)
+                })
+            {
+                actor.do_send(ToQueue::Refresh);
+            }
         }
     }
 
@@ -198,9 +223,7 @@ impl Queues {
         {
             let mut entries = self.entries.lock();
             entries.is_closed = true;
-            std::mem::take(&mut entries.by_id)
-                .values()
-                .for_each(Entry::close);
+            take(&mut entries.by_id).values().for_each(Entry::close);
         }
         let mut live_actors = self.live_actors.subscribe();
         _ = live_actors.wait_for(|count| *count == 0).await;
@@ -215,6 +238,10 @@ impl Queues {
         self.resources.retries.is_any_stuck() || self.entries.lock().by_id.values().any(is_stuck)
     }
 
+    pub fn stats_of(&self, id: QueueId) -> Option<QueueStats> {
+        Some(*self.entries.lock().by_id.get(&id)?.stats.lock())
+    }
+
     pub fn stats(&self) -> Vec<(Arc<Queue>, QueueStats)> {
         let stats_of = |entry: &Entry| (entry.queue.clone(), *entry.stats.lock());
         self.entries.lock().by_id.values().map(stats_of).collect()
@@ -225,7 +252,7 @@ impl Entries {
     fn stopped_for_next_owners(&self) -> Vec<(QueueId, Id)> {
         self.by_id
             .iter()
-            .filter(|(_, entry)| entry.is_leaving && entry.actor.is_none())
+            .filter(|(_, entry)| entry.has_left())
             .map(|(id, entry)| (*id, entry.epoch))
             .take(MAX_HANDED_OVER)
             .collect()
@@ -233,6 +260,10 @@ impl Entries {
 }
 
 impl Entry {
+    fn has_left(&self) -> bool {
+        self.is_leaving && self.actor.is_none()
+    }
+
     fn close(&self) {
         if let Some(actor) = &self.actor {
             actor.do_send(ToQueue::Close);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postern_queue::rules::{BatchLimit, Rules, Setup};
-use postern_queue::{Answer, AttachmentId, Operation, Parting, QueueState, Reply};
+use postern_queue::{Answer, AttachmentId, Counts, Operation, Parting, QueueState, Reply};
 use postern_store::{Fence, StoreError};
 
 use super::commits::Committer;
@@ -11,7 +11,7 @@ use super::deliveries::Deliverer;
 use super::host::{Event, Host, Timer};
 use super::lifetime::{Lifetime, await_deletion};
 use super::look_ups::LookUps;
-use super::operations::{Applier, needs_lease};
+use super::operations::{Applier, awaits_purge, follows_own_fan_out, needs_lease};
 use super::pending::{Pending, Phase};
 use super::policy::{PolicyRevision, model_death};
 use super::read_ahead::ReadAhead;
@@ -129,8 +129,11 @@ impl Running {
         }
         self.follow_catalog(host);
         self.apply_pending(host);
+        self.advance_purge(host);
         if !self.is_store_busy() {
             self.use_store(host);
+        } else if self.wants_overlap() {
+            self.commit(false, host);
         }
         if self.may_give_out() {
             self.deliverer.deliver(&mut self.rules, host);
@@ -141,7 +144,8 @@ impl Running {
             self.committer.release_memory();
         }
         self.look_ups.forget_keys(&mut self.rules, &self.pending);
-        if self.rules.has_changes() && !self.is_store_busy() && !self.committer.are_acks_waiting() {
+        let is_free = !self.is_store_busy() && !self.committer.are_acks_waiting();
+        if (is_free && self.rules.has_changes()) || self.wants_overlap() {
             host.schedule_flush();
         }
         if self.rules.expects_repeats() && !std::mem::replace(&mut self.is_minute_timed, true) {
@@ -162,8 +166,8 @@ impl Running {
         let rules = &mut self.rules;
         rules.now = host.owned().resources.clock.now();
         match event {
-            Event::Committed(result) => {
-                self.committer.finish(result, rules, host)?;
+            Event::Committing(version, progress) => {
+                self.committer.advance(version, progress?, rules, host);
                 // Before any other operation, which must not see what is about to expire or overflow.
                 if self.may_give_out() {
                     self.deliverer.deliver(&mut self.rules, host);
@@ -210,7 +214,11 @@ impl Running {
                 self.rules.age_by_a_minute();
             }
             Timer::Grace => return self.lifetime.end_grace(&mut self.pending, host),
-            Timer::Expiry => return self.lifetime.expire_if_unused(&mut self.pending, host),
+            Timer::Expiry => {
+                // The registry cannot tell of a policy that has come and gone between two of its looks.
+                self.follow_catalog(host);
+                return self.lifetime.expire_if_unused(&mut self.pending, host);
+            }
             Timer::Deletion => return host.owned().propose_deletion(),
         }
         host.schedule_flush();
@@ -250,7 +258,7 @@ impl Running {
                 operation,
                 Operation::Detach(Parting::Interrupted) | Operation::Resume(_)
             );
-            let is_answered = operation.is_answered();
+            let is_answered = operation.is_answered() && !matches!(operation, Operation::Purge);
             let applied = self.apply(attachment, operation, host);
             if self.rules.consumers.lasting() < consumers_before {
                 if is_interruption {
@@ -274,6 +282,22 @@ impl Running {
         }
     }
 
+    fn advance_purge(&mut self, host: &mut impl Host) {
+        if let Some(purger) = self.pending.purger.filter(|_| !self.is_closing())
+            && let Some(messages) = self.rules.purge()
+        {
+            self.pending.purger = None;
+            self.committer.owe(
+                purger,
+                Answer::Counts(Counts {
+                    messages,
+                    consumers: 0,
+                }),
+            );
+            host.schedule_flush();
+        }
+    }
+
     /// Gives the operation back if it has to wait. A flush follows the arrival of whatever is missing.
     fn apply(
         &mut self,
@@ -287,6 +311,8 @@ impl Running {
             self.lifetime.note_operation(&operation);
         }
         if (needs_lease(&operation) && (pending.is_closing() || !self.deliverer.may_deliver(host)))
+            || follows_own_fan_out(&operation, rules)
+            || (pending.purger.is_some() && awaits_purge(&operation))
             || !self.look_ups.knows_keys(&operation, rules, pending, host)
             || !self.look_ups.knows_rows(&operation, rules, pending, host)
         {
@@ -304,6 +330,13 @@ impl Running {
     /// Commits and sweeps take turns, so that a sweep never sees a row that is being taken.
     fn is_store_busy(&self) -> bool {
         self.committer.is_under_way() || self.sweeper.is_under_way()
+    }
+
+    /// A sweep and the last commit need all commits to have ended.
+    fn wants_overlap(&self) -> bool {
+        self.committer.may_overlap(&self.rules)
+            && !self.is_closing()
+            && !self.sweeper.wants_turn(&self.rules)
     }
 
     fn use_store(&mut self, host: &mut impl Host) {

@@ -66,6 +66,11 @@ impl Sweeper {
     ) -> Option<Reservation> {
         self.is_under_way = false;
         // After an error, the node's periodic look at the handoffs asks again.
+        let due = due.inspect_err(|error| {
+            if !error.may_pass() {
+                tracing::error!(queue = host.owned().queue.name, %error, "cannot read a queue's handoffs");
+            }
+        });
         let rows = match due.ok()? {
             Due::Rows(rows) => rows,
             Due::Nothing => return None,

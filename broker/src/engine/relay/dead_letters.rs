@@ -10,7 +10,7 @@ use postern_memory::Pool;
 use postern_protocol::Message;
 use postern_protocol::death::{Death, Reason, Target, cycle_queues};
 use postern_protocol::http::dead_letter_topic_options;
-use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, bytes_to_write};
 use postern_routing::Destinations;
 use postern_store::{DeadLetterStore, StoreError};
 use prometheus::IntCounterVec;
@@ -107,7 +107,7 @@ impl DeadLetterRelay {
                 } else if queues.is_empty() {
                     dropped.push("cycle");
                 }
-                bytes += message.size() * queues.len();
+                bytes += bytes_to_write(&message, queues.len());
                 handoffs.push(Handoff {
                     id: *id,
                     contents: HandoffContents::Message(message),

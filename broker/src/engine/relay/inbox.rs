@@ -8,17 +8,20 @@ use postern_memory::Pool;
 use postern_protocol::amqp::Properties;
 use postern_protocol::encoding::{Encoding, Raw};
 use postern_protocol::{Draft, Handling, InvalidArgument, Message, MessageLimits, Table};
-use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES};
+use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, bytes_to_write};
 use postern_routing::Destinations;
-use postern_store::{InboxStore, Posted, StoreError, Undelivered};
+use postern_store::{InboxStore, MAX_POSTED, Posted, StoreError, Undelivered};
 use prometheus::IntCounterVec;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
+
+use super::overtaking;
 
 use crate::engine::{Exchanges, Owners};
 
 /// Polling costs the application's commits nothing, where NOTIFY would make them take turns.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const IDLE_INTERVAL: Duration = Duration::from_millis(200);
+const FAILED_SEARCH_PAUSE: Duration = Duration::from_secs(120);
 const UNROUTABLE: &str = "unroutable";
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -32,17 +35,25 @@ pub struct InboxRelay {
     pub outcomes: IntCounterVec,
 }
 
+/// A search for messages that may overtake.
+struct Search {
+    next_at: Instant,
+    /// The newest message at the time, if it found none.
+    fruitless_up_to: Option<u64>,
+}
+
 impl InboxRelay {
     pub async fn run(self) {
         // Most clusters are never published to from SQL, and should not pay for the quick poll.
         let mut pause = IDLE_INTERVAL;
         let mut is_failing = false;
+        let mut last_search = None;
         loop {
             if !self.cluster.is_leader() {
                 sleep(IDLE_INTERVAL).await;
                 continue;
             }
-            let routed = self.route_batch().await;
+            let routed = self.route_batch(&mut last_search).await;
             let was_failing = std::mem::replace(&mut is_failing, routed.is_err());
             match routed {
                 Ok(true) => pause = POLL_INTERVAL,
@@ -58,20 +69,69 @@ impl InboxRelay {
     }
 
     /// Returns whether there was anything to route.
-    async fn route_batch(&self) -> Result<bool, StoreError> {
+    async fn route_batch(&self, last_search: &mut Option<Search>) -> Result<bool, StoreError> {
         let read = async || self.store.posted(BATCH_BYTES).await;
-        let size = |batch: &Vec<Posted>| batch.iter().map(Posted::size).sum();
-        let (batch, _memory) = self.transit.cover_read(read, size).await?;
+        let (batch, memory) = self
+            .transit
+            .cover_read(read, |batch| size_of_all(batch))
+            .await?;
+        let (count, bytes) = (batch.len(), size_of_all(&batch));
+        self.forward_all(&batch).await?;
+        drop((batch, memory));
+        if count >= MAX_POSTED || bytes + count >= BATCH_BYTES {
+            self.overtake(last_search).await?;
+        }
+        Ok(count > 0)
+    }
+
+    /// Lets messages for other queues pass a backlog. The search reads the whole inbox, so it gets half of the time at most.
+    async fn overtake(&self, last_search: &mut Option<Search>) -> Result<(), StoreError> {
+        let began = Instant::now();
+        if last_search
+            .as_ref()
+            .is_some_and(|last| began < last.next_at)
+        {
+            return Ok(());
+        }
+        let newest = self.store.newest_posted().await?;
+        if last_search
+            .as_ref()
+            .is_some_and(|last| last.fruitless_up_to == newest)
+        {
+            return Ok(());
+        }
+        // This stands if the search fails, as it does on an inbox that is too large to be read in time.
+        *last_search = Some(Search {
+            next_at: began + FAILED_SEARCH_PAUSE,
+            fruitless_up_to: None,
+        });
+        let mut addresses = self.store.addresses(true).await?;
+        if addresses.is_none() {
+            addresses = self.store.addresses(false).await?;
+        }
+        let numbers = overtaking::pick(addresses.unwrap_or_default(), &self.exchanges).await;
+        *last_search = Some(Search {
+            next_at: Instant::now() + began.elapsed(),
+            fruitless_up_to: newest.filter(|_| numbers.is_empty()),
+        });
+        let read = async || self.store.posted_among(numbers.clone(), BATCH_BYTES).await;
+        let (batch, _memory) = self
+            .transit
+            .cover_read(read, |batch| size_of_all(batch))
+            .await?;
+        self.forward_all(&batch).await
+    }
+
+    async fn forward_all(&self, batch: &[Posted]) -> Result<(), StoreError> {
         if batch.is_empty() {
-            return Ok(false);
+            return Ok(());
         }
         // Only with a lease is the catalog known to have every binding that has been declared.
         self.cluster.leased().await;
-        match self.forward(&batch).await {
-            Err(StoreError::DataRejected(_)) => self.forward_one_by_one(&batch).await?,
-            forwarded => forwarded?,
+        match self.forward(batch).await {
+            Err(StoreError::DataRejected(_)) => self.forward_one_by_one(batch).await,
+            forwarded => forwarded,
         }
-        Ok(true)
     }
 
     /// A row that the database will never take as a handoff is kept as failed, so that it holds up no other.
@@ -106,7 +166,7 @@ impl InboxRelay {
                     reason,
                 }),
                 Ok(queues) => {
-                    bytes += message.size() * queues.len();
+                    bytes += bytes_to_write(&message, queues.len());
                     let id = HandoffId {
                         number: posted.number,
                         origin: HandoffId::INBOX,
@@ -168,6 +228,10 @@ impl InboxRelay {
         }
         routed
     }
+}
+
+fn size_of_all(batch: &[Posted]) -> usize {
+    batch.iter().map(Posted::size).sum()
 }
 
 /// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.

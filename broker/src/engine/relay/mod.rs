@@ -3,6 +3,7 @@
 mod dead_letters;
 mod handoffs;
 mod inbox;
+mod overtaking;
 
 pub use dead_letters::DeadLetterRelay;
 pub use handoffs::HandoffRelay;

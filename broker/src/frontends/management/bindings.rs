@@ -4,11 +4,13 @@ use actix_web::HttpResponse;
 use actix_web::http::header;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use postern_catalog::{Catalog, Destination};
+use postern_catalog::{Binding, Catalog, Destination, Id};
 use postern_protocol::{Dialect, Table};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::answer::no_content;
 use super::caller::{Caller, InVhost, Manager, Named};
@@ -113,6 +115,50 @@ pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
     let Some(found) = catalog.vhosts().get(vhost) else {
         return Vec::new();
     };
+    let bindings = found
+        .exchanges
+        .values()
+        .flat_map(|bound| bound.bindings.values());
+    shown(
+        catalog,
+        vhost,
+        found.queues.keys().map(String::as_str),
+        bindings,
+    )
+}
+
+fn leading_to(
+    caller: &Caller,
+    vhost: &str,
+    kind: Kind,
+    name: &str,
+) -> Result<Vec<Shown>, ApiError> {
+    caller.check_sees(vhost)?;
+    let catalog = caller.cluster.catalog();
+    let destination = match (kind, catalog.queue_named(vhost, name)) {
+        (Kind::Exchange, _) => Destination::Exchange(name.to_owned()),
+        (Kind::Queue, Some(placed)) => Destination::Queue(placed.queue.id),
+        (Kind::Queue, None) => return Ok(Vec::new()),
+    };
+    let sources = catalog.sources_of(vhost, &destination);
+    let bindings = sources
+        .iter()
+        .filter_map(|source| catalog.exchange(vhost, source)?.bindings.get(&destination));
+    Ok(shown(
+        &catalog,
+        vhost,
+        (kind == Kind::Queue).then_some(name).into_iter(),
+        bindings,
+    ))
+}
+
+/// The default exchange's bindings to `queues`, and then the others.
+fn shown<'a>(
+    catalog: &Catalog,
+    vhost: &str,
+    queues: impl Iterator<Item = &'a str>,
+    bindings: impl Iterator<Item = &'a BTreeMap<Id, Arc<Binding>>>,
+) -> Vec<Shown> {
     let shown = |source: &str, kind, destination: &str, key: &str, arguments: &Table| Shown {
         vhost: vhost.into(),
         source: source.into(),
@@ -123,10 +169,9 @@ pub fn all_in(catalog: &Catalog, vhost: &str) -> Vec<Shown> {
         properties_key: properties_key(key, arguments),
         native: false,
     };
-    let implicit = |name: &String| shown("", Kind::Queue, name, name, &Table::new());
-    let mut all: Vec<_> = found.queues.keys().map(implicit).collect();
-    let exchanges = found.exchanges.values();
-    for (_, binding) in exchanges.flat_map(|bound| bound.bindings.values().flatten()) {
+    let implicit = |name| shown("", Kind::Queue, name, name, &Table::new());
+    let mut all: Vec<_> = queues.map(implicit).collect();
+    for binding in bindings.flat_map(BTreeMap::values) {
         let (kind, name) = match &binding.destination {
             Destination::Queue(id) => match catalog.queue(*id) {
                 Some(placed) => (Kind::Queue, &placed.queue.name),
@@ -146,20 +191,6 @@ impl Shown {
     pub fn queue(&self) -> Option<&str> {
         (self.destination_type == Kind::Queue).then_some(&self.destination)
     }
-
-    fn leads_to(&self, kind: Kind, name: &str) -> bool {
-        self.destination_type == kind && self.destination == name
-    }
-}
-
-fn picked(
-    caller: &Caller,
-    vhost: &str,
-    picks: impl Fn(&Shown) -> bool,
-) -> Result<Vec<Shown>, ApiError> {
-    caller.check_sees(vhost)?;
-    let all = all_in(&caller.cluster.catalog(), vhost);
-    Ok(all.into_iter().filter(picks).collect())
 }
 
 fn check_exchange(caller: &Caller, Named { vhost, name }: &Named) -> Result<(), ApiError> {
@@ -172,12 +203,13 @@ fn check_exchange(caller: &Caller, Named { vhost, name }: &Named) -> Result<(), 
 
 impl Ends {
     fn bindings(&self, caller: &Caller) -> Result<Vec<Shown>, ApiError> {
-        picked(caller, &self.vhost, |each| {
+        let mut found = leading_to(caller, &self.vhost, self.kind, &self.destination)?;
+        found.retain(|each| {
             let wanted = self.properties_key.as_ref();
             wanted.is_none_or(|key| *key == each.properties_key)
                 && each.source == real_name(&self.source)
-                && each.leads_to(self.kind, &self.destination)
-        })
+        });
+        Ok(found)
     }
 
     fn binding(&self, caller: &Caller) -> Result<Shown, ApiError> {
@@ -220,23 +252,35 @@ async fn list(caller: Manager, place: InVhost) -> Answer {
 
 async fn to_queue(caller: Manager, named: Named) -> Answer {
     caller.queue(&named)?;
-    ok(picked(&caller, &named.vhost, |each| {
-        each.leads_to(Kind::Queue, &named.name)
-    })?)
+    ok(leading_to(&caller, &named.vhost, Kind::Queue, &named.name)?)
 }
 
 async fn from_exchange(caller: Manager, named: Named) -> Answer {
     check_exchange(&caller, &named)?;
-    ok(picked(&caller, &named.vhost, |each| {
-        each.source == real_name(&named.name)
-    })?)
+    let catalog = caller.cluster.catalog();
+    let Named { vhost, name } = &named;
+    let is_default = real_name(name).is_empty();
+    let queues = catalog
+        .vhosts()
+        .get(vhost)
+        .into_iter()
+        .filter(|_| is_default)
+        .flat_map(|found| found.queues.keys());
+    let bindings = catalog
+        .exchange(vhost, name)
+        .into_iter()
+        .flat_map(|bound| bound.bindings.values());
+    ok(shown(&catalog, vhost, queues.map(String::as_str), bindings))
 }
 
 async fn to_exchange(caller: Manager, named: Named) -> Answer {
     check_exchange(&caller, &named)?;
-    ok(picked(&caller, &named.vhost, |each| {
-        each.leads_to(Kind::Exchange, &named.name)
-    })?)
+    ok(leading_to(
+        &caller,
+        &named.vhost,
+        Kind::Exchange,
+        &named.name,
+    )?)
 }
 
 async fn list_between(caller: Manager, Path(ends): Path<Ends>) -> Answer {

@@ -91,6 +91,30 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
         "1 while the database takes this node's commits.",
         node.readiness.is_database_up().into(),
     )?;
+    if let Some(usage) = node.readiness.database_usage() {
+        let help = "The size of the schema `postern`, with its indexes.";
+        gauge("postern_database_schema_bytes", help, usage.schema_bytes)?;
+        let help = "How long a transaction or a standby has kept vacuum from removing rows.";
+        gauge(
+            "postern_database_oldest_snapshot_age_seconds",
+            help,
+            usage.oldest_snapshot.as_secs(),
+        )?;
+        let help = "The sessions that all nodes have on the database.";
+        gauge("postern_database_sessions", help, usage.sessions)?;
+        let help = "The sessions that all clients have on the database's server.";
+        gauge(
+            "postern_database_server_sessions",
+            help,
+            usage.server_sessions,
+        )?;
+        let help = "The server's max_connections.";
+        gauge(
+            "postern_database_server_sessions_limit",
+            help,
+            usage.server_max_sessions,
+        )?;
+    }
     gauge(
         "postern_database_synchronous_standby",
         "1 if the database's commits wait for a standby.",

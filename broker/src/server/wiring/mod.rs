@@ -75,7 +75,10 @@ impl Parts {
             thread: None,
         };
         let mut parts = Self::start_in(outside, settings, metrics, client_ports).await?;
-        parts.duties.spawn_local(store.run());
+        let cluster = parts.base.cluster.clone();
+        parts
+            .duties
+            .spawn_local(store.run(move || cluster.is_leader()));
         Ok(parts)
     }
 

@@ -14,8 +14,8 @@ use postern_catalog::QueueId;
 use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
 use postern_queue::{
-    Answer, Arrival, AttachmentId, CallerId, ConsumerNumber, Delivery, DeliveryNumber, Holding,
-    Operation, Parting, QueueEvent, Reply, Settlement, Subscription, weight,
+    Answer, Arrival, AttachmentId, CallId, CallerId, ConsumerNumber, Delivery, DeliveryNumber,
+    Holding, Operation, Parting, QueueEvent, Reply, Settlement, Subscription, weight,
 };
 use queue_client::QueueClient;
 pub use queue_client::{Call, RequestId};
@@ -24,6 +24,11 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
 use crate::engine::Owners;
+
+/// Each of them is sent the list of all.
+const MAX_SHARING_QUEUES: usize = 256;
+/// Of all the copies of one shared publish.
+const MAX_SHARED_BYTES: usize = 2 << 20;
 
 pub enum Report {
     Answered(QueueId, AttachmentId, Box<Call>, Answer),
@@ -64,6 +69,9 @@ pub struct Attachments {
     /// Holds the `publishing_bytes`.
     copies: Share,
     plain_publishes: usize,
+    /// The queues of the last shared publish, and how many calls of such publishes are unanswered.
+    sharing: Arc<[QueueId]>,
+    shared_calls: usize,
     deferred_settlements: Vec<(SentFlag, QueueId, Settlement)>,
     /// What the queues are told when this is dropped.
     pub parting: Parting,
@@ -83,6 +91,8 @@ impl Attachments {
             publishing_bytes: 0,
             copies: access.memory.copies.share(),
             plain_publishes: 0,
+            sharing: Arc::default(),
+            shared_calls: 0,
             deferred_settlements: Vec::new(),
             parting: Parting::Interrupted,
         }
@@ -121,7 +131,12 @@ impl Attachments {
 
     /// Whether any of those copies has no handoff row.
     pub fn has_plain_publishes(&self) -> bool {
-        self.plain_publishes > 0
+        self.plain_publishes + self.shared_calls > 0
+    }
+
+    /// Whether the only such copies are those of one shared publish to these very queues, which another cannot overtake.
+    pub fn may_share_again(&self, queues: &Arc<[QueueId]>) -> bool {
+        self.plain_publishes == 0 && self.shared_calls <= queues.len() && self.sharing == *queues
     }
 
     pub fn has_calls(&self) -> bool {
@@ -136,6 +151,34 @@ impl Attachments {
         self.publishing_bytes += weight(&arrival.message);
         self.plain_publishes += usize::from(arrival.handoff.is_none());
         self.touch(queue).publish(request, arrival);
+    }
+
+    /// How many bytes of messages these queues may be sent for one commit. `None` if they cannot share one.
+    pub fn shared_publish_limit(&self, queues: &[QueueId]) -> Option<usize> {
+        let may_share = queues.len() <= MAX_SHARING_QUEUES && self.owners.have_one_owner(queues);
+        may_share.then(|| MAX_SHARED_BYTES.min(self.copies.limit()) / queues.len())
+    }
+
+    /// For messages with consecutive handoff ids, and no rows.
+    pub fn publish_shared(
+        &mut self,
+        queues: &Arc<[QueueId]>,
+        requests: &[RequestId],
+        arrivals: Vec<Arrival>,
+    ) {
+        self.sharing = queues.clone();
+        self.shared_calls += queues.len();
+        let operation = Operation::Publish {
+            call: CallId::default(),
+            arrivals,
+            shared_with: Some(queues.clone()),
+        };
+        let bytes = operation.message_bytes();
+        self.publishing_bytes += queues.len() * bytes;
+        for queue in queues.iter() {
+            self.touch(*queue)
+                .call_for_all(operation.clone(), requests, bytes);
+        }
     }
 
     pub fn settle(&mut self, queue: QueueId, request: Option<RequestId>, settlement: Settlement) {
@@ -347,8 +390,14 @@ impl Attachments {
     }
 
     fn uncount(&mut self, call: &Call) {
-        if let Operation::Publish { arrivals, .. } = &call.operation {
+        if let Operation::Publish {
+            arrivals,
+            shared_with,
+            ..
+        } = &call.operation
+        {
             self.publishing_bytes -= call.bytes;
+            self.shared_calls -= usize::from(shared_with.is_some());
             self.plain_publishes -= arrivals
                 .iter()
                 .filter(|arrival| arrival.handoff.is_none())

@@ -44,12 +44,14 @@ impl Call {
         if !(is_old || self.was_sent) {
             return;
         }
-        for Arrival {
-            message, handoff, ..
-        } in arrivals
-        {
+        for arrival in arrivals {
+            // The row that held the body may be gone.
+            arrival.is_body_stored = false;
+            let message = &mut arrival.message;
             // A broadcast makes no commit.
-            if (self.was_sent || handoff.is_some()) && (is_old || message.handling().is_broadcast) {
+            if (self.was_sent || arrival.handoff.is_some())
+                && (is_old || message.handling().is_broadcast)
+            {
                 *message = message.as_second_copy();
             }
         }
@@ -147,13 +149,25 @@ impl QueueClient {
     pub fn publish(&mut self, request: RequestId, arrival: Arrival) {
         let added = weight(&arrival.message);
         if let Some(call) = self.open_call()
-            && let Operation::Publish { arrivals, .. } = &mut call.operation
+            && let Operation::Publish {
+                arrivals,
+                shared_with: None,
+                ..
+            } = &mut call.operation
         {
             arrivals.push(arrival);
             call.requests.push(Some(request));
             call.bytes += added;
         } else {
             self.call(Operation::publish(vec![arrival]), Some(request), added);
+        }
+    }
+
+    /// One call, with a request for each of its items.
+    pub fn call_for_all(&mut self, operation: Operation, requests: &[RequestId], bytes: usize) {
+        self.call(operation, None, bytes);
+        if let Some(call) = self.calls.back_mut() {
+            call.requests = requests.iter().copied().map(Some).collect();
         }
     }
 

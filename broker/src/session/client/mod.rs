@@ -25,7 +25,7 @@ pub struct Client {
     login: Login,
     /// These two hold until the catalog changes.
     rights: Option<Rights>,
-    checked_exchange: Option<String>,
+    checked_exchange: Option<Arc<str>>,
     changes: watch::Receiver<u64>,
 }
 
@@ -139,7 +139,7 @@ impl Client {
             if !exchange.is_empty() && self.exchange_options(exchange)?.internal {
                 return Err(SessionError::Internal(exchange.to_owned()));
             }
-            self.checked_exchange = Some(exchange.to_owned());
+            self.checked_exchange = Some(exchange.into());
         }
         Ok(())
     }

@@ -205,13 +205,12 @@ impl Client {
 
     /// The node does this soon after any connection has ended.
     pub async fn delete_exclusive_queues(&self) {
-        let own: Vec<_> = {
-            let catalog = self.sessions.cluster.catalog();
-            let own = catalog
-                .queues()
-                .filter(|placed| placed.queue.connection == Some(self.connection));
-            own.map(|placed| placed.queue.id).collect()
-        };
+        let own = Vec::from_iter(
+            self.sessions
+                .cluster
+                .catalog()
+                .exclusive_queues_of(self.connection),
+        );
         let delete = |id| self.remove(Command::DeleteQueue(id));
         join_all(own.into_iter().map(delete)).await;
     }

@@ -14,6 +14,8 @@ use tokio::sync::{oneshot, watch};
 use super::ConnectionReport;
 use crate::engine::UniqueNumbers;
 
+const MAX_DEPARTED: usize = 16_384;
+
 #[derive(actix::Message)]
 #[rtype(result = "()")]
 pub enum ToConnection {
@@ -39,6 +41,8 @@ pub struct Connections {
     numbers: Arc<UniqueNumbers>,
     actors: Mutex<BTreeMap<u64, Entry>>,
     departures: watch::Sender<()>,
+    /// The numbers of those that have ended since the last look, or `None` if they are too many.
+    departed: Mutex<Option<Vec<u64>>>,
 }
 
 /// Keeps a connection listed for as long as its actor lives.
@@ -52,6 +56,12 @@ impl Drop for Registration {
     fn drop(&mut self) {
         self.gauge.dec();
         self.connections.actors.lock().remove(&self.id.number);
+        let mut departed = self.connections.departed.lock();
+        departed.take_if(|numbers| {
+            numbers.push(self.id.number);
+            numbers.len() > MAX_DEPARTED
+        });
+        drop(departed);
         self.connections.departures.send_replace(());
     }
 }
@@ -63,6 +73,7 @@ impl Connections {
             numbers,
             actors: Mutex::default(),
             departures: watch::Sender::default(),
+            departed: Mutex::default(),
         }
     }
 
@@ -101,6 +112,18 @@ impl Connections {
     /// Changes whenever a connection has ended.
     pub fn departures(&self) -> watch::Receiver<()> {
         self.departures.subscribe()
+    }
+
+    /// Those that have ended since the last call. `None` if that is not known.
+    pub fn take_departed(&self) -> Option<Vec<ConnectionId>> {
+        let numbers = self.departed.lock().replace(Vec::new())?;
+        let node = self.node;
+        Some(
+            numbers
+                .into_iter()
+                .map(|number| ConnectionId { node, number })
+                .collect(),
+        )
     }
 
     pub fn close_all(&self, reason: &'static str) {

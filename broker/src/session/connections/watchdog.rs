@@ -1,11 +1,12 @@
 //! Closes connections when the node can no longer serve them, and deletes the exclusive queues of those that ended.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use postern_catalog::{Command, QueueId};
-use postern_cluster::Cluster;
+use postern_cluster::{Cluster, QueueCursor};
 use tokio::time::{sleep, timeout};
 
 use super::Connections;
@@ -36,9 +37,14 @@ impl Watchdog {
     async fn delete_abandoned_queues(&self) {
         let mut changes = self.cluster.changes();
         let mut departures = self.connections.departures();
+        let mut cursor = QueueCursor::default();
         loop {
-            let abandoned = self.abandoned_queues().into_iter();
-            join_all(abandoned.map(|id| self.cluster.propose(Command::DeleteQueue(id)))).await;
+            let abandoned = self.abandoned_queues(&mut cursor).into_iter();
+            let deletions =
+                join_all(abandoned.map(|id| self.cluster.propose(Command::DeleteQueue(id)))).await;
+            if deletions.iter().any(Result::is_err) {
+                cursor = QueueCursor::default();
+            }
             sleep(SCAN_PAUSE).await;
             tokio::select! {
                 _ = changes.changed() => {}
@@ -47,9 +53,26 @@ impl Watchdog {
         }
     }
 
-    fn abandoned_queues(&self) -> Vec<QueueId> {
+    /// A queue may be declared after its connection has ended.
+    fn abandoned_queues(&self, cursor: &mut QueueCursor) -> BTreeSet<QueueId> {
+        let (declared, departed) = (
+            self.cluster.changed_queues(cursor),
+            self.connections.take_departed(),
+        );
         let catalog = self.cluster.catalog();
-        let abandoned = catalog.queues().filter(|placed| {
+        let suspects: Vec<_> = match declared.zip(departed) {
+            Some((declared, departed)) => {
+                let of_departed = departed
+                    .into_iter()
+                    .flat_map(|id| catalog.exclusive_queues_of(id));
+                of_departed
+                    .chain(declared)
+                    .filter_map(|id| catalog.queue(id))
+                    .collect()
+            }
+            None => catalog.queues().collect(),
+        };
+        let abandoned = suspects.into_iter().filter(|placed| {
             let holder = placed.queue.connection;
             holder.is_some_and(|id| {
                 id.node == self.cluster.node() && !self.connections.contains(id.number)

@@ -1,4 +1,4 @@
-//! The way from a publish to its queues: routing, then a handoff if there are several, always in order.
+//! The way from a publish to its queues: routing, then a shared commit or a handoff if there are several, always in order.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use postern_catalog::QueueId;
 use postern_protocol::Message;
 use postern_queue::{
     Arrival, Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, Operation, REPEAT_WINDOW,
-    Settlement, weight,
+    Settlement, bytes_in_parts, bytes_to_write, weight,
 };
 use postern_routing::Destinations;
 use postern_store::HandoffStore;
@@ -24,6 +24,8 @@ use crate::session::attachments::{Attachments, RequestId};
 use crate::session::error::SessionError;
 
 const MAX_ROUTING_BATCH: usize = 1024;
+/// What a handoff row takes beside its message.
+const ROW_BYTES: usize = 96;
 const HANDOFF_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// What the outboxes of all sessions use.
@@ -57,17 +59,28 @@ impl Routed {
         self.copies() > 1 && self.handoff.is_none() && self.is_stored()
     }
 
+    /// After a failed attempt, it may be under another key.
+    fn is_body_stored(&self) -> bool {
+        let is_fresh = self
+            .handed_off_at
+            .is_some_and(|time| time.elapsed() <= REPEAT_WINDOW);
+        is_fresh && !self.may_row_return && bytes_in_parts(&self.message) > 0
+    }
+
     fn is_stored(&self) -> bool {
         !self.message.handling().is_broadcast
     }
 }
 
+type Batch = LocalBoxFuture<'static, Vec<Routed>>;
+
 pub struct Outbox {
     publishing: Arc<OutboxResources>,
     vhost: Arc<str>,
-    /// The oldest publishes, while an exchange or the database has them.
-    pending: Option<LocalBoxFuture<'static, Vec<Routed>>>,
+    /// The publishes, from the oldest to the newest.
+    handing_off: Option<Batch>,
     routed: VecDeque<Routed>,
+    routing: Option<Batch>,
     unrouted: VecDeque<(RequestId, Message)>,
     /// A transaction's, which go once its rows are written.
     settlements: Vec<(QueueId, RequestId, Operation)>,
@@ -78,7 +91,8 @@ impl Outbox {
         Self {
             publishing,
             vhost,
-            pending: None,
+            handing_off: None,
+            routing: None,
             routed: VecDeque::new(),
             unrouted: VecDeque::new(),
             settlements: Vec::new(),
@@ -101,7 +115,7 @@ impl Outbox {
         let needs_rows = publishes.len() + settlements.values().map(Vec::len).sum::<usize>() > 1;
         let mut handoffs = Vec::new();
         for (queue, settlements) in settlements {
-            let handoff = needs_rows.then(|| self.publishing.store.next_handoff_id());
+            let handoff = needs_rows.then(|| self.publishing.store.take_handoff_ids(1));
             let contents = || HandoffContents::Settlements(Settlement::encode_all(&settlements));
             handoffs.extend(handoff.map(|id| Handoff {
                 id,
@@ -124,7 +138,7 @@ impl Outbox {
             }
             hand_off(publishing, routed, handoffs).await
         };
-        self.pending = Some(writing.boxed_local());
+        self.handing_off = Some(writing.boxed_local());
     }
 
     pub fn advance<T>(
@@ -135,11 +149,12 @@ impl Outbox {
         ledger: &mut Ledger<T>,
     ) {
         loop {
-            if let Some(pending) = &mut self.pending {
-                let Poll::Ready(batch) = pending.poll_unpin(context) else {
+            self.route_ahead(context);
+            if let Some(handing_off) = &mut self.handing_off {
+                let Poll::Ready(batch) = handing_off.poll_unpin(context) else {
                     return;
                 };
-                self.pending = None;
+                self.handing_off = None;
                 for routed in batch.into_iter().rev() {
                     self.routed.push_front(routed);
                 }
@@ -148,20 +163,94 @@ impl Outbox {
                 .drain(..)
                 .for_each(|(queue, request, call)| attachments.call(queue, call, Some(request)));
             self.release(attachments, ledger);
-            self.pending = Some(match self.routed.front() {
-                // A row may be fetched by its owner, and would then overtake a publish that has no row.
-                Some(next) if next.needs_handoff() && !attachments.has_plain_publishes() => {
-                    let batch = self.take_through_last_fan_out();
-                    hand_off(self.publishing.clone(), batch, Vec::new()).boxed_local()
-                }
-                None if !self.unrouted.is_empty() => {
-                    let count = self.unrouted.len().min(MAX_ROUTING_BATCH);
-                    let batch = self.unrouted.drain(..count).collect();
-                    route(self.publishing.clone(), self.vhost.clone(), batch).boxed_local()
-                }
-                _ => return,
-            });
+            if !self.begin_fan_out(attachments, ledger) && !self.may_route() {
+                return;
+            }
         }
+    }
+
+    /// Returns whether the next publish goes to several queues, and need not wait.
+    fn begin_fan_out<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) -> bool {
+        let next = self
+            .routed
+            .front()
+            .filter(|next| next.needs_handoff() && attachments.may_publish());
+        let Some(queues) = next.and_then(|next| next.queues.clone()) else {
+            return false;
+        };
+        // A row may be fetched by its owner, and would then overtake a publish that has no row.
+        if attachments.has_plain_publishes() {
+            return attachments.may_share_again(&queues)
+                && self.release_shared(queues, attachments, ledger);
+        }
+        if !self.release_shared(queues, attachments, ledger) {
+            let batch = self.take_through_last_fan_out();
+            self.handing_off =
+                Some(hand_off(self.publishing.clone(), batch, Vec::new()).boxed_local());
+        }
+        true
+    }
+
+    fn may_route(&self) -> bool {
+        self.routing.is_none() && !self.unrouted.is_empty() && self.routed.len() < MAX_ROUTING_BATCH
+    }
+
+    fn route_ahead(&mut self, context: &mut Context<'_>) {
+        loop {
+            if self.may_route() {
+                let count = self.unrouted.len().min(MAX_ROUTING_BATCH);
+                let batch = self.unrouted.drain(..count).collect();
+                self.routing =
+                    Some(route(self.publishing.clone(), self.vhost.clone(), batch).boxed_local());
+            }
+            let Some(Poll::Ready(batch)) = self.routing.as_mut().map(|it| it.poll_unpin(context))
+            else {
+                return;
+            };
+            self.routing = None;
+            self.routed.extend(batch);
+        }
+    }
+
+    /// Sends the first fan-outs with no rows, if all that wait are small and go to the same queues of one owner.
+    /// Any other mixture would take a commit for each change of queues.
+    fn release_shared<T>(
+        &mut self,
+        queues: Destinations,
+        attachments: &mut Attachments,
+        ledger: &mut Ledger<T>,
+    ) -> bool {
+        let is_alike = |each: &&Routed| {
+            each.needs_handoff()
+                && each.queues.as_ref() == Some(&queues)
+                && bytes_in_parts(&each.message) == 0
+        };
+        let alike = self.routed.iter().take_while(is_alike).count();
+        if self.routed.range(alike..).any(Routed::needs_handoff) {
+            return false;
+        }
+        let Some(limit) = attachments.shared_publish_limit(&queues) else {
+            return false;
+        };
+        let mut bytes = 0;
+        let fits = |each: &&Routed| {
+            bytes += weight(&each.message);
+            bytes <= limit
+        };
+        let count = self.routed.range(..alike).take_while(fits).count().max(1);
+        let first = self.publishing.store.take_handoff_ids(count as u64);
+        let mut requests = Vec::new();
+        let mut arrivals = Vec::new();
+        for (number, routed) in (first.number..).zip(self.routed.drain(..count)) {
+            expect_answers(ledger, routed.request, queues.len(), 0);
+            requests.push(routed.request);
+            arrivals.push(Arrival::new(
+                routed.message,
+                Some(HandoffId { number, ..first }),
+            ));
+        }
+        attachments.publish_shared(&queues, &requests, arrivals);
+        true
     }
 
     fn release<T>(&mut self, attachments: &mut Attachments, ledger: &mut Ledger<T>) {
@@ -183,14 +272,7 @@ impl Outbox {
                         let replies =
                             send_direct_reply(&self.publishing.replies, &self.vhost, &next.message)
                                 .into();
-                        ledger.split(next.request, queues.len() + 1);
-                        let copies = Copies {
-                            queues: replies,
-                            duplicates: 0,
-                        };
-                        ledger.report(next.request, |outcome| {
-                            *outcome = Ok(Done::Published(copies))
-                        });
+                        expect_answers(ledger, next.request, queues.len(), replies);
                     }
                     for queue in &queues[next.released..] {
                         if !attachments.may_publish() {
@@ -200,6 +282,7 @@ impl Outbox {
                             message: next.message.clone(),
                             handoff: next.handoff,
                             may_row_return: next.may_row_return,
+                            is_body_stored: next.is_body_stored(),
                         };
                         attachments.publish(*queue, next.request, arrival);
                         next.released += 1;
@@ -215,7 +298,7 @@ impl Outbox {
         let mut bytes = 0;
         let mut count = 0;
         for (index, routed) in self.routed.iter().enumerate() {
-            bytes += weight(&routed.message) * routed.copies();
+            bytes += bytes_to_write(&routed.message, routed.copies()) + ROW_BYTES * routed.copies();
             if index > 0 && bytes > MAX_COPY_BYTES {
                 break;
             }
@@ -225,6 +308,20 @@ impl Outbox {
         }
         self.routed.drain(..count).collect()
     }
+}
+
+fn expect_answers<T>(
+    ledger: &mut Ledger<T>,
+    request: RequestId,
+    queues: usize,
+    direct_replies: u32,
+) {
+    ledger.split(request, queues + 1);
+    let copies = Copies {
+        queues: direct_replies,
+        duplicates: 0,
+    };
+    ledger.report(request, |outcome| *outcome = Ok(Done::Published(copies)));
 }
 
 /// Returns whether the message is one.
@@ -276,7 +373,7 @@ async fn hand_off(
 ) -> Vec<Routed> {
     for routed in &mut batch {
         if let Some(queues) = routed.queues.clone().filter(|_| routed.is_stored()) {
-            let id = *routed.handoff.insert(publishing.store.next_handoff_id());
+            let id = *routed.handoff.insert(publishing.store.take_handoff_ids(1));
             routed.handed_off_at = Some(Instant::now());
             handoffs.push(Handoff {
                 id,
@@ -285,7 +382,9 @@ async fn hand_off(
             });
         }
     }
-    while let Err(error) = publishing.store.hand_off(handoffs.clone()).await {
+    let mut is_repeat = false;
+    while let Err(error) = publishing.store.hand_off(handoffs.clone(), is_repeat).await {
+        is_repeat = true;
         tracing::debug!(%error, "cannot write a handoff yet");
         batch.iter_mut().for_each(|each| each.may_row_return = true);
         sleep(HANDOFF_RETRY_PAUSE).await;

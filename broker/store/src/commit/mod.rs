@@ -3,8 +3,12 @@
 mod acquire;
 mod columns;
 mod fence;
-mod parameters;
+mod gathering;
+mod group;
+mod job;
+mod meeting;
 mod recount;
+mod statement;
 mod turnover;
 mod writer;
 
@@ -12,11 +16,13 @@ use std::sync::Arc;
 
 use acquire::Acquirer;
 use async_trait::async_trait;
-pub use fence::{Fence, QueueWrite};
+pub use fence::{Fence, Overlap, Progress, QueueWrite};
 use futures_util::future::BoxFuture;
+pub use gathering::{Gathering, OVERLAP_WEIGHT, WriterKind};
+pub use group::{CommitSession, GroupCommit};
 use postern_catalog::{Id, QueueId};
 use postern_queue::{PriorityState, QueueState, priority_of};
-pub use writer::{CommitMetrics, Writer};
+pub use writer::{CommitMetrics, Writers};
 
 use crate::batch::Batcher;
 use crate::database::{DbPool, with_numbers};
@@ -29,7 +35,18 @@ pub trait CommitStore: Send + Sync {
     async fn acquire(&self, queue: QueueId, epoch: Id) -> Result<(Fence, QueueState)>;
 
     /// Begins at once. After any error the outcome is unknown, and the queue must be acquired again before it is read.
-    fn commit(&self, write: QueueWrite) -> BoxFuture<'static, Result<()>>;
+    fn commit(&self, write: QueueWrite) -> BoxFuture<'static, Result<Progress>>;
+
+    /// For a write that no other is going to overlap.
+    fn commit_alone(&self, write: QueueWrite) -> BoxFuture<'static, Result<()>> {
+        let mut committing = self.commit(write);
+        Box::pin(async move {
+            while let Progress::Begun(_, rest) = committing.await? {
+                committing = rest;
+            }
+            Ok(())
+        })
+    }
 
     /// Whether any live message lies before the place where the queue would begin to read.
     async fn has_passed_rows(&self, queue: QueueId, levels: &[PriorityState]) -> Result<bool>;
@@ -41,14 +58,16 @@ pub trait CommitStore: Send + Sync {
 pub struct PgCommits {
     pool: Arc<DbPool>,
     acquirer: Batcher<Acquirer>,
-    writer: Batcher<Writer>,
+    writers: Arc<Writers>,
 }
 
 impl PgCommits {
-    pub fn start(pool: Arc<DbPool>, writer: Writer) -> Self {
+    pub fn start(pool: Arc<DbPool>, writers: Writers) -> Self {
+        let writers = Arc::new(writers);
+        writers.start();
         Self {
             acquirer: Batcher::spawn(Acquirer(pool.clone())),
-            writer: Batcher::spawn(writer),
+            writers,
             pool,
         }
     }
@@ -60,8 +79,8 @@ impl CommitStore for PgCommits {
         self.acquirer.submit((queue, epoch)).await
     }
 
-    fn commit(&self, write: QueueWrite) -> BoxFuture<'static, Result<()>> {
-        Box::pin(self.writer.submit(write))
+    fn commit(&self, write: QueueWrite) -> BoxFuture<'static, Result<Progress>> {
+        self.writers.gathering.submit(write)
     }
 
     async fn has_passed_rows(&self, queue: QueueId, levels: &[PriorityState]) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Counts a queue's rows, a page at a time so that no statement grows with the backlog.
 
 use postern_catalog::QueueId;
-use postern_queue::{PriorityState, QueueState, priority_of};
+use postern_queue::QueueState;
 use sqlx::Row;
 
 use crate::database::{DbPool, with_numbers};
@@ -28,8 +28,10 @@ pub async fn count_messages(pool: &DbPool, queue: QueueId, state: &mut QueueStat
             last_counted = row.try_get("last")?;
             let first_live: Option<i64> = row.try_get("first_live")?;
             let first_live = first_live.map(i64::cast_unsigned);
-            let levels = &mut state.positions.priorities;
-            include(levels, first_live, last_counted.cast_unsigned());
+            let level = state.positions.level_of(last_counted.cast_unsigned());
+            level.first_seq =
+                first_live.map_or(level.first_seq, |first| first.min(level.first_seq));
+            level.next_seq = level.next_seq.max(last_counted.cast_unsigned() + 1);
             state.messages += unsigned(&row, "live")?;
             state.dead += unsigned(&row, "dead")?;
             state.bytes += unsigned(&row, "bytes")?;
@@ -54,19 +56,4 @@ pub async fn count_delayed(pool: &DbPool, queue: QueueId, state: &mut QueueState
         let next_number = &mut state.positions.next_delay_number;
         *next_number = (unsigned(&page, "highest")? + 1).max(*next_number);
     }
-}
-
-/// Widens a priority's range to cover a page of its rows.
-fn include(levels: &mut Vec<PriorityState>, first_live: Option<u64>, last: u64) {
-    let priority = priority_of(last);
-    let known = levels
-        .iter()
-        .position(|level| priority_of(level.next_seq) == priority);
-    let index = known.unwrap_or_else(|| {
-        levels.push(PriorityState::unused(priority));
-        levels.len() - 1
-    });
-    let level = &mut levels[index];
-    level.first_seq = first_live.map_or(level.first_seq, |first| first.min(level.first_seq));
-    level.next_seq = level.next_seq.max(last + 1);
 }

@@ -3,13 +3,13 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use postern_queue::Changes;
+use postern_queue::{Changes, bytes_to_write};
 use tokio::sync::Notify;
 
 /// Well within PostgreSQL's default `shared_buffers`.
 const TURNOVER_BYTES: usize = 32 << 20;
 
-/// What a writer has committed since it last considered a vacuum.
+/// What the writers have committed since they last considered a vacuum.
 #[derive(Default)]
 pub struct Turnover {
     pub vacuum_wanted: Arc<Notify>,
@@ -20,7 +20,10 @@ pub struct Turnover {
 
 impl Turnover {
     pub fn add(&mut self, changes: &Changes) {
-        let sizes = changes.inserts.iter().map(|row| row.message.size());
+        let sizes = changes
+            .inserts
+            .iter()
+            .map(|row| bytes_to_write(&row.message, 1));
         self.bytes += sizes.sum::<usize>();
         self.inserts += changes.inserts.len();
         self.deletes += changes.deletes.len();

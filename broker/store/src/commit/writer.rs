@@ -1,28 +1,30 @@
-//! The store writer: many queues' changes as one prepared statement, in one round trip.
+//! The store's writers. The light one has a connection of its own, and the heavy ones borrow theirs from the pool.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use postern_protocol::Message;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use postern_catalog::{Id, QueueId};
 use prometheus::Histogram;
 use sqlx::Row;
 use tokio::time::Instant;
 
-use super::columns;
-use super::fence::QueueWrite;
+use super::gathering::{Gathering, WriterKind};
+use super::group::{CommitSession, GroupCommit};
+use super::statement::statement;
 use super::turnover::Turnover;
-use crate::batch::{Outcomes, Worker};
-use crate::database::{DbConnection, Statement};
-use crate::error::StoreError;
+use crate::database::{DbConnection, DbPool, DbSession, PrimaryNumber, Statement};
+use crate::error::Result;
 use crate::handoff;
 use crate::health::{self, PgHealth};
 
-pub struct Writer {
-    pub connection: DbConnection,
+pub struct Writers {
+    pub gathering: Gathering,
+    pub pool: Arc<DbPool>,
     pub handoff_ids: Arc<handoff::Ids>,
     pub health: Arc<PgHealth>,
     pub metrics: CommitMetrics,
-    pub turnover: Turnover,
+    pub turnover: Mutex<Turnover>,
 }
 
 pub struct CommitMetrics {
@@ -30,55 +32,121 @@ pub struct CommitMetrics {
     pub new_messages: Histogram,
 }
 
-impl Worker for Writer {
-    type Job = QueueWrite;
-    type Output = ();
-
-    fn weight(write: &QueueWrite) -> usize {
-        write.changes.messages().map(Message::size).sum::<usize>() + write.changes.stored_bytes
-    }
-
-    async fn run(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
-        let health = self.health.clone();
-        let committing = self.commit(writes);
-        health.observe(health::Writer::Queues, committing).await
-    }
-}
-
-impl Writer {
-    async fn commit(&mut self, writes: &[QueueWrite]) -> Outcomes<()> {
-        let started = Instant::now();
-        let session = self.connection.session().await?;
-        // The statement tells queues apart by id, so a stopping actor must not ride on its successor's fence.
-        let mut newest = HashMap::new();
-        for write in writes {
-            let token = newest.entry(write.queue.id).or_insert(write.fence.token);
-            *token = write.fence.token.max(*token);
+impl Writers {
+    /// The heavy ones leave one connection of the pool to the reads.
+    pub fn start(self: &Arc<Self>) {
+        tokio::spawn(self.clone().write_light());
+        for number in 1..self.pool.size() {
+            tokio::spawn(self.clone().write_heavy(number));
         }
-        let primary = session.primary();
-        let is_current = |write: &QueueWrite| {
-            newest[&write.queue.id] == write.fence.token && write.fence.primary == primary
-        };
-        let current: Vec<_> = writes.iter().filter(|write| is_current(write)).collect();
-        let query = columns::statement(&current, &self.handoff_ids)?;
-        let statement = Statement::writing(writes.iter().map(Self::weight).sum(), query);
-        let row = session.fetch(statement).await?.pop();
-        let passed: Option<Vec<i64>> = row.ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
-        let passed = passed.unwrap_or_default();
+    }
 
-        let seconds = started.elapsed().as_secs_f64();
-        self.metrics.seconds.observe(seconds);
-        let inserted: usize = current.iter().map(|it| it.changes.inserts.len()).sum();
+    async fn write_light(self: Arc<Self>) {
+        let mut connection = DbConnection::new(self.pool.database.clone());
+        loop {
+            self.gathering.until_wanted(WriterKind::Light).await;
+            self.commit(WriterKind::Light, 0, &mut connection).await;
+        }
+    }
+
+    async fn write_heavy(self: Arc<Self>, number: usize) {
+        loop {
+            self.gathering.until_wanted(WriterKind::Heavy).await;
+            let mut turn = self.pool.turn().await;
+            self.commit(WriterKind::Heavy, number, &mut turn.connection)
+                .await;
+        }
+    }
+
+    async fn commit(&self, kind: WriterKind, number: usize, connection: &mut DbConnection) {
+        let Some(mut taken) = self.gathering.take(kind) else {
+            return;
+        };
+        let started = Instant::now();
+        let committing = async {
+            let session = connection.session().await?;
+            taken
+                .group
+                .run(&mut PgSession {
+                    session,
+                    writers: self,
+                    uncommitted_bytes: None,
+                })
+                .await
+        };
+        let result = self
+            .health
+            .observe(health::Writer::Queues(number), committing)
+            .await;
+        if result.is_ok() {
+            self.metrics
+                .seconds
+                .observe(started.elapsed().as_secs_f64());
+            self.count(&taken.group);
+        }
+        taken.finish(&result);
+    }
+
+    fn count(&self, group: &GroupCommit) {
+        let inserted: usize = group.writes().map(|it| it.changes.inserts.len()).sum();
         if inserted > 0 {
             self.metrics.new_messages.observe(inserted as f64);
         }
-        for write in writes {
-            self.turnover.add(&write.changes);
+        let mut turnover = self.turnover.lock();
+        group
+            .writes()
+            .for_each(|write| turnover.add(&write.changes));
+    }
+}
+
+struct PgSession<'a> {
+    session: &'a mut DbSession,
+    writers: &'a Writers,
+    /// `None` unless a transaction is open.
+    uncommitted_bytes: Option<usize>,
+}
+
+impl Drop for PgSession<'_> {
+    fn drop(&mut self) {
+        if self.uncommitted_bytes.is_some() {
+            _ = self.session.take();
         }
-        let outcome = |write: &QueueWrite| {
-            let has_passed = is_current(write) && passed.contains(&write.queue.id.0.cast_signed());
-            has_passed.then_some(()).ok_or(StoreError::NotOwner)
-        };
-        Ok(writes.iter().map(outcome).collect())
+    }
+}
+
+#[async_trait]
+impl CommitSession for PgSession<'_> {
+    fn primary(&self) -> PrimaryNumber {
+        self.session.primary()
+    }
+
+    async fn apply(&mut self, group: &GroupCommit) -> Result<Vec<QueueId>> {
+        self.uncommitted_bytes = self.uncommitted_bytes.map(|_| group.weight());
+        let targets = self.writers.pool.database.targets();
+        let query = statement(group, &self.writers.handoff_ids, targets)?;
+        let row = self
+            .session
+            .fetch(Statement::writing(group.weight(), query))
+            .await?
+            .pop();
+        let refused: Vec<i64> = row.ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
+        Ok(refused
+            .into_iter()
+            .map(|id| Id(id.cast_unsigned()))
+            .collect())
+    }
+
+    async fn begin(&mut self) -> Result<()> {
+        self.uncommitted_bytes = Some(0);
+        self.session.fetch(sqlx::query("BEGIN")).await.map(drop)
+    }
+
+    async fn end(&mut self, commits: bool) -> Result<()> {
+        let end = sqlx::query(if commits { "COMMIT" } else { "ROLLBACK" });
+        self.session
+            .fetch(Statement::writing(self.uncommitted_bytes.unwrap_or(0), end))
+            .await?;
+        self.uncommitted_bytes = None;
+        Ok(())
     }
 }

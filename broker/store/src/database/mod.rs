@@ -7,6 +7,7 @@ mod pooler;
 mod session;
 mod setup;
 mod statement;
+mod targets;
 mod warnings;
 
 use std::sync::Arc;
@@ -15,12 +16,15 @@ use std::time::Duration;
 pub use connection::DbConnection;
 use monitor::{Monitor, Primary};
 pub use monitor::{PrimaryNumber, Request, STALL_LIMIT};
+use parking_lot::Mutex;
 pub use pool::DbPool;
 use postern_seams::Random;
+pub use session::DbSession;
 use setup::Mark;
-pub use setup::{LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
+pub use setup::{LOCK_ATTEMPTS, LOCK_PAUSE, MARK_CLASS, SERVING_LOCK};
 use sqlx::postgres::PgRow;
 pub use statement::{Query, Statement, with_numbers, within};
+pub use targets::{SegmentNumber, TABLES, Table, Targets};
 use tokio::sync::watch;
 
 use crate::batch::Batcher;
@@ -33,6 +37,7 @@ pub struct Database {
     random: Random,
     primary: watch::Receiver<Primary>,
     monitor: Batcher<Monitor>,
+    targets: Mutex<Targets>,
 }
 
 impl Database {
@@ -53,7 +58,16 @@ impl Database {
             random,
             primary,
             monitor: Batcher::spawn(monitor),
+            targets: Mutex::default(),
         })
+    }
+
+    pub fn targets(&self) -> Targets {
+        *self.targets.lock()
+    }
+
+    pub fn set_targets(&self, targets: Targets) {
+        *self.targets.lock() = targets;
     }
 
     /// The monitor first makes sure that it is on the primary.

@@ -1,4 +1,4 @@
-//! The connections that all work but the queues' commits shares. A quiet node uses only the first.
+//! The connections that all work but the light commits shares. A quiet node uses only the first.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 use super::{Database, DbConnection, Query, Statement};
 use crate::error::Result;
 
-/// The monitor's, a spare with which it checks a server, and the writer's.
+/// The monitor's, a spare with which it checks a server, and the light writer's.
 const SESSIONS_OUTSIDE_THE_POOL: usize = 3;
 
 pub struct DbPool {
@@ -33,6 +33,10 @@ impl DbPool {
             connections,
             database,
         }
+    }
+
+    pub fn size(&self) -> usize {
+        self.connections.len()
     }
 
     pub async fn turn(&self) -> Turn<'_> {

@@ -12,12 +12,13 @@ use crate::servers::{LoginError, Server};
 const OLDEST_VERSION: u32 = 14;
 
 /// These override whatever the server, the database or the role has set.
-const SESSION_SETTINGS: [(&str, &str); 18] = [
+const SESSION_SETTINGS: [(&str, &str); 19] = [
     ("default_transaction_isolation", "read committed"),
     // A cancelled write has an unknown outcome, so deadlines close the connection instead.
     ("statement_timeout", "0"),
     ("transaction_timeout", "0"),
     ("lock_timeout", "0"),
+    ("idle_in_transaction_session_timeout", "0"),
     // Only a warning tells of a commit that did not wait for its standby.
     ("client_min_messages", "warning"),
     // A plan that is cached while a table is nearly empty must still be right when it is full.

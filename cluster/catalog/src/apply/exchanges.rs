@@ -6,7 +6,8 @@ use std::sync::Arc;
 use postern_protocol::{ExchangeKind, ExchangeOptions, Origin};
 
 use crate::{
-    Binding, BoundExchange, Catalog, Destination, Exchange, Outcome, PlacedQueue, Record, Refusal,
+    Binding, BindingChange, Catalog, Destination, Exchange, Id, Outcome, PlacedQueue, Record,
+    Refusal,
 };
 
 /// Every vhost has these.
@@ -63,27 +64,57 @@ pub fn delete_exchange(
 
 /// Removes an exchange, or what leads to a queue, and then the auto-delete exchanges that lead nowhere.
 pub fn remove_destination(catalog: &mut Catalog, vhost: &str, destination: Destination) {
-    let Some(vhost) = catalog.vhosts.get_mut(vhost) else {
-        return;
-    };
-    let mut removed = Vec::new();
     let mut doomed = vec![destination];
     while let Some(destination) = doomed.pop() {
         if let Destination::Exchange(name) = &destination
-            && let Some(bound) = vhost.exchanges.remove(name)
+            && let Some(bound) = catalog.exchange(vhost, name)
         {
-            removed.extend(bound.bindings.into_values().flat_map(BTreeMap::into_keys));
-            removed.push(bound.exchange.id);
-        }
-        for bound in vhost.exchanges.values_mut() {
-            if let Some(bindings) = bound.bindings.remove(&destination) {
-                bound.revision += 1;
-                removed.extend(bindings.into_keys());
-                doomed.extend(abandoned(bound));
+            let id = bound.exchange.id;
+            for onward in Vec::from_iter(bound.bindings.keys().cloned()) {
+                remove_bindings(catalog, vhost, name, &onward, None);
             }
+            catalog
+                .vhosts
+                .entry(vhost.to_owned())
+                .and_modify(|it| _ = it.exchanges.remove(name));
+            catalog.indexes.forget_exchange(id);
+            catalog.note_removals([id]);
+        }
+        for source in catalog.sources_of(vhost, &destination) {
+            doomed.extend(remove_bindings(catalog, vhost, &source, &destination, None));
         }
     }
-    catalog.note_removals(removed);
+}
+
+/// Those of one exchange to one destination, or `only` one of them. Returns the exchange if they were what kept it.
+fn remove_bindings(
+    catalog: &mut Catalog,
+    vhost: &str,
+    exchange: &str,
+    to: &Destination,
+    only: Option<Id>,
+) -> Option<Destination> {
+    let bound = catalog.vhosts.get_mut(vhost)?.exchanges.get_mut(exchange)?;
+    let siblings = bound.bindings.get_mut(to)?;
+    let removed = match only {
+        Some(id) => BTreeMap::from_iter(siblings.remove_entry(&id)),
+        None => std::mem::take(siblings),
+    };
+    if siblings.is_empty() {
+        bound.bindings.remove(to);
+    }
+    bound.revision += 1;
+    for (&id, binding) in &removed {
+        let change = BindingChange {
+            id,
+            binding: binding.clone(),
+            is_added: false,
+        };
+        catalog.indexes.note_binding(bound, change);
+    }
+    let is_abandoned = bound.exchange.options.auto_delete && bound.bindings.is_empty();
+    catalog.note_removals(removed.into_keys());
+    is_abandoned.then(|| Destination::Exchange(exchange.to_owned()))
 }
 
 pub fn bind(catalog: &mut Catalog, binding: Binding) -> Result<Outcome, Refusal> {
@@ -109,25 +140,14 @@ pub fn unbind(catalog: &mut Catalog, binding: &Binding) -> Outcome {
     let Some(id) = catalog.binding_id(binding) else {
         return Outcome::Unchanged;
     };
-    catalog.note_removals([id]);
-    let Some(bound) = catalog.exchange_mut(&binding.vhost, &binding.exchange) else {
-        return Outcome::Changed;
-    };
-    bound.revision += 1;
-    if let Some(siblings) = bound.bindings.get_mut(&binding.destination) {
-        siblings.remove(&id);
-        if siblings.is_empty() {
-            bound.bindings.remove(&binding.destination);
-        }
-    }
-    if let Some(exchange) = abandoned(bound) {
-        remove_destination(catalog, &binding.vhost, exchange);
+    let Binding {
+        vhost,
+        exchange,
+        destination,
+        ..
+    } = binding;
+    if let Some(abandoned) = remove_bindings(catalog, vhost, exchange, destination, Some(id)) {
+        remove_destination(catalog, vhost, abandoned);
     }
     Outcome::Changed
-}
-
-/// The exchange, if the binding that it has just lost was what kept it.
-fn abandoned(bound: &BoundExchange) -> Option<Destination> {
-    (bound.exchange.options.auto_delete && bound.bindings.is_empty())
-        .then(|| Destination::Exchange(bound.exchange.name.clone()))
 }

@@ -29,13 +29,13 @@ impl Loads {
         let (next_owner, load) = self.lightest()?;
         self.0.insert(next_owner, load + 1);
         self.0
-            .entry(bound_for(placed))
+            .entry(placed.bound_for())
             .and_modify(|load| *load -= 1);
         Some(next_owner)
     }
 }
 
-pub fn owner_for_new_queue(catalog: &Catalog, declarer: NodeId) -> NodeId {
+pub fn owner_for_new_queue(catalog: &mut Catalog, declarer: NodeId) -> NodeId {
     let loads = loads(catalog);
     match loads.0.get(&declarer) {
         Some(load) if *load < loads.share() + loads.share() / 4 + SLACK => declarer,
@@ -46,6 +46,7 @@ pub fn owner_for_new_queue(catalog: &Catalog, declarer: NodeId) -> NodeId {
 /// Finds a place for each queue whose owner takes none. An owner that can still commit hands it over itself.
 pub fn place_orphans(catalog: &mut Catalog) {
     let mut loads = loads(catalog);
+    catalog.indexes.note_placements();
     let epoch = catalog.take_id();
     for placed in catalog.queues.values_mut() {
         if placed
@@ -70,6 +71,7 @@ pub fn place_orphans(catalog: &mut Catalog) {
 /// Those with more than a full share give first, so that as few queues as possible move.
 pub fn rebalance(catalog: &mut Catalog) -> Outcome {
     let mut loads = loads(catalog);
+    catalog.indexes.note_placements();
     for floor in [loads.share() + 1, 0] {
         for placed in catalog.queues.values_mut() {
             if placed.next_owner.is_some() || placed.queue.connection.is_some() {
@@ -87,6 +89,7 @@ pub fn rebalance(catalog: &mut Catalog) -> Outcome {
 
 pub fn hand_over(catalog: &mut Catalog, closed: &[(QueueId, Id)]) -> Outcome {
     let next_epoch = catalog.take_id();
+    catalog.indexes.note_placements();
     for (id, epoch) in closed {
         if let Some(placed) = catalog.queues.get_mut(id)
             && placed.epoch == *epoch
@@ -98,20 +101,24 @@ pub fn hand_over(catalog: &mut Catalog, closed: &[(QueueId, Id)]) -> Outcome {
 }
 
 /// Where no node is fit, a drained one is better than one without the database, and that is better than none.
-fn loads(catalog: &Catalog) -> Loads {
+fn loads(catalog: &mut Catalog) -> Loads {
+    let count = || {
+        let mut counts = BTreeMap::new();
+        for placed in catalog.queues.values() {
+            *counts.entry(placed.bound_for()).or_default() += 1;
+        }
+        counts
+    };
+    let counts = catalog.indexes.loads.get_or_insert_with(count).clone();
     let up = catalog.nodes.iter().filter(|(id, _)| catalog.is_up(**id));
     let flaws = |node: &Node| (node.lacks_database, node.is_drained);
     let least = up.clone().map(|(_, node)| flaws(node)).min();
     let fittest = up.filter(|(_, node)| Some(flaws(node)) == least);
-    let mut loads: BTreeMap<_, _> = fittest.map(|(id, _)| (*id, 0)).collect();
-    for placed in catalog.queues.values() {
-        loads.entry(bound_for(placed)).and_modify(|load| *load += 1);
-    }
-    Loads(loads)
-}
-
-fn bound_for(placed: &PlacedQueue) -> NodeId {
-    placed.next_owner.unwrap_or(placed.owner)
+    Loads(
+        fittest
+            .map(|(id, _)| (*id, counts.get(id).copied().unwrap_or(0)))
+            .collect(),
+    )
 }
 
 /// Does nothing if the queue has no next owner.

@@ -36,6 +36,9 @@ pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<
     };
     catalog.put(id, Record::Queue(Arc::new(queue)));
     catalog.queues.entry(id).and_modify(|it| it.owner = owner);
+    if let Some(loads) = &mut catalog.indexes.loads {
+        *loads.entry(owner).or_default() += 1;
+    }
     Ok(Outcome::Created(id))
 }
 
@@ -43,6 +46,12 @@ pub fn delete_queue(catalog: &mut Catalog, id: QueueId) -> Outcome {
     let Some(placed) = catalog.queues.remove(&id) else {
         return Outcome::Unchanged;
     };
+    catalog.indexes.remove_queue(&placed.queue);
+    if let Some(loads) = &mut catalog.indexes.loads {
+        loads
+            .entry(placed.bound_for())
+            .and_modify(|load| *load -= 1);
+    }
     if let Some(vhost) = catalog.vhosts.get_mut(&placed.queue.vhost) {
         vhost.queues.remove(&placed.queue.name);
     }

@@ -6,8 +6,11 @@ use postern_catalog::{CatalogCopy, Id};
 use postern_store::{Fence, Store, StoreError};
 use tokio::time::{sleep, timeout};
 
-use super::rows::{QUEUES, found, insertion};
+use super::rows::{QUEUES, found, insertion, message, queue};
 use super::servers::Servers;
+use postern_queue::{FanOut, HandoffId};
+use postern_store::{Progress, QueueWrite};
+use std::sync::Arc;
 
 /// A commit that does not have to wait is usually done by then. A slower one makes a test weaker, and never fails it.
 const MOMENT: Duration = Duration::from_millis(400);
@@ -52,7 +55,7 @@ async fn owner(servers: &impl Servers) -> (Store, Fence) {
     store
         .queues
         .commits
-        .commit(insertion(fence, 0))
+        .commit_alone(insertion(fence, 0))
         .await
         .unwrap();
     (store, fence)
@@ -62,14 +65,14 @@ pub async fn a_commit_waits_for_a_lock_and_for_the_standby(servers: impl Servers
     let (store, fence) = owner(&servers).await;
     let mut commit = None;
     let mut begin = async |seq| {
-        let waiting = commit.insert(store.queues.commits.commit(insertion(fence, seq)));
+        let waiting = commit.insert(store.queues.commits.commit_alone(insertion(fence, seq)));
         assert!(timeout(MOMENT, waiting).await.is_err());
     };
     servers.lock_tables(begin(1)).await;
     commit.take().unwrap().await.unwrap();
 
     let stalled = async {
-        let waiting = commit.insert(store.queues.commits.commit(insertion(fence, 2)));
+        let waiting = commit.insert(store.queues.commits.commit_alone(insertion(fence, 2)));
         assert!(timeout(MOMENT, waiting).await.is_err());
         assert_eq!(rows(&store).await, 2);
     };
@@ -85,7 +88,7 @@ pub async fn a_takeover_ends_the_commit_that_blocks_it_and_finds_what_that_wrote
     let (new, _) = servers.open(2).await;
     let mut takeover = Box::pin(acquire(&new));
     let stalled = async {
-        let mut commit = old.queues.commits.commit(insertion(fence, 1));
+        let mut commit = old.queues.commits.commit_alone(insertion(fence, 1));
         assert!(timeout(5 * MOMENT, &mut commit).await.is_err());
         tokio::select! {
             _ = &mut takeover => panic!("a takeover must wait for the standby too"),
@@ -94,7 +97,7 @@ pub async fn a_takeover_ends_the_commit_that_blocks_it_and_finds_what_that_wrote
     };
     servers.stall_standby(stalled).await;
     assert_eq!(takeover.await.1, 2);
-    let late = old.queues.commits.commit(insertion(fence, 2)).await;
+    let late = old.queues.commits.commit_alone(insertion(fence, 2)).await;
     assert!(matches!(late, Err(StoreError::NotOwner)), "{late:?}");
     assert_eq!(rows(&new).await, 2);
 }
@@ -108,12 +111,12 @@ pub async fn a_commit_whose_answer_is_lost_may_have_happened(servers: impl Serve
         store
             .queues
             .commits
-            .commit(insertion(fence, seq))
+            .commit_alone(insertion(fence, seq))
             .await
             .unwrap();
         let mut commit = None;
         let losing = async {
-            commit = Some(store.queues.commits.commit(insertion(fence, seq + 1)));
+            commit = Some(store.queues.commits.commit_alone(insertion(fence, seq + 1)));
             sleep(MOMENT).await;
         };
         servers.lose_answers(losing).await;
@@ -131,7 +134,7 @@ pub async fn a_commit_whose_answer_is_lost_may_have_happened(servers: impl Serve
 pub async fn a_cancelled_wait_leaves_rows_that_a_failover_loses(servers: impl Servers) {
     let (store, fence) = owner(&servers).await;
     let stalled = async {
-        let mut commit = store.queues.commits.commit(insertion(fence, 1));
+        let mut commit = store.queues.commits.commit_alone(insertion(fence, 1));
         let outcome = loop {
             match timeout(MOMENT, &mut commit).await {
                 Ok(outcome) => break outcome,
@@ -144,7 +147,7 @@ pub async fn a_cancelled_wait_leaves_rows_that_a_failover_loses(servers: impl Se
     };
     servers.stall_standby(stalled).await;
     assert_eq!(rows(&store).await, 1);
-    let late = store.queues.commits.commit(insertion(fence, 2)).await;
+    let late = store.queues.commits.commit_alone(insertion(fence, 2)).await;
     assert!(matches!(late, Err(StoreError::NotOwner)), "{late:?}");
     assert_eq!(acquire(&store).await.1, 1);
 }
@@ -161,17 +164,78 @@ pub async fn a_switchover_leaves_readers_on_the_old_host_until_they_look_again(
     let (fence, _) = acquire(&new).await;
     new.queues
         .commits
-        .commit(insertion(fence, 1))
+        .commit_alone(insertion(fence, 1))
         .await
         .unwrap();
     assert_eq!(rows(&reader).await, 1);
     assert!(
         old.queues
             .commits
-            .commit(insertion(old_fence, 1))
+            .commit_alone(insertion(old_fence, 1))
             .await
             .is_err()
     );
     readers_copy.find_primary().await.unwrap();
     assert_eq!(rows(&reader).await, 2);
+}
+
+pub async fn a_commit_that_overlaps_another_succeeds_only_if_that_does(servers: impl Servers) {
+    let (store, copy) = servers.open(1).await;
+    found(&*copy).await;
+    let commits = store.queues.commits;
+    let (fence, _) = commits.acquire(QUEUES[0], Id(5)).await.unwrap();
+    commits.commit_alone(insertion(fence, 0)).await.unwrap();
+    // The second time, the first commit repeats a version.
+    for (first_seq, second_seq, succeeds) in [(1, 2, true), (1, 3, false)] {
+        let mut first = insertion(fence, first_seq);
+        Arc::make_mut(&mut first.changes).inserts[0].message = message(0, 40_000);
+        let Ok(Progress::Begun(overlap, first)) = commits.commit(first).await else {
+            panic!("a large commit may be overlapped");
+        };
+        let second = commits.commit_alone(QueueWrite {
+            after: Some(overlap.after),
+            ..insertion(fence, second_seq)
+        });
+        assert_eq!([first.await.is_ok(), second.await.is_ok()], [succeeds; 2]);
+    }
+    assert_eq!(
+        commits.acquire(QUEUES[0], Id(5)).await.unwrap().1.version,
+        3
+    );
+}
+
+pub async fn of_two_nodes_only_the_first_leaves_a_fan_outs_rows(servers: impl Servers) {
+    let (first, copy) = servers.open(1).await;
+    found(&*copy).await;
+    let (second, _) = servers.open(2).await;
+    let fan_out = FanOut {
+        caller: Default::default(),
+        first: HandoffId {
+            number: 7,
+            origin: 9,
+        },
+        messages: vec![message(0, 10)],
+        queues: QUEUES.into(),
+    };
+    let mut left = Vec::new();
+    for (store, id) in [first, second].into_iter().zip(QUEUES) {
+        let (fence, _) = store.queues.commits.acquire(id, Id(5)).await.unwrap();
+        let mut write = QueueWrite {
+            queue: queue(id),
+            ..insertion(fence, 0)
+        };
+        let changes = Arc::make_mut(&mut write.changes);
+        changes.taken.push(fan_out.first);
+        changes.fan_outs.push(fan_out.clone());
+        store.queues.commits.commit_alone(write).await.unwrap();
+        left.push(
+            store
+                .queues
+                .handoffs
+                .queues_with_due_handoffs(&[])
+                .await
+                .unwrap(),
+        );
+    }
+    assert_eq!(left, [vec![QUEUES[1]], vec![]]);
 }

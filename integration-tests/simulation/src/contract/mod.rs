@@ -42,6 +42,8 @@ on_both! {
     a_commit_waits_for_a_lock_and_for_the_standby,
     a_takeover_ends_the_commit_that_blocks_it_and_finds_what_that_wrote,
     a_commit_whose_answer_is_lost_may_have_happened,
+    a_commit_that_overlaps_another_succeeds_only_if_that_does,
+    of_two_nodes_only_the_first_leaves_a_fan_outs_rows,
     a_cancelled_wait_leaves_rows_that_a_failover_loses,
     a_switchover_leaves_readers_on_the_old_host_until_they_look_again,
 }

@@ -97,5 +97,6 @@ pub fn insertion(fence: Fence, seq: Seq) -> QueueWrite {
             inserts: vec![row],
             ..Changes::default()
         }),
+        after: None,
     }
 }

@@ -12,7 +12,7 @@ use postern_store::{CommitMetrics, PgStore, Store, StoreError, StoreOptions};
 use prometheus::{Histogram, HistogramOpts};
 
 use crate::chance::Chance;
-use crate::database::{Database, Driver};
+use crate::database::{Database, Driver, start_writers};
 use crate::process::Process;
 
 /// Handoffs are numbered from the time at which a store is opened.
@@ -55,6 +55,7 @@ impl Servers for Model {
 
     async fn open(&self, node: u64) -> (Store, Arc<impl CatalogCopy<Error = StoreError>>) {
         let driver = self.driver(node);
+        start_writers(&driver);
         (driver.store(), Arc::new(driver))
     }
 

@@ -42,7 +42,7 @@ pub async fn transcript(servers: impl Servers) -> Vec<String> {
     let (first_fence, _) = commits.acquire(SOURCE, Id(5)).await.unwrap();
     let (fence, _) = commits.acquire(SOURCE, Id(5)).await.unwrap();
     assert!(matches!(
-        commits.commit(insertion(first_fence, 0)).await,
+        commits.commit_alone(insertion(first_fence, 0)).await,
         Err(StoreError::NotOwner)
     ));
     assert!(matches!(
@@ -62,11 +62,12 @@ pub async fn transcript(servers: impl Servers) -> Vec<String> {
             ..QueueState::default()
         };
         commits
-            .commit(QueueWrite {
+            .commit_alone(QueueWrite {
                 queue: queue(SOURCE),
                 fence,
                 state,
                 changes,
+                after: None,
             })
             .await
             .unwrap();
@@ -76,7 +77,7 @@ pub async fn transcript(servers: impl Servers) -> Vec<String> {
         script.read_queue(version).await;
         script.relay(version).await;
     }
-    let repeated = commits.commit(insertion(fence, 0)).await;
+    let repeated = commits.commit_alone(insertion(fence, 0)).await;
     assert!(
         matches!(repeated, Err(StoreError::DataRejected(_))),
         "{repeated:?}"
@@ -102,7 +103,7 @@ pub async fn transcript(servers: impl Servers) -> Vec<String> {
         cleaner.already_reaped(&[SOURCE, TARGET, Id(99)]).await,
     );
     assert!(matches!(
-        commits.commit(insertion(fence, STEPS)).await,
+        commits.commit_alone(insertion(fence, STEPS)).await,
         Err(StoreError::NotOwner)
     ));
     script.read_queue(STEPS).await;
@@ -172,6 +173,7 @@ impl Script {
         if let Some(&row) = live.get(chance.among(0..2 * version) as usize) {
             let fate = chance.among(0..6);
             changes.deletes.extend((fate > 1).then_some(row.seq));
+            changes.large_deletes.clone_from(&changes.deletes);
             let stored = Contents::Stored(row);
             match fate {
                 0 | 1 => {
@@ -288,8 +290,11 @@ impl Script {
             },
             self.message(),
         );
-        for _ in 0..2 {
-            store.hand_off(vec![fresh.clone()]).await.unwrap();
+        for is_repeat in [false, true] {
+            store
+                .hand_off(vec![fresh.clone()], is_repeat)
+                .await
+                .unwrap();
         }
         let live = [fresh.id.origin];
         let due = store.due_handoffs(TARGET, &live, bytes).await.unwrap();
@@ -329,6 +334,19 @@ impl Script {
             Ok(Vec::from_iter(posted.iter().map(|it| {
                 (it.number, &it.exchange, &it.content_type, &it.body)
             }))),
+        );
+        self.note("newest", inbox.newest_posted().await);
+        self.note(
+            "addresses",
+            inbox.addresses(version.is_multiple_of(2)).await,
+        );
+        let among = inbox
+            .posted_among(vec![version, version - 1], 100)
+            .await
+            .unwrap();
+        self.note(
+            "among",
+            Ok(Vec::from_iter(among.iter().map(|it| it.number))),
         );
         if self.chance.one_in(4) {
             let letters = Vec::from_iter(

@@ -123,6 +123,11 @@ impl Cleaner for Driver {
         .await
     }
 
+    /// Each row here has its whole message.
+    async fn remove_unused_bodies(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn forget_expired_keys(&self, now: Timestamp) -> Result<()> {
         self.write(Lock::None, move |tables, _| {
             for rows in tables.queues.values_mut() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use postern_protocol::Timestamp;
-use postern_store::{HandoffIds, Health, PrimaryNumber, QueueStore, Store, StoreError};
+use postern_store::{Gathering, HandoffIds, Health, PrimaryNumber, QueueStore, Store, StoreError};
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
@@ -20,6 +20,9 @@ const DEADLINE: Duration = Duration::from_secs(10);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const CHECK_DEADLINE: Duration = Duration::from_secs(3);
 
+/// The load is light, so with the real one no commits would overlap.
+const OVERLAP_WEIGHTS: [usize; 3] = [100, 500, 32 << 10];
+
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone)]
@@ -28,6 +31,7 @@ pub struct Driver {
     host: Host,
     process: Process,
     pub(super) ids: Arc<HandoffIds>,
+    pub(super) gathering: Arc<Gathering>,
     /// The last primary, and whether the last search for it failed.
     found: Arc<Mutex<(Incarnation, bool)>>,
 }
@@ -42,6 +46,7 @@ impl Driver {
         now: Timestamp,
     ) -> Self {
         Self {
+            gathering: Arc::new(Gathering::new(database.chance.pick(&OVERLAP_WEIGHTS))),
             database: database.clone(),
             host,
             process,
@@ -134,10 +139,19 @@ impl Driver {
         lock: Lock,
         write: impl FnOnce(&mut Tables, Timestamp) -> T + Send + 'static,
     ) -> BoxFuture<'static, Result<T>> {
+        self.write_in(self.primary(), lock, write)
+    }
+
+    pub(super) fn write_in<T: Send + 'static>(
+        &self,
+        PrimaryNumber(session): PrimaryNumber,
+        lock: Lock,
+
+        write: impl FnOnce(&mut Tables, Timestamp) -> T + Send + 'static,
+    ) -> BoxFuture<'static, Result<T>> {
         let Self {
             database, process, ..
         } = self.clone();
-        let session = self.primary().0;
         self.send(async move { database.write(session, &process, lock, write).await })
     }
 

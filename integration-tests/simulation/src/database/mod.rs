@@ -6,10 +6,12 @@
 mod catalog_copy;
 mod commits;
 mod driver;
+mod group_commits;
 mod reads;
 mod relay;
 mod server;
 mod tables;
 
 pub use driver::Driver;
+pub use group_commits::start_writers;
 pub use server::Database;

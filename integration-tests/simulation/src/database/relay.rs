@@ -1,14 +1,15 @@
 //! The statements on rows that are on their way to a queue: handoffs, dead letters and the inbox.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use postern_catalog::{DEFAULT_VHOST, QueueId};
 use postern_protocol::death::Death;
 use postern_protocol::{Message, MessageId, Timestamp};
-use postern_queue::{Handoff, HandoffContents, HandoffId, ReturnAddress};
+use postern_queue::{Handoff, HandoffContents, HandoffId, PART_BYTES, ReturnAddress};
 use postern_store::{
-    DeadLetterStore, HANDOFF_PATIENCE, HandoffStore, InboxStore, Posted, Undelivered,
+    Address, DeadLetterStore, HANDOFF_PATIENCE, HandoffStore, InboxStore, MAX_NUMBERS_PER_ADDRESS,
+    MAX_POSTED, Posted, Undelivered,
 };
 
 use super::driver::{Driver, Result};
@@ -35,11 +36,15 @@ fn due<'a>(rows: &'a QueueRows, live: &'a [u64], now: Timestamp) -> impl Iterato
 
 #[async_trait]
 impl HandoffStore for Driver {
-    fn next_handoff_id(&self) -> HandoffId {
-        self.ids.next()
+    fn take_handoff_ids(&self, count: u64) -> HandoffId {
+        self.ids.take(count)
     }
 
-    async fn hand_off(&self, handoffs: Vec<Handoff>) -> Result<()> {
+    async fn hand_off(&self, handoffs: Vec<Handoff>, is_repeat: bool) -> Result<()> {
+        // Each large body of a repeat takes an id for its key.
+        let is_large = |it: &&Handoff| it.contents.properties_and_body().1.len() >= PART_BYTES;
+        self.ids
+            .take(handoffs.iter().filter(is_large).count() as u64 * u64::from(is_repeat));
         self.write(Lock::None, move |tables, now| {
             for handoff in &handoffs {
                 tables.insert_handoff(handoff, now.plus(HANDOFF_PATIENCE));
@@ -137,22 +142,42 @@ impl DeadLetterStore for Driver {
 #[async_trait]
 impl InboxStore for Driver {
     async fn posted(&self, max_bytes: usize) -> Result<Vec<Posted>> {
-        let posted = |(number, row): (&u64, &InboxRow)| Posted {
-            number: *number,
-            id: row.id,
-            published_at: row.published_at,
-            delay_millis: 0,
-            vhost: DEFAULT_VHOST.to_owned(),
-            exchange: row.exchange.clone(),
-            routing_key: String::new(),
-            content_type: Some("application/json".to_owned()),
-            headers: None,
-            body: row.body.clone().into(),
-            garbled: None,
-        };
+        self.read(move |tables, _| first_posted(tables.inbox.iter(), max_bytes))
+            .await
+    }
+
+    async fn posted_among(&self, numbers: Vec<u64>, max_bytes: usize) -> Result<Vec<Posted>> {
         self.read(move |tables, _| {
-            let first = tables.inbox.iter().take(MAX_ROWS).map(posted);
-            within_bytes(first, max_bytes, |posted| 1 + posted.size()).collect()
+            let among = tables
+                .inbox
+                .iter()
+                .filter(|(number, _)| numbers.contains(number));
+            first_posted(among, max_bytes)
+        })
+        .await
+    }
+
+    async fn newest_posted(&self) -> Result<Option<u64>> {
+        self.read(|tables, _| tables.inbox.keys().next_back().copied())
+            .await
+    }
+
+    async fn addresses(&self, by_key: bool) -> Result<Option<Vec<Address>>> {
+        self.read(move |tables, _| {
+            let mut by_exchange = BTreeMap::<_, Vec<_>>::new();
+            for (number, row) in &tables.inbox {
+                by_exchange
+                    .entry(row.exchange.clone())
+                    .or_default()
+                    .push(*number);
+            }
+            let address = |(exchange, numbers): (String, Vec<u64>)| Address {
+                vhost: DEFAULT_VHOST.to_owned(),
+                routing_key: (by_key || exchange.is_empty()).then(String::new),
+                exchange,
+                numbers: (numbers.len() <= MAX_NUMBERS_PER_ADDRESS).then_some(numbers),
+            };
+            Some(by_exchange.into_iter().map(address).collect())
         })
         .await
     }
@@ -191,4 +216,27 @@ impl Driver {
         })
         .await
     }
+}
+
+fn first_posted<'a>(
+    rows: impl Iterator<Item = (&'a u64, &'a InboxRow)>,
+    max_bytes: usize,
+) -> Vec<Posted> {
+    let posted = |(number, row): (&u64, &InboxRow)| Posted {
+        number: *number,
+        id: row.id,
+        published_at: row.published_at,
+        delay_millis: 0,
+        vhost: DEFAULT_VHOST.to_owned(),
+        exchange: row.exchange.clone(),
+        routing_key: String::new(),
+        content_type: Some("application/json".to_owned()),
+        headers: None,
+        body: row.body.clone().into(),
+        garbled: None,
+    };
+    within_bytes(rows.take(MAX_POSTED).map(posted), max_bytes, |posted| {
+        1 + posted.size()
+    })
+    .collect()
 }

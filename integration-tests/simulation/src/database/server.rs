@@ -25,19 +25,20 @@ use crate::socket::Host;
 const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
 const PAUSE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// On a queue's fence row.
-#[derive(Clone, Copy)]
+/// On queues' fence rows.
+#[derive(Clone)]
 pub enum Lock {
     None,
-    Share(QueueId),
+    Share(Vec<QueueId>),
     Takeover(QueueId),
 }
 
 impl Lock {
-    fn conflicts_with(self, held: Self) -> bool {
+    fn conflicts_with(&self, held: &Self) -> bool {
         match (self, held) {
-            (Self::Takeover(a), Self::Share(b) | Self::Takeover(b))
-            | (Self::Share(a), Self::Takeover(b)) => a == b,
+            (Self::Takeover(a), Self::Takeover(b)) => a == b,
+            (Self::Takeover(queue), Self::Share(all))
+            | (Self::Share(all), Self::Takeover(queue)) => all.contains(queue),
             _ => false,
         }
     }
@@ -143,6 +144,7 @@ impl Database {
         session: Incarnation,
         client: &Process,
         lock: Lock,
+
         write: impl FnOnce(&mut Tables, Timestamp) -> T,
     ) -> Result<T, StoreError> {
         let number = self.take_lock(session, lock).await?;
@@ -176,7 +178,7 @@ impl Database {
     async fn take_lock(&self, session: Incarnation, lock: Lock) -> Result<u64, StoreError> {
         let is_free = |state: &State| {
             let mut held = state.writes.values();
-            state.table_locks == 0 && !held.any(|(held, _)| lock.conflicts_with(*held))
+            state.table_locks == 0 && !held.any(|(held, _)| lock.conflicts_with(held))
         };
         let may_go_on = |state: &State| is_free(state) || state.primary() != Some(session);
         while timeout_at(Instant::now() + BLOCKER_PATIENCE, self.until(may_go_on))
@@ -192,15 +194,15 @@ impl Database {
                 return Err(connection_lost());
             }
             state.last_write += 1;
-            state.writes.insert(state.last_write, (lock, false));
+            state.writes.insert(state.last_write, (lock.clone(), false));
             Ok(state.last_write)
         })
     }
 
-    fn end_writes(&self, picks: impl Fn(Lock) -> bool) {
+    fn end_writes(&self, picks: impl Fn(&Lock) -> bool) {
         self.change(|state| {
             for (lock, must_end) in state.writes.values_mut() {
-                *must_end |= picks(*lock);
+                *must_end |= picks(lock);
             }
         });
     }

@@ -249,19 +249,26 @@ fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
 
 /// Waits for as long as what is left keeps shrinking.
 fn drains(world: &World) -> bool {
-    let query =
-        "SELECT (SELECT sum(messages + delayed) FROM postern.queue_summaries WHERE queue <> 'log')
-        + (SELECT count(*) FROM postern.handoffs) + (SELECT count(*) FROM postern.dead_letters)
-        + (SELECT count(*) FROM postern.inbox)";
+    const LEFT: &str = "(
+        SELECT queue AS place, messages + delayed AS count FROM postern.queue_summaries WHERE queue <> 'log'
+        UNION ALL SELECT 'handoffs', count(*) FROM postern.handoffs
+        UNION ALL SELECT 'dead_letters', count(*) FROM postern.dead_letters
+        UNION ALL SELECT 'inbox', count(*) FROM postern.inbox
+        UNION ALL SELECT 'body_parts', count(*) FROM postern.body_parts) places";
+    let postgres = &world.cluster.postgres;
     let mut left = u64::MAX;
     while left > 0 {
         let before = left;
         let has_shrunk = holds_in_time(|| {
             sleep(5 * PAUSE);
-            left = world.cluster.postgres.number(query);
+            left = postgres.number(&format!("SELECT sum(count) FROM {LEFT}"));
             left < before
         });
         if !has_shrunk {
+            println!(
+                "left over:\n{}",
+                postgres.sql(&format!("SELECT * FROM {LEFT} WHERE count > 0"))
+            );
             return false;
         }
     }

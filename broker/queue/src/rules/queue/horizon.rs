@@ -12,10 +12,12 @@ pub fn window(prefetch: u64, delivered_since_last_commit: u64) -> u64 {
     wanted.clamp(LEAST_WINDOW, MOST_WINDOW)
 }
 
+/// A commit that is under way may or may not have reached the database, so deliveries stay short of all three.
 pub struct Horizon {
     stored: Seq,
-    /// In the last commit that began, which may or may not have reached the database.
+    /// In the last commit that began, and in the one before it.
     proposed: Seq,
+    proposed_before: Seq,
 }
 
 impl Horizon {
@@ -23,27 +25,31 @@ impl Horizon {
         Self {
             stored: seq,
             proposed: seq,
+            proposed_before: seq,
         }
     }
 
     pub fn admits(&self, seq: Seq) -> bool {
-        seq < self.stored.min(self.proposed)
+        seq < self.stored.min(self.proposed).min(self.proposed_before)
     }
 
-    /// Whether the commit that is under way, if any, will admit it.
+    /// Whether the commits that are under way, if any, will admit it.
     pub fn will_admit(&self, seq: Seq) -> bool {
         seq < self.proposed
     }
 
     pub fn propose(&mut self, seq: Seq) {
-        self.proposed = seq;
+        self.proposed_before = std::mem::replace(&mut self.proposed, seq);
     }
 
     pub fn proposed(&self) -> Seq {
         self.proposed
     }
 
-    pub fn committed(&mut self) {
-        self.stored = self.proposed;
+    pub fn committed(&mut self, is_another_under_way: bool) {
+        if !is_another_under_way {
+            self.proposed_before = self.proposed;
+        }
+        self.stored = self.proposed_before;
     }
 }

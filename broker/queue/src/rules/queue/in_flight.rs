@@ -21,8 +21,8 @@ pub struct Held {
 #[derive(Default)]
 pub struct InFlight {
     all: BTreeMap<Seq, Held>,
-    /// Spares a search for the many attachments that hold nothing, such as those of an earlier owner.
-    counts: BTreeMap<AttachmentId, usize>,
+    /// How many each attachment holds, and a seq that none of them is before. That spares most of the search for them.
+    counts: BTreeMap<AttachmentId, (usize, Seq)>,
     tally: Tally,
 }
 
@@ -40,16 +40,19 @@ impl InFlight {
     }
 
     pub fn held_by(&self, attachment: AttachmentId) -> impl Iterator<Item = &Held> {
-        let count = self.counts.get(&attachment).copied().unwrap_or(0);
+        let (count, first) = self.counts.get(&attachment).copied().unwrap_or_default();
         self.all
-            .values()
+            .range(first..)
+            .map(|(_, held)| held)
             .filter(move |held| held.holder.0 == attachment)
             .take(count)
     }
 
     pub fn insert(&mut self, held: Held) {
         self.tally += held.summary.size;
-        *self.counts.entry(held.holder.0).or_default() += 1;
+        let (count, first) = self.counts.entry(held.holder.0).or_insert((0, Seq::MAX));
+        *count += 1;
+        *first = held.summary.seq.min(*first);
         self.all.insert(held.summary.seq, held);
     }
 
@@ -64,8 +67,8 @@ impl InFlight {
         let held = picks(entry.get()).then(|| entry.remove())?;
         self.tally -= held.summary.size;
         if let Entry::Occupied(mut count) = self.counts.entry(held.holder.0) {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
+            count.get_mut().0 -= 1;
+            if count.get().0 == 0 {
                 count.remove();
             }
         }

@@ -139,6 +139,9 @@ impl Queue {
     }
 
     pub fn fetch(&mut self, holder: ConsumerKey, cx: &mut Context) -> Fetched {
+        if self.purge.is_some() {
+            return Fetched::Nothing;
+        }
         self.shed(cx);
         let ready = &mut self.messages.ready;
         match self.dispatcher.fetch(ready, cx.now) {
@@ -291,9 +294,12 @@ impl Queue {
     }
 
     pub fn purge(&mut self, cx: &mut Context) -> Option<u64> {
-        let purge = self.purge.get_or_insert_default();
+        let purge = self
+            .purge
+            .get_or_insert_with(|| Purge::begin(&self.messages, cx));
         purge.remove_known(&mut self.messages, cx)?;
         let finished = self.purge.take_if(|_| cx.delays.is_exhausted(cx.batch))?;
+        cx.delays.end_purge();
         Some(finished.removed)
     }
 
@@ -327,9 +333,8 @@ impl Queue {
 
     /// A read whose findings add to the next commit.
     fn next_removal(&mut self, max_bytes: usize, cx: &mut Context) -> Option<Read> {
-        let gap = self.messages.ready.top().map(|top| top.backlog.gap());
-        let first = match self.purge {
-            Some(_) => gap.map(Read::ToPurge),
+        let first = match &self.purge {
+            Some(purge) => purge.unread(&mut self.messages).map(Read::ToPurge),
             None => self.messages.expiry.begin_scan(cx.now),
         };
         let until = self.wakes_until(cx);

@@ -6,24 +6,52 @@ use super::messages::Messages;
 use crate::rules::context::Context;
 use crate::{RowSummary, Seq};
 
-#[derive(Default)]
 pub struct Purge {
     pub removed: u64,
+    /// Those that had come back from consumers when it began. What comes back later stays.
+    returned: Vec<Seq>,
+    /// Where each priority ended when it began. What is published later stays.
+    ends: Vec<Seq>,
 }
 
 impl Purge {
+    pub fn begin(messages: &Messages, cx: &mut Context) -> Self {
+        cx.delays.begin_purge();
+        let levels = || messages.ready.priorities();
+        Self {
+            removed: 0,
+            returned: levels()
+                .flat_map(|level| level.returned.seqs(level.seqs()))
+                .collect(),
+            ends: levels().map(|level| level.backlog.end()).collect(),
+        }
+    }
+
     /// Removes the ready messages that are known. `None` if some are left.
     pub fn remove_known(&mut self, messages: &mut Messages, cx: &mut Context) -> Option<()> {
-        while let Some(level) = messages.ready.top() {
-            let summary = match level.returned.first().map(|summary| summary.seq) {
-                _ if !cx.may_remove_more() => return None,
-                Some(seq) => messages.ready.take(seq, None, cx.batch.version())?,
-                None => messages.ready.pop_head()?.summary(),
+        while let Some(&end) = self.ends.first() {
+            cx.may_remove_more().then_some(())?;
+            let ready = &mut messages.ready;
+            let summary = if let Some(seq) = self.returned.pop() {
+                ready.take(seq, None, cx.batch.version())
+            } else if let Some(seq) = ready.first_of_backlog(end) {
+                Some(ready.take_row(seq)?.summary())
+            } else {
+                self.ends.remove(0);
+                None
             };
+            let Some(summary) = summary else { continue };
             self.count(1, cx);
             messages.delete(&summary, cx);
         }
         Some(())
+    }
+
+    /// What it must read next, unless it is done with the ready messages.
+    pub fn unread(&self, messages: &mut Messages) -> Option<Range<Seq>> {
+        let end = *self.ends.first()?;
+        let gap = messages.ready.level_of(end).backlog.gap();
+        Some(gap.start..gap.end.min(end).max(gap.start))
     }
 
     /// `found` are the first live messages in `range`.
@@ -40,7 +68,13 @@ impl Purge {
                 break;
             }
             last = Some(summary.seq);
-            if messages.remove_ready(*summary, cx).is_some() {
+            let has_returned = messages
+                .ready
+                .level_of(summary.seq)
+                .returned
+                .get(summary.seq)
+                .is_some();
+            if !has_returned && messages.remove_ready(*summary, cx).is_some() {
                 self.count(1, cx);
                 messages.delete(summary, cx);
             }

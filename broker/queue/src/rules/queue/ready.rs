@@ -84,6 +84,13 @@ impl Ready {
         level.horizon.admits(seq).then(|| level.peek())?
     }
 
+    /// Where the backlog of `end`'s priority starts, if it may have a message before `end`.
+    pub fn first_of_backlog(&mut self, end: Seq) -> Option<Seq> {
+        let backlog = &mut self.at(priority_of(end)).backlog;
+        backlog.peek();
+        Some(backlog.start()).filter(|seq| *seq < end && !backlog.is_empty())
+    }
+
     /// Whether only a further commit can let the first message be delivered.
     pub fn is_at_horizon(&self) -> bool {
         self.tally.messages > 0
@@ -102,9 +109,9 @@ impl Ready {
         }
     }
 
-    pub fn horizons_committed(&mut self) {
+    pub fn horizons_committed(&mut self, is_another_under_way: bool) {
         for level in self.levels.values_mut() {
-            level.horizon.committed();
+            level.horizon.committed(is_another_under_way);
         }
     }
 

@@ -83,10 +83,10 @@ impl Stream {
         state
     }
 
-    pub fn committed(&mut self, row: CachedRow) {
+    pub fn committed(&mut self, row: CachedRow, appended_at: Option<Timestamp>) {
         self.tally += row.message.body_size() as u32;
         self.offsets.end = row.seq + 1;
-        self.committed_at = self.appended_at;
+        self.committed_at = appended_at.unwrap_or(self.committed_at);
         self.readers.append(row);
     }
 

@@ -1,7 +1,7 @@
 //! Commits, reads and crashes at any moment: what must hold however they interleave.
 
 use super::*;
-use crate::priority_of;
+use crate::{PriorityState, priority_of};
 
 const LIMIT: u32 = 3;
 /// The attachment that fetches.
@@ -11,6 +11,7 @@ const POLLER: u64 = 7;
 enum Step {
     Publish(Vec<Sent>),
     BeginCommit,
+    MakeVisible,
     EndCommit,
     Subscribe(u64, u32),
     Detach(u64, Parting),
@@ -33,6 +34,7 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
         10 => Just(Step::BeginCommit),
+        6 => Just(Step::MakeVisible),
         10 => Just(Step::EndCommit),
         3 => (0..3_u64, 1..4_u32).prop_map(|(id, prefetch)| Step::Subscribe(id, prefetch)),
         3 => (0..3_u64, parting).prop_map(|(id, parting)| Step::Detach(id, parting)),
@@ -63,7 +65,10 @@ struct World {
     /// By the messages' numbers.
     seen: BTreeSet<u64>,
     published: u64,
-    is_purging: bool,
+    /// While a purge is under way, the messages that were ready when it began.
+    purged: Option<BTreeSet<Place>>,
+    /// The number of the first delayed row that it must spare.
+    first_spared_delay: u64,
 }
 
 impl World {
@@ -75,21 +80,26 @@ impl World {
             ready: BTreeSet::new(),
             seen: BTreeSet::new(),
             published: 0,
-            is_purging: false,
+            purged: None,
+            first_spared_delay: 0,
         }
     }
 
     fn take(&mut self, step: Step) {
         let rules = &mut self.queue.rules;
-        // As in the actor, operations wait behind a purge.
+        let is_purging = self.purged.is_some();
         match step {
-            Step::Publish(_) | Step::Fetch | Step::Settle(..) if self.is_purging => self.purge(),
-            Step::Detach(..) | Step::Cancel(..) if self.is_purging => self.purge(),
+            // As in the actor, a delayed message waits behind a purge.
+            Step::Publish(batch) if is_purging && batch.iter().any(|sent| sent.delay > 0) => {
+                self.purge()
+            }
             Step::Publish(batch) => batch.into_iter().for_each(|sent| self.publish(sent)),
             Step::BeginCommit => self.queue.begin_commit(),
+            Step::MakeVisible => self.queue.make_visible(),
             Step::EndCommit => {
                 let fresh = self.queue.end_commit();
                 self.ready.extend(fresh.iter().copied().map(place));
+
                 self.deliver(&fresh);
             }
             Step::Subscribe(id, prefetch) => {
@@ -104,7 +114,7 @@ impl World {
             Step::Deliver => self.deliver(&[]),
             Step::Fetch => match rules.fetch((AttachmentId(POLLER), 0)) {
                 Fetched::Message(delivery) => self.receive(POLLER, delivery, false),
-                Fetched::Nothing => assert_eq!(rules.levels().ready, 0),
+                Fetched::Nothing => assert!(is_purging || rules.levels().ready == 0),
                 Fetched::NotLoaded => {}
             },
             Step::Purge => self.purge(),
@@ -119,7 +129,7 @@ impl World {
                 self.queue.crash();
                 self.prefetches.clear();
                 self.held.clear();
-                self.is_purging = false;
+                self.purged = None;
                 self.ready = self.queue.tables.rows.keys().copied().map(place).collect();
             }
         }
@@ -149,7 +159,11 @@ impl World {
         for seq in self.queue.rules.batch.changes.deletes.clone() {
             let overflows = self.is_too_long() && self.ready.first() == Some(&place(seq));
             let was_ready = self.ready.remove(&place(seq));
-            assert!(!was_ready || overflows || self.is_purging || self.has_expired(seq));
+            let is_purged = self
+                .purged
+                .as_ref()
+                .is_some_and(|purged| purged.contains(&place(seq)));
+            assert!(!was_ready || overflows || is_purged || self.has_expired(seq));
         }
     }
 
@@ -202,12 +216,21 @@ impl World {
     }
 
     fn purge(&mut self) {
-        self.is_purging = true;
+        if self.purged.is_none() {
+            self.purged = Some(self.ready.clone());
+            self.first_spared_delay = self.queue.rules.delays.next_number();
+        }
         let is_finished = self.queue.rules.purge().is_some();
         self.judge_removals();
-        self.is_purging = !is_finished;
-        let delayed = self.queue.rules.levels().delayed;
-        assert!(self.is_purging || (self.ready.is_empty() && delayed == 0));
+        if let Some(purged) = self.purged.take_if(|_| is_finished) {
+            let Driven { rules, tables, .. } = &self.queue;
+            assert!(self.ready.is_disjoint(&purged));
+            let left = BTreeSet::from_iter(tables.delayed.keys().map(|(_, number)| *number));
+            assert!(
+                left.into_iter()
+                    .eq(self.first_spared_delay..rules.delays.next_number())
+            );
+        }
     }
 
     fn deliver(&mut self, fresh: &[Seq]) {
@@ -222,6 +245,14 @@ impl World {
 
     fn receive(&mut self, id: u64, delivery: Delivery, is_fresh: bool) {
         self.judge_removals();
+        let levels = &self.queue.tables.state.positions.priorities;
+        let admits = |level: &PriorityState| {
+            (level.first_seq..level.horizon.unwrap()).contains(&delivery.seq)
+        };
+        assert!(
+            levels.iter().any(admits),
+            "no delivery passes the stored horizon"
+        );
         let first = self.ready.pop_first();
         let given = Some(place(delivery.seq));
         assert_eq!(first, given, "the first ready message goes first");
@@ -257,7 +288,7 @@ impl World {
     }
 
     fn run_round(&mut self) {
-        if self.is_purging {
+        if self.purged.is_some() {
             self.take(Step::Purge);
         }
         self.take(Step::EndCommit);

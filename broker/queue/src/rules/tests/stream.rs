@@ -12,6 +12,7 @@ enum Step {
     Subscribe(StreamStart),
     Ack,
     BeginCommit,
+    MakeVisible,
     EndCommit,
     BeginRead(usize),
     EndRead,
@@ -30,6 +31,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => start.prop_map(Step::Subscribe),
         5 => Just(Step::Ack),
         6 => Just(Step::BeginCommit),
+        4 => Just(Step::MakeVisible),
         6 => Just(Step::EndCommit),
         6 => (1..1500_usize).prop_map(Step::BeginRead),
         6 => Just(Step::EndRead),
@@ -64,7 +66,7 @@ impl World {
     }
 
     fn take(&mut self, step: Step) {
-        let Driven { rules, tables, .. } = &mut self.queue;
+        let rules = &mut self.queue.rules;
         match step {
             Step::Publish(size) => {
                 let sent = Sent {
@@ -75,9 +77,10 @@ impl World {
                 rules.publish(sent.message(0, rules.now));
             }
             Step::Subscribe(start) => {
-                let last = tables.append_times.values().copied().max();
+                let times = self.queue.confirmed_append_times();
+                let last = times.iter().copied().max();
                 let fixed = match start {
-                    StreamStart::Next => StreamStart::Offset(tables.append_times.len() as u64),
+                    StreamStart::Next => StreamStart::Offset(times.len() as u64),
                     StreamStart::Last => StreamStart::Time(last.unwrap_or_default()),
                     fixed => fixed,
                 };
@@ -96,6 +99,7 @@ impl World {
                 }
             }
             Step::BeginCommit => self.queue.begin_commit(),
+            Step::MakeVisible => self.queue.make_visible(),
             Step::EndCommit => _ = self.queue.end_commit(),
             Step::BeginRead(limit) => self.queue.begin_read(limit, 1 + limit / 300),
             Step::EndRead => _ = self.queue.end_read(),

@@ -113,10 +113,12 @@ impl Tables {
     }
 }
 
-/// The rules and their tables, with a commit and a read that may be under way.
+/// The rules and their tables, with two commits and a read that may be under way.
 pub struct Driven {
     pub rules: Rules,
     pub tables: Tables,
+    /// It has succeeded, and the rules have yet to hear that.
+    unheard: Option<ClosedBatch>,
     committing: Option<ClosedBatch>,
     reading: Option<(Read, Found)>,
 }
@@ -127,6 +129,7 @@ impl Driven {
         Self {
             rules: Rules::new(&tables.state, setup),
             tables,
+            unheard: None,
             committing: None,
             reading: None,
         }
@@ -137,6 +140,7 @@ impl Driven {
         let now = self.rules.now;
         self.rules = Rules::new(&self.tables.state, self.rules.setup.clone());
         self.rules.now = now;
+        self.unheard = None;
         self.committing = None;
         self.reading = None;
     }
@@ -146,12 +150,32 @@ impl Driven {
             .get_or_insert_with(|| self.rules.begin_commit(false));
     }
 
-    /// Returns the sequences that it has made ready.
+    /// Lets the next begin, unless two are under way.
+    pub fn make_visible(&mut self) {
+        if self.unheard.is_none() {
+            self.unheard = self
+                .committing
+                .take()
+                .inspect(|commit| self.tables.apply(commit));
+        }
+    }
+
+    /// The times of a stream's messages, but for those that the rules have yet to hear of.
+    pub fn confirmed_append_times(&self) -> Vec<Timestamp> {
+        let unheard = self
+            .unheard
+            .as_ref()
+            .map_or(0, |commit| commit.changes.inserts.len());
+        let times = self.tables.append_times.values();
+        times.rev().skip(unheard).copied().collect()
+    }
+
+    /// Ends the older commit. Returns the sequences that it has made ready.
     pub fn end_commit(&mut self) -> Vec<Seq> {
-        let Some(commit) = self.committing.take() else {
+        self.make_visible();
+        let Some(commit) = self.unheard.take() else {
             return Vec::new();
         };
-        self.tables.apply(&commit);
         let fresh = commit.changes.inserts.iter().map(|row| row.seq).collect();
         self.rules.committed(commit.changes);
         fresh

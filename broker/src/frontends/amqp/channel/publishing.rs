@@ -100,6 +100,10 @@ impl Publishing {
         if left == 0 && self.body.is_empty() {
             return self.publish(part, session, replies);
         }
+        if self.body.is_empty() {
+            // Enough to spare most bodies a copy, and never far more than has arrived.
+            self.body.reserve((part.len() + left).min(8 * part.len()));
+        }
         self.body.extend_from_slice(part);
         self.expected = Expected::Body(left);
         if left == 0 {
