@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::usage::Usage;
 
-const DATABASE_SETTINGS: &str = include_str!("../../../deploy/postgresql.conf");
+pub const DATABASE_SETTINGS: &str = include_str!("../../../deploy/postgresql.conf");
 
 pub trait Broker {
     /// Its nodes' AMQP addresses.
@@ -18,6 +18,11 @@ pub trait Broker {
 
     /// Does now what it would otherwise do during the other side's turn.
     fn tidy(&self) {}
+
+    /// What its database has logged so far: bytes, and transactions.
+    fn logged(&self) -> [f64; 2] {
+        [f64::NAN; 2]
+    }
 }
 
 pub struct Postern {
@@ -77,6 +82,14 @@ impl Broker for Postern {
         self.cluster.postgres.sql(
             "VACUUM postern.messages, postern.body_parts, postern.handoffs, postern.queue_states; CHECKPOINT",
         );
+    }
+
+    fn logged(&self) -> [f64; 2] {
+        let positions = [
+            "SELECT pg_current_wal_lsn() - '0/0'",
+            "SELECT txid_current()",
+        ];
+        positions.map(|query| self.cluster.postgres.number(query) as f64)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use postern_integration_tests::{Cluster, framed, wait_until};
@@ -10,17 +10,19 @@ use serde_json::json;
 
 use crate::brokers::{Broker, Postern};
 use crate::usage::{Usage, peak_megabytes};
-use crate::{Choice, MOST_MEGABYTES, Part, bench, quantile, rate, seconds};
+use crate::{Choice, MOST_MEGABYTES, Part, bench, costs, quantile, rate, seconds};
 
 const TOLERANCE: f64 = 0.2;
+const SIZE_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_COUNT: u64 = 10_000;
 const IDLE_TIME: Duration = Duration::from_secs(30);
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("start", start),
     ("queues", idle_queues),
     ("connections", idle_connections),
     ("backlog", backlog),
+    ("costs", costs::are_flat),
     ("snapshot", old_snapshot),
     ("steady", steady_traffic),
 ];
@@ -63,50 +65,79 @@ fn backlog() -> bool {
     long / short > 1.0 - TOLERANCE && peak < MOST_MEGABYTES
 }
 
-/// For each minute at half of the peak rate: the rate, the p99, and the database's size in MB.
-fn at_half_of_peak(minutes: usize, holds_snapshot: bool) -> Vec<[f64; 3]> {
+/// A node with a backlog of this many that nobody consumes, and half of its peak rate.
+fn at_half_of_peak(backlog: u64) -> (Postern, f64) {
     let postern = Postern::start(1);
-    let (cluster, mut session) = (&postern.cluster, postern.cluster.postgres.session());
-    let half = quantile(
-        (0..3)
-            .map(|_| over_amqp(cluster, "--queue q --duration 5s").0)
-            .collect(),
-        0.5,
-    ) / 2.0;
+    let peaks = (0..3).map(|_| over_amqp(&postern.cluster, "--queue q --duration 5s").0);
+    let half = quantile(peaks.collect(), 0.5) / 2.0;
+    over_amqp(
+        &postern.cluster,
+        &format!("--fill standing --messages {backlog}"),
+    );
     postern.tidy();
-    if holds_snapshot {
-        session
-            .execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM postern.queues");
-    }
+    (postern, half)
+}
+
+/// For each minute: the rate, the p99, and the database's largest size in MB.
+fn minutes_at(cluster: &Cluster, wanted_rate: f64, minutes: usize) -> Vec<[f64; 3]> {
+    let mut session = cluster.postgres.session();
     let minute = |number| {
-        let (rate, p99) = over_amqp(
-            cluster,
-            &format!("--queue q --duration 60s --rate {half:.0}"),
+        let options = format!("--queue q --duration 60s --rate {wanted_rate:.0}");
+        let mut size = 0.0;
+        let (rate, p99) = thread::scope(|scope| {
+            let load = scope.spawn(|| over_amqp(cluster, &options));
+            while !load.is_finished() {
+                let bytes = session.execute("SELECT pg_database_size(current_database())");
+                size = (bytes.parse::<f64>().unwrap() / 1e6).max(size);
+                sleep(SIZE_INTERVAL);
+            }
+            load.join().unwrap()
+        });
+        println!(
+            "minute {number}: {rate:.0}/s of {wanted_rate:.0}, p99 {p99} ms, database at most {size:.0} MB"
         );
-        let size = cluster
-            .postgres
-            .number("SELECT pg_database_size(current_database())") as f64
-            / 1e6;
-        println!("minute {number}: {rate:.0}/s of {half:.0}, p99 {p99} ms, database {size:.0} MB");
         [rate, p99, size]
     };
     (1..=minutes).map(minute).collect()
 }
 
+/// `GROWTH_MINUTES` shortens the long runs.
+fn long_minutes() -> usize {
+    std::env::var("GROWTH_MINUTES").map_or(30, |minutes| minutes.parse().unwrap())
+}
+
+fn largest_size(minutes: &[[f64; 3]]) -> f64 {
+    minutes.iter().map(|[.., size]| *size).fold(0.0, f64::max)
+}
+
 fn old_snapshot() -> bool {
-    let minutes = at_half_of_peak(10, true);
-    let [rate, p99] = [0, 1].map(|index| minutes[9][index] / minutes[0][index]);
-    println!("under an old snapshot, the last minute over the first: rate {rate:.2}, p99 {p99:.2}");
-    rate > 1.0 - TOLERANCE && p99 < 1.0 + TOLERANCE
+    const BACKLOG: u64 = 100_000;
+    let (postern, half) = at_half_of_peak(BACKLOG);
+    let cluster = &postern.cluster;
+    let without = minutes_at(cluster, half, 3);
+    let mut session = cluster.postgres.session();
+    session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM postern.queues");
+    let mut under = minutes_at(cluster, half, 1);
+    cluster[1]
+        .client()
+        .publish("standing", "stuck in a segment");
+    under.extend(minutes_at(cluster, half, long_minutes() - 1));
+    let median = |minutes: &[[f64; 3]], index: usize| {
+        quantile(minutes.iter().map(|each| each[index]).collect(), 0.5)
+    };
+    let [rate, p99] = [0, 1].map(|index| median(&under, index) / median(&without, index));
+    let (size, most) = (largest_size(&under), 400.0 + 2.0 * 256e-6 * BACKLOG as f64);
+    println!(
+        "under an old snapshot, over the minutes without: rate {rate:.2}, p99 {p99:.2}; at most {size:.0} MB of {most:.0}"
+    );
+    rate > 1.0 - TOLERANCE && p99 < 1.0 + TOLERANCE && size < most
 }
 
 fn steady_traffic() -> bool {
-    let minutes = at_half_of_peak(30, false);
-    let largest: Vec<_> = minutes
-        .chunks(10)
-        .map(|ten| ten.iter().map(|[.., size]| *size).fold(0.0, f64::max))
-        .collect();
-    println!("the database's largest size in each ten minutes: {largest:.0?} MB");
+    let (postern, half) = at_half_of_peak(1);
+    let minutes = minutes_at(&postern.cluster, half, long_minutes());
+    let largest = Vec::from_iter(minutes.chunks(minutes.len() / 3).map(largest_size));
+    println!("the database's largest size in each third of the time: {largest:.0?} MB");
     largest[2] < largest[1] * (1.0 + TOLERANCE)
 }
 

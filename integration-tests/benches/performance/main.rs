@@ -3,10 +3,13 @@
 //! Arguments pick parts by name. The long suites run only when named, whole or as `suite/part`.
 
 mod brokers;
+mod ceiling;
 mod chart;
 mod clients;
 mod comparison;
+mod costs;
 mod failover;
+mod fairness;
 mod features;
 mod growth;
 mod http;
@@ -30,7 +33,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("table", throughput::against_a_table),
     ("loads", throughput::other_loads),
     ("clients", clients::short_lived),
@@ -40,6 +43,7 @@ const PARTS: [Part; 9] = [
     ("polls", http::waiting_polls),
     ("http", http::rates),
     ("limits", limits::all),
+    ("fairness", fairness::all),
 ];
 
 type Suite = (&'static str, fn(&Choice) -> bool);

@@ -15,16 +15,18 @@ fn table_rate(postgres: &Postgres) -> f64 {
          CREATE TABLE jobs (id bigserial PRIMARY KEY, claimed boolean NOT NULL DEFAULT false, body bytea NOT NULL);
          CREATE INDEX ON jobs (id) WHERE NOT claimed",
     );
+    pgbench_rate(
+        postgres,
+        &format!("--time={SECONDS}"),
+        include_bytes!("one_at_a_time.sql"),
+    )
+}
+
+/// How often the script runs in a second.
+pub fn pgbench_rate(postgres: &Postgres, options: &str, script: &[u8]) -> f64 {
     let mut pgbench = Postgres::program("pgbench");
-    pgbench.args([
-        "--no-vacuum",
-        "--protocol=prepared",
-        "--file=-",
-        "--time",
-        SECONDS,
-        &postgres.url(),
-    ]);
-    let output = run(&mut pgbench, include_bytes!("one_at_a_time.sql")).output();
+    pgbench.args(["--no-vacuum", "--protocol=prepared", "--file=-"]);
+    let output = run(pgbench.args(options.split(' ')).arg(postgres.url()), script).output();
     output
         .lines()
         .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok())
