@@ -254,7 +254,9 @@ fn drains(world: &World) -> bool {
         UNION ALL SELECT 'handoffs', count(*) FROM postern.handoffs
         UNION ALL SELECT 'dead_letters', count(*) FROM postern.dead_letters
         UNION ALL SELECT 'inbox', count(*) FROM postern.inbox
-        UNION ALL SELECT 'body_parts', count(*) FROM postern.body_parts) places";
+        UNION ALL SELECT 'parts of no message', count(*) FROM postern.body_parts
+                  WHERE (body_origin, body_number) NOT IN (SELECT coalesce(body_origin, queue_id), coalesce(body_number, seq)
+                                                           FROM postern.messages WHERE bytes_in_parts > 0)) places";
     let postgres = &world.cluster.postgres;
     let mut left = u64::MAX;
     while left > 0 {
