@@ -3,6 +3,8 @@
 FROM rust:1.94-trixie AS build
 WORKDIR /source
 COPY . .
+# Every node must match a pattern alike, whatever PCRE2 its system has.
+ENV PCRE2_SYS_STATIC=1
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
     cargo build --release --locked -p postern && cp target/release/postern /postern

@@ -54,7 +54,19 @@ impl Cluster {
     }
 
     pub fn name(&self) -> String {
-        format!("postern-{:016x}", self.identity().cluster)
+        self.name_in(&self.catalog())
+    }
+
+    /// For a caller that holds the catalog's lock.
+    pub fn name_in(&self, catalog: &Catalog) -> String {
+        let given = catalog
+            .global_parameters()
+            .get(postern_catalog::CLUSTER_NAME);
+        let given = given.and_then(|(_, parameter)| parameter.value.as_text());
+        given.map_or_else(
+            || format!("postern-{:016x}", self.identity().cluster),
+            str::to_owned,
+        )
     }
 
     /// Holds a lock: never keep it across an await.

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio_rustls::rustls::CommonState;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use tokio_util::either::Either;
@@ -41,6 +42,14 @@ impl Stream {
         match &self.0 {
             Either::Left(socket) => socket,
             Either::Right(tls) => tls.get_ref().0,
+        }
+    }
+
+    /// `None` without TLS.
+    pub fn tls_state(&self) -> Option<&CommonState> {
+        match &self.0 {
+            Either::Left(_) => None,
+            Either::Right(tls) => Some(tls.get_ref().1),
         }
     }
 

@@ -2,9 +2,11 @@
 
 import signal
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pytest
+from pika.exceptions import AMQPError
 
 pytest.register_assert_rewrite("support")
 
@@ -70,6 +72,32 @@ def user(cluster: Cluster, guest: Login) -> Iterator[Login]:
     cluster.add_user(login)
     yield login
     cluster.delete_user(login)
+
+
+@pytest.fixture
+def fresh(cluster: Cluster) -> Iterator[Login]:
+    """A new user with every permission in a new vhost, for a scenario that changes either."""
+    login = Login(cluster.add_vhost().vhost, unique("user"), unique("password"))
+    cluster.add_user(login)
+    cluster.grant(login)
+    yield login
+    cluster.api("DELETE", f"vhosts/{login.vhost}")
+    cluster.api("DELETE", f"users/{login.user}")
+
+
+@pytest.fixture
+def visit(cluster: Cluster, fresh: Login) -> Iterator[Callable[..., Client]]:
+    """Connects that user to a node."""
+    clients = []
+
+    def visit(node: int = 1, login: Login = fresh) -> Client:
+        clients.append(Client.connect(cluster.nodes[node], login, Names()))
+        return clients[-1]
+
+    yield visit
+    for client in clients:
+        with suppress(AMQPError):
+            client.connection.close()
 
 
 @pytest.fixture

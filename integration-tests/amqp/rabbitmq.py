@@ -1,6 +1,7 @@
 """Runs a command beside a private RabbitMQ.
 
 The command gets AMQP_NODES, AMQP_MANAGEMENT, AMQP_BROKER and RABBITMQ_PIDS.
+SIGUSR1 kills the last node, and starts it again.
 Only the standard library is needed.
 """
 
@@ -35,6 +36,7 @@ log.file = false
 MANAGEMENT_CONFIGURATION = """\
 management.tcp.ip = 127.0.0.1
 management.tcp.port = {management}
+collect_statistics_interval = 200
 """
 
 PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange].\n"
@@ -101,15 +103,28 @@ def configure(server: Path, home: Path, ports: dict[str, int], number: int, bare
 @contextmanager
 def started(program: str, environment: dict[str, str], log: Path, port: int) -> Iterator[None]:
     """Keeps a program running, from when it listens on `port` to the end of the block."""
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            [program],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+
+    def spawn() -> subprocess.Popen[bytes]:
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                [program],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    process = spawn()
+
+    def crash(*_: object) -> None:
+        nonlocal process
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        process = spawn()
+
+    # The last program to start, which is a server, takes the signal over.
+    signal.signal(signal.SIGUSR1, crash)
     try:
         deadline = time.monotonic() + START_SECONDS
         while not listens(port):

@@ -201,3 +201,20 @@ def test_a_worker_can_publish_while_large_deliveries_wait(owner, publisher, dial
     for _ in range(3):
         worker.write(frames.method(Basic.Publish(routing_key=results)), frames.header(len(body)), *pieces)
     owner.await_ready(results, 3)
+
+
+@pytest.mark.parametrize("is_returned", [False, True])
+def test_a_new_consumer_gets_what_is_ready_in_one_burst(owner, publisher, consumer, wire, is_returned):
+    queue = owner.queue(max_priority=5)
+    for body, priority in [("low", 1), ("high", 5), ("last", 1)]:
+        publisher.send(queue, body, priority=priority)
+    if is_returned:
+        consumer.basic_reject(consumer.get(queue).tag)
+        consumer.await_ready(queue, 3)
+    wire.call(Basic.Consume(queue=queue, consumer_tag="hasty"))
+    bodies = []
+    while isinstance(wire.next_method(), Basic.Deliver):
+        bodies.append(wire.content().body)
+        if len(bodies) == 1:
+            wire.send(Basic.Cancel("hasty"))
+    assert bodies == [b"high", b"low", b"last"]

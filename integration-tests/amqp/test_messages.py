@@ -165,3 +165,17 @@ def test_a_redeclare_compares_integers_by_value(owner, wire, letter):
     wire.expect(Queue.DeclareOk)
     redeclare(101)
     wire.expect_channel_close(406, Queue.Declare, "inequivalent arg 'x-max-length'")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"x-delay": -3000},
+        {"x-delay": "-3000"},
+        {"x-broadcast": "eu"},
+        {"x-deduplication-header": {"order": 7}},
+    ],
+)
+def test_a_header_that_asks_for_nothing_is_only_carried(queue, publisher, consumer, headers):
+    publisher.send(queue, "m", headers=headers)
+    assert consumer.poll(queue).headers == headers

@@ -13,6 +13,7 @@ mod postgres;
 mod process;
 mod proxy;
 mod wait;
+mod wire;
 
 pub use client::{Client, Refusal, framed};
 pub use cluster::Cluster;
@@ -28,3 +29,4 @@ pub use process::{
 pub use proxy::{Direction, Proxy};
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wire::{Wire, long_text, short_text};

@@ -38,6 +38,8 @@ pub enum QueueKind {
 }
 
 impl QueueKind {
+    pub const ALL: [Self; 3] = [Self::Classic, Self::Quorum, Self::Stream];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Classic => "classic",
@@ -102,8 +104,7 @@ pub(crate) struct Argument(
 
 pub(crate) const ARGUMENTS: [Argument; 19] = [
     Argument(QUEUE_TYPE, For::Both, |all, value| {
-        let kinds = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
-        choice(value, kinds.map(|kind| (kind.name(), kind))).map(|kind| all.kind = kind)
+        choice(value, QueueKind::ALL.map(|kind| (kind.name(), kind))).map(|kind| all.kind = kind)
     }),
     // It has no effect, here or in RabbitMQ.
     Argument("x-queue-mode", For::Queues, |_, value| {

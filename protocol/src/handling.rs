@@ -71,6 +71,15 @@ impl Handling {
     ) -> Result<(), InvalidArgument> {
         let noted = match name {
             _ if *value == Value::Null => Ok(()),
+            // RabbitMQ's plugin negates the header of a message that has waited.
+            DELAY
+                if value
+                    .unquoted()
+                    .as_whole_number()
+                    .is_some_and(i128::is_negative) =>
+            {
+                Ok(())
+            }
             DELAY => {
                 millis(&value.unquoted(), 0..=MAX_DELAY_MILLIS).map(|delay| self.delay = delay)
             }
@@ -81,6 +90,27 @@ impl Handling {
                 .ok_or_else(|| "a string or an integer".into()),
         };
         noted.map_err(|rule| InvalidArgument { name, rule })
+    }
+
+    /// An AMQP application may have such a header for its own ends, and RabbitMQ would carry it. So here only a delay
+    /// that is no number or too long, and a key that may have been rounded, are refused.
+    pub(crate) fn note_amqp_header(
+        &mut self,
+        name: &'static str,
+        value: &Value,
+    ) -> Result<(), InvalidArgument> {
+        match (name, value.unquoted()) {
+            (DELAY, Value::Float(millis)) => self.note_header(name, &Value::Float(millis.ceil())),
+            (BROADCAST, value) if value.as_bool().is_none() => Ok(()),
+            (DEDUPLICATION, _)
+                if value.as_key().is_none()
+                    && value.as_whole_number().is_none()
+                    && *value != Value::Null =>
+            {
+                self.note_header(name, &Value::Text(value.to_json().to_string()))
+            }
+            _ => self.note_header(name, value),
+        }
     }
 
     pub fn checked(self) -> Result<Self, InvalidArgument> {
@@ -137,13 +167,18 @@ mod tests {
             assert_eq!(read(DELAY, delay).unwrap(), [0, 0, 0, 0, 0, 0, 0, 1, 2]);
         }
         for wrong in [
-            Value::Int(-1),
             Value::Float(0.5),
             "soon".into(),
             Value::from(MAX_DELAY_MILLIS + 1),
         ] {
             assert_eq!(read(DELAY, wrong).unwrap_err().name, DELAY);
         }
+        assert!(read(DELAY, Value::Int(-3000)).unwrap().is_empty());
+        let mut jittered = Handling::default();
+        jittered
+            .note_amqp_header(DELAY, &Value::Float(257.5))
+            .unwrap();
+        assert_eq!(jittered.delay, Duration::from_millis(258));
         let broadcast = read(BROADCAST, "true".into()).unwrap();
         assert_eq!(broadcast, [1, 0, 0, 0, 0, 0, 0, 0, 0]);
         assert!(read(BROADCAST, Value::Bool(false)).unwrap().is_empty());

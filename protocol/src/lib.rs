@@ -39,3 +39,6 @@ pub use topology::{
     clean_name,
 };
 pub use value::{Table, Value, table};
+
+/// The release of RabbitMQ that clients and tools may take Postern for. They choose their requests by it.
+pub const RABBITMQ_VERSION: &str = "4.2.0";

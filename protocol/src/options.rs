@@ -98,6 +98,18 @@ impl QueueOptions {
         })
     }
 
+    /// Only for a durable queue that is declared as over AMQP, and that states no type.
+    pub fn with_default_type(&self, kind: &str) -> Result<Self, InvalidArgument> {
+        let takes_any_type =
+            self.origin.dialect == Dialect::Amqp && self.durable && !self.auto_delete;
+        if !takes_any_type || self.arguments.contains_key(QUEUE_TYPE) {
+            return Ok(self.clone());
+        }
+        let mut arguments = self.arguments.clone();
+        arguments.insert(QUEUE_TYPE.into(), kind.into());
+        Self::of_amqp(true, false, false, arguments)
+    }
+
     /// The arguments were checked when the queue was declared.
     pub fn parsed_arguments(&self) -> QueueArguments {
         QueueArguments::read(&self.arguments).unwrap_or_default()

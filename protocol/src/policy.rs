@@ -3,7 +3,7 @@
 use crate::arguments::{ARGUMENTS, Argument};
 use crate::http::NORMAL_PRIORITY;
 use crate::routing::{ALTERNATE_EXCHANGE, alternate_exchange};
-use crate::{Dialect, InvalidArgument, QueueArguments, QueueOptions, Setting, Table};
+use crate::{Dialect, InvalidArgument, QueueArguments, QueueOptions, Setting, Table, Value};
 
 /// They tune RabbitMQ's replicas and files, whose work PostgreSQL does here.
 const WITHOUT_EFFECT: [&str; 16] = [
@@ -22,6 +22,20 @@ const WITHOUT_EFFECT: [&str; 16] = [
     "queue-version",
     "stream-filter-size-bytes",
     "stream-max-segment-size-bytes",
+    "target-group-size",
+];
+
+/// All that an operator policy may set.
+pub const OPERATOR_KEYS: [&str; 10] = [
+    "delivery-limit",
+    "expires",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
+    "max-length",
+    "max-length-bytes",
+    "message-ttl",
+    "overflow",
+    "queue-version",
     "target-group-size",
 ];
 
@@ -66,6 +80,29 @@ pub fn check_definition(definition: &Table) -> Result<(), InvalidDefinition> {
     Ok(QueueArguments::read(&as_arguments(definition, |_| true))?.check_retry()?)
 }
 
+/// Of two limits the lower counts, and otherwise the operator's value.
+pub fn under_operator_policy(definition: &Table, operators: &Table) -> Table {
+    // Below zero, a delivery limit is none.
+    let limit = |value: &Value| {
+        value
+            .as_whole_number()
+            .map(|number| if number < 0 { i128::MAX } else { number })
+    };
+    let mut merged = definition.clone();
+    for (key, value) in operators {
+        let limits = definition.get(key).and_then(limit).zip(limit(value));
+        if limits.is_none_or(|(users, operators)| operators < users) {
+            merged.insert(key.clone(), value.clone());
+        }
+    }
+    merged
+}
+
+/// Whether it only tunes what RabbitMQ does itself and Postern leaves to PostgreSQL.
+pub fn is_without_effect(key: &str) -> bool {
+    WITHOUT_EFFECT.contains(&key)
+}
+
 impl QueueOptions {
     /// What holds under a policy. Of two limits the lower counts, and otherwise the queue's own argument.
     /// An HTTP topic's arguments are only defaults, so there the policy counts.
@@ -107,7 +144,30 @@ fn least<T: Ord>(own: Option<T>, theirs: Option<T>) -> Option<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Overflow, Value, table};
+    use crate::{Overflow, table};
+
+    #[test]
+    fn an_operator_policy_only_lowers_limits() {
+        let definition = |length, limit, overflow: &str| {
+            table([
+                ("max-length", Value::Int(length)),
+                ("delivery-limit", Value::Int(limit)),
+                ("overflow", overflow.into()),
+            ])
+        };
+        let (first, second) = (
+            definition(5, -1, "drop-head"),
+            definition(9, 3, "reject-publish"),
+        );
+        assert_eq!(
+            under_operator_policy(&first, &second),
+            definition(5, 3, "reject-publish")
+        );
+        assert_eq!(
+            under_operator_policy(&second, &first),
+            definition(5, 3, "drop-head")
+        );
+    }
 
     #[test]
     fn the_lower_limit_counts_and_otherwise_the_queues_own_argument() {

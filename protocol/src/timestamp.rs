@@ -17,7 +17,7 @@ impl Timestamp {
         Self::default().plus(UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 
-    pub(crate) fn from_seconds(seconds: u64) -> Self {
+    pub fn from_seconds(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1_000_000))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postern_catalog::{Command, ContentGrant, Permissions};
+use postern_catalog::{Command, ContentGrant, Limited, Permissions, TopicGrant};
 use postern_seams::Clock;
 use postern_store::{AuditLog, AuditRecord, StoreError};
 use serde_json::json;
@@ -60,6 +60,26 @@ impl<'a> Entry<'a> {
                 } = permissions;
                 let detail = format!("configure {configure:?}, write {write:?}, read {read:?}");
                 Self::new("permission.put", vhost, user).with(detail)
+            }
+            Command::SetTopicPermissions(TopicGrant {
+                vhost,
+                user,
+                exchange,
+                write,
+                read,
+            }) => Self::new("topic-permission.put", vhost, user).with(format!(
+                "on exchange {exchange:?}: write {write:?}, read {read:?}"
+            )),
+            Command::SetLimit(limited, limit, value) => {
+                let (vhost, object) = match limited {
+                    Limited::Vhost(name) => (name.as_str(), name),
+                    Limited::User(name) => ("", name),
+                };
+                match value {
+                    Some(value) => Self::new("limit.put", vhost, object)
+                        .with(format!("{} {value}", limit.name())),
+                    None => Self::new("limit.delete", vhost, object).with(limit.name()),
+                }
             }
             Command::PutContentGrant(grant) => Self::of_grant("grant.put", grant),
             Command::PutMaskingRule(rule) => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postern_catalog::{Binding, Catalog, Command, Destination, Quota, Refusal};
+use postern_catalog::{Binding, Catalog, Command, Destination, QueueDeclaration, Quota, Refusal};
 use postern_cluster::Cluster;
 use postern_protocol::{Dialect, RESERVED_PREFIX, Table};
 use schemars::JsonSchema;
@@ -28,9 +28,10 @@ pub struct Item {
     pub step: ImportStep,
 }
 
-/// The last two need the ids of queues, which are known only once those exist.
+/// All but commands wait until the file's queues exist: they need their ids, or could keep them out.
 pub enum ImportStep {
     Command(Command),
+    Limit(Command),
     Bind(PlannedBinding),
     Group {
         vhost: String,
@@ -54,7 +55,7 @@ pub struct PlannedBinding {
 pub struct Imported {
     /// How many of each kind are now as the file says.
     imported: BTreeMap<&'static str, usize>,
-    skipped: Vec<Skipped>,
+    pub skipped: Vec<Skipped>,
 }
 
 /// Something that could not be honoured, whole or in part.
@@ -66,6 +67,34 @@ pub struct Skipped {
 }
 
 impl Plan {
+    /// Tries it on a copy of the catalog, and keeps what passes there.
+    pub async fn rehearse(self, cluster: &Cluster, quota: Quota) -> Result<Self, AdminError> {
+        let copy = cluster.catalog().clone();
+        let tried = spawn_blocking(move || self.try_on(&copy, quota)).await;
+        tried.map_err(|_| AdminError::ImportCutShort)?
+    }
+
+    pub fn report(self) -> Imported {
+        Imported {
+            imported: self.counts(),
+            skipped: self.skipped,
+        }
+    }
+
+    fn counts(&self) -> BTreeMap<&'static str, usize> {
+        let mut counts = BTreeMap::new();
+        for Item { section, step, .. } in &self.items {
+            // These are only parts of a queue's, a vhost's or a user's entry.
+            if !matches!(
+                step,
+                ImportStep::Group { .. } | ImportStep::Limit(Command::SetLimit(..))
+            ) {
+                *counts.entry(*section).or_default() += 1;
+            }
+        }
+        counts
+    }
+
     /// `vhost` is for the audit trail.
     pub async fn carry_out(
         self,
@@ -74,23 +103,16 @@ impl Plan {
         auditor: &Auditor,
         vhost: &str,
     ) -> Result<Imported, AdminError> {
-        let copy = cluster.catalog().clone();
-        let tried = spawn_blocking(move || self.try_on(&copy, quota)).await;
-        let plan = tried.map_err(|_| AdminError::ImportCutShort)??;
-        let mut imported = BTreeMap::new();
-        for item in &plan.items {
-            if !matches!(item.step, ImportStep::Group { .. }) {
-                *imported.entry(item.section).or_default() += 1;
-            }
-        }
-        let counts: Vec<_> = imported
+        let plan = self.rehearse(cluster, quota).await?;
+        let counts: Vec<_> = plan
+            .counts()
             .iter()
             .map(|(section, count)| format!("{count} {section}"))
             .collect();
         let entry = Entry::new("definitions.import", vhost, "").with(counts.join(", "));
         auditor.record(entry).await?;
         for item in &plan.items {
-            if let ImportStep::Command(command) = &item.step
+            if let ImportStep::Command(command) | ImportStep::Limit(command) = &item.step
                 && let Some(entry) = Entry::of_access_change(command)
             {
                 auditor.record(entry).await?;
@@ -99,8 +121,7 @@ impl Plan {
         plan.propose(cluster)
             .await
             .map_err(AdminError::PartialImport)?;
-        let skipped = plan.skipped;
-        Ok(Imported { imported, skipped })
+        Ok(plan.report())
     }
 
     async fn propose(&self, cluster: &Cluster) -> Result<(), String> {
@@ -148,14 +169,21 @@ impl Plan {
 
     fn try_item(&mut self, catalog: &mut Catalog, item: Item) -> Result<(), AdminError> {
         let fault = |refusal| match refusal {
-            Refusal::Differs { .. } | Refusal::Exclusive(_) | Refusal::NoDeadLetterQueue(_) => {
-                Fault::Unsupported(refusal.to_string())
-            }
+            Refusal::Differs { .. }
+            | Refusal::LimitReached(..)
+            | Refusal::Exclusive(_)
+            | Refusal::NoDeadLetterQueue(_) => Fault::Unsupported(refusal.to_string()),
             _ => Fault::invalid(refusal),
         };
         let command = item.step.command(catalog, &self.mentioned);
-        match command.and_then(|command| catalog.apply(command).0.map_err(fault)) {
-            Ok(_) => self.items.push(item),
+        match command.and_then(|command| {
+            catalog
+                .apply(command.clone())
+                .0
+                .map(|_| command)
+                .map_err(fault)
+        }) {
+            Ok(command) => self.items.push(item.resolved(command)),
             Err(Fault::Unsupported(reason)) => self.skipped.push(Skipped {
                 kind: item.section.into(),
                 name: item.label,
@@ -167,6 +195,16 @@ impl Plan {
             }
         }
         Ok(())
+    }
+}
+
+impl Item {
+    /// A queue keeps the type that it got in the rehearsal, even if it shares a log entry with its vhost.
+    fn resolved(mut self, command: Command) -> Self {
+        if let ImportStep::Command(planned) = &mut self.step {
+            *planned = command;
+        }
+        self
     }
 }
 
@@ -209,7 +247,17 @@ impl ImportStep {
             None => Err(missing("exchange", vhost, name)),
         };
         Ok(match self {
-            Self::Command(command) => command.clone(),
+            Self::Command(Command::DeclareQueue(new)) => {
+                let options = catalog.with_default_type(&new.vhost, &new.name, &new.options);
+                let options = options.map_err(|error| {
+                    Fault::Unsupported(format!("under its vhost's default_queue_type, {error}"))
+                })?;
+                Command::DeclareQueue(QueueDeclaration {
+                    options,
+                    ..new.clone()
+                })
+            }
+            Self::Command(command) | Self::Limit(command) => command.clone(),
             Self::Group { vhost, name, topic } => Command::MakeGroup {
                 queue: queue_id(vhost, name)?,
                 topic: topic.clone(),

@@ -5,12 +5,14 @@
     reason = "a command is no part of a node, and runs in real time"
 )]
 
+mod amqp;
 mod bench;
 mod client;
 mod consume;
 mod dev;
 mod error;
 mod login;
+mod migrate;
 mod operate;
 mod publish;
 mod serve;
@@ -37,6 +39,8 @@ enum Command {
     Consume(consume::ConsumeArgs),
     /// Measure throughput and latency, and check that nothing is lost
     Bench(bench::BenchArgs),
+    /// Copy a RabbitMQ's definitions, and carry its messages over
+    Migrate(migrate::MigrateArgs),
     #[command(flatten)]
     Operate(operate::Operation),
     /// Print a script that completes these commands in a shell
@@ -59,6 +63,7 @@ async fn run(command: Command) -> Result<(), CliError> {
         Command::Publish(args) => publish::run(args).await,
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
+        Command::Migrate(args) => migrate::run(args).await,
         Command::Operate(operation) => operate::run(operation),
         Command::Completions { shell } => {
             let mut script = Vec::new();

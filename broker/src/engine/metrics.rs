@@ -1,10 +1,14 @@
 //! The events that a node counts for Prometheus.
 
+use std::sync::Arc;
+
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
     exponential_buckets,
 };
+
+use super::{UNROUTABLE_OUTCOMES, Unroutable};
 
 pub struct Metrics {
     pub registry: Registry,
@@ -20,6 +24,7 @@ pub struct Metrics {
     pub dropped_replies: IntCounter,
     pub dropped_broadcasts: IntCounter,
     pub sql_publishes: IntCounterVec,
+    pub unroutable: Arc<Unroutable>,
 }
 
 impl Metrics {
@@ -54,6 +59,12 @@ impl Metrics {
                 "outcome",
                 ["routed", "failed"],
             )?,
+            unroutable: Arc::new(Unroutable::new(counters(
+                "postern_unroutable_publishes_total",
+                "Publishes that reached no queue.",
+                "outcome",
+                UNROUTABLE_OUTCOMES,
+            )?)),
             dropped_replies: counter(
                 "postern_direct_replies_dropped_total",
                 "Direct replies whose requester was gone or too far behind.",

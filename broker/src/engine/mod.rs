@@ -12,6 +12,7 @@ mod peer_server;
 mod queue;
 mod relay;
 mod retries;
+mod unroutable;
 mod upkeep;
 
 pub use arbiters::Arbiters;
@@ -26,4 +27,5 @@ pub use peer_server::PeerServer;
 pub use queue::{QueueResources, QueueStats, Queues, RelayRequests};
 pub use relay::{DeadLetterRelay, HandoffRelay, InboxRelay};
 pub use retries::Retries;
+pub use unroutable::{UNROUTABLE_OUTCOMES, Unroutable, UnroutableFigures};
 pub use upkeep::Upkeep;

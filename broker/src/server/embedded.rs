@@ -81,7 +81,7 @@ impl Node {
         self.0
             .frontends
             .management
-            .mount(&Arc::new(secrets), config);
+            .mount(&Arc::new(secrets), &Arc::default(), config);
     }
 
     /// Returns when the node cannot go on, or has been removed from its cluster.

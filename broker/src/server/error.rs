@@ -21,6 +21,12 @@ pub enum ServeError {
         address: SocketAddr,
         cause: io::Error,
     },
+    #[error("cannot use {key} {path:?}: {cause}")]
+    File {
+        key: &'static str,
+        path: PathBuf,
+        cause: String,
+    },
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot set up the metrics: {0}")]

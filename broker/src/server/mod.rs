@@ -1,5 +1,6 @@
 //! A node's life, from its settings to a clean stop.
 
+mod definitions;
 pub mod embedded;
 mod error;
 mod listeners;
@@ -22,6 +23,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use actix_web::web;
+use definitions::DefinitionFiles;
 pub use error::ServeError;
 use listeners::{Listeners, serve_http};
 use private_database::PrivateDatabase;
@@ -32,6 +34,7 @@ use tokio::net::TcpListener;
 use wiring::Parts;
 
 use crate::frontends::amqp::Amqp;
+use crate::frontends::connection::Entrance;
 use crate::frontends::management::{LoginSecrets, ManagementResources, OperatorFile};
 use crate::frontends::monitoring::{self, Probed};
 use crate::frontends::native::Native;
@@ -53,6 +56,7 @@ pub async fn run(
         .create(path)
         .map_err(unusable)?;
     let tls = Tls::load(&settings)?;
+    let definitions = DefinitionFiles::read(settings.load_definitions.as_deref())?;
     let peer_tls = tls.between_peers(settings.tls_ca_file.as_deref())?;
     let Listeners {
         native,
@@ -77,7 +81,11 @@ pub async fn run(
                     .url(),
             };
             let client_ports = [native.local_addr()?.port(), http.local_addr()?.port()];
-            Parts::start(&settings, &url, client_ports, peer_tls).await
+            let parts = Parts::start(&settings, &url, client_ports, peer_tls).await?;
+            definitions
+                .import(&parts.frontends.management)
+                .await
+                .map(|()| parts)
         };
         let mut parts = tokio::select! {
             () = &mut stop_requested => return Ok(()),
@@ -91,9 +99,17 @@ pub async fn run(
         let address = native.local_addr()?;
         let local_mode = settings.is_local_mode();
         tracing::info!(node = settings.node_id, native = %address, amqp = %amqp.local_addr()?, local_mode, "serving");
+        let entrance = |listener| {
+            let tls = tls.clone();
+            Entrance {
+                expects_proxy_header: settings.proxy_protocol.contains(&listener),
+                tls: Box::new(move || tls.acceptor(listener)),
+            }
+        };
         tokio::select! {
-            () = frontends.acceptor.listen::<Native>(&frontends.native, TcpListener::from_std(native)?, tls.acceptor(Listener::Native)) => {}
-            () = frontends.acceptor.listen::<Amqp>(&frontends.amqp, TcpListener::from_std(amqp)?, tls.acceptor(Listener::Amqp)) => {}
+            () = frontends.acceptor.listen::<Native>(&frontends.native, TcpListener::from_std(native)?, entrance(Listener::Native)) => {}
+            () = frontends.acceptor.listen::<Amqp>(&frontends.amqp, TcpListener::from_std(amqp)?, entrance(Listener::Amqp)) => {}
+            () = tls.keep_current() => {}
             () = &mut stop_requested => {}
             ended = until_ended(&parts.base.cluster, &mut parts.duties) => ended?,
         }
@@ -113,6 +129,7 @@ fn serve_management(
     listener: std::net::TcpListener,
     tls: &Tls,
 ) -> Result<(), ServeError> {
+    let expiry = tls.expiry.clone();
     let tls = tls.on(Listener::Management);
     let path = &settings.data_dir;
     // The certificate need not name loopback, so commands with `--data-dir` get a port of their own there.
@@ -134,6 +151,6 @@ fn serve_management(
         .into_iter()
         .chain([(listener, tls)]);
     Ok(serve_http(listeners, move |config| {
-        resources.mount(&secrets, config)
+        resources.mount(&secrets, &expiry, config)
     })?)
 }

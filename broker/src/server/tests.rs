@@ -149,7 +149,18 @@ fn a_connection_whose_actor_panics_is_closed_and_no_other() {
         let address = listener.local_addr().unwrap();
         let acceptor = node.frontends.acceptor.clone();
         let amqp = node.frontends.amqp.clone();
-        actix_rt::spawn(async move { acceptor.listen::<Amqp>(&amqp, listener, None).await });
+        actix_rt::spawn(async move {
+            acceptor
+                .listen::<Amqp>(
+                    &amqp,
+                    listener,
+                    crate::frontends::connection::Entrance {
+                        expects_proxy_header: false,
+                        tls: Box::new(|| None),
+                    },
+                )
+                .await
+        });
         let mut victim = TcpStream::connect(address).await.unwrap();
         assert!(!greet(&mut victim).await.is_empty());
 

@@ -21,6 +21,17 @@ pub enum SessionError {
         access: Access,
         name: String,
     },
+    #[error(
+        "user {user:?} lacks the {access} permission on topic {key:?} of exchange {exchange:?}"
+    )]
+    NoTopicPermission {
+        user: String,
+        access: Access,
+        exchange: String,
+        key: String,
+    },
+    #[error("user {0:?} may use only some topics of that exchange, so give the routing key")]
+    KeyRequired(String),
     #[error("there is no queue {0:?}")]
     NoQueue(String),
     #[error("there is no exchange {0:?}")]

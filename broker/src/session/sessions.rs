@@ -9,7 +9,7 @@ use postern_seams::{Clock, Random};
 
 use super::attachments::QueueAccess;
 use super::auth::Authenticator;
-use super::connections::Connections;
+use super::connections::{Connections, Seats};
 use super::pipeline::OutboxResources;
 use super::poller::Poller;
 use crate::engine::Metrics;
@@ -19,6 +19,7 @@ pub struct Sessions {
     pub cluster: Cluster,
     pub authenticator: Arc<Authenticator>,
     pub connections: Arc<Connections>,
+    pub seats: Arc<Seats>,
     pub queues: QueueAccess,
     pub publishing: Arc<OutboxResources>,
     pub poller: Arc<Poller>,

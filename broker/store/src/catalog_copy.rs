@@ -139,7 +139,7 @@ struct Listing<'a> {
 
 fn listing(record: &Record) -> Option<Listing<'_>> {
     Some(match record {
-        Record::Vhost(vhost) => Listing {
+        Record::Vhost(vhost) | Record::VhostWithSettings(vhost, _) => Listing {
             kind: "vhost",
             vhost,
             name: "",

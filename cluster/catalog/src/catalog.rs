@@ -1,21 +1,17 @@
 //! The catalog's state, and what can be read from it. Only `apply` changes it.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use postern_protocol::routing::alternate_exchange;
-use postern_protocol::{Dialect, QueueArguments, QueueKind, Table};
+use postern_protocol::{Dialect, InvalidArgument, QueueOptions};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::indexes::{BindingChange, Indexes};
 use crate::{
     ApiKey, Binding, BoundExchange, Change, Command, ConnectionId, ContentGrant, DeadLetterTarget,
-    Destination, Exchange, Id, KeyHash, MaskingRule, Move, Node, NodeId, NodeState, PlacedQueue,
-    Policy, Queue, QueueId, Refusal, Scope, User, Vhost,
+    Destination, GlobalParameter, Id, KeyHash, MaskingRule, Move, Node, NodeId, NodeState,
+    PlacedQueue, Queue, QueueId, Refusal, User, Vhost,
 };
-
-static NO_DEFINITION: Table = Table::new();
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
@@ -38,6 +34,8 @@ pub struct Catalog {
     pub(crate) content_grants: BTreeMap<Id, ContentGrant>,
     #[serde(default)]
     pub(crate) moves: BTreeMap<Id, Move>,
+    #[serde(default)]
+    pub(crate) global_parameters: BTreeMap<String, (Id, GlobalParameter)>,
     #[serde(skip)]
     pub(crate) changes: Vec<Change>,
     #[serde(skip)]
@@ -146,42 +144,30 @@ impl Catalog {
         self.policy_revision
     }
 
-    /// The queue's arguments together with its policy's.
-    pub fn arguments_of(&self, queue: &Queue) -> QueueArguments {
-        let policy = self.policy_of_queue(queue);
-        queue.options.arguments_under(definition(policy))
+    pub fn global_parameters(&self) -> &BTreeMap<String, (Id, GlobalParameter)> {
+        &self.global_parameters
     }
 
-    pub fn alternate_of(&self, exchange: &Exchange) -> Option<String> {
-        let policy = self.policy_of_exchange(exchange);
-        let mut tables = [&exchange.options.arguments, definition(policy)].into_iter();
-        tables.find_map(|table| alternate_exchange(table).ok()?)
-    }
-
-    pub fn policy_of_queue(&self, queue: &Queue) -> Option<&Policy> {
-        let own_kind = match queue.options.parsed_arguments().kind {
-            QueueKind::Classic => Scope::ClassicQueues,
-            QueueKind::Quorum => Scope::QuorumQueues,
-            QueueKind::Stream => Scope::Streams,
-        };
-        self.policy_for(&queue.vhost, &queue.name, &[Scope::Queues, own_kind])
-    }
-
-    pub fn policy_of_exchange(&self, exchange: &Exchange) -> Option<&Policy> {
-        self.policy_for(&exchange.vhost, &exchange.name, &[Scope::Exchanges])
-    }
-
-    /// Only one policy counts: that with the highest priority, and of several such the first by name.
-    fn policy_for(&self, vhost: &str, name: &str, scopes: &[Scope]) -> Option<&Policy> {
-        let policies = self.vhosts.get(vhost)?.policies.values();
-        let matches = |policy: &&Policy| {
-            (policy.applies_to == Scope::All || scopes.contains(&policy.applies_to))
-                && policy.pattern.matches(name)
-        };
-        policies
-            .map(|(_, policy)| policy)
-            .filter(matches)
-            .min_by_key(|policy| Reverse(policy.priority))
+    /// `options` with the vhost's default type, if they state none and it fits. A queue that is there keeps its type.
+    pub fn with_default_type(
+        &self,
+        vhost: &str,
+        name: &str,
+        options: &QueueOptions,
+    ) -> Result<QueueOptions, InvalidArgument> {
+        let default = self
+            .vhosts
+            .get(vhost)
+            .and_then(|vhost| vhost.settings.default_queue_type.as_deref());
+        let existing = self
+            .queue_named(vhost, name)
+            .map(|placed| placed.queue.options.parsed_arguments().kind);
+        match default {
+            Some(kind) if existing.is_none_or(|existing| existing.name() == kind) => {
+                options.with_default_type(kind)
+            }
+            _ => Ok(options.clone()),
+        }
     }
 
     pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
@@ -287,8 +273,4 @@ impl Catalog {
         let mut alike = self.indexes.bindings_like(wanted);
         alike.find(|id| siblings.get(id).is_some_and(is_same))
     }
-}
-
-fn definition(policy: Option<&Policy>) -> &Table {
-    policy.map_or(&NO_DEFINITION, |policy| &policy.definition)
 }

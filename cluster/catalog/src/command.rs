@@ -4,8 +4,9 @@ use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiKey, Binding, ConnectionId, ContentGrant, Id, MaskingRule, Move, MoveEnd, NodeId, NodeState,
-    PasswordHash, Permissions, Policy, QueueId, Record, RunId,
+    ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Limit, Limited, MaskingRule,
+    Move, MoveEnd, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId, Record, RunId,
+    TopicGrant,
 };
 
 /// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
@@ -38,6 +39,8 @@ pub enum Command {
     PutVhost {
         name: String,
         creator: Option<String>,
+        #[serde(default)]
+        change: VhostChange,
     },
     DeleteVhost(String),
     /// What is `None` stays as it is.
@@ -120,6 +123,33 @@ pub enum Command {
         epoch: Id,
         command: Box<Command>,
     },
+
+    /// `None` removes it.
+    SetLimit(Limited, Limit, Option<i64>),
+    SetTopicPermissions(TopicGrant),
+    /// On one exchange, or on all.
+    ClearTopicPermissions {
+        vhost: String,
+        user: String,
+        exchange: Option<String>,
+    },
+    PutOperatorPolicy(Policy),
+    DeleteOperatorPolicy {
+        vhost: String,
+        name: String,
+    },
+    PutGlobalParameter(GlobalParameter),
+    DeleteGlobalParameter(String),
+    NoteImportedOffset(QueueId, u64),
+}
+
+/// What is `None` stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct VhostChange {
+    pub description: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub default_queue_type: Option<String>,
+    pub is_protected: Option<bool>,
 }
 
 /// A random number that tells one proposal from all others.
@@ -204,4 +234,8 @@ pub enum Refusal {
     NoNextOwner(NodeId),
     #[error("without node {0}, no majority of the members would be up")]
     NoMajorityWithout(NodeId),
+    #[error("{0} has reached its limit: {name} is {2}", name = .1.name())]
+    LimitReached(Limited, Limit, u64),
+    #[error("vhost {0:?} is protected from deletion")]
+    Protected(String),
 }

@@ -4,7 +4,7 @@ use postern_protocol::http::Topic;
 use postern_protocol::masking::MaskedField;
 use serde::{Deserialize, Serialize};
 
-use crate::{Pattern, Queue};
+use crate::{Pattern, Queue, matches_with_wildcards};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MaskingRule {
@@ -40,21 +40,8 @@ impl MaskingRule {
         let source = Topic::source_of_dead_letters(queue);
         let mut origins = topics.chain([queue]).chain(source);
         let patterns = || self.queues.iter();
-        origins.any(|name| patterns().any(|wanted| matches_with_wildcards(wanted, name)))
+        origins.any(|name| patterns().any(|wanted| matches_with_wildcards(wanted.split('*'), name)))
     }
-}
-
-fn matches_with_wildcards(wanted: &str, name: &str) -> bool {
-    let Some((start, rest)) = wanted.split_once('*') else {
-        return wanted == name;
-    };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(between) = name.strip_prefix(start).and_then(|it| it.strip_suffix(end)) else {
-        return false;
-    };
-    let mut parts = middle.split('*');
-    let rest = parts.try_fold(between, |text, part| Some(text.split_once(part)?.1));
-    rest.is_some()
 }
 
 #[cfg(test)]
@@ -74,28 +61,5 @@ mod tests {
         assert!(named.iter().all(|name| rule.names(name)));
         let others = ["eu.cards2", "eu.cards2::g", "eu::cards"];
         assert!(!others.iter().any(|name| rule.names(name)));
-    }
-
-    #[test]
-    fn a_wildcard_stands_for_any_text_and_nothing_else_does() {
-        for (wanted, name) in [
-            ("a.b", "a.b"),
-            ("*", ""),
-            ("a*", "a"),
-            ("*.dlq", "x.dlq"),
-            ("a*b*c", "a-b-b-c"),
-            ("**", "x"),
-        ] {
-            assert!(matches_with_wildcards(wanted, name), "{wanted} {name}");
-        }
-        for (wanted, name) in [
-            ("a.b", "a-b"),
-            ("a", "ab"),
-            ("a*a", "a"),
-            ("a*b*c", "ac"),
-            ("*b*a*", "ab"),
-        ] {
-            assert!(!matches_with_wildcards(wanted, name), "{wanted} {name}");
-        }
     }
 }

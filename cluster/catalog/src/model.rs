@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp};
+use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{ConnectionId, Id, NodeId, Policy, QueueId, RunId};
+use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vhost {
@@ -15,7 +15,25 @@ pub struct Vhost {
     pub queues: BTreeMap<String, QueueId>,
     pub exchanges: BTreeMap<String, BoundExchange>,
     pub grants: BTreeMap<String, Grant>,
-    pub policies: BTreeMap<String, (Id, Policy)>,
+    pub policies: Policies,
+    #[serde(default)]
+    pub operator_policies: Policies,
+    /// By user, and then by exchange.
+    #[serde(default)]
+    pub topic_grants: BTreeMap<String, BTreeMap<String, (Id, TopicGrant)>>,
+    #[serde(default)]
+    pub settings: VhostSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VhostSettings {
+    pub description: String,
+    pub tags: Vec<String>,
+    /// For a durable queue that is declared over AMQP or the API without `x-queue-type`. `None` is classic.
+    pub default_queue_type: Option<String>,
+    /// It cannot be deleted.
+    pub is_protected: bool,
+    pub limits: Limits,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +49,9 @@ pub struct Queue {
     /// It gets a copy of what is sent to this queue by name. Its own name starts with that one and `::`.
     #[serde(default)]
     pub group_of: Option<String>,
+    /// For a stream that is being copied from another broker: the offset there of the last message that it has.
+    #[serde(default)]
+    pub imported_offset: Option<u64>,
 }
 
 impl Queue {
@@ -101,6 +122,8 @@ pub struct User {
     pub name: String,
     pub password_hash: PasswordHash,
     pub tags: Vec<String>,
+    #[serde(default)]
+    pub limits: Limits,
 }
 
 /// Logs in to HTTP messaging as its user.
@@ -122,6 +145,8 @@ impl fmt::Debug for KeyHash {
 }
 
 pub const ADMINISTRATOR_TAG: &str = "administrator";
+/// Lets a user publish with another's name as the `user_id`. Unlike the others, it is no part of the administrator's.
+pub const IMPERSONATOR_TAG: &str = "impersonator";
 
 /// A hash in PHC string form.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -140,6 +165,26 @@ pub struct Grant {
     pub user: String,
     pub permissions: Permissions,
 }
+
+/// Regular expressions over the routing keys that a user may use on one topic exchange.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TopicGrant {
+    pub vhost: String,
+    pub user: String,
+    pub exchange: String,
+    pub write: String,
+    pub read: String,
+}
+
+/// A value that tools keep in the broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GlobalParameter {
+    pub name: String,
+    pub value: Value,
+}
+
+/// The global parameter that the cluster is known by.
+pub const CLUSTER_NAME: &str = "cluster_name";
 
 /// Regular expressions over queue and exchange names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

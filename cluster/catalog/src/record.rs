@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiKey, Binding, ContentGrant, Exchange, Grant, Id, MaskingRule, Move, Policy, Queue, User,
+    ApiKey, Binding, ContentGrant, Exchange, GlobalParameter, Grant, Id, MaskingRule, Move, Policy,
+    Queue, TopicGrant, User, VhostSettings,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,12 +28,25 @@ pub enum Record {
     MaskingRule(MaskingRule),
     ContentGrant(ContentGrant),
     Move(Move),
+    /// In place of `Vhost`, for one that has any.
+    VhostWithSettings(String, VhostSettings),
+    TopicGrant(TopicGrant),
+    OperatorPolicy(Policy),
+    GlobalParameter(GlobalParameter),
 }
 
 /// `None` removes the record.
 pub type Change = (Id, Option<Record>);
 
 impl Record {
+    pub(crate) fn for_vhost(name: String, settings: VhostSettings) -> Self {
+        if settings == VhostSettings::default() {
+            Self::Vhost(name)
+        } else {
+            Self::VhostWithSettings(name, settings)
+        }
+    }
+
     pub(crate) fn for_queue(queue: &Arc<Queue>) -> Self {
         if queue.is_durable() {
             Self::Queue(queue.clone())

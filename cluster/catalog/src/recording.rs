@@ -1,8 +1,10 @@
 //! Puts objects in the catalog as records, and notes each change for the database's copy.
 
+use std::collections::BTreeMap;
+
 use crate::{
     Binding, BindingChange, BoundExchange, Catalog, Destination, Id, Outcome, PlacedQueue, Record,
-    Vhost,
+    VhostSettings,
 };
 
 impl Catalog {
@@ -34,8 +36,20 @@ impl Catalog {
         for (id, known) in &self.moves {
             add(id, Record::Move(known.clone()));
         }
+        for (id, parameter) in self.global_parameters.values() {
+            add(id, Record::GlobalParameter(parameter.clone()));
+        }
         for (name, vhost) in &self.vhosts {
-            add(&vhost.id, Record::Vhost(name.clone()));
+            add(
+                &vhost.id,
+                Record::for_vhost(name.clone(), vhost.settings.clone()),
+            );
+            for (id, grant) in vhost.topic_grants.values().flat_map(BTreeMap::values) {
+                add(id, Record::TopicGrant(grant.clone()));
+            }
+            for (id, policy) in vhost.operator_policies.values() {
+                add(id, Record::OperatorPolicy(policy.clone()));
+            }
             for grant in vhost.grants.values() {
                 add(&grant.id, Record::Grant(grant.clone()));
             }
@@ -124,11 +138,32 @@ impl Catalog {
 
     fn insert(&mut self, id: Id, record: Record) {
         match record {
-            Record::Vhost(name) => {
-                self.vhosts.entry(name).or_insert(Vhost {
-                    id,
-                    ..Vhost::default()
-                });
+            Record::Vhost(name) => self.insert(
+                id,
+                Record::VhostWithSettings(name, VhostSettings::default()),
+            ),
+            Record::VhostWithSettings(name, settings) => {
+                let vhost = self.vhosts.entry(name).or_default();
+                vhost.id = id;
+                vhost.settings = settings;
+            }
+            Record::TopicGrant(grant) => {
+                if let Some(vhost) = self.vhosts.get_mut(&grant.vhost) {
+                    let of_user = vhost.topic_grants.entry(grant.user.clone()).or_default();
+                    of_user.insert(grant.exchange.clone(), (id, grant));
+                }
+            }
+            Record::OperatorPolicy(policy) => {
+                self.policy_revision += 1;
+                if let Some(vhost) = self.vhosts.get_mut(&policy.vhost) {
+                    vhost
+                        .operator_policies
+                        .insert(policy.name.clone(), (id, policy));
+                }
+            }
+            Record::GlobalParameter(parameter) => {
+                self.global_parameters
+                    .insert(parameter.name.clone(), (id, parameter));
             }
             Record::User(user) => _ = self.users.insert(user.name.clone(), user),
             Record::Grant(grant) => {

@@ -111,7 +111,22 @@ fn commands() -> impl Strategy<Value = Command> {
         1 => id().prop_map(Command::MarkConsumed),
         1 => id().prop_map(|id| Command::ForgetQueues(vec![id])),
         1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteExchange { vhost, name, if_unused: false }),
-        1 => (vhost(), name()).prop_map(|(name, creator)| Command::PutVhost { name, creator: Some(creator) }),
+        1 => (vhost(), name(), proptest::option::of(name())).prop_map(|(name, creator, description)| Command::PutVhost {
+            name, creator: Some(creator), change: VhostChange { description, ..VhostChange::default() },
+        }),
+        1 => (prop_oneof![vhost().prop_map(Limited::Vhost), name().prop_map(Limited::User)], proptest::option::of(-1..4_i64))
+            .prop_map(|(limited, value)| Command::SetLimit(limited.clone(), limited.kinds_of_limit()[1], value)),
+        1 => (vhost(), name(), name()).prop_map(|(vhost, user, exchange)| {
+            Command::SetTopicPermissions(TopicGrant { vhost, user, exchange, write: ".*".into(), read: String::new() })
+        }),
+        1 => (vhost(), name(), proptest::option::of(name()))
+            .prop_map(|(vhost, user, exchange)| Command::ClearTopicPermissions { vhost, user, exchange }),
+        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::PutOperatorPolicy(Policy {
+            vhost, name, pattern: Pattern::try_from(String::new()).unwrap(), applies_to: Scope::Queues, priority: 0, definition: Default::default(),
+        })),
+        1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeleteOperatorPolicy { vhost, name }),
+        1 => name().prop_map(|name| Command::PutGlobalParameter(GlobalParameter { name, value: "x".into() })),
+        1 => name().prop_map(Command::DeleteGlobalParameter),
         2 => (vhost(), name()).prop_map(|(vhost, name)| Command::PutPolicy(policy(&vhost, &name, "", Scope::All, 0))),
         1 => (vhost(), name()).prop_map(|(vhost, name)| Command::DeletePolicy { vhost, name }),
         1 => Just(Command::DeleteVhost("v".into())),

@@ -6,9 +6,12 @@ import json
 import os
 import uuid
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from support.waiting import PATIENCE
+
+JSON = "application/json"
 
 
 def required(variable: str) -> str:
@@ -83,15 +86,31 @@ class Cluster:
     def put_policy(self, login: Login, queue: str, definition: dict[str, object]) -> None:
         self._call("PUT", f"policies/{login.vhost}/{queue}", pattern=f"^{queue}$", definition=definition)
 
-    def _call(self, method: str, path: str, **body: object) -> None:
-        headers = {
-            "Authorization": "Basic " + base64.b64encode(b"guest:guest").decode(),
-            "Content-Type": "application/json",
-        }
+    def api(
+        self, method: str, path: str, body: object = None, login: Login | None = None, kind: str = JSON
+    ) -> tuple[int, Any]:
+        """The status and the JSON of the management API's answer. A body of bytes is sent as it is."""
+        login = login or Login("")
+        pair = base64.b64encode(f"{login.user}:{login.password}".encode()).decode()
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body)
         connection = http.client.HTTPConnection(self.management, timeout=PATIENCE)
         try:
-            connection.request(method, f"/api/{path}", json.dumps(body) if method == "PUT" else None, headers)
+            connection.request(
+                method, f"/api/{path}", data, {"Authorization": f"Basic {pair}", "Content-Type": kind}
+            )
             response = connection.getresponse()
-            assert response.status in (201, 204), f"{method} {path}: {response.status} {response.read()!r}"
+            return response.status, json.loads(response.read() or "null")
         finally:
             connection.close()
+
+    def status(self, method: str, path: str, body: object = None, login: Login | None = None) -> int:
+        return self.api(method, path, body, login)[0]
+
+    def get(self, path: str) -> Any:
+        status, answer = self.api("GET", path)
+        assert status == 200, f"GET {path}: {status} {answer}"
+        return answer
+
+    def _call(self, method: str, path: str, **body: object) -> None:
+        status, answer = self.api(method, path, body if method == "PUT" else None)
+        assert status in (201, 204), f"{method} {path}: {status} {answer}"

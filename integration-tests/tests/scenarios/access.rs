@@ -233,7 +233,16 @@ fn the_management_api_answers_each_request_with_its_status() {
         );
     }
     let ada = json!({ "name": "ada", "tags": ["a", "b"] });
-    assert_eq!(call("guest:guest", "GET users", ""), (200, json!([ada])));
+    assert_eq!(
+        call("guest:guest", "GET users?columns=name,tags", ""),
+        (200, json!([ada]))
+    );
+    let shown = call("guest:guest", "GET users/ada", "").1;
+    assert_eq!(shown["password_hash"], "(hidden)");
+    assert_eq!(
+        call("guest:guest", "PUT users/ada", &shown.to_string()).0,
+        204
+    );
     assert_eq!(call("ada:p", "GET whoami", ""), (200, ada));
     for request in [
         "GET users",

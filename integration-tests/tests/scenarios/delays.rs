@@ -164,6 +164,8 @@ fn an_invalid_delay_is_refused_with_its_name_and_range() {
             .publish_with("q", 1, json!({ "delayMs": delay }))
             .unwrap_err()
             .assert("INVALID_DELAY", &["delayMs", "0 to"]);
+    }
+    for delay in [json!(2 * YEAR), json!("soon")] {
         let (code, cause) = cluster[1]
             .amqp()
             .confirming()

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use postern_integration_tests::{Cluster, run, wait_until};
+use postern_integration_tests::amqp::plain;
+use postern_integration_tests::{Cluster, Metrics, Node, Web, run, wait_until};
 use serde_json::json;
 
 #[test]
@@ -76,6 +77,13 @@ fn promtool_accepts_a_scrape_and_the_manual_lists_every_series() {
     wait_until("a stream is told apart", || {
         cluster.metrics().sum("postern_queue_info", "\"stream\"") == Some(1.0)
     });
+    cluster[1]
+        .api()
+        .post(
+            "exchanges/%2F/amq.direct/publish",
+            json!({ "payload": "unroutable" }),
+        )
+        .expect(200);
     let scrape = cluster.metrics().0;
     assert!(scrape.contains(r#"queue="a \"quoted\\\" {name},\nof two lines""#));
     let checked = run(
@@ -100,4 +108,73 @@ fn promtool_accepts_a_scrape_and_the_manual_lists_every_series() {
     exported.sort_unstable();
     listed.sort_unstable();
     assert_eq!(exported, listed);
+}
+
+#[test]
+fn unroutable_publishes_and_on_request_rabbitmqs_series_are_exported() {
+    let mut cluster = Cluster::start(1);
+    let scrape = |node: &Node, path: &str| {
+        Web::at(format!("http://{}", node.settings["metrics_addr"])).get(path)
+    };
+    assert!(!cluster.metrics().0.contains("rabbitmq_"));
+    assert_eq!(scrape(&cluster[1], "metrics/per-object").status, 404);
+    cluster.set("rabbitmq_metrics", "true");
+    cluster[1].stop();
+    cluster[1].start();
+
+    let (amqp, api) = (cluster[1].amqp().confirming(), cluster[1].api());
+    for queue in ["q", "gone"] {
+        amqp.declare(queue, json!({}));
+        amqp.publish_all(queue, 0..3, plain());
+    }
+    let _unacknowledged = amqp.get("q").unwrap();
+    api.delete("queues/%2F/gone").expect(204);
+    api.post(
+        "exchanges/%2F/amq.topic/publish",
+        json!({ "payload": "lost" }),
+    )
+    .expect(200);
+    wait_until("the deleted queue's series are gone", || {
+        cluster.metrics().get("rabbitmq_queues") == 1
+    });
+    let metrics = Metrics(scrape(&cluster[1], "metrics/per-object").body);
+    for (series, labels, value) in [
+        (
+            "postern_unroutable_publishes_total",
+            r#"outcome="dropped""#,
+            1.0,
+        ),
+        (
+            "postern_exchange_unroutable_total",
+            r#"exchange="amq.topic""#,
+            1.0,
+        ),
+        ("rabbitmq_global_messages_unroutable_dropped_total", "", 1.0),
+        ("rabbitmq_global_messages_routed_total", "", 6.0),
+        ("rabbitmq_queue_messages", r#"vhost="/",queue="q""#, 3.0),
+        ("rabbitmq_queue_messages_ready", "", 2.0),
+        ("rabbitmq_queue_messages_unacked", "", 1.0),
+        (
+            "rabbitmq_identity_info",
+            r#"rabbitmq_endpoint="per-object""#,
+            1.0,
+        ),
+        ("rabbitmq_connections", "", 1.0),
+        ("rabbitmq_channels", "", 1.0),
+    ] {
+        assert_eq!(metrics.sum(series, labels), Some(value), "{series}");
+    }
+    let detailed = |vhost| {
+        Metrics(
+            scrape(
+                &cluster[1],
+                &format!("metrics/detailed?family=queue_coarse_metrics&vhost={vhost}"),
+            )
+            .body,
+        )
+    };
+    assert_eq!(
+        ["%2F", "other"].map(|vhost| detailed(vhost).sum("rabbitmq_detailed_queue_messages", "")),
+        [Some(3.0), None]
+    );
 }

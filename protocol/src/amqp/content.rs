@@ -4,7 +4,11 @@ use std::borrow::Cow;
 
 use super::wire::{Short, Writer};
 use super::{Code, Failure, FieldTable, Properties};
-use crate::{Draft, Handling, MAX_EXPIRY_MILLIS, Message, MessageId, Table, Timestamp, Value};
+use crate::death::HISTORY;
+use crate::{
+    DeduplicationKey, Draft, Handling, MAX_EXPIRY_MILLIS, Message, MessageId, Table, Timestamp,
+    Value,
+};
 
 pub(crate) const CC: &str = "CC";
 const BCC: &str = "BCC";
@@ -22,6 +26,32 @@ pub struct Published<'a> {
 impl Published<'_> {
     /// The `CC` and `BCC` headers become routing keys, and `BCC` is removed. All else keeps its bytes.
     pub fn into_message(self, id: MessageId, now: Timestamp) -> Result<Message, Failure> {
+        self.read(id, now, &Handling::HEADERS, |_| {})
+    }
+
+    /// For a message that another broker has routed and queued. It is not delayed or broadcast again, and its
+    /// `x-death` counts as a broker's own work.
+    pub fn into_imported_message(
+        self,
+        id: MessageId,
+        now: Timestamp,
+        key: Option<DeduplicationKey>,
+    ) -> Result<Message, Failure> {
+        let mut headers = self.properties.headers.unwrap_or_default().entries()?;
+        let has_died = headers.any(|entry| entry.key == HISTORY.as_bytes());
+        self.read(id, now, &[], |draft| {
+            draft.has_died = has_died;
+            draft.handling.key = key;
+        })
+    }
+
+    fn read(
+        self,
+        id: MessageId,
+        now: Timestamp,
+        obeyed: &[&'static str],
+        amend: impl FnOnce(&mut Draft<'_>),
+    ) -> Result<Message, Failure> {
         let properties = self.properties;
         if properties.expiration.is_some() && properties.time_to_live().is_none() {
             let cause =
@@ -35,9 +65,9 @@ impl Published<'_> {
         let invalid = |error| Code::PreconditionFailed.because(error);
         for entry in headers.entries()? {
             let is_named = |name: &&str| name.as_bytes() == entry.key;
-            if let Some(name) = Handling::HEADERS.into_iter().find(is_named) {
+            if let Some(name) = obeyed.iter().copied().find(is_named) {
                 let value = entry.value();
-                handling.note_header(name, &value).map_err(invalid)?;
+                handling.note_amqp_header(name, &value).map_err(invalid)?;
             }
             if ![CC, BCC].iter().any(is_named) {
                 continue;
@@ -56,7 +86,7 @@ impl Published<'_> {
         }
         let mut kept = properties;
         kept.headers = without_bcc.as_deref().map(FieldTable).or(kept.headers);
-        let draft = Draft {
+        let mut draft = Draft {
             exchange: self.exchange,
             routing_key: self.routing_key,
             other_keys: &other_keys,
@@ -66,6 +96,7 @@ impl Published<'_> {
             is_from_amqp: true,
             ..Draft::default()
         };
+        amend(&mut draft);
         Ok(Message::new(id, now, draft))
     }
 }

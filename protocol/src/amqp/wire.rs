@@ -13,6 +13,8 @@ impl MethodId {
     pub const EXCHANGE_CLASS: u16 = 40;
     pub const QUEUE_CLASS: u16 = 50;
     pub const BASIC_CLASS: u16 = 60;
+    pub const CONNECTION_OPEN: Self = Self::new(10, 40);
+    pub const UPDATE_SECRET: Self = Self::new(10, 70);
     pub const CONSUME: Self = Self::new(Self::BASIC_CLASS, 20);
     pub const COMMIT: Self = Self::new(90, 20);
     pub const PUBLISH: Self = Self::new(Self::BASIC_CLASS, 40);

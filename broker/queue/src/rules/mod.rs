@@ -203,12 +203,16 @@ impl Rules {
         let key = (attachment, subscription.consumer);
         let is_new = !self.consumers.contains(key);
         if !self.with(|_, cx| cx.subscribe(attachment, subscription)) {
-            Answer::Objection(Objection::ExclusiveUse)
-        } else if is_new && let Kind::Stream(stream) = &mut self.kind {
-            Answer::Reading(stream.add_reader(key, subscription.terms.start))
-        } else {
-            Answer::Noted
+            return Answer::Objection(Objection::ExclusiveUse);
         }
+        match &mut self.kind {
+            Kind::Stream(stream) if is_new => {
+                return Answer::Reading(stream.add_reader(key, subscription.terms.start));
+            }
+            Kind::Queue(queue) if is_new && !subscription.is_resumed => queue.note_new_consumer(),
+            _ => {}
+        }
+        Answer::Noted
     }
 
     /// `stored` is what it is for [`Self::settle`].

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Figures, History, Sample};
-use crate::engine::{Links, Question};
-use crate::session::{ConnectionReport, Connections};
+use crate::engine::{Links, Question, Unroutable, UnroutableFigures};
+use crate::session::{ConnectionReport, Connections, Seats};
 
 /// By then every node has taken its own samples.
 const GATHERING_DELAY: Duration = Duration::from_millis(500);
@@ -43,6 +43,8 @@ pub struct Summary {
     pub queues: usize,
     pub figures: Figures,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
+    /// By vhost.
+    pub unroutable: Vec<(String, UnroutableFigures)>,
 }
 
 pub struct ClusterStats {
@@ -50,6 +52,8 @@ pub struct ClusterStats {
     pub links: Arc<Links>,
     pub history: History,
     pub connections: Arc<Connections>,
+    pub seats: Arc<Seats>,
+    pub unroutable: Arc<Unroutable>,
     pub database: Arc<dyn Health>,
     pub started: Instant,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
@@ -57,8 +61,12 @@ pub struct ClusterStats {
 
 impl ClusterStats {
     pub async fn sample_for_ever(&self) {
+        let mut sampled = Instant::now();
         loop {
             let time = self.history.sample_queues().await;
+            let elapsed = std::mem::replace(&mut sampled, Instant::now()).elapsed();
+            self.unroutable
+                .sample(&self.cluster.catalog(), elapsed.max(GATHERING_DELAY));
             sleep(GATHERING_DELAY).await;
             let reports = self.ask_all(Question::Summary).await;
             let total = reports.iter().map(|report| report.summary.figures).sum();
@@ -82,6 +90,9 @@ impl ClusterStats {
     }
 
     pub async fn answer_peer(&self, question: Question) -> Bytes {
+        if let Question::Seats(kinds) = &question {
+            return self.seats.answer_peer(kinds);
+        }
         let report = self.answer(question).await;
         rmp_serde::to_vec(&report).unwrap_or_default().into()
     }
@@ -90,7 +101,7 @@ impl ClusterStats {
         let (queues, total) = match question {
             Question::Summary | Question::Queues => self.history.figures(None),
             Question::Queue(id) => self.history.figures(Some(id)),
-            Question::Connections(_) | Question::CloseConnection { .. } => Default::default(),
+            _ => Default::default(),
         };
         let summary = Summary {
             node: self.cluster.node(),
@@ -104,6 +115,7 @@ impl ClusterStats {
             queues: queues.len(),
             figures: total,
             listeners: self.listeners.clone(),
+            unroutable: self.unroutable.by_vhost(),
         };
         let mut report = Report {
             summary,
@@ -112,7 +124,7 @@ impl ClusterStats {
             connections: Vec::new(),
         };
         match question {
-            Question::Summary => {}
+            Question::Summary | Question::Seats(_) => {}
             Question::Queues => report.queues = queues,
             Question::Queue(id) => {
                 report.queues = queues;
@@ -125,6 +137,13 @@ impl ClusterStats {
                 }
             }
             Question::CloseConnection { number, reason } => self.connections.close(number, reason),
+            Question::CloseConnectionsOf { user, reason } => {
+                for each in self.connections.reports().await {
+                    if each.client.user == user {
+                        self.connections.close(each.number, reason.clone());
+                    }
+                }
+            }
         }
         report
     }

@@ -1,98 +1,22 @@
 //! The benchmark over AMQP 0-9-1, to any broker: persistent messages, confirms, and one ack for each read.
 
-use bytes::{Buf, BytesMut};
-use postern_cluster::Stream;
+use bytes::Buf;
 use postern_protocol::amqp::content::PERSISTENT;
-use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, SMALLEST_MAX_SIZE, Sender};
+use postern_protocol::amqp::frame::Kind;
 use postern_protocol::amqp::{Code, FieldTable, Method, Properties, encode_table};
-use postern_protocol::{Value, table};
+use postern_protocol::table;
 
 use super::connection::{Connection, Event};
 use super::{BenchArgs, Topology};
 use crate::cli::CliError;
-use crate::cli::login::LoginArgs;
-use crate::cli::socket::{self, Outgoing};
-
-const FRAME_MAX: usize = 128 << 10;
-const CHANNEL: u16 = 1;
+use crate::cli::amqp::{AmqpClient, method_of, peek};
 
 pub struct Amqp {
-    stream: Stream,
-    input: BytesMut,
-    outgoing: Outgoing,
-    frame_max: usize,
+    client: AmqpClient,
     properties: Vec<u8>,
     /// The tag of the delivery whose first body frame comes next.
     awaited_tag: Option<u64>,
     acknowledged_tag: u64,
-}
-
-impl Amqp {
-    fn sender(&mut self, channel: u16) -> Sender<'_> {
-        Sender {
-            output: &mut self.outgoing.bytes,
-            channel,
-            max_size: self.frame_max,
-        }
-    }
-
-    /// For use while nothing but this answer is expected.
-    async fn answer<T>(&mut self, read: impl FnOnce(Method<'_>) -> T) -> Result<T, CliError> {
-        loop {
-            let Some(frame) = peek(&self.input)? else {
-                self.transfer().await?;
-                continue;
-            };
-            let answer = read(method_of(frame)?.ok_or(CliError::NotAmqp)?);
-            self.input.advance(frame.size());
-            return Ok(answer);
-        }
-    }
-
-    async fn call(&mut self, method: Method<'_>) -> Result<(), CliError> {
-        self.sender(CHANNEL).method(method);
-        self.answer(|_| ()).await
-    }
-
-    async fn log_in(&mut self, args: &BenchArgs) -> Result<(), CliError> {
-        self.outgoing.bytes.extend(PROTOCOL_HEADER);
-        self.answer(|_| ()).await?;
-        let wanted = ["authentication_failure_close", "consumer_cancel_notify"];
-        let capabilities = Value::Table(table(wanted.map(|name| (name, Value::Bool(true)))));
-        let properties = encode_table(&table([
-            ("product", "postern bench".into()),
-            ("capabilities", capabilities),
-        ]));
-        let LoginArgs { user, password, .. } = &args.connect.login;
-        let response = format!("\0{user}\0{password}");
-        self.sender(0).method(Method::ConnectionStartOk {
-            properties: FieldTable(&properties),
-            mechanism: "PLAIN",
-            response: response.as_bytes(),
-            locale: "en_US",
-        });
-        let offered = |tune: Method<'_>| match tune {
-            Method::ConnectionTune { frame_max: 0, .. } => Some(FRAME_MAX),
-            Method::ConnectionTune { frame_max, .. } => Some(frame_max as usize),
-            _ => None,
-        };
-        let offered = self.answer(offered).await?.ok_or(CliError::NotAmqp)?;
-        self.frame_max = offered.clamp(SMALLEST_MAX_SIZE, FRAME_MAX);
-        let frame_max = self.frame_max as u32;
-        self.sender(0).method(Method::ConnectionTuneOk {
-            channel_max: CHANNEL,
-            frame_max,
-            heartbeat: 0,
-        });
-        self.sender(0).method(Method::ConnectionOpen {
-            vhost: &args.connect.vhost,
-            capabilities: "",
-            insist: false,
-        });
-        self.answer(|_| ()).await?;
-        self.call(Method::ChannelOpen).await?;
-        self.call(Method::ConfirmSelect { no_wait: false }).await
-    }
 }
 
 impl Connection for Amqp {
@@ -100,22 +24,25 @@ impl Connection for Amqp {
         let properties = Properties {
             delivery_mode: Some(PERSISTENT),
             ..Properties::default()
-        }
-        .encode();
-        let greet = async |stream| {
-            let mut connection = Self {
-                stream,
-                input: BytesMut::new(),
-                outgoing: Outgoing::default(),
-                frame_max: FRAME_MAX,
-                properties,
-                awaited_tag: None,
-                acknowledged_tag: 0,
-            };
-            connection.log_in(args).await.map(|()| connection)
         };
         let address = address.or(args.amqp.as_deref()).unwrap_or_default();
-        socket::connect(address, "--amqp", &args.connect.login, greet).await
+        let mut client = AmqpClient::connect(
+            address,
+            "--amqp",
+            &args.connect.login,
+            &args.connect.vhost,
+            "postern bench",
+        )
+        .await?;
+        client
+            .call(Method::ConfirmSelect { no_wait: false })
+            .await?;
+        Ok(Self {
+            client,
+            properties: properties.encode(),
+            awaited_tag: None,
+            acknowledged_tag: 0,
+        })
     }
 
     async fn declare(mut self, args: &BenchArgs, queue: &str) -> Result<(), CliError> {
@@ -132,7 +59,7 @@ impl Connection for Amqp {
         let is_harmless =
             |code| [Code::PreconditionFailed as u16, Code::AccessRefused as u16].contains(&code);
         let is_named = args.named_queue().is_some();
-        match self.call(declare).await {
+        match self.client.call(declare).await {
             Err(CliError::AmqpClose { code, .. }) if is_named && is_harmless(code) => Ok(()),
             declared => declared,
         }
@@ -154,40 +81,43 @@ impl Connection for Amqp {
             no_wait: false,
             arguments: FieldTable::default(),
         };
-        self.call(declare).await?;
+        self.client.call(declare).await?;
         for (routing_key, queue) in topology.bindings() {
-            self.call(Method::QueueBind {
-                queue,
-                exchange,
-                routing_key,
-                no_wait: false,
-                arguments: FieldTable::default(),
-            })
-            .await?;
+            self.client
+                .call(Method::QueueBind {
+                    queue,
+                    exchange,
+                    routing_key,
+                    no_wait: false,
+                    arguments: FieldTable::default(),
+                })
+                .await?;
         }
         Ok(())
     }
 
     async fn delete(mut self, topology: &Topology) -> Result<(), CliError> {
         for queue in &topology.queues {
-            self.call(Method::QueueDelete {
-                queue,
-                if_unused: false,
-                if_empty: false,
-                no_wait: false,
-            })
-            .await?;
+            self.client
+                .call(Method::QueueDelete {
+                    queue,
+                    if_unused: false,
+                    if_empty: false,
+                    no_wait: false,
+                })
+                .await?;
         }
         Ok(())
     }
 
     async fn consume(&mut self, queue: &str, prefetch_count: u16) -> Result<(), CliError> {
-        self.call(Method::BasicQos {
-            prefetch_size: 0,
-            prefetch_count,
-            global: false,
-        })
-        .await?;
+        self.client
+            .call(Method::BasicQos {
+                prefetch_size: 0,
+                prefetch_count,
+                global: false,
+            })
+            .await?;
         let consume = Method::BasicConsume {
             queue,
             consumer_tag: "bench",
@@ -197,15 +127,11 @@ impl Connection for Amqp {
             no_wait: false,
             arguments: FieldTable::default(),
         };
-        self.call(consume).await
+        self.client.call(consume).await
     }
 
     fn publish(&mut self, exchange: &str, routing_key: &str, _: u64, body: &[u8]) {
-        let mut sender = Sender {
-            output: &mut self.outgoing.bytes,
-            channel: CHANNEL,
-            max_size: self.frame_max,
-        };
+        let mut sender = self.client.sender();
         sender.method(Method::BasicPublish {
             exchange,
             routing_key,
@@ -216,9 +142,7 @@ impl Connection for Amqp {
     }
 
     async fn transfer(&mut self) -> Result<(), CliError> {
-        self.outgoing
-            .transfer(&mut self.stream, &mut self.input)
-            .await
+        self.client.transfer().await
     }
 
     fn take_events(
@@ -226,7 +150,7 @@ impl Connection for Amqp {
         mut note: impl FnMut(Event<'_>) -> Result<(), CliError>,
     ) -> Result<(), CliError> {
         let before = self.acknowledged_tag;
-        while let Some(frame) = peek(&self.input)? {
+        while let Some(frame) = peek(&self.client.input)? {
             match method_of(frame)? {
                 Some(Method::BasicAck {
                     delivery_tag,
@@ -251,11 +175,11 @@ impl Connection for Amqp {
                 note(Event::Delivered(frame.payload))?;
                 self.acknowledged_tag = tag;
             }
-            self.input.advance(frame.size());
+            self.client.input.advance(frame.size());
         }
         let delivery_tag = self.acknowledged_tag;
         if delivery_tag > before {
-            self.sender(CHANNEL).method(Method::BasicAck {
+            self.client.sender().method(Method::BasicAck {
                 delivery_tag,
                 multiple: true,
             });
@@ -264,31 +188,7 @@ impl Connection for Amqp {
         Ok(())
     }
 
-    async fn finish(mut self) -> Result<(), CliError> {
-        self.call(Method::ChannelClose {
-            code: 200,
-            text: "",
-            class: 0,
-            method: 0,
-        })
-        .await
-    }
-}
-
-fn peek(input: &[u8]) -> Result<Option<Frame<'_>>, CliError> {
-    Frame::peek(input, FRAME_MAX).map_err(|_| CliError::NotAmqp)
-}
-
-/// `None` for a frame of another kind. A close is an error.
-fn method_of(frame: Frame<'_>) -> Result<Option<Method<'_>>, CliError> {
-    if frame.kind != Kind::Method {
-        return Ok(None);
-    }
-    match Method::parse(frame.payload).map_err(|_| CliError::NotAmqp)? {
-        Method::ConnectionClose { code, text, .. } | Method::ChannelClose { code, text, .. } => {
-            let text = text.to_owned();
-            Err(CliError::AmqpClose { code, text })
-        }
-        method => Ok(Some(method)),
+    async fn finish(self) -> Result<(), CliError> {
+        self.client.close().await
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use ureq::config::Config;
 use ureq::http::request::Builder;
 use ureq::http::{Method, Request, StatusCode, header};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::TlsConfig;
 
 use crate::cli::CliError;
 use crate::cli::dev::node_folder;
@@ -33,7 +33,7 @@ pub struct ApiArgs {
     #[arg(long, global = true, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     #[command(flatten)]
-    login: LoginArgs,
+    pub login: LoginArgs,
     /// Ask for the password, or read it from the first line of standard input
     #[arg(long, global = true)]
     ask_password: bool,
@@ -45,8 +45,10 @@ pub struct ApiArgs {
     json: bool,
 }
 
+#[derive(Clone)]
 pub struct Api {
     url: String,
+    flag: &'static str,
     authorization: String,
     reason: Option<String>,
     config: Config,
@@ -58,33 +60,55 @@ type Parameters<'a> = &'a [(&'a str, Option<String>)];
 
 impl Api {
     pub fn new(args: &ApiArgs) -> Result<Self, CliError> {
-        let (mut url, authorization) = match &args.data_dir {
-            Some(path) => operator_file(path)
-                .map(|file| (file.address.to_string(), format!("Bearer {}", file.token)))?,
+        let mut login = args.login.clone();
+        let api = match &args.data_dir {
+            Some(path) => {
+                let file = operator_file(path)?;
+                Self::at(
+                    &file.address.to_string(),
+                    "--url",
+                    &login,
+                    format!("Bearer {}", file.token),
+                )?
+            }
             None => {
-                let password = if args.ask_password {
-                    read_secret("Password: ")?
-                } else {
-                    args.login.password.clone()
-                };
-                let pair = BASE64_STANDARD.encode(format!("{}:{password}", args.login.user));
-                let url = args.url.trim_end_matches('/').to_owned();
-                (url, format!("Basic {pair}"))
+                if args.ask_password {
+                    login.password = read_secret("Password: ")?;
+                }
+                Self::with_password(&args.url, "--url", &login)?
             }
         };
+        Ok(Self {
+            reason: args.reason.clone(),
+            prints_json: args.json,
+            ..api
+        })
+    }
+
+    /// `flag` is the one that gave the URL.
+    pub fn with_password(
+        url: &str,
+        flag: &'static str,
+        login: &LoginArgs,
+    ) -> Result<Self, CliError> {
+        let pair = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
+        Self::at(url, flag, login, format!("Basic {pair}"))
+    }
+
+    fn at(
+        url: &str,
+        flag: &'static str,
+        login: &LoginArgs,
+        authorization: String,
+    ) -> Result<Self, CliError> {
+        let mut url = url.trim_end_matches('/').to_owned();
         if !url.contains("://") {
             url.insert_str(0, "http://");
         }
-        let mut roots = Vec::new();
-        if url.starts_with("https") {
-            for der in tls::authorities(args.login.tls_ca_file.as_deref())? {
-                roots.push(Certificate::from_der(&der).to_owned());
-            }
-        }
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::from(roots))
-            .unversioned_rustls_crypto_provider(tls::provider())
-            .build();
+        let tls = match url.starts_with("https") {
+            true => tls::web_client(login.tls_ca_file.as_deref())?,
+            false => TlsConfig::default(),
+        };
         let config = Config::builder()
             .tls_config(tls)
             .proxy(None)
@@ -97,8 +121,9 @@ impl Api {
             url,
             authorization,
             config,
-            reason: args.reason.clone(),
-            prints_json: args.json,
+            flag,
+            reason: None,
+            prints_json: false,
         })
     }
 
@@ -120,11 +145,24 @@ impl Api {
     }
 
     pub fn post_bytes(&self, path: &[&str], body: &[u8]) -> Result<Value, CliError> {
-        self.call(Method::POST, path, &[], body)
+        self.post_with(path, &[], body)
+    }
+
+    pub fn post_with(
+        &self,
+        path: &[&str],
+        parameters: Parameters<'_>,
+        body: &[u8],
+    ) -> Result<Value, CliError> {
+        self.call(Method::POST, path, parameters, body)
     }
 
     pub fn delete(&self, path: &[&str]) -> Result<(), CliError> {
-        self.call(Method::DELETE, path, &[], &[]).map(drop)
+        self.delete_with(path, &[])
+    }
+
+    pub fn delete_with(&self, path: &[&str], parameters: Parameters<'_>) -> Result<(), CliError> {
+        self.call(Method::DELETE, path, parameters, &[]).map(drop)
     }
 
     fn call(
@@ -142,7 +180,7 @@ impl Api {
             .send(request, body)
             .map_err(|error| CliError::Unreachable {
                 address: self.url.clone(),
-                flag: "--url",
+                flag: self.flag,
                 cause: error.to_string(),
             })?;
         let answer = match &body[..] {

@@ -28,6 +28,9 @@ enum Action {
         /// Fail if anything was skipped, though the rest is imported
         #[arg(long)]
         strict: bool,
+        /// Only say what would be imported
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Export to a file or to standard output. It holds the users' password hashes
     Export { file: Option<PathBuf> },
@@ -50,14 +53,23 @@ pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
                 .and_then(|mut opened| writeln!(opened, "{definitions:#}"))
                 .map_err(|cause| unusable(&file, cause))
         }
-        Action::Import { file, strict } => {
+        Action::Import {
+            file,
+            strict,
+            dry_run,
+        } => {
             let bytes = fs::read(&file).map_err(|cause| unusable(&file, cause))?;
-            let report = api.post_bytes(&path, &bytes)?;
+            let report = api.post_with(&path, &[("dry_run", Some(dry_run.to_string()))], &bytes)?;
             let imported = report["imported"].as_object().into_iter().flatten();
             let counts = imported.map(|(section, count)| format!("{section} {count}"));
             let skipped = report["skipped"].as_array().map_or(0, Vec::len);
             note(&format!(
-                "Imported: {}. Not honoured, whole or in part: {skipped}.",
+                "{}: {}. Not honoured, whole or in part: {skipped}.",
+                if dry_run {
+                    "Would be imported"
+                } else {
+                    "Imported"
+                },
                 counts.collect::<Vec<_>>().join(", ")
             ));
             if skipped > 0 || api.prints_json {

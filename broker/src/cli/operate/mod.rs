@@ -1,21 +1,23 @@
 //! The commands for operators, each a client of the management API.
 
-mod api;
+pub mod api;
 mod audit;
 mod browse;
 mod cluster;
-mod consent;
+pub mod consent;
 mod definitions;
 mod keys;
+mod listings;
 mod masking;
 mod moves;
 mod objects;
-mod output;
+pub mod output;
 mod policies;
 mod queue_args;
 mod read;
 mod send;
 mod status;
+mod topology;
 mod users;
 mod vhosts;
 
@@ -31,6 +33,20 @@ pub enum Operation {
     Queues(objects::ListArgs),
     /// List the exchanges
     Exchanges(objects::ListArgs),
+    /// Declare a queue or an exchange
+    Declare(topology::DeclareArgs),
+    /// Delete a queue or an exchange
+    Delete(topology::DeleteArgs),
+    /// Bind a queue, or another exchange, to an exchange
+    Bind(topology::BindArgs),
+    /// Remove a binding
+    Unbind(topology::BindArgs),
+    /// List the bindings
+    Bindings(listings::VhostArgs),
+    /// List the open connections
+    Connections(listings::VhostArgs),
+    /// List the consumers
+    Consumers(listings::VhostArgs),
     /// Publish one message, and say whether it was confirmed, returned or refused
     Send(send::SendArgs),
     /// Look at a queue's messages, which changes nothing
@@ -63,6 +79,13 @@ pub fn run(operation: Operation) -> Result<(), CliError> {
         Operation::Cluster(args) => cluster::run(&args),
         Operation::Queues(args) => objects::list_queues(&args),
         Operation::Exchanges(args) => objects::list_exchanges(&args),
+        Operation::Declare(args) => topology::declare(&args),
+        Operation::Delete(args) => topology::delete(&args),
+        Operation::Bind(args) => topology::bind(&args),
+        Operation::Unbind(args) => topology::unbind(&args),
+        Operation::Bindings(args) => listings::bindings(&args),
+        Operation::Connections(args) => listings::connections(&args),
+        Operation::Consumers(args) => listings::consumers(&args),
         Operation::Send(args) => send::run(args),
         Operation::Browse(args) => browse::run(&args),
         Operation::Read(args) => read::run(&args),

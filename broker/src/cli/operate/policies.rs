@@ -1,8 +1,10 @@
 //! `postern policies` lists, sets and deletes policies.
 
+use postern_protocol::policy::is_without_effect;
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
+use super::output::note;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -63,7 +65,18 @@ pub fn run(args: PoliciesArgs) -> Result<(), CliError> {
             ];
             api.print_list("policies", &columns)
         }
-        Action::Set(policy) => api.put(&["policies", &policy.vhost, &policy.name], &json!(policy)),
+        Action::Set(policy) => {
+            let body = json!(policy);
+            api.put(&["policies", &policy.vhost, &policy.name], &body)?;
+            let keys = body["definition"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, _)| key);
+            keys.filter(|key| is_without_effect(key))
+                .for_each(|key| note(&format!("{key} has no effect.")));
+            Ok(())
+        }
         Action::Delete { name, vhost } => api.delete(&["policies", &vhost, &name]),
     }
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
+use super::output::items;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -32,6 +33,12 @@ pub fn run(args: VhostsArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
         Action::List => api.print_list("vhosts", &["name"]),
+        // A PUT would clear its description and its default queue type.
+        Action::Add { name }
+            if items(&api.get(&["vhosts"])?).any(|known| known["name"] == name.trim()) =>
+        {
+            Ok(())
+        }
         Action::Add { name } => api.put(&["vhosts", &name], &json!({})),
         Action::Delete { name, consent } => {
             api.get(&["vhosts", &name])?;

@@ -1,6 +1,6 @@
 //! What one node sends to another over a link.
 
-use postern_catalog::QueueId;
+use postern_catalog::{Limit, Limited, QueueId};
 use postern_protocol::Message;
 use postern_queue::{AttachmentId, Operation};
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub enum Frame {
     RollCall(QueueId, AttachmentId),
 }
 
-/// What a node is asked about itself, for operators.
+/// What a node is asked about itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Question {
     Summary,
@@ -42,4 +42,11 @@ pub enum Question {
         number: u64,
         reason: String,
     },
+    /// Closes all of a user's connections.
+    CloseConnectionsOf {
+        user: String,
+        reason: String,
+    },
+    /// How many connections or channels it has of each. The answer is only those numbers.
+    Seats(Vec<(Limited, Limit)>),
 }

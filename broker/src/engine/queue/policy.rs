@@ -39,10 +39,12 @@ impl KnownPolicies {
         if std::mem::replace(&mut self.revision, catalog.policy_revision()) == self.revision {
             return Vec::new();
         }
-        let all = catalog
-            .vhosts()
-            .values()
-            .flat_map(|vhost| vhost.policies.values());
+        let all = catalog.vhosts().values().flat_map(|vhost| {
+            vhost
+                .policies
+                .values()
+                .chain(vhost.operator_policies.values())
+        });
         let old = std::mem::replace(&mut self.by_id, all.cloned().collect());
         let differing = |one: &BTreeMap<Id, Policy>, other: &BTreeMap<Id, Policy>| {
             let differing = one

@@ -9,6 +9,7 @@ use actix::Addr;
 use parking_lot::Mutex;
 use postern_catalog::{Command, Id, PlacedQueue, Queue, QueueId};
 use postern_cluster::QueueCursor;
+use postern_queue::Totals;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -40,6 +41,8 @@ struct Entries {
     /// Those whose actors have stopped since the last look.
     stopped: BTreeSet<QueueId>,
     is_closed: bool,
+    /// Of the queues that this node no longer owns.
+    former_totals: Totals,
 }
 
 pub struct Queues {
@@ -96,6 +99,16 @@ impl Queues {
         self.ensure_started(&mut entries, placed).cloned()
     }
 
+    /// Of all the queues that this node has owned since it started.
+    pub fn totals(&self) -> Totals {
+        let entries = self.entries.lock();
+        let mut totals = entries.former_totals;
+        for entry in entries.by_id.values() {
+            totals += entry.stats.lock().totals;
+        }
+        totals
+    }
+
     /// Does nothing unless this node owns the queue.
     pub fn sweep(self: &Arc<Self>, id: QueueId) {
         if let Some(actor) = self.actor(id) {
@@ -147,7 +160,12 @@ impl Queues {
         for id in ids {
             match catalog.queue(id).filter(|placed| placed.owner == me) {
                 Some(placed) => _ = self.ensure_started(&mut entries, placed),
-                None => entries.by_id.remove(&id).iter().for_each(Entry::close),
+                None => {
+                    if let Some(entry) = entries.by_id.remove(&id) {
+                        entry.close();
+                        entries.former_totals += entry.stats.lock().totals;
+                    }
+                }
             }
             if entries.by_id.get(&id).is_some_and(Entry::has_left) {
                 self.stopped_for_next_owners.notify_one();

@@ -2,27 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::task::Context;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use postern_catalog::Refusal;
 use postern_memory::Share;
+use postern_protocol::Table;
 use postern_protocol::amqp::frame::{Frame, Kind, Sender};
 use postern_protocol::amqp::{Code, Failure, Method};
 use postern_queue::Parting;
 use tokio::time::Instant;
 
-use super::AmqpResources;
 use super::channel::{Channel, Closure, Taken};
 use super::handshake::Terms;
+use super::parked::Parked;
+use super::{AmqpResources, method_in};
 use crate::frontends::connection::Outlet;
-use crate::session::{Client, ClientReport, Loader, Session};
+use crate::session::{Client, ClientReport, Loader, Seat, Session};
 
 /// For what all channels together have sent and had no answer to. Each also has credit of its own.
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
 
 enum Farewell {
+    /// What is parked was sent before the close, so the channels stay open until it has been carried out.
+    Delayed,
     /// The exclusive queues go once the channels have drained.
     Due,
     Deleting(LocalBoxFuture<'static, ()>),
@@ -36,6 +41,9 @@ pub struct Channels {
     open: BTreeMap<u16, Box<Channel>>,
     /// Closed by the broker, until the client has agreed. All that it sent before is dropped.
     failed: BTreeSet<u16>,
+    /// A channel that waits to be counted towards its user's limit.
+    opening: Option<(u16, LocalBoxFuture<'static, Result<Seat, Refusal>>)>,
+    parked: Parked,
     /// The unfinished messages and open transactions of all channels together.
     held_bytes: usize,
     /// For those, but for the largest unfinished message, for which the connection reserves memory.
@@ -57,6 +65,8 @@ impl Channels {
             ack_timeout: resources.ack_timeout,
             open: BTreeMap::new(),
             failed: BTreeSet::new(),
+            opening: None,
+            parked: Parked::default(),
             held_bytes: 0,
             held_share: resources.sessions.memory.transactions.share(),
             arriving_bytes: 0,
@@ -66,11 +76,52 @@ impl Channels {
         }
     }
 
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Never returns [`Taken::Later`], since it parks such a frame.
     pub(super) fn take(
         &mut self,
         frame: Frame<'_>,
         sender: &mut Sender<'_>,
     ) -> Result<Taken, Failure> {
+        let taken = if self.parked.has(frame.channel) {
+            Taken::Later
+        } else {
+            self.offer(frame, sender)?
+        };
+        Ok(match taken {
+            Taken::Later if self.parked.push(frame) => Taken::Yes,
+            Taken::Later => Taken::NotYet,
+            taken => taken,
+        })
+    }
+
+    fn take_parked(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<(), Failure> {
+        for number in self.parked.channels() {
+            while let Some(parked) = self.parked.pop(number) {
+                let frame = parked.frame();
+                if self
+                    .offer(frame, sender)
+                    .map_err(|failure| failure.during(method_in(frame)))?
+                    != Taken::Yes
+                {
+                    self.parked.put_back(parked);
+                    break;
+                }
+                // Its channel has yet to advance.
+                context.waker().wake_by_ref();
+            }
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, frame: Frame<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
         let sender = &mut sender.on(frame.channel);
         let Some(channel) = self.open.get_mut(&frame.channel) else {
             return self.take_unopened(frame, sender);
@@ -100,6 +151,9 @@ impl Channels {
         sender: &mut Sender<'_>,
     ) -> Result<Taken, Failure> {
         let number = frame.channel;
+        if self.opening.is_some() && !self.failed.contains(&number) {
+            return Ok(Taken::Later);
+        }
         let limit = self.terms.channel_max;
         let method = (frame.kind == Kind::Method).then(|| Method::parse(frame.payload));
         match (method.transpose()?, self.failed.contains(&number)) {
@@ -107,12 +161,12 @@ impl Channels {
                 let cause = format_args!("channel {number} is above the channel_max of {limit}");
                 return Err(Code::NotAllowed.because(cause).of_no_method());
             }
+            (Some(Method::ChannelOpen), _) if self.opening.is_some() => return Ok(Taken::Later),
             (Some(Method::ChannelOpen), _) => {
                 self.failed.remove(&number);
-                let session = Session::new(self.client.clone(), self.ack_timeout);
-                let channel = Channel::new(session, self.terms.hears_of_cancellations);
-                self.open.insert(number, Box::new(channel));
-                sender.method(Method::ChannelOpenOk);
+                self.opening = Some((number, self.client.take_channel_seat().boxed_local()));
+                // Without a limit it is ready at once. Otherwise it is polled again in this round, by `advance`.
+                self.finish_opening(&mut Context::from_waker(Waker::noop()), sender)?;
             }
             (Some(Method::ChannelCloseOk), _) => _ = self.failed.remove(&number),
             (Some(Method::ChannelClose { .. }), true) => sender.method(Method::ChannelCloseOk),
@@ -125,6 +179,33 @@ impl Channels {
         Ok(Taken::Yes)
     }
 
+    fn finish_opening(
+        &mut self,
+        context: &mut Context<'_>,
+        sender: &mut Sender<'_>,
+    ) -> Result<(), Failure> {
+        let Some((number, Poll::Ready(seat))) = self
+            .opening
+            .as_mut()
+            .map(|(number, task)| (*number, task.poll_unpin(context)))
+        else {
+            return Ok(());
+        };
+        self.opening = None;
+        let seat = seat.map_err(|refusal| Code::NotAllowed.because(refusal).of_no_method())?;
+        let session = Session::new(self.client.clone(), self.ack_timeout);
+        self.open.insert(
+            number,
+            Box::new(Channel::new(
+                session,
+                seat,
+                self.terms.hears_of_cancellations,
+            )),
+        );
+        sender.on(number).method(Method::ChannelOpenOk);
+        Ok(())
+    }
+
     pub fn advance(
         &mut self,
         context: &mut Context<'_>,
@@ -132,7 +213,7 @@ impl Channels {
         outlet: &mut Outlet,
         loader: &mut Loader,
     ) -> Result<(), Failure> {
-        let mut outcome = Ok(());
+        let mut outcome = self.finish_opening(context, sender);
         self.open.retain(|number, channel| {
             let sender = &mut sender.on(*number);
             match channel.advance(context, sender) {
@@ -154,7 +235,18 @@ impl Channels {
         let committing_bytes: usize = channels().map(Channel::committing_bytes).sum();
         self.held_share
             .hold(self.held_bytes.saturating_sub(self.arriving_bytes) + committing_bytes);
-        self.deliver(context, sender, outlet, loader);
+        outcome = outcome.and_then(|()| self.take_parked(context, sender));
+        if outcome.is_err() {
+            self.parked = Parked::default();
+        }
+        match self.farewell {
+            Some(Farewell::Delayed) if self.parked.is_empty() => {
+                self.close(Parting::ClientLeft);
+                context.waker().wake_by_ref();
+            }
+            Some(Farewell::Delayed) => {}
+            _ => self.deliver(context, sender, outlet, loader),
+        }
         self.bid_farewell(context);
         outcome
     }
@@ -195,13 +287,14 @@ impl Channels {
         }
     }
 
-    pub fn report(&self, properties: BTreeMap<String, String>) -> ClientReport {
+    pub fn report(&self, properties: Table, terms: Table) -> ClientReport {
         let open = self.open.iter();
         ClientReport {
             protocol: "AMQP 0-9-1".into(),
             user: self.client.user().into(),
             vhost: self.client.vhost().into(),
             properties,
+            terms,
             channels: open
                 .map(|(number, channel)| channel.report(*number))
                 .collect(),
@@ -232,6 +325,11 @@ impl Channels {
     }
 
     pub fn close(&mut self, parting: Parting) {
+        if parting == Parting::ClientLeft && !self.parked.is_empty() {
+            return self.farewell = Some(Farewell::Delayed);
+        }
+        self.parked = Parked::default();
+        self.opening = None;
         self.open
             .values_mut()
             .for_each(|channel| channel.close(Closure::WithConnection, parting));

@@ -43,6 +43,8 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Throttled(_)
         | SessionError::NoVhostAccess { .. }
         | SessionError::NoPermission { .. }
+        | SessionError::NoTopicPermission { .. }
+        | SessionError::KeyRequired(_)
         | SessionError::Masked(_)
         | SessionError::Internal(_)
         | SessionError::Predeclared(_)

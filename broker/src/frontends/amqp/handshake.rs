@@ -1,6 +1,5 @@
 //! From the protocol header to an open connection: logging in, tuning, and choosing a vhost.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -10,8 +9,10 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_catalog::ConnectionId;
 use postern_protocol::amqp::frame::{SMALLEST_MAX_SIZE, Sender};
-use postern_protocol::amqp::{Code, Failure, FieldTable, Method, credentials, encode_table};
-use postern_protocol::{Value, table};
+use postern_protocol::amqp::{
+    Code, Failure, FieldTable, Method, MethodId, credentials, encode_table,
+};
+use postern_protocol::{RABBITMQ_VERSION, Table, Value, table};
 
 use super::AmqpResources;
 use crate::session::auth::Login;
@@ -22,6 +23,7 @@ const FRAME_MAX: usize = 128 << 10;
 const FIRST_FRAME_MAX: usize = 8 << 10;
 const HEARTBEAT_SECONDS: u16 = 60;
 
+const EXTERNAL: &str = "EXTERNAL";
 const BLOCKED: &str = "connection.blocked";
 const CANCEL_NOTIFY: &str = "consumer_cancel_notify";
 const CAPABILITIES: [&str; 9] = [
@@ -51,6 +53,7 @@ enum Stage {
     LoggingIn(LocalBoxFuture<'static, Result<Login, SessionError>>),
     Tuning(Login),
     Tuned(Login),
+    Opening(LocalBoxFuture<'static, Result<Client, SessionError>>),
     Over,
 }
 
@@ -60,8 +63,10 @@ pub struct Handshake {
     peer: SocketAddr,
     stage: Stage,
     pub terms: Terms,
-    /// Those that are text.
-    pub client_properties: BTreeMap<String, String>,
+    pub client_properties: Table,
+    mechanism: String,
+    /// The user that the client's certificate names.
+    certified_user: Option<String>,
 }
 
 impl Handshake {
@@ -71,7 +76,9 @@ impl Handshake {
             id,
             peer,
             stage: Stage::Greeted,
-            client_properties: BTreeMap::new(),
+            client_properties: Table::new(),
+            mechanism: String::new(),
+            certified_user: None,
             terms: Terms {
                 frame_max: FIRST_FRAME_MAX,
                 ..Terms::default()
@@ -79,11 +86,32 @@ impl Handshake {
         }
     }
 
+    pub fn note_certificate(&mut self, der: &[u8]) {
+        self.certified_user = self.resources.login_from.user_in(der);
+    }
+
+    pub fn report_terms(&self) -> Table {
+        let Terms {
+            channel_max,
+            frame_max,
+            heartbeat,
+            ..
+        } = self.terms;
+        table([
+            ("auth_mechanism", self.mechanism.as_str().into()),
+            ("channel_max", u64::from(channel_max).into()),
+            ("frame_max", (frame_max as u64).into()),
+            ("timeout", heartbeat.unwrap_or_default().as_secs().into()),
+        ])
+    }
+
     pub fn greet(&self, sender: &mut Sender<'_>) {
         let cluster_name = self.resources.sessions.cluster.name();
         let properties = encode_table(&table([
             ("product", "Postern".into()),
-            ("version", env!("CARGO_PKG_VERSION").into()),
+            // Frameworks refuse a broker that is older than the RabbitMQ that they need.
+            ("version", RABBITMQ_VERSION.into()),
+            ("postern_version", env!("CARGO_PKG_VERSION").into()),
             ("platform", "Rust".into()),
             ("cluster_name", Value::Text(cluster_name)),
             (
@@ -95,13 +123,16 @@ impl Handshake {
             major: 0,
             minor: 9,
             properties: FieldTable(&properties),
-            mechanisms: b"PLAIN AMQPLAIN",
+            mechanisms: match self.certified_user {
+                Some(_) => b"PLAIN AMQPLAIN EXTERNAL",
+                None => b"PLAIN AMQPLAIN",
+            },
             locales: b"en_US",
         });
     }
 
     pub fn is_busy(&self) -> bool {
-        matches!(self.stage, Stage::LoggingIn(_))
+        matches!(self.stage, Stage::LoggingIn(_) | Stage::Opening(_))
     }
 
     pub fn abandon(&mut self) {
@@ -109,12 +140,7 @@ impl Handshake {
         self.terms.heartbeat = None;
     }
 
-    /// Returns the client once the connection is open.
-    pub fn take(
-        &mut self,
-        method: Method<'_>,
-        sender: &mut Sender<'_>,
-    ) -> Result<Option<Client>, Failure> {
+    pub fn take(&mut self, method: Method<'_>) -> Result<(), Failure> {
         self.stage = match (std::mem::replace(&mut self.stage, Stage::Over), method) {
             (
                 Stage::Greeted,
@@ -126,11 +152,7 @@ impl Handshake {
                 },
             ) => {
                 self.note_properties(properties)?;
-                let (user, password) = credentials(mechanism, response)?;
-                let sessions = self.resources.sessions.clone();
-                let peer = self.peer;
-                let login = async move { Client::log_in(&sessions, peer, &user, &password).await };
-                Stage::LoggingIn(login.boxed_local())
+                self.log_in(mechanism, response)?
             }
             (
                 Stage::Tuning(login),
@@ -144,31 +166,76 @@ impl Handshake {
                 Stage::Tuned(login)
             }
             (Stage::Tuned(login), Method::ConnectionOpen { vhost, .. }) => {
-                let client = Client::enter(self.resources.sessions.clone(), self.id, login, vhost);
-                let client = client.map_err(|error| Code::NotAllowed.because(error))?;
-                client.close_when_expelled();
-                sender.method(Method::ConnectionOpenOk);
-                return Ok(Some(client));
+                let (sessions, id, vhost) =
+                    (self.resources.sessions.clone(), self.id, vhost.to_owned());
+                Stage::Opening(
+                    async move { Client::connect(sessions, id, login, &vhost).await }.boxed_local(),
+                )
             }
             _ => {
                 return Err(Code::CommandInvalid
                     .because("this method is out of place while a connection opens"));
             }
         };
-        Ok(None)
+        Ok(())
     }
 
+    fn log_in(&mut self, mechanism: &str, response: &[u8]) -> Result<Stage, Failure> {
+        mechanism.clone_into(&mut self.mechanism);
+        let sessions = self.resources.sessions.clone();
+        if mechanism == EXTERNAL {
+            let missing = || {
+                Code::AccessRefused
+                    .because("EXTERNAL needs a trusted client certificate that names a user")
+            };
+            let user = self.certified_user.as_deref().ok_or_else(missing)?;
+            let unknown = || {
+                Code::AccessRefused.because(format_args!(
+                    "there is no user {user:?}, whom the certificate names"
+                ))
+            };
+            let login = sessions.authenticator.log_in_as(user).ok_or_else(unknown)?;
+            return Ok(Stage::LoggingIn(
+                std::future::ready(Ok(login)).boxed_local(),
+            ));
+        }
+        let (user, password) = credentials(mechanism, response)?;
+        let peer = self.peer;
+        Ok(Stage::LoggingIn(
+            async move { Client::log_in(&sessions, peer, &user, &password).await }.boxed_local(),
+        ))
+    }
+
+    /// Returns the client once the connection is open.
     pub fn advance(
         &mut self,
         context: &mut Context<'_>,
         sender: &mut Sender<'_>,
+    ) -> Result<Option<Client>, Failure> {
+        if let Stage::LoggingIn(task) = &mut self.stage
+            && let Poll::Ready(login) = task.poll_unpin(context)
+        {
+            self.offer_terms(login, sender)?;
+        } else if let Stage::Opening(task) = &mut self.stage
+            && let Poll::Ready(client) = task.poll_unpin(context)
+        {
+            self.stage = Stage::Over;
+            let client = client.map_err(|error| {
+                Code::NotAllowed
+                    .because(error)
+                    .during(MethodId::CONNECTION_OPEN)
+            })?;
+            sender.method(Method::ConnectionOpenOk);
+            return Ok(Some(client));
+        }
+        Ok(None)
+    }
+
+    fn offer_terms(
+        &mut self,
+        login: Result<Login, SessionError>,
+        sender: &mut Sender<'_>,
     ) -> Result<(), Failure> {
-        let Stage::LoggingIn(task) = &mut self.stage else {
-            return Ok(());
-        };
-        let Poll::Ready(login) = task.poll_unpin(context) else {
-            return Ok(());
-        };
         self.stage = Stage::Over;
         let login = login.inspect_err(|_| tracing::warn!(peer = %self.peer, "refused a login"));
         self.stage = Stage::Tuning(login.map_err(|error| Code::AccessRefused.because(error))?);
@@ -182,15 +249,12 @@ impl Handshake {
 
     fn note_properties(&mut self, properties: FieldTable<'_>) -> Result<(), Failure> {
         let properties = properties.to_table()?;
-        let texts = properties
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), value.as_text()?.to_owned())));
-        self.client_properties = texts.collect();
         if let Some(Value::Table(capabilities)) = properties.get("capabilities") {
             let has = |name| capabilities.get(name) == Some(&Value::Bool(true));
             self.terms.hears_of_blocking = has(BLOCKED);
             self.terms.hears_of_cancellations = has(CANCEL_NOTIFY);
         }
+        self.client_properties = properties;
         Ok(())
     }
 

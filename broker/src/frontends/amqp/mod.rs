@@ -1,22 +1,27 @@
 //! AMQP 0-9-1, as a translation onto a session for each channel.
 
 mod blocking;
+mod certificate;
 mod channel;
 mod channels;
 mod errors;
 mod handshake;
+mod parked;
 mod resources;
 mod topology;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use blocking::Blocking;
 use bytes::{Buf, BytesMut};
+pub use certificate::LoginFrom;
 use channel::Taken;
 use channels::Channels;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use handshake::Handshake;
 use postern_catalog::ConnectionId;
 use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, Sender};
@@ -26,6 +31,7 @@ pub use resources::AmqpResources;
 use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::session::auth::{BadToken, Login};
 use crate::session::{ClientReport, Loader};
 
 /// Less than half of the shortest interval, which is a second.
@@ -37,6 +43,8 @@ pub struct Amqp {
     handshake: Handshake,
     /// `None` until the connection is open.
     channels: Option<Channels>,
+    /// The check of a new token.
+    renewal: Option<LocalBoxFuture<'static, Result<(), BadToken>>>,
     blocking: Blocking,
     next_heartbeat: Option<Instant>,
     last_word: Option<LastWord>,
@@ -78,16 +86,11 @@ impl Amqp {
             && self.last_word.is_none()
             && let Some(frame) = Frame::peek(input, self.handshake.terms.frame_max)?
         {
-            let method = if frame.kind == Kind::Method {
-                MethodId::of(frame.payload)
-            } else {
-                MethodId::default()
-            };
             if output.len() >= output_limit {
                 return Ok(Intake::Busy);
             }
             let taken = self.take_frame(frame, output);
-            if taken.map_err(|failure| failure.during(method))? == Taken::NotYet {
+            if taken.map_err(|failure| failure.during(method_in(frame)))? != Taken::Yes {
                 return Ok(Intake::Busy);
             }
             input.advance(frame.size());
@@ -103,7 +106,7 @@ impl Amqp {
         let mut sender = self.sender(output);
         match (frame.kind, frame.channel, &mut self.channels) {
             (Kind::Heartbeat, 0, _) => Ok(Taken::Yes),
-            (Kind::Method, 0, _) => self.take_method(Method::parse(frame.payload)?, &mut sender),
+            (Kind::Method, 0, _) => self.take_method(Method::parse(frame.payload)?),
             (Kind::Method | Kind::Header | Kind::Body, 1.., Some(channels)) => {
                 channels.take(frame, &mut sender)
             }
@@ -114,27 +117,19 @@ impl Amqp {
         }
     }
 
-    fn take_method(
-        &mut self,
-        method: Method<'_>,
-        sender: &mut Sender<'_>,
-    ) -> Result<Taken, Failure> {
+    fn take_method(&mut self, method: Method<'_>) -> Result<Taken, Failure> {
         match (method, &self.channels) {
-            _ if self.handshake.is_busy() => return Ok(Taken::NotYet),
+            _ if self.handshake.is_busy() || self.renewal.is_some() => return Ok(Taken::NotYet),
             (Method::ConnectionClose { .. }, _) => self.last_word = Some(LastWord::CloseOk),
-            // A password cannot expire, so there is nothing to renew.
-            (Method::ConnectionUpdateSecret { .. }, Some(_)) => {
-                sender.method(Method::ConnectionUpdateSecretOk)
+            (Method::ConnectionUpdateSecret { secret, .. }, Some(channels)) => {
+                let token = String::from_utf8_lossy(secret).into_owned();
+                self.renewal = Some(channels.client().renew_login(token).boxed_local());
             }
             (_, Some(_)) => {
                 return Err(Code::ChannelError
                     .because("this method is out of place on an open connection's channel 0"));
             }
-            (_, None) => {
-                let client = self.handshake.take(method, sender)?;
-                self.channels = client
-                    .map(|client| Channels::new(&self.resources, client, self.handshake.terms));
-            }
+            (_, None) => self.handshake.take(method)?,
         }
         Ok(Taken::Yes)
     }
@@ -157,8 +152,20 @@ impl Amqp {
             }
         }
         let Some(channels) = &mut self.channels else {
-            return self.handshake.advance(context, sender);
+            let client = self.handshake.advance(context, sender)?;
+            self.channels =
+                client.map(|client| Channels::new(&self.resources, client, self.handshake.terms));
+            return Ok(());
         };
+        if let Some(Poll::Ready(renewed)) =
+            self.renewal.as_mut().map(|task| task.poll_unpin(context))
+        {
+            self.renewal = None;
+            let refused =
+                |cause| Code::NotAllowed.because(format_args!("the new token is refused: {cause}"));
+            renewed.map_err(|cause| refused(cause).during(MethodId::UPDATE_SECRET))?;
+            sender.method(Method::ConnectionUpdateSecretOk);
+        }
         channels.advance(context, sender, outlet, loader)?;
         if self.handshake.terms.hears_of_blocking {
             self.blocking
@@ -189,6 +196,14 @@ impl Amqp {
     }
 }
 
+fn method_in(frame: Frame<'_>) -> MethodId {
+    if frame.kind == Kind::Method {
+        MethodId::of(frame.payload)
+    } else {
+        MethodId::default()
+    }
+}
+
 /// A little earlier, so that one wake-up of a thread serves many idle connections.
 fn on_heartbeat_grid(started: Instant, time: Instant) -> Instant {
     let since_start = time.saturating_duration_since(started);
@@ -206,10 +221,15 @@ impl Protocol for Amqp {
             resources,
             has_header: false,
             channels: None,
+            renewal: None,
             blocking: Blocking::default(),
             next_heartbeat: None,
             last_word: None,
         }
+    }
+
+    fn note_certificate(&mut self, der: &[u8]) {
+        self.handshake.note_certificate(der);
     }
 
     fn receive(
@@ -274,13 +294,17 @@ impl Protocol for Amqp {
             .min()
     }
 
-    fn is_logged_in(&self) -> bool {
-        self.channels.is_some()
+    fn login(&self) -> Option<&Login> {
+        Some(self.channels.as_ref()?.client().login())
     }
 
     fn report(&self) -> Option<ClientReport> {
         let properties = self.handshake.client_properties.clone();
-        Some(self.channels.as_ref()?.report(properties))
+        Some(
+            self.channels
+                .as_ref()?
+                .report(properties, self.handshake.report_terms()),
+        )
     }
 
     fn silence_limit(&self) -> Option<Duration> {
@@ -288,8 +312,9 @@ impl Protocol for Amqp {
     }
 
     fn close(&mut self, parting: Parting) {
-        if let Some(channels) = &mut self.channels {
-            channels.close(parting);
+        match &mut self.channels {
+            Some(channels) => channels.close(parting),
+            None => self.handshake.abandon(),
         }
     }
 
@@ -300,6 +325,7 @@ impl Protocol for Amqp {
     fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8> {
         let failure = self.last_failure(ending, output);
         self.channels = None;
+        self.renewal = None;
         self.next_heartbeat = None;
         self.blocking = Blocking::default();
         self.handshake.abandon();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::LoginFrom;
 use crate::admin::Readiness;
 use crate::session::Sessions;
 
@@ -13,6 +14,7 @@ pub struct AmqpResources {
     pub readiness: Arc<Readiness>,
     pub ack_timeout: Duration,
     pub max_channels: u16,
+    pub login_from: LoginFrom,
     /// All connections time their heartbeats from this.
     pub started: Instant,
 }

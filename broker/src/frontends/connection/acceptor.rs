@@ -14,7 +14,9 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::actor::Connection;
-use super::{Addresses, ByteStream, ConnectionResources, Protocol, notice_if_vanished};
+use super::{
+    Addresses, ByteStream, ConnectionResources, Protocol, notice_if_vanished, proxy_header,
+};
 use crate::admin::Readiness;
 use crate::engine::Arbiters;
 use crate::session::{Connections, ToConnection};
@@ -33,19 +35,26 @@ pub struct Acceptor {
     pub gauges: IntGaugeVec,
 }
 
+/// What comes before a listener's protocol.
+pub struct Entrance {
+    pub expects_proxy_header: bool,
+    /// Asked for each client, since the authorities that it trusts may change.
+    pub tls: Box<dyn Fn() -> Option<TlsAcceptor>>,
+}
+
 impl Acceptor {
     pub async fn listen<P: Protocol>(
         &self,
         protocol: &Arc<P::Resources>,
         listener: TcpListener,
-        tls: Option<TlsAcceptor>,
+        entrance: Entrance,
     ) {
         // So that the series is there before the first client.
         self.gauges.with_label_values(&[P::NAME]);
         loop {
             let accepted = listener.accept().await;
             let started = accepted.and_then(|(socket, peer)| {
-                self.serve_socket::<P>(protocol, socket, peer, tls.clone())
+                self.serve_socket::<P>(protocol, socket, peer, &entrance)
             });
             if let Err(error) = started {
                 tracing::warn!(%error, protocol = P::NAME, "cannot accept a client");
@@ -59,14 +68,22 @@ impl Acceptor {
         protocol: &Arc<P::Resources>,
         socket: TcpStream,
         peer: SocketAddr,
-        tls: Option<TlsAcceptor>,
+        entrance: &Entrance,
     ) -> io::Result<()> {
         notice_if_vanished(&socket, self.resources.write_timeout)?;
         let local = socket.local_addr()?;
         let socket = socket.into_std()?;
-        let opening =
-            async move { Stream::accept(TcpStream::from_std(socket)?, tls.as_ref()).await };
-        self.serve::<P, _>(protocol.clone(), Addresses { peer, local }, opening);
+        let (tls, expects_proxy_header) = ((entrance.tls)(), entrance.expects_proxy_header);
+        let opening = async move {
+            let mut socket = TcpStream::from_std(socket)?;
+            let proxied = if expects_proxy_header {
+                proxy_header::read(&mut socket).await?
+            } else {
+                None
+            };
+            Ok((Stream::accept(socket, tls.as_ref()).await?, proxied))
+        };
+        self.open::<P, _>(protocol.clone(), Addresses { peer, local }, opening);
         Ok(())
     }
 
@@ -76,6 +93,16 @@ impl Acceptor {
         protocol: Arc<P::Resources>,
         addresses: Addresses,
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
+    ) {
+        self.open::<P, S>(protocol, addresses, async { Ok((opening.await?, None)) });
+    }
+
+    /// `opening` may also yield the addresses that a proxy has named.
+    fn open<P: Protocol, S: ByteStream>(
+        &self,
+        protocol: Arc<P::Resources>,
+        addresses: Addresses,
+        opening: impl Future<Output = io::Result<(S, Option<Addresses>)>> + Send + 'static,
     ) {
         // The address exists before the actor does, so that a shutdown misses no connection.
         let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
@@ -89,14 +116,18 @@ impl Acceptor {
         self.arbiters.next().spawn(async move {
             let peer = addresses.peer;
             match timeout(resources.login_timeout, opening).await.unwrap_or_else(|late| Err(late.into())) {
-                Ok(stream) => {
-                    let protocol = P::new(protocol, registration.id, peer);
+                Ok((stream, proxied)) => {
+                    let addresses = proxied.unwrap_or(addresses);
+                    let mut protocol = P::new(protocol, registration.id, addresses.peer);
+                    if let Some(certificate) = stream.client_certificate() {
+                        protocol.note_certificate(certificate);
+                    }
                     let actor = Connection::new(resources, protocol, Box::new(stream), addresses, registration);
                     Context::with_receiver(mailbox).run(actor);
                 }
                 // A load balancer's check only connects.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-                Err(error) => tracing::warn!(%peer, %error, protocol = P::NAME, "cannot set up TLS with a client"),
+                Err(error) => tracing::warn!(%peer, %error, protocol = P::NAME, "cannot set up TLS or the PROXY protocol with a client"),
             }
         });
     }

@@ -52,6 +52,7 @@ enum Phase {
 pub struct Connection<P> {
     resources: Arc<ConnectionResources>,
     addresses: Addresses,
+    is_encrypted: bool,
     socket: Socket,
     loader: Loader,
     protocol: P,
@@ -83,6 +84,7 @@ impl<P: Protocol> Connection<P> {
         let now = Instant::now();
         Self {
             protocol,
+            is_encrypted: stream.is_encrypted(),
             socket: Socket::new(stream, resources.memory.buffers.share()),
             loader: Loader::new(resources.reader.clone()),
             phase: Phase::Open,
@@ -210,7 +212,7 @@ impl<P: Protocol> Connection<P> {
 
     /// Returns whether a wait for memory has just ended.
     fn reserve_ingress(&mut self, now: Instant, context: &mut task::Context<'_>) -> bool {
-        let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.is_logged_in();
+        let may_be_large = matches!(self.phase, Phase::Open) && self.protocol.login().is_some();
         let arriving = if may_be_large {
             self.protocol.arriving_bytes(&self.socket.input)
         } else {
@@ -285,7 +287,15 @@ impl<P: Protocol> Connection<P> {
         let stall = self.resources.write_timeout;
         let is_listening = self.is_listening();
         let timeouts = [
-            (!self.protocol.is_logged_in()).then(|| (self.opened + login, Ending::NoLogin(login))),
+            match self.protocol.login() {
+                None => Some((self.opened + login, Ending::NoLogin(login))),
+                Some(login) => login.expires_at().and_then(|time| {
+                    Some((
+                        now.checked_add(time.since(self.resources.clock.now()))?,
+                        Ending::LoginExpired,
+                    ))
+                }),
+            },
             self.socket
                 .is_frame_lost
                 .then_some((now, Ending::FrameLost)),
@@ -319,6 +329,7 @@ impl<P: Protocol> Connection<P> {
             local: self.addresses.local,
             opened_at: self.opened_at,
             is_closing: !matches!(self.phase, Phase::Open),
+            is_encrypted: self.is_encrypted,
             client: self.protocol.report()?,
         })
     }
@@ -335,7 +346,10 @@ impl<P: Protocol> Connection<P> {
             _ => tracing::warn!(peer, protocol, %ending, "closing a connection"),
         }
         self.protocol.close(match ending {
-            Ending::ByNode(_) | Ending::HoldsMemory(_) | Ending::FrameLost => Parting::Interrupted,
+            Ending::ByNode(_)
+            | Ending::LoginExpired
+            | Ending::HoldsMemory(_)
+            | Ending::FrameLost => Parting::Interrupted,
             _ => Parting::ClientLeft,
         });
         self.phase = Phase::Draining(ending, now + DRAIN_LIMIT);

@@ -28,7 +28,12 @@ impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
 
     /// While this is false, the protocol leaves the next frame in the input.
     pub fn takes_requests(&self) -> bool {
-        !self.is_changing() && !self.is_closed && self.session.has_credit()
+        !self.is_paused() && self.session.has_credit()
+    }
+
+    /// It takes no request, however small.
+    pub fn is_paused(&self) -> bool {
+        self.is_changing() || self.is_closed
     }
 
     pub fn is_changing(&self) -> bool {

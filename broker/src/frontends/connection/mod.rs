@@ -9,10 +9,11 @@ mod driver;
 mod keepalive;
 mod outlet;
 mod protocol;
+mod proxy_header;
 mod socket;
 mod stream;
 
-pub use acceptor::Acceptor;
+pub use acceptor::{Acceptor, Entrance};
 pub use actor::ConnectionResources;
 pub use driver::SessionDriver;
 pub use keepalive::notice_if_vanished;

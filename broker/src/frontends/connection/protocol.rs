@@ -12,6 +12,7 @@ use postern_queue::Parting;
 use tokio::time::Instant;
 
 use super::Outlet;
+use crate::session::auth::Login;
 use crate::session::{ClientReport, Loader};
 
 /// Translates between bytes and a session.
@@ -22,6 +23,9 @@ pub trait Protocol: Unpin + 'static {
     type Resources: Send + Sync + 'static;
 
     fn new(resources: Arc<Self::Resources>, id: ConnectionId, peer: SocketAddr) -> Self;
+
+    /// The client has shown this certificate, in DER, and the listener trusts it.
+    fn note_certificate(&mut self, _: &[u8]) {}
 
     /// Acts on the frames at the start of `input` and removes them, while `output` is shorter than `output_limit`.
     fn receive(
@@ -58,7 +62,8 @@ pub trait Protocol: Unpin + 'static {
     /// When `advance` must be called even if nothing happens.
     fn next_deadline(&self) -> Option<Instant>;
 
-    fn is_logged_in(&self) -> bool;
+    /// `None` until the client has logged in.
+    fn login(&self) -> Option<&Login>;
 
     /// `None` until the client has logged in.
     fn report(&self) -> Option<ClientReport>;
@@ -91,6 +96,8 @@ pub enum Ending {
     Violation(Cow<'static, str>),
     #[error("the client did not log in within {0:?}")]
     NoLogin(Duration),
+    #[error("the login's token has expired")]
+    LoginExpired,
     #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
     Silent(Duration),
     #[error(

@@ -13,8 +13,17 @@ pub struct Addresses {
     pub local: SocketAddr,
 }
 
-/// The two methods only save memory, so a stream that cannot tell may leave them as they are.
+/// A stream that cannot tell may leave the methods as they are.
 pub trait ByteStream: AsyncRead + AsyncWrite + Unpin + 'static {
+    fn is_encrypted(&self) -> bool {
+        false
+    }
+
+    /// In DER, if the client has shown one that the listener trusts.
+    fn client_certificate(&self) -> Option<&[u8]> {
+        None
+    }
+
     /// False only if a read would find nothing, which spares an idle connection its buffer.
     fn may_be_readable(&self, _: &mut Context<'_>) -> bool {
         true
@@ -27,6 +36,14 @@ pub trait ByteStream: AsyncRead + AsyncWrite + Unpin + 'static {
 }
 
 impl ByteStream for Stream {
+    fn is_encrypted(&self) -> bool {
+        self.tls_state().is_some()
+    }
+
+    fn client_certificate(&self) -> Option<&[u8]> {
+        Some(self.tls_state()?.peer_certificates()?.first()?)
+    }
+
     fn may_be_readable(&self, context: &mut Context<'_>) -> bool {
         Stream::may_be_readable(self, context)
     }

@@ -46,6 +46,7 @@ const SITE: Site = Site {
     explain_missing,
     error_body: |error| serde_json::json!(ErrorBody::from(error)),
     error_schema: schema_of::<ErrorBody>,
+    is_like_rabbitmq: false,
 };
 
 fn routes() -> Vec<Route> {

@@ -2,11 +2,9 @@
 
 use actix_web::HttpResponse;
 use postern_catalog::{NodeId, Outcome};
+use serde_json::Value;
 
 use crate::frontends::web::Answer;
-
-/// The release whose API and file format these routes follow.
-pub const RABBITMQ_VERSION: &str = "4.2.0";
 
 pub fn no_content() -> Answer {
     Ok(HttpResponse::NoContent().finish())
@@ -22,6 +20,13 @@ pub fn created_if(is_new: bool) -> Answer {
 
 pub fn put_answer(outcome: Outcome) -> Answer {
     created_if(matches!(outcome, Outcome::Created(_)))
+}
+
+/// For an object.
+pub fn add_fields(shown: &mut Value, more: Value) {
+    if let (Value::Object(fields), Value::Object(more)) = (shown, more) {
+        fields.extend(more);
+    }
 }
 
 pub fn node_name(node: NodeId) -> String {

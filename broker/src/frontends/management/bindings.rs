@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use postern_catalog::{Binding, Catalog, Destination, Id};
 use postern_protocol::{Dialect, Table};
 use schemars::JsonSchema;
@@ -74,7 +74,7 @@ pub struct Shown {
     destination: String,
     destination_type: Kind,
     routing_key: String,
-    arguments: Arguments,
+    pub arguments: Arguments,
     /// Tells it from the other bindings between the same two ends.
     properties_key: String,
     /// It matches by the native protocol's rules.
@@ -99,15 +99,25 @@ struct BindingSpec {
 }
 
 fn properties_key(routing_key: &str, arguments: &Table) -> String {
-    let key = utf8_percent_encode(routing_key, ESCAPED);
+    let key = utf8_percent_encode(routing_key, ESCAPED)
+        .to_string()
+        .replace("%20", "+");
     match (routing_key, arguments.is_empty()) {
         ("", true) => "~".into(),
-        (_, true) => key.to_string(),
+        (_, true) => key,
         _ => {
             let digest = Sha256::digest(in_json(arguments).to_string());
             format!("{key}~{}", BASE64_URL_SAFE_NO_PAD.encode(&digest[..9]))
         }
     }
+}
+
+/// The routing key, and the hash of the arguments. Clients escape the key more or less than a listing does.
+fn parts_of(properties_key: &str) -> (Vec<u8>, &str) {
+    let (key, hash) = properties_key
+        .split_once('~')
+        .unwrap_or((properties_key, ""));
+    (percent_decode_str(&key.replace('+', " ")).collect(), hash)
 }
 
 /// First the default exchange's, which every queue has.
@@ -206,7 +216,7 @@ impl Ends {
         let mut found = leading_to(caller, &self.vhost, self.kind, &self.destination)?;
         found.retain(|each| {
             let wanted = self.properties_key.as_ref();
-            wanted.is_none_or(|key| *key == each.properties_key)
+            wanted.is_none_or(|key| parts_of(key) == parts_of(&each.properties_key))
                 && each.source == real_name(&self.source)
         });
         Ok(found)

@@ -31,8 +31,14 @@ impl Extract for Caller {
         let sessions = incoming.part::<Sessions>()?;
         incoming.await_lease().await?;
         let login = match incoming.credentials() {
+            Some(Credentials::Bearer(token)) if secrets.operator.matches(&token) => {
+                Some(Login::operator())
+            }
             Some(Credentials::Bearer(token)) => {
-                secrets.operator.matches(&token).then(Login::operator)
+                sessions
+                    .authenticator
+                    .log_in_with_token(incoming.peer(), &token)
+                    .await
             }
             Some(Credentials::Basic { user, password }) => {
                 let auth = &sessions.authenticator;
@@ -135,13 +141,28 @@ impl Caller {
 
     pub fn check_sees(&self, vhost: &str) -> Result<(), ApiError> {
         let user = &self.login.name;
-        match self.cluster.catalog().vhosts().get(vhost) {
-            None => Err(ApiError::no_such("vhost", vhost)),
-            Some(found) if self.has_tag("monitoring") || found.grants.contains_key(user) => Ok(()),
-            Some(_) => Err(ApiError::Forbidden(format!(
+        if !self.cluster.catalog().vhosts().contains_key(vhost) {
+            Err(ApiError::no_such("vhost", vhost))
+        } else if self.has_tag("monitoring")
+            || self
+                .sessions
+                .authenticator
+                .rights(&self.login, vhost)
+                .is_some()
+        {
+            Ok(())
+        } else {
+            Err(ApiError::Forbidden(format!(
                 "user {user:?} has no access to vhost {vhost:?}"
-            ))),
+            )))
         }
+    }
+
+    pub fn check_user(&self, name: &str) -> Result<(), ApiError> {
+        let is_there = self.cluster.catalog().users().contains_key(name);
+        is_there
+            .then_some(())
+            .ok_or_else(|| ApiError::no_such("user", name))
     }
 
     /// The one that is asked for, or else all that this user may see.

@@ -1,12 +1,14 @@
 //! Connections, with their channels and consumers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use postern_catalog::NodeId;
 use serde_json::{Value, json};
 
-use super::answer::{no_content, node_name};
+use super::answer::{add_fields, no_content, node_name};
 use super::caller::{Caller, InVhost, Manager};
+use super::input::in_json;
 use super::listing::Listing;
 use crate::admin::{ClusterStats, Entry};
 use crate::engine::Question;
@@ -18,6 +20,11 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/connections", list).like_rabbitmq("List the connections"),
         Route::get("/api/vhosts/{vhost}/connections", list)
             .like_rabbitmq("List a vhost's connections"),
+        Route::get("/api/connections/username/{user}", list_of_user)
+            .like_rabbitmq("List a user's connections"),
+        Route::delete("/api/connections/username/{user}", close_of_user)
+            .summary("Close all of a user's connections")
+            .or(204, "Done"),
         Route::get("/api/connections/{name}", get).like_rabbitmq("One connection"),
         Route::delete("/api/connections/{name}", close).removes("Close a connection"),
         Route::get("/api/connections/{name}/channels", channels_of_one)
@@ -75,15 +82,31 @@ pub async fn consumers(stats: &ClusterStats, vhosts: &[String], queue: Option<&s
     let only = vhosts.first().cloned().zip(queue.map(str::to_owned));
     let mut connections = gather(stats, only).await;
     connections.retain(|(_, each)| vhosts.contains(&each.client.vhost));
-    let mut shown = Vec::new();
-    for (located, channel) in channels(&connections) {
-        for consumer in &channel.consumers {
-            if queue.is_none_or(|queue| consumer.queue == queue) {
-                shown.push(consumer_in_json(located, channel, consumer));
-            }
-        }
+    let all = channels(&connections).flat_map(|(located, channel)| {
+        let wanted = channel
+            .consumers
+            .iter()
+            .filter(|each| queue.is_none_or(|queue| each.queue == queue));
+        wanted.map(move |consumer| (located, channel, consumer))
+    });
+    let all: Vec<_> = all.collect();
+    // Of a queue with a single active consumer, it is the one that was activated last.
+    let mut last_activations = BTreeMap::new();
+    for ((_, connection), _, consumer) in &all {
+        let last = last_activations
+            .entry((&connection.client.vhost, &consumer.queue))
+            .or_insert(None);
+        *last = consumer.activated.max(*last);
     }
-    shown
+    let show = |&(located, channel, consumer): &(&Located, &ChannelReport, &ConsumerReport)| {
+        let status = match last_activations[&(&located.1.client.vhost, &consumer.queue)] {
+            None => "up",
+            last if last == consumer.activated => "single_active",
+            _ => "waiting",
+        };
+        consumer_in_json(located, channel, consumer, status)
+    };
+    all.iter().map(show).collect()
 }
 
 fn state(connection: &ConnectionReport) -> &'static str {
@@ -101,13 +124,16 @@ fn channel_name(connection: &ConnectionReport, channel: &ChannelReport) -> Strin
 fn connection_in_json((node, connection): &Located) -> Value {
     let ConnectionReport { peer, local, .. } = connection;
     let client = &connection.client;
-    json!({
+    let mut shown = json!({
         "name": connection.name(), "node": node_name(*node), "vhost": client.vhost, "user": client.user,
         "protocol": client.protocol, "state": state(connection), "type": "network", "channels": client.channels.len(),
         "peer_host": peer.ip(), "peer_port": peer.port(), "host": local.ip(), "port": local.port(),
-        "connected_at": connection.opened_at.0 / 1000, "client_properties": client.properties,
-        "user_provided_name": client.properties.get("connection_name"),
-    })
+        "connected_at": connection.opened_at.0 / 1000, "client_properties": in_json(&client.properties),
+        "user_provided_name": client.properties.get("connection_name").and_then(|name| name.as_text()),
+        "ssl": connection.is_encrypted,
+    });
+    add_fields(&mut shown, in_json(&client.terms));
+    shown
 }
 
 fn channel_in_json(&((node, connection), channel): &(&Located, &ChannelReport)) -> Value {
@@ -116,7 +142,7 @@ fn channel_in_json(&((node, connection), channel): &(&Located, &ChannelReport)) 
         "name": channel_name(connection, channel), "number": channel.number, "node": node_name(*node),
         "vhost": client.vhost, "user": client.user, "state": state(connection), "confirm": channel.confirms,
         "transactional": channel.is_transactional, "consumer_count": channel.consumers.len(),
-        "prefetch_count": channel.consumers.last().map_or(0, |consumer| consumer.prefetch),
+        "prefetch_count": channel.prefetch, "global_prefetch_count": channel.shared_prefetch,
         "messages_unacknowledged": channel.unacked, "messages_unconfirmed": channel.unconfirmed,
         "connection_details": { "name": connection.name(), "peer_host": peer.ip(), "peer_port": peer.port() },
     })
@@ -126,12 +152,14 @@ fn consumer_in_json(
     (node, connection): &Located,
     channel: &ChannelReport,
     consumer: &ConsumerReport,
+    status: &str,
 ) -> Value {
     json!({
         "consumer_tag": consumer.tag, "queue": { "name": consumer.queue, "vhost": connection.client.vhost },
         "prefetch_count": consumer.prefetch, "ack_required": consumer.ack_timeout.is_some(),
         "consumer_timeout": consumer.ack_timeout.unwrap_or_default().as_millis() as u64,
-        "exclusive": consumer.exclusive, "active": !connection.is_closing, "arguments": {},
+        "exclusive": consumer.exclusive, "arguments": in_json(&consumer.arguments),
+        "active": !connection.is_closing && status != "waiting", "activity_status": status,
         "channel_details": {
             "name": channel_name(connection, channel), "number": channel.number, "connection_name": connection.name(),
             "node": node_name(*node), "user": connection.client.user,
@@ -163,23 +191,72 @@ async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>
 
 async fn close(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
     let (node, ConnectionReport { number, client, .. }) = named(&caller, &stats, &name).await?;
-    if client.user != caller.login.name && !caller.is_administrator() {
-        return Err(ApiError::Forbidden(
-            "closing another user's connection needs the administrator tag".into(),
-        ));
-    }
+    check_may_close(&caller, &client.user)?;
     let entry = Entry::new("connection.close", &client.vhost, &name);
     let detail = format!("of user {:?}", client.user);
     caller.auditor.record(entry.with(detail)).await?;
-    let reason = caller.auditor.reason.escape_debug();
-    let reason = format!("closed by an operator: {reason}");
-    let question = Question::CloseConnection {
-        number,
-        reason: reason.trim_end_matches([':', ' ']).to_owned(),
-    };
-    let silent = || ApiError::Unavailable(format!("{} did not answer", node_name(node)));
-    stats.ask(node, question).await.ok_or_else(silent)?;
+    let reason = closing_reason(&caller);
+    stats
+        .ask(node, Question::CloseConnection { number, reason })
+        .await
+        .ok_or_else(|| silent(node))?;
     no_content()
+}
+
+async fn list_of_user(
+    caller: Manager,
+    stats: Arc<ClusterStats>,
+    Path(user): Path<String>,
+    Query(listing): Query<Listing>,
+) -> Answer {
+    let mut connections = visible(&caller, &stats, None).await;
+    connections.retain(|(_, each)| each.client.user == user);
+    listing.answer(connections, |(_, each)| each.name(), connection_in_json)
+}
+
+async fn close_of_user(
+    caller: Manager,
+    stats: Arc<ClusterStats>,
+    Path(user): Path<String>,
+) -> Answer {
+    check_may_close(&caller, &user)?;
+    let entry = Entry::new("connection.close", "", &user).with("all of this user's");
+    caller.auditor.record(entry).await?;
+    let reason = closing_reason(&caller);
+    let reports = stats
+        .ask_all(Question::CloseConnectionsOf { user, reason })
+        .await;
+    let catalog = caller.cluster.catalog();
+    let mut up = catalog
+        .nodes()
+        .keys()
+        .copied()
+        .filter(|node| catalog.is_up(*node));
+    match up.find(|node| reports.iter().all(|report| report.summary.node != *node)) {
+        Some(node) => Err(silent(node)),
+        None => no_content(),
+    }
+}
+
+fn check_may_close(caller: &Caller, user: &str) -> Result<(), ApiError> {
+    if user == caller.login.name || caller.is_administrator() {
+        return Ok(());
+    }
+    Err(ApiError::Forbidden(
+        "closing another user's connection needs the administrator tag".into(),
+    ))
+}
+
+fn closing_reason(caller: &Caller) -> String {
+    let reason = format!(
+        "closed by an operator: {}",
+        caller.auditor.reason.escape_debug()
+    );
+    reason.trim_end_matches([':', ' ']).to_owned()
+}
+
+fn silent(node: NodeId) -> ApiError {
+    ApiError::Unavailable(format!("{} did not answer", node_name(node)))
 }
 
 async fn channels_of_one(

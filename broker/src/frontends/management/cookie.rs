@@ -33,11 +33,14 @@ struct Payload {
 }
 
 impl LoginSecrets {
-    /// The value of a new cookie. `None` if the user has gone.
+    /// The value of a new cookie. `None` if the user has gone, or for a token, whose scopes a cookie cannot hold.
     pub(super) fn sign(&self, sessions: &Sessions, login: &Login) -> Option<String> {
+        if login.is_by_token() {
+            return None;
+        }
         let payload = Payload {
             user: login.name.clone(),
-            is_in_catalog: login.is_in_catalog(),
+            is_in_catalog: login.user_id().is_some(),
             until: sessions.clock.now().plus(LIFETIME),
         };
         let payload = serde_json::to_vec(&payload).ok()?;

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::admin::Fault;
 
+const MAX_TAGS: usize = 64;
+
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Value")]
 #[schemars(with = "serde_json::Map<String, Value>")]
@@ -20,10 +22,8 @@ impl TryFrom<Value> for Arguments {
         if json.to_string().len() > MAX_ARGUMENT_BYTES {
             return Err(format!("must take at most {MAX_ARGUMENT_BYTES} bytes"));
         }
-        match json.into() {
+        match as_object(json).into() {
             postern_protocol::Value::Table(table) => Ok(Self(table)),
-            // Erlang writes an empty object so.
-            postern_protocol::Value::Array(items) if items.is_empty() => Ok(Self::default()),
             _ => Err("must be a JSON object".into()),
         }
     }
@@ -32,6 +32,46 @@ impl TryFrom<Value> for Arguments {
 impl From<Arguments> for Value {
     fn from(Arguments(table): Arguments) -> Self {
         postern_protocol::Value::Table(table).to_json()
+    }
+}
+
+/// Erlang writes an object as a list of pairs in some places, and an empty one as `[]`.
+pub fn as_object(json: Value) -> Value {
+    let pair = |item: &Value| match item.as_array()?.as_slice() {
+        [Value::String(name), value] => Some((name.clone(), value.clone())),
+        _ => None,
+    };
+    let pairs = json
+        .as_array()
+        .and_then(|items| items.iter().map(pair).collect());
+    pairs.map_or(json, Value::Object)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "must be a list of strings, or one string with commas"
+)]
+pub enum Tags {
+    List(Vec<String>),
+    Joined(String),
+}
+
+impl Tags {
+    pub fn clean(self) -> Result<Vec<String>, Fault> {
+        let joined = match self {
+            Self::List(tags) => tags.join(","),
+            Self::Joined(tags) => tags,
+        };
+        let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
+        let tags = tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(str::to_owned));
+        match tags.collect::<Result<Vec<_>, _>>() {
+            Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
+            Ok(_) => Err(Fault::Invalid(format!(
+                "there may be at most {MAX_TAGS} tags"
+            ))),
+            Err(error) => Err(Fault::Invalid(format!("a tag {error}"))),
+        }
     }
 }
 

@@ -28,6 +28,14 @@ pub struct Listing {
 }
 
 impl Listing {
+    pub fn of_rendered(self, items: Vec<Value>) -> Answer {
+        self.answer(
+            items,
+            |item| item["name"].as_str().unwrap_or_default().to_owned(),
+            Value::clone,
+        )
+    }
+
     /// Unless another order is asked for, only the items on the page are rendered.
     pub fn answer<T>(
         self,

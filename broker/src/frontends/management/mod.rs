@@ -8,10 +8,12 @@ mod connections;
 mod cookie;
 mod definitions;
 mod exchanges;
+mod features;
 mod grants;
 mod health;
 mod input;
 mod keys;
+mod limits;
 mod listing;
 mod login;
 mod masking;
@@ -20,10 +22,12 @@ mod messages;
 mod moves;
 mod operator;
 mod overview;
+mod parameters;
 mod permissions;
 mod policies;
 mod queues;
 mod shovels;
+mod topic_permissions;
 mod users;
 mod vhosts;
 
@@ -31,7 +35,10 @@ use std::sync::Arc;
 
 use actix_web::web;
 pub use cookie::LoginSecrets;
+pub use definitions::{MAX_DEFINITIONS_BYTES, import_at_start};
+pub use health::CertificateExpiry;
 pub use members::ClusterLimits;
+pub use messages::{ImportReport, ImportedMessage};
 pub use operator::OperatorFile;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -44,9 +51,10 @@ const SITE: Site = Site {
     title: "Postern management",
     document_path: "/api/openapi.json",
     routes,
-    explain_missing: |_| "there is no such route; /api/openapi.json lists them".into(),
+    explain_missing: features::explain_missing,
     error_body: |error| serde_json::json!(ErrorBody::from(error)),
     error_schema: schema_of::<ErrorBody>,
+    is_like_rabbitmq: true,
 };
 
 /// What the management API is handed. Each handler takes the parts that it uses as arguments.
@@ -62,7 +70,12 @@ pub struct ManagementResources {
 }
 
 impl ManagementResources {
-    pub fn mount(&self, secrets: &Arc<LoginSecrets>, config: &mut web::ServiceConfig) {
+    pub fn mount(
+        &self,
+        secrets: &Arc<LoginSecrets>,
+        expiry: &Arc<CertificateExpiry>,
+        config: &mut web::ServiceConfig,
+    ) {
         config
             .app_data(self.sessions.clone())
             .app_data(self.tools.clone())
@@ -70,6 +83,7 @@ impl ManagementResources {
             .app_data(self.readiness.clone())
             .app_data(self.stats.clone())
             .app_data(secrets.clone())
+            .app_data(expiry.clone())
             .app_data(self.limits.clone())
             .configure(crate::frontends::console::routes);
         SITE.mount(&self.gate, config);
@@ -85,6 +99,9 @@ fn routes() -> Vec<Route> {
         vhosts::routes,
         users::routes,
         permissions::routes,
+        topic_permissions::routes,
+        limits::routes,
+        features::routes,
         keys::routes,
         grants::routes,
         masking::routes,
@@ -97,6 +114,7 @@ fn routes() -> Vec<Route> {
         messages::routes,
         moves::routes,
         shovels::routes,
+        parameters::routes,
         definitions::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()

@@ -3,24 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use postern_catalog::CLUSTER_NAME;
 use postern_cluster::catalog;
+use postern_protocol::RABBITMQ_VERSION;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answer::{RABBITMQ_VERSION, node_name};
-use super::caller::{InVhost, Manager, Monitor};
+use super::answer::{no_content, node_name};
+use super::caller::{Administrator, InVhost, Manager, Monitor};
 use super::connections;
-use super::queues::{figures_in, levels_in_json, stats_in_json};
-use crate::admin::{ClusterStats, Readiness, Report, Sample, Summary};
+use super::parameters::ParameterSpec;
+use super::queues::{figures_in, levels_in_json, stats_with_unroutable};
+use crate::admin::{ClusterStats, Entry, Readiness, Report, Sample, Summary};
 use crate::engine::Question;
-use crate::frontends::web::{Answer, ApiError, Path, Query, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/overview", overview)
             .like_rabbitmq("Totals over the caller's vhosts, and the database's health"),
         Route::get("/api/cluster-name", cluster_name).like_rabbitmq("The cluster's name"),
+        Route::put("/api/cluster-name", rename_cluster)
+            .summary("Name the cluster")
+            .or(204, "Done"),
         Route::get("/api/history", history)
             .summary("The cluster's depth and rates, every 5 s")
             .answers::<Vec<Sample>>(200, "The oldest first"),
@@ -35,6 +41,11 @@ struct Span {
     seconds: Option<u32>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct NewName {
+    name: String,
+}
+
 async fn overview(caller: Manager, stats: Arc<ClusterStats>, readiness: Arc<Readiness>) -> Answer {
     let vhosts = caller.vhosts(InVhost { vhost: None })?;
     let (reports, connections) = tokio::join!(
@@ -43,7 +54,11 @@ async fn overview(caller: Manager, stats: Arc<ClusterStats>, readiness: Arc<Read
     );
     let catalog = stats.cluster.catalog();
     let served: Vec<_> = figures_in(&catalog, &reports)
-        .filter(|(vhost, _)| vhosts.iter().any(|own| own == vhost))
+        .filter(|(vhost, _)| {
+            vhosts
+                .binary_search_by(|own| own.as_str().cmp(vhost))
+                .is_ok()
+        })
         .collect();
     let own = || vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
     let total = served.iter().map(|(_, figures)| *figures).sum();
@@ -54,7 +69,12 @@ async fn overview(caller: Manager, stats: Arc<ClusterStats>, readiness: Arc<Read
         "product_version": env!("CARGO_PKG_VERSION"),
         // Tools choose their requests by this.
         "rabbitmq_version": RABBITMQ_VERSION,
-        "cluster_name": stats.cluster.name(),
+        "management_version": RABBITMQ_VERSION,
+        "disable_stats": false,
+        "rates_mode": "basic",
+        "default_queue_type": "classic",
+        "cluster_id": format!("{:016x}", stats.cluster.identity().cluster),
+        "cluster_name": stats.cluster.name_in(&catalog),
         "node": node_name(stats.cluster.node()),
         "local_mode": caller.sessions.authenticator.is_local_mode(),
         "database": { "up": readiness.is_database_up(), "synchronous_standby": readiness.has_synchronous_standby() },
@@ -67,7 +87,7 @@ async fn overview(caller: Manager, stats: Arc<ClusterStats>, readiness: Arc<Read
         },
         "queue_totals": levels_in_json(&total),
         "queues_unavailable": queues.saturating_sub(served.len()),
-        "message_stats": stats_in_json(&total),
+        "message_stats": stats_with_unroutable(&total, &reports, &vhosts),
         "listeners": reports.iter().flat_map(|report| listeners(&report.summary)).collect::<Value>(),
     }))
 }
@@ -88,6 +108,17 @@ pub fn listeners(summary: &Summary) -> impl Iterator<Item = Value> {
 
 async fn cluster_name(caller: Manager) -> Answer {
     ok(json!({ "name": caller.cluster.name() }))
+}
+
+async fn rename_cluster(caller: Administrator, Json(NewName { name }): Json<NewName>) -> Answer {
+    let entry = Entry::new("parameter.put", "", CLUSTER_NAME).with(&name);
+    caller
+        .change(
+            entry,
+            ParameterSpec { value: name.into() }.global_command(CLUSTER_NAME)?,
+        )
+        .await?;
+    no_content()
 }
 
 async fn history(_: Monitor, stats: Arc<ClusterStats>, Query(span): Query<Span>) -> Answer {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer::put_answer;
-use super::caller::Administrator;
+use super::caller::{Administrator, Caller};
 use crate::admin::{Entry, Fault};
 use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 use crate::session::auth::Rights;
@@ -40,7 +40,8 @@ impl PermissionSpec {
             write: self.write,
             read: self.read,
         };
-        Rights::compile(&permissions).map_err(|error| Fault::Unsupported(error.to_string()))?;
+        Rights::compile(&permissions, &[])
+            .map_err(|error| Fault::Unsupported(error.to_string()))?;
         Ok(Command::SetPermissions {
             vhost,
             user,
@@ -55,11 +56,25 @@ pub struct Filter {
     pub user: Option<String>,
 }
 
-pub fn all(catalog: &Catalog, Filter { vhost, user }: &Filter) -> Vec<Value> {
-    let is_wanted = |grant: &&Grant| {
-        vhost.as_ref().is_none_or(|vhost| *vhost == grant.vhost)
-            && user.as_ref().is_none_or(|user| *user == grant.user)
-    };
+impl Filter {
+    pub fn includes(&self, vhost: &str, user: &str) -> bool {
+        self.vhost.as_ref().is_none_or(|only| only == vhost)
+            && self.user.as_ref().is_none_or(|only| only == user)
+    }
+
+    /// Fails if what it names is not there.
+    pub fn check(&self, caller: &Caller) -> Result<(), ApiError> {
+        self.vhost
+            .iter()
+            .try_for_each(|vhost| caller.check_sees(vhost))?;
+        self.user
+            .iter()
+            .try_for_each(|user| caller.check_user(user))
+    }
+}
+
+pub fn all(catalog: &Catalog, filter: &Filter) -> Vec<Value> {
+    let is_wanted = |grant: &&Grant| filter.includes(&grant.vhost, &grant.user);
     let shown = |grant: &Grant| {
         let may = &grant.permissions;
         json!({ "vhost": grant.vhost, "user": grant.user, "configure": may.configure, "write": may.write, "read": may.read })
@@ -70,14 +85,8 @@ pub fn all(catalog: &Catalog, Filter { vhost, user }: &Filter) -> Vec<Value> {
 }
 
 async fn list(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
-    if let Some(vhost) = &filter.vhost {
-        caller.check_sees(vhost)?;
-    }
-    let catalog = caller.cluster.catalog();
-    match &filter.user {
-        Some(user) if !catalog.users().contains_key(user) => Err(ApiError::no_such("user", user)),
-        _ => ok(all(&catalog, &filter)),
-    }
+    filter.check(&caller)?;
+    ok(all(&caller.cluster.catalog(), &filter))
 }
 
 async fn get(caller: Administrator, Path(filter): Path<Filter>) -> Answer {

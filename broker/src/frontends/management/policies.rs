@@ -1,7 +1,7 @@
 //! Policies, which set arguments on the queues and exchanges whose names match.
 
 use postern_catalog::{Catalog, Command, Pattern, Policy, Scope};
-use postern_protocol::policy::check_definition;
+use postern_protocol::policy::{OPERATOR_KEYS, check_definition};
 use postern_protocol::{MAX_ARGUMENT_BYTES, QueueArguments};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::answer::put_answer;
 use super::caller::{Caller, InVhost, Named, Policymaker};
 use super::input::{Arguments, in_json, new_name};
 use crate::admin::{Entry, Fault};
-use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -20,7 +20,45 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/policies/{vhost}/{name}", get).like_rabbitmq("One policy"),
         Route::put("/api/policies/{vhost}/{name}", put).creates("Create or replace a policy"),
         Route::delete("/api/policies/{vhost}/{name}", delete).removes("Delete a policy"),
+        Route::get("/api/operator-policies", list).like_rabbitmq("List the operator policies"),
+        Route::get("/api/operator-policies/{vhost}", list)
+            .like_rabbitmq("List a vhost's operator policies"),
+        Route::get("/api/operator-policies/{vhost}/{name}", get)
+            .like_rabbitmq("One operator policy"),
+        Route::put("/api/operator-policies/{vhost}/{name}", put)
+            .creates("Create or replace an operator policy, which needs the administrator tag"),
+        Route::delete("/api/operator-policies/{vhost}/{name}", delete)
+            .removes("Delete an operator policy, which needs the administrator tag"),
     ]
+}
+
+/// Whose policies a request is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Policymaker,
+    /// These cap what a queue's arguments and its other policy allow.
+    Operator,
+}
+
+impl Extract for Author {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let is_operator = incoming
+            .request
+            .match_pattern()
+            .is_some_and(|route| route.starts_with("/api/operator-"));
+        Ok(if is_operator {
+            Self::Operator
+        } else {
+            Self::Policymaker
+        })
+    }
+}
+
+impl Author {
+    /// As the audit trail names it.
+    fn action(self, verb: &str) -> String {
+        format!("{}.{verb}", ["policy", "operator-policy"][self as usize])
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +73,7 @@ pub struct PolicySpec {
 }
 
 impl PolicySpec {
-    pub fn command(self, vhost: String, name: &str) -> Result<Command, Fault> {
+    pub fn command(self, author: Author, vhost: String, name: &str) -> Result<Command, Fault> {
         if self.pattern.len() > MAX_ARGUMENT_BYTES {
             return Err(Fault::Invalid(format!(
                 "the pattern must take at most {MAX_ARGUMENT_BYTES} bytes"
@@ -43,9 +81,22 @@ impl PolicySpec {
         }
         let definition = QueueArguments::tidied(self.definition.0, "x-");
         check_definition(&definition).map_err(Fault::invalid)?;
+        let beyond = definition
+            .keys()
+            .find(|key| !OPERATOR_KEYS.contains(&key.as_str()));
+        if let Some(key) = beyond.filter(|_| author == Author::Operator) {
+            return Err(Fault::Unsupported(format!(
+                "an operator policy cannot set {key:?}; it can set {}",
+                OPERATOR_KEYS.join(", ")
+            )));
+        }
+        let command = match author {
+            Author::Policymaker => Command::PutPolicy,
+            Author::Operator => Command::PutOperatorPolicy,
+        };
         let pattern = Pattern::try_from(self.pattern)
             .map_err(|error| Fault::Unsupported(format!("the pattern is not valid: {error}")))?;
-        Ok(Command::PutPolicy(Policy {
+        Ok(command(Policy {
             vhost,
             name: new_name(name)?,
             pattern,
@@ -56,7 +107,7 @@ impl PolicySpec {
     }
 }
 
-pub fn all(catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
+pub fn all(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
     let shown = |policy: &Policy| {
         json!({
             "vhost": policy.vhost, "name": policy.name, "pattern": policy.pattern, "apply-to": policy.applies_to,
@@ -64,49 +115,66 @@ pub fn all(catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
         })
     };
     let vhosts = vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
-    let policies = vhosts.flat_map(|vhost| vhost.policies.values());
+    let policies = vhosts.flat_map(|vhost| match author {
+        Author::Policymaker => vhost.policies.values(),
+        Author::Operator => vhost.operator_policies.values(),
+    });
     policies.map(|(_, policy)| shown(policy)).collect()
 }
 
-async fn list(caller: Policymaker, place: InVhost) -> Answer {
+async fn list(caller: Policymaker, author: Author, place: InVhost) -> Answer {
     let vhosts = caller.vhosts(place)?;
-    ok(all(&caller.cluster.catalog(), &vhosts))
+    ok(all(author, &caller.cluster.catalog(), &vhosts))
 }
 
-async fn get(caller: Policymaker, Named { vhost, name }: Named) -> Answer {
+async fn get(caller: Policymaker, author: Author, Named { vhost, name }: Named) -> Answer {
     caller.check_sees(&vhost)?;
-    let policies = all(&caller.cluster.catalog(), &[vhost]);
+    let policies = all(author, &caller.cluster.catalog(), &[vhost]);
     let found = policies.iter().find(|policy| policy["name"] == name);
     ok(found.ok_or_else(|| ApiError::no_such("policy", &name))?)
 }
 
 /// Seeing a vhost, as the monitoring tag allows, is not enough to change it.
-fn check_may_change(caller: &Caller, vhost: &str) -> Result<(), ApiError> {
-    if caller.is_administrator() {
-        Ok(())
-    } else {
-        caller.client(vhost).map(drop)
+fn check_may_change(caller: &Caller, author: Author, vhost: &str) -> Result<(), ApiError> {
+    match author {
+        _ if caller.is_administrator() => caller.check_sees(vhost),
+        Author::Policymaker => caller.client(vhost).map(drop),
+        Author::Operator => Err(ApiError::Forbidden(
+            "this needs a user with the administrator tag".into(),
+        )),
     }
 }
 
 async fn put(
     caller: Policymaker,
+    author: Author,
     Named { vhost, name }: Named,
     Json(spec): Json<PolicySpec>,
 ) -> Answer {
-    check_may_change(&caller, &vhost)?;
+    check_may_change(&caller, author, &vhost)?;
     let detail = format!("{} on {:?}", in_json(&spec.definition.0), spec.pattern);
-    let command = spec.command(vhost.clone(), &name)?;
-    let entry = Entry::new("policy.put", &vhost, &name).with(detail);
-    put_answer(caller.change(entry, command).await?)
+    let command = spec.command(author, vhost.clone(), &name)?;
+    let action = author.action("put");
+    put_answer(
+        caller
+            .change(Entry::new(&action, &vhost, &name).with(detail), command)
+            .await?,
+    )
 }
 
-async fn delete(caller: Policymaker, Named { vhost, name }: Named) -> Answer {
-    check_may_change(&caller, &vhost)?;
-    let command = Command::DeletePolicy {
-        vhost: vhost.clone(),
-        name: name.clone(),
+async fn delete(caller: Policymaker, author: Author, named: Named) -> Answer {
+    check_may_change(&caller, author, &named.vhost)?;
+    let (vhost, name) = (named.vhost.clone(), named.name.clone());
+    let command = match author {
+        Author::Policymaker => Command::DeletePolicy { vhost, name },
+        Author::Operator => Command::DeleteOperatorPolicy { vhost, name },
     };
-    let entry = Entry::new("policy.delete", &vhost, &name);
-    caller.remove("policy", entry, command).await
+    let action = author.action("delete");
+    caller
+        .remove(
+            "policy",
+            Entry::new(&action, &named.vhost, &named.name),
+            command,
+        )
+        .await
 }

@@ -20,6 +20,10 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/shovels", list).like_rabbitmq("List the moves as shovels"),
         Route::get("/api/shovels/{vhost}", list).like_rabbitmq("List a vhost's moves as shovels"),
+        Route::get("/api/parameters/shovel", list)
+            .like_rabbitmq("List the moves as shovels' parameters"),
+        Route::get("/api/parameters/shovel/{vhost}", list)
+            .like_rabbitmq("List a vhost's moves as shovels' parameters"),
         Route::get(STATUS, get).like_rabbitmq("One move as a shovel"),
         Route::delete(STATUS, moves::cancel).removes("Cancel it"),
         Route::get(PARAMETER, get).like_rabbitmq("One move as a shovel's parameter"),

@@ -1,23 +1,31 @@
 //! Lists, creates, changes and deletes users.
 
-use postern_catalog::{Command, User};
-use postern_protocol::{MAX_NAME_CHARS, clean_name};
+use std::collections::BTreeSet;
+
+use postern_catalog::{ADMINISTRATOR_TAG, Command, IMPERSONATOR_TAG, User};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answer::put_answer;
+use super::answer::{no_content, put_answer};
 use super::caller::Administrator;
-use super::input::new_name;
+use super::input::{Tags, new_name};
+use super::listing::Listing;
 use crate::admin::{Entry, Fault};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
-use crate::session::auth::{Authenticator, import_hash};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
+use crate::session::auth::{Authenticator, export_hash, import_hash};
 
-const MAX_TAGS: usize = 16;
+/// In place of a hash. A PUT that has it keeps the password.
+const HIDDEN: &str = "(hidden)";
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/users", list).like_rabbitmq("List the users"),
+        Route::get("/api/users/without-permissions", list_without_permissions)
+            .like_rabbitmq("List the users who can enter no vhost"),
+        Route::post("/api/users/bulk-delete", delete_several)
+            .summary("Delete several users")
+            .or(204, "None of them is there"),
         Route::get("/api/users/{name}", get).like_rabbitmq("One user"),
         Route::put("/api/users/{name}", put)
             .creates("Create or change a user; what is left out stays as it is"),
@@ -36,37 +44,22 @@ pub struct UserSpec {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = "must be a list of strings, or one string with commas"
-)]
-enum Tags {
-    List(Vec<String>),
-    Joined(String),
+struct Names {
+    users: Vec<String>,
 }
 
-impl Tags {
-    fn clean(self) -> Result<Vec<String>, Fault> {
-        let joined = match self {
-            Self::List(tags) => tags.join(","),
-            Self::Joined(tags) => tags,
-        };
-        let tags = joined.split(',').filter(|tag| !tag.trim().is_empty());
-        let tags = tags.map(|tag| clean_name(tag, MAX_NAME_CHARS).map(known_spelling));
-        match tags.collect::<Result<Vec<_>, _>>() {
-            Ok(tags) if tags.len() <= MAX_TAGS => Ok(tags),
-            Ok(_) => Err(Fault::Invalid(format!(
-                "a user may have at most {MAX_TAGS} tags"
-            ))),
-            Err(error) => Err(Fault::Invalid(format!("a tag {error}"))),
-        }
-    }
-}
-
-fn known_spelling(tag: &str) -> String {
-    let known = ["management", "policymaker", "monitoring", "administrator"];
-    let found = known.iter().find(|known| known.eq_ignore_ascii_case(tag));
-    found.map_or(tag, |known| known).to_owned()
+fn known_spelling(tag: String) -> String {
+    let known = [
+        "management",
+        "policymaker",
+        "monitoring",
+        ADMINISTRATOR_TAG,
+        IMPERSONATOR_TAG,
+    ];
+    let found = known
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(&tag));
+    found.map_or(tag, str::to_owned)
 }
 
 impl UserSpec {
@@ -77,7 +70,7 @@ impl UserSpec {
     ) -> Result<Command, Fault> {
         let password = self.password.filter(|password| !password.is_empty());
         let algorithm = self.hashing_algorithm.as_deref();
-        let password_hash = match (password, self.password_hash) {
+        let password_hash = match (password, self.password_hash.filter(|hash| hash != HIDDEN)) {
             (Some(_), Some(hash)) if !hash.is_empty() => {
                 return Err(Fault::invalid("give password or password_hash, not both"));
             }
@@ -85,21 +78,56 @@ impl UserSpec {
             (None, Some(hash)) => Some(import_hash(&hash, algorithm).map_err(Fault::invalid)?),
             (None, None) => None,
         };
+        let tags = self.tags.map(Tags::clean).transpose()?;
         Ok(Command::PutUser {
             name: new_name(name)?,
             password_hash,
-            tags: self.tags.map(Tags::clean).transpose()?,
+            tags: tags.map(|tags| tags.into_iter().map(known_spelling).collect()),
         })
+    }
+
+    /// For an import: leaves out a hash that cannot be read, and says why.
+    pub fn drop_unreadable_hash(&mut self) -> Option<String> {
+        let error = import_hash(
+            self.password_hash.as_ref()?,
+            self.hashing_algorithm.as_deref(),
+        )
+        .err()?;
+        self.password_hash = None;
+        Some(error.to_string())
     }
 }
 
+/// Its hash is only in the definitions, whose export is recorded.
 fn shown(user: &User) -> Value {
-    json!({ "name": user.name, "tags": user.tags })
+    let (hash, algorithm) = export_hash(&user.password_hash);
+    json!({
+        "name": user.name, "tags": user.tags, "limits": user.limits, "hashing_algorithm": algorithm,
+        "password_hash": if hash.is_empty() { "" } else { HIDDEN },
+    })
 }
 
-async fn list(caller: Administrator) -> Answer {
+async fn list(caller: Administrator, Query(listing): Query<Listing>) -> Answer {
     let catalog = caller.cluster.catalog();
-    ok(catalog.users().values().map(shown).collect::<Value>())
+    listing.answer(
+        catalog.users().values().collect(),
+        |user| user.name.clone(),
+        |user| shown(user),
+    )
+}
+
+async fn list_without_permissions(caller: Administrator) -> Answer {
+    let catalog = caller.cluster.catalog();
+    let granted: BTreeSet<_> = catalog
+        .vhosts()
+        .values()
+        .flat_map(|vhost| vhost.grants.keys())
+        .collect();
+    let users = catalog
+        .users()
+        .values()
+        .filter(|user| !granted.contains(&user.name));
+    ok(users.map(shown).collect::<Value>())
 }
 
 async fn get(caller: Administrator, Path(name): Path<String>) -> Answer {
@@ -123,4 +151,19 @@ async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {
     let entry = Entry::new("user.delete", "", &name);
     let command = Command::DeleteUser(name.clone());
     caller.remove("user", entry, command).await
+}
+
+async fn delete_several(caller: Administrator, Json(Names { mut users }): Json<Names>) -> Answer {
+    users.retain(|name| caller.check_user(name).is_ok());
+    for name in &users {
+        caller
+            .auditor
+            .record(Entry::new("user.delete", "", name))
+            .await?;
+        caller
+            .cluster
+            .propose(Command::DeleteUser(name.clone()))
+            .await?;
+    }
+    no_content()
 }

@@ -1,27 +1,123 @@
-//! Lists, creates and deletes vhosts.
+//! Lists, creates, describes and deletes vhosts.
 
 use std::sync::Arc;
 
-use postern_catalog::Command;
+use postern_catalog::{Command, Outcome, VhostChange, VhostSettings};
+use postern_protocol::{MAX_ARGUMENT_BYTES, QueueKind};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answer::put_answer;
+use super::answer::{add_fields, no_content, node_name, put_answer};
 use super::caller::{Administrator, Caller, InVhost, Manager};
-use super::input::new_name;
-use super::queues::{figures_in, levels_in_json};
-use crate::admin::{ClusterStats, Entry};
+use super::input::{Tags, new_name};
+use super::listing::Listing;
+use super::queues::{figures_by_vhost, levels_in_json, stats_with_unroutable};
+use crate::admin::{ClusterStats, Entry, Fault};
 use crate::engine::Question;
-use crate::frontends::web::{Answer, ApiError, Path, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
+
+pub const NO_TRACING: &str = "Postern has no message tracing";
 
 pub fn routes() -> Vec<Route> {
+    const PROTECTION: &str = "/api/vhosts/{name}/deletion/protection";
     vec![
         Route::get("/api/vhosts", list).like_rabbitmq("List the caller's vhosts"),
         Route::get("/api/vhosts/{name}", get).like_rabbitmq("One vhost"),
         Route::put("/api/vhosts/{name}", put)
-            .creates("Create a vhost, in which the caller gets every permission"),
+            .creates("Create or describe a vhost; in a new one the caller gets every permission"),
         Route::delete("/api/vhosts/{name}", delete)
-            .removes("Delete a vhost with all that it holds"),
+            .removes("Delete a vhost with all that it holds")
+            .or(412, "It is protected from deletion"),
+        Route::post(
+            PROTECTION,
+            async |caller: Administrator, Path(name): Path<String>| {
+                protect(&caller, name, true).await
+            },
+        )
+        .summary("Protect a vhost from deletion")
+        .or(204, "Done"),
+        Route::delete(
+            PROTECTION,
+            async |caller: Administrator, Path(name): Path<String>| {
+                protect(&caller, name, false).await
+            },
+        )
+        .summary("Let it be deleted again")
+        .or(204, "Done"),
     ]
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct VhostSpec {
+    description: Option<String>,
+    tags: Option<Tags>,
+    /// `classic`, `quorum` or `stream`.
+    #[serde(alias = "defaultqueuetype")]
+    default_queue_type: Option<String>,
+    protected_from_deletion: Option<bool>,
+    /// Only false.
+    pub tracing: bool,
+    /// May hold the same fields, as in a definitions file.
+    #[schemars(with = "Option<Value>")]
+    metadata: Option<Box<VhostSpec>>,
+}
+
+impl VhostSpec {
+    pub fn change(self) -> Result<VhostChange, Fault> {
+        let nested = self.metadata.unwrap_or_default();
+        let description = self.description.or(nested.description).unwrap_or_default();
+        if description.len() > MAX_ARGUMENT_BYTES {
+            return Err(Fault::Invalid(format!(
+                "the description must take at most {MAX_ARGUMENT_BYTES} bytes"
+            )));
+        }
+        let stated = |kind: Option<String>| {
+            kind.map(|kind| kind.trim().to_ascii_lowercase())
+                .filter(|kind| !["", "undefined"].contains(&kind.as_str()))
+        };
+        let default_queue_type =
+            stated(self.default_queue_type).or(stated(nested.default_queue_type));
+        if default_queue_type
+            .as_ref()
+            .is_some_and(|name| !QueueKind::ALL.iter().any(|kind| kind.name() == name))
+        {
+            return Err(Fault::invalid(
+                "default_queue_type must be classic, quorum or stream",
+            ));
+        }
+        Ok(VhostChange {
+            description: Some(description),
+            tags: Some(
+                self.tags
+                    .or(nested.tags)
+                    .map(Tags::clean)
+                    .transpose()?
+                    .unwrap_or_default(),
+            ),
+            default_queue_type: Some(
+                default_queue_type.unwrap_or_else(|| QueueKind::Classic.name().into()),
+            ),
+            is_protected: self
+                .protected_from_deletion
+                .or(nested.protected_from_deletion),
+        })
+    }
+}
+
+pub fn definition(name: &str, settings: &VhostSettings) -> Value {
+    let kind = settings
+        .default_queue_type
+        .as_deref()
+        .unwrap_or(QueueKind::Classic.name());
+    let mut metadata = json!({ "description": settings.description, "tags": settings.tags, "default_queue_type": kind });
+    if settings.is_protected {
+        metadata["protected_from_deletion"] = true.into();
+    }
+    let mut shown = metadata.clone();
+    add_fields(&mut shown, json!({ "name": name, "metadata": metadata }));
+    shown
 }
 
 async fn shown(
@@ -32,32 +128,86 @@ async fn shown(
     let names = caller.vhosts(InVhost { vhost })?;
     let reports = stats.ask_all(Question::Queues).await;
     let catalog = caller.cluster.catalog();
-    let show = |name: String| {
-        let own = figures_in(&catalog, &reports).filter(|(vhost, _)| *vhost == name);
-        let mut shown = levels_in_json(&own.map(|(_, figures)| figures).sum());
-        shown["name"] = json!(name);
-        shown
+    let figures = figures_by_vhost(&catalog, &reports);
+    let state = |id| {
+        if catalog.is_up(id) {
+            "running"
+        } else {
+            "nodedown"
+        }
     };
-    Ok(names.into_iter().map(show).collect())
+    let cluster_state: serde_json::Map<_, _> = catalog
+        .nodes()
+        .keys()
+        .map(|id| (node_name(*id), state(*id).into()))
+        .collect();
+    let show = |name: &String| {
+        let settings = &catalog.vhost(name).ok()?.settings;
+        let figures = figures.get(name.as_str()).copied().unwrap_or_default();
+        let mut shown = definition(name, settings);
+        add_fields(&mut shown, levels_in_json(&figures));
+        add_fields(
+            &mut shown,
+            json!({
+                "tracing": false, "protected_from_deletion": settings.is_protected, "cluster_state": cluster_state,
+                "message_stats": stats_with_unroutable(&figures, &reports, std::slice::from_ref(name)),
+            }),
+        );
+        Some(shown)
+    };
+    Ok(names.iter().filter_map(show).collect())
 }
 
-async fn list(caller: Manager, stats: Arc<ClusterStats>) -> Answer {
-    ok(shown(&caller, &stats, None).await?)
+async fn list(caller: Manager, stats: Arc<ClusterStats>, Query(listing): Query<Listing>) -> Answer {
+    listing.of_rendered(shown(&caller, &stats, None).await?)
 }
 
 async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
-    ok(shown(&caller, &stats, Some(name)).await?.pop())
+    let found = shown(&caller, &stats, Some(name.clone())).await?.pop();
+    ok(found.ok_or_else(|| ApiError::no_such("vhost", &name))?)
 }
 
-async fn put(caller: Administrator, Path(name): Path<String>) -> Answer {
-    let name = new_name(&name)?;
-    let login = &caller.login;
-    let command = Command::PutVhost {
-        name: name.clone(),
-        creator: login.is_in_catalog().then(|| login.name.clone()),
+async fn put(
+    caller: Administrator,
+    Path(name): Path<String>,
+    Json(spec): Json<VhostSpec>,
+) -> Answer {
+    if spec.tracing {
+        return Err(ApiError::bad(NO_TRACING));
+    }
+    put_answer(change(&caller, new_name(&name)?, spec.change()?, "").await?)
+}
+
+async fn protect(caller: &Caller, name: String, is_protected: bool) -> Answer {
+    caller.check_sees(&name)?;
+    let detail = format!("protected from deletion: {is_protected}");
+    let protection = VhostChange {
+        is_protected: Some(is_protected),
+        ..VhostChange::default()
     };
-    let entry = Entry::new("vhost.put", &name, &name);
-    put_answer(caller.change(entry, command).await?)
+    change(caller, name, protection, &detail)
+        .await
+        .and(no_content())
+}
+
+async fn change(
+    caller: &Caller,
+    name: String,
+    change: VhostChange,
+    detail: &str,
+) -> Result<Outcome, ApiError> {
+    let creator = caller.login.user_id().map(|_| caller.login.name.clone());
+    let entry = Entry::new("vhost.put", &name, &name).with(detail);
+    caller
+        .change(
+            entry,
+            Command::PutVhost {
+                name: name.clone(),
+                creator,
+                change,
+            },
+        )
+        .await
 }
 
 async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {

@@ -1,6 +1,7 @@
 //! What Prometheus and health checks see.
 
 mod queues;
+mod rabbitmq;
 mod routes;
 mod scrape;
 

@@ -116,7 +116,7 @@ fn begin_family(out: &mut String, name: &str, kind: &str, help: &str) -> fmt::Re
     )
 }
 
-fn escape(label: &str) -> String {
+pub fn escape(label: &str) -> String {
     label
         .replace('\\', r"\\")
         .replace('"', r#"\""#)

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use actix_web::{HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 
 use super::scrape;
 
@@ -14,15 +14,36 @@ const STARTING: &str = "starting\n";
 pub fn routes(config: &mut web::ServiceConfig) {
     config
         .route("/metrics", web::get().to(metrics))
+        .route(
+            "/metrics/{endpoint:per-object|detailed}",
+            web::get().to(metrics),
+        )
         .route("/healthz", web::get().to(async || "ok\n"))
         .route("/readyz", web::get().to(readiness));
 }
 
-async fn metrics(probed: web::Data<Probed>) -> actix_web::Result<HttpResponse> {
+async fn metrics(
+    probed: web::Data<Probed>,
+    request: HttpRequest,
+) -> actix_web::Result<HttpResponse> {
     let Some(node) = probed.get().cloned() else {
         return Ok(HttpResponse::ServiceUnavailable().body(STARTING));
     };
-    let text = web::block(move || scrape::render(&node)).await?;
+    let endpoint = request.match_info().get("endpoint").map(str::to_owned);
+    if endpoint.is_some() && !node.has_rabbitmq_series {
+        return Ok(HttpResponse::NotFound().body("this path needs the setting rabbitmq_metrics\n"));
+    }
+    let query = web::Query::<Vec<(String, String)>>::from_query(request.query_string())?.0;
+    let vhosts: Vec<_> = query
+        .into_iter()
+        .filter(|(name, _)| name == "vhost")
+        .map(|(_, vhost)| vhost)
+        .collect();
+    let text = web::block(move || match endpoint.as_deref() {
+        Some("detailed") => scrape::render_detailed(&node, &vhosts),
+        endpoint => scrape::render(&node, endpoint.unwrap_or("aggregated")),
+    })
+    .await?;
     let text = text.map_err(actix_web::error::ErrorInternalServerError)?;
     Ok(HttpResponse::Ok()
         .content_type("text/plain; version=0.0.4; charset=utf-8")

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use postern_catalog::Queue;
 use postern_cluster::{Cluster, Role};
 use postern_memory::Memory;
 use postern_seams::Clock;
-use prometheus::{Error, Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
+use prometheus::{Error, Gauge, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 
-use super::queues;
+use super::{queues, rabbitmq};
 use crate::admin::Readiness;
-use crate::engine::{Metrics, Queues, register};
+use crate::engine::{Metrics, QueueStats, Queues, UNROUTABLE_OUTCOMES, register};
+use crate::session::Seats;
 
 /// The parts of a node that Prometheus and health checks look at.
 pub struct Monitored {
@@ -18,24 +20,69 @@ pub struct Monitored {
     pub queues: Arc<Queues>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
+    pub seats: Arc<Seats>,
     pub clock: Clock,
+    pub has_rabbitmq_series: bool,
 }
 
-pub fn render(node: &Monitored) -> Result<String> {
+/// `endpoint` is what RabbitMQ calls the path that is scraped.
+pub fn render(node: &Monitored, endpoint: &str) -> Result<String> {
     let registry = Registry::new();
-    // Without a lease, another node may already export these queues.
-    let queues = if node.cluster.holds_lease() {
+    let queues = own_queues(node);
+    let loading = queues.iter().filter(|(_, stats)| !stats.is_serving).count();
+    add_node(&registry, node, loading)?;
+    add_unroutable(&registry, node)?;
+    let mut text = TextEncoder::new()
+        .encode_to_string(&[node.metrics.registry.gather(), registry.gather()].concat())?;
+    queues::write(&mut text, &queues, node.clock.now()).map_err(unwritable)?;
+    if node.has_rabbitmq_series {
+        rabbitmq::write_identity(&mut text, node, endpoint).map_err(unwritable)?;
+        rabbitmq::write_node(&mut text, node, &queues).map_err(unwritable)?;
+        rabbitmq::write_queues(&mut text, "", &queues).map_err(unwritable)?;
+    }
+    Ok(text)
+}
+
+/// RabbitMQ's `/metrics/detailed`, for these vhosts, or without any for all.
+pub fn render_detailed(node: &Monitored, vhosts: &[String]) -> Result<String> {
+    let mut queues = own_queues(node);
+    queues.retain(|(queue, _)| vhosts.is_empty() || vhosts.contains(&queue.vhost));
+    let mut text = String::new();
+    rabbitmq::write_identity(&mut text, node, "detailed").map_err(unwritable)?;
+    rabbitmq::write_queues(&mut text, "detailed_", &queues).map_err(unwritable)?;
+    Ok(text)
+}
+
+/// Without a lease, another node may already export them.
+fn own_queues(node: &Monitored) -> Vec<(Arc<Queue>, QueueStats)> {
+    if node.cluster.holds_lease() {
         node.queues.stats()
     } else {
         Vec::new()
-    };
-    let loading = queues.iter().filter(|(_, stats)| !stats.is_serving).count();
-    add_node(&registry, node, loading)?;
-    let mut text = TextEncoder::new()
-        .encode_to_string(&[node.metrics.registry.gather(), registry.gather()].concat())?;
-    queues::write(&mut text, &queues, node.clock.now())
-        .map_err(|error| Error::Msg(error.to_string()))?;
-    Ok(text)
+    }
+}
+
+fn unwritable(error: std::fmt::Error) -> Error {
+    Error::Msg(error.to_string())
+}
+
+fn add_unroutable(registry: &Registry, node: &Monitored) -> Result<()> {
+    let options = Opts::new(
+        "postern_exchange_unroutable_total",
+        "Publishes to this exchange that reached no queue.",
+    );
+    let family = register(
+        registry,
+        IntCounterVec::new(options, &["vhost", "exchange", "outcome"])?,
+    )?;
+    for (vhost, exchange, counts) in node.metrics.unroutable.by_exchange() {
+        for (outcome, count) in UNROUTABLE_OUTCOMES.into_iter().zip(counts) {
+            family
+                .with_label_values(&[&vhost, &exchange, outcome])
+                .inc_by(count);
+        }
+    }
+    Ok(())
 }
 
 fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()> {
@@ -92,28 +139,35 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
         node.readiness.is_database_up().into(),
     )?;
     if let Some(usage) = node.readiness.database_usage() {
-        let help = "The size of the schema `postern`, with its indexes.";
-        gauge("postern_database_schema_bytes", help, usage.schema_bytes)?;
-        let help = "How long a transaction or a standby has kept vacuum from removing rows.";
-        gauge(
-            "postern_database_oldest_snapshot_age_seconds",
-            help,
-            usage.oldest_snapshot.as_secs(),
-        )?;
-        let help = "The sessions that all nodes have on the database.";
-        gauge("postern_database_sessions", help, usage.sessions)?;
-        let help = "The sessions that all clients have on the database's server.";
-        gauge(
-            "postern_database_server_sessions",
-            help,
-            usage.server_sessions,
-        )?;
-        let help = "The server's max_connections.";
-        gauge(
-            "postern_database_server_sessions_limit",
-            help,
-            usage.server_max_sessions,
-        )?;
+        for (name, help, value) in [
+            (
+                "postern_database_schema_bytes",
+                "The size of the schema `postern`, with its indexes.",
+                usage.schema_bytes,
+            ),
+            (
+                "postern_database_oldest_snapshot_age_seconds",
+                "How long a transaction or a standby has kept vacuum from removing rows.",
+                usage.oldest_snapshot.as_secs(),
+            ),
+            (
+                "postern_database_sessions",
+                "The sessions that all nodes have on the database.",
+                usage.sessions,
+            ),
+            (
+                "postern_database_server_sessions",
+                "The sessions that all clients have on the database's server.",
+                usage.server_sessions,
+            ),
+            (
+                "postern_database_server_sessions_limit",
+                "The server's max_connections.",
+                usage.server_max_sessions,
+            ),
+        ] {
+            gauge(name, help, value)?;
+        }
     }
     gauge(
         "postern_database_synchronous_standby",

@@ -150,6 +150,7 @@ pub fn failure(verb: Verb, error: SessionError) -> Failure {
         SessionError::NoVhostAccess { .. }
         | SessionError::Internal(_)
         | SessionError::Predeclared(_)
+        | SessionError::NoTopicPermission { .. }
         | SessionError::NoPermission { .. } => Code::AccessRefused,
         SessionError::NoQueue(_) if verb != Verb::Bind => Code::QueueNotFound,
         SessionError::Exclusive(_)

@@ -83,19 +83,18 @@ impl Greeting {
         let sessions = self.sessions.clone();
         let Self { id, peer, .. } = *self;
         async move {
-            let login = Client::log_in(&sessions, peer, &user, &password).await;
-            let client =
-                login.and_then(|login| Client::enter(sessions.clone(), id, login, &settings.vhost));
+            let connecting = async {
+                let login = Client::log_in(&sessions, peer, &user, &password).await?;
+                Client::connect(sessions.clone(), id, login, &settings.vhost).await
+            };
+            let client = connecting.await;
             let other_nodes = &other_nodes(&sessions.cluster);
             let answer = match &client {
-                Ok(client) => {
-                    client.close_when_expelled();
-                    Ok(Answer::Authenticated {
-                        connection: id.number,
-                        username: client.user(),
-                        other_nodes,
-                    })
-                }
+                Ok(client) => Ok(Answer::Authenticated {
+                    connection: id.number,
+                    username: client.user(),
+                    other_nodes,
+                }),
                 Err(error) => {
                     tracing::warn!(%peer, client = ?settings.client_name, vhost = ?settings.vhost, "refused a login");
                     Err(failure(Verb::Auth, error.clone()))

@@ -20,10 +20,12 @@ use postern_catalog::ConnectionId;
 use postern_protocol::native::{
     Code, FrameLimit, Request, Tag, Verb, Violation, frame, write_error_event,
 };
+use postern_protocol::{Table, table};
 use postern_queue::Parting;
 use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::session::auth::Login;
 use crate::session::{ClientReport, Loader, Session, Sessions};
 
 pub struct NativeResources {
@@ -57,7 +59,7 @@ impl Native {
     fn try_command(&mut self, request: &Request<'_>, output: &mut Vec<u8>) -> bool {
         let verb = match request.verb() {
             verb @ Ok(Verb::Connect | Verb::Auth) => verb,
-            _ if !self.is_logged_in() => {
+            _ if self.login().is_none() => {
                 Err(Code::AuthRequired.because("log in with CONNECT and AUTH first"))
             }
             verb => verb,
@@ -94,7 +96,7 @@ impl Native {
         loop {
             let FrameLimit { encoding, max_size } = self.greeting.frames();
             // A stranger gets no large buffer by asking for one.
-            let max_size = if self.is_logged_in() {
+            let max_size = if self.login().is_some() {
                 max_size
             } else {
                 max_size.min(frame::DEFAULT_MAX_SIZE)
@@ -205,21 +207,27 @@ impl Protocol for Native {
         self.session()?.next_deadline()
     }
 
-    fn is_logged_in(&self) -> bool {
-        self.driver.is_some()
+    fn login(&self) -> Option<&Login> {
+        Some(self.session()?.client().login())
     }
 
     fn report(&self) -> Option<ClientReport> {
         let session = self.session()?;
         let settings = self.greeting.settings.as_ref()?;
         let connection = self.connection;
-        let tag_of = |number| Tag { connection, number }.to_string();
+        let describe = |number| (Tag { connection, number }.to_string(), Table::new());
+        let mut channel = session.report(1, true, describe);
+        channel.prefetch = channel
+            .consumers
+            .last()
+            .map_or(0, |consumer| consumer.prefetch);
         Some(ClientReport {
             protocol: Self::NAME.into(),
             user: session.client().user().into(),
             vhost: settings.vhost.clone(),
-            properties: [("connection_name".into(), settings.client_name.clone())].into(),
-            channels: vec![session.report(1, true, tag_of)],
+            properties: table([("connection_name", settings.client_name.as_str().into())]),
+            terms: Table::new(),
+            channels: vec![channel],
         })
     }
 

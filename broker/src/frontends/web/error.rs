@@ -28,6 +28,8 @@ pub enum ApiError {
     SlowBody,
     #[error("{0}")]
     Conflict(String),
+    #[error("{0}")]
+    Protected(String),
     #[error("the body must take at most {0} bytes")]
     TooLarge(usize),
     #[error("{0}")]
@@ -57,6 +59,7 @@ impl ApiError {
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "wrong_method"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "slow_body"),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            Self::Protected(_) => (StatusCode::PRECONDITION_FAILED, "precondition_failed"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::Full(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Self::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_logins"),
@@ -82,6 +85,7 @@ impl From<ProposeError> for ApiError {
                 | Refusal::NoNextOwner(_)
                 | Refusal::NoMajorityWithout(_),
             ) => Self::Conflict,
+            ProposeError::Refused(Refusal::Protected(_)) => Self::Protected,
             ProposeError::Refused(_) => Self::BadRequest,
             ProposeError::Unavailable => Self::Unavailable,
         };
@@ -128,6 +132,8 @@ impl From<SessionError> for ApiError {
             SessionError::Masked { .. }
             | SessionError::NoVhostAccess { .. }
             | SessionError::NoPermission { .. }
+            | SessionError::NoTopicPermission { .. }
+            | SessionError::KeyRequired(_)
             | SessionError::Internal(_)
             | SessionError::Predeclared(_) => Self::Forbidden,
             SessionError::NoQueue(_) | SessionError::NoExchange(_) => Self::NotFound,

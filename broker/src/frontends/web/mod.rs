@@ -1,6 +1,7 @@
 //! What HTTP messaging and the management API share: a table of routes, from which both the server and its
 //! OpenAPI document are made.
 
+mod columns;
 mod credentials;
 mod error;
 mod extract;
@@ -8,6 +9,7 @@ mod gate;
 mod openapi;
 mod route;
 mod site;
+mod upload;
 
 pub use credentials::Credentials;
 pub use error::ApiError;
@@ -16,3 +18,4 @@ pub use gate::Gate;
 pub use openapi::{Operation, schema_of};
 pub use route::{Answer, PATIENCE, Route, ok, within};
 pub use site::Site;
+pub use upload::Upload;

@@ -70,7 +70,7 @@ pub(super) fn document(title: &str, error: SchemaOf, routes: Vec<Description>) -
     let mut generator = settings.into_generator();
     let mut paths = json!({});
     for route in routes {
-        let path = route.path.replace(":.*}", "}");
+        let path = route.path.replace(":.*}", "}").replace(":[^/]*}", "}");
         paths[&path][route.method.as_str().to_lowercase()] =
             operation(error, &route, &path, &mut generator);
     }

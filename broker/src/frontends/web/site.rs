@@ -12,6 +12,7 @@ use actix_web::http::{Method, Uri};
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::Value;
 
+use super::columns::Columns;
 use super::openapi::{SchemaOf, document};
 use super::{Answer, ApiError, Gate, Incoming, Route, ok};
 
@@ -24,6 +25,8 @@ pub struct Site {
     pub explain_missing: fn(&str) -> String,
     pub error_body: fn(&ApiError) -> Value,
     pub error_schema: SchemaOf,
+    /// A path may end with a slash, and `?columns=` picks an answer's fields.
+    pub is_like_rabbitmq: bool,
 }
 
 impl Site {
@@ -50,7 +53,9 @@ impl Site {
             })
         };
         for (path, siblings) in by_path {
-            config.service(web::resource(path).route(handler(siblings)));
+            let mut spellings = vec![path.to_owned()];
+            spellings.extend(self.is_like_rabbitmq.then(|| format!("{path}/")));
+            config.service(web::resource(spellings).route(handler(siblings)));
         }
         config.default_service(handler(Vec::new()));
     }
@@ -90,7 +95,12 @@ impl Site {
         let request = &incoming.request;
         let methods = routes.iter().map(|route| &route.description.method);
         if let Some(index) = methods.clone().position(|each| each == request.method()) {
-            routes[index].answer(incoming).await
+            let columns = Columns::asked_in(request).filter(|_| self.is_like_rabbitmq);
+            let response = routes[index].answer(incoming).await?;
+            Ok(match columns {
+                Some(columns) => columns.pick_from(response),
+                None => response,
+            })
         } else if routes.is_empty() {
             Err(ApiError::NotFound((self.explain_missing)(request.path())))
         } else {

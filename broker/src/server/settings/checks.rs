@@ -2,16 +2,31 @@
 
 use std::net::IpAddr;
 
-use super::{Settings, SettingsError, Sources, variable_name};
+use super::{Listener, Settings, SettingsError, Sources, variable_name};
+use crate::frontends::amqp::LoginFrom;
 
 pub(super) fn check(settings: &Settings, sources: &Sources) -> Result<(), SettingsError> {
     if !settings.peers.is_empty() {
         check_cluster(settings, sources)?;
     }
-    match (&settings.tls_cert_file, &settings.tls_key_file) {
-        (Some(_), None) => return Err(sources.invalid("tls_cert_file", "needs tls_key_file")),
-        (None, Some(_)) => return Err(sources.invalid("tls_key_file", "needs tls_cert_file")),
-        _ => {}
+    check_dependencies(settings, sources)?;
+    if settings
+        .proxy_protocol
+        .iter()
+        .any(|listener| ![Listener::Native, Listener::Amqp].contains(listener))
+    {
+        return Err(sources.invalid("proxy_protocol", "may list only native and amqp"));
+    }
+    let key_sources = [
+        settings.oauth_issuer.is_some(),
+        settings.oauth_jwks_url.is_some(),
+        settings.oauth_key_file.is_some(),
+    ];
+    if settings.oauth_resource_server_id.is_some()
+        && key_sources.iter().filter(|is_set| **is_set).count() != 1
+    {
+        let problem = "needs just one of oauth_issuer, oauth_jwks_url and oauth_key_file";
+        return Err(sources.invalid("oauth_resource_server_id", problem));
     }
     let addresses = settings.addresses();
     for (index, &(key, address)) in addresses.iter().enumerate() {
@@ -32,6 +47,83 @@ pub(super) fn check(settings: &Settings, sources: &Sources) -> Result<(), Settin
         }
     }
     Ok(())
+}
+
+/// A key would have no effect without the one that it needs.
+fn check_dependencies(settings: &Settings, sources: &Sources) -> Result<(), SettingsError> {
+    let certificate = ("tls_cert_file", settings.tls_cert_file.is_some());
+    let key = ("tls_key_file", settings.tls_key_file.is_some());
+    let amqp_tls = (
+        "tls_cert_file, with amqp not in plain_listeners",
+        certificate.1 && !settings.plain_listeners.contains(&Listener::Amqp),
+    );
+    let client_ca = (
+        "amqp_client_ca_file",
+        settings.amqp_client_ca_file.is_some(),
+    );
+    let oauth = (
+        "oauth_resource_server_id",
+        settings.oauth_resource_server_id.is_some(),
+    );
+    let dependencies = [
+        (certificate, key),
+        (key, certificate),
+        (client_ca, amqp_tls),
+        (
+            (
+                "amqp_requires_client_cert",
+                settings.amqp_requires_client_cert,
+            ),
+            client_ca,
+        ),
+        (
+            (
+                "amqp_cert_login_from",
+                settings.amqp_cert_login_from != LoginFrom::DistinguishedName,
+            ),
+            client_ca,
+        ),
+        (("oauth_issuer", settings.oauth_issuer.is_some()), oauth),
+        (("oauth_jwks_url", settings.oauth_jwks_url.is_some()), oauth),
+        (("oauth_key_file", settings.oauth_key_file.is_some()), oauth),
+        (("oauth_ca_file", settings.oauth_ca_file.is_some()), oauth),
+        (
+            ("oauth_verifies_audience", !settings.oauth_verifies_audience),
+            oauth,
+        ),
+        (
+            ("oauth_scope_prefix", settings.oauth_scope_prefix.is_some()),
+            oauth,
+        ),
+        (
+            (
+                "oauth_scope_claims",
+                !settings.oauth_scope_claims.is_empty(),
+            ),
+            oauth,
+        ),
+        (
+            (
+                "oauth_scope_aliases",
+                !settings.oauth_scope_aliases.is_empty(),
+            ),
+            oauth,
+        ),
+        (
+            (
+                "oauth_username_claims",
+                !settings.oauth_username_claims.is_empty(),
+            ),
+            oauth,
+        ),
+    ];
+    match dependencies
+        .into_iter()
+        .find(|((_, is_set), (_, has_needed))| *is_set && !has_needed)
+    {
+        Some(((key, _), (needed, _))) => Err(sources.invalid(key, format!("needs {needed}"))),
+        None => Ok(()),
+    }
 }
 
 fn check_cluster(settings: &Settings, sources: &Sources) -> Result<(), SettingsError> {

@@ -10,6 +10,7 @@ use postern_protocol::MessageLimits;
 
 use super::texts::Texts;
 use super::{Listener, LogFormat, LogLevel, Secret, SettingsError, parse};
+use crate::frontends::amqp::LoginFrom;
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -124,6 +125,38 @@ keys! {
     tls_ca_file "FILE" => file -> Option<PathBuf>;
     /// Listeners that do without TLS even so: native, amqp, http, management, metrics, peer
     plain_listeners "LIST" => choices -> Vec<Listener>;
+    /// Listeners whose clients come through a balancer that sends the PROXY protocol's header: native, amqp
+    proxy_protocol "LIST" => choices -> Vec<Listener>;
+    /// Who may vouch for AMQP clients' certificates, in PEM; with it, such a client may log in by EXTERNAL
+    amqp_client_ca_file "FILE" => file -> Option<PathBuf>;
+    /// Whether an AMQP client without such a certificate is refused
+    amqp_requires_client_cert "BOOLEAN" = "false" => boolean -> bool;
+    /// The part of that certificate that names the user: distinguished_name, common_name, dns, email or uri
+    amqp_cert_login_from "PART" = "distinguished_name" => choice -> LoginFrom;
+    /// This broker's name in OAuth 2 tokens; with it, a token counts as a password
+    oauth_resource_server_id "NAME" => text -> Option<String>;
+    /// The provider of those tokens, whose OpenID configuration names its keys
+    oauth_issuer "LOCATION" => web_address -> Option<String>;
+    /// Where the provider's keys are, in place of oauth_issuer
+    oauth_jwks_url "LOCATION" => web_address -> Option<String>;
+    /// The provider's keys, as a JSON Web Key Set or one public key in PEM, in place of oauth_issuer
+    oauth_key_file "FILE" => file -> Option<PathBuf>;
+    /// Who may vouch for the provider's certificate, in PEM; by default the system's authorities
+    oauth_ca_file "FILE" => file -> Option<PathBuf>;
+    /// Whether a token's audience must include oauth_resource_server_id
+    oauth_verifies_audience "BOOLEAN" = "true" => boolean -> bool;
+    /// What this broker's scopes start with, or '' for nothing; by default oauth_resource_server_id and a dot
+    oauth_scope_prefix "TEXT" => text -> Option<String>;
+    /// Claims that hold scopes beside scope, such as roles or realm_access.roles
+    oauth_scope_claims "LIST" => texts -> Vec<String>;
+    /// Scopes that stand for others: admin=rabbitmq.tag:administrator rabbitmq.read:*/*
+    oauth_scope_aliases "LIST" => aliases -> BTreeMap<String, String>;
+    /// Claims that name the user, tried before sub and client_id
+    oauth_username_claims "LIST" => texts -> Vec<String>;
+    /// A definitions file, or a folder of .json ones, to import at each start
+    load_definitions "FILE" => file -> Option<PathBuf>;
+    /// Whether /metrics also has the rabbitmq_ series that RabbitMQ's queue alerts and dashboards read
+    rabbitmq_metrics "BOOLEAN" = "false" => boolean -> bool;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
     /// Time an AMQP consumer has to settle a delivery

@@ -14,6 +14,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 pub use error::SettingsError;
 pub use keys::{Settings, SettingsArgs};
+pub(crate) use parse::is_authentic_source;
 pub use parse::{Listener, LogFormat, LogLevel};
 pub(crate) use sources::{Sources, VARIABLE_PREFIX, variable_name};
 

@@ -1,7 +1,7 @@
 //! Turns a key's text into its value. An error completes "must be …" and never repeats the text.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use postern_protocol::LARGEST_BODY_BYTES;
+use ureq::http::Uri;
 
 use super::Secret;
 
@@ -78,6 +79,52 @@ pub(super) fn file(text: &str) -> Result<Option<PathBuf>, String> {
     (!text.trim().is_empty())
         .then(|| folder(text).map_err(|expected| expected.replace("folder", "file")))
         .transpose()
+}
+
+pub(super) fn text(text: &str) -> Result<Option<String>, String> {
+    match text.trim() {
+        text if text
+            .contains(|c: char| c.is_whitespace() || c.is_control() || is_invisible_space(c)) =>
+        {
+            Err("text without spaces".into())
+        }
+        text => Ok((!text.is_empty()).then(|| text.to_owned())),
+    }
+}
+
+pub(super) fn texts(list: &str) -> Result<Vec<String>, String> {
+    let entries = list.split(',').filter_map(|entry| text(entry).transpose());
+    entries
+        .collect::<Result<_, _>>()
+        .map_err(|_| "a list with commas between its entries".into())
+}
+
+pub(super) fn aliases(list: &str) -> Result<BTreeMap<String, String>, String> {
+    let entries = list.split(',').filter(|entry| !entry.trim().is_empty());
+    let pairs = entries.map(|entry| {
+        entry
+            .split_once('=')
+            .map(|(alias, scopes)| (alias.trim().to_owned(), scopes.trim().to_owned()))
+    });
+    pairs
+        .collect::<Option<_>>()
+        .ok_or_else(|| "a list in which each entry is alias=scopes".into())
+}
+
+pub(super) fn web_address(address: &str) -> Result<Option<String>, String> {
+    let address = Some(address.trim()).filter(|address| !address.is_empty());
+    let is_sound = address.is_none_or(is_authentic_source);
+    is_sound
+        .then(|| address.map(str::to_owned))
+        .ok_or_else(|| "an https:// URL, or an http:// one on loopback".into())
+}
+
+/// Whether nobody on the network can answer in its place.
+pub fn is_authentic_source(url: &str) -> bool {
+    let url = url.parse::<Uri>().unwrap_or_default();
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    url.scheme_str() == Some("https") || (url.scheme_str() == Some("http") && is_loopback)
 }
 
 pub(super) fn secret(text: &str) -> Result<Option<Secret>, String> {

@@ -52,6 +52,8 @@ impl AdminParts {
                 history: History::new(engine.queues.clone(), base.clock.clone()),
                 connections: sessions.connections.clone(),
                 database: base.store.health.clone(),
+                seats: sessions.seats.clone(),
+                unroutable: base.metrics.unroutable.clone(),
                 started: Instant::now(),
                 listeners: listeners.into(),
             }),

@@ -62,6 +62,7 @@ impl Frontends {
                 readiness: admin.readiness.clone(),
                 ack_timeout: settings.amqp_ack_timeout,
                 max_channels: settings.max_channels,
+                login_from: settings.amqp_cert_login_from,
                 started: admin.stats.started,
             }),
             native: Arc::new(NativeResources {
@@ -102,6 +103,8 @@ impl Frontends {
                 queues: engine.queues.clone(),
                 memory: base.memory.clone(),
                 metrics: base.metrics.clone(),
+                seats: sessions.seats.clone(),
+                has_rabbitmq_series: settings.rabbitmq_metrics,
                 clock: base.clock.clone(),
             }),
         }

@@ -6,6 +6,7 @@ mod admin;
 mod base;
 mod engine;
 mod frontends;
+mod oauth;
 mod session;
 mod surroundings;
 
@@ -88,10 +89,11 @@ impl Parts {
         metrics: Metrics,
         client_ports: [u16; 2],
     ) -> Result<Self, ServeError> {
+        let tokens = oauth::token_verifier(settings, &outside.clock)?;
         let (link_sender, links) = mpsc::channel::<IncomingLink>(MAX_WAITING_LINKS);
         let base = Base::start(settings, outside, metrics, client_ports, link_sender).await?;
         let engine = EngineParts::new(&base);
-        let sessions = session::sessions(settings, &base, &engine);
+        let sessions = session::sessions(settings, &base, &engine, tokens);
         let admin = AdminParts::new(settings, &base, &engine, &sessions);
         let frontends = Frontends::new(settings, &base, &engine, &sessions, &admin);
 

@@ -5,10 +5,17 @@ use std::sync::Arc;
 use super::base::Base;
 use super::engine::EngineParts;
 use crate::server::settings::Settings;
-use crate::session::auth::Authenticator;
-use crate::session::{Connections, MessageReader, OutboxResources, Poller, QueueAccess, Sessions};
+use crate::session::auth::{Authenticator, TokenVerifier};
+use crate::session::{
+    Connections, MessageReader, OutboxResources, Poller, QueueAccess, Seats, Sessions,
+};
 
-pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<Sessions> {
+pub fn sessions(
+    settings: &Settings,
+    base: &Base,
+    engine: &EngineParts,
+    tokens: Option<TokenVerifier>,
+) -> Arc<Sessions> {
     let cluster = || base.cluster.clone();
     let queues = QueueAccess {
         owners: engine.owners.clone(),
@@ -32,14 +39,16 @@ pub fn sessions(settings: &Settings, base: &Base, engine: &EngineParts) -> Arc<S
         exchanges: engine.exchanges.clone(),
         replies: engine.replies.clone(),
         store: base.store.queues.handoffs.clone(),
+        unroutable: base.metrics.unroutable.clone(),
     };
     let guesses = settings.max_wrong_passwords;
-    let authenticator = Authenticator::new(cluster(), settings.is_local_mode(), guesses);
+    let authenticator = Authenticator::new(cluster(), settings.is_local_mode(), guesses, tokens);
     let connections = Connections::new(base.cluster.node(), engine.numbers.clone());
     Arc::new(Sessions {
         cluster: cluster(),
         authenticator: Arc::new(authenticator),
         connections: Arc::new(connections),
+        seats: Arc::new(Seats::new(cluster(), engine.links.clone())),
         queues,
         publishing: Arc::new(publishing),
         poller: Arc::new(poller),

@@ -14,8 +14,9 @@ use postern_catalog::QueueId;
 use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
 use postern_queue::{
-    Answer, Arrival, AttachmentId, CallId, CallerId, ConsumerNumber, Delivery, DeliveryNumber,
-    Holding, Operation, Parting, QueueEvent, Reply, Settlement, Subscription, weight,
+    Activation, Answer, Arrival, AttachmentId, CallId, CallerId, ConsumerNumber, Delivery,
+    DeliveryNumber, Holding, Operation, Parting, QueueEvent, Reply, Settlement, Subscription,
+    weight,
 };
 use queue_client::QueueClient;
 pub use queue_client::{Call, RequestId};
@@ -56,7 +57,8 @@ impl QueueAccess {
 
 pub struct Attachments {
     owners: Arc<Owners>,
-    by_queue: BTreeMap<QueueId, QueueClient>,
+    /// Boxed, since most have one, and a node of the map has room for eleven.
+    by_queue: BTreeMap<QueueId, Box<QueueClient>>,
     /// Those with something to send.
     touched: BTreeSet<QueueId>,
     retries: BTreeSet<(Instant, QueueId)>,
@@ -130,7 +132,7 @@ impl Attachments {
     }
 
     /// Whether any of those copies has no handoff row.
-    pub fn has_plain_publishes(&self) -> bool {
+    pub fn has_publishes_without_rows(&self) -> bool {
         self.plain_publishes + self.shared_calls > 0
     }
 
@@ -139,8 +141,12 @@ impl Attachments {
         self.plain_publishes == 0 && self.shared_calls <= queues.len() && self.sharing == *queues
     }
 
+    pub fn activation_of(&self, queue: QueueId, consumer: ConsumerNumber) -> Option<Activation> {
+        self.by_queue.get(&queue)?.standing.activation_of(consumer)
+    }
+
     pub fn has_calls(&self) -> bool {
-        self.by_queue.values().any(QueueClient::has_calls)
+        self.by_queue.values().any(|client| client.has_calls())
     }
 
     pub fn next_retry(&self) -> Option<Instant> {
@@ -259,7 +265,7 @@ impl Attachments {
 
     fn touch(&mut self, queue: QueueId) -> &mut QueueClient {
         self.touched.insert(queue);
-        let new = || QueueClient::new(CallerId(self.owners.numbers.next()));
+        let new = || QueueClient::new(CallerId(self.owners.numbers.next())).into();
         self.by_queue.entry(queue).or_insert_with(new)
     }
 

@@ -55,6 +55,10 @@ impl Standing {
         self.amend(consumer, |known| known.activated = Some(activation));
     }
 
+    pub fn activation_of(&self, consumer: ConsumerNumber) -> Option<Activation> {
+        self.consumers.get(&consumer)?.activated
+    }
+
     pub fn resume_from(&mut self, consumer: ConsumerNumber, start: StreamStart) {
         self.amend(consumer, |known| {
             known.subscription.terms.start = Some(start)

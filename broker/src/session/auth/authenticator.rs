@@ -1,13 +1,16 @@
-//! Checks passwords and keys, and finds a login's permissions.
+//! Checks passwords, keys and tokens, and finds a login's permissions.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use postern_catalog::{KeyHash, PasswordHash};
 use postern_cluster::Cluster;
 use tokio::time::Instant;
 
 use super::keys::KeyHashes;
-use super::login::{LOCAL_GUEST, Login};
+use super::login::{LOCAL_GUEST, Login, Source};
+use super::oauth::{BadToken, CurrentToken, TokenVerifier};
 use super::password::{HashError, Passwords};
 use super::permissions::{PatternCache, Rights};
 use super::throttle::{Throttle, Throttled};
@@ -19,11 +22,18 @@ pub struct Authenticator {
     patterns: PatternCache,
     keys: KeyHashes,
     throttle: Throttle,
+    tokens: Option<TokenVerifier>,
 }
 
 impl Authenticator {
-    pub fn new(cluster: Cluster, is_local_mode: bool, max_wrong_passwords: usize) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        is_local_mode: bool,
+        max_wrong_passwords: usize,
+        tokens: Option<TokenVerifier>,
+    ) -> Self {
         Self {
+            tokens,
             cluster,
             is_local_mode,
             passwords: Passwords::new(),
@@ -42,29 +52,60 @@ impl Authenticator {
         if self.is_local_mode && (name, password) == (LOCAL_GUEST, LOCAL_GUEST) {
             return Some(Login::local_guest());
         }
-        let user = self
-            .cluster
-            .catalog()
-            .users()
-            .get(name)
-            .map(|user| (user.id, user.password_hash.clone()));
-        let (id, hash) = user.unzip();
-        self.passwords.verify(password, hash).await.then(|| Login {
-            name: name.to_owned(),
-            user: id,
-            key: None,
-        })
+        let user = self.cluster.catalog().users().get(name).cloned();
+        let hash = user.as_ref().map(|user| user.password_hash.clone());
+        let is_right = self.passwords.verify(password, hash).await;
+        user.filter(|_| is_right)
+            .map(|user| Login::of_user(&user, None))
     }
 
-    /// The same, unless `peer` has been guessing at this user's password.
+    /// The same, unless `peer` has been guessing at this user's password. A token counts as anyone's password.
     pub async fn log_in_from(
         &self,
         peer: IpAddr,
         name: &str,
         password: &str,
     ) -> Result<Option<Login>, Throttled> {
+        if let Some(login) = self.log_in_with_token(peer, password).await {
+            return Ok(Some(login));
+        }
         self.throttled((peer, name), password, self.log_in(name, password))
             .await
+    }
+
+    /// For a name that a trusted certificate has given.
+    pub fn log_in_as(&self, name: &str) -> Option<Login> {
+        Some(Login::of_user(
+            self.cluster.catalog().users().get(name)?,
+            None,
+        ))
+    }
+
+    pub async fn log_in_with_token(&self, peer: IpAddr, text: &str) -> Option<Login> {
+        match self.tokens.as_ref()?.verify(text).await {
+            Ok(token) => {
+                return Some(Login {
+                    name: token.user.clone(),
+                    source: Source::Token(Arc::new(CurrentToken::new(token))),
+                });
+            }
+            Err(BadToken::Malformed) => {}
+            Err(cause) => tracing::warn!(%peer, %cause, "refused a token"),
+        }
+        None
+    }
+
+    /// A password cannot expire, so a login by one has nothing to renew.
+    pub async fn renew(&self, login: &Login, text: &str) -> Result<(), BadToken> {
+        let Some((current, verifier)) = login.token().zip(self.tokens.as_ref()) else {
+            return Ok(());
+        };
+        let token = verifier.verify(text).await?;
+        if token.user != login.name {
+            return Err(BadToken::OtherUser);
+        }
+        current.renew(token);
+        Ok(())
     }
 
     /// Only keys that need the slow hash are throttled, so guesses lock out no key that is in use.
@@ -73,6 +114,9 @@ impl Authenticator {
         peer: IpAddr,
         key: &str,
     ) -> Result<Option<Login>, Throttled> {
+        if let Some(login) = self.log_in_with_token(peer, key).await {
+            return Ok(Some(login));
+        }
         if self.keys.at_hand(key).is_some() || self.cluster.catalog().api_keys().is_empty() {
             return Ok(self.look_up_key(key).await);
         }
@@ -89,11 +133,7 @@ impl Authenticator {
             let user = catalog
                 .users()
                 .get(&catalog.api_keys().get(&hash)?.1.user)?;
-            Login {
-                name: user.name.clone(),
-                user: Some(user.id),
-                key: Some(hash.clone()),
-            }
+            Login::of_user(user, Some(hash.clone()))
         };
         self.keys.remember(key, hash);
         Some(login)
@@ -141,12 +181,7 @@ impl Authenticator {
         }
         let user = self.cluster.catalog().users().get(name)?.clone();
         let proof = format!("{} {}", user.id, user.password_hash.0);
-        let login = Login {
-            name: user.name,
-            user: Some(user.id),
-            key: None,
-        };
-        Some((login, proof))
+        Some((Login::of_user(&user, None), proof))
     }
 
     /// Every new RabbitMQ has this login, and confines it to loopback.
@@ -165,15 +200,20 @@ impl Authenticator {
     /// `None` if the vhost, the user or the grant is missing.
     pub fn rights(&self, login: &Login, vhost: &str) -> Option<Rights> {
         let catalog = self.cluster.catalog();
-        let grants = &catalog.vhosts().get(vhost)?.grants;
-        if !login.is_in_catalog() {
-            return Some(Rights::all());
-        }
-        let permissions = grants
-            .get(&login.user_in(&catalog)?.name)?
-            .permissions
-            .clone();
+        let found = catalog.vhosts().get(vhost)?;
+        let user = match &login.source {
+            Source::Machine => return Some(Rights::all()),
+            Source::Token(token) => return Rights::of_scopes(token.get().scopes_in(vhost)),
+            Source::Catalog { .. } => &login.user_in(&catalog)?.name,
+        };
+        let permissions = found.grants.get(user)?.permissions.clone();
+        let topics = found
+            .topic_grants
+            .get(user)
+            .into_iter()
+            .flat_map(BTreeMap::values);
+        let topics = topics.map(|(_, grant)| grant.clone()).collect();
         drop(catalog);
-        self.patterns.rights(permissions)
+        self.patterns.rights((permissions, topics))
     }
 }

@@ -1,16 +1,34 @@
 //! Who a client has proved to be.
 
-use postern_catalog::{ADMINISTRATOR_TAG, Catalog, ContentGrant, Id, KeyHash, Queue, User};
+use std::sync::Arc;
+
+use postern_catalog::{
+    ADMINISTRATOR_TAG, Catalog, ContentGrant, IMPERSONATOR_TAG, Id, KeyHash, Queue, User,
+};
+use postern_protocol::Timestamp;
+
+use super::oauth::CurrentToken;
 
 pub(super) const LOCAL_GUEST: &str = "guest";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Login {
     pub name: String,
-    /// Tells the user from a later one of the same name. `None` has every right and is not in the catalog.
-    pub user: Option<Id>,
-    /// The login holds only while this key does.
-    pub(super) key: Option<KeyHash>,
+    pub(super) source: Source,
+}
+
+/// Where its rights come from.
+#[derive(Clone)]
+pub(super) enum Source {
+    /// Access to the node's machine, which gives every right.
+    Machine,
+    Catalog {
+        /// Tells the user from a later one of the same name.
+        user: Id,
+        /// The login holds only while this key does.
+        key: Option<KeyHash>,
+    },
+    Token(Arc<CurrentToken>),
 }
 
 impl Login {
@@ -18,29 +36,57 @@ impl Login {
     pub fn operator() -> Self {
         Self {
             name: "(operator)".to_owned(),
-            user: None,
-            key: None,
+            source: Source::Machine,
         }
     }
 
     pub fn local_guest() -> Self {
         Self {
             name: LOCAL_GUEST.to_owned(),
-            user: None,
-            key: None,
+            source: Source::Machine,
         }
     }
 
-    pub fn is_in_catalog(&self) -> bool {
-        self.user.is_some()
+    pub(super) fn of_user(user: &User, key: Option<KeyHash>) -> Self {
+        Self {
+            name: user.name.clone(),
+            source: Source::Catalog { user: user.id, key },
+        }
+    }
+
+    /// `None` unless the user is in the catalog.
+    pub fn user_id(&self) -> Option<Id> {
+        match self.source {
+            Source::Catalog { user, .. } => Some(user),
+            Source::Machine | Source::Token(_) => None,
+        }
+    }
+
+    pub fn is_by_token(&self) -> bool {
+        self.token().is_some()
+    }
+
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.token()?.get().expires_at
+    }
+
+    /// Changes whenever its token does.
+    pub fn renewals(&self) -> u64 {
+        self.token().map_or(0, CurrentToken::renewals)
     }
 
     pub fn tags(&self, catalog: &Catalog) -> Vec<String> {
-        if !self.is_in_catalog() {
-            return vec![ADMINISTRATOR_TAG.to_owned()];
+        match &self.source {
+            Source::Machine => vec![ADMINISTRATOR_TAG.to_owned()],
+            Source::Catalog { .. } => self
+                .user_in(catalog)
+                .map_or_else(Vec::new, |user| user.tags.clone()),
+            Source::Token(token) => token.get().tags(),
         }
-        self.user_in(catalog)
-            .map_or_else(Vec::new, |user| user.tags.clone())
+    }
+
+    pub fn is_impersonator(&self, catalog: &Catalog) -> bool {
+        self.tags(catalog).iter().any(|tag| tag == IMPERSONATOR_TAG)
     }
 
     /// Whether it may see the queue's messages at all, and whether unmasked. No tag gives the second.
@@ -56,14 +102,23 @@ impl Login {
         (best.is_some() || is_administrator(), best == Some(true))
     }
 
+    pub(super) fn token(&self) -> Option<&CurrentToken> {
+        match &self.source {
+            Source::Token(token) => Some(token),
+            Source::Machine | Source::Catalog { .. } => None,
+        }
+    }
+
     pub(super) fn user_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a User> {
-        let has_key = self
-            .key
+        let Source::Catalog { user: id, key } = &self.source else {
+            return None;
+        };
+        let has_key = key
             .as_ref()
             .is_none_or(|hash| catalog.api_keys().contains_key(hash));
         catalog
             .users()
             .get(&self.name)
-            .filter(|user| has_key && Some(user.id) == self.user)
+            .filter(|user| has_key && user.id == *id)
     }
 }

@@ -3,6 +3,7 @@
 mod authenticator;
 mod keys;
 mod login;
+mod oauth;
 mod password;
 mod permissions;
 mod rabbitmq;
@@ -12,6 +13,7 @@ mod throttle;
 pub use authenticator::Authenticator;
 pub use keys::generate_key;
 pub use login::Login;
+pub use oauth::{BadToken, KeySource, TokenRules, TokenVerifier};
 pub use password::HashError;
 pub use permissions::{Access, Rights};
 pub use rabbitmq::{export_hash, import_hash};

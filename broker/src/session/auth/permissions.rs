@@ -1,11 +1,13 @@
-//! RabbitMQ's permissions: a regular expression each for configuring, writing and reading.
+//! RabbitMQ's permissions: a regular expression each for configuring, writing and reading, and for routing keys.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use postern_catalog::{Pattern, Permissions};
+use postern_catalog::{Pattern, Permissions, TopicGrant};
+
+use super::oauth::Scope;
 
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_CACHED: usize = 256;
@@ -15,6 +17,10 @@ pub enum Access {
     Configure,
     Write,
     Read,
+}
+
+impl Access {
+    pub const ALL: [Self; 3] = [Self::Configure, Self::Write, Self::Read];
 }
 
 impl fmt::Display for Access {
@@ -36,60 +42,142 @@ enum Names {
     Matching(Pattern),
 }
 
-#[derive(Clone)]
-pub struct Rights(Arc<[Names; 3]>);
-
-impl Rights {
-    pub fn all() -> Self {
-        Self(Arc::new([const { Names::Everything }; 3]))
-    }
-
-    pub fn compile(permissions: &Permissions) -> Result<Self, InvalidPattern> {
-        let compile = |access, text: &str| {
-            let names = match text {
-                "" => Ok(Names::Nothing),
-                ".*" => Ok(Names::Everything),
-                _ if text.len() > MAX_PATTERN_BYTES => {
-                    Err(format!("it is over {MAX_PATTERN_BYTES} bytes"))
-                }
-                _ => Pattern::try_from(text.to_owned())
-                    .map(Names::Matching)
-                    .map_err(|error| error.to_string()),
-            };
-            names.map_err(|cause| InvalidPattern { access, cause })
+impl Names {
+    fn compile(access: Access, text: &str) -> Result<Self, InvalidPattern> {
+        let names = match text {
+            "" => Ok(Self::Nothing),
+            ".*" => Ok(Self::Everything),
+            _ if text.len() > MAX_PATTERN_BYTES => {
+                Err(format!("it is over {MAX_PATTERN_BYTES} bytes"))
+            }
+            _ => Pattern::try_from(text.to_owned())
+                .map(Self::Matching)
+                .map_err(|error| error.to_string()),
         };
-        Ok(Self(Arc::new([
-            compile(Access::Configure, &permissions.configure)?,
-            compile(Access::Write, &permissions.write)?,
-            compile(Access::Read, &permissions.read)?,
-        ])))
+        names.map_err(|cause| InvalidPattern { access, cause })
     }
 
     /// A pattern may match any part of the name.
+    fn include(&self, name: &str) -> bool {
+        match self {
+            // Only a routing key can be empty.
+            Self::Nothing => name.is_empty(),
+            Self::Everything => true,
+            Self::Matching(pattern) => pattern.matches(name),
+        }
+    }
+}
+
+/// The routing keys that may be used on one topic exchange.
+struct Keys {
+    write: Names,
+    read: Names,
+}
+
+impl Keys {
+    fn compile(grant: &TopicGrant) -> Result<Self, InvalidPattern> {
+        let compile = |access, text: &str| {
+            let text = text.replace("{username}", &Pattern::escape(&grant.user));
+            Names::compile(
+                access,
+                &text.replace("{vhost}", &Pattern::escape(&grant.vhost)),
+            )
+        };
+        Ok(Self {
+            write: compile(Access::Write, &grant.write)?,
+            read: compile(Access::Read, &grant.read)?,
+        })
+    }
+}
+
+enum Rules {
+    /// An exchange that has no keys takes any.
+    Patterns {
+        names: [Names; 3],
+        keys: BTreeMap<String, Keys>,
+    },
+    Scopes(Vec<Scope>),
+}
+
+/// What one login may do in one vhost.
+#[derive(Clone)]
+pub struct Rights(Arc<Rules>);
+
+impl Rights {
+    pub fn all() -> Self {
+        Self(Arc::new(Rules::Patterns {
+            names: [const { Names::Everything }; 3],
+            keys: BTreeMap::new(),
+        }))
+    }
+
+    pub fn compile(
+        permissions: &Permissions,
+        topics: &[TopicGrant],
+    ) -> Result<Self, InvalidPattern> {
+        let names = [
+            Names::compile(Access::Configure, &permissions.configure)?,
+            Names::compile(Access::Write, &permissions.write)?,
+            Names::compile(Access::Read, &permissions.read)?,
+        ];
+        let keys = topics
+            .iter()
+            .map(|grant| Ok((grant.exchange.clone(), Keys::compile(grant)?)));
+        Ok(Self(Arc::new(Rules::Patterns {
+            names,
+            keys: keys.collect::<Result<_, _>>()?,
+        })))
+    }
+
+    /// `None` without any.
+    pub(super) fn of_scopes(scopes: Vec<Scope>) -> Option<Self> {
+        (!scopes.is_empty()).then(|| Self(Arc::new(Rules::Scopes(scopes))))
+    }
+
     pub fn allow(&self, access: Access, name: &str) -> bool {
-        match &self.0[access as usize] {
-            Names::Nothing => false,
-            Names::Everything => true,
-            Names::Matching(pattern) => pattern.matches(name),
+        match &*self.0 {
+            Rules::Patterns { names, .. } => names[access as usize].include(name),
+            Rules::Scopes(scopes) => scopes.iter().any(|scope| scope.allows(access, name)),
+        }
+    }
+
+    /// Whether, if it is a topic exchange, some routing keys may be refused there.
+    pub fn limit_keys(&self, exchange: &str) -> bool {
+        match &*self.0 {
+            Rules::Patterns { keys, .. } => keys.contains_key(exchange),
+            Rules::Scopes(_) => true,
+        }
+    }
+
+    /// On a topic exchange, a publish writes its routing key and a binding reads its own.
+    pub fn allow_key(&self, access: Access, exchange: &str, key: &str) -> bool {
+        match &*self.0 {
+            Rules::Patterns { keys, .. } => keys.get(exchange).is_none_or(|keys| match access {
+                Access::Read => keys.read.include(key),
+                Access::Write | Access::Configure => keys.write.include(key),
+            }),
+            Rules::Scopes(scopes) => scopes
+                .iter()
+                .any(|scope| scope.allows_key(access, exchange, key)),
         }
     }
 }
 
 /// Lets all connections of one user share one compilation.
 #[derive(Default)]
-pub struct PatternCache(Mutex<HashMap<Permissions, Rights>>);
+pub struct PatternCache(Mutex<HashMap<(Permissions, Vec<TopicGrant>), Rights>>);
 
 impl PatternCache {
-    pub fn rights(&self, permissions: Permissions) -> Option<Rights> {
+    pub fn rights(&self, granted: (Permissions, Vec<TopicGrant>)) -> Option<Rights> {
         let mut cache = self.0.lock();
-        if let Some(rights) = cache.get(&permissions) {
+        if let Some(rights) = cache.get(&granted) {
             return Some(rights.clone());
         }
         if cache.len() >= MAX_CACHED {
             cache.clear();
         }
-        let rights = Rights::compile(&permissions).ok()?;
-        cache.insert(permissions, rights.clone());
+        let rights = Rights::compile(&granted.0, &granted.1).ok()?;
+        cache.insert(granted, rights.clone());
         Some(rights)
     }
 }

@@ -33,7 +33,15 @@ pub enum ImportError {
 /// An empty hash makes a user who cannot log in with a password.
 pub fn import_hash(hash: &str, algorithm: Option<&str>) -> Result<PasswordHash, ImportError> {
     let hash = hash.trim();
-    let algorithm = algorithm.unwrap_or(SHA256).trim().to_ascii_lowercase();
+    let length = BASE64_STANDARD.decode(hash).map(|bytes| bytes.len());
+    let has_length = |hasher: &Hasher| length == Ok(SALT_BYTES + hasher(b"").len());
+    // Files from before RabbitMQ 3.6 name no algorithm, and have MD5.
+    let by_length = ALGORITHMS.iter().find(|(_, hasher)| has_length(hasher));
+    let algorithm = algorithm
+        .or(by_length.map(|(name, _)| *name))
+        .unwrap_or(SHA256)
+        .trim()
+        .to_ascii_lowercase();
     if hash.is_empty() || (algorithm == ARGON2 && hash.starts_with("$argon2id$")) {
         return Ok(PasswordHash(hash.to_owned()));
     }
@@ -41,10 +49,7 @@ pub fn import_hash(hash: &str, algorithm: Option<&str>) -> Result<PasswordHash, 
         .iter()
         .find(|(name, _)| name.ends_with(&algorithm))
         .ok_or(ImportError::Algorithm)?;
-    let is_sound = BASE64_STANDARD
-        .decode(hash)
-        .is_ok_and(|bytes| bytes.len() == SALT_BYTES + hasher(b"").len());
-    is_sound
+    has_length(hasher)
         .then(|| PasswordHash(format!("${name}${hash}")))
         .ok_or(ImportError::Hash)
 }

@@ -35,6 +35,12 @@ impl Client {
         routing_key: Option<String>,
     ) -> Result<MoveTarget, SessionError> {
         self.check_publish(name)?;
+        if self.has_limited_keys(name)? {
+            let key = routing_key
+                .as_deref()
+                .ok_or_else(|| SessionError::KeyRequired(self.user().to_owned()))?;
+            self.check_key(Access::Write, name, key)?;
+        }
         Ok(MoveTarget::Exchange {
             vhost: self.vhost.to_string(),
             name: name.to_owned(),
@@ -109,6 +115,9 @@ impl Client {
 
     fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
         self.check(Access::Read, named.exchange)?;
+        if self.has_limited_keys(named.exchange)? {
+            self.check_key(Access::Read, named.exchange, named.routing_key)?;
+        }
         Ok(Binding {
             destination: match named.destination {
                 Bound::Queue(name) => Destination::Queue(self.queue(Access::Write, name)?.id),

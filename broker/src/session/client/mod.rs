@@ -8,12 +8,18 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use exchanges::{Bound, NamedBinding};
-use postern_catalog::{Command, ConnectionId, Outcome, Queue};
-use postern_protocol::{DEFAULT_EXCHANGE, MessageId, MessageLimits, Timestamp};
+use postern_catalog::{
+    BoundExchange, Command, ConnectionId, Limit, Limited, Outcome, Queue, Refusal,
+};
+use postern_cluster::ProposeError;
+use postern_protocol::{
+    DEFAULT_EXCHANGE, ExchangeKind, Message, MessageId, MessageLimits, Timestamp,
+};
 use postern_seams::Random;
 use tokio::sync::watch;
 
-use super::auth::{Access, Login, Rights};
+use super::auth::{Access, BadToken, Login, Rights};
+use super::connections::Seat;
 use super::error::SessionError;
 use super::sessions::Sessions;
 
@@ -23,10 +29,13 @@ pub struct Client {
     pub(in crate::session) vhost: Arc<str>,
     pub(in crate::session) connection: ConnectionId,
     login: Login,
-    /// These two hold until the catalog changes.
+    /// `None` for a client without a connection.
+    seat: Option<Arc<Seat>>,
+    /// These two hold until the catalog changes, or the login is renewed.
     rights: Option<Rights>,
     checked_exchange: Option<Arc<str>>,
     changes: watch::Receiver<u64>,
+    renewals: u64,
 }
 
 impl Client {
@@ -55,7 +64,9 @@ impl Client {
             sessions,
             vhost: vhost.into(),
             connection,
+            renewals: login.renewals(),
             login,
+            seat: None,
             rights: None,
             checked_exchange: None,
             changes,
@@ -64,14 +75,50 @@ impl Client {
         Ok(client)
     }
 
-    /// Has the node end the connection if its vhost or its user is deleted.
-    pub fn close_when_expelled(&self) {
+    /// Enters with a connection, which counts towards the limits, and ends if its vhost or its user is deleted.
+    pub async fn connect(
+        sessions: Arc<Sessions>,
+        connection: ConnectionId,
+        login: Login,
+        vhost: &str,
+    ) -> Result<Self, SessionError> {
+        let limited = [
+            Limited::Vhost(vhost.to_owned()),
+            Limited::User(login.name.clone()),
+        ];
+        let mut client = Self::enter(sessions, connection, login, vhost)?;
+        let taking = client
+            .sessions
+            .seats
+            .clone()
+            .take(limited.map(|each| (each, Limit::Connections)).into());
+        client.seat = Some(Arc::new(taking.await.map_err(ProposeError::Refused)?));
+        client.rights()?;
+        client.close_when_expelled();
+        Ok(client)
+    }
+
+    pub fn take_channel_seat(&self) -> impl Future<Output = Result<Seat, Refusal>> + use<> {
+        let user = Limited::User(self.login.name.clone());
+        self.sessions
+            .seats
+            .clone()
+            .take(vec![(user, Limit::Channels)])
+    }
+
+    /// Every channel of its connection gets the new token's rights.
+    pub fn renew_login(&self, token: String) -> impl Future<Output = Result<(), BadToken>> + use<> {
+        let (sessions, login) = (self.sessions.clone(), self.login.clone());
+        async move { sessions.authenticator.renew(&login, &token).await }
+    }
+
+    fn close_when_expelled(&self) {
         let catalog = self.sessions.cluster.catalog();
         let vhost = catalog.vhosts().get(&*self.vhost).map(|vhost| vhost.id);
         drop(catalog);
         self.sessions.connections.depend_on(
             self.connection.number,
-            vhost.into_iter().chain(self.login.user).collect(),
+            vhost.into_iter().chain(self.login.user_id()).collect(),
         );
     }
 
@@ -104,7 +151,9 @@ impl Client {
     }
 
     pub(in crate::session) fn rights(&mut self) -> Result<&Rights, SessionError> {
-        if self.changes.has_changed().unwrap_or(true) {
+        let is_renewed =
+            std::mem::replace(&mut self.renewals, self.login.renewals()) != self.renewals;
+        if is_renewed || self.changes.has_changed().unwrap_or(true) {
             self.changes.mark_unchanged();
             self.rights = self.sessions.authenticator.rights(&self.login, &self.vhost);
             self.checked_exchange = None;
@@ -142,6 +191,56 @@ impl Client {
             self.checked_exchange = Some(exchange.into());
         }
         Ok(())
+    }
+
+    pub(in crate::session) fn check_message(
+        &mut self,
+        message: &Message,
+    ) -> Result<(), SessionError> {
+        self.check_publish(message.exchange())?;
+        self.check_keys(message)
+    }
+
+    /// Those of `CC` and `BCC` count too.
+    pub(in crate::session) fn check_keys(&mut self, message: &Message) -> Result<(), SessionError> {
+        let exchange = message.exchange();
+        if !self.has_limited_keys(exchange)? {
+            return Ok(());
+        }
+        let mut keys = [message.routing_key()]
+            .into_iter()
+            .chain(message.other_keys());
+        keys.try_for_each(|key| self.check_key(Access::Write, exchange, key))
+    }
+
+    fn has_limited_keys(&mut self, exchange: &str) -> Result<bool, SessionError> {
+        let is_topic = |bound: &BoundExchange| bound.exchange.options.kind == ExchangeKind::Topic;
+        Ok(self.rights()?.limit_keys(exchange)
+            && self
+                .sessions
+                .cluster
+                .catalog()
+                .exchange(&self.vhost, exchange)
+                .is_some_and(is_topic))
+    }
+
+    /// Only for an exchange that [has limited keys](Self::has_limited_keys).
+    fn check_key(&mut self, access: Access, exchange: &str, key: &str) -> Result<(), SessionError> {
+        if self.rights()?.allow_key(access, exchange, key) {
+            return Ok(());
+        }
+        Err(SessionError::NoTopicPermission {
+            user: self.login.name.clone(),
+            access,
+            exchange: exchange.to_owned(),
+            key: key.to_owned(),
+        })
+    }
+
+    /// Whether it may publish a message with this `user_id`.
+    pub fn may_claim_user(&self, user_id: &[u8]) -> bool {
+        user_id == self.login.name.as_bytes()
+            || self.login.is_impersonator(&self.sessions.cluster.catalog())
     }
 
     /// Removing a message takes the permission that receiving it did.

@@ -63,7 +63,12 @@ impl Client {
             self.check(Access::Read, name)?;
             self.check(Access::Write, &target)?;
         }
-        self.propose_queue(name, options).await
+        let options =
+            self.sessions
+                .cluster
+                .catalog()
+                .with_default_type(&self.vhost, name, options)?;
+        self.propose_queue(name, &options).await
     }
 
     async fn propose_queue(

@@ -1,10 +1,10 @@
 //! A connection as operators see it.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use postern_protocol::Timestamp;
+use postern_protocol::{Table, Timestamp};
+use postern_queue::Activation;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub struct ConnectionReport {
     pub local: SocketAddr,
     pub opened_at: Timestamp,
     pub is_closing: bool,
+    pub is_encrypted: bool,
     pub client: ClientReport,
 }
 
@@ -24,7 +25,9 @@ pub struct ClientReport {
     pub user: String,
     pub vhost: String,
     /// What the client says of itself.
-    pub properties: BTreeMap<String, String>,
+    pub properties: Table,
+    /// What it has agreed to, by the names of RabbitMQ's API.
+    pub terms: Table,
     pub channels: Vec<ChannelReport>,
 }
 
@@ -35,6 +38,9 @@ pub struct ChannelReport {
     pub is_transactional: bool,
     pub unacked: usize,
     pub unconfirmed: usize,
+    /// For each later consumer, and for all together. 0 for no limit.
+    pub prefetch: u32,
+    pub shared_prefetch: u32,
     pub consumers: Vec<ConsumerReport>,
 }
 
@@ -47,6 +53,9 @@ pub struct ConsumerReport {
     pub prefetch: u32,
     pub ack_timeout: Option<Duration>,
     pub exclusive: bool,
+    pub arguments: Table,
+    /// When it last became its queue's single active consumer.
+    pub activated: Option<Activation>,
 }
 
 impl ConnectionReport {

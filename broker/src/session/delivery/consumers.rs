@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use postern_catalog::{Queue, QueueId};
 use postern_memory::{Memory, Share};
+use postern_protocol::Table;
 use postern_protocol::{Message, StreamStart};
 use postern_queue::{
     AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Payload,
@@ -91,16 +92,25 @@ impl Consumers {
         self.all.len()
     }
 
-    pub fn report(&self, tag_of: impl Fn(ConsumerNumber) -> String) -> Vec<ConsumerReport> {
-        let report = |(number, entry): (&ConsumerNumber, &Entry)| ConsumerReport {
-            tag: tag_of(*number),
-            queue: entry.recipient.queue.name.clone(),
-            prefetch: match entry.terms.prefetch {
-                UNLIMITED_PREFETCH => 0,
-                prefetch => prefetch,
-            },
-            ack_timeout: entry.recipient.ack_timeout,
-            exclusive: entry.terms.exclusive,
+    pub fn report(
+        &self,
+        attachments: &Attachments,
+        describe: impl Fn(ConsumerNumber) -> (String, Table),
+    ) -> Vec<ConsumerReport> {
+        let report = |(number, entry): (&ConsumerNumber, &Entry)| {
+            let (tag, arguments) = describe(*number);
+            ConsumerReport {
+                tag,
+                arguments,
+                activated: attachments.activation_of(entry.recipient.queue.id, *number),
+                queue: entry.recipient.queue.name.clone(),
+                prefetch: match entry.terms.prefetch {
+                    UNLIMITED_PREFETCH => 0,
+                    prefetch => prefetch,
+                },
+                ack_timeout: entry.recipient.ack_timeout,
+                exclusive: entry.terms.exclusive,
+            }
         };
         self.all.iter().map(report).collect()
     }

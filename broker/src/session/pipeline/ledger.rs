@@ -65,6 +65,7 @@ impl<T> Slot<T> {
 }
 
 pub struct Ledger<T> {
+    pub is_mandatory: fn(&T) -> bool,
     slots: VecDeque<Slot<T>>,
     first: u64,
     /// Every publish before this request has finished.
@@ -77,6 +78,7 @@ pub struct Ledger<T> {
 impl<T> Ledger<T> {
     pub fn new() -> Self {
         Self {
+            is_mandatory: |_| false,
             slots: VecDeque::new(),
             first: 0,
             published_before: 0,
@@ -163,6 +165,13 @@ impl<T> Ledger<T> {
             self.published_before += 1;
         }
         request.0 > self.published_before
+    }
+
+    /// Whether its publisher would get the message back if no queue took it.
+    pub fn is_returnable(&mut self, request: RequestId) -> bool {
+        let is_mandatory = self.is_mandatory;
+        self.slot(request)
+            .is_some_and(|slot| is_mandatory(&slot.token))
     }
 
     pub fn is_answered(&self, request: RequestId) -> bool {

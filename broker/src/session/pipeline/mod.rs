@@ -3,6 +3,7 @@
 //! `requests` takes them in. `progress` moves them on, and hands back their outcomes and the deliveries.
 
 mod fetch;
+mod import;
 mod ledger;
 mod outbox;
 mod progress;
@@ -20,6 +21,7 @@ use outbox::Outbox;
 pub use outbox::OutboxResources;
 use postern_catalog::QueueId;
 use postern_memory::Share;
+use postern_protocol::Table;
 use postern_queue::{Admission, ConsumerNumber, Settlement};
 pub use requests::Acks;
 pub use single::Published;
@@ -47,6 +49,8 @@ pub struct Session<T> {
     /// Deliveries wait until this is answered.
     newest_subscription: Option<RequestId>,
     catalog_changes: watch::Receiver<u64>,
+    /// Those of the login, when the consumers' permissions were last checked.
+    renewals: u64,
     /// If it is set, it collects what each queue does with each publish.
     admissions: Option<Vec<(QueueId, Admission)>>,
 }
@@ -66,8 +70,15 @@ impl<T> Session<T> {
             newest_subscription: None,
             admissions: None,
             catalog_changes: client.sessions.cluster.changes(),
+            renewals: client.login().renewals(),
             client,
         }
+    }
+
+    /// For a protocol that gives some unroutable messages back to their publisher: `is_mandatory` says which.
+    pub fn returning(mut self, is_mandatory: fn(&T) -> bool) -> Self {
+        self.ledger.is_mandatory = is_mandatory;
+        self
     }
 
     pub fn client(&self) -> &Client {
@@ -94,11 +105,12 @@ impl<T> Session<T> {
         self.unconfirmed() > 0
     }
 
+    /// `describe` gives a consumer's tag and arguments.
     pub fn report(
         &self,
         number: u16,
         confirms: bool,
-        tag_of: impl Fn(ConsumerNumber) -> String,
+        describe: impl Fn(ConsumerNumber) -> (String, Table),
     ) -> ChannelReport {
         ChannelReport {
             number,
@@ -106,7 +118,9 @@ impl<T> Session<T> {
             is_transactional: self.uses_transactions(),
             unacked: self.consumers.unsettled.count(),
             unconfirmed: self.unconfirmed(),
-            consumers: self.consumers.report(tag_of),
+            prefetch: 0,
+            shared_prefetch: 0,
+            consumers: self.consumers.report(&self.attachments, describe),
         }
     }
 

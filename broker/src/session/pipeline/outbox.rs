@@ -19,7 +19,7 @@ use postern_store::HandoffStore;
 use tokio::time::{Instant, sleep};
 
 use super::ledger::{Copies, Done, Ledger};
-use crate::engine::{DirectReplies, Exchanges, ReplyAddress};
+use crate::engine::{DirectReplies, Exchanges, ReplyAddress, Unroutable};
 use crate::session::attachments::{Attachments, RequestId};
 use crate::session::error::SessionError;
 
@@ -33,6 +33,7 @@ pub struct OutboxResources {
     pub exchanges: Arc<Exchanges>,
     pub replies: Arc<DirectReplies>,
     pub store: Arc<dyn HandoffStore>,
+    pub unroutable: Arc<Unroutable>,
 }
 
 struct Routed {
@@ -51,6 +52,19 @@ struct Routed {
 }
 
 impl Routed {
+    fn new(request: RequestId, message: Message, queues: Option<Destinations>) -> Self {
+        Self {
+            request,
+            message,
+            queues,
+            handoff: None,
+            handed_off_at: None,
+            may_row_return: false,
+            has_begun: false,
+            released: 0,
+        }
+    }
+
     fn copies(&self) -> usize {
         self.queues.as_ref().map_or(0, |queues| queues.len())
     }
@@ -101,6 +115,12 @@ impl Outbox {
 
     pub fn push(&mut self, request: RequestId, message: Message) {
         self.unrouted.push_back((request, message));
+    }
+
+    /// For a message that needs no routing. No other kind may be on its way.
+    pub fn push_to(&mut self, queues: Destinations, request: RequestId, message: Message) {
+        self.routed
+            .push_back(Routed::new(request, message, Some(queues)));
     }
 
     /// Writes all of it as handoff rows in one statement. Nothing else may be on its way.
@@ -179,7 +199,7 @@ impl Outbox {
             return false;
         };
         // A row may be fetched by its owner, and would then overtake a publish that has no row.
-        if attachments.has_plain_publishes() {
+        if attachments.has_publishes_without_rows() {
             return attachments.may_share_again(&queues)
                 && self.release_shared(queues, attachments, ledger);
         }
@@ -272,6 +292,14 @@ impl Outbox {
                         let replies =
                             send_direct_reply(&self.publishing.replies, &self.vhost, &next.message)
                                 .into();
+                        if queues.is_empty() && replies == 0 {
+                            let is_returned = ledger.is_returnable(next.request);
+                            self.publishing.unroutable.count(
+                                &self.vhost,
+                                next.message.exchange(),
+                                is_returned,
+                            );
+                        }
                         expect_answers(ledger, next.request, queues.len(), replies);
                     }
                     for queue in &queues[next.released..] {
@@ -353,16 +381,7 @@ async fn route(
             destinations[*index] = Some(queues);
         }
     }
-    let routed = |((request, message), queues)| Routed {
-        request,
-        message,
-        queues,
-        handoff: None,
-        handed_off_at: None,
-        may_row_return: false,
-        has_begun: false,
-        released: 0,
-    };
+    let routed = |((request, message), queues)| Routed::new(request, message, queues);
     batch.into_iter().zip(destinations).map(routed).collect()
 }
 

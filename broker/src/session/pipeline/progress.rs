@@ -21,7 +21,9 @@ impl<T> Session<T> {
         while let Some(report) = self.attachments.poll_report(context) {
             self.note(report);
         }
-        if self.catalog_changes.has_changed().unwrap_or(false) {
+        let is_renewed =
+            std::mem::replace(&mut self.renewals, self.client.login().renewals()) != self.renewals;
+        if is_renewed || self.catalog_changes.has_changed().unwrap_or(false) {
             self.catalog_changes.mark_unchanged();
             let is_refused =
                 |_, queue: &Queue| self.client.check(Access::Read, &queue.name).is_err();

@@ -24,7 +24,7 @@ pub enum Acks {
 
 impl<T> Session<T> {
     pub fn publish(&mut self, token: T, message: Message) -> Result<(), SessionError> {
-        self.client.check_publish(message.exchange())?;
+        self.client.check_message(&message)?;
         self.client.message_limits().check(&message)?;
         match &mut self.transaction {
             Some(transaction) => transaction.publish(token, message),

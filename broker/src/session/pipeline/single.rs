@@ -6,7 +6,7 @@ use std::time::Duration;
 use postern_protocol::Message;
 use postern_queue::{Admission, Objection};
 
-use super::Session;
+use super::{Outcome, Session};
 use crate::session::attachments::until;
 use crate::session::client::Client;
 use crate::session::error::SessionError;
@@ -19,6 +19,27 @@ pub struct Published {
     pub refused_by: Vec<String>,
 }
 
+impl Session<()> {
+    /// Returns the outcomes of all its requests, in order.
+    pub(super) async fn all_outcomes(&mut self) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        while !self.is_idle() {
+            let deadline = self.next_deadline();
+            let progress = std::future::poll_fn(|context| {
+                self.advance(context);
+                self.take_outcomes(|(), outcome| outcomes.push(outcome));
+                if self.is_idle() || self.next_deadline() != deadline {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
+            until(deadline, progress).await;
+        }
+        outcomes
+    }
+}
+
 impl Client {
     /// Returns once it is committed. Until then, dropping the future may or may not stop it.
     pub async fn publish(&self, message: Message) -> Result<Published, SessionError> {
@@ -27,20 +48,7 @@ impl Client {
             ..Session::new(self.clone(), Duration::ZERO)
         };
         session.publish((), message)?;
-        let mut finished = None;
-        while finished.is_none() {
-            let deadline = session.next_deadline();
-            let progress = std::future::poll_fn(|context| {
-                session.advance(context);
-                session.take_outcomes(|(), outcome| finished = Some(outcome));
-                if finished.is_some() || session.next_deadline() != deadline {
-                    Poll::Ready(())
-                } else {
-                    Poll::Pending
-                }
-            });
-            until(deadline, progress).await;
-        }
+        let finished = session.all_outcomes().await.pop();
         match finished {
             Some(Err(SessionError::Queue {
                 objection: Objection::Full,

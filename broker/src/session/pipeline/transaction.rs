@@ -44,6 +44,7 @@ impl<T> Transaction<T> {
     pub fn check_permissions(&self, client: &mut Client) -> Result<(), SessionError> {
         for (_, message) in &self.publishes {
             client.check(Access::Write, message.exchange())?;
+            client.check_keys(message)?;
         }
         client.check_settling(self.settlements.iter().map(|(_, held, _)| &*held.queue))
     }

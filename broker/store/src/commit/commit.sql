@@ -5,7 +5,7 @@
 -- Section: basics
 -- Postern's group commit.
 WITH refused AS MATERIALIZED (
-    SELECT queue_id FROM {states}
+    SELECT queue_id FROM {states streamed}
     WHERE NOT EXISTS (SELECT FROM postern.queues q WHERE q.id = states.queue_id AND q.fence = states.fence FOR SHARE)
 -- Section: extras
     UNION ALL
@@ -18,7 +18,7 @@ WITH refused AS MATERIALIZED (
 -- Section: basics
 ), stated AS (
     INSERT INTO postern.queue_states (queue_id, version, fence, messages, bytes, dead, delayed, positions)
-    SELECT queue_id, version, fence, messages, bytes, dead, delayed, positions FROM {states} WHERE {passed}
+    SELECT queue_id, version, fence, messages, bytes, dead, delayed, positions FROM {states streamed} WHERE {passed}
 ), inserted AS (
     INSERT INTO postern.messages (queue_id, seq, expires_at, appended_at, failures,
                                   bytes_in_parts, body_origin, body_number, properties, body)

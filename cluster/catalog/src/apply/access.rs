@@ -1,19 +1,45 @@
-//! The commands on vhosts, users, permissions and API keys.
+//! The commands on vhosts, users, their permissions and limits, and API keys.
 
 use std::collections::BTreeMap;
+
+use postern_protocol::QueueKind;
 
 use super::exchanges::{delete_exchange, predeclare_exchanges};
 use super::queues::delete_queue;
 use crate::{
-    ADMINISTRATOR_TAG, ApiKey, Catalog, ContentGrant, Grant, Id, Outcome, PasswordHash,
-    Permissions, Record, Refusal, User,
+    ADMINISTRATOR_TAG, ApiKey, Catalog, ContentGrant, Grant, Id, Limit, Limited, Limits, Outcome,
+    PasswordHash, Permissions, Record, Refusal, TopicGrant, User, VhostChange, VhostSettings,
 };
 
-pub fn put_vhost(catalog: &mut Catalog, name: String, creator: Option<String>) -> Outcome {
-    if let Some(vhost) = catalog.vhosts.get(&name) {
-        return Outcome::Existed(vhost.id);
+pub fn put_vhost(
+    catalog: &mut Catalog,
+    name: String,
+    creator: Option<String>,
+    change: VhostChange,
+) -> Outcome {
+    let known = catalog.vhosts.get(&name);
+    let old = known
+        .map(|vhost| vhost.settings.clone())
+        .unwrap_or_default();
+    let settings = VhostSettings {
+        description: change.description.unwrap_or(old.description),
+        tags: change.tags.unwrap_or(old.tags),
+        default_queue_type: change
+            .default_queue_type
+            .or(old.default_queue_type)
+            .filter(|kind| kind != QueueKind::Classic.name()),
+        is_protected: change.is_protected.unwrap_or(old.is_protected),
+        limits: old.limits,
+    };
+    let existing = match known {
+        Some(vhost) if vhost.settings == settings => return Outcome::Existed(vhost.id),
+        known => known.map(|vhost| vhost.id),
+    };
+    let outcome =
+        catalog.create_or_replace(existing, |_| Record::for_vhost(name.clone(), settings));
+    if existing.is_some() {
+        return outcome;
     }
-    let outcome = catalog.create(|_| Record::Vhost(name.clone()));
     predeclare_exchanges(catalog, &name);
     if let Some(creator) = creator {
         // A creator who has been deleted meanwhile gets nothing.
@@ -22,10 +48,13 @@ pub fn put_vhost(catalog: &mut Catalog, name: String, creator: Option<String>) -
     outcome
 }
 
-pub fn delete_vhost(catalog: &mut Catalog, name: &str) -> Outcome {
+pub fn delete_vhost(catalog: &mut Catalog, name: &str) -> Result<Outcome, Refusal> {
     let Some(vhost) = catalog.vhosts.get(name).cloned() else {
-        return Outcome::Unchanged;
+        return Ok(Outcome::Unchanged);
     };
+    if vhost.settings.is_protected {
+        return Err(Refusal::Protected(name.to_owned()));
+    }
     for exchange in vhost.exchanges.into_keys() {
         _ = delete_exchange(catalog, name, exchange, false);
     }
@@ -33,7 +62,13 @@ pub fn delete_vhost(catalog: &mut Catalog, name: &str) -> Outcome {
         delete_queue(catalog, queue);
     }
     let mut ids: Vec<_> = vhost.grants.values().map(|grant| grant.id).collect();
-    ids.extend(vhost.policies.values().map(|(id, _)| *id));
+    let policies = vhost
+        .policies
+        .values()
+        .chain(vhost.operator_policies.values());
+    ids.extend(policies.map(|(id, _)| *id));
+    let topic_grants = vhost.topic_grants.values().flat_map(BTreeMap::values);
+    ids.extend(topic_grants.map(|(id, _)| *id));
     let is_here = |grant: &ContentGrant| grant.vhost.as_deref() == Some(name);
     ids.extend(extract(&mut catalog.masking_rules, |rule| {
         rule.vhost == name
@@ -43,7 +78,7 @@ pub fn delete_vhost(catalog: &mut Catalog, name: &str) -> Outcome {
     ids.push(vhost.id);
     catalog.note_removals(ids);
     catalog.vhosts.remove(name);
-    Outcome::Changed
+    Ok(Outcome::Changed)
 }
 
 pub fn put_user(
@@ -57,8 +92,10 @@ pub fn put_user(
     let password_hash = password_hash.ok_or(Refusal::PasswordRequired)?;
     let tags = tags.or_else(|| Some(old?.tags.clone())).unwrap_or_default();
     let existing = old.map(|old| old.id);
+    let limits = old.map(|old| old.limits.clone()).unwrap_or_default();
     let user = |id| User {
         id,
+        limits,
         name,
         password_hash,
         tags,
@@ -72,6 +109,7 @@ pub fn delete_user(catalog: &mut Catalog, name: &str) -> Outcome {
     };
     for vhost in vhost_names(catalog) {
         revoke(catalog, &vhost, name);
+        revoke_topics(catalog, &vhost, name, None);
     }
     delete_api_keys(catalog, |_, key| key.user == name);
     let grants = extract(&mut catalog.content_grants, |grant| grant.user == name);
@@ -106,6 +144,72 @@ pub fn revoke(catalog: &mut Catalog, vhost: &str, user: &str) -> Outcome {
     let vhost = catalog.vhosts.get_mut(vhost);
     let grant = vhost.and_then(|vhost| vhost.grants.remove(user));
     catalog.note_removals(grant.map(|grant| grant.id))
+}
+
+pub fn grant_topics(catalog: &mut Catalog, grant: TopicGrant) -> Result<Outcome, Refusal> {
+    let of_user = catalog.vhost(&grant.vhost)?.topic_grants.get(&grant.user);
+    let existing = of_user.and_then(|grants| Some(grants.get(&grant.exchange)?.0));
+    if !catalog.users.contains_key(&grant.user) {
+        return Err(Refusal::NoUser(grant.user));
+    }
+    Ok(catalog.create_or_replace(existing, |_| Record::TopicGrant(grant)))
+}
+
+pub fn revoke_topics(
+    catalog: &mut Catalog,
+    vhost: &str,
+    user: &str,
+    exchange: Option<&str>,
+) -> Outcome {
+    let Some(grants) = catalog
+        .vhosts
+        .get_mut(vhost)
+        .map(|vhost| &mut vhost.topic_grants)
+    else {
+        return Outcome::Unchanged;
+    };
+    let mut of_user = grants.remove(user).unwrap_or_default();
+    let removed = of_user.extract_if(.., |name, _| exchange.is_none_or(|only| only == name));
+    let removed: Vec<_> = removed.map(|(_, (id, _))| id).collect();
+    if !of_user.is_empty() {
+        grants.insert(user.to_owned(), of_user);
+    }
+    catalog.note_removals(removed)
+}
+
+pub fn set_limit(
+    catalog: &mut Catalog,
+    limited: Limited,
+    limit: Limit,
+    value: Option<i64>,
+) -> Result<Outcome, Refusal> {
+    let set = |limits: &mut Limits| match value {
+        Some(value) => limits.insert(limit, value),
+        None => limits.remove(&limit),
+    };
+    let (id, old, record) = match limited {
+        Limited::Vhost(name) => {
+            let vhost = catalog.vhost(&name)?;
+            let mut settings = vhost.settings.clone();
+            (
+                vhost.id,
+                set(&mut settings.limits),
+                Record::for_vhost(name, settings),
+            )
+        }
+        Limited::User(name) => {
+            let mut user = catalog
+                .users
+                .get(&name)
+                .cloned()
+                .ok_or(Refusal::NoUser(name))?;
+            (user.id, set(&mut user.limits), Record::User(user))
+        }
+    };
+    if old != value {
+        catalog.put(id, record);
+    }
+    Ok(Outcome::changed_if(old != value))
 }
 
 pub fn put_api_key(catalog: &mut Catalog, key: ApiKey) -> Result<Outcome, Refusal> {

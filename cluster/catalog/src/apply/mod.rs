@@ -11,6 +11,7 @@ pub use exchanges::is_predeclared;
 
 use crate::{
     Catalog, Change, Command, DEFAULT_VHOST, Id, Node, NodeId, NodeState, Outcome, Refusal,
+    VhostChange,
 };
 
 impl Catalog {
@@ -30,6 +31,9 @@ fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> 
         Command::MarkConsumed(id) => {
             queues::amend_queue(catalog, id, |queue| queue.consumed = true)
         }
+        Command::NoteImportedOffset(id, offset) => queues::amend_queue(catalog, id, |queue| {
+            queue.imported_offset = queue.imported_offset.max(Some(offset))
+        }),
         Command::MakeGroup { queue, topic } => queues::make_group(catalog, queue, topic)?,
         Command::PutMaskingRule(rule) => operators::put_masking_rule(catalog, rule)?,
         Command::PutContentGrant(grant) => operators::put_content_grant(catalog, grant)?,
@@ -61,9 +65,32 @@ fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> 
         Command::Bind(binding) => exchanges::bind(catalog, binding)?,
         Command::Unbind(binding) => exchanges::unbind(catalog, &binding),
         Command::PutPolicy(policy) => operators::put_policy(catalog, policy)?,
-        Command::DeletePolicy { vhost, name } => operators::delete_policy(catalog, &vhost, &name),
-        Command::PutVhost { name, creator } => access::put_vhost(catalog, name, creator),
-        Command::DeleteVhost(name) => access::delete_vhost(catalog, &name),
+        Command::DeletePolicy { vhost, name } => {
+            operators::delete_policy(catalog, &vhost, &name, |vhost| &mut vhost.policies)
+        }
+        Command::PutOperatorPolicy(policy) => operators::put_operator_policy(catalog, policy)?,
+        Command::DeleteOperatorPolicy { vhost, name } => {
+            operators::delete_policy(catalog, &vhost, &name, |vhost| &mut vhost.operator_policies)
+        }
+        Command::PutGlobalParameter(parameter) => {
+            operators::put_global_parameter(catalog, parameter)
+        }
+        Command::DeleteGlobalParameter(name) => operators::delete_global_parameter(catalog, &name),
+        Command::SetLimit(limited, limit, value) => {
+            access::set_limit(catalog, limited, limit, value)?
+        }
+        Command::SetTopicPermissions(grant) => access::grant_topics(catalog, grant)?,
+        Command::ClearTopicPermissions {
+            vhost,
+            user,
+            exchange,
+        } => access::revoke_topics(catalog, &vhost, &user, exchange.as_deref()),
+        Command::PutVhost {
+            name,
+            creator,
+            change,
+        } => access::put_vhost(catalog, name, creator, change),
+        Command::DeleteVhost(name) => access::delete_vhost(catalog, &name)?,
         Command::PutUser {
             name,
             password_hash,
@@ -128,7 +155,12 @@ fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> 
 fn open(catalog: &mut Catalog, generation: u32, founders: &[NodeId]) -> Outcome {
     catalog.next_id = Id::first_of(generation);
     if catalog.vhosts.is_empty() && catalog.users.is_empty() {
-        access::put_vhost(catalog, DEFAULT_VHOST.to_owned(), None);
+        access::put_vhost(
+            catalog,
+            DEFAULT_VHOST.to_owned(),
+            None,
+            VhostChange::default(),
+        );
     }
     let expected = Node {
         state: NodeState::Up,

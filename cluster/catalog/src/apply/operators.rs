@@ -1,7 +1,8 @@
-//! The commands on what operators set up: policies, masking rules, content grants and moves.
+//! The commands on what operators set up: policies, parameters, masking rules, content grants and moves.
 
 use crate::{
-    Catalog, ContentGrant, Id, MaskingRule, Move, MoveEnd, Outcome, Policy, Record, Refusal,
+    Catalog, ContentGrant, GlobalParameter, Id, MaskingRule, Move, MoveEnd, Outcome, Policies,
+    Policy, Record, Refusal, Vhost,
 };
 
 pub fn put_policy(catalog: &mut Catalog, policy: Policy) -> Result<Outcome, Refusal> {
@@ -10,10 +11,34 @@ pub fn put_policy(catalog: &mut Catalog, policy: Policy) -> Result<Outcome, Refu
     Ok(catalog.create_or_replace(existing, |_| Record::Policy(policy)))
 }
 
-pub fn delete_policy(catalog: &mut Catalog, vhost: &str, name: &str) -> Outcome {
+pub fn delete_policy(
+    catalog: &mut Catalog,
+    vhost: &str,
+    name: &str,
+    among: fn(&mut Vhost) -> &mut Policies,
+) -> Outcome {
     let vhost = catalog.vhosts.get_mut(vhost);
-    let removed = vhost.and_then(|vhost| vhost.policies.remove(name));
+    let removed = vhost.and_then(|vhost| among(vhost).remove(name));
     catalog.policy_revision += 1;
+    catalog.note_removals(removed.map(|(id, _)| id))
+}
+
+pub fn put_operator_policy(catalog: &mut Catalog, policy: Policy) -> Result<Outcome, Refusal> {
+    let policies = &catalog.vhost(&policy.vhost)?.operator_policies;
+    let existing = policies.get(&policy.name).map(|(id, _)| *id);
+    Ok(catalog.create_or_replace(existing, |_| Record::OperatorPolicy(policy)))
+}
+
+pub fn put_global_parameter(catalog: &mut Catalog, parameter: GlobalParameter) -> Outcome {
+    let existing = catalog
+        .global_parameters
+        .get(&parameter.name)
+        .map(|(id, _)| *id);
+    catalog.create_or_replace(existing, |_| Record::GlobalParameter(parameter))
+}
+
+pub fn delete_global_parameter(catalog: &mut Catalog, name: &str) -> Outcome {
+    let removed = catalog.global_parameters.remove(name);
     catalog.note_removals(removed.map(|(id, _)| id))
 }
 

@@ -9,6 +9,9 @@ use super::placement::owner_for_new_queue;
 use crate::{Catalog, Destination, Outcome, Queue, QueueDeclaration, QueueId, Record, Refusal};
 
 pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<Outcome, Refusal> {
+    if !wanted.is_for_topics_dead_letters() {
+        catalog.check_queue_limit(&wanted)?;
+    }
     let options = wanted.options;
     let neighbours = &catalog.vhost(&wanted.vhost)?.queues;
     if let Some(target) = &options.dead_letter_queue {
@@ -33,6 +36,7 @@ pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<
         options,
         consumed: false,
         group_of: None,
+        imported_offset: None,
     };
     catalog.put(id, Record::Queue(Arc::new(queue)));
     catalog.queues.entry(id).and_modify(|it| it.owner = owner);

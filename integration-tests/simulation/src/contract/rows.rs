@@ -24,6 +24,7 @@ pub fn queue(id: QueueId) -> Arc<Queue> {
         connection: None,
         consumed: false,
         group_of: None,
+        imported_offset: None,
     })
 }
 

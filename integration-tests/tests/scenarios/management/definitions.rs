@@ -8,15 +8,12 @@ fn a_file_imports_with_its_passwords_and_what_cannot_be_honoured_is_named() {
     let cluster = Cluster::start(3);
     let api = cluster[2].api();
     let report = api.post("definitions", FILE).expect(200);
-    let one_each = json!({ "vhosts": 1, "users": 1, "permissions": 1, "policies": 1, "exchanges": 1, "queues": 1, "bindings": 1 });
+    let one_each = json!({ "vhosts": 1, "topic_permissions": 1, "users": 1, "permissions": 1, "policies": 1, "exchanges": 1, "queues": 1, "bindings": 1 });
     let skipped = [
-        "far in shop",
-        "ada in shop",
-        "shop",
-        "ada",
         "short in shop",
         "lottery in shop",
         "orders in shop",
+        "far in shop",
         "lottery to orders in shop",
     ];
     assert_eq!(
@@ -83,7 +80,11 @@ fn an_invalid_file_changes_nothing() {
             "\"priority\": \"high\"",
             "policies[0] (short in shop): priority must be a whole number",
         ),
-        ("zkpg", "", "users[0] (ada): password_hash"),
+        (
+            "max-connections",
+            "max-sockets",
+            "users[0] (ada): \"max-sockets\" is no limit",
+        ),
         ("\"topic\"", "\"topical\"", "topical"),
         (
             "\"destination\": \"orders\"",

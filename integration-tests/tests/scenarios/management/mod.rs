@@ -10,7 +10,9 @@ mod moves;
 mod objects;
 mod read;
 mod sessions;
+mod start_up;
 mod tools;
+mod topology_commands;
 
 use postern_integration_tests::{Web, each, wait_for};
 use serde_json::{Value, json};

@@ -1,8 +1,8 @@
-//! RabbitMQ's own tools. They take minutes to install, so these run only on request.
+//! The tools of RabbitMQ's operators. They take minutes to install, so these run only on request.
 
 use std::process::Command;
 
-use postern_integration_tests::{Client, Cluster, each, run};
+use postern_integration_tests::{Client, Cluster, each, run, scratch_folder};
 use serde_json::{Value, json};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -111,10 +111,7 @@ fn an_export_of_a_real_rabbitmq_imports() {
     let cluster = Cluster::start(1);
     let report = cluster[1].api().post("definitions", &export).expect(200);
     println!("{report:#}");
-    assert_eq!(
-        each(&report["skipped"], "kind"),
-        json!(["topic_permissions", "vhosts", "users", "queues"])
-    );
+    assert_eq!(each(&report["skipped"], "kind"), json!(["queues"]));
     cluster[1]
         .api()
         .as_user("bob", "hashed there")
@@ -128,4 +125,68 @@ fn an_export_of_a_real_rabbitmq_imports() {
         )["routedQueues"],
         1
     );
+}
+
+const PLAYBOOK: &str = r"
+- hosts: localhost
+  gather_facts: false
+  vars:
+    login: &login { login_host: 127.0.0.1, login_port: PORT, login_user: guest, login_password: guest }
+  tasks:
+    - community.rabbitmq.rabbitmq_vhost: { <<: *login, name: shop }
+    - community.rabbitmq.rabbitmq_user:
+        <<: *login
+        user: ada
+        password: pw
+        tags: management
+        permissions: [{ vhost: shop, configure_priv: '^(?!amq)', write_priv: '.*', read_priv: '.*' }]
+        topic_permissions: [{ vhost: shop, exchange: orders, write_priv: '^order', read_priv: '.*' }]
+    - community.rabbitmq.rabbitmq_policy: { <<: *login, vhost: shop, name: short, pattern: '^jobs', tags: { max-length: 9 } }
+    - community.rabbitmq.rabbitmq_exchange: { <<: *login, vhost: shop, name: orders, type: topic }
+    - community.rabbitmq.rabbitmq_queue: { <<: *login, vhost: shop, name: jobs, message_ttl: 60000, dead_letter_exchange: orders }
+    - community.rabbitmq.rabbitmq_binding: { <<: *login, vhost: shop, name: orders, destination: jobs, type: queue, routing_key: 'order.#' }
+";
+
+#[test]
+#[ignore = "installs Ansible; run integration-tests/run management::tools -- --ignored"]
+fn ansible_builds_a_topology_and_then_finds_nothing_to_change() {
+    let tools = format!("{ROOT}/integration-tests/.tools/ansible");
+    run(Command::new("python3").args(["-m", "venv", &tools]), b"").output();
+    let install = [
+        "install",
+        "--quiet",
+        "--no-compile",
+        "ansible==12.2.0",
+        "requests",
+    ];
+    run(Command::new(format!("{tools}/bin/pip")).args(install), b"").output();
+    let (cluster, folder) = (
+        Cluster::start_with(1, &[("admin_password", "guest")]),
+        scratch_folder(),
+    );
+    let (url, playbook) = (
+        cluster[1].management_url(),
+        folder.path().join("playbook.yml"),
+    );
+    std::fs::write(
+        &playbook,
+        PLAYBOOK.replace("PORT", url.rsplit(':').next().unwrap()),
+    )
+    .unwrap();
+    for changes in ["changed=6", "changed=0"] {
+        let mut ansible = Command::new(format!("{tools}/bin/ansible-playbook"));
+        let finished = run(
+            ansible
+                .arg(&playbook)
+                .env("ANSIBLE_HOME", folder.path())
+                .env("LC_ALL", "C.UTF-8"),
+            b"",
+        );
+        let output = String::from_utf8_lossy(&finished.stdout);
+        assert!(
+            finished.status.success() && output.contains(changes),
+            "{output}{}",
+            finished.stderr
+        );
+    }
 }

@@ -52,6 +52,15 @@ impl Backlog {
         !(self.front.rows.is_empty() && self.tail.rows.is_empty())
     }
 
+    pub fn rows_before_gap(&self) -> usize {
+        self.front.rows.len()
+            + if self.gap().is_empty() {
+                self.tail.rows.len()
+            } else {
+                0
+            }
+    }
+
     pub fn gap(&self) -> Range<Seq> {
         self.cursor..self.tail_start
     }

@@ -1,6 +1,7 @@
 //! A queue: each message goes to one consumer, and stays until it is settled.
 
 mod backlog;
+mod burst;
 mod dispatcher;
 mod expiry;
 pub mod holdings;
@@ -20,6 +21,7 @@ pub mod visibility;
 
 use std::mem::{replace, take};
 
+use burst::Burst;
 use dispatcher::Dispatcher;
 use in_flight::Held;
 use messages::Messages;
@@ -55,6 +57,7 @@ pub struct Queue {
     pub moves: Moves,
     pub revision: Revision,
     dispatcher: Dispatcher,
+    burst: Burst,
     polls: Polls,
     /// While one is under way, no consumer is served.
     purge: Option<Purge>,
@@ -73,11 +76,16 @@ impl Queue {
             moves: Moves(state.positions.moves.clone()),
             revision: Revision::default(),
             dispatcher: Dispatcher::default(),
+            burst: Burst::default(),
             polls: Polls::default(),
             purge: None,
             deliveries: 0,
             deliveries_at_last_commit: 0,
         }
+    }
+
+    pub fn note_new_consumer(&mut self) {
+        self.burst.begin(&self.messages.ready);
     }
 
     pub fn awaits_horizon(&self, consumers: &Consumers, now: Timestamp) -> bool {
@@ -127,6 +135,12 @@ impl Queue {
         let (attachment, delivery) = match cx.untracked.pop() {
             Some(broadcast) => broadcast,
             None if self.purge.is_some() => return None,
+            None if self
+                .burst
+                .holds_deliveries(&self.messages.ready, cx.consumers.prefetch()) =>
+            {
+                return None;
+            }
             None => {
                 let (consumer, row) = self.dispatcher.dispatch(&mut self.messages, cx)?;
                 (consumer.0, self.deliver(row, consumer, cx))
@@ -305,6 +319,7 @@ impl Queue {
 
     pub fn trim(&mut self, limit: usize, cx: &Context) {
         self.dispatcher.forget_departed_misfits(&mut self.messages);
+        self.burst.set_cache_limit(limit);
         let limit = self.cache_limit(limit, cx);
         self.messages.ready.trim(limit, cx.setup.drops_lowest());
     }
@@ -328,7 +343,8 @@ impl Queue {
             return None;
         }
         let lowest_first = is_overflowing && cx.setup.drops_lowest();
-        ready.next_page(self.cache_limit(limit, cx), lowest_first)
+        let of_burst = self.burst.next_read(ready, cx.consumers.prefetch());
+        of_burst.or_else(|| ready.next_page(self.cache_limit(limit, cx), lowest_first))
     }
 
     /// A read whose findings add to the next commit.
@@ -347,6 +363,7 @@ impl Queue {
     }
 
     pub fn finish_read(&mut self, read: Read, found: Found, cx: &mut Context) -> bool {
+        self.burst.count_read();
         let messages = &mut self.messages;
         match read {
             Read::Page(range, _) => messages.ready.add_page(range, found.rows),

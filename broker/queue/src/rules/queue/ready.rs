@@ -44,7 +44,7 @@ impl Ready {
 
     /// The level whose first message goes next.
     pub fn top(&self) -> Option<&PriorityLevel> {
-        self.priorities().find(|level| !level.is_empty())
+        self.used().next()
     }
 
     fn top_mut(&mut self) -> Option<&mut PriorityLevel> {
@@ -91,12 +91,22 @@ impl Ready {
         Some(backlog.start()).filter(|seq| *seq < end && !backlog.is_empty())
     }
 
-    /// Whether only a further commit can let the first message be delivered.
+    /// Whether only a further commit can let the first message of some priority be delivered.
     pub fn is_at_horizon(&self) -> bool {
         self.tally.messages > 0
             && self
-                .top()
-                .is_some_and(|level| !level.horizon.will_admit(level.head_seq()))
+                .used()
+                .any(|level| !level.horizon.will_admit(level.head_seq()))
+    }
+
+    pub fn admits_all_heads(&self) -> bool {
+        self.used()
+            .all(|level| level.horizon.admits(level.head_seq()))
+    }
+
+    /// The levels that may have a message, the highest first.
+    fn used(&self) -> impl Iterator<Item = &PriorityLevel> {
+        self.priorities().filter(|level| !level.is_empty())
     }
 
     /// For a commit that begins.
@@ -210,10 +220,7 @@ impl Ready {
 
     pub fn next_page(&self, limit: usize, lowest_first: bool) -> Option<Read> {
         let mut limit = self.share_of_level(limit);
-        let mut levels: Vec<_> = self
-            .priorities()
-            .filter(|level| !level.is_empty())
-            .collect();
+        let mut levels: Vec<_> = self.used().collect();
         if lowest_first {
             levels.reverse();
         }
@@ -228,9 +235,28 @@ impl Ready {
         })
     }
 
+    /// The next read that brings some of the first `count` messages, whatever their priorities.
+    pub fn next_page_within(&self, limit: usize, mut count: u64) -> Option<Read> {
+        let limit = self.share_of_level(limit);
+        let bytes = (limit / 2).max(1);
+        for PriorityLevel {
+            returned, backlog, ..
+        } in self.used()
+        {
+            if let Some(seqs) = returned.wanted_rows() {
+                return Some(Read::Returned(seqs, bytes));
+            }
+            let at_hand = returned.count() + backlog.rows_before_gap();
+            count = count.checked_sub(at_hand as u64).filter(|left| *left > 0)?;
+            if !backlog.gap().is_empty() {
+                return Some(Read::Page(backlog.wanted_page(limit)?, bytes));
+            }
+        }
+        None
+    }
+
     fn share_of_level(&self, limit: usize) -> usize {
-        let used = self.priorities().filter(|level| !level.is_empty());
-        limit.div_ceil(used.count().max(1))
+        limit.div_ceil(self.used().count().max(1))
     }
 
     pub fn add_page(&mut self, range: Range<Seq>, rows: Vec<CachedRow>) {

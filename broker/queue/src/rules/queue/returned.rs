@@ -16,6 +16,10 @@ pub struct Returned {
 }
 
 impl Returned {
+    pub fn count(&self) -> usize {
+        self.summaries.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.summaries.is_empty()
     }

@@ -17,3 +17,15 @@ pub enum Awaited {
     Get,
     Commit,
 }
+
+impl Awaited {
+    pub fn is_mandatory(&self) -> bool {
+        matches!(
+            self,
+            Self::Publish {
+                to_return: Some(_),
+                ..
+            }
+        )
+    }
+}

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use postern_protocol::ConsumerArguments;
 use postern_protocol::amqp::frame::Sender;
-use postern_protocol::amqp::{Code, Failure, Method};
+use postern_protocol::amqp::{Code, Failure, FieldTable, Method};
+use postern_protocol::{ConsumerArguments, Table};
 use postern_queue::{ConsumerNumber, Terms};
 use postern_seams::Random;
 use tokio::time::Instant;
@@ -22,6 +22,8 @@ const RESIZE_DELAY: Duration = Duration::from_millis(250);
 pub struct Consuming {
     pub hears_of_cancellations: bool,
     pub tags: BTreeMap<ConsumerNumber, String>,
+    /// Of the consumers that have any, as they were encoded.
+    arguments: BTreeMap<ConsumerNumber, Box<[u8]>>,
     /// For direct replies, with its consumer's tag.
     pub mailbox: Option<(String, Mailbox)>,
     prefetch: u32,
@@ -34,11 +36,30 @@ impl Consuming {
         Self {
             hears_of_cancellations,
             tags: BTreeMap::new(),
+            arguments: BTreeMap::new(),
             mailbox: None,
             prefetch: UNLIMITED_PREFETCH,
             shared_prefetch: None,
             resize_at: None,
         }
+    }
+
+    /// A consumer's tag and arguments.
+    pub fn describe(&self, consumer: ConsumerNumber) -> (String, Table) {
+        let arguments = self
+            .arguments
+            .get(&consumer)
+            .and_then(|encoded| FieldTable(encoded).to_table().ok());
+        (
+            self.tags.get(&consumer).cloned().unwrap_or_default(),
+            arguments.unwrap_or_default(),
+        )
+    }
+
+    /// For each consumer, and for all together. 0 is no limit.
+    pub fn reported_prefetches(&self) -> (u32, u32) {
+        let each = Some(self.prefetch).filter(|count| *count != UNLIMITED_PREFETCH);
+        (each.unwrap_or(0), self.shared_prefetch.unwrap_or(0))
     }
 
     fn number_of(&self, tag: &str) -> Option<ConsumerNumber> {
@@ -136,6 +157,11 @@ impl Consuming {
                     Awaited::Consume { tag, no_wait }
                 };
                 session.consume(&queue, terms, acks(no_ack), awaited)?;
+                if let Some((number, _)) = added.as_ref().filter(|_| !arguments.0.is_empty()) {
+                    self.arguments
+                        .retain(|number, _| self.tags.contains_key(number));
+                    self.arguments.insert(*number, arguments.0.into());
+                }
                 self.tags.extend(added);
                 self.resize_at = None;
             }

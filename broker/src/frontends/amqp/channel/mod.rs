@@ -21,13 +21,16 @@ use tokio::time::Instant;
 use super::errors::Error;
 use super::topology::{Topology, clean, random_name};
 use crate::frontends::connection::{Outlet, SessionDriver};
-use crate::session::{ChannelReport, Loader, Session, Tags};
+use crate::session::{ChannelReport, Loader, Seat, Session, Tags};
 
 /// Whether a frame was acted on, or must be offered again.
 #[derive(PartialEq, Eq)]
 pub enum Taken {
     Yes,
+    /// The connection has sent more than has been answered, and must wait.
     NotYet,
+    /// Only this channel must wait.
+    Later,
 }
 
 pub enum Closure {
@@ -45,12 +48,14 @@ pub struct Channel {
     closure: Option<Closure>,
     /// The session has been given work since it last advanced.
     is_behind: bool,
+    _seat: Seat,
 }
 
 impl Channel {
-    pub fn new(session: Session<Awaited>, hears_of_cancellations: bool) -> Self {
+    pub fn new(session: Session<Awaited>, seat: Seat, hears_of_cancellations: bool) -> Self {
         Self {
-            driver: SessionDriver::new(session),
+            driver: SessionDriver::new(session.returning(Awaited::is_mandatory)),
+            _seat: seat,
             publishing: Publishing::default(),
             consuming: Consuming::new(hears_of_cancellations),
             last_declared: String::new(),
@@ -61,7 +66,10 @@ impl Channel {
 
     /// Fails only with an error that closes the connection.
     pub fn take(&mut self, frame: Frame<'_>, sender: &mut Sender<'_>) -> Result<Taken, Failure> {
-        if !self.driver.takes_requests() {
+        // One that has closed and drained is gone within this round.
+        if self.driver.is_paused() && !self.driver.is_drained() {
+            return Ok(Taken::Later);
+        } else if !self.driver.takes_requests() {
             return Ok(Taken::NotYet);
         }
         let is_method = frame.kind == Kind::Method && !self.publishing.expects_content();
@@ -125,7 +133,7 @@ impl Channel {
             } => self.settle(delivery_tag, false, rejection(requeue))?,
             Method::ChannelClose { .. } => self.close(Closure::Asked, Parting::ClientLeft),
             // Answers go out in order, and each must reflect all that the channel sent before.
-            _ if !self.driver.session.is_idle() => return Ok(Taken::NotYet),
+            _ if !self.driver.session.is_idle() => return Ok(Taken::Later),
             method
                 if matches!(
                     MethodId::of(payload).class,
@@ -338,10 +346,16 @@ impl Channel {
     }
 
     pub fn report(&self, number: u16) -> ChannelReport {
-        let tags = &self.consuming.tags;
-        let tag_of = |consumer| tags.get(&consumer).cloned().unwrap_or_default();
         let confirms = self.publishing.last_sequence.is_some();
-        self.driver.session.report(number, confirms, tag_of)
+        let (prefetch, shared_prefetch) = self.consuming.reported_prefetches();
+        let report = self.driver.session.report(number, confirms, |consumer| {
+            self.consuming.describe(consumer)
+        });
+        ChannelReport {
+            prefetch,
+            shared_prefetch,
+            ..report
+        }
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -145,7 +145,10 @@ impl Publishing {
         let client = session.client();
         let user = client.user();
         let mut properties = Properties::parse(&self.properties).map_err(Failure::from)?;
-        if properties.user_id.is_some_and(|id| id != user.as_bytes()) {
+        if properties
+            .user_id
+            .is_some_and(|id| !client.may_claim_user(id))
+        {
             let cause =
                 format_args!("the user_id property is not '{user}', the authenticated user");
             return Err(Code::PreconditionFailed.because(cause).into());

@@ -1,13 +1,16 @@
 //! Writes the catalog as a definitions file.
 
-use postern_catalog::{Catalog, Queue, User, is_predeclared};
-use postern_protocol::{Dialect, Origin};
+use postern_catalog::{Catalog, Exchange, Queue, User, is_predeclared};
+use postern_protocol::{Dialect, Origin, RABBITMQ_VERSION};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::frontends::management::answer::RABBITMQ_VERSION;
+use super::exact_arguments;
 use crate::frontends::management::input::in_json;
-use crate::frontends::management::{bindings, exchanges, grants, masking, permissions, policies};
+use crate::frontends::management::policies::{self, Author};
+use crate::frontends::management::{
+    bindings, exchanges, grants, masking, parameters, permissions, topic_permissions, vhosts,
+};
 use crate::session::auth::export_hash;
 
 /// What RabbitMQ's format cannot say of a queue, under the key `postern`.
@@ -41,17 +44,23 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
         "rabbitmq_version": RABBITMQ_VERSION,
         "product_name": "Postern",
         "product_version": env!("CARGO_PKG_VERSION"),
-        "parameters": [],
-        "policies": policies::all(catalog, &names),
-        "queues": queues.filter(|queue| !queue.options.exclusive).map(queue).collect::<Value>(),
-        "exchanges": exchanges.filter(|each| !is_predeclared(&each.name)).map(exchanges::definition).collect::<Value>(),
-        "bindings": bindings.collect::<Vec<_>>(),
+        "parameters": parameters::all(catalog, &names),
+        "policies": policies::all(Author::Policymaker, catalog, &names),
+        "queues": queues.filter(|queue| !queue.options.exclusive).map(|each| queue(catalog, each)).collect::<Value>(),
+        "exchanges": exchanges.filter(|each| !is_predeclared(&each.name)).map(exchange).collect::<Value>(),
+        "bindings": bindings.map(|each| exact_arguments::add_to(json!(each), &each.arguments.0)).collect::<Value>(),
         "masking_rules": masking::all(catalog).into_iter().filter(|rule| names.contains(&rule.vhost)).collect::<Vec<_>>(),
     });
     if only.is_none() {
-        file["vhosts"] = names.iter().map(|name| json!({ "name": name })).collect();
+        file["vhosts"] = catalog
+            .vhosts()
+            .iter()
+            .map(|(name, vhost)| vhosts::definition(name, &vhost.settings))
+            .collect();
         file["users"] = catalog.users().values().map(user).collect();
         file["permissions"] = permissions::all(catalog, &Default::default()).into();
+        file["topic_permissions"] = json!(topic_permissions::all(catalog, &Default::default()));
+        file["global_parameters"] = parameters::all_global(catalog).into();
         file["grants"] = json!(grants::all(catalog));
     }
     file
@@ -59,15 +68,27 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
 
 fn user(user: &User) -> Value {
     let (hash, algorithm) = export_hash(&user.password_hash);
-    json!({ "name": user.name, "password_hash": hash, "hashing_algorithm": algorithm, "tags": user.tags })
+    json!({ "name": user.name, "password_hash": hash, "hashing_algorithm": algorithm, "tags": user.tags, "limits": user.limits })
 }
 
-fn queue(queue: &Queue) -> Value {
+fn exchange(exchange: &Exchange) -> Value {
+    exact_arguments::add_to(exchanges::definition(exchange), &exchange.options.arguments)
+}
+
+fn queue(catalog: &Catalog, queue: &Queue) -> Value {
     let mut shown = json!({
         "name": queue.name, "vhost": queue.vhost, "durable": queue.options.durable,
         "auto_delete": queue.options.auto_delete, "arguments": in_json(&queue.options.arguments),
     });
     let options = &queue.options;
+    // Or an import would give it the vhost's default type.
+    let default = catalog
+        .vhost(&queue.vhost)
+        .ok()
+        .and_then(|vhost| vhost.settings.default_queue_type.as_ref());
+    if default.is_some() {
+        shown["type"] = options.parsed_arguments().kind.name().into();
+    }
     if options.origin.dialect != Dialect::Amqp || queue.group_of.is_some() {
         let particulars = Particulars {
             origin: options.origin.clone(),
@@ -77,5 +98,5 @@ fn queue(queue: &Queue) -> Value {
         };
         shown["postern"] = json!(particulars);
     }
-    shown
+    exact_arguments::add_to(shown, &options.arguments)
 }

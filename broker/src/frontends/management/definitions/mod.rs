@@ -1,20 +1,36 @@
 //! Everything but the messages, in RabbitMQ's file format.
 
+mod exact_arguments;
 mod export;
 mod read;
 mod warnings;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::Value;
+use postern_catalog::Quota;
+use postern_protocol::lenient;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::sleep;
 
 use super::caller::{Administrator, InVhost};
 use super::members::ClusterLimits;
-use crate::admin::{AdminError, Entry, Imported};
-use crate::frontends::web::{Answer, Json, Route, ok};
+use crate::admin::{AdminError, AuditTrail, Auditor, Entry, Imported, Plan};
+use crate::frontends::web::{Answer, ApiError, Query, Route, Upload, ok};
+use crate::session::Sessions;
+use crate::session::auth::{Authenticator, Login};
 
+pub const MAX_DEFINITIONS_BYTES: usize = 32 << 20;
 const MAX_FILE_VALUES: usize = 4_000_000;
-const MAX_FILE_BYTES: usize = 32 << 20;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Mode {
+    /// Only say what would be imported, and what would not be honoured.
+    dry_run: bool,
+}
 
 pub fn routes() -> Vec<Route> {
     let importing = |route: Route| {
@@ -28,6 +44,10 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/definitions", export)
             .like_rabbitmq("Export the definitions, with password hashes"),
         importing(Route::post("/api/definitions", import)).summary("Import definitions"),
+        Route::get("/api/all-configuration", export)
+            .like_rabbitmq("The older name of /api/definitions"),
+        importing(Route::post("/api/all-configuration", import))
+            .summary("The older name of /api/definitions"),
         Route::get("/api/definitions/{vhost}", export).like_rabbitmq("Export one vhost's"),
         importing(Route::post("/api/definitions/{vhost}", import)).summary(into_vhost),
     ]
@@ -48,12 +68,17 @@ async fn import(
     caller: Administrator,
     limits: Arc<ClusterLimits>,
     InVhost { vhost }: InVhost,
-    Json(file): Json<Value, MAX_FILE_BYTES, MAX_FILE_VALUES>,
+    Query(mode): Query<Mode>,
+    Upload(file): Upload<MAX_DEFINITIONS_BYTES>,
 ) -> Answer {
     if let Some(vhost) = &vhost {
         caller.check_sees(vhost)?;
     }
-    let plan = read::plan(file, vhost.as_deref(), &caller.sessions.authenticator).await?;
+    let plan = plan(&file, vhost.as_deref(), &caller.sessions.authenticator).await?;
+    drop(file);
+    if mode.dry_run {
+        return ok(plan.rehearse(&caller.cluster, limits.quota).await?.report());
+    }
     // It goes on to its end even if the client leaves.
     let importing = actix_rt::spawn(async move {
         let vhost = vhost.unwrap_or_default();
@@ -61,4 +86,47 @@ async fn import(
             .await
     });
     ok(importing.await.map_err(|_| AdminError::ImportCutShort)??)
+}
+
+/// Waits while the cluster or its database is away, and fails only if the file is invalid.
+pub async fn import_at_start(
+    file: &[u8],
+    sessions: &Sessions,
+    trail: Arc<AuditTrail>,
+    quota: Quota,
+) -> Result<Imported, ApiError> {
+    let auditor = Auditor {
+        trail,
+        user: Login::operator().name,
+        reason: "load_definitions".into(),
+    };
+    loop {
+        sessions.cluster.leased().await;
+        let plan = plan(file, None, &sessions.authenticator).await?;
+        match plan
+            .carry_out(&sessions.cluster, quota, &auditor, "")
+            .await
+            .map_err(ApiError::from)
+        {
+            Err(ApiError::Unavailable(cause)) => {
+                tracing::warn!(cause, "cannot load the definitions yet")
+            }
+            outcome => return outcome,
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn plan(
+    file: &[u8],
+    into: Option<&str>,
+    authenticator: &Authenticator,
+) -> Result<Plan, ApiError> {
+    let json = if file.is_empty() { b"{}" } else { file };
+    read::plan(
+        lenient::from_large_json(json, MAX_FILE_VALUES)?,
+        into,
+        authenticator,
+    )
+    .await
 }

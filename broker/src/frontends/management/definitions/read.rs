@@ -1,6 +1,6 @@
 //! From a definitions file to the steps that would import it.
 
-use postern_catalog::{Command, ConnectionId, PasswordHash, QueueDeclaration};
+use postern_catalog::{Command, ConnectionId, Limited, PasswordHash, QueueDeclaration};
 use postern_protocol::policy::is_known_key;
 use postern_protocol::{Dialect, QueueArguments, lenient};
 use serde::Deserialize;
@@ -8,33 +8,40 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::export::Particulars;
-use super::warnings;
+use super::{exact_arguments, warnings};
 use crate::admin::{Fault, ImportStep, Item, Plan, PlannedBinding, Skipped};
 use crate::frontends::management::bindings::Kind;
 use crate::frontends::management::exchanges::ExchangeSpec;
 use crate::frontends::management::grants::GrantSpec;
 use crate::frontends::management::input::{Arguments, new_name};
+use crate::frontends::management::limits;
 use crate::frontends::management::masking::RuleSpec;
+use crate::frontends::management::parameters::ParameterSpec;
 use crate::frontends::management::permissions::PermissionSpec;
-use crate::frontends::management::policies::PolicySpec;
+use crate::frontends::management::policies::{Author, PolicySpec};
 use crate::frontends::management::queues::QueueSpec;
+use crate::frontends::management::topic_permissions::TopicPermissionSpec;
 use crate::frontends::management::users::UserSpec;
+use crate::frontends::management::vhosts::{NO_TRACING, VhostSpec};
 use crate::frontends::web::ApiError;
 use crate::session::auth::Authenticator;
 
-/// In the order in which they depend on each other. The first four are no vhost's own.
-const SECTIONS: [&str; 9] = [
+/// In the order in which they depend on each other. The first six are no vhost's own.
+const SECTIONS: [&str; 12] = [
     "vhosts",
     "users",
     "permissions",
+    "topic_permissions",
     "grants",
+    "global_parameters",
     "masking_rules",
     "policies",
     "exchanges",
     "queues",
     "bindings",
+    "parameters",
 ];
-const CLUSTER_WIDE: usize = 4;
+const CLUSTER_WIDE: usize = 6;
 const STOCK_PASSWORD: &str =
     "its password is left out: anyone knows it, and Postern would take it from any address";
 
@@ -47,8 +54,6 @@ struct Heading {
     user: Option<String>,
     component: Option<String>,
     limits: Value,
-    default_queue_type: Option<String>,
-    metadata: Option<Box<Heading>>,
     postern: Option<Value>,
 }
 
@@ -96,7 +101,13 @@ pub async fn plan(
         return Err(ApiError::BadRequest(cause));
     }
     let mut plan = Plan::default();
-    for (rank, key, entries) in ranked {
+    for (rank, key, mut entries) in ranked {
+        if let Value::Array(entries) = &mut entries {
+            // Every export has its cluster's id and its empty tags, which nobody has chosen.
+            entries.retain(|entry| {
+                entry["name"] != "internal_cluster_id" && entry["value"] != json!([])
+            });
+        }
         let section = rank
             .filter(|rank| into.is_none() || *rank >= CLUSTER_WIDE)
             .map(|rank| SECTIONS[rank]);
@@ -123,11 +134,7 @@ pub async fn plan(
             (Some(section), _) => {
                 return Err(ApiError::BadRequest(format!("{section} must be an array")));
             }
-            (None, Value::Array(mut entries)) => {
-                // Every export has its cluster's id and its empty tags, which nobody has chosen.
-                entries.retain(|entry| {
-                    entry["name"] != "internal_cluster_id" && entry["value"] != json!([])
-                });
+            (None, Value::Array(entries)) => {
                 for entry in entries {
                     plan.skipped.push(foreign(&key, rank.is_some(), entry));
                 }
@@ -140,13 +147,9 @@ pub async fn plan(
 
 fn foreign(section: &str, is_cluster_wide: bool, entry: Value) -> Skipped {
     let heading: Heading = lenient::from_value(entry).unwrap_or_default();
-    let reason = match (&heading.component, section) {
-        _ if is_cluster_wide => "it is no part of one vhost".to_owned(),
-        (Some(component), _) => format!("Postern has no {component} parameters"),
-        (_, "topic_permissions") => {
-            "Postern has no topic permissions, so this user may use every routing key".to_owned()
-        }
-        _ => format!("Postern has no {section}"),
+    let reason = match is_cluster_wide {
+        true => "it is no part of one vhost".to_owned(),
+        false => format!("Postern has no {section}"),
     };
     Skipped {
         kind: section.to_owned(),
@@ -199,39 +202,36 @@ impl Reader<'_> {
         };
         let name = || required("name", &heading.name);
         let vhost = || required("vhost", &heading.vhost);
+        let user = || required("user", &heading.user).map(|user| user.trim().to_owned());
         let command = match self.section {
-            "vhosts" => Command::PutVhost {
-                name: new_name(&name()?)?,
-                creator: None,
-            },
+            "vhosts" => return self.vhost(new_name(&name()?)?, heading.limits),
             "users" => {
-                let spec: UserSpec = self.spec()?;
-                let mut command = spec.command(&name()?, authenticator).await?;
-                if let Command::PutUser {
-                    name,
-                    password_hash,
-                    ..
-                } = &mut command
-                    && let Some(hash) = password_hash
-                    && authenticator.is_stock_guest(name, hash).await
-                {
-                    self.skip(STOCK_PASSWORD.into());
-                    let is_there = authenticator.resume(name, true).is_some();
-                    *password_hash = (!is_there).then(|| PasswordHash(String::new()));
-                }
-                command
+                return self
+                    .user(new_name(&name()?)?, heading.limits, authenticator)
+                    .await;
             }
-            "permissions" => {
-                let spec: PermissionSpec = self.spec()?;
-                spec.command(vhost()?, required("user", &heading.user)?.trim().to_owned())?
+            "permissions" => self.spec::<PermissionSpec>()?.command(vhost()?, user()?)?,
+            "topic_permissions" => self
+                .spec::<TopicPermissionSpec>()?
+                .command(vhost()?, user()?)?,
+            "global_parameters" => self.spec::<ParameterSpec>()?.global_command(&name()?)?,
+            "parameters" => {
+                let component = required("component", &heading.component)?;
+                let commands =
+                    self.spec::<ParameterSpec>()?
+                        .commands(&component, vhost()?, &name()?)?;
+                self.add(ImportStep::Limit(Command::Batch(commands)));
+                return Ok(());
             }
             "grants" => self.spec::<GrantSpec>()?.command()?,
             "masking_rules" => self.spec::<RuleSpec>()?.command(vhost()?, &name()?)?,
             "policies" => self.policy(vhost()?, &name()?)?,
             "exchanges" => {
                 self.plan.mentioned.insert((vhost()?, name()?));
+                let mut options = self.spec::<ExchangeSpec>()?.options(&name()?)?;
+                exact_arguments::restore(&mut options.arguments, &self.entry);
                 Command::DeclareExchange {
-                    options: self.spec::<ExchangeSpec>()?.options(&name()?)?,
+                    options,
                     vhost: vhost()?,
                     name: name()?,
                 }
@@ -239,7 +239,6 @@ impl Reader<'_> {
             "queues" => return self.queue(vhost()?, name()?, heading.postern),
             _ => return self.binding(self.spec()?, vhost()?),
         };
-        self.note_unused(&heading);
         self.add(ImportStep::Command(command));
         Ok(())
     }
@@ -250,22 +249,51 @@ impl Reader<'_> {
         }
     }
 
-    fn note_unused(&mut self, heading: &Heading) {
-        let has_limits = match &heading.limits {
-            Value::Object(limits) => !limits.is_empty(),
-            Value::Array(limits) => !limits.is_empty(),
-            _ => false,
-        };
-        if has_limits {
-            self.skip("its limits are left out: Postern's limits are each node's settings".into());
+    fn vhost(&mut self, name: String, limits: Value) -> Result<(), Fault> {
+        let spec: VhostSpec = self.spec()?;
+        if spec.tracing {
+            self.skip(format!("it is imported, but {NO_TRACING}"));
         }
-        let nested = || heading.metadata.as_ref()?.default_queue_type.as_deref();
-        let kind = heading.default_queue_type.as_deref().or_else(nested);
-        if let Some(kind) = kind.filter(|kind| !["classic", "undefined"].contains(kind)) {
-            self.skip(format!(
-                "its default_queue_type is left out: clients must state x-queue-type {kind} themselves"
-            ));
+        self.add(ImportStep::Command(Command::PutVhost {
+            name: name.clone(),
+            creator: None,
+            change: spec.change()?,
+        }));
+        self.limits(&Limited::Vhost(name), limits)
+    }
+
+    /// Without a password that can be taken over, a user who is there keeps its own, and a new one has none.
+    async fn user(
+        &mut self,
+        name: String,
+        limits: Value,
+        authenticator: &Authenticator,
+    ) -> Result<(), Fault> {
+        let mut spec: UserSpec = self.spec()?;
+        if let Some(cause) = spec.drop_unreadable_hash() {
+            self.skip(format!("its password is left out: {cause}"));
         }
+        let mut command = spec.command(&name, authenticator).await?;
+        if let Command::PutUser { password_hash, .. } = &mut command {
+            if let Some(hash) = password_hash
+                && authenticator.is_stock_guest(&name, hash).await
+            {
+                self.skip(STOCK_PASSWORD.into());
+                *password_hash = None;
+            }
+            if authenticator.log_in_as(&name).is_none() {
+                password_hash.get_or_insert(PasswordHash(String::new()));
+            }
+        }
+        self.add(ImportStep::Command(command));
+        self.limits(&Limited::User(name), limits)
+    }
+
+    fn limits(&mut self, limited: &Limited, limits: Value) -> Result<(), Fault> {
+        for command in limits::commands(limited, limits)? {
+            self.add(ImportStep::Limit(command));
+        }
+        Ok(())
     }
 
     fn policy(&mut self, vhost: String, name: &str) -> Result<Command, Fault> {
@@ -283,7 +311,7 @@ impl Reader<'_> {
                 "it is imported without {keys}, which a policy cannot set"
             ));
         }
-        spec.command(vhost, name)
+        spec.command(Author::Policymaker, vhost, name)
     }
 
     fn queue(
@@ -294,6 +322,7 @@ impl Reader<'_> {
     ) -> Result<(), Fault> {
         self.plan.mentioned.insert((vhost.clone(), name.clone()));
         let mut options = self.spec::<QueueSpec>()?.options(&name)?;
+        exact_arguments::restore(&mut options.arguments, &self.entry);
         let mut unknown: Vec<_> = options.arguments.keys().cloned().collect();
         unknown.retain(|key| key.starts_with("x-") && !QueueArguments::knows(key));
         if !unknown.is_empty() {
@@ -323,7 +352,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn binding(&mut self, entry: BindingEntry, vhost: String) -> Result<(), Fault> {
+    fn binding(&mut self, mut entry: BindingEntry, vhost: String) -> Result<(), Fault> {
+        exact_arguments::restore(&mut entry.arguments.0, &self.entry);
         self.label = format!("{} to {} in {vhost}", entry.source, entry.destination);
         self.add(ImportStep::Bind(PlannedBinding {
             vhost,

@@ -2,11 +2,13 @@
 
 use postern_protocol::QueueArguments;
 use postern_protocol::lenient::spelled_as;
+use postern_protocol::policy::is_without_effect;
 use postern_protocol::routing::ARGUMENTS;
 use serde_json::Value;
 
 /// Of queues, exchanges and bindings.
-const FIELDS: [&str; 14] = [
+const FIELDS: [&str; 15] = [
+    super::exact_arguments::FIELD,
     "name",
     "vhost",
     "type",
@@ -45,6 +47,11 @@ pub fn about(section: &str, entry: &Value) -> Vec<String> {
 
 fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {
     let plain = key.trim().to_ascii_lowercase();
+    if section == "policies" && is_without_effect(&plain) {
+        return Some(format!(
+            "its key {key} has no effect: PostgreSQL keeps the messages and their copies"
+        ));
+    }
     let meant = match section {
         "queues" => Some(format!("x-{plain}")).filter(|prefixed| QueueArguments::knows(prefixed)),
         "exchanges" | "bindings" => spelled_as(&ARGUMENTS, key)

@@ -11,9 +11,11 @@ use super::answer::HeldAnswer;
 use super::contents::{self, Form, Shown};
 use crate::admin::{Entry, MessageTools};
 use crate::frontends::management::caller::{Manager, Named};
-use crate::frontends::web::{Answer, Json, PATIENCE, Route, limit_up_to};
+use crate::frontends::web::{Answer, Json, PATIENCE, Route, ok};
 use crate::session::PollTerms;
 use crate::session::auth::Access;
+
+const MAX_COUNT: u64 = 10_000;
 
 pub fn routes() -> Vec<Route> {
     let route = Route::post("/api/queues/{vhost}/{name}/get", get)
@@ -23,8 +25,8 @@ pub fn routes() -> Vec<Route> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Request {
-    /// 1 by default, and at most 1,000. A read also ends at 4 MiB.
-    count: Option<u32>,
+    /// 1 by default. A read ends at 10,000 messages or 4 MiB, and `message_count` says how many are left.
+    count: Option<u64>,
     ackmode: AckMode,
     #[serde(default)]
     encoding: Encoding,
@@ -78,7 +80,10 @@ async fn get(
     };
     let (browser, mut viewer) = contents::open(&caller, &tools, &named, destruction.is_some())?;
     let browser = browser.unless_stream("get")?;
-    let limit = limit_up_to(1000, "count", request.count.unwrap_or(1))?;
+    let limit = request.count.unwrap_or(1).min(MAX_COUNT) as u32;
+    if limit == 0 {
+        return ok([(); 0]);
+    }
     let has_limit = {
         let catalog = caller.cluster.catalog();
         catalog

@@ -4,12 +4,21 @@ mod answer;
 mod browse;
 mod contents;
 mod get;
+mod import;
 mod publish;
 mod stream;
 
 use crate::frontends::web::Route;
 
+pub use import::{ImportReport, ImportedMessage};
+
 pub fn routes() -> Vec<Route> {
-    let resources = [publish::routes, browse::routes, get::routes, stream::routes];
+    let resources = [
+        publish::routes,
+        browse::routes,
+        get::routes,
+        import::routes,
+        stream::routes,
+    ];
     resources.into_iter().flat_map(|routes| routes()).collect()
 }

@@ -14,7 +14,7 @@ const MAX_BODY_BYTES: usize = 10 << 20;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::post("/api/exchanges/{vhost}/{name}/publish", publish)
+        Route::post("/api/exchanges/{vhost}/{name:[^/]*}/publish", publish)
             .summary("Publish one message")
             .answers::<Report>(
                 200,
@@ -92,9 +92,10 @@ async fn publish(
             .map_err(|_| ApiError::bad("payload must be base64"))?,
     };
     let user_id = new.properties.user_id.as_ref();
-    if user_id.is_some_and(|user| user != client.user()) {
+    if user_id.is_some_and(|user| !client.may_claim_user(user.as_bytes())) {
         return Err(ApiError::Forbidden(
-            "properties.user_id must be the caller's own name".into(),
+            "properties.user_id must be the caller's own name, unless it has the impersonator tag"
+                .into(),
         ));
     }
     let message = new.properties.message_at(

@@ -10,7 +10,7 @@ use postern_protocol::{QueueArguments, QueueOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-pub use shown::{figures_in, levels_in_json, stats_in_json};
+pub use shown::{figures_by_vhost, figures_in, levels_in_json, stats_with_unroutable};
 
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::connections;
@@ -57,7 +57,10 @@ impl QueueSpec {
         check_object_name(name)?;
         let mut arguments = self.arguments.0;
         let is_type = |name: &String| name.eq_ignore_ascii_case("x-queue-type");
-        if let Some(kind) = self.kind.filter(|_| !arguments.keys().any(is_type)) {
+        if let Some(kind) = self
+            .kind
+            .filter(|kind| !kind.trim().is_empty() && !arguments.keys().any(is_type))
+        {
             arguments.insert("x-queue-type".into(), kind.as_str().into());
         }
         let arguments = QueueArguments::tidied(arguments, "");
@@ -89,10 +92,14 @@ pub struct Conditions {
 async fn list(
     caller: Manager,
     stats: Arc<ClusterStats>,
-    place: InVhost,
+    mut place: InVhost,
     Query(listing): Query<Listing>,
     Query(OfType { kind }): Query<OfType>,
 ) -> Answer {
+    // RabbitMQ's `/api/queues/detailed` is the whole list.
+    place
+        .vhost
+        .take_if(|name| name == "detailed" && caller.cluster.catalog().vhost(name).is_err());
     let vhosts = caller.vhosts(place)?;
     let mut figures = HashMap::new();
     for report in stats.ask_all(Question::Queues).await {

@@ -56,7 +56,7 @@
  * @property {Arguments | null} effective_policy_definition
  * @property {string} created_by
  * @property {string | null} group_of
- * @property {number | null} delivery_limit
+ * @property {number | "unlimited" | null} delivery_limit
  * @property {null | { queue: string } | { exchange: string, routing_key: string | null }} dead_letter
  * @property {number} [consumers]
  * @property {number} [message_bytes]

@@ -78,7 +78,7 @@ function deadLetters(page, feed) {
   return route.view(({ queue, onward }) =>
     facts([
       ...deadLetterRoute(queue, onward),
-      ["Delivery limit", queue.delivery_limit === null ? muted("None") : count(queue.delivery_limit)],
+      ["Delivery limit", typeof queue.delivery_limit === "number" ? count(queue.delivery_limit) : muted("None")],
     ]),
   );
 }

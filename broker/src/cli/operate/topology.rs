@@ -1,0 +1,190 @@
+//! `postern declare`, `delete`, `bind` and `unbind` change queues, exchanges and bindings.
+
+use serde_json::{Map, Value, json};
+
+use super::api::{Api, ApiArgs};
+use super::consent::Consent;
+use super::output::{items, note, text};
+use crate::cli::CliError;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Kind {
+    Queue,
+    Exchange,
+}
+
+#[derive(clap::Args)]
+struct Object {
+    kind: Kind,
+    name: String,
+    #[arg(long, default_value = "/")]
+    vhost: String,
+}
+
+#[derive(clap::Args)]
+struct Arguments {
+    /// An argument, such as x-max-length=1000. A value that is not JSON is text. May be repeated
+    #[arg(long = "argument", short, value_name = "NAME=VALUE", value_parser = argument)]
+    arguments: Vec<(String, Value)>,
+}
+
+#[derive(clap::Args)]
+pub struct DeclareArgs {
+    #[command(flatten)]
+    object: Object,
+    /// Such as quorum or topic. By default a queue has its vhost's default type, and an exchange is direct
+    #[arg(long = "type", value_name = "TYPE")]
+    of_type: Option<String>,
+    /// Not durable
+    #[arg(long)]
+    transient: bool,
+    /// Delete it when its last consumer, or an exchange's last binding, has gone
+    #[arg(long)]
+    auto_delete: bool,
+    /// Only other exchanges may publish to this exchange
+    #[arg(long)]
+    internal: bool,
+    #[command(flatten)]
+    arguments: Arguments,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Args)]
+pub struct DeleteArgs {
+    #[command(flatten)]
+    object: Object,
+    /// Fail if a queue has consumers, or an exchange has bindings
+    #[arg(long)]
+    if_unused: bool,
+    /// Fail if the queue has messages
+    #[arg(long)]
+    if_empty: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Args)]
+pub struct BindArgs {
+    exchange: String,
+    /// A queue, or with --to-exchange an exchange
+    destination: String,
+    #[arg(default_value = "")]
+    routing_key: String,
+    #[arg(long)]
+    to_exchange: bool,
+    #[arg(long, default_value = "/")]
+    vhost: String,
+    #[command(flatten)]
+    arguments: Arguments,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+fn argument(text: &str) -> Result<(String, Value), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("must be NAME=VALUE")?;
+    Ok((
+        name.trim().to_owned(),
+        serde_json::from_str(value).unwrap_or_else(|_| value.into()),
+    ))
+}
+
+impl Arguments {
+    fn in_json(&self) -> Value {
+        Map::from_iter(self.arguments.iter().cloned()).into()
+    }
+}
+
+impl Object {
+    fn path(&self) -> [&str; 3] {
+        [
+            ["queues", "exchanges"][self.kind as usize],
+            &self.vhost,
+            &self.name,
+        ]
+    }
+
+    fn refuse_unless(&self, kind: Kind, is_given: bool, problem: &str) -> Result<(), CliError> {
+        (self.kind == kind || !is_given)
+            .then_some(())
+            .ok_or_else(|| CliError::Check(problem.into()))
+    }
+}
+
+impl BindArgs {
+    fn path(&self) -> Vec<&str> {
+        let kind = if self.to_exchange { "e" } else { "q" };
+        vec![
+            "bindings",
+            &self.vhost,
+            "e",
+            &self.exchange,
+            kind,
+            &self.destination,
+        ]
+    }
+}
+
+pub fn declare(args: &DeclareArgs) -> Result<(), CliError> {
+    let object = &args.object;
+    object.refuse_unless(
+        Kind::Exchange,
+        args.internal,
+        "--internal is only for an exchange",
+    )?;
+    let of_type = args
+        .of_type
+        .as_deref()
+        .or((object.kind == Kind::Exchange).then_some("direct"));
+    let settings = json!({
+        "type": of_type, "durable": !args.transient, "auto_delete": args.auto_delete, "internal": args.internal,
+        "arguments": args.arguments.in_json(),
+    });
+    let api = Api::new(&args.api)?;
+    api.put(&object.path(), &settings)?;
+    for key in items(&api.get(&object.path())?["keys_without_effect"]) {
+        note(&format!("{} has no effect.", text(key)));
+    }
+    Ok(())
+}
+
+pub fn delete(args: &DeleteArgs) -> Result<(), CliError> {
+    let Object { kind, name, .. } = &args.object;
+    args.object
+        .refuse_unless(Kind::Queue, args.if_empty, "--if-empty is only for a queue")?;
+    let api = Api::new(&args.api)?;
+    let found = api.get(&args.object.path())?;
+    let counts =
+        ["messages", "messages_delayed", "messages_dead"].map(|field| found[field].as_u64());
+    args.consent
+        .ask(&match (kind, counts.into_iter().sum::<Option<u64>>()) {
+            (Kind::Queue, Some(count)) => {
+                format!("delete queue {name:?} with its {count} messages, for good")
+            }
+            (Kind::Queue, None) => format!("delete queue {name:?} with all its messages, for good"),
+            (Kind::Exchange, _) => format!("delete exchange {name:?} with its bindings"),
+        })?;
+    let conditions = [("if-unused", args.if_unused), ("if-empty", args.if_empty)];
+    api.delete_with(
+        &args.object.path(),
+        &conditions.map(|(name, is_given)| (name, Some(is_given.to_string()))),
+    )
+}
+
+pub fn bind(args: &BindArgs) -> Result<(), CliError> {
+    let binding = json!({ "routing_key": args.routing_key, "arguments": args.arguments.in_json() });
+    Api::new(&args.api)?.post(&args.path(), &binding).map(drop)
+}
+
+pub fn unbind(args: &BindArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    let (all, arguments) = (api.get(&args.path())?, args.arguments.in_json());
+    let found = items(&all)
+        .find(|each| each["routing_key"] == args.routing_key && each["arguments"] == arguments);
+    let missing =
+        || CliError::Check("there is no binding with that routing key and those arguments".into());
+    let key = text(&found.ok_or_else(missing)?["properties_key"]);
+    api.delete(&[args.path(), vec![&key]].concat())
+}
