@@ -65,60 +65,32 @@ fn check_dependencies(settings: &Settings, sources: &Sources) -> Result<(), Sett
         "oauth_resource_server_id",
         settings.oauth_resource_server_id.is_some(),
     );
-    let dependencies = [
+    let requires_cert = settings.amqp_requires_client_cert;
+    let has_login_from = settings.amqp_cert_login_from != LoginFrom::DistinguishedName;
+    let tls_dependencies = [
         (certificate, key),
         (key, certificate),
         (client_ca, amqp_tls),
-        (
-            (
-                "amqp_requires_client_cert",
-                settings.amqp_requires_client_cert,
-            ),
-            client_ca,
-        ),
-        (
-            (
-                "amqp_cert_login_from",
-                settings.amqp_cert_login_from != LoginFrom::DistinguishedName,
-            ),
-            client_ca,
-        ),
-        (("oauth_issuer", settings.oauth_issuer.is_some()), oauth),
-        (("oauth_jwks_url", settings.oauth_jwks_url.is_some()), oauth),
-        (("oauth_key_file", settings.oauth_key_file.is_some()), oauth),
-        (("oauth_ca_file", settings.oauth_ca_file.is_some()), oauth),
-        (
-            ("oauth_verifies_audience", !settings.oauth_verifies_audience),
-            oauth,
-        ),
-        (
-            ("oauth_scope_prefix", settings.oauth_scope_prefix.is_some()),
-            oauth,
-        ),
-        (
-            (
-                "oauth_scope_claims",
-                !settings.oauth_scope_claims.is_empty(),
-            ),
-            oauth,
-        ),
-        (
-            (
-                "oauth_scope_aliases",
-                !settings.oauth_scope_aliases.is_empty(),
-            ),
-            oauth,
-        ),
-        (
-            (
-                "oauth_username_claims",
-                !settings.oauth_username_claims.is_empty(),
-            ),
-            oauth,
-        ),
+        (("amqp_requires_client_cert", requires_cert), client_ca),
+        (("amqp_cert_login_from", has_login_from), client_ca),
     ];
-    match dependencies
+    let has_claims = !settings.oauth_scope_claims.is_empty();
+    let has_aliases = !settings.oauth_scope_aliases.is_empty();
+    let has_usernames = !settings.oauth_username_claims.is_empty();
+    let oauth_keys = [
+        ("oauth_issuer", settings.oauth_issuer.is_some()),
+        ("oauth_jwks_url", settings.oauth_jwks_url.is_some()),
+        ("oauth_key_file", settings.oauth_key_file.is_some()),
+        ("oauth_ca_file", settings.oauth_ca_file.is_some()),
+        ("oauth_verifies_audience", !settings.oauth_verifies_audience),
+        ("oauth_scope_prefix", settings.oauth_scope_prefix.is_some()),
+        ("oauth_scope_claims", has_claims),
+        ("oauth_scope_aliases", has_aliases),
+        ("oauth_username_claims", has_usernames),
+    ];
+    match tls_dependencies
         .into_iter()
+        .chain(oauth_keys.map(|key| (key, oauth)))
         .find(|((_, is_set), (_, has_needed))| *is_set && !has_needed)
     {
         Some(((key, _), (needed, _))) => Err(sources.invalid(key, format!("needs {needed}"))),

@@ -194,6 +194,23 @@ fn a_cluster_must_be_complete_and_consistent() {
 }
 
 #[test]
+fn a_key_that_would_have_no_effect_names_the_one_that_it_needs() {
+    let (client_ca, oauth) = ("amqp_client_ca_file", "oauth_resource_server_id");
+    for (key, value, needed) in [
+        ("amqp_requires_client_cert", "true", client_ca),
+        ("amqp_cert_login_from", "'common_name'", client_ca),
+        ("oauth_issuer", "'https://login.invalid'", oauth),
+        ("oauth_verifies_audience", "false", oauth),
+        ("oauth_scope_claims", "['roles']", oauth),
+        ("oauth_username_claims", "['email']", oauth),
+        (oauth, "'rabbitmq'", "just one of oauth_issuer"),
+    ] {
+        let refused = load(format!("{key} = {value}"), &[], &[]);
+        assert_mentions(refused, &[key, &format!("needs {needed}")]);
+    }
+}
+
+#[test]
 fn only_a_password_allows_listening_beyond_loopback() {
     for (key, _) in from_file("").addresses() {
         let file = format!("{key} = '0.0.0.0:1'");

@@ -93,7 +93,7 @@ impl Keys {
 enum Rules {
     /// An exchange that has no keys takes any.
     Patterns {
-        names: [Names; 3],
+        names: Box<[Names; 3]>,
         keys: BTreeMap<String, Keys>,
     },
     Scopes(Vec<Scope>),
@@ -106,7 +106,7 @@ pub struct Rights(Arc<Rules>);
 impl Rights {
     pub fn all() -> Self {
         Self(Arc::new(Rules::Patterns {
-            names: [const { Names::Everything }; 3],
+            names: Box::new([const { Names::Everything }; 3]),
             keys: BTreeMap::new(),
         }))
     }
@@ -124,7 +124,7 @@ impl Rights {
             .iter()
             .map(|grant| Ok((grant.exchange.clone(), Keys::compile(grant)?)));
         Ok(Self(Arc::new(Rules::Patterns {
-            names,
+            names: Box::new(names),
             keys: keys.collect::<Result<_, _>>()?,
         })))
     }

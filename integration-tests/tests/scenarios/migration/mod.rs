@@ -191,7 +191,7 @@ fn nothing_is_lost_when_either_side_or_the_command_is_killed(mut source: Source)
     let stored = |cluster: &Cluster| {
         cluster
             .postgres
-            .number("SELECT count(*) FROM postern.messages") as u64
+            .number("SELECT count(*) FROM postern.messages")
     };
     let start = |source: &Source, cluster: &Cluster, name| {
         Process::spawn(
