@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::amqp::FieldTable;
-use crate::amqp::content::CC;
+use crate::amqp::content::{CC, HISTORY};
 use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
-pub(crate) const HISTORY: &str = "x-death";
 const LAST_REASON: &str = "x-last-death-reason";
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
 const MAX_HISTORY: usize = 32;

@@ -1,7 +1,6 @@
 //! Dead letters that have left their queue and have yet to be routed.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_protocol::Message;
@@ -12,7 +11,7 @@ use sqlx::postgres::PgRow;
 use crate::database::{DbPool, Statement, with_numbers};
 use crate::error::Result;
 use crate::handoff::bytes_of;
-use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_handoffs, under_own_key};
+use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_due_handoffs};
 use crate::parameters::Parameters;
 use crate::rows::{decoded, parts_of, shared_message_in, signed, unsigned, within_bytes};
 
@@ -73,12 +72,7 @@ impl DeadLetterStore for PgDeadLetters {
             "numbers",
             signed(handoffs.iter().map(|handoff| handoff.id.number)),
         );
-        add_handoffs(
-            &mut parameters,
-            handoffs.iter().map(under_own_key),
-            Duration::ZERO,
-        )
-        .add_parts(&mut parameters);
+        add_due_handoffs(&mut parameters, handoffs.iter());
         let query = parameters.into_query(&TEXT, template, self.0.database.targets())?;
         let statement = Statement::writing(bytes_of(handoffs), query);
         self.0.fetch(statement).await.map(drop)

@@ -24,6 +24,14 @@ pub fn under_own_key(handoff: &Handoff) -> (&Handoff, BodyKey) {
     (handoff, handoff.id.body_key())
 }
 
+/// For a statement that stores no other bodies.
+pub fn add_due_handoffs<'a>(
+    parameters: &mut Parameters,
+    handoffs: impl Iterator<Item = &'a Handoff>,
+) {
+    add_handoffs(parameters, handoffs.map(under_own_key), Duration::ZERO).add_parts(parameters);
+}
+
 /// Each comes with the key for a large body that is not stored yet. The rows are due after `patience`.
 pub fn add_handoffs<'a>(
     parameters: &mut Parameters,

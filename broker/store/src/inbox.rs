@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_protocol::{Message, MessageId, Timestamp};
@@ -13,7 +12,7 @@ use sqlx::postgres::PgRow;
 use crate::database::{DbPool, Statement, with_numbers};
 use crate::error::Result;
 use crate::handoff::bytes_of;
-use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_handoffs, under_own_key};
+use crate::handoff_rows::{INSERT_HANDOFFS, INSERT_PARTS, add_due_handoffs};
 use crate::parameters::Parameters;
 use crate::rows::{signed, unsigned};
 
@@ -154,12 +153,7 @@ impl InboxStore for PgInbox {
             .column("vhost", |it| it.posted.vhost.as_bytes())
             .column("properties", |it| it.message.properties())
             .column("body", |it| it.message.body());
-        add_handoffs(
-            &mut parameters,
-            handoffs.iter().map(under_own_key),
-            Duration::ZERO,
-        )
-        .add_parts(&mut parameters);
+        add_due_handoffs(&mut parameters, handoffs.iter());
         let query = parameters.into_query(&TEXT, template, self.0.database.targets())?;
         let kept_bytes: usize = kept.iter().map(|it| it.message.size()).sum();
         let statement = Statement::writing(bytes_of(handoffs) + kept_bytes, query);

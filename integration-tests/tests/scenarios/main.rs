@@ -20,6 +20,7 @@ mod encodings;
 mod failover;
 mod fairness;
 mod fan_out;
+mod fault_checker;
 mod faults;
 mod http;
 mod large_bodies;

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::wire::{Short, Writer};
 use super::{Code, Failure, FieldTable, Properties};
-use crate::death::HISTORY;
 use crate::{
     DeduplicationKey, Draft, Handling, MAX_EXPIRY_MILLIS, Message, MessageId, Table, Timestamp,
     Value,
@@ -12,6 +11,7 @@ use crate::{
 
 pub(crate) const CC: &str = "CC";
 const BCC: &str = "BCC";
+pub(crate) const HISTORY: &str = "x-death";
 /// The delivery mode of a message that must survive a restart.
 pub const PERSISTENT: u8 = 2;
 

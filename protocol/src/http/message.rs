@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Topic;
 use super::publish::with_headers;
-use crate::death::{self, HISTORY};
+use crate::amqp::content::HISTORY;
+use crate::death;
 use crate::lenient::Unreadable;
 use crate::{
     DeduplicationKey, Draft, Handling, LARGEST_BODY_BYTES, Message, MessageId, Table, Timestamp,

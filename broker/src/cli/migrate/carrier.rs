@@ -12,7 +12,6 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::QUEUES_AT_ONCE;
 use super::deliveries::{BATCH_MESSAGES, Delivered, Deliveries, Event, QUIET_TIME};
 use super::plan::SourceQueue;
 use super::source::Source;
@@ -22,6 +21,7 @@ use crate::cli::operate::api::Api;
 use crate::cli::operate::output::note;
 use crate::frontends::management::{ImportReport, ImportedMessage};
 
+pub const QUEUES_AT_ONCE: usize = 8;
 const BATCH_BYTES: usize = 4 << 20;
 /// A batch that is not full goes once the source has paused for this long.
 const BATCH_PAUSE: Duration = Duration::from_millis(20);

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
-use super::QUEUES_AT_ONCE;
-use super::carrier::Carrier;
+use super::carrier::{Carrier, QUEUES_AT_ONCE};
 use super::plan::SourceQueue;
 use crate::cli::CliError;
 use crate::cli::operate::output::{items, note};

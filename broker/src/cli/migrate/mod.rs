@@ -12,7 +12,7 @@ mod source;
 use std::pin::pin;
 use std::time::Duration;
 
-use carrier::Carrier;
+use carrier::{Carrier, QUEUES_AT_ONCE};
 use futures_util::{StreamExt, stream};
 use plan::{Plan, SourceQueue};
 use source::Source;
@@ -24,7 +24,6 @@ use super::operate::consent::Consent;
 use super::operate::output::note;
 use crate::server::signals::stop_signal;
 
-const QUEUES_AT_ONCE: usize = 8;
 /// While it follows: between two looks at every queue, and at the source's list of queues.
 const ROUND_PAUSE: Duration = Duration::from_millis(250);
 const LISTING_INTERVAL: Duration = Duration::from_secs(5);

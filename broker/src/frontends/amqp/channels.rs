@@ -11,14 +11,14 @@ use postern_catalog::Refusal;
 use postern_memory::Share;
 use postern_protocol::Table;
 use postern_protocol::amqp::frame::{Frame, Kind, Sender};
-use postern_protocol::amqp::{Code, Failure, Method};
+use postern_protocol::amqp::{Code, Failure, Method, MethodId};
 use postern_queue::Parting;
 use tokio::time::Instant;
 
 use super::channel::{Channel, Closure, Taken};
 use super::handshake::Terms;
 use super::parked::Parked;
-use super::{AmqpResources, method_in};
+use super::resources::AmqpResources;
 use crate::frontends::connection::Outlet;
 use crate::session::{Client, ClientReport, Loader, Seat, Session};
 
@@ -342,5 +342,13 @@ impl Channels {
 
     pub fn is_drained(&self) -> bool {
         self.open.is_empty() && matches!(self.farewell, Some(Farewell::Done))
+    }
+}
+
+pub fn method_in(frame: Frame<'_>) -> MethodId {
+    if frame.kind == Kind::Method {
+        MethodId::of(frame.payload)
+    } else {
+        MethodId::default()
     }
 }

@@ -19,7 +19,7 @@ use blocking::Blocking;
 use bytes::{Buf, BytesMut};
 pub use certificate::LoginFrom;
 use channel::Taken;
-use channels::Channels;
+use channels::{Channels, method_in};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use handshake::Handshake;
@@ -193,14 +193,6 @@ impl Amqp {
             (None, _) => return Some(Code::ConnectionForced.because(ending)),
         }
         None
-    }
-}
-
-fn method_in(frame: Frame<'_>) -> MethodId {
-    if frame.kind == Kind::Method {
-        MethodId::of(frame.payload)
-    } else {
-        MethodId::default()
     }
 }
 

@@ -1,9 +1,10 @@
 //! What Prometheus and health checks see.
 
+mod monitored;
 mod queues;
 mod rabbitmq;
 mod routes;
 mod scrape;
 
+pub use monitored::Monitored;
 pub use routes::{Probed, routes};
-pub use scrape::Monitored;

@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use actix_web::{HttpRequest, HttpResponse, web};
 
-use super::scrape;
+use super::{Monitored, scrape};
 
 /// Empty while the node is starting, when probes must be answered all the same.
-pub type Probed = OnceLock<Arc<scrape::Monitored>>;
+pub type Probed = OnceLock<Arc<Monitored>>;
 
 const STARTING: &str = "starting\n";
 

@@ -3,27 +3,11 @@
 use std::sync::Arc;
 
 use postern_catalog::Queue;
-use postern_cluster::{Cluster, Role};
-use postern_memory::Memory;
-use postern_seams::Clock;
+use postern_cluster::Role;
 use prometheus::{Error, Gauge, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 
-use super::{queues, rabbitmq};
-use crate::admin::Readiness;
-use crate::engine::{Metrics, QueueStats, Queues, UNROUTABLE_OUTCOMES, register};
-use crate::session::Seats;
-
-/// The parts of a node that Prometheus and health checks look at.
-pub struct Monitored {
-    pub cluster: Cluster,
-    pub readiness: Arc<Readiness>,
-    pub queues: Arc<Queues>,
-    pub memory: Arc<Memory>,
-    pub metrics: Arc<Metrics>,
-    pub seats: Arc<Seats>,
-    pub clock: Clock,
-    pub has_rabbitmq_series: bool,
-}
+use super::{Monitored, queues, rabbitmq};
+use crate::engine::{QueueStats, UNROUTABLE_OUTCOMES, register};
 
 /// `endpoint` is what RabbitMQ calls the path that is scraped.
 pub fn render(node: &Monitored, endpoint: &str) -> Result<String> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use postern_protocol::Timestamp;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::server::danger::ClientCertVerifier;
@@ -18,11 +19,15 @@ use tokio::time::sleep;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
-use super::{TlsError, certificates, provider, read};
+use super::pem::{TlsError, certificates, read};
 use crate::frontends::management::CertificateExpiry;
 use crate::server::settings::Settings;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+pub fn provider() -> Arc<CryptoProvider> {
+    aws_lc_rs::default_provider().into()
+}
 
 pub struct Identity {
     chain: PathBuf,

@@ -1,35 +1,22 @@
-//! Reads certificates and keys, and makes the TLS configuration of listeners and clients.
+//! The TLS configuration of listeners and clients.
 
 mod identity;
+mod pem;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use identity::Identity;
+pub use identity::provider;
+pub use pem::TlsError;
+use pem::certificates;
 use postern_cluster::PeerTls;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::frontends::management::CertificateExpiry;
 use crate::server::settings::{Listener, Settings};
-
-#[derive(Debug, thiserror::Error)]
-pub enum TlsError {
-    #[error("cannot read {path:?}: {cause}")]
-    Unreadable {
-        path: PathBuf,
-        cause: std::io::Error,
-    },
-    #[error("{path:?} holds no {wanted} in PEM format")]
-    NotPem { path: PathBuf, wanted: &'static str },
-    #[error("tls_key_file cannot be used with tls_cert_file: {0}")]
-    Mismatch(#[from] rustls::Error),
-    #[error("amqp_client_ca_file cannot be used: {0}")]
-    ClientAuthorities(#[from] rustls::server::VerifierBuilderError),
-}
 
 /// A node's own certificate, if it has one.
 #[derive(Clone)]
@@ -95,10 +82,6 @@ impl Tls {
     }
 }
 
-pub fn provider() -> Arc<CryptoProvider> {
-    aws_lc_rs::default_provider().into()
-}
-
 /// The certificate authorities in `file`, or else the system's.
 pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     file.map_or_else(
@@ -125,26 +108,4 @@ pub fn web_client(file: Option<&Path>) -> Result<ureq::tls::TlsConfig, TlsError>
         .root_certs(roots.into())
         .unversioned_rustls_crypto_provider(provider())
         .build())
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    let found: Option<Vec<_>> = CertificateDer::pem_slice_iter(&read(path)?)
-        .map(Result::ok)
-        .collect();
-    found
-        .filter(|all| !all.is_empty())
-        .ok_or_else(|| TlsError::NotPem {
-            path: path.into(),
-            wanted: "certificate",
-        })
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
-    let bytes = std::fs::read(path).map_err(|cause| TlsError::Unreadable {
-        path: path.into(),
-        cause,
-    })?;
-    // A byte order mark would hide the first certificate of a chain.
-    let unmarked = bytes.strip_prefix("\u{feff}".as_bytes());
-    Ok(unmarked.unwrap_or(&bytes).to_vec())
 }

@@ -1,5 +1,6 @@
 //! Who a client is, and what it may do.
 
+mod access;
 mod authenticator;
 mod keys;
 mod login;
@@ -10,12 +11,13 @@ mod rabbitmq;
 mod secret;
 mod throttle;
 
+pub use access::Access;
 pub use authenticator::Authenticator;
 pub use keys::generate_key;
 pub use login::Login;
 pub use oauth::{BadToken, KeySource, TokenRules, TokenVerifier};
 pub use password::HashError;
-pub use permissions::{Access, Rights};
+pub use permissions::Rights;
 pub use rabbitmq::{export_hash, import_hash};
 pub use secret::Secret;
 pub use throttle::Throttled;

@@ -1,33 +1,16 @@
 //! RabbitMQ's permissions: a regular expression each for configuring, writing and reading, and for routing keys.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use postern_catalog::{Pattern, Permissions, TopicGrant};
 
+use super::Access;
 use super::oauth::Scope;
 
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_CACHED: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Configure,
-    Write,
-    Read,
-}
-
-impl Access {
-    pub const ALL: [Self; 3] = [Self::Configure, Self::Write, Self::Read];
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(["configure", "write", "read"][*self as usize])
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the {access} permission is not a usable regular expression: {cause}")]

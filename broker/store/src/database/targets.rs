@@ -70,7 +70,7 @@ impl Targets {
             Cow::Borrowed(text) if self == Self::default() => return SqlStr::from_static(text),
             text => text.into_owned(),
         };
-        for (table, number) in TABLES.iter().zip(self.0) {
+        for (table, number) in TABLES.iter().zip(self.0).filter(|(_, number)| *number != 0) {
             let insert = |number| format!("INSERT INTO {} (", table.segment(number));
             text = text.replace(&insert(0), &insert(number));
         }

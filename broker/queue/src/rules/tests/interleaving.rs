@@ -11,7 +11,7 @@ const POLLER: u64 = 7;
 enum Step {
     Publish(Vec<Sent>),
     BeginCommit,
-    MakeVisible,
+    StoreCommit,
     EndCommit,
     Subscribe(u64, u32),
     Detach(u64, Parting),
@@ -34,7 +34,7 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
         10 => Just(Step::BeginCommit),
-        6 => Just(Step::MakeVisible),
+        6 => Just(Step::StoreCommit),
         10 => Just(Step::EndCommit),
         3 => (0..3_u64, 1..4_u32).prop_map(|(id, prefetch)| Step::Subscribe(id, prefetch)),
         3 => (0..3_u64, parting).prop_map(|(id, parting)| Step::Detach(id, parting)),
@@ -95,7 +95,7 @@ impl World {
             }
             Step::Publish(batch) => batch.into_iter().for_each(|sent| self.publish(sent)),
             Step::BeginCommit => self.queue.begin_commit(),
-            Step::MakeVisible => self.queue.make_visible(),
+            Step::StoreCommit => self.queue.store_commit(),
             Step::EndCommit => {
                 let fresh = self.queue.end_commit();
                 self.ready.extend(fresh.iter().copied().map(place));

@@ -12,7 +12,7 @@ enum Step {
     Subscribe(StreamStart),
     Ack,
     BeginCommit,
-    MakeVisible,
+    StoreCommit,
     EndCommit,
     BeginRead(usize),
     EndRead,
@@ -31,7 +31,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => start.prop_map(Step::Subscribe),
         5 => Just(Step::Ack),
         6 => Just(Step::BeginCommit),
-        4 => Just(Step::MakeVisible),
+        4 => Just(Step::StoreCommit),
         6 => Just(Step::EndCommit),
         6 => (1..1500_usize).prop_map(Step::BeginRead),
         6 => Just(Step::EndRead),
@@ -99,7 +99,7 @@ impl World {
                 }
             }
             Step::BeginCommit => self.queue.begin_commit(),
-            Step::MakeVisible => self.queue.make_visible(),
+            Step::StoreCommit => self.queue.store_commit(),
             Step::EndCommit => _ = self.queue.end_commit(),
             Step::BeginRead(limit) => self.queue.begin_read(limit, 1 + limit / 300),
             Step::EndRead => _ = self.queue.end_read(),

@@ -151,7 +151,7 @@ impl Driven {
     }
 
     /// Lets the next begin, unless two are under way.
-    pub fn make_visible(&mut self) {
+    pub fn store_commit(&mut self) {
         if self.unheard.is_none() {
             self.unheard = self
                 .committing
@@ -172,7 +172,7 @@ impl Driven {
 
     /// Ends the older commit. Returns the sequences that it has made ready.
     pub fn end_commit(&mut self) -> Vec<Seq> {
-        self.make_visible();
+        self.store_commit();
         let Some(commit) = self.unheard.take() else {
             return Vec::new();
         };
