@@ -46,7 +46,7 @@ def test_columns_pick_fields_at_any_depth(cluster, fresh, visit):
         lambda: cluster.get(f"consumers/{fresh.vhost}?columns=consumer_tag,queue.name,unknown"), wanted
     )
     assert cluster.get(f"queues/{fresh.vhost}/q?columns=name%2Cdurable") == {"name": "q", "durable": True}
-    assert {"name": fresh.vhost} in cluster.get("vhosts?columns=name")
+    assert {"name": "amq.topic"} in cluster.get(f"exchanges/{fresh.vhost}?columns=name")
     assert {"name": "q", "vhost": fresh.vhost} in cluster.get("queues/detailed?columns=name,vhost")
 
 

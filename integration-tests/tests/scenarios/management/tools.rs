@@ -111,7 +111,11 @@ fn an_export_of_a_real_rabbitmq_imports() {
     let cluster = Cluster::start(1);
     let report = cluster[1].api().post("definitions", &export).expect(200);
     println!("{report:#}");
-    assert_eq!(each(&report["skipped"], "kind"), json!(["queues"]));
+    // The first has the password that anyone knows, and the second an argument with no effect.
+    assert_eq!(
+        each(&report["skipped"], "name"),
+        json!(["guest", "orders in shop"])
+    );
     cluster[1]
         .api()
         .as_user("bob", "hashed there")
