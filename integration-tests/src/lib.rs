@@ -12,6 +12,7 @@ mod pgbouncer;
 mod postgres;
 mod process;
 mod proxy;
+mod rabbitmq;
 mod wait;
 mod wire;
 
@@ -27,6 +28,7 @@ pub use process::{
     Finished, Process, free_ports, ordinary_user, postern, postern_program, run, scratch_folder,
 };
 pub use proxy::{Direction, Proxy};
+pub use rabbitmq::RabbitMqLauncher;
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, wait_for, wait_until};
 pub use wire::{Wire, long_text, short_text};

@@ -1,9 +1,6 @@
 //! The two sides of the comparison.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-
-use postern_integration_tests::{Cluster, Postgres, wait_until};
+use postern_integration_tests::{Cluster, Postgres, RabbitMqLauncher, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::usage::Usage;
@@ -93,35 +90,18 @@ impl Broker for Postern {
     }
 }
 
-/// With its default settings and no plugins. It stops when its launcher's input ends.
+/// With its default settings and no plugins.
 pub struct RabbitMq {
-    launcher: Child,
+    launcher: RabbitMqLauncher,
     addresses: Vec<String>,
     processes: Vec<Pid>,
 }
 
 impl RabbitMq {
     pub fn start(nodes: usize) -> Self {
-        let mut command = Command::new("python3");
-        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/amqp/rabbitmq.py"));
-        command.args([
-            "--bare",
-            &format!("--nodes={nodes}"),
-            "--",
-            "sh",
-            "-c",
-            "echo $AMQP_NODES $RABBITMQ_PIDS; cat",
-        ]);
-        let mut launcher = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let line = BufReader::new(launcher.stdout.take().unwrap())
-            .lines()
-            .next();
-        let line = line.expect("RabbitMQ did not start").unwrap();
-        let (addresses, processes) = line.split_once(' ').unwrap();
+        let options = ["--bare", &format!("--nodes={nodes}")];
+        let (launcher, [addresses, processes]) =
+            RabbitMqLauncher::start(&options, ["AMQP_NODES", "RABBITMQ_PIDS"]);
         let process = |pid: &str| Pid::from_raw(pid.parse().unwrap()).unwrap();
         Self {
             launcher,
@@ -143,11 +123,5 @@ impl Broker for RabbitMq {
 
     fn usage(&mut self) -> Usage {
         Usage(vec![self.launcher.id()])
-    }
-}
-
-impl Drop for RabbitMq {
-    fn drop(&mut self) {
-        _ = self.launcher.wait();
     }
 }

@@ -1,10 +1,7 @@
 //! A broker to migrate from, which can be killed.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-
 use postern_integration_tests::amqp::Amqp;
-use postern_integration_tests::{Cluster, Web, wait_until};
+use postern_integration_tests::{Cluster, RabbitMqLauncher, Web, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub struct Source {
@@ -15,8 +12,7 @@ pub struct Source {
 
 enum Broker {
     Postern(Box<Cluster>),
-    /// Its launcher, which stops it when its input ends.
-    RabbitMq(Child),
+    RabbitMq(RabbitMqLauncher),
 }
 
 impl Source {
@@ -30,30 +26,14 @@ impl Source {
     }
 
     pub fn rabbitmq() -> Self {
-        let mut launcher = Command::new("python3");
-        launcher.args([
-            concat!(env!("CARGO_MANIFEST_DIR"), "/amqp/rabbitmq.py"),
-            "--",
-            "sh",
-            "-c",
-            "echo $AMQP_MANAGEMENT,$AMQP_NODES; cat",
-        ]);
-        let mut launcher = launcher
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let line = BufReader::new(launcher.stdout.take().unwrap())
-            .lines()
-            .next();
-        let line = line.expect("RabbitMQ did not start").unwrap();
-        let addresses = Vec::from_iter(line.split(','));
-        let api = Web::at(format!("{}/api", addresses[0]))
+        let (launcher, [management, nodes]) =
+            RabbitMqLauncher::start(&[], ["AMQP_MANAGEMENT", "AMQP_NODES"]);
+        let api = Web::at(format!("{management}/api"))
             .as_user("guest", "guest")
             .with("Content-Type", "application/json");
         Self {
             api,
-            amqp_address: addresses[1].into(),
+            amqp_address: nodes.split(',').next().unwrap().into(),
             broker: Broker::RabbitMq(launcher),
         }
     }
@@ -70,19 +50,12 @@ impl Source {
                 cluster[1].start();
             }
             Broker::RabbitMq(launcher) => {
-                kill_process(Pid::from_child(launcher), Signal::USR1).unwrap();
+                let launcher = Pid::from_raw(launcher.id().cast_signed()).unwrap();
+                kill_process(launcher, Signal::USR1).unwrap();
                 wait_until("RabbitMQ is down", || {
                     self.api.try_call("GET", "overview", "").is_none()
                 });
             }
-        }
-    }
-}
-
-impl Drop for Source {
-    fn drop(&mut self) {
-        if let Broker::RabbitMq(launcher) = &mut self.broker {
-            _ = launcher.wait();
         }
     }
 }
