@@ -32,14 +32,11 @@ pub async fn report(carrier: &Carrier, queues: &[SourceQueue]) -> Result<(), Cli
     carrier.close_connections().await;
     let rows: Vec<_> = stream::iter(queues)
         .map(|queue| {
-            row(
-                carrier,
-                queue,
-                unacknowledged
-                    .get(&(queue.vhost.clone(), queue.name.clone()))
-                    .copied()
-                    .unwrap_or(0),
-            )
+            let key = (queue.vhost.clone(), queue.name.clone());
+            let held = unacknowledged
+                .as_ref()
+                .map(|all| all.get(&key).copied().unwrap_or(0));
+            row(carrier, queue, held)
         })
         .buffered(QUEUES_AT_ONCE)
         .collect()
@@ -65,10 +62,11 @@ pub async fn report(carrier: &Carrier, queues: &[SourceQueue]) -> Result<(), Cli
 }
 
 /// By vhost and name, for the queues that have any. What this command has acknowledged may still show for a while.
+/// `None` if the source's API does not answer.
 async fn unacknowledged_at_source(
     carrier: &Carrier,
     queues: &[SourceQueue],
-) -> HashMap<(String, String), u64> {
+) -> Option<HashMap<(String, String), u64>> {
     let carried: HashSet<_> = queues
         .iter()
         .filter(|queue| !queue.is_stream())
@@ -81,10 +79,9 @@ async fn unacknowledged_at_source(
             "columns",
             Some("vhost,name,messages_unacknowledged".to_owned()),
         )];
-        let listed =
-            spawn_blocking(move || api.get_with(&["queues"], &columns).unwrap_or_default())
-                .await
-                .unwrap_or_default();
+        let listed = spawn_blocking(move || api.get_with(&["queues"], &columns).ok())
+            .await
+            .unwrap_or_default();
         let count = |queue: &Value| {
             let [vhost, name] =
                 ["vhost", "name"].map(|field| queue[field].as_str().unwrap_or_default().to_owned());
@@ -95,11 +92,13 @@ async fn unacknowledged_at_source(
                     .filter(|count| *count > 0)?,
             ))
         };
-        let held: HashMap<_, _> = items(&listed)
-            .filter_map(count)
-            .filter(|(queue, _)| carried.contains(queue))
-            .collect();
-        if held.is_empty() || started.elapsed() > STATISTICS_DELAY {
+        let held: Option<HashMap<_, _>> = listed.map(|listed| {
+            items(&listed)
+                .filter_map(count)
+                .filter(|(queue, _)| carried.contains(queue))
+                .collect()
+        });
+        if held.as_ref().is_some_and(HashMap::is_empty) || started.elapsed() > STATISTICS_DELAY {
             return held;
         }
         sleep(Duration::from_secs(1)).await;
@@ -107,7 +106,7 @@ async fn unacknowledged_at_source(
 }
 
 /// A count that cannot be had is null.
-async fn row(carrier: &Carrier, queue: &SourceQueue, unacknowledged: u64) -> Value {
+async fn row(carrier: &Carrier, queue: &SourceQueue, unacknowledged: Option<u64>) -> Value {
     let counting = async {
         let mut deliveries = carrier.open(queue).await?;
         let counts = deliveries.count().await?;
@@ -130,12 +129,12 @@ async fn row(carrier: &Carrier, queue: &SourceQueue, unacknowledged: u64) -> Val
                 && counts.ready <= imported.map_or(0, |last| last + 1)
                 && !carrier.stopping.is_cancelled()
         }
-        Some(counts) => counts.ready == 0 && counts.consumers == 0 && unacknowledged == 0,
+        Some(counts) => counts.ready == 0 && counts.consumers == 0 && unacknowledged == Some(0),
         None => false,
     };
     json!({
         "vhost": queue.vhost, "queue": queue.name, "type": queue.kind, "carried": tally.carried, "messages": here["messages"],
-        "source_messages": at_source.map(|counts| counts.ready + unacknowledged), "source_consumers": at_source.map(|counts| counts.consumers),
+        "source_messages": at_source.zip(unacknowledged).map(|(counts, held)| counts.ready + held), "source_consumers": at_source.map(|counts| counts.consumers),
         "failure": tally.failure, "is_complete": is_all_here && tally.failure.is_none(),
     })
 }

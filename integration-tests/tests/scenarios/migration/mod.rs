@@ -8,7 +8,7 @@ use std::process::Command;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use postern_integration_tests::amqp::{Wait, headers, plain, text, with_headers};
-use postern_integration_tests::{Cluster, Process, Signal, run, scratch_folder, wait_until};
+use postern_integration_tests::{Cluster, Process, Proxy, Signal, run, scratch_folder, wait_until};
 use serde_json::{Value, json};
 use source::Source;
 
@@ -291,4 +291,40 @@ fn live_traffic_is_followed_until_the_cut_over(source: Source) {
     );
     assert_eq!(cluster[1].amqp().drain("jobs"), ["0", "1", "2", "3", "4"]);
     amqp.wait_for_ready("full", 1);
+}
+
+#[test]
+fn a_queue_is_not_called_complete_while_the_sources_api_is_away() {
+    let mut source = Source::postern();
+    let amqp = source.amqp();
+    amqp.declare("jobs", json!({}));
+    let (_, port) = source
+        .api
+        .url
+        .trim_end_matches("/api")
+        .rsplit_once(':')
+        .unwrap();
+    let proxy = Proxy::to(port.parse().unwrap());
+    source.api.url = format!("http://127.0.0.1:{}/api", proxy.port);
+    let (cluster, folder) = (Cluster::start(1), scratch_folder());
+    let mut command = Process::spawn(
+        &mut migrate(&source, &cluster, &["--yes", "--follow"]),
+        &folder.path().join("log"),
+        Signal::KILL,
+    );
+    wait_until("it follows", || {
+        command.log().contains("Following the source")
+    });
+
+    drop(proxy);
+    wait_until("the API is away", || {
+        source.api.try_call("GET", "overview", "").is_none()
+    });
+    command.signal(Signal::INT);
+    assert!(!command.wait().success());
+    let log = command.log();
+    assert!(
+        log.contains("1 of 1 queues may have more at the source"),
+        "{log}"
+    );
 }
