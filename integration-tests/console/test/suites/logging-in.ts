@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
 
-import { cluster, declareQueue, newOperator, queuePath } from "../support/broker.js";
+import { cluster, declareQueue, eventually, newOperator, queuePath, statusWith } from "../support/broker.js";
 import { goTo, visitAs } from "../support/browser.js";
 import { fill, follow, press, see, seeNotice, tile } from "../support/screen.js";
 
@@ -17,10 +17,21 @@ export function loggingIn(): void {
     await page.getByRole("heading", { name: "Exchanges" }).waitFor();
     assert.equal(await page.evaluate(() => document.cookie), "", "a script can read the session's cookie");
 
+    const [{ name, value }] = await page.context().cookies();
+    const copy = `${name}=${value}`;
+    assert.equal(await statusWith(copy, "/whoami"), 200);
     await press(page, "Log out");
     await see(page, "Log in to the console");
+    await eventually(() => statusWith(copy, "/whoami"), 401);
     await page.reload();
     await see(page, "Log in to the console");
+  });
+
+  it("says so when only this browser could be logged out", async (test) => {
+    const page = await visitAs(test, cluster.login, "/queues");
+    await page.route("**/api/session", (route) => route.fulfill({ status: 503, json: { reason: "no quorum" } }));
+    await press(page, "Log out");
+    await seeNotice(page, "warning", "A copy of its cookie would work");
   });
 
   it("returns to the login when the session ends", async (test) => {
@@ -30,10 +41,10 @@ export function loggingIn(): void {
     await seeNotice(page, "warning", "Your session has ended");
   });
 
-  it("explains what a user without messages.read or a tag cannot see, and shows the rest", async (test) => {
+  it("explains what a user without a grant or a tag cannot see, and shows the rest", async (test) => {
     await declareQueue("private", {}, ["a secret"]);
     const page = await visitAs(test, await newOperator("visitor"), `${queuePath("private")}/browse`);
-    await seeNotice(page, "info", "messages.read");
+    await seeNotice(page, "info", "messages.browse");
     assert.equal(await tile(page, "Ready"), "1");
     await goTo(page, `${queuePath("private")}/read`);
     await seeNotice(page, "info", "messages.read");

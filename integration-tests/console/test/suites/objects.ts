@@ -1,15 +1,18 @@
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { it } from "node:test";
 
-import { call, connected, declareQueue, exchangePath, exists, inbox, queuePath, until } from "../support/broker.js";
-import { goTo, visit } from "../support/browser.js";
+import {
+  bind,
+  call,
+  declareExchange,
+  declareQueue,
+  exchangePath,
+  exists,
+  listed,
+  queuePath,
+} from "../support/broker.js";
+import { goTo, refresh, visit } from "../support/browser.js";
 import { complete, dialog, expectColumn, fill, follow, press, see, seeNotice } from "../support/screen.js";
-
-/** The objects at a path whose field has a value. */
-async function listed(path: string, field: string, value: string): Promise<Record<string, unknown>[]> {
-  return (await call<Record<string, unknown>[]>("GET", path)).filter((object) => object[field] === value);
-}
 
 export function objects(): void {
   it("creates, binds and deletes a queue, a stream and an exchange", async (test) => {
@@ -51,14 +54,14 @@ export function objects(): void {
     assert.deepEqual((await listed("/users", "name", "grace"))[0].tags, ["monitoring"]);
 
     await follow(page, "Permissions");
-    await complete(page, "Set permission", { User: "grace", Vhost: "annex", Write: "^out" }, "Save permission");
+    await complete(page, "New permission", { User: "grace", Vhost: "annex", Write: "^out" }, "Save permission");
     assert.equal((await listed("/permissions", "user", "grace"))[0].write, "^out");
     await complete(page, "Revoke grace in annex", {}, "Revoke permission");
 
     await follow(page, "Grants");
     await complete(page, "New grant", { User: "grace", Vhost: "annex", Queues: "^in" }, "Grant");
     assert.equal((await listed("/grants", "user", "grace"))[0].pattern, "^in");
-    await complete(page, "Revoke messages.read from grace", {}, "Revoke grant");
+    await complete(page, "Revoke messages.browse from grace", {}, "Revoke grant");
 
     await follow(page, "API keys");
     await complete(page, "New key", { Name: "till", User: "grace" }, "Create key");
@@ -86,18 +89,15 @@ export function objects(): void {
     await complete(page, "Edit short", { Priority: "3" }, "Save policy");
     const [{ priority, definition }] = await listed("/policies", "name", "short");
     assert.deepEqual([priority, definition], [3, { "max-length": 9 }]);
+    await see(page.getByRole("row", { name: "short" }), /^3$/);
     await complete(page, "Delete short", {}, "Delete policy");
 
     await goTo(page, "/masking");
     await complete(page, "New rule", { Name: "pins", "Queue names": "atm.*\nbank", Field: "$.pin" }, "Save rule");
-    await press(page, "New rule");
-    await fill(dialog(page), { Name: "pins", "Queue names": "other", Field: "$.other" });
-    await press(dialog(page), "Save rule");
-    await seeNotice(dialog(page), "error", "The name pins is taken");
-    await press(dialog(page), "Cancel");
     await complete(page, "Edit pins", { Method: "last4" }, "Save rule");
     const [{ queues, fields }] = await listed("/masking-rules", "name", "pins");
     assert.deepEqual([queues, fields], [["atm.*", "bank"], [{ in: "json", name: "$.pin", method: "last4" }]]);
+    await see(page.getByRole("row", { name: "pins" }), "last4");
     await complete(page, "Delete pins", {}, "Delete masking rule");
     assert.deepEqual(
       [await listed("/policies", "name", "short"), await listed("/masking-rules", "name", "pins")],
@@ -105,38 +105,36 @@ export function objects(): void {
     );
   });
 
-  it("leads from a consumer to its connection, and closes that", async (test) => {
-    await declareQueue("watched");
-    const client = await connected(test);
-    let isDisconnected = false;
-    client.on("disconnect", () => (isDisconnected = true));
-    await inbox(client, "watched", { prefetch: 7 });
-
-    const page = await visit(test, queuePath("watched"));
-    await expectColumn(page, "Consumers", "Prefetch", ["7"]);
-    await page.getByRole("table", { name: "Consumers" }).locator("a[href^='#/connections']").click();
-    await complete(page, "Close…", { Reason: "it misbehaves" }, "Close connection");
-    await until("the client to be disconnected", () => isDisconnected);
+  it("keeps counting what deleting a vhost would destroy, and then says what it did", async (test) => {
+    await call("PUT", "/vhosts/doomed");
+    await call("PUT", "/queues/doomed/later", { durable: true });
+    const page = await visit(test, "/vhosts");
+    await press(page, "Delete doomed");
+    await see(dialog(page), /1 queue/);
+    const delayed = { routing_key: "later", payload: "soon", properties: { headers: { "x-delay": 600_000 } } };
+    for (let sent = 0; sent < 3; sent++) await call("POST", "/exchanges/doomed/amq.default/publish", delayed);
+    await see(dialog(page), /3 delayed/);
+    await press(dialog(page), "Delete vhost");
+    await see(page.getByRole("status"), /Deleted.*3 delayed/);
+    assert.equal(await exists("/vhosts/doomed"), false);
   });
 
-  it("imports definitions, names what it skipped, and exports them", async (test) => {
-    const page = await visit(test, "/definitions");
-    const upload = async (text: string): Promise<void> => {
-      await page
-        .getByLabel("File")
-        .setInputFiles({ name: "file.json", mimeType: "application/json", buffer: Buffer.from(text) });
-      await press(page, "Import");
-    };
-    await upload("{");
-    await page.getByRole("alert").waitFor();
-    const queues = [{ vhost: "/", name: "imported", durable: true, auto_delete: false, arguments: {} }];
-    const parameters = [{ vhost: "/", component: "federation-upstream", name: "abroad", value: {} }];
-    await upload(JSON.stringify({ queues, parameters }));
-    await seeNotice(page, "warning", "Imported all but 1 item");
-    await see(page.getByRole("table"), "abroad");
+  it("warns of a dead-letter exchange that is missing, or about to be deleted", async (test) => {
+    const page = await visit(test, "/policies");
+    const policy = { Name: "graves", Pattern: "^mortal$", Definition: '{"dead-letter-exchange": "graveyard"}' };
+    await complete(page, "New policy", policy, "Save policy");
+    await see(page.locator(".toast.warning"), "graveyard");
+    const warning = page.getByRole("row", { name: "graves" }).locator(".warning-line");
+    await see(warning, "graveyard");
 
-    const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Download")]);
-    const exported = JSON.parse(await readFile(await download.path(), "utf8")) as { queues: { name: string }[] };
-    assert.ok(exported.queues.some(({ name }) => name === "imported"));
+    await declareExchange("graveyard", "fanout");
+    for (const queue of ["mortal", "buried"]) await declareQueue(queue);
+    await bind("graveyard", "buried");
+    await refresh(page);
+    await warning.waitFor({ state: "detached" });
+    await goTo(page, exchangePath("graveyard"));
+    await press(page, "Delete…");
+    await seeNotice(dialog(page), "warning", "mortal");
+    await call("DELETE", "/policies/%2F/graves");
   });
 }

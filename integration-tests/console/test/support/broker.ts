@@ -55,8 +55,18 @@ export async function call<Answer = unknown>(method: string, path: string, body?
   return JSON.parse(text || "null") as Answer;
 }
 
+/** The status of a GET with a session's cookie. */
+export async function statusWith(cookie: string, path: string): Promise<number> {
+  return (await request("GET", path, undefined, cookie)).status;
+}
+
+/** The objects at a path whose field has a value. */
+export async function listed(path: string, field: string, value: string): Promise<Record<string, unknown>[]> {
+  return (await call<Record<string, unknown>[]>("GET", path)).filter((object) => object[field] === value);
+}
+
 export async function exists(path: string): Promise<boolean> {
-  const { status } = await request("GET", path, undefined, await sessionOf(cluster.login));
+  const status = await statusWith(await sessionOf(cluster.login), path);
   assert.ok(status === 200 || status === 404, `GET ${path}: ${status}`);
   return status === 200;
 }

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
 
-import { type Browser, chromium, type Page } from "playwright-core";
+import { type Browser, type BrowserContext, chromium, type Page } from "playwright-core";
 
 import { cluster, consoleUrl, type Login, PATIENCE_MS, sessionOf } from "./broker.js";
 
@@ -52,6 +52,7 @@ async function openPage(view: string, login: Login | null): Promise<Page> {
   const viewport = { width: 1280, height: 800 };
   const context = await browser.newContext({ viewport, timezoneId: "Asia/Kolkata", reducedMotion: "reduce" });
   context.setDefaultTimeout(PATIENCE_MS);
+  if (process.env.CONSOLE_ASSETS) await serveAssets(context, process.env.CONSOLE_ASSETS);
   if (login) {
     const [name, value] = (await sessionOf(login)).split(/=(.*)/);
     await context.addCookies([{ name, value, url: consoleUrl() }]);
@@ -72,6 +73,19 @@ async function openPage(view: string, login: Login | null): Promise<Page> {
   assert.match(response?.headers()["content-security-policy"] ?? "", /default-src 'none'/);
   if (login) await page.locator("main[aria-busy=false]").waitFor();
   return page;
+}
+
+/** Serves the scripts and styles from a folder, so that an edit needs no build. The page and its policy stay the node's. */
+async function serveAssets(context: BrowserContext, folder: string): Promise<void> {
+  const base = `${consoleUrl()}console/`;
+  await context.route(`${base}**`, (route) =>
+    route.fulfill({ path: join(folder, route.request().url().slice(base.length)) }),
+  );
+}
+
+/** Makes the page refresh now, as it does every few seconds and whenever its tab is shown again. */
+export async function refresh(page: Page): Promise<void> {
+  await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
 }
 
 /** Changes the address as a link would, and waits for the view's data. */

@@ -1,10 +1,15 @@
-import { api, apiEvents } from "./api/client.js";
+import { api, ApiError, apiEvents } from "./api/client.js";
 import { loginScreen } from "./app/login.js";
+import { followRights } from "./app/rights.js";
 import { startRouter } from "./app/router.js";
 import { applySavedTheme } from "./app/theme.js";
-import { toastArea } from "./ui/toast.js";
+import { toast, toastArea } from "./ui/toast.js";
 
-/** @import { User } from "./api/types.js" */
+/** @import { User } from "./api/admin-types.js" */
+
+const COOKIE_OUTLIVES =
+  "You are logged out in this browser, but the cluster could not end the session. " +
+  "A copy of its cookie would work until it expires, or until your password is changed.";
 
 /** @param {User} user */
 function enter(user) {
@@ -15,11 +20,22 @@ function enter(user) {
     showLogin(note);
   };
   apiEvents.addEventListener("unauthorized", () => leave("Your session has ended. Log in to go on."), session);
-  const logOut = async () => {
+  followRights(user, session.signal, () => {
+    session.abort();
+    enter(user);
+    toast(`Your rights have changed. ${user.name} now has ${user.tags.join(", ") || "no tags"}.`, "info");
+  });
+  show(startRouter(user, () => endSession().then(leave), session.signal));
+}
+
+/** Gives a warning if only this browser has forgotten the session. */
+async function endSession() {
+  try {
     await api.delete("/session");
-    leave();
-  };
-  show(startRouter(user, logOut, session.signal));
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 503) return COOKIE_OUTLIVES;
+    throw error;
+  }
 }
 
 /** @param {string} [note] */

@@ -5,6 +5,8 @@ import { failure, loading } from "../ui/notice.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
+const REFRESH_MS = 5000;
+
 /**
  * Something from the API that is loaded again and again, and the parts of a page that show it.
  * @template Data
@@ -77,14 +79,17 @@ export class Feed {
   /**
    * A region that is built when the data first comes and then left alone, for content that has state of its own.
    * @param {(data: Data) => Child} build
+   * @param {(data: Data) => unknown} [basis] It is built anew when this changes.
    */
-  once(build) {
+  once(build, basis = () => null) {
     const region = h("div", { class: "stack" });
-    let isBuilt = false;
+    /** @type {string | null} */
+    let builtOn = null;
     this.subscribe(() => {
-      if (this.data === undefined && !isBuilt) return morph(region, this.#placeholder());
-      if (this.data !== undefined && isBuilt) return;
-      isBuilt = this.data !== undefined;
+      const current = this.data === undefined ? null : JSON.stringify(basis(this.data));
+      if (current === null && builtOn === null) return morph(region, this.#placeholder());
+      if (current === builtOn) return;
+      builtOn = current;
       region.replaceChildren(...toNodes(this.data === undefined ? this.#placeholder() : build(this.data)));
     });
     return region;
@@ -93,6 +98,18 @@ export class Feed {
   #placeholder() {
     return this.error === undefined ? loading() : failure(this.error, () => this.refresh());
   }
+}
+
+/**
+ * Polls every few seconds while the tab is visible, and when it is shown again.
+ * @param {Feed<unknown>} feed
+ * @param {AbortSignal} signal
+ */
+export function keepPolling(feed, signal, intervalMs = REFRESH_MS) {
+  const poll = () => document.hidden || feed.poll();
+  const timer = setInterval(poll, intervalMs);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  document.addEventListener("visibilitychange", poll, { signal });
 }
 
 /**

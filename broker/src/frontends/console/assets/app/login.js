@@ -7,7 +7,7 @@ import { notice } from "../ui/notice.js";
 import { brand } from "./shell.js";
 
 /**
- * @param {(user: import("../api/types.js").User) => void} onLogin
+ * @param {(user: import("../api/admin-types.js").User) => void} onLogin
  * @param {string} [note]
  */
 export function loginScreen(onLogin, note) {

@@ -4,11 +4,10 @@ import { errorText } from "../lib/format.js";
 import { morph } from "../lib/morph.js";
 import { withQuery } from "../lib/url.js";
 import { notice } from "../ui/notice.js";
-import { Feed } from "./feed.js";
+import { Feed, keepPolling } from "./feed.js";
 
-/** @import { User } from "../api/types.js" */
+/** @import { User } from "../api/admin-types.js" */
 
-const REFRESH_MS = 5000;
 const SETTLING_MS = 80;
 
 /** One visit to a view: what its URL says, and the feeds that keep it fresh until the user leaves. */
@@ -36,6 +35,11 @@ export class Page {
     this.query = Object.fromEntries(new URLSearchParams(search));
   }
 
+  /** Aborted when the user leaves. */
+  get signal() {
+    return this.#signal;
+  }
+
   /** The decoded segments of the path; none if it is malformed. */
   get segments() {
     try {
@@ -61,16 +65,14 @@ export class Page {
    * Loads now, every few seconds while the page is visible, and after each change made in the console.
    * @template Data
    * @param {() => Promise<Data>} load
+   * @param {number} [intervalMs]
    */
-  watch(load, intervalMs = REFRESH_MS) {
+  watch(load, intervalMs) {
     const feed = new Feed(load);
     const signal = this.#signal;
     if (signal.aborted) return feed;
 
-    const poll = () => document.hidden || feed.poll();
-    const timer = setInterval(poll, intervalMs);
-    signal.addEventListener("abort", () => clearInterval(timer));
-    document.addEventListener("visibilitychange", poll, { signal });
+    keepPolling(feed, signal, intervalMs);
     this.afterChanges(() => feed.refresh());
     this.#feeds.push(feed);
     this.#firstLoads.push(feed.refresh());
@@ -90,6 +92,11 @@ export class Page {
       timer = setTimeout(() => signal.aborted || listener(), SETTLING_MS);
     };
     apiEvents.addEventListener("changed", schedule, { signal });
+  }
+
+  /** Loads every feed now, for a change of the URL to show. */
+  refresh() {
+    for (const feed of this.#feeds) void feed.refresh();
   }
 
   /** Resolves once each feed has had an answer, those too that were started by an answer. */

@@ -6,7 +6,7 @@ import { SECTIONS } from "./sections.js";
 import { holds } from "./tags.js";
 import { switchTheme } from "./theme.js";
 
-/** @import { User } from "../api/types.js" */
+/** @import { User } from "../api/admin-types.js" */
 
 export function brand() {
   return h("div", { class: "brand" }, h("img", { src: "console/logo.svg", alt: "", width: 28, height: 28 }), "Postern");

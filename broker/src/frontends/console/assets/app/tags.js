@@ -1,5 +1,5 @@
 /**
- * @import { User } from "../api/types.js"
+ * @import { User } from "../api/admin-types.js"
  * @typedef {"management" | "policymaker" | "monitoring" | "administrator"} Tag
  */
 

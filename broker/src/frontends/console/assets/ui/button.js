@@ -34,7 +34,9 @@ export function button(label, act, { kind, name, denied } = {}) {
  * @param {ButtonKind} kind
  */
 export function submitButton(label, kind = "primary") {
-  return h("button", { type: "submit", class: classes("button", kind) }, label);
+  // An answer can come between the halves of a double click, and the form would then be sent twice.
+  const onclick = (/** @type {MouseEvent} */ event) => event.detail <= 1;
+  return h("button", { type: "submit", class: classes("button", kind), onclick }, label);
 }
 
 /**

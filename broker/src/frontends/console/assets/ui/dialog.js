@@ -11,12 +11,16 @@ import { toast } from "./toast.js";
  */
 
 /**
+ * Gives the one of that title if it is open already, as it is after a double click on a button that first loads something.
  * @param {string} title
  * @param {(close: () => void) => Child} content
  */
 export function openDialog(title, content) {
+  const twin = [...document.querySelectorAll("dialog")].find((one) => one.open && one.dataset.title === title);
+  if (twin) return twin;
+
   const heading = h("h2", { id: uniqueId() }, title);
-  const dialog = h("dialog", { "aria-labelledby": heading.id });
+  const dialog = h("dialog", { "aria-labelledby": heading.id, "data-title": title });
   dialog.append(
     h(
       "div",
@@ -26,9 +30,26 @@ export function openDialog(title, content) {
     ),
   );
   dialog.addEventListener("close", () => dialog.remove());
+  ignoreOpeningClicks(dialog);
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
+}
+
+/**
+ * The second half of the double click that opened a dialog must not press whatever has appeared under the pointer.
+ * @param {HTMLDialogElement} dialog
+ */
+function ignoreOpeningClicks(dialog) {
+  const opening = new AbortController();
+  /** @param {MouseEvent} event */
+  const ignore = (event) => {
+    if (event.detail <= 1) return opening.abort();
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  dialog.addEventListener("mousedown", ignore, { capture: true, signal: opening.signal });
+  dialog.addEventListener("click", ignore, { capture: true, signal: opening.signal });
 }
 
 export function closeDialogs() {
@@ -46,7 +67,7 @@ export function closeDialogs() {
  * @param {(values: Values, close: () => void) => Promise<string | HTMLElement | void>} options.submit
  */
 export function formDialog({ title, fields, action, kind, dismissal = "Cancel", submit }) {
-  openDialog(title, (close) =>
+  return openDialog(title, (close) =>
     form({
       fields,
       buttons: [button(dismissal, close), submitButton(action, kind)],
@@ -66,10 +87,11 @@ export function formDialog({ title, fields, action, kind, dismissal = "Cancel", 
  * @param {string} options.action The dialog's title and its button's label.
  * @param {Child} options.consequence
  * @param {string} options.address
+ * @param {import("../api/client.js").Condition} [options.condition]
  * @param {string} options.done What to announce afterwards.
  * @param {() => unknown} [options.then]
  */
-export function confirmDeletion({ action, consequence, address, done, then }) {
+export function confirmRemoval({ action, consequence, address, condition, done, then }) {
   formDialog({
     title: action,
     fields: [h("p", {}, consequence), reasonField()],
@@ -77,7 +99,7 @@ export function confirmDeletion({ action, consequence, address, done, then }) {
     kind: "danger",
     dismissal: "Go back",
     submit: async ({ reason }) => {
-      await api.delete(address, { reason });
+      await api.delete(address, { reason }, condition);
       then?.();
       return done;
     },

@@ -37,11 +37,11 @@ export function menuField(name, label, choices, { value, help } = {}) {
 /**
  * @param {string} name
  * @param {string} label
- * @param {{ checked?: boolean, help?: string }} [options]
+ * @param {FieldOptions} [options]
  */
-export function checkbox(name, label, { checked, help } = {}) {
+export function checkbox(name, label, { help, ...attributes } = {}) {
   const words = h("span", {}, label, help && h("small", {}, help));
-  return h("label", { class: "check" }, h("input", { type: "checkbox", name, checked }), words);
+  return h("label", { class: "check" }, h("input", { type: "checkbox", name, ...attributes }), words);
 }
 
 /** Why something is done, for the audit trail. */

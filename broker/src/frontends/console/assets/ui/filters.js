@@ -9,13 +9,20 @@ const TYPING_PAUSE_MS = 150;
  * @param {(text: string) => void} onChange
  */
 export function searchBox(label, value, onChange) {
+  const oninput = afterTyping(onChange);
+  return h("input", { type: "search", value, placeholder: label, "aria-label": label, spellcheck: "false", oninput });
+}
+
+/**
+ * An input's handler, which waits for a pause in the typing.
+ * @param {(text: string) => void} onChange
+ */
+export function afterTyping(onChange) {
   let pause = 0;
-  const box = h("input", { type: "search", value, placeholder: label, "aria-label": label, spellcheck: "false" });
-  box.oninput = () => {
+  return (/** @type {{ target: HTMLInputElement }} */ { target }) => {
     clearTimeout(pause);
-    pause = setTimeout(() => onChange(box.value), TYPING_PAUSE_MS);
+    pause = setTimeout(() => onChange(target.value), TYPING_PAUSE_MS);
   };
-  return box;
 }
 
 /**

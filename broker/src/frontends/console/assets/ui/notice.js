@@ -20,6 +20,11 @@ export function notice(tone, title, text, action) {
   return h("div", { class: `notice ${tone}`, role: tone === "error" ? "alert" : "note" }, icon(tone), words, action);
 }
 
+/** @param {string[]} sentences The broker's own. */
+export function warningNotices(sentences) {
+  return sentences.map((sentence) => notice("warning", sentence));
+}
+
 /**
  * Stands in for content that could not be loaded.
  * @param {unknown} error

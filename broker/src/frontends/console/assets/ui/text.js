@@ -1,5 +1,6 @@
 import { classes, h } from "../lib/dom.js";
-import { asText, dateAndClock } from "../lib/format.js";
+import { asText, count, dateAndClock } from "../lib/format.js";
+import { icon } from "./icons.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
@@ -31,7 +32,25 @@ export function muted(text) {
 
 /** @param {string[]} names */
 export function codeList(names) {
-  return names.map((name, index) => [index > 0 && ", ", code(name)]);
+  return firstOf(names.map(code), names.length);
+}
+
+/**
+ * The start of a list, and how much is left of it.
+ * @param {Child[]} items
+ * @param {number} total
+ */
+export function firstOf(items, total) {
+  const rest = total - items.length;
+  return [items.map((item, index) => [index > 0 && ", ", item]), rest > 0 && ` and ${count(rest)} more`];
+}
+
+/**
+ * Warnings in a table's cell.
+ * @param {string[]} sentences
+ */
+export function warningLines(sentences) {
+  return sentences.map((sentence) => h("div", { class: "warning-line warning" }, icon("warning"), sentence));
 }
 
 /**

@@ -1,7 +1,7 @@
 import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 
-const SHOWN_MS = { success: 5000, info: 8000, error: 12_000 };
+const SHOWN_MS = { success: 5000, info: 8000, warning: 12_000, error: 12_000 };
 const MOST_SHOWN = 3;
 
 export const toastArea = h("div", { class: "toasts", role: "status" });
@@ -15,4 +15,9 @@ export function toast(text, tone = "success") {
   toastArea.append(element);
   if (toastArea.childElementCount > MOST_SHOWN) toastArea.firstElementChild?.remove();
   setTimeout(() => element.remove(), SHOWN_MS[tone]);
+}
+
+/** @param {string[]} sentences The broker's own. */
+export function toastWarnings(sentences) {
+  if (sentences.length > 0) toast(sentences.join(" "), "warning");
 }

@@ -1,30 +1,38 @@
-import { api } from "../api/client.js";
-import { namesAt, refuseIfTaken } from "../api/paths.js";
+import { api, ifUnchanged, ifUnchangedOrNew } from "../api/client.js";
+import { namesAt } from "../api/paths.js";
+import { whileAllowed } from "../app/rights.js";
+import { holds } from "../app/tags.js";
 import { parseObject, stringifyJson } from "../lib/json.js";
 import { path } from "../lib/url.js";
 import { button, rowButtons } from "../ui/button.js";
 import { collection } from "../ui/collection.js";
-import { confirmDeletion, formDialog } from "../ui/dialog.js";
+import { confirmRemoval, formDialog } from "../ui/dialog.js";
 import { fieldRow, menuField, nameAndVhost, reasonField, textArea, textField } from "../ui/fields.js";
 import { pageHeader } from "../ui/layout.js";
-import { code, pairs } from "../ui/text.js";
+import { code, pairs, warningLines } from "../ui/text.js";
+import { toastWarnings } from "../ui/toast.js";
 
-/** @import { Named, Policy } from "../api/types.js" */
+/**
+ * @import { Policy, User } from "../api/admin-types.js"
+ * @import { Named } from "../api/types.js"
+ */
 
 const TARGETS = ["all", "queues", "classic_queues", "quorum_queues", "streams", "exchanges"];
 
-/** @type {import("../ui/table.js").Column<Policy>[]} */
-const COLUMNS = [
+/** @type {(user: User) => import("../ui/table.js").Column<Policy>[]} */
+const columns = (user) => [
   { title: "Name", cell: (policy) => policy.name },
   { title: "Vhost", cell: (policy) => policy.vhost },
   { title: "Pattern", cell: (policy) => code(policy.pattern) },
   { title: "Applies to", cell: (policy) => policy["apply-to"] },
   { title: "Priority", kind: "number", cell: (policy) => policy.priority },
-  { title: "Definition", cell: (policy) => pairs(policy.definition) },
+  { title: "Definition", cell: (policy) => [pairs(policy.definition), warningLines(policy.warnings)] },
   {
     title: "",
     kind: "tight",
-    cell: (policy) => rowButtons(policy.name, { Edit: () => edit(policy), Delete: () => confirmDelete(policy) }),
+    cell: (policy) =>
+      mayChangeIn(user, policy.vhost) &&
+      rowButtons(policy.name, { Edit: () => edit(user, policy), Delete: () => confirmDelete(policy) }),
   },
 ];
 
@@ -33,12 +41,16 @@ export const policiesView = (page) => [
   pageHeader(
     "Policies",
     "Settings for every queue or exchange whose name matches. Only the match with the highest priority counts.",
-    button("New policy", () => edit(), { kind: "primary" }),
+    whileAllowed(
+      page,
+      (user) => holds(user, "administrator") || user.vhosts.length > 0,
+      button("New policy", () => edit(page.user), { kind: "primary" }),
+    ),
   ),
   collection(page, {
     address: "/policies",
     label: "policies",
-    columns: COLUMNS,
+    columns: columns(page.user),
     key: policyPath,
     hint: "Add one to set limits or a dead-letter exchange with no redeclaration.",
   }),
@@ -49,12 +61,25 @@ function policyPath({ vhost, name }) {
   return path`/policies/${vhost}/${name}`;
 }
 
-/** @param {Policy} [policy] */
-async function edit(policy) {
+/**
+ * The monitoring tag shows other vhosts too, but changes nothing there.
+ * @param {User} user
+ * @param {string} vhost
+ */
+function mayChangeIn(user, vhost) {
+  return holds(user, "administrator") || user.vhosts.some(({ name }) => name === vhost);
+}
+
+/**
+ * @param {User} user
+ * @param {Policy} [policy]
+ */
+async function edit(user, policy) {
+  const vhosts = (await namesAt("/vhosts")).filter((vhost) => mayChangeIn(user, vhost));
   formDialog({
     title: policy ? "Edit policy" : "New policy",
     fields: [
-      nameAndVhost(await namesAt("/vhosts"), policy),
+      nameAndVhost(vhosts, policy),
       textField("pattern", "Pattern", {
         value: policy?.pattern,
         required: true,
@@ -75,22 +100,27 @@ async function edit(policy) {
     ],
     action: "Save policy",
     submit: async ({ vhost, name, pattern, target, priority, definition, reason }) => {
-      if (!policy) await refuseIfTaken("/policies", { vhost, name });
       const body = {
         pattern,
         "apply-to": target,
         priority: Number(priority),
         definition: parseObject("Definition", definition),
       };
-      await api.put(policyPath({ vhost, name }), body, { reason });
-      return `Saved ${name}.`;
+      await api.put(policyPath({ vhost, name }), body, { reason }, ifUnchangedOrNew(policy));
+      const saved = { vhost, name: name.trim() };
+      // If this fails then so does the list, which has the same warnings.
+      api.get(policyPath(saved)).then(
+        ({ warnings }) => toastWarnings(warnings),
+        () => undefined,
+      );
+      return `Saved ${saved.name}.`;
     },
   });
 }
 
 /** @param {Policy} policy */
 function confirmDelete(policy) {
-  confirmDeletion({
+  confirmRemoval({
     action: "Delete policy",
     consequence: [
       "Whatever ",
@@ -98,6 +128,7 @@ function confirmDelete(policy) {
       " governs falls back to the next policy that matches, or to its own arguments.",
     ],
     address: policyPath(policy),
+    condition: ifUnchanged(policy),
     done: `Deleted ${policy.name}.`,
   });
 }

@@ -14,7 +14,7 @@ import { users } from "./users.js";
  * @property {string} title
  * @property {string} purpose
  * @property {{ label: string, open: () => unknown }} creation
- * @property {Parameters<typeof collection<Row>>[1]} list
+ * @property {(self: import("../../api/admin-types.js").User) => Parameters<typeof collection<Row>>[1]} list
  */
 
 /** @type {AccessTab<any>[]} */
@@ -32,6 +32,6 @@ export function accessView(page, chosen) {
     pageHeader("Users and grants", null, button(tab.creation.label, tab.creation.open, { kind: "primary" })),
     tabs("Kinds of access", choices),
     h("p", { class: "muted" }, tab.purpose),
-    collection(page, tab.list),
+    collection(page, tab.list(page.user)),
   ];
 }

@@ -3,12 +3,12 @@ import { namesAt } from "../../api/paths.js";
 import { h } from "../../lib/dom.js";
 import { path } from "../../lib/url.js";
 import { button, rowButtons } from "../../ui/button.js";
-import { confirmDeletion, formDialog, openDialog } from "../../ui/dialog.js";
+import { confirmRemoval, formDialog, openDialog } from "../../ui/dialog.js";
 import { fieldRow, menuField, reasonField, textField } from "../../ui/fields.js";
 import { notice } from "../../ui/notice.js";
 import { code, time } from "../../ui/text.js";
 
-/** @import { ApiKey } from "../../api/types.js" */
+/** @import { ApiKey } from "../../api/admin-types.js" */
 
 /** @type {import("./index.js").AccessTab<ApiKey>} */
 export const keys = {
@@ -16,7 +16,7 @@ export const keys = {
   title: "API keys",
   purpose: "For HTTP messaging. A key acts with the permissions of its user.",
   creation: { label: "New key", open: create },
-  list: {
+  list: () => ({
     address: "/keys",
     label: "API keys",
     key: (key) => key.id,
@@ -27,7 +27,7 @@ export const keys = {
       { title: "Created", cell: (key) => time(key.created_at) },
       { title: "", kind: "tight", cell: (key) => rowButtons(key.name, { Revoke: () => confirmRevoke(key) }) },
     ],
-  },
+  }),
 };
 
 async function create() {
@@ -60,7 +60,7 @@ function reveal(name, key) {
 
 /** @param {ApiKey} key */
 function confirmRevoke({ id, name }) {
-  confirmDeletion({
+  confirmRemoval({
     action: "Revoke key",
     consequence: ["Every request that uses ", code(name), " will be refused from now on."],
     address: path`/keys/${id}`,

@@ -1,12 +1,12 @@
-import { api } from "../../api/client.js";
+import { api, ifUnchanged, ifUnchangedOrNew } from "../../api/client.js";
 import { namesAt } from "../../api/paths.js";
 import { path } from "../../lib/url.js";
 import { rowButtons } from "../../ui/button.js";
-import { confirmDeletion, formDialog } from "../../ui/dialog.js";
+import { confirmRemoval, formDialog } from "../../ui/dialog.js";
 import { fieldRow, menuField, reasonField, textField } from "../../ui/fields.js";
 import { code, muted } from "../../ui/text.js";
 
-/** @import { Permission } from "../../api/types.js" */
+/** @import { Permission } from "../../api/admin-types.js" */
 
 const PATTERNS = /** @type {const} */ ([
   { field: "configure", title: "Configure", help: "What the user may declare and delete." },
@@ -19,8 +19,8 @@ export const permissions = {
   id: "permissions",
   title: "Permissions",
   purpose: "What a user may do in a vhost, as regular expressions on names. An empty one matches nothing.",
-  creation: { label: "Set permission", open: () => edit() },
-  list: {
+  creation: { label: "New permission", open: () => edit() },
+  list: () => ({
     address: "/permissions",
     label: "permissions",
     key: permissionPath,
@@ -43,7 +43,7 @@ export const permissions = {
           }),
       },
     ],
-  },
+  }),
 };
 
 /** @param {{ vhost: string, user: string }} permission */
@@ -57,7 +57,7 @@ async function edit(permission) {
     ? [[permission.user], [permission.vhost]]
     : await Promise.all(["/users", "/vhosts"].map(namesAt));
   formDialog({
-    title: "Set permission",
+    title: permission ? "Edit permission" : "New permission",
     fields: [
       fieldRow(menuField("user", "User", users), menuField("vhost", "Vhost", vhosts)),
       PATTERNS.map(({ field, title, help }) => textField(field, title, { help, value: permission?.[field] ?? ".*" })),
@@ -65,7 +65,7 @@ async function edit(permission) {
     ],
     action: "Save permission",
     submit: async ({ user, vhost, reason, ...patterns }) => {
-      await api.put(permissionPath({ vhost, user }), patterns, { reason });
+      await api.put(permissionPath({ vhost, user }), patterns, { reason }, ifUnchangedOrNew(permission));
       return `Saved the permission of ${user} in ${vhost}.`;
     },
   });
@@ -73,7 +73,7 @@ async function edit(permission) {
 
 /** @param {Permission} permission */
 function confirmRevoke(permission) {
-  confirmDeletion({
+  confirmRemoval({
     action: "Revoke permission",
     consequence: [
       code(permission.user),
@@ -82,6 +82,7 @@ function confirmRevoke(permission) {
       ", and their consumers there are cancelled.",
     ],
     address: permissionPath(permission),
+    condition: ifUnchanged(permission),
     done: "Revoked the permission.",
   });
 }

@@ -1,21 +1,25 @@
-import { api } from "../../api/client.js";
-import { refuseIfTaken } from "../../api/paths.js";
+import { api, ifUnchanged, ifUnchangedOrNew, renewingSession } from "../../api/client.js";
 import { TAGS } from "../../app/tags.js";
+import { errorText } from "../../lib/format.js";
 import { path } from "../../lib/url.js";
 import { rowButtons } from "../../ui/button.js";
-import { confirmDeletion, formDialog } from "../../ui/dialog.js";
+import { confirmRemoval, formDialog } from "../../ui/dialog.js";
 import { checkbox, fieldRow, reasonField, textField } from "../../ui/fields.js";
+import { derived } from "../../ui/form.js";
+import { notice } from "../../ui/notice.js";
 import { badge, code, muted } from "../../ui/text.js";
+import { toast } from "../../ui/toast.js";
+import { offerToEndAccess } from "./new-password.js";
 
-/** @import { User } from "../../api/types.js" */
+/** @import { ListedUser } from "../../api/admin-types.js" */
 
-/** @type {import("./index.js").AccessTab<User>} */
+/** @type {import("./index.js").AccessTab<ListedUser>} */
 export const users = {
   id: "",
   title: "Users",
   purpose: "People and applications. Tags open the console and the management API; an application needs none.",
   creation: { label: "New user", open: () => edit() },
-  list: {
+  list: (self) => ({
     address: "/users",
     label: "users",
     key: (user) => user.name,
@@ -26,14 +30,18 @@ export const users = {
       {
         title: "",
         kind: "tight",
-        cell: (user) => rowButtons(user.name, { Edit: () => edit(user), Delete: () => confirmDelete(user) }),
+        cell: (user) =>
+          rowButtons(user.name, {
+            Edit: () => edit(user, user.name === self.name),
+            Delete: !user.is_last_administrator && (() => confirmDelete(user)),
+          }),
       },
     ],
-  },
+  }),
 };
 
-/** @param {User} [user] */
-function edit(user) {
+/** @param {ListedUser} [user] */
+function edit(user, isSelf = false) {
   const held = user?.tags ?? [];
   // An imported user may have tags that mean nothing here, and should not lose them by an edit.
   const offered = new Map([
@@ -52,25 +60,58 @@ function edit(user) {
           placeholder: user && "Unchanged",
         }),
       ),
-      [...offered].map(([tag, help]) => checkbox(`tag-${tag}`, tag, { help, checked: held.includes(tag) })),
+      user && derived(({ password }) => password && passwordNotice()),
+      [...offered].map(([tag, help]) => tagBox(tag, help, user)),
       reasonField(),
     ],
     action: "Save user",
     submit: async ({ name, password, reason, ...ticked }) => {
-      if (!user) await refuseIfTaken("/users", { name });
-      const tags = [...offered.keys()].filter((tag) => ticked[`tag-${tag}`]);
-      await api.put(path`/users/${name}`, { password: password || undefined, tags }, { reason });
-      return `Saved ${name}.`;
+      const tags = [...offered.keys()].filter((tag) => ticked[`tag-${tag}`] || isLocked(tag, user));
+      const body = { password: password || undefined, tags };
+      const save = () => api.put(path`/users/${name}`, body, { reason }, ifUnchangedOrNew(user));
+      await (isSelf && password ? renewingSession(save, { username: name, password }) : save());
+      if (user && password) {
+        offerToEndAccess(name).catch((error) => toast(`Connections and keys still work. ${errorText(error)}`, "error"));
+      }
+      return `Saved ${name.trim()}.`;
     },
   });
 }
 
-/** @param {User} user */
-function confirmDelete({ name }) {
-  confirmDeletion({
+function passwordNotice() {
+  return notice(
+    "warning",
+    "A new password leaves open connections and API keys working",
+    "It ends only the user's console sessions. If there are connections or keys, you can end them next.",
+  );
+}
+
+/**
+ * @param {string} tag
+ * @param {ListedUser} [user]
+ */
+function isLocked(tag, user) {
+  return tag === "administrator" && Boolean(user?.is_last_administrator);
+}
+
+/**
+ * @param {string} tag
+ * @param {string} meaning
+ * @param {ListedUser} [user]
+ */
+function tagBox(tag, meaning, user) {
+  const disabled = isLocked(tag, user);
+  const help = disabled ? "The last administrator keeps this tag. Give it to someone else first." : meaning;
+  return checkbox(`tag-${tag}`, tag, { help, disabled, checked: user?.tags.includes(tag) });
+}
+
+/** @param {ListedUser} user */
+function confirmDelete(user) {
+  confirmRemoval({
     action: "Delete user",
-    consequence: [code(name), " can no longer log in, and loses every permission, grant and API key."],
-    address: path`/users/${name}`,
-    done: `Deleted ${name}.`,
+    consequence: [code(user.name), " can no longer log in, and loses every connection, permission, grant and API key."],
+    address: path`/users/${user.name}`,
+    condition: ifUnchanged(user),
+    done: `Deleted ${user.name}.`,
   });
 }

@@ -1,10 +1,11 @@
 import { api } from "../../api/client.js";
 import { bindingPath, exchangePath, queuePath } from "../../api/paths.js";
+import { vhostsWhere, whileAllowed } from "../../app/rights.js";
 import { h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { path } from "../../lib/url.js";
 import { button, rowButtons } from "../../ui/button.js";
-import { confirmDeletion } from "../../ui/dialog.js";
+import { confirmRemoval } from "../../ui/dialog.js";
 import { searchBox } from "../../ui/filters.js";
 import { card } from "../../ui/layout.js";
 import { exchangeLink } from "../../ui/links.js";
@@ -14,7 +15,10 @@ import { badge, code, muted, pairs } from "../../ui/text.js";
 import { openNewBinding } from "./create.js";
 import { bindingDrawing, destinationLink } from "./drawing.js";
 
-/** @import { Binding, Named } from "../../api/types.js" */
+/**
+ * @import { Binding, Named } from "../../api/types.js"
+ * @typedef {Named & { rights: { bind?: boolean, bind_from?: boolean } }} Subject
+ */
 
 const MOST_ROWS = 100;
 
@@ -30,7 +34,8 @@ const COLUMNS = [
     cell: (binding) =>
       binding.source === ""
         ? muted("Implicit")
-        : rowButtons(`${binding.destination} from ${binding.source}`, { Unbind: () => confirmUnbind(binding) }),
+        : binding.removable &&
+          rowButtons(`${binding.destination} from ${binding.source}`, { Unbind: () => confirmUnbind(binding) }),
   },
 ];
 
@@ -38,7 +43,7 @@ const COLUMNS = [
  * The bindings of a queue or an exchange, drawn and listed.
  * @param {import("../../app/page.js").Page} page
  * @param {"queue" | "exchange"} kind
- * @param {Named} subject
+ * @param {Subject} subject
  */
 export function bindingsCard(page, kind, subject) {
   const feed = page.watch(() => load(kind, subject));
@@ -58,15 +63,21 @@ export function bindingsCard(page, kind, subject) {
       all.length > MOST_ROWS && muted(`The first ${MOST_ROWS} of ${count(all.length)}. Search to see others.`),
     ];
   });
-  return card(
-    "Bindings",
-    content,
-    h(
-      "div",
-      { class: "toolbar" },
-      search,
-      button("Bind…", () => openNewBinding(kind, subject)),
-    ),
+  const bind = button("Bind…", () => openNewBinding(kind, subject));
+  const offered = whileAllowed(page, (user) => mayBind(user, kind, subject), bind);
+  return card("Bindings", content, h("div", { class: "toolbar" }, search, offered));
+}
+
+/**
+ * A binding needs a right at this end, and the opposite one on some name for the other end.
+ * @param {import("../../api/admin-types.js").User} user
+ * @param {"queue" | "exchange"} kind
+ * @param {Subject} subject
+ */
+function mayBind(user, kind, { vhost, rights }) {
+  const isQueue = kind === "queue";
+  return (
+    Boolean(isQueue ? rights.bind : rights.bind_from) && vhostsWhere(user, isQueue ? "read" : "write").includes(vhost)
   );
 }
 
@@ -76,8 +87,9 @@ export function bindingsCard(page, kind, subject) {
  * @returns {Promise<Binding[][]>} Those that lead to it, and those that lead from it.
  */
 async function load(kind, subject) {
-  if (kind === "queue") return [await api.get(`${queuePath(subject)}/bindings`), []];
-  return Promise.all(["destination", "source"].map((end) => api.get(`${exchangePath(subject)}/bindings/${end}`)));
+  const list = (/** @type {string} */ address) => api.get(address, { rights: true });
+  if (kind === "queue") return [await list(`${queuePath(subject)}/bindings`), []];
+  return Promise.all(["destination", "source"].map((end) => list(`${exchangePath(subject)}/bindings/${end}`)));
 }
 
 /**
@@ -97,7 +109,7 @@ function bindingAddress(binding) {
 
 /** @param {Binding} binding */
 function confirmUnbind(binding) {
-  confirmDeletion({
+  confirmRemoval({
     action: "Remove binding",
     consequence: [
       [code(binding.source), " stops routing to ", code(binding.destination), " by this binding"],

@@ -1,8 +1,9 @@
 import { api } from "../../api/client.js";
+import { holds } from "../../app/tags.js";
 import { asText, count } from "../../lib/format.js";
 import { path } from "../../lib/url.js";
 import { button } from "../../ui/button.js";
-import { confirmDeletion } from "../../ui/dialog.js";
+import { confirmRemoval } from "../../ui/dialog.js";
 import { backLink, card, facts, pageHeader, sideBySide } from "../../ui/layout.js";
 import { empty } from "../../ui/notice.js";
 import { table } from "../../ui/table.js";
@@ -17,7 +18,7 @@ const CHANNEL_COLUMNS = [
   { title: "State", cell: stateBadge },
   { title: "Mode", cell: ({ confirm, transactional }) => flags({ confirm, transactional }) },
   { title: "Consumers", kind: "number", cell: (channel) => count(channel.consumer_count) },
-  { title: "In flight", kind: "number", cell: (channel) => count(channel.messages_unacknowledged) },
+  { title: "Unacknowledged", kind: "number", cell: (channel) => count(channel.messages_unacknowledged) },
 ];
 
 /** @param {{ state: string }} client */
@@ -33,7 +34,8 @@ export function connectionView(page, name) {
       pageHeader(
         name,
         stateBadge(connection),
-        button("Close…", () => confirmClose(connection), { kind: "destructive" }),
+        (holds(page.user, "administrator") || connection.user === page.user.name) &&
+          button("Close…", () => confirmClose(connection), { kind: "destructive" }),
       ),
       sideBySide(card("Connection", details(connection)), card("Client properties", clientProperties(connection))),
       card(
@@ -46,7 +48,7 @@ export function connectionView(page, name) {
           whenEmpty: empty("No channels"),
         }),
       ),
-      card("Consumers", consumerTable(consumers)),
+      card("Consumers", consumerTable(consumers, page)),
     ]);
   return [backLink("Connections", "#/connections"), content];
 }
@@ -83,7 +85,7 @@ function clientProperties({ client_properties }) {
 
 /** @param {Connection} connection */
 function confirmClose({ name, user }) {
-  confirmDeletion({
+  confirmRemoval({
     action: "Close connection",
     consequence: [
       ["This disconnects ", code(user), " at ", code(name), ". "],

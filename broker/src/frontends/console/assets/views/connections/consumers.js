@@ -24,14 +24,32 @@ const COLUMNS = [
     kind: "number",
     cell: ({ prefetch_count }) => (prefetch_count ? count(prefetch_count) : "no limit"),
   },
+  {
+    title: "Unacknowledged",
+    kind: "number",
+    sort: "unacknowledged",
+    cell: (consumer) => count(consumer.messages_unacknowledged),
+  },
 ];
 
-/** @param {Consumer[]} consumers */
-export function consumerTable(consumers) {
+/**
+ * Those that hold the most come first, unless the page's URL says otherwise.
+ * @param {Consumer[]} consumers
+ * @param {import("../../app/page.js").Page} page
+ */
+export function consumerTable(consumers, page) {
+  const isReversed = page.query.holding !== "least";
+  const sign = isReversed ? -1 : 1;
+  /** @type {import("../../ui/table.js").Sorting["choose"]} */
+  const choose = (_, mostFirst) => {
+    page.remember({ holding: mostFirst ? "" : "least" });
+    page.refresh();
+  };
   return table({
     label: "Consumers",
     columns: COLUMNS,
-    rows: consumers,
+    rows: consumers.toSorted((one, other) => sign * (one.messages_unacknowledged - other.messages_unacknowledged)),
+    sorting: { field: "unacknowledged", isReversed, choose },
     key: (consumer) => [consumer.channel_details.connection_name, consumer.consumer_tag],
     whenEmpty: empty("No subscriptions", "HTTP clients poll, and so are never listed here."),
   });

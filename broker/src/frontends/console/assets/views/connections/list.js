@@ -4,6 +4,7 @@ import { connectionLink } from "../../ui/links.js";
 import { pagedList } from "../../ui/paged-list.js";
 import { time } from "../../ui/text.js";
 import { stateBadge } from "./connection.js";
+import { silentNodesNotice } from "./silent-nodes.js";
 
 /** @type {import("../../ui/table.js").Column<import("../../api/types.js").Connection>[]} */
 const COLUMNS = [
@@ -15,6 +16,12 @@ const COLUMNS = [
   { title: "Node", sort: "node", cell: (connection) => connection.node },
   { title: "State", sort: "state", cell: stateBadge },
   { title: "Channels", kind: "number", sort: "channels", cell: (connection) => count(connection.channels) },
+  {
+    title: "Unacknowledged",
+    kind: "number",
+    sort: "messages_unacknowledged",
+    cell: (connection) => count(connection.messages_unacknowledged),
+  },
   { title: "Since", sort: "connected_at", cell: (connection) => time(connection.connected_at) },
 ];
 
@@ -23,7 +30,13 @@ export const connectionsView = (page) => [
   pageHeader("Connections", "Native and AMQP clients, on every node."),
   pagedList(
     page,
-    { address: "/connections" },
-    { label: "Connections", columns: COLUMNS, hint: "A client appears here once it has logged in." },
+    { address: "/connections", searchBy: "search" },
+    {
+      label: "Connections",
+      searchLabel: "Search by name or user",
+      columns: COLUMNS,
+      hint: "A client appears here once it has logged in.",
+      above: silentNodesNotice,
+    },
   ),
 ];

@@ -3,20 +3,24 @@ import { exchangePath } from "../../api/paths.js";
 import { exchangeName } from "../../lib/format.js";
 import { publishToExchange } from "../../messages/publish-dialog.js";
 import { button } from "../../ui/button.js";
-import { confirmDeletion } from "../../ui/dialog.js";
+import { confirmDeletion } from "../../ui/deletion-dialog.js";
 import { backLink, card, facts, pageHeader } from "../../ui/layout.js";
 import { exchangeLink } from "../../ui/links.js";
 import { notice } from "../../ui/notice.js";
 import { badge, code, flags, muted, pairs } from "../../ui/text.js";
 import { bindingsCard } from "../bindings/card.js";
 
-/** @import { Exchange } from "../../api/types.js" */
+/**
+ * @import { Exchange } from "../../api/types.js"
+ * @typedef {Exchange & { rights: Record<"delete" | "publish" | "bind_from" | "bind_to", boolean> }} ExchangeDetails
+ */
 
 /** @type {import("../../app/sections.js").View} */
 export function exchangeView(page, vhost, name) {
-  /** @type {import("../../app/feed.js").Feed<Exchange>} */
+  /** @type {import("../../app/feed.js").Feed<ExchangeDetails>} */
   const feed = page.watch(() => api.get(exchangePath({ vhost, name })));
-  const content = feed.once((exchange) => [
+  /** @param {ExchangeDetails} exchange */
+  const build = (exchange) => [
     feed.view(header),
     exchange.name === ""
       ? notice(
@@ -26,8 +30,8 @@ export function exchangeView(page, vhost, name) {
         )
       : bindingsCard(page, "exchange", exchange),
     card("Settings", feed.view(settings)),
-  ]);
-  return [backLink("Exchanges", "#/exchanges"), content];
+  ];
+  return [backLink("Exchanges", "#/exchanges"), feed.once(build, (exchange) => exchange.rights)];
 }
 
 /** @param {Exchange} exchange */
@@ -40,16 +44,15 @@ export function alternateLink({ vhost, alternate_exchange: name }) {
   return name === null ? null : exchangeLink({ vhost, name });
 }
 
-/** @param {Exchange} exchange */
+/** @param {ExchangeDetails} exchange */
 function header(exchange) {
-  const { name, vhost, type } = exchange;
-  const isBuiltIn = name === "" || name.startsWith("amq.");
+  const { name, vhost, type, rights } = exchange;
   return pageHeader(
     exchangeName(name),
     ["In vhost ", code(vhost), " ", badge(type, "info"), exchangeFlags(exchange)],
     [
-      button("Publish…", () => publishToExchange(exchange)),
-      !isBuiltIn && button("Delete…", () => confirmDelete(exchange), { kind: "destructive" }),
+      rights.publish && button("Publish…", () => publishToExchange(exchange)),
+      rights.delete && button("Delete…", () => confirmDelete(exchange), { kind: "destructive" }),
     ],
   );
 }
@@ -65,15 +68,6 @@ function settings(exchange) {
 
 /** @param {Exchange} exchange */
 function confirmDelete(exchange) {
-  confirmDeletion({
-    action: "Delete exchange",
-    consequence: [
-      "This deletes ",
-      code(exchange.name),
-      " and its bindings, so publishes to it will fail. Queues keep their messages.",
-    ],
-    address: exchangePath(exchange),
-    done: `Deleted ${exchange.name}.`,
-    then: () => location.assign("#/exchanges"),
-  });
+  const then = () => location.assign("#/exchanges");
+  return confirmDeletion({ path: exchangePath(exchange), title: "Delete exchange", then });
 }

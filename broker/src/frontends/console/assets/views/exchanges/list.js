@@ -1,5 +1,6 @@
-import { api } from "../../api/client.js";
-import { exchangePath, namesAt } from "../../api/paths.js";
+import { api, IF_NEW } from "../../api/client.js";
+import { exchangePath } from "../../api/paths.js";
+import { ifPermitted, vhostsWhere } from "../../app/rights.js";
 import { parseObject } from "../../lib/json.js";
 import { button } from "../../ui/button.js";
 import { formDialog } from "../../ui/dialog.js";
@@ -27,7 +28,11 @@ export const exchangesView = (page) => [
   pageHeader(
     "Exchanges",
     "Each routes what is published to it by its bindings.",
-    button("New exchange", () => openNewExchange(page.query.vhost), { kind: "primary" }),
+    ifPermitted(
+      page,
+      "configure",
+      button("New exchange", () => openNewExchange(page), { kind: "primary" }),
+    ),
   ),
   pagedList(
     page,
@@ -36,12 +41,12 @@ export const exchangesView = (page) => [
   ),
 ];
 
-/** @param {string} [preferredVhost] */
-async function openNewExchange(preferredVhost) {
+/** @param {import("../../app/page.js").Page} page */
+function openNewExchange({ user, query }) {
   formDialog({
     title: "New exchange",
     fields: [
-      nameAndVhost(await namesAt("/vhosts"), { vhost: preferredVhost }),
+      nameAndVhost(vhostsWhere(user, "configure"), { vhost: query.vhost }),
       fieldRow(
         menuField("type", "Type", TYPES),
         nameField("alternate", "Alternate exchange", "exchanges", { placeholder: "None" }),
@@ -53,15 +58,16 @@ async function openNewExchange(preferredVhost) {
     ],
     action: "Create exchange",
     submit: async ({ vhost, name, type, alternate, others, durable, auto_delete, internal }) => {
-      await api.put(exchangePath({ vhost, name }), {
+      const settings = {
         type,
         durable: Boolean(durable),
         auto_delete: Boolean(auto_delete),
         internal: Boolean(internal),
         arguments: { "alternate-exchange": alternate || undefined, ...parseObject("Other arguments", others) },
-      });
+      };
+      await api.put(exchangePath({ vhost, name }), settings, {}, IF_NEW);
       location.hash = exchangeHref({ vhost, name });
-      return `Declared ${name}.`;
+      return `Created ${name}.`;
     },
   });
 }
