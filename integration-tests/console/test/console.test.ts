@@ -1,7 +1,13 @@
 import { after, before, describe } from "node:test";
 
+import { access } from "./suites/access.js";
+import { auditing } from "./suites/auditing.js";
 import { browsing } from "./suites/browsing.js";
+import { connections } from "./suites/connections.js";
+import { creating } from "./suites/creating.js";
+import { diagnosing } from "./suites/diagnosing.js";
 import { hostileText } from "./suites/hostile-text.js";
+import { importing } from "./suites/importing.js";
 import { loggingIn } from "./suites/logging-in.js";
 import { masking } from "./suites/masking.js";
 import { moving } from "./suites/moving.js";
@@ -9,11 +15,14 @@ import { navigating } from "./suites/navigating.js";
 import { objects } from "./suites/objects.js";
 import { publishing } from "./suites/publishing.js";
 import { reading } from "./suites/reading.js";
+import { replaying } from "./suites/replaying.js";
+import { revealing } from "./suites/revealing.js";
+import { searching } from "./suites/searching.js";
 import { streams } from "./suites/streams.js";
 import { cluster } from "./support/broker.js";
 import { startBrowser, stopBrowser } from "./support/browser.js";
 
-describe("the console, on a cluster of three nodes", { timeout: 300_000 }, () => {
+describe("the console, on a cluster of three nodes", { timeout: 600_000 }, () => {
   before(async () => {
     await startBrowser();
     await cluster.start();
@@ -21,14 +30,23 @@ describe("the console, on a cluster of three nodes", { timeout: 300_000 }, () =>
   after(() => Promise.all([stopBrowser(), cluster.stop()]));
 
   describe("logging in", loggingIn);
+  describe("diagnosing", diagnosing);
   describe("publishing", publishing);
   describe("browsing", browsing);
   describe("reading", reading);
   describe("streams", streams);
   describe("moving", moving);
+  describe("replaying", replaying);
   describe("masking", masking);
+  describe("revealing", revealing);
+  describe("searching", searching);
   describe("objects", objects);
+  describe("access", access);
+  describe("creating", creating);
+  describe("auditing", auditing);
+  describe("importing", importing);
   describe("hostile text", hostileText);
+  describe("connections", connections);
   // Last, so that the views have the others' objects and some history to show, and since it stops a node.
   describe("navigating", navigating);
 });

@@ -2,11 +2,8 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 
 import { call, cluster, declareQueue, eventually, exchangePath, publish, queuePath } from "../support/broker.js";
-import { goTo, visit, visitAs } from "../support/browser.js";
+import { goTo, refresh, visit, visitAs } from "../support/browser.js";
 import { column, dialog, expectColumn, press, see, seeNotice, tile } from "../support/screen.js";
-
-/** Makes the page refresh now, as it does every few seconds and whenever its tab is shown again. */
-const REFRESH = "document.dispatchEvent(new Event('visibilitychange'))";
 
 export function navigating(): void {
   it("has a URL for every view, and each loads without an error", async (test) => {
@@ -19,11 +16,11 @@ export function navigating(): void {
     const sections = await page
       .locator("[data-section]")
       .evaluateAll((links) => links.map((link) => link.getAttribute("href") ?? ""));
-    assert.equal(sections.length, 12);
+    assert.equal(sections.length, 13);
     const views = [
       ...sections,
       ...["permissions", "grants", "keys"].map((tab) => `/users/${tab}`),
-      ...["", "/browse", "/browse?state=dead", "/read", "/bindings"].map((tab) => queuePath("tour") + tab),
+      ...["", "/browse", "/browse?state=dead", "/search", "/read", "/bindings"].map((tab) => queuePath("tour") + tab),
       ...["", "/read", "/bindings"].map((tab) => `/streams/%2F/tour-log${tab}`),
       ...["amq.default", "amq.topic"].map(exchangePath),
     ];
@@ -70,7 +67,7 @@ export function navigating(): void {
     await page.keyboard.press("Tab");
     await page.keyboard.press("Tab");
     await publish("amq.default", "steady", "hello");
-    await page.evaluate(REFRESH);
+    await refresh(page);
     await eventually(() => tile(page, "Ready"), "1");
     assert.equal(await focused(), "Publish…");
     await page.keyboard.press("Enter");
@@ -79,11 +76,11 @@ export function navigating(): void {
     await eventually(focused, "Publish…");
 
     await page.context().setOffline(true);
-    await page.evaluate(REFRESH);
+    await refresh(page);
     await seeNotice(page, "error", "Not updating");
     assert.equal(await tile(page, "Ready"), "1");
     await page.context().setOffline(false);
-    await page.evaluate(REFRESH);
+    await refresh(page);
     await page.getByText("Not updating").waitFor({ state: "detached" });
   });
 
@@ -104,7 +101,7 @@ export function navigating(): void {
     test.after(() => process.kill(pid, "SIGCONT"));
     const page = await visit(test, "/");
     process.kill(pid, "SIGSTOP");
-    await page.evaluate(REFRESH);
+    await refresh(page);
     await seeNotice(page, "error", "Not running: postern@3");
     assert.deepEqual(
       (await column(page, "Nodes", "State")).map((state) => state === "up"),

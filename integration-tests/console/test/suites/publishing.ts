@@ -12,7 +12,8 @@ import {
   queuePath,
 } from "../support/broker.js";
 import { goTo, visit } from "../support/browser.js";
-import { dialog, fill, press, see, seeNotice } from "../support/screen.js";
+import { deadLetteringTo } from "../support/messages.js";
+import { buttonNamed, dialog, fill, openMessage, press, see, seeNotice } from "../support/screen.js";
 
 export function publishing(): void {
   it("tells a confirmed, a returned and a refused publish apart", async (test) => {
@@ -25,9 +26,9 @@ export function publishing(): void {
     await see(dialog(page), /tests the bindings.*says nothing of whether a consumer/);
 
     const attempts = [
-      { key: "parcel", payload: "one", tone: "success", text: /Confirmed.*Stored in (cramped, roomy|roomy, cramped)/ },
+      { key: "parcel", payload: "one", tone: "success", text: /Confirmed.*Stored in queues (?=.*"roomy").*"cramped"/ },
       { key: "nowhere", payload: "two", tone: "error", text: /Returned: 312 NO_ROUTE/ },
-      { key: "parcel", payload: "three", tone: "error", text: /Refused.*by cramped:.*copy was stored in roomy\./ },
+      { key: "parcel", payload: "three", tone: "error", text: /Stored in queue "roomy".*Refused by.*"cramped"/ },
     ];
     for (const { key, payload, tone, text } of attempts) {
       await fill(dialog(page), { "Routing key": key, Payload: payload });
@@ -51,19 +52,20 @@ export function publishing(): void {
 
     await fill(dialog(page), { Headers: '{"tenant": "north"}' });
     await press(dialog(page), "Publish");
-    await seeNotice(dialog(page), "success", "Stored in direct-line");
+    await seeNotice(dialog(page), "success", 'Stored in queue "direct-line"');
     const stored = (await browse("direct-line")).map(({ payload, properties }) => [payload, properties.headers]);
     assert.deepEqual(stored, [["hello", { tenant: "north" }]]);
   });
 
   it("fits the key's help to the exchange, and shows the broker's own errors", async (test) => {
-    await declareExchange("inner", "fanout", { internal: true });
+    await declareExchange("spreader", "fanout");
     await declareExchange("vanishing", "headers");
+    await declareExchange("inner", "fanout", { internal: true });
     const page = await visit(test, exchangePath("inner"));
+    assert.equal(await buttonNamed(page, "Publish…").count(), 0);
+    await goTo(page, exchangePath("spreader"));
     await press(page, "Publish…");
     await see(dialog(page), "A fanout exchange does not use the key");
-    await press(dialog(page), "Publish");
-    await seeNotice(dialog(page), "error", /internal/);
 
     await goTo(page, exchangePath("vanishing"));
     await press(page, "Publish…");
@@ -71,5 +73,44 @@ export function publishing(): void {
     await call("DELETE", exchangePath("vanishing"));
     await press(dialog(page), "Publish");
     await seeNotice(dialog(page), "error", /vanishing/);
+  });
+
+  it("drops nothing that was typed without saying so, and keeps 2.0 a float", async (test) => {
+    await declareQueue("exact");
+    const page = await visit(test, `${queuePath("exact")}/browse`);
+    await press(page, "Publish…");
+    const attempts = [
+      { properties: '{"contentType": "text/plain"}', tone: "error", text: "contentType" },
+      { properties: '{"headers": {"other": 1}}', tone: "error", text: "Headers are given twice" },
+      { properties: '{"content_type": "text/plain"}', tone: "success", text: "Confirmed" },
+    ];
+    for (const { properties, tone, text } of attempts) {
+      await fill(dialog(page), { Payload: "hello", Headers: '{"float": 2.0, "integer": 2}', Properties: properties });
+      await press(dialog(page), "Publish");
+      await seeNotice(dialog(page), tone, text);
+    }
+    await press(dialog(page), "Close");
+    await expectPayloads("exact", ["hello"]);
+    assert.match(await (await openMessage(page)).innerText(), /text\/plain.*float\s+2\.0\s+integer\s+2$/s);
+  });
+
+  it("does not show a duplicate as stored, and says where a refused message was dead-lettered", async (test) => {
+    await declareQueue("spill");
+    const limit = { "x-max-length": 1, "x-overflow": "reject-publish-dlx", ...deadLetteringTo("spill") };
+    await declareQueue("unique", { "x-message-deduplication": true, ...limit });
+    const page = await visit(test, queuePath("unique"));
+    await press(page, "Publish…");
+    const attempts = [
+      { key: "one", tone: "success", text: /Confirmed/ },
+      { key: "one", tone: "warning", text: /Not stored.*duplicate/i },
+      { key: "two", tone: "error", text: /Refused.*spill/ },
+    ];
+    for (const { key, tone, text } of attempts) {
+      await fill(dialog(page), { Payload: key, Headers: JSON.stringify({ "x-deduplication-header": key }) });
+      await press(dialog(page), "Publish");
+      await seeNotice(dialog(page), tone, text);
+    }
+    await expectPayloads("unique", ["one"]);
+    await expectPayloads("spill", ["two"]);
   });
 }

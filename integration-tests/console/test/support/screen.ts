@@ -42,7 +42,7 @@ export async function complete(
   await buttonNamed(dialog(page), action).waitFor({ state: "hidden" });
 }
 
-/** The texts under a column's title; none if the table is not shown. */
+/** The texts under a column's title; none if the table or the column is not shown. */
 export function column(page: Page, table: string, title: string): Promise<string[]> {
   return page.evaluate(
     ([label, heading]) => {
@@ -50,6 +50,7 @@ export function column(page: Page, table: string, title: string): Promise<string
         [...document.querySelectorAll("table")].find((one) => one.ariaLabel === label)?.rows ?? [];
       if (rows.length === 0) return [];
       const index = [...head.cells].findIndex((cell) => cell.textContent === heading);
+      if (index < 0) return [];
       return rows.filter((row) => row.cells.length > 1).map((row) => row.cells[index].textContent);
     },
     [table, title],
@@ -71,4 +72,22 @@ export function tile(page: Page, label: string): Promise<string> {
     .locator(".tile", { has: page.locator(`dt:text-is("${label}")`) })
     .locator("b")
     .innerText();
+}
+
+/** The labels of the buttons that a user can see. */
+export function buttonLabels(scope: Locator): Promise<string[]> {
+  return scope.locator(".button").filter({ visible: true }).allInnerTexts();
+}
+
+/** Ticks the rows of messages that have these texts. */
+export async function select(page: Page, ...texts: string[]): Promise<void> {
+  for (const text of texts) await page.getByRole("row", { name: text }).getByLabel("Select this message").check();
+}
+
+/** Gives a reason to the open dialog of a move, starts it, and waits for how it ends. */
+export async function carryOut(page: Page, action: string, tone: string, outcome: RegExp): Promise<void> {
+  await fill(dialog(page), { Reason: "it is mended" });
+  await press(dialog(page), action);
+  await seeNotice(page.getByRole("dialog", { name: /^The / }), tone, outcome);
+  await press(dialog(page), "Close");
 }

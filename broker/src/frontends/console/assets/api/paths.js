@@ -30,15 +30,3 @@ export async function namesAt(address) {
   const objects = await api.get(address);
   return objects.map(({ name }) => name);
 }
-
-/**
- * A PUT replaces what has the name, which nobody who asked for something new would expect.
- * @param {string} address Of the list to look in.
- * @param {{ name: string, vhost?: string }} wanted
- */
-export async function refuseIfTaken(address, { name, vhost }) {
-  /** @type {{ name: string, vhost?: string }[]} */
-  const objects = await api.get(address);
-  const isTaken = objects.some((object) => object.name === name && object.vhost === vhost);
-  if (isTaken) throw new Error(`The name ${name} is taken. Choose another, or edit the one that exists.`);
-}

@@ -10,7 +10,8 @@
 
 /**
  * @template Item
- * @typedef {{ items: Item[], page: number, page_size: number, page_count: number, filtered_count: number }} Paged
+ * @typedef {{ items: Item[], page: number, page_size: number, page_count: number, filtered_count: number,
+ *   silent_nodes?: string[] }} Paged
  */
 
 /**
@@ -62,11 +63,18 @@
  * @property {number} [message_bytes]
  * @property {number | null} [oldest_message_age_seconds]
  * @property {Rates} [message_stats]
+ * @property {Problem[]} problems The worst first.
+ */
+
+/**
+ * @typedef {{ severity: "warning" | "error", label: string, title: string, text: string, browse?: string | null }} Problem
+ *   `browse` is the state of the messages that would show more.
  */
 
 /**
  * @typedef {Named & QueueFields & Partial<Depths>} Queue
- * @typedef {Record<"read_messages" | "read_unmasked" | "consume" | "configure" | "publish", boolean>} Rights
+ * @typedef {Record<"browse" | "read_messages" | "read_unmasked" | "consume" | "configure" | "publish" | "bind" | "move",
+ *   boolean>} Rights
  * @typedef {Queue & { consumer_details?: Consumer[], masking_rules: string[], rights: Rights }} QueueDetails
  */
 
@@ -75,6 +83,7 @@
  * @property {string} consumer_tag
  * @property {Named} queue
  * @property {number} prefetch_count
+ * @property {number} messages_unacknowledged
  * @property {boolean} ack_required
  * @property {boolean} exclusive
  * @property {{ connection_name: string, node: string, user: string }} channel_details
@@ -91,6 +100,7 @@
  * @property {Arguments} arguments
  * @property {string | null} policy
  * @property {string | null} alternate_exchange
+ * @property {Record<"delete" | "publish" | "bind_from" | "bind_to", boolean>} [rights]
  */
 
 /**
@@ -102,78 +112,17 @@
  * @property {string} routing_key
  * @property {Arguments} arguments
  * @property {string} properties_key
+ * @property {boolean} [removable]
  */
 
 /**
  * @typedef {Record<"name" | "node" | "vhost" | "user" | "state", string>} Client
- * @typedef {Client & { protocol: string, channels: number, connected_at: number, client_properties: Arguments }} Connection
+ * @typedef {Client & { protocol: string, channels: number, connected_at: number, client_properties: Arguments,
+ *   messages_unacknowledged: number, user_provided_name?: string }} Connection
  * @typedef {Client & { number: number, consumer_count: number, messages_unacknowledged: number, confirm: boolean,
  *   transactional: boolean }} Channel
  */
 
-/**
- * @typedef {object} Message
- * @property {string} id
- * @property {string} exchange
- * @property {string} routing_key
- * @property {string} published_at
- * @property {Arguments & { headers?: Arguments }} properties
- * @property {string} payload
- * @property {"string" | "base64"} payload_encoding
- * @property {number} payload_bytes
- * @property {boolean} truncated
- * @property {number} failures
- * @property {string | null} expires_at
- * @property {Masking | null} masking
- */
-
-/**
- * @typedef {Message & { position: string, due_at: string | null, dead_reason: string | null }} BrowsedMessage
- * @typedef {Message & { redelivered: boolean, message_count: number }} TakenMessage
- * @typedef {Message & { offset: number, appended_at: string }} StreamMessage
- * @typedef {{ in: string, name: string, method: string }} MaskedField
- * @typedef {{ unmasked: boolean, rules: string[], fields: (MaskedField & { rule: string })[],
- *   body_hidden: string | null }} Masking
- * @typedef {Named & { queues?: string[], exchange: string | null, fields: MaskedField[] }} MaskingRule
- */
-
-/**
- * @typedef {object} Publication
- * @property {"confirmed" | "returned" | "refused"} outcome
- * @property {string[]} stored_in
- * @property {string[]} refused_by
- * @property {number} [reply_code]
- * @property {string} [reply_text]
- */
-
-/**
- * @typedef {object} Move
- * @property {string} vhost
- * @property {string} name
- * @property {string} queue
- * @property {string} to_vhost
- * @property {string | null} to_queue
- * @property {string | null} to_exchange
- * @property {string | null} routing_key
- * @property {string} user
- * @property {string} reason
- * @property {string} started_at
- * @property {number} total
- * @property {number | null} moved
- * @property {"running" | "stopped" | "done" | "cancelled"} state
- * @property {string | null} stopped_because
- */
-
-/**
- * @typedef {{ name: string, tags: string[] }} User
- * @typedef {{ name: string } & Partial<Depths>} Vhost
- * @typedef {Record<"user" | "vhost" | "configure" | "write" | "read", string>} Permission
- * @typedef {{ id: string, user: string, right: string, vhost: string | null, pattern: string | null }} Grant
- * @typedef {Record<"id" | "user" | "name" | "created_at", string>} ApiKey
- * @typedef {Named & { pattern: string, "apply-to": string, priority: number, definition: Arguments }} Policy
- * @typedef {Record<"id" | "time" | "user" | "action", string> &
- *   Record<"vhost" | "object" | "detail" | "reason", string | null>} AuditRecord
- * @typedef {{ imported: Record<string, number>, skipped: Record<"kind" | "name" | "reason", string>[] }} ImportReport
- */
+/** @typedef {{ in: string, name?: string, method: string }} MaskedField The routing key has no name. */
 
 export {};

@@ -13,7 +13,7 @@ const PATIENCE_MS = 250;
 
 /**
  * Gives the console's frame, in which it shows the view that the URL names until the session ends.
- * @param {import("../api/types.js").User} user
+ * @param {import("../api/admin-types.js").User} user
  * @param {() => Promise<void>} logOut
  * @param {AbortSignal} session
  */

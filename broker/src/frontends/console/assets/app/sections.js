@@ -1,15 +1,16 @@
 import { accessView } from "../views/access/index.js";
-import { auditView } from "../views/audit.js";
+import { auditView } from "../views/audit/index.js";
 import { connectionView } from "../views/connections/connection.js";
 import { connectionsView } from "../views/connections/list.js";
-import { definitionsView } from "../views/definitions.js";
+import { definitionsView } from "../views/definitions/index.js";
 import { exchangeView } from "../views/exchanges/exchange.js";
 import { exchangesView } from "../views/exchanges/list.js";
-import { maskingRulesView } from "../views/masking-rules.js";
+import { maskingRulesView } from "../views/masking/list.js";
 import { overviewView } from "../views/overview/index.js";
 import { policiesView } from "../views/policies.js";
 import { queuesView, streamsView } from "../views/queues/list.js";
 import { queueView } from "../views/queues/queue.js";
+import { searchView } from "../views/search.js";
 import { shovelsView } from "../views/shovels.js";
 import { vhostsView } from "../views/vhosts.js";
 
@@ -33,6 +34,7 @@ export const SECTIONS = [
   { id: "streams", title: "Streams", ...everyone, views: [streamsView, null, queueView, queueView] },
   { id: "exchanges", title: "Exchanges", ...everyone, views: [exchangesView, null, exchangeView] },
   { id: "connections", title: "Connections", ...everyone, views: [connectionsView, connectionView] },
+  { id: "search", title: "Find a message", ...everyone, views: [searchView] },
   { id: "shovels", title: "Shovels", ...everyone, views: [shovelsView] },
   { id: "policies", title: "Policies", ...administrators, needs: "policymaker", views: [policiesView] },
   { id: "users", title: "Users and grants", ...administrators, views: [accessView, accessView] },

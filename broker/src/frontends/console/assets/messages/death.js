@@ -1,7 +1,5 @@
-/**
- * @import { Message } from "../api/types.js"
- * @typedef {{ queue: string, reason: string, exchange?: string, "routing-keys"?: string[] }} Death
- */
+import { h } from "../lib/dom.js";
+import { queueLink } from "../ui/links.js";
 
 const CAUSES = new Map([
   ["rejected", "a consumer rejected it"],
@@ -18,23 +16,15 @@ export function causeOfDeath(reason) {
 }
 
 /**
- * Where a dead letter came from. Any publisher can set this header, so its shape is checked.
- * @param {Message} message
- * @returns {Death | null}
+ * Where each message died and why, or no column if none of them did.
+ * @param {string} vhost
+ * @param {import("../api/message-types.js").Message[]} messages
+ * @returns {import("../ui/table.js").Column<import("../api/message-types.js").Message> | null}
  */
-export function latestDeath(message) {
-  const deaths = message.properties.headers?.["x-death"];
-  const death = Array.isArray(deaths) ? deaths[0] : null;
-  return typeof death?.queue === "string" && typeof death.reason === "string" ? death : null;
-}
-
-/**
- * The way back for dead letters: their exchange if they still carry the key that it routed, and otherwise their queue.
- * @param {Message} message
- * @param {Death} death
- * @returns {import("./move-dialog.js").Target}
- */
-export function wayBack(message, { queue, exchange, "routing-keys": keys }) {
-  const hasItsKey = Array.isArray(keys) && keys[0] === message.routing_key;
-  return typeof exchange === "string" && exchange !== "" && hasItsKey ? { exchange, queue } : { queue };
+export function deathColumn(vhost, messages) {
+  if (!messages.some(({ death }) => death)) return null;
+  return {
+    title: "Died in",
+    cell: ({ death }) => death && [queueLink({ vhost, name: death.queue }), h("small", {}, causeOfDeath(death.reason))],
+  };
 }

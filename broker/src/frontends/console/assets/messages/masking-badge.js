@@ -1,12 +1,14 @@
 import { classes, h, uniqueId } from "../lib/dom.js";
 import { icon } from "../ui/icons.js";
+import { hasSecrets } from "./unmasking.js";
 
 /**
- * Says that a rule covers a message, and on hover or focus what it did.
- * @param {import("../api/types.js").Masking | null} masking
+ * Says that a rule hides something in a message, and on hover or focus what.
+ * @param {import("../api/message-types.js").Message} message
  */
-export function maskingBadge(masking) {
-  if (!masking) return null;
+export function maskingBadge(message) {
+  const { masking } = message;
+  if (!masking || !hasSecrets(message)) return null;
   const lines = explain(masking).map((line) => h("span", {}, line));
   const tip = h("span", { class: "tip", role: "tooltip", id: uniqueId() }, lines);
   const label = masking.unmasked ? "Unmasked" : masking.body_hidden ? "Body hidden" : "Masked";
@@ -24,12 +26,13 @@ export function maskingBadge(masking) {
   return h("span", { class: "has-tip", onpointerenter: place }, badge, tip);
 }
 
-/** @param {import("../api/types.js").Masking} masking */
+/** @param {import("../api/message-types.js").Masking} masking */
 function explain({ unmasked, rules, fields, body_hidden }) {
-  const ruleNames = rules.join(", ");
   if (unmasked)
-    return [`These are the real values, which others see masked by: ${ruleNames}.`, "This read was audited."];
-  const lines = fields.map((field) => `${field.in} ${field.name}: ${field.method}, by rule ${field.rule}`);
-  if (body_hidden) lines.unshift(`The whole body is hidden: ${body_hidden}`);
-  return lines.length > 0 ? lines : [`Covered by ${ruleNames}, but this message has none of the listed fields.`];
+    return [`These are the real values, which others see masked by: ${rules.join(", ")}.`, "This read was audited."];
+  const lines = fields.map((field) => {
+    const place = field.in === "routing_key" ? "routing key" : `${field.in} ${field.name}`;
+    return `${place}: ${field.method}, by rule ${field.rule}`;
+  });
+  return body_hidden ? [`The whole body is hidden: ${body_hidden}`, ...lines] : lines;
 }

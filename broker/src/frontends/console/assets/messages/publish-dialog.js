@@ -6,9 +6,11 @@ import { parseObject } from "../lib/json.js";
 import { formDialog } from "../ui/dialog.js";
 import { checkbox, fieldRow, textArea, textField } from "../ui/fields.js";
 import { notice } from "../ui/notice.js";
-import { codeList } from "../ui/text.js";
 
-/** @import { Exchange, Named, Publication } from "../api/types.js" */
+/**
+ * @import { Publication } from "../api/message-types.js"
+ * @import { Exchange, Named } from "../api/types.js"
+ */
 
 const DEFAULT_KEY_HELP = "For the default exchange, the key is the name of the queue.";
 
@@ -66,27 +68,29 @@ function open(exchange, subject, tested, routingKey) {
         routing_key,
         payload,
         payload_encoding: base64 ? "base64" : "string",
-        properties: {
-          ...(headers.trim() && { headers: parseObject("Headers", headers) }),
-          ...parseObject("Properties", properties),
-        },
+        properties: withHeaders(parseObject("Properties", properties), parseObject("Headers", headers)),
       };
-      return report(await api.post(`${exchangePath(exchange)}/publish`, message));
+      return report(await api.post(`${exchangePath(exchange)}/publish`, message, { strict: true }));
     },
   });
 }
 
-/** @param {Publication} publication */
-function report({ outcome, stored_in, refused_by, reply_code, reply_text }) {
-  switch (outcome) {
-    case "confirmed":
-      return notice("success", "Confirmed", stored_in.length > 0 && ["Stored in ", codeList(stored_in), "."]);
-    case "returned":
-      return notice("error", `Returned: ${reply_code} ${reply_text}`, "It matched no queue, so nothing was stored.");
-    case "refused":
-      return notice("error", "Refused", [
-        ["Turned away by ", codeList(refused_by), ": a full queue that rejects publishes. "],
-        stored_in.length > 0 ? ["A copy was stored in ", codeList(stored_in), "."] : "No queue stored a copy.",
-      ]);
+/**
+ * @param {Record<string, unknown>} properties
+ * @param {Record<string, unknown>} headers
+ */
+function withHeaders(properties, headers) {
+  if (Object.keys(headers).length === 0) return properties;
+  if ("headers" in properties) {
+    throw new Error("Headers are given twice: in their own field, and as the property headers. Keep one of the two.");
   }
+  return { ...properties, headers };
+}
+
+/** @param {Publication} publication */
+function report({ outcome, summary, stored_in, duplicate_in, reply_code, reply_text }) {
+  if (outcome === "returned") return notice("error", `Returned: ${reply_code} ${reply_text}`, summary);
+  if (outcome === "refused") return notice("error", "Refused", summary);
+  if (stored_in.length === 0) return notice("warning", "Not stored", summary);
+  return notice(duplicate_in.length > 0 ? "warning" : "success", "Confirmed", summary);
 }

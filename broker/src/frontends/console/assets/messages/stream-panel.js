@@ -8,11 +8,12 @@ import { derived, form, when } from "../ui/form.js";
 import { card } from "../ui/layout.js";
 import { empty, notice } from "../ui/notice.js";
 import { muted, time } from "../ui/text.js";
-import { unmaskedReason, unmaskedWarning } from "./access.js";
 import { COLUMNS, messageTable } from "./message-table.js";
+import { unmaskFields } from "./unmasking.js";
 
 /**
- * @import { QueueDetails, StreamMessage } from "../api/types.js"
+ * @import { StreamMessage } from "../api/message-types.js"
+ * @import { QueueDetails } from "../api/types.js"
  * @typedef {{ messages: StreamMessage[], next_offset: number, ended_early: string | null }} StreamRead
  */
 
@@ -56,13 +57,14 @@ export function streamPanel(stream) {
       ),
       onlyFor("relative", textField("ago", "Time ago", { value: "15m", required: true })),
       textField("limit", "Messages", { type: "number", min: 1, max: 1000, value: 50, required: true }),
-      unmaskedReason(stream),
+      stream.rights.read_unmasked && unmaskFields(),
       derived(({ start }) => STARTS[start].help),
     ],
     buttons: submitButton("Read stream"),
     submit: async (values) => {
       const timestamp = values.timestamp && new Date(values.timestamp).toISOString();
-      const read = await api.get(`${queuePath(stream)}/stream`, { ...values, timestamp });
+      const unmask = String(Boolean(values.unmask));
+      const read = await api.get(`${queuePath(stream)}/stream`, { ...values, timestamp, unmask });
       return report(read, (offset) => resume(controls, offset));
     },
   });
@@ -71,7 +73,7 @@ export function streamPanel(stream) {
     "Reading a stream is safe",
     "No message is consumed or flagged, and other readers see no change.",
   );
-  return card(null, [reassurance, unmaskedWarning(stream), controls]);
+  return card(null, [reassurance, controls]);
 }
 
 /**

@@ -14,7 +14,15 @@ import { muted } from "./text.js";
 /**
  * @import { Paged } from "../api/types.js"
  * @import { Page } from "../app/page.js"
- * @typedef {{ address: string, byVhost?: boolean, query?: Record<string, string> }} Source
+ */
+
+/**
+ * @typedef {object} Source
+ * @property {string} address
+ * @property {boolean} [byVhost]
+ * @property {Record<string, string>} [query]
+ * @property {string} [searchBy] The parameter that the search box fills, if it is not `name`. It takes no regex.
+ * @property {Record<string, string>} [switches] The labels of parameters that narrow the list when they are true.
  */
 
 const PAGE_SIZE = 50;
@@ -24,9 +32,14 @@ const PAGE_SIZE = 50;
  * @template {import("../api/types.js").Named} Row
  * @param {Page} page
  * @param {Source} source
- * @param {{ label: string, columns: import("./table.js").Column<Row>[], hint: string }} look `hint` is for an empty list.
+ * @param {object} look
+ * @param {string} look.label
+ * @param {import("./table.js").Column<Row>[]} look.columns
+ * @param {string} look.hint For an empty list.
+ * @param {string} [look.searchLabel]
+ * @param {(answer: Paged<Row>) => import("../lib/dom.js").Child} [look.above] Drawn over the table.
  */
-export function pagedList(page, source, { label, columns, hint }) {
+export function pagedList(page, source, { label, columns, hint, searchLabel, above }) {
   /** @type {import("../app/feed.js").Feed<Paged<Row>>} */
   const feed = page.watch(() => loadPage(page, source));
   /** @param {Record<string, string>} changes */
@@ -35,11 +48,14 @@ export function pagedList(page, source, { label, columns, hint }) {
     void feed.refresh();
   };
   const noun = label.toLowerCase();
+  const switches = Object.entries({ ...(!source.searchBy && { regex: "Regex" }), ...source.switches });
   const toolbar = h(
     "div",
     { class: "toolbar" },
-    searchBox(`Search ${noun}`, page.query.name, (name) => change({ name })),
-    filterSwitch("Regex", Boolean(page.query.regex), (isOn) => change({ regex: isOn ? "true" : "" })),
+    searchBox(searchLabel ?? `Search ${noun}`, page.query.name, (name) => change({ name })),
+    switches.map(([parameter, title]) =>
+      filterSwitch(title, Boolean(page.query[parameter]), (isOn) => change({ [parameter]: isOn ? "true" : "" })),
+    ),
     source.byVhost && vhostMenu(page.query.vhost, (vhost) => change({ vhost })),
   );
   const results = feed.view((answer) => {
@@ -50,8 +66,10 @@ export function pagedList(page, source, { label, columns, hint }) {
       isReversed: Boolean(reverse),
       choose: (field, isReversed) => change({ sort: field, reverse: isReversed ? "true" : "" }),
     };
-    const whenEmpty = name ? empty(`No ${noun} match`, "Try another search.") : empty(`No ${noun}`, hint);
+    const isNarrowed = name || Object.values(switchesOf(page, source)).some(Boolean);
+    const whenEmpty = isNarrowed ? empty(`No ${noun} match`, "Try another search.") : empty(`No ${noun}`, hint);
     return [
+      above?.(answer),
       table({ label, columns, rows: answer.items, key: (row) => [row.vhost, row.name], whenEmpty, sorting }),
       answer.items.length > 0 && pager(answer, (number) => change({ page: String(number) })),
     ];
@@ -68,15 +86,24 @@ async function loadPage(page, source) {
   const { vhost, name, regex, sort = "name", reverse } = page.query;
   const number = page.query.page || "1";
   const address = source.address + (vhost && source.byVhost ? path`/${vhost}` : "");
-  const query = { page: number, page_size: PAGE_SIZE, name, use_regex: regex, sort, sort_reverse: reverse };
+  const search = source.searchBy ? { [source.searchBy]: name } : { name, use_regex: regex };
+  const query = { page: number, page_size: PAGE_SIZE, ...search, sort, sort_reverse: reverse };
   try {
-    return await api.get(address, { ...query, ...source.query });
+    return await api.get(address, { ...query, ...switchesOf(page, source), ...source.query });
   } catch (error) {
     const mayBePastTheEnd = error instanceof ApiError && error.status === 400 && number !== "1";
     if (!mayBePastTheEnd) throw error;
     page.remember({ page: "" });
     return loadPage(page, source);
   }
+}
+
+/**
+ * @param {Page} page
+ * @param {Source} source
+ */
+function switchesOf(page, { switches = {} }) {
+  return Object.fromEntries(Object.keys(switches).map((parameter) => [parameter, page.query[parameter]]));
 }
 
 /**

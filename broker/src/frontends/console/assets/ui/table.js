@@ -9,6 +9,7 @@ import { h } from "../lib/dom.js";
  * @property {(row: Row) => Child} cell
  * @property {"number" | "wide" | "tight"} [kind]
  * @property {string} [sort] The field that the API sorts by.
+ * @property {boolean} [isFigure] Whether that field is a number, though the column shows words.
  */
 
 /** @typedef {{ field: string, isReversed: boolean, choose(field: string, isReversed: boolean): void }} Sorting */
@@ -55,7 +56,7 @@ export function tableFrame(label, columns, body, sorting) {
  * @param {Row} row
  */
 export function cells(columns, row) {
-  return columns.map(({ kind, cell }) => h("td", { class: kind }, cell(row)));
+  return columns.map(({ title, kind, cell }) => h("td", { class: kind, "data-title": title || null }, cell(row)));
 }
 
 /**
@@ -63,12 +64,12 @@ export function cells(columns, row) {
  * @param {Column<Row>} column
  * @param {Sorting} [sorting]
  */
-function heading({ title, kind, sort }, sorting) {
+function heading({ title, kind, sort, isFigure = kind === "number" }, sorting) {
   const attributes = { scope: "col", class: kind };
   if (!sort || !sorting) return h("th", attributes, title || h("span", { class: "unseen" }, "Actions"));
   const isCurrent = sort === sorting.field;
   const order = isCurrent && (sorting.isReversed ? "descending" : "ascending");
   // Of figures, the largest is the interesting end.
-  const onclick = () => sorting.choose(sort, isCurrent ? !sorting.isReversed : kind === "number");
+  const onclick = () => sorting.choose(sort, isCurrent ? !sorting.isReversed : isFigure);
   return h("th", { ...attributes, "aria-sort": order }, h("button", { type: "button", onclick }, title));
 }

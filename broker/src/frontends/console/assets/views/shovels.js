@@ -1,25 +1,27 @@
 import { api } from "../api/client.js";
 import { h } from "../lib/dom.js";
-import { movePath, progressBar } from "../messages/move-progress.js";
+import { confirmCancel, moveName, movePath, progressBar } from "../messages/move-progress.js";
 import { rowButtons } from "../ui/button.js";
 import { collection } from "../ui/collection.js";
-import { confirmDeletion } from "../ui/dialog.js";
 import { pageHeader } from "../ui/layout.js";
 import { exchangeLink, queueLink } from "../ui/links.js";
 import { badge, code, time } from "../ui/text.js";
 
-/** @import { Move } from "../api/types.js" */
+/** @import { Move } from "../api/message-types.js" */
 
 /** @type {import("../ui/table.js").Column<Move>[]} */
 const COLUMNS = [
-  { title: "From", cell: ({ vhost, queue }) => [queueLink({ vhost, name: queue }), h("small", {}, `in ${vhost}`)] },
+  {
+    title: "From",
+    cell: ({ vhost, queue, from }) => [
+      queueLink({ vhost, name: queue }),
+      h("small", {}, `${from} messages, in ${vhost}`),
+    ],
+  },
   { title: "To", cell: destination },
   {
     title: "State",
-    cell: (move) => [
-      badge(move.state, move.state === "running" ? "info" : "error"),
-      h("small", {}, move.stopped_because),
-    ],
+    cell: (move) => [badge(move.state, move.state === "running" ? "info" : "error"), h("small", {}, move.summary)],
   },
   { title: "Progress", cell: progressBar },
   { title: "Started", cell: (move) => [time(move.started_at), h("small", {}, `by ${move.user}`)] },
@@ -28,8 +30,9 @@ const COLUMNS = [
     title: "",
     kind: "tight",
     cell: (move) =>
+      move.may_cancel &&
       rowButtons(
-        `the move from ${move.queue}`,
+        `the ${moveName(move)}`,
         move.state === "running"
           ? { Cancel: () => confirmCancel(move) }
           : { Dismiss: () => api.delete(movePath(move)) },
@@ -39,7 +42,7 @@ const COLUMNS = [
 
 /** @type {import("../app/sections.js").View} */
 export const shovelsView = (page) => [
-  pageHeader("Shovels", "Moves that are running or have stopped. One that is done disappears."),
+  pageHeader("Shovels", "Moves, replays and deletions that are running or have stopped. One that is done disappears."),
   collection(page, {
     address: "/moves",
     label: "moves",
@@ -51,18 +54,10 @@ export const shovelsView = (page) => [
 ];
 
 /** @param {Move} move */
-function destination({ to_vhost: vhost, to_queue, to_exchange, routing_key }) {
+function destination({ kind, to_vhost: vhost, to_queue, to_exchange, routing_key }) {
+  if (kind === "replay") return "Where each died";
+  if (kind === "delete") return badge("deleted", "error");
   if (to_queue !== null) return [queueLink({ vhost, name: to_queue }), h("small", {}, `queue in ${vhost}`)];
   const key = routing_key === null ? "their own keys" : code(routing_key);
   return [exchangeLink({ vhost, name: to_exchange ?? "" }), h("small", {}, `exchange in ${vhost}, by `, key)];
-}
-
-/** @param {Move} move */
-function confirmCancel(move) {
-  confirmDeletion({
-    action: "Cancel the move",
-    consequence: ["What has been moved stays at the destination, and the rest stays in ", code(move.queue), "."],
-    address: movePath(move),
-    done: "Cancelled the move.",
-  });
 }

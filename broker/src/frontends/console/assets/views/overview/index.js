@@ -56,7 +56,7 @@ function alarms({ database, queues_unavailable: unavailable, local_mode }) {
         "error",
         `${plural(unavailable, "queue")} unavailable`,
         "The totals leave out their messages.",
-        buttonLink("Show them", "#/queues?sort=state"),
+        buttonLink("Show them", "#/queues?needs_attention=true&sort=attention&reverse=true"),
       ),
     local_mode &&
       notice(

@@ -1,7 +1,6 @@
 import { count, duration, rate, size } from "../../lib/format.js";
 import { queueLink } from "../../ui/links.js";
 import { badge, muted } from "../../ui/text.js";
-import { healthBadges } from "./diagnosis.js";
 
 /**
  * @import { Queue } from "../../api/types.js"
@@ -37,6 +36,12 @@ function meter(title, field) {
   return { title, kind: "number", sort: `message_stats.${field}.rate`, cell };
 }
 
+/** @param {Queue} queue */
+function healthBadges({ problems }) {
+  if (problems.length === 0) return badge("running", "success");
+  return problems.map(({ label, severity }) => badge(label, severity));
+}
+
 /** @satisfies {Record<string, QueueColumn>} */
 export const QUEUE_COLUMNS = {
   name: {
@@ -45,7 +50,7 @@ export const QUEUE_COLUMNS = {
     cell: (queue) => [queueLink(queue), queue.type !== "classic" && badge(queue.type)],
   },
   vhost: { title: "Vhost", sort: "vhost", cell: (queue) => queue.vhost },
-  state: { title: "State", sort: "state", cell: healthBadges },
+  state: { title: "State", sort: "attention", isFigure: true, cell: healthBadges },
   owner: { title: "Owner", sort: "node", cell: (queue) => queue.node },
   messages: counter("Messages", "messages"),
   ready: counter("Ready", "messages_ready"),

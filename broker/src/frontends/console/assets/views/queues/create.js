@@ -1,5 +1,5 @@
-import { api } from "../../api/client.js";
-import { namesAt, queuePath } from "../../api/paths.js";
+import { api, IF_NEW } from "../../api/client.js";
+import { queuePath } from "../../api/paths.js";
 import { parseObject } from "../../lib/json.js";
 import { formDialog } from "../../ui/dialog.js";
 import { checkbox, fieldRow, menuField, nameAndVhost, textArea, textField } from "../../ui/fields.js";
@@ -18,12 +18,15 @@ const OVERFLOWS = [
   ["reject-publish-dlx", "Refuse and dead-letter it"],
 ];
 
-/** @param {string} [vhost] */
-export async function openNewQueue(vhost) {
+/**
+ * @param {string[]} vhosts
+ * @param {string} [vhost]
+ */
+export function openNewQueue(vhosts, vhost) {
   formDialog({
     title: "New queue",
     fields: [
-      nameAndVhost(await namesAt("/vhosts"), { vhost }),
+      nameAndVhost(vhosts, { vhost }),
       fieldRow(
         menuField("x-queue-type", "Type", [["", "classic"], "quorum"]),
         textField("x-message-ttl", "Time to live (ms)", NUMBER),
@@ -44,12 +47,15 @@ export async function openNewQueue(vhost) {
   });
 }
 
-/** @param {string} [vhost] */
-export async function openNewStream(vhost) {
+/**
+ * @param {string[]} vhosts
+ * @param {string} [vhost]
+ */
+export function openNewStream(vhosts, vhost) {
   formDialog({
     title: "New stream",
     fields: [
-      nameAndVhost(await namesAt("/vhosts"), { vhost }),
+      nameAndVhost(vhosts, { vhost }),
       fieldRow(
         textField("x-max-age", "Keep for", { placeholder: "Ever", help: "For example 12h or 7D." }),
         textField("x-max-length-bytes", "Keep at most (bytes)", NUMBER),
@@ -71,11 +77,14 @@ async function declare({ vhost, name, durable, auto_delete, others, ...named }) 
   const given = Object.entries(named)
     .filter(([, value]) => value !== "")
     .map(([key, value]) => [key, NUMERIC_ARGUMENTS.includes(key) ? Number(value) : value]);
-  await api.put(queuePath({ vhost, name }), {
+  const settings = {
     durable: Boolean(durable),
     auto_delete: Boolean(auto_delete),
     arguments: { ...Object.fromEntries(given), ...parseObject("Other arguments", others) },
-  });
-  location.hash = queueHref({ vhost, name, type: named["x-queue-type"] });
-  return `Declared ${name}.`;
+  };
+  const queue = { vhost, name: name.trim(), type: named["x-queue-type"] };
+  await api.put(queuePath(queue), settings, {}, IF_NEW);
+  // Its page lists what the broker finds wrong with it, such as a dead-letter exchange that does not exist.
+  location.hash = queueHref(queue);
+  return `Created ${queue.name}.`;
 }

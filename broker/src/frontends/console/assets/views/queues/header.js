@@ -1,12 +1,12 @@
 import { queuePath } from "../../api/paths.js";
-import { count, duration, plural, rate, size } from "../../lib/format.js";
-import { NO_CONSUME_RIGHT } from "../../messages/access.js";
-import { openMoveDialog } from "../../messages/move-dialog.js";
+import { count, duration, rate, size } from "../../lib/format.js";
+import { openMoveDialog } from "../../messages/move-dialogs.js";
 import { publishToQueue } from "../../messages/publish-dialog.js";
 import { button } from "../../ui/button.js";
-import { confirmDeletion } from "../../ui/dialog.js";
+import { confirmDeletion } from "../../ui/deletion-dialog.js";
 import { pageHeader, tiles } from "../../ui/layout.js";
 import { badge, code, flags } from "../../ui/text.js";
+import { confirmPurge } from "./purge.js";
 
 /** @import { QueueDetails } from "../../api/types.js" */
 
@@ -53,51 +53,21 @@ function figures(queue) {
 
 /** @param {QueueDetails} queue */
 function buttons(queue) {
-  const { publish, consume, configure } = queue.rights;
-  const denied = !consume && NO_CONSUME_RIGHT;
+  const { publish, move, consume, configure } = queue.rights;
   return [
-    button("Publish…", () => publishToQueue(queue), {
-      denied: !publish && "This needs the write permission on amq.default, which you do not have.",
-    }),
-    queue.type !== "stream" && [
-      button("Move…", () => openMoveDialog(queue), { denied }),
-      button("Purge…", () => confirmPurge(queue), { kind: "destructive", denied }),
-    ],
-    button("Delete…", () => confirmDelete(queue), {
-      kind: "destructive",
-      denied: !configure && "This needs the configure permission on the queue, which you do not have.",
-    }),
+    publish && button("Publish…", () => publishToQueue(queue)),
+    move && button("Move…", () => openMoveDialog(queue)),
+    consume && queue.type !== "stream" && button("Purge…", () => confirmPurge(queue), { kind: "destructive" }),
+    configure && button("Delete…", () => confirmDelete(queue), { kind: "destructive" }),
   ];
-}
-
-/** @param {QueueDetails} queue */
-function confirmPurge(queue) {
-  confirmDeletion({
-    action: "Purge queue",
-    consequence: [
-      ["This deletes every ready and delayed message in ", code(queue.name)],
-      `: at the moment, ${count(queue.messages_ready)} ready and ${count(queue.messages_delayed)} delayed. `,
-      "They are not dead-lettered, and this cannot be undone. In-flight and dead messages stay.",
-    ],
-    address: `${queuePath(queue)}/contents`,
-    done: `Purged ${queue.name}.`,
-  });
 }
 
 /** @param {QueueDetails} queue */
 function confirmDelete(queue) {
   const noun = queue.type === "stream" ? "stream" : "queue";
-  const { messages_ready = 0, messages_unacknowledged = 0, messages_delayed = 0, messages_dead = 0 } = queue;
-  const held = messages_ready + messages_unacknowledged + messages_delayed + messages_dead;
-  const contents = queue.state === "down" ? "all of its messages" : `its ${plural(held, "message")}`;
-  confirmDeletion({
-    action: `Delete ${noun}`,
-    consequence: [
-      ["This deletes ", code(queue.name), ` with ${contents} and its bindings, and cancels its consumers. `],
-      "It cannot be undone.",
-    ],
-    address: queuePath(queue),
-    done: `Deleted ${queue.name}.`,
+  return confirmDeletion({
+    path: queuePath(queue),
+    title: `Delete ${noun}`,
     then: () => location.assign(`#/${noun}s`),
   });
 }

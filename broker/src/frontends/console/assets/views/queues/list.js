@@ -1,3 +1,4 @@
+import { ifPermitted, vhostsWhere } from "../../app/rights.js";
 import { button } from "../../ui/button.js";
 import { pageHeader } from "../../ui/layout.js";
 import { pagedList } from "../../ui/paged-list.js";
@@ -28,11 +29,11 @@ export const queuesView = (page) => [
   pageHeader(
     "Queues",
     "Sort by Oldest to find the one that is stuck.",
-    button("New queue", () => openNewQueue(page.query.vhost), { kind: "primary" }),
+    creationButton(page, "New queue", openNewQueue),
   ),
   pagedList(
     page,
-    { address: "/queues", byVhost: true },
+    { address: "/queues", byVhost: true, switches: { needs_attention: "Needs a look" } },
     {
       label: "Queues",
       columns: [name, vhost, state, ready, inFlight, delayed, dead, oldest, consumers, publishes, acks],
@@ -46,7 +47,7 @@ export const streamsView = (page) => [
   pageHeader(
     "Streams",
     "Logs that keep their messages when they are read.",
-    button("New stream", () => openNewStream(page.query.vhost), { kind: "primary" }),
+    creationButton(page, "New stream", openNewStream),
   ),
   pagedList(
     page,
@@ -58,3 +59,13 @@ export const streamsView = (page) => [
     },
   ),
 ];
+
+/**
+ * @param {import("../../app/page.js").Page} page
+ * @param {string} label
+ * @param {typeof openNewQueue} open
+ */
+function creationButton(page, label, open) {
+  const create = () => open(vhostsWhere(page.user, "configure"), page.query.vhost);
+  return ifPermitted(page, "configure", button(label, create, { kind: "primary" }));
+}

@@ -3,6 +3,7 @@ import { queuePath } from "../../api/paths.js";
 import { contentsDenied } from "../../messages/access.js";
 import { browsePanel } from "../../messages/browse-panel.js";
 import { readPanel } from "../../messages/read-panel.js";
+import { searchPanel } from "../../messages/search-panel.js";
 import { streamPanel } from "../../messages/stream-panel.js";
 import { backLink, card, tabs } from "../../ui/layout.js";
 import { queueHref } from "../../ui/links.js";
@@ -22,12 +23,15 @@ import { queueSummary } from "./summary.js";
 export function queueView(page, vhost, name, tab = "") {
   /** @type {Feed<QueueDetails>} */
   const feed = page.watch(() => api.get(queuePath({ vhost, name })));
-  const content = feed.once((queue) => {
+  /** @param {QueueDetails} queue */
+  const build = (queue) => {
     const panels = panelsOf(page, queue, feed);
     const choices = panels.map(({ id, title }) => ({ title, href: queueHref(queue, id), isCurrent: id === tab }));
     const panel = panels.find(({ id }) => id === tab)?.build() ?? empty("No such tab", "Choose one above.");
     return [feed.view(queueHeader), tabs("Views of the queue", choices), panel];
-  });
+  };
+  // Messages leave the screen with the right to see them.
+  const content = feed.once(build, (queue) => queue.rights);
   return [page.segments[0] === "streams" ? backLink("Streams", "#/streams") : backLink("Queues", "#/queues"), content];
 }
 
@@ -38,14 +42,20 @@ export function queueView(page, vhost, name, tab = "") {
  * @returns {{ id: string, title: string, build: () => Child }[]}
  */
 function panelsOf(page, queue, feed) {
+  const { browse, read_messages, read_unmasked } = queue.rights;
+  /** @type {(right: string) => () => Child} */
+  const denied = (right) => () => card(null, contentsDenied(page.user.name, right));
   /** @param {() => Child} build */
-  const ifAllowed = (build) => (queue.rights.read_messages ? build : () => card(null, contentsDenied(page.user.name)));
+  const toLook = (build) => (browse ? build : denied("messages.browse"));
+  const scope = { vhost: queue.vhost, queue, mayUnmask: read_unmasked };
+  const search = { id: "search", title: "Search", build: toLook(() => searchPanel(page, scope)) };
   const contents =
     queue.type === "stream"
-      ? [{ id: "read", title: "Read", build: ifAllowed(() => streamPanel(queue)) }]
+      ? [{ id: "read", title: "Read", build: toLook(() => streamPanel(queue)) }, search]
       : [
-          { id: "browse", title: "Browse", build: ifAllowed(() => browsePanel(page, queue, feed)) },
-          { id: "read", title: "Read", build: ifAllowed(() => readPanel(queue)) },
+          { id: "browse", title: "Browse", build: toLook(() => browsePanel(page, queue, feed)) },
+          search,
+          { id: "read", title: "Read", build: read_messages ? () => readPanel(queue) : denied("messages.read") },
         ];
   return [
     { id: "", title: "Summary", build: () => queueSummary(page, queue, feed) },

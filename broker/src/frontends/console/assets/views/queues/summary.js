@@ -10,7 +10,6 @@ import { notice } from "../../ui/notice.js";
 import { code, codeList, muted, pairs } from "../../ui/text.js";
 import { destinationLink } from "../bindings/drawing.js";
 import { consumerTable } from "../connections/consumers.js";
-import { diagnose } from "./diagnosis.js";
 
 /**
  * @import { Binding, QueueDetails } from "../../api/types.js"
@@ -29,7 +28,7 @@ const PROTOCOLS = { native: "the native protocol", amqp: "AMQP", http: "HTTP" };
  */
 export function queueSummary(page, queue, feed) {
   return [
-    feed.view(findings),
+    feed.view(problemNotices),
     historyCharts(page.watch(() => api.get(`${queuePath(queue)}/history`))),
     sideBySide(
       queue.type !== "stream" && card("Dead letters", deadLetters(page, feed)),
@@ -37,19 +36,19 @@ export function queueSummary(page, queue, feed) {
     ),
     card(
       "Consumers",
-      feed.view((fresh) => consumerTable(fresh.consumer_details ?? [])),
+      feed.view((fresh) => consumerTable(fresh.consumer_details ?? [], page)),
     ),
   ];
 }
 
 /** @param {QueueDetails} queue */
-function findings(queue) {
-  return diagnose(queue).map(({ tone, title, text, browse: state }) =>
+function problemNotices(queue) {
+  return queue.problems.map(({ severity, title, text, browse: state }) =>
     notice(
-      tone,
+      severity,
       title,
       text,
-      state && buttonLink("See the messages", withQuery(queueHref(queue, "browse"), { state })),
+      state && queue.rights.browse && buttonLink("See the messages", withQuery(queueHref(queue, "browse"), { state })),
     ),
   );
 }
