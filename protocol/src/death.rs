@@ -1,11 +1,14 @@
 //! Dead letters: where they go, and the headers that tell their history.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::amqp::FieldTable;
 use crate::amqp::content::{CC, HISTORY};
 use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
+pub(crate) const ROUTING_KEYS: &str = "routing-keys";
+const LAST_QUEUE: &str = "x-last-death-queue";
 const LAST_REASON: &str = "x-last-death-reason";
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
 const MAX_HISTORY: usize = 32;
@@ -121,7 +124,7 @@ impl Death {
         table([
             (HISTORY, Value::Array(history)),
             ("x-first-death-queue", first_queue.unwrap_or(queue.clone())),
-            ("x-last-death-queue", queue),
+            (LAST_QUEUE, queue),
             (LAST_REASON, reason.into()),
         ])
     }
@@ -172,7 +175,7 @@ impl Death {
             ("reason", self.reason.name().into()),
             ("time", Value::Timestamp(self.time.seconds())),
             ("exchange", message.exchange().into()),
-            ("routing-keys", Value::Array(keys)),
+            (ROUTING_KEYS, Value::Array(keys)),
         ]);
         if let Some(ttl) = message.basic_properties().time_to_live() {
             let millis = Value::Text(ttl.as_millis().to_string());
@@ -196,6 +199,66 @@ pub fn former_queues(message: &Message) -> Vec<String> {
     let history = take_history(&mut message.headers());
     let deaths = history.iter().map(queue_and_reason);
     deaths.map(|(queue, _)| queue.to_owned()).collect()
+}
+
+/// Where a dead letter died, and the address that it first had there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct LastDeath {
+    pub queue: String,
+    pub reason: String,
+    pub exchange: String,
+    pub routing_key: String,
+}
+
+impl LastDeath {
+    /// For a message that is now in the queue `here`, which is therefore passed over.
+    /// A history that only its publisher vouches for counts as none.
+    pub fn of(message: &Message, here: &str) -> Option<Self> {
+        let mut headers = message.has_died().then(|| message.headers())?;
+        let history = take_history(&mut headers);
+        let text = |name| headers.get(name).and_then(Value::as_text);
+        let latest = text(LAST_QUEUE).zip(text(LAST_REASON));
+        let mut deaths = latest
+            .into_iter()
+            .chain(history.iter().map(queue_and_reason));
+        let (queue, reason) = deaths.find(|(queue, _)| ![here, ""].contains(queue))?;
+        let there = history
+            .iter()
+            .filter(|entry| queue_and_reason(entry).0 == queue);
+        let first_address = there.rev().find_map(address_in);
+        let reason = match reason {
+            MAX_DELIVERY_COUNT => Reason::DeliveryLimit.name(),
+            other => other,
+        };
+        let mut death = Self::in_place(message, queue, reason);
+        if let Some((exchange, routing_key)) = first_address {
+            death.exchange = exchange.to_owned();
+            death.routing_key = routing_key.to_owned();
+        }
+        Some(death)
+    }
+
+    /// For a death that did not change the message's address.
+    pub fn in_place(message: &Message, queue: &str, reason: &str) -> Self {
+        Self {
+            queue: queue.to_owned(),
+            reason: reason.to_owned(),
+            exchange: message.exchange().to_owned(),
+            routing_key: message.routing_key().to_owned(),
+        }
+    }
+}
+
+/// An imported history may hold anything, and a delivery has room for only 255 bytes of each.
+fn address_in(entry: &Value) -> Option<(&str, &str)> {
+    let Value::Table(entry) = entry else {
+        return None;
+    };
+    let Value::Array(keys) = entry.get(ROUTING_KEYS)? else {
+        return None;
+    };
+    let address = (entry.get("exchange")?.as_text()?, keys.first()?.as_text()?);
+    (address.0.len().max(address.1.len()) <= 255).then_some(address)
 }
 
 /// The failures that an entry of the history records, if they reached the delivery limit of `queue`.

@@ -121,9 +121,9 @@ impl Handling {
         Ok(self)
     }
 
-    /// Empty for a plain message. Otherwise a byte of flags, the delay in milliseconds, and any key's digest.
-    pub(crate) fn encode(self) -> Vec<u8> {
-        if self == Self::default() {
+    /// Empty for a plain message. Otherwise a byte of flags, the delay in milliseconds, any key's digest, and `rules`.
+    pub(crate) fn encode_with(self, rules: &[u64]) -> Vec<u8> {
+        if self == Self::default() && rules.is_empty() {
             return Vec::new();
         }
         let key_flags = self.key.map_or(0, |key| {
@@ -133,7 +133,16 @@ impl Handling {
         let mut encoded = vec![key_flags + age_flag + IS_BROADCAST * u8::from(self.is_broadcast)];
         encoded.extend((self.delay.as_millis() as u64).to_be_bytes());
         encoded.extend(self.key.iter().flat_map(|key| key.digest));
+        encoded.extend(rules.iter().flat_map(|rule| rule.to_be_bytes()));
         encoded
+    }
+
+    pub(crate) fn rules_after(encoded: &[u8]) -> Vec<u64> {
+        let own = Self::decode(encoded)
+            .key
+            .map_or(9, |key| 9 + key.digest.len());
+        let (rules, _) = encoded.get(own..).unwrap_or_default().as_chunks();
+        rules.iter().copied().map(u64::from_be_bytes).collect()
     }
 
     pub(crate) fn decode(encoded: &[u8]) -> Self {
@@ -161,8 +170,10 @@ mod tests {
 
     #[test]
     fn headers_are_read_in_any_form_and_stored_in_one() {
-        let read =
-            |name, value| Handling::from_headers(&table([(name, value)])).map(Handling::encode);
+        let read = |name, value| {
+            Handling::from_headers(&table([(name, value)]))
+                .map(|handling| handling.encode_with(&[]))
+        };
         for delay in [Value::Int(258), Value::Float(258.0), " 258".into()] {
             assert_eq!(read(DELAY, delay).unwrap(), [0, 0, 0, 0, 0, 0, 0, 1, 2]);
         }

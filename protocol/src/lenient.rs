@@ -6,6 +6,7 @@ use serde::de::{DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::Value;
 
+use crate::Timestamp;
 use crate::encoding::outside_strings;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,6 +86,17 @@ pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Unreadable> {
             (_, false) => format!("{path}: {rule}"),
         })
     })
+}
+
+/// For a field of a request, which may be absent.
+pub fn time(name: &str, text: Option<&str>) -> Result<Option<Timestamp>, Unreadable> {
+    let unreadable = || {
+        Unreadable(format!(
+            "{name} must be a time such as 2026-01-31T12:00:00Z"
+        ))
+    };
+    text.map(|text| Timestamp::parse(text).ok_or_else(unreadable))
+        .transpose()
 }
 
 pub fn spelled_as(names: &[&'static str], spelling: &str) -> Option<&'static str> {

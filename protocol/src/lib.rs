@@ -6,6 +6,7 @@ mod arguments;
 mod consumer_arguments;
 pub mod death;
 pub mod encoding;
+pub mod filter;
 mod handling;
 pub mod http;
 pub mod lenient;
@@ -21,6 +22,7 @@ mod size_limit;
 mod timestamp;
 mod topology;
 mod value;
+mod wildcards;
 
 pub use argument_values::{
     InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS,
@@ -39,6 +41,7 @@ pub use topology::{
     clean_name,
 };
 pub use value::{Table, Value, table};
+pub use wildcards::matches_with_wildcards;
 
 /// The release of RabbitMQ that clients and tools may take Postern for. They choose their requests by it.
 pub const RABBITMQ_VERSION: &str = "4.2.0";

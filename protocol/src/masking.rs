@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 use serde_json_path::JsonPath;
 
 use crate::amqp::JsonProperties;
+use crate::amqp::content::{BCC, CC, HISTORY};
+use crate::death::{LastDeath, ROUTING_KEYS};
 use crate::encoding::{Encode, Encoding, Raw, write_object};
 use crate::{Draft, Message, lenient};
 
@@ -19,7 +21,8 @@ const HEADERS: &str = "headers";
 pub struct MaskedField {
     #[serde(rename = "in")]
     pub part: Part,
-    /// A JSONPath such as `$.card.number`, or the name of a header or a property.
+    /// A JSONPath such as `$.card.number`, or the name of a header or a property. The routing key needs none.
+    #[serde(default)]
     pub name: String,
     #[serde(default)]
     pub method: Method,
@@ -31,6 +34,8 @@ pub enum Part {
     Json,
     Header,
     Property,
+    #[serde(rename = "routing_key")]
+    RoutingKey,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,12 +47,15 @@ pub enum Method {
 }
 
 impl MaskedField {
-    /// In the form in which it is applied. A path may leave out its `$.`.
+    /// In the form in which it is applied.
     pub fn checked(mut self) -> Result<Self, String> {
         let name = self.name.trim();
         self.name = match self.part {
-            Part::Json if name.starts_with('[') => format!("${name}"),
-            Part::Json if !name.starts_with('$') => format!("$.{name}"),
+            Part::Json if name.is_empty() => return Err("a JSONPath must not be blank".into()),
+            Part::RoutingKey if !name.is_empty() => {
+                return Err("the routing key takes no name".into());
+            }
+            Part::Json => rooted(name),
             Part::Property => name.to_ascii_lowercase().replace('-', "_"),
             _ => name.to_owned(),
         };
@@ -67,12 +75,24 @@ impl MaskedField {
     }
 }
 
+/// A path may leave out its `$.`.
+pub(crate) fn rooted(path: &str) -> String {
+    match path.as_bytes().first() {
+        Some(b'$') => path.to_owned(),
+        Some(b'[') => format!("${path}"),
+        _ => format!("$.{path}"),
+    }
+}
+
 /// What a person is shown of a message.
+#[derive(Clone, Default)]
 pub struct Contents {
     /// By RabbitMQ's names, with the headers among them.
     pub properties: Map<String, Value>,
     pub body: Vec<u8>,
     pub is_body_hidden: bool,
+    pub routing_key: String,
+    pub death: Option<LastDeath>,
 }
 
 impl Contents {
@@ -85,15 +105,59 @@ impl Contents {
             properties,
             body: message.body().to_vec(),
             is_body_hidden: false,
+            routing_key: message.routing_key().to_owned(),
+            death: None,
         }
+    }
+
+    /// `None` for a body that is not JSON, or that would take too much memory as such.
+    pub fn json_body(&self) -> Option<Value> {
+        let is_small = lenient::count_values(&self.body) <= lenient::MAX_VALUES;
+        is_small.then(|| serde_json::from_slice(&self.body).ok())?
+    }
+
+    pub fn header(&self, name: &str) -> Option<&Value> {
+        let mut headers = self.properties.get(HEADERS)?.as_object()?.iter();
+        headers.find_map(|(known, value)| known.eq_ignore_ascii_case(name).then_some(value))
+    }
+
+    /// Wherever the broker or a publisher repeats it.
+    fn mask_routing_keys(&mut self, method: Method) -> bool {
+        let death = self.death.as_mut().map(|death| &mut death.routing_key);
+        let mut is_found = false;
+        for key in death
+            .into_iter()
+            .chain([&mut self.routing_key])
+            .filter(|key| !key.is_empty())
+        {
+            *key = masked_str(key, method);
+            is_found = true;
+        }
+        let headers = self
+            .properties
+            .get_mut(HEADERS)
+            .and_then(Value::as_object_mut);
+        for (name, value) in headers.into_iter().flatten() {
+            let keys = match (name.as_str(), value) {
+                (HISTORY, Value::Array(deaths)) => Vec::from_iter(
+                    deaths
+                        .iter_mut()
+                        .filter_map(|each| each.get_mut(ROUTING_KEYS)),
+                ),
+                (CC | BCC, keys) => vec![keys],
+                _ => continue,
+            };
+            is_found |= !keys.is_empty();
+            keys.into_iter().for_each(|keys| mask_json(keys, method));
+        }
+        is_found
     }
 
     /// Returns for each field whether the message has it.
     pub fn mask(&mut self, fields: &[&MaskedField]) -> Vec<bool> {
         let has_paths = fields.iter().any(|field| field.part == Part::Json);
-        let is_read = has_paths && lenient::count_values(&self.body) <= lenient::MAX_VALUES;
         // No path reaches into a string, which may well hold JSON itself.
-        let json = is_read.then(|| serde_json::from_slice::<Value>(&self.body).ok());
+        let json = has_paths.then(|| self.json_body());
         let mut json = json.flatten().filter(|json| !json.is_string());
         // All are found before any is masked, since a path's filter may depend on a masked value.
         let pointers = Vec::from_iter(fields.iter().map(|field| locate(field, json.as_ref())));
@@ -105,6 +169,7 @@ impl Contents {
                 };
                 pointers.iter().filter_map(&mut mask_at).count() > 0
             }
+            Part::RoutingKey => self.mask_routing_keys(field.method),
             Part::Property => mask_named(Some(&mut self.properties), field),
             Part::Header => {
                 let headers = self.properties.get_mut(HEADERS);
@@ -214,15 +279,20 @@ fn mask_json(value: &mut Value, method: Method) {
     }
 }
 
-/// A value of four characters or fewer is hidden whole, since its last four would be all of it.
 fn masked_text(value: &Value, method: Method) -> Value {
-    let text = match value {
-        Value::String(text) if method == Method::Last4 => text.clone(),
-        Value::Number(number) if method == Method::Last4 => number.to_string(),
-        _ => String::new(),
-    };
+    match value {
+        Value::String(text) => masked_str(text, method).into(),
+        Value::Number(number) => masked_str(&number.to_string(), method).into(),
+        _ => HIDDEN.into(),
+    }
+}
+
+/// A value of four characters or fewer is hidden whole, since its last four would be all of it.
+fn masked_str(text: &str, method: Method) -> String {
     match text.char_indices().nth_back(3) {
-        Some((start, _)) if start > 0 => format!("{HIDDEN}{}", &text[start..]).into(),
+        Some((start, _)) if start > 0 && method == Method::Last4 => {
+            format!("{HIDDEN}{}", &text[start..])
+        }
         _ => HIDDEN.into(),
     }
 }
@@ -238,7 +308,7 @@ mod tests {
         let mut contents = Contents {
             properties: serde_json::from_value(properties).unwrap(),
             body: body.into(),
-            is_body_hidden: false,
+            ..Contents::default()
         };
         let field = |&(part, name, method): &(_, &str, _)| {
             let name = name.into();

@@ -11,7 +11,7 @@
 //!
 //! All before the body is the `properties` column of a stored message, which the SQL views read too. Numbers are
 //! big-endian. A message has the headers in its AMQP properties and the JSON or MessagePack ones; of two with one
-//! name, the first counts.
+//! name, the first counts. The handling may be followed by the ids of masking rules, 8 bytes each.
 
 use std::fmt;
 
@@ -82,6 +82,10 @@ pub struct Message(Bytes, Option<Box<BodyKey>>);
 impl Message {
     /// Copies the draft, so that a queued message never pins a connection's read buffer.
     pub fn new(id: MessageId, created_at: Timestamp, draft: Draft<'_>) -> Self {
+        Self::under_rules(id, created_at, draft, &[])
+    }
+
+    fn under_rules(id: MessageId, created_at: Timestamp, draft: Draft<'_>, rules: &[u64]) -> Self {
         let headers = draft.headers.map_or(&[][..], Raw::bytes);
         let header_encoding = match draft.headers.map(Raw::encoding) {
             None => 0,
@@ -92,7 +96,7 @@ impl Message {
             draft.exchange.as_bytes(),
             draft.routing_key.as_bytes(),
             draft.other_keys,
-            &draft.handling.encode(),
+            &draft.handling.encode_with(rules),
             draft.basic_properties,
             headers,
         ];
@@ -157,6 +161,11 @@ impl Message {
 
     pub fn handling(&self) -> Handling {
         Handling::decode(self.part(Part::Handling))
+    }
+
+    /// The ids of the masking rules that covered it where it has been moved from.
+    pub fn masking_rules(&self) -> Vec<u64> {
+        Handling::rules_after(self.part(Part::Handling))
     }
 
     /// When its delay ends, or else when it was created.
@@ -267,9 +276,30 @@ impl Message {
 
     /// The same message with other properties.
     pub(crate) fn redrafted(&self, draft: Draft<'_>) -> Self {
-        let body = self.body();
-        let new = Self::new(self.id(), self.created_at(), Draft { body, ..draft });
-        Self(new.0, self.1.clone()).with_flags(self.0[FLAGS_AT])
+        self.rebuilt(draft, &self.masking_rules(), self.0[FLAGS_AT])
+    }
+
+    /// These replace the [rules](Self::masking_rules) that it had.
+    pub fn covered_by(&self, rules: &[u64]) -> Self {
+        self.rebuilt(self.draft(), rules, self.0[FLAGS_AT])
+    }
+
+    /// For a move to another vhost, where the names in its history are those of other queues.
+    pub fn with_foreign_history(&self) -> Self {
+        let draft = Draft {
+            has_died: false,
+            ..self.draft()
+        };
+        self.rebuilt(draft, &self.masking_rules(), self.0[FLAGS_AT] & !HAS_DIED)
+    }
+
+    fn rebuilt(&self, draft: Draft<'_>, rules: &[u64], flags: u8) -> Self {
+        let draft = Draft {
+            body: self.body(),
+            ..draft
+        };
+        let new = Self::under_rules(self.id(), self.created_at(), draft, rules);
+        Self(new.0, self.1.clone()).with_flags(flags)
     }
 
     /// For a move, which neither delays it again nor checks its key. What is `None` stays as it is.

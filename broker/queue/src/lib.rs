@@ -6,5 +6,5 @@ mod stats;
 mod wire;
 
 pub use model::*;
-pub use stats::{Levels, Totals};
+pub use stats::Totals;
 pub use wire::*;

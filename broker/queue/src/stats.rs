@@ -1,38 +1,8 @@
-//! What a queue reports about itself.
+//! What a queue counts as it works.
 
-use std::ops::{Add, AddAssign};
-
-use postern_protocol::Timestamp;
-use serde::{Deserialize, Serialize};
+use std::ops::AddAssign;
 
 use super::Delivery;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Levels {
-    pub ready: u64,
-    pub unacked: u64,
-    pub delayed: u64,
-    pub dead: u64,
-    pub bytes: u64,
-    pub consumers: u64,
-    pub oldest: Option<Timestamp>,
-}
-
-impl Add for Levels {
-    type Output = Self;
-
-    fn add(self, more: Self) -> Self {
-        Self {
-            ready: self.ready + more.ready,
-            unacked: self.unacked + more.unacked,
-            delayed: self.delayed + more.delayed,
-            dead: self.dead + more.dead,
-            bytes: self.bytes + more.bytes,
-            consumers: self.consumers + more.consumers,
-            oldest: self.oldest.into_iter().chain(more.oldest).min(),
-        }
-    }
-}
 
 macro_rules! totals {
     ($($(#[$doc:meta])* $name:ident,)*) => {

@@ -1,25 +1,28 @@
 //! Looks at a queue's messages. Its owner says where they are, and this node reads them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use postern_catalog::{Move, MoveOrder, MoveTarget, Queue};
+use postern_catalog::{Move, Queue};
 use postern_cluster::Cluster;
 use postern_memory::{Reservation, Share};
 use postern_protocol::StreamStart;
 use postern_queue::{
-    Answer, Departure, Listed, Location, MoveProgress, Operation, PageSize, Seq, Settlement,
-    Survey, SurveyRequest, Verdict,
+    Answer, Levels, Listed, Location, Operation, PageSize, Seq, Settlement, Survey, SurveyRequest,
+    Verdict,
 };
 use postern_store::QueueStore;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Masks;
+use super::{Masks, Viewer};
 use crate::engine::{Exchanges, UniqueNumbers};
 use crate::session::auth::Access;
 use crate::session::{Client, QueueAccess, SessionError, unless_refused};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Shelf")]
 pub enum MessageState {
@@ -29,6 +32,22 @@ pub enum MessageState {
     Delayed,
     Dead,
 }
+
+impl MessageState {
+    pub const ALL: [Self; 4] = [Self::Ready, Self::InFlight, Self::Delayed, Self::Dead];
+
+    pub fn count_in(self, levels: &Levels) -> u64 {
+        [levels.ready, levels.unacked, levels.delayed, levels.dead][self as usize]
+    }
+}
+
+/// What is read at once of a queue that is gone through.
+pub(super) const BATCH: PageSize = PageSize {
+    count: 2000,
+    bytes: 1 << 20,
+};
+/// How many messages one read passes over at most.
+const MAX_PASSED: usize = 20_000;
 
 /// What browsing and moving messages need.
 pub struct MessageTools {
@@ -96,20 +115,68 @@ impl Browser {
                 store.list_delayed(queue, Default::default(), size).await?
             }
             (MessageState::Ready | MessageState::InFlight, _) => {
-                let after = match after {
-                    Some(Location::Queued(seq)) => Some(seq),
-                    _ => None,
-                };
-                let request = SurveyRequest {
-                    in_flight: state == MessageState::InFlight,
-                    after,
-                    ends: None,
-                    count: size.count,
-                };
-                let spans = self.survey(request).await?.spans;
+                let spans = self.spans(state, after, size.count).await?;
                 store.list_queued(queue, &spans, size).await?
             }
         })
+    }
+
+    /// Where the last of the `count` messages that follow `after` is. `None` if there are not so many.
+    pub async fn pass(
+        &self,
+        state: MessageState,
+        mut after: Option<Location>,
+        mut count: usize,
+    ) -> Result<Option<Location>, SessionError> {
+        while count > 0 {
+            let step = count.min(MAX_PASSED);
+            let (passed, last) = if matches!(state, MessageState::Ready | MessageState::InFlight) {
+                let spans = self.spans(state, after, step).await?;
+                let last = self
+                    .tools
+                    .store
+                    .browser
+                    .pass_queued(self.queue.id, &spans, step)
+                    .await?;
+                (step, last.map(Location::Queued))
+            } else {
+                let page = self
+                    .page(
+                        state,
+                        after,
+                        PageSize {
+                            count: step.min(BATCH.count),
+                            ..BATCH
+                        },
+                    )
+                    .await?;
+                (page.len(), page.last().map(|last| last.location))
+            };
+            if last.is_none() {
+                return Ok(None);
+            }
+            (after, count) = (last, count - passed);
+        }
+        Ok(after)
+    }
+
+    async fn spans(
+        &self,
+        state: MessageState,
+        after: Option<Location>,
+        count: usize,
+    ) -> Result<Vec<Range<Seq>>, SessionError> {
+        let after = match after {
+            Some(Location::Queued(seq)) => Some(seq),
+            _ => None,
+        };
+        let request = SurveyRequest {
+            in_flight: state == MessageState::InFlight,
+            after,
+            ends: None,
+            count,
+        };
+        Ok(self.survey(request).await?.spans)
     }
 
     /// The first ready messages and then delayed ones, and the memory that they hold.
@@ -193,52 +260,16 @@ impl Browser {
         }
     }
 
-    /// Of what is ready now. A queue as the target gets it alone, without its groups.
-    pub async fn order_move(
-        &self,
-        client: &Client,
-        target: MoveTarget,
-    ) -> Result<MoveOrder, SessionError> {
-        self.clone().unless_stream("moving messages")?;
-        let (_, takes_masked) = client
-            .login()
-            .content_rights(&self.tools.cluster.catalog(), &self.queue);
-        if !takes_masked && let Some(rule) = self.masks().on_queue().first() {
-            return Err(SessionError::Masked(rule.name.clone()));
-        }
-        let survey = self.survey(SurveyRequest::default()).await?;
-        Ok(MoveOrder {
-            target,
-            ends: survey.ends,
-            total: survey.ready,
-            takes_masked,
-        })
+    pub fn masks(&self) -> Arc<Masks> {
+        Masks::of(&self.tools.cluster.catalog(), &self.queue.vhost).into()
     }
 
-    pub async fn progress_of(&self, move_id: u64) -> Result<MoveProgress, SessionError> {
-        self.move_out(move_id, Vec::new()).await
+    /// The caller has checked the right to see unmasked.
+    pub fn viewer(&self, sees_unmasked: bool) -> Viewer {
+        Viewer::new(self.queue.clone(), self.masks(), sees_unmasked)
     }
 
-    pub(super) async fn move_out(
-        &self,
-        move_id: u64,
-        departures: Vec<Departure>,
-    ) -> Result<MoveProgress, SessionError> {
-        let operation = Operation::MoveOut {
-            move_id,
-            departures,
-        };
-        match self.ask(operation).await? {
-            Answer::Moved(progress) => Ok(progress),
-            _ => Ok(MoveProgress::default()),
-        }
-    }
-
-    pub(super) fn masks(&self) -> Masks {
-        Masks::of(&self.tools.cluster.catalog(), &self.queue)
-    }
-
-    async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
+    pub(super) async fn ask(&self, operation: Operation) -> Result<Answer, SessionError> {
         let answer = self.tools.queues.ask(self.queue.id, operation).await;
         unless_refused(&self.queue, answer)
     }

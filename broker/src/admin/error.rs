@@ -1,14 +1,13 @@
 //! Why an operator's request was not carried out.
 
 use postern_catalog::Refusal;
-use postern_store::StoreError;
+
+use crate::session::SessionError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
-    #[error("reason must take at most {0} bytes")]
-    LongReason(usize),
-    #[error("nothing was done, since the audit record cannot be written: {0}")]
-    NotRecorded(StoreError),
+    #[error(transparent)]
+    Session(#[from] SessionError),
     #[error("{0}")]
     InvalidImport(String),
     #[error("{0}")]

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
+use super::dead_ends::dead_end_of;
 use super::{AdminError, Auditor, Entry, Fault};
 
 /// Small enough that no entry of the Raft log holds up a heartbeat.
@@ -18,6 +19,8 @@ const COMMANDS_PER_ENTRY: usize = 50;
 pub struct Plan {
     pub items: Vec<Item>,
     pub skipped: Vec<Skipped>,
+    /// Each reason completes "it is imported, but …".
+    pub warnings: Vec<Skipped>,
     /// The file's queues and exchanges by vhost and name, even those that are skipped.
     pub mentioned: BTreeSet<(String, String)>,
 }
@@ -55,7 +58,11 @@ pub struct PlannedBinding {
 pub struct Imported {
     /// How many of each kind are now as the file says.
     imported: BTreeMap<&'static str, usize>,
+    /// What is not imported.
     pub skipped: Vec<Skipped>,
+    /// What is imported, but not in every part, or perhaps not as it was meant.
+    pub warnings: Vec<Skipped>,
+    summary: String,
 }
 
 /// Something that could not be honoured, whole or in part.
@@ -74,11 +81,57 @@ impl Plan {
         tried.map_err(|_| AdminError::ImportCutShort)?
     }
 
-    pub fn report(self) -> Imported {
+    /// `verb` says whether it has been carried out.
+    pub fn report(mut self, verb: &str) -> Imported {
+        self.word_warnings();
+        let mut summary = match self.items.is_empty() {
+            true => format!("{verb} nothing."),
+            false => format!("{verb} {}.", self.describe()),
+        };
+        for (noun, all) in [("Skipped", &self.skipped), ("Warnings", &self.warnings)] {
+            if !all.is_empty() {
+                summary += &format!(" {noun}: {}.", all.len());
+            }
+        }
         Imported {
             imported: self.counts(),
             skipped: self.skipped,
+            warnings: self.warnings,
+            summary,
         }
+    }
+
+    /// A warning about something that is skipped may well be the cause, and becomes part of the reason.
+    fn word_warnings(&mut self) {
+        let keyed = self
+            .skipped
+            .iter_mut()
+            .map(|each| ((each.kind.clone(), each.name.clone()), &mut each.reason));
+        let mut skipped = BTreeMap::from_iter(keyed);
+        self.warnings.retain_mut(|warning| {
+            match skipped.get_mut(&(warning.kind.clone(), warning.name.clone())) {
+                Some(reason) => {
+                    **reason += &format!("; also, {}", warning.reason);
+                    false
+                }
+                None => {
+                    warning.reason.insert_str(0, "it is imported, but ");
+                    true
+                }
+            }
+        });
+    }
+
+    fn describe(&self) -> String {
+        let counts = self.counts().into_iter();
+        let counts = counts.map(
+            |(section, count)| match (section.replace('_', " "), count) {
+                (noun, 1) if noun == "policies" => "1 policy".to_owned(),
+                (noun, 1) => format!("1 {}", noun.trim_end_matches('s')),
+                (noun, _) => format!("{count} {noun}"),
+            },
+        );
+        Vec::from_iter(counts).join(", ")
     }
 
     fn counts(&self) -> BTreeMap<&'static str, usize> {
@@ -104,12 +157,7 @@ impl Plan {
         vhost: &str,
     ) -> Result<Imported, AdminError> {
         let plan = self.rehearse(cluster, quota).await?;
-        let counts: Vec<_> = plan
-            .counts()
-            .iter()
-            .map(|(section, count)| format!("{count} {section}"))
-            .collect();
-        let entry = Entry::new("definitions.import", vhost, "").with(counts.join(", "));
+        let entry = Entry::new("definitions.import", vhost, "").with(plan.describe());
         auditor.record(entry).await?;
         for item in &plan.items {
             if let ImportStep::Command(command) | ImportStep::Limit(command) = &item.step
@@ -121,7 +169,7 @@ impl Plan {
         plan.propose(cluster)
             .await
             .map_err(AdminError::PartialImport)?;
-        Ok(plan.report())
+        Ok(plan.report("Imported"))
     }
 
     async fn propose(&self, cluster: &Cluster) -> Result<(), String> {
@@ -163,8 +211,38 @@ impl Plan {
         for item in first.into_iter().chain(second) {
             self.try_item(&mut catalog, item)?;
         }
+        if let Some(last) = before
+            .administrators()
+            .next()
+            .filter(|_| catalog.administrators().next().is_none())
+        {
+            return Err(AdminError::InvalidImport(
+                Refusal::LastAdministrator(last.name.clone()).to_string(),
+            ));
+        }
+        self.warn_of_dead_ends(&catalog);
         let admitted = quota.admit_growth(before, &catalog);
         admitted.map(|()| self).map_err(AdminError::OverQuota)
+    }
+
+    fn warn_of_dead_ends(&mut self, catalog: &Catalog) {
+        for Item {
+            section,
+            label,
+            step,
+        } in &self.items
+        {
+            if let ImportStep::Command(Command::DeclareQueue(new)) = step
+                && let Some(placed) = catalog.queue_named(&new.vhost, &new.name)
+                && let Some(cause) = dead_end_of(catalog, &placed.queue)
+            {
+                self.warnings.push(Skipped {
+                    kind: (*section).into(),
+                    name: label.clone(),
+                    reason: cause,
+                });
+            }
+        }
     }
 
     fn try_item(&mut self, catalog: &mut Catalog, item: Item) -> Result<(), AdminError> {

@@ -1,47 +1,61 @@
-//! The masking rules that hold for one queue at one moment.
+//! The masking rules that hold in one vhost at one moment.
 
 use std::collections::BTreeSet;
 
-use postern_catalog::{Catalog, MaskingRule, Queue};
+use postern_catalog::{Catalog, Id, MaskingRule};
 use postern_protocol::Message;
 use postern_protocol::death::former_queues;
 
 pub struct Masks {
-    queue: String,
-    /// All of its vhost's, with the queues that each covers.
-    rules: Vec<(MaskingRule, BTreeSet<String>)>,
+    /// The vhost's own, with the queues that each covers.
+    own: Vec<(Id, MaskingRule, BTreeSet<String>)>,
+    /// These cover only messages that have been moved here.
+    foreign: Vec<(Id, MaskingRule)>,
 }
 
 impl Masks {
-    pub fn of(catalog: &Catalog, queue: &Queue) -> Self {
-        let all = catalog.masking_rules().values();
-        let own = all.filter(|rule| rule.vhost == queue.vhost);
-        let rules = own.map(|rule| (rule.clone(), catalog.queues_covered_by(rule)));
-        Self {
-            queue: queue.name.clone(),
-            rules: rules.collect(),
-        }
-    }
-
-    pub fn on_queue(&self) -> Vec<&MaskingRule> {
-        self.covering(&[])
-    }
-
-    /// A dead letter's history says where it has been, however the queues are set up now.
-    pub fn on_message(&self, message: &Message) -> Vec<&MaskingRule> {
-        if self.rules.is_empty() {
-            Vec::new()
-        } else {
-            self.covering(&former_queues(message))
-        }
-    }
-
-    fn covering(&self, former: &[String]) -> Vec<&MaskingRule> {
-        let queues = || former.iter().chain([&self.queue]);
-        let covers = |(rule, covered): &&(MaskingRule, BTreeSet<String>)| {
-            queues().any(|name| covered.contains(name) || rule.names(name))
+    pub fn of(catalog: &Catalog, vhost: &str) -> Self {
+        let all = catalog
+            .masking_rules()
+            .iter()
+            .map(|(id, rule)| (*id, rule.clone()));
+        let (own, foreign): (Vec<_>, Vec<_>) = all.partition(|(_, rule)| rule.vhost == vhost);
+        let with_queues = |(id, rule)| {
+            let queues = catalog.queues_covered_by(&rule);
+            (id, rule, queues)
         };
-        let covering = self.rules.iter().filter(covers);
-        covering.map(|(rule, _)| rule).collect()
+        Self {
+            own: own.into_iter().map(with_queues).collect(),
+            foreign,
+        }
+    }
+
+    pub fn on_queue(&self, queue: &str) -> Vec<&MaskingRule> {
+        let covering = self
+            .own
+            .iter()
+            .filter(|(_, rule, queues)| queues.contains(queue) || rule.names(queue));
+        covering.map(|(_, rule, _)| rule).collect()
+    }
+
+    /// A message says itself where it has been, however the queues are set up now.
+    pub fn on_message(&self, queue: &str, message: &Message) -> Vec<(Id, &MaskingRule)> {
+        if self.own.is_empty() && self.foreign.is_empty() {
+            return Vec::new();
+        }
+        let (carried, former) = (message.masking_rules(), former_queues(message));
+        let places = || former.iter().map(String::as_str).chain([queue]);
+        let own = self.own.iter().filter(|(id, rule, queues)| {
+            carried.contains(&id.0)
+                || rule.exchange.as_deref() == Some(message.exchange())
+                || places().any(|name| queues.contains(name) || rule.names(name))
+        });
+        let foreign = self
+            .foreign
+            .iter()
+            .filter(|(id, _)| carried.contains(&id.0));
+        own.map(|(id, rule, _)| (*id, rule))
+            .chain(foreign.map(|(id, rule)| (*id, rule)))
+            .collect()
     }
 }

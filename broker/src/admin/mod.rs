@@ -3,21 +3,32 @@
 mod audit;
 mod browsing;
 mod cluster_stats;
+mod consequences;
+mod dead_ends;
+mod deletions;
 mod error;
 mod import;
 mod masks;
-mod mover;
 mod moves;
+mod problems;
 mod readiness;
+mod search;
 mod viewer;
+mod words;
 
-pub use audit::{AuditTrail, Auditor, Entry};
+pub use audit::forget_old_audit_records;
 pub use browsing::{Browser, MessageState, MessageTools};
 pub use cluster_stats::{ClusterStats, Figures, History, Report, Sample, Summary};
+pub use consequences::{Consequence, Effect, Foresight};
+pub use deletions::Deletion;
 pub use error::{AdminError, Fault};
 pub use import::{ImportStep, Imported, Item, Plan, PlannedBinding, Skipped};
 pub use masks::Masks;
-pub use mover::{Mover, Step};
-pub use moves::MoveRunner;
+pub use moves::{MoveRunner, Mover, Preview, Step, preview};
+pub use problems::problems_of;
 pub use readiness::Readiness;
-pub use viewer::{Masking, Viewer};
+pub use search::{Match, Place, Search};
+pub use viewer::{Masking, View, Viewer};
+pub use words::{counted, named};
+
+pub use crate::session::{ActionOutcome, AuditTrail, Auditor, Entry};

@@ -3,22 +3,30 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use postern_catalog::Queue;
+use postern_catalog::{MaskingRule, Queue};
 use postern_protocol::Message;
+use postern_protocol::death::LastDeath;
 use postern_protocol::masking::{Contents, Method, Part};
+use postern_queue::Listed;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{AdminError, Auditor, Browser, Entry, Masks};
-use crate::session::auth::Login;
+use super::Masks;
+use crate::session::{Auditor, Entry, SessionError};
 
 pub struct Viewer {
     queue: Arc<Queue>,
-    masks: Masks,
+    masks: Arc<Masks>,
     sees_unmasked: bool,
     /// How many covered messages it has shown as they are, and the rules on them.
-    unmasked_count: usize,
+    unmasked_count: u64,
     unmasked_rules: BTreeSet<String>,
+}
+
+pub struct View {
+    pub contents: Contents,
+    /// `None` if no rule covers the message.
+    pub masking: Option<Masking>,
 }
 
 /// What masking rules have to do with a message.
@@ -27,56 +35,35 @@ pub struct Masking {
     /// The values are the real ones, and the read is in the audit trail.
     pub unmasked: bool,
     rules: Vec<String>,
-    fields: Vec<AppliedField>,
+    /// Only those that the message has.
+    pub fields: Vec<AppliedField>,
     /// Why none of the body is shown.
-    body_hidden: Option<String>,
+    pub body_hidden: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct AppliedField {
+pub struct AppliedField {
     #[serde(rename = "in")]
-    part: Part,
-    name: String,
+    pub part: Part,
+    pub name: String,
     method: Method,
     rule: String,
 }
 
-impl Viewer {
-    pub fn new(browser: &Browser, login: &Login) -> Self {
-        let catalog = browser.tools.cluster.catalog();
-        let (_, sees_unmasked) = login.content_rights(&catalog, &browser.queue);
-        Self {
-            queue: browser.queue.clone(),
-            masks: Masks::of(&catalog, &browser.queue),
-            sees_unmasked,
-            unmasked_count: 0,
-            unmasked_rules: BTreeSet::new(),
-        }
-    }
-
-    pub fn view(&mut self, message: &Message) -> (Contents, Option<Masking>) {
-        let mut contents = Contents::of(message);
-        let rules = self.masks.on_message(message);
-        if rules.is_empty() {
-            return (contents, None);
-        }
-        let names: Vec<_> = rules.iter().map(|rule| rule.name.clone()).collect();
-        let fields: Vec<_> = rules
+impl Masking {
+    /// Masks `contents`, and says what that has done.
+    pub fn apply(rules: &[&MaskingRule], contents: &mut Contents) -> Self {
+        let fields = rules
             .iter()
-            .flat_map(|rule| rule.fields.iter().map(|field| (&rule.name, field)))
-            .collect();
-        let found = if self.sees_unmasked {
-            self.unmasked_count += 1;
-            self.unmasked_rules.extend(names.clone());
-            vec![true; fields.len()]
-        } else {
-            contents.mask(&fields.iter().map(|(_, field)| *field).collect::<Vec<_>>())
-        };
+            .flat_map(|rule| rule.fields.iter().map(|field| (&rule.name, field)));
+        let fields = Vec::from_iter(fields);
+        let found = contents.mask(&Vec::from_iter(fields.iter().map(|(_, field)| *field)));
         let with_paths = fields.iter().find(|(_, field)| field.part == Part::Json);
-        let with_paths = with_paths.filter(|_| contents.is_body_hidden);
-        let body_hidden = with_paths.map(|(rule, _)| {
-            format!("rule {rule:?} masks JSON paths, and this body is not valid JSON")
-        });
+        let body_hidden = with_paths
+            .filter(|_| contents.is_body_hidden)
+            .map(|(rule, _)| {
+                format!("rule {rule:?} masks JSON paths, and this body is not valid JSON")
+            });
         let found = fields.iter().zip(found).filter(|(_, is_found)| *is_found);
         let applied = found.map(|(&(rule, field), _)| AppliedField {
             part: field.part,
@@ -84,17 +71,74 @@ impl Viewer {
             method: field.method,
             rule: rule.clone(),
         });
-        let masking = Masking {
-            unmasked: self.sees_unmasked,
-            rules: names,
+        Self {
+            unmasked: false,
+            rules: rules.iter().map(|rule| rule.name.clone()).collect(),
             fields: applied.collect(),
             body_hidden,
+        }
+    }
+}
+
+impl Viewer {
+    /// `masks` are those of the queue's vhost. The caller has checked the right to see unmasked.
+    pub fn new(queue: Arc<Queue>, masks: Arc<Masks>, sees_unmasked: bool) -> Self {
+        Self {
+            queue,
+            masks,
+            sees_unmasked,
+            unmasked_count: 0,
+            unmasked_rules: BTreeSet::new(),
+        }
+    }
+
+    pub fn view(&mut self, message: &Message) -> View {
+        self.view_with(message, LastDeath::of(message, &self.queue.name))
+    }
+
+    pub fn view_listed(
+        &mut self,
+        Listed {
+            message,
+            dead_reason,
+            ..
+        }: &Listed,
+    ) -> View {
+        match dead_reason {
+            Some(reason) => self.view_with(
+                message,
+                Some(LastDeath::in_place(message, &self.queue.name, reason)),
+            ),
+            None => self.view(message),
+        }
+    }
+
+    fn view_with(&mut self, message: &Message, death: Option<LastDeath>) -> View {
+        let mut contents = Contents {
+            death,
+            ..Contents::of(message)
         };
-        (contents, Some(masking))
+        let rules = self.masks.on_message(&self.queue.name, message);
+        let rules = Vec::from_iter(rules.into_iter().map(|(_, rule)| rule));
+        let masking = if rules.is_empty() {
+            None
+        } else if self.sees_unmasked {
+            let masking = Masking::apply(&rules, &mut contents.clone());
+            self.unmasked_count += 1;
+            self.unmasked_rules.extend(masking.rules.clone());
+            Some(Masking {
+                unmasked: true,
+                body_hidden: None,
+                ..masking
+            })
+        } else {
+            Some(Masking::apply(&rules, &mut contents))
+        };
+        View { contents, masking }
     }
 
     /// What was viewed may be sent only if this succeeds.
-    pub async fn finish(self, auditor: &Auditor, how: &str) -> Result<(), AdminError> {
+    pub async fn finish(self, auditor: &Auditor, how: &str) -> Result<(), SessionError> {
         if self.unmasked_count == 0 {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use postern_protocol::native::{Verb, frame};
 
 use super::CliError;
 use super::client::{Client, ConnectArgs, Received, was_routed};
-use super::terminal::counted;
+use crate::admin::counted;
 
 const WINDOW: u64 = 1000;
 const MAX_LINE_BYTES: usize = frame::DEFAULT_MAX_SIZE;

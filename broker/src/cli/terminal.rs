@@ -1,7 +1,5 @@
 //! Text for a terminal, which must not act on what users have named or sent.
 
-use std::fmt::Display;
-
 use unicode_width::UnicodeWidthStr;
 
 pub fn escaped(text: &str) -> String {
@@ -15,11 +13,6 @@ pub fn escaped(text: &str) -> String {
         }
     }
     escaped
-}
-
-pub fn counted(count: impl Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 pub fn aligned(rows: &[Vec<String>]) -> String {

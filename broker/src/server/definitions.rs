@@ -40,7 +40,8 @@ impl DefinitionFiles {
                 node.limits.quota,
             )
             .await;
-            for skipped in imported.map_err(|cause| unusable(&path, cause))?.skipped {
+            let imported = imported.map_err(|cause| unusable(&path, cause))?;
+            for skipped in imported.skipped.into_iter().chain(imported.warnings) {
                 tracing::warn!(
                     kind = skipped.kind,
                     name = skipped.name,

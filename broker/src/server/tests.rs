@@ -166,7 +166,7 @@ fn a_connection_whose_actor_panics_is_closed_and_no_other() {
 
         // The actor is held up, so that it answers only once the answer is awaited by a waker that panics.
         let (release, threads) = hold_arbiters(&node);
-        let mut reports = Box::pin(node.sessions.connections.reports());
+        let mut reports = Box::pin(node.sessions.connections.reports(None));
         let waker = Waker::from(Arc::new(Panics));
         assert!(
             reports

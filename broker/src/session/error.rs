@@ -2,6 +2,7 @@
 
 use postern_catalog::Queue;
 use postern_cluster::ProposeError;
+use postern_protocol::lenient::Unreadable;
 use postern_protocol::{Excess, InvalidArgument};
 use postern_queue::{Answer, Objection};
 use postern_store::StoreError;
@@ -64,6 +65,12 @@ pub enum SessionError {
     NoMemory,
     #[error("the database cannot be used now: {0}")]
     Database(String),
+    #[error("reason must take at most {0} bytes")]
+    LongReason(usize),
+    #[error("nothing was done, since the audit record cannot be written: {0}")]
+    NotRecorded(String),
+    #[error("{0}")]
+    Unreadable(String),
     #[error(transparent)]
     Excess(#[from] Excess),
     #[error(transparent)]
@@ -72,6 +79,22 @@ pub enum SessionError {
     Argument(#[from] InvalidArgument),
     #[error(transparent)]
     Catalog(#[from] ProposeError),
+}
+
+impl SessionError {
+    /// Whether the request may have taken effect all the same.
+    pub(super) fn leaves_doubt(&self) -> bool {
+        matches!(
+            self,
+            Self::Database(_) | Self::Catalog(ProposeError::Unavailable)
+        )
+    }
+}
+
+impl From<Unreadable> for SessionError {
+    fn from(Unreadable(cause): Unreadable) -> Self {
+        Self::Unreadable(cause)
+    }
 }
 
 impl From<StoreError> for SessionError {

@@ -4,6 +4,7 @@
 //! [`Session`]: each brings a token of the protocol's choosing, which comes back with its outcome, in order.
 
 mod attachments;
+mod audit;
 pub mod auth;
 mod client;
 mod connections;
@@ -14,6 +15,7 @@ mod poller;
 mod sessions;
 
 pub use attachments::{QueueAccess, SentFlag};
+pub use audit::{ActionOutcome, AuditTrail, Auditor, Entry};
 pub use client::{Bound, Client, NamedBinding};
 pub use connections::*;
 pub use delivery::{
@@ -25,4 +27,4 @@ pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Sess
 pub use poller::{PollTerms, Polled, Poller};
 pub use sessions::Sessions;
 
-pub use crate::engine::{Mailbox, REPLY_QUEUE};
+pub use crate::engine::{Mailbox, REPLY_QUEUE, SoughtMessages};

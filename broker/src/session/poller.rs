@@ -1,5 +1,6 @@
 //! Polls, for clients that keep no connection. What a poll takes is invisible to others for a while.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use postern_cluster::Cluster;
 use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
 use postern_protocol::{Message, MessageId};
 use postern_queue::{
-    Answer, Delivery, DeliveryKind, Operation, Parting, Payload, Poll, Settlement, Verdict,
-    VisibilityAction, VisibilityRequest, held_bytes,
+    Answer, Delivery, DeliveryKind, Fate, Operation, Parting, Payload, Poll, Seq, Settlement,
+    Verdict, VisibilityAction, VisibilityRequest, held_bytes,
 };
 use postern_store::BrowseStore;
 use prometheus::IntCounter;
@@ -107,21 +108,31 @@ impl Polled {
         self.share
     }
 
-    /// Returns once that is committed.
-    pub async fn settle(mut self, verdict: Verdict) -> Result<(), SessionError> {
+    /// Returns what became of each message, once that is committed.
+    pub async fn settle(mut self, verdict: Verdict) -> Result<BTreeMap<Seq, Fate>, SessionError> {
         let answer = self
             .attachments
             .answer_to(self.queue.id, self.judged(verdict))
             .await;
-        unless_refused(&self.queue, answer).map(drop)
+        let fates = match unless_refused(&self.queue, answer)? {
+            Answer::Settled(fates) => fates,
+            _ => Vec::new(),
+        };
+        Ok(self.stored_seqs().zip(fates).collect())
     }
 
-    fn judged(&self, verdict: Verdict) -> Operation {
+    fn stored_seqs(&self) -> impl Iterator<Item = Seq> {
         let stored = self
             .deliveries
             .iter()
             .filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
-        let settlements = stored.map(|delivery| Settlement::wherever(delivery.seq, verdict));
+        stored.map(|delivery| delivery.seq)
+    }
+
+    fn judged(&self, verdict: Verdict) -> Operation {
+        let settlements = self
+            .stored_seqs()
+            .map(|seq| Settlement::wherever(seq, verdict));
         Operation::settle(settlements.collect(), None)
     }
 

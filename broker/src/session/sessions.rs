@@ -8,6 +8,7 @@ use postern_protocol::MessageLimits;
 use postern_seams::{Clock, Random};
 
 use super::attachments::QueueAccess;
+use super::audit::AuditTrail;
 use super::auth::Authenticator;
 use super::connections::{Connections, Seats};
 use super::pipeline::OutboxResources;
@@ -18,6 +19,7 @@ use crate::engine::Metrics;
 pub struct Sessions {
     pub cluster: Cluster,
     pub authenticator: Arc<Authenticator>,
+    pub audit: Arc<AuditTrail>,
     pub connections: Arc<Connections>,
     pub seats: Arc<Seats>,
     pub queues: QueueAccess,

@@ -28,6 +28,14 @@ pub trait BrowseStore: Send + Sync {
 
     async fn list_delayed(&self, queue: QueueId, start: TimeKey, size: PageSize) -> Listing;
 
+    /// Where the last of the first `count` live messages in these spans is, if there are so many. It reads no bodies.
+    async fn pass_queued(
+        &self,
+        queue: QueueId,
+        spans: &[Range<Seq>],
+        count: usize,
+    ) -> Result<Option<Seq>>;
+
     /// Looks at the first live messages of each span.
     async fn find_by_id(
         &self,
@@ -86,6 +94,20 @@ impl BrowseStore for PgBrowsing {
         let query = paged(sql, queue, size).bind(start.0.0.cast_signed());
         let read = |row: &PgRow| listed(row, Location::Delayed(due_key_in(row)?), message_in(row)?);
         self.0.all(query.bind(start.1.cast_signed()), read).await
+    }
+
+    async fn pass_queued(
+        &self,
+        queue: QueueId,
+        spans: &[Range<Seq>],
+        count: usize,
+    ) -> Result<Option<Seq>> {
+        let sql = "SELECT seq FROM unnest($3::int8[], $4::int8[]) WITH ORDINALITY AS s (low, high, span),
+                   LATERAL (SELECT seq FROM postern.messages
+                            WHERE queue_id = $1 AND seq >= low AND seq < high AND dead_reason IS NULL ORDER BY seq LIMIT $2) m
+                   ORDER BY span, seq OFFSET $2 - 1 LIMIT 1";
+        let query = bind_spans(with_numbers(sql, [queue.0, count as u64]), spans);
+        self.0.first(query, |row| unsigned(row, "seq")).await
     }
 
     async fn find_by_id(

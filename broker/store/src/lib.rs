@@ -26,7 +26,7 @@ mod store;
 mod upkeep;
 mod usage;
 
-pub use audit::{AuditLog, AuditRecord};
+pub use audit::{AuditFilter, AuditLog, AuditOutcome, AuditRecord};
 pub use browse::BrowseStore;
 pub use commit::{
     CommitMetrics, CommitSession, CommitStore, Fence, Gathering, GroupCommit, Overlap, Progress,

@@ -41,6 +41,9 @@ pub trait MessageStore: Send + Sync {
     /// Those of these messages that are still live, in order.
     async fn summaries(&self, queue: QueueId, seqs: Vec<Seq>) -> Summaries;
 
+    /// Those of these messages that are kept as dead, in order.
+    async fn dead_summaries(&self, queue: QueueId, seqs: Vec<Seq>) -> Summaries;
+
     /// The first live messages in `range`.
     async fn summary_page(&self, queue: QueueId, range: Range<Seq>, count: usize) -> Summaries;
 
@@ -67,10 +70,12 @@ macro_rules! rows_where {
 
 macro_rules! summaries_where {
     ($selection:literal) => {
+        summaries_where!("dead_reason IS NULL", $selection)
+    };
+    ($state:literal, $selection:literal) => {
         concat!(
             "(SELECT seq, failures, expires_at, appended_at, size, octet_length(properties) AS properties_size
-              FROM postern.whole_messages
-              WHERE queue_id = $1 AND dead_reason IS NULL AND ",
+              FROM postern.whole_messages WHERE queue_id = $1 AND ", $state, " AND ",
             $selection,
             ")"
         )
@@ -113,6 +118,16 @@ impl MessageStore for PgMessages {
     async fn summaries(&self, queue: QueueId, seqs: Vec<Seq>) -> Summaries {
         let query = with_numbers(summaries_where!("seq = ANY ($2) ORDER BY seq"), [queue.0]);
         self.0.all(query.bind(signed(seqs)), read_summary).await
+    }
+
+    async fn dead_summaries(&self, queue: QueueId, seqs: Vec<Seq>) -> Summaries {
+        let sql = summaries_where!("dead_reason IS NOT NULL", "seq = ANY ($2) ORDER BY seq");
+        self.0
+            .all(
+                with_numbers(sql, [queue.0]).bind(signed(seqs)),
+                read_summary,
+            )
+            .await
     }
 
     async fn summary_page(&self, queue: QueueId, range: Range<Seq>, count: usize) -> Summaries {

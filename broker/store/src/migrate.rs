@@ -13,7 +13,7 @@ use crate::error::{Result, StoreError};
 const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 9] = [
+const MIGRATIONS: [(&str, &str); 10] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     (
         "publish from SQL",
@@ -35,6 +35,10 @@ const MIGRATIONS: [(&str, &str); 9] = [
         include_str!("migrations/0008_shared_commits.sql"),
     ),
     ("segments", include_str!("migrations/0009_segments.sql")),
+    (
+        "audit outcomes",
+        include_str!("migrations/0010_audit_outcomes.sql"),
+    ),
 ];
 
 pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::indexes::{BindingChange, Indexes};
 use crate::{
     ApiKey, Binding, BoundExchange, Change, Command, ConnectionId, ContentGrant, DeadLetterTarget,
-    Destination, GlobalParameter, Id, KeyHash, MaskingRule, Move, Node, NodeId, NodeState,
+    Destination, GlobalParameter, Id, KeyHash, Logouts, MaskingRule, Move, Node, NodeId, NodeState,
     PlacedQueue, Queue, QueueId, Refusal, User, Vhost,
 };
 
@@ -36,6 +36,11 @@ pub struct Catalog {
     pub(crate) moves: BTreeMap<Id, Move>,
     #[serde(default)]
     pub(crate) global_parameters: BTreeMap<String, (Id, GlobalParameter)>,
+    /// The latest. Local mode takes any other key that it does not know for guest's.
+    #[serde(default)]
+    pub(crate) revoked_keys: BTreeMap<Id, KeyHash>,
+    #[serde(default)]
+    pub(crate) logouts: BTreeMap<String, (Id, Logouts)>,
     #[serde(skip)]
     pub(crate) changes: Vec<Change>,
     #[serde(skip)]
@@ -227,6 +232,14 @@ impl Catalog {
 
     pub fn api_keys(&self) -> &BTreeMap<KeyHash, (Id, ApiKey)> {
         &self.api_keys
+    }
+
+    pub fn revoked_keys(&self) -> &BTreeMap<Id, KeyHash> {
+        &self.revoked_keys
+    }
+
+    pub fn logouts_of(&self, user: &str) -> Option<&Logouts> {
+        Some(&self.logouts.get(user)?.1)
     }
 
     /// The id of the object that `command` declares, if it is already there just so.

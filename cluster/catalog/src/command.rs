@@ -1,6 +1,6 @@
 //! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
 
-use postern_protocol::{Difference, ExchangeOptions, QueueOptions};
+use postern_protocol::{Difference, ExchangeOptions, QueueOptions, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -141,6 +141,12 @@ pub enum Command {
     PutGlobalParameter(GlobalParameter),
     DeleteGlobalParameter(String),
     NoteImportedOffset(QueueId, u64),
+    /// Only if the object that it puts or deletes is just so. `None` asks that it is not there.
+    If(Option<Box<Record>>, Box<Command>),
+    /// Only if it does not take away the last administrator.
+    KeepingAdministrator(Box<Command>),
+    /// Ends the user's console login that would run out at this time.
+    LogOut(String, Timestamp),
 }
 
 /// What is `None` stays as it is.
@@ -238,4 +244,12 @@ pub enum Refusal {
     LimitReached(Limited, Limit, u64),
     #[error("vhost {0:?} is protected from deletion")]
     Protected(String),
+    #[error("it exists already")]
+    Exists,
+    #[error("it has changed since it was read")]
+    Changed,
+    #[error("it has been deleted")]
+    Gone,
+    #[error("user {0:?} is the last administrator; give that tag to another user first")]
+    LastAdministrator(String),
 }

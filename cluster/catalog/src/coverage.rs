@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use postern_protocol::routing::Routing;
 
-use crate::{Catalog, DeadLetterTarget, Destination, MaskingRule};
+use crate::{Catalog, DeadLetterTarget, Destination, MaskingRule, Queue};
 
 /// Somewhere that covered messages can get to.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,12 +15,27 @@ enum Place {
 }
 
 impl Catalog {
-    /// The queues that it targets now, with their groups and wherever their dead letters go.
+    /// The queues that it targets or once covered, with their groups and wherever their dead letters go.
     pub fn queues_covered_by(&self, rule: &MaskingRule) -> BTreeSet<String> {
+        let known = self.masking_rule_named(&rule.vhost, &rule.name);
+        self.reach(rule, |queue| {
+            known.is_some_and(|(id, _)| queue.masked_by.contains(&id))
+        })
+    }
+
+    /// Those that it would cover if it were new.
+    pub fn queues_reached_by(&self, rule: &MaskingRule) -> BTreeSet<String> {
+        self.reach(rule, |_| false)
+    }
+
+    fn reach(&self, rule: &MaskingRule, was_covered: impl Fn(&Queue) -> bool) -> BTreeSet<String> {
         let vhost = self.vhosts.get(&rule.vhost).into_iter();
-        let names = vhost.flat_map(|vhost| vhost.queues.keys());
-        let named = names.filter(|name| rule.names(name)).cloned();
-        let mut ahead: Vec<_> = named.map(Place::Queue).collect();
+        let all = vhost
+            .flat_map(|vhost| vhost.queues.values())
+            .filter_map(|id| self.queue(*id));
+        let first =
+            all.filter(|placed| rule.names(&placed.queue.name) || was_covered(&placed.queue));
+        let mut ahead = Vec::from_iter(first.map(|placed| Place::Queue(placed.queue.name.clone())));
         if let Some(name) = &rule.exchange {
             ahead.push(Place::Exchange(name.clone(), None));
         }

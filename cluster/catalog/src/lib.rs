@@ -3,11 +3,13 @@
 mod apply;
 mod catalog;
 mod command;
+mod conditions;
 mod copy;
 mod coverage;
 mod ids;
 mod indexes;
 mod limits;
+mod logouts;
 mod masking;
 mod model;
 mod moves;
@@ -23,15 +25,18 @@ pub use catalog::Catalog;
 /// Its name in the first release.
 pub use command::ProposalId as Ticket;
 pub use command::{Command, Outcome, ProposalId, QueueDeclaration, Refusal, VhostChange};
+pub use conditions::Subject;
 pub use copy::{CatalogCopy, CopyStatus, CopyWrite};
 pub use ids::{ConnectionId, Id, Identity, NodeId, QueueId, RunId};
 pub use indexes::BindingChange;
 pub use limits::{Limit, Limited, Limits};
+pub use logouts::Logouts;
 pub use masking::{ContentGrant, MaskingRule};
 pub use model::*;
-pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget};
-pub use pattern::{InvalidPattern, Pattern, matches_with_wildcards};
+pub use moves::{EndCause, Move, MoveEnd, MoveOrder, MoveTarget, Selection};
+pub use pattern::{InvalidPattern, Pattern};
 pub use policies::{Policies, Policy, Scope};
+pub use postern_protocol::matches_with_wildcards;
 pub use quota::Quota;
 pub use record::{Change, Record};
 

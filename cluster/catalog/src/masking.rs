@@ -23,6 +23,9 @@ pub struct ContentGrant {
     /// `None` is the whole cluster.
     pub vhost: Option<String>,
     pub pattern: Option<Pattern>,
+    /// It lets its user look at messages, and take none.
+    #[serde(default)]
+    pub is_only_to_browse: bool,
 }
 
 impl ContentGrant {

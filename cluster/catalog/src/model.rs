@@ -52,6 +52,9 @@ pub struct Queue {
     /// For a stream that is being copied from another broker: the offset there of the last message that it has.
     #[serde(default)]
     pub imported_offset: Option<u64>,
+    /// The masking rules that cover it because they once did.
+    #[serde(default)]
+    pub masked_by: Vec<Id>,
 }
 
 impl Queue {

@@ -1,6 +1,9 @@
 //! The moves that operators have ordered. How far each has come is in its source's state.
 
+use std::collections::BTreeSet;
+
 use postern_protocol::Timestamp;
+use postern_protocol::filter::MessageFilter;
 use serde::{Deserialize, Serialize};
 
 use crate::QueueId;
@@ -19,16 +22,35 @@ pub struct Move {
     pub reason: String,
     pub started_at: Timestamp,
     pub end: Option<MoveEnd>,
+    /// The audit record that is to get its outcome.
+    #[serde(default)]
+    pub audit_id: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MoveOrder {
     pub target: MoveTarget,
-    /// Where each priority of the source ended at the start, and how many messages were ready then.
+    /// Where each priority of the source ended at the start, and how many messages it had to choose from.
     pub ends: Vec<u64>,
     pub total: u64,
     /// Otherwise it stops at a message that a masking rule covers.
     pub takes_masked: bool,
+    #[serde(default)]
+    pub selection: Selection,
+    /// Otherwise it stops before a full queue would drop a message to make room.
+    #[serde(default)]
+    pub may_drop: bool,
+}
+
+/// Which of the source's messages a move takes. By default, all that are ready.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    /// Those that are kept as dead, instead of the ready ones.
+    pub is_of_dead: bool,
+    pub seqs: Option<BTreeSet<u64>>,
+    pub filter: Option<MessageFilter>,
+    /// The filter sees the real values of what is masked.
+    pub sees_unmasked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +62,10 @@ pub enum MoveTarget {
         /// `None` routes each message by the keys that it carries.
         routing_key: Option<String>,
     },
+    /// The queue in which each message died.
+    Origin,
+    /// The messages are deleted.
+    Nowhere,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiKey, Binding, ContentGrant, Exchange, GlobalParameter, Grant, Id, MaskingRule, Move, Policy,
-    Queue, TopicGrant, User, VhostSettings,
+    ApiKey, Binding, ContentGrant, Exchange, GlobalParameter, Grant, Id, KeyHash, Logouts,
+    MaskingRule, Move, Policy, Queue, TopicGrant, User, VhostSettings,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,12 +27,15 @@ pub enum Record {
     ApiKey(ApiKey),
     MaskingRule(MaskingRule),
     ContentGrant(ContentGrant),
-    Move(Move),
+    Move(Box<Move>),
     /// In place of `Vhost`, for one that has any.
     VhostWithSettings(String, VhostSettings),
     TopicGrant(TopicGrant),
     OperatorPolicy(Policy),
     GlobalParameter(GlobalParameter),
+    /// In place of the key, under its id.
+    RevokedKey(KeyHash),
+    Logouts(Logouts),
 }
 
 /// `None` removes the record.

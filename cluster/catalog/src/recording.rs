@@ -27,6 +27,12 @@ impl Catalog {
         for (id, key) in self.api_keys.values() {
             add(id, Record::ApiKey(key.clone()));
         }
+        for (id, hash) in &self.revoked_keys {
+            add(id, Record::RevokedKey(hash.clone()));
+        }
+        for (id, logouts) in self.logouts.values() {
+            add(id, Record::Logouts(logouts.clone()));
+        }
         for (id, rule) in &self.masking_rules {
             add(id, Record::MaskingRule(rule.clone()));
         }
@@ -34,7 +40,7 @@ impl Catalog {
             add(id, Record::ContentGrant(grant.clone()));
         }
         for (id, known) in &self.moves {
-            add(id, Record::Move(known.clone()));
+            add(id, Record::Move(known.clone().into()));
         }
         for (id, parameter) in self.global_parameters.values() {
             add(id, Record::GlobalParameter(parameter.clone()));
@@ -220,9 +226,13 @@ impl Catalog {
             }
             Record::TransientQueue(_) | Record::TransientExchange(_) => {}
             Record::ApiKey(key) => _ = self.api_keys.insert(key.hash.clone(), (id, key)),
+            Record::RevokedKey(hash) => _ = self.revoked_keys.insert(id, hash),
+            Record::Logouts(logouts) => {
+                _ = self.logouts.insert(logouts.user.clone(), (id, logouts))
+            }
             Record::MaskingRule(rule) => _ = self.masking_rules.insert(id, rule),
             Record::ContentGrant(grant) => _ = self.content_grants.insert(id, grant),
-            Record::Move(known) => _ = self.moves.insert(id, known),
+            Record::Move(known) => _ = self.moves.insert(id, *known),
             Record::DeletedQueue => _ = self.deleted_queues.insert(id),
             Record::AdministratorCreated => self.administrator_created = Some(id),
         }

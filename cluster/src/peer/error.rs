@@ -3,7 +3,7 @@
 use postern_catalog::NodeId;
 
 /// The version of the peer protocol, which covers every frame that follows the handshake.
-pub const VERSION: u8 = 7;
+pub const VERSION: u8 = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PeerError {

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(crate) const CC: &str = "CC";
-const BCC: &str = "BCC";
+pub(crate) const BCC: &str = "BCC";
 pub(crate) const HISTORY: &str = "x-death";
 /// The delivery mode of a message that must survive a restart.
 pub const PERSISTENT: u8 = 2;

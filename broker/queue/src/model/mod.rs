@@ -1,6 +1,7 @@
 //! A queue as it is stored: its rows, its state, and what one commit changes.
 
 mod bodies;
+mod levels;
 mod listed;
 mod moves;
 mod payload;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub use bodies::{PART_BYTES, bytes_in_parts, bytes_to_write};
 use bytes::Bytes;
+pub use levels::Levels;
 pub use listed::{Listed, Location, PageSize};
 pub use moves::{MoveProgress, ReturnAddress};
 pub use payload::{CachedRow, Payload};

@@ -15,6 +15,9 @@ pub struct ReturnAddress {
     pub expires_at: Option<Timestamp>,
     /// Set on the way back.
     pub refused_by: Option<QueueId>,
+    /// Otherwise a full queue hands it back, even one that would drop another message for it.
+    #[serde(default)]
+    pub may_drop: bool,
 }
 
 /// Stored by position: add fields at the end, with a default.
@@ -23,6 +26,9 @@ pub struct MoveProgress {
     pub move_id: u64,
     pub moved: u64,
     pub refused_by: Option<QueueId>,
+    /// Those that were sent to a full queue, to push out older ones.
+    #[serde(default)]
+    pub displacing: u64,
 }
 
 impl MoveProgress {

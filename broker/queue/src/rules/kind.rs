@@ -54,7 +54,9 @@ impl Kind {
             && let Self::Queue(queue) = self
         {
             queue.move_back(moved, &from, cx);
-        } else if self.is_full_for(&moved, cx) {
+        } else if self.is_full_for(&moved, cx)
+            || (!from.may_drop && self.would_drop_for(&moved, cx))
+        {
             cx.batch.totals.refused += 1;
             let refused_by = Some(me);
             cx.batch.forward(Forward {
@@ -71,6 +73,15 @@ impl Kind {
 
     fn is_full_for(&self, message: &Message, cx: &Context) -> bool {
         matches!(self, Self::Queue(queue) if queue.is_full_for(message, cx))
+    }
+
+    fn would_drop_for(&self, message: &Message, cx: &Context) -> bool {
+        let Self::Queue(queue) = self else {
+            return false;
+        };
+        let mut waiting = queue.messages.ready.tally() + cx.batch.incoming();
+        waiting += message.body().len() as u32;
+        cx.setup.drops_when_full() && cx.setup.exceeds_limit(waiting)
     }
 
     fn enqueue(&mut self, message: Message, cx: &mut Context) {

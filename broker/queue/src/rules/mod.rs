@@ -316,7 +316,16 @@ impl Rules {
     pub fn move_out(&mut self, id: u64, all: Vec<Departure>, rows: &[RowSummary]) -> MoveProgress {
         self.with_queue(MoveProgress::begun(id), |queue, cx| {
             let messages = &mut queue.messages;
-            queue.moves.move_out(id, all, rows, messages, cx)
+            queue
+                .moves
+                .move_out(id, all, cx, |seq, cx| messages.delete_ready(seq, rows, cx))
+        })
+    }
+
+    /// `None` asks for another call after the next read.
+    pub fn move_out_dead(&mut self, id: u64, all: Vec<Departure>) -> Option<MoveProgress> {
+        self.with_queue(Some(MoveProgress::begun(id)), |queue, cx| {
+            queue.move_out_dead(id, all, cx)
         })
     }
 
@@ -468,9 +477,13 @@ impl Rules {
     }
 
     pub fn survey(&self, request: &SurveyRequest) -> Survey {
-        match &self.kind {
+        let survey = match &self.kind {
             Kind::Queue(queue) => survey::survey(&queue.messages, request),
             Kind::Stream(stream) => stream.survey(request),
+        };
+        Survey {
+            levels: self.levels(),
+            ..survey
         }
     }
 

@@ -13,7 +13,8 @@ pub enum Read {
     Page(Range<Seq>, usize),
     Returned(Vec<Seq>, usize),
     StreamPage(ConsumerKey, Range<Seq>, usize),
-    /// These three bring summaries.
+    /// These four bring summaries.
+    Dead(Vec<Seq>),
     Expiring(TimeKey, Timestamp),
     ToPurge(Range<Seq>),
     Oldest(Range<Seq>, usize),
@@ -32,7 +33,7 @@ impl Read {
             Self::Page(_, bytes) | Self::Returned(_, bytes) | Self::StreamPage(.., bytes) => *bytes,
             Self::Due { max_bytes, .. } => *max_bytes,
             Self::Expiring(..) | Self::ToPurge(_) | Self::Oldest(..) => 0,
-            Self::Seek(..) | Self::At(_) => 0,
+            Self::Dead(_) | Self::Seek(..) | Self::At(_) => 0,
         }
     }
 }

@@ -5,7 +5,7 @@ use postern_protocol::{Message, Overflow, QueueArguments, QueueKind, Timestamp};
 
 use super::batch::BatchLimit;
 use super::tally::Tally;
-use crate::Capacity;
+use crate::{Capacity, Fate, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
@@ -45,6 +45,19 @@ impl Setup {
         failures > 0 && self.arguments.delivery_limit().is_some_and(is_reached)
     }
 
+    /// What this verdict would make of a message that has failed so often before, unless it expires first.
+    pub fn fate_of(&self, verdict: Verdict, failures: u32) -> Fate {
+        match verdict {
+            Verdict::Ack | Verdict::Discard => Fate::Removed,
+            Verdict::Reject if self.death.is_some() => Fate::DeadLettered,
+            Verdict::Reject => Fate::Removed,
+            Verdict::Release | Verdict::FreeSlot(_) => Fate::Requeued,
+            _ if !self.is_spent(failures.saturating_add(1)) => Fate::Requeued,
+            _ if self.death.is_some() => Fate::DeadLettered,
+            _ => Fate::KeptAsDead,
+        }
+    }
+
     pub(super) fn counts_failures(&self) -> bool {
         self.arguments.kind == QueueKind::Quorum
             || self.arguments.delivery_limit().is_some()
@@ -71,13 +84,15 @@ impl Setup {
     }
 
     pub(super) fn capacity(&self, waiting: Tally) -> Capacity {
+        // A stream's limits are its retention.
         let left = |limit: Option<u64>, used| match limit {
-            Some(limit) if self.refuses_when_full() => limit.saturating_sub(used),
+            Some(limit) if self.arguments.kind != QueueKind::Stream => limit.saturating_sub(used),
             _ => u64::MAX,
         };
         Capacity {
             messages: left(self.arguments.max_length, waiting.messages),
             bytes: left(self.arguments.max_length_bytes, waiting.bytes),
+            drops: self.drops_when_full(),
         }
     }
 }

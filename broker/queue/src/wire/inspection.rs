@@ -7,7 +7,7 @@ use postern_catalog::QueueId;
 use postern_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{ReturnAddress, Seq};
+use crate::{Levels, ReturnAddress, Seq};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SurveyRequest {
@@ -29,12 +29,16 @@ pub struct Survey {
     pub ready: u64,
     /// Of a stream's newest messages.
     pub last_appended_at: Timestamp,
+    pub levels: Levels,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Departure {
     pub seq: Seq,
+    /// With none, the message is deleted.
     pub queues: Vec<QueueId>,
+    /// One of them is full, and will drop another message for it.
+    pub is_displacing: bool,
     /// As those queues get them.
     pub properties: Bytes,
     pub return_address: ReturnAddress,
@@ -44,4 +48,6 @@ pub struct Departure {
 pub struct Capacity {
     pub messages: u64,
     pub bytes: u64,
+    /// Beyond that the queue drops its oldest messages, instead of refusing new ones.
+    pub drops: bool,
 }

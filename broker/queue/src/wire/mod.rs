@@ -90,12 +90,13 @@ pub enum Operation {
         location: Location,
         keeps: bool,
     },
-    /// Those that are still ready go, in the commit that writes their handoff rows.
+    /// Those that are still ready, or else still dead, go in the commit that writes their handoff rows.
     MoveOut {
         move_id: u64,
+        is_of_dead: bool,
         departures: Vec<Departure>,
     },
-    /// How much more the queue would take before it refuses.
+    /// How much more the queue would take before it refuses or drops any.
     #[serde(rename = "Room")]
     Capacity,
     Count,

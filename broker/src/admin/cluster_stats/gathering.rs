@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use postern_catalog::{NodeId, QueueId};
+use postern_catalog::{NodeId, NodeState, QueueId};
 use postern_cluster::Cluster;
 use postern_store::Health;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,19 @@ impl ClusterStats {
         join_all(asked).await.into_iter().flatten().collect()
     }
 
+    /// The nodes that may have clients, and that are missing from these reports.
+    pub fn silent_among(&self, reports: &[Report]) -> Vec<NodeId> {
+        let catalog = self.cluster.catalog();
+        let may_serve = catalog
+            .nodes()
+            .iter()
+            .filter(|(_, node)| !matches!(node.state, NodeState::Invited | NodeState::Left));
+        may_serve
+            .map(|(id, _)| *id)
+            .filter(|id| reports.iter().all(|report| report.summary.node != *id))
+            .collect()
+    }
+
     pub async fn ask(&self, member: NodeId, question: Question) -> Option<Report> {
         if member == self.cluster.node() {
             return Some(self.answer(question).await);
@@ -131,14 +144,23 @@ impl ClusterStats {
                 report.history = self.history.of_queue(id);
             }
             Question::Connections(queue) => {
-                report.connections = self.connections.reports().await;
+                report.connections = self.connections.reports(None).await;
                 if let Some((vhost, name)) = &queue {
                     report.connections.retain(|each| each.consumes(vhost, name));
                 }
             }
+            Question::Holders(sought) => {
+                report.connections = self.connections.reports(Some(sought.into())).await;
+                report.connections.retain(|each| {
+                    each.client
+                        .channels
+                        .iter()
+                        .any(|channel| !channel.held.is_empty())
+                });
+            }
             Question::CloseConnection { number, reason } => self.connections.close(number, reason),
             Question::CloseConnectionsOf { user, reason } => {
-                for each in self.connections.reports().await {
+                for each in self.connections.reports(None).await {
                     if each.client.user == user {
                         self.connections.close(each.number, reason.clone());
                     }

@@ -29,6 +29,16 @@ pub struct Figures {
     pub counts: Counts,
     /// A second, during the last step.
     pub rates: [f64; 4],
+    /// For how long messages have been in flight without any being settled.
+    pub seconds_unsettled: u64,
+}
+
+impl Figures {
+    /// Changes whenever a delivery is settled. `None` while none is in flight.
+    fn settled(&self) -> Option<u64> {
+        let [_, delivered, ..] = self.counts;
+        (self.levels.unacked > 0).then(|| delivered.wrapping_sub(self.levels.unacked))
+    }
 }
 
 impl Sum for Figures {
@@ -37,6 +47,7 @@ impl Sum for Figures {
             levels: sum.levels + more.levels,
             counts: std::array::from_fn(|index| sum.counts[index] + more.counts[index]),
             rates: std::array::from_fn(|index| sum.rates[index] + more.rates[index]),
+            seconds_unsettled: sum.seconds_unsettled.max(more.seconds_unsettled),
         })
     }
 }
@@ -70,6 +81,9 @@ impl Sample {
 struct Track {
     counts: Counts,
     rates: [f64; 4],
+    /// How many deliveries had been settled at the last sample, and since when that is so with others in flight.
+    settled: Option<u64>,
+    millis_unsettled: u64,
     /// Only those that differ from the one before, so an idle queue has one.
     samples: VecDeque<Sample>,
 }
@@ -124,7 +138,12 @@ impl History {
         };
         let past = self.past.lock();
         for (id, figures) in &mut queues {
-            figures.rates = past.queues.get(id).map_or([0.0; 4], |track| track.rates);
+            let track = past.queues.get(id);
+            figures.rates = track.map_or([0.0; 4], |track| track.rates);
+            let is_as_sampled = |track: &&Track| track.settled == figures.settled();
+            figures.seconds_unsettled = track
+                .filter(is_as_sampled)
+                .map_or(0, |track| track.millis_unsettled / 1000);
         }
         let total = queues.iter().map(|(_, figures)| *figures).sum();
         (queues, total)
@@ -167,6 +186,13 @@ impl Past {
                 added as f64 * 1000.0 / elapsed as f64
             });
             track.counts = figures.counts;
+            let earlier_settled = std::mem::replace(&mut track.settled, figures.settled());
+            let is_stalled = track.settled.is_some() && track.settled == earlier_settled;
+            track.millis_unsettled = if is_stalled {
+                track.millis_unsettled + elapsed
+            } else {
+                0
+            };
             figures.rates = track.rates;
             let sample = Sample::of(time, figures);
             let samples = &mut track.samples;
@@ -196,7 +222,7 @@ fn if_served(id: QueueId, stats: &QueueStats) -> Option<(QueueId, Figures)> {
             totals.acked,
             totals.redelivered,
         ],
-        rates: [0.0; 4],
+        ..Figures::default()
     };
     stats.is_serving.then_some((id, figures))
 }

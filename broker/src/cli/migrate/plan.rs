@@ -98,6 +98,7 @@ impl Plan {
             .collect();
         let begun = self.begun_streams(destination);
         let differences: Vec<_> = items(&rehearsed["skipped"])
+            .chain(items(&rehearsed["warnings"]))
             .chain(&self.differences)
             .chain(&begun)
             .collect();

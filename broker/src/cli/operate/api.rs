@@ -9,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::config::Config;
 use ureq::http::request::Builder;
-use ureq::http::{Method, Request, StatusCode, header};
+use ureq::http::{HeaderName, Method, Request, StatusCode, header};
 use ureq::tls::TlsConfig;
 
 use crate::cli::CliError;
@@ -40,6 +40,12 @@ pub struct ApiArgs {
     /// Why, for the audit trail
     #[arg(long, global = true)]
     pub reason: Option<String>,
+    /// Change or delete a user, permission, policy, rule or vhost only if it has this etag, which --json lists
+    #[arg(long, global = true, value_name = "ETAG")]
+    if_match: Option<String>,
+    /// Only create it, and fail if it exists
+    #[arg(long, global = true, conflicts_with = "if_match")]
+    pub if_new: bool,
     /// Print the API's answer as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -50,7 +56,11 @@ pub struct Api {
     url: String,
     flag: &'static str,
     authorization: String,
+    /// If it logs in with a password.
+    user: Option<String>,
     reason: Option<String>,
+    /// A header for each PUT and DELETE.
+    condition: Option<(HeaderName, String)>,
     config: Config,
     pub prints_json: bool,
 }
@@ -80,6 +90,10 @@ impl Api {
         };
         Ok(Self {
             reason: args.reason.clone(),
+            condition: match &args.if_match {
+                Some(etag) => Some((header::IF_MATCH, etag.clone())),
+                None => args.if_new.then(|| (header::IF_NONE_MATCH, "*".to_owned())),
+            },
             prints_json: args.json,
             ..api
         })
@@ -91,8 +105,11 @@ impl Api {
         flag: &'static str,
         login: &LoginArgs,
     ) -> Result<Self, CliError> {
-        let pair = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
-        Self::at(url, flag, login, format!("Basic {pair}"))
+        let api = Self::at(url, flag, login, basic(&login.user, &login.password))?;
+        Ok(Self {
+            user: Some(login.user.clone()),
+            ..api
+        })
     }
 
     fn at(
@@ -122,9 +139,36 @@ impl Api {
             authorization,
             config,
             flag,
+            user: None,
             reason: None,
+            condition: None,
             prints_json: false,
         })
+    }
+
+    /// Its changes apply only to what is there, or else only to what is not. The user's own condition comes first.
+    pub fn only_if_present(&self, is_present: bool) -> Self {
+        let header = if is_present {
+            header::IF_MATCH
+        } else {
+            header::IF_NONE_MATCH
+        };
+        Self {
+            condition: self.condition.clone().or(Some((header, "*".to_owned()))),
+            ..self.clone()
+        }
+    }
+
+    /// For what follows a new password, which may be that of its own login.
+    pub fn after_password_change(&self, user: &str, password: &str) -> Self {
+        let mut api = Self {
+            condition: None,
+            ..self.clone()
+        };
+        if self.user.as_deref() == Some(user) {
+            api.authorization = basic(user, password);
+        }
+        api
     }
 
     pub fn get(&self, path: &[&str]) -> Result<Value, CliError> {
@@ -158,11 +202,15 @@ impl Api {
     }
 
     pub fn delete(&self, path: &[&str]) -> Result<(), CliError> {
-        self.delete_with(path, &[])
+        self.delete_with(path, &[]).map(drop)
     }
 
-    pub fn delete_with(&self, path: &[&str], parameters: Parameters<'_>) -> Result<(), CliError> {
-        self.call(Method::DELETE, path, parameters, &[]).map(drop)
+    pub fn delete_with(
+        &self,
+        path: &[&str],
+        parameters: Parameters<'_>,
+    ) -> Result<Value, CliError> {
+        self.call(Method::DELETE, path, parameters, &[])
     }
 
     fn call(
@@ -172,10 +220,17 @@ impl Api {
         parameters: Parameters<'_>,
         body: &[u8],
     ) -> Result<Value, CliError> {
-        let request = Request::builder()
+        let condition = self
+            .condition
+            .as_ref()
+            .filter(|_| matches!(method, Method::PUT | Method::DELETE));
+        let mut request = Request::builder()
             .method(method)
             .uri(self.url_of(path, parameters))
             .header(header::AUTHORIZATION, &self.authorization);
+        if let Some((name, value)) = condition {
+            request = request.header(name, value);
+        }
         let (status, body) = self
             .send(request, body)
             .map_err(|error| CliError::Unreachable {
@@ -214,6 +269,13 @@ impl Api {
             .collect();
         format!("{}/api/{}?{}", self.url, path.join("/"), query.join("&"))
     }
+}
+
+fn basic(user: &str, password: &str) -> String {
+    format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("{user}:{password}"))
+    )
 }
 
 /// `postern dev` keeps its nodes in folders of their own.

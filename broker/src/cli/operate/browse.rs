@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::note;
+use super::output::{note, text};
 use super::queue_args::QueueArgs;
 use crate::cli::CliError;
 
@@ -19,6 +19,12 @@ pub struct BrowseArgs {
     /// Go on after this position
     #[arg(long, value_name = "POSITION")]
     after: Option<String>,
+    /// Pass over so many first
+    #[arg(long, default_value_t = 0)]
+    offset: u32,
+    /// Show masked values as masked, even to a user who may see the real ones
+    #[arg(long)]
+    masked: bool,
     /// Instead, delete the message at this position
     #[arg(long, value_name = "POSITION", conflicts_with = "make_ready")]
     delete: Option<String>,
@@ -48,12 +54,27 @@ pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
         ("state", Some(args.state.clone())),
         ("limit", Some(args.limit.to_string())),
         ("after", args.after.clone()),
+        ("offset", Some(args.offset.to_string())),
+        ("unmask", Some((!args.masked).to_string())),
     ];
     let page = api.get_with(&queue.path(&["messages"]), &parameters)?;
     let columns = ["position", "published=published_at", "failures"];
-    api.print_messages(&page, &page["messages"], &columns)?;
+    let holder = [
+        "+held by=holder.user",
+        "+connection=holder.connection",
+        "+consumer=holder.consumer_tag",
+    ];
+    let last_columns = if args.state == "in-flight" {
+        &holder[..]
+    } else {
+        &["+died in=death.queue", "+why=death.reason"]
+    };
+    api.print_messages(&page, &page["messages"], &columns, last_columns)?;
     if let Some(next) = page["next"].as_str() {
-        note(&format!("There are more: add --after {next}"));
+        note(&format!(
+            "There are more, of {} in all: add --after {next}",
+            text(&page["total"])
+        ));
     }
     Ok(())
 }

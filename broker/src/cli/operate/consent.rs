@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use super::output::note;
+use serde_json::Value;
+
+use super::output::{note, note_warnings};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -16,6 +18,17 @@ impl Consent {
     /// `plan` completes "This will …".
     pub fn ask(&self, plan: &str) -> Result<(), CliError> {
         note(&format!("This will {plan}."));
+        self.confirm()
+    }
+
+    /// `forecast` is the broker's own account of what will happen.
+    pub fn ask_about(&self, forecast: &Value) -> Result<(), CliError> {
+        note(forecast["summary"].as_str().unwrap_or_default());
+        note_warnings(forecast);
+        self.confirm()
+    }
+
+    pub fn confirm(&self) -> Result<(), CliError> {
         if self.yes {
             return Ok(());
         } else if !io::stdin().is_terminal() {

@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::api::{Api, ApiArgs};
-use super::output::{note, print_json};
+use super::output::{items, note, print_json, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ enum Action {
     /// Import a file, and list what could not be honoured. An invalid file changes nothing
     Import {
         file: PathBuf,
-        /// Fail if anything was skipped, though the rest is imported
+        /// Fail if anything was skipped or has a warning, though the rest is imported
         #[arg(long)]
         strict: bool,
         /// Only say what would be imported
@@ -60,22 +62,17 @@ pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
         } => {
             let bytes = fs::read(&file).map_err(|cause| unusable(&file, cause))?;
             let report = api.post_with(&path, &[("dry_run", Some(dry_run.to_string()))], &bytes)?;
-            let imported = report["imported"].as_object().into_iter().flatten();
-            let counts = imported.map(|(section, count)| format!("{section} {count}"));
-            let skipped = report["skipped"].as_array().map_or(0, Vec::len);
-            note(&format!(
-                "{}: {}. Not honoured, whole or in part: {skipped}.",
-                if dry_run {
-                    "Would be imported"
-                } else {
-                    "Imported"
-                },
-                counts.collect::<Vec<_>>().join(", ")
-            ));
-            if skipped > 0 || api.prints_json {
-                api.print(&report, &report["skipped"], &["kind", "name", "reason"])?;
+            note(&text(&report["summary"]));
+            let remarks = Value::from_iter(
+                items(&report["skipped"])
+                    .chain(items(&report["warnings"]))
+                    .cloned(),
+            );
+            let has_remarks = items(&remarks).next().is_some();
+            if has_remarks || api.prints_json {
+                api.print(&report, &remarks, &["kind", "name", "reason"])?;
             }
-            if strict && skipped > 0 {
+            if strict && has_remarks {
                 return Err(CliError::Check("not all of the file was honoured".into()));
             }
             Ok(())

@@ -1,6 +1,7 @@
 //! `postern bindings`, `postern connections` and `postern consumers` print those lists.
 
 use super::api::{Api, ApiArgs};
+use super::output::{items, note, text};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -10,6 +11,14 @@ pub struct VhostArgs {
     vhost: Option<String>,
     #[command(flatten)]
     api: ApiArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ConnectionsArgs {
+    /// Text that a connection's name, its client's name or its user must contain
+    search: Option<String>,
+    #[command(flatten)]
+    list: VhostArgs,
 }
 
 pub fn bindings(args: &VhostArgs) -> Result<(), CliError> {
@@ -28,23 +37,42 @@ pub fn bindings(args: &VhostArgs) -> Result<(), CliError> {
     )
 }
 
-pub fn connections(args: &VhostArgs) -> Result<(), CliError> {
-    let path = args.vhost.as_ref().map_or(vec!["connections"], |vhost| {
-        vec!["vhosts", vhost, "connections"]
-    });
-    list(
-        args,
-        path,
+pub fn connections(args: &ConnectionsArgs) -> Result<(), CliError> {
+    let path = args
+        .list
+        .vhost
+        .as_ref()
+        .map_or(vec!["connections"], |vhost| {
+            vec!["vhosts", vhost, "connections"]
+        });
+    let api = Api::new(&args.list.api)?;
+    let list = api.get_with(&path, &[("search", args.search.clone())])?;
+    let columns = [
+        "name",
+        "vhost",
+        "user",
+        "protocol",
+        "node",
+        "channels",
+        "client=user_provided_name",
+        "+unacked=messages_unacknowledged",
+    ];
+    api.print(&list, &list, &columns)?;
+    // Only a page says so.
+    let page = api.get_with(
+        &path,
         &[
-            "name",
-            "vhost",
-            "user",
-            "protocol",
-            "node",
-            "channels",
-            "client=user_provided_name",
+            ("page", Some("1".to_owned())),
+            ("page_size", Some("1".to_owned())),
         ],
-    )
+    )?;
+    for node in items(&page["silent_nodes"]) {
+        note(&format!(
+            "{} does not answer, so its connections are missing.",
+            text(node)
+        ));
+    }
+    Ok(())
 }
 
 pub fn consumers(args: &VhostArgs) -> Result<(), CliError> {
@@ -58,6 +86,7 @@ pub fn consumers(args: &VhostArgs) -> Result<(), CliError> {
         "status=activity_status",
         "user=channel_details.user",
         "channel=channel_details.name",
+        "+unacked=messages_unacknowledged",
     ];
     list(args, path.collect(), &columns)
 }

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
+use super::output::{items, note, note_warnings, text};
+use crate::admin::counted;
 use crate::cli::CliError;
+use crate::session::auth::ContentRight;
 
 #[derive(clap::Args)]
 pub struct MaskingArgs {
@@ -18,19 +21,14 @@ enum Action {
     /// Print every rule
     List,
     /// Create or replace a rule
-    Set {
-        name: String,
-        /// json:PATH, header:NAME or property:NAME, with :last4 at its end to show that much
-        #[arg(required = true, value_parser = field)]
-        fields: Vec<Value>,
-        /// A queue that it covers, in whose name * stands for any text; may be repeated
-        #[arg(long, required_unless_present = "exchange")]
-        queue: Vec<String>,
-        /// It covers whatever is bound to this exchange
-        #[arg(long)]
-        exchange: Option<String>,
-        #[arg(long, default_value = "/")]
-        vhost: String,
+    Set(Rule),
+    /// Say what a rule would cover and what it makes of a sample, and save nothing
+    Try {
+        #[command(flatten)]
+        rule: Rule,
+        /// A body; by default, the first message of a covered queue
+        #[arg(long, value_name = "BODY")]
+        sample: Option<String>,
     },
     /// Delete a rule
     Delete {
@@ -47,6 +45,9 @@ enum Action {
         /// Give messages.read.unmasked instead
         #[arg(long)]
         unmasked: bool,
+        /// Give messages.browse instead, which takes no message
+        #[arg(long, conflicts_with = "unmasked")]
+        browse: bool,
         #[arg(long)]
         vhost: Option<String>,
         /// A regular expression over queues' names
@@ -57,12 +58,35 @@ enum Action {
     Revoke { id: String },
 }
 
+// Serialised, it is the body that the API takes.
+#[derive(clap::Args, serde::Serialize)]
+struct Rule {
+    #[serde(skip)]
+    name: String,
+    /// json:PATH, header:NAME, property:NAME or routing_key, with :last4 at its end to show that much
+    #[arg(required = true, value_parser = field)]
+    fields: Vec<Value>,
+    /// A queue that it covers, in whose name * stands for any text; may be repeated
+    #[arg(long, required_unless_present = "exchange")]
+    #[serde(rename = "queues")]
+    queue: Vec<String>,
+    /// It covers whatever is bound to this exchange
+    #[arg(long)]
+    exchange: Option<String>,
+    #[serde(skip)]
+    #[arg(long, default_value = "/")]
+    vhost: String,
+}
+
 fn field(text: &str) -> Result<Value, &'static str> {
     let (text, method) = match text.strip_suffix(":last4") {
         Some(rest) => (rest, "last4"),
         None => (text.trim_end_matches(":redact"), "redact"),
     };
-    let rule = "it must start with json:, header: or property:";
+    if text.replace('-', "_") == "routing_key" {
+        return Ok(json!({ "in": "routing_key", "method": method }));
+    }
+    let rule = "it must be routing_key, or start with json:, header: or property:";
     let (part, name) = text.split_once(':').ok_or(rule)?;
     Ok(json!({ "in": part, "name": name, "method": method }))
 }
@@ -72,34 +96,74 @@ pub fn run(args: MaskingArgs) -> Result<(), CliError> {
     match args.action {
         Action::List => api.print_list(
             "masking-rules",
-            &["vhost", "name", "queues", "exchange", "fields"],
+            &[
+                "vhost",
+                "name",
+                "queues",
+                "exchange",
+                "fields",
+                "+covers=coverage.queues",
+                "+warnings=coverage.warnings",
+            ],
         ),
-        Action::Set {
-            name,
-            fields,
-            queue,
-            exchange,
-            vhost,
-        } => api.put(
-            &["masking-rules", &vhost, &name],
-            &json!({ "queues": queue, "exchange": exchange, "fields": fields }),
-        ),
+        Action::Set(rule) => {
+            api.put(&["masking-rules", &rule.vhost, &rule.name], &json!(rule))?;
+            let rules = api.get(&["masking-rules"])?;
+            let saved = items(&rules)
+                .filter(|each| each["vhost"] == rule.vhost && each["name"] == rule.name.trim());
+            saved.for_each(|saved| note_coverage(&saved["coverage"]));
+            Ok(())
+        }
+        Action::Try { rule, sample } => try_rule(&api, &rule, sample),
         Action::Delete { name, vhost } => api.delete(&["masking-rules", &vhost, &name]),
         Action::Grants => api.print_list("grants", &["id", "user", "right", "vhost", "pattern"]),
         Action::Grant {
             name,
             unmasked,
+            browse,
             vhost,
             pattern,
         } => {
-            let right = if unmasked {
-                "messages.read.unmasked"
-            } else {
-                "messages.read"
+            let right = match (browse, unmasked) {
+                (true, _) => ContentRight::Browse,
+                (_, true) => ContentRight::ReadUnmasked,
+                _ => ContentRight::Read,
             };
             let grant = json!({ "user": name, "right": right, "vhost": vhost, "pattern": pattern });
-            api.post(&["grants"], &grant).map(drop)
+            api.post(&["grants"], &grant)
+                .map(|granted| note_warnings(&granted))
         }
         Action::Revoke { id } => api.delete(&["grants", &id]),
     }
+}
+
+fn try_rule(api: &Api, rule: &Rule, sample: Option<String>) -> Result<(), CliError> {
+    let mut draft = json!(rule);
+    draft["sample"] = sample.map(|payload| json!({ "payload": payload })).into();
+    let trial = api.post(&["masking-rules", &rule.vhost, &rule.name, "trial"], &draft)?;
+    note_coverage(&trial["coverage"]);
+    note_warnings(&trial);
+    if trial["sample"].is_null() {
+        note("Those queues hold no message to try it on; give one with --sample.");
+    }
+    let samples = Value::from_iter(
+        trial
+            .get("sample")
+            .filter(|sample| !sample.is_null())
+            .cloned(),
+    );
+    api.print(
+        &trial,
+        &samples,
+        &["key=routing_key", "properties", "payload"],
+    )
+}
+
+fn note_coverage(coverage: &Value) {
+    note(&format!(
+        "It covers {}. {}",
+        counted(&coverage["queue_count"], "queue"),
+        text(&coverage["queues"])
+    ));
+    note_warnings(coverage);
 }

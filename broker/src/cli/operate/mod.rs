@@ -6,6 +6,8 @@ mod browse;
 mod cluster;
 pub mod consent;
 mod definitions;
+mod deletion;
+mod filter_args;
 mod keys;
 mod listings;
 mod masking;
@@ -15,6 +17,7 @@ pub mod output;
 mod policies;
 mod queue_args;
 mod read;
+mod search;
 mod send;
 mod status;
 mod topology;
@@ -30,7 +33,7 @@ pub enum Operation {
     /// Add, drain and remove nodes, and spread the queues over them
     Cluster(cluster::ClusterArgs),
     /// List the queues
-    Queues(objects::ListArgs),
+    Queues(objects::QueueListArgs),
     /// List the exchanges
     Exchanges(objects::ListArgs),
     /// Declare a queue or an exchange
@@ -44,17 +47,23 @@ pub enum Operation {
     /// List the bindings
     Bindings(listings::VhostArgs),
     /// List the open connections
-    Connections(listings::VhostArgs),
+    Connections(listings::ConnectionsArgs),
     /// List the consumers
     Consumers(listings::VhostArgs),
     /// Publish one message, and say whether it was confirmed, returned or refused
     Send(send::SendArgs),
     /// Look at a queue's messages, which changes nothing
     Browse(browse::BrowseArgs),
+    /// Find messages in a queue or a vhost, which changes nothing
+    Search(search::SearchArgs),
     /// Read a stream, or take deliveries from a queue as a consumer would
     Read(read::ReadArgs),
-    /// Move a queue's ready messages to another queue, or through an exchange
+    /// Move a queue's messages to another queue, or through an exchange
     Move(moves::MoveArgs),
+    /// Return each dead letter to the queue in which it died
+    Replay(moves::ReplayArgs),
+    /// Delete a queue's ready or dead messages, or those of them that match
+    Discard(moves::SourceArgs),
     /// Remove a queue's ready and delayed messages
     Purge(objects::PurgeArgs),
     /// Import or export everything but the messages, in RabbitMQ's format
@@ -69,7 +78,7 @@ pub enum Operation {
     Policies(policies::PoliciesArgs),
     /// Manage masking rules, and who may see messages
     Masking(masking::MaskingArgs),
-    /// Show the audit trail, the newest first
+    /// Search the audit trail, the newest first
     Audit(audit::AuditArgs),
 }
 
@@ -89,7 +98,10 @@ pub fn run(operation: Operation) -> Result<(), CliError> {
         Operation::Send(args) => send::run(args),
         Operation::Browse(args) => browse::run(&args),
         Operation::Read(args) => read::run(&args),
-        Operation::Move(args) => moves::run(&args),
+        Operation::Search(args) => search::run(&args),
+        Operation::Move(args) => moves::move_to(&args),
+        Operation::Replay(args) => moves::replay(&args),
+        Operation::Discard(args) => moves::discard(&args),
         Operation::Purge(args) => objects::purge(&args),
         Operation::Definitions(args) => definitions::run(args),
         Operation::Users(args) => users::run(args),

@@ -1,25 +1,53 @@
-//! `postern move` starts a move of messages, and shows its progress.
+//! `postern move`, `replay` and `discard` start a move of messages, and show its progress.
 
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::{note, print_json, text};
+use super::filter_args::FilterArgs;
+use super::output::{note, print_json, progress_bar, text};
 use super::queue_args::QueueArgs;
 use crate::cli::CliError;
-use crate::cli::terminal::counted;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A failover takes a few seconds.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
+/// What the three commands have in common.
 #[derive(clap::Args)]
-pub struct MoveArgs {
+pub struct SourceArgs {
     #[command(flatten)]
     source: QueueArgs,
+    /// Take the ready messages, or those that the queue keeps as dead
+    #[arg(long, default_value = "ready", value_parser = ["ready", "dead"])]
+    state: String,
+    /// Only the message at this position, as browse and search show it; may be repeated
+    #[arg(long)]
+    position: Vec<String>,
+    /// Only say what would happen
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ReplayArgs {
+    /// Go on even if a full queue then drops or dead-letters its oldest messages
+    #[arg(long)]
+    may_drop: bool,
+    #[command(flatten)]
+    from: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct MoveArgs {
     #[arg(long, required_unless_present = "to_exchange", conflicts_with_all = ["to_exchange", "routing_key"])]
     to_queue: Option<String>,
     #[arg(long)]
@@ -31,48 +59,68 @@ pub struct MoveArgs {
     #[arg(long)]
     to_vhost: Option<String>,
     #[command(flatten)]
-    consent: Consent,
-    #[command(flatten)]
-    api: ApiArgs,
+    rest: ReplayArgs,
 }
 
-pub fn run(args: &MoveArgs) -> Result<(), CliError> {
-    let no_reason = || CliError::Check("a move needs --reason, for the audit trail".into());
-    let reason = args.api.reason.as_ref().ok_or_else(no_reason)?;
-    let api = Api::new(&args.api)?;
-    let source = &args.source;
-    let exchange = args.to_exchange.as_deref().unwrap_or_default();
-    let destination = match (&args.to_queue, &args.routing_key) {
-        (Some(queue), _) => format!("queue {queue:?}"),
-        (None, Some(key)) => format!("exchange {exchange:?} with the key {key:?}"),
-        (None, None) => format!("exchange {exchange:?}, each by its own key"),
-    };
-    let queue = api.get(&source.path(&[]))?;
-    let ready = counted(text(&queue["messages_ready"]), "ready message");
-    args.consent.ask(&format!(
-        "move the {ready} of queue {:?} to {destination}",
-        source.queue
-    ))?;
-    let order = json!({
-        "vhost": source.vhost, "queue": source.queue, "to_vhost": args.to_vhost, "to_queue": args.to_queue,
-        "to_exchange": args.to_exchange, "routing_key": args.routing_key, "reason": reason,
+pub fn move_to(args: &MoveArgs) -> Result<(), CliError> {
+    let target = json!({
+        "to_vhost": args.to_vhost, "to_queue": args.to_queue, "to_exchange": args.to_exchange,
+        "routing_key": args.routing_key, "may_drop": args.rest.may_drop,
     });
-    let ended = watch(&api, &source.vhost, api.post(&["moves"], &order)?)?;
-    if api.prints_json {
+    carry_out(&args.rest.from, target, None)
+}
+
+pub fn replay(args: &ReplayArgs) -> Result<(), CliError> {
+    carry_out(
+        &args.from,
+        json!({ "to_origin": true, "may_drop": args.may_drop }),
+        Some("postern replay"),
+    )
+}
+
+pub fn discard(args: &SourceArgs) -> Result<(), CliError> {
+    carry_out(args, json!({ "delete": true }), None)
+}
+
+fn carry_out(
+    args: &SourceArgs,
+    mut order: Value,
+    default_reason: Option<&str>,
+) -> Result<(), CliError> {
+    let reason = args.api.reason.as_deref().or(default_reason);
+    if reason.is_none() && !args.dry_run {
+        return Err(CliError::Check(
+            "this needs --reason, for the audit trail".into(),
+        ));
+    }
+    let api = Api::new(&args.api)?;
+    order["vhost"] = json!(args.source.vhost);
+    order["queue"] = json!(args.source.queue);
+    order["from"] = json!(args.state);
+    order["positions"] = json!((!args.position.is_empty()).then_some(&args.position));
+    order["filter"] = json!(args.filter.filter());
+    order["unmask"] = json!(args.filter.unmask);
+    order["reason"] = json!(reason);
+    let mut preview = api.post_with(
+        &["moves"],
+        &[("dry_run", Some("true".to_owned()))],
+        order.to_string().as_bytes(),
+    )?;
+    if args.dry_run {
+        return api.report(&preview);
+    } else if preview["would_drop"] == true
+        && let Some(warnings) = preview["warnings"].as_array_mut()
+    {
+        warnings.push("With --may-drop it would go on.".into());
+    }
+    args.consent.ask_about(&preview)?;
+    let ended = watch(&api, &args.source.vhost, api.post(&["moves"], &order)?)?;
+    if ended["state"] == "done" {
+        return api.report(&ended);
+    } else if api.prints_json {
         print_json(&ended)?;
     }
-    let moved = ended["moved"].as_u64();
-    let moved = moved.map_or("some".into(), |moved| moved.to_string());
-    let count = format!("{moved} of {}", counted(&ended["total"], "message"));
-    let problem = match ended["state"].as_str() {
-        Some("done") => {
-            note(&format!("Moved {count}."));
-            return Ok(());
-        }
-        Some("stopped") => format!("stopped after {count}: {}", text(&ended["stopped_because"])),
-        _ => format!("cancelled after {count}"),
-    };
-    Err(CliError::Check(problem))
+    Err(CliError::Check(text(&ended["summary"])))
 }
 
 fn watch(api: &Api, vhost: &str, mut known: Value) -> Result<Value, CliError> {
@@ -80,9 +128,7 @@ fn watch(api: &Api, vhost: &str, mut known: Value) -> Result<Value, CliError> {
     note(&format!(
         "The broker carries {name} out, and goes on if this command is interrupted."
     ));
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(known["total"].as_u64().unwrap_or(0)).with_style(style);
+    let bar = progress_bar(known["total"].as_u64().unwrap_or(0));
     let mut last_answer = Instant::now();
     while known["state"] == "running" {
         std::thread::sleep(POLL_INTERVAL);

@@ -6,6 +6,7 @@ use super::api::{Api, ApiArgs};
 use super::consent::Consent;
 use super::output::{note, print_json, text};
 use super::queue_args::QueueArgs;
+use crate::admin::counted;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -23,6 +24,15 @@ pub struct ListArgs {
 }
 
 #[derive(clap::Args)]
+pub struct QueueListArgs {
+    /// Only those that have problems, the worst first
+    #[arg(long, conflicts_with = "top")]
+    needs_attention: bool,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+#[derive(clap::Args)]
 pub struct PurgeArgs {
     #[command(flatten)]
     queue: QueueArgs,
@@ -32,7 +42,7 @@ pub struct PurgeArgs {
     api: ApiArgs,
 }
 
-pub fn list_queues(args: &ListArgs) -> Result<(), CliError> {
+pub fn list_queues(args: &QueueListArgs) -> Result<(), CliError> {
     let columns = [
         "vhost",
         "name",
@@ -47,7 +57,15 @@ pub fn list_queues(args: &ListArgs) -> Result<(), CliError> {
         "in/s=message_stats.publish_details.rate",
         "acks/s=message_stats.ack_details.rate",
     ];
-    list(args, "queues", &columns)
+    match args.needs_attention {
+        true => list(
+            &args.list,
+            "queues",
+            true,
+            &[&columns[..], &["problem=problems.0.title"]].concat(),
+        ),
+        false => list(&args.list, "queues", false, &columns),
+    }
 }
 
 pub fn list_exchanges(args: &ListArgs) -> Result<(), CliError> {
@@ -59,18 +77,31 @@ pub fn list_exchanges(args: &ListArgs) -> Result<(), CliError> {
         "internal",
         "alternate=alternate_exchange",
     ];
-    list(args, "exchanges", &columns)
+    list(args, "exchanges", false, &columns)
 }
 
-fn list(args: &ListArgs, resource: &str, columns: &[&str]) -> Result<(), CliError> {
+fn list(
+    args: &ListArgs,
+    resource: &str,
+    needs_attention: bool,
+    columns: &[&str],
+) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     let mut path = vec![resource];
     path.extend(args.vhost.as_deref());
+    let top = args
+        .top
+        .clone()
+        .or(needs_attention.then(|| "attention".to_owned()));
     let parameters = [
+        (
+            "needs_attention",
+            needs_attention.then(|| "true".to_owned()),
+        ),
         ("name", args.pattern.clone()),
         ("use_regex", Some(args.pattern.is_some().to_string())),
-        ("sort", args.top.clone()),
-        ("sort_reverse", Some(args.top.is_some().to_string())),
+        ("sort_reverse", Some(top.is_some().to_string())),
+        ("sort", top),
     ];
     let list = api.get_with(&path, &parameters)?;
     api.print(&list, &list, columns)
@@ -86,10 +117,18 @@ pub fn purge(args: &PurgeArgs) -> Result<(), CliError> {
         "delete the {ready} ready and {delayed} delayed messages of queue {:?}, for good",
         queue.queue
     ))?;
-    api.delete(&queue.path(&["contents"]))?;
-    note("Purged.");
+    let report = api.delete_with(
+        &queue.path(&["contents"]),
+        &[("report", Some("true".to_owned()))],
+    )?;
+    note(&format!(
+        "Purged {}.",
+        counted(&report["purged"], "message")
+    ));
     if api.prints_json {
-        print_json(&json!({ "vhost": queue.vhost, "purged": queue.queue }))?;
+        print_json(
+            &json!({ "vhost": queue.vhost, "purged": queue.queue, "messages": report["purged"] }),
+        )?;
     }
     Ok(())
 }

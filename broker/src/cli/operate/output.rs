@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use super::api::Api;
@@ -19,19 +20,27 @@ impl Api {
     }
 
     /// `rows` is a list within `answer`. A column is a field's name, or else `heading=field.within`.
+    /// One that starts with `+` is left out of a pipe, whose reader counts on the columns of the first release.
     pub fn print(&self, answer: &Value, rows: &Value, columns: &[&str]) -> Result<(), CliError> {
         if self.prints_json {
             return print_json(answer);
         }
+        let is_terminal = io::stdout().is_terminal();
         let (headings, fields): (Vec<_>, Vec<_>) = columns
             .iter()
+            .filter(|column| is_terminal || !column.starts_with('+'))
+            .map(|column| column.trim_start_matches('+'))
             .map(|column| column.split_once('=').unwrap_or((column, column)))
             .unzip();
-        let cell = |row, field: &str| text(field.split('.').fold(row, |part, name| &part[name]));
+        let cell = |row: &Value, field: &str| {
+            row.pointer(&format!("/{}", field.replace('.', "/")))
+                .map(text)
+                .unwrap_or_default()
+        };
         let cells = |row| fields.iter().map(|field| cell(row, field)).collect();
         let rows = rows.as_array().ok_or(CliError::NotPostern)?;
         let rows: Vec<Vec<_>> = rows.iter().map(cells).collect();
-        let printed = if io::stdout().is_terminal() {
+        let printed = if is_terminal {
             let mut table = vec![headings.into_iter().map(str::to_uppercase).collect()];
             for row in rows {
                 table.push(row.into_iter().map(shortened).collect());
@@ -43,12 +52,24 @@ impl Api {
         Ok(io::stdout().write_all(printed.as_bytes())?)
     }
 
+    /// Tells people the answer's `summary` and `warnings`, and programs all of it.
+    pub fn report(&self, answer: &Value) -> Result<(), CliError> {
+        note(answer["summary"].as_str().unwrap_or_default());
+        note_warnings(answer);
+        if self.prints_json {
+            print_json(answer)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Prints a table of messages, and then notes on what was masked or cut.
     pub fn print_messages(
         &self,
         answer: &Value,
         messages: &Value,
         first_columns: &[&str],
+        last_columns: &[&str],
     ) -> Result<(), CliError> {
         let columns = [
             "timestamp=properties.timestamp",
@@ -57,7 +78,11 @@ impl Api {
             "bytes=payload_bytes",
             "payload",
         ];
-        self.print(answer, messages, &[first_columns, &columns].concat())?;
+        self.print(
+            answer,
+            messages,
+            &[first_columns, &columns, last_columns].concat(),
+        )?;
         let notes: BTreeSet<_> = items(messages).flat_map(notes_on).collect();
         for line in notes {
             note(&line);
@@ -74,8 +99,10 @@ fn notes_on(message: &Value) -> Vec<String> {
         Some(true) => notes.push(format!(
             "These are the real values of what {rules} masks. This read is in the audit trail."
         )),
-        Some(false) => notes.push(format!("Values are masked by {rules}.")),
-        None => {}
+        Some(false) if items(&masking["fields"]).next().is_some() => {
+            notes.push(format!("Values are masked by {rules}."))
+        }
+        _ => {}
     }
     if let Some(why) = masking["body_hidden"].as_str() {
         notes.push(format!("A body is hidden: {why}."));
@@ -105,6 +132,18 @@ pub fn print_json(answer: &Value) -> Result<(), CliError> {
 /// Empty unless the value is an array.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+pub fn note_warnings(answer: &Value) {
+    items(&answer["warnings"])
+        .filter_map(Value::as_str)
+        .for_each(note);
+}
+
+/// It is drawn only on a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 /// For people, so it goes to standard error.

@@ -4,7 +4,7 @@ use postern_protocol::policy::is_without_effect;
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
-use super::output::note;
+use super::output::{note, note_warnings};
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -75,6 +75,7 @@ pub fn run(args: PoliciesArgs) -> Result<(), CliError> {
                 .map(|(key, _)| key);
             keys.filter(|key| is_without_effect(key))
                 .for_each(|key| note(&format!("{key} has no effect.")));
+            note_warnings(&api.get(&["policies", &policy.vhost, policy.name.trim()])?);
             Ok(())
         }
         Action::Delete { name, vhost } => api.delete(&["policies", &vhost, &name]),

@@ -1,13 +1,15 @@
 //! `postern read` reads a stream, or takes deliveries from a queue.
 
-use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+use serde_json::json;
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::{note, text};
+use super::output::{items, note, text};
 use super::queue_args::QueueArgs;
+use crate::admin::counted;
 use crate::cli::CliError;
-use crate::cli::terminal::counted;
 
 #[derive(clap::Args)]
 pub struct ReadArgs {
@@ -22,6 +24,9 @@ pub struct ReadArgs {
     /// For a stream: first, last, next, an offset, a time such as 2026-01-31T12:00:00Z, or how long ago, such as 5m
     #[arg(long, value_name = "START")]
     from: Option<String>,
+    /// Show masked values as masked, even to a user who may see the real ones
+    #[arg(long)]
+    masked: bool,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -30,7 +35,7 @@ pub struct ReadArgs {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
-    /// Returned to the front and flagged, which uses up a delivery attempt
+    /// Given back, which uses up a delivery attempt, so the queue's limit and back-off apply
     Requeue,
     /// The same, settled as a rejection
     RejectRequeue,
@@ -46,36 +51,50 @@ pub fn run(args: &ReadArgs) -> Result<(), CliError> {
     if args.from.is_some() || (queue["type"] == "stream" && args.mode.is_none()) {
         read_stream(&api, args)
     } else {
-        read_queue(&api, args, &queue)
+        read_queue(&api, args)
     }
 }
 
-fn read_queue(api: &Api, args: &ReadArgs, queue: &Value) -> Result<(), CliError> {
+fn read_queue(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
     let count = args.count.unwrap_or(1);
-    let messages = counted(count, "message");
-    let which = format!("up to {messages} of queue {:?}", args.queue.queue);
-    let deletion = format!("delete {which}, for good");
-    let (ackmode, destruction) = match args.mode.unwrap_or(Mode::Requeue) {
-        Mode::Requeue => ("ack_requeue_true", None),
-        Mode::RejectRequeue => ("reject_requeue_true", None),
-        Mode::Remove => ("ack_requeue_false", Some(deletion)),
-        Mode::DeadLetter => {
-            let plan = match &queue["dead_letter"] {
-                Value::Null => deletion + ", since it has no dead-letter target",
-                target => format!("send {which} to {}, with no undo", text(target)),
-            };
-            ("reject_requeue_false", Some(plan))
-        }
+    let (ackmode, removes) = match args.mode.unwrap_or(Mode::Requeue) {
+        Mode::Requeue => ("ack_requeue_true", false),
+        Mode::RejectRequeue => ("reject_requeue_true", false),
+        Mode::Remove => ("ack_requeue_false", true),
+        Mode::DeadLetter => ("reject_requeue_false", true),
     };
-    match destruction {
-        Some(plan) => args.consent.ask(&plan)?,
-        None => note(
-            "Requeueing can reorder consumers' work, and uses up delivery attempts. `postern browse` changes nothing.",
-        ),
+    let path = args.queue.path(&["get"]);
+    let forecast = api.get_with(
+        &path,
+        &[
+            ("ackmode", Some(ackmode.to_owned())),
+            ("count", Some(count.to_string())),
+        ],
+    )?;
+    note(&format!(
+        "This takes up to {} of queue {:?}. `postern browse` changes nothing.",
+        counted(count, "message"),
+        args.queue.queue
+    ));
+    for effect in items(&forecast["effects"]) {
+        note(&format!(
+            "  {} would be: {}",
+            counted(&effect["messages"], "message"),
+            text(&effect["text"])
+        ));
     }
-    let request = json!({ "count": count, "ackmode": ackmode });
-    let messages = api.post(&args.queue.path(&["get"]), &request)?;
-    api.print_messages(&messages, &messages, &["redelivered"])
+    if removes || items(&forecast["effects"]).any(|effect| effect["outcome"] == "dropped") {
+        args.consent.confirm()?;
+    }
+    let messages = api.post(
+        &path,
+        &json!({ "count": count, "ackmode": ackmode, "unmask": !args.masked }),
+    )?;
+    api.print_messages(&messages, &messages, &["redelivered"], &["+outcome"])?;
+    let outcomes =
+        BTreeSet::from_iter(items(&messages).map(|message| text(&message["outcome_text"])));
+    outcomes.iter().for_each(|outcome| note(outcome));
+    Ok(())
 }
 
 fn read_stream(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
@@ -88,11 +107,12 @@ fn read_stream(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
     };
     let parameters = [
         (kind, Some(start.to_owned())),
+        ("unmask", Some((!args.masked).to_string())),
         ("limit", Some(args.count.unwrap_or(20).to_string())),
     ];
     let page = api.get_with(&args.queue.path(&["stream"]), &parameters)?;
     let columns = ["offset", "appended=appended_at"];
-    api.print_messages(&page, &page["messages"], &columns)?;
+    api.print_messages(&page, &page["messages"], &columns, &[])?;
     if let Some(why) = page["ended_early"].as_str() {
         note(&format!(
             "Ended early, since {why}: go on with --from {}",

@@ -47,36 +47,42 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
         None => _ = io::stdin().read_to_end(&mut body)?,
     }
     let mut properties = Map::from_iter(args.property);
-    properties.insert("headers".into(), Map::from_iter(args.header).into());
+    if properties
+        .insert("headers".into(), Map::from_iter(args.header).into())
+        .is_some()
+    {
+        return Err(CliError::Check(
+            "give each header with --header, and not as a property".into(),
+        ));
+    }
     let message = json!({
         "routing_key": args.queue.unwrap_or(args.routing_key), "properties": properties,
         "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
     });
     let exchange = args.exchange.as_deref().filter(|name| !name.is_empty());
     let exchange = exchange.unwrap_or(DEFAULT_EXCHANGE);
-    let report = api.post(&["exchanges", &args.vhost, exchange, "publish"], &message)?;
+    let path = ["exchanges", &args.vhost, exchange, "publish"];
+    let report = api.post_with(
+        &path,
+        &[("strict", Some("true".to_owned()))],
+        message.to_string().as_bytes(),
+    )?;
     if api.prints_json {
         print_json(&report)?;
     }
-    let [stored, refused] = ["stored_in", "refused_by"].map(|field| text(&report[field]));
-    let copies = if stored.is_empty() {
-        "no queue stored a new copy".to_owned()
-    } else {
-        format!("stored in {stored}")
-    };
-    let problem = match report["outcome"].as_str() {
+    let summary = text(&report["summary"]);
+    match report["outcome"].as_str() {
         Some("confirmed") => {
             note(&format!(
-                "Confirmed: {copies}. That says nothing of consumers."
+                "Confirmed. {summary} That says nothing of consumers."
             ));
-            return Ok(());
+            Ok(())
         }
-        Some("refused") => format!("refused by {refused}, which is full; {copies}"),
-        _ => format!(
+        Some("refused") => Err(CliError::Check(summary)),
+        _ => Err(CliError::Check(format!(
             "returned with {} {}: it matched nothing",
             report["reply_code"],
             text(&report["reply_text"])
-        ),
-    };
-    Err(CliError::Check(problem))
+        ))),
+    }
 }

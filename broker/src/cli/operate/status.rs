@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::api::{Api, ApiArgs};
 use super::output::{items, note, text};
+use crate::admin::counted;
 use crate::cli::CliError;
-use crate::cli::terminal::counted;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {

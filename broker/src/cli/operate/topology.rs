@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
+use super::deletion;
 use super::output::{items, note, text};
 use crate::cli::CliError;
 
@@ -144,32 +145,31 @@ pub fn declare(args: &DeclareArgs) -> Result<(), CliError> {
     });
     let api = Api::new(&args.api)?;
     api.put(&object.path(), &settings)?;
-    for key in items(&api.get(&object.path())?["keys_without_effect"]) {
+    let declared = api.get(&object.path())?;
+    for key in items(&declared["keys_without_effect"]) {
         note(&format!("{} has no effect.", text(key)));
+    }
+    for problem in
+        items(&declared["problems"]).filter(|problem| problem["code"] == "dead_letters_dropped")
+    {
+        note(&text(&problem["text"]));
     }
     Ok(())
 }
 
 pub fn delete(args: &DeleteArgs) -> Result<(), CliError> {
-    let Object { kind, name, .. } = &args.object;
     args.object
         .refuse_unless(Kind::Queue, args.if_empty, "--if-empty is only for a queue")?;
-    let api = Api::new(&args.api)?;
-    let found = api.get(&args.object.path())?;
-    let counts =
-        ["messages", "messages_delayed", "messages_dead"].map(|field| found[field].as_u64());
-    args.consent
-        .ask(&match (kind, counts.into_iter().sum::<Option<u64>>()) {
-            (Kind::Queue, Some(count)) => {
-                format!("delete queue {name:?} with its {count} messages, for good")
-            }
-            (Kind::Queue, None) => format!("delete queue {name:?} with all its messages, for good"),
-            (Kind::Exchange, _) => format!("delete exchange {name:?} with its bindings"),
-        })?;
-    let conditions = [("if-unused", args.if_unused), ("if-empty", args.if_empty)];
-    api.delete_with(
+    let conditions = [
+        args.if_unused.then_some("if-unused"),
+        args.if_empty.then_some("if-empty"),
+    ];
+    let conditions = Vec::from_iter(conditions.into_iter().flatten());
+    deletion::delete(
+        &Api::new(&args.api)?,
         &args.object.path(),
-        &conditions.map(|(name, is_given)| (name, Some(is_given.to_string()))),
+        &conditions,
+        &args.consent,
     )
 }
 

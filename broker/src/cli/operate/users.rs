@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use super::api::{Api, ApiArgs};
+use super::output::{items, note, text};
+use crate::admin::counted;
 use crate::cli::CliError;
 use crate::cli::login::read_secret;
 
@@ -26,7 +28,12 @@ enum Action {
         tags: String,
     },
     /// Change a user's password, read as for `add`
-    SetPassword { name: String },
+    SetPassword {
+        name: String,
+        /// Also close the user's connections and revoke its API keys, which a new password leaves working
+        #[arg(long)]
+        end_logins: bool,
+    },
     /// Replace a user's tags
     SetTags { name: String, tags: Vec<String> },
     /// Delete a user and its permissions
@@ -60,24 +67,30 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action.unwrap_or(Action::List) {
         Action::List => api.print_list("users", &["name", "tags"]),
-        Action::Add { name, tags } => match api.get(&["users", name.trim()]) {
-            Ok(_) => Err(CliError::Check(format!(
-                "user {name:?} exists; use set-password or set-tags"
-            ))),
-            Err(CliError::Api { status: 404, .. }) => api.put(
-                &["users", &name],
-                &json!({ "password": read_secret("New password: ")?, "tags": tags }),
-            ),
-            Err(error) => Err(error),
-        },
-        Action::SetPassword { name } => {
+        Action::Add { name, tags } => {
+            let user = json!({ "password": read_secret("New password: ")?, "tags": tags });
+            match api.only_if_present(false).put(&["users", &name], &user) {
+                Err(CliError::Api { status: 412, .. }) => Err(CliError::Check(format!(
+                    "user {name:?} exists; use set-password or set-tags"
+                ))),
+                added => added,
+            }
+        }
+        Action::SetPassword { name, end_logins } => {
             api.get(&["users", &name])?;
             let password = read_secret("New password: ")?;
-            api.put(&["users", &name], &json!({ "password": password }))
+            api.only_if_present(true)
+                .put(&["users", &name], &json!({ "password": password }))?;
+            after_new_password(
+                &api.after_password_change(&name, &password),
+                &name,
+                end_logins,
+            )
         }
         Action::SetTags { name, tags } => {
             api.get(&["users", &name])?;
-            api.put(&["users", &name], &json!({ "tags": tags }))
+            api.only_if_present(true)
+                .put(&["users", &name], &json!({ "tags": tags }))
         }
         Action::Delete { name } => api.delete(&["users", &name]),
         Action::Grant {
@@ -96,4 +109,26 @@ pub fn run(args: UsersArgs) -> Result<(), CliError> {
             &["user", "vhost", "configure", "write", "read"],
         ),
     }
+}
+
+fn after_new_password(api: &Api, user: &str, ends_logins: bool) -> Result<(), CliError> {
+    let connections = items(&api.get(&["connections", "username", user])?).count();
+    let all_keys = api.get(&["keys"])?;
+    let keys = Vec::from_iter(items(&all_keys).filter(|key| key["user"] == user));
+    let logins = format!(
+        "{} and {}",
+        counted(connections, "connection"),
+        counted(keys.len(), "API key")
+    );
+    if ends_logins {
+        keys.iter()
+            .try_for_each(|key| api.delete(&["keys", &text(&key["id"])]))?;
+        api.delete(&["connections", "username", user])?;
+        note(&format!("Ended {logins}."));
+    } else if connections + keys.len() > 0 {
+        note(&format!(
+            "The user's {logins} still work. --end-logins ends them."
+        ));
+    }
+    Ok(())
 }

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
-use super::output::items;
+use super::deletion;
+use super::output::note;
 use crate::cli::CliError;
 
 #[derive(clap::Args)]
@@ -33,19 +34,22 @@ pub fn run(args: VhostsArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
         Action::List => api.print_list("vhosts", &["name"]),
-        // A PUT would clear its description and its default queue type.
-        Action::Add { name }
-            if items(&api.get(&["vhosts"])?).any(|known| known["name"] == name.trim()) =>
+        // A plain PUT would clear its description and its default queue type.
+        Action::Add { name } => match api
+            .only_if_present(false)
+            .put(&["vhosts", &name], &json!({}))
         {
-            Ok(())
-        }
-        Action::Add { name } => api.put(&["vhosts", &name], &json!({})),
+            Err(CliError::Api { status: 412, .. }) if !args.api.if_new => {
+                note(&format!(
+                    "Vhost {:?} exists already, and stays as it is.",
+                    name.trim()
+                ));
+                Ok(())
+            }
+            added => added,
+        },
         Action::Delete { name, consent } => {
-            api.get(&["vhosts", &name])?;
-            consent.ask(&format!(
-                "delete vhost {name:?} with all its queues and messages"
-            ))?;
-            api.delete(&["vhosts", &name])
+            deletion::delete(&api, &["vhosts", &name], &[], &consent)
         }
     }
 }

@@ -1,8 +1,10 @@
 //! What one node sends to another over a link.
 
+use std::collections::BTreeSet;
+
 use postern_catalog::{Limit, Limited, QueueId};
 use postern_protocol::Message;
-use postern_queue::{AttachmentId, Operation};
+use postern_queue::{AttachmentId, Operation, Seq};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -29,6 +31,12 @@ pub enum Frame {
     RollCall(QueueId, AttachmentId),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SoughtMessages {
+    pub queue: QueueId,
+    pub seqs: BTreeSet<Seq>,
+}
+
 /// What a node is asked about itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Question {
@@ -38,6 +46,8 @@ pub enum Question {
     Queue(QueueId),
     /// All, or those with a consumer on this queue of this vhost.
     Connections(Option<(String, String)>),
+    /// The connections that hold any of these messages.
+    Holders(SoughtMessages),
     CloseConnection {
         number: u64,
         reason: String,

@@ -137,7 +137,11 @@ fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
             .map(|each| each.seq)
             .filter(is_unknown)
             .collect(),
-        Operation::MoveOut { departures, .. } => {
+        Operation::MoveOut {
+            is_of_dead: false,
+            departures,
+            ..
+        } => {
             let seqs = departures.iter().map(|departure| departure.seq);
             seqs.filter(is_unknown).collect()
         }

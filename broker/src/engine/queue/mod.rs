@@ -29,6 +29,7 @@ mod sweeper;
 pub use actor::QueueActor;
 pub use mailbox::{ReplyTo, ToQueue};
 pub use owned::QueueResources;
+pub use policy::model_death;
 pub use registry::Queues;
 pub use relay_requests::RelayRequests;
 pub use stats::QueueStats;

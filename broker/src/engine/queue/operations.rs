@@ -33,6 +33,7 @@ pub(super) fn awaits_purge(operation: &Operation) -> bool {
     match operation {
         Operation::Publish { arrivals, .. } => arrivals.iter().any(is_delayed),
         Operation::Purge | Operation::Delete { .. } | Operation::Revise { .. } => true,
+        Operation::MoveOut { is_of_dead, .. } => *is_of_dead,
         _ => false,
     }
 }
@@ -164,7 +165,17 @@ impl Applier<'_> {
             }
             Operation::MoveOut {
                 move_id,
+                is_of_dead: true,
+                ref departures,
+            } => Answer::Moved(
+                rules
+                    .move_out_dead(move_id, departures.clone())
+                    .ok_or(operation)?,
+            ),
+            Operation::MoveOut {
+                move_id,
                 departures,
+                ..
             } => Answer::Moved(rules.move_out(move_id, departures, stored)),
             Operation::Capacity => Answer::Capacity(rules.capacity()),
             Operation::Count if rules.is_overflowing() => return Err(operation),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use postern_catalog::{Catalog, DeadLetterTarget, Id, Policy};
+use postern_catalog::{Catalog, DeadLetterTarget, Id, Policy, Queue};
 use postern_protocol::death::{Death, Reason, Target};
 use postern_protocol::{Dialect, QueueArguments, Timestamp};
 
@@ -56,10 +56,9 @@ impl KnownPolicies {
     }
 }
 
+/// What each dead letter's record starts from. `last` is the previous answer, if the policies are as they were.
 /// A dead-letter queue counts only while it exists, so that a message at its limit is kept and not lost.
-pub(super) fn model_death(owned: &OwnedQueue, last: Option<Death>) -> Option<Death> {
-    let queue = &owned.queue;
-    let catalog = owned.resources.cluster.catalog();
+pub fn model_death(catalog: &Catalog, queue: &Queue, last: Option<Death>) -> Option<Death> {
     let is_topic = queue.options.origin.dialect == Dialect::Http;
     if !is_topic && let Some(name) = &queue.options.dead_letter_queue {
         catalog.queue_named(&queue.vhost, name)?;

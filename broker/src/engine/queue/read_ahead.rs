@@ -99,6 +99,7 @@ async fn find(store: &QueueStore, queue: QueueId, read: Read) -> Result<Found, S
         Read::Oldest(range, count) => {
             found.summaries = messages.summary_page(queue, range, count).await?
         }
+        Read::Dead(seqs) => found.summaries = messages.dead_summaries(queue, seqs).await?,
         Read::Seek(_, time) => found.offset = messages.seek(queue, time).await?,
         Read::At(location) => found.listed = store.browser.find_at(queue, location).await?,
         Read::Due {

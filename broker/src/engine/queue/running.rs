@@ -244,7 +244,12 @@ impl Running {
         }
         let options = &host.owned().queue.options;
         if options.dead_letter_queue.is_some() || setup.arguments.dead_letter_exchange.is_some() {
-            setup.death = model_death(host.owned(), setup.death.take());
+            let owned = host.owned();
+            setup.death = model_death(
+                &owned.resources.cluster.catalog(),
+                &owned.queue,
+                setup.death.take(),
+            );
         }
     }
 

@@ -4,18 +4,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::{Command, ConnectionId, PlacedQueue, QueueDeclaration};
+use postern_catalog::{Command, ConnectionId, QueueDeclaration};
 use postern_cluster::{Cluster, ProposeError};
 use postern_memory::Pool;
 use postern_protocol::Message;
-use postern_protocol::death::{Death, Reason, Target, cycle_queues};
+use postern_protocol::death::{Death, Target};
 use postern_protocol::http::dead_letter_topic_options;
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, bytes_to_write};
-use postern_routing::Destinations;
 use postern_store::{DeadLetterStore, StoreError};
 use prometheus::IntCounterVec;
 use tokio::time::{Instant, timeout_at};
 
+use super::dead_letter_routes::DeadLetterRouter;
 use crate::engine::{Exchanges, Owners, RelayRequests};
 
 /// How often a node looks for what a failed write or a dead node has left.
@@ -86,6 +86,10 @@ impl DeadLetterRelay {
         let (letters, _memory) = self.transit.cover_read(read, size).await?;
         // Only with a lease is the catalog known to have every binding that has been declared.
         self.cluster.leased().await;
+        let router = DeadLetterRouter {
+            cluster: &self.cluster,
+            exchanges: &self.exchanges,
+        };
         let mut handoffs = Vec::new();
         let mut bytes = 0;
         let mut dropped = Vec::new();
@@ -96,12 +100,12 @@ impl DeadLetterRelay {
             if let Target::Topic(name) = &run[0].1.target {
                 self.make_topic(&run[0].1.vhost, name).await;
             }
-            let routes = self.route(&run[0].1, &messages).await;
+            let routes = router.route(&run[0].1, &messages).await;
             for (((id, death, _), message), routed) in run.iter().zip(messages).zip(routes) {
                 if bytes > MAX_COPY_BYTES {
                     break 'batch;
                 }
-                let queues = self.without_cycles(death, &message, &routed);
+                let queues = router.without_cycles(death, &message, &routed);
                 if routed.is_empty() {
                     dropped.push("unroutable");
                 } else if queues.is_empty() {
@@ -139,36 +143,5 @@ impl DeadLetterRelay {
         let is_missing = || self.cluster.catalog().queue_named(vhost, name).is_none();
         let declare = || self.cluster.propose_beyond_quota(command.clone());
         while is_missing() && declare().await == Err(ProposeError::Unavailable) {}
-    }
-
-    async fn route(&self, death: &Death, messages: &[Message]) -> Vec<Destinations> {
-        let for_all = |queues: Destinations| vec![queues; messages.len()];
-        match &death.target {
-            Target::Queue(name) | Target::Topic(name) => {
-                let catalog = self.cluster.catalog();
-                let placed = catalog.queue_named(&death.vhost, name);
-                for_all(placed.iter().map(|placed| placed.queue.id).collect())
-            }
-            Target::Exchange { name, .. } => {
-                let routing = self.exchanges.route(&death.vhost, name, messages.iter());
-                routing.await.unwrap_or_else(|| for_all(Arc::default()))
-            }
-        }
-    }
-
-    fn without_cycles(
-        &self,
-        death: &Death,
-        message: &Message,
-        routed: &Destinations,
-    ) -> Destinations {
-        if death.reason == Reason::Rejected || death.is_native() {
-            return routed.clone();
-        }
-        let closed = cycle_queues(message);
-        let catalog = self.cluster.catalog();
-        let is_closed = |placed: &PlacedQueue| closed.contains(&placed.queue.name);
-        let is_open = |id: &_| !catalog.queue(*id).is_some_and(is_closed);
-        routed.iter().copied().filter(is_open).collect()
     }
 }

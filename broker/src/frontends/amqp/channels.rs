@@ -20,7 +20,7 @@ use super::handshake::Terms;
 use super::parked::Parked;
 use super::resources::AmqpResources;
 use crate::frontends::connection::Outlet;
-use crate::session::{Client, ClientReport, Loader, Seat, Session};
+use crate::session::{Client, ClientReport, Loader, Seat, Session, SoughtMessages};
 
 /// For what all channels together have sent and had no answer to. Each also has credit of its own.
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
@@ -287,7 +287,12 @@ impl Channels {
         }
     }
 
-    pub fn report(&self, properties: Table, terms: Table) -> ClientReport {
+    pub fn report(
+        &self,
+        properties: Table,
+        terms: Table,
+        sought: Option<&SoughtMessages>,
+    ) -> ClientReport {
         let open = self.open.iter();
         ClientReport {
             protocol: "AMQP 0-9-1".into(),
@@ -296,7 +301,7 @@ impl Channels {
             properties,
             terms,
             channels: open
-                .map(|(number, channel)| channel.report(*number))
+                .map(|(number, channel)| channel.report(*number, sought))
                 .collect(),
         }
     }

@@ -57,12 +57,15 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::Queue { .. }
         | SessionError::NoPrefetch
         | SessionError::NoTransaction
+        | SessionError::LongReason(_)
+        | SessionError::Unreadable(_)
         | SessionError::Excess(_)
         | SessionError::Argument(_) => Code::PreconditionFailed,
         SessionError::NotForStreams(_) => Code::NotImplemented,
         SessionError::TooManyConsumers(_) => Code::NotAllowed,
         SessionError::Catalog(ProposeError::Unavailable)
         | SessionError::Database(_)
+        | SessionError::NotRecorded(_)
         | SessionError::NoMemory => Code::InternalError,
         SessionError::Catalog(ProposeError::Refused(refusal)) => match refusal {
             Refusal::NoVhost(_) | Refusal::NoQueue => Code::NotFound,

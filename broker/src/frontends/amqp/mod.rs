@@ -32,7 +32,7 @@ use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
 use crate::session::auth::{BadToken, Login};
-use crate::session::{ClientReport, Loader};
+use crate::session::{ClientReport, Loader, SoughtMessages};
 
 /// Less than half of the shortest interval, which is a second.
 const HEARTBEAT_GRID_NANOS: u32 = 250_000_000;
@@ -290,12 +290,12 @@ impl Protocol for Amqp {
         Some(self.channels.as_ref()?.client().login())
     }
 
-    fn report(&self) -> Option<ClientReport> {
+    fn report(&self, sought: Option<&SoughtMessages>) -> Option<ClientReport> {
         let properties = self.handshake.client_properties.clone();
         Some(
             self.channels
                 .as_ref()?
-                .report(properties, self.handshake.report_terms()),
+                .report(properties, self.handshake.report_terms(), sought),
         )
     }
 

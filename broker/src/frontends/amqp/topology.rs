@@ -59,6 +59,7 @@ impl Topology {
         last: &'a str,
     ) -> Result<(Method<'a>, bool), Error> {
         let client = &mut self.client;
+        let auditor = client.auditor("AMQP");
         Ok(match method {
             Method::ExchangeDeclare {
                 exchange,
@@ -109,7 +110,7 @@ impl Topology {
             } => {
                 let name = exchange_name(exchange)?;
                 check_unreserved(&name)?;
-                client.delete_exchange(&name, if_unused).await?;
+                client.delete_exchange(&name, if_unused, &auditor).await?;
                 (Method::ExchangeDeleteOk, no_wait)
             }
             Method::ExchangeBind {
@@ -175,7 +176,11 @@ impl Topology {
                 (declared, no_wait)
             }
             Method::QueuePurge { queue, no_wait } => {
-                let messages = count(client.purge_queue(&queue_name(queue, last)?).await?);
+                let messages = count(
+                    client
+                        .purge_queue(&queue_name(queue, last)?, &auditor)
+                        .await?,
+                );
                 (Method::QueuePurgeOk { messages }, no_wait)
             }
             Method::QueueDelete {
@@ -185,11 +190,11 @@ impl Topology {
                 no_wait,
             } => {
                 let messages = match client
-                    .delete_queue_if(&queue_name(queue, last)?, if_unused, if_empty)
+                    .delete_queue_if(&queue_name(queue, last)?, if_unused, if_empty, &auditor)
                     .await
                 {
                     Err(SessionError::NoQueue(_)) => 0,
-                    deleted => count(deleted?),
+                    deleted => count(deleted?.0),
                 };
                 (Method::QueueDeleteOk { messages }, no_wait)
             }

@@ -17,7 +17,9 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::socket::Socket;
 use super::{Addresses, ByteStream, Ending, Intake, Protocol};
-use crate::session::{ConnectionReport, Loader, MessageReader, Registration, ToConnection};
+use crate::session::{
+    ConnectionReport, Loader, MessageReader, Registration, SoughtMessages, ToConnection,
+};
 
 /// How long the commands that were taken have to finish once the connection is ending.
 const DRAIN_LIMIT: Duration = Duration::from_secs(8);
@@ -322,7 +324,7 @@ impl<P: Protocol> Connection<P> {
         self.timer.poll_unpin(context).is_ready()
     }
 
-    fn report(&self) -> Option<ConnectionReport> {
+    fn report(&self, sought: Option<&SoughtMessages>) -> Option<ConnectionReport> {
         Some(ConnectionReport {
             number: self.registration.id.number,
             peer: self.addresses.peer,
@@ -330,7 +332,7 @@ impl<P: Protocol> Connection<P> {
             opened_at: self.opened_at,
             is_closing: !matches!(self.phase, Phase::Open),
             is_encrypted: self.is_encrypted,
-            client: self.protocol.report()?,
+            client: self.protocol.report(sought)?,
         })
     }
 
@@ -380,7 +382,11 @@ impl<P: Protocol> Handler<ToConnection> for Connection<P> {
                 _ = self.end(Ending::ByNode(reason))
             }
             ToConnection::Close(_) => {}
-            ToConnection::Report(asker) => _ = self.report().map(|report| _ = asker.send(report)),
+            ToConnection::Report(sought, asker) => {
+                _ = self
+                    .report(sought.as_deref())
+                    .map(|report| _ = asker.send(report))
+            }
         }
     }
 }

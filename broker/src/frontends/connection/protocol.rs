@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::Outlet;
 use crate::session::auth::Login;
-use crate::session::{ClientReport, Loader};
+use crate::session::{ClientReport, Loader, SoughtMessages};
 
 /// Translates between bytes and a session.
 pub trait Protocol: Unpin + 'static {
@@ -66,7 +66,7 @@ pub trait Protocol: Unpin + 'static {
     fn login(&self) -> Option<&Login>;
 
     /// `None` until the client has logged in.
-    fn report(&self) -> Option<ClientReport>;
+    fn report(&self, sought: Option<&SoughtMessages>) -> Option<ClientReport>;
 
     /// How long the client has agreed to be silent at most.
     fn silence_limit(&self) -> Option<Duration>;

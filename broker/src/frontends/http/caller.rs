@@ -6,9 +6,9 @@ use postern_protocol::lenient;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::admin::{Auditor, Entry};
+use crate::admin::Auditor;
 use crate::frontends::web::{ApiError, Credentials, Extract, Incoming, Operation, Path};
-use crate::session::auth::{Access, Login};
+use crate::session::auth::Login;
 use crate::session::{Client, Sessions};
 
 pub struct Caller {
@@ -40,21 +40,29 @@ impl Extract for Caller {
         let sessions = incoming.part::<Sessions>()?;
         let auth = &sessions.authenticator;
         let peer = incoming.peer();
-        let login = match incoming.credentials() {
-            Some(Credentials::Bearer(key)) => auth.log_in_with_key(peer, &key).await?,
-            Some(Credentials::Basic { user, password }) => {
-                auth.log_in_with_either(peer, &user, &password).await?
-            }
-            None => None,
+        let (login, secret) = match incoming.credentials() {
+            Some(Credentials::Bearer(key)) => (auth.log_in_with_key(peer, &key).await?, Some(key)),
+            Some(Credentials::Basic { user, password }) => (
+                auth.log_in_with_either(peer, &user, &password).await?,
+                Some(password),
+            ),
+            None => (None, None),
         };
-        let login = login.or_else(|| auth.is_local_mode().then(Login::local_guest));
+        let login = match (login, secret) {
+            (None, Some(key)) if auth.is_local_mode() && Box::pin(auth.was_a_key(&key)).await? => {
+                None
+            }
+            (login, _) => login.or_else(|| auth.is_local_mode().then(Login::local_guest)),
+        };
         let login = login.ok_or(ApiError::Unauthorized(
             "log in with an API key, or a user name and password, that this broker knows",
         ))?;
         let defaults = *incoming.part::<TopicSettings>()?;
         let connection = ConnectionId::none_at(sessions.cluster.node());
+        let mut auditor = incoming.auditor(&login)?;
+        auditor.protocol = Some("HTTP messaging");
         Ok(Self {
-            auditor: incoming.auditor(&login)?,
+            auditor,
             client: Client::enter(sessions, connection, login, DEFAULT_VHOST)?,
             defaults,
         })
@@ -67,18 +75,6 @@ impl Extract for Caller {
 }
 
 impl Caller {
-    /// Checks that the queue is there and that the caller may do this, and then records it.
-    pub async fn audit(
-        &mut self,
-        access: Access,
-        action: &str,
-        queue: &str,
-    ) -> Result<(), ApiError> {
-        self.client.queue(access, queue)?;
-        let entry = Entry::new(action, DEFAULT_VHOST, queue).with("over HTTP messaging");
-        Ok(self.auditor.record(entry).await?)
-    }
-
     /// Creates the topic if this is its first use.
     pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
         let options = topic.options(self.defaults);

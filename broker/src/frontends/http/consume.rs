@@ -16,9 +16,10 @@ use super::caller::{Caller, InPath};
 use super::groups::make_group;
 use super::large_answer::LargeAnswer;
 use super::settle::visibility;
-use crate::admin::{Browser, MessageTools, Viewer};
+use crate::admin::{Browser, MessageTools, View};
 use crate::frontends::web::{Answer, ApiError, PATIENCE, Query, Route, limit_up_to, ok, within};
 use crate::session::PollTerms;
+use crate::session::auth::ContentRight;
 
 const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
@@ -149,7 +150,11 @@ async fn peek(
         ));
     }
     let (found, memory) = browser.peek(limit as usize).await?;
-    let mut viewer = Viewer::new(&browser, caller.client.login());
+    let right = caller
+        .client
+        .login()
+        .content_right(&tools.cluster.catalog(), &browser.queue);
+    let mut viewer = browser.viewer(right == Some(ContentRight::ReadUnmasked));
     let show = |listed: Listed| {
         let message = listed.message;
         let due_at = match listed.location {
@@ -162,9 +167,10 @@ async fn peek(
             due_at,
         };
         match viewer.view(&message) {
-            (contents, Some(masking)) if !masking.unmasked => {
-                (contents.into_message(&message), standing)
-            }
+            View {
+                contents,
+                masking: Some(masking),
+            } if !masking.unmasked => (contents.into_message(&message), standing),
             _ => (message, standing),
         }
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use actix_web::http::StatusCode;
-use postern_catalog::DEFAULT_VHOST;
+use postern_catalog::{DEFAULT_VHOST, Selection};
 use postern_protocol::http::{GoDuration, Topic, TopicSettings, WhenFull};
 use postern_protocol::lenient;
 use schemars::JsonSchema;
@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::{Done, done};
 use super::caller::Caller;
-use crate::admin::{Browser, Entry, MessageTools, Mover, Step};
+use crate::admin::{ActionOutcome, Browser, Entry, MessageTools, Mover, Step};
 use crate::frontends::web::{Answer, ApiError, Json, PATIENCE, Query, Route, ok, within};
 use crate::session::SessionError;
-use crate::session::auth::Access;
 
 pub fn routes() -> Vec<Route> {
     const MISSING: &str = "There is no such topic";
@@ -83,16 +82,12 @@ async fn create(mut caller: Caller, Json(new): Json<NewTopic>) -> Answer {
 }
 
 async fn purge(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
-    caller.audit(Access::Read, "queue.purge", &queue).await?;
-    caller.client.purge_queue(&queue).await?;
+    caller.client.purge_queue(&queue, &caller.auditor).await?;
     done(StatusCode::OK, "success")
 }
 
 async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuery>) -> Answer {
-    caller
-        .audit(Access::Configure, "queue.delete", &queue)
-        .await?;
-    caller.client.delete_queue(&queue).await?;
+    caller.client.delete_queue(&queue, &caller.auditor).await?;
     done(StatusCode::OK, "success")
 }
 
@@ -111,7 +106,9 @@ async fn redrive(
     let target = caller.client.queue_as_target(&queue)?;
     let ordering = async {
         let browser = Browser::open(&tools, &mut caller.client, &source)?;
-        let order = browser.order_move(&caller.client, target).await?;
+        let order = browser
+            .order_move(caller.client.login(), target, Selection::default())
+            .await?;
         Ok((browser, order))
     };
     let (browser, order) = match within(PATIENCE, ordering).await? {
@@ -121,12 +118,18 @@ async fn redrive(
     let detail = format!("a redrive of {} to queue {:?}", order.total, &*queue);
     let entry = Entry::new("move.start", DEFAULT_VHOST, &source).with(detail);
     caller.auditor.record(entry).await?;
-    let mut mover = Mover::new(browser, tools.numbers.next(), order);
+    let mut mover = Mover::new(browser, tools.numbers.next(), order)?;
     loop {
-        match within(PATIENCE, mover.step()).await?? {
+        let step = within(PATIENCE, mover.step()).await;
+        caller.auditor.count(Some(mover.moved));
+        match step?? {
             Step::Continues => {}
             Step::Finished => return redriven(mover.moved),
             Step::Stopped(cause) => {
+                caller
+                    .auditor
+                    .conclude(ActionOutcome::Stopped, &cause)
+                    .await;
                 let cause = format!("stopped after {} messages: {cause}", mover.moved);
                 return Err(ApiError::Full(cause));
             }

@@ -2,9 +2,14 @@
 
 use actix_web::HttpResponse;
 use postern_catalog::{NodeId, Outcome};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::frontends::web::Answer;
+use crate::frontends::web::{Answer, ApiError};
+
+/// How many of the queues that something covers are named.
+pub const MOST_LISTED: usize = 20;
 
 pub fn no_content() -> Answer {
     Ok(HttpResponse::NoContent().finish())
@@ -31,4 +36,25 @@ pub fn add_fields(shown: &mut Value, more: Value) {
 
 pub fn node_name(node: NodeId) -> String {
     format!("postern@{node}")
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub struct ErrorBody {
+    error: &'static str,
+    reason: String,
+}
+
+impl From<&ApiError> for ErrorBody {
+    fn from(error: &ApiError) -> Self {
+        let code = match error {
+            ApiError::Unauthorized(_) | ApiError::Forbidden(_) => "not_authorized",
+            ApiError::NotFound(_) => "Object Not Found",
+            other => other.kind().1,
+        };
+        Self {
+            error: code,
+            reason: error.to_string(),
+        }
+    }
 }

@@ -17,9 +17,9 @@ use super::caller::{Caller, InVhost, Manager, Named};
 use super::exchanges::real_name;
 use super::input::{Arguments, in_json};
 use crate::admin::Entry;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 use crate::session::auth::Access;
-use crate::session::{Bound, NamedBinding};
+use crate::session::{Bound, Client, NamedBinding};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -80,6 +80,39 @@ pub struct Shown {
     /// It matches by the native protocol's rules.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     native: bool,
+    /// Whether the caller may unbind it. Only with `rights=true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    removable: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Extras {
+    /// Say of each binding whether the caller may remove it.
+    rights: bool,
+}
+
+impl Extras {
+    fn answer(&self, caller: &Caller, mut bindings: Vec<Shown>) -> Answer {
+        for each in bindings.iter_mut().filter(|_| self.rights) {
+            let may_unbind = |mut client: Client| {
+                let destination = each
+                    .queue()
+                    .map_or(Bound::Exchange(&each.destination), Bound::Queue);
+                let binding = NamedBinding {
+                    exchange: &each.source,
+                    destination,
+                    routing_key: &each.routing_key,
+                    arguments: &each.arguments.0,
+                    dialect: Dialect::Amqp,
+                };
+                client.resolve(binding).is_ok()
+            };
+            each.removable =
+                Some(!each.source.is_empty() && caller.client(&each.vhost).is_ok_and(may_unbind));
+        }
+        ok(bindings)
+    }
 }
 
 #[derive(Deserialize)]
@@ -178,6 +211,7 @@ fn shown<'a>(
         arguments: Arguments(arguments.clone()),
         properties_key: properties_key(key, arguments),
         native: false,
+        removable: None,
     };
     let implicit = |name| shown("", Kind::Queue, name, name, &Table::new());
     let mut all: Vec<_> = queues.map(implicit).collect();
@@ -254,18 +288,21 @@ impl Ends {
     }
 }
 
-async fn list(caller: Manager, place: InVhost) -> Answer {
+async fn list(caller: Manager, place: InVhost, Query(extras): Query<Extras>) -> Answer {
     let vhosts = caller.vhosts(place)?;
     let of_vhost = |vhost: &String| all_in(&caller.cluster.catalog(), vhost);
-    ok(Vec::from_iter(vhosts.iter().flat_map(of_vhost)))
+    extras.answer(&caller, vhosts.iter().flat_map(of_vhost).collect())
 }
 
-async fn to_queue(caller: Manager, named: Named) -> Answer {
+async fn to_queue(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
     caller.queue(&named)?;
-    ok(leading_to(&caller, &named.vhost, Kind::Queue, &named.name)?)
+    extras.answer(
+        &caller,
+        leading_to(&caller, &named.vhost, Kind::Queue, &named.name)?,
+    )
 }
 
-async fn from_exchange(caller: Manager, named: Named) -> Answer {
+async fn from_exchange(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
     check_exchange(&caller, &named)?;
     let catalog = caller.cluster.catalog();
     let Named { vhost, name } = &named;
@@ -280,21 +317,25 @@ async fn from_exchange(caller: Manager, named: Named) -> Answer {
         .exchange(vhost, name)
         .into_iter()
         .flat_map(|bound| bound.bindings.values());
-    ok(shown(&catalog, vhost, queues.map(String::as_str), bindings))
+    let found = shown(&catalog, vhost, queues.map(String::as_str), bindings);
+    drop(catalog);
+    extras.answer(&caller, found)
 }
 
-async fn to_exchange(caller: Manager, named: Named) -> Answer {
+async fn to_exchange(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
     check_exchange(&caller, &named)?;
-    ok(leading_to(
+    extras.answer(
         &caller,
-        &named.vhost,
-        Kind::Exchange,
-        &named.name,
-    )?)
+        leading_to(&caller, &named.vhost, Kind::Exchange, &named.name)?,
+    )
 }
 
-async fn list_between(caller: Manager, Path(ends): Path<Ends>) -> Answer {
-    ok(ends.bindings(&caller)?)
+async fn list_between(
+    caller: Manager,
+    Path(ends): Path<Ends>,
+    Query(extras): Query<Extras>,
+) -> Answer {
+    extras.answer(&caller, ends.bindings(&caller)?)
 }
 
 async fn get(caller: Manager, Path(ends): Path<Ends>) -> Answer {

@@ -8,10 +8,11 @@ use postern_cluster::{Cluster, ProposeError};
 use serde::Deserialize;
 
 use super::answer::no_content;
+use super::conditions::Preconditions;
 use super::cookie::LoginSecrets;
 use crate::admin::{Auditor, Entry};
 use crate::frontends::web::{Answer, ApiError, Credentials, Extract, Incoming, Operation, Path};
-use crate::session::auth::Login;
+use crate::session::auth::{Access, ContentRight, Login};
 use crate::session::{Client, Sessions};
 
 pub const UNKNOWN: ApiError =
@@ -23,6 +24,7 @@ pub struct Caller {
     pub login: Login,
     pub tags: Vec<String>,
     pub auditor: Auditor,
+    pub preconditions: Preconditions,
 }
 
 impl Extract for Caller {
@@ -44,7 +46,7 @@ impl Extract for Caller {
                 let auth = &sessions.authenticator;
                 auth.log_in_from(incoming.peer(), &user, &password).await?
             }
-            None => secrets.resume(&sessions, incoming)?,
+            None => secrets.resume(&sessions, incoming)?.map(|(login, _)| login),
         };
         let login = login.ok_or(UNKNOWN)?;
         let tags = login.tags(&sessions.cluster.catalog());
@@ -55,6 +57,7 @@ impl Extract for Caller {
             login,
             tags,
             auditor,
+            preconditions: Preconditions::of(incoming),
         })
     }
 
@@ -183,13 +186,58 @@ impl Caller {
         }
     }
 
-    /// It is tried on a copy of the catalog first, so that what would be refused, or change nothing, is not recorded.
+    pub fn may(&self, access: Access, vhost: &str, name: &str) -> bool {
+        self.client(vhost)
+            .is_ok_and(|mut client| client.check(access, name).is_ok())
+    }
+
+    pub fn content_right(&self, queue: &Queue) -> Option<ContentRight> {
+        self.login.content_right(&self.cluster.catalog(), queue)
+    }
+
+    /// Returns the best right that it has, which may be more than is needed.
+    pub fn check_content_right(
+        &self,
+        needed: ContentRight,
+        queue: &Queue,
+    ) -> Result<ContentRight, ApiError> {
+        self.content_right(queue)
+            .filter(|right| *right >= needed)
+            .ok_or_else(|| {
+                let right = match needed {
+                    ContentRight::Browse => "messages.browse or messages.read",
+                    other => other.name(),
+                };
+                let (user, name) = (&self.login.name, &queue.name);
+                ApiError::Forbidden(format!(
+                    "user {user:?} lacks the right {right} on queue {name:?}"
+                ))
+            })
+    }
+
+    /// Whoever can reach the node's machine, or has a token, is an administrator without any user.
+    pub fn must_keep_administrator(&self) -> bool {
+        self.login.user_id().is_some()
+    }
+
+    /// It is tried on a copy of the catalog first, so that what would change nothing is not recorded.
     pub async fn change(&self, entry: Entry<'_>, command: Command) -> Result<Outcome, ApiError> {
         let mut copy = self.cluster.catalog().clone();
-        match copy.apply(command.clone()).0.map_err(ProposeError::from)? {
-            Outcome::Unchanged => return Ok(Outcome::Unchanged),
-            Outcome::Existed(_) => {}
-            Outcome::Created(_) | Outcome::Changed => self.auditor.record(entry).await?,
+        let command = match command {
+            Command::PutUser { .. } | Command::DeleteUser(_) if self.must_keep_administrator() => {
+                Command::KeepingAdministrator(command.into())
+            }
+            other => other,
+        };
+        let command = self.preconditions.bind(&copy, command)?;
+        match copy.apply(command.clone()).0 {
+            Ok(Outcome::Unchanged) => return Ok(Outcome::Unchanged),
+            Ok(Outcome::Existed(_)) => {}
+            Ok(Outcome::Created(_) | Outcome::Changed) => self.auditor.record(entry).await?,
+            Err(refusal) => {
+                self.auditor.record(entry).await?;
+                return Err(ProposeError::from(refusal).into());
+            }
         }
         Ok(self.cluster.propose(command).await?)
     }

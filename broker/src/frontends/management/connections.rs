@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use postern_catalog::NodeId;
+use postern_queue::Seq;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::answer::{add_fields, no_content, node_name};
@@ -11,7 +14,7 @@ use super::caller::{Caller, InVhost, Manager};
 use super::input::in_json;
 use super::listing::Listing;
 use crate::admin::{ClusterStats, Entry};
-use crate::engine::Question;
+use crate::engine::{Question, SoughtMessages};
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, ok};
 use crate::session::{ChannelReport, ConnectionReport, ConsumerReport};
 
@@ -20,7 +23,7 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/connections", list).like_rabbitmq("List the connections"),
         Route::get("/api/vhosts/{vhost}/connections", list)
             .like_rabbitmq("List a vhost's connections"),
-        Route::get("/api/connections/username/{user}", list_of_user)
+        Route::get("/api/connections/username/{user}", list)
             .like_rabbitmq("List a user's connections"),
         Route::delete("/api/connections/username/{user}", close_of_user)
             .summary("Close all of a user's connections")
@@ -41,24 +44,56 @@ pub fn routes() -> Vec<Route> {
 
 type Located = (NodeId, ConnectionReport);
 
-async fn gather(stats: &ClusterStats, queue: Option<(String, String)>) -> Vec<Located> {
+/// The oldest first, and the nodes whose own are missing.
+async fn gather(stats: &ClusterStats, question: Question) -> (Vec<Located>, Vec<NodeId>) {
+    let reports = stats.ask_all(question).await;
+    let silent = stats.silent_among(&reports);
     let mut all = Vec::new();
-    for report in stats.ask_all(Question::Connections(queue)).await {
+    for report in reports {
         let node = report.summary.node;
         all.extend(report.connections.into_iter().map(|each| (node, each)));
     }
     all.sort_by_key(|(_, connection)| connection.opened_at);
-    all
+    (all, silent)
 }
 
 /// Without the monitoring tag, only the caller's own.
+fn sees(caller: &Caller, (_, connection): &Located) -> bool {
+    caller.has_tag("monitoring") || connection.client.user == caller.login.name
+}
+
 pub async fn visible(caller: &Caller, stats: &ClusterStats, vhost: Option<&str>) -> Vec<Located> {
-    let mut all = gather(stats, None).await;
-    all.retain(|(_, ConnectionReport { client, .. })| {
-        vhost.is_none_or(|vhost| client.vhost == vhost)
-            && (caller.has_tag("monitoring") || client.user == caller.login.name)
-    });
+    let (mut all, _) = gather(stats, Question::Connections(None)).await;
+    all.retain(|each| sees(caller, each) && vhost.is_none_or(|vhost| each.1.client.vhost == vhost));
     all
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Holder {
+    /// `consumer` or `get`.
+    kind: &'static str,
+    connection: String,
+    user: String,
+    channel: u16,
+    consumer_tag: Option<String>,
+}
+
+/// No connection holds a message that an HTTP poll has taken.
+pub async fn holders(stats: &ClusterStats, sought: SoughtMessages) -> BTreeMap<Seq, Holder> {
+    let (connections, _) = gather(stats, Question::Holders(sought)).await;
+    let held = channels(&connections).flat_map(|((_, connection), channel)| {
+        channel.held.iter().map(move |(seq, tag)| {
+            let holder = Holder {
+                kind: if tag.is_some() { "consumer" } else { "get" },
+                connection: connection.name(),
+                user: connection.client.user.clone(),
+                channel: channel.number,
+                consumer_tag: tag.clone(),
+            };
+            (*seq, holder)
+        })
+    });
+    held.collect()
 }
 
 async fn visible_in(
@@ -80,7 +115,7 @@ async fn named(caller: &Caller, stats: &ClusterStats, name: &str) -> Result<Loca
 
 pub async fn consumers(stats: &ClusterStats, vhosts: &[String], queue: Option<&str>) -> Vec<Value> {
     let only = vhosts.first().cloned().zip(queue.map(str::to_owned));
-    let mut connections = gather(stats, only).await;
+    let (mut connections, _) = gather(stats, Question::Connections(only)).await;
     connections.retain(|(_, each)| vhosts.contains(&each.client.vhost));
     let all = channels(&connections).flat_map(|(located, channel)| {
         let wanted = channel
@@ -117,6 +152,14 @@ fn state(connection: &ConnectionReport) -> &'static str {
     }
 }
 
+fn given_name(connection: &ConnectionReport) -> Option<&str> {
+    connection
+        .client
+        .properties
+        .get("connection_name")?
+        .as_text()
+}
+
 fn channel_name(connection: &ConnectionReport, channel: &ChannelReport) -> String {
     format!("{} ({})", connection.name(), channel.number)
 }
@@ -129,7 +172,8 @@ fn connection_in_json((node, connection): &Located) -> Value {
         "protocol": client.protocol, "state": state(connection), "type": "network", "channels": client.channels.len(),
         "peer_host": peer.ip(), "peer_port": peer.port(), "host": local.ip(), "port": local.port(),
         "connected_at": connection.opened_at.0 / 1000, "client_properties": in_json(&client.properties),
-        "user_provided_name": client.properties.get("connection_name").and_then(|name| name.as_text()),
+        "user_provided_name": given_name(connection),
+        "messages_unacknowledged": client.channels.iter().map(|channel| channel.unacked).sum::<usize>(),
         "ssl": connection.is_encrypted,
     });
     add_fields(&mut shown, in_json(&client.terms));
@@ -156,7 +200,8 @@ fn consumer_in_json(
 ) -> Value {
     json!({
         "consumer_tag": consumer.tag, "queue": { "name": consumer.queue, "vhost": connection.client.vhost },
-        "prefetch_count": consumer.prefetch, "ack_required": consumer.ack_timeout.is_some(),
+        "prefetch_count": consumer.prefetch,
+        "messages_unacknowledged": consumer.unacked, "ack_required": consumer.ack_timeout.is_some(),
         "consumer_timeout": consumer.ack_timeout.unwrap_or_default().as_millis() as u64,
         "exclusive": consumer.exclusive, "arguments": in_json(&consumer.arguments),
         "active": !connection.is_closing && status != "waiting", "activity_status": status,
@@ -175,14 +220,55 @@ fn channels(connections: &[Located]) -> impl Iterator<Item = (&Located, &Channel
     })
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// Text that its name, the name that its client gave it or its user must contain, in any letter case.
+    #[serde(default)]
+    search: String,
+}
+
+/// For a list that is served both with and without a vhost or a user in its path.
+#[derive(Deserialize)]
+struct Whose {
+    vhost: Option<String>,
+    user: Option<String>,
+}
+
 async fn list(
     caller: Manager,
     stats: Arc<ClusterStats>,
-    place: InVhost,
+    Path(only): Path<Whose>,
     Query(listing): Query<Listing>,
+    Query(Search { search }): Query<Search>,
 ) -> Answer {
-    let connections = visible_in(&caller, &stats, place).await?;
-    listing.answer(connections, |(_, each)| each.name(), connection_in_json)
+    if let Some(vhost) = &only.vhost {
+        caller.check_sees(vhost)?;
+    }
+    let wanted = search.to_lowercase();
+    let (mut connections, silent) = gather(&stats, Question::Connections(None)).await;
+    connections.retain(|located @ (_, each @ ConnectionReport { client, .. })| {
+        let names = [
+            &each.name(),
+            given_name(each).unwrap_or_default(),
+            &client.user,
+        ]
+        .map(str::to_lowercase);
+        sees(&caller, located)
+            && only
+                .vhost
+                .as_ref()
+                .is_none_or(|vhost| client.vhost == *vhost)
+            && only.user.as_ref().is_none_or(|user| client.user == *user)
+            && names.iter().any(|name| name.contains(&wanted))
+    });
+    let mut shown = listing.select(connections, |(_, each)| each.name(), connection_in_json)?;
+    if let Value::Object(page) = &mut shown {
+        page.insert(
+            "silent_nodes".into(),
+            silent.into_iter().map(node_name).collect(),
+        );
+    }
+    ok(shown)
 }
 
 async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
@@ -201,17 +287,6 @@ async fn close(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<Strin
         .await
         .ok_or_else(|| silent(node))?;
     no_content()
-}
-
-async fn list_of_user(
-    caller: Manager,
-    stats: Arc<ClusterStats>,
-    Path(user): Path<String>,
-    Query(listing): Query<Listing>,
-) -> Answer {
-    let mut connections = visible(&caller, &stats, None).await;
-    connections.retain(|(_, each)| each.client.user == user);
-    listing.answer(connections, |(_, each)| each.name(), connection_in_json)
 }
 
 async fn close_of_user(

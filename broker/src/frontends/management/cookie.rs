@@ -1,4 +1,5 @@
 //! The console's cookie. It is signed and not stored, so it works on any node, and while the database is away.
+//! Only a logout goes into the catalog.
 
 use std::time::Duration;
 
@@ -44,17 +45,17 @@ impl LoginSecrets {
             until: sessions.clock.now().plus(LIFETIME),
         };
         let payload = serde_json::to_vec(&payload).ok()?;
-        let (_, signer) = self.signer(sessions, &payload)?;
+        let (.., signer) = self.signer(sessions, &payload)?;
         let signature = BASE64.encode(signer.finalize().into_bytes());
         Some(format!("{}.{signature}", BASE64.encode(payload)))
     }
 
-    /// The login that one of the request's cookies proves.
+    /// The login that one of the request's cookies proves, and when that runs out.
     pub(super) fn resume(
         &self,
         sessions: &Sessions,
         incoming: &Incoming,
-    ) -> Result<Option<Login>, ApiError> {
+    ) -> Result<Option<(Login, Timestamp)>, ApiError> {
         for line in incoming.request.headers().get_all(header::COOKIE) {
             let line = String::from_utf8_lossy(line.as_bytes());
             if let Some(login) = line.split(';').find_map(|each| self.verify(sessions, each)) {
@@ -64,16 +65,24 @@ impl LoginSecrets {
         Ok(None)
     }
 
-    fn verify(&self, sessions: &Sessions, cookie: &str) -> Option<Login> {
+    fn verify(&self, sessions: &Sessions, cookie: &str) -> Option<(Login, Timestamp)> {
         let value = cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')?;
         let (payload, signature) = value.split_once('.')?;
-        let (login, signer) = self.signer(sessions, &BASE64.decode(payload).ok()?)?;
+        let (login, until, signer) = self.signer(sessions, &BASE64.decode(payload).ok()?)?;
         signer.verify_slice(&BASE64.decode(signature).ok()?).ok()?;
-        Some(login)
+        let catalog = sessions.cluster.catalog();
+        let has_ended = catalog
+            .logouts_of(&login.name)
+            .is_some_and(|logouts| logouts.include(until));
+        (!has_ended).then_some((login, until))
     }
 
     /// The signature covers the user's password hash, so a new password ends the user's logins.
-    fn signer(&self, sessions: &Sessions, payload: &[u8]) -> Option<(Login, Hmac<Sha256>)> {
+    fn signer(
+        &self,
+        sessions: &Sessions,
+        payload: &[u8],
+    ) -> Option<(Login, Timestamp, Hmac<Sha256>)> {
         let read: Payload = serde_json::from_slice(payload).ok()?;
         let auth = &sessions.authenticator;
         let resumed = auth.resume(&read.user, read.is_in_catalog);
@@ -83,7 +92,11 @@ impl LoginSecrets {
             None => &self.operator.token,
         };
         let signer = Hmac::new_from_slice(format!("{COOKIE} {secret}").as_bytes()).ok()?;
-        Some((login, signer.chain_update(payload).chain_update(proof)))
+        Some((
+            login,
+            read.until,
+            signer.chain_update(payload).chain_update(proof),
+        ))
     }
 }
 

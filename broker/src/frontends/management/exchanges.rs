@@ -1,6 +1,6 @@
 //! Lists, declares and deletes exchanges.
 
-use postern_catalog::{Catalog, Command, Exchange, is_predeclared};
+use postern_catalog::{Catalog, Exchange, is_predeclared};
 use postern_protocol::{DEFAULT_EXCHANGE, Dialect, ExchangeKind, ExchangeOptions, Origin};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,10 +10,8 @@ use super::answer::created_if;
 use super::caller::{InVhost, Manager, Named};
 use super::input::{Arguments, check_object_name, in_json, yes};
 use super::listing::Listing;
-use super::queues::Conditions;
-use crate::admin::{Entry, Fault};
+use crate::admin::Fault;
 use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
-use crate::session::SessionError;
 use crate::session::auth::Access;
 
 pub fn routes() -> Vec<Route> {
@@ -21,9 +19,9 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/exchanges", list).like_rabbitmq("List the exchanges"),
         Route::get("/api/exchanges/{vhost}", list).like_rabbitmq("List a vhost's exchanges"),
         Route::get("/api/exchanges/{vhost}/{name}", get).like_rabbitmq("One exchange"),
-        Route::put("/api/exchanges/{vhost}/{name}", put).creates("Declare an exchange"),
-        Route::delete("/api/exchanges/{vhost}/{name}", delete)
-            .removes("Delete an exchange with its bindings"),
+        Route::put("/api/exchanges/{vhost}/{name}", put)
+            .creates("Declare an exchange")
+            .conditional(),
     ]
 }
 
@@ -121,11 +119,21 @@ async fn list(caller: Manager, place: InVhost, Query(listing): Query<Listing>) -
 
 async fn get(caller: Manager, Named { vhost, name }: Named) -> Answer {
     caller.check_sees(&vhost)?;
+    let may = |access| caller.may(access, &vhost, &name);
+    let is_default = real_name(&name).is_empty();
+    let rights = json!({
+        "delete": !is_default && !is_predeclared(&name) && may(Access::Configure),
+        "publish": caller.client(&vhost).is_ok_and(|mut client| client.check_publish(real_name(&name)).is_ok()),
+        "bind_from": !is_default && may(Access::Read),
+        "bind_to": !is_default && may(Access::Write),
+    });
     let catalog = caller.cluster.catalog();
     let all = all_in(&catalog, &vhost);
     let found = all.iter().find(|each| each.name == real_name(&name));
     let found = found.ok_or_else(|| ApiError::no_such("exchange", &name))?;
-    ok(shown(&catalog, found))
+    let mut shown = shown(&catalog, found);
+    shown["rights"] = rights;
+    ok(shown)
 }
 
 async fn put(
@@ -135,24 +143,9 @@ async fn put(
 ) -> Answer {
     let mut client = caller.client(&vhost)?;
     let is_new = client.exchange_options(&name).is_err();
+    caller
+        .preconditions
+        .check_declaration("exchange", &name, is_new)?;
     client.declare_exchange(&name, spec.options(&name)?).await?;
     created_if(is_new)
-}
-
-async fn delete(
-    caller: Manager,
-    Named { vhost, name }: Named,
-    Query(only): Query<Conditions>,
-) -> Answer {
-    caller.client(&vhost)?.check(Access::Configure, &name)?;
-    if is_predeclared(&name) || real_name(&name).is_empty() {
-        return Err(SessionError::Predeclared(name).into());
-    }
-    let command = Command::DeleteExchange {
-        vhost: vhost.clone(),
-        name: name.clone(),
-        if_unused: only.if_unused,
-    };
-    let entry = Entry::new("exchange.delete", &vhost, &name);
-    caller.remove("exchange", entry, command).await
 }

@@ -75,6 +75,13 @@ impl Tags {
     }
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DryRun {
+    /// Only say what would happen.
+    pub dry_run: bool,
+}
+
 pub fn in_json(table: &Table) -> Value {
     Arguments(table.clone()).into()
 }

@@ -36,13 +36,22 @@ impl Listing {
         )
     }
 
-    /// Unless another order is asked for, only the items on the page are rendered.
     pub fn answer<T>(
+        self,
+        items: Vec<T>,
+        name_of: impl Fn(&T) -> String,
+        render: impl Fn(&T) -> Value,
+    ) -> Answer {
+        ok(self.select(items, name_of, render)?)
+    }
+
+    /// Unless another order is asked for, only the items on the page are rendered.
+    pub fn select<T>(
         self,
         mut items: Vec<T>,
         name_of: impl Fn(&T) -> String,
         render: impl Fn(&T) -> Value,
-    ) -> Answer {
+    ) -> Result<Value, ApiError> {
         let total_count = items.len();
         if self.use_regex {
             let invalid = |error| ApiError::bad(format!("name is no regular expression: {error}"));
@@ -61,7 +70,7 @@ impl Listing {
             items.reverse();
         }
         let Some(page) = self.page else {
-            return ok(items.iter().map(render).collect::<Value>());
+            return Ok(items.iter().map(render).collect());
         };
         let page_size = limit_up_to(MAX_PAGE_SIZE, "page_size", self.page_size.unwrap_or(100))?;
         let mut pages = items.chunks(page_size as usize);
@@ -70,7 +79,7 @@ impl Listing {
         let shown = shown.or((page == 1).then_some(&[])).ok_or_else(|| {
             ApiError::BadRequest(format!("page must be from 1 to {}", page_count.max(1)))
         })?;
-        ok(json!({
+        Ok(json!({
             "items": shown.iter().map(render).collect::<Value>(), "item_count": shown.len(), "page": page,
             "page_size": page_size, "page_count": page_count, "filtered_count": items.len(), "total_count": total_count,
         }))

@@ -5,18 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
+use postern_catalog::{Command, ContentGrant};
+use postern_protocol::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::answer::ErrorBody;
 use super::caller::{Caller, UNKNOWN};
 use super::cookie::{self, CSRF_HEADER, LoginSecrets, check_csrf};
 use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Operation, Route, ok};
 use crate::session::Sessions;
+use crate::session::auth::{Access, Login};
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/whoami", whoami)
-            .summary("The caller's name and tags")
+            .summary("The caller's name, tags and vhosts")
             .answers::<Identity>(200, "The caller"),
         Route::post("/api/session", log_in)
             .summary("Log in to the console")
@@ -24,7 +28,11 @@ pub fn routes() -> Vec<Route> {
             .or(429, "Too many wrong passwords"),
         Route::delete("/api/session", log_out)
             .summary("Log out of the console")
-            .or(204, "The cookie is cleared"),
+            .or(
+                204,
+                "The cookie is cleared, and no copy of it works on any node",
+            )
+            .or(503, "The cookie is cleared, but a copy may still work"),
     ]
 }
 
@@ -38,19 +46,73 @@ struct Password {
 struct Identity {
     name: String,
     tags: Vec<String>,
+    /// Those that it can enter.
+    vhosts: Vec<RightsInVhost>,
+}
+
+/// Each says whether there is any name on which the user has it.
+#[derive(Serialize, JsonSchema)]
+struct RightsInVhost {
+    name: String,
+    configure: bool,
+    write: bool,
+    read: bool,
+    read_unmasked: bool,
+}
+
+impl Identity {
+    fn of(sessions: &Sessions, login: Login) -> Self {
+        let names = Vec::from_iter(sessions.cluster.catalog().vhosts().keys().cloned());
+        let in_vhost = |name: String| {
+            let rights = sessions.authenticator.rights(&login, &name)?;
+            let unmasks = |grant: &ContentGrant| {
+                grant.is_unmasked
+                    && grant.user == login.name
+                    && grant.vhost.as_ref().is_none_or(|only| *only == name)
+            };
+            Some(RightsInVhost {
+                configure: rights.allow_some(Access::Configure),
+                write: rights.allow_some(Access::Write),
+                read: rights.allow_some(Access::Read),
+                read_unmasked: login.user_id().is_some()
+                    && sessions
+                        .cluster
+                        .catalog()
+                        .content_grants()
+                        .values()
+                        .any(unmasks),
+                name,
+            })
+        };
+        let vhosts = names.into_iter().filter_map(in_vhost).collect();
+        Self {
+            tags: login.tags(&sessions.cluster.catalog()),
+            name: login.name,
+            vhosts,
+        }
+    }
 }
 
 /// A request from the console's own page.
 struct Page {
     peer: IpAddr,
     is_https: bool,
+    /// The user of its cookie, and when that runs out.
+    login: Option<(String, Timestamp)>,
 }
 
 impl Extract for Page {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         check_csrf(incoming)?;
         incoming.await_lease().await?;
+        let (secrets, sessions) = (
+            incoming.part::<LoginSecrets>()?,
+            incoming.part::<Sessions>()?,
+        );
         Ok(Self {
+            login: secrets
+                .resume(&sessions, incoming)?
+                .map(|(login, until)| (login.name, until)),
             peer: incoming.peer(),
             is_https: incoming.request.connection_info().scheme() == "https",
         })
@@ -63,10 +125,7 @@ impl Extract for Page {
 }
 
 async fn whoami(caller: Caller) -> Answer {
-    ok(Identity {
-        name: caller.login.name,
-        tags: caller.tags,
-    })
+    ok(Identity::of(&caller.sessions, caller.login))
 }
 
 async fn log_in(
@@ -82,14 +141,21 @@ async fn log_in(
     let login = login.ok_or(UNKNOWN)?;
     let value = secrets.sign(&sessions, &login).ok_or(UNKNOWN)?;
     let cookie = cookie::set(&value, cookie::LIFETIME, page.is_https);
-    let identity = Identity {
-        tags: login.tags(&sessions.cluster.catalog()),
-        name: login.name,
-    };
+    let identity = Identity::of(&sessions, login);
     Ok(HttpResponse::Ok().insert_header(cookie).json(identity))
 }
 
-async fn log_out(page: Page) -> Answer {
+async fn log_out(page: Page, sessions: Arc<Sessions>) -> Answer {
     let cookie = cookie::set("", Duration::ZERO, page.is_https);
+    if let Some((user, until)) = page.login
+        && let Err(error) = sessions.cluster.propose(Command::LogOut(user, until)).await
+    {
+        let cause =
+            format!("this browser is logged out, but a copy of its cookie may still work: {error}");
+        let body = ErrorBody::from(&ApiError::Unavailable(cause));
+        return Ok(HttpResponse::ServiceUnavailable()
+            .insert_header(cookie)
+            .json(body));
+    }
     Ok(HttpResponse::NoContent().insert_header(cookie).finish())
 }

@@ -4,9 +4,11 @@ mod answer;
 mod audit;
 mod bindings;
 mod caller;
+mod conditions;
 mod connections;
 mod cookie;
 mod definitions;
+mod deletions;
 mod exchanges;
 mod features;
 mod grants;
@@ -34,17 +36,16 @@ mod vhosts;
 use std::sync::Arc;
 
 use actix_web::web;
+use answer::ErrorBody;
 pub use cookie::LoginSecrets;
 pub use definitions::{MAX_DEFINITIONS_BYTES, import_at_start};
 pub use health::CertificateExpiry;
 pub use members::ClusterLimits;
 pub use messages::{ImportReport, ImportedMessage};
 pub use operator::OperatorFile;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use crate::admin::{AuditTrail, ClusterStats, MessageTools, Readiness};
-use crate::frontends::web::{ApiError, Gate, Route, Site, schema_of};
+use crate::frontends::web::{Gate, Route, Site, schema_of};
 use crate::session::Sessions;
 
 const SITE: Site = Site {
@@ -109,6 +110,7 @@ fn routes() -> Vec<Route> {
         policies::routes,
         queues::routes,
         exchanges::routes,
+        deletions::routes,
         bindings::routes,
         connections::routes,
         messages::routes,
@@ -118,25 +120,4 @@ fn routes() -> Vec<Route> {
         definitions::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()
-}
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "Error")]
-struct ErrorBody {
-    error: &'static str,
-    reason: String,
-}
-
-impl From<&ApiError> for ErrorBody {
-    fn from(error: &ApiError) -> Self {
-        let code = match error {
-            ApiError::Unauthorized(_) | ApiError::Forbidden(_) => "not_authorized",
-            ApiError::NotFound(_) => "Object Not Found",
-            other => other.kind().1,
-        };
-        Self {
-            error: code,
-            reason: error.to_string(),
-        }
-    }
 }

@@ -1,12 +1,13 @@
 //! What each user may configure, write and read in a vhost.
 
-use postern_catalog::{Catalog, Command, Grant, Permissions};
+use postern_catalog::{Catalog, Command, Grant, Permissions, Subject};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer::put_answer;
 use super::caller::{Administrator, Caller};
+use super::conditions::with_etag;
 use crate::admin::{Entry, Fault};
 use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
 use crate::session::auth::Rights;
@@ -20,8 +21,12 @@ pub fn routes() -> Vec<Route> {
             .like_rabbitmq("List a user's permissions"),
         Route::get("/api/permissions/{vhost}/{user}", get)
             .like_rabbitmq("A user's permissions in a vhost"),
-        Route::put("/api/permissions/{vhost}/{user}", put).creates("Set them"),
-        Route::delete("/api/permissions/{vhost}/{user}", delete).removes("Remove them"),
+        Route::put("/api/permissions/{vhost}/{user}", put)
+            .creates("Set them")
+            .conditional(),
+        Route::delete("/api/permissions/{vhost}/{user}", delete)
+            .removes("Remove them")
+            .conditional(),
     ]
 }
 
@@ -40,8 +45,7 @@ impl PermissionSpec {
             write: self.write,
             read: self.read,
         };
-        Rights::compile(&permissions, &[])
-            .map_err(|error| Fault::Unsupported(error.to_string()))?;
+        Rights::compile(&permissions, &[]).map_err(Fault::invalid)?;
         Ok(Command::SetPermissions {
             vhost,
             user,
@@ -73,24 +77,43 @@ impl Filter {
     }
 }
 
-pub fn all(catalog: &Catalog, filter: &Filter) -> Vec<Value> {
-    let is_wanted = |grant: &&Grant| filter.includes(&grant.vhost, &grant.user);
+fn grants<'a>(catalog: &'a Catalog, filter: &Filter) -> impl Iterator<Item = &'a Grant> {
+    let all = catalog
+        .vhosts()
+        .values()
+        .flat_map(|vhost| vhost.grants.values());
+    all.filter(|grant| filter.includes(&grant.vhost, &grant.user))
+}
+
+fn definition(grant: &Grant) -> Value {
+    let may = &grant.permissions;
+    json!({ "vhost": grant.vhost, "user": grant.user, "configure": may.configure, "write": may.write, "read": may.read })
+}
+
+pub fn all(catalog: &Catalog) -> Vec<Value> {
+    grants(catalog, &Filter::default())
+        .map(definition)
+        .collect()
+}
+
+fn listed(catalog: &Catalog, filter: &Filter) -> Vec<Value> {
     let shown = |grant: &Grant| {
-        let may = &grant.permissions;
-        json!({ "vhost": grant.vhost, "user": grant.user, "configure": may.configure, "write": may.write, "read": may.read })
+        with_etag(
+            definition(grant),
+            catalog,
+            Subject::Permission(&grant.vhost, &grant.user),
+        )
     };
-    let vhosts = catalog.vhosts().values();
-    let grants = vhosts.flat_map(|vhost| vhost.grants.values());
-    grants.filter(is_wanted).map(shown).collect()
+    grants(catalog, filter).map(shown).collect()
 }
 
 async fn list(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
     filter.check(&caller)?;
-    ok(all(&caller.cluster.catalog(), &filter))
+    ok(listed(&caller.cluster.catalog(), &filter))
 }
 
 async fn get(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
-    let found = all(&caller.cluster.catalog(), &filter).pop();
+    let found = listed(&caller.cluster.catalog(), &filter).pop();
     ok(found
         .ok_or_else(|| ApiError::NotFound("that user has no permissions in that vhost".into()))?)
 }

@@ -1,6 +1,6 @@
 //! Policies, which set arguments on the queues and exchanges whose names match.
 
-use postern_catalog::{Catalog, Command, Pattern, Policy, Scope};
+use postern_catalog::{Catalog, Command, Pattern, Policy, Scope, Subject};
 use postern_protocol::policy::{OPERATOR_KEYS, check_definition};
 use postern_protocol::{MAX_ARGUMENT_BYTES, QueueArguments};
 use schemars::JsonSchema;
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::answer::put_answer;
 use super::caller::{Caller, InVhost, Named, Policymaker};
+use super::conditions::with_etag;
 use super::input::{Arguments, in_json, new_name};
 use crate::admin::{Entry, Fault};
 use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Route, ok};
@@ -18,17 +19,23 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/policies", list).like_rabbitmq("List the policies"),
         Route::get("/api/policies/{vhost}", list).like_rabbitmq("List a vhost's policies"),
         Route::get("/api/policies/{vhost}/{name}", get).like_rabbitmq("One policy"),
-        Route::put("/api/policies/{vhost}/{name}", put).creates("Create or replace a policy"),
-        Route::delete("/api/policies/{vhost}/{name}", delete).removes("Delete a policy"),
+        Route::put("/api/policies/{vhost}/{name}", put)
+            .creates("Create or replace a policy")
+            .conditional(),
+        Route::delete("/api/policies/{vhost}/{name}", delete)
+            .removes("Delete a policy")
+            .conditional(),
         Route::get("/api/operator-policies", list).like_rabbitmq("List the operator policies"),
         Route::get("/api/operator-policies/{vhost}", list)
             .like_rabbitmq("List a vhost's operator policies"),
         Route::get("/api/operator-policies/{vhost}/{name}", get)
             .like_rabbitmq("One operator policy"),
         Route::put("/api/operator-policies/{vhost}/{name}", put)
-            .creates("Create or replace an operator policy, which needs the administrator tag"),
+            .creates("Create or replace an operator policy, which needs the administrator tag")
+            .conditional(),
         Route::delete("/api/operator-policies/{vhost}/{name}", delete)
-            .removes("Delete an operator policy, which needs the administrator tag"),
+            .removes("Delete an operator policy, which needs the administrator tag")
+            .conditional(),
     ]
 }
 
@@ -95,7 +102,7 @@ impl PolicySpec {
             Author::Operator => Command::PutOperatorPolicy,
         };
         let pattern = Pattern::try_from(self.pattern)
-            .map_err(|error| Fault::Unsupported(format!("the pattern is not valid: {error}")))?;
+            .map_err(|error| Fault::Invalid(format!("the pattern is not valid: {error}")))?;
         Ok(command(Policy {
             vhost,
             name: new_name(name)?,
@@ -107,29 +114,63 @@ impl PolicySpec {
     }
 }
 
-pub fn all(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
-    let shown = |policy: &Policy| {
-        json!({
-            "vhost": policy.vhost, "name": policy.name, "pattern": policy.pattern, "apply-to": policy.applies_to,
-            "priority": policy.priority, "definition": in_json(&policy.definition),
-        })
-    };
+fn policies<'a>(
+    author: Author,
+    catalog: &'a Catalog,
+    vhosts: &[String],
+) -> impl Iterator<Item = &'a Policy> {
     let vhosts = vhosts.iter().filter_map(|name| catalog.vhosts().get(name));
-    let policies = vhosts.flat_map(|vhost| match author {
+    let policies = vhosts.flat_map(move |vhost| match author {
         Author::Policymaker => vhost.policies.values(),
         Author::Operator => vhost.operator_policies.values(),
     });
-    policies.map(|(_, policy)| shown(policy)).collect()
+    policies.map(|(_, policy)| policy)
+}
+
+fn definition(policy: &Policy) -> Value {
+    json!({
+        "vhost": policy.vhost,
+        "name": policy.name,
+        "pattern": policy.pattern,
+        "apply-to": policy.applies_to,
+        "priority": policy.priority,
+        "definition": in_json(&policy.definition),
+    })
+}
+
+pub fn all(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
+    policies(author, catalog, vhosts).map(definition).collect()
+}
+
+fn listed(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
+    let shown = |policy: &Policy| {
+        let subject = match author {
+            Author::Policymaker => Subject::Policy(&policy.vhost, &policy.name),
+            Author::Operator => Subject::OperatorPolicy(&policy.vhost, &policy.name),
+        };
+        let mut shown = with_etag(definition(policy), catalog, subject);
+        shown["warnings"] = warning_about(catalog, policy).into_iter().collect();
+        shown
+    };
+    policies(author, catalog, vhosts).map(shown).collect()
+}
+
+fn warning_about(catalog: &Catalog, policy: &Policy) -> Option<String> {
+    let name = policy.definition.get("dead-letter-exchange")?.as_text()?;
+    let is_missing = !name.is_empty() && catalog.exchange(&policy.vhost, name).is_none();
+    is_missing.then(|| {
+        format!("Its dead-letter exchange {name:?} does not exist, so dead letters are dropped.")
+    })
 }
 
 async fn list(caller: Policymaker, author: Author, place: InVhost) -> Answer {
     let vhosts = caller.vhosts(place)?;
-    ok(all(author, &caller.cluster.catalog(), &vhosts))
+    ok(listed(author, &caller.cluster.catalog(), &vhosts))
 }
 
 async fn get(caller: Policymaker, author: Author, Named { vhost, name }: Named) -> Answer {
     caller.check_sees(&vhost)?;
-    let policies = all(author, &caller.cluster.catalog(), &[vhost]);
+    let policies = listed(author, &caller.cluster.catalog(), &[vhost]);
     let found = policies.iter().find(|policy| policy["name"] == name);
     ok(found.ok_or_else(|| ApiError::no_such("policy", &name))?)
 }

@@ -25,12 +25,12 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/parameters/shovel/{vhost}", list)
             .like_rabbitmq("List a vhost's moves as shovels' parameters"),
         Route::get(STATUS, get).like_rabbitmq("One move as a shovel"),
-        Route::delete(STATUS, moves::cancel).removes("Cancel it"),
+        Route::delete(STATUS, moves::remove).removes("Cancel it"),
         Route::get(PARAMETER, get).like_rabbitmq("One move as a shovel's parameter"),
         Route::put(PARAMETER, put)
             .summary("Start a one-shot shovel, which is a move")
             .or(201, "It has begun"),
-        Route::delete(PARAMETER, moves::cancel).removes("Cancel it"),
+        Route::delete(PARAMETER, moves::remove).removes("Cancel it"),
     ]
 }
 
@@ -125,6 +125,7 @@ async fn put(
         routing_key: value.dest_exchange_key,
         reason: given.unwrap_or_else(|| format!("shovel {name:?}")),
         name: Some(name),
+        ..NewMove::default()
     };
     moves::start(caller.0, tools, new).await?;
     Ok(HttpResponse::Created().finish())

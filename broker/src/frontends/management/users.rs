@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use postern_catalog::{ADMINISTRATOR_TAG, Command, IMPERSONATOR_TAG, User};
+use postern_catalog::{ADMINISTRATOR_TAG, Catalog, Command, IMPERSONATOR_TAG, Subject, User};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer::{no_content, put_answer};
-use super::caller::Administrator;
+use super::caller::{Administrator, Caller};
+use super::conditions::with_etag;
 use super::input::{Tags, new_name};
 use super::listing::Listing;
-use crate::admin::{Entry, Fault};
+use crate::admin::{ActionOutcome, Entry, Fault};
 use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 use crate::session::auth::{Authenticator, export_hash, import_hash};
 
@@ -28,9 +29,13 @@ pub fn routes() -> Vec<Route> {
             .or(204, "None of them is there"),
         Route::get("/api/users/{name}", get).like_rabbitmq("One user"),
         Route::put("/api/users/{name}", put)
-            .creates("Create or change a user; what is left out stays as it is"),
+            .creates("Create or change a user; what is left out stays as it is")
+            .conditional()
+            .or(409, "It would leave no administrator"),
         Route::delete("/api/users/{name}", delete)
-            .removes("Delete a user with its permissions, grants and keys"),
+            .removes("Delete a user with its permissions, grants and keys")
+            .conditional()
+            .or(409, "It is the last administrator"),
     ]
 }
 
@@ -99,12 +104,16 @@ impl UserSpec {
 }
 
 /// Its hash is only in the definitions, whose export is recorded.
-fn shown(user: &User) -> Value {
+fn shown(caller: &Caller, catalog: &Catalog, user: &User) -> Value {
     let (hash, algorithm) = export_hash(&user.password_hash);
-    json!({
+    let is_last = || catalog.administrators().map(|each| each.id).eq([user.id]);
+    let is_administrator = user.tags.iter().any(|tag| tag == ADMINISTRATOR_TAG);
+    let shown = json!({
+        "is_last_administrator": is_administrator && caller.must_keep_administrator() && is_last(),
         "name": user.name, "tags": user.tags, "limits": user.limits, "hashing_algorithm": algorithm,
         "password_hash": if hash.is_empty() { "" } else { HIDDEN },
-    })
+    });
+    with_etag(shown, catalog, Subject::User(&user.name))
 }
 
 async fn list(caller: Administrator, Query(listing): Query<Listing>) -> Answer {
@@ -112,7 +121,7 @@ async fn list(caller: Administrator, Query(listing): Query<Listing>) -> Answer {
     listing.answer(
         catalog.users().values().collect(),
         |user| user.name.clone(),
-        |user| shown(user),
+        |user| shown(&caller, &catalog, user),
     )
 }
 
@@ -127,11 +136,17 @@ async fn list_without_permissions(caller: Administrator) -> Answer {
         .users()
         .values()
         .filter(|user| !granted.contains(&user.name));
-    ok(users.map(shown).collect::<Value>())
+    ok(users
+        .map(|user| shown(&caller, &catalog, user))
+        .collect::<Value>())
 }
 
 async fn get(caller: Administrator, Path(name): Path<String>) -> Answer {
-    let user = caller.cluster.catalog().users().get(&name).map(shown);
+    let catalog = caller.cluster.catalog();
+    let user = catalog
+        .users()
+        .get(&name)
+        .map(|user| shown(&caller, &catalog, user));
     ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
 }
 
@@ -154,16 +169,16 @@ async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {
 }
 
 async fn delete_several(caller: Administrator, Json(Names { mut users }): Json<Names>) -> Answer {
-    users.retain(|name| caller.check_user(name).is_ok());
+    // Last, so that a refusal of the last administrator spares nobody else.
+    users.sort_by_key(|name| *name == caller.login.name);
     for name in &users {
         caller
-            .auditor
-            .record(Entry::new("user.delete", "", name))
+            .change(
+                Entry::new("user.delete", "", name),
+                Command::DeleteUser(name.clone()),
+            )
             .await?;
-        caller
-            .cluster
-            .propose(Command::DeleteUser(name.clone()))
-            .await?;
+        caller.auditor.conclude(ActionOutcome::Done, "").await;
     }
     no_content()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postern_catalog::{Command, Outcome, VhostChange, VhostSettings};
+use postern_catalog::{Command, Outcome, Subject, VhostChange, VhostSettings};
 use postern_protocol::{MAX_ARGUMENT_BYTES, QueueKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::answer::{add_fields, no_content, node_name, put_answer};
 use super::caller::{Administrator, Caller, InVhost, Manager};
+use super::conditions::with_etag;
 use super::input::{Tags, new_name};
 use super::listing::Listing;
 use super::queues::{figures_by_vhost, levels_in_json, stats_with_unroutable};
@@ -25,10 +26,8 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/vhosts", list).like_rabbitmq("List the caller's vhosts"),
         Route::get("/api/vhosts/{name}", get).like_rabbitmq("One vhost"),
         Route::put("/api/vhosts/{name}", put)
-            .creates("Create or describe a vhost; in a new one the caller gets every permission"),
-        Route::delete("/api/vhosts/{name}", delete)
-            .removes("Delete a vhost with all that it holds")
-            .or(412, "It is protected from deletion"),
+            .creates("Create or describe a vhost; in a new one the caller gets every permission")
+            .conditional(),
         Route::post(
             PROTECTION,
             async |caller: Administrator, Path(name): Path<String>| {
@@ -153,7 +152,7 @@ async fn shown(
                 "message_stats": stats_with_unroutable(&figures, &reports, std::slice::from_ref(name)),
             }),
         );
-        Some(shown)
+        Some(with_etag(shown, &catalog, Subject::Vhost(name)))
     };
     Ok(names.iter().filter_map(show).collect())
 }
@@ -208,10 +207,4 @@ async fn change(
             },
         )
         .await
-}
-
-async fn delete(caller: Administrator, Path(name): Path<String>) -> Answer {
-    let entry = Entry::new("vhost.delete", &name, &name);
-    let command = Command::DeleteVhost(name.clone());
-    caller.remove("vhost", entry, command).await
 }

@@ -26,6 +26,7 @@ async fn carry_out<'a>(
     change: &'a Change,
     stored: &'a mut Option<QueueOptions>,
 ) -> Result<Answer<'a>, SessionError> {
+    let auditor = client.auditor("the native protocol");
     Ok(match change {
         Change::QueueDeclare { name, options } => {
             let declared = client.declare_queue(name, options).await?;
@@ -40,9 +41,9 @@ async fn carry_out<'a>(
             }
         }
         Change::QueueDelete { queue } => client
-            .delete_queue(queue)
+            .delete_queue(queue, &auditor)
             .await
-            .map(|()| Answer::QueueDeleted { queue })?,
+            .map(|_| Answer::QueueDeleted { queue })?,
         Change::ExchangeDeclare { name, options } => {
             let id = client.declare_exchange(name, options.clone()).await?.0;
             let durable = client
@@ -57,7 +58,7 @@ async fn carry_out<'a>(
         }
         Change::ExchangeDelete { exchange } => Answer::ExchangeDeleted {
             exchange,
-            deleted: client.delete_exchange(exchange, false).await?,
+            deleted: client.delete_exchange(exchange, false, &auditor).await?,
         },
         Change::Bind(binding) => Answer::Bound {
             id: client.bind(named(binding)).await?.0,

@@ -26,7 +26,7 @@ use tokio::time::Instant;
 
 use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
 use crate::session::auth::Login;
-use crate::session::{ClientReport, Loader, Session, Sessions};
+use crate::session::{ClientReport, Loader, Session, Sessions, SoughtMessages};
 
 pub struct NativeResources {
     pub sessions: Arc<Sessions>,
@@ -211,12 +211,12 @@ impl Protocol for Native {
         Some(self.session()?.client().login())
     }
 
-    fn report(&self) -> Option<ClientReport> {
+    fn report(&self, sought: Option<&SoughtMessages>) -> Option<ClientReport> {
         let session = self.session()?;
         let settings = self.greeting.settings.as_ref()?;
         let connection = self.connection;
         let describe = |number| (Tag { connection, number }.to_string(), Table::new());
-        let mut channel = session.report(1, true, describe);
+        let mut channel = session.report(1, true, sought, describe);
         channel.prefetch = channel
             .consumers
             .last()

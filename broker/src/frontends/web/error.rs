@@ -29,7 +29,7 @@ pub enum ApiError {
     #[error("{0}")]
     Conflict(String),
     #[error("{0}")]
-    Protected(String),
+    PreconditionFailed(String),
     #[error("the body must take at most {0} bytes")]
     TooLarge(usize),
     #[error("{0}")]
@@ -59,7 +59,7 @@ impl ApiError {
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "wrong_method"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "slow_body"),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
-            Self::Protected(_) => (StatusCode::PRECONDITION_FAILED, "precondition_failed"),
+            Self::PreconditionFailed(_) => (StatusCode::PRECONDITION_FAILED, "precondition_failed"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::Full(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Self::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_logins"),
@@ -82,10 +82,13 @@ impl From<ProposeError> for ApiError {
                 | Refusal::OtherTopicsGroup(_)
                 | Refusal::MoveUnderWay(_)
                 | Refusal::Exclusive(_)
+                | Refusal::LastAdministrator(_)
                 | Refusal::NoNextOwner(_)
                 | Refusal::NoMajorityWithout(_),
             ) => Self::Conflict,
-            ProposeError::Refused(Refusal::Protected(_)) => Self::Protected,
+            ProposeError::Refused(
+                Refusal::Protected(_) | Refusal::Exists | Refusal::Changed | Refusal::Gone,
+            ) => Self::PreconditionFailed,
             ProposeError::Refused(_) => Self::BadRequest,
             ProposeError::Unavailable => Self::Unavailable,
         };
@@ -108,12 +111,11 @@ impl From<Fault> for ApiError {
 impl From<AdminError> for ApiError {
     fn from(error: AdminError) -> Self {
         match error {
-            AdminError::LongReason(_) | AdminError::InvalidImport(_) | AdminError::OverQuota(_) => {
-                Self::bad(error)
+            AdminError::Session(error) => error.into(),
+            AdminError::InvalidImport(_) | AdminError::OverQuota(_) => Self::bad(error),
+            AdminError::ImportCutShort | AdminError::PartialImport(_) => {
+                Self::Unavailable(error.to_string())
             }
-            AdminError::NotRecorded(_)
-            | AdminError::ImportCutShort
-            | AdminError::PartialImport(_) => Self::Unavailable(error.to_string()),
         }
     }
 }
@@ -146,7 +148,9 @@ impl From<SessionError> for ApiError {
                 objection: Objection::ExclusiveUse,
                 ..
             } => Self::Conflict,
-            SessionError::Database(_) | SessionError::NoMemory => Self::Unavailable,
+            SessionError::Database(_) | SessionError::NotRecorded(_) | SessionError::NoMemory => {
+                Self::Unavailable
+            }
             _ => Self::BadRequest,
         };
         kind(error.to_string())

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{ApiError, Credentials, Gate, Operation};
-use crate::admin::Auditor;
+use crate::admin::{ActionOutcome, Auditor};
 use crate::session::auth::Login;
 
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,6 +31,7 @@ pub struct Incoming {
     pub request: HttpRequest,
     payload: web::Payload,
     ingress_permit: Option<IngressPermit>,
+    auditor: Option<Auditor>,
 }
 
 impl Incoming {
@@ -40,6 +41,7 @@ impl Incoming {
             request,
             payload,
             ingress_permit: None,
+            auditor: None,
         }
     }
 
@@ -64,15 +66,23 @@ impl Incoming {
     }
 
     /// Its reason comes from `?reason=`, or from RabbitMQ's header `X-Reason`.
-    pub fn auditor(&self, login: &Login) -> Result<Auditor, ApiError> {
+    pub fn auditor(&mut self, login: &Login) -> Result<Auditor, ApiError> {
         let Reason { reason } = lenient::from_query(self.request.query_string())?;
         let header = self.request.headers().get("x-reason");
         let header = header.map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-        Ok(Auditor {
-            trail: self.part()?,
-            user: login.name.clone(),
-            reason: reason.or(header).unwrap_or_default(),
-        })
+        let auditor = Auditor::new(
+            self.part()?,
+            login.name.clone(),
+            reason.or(header).unwrap_or_default(),
+        );
+        Ok(self.auditor.insert(auditor).clone())
+    }
+
+    /// Whatever the handler has recorded gets the outcome that the client is told.
+    pub(super) async fn conclude_audit(self, error: Option<&ApiError>) {
+        if let Some(auditor) = &self.auditor {
+            conclude(auditor, error).await;
+        }
     }
 
     /// Only under a lease does the node know of every user, key and queue.
@@ -103,6 +113,16 @@ impl Incoming {
             }
         }
         Err(ApiError::TooLarge(limit))
+    }
+}
+
+pub async fn conclude(auditor: &Auditor, error: Option<&ApiError>) {
+    match error {
+        None => auditor.conclude(ActionOutcome::Done, "").await,
+        Some(error @ ApiError::Unavailable(_)) => {
+            auditor.conclude(ActionOutcome::Unknown, error).await
+        }
+        Some(error) => auditor.conclude(ActionOutcome::Refused, error).await,
     }
 }
 

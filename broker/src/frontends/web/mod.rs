@@ -13,7 +13,7 @@ mod upload;
 
 pub use credentials::Credentials;
 pub use error::ApiError;
-pub use extract::{Body, Extract, Incoming, Json, Path, Query, limit_up_to};
+pub use extract::{Body, Extract, Incoming, Json, Path, Query, conclude, limit_up_to};
 pub use gate::Gate;
 pub use openapi::{Operation, schema_of};
 pub use route::{Answer, PATIENCE, Route, ok, within};

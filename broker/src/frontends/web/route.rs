@@ -1,5 +1,6 @@
 //! One route: its handler, its deadline, and what the OpenAPI document says of it.
 
+use std::convert::identity;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -52,7 +53,11 @@ impl Route {
             let handler = handler.clone();
             async move {
                 let arguments = Box::pin(A::extract(&mut incoming)).await?;
-                within(patience, handler.call(arguments)).await?
+                let answer = within(patience, handler.call(arguments))
+                    .await
+                    .and_then(identity);
+                Box::pin(incoming.conclude_audit(answer.as_ref().err())).await;
+                answer
             }
             .boxed_local()
         });
@@ -89,6 +94,14 @@ impl Route {
     pub fn creates(self, summary: &'static str) -> Self {
         let route = self.summary(summary);
         route.or(201, "Created").or(204, "It was there")
+    }
+
+    /// It takes `If-Match` and `If-None-Match`.
+    pub fn conditional(self) -> Self {
+        self.or(
+            412,
+            "If-Match does not name its etag, or it exists despite If-None-Match: *",
+        )
     }
 
     pub fn removes(self, summary: &'static str) -> Self {

@@ -157,6 +157,8 @@ keys! {
     load_definitions "FILE" => file -> Option<PathBuf>;
     /// Whether /metrics also has the rabbitmq_ series that RabbitMQ's queue alerts and dashboards read
     rabbitmq_metrics "BOOLEAN" = "false" => boolean -> bool;
+    /// How long audit records are kept, such as 90d; without it, for ever
+    audit_retention "DURATION" => retention -> Option<Duration>;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
     /// Time an AMQP consumer has to settle a delivery

@@ -235,6 +235,21 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
         })
 }
 
+pub(super) fn retention(text: &str) -> Result<Option<Duration>, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "" => Ok(None),
+        // A bare `m` is minutes, and in a retention it is more likely meant as months.
+        text => humantime::parse_duration(text)
+            .ok()
+            .filter(|duration| *duration >= Duration::from_secs(1) && !text.ends_with('m'))
+            .map(Some)
+            .ok_or_else(|| {
+                "a duration of at least 1s with its unit, such as \"90d\", \"6months\" or \"30min\""
+                    .into()
+            }),
+    }
+}
+
 pub(super) fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let address = match host_and_port(text.trim()) {
         Some((host, port)) if host.eq_ignore_ascii_case("localhost") => {

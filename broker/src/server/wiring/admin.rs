@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::base::Base;
 use super::engine::EngineParts;
-use crate::admin::{AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness};
+use crate::admin::{
+    AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness,
+    forget_old_audit_records,
+};
 use crate::server::settings::Settings;
 use crate::session::Sessions;
 
@@ -34,10 +38,7 @@ impl AdminParts {
                 store: base.store.queues.clone(),
                 numbers: engine.numbers.clone(),
             }),
-            audit: Arc::new(AuditTrail::new(
-                base.store.audit.clone(),
-                base.clock.clone(),
-            )),
+            audit: sessions.audit.clone(),
             readiness: Arc::new(Readiness {
                 cluster: base.cluster.clone(),
                 database: base.store.health.clone(),
@@ -60,14 +61,22 @@ impl AdminParts {
         }
     }
 
-    pub fn run(self, base: &Base) -> impl Future<Output = ()> + use<> {
+    pub fn run(self, settings: &Settings, base: &Base) -> impl Future<Output = ()> + use<> {
         let moves = MoveRunner {
             cluster: base.cluster.clone(),
             tools: self.tools,
+            audit: self.audit.clone(),
             clock: base.clock.clone(),
         };
+        let retention = settings.audit_retention;
         async move {
-            tokio::join!(moves.run(), self.stats.sample_for_ever());
+            let cleaning = retention
+                .map(|time| forget_old_audit_records(&self.stats.cluster, &self.audit, time));
+            tokio::join!(
+                moves.run(),
+                self.stats.sample_for_ever(),
+                OptionFuture::from(cleaning)
+            );
         }
     }
 }

@@ -104,7 +104,7 @@ impl Parts {
         };
         duties.spawn_local(watchdog.run());
         duties.spawn_local(engine.run(settings, &base, links, admin.stats.clone()));
-        duties.spawn_local(admin.run(&base));
+        duties.spawn_local(admin.run(settings, &base));
         create_first_administrator(settings, &sessions).await?;
         Ok(Self {
             base,

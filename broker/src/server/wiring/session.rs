@@ -7,7 +7,7 @@ use super::engine::EngineParts;
 use crate::server::settings::Settings;
 use crate::session::auth::{Authenticator, TokenVerifier};
 use crate::session::{
-    Connections, MessageReader, OutboxResources, Poller, QueueAccess, Seats, Sessions,
+    AuditTrail, Connections, MessageReader, OutboxResources, Poller, QueueAccess, Seats, Sessions,
 };
 
 pub fn sessions(
@@ -47,6 +47,10 @@ pub fn sessions(
     Arc::new(Sessions {
         cluster: cluster(),
         authenticator: Arc::new(authenticator),
+        audit: Arc::new(AuditTrail {
+            store: base.store.audit.clone(),
+            clock: base.clock.clone(),
+        }),
         connections: Arc::new(connections),
         seats: Arc::new(Seats::new(cluster(), engine.links.clone())),
         queues,

@@ -8,7 +8,7 @@ use postern_catalog::{KeyHash, PasswordHash};
 use postern_cluster::Cluster;
 use tokio::time::Instant;
 
-use super::keys::KeyHashes;
+use super::keys::{KeyHashes, is_generated};
 use super::login::{LOCAL_GUEST, Login, Source};
 use super::oauth::{BadToken, CurrentToken, TokenVerifier};
 use super::password::{HashError, Passwords};
@@ -137,6 +137,21 @@ impl Authenticator {
         };
         self.keys.remember(key, hash);
         Some(login)
+    }
+
+    /// For a key that logs nobody in. Whether it is one of this broker's that has been revoked, or looks like one.
+    pub async fn was_a_key(&self, key: &str) -> Result<bool, HashError> {
+        if is_generated(key) || self.cluster.catalog().revoked_keys().is_empty() {
+            return Ok(is_generated(key));
+        }
+        let hash = self.hash_key(key).await?;
+        self.keys.remember(key, hash.clone());
+        Ok(self
+            .cluster
+            .catalog()
+            .revoked_keys()
+            .values()
+            .any(|revoked| *revoked == hash))
     }
 
     /// `secret` is the user's password, or else any user's key.

@@ -20,6 +20,10 @@ pub fn generate_key() -> String {
     format!("{GENERATED_PREFIX}{}", Secret::random().expose())
 }
 
+pub fn is_generated(key: &str) -> bool {
+    key.len() == GENERATED_LENGTH && key.starts_with(GENERATED_PREFIX)
+}
+
 fn quick_hash(key: &str) -> KeyHash {
     KeyHash(Sha256::digest(key).into())
 }
@@ -45,8 +49,7 @@ impl KeyHashes {
 
     /// `None` if it would take the slow hash to tell.
     pub fn at_hand(&self, key: &str) -> Option<KeyHash> {
-        let is_generated = key.len() == GENERATED_LENGTH && key.starts_with(GENERATED_PREFIX);
-        if is_generated {
+        if is_generated(key) {
             Some(quick_hash(key))
         } else {
             self.0.lock().get(&quick_hash(key)).cloned()

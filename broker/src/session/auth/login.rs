@@ -6,6 +6,8 @@ use postern_catalog::{
     ADMINISTRATOR_TAG, Catalog, ContentGrant, IMPERSONATOR_TAG, Id, KeyHash, Queue, User,
 };
 use postern_protocol::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::oauth::CurrentToken;
 
@@ -15,6 +17,32 @@ pub(super) const LOCAL_GUEST: &str = "guest";
 pub struct Login {
     pub name: String,
     pub(super) source: Source,
+}
+
+/// What a user may see of a queue's messages. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Right")]
+pub enum ContentRight {
+    #[serde(rename = "messages.browse")]
+    Browse,
+    #[serde(rename = "messages.read")]
+    Read,
+    #[serde(rename = "messages.read.unmasked")]
+    ReadUnmasked,
+}
+
+impl ContentRight {
+    pub fn of(grant: &ContentGrant) -> Self {
+        match (grant.is_only_to_browse, grant.is_unmasked) {
+            (true, _) => Self::Browse,
+            (false, false) => Self::Read,
+            (false, true) => Self::ReadUnmasked,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["messages.browse", "messages.read", "messages.read.unmasked"][self as usize]
+    }
 }
 
 /// Where its rights come from.
@@ -89,17 +117,23 @@ impl Login {
         self.tags(catalog).iter().any(|tag| tag == IMPERSONATOR_TAG)
     }
 
-    /// Whether it may see the queue's messages at all, and whether unmasked. No tag gives the second.
-    pub fn content_rights(&self, catalog: &Catalog, queue: &Queue) -> (bool, bool) {
-        let own = |grant: &&ContentGrant| {
-            self.user_in(catalog)
-                .is_some_and(|user| user.name == grant.user)
-        };
-        let grants = catalog.content_grants().values().filter(own);
-        let covering = grants.filter(|grant| grant.covers(queue));
-        let best = covering.map(|grant| grant.is_unmasked).max();
-        let is_administrator = || self.tags(catalog).contains(&ADMINISTRATOR_TAG.to_owned());
-        (best.is_some() || is_administrator(), best == Some(true))
+    /// The best that it has for the queue. No tag lifts masking.
+    pub fn content_right(&self, catalog: &Catalog, queue: &Queue) -> Option<ContentRight> {
+        let user = self.user_in(catalog);
+        let own = |grant: &&ContentGrant| user.is_some_and(|user| user.name == grant.user);
+        let covering = catalog
+            .content_grants()
+            .values()
+            .filter(own)
+            .filter(|grant| grant.covers(queue));
+        let is_administrator = self
+            .tags(catalog)
+            .iter()
+            .any(|tag| tag == ADMINISTRATOR_TAG);
+        covering
+            .map(ContentRight::of)
+            .chain(is_administrator.then_some(ContentRight::Read))
+            .max()
     }
 
     pub(super) fn token(&self) -> Option<&CurrentToken> {

@@ -14,7 +14,7 @@ mod throttle;
 pub use access::Access;
 pub use authenticator::Authenticator;
 pub use keys::generate_key;
-pub use login::Login;
+pub use login::{ContentRight, Login};
 pub use oauth::{BadToken, KeySource, TokenRules, TokenVerifier};
 pub use password::HashError;
 pub use permissions::Rights;

@@ -124,6 +124,14 @@ impl Rights {
         }
     }
 
+    /// Whether there may be any name on which it has this permission.
+    pub fn allow_some(&self, access: Access) -> bool {
+        match &*self.0 {
+            Rules::Patterns { names, .. } => !matches!(names[access as usize], Names::Nothing),
+            Rules::Scopes(scopes) => scopes.iter().any(|scope| scope.access == access),
+        }
+    }
+
     /// Whether, if it is a topic exchange, some routing keys may be refused there.
     pub fn limit_keys(&self, exchange: &str) -> bool {
         match &*self.0 {

@@ -1,6 +1,6 @@
 //! What a client can do to exchanges and bindings.
 
-use postern_catalog::{Binding, Command, Destination, Id, MoveTarget, is_predeclared};
+use postern_catalog::{Binding, Command, Destination, Id, MoveTarget};
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
 
@@ -79,24 +79,6 @@ impl Client {
         .await
     }
 
-    /// Returns whether there was such an exchange.
-    pub async fn delete_exchange(
-        &mut self,
-        name: &str,
-        if_unused: bool,
-    ) -> Result<bool, SessionError> {
-        self.check(Access::Configure, name)?;
-        if is_predeclared(name) {
-            return Err(SessionError::Predeclared(name.to_owned()));
-        }
-        self.remove(Command::DeleteExchange {
-            vhost: self.vhost.to_string(),
-            name: name.to_owned(),
-            if_unused,
-        })
-        .await
-    }
-
     pub async fn bind(&mut self, binding: NamedBinding<'_>) -> Result<Id, SessionError> {
         let binding = self.resolve(binding)?;
         self.exchange_options(&binding.exchange)?
@@ -113,7 +95,8 @@ impl Client {
         }
     }
 
-    fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
+    /// Checks the permissions that binding and unbinding need.
+    pub fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
         self.check(Access::Read, named.exchange)?;
         if self.has_limited_keys(named.exchange)? {
             self.check_key(Access::Read, named.exchange, named.routing_key)?;

@@ -3,6 +3,7 @@
 mod exchanges;
 mod polls;
 mod queues;
+mod removals;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -163,51 +163,6 @@ impl Client {
         self.ask(&*self.open_queue(name)?, Operation::Count).await
     }
 
-    /// Returns how many ready and delayed messages went.
-    pub async fn purge_queue(&mut self, name: &str) -> Result<u64, SessionError> {
-        let queue = self.queue(Access::Read, name)?;
-        if queue.options.is_stream() {
-            return Err(SessionError::NotForStreams("queue.purge"));
-        }
-        Ok(self.ask(&queue, Operation::Purge).await?.messages)
-    }
-
-    /// Works while the queue's owner is away.
-    pub async fn delete_queue(&mut self, name: &str) -> Result<(), SessionError> {
-        let queue = self.queue(Access::Configure, name)?;
-        self.remove(Command::DeleteQueue(queue.id)).await.map(drop)
-    }
-
-    /// Asks the owner first, and returns how many ready messages went.
-    pub async fn delete_queue_if(
-        &mut self,
-        name: &str,
-        if_unused: bool,
-        if_empty: bool,
-    ) -> Result<u64, SessionError> {
-        let queue = self.queue(Access::Configure, name)?;
-        loop {
-            let operation = Operation::Delete {
-                if_unused,
-                if_empty,
-            };
-            let answer = self.sessions.queues.ask(queue.id, operation);
-            let Answer::Deleting { messages, epoch } = unless_refused(&queue, answer.await)? else {
-                continue;
-            };
-            let command = Box::new(Command::DeleteQueue(queue.id));
-            self.remove(Command::AsOwner {
-                queue: queue.id,
-                epoch,
-                command,
-            })
-            .await?;
-            if self.sessions.cluster.owner_of(queue.id).is_none() {
-                return Ok(messages);
-            }
-        }
-    }
-
     /// The node does this soon after any connection has ended.
     pub async fn delete_exclusive_queues(&self) {
         let own = Vec::from_iter(
@@ -220,7 +175,11 @@ impl Client {
         join_all(own.into_iter().map(delete)).await;
     }
 
-    async fn ask(&self, queue: &Queue, operation: Operation) -> Result<Counts, SessionError> {
+    pub(super) async fn ask(
+        &self,
+        queue: &Queue,
+        operation: Operation,
+    ) -> Result<Counts, SessionError> {
         match unless_refused(queue, self.sessions.queues.ask(queue.id, operation).await)? {
             Answer::Counts(counts) => Ok(counts),
             _ => Ok(Counts::default()),

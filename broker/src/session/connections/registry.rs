@@ -12,7 +12,7 @@ use prometheus::IntGauge;
 use tokio::sync::{oneshot, watch};
 
 use super::ConnectionReport;
-use crate::engine::UniqueNumbers;
+use crate::engine::{SoughtMessages, UniqueNumbers};
 
 const MAX_DEPARTED: usize = 16_384;
 
@@ -21,7 +21,10 @@ const MAX_DEPARTED: usize = 16_384;
 pub enum ToConnection {
     Close(Cow<'static, str>),
     /// Not answered before the client has logged in.
-    Report(oneshot::Sender<ConnectionReport>),
+    Report(
+        Option<Arc<SoughtMessages>>,
+        oneshot::Sender<ConnectionReport>,
+    ),
 }
 
 struct Entry {
@@ -138,10 +141,12 @@ impl Connections {
         }
     }
 
-    pub async fn reports(&self) -> Vec<ConnectionReport> {
+    pub async fn reports(&self, sought: Option<Arc<SoughtMessages>>) -> Vec<ConnectionReport> {
         let ask = |entry: &Entry| {
             let (sender, receiver) = oneshot::channel();
-            entry.actor.do_send(ToConnection::Report(sender));
+            entry
+                .actor
+                .do_send(ToConnection::Report(sought.clone(), sender));
             receiver
         };
         let asked: Vec<_> = self.actors.lock().values().map(ask).collect();

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use postern_protocol::{Table, Timestamp};
-use postern_queue::Activation;
+use postern_queue::{Activation, Seq};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct ChannelReport {
     pub prefetch: u32,
     pub shared_prefetch: u32,
     pub consumers: Vec<ConsumerReport>,
+    /// Those that it holds of the messages that were sought, each with its consumer's tag unless it was fetched.
+    pub held: Vec<(Seq, Option<String>)>,
 }
 
 /// A consumer as operators see it.
@@ -51,6 +53,7 @@ pub struct ConsumerReport {
     pub queue: String,
     /// 0 for no limit.
     pub prefetch: u32,
+    pub unacked: usize,
     pub ack_timeout: Option<Duration>,
     pub exclusive: bool,
     pub arguments: Table,

@@ -10,7 +10,7 @@ use postern_memory::{Memory, Share};
 use postern_protocol::Table;
 use postern_protocol::{Message, StreamStart};
 use postern_queue::{
-    AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Payload,
+    AttachmentId, ConsumerNumber, Delivery, DeliveryKind, DeliveryNumber, Operation, Payload, Seq,
     Subscription, Terms, Verdict, held_bytes, payload_weight,
 };
 use prometheus::IntCounter;
@@ -19,7 +19,8 @@ use tokio::time::Instant;
 use super::credit::Credit;
 use super::loading::{LargeSend, Loader, Source};
 use super::recipient::{ClientDelivery, Recipient, receipt_for};
-use super::unsettled::Unsettled;
+use super::unsettled::{Tags, Unsettled};
+use crate::engine::SoughtMessages;
 use crate::session::attachments::{Attachments, RequestId};
 use crate::session::connections::ConsumerReport;
 
@@ -92,6 +93,31 @@ impl Consumers {
         self.all.len()
     }
 
+    /// Those of these messages that the client holds or is about to be sent, each with its consumer unless that
+    /// is gone or it was fetched.
+    pub fn holders(
+        &self,
+        sought: &SoughtMessages,
+    ) -> impl Iterator<Item = (Seq, Option<ConsumerNumber>)> {
+        let sent = self
+            .unsettled
+            .among(Tags::All)
+            .map(|held| (held.queue.id, held.receipt));
+        let unsent = self
+            .arrived
+            .iter()
+            .map(|each| (each.queue, receipt_for(&each.delivery, each.by)));
+        sent.chain(unsent).filter_map(|(queue, receipt)| {
+            let seq = receipt
+                .in_flight
+                .filter(|seq| queue == sought.queue && sought.seqs.contains(seq))?;
+            Some((
+                seq,
+                Some(receipt.consumer).filter(|number| self.all.contains_key(number)),
+            ))
+        })
+    }
+
     pub fn report(
         &self,
         attachments: &Attachments,
@@ -108,6 +134,7 @@ impl Consumers {
                     UNLIMITED_PREFETCH => 0,
                     prefetch => prefetch,
                 },
+                unacked: self.unsettled.count_of(*number),
                 ack_timeout: entry.recipient.ack_timeout,
                 exclusive: entry.terms.exclusive,
             }

@@ -32,6 +32,7 @@ use super::attachments::{Attachments, RequestId};
 use super::client::Client;
 use super::connections::ChannelReport;
 use super::delivery::Consumers;
+use crate::engine::SoughtMessages;
 
 pub struct Session<T> {
     client: Client,
@@ -110,8 +111,12 @@ impl<T> Session<T> {
         &self,
         number: u16,
         confirms: bool,
+        sought: Option<&SoughtMessages>,
         describe: impl Fn(ConsumerNumber) -> (String, Table),
     ) -> ChannelReport {
+        let held = sought
+            .into_iter()
+            .flat_map(|sought| self.consumers.holders(sought));
         ChannelReport {
             number,
             confirms,
@@ -120,6 +125,9 @@ impl<T> Session<T> {
             unconfirmed: self.unconfirmed(),
             prefetch: 0,
             shared_prefetch: 0,
+            held: held
+                .map(|(seq, consumer)| (seq, consumer.map(|number| describe(number).0)))
+                .collect(),
             consumers: self.consumers.report(&self.attachments, describe),
         }
     }

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use postern_protocol::QueueKind;
+use postern_protocol::{QueueKind, Timestamp};
 
 use super::exchanges::{delete_exchange, predeclare_exchanges};
 use super::queues::delete_queue;
 use crate::{
-    ADMINISTRATOR_TAG, ApiKey, Catalog, ContentGrant, Grant, Id, Limit, Limited, Limits, Outcome,
-    PasswordHash, Permissions, Record, Refusal, TopicGrant, User, VhostChange, VhostSettings,
+    ADMINISTRATOR_TAG, ApiKey, Catalog, ContentGrant, Grant, Id, Limit, Limited, Limits, Logouts,
+    Outcome, PasswordHash, Permissions, Record, Refusal, TopicGrant, User, VhostChange,
+    VhostSettings,
 };
+
+const MAX_REVOKED_KEYS: usize = 1000;
 
 pub fn put_vhost(
     catalog: &mut Catalog,
@@ -114,6 +117,8 @@ pub fn delete_user(catalog: &mut Catalog, name: &str) -> Outcome {
     delete_api_keys(catalog, |_, key| key.user == name);
     let grants = extract(&mut catalog.content_grants, |grant| grant.user == name);
     catalog.note_removals(grants);
+    let logouts = catalog.logouts.remove(name);
+    catalog.note_removals(logouts.map(|(id, _)| id));
     catalog.note_removals([user.id])
 }
 
@@ -224,8 +229,23 @@ pub fn put_api_key(catalog: &mut Catalog, key: ApiKey) -> Result<Outcome, Refusa
 pub fn delete_api_keys(catalog: &mut Catalog, doomed: impl Fn(Id, &ApiKey) -> bool) -> Outcome {
     let keys = &mut catalog.api_keys;
     let removed = keys.extract_if(.., |_, (id, key)| doomed(*id, key));
-    let removed: Vec<_> = removed.map(|(_, (id, _))| id).collect();
-    catalog.note_removals(removed)
+    let removed: Vec<_> = removed.map(|(hash, (id, _))| (id, hash)).collect();
+    let outcome = Outcome::changed_if(!removed.is_empty());
+    for (id, hash) in removed {
+        if catalog.revoked_keys.len() >= MAX_REVOKED_KEYS {
+            let oldest = catalog.revoked_keys.pop_first();
+            catalog.note_removals(oldest.map(|(id, _)| id));
+        }
+        catalog.put(id, Record::RevokedKey(hash));
+    }
+    outcome
+}
+
+pub fn log_out(catalog: &mut Catalog, user: String, login: Timestamp) -> Outcome {
+    let (existing, logouts) = catalog.logouts.get(&user).cloned().unzip();
+    let mut logouts = logouts.unwrap_or_else(|| Logouts::of(user));
+    logouts.add(login);
+    catalog.create_or_replace(existing, |_| Record::Logouts(logouts))
 }
 
 /// Happens once in a database's life, so that a restart brings back no deleted user and no old password.

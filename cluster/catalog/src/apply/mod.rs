@@ -2,6 +2,7 @@
 
 mod access;
 mod exchanges;
+mod lasting_coverage;
 mod members;
 mod operators;
 mod placement;
@@ -22,6 +23,13 @@ impl Catalog {
 }
 
 fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> {
+    let covered = lasting_coverage::at_risk(catalog, &command);
+    let outcome = carry_out(catalog, command);
+    lasting_coverage::keep(catalog, covered);
+    outcome
+}
+
+fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> {
     if let Some(id) = catalog.already_declared(&command)? {
         return Ok(Outcome::Existed(id));
     }
@@ -140,6 +148,15 @@ fn execute(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal> 
         }
         Command::Rebalance => placement::rebalance(catalog),
         Command::HandOver(closed) => placement::hand_over(catalog, &closed),
+        Command::LogOut(user, login) => access::log_out(catalog, user, login),
+        Command::If(expected, command) => {
+            catalog.check_subject(&command, expected.as_deref())?;
+            execute(catalog, *command)?
+        }
+        Command::KeepingAdministrator(command) => {
+            catalog.check_administrator_stays(&command)?;
+            execute(catalog, *command)?
+        }
         Command::Once(_, command) => execute(catalog, *command)?,
         Command::AsOwner {
             queue,

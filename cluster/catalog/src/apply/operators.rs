@@ -72,7 +72,7 @@ pub fn start_move(catalog: &mut Catalog, new: Move) -> Result<Outcome, Refusal> 
         }
         remove(catalog, id);
     }
-    Ok(catalog.create(|_| Record::Move(new)))
+    Ok(catalog.create(|_| Record::Move(new.into())))
 }
 
 /// The first end counts.
@@ -82,7 +82,7 @@ pub fn end_move(catalog: &mut Catalog, id: Id, end: MoveEnd) -> Outcome {
     };
     let mut ended = running.clone();
     ended.end = Some(end);
-    catalog.put(id, Record::Move(ended));
+    catalog.put(id, Record::Move(ended.into()));
     Outcome::Changed
 }
 

@@ -37,6 +37,7 @@ pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<
         consumed: false,
         group_of: None,
         imported_offset: None,
+        masked_by: Vec::new(),
     };
     catalog.put(id, Record::Queue(Arc::new(queue)));
     catalog.queues.entry(id).and_modify(|it| it.owner = owner);

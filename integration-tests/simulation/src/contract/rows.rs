@@ -25,6 +25,7 @@ pub fn queue(id: QueueId) -> Arc<Queue> {
         consumed: false,
         group_of: None,
         imported_offset: None,
+        masked_by: Vec::new(),
     })
 }
 

@@ -236,6 +236,16 @@ impl Script {
         self.note("message", Ok(whole.as_ref().map(checksum)));
         let id = whole.unwrap_or_else(|| self.message()).id();
         self.note("by id", browser.find_by_id(SOURCE, &spans, id).await);
+        self.note(
+            "dead summaries",
+            messages
+                .dead_summaries(SOURCE, Vec::from_iter(span.clone()))
+                .await,
+        );
+        self.note(
+            "passed",
+            browser.pass_queued(SOURCE, &spans, size.count.max(1)).await,
+        );
         self.note("summaries", messages.summaries(SOURCE, seqs).await);
         self.note(
             "summary page",
@@ -393,6 +403,7 @@ fn death() -> Death {
 fn forward(move_id: u64, body: Contents) -> Forward {
     let properties = bytes::Bytes::copy_from_slice(message(move_id, 0).properties());
     let return_address = ReturnAddress {
+        may_drop: false,
         move_id,
         source: SOURCE,
         properties: properties.clone(),

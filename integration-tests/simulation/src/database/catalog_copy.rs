@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity, QueueId, Record};
 use postern_protocol::Timestamp;
-use postern_store::{AuditLog, AuditRecord, Cleaner, Counter, StoreError};
+use postern_store::{
+    AuditFilter, AuditLog, AuditOutcome, AuditRecord, Cleaner, Counter, StoreError,
+};
 
 use super::driver::{Driver, Result};
 use super::server::Lock;
@@ -141,19 +143,25 @@ impl Cleaner for Driver {
 /// No client of the simulation reads the trail, so a record only takes its time, and can fail.
 #[async_trait]
 impl AuditLog for Driver {
-    async fn audit(&self, _: &AuditRecord) -> Result<()> {
+    async fn audit(&self, _: &AuditRecord) -> Result<u64> {
+        self.write(Lock::None, |_, _| 0).await
+    }
+
+    async fn conclude(&self, _: &[u64], _: &AuditOutcome) -> Result<()> {
         self.write(Lock::None, |_, _| {}).await
     }
 
     async fn audit_trail(
         &self,
-        _: u64,
-        _: Option<&str>,
-        _: Option<&str>,
+        _: &AuditFilter,
         _: u32,
-    ) -> Result<Vec<(u64, AuditRecord)>> {
+    ) -> Result<Vec<(u64, AuditRecord, AuditOutcome)>> {
         Err(StoreError::Rejected(
             "the model keeps no audit trail".into(),
         ))
+    }
+
+    async fn forget_audit(&self, _: Timestamp) -> Result<bool> {
+        self.write(Lock::None, |_, _| false).await
     }
 }

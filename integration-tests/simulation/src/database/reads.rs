@@ -79,6 +79,18 @@ impl MessageStore for Driver {
             .await
     }
 
+    async fn dead_summaries(&self, queue: QueueId, mut seqs: Vec<Seq>) -> Result<Vec<RowSummary>> {
+        seqs.sort_unstable();
+        self.read_of(queue, move |rows| {
+            summaries(
+                seqs.iter()
+                    .filter_map(|seq| rows.messages.get(seq))
+                    .filter(|row| row.dead.is_some()),
+            )
+        })
+        .await
+    }
+
     async fn summary_page(
         &self,
         queue: QueueId,
@@ -223,6 +235,20 @@ impl BrowseStore for Driver {
         };
         self.read_of(queue, move |rows| {
             page(rows.delayed.range(start..).map(listed), size)
+        })
+        .await
+    }
+
+    async fn pass_queued(
+        &self,
+        queue: QueueId,
+        spans: &[Range<Seq>],
+        count: usize,
+    ) -> Result<Option<Seq>> {
+        let spans = spans.to_vec();
+        self.read_of(queue, move |rows| {
+            let mut live = spans.into_iter().flat_map(|span| rows.live(span));
+            live.nth(count - 1).map(|stored| stored.row.seq)
         })
         .await
     }

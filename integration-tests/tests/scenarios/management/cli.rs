@@ -33,7 +33,7 @@ fn messages_are_sent_browsed_read_moved_and_purged_with_honest_exit_codes() {
                 "send --queue q --header a=1 --property priority=2 {body}"
             ))
             .stderr
-            .contains("Confirmed: stored in q")
+            .contains(r#"Confirmed. Stored in queue "q"."#)
         );
     }
     postern("send --exchange amq.topic m").fails_with("returned with 312 NO_ROUTE");
@@ -58,16 +58,15 @@ fn messages_are_sent_browsed_read_moved_and_purged_with_honest_exit_codes() {
             .contains("/\tamq.topic\ttopic\t")
     );
 
-    postern("read q --mode remove")
-        .fails_with("This will delete up to 1 message of queue \"q\", for good");
+    postern("read q --mode remove").fails_with("1 message would be: Deleted for good.");
     assert_eq!(
         json("read q --mode remove --yes")[0]["properties"],
         json!({ "priority": 2, "headers": { "a": "1" } })
     );
     postern("move q --to-queue small --yes").fails_with("--reason");
     postern("move q --to-queue small --yes --reason test")
-        .fails_with("stopped after 1 of 3 messages: queue \"small\" is full");
-    postern("send --queue small m").fails_with("refused by small");
+        .fails_with("Moved 1 of 3 messages, and stopped: queue \"small\" is full");
+    postern("send --queue small m").fails_with(r#"Refused by the full queue "small""#);
     assert_eq!(
         json("move q --to-queue log --yes --reason test")["moved"],
         2

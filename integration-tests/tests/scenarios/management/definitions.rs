@@ -10,15 +10,17 @@ fn a_file_imports_with_its_passwords_and_what_cannot_be_honoured_is_named() {
     let report = api.post("definitions", FILE).expect(200);
     let one_each = json!({ "vhosts": 1, "topic_permissions": 1, "users": 1, "permissions": 1, "policies": 1, "exchanges": 1, "queues": 1, "bindings": 1 });
     let skipped = [
-        "short in shop",
         "lottery in shop",
-        "orders in shop",
         "far in shop",
         "lottery to orders in shop",
     ];
     assert_eq!(
         (&report["imported"], each(&report["skipped"], "name")),
         (&one_each, json!(skipped))
+    );
+    assert_eq!(
+        each(&report["warnings"], "name"),
+        json!(["short in shop", "orders in shop"])
     );
 
     assert!(Client::log_in(cluster[3].address(), "shop", "ada", "wrong").is_err());
@@ -172,7 +174,7 @@ fn an_import_opens_no_stock_login_and_its_changes_to_access_are_audited() {
     file["grants"][0].as_object_mut().unwrap().remove("queue");
     assert_eq!(
         each(
-            &api.post("definitions", &file).expect(200)["skipped"],
+            &api.post("definitions", &file).expect(200)["warnings"],
             "name"
         ),
         json!(["guest"])
@@ -247,10 +249,9 @@ fn a_likely_slip_is_named() {
         let report = api
             .post("definitions", FILE.replace(right, wrong))
             .expect(200);
-        let mut reasons = report["skipped"]
-            .as_array()
-            .unwrap()
-            .iter()
+        let mut reasons = ["skipped", "warnings"]
+            .into_iter()
+            .flat_map(|list| report[list].as_array().unwrap())
             .map(|each| each["reason"].as_str().unwrap());
         assert!(
             reasons.any(|reason| reason.contains(words)),
@@ -264,4 +265,44 @@ fn a_likely_slip_is_named() {
         api.post("definitions", FILE.replace(right, wrong))
             .fails(400, words);
     }
+}
+
+#[test]
+fn an_import_says_what_it_did_and_a_broken_pattern_changes_nothing() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    let import = |file: Value| api.post("definitions", file);
+    let foreign =
+        import(json!({ "queues": [], "topics": [{ "name": "t" }], "settings": { "a": 1 } }))
+            .expect(200);
+    assert_eq!(foreign["summary"], "Imported nothing. Skipped: 2.");
+
+    let queue =
+        json!({ "vhost": "/", "name": "q", "arguments": { "x-dead-letter-exchange": "absent" } });
+    for (section, broken) in [
+        (
+            "policies",
+            json!({ "vhost": "/", "name": "p", "pattern": "(", "definition": { "max-length": 1 } }),
+        ),
+        (
+            "permissions",
+            json!({ "vhost": "/", "user": "ada", "configure": "(", "write": "", "read": "" }),
+        ),
+        (
+            "grants",
+            json!({ "user": "ada", "right": "messages.read", "pattern": "(" }),
+        ),
+    ] {
+        import(json!({ "users": [{ "name": "ada", "password_hash": "" }], "queues": [queue], section: [broken] })).fails(400, section);
+        assert_eq!(api.get("queues").expect(200), json!([]));
+    }
+    let report = import(json!({ "queues": [queue] })).expect(200);
+    assert_eq!(
+        (&report["summary"], &report["skipped"]),
+        (&json!("Imported 1 queue. Warnings: 1."), &json!([]))
+    );
+    assert_eq!(
+        each(&report["warnings"], "reason"),
+        json!([r#"it is imported, but its dead-letter exchange "absent" does not exist"#])
+    );
 }

@@ -5,195 +5,10 @@ use std::collections::BTreeSet;
 use postern_integration_tests::{Client, Cluster, Response, Web, wait_for};
 use serde_json::{Value, json};
 
+use super::route_table::{ROUTES, SHOVEL, USERS};
 use super::{browse, publish_to, start_move};
 
 const SECRET: &str = "4242-SECRET";
-
-/// Each user's name, which starts with its letter in the table; its tags; its permissions in `/`; and its grant.
-const USERS: [(&str, &str, Option<&str>, bool); 8] = [
-    ("untagged", "", Some(".*"), true),
-    ("outsider", "management", None, true),
-    ("looker", "management", Some(""), false),
-    ("reader", "management", Some(""), true),
-    ("worker", "management", Some(".*"), false),
-    ("policymaker", "policymaker", Some(""), false),
-    ("monitor", "monitoring", None, false),
-    ("administrator", "administrator", Some(".*"), false),
-];
-const TAGGED: &str = "olrwpma";
-const SEES_VHOST: &str = "lrwpma";
-
-const BINDING: &str = r#"{"routing_key":"new"}"#;
-const SHOVEL: &str = r#"{"value":{"src-uri":"amqp://","src-queue":"open","dest-uri":"amqp://","dest-queue":"q","src-delete-after":"queue-length"}}"#;
-
-/// The request, with its variable parts in braces; its body; and the letters of the users who may make it.
-#[rustfmt::skip]
-const ROUTES: &[(&str, &str, &str)] = &[
-    ("GET whoami", "", "uolrwpma"),
-    ("GET overview", "", TAGGED),
-    ("GET cluster-name", "", TAGGED),
-    ("GET history", "", "ma"),
-    ("GET nodes", "", "ma"),
-    ("GET nodes/{postern@1}", "", "ma"),
-    ("GET cluster/members", "", "ma"),
-    ("PUT cluster/members/{9}", "", "a"),
-    ("DELETE cluster/members/{9}", "", "a"),
-    ("PUT cluster/members/{9}/drain", "", "a"),
-    ("DELETE cluster/members/{9}/drain", "", "a"),
-    ("POST rebalance/queues", "", "a"),
-    ("GET health/checks/alarms", "", TAGGED),
-    ("GET health/checks/local-alarms", "", TAGGED),
-    ("GET health/checks/is-in-service", "", TAGGED),
-    ("GET health/checks/ready-to-serve-clients", "", TAGGED),
-    ("GET health/checks/virtual-hosts", "", TAGGED),
-    ("GET health/checks/node-is-quorum-critical", "", TAGGED),
-    ("GET health/checks/below-node-connection-limit", "", TAGGED),
-    ("GET health/checks/port-listener/{PORT}", "", TAGGED),
-    ("GET health/checks/protocol-listener/{amqp}", "", TAGGED),
-    ("GET aliveness-test/{%2F}", "", SEES_VHOST),
-    ("GET vhosts", "", TAGGED),
-    ("GET vhosts/{%2F}", "", SEES_VHOST),
-    ("PUT vhosts/{spare}", "", "a"),
-    ("DELETE vhosts/{spare}", "", "a"),
-    ("GET users", "", "a"),
-    ("GET users/{spare}", "", "a"),
-    ("PUT users/{spare}", r#"{"tags":"x"}"#, "a"),
-    ("DELETE users/{spare}", "", "a"),
-    ("GET permissions", "", "a"),
-    ("GET vhosts/{%2F}/permissions", "", "a"),
-    ("GET users/{spare}/permissions", "", "a"),
-    ("GET permissions/{%2F}/{spare}", "", "a"),
-    ("PUT permissions/{%2F}/{spare}", r#"{"configure":"","write":"","read":""}"#, "a"),
-    ("DELETE permissions/{%2F}/{spare}", "", "a"),
-    ("GET users/without-permissions", "", "a"),
-    ("POST users/bulk-delete", r#"{"users":["spare"]}"#, "a"),
-    ("GET topic-permissions", "", "a"),
-    ("GET vhosts/{%2F}/topic-permissions", "", "a"),
-    ("GET users/{spare}/topic-permissions", "", "a"),
-    ("GET topic-permissions/{%2F}/{spare}", "", "a"),
-    ("PUT topic-permissions/{%2F}/{spare}", r#"{"exchange":"x","write":"","read":""}"#, "a"),
-    ("DELETE topic-permissions/{%2F}/{spare}", "", "a"),
-    ("DELETE topic-permissions/{%2F}/{spare}/{x}", "", "a"),
-    ("GET vhost-limits", "", TAGGED),
-    ("GET vhost-limits/{%2F}", "", SEES_VHOST),
-    ("PUT vhost-limits/{spare}/{max-queues}", r#"{"value":9}"#, "a"),
-    ("DELETE vhost-limits/{spare}/{max-queues}", "", "a"),
-    ("GET user-limits", "", "a"),
-    ("GET user-limits/{spare}", "", "a"),
-    ("PUT user-limits/{spare}/{max-channels}", r#"{"value":9}"#, "a"),
-    ("DELETE user-limits/{spare}/{max-channels}", "", "a"),
-    ("POST vhosts/{spare}/deletion/protection", "", "a"),
-    ("DELETE vhosts/{spare}/deletion/protection", "", "a"),
-    ("GET operator-policies", "", "pa"),
-    ("GET operator-policies/{%2F}", "", "pa"),
-    ("GET operator-policies/{%2F}/{spare}", "", "pa"),
-    ("PUT operator-policies/{%2F}/{spare}", r#"{"pattern":"^none","definition":{"max-length":1}}"#, "a"),
-    ("DELETE operator-policies/{%2F}/{spare}", "", "a"),
-    ("GET parameters", "", "pa"),
-    ("GET parameters/{operator_policy}", "", "pa"),
-    ("GET parameters/{operator_policy}/{%2F}", "", "pa"),
-    ("GET parameters/{operator_policy}/{%2F}/{spare}", "", "pa"),
-    ("PUT parameters/{vhost-limits}/{spare}/{limits}", r#"{"value":{"max-queues":9}}"#, "a"),
-    ("DELETE parameters/{operator_policy}/{%2F}/{spare}", "", "a"),
-    ("GET parameters/shovel", "", TAGGED),
-    ("GET parameters/shovel/{%2F}", "", SEES_VHOST),
-    ("GET global-parameters", "", "pa"),
-    ("GET global-parameters/{spare}", "", "pa"),
-    ("PUT global-parameters/{spare}", r#"{"value":1}"#, "pa"),
-    ("DELETE global-parameters/{spare}", "", "pa"),
-    ("PUT cluster-name", r#"{"name":"new"}"#, "a"),
-    ("GET version", "", TAGGED),
-    ("GET extensions", "", TAGGED),
-    ("GET feature-flags", "", TAGGED),
-    ("PUT feature-flags/{stream_queue}/enable", "", "a"),
-    ("GET deprecated-features", "", TAGGED),
-    ("GET deprecated-features/used", "", TAGGED),
-    ("GET healthchecks/node", "", TAGGED),
-    ("GET health/checks/metadata-store/initialized", "", TAGGED),
-    ("GET health/checks/metadata-store/initialized/with-data", "", TAGGED),
-    ("GET health/checks/reached-target-cluster-size", "", TAGGED),
-    ("GET health/checks/certificate-expiration/{1}/{days}", "", TAGGED),
-    ("GET health/checks/quorum-queues-without-elected-leaders/all-vhosts", "", TAGGED),
-    ("GET health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{q}", "", TAGGED),
-    ("GET health/checks/quorum-queues-without-elected-leaders/vhost/{%2F}", "", SEES_VHOST),
-    ("GET health/checks/quorum-queues-without-elected-leaders/vhost/{%2F}/pattern/{q}", "", SEES_VHOST),
-    ("GET connections/username/{worker}", "", TAGGED),
-    ("DELETE connections/username/{worker}", "", "wa"),
-    ("GET keys", "", "a"),
-    ("POST keys", r#"{"user":"spare","name":"new"}"#, "a"),
-    ("DELETE keys/{KEY}", "", "a"),
-    ("GET grants", "", "a"),
-    ("POST grants", r#"{"user":"spare","right":"messages.read"}"#, "a"),
-    ("DELETE grants/{GRANT}", "", "a"),
-    ("GET masking-rules", "", "a"),
-    ("PUT masking-rules/{%2F}/{spare}", r#"{"queues":["none"],"fields":[{"in":"header","name":"h"}]}"#, "a"),
-    ("DELETE masking-rules/{%2F}/{spare}", "", "a"),
-    ("GET audit", "", "a"),
-    ("GET policies", "", "pa"),
-    ("GET policies/{%2F}", "", "pa"),
-    ("GET policies/{%2F}/{spare}", "", "pa"),
-    ("PUT policies/{%2F}/{spare}", r#"{"pattern":"^none","definition":{"max-length":1}}"#, "pa"),
-    ("DELETE policies/{%2F}/{spare}", "", "pa"),
-    ("GET queues", "", TAGGED),
-    ("GET queues/{%2F}", "", SEES_VHOST),
-    ("GET queues/{%2F}/{q}", "", SEES_VHOST),
-    ("GET queues/{%2F}/{q}/history", "", SEES_VHOST),
-    ("GET queues/{%2F}/{q}/bindings", "", SEES_VHOST),
-    ("PUT queues/{%2F}/{new}", "", "wa"),
-    ("DELETE queues/{%2F}/{spare}", "", "wa"),
-    ("DELETE queues/{%2F}/{spare}/contents", "", "wa"),
-    ("GET exchanges", "", TAGGED),
-    ("GET exchanges/{%2F}", "", SEES_VHOST),
-    ("GET exchanges/{%2F}/{x}", "", SEES_VHOST),
-    ("GET exchanges/{%2F}/{x}/bindings/source", "", SEES_VHOST),
-    ("GET exchanges/{%2F}/{x}/bindings/destination", "", SEES_VHOST),
-    ("PUT exchanges/{%2F}/{new}", r#"{"type":"topic"}"#, "wa"),
-    ("DELETE exchanges/{%2F}/{x}", "", "wa"),
-    ("POST exchanges/{%2F}/{x}/publish", r#"{"payload":"m"}"#, "wa"),
-    ("GET bindings", "", TAGGED),
-    ("GET bindings/{%2F}", "", SEES_VHOST),
-    ("GET bindings/{%2F}/e/{x}/{q}/{spare}", "", SEES_VHOST),
-    ("POST bindings/{%2F}/e/{x}/{q}/{spare}", BINDING, "wa"),
-    ("GET bindings/{%2F}/e/{x}/{q}/{spare}/{k}", "", SEES_VHOST),
-    ("DELETE bindings/{%2F}/e/{x}/{q}/{spare}/{k}", "", "wa"),
-    ("GET connections", "", TAGGED),
-    ("GET vhosts/{%2F}/connections", "", SEES_VHOST),
-    ("GET connections/{CONNECTION}", "", "wma"),
-    ("GET connections/{CONNECTION}/channels", "", "wma"),
-    ("DELETE connections/{CONNECTION}", "", "wa"),
-    ("GET channels", "", TAGGED),
-    ("GET vhosts/{%2F}/channels", "", SEES_VHOST),
-    ("GET channels/{CONNECTION%20(1)}", "", "wma"),
-    ("GET consumers", "", TAGGED),
-    ("GET consumers/{%2F}", "", SEES_VHOST),
-    ("GET queues/{%2F}/{q}/messages", "", "ra"),
-    ("GET queues/{%2F}/{q}/messages?state=delayed", "", "ra"),
-    ("DELETE queues/{%2F}/{q}/messages/{POSITION}", "", "a"),
-    ("POST queues/{%2F}/{q}/messages/{POSITION}/ready", "", "a"),
-    ("POST queues/{%2F}/{q}/get", r#"{"ackmode":"ack_requeue_true","encoding":"auto"}"#, "ra"),
-    ("POST queues/{%2F}/{q}/get", r#"{"ackmode":"reject_requeue_true","truncate":25}"#, "ra"),
-    ("POST queues/{%2F}/{q}/get", r#"{"ackmode":"ack_requeue_false"}"#, "a"),
-    ("POST queues/{%2F}/{q}/get", r#"{"ackmode":"reject_requeue_false"}"#, "a"),
-    ("GET queues/{%2F}/{log}/stream", "", "ra"),
-    ("GET moves", "", TAGGED),
-    ("POST moves", r#"{"vhost":"/","queue":"open","to_queue":"q","reason":"r"}"#, "wa"),
-    ("GET moves/{%2F}/{stuck}", "", SEES_VHOST),
-    ("DELETE moves/{%2F}/{stuck}", "", "wa"),
-    ("GET shovels", "", TAGGED),
-    ("GET shovels/{%2F}", "", SEES_VHOST),
-    ("GET shovels/vhost/{%2F}/{stuck}", "", SEES_VHOST),
-    ("DELETE shovels/vhost/{%2F}/{stuck}", "", "wa"),
-    ("GET parameters/shovel/{%2F}/{stuck}", "", SEES_VHOST),
-    ("PUT parameters/shovel/{%2F}/{USER}", SHOVEL, "wa"),
-    ("DELETE parameters/shovel/{%2F}/{stuck}", "", "wa"),
-    ("POST queues/{%2F}/{open}/import", "", "a"),
-    ("GET all-configuration", "", "a"),
-    ("POST all-configuration", r#"{"queues":[]}"#, "a"),
-    ("GET definitions", "", "a"),
-    ("POST definitions", r#"{"queues":[]}"#, "a"),
-    ("GET definitions/{%2F}", "", "a"),
-    ("POST definitions/{%2F}", r#"{"queues":[]}"#, "a"),
-];
 
 /// A broker that has something for every route to act on.
 struct Fixture {
@@ -209,7 +24,7 @@ impl Fixture {
         cluster.set("cluster_secret", "so that others may join");
         cluster.start_all();
         let api = cluster[1].api();
-        for (name, tags, permission, has_grant) in USERS {
+        for (name, tags, permission, grant) in USERS {
             api.put(
                 &format!("users/{name}"),
                 json!({ "password": name, "tags": tags }),
@@ -222,8 +37,8 @@ impl Fixture {
                 )
                 .expect(201);
             }
-            if has_grant {
-                api.post("grants", json!({ "user": name, "right": "messages.read" }))
+            if let Some(right) = grant {
+                api.post("grants", json!({ "user": name, "right": right }))
                     .expect(201);
             }
         }
@@ -333,7 +148,11 @@ impl Fixture {
             .api
             .as_user(user, user)
             .call(method, &self.filled(path, user), body);
-        if method != "GET" && response.status < 300 {
+        let only_looks = method == "GET"
+            || ["search", "trial", "dry_run"]
+                .iter()
+                .any(|word| path.contains(word));
+        if !only_looks && response.status < 300 {
             self.restore();
         }
         response
@@ -403,6 +222,15 @@ fn every_route_answers_only_those_who_may_call_it() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+    let search = fixture
+        .api
+        .as_user("worker", "worker")
+        .post("search/%2F", "")
+        .expect(200);
+    assert_eq!(
+        (&search["examined"], &search["total"]),
+        (&json!(0), &json!(0))
+    );
     for list in [
         "vhosts",
         "queues",
@@ -492,8 +320,8 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
         .expect(201);
     assert_eq!(
         showing(&mut fixture).len(),
-        10,
-        "three peeks, two browses, four gets and a stream read"
+        12,
+        "three peeks, two browses, four gets, two searches and a stream read"
     );
     assert!(
         !fixture

@@ -1,14 +1,21 @@
 //! The management API, and the commands that call it.
 
+mod access;
 mod audit;
 mod browse;
 mod cli;
+mod conditions;
+mod consequences;
 mod definitions;
 mod every_route;
 mod masking;
 mod moves;
 mod objects;
+mod problems;
 mod read;
+mod replay;
+mod route_table;
+mod search;
 mod sessions;
 mod start_up;
 mod tools;
@@ -87,6 +94,36 @@ fn get(api: &Web, queue: &str, count: u32, ackmode: &str) -> Value {
         json!({ "count": count, "ackmode": ackmode }),
     )
     .expect(200)
+}
+
+#[track_caller]
+fn grant(api: &Web, user: &str, right: &str) {
+    api.post("grants", json!({ "user": user, "right": right }))
+        .expect(201);
+}
+
+#[track_caller]
+fn preview_move(api: &Web, queue: &str, mut order: Value) -> Value {
+    (order["vhost"], order["queue"]) = (json!("/"), json!(queue));
+    api.post("moves?dry_run=true", order).expect(200)
+}
+
+/// Returns how it ended.
+#[track_caller]
+fn finish_move(api: &Web, queue: &str, order: Value) -> Value {
+    end_of(api, &start_move(api, queue, order))
+}
+
+/// These fields of each item.
+fn rows(list: &Value, fields: &[&str]) -> Value {
+    let row = |item: &Value| {
+        Value::from_iter(
+            fields
+                .iter()
+                .map(|field| item.pointer(&format!("/{field}")).cloned()),
+        )
+    };
+    list.as_array().unwrap().iter().map(row).collect()
 }
 
 /// Returns its path.

@@ -113,7 +113,7 @@ fn an_export_of_a_real_rabbitmq_imports() {
     println!("{report:#}");
     // The first has the password that anyone knows, and the second an argument with no effect.
     assert_eq!(
-        each(&report["skipped"], "name"),
+        each(&report["warnings"], "name"),
         json!(["guest", "orders in shop"])
     );
     cluster[1]

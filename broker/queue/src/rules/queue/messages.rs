@@ -190,6 +190,20 @@ impl Messages {
         cx.batch.delete(summary.seq, summary.stored_bytes());
     }
 
+    /// `stored` is the database's answer, if one was needed. `None` if the message is not ready.
+    pub fn delete_ready(
+        &mut self,
+        seq: Seq,
+        stored: &[RowSummary],
+        cx: &mut Context,
+    ) -> Option<RowSummary> {
+        let summary = self
+            .ready
+            .take(seq, summary_among(stored, seq), cx.batch.version())?;
+        self.delete(&summary, cx);
+        Some(summary)
+    }
+
     pub fn delete_dead(&mut self, seq: Seq, stored_bytes: usize, cx: &mut Context) {
         self.dead = self.dead.saturating_sub(1);
         cx.batch.delete(seq, stored_bytes);
@@ -266,6 +280,7 @@ impl Messages {
             unacked: unacked.messages,
             dead: self.dead,
             bytes: self.ready.tally().bytes + unacked.bytes,
+            ready_bytes: self.ready.tally().bytes,
             oldest: self.ready.priorities().filter_map(oldest).min(),
             ..Levels::default()
         }

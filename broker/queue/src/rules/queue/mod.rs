@@ -24,7 +24,7 @@ use std::mem::{replace, take};
 use burst::Burst;
 use dispatcher::Dispatcher;
 use in_flight::Held;
-use messages::Messages;
+use messages::{Messages, summary_among};
 use moves::Moves;
 use polls::Polls;
 use postern_protocol::death::Reason;
@@ -37,8 +37,9 @@ use super::context::Context;
 use super::reads::{Found, Read};
 use super::schedule::has_expired;
 use crate::{
-    Answer, AttachmentId, CachedRow, Contents, Delivery, DeliveryKind, DeliveryNumber, Objection,
-    POLLER, Parting, Poll, QueueState, ReturnAddress, Seq, Verdict, Visibility, payload_weight,
+    Answer, AttachmentId, CachedRow, Contents, Delivery, DeliveryKind, DeliveryNumber, Departure,
+    MoveProgress, Objection, POLLER, Parting, Poll, QueueState, ReturnAddress, Seq, Verdict,
+    Visibility, payload_weight,
 };
 
 /// Each costs memory.
@@ -121,6 +122,23 @@ impl Queue {
         cx.setup.refuses_when_full()
             && is_full(0)
             && (ready.messages > 0 || is_full(cx.consumers.free_slots()))
+    }
+
+    /// `None` asks for another call after the next read.
+    pub fn move_out_dead(
+        &mut self,
+        id: u64,
+        all: Vec<Departure>,
+        cx: &mut Context,
+    ) -> Option<MoveProgress> {
+        let dead = self
+            .revision
+            .take_dead(all.iter().map(|each| each.seq).collect(), cx)?;
+        Some(self.moves.move_out(id, all, cx, |seq, cx| {
+            let summary = summary_among(&dead, seq)?;
+            self.messages.delete_dead(seq, summary.stored_bytes(), cx);
+            Some(summary)
+        }))
     }
 
     /// For a message that was moved out, and that its target has refused.
@@ -370,6 +388,7 @@ impl Queue {
             Read::Returned(seqs, _) => return messages.ready.load_returned(&seqs, found.rows),
             Read::Expiring(_, began) => messages.expire_scanned(&found.summaries, began, cx),
             Read::At(_) => self.revision.finish(found.listed, messages, cx),
+            Read::Dead(seqs) => self.revision.found_dead(seqs, found.summaries),
             Read::Due { .. } => self.wake(found, cx),
             // The purge may have finished from memory, and later messages are not its business.
             Read::ToPurge(range) => {

@@ -1,9 +1,8 @@
 //! How far an operator's latest moves out of this queue have got.
 //! A message leaves in the commit that writes its handoff rows, and comes back if it is refused.
 
-use super::messages::{Messages, summary_among};
 use crate::rules::context::Context;
-use crate::{Contents, Departure, Forward, MoveProgress, ReturnAddress, RowSummary};
+use crate::{Contents, Departure, Forward, MoveProgress, ReturnAddress, RowSummary, Seq};
 
 /// How many moves' counts the queue's state keeps.
 const MOVES_REMEMBERED: usize = 16;
@@ -12,19 +11,22 @@ const MOVES_REMEMBERED: usize = 16;
 pub struct Moves(pub Vec<MoveProgress>);
 
 impl Moves {
+    /// `remove` takes a message from where it is, and deletes its row. It gives `None` for one that is no longer there.
     pub fn move_out(
         &mut self,
         move_id: u64,
         departures: Vec<Departure>,
-        stored: &[RowSummary],
-        messages: &mut Messages,
         cx: &mut Context,
+        mut remove: impl FnMut(Seq, &mut Context) -> Option<RowSummary>,
     ) -> MoveProgress {
         for departure in departures {
-            let row = summary_among(stored, departure.seq);
-            let Some(summary) = messages.ready.take(departure.seq, row, cx.batch.version()) else {
+            let Some(summary) = remove(departure.seq, cx) else {
                 continue;
             };
+            match departure.queues.is_empty() {
+                true => cx.batch.totals.discarded += 1,
+                false => cx.batch.totals.moved += 1,
+            }
             for to in departure.queues {
                 cx.batch.forward(Forward {
                     to,
@@ -33,9 +35,9 @@ impl Moves {
                     body: Contents::Stored(summary),
                 });
             }
-            messages.delete(&summary, cx);
-            cx.batch.totals.moved += 1;
-            self.progress_of(move_id).moved += 1;
+            let progress = self.progress_of(move_id);
+            progress.moved += 1;
+            progress.displacing += u64::from(departure.is_displacing);
         }
         let known = self.0.iter().find(|each| each.move_id == move_id);
         known.copied().unwrap_or(MoveProgress::begun(move_id))

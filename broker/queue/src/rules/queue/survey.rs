@@ -6,7 +6,7 @@ use postern_protocol::Timestamp;
 
 use super::level::PriorityLevel;
 use super::messages::Messages;
-use crate::{Seq, Survey, SurveyRequest, priority_of};
+use crate::{Levels, Seq, Survey, SurveyRequest, priority_of};
 
 pub fn survey(messages: &Messages, request: &SurveyRequest) -> Survey {
     let levels = || messages.ready.priorities();
@@ -16,6 +16,7 @@ pub fn survey(messages: &Messages, request: &SurveyRequest) -> Survey {
         ends: levels().map(|level| level.backlog.end()).collect(),
         ready: messages.ready.tally().messages,
         last_appended_at: Timestamp::default(),
+        levels: Levels::default(),
     }
 }
 

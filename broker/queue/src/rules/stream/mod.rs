@@ -199,6 +199,7 @@ impl Stream {
         let wanted = request.after.map_or(0, |seq| seq + 1);
         let span = self.offsets.start.max(wanted)..self.offsets.end;
         Survey {
+            levels: Levels::default(),
             spans: Vec::from_iter((!request.in_flight && !span.is_empty()).then_some(span)),
             ends: vec![self.offsets.end],
             ready: self.tally.messages,

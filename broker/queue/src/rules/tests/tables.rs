@@ -96,7 +96,7 @@ impl Tables {
                 let next = later().next().map(|row| row.key);
                 found.next_due = next.filter(|_| found.due.is_empty());
             }
-            Read::At(_) => {}
+            Read::At(_) | Read::Dead(_) => {}
             Read::Seek(_, time) => {
                 let mut seqs = self.rows.keys().copied();
                 found.offset = seqs.find(|seq| self.append_times[seq] >= *time);

@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use super::errors::Error;
 use super::topology::{Topology, clean, random_name};
 use crate::frontends::connection::{Outlet, SessionDriver};
-use crate::session::{ChannelReport, Loader, Seat, Session, Tags};
+use crate::session::{ChannelReport, Loader, Seat, Session, SoughtMessages, Tags};
 
 /// Whether a frame was acted on, or must be offered again.
 #[derive(PartialEq, Eq)]
@@ -345,12 +345,15 @@ impl Channel {
         self.driver.session.unanswered_bytes()
     }
 
-    pub fn report(&self, number: u16) -> ChannelReport {
+    pub fn report(&self, number: u16, sought: Option<&SoughtMessages>) -> ChannelReport {
         let confirms = self.publishing.last_sequence.is_some();
         let (prefetch, shared_prefetch) = self.consuming.reported_prefetches();
-        let report = self.driver.session.report(number, confirms, |consumer| {
-            self.consuming.describe(consumer)
-        });
+        let report = self
+            .driver
+            .session
+            .report(number, confirms, sought, |consumer| {
+                self.consuming.describe(consumer)
+            });
         ChannelReport {
             prefetch,
             shared_prefetch,

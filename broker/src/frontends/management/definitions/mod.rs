@@ -9,28 +9,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Quota;
+use postern_cluster::Cluster;
 use postern_protocol::lenient;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::time::sleep;
 
 use super::caller::{Administrator, InVhost};
+use super::input::DryRun;
 use super::members::ClusterLimits;
 use crate::admin::{AdminError, AuditTrail, Auditor, Entry, Imported, Plan};
-use crate::frontends::web::{Answer, ApiError, Query, Route, Upload, ok};
+use crate::frontends::web::{Answer, ApiError, Query, Route, Upload, conclude, ok};
 use crate::session::Sessions;
 use crate::session::auth::{Authenticator, Login};
 
 pub const MAX_DEFINITIONS_BYTES: usize = 32 << 20;
 const MAX_FILE_VALUES: usize = 4_000_000;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Mode {
-    /// Only say what would be imported, and what would not be honoured.
-    dry_run: bool,
-}
 
 pub fn routes() -> Vec<Route> {
     let importing = |route: Route| {
@@ -68,7 +61,7 @@ async fn import(
     caller: Administrator,
     limits: Arc<ClusterLimits>,
     InVhost { vhost }: InVhost,
-    Query(mode): Query<Mode>,
+    Query(mode): Query<DryRun>,
     Upload(file): Upload<MAX_DEFINITIONS_BYTES>,
 ) -> Answer {
     if let Some(vhost) = &vhost {
@@ -77,13 +70,15 @@ async fn import(
     let plan = plan(&file, vhost.as_deref(), &caller.sessions.authenticator).await?;
     drop(file);
     if mode.dry_run {
-        return ok(plan.rehearse(&caller.cluster, limits.quota).await?.report());
+        return ok(plan
+            .rehearse(&caller.cluster, limits.quota)
+            .await?
+            .report("This would import"));
     }
     // It goes on to its end even if the client leaves.
     let importing = actix_rt::spawn(async move {
         let vhost = vhost.unwrap_or_default();
-        plan.carry_out(&caller.cluster, limits.quota, &caller.auditor, &vhost)
-            .await
+        carry_out(plan, &caller.cluster, limits.quota, &caller.auditor, &vhost).await
     });
     ok(importing.await.map_err(|_| AdminError::ImportCutShort)??)
 }
@@ -95,19 +90,11 @@ pub async fn import_at_start(
     trail: Arc<AuditTrail>,
     quota: Quota,
 ) -> Result<Imported, ApiError> {
-    let auditor = Auditor {
-        trail,
-        user: Login::operator().name,
-        reason: "load_definitions".into(),
-    };
+    let auditor = Auditor::new(trail, Login::operator().name, "load_definitions".into());
     loop {
         sessions.cluster.leased().await;
         let plan = plan(file, None, &sessions.authenticator).await?;
-        match plan
-            .carry_out(&sessions.cluster, quota, &auditor, "")
-            .await
-            .map_err(ApiError::from)
-        {
+        match carry_out(plan, &sessions.cluster, quota, &auditor, "").await {
             Err(ApiError::Unavailable(cause)) => {
                 tracing::warn!(cause, "cannot load the definitions yet")
             }
@@ -115,6 +102,21 @@ pub async fn import_at_start(
         }
         sleep(RETRY_PAUSE).await;
     }
+}
+
+async fn carry_out(
+    plan: Plan,
+    cluster: &Cluster,
+    quota: Quota,
+    auditor: &Auditor,
+    vhost: &str,
+) -> Result<Imported, ApiError> {
+    let imported = plan
+        .carry_out(cluster, quota, auditor, vhost)
+        .await
+        .map_err(ApiError::from);
+    conclude(auditor, imported.as_ref().err()).await;
+    imported
 }
 
 async fn plan(

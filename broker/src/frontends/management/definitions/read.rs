@@ -139,6 +139,9 @@ pub async fn plan(
                     plan.skipped.push(foreign(&key, rank.is_some(), entry));
                 }
             }
+            (None, Value::Object(fields)) if !fields.is_empty() => {
+                plan.skipped.push(foreign(&key, false, Value::Null))
+            }
             (None, _) => {}
         }
     }
@@ -171,12 +174,20 @@ impl Reader<'_> {
             .map_err(|error| Fault::Invalid(error.0.replace("the body", "it")))
     }
 
-    fn skip(&mut self, reason: String) {
-        self.plan.skipped.push(Skipped {
+    fn remark(&self, reason: String) -> Skipped {
+        Skipped {
             kind: self.section.to_owned(),
             name: self.label.clone(),
             reason,
-        });
+        }
+    }
+
+    fn skip(&mut self, reason: String) {
+        self.plan.skipped.push(self.remark(reason));
+    }
+
+    fn warn(&mut self, reason: String) {
+        self.plan.warnings.push(self.remark(reason));
     }
 
     fn add(&mut self, step: ImportStep) {
@@ -223,8 +234,10 @@ impl Reader<'_> {
                 self.add(ImportStep::Limit(Command::Batch(commands)));
                 return Ok(());
             }
-            "grants" => self.spec::<GrantSpec>()?.command()?,
-            "masking_rules" => self.spec::<RuleSpec>()?.command(vhost()?, &name()?)?,
+            "grants" => Command::PutContentGrant(self.spec::<GrantSpec>()?.grant()?),
+            "masking_rules" => {
+                Command::PutMaskingRule(self.spec::<RuleSpec>()?.rule(vhost()?, &name()?)?)
+            }
             "policies" => self.policy(vhost()?, &name()?)?,
             "exchanges" => {
                 self.plan.mentioned.insert((vhost()?, name()?));
@@ -245,14 +258,14 @@ impl Reader<'_> {
 
     fn note_warnings(&mut self) {
         for warning in warnings::about(self.section, &self.entry) {
-            self.skip(format!("it is imported, but {warning}"));
+            self.warn(warning);
         }
     }
 
     fn vhost(&mut self, name: String, limits: Value) -> Result<(), Fault> {
         let spec: VhostSpec = self.spec()?;
         if spec.tracing {
-            self.skip(format!("it is imported, but {NO_TRACING}"));
+            self.warn(NO_TRACING.into());
         }
         self.add(ImportStep::Command(Command::PutVhost {
             name: name.clone(),
@@ -271,14 +284,14 @@ impl Reader<'_> {
     ) -> Result<(), Fault> {
         let mut spec: UserSpec = self.spec()?;
         if let Some(cause) = spec.drop_unreadable_hash() {
-            self.skip(format!("its password is left out: {cause}"));
+            self.warn(format!("its password is left out: {cause}"));
         }
         let mut command = spec.command(&name, authenticator).await?;
         if let Command::PutUser { password_hash, .. } = &mut command {
             if let Some(hash) = password_hash
                 && authenticator.is_stock_guest(&name, hash).await
             {
-                self.skip(STOCK_PASSWORD.into());
+                self.warn(STOCK_PASSWORD.into());
                 *password_hash = None;
             }
             if authenticator.log_in_as(&name).is_none() {
@@ -307,9 +320,7 @@ impl Reader<'_> {
             if definition.is_empty() {
                 return Err(Fault::Unsupported(format!("a policy cannot set {keys}")));
             }
-            self.skip(format!(
-                "it is imported without {keys}, which a policy cannot set"
-            ));
+            self.warn(format!("a policy cannot set {keys}, so that is left out"));
         }
         spec.command(Author::Policymaker, vhost, name)
     }
@@ -327,7 +338,7 @@ impl Reader<'_> {
         unknown.retain(|key| key.starts_with("x-") && !QueueArguments::knows(key));
         if !unknown.is_empty() {
             let keys = unknown.join(", ");
-            self.skip(format!("it is imported, but {keys} has no effect"));
+            self.warn(format!("{keys} has no effect"));
         }
         let mut group_of = None;
         if let Some(particulars) = particulars {

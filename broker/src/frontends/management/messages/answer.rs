@@ -25,6 +25,14 @@ impl HeldAnswer {
         Ok(Self { json, memory })
     }
 
+    /// For a body that has grown a little since, and must now be sent whatever memory there is.
+    pub fn amended(self, body: impl Serialize) -> Self {
+        Self {
+            json: serde_json::to_vec(&body).unwrap_or_default(),
+            ..self
+        }
+    }
+
     /// In pieces, or the server would copy it all into a buffer of its own.
     pub fn send(self) -> Answer {
         let mut response = HttpResponse::Ok();
@@ -34,7 +42,7 @@ impl HeldAnswer {
         }
         let Self { json, memory } = self;
         let json = Bytes::from(json);
-        let length = memory.bytes();
+        let length = json.len();
         let pieces = (0..length).step_by(SMALL_BYTES).map(move |start| {
             let _held = &memory;
             Ok::<_, Infallible>(json.slice(start..length.min(start + SMALL_BYTES)))

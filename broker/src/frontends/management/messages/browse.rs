@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use postern_protocol::Timestamp;
 use postern_queue::{Listed, Location, PageSize};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::answer::HeldAnswer;
-use super::contents::{self, Form, MAX_READ_BYTES, Shown};
-use crate::admin::{Entry, MessageState, MessageTools};
+use super::contents::{self, Browsed, MAX_READ_BYTES};
+use super::position::{location, position};
+use crate::admin::{Browser, ClusterStats, Entry, MessageState, MessageTools};
 use crate::frontends::management::answer::no_content;
 use crate::frontends::management::caller::{Caller, Manager, Named};
+use crate::frontends::management::connections::{Holder, holders};
+use crate::frontends::management::input::yes;
 use crate::frontends::web::{Answer, ApiError, Path, Query, Route, limit_up_to};
+use crate::session::SoughtMessages;
+use crate::session::auth::{Access, ContentRight};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -37,83 +41,101 @@ struct Wanted {
     limit: Option<u32>,
     /// The previous page's `next`.
     after: Option<String>,
+    /// How many to pass over first.
+    #[serde(default)]
+    offset: u32,
+    /// With false, even a caller who may see real values gets the masked ones.
+    #[serde(default = "yes")]
+    unmask: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "BrowsedPage")]
 struct Page {
-    messages: Vec<Browsed>,
+    messages: Vec<Row>,
     next: Option<String>,
+    /// How many are in that state. Null while the queue's owner does not answer.
+    total: Option<u64>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Browsed {
+#[schemars(rename = "BrowsedRow")]
+struct Row {
     #[serde(flatten)]
-    message: Shown,
-    position: String,
-    due_at: Option<String>,
-    dead_reason: Option<String>,
-}
-
-fn position(location: Location) -> String {
-    match location {
-        Location::Queued(seq) => format!("queued-{seq}"),
-        Location::Dead(seq) => format!("dead-{seq}"),
-        Location::Delayed((time, number)) => format!("delayed-{}-{number}", time.0),
-    }
-}
-
-fn location(position: &str) -> Option<Location> {
-    let number = |text: &str| text.parse().ok().filter(|number| *number < i64::MAX as u64);
-    match position.split_once('-')? {
-        ("queued", seq) => number(seq).map(Location::Queued),
-        ("dead", seq) => number(seq).map(Location::Dead),
-        ("delayed", key) => key.split_once('-').and_then(|(time, rest)| {
-            Some(Location::Delayed((Timestamp(number(time)?), number(rest)?)))
-        }),
-        _ => None,
-    }
+    message: Browsed,
+    /// Of a message in flight, unless an HTTP poll has taken it.
+    holder: Option<Holder>,
 }
 
 async fn browse(
     caller: Manager,
     tools: Arc<MessageTools>,
+    stats: Arc<ClusterStats>,
     named: Named,
     Query(wanted): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = contents::open(&caller, &tools, &named, false)?;
+    let (browser, mut viewer) =
+        contents::open(&caller, &tools, &named, ContentRight::Browse, wanted.unmask)?;
     let browser = browser.unless_stream("browsing")?;
-    let size = PageSize {
-        count: limit_up_to(500, "limit", wanted.limit.unwrap_or(50))? as usize,
-        bytes: MAX_READ_BYTES,
-    };
-    let invalid = || ApiError::bad("after must be a page's next");
-    let after = wanted.after.map(|text| location(&text).ok_or_else(invalid));
-    let page = browser.page(wanted.state, after.transpose()?, size).await?;
+    let page = wanted.read(&browser).await?;
     let last = page.last().map(|last| last.location);
-    let form = Form::default();
-    let browsed = |each: Listed| Browsed {
-        message: Shown::of(
-            &mut viewer,
-            &each.message,
-            each.failures,
-            each.expires_at,
-            form,
-        ),
-        position: position(each.location),
-        due_at: match each.location {
-            Location::Delayed((time, _)) => Some(time.to_string()),
-            _ => None,
-        },
-        dead_reason: each.dead_reason,
+    let seq_of = |listed: &Listed| match listed.location {
+        Location::Queued(seq) if wanted.state == MessageState::InFlight => Some(seq),
+        _ => None,
     };
-    let messages = page.into_iter().map(browsed).collect();
-    let one = PageSize { count: 1, bytes: 1 };
-    let has_more = last.is_some() && !browser.page(wanted.state, last, one).await?.is_empty();
+    let sought = SoughtMessages {
+        queue: browser.queue.id,
+        seqs: page.iter().filter_map(seq_of).collect(),
+    };
+    let mut holders = if sought.seqs.is_empty() {
+        Default::default()
+    } else {
+        holders(&stats, sought).await
+    };
+    let row = |listed: Listed| Row {
+        holder: seq_of(&listed).and_then(|seq| holders.remove(&seq)),
+        message: Browsed::of(viewer.view_listed(&listed), listed),
+    };
+    let messages = page.into_iter().map(row).collect();
+    let has_more = last.is_some() && browser.pass(wanted.state, last, 1).await?.is_some();
     let next = last.filter(|_| has_more).map(position);
-    let answer = HeldAnswer::new(&tools, Page { messages, next })?;
+    let total = tools
+        .queues
+        .levels_of(&browser.queue)
+        .await
+        .map(|levels| wanted.state.count_in(&levels));
+    let answer = HeldAnswer::new(
+        &tools,
+        Page {
+            messages,
+            next,
+            total,
+        },
+    )?;
     viewer.finish(&caller.auditor, "browse").await?;
     answer.send()
+}
+
+impl Wanted {
+    async fn read(&self, browser: &Browser) -> Result<Vec<Listed>, ApiError> {
+        let size = PageSize {
+            count: limit_up_to(500, "limit", self.limit.unwrap_or(50))? as usize,
+            bytes: MAX_READ_BYTES,
+        };
+        let invalid = || ApiError::bad("after must be a page's next");
+        let after = self
+            .after
+            .as_ref()
+            .map(|text| location(text).ok_or_else(invalid))
+            .transpose()?;
+        match browser
+            .pass(self.state, after, self.offset as usize)
+            .await?
+        {
+            None if self.offset > 0 => Ok(Vec::new()),
+            after => Ok(browser.page(self.state, after, size).await?),
+        }
+    }
 }
 
 /// A vhost, a queue's name and a position.
@@ -135,7 +157,10 @@ async fn revise(
 ) -> Answer {
     let Path((vhost, name, position)) = path;
     let named = Named { vhost, name };
-    let (browser, _) = contents::open(caller, &tools, &named, true)?;
+    let (browser, _) = contents::open(caller, &tools, &named, ContentRight::Read, false)?;
+    caller
+        .client(&named.vhost)?
+        .check(Access::Read, &named.name)?;
     let browser = browser.unless_stream("changing a message")?;
     let gone = || ApiError::no_such("message at", &position);
     let location = location(&position).ok_or_else(gone)?;
@@ -154,6 +179,7 @@ async fn revise(
     let entry = Entry::new(action, &named.vhost, &named.name).with(detail);
     caller.auditor.record(entry).await?;
     if browser.revise(location, keeps).await? {
+        caller.auditor.count(Some(1));
         no_content()
     } else {
         Err(gone())

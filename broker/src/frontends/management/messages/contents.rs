@@ -3,38 +3,33 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use postern_protocol::death::LastDeath;
 use postern_protocol::{Message, Timestamp};
+use postern_queue::{Listed, Location};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::admin::{Browser, Masking, MessageTools, Viewer};
+use super::position::position;
+use crate::admin::{Browser, Masking, MessageTools, View, Viewer};
 use crate::frontends::management::caller::{Caller, Named};
 use crate::frontends::web::ApiError;
-use crate::session::auth::Access;
+use crate::session::auth::ContentRight;
 
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 10;
 pub const MAX_READ_BYTES: usize = 4 << 20;
 
-/// With `destroys`, the caller must also be allowed to consume, as for a purge.
+/// `unmask` says whether to show real values to a caller who may see them.
 pub fn open(
     caller: &Caller,
     tools: &Arc<MessageTools>,
     named: &Named,
-    destroys: bool,
+    needed: ContentRight,
+    unmask: bool,
 ) -> Result<(Browser, Viewer), ApiError> {
     let browser = tools.browser(caller.queue(named)?);
-    let login = &caller.login;
-    let Named { vhost, name } = named;
-    let (may_read, _) = login.content_rights(&caller.cluster.catalog(), &browser.queue);
-    if !may_read {
-        let user = &login.name;
-        let cause = format!("user {user:?} lacks the right messages.read on queue {name:?}");
-        return Err(ApiError::Forbidden(cause));
-    } else if destroys {
-        caller.client(vhost)?.check(Access::Read, name)?;
-    }
-    let viewer = Viewer::new(&browser, login);
+    let right = caller.check_content_right(needed, &browser.queue)?;
+    let viewer = browser.viewer(unmask && right == ContentRight::ReadUnmasked);
     Ok((browser, viewer))
 }
 
@@ -56,6 +51,37 @@ pub struct Shown {
     failures: u32,
     expires_at: Option<String>,
     masking: Option<Masking>,
+    /// Where it last died. A replay returns it to that queue, with that exchange and routing key.
+    death: Option<LastDeath>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Browsed {
+    #[serde(flatten)]
+    message: Shown,
+    position: String,
+    due_at: Option<String>,
+    dead_reason: Option<String>,
+}
+
+impl Browsed {
+    pub fn of(view: View, listed: Listed) -> Self {
+        Self {
+            message: Shown::of(
+                view,
+                &listed.message,
+                listed.failures,
+                listed.expires_at,
+                Form::default(),
+            ),
+            position: position(listed.location),
+            due_at: match listed.location {
+                Location::Delayed((time, _)) => Some(time.to_string()),
+                _ => None,
+            },
+            dead_reason: listed.dead_reason,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,15 +100,14 @@ impl Default for Form {
 }
 
 impl Shown {
-    /// Masks first, since a body that is cut is no longer JSON.
+    /// The view is masked first, since a body that is cut is no longer JSON.
     pub fn of(
-        viewer: &mut Viewer,
+        View { contents, masking }: View,
         message: &Message,
         failures: u32,
         expires_at: Option<Timestamp>,
         form: Form,
     ) -> Self {
-        let (contents, masking) = viewer.view(message);
         let body = &contents.body;
         let (payload, payload_encoding) = match str::from_utf8(body) {
             Ok(text) if !form.always_base64 => {
@@ -97,7 +122,7 @@ impl Shown {
         Self {
             id: message.id().to_string(),
             exchange: message.exchange().to_owned(),
-            routing_key: message.routing_key().to_owned(),
+            routing_key: contents.routing_key,
             published_at: message.created_at().to_string(),
             truncated: contents.body.len() > form.max_bytes,
             properties: contents.properties,
@@ -107,6 +132,7 @@ impl Shown {
             failures,
             expires_at: expires_at.map(|time| time.to_string()),
             masking,
+            death: contents.death,
         }
     }
 }

@@ -1,16 +1,19 @@
-//! What operators do with single messages: publish, browse, read, and read a stream.
+//! What operators do with single messages: publish, browse, search, read, and read a stream.
 
 mod answer;
 mod browse;
 mod contents;
 mod get;
 mod import;
+mod position;
 mod publish;
+mod search;
 mod stream;
 
 use crate::frontends::web::Route;
 
 pub use import::{ImportReport, ImportedMessage};
+pub use position::location;
 
 pub fn routes() -> Vec<Route> {
     let resources = [
@@ -18,6 +21,7 @@ pub fn routes() -> Vec<Route> {
         browse::routes,
         get::routes,
         import::routes,
+        search::routes,
         stream::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()

@@ -1,13 +1,18 @@
 //! Publishes one message, and says where it went.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use postern_protocol::amqp::{Code, JsonProperties};
+use postern_protocol::lenient;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::admin::{Foresight, MessageTools, named};
 use crate::frontends::management::caller::{Manager, Named};
 use crate::frontends::management::exchanges::real_name;
-use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
 use crate::session::Published;
 
 const MAX_BODY_BYTES: usize = 10 << 20;
@@ -30,6 +35,21 @@ struct NewMessage {
     payload: String,
     #[serde(default)]
     payload_encoding: PayloadEncoding,
+    #[serde(default)]
+    #[schemars(with = "JsonProperties")]
+    properties: Value,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Strictness {
+    /// Refuse a message with a property that AMQP does not have, where RabbitMQ leaves that out.
+    strict: bool,
+}
+
+/// Only for its name, by which an error says where it is.
+#[derive(Deserialize)]
+struct WithProperties {
     #[serde(default)]
     properties: JsonProperties,
 }
@@ -55,13 +75,44 @@ struct Report {
     refused_by: Vec<String>,
     reply_code: Option<u16>,
     reply_text: Option<&'static str>,
+    /// The queues that get it as a dead letter, from a full one with `reject-publish-dlx`.
+    dead_lettered_to: Vec<String>,
+    /// These are none of AMQP's, and were left out.
+    ignored_properties: Vec<String>,
+    summary: String,
 }
 
-impl From<Published> for Report {
-    fn from(published: Published) -> Self {
+impl Report {
+    fn new(
+        published: Published,
+        dead_lettered_to: Vec<String>,
+        ignored_properties: Vec<String>,
+    ) -> Self {
+        let parts = [
+            ("Stored in", "queue", &published.stored_in, ""),
+            (
+                "Not stored in",
+                "queue",
+                &published.duplicate_in,
+                ", as a duplicate",
+            ),
+            ("Refused by the full", "queue", &published.refused_by, ""),
+            ("Dead-lettered to", "queue", &dead_lettered_to, ""),
+            ("Left out the unknown", "field", &ignored_properties, ""),
+        ];
+        let parts = parts
+            .into_iter()
+            .filter(|(_, _, names, _)| !names.is_empty());
+        let mut sentences = Vec::from_iter(
+            parts.map(|(verb, noun, names, rest)| format!("{verb} {}{rest}.", named(noun, names))),
+        );
         let (outcome, reply) = if !published.refused_by.is_empty() {
             ("refused", None)
         } else if published.stored_in.is_empty() && published.duplicate_in.is_empty() {
+            sentences.insert(
+                0,
+                "Returned: it matched no binding, so no queue has it.".to_owned(),
+            );
             ("returned", Some((Code::NoRoute as u16, "NO_ROUTE")))
         } else {
             ("confirmed", None)
@@ -75,13 +126,18 @@ impl From<Published> for Report {
             refused_by: published.refused_by,
             reply_code,
             reply_text,
+            dead_lettered_to,
+            ignored_properties,
+            summary: sentences.join(" "),
         }
     }
 }
 
 async fn publish(
     caller: Manager,
+    tools: Arc<MessageTools>,
     Named { vhost, name }: Named,
+    Query(Strictness { strict }): Query<Strictness>,
     Json(new): Json<NewMessage, MAX_BODY_BYTES>,
 ) -> Answer {
     let client = caller.client(&vhost)?;
@@ -91,20 +147,54 @@ async fn publish(
             .decode(new.payload.trim())
             .map_err(|_| ApiError::bad("payload must be base64"))?,
     };
-    let user_id = new.properties.user_id.as_ref();
+    let unknown = unknown_properties(&new.properties);
+    if strict && let Some(name) = unknown.first() {
+        let known = Vec::from_iter(JsonProperties::names()).join(", ");
+        return Err(ApiError::BadRequest(format!(
+            "there is no property {name:?}; put it among the headers, or use one of {known}"
+        )));
+    }
+    let WithProperties { properties } =
+        lenient::from_value(Value::from_iter([("properties", new.properties)]))?;
+    let user_id = properties.user_id.as_ref();
     if user_id.is_some_and(|user| !client.may_claim_user(user.as_bytes())) {
         return Err(ApiError::Forbidden(
             "properties.user_id must be the caller's own name, unless it has the impersonator tag"
                 .into(),
         ));
     }
-    let message = new.properties.message_at(
+    let message = properties.message_at(
         client.new_message_id(),
         client.now(),
         real_name(&name),
         &new.routing_key,
         &body,
     )?;
-    let published = client.publish(message).await?;
-    ok(Report::from(published))
+    let published = client.publish(message.clone()).await?;
+    let mut dead_lettered_to = Vec::new();
+    for name in published.refused_by.iter().cloned() {
+        if let Ok(queue) = caller.queue(&Named {
+            vhost: vhost.clone(),
+            name,
+        }) {
+            dead_lettered_to.extend(
+                Foresight::new(&tools.browser(queue))
+                    .of_refusal(&message)
+                    .await,
+            );
+        }
+    }
+    ok(Report::new(published, dead_lettered_to, unknown))
+}
+
+fn unknown_properties(properties: &Value) -> Vec<String> {
+    let known = Vec::from_iter(JsonProperties::names().chain(["headers"]));
+    let given = properties
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys());
+    given
+        .filter(|name| lenient::spelled_as(&known, name).is_none())
+        .cloned()
+        .collect()
 }

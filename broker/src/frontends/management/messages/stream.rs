@@ -14,7 +14,9 @@ use super::answer::HeldAnswer;
 use super::contents::{self, Form, MAX_PAYLOAD_BYTES, MAX_READ_BYTES, Shown};
 use crate::admin::{MessageState, MessageTools};
 use crate::frontends::management::caller::{Manager, Named};
+use crate::frontends::management::input::yes;
 use crate::frontends::web::{Answer, ApiError, Query, Route, limit_up_to};
+use crate::session::auth::ContentRight;
 
 /// How long a read from the end waits for a first message, and how often it looks.
 const WAIT_AT_THE_END: Duration = Duration::from_secs(2);
@@ -39,6 +41,9 @@ struct Wanted {
     ago: Option<GoDuration>,
     /// 50 by default, and at most 1,000.
     limit: Option<u32>,
+    /// With false, even a caller who may see real values gets the masked ones.
+    #[serde(default = "yes")]
+    unmask: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -102,7 +107,8 @@ async fn read(
     named: Named,
     Query(wanted): Query<Wanted>,
 ) -> Answer {
-    let (browser, mut viewer) = contents::open(&caller, &tools, &named, false)?;
+    let (browser, mut viewer) =
+        contents::open(&caller, &tools, &named, ContentRight::Browse, wanted.unmask)?;
     if !browser.queue.options.is_stream() {
         let cause = format!("queue {:?} is no stream; browse it instead", named.name);
         return Err(ApiError::BadRequest(cause));
@@ -142,7 +148,7 @@ async fn read(
                 break;
             }
             bytes += message.properties().len() + message.body().len().min(MAX_PAYLOAD_BYTES);
-            let message = Shown::of(&mut viewer, &message, 0, None, Form::default());
+            let message = Shown::of(viewer.view(&message), &message, 0, None, Form::default());
             page.messages.push(Appended {
                 message,
                 offset,

@@ -1,26 +1,26 @@
-//! Lists, declares, purges and deletes queues.
+//! Lists and declares queues.
 
 mod shown;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use postern_catalog::PlacedQueue;
+use postern_catalog::{PlacedQueue, Queue};
 use postern_protocol::{QueueArguments, QueueOptions};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 pub use shown::{figures_by_vhost, figures_in, levels_in_json, stats_with_unroutable};
 
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::connections;
 use super::input::{Arguments, check_object_name, yes};
 use super::listing::Listing;
-use crate::admin::{Browser, ClusterStats, Entry, Fault, Masks, MessageTools, Report, Sample};
+use crate::admin::{ClusterStats, Fault, Masks, Report, Sample, problems_of};
 use crate::engine::Question;
-use crate::frontends::management::answer::{created_if, no_content};
+use crate::frontends::management::answer::{add_fields, created_if};
 use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
-use crate::session::auth::Access;
+use crate::session::auth::{Access, ContentRight};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -28,11 +28,9 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/queues/{vhost}", list).like_rabbitmq("List a vhost's queues"),
         Route::get("/api/queues/{vhost}/{name}", get)
             .like_rabbitmq("One queue, with its consumers and the caller's rights"),
-        Route::put("/api/queues/{vhost}/{name}", put).creates("Declare a queue"),
-        Route::delete("/api/queues/{vhost}/{name}", delete)
-            .removes("Delete a queue with its messages"),
-        Route::delete("/api/queues/{vhost}/{name}/contents", purge)
-            .removes("Remove the ready and delayed messages"),
+        Route::put("/api/queues/{vhost}/{name}", put)
+            .creates("Declare a queue")
+            .conditional(),
         Route::get("/api/queues/{vhost}/{name}/history", history)
             .summary("Its depth and rates, every 5 s for 10 minutes")
             .answers::<Vec<Sample>>(200, "The oldest first"),
@@ -76,17 +74,13 @@ impl QueueSpec {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct OfType {
+struct Narrowing {
     /// `classic`, `quorum` or `stream`.
     #[serde(rename = "type")]
     kind: Option<String>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct Conditions {
-    if_empty: bool,
-    pub if_unused: bool,
+    /// Only those that have problems.
+    #[serde(default)]
+    needs_attention: bool,
 }
 
 async fn list(
@@ -94,7 +88,10 @@ async fn list(
     stats: Arc<ClusterStats>,
     mut place: InVhost,
     Query(listing): Query<Listing>,
-    Query(OfType { kind }): Query<OfType>,
+    Query(Narrowing {
+        kind,
+        needs_attention,
+    }): Query<Narrowing>,
 ) -> Answer {
     // RabbitMQ's `/api/queues/detailed` is the whole list.
     place
@@ -116,10 +113,17 @@ async fn list(
     if let Some(kind) = kind {
         queues.retain(|placed| placed.queue.options.parsed_arguments().kind.name() == kind);
     }
+    let now = caller.sessions.clock.now();
+    let figures_of = |placed: &PlacedQueue| figures.get(&(placed.owner, placed.queue.id));
+    if needs_attention {
+        queues.retain(|placed| {
+            let catalog = caller.cluster.catalog();
+            let arguments = catalog.arguments_of(&placed.queue);
+            !problems_of(&catalog, &placed.queue, &arguments, figures_of(placed), now).is_empty()
+        });
+    }
     let render = |placed: &PlacedQueue| {
-        let figures = figures.get(&(placed.owner, placed.queue.id));
-        let now = caller.sessions.clock.now();
-        shown::queue(&caller.cluster.catalog(), placed, figures, now)
+        shown::queue(&caller.cluster.catalog(), placed, figures_of(placed), now)
     };
     listing.answer(queues, |placed| placed.queue.name.clone(), render)
 }
@@ -143,29 +147,41 @@ async fn get(caller: Manager, stats: Arc<ClusterStats>, named: Named) -> Answer 
     if figures.is_some_and(|figures| figures.levels.consumers > 0) {
         consumers = connections::consumers(&stats, std::slice::from_ref(vhost), Some(name)).await;
     }
-    let mut client = caller.client(vhost).ok();
-    let mut may = |access, name| match &mut client {
-        Some(client) => client.check(access, name).is_ok(),
-        None => false,
-    };
-    let consume = may(Access::Read, name);
-    let configure = may(Access::Configure, name);
-    let publish = may(Access::Write, "");
-
+    let queue = caller.queue(&named)?;
+    let masks = Masks::of(&caller.cluster.catalog(), vhost);
+    let rules = Vec::from_iter(masks.on_queue(name).iter().map(|rule| &rule.name));
+    let rights = rights_on(&caller, &queue, !rules.is_empty());
     let catalog = caller.cluster.catalog();
-    let placed = catalog.queue_named(vhost, name);
-    let placed = placed.ok_or_else(|| ApiError::no_such("queue", name))?;
-    let (read_messages, read_unmasked) = caller.login.content_rights(&catalog, &placed.queue);
-    let now = caller.sessions.clock.now();
-    let mut queue = shown::queue(&catalog, placed, figures.as_ref(), now);
-    queue["consumer_details"] = consumers.into();
-    let masks = Masks::of(&catalog, &placed.queue);
-    queue["masking_rules"] = masks.on_queue().iter().map(|rule| &*rule.name).collect();
-    queue["rights"] = json!({
-        "read_messages": read_messages, "read_unmasked": read_unmasked, "consume": consume, "configure": configure,
-        "publish": publish,
-    });
-    ok(queue)
+    let placed = catalog
+        .queue(queue.id)
+        .ok_or_else(|| ApiError::no_such("queue", name))?;
+    let mut shown = shown::queue(
+        &catalog,
+        placed,
+        figures.as_ref(),
+        caller.sessions.clock.now(),
+    );
+    add_fields(
+        &mut shown,
+        json!({ "consumer_details": consumers, "masking_rules": rules, "rights": rights }),
+    );
+    ok(shown)
+}
+
+fn rights_on(caller: &Caller, queue: &Queue, is_masked: bool) -> Value {
+    // Only its own connection may use an exclusive queue.
+    let may = |access| !queue.options.exclusive && caller.may(access, &queue.vhost, &queue.name);
+    let has = |right| caller.content_right(queue) >= Some(right);
+    json!({
+        "browse": has(ContentRight::Browse),
+        "read_messages": has(ContentRight::Read),
+        "read_unmasked": has(ContentRight::ReadUnmasked),
+        "consume": may(Access::Read),
+        "configure": may(Access::Configure),
+        "publish": caller.may(Access::Write, &queue.vhost, ""),
+        "bind": may(Access::Write),
+        "move": may(Access::Read) && !queue.options.is_stream() && (!is_masked || has(ContentRight::ReadUnmasked)),
+    })
 }
 
 async fn history(caller: Manager, stats: Arc<ClusterStats>, named: Named) -> Answer {
@@ -176,38 +192,19 @@ async fn history(caller: Manager, stats: Arc<ClusterStats>, named: Named) -> Ans
 async fn put(caller: Manager, Named { vhost, name }: Named, Json(spec): Json<QueueSpec>) -> Answer {
     let mut client = caller.client(&vhost)?;
     let options = spec.options(&name)?;
+    let is_free = caller
+        .cluster
+        .catalog()
+        .queue_named(&vhost, &name)
+        .is_none();
+    caller
+        .preconditions
+        .check_declaration("queue", &name, is_free)?;
     let is_new = client.declare_queue(&name, &options).await?.is_new;
+    caller
+        .preconditions
+        .check_declaration("queue", &name, is_new)?;
     // So that its figures are there for whoever asks next.
     client.count_queue(&name).await?;
     created_if(is_new)
-}
-
-async fn delete(
-    caller: Manager,
-    Named { vhost, name }: Named,
-    Query(only): Query<Conditions>,
-) -> Answer {
-    let mut client = caller.client(&vhost)?;
-    client.queue(Access::Configure, &name)?;
-    let if_empty = only.if_empty;
-    let if_unused = only.if_unused;
-    let entry = Entry::new("queue.delete", &vhost, &name);
-    if if_empty || if_unused {
-        let detail = format!("if empty: {if_empty}, if unused: {if_unused}");
-        caller.auditor.record(entry.with(detail)).await?;
-        client.delete_queue_if(&name, if_unused, if_empty).await?;
-    } else {
-        caller.auditor.record(entry).await?;
-        client.delete_queue(&name).await?;
-    }
-    no_content()
-}
-
-async fn purge(caller: Manager, tools: Arc<MessageTools>, Named { vhost, name }: Named) -> Answer {
-    let mut client = caller.client(&vhost)?;
-    Browser::open(&tools, &mut client, &name)?.unless_stream("queue.purge")?;
-    let entry = Entry::new("queue.purge", &vhost, &name);
-    caller.auditor.record(entry).await?;
-    client.purge_queue(&name).await?;
-    no_content()
 }

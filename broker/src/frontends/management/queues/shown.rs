@@ -7,7 +7,7 @@ use postern_protocol::policy::is_without_effect;
 use postern_protocol::{QueueArguments, QueueKind, Timestamp};
 use serde_json::{Map, Value, json};
 
-use crate::admin::{Figures, Report};
+use crate::admin::{Figures, Report, problems_of};
 use crate::frontends::management::answer::{add_fields, node_name};
 use crate::frontends::management::input::in_json;
 
@@ -107,6 +107,7 @@ pub fn queue(
     let without_effect: Vec<_> = unknown
         .chain(definition.keys().filter(|key| is_without_effect(key)))
         .collect();
+    let problems = problems_of(catalog, queue, &arguments, figures, now);
     let mut shown = json!({
         "name": queue.name, "vhost": queue.vhost, "type": arguments.kind.name(), "durable": options.durable,
         "auto_delete": options.auto_delete, "exclusive": options.exclusive, "arguments": in_json(&options.arguments),
@@ -116,6 +117,8 @@ pub fn queue(
         "effective_policy_definition": in_json(&definition), "keys_without_effect": without_effect,
         "created_by": format!("{:?}", options.origin.dialect).to_lowercase(), "group_of": queue.group_of,
         "delivery_limit": delivery_limit, "imported_offset": queue.imported_offset, "dead_letter": dead_letter,
+        "attention": problems.first().map_or(0, |worst| worst.weight()),
+        "problems": problems,
     });
     if let Some(figures @ Figures { levels, .. }) = figures {
         let age = levels.oldest.map(|oldest| now.since(oldest).as_secs_f64());

@@ -31,7 +31,7 @@ impl Wildcards {
 }
 
 pub struct Scope {
-    access: Access,
+    pub access: Access,
     names: Wildcards,
     /// Without them, it gives nothing on a topic exchange.
     routing_keys: Option<Wildcards>,

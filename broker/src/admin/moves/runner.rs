@@ -10,8 +10,9 @@ use postern_seams::Clock;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::{MessageTools, Mover, Step};
-use crate::session::SessionError;
+use super::mover::{Mover, Step};
+use crate::admin::MessageTools;
+use crate::session::{ActionOutcome, AuditTrail, SessionError};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// For whoever watches a move, and wants to know how it ended.
@@ -21,6 +22,7 @@ const KEPT_AFTER_THE_END: Duration = Duration::from_secs(600);
 pub struct MoveRunner {
     pub cluster: Cluster,
     pub tools: Arc<MessageTools>,
+    pub audit: Arc<AuditTrail>,
     pub clock: Clock,
 }
 
@@ -28,13 +30,18 @@ impl MoveRunner {
     pub async fn run(self) {
         let mut changes = self.cluster.changes();
         let mut tasks = BTreeMap::<Id, JoinHandle<()>>::new();
+        let mut conclusions = BTreeMap::<Id, JoinHandle<()>>::new();
         loop {
             let mut moves = if self.cluster.is_leader() {
                 self.cluster.catalog().moves().clone()
             } else {
                 Default::default()
             };
+            conclusions.retain(|id, _| moves.contains_key(id));
             for (id, ended) in moves.extract_if(.., |_, known| known.end.is_some()) {
+                conclusions
+                    .entry(id)
+                    .or_insert_with(|| actix_rt::spawn(self.clone().conclude(id, ended.clone())));
                 let is_old = |end: &MoveEnd| self.clock.now().since(end.at) > KEPT_AFTER_THE_END;
                 if !ended.is_listed() && ended.end.as_ref().is_some_and(is_old) {
                     _ = self.cluster.propose(Command::Remove(id)).await;
@@ -52,13 +59,41 @@ impl MoveRunner {
         }
     }
 
+    /// Gives an ended move's audit record its outcome. An earlier leader may have done so.
+    async fn conclude(self, id: Id, ended: Move) {
+        let (Some(record), Some(end)) = (ended.audit_id, &ended.end) else {
+            return;
+        };
+        let (outcome, error) = match &end.cause {
+            EndCause::Done => (ActionOutcome::Done, ""),
+            EndCause::Stopped(reason) => (ActionOutcome::Stopped, reason.as_str()),
+            EndCause::Cancelled => {
+                // Its last batch may still be on its way.
+                sleep(PAUSE).await;
+                (ActionOutcome::Cancelled, "")
+            }
+        };
+        let progress = async { self.tools.source_of(&ended)?.progress_of(id.0).await.ok() };
+        let outcome = outcome.stored(progress.await.map(|progress| progress.moved), error);
+        while self
+            .audit
+            .store
+            .conclude(&[record], &outcome)
+            .await
+            .is_err_and(|error| error.may_pass())
+        {
+            sleep(PAUSE).await;
+        }
+    }
+
     async fn carry_out(self, id: Id, running: Move) {
         let source = self.tools.source_of(&running);
-        let mut mover = source.map(|source| Mover::new(source, id.0, running.order));
+        let source = source.ok_or(SessionError::NoQueue(String::new()));
+        let mut mover = source.and_then(|source| Mover::new(source, id.0, running.order));
         let cause = loop {
             let step = match &mut mover {
-                Some(mover) => mover.step().await,
-                None => Err(SessionError::NoQueue(String::new())),
+                Ok(mover) => mover.step().await,
+                Err(error) => Err(error.clone()),
             };
             match step {
                 Ok(Step::Continues) => {}
@@ -66,6 +101,9 @@ impl MoveRunner {
                 Ok(Step::Stopped(reason)) => break EndCause::Stopped(reason),
                 Err(SessionError::NoQueue(_)) => {
                     break EndCause::Stopped("the source has been deleted".into());
+                }
+                Err(error @ SessionError::Unreadable(_)) => {
+                    break EndCause::Stopped(error.to_string());
                 }
                 Err(error) => {
                     tracing::debug!(%error, "cannot go on with a move yet");
