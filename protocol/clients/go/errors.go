@@ -16,12 +16,14 @@ var (
 	ErrUnauthorized = errors.New("postern: unauthorized")
 	// ErrForbidden is a user without permission for the topic.
 	ErrForbidden = errors.New("postern: forbidden")
-	// ErrNotFound is a message that has left its topic.
+	// ErrNotFound is a message that has left its topic, or an exchange that does not exist.
 	ErrNotFound = errors.New("postern: not found")
 	// ErrConflict is a request that does not fit the queue as it was declared.
 	ErrConflict = errors.New("postern: conflict")
 	// ErrTooLarge is a payload over 2 MiB.
 	ErrTooLarge = errors.New("postern: too large")
+	// ErrUnroutable is a message that matches no binding of its exchange, and so was not stored.
+	ErrUnroutable = errors.New("postern: unroutable")
 	// ErrQueueFull is a topic at its capacity.
 	ErrQueueFull = errors.New("postern: queue full")
 	// ErrUnavailable means that no node served the call. It may have taken effect all the same.
@@ -36,6 +38,7 @@ var kindByStatus = map[int]error{
 	http.StatusNotFound:              ErrNotFound,
 	http.StatusConflict:              ErrConflict,
 	http.StatusRequestEntityTooLarge: ErrTooLarge,
+	http.StatusUnprocessableEntity:   ErrUnroutable,
 	http.StatusTooManyRequests:       ErrQueueFull,
 	http.StatusBadGateway:            ErrUnavailable,
 	http.StatusServiceUnavailable:    ErrUnavailable,

@@ -41,6 +41,24 @@ func (c *Client) Publish(topic string, payload []byte, options ...PublishOptions
 
 // PublishContext is Publish with a context. A publish that the context ends may still be stored.
 func (c *Client) PublishContext(ctx context.Context, topic string, payload []byte, options ...PublishOptions) error {
+	return c.publish(ctx, "/publish/"+url.PathEscape(topic), "", payload, options)
+}
+
+// PublishToExchange sends the payload to every queue that the exchange routes the key to, and returns nil once it is
+// committed. It returns [ErrUnroutable] if there is no such queue. It takes at most one PublishOptions.
+func (c *Client) PublishToExchange(exchange, routingKey string, payload []byte, options ...PublishOptions) error {
+	return c.PublishToExchangeContext(context.Background(), exchange, routingKey, payload, options...)
+}
+
+// PublishToExchangeContext is PublishToExchange with a context. A publish that the context ends may still be stored.
+func (c *Client) PublishToExchangeContext(ctx context.Context, exchange, routingKey string, payload []byte, options ...PublishOptions) error {
+	if exchange == "" {
+		return badRequest("the exchange has no name; Publish sends straight to a queue")
+	}
+	return c.publish(ctx, "/api/exchanges/"+url.PathEscape(exchange)+"/publish", routingKey, payload, options)
+}
+
+func (c *Client) publish(ctx context.Context, path, routingKey string, payload []byte, options []PublishOptions) error {
 	var chosen PublishOptions
 	if len(options) > 1 {
 		return badRequest("a publish takes one PublishOptions, not %d", len(options))
@@ -51,8 +69,9 @@ func (c *Client) PublishContext(ctx context.Context, topic string, payload []byt
 	if err != nil {
 		return err
 	}
-	path := "/publish/" + url.PathEscape(topic)
-	_, err = c.send(ctx, request{method: http.MethodPost, path: path, query: chosen.query(), header: header, body: payload})
+	q := chosen.query()
+	q.setText("routing_key", routingKey)
+	_, err = c.send(ctx, request{method: http.MethodPost, path: path, query: q, header: header, body: payload})
 	return err
 }
 

@@ -53,8 +53,19 @@ impl PublishQuery {
     /// The names in `headers` are in lower case.
     pub fn message<'a>(
         &self,
-        (id, now): (MessageId, Timestamp),
+        stamp: (MessageId, Timestamp),
         topic: &Topic,
+        headers: impl Iterator<Item = (&'a str, &'a [u8])>,
+        payload: &[u8],
+    ) -> Result<Message, Unreadable> {
+        self.message_to(stamp, ("", topic), headers, payload)
+    }
+
+    /// The same, for an exchange and a routing key.
+    pub fn message_to<'a>(
+        &self,
+        (id, now): (MessageId, Timestamp),
+        (exchange, routing_key): (&str, &str),
         headers: impl Iterator<Item = (&'a str, &'a [u8])>,
         payload: &[u8],
     ) -> Result<Message, Unreadable> {
@@ -88,7 +99,8 @@ impl PublishQuery {
             ..Properties::default()
         };
         let draft = Draft {
-            routing_key: topic,
+            exchange,
+            routing_key,
             handling,
             basic_properties: &properties.encode(),
             body: payload,

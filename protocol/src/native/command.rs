@@ -33,6 +33,10 @@ pub enum Command<'a> {
         /// In place of the queue's own back-off.
         delay: Option<Duration>,
     },
+    /// A NACK with `deadLetter`.
+    DeadLetter {
+        tag: Tag,
+    },
     /// `None` is a well-formed string that no consumer can have.
     Cancel {
         tag: Option<Tag>,
@@ -105,10 +109,23 @@ fn parse_consume(payload: Raw<'_>, now: impl Fn() -> Timestamp) -> Result<Comman
 }
 
 fn parse_nack(payload: Raw<'_>) -> Result<Command<'_>, Failure> {
-    let wanted = [DELIVERY_TAG, ("requeue", Code::InvalidRequeue), DELAY];
-    let [tag, requeue, delay] = fields(payload, wanted)?;
-    match (requeue.flag(true)?, delay.optional(Field::delay)?) {
+    let wanted = [
+        DELIVERY_TAG,
+        ("requeue", Code::InvalidRequeue),
+        DELAY,
+        ("deadLetter", Code::InvalidRequeue),
+    ];
+    let [tag, requeue, delay, dead_letter] = fields(payload, wanted)?;
+    let is_dead_letter = dead_letter.flag(false)?;
+    match (
+        requeue.flag(!is_dead_letter)?,
+        delay.optional(Field::delay)?,
+    ) {
         (false, Some(_)) => Err(delay.invalid("cannot be given without requeue")),
+        (true, _) if is_dead_letter => Err(dead_letter.invalid("cannot be given with requeue")),
+        _ if is_dead_letter => Ok(Command::DeadLetter {
+            tag: delivery_tag(tag)?,
+        }),
         (requeue, delay) => Ok(Command::Nack {
             requeue,
             delay,

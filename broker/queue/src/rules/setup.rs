@@ -49,7 +49,8 @@ impl Setup {
     pub fn fate_of(&self, verdict: Verdict, failures: u32) -> Fate {
         match verdict {
             Verdict::Ack | Verdict::Discard => Fate::Removed,
-            Verdict::Reject if self.death.is_some() => Fate::DeadLettered,
+            Verdict::Reject | Verdict::DeadLetter if self.death.is_some() => Fate::DeadLettered,
+            Verdict::DeadLetter => Fate::KeptAsDead,
             Verdict::Reject => Fate::Removed,
             Verdict::Release | Verdict::FreeSlot(_) => Fate::Requeued,
             _ if !self.is_spent(failures.saturating_add(1)) => Fate::Requeued,

@@ -230,6 +230,8 @@ pub enum Verdict {
     Discard,
     /// Goes to the dead-letter target, or else is discarded.
     Reject,
+    /// Goes to the dead-letter target, or else is kept as dead.
+    DeadLetter,
     /// Uses up one delivery attempt.
     Requeue,
     /// The same, with this delay in place of the queue's back-off.

@@ -43,6 +43,7 @@ pub fn start(
             session.publish(awaited(subject), message)
         }
         Command::Ack { tag } => settle(session, tag, Verdict::Ack),
+        Command::DeadLetter { tag } => settle(session, tag, Verdict::DeadLetter),
         Command::Nack { tag, requeue, .. } if !requeue => settle(session, tag, Verdict::Discard),
         Command::Nack { tag, delay, .. } => {
             let verdict = delay.map_or(Verdict::Requeue, Verdict::RequeueAfter);

@@ -33,6 +33,8 @@ pub enum ApiError {
     #[error("the body must take at most {0} bytes")]
     TooLarge(usize),
     #[error("{0}")]
+    Unroutable(String),
+    #[error("{0}")]
     Full(String),
     #[error(transparent)]
     Throttled(#[from] Throttled),
@@ -61,6 +63,7 @@ impl ApiError {
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Self::PreconditionFailed(_) => (StatusCode::PRECONDITION_FAILED, "precondition_failed"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::Unroutable(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unroutable"),
             Self::Full(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Self::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_logins"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),

@@ -20,7 +20,7 @@ export class Consumer {
   readonly subscription: ConsumerSubscription;
   /** The answer to its first CONSUME. */
   readonly started: Promise<unknown>;
-  onMessage: ConsumeOptions["onMessage"];
+  handling: Pick<ConsumeOptions, "onMessage" | "onError">;
   readonly #context: ConsumerContext;
   readonly #prefetch: number | undefined;
   readonly #onCancelled: () => void;
@@ -34,7 +34,7 @@ export class Consumer {
 
   constructor(options: ConsumeOptions, context: ConsumerContext, onCancelled: () => void) {
     this.queueName = canonicalName(options.queueName);
-    this.onMessage = options.onMessage;
+    this.handling = { ...options };
     this.#context = context;
     this.#prefetch = options.prefetch;
     this.#onCancelled = onCancelled;
@@ -79,11 +79,14 @@ export class Consumer {
       this.#isStream = message.offset !== undefined;
       this.#resumeAt = message.offset === undefined ? undefined : message.offset + 1;
     }
-    const { onMessage } = this;
+    const { onMessage, onError } = this.handling;
     try {
       await onMessage(message);
     } catch (error) {
       this.#context.notify("consumerError", toError(error), message);
+      // If the handler or a listener has settled it already, the broker refuses this, and nothing changes.
+      if (onError === "requeue") void message.nack();
+      if (onError === "deadLetter") void message.deadLetter();
     }
   }
 

@@ -4,7 +4,9 @@ import { PosternError } from "./errors.js";
 import { type Delivery, toMessage } from "./message.js";
 import { canonicalName } from "./names.js";
 import type { Topology } from "./topology.js";
-import type { ConsumeOptions, ConsumerSubscription } from "./types.js";
+import type { ConsumeOptions, ConsumerSubscription, FailureAction } from "./types.js";
+
+const FAILURE_ACTIONS: FailureAction[] = ["leave", "requeue", "deadLetter"];
 
 /** A session's consumers. The broker allows a connection one for each queue. */
 export class Consumers {
@@ -27,12 +29,15 @@ export class Consumers {
   }
 
   async subscribe(options: ConsumeOptions): Promise<ConsumerSubscription> {
+    if (!FAILURE_ACTIONS.includes(options.onError ?? "leave")) {
+      throw new TypeError(`onError must be one of ${FAILURE_ACTIONS.join(", ")}`);
+    }
     const present = this.#byQueue.get(canonicalName(options.queueName));
     if (present && options.offset !== undefined) {
       throw new PosternError("ERR_INVALID_OFFSET", "an offset cannot move a subscription; cancel it first");
     }
     const consumer = present ?? this.#add(options);
-    consumer.onMessage = options.onMessage;
+    consumer.handling = { ...options };
     await consumer.started;
     return consumer.subscription;
   }

@@ -7,7 +7,7 @@ import type { DeliveredMessage, PublishOptions } from "./types.js";
 type Optional = "properties" | "broadcast";
 
 /** The payload of MESSAGE_DELIVERED. */
-export type Delivery = Omit<DeliveredMessage, "ack" | "nack" | Optional> &
+export type Delivery = Omit<DeliveredMessage, "ack" | "nack" | "deadLetter" | Optional> &
   Partial<Pick<DeliveredMessage, Optional>> & { bodyEncoding?: "base64" };
 
 export function publishCommand(options: PublishOptions, resendUnconfirmed: boolean): Command {
@@ -50,5 +50,6 @@ export function toMessage(delivery: Delivery, connection: Connection, outbox: Ou
     broadcast,
     ack: () => settle("ACK", { deliveryTag }),
     nack: ({ requeue, delayMs } = {}) => settle("NACK", { deliveryTag, requeue, delayMs }),
+    deadLetter: () => settle("NACK", { deliveryTag, deadLetter: true }),
   };
 }

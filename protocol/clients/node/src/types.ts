@@ -112,11 +112,16 @@ export interface PublishResult {
 /** An offset, a time, `"first"`, `"last"`, `"next"`, or an interval such as `"15m"`. */
 export type StreamOffset = number | Date | string;
 
+/** `"leave"` settles nothing, so the message holds its prefetch slot until the broker's timeout. */
+export type FailureAction = "leave" | "requeue" | "deadLetter";
+
 export interface ConsumeOptions {
   queueName: string;
   onMessage: (message: DeliveredMessage) => unknown;
   /** The most deliveries that may be unsettled at once; 1 by default. */
   prefetch?: number;
+  /** What becomes of a message that is unsettled when its handler throws; `"leave"` by default. */
+  onError?: FailureAction;
   /** Where to start reading a stream; `"next"` by default. */
   offset?: StreamOffset;
 }
@@ -129,7 +134,7 @@ export interface ConsumerSubscription {
 }
 
 export interface NackOptions {
-  /** True by default; false discards the message. */
+  /** True by default; false discards the message, even if its queue has a dead-letter target. */
   requeue?: boolean;
   delayMs?: number;
 }
@@ -153,6 +158,8 @@ export interface DeliveredMessage {
   offset?: number;
   ack: () => Promise<void>;
   nack: (options?: NackOptions) => Promise<void>;
+  /** Sends it to its queue's dead-letter target. Without one, the queue keeps it as dead. */
+  deadLetter: () => Promise<void>;
 }
 
 export interface ProtocolEvent {

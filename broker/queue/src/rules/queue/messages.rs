@@ -117,7 +117,12 @@ impl Messages {
         match verdict {
             Verdict::Ack => cx.batch.totals.acked += 1,
             Verdict::Discard => cx.batch.totals.discarded += 1,
-            Verdict::Reject => return self.expel(summary, Reason::Rejected, cx),
+            Verdict::DeadLetter if cx.setup.death.is_none() => {
+                return self.keep_dead(summary, Reason::Rejected, cx);
+            }
+            Verdict::Reject | Verdict::DeadLetter => {
+                return self.expel(summary, Reason::Rejected, cx);
+            }
             Verdict::Release | Verdict::FreeSlot(_) => return self.put_back(summary, cx),
             Verdict::Requeue => return self.retry(summary, None, cx),
             Verdict::RequeueAfter(delay) => return self.retry(summary, Some(delay), cx),

@@ -28,8 +28,8 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    use Verdict::{Ack, Discard, Reject, Release, Requeue};
-    let verdict = select(vec![Ack, Discard, Reject, Requeue, Release]);
+    use Verdict::{Ack, DeadLetter, Discard, Reject, Release, Requeue};
+    let verdict = select(vec![Ack, DeadLetter, Discard, Reject, Requeue, Release]);
     let parting = select(vec![Parting::ClientLeft, Parting::Interrupted]);
     prop_oneof![
         10 => prop::collection::vec(Sent::any(), 1..6).prop_map(Step::Publish),
@@ -271,6 +271,7 @@ impl World {
         let expected = match verdict {
             Verdict::Ack | Verdict::Discard => Fate::Removed,
             Verdict::Reject => expelled(Fate::Removed),
+            Verdict::DeadLetter => expelled(Fate::KeptAsDead),
             Verdict::Requeue if count == LIMIT => expelled(Fate::KeptAsDead),
             _ if self.has_expired(seq) => expelled(Fate::Removed),
             _ => Fate::Requeued,

@@ -3,6 +3,7 @@ import { it } from "node:test";
 
 import type { DeliveredMessage } from "../../src/index.js";
 import { connected, inbox, newQueue, record, relayed, send, sendEach, uniqueName } from "../support/clients.js";
+import { cluster } from "../support/cluster.js";
 import { until } from "../support/until.js";
 
 export function consuming(): void {
@@ -55,6 +56,49 @@ export function consuming(): void {
     assert.deepEqual(reports, ["throws: thrown", "rejects: rejected"]);
     // The broker refuses the ack of a delivery that has been settled.
     await assert.doesNotReject(Promise.all(failures.map(([, message]) => message.ack())));
+  });
+
+  it("dead-letters a message to its queue's target, and loses none where there is no target", async (test) => {
+    const client = await connected(test);
+    const deadLetterQueue = await newQueue(client);
+    const [withTarget, without] = [await newQueue(client, { deadLetterQueue }), await newQueue(client)];
+    for (const queueName of [withTarget, without]) {
+      await sendEach(client, queueName, ["poison", "next"]);
+      const { at, bodies } = await inbox(client, queueName, { prefetch: 1 });
+      await (await at(0)).deadLetter();
+      assert.deepEqual(await bodies(2), ["poison", "next"]);
+    }
+    const dead = await (await inbox(client, deadLetterQueue)).at(0);
+    assert.deepEqual([dead.body, dead.headers["x-last-death-reason"]], ["poison", "rejected"]);
+    const { username, password } = cluster.login;
+    const kept = await fetch(`http://${cluster.node(1).management}/api/queues/%2F/${without}/messages?state=dead`, {
+      headers: { authorization: `Basic ${btoa(`${username}:${password}`)}` },
+    });
+    assert.match(await kept.text(), /poison/);
+  });
+
+  it("fails a message at once if its handler throws and onError says so", async (test) => {
+    const client = await connected(test);
+    for (const [onError, expected] of [
+      ["requeue", ["bad", "bad", "acked", "good"]],
+      ["deadLetter", ["bad", "acked", "good"]],
+    ] as const) {
+      const deadLetterQueue = await newQueue(client);
+      const queueName = await newQueue(client, { deadLetterQueue, maxDeliveryCount: 2 });
+      await sendEach(client, queueName, ["bad", "acked", "good"]);
+      const seen: unknown[] = [];
+      const onMessage = async (message: DeliveredMessage): Promise<void> => {
+        seen.push(message.body);
+        if (message.body !== "bad") await message.ack();
+        if (message.body !== "good") throw new Error("failed");
+      };
+      await client.consume({ queueName, onMessage, onError });
+      await until("the last message", () => seen.includes("good"));
+      assert.deepEqual(seen, expected);
+      assert.deepEqual(await (await inbox(client, deadLetterQueue)).bodies(1), ["bad"]);
+    }
+    const mistyped = { queueName: uniqueName(), onMessage: () => undefined, onError: "nack" as never };
+    await assert.rejects(client.consume(mistyped), /onError must be one of/);
   });
 
   it("stops at cancel(), and can still settle what it holds", async (test) => {
