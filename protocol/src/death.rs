@@ -75,7 +75,7 @@ impl Death {
     /// The message as the target gets it. Other header values keep their exact bytes.
     pub fn stamp(&self, message: &Message) -> Message {
         let changes = if self.is_native() {
-            self.native_headers(message.headers())
+            self.native_headers(message.headers(), message.has_died())
         } else {
             self.amqp_headers(message.headers(), message)
         };
@@ -106,13 +106,15 @@ impl Death {
             && matches!(self.reason, Reason::DeliveryLimit | Reason::TooLarge)
     }
 
-    fn native_headers(&self, mut headers: Table) -> Table {
+    fn native_headers(&self, mut headers: Table, has_died: bool) -> Table {
         let reason = match self.reason {
             Reason::DeliveryLimit => MAX_DELIVERY_COUNT,
             other => other.name(),
         };
         let queue = Value::from(self.queue.as_str());
         let mut history = take_history(&mut headers);
+        // A replay trusts an entry that has an address, so none may be the publisher's.
+        history.retain(|entry| has_died || address_in(entry).is_none());
         history.push(Value::Table(table([
             ("queue", queue.clone()),
             ("reason", reason.into()),
@@ -196,9 +198,22 @@ pub fn cycle_queues(message: &Message) -> Vec<String> {
 
 /// The queues that a message has left as a dead letter.
 pub fn former_queues(message: &Message) -> Vec<String> {
-    let history = take_history(&mut message.headers());
-    let deaths = history.iter().map(queue_and_reason);
-    deaths.map(|(queue, _)| queue.to_owned()).collect()
+    former_places(message)
+        .into_iter()
+        .map(|(queue, _)| queue)
+        .collect()
+}
+
+/// The same, each with the exchange that it came through, or "".
+pub fn former_places(message: &Message) -> Vec<(String, String)> {
+    let place = |entry: &Value| {
+        let (exchange, _) = address_in(entry).unwrap_or_default();
+        (queue_and_reason(entry).0.to_owned(), exchange.to_owned())
+    };
+    take_history(&mut message.headers())
+        .iter()
+        .map(place)
+        .collect()
 }
 
 /// Where a dead letter died, and the address that it first had there.
@@ -218,9 +233,8 @@ impl LastDeath {
         let history = take_history(&mut headers);
         let text = |name| headers.get(name).and_then(Value::as_text);
         let latest = text(LAST_QUEUE).zip(text(LAST_REASON));
-        let mut deaths = latest
-            .into_iter()
-            .chain(history.iter().map(queue_and_reason));
+        let addressed = history.iter().filter(|entry| address_in(entry).is_some());
+        let mut deaths = latest.into_iter().chain(addressed.map(queue_and_reason));
         let (queue, reason) = deaths.find(|(queue, _)| ![here, ""].contains(queue))?;
         let there = history
             .iter()

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use crate::lenient::{self, Unreadable};
-use crate::masking::Contents;
+use crate::masking::{Contents, as_json, rooted};
 use crate::{Message, Timestamp, matches_with_wildcards};
 
 const MAX_FILTER_BYTES: usize = 4096;
@@ -72,7 +72,7 @@ impl Matcher {
             search.map_err(|_| Unreadable("text is too long".into()))
         };
         let path = |path: &String| {
-            let path = JsonPath::parse(&crate::masking::rooted(path.trim()));
+            let path = JsonPath::parse(&rooted(path.trim()));
             path.map_err(|error| Unreadable(format!("json_path is no JSONPath: {error}")))
         };
         Ok(Self {
@@ -129,14 +129,13 @@ impl Matcher {
 }
 
 fn has_text(shown: &Contents, text: &Regex) -> bool {
+    let body = shown.body_to_match();
     // Many programs write all that is not ASCII as escapes.
     let is_escaped = || {
-        shown.body.contains(&b'\\')
-            && shown
-                .json_body()
-                .is_some_and(|json| holds_text(&json, text))
+        body.contains(&b'\\')
+            && as_json(shown.body_to_match()).is_some_and(|json| holds_text(&json, text))
     };
-    text.is_match(&shown.body)
+    text.is_match(body)
         || shown
             .properties
             .values()
@@ -156,7 +155,7 @@ fn holds_text(value: &Value, text: &Regex) -> bool {
 }
 
 fn selects(shown: &Contents, path: &JsonPath, wanted: &Option<String>) -> bool {
-    shown.json_body().is_some_and(|json| {
+    as_json(shown.body_to_match()).is_some_and(|json| {
         path.query(&json)
             .iter()
             .any(|value| is_any_or(value, wanted))

@@ -75,6 +75,12 @@ impl MaskedField {
     }
 }
 
+/// `None` for a body that is not JSON, or that would take too much memory as such.
+pub(crate) fn as_json(body: &[u8]) -> Option<Value> {
+    let is_small = lenient::count_values(body) <= lenient::MAX_VALUES;
+    is_small.then(|| serde_json::from_slice(body).ok())?
+}
+
 /// A path may leave out its `$.`.
 pub(crate) fn rooted(path: &str) -> String {
     match path.as_bytes().first() {
@@ -91,6 +97,8 @@ pub struct Contents {
     pub properties: Map<String, Value>,
     pub body: Vec<u8>,
     pub is_body_hidden: bool,
+    /// If the body shows 0 or false for a masked value: the same with dots, so that no filter takes those for real.
+    pub(crate) body_without_stand_ins: Option<Vec<u8>>,
     pub routing_key: String,
     pub death: Option<LastDeath>,
 }
@@ -107,13 +115,12 @@ impl Contents {
             is_body_hidden: false,
             routing_key: message.routing_key().to_owned(),
             death: None,
+            body_without_stand_ins: None,
         }
     }
 
-    /// `None` for a body that is not JSON, or that would take too much memory as such.
-    pub fn json_body(&self) -> Option<Value> {
-        let is_small = lenient::count_values(&self.body) <= lenient::MAX_VALUES;
-        is_small.then(|| serde_json::from_slice(&self.body).ok())?
+    pub(crate) fn body_to_match(&self) -> &[u8] {
+        self.body_without_stand_ins.as_ref().unwrap_or(&self.body)
     }
 
     pub fn header(&self, name: &str) -> Option<&Value> {
@@ -157,11 +164,11 @@ impl Contents {
     pub fn mask(&mut self, fields: &[&MaskedField]) -> Vec<bool> {
         let has_paths = fields.iter().any(|field| field.part == Part::Json);
         // No path reaches into a string, which may well hold JSON itself.
-        let json = has_paths.then(|| self.json_body());
+        let json = has_paths.then(|| as_json(&self.body));
         let mut json = json.flatten().filter(|json| !json.is_string());
         // All are found before any is masked, since a path's filter may depend on a masked value.
         let pointers = Vec::from_iter(fields.iter().map(|field| locate(field, json.as_ref())));
-        let mask_one = |(field, pointers): (&&MaskedField, Vec<String>)| match field.part {
+        let mask_one = |(field, pointers): (&&MaskedField, &Vec<String>)| match field.part {
             Part::Json => {
                 let mut mask_at = |pointer: &String| {
                     let value = json.as_mut()?.pointer_mut(pointer);
@@ -176,7 +183,7 @@ impl Contents {
                 mask_named(headers.and_then(Value::as_object_mut), field)
             }
         };
-        let found = fields.iter().zip(pointers).map(mask_one).collect();
+        let found = fields.iter().zip(&pointers).map(mask_one).collect();
         if has_paths {
             self.is_body_hidden = json.is_none();
             let original = Raw::trusted(Encoding::Json, self.body.trim_ascii());
@@ -184,6 +191,24 @@ impl Contents {
             match &json {
                 Some(masked) => write_like(original, masked, &mut shown),
                 None => shown.extend(HIDDEN.bytes()),
+            }
+            if let Some(json) = &mut json {
+                let blank_at =
+                    |pointer: &String| json.pointer_mut(pointer).is_some_and(blank_stand_ins);
+                if pointers
+                    .iter()
+                    .flatten()
+                    .map(blank_at)
+                    .filter(|any| *any)
+                    .count()
+                    > 0
+                {
+                    write_like(
+                        original,
+                        json,
+                        self.body_without_stand_ins.insert(Vec::new()),
+                    );
+                }
             }
             self.body = shown;
         }
@@ -276,6 +301,33 @@ fn mask_json(value: &mut Value, method: Method) {
         Value::Object(fields) => fields
             .values_mut()
             .for_each(|field| mask_json(field, method)),
+    }
+}
+
+/// For a value that has been masked. Returns whether it held any number or boolean.
+fn blank_stand_ins(value: &mut Value) -> bool {
+    match value {
+        Value::Null | Value::String(_) => false,
+        Value::Bool(_) | Value::Number(_) => {
+            *value = HIDDEN.into();
+            true
+        }
+        Value::Array(items) => {
+            items
+                .iter_mut()
+                .map(blank_stand_ins)
+                .filter(|any| *any)
+                .count()
+                > 0
+        }
+        Value::Object(fields) => {
+            fields
+                .values_mut()
+                .map(blank_stand_ins)
+                .filter(|any| *any)
+                .count()
+                > 0
+        }
     }
 }
 

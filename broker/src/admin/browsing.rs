@@ -6,7 +6,7 @@ use std::sync::Arc;
 use postern_catalog::{Move, Queue};
 use postern_cluster::Cluster;
 use postern_memory::{Reservation, Share};
-use postern_protocol::StreamStart;
+use postern_protocol::{Message, StreamStart};
 use postern_queue::{
     Answer, Levels, Listed, Location, Operation, PageSize, Seq, Settlement, Survey, SurveyRequest,
     Verdict,
@@ -258,6 +258,22 @@ impl Browser {
             Answer::Survey(survey) => Ok(survey),
             _ => Err(SessionError::NoQueue(self.queue.name.clone())),
         }
+    }
+
+    /// Whether the queue is so full that this message would push out another.
+    pub async fn would_drop_for(&self, message: &Message) -> Result<bool, SessionError> {
+        let arguments = self.tools.cluster.catalog().arguments_of(&self.queue);
+        if arguments
+            .max_length
+            .or(arguments.max_length_bytes)
+            .is_none()
+        {
+            return Ok(false);
+        }
+        let answer = self.ask(Operation::Capacity).await?;
+        Ok(
+            matches!(answer, Answer::Capacity(left) if left.drops && !left.fits(message.body().len() as u64)),
+        )
     }
 
     pub fn masks(&self) -> Arc<Masks> {

@@ -8,7 +8,6 @@ mod dead_ends;
 mod deletions;
 mod error;
 mod import;
-mod masks;
 mod moves;
 mod problems;
 mod readiness;
@@ -23,12 +22,13 @@ pub use consequences::{Consequence, Effect, Foresight};
 pub use deletions::Deletion;
 pub use error::{AdminError, Fault};
 pub use import::{ImportStep, Imported, Item, Plan, PlannedBinding, Skipped};
-pub use masks::Masks;
-pub use moves::{MoveRunner, Mover, Preview, Step, preview};
+pub use moves::{MoveRunner, Mover, Preview, Step, confine, preview};
 pub use problems::problems_of;
 pub use readiness::Readiness;
 pub use search::{Match, Place, Search};
 pub use viewer::{Masking, View, Viewer};
 pub use words::{counted, named};
+
+pub use postern_catalog::Masks;
 
 pub use crate::session::{ActionOutcome, AuditTrail, Auditor, Entry};

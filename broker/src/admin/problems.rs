@@ -121,25 +121,27 @@ pub fn problems_of(
 }
 
 fn full(arguments: &QueueArguments, levels: &Levels) -> Option<Problem> {
-    let with_one_more = levels.ready_bytes + levels.ready_bytes.checked_div(levels.ready)?;
-    let by_count = arguments
-        .max_length
-        .filter(|limit| levels.ready >= *limit)
-        .map(|limit| counted(limit, "message"));
-    let by_bytes = arguments
-        .max_length_bytes
-        .filter(|limit| with_one_more > *limit)
-        .map(|limit| counted(limit, "byte"));
-    let text = match arguments.overflow {
-        Overflow::DropHead => "Each new message pushes out the oldest.",
-        _ => "New messages are refused.",
+    let average_size = levels.ready_bytes.checked_div(levels.ready)?;
+    let (title, which) = match (arguments.max_length, arguments.max_length_bytes) {
+        (Some(limit), _) if levels.ready >= limit => (
+            format!("At its limit of {}", counted(limit, "message")),
+            "A new message",
+        ),
+        (_, Some(limit)) if levels.ready_bytes + average_size > limit => (
+            format!(
+                "At {} of its {}",
+                levels.ready_bytes,
+                counted(limit, "byte")
+            ),
+            "Another message of their average size",
+        ),
+        _ => return None,
     };
-    Some(Problem::new(
-        Code::Full,
-        levels.ready,
-        format!("At its limit of {}", by_count.or(by_bytes)?),
-        text,
-    ))
+    let text = match arguments.overflow {
+        Overflow::DropHead => format!("{which} pushes out the oldest."),
+        _ => format!("{which} is refused."),
+    };
+    Some(Problem::new(Code::Full, levels.ready, title, text))
 }
 
 fn unconsumed(figures: &Figures, now: Timestamp) -> Option<Problem> {

@@ -21,6 +21,7 @@ pub struct Viewer {
     /// How many covered messages it has shown as they are, and the rules on them.
     unmasked_count: u64,
     unmasked_rules: BTreeSet<String>,
+    has_hidden_any: bool,
 }
 
 pub struct View {
@@ -89,6 +90,7 @@ impl Viewer {
             sees_unmasked,
             unmasked_count: 0,
             unmasked_rules: BTreeSet::new(),
+            has_hidden_any: false,
         }
     }
 
@@ -114,10 +116,8 @@ impl Viewer {
     }
 
     fn view_with(&mut self, message: &Message, death: Option<LastDeath>) -> View {
-        let mut contents = Contents {
-            death,
-            ..Contents::of(message)
-        };
+        let mut contents = Contents::of(message);
+        contents.death = death;
         let rules = self.masks.on_message(&self.queue.name, message);
         let rules = Vec::from_iter(rules.into_iter().map(|(_, rule)| rule));
         let masking = if rules.is_empty() {
@@ -132,9 +132,16 @@ impl Viewer {
                 ..masking
             })
         } else {
-            Some(Masking::apply(&rules, &mut contents))
+            let masking = Masking::apply(&rules, &mut contents);
+            self.has_hidden_any |= !masking.fields.is_empty() || masking.body_hidden.is_some();
+            Some(masking)
         };
         View { contents, masking }
+    }
+
+    /// Whether it has left out any value of a message.
+    pub fn has_hidden_any(&self) -> bool {
+        self.has_hidden_any
     }
 
     /// What was viewed may be sent only if this succeeds.

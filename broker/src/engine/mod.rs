@@ -25,7 +25,7 @@ pub use numbers::UniqueNumbers;
 pub use owners::{OwnerHandle, Owners};
 pub use peer_server::PeerServer;
 pub use queue::{QueueResources, QueueStats, Queues, RelayRequests, model_death};
-pub use relay::{DeadLetterRelay, DeadLetterRouter, HandoffRelay, InboxRelay};
+pub use relay::{DeadLetterRelay, DeadLetterRouter, HandoffRelay, InboxRelay, KnownMasks};
 pub use retries::Retries;
 pub use unroutable::{UNROUTABLE_OUTCOMES, Unroutable, UnroutableFigures};
 pub use upkeep::Upkeep;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Limit, Limited, MaskingRule,
-    Move, MoveEnd, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId, Record, RunId,
-    TopicGrant,
+    Move, MoveEnd, MoveResult, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId,
+    Record, RunId, TopicGrant,
 };
 
 /// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
@@ -147,6 +147,7 @@ pub enum Command {
     KeepingAdministrator(Box<Command>),
     /// Ends the user's console login that would run out at this time.
     LogOut(String, Timestamp),
+    NoteMoveResult(Id, MoveResult),
 }
 
 /// What is `None` stays as it is.

@@ -25,6 +25,15 @@ pub struct Move {
     /// The audit record that is to get its outcome.
     #[serde(default)]
     pub audit_id: Option<u64>,
+    /// Set soon after its end, since its source remembers only its latest moves.
+    #[serde(default)]
+    pub result: Option<MoveResult>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MoveResult {
+    pub moved: u64,
+    pub displacing: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,3 +51,10 @@ pub struct Capacity {
     /// Beyond that the queue drops its oldest messages, instead of refusing new ones.
     pub drops: bool,
 }
+
+impl Capacity {
+    /// For one more message, with a body of this size.
+    pub fn fits(&self, bytes: u64) -> bool {
+        self.messages > 0 && self.bytes >= bytes
+    }
+}

@@ -9,5 +9,5 @@ mod runner;
 mod source;
 
 pub use mover::{Mover, Step};
-pub use preview::{Preview, preview};
+pub use preview::{Preview, confine, preview};
 pub use runner::MoveRunner;

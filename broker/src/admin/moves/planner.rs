@@ -109,12 +109,7 @@ impl Planner {
             };
             copies += queues.len();
             bytes += queues.len() * message.size();
-            let rules = Vec::from_iter(rules.iter().map(|(id, _)| id.0));
-            let message = if rules.is_empty() {
-                message
-            } else {
-                message.covered_by(&rules)
-            };
+            let message = masks.stamp(&self.source.queue.name, &listed.message, message);
             plan.last = Some(seq_of(listed));
             plan.departures.push(Departure {
                 seq: seq_of(listed),
@@ -246,7 +241,7 @@ impl Planner {
                     _ => return Err(Obstacle::Full(queue)),
                 },
             };
-            let is_full = capacity.messages == 0 || capacity.bytes < size;
+            let is_full = !capacity.fits(size);
             if is_full && !(capacity.drops && self.order.may_drop) {
                 return Err(Obstacle::Full(queue));
             }

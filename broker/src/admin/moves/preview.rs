@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use postern_catalog::{MoveOrder, MoveTarget, QueueId};
+use postern_queue::{Seq, priority_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -26,6 +27,8 @@ pub struct Preview {
     destinations: Vec<Arrivals>,
     /// It would stop at a full queue, unless `may_drop` lets that queue drop its oldest messages.
     would_drop: bool,
+    /// With this, the order takes no message that has come since.
+    as_of: String,
     summary: String,
     warnings: Vec<String>,
 }
@@ -45,7 +48,10 @@ pub async fn preview(
     let give_up_at = Instant::now() + LONGEST_LOOK;
     let mut viewer = source.viewer(order.selection.sees_unmasked);
     let mut planner = Planner::new(source, 0, order)?;
-    let mut preview = Preview::default();
+    let mut preview = Preview {
+        as_of: extent_of(&planner.order),
+        ..Preview::default()
+    };
     let mut arrivals = BTreeMap::<QueueId, u64>::new();
     let (mut after, mut examined, mut displacing, mut without_origin) = (None, 0, 0, 0);
     while !preview.is_complete && examined < MOST_EXAMINED && Instant::now() < give_up_at {
@@ -78,6 +84,9 @@ pub async fn preview(
             ));
         }
     }
+    if viewer.has_hidden_any() {
+        preview.warnings.push("Some values are masked. The filter sees dots in their place, so they equal nothing that it asks for.".to_owned());
+    }
     viewer.finish(auditor, "preview of a move").await?;
     if displacing > 0 {
         let pushing = counted(displacing, "message");
@@ -103,6 +112,30 @@ pub async fn preview(
     preview.destinations = arrivals.into_iter().filter_map(shown).collect();
     preview.summary = preview.summarize(&planner.order, examined);
     Ok(preview)
+}
+
+fn extent_of(order: &MoveOrder) -> String {
+    Vec::from_iter([order.total].iter().chain(&order.ends).map(u64::to_string)).join("-")
+}
+
+/// Keeps an order within what a preview saw. `None` if the text is no preview's `as_of`.
+pub fn confine(mut order: MoveOrder, as_of: &str) -> Option<MoveOrder> {
+    let numbers = as_of
+        .split('-')
+        .map(|number| number.parse::<i64>().ok().map(i64::cast_unsigned));
+    let numbers = numbers.collect::<Option<Vec<_>>>()?;
+    let (total, ends) = numbers.split_first()?;
+    let earlier = |end: &Seq| {
+        Some(
+            *ends
+                .iter()
+                .find(|known| priority_of(**known) == priority_of(*end))?
+                .min(end),
+        )
+    };
+    order.ends = order.ends.iter().filter_map(earlier).collect();
+    order.total = order.total.min(*total);
+    Some(order)
 }
 
 impl Preview {

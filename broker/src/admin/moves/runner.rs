@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::{Command, EndCause, Id, Move, MoveEnd};
+use postern_catalog::{Command, EndCause, Id, Move, MoveEnd, MoveResult};
 use postern_cluster::Cluster;
+use postern_queue::MoveProgress;
 use postern_seams::Clock;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -59,9 +60,9 @@ impl MoveRunner {
         }
     }
 
-    /// Gives an ended move's audit record its outcome. An earlier leader may have done so.
+    /// Writes down how many an ended move has moved, in its audit record and then in the catalog.
     async fn conclude(self, id: Id, ended: Move) {
-        let (Some(record), Some(end)) = (ended.audit_id, &ended.end) else {
+        let (Some(end), None) = (&ended.end, ended.result) else {
             return;
         };
         let (outcome, error) = match &end.cause {
@@ -74,15 +75,26 @@ impl MoveRunner {
             }
         };
         let progress = async { self.tools.source_of(&ended)?.progress_of(id.0).await.ok() };
-        let outcome = outcome.stored(progress.await.map(|progress| progress.moved), error);
+        let progress = progress.await;
+        let outcome = outcome.stored(progress.map(|progress| progress.moved), error);
+        let record = ended.audit_id.as_slice();
         while self
             .audit
             .store
-            .conclude(&[record], &outcome)
+            .conclude(record, &outcome)
             .await
             .is_err_and(|error| error.may_pass())
         {
             sleep(PAUSE).await;
+        }
+        if let Some(MoveProgress {
+            moved, displacing, ..
+        }) = progress
+        {
+            self.cluster.propose_in_background(Command::NoteMoveResult(
+                id,
+                MoveResult { moved, displacing },
+            ));
         }
     }
 

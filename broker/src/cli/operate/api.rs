@@ -59,7 +59,7 @@ pub struct Api {
     /// If it logs in with a password.
     user: Option<String>,
     reason: Option<String>,
-    /// A header for each PUT and DELETE.
+    /// A header for each request but a GET.
     condition: Option<(HeaderName, String)>,
     config: Config,
     pub prints_json: bool,
@@ -220,10 +220,7 @@ impl Api {
         parameters: Parameters<'_>,
         body: &[u8],
     ) -> Result<Value, CliError> {
-        let condition = self
-            .condition
-            .as_ref()
-            .filter(|_| matches!(method, Method::PUT | Method::DELETE));
+        let condition = self.condition.as_ref().filter(|_| method != Method::GET);
         let mut request = Request::builder()
             .method(method)
             .uri(self.url_of(path, parameters))

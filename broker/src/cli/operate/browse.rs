@@ -1,7 +1,5 @@
 //! `postern browse` shows a queue's messages without taking them, or acts on one of them.
 
-use serde_json::json;
-
 use super::api::{Api, ApiArgs};
 use super::consent::Consent;
 use super::output::{note, text};
@@ -31,6 +29,9 @@ pub struct BrowseArgs {
     /// Instead, make the dead or delayed message at this position ready
     #[arg(long, value_name = "POSITION")]
     make_ready: Option<String>,
+    /// Make it ready even if the queue is full, and then drops its oldest message
+    #[arg(long, requires = "make_ready")]
+    may_drop: bool,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -48,7 +49,9 @@ pub fn run(args: &BrowseArgs) -> Result<(), CliError> {
         return api.delete(&queue.path(&["messages", position]));
     } else if let Some(position) = &args.make_ready {
         let path = queue.path(&["messages", position, "ready"]);
-        return api.post(&path, &json!({})).map(drop);
+        return api
+            .post_with(&path, &[("may_drop", Some(args.may_drop.to_string()))], &[])
+            .map(drop);
     }
     let parameters = [
         ("state", Some(args.state.clone())),

@@ -20,9 +20,9 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 pub struct SourceArgs {
     #[command(flatten)]
     source: QueueArgs,
-    /// Take the ready messages, or those that the queue keeps as dead
-    #[arg(long, default_value = "ready", value_parser = ["ready", "dead"])]
-    state: String,
+    /// Take the ready messages, or those that the queue keeps as dead [default: ready; for a replay, both]
+    #[arg(long, value_parser = ["ready", "dead"])]
+    state: Option<String>,
     /// Only the message at this position, as browse and search show it; may be repeated
     #[arg(long)]
     position: Vec<String>,
@@ -67,45 +67,78 @@ pub fn move_to(args: &MoveArgs) -> Result<(), CliError> {
         "to_vhost": args.to_vhost, "to_queue": args.to_queue, "to_exchange": args.to_exchange,
         "routing_key": args.routing_key, "may_drop": args.rest.may_drop,
     });
-    carry_out(&args.rest.from, target, None)
+    let from = &args.rest.from;
+    let order = complete(from, target, None)?;
+    carry_out(&Api::new(&from.api)?, from, order)
 }
 
 pub fn replay(args: &ReplayArgs) -> Result<(), CliError> {
-    carry_out(
-        &args.from,
+    let from = &args.from;
+    let order = complete(
+        from,
         json!({ "to_origin": true, "may_drop": args.may_drop }),
         Some("postern replay"),
-    )
+    )?;
+    let api = Api::new(&from.api)?;
+    if from.state.is_some()
+        || !from.position.is_empty()
+        || api.get(&from.source.path(&[]))?["messages_dead"] == 0
+    {
+        return carry_out(&api, from, order);
+    }
+    // The ready ones go first, since the dead ones will join them.
+    let has_dead_letters = preview(&api, &order)?["messages"] != 0;
+    let of_ready = if has_dead_letters {
+        carry_out(&api, from, order.clone())
+    } else {
+        Ok(())
+    };
+    let mut of_dead = order;
+    of_dead["from"] = json!("dead");
+    carry_out(&api, from, of_dead).and(of_ready)
 }
 
 pub fn discard(args: &SourceArgs) -> Result<(), CliError> {
-    carry_out(args, json!({ "delete": true }), None)
+    let order = complete(args, json!({ "delete": true }), None)?;
+    carry_out(&Api::new(&args.api)?, args, order)
 }
 
-fn carry_out(
+/// Adds the source and the selection to an order that has its target.
+fn complete(
     args: &SourceArgs,
     mut order: Value,
     default_reason: Option<&str>,
-) -> Result<(), CliError> {
+) -> Result<Value, CliError> {
     let reason = args.api.reason.as_deref().or(default_reason);
     if reason.is_none() && !args.dry_run {
         return Err(CliError::Check(
             "this needs --reason, for the audit trail".into(),
         ));
     }
-    let api = Api::new(&args.api)?;
+    let are_dead = args
+        .position
+        .first()
+        .is_some_and(|position| position.starts_with("dead"));
     order["vhost"] = json!(args.source.vhost);
     order["queue"] = json!(args.source.queue);
-    order["from"] = json!(args.state);
+    order["from"] = json!(args.state.as_deref().or(are_dead.then_some("dead")));
     order["positions"] = json!((!args.position.is_empty()).then_some(&args.position));
     order["filter"] = json!(args.filter.filter());
     order["unmask"] = json!(args.filter.unmask);
     order["reason"] = json!(reason);
-    let mut preview = api.post_with(
+    Ok(order)
+}
+
+fn preview(api: &Api, order: &Value) -> Result<Value, CliError> {
+    api.post_with(
         &["moves"],
         &[("dry_run", Some("true".to_owned()))],
         order.to_string().as_bytes(),
-    )?;
+    )
+}
+
+fn carry_out(api: &Api, args: &SourceArgs, mut order: Value) -> Result<(), CliError> {
+    let mut preview = preview(api, &order)?;
     if args.dry_run {
         return api.report(&preview);
     } else if preview["would_drop"] == true
@@ -114,7 +147,8 @@ fn carry_out(
         warnings.push("With --may-drop it would go on.".into());
     }
     args.consent.ask_about(&preview)?;
-    let ended = watch(&api, &args.source.vhost, api.post(&["moves"], &order)?)?;
+    order["as_of"] = preview["as_of"].take();
+    let ended = watch(api, &args.source.vhost, api.post(&["moves"], &order)?)?;
     if ended["state"] == "done" {
         return api.report(&ended);
     } else if api.prints_json {

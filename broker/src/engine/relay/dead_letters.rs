@@ -16,6 +16,7 @@ use prometheus::IntCounterVec;
 use tokio::time::{Instant, timeout_at};
 
 use super::dead_letter_routes::DeadLetterRouter;
+use super::known_masks::KnownMasks;
 use crate::engine::{Exchanges, Owners, RelayRequests};
 
 /// How often a node looks for what a failed write or a dead node has left.
@@ -32,6 +33,7 @@ pub struct DeadLetterRelay {
     pub requests: Arc<RelayRequests>,
     pub transit: Pool,
     pub dropped: IntCounterVec,
+    pub masks: KnownMasks,
 }
 
 impl DeadLetterRelay {
@@ -95,7 +97,10 @@ impl DeadLetterRelay {
         let mut dropped = Vec::new();
         let is_alike = |a: &Letter, b: &Letter| a.1.vhost == b.1.vhost && a.1.target == b.1.target;
         'batch: for run in letters.chunk_by(is_alike) {
-            let stamp = |(_, death, message): &Letter| death.stamp(message);
+            let masks = self.masks.of_vhost(&self.cluster, &run[0].1.vhost);
+            let stamp = |(_, death, message): &Letter| {
+                masks.stamp(&death.queue, message, death.stamp(message))
+            };
             let messages: Vec<_> = run.iter().map(stamp).collect();
             if let Target::Topic(name) = &run[0].1.target {
                 self.make_topic(&run[0].1.vhost, name).await;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use actix_web::http::StatusCode;
-use postern_catalog::{DEFAULT_VHOST, Selection};
+use postern_catalog::{DEFAULT_VHOST, MoveOrder, Selection};
 use postern_protocol::http::{GoDuration, Topic, TopicSettings, WhenFull};
 use postern_protocol::lenient;
 use schemars::JsonSchema;
@@ -56,6 +56,14 @@ struct QueueQuery {
     queue: Topic,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Redrive {
+    queue: Topic,
+    /// Go on even if a full topic with the policy drop-oldest then drops messages.
+    #[serde(default)]
+    may_drop: bool,
+}
+
 #[derive(Serialize, JsonSchema)]
 struct Redriven {
     status: &'static str,
@@ -94,7 +102,7 @@ async fn delete(mut caller: Caller, Query(QueueQuery { queue }): Query<QueueQuer
 async fn redrive(
     mut caller: Caller,
     tools: Arc<MessageTools>,
-    Query(QueueQuery { queue }): Query<QueueQuery>,
+    Query(Redrive { queue, may_drop }): Query<Redrive>,
 ) -> Answer {
     let redriven = |redriven_messages| {
         ok(Redriven {
@@ -109,7 +117,7 @@ async fn redrive(
         let order = browser
             .order_move(caller.client.login(), target, Selection::default())
             .await?;
-        Ok((browser, order))
+        Ok((browser, MoveOrder { may_drop, ..order }))
     };
     let (browser, order) = match within(PATIENCE, ordering).await? {
         Err(SessionError::NoQueue(_)) => return redriven(0),

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use super::answer::no_content;
 use super::caller::{Caller, InVhost, Manager, Named};
 use super::exchanges::real_name;
-use super::input::{Arguments, in_json};
+use super::input::{Arguments, WithRights, in_json};
 use crate::admin::Entry;
 use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 use crate::session::auth::Access;
@@ -85,14 +85,7 @@ pub struct Shown {
     removable: Option<bool>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Extras {
-    /// Say of each binding whether the caller may remove it.
-    rights: bool,
-}
-
-impl Extras {
+impl WithRights {
     fn answer(&self, caller: &Caller, mut bindings: Vec<Shown>) -> Answer {
         for each in bindings.iter_mut().filter(|_| self.rights) {
             let may_unbind = |mut client: Client| {
@@ -288,21 +281,21 @@ impl Ends {
     }
 }
 
-async fn list(caller: Manager, place: InVhost, Query(extras): Query<Extras>) -> Answer {
+async fn list(caller: Manager, place: InVhost, Query(wanted): Query<WithRights>) -> Answer {
     let vhosts = caller.vhosts(place)?;
     let of_vhost = |vhost: &String| all_in(&caller.cluster.catalog(), vhost);
-    extras.answer(&caller, vhosts.iter().flat_map(of_vhost).collect())
+    wanted.answer(&caller, vhosts.iter().flat_map(of_vhost).collect())
 }
 
-async fn to_queue(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
+async fn to_queue(caller: Manager, named: Named, Query(wanted): Query<WithRights>) -> Answer {
     caller.queue(&named)?;
-    extras.answer(
+    wanted.answer(
         &caller,
         leading_to(&caller, &named.vhost, Kind::Queue, &named.name)?,
     )
 }
 
-async fn from_exchange(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
+async fn from_exchange(caller: Manager, named: Named, Query(wanted): Query<WithRights>) -> Answer {
     check_exchange(&caller, &named)?;
     let catalog = caller.cluster.catalog();
     let Named { vhost, name } = &named;
@@ -319,12 +312,12 @@ async fn from_exchange(caller: Manager, named: Named, Query(extras): Query<Extra
         .flat_map(|bound| bound.bindings.values());
     let found = shown(&catalog, vhost, queues.map(String::as_str), bindings);
     drop(catalog);
-    extras.answer(&caller, found)
+    wanted.answer(&caller, found)
 }
 
-async fn to_exchange(caller: Manager, named: Named, Query(extras): Query<Extras>) -> Answer {
+async fn to_exchange(caller: Manager, named: Named, Query(wanted): Query<WithRights>) -> Answer {
     check_exchange(&caller, &named)?;
-    extras.answer(
+    wanted.answer(
         &caller,
         leading_to(&caller, &named.vhost, Kind::Exchange, &named.name)?,
     )
@@ -333,9 +326,9 @@ async fn to_exchange(caller: Manager, named: Named, Query(extras): Query<Extras>
 async fn list_between(
     caller: Manager,
     Path(ends): Path<Ends>,
-    Query(extras): Query<Extras>,
+    Query(wanted): Query<WithRights>,
 ) -> Answer {
-    extras.answer(&caller, ends.bindings(&caller)?)
+    wanted.answer(&caller, ends.bindings(&caller)?)
 }
 
 async fn get(caller: Manager, Path(ends): Path<Ends>) -> Answer {

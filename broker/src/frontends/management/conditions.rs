@@ -3,6 +3,7 @@
 use actix_web::http::header::{IF_MATCH, IF_NONE_MATCH};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use postern_catalog::{Catalog, Command, Record, Refusal, Subject};
+use postern_cluster::ProposeError;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -31,9 +32,7 @@ impl Preconditions {
             return Ok(command);
         }
         let subject = catalog.subject_of(&command);
-        let subject = subject.ok_or_else(|| {
-            ApiError::bad("this request takes neither If-Match nor If-None-Match")
-        })?;
+        let subject = subject.ok_or(ProposeError::Refused(Refusal::Gone))?;
         let record = catalog.record_of(subject);
         let etag = record.as_ref().map(etag);
         let names_it = |list: &String| etag.as_ref().is_some_and(|etag| lists(list, etag));

@@ -30,10 +30,7 @@ pub fn routes() -> Vec<Route> {
             .removes("Delete an exchange with its bindings"),
         Route::delete("/api/vhosts/{name}", delete_vhost)
             .removes("Delete a vhost with all that it holds")
-            .or(
-                412,
-                "It is protected from deletion, or If-Match does not name its etag",
-            ),
+            .conditional(),
     ];
     let purge = Route::delete("/api/queues/{vhost}/{name}/contents", purge)
         .removes("Remove the ready and delayed messages")

@@ -82,6 +82,13 @@ pub struct DryRun {
     pub dry_run: bool,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct WithRights {
+    /// Also say what the caller may do.
+    pub rights: bool,
+}
+
 pub fn in_json(table: &Table) -> Value {
     Arguments(table.clone()).into()
 }

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::answer::ErrorBody;
 use super::caller::{Caller, UNKNOWN};
 use super::cookie::{self, CSRF_HEADER, LoginSecrets, check_csrf};
-use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Operation, Route, ok};
+use super::input::WithRights;
+use crate::frontends::web::{
+    Answer, ApiError, Extract, Incoming, Json, Operation, Query, Route, ok,
+};
 use crate::session::Sessions;
 use crate::session::auth::{Access, Login};
 
@@ -46,8 +49,9 @@ struct Password {
 struct Identity {
     name: String,
     tags: Vec<String>,
-    /// Those that it can enter.
-    vhosts: Vec<RightsInVhost>,
+    /// Those that it can enter. Only with `rights=true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vhosts: Option<Vec<RightsInVhost>>,
 }
 
 /// Each says whether there is any name on which the user has it.
@@ -61,7 +65,7 @@ struct RightsInVhost {
 }
 
 impl Identity {
-    fn of(sessions: &Sessions, login: Login) -> Self {
+    fn of(sessions: &Sessions, login: Login, WithRights { rights }: WithRights) -> Self {
         let names = Vec::from_iter(sessions.cluster.catalog().vhosts().keys().cloned());
         let in_vhost = |name: String| {
             let rights = sessions.authenticator.rights(&login, &name)?;
@@ -84,7 +88,7 @@ impl Identity {
                 name,
             })
         };
-        let vhosts = names.into_iter().filter_map(in_vhost).collect();
+        let vhosts = rights.then(|| names.into_iter().filter_map(in_vhost).collect());
         Self {
             tags: login.tags(&sessions.cluster.catalog()),
             name: login.name,
@@ -124,14 +128,15 @@ impl Extract for Page {
     }
 }
 
-async fn whoami(caller: Caller) -> Answer {
-    ok(Identity::of(&caller.sessions, caller.login))
+async fn whoami(caller: Caller, Query(wanted): Query<WithRights>) -> Answer {
+    ok(Identity::of(&caller.sessions, caller.login, wanted))
 }
 
 async fn log_in(
     page: Page,
     secrets: Arc<LoginSecrets>,
     sessions: Arc<Sessions>,
+    Query(wanted): Query<WithRights>,
     Json(given): Json<Password>,
 ) -> Answer {
     let auth = &sessions.authenticator;
@@ -141,7 +146,7 @@ async fn log_in(
     let login = login.ok_or(UNKNOWN)?;
     let value = secrets.sign(&sessions, &login).ok_or(UNKNOWN)?;
     let cookie = cookie::set(&value, cookie::LIFETIME, page.is_https);
-    let identity = Identity::of(&sessions, login);
+    let identity = Identity::of(&sessions, login, wanted);
     Ok(HttpResponse::Ok().insert_header(cookie).json(identity))
 }
 

@@ -52,6 +52,9 @@ struct Shovel {
     dest_queue: Option<String>,
     dest_exchange: Option<String>,
     dest_exchange_key: Option<String>,
+    /// Go on even if a full queue then drops or dead-letters its oldest messages.
+    #[serde(default)]
+    may_drop: bool,
 }
 
 fn vhost_in(field: &str, uri: &str) -> Result<String, ApiError> {
@@ -125,6 +128,7 @@ async fn put(
         routing_key: value.dest_exchange_key,
         reason: given.unwrap_or_else(|| format!("shovel {name:?}")),
         name: Some(name),
+        may_drop: value.may_drop,
         ..NewMove::default()
     };
     moves::start(caller.0, tools, new).await?;

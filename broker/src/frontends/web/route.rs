@@ -27,6 +27,7 @@ impl<A, H: Handler<A, Output = Answer>> Handles<A> for H {}
 
 pub struct Route {
     pub(super) description: Description,
+    pub(super) is_conditional: bool,
     patience: Duration,
     handle: Rc<dyn Fn(Incoming, Duration) -> LocalBoxFuture<'static, Answer>>,
 }
@@ -69,6 +70,7 @@ impl Route {
                 arguments: A::describe,
                 responses: Vec::new(),
             },
+            is_conditional: false,
             patience: PATIENCE,
             handle,
         }
@@ -97,10 +99,11 @@ impl Route {
     }
 
     /// It takes `If-Match` and `If-None-Match`.
-    pub fn conditional(self) -> Self {
+    pub fn conditional(mut self) -> Self {
+        self.is_conditional = true;
         self.or(
             412,
-            "If-Match does not name its etag, or it exists despite If-None-Match: *",
+            "A precondition has failed, such as If-Match or If-None-Match",
         )
     }
 

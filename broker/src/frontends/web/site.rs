@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix_web::http::header::{
-    ALLOW, CACHE_CONTROL, HOST, HeaderValue, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE,
-    X_CONTENT_TYPE_OPTIONS,
+    ALLOW, CACHE_CONTROL, HOST, HeaderValue, IF_MATCH, IF_NONE_MATCH, ORIGIN, RETRY_AFTER,
+    WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
 };
 use actix_web::http::{Method, Uri};
 use actix_web::{HttpRequest, HttpResponse, web};
@@ -95,6 +95,18 @@ impl Site {
         let request = &incoming.request;
         let methods = routes.iter().map(|route| &route.description.method);
         if let Some(index) = methods.clone().position(|each| each == request.method()) {
+            let has_condition = [IF_MATCH, IF_NONE_MATCH]
+                .iter()
+                .any(|name| request.headers().contains_key(name));
+            if has_condition
+                && self.is_like_rabbitmq
+                && request.method() != Method::GET
+                && !routes[index].is_conditional
+            {
+                return Err(ApiError::bad(
+                    "this request takes neither If-Match nor If-None-Match",
+                ));
+            }
             let columns = Columns::asked_in(request).filter(|_| self.is_like_rabbitmq);
             let response = routes[index].answer(incoming).await?;
             Ok(match columns {

@@ -10,8 +10,8 @@ use super::base::Base;
 use crate::admin::ClusterStats;
 use crate::engine::{
     Arbiters, Consuming, DeadLetterRelay, DirectReplies, Exchanges, HandoffRelay, InboxRelay,
-    Links, Owners, PeerServer, QueueResources, Queues, RelayRequests, Retries, UniqueNumbers,
-    Upkeep,
+    KnownMasks, Links, Owners, PeerServer, QueueResources, Queues, RelayRequests, Retries,
+    UniqueNumbers, Upkeep,
 };
 use crate::server::settings::Settings;
 
@@ -105,6 +105,7 @@ impl EngineParts {
             upkeep: upkeep.clone(),
         };
         let dead_letters = DeadLetterRelay {
+            masks: KnownMasks::new(&base.cluster),
             cluster: base.cluster.clone(),
             store: base.store.dead_letters.clone(),
             exchanges: self.exchanges.clone(),

@@ -47,6 +47,7 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
         Command::PutContentGrant(grant) => operators::put_content_grant(catalog, grant)?,
         Command::StartMove(new) => operators::start_move(catalog, *new)?,
         Command::EndMove(id, end) => operators::end_move(catalog, id, end),
+        Command::NoteMoveResult(id, result) => operators::note_move_result(catalog, id, result),
         Command::Remove(id) => operators::remove(catalog, id),
         Command::Batch(commands) => {
             for command in commands {

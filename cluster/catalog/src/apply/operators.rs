@@ -1,8 +1,8 @@
 //! The commands on what operators set up: policies, parameters, masking rules, content grants and moves.
 
 use crate::{
-    Catalog, ContentGrant, GlobalParameter, Id, MaskingRule, Move, MoveEnd, Outcome, Policies,
-    Policy, Record, Refusal, Vhost,
+    Catalog, ContentGrant, GlobalParameter, Id, MaskingRule, Move, MoveEnd, MoveResult, Outcome,
+    Policies, Policy, Record, Refusal, Vhost,
 };
 
 pub fn put_policy(catalog: &mut Catalog, policy: Policy) -> Result<Outcome, Refusal> {
@@ -83,6 +83,22 @@ pub fn end_move(catalog: &mut Catalog, id: Id, end: MoveEnd) -> Outcome {
     let mut ended = running.clone();
     ended.end = Some(end);
     catalog.put(id, Record::Move(ended.into()));
+    Outcome::Changed
+}
+
+pub fn note_move_result(catalog: &mut Catalog, id: Id, result: MoveResult) -> Outcome {
+    let Some(known) = catalog
+        .moves
+        .get(&id)
+        .filter(|known| known.result.is_none())
+    else {
+        return Outcome::Unchanged;
+    };
+    let noted = Move {
+        result: Some(result),
+        ..known.clone()
+    };
+    catalog.put(id, Record::Move(noted.into()));
     Outcome::Changed
 }
 

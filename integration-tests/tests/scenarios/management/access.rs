@@ -185,7 +185,7 @@ fn the_rights_that_are_shown_are_those_that_the_broker_grants() {
         json!({ "configure": "", "write": "^mine$", "read": "^x$" }),
     )
     .expect(204);
-    let vhosts = ada.get("whoami").expect(200)["vhosts"].take();
+    let vhosts = ada.get("whoami?rights=true").expect(200)["vhosts"].take();
     assert_eq!(
         vhosts,
         json!([{ "name": "/", "configure": false, "write": true, "read": true, "read_unmasked": false }])

@@ -94,6 +94,9 @@ fn creating_never_overwrites_and_a_stale_edit_changes_nothing() {
         api.with("If-None-Match", "*")
             .put(path, body)
             .fails(412, "exists already");
+        api.with("If-Match", "stale")
+            .delete(path)
+            .fails(400, "neither If-Match");
         api.put(path, body).expect(204);
     }
     run(

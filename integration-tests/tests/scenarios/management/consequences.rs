@@ -291,3 +291,65 @@ fn a_deletion_counts_every_message_and_warns_of_the_dead_letters_that_it_strands
         json!([["vhost.delete", 4]])
     );
 }
+
+#[test]
+fn an_order_takes_only_what_its_dry_run_saw_and_keeps_its_count() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    declare(&api, "q", json!({}));
+    publish(&api, "q", &["taken meanwhile", "seen"]);
+    let as_of = preview_move(&api, "q", json!({ "delete": true }))["as_of"].take();
+    get(&api, "q", 1, "ack_requeue_false");
+    publish(&api, "q", &["later"; 17]);
+    let path = start_move(&api, "q", json!({ "delete": true, "as_of": as_of }));
+    assert_eq!(
+        (&end_of(&api, &path)["moved"], ready(&api, "q")),
+        (&json!(1), json!(vec!["later"; 17]))
+    );
+    for position in each(&browse(&api, "q", ""), "position").as_array().unwrap() {
+        finish_move(
+            &api,
+            "q",
+            json!({ "delete": true, "positions": [position] }),
+        );
+    }
+    assert_eq!(api.get(&path).expect(200)["moved"], 1);
+}
+
+#[test]
+fn nothing_that_an_operator_adds_to_a_full_queue_pushes_out_a_message_unannounced() {
+    let cluster = Cluster::start(1);
+    let (api, web) = (cluster[1].api(), cluster[1].web());
+    declare(&api, "q", json!({ "x-max-length": 1 }));
+    declare(&api, "q.dlq", json!({}));
+    publish(&api, "q.dlq", &["dead letter"]);
+    publish_to(
+        &api,
+        "amq.default",
+        "q",
+        "later",
+        json!({ "headers": { "x-delay": 3_600_000 } }),
+    );
+    let summary = publish_to(&api, "amq.default", "q", "own", json!({}))["summary"].take();
+    assert!(
+        summary.as_str().unwrap().contains("pushes out the oldest"),
+        "{summary}"
+    );
+    let position = browse(&api, "q", "state=delayed")[0]["position"].take();
+    let make_ready = format!(
+        "queues/%2F/q/messages/{}/ready?",
+        position.as_str().unwrap()
+    );
+    for (site, path, status, message) in [
+        (&api, &*make_ready, 409, "later"),
+        (&web, "api/queues/redrive?queue=q&", 429, "dead letter"),
+    ] {
+        let before = ready(&api, "q");
+        site.post(path, "").fails(status, "would drop");
+        assert_eq!(ready(&api, "q"), before);
+        assert!(site.post(&format!("{path}may_drop=true"), "").status < 300);
+        wait_until("it has taken the other's place", || {
+            ready(&api, "q") == json!([message])
+        });
+    }
+}

@@ -321,3 +321,25 @@ fn a_routing_key_is_masked_wherever_it_is_repeated_and_a_rule_can_be_tried_first
         json!([])
     );
 }
+
+#[test]
+fn a_dead_letter_takes_its_rules_to_a_queue_that_nothing_leads_to() {
+    let cluster = Cluster::start(1);
+    let api = cluster[1].api();
+    declare(&api, "work", json!({ "x-dead-letter-exchange": "" }));
+    declare(&api, "failed", json!({}));
+    api.post("bindings/%2F/e/amq.fanout/e/amq.topic", "")
+        .expect(201);
+    bind(&api, "amq.topic", "work", "#");
+    let kill_one = |exchange, count| {
+        publish_to(&api, exchange, "failed", BODY, json!({}));
+        get(&api, "work", 1, "reject_requeue_false");
+        cluster.wait_for_queue("failed", "messages_ready", count);
+    };
+    kill_one("amq.topic", 1);
+    put_rule(&api, json!({ "exchange": "amq.topic" }));
+    kill_one("amq.fanout", 2);
+    publish(&api, "failed", &[BODY]);
+    api.delete("queues/%2F/work").expect(204);
+    assert_eq!(ready(&api, "failed"), json!([MASKED, MASKED, BODY]));
+}

@@ -73,7 +73,7 @@ fn the_queues_that_need_a_look_are_listed_worst_first() {
         .lines()
         .next()
         .unwrap()
-        .ends_with("At its limit of 10 bytes")
+        .ends_with("At 8 of its 10 bytes")
     );
     first.ack(Default::default()).wait();
     wait_until("one ack clears it", || {

@@ -115,7 +115,18 @@ fn a_topics_dead_letters_and_those_that_are_kept_as_dead_are_replayed_moved_or_d
  {
     let cluster = Cluster::start(1);
     let api = cluster[1].api();
-    cluster[1].web().post("publish/topic", "1").expect(202);
+    cluster[1]
+        .web()
+        .post("api/topics", json!({ "name": "topic" }))
+        .expect(201);
+    let forged = json!([{ "queue": "topic", "reason": "rejected", "exchange": "forged", "routing-keys": ["forged"] }]);
+    publish_to(
+        &api,
+        "amq.default",
+        "topic",
+        "1",
+        json!({ "headers": { "x-death": forged } }),
+    );
     (0..3).for_each(|_| _ = get(&api, "topic", 1, "ack_requeue_true"));
     cluster.wait_for_queue("topic.dlq", "messages_ready", 1);
     assert_eq!(
@@ -124,8 +135,11 @@ fn a_topics_dead_letters_and_those_that_are_kept_as_dead_are_replayed_moved_or_d
     );
     finish_move(&api, "topic.dlq", json!({ "to_origin": true }));
     assert_eq!(
-        rows(&browse(&api, "topic", ""), &["payload", "failures"]),
-        json!([["1", 0]])
+        rows(
+            &browse(&api, "topic", ""),
+            &["payload", "failures", "routing_key"]
+        ),
+        json!([["1", 0, "topic"]])
     );
 
     declare(&api, "q", keeping_its_dead());
@@ -165,7 +179,12 @@ fn a_topics_dead_letters_and_those_that_are_kept_as_dead_are_replayed_moved_or_d
             .stderr
             .contains("Deleted 1 matching message.")
     );
-    assert_eq!(moved(json!({ "from": "dead", "to_origin": true })), 2);
+    let replayed = run(&mut cluster[1].command(&["replay", "q", "--yes"]), b"");
+    assert!(
+        replayed.status.success() && replayed.stderr.contains("Replayed 2 of 2"),
+        "{}",
+        replayed.stderr
+    );
     assert_eq!(
         rows(&browse(&api, "q", ""), &["payload", "failures"]),
         json!([["a2", 0], ["a1", 0], ["c", 0]])

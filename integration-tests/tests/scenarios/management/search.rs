@@ -186,12 +186,14 @@ fn a_filter_matches_only_what_its_user_is_shown() {
         &api,
         "amq.default",
         "pay",
-        r#"{"card":"SECRET","name":"Ada"}"#,
+        r#"{"card":"SECRET","name":"Ada","sum":900,"is_vip":true}"#,
         properties,
     );
     let named = |part, name| json!({ "in": part, "name": name });
     let fields = [
         named("json", "card"),
+        named("json", "sum"),
+        named("json", "is_vip"),
         named("header", "card"),
         named("property", "correlation_id"),
         named("property", "message_id"),
@@ -241,6 +243,17 @@ fn a_filter_matches_only_what_its_user_is_shown() {
         each(&api.get("audit?action=read.unmasked").expect(200), "user"),
         json!(vec!["ada"; guesses.len()])
     );
+    for stand_in in [
+        json!({ "json_path": "sum", "json_value": "0" }),
+        json!({ "json_path": "$[?@ < 5]" }),
+        json!({ "text": "false" }),
+    ] {
+        let preview = preview_move(&api, "pay", json!({ "delete": true, "filter": stand_in }));
+        assert!(
+            preview["messages"] == 0 && preview["warnings"].to_string().contains("masked"),
+            "{stand_in}: {preview}"
+        );
+    }
     let mut order = json!({ "vhost": "/", "queue": "pay", "delete": true, "filter": guesses[0], "reason": "r" });
     assert_eq!(finish_move(&api, "pay", order.clone())["moved"], 0);
     order["unmask"] = json!(true);

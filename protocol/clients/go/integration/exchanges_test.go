@@ -17,8 +17,8 @@ func TestAPublishToAnExchangeReachesEachBoundQueueOnceOrSaysWhyNot(t *testing.T)
 	admin.create(t, http.MethodPut, "/api/exchanges/%2F/"+url.PathEscape(exchange), object{"type": "topic"})
 	queues := []string{newTopic(t), newTopic(t)}
 	for _, queue := range queues {
-		admin.create(t, http.MethodPut, "/api/queues/%2F/"+queue, object{})
-		admin.create(t, http.MethodPost, "/api/bindings/%2F/e/"+url.PathEscape(exchange)+"/q/"+queue, object{"routing_key": "order.#"})
+		admin.create(t, http.MethodPut, "/api/queues/%2F/"+url.PathEscape(queue), object{})
+		admin.create(t, http.MethodPost, "/api/bindings/%2F/e/"+url.PathEscape(exchange)+"/q/"+url.PathEscape(queue), object{"routing_key": "order.#"})
 	}
 
 	options := postern.PublishOptions{IdempotencyKey: "order-1", Headers: map[string]string{"trace-id": "7"}}

@@ -55,4 +55,4 @@ function show(screen) {
 }
 
 applySavedTheme();
-api.get("/whoami").then(enter, (error) => showLogin(error.status === 401 ? undefined : error.message));
+api.get("/whoami", { rights: true }).then(enter, (error) => showLogin(error.status === 401 ? undefined : error.message));

@@ -29,7 +29,8 @@ pub fn routes() -> Vec<Route> {
             "/api/queues/{vhost}/{name}/messages/{position}/ready",
             make_ready,
         )
-        .removes("Make a dead or delayed message ready"),
+        .removes("Make a dead or delayed message ready")
+        .or(409, "The queue is full, and would drop another"),
     ]
 }
 
@@ -142,19 +143,33 @@ impl Wanted {
 type MessagePath = Path<(String, String, String)>;
 
 async fn delete(caller: Manager, tools: Arc<MessageTools>, path: MessagePath) -> Answer {
-    revise(&caller, tools, path, false).await
+    revise(&caller, tools, path, None).await
 }
 
-async fn make_ready(caller: Manager, tools: Arc<MessageTools>, path: MessagePath) -> Answer {
-    revise(&caller, tools, path, true).await
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Leave {
+    /// Do it even if the queue is full, and then drops or dead-letters its oldest message.
+    may_drop: bool,
 }
 
+async fn make_ready(
+    caller: Manager,
+    tools: Arc<MessageTools>,
+    path: MessagePath,
+    Query(leave): Query<Leave>,
+) -> Answer {
+    revise(&caller, tools, path, Some(leave)).await
+}
+
+/// Without `keeping`, the message is deleted.
 async fn revise(
     caller: &Caller,
     tools: Arc<MessageTools>,
     path: MessagePath,
-    keeps: bool,
+    keeping: Option<Leave>,
 ) -> Answer {
+    let keeps = keeping.is_some();
     let Path((vhost, name, position)) = path;
     let named = Named { vhost, name };
     let (browser, _) = contents::open(caller, &tools, &named, ContentRight::Read, false)?;
@@ -169,7 +184,15 @@ async fn revise(
             "only a dead or a delayed message can be made ready",
         ));
     }
-    let id = browser.find(location).await?.ok_or_else(gone)?.message.id();
+    let message = browser.find(location).await?.ok_or_else(gone)?.message;
+    if keeping.is_some_and(|leave| !leave.may_drop) && browser.would_drop_for(&message).await? {
+        let cause = format!(
+            "queue {:?} is full, and would drop its oldest message for this one; may_drop allows that",
+            named.name
+        );
+        return Err(ApiError::Conflict(cause));
+    }
+    let id = message.id();
     let action = if keeps {
         "message.ready"
     } else {

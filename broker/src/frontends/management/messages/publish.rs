@@ -171,20 +171,35 @@ async fn publish(
         &body,
     )?;
     let published = client.publish(message.clone()).await?;
-    let mut dead_lettered_to = Vec::new();
-    for name in published.refused_by.iter().cloned() {
-        if let Ok(queue) = caller.queue(&Named {
-            vhost: vhost.clone(),
-            name,
-        }) {
-            dead_lettered_to.extend(
-                Foresight::new(&tools.browser(queue))
-                    .of_refusal(&message)
-                    .await,
-            );
+    let browser = |name: &String| {
+        Some(
+            tools.browser(
+                caller
+                    .cluster
+                    .catalog()
+                    .queue_named(&vhost, name)?
+                    .queue
+                    .clone(),
+            ),
+        )
+    };
+    let (mut dead_lettered_to, mut at_limit) = (Vec::new(), Vec::new());
+    for refuser in published.refused_by.iter().filter_map(browser) {
+        dead_lettered_to.extend(Foresight::new(&refuser).of_refusal(&message).await);
+    }
+    for taker in published.stored_in.iter().filter_map(browser) {
+        if taker.would_drop_for(&message).await == Ok(true) {
+            at_limit.push(taker.queue.name.clone());
         }
     }
-    ok(Report::new(published, dead_lettered_to, unknown))
+    let mut report = Report::new(published, dead_lettered_to, unknown);
+    if !at_limit.is_empty() {
+        report.summary += &format!(
+            " At the limit, where each new message pushes out the oldest: {}.",
+            named("queue", &at_limit)
+        );
+    }
+    ok(report)
 }
 
 fn unknown_properties(properties: &Value) -> Vec<String> {

@@ -88,6 +88,7 @@ pub async fn start(
         started_at: caller.sessions.clock.now(),
         end: None,
         audit_id: None,
+        result: None,
     };
     caller.auditor.reason = new.reason;
     let record = caller

@@ -9,7 +9,7 @@ use postern_queue::{Location, Seq};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::admin::{Browser, MessageTools};
+use crate::admin::{Browser, MessageTools, confine};
 use crate::frontends::management::caller::Caller;
 use crate::frontends::management::exchanges::real_name;
 use crate::frontends::management::messages::location;
@@ -47,6 +47,8 @@ pub struct NewMove {
     /// Go on even if a full queue then drops or dead-letters its oldest messages.
     #[serde(default)]
     pub may_drop: bool,
+    /// From a dry run. Messages that have come since then stay.
+    pub as_of: Option<String>,
     /// For the audit trail. A dry run needs none.
     #[serde(default)]
     pub reason: String,
@@ -76,7 +78,11 @@ impl NewMove {
         let target = self.target(caller)?;
         let source = Browser::open(tools, &mut client, &self.queue)?;
         let selection = self.selection(caller, &source.queue)?;
-        let order = source.order_move(&caller.login, target, selection).await?;
+        let mut order = source.order_move(&caller.login, target, selection).await?;
+        if let Some(as_of) = &self.as_of {
+            order = confine(order, as_of)
+                .ok_or_else(|| ApiError::bad("as_of must be that of a dry run"))?;
+        }
         Ok((
             source,
             MoveOrder {

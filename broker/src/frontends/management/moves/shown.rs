@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::{EndCause, Id, Move, MoveTarget};
+use postern_catalog::{EndCause, Id, Move, MoveResult, MoveTarget};
+use postern_queue::MoveProgress;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::timeout;
@@ -50,6 +51,14 @@ impl Shown {
         let source = tools.source_of(&known);
         let progress = async { source?.progress_of(id.0).await.ok() };
         let progress = timeout(PROGRESS_PATIENCE, progress).await.ok().flatten();
+        // A source that has forgotten the move says that it has not begun.
+        let is_remembered = |progress: &MoveProgress| {
+            known.result.is_none() || *progress != MoveProgress::begun(id.0)
+        };
+        let counts = |MoveProgress {
+                          moved, displacing, ..
+                      }| MoveResult { moved, displacing };
+        let progress = progress.filter(is_remembered).map(counts).or(known.result);
         let (state, stopped_because) = match known.end.map(|end| end.cause) {
             None => ("running", None),
             Some(EndCause::Done) => ("done", None),

@@ -95,9 +95,9 @@ export async function request(method, address, body, manner = {}) {
   const sentIn = session;
   const { status, text } = await send(method, address, body, { ...manner, isRead });
   if (status === 401 && session && sentIn === session) apiEvents.dispatchEvent(new Event("unauthorized"));
-  if (status === 403 && address !== "/whoami") apiEvents.dispatchEvent(new Event("forbidden"));
+  if (status === 403 && !address.startsWith("/whoami")) apiEvents.dispatchEvent(new Event("forbidden"));
   // A failed condition means that what is on screen is out of date.
-  const isOutdated = status === 412 || (status < 400 && !isRead && address !== "/session");
+  const isOutdated = status === 412 || (status < 400 && !isRead && !address.startsWith("/session"));
   if (isOutdated) apiEvents.dispatchEvent(new Event("changed"));
   if (status >= 400) throw new ApiError(status, reasonIn(text) ?? `The server answered with status ${status}.`);
   return text;

@@ -78,7 +78,7 @@
  * @typedef {{ from?: State, positions?: string[], filter?: Filter, unmask?: boolean }} Choice Which messages a move
  *   takes. If it is empty, every ready one.
  * @typedef {{ messages: number, destinations: { vhost: string, queue: string, messages: number }[], would_drop: boolean,
- *   summary: string, warnings: string[] }} MoveForecast
+ *   as_of: string, summary: string, warnings: string[] }} MoveForecast
  */
 
 export {};

@@ -17,7 +17,7 @@ export function loginScreen(onLogin, note) {
       textField("password", "Password", { required: true, type: "password", autocomplete: "current-password" }),
     ],
     buttons: submitButton("Log in"),
-    submit: async (values) => onLogin(await api.post("/session", values)),
+    submit: async (values) => onLogin(await api.post("/session", values, { rights: true })),
   });
   const panel = [brand(), h("h1", {}, "Log in to the console"), note && notice("warning", note), credentials];
   return h("main", { class: "login" }, h("div", { class: "card stack" }, panel));

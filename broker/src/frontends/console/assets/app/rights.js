@@ -19,7 +19,7 @@ const rightsEvents = new EventTarget();
  */
 export function followRights(user, session, onNewRole) {
   /** @type {Feed<User>} */
-  const feed = new Feed(() => api.get("/whoami"));
+  const feed = new Feed(() => api.get("/whoami", { rights: true }));
   const role = () => JSON.stringify([user.name, user.tags]);
   feed.subscribe(() => {
     if (!feed.data || session.aborted) return;

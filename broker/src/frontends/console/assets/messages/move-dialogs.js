@@ -29,7 +29,7 @@ const TARGET_KINDS = [
  * @param {Choice} [choice]
  */
 export async function openMoveDialog(source, choice = {}) {
-  const vhosts = vhostsWhere(await api.get("/whoami"), "write");
+  const vhosts = vhostsWhere(await api.get("/whoami", { rights: true }), "write");
   open(source, choice, {
     title: `Move ${subject(choice)} from ${source.name}`,
     fields: [
@@ -106,12 +106,15 @@ function open(source, choice, { fields, targetOf, ...look }) {
     const may_drop = dropField(target) in values;
     return target && { vhost: source.vhost, queue: source.name, ...choice, ...target, may_drop };
   };
+  /** The last dry run, so that the order takes no message that has come since it was shown. */
+  let shown = { order: "", as_of: "" };
   const forecast = preview(
     (values) => ({ order: orderOf(values), field: dropField(targetOf(values)) }),
     async ({ order, field }) => {
       if (!order) return null;
       /** @type {MoveForecast} */
       const answer = await api.query("/moves", order, { dry_run: true });
+      shown = { order: JSON.stringify(order), as_of: answer.as_of };
       return [forecastView(source, answer), (answer.would_drop || order.may_drop) && dropBox(field)];
     },
     // Each look at real values is audited.
@@ -121,7 +124,9 @@ function open(source, choice, { fields, targetOf, ...look }) {
     ...look,
     fields: [fields, reasonField(true), forecast],
     submit: async (values, close) => {
-      const move = await api.post("/moves", { ...orderOf(values), reason: values.reason });
+      const order = orderOf(values);
+      const as_of = shown.order === JSON.stringify(order) ? shown.as_of : undefined;
+      const move = await api.post("/moves", { ...order, as_of, reason: values.reason });
       close();
       followMove(move);
     },

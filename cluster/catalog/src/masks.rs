@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use postern_catalog::{Catalog, Id, MaskingRule};
 use postern_protocol::Message;
-use postern_protocol::death::former_queues;
+use postern_protocol::death::former_places;
+
+use crate::{Catalog, Id, MaskingRule};
 
 pub struct Masks {
     /// The vhost's own, with the queues that each covers.
@@ -38,16 +39,35 @@ impl Masks {
         covering.map(|(_, rule, _)| rule).collect()
     }
 
+    /// `leaving` with the rules that cover it in this queue written into it, so that they go wherever it goes.
+    pub fn stamp(&self, queue: &str, stored: &Message, leaving: Message) -> Message {
+        match &Vec::from_iter(self.on_message(queue, stored).iter().map(|(id, _)| id.0))[..] {
+            [] => leaving,
+            rules => leaving.covered_by(rules),
+        }
+    }
+
     /// A message says itself where it has been, however the queues are set up now.
     pub fn on_message(&self, queue: &str, message: &Message) -> Vec<(Id, &MaskingRule)> {
         if self.own.is_empty() && self.foreign.is_empty() {
             return Vec::new();
         }
-        let (carried, former) = (message.masking_rules(), former_queues(message));
-        let places = || former.iter().map(String::as_str).chain([queue]);
+        let (carried, former) = (message.masking_rules(), former_places(message));
+        let places = || {
+            former
+                .iter()
+                .map(|(queue, _)| queue.as_str())
+                .chain([queue])
+        };
+        let exchanges = || {
+            former
+                .iter()
+                .map(|(_, exchange)| exchange.as_str())
+                .chain([message.exchange()])
+        };
         let own = self.own.iter().filter(|(id, rule, queues)| {
             carried.contains(&id.0)
-                || rule.exchange.as_deref() == Some(message.exchange())
+                || exchanges().any(|name| rule.exchange.as_deref() == Some(name))
                 || places().any(|name| queues.contains(name) || rule.names(name))
         });
         let foreign = self
