@@ -27,7 +27,16 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
+        static FRESH_DATA: LazyLock<Vec<u8>> = LazyLock::new(Postgres::archive_fresh_data);
         let mut postgres = Self::empty();
+        run(postgres.tar().arg("--extract"), &FRESH_DATA).output();
+        postgres.resume();
+        postgres
+    }
+
+    /// `initdb` takes longer than many a test, so it runs once.
+    fn archive_fresh_data() -> Vec<u8> {
+        let postgres = Self::empty();
         let options = [
             "-U",
             "postern",
@@ -39,8 +48,17 @@ impl Postgres {
             "--no-sync",
         ];
         run(postgres.server_command("initdb").args(options), b"").output();
-        postgres.resume();
-        postgres
+        let archived = run(postgres.tar().args(["--create", "data"]), b"");
+        assert!(archived.status.success(), "{}", archived.stderr);
+        archived.stdout
+    }
+
+    fn tar(&self) -> Command {
+        let mut command = Command::new("tar");
+        as_its_owner(&mut command)
+            .args(["--file=-", "--directory"])
+            .arg(self.folder.path());
+        command
     }
 
     /// It has a port, and no data yet.

@@ -175,6 +175,11 @@ impl Api {
         self.get_with(path, &[])
     }
 
+    /// With each object's etag, warnings and the like.
+    pub fn get_detailed(&self, path: &[&str]) -> Result<Value, CliError> {
+        self.get_with(path, &[("details", Some("true".to_owned()))])
+    }
+
     pub fn get_with(&self, path: &[&str], parameters: Parameters<'_>) -> Result<Value, CliError> {
         self.call(Method::GET, path, parameters, &[])
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
-use super::output::{items, note, note_warnings, text};
+use super::output::{note, note_warnings, text};
 use crate::admin::counted;
 use crate::cli::CliError;
 use crate::session::auth::ContentRight;
@@ -108,10 +108,9 @@ pub fn run(args: MaskingArgs) -> Result<(), CliError> {
         ),
         Action::Set(rule) => {
             api.put(&["masking-rules", &rule.vhost, &rule.name], &json!(rule))?;
-            let rules = api.get(&["masking-rules"])?;
-            let saved = items(&rules)
-                .filter(|each| each["vhost"] == rule.vhost && each["name"] == rule.name.trim());
-            saved.for_each(|saved| note_coverage(&saved["coverage"]));
+            note_coverage(
+                &api.get_detailed(&["masking-rules", &rule.vhost, rule.name.trim()])?["coverage"],
+            );
             Ok(())
         }
         Action::Try { rule, sample } => try_rule(&api, &rule, sample),

@@ -15,7 +15,7 @@ const MAX_CELL_CHARS: usize = 80;
 
 impl Api {
     pub fn print_list(&self, resource: &str, columns: &[&str]) -> Result<(), CliError> {
-        let list = self.get(&[resource])?;
+        let list = self.get_detailed(&[resource])?;
         self.print(&list, &list, columns)
     }
 

@@ -75,7 +75,7 @@ pub fn run(args: PoliciesArgs) -> Result<(), CliError> {
                 .map(|(key, _)| key);
             keys.filter(|key| is_without_effect(key))
                 .for_each(|key| note(&format!("{key} has no effect.")));
-            note_warnings(&api.get(&["policies", &policy.vhost, policy.name.trim()])?);
+            note_warnings(&api.get_detailed(&["policies", &policy.vhost, policy.name.trim()])?);
             Ok(())
         }
         Action::Delete { name, vhost } => api.delete(&["policies", &vhost, &name]),

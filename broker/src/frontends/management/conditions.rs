@@ -1,13 +1,17 @@
 //! Conditional requests, by which creating never overwrites and a stale edit changes nothing.
 
-use actix_web::http::header::{IF_MATCH, IF_NONE_MATCH};
+use actix_web::HttpResponse;
+use actix_web::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use postern_catalog::{Catalog, Command, Record, Refusal, Subject};
 use postern_cluster::ProposeError;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::frontends::web::{ApiError, Incoming};
+use super::answer::add_fields;
+use crate::frontends::web::{Answer, ApiError, Incoming};
 
 /// The values of `If-Match` and `If-None-Match`.
 pub struct Preconditions {
@@ -65,10 +69,38 @@ impl Preconditions {
     }
 }
 
-/// Adds the field `etag` to an object that is listed.
-pub fn with_etag(mut shown: Value, catalog: &Catalog, subject: Subject<'_>) -> Value {
-    shown["etag"] = catalog.record_of(subject).as_ref().map(etag).into();
-    shown
+/// Tools compare what is listed with what they would put, so a plain list has only RabbitMQ's fields.
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Details {
+    /// Add each object's `etag`, and what else Postern can say of it.
+    details: bool,
+}
+
+impl Details {
+    /// `more` gives an object with the fields to add beside the etag.
+    pub fn add_to(
+        self,
+        mut shown: Value,
+        catalog: &Catalog,
+        subject: Subject<'_>,
+        more: impl FnOnce() -> Value,
+    ) -> Value {
+        if self.details {
+            shown["etag"] = catalog.record_of(subject).as_ref().map(etag).into();
+            add_fields(&mut shown, more());
+        }
+        shown
+    }
+}
+
+/// The answer for one object.
+pub fn with_etag(shown: Value, catalog: &Catalog, subject: Subject<'_>) -> Answer {
+    let mut response = HttpResponse::Ok();
+    if let Some(record) = catalog.record_of(subject) {
+        response.insert_header((ETAG, etag(&record)));
+    }
+    Ok(response.json(shown))
 }
 
 fn etag(record: &Record) -> String {

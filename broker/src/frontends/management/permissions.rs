@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::answer::put_answer;
 use super::caller::{Administrator, Caller};
-use super::conditions::with_etag;
+use super::conditions::{Details, with_etag};
 use crate::admin::{Entry, Fault};
-use crate::frontends::web::{Answer, ApiError, Json, Path, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 use crate::session::auth::Rights;
 
 pub fn routes() -> Vec<Route> {
@@ -96,26 +96,35 @@ pub fn all(catalog: &Catalog) -> Vec<Value> {
         .collect()
 }
 
-fn listed(catalog: &Catalog, filter: &Filter) -> Vec<Value> {
-    let shown = |grant: &Grant| {
-        with_etag(
-            definition(grant),
-            catalog,
-            Subject::Permission(&grant.vhost, &grant.user),
-        )
-    };
-    grants(catalog, filter).map(shown).collect()
+fn shown(catalog: &Catalog, grant: &Grant, details: Details) -> Value {
+    details.add_to(definition(grant), catalog, subject(grant), Value::default)
 }
 
-async fn list(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
+fn subject(grant: &Grant) -> Subject<'_> {
+    Subject::Permission(&grant.vhost, &grant.user)
+}
+
+async fn list(
+    caller: Administrator,
+    Path(filter): Path<Filter>,
+    Query(details): Query<Details>,
+) -> Answer {
     filter.check(&caller)?;
-    ok(listed(&caller.cluster.catalog(), &filter))
+    let catalog = caller.cluster.catalog();
+    ok(Value::from_iter(
+        grants(&catalog, &filter).map(|grant| shown(&catalog, grant, details)),
+    ))
 }
 
-async fn get(caller: Administrator, Path(filter): Path<Filter>) -> Answer {
-    let found = listed(&caller.cluster.catalog(), &filter).pop();
-    ok(found
-        .ok_or_else(|| ApiError::NotFound("that user has no permissions in that vhost".into()))?)
+async fn get(
+    caller: Administrator,
+    Path(filter): Path<Filter>,
+    Query(details): Query<Details>,
+) -> Answer {
+    let catalog = caller.cluster.catalog();
+    let missing = || ApiError::NotFound("that user has no permissions in that vhost".into());
+    let grant = grants(&catalog, &filter).next().ok_or_else(missing)?;
+    with_etag(shown(&catalog, grant, details), &catalog, subject(grant))
 }
 
 async fn put(

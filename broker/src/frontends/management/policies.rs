@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::answer::put_answer;
 use super::caller::{Caller, InVhost, Named, Policymaker};
-use super::conditions::with_etag;
+use super::conditions::{Details, with_etag};
 use super::input::{Arguments, in_json, new_name};
 use crate::admin::{Entry, Fault};
-use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Extract, Incoming, Json, Query, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -62,6 +62,13 @@ impl Extract for Author {
 }
 
 impl Author {
+    fn subject(self, policy: &Policy) -> Subject<'_> {
+        match self {
+            Self::Policymaker => Subject::Policy(&policy.vhost, &policy.name),
+            Self::Operator => Subject::OperatorPolicy(&policy.vhost, &policy.name),
+        }
+    }
+
     /// As the audit trail names it.
     fn action(self, verb: &str) -> String {
         format!("{}.{verb}", ["policy", "operator-policy"][self as usize])
@@ -142,17 +149,14 @@ pub fn all(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
     policies(author, catalog, vhosts).map(definition).collect()
 }
 
-fn listed(author: Author, catalog: &Catalog, vhosts: &[String]) -> Vec<Value> {
-    let shown = |policy: &Policy| {
-        let subject = match author {
-            Author::Policymaker => Subject::Policy(&policy.vhost, &policy.name),
-            Author::Operator => Subject::OperatorPolicy(&policy.vhost, &policy.name),
-        };
-        let mut shown = with_etag(definition(policy), catalog, subject);
-        shown["warnings"] = warning_about(catalog, policy).into_iter().collect();
-        shown
-    };
-    policies(author, catalog, vhosts).map(shown).collect()
+fn shown(author: Author, catalog: &Catalog, policy: &Policy, details: Details) -> Value {
+    let warnings = || json!({ "warnings": warning_about(catalog, policy).as_slice() });
+    details.add_to(
+        definition(policy),
+        catalog,
+        author.subject(policy),
+        warnings,
+    )
 }
 
 fn warning_about(catalog: &Catalog, policy: &Policy) -> Option<String> {
@@ -163,16 +167,34 @@ fn warning_about(catalog: &Catalog, policy: &Policy) -> Option<String> {
     })
 }
 
-async fn list(caller: Policymaker, author: Author, place: InVhost) -> Answer {
+async fn list(
+    caller: Policymaker,
+    author: Author,
+    place: InVhost,
+    Query(details): Query<Details>,
+) -> Answer {
     let vhosts = caller.vhosts(place)?;
-    ok(listed(author, &caller.cluster.catalog(), &vhosts))
+    let catalog = caller.cluster.catalog();
+    ok(Value::from_iter(
+        policies(author, &catalog, &vhosts).map(|policy| shown(author, &catalog, policy, details)),
+    ))
 }
 
-async fn get(caller: Policymaker, author: Author, Named { vhost, name }: Named) -> Answer {
+async fn get(
+    caller: Policymaker,
+    author: Author,
+    Named { vhost, name }: Named,
+    Query(details): Query<Details>,
+) -> Answer {
     caller.check_sees(&vhost)?;
-    let policies = listed(author, &caller.cluster.catalog(), &[vhost]);
-    let found = policies.iter().find(|policy| policy["name"] == name);
-    ok(found.ok_or_else(|| ApiError::no_such("policy", &name))?)
+    let catalog = caller.cluster.catalog();
+    let found = policies(author, &catalog, &[vhost]).find(|policy| policy.name == name);
+    let policy = found.ok_or_else(|| ApiError::no_such("policy", &name))?;
+    with_etag(
+        shown(author, &catalog, policy, details),
+        &catalog,
+        author.subject(policy),
+    )
 }
 
 /// Seeing a vhost, as the monitoring tag allows, is not enough to change it.

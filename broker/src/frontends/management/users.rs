@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::answer::{no_content, put_answer};
 use super::caller::{Administrator, Caller};
-use super::conditions::with_etag;
+use super::conditions::{Details, with_etag};
 use super::input::{Tags, new_name};
 use super::listing::Listing;
 use crate::admin::{ActionOutcome, Entry, Fault};
@@ -104,28 +104,32 @@ impl UserSpec {
 }
 
 /// Its hash is only in the definitions, whose export is recorded.
-fn shown(caller: &Caller, catalog: &Catalog, user: &User) -> Value {
+fn shown(caller: &Caller, catalog: &Catalog, user: &User, details: Details) -> Value {
     let (hash, algorithm) = export_hash(&user.password_hash);
     let is_last = || catalog.administrators().map(|each| each.id).eq([user.id]);
     let is_administrator = user.tags.iter().any(|tag| tag == ADMINISTRATOR_TAG);
     let shown = json!({
-        "is_last_administrator": is_administrator && caller.must_keep_administrator() && is_last(),
         "name": user.name, "tags": user.tags, "limits": user.limits, "hashing_algorithm": algorithm,
         "password_hash": if hash.is_empty() { "" } else { HIDDEN },
     });
-    with_etag(shown, catalog, Subject::User(&user.name))
+    let more = || json!({ "is_last_administrator": is_administrator && caller.must_keep_administrator() && is_last() });
+    details.add_to(shown, catalog, Subject::User(&user.name), more)
 }
 
-async fn list(caller: Administrator, Query(listing): Query<Listing>) -> Answer {
+async fn list(
+    caller: Administrator,
+    Query(listing): Query<Listing>,
+    Query(details): Query<Details>,
+) -> Answer {
     let catalog = caller.cluster.catalog();
     listing.answer(
         catalog.users().values().collect(),
         |user| user.name.clone(),
-        |user| shown(&caller, &catalog, user),
+        |user| shown(&caller, &catalog, user, details),
     )
 }
 
-async fn list_without_permissions(caller: Administrator) -> Answer {
+async fn list_without_permissions(caller: Administrator, Query(details): Query<Details>) -> Answer {
     let catalog = caller.cluster.catalog();
     let granted: BTreeSet<_> = catalog
         .vhosts()
@@ -136,18 +140,26 @@ async fn list_without_permissions(caller: Administrator) -> Answer {
         .users()
         .values()
         .filter(|user| !granted.contains(&user.name));
-    ok(users
-        .map(|user| shown(&caller, &catalog, user))
-        .collect::<Value>())
+    ok(Value::from_iter(
+        users.map(|user| shown(&caller, &catalog, user, details)),
+    ))
 }
 
-async fn get(caller: Administrator, Path(name): Path<String>) -> Answer {
+async fn get(
+    caller: Administrator,
+    Path(name): Path<String>,
+    Query(details): Query<Details>,
+) -> Answer {
     let catalog = caller.cluster.catalog();
     let user = catalog
         .users()
         .get(&name)
-        .map(|user| shown(&caller, &catalog, user));
-    ok(user.ok_or_else(|| ApiError::no_such("user", &name))?)
+        .ok_or_else(|| ApiError::no_such("user", &name))?;
+    with_etag(
+        shown(&caller, &catalog, user, details),
+        &catalog,
+        Subject::User(&name),
+    )
 }
 
 async fn put(

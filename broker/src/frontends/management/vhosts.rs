@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::answer::{add_fields, no_content, node_name, put_answer};
 use super::caller::{Administrator, Caller, InVhost, Manager};
-use super::conditions::with_etag;
+use super::conditions::{Details, with_etag};
 use super::input::{Tags, new_name};
 use super::listing::Listing;
 use super::queues::{figures_by_vhost, levels_in_json, stats_with_unroutable};
 use crate::admin::{ClusterStats, Entry, Fault};
 use crate::engine::Question;
-use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route};
 
 pub const NO_TRACING: &str = "Postern has no message tracing";
 
@@ -123,6 +123,7 @@ async fn shown(
     caller: &Caller,
     stats: &ClusterStats,
     vhost: Option<String>,
+    details: Details,
 ) -> Result<Vec<Value>, ApiError> {
     let names = caller.vhosts(InVhost { vhost })?;
     let reports = stats.ask_all(Question::Queues).await;
@@ -152,18 +153,31 @@ async fn shown(
                 "message_stats": stats_with_unroutable(&figures, &reports, std::slice::from_ref(name)),
             }),
         );
-        Some(with_etag(shown, &catalog, Subject::Vhost(name)))
+        Some(details.add_to(shown, &catalog, Subject::Vhost(name), Value::default))
     };
     Ok(names.iter().filter_map(show).collect())
 }
 
-async fn list(caller: Manager, stats: Arc<ClusterStats>, Query(listing): Query<Listing>) -> Answer {
-    listing.of_rendered(shown(&caller, &stats, None).await?)
+async fn list(
+    caller: Manager,
+    stats: Arc<ClusterStats>,
+    Query(listing): Query<Listing>,
+    Query(details): Query<Details>,
+) -> Answer {
+    listing.of_rendered(shown(&caller, &stats, None, details).await?)
 }
 
-async fn get(caller: Manager, stats: Arc<ClusterStats>, Path(name): Path<String>) -> Answer {
-    let found = shown(&caller, &stats, Some(name.clone())).await?.pop();
-    ok(found.ok_or_else(|| ApiError::no_such("vhost", &name))?)
+async fn get(
+    caller: Manager,
+    stats: Arc<ClusterStats>,
+    Path(name): Path<String>,
+    Query(details): Query<Details>,
+) -> Answer {
+    let found = shown(&caller, &stats, Some(name.clone()), details)
+        .await?
+        .pop();
+    let found = found.ok_or_else(|| ApiError::no_such("vhost", &name))?;
+    with_etag(found, &caller.cluster.catalog(), Subject::Vhost(&name))
 }
 
 async fn put(

@@ -72,7 +72,7 @@ fn the_last_administrator_stays_even_if_two_step_down_at_once() {
     )
     .fails(400, "last administrator");
     assert_eq!(
-        api.get("users/guest").expect(200)["is_last_administrator"],
+        api.get("users/guest?details=true").expect(200)["is_last_administrator"],
         true
     );
 

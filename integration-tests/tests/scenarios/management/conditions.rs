@@ -39,7 +39,7 @@ fn creating_never_overwrites_and_a_stale_edit_changes_nothing() {
     for (path, list, version) in kinds {
         let etags = || {
             Vec::from_iter(
-                api.get(list)
+                api.get(&format!("{list}?details=true"))
                     .expect(200)
                     .as_array()
                     .unwrap()
@@ -72,7 +72,7 @@ fn creating_never_overwrites_and_a_stale_edit_changes_nothing() {
                 .put(&format!("{path}%20"), version(9))
                 .fails(412, "exists already");
         }
-        assert_eq!(etag().as_ref(), Some(&first));
+        assert_eq!(api.get(path).header("etag"), Some(&*first));
 
         assert_eq!(at_once("If-Match", &first, 10), [204, 412, 412], "{path}");
         api.with("If-Match", &first)

@@ -163,7 +163,7 @@ fn a_rule_on_an_exchange_covers_what_is_or_was_bound_and_follows_dead_letters() 
     assert_eq!(ready(&api, "work"), json!([MASKED]));
     api.delete("queues/%2F/work").expect(204);
     assert_eq!(ready(&api, "dead"), json!([MASKED]));
-    let coverage = api.get("masking-rules").expect(200)[0]["coverage"].take();
+    let coverage = api.get("masking-rules?details=true").expect(200)[0]["coverage"].take();
     assert_eq!(
         coverage,
         json!({ "queue_count": 1, "queues": ["dead"], "former_queues": ["dead"], "warnings": [] })
@@ -180,7 +180,7 @@ fn a_rule_on_an_exchange_covers_what_is_or_was_bound_and_follows_dead_letters() 
     cluster[1].start();
     assert_eq!(ready(&api, "dead"), json!([MASKED]));
     assert_eq!(
-        api.get("masking-rules").expect(200)[0]["coverage"]["warnings"],
+        api.get("masking-rules?details=true").expect(200)[0]["coverage"]["warnings"],
         json!([
             r#"No queue matches "opne" now."#,
             r#"There is no exchange "amq.topik" in vhost "/"."#

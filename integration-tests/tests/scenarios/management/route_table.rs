@@ -118,6 +118,7 @@ pub const ROUTES: &[(&str, &str, &str)] = &[
     ("POST grants", r#"{"user":"spare","right":"messages.read"}"#, "a"),
     ("DELETE grants/{GRANT}", "", "a"),
     ("GET masking-rules", "", "a"),
+    ("GET masking-rules/{%2F}/{spare}", "", "a"),
     ("PUT masking-rules/{%2F}/{spare}", r#"{"queues":["none"],"fields":[{"in":"header","name":"h"}]}"#, "a"),
     ("DELETE masking-rules/{%2F}/{spare}", "", "a"),
     ("GET audit", "", "a"),

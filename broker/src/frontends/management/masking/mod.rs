@@ -11,15 +11,21 @@ pub use spec::RuleSpec;
 
 use super::answer::put_answer;
 use super::caller::{Administrator, Named};
-use super::conditions::with_etag;
+use super::conditions::{Details, with_etag};
 use crate::admin::Entry;
-use crate::frontends::web::{Answer, ApiError, Json, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Json, Query, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/masking-rules", list)
             .summary("List the masking rules")
-            .answers::<Vec<RuleSpec>>(200, "Each with its vhost, name, etag and coverage"),
+            .answers::<Vec<RuleSpec>>(
+                200,
+                "Each with its vhost and name, and with details its coverage",
+            ),
+        Route::get("/api/masking-rules/{vhost}/{name}", get)
+            .summary("One masking rule")
+            .answers::<RuleSpec>(200, "As it is listed"),
         Route::put("/api/masking-rules/{vhost}/{name}", put)
             .creates("Create or replace a masking rule")
             .conditional(),
@@ -30,24 +36,40 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn listed(catalog: &Catalog, rule: &MaskingRule) -> Value {
-    let mut shown = with_etag(
+fn shown(catalog: &Catalog, rule: &MaskingRule, details: Details) -> Value {
+    let coverage = || json!({ "coverage": Coverage::of(catalog, rule) });
+    details.add_to(
         json!(rule),
         catalog,
         Subject::MaskingRule(&rule.vhost, &rule.name),
-    );
-    shown["coverage"] = json!(Coverage::of(catalog, rule));
-    shown
+        coverage,
+    )
 }
 
-async fn list(caller: Administrator) -> Answer {
+async fn list(caller: Administrator, Query(details): Query<Details>) -> Answer {
     let catalog = caller.cluster.catalog();
     ok(Value::from_iter(
         catalog
             .masking_rules()
             .values()
-            .map(|rule| listed(&catalog, rule)),
+            .map(|rule| shown(&catalog, rule, details)),
     ))
+}
+
+async fn get(
+    caller: Administrator,
+    Named { vhost, name }: Named,
+    Query(details): Query<Details>,
+) -> Answer {
+    let catalog = caller.cluster.catalog();
+    let (_, rule) = catalog
+        .masking_rule_named(&vhost, &name)
+        .ok_or_else(|| ApiError::no_such("masking rule", &name))?;
+    with_etag(
+        shown(&catalog, rule, details),
+        &catalog,
+        Subject::MaskingRule(&vhost, &name),
+    )
 }
 
 async fn put(

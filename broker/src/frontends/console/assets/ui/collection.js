@@ -16,7 +16,7 @@ import { table } from "./table.js";
  * @param {number} [options.intervalMs]
  */
 export function collection(page, { address, label, columns, key, hint, intervalMs }) {
-  const feed = page.watch(() => api.get(address), intervalMs);
+  const feed = page.watch(() => api.get(address, { details: true }), intervalMs);
   return card(
     null,
     feed.view((rows) => table({ label, columns, rows, key, whenEmpty: empty(`No ${label}`, hint) })),
