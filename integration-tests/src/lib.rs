@@ -1,6 +1,7 @@
 //! Starts real Postern nodes on a real PostgreSQL, and talks to them as clients and operators do.
 
 pub mod amqp;
+pub mod bank;
 mod client;
 mod cluster;
 pub mod faults;

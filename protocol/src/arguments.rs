@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::argument_values::{choice, count, flag, integer, interval, millis, number, optional};
 use crate::topology::name;
-use crate::{InvalidArgument, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS, Table, Value};
+use crate::{InvalidArgument, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS, OrderedBy, Table, Value};
 
 /// A quorum queue's `x-delivery-limit` unless it has its own.
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
@@ -20,6 +20,7 @@ const RETRY_MIN: &str = "x-delayed-retry-min";
 const RETRY_MAX: &str = "x-delayed-retry-max";
 const RETRY_MULTIPLIER: &str = "x-delayed-retry-multiplier";
 const MAX_PRIORITY: &str = "x-max-priority";
+const ORDERED_BY: &str = "x-ordered-by";
 const SINGLE_ACTIVE: &str = "x-single-active-consumer";
 
 /// The first of each pair means nothing without the second.
@@ -77,6 +78,7 @@ pub struct QueueArguments {
     /// Whether overflow drops the lowest priority, and not the message that would go next.
     pub drops_lowest_priority: bool,
     pub single_active_consumer: bool,
+    pub ordered_by: Option<OrderedBy>,
     pub consumer_timeout: Option<Duration>,
     /// How often a message may come back. Below zero, without end.
     pub redeliveries: Option<i64>,
@@ -102,7 +104,7 @@ pub(crate) struct Argument(
     fn(&mut QueueArguments, &Value) -> Result<(), String>,
 );
 
-pub(crate) const ARGUMENTS: [Argument; 19] = [
+pub(crate) const ARGUMENTS: [Argument; 20] = [
     Argument(QUEUE_TYPE, For::Both, |all, value| {
         choice(value, QueueKind::ALL.map(|kind| (kind.name(), kind))).map(|kind| all.kind = kind)
     }),
@@ -145,6 +147,9 @@ pub(crate) const ARGUMENTS: [Argument; 19] = [
     Argument(SINGLE_ACTIVE, For::Queues, |all, value| {
         flag(value).map(|flag| all.single_active_consumer = flag)
     }),
+    Argument(ORDERED_BY, For::Queues, |all, value| {
+        OrderedBy::parse(value).map(|by| all.ordered_by = Some(by))
+    }),
     Argument(CONSUMER_TIMEOUT, For::Both, |all, value| {
         time(value).map(|time| all.consumer_timeout = Some(time))
     }),
@@ -184,7 +189,7 @@ impl Argument {
 
     /// Whether a live queue can take a new value.
     pub(crate) fn can_change(&self) -> bool {
-        ![QUEUE_TYPE, MAX_PRIORITY, SINGLE_ACTIVE].contains(&self.0)
+        ![QUEUE_TYPE, MAX_PRIORITY, SINGLE_ACTIVE, ORDERED_BY].contains(&self.0)
     }
 }
 
@@ -204,7 +209,22 @@ impl QueueArguments {
                 return Err(InvalidArgument::new(name, format!("given with {needed}")));
             }
         }
+        if arguments.ordered_by.is_some() && arguments.max_priority > 0 {
+            let rule = format!("left out with {ORDERED_BY}, since a priority would overtake");
+            return Err(InvalidArgument::new(MAX_PRIORITY, rule));
+        }
         arguments.check_retry().map(|()| arguments)
+    }
+
+    /// For arguments that were checked when their queue was declared. The first release took any `x-ordered-by` and
+    /// ignored it, so one that would be refused today is still ignored.
+    pub(crate) fn of_declared(table: &Table) -> Self {
+        let is_sound = |all: &Self| all.ordered_by.is_none() || all.max_priority == 0;
+        Self::read(table).ok().filter(is_sound).unwrap_or_else(|| {
+            let mut table = table.clone();
+            table.remove(ORDERED_BY);
+            Self::read(&table).unwrap_or_default()
+        })
     }
 
     /// Checks each argument by itself.

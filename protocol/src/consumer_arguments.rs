@@ -1,17 +1,19 @@
-//! The arguments of a consumer: its priority, and where it starts in a stream.
+//! The arguments of a consumer: its priority, where it starts in a stream, and whether it gets receipts.
 
 use serde::{Deserialize, Serialize};
 
-use crate::argument_values::{integer, interval, optional};
+use crate::argument_values::{flag, integer, interval, optional};
 use crate::{InvalidArgument, Table, Timestamp, Value};
 
 /// The argument that says where to start, and the header that says where a message stands.
 pub const STREAM_OFFSET: &str = "x-stream-offset";
+pub const RECEIPTS: &str = "x-receipts";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ConsumerArguments {
     pub priority: i64,
     pub start: Option<StreamStart>,
+    pub wants_receipts: bool,
 }
 
 impl ConsumerArguments {
@@ -20,6 +22,8 @@ impl ConsumerArguments {
         Ok(Self {
             priority: optional(table, "x-priority", any_integer)?.unwrap_or(0),
             start: optional(table, STREAM_OFFSET, |value| StreamStart::parse(value, now))?,
+            wants_receipts: optional(table, RECEIPTS, |value| flag(&value.unquoted()))?
+                .unwrap_or(false),
         })
     }
 }

@@ -8,6 +8,7 @@ use crate::amqp::content::{CC, HISTORY};
 use crate::{Draft, Handling, Message, Table, Timestamp, Value, table};
 
 pub(crate) const ROUTING_KEYS: &str = "routing-keys";
+pub(crate) const FIRST_QUEUE: &str = "x-first-death-queue";
 const LAST_QUEUE: &str = "x-last-death-queue";
 const LAST_REASON: &str = "x-last-death-reason";
 /// Older entries are dropped, so that a message that is replayed again and again stays small.
@@ -122,10 +123,10 @@ impl Death {
             ("time", Value::Text(self.time.to_string())),
         ])));
         history.drain(..history.len().saturating_sub(MAX_HISTORY));
-        let first_queue = headers.remove("x-first-death-queue");
+        let first_queue = headers.remove(FIRST_QUEUE);
         table([
             (HISTORY, Value::Array(history)),
-            ("x-first-death-queue", first_queue.unwrap_or(queue.clone())),
+            (FIRST_QUEUE, first_queue.unwrap_or(queue.clone())),
             (LAST_QUEUE, queue),
             (LAST_REASON, reason.into()),
         ])

@@ -16,7 +16,9 @@ mod message;
 mod message_id;
 pub mod native;
 mod options;
+mod ordering;
 pub mod policy;
+pub mod receipt;
 pub mod routing;
 mod size_limit;
 mod timestamp;
@@ -28,12 +30,13 @@ pub use argument_values::{
     InvalidArgument, MAX_ARGUMENT_BYTES, MAX_DELAY_MILLIS, MAX_EXPIRY_MILLIS,
 };
 pub use arguments::{Overflow, QueueArguments, QueueKind};
-pub use consumer_arguments::{ConsumerArguments, STREAM_OFFSET, StreamStart};
+pub use consumer_arguments::{ConsumerArguments, RECEIPTS, STREAM_OFFSET, StreamStart};
 pub use handling::{DeduplicationKey, Handling, KeyDigest};
 pub use limits::{Excess, LARGEST_BODY_BYTES, MessageLimits};
 pub use message::{BodyKey, Draft, MalformedMessage, Message};
 pub use message_id::MessageId;
 pub use options::{Dialect, Difference, ExchangeOptions, Origin, QueueOptions, Setting};
+pub use ordering::{OrderKey, OrderedBy};
 pub use size_limit::SizeLimit;
 pub use timestamp::Timestamp;
 pub use topology::{

@@ -138,6 +138,11 @@ impl Message {
         MessageId(u128::from_be_bytes(self.array_at(ID_AT)))
     }
 
+    /// A delayed message can be cancelled by it.
+    pub fn id_if_delayed(&self) -> Option<MessageId> {
+        (!self.handling().delay.is_zero()).then(|| self.id())
+    }
+
     pub fn created_at(&self) -> Timestamp {
         Timestamp(u64::from_be_bytes(self.array_at(CREATED_AT)))
     }

@@ -18,6 +18,10 @@ impl MessageId {
         Some(Self(uuid.as_u128()))
     }
 
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(u128::from_be_bytes(bytes))
+    }
+
     pub fn to_bytes(self) -> [u8; 16] {
         self.0.to_be_bytes()
     }

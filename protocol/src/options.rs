@@ -112,7 +112,7 @@ impl QueueOptions {
 
     /// The arguments were checked when the queue was declared.
     pub fn parsed_arguments(&self) -> QueueArguments {
-        QueueArguments::read(&self.arguments).unwrap_or_default()
+        QueueArguments::of_declared(&self.arguments)
     }
 
     pub fn is_stream(&self) -> bool {

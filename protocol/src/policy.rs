@@ -112,8 +112,7 @@ impl QueueOptions {
         let mut table = as_arguments(definition, |argument| argument.suits(kind));
         let mut stated = self.arguments.clone();
         stated.retain(|name, _| !is_topic || !table.contains_key(name));
-        let [own, theirs] =
-            [&stated, &table].map(|table| QueueArguments::read(table).unwrap_or_default());
+        let [own, theirs] = [&stated, &table].map(QueueArguments::of_declared);
         table.extend(stated);
         let delivery_limit = match theirs.redeliveries {
             Some(_) if self.origin.unstated.contains(&Setting::DeliveryLimit) => {
@@ -132,7 +131,7 @@ impl QueueOptions {
             default_priority: if is_topic { NORMAL_PRIORITY } else { 0 },
             is_ttl_a_default: is_topic,
             drops_lowest_priority: is_topic,
-            ..QueueArguments::read(&table).unwrap_or_default()
+            ..QueueArguments::of_declared(&table)
         }
     }
 }

@@ -8,10 +8,10 @@ use postern_cluster::Cluster;
 use postern_memory::{Reservation, Share};
 use postern_protocol::{Message, StreamStart};
 use postern_queue::{
-    Answer, Levels, Listed, Location, Operation, PageSize, Seq, Settlement, Survey, SurveyRequest,
-    Verdict,
+    Answer, Levels, Listed, Location, Operation, PageSize, Seq, Settlement, StuckKey, Survey,
+    SurveyRequest, Verdict,
 };
-use postern_store::QueueStore;
+use postern_store::{OutboxStore, QueueStore};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,7 @@ pub struct MessageTools {
     pub queues: QueueAccess,
     pub exchanges: Arc<Exchanges>,
     pub store: QueueStore,
+    pub outbox: Arc<dyn OutboxStore>,
     pub numbers: Arc<UniqueNumbers>,
 }
 
@@ -258,6 +259,35 @@ impl Browser {
             Answer::Survey(survey) => Ok(survey),
             _ => Err(SessionError::NoQueue(self.queue.name.clone())),
         }
+    }
+
+    /// The oldest messages that hold up their keys, and how many there are in all.
+    pub async fn stuck_keys(
+        &self,
+        count: usize,
+    ) -> Result<(Vec<(StuckKey, Listed)>, u64), SessionError> {
+        let Answer::StuckKeys { oldest, total } = self.ask(Operation::StuckKeys(count)).await?
+        else {
+            return Ok(Default::default());
+        };
+        let spans = Vec::from_iter(oldest.iter().map(|stuck| stuck.seq..stuck.seq + 1));
+        let size = PageSize {
+            count,
+            bytes: 4 * BATCH.bytes,
+        };
+        let rows = self
+            .tools
+            .store
+            .browser
+            .list_queued(self.queue.id, &spans, size)
+            .await?;
+        let with_key = |listed: Listed| {
+            let stuck = oldest
+                .iter()
+                .find(|stuck| listed.location == Location::Queued(stuck.seq))?;
+            Some((*stuck, listed))
+        };
+        Ok((rows.into_iter().filter_map(with_key).collect(), total))
     }
 
     /// Whether the queue is so full that this message would push out another.

@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::dead_ends::dead_end_of;
 use super::{AdminError, Auditor, Entry, Fault};
+use crate::session::SessionError;
 
 /// Small enough that no entry of the Raft log holds up a heartbeat.
 const COMMANDS_PER_ENTRY: usize = 50;
@@ -334,6 +335,17 @@ impl ImportStep {
                     options,
                     ..new.clone()
                 })
+            }
+            Self::Command(command @ Command::PutSchedule(schedule))
+                if !schedule.template.exchange().is_empty() =>
+            {
+                let options = &exchange(&schedule.vhost, schedule.template.exchange())?.options;
+                if options.internal {
+                    return Err(Fault::invalid(SessionError::Internal(
+                        schedule.template.exchange().into(),
+                    )));
+                }
+                command.clone()
             }
             Self::Command(command) | Self::Limit(command) => command.clone(),
             Self::Group { vhost, name, topic } => Command::MakeGroup {

@@ -12,6 +12,7 @@ mod moves;
 mod problems;
 mod readiness;
 mod search;
+mod sql_requests;
 mod viewer;
 mod words;
 
@@ -26,6 +27,7 @@ pub use moves::{MoveRunner, Mover, Preview, Step, confine, preview};
 pub use problems::problems_of;
 pub use readiness::Readiness;
 pub use search::{Match, Place, Search};
+pub use sql_requests::SqlRequests;
 pub use viewer::{Masking, View, Viewer};
 pub use words::{counted, named};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postern_cluster::Cluster;
-use postern_store::{Health, Usage};
+use postern_store::{Health, OutboxLevels, Usage};
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Queues;
@@ -65,6 +65,10 @@ impl Readiness {
 
     pub fn database_usage(&self) -> Option<Usage> {
         self.database.usage().filter(|_| self.database.is_up())
+    }
+
+    pub fn outbox(&self) -> Option<OutboxLevels> {
+        self.database.outbox().filter(|_| self.database.is_up())
     }
 
     pub fn is_full(&self) -> bool {

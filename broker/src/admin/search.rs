@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use postern_catalog::QueueId;
 use postern_protocol::filter::Matcher;
-use postern_queue::{Listed, Location};
-use tokio::time::Instant;
+use postern_queue::{Listed, Location, SurveyRequest};
+use tokio::time::{Instant, timeout};
 
 use super::browsing::{BATCH, total_size};
 use super::{Browser, MessageState, View, Viewer};
 use crate::session::SessionError;
 
 const STEP_TIME: Duration = Duration::from_millis(500);
+/// Longer than a failover takes.
+const OWNER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where a search goes on. It takes the queues in the order of their ids, and in each the states in theirs.
 #[derive(Clone, Copy, Default)]
@@ -73,10 +75,25 @@ impl Search {
         viewer: &mut Viewer,
         start: Place,
     ) -> Result<Option<Place>, SessionError> {
-        let Some(levels) = browser.tools.queues.levels_of(&browser.queue).await else {
+        match self.go_through(browser, viewer, start).await {
+            // A queue that is deleted meanwhile has nothing more to find.
+            Err(SessionError::NoQueue(_)) => Ok(None),
+            other => other,
+        }
+    }
+
+    async fn go_through(
+        &mut self,
+        browser: &Browser,
+        viewer: &mut Viewer,
+        start: Place,
+    ) -> Result<Option<Place>, SessionError> {
+        let Ok(survey) = timeout(OWNER_PATIENCE, browser.survey(SurveyRequest::default())).await
+        else {
             self.unsearched.push(browser.queue.name.clone());
             return Ok(None);
         };
+        let levels = survey?.levels;
         for state in MessageState::ALL {
             if state < start.state || !self.states.contains(&state) || state.count_in(&levels) == 0
             {

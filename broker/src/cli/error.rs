@@ -20,6 +20,8 @@ pub enum CliError {
     Tls(#[from] TlsError),
     #[error(transparent)]
     Dev(#[from] DevError),
+    #[error(transparent)]
+    Restore(#[from] postern_store::RestoreError),
     #[error(
         "cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}, with tls:// or https:// if it uses TLS"
     )]

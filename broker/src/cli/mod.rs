@@ -15,6 +15,7 @@ mod login;
 mod migrate;
 mod operate;
 mod publish;
+mod restore;
 mod serve;
 mod socket;
 mod terminal;
@@ -41,6 +42,8 @@ enum Command {
     Bench(bench::BenchArgs),
     /// Copy a RabbitMQ's definitions, and carry its messages over
     Migrate(migrate::MigrateArgs),
+    /// Restore a backup, and leave the application's views, functions and grants as they are
+    Restore(restore::RestoreArgs),
     #[command(flatten)]
     Operate(operate::Operation),
     /// Print a script that completes these commands in a shell
@@ -64,6 +67,7 @@ async fn run(command: Command) -> Result<(), CliError> {
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
+        Command::Restore(args) => restore::run(args).await,
         Command::Operate(operation) => operate::run(operation),
         Command::Completions { shell } => {
             let mut script = Vec::new();

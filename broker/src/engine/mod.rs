@@ -12,6 +12,7 @@ mod peer_server;
 mod queue;
 mod relay;
 mod retries;
+mod scheduler;
 mod unroutable;
 mod upkeep;
 
@@ -27,5 +28,6 @@ pub use peer_server::PeerServer;
 pub use queue::{QueueResources, QueueStats, Queues, RelayRequests, model_death};
 pub use relay::{DeadLetterRelay, DeadLetterRouter, HandoffRelay, InboxRelay, KnownMasks};
 pub use retries::Retries;
+pub use scheduler::Scheduler;
 pub use unroutable::{UNROUTABLE_OUTCOMES, Unroutable, UnroutableFigures};
 pub use upkeep::Upkeep;

@@ -12,6 +12,7 @@ mod delivery;
 mod error;
 mod pipeline;
 mod poller;
+mod schedule_spec;
 mod sessions;
 
 pub use attachments::{QueueAccess, SentFlag};
@@ -25,6 +26,7 @@ pub use delivery::{
 pub use error::{SessionError, unless_refused};
 pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Session};
 pub use poller::{PollTerms, Polled, Poller};
+pub use schedule_spec::{ScheduleSpec, ShownSchedule};
 pub use sessions::Sessions;
 
 pub use crate::engine::{Mailbox, REPLY_QUEUE, SoughtMessages};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use postern_catalog::Queue;
 use postern_cluster::Cluster;
 use postern_memory::{Reservation, SMALL_BYTES, Share, is_large};
+use postern_protocol::receipt::{Receipt, ReceiptKey};
 use postern_protocol::{Message, MessageId};
 use postern_queue::{
     Answer, Delivery, DeliveryKind, Fate, Operation, Parting, Payload, Poll, Seq, Settlement,
@@ -18,7 +19,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::attachments::{Attachments, QueueAccess, Report, until};
-use super::delivery::{MessageReader, Source};
+use super::delivery::{MessageReader, Source, receipt_of};
 use super::error::{SessionError, unless_refused};
 
 #[derive(Clone, Copy)]
@@ -50,6 +51,7 @@ pub struct Polled {
     share: Share,
     queue: Arc<Queue>,
     attachments: Attachments,
+    pub(super) receipt_key: Option<ReceiptKey>,
 }
 
 impl Polled {
@@ -71,6 +73,16 @@ impl Polled {
         let found = deliveries().zip(messages);
         let found = found.filter_map(|(delivery, message)| Some(delivery.carrying(message?)));
         (found.collect(), memory)
+    }
+
+    /// `None` unless the client has asked for receipts.
+    pub fn receipt(&self, delivery: &Delivery<Message>) -> Option<Receipt> {
+        receipt_of(
+            self.receipt_key.as_ref()?,
+            &self.queue,
+            delivery,
+            &delivery.message,
+        )
     }
 
     /// A large broadcast gets memory of its own, or is missed.
@@ -161,7 +173,7 @@ impl Polled {
                     self.attachments
                         .call(self.queue.id, Operation::Poll(poll), None);
                 }
-                Report::Lost(_) | Report::Displaced(_) => {}
+                Report::Lost(_) | Report::Gone(..) | Report::Displaced(_) => {}
                 Report::Deleted(..) => break,
             }
         }
@@ -192,6 +204,7 @@ impl Poller {
             share,
             queue,
             attachments: Attachments::new(&self.queues),
+            receipt_key: None,
         };
         let mut deliveries = tokio::select! {
             deliveries = polled.wait(poll) => deliveries?,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use postern_cluster::Cluster;
 use postern_memory::Memory;
 use postern_protocol::MessageLimits;
+use postern_protocol::receipt::ReceiptKey;
 use postern_seams::{Clock, Random};
+use postern_store::{CancellationStore, ScheduleStore};
 
 use super::attachments::QueueAccess;
 use super::audit::AuditTrail;
@@ -25,6 +27,9 @@ pub struct Sessions {
     pub queues: QueueAccess,
     pub publishing: Arc<OutboxResources>,
     pub poller: Arc<Poller>,
+    pub schedules: Arc<dyn ScheduleStore>,
+    pub cancellations: Arc<dyn CancellationStore>,
+    pub receipt_key: ReceiptKey,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
     pub message_limits: MessageLimits,

@@ -6,7 +6,7 @@ use crate::database::DbPool;
 use crate::error::{Result, StoreError};
 
 pub struct Hazards {
-    is_installed: bool,
+    pub is_installed: bool,
     syncs: bool,
     /// Those that are `FOR ALL TABLES`, if there is any.
     publications: Option<String>,

@@ -11,11 +11,16 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::database::{DbPool, Request, STALL_LIMIT};
 use crate::error::{Result, StoreError};
+use crate::outbox::{self, OutboxLevels};
 use crate::usage::Usage;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a node goes without proof that the standby answers.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(2);
+
+const OUTBOX_INTERVAL: Duration = Duration::from_secs(2);
+/// Counting a large outbox takes time, so the pause is at least this many times as long.
+const OUTBOX_PAUSE: u32 = 50;
 
 pub trait Health: Send + Sync {
     fn is_up(&self) -> bool;
@@ -24,6 +29,11 @@ pub trait Health: Send + Sync {
 
     /// `None` until it has been measured.
     fn usage(&self) -> Option<Usage> {
+        None
+    }
+
+    /// `None` unless the last attempt to measure it has succeeded.
+    fn outbox(&self) -> Option<OutboxLevels> {
         None
     }
 }
@@ -36,6 +46,7 @@ pub struct PgHealth {
     synchronous_standby: AtomicBool,
     writes: Mutex<Writes>,
     pub(super) usage: Mutex<Option<Usage>>,
+    outbox: Mutex<Option<OutboxLevels>>,
 }
 
 #[derive(Default)]
@@ -66,6 +77,10 @@ impl Health for PgHealth {
 
     fn usage(&self) -> Option<Usage> {
         *self.usage.lock()
+    }
+
+    fn outbox(&self) -> Option<OutboxLevels> {
+        *self.outbox.lock()
     }
 }
 
@@ -113,7 +128,21 @@ impl PgHealth {
 
     /// Runs for as long as the node serves.
     pub(super) async fn watch(&self, pool: &DbPool) {
-        tokio::join!(self.check_for_ever(pool), self.try_writes_for_ever(pool));
+        tokio::join!(
+            self.check_for_ever(pool),
+            self.try_writes_for_ever(pool),
+            self.measure_outbox_for_ever(pool)
+        );
+    }
+
+    async fn measure_outbox_for_ever(&self, pool: &DbPool) {
+        loop {
+            let began = Instant::now();
+            let levels = outbox::measure(pool).await.ok();
+            *self.outbox.lock() = levels;
+            let pause = levels.map_or(Duration::ZERO, |_| OUTBOX_PAUSE * began.elapsed());
+            sleep(pause.clamp(OUTBOX_INTERVAL, 15 * OUTBOX_INTERVAL)).await;
+        }
     }
 
     async fn check_for_ever(&self, pool: &DbPool) {

@@ -27,6 +27,12 @@ pub struct Posted {
     pub routing_key: String,
     pub content_type: Option<String>,
     pub headers: Option<String>,
+    /// Encoded. They replace the content type.
+    pub basic_properties: Option<Vec<u8>>,
+    /// Of a finished message, as a replay or a schedule gives it. They replace all of the above but the vhost.
+    pub properties: Option<Vec<u8>>,
+    /// The one queue that it is for, which refused it before.
+    pub queue: Option<String>,
     pub body: Vec<u8>,
     /// An argument that has no form in UTF-8, which the database's encoding may allow.
     pub garbled: Option<&'static str>,
@@ -34,7 +40,9 @@ pub struct Posted {
 
 impl Posted {
     pub fn size(&self) -> usize {
-        self.body.len() + self.headers.as_ref().map_or(0, String::len)
+        self.body.len()
+            + self.properties.as_ref().map_or(0, Vec::len)
+            + self.headers.as_ref().map_or(0, String::len)
     }
 }
 
@@ -82,11 +90,12 @@ pub trait InboxStore: Send + Sync {
 macro_rules! first_posted {
     ($condition:literal) => {
         concat!(
-            "SELECT id, published_at, delay_ms, uuid_send(message_id) AS id_bytes, postern.as_bytes(vhost) AS vhost,
+            "SELECT id, published_at, delay_ms, uuid_send(message_id) AS id_bytes, basic_properties, properties, queue,
+                    coalesce(vhost_name, postern.as_bytes(vhost)) AS vhost,
                     postern.as_bytes(exchange) AS exchange, postern.as_bytes(routing_key) AS routing_key,
                     postern.as_bytes(content_type) AS content_type, postern.as_bytes(headers) AS headers, body
              FROM (SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS before
-                   FROM (SELECT *, 1 + octet_length(body) + coalesce(octet_length(headers), 0) AS size
+                   FROM (SELECT *, 1 + octet_length(body) + coalesce(octet_length(headers), octet_length(properties), 0) AS size
                          FROM postern.inbox ",
             $condition,
             " ORDER BY id LIMIT $2) first) sized
@@ -133,8 +142,8 @@ impl InboxStore for PgInbox {
         let template = || {
             format!(
                 "WITH taken AS (DELETE FROM postern.inbox WHERE id = ANY ({{numbers}}) RETURNING id),
-                 kept AS (INSERT INTO postern.undelivered (reason, vhost, properties, body)
-                          SELECT postern.as_text(reason), vhost, properties, body FROM {{failures}}
+                 kept AS (INSERT INTO postern.undelivered (reason, vhost, queue, properties, body)
+                          SELECT postern.as_text(reason), vhost, queue, properties, body FROM {{failures}}
                           WHERE (number IN (SELECT id FROM taken)) IS TRUE),
                  parts AS ({INSERT_PARTS} WHERE (number IN (SELECT id FROM taken)) IS TRUE)
                  {INSERT_HANDOFFS} WHERE (number IN (SELECT id FROM taken)) IS TRUE"
@@ -151,6 +160,7 @@ impl InboxStore for PgInbox {
             .number("number", |it| it.posted.number)
             .column("reason", |it| it.reason.as_bytes())
             .column("vhost", |it| it.posted.vhost.as_bytes())
+            .column("queue", |it| it.posted.queue.as_deref().map(str::as_bytes))
             .column("properties", |it| it.message.properties())
             .column("body", |it| it.message.body());
         add_due_handoffs(&mut parameters, handoffs.iter());
@@ -197,6 +207,9 @@ fn read_posted(row: &PgRow) -> Result<Posted> {
         routing_key: text("routing_key")?.unwrap_or_default(),
         content_type: text("content_type")?,
         headers: text("headers")?,
+        queue: text("queue")?,
+        basic_properties: row.try_get("basic_properties")?,
+        properties: row.try_get("properties")?,
         body: row.try_get("body")?,
         garbled,
     })

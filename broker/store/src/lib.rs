@@ -6,6 +6,7 @@ mod audit;
 mod batch;
 mod bodies;
 mod browse;
+mod cancellations;
 mod catalog_copy;
 mod commit;
 mod database;
@@ -18,8 +19,12 @@ mod health;
 mod inbox;
 mod messages;
 mod migrate;
+mod outbox;
 mod parameters;
+mod receipts;
+mod restore;
 mod rows;
+mod schedules;
 mod segments;
 mod servers;
 mod store;
@@ -28,6 +33,7 @@ mod usage;
 
 pub use audit::{AuditFilter, AuditLog, AuditOutcome, AuditRecord};
 pub use browse::BrowseStore;
+pub use cancellations::{CancellationStore, Cancelled};
 pub use commit::{
     CommitMetrics, CommitSession, CommitStore, Fence, Gathering, GroupCommit, Overlap, Progress,
     QueueWrite, WriterKind,
@@ -39,6 +45,10 @@ pub use handoff::{HANDOFF_PATIENCE, HandoffStore, Ids as HandoffIds};
 pub use health::Health;
 pub use inbox::{Address, InboxStore, MAX_NUMBERS_PER_ADDRESS, MAX_POSTED, Posted, Undelivered};
 pub use messages::{MAX_SUMMARIES, MessageStore};
+pub use outbox::{FailedPublish, FailedSelection, OutboxLevels, OutboxStore};
+pub use receipts::{MAX_ACKS, PendingAck, ReceiptLifetime, ReceiptStore};
+pub use restore::{RestoreError, Restored, restore};
+pub use schedules::{LastRun, ScheduleStore, Tick};
 pub use store::{PgStore, QueueStore, Store, StoreOptions};
 pub use upkeep::{Cleaner, Counter};
 pub use usage::Usage;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use postern_catalog::QueueId;
 use postern_memory::{MAX_CREDIT, SMALL_BYTES};
-use postern_protocol::{KeyDigest, Message, Timestamp};
-use postern_queue::{CachedRow, Delayed, Payload, RowSummary, Seq, TimeKey};
+use postern_protocol::{KeyDigest, Message, OrderKey, Timestamp};
+use postern_queue::{CachedRow, Delayed, Order, Payload, RowSummary, Seq, TimeKey};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
@@ -23,7 +23,9 @@ pub const MAX_SUMMARIES: usize = 8192;
 
 type Rows = Result<Vec<CachedRow>>;
 type Summaries = Result<Vec<RowSummary>>;
-type Due = Result<Vec<Delayed<Message>>>;
+/// With the keys of those among them that have been cancelled.
+type Due = Result<(Vec<Delayed<Message>>, Vec<TimeKey>)>;
+type KeyRanges = [(OrderKey, Range<Seq>)];
 type SeenKeys = Result<Vec<(KeyDigest, Timestamp)>>;
 
 /// A read that is cut off at some bytes still returns one row, if there is any. A large one comes in outline.
@@ -31,6 +33,23 @@ type SeenKeys = Result<Vec<(KeyDigest, Timestamp)>>;
 pub trait MessageStore: Send + Sync {
     /// The first live messages in `range`.
     async fn page(&self, queue: QueueId, range: Range<Seq>, max_bytes: usize) -> Rows;
+
+    /// The same, without the messages of these keys.
+    async fn page_past(
+        &self,
+        queue: QueueId,
+        range: Range<Seq>,
+        max_bytes: usize,
+        passed: &[OrderKey],
+    ) -> Rows;
+
+    /// The first `count` live messages of each key within its range, key after key.
+    async fn summaries_of_keys(
+        &self,
+        queue: QueueId,
+        wanted: &KeyRanges,
+        count: usize,
+    ) -> Summaries;
 
     /// The first live messages among `seqs`.
     async fn rows(&self, queue: QueueId, seqs: Vec<Seq>, max_bytes: usize) -> Rows;
@@ -58,6 +77,9 @@ pub trait MessageStore: Send + Sync {
 
     async fn first_delayed(&self, queue: QueueId, start: TimeKey) -> Result<Option<TimeKey>>;
 
+    /// Those of these delayed messages that are there.
+    async fn delayed_among(&self, queue: QueueId, keys: &[TimeKey]) -> Result<Vec<TimeKey>>;
+
     /// Each key with the end of its window, which for an unseen key is long past.
     async fn seen_keys(&self, queue: QueueId, keys: &[KeyDigest]) -> SeenKeys;
 }
@@ -74,8 +96,11 @@ macro_rules! summaries_where {
     };
     ($state:literal, $selection:literal) => {
         concat!(
-            "(SELECT seq, failures, expires_at, appended_at, size, octet_length(properties) AS properties_size
-              FROM postern.whole_messages WHERE queue_id = $1 AND ", $state, " AND ",
+            "(SELECT seq, failures, expires_at, appended_at, order_key, retry_at, size,
+                     octet_length(properties) AS properties_size
+              FROM postern.whole_messages WHERE queue_id = $1 AND ",
+            $state,
+            " AND ",
             $selection,
             ")"
         )
@@ -88,11 +113,47 @@ pub struct PgMessages(pub Arc<DbPool>);
 impl MessageStore for PgMessages {
     async fn page(&self, queue: QueueId, range: Range<Seq>, max_bytes: usize) -> Rows {
         let sql = rows_where!("seq >= $4 AND seq < $5 ORDER BY seq LIMIT $6");
-        let query = cut_off(sql, queue, max_bytes)
-            .bind(range.start.cast_signed())
-            .bind(range.end.cast_signed())
-            .bind((max_bytes / 256).clamp(1, 4096) as i64);
+        self.0
+            .all(paged(sql, queue, range, max_bytes), read_row)
+            .await
+    }
+
+    async fn page_past(
+        &self,
+        queue: QueueId,
+        range: Range<Seq>,
+        max_bytes: usize,
+        passed: &[OrderKey],
+    ) -> Rows {
+        let sql = rows_where!(
+            "seq >= $4 AND seq < $5 AND (order_key IN (SELECT unnest($7::int8[]))) IS NOT TRUE ORDER BY seq LIMIT $6"
+        );
+        let query =
+            paged(sql, queue, range, max_bytes).bind(signed(passed.iter().map(|key| key.get())));
         self.0.all(query, read_row).await
+    }
+
+    async fn summaries_of_keys(
+        &self,
+        queue: QueueId,
+        wanted: &KeyRanges,
+        count: usize,
+    ) -> Summaries {
+        // The index by key has `queue_id + 0`, and so does this. A plan that was made on an empty table could
+        // otherwise walk the primary key instead.
+        let sql =
+            "SELECT found.* FROM unnest($3::int8[], $4::int8[], $5::int8[]) WITH ORDINALITY AS wanted (key, low, high, place),
+             LATERAL (SELECT seq, failures, expires_at, appended_at, order_key, retry_at, size,
+                             octet_length(properties) AS properties_size
+                      FROM postern.whole_messages
+                      WHERE dead_reason IS NULL AND queue_id + 0 = $1 AND order_key = key AND seq >= low AND seq < high
+                      ORDER BY seq LIMIT $2) found
+             ORDER BY place, seq";
+        let query = with_numbers(sql, [queue.0, count as u64])
+            .bind(signed(wanted.iter().map(|(key, _)| key.get())))
+            .bind(signed(wanted.iter().map(|(_, range)| range.start)))
+            .bind(signed(wanted.iter().map(|(_, range)| range.end)));
+        self.0.all(query, read_summary).await
     }
 
     async fn rows(&self, queue: QueueId, seqs: Vec<Seq>, max_bytes: usize) -> Rows {
@@ -159,12 +220,36 @@ impl MessageStore for PgMessages {
 
     async fn due(&self, queue: QueueId, start: TimeKey, until: Timestamp, max_bytes: usize) -> Due {
         let sql = within_bytes!(
+            @ concat!(
+                "*, ", parts_of!(shared), " AS parts,
+                 (SELECT true FROM postern.cancellations WHERE message_id = substr(properties, 4, 16)) AS is_cancelled"
+            ),
             "due_at, number",
             "postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($3, $4) AND due_at <= $5
              ORDER BY due_at, number LIMIT 2000"
         );
         let numbers = [queue.0, max_bytes as u64, start.0.0, start.1, until.0];
-        self.0.all(with_numbers(sql, numbers), read_delayed).await
+        let (mut due, mut cancelled) = (Vec::new(), Vec::new());
+        for row in self.0.fetch(with_numbers(sql, numbers)).await? {
+            let delayed = read_delayed(&row)?;
+            cancelled.extend(
+                row.try_get::<Option<bool>, _>("is_cancelled")?
+                    .map(|_| delayed.key),
+            );
+            due.push(delayed);
+        }
+        Ok((due, cancelled))
+    }
+
+    async fn delayed_among(&self, queue: QueueId, keys: &[TimeKey]) -> Result<Vec<TimeKey>> {
+        let sql = "SELECT DISTINCT due_at, number FROM unnest($2::int8[], $3::int8[]) AS wanted (due_at, number)
+             WHERE EXISTS (SELECT FROM postern.delayed d
+                           WHERE queue_id = $1 AND d.due_at = wanted.due_at AND d.number = wanted.number OFFSET 0)
+             ORDER BY due_at, number";
+        let query = with_numbers(sql, [queue.0])
+            .bind(signed(keys.iter().map(|(due_at, _)| due_at.0)))
+            .bind(signed(keys.iter().map(|(_, number)| *number)));
+        self.0.all(query, due_key_in).await
     }
 
     async fn first_delayed(&self, queue: QueueId, start: TimeKey) -> Result<Option<TimeKey>> {
@@ -195,6 +280,22 @@ fn cut_off(sql: &'static str, queue: QueueId, max_bytes: usize) -> Query<'static
     with_numbers(sql, [queue.0, max_bytes as u64]).bind(largest_whole)
 }
 
+/// Binds the first six parameters of a page.
+fn paged(sql: &'static str, queue: QueueId, range: Range<Seq>, max_bytes: usize) -> Query<'static> {
+    cut_off(sql, queue, max_bytes)
+        .bind(range.start.cast_signed())
+        .bind(range.end.cast_signed())
+        .bind((max_bytes / 256).clamp(1, 4096) as i64)
+}
+
+fn order_in(row: &PgRow) -> Result<Order> {
+    let key: Option<i64> = row.try_get("order_key")?;
+    Ok(Order {
+        key: key.and_then(|key| OrderKey::new(key.cast_unsigned())),
+        retry_at: time_in(row, "retry_at")?.unwrap_or_default(),
+    })
+}
+
 fn read_row(row: &PgRow) -> Result<CachedRow> {
     let message = if row.try_get::<Option<&[u8]>, _>("body")?.is_some() {
         Payload::Whole(message_in(row)?)
@@ -208,6 +309,7 @@ fn read_row(row: &PgRow) -> Result<CachedRow> {
         seq: unsigned(row, "seq")?,
         failures: unsigned_32(row, "failures")?,
         expires_at: time_in(row, "expires_at")?,
+        order: order_in(row)?,
         message,
     })
 }
@@ -220,6 +322,7 @@ fn read_summary(row: &PgRow) -> Result<RowSummary> {
         size: unsigned_32(row, "size")?,
         since: time_in(row, "appended_at")?,
         properties_size: unsigned_32(row, "properties_size")?,
+        order: order_in(row)?,
     })
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Result, StoreError};
 const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 10] = [
+const MIGRATIONS: [(&str, &str); 15] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     (
         "publish from SQL",
@@ -38,6 +38,17 @@ const MIGRATIONS: [(&str, &str); 10] = [
     (
         "audit outcomes",
         include_str!("migrations/0010_audit_outcomes.sql"),
+    ),
+    (
+        "order by key",
+        include_str!("migrations/0011_order_by_key.sql"),
+    ),
+    ("receipts", include_str!("migrations/0012_receipts.sql")),
+    ("outbox", include_str!("migrations/0013_outbox.sql")),
+    ("schedules", include_str!("migrations/0014_schedules.sql")),
+    (
+        "readable views",
+        include_str!("migrations/0015_readable_views.sql"),
     ),
 ];
 

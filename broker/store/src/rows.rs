@@ -33,7 +33,8 @@ macro_rules! within_bytes {
     (outlining $order:literal, $($selection:literal),+) => {
         within_bytes!(
             @ concat!(
-                "seq, failures, expires_at, properties, bytes_in_parts, size, CASE WHEN size <= $3 THEN body END AS body,
+                "seq, failures, expires_at, order_key, retry_at, properties, bytes_in_parts, size,
+                 CASE WHEN size <= $3 THEN body END AS body,
                  CASE WHEN size <= $3 THEN ", parts_of!(queued), " END AS parts"
             ),
             $order, $($selection),+
@@ -75,6 +76,11 @@ pub fn unsigned_32(row: &PgRow, column: &str) -> Result<u32> {
 pub fn time_in(row: &PgRow, column: &str) -> Result<Option<Timestamp>> {
     let micros: Option<i64> = row.try_get(column)?;
     Ok(micros.map(|micros| Timestamp(micros.cast_unsigned())))
+}
+
+/// Of a column that holds UTF-8 as `bytea`.
+pub fn text_in(row: &PgRow, column: &str) -> Result<String> {
+    Ok(String::from_utf8_lossy(row.try_get(column)?).into_owned())
 }
 
 /// Of a row of `postern.delayed`.

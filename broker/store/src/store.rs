@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::RunId;
+use postern_protocol::receipt::ReceiptKey;
 use postern_seams::{Clock, Random};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::audit::{AuditLog, PgAuditLog};
 use crate::browse::{BrowseStore, PgBrowsing};
+use crate::cancellations::{CancellationStore, PgCancellations};
 use crate::catalog_copy::PgCatalogCopy;
 use crate::commit::{CommitMetrics, CommitStore, Gathering, OVERLAP_WEIGHT, PgCommits, Writers};
 use crate::database::{Database, DbPool};
@@ -21,6 +23,9 @@ use crate::health::{Health, PgHealth};
 use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
+use crate::outbox::{OutboxStore, PgOutbox};
+use crate::receipts::{self, PgReceipts, ReceiptStore};
+use crate::schedules::{PgSchedules, ScheduleStore};
 use crate::segments::Segments;
 use crate::upkeep::{Cleaner, PgCleaner};
 
@@ -51,6 +56,10 @@ pub struct Store {
     pub queues: QueueStore,
     pub dead_letters: Arc<dyn DeadLetterStore>,
     pub inbox: Arc<dyn InboxStore>,
+    pub outbox: Arc<dyn OutboxStore>,
+    pub receipts: Arc<dyn ReceiptStore>,
+    pub schedules: Arc<dyn ScheduleStore>,
+    pub cancellations: Arc<dyn CancellationStore>,
     pub audit: Arc<dyn AuditLog>,
     pub health: Arc<dyn Health>,
     pub cleaner: Arc<dyn Cleaner>,
@@ -74,7 +83,8 @@ impl PgStore {
         let random = options.random.clone();
         let database = Arc::new(Database::new(options.url, options.deadline, random)?);
         let pool = Arc::new(DbPool::new(database, options.max_sessions));
-        prepare_patiently(&pool, &options).await?.warn();
+        let (hazards, key) = prepare_patiently(&pool, &options).await?;
+        hazards.warn();
         let handoff_ids = Arc::new(Ids::new(run_id, options.clock.now()));
         let health = Arc::<PgHealth>::default();
         let mut writers = Writers {
@@ -96,6 +106,13 @@ impl PgStore {
             },
             dead_letters: Arc::new(PgDeadLetters(pool.clone())),
             inbox: Arc::new(PgInbox(pool.clone())),
+            outbox: Arc::new(PgOutbox(pool.clone())),
+            receipts: Arc::new(PgReceipts {
+                pool: pool.clone(),
+                key,
+            }),
+            schedules: Arc::new(PgSchedules(pool.clone())),
+            cancellations: Arc::new(PgCancellations(pool.clone())),
             audit: Arc::new(PgAuditLog(pool.clone())),
             health: health.clone(),
             cleaner: cleaner.clone(),
@@ -119,7 +136,10 @@ impl PgStore {
     }
 }
 
-async fn prepare_patiently(pool: &DbPool, options: &StoreOptions<'_>) -> Result<Hazards> {
+async fn prepare_patiently(
+    pool: &DbPool,
+    options: &StoreOptions<'_>,
+) -> Result<(Hazards, ReceiptKey)> {
     let mut last_reminder: Option<Instant> = None;
     loop {
         match prepare(pool, options).await {
@@ -135,9 +155,9 @@ async fn prepare_patiently(pool: &DbPool, options: &StoreOptions<'_>) -> Result<
     }
 }
 
-async fn prepare(pool: &DbPool, options: &StoreOptions<'_>) -> Result<Hazards> {
+async fn prepare(pool: &DbPool, options: &StoreOptions<'_>) -> Result<(Hazards, ReceiptKey)> {
     let hazards = Hazards::find(pool).await?;
     hazards.refuse(options.allows_publication)?;
     migrate::run(pool, options.deadline).await?;
-    Ok(hazards)
+    Ok((hazards, receipts::read_key(pool).await?))
 }

@@ -10,7 +10,7 @@ use crate::indexes::{BindingChange, Indexes};
 use crate::{
     ApiKey, Binding, BoundExchange, Change, Command, ConnectionId, ContentGrant, DeadLetterTarget,
     Destination, GlobalParameter, Id, KeyHash, Logouts, MaskingRule, Move, Node, NodeId, NodeState,
-    PlacedQueue, Queue, QueueId, Refusal, User, Vhost,
+    PlacedQueue, Queue, QueueId, Refusal, Schedule, User, Vhost,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -142,6 +142,17 @@ impl Catalog {
     pub fn move_named(&self, vhost: &str, name: &str) -> Option<(Id, &Move)> {
         let mut moves = self.moves.iter().map(|(id, known)| (*id, known));
         moves.find(|(_, known)| known.vhost == vhost && known.name == name)
+    }
+
+    /// A schedule that replaces one with the same timing goes on with that one's ticks.
+    pub fn keep_ticks(&self, schedule: &mut Schedule) {
+        let old = self
+            .vhosts
+            .get(&schedule.vhost)
+            .and_then(|vhost| vhost.schedules.get(&schedule.name));
+        if let Some((_, old)) = old.filter(|(_, old)| old.timing == schedule.timing) {
+            schedule.since = old.since;
+        }
     }
 
     /// Changes whenever any policy does.

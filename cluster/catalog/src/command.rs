@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Limit, Limited, MaskingRule,
     Move, MoveEnd, MoveResult, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId,
-    Record, RunId, TopicGrant,
+    Record, RunId, Schedule, TopicGrant,
 };
 
 /// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
@@ -148,6 +148,11 @@ pub enum Command {
     /// Ends the user's console login that would run out at this time.
     LogOut(String, Timestamp),
     NoteMoveResult(Id, MoveResult),
+    PutSchedule(Box<Schedule>),
+    DeleteSchedule {
+        vhost: String,
+        name: String,
+    },
 }
 
 /// What is `None` stays as it is.
@@ -253,4 +258,6 @@ pub enum Refusal {
     Gone,
     #[error("user {0:?} is the last administrator; give that tag to another user first")]
     LastAdministrator(String),
+    #[error("a vhost may have at most {0} schedules")]
+    TooManySchedules(usize),
 }

@@ -12,6 +12,7 @@ pub enum Subject<'a> {
     Policy(&'a str, &'a str),
     OperatorPolicy(&'a str, &'a str),
     MaskingRule(&'a str, &'a str),
+    Schedule(&'a str, &'a str),
 }
 
 impl Catalog {
@@ -29,6 +30,8 @@ impl Catalog {
             }
             Command::DeleteOperatorPolicy { vhost, name } => Subject::OperatorPolicy(vhost, name),
             Command::PutMaskingRule(rule) => Subject::MaskingRule(&rule.vhost, &rule.name),
+            Command::PutSchedule(schedule) => Subject::Schedule(&schedule.vhost, &schedule.name),
+            Command::DeleteSchedule { vhost, name } => Subject::Schedule(vhost, name),
             Command::Remove(id) => {
                 let rule = self.masking_rules.get(id)?;
                 Subject::MaskingRule(&rule.vhost, &rule.name)
@@ -54,6 +57,9 @@ impl Catalog {
             }
             Subject::OperatorPolicy(vhost, name) => {
                 Record::OperatorPolicy(policy(&self.vhosts.get(vhost)?.operator_policies, name)?)
+            }
+            Subject::Schedule(vhost, name) => {
+                Record::Schedule(self.vhosts.get(vhost)?.schedules.get(name)?.1.clone())
             }
             Subject::MaskingRule(vhost, name) => {
                 Record::MaskingRule(self.masking_rule_named(vhost, name)?.1.clone())

@@ -20,6 +20,7 @@ mod policy_effects;
 mod quota;
 mod record;
 mod recording;
+mod schedule;
 
 pub use apply::is_predeclared;
 pub use catalog::Catalog;
@@ -41,6 +42,7 @@ pub use policies::{Policies, Policy, Scope};
 pub use postern_protocol::matches_with_wildcards;
 pub use quota::Quota;
 pub use record::{Change, Record};
+pub use schedule::{InvalidTiming, MAX_SCHEDULES, Schedule, Ticks, Timing};
 
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId};
+use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId, Schedule};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vhost {
@@ -23,6 +23,8 @@ pub struct Vhost {
     pub topic_grants: BTreeMap<String, BTreeMap<String, (Id, TopicGrant)>>,
     #[serde(default)]
     pub settings: VhostSettings,
+    #[serde(default)]
+    pub schedules: BTreeMap<String, (Id, Arc<Schedule>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

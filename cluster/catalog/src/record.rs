@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ApiKey, Binding, ContentGrant, Exchange, GlobalParameter, Grant, Id, KeyHash, Logouts,
-    MaskingRule, Move, Policy, Queue, TopicGrant, User, VhostSettings,
+    MaskingRule, Move, Policy, Queue, Schedule, TopicGrant, User, VhostSettings,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub enum Record {
     /// In place of the key, under its id.
     RevokedKey(KeyHash),
     Logouts(Logouts),
+    Schedule(Arc<Schedule>),
 }
 
 /// `None` removes the record.

@@ -56,6 +56,9 @@ impl Catalog {
             for (id, policy) in vhost.operator_policies.values() {
                 add(id, Record::OperatorPolicy(policy.clone()));
             }
+            for (id, schedule) in vhost.schedules.values() {
+                add(id, Record::Schedule(schedule.clone()));
+            }
             for grant in vhost.grants.values() {
                 add(&grant.id, Record::Grant(grant.clone()));
             }
@@ -165,6 +168,13 @@ impl Catalog {
                     vhost
                         .operator_policies
                         .insert(policy.name.clone(), (id, policy));
+                }
+            }
+            Record::Schedule(schedule) => {
+                if let Some(vhost) = self.vhosts.get_mut(&schedule.vhost) {
+                    vhost
+                        .schedules
+                        .insert(schedule.name.clone(), (id, schedule));
                 }
             }
             Record::GlobalParameter(parameter) => {

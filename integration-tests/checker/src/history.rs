@@ -18,6 +18,11 @@ impl MessageId {
         self.flow * Self::FLOW_LENGTH + self.number
     }
 
+    /// In a queue that is [ordered by key](History::ordered_by_key).
+    pub fn key(self) -> usize {
+        (self.number % 4) as usize
+    }
+
     pub fn from_body(body: u64) -> Self {
         Self {
             flow: body / Self::FLOW_LENGTH,
@@ -168,6 +173,13 @@ pub struct History {
     pub single_active: BTreeSet<&'static str>,
     /// The queues that do not last.
     pub lifetimes: BTreeMap<&'static str, Lifetime>,
+    /// The queues that keep each key's messages in order, and when a consumer first sent an ack for each message.
+    pub ordered_by_key: &'static [&'static str],
+    pub acks_sent: BTreeMap<MessageId, Duration>,
+    /// The queue whose consumers work in the transaction that acks, and a message for each time that they have.
+    pub worked_once: Option<(&'static str, Vec<MessageId>)>,
+    /// What a schedule with an interval of a second has delivered: each tick in milliseconds, with its message's id.
+    pub ticks: BTreeSet<(u64, String)>,
 }
 
 impl History {

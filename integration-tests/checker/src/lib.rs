@@ -2,6 +2,7 @@
 
 mod consumers;
 pub mod history;
+mod once;
 mod repeats;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,6 +53,10 @@ pub enum Breach {
     /// A client's work did not resume after the last fault.
     Unserved,
     TooManyBackends,
+    /// Delivered while an earlier message of its key had not been acked.
+    KeyShared,
+    /// Worked on twice, or a tick that was published twice.
+    DoneTwice,
 }
 
 #[derive(Debug)]
@@ -81,6 +86,9 @@ pub fn check(history: &History) -> Vec<Finding> {
     by_message.values().for_each(|all| judge.repeats(all));
     judge.order(&deliveries);
     judge.single_active(&deliveries);
+    judge.order_by_key(&deliveries);
+    judge.work();
+    judge.ticks();
     for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
         judge.find(Breach::Invisible, probe);
     }

@@ -103,7 +103,13 @@ impl Published<'_> {
 
 /// The encoded properties that an AMQP consumer gets, with one more header if the queue has a `note` for it.
 pub fn delivered_properties<'a>(message: &'a Message, note: Option<(&str, u64)>) -> Cow<'a, [u8]> {
-    if message.is_from_amqp() && note.is_none() {
+    let notes = note.map(|(name, number)| (name.to_owned(), number.into()));
+    delivered_properties_with(message, notes.into_iter().collect())
+}
+
+/// The same, with any headers. They replace the publisher's.
+pub fn delivered_properties_with(message: &Message, notes: Table) -> Cow<'_, [u8]> {
+    if message.is_from_amqp() && notes.is_empty() {
         return message.draft().basic_properties.into();
     }
     let mut properties = message.basic_properties();
@@ -112,7 +118,7 @@ pub fn delivered_properties<'a>(message: &'a Message, note: Option<(&str, u64)>)
     for entry in stored_headers.entries().into_iter().flatten() {
         added.remove(&*String::from_utf8_lossy(entry.key));
     }
-    added.extend(note.map(|(name, number)| (name.to_owned(), number.into())));
+    added.extend(notes);
     let headers = stored_headers.edited(&added, &[]);
     let id = message.id().to_string();
     properties.headers = Some(FieldTable(&headers));

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::content::Published;
 use super::{FieldTable, Properties, encode_table};
-use crate::lenient::Unreadable;
+use crate::lenient::{Unreadable, spelled_as};
 use crate::{Message, MessageId, Table, Timestamp};
 
 macro_rules! json_properties {
@@ -55,6 +55,28 @@ json_properties! {
 }
 
 impl JsonProperties {
+    /// The fields of an object that are none of AMQP's properties.
+    pub fn unknown_in(properties: &Value) -> Vec<String> {
+        let known = Vec::from_iter(Self::names().chain(["headers"]));
+        let given = properties
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
+        given
+            .filter(|name| spelled_as(&known, name).is_none())
+            .cloned()
+            .collect()
+    }
+
+    pub fn refuse_unknown(properties: &Value) -> Result<(), Unreadable> {
+        let known = Vec::from_iter(Self::names()).join(", ");
+        Self::unknown_in(properties).first().map_or(Ok(()), |name| {
+            Err(Unreadable(format!(
+                "there is no property {name:?}; put it among the headers, or use one of {known}"
+            )))
+        })
+    }
+
     /// [`Self::message_at`] the system clock's time.
     #[expect(clippy::disallowed_methods, reason = "for programs other than a node")]
     pub fn message(

@@ -11,6 +11,7 @@ use super::publish::with_headers;
 use crate::amqp::content::HISTORY;
 use crate::death;
 use crate::lenient::Unreadable;
+use crate::receipt::{RECEIPT_HEADER, Receipt};
 use crate::{
     DeduplicationKey, Draft, Handling, LARGEST_BODY_BYTES, Message, MessageId, Table, Timestamp,
     Value,
@@ -25,6 +26,7 @@ pub struct Standing {
     pub expires_at: Option<Timestamp>,
     /// Set while it is delayed.
     pub due_at: Option<Timestamp>,
+    pub receipt: Option<Receipt>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -71,7 +73,12 @@ pub struct Returned {
 impl JsonMessage {
     /// All but the payload, which is rendered piece by piece.
     pub(super) fn envelope(topic: &Topic, message: &Message, standing: Standing) -> Self {
-        let headers = message.headers();
+        let mut headers = message.headers();
+        headers.extend(
+            standing
+                .receipt
+                .map(|receipt| (RECEIPT_HEADER.into(), Value::Text(receipt.to_string()))),
+        );
         let handling = message.handling();
         let delayed_until = (!handling.delay.is_zero()).then(|| message.due_at());
         let deliver_at = standing.due_at.or(delayed_until);

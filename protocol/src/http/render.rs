@@ -77,6 +77,7 @@ mod tests {
                 failures: 2,
                 expires_at: Some(Timestamp(9000)),
                 due_at: None,
+                receipt: None,
             };
             let topic = Topic::try_from("a/b".to_owned()).unwrap();
             let text: String = render(topic, vec![(message.clone(), standing); 2], true).collect();

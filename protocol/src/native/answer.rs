@@ -2,7 +2,7 @@
 
 use super::{Binding, Connect, Failure, Tag, VERSION, frame};
 use crate::encoding::{Encoding, ObjectWriter, Text};
-use crate::{ExchangeKind, QueueOptions};
+use crate::{ExchangeKind, MessageId, QueueOptions, Table};
 
 /// The payload of a successful response.
 pub enum Answer<'a> {
@@ -45,6 +45,8 @@ pub enum Answer<'a> {
         exchange: &'a str,
         routed_queues: u32,
         is_duplicate: bool,
+        /// Of a delayed message, which can be cancelled by it.
+        delayed_id: Option<MessageId>,
     },
     Consuming {
         tag: Tag,
@@ -64,6 +66,7 @@ pub enum Answer<'a> {
         queue: &'a str,
     },
     Heartbeat,
+    Fields(&'a Table),
 }
 
 /// What a NACK did with its message.
@@ -163,12 +166,15 @@ impl Answer<'_> {
                 exchange,
                 routed_queues,
                 is_duplicate,
+                delayed_id,
             } => {
                 payload
                     .field("exchangeName", exchange)
                     .field("routedQueues", routed_queues);
                 if is_duplicate {
                     payload.field("duplicate", true);
+                } else if let Some(id) = delayed_id {
+                    payload.field("messageId", Text(id));
                 }
                 payload
             }
@@ -207,6 +213,9 @@ impl Answer<'_> {
                 .field("queueName", queue)
                 .field("cancelled", true),
             Self::Heartbeat => payload,
+            Self::Fields(fields) => fields
+                .iter()
+                .fold(payload, |payload, (name, value)| payload.field(name, value)),
         };
     }
 }

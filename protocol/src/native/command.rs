@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::field::{DELAY, Field, QUEUE_NAME, fields, fields_with};
-use super::{Binding, Change, Code, Failure, FrameLimit, Publish, Tag, Verb, change, frame};
+use super::{
+    Binding, Change, Code, Failure, FrameLimit, Publish, Scheduling, Tag, Verb, change, frame,
+};
 use crate::encoding::{Encoding, Raw};
 use crate::{MAX_ARGUMENT_BYTES, StreamStart, Timestamp, Value};
 
@@ -18,11 +20,13 @@ pub enum Command<'a> {
         password: String,
     },
     Change(Change),
+    Scheduling(Scheduling),
     Publish(Publish<'a>),
     Consume {
         queue: String,
         prefetch: u32,
         start: Option<StreamStart>,
+        wants_receipts: bool,
     },
     Ack {
         tag: Tag,
@@ -79,6 +83,9 @@ impl<'a> Command<'a> {
                 Self::Cancel { tag }
             }
             Verb::Heartbeat => Self::Heartbeat,
+            Verb::SchedulePut | Verb::ScheduleDelete | Verb::ScheduleList | Verb::CancelDelayed => {
+                Self::Scheduling(Scheduling::parse(verb, payload)?)
+            }
         })
     }
 }
@@ -93,8 +100,9 @@ fn parse_consume(payload: Raw<'_>, now: impl Fn() -> Timestamp) -> Result<Comman
         QUEUE_NAME,
         ("prefetch", Code::InvalidPrefetch),
         ("offset", Code::InvalidOffset),
+        ("receipts", Code::InvalidReceipts),
     ];
-    let [queue, prefetch, offset] = fields(payload, wanted)?;
+    let [queue, prefetch, offset, receipts] = fields(payload, wanted)?;
     let start = |field: Field<'_>| {
         let is_small = |raw: &Raw<'_>| raw.bytes().len() <= MAX_ARGUMENT_BYTES;
         let value = field.raw.filter(is_small).and_then(Raw::to_value);
@@ -105,6 +113,7 @@ fn parse_consume(payload: Raw<'_>, now: impl Fn() -> Timestamp) -> Result<Comman
         queue: queue.name()?,
         prefetch: prefetch.number(1, 1..=MAX_PREFETCH)?,
         start: offset.optional(start)?,
+        wants_receipts: receipts.flag(false)?,
     })
 }
 

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Tag, frame, properties};
-use crate::Message;
 use crate::encoding::{Binary, Encoding, ObjectWriter, Text, write_object};
+use crate::receipt::{RECEIPT_HEADER, Receipt};
+use crate::{Message, Value};
 
-/// Covers the parts of a delivery that do not depend on the message, with the longest queue name.
+/// Covers the parts of a delivery that do not depend on the message, with a receipt and the longest queue name.
 const DELIVERY_OVERHEAD: usize = 2048;
 /// Covers the field names around a message's own parts, its id and its time.
 const MESSAGE_OVERHEAD: usize = 512;
@@ -28,6 +29,10 @@ pub struct Delivered<'a> {
 
 impl Delivered<'_> {
     pub fn write(&self, out: &mut Vec<u8>, encoding: Encoding) {
+        self.write_with(None, out, encoding);
+    }
+
+    pub fn write_with(&self, receipt: Option<&Receipt>, out: &mut Vec<u8>, encoding: Encoding) {
         write_event(out, encoding, "MESSAGE_DELIVERED", |payload| {
             payload
                 .field("consumerTag", Text(self.consumer_tag))
@@ -41,18 +46,18 @@ impl Delivered<'_> {
             if self.message.handling().is_broadcast {
                 payload.field("broadcast", true);
             }
-            write_message(payload, self.message);
+            write_message(payload, self.message, receipt);
         });
     }
 }
 
-fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
+fn write_message(payload: &mut ObjectWriter<'_>, message: &Message, receipt: Option<&Receipt>) {
     payload
         .field("messageId", Text(message.id()))
         .field("createdAt", Text(message.created_at()))
         .field("exchangeName", message.exchange())
         .field("routingKey", message.routing_key());
-    write_headers(payload, message);
+    write_headers(payload, message, receipt);
     properties::write(payload, message.basic_properties());
     if payload.encoding() == Encoding::MessagePack {
         payload.field("body", Binary(message.body()));
@@ -64,8 +69,10 @@ fn write_message(payload: &mut ObjectWriter<'_>, message: &Message) {
     }
 }
 
-fn write_headers(payload: &mut ObjectWriter<'_>, message: &Message) {
-    let amqp_headers = message.amqp_headers();
+fn write_headers(payload: &mut ObjectWriter<'_>, message: &Message, receipt: Option<&Receipt>) {
+    let mut amqp_headers = message.amqp_headers();
+    amqp_headers
+        .extend(receipt.map(|receipt| (RECEIPT_HEADER.into(), Value::Text(receipt.to_string()))));
     match message.raw_headers() {
         Some(own) if amqp_headers.is_empty() => payload.field("headers", own),
         own => payload.object("headers", |headers| {
@@ -136,7 +143,7 @@ impl FrameLimit {
         }
         let mut encoded = Vec::new();
         write_object(&mut encoded, self.encoding, |payload| {
-            write_message(payload, message)
+            write_message(payload, message, None)
         });
         encoded.len() <= available
     }

@@ -11,6 +11,7 @@ pub mod frame;
 mod properties;
 mod publish;
 mod request;
+mod scheduling;
 mod tag;
 mod verb;
 
@@ -21,6 +22,7 @@ pub use error::{Code, Failure};
 pub use event::{Delivered, FrameLimit, write_consumer_cancelled, write_error_event};
 pub use publish::Publish;
 pub use request::{Request, Violation};
+pub use scheduling::Scheduling;
 pub use tag::Tag;
 pub use verb::Verb;
 

@@ -32,4 +32,8 @@ verbs! {
     Nack = "NACK",
     Cancel = "CANCEL",
     Heartbeat = "HEARTBEAT",
+    SchedulePut = "SCHEDULE_PUT",
+    ScheduleDelete = "SCHEDULE_DELETE",
+    ScheduleList = "SCHEDULE_LIST",
+    CancelDelayed = "CANCEL_DELAYED",
 }

@@ -4,6 +4,7 @@ mod bodies;
 mod levels;
 mod listed;
 mod moves;
+mod order;
 mod payload;
 mod repeats;
 
@@ -15,6 +16,7 @@ use bytes::Bytes;
 pub use levels::Levels;
 pub use listed::{Listed, Location, PageSize};
 pub use moves::{MoveProgress, ReturnAddress};
+pub use order::{Order, StuckKey};
 pub use payload::{CachedRow, Payload};
 use postern_catalog::QueueId;
 use postern_protocol::death::{Death, Reason};
@@ -121,6 +123,7 @@ pub struct Row<M = Message> {
     pub seq: Seq,
     pub failures: u32,
     pub expires_at: Option<Timestamp>,
+    pub order: Order,
     pub message: M,
 }
 
@@ -136,6 +139,8 @@ pub struct RowSummary {
     pub since: Option<Timestamp>,
     #[serde(default)]
     pub properties_size: u32,
+    #[serde(default)]
+    pub order: Order,
 }
 
 impl RowSummary {
@@ -252,6 +257,7 @@ pub struct FailedRow {
     pub failures: u32,
     /// Set when the message is kept as dead.
     pub dead: Option<Reason>,
+    pub retry_at: Timestamp,
 }
 
 #[derive(Clone, Debug)]

@@ -102,6 +102,7 @@ impl From<Row> for CachedRow {
             seq: row.seq,
             failures: row.failures,
             expires_at: row.expires_at,
+            order: row.order,
             message: Payload::Whole(row.message),
         }
     }
@@ -120,6 +121,7 @@ impl CachedRow {
             seq: self.seq,
             failures: self.failures,
             expires_at: self.expires_at,
+            order: self.order,
             size: message.body_size() as u32,
             since: Some(message.due_at()),
             properties_size: (message.size() - message.body_size()) as u32,

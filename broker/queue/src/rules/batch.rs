@@ -132,7 +132,12 @@ impl Batch {
     /// Writes the message's own row again, but not the parts of its body.
     pub fn fail(&mut self, summary: &RowSummary, dead: Option<Reason>) {
         let failures = summary.failures;
-        let row = FailedRow { failures, dead };
+        let retry_at = summary.order.retry_at;
+        let row = FailedRow {
+            failures,
+            dead,
+            retry_at,
+        };
         self.changes.failed.insert(summary.seq, row);
         self.changes.stored_bytes += CHANGE_WEIGHT + summary.stored_bytes().min(PAGE_BYTES);
     }

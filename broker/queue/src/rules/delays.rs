@@ -7,6 +7,13 @@ use super::reads::{Due, Found, Read};
 use super::schedule::Schedule;
 use crate::{Changes, QueueState, TimeKey};
 
+/// Of messages that only the database knows.
+enum Removal {
+    Asked(Vec<TimeKey>),
+    /// With how many were there.
+    Done(u64),
+}
+
 pub struct Delays {
     schedule: Schedule,
     count: u64,
@@ -17,6 +24,7 @@ pub struct Delays {
     woken_in: u64,
     /// During a purge: the first number that it spares, and the first key that it has passed over.
     spared: Option<(u64, Option<TimeKey>)>,
+    removal: Option<Removal>,
 }
 
 impl Delays {
@@ -29,6 +37,7 @@ impl Delays {
             added_in: 0,
             woken_in: 0,
             spared: None,
+            removal: None,
         }
     }
 
@@ -84,6 +93,27 @@ impl Delays {
         }
     }
 
+    /// Returns how many were there, once that has been read.
+    pub fn remove(&mut self, keys: &[TimeKey]) -> Option<u64> {
+        match self.removal.take() {
+            Some(Removal::Done(count)) => return Some(count),
+            _ => self.removal = Some(Removal::Asked(keys.to_vec())),
+        }
+        None
+    }
+
+    pub fn read_for_removal(&self, batch: &Batch) -> Option<Read> {
+        match &self.removal {
+            Some(Removal::Asked(keys)) if self.may_read(batch) => Some(Read::Delayed(keys.clone())),
+            _ => None,
+        }
+    }
+
+    pub fn finish_removal(&mut self, found: Vec<TimeKey>, batch: &mut Batch) {
+        self.removal = Some(Removal::Done(found.len() as u64));
+        found.into_iter().for_each(|key| self.delete(key, batch));
+    }
+
     pub fn scan(&mut self, until: Timestamp, max_bytes: usize, batch: &Batch) -> Option<Read> {
         if !self.may_read(batch) {
             return None;
@@ -117,6 +147,8 @@ impl Delays {
             self.delete(delayed.key, batch);
             batch.weigh_deletion(delayed.contents.size());
         }
+        let cancelled = due.extract_if(.., |each| found.unwanted.binary_search(&each.key).is_ok());
+        batch.totals.discarded += cancelled.count() as u64;
         due
     }
 

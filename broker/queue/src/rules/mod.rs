@@ -44,7 +44,8 @@ use crate::{
     Admission, Answer, AttachmentId, CallerId, Capacity, Changes, Delivery, DeliveryKind,
     DeliveryNumber, Departure, FanOut, Fate, HandoffId, Holding, Levels, Location, MoveProgress,
     Objection, POLLER, Parting, Poll, QueueState, Resumption, ReturnAddress, RowSummary, Seq,
-    Settlement, Subscription, Survey, SurveyRequest, Totals, Verdict, VisibilityRequest,
+    Settlement, StuckKey, Subscription, Survey, SurveyRequest, TimeKey, Totals, Verdict,
+    VisibilityRequest,
 };
 
 pub struct Rules {
@@ -66,7 +67,9 @@ impl Rules {
             now: Timestamp::default(),
             consumers: Consumers::new(setup.arguments.single_active_consumer),
             kind: match setup.arguments.kind {
-                QueueKind::Classic | QueueKind::Quorum => Kind::Queue(Queue::new(state).into()),
+                QueueKind::Classic | QueueKind::Quorum => {
+                    Kind::Queue(Queue::new(state, &setup).into())
+                }
                 QueueKind::Stream => Kind::Stream(Stream::new(state).into()),
             },
             calls: Calls::new(&state.positions.callers),
@@ -215,13 +218,19 @@ impl Rules {
         Answer::Noted
     }
 
-    /// `stored` is what it is for [`Self::settle`].
-    pub fn hold(&mut self, attachment: AttachmentId, all: Vec<Holding>, stored: &[RowSummary]) {
-        self.with_queue((), |queue, cx| {
-            for holding in all {
-                holdings::hold(&mut queue.messages, attachment, holding, stored, cx);
-            }
-        });
+    /// `stored` is what it is for [`Self::settle`]. Returns those that the attachment cannot keep.
+    pub fn hold(
+        &mut self,
+        attachment: AttachmentId,
+        mut all: Vec<Holding>,
+        stored: &[RowSummary],
+    ) -> Vec<Seq> {
+        self.with_queue(Vec::new(), |queue, cx| {
+            all.retain(|holding| {
+                !holdings::hold(&mut queue.messages, attachment, *holding, stored, cx)
+            });
+            all.iter().map(|holding| holding.seq).collect()
+        })
     }
 
     pub fn resume(&mut self, attachment: AttachmentId, resumption: Resumption) -> Answer {
@@ -287,9 +296,26 @@ impl Rules {
 
     /// Whether only the database knows if this message is there, as after a delivery under an earlier owner.
     pub fn needs_summary(&mut self, seq: Seq) -> bool {
-        self.with_queue(false, |queue, _| {
-            seq >= queue.messages.ready.level_of(seq).backlog.start()
-        })
+        self.with_queue(false, |queue, _| queue.messages.needs_summary(seq))
+    }
+
+    /// `stored` is what it is for [`Self::settle`]. Returns the attachment that held the message.
+    pub fn ack_from_sql(&mut self, seq: Seq, stored: &[RowSummary]) -> Option<AttachmentId> {
+        let holder = self.with_queue(None, |queue, _| queue.messages.in_flight.holder_of(seq));
+        self.settle(Settlement::wherever(seq, Verdict::Ack), stored);
+        holder
+    }
+
+    /// `None` asks for another call after the next read.
+    pub fn remove_delayed(&mut self, keys: &[TimeKey], are_acked: bool) -> Option<()> {
+        let removed = self.delays.remove(keys)?;
+        let totals = &mut self.batch.totals;
+        *if are_acked {
+            &mut totals.acked
+        } else {
+            &mut totals.discarded
+        } += removed;
+        Some(())
     }
 
     /// `stored` is the database's answer, in order, where [`Self::needs_summary`] asked for one.
@@ -400,6 +426,7 @@ impl Rules {
                     .messages
                     .ready
                     .horizons_committed(cx.batch.has_commit_under_way());
+                queue.messages.ready.free_keys(cx.batch.last_committed());
                 rows.for_each(|row| queue.messages.committed(row, cx))
             }
             Kind::Stream(stream) => rows.for_each(|row| stream.committed(row, changes.appended_at)),
@@ -423,14 +450,20 @@ impl Rules {
 
     /// Call after [`Self::trim`], and only while no read is under way. The read must then be made.
     pub fn next_read(&mut self, limit: usize) -> Option<Read> {
-        self.with(|kind, cx| match kind {
-            Kind::Queue(queue) => queue.next_read(limit, cx),
-            Kind::Stream(stream) => stream.next_read(limit, cx),
+        self.delays.read_for_removal(&self.batch).or_else(|| {
+            self.with(|kind, cx| match kind {
+                Kind::Queue(queue) => queue.next_read(limit, cx),
+                Kind::Stream(stream) => stream.next_read(limit, cx),
+            })
         })
     }
 
     /// Returns false if the database lacks a message that this queue still counts.
     pub fn finish_read(&mut self, read: Read, found: Found) -> bool {
+        if let Read::Delayed(_) = read {
+            self.delays.finish_removal(found.unwanted, &mut self.batch);
+            return true;
+        }
         self.with(|kind, cx| match kind {
             Kind::Queue(queue) => queue.finish_read(read, found, cx),
             Kind::Stream(stream) => stream.finish_read(read, found, cx),
@@ -458,9 +491,15 @@ impl Rules {
         let times = match &self.kind {
             Kind::Queue(queue) => {
                 let invisible = queue.messages.invisible.next_end();
-                [delayed, invisible, queue.messages.expiry.0.next_scan()]
+                let retry = queue.messages.ready.next_retry();
+                [
+                    delayed,
+                    invisible,
+                    queue.messages.expiry.0.next_scan(),
+                    retry,
+                ]
             }
-            Kind::Stream(stream) => [delayed, stream.next_retention(&self.setup), None],
+            Kind::Stream(stream) => [delayed, stream.next_retention(&self.setup), None, None],
         };
         let times = times.into_iter().flatten();
         times.filter(|time| *time > self.now).min()
@@ -484,6 +523,14 @@ impl Rules {
         Survey {
             levels: self.levels(),
             ..survey
+        }
+    }
+
+    /// The oldest first.
+    pub fn stuck_keys(&self) -> Vec<StuckKey> {
+        match &self.kind {
+            Kind::Queue(queue) => survey::stuck_keys(&queue.messages, self.now),
+            Kind::Stream(_) => Vec::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use postern_protocol::{Message, Overflow, QueueArguments, QueueKind, Timestamp};
 
 use super::batch::BatchLimit;
 use super::tally::Tally;
-use crate::{Capacity, Fate, Verdict};
+use crate::{Capacity, Fate, Order, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
@@ -20,12 +20,28 @@ pub struct Setup {
 
 impl Setup {
     pub(super) fn priority_of(&self, message: &Message) -> u8 {
-        if self.arguments.max_priority == 0 {
+        if self.arguments.max_priority == 0 || self.is_ordered() {
             return 0;
         }
         let stated = message.basic_properties().priority;
         let priority = stated.unwrap_or(self.arguments.default_priority);
         priority.min(self.arguments.max_priority)
+    }
+
+    pub(super) fn is_ordered(&self) -> bool {
+        self.arguments.ordered_by.is_some()
+    }
+
+    pub(super) fn order_of(&self, message: &Message) -> Order {
+        let key = self
+            .arguments
+            .ordered_by
+            .as_ref()
+            .and_then(|by| by.key_of(message));
+        Order {
+            key,
+            ..Order::default()
+        }
     }
 
     /// A new message's time to live counts from now, unless its publisher has fixed the end.

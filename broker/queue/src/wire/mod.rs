@@ -24,7 +24,9 @@ use serde::{Deserialize, Serialize};
 pub use subscription::*;
 pub use visibility::*;
 
-use crate::{Admission, CallerId, Fate, HandoffId, Location, MoveProgress, Payload, Seq};
+use crate::{
+    Admission, CallerId, Fate, HandoffId, Location, MoveProgress, Payload, Seq, StuckKey, TimeKey,
+};
 
 const MESSAGE_OVERHEAD: usize = 96;
 
@@ -90,6 +92,15 @@ pub enum Operation {
         location: Location,
         keeps: bool,
     },
+    /// Acks messages that an application has acked in SQL, and tells the sessions that hold them.
+    AckFromSql(Vec<Seq>),
+    /// Deletes those of these delayed messages that are still there. They have been cancelled, or else acked in SQL.
+    RemoveDelayed {
+        keys: Vec<TimeKey>,
+        are_acked: bool,
+    },
+    /// The oldest so many.
+    StuckKeys(usize),
     /// Those that are still ready, or else still dead, go in the commit that writes their handoff rows.
     MoveOut {
         move_id: u64,
@@ -256,6 +267,8 @@ pub enum Reply {
     /// The oldest unanswered operation is committed.
     Done(Answer),
     Deliveries(Vec<Delivery>),
+    /// The queue no longer counts these messages as the session's, though the session has not settled them.
+    Gone(Vec<Seq>),
     Activated(ConsumerNumber, Activation),
     /// These two are from a node itself, and not from a queue.
     Report(Bytes),
@@ -283,6 +296,10 @@ pub enum Answer {
     /// The message is not invisible. If it is in the queue at all, it is in one of these spans.
     Search(Vec<Range<Seq>>),
     Survey(Survey),
+    StuckKeys {
+        oldest: Vec<StuckKey>,
+        total: u64,
+    },
     Moved(MoveProgress),
     #[serde(rename = "Room")]
     Capacity(Capacity),
@@ -346,6 +363,8 @@ pub enum DeliveryKind {
     #[serde(rename = "Claim")]
     InFlight {
         number: DeliveryNumber,
+        /// By the owner's clock.
+        at: Timestamp,
         /// The queue limits or delays retries, or is a quorum queue.
         counts_failures: bool,
     },

@@ -13,13 +13,16 @@ mod listings;
 mod masking;
 mod moves;
 mod objects;
+mod outbox;
 pub mod output;
 mod policies;
 mod queue_args;
 mod read;
+mod schedules;
 mod search;
 mod send;
 mod status;
+mod stuck_keys;
 mod topology;
 mod users;
 mod vhosts;
@@ -66,6 +69,14 @@ pub enum Operation {
     Discard(moves::SourceArgs),
     /// Remove a queue's ready and delayed messages
     Purge(objects::PurgeArgs),
+    /// List the keys of an ordered queue that a failing or unsettled message holds up
+    StuckKeys(stuck_keys::StuckKeysArgs),
+    /// Manage the schedules that publish by a cron expression or at an interval
+    Schedules(schedules::SchedulesArgs),
+    /// Cancel a delayed message by its id
+    Cancel(schedules::CancelArgs),
+    /// Show the publishes from SQL that wait or have failed, and replay them
+    Outbox(outbox::OutboxArgs),
     /// Import or export everything but the messages, in RabbitMQ's format
     Definitions(definitions::DefinitionsArgs),
     /// Manage users and their permissions
@@ -103,6 +114,10 @@ pub fn run(operation: Operation) -> Result<(), CliError> {
         Operation::Replay(args) => moves::replay(&args),
         Operation::Discard(args) => moves::discard(&args),
         Operation::Purge(args) => objects::purge(&args),
+        Operation::StuckKeys(args) => stuck_keys::run(&args),
+        Operation::Schedules(args) => schedules::run(args),
+        Operation::Cancel(args) => schedules::cancel(&args),
+        Operation::Outbox(args) => outbox::run(&args),
         Operation::Definitions(args) => definitions::run(args),
         Operation::Users(args) => users::run(args),
         Operation::Keys(args) => keys::run(args),

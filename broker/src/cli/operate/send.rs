@@ -34,7 +34,7 @@ pub struct SendArgs {
     api: ApiArgs,
 }
 
-fn pair(text: &str) -> Result<(String, Value), &'static str> {
+pub(super) fn pair(text: &str) -> Result<(String, Value), &'static str> {
     let (name, value) = text.split_once('=').ok_or("it must be NAME=VALUE")?;
     Ok((name.to_owned(), value.into()))
 }

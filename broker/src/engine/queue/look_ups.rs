@@ -132,6 +132,7 @@ fn unknown_rows(rules: &mut Rules, operation: &Operation) -> Vec<Seq> {
             let from_anyone = settlements.iter().filter(|s| s.delivered_by.is_none());
             from_anyone.map(|s| s.seq).filter(is_unknown).collect()
         }
+        Operation::AckFromSql(seqs) => seqs.iter().copied().filter(is_unknown).collect(),
         Operation::Hold(holdings) => holdings
             .iter()
             .map(|each| each.seq)

@@ -1,11 +1,12 @@
 //! Turns each operation of a session into calls on the rules, and into its answer.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use postern_queue::rules::{Fetched, Rules};
 use postern_queue::{
-    Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, RowSummary,
-    Totals,
+    Answer, Arrival, AttachmentId, Counts, Delivery, NO_CONSUMER, Objection, Operation, Reply,
+    RowSummary, Totals,
 };
 
 use super::host::{Host, Timer};
@@ -33,6 +34,7 @@ pub(super) fn awaits_purge(operation: &Operation) -> bool {
     match operation {
         Operation::Publish { arrivals, .. } => arrivals.iter().any(is_delayed),
         Operation::Purge | Operation::Delete { .. } | Operation::Revise { .. } => true,
+        Operation::RemoveDelayed { .. } => true,
         Operation::MoveOut { is_of_dead, .. } => *is_of_dead,
         _ => false,
     }
@@ -98,8 +100,36 @@ impl Applier<'_> {
                 })
             }
             Operation::Hold(holdings) => {
-                rules.hold(attachment, holdings, stored);
+                let lost = rules.hold(attachment, holdings, stored);
+                if !lost.is_empty() {
+                    host.reply(attachment, Reply::Gone(lost));
+                }
                 Answer::Noted
+            }
+            Operation::AckFromSql(seqs) => {
+                let mut by_holder = BTreeMap::<_, Vec<_>>::new();
+                for seq in seqs {
+                    if let Some(holder) = rules.ack_from_sql(seq, stored) {
+                        by_holder.entry(holder).or_default().push(seq);
+                    }
+                }
+                for (holder, seqs) in by_holder {
+                    host.reply(holder, Reply::Gone(seqs));
+                }
+                Answer::Noted
+            }
+            Operation::RemoveDelayed {
+                ref keys,
+                are_acked,
+            } => {
+                rules.remove_delayed(keys, are_acked).ok_or(operation)?;
+                Answer::Noted
+            }
+            Operation::StuckKeys(count) => {
+                let mut oldest = rules.stuck_keys();
+                let total = oldest.len() as u64;
+                oldest.truncate(count);
+                Answer::StuckKeys { oldest, total }
             }
             Operation::Resume(resumption) => {
                 let answer = rules.resume(attachment, resumption);

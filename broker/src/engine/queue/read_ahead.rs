@@ -89,6 +89,13 @@ async fn find(store: &QueueStore, queue: QueueId, read: Read) -> Result<Found, S
         Read::Page(range, bytes) | Read::StreamPage(_, range, bytes) => {
             found.rows = messages.page(queue, range, bytes).await?
         }
+        Read::PagePast(range, bytes, passed) => {
+            found.rows = messages.page_past(queue, range, bytes, &passed).await?
+        }
+        Read::OfKeys(wanted, count) => {
+            found.summaries = messages.summaries_of_keys(queue, &wanted, count).await?
+        }
+        Read::Delayed(keys) => found.unwanted = messages.delayed_among(queue, &keys).await?,
         Read::Returned(seqs, bytes) => found.rows = messages.rows(queue, seqs, bytes).await?,
         Read::Expiring(start, now) => {
             found.summaries = messages.expiring(queue, start, now).await?
@@ -107,7 +114,7 @@ async fn find(store: &QueueStore, queue: QueueId, read: Read) -> Result<Found, S
             until,
             max_bytes,
         } => {
-            found.due = messages.due(queue, start, until, max_bytes).await?;
+            (found.due, found.unwanted) = messages.due(queue, start, until, max_bytes).await?;
             if found.due.is_empty() {
                 found.next_due = messages.first_delayed(queue, start).await?;
             }

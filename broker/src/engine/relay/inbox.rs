@@ -209,15 +209,25 @@ impl InboxRelay {
         batch: &'a [Posted],
     ) -> Vec<(&'a Posted, Message, Result<Destinations, String>)> {
         let mut routed = Vec::new();
-        for run in batch.chunk_by(|a, b| (&a.vhost, &a.exchange) == (&b.vhost, &b.exchange)) {
-            let (messages, faults): (Vec<_>, Vec<_>) = run.iter().map(compose).unzip();
-            let first = &run[0];
+        let composed = Vec::from_iter(batch.iter().map(|posted| (posted, compose(posted))));
+        for run in composed.chunk_by(|(a, (first, _)), (b, (second, _))| {
+            (&a.vhost, first.exchange()) == (&b.vhost, second.exchange())
+        }) {
+            let (first, (message, _)) = &run[0];
+            let messages = run.iter().map(|(_, (message, _))| message);
             let routing = self
                 .exchanges
-                .route(&first.vhost, &first.exchange, messages.iter());
+                .route(&first.vhost, message.exchange(), messages);
             let mut found = routing.await.into_iter().flatten();
-            for ((posted, message), fault) in run.iter().zip(messages).zip(faults) {
-                let queues = found.next().filter(|queues| !queues.is_empty());
+            for (posted, (message, fault)) in run.iter().cloned() {
+                let queues = match (found.next(), &posted.queue) {
+                    (_, Some(name)) => self
+                        .cluster
+                        .catalog()
+                        .queue_named(&posted.vhost, name)
+                        .map(|placed| [placed.queue.id].into()),
+                    (queues, None) => queues.filter(|queues| !queues.is_empty()),
+                };
                 let outcome = match (fault, self.limits.check(&message)) {
                     (Some(fault), _) => Err(fault.to_string()),
                     (None, Err(excess)) => Err(excess.to_string()),
@@ -236,6 +246,13 @@ fn size_of_all(batch: &[Posted]) -> usize {
 
 /// The SQL function has checked the headers. Should one be faulty even so, the message is composed to be kept.
 fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
+    let finished = posted
+        .properties
+        .as_ref()
+        .map(|properties| Message::from_stored(properties, &posted.body));
+    if let Some(Ok(message)) = finished {
+        return (message, None);
+    }
     let json = posted.headers.as_ref();
     let headers = json.and_then(|json| Raw::parse(Encoding::Json, json.as_bytes()).ok());
     let table = json.map_or(Some(Table::new()), |_| headers.and_then(Raw::to_table));
@@ -248,13 +265,18 @@ fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
         exchange: &posted.exchange,
         routing_key: &posted.routing_key,
         handling: handling.clone().unwrap_or_default(),
-        basic_properties: &properties.encode(),
+        basic_properties: &posted
+            .basic_properties
+            .clone()
+            .unwrap_or_else(|| properties.encode()),
         headers,
         body: &posted.body,
         ..Draft::default()
     };
     let not_utf8 = |argument| InvalidArgument::new(argument, "text that has a form in UTF-8");
-    let fault = posted.garbled.map(not_utf8).or(handling.err());
+    let damaged =
+        finished.map(|_| InvalidArgument::new("a stored message", "readable by this version"));
+    let fault = damaged.or(posted.garbled.map(not_utf8)).or(handling.err());
     (Message::new(posted.id, posted.published_at, draft), fault)
 }
 

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::frontends::web::Answer;
+use crate::session::Polled;
 
 /// Smaller answers are sent in one piece.
 const STREAMED_FROM_BYTES: usize = 64 << 10;
@@ -28,12 +29,13 @@ pub fn done(code: StatusCode, status: &'static str) -> Answer {
     Ok(HttpResponse::build(code).json(Done { status }))
 }
 
-pub fn shown(deliveries: Vec<Delivery<Message>>) -> Shown {
+pub fn shown(polled: &Polled, deliveries: Vec<Delivery<Message>>) -> Shown {
     let show = |delivery: Delivery<Message>| {
         let standing = Standing {
             failures: delivery.count - 1,
             expires_at: delivery.expires_at,
             due_at: None,
+            receipt: polled.receipt(&delivery),
         };
         (delivery.message, standing)
     };

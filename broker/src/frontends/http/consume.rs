@@ -61,6 +61,8 @@ struct ConsumeQuery {
     peek: bool,
     /// How long the messages stay invisible.
     visibility: Option<GoDuration>,
+    /// Gives each message the header `x-receipt`, for `postern.ack`.
+    receipts: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,7 +88,16 @@ async fn consume(
         visibility: visibility(query.visibility)?,
         patience,
     };
-    let group = query.group.map(|group| topic.group(&group)).transpose();
+    if query.peek && query.receipts {
+        return Err(ApiError::bad(
+            "a peek delivers nothing, and so has no receipts",
+        ));
+    }
+    let group = query
+        .group
+        .as_ref()
+        .map(|group| topic.group(group))
+        .transpose();
     let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     let queue = group.as_ref().unwrap_or(&topic);
     // What is boxed takes no memory during the wait.
@@ -104,7 +115,7 @@ async fn consume(
         None => Box::pin(caller.use_topic(&topic)).await?,
     }
     let deadline = patience + PATIENCE;
-    within(deadline, take(&mut caller, queue, terms, query.auto_ack)).await?
+    within(deadline, take(&mut caller, queue, terms, &query)).await?
 }
 
 async fn peek_at_queue(
@@ -119,8 +130,14 @@ async fn peek_at_queue(
     }
 }
 
-async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) -> Answer {
-    let polled = caller.client.poll(queue, terms).await?;
+async fn take(
+    caller: &mut Caller,
+    queue: &Topic,
+    terms: PollTerms,
+    query: &ConsumeQuery,
+) -> Answer {
+    let acks = query.auto_ack;
+    let polled = caller.client.poll(queue, terms, query.receipts).await?;
     let loaded = Box::pin(polled.load()).await;
     // Lets the server notice a client that left while the messages were on their way.
     tokio::task::yield_now().await;
@@ -133,7 +150,12 @@ async fn take(caller: &mut Caller, queue: &Topic, terms: PollTerms, acks: bool) 
             .content_type(ContentType::json())
             .streaming(answer.into_body())
     } else {
-        respond(queue, shown(loaded.0), as_array, polled.hand_over(acks))
+        respond(
+            queue,
+            shown(&polled, loaded.0),
+            as_array,
+            polled.hand_over(acks),
+        )
     })
 }
 
@@ -165,6 +187,7 @@ async fn peek(
             failures: listed.failures,
             expires_at: listed.expires_at.or(message.fixed_expiry()),
             due_at,
+            receipt: None,
         };
         match viewer.view(&message) {
             View {

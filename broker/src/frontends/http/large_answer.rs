@@ -81,8 +81,12 @@ impl LargeAnswer {
     }
 
     fn render(&self, (deliveries, memory): Loaded) {
-        let pieces =
-            render(self.topic.clone(), shown(deliveries), self.as_array).skip(self.pieces_sent);
+        let pieces = render(
+            self.topic.clone(),
+            shown(&self.polled, deliveries),
+            self.as_array,
+        )
+        .skip(self.pieces_sent);
         self.rendering.replace(Some(Rendering {
             pieces: Box::new(pieces),
             memory,

@@ -7,6 +7,7 @@ mod groups;
 mod large_answer;
 mod publish;
 mod queues;
+mod schedules;
 mod server;
 mod settle;
 mod status;
@@ -56,6 +57,7 @@ fn routes() -> Vec<Route> {
         settle::routes,
         groups::routes,
         queues::routes,
+        schedules::routes,
         status::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()

@@ -36,6 +36,9 @@ struct Published {
     status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'static str>,
+    /// Of a delayed message, which can be cancelled by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
     topic: Topic,
 }
 
@@ -45,6 +48,9 @@ struct Routed {
     status: &'static str,
     /// Those that have stored it.
     queues: Vec<String>,
+    /// Of a delayed message, which can be cancelled by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -88,6 +94,7 @@ async fn publish(
     let stamp = (caller.client.new_message_id(), caller.client.now());
     let message = query.message(stamp, &topic, headers.all(), &payload)?;
     drop(payload);
+    let id = message.id_if_delayed().map(|id| id.to_string());
     caller.use_topic(&topic).await?;
     let Some(stored_in) = store(&caller, message).await? else {
         let cause = format!("topic {:?} was deleted during the publish", &*topic);
@@ -96,12 +103,14 @@ async fn publish(
     if stored_in.is_empty() {
         ok(Published {
             status: "ignored",
+            id: None,
             reason: Some("idempotency_key_exists"),
             topic,
         })
     } else {
         Ok(HttpResponse::Accepted().json(Published {
             status: "accepted",
+            id,
             reason: None,
             topic,
         }))
@@ -121,6 +130,7 @@ async fn publish_to_exchange(
     let stamp = (caller.client.new_message_id(), caller.client.now());
     let message = query.message_to(stamp, (&exchange, &routing_key), headers.all(), &payload)?;
     drop(payload);
+    let id = message.id_if_delayed().map(|id| id.to_string());
     let unroutable = || {
         ApiError::Unroutable(format!(
             "the message matches no binding of exchange {exchange:?}"
@@ -130,11 +140,13 @@ async fn publish_to_exchange(
     if queues.is_empty() {
         ok(Routed {
             status: "ignored",
+            id: None,
             queues,
         })
     } else {
         Ok(HttpResponse::Accepted().json(Routed {
             status: "accepted",
+            id,
             queues,
         }))
     }

@@ -128,5 +128,6 @@ fn describe(subject: Subject<'_>) -> String {
         Subject::Policy(_, name) => format!("policy {name:?}"),
         Subject::OperatorPolicy(_, name) => format!("operator policy {name:?}"),
         Subject::MaskingRule(_, name) => format!("masking rule {name:?}"),
+        Subject::Schedule(_, name) => format!("schedule {name:?}"),
     }
 }

@@ -23,11 +23,13 @@ mod members;
 mod messages;
 mod moves;
 mod operator;
+mod outbox;
 mod overview;
 mod parameters;
 mod permissions;
 mod policies;
 mod queues;
+mod schedules;
 mod shovels;
 mod topic_permissions;
 mod users;
@@ -115,6 +117,8 @@ fn routes() -> Vec<Route> {
         connections::routes,
         messages::routes,
         moves::routes,
+        schedules::routes,
+        outbox::routes,
         shovels::routes,
         parameters::routes,
         definitions::routes,

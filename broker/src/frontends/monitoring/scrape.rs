@@ -122,6 +122,18 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
         "1 while the database takes this node's commits.",
         node.readiness.is_database_up().into(),
     )?;
+    if let Some(outbox) = node.readiness.outbox() {
+        let help = "Publishes from SQL that are committed, and not yet routed.";
+        gauge("postern_outbox_pending", help, outbox.pending)?;
+        let help = "The age of the oldest publish from SQL that is not yet routed.";
+        gauge(
+            "postern_outbox_oldest_age_seconds",
+            help,
+            outbox.oldest_age.as_secs(),
+        )?;
+        let help = "Publishes from SQL that have failed, and wait to be replayed or deleted.";
+        gauge("postern_outbox_failed", help, outbox.failed)?;
+    }
     if let Some(usage) = node.readiness.database_usage() {
         for (name, help, value) in [
             (

@@ -8,7 +8,7 @@ use postern_protocol::native::{
     Answer, Code, Delivered, Failure, Rejection, Tag, Verb, write_consumer_cancelled,
     write_response,
 };
-use postern_protocol::{Excess, Message};
+use postern_protocol::{Excess, Message, MessageId};
 use postern_queue::{Fate, Objection};
 
 use crate::frontends::connection::Outlet;
@@ -22,9 +22,16 @@ pub struct Awaited {
 }
 
 pub enum Subject {
-    Exchange(String),
-    Delivery { tag: Tag, queue: Arc<Queue> },
-    Subscription { consumer: Consumer, prefetch: u32 },
+    /// With the id of a delayed message.
+    Exchange(String, Option<MessageId>),
+    Delivery {
+        tag: Tag,
+        queue: Arc<Queue>,
+    },
+    Subscription {
+        consumer: Consumer,
+        prefetch: u32,
+    },
     Cancellation(Consumer),
 }
 
@@ -42,7 +49,7 @@ impl Responder<'_> {
     pub fn answer(&mut self, awaited: Awaited, outcome: Outcome) {
         let verb = awaited.verb;
         let answer = outcome.map(|done| match &awaited.subject {
-            Subject::Exchange(exchange) => {
+            Subject::Exchange(exchange, delayed_id) => {
                 let Copies { queues, duplicates } = if let Done::Published(copies) = done {
                     copies
                 } else {
@@ -52,6 +59,7 @@ impl Responder<'_> {
                     exchange,
                     routed_queues: queues,
                     is_duplicate: queues > 0 && duplicates == queues,
+                    delayed_id: delayed_id.filter(|_| queues > 0),
                 }
             }
             &Subject::Delivery { tag, .. } if verb == Verb::Ack => Answer::Acked { tag },
@@ -115,7 +123,7 @@ impl Responder<'_> {
             offset: delivery.offset(),
             message,
         }
-        .write(self.output, self.encoding)
+        .write_with(info.receipt.as_deref(), self.output, self.encoding)
     }
 
     fn tag(&self, number: u64) -> Tag {
@@ -161,6 +169,9 @@ pub fn failure(verb: Verb, error: SessionError) -> Failure {
         SessionError::Argument(_) if verb == Verb::Consume => Code::InvalidOffset,
         SessionError::Excess(Excess::Body { .. }) => Code::MessageTooLarge,
         SessionError::Excess(_) => Code::InvalidHeaders,
+        SessionError::Unreadable(_) | SessionError::NoExchange(_) if verb == Verb::SchedulePut => {
+            Code::InvalidSchedule
+        }
         SessionError::NoConsumer => Code::ConsumerNotFound,
         SessionError::NoDelivery(_) => Code::InvalidDeliveryTag,
         SessionError::Queue {

@@ -5,7 +5,7 @@ use postern_protocol::{Message, SizeLimit};
 use postern_queue::{Terms, Verdict};
 
 use super::answers::{Awaited, Responder, Subject, failure};
-use super::catalog;
+use super::{catalog, scheduling};
 use crate::frontends::connection::SessionDriver;
 use crate::session::{Acks, Session, SessionError, Tags};
 
@@ -39,7 +39,7 @@ pub fn start(
             let client = session.client();
             let message = Message::new(client.new_message_id(), client.now(), publish.draft());
             check_deliverable(&message, frames)?;
-            let subject = Subject::Exchange(message.exchange().to_owned());
+            let subject = Subject::Exchange(message.exchange().to_owned(), message.id_if_delayed());
             session.publish(awaited(subject), message)
         }
         Command::Ack { tag } => settle(session, tag, Verdict::Ack),
@@ -53,10 +53,15 @@ pub fn start(
             queue,
             prefetch,
             start,
+            wants_receipts,
         } => match session.consumer_on(&queue) {
             Some(_) if start.is_some() => {
                 let cause = "offset cannot move a consumer; CANCEL it first";
                 return Err(Code::InvalidOffset.because(cause));
+            }
+            Some((consumer, _)) if consumer.has_receipts != wants_receipts => {
+                return Err(Code::InvalidReceipts
+                    .because("receipts cannot be changed on a consumer; CANCEL it first"));
             }
             Some((consumer, prefetch)) => {
                 responder.respond(id, Ok(responder.consuming(&consumer, prefetch)));
@@ -69,7 +74,7 @@ pub fn start(
                     start,
                     ..Terms::default()
                 };
-                session.consume(&queue, terms, Acks::ByClient, |consumer| {
+                session.consume(&queue, terms, Acks::ByClient, wants_receipts, |consumer| {
                     awaited(Subject::Subscription { consumer, prefetch })
                 })
             }
@@ -88,6 +93,17 @@ pub fn start(
             let client = session.client().clone();
             let changing = catalog::change(client, verb, change, id.to_owned(), frames.encoding);
             driver.begin_change(changing);
+            Ok(())
+        }
+        Command::Scheduling(command) => {
+            let client = session.client().clone();
+            driver.begin_change(scheduling::respond(
+                client,
+                verb,
+                command,
+                id.to_owned(),
+                frames,
+            ));
             Ok(())
         }
         Command::Connect(_) | Command::Auth { .. } => Ok(()),

@@ -4,6 +4,7 @@ mod answers;
 mod catalog;
 mod commands;
 mod greeting;
+mod scheduling;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;

@@ -3,8 +3,8 @@
 use actix_web::http::StatusCode;
 use postern_catalog::Refusal;
 use postern_cluster::ProposeError;
-use postern_protocol::Excess;
 use postern_protocol::lenient::Unreadable;
+use postern_protocol::{Excess, MessageId};
 use postern_queue::Objection;
 use postern_store::StoreError;
 
@@ -49,6 +49,16 @@ impl ApiError {
 
     pub fn no_such(kind: &str, name: &str) -> Self {
         Self::NotFound(format!("there is no {kind} {name:?}"))
+    }
+
+    pub fn no_message_id() -> Self {
+        Self::bad("the id must be the UUID that a delayed publish returned")
+    }
+
+    pub fn not_waiting(id: MessageId) -> Self {
+        Self::NotFound(format!(
+            "message {id} is not waiting: it is due, has been cancelled already, or was never delayed"
+        ))
     }
 
     /// With a code that programs can rely on.

@@ -159,6 +159,8 @@ keys! {
     rabbitmq_metrics "BOOLEAN" = "false" => boolean -> bool;
     /// How long audit records are kept, such as 90d; without it, for ever
     audit_retention "DURATION" => retention -> Option<Duration>;
+    /// How long after a delivery postern.ack can judge its receipt
+    receipt_lifetime "DURATION" = "1h" => duration -> Duration;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
     /// Time an AMQP consumer has to settle a delivery

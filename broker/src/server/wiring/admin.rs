@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
+use postern_store::ReceiptLifetime;
 use tokio::time::Instant;
 
 use super::base::Base;
 use super::engine::EngineParts;
 use crate::admin::{
-    AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness,
+    AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness, SqlRequests,
     forget_old_audit_records,
 };
 use crate::server::settings::Settings;
@@ -36,6 +37,7 @@ impl AdminParts {
                 queues: sessions.queues.clone(),
                 exchanges: engine.exchanges.clone(),
                 store: base.store.queues.clone(),
+                outbox: base.store.outbox.clone(),
                 numbers: engine.numbers.clone(),
             }),
             audit: sessions.audit.clone(),
@@ -62,6 +64,13 @@ impl AdminParts {
     }
 
     pub fn run(self, settings: &Settings, base: &Base) -> impl Future<Output = ()> + use<> {
+        let sql_requests = SqlRequests {
+            cluster: base.cluster.clone(),
+            queues: self.tools.queues.clone(),
+            receipts: base.store.receipts.clone(),
+            cancellations: base.store.cancellations.clone(),
+            lifetime: ReceiptLifetime(settings.receipt_lifetime),
+        };
         let moves = MoveRunner {
             cluster: base.cluster.clone(),
             tools: self.tools,
@@ -74,6 +83,7 @@ impl AdminParts {
                 .map(|time| forget_old_audit_records(&self.stats.cluster, &self.audit, time));
             tokio::join!(
                 moves.run(),
+                sql_requests.run(),
                 self.stats.sample_for_ever(),
                 OptionFuture::from(cleaning)
             );

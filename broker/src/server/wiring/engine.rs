@@ -11,7 +11,7 @@ use crate::admin::ClusterStats;
 use crate::engine::{
     Arbiters, Consuming, DeadLetterRelay, DirectReplies, Exchanges, HandoffRelay, InboxRelay,
     KnownMasks, Links, Owners, PeerServer, QueueResources, Queues, RelayRequests, Retries,
-    UniqueNumbers, Upkeep,
+    Scheduler, UniqueNumbers, Upkeep,
 };
 use crate::server::settings::Settings;
 
@@ -124,6 +124,13 @@ impl EngineParts {
             outcomes: base.metrics.sql_publishes.clone(),
         };
 
+        let scheduler = Scheduler {
+            cluster: base.cluster.clone(),
+            store: base.store.schedules.clone(),
+            clock: base.clock.clone(),
+            random: base.random.clone(),
+        };
+
         let queues = self.queues.clone();
         let exchanges = self.exchanges.clone();
         async move {
@@ -135,6 +142,7 @@ impl EngineParts {
                 handoffs.run(),
                 dead_letters.run(),
                 inbox.run(),
+                scheduler.run(),
                 upkeep.run(),
             );
         }

@@ -15,7 +15,7 @@ use postern_memory::{Memory, Share};
 use postern_protocol::StreamStart;
 use postern_queue::{
     Activation, Answer, Arrival, AttachmentId, CallId, CallerId, ConsumerNumber, Delivery,
-    DeliveryNumber, Holding, Operation, Parting, QueueEvent, Reply, Settlement, Subscription,
+    DeliveryNumber, Holding, Operation, Parting, QueueEvent, Reply, Seq, Settlement, Subscription,
     weight,
 };
 use queue_client::QueueClient;
@@ -34,6 +34,8 @@ const MAX_SHARED_BYTES: usize = 2 << 20;
 pub enum Report {
     Answered(QueueId, AttachmentId, Box<Call>, Answer),
     Delivered(QueueId, AttachmentId, Vec<Delivery>),
+    /// The queue no longer counts these as in flight to this session.
+    Gone(QueueId, Vec<Seq>),
     /// What it delivered, and no client has seen, may go to others now.
     Lost(QueueId),
     /// An exclusive consumer has come while these were away.
@@ -107,7 +109,10 @@ impl Attachments {
             match self.next_report().await {
                 Report::Answered(.., answer) => return Some(answer),
                 Report::Deleted(..) => return None,
-                Report::Lost(_) | Report::Delivered(..) | Report::Displaced(_) => {}
+                Report::Lost(_)
+                | Report::Gone(..)
+                | Report::Delivered(..)
+                | Report::Displaced(_) => {}
             }
         }
     }
@@ -223,6 +228,13 @@ impl Attachments {
         if let Some(client) = self.by_queue.get_mut(&queue) {
             client.standing.hold(holding);
             list(client, queue, &self.owners);
+        }
+    }
+
+    /// For deliveries that need no settlement any more.
+    pub fn let_go(&mut self, queue: QueueId, as_if_answered: &[Settlement]) {
+        if let Some(client) = self.by_queue.get_mut(&queue) {
+            client.standing.release(as_if_answered);
         }
     }
 
@@ -347,6 +359,7 @@ impl Attachments {
                 Reply::Deliveries(deliveries) => {
                     return Some(Report::Delivered(queue, id, deliveries));
                 }
+                Reply::Gone(seqs) => return Some(Report::Gone(queue, seqs)),
                 Reply::Report(_) | Reply::Consuming(_) => {}
                 Reply::Lost if self.owners.owner_of(queue).is_none() => {
                     return self.forget(queue);

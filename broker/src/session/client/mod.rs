@@ -4,6 +4,7 @@ mod exchanges;
 mod polls;
 mod queues;
 mod removals;
+mod schedules;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

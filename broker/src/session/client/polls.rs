@@ -14,9 +14,15 @@ use crate::session::error::{SessionError, unless_refused};
 use crate::session::poller::{PollTerms, Polled};
 
 impl Client {
-    pub async fn poll(&mut self, name: &str, terms: PollTerms) -> Result<Polled, SessionError> {
+    pub async fn poll(
+        &mut self,
+        name: &str,
+        terms: PollTerms,
+        wants_receipts: bool,
+    ) -> Result<Polled, SessionError> {
         let queue = self.queue_to_poll(name)?;
-        let polled = self.sessions.poller.poll(queue, terms).await?;
+        let mut polled = self.sessions.poller.poll(queue, terms).await?;
+        polled.receipt_key = wants_receipts.then_some(self.sessions.receipt_key);
         // The permission, or the key, may have gone during the wait.
         self.check(Access::Read, name).map(|()| polled)
     }

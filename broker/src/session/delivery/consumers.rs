@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::credit::Credit;
 use super::loading::{LargeSend, Loader, Source};
-use super::recipient::{ClientDelivery, Recipient, receipt_for};
+use super::recipient::{ClientDelivery, Recipient, reference_to};
 use super::unsettled::{Tags, Unsettled};
 use crate::engine::SoughtMessages;
 use crate::session::attachments::{Attachments, RequestId};
@@ -31,6 +31,7 @@ pub const UNLIMITED_PREFETCH: u32 = 250_000;
 pub struct Consumer {
     pub number: ConsumerNumber,
     pub queue: Arc<Queue>,
+    pub has_receipts: bool,
 }
 
 pub enum Notice {
@@ -102,18 +103,18 @@ impl Consumers {
         let sent = self
             .unsettled
             .among(Tags::All)
-            .map(|held| (held.queue.id, held.receipt));
+            .map(|held| (held.queue.id, held.reference));
         let unsent = self
             .arrived
             .iter()
-            .map(|each| (each.queue, receipt_for(&each.delivery, each.by)));
-        sent.chain(unsent).filter_map(|(queue, receipt)| {
-            let seq = receipt
+            .map(|each| (each.queue, reference_to(&each.delivery, each.by)));
+        sent.chain(unsent).filter_map(|(queue, reference)| {
+            let seq = reference
                 .in_flight
                 .filter(|seq| queue == sought.queue && sought.seqs.contains(seq))?;
             Some((
                 seq,
-                Some(receipt.consumer).filter(|number| self.all.contains_key(number)),
+                Some(reference.consumer).filter(|number| self.all.contains_key(number)),
             ))
         })
     }
@@ -172,6 +173,7 @@ impl Consumers {
         self.all.get(&number).map(|entry| Consumer {
             number,
             queue: entry.recipient.queue.clone(),
+            has_receipts: entry.recipient.receipt_key.is_some(),
         })
     }
 
@@ -285,10 +287,28 @@ impl Consumers {
         affected.for_each(|entry| entry.credit.start_again());
     }
 
+    /// For messages that the queue no longer counts as this session's, as when they have been acked in SQL.
+    pub fn forget(&mut self, queue: QueueId, seqs: BTreeSet<Seq>, attachments: &mut Attachments) {
+        let released = self.unsettled.release(queue, &seqs);
+        attachments.let_go(
+            queue,
+            &Vec::from_iter(released.iter().map(|each| each.judged(Verdict::Ack))),
+        );
+        self.arrived.retain(|arrived| {
+            let delivery = &arrived.delivery;
+            let is_in_flight = matches!(delivery.kind, DeliveryKind::InFlight { .. });
+            let is_gone = arrived.queue == queue && is_in_flight && seqs.contains(&delivery.seq);
+            if is_gone && let Some(entry) = self.all.get_mut(&delivery.consumer) {
+                entry.return_credit(arrived, attachments);
+            }
+            !is_gone
+        });
+    }
+
     pub fn requeue_overdue(&mut self, attachments: &mut Attachments, now: Instant) {
         let overdue = self.unsettled.take_overdue(now);
         overdue.iter().for_each(|held| {
-            attachments.settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue))
+            attachments.settle(held.queue.id, None, held.reference.judged(Verdict::Requeue))
         });
         let is_overdue = |notice: &Notice| matches!(notice, Notice::Overdue(_));
         if let Some(held) = overdue.first()
@@ -400,8 +420,8 @@ impl Consumers {
 
 impl Arrived {
     fn give_back(&self, attachments: &mut Attachments) {
-        let receipt = receipt_for(&self.delivery, self.by);
-        attachments.settle(self.queue, None, receipt.judged(Verdict::Release));
+        let reference = reference_to(&self.delivery, self.by);
+        attachments.settle(self.queue, None, reference.judged(Verdict::Release));
     }
 }
 
@@ -416,11 +436,18 @@ impl Entry {
         if let DeliveryKind::InFlight { number, .. } = delivery.kind {
             self.last_seen = Some((arrived.by, number));
         }
+        self.return_credit(arrived, attachments);
+    }
+
+    fn return_credit(&mut self, arrived: &Arrived, attachments: &mut Attachments) {
+        let Arrived {
+            queue, delivery, ..
+        } = arrived;
         if arrived.is_covered {
             self.credit.uncover(held_bytes(&delivery.message));
         }
         if let Some(bytes) = self.credit.earn(payload_weight(&delivery.message)) {
-            attachments.add_credit(queue, delivery.consumer, bytes, self.credit.bytes() as u32);
+            attachments.add_credit(*queue, delivery.consumer, bytes, self.credit.bytes() as u32);
         }
     }
 

@@ -8,5 +8,5 @@ mod unsettled;
 
 pub use consumers::{Arrived, Consumer, Consumers, Notice, UNLIMITED_PREFETCH};
 pub use loading::{LargeSend, Loader, MessageReader, Source};
-pub use recipient::{ClientDelivery, DeliveryInfo, Recipient, receipt_for};
+pub use recipient::{ClientDelivery, DeliveryInfo, Recipient, receipt_of, reference_to};
 pub use unsettled::{DeliveryTag, Tags, Unsettled, UnsettledDelivery};

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use postern_catalog::Queue;
 use postern_protocol::Message;
+use postern_protocol::receipt::{Receipt, ReceiptKey};
 use postern_queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
 use tokio::time::Instant;
 
 use super::loading::LargeSend;
-use super::unsettled::{DeliveryTag, Receipt, Unsettled, UnsettledDelivery};
+use super::unsettled::{DeliveryRef, DeliveryTag, Unsettled, UnsettledDelivery};
 use crate::session::attachments::Attachments;
 
 /// All that a client is told of a delivery beside the message.
@@ -17,6 +18,7 @@ pub struct DeliveryInfo {
     pub tag: DeliveryTag,
     pub queue: Arc<Queue>,
     pub delivery: Delivery<()>,
+    pub receipt: Option<Box<Receipt>>,
 }
 
 /// A delivery as the client gets it.
@@ -32,16 +34,31 @@ pub struct Recipient {
     pub queue: Arc<Queue>,
     /// `None` if a message is acknowledged as it is passed on.
     pub ack_timeout: Option<Duration>,
+    /// Set if it has asked for receipts.
+    pub receipt_key: Option<ReceiptKey>,
 }
 
-pub fn receipt_for<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> Receipt {
+pub fn reference_to<M>(delivery: &Delivery<M>, delivered_by: AttachmentId) -> DeliveryRef {
     let in_flight = matches!(delivery.kind, DeliveryKind::InFlight { .. }).then_some(delivery.seq);
-    Receipt {
+    DeliveryRef {
         consumer: delivery.consumer,
         in_flight,
         delivered_by,
         failures: delivery.count - 1,
     }
+}
+
+/// `None` for a broadcast, which is not stored.
+pub fn receipt_of<M>(
+    key: &ReceiptKey,
+    queue: &Queue,
+    delivery: &Delivery<M>,
+    message: &Message,
+) -> Option<Receipt> {
+    let DeliveryKind::InFlight { at, .. } = delivery.kind else {
+        return None;
+    };
+    Some(key.sign((queue.id.0, &queue.name), delivery.seq, message, at))
 }
 
 impl Recipient {
@@ -54,14 +71,18 @@ impl Recipient {
         attachments: &mut Attachments,
     ) -> ClientDelivery {
         let tag = unsettled.next_tag();
-        let receipt = receipt_for(&delivery, delivered_by);
-        if let Some(holding) = receipt.holding() {
+        let reference = reference_to(&delivery, delivered_by);
+        if let Some(holding) = reference.holding() {
             attachments.hold(self.queue.id, holding);
         }
         let info = DeliveryInfo {
             tag,
             queue: self.queue.clone(),
             delivery: delivery.carrying(()),
+            receipt: self
+                .receipt_key
+                .and_then(|key| receipt_of(&key, &self.queue, &delivery, &delivery.message.0))
+                .map(Box::new),
         };
         let (message, large_send) = delivery.message;
         match (self.ack_timeout, &large_send) {
@@ -69,15 +90,16 @@ impl Recipient {
                 tag,
                 UnsettledDelivery {
                     queue: self.queue.clone(),
-                    receipt,
+                    reference,
                     delivered_at: now,
                     timeout,
+                    has_receipt: info.receipt.is_some(),
                 },
             ),
-            (None, None) => attachments.settle(self.queue.id, None, receipt.judged(Verdict::Ack)),
+            (None, None) => attachments.settle(self.queue.id, None, reference.judged(Verdict::Ack)),
             // Its row may have to be read again until then.
             (None, Some(LargeSend { sent, .. })) => {
-                attachments.settle_once(sent.clone(), self.queue.id, receipt.judged(Verdict::Ack))
+                attachments.settle_once(sent.clone(), self.queue.id, reference.judged(Verdict::Ack))
             }
         }
         ClientDelivery {

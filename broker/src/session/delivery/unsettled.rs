@@ -1,11 +1,11 @@
 //! The deliveries that a client has seen and has yet to settle.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::Queue;
+use postern_catalog::{Queue, QueueId};
 use postern_queue::{AttachmentId, ConsumerNumber, Holding, NO_CONSUMER, Seq, Settlement, Verdict};
 use tokio::time::Instant;
 
@@ -34,7 +34,7 @@ impl Tags {
 
 /// What a queue needs to know of a delivery that is settled.
 #[derive(Clone, Copy)]
-pub struct Receipt {
+pub struct DeliveryRef {
     pub consumer: ConsumerNumber,
     /// `None` for a broadcast or a stream, whose deliveries the queue does not track.
     pub in_flight: Option<Seq>,
@@ -42,7 +42,7 @@ pub struct Receipt {
     pub failures: u32,
 }
 
-impl Receipt {
+impl DeliveryRef {
     pub fn holding(self) -> Option<Holding> {
         Some(Holding {
             seq: self.in_flight?,
@@ -70,9 +70,10 @@ impl Receipt {
 
 pub struct UnsettledDelivery {
     pub queue: Arc<Queue>,
-    pub receipt: Receipt,
+    pub reference: DeliveryRef,
     pub delivered_at: Instant,
     pub timeout: Duration,
+    pub has_receipt: bool,
 }
 
 impl UnsettledDelivery {
@@ -87,6 +88,9 @@ pub struct Unsettled {
     by_consumer: BTreeMap<ConsumerNumber, usize>,
     last_tag: DeliveryTag,
     next_check: Option<Instant>,
+    /// The latest delivery that has left without the client's verdict, and its queue. The client may still settle any
+    /// up to it, since no list of them could be bounded.
+    last_released: Option<(DeliveryTag, Arc<Queue>)>,
 }
 
 impl Unsettled {
@@ -111,12 +115,43 @@ impl Unsettled {
     pub fn insert(&mut self, tag: DeliveryTag, held: UnsettledDelivery) {
         let deadline = held.deadline();
         self.next_check = Some(self.next_check.map_or(deadline, |next| next.min(deadline)));
-        *self.by_consumer.entry(held.receipt.consumer).or_default() += 1;
+        *self.by_consumer.entry(held.reference.consumer).or_default() += 1;
         self.by_tag.insert(tag, held);
     }
 
-    pub fn get(&self, tag: DeliveryTag) -> Option<&UnsettledDelivery> {
-        self.by_tag.get(&tag)
+    /// `None` if the client may not settle it.
+    pub fn queue_of(&self, tag: DeliveryTag) -> Option<&Arc<Queue>> {
+        let released = || {
+            self.last_released
+                .as_ref()
+                .filter(|(last, _)| (1..=*last).contains(&tag))
+        };
+        self.by_tag
+            .get(&tag)
+            .map(|held| &held.queue)
+            .or_else(|| Some(&released()?.1))
+    }
+
+    /// Frees the slots of those of these messages that came with a receipt, and returns them.
+    pub fn release(&mut self, queue: QueueId, seqs: &BTreeSet<Seq>) -> Vec<DeliveryRef> {
+        let is_gone = |held: &UnsettledDelivery| {
+            held.has_receipt
+                && held.queue.id == queue
+                && held
+                    .reference
+                    .in_flight
+                    .is_some_and(|seq| seqs.contains(&seq))
+        };
+        let gone = Vec::from_iter(self.extract(Tags::All.range(), is_gone).take(seqs.len()));
+        if let Some((tag, held)) = gone.last()
+            && self
+                .last_released
+                .as_ref()
+                .is_none_or(|(last, _)| last < tag)
+        {
+            self.last_released = Some((*tag, held.queue.clone()));
+        }
+        gone.into_iter().map(|(_, held)| held.reference).collect()
     }
 
     /// Returns the tag as an error, having taken nothing, if it is not unsettled.
@@ -125,7 +160,7 @@ impl Unsettled {
         tags: Tags,
     ) -> Result<impl Iterator<Item = (DeliveryTag, UnsettledDelivery)>, DeliveryTag> {
         match tags {
-            Tags::One(tag) | Tags::Through(tag) if !self.by_tag.contains_key(&tag) => Err(tag),
+            Tags::One(tag) | Tags::Through(tag) if self.queue_of(tag).is_none() => Err(tag),
             _ => Ok(self.extract(tags.range(), |_| true)),
         }
     }
@@ -142,7 +177,7 @@ impl Unsettled {
         self.by_tag
             .extract_if(range, move |_, held| picks(held))
             .inspect(|(_, held)| {
-                let consumer = held.receipt.consumer;
+                let consumer = held.reference.consumer;
                 match self.by_consumer.get_mut(&consumer) {
                     Some(count) if *count > 1 => *count -= 1,
                     _ => _ = self.by_consumer.remove(&consumer),

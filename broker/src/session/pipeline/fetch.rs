@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::ledger::{Done, Ledger};
 use crate::session::attachments::{Attachments, Call};
 use crate::session::delivery::{
-    ClientDelivery, LargeSend, Loader, Notice, Recipient, Source, Unsettled, receipt_for,
+    ClientDelivery, LargeSend, Loader, Notice, Recipient, Source, Unsettled, reference_to,
 };
 
 /// What the queue has answered.
@@ -41,7 +41,7 @@ impl Fetch {
         attachments: &mut Attachments,
     ) {
         let Some(message) = fetched.delivery.message.whole() else {
-            if let Some(holding) = receipt_for(&fetched.delivery, fetched.by).holding() {
+            if let Some(holding) = reference_to(&fetched.delivery, fetched.by).holding() {
                 attachments.hold(fetched.queue, holding);
             }
             return self.unread = Some(Box::new(fetched));
@@ -101,8 +101,8 @@ impl Fetch {
         let Some(fetched) = self.unread.take() else {
             return;
         };
-        let receipt = receipt_for(&fetched.delivery, fetched.by);
-        attachments.settle(fetched.queue, None, receipt.judged(Verdict::Release));
+        let reference = reference_to(&fetched.delivery, fetched.by);
+        attachments.settle(fetched.queue, None, reference.judged(Verdict::Release));
         let left = fetched.left;
         ledger.report_call(&fetched.call, |_, outcome| {
             *outcome = Ok(Done::Fetched { handed: None, left })

@@ -139,6 +139,10 @@ impl<T> Session<T> {
                     );
                 }
             }
+            Report::Gone(queue, seqs) => {
+                self.consumers
+                    .forget(queue, seqs.into_iter().collect(), &mut self.attachments)
+            }
             Report::Lost(queue) => {
                 self.consumers.attachment_lost(queue);
                 self.fetch.attachment_lost(queue);

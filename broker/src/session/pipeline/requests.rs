@@ -46,9 +46,14 @@ impl<T> Session<T> {
         queue: &str,
         terms: Terms,
         acks: Acks,
+        wants_receipts: bool,
         token: impl FnOnce(Consumer) -> T,
     ) -> Result<(), SessionError> {
-        let recipient = self.recipient(queue, acks)?;
+        let mut recipient = self.recipient(queue, acks)?;
+        if wants_receipts && recipient.queue.options.is_stream() {
+            return Err(SessionError::NotForStreams("receipts"));
+        }
+        recipient.receipt_key = wants_receipts.then_some(self.client.sessions.receipt_key);
         if self.consumers.count() >= MAX_CONSUMERS {
             return Err(SessionError::TooManyConsumers(MAX_CONSUMERS));
         }
@@ -60,6 +65,7 @@ impl<T> Session<T> {
         let id = queue.id;
         let consumer = Consumer {
             number: subscription.consumer,
+            has_receipts: wants_receipts,
             queue,
         };
         let request = self.ledger.open_request(token(consumer));
@@ -121,6 +127,7 @@ impl<T> Session<T> {
         };
         Ok(Recipient {
             ack_timeout: (acks == Acks::ByClient).then(timeout),
+            receipt_key: None,
             queue,
         })
     }
@@ -145,10 +152,7 @@ impl<T> Session<T> {
     }
 
     pub fn queue_of(&self, tag: DeliveryTag) -> Option<Arc<Queue>> {
-        self.consumers
-            .unsettled
-            .get(tag)
-            .map(|held| held.queue.clone())
+        self.consumers.unsettled.queue_of(tag).cloned()
     }
 
     /// Within a transaction, the token is answered at once.
@@ -170,7 +174,7 @@ impl<T> Session<T> {
                 taken.for_each(|(tag, held)| transaction.settle(tag, held, verdict))
             }
             None => self.waiting_settlements.extend(
-                taken.map(|(_, held)| (request, held.queue.id, held.receipt.judged(verdict))),
+                taken.map(|(_, held)| (request, held.queue.id, held.reference.judged(verdict))),
             ),
         }
         self.ledger
@@ -183,7 +187,7 @@ impl<T> Session<T> {
         let all = self.consumers.unsettled.take(Tags::All);
         for (_, held) in all.into_iter().flatten() {
             self.attachments
-                .settle(held.queue.id, None, held.receipt.judged(Verdict::Requeue));
+                .settle(held.queue.id, None, held.reference.judged(Verdict::Requeue));
         }
     }
 

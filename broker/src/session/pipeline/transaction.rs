@@ -56,7 +56,7 @@ impl<T> Transaction<T> {
         let publishes = committed.publishes.into_iter().map(open).collect();
         let mut by_queue = BTreeMap::<_, Vec<_>>::new();
         for (_, held, verdict) in committed.settlements {
-            let mut settlement = held.receipt.judged(verdict);
+            let mut settlement = held.reference.judged(verdict);
             // A rejection must take effect even if this session is gone by then.
             if settlement.verdict == Verdict::Reject {
                 settlement.delivered_by = None;

@@ -89,6 +89,7 @@ impl<'a> Columns<'a> {
             .number("seq", |(row, ..)| row.seq)
             .sparse("expires_at", |(row, ..)| micros(row.expires_at))
             .sparse("appended_at", |(_, appended_at, _)| micros(*appended_at))
+            .sparse("order_key", |(row, ..)| row.order.key.map(Into::into))
             .sparse("failures", |(row, ..)| {
                 (row.failures > 0).then_some(row.failures.into())
             })
@@ -128,6 +129,9 @@ impl<'a> Columns<'a> {
             .of_queues("failing", rows(writes, |write| &write.changes.failed))
             .number("seq", |(seq, _)| **seq)
             .number("failures", |(_, row)| row.failures.into())
+            .sparse("retry_at", |(_, row)| {
+                Some(row.retry_at.0).filter(|time| *time > 0)
+            })
             .column("dead_reason", |(_, row)| row.dead.map(|why| why.name()));
         parameters
             .of_queues("takings", rows(writes, |write| taken_runs(&write.changes)))

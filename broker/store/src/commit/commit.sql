@@ -20,9 +20,9 @@ WITH refused AS MATERIALIZED (
     INSERT INTO postern.queue_states (queue_id, version, fence, messages, bytes, dead, delayed, positions)
     SELECT queue_id, version, fence, messages, bytes, dead, delayed, positions FROM {states streamed} WHERE {passed}
 ), inserted AS (
-    INSERT INTO postern.messages (queue_id, seq, expires_at, appended_at, failures,
+    INSERT INTO postern.messages (queue_id, seq, expires_at, appended_at, failures, order_key,
                                   bytes_in_parts, body_origin, body_number, properties, body)
-    SELECT queue_id, seq, expires_at, appended_at, coalesce(failures, 0),
+    SELECT queue_id, seq, expires_at, appended_at, coalesce(failures, 0), order_key,
            bytes_in_parts, body_origin, body_number, properties, body
     FROM {inserts streamed} WHERE {passed}
 ), deleted AS (
@@ -36,10 +36,10 @@ WITH refused AS MATERIALIZED (
     -- An update would put the new version beside the old, even in a segment that takes no more rows.
     DELETE FROM postern.messages m USING {failing}
     WHERE {passed} AND m.queue_id = ANY (ARRAY[failing.queue_id]) AND m.seq = failing.seq
-    RETURNING m.queue_id, m.seq, expires_at, appended_at, failing.failures, failing.dead_reason,
+    RETURNING m.queue_id, m.seq, expires_at, appended_at, failing.failures, failing.dead_reason, order_key, failing.retry_at,
               bytes_in_parts, body_origin, body_number, properties, body
 ), failed AS (
-    INSERT INTO postern.messages (queue_id, seq, expires_at, appended_at, failures, dead_reason,
+    INSERT INTO postern.messages (queue_id, seq, expires_at, appended_at, failures, dead_reason, order_key, retry_at,
                                   bytes_in_parts, body_origin, body_number, properties, body)
     SELECT * FROM superseded
 ), taken AS (

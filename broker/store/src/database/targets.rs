@@ -33,7 +33,7 @@ const fn table(
     }
 }
 
-pub const TABLES: [Table; 9] = [
+pub const TABLES: [Table; 10] = [
     table("messages", MESSAGE_BYTES, 32, false),
     table("body_parts", "56 + pg_column_size(bytes)", 32, false),
     table("delayed", MESSAGE_BYTES, 16, false),
@@ -48,6 +48,7 @@ pub const TABLES: [Table; 9] = [
     table("queue_states", "88 + pg_column_size(positions)", 4, false),
     table("seen_keys", "68", 8, false),
     table("released_bodies", "60", 1, true),
+    table("acks", "88", 2, true),
 ];
 
 impl Table {

@@ -70,6 +70,7 @@ pub fn delete_vhost(catalog: &mut Catalog, name: &str) -> Result<Outcome, Refusa
         .values()
         .chain(vhost.operator_policies.values());
     ids.extend(policies.map(|(id, _)| *id));
+    ids.extend(vhost.schedules.values().map(|(id, _)| *id));
     let topic_grants = vhost.topic_grants.values().flat_map(BTreeMap::values);
     ids.extend(topic_grants.map(|(id, _)| *id));
     let is_here = |grant: &ContentGrant| grant.vhost.as_deref() == Some(name);

@@ -48,6 +48,10 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
         Command::StartMove(new) => operators::start_move(catalog, *new)?,
         Command::EndMove(id, end) => operators::end_move(catalog, id, end),
         Command::NoteMoveResult(id, result) => operators::note_move_result(catalog, id, result),
+        Command::PutSchedule(schedule) => operators::put_schedule(catalog, *schedule)?,
+        Command::DeleteSchedule { vhost, name } => {
+            operators::delete_schedule(catalog, &vhost, &name)
+        }
         Command::Remove(id) => operators::remove(catalog, id),
         Command::Batch(commands) => {
             for command in commands {

@@ -1,8 +1,8 @@
-//! The commands on what operators set up: policies, parameters, masking rules, content grants and moves.
+//! The commands on what operators set up: policies, parameters, masking rules, content grants, schedules and moves.
 
 use crate::{
-    Catalog, ContentGrant, GlobalParameter, Id, MaskingRule, Move, MoveEnd, MoveResult, Outcome,
-    Policies, Policy, Record, Refusal, Vhost,
+    Catalog, ContentGrant, GlobalParameter, Id, MAX_SCHEDULES, MaskingRule, Move, MoveEnd,
+    MoveResult, Outcome, Policies, Policy, Record, Refusal, Schedule, Vhost,
 };
 
 pub fn put_policy(catalog: &mut Catalog, policy: Policy) -> Result<Outcome, Refusal> {
@@ -59,6 +59,26 @@ pub fn put_content_grant(catalog: &mut Catalog, grant: ContentGrant) -> Result<O
         None if !catalog.users.contains_key(&grant.user) => Err(Refusal::NoUser(grant.user)),
         None => Ok(catalog.create(|_| Record::ContentGrant(grant))),
     }
+}
+
+pub fn put_schedule(catalog: &mut Catalog, mut schedule: Schedule) -> Result<Outcome, Refusal> {
+    let all = &catalog.vhost(&schedule.vhost)?.schedules;
+    let existing = all.get(&schedule.name);
+    if existing.is_none() && all.len() >= MAX_SCHEDULES {
+        return Err(Refusal::TooManySchedules(MAX_SCHEDULES));
+    }
+    catalog.keep_ticks(&mut schedule);
+    if existing.is_some_and(|(_, old)| **old == schedule) {
+        return Ok(Outcome::Unchanged);
+    }
+    let id = existing.map(|(id, _)| *id);
+    Ok(catalog.create_or_replace(id, |_| Record::Schedule(schedule.into())))
+}
+
+pub fn delete_schedule(catalog: &mut Catalog, vhost: &str, name: &str) -> Outcome {
+    let vhost = catalog.vhosts.get_mut(vhost);
+    let removed = vhost.and_then(|vhost| vhost.schedules.remove(name));
+    catalog.note_removals(removed.map(|(id, _)| id))
 }
 
 pub fn start_move(catalog: &mut Catalog, new: Move) -> Result<Outcome, Refusal> {

@@ -15,8 +15,11 @@ use tokio::time::sleep;
 use super::amqp::Amqp;
 use super::native::Native;
 use super::wire::{Delivery, Wire};
+use crate::database::Driver;
 use crate::machine::Machine;
 use crate::node::{Input, Request};
+use crate::process::Process;
+use crate::socket::CLIENTS;
 use crate::world::World;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,6 +125,18 @@ impl Client {
 
     pub async fn native(&self) -> Option<Native> {
         Native::connect(&self.world, &self.machine()).await
+    }
+
+    /// An application's own way to the database.
+    pub fn application(&self) -> Driver {
+        let database = &self.world.database;
+        Driver::new(
+            database,
+            CLIENTS,
+            Process::default(),
+            0,
+            database.clock.now(),
+        )
     }
 
     /// The status and the body. `None` if the node does not answer.

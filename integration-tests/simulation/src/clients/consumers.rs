@@ -113,6 +113,10 @@ async fn take(
         for ((_, place), tag) in held.extract_if(.., |(done, _), _| *done <= Instant::now()) {
             let verdict = (habits.verdict)(chance);
             client.history().seen[place].is_requeued = verdict == Verdict::Requeue;
+            if verdict == Verdict::Ack {
+                let id = client.history().seen[place].id;
+                client.history().acks_sent.entry(id).or_insert(client.now());
+            }
             if wire.settle(&tag, verdict)? {
                 unanswered.push_back((verdict == Verdict::Ack).then_some(place));
             }

@@ -1,6 +1,7 @@
 //! The clients of a run. Each goes to any node when its connection fails.
 
 mod amqp;
+mod applications;
 mod client;
 mod consumers;
 mod native;
@@ -18,8 +19,8 @@ use client::{Client, Protocol, Shared};
 use consumers::{Habits, consume, follow_stream};
 use native::Native;
 use postern_catalog::Record;
-use postern_checker::history::History;
-use scenes::{Cast, FAN_OUT, KEPT, Role, SCENES, STREAM};
+use postern_checker::history::{History, MessageId};
+use scenes::{Cast, FAN_OUT, KEPT, ORDERED, Role, SCENES, STREAM};
 use serde_json::json;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
@@ -188,6 +189,16 @@ impl Workload {
             ));
             holds_in_time(|| reader.progress.get() >= length).await;
         }
+        if let Some((_, work)) = &mut self.history().worked_once {
+            *work = database.inspect(|tables| {
+                tables
+                    .work_done
+                    .iter()
+                    .copied()
+                    .map(MessageId::from_body)
+                    .collect()
+            });
+        }
         self.history().is_complete = true;
     }
 }
@@ -202,6 +213,14 @@ async fn declare(world: &World, cast: &Cast, has_fan_out: bool) -> Option<()> {
                 json!({ "name": name, "arguments": arguments }),
             )
             .await?;
+        if *name == ORDERED {
+            native
+                .call(
+                    "BIND",
+                    json!({ "exchangeName": publishers::BY_KEY, "queueName": name }),
+                )
+                .await?;
+        }
     }
     if has_fan_out {
         let mut native = Native::connect(world, world.any_machine()).await?;

@@ -80,7 +80,7 @@ impl Wire for Native {
     }
 
     async fn consume(&mut self, queue: &str, terms: Terms) -> Option<()> {
-        let mut request = json!({ "queueName": queue, "prefetch": terms.prefetch });
+        let mut request = json!({ "queueName": queue, "prefetch": terms.prefetch, "receipts": terms.wants_receipts });
         if let Some(offset) = terms.offset {
             request["offset"] = offset.into();
         }
@@ -106,6 +106,7 @@ impl Wire for Native {
             Some("MESSAGE_DELIVERED") => Event::Delivery(Delivery {
                 count: payload["deliveryCount"].as_u64().map(|count| count as u32),
                 offset: payload["offset"].as_u64(),
+                fields: payload.clone(),
                 ..Delivery::of(
                     payload["deliveryTag"].take(),
                     payload["body"].as_str()?,

@@ -7,9 +7,9 @@ use super::amqp::Amqp;
 use super::client::{Client, Protocol};
 use super::wire::{Event, Outgoing, Wire};
 use crate::chance::Chance;
-use crate::database::Driver;
-use crate::process::Process;
-use crate::socket::CLIENTS;
+
+/// Each message to this exchange gets the routing key that the checker expects.
+pub const BY_KEY: &str = "amq.fanout";
 
 /// A message but for its number, and the queues that must get it.
 pub type Plan = (Outgoing<'static>, &'static [&'static str]);
@@ -40,6 +40,11 @@ pub async fn publish(
             for _ in 0..=u8::from(message.deduplicates) {
                 wire.publish(Outgoing {
                     number: id.body(),
+                    key: if message.exchange == BY_KEY {
+                        ["a", "b", "c", "d"][id.key()]
+                    } else {
+                        message.key
+                    },
                     ..message
                 })?;
                 unanswered.push(id);
@@ -107,14 +112,7 @@ pub async fn publish_from_sql(
     exchange: &str,
     queues: &'static [&'static str],
 ) -> Option<()> {
-    let database = &client.world.database;
-    let application = Driver::new(
-        database,
-        CLIENTS,
-        Process::default(),
-        0,
-        database.clock.now(),
-    );
+    let application = client.application();
     loop {
         let id = client.sending(queues);
         let body = Outgoing {

@@ -7,22 +7,26 @@ use futures_util::future::LocalBoxFuture;
 use postern_checker::history::{History, Lifetime};
 use serde_json::{Value, json};
 
+use super::applications::{follow_schedule, publish_and_cancel, work_in_transactions};
 use super::client::Client;
 use super::client::Protocol::{Amqp, Either, Native};
 use super::consumers::{
     Habits, consume, declare_and_consume, fetch_in_transactions, follow_stream, poll_over_http,
 };
 use super::operators::{change_catalog, churn, move_messages, peek_and_hide};
-use super::publishers::{Plan, publish, publish_from_sql, publish_over_http, to_queue, transact};
+use super::publishers::{
+    BY_KEY, Plan, publish, publish_from_sql, publish_over_http, to_queue, transact,
+};
 use super::wire::{Outgoing, Verdict};
 use crate::chance::Chance;
 
 /// Read only after the last fault, so that its rows alone vouch for it.
 pub const KEPT: &str = "kept";
 pub const STREAM: &str = "log";
+pub const ORDERED: &str = "ordered";
 pub const FAN_OUT: &[&str] = &["fan-a", "fan-b", STREAM, KEPT];
 
-pub const SCENES: [fn(&mut Cast); 15] = [
+pub const SCENES: [fn(&mut Cast); 18] = [
     work,
     fan_out,
     transactions,
@@ -38,6 +42,9 @@ pub const SCENES: [fn(&mut Cast); 15] = [
     moves,
     catalog,
     unpromised,
+    order_by_key,
+    receipts,
+    schedules,
 ];
 
 /// Works on one connection until that fails.
@@ -82,7 +89,16 @@ impl Cast {
     pub fn new(chance: &Chance) -> Self {
         let history = History {
             read_last: &[KEPT],
-            unordered: &["dead", "rejected", "spent", "delayed", "moved", "retried"],
+            unordered: &[
+                "dead",
+                "rejected",
+                "spent",
+                "delayed",
+                "moved",
+                "retried",
+                "cancellable",
+            ],
+            ordered_by_key: &[ORDERED],
             ..History::default()
         };
         let mut cast = Self {
@@ -404,4 +420,58 @@ fn unpromised(cast: &mut Cast) {
     });
     cast.role("churner", async |client| churn(client, "lossy").await)
         .rides_out_outages = false;
+}
+
+fn order_by_key(cast: &mut Cast) {
+    cast.queue(ORDERED, json!({ "x-ordered-by": "routing-key", "x-delayed-retry-min": 100, "x-delayed-retry-max": 400 }));
+    cast.history.shared.insert(ORDERED);
+    cast.publisher("publisher of keys", |_| {
+        (
+            Outgoing {
+                exchange: BY_KEY,
+                ..Outgoing::default()
+            },
+            &[ORDERED],
+        )
+    });
+    cast.consumer("first worker on keys", ORDERED).is_awaited = false;
+    cast.consumer("second worker on keys", ORDERED).is_awaited = false;
+}
+
+fn receipts(cast: &mut Cast) {
+    let backs_off = cast.chance.one_in(2);
+    cast.queue(
+        "paid",
+        if backs_off {
+            json!({ "x-delayed-retry-min": 50, "x-delayed-retry-max": 200 })
+        } else {
+            json!({})
+        },
+    );
+    cast.history.shared.insert("paid");
+    cast.history.worked_once = Some(("paid", Vec::new()));
+    cast.publisher("publisher of payments", |_| to_queue(&["paid"]));
+    for name in [
+        "first worker in transactions",
+        "second worker in transactions",
+    ] {
+        cast.role(name, async |client| {
+            work_in_transactions(client, "paid").await
+        })
+        .rides_out_outages = false;
+    }
+}
+
+fn schedules(cast: &mut Cast) {
+    cast.queue("ticks", json!({}));
+    cast.queue("cancellable", json!({}));
+    cast.role("follower of a schedule", async |client| {
+        follow_schedule(client, "ticks").await
+    })
+    .rides_out_outages = false;
+    cast.source("canceller", async |client| {
+        publish_and_cancel(client, &["cancellable"]).await
+    })
+    .rides_out_outages = false;
+    cast.consumer("consumer of what is not cancelled", "cancellable");
 }

@@ -37,6 +37,8 @@ pub struct Terms {
     pub prefetch: u16,
     pub offset: Option<u64>,
     pub is_exclusive: bool,
+    /// This client asks for them only over the native protocol.
+    pub wants_receipts: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +57,8 @@ pub struct Delivery {
     pub is_redelivered: bool,
     pub count: Option<u32>,
     pub offset: Option<u64>,
+    /// The whole event, over the native protocol.
+    pub fields: Value,
 }
 
 impl Delivery {
@@ -76,6 +80,7 @@ impl Delivery {
             is_redelivered,
             count: None,
             offset: None,
+            fields: Value::Null,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a node may expect of its store. Each test runs on the model and on a real PostgreSQL, so the two cannot drift.
 
 mod faults;
+mod requests;
 mod rows;
 mod servers;
 mod statements;
@@ -29,16 +30,17 @@ fn every_statement_gives_the_same_answers() {
 }
 
 macro_rules! on_both {
-    ($($name:ident,)*) => {$(
+    ($file:ident: $($name:ident,)*) => {$(
         #[test]
         fn $name() {
-            on::<Model, _>(faults::$name);
-            on::<Real, _>(faults::$name);
+            on::<Model, _>($file::$name);
+            on::<Real, _>($file::$name);
         }
     )*};
 }
 
 on_both! {
+    faults:
     a_commit_waits_for_a_lock_and_for_the_standby,
     a_takeover_ends_the_commit_that_blocks_it_and_finds_what_that_wrote,
     a_commit_whose_answer_is_lost_may_have_happened,
@@ -46,4 +48,11 @@ on_both! {
     of_two_nodes_only_the_first_leaves_a_fan_outs_rows,
     a_cancelled_wait_leaves_rows_that_a_failover_loses,
     a_switchover_leaves_readers_on_the_old_host_until_they_look_again,
+}
+
+on_both! {
+    requests:
+    an_ack_counts_once_and_finds_its_message_wherever_it_is,
+    a_cancellation_stays_until_its_message_has_gone,
+    a_tick_is_published_once_and_never_after_a_later_one,
 }

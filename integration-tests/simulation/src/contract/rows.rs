@@ -85,6 +85,7 @@ pub fn insertion(fence: Fence, seq: Seq) -> QueueWrite {
         seq,
         failures: 0,
         expires_at: None,
+        order: Default::default(),
         message: message(seq, 10),
     };
     QueueWrite {

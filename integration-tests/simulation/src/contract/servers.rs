@@ -26,6 +26,8 @@ pub trait Servers {
 
     async fn publish_from_sql(&self, exchange: &str, json: &str);
 
+    async fn ack(&self, receipt: &str) -> bool;
+
     async fn lock_tables(&self, during: impl Future<Output = ()>);
 
     async fn stall_standby(&self, during: impl Future<Output = ()>);
@@ -64,6 +66,10 @@ impl Servers for Model {
             .publish_from_sql(exchange, json.into())
             .await
             .unwrap();
+    }
+
+    async fn ack(&self, receipt: &str) -> bool {
+        self.driver(0).ack_and_work(receipt, 0).await.unwrap()
     }
 
     async fn lock_tables(&self, during: impl Future<Output = ()>) {
@@ -154,6 +160,13 @@ impl Servers for Real {
         self.primary.borrow().sql(&format!(
             "SELECT postern.publish('{exchange}', '', '{json}'::jsonb)"
         ));
+    }
+
+    async fn ack(&self, receipt: &str) -> bool {
+        self.primary
+            .borrow()
+            .sql(&format!("SELECT postern.ack('{receipt}')"))
+            == "t"
     }
 
     async fn lock_tables(&self, during: impl Future<Output = ()>) {

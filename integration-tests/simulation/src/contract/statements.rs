@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use postern_catalog::{CatalogCopy, CopyWrite, Id, QueueId, Record};
 use postern_protocol::death::{Death, Reason, Target};
-use postern_protocol::{Message, Timestamp};
+use postern_protocol::{Message, OrderKey, Timestamp};
 use postern_queue::{
     Changes, Contents, DeadLetter, Delayed, FailedRow, Forward, Handoff, HandoffContents,
-    HandoffId, PageSize, PriorityState, QueueState, ReturnAddress, Row, Seq,
+    HandoffId, Order, PageSize, PriorityState, QueueState, ReturnAddress, Row, Seq,
 };
 use postern_store::{QueueWrite, Store, StoreError, Undelivered};
 
@@ -149,6 +149,10 @@ impl Script {
                 failures,
                 expires_at: expiry(),
                 message: self.message(),
+                order: Order {
+                    key: OrderKey::new(chance.among(0..3)),
+                    ..Order::default()
+                },
             });
         }
         let delay = |number, contents| Delayed {
@@ -181,6 +185,7 @@ impl Script {
                         row.seq,
                         FailedRow {
                             failures: 3,
+                            retry_at: expiry().unwrap_or_default(),
                             dead: (fate == 0).then_some(Reason::DeliveryLimit),
                         },
                     )
@@ -194,7 +199,7 @@ impl Script {
                 _ => {}
             }
         }
-        let due = store
+        let (due, _) = store
             .queues
             .messages
             .due(SOURCE, (self.time(), 0), Timestamp(50), 1)
@@ -231,6 +236,28 @@ impl Script {
         let spans = [HIGHER..HIGHER + 3, span.clone()];
 
         self.note("page", messages.page(SOURCE, span.clone(), bytes).await);
+        let order_keys = [2, 1].map(|key| OrderKey::new(key).unwrap());
+        self.note(
+            "page past",
+            messages
+                .page_past(SOURCE, span.clone(), bytes, &order_keys[1..])
+                .await,
+        );
+        self.note(
+            "of keys",
+            messages
+                .summaries_of_keys(
+                    SOURCE,
+                    &order_keys.map(|key| (key, span.clone())),
+                    size.count,
+                )
+                .await,
+        );
+        let delayed = Vec::from_iter((1..50).map(|time| (Timestamp(time), start)));
+        self.note(
+            "delayed among",
+            messages.delayed_among(SOURCE, &delayed).await,
+        );
         self.note("rows", messages.rows(SOURCE, seqs.clone(), bytes).await);
         let whole = messages.message(SOURCE, start).await.unwrap();
         self.note("message", Ok(whole.as_ref().map(checksum)));

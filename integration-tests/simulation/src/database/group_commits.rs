@@ -213,6 +213,7 @@ fn commit(tables: &mut Tables, write: &QueueWrite, ids: &HandoffIds, now: Timest
         rows.messages.entry(*seq).and_modify(|stored| {
             stored.row.failures = failed.failures;
             stored.dead = failed.dead;
+            stored.row.order.retry_at = failed.retry_at;
         });
     }
     changes

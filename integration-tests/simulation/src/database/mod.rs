@@ -8,7 +8,9 @@ mod commits;
 mod driver;
 mod group_commits;
 mod reads;
+mod receipts;
 mod relay;
+mod scheduling;
 mod server;
 mod tables;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use postern_catalog::QueueId;
 use postern_memory::{MAX_CREDIT, SMALL_BYTES};
-use postern_protocol::{KeyDigest, Message, MessageId, Timestamp};
+use postern_protocol::{KeyDigest, Message, MessageId, OrderKey, Timestamp};
 use postern_queue::{CachedRow, Delayed, Listed, Location, PageSize, RowSummary, Seq, TimeKey};
 use postern_store::{BrowseStore, MAX_SUMMARIES, MessageStore};
 
@@ -51,6 +51,57 @@ impl MessageStore for Driver {
         let count = (max_bytes / 256).clamp(1, 4096);
         self.read_of(queue, move |rows| {
             cached(rows.live(range).take(count), max_bytes)
+        })
+        .await
+    }
+
+    async fn page_past(
+        &self,
+        queue: QueueId,
+        range: Range<Seq>,
+        max_bytes: usize,
+        passed: &[OrderKey],
+    ) -> Result<Vec<CachedRow>> {
+        let (count, passed) = ((max_bytes / 256).clamp(1, 4096), passed.to_vec());
+        self.read_of(queue, move |rows| {
+            let others = rows.live(range).filter(|stored| {
+                stored
+                    .row
+                    .order
+                    .key
+                    .is_none_or(|key| !passed.contains(&key))
+            });
+            cached(others.take(count), max_bytes)
+        })
+        .await
+    }
+
+    async fn summaries_of_keys(
+        &self,
+        queue: QueueId,
+        wanted: &[(OrderKey, Range<Seq>)],
+        count: usize,
+    ) -> Result<Vec<RowSummary>> {
+        let wanted = wanted.to_vec();
+        self.read_of(queue, move |rows| {
+            let of_key = |(key, range)| {
+                rows.live(range)
+                    .filter(move |stored| stored.row.order.key == Some(key))
+                    .take(count)
+            };
+            summaries(wanted.into_iter().flat_map(of_key))
+        })
+        .await
+    }
+
+    async fn delayed_among(&self, queue: QueueId, keys: &[TimeKey]) -> Result<Vec<TimeKey>> {
+        let keys = keys.to_vec();
+        self.read_of(queue, move |rows| {
+            rows.delayed
+                .keys()
+                .copied()
+                .filter(|key| keys.contains(key))
+                .collect()
         })
         .await
     }
@@ -142,13 +193,17 @@ impl MessageStore for Driver {
         start: TimeKey,
         until: Timestamp,
         max_bytes: usize,
-    ) -> Result<Vec<Delayed<Message>>> {
-        self.read_of(queue, move |rows| {
-            let later = rows.delayed.range(start..).map(|(_, row)| row);
+    ) -> Result<(Vec<Delayed<Message>>, Vec<TimeKey>)> {
+        self.read(move |tables, _| {
+            let later = tables.of(queue).delayed.range(start..).map(|(_, row)| row);
             let due = later.take_while(|row| row.key.0 <= until).take(MAX_ROWS);
-            within_bytes(due, max_bytes, |row| row.contents.size())
-                .cloned()
-                .collect()
+            let due =
+                Vec::from_iter(within_bytes(due, max_bytes, |row| row.contents.size()).cloned());
+            let cancelled = due
+                .iter()
+                .filter(|row| tables.cancellations.contains(&row.contents.id()));
+            let cancelled = cancelled.map(|row| row.key).collect();
+            (due, cancelled)
         })
         .await
     }

@@ -211,6 +211,7 @@ impl Driver {
                     published_at,
                     exchange,
                     body,
+                    properties: None,
                 },
             );
         })
@@ -232,6 +233,9 @@ fn first_posted<'a>(
         routing_key: String::new(),
         content_type: Some("application/json".to_owned()),
         headers: None,
+        basic_properties: None,
+        properties: row.properties.clone(),
+        queue: None,
         body: row.body.clone().into(),
         garbled: None,
     };

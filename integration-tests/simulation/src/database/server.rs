@@ -252,9 +252,9 @@ impl Database {
             state.promoted = state.incarnation;
             if let Some(standby) = state.standby.take() {
                 // PostgreSQL logs a sequence well ahead of its use.
-                let last_inbox_number = state.tables.last_inbox_number;
                 state.tables = Tables {
-                    last_inbox_number,
+                    last_inbox_number: state.tables.last_inbox_number,
+                    last_ack_number: state.tables.last_ack_number,
                     ..standby
                 };
             }

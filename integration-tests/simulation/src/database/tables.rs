@@ -1,6 +1,6 @@
 //! The rows of the schema `postern`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -11,6 +11,7 @@ use postern_queue::{
     Delayed, Handoff, HandoffContents, HandoffId, QueueState, ReturnAddress, Row, RowSummary, Seq,
     TimeKey,
 };
+use postern_store::LastRun;
 
 #[derive(Clone, Default)]
 pub struct Tables {
@@ -24,6 +25,13 @@ pub struct Tables {
     pub inbox: BTreeMap<u64, InboxRow>,
     /// A sequence, which never gives a number twice.
     pub last_inbox_number: u64,
+    pub used_receipts: BTreeSet<(QueueId, MessageId, u64)>,
+    pub acks: BTreeMap<u64, AckRow>,
+    pub last_ack_number: u64,
+    pub cancellations: BTreeSet<MessageId>,
+    pub schedule_runs: BTreeMap<Id, LastRun>,
+    /// The application's own table: a row for each time that it has worked on a message.
+    pub work_done: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,6 +71,16 @@ pub struct InboxRow {
     pub published_at: Timestamp,
     pub exchange: String,
     pub body: String,
+    /// Of a finished message.
+    pub properties: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct AckRow {
+    pub queue: QueueId,
+    pub seq: Seq,
+    pub id: MessageId,
+    pub source: u64,
 }
 
 static NO_ROWS: LazyLock<QueueRows> = LazyLock::new(QueueRows::default);
@@ -94,6 +112,8 @@ impl Tables {
         let mut counts = vec![
             ("dead letters".to_owned(), self.dead_letters.len()),
             ("inbox".to_owned(), self.inbox.len()),
+            ("acks".to_owned(), self.acks.len()),
+            ("cancellations".to_owned(), self.cancellations.len()),
         ];
         for (id, rows) in &self.queues {
             let name = match self.catalog.get(id) {

@@ -52,6 +52,10 @@ impl Backlog {
         !(self.front.rows.is_empty() && self.tail.rows.is_empty())
     }
 
+    pub fn has_front(&self) -> bool {
+        !self.front.rows.is_empty()
+    }
+
     pub fn rows_before_gap(&self) -> usize {
         self.front.rows.len()
             + if self.gap().is_empty() {

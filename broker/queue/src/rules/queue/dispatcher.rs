@@ -1,6 +1,5 @@
 //! Decides which ready message goes to which consumer. No message is delivered, fetched or polled but through here,
-//! so a rule about order belongs in [`Dispatcher::choose_message`], and one about who may have what in
-//! [`Dispatcher::choose_consumer`].
+//! so a rule about who may have what belongs in [`Dispatcher::choose_consumer`].
 
 use std::time::Duration;
 

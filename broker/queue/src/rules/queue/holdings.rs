@@ -6,16 +6,16 @@ use super::messages::{Messages, summary_among};
 use crate::rules::context::Context;
 use crate::{AttachmentId, Holding, RowSummary};
 
-/// Does nothing if the message has gone, or has failed or been given to another consumer since.
+/// Does nothing, and returns false, if the message has gone, or has failed or been given to another consumer since.
 pub fn hold(
     messages: &mut Messages,
     attachment: AttachmentId,
     holding: Holding,
     stored: &[RowSummary],
     cx: &mut Context,
-) {
+) -> bool {
     let Some(mut summary) = take(messages, holding, stored, cx) else {
-        return;
+        return false;
     };
     // A message is delivered again without waiting for the commit that counts its failure.
     if summary.failures < holding.failures {
@@ -32,6 +32,7 @@ pub fn hold(
         was_seen: true,
         summary,
     });
+    true
 }
 
 fn take(
@@ -49,8 +50,8 @@ fn take(
         cx.consumers.free_slot(held.holder);
         return Some(held.summary);
     }
-    let returned = messages.ready.level_of(seq).returned.get(seq);
-    let row = returned.or_else(|| summary_among(stored, seq));
+    let row = summary_among(stored, seq);
+    let row = messages.ready.level_of(seq).known(seq, row).or(row);
     let row = row.filter(|row| row.failures <= failures)?;
     messages.ready.take(seq, Some(row), NO_COMMIT)
 }

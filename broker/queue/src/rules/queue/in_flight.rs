@@ -35,6 +35,10 @@ impl InFlight {
         self.all.contains_key(&seq)
     }
 
+    pub fn holder_of(&self, seq: Seq) -> Option<AttachmentId> {
+        Some(self.all.get(&seq)?.holder.0)
+    }
+
     pub fn within(&self, seqs: Range<Seq>) -> impl Iterator<Item = &RowSummary> {
         self.all.range(seqs).map(|(_, held)| &held.summary)
     }

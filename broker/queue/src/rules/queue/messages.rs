@@ -14,6 +14,7 @@ use super::level::PriorityLevel;
 use super::ready::Ready;
 use crate::rules::context::Context;
 use crate::rules::schedule::{Schedule, has_expired};
+use crate::rules::setup::Setup;
 use crate::{
     CachedRow, Contents, Fate, Levels, PriorityState, QueueState, Row, RowSummary, Seq, Settlement,
     Verdict,
@@ -46,9 +47,14 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn new(state: &QueueState) -> Self {
+    pub fn new(state: &QueueState, setup: &Setup) -> Self {
+        let ready = Ready::new(state);
         Self {
-            ready: Ready::new(state),
+            ready: if setup.is_ordered() {
+                ready.ordered()
+            } else {
+                ready
+            },
             in_flight: InFlight::default(),
             invisible: Invisible::default(),
             expiry: Expiry(Schedule::new(state.messages > 0)),
@@ -72,6 +78,7 @@ impl Messages {
             seq: self.ready.take_seq(cx.setup.priority_of(&message)),
             failures,
             expires_at,
+            order: cx.setup.order_of(&message),
             message,
         });
     }
@@ -83,6 +90,15 @@ impl Messages {
         // It needs a row before it can be kept as dead.
         if cx.setup.is_spent(summary.failures) && self.remove_ready(summary, cx).is_some() {
             self.expel(summary, Reason::DeliveryLimit, cx);
+        }
+    }
+
+    /// Whether only the database knows if this message is there.
+    pub fn needs_summary(&mut self, seq: Seq) -> bool {
+        let level = self.ready.level_of(seq);
+        match level.lines {
+            Some(_) => seq >= level.first_ready() && !self.in_flight.contains(seq),
+            None => seq >= level.backlog.start(),
         }
     }
 
@@ -134,12 +150,17 @@ impl Messages {
     /// Counts a failed delivery. `delay` replaces the queue's back-off.
     pub fn retry(&mut self, row: RowSummary, delay: Option<Duration>, cx: &mut Context) -> Fate {
         let failures = after_failure(row.failures);
-        let row = RowSummary { failures, ..row };
+        let mut row = RowSummary { failures, ..row };
         let delay = delay.unwrap_or_else(|| cx.setup.arguments.retry_delay(failures));
         if cx.setup.is_spent(failures) {
             return self.expel(row, Reason::DeliveryLimit, cx);
         }
-        if delay.is_zero() || has_expired(row.expires_at, cx.now) {
+        // A message with a key backs off in its place, so that no other of that key passes it.
+        let stays = row.order.key.is_some();
+        if stays && !delay.is_zero() {
+            row.order.retry_at = cx.now.plus(delay);
+        }
+        if stays || delay.is_zero() || has_expired(row.expires_at, cx.now) {
             cx.batch.fail(&row, None);
             return self.put_back(row, cx);
         }
@@ -185,13 +206,13 @@ impl Messages {
     pub fn keep_dead(&mut self, summary: RowSummary, reason: Reason, cx: &mut Context) -> Fate {
         cx.batch.fail(&summary, Some(reason));
         cx.batch.totals.dead_lettered += 1;
-        self.ready.forget_unseen(summary.seq);
+        self.ready.let_go(&summary, cx.batch.version());
         self.dead += 1;
         Fate::KeptAsDead
     }
 
     pub fn delete(&mut self, summary: &RowSummary, cx: &mut Context) {
-        self.ready.forget_unseen(summary.seq);
+        self.ready.let_go(summary, cx.batch.version());
         cx.batch.delete(summary.seq, summary.stored_bytes());
     }
 
@@ -215,6 +236,7 @@ impl Messages {
     }
 
     pub fn expire_head(&mut self, cx: &mut Context) {
+        self.ready.end_back_offs(cx.now);
         while let Some(row) = self.ready.pop_expired(cx.now) {
             self.expel(row.summary(), Reason::Expired, cx);
         }
@@ -236,18 +258,19 @@ impl Messages {
 
     pub fn drop_overflow(&mut self, cx: &mut Context) {
         while self.ready.is_overflowing(cx.setup)
-            && let Some(row) = self.ready.pop_surplus(cx.setup)
+            && let Some(summary) = self.ready.pop_surplus(cx.setup, cx.batch.version())
         {
-            self.expel(row.summary(), Reason::MaxLength, cx);
+            self.expel(summary, Reason::MaxLength, cx);
             self.expire_head(cx);
         }
     }
 
-    /// The level's first message in flight, its first invisible one, and its first returned one.
+    /// The level's first message in flight, its first invisible one, its first returned one, and the first in a line.
     fn first_delivered(&self, of: &PriorityLevel) -> impl Iterator<Item = RowSummary> {
         let held = self.in_flight.within(of.seqs()).next();
         let invisible = self.invisible.within(of.seqs()).next();
-        let firsts = [held, invisible, of.returned.first()].map(|first| first.copied());
+        let in_line = of.lines.as_ref().and_then(|lines| lines.first());
+        let firsts = [held, invisible, of.returned.first(), in_line].map(|first| first.copied());
         firsts.into_iter().flatten()
     }
 
@@ -262,7 +285,7 @@ impl Messages {
         for level in self.ready.priorities() {
             let delivered = self.first_delivered(level).map(|summary| summary.seq);
             state.positions.priorities.push(PriorityState {
-                first_seq: delivered.fold(level.backlog.start(), Seq::min),
+                first_seq: delivered.fold(level.first_ready(), Seq::min),
                 next_seq: level.next_seq,
                 unseen_seq: None,
                 horizon: Some(level.horizon.proposed()),

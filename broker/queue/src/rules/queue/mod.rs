@@ -9,6 +9,8 @@ mod horizon;
 mod in_flight;
 mod invisible;
 mod level;
+mod line;
+mod lines;
 mod messages;
 mod moves;
 mod polls;
@@ -36,6 +38,7 @@ use super::consumers::{ConsumerKey, Consumers};
 use super::context::Context;
 use super::reads::{Found, Read};
 use super::schedule::has_expired;
+use super::setup::Setup;
 use crate::{
     Answer, AttachmentId, CachedRow, Contents, Delivery, DeliveryKind, DeliveryNumber, Departure,
     MoveProgress, Objection, POLLER, Parting, Poll, QueueState, ReturnAddress, Seq, Verdict,
@@ -67,8 +70,8 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(state: &QueueState) -> Self {
-        let mut messages = Messages::new(state);
+    pub fn new(state: &QueueState, setup: &Setup) -> Self {
+        let mut messages = Messages::new(state, setup);
         for hidden in &state.positions.invisible {
             visibility::hide(&mut messages, *hidden);
         }
@@ -178,7 +181,7 @@ impl Queue {
         let ready = &mut self.messages.ready;
         match self.dispatcher.fetch(ready, cx.now) {
             Some(row) => Fetched::Message(self.deliver(row, holder, cx)),
-            None if ready.tally().messages > 0 && ready.top().is_some() => Fetched::NotLoaded,
+            None if ready.may_deliver_soon() => Fetched::NotLoaded,
             None => Fetched::Nothing,
         }
     }
@@ -216,6 +219,9 @@ impl Queue {
         let summary = row.summary();
         let was_seen = self.messages.ready.mark_seen(row.seq);
         self.deliveries += 1;
+        if let Some(key) = row.order.key {
+            self.messages.ready.note_delivery(key, cx.now);
+        }
         if holder.1 == POLLER {
             let mut hidden = Visibility {
                 id: row.message.id(),
@@ -241,6 +247,7 @@ impl Queue {
             expires_at: row.expires_at,
             kind: DeliveryKind::InFlight {
                 number: self.deliveries,
+                at: cx.now,
                 counts_failures: cx.setup.counts_failures(),
             },
             message: row.message,
@@ -385,7 +392,15 @@ impl Queue {
         let messages = &mut self.messages;
         match read {
             Read::Page(range, _) => messages.ready.add_page(range, found.rows),
-            Read::Returned(seqs, _) => return messages.ready.load_returned(&seqs, found.rows),
+            Read::PagePast(range, _, passed) => {
+                messages.ready.add_page_past(range, passed, found.rows)
+            }
+            Read::OfKeys(asked, count) => {
+                messages.ready.add_to_lines(asked, count, &found.summaries)
+            }
+            Read::Returned(seqs, bytes) => {
+                return messages.ready.load_returned(&seqs, bytes, found.rows);
+            }
             Read::Expiring(_, began) => messages.expire_scanned(&found.summaries, began, cx),
             Read::At(_) => self.revision.finish(found.listed, messages, cx),
             Read::Dead(seqs) => self.revision.found_dead(seqs, found.summaries),
@@ -396,8 +411,8 @@ impl Queue {
                     purge.remove_found(range, &found.summaries, messages, cx);
                 }
             }
-            // Only a stream asks for these.
-            Read::StreamPage(..) | Read::Seek(..) | Read::Oldest(..) => {}
+            // A queue does not ask for these.
+            Read::StreamPage(..) | Read::Seek(..) | Read::Oldest(..) | Read::Delayed(_) => {}
         }
         true
     }

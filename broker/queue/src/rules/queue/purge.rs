@@ -1,5 +1,6 @@
 //! A purge removes the ready and the delayed messages, over as many reads and commits as that takes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::messages::Messages;
@@ -12,13 +13,39 @@ pub struct Purge {
     returned: Vec<Seq>,
     /// Where each priority ended when it began. What is published later stays.
     ends: Vec<Seq>,
+    /// In place of those two, if the queue is ordered by key.
+    walk: Option<Walk>,
+}
+
+/// An ordered queue's ready messages lie between those in flight, so all its rows are read.
+struct Walk {
+    rest: Range<Seq>,
+    /// Those that consumers held when it began.
+    spared: BTreeSet<Seq>,
 }
 
 impl Purge {
     pub fn begin(messages: &Messages, cx: &mut Context) -> Self {
         cx.delays.begin_purge();
         let levels = || messages.ready.priorities();
+        if let Some(level) = levels().find(|level| level.lines.is_some()) {
+            let held = messages
+                .in_flight
+                .within(level.seqs())
+                .chain(messages.invisible.within(level.seqs()));
+            let walk = Walk {
+                rest: level.first_ready()..level.backlog.end(),
+                spared: held.map(|summary| summary.seq).collect(),
+            };
+            return Self {
+                removed: 0,
+                returned: Vec::new(),
+                ends: Vec::new(),
+                walk: Some(walk),
+            };
+        }
         Self {
+            walk: None,
             removed: 0,
             returned: levels()
                 .flat_map(|level| level.returned.seqs(level.seqs()))
@@ -44,11 +71,17 @@ impl Purge {
             self.count(1, cx);
             messages.delete(&summary, cx);
         }
-        Some(())
+        self.walk
+            .as_ref()
+            .is_none_or(|walk| walk.rest.is_empty())
+            .then_some(())
     }
 
     /// What it must read next, unless it is done with the ready messages.
     pub fn unread(&self, messages: &mut Messages) -> Option<Range<Seq>> {
+        if let Some(walk) = &self.walk {
+            return Some(walk.rest.clone()).filter(|rest| !rest.is_empty());
+        }
         let end = *self.ends.first()?;
         let gap = messages.ready.level_of(end).backlog.gap();
         Some(gap.start..gap.end.min(end).max(gap.start))
@@ -68,18 +101,24 @@ impl Purge {
                 break;
             }
             last = Some(summary.seq);
-            let has_returned = messages
-                .ready
-                .level_of(summary.seq)
-                .returned
-                .get(summary.seq)
-                .is_some();
-            if !has_returned && messages.remove_ready(*summary, cx).is_some() {
+            let is_spared = match &self.walk {
+                Some(walk) => walk.spared.contains(&summary.seq),
+                None => messages
+                    .ready
+                    .level_of(summary.seq)
+                    .returned
+                    .get(summary.seq)
+                    .is_some(),
+            };
+            if !is_spared && messages.remove_ready(*summary, cx).is_some() {
                 self.count(1, cx);
                 messages.delete(summary, cx);
             }
         }
-        messages.ready.pass(range, last);
+        match &mut self.walk {
+            Some(walk) => walk.rest.start = last.map_or(range.end, |last| last + 1),
+            None => messages.ready.pass(range, last),
+        }
     }
 
     pub fn count(&mut self, messages: u64, cx: &mut Context) {

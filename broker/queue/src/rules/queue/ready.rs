@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use postern_protocol::Timestamp;
+use postern_protocol::{OrderKey, Timestamp};
 
 use super::level::PriorityLevel;
+use super::lines::Lines;
+use super::returned::Returned;
 use crate::rules::reads::Read;
 use crate::rules::schedule::has_expired;
 use crate::rules::setup::Setup;
@@ -29,6 +31,57 @@ impl Ready {
         }
     }
 
+    /// An ordered queue has no priorities.
+    pub fn ordered(mut self) -> Self {
+        let level = self
+            .levels
+            .remove(&0)
+            .unwrap_or_else(|| PriorityLevel::new(PriorityState::unused(0)));
+        self.levels.insert(0, level.ordered());
+        self
+    }
+
+    pub fn lines(&self) -> Option<&Lines> {
+        self.levels.values().next()?.lines.as_deref()
+    }
+
+    fn with_lines<T>(&mut self, act: impl FnOnce(&mut Lines, &mut Returned) -> T) -> Option<T> {
+        let level = self.levels.values_mut().next()?;
+        Some(act(level.lines.as_mut()?, &mut level.returned))
+    }
+
+    pub fn free_keys(&mut self, last_commit: u64) {
+        self.with_lines(|lines, offered| lines.free_keys(last_commit, offered));
+    }
+
+    pub fn end_back_offs(&mut self, now: Timestamp) {
+        self.with_lines(|lines, offered| lines.advance_to(now, offered));
+    }
+
+    pub fn next_retry(&self) -> Option<Timestamp> {
+        self.lines()?.next_retry()
+    }
+
+    pub fn note_delivery(&mut self, key: OrderKey, now: Timestamp) {
+        self.with_lines(|lines, _| lines.note_delivery(key, now));
+    }
+
+    /// For a message that `commit` deletes, or keeps as dead.
+    pub fn let_go(&mut self, summary: &RowSummary, commit: u64) {
+        self.unseen.remove(&summary.seq);
+        self.with_lines(|lines, _| lines.let_go(summary, commit));
+    }
+
+    /// Whether a read or a commit may yet bring a message to deliver.
+    pub fn may_deliver_soon(&self) -> bool {
+        self.tally.messages > 0 && self.priorities().any(PriorityLevel::may_deliver_soon)
+    }
+
+    fn may_have_any(&self) -> bool {
+        self.priorities()
+            .any(|level| !level.is_empty() || level.first_in_lines().is_some())
+    }
+
     pub fn tally(&self) -> Tally {
         self.tally
     }
@@ -43,10 +96,6 @@ impl Ready {
     }
 
     /// The level whose first message goes next.
-    pub fn top(&self) -> Option<&PriorityLevel> {
-        self.used().next()
-    }
-
     fn top_mut(&mut self) -> Option<&mut PriorityLevel> {
         self.levels.values_mut().rfind(|level| !level.is_empty())
     }
@@ -69,7 +118,7 @@ impl Ready {
 
     pub fn put_back(&mut self, summary: RowSummary) {
         self.tally += summary.size;
-        self.at(priority_of(summary.seq)).returned.insert(summary);
+        self.at(priority_of(summary.seq)).put_back(summary);
     }
 
     /// `None` if there is no ready message, or the first is not in memory.
@@ -138,14 +187,18 @@ impl Ready {
     }
 
     /// The message that a full queue drops.
-    pub fn pop_surplus(&mut self, setup: &Setup) -> Option<CachedRow> {
+    pub fn pop_surplus(&mut self, setup: &Setup, commit: u64) -> Option<RowSummary> {
+        if setup.is_ordered() {
+            let oldest = self.at(0).oldest()?;
+            return self.take(oldest.seq, Some(oldest), commit);
+        }
         let mut used = self.levels.values_mut().filter(|level| !level.is_empty());
         let level = match setup.drops_lowest() {
             true => used.next()?,
             false => used.next_back()?,
         };
         let seq = level.peek()?.seq;
-        self.take_row(seq)
+        Some(self.take_row(seq)?.summary())
     }
 
     /// A fresh message gets one chance at a consumer, so that a time to live of zero means "now or never".
@@ -165,9 +218,7 @@ impl Ready {
 
     /// Takes a message from wherever it stands, for `commit` to remove. `row` is what the database showed of it.
     pub fn take(&mut self, seq: Seq, row: Option<RowSummary>, commit: u64) -> Option<RowSummary> {
-        let level = self.at(priority_of(seq));
-        let returned = level.returned.remove(seq);
-        let summary = returned.or_else(|| row.filter(|_| level.backlog.remove(seq, commit)))?;
+        let summary = self.at(priority_of(seq)).take(seq, row, commit)?;
         self.tally -= summary.size;
         Some(summary)
     }
@@ -177,19 +228,29 @@ impl Ready {
         let level = self.at(priority_of(seq));
         let was_delivered = seq < level.unseen_seq;
         level.unseen_seq = level.unseen_seq.max(seq + 1);
-        was_delivered && !self.unseen.remove(&seq)
+        match &mut level.lines {
+            Some(lines) => !lines.seen.insert(seq),
+            None => was_delivered && !self.unseen.remove(&seq),
+        }
     }
 
     pub fn mark_unseen(&mut self, seq: Seq) {
-        self.unseen.insert(seq);
+        if self
+            .with_lines(|lines, _| lines.seen.remove(&seq))
+            .is_none()
+        {
+            self.unseen.insert(seq);
+        }
     }
 
+    /// For a message that a client has seen without a delivery.
     pub fn forget_unseen(&mut self, seq: Seq) {
         self.unseen.remove(&seq);
+        self.with_lines(|lines, _| lines.seen.insert(seq));
     }
 
     pub fn is_overflowing(&self, setup: &Setup) -> bool {
-        setup.drops_when_full() && setup.exceeds_limit(self.tally) && self.top().is_some()
+        setup.drops_when_full() && setup.exceeds_limit(self.tally) && self.may_have_any()
     }
 
     pub fn is_miscounted(&self) -> bool {
@@ -197,16 +258,17 @@ impl Ready {
             0 => self
                 .priorities()
                 .any(|level| level.backlog.has_rows_at_hand()),
-            _ => self.top().is_none(),
+            _ => !self.may_have_any(),
         }
     }
 
     pub fn cached_bytes(&self) -> usize {
         let of = |each: &PriorityLevel| each.backlog.cached_bytes() + each.returned.cached_bytes();
-        self.priorities().map(of).sum()
+        self.priorities().map(of).sum::<usize>() + self.lines().map_or(0, Lines::cached_bytes)
     }
 
     pub fn trim(&mut self, limit: usize, keeps_all_heads: bool) {
+        self.with_lines(|lines, _| lines.trim(limit));
         let limit = self.share_of_level(limit);
         let mut least_rows = usize::from(limit > 0);
         for level in self.levels.values_mut().rev() {
@@ -219,6 +281,9 @@ impl Ready {
     }
 
     pub fn next_page(&self, limit: usize, lowest_first: bool) -> Option<Read> {
+        if self.lines().is_some() {
+            return self.levels.get(&0)?.next_ordered_read(limit);
+        }
         let mut limit = self.share_of_level(limit);
         let mut levels: Vec<_> = self.used().collect();
         if lowest_first {
@@ -264,10 +329,28 @@ impl Ready {
         level.backlog.add_page(range, rows);
     }
 
+    pub fn add_page_past(
+        &mut self,
+        range: Range<Seq>,
+        passed: Vec<OrderKey>,
+        rows: Vec<CachedRow>,
+    ) {
+        self.at(0).add_page_past(range, passed, rows);
+    }
+
+    pub fn add_to_lines(
+        &mut self,
+        asked: Vec<(OrderKey, Range<Seq>)>,
+        count: usize,
+        found: &[RowSummary],
+    ) {
+        self.with_lines(|lines, offered| lines.add_found(asked, count, found, offered));
+    }
+
     /// Returns false if the database lacks one of those that were `asked` for.
-    pub fn load_returned(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
+    pub fn load_returned(&mut self, asked: &[Seq], max_bytes: usize, rows: Vec<CachedRow>) -> bool {
         let priority = asked.first().copied().map(priority_of);
-        priority.is_none_or(|priority| self.at(priority).returned.load(asked, rows))
+        priority.is_none_or(|priority| self.at(priority).returned.load(asked, max_bytes, rows))
     }
 
     /// For a read of `range` whose messages have all been removed, up to `last`.
@@ -276,6 +359,7 @@ impl Ready {
     }
 
     pub fn forget_removals(&mut self, last_commit: u64) {
+        self.with_lines(|lines, _| lines.forget_removals(last_commit));
         for level in self.levels.values_mut() {
             level.backlog.forget_removals(last_commit);
         }
@@ -295,6 +379,7 @@ mod tests {
             seq,
             failures: 0,
             expires_at: None,
+            order: Default::default(),
             message: Payload::Whole(message),
         }
     }
@@ -313,7 +398,7 @@ mod tests {
             assert_eq!(ready.head().unwrap().seq, seq);
             ready.take_row(seq).unwrap();
         }
-        assert!(ready.top().is_none());
+        assert!(!ready.may_have_any());
         assert_eq!(ready.tally().messages, 0);
     }
 }

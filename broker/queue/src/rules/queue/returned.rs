@@ -1,16 +1,17 @@
-//! Messages that came back from a consumer. Their contents are read again when their turn comes.
+//! Messages that go ahead of the backlog: those that came back from a consumer, and those that their keys offer.
+//! Contents that are missing are read when their turn comes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{CachedRow, RowSummary, Seq, held_bytes};
+use crate::{CachedRow, Payload, RowSummary, Seq, held_bytes};
 
 const MAX_ROWS_PER_READ: usize = 1024;
 
 #[derive(Default)]
 pub struct Returned {
     summaries: BTreeMap<Seq, RowSummary>,
-    /// At most the rows of one read.
+    /// At most the rows of two reads, beside what the keys have offered.
     loaded: BTreeMap<Seq, CachedRow>,
     loaded_bytes: usize,
 }
@@ -26,6 +27,10 @@ impl Returned {
 
     pub fn first(&self) -> Option<&RowSummary> {
         self.summaries.values().next()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &RowSummary> {
+        self.summaries.values()
     }
 
     pub fn get(&self, seq: Seq) -> Option<RowSummary> {
@@ -44,6 +49,32 @@ impl Returned {
         self.summaries.insert(summary.seq, summary);
     }
 
+    pub fn offer(&mut self, summary: RowSummary, contents: Option<Payload>) {
+        self.insert(summary);
+        let RowSummary {
+            seq,
+            failures,
+            expires_at,
+            order,
+            ..
+        } = summary;
+        if let Some(message) = contents {
+            self.keep(CachedRow {
+                seq,
+                failures,
+                expires_at,
+                order,
+                message,
+            });
+        }
+    }
+
+    fn keep(&mut self, row: CachedRow) {
+        self.unload_row(row.seq);
+        self.loaded_bytes += held_bytes(&row.message);
+        self.loaded.insert(row.seq, row);
+    }
+
     pub fn remove(&mut self, seq: Seq) -> Option<RowSummary> {
         self.unload_row(seq);
         self.summaries.remove(&seq)
@@ -56,25 +87,33 @@ impl Returned {
     pub fn take_row(&mut self, seq: Seq) -> Option<CachedRow> {
         let mut row = self.unload_row(seq)?;
         // The database may not have the latest failure yet.
-        row.failures = self.summaries.remove(&row.seq)?.failures;
+        let summary = self.summaries.remove(&row.seq)?;
+        (row.failures, row.order) = (summary.failures, summary.order);
         Some(row)
     }
 
     pub fn wanted_rows(&self) -> Option<Vec<Seq>> {
-        let first = self.summaries.keys().take(MAX_ROWS_PER_READ);
+        let first = self
+            .summaries
+            .keys()
+            .take(MAX_ROWS_PER_READ)
+            .filter(|seq| !self.loaded.contains_key(seq));
         (!self.is_empty() && self.peek().is_none()).then(|| first.copied().collect())
     }
 
     /// `rows` are the first of `asked` that the database has. Returns false if it should have had more.
-    pub fn load(&mut self, asked: &[Seq], rows: Vec<CachedRow>) -> bool {
-        let is_wanted = |seq: &Seq| self.summaries.contains_key(seq);
+    pub fn load(&mut self, asked: &[Seq], max_bytes: usize, rows: Vec<CachedRow>) -> bool {
+        if self.loaded_bytes > max_bytes {
+            self.unload();
+        }
         let first_found = rows.first().map_or(Seq::MAX, |row| row.seq);
-        let wanted = rows.into_iter().filter(|row| is_wanted(&row.seq));
-        self.loaded = wanted.map(|row| (row.seq, row)).collect();
-        let sizes = self.loaded.values().map(|row| held_bytes(&row.message));
-        self.loaded_bytes = sizes.sum();
+        for row in rows {
+            if self.summaries.contains_key(&row.seq) {
+                self.keep(row);
+            }
+        }
         let mut skipped = asked.iter().take_while(|seq| **seq < first_found);
-        !skipped.any(is_wanted)
+        !skipped.any(|seq| self.summaries.contains_key(seq))
     }
 
     pub fn unload(&mut self) {

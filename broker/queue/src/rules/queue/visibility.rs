@@ -47,7 +47,7 @@ pub fn act(
             delay, failures, ..
         } => {
             // The database may not have the latest failure yet.
-            let known = level.returned.get(summary.seq).unwrap_or(summary);
+            let known = level.known(summary.seq, Some(summary)).unwrap_or(summary);
             let is_hidden = messages.invisible.get(summary.seq).is_some();
             let counts = failures.map_or(is_hidden, |failures| known.failures <= failures);
             if counts && let Some(summary) = take(messages, summary) {
@@ -124,7 +124,7 @@ fn search_spans(messages: &Messages) -> Vec<Range<Seq>> {
         let end = level.unseen_seq.max(start) + PEEK_DEPTH;
         let held = messages.in_flight.within(level.seqs()).take(1);
         let delivered = held.chain(level.returned.first()).map(|each| each.seq);
-        delivered.fold(start, Seq::min)..end.min(level.backlog.end())
+        delivered.fold(level.first_ready(), Seq::min)..end.min(level.backlog.end())
     };
     let spans = messages.ready.priorities().map(span);
     spans.filter(|span| !span.is_empty()).collect()

@@ -54,6 +54,7 @@ impl Stream {
 
     pub fn enqueue(&mut self, message: Message, cx: &mut Context) {
         cx.batch.insert(Row {
+            order: Default::default(),
             seq: self.next_offset,
             failures: 0,
             expires_at: None,

@@ -4,6 +4,7 @@ mod batches;
 mod interleaving;
 mod keys;
 mod model;
+mod order;
 mod repeats;
 mod stream;
 mod tables;

@@ -48,8 +48,17 @@ impl Tables {
         for key in &changes.woken {
             assert!(self.delayed.remove(key).is_some());
         }
-        for (seq, FailedRow { failures, dead }) in &changes.failed {
-            self.rows.get_mut(seq).unwrap().failures = *failures;
+        for (
+            seq,
+            FailedRow {
+                failures,
+                dead,
+                retry_at,
+            },
+        ) in &changes.failed
+        {
+            let row = self.rows.get_mut(seq).unwrap();
+            (row.failures, row.order.retry_at) = (*failures, *retry_at);
             self.rows.retain(|kept, _| dead.is_none() || kept != seq);
         }
         for seq in &changes.deletes {
@@ -83,6 +92,25 @@ impl Tables {
             | Read::ToPurge(range)
             | Read::StreamPage(_, range, _)
             | Read::Oldest(range, _) => rows.retain(|row| range.contains(&row.seq)),
+            Read::PagePast(range, _, passed) => rows.retain(|row| {
+                range.contains(&row.seq) && row.order.key.is_none_or(|key| !passed.contains(&key))
+            }),
+            Read::OfKeys(asked, count) => {
+                for (key, range) in asked {
+                    let own = rows
+                        .iter()
+                        .filter(|row| row.order.key == Some(*key) && range.contains(&row.seq));
+                    found.summaries.extend(own.take(*count).map(Row::summary));
+                }
+                return found;
+            }
+            Read::Delayed(keys) => {
+                found.unwanted = keys
+                    .iter()
+                    .copied()
+                    .filter(|key| self.delayed.contains_key(key))
+                    .collect()
+            }
             Read::Returned(seqs, _) => rows.retain(|row| seqs.contains(&row.seq)),
             Read::Expiring(start, now) => {
                 rows.retain(|row| row.expires_at.is_some_and(|time| (time, row.seq) >= *start));

@@ -141,9 +141,12 @@ impl Consuming {
             } => {
                 let queue = queue_name(queue, last_declared)?;
                 let tag = self.unused_tag(consumer_tag, session.client().random())?;
-                let ConsumerArguments { priority, start } =
-                    ConsumerArguments::parse(&table(arguments)?, session.client().now())
-                        .map_err(|error| Code::PreconditionFailed.because(error))?;
+                let ConsumerArguments {
+                    priority,
+                    start,
+                    wants_receipts,
+                } = ConsumerArguments::parse(&table(arguments)?, session.client().now())
+                    .map_err(|error| Code::PreconditionFailed.because(error))?;
                 let terms = Terms {
                     prefetch: self.prefetch,
                     priority,
@@ -156,7 +159,7 @@ impl Consuming {
                     added = Some((number, tag.clone()));
                     Awaited::Consume { tag, no_wait }
                 };
-                session.consume(&queue, terms, acks(no_ack), awaited)?;
+                session.consume(&queue, terms, acks(no_ack), wants_receipts, awaited)?;
                 if let Some((number, _)) = added.as_ref().filter(|_| !arguments.0.is_empty()) {
                     self.arguments
                         .retain(|number, _| self.tags.contains_key(number));

@@ -9,7 +9,7 @@ use super::exact_arguments;
 use crate::frontends::management::input::in_json;
 use crate::frontends::management::policies::{self, Author};
 use crate::frontends::management::{
-    bindings, exchanges, grants, parameters, permissions, topic_permissions, vhosts,
+    bindings, exchanges, grants, parameters, permissions, schedules, topic_permissions, vhosts,
 };
 use crate::session::auth::export_hash;
 
@@ -49,6 +49,7 @@ pub fn file(catalog: &Catalog, only: Option<String>) -> Value {
         "queues": queues.filter(|queue| !queue.options.exclusive).map(|each| queue(catalog, each)).collect::<Value>(),
         "exchanges": exchanges.filter(|each| !is_predeclared(&each.name)).map(exchange).collect::<Value>(),
         "bindings": bindings.map(|each| exact_arguments::add_to(json!(each), &each.arguments.0)).collect::<Value>(),
+        "schedules": schedules::all(catalog, &names),
         "masking_rules": catalog.masking_rules().values().filter(|rule| names.contains(&rule.vhost)).collect::<Vec<_>>(),
     });
     if only.is_none() {

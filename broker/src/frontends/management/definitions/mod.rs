@@ -19,7 +19,7 @@ use super::members::ClusterLimits;
 use crate::admin::{AdminError, AuditTrail, Auditor, Entry, Imported, Plan};
 use crate::frontends::web::{Answer, ApiError, Query, Route, Upload, conclude, ok};
 use crate::session::Sessions;
-use crate::session::auth::{Authenticator, Login};
+use crate::session::auth::Login;
 
 pub const MAX_DEFINITIONS_BYTES: usize = 32 << 20;
 const MAX_FILE_VALUES: usize = 4_000_000;
@@ -67,7 +67,7 @@ async fn import(
     if let Some(vhost) = &vhost {
         caller.check_sees(vhost)?;
     }
-    let plan = plan(&file, vhost.as_deref(), &caller.sessions.authenticator).await?;
+    let plan = plan(&file, vhost.as_deref(), &caller.sessions).await?;
     drop(file);
     if mode.dry_run {
         return ok(plan
@@ -93,7 +93,7 @@ pub async fn import_at_start(
     let auditor = Auditor::new(trail, Login::operator().name, "load_definitions".into());
     loop {
         sessions.cluster.leased().await;
-        let plan = plan(file, None, &sessions.authenticator).await?;
+        let plan = plan(file, None, sessions).await?;
         match carry_out(plan, &sessions.cluster, quota, &auditor, "").await {
             Err(ApiError::Unavailable(cause)) => {
                 tracing::warn!(cause, "cannot load the definitions yet")
@@ -119,16 +119,12 @@ async fn carry_out(
     imported
 }
 
-async fn plan(
-    file: &[u8],
-    into: Option<&str>,
-    authenticator: &Authenticator,
-) -> Result<Plan, ApiError> {
+async fn plan(file: &[u8], into: Option<&str>, sessions: &Sessions) -> Result<Plan, ApiError> {
     let json = if file.is_empty() { b"{}" } else { file };
     read::plan(
         lenient::from_large_json(json, MAX_FILE_VALUES)?,
         into,
-        authenticator,
+        sessions,
     )
     .await
 }

@@ -2,7 +2,7 @@
 
 use postern_catalog::{Command, ConnectionId, Limited, PasswordHash, QueueDeclaration};
 use postern_protocol::policy::is_known_key;
-use postern_protocol::{Dialect, QueueArguments, lenient};
+use postern_protocol::{Dialect, QueueArguments, Timestamp, lenient};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -25,9 +25,10 @@ use crate::frontends::management::users::UserSpec;
 use crate::frontends::management::vhosts::{NO_TRACING, VhostSpec};
 use crate::frontends::web::ApiError;
 use crate::session::auth::Authenticator;
+use crate::session::{ScheduleSpec, Sessions};
 
 /// In the order in which they depend on each other. The first six are no vhost's own.
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 13] = [
     "vhosts",
     "users",
     "permissions",
@@ -40,6 +41,7 @@ const SECTIONS: [&str; 12] = [
     "queues",
     "bindings",
     "parameters",
+    "schedules",
 ];
 const CLUSTER_WIDE: usize = 6;
 const STOCK_PASSWORD: &str =
@@ -81,11 +83,8 @@ struct BindingEntry {
     native: bool,
 }
 
-pub async fn plan(
-    file: Value,
-    into: Option<&str>,
-    authenticator: &Authenticator,
-) -> Result<Plan, ApiError> {
+pub async fn plan(file: Value, into: Option<&str>, sessions: &Sessions) -> Result<Plan, ApiError> {
+    let (authenticator, now) = (&*sessions.authenticator, sessions.clock.now());
     let Value::Object(sections) = file else {
         return Err(ApiError::bad("a definitions file must be a JSON object"));
     };
@@ -118,6 +117,7 @@ pub async fn plan(
                         plan: &mut plan,
                         section,
                         label: String::new(),
+                        now,
                         entry,
                     };
                     match reader.read(into, authenticator).await {
@@ -166,6 +166,7 @@ struct Reader<'a> {
     section: &'static str,
     label: String,
     entry: Value,
+    now: Timestamp,
 }
 
 impl Reader<'_> {
@@ -237,6 +238,12 @@ impl Reader<'_> {
             "grants" => Command::PutContentGrant(self.spec::<GrantSpec>()?.grant()?),
             "masking_rules" => {
                 Command::PutMaskingRule(self.spec::<RuleSpec>()?.rule(vhost()?, &name()?)?)
+            }
+            "schedules" => {
+                let schedule = self
+                    .spec::<ScheduleSpec>()?
+                    .schedule(&vhost()?, &name()?, self.now);
+                Command::PutSchedule(schedule.map_err(Fault::invalid)?.into())
             }
             "policies" => self.policy(vhost()?, &name()?)?,
             "exchanges" => {

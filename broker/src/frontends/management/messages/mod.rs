@@ -9,6 +9,7 @@ mod position;
 mod publish;
 mod search;
 mod stream;
+mod stuck_keys;
 
 use crate::frontends::web::Route;
 
@@ -23,6 +24,7 @@ pub fn routes() -> Vec<Route> {
         import::routes,
         search::routes,
         stream::routes,
+        stuck_keys::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()
 }

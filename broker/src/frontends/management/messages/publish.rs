@@ -80,6 +80,9 @@ struct Report {
     /// These are none of AMQP's, and were left out.
     ignored_properties: Vec<String>,
     summary: String,
+    /// Of a delayed message, which can be cancelled by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
 }
 
 impl Report {
@@ -129,6 +132,7 @@ impl Report {
             dead_lettered_to,
             ignored_properties,
             summary: sentences.join(" "),
+            id: None,
         }
     }
 }
@@ -147,12 +151,9 @@ async fn publish(
             .decode(new.payload.trim())
             .map_err(|_| ApiError::bad("payload must be base64"))?,
     };
-    let unknown = unknown_properties(&new.properties);
-    if strict && let Some(name) = unknown.first() {
-        let known = Vec::from_iter(JsonProperties::names()).join(", ");
-        return Err(ApiError::BadRequest(format!(
-            "there is no property {name:?}; put it among the headers, or use one of {known}"
-        )));
+    let unknown = JsonProperties::unknown_in(&new.properties);
+    if strict {
+        JsonProperties::refuse_unknown(&new.properties)?;
     }
     let WithProperties { properties } =
         lenient::from_value(Value::from_iter([("properties", new.properties)]))?;
@@ -193,6 +194,13 @@ async fn publish(
         }
     }
     let mut report = Report::new(published, dead_lettered_to, unknown);
+    if let Some(id) = message
+        .id_if_delayed()
+        .filter(|_| !report.stored_in.is_empty())
+    {
+        report.summary += &format!(" It is delayed, and can be cancelled by its id, {id}.");
+        report.id = Some(id.to_string());
+    }
     if !at_limit.is_empty() {
         report.summary += &format!(
             " At the limit, where each new message pushes out the oldest: {}.",
@@ -200,16 +208,4 @@ async fn publish(
         );
     }
     ok(report)
-}
-
-fn unknown_properties(properties: &Value) -> Vec<String> {
-    let known = Vec::from_iter(JsonProperties::names().chain(["headers"]));
-    let given = properties
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
-    given
-        .filter(|name| lenient::spelled_as(&known, name).is_none())
-        .cloned()
-        .collect()
 }

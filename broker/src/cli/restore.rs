@@ -1,0 +1,40 @@
+//! `postern restore` puts a backup's queues and messages in place of those that the database has.
+
+use postern_seams::Random;
+
+use super::CliError;
+use super::operate::consent::Consent;
+use super::operate::output::note;
+
+#[derive(clap::Args)]
+pub struct RestoreArgs {
+    /// The database into which the backup has been loaded
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "POSTERN_RESTORE_FROM",
+        hide_env_values = true
+    )]
+    from: String,
+    /// The database that the nodes use. All of them must be stopped
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "POSTERN_DATABASE_URL",
+        hide_env_values = true
+    )]
+    database_url: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub async fn run(args: RestoreArgs) -> Result<(), CliError> {
+    args.consent
+        .ask("replace every queue, message, exchange and user with those of the backup")?;
+    let restored = postern_store::restore(&args.from, &args.database_url, Random::system()).await?;
+    note(&format!(
+        "Restored. Queues: {}. Messages: {}. Now delete raft.redb in each node's data_dir, and start the nodes.",
+        restored.queues, restored.messages
+    ));
+    Ok(())
+}
