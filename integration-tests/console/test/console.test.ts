@@ -13,10 +13,13 @@ import { masking } from "./suites/masking.js";
 import { moving } from "./suites/moving.js";
 import { navigating } from "./suites/navigating.js";
 import { objects } from "./suites/objects.js";
+import { ordering } from "./suites/ordering.js";
+import { outbox } from "./suites/outbox.js";
 import { publishing } from "./suites/publishing.js";
 import { reading } from "./suites/reading.js";
 import { replaying } from "./suites/replaying.js";
 import { revealing } from "./suites/revealing.js";
+import { scheduling } from "./suites/scheduling.js";
 import { searching } from "./suites/searching.js";
 import { streams } from "./suites/streams.js";
 import { cluster } from "./support/broker.js";
@@ -45,6 +48,9 @@ describe("the console, on a cluster of three nodes", { timeout: 600_000 }, () =>
   describe("creating", creating);
   describe("auditing", auditing);
   describe("importing", importing);
+  describe("ordering", ordering);
+  describe("scheduling", scheduling);
+  describe("outbox", outbox);
   describe("hostile text", hostileText);
   describe("connections", connections);
   // Last, so that the views have the others' objects and some history to show, and since it stops a node.

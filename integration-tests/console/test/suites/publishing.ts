@@ -113,4 +113,22 @@ export function publishing(): void {
     await expectPayloads("unique", ["one"]);
     await expectPayloads("spill", ["two"]);
   });
+
+  it("cancels a delayed message by its id, and claims nothing for one that no longer waits", async (test) => {
+    await declareQueue("postponed");
+    const page = await visit(test, queuePath("postponed"));
+    await press(page, "Publish…");
+    await fill(dialog(page), { Payload: "regretted", Headers: '{"x-delay": 3600000}' });
+    await press(dialog(page), "Publish");
+    await expectPayloads("postponed", ["regretted"], "delayed");
+    await buttonNamed(dialog(page), "Cancel the message").dblclick();
+    await seeNotice(dialog(page), "success", "will not be delivered");
+    await expectPayloads("postponed", [], "delayed");
+    assert.equal(await dialog(page).getByRole("alert").count(), 0);
+
+    await press(dialog(page), "Publish");
+    await call("DELETE", `/delayed/%2F/${await dialog(page).locator(".notice.info code").innerText()}`);
+    await press(dialog(page), "Cancel the message");
+    await seeNotice(dialog(page), "error", "is not waiting");
+  });
 }

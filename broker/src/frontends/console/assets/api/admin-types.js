@@ -37,4 +37,12 @@
  *   summary: string }} ImportReport
  */
 
+/**
+ * @typedef {Record<"pending" | "failed" | "last_failed_id", number> &
+ *   { oldest_pending_seconds: number | null }} OutboxLevels
+ * @typedef {Record<"failed_at" | "reason" | "vhost" | "message_id" | "exchange" | "routing_key", string> &
+ *   { id: number, queue: string | null, size: number }} FailedPublish `queue` is the one that refused it.
+ * @typedef {{ failed: FailedPublish[], next: number | null }} FailedPage
+ */
+
 export {};

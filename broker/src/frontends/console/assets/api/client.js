@@ -41,6 +41,11 @@ export const api = {
   query: (path, body = {}, query = {}) => exchangeJson("POST", withQuery(path, query), body, { isRead: true }),
   /** @type {(path: string, body?: object, query?: Query, condition?: Condition) => Promise<any>} */
   put: (path, body = {}, query = {}, condition) => exchangeJson("PUT", withQuery(path, query), body, { condition }),
+  /**
+   * The dry run of a PUT.
+   * @type {(path: string, body: object) => Promise<any>}
+   */
+  rehearsePut: (path, body) => exchangeJson("PUT", withQuery(path, { dry_run: true }), body, { isRead: true }),
   /** @type {(path: string, query?: Query, condition?: Condition) => Promise<any>} */
   delete: (path, query = {}, condition) => exchangeJson("DELETE", withQuery(path, query), undefined, { condition }),
 };

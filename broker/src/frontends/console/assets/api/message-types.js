@@ -25,6 +25,7 @@
  * @typedef {{ unmasked: boolean, rules: string[], fields: (MaskedField & { rule: string })[],
  *   body_hidden: string | null }} Masking
  * @typedef {{ kind: "consumer" | "get", connection: string, user: string, consumer_tag?: string | null }} Holder
+ * @typedef {Pick<Message, "payload" | "payload_encoding" | "properties">} Content
  * @typedef {"ready" | "in_flight" | "delayed" | "dead"} State
  * @typedef {Message & { queue: string, state: State, position: string, due_at: string | null,
  *   holder?: Holder | null }} StoredMessage
@@ -49,6 +50,19 @@
  * @property {string[]} duplicate_in
  * @property {number} [reply_code]
  * @property {string} [reply_text]
+ * @property {string} [id] Of a delayed message, which can be cancelled by it.
+ */
+
+/**
+ * @typedef {object} StuckKey All but the key is of the message that holds it up.
+ * @property {string} key
+ * @property {"in_flight" | "backing_off" | "ready"} state
+ * @property {string} position
+ * @property {string} message_id
+ * @property {string} published_at
+ * @property {number} failures
+ * @property {string | null} delivered_at
+ * @property {string | null} retry_at
  */
 
 /**

@@ -6,10 +6,12 @@ import { definitionsView } from "../views/definitions/index.js";
 import { exchangeView } from "../views/exchanges/exchange.js";
 import { exchangesView } from "../views/exchanges/list.js";
 import { maskingRulesView } from "../views/masking/list.js";
+import { outboxView } from "../views/outbox/index.js";
 import { overviewView } from "../views/overview/index.js";
 import { policiesView } from "../views/policies.js";
 import { queuesView, streamsView } from "../views/queues/list.js";
 import { queueView } from "../views/queues/queue.js";
+import { schedulesView } from "../views/schedules/list.js";
 import { searchView } from "../views/search.js";
 import { shovelsView } from "../views/shovels.js";
 import { vhostsView } from "../views/vhosts.js";
@@ -36,6 +38,8 @@ export const SECTIONS = [
   { id: "connections", title: "Connections", ...everyone, views: [connectionsView, connectionView] },
   { id: "search", title: "Find a message", ...everyone, views: [searchView] },
   { id: "shovels", title: "Shovels", ...everyone, views: [shovelsView] },
+  { id: "schedules", title: "Schedules", ...everyone, views: [schedulesView] },
+  { id: "outbox", title: "Outbox", ...everyone, needs: "monitoring", views: [outboxView] },
   { id: "policies", title: "Policies", ...administrators, needs: "policymaker", views: [policiesView] },
   { id: "users", title: "Users and grants", ...administrators, views: [accessView, accessView] },
   { id: "vhosts", title: "Vhosts", ...administrators, views: [vhostsView] },

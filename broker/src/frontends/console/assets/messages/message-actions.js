@@ -31,9 +31,9 @@ export function messageButtons(queue, message) {
 
 /**
  * @param {QueueDetails} queue
- * @param {StoredMessage} message
+ * @param {{ position: string }} message
  */
-function messagePath(queue, message) {
+export function messagePath(queue, message) {
   return queuePath(queue) + path`/messages/${message.position}`;
 }
 

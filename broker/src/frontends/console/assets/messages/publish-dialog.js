@@ -2,10 +2,11 @@ import { api } from "../api/client.js";
 import { exchangePath } from "../api/paths.js";
 import { h } from "../lib/dom.js";
 import { exchangeName } from "../lib/format.js";
-import { parseObject } from "../lib/json.js";
 import { formDialog } from "../ui/dialog.js";
-import { checkbox, fieldRow, textArea, textField } from "../ui/fields.js";
+import { textField } from "../ui/fields.js";
 import { notice } from "../ui/notice.js";
+import { cancellationOffer } from "./cancellation.js";
+import { contentFields, contentIn } from "./content-fields.js";
 
 /**
  * @import { Publication } from "../api/message-types.js"
@@ -54,37 +55,18 @@ function open(exchange, subject, tested, routingKey) {
     fields: [
       h("p", {}, tested, " A confirm means that a queue stored it, and says nothing of whether a consumer got it."),
       textField("routing_key", "Routing key", routingKey),
-      textArea("payload", "Payload", { rows: 5, autofocus: routingKey.readonly }),
-      checkbox("base64", "Decode it from base64, and send the bytes"),
-      fieldRow(
-        textArea("headers", "Headers", { placeholder: '{"tenant": "north"}' }),
-        textArea("properties", "Properties", { placeholder: '{"content_type": "application/json"}' }),
-      ),
+      contentFields(undefined, { rows: 5, autofocus: routingKey.readonly }),
     ],
     action: "Publish",
     dismissal: "Close",
-    submit: async ({ routing_key, payload, base64, headers, properties }) => {
-      const message = {
-        routing_key,
-        payload,
-        payload_encoding: base64 ? "base64" : "string",
-        properties: withHeaders(parseObject("Properties", properties), parseObject("Headers", headers)),
-      };
-      return report(await api.post(`${exchangePath(exchange)}/publish`, message, { strict: true }));
+    submit: async (values) => {
+      const message = { routing_key: values.routing_key, ...contentIn(values) };
+      /** @type {Publication} */
+      const publication = await api.post(`${exchangePath(exchange)}/publish`, message, { strict: true });
+      const { id } = publication;
+      return h("div", { class: "stack" }, report(publication), id && cancellationOffer(exchange.vhost, id));
     },
   });
-}
-
-/**
- * @param {Record<string, unknown>} properties
- * @param {Record<string, unknown>} headers
- */
-function withHeaders(properties, headers) {
-  if (Object.keys(headers).length === 0) return properties;
-  if ("headers" in properties) {
-    throw new Error("Headers are given twice: in their own field, and as the property headers. Keep one of the two.");
-  }
-  return { ...properties, headers };
 }
 
 /** @param {Publication} publication */

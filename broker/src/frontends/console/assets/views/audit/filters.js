@@ -11,8 +11,9 @@ import { afterTyping, filterMenu, searchBox } from "../../ui/filters.js";
 const DEFINED = ["put", "delete"];
 const ACTIONS = Object.entries({
   read: ["unmasked", "destructive"],
-  message: ["delete", "ready"],
+  message: ["delete", "ready", "cancel"],
   move: ["start", "cancel"],
+  outbox: ["replay", "discard"],
   queue: ["purge", "delete"],
   exchange: ["delete"],
   binding: ["delete"],
@@ -20,6 +21,7 @@ const ACTIONS = Object.entries({
   vhost: DEFINED,
   policy: DEFINED,
   "operator-policy": DEFINED,
+  schedule: DEFINED,
   user: DEFINED,
   permission: DEFINED,
   "topic-permission": DEFINED,

@@ -16,7 +16,7 @@ const DOWNLOAD_LIFETIME_MS = 60_000;
 export const definitionsView = () => [
   pageHeader(
     "Definitions",
-    "Vhosts, users, permissions, queues, exchanges, bindings and policies, as one file. No messages.",
+    "Vhosts, users, permissions, queues, exchanges, bindings, policies and schedules, as one file. No messages.",
   ),
   card("Export", [
     h("p", {}, "The file holds password hashes, so keep it as you would a secret."),
@@ -26,7 +26,7 @@ export const definitionsView = () => [
     h(
       "p",
       {},
-      "Takes a file from Postern or RabbitMQ. It adds what is missing, and replaces users, permissions and policies of the same name. An invalid file changes nothing.",
+      "Takes a file from Postern or RabbitMQ. It adds what is missing, and replaces users, permissions, policies and schedules of the same name. An invalid file changes nothing.",
     ),
     importForm(),
   ]),

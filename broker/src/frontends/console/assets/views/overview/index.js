@@ -9,6 +9,7 @@ import { buttonLink } from "../../ui/links.js";
 import { notice } from "../../ui/notice.js";
 import { attentionCard } from "./attention.js";
 import { healthCard, nodeAlarm } from "./health.js";
+import { outboxAlarm } from "./outbox-alarm.js";
 
 /**
  * @import { Overview } from "../../api/types.js"
@@ -29,7 +30,7 @@ export function overviewView(page) {
   const cluster = holds(page.user, "monitoring") ? watchCluster(page) : null;
   return [
     pageHeader("Overview", null, cluster?.periodMenu),
-    cluster && nodeAlarm(cluster.nodes),
+    cluster && [nodeAlarm(cluster.nodes), outboxAlarm(page)],
     overview.view((data) => [alarms(data), totals(data)]),
     cluster?.charts,
     attentionCard(page),

@@ -5,6 +5,7 @@ import { formDialog } from "../../ui/dialog.js";
 import { checkbox, fieldRow, menuField, nameAndVhost, textArea, textField } from "../../ui/fields.js";
 import { queueHref } from "../../ui/links.js";
 import { nameField } from "../../ui/name-field.js";
+import { orderArgument, orderFields } from "./ordering.js";
 
 /** @import { Values } from "../../ui/form.js" */
 
@@ -36,6 +37,7 @@ export function openNewQueue(vhosts, vhost) {
         nameField("x-dead-letter-exchange", "Dead-letter exchange", "exchanges", { placeholder: "None" }),
         textField("x-delivery-limit", "Delivery limit", { ...NUMBER, placeholder: "The type's default" }),
       ),
+      orderFields(),
       otherArguments('{"x-max-priority": 10}'),
       fieldRow(
         checkbox("durable", "Durable", { checked: true }),
@@ -73,8 +75,8 @@ function otherArguments(placeholder) {
 }
 
 /** @param {Values} values */
-async function declare({ vhost, name, durable, auto_delete, others, ...named }) {
-  const given = Object.entries(named)
+async function declare({ vhost, name, durable, auto_delete, others, order = "", order_header, ...named }) {
+  const given = Object.entries({ ...named, ...orderArgument(order, order_header) })
     .filter(([, value]) => value !== "")
     .map(([key, value]) => [key, NUMERIC_ARGUMENTS.includes(key) ? Number(value) : value]);
   const settings = {

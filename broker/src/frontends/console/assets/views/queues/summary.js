@@ -10,6 +10,8 @@ import { notice } from "../../ui/notice.js";
 import { code, codeList, muted, pairs } from "../../ui/text.js";
 import { destinationLink } from "../bindings/drawing.js";
 import { consumerTable } from "../connections/consumers.js";
+import { orderKey } from "./ordering.js";
+import { stuckKeysCard } from "./stuck-keys.js";
 
 /**
  * @import { Binding, QueueDetails } from "../../api/types.js"
@@ -29,6 +31,7 @@ const PROTOCOLS = { native: "the native protocol", amqp: "AMQP", http: "HTTP" };
 export function queueSummary(page, queue, feed) {
   return [
     feed.view(problemNotices),
+    orderKey(queue) && stuckKeysCard(page, queue),
     historyCharts(page.watch(() => api.get(`${queuePath(queue)}/history`))),
     sideBySide(
       queue.type !== "stream" && card("Dead letters", deadLetters(page, feed)),
@@ -59,6 +62,7 @@ function settings(queue) {
     ["Owner", queue.node],
     ["Defaults of", PROTOCOLS[queue.created_by] ?? queue.created_by],
     ["Group of the topic", queue.group_of && queueLink({ vhost: queue.vhost, name: queue.group_of })],
+    ["Keeps order by", orderKey(queue)],
     ["Arguments", pairs(queue.arguments) ?? muted("None")],
     ["Policy", queue.policy ? [queue.policy, pairs(queue.effective_policy_definition)] : muted("None")],
     ["Masking rules", queue.masking_rules.length > 0 && codeList(queue.masking_rules)],
