@@ -203,3 +203,24 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: postern }
             exp_annotations: { summary: "The database of postern has 95% of its sessions in use, so a node may be unable to connect." }
+
+  - name: the outbox stalls and has failures, but a long transaction that commits is no stall
+    interval: 1m
+    input_series:
+      - { series: 'postern_outbox_oldest_age_seconds{job="postern", instance="a"}', values: 0 900 0 0+60x5 }
+      - { series: 'postern_outbox_failed{job="postern", instance="a"}', values: 0 0 3 3 0x4 }
+    alert_rule_test:
+      - { alertname: PosternOutboxStalled, eval_time: 3m }
+      - { alertname: PosternOutboxStalled, eval_time: 6m }
+      - alertname: PosternOutboxStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern }
+            exp_annotations: { summary: "A publish from SQL has waited 5m 0s for postern to route it." }
+      - { alertname: PosternOutboxFailures, eval_time: 1m }
+      - alertname: PosternOutboxFailures
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern }
+            exp_annotations: { summary: "Failed publishes in postern: 3. List them with `postern outbox failed`." }
+      - { alertname: PosternOutboxFailures, eval_time: 5m }

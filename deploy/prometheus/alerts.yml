@@ -74,6 +74,22 @@ groups:
         annotations:
           summary: "The database of {{ $labels.job }} has {{ $value | humanizePercentage }} of its sessions in use, so a node may be unable to connect."
 
+  - name: postern-outbox
+    rules:
+      # The age counts from the call, so a long transaction's messages are old for a moment when it commits.
+      - alert: PosternOutboxStalled
+        expr: max by (job) (postern_outbox_oldest_age_seconds) > 60
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "A publish from SQL has waited {{ $value | humanizeDuration }} for {{ $labels.job }} to route it."
+
+      - alert: PosternOutboxFailures
+        expr: max by (job) (postern_outbox_failed) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Failed publishes in {{ $labels.job }}: {{ $value | humanize }}. List them with `postern outbox failed`."
+
   - name: postern-queues
     rules:
       # The queues that the next three alerts watch. Add to the pattern whatever else is meant to hold messages.

@@ -1,14 +1,14 @@
-//! Delays, streams and publishing from SQL.
+//! Delays, streams, publishing from SQL, and what features cost a queue that does not use them.
 
 use std::time::Duration;
 
 use postern_integration_tests::{Client, Cluster, wait_until};
 use serde_json::{Value, json};
 
-use crate::{MOST_MEGABYTES, bench, peak_megabytes, quantile, rate, seconds};
+use crate::{MOST_MEGABYTES, bench, median_ratio, peak_megabytes, quantile, rate, seconds};
 
 const DELAYED: u64 = 1_000_000;
-const DELAY_ROUNDS: usize = 9;
+const ROUNDS: usize = 9;
 const STREAM_LENGTHS: [u64; 2] = [500_000, 5_000_000];
 const SEEKS: usize = 300;
 const SQL_SAMPLES: usize = 1000;
@@ -30,24 +30,58 @@ pub fn delays() -> bool {
         DELAYED as f64 / publishing,
         DELAYED as f64 / routing
     );
-    let ratio_in = |round: usize| {
-        let mut rates = [0.0; 2];
-        for side in [round % 2, 1 - round % 2] {
-            clusters
-                .iter()
-                .for_each(|cluster| _ = cluster.postgres.sql("VACUUM; CHECKPOINT"));
-            rates[side] = rate(&bench(&clusters[side][1], "--queue q --duration 4s"));
-        }
-        println!("without {:.0}/s, with {:.0}/s", rates[0], rates[1]);
-        rates[1] / rates[0]
-    };
-    let ratio = quantile((0..DELAY_ROUNDS).map(ratio_in).collect(), 0.5);
+    let ratio = plain_queue_ratio(&clusters);
     clusters[1].wait_for_queue("q", "messages_delayed", DELAYED);
     let [without, with] = clusters
         .each_mut()
         .map(|cluster| peak_megabytes(&mut cluster[1]));
-    println!("median ratio {ratio:.2}; peak {without:.0} MB without, {with:.0} MB with");
+    println!("peak {without:.0} MB without, {with:.0} MB with");
     ratio > 0.9 && with < MOST_MEGABYTES
+}
+
+fn plain_queue_ratio(clusters: &[Cluster; 2]) -> f64 {
+    median_ratio(ROUNDS, ["without", "with"], |side| {
+        clusters
+            .iter()
+            .for_each(|cluster| _ = cluster.postgres.sql("VACUUM; CHECKPOINT"));
+        rate(&bench(&clusters[side][1], "--queue q --duration 4s"))
+    })
+}
+
+/// A plain queue on a node that also has schedules, used receipts and an ordered queue with a backlog.
+pub fn bystander() -> bool {
+    let clusters = [(); 2].map(|()| Cluster::start(1));
+    let node = &clusters[1][1];
+    let mut client = node.client();
+    client.declare("ticks");
+    let schedule = |number| json!({ "vhost": "/", "name": format!("s{number}"), "cron": "0 3 * * *", "routing_key": "ticks" });
+    node.api()
+        .post(
+            "definitions",
+            json!({ "schedules": Vec::from_iter((0..1000).map(schedule)) }),
+        )
+        .expect(200);
+    client.declare_with("ordered", json!({ "x-ordered-by": "routing-key" }));
+    bench(
+        node,
+        &format!(
+            "--amqp {} --fanout --keys 1000 --fill ordered --messages 100000",
+            node.amqp_address()
+        ),
+    );
+    client.ok(
+        "CONSUME",
+        json!({ "queueName": "ordered", "prefetch": 100, "receipts": true }),
+    );
+    let mut application = clusters[1].postgres.session();
+    for _ in 0..1000 {
+        let receipt = client.delivery()["headers"]["x-receipt"].take();
+        application.execute(&format!(
+            "SELECT postern.ack('{}')",
+            receipt.as_str().unwrap()
+        ));
+    }
+    plain_queue_ratio(&clusters) > 0.9
 }
 
 fn wait_for_delayed(cluster: &Cluster, count: u64) {

@@ -14,6 +14,8 @@ mod features;
 mod growth;
 mod http;
 mod limits;
+mod order;
+mod receipts;
 mod saturation;
 mod throughput;
 mod usage;
@@ -33,13 +35,17 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 14] = [
     ("table", throughput::against_a_table),
     ("loads", throughput::other_loads),
     ("clients", clients::short_lived),
     ("delays", features::delays),
     ("streams", features::stream_seeks),
     ("sql", features::sql_latency),
+    ("receipts", receipts::against_a_table),
+    ("order", order::against_a_plain_queue),
+    ("keys", order::large_backlogs),
+    ("bystander", features::bystander),
     ("polls", http::waiting_polls),
     ("http", http::rates),
     ("limits", limits::all),
@@ -127,6 +133,24 @@ fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
+}
+
+/// The median of the second side's rate over the first's. They take turns to go first.
+fn median_ratio(rounds: usize, names: [&str; 2], mut rate_of: impl FnMut(usize) -> f64) -> f64 {
+    let ratio_in = |round: usize| {
+        let mut rates = [0.0; 2];
+        for side in [round % 2, 1 - round % 2] {
+            rates[side] = rate_of(side);
+        }
+        println!(
+            "{} {:.0}/s, {} {:.0}/s",
+            names[0], rates[0], names[1], rates[1]
+        );
+        rates[1] / rates[0]
+    };
+    let median = quantile((0..rounds).map(ratio_in).collect(), 0.5);
+    println!("median ratio {median:.2}");
+    median
 }
 
 fn allow_many_sockets() {

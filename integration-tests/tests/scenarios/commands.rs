@@ -56,16 +56,18 @@ fn bench_accounts_for_every_message_and_cleans_up() {
         cluster[1].amqp_address()
     );
     let large = format!("{amqp} --size 140000 --window 5 --queue-type classic");
-    let [queues, fanout, topics] = [
+    let [queues, fanout, topics, keys] = [
         "--queues 3",
         "--queues 3 --fanout",
         "--queues 2 --topic-bindings 120",
+        "--fanout --keys 7",
     ]
     .map(|options| format!("{amqp} {options}"));
     for options in [
         &queues,
         &fanout,
         &topics,
+        &keys,
         "--queues 2",
         "--publishers 3 --consumers 2 --window 50",
         "--encoding json --rate 2000 --size 24",

@@ -343,6 +343,53 @@ fn the_checker_finds_what_a_consumer_on_a_surviving_node_has_lost() {
     assert_verdicts(history_of_a_repeat, &cases);
 }
 
+/// Messages 0 and 4 have one key. Each is worked on and acked as soon as it is seen, and a schedule ticks three times.
+fn history_of_ordered_work() -> History {
+    let mut history = sound_history();
+    history.seen.retain(|seen| seen.queue == "q");
+    history.seen[2].id = id(4);
+    let last = history.sent.remove(&id(2)).unwrap();
+    history.sent.insert(id(4), last);
+    for sent in history.sent.values_mut() {
+        sent.queues = &["q"];
+    }
+    history.ordered_by_key = &["q"];
+    history.acks_sent = history.seen.iter().map(|seen| (seen.id, seen.at)).collect();
+    history.worked_once = Some(("q", [0, 1, 4].map(id).into()));
+    history.ticks = [1000, 2000, 3000].map(|at| (at, at.to_string())).into();
+    history
+}
+
+fn work_of(history: &mut History) -> &mut Vec<MessageId> {
+    &mut history.worked_once.as_mut().unwrap().1
+}
+
+#[test]
+fn the_checker_finds_a_shared_key_and_work_or_a_tick_that_is_repeated_or_missing() {
+    let cases: [(Damage, &[Breach]); 7] = [
+        (|_| {}, &[]),
+        (
+            |history| _ = history.acks_sent.insert(id(0), second(30)),
+            &[Breach::KeyShared],
+        ),
+        (
+            |history| _ = history.acks_sent.insert(id(1), second(30)),
+            &[],
+        ),
+        (|history| work_of(history).push(id(1)), &[Breach::DoneTwice]),
+        (|history| _ = work_of(history).pop(), &[Breach::Lost]),
+        (
+            |history| _ = history.ticks.insert((2000, "another".into())),
+            &[Breach::DoneTwice],
+        ),
+        (
+            |history| history.ticks.retain(|(at, _)| *at != 2000),
+            &[Breach::Lost],
+        ),
+    ];
+    assert_verdicts(history_of_ordered_work, &cases);
+}
+
 fn count_backends(history: &mut History, backends: usize, nodes: usize) {
     history.backend_counts.push(BackendCount {
         at: Duration::ZERO,

@@ -7,8 +7,6 @@ use postern_integration_tests::amqp::{Wait, headers, with_headers};
 use postern_integration_tests::{Client, Cluster, Signal, bank, wait_until};
 use serde_json::{Value, json};
 
-use crate::database::wait_for_waiter;
-
 fn consume(client: &mut Client, queue: &str, prefetch: u32) {
     client.ok(
         "CONSUME",
@@ -51,7 +49,9 @@ fn it_is_true_once_at_every_isolation_level_and_a_concurrent_caller_waits() {
             );
             thread::scope(|scope| {
                 let waiting = scope.spawn(|| second.execute(&acking(&later)));
-                wait_for_waiter(&cluster.postgres, "transactionid");
+                wait_until("the second caller waits", || {
+                    cluster.postgres.number("SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'") > 0
+                });
                 first.execute(end);
                 assert_eq!(waiting.join().unwrap(), others_answer, "{level}");
             });

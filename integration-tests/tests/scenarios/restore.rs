@@ -42,7 +42,7 @@ fn a_restore_keeps_the_applications_objects_and_repeats_no_work_that_was_acked_i
     );
     let restore = |from: &str| {
         run(
-            postern(&["restore", "--yes", "--from", from, "--database-url", &url]),
+            &mut postern(&["restore", "--yes", "--from", from, "--database-url", &url]),
             b"",
         )
         .stderr

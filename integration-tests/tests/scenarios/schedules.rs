@@ -217,8 +217,9 @@ fn schedules_are_checked_listed_and_part_of_the_definitions() {
         listed,
         "an import moves no tick"
     );
-    ["hourly", "report"]
-        .map(|name| run(&mut cluster[1].command(&["schedules", "delete", name]), b"").output());
+    for name in ["hourly", "report"] {
+        run(&mut cluster[1].command(&["schedules", "delete", name]), b"").output();
+    }
     assert_eq!(
         run(&mut cluster[1].command(&["schedules", "list"]), b"").output(),
         ""
@@ -310,7 +311,9 @@ fn a_delayed_message_is_cancelled_by_its_id_in_every_protocol() {
         "t"
     );
     wait_until("all are gone", || postgres.rows_in("cancellations") == 0);
-    ["q", "stream"].map(|queue| cluster.wait_for_queue(queue, "messages_delayed", 0));
+    for queue in ["q", "stream"] {
+        cluster.wait_for_queue(queue, "messages_delayed", 0);
+    }
     assert_eq!(client.drain("q"), ["now"]);
 }
 

@@ -276,6 +276,49 @@ fn publishing_metadata_and_contents_each_need_their_own_grant() {
 }
 
 #[test]
+fn the_manuals_examples_run_and_each_of_its_grants_allows_just_what_it_says() {
+    let cluster = Cluster::start(1);
+    let roles = ["app", "worker", "operator", "analyst", "support"];
+    for role in roles {
+        cluster.postgres.sql(&format!("CREATE ROLE {role}"));
+    }
+    for block in include_str!("../../../docs/sql.md").split("```sql").skip(1) {
+        cluster.postgres.sql(block.split_once("```").unwrap().0);
+    }
+    wait_until("both of its messages have failed", || {
+        cluster.postgres.rows_in("failed_publishes") == 2
+    });
+    for (allowed, statement) in [
+        ("app", "SELECT postern.publish('', 'q', 'text')"),
+        ("app", "SELECT postern.publish('', 'q', '1'::jsonb)"),
+        ("app", "SELECT postern.publish('', 'q', 'bytes'::bytea)"),
+        (
+            "app",
+            "SELECT postern.publish('', 'q', ROW(1), type => 't')",
+        ),
+        ("app", "SELECT postern.publish_many('', 'q', ARRAY[1])"),
+        ("app", "SELECT postern.cancel(gen_random_uuid())"),
+        ("worker", "SELECT postern.ack('')"),
+        (
+            "operator",
+            "SELECT postern.replay_failed(id) FROM postern.failed_publishes",
+        ),
+        ("operator", "DELETE FROM postern.failed_publishes"),
+        ("analyst", "TABLE postern.message_metadata"),
+        ("support", "TABLE postern.message_contents"),
+    ] {
+        let is_allowed = |role: &&str| {
+            let ran = cluster
+                .postgres
+                .try_sql(&format!("SET ROLE {role}; {statement}"));
+            !ran.stderr.contains("permission denied")
+        };
+        let found = Vec::from_iter(roles.into_iter().filter(is_allowed));
+        assert_eq!(found, [allowed], "{statement}");
+    }
+}
+
+#[test]
 fn messages_that_are_overdue_on_arrival_still_go_by_their_times() {
     let cluster = Cluster::start(1);
     let mut client = cluster[1].client();

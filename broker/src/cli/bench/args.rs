@@ -47,6 +47,9 @@ pub struct BenchArgs {
     /// Publish through a fanout exchange, so that the queues share their publishers
     #[arg(long, requires = "amqp")]
     pub(super) fanout: bool,
+    /// Give the messages this many routing keys in turn, for a queue with x-ordered-by
+    #[arg(long, value_name = "COUNT", requires = "fanout", value_parser = value_parser!(u64).range(1..))]
+    pub(super) keys: Option<u64>,
     /// Publish through a topic exchange with this many bindings, using each in turn
     #[arg(long, value_name = "COUNT")]
     #[arg(requires = "amqp", conflicts_with = "fanout")]

@@ -114,7 +114,7 @@ impl Run<'_> {
                 let mut tally = self.tally.borrow_mut();
                 tally.stamp(&mut body, publisher, number, due);
                 let key = self.topology.routing_key(publisher, number);
-                connection.publish(&self.topology.exchange, key, number, &body);
+                connection.publish(&self.topology.exchange, &key, number, &body);
                 unconfirmed.insert(number, due);
                 number += 1;
             };

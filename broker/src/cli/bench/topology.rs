@@ -1,5 +1,7 @@
 //! The queues of one run, and the exchange and bindings that lead to them.
 
+use std::borrow::Cow;
+
 use super::BenchArgs;
 
 /// A prime, so that successive messages use bindings that lie far apart.
@@ -12,6 +14,7 @@ pub struct Topology {
     pub exchange_kind: Option<&'static str>,
     /// Each pattern, with a key that only it matches.
     topics: Vec<(String, String)>,
+    key_count: Option<u64>,
     /// How many queues get each message.
     pub copies: u32,
 }
@@ -36,6 +39,7 @@ impl Topology {
             exchange: exchange_kind.map(|_| name).unwrap_or_default(),
             exchange_kind,
             topics: (0..args.topic_bindings.unwrap_or(0)).map(topic).collect(),
+            key_count: args.keys,
             copies: if args.fanout { args.queues } else { 1 },
         }
     }
@@ -51,10 +55,11 @@ impl Topology {
         }
     }
 
-    pub fn routing_key(&self, publisher: u32, number: u64) -> &str {
-        match self.topics.len() as u64 {
-            0 => &self.queues[publisher as usize % self.queues.len()],
-            count => &self.topics[(number * KEY_STRIDE % count) as usize].1,
+    pub fn routing_key(&self, publisher: u32, number: u64) -> Cow<'_, str> {
+        match (self.key_count, self.topics.len() as u64) {
+            (Some(count), _) => format!("key{}", number % count).into(),
+            (None, 0) => Cow::from(&self.queues[publisher as usize % self.queues.len()]),
+            (None, count) => Cow::from(&self.topics[(number * KEY_STRIDE % count) as usize].1),
         }
     }
 }

@@ -62,12 +62,13 @@ impl Fixture {
             "global_parameters": [{ "name": "spare", "value": 1 }],
             "parameters": [{ "component": "operator_policy", "vhost": "/", "name": "spare", "value": { "pattern": "^none", "definition": { "expires": 1 } } }],
             "masking_rules": [
-                { "vhost": "/", "name": "cards", "queues": ["q", "log", "t"], "fields": fields },
+                { "vhost": "/", "name": "cards", "queues": ["q", "log", "t", "ordered"], "fields": fields },
                 { "vhost": "/", "name": "spare", "queues": ["none"], "fields": fields },
             ],
             "policies": [{ "vhost": "/", "name": "spare", "pattern": "^none", "definition": { "max-length": 1 } }],
             "exchanges": [{ "vhost": "/", "name": "x", "type": "direct" }],
-            "queues": [queue("q", json!({})), queue("open", json!({})), queue("spare", json!({})), queue("log", json!({ "x-queue-type": "stream" }))],
+            "queues": [queue("q", json!({})), queue("open", json!({})), queue("spare", json!({})), queue("ordered", json!({ "x-ordered-by": "header:card" })), queue("log", json!({ "x-queue-type": "stream" }))],
+            "schedules": [{ "vhost": "/", "name": "spare", "interval": "24h", "routing_key": "spare" }],
             "bindings": [{ "vhost": "/", "source": "x", "destination": "spare", "destination_type": "queue", "routing_key": "k" }],
         });
         self.api.post("definitions", definitions).expect(200);
@@ -123,6 +124,7 @@ impl Fixture {
                 "id",
             ),
             "POSITION" => last(browse(&self.api, "q", "state=delayed"), "position"),
+            "DELAYED" => last(browse(&self.api, "q", "state=delayed"), "message_id"),
             "CONNECTION" => {
                 format!(
                     "{}%20-%3E%20{}",
@@ -133,9 +135,17 @@ impl Fixture {
             "PORT" => socket.peer_addr().unwrap().port().to_string(),
             _ => user.to_owned(),
         };
-        let names = ["KEY", "GRANT", "POSITION", "CONNECTION", "PORT", "USER"]
-            .into_iter()
-            .filter(|name| path.contains(name));
+        let names = [
+            "KEY",
+            "GRANT",
+            "POSITION",
+            "DELAYED",
+            "CONNECTION",
+            "PORT",
+            "USER",
+        ]
+        .into_iter()
+        .filter(|name| path.contains(name));
         names.fold(path.replace(['{', '}'], ""), |path, name| {
             path.replace(name, &fill(name))
         })
@@ -272,6 +282,15 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
     wait_for("it is a dead letter", || {
         (topic.get("consume/t.dlq?peek=true").status == 200).then_some(())
     });
+    let mut worker = fixture.cluster[1].client();
+    worker.ok(
+        "PUBLISH",
+        json!({ "queueName": "ordered", "message": 1, "headers": { "card": SECRET } }),
+    );
+    worker.consume("ordered", 1);
+    let failing = worker.delivery();
+    worker.nack(&failing, true);
+    worker.delivery();
     let showing = |fixture: &mut Fixture| {
         let from_covered = SHOVEL.replace(r#""open""#, r#""t::g""#);
         let others = [
@@ -320,8 +339,8 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
         .expect(201);
     assert_eq!(
         showing(&mut fixture).len(),
-        12,
-        "three peeks, two browses, four gets, two searches and a stream read"
+        13,
+        "three peeks, two browses, four gets, two searches, a stream read and the stuck keys"
     );
     assert!(
         !fixture

@@ -51,6 +51,37 @@ fn a_node_refuses_to_migrate_while_a_released_one_serves() {
     assert_eq!(cluster[1].client().drain("expiring"), ["still fresh"]);
 }
 
+#[test]
+fn a_role_that_could_publish_gets_the_new_forms_of_publishing_and_nothing_else() {
+    let recording = Recording::at(&fixtures().join("0.1.0").join(FOLDER));
+    let mut cluster = recording.restore(RaftFolder::Recorded).cluster;
+    cluster.postgres.sql(
+        "CREATE ROLE \"the app\"; CREATE ROLE onlooker; GRANT USAGE ON SCHEMA postern TO \"the app\", onlooker;
+         GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postern TO \"the app\"",
+    );
+    cluster[1].start();
+    let is_denied = |role: &str, call: &str| {
+        let statement = format!("SET ROLE \"{role}\"; SELECT postern.{call}");
+        let ran = cluster.postgres.try_sql(&statement);
+        ran.stderr.contains("permission denied")
+    };
+    let mut client = cluster[1].client();
+    client.declare("new");
+    client.consume("new", 1);
+    for call in [
+        "publish('', 'new', '1'::jsonb)",
+        "publish('', 'new', '1'::json, priority => 1)",
+        "publish_many('', 'new', ARRAY[1])",
+    ] {
+        assert!(is_denied("onlooker", call), "{call}");
+        assert!(!is_denied("the app", call), "{call}");
+        assert_eq!(client.take_acked()["body"], 1);
+    }
+    for call in ["ack('')", "cancel(NULL)", "replay_failed(1)"] {
+        assert!(is_denied("the app", call), "{call}");
+    }
+}
+
 pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: RaftFolder) {
     let Restored {
         mut cluster,

@@ -99,7 +99,7 @@ impl World {
             .tables
             .rows
             .values()
-            .map(crate::Row::summary)
+            .map(|row| row.summary())
             .collect()
     }
 

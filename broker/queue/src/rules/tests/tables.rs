@@ -100,7 +100,9 @@ impl Tables {
                     let own = rows
                         .iter()
                         .filter(|row| row.order.key == Some(*key) && range.contains(&row.seq));
-                    found.summaries.extend(own.take(*count).map(Row::summary));
+                    found
+                        .summaries
+                        .extend(own.take(*count).map(|row| row.summary()));
                 }
                 return found;
             }
