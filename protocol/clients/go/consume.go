@@ -21,10 +21,12 @@ type ConsumeOptions struct {
 	// Visibility is the lease: a message that is not settled in this time comes back, and that counts
 	// as a failure. Zero leaves it to the broker, whose default is 5 minutes.
 	Visibility time.Duration
+	// Receipts gives each message a [Message.Receipt].
+	Receipts bool
 }
 
 // Consume leases messages from the topic, or returns none if the timeout passes first.
-// Settle each with [Client.Ack] or [Client.Nack].
+// Settle each with [Client.Ack] or [Client.Nack], or by its [Message.Receipt].
 func (c *Client) Consume(ctx context.Context, topic string, options ConsumeOptions) ([]Message, error) {
 	path := "/consume/" + url.PathEscape(topic)
 	answer, err := c.send(ctx, request{method: http.MethodGet, path: path, query: options.query(), wait: options.Timeout})
@@ -41,6 +43,11 @@ func (c *Client) Consume(ctx context.Context, topic string, options ConsumeOptio
 	if err != nil {
 		return nil, fmt.Errorf("postern: the answer is not a message: %w", err)
 	}
+	if options.Receipts {
+		for index := range messages {
+			messages[index].takeReceipt()
+		}
+	}
 	return messages, nil
 }
 
@@ -49,6 +56,9 @@ func (o ConsumeOptions) query() query {
 	q.setText("timeout", o.Timeout.String())
 	q.setText("group", o.Group)
 	q.setDuration("visibility", o.Visibility)
+	if o.Receipts {
+		q.setText("receipts", "true")
+	}
 	if o.Limit != 0 {
 		q.setText("limit", strconv.Itoa(o.Limit))
 	}

@@ -16,7 +16,7 @@ var (
 	ErrUnauthorized = errors.New("postern: unauthorized")
 	// ErrForbidden is a user without permission for the topic.
 	ErrForbidden = errors.New("postern: forbidden")
-	// ErrNotFound is a message that has left its topic, or an exchange that does not exist.
+	// ErrNotFound is a message that has left its topic or is no longer delayed, or a missing exchange or schedule.
 	ErrNotFound = errors.New("postern: not found")
 	// ErrConflict is a request that does not fit the queue as it was declared.
 	ErrConflict = errors.New("postern: conflict")

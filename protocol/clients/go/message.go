@@ -1,6 +1,11 @@
 package postern
 
-import "time"
+import (
+	"strings"
+	"time"
+)
+
+const receiptHeader = "x-receipt"
 
 // A Message is what a consumer gets.
 type Message struct {
@@ -18,6 +23,9 @@ type Message struct {
 	Headers map[string]string `json:"headers,omitempty"`
 	// Broadcast marks a message that was never stored, and so cannot come back.
 	Broadcast bool `json:"broadcast,omitempty"`
+	// Receipt is for "SELECT postern.ack($1)" in the application's own transaction.
+	// It is empty unless the consumer asked for receipts, and for a broadcast.
+	Receipt string `json:"-"`
 }
 
 // Header returns a header's value, or "". The name may be in any case, with or without "X-MQ-".
@@ -25,5 +33,23 @@ func (m Message) Header(name string) string {
 	if value, found := m.Headers[name]; found {
 		return value
 	}
-	return m.Headers[headerName(name)]
+	if value, found := m.Headers[headerName(name)]; found {
+		return value
+	}
+	// The broker's own headers, and those of other protocols, have no prefix.
+	for present, value := range m.Headers {
+		if strings.EqualFold(present, name) {
+			return value
+		}
+	}
+	return ""
+}
+
+// takeReceipt moves the receipt out of the headers, so that a handler which publishes them again does not pass it on.
+func (m *Message) takeReceipt() {
+	if m.Broadcast {
+		return // It gets no receipt, so such a header is its publisher's.
+	}
+	m.Receipt = m.Headers[receiptHeader]
+	delete(m.Headers, receiptHeader)
 }

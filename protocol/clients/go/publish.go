@@ -21,7 +21,7 @@ const (
 type PublishOptions struct {
 	// TTL drops the message if nobody has taken it this long after the publish.
 	TTL time.Duration
-	// Delay holds the message back for this long after the publish.
+	// Delay holds the message back for this long after the publish. To be able to cancel it, use [Client.PublishDelayed].
 	Delay time.Duration
 	// Broadcast sends the message to every consumer that is waiting now, and does not store it.
 	Broadcast bool
@@ -41,7 +41,7 @@ func (c *Client) Publish(topic string, payload []byte, options ...PublishOptions
 
 // PublishContext is Publish with a context. A publish that the context ends may still be stored.
 func (c *Client) PublishContext(ctx context.Context, topic string, payload []byte, options ...PublishOptions) error {
-	return c.publish(ctx, "/publish/"+url.PathEscape(topic), "", payload, options)
+	return c.publish(ctx, toTopic(topic), payload, options)
 }
 
 // PublishToExchange sends the payload to every queue that the exchange routes the key to, and returns nil once it is
@@ -52,27 +52,50 @@ func (c *Client) PublishToExchange(exchange, routingKey string, payload []byte, 
 
 // PublishToExchangeContext is PublishToExchange with a context. A publish that the context ends may still be stored.
 func (c *Client) PublishToExchangeContext(ctx context.Context, exchange, routingKey string, payload []byte, options ...PublishOptions) error {
-	if exchange == "" {
-		return badRequest("the exchange has no name; Publish sends straight to a queue")
+	to, err := toExchange(exchange, routingKey)
+	if err != nil {
+		return err
 	}
-	return c.publish(ctx, "/api/exchanges/"+url.PathEscape(exchange)+"/publish", routingKey, payload, options)
+	return c.publish(ctx, to, payload, options)
 }
 
-func (c *Client) publish(ctx context.Context, path, routingKey string, payload []byte, options []PublishOptions) error {
+type destination struct {
+	path, routingKey string
+}
+
+func toTopic(topic string) destination {
+	return destination{path: "/publish/" + url.PathEscape(topic)}
+}
+
+func toExchange(exchange, routingKey string) (destination, error) {
+	if exchange == "" {
+		return destination{}, badRequest("the exchange has no name; Publish sends straight to a queue")
+	}
+	return destination{path: "/api/exchanges/" + url.PathEscape(exchange) + "/publish", routingKey: routingKey}, nil
+}
+
+func (c *Client) publish(ctx context.Context, to destination, payload []byte, options []PublishOptions) error {
+	r, err := publishRequest(to, payload, options)
+	if err == nil {
+		_, err = c.send(ctx, r)
+	}
+	return err
+}
+
+func publishRequest(to destination, payload []byte, options []PublishOptions) (request, error) {
 	var chosen PublishOptions
 	if len(options) > 1 {
-		return badRequest("a publish takes one PublishOptions, not %d", len(options))
+		return request{}, badRequest("a publish takes one PublishOptions, not %d", len(options))
 	} else if len(options) == 1 {
 		chosen = options[0]
 	}
 	header, err := chosen.header()
 	if err != nil {
-		return err
+		return request{}, err
 	}
 	q := chosen.query()
-	q.setText("routing_key", routingKey)
-	_, err = c.send(ctx, request{method: http.MethodPost, path: path, query: q, header: header, body: payload})
-	return err
+	q.setText("routing_key", to.routingKey)
+	return request{method: http.MethodPost, path: to.path, query: q, header: header, body: payload}, nil
 }
 
 // PublishBroadcast sends the payload to every consumer that is waiting on the topic, on every node.

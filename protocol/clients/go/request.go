@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -28,6 +29,8 @@ type request struct {
 	body   []byte
 	// wait is how long the broker may hold the request by design.
 	wait time.Duration
+	// onDoubt is called after each try that failed, yet may have taken effect.
+	onDoubt func()
 }
 
 func (r request) timeout() time.Duration {
@@ -75,6 +78,9 @@ func (c *Client) sendToAnyNode(ctx context.Context, r request) (answer []byte, e
 		if !errors.Is(err, ErrUnavailable) {
 			return answer, err
 		}
+		if r.onDoubt != nil && !isUnsent(err) {
+			r.onDoubt()
+		}
 		// A missed deadline counts against the node, or a caller with short ones would never leave a frozen node.
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			node = c.nodes.leave(node)
@@ -107,6 +113,11 @@ func (c *Client) sendToNode(ctx context.Context, baseURL string, r request) ([]b
 		return nil, errorFrom(response)
 	}
 	return readAtMost(response.Body, maxAnswerBytes)
+}
+
+func isUnsent(err error) bool {
+	var failure *net.OpError
+	return errors.As(err, &failure) && failure.Op == "dial"
 }
 
 // A redirect would turn a publish into a GET, whose success would pass for a confirm.

@@ -22,6 +22,9 @@ type SubscriptionOptions struct {
 	// Visibility is the time that the handler has for a message, as in [ConsumeOptions].
 	// A handler that needs more calls [Client.Extend].
 	Visibility time.Duration
+	// Receipts gives each message a [Message.Receipt]. The handler's result still acks or requeues,
+	// which does not undo a committed postern.ack.
+	Receipts bool
 }
 
 // Subscribe blocks, and gives the topic's messages to the handler one at a time.
@@ -44,7 +47,7 @@ func (c *Client) SubscribeContext(ctx context.Context, topic string, options Sub
 	w := worker{
 		client:        c,
 		topic:         topic,
-		poll:          ConsumeOptions{Timeout: timeout, Group: options.Group, Visibility: options.Visibility},
+		poll:          ConsumeOptions{Timeout: timeout, Group: options.Group, Visibility: options.Visibility, Receipts: options.Receipts},
 		handler:       handler,
 		failurePauses: backoff{first: time.Second, longest: 32 * time.Second},
 		outagePauses:  backoff{first: 250 * time.Millisecond, longest: 2 * time.Second},

@@ -35,6 +35,8 @@ type cluster struct {
 type node struct {
 	pid              int
 	http, management string
+	// password is the administrator's, and is empty in local mode.
+	password string
 }
 
 func (n node) client(options ...postern.Option) *postern.Client {
@@ -47,6 +49,9 @@ func securedCluster(t *testing.T) *cluster {
 	t.Helper()
 	c, err := startCluster("POSTERN_ADMIN_PASSWORD=" + adminPassword)
 	must(t, err)
+	for index := range c.nodes {
+		c.nodes[index].password = adminPassword
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(c.logTail())
@@ -114,6 +119,17 @@ func (c *cluster) stop() error {
 		return os.RemoveAll(c.folder)
 	}
 	return errors.Join(fmt.Errorf("postern dev did not stop cleanly: %v", err), os.RemoveAll(c.folder))
+}
+
+// sql runs statements in the cluster's database, and returns their rows.
+func (c *cluster) sql(ctx context.Context, statements string) (string, error) {
+	socketFolder := filepath.Join(c.folder, "postgresql", "server")
+	psql := exec.CommandContext(ctx, "psql", "-XqAt", "-h", socketFolder, "-p", "5432", "-U", "postern", "-d", "postgres", "-c", statements)
+	output, err := psql.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("psql: %w: %s", err, output)
+	}
+	return strings.TrimSpace(string(output)), nil
 }
 
 func (c *cluster) logPath() string {

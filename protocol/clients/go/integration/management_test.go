@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -20,7 +21,7 @@ func (n node) create(t *testing.T, method, path string, body object) []byte {
 	request, err := http.NewRequestWithContext(testContext(t), method, n.management+path, bytes.NewReader(encoded))
 	must(t, err)
 	request.Header.Set("Content-Type", "application/json")
-	request.SetBasicAuth("guest", adminPassword)
+	request.SetBasicAuth("guest", cmp.Or(n.password, "guest"))
 	response, err := http.DefaultClient.Do(request)
 	must(t, err)
 	defer response.Body.Close()

@@ -9,7 +9,7 @@ export interface Command {
   /** Whether to send it again if its connection ends before the answer. */
   isRepeatable?: boolean;
   /** Runs before the next frame is read, which code that awaits the answer does not. */
-  onAnswer?: (answer: Table) => void;
+  onAnswer?: (answer: Table, wasResent: boolean) => void;
 }
 
 let lastId = 0;
@@ -26,6 +26,7 @@ export class Call {
   #resolve!: (answer: Table) => void;
   #reject!: (error: Error) => void;
   #wasSent = false;
+  #wasResent = false;
   /** How its holders let go of it. */
   #releaseFromConnection?: () => void;
   #releaseFromOutbox?: () => void;
@@ -47,13 +48,14 @@ export class Call {
   }
 
   markSent(release: () => void): void {
+    this.#wasResent = this.#wasSent;
     this.#wasSent = true;
     this.#releaseFromConnection = release;
   }
 
   succeed(answer: Table): void {
     this.#release();
-    this.#onAnswer?.(answer);
+    this.#onAnswer?.(answer, this.#wasResent);
     this.#resolve(answer);
   }
 

@@ -5,14 +5,22 @@ import { Dialer } from "./dialer.js";
 import { PosternConnectionError } from "./errors.js";
 import { notifierFor, type PosternEvents } from "./events.js";
 import { publishCommand } from "./message.js";
+import { type ScheduleCommands, scheduleCommands } from "./schedules.js";
 import { Session } from "./session.js";
 import { type PosternOptions, readSettings, type Settings } from "./settings.js";
-import type { ConsumeOptions, ConsumerSubscription, PublishOptions, PublishResult } from "./types.js";
+import type {
+  CancelDelayedResult,
+  ConsumeOptions,
+  ConsumerSubscription,
+  PublishOptions,
+  PublishResult,
+} from "./types.js";
 
 /** A client of a Postern cluster. It holds one connection, and moves it to another node when that one fails. */
 export class Postern extends EventEmitter<PosternEvents> {
   readonly queue: QueueCommands = queueCommands(() => this.#openSession());
   readonly exchange: ExchangeCommands = exchangeCommands(() => this.#openSession());
+  readonly schedule: ScheduleCommands = scheduleCommands(() => this.#openSession());
   readonly #settings: Settings;
   readonly #dialer: Dialer;
   readonly #notify = notifierFor(this);
@@ -69,6 +77,13 @@ export class Postern extends EventEmitter<PosternEvents> {
     const command = publishCommand(options, this.#settings.resendUnconfirmed);
     const answer: unknown = await this.#openSession().outbox.submit(command);
     return answer as PublishResult;
+  }
+
+  /** Takes the `messageId` of a delayed publish. It is too late within 500 ms of the due time. */
+  async cancelDelayed(messageId: string): Promise<CancelDelayedResult> {
+    // Never repeated, since a second try would answer false for a message that the first has cancelled.
+    const answer: unknown = await this.#openSession().outbox.submit({ name: "CANCEL_DELAYED", payload: { messageId } });
+    return answer as CancelDelayedResult;
   }
 
   /** A second call for the same queue only replaces the handler. */

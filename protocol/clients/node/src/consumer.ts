@@ -18,6 +18,7 @@ export interface ConsumerContext {
 export class Consumer {
   readonly queueName: string;
   readonly subscription: ConsumerSubscription;
+  readonly hasReceipts: boolean;
   /** The answer to its first CONSUME. */
   readonly started: Promise<unknown>;
   handling: Pick<ConsumeOptions, "onMessage" | "onError">;
@@ -38,7 +39,9 @@ export class Consumer {
     this.#context = context;
     this.#prefetch = options.prefetch;
     this.#onCancelled = onCancelled;
-    this.#resumeAt = pinStart(options.offset, Date.now());
+    this.hasReceipts = options.receipts ?? false;
+    // Streams have no receipts.
+    this.#resumeAt = this.hasReceipts ? undefined : pinStart(options.offset, Date.now());
     this.#isStream = options.offset !== undefined;
     const tag = (): string => this.#tag;
     this.subscription = {
@@ -106,7 +109,7 @@ export class Consumer {
       this.#tag = String(consumerTag);
       this.#connection = this.#context.connection();
     };
-    const payload = { queueName: this.queueName, prefetch: this.#prefetch, offset };
+    const payload = { queueName: this.queueName, prefetch: this.#prefetch, offset, receipts: this.hasReceipts };
     return { name: "CONSUME", payload, onAnswer, isRepeatable: true };
   }
 

@@ -1,7 +1,7 @@
 import type { Connection } from "./connection.js";
 import { Consumer, type ConsumerContext } from "./consumer.js";
 import { PosternError } from "./errors.js";
-import { type Delivery, toMessage } from "./message.js";
+import { type Delivery, toMessage, withReceipt } from "./message.js";
 import { canonicalName } from "./names.js";
 import type { Topology } from "./topology.js";
 import type { ConsumeOptions, ConsumerSubscription, FailureAction } from "./types.js";
@@ -36,6 +36,9 @@ export class Consumers {
     if (present && options.offset !== undefined) {
       throw new PosternError("ERR_INVALID_OFFSET", "an offset cannot move a subscription; cancel it first");
     }
+    if (present && present.hasReceipts !== (options.receipts ?? false)) {
+      throw new PosternError("ERR_INVALID_RECEIPTS", "receipts cannot be changed on a subscription; cancel it first");
+    }
     const consumer = present ?? this.#add(options);
     consumer.handling = { ...options };
     await consumer.started;
@@ -44,8 +47,9 @@ export class Consumers {
 
   deliver(delivery: Delivery, connection: Connection): void {
     const { outbox, notify } = this.#context;
-    const message = toMessage(delivery, connection, outbox);
     const consumer = this.#byQueue.get(delivery.queueName);
+    const plain = toMessage(delivery, connection, outbox);
+    const message = consumer?.hasReceipts ? withReceipt(plain) : plain;
     if (consumer?.owns(delivery.consumerTag)) {
       void consumer.handle(message);
       notify("message", message);

@@ -8,6 +8,7 @@ export {
   PosternTimeoutError,
 } from "./errors.js";
 export type { PosternEvents } from "./events.js";
+export type { ScheduleCommands } from "./schedules.js";
 export type { PosternOptions, ReconnectOptions } from "./settings.js";
 export type { TlsOptions } from "./transport.js";
 export type * from "./types.js";

@@ -2,12 +2,14 @@ import type { Command } from "./call.js";
 import type { Connection } from "./connection.js";
 import { PosternConnectionError } from "./errors.js";
 import type { Outbox } from "./outbox.js";
-import type { DeliveredMessage, PublishOptions } from "./types.js";
+import type { DeliveredMessage, PublishOptions, Table } from "./types.js";
+
+const RECEIPT_HEADER = "x-receipt";
 
 type Optional = "properties" | "broadcast";
 
 /** The payload of MESSAGE_DELIVERED. */
-export type Delivery = Omit<DeliveredMessage, "ack" | "nack" | "deadLetter" | Optional> &
+export type Delivery = Omit<DeliveredMessage, "ack" | "nack" | "deadLetter" | "receipt" | Optional> &
   Partial<Pick<DeliveredMessage, Optional>> & { bodyEncoding?: "base64" };
 
 export function publishCommand(options: PublishOptions, resendUnconfirmed: boolean): Command {
@@ -16,7 +18,20 @@ export function publishCommand(options: PublishOptions, resendUnconfirmed: boole
     message instanceof Uint8Array
       ? { ...options, message: Buffer.from(message).toString("base64"), bodyEncoding: "base64" }
       : options;
-  return { name: "PUBLISH", payload, isRepeatable: resendUnconfirmed || typeof idempotencyKey === "string" };
+  const isRepeatable = resendUnconfirmed || typeof idempotencyKey === "string";
+  return { name: "PUBLISH", payload, isRepeatable, onAnswer: markResentDelay };
+}
+
+/** Each try gets its own id, so cancelling by the last one's would miss a copy that an earlier one has stored. */
+function markResentDelay(answer: Table, wasResent: boolean): void {
+  if (wasResent && answer.messageId !== undefined) answer.resent = true;
+}
+
+/** Takes the receipt out of the headers, so that a handler which publishes them again does not pass it on. */
+export function withReceipt(message: DeliveredMessage): DeliveredMessage {
+  const { [RECEIPT_HEADER]: receipt, ...headers } = message.headers;
+  // A broadcast gets no receipt, so such a header is its publisher's.
+  return typeof receipt === "string" && !message.broadcast ? { ...message, headers, receipt } : message;
 }
 
 export function toMessage(delivery: Delivery, connection: Connection, outbox: Outbox): DeliveredMessage {

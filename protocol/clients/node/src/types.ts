@@ -7,7 +7,7 @@ export interface QueueDeclareOptions {
   autoDelete?: boolean;
   maxDeliveryCount?: number;
   deadLetterQueue?: string;
-  /** Such as `x-queue-type` and `x-max-length`. */
+  /** Such as `x-queue-type`, `x-max-length`, and `x-ordered-by` (`"routing-key"` or `"header:NAME"`). */
   arguments?: Table;
 }
 
@@ -107,6 +107,72 @@ export interface PublishResult {
   routedQueues: number;
   /** Every queue had the `idempotencyKey` already. */
   duplicate?: true;
+  /** Of a message that was stored with a delay, for `cancelDelayed`. */
+  messageId?: string;
+  /** Beside a `messageId`: the publish was sent again, so an earlier copy may be waiting under an unknown id. */
+  resent?: true;
+}
+
+export interface CancelDelayedResult {
+  /** False if it is not waiting: it is due or nearly so, was cancelled before, or was never delayed. */
+  cancelled: boolean;
+}
+
+/** What becomes of missed ticks: `"catch_up_once"` publishes the last of them. */
+export type MissedTicks = "skip" | "catch_up_once";
+
+export type ScheduleTiming =
+  | {
+      /** Five fields from minute to weekday, or six that begin with the second. */
+      cron: string;
+      /** Such as `"Europe/Berlin"`; UTC by default. */
+      timeZone?: string;
+      interval?: undefined;
+    }
+  | {
+      /** Such as `"30s"` or `"1h 30m"`, and at least a second. */
+      interval: string;
+      cron?: undefined;
+      timeZone?: undefined;
+    };
+
+/** The message is given as to `publish`, and is empty if left out. */
+export type ScheduleOptions = ScheduleTiming &
+  Pick<PublishOptions, "exchangeName" | "routingKey" | "headers" | "properties" | "priority" | "ttlMs"> & {
+    name: string;
+    message?: unknown;
+    /** A tick that cannot be published within this time is missed; `"1m"` by default. */
+    grace?: string;
+    /** `"catch_up_once"` by default. */
+    missed?: MissedTicks;
+  };
+
+/** Its times are in RFC 3339. */
+export interface ScheduleInfo {
+  name: string;
+  cron: string | null;
+  timeZone: string | null;
+  interval: string | null;
+  grace: string;
+  missed: MissedTicks;
+  exchangeName: string;
+  routingKey: string;
+  /** Null until the first tick. */
+  lastRun: { scheduledAt: string; publishedAt: string; messageId: string } | null;
+  /** Null if there is no further tick. */
+  nextRun: string | null;
+}
+
+export interface PutScheduleResult {
+  schedule: ScheduleInfo;
+}
+
+export interface DeleteScheduleResult {
+  deleted: boolean;
+}
+
+export interface ListSchedulesResult {
+  schedules: ScheduleInfo[];
 }
 
 /** An offset, a time, `"first"`, `"last"`, `"next"`, or an interval such as `"15m"`. */
@@ -124,6 +190,8 @@ export interface ConsumeOptions {
   onError?: FailureAction;
   /** Where to start reading a stream; `"next"` by default. */
   offset?: StreamOffset;
+  /** Gives each message a `receipt`. Streams have none. */
+  receipts?: boolean;
 }
 
 export interface ConsumerSubscription {
@@ -156,6 +224,8 @@ export interface DeliveredMessage {
   createdAt: string;
   /** Its place in a stream. */
   offset?: number;
+  /** For `SELECT postern.ack($1)` in your own transaction, if the consumer asked for `receipts`. A broadcast has none. */
+  receipt?: string;
   ack: () => Promise<void>;
   nack: (options?: NackOptions) => Promise<void>;
   /** Sends it to its queue's dead-letter target. Without one, the queue keeps it as dead. */

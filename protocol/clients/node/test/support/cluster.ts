@@ -76,6 +76,13 @@ class Cluster {
     running.child.stdin?.end(input);
     await running;
   }
+
+  /** Runs statements in the cluster's database, and returns their rows. */
+  async sql(statements: string): Promise<string> {
+    assert.ok(this.#folder, "the cluster is not running");
+    const database = ["-h", join(this.#folder, "postgresql/server"), "-p", "5432", "-U", "postern", "-d", "postgres"];
+    return (await promisify(execFile)("psql", ["-XqAt", ...database, "-c", statements])).stdout.trim();
+  }
 }
 
 export const cluster = new Cluster();
