@@ -48,6 +48,11 @@ impl CancellationStore for PgCancellations {
     }
 
     async fn cancelled(&self, after: Option<MessageId>) -> Result<Vec<Cancelled>> {
+        // While nothing is cancelled, no query touches the delayed messages.
+        let any = sqlx::query("SELECT FROM postern.cancellations WHERE message_id > '' LIMIT 1");
+        if self.0.fetch(any).await?.is_empty() {
+            return Ok(Vec::new());
+        }
         let sql = "SELECT c.message_id, d.queue_id, d.due_at, d.number
                    FROM (SELECT message_id FROM postern.cancellations WHERE message_id > $1 ORDER BY message_id LIMIT 1000) c
                    LEFT JOIN LATERAL (SELECT * FROM postern.delayed

@@ -78,6 +78,11 @@ impl ReceiptStore for PgReceipts {
     }
 
     async fn pending_acks(&self, after: u64) -> Result<Vec<PendingAck>> {
+        // While nobody acks in SQL, no query touches the tables of messages.
+        let any = with_numbers("SELECT FROM postern.acks WHERE id > $1 LIMIT 1", [after]);
+        if self.pool.fetch(any).await?.is_empty() {
+            return Ok(Vec::new());
+        }
         // `IS TRUE` leaves the planner only the index that is meant.
         let sql = "SELECT a.id, a.queue_id, a.source, found.number, found.due_at, found.is_dead,
                           CASE WHEN get_byte(properties, 1) & 8 > 0 THEN properties END AS properties

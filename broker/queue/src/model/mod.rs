@@ -7,6 +7,7 @@ mod moves;
 mod order;
 mod payload;
 mod repeats;
+mod seq;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,16 +23,9 @@ use postern_catalog::QueueId;
 use postern_protocol::death::{Death, Reason};
 use postern_protocol::{BodyKey, KeyDigest, Message, MessageId, Timestamp};
 pub use repeats::*;
+use seq::PRIORITY_SHIFT;
+pub use seq::{Seq, priority_of};
 use serde::{Deserialize, Serialize};
-
-/// A message's place in its queue. The top bits are its priority, so the primary key orders each priority.
-pub type Seq = u64;
-
-const PRIORITY_SHIFT: u32 = 55;
-
-pub fn priority_of(seq: Seq) -> u8 {
-    (seq >> PRIORITY_SHIFT) as u8
-}
 
 /// A queue as of one commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use postern_protocol::{OrderKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Seq;
+use super::seq::Seq;
 
 /// The default is that of a message without a key. Stored by position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

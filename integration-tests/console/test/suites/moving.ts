@@ -58,7 +58,7 @@ export function moving(): void {
 
     const page = await visit(test, "/nowhere");
     // The list as it was a moment before the end, which no move lasts long enough to be caught at.
-    await page.route("**/api/moves", (route) => route.fulfill({ json: [{ ...started, state: "running" }] }));
+    await page.route("**/api/moves?*", (route) => route.fulfill({ json: [{ ...started, state: "running" }] }));
     test.after(() => page.unrouteAll());
     await goTo(page, "/shovels");
     await complete(page, "Cancel the move from hare", {}, "Cancel the move");

@@ -1,6 +1,7 @@
 //! Today's program on what each release left at a `kill -9`.
 
 use postern_integration_tests::wait_until;
+use serde_json::Value;
 
 use super::program::Program;
 use super::recording::{RaftFolder, Recording, Restored};
@@ -82,6 +83,15 @@ fn a_role_that_could_publish_gets_the_new_forms_of_publishing_and_nothing_else()
     }
 }
 
+/// The first release showed null in place of AMQP's headers, which was wrong.
+fn without_null_headers(mut views: Value) -> Value {
+    for row in views["message_contents"].as_array_mut().unwrap() {
+        let row = row.as_object_mut().unwrap();
+        row.retain(|column, value| column != "headers" || !value.is_null());
+    }
+    views
+}
+
 pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: RaftFolder) {
     let Restored {
         mut cluster,
@@ -94,7 +104,7 @@ pub fn open_and_check(program: &Program, recording: &Recording, raft_folder: Raf
 
     // These come first, since the other checks add to the audit trail and take the messages.
     shown::assert_kept(
-        &notes["views"],
+        &without_null_headers(notes["views"].clone()),
         &shown::by_the_views(&cluster.postgres, shift_seconds),
         "views",
     );

@@ -109,7 +109,7 @@ async function edit(user, policy) {
       await api.put(policyPath({ vhost, name }), body, { reason }, ifUnchangedOrNew(policy));
       const saved = { vhost, name: name.trim() };
       // If this fails then so does the list, which has the same warnings.
-      api.get(policyPath(saved)).then(
+      api.get(policyPath(saved), { details: true }).then(
         ({ warnings }) => toastWarnings(warnings),
         () => undefined,
       );
