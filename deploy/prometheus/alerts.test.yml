@@ -224,3 +224,16 @@ tests:
           - exp_labels: { severity: warning, job: postern }
             exp_annotations: { summary: "Failed publishes in postern: 3. List them with `postern outbox failed`." }
       - { alertname: PosternOutboxFailures, eval_time: 5m }
+
+  - name: a webhook keeps failing, and another recovers
+    interval: 1m
+    input_series:
+      - { series: 'postern_webhook_failures{job="postern", vhost="/", queue="down"}', values: 0+60x12 }
+      - { series: 'postern_webhook_failures{job="postern", vhost="/", queue="back"}', values: 0+60x8 0x4 }
+    alert_rule_test:
+      - { alertname: PosternWebhookFailing, eval_time: 10m }
+      - alertname: PosternWebhookFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: down }
+            exp_annotations: { summary: "The last 720 calls of down in / have failed. `postern webhooks list` has the cause." }

@@ -90,6 +90,15 @@ groups:
         annotations:
           summary: "Failed publishes in {{ $labels.job }}: {{ $value | humanize }}. List them with `postern outbox failed`."
 
+  - name: postern-webhooks
+    rules:
+      - alert: PosternWebhookFailing
+        expr: max by (job, vhost, queue) (last_over_time(postern_webhook_failures[2m])) >= 5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The last {{ $value }} calls of {{ $labels.queue }} in {{ $labels.vhost }} have failed. `postern webhooks list` has the cause."
+
   - name: postern-queues
     rules:
       # The queues that the next three alerts watch. Add to the pattern whatever else is meant to hold messages.

@@ -70,7 +70,7 @@ impl Value {
     }
 
     /// Many clients can only send a header as a string, or a number as a float.
-    pub(crate) fn unquoted(&self) -> Self {
+    pub fn unquoted(&self) -> Self {
         let parsed = self.as_text().and_then(|text| {
             serde_json::from_str::<serde_json::Value>(&text.to_ascii_lowercase()).ok()
         });

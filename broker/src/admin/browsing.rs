@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Masks, Viewer};
-use crate::engine::{Exchanges, UniqueNumbers};
+use crate::engine::{Exchanges, KnownMasks, Metrics, UniqueNumbers};
 use crate::session::auth::Access;
 use crate::session::{Client, QueueAccess, SessionError, unless_refused};
 
@@ -49,7 +49,7 @@ pub(super) const BATCH: PageSize = PageSize {
 /// How many messages one read passes over at most.
 const MAX_PASSED: usize = 20_000;
 
-/// What browsing and moving messages need.
+/// What browsing, watching and moving messages need.
 pub struct MessageTools {
     pub cluster: Cluster,
     pub queues: QueueAccess,
@@ -57,6 +57,8 @@ pub struct MessageTools {
     pub store: QueueStore,
     pub outbox: Arc<dyn OutboxStore>,
     pub numbers: Arc<UniqueNumbers>,
+    pub masks: KnownMasks,
+    pub metrics: Arc<Metrics>,
 }
 
 impl MessageTools {

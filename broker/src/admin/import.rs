@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postern_catalog::{Binding, Catalog, Command, Destination, QueueDeclaration, Quota, Refusal};
+use postern_catalog::{
+    Binding, Catalog, Command, Destination, QueueDeclaration, Quota, Refusal, Webhook,
+};
 use postern_cluster::Cluster;
 use postern_protocol::{Dialect, RESERVED_PREFIX, Table};
 use schemars::JsonSchema;
@@ -41,6 +43,7 @@ pub enum ImportStep {
         vhost: String,
         name: String,
         topic: String,
+        webhook: Option<Webhook>,
     },
 }
 
@@ -348,10 +351,22 @@ impl ImportStep {
                 command.clone()
             }
             Self::Command(command) | Self::Limit(command) => command.clone(),
-            Self::Group { vhost, name, topic } => Command::MakeGroup {
-                queue: queue_id(vhost, name)?,
-                topic: topic.clone(),
-            },
+            Self::Group {
+                vhost,
+                name,
+                topic,
+                webhook,
+            } => {
+                let (queue, topic) = (queue_id(vhost, name)?, topic.clone());
+                match webhook.clone() {
+                    Some(webhook) => Command::PutWebhook {
+                        queue,
+                        topic,
+                        webhook,
+                    },
+                    None => Command::MakeGroup { queue, topic },
+                }
+            }
             Self::Bind(new) => {
                 let routing = exchange(&new.vhost, &new.source)?.options.routing();
                 routing

@@ -14,6 +14,8 @@ mod readiness;
 mod search;
 mod sql_requests;
 mod viewer;
+mod watch;
+mod webhooks;
 mod words;
 
 pub use audit::forget_old_audit_records;
@@ -29,6 +31,8 @@ pub use readiness::Readiness;
 pub use search::{Match, Place, Search};
 pub use sql_requests::SqlRequests;
 pub use viewer::{Masking, View, Viewer};
+pub use watch::{Event, Interest, Seen, Watch};
+pub use webhooks::{CallRecord, CallRecords, ShownWebhook, show_webhooks};
 pub use words::{counted, named};
 
 pub use postern_catalog::Masks;

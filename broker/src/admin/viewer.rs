@@ -6,6 +6,7 @@ use std::sync::Arc;
 use postern_catalog::{MaskingRule, Queue};
 use postern_protocol::Message;
 use postern_protocol::death::LastDeath;
+use postern_protocol::filter::Matcher;
 use postern_protocol::masking::{Contents, Method, Part};
 use postern_queue::Listed;
 use schemars::JsonSchema;
@@ -96,6 +97,21 @@ impl Viewer {
 
     pub fn view(&mut self, message: &Message) -> View {
         self.view_with(message, LastDeath::of(message, &self.queue.name))
+    }
+
+    /// The message itself, or one with its masked body and headers. `None` if that does not pass the filter.
+    pub fn as_message(&mut self, message: Message, filter: Option<&Matcher>) -> Option<Message> {
+        if filter.is_none() && self.masks.on_message(&self.queue.name, &message).is_empty() {
+            return Some(message);
+        }
+        let View { contents, masking } = self.view(&message);
+        if filter.is_some_and(|filter| !filter.matches(&message, &contents)) {
+            return None;
+        }
+        Some(match masking {
+            Some(masking) if !masking.unmasked => contents.into_message(&message),
+            _ => message,
+        })
     }
 
     pub fn view_listed(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     exponential_buckets,
 };
 
@@ -24,6 +24,10 @@ pub struct Metrics {
     pub dropped_replies: IntCounter,
     pub dropped_broadcasts: IntCounter,
     pub sql_publishes: IntCounterVec,
+    pub webhook_calls: IntCounterVec,
+    pub webhook_failures: IntGaugeVec,
+    pub watches: IntGauge,
+    pub watch_gaps: IntCounter,
     pub unroutable: Arc<Unroutable>,
 }
 
@@ -38,6 +42,10 @@ impl Metrics {
         let seconds = |name, help| histogram(name, help, 0.000_25, 2.0, 17);
         let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
         let connections = Opts::new("postern_connections", "Open client connections.");
+        let webhook_failures = Opts::new(
+            "postern_webhook_failures",
+            "Calls of this webhook that have failed since its last success.",
+        );
         // A series that exists from the start shows its first increase.
         let counters = |name, help, label, values: [&str; 2]| {
             let family = IntCounterVec::new(Opts::new(name, help), &[label])?;
@@ -58,6 +66,27 @@ impl Metrics {
                 "Publishes from SQL that this node has routed, or kept as failed.",
                 "outcome",
                 ["routed", "failed"],
+            )?,
+            webhook_calls: counters(
+                "postern_webhook_calls_total",
+                "Calls that this node has made to webhooks.",
+                "outcome",
+                ["delivered", "failed"],
+            )?,
+            webhook_failures: register(
+                &registry,
+                IntGaugeVec::new(webhook_failures, &["vhost", "queue"])?,
+            )?,
+            watches: register(
+                &registry,
+                IntGauge::new(
+                    "postern_watches",
+                    "Open event streams and WebSocket subscriptions.",
+                )?,
+            )?,
+            watch_gaps: counter(
+                "postern_watch_gaps_total",
+                "Times that a watcher was told that it may have missed messages.",
             )?,
             unroutable: Arc::new(Unroutable::new(counters(
                 "postern_unroutable_publishes_total",

@@ -61,7 +61,7 @@ impl Owners {
         &self,
         queue: QueueId,
         owner: NodeId,
-        hear: impl Fn(QueueEvent) + Send + 'static,
+        hear: impl Fn(QueueEvent) + Send + Sync + 'static,
     ) -> OwnerHandle {
         let attachment = AttachmentId(self.numbers.next());
         let reply_to = ReplyTo::new(attachment, hear);

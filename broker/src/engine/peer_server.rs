@@ -17,9 +17,9 @@ use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::links::{Frame, Question};
+use super::links::{Frame, Question, ReplyQuota};
 use super::queue::{QueueActor, Queues, ReplyTo, ToQueue};
-use super::{Arbiters, Consuming, DirectReplies};
+use super::{Arbiters, Consuming, DirectReplies, OpenTap, Taps};
 
 /// How long what a living peer's consumers hold stays theirs when its link breaks.
 const RELINKING_TIME: Duration = Duration::from_secs(2);
@@ -30,6 +30,7 @@ pub struct PeerServer {
     pub queues: Arc<Queues>,
     pub replies: Arc<DirectReplies>,
     pub consuming: Arc<Consuming>,
+    pub taps: Arc<Taps>,
     /// The memory for other nodes' publishes.
     pub forwarded: Pool,
     /// Gives this node's report, encoded.
@@ -51,6 +52,8 @@ impl PeerServer {
             server: self.clone(),
             events,
             attached: Arc::default(),
+            taps: Mutex::default(),
+            tap_quota: Arc::default(),
         };
         let receive = |frame| inbound.receive(frame);
         let running = async { link.accept()?.run(&mut outgoing, receive).await };
@@ -66,9 +69,11 @@ impl PeerServer {
 
 struct Inbound {
     server: Arc<PeerServer>,
-    /// Bounded by the credit of the peer's sessions.
+    /// Bounded by the credit of the peer's sessions, and by `tap_quota`.
     events: UnboundedSender<QueueEvent>,
     attached: Arc<Mutex<BTreeMap<AttachmentId, Attached>>>,
+    taps: Mutex<BTreeMap<AttachmentId, OpenTap>>,
+    tap_quota: Arc<ReplyQuota>,
 }
 
 struct Attached {
@@ -96,6 +101,14 @@ impl Inbound {
                     _ = self.events.send(QueueEvent { attachment, reply });
                 }
             }
+            Frame::OpenTap(watched, attachment) => {
+                let events = self.events.clone();
+                let feed = ReplyTo::new(attachment, move |event| _ = events.send(event));
+                let quota = Some(self.tap_quota.clone());
+                let tap = self.server.taps.open(watched, feed, quota);
+                self.taps.lock().insert(attachment, tap);
+            }
+            Frame::CloseTap(attachment) => _ = self.taps.lock().remove(&attachment),
             Frame::Probe(address, attachment) => {
                 let send = |reply| _ = self.events.send(QueueEvent { attachment, reply });
                 if self.server.replies.has_mailbox(&address) {

@@ -8,3 +8,4 @@ pub mod management;
 pub mod monitoring;
 pub mod native;
 pub mod web;
+pub mod webhooks;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::join3;
 use postern_cluster::{Cluster, ClusterError};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -34,7 +34,11 @@ pub async fn stop(parts: &Parts, stop_http: impl Future<Output = ()>) {
     parts.base.stopping.cancel();
     connections.close_all("this node is shutting down; connect to another");
     cluster.begin_leaving().await;
-    let closing = join(connections.all_closed(), stop_http);
+    let closing = join3(
+        connections.all_closed(),
+        stop_http,
+        parts.webhooks.all_stopped(),
+    );
     let connections_closed = timeout(CONNECTIONS_PATIENCE, closing).await.is_ok();
     let committing = parts.engine.queues.close_all();
     let commits_finished = timeout(QUEUES_PATIENCE, committing).await.is_ok();

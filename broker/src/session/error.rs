@@ -9,6 +9,8 @@ use postern_store::StoreError;
 
 use super::auth::{Access, Throttled};
 use super::delivery::DeliveryTag;
+use super::outbound::OutboundError;
+use crate::engine::TooManyFeeds;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
@@ -71,6 +73,14 @@ pub enum SessionError {
     NotRecorded(String),
     #[error("{0}")]
     Unreadable(String),
+    #[error("{0}")]
+    Ended(&'static str),
+    #[error("a wildcard may match at most {0} topics to consume from")]
+    TooManyTopics(usize),
+    #[error(transparent)]
+    TooManyFeeds(#[from] TooManyFeeds),
+    #[error(transparent)]
+    Outbound(#[from] OutboundError),
     #[error(transparent)]
     Excess(#[from] Excess),
     #[error(transparent)]

@@ -10,23 +10,27 @@ mod client;
 mod connections;
 mod delivery;
 mod error;
+mod outbound;
 mod pipeline;
 mod poller;
 mod schedule_spec;
 mod sessions;
+mod webhook_spec;
 
 pub use attachments::{QueueAccess, SentFlag};
 pub use audit::{ActionOutcome, AuditTrail, Auditor, Entry};
 pub use client::{Bound, Client, NamedBinding};
 pub use connections::*;
 pub use delivery::{
-    Consumer, DeliveryInfo, DeliveryTag, LargeSend, Loader, MessageReader, Notice, Source, Tags,
-    UNLIMITED_PREFETCH,
+    ClientDelivery, Consumer, DeliveryInfo, DeliveryTag, LargeSend, Loader, MessageReader, Notice,
+    Source, Tags, UNLIMITED_PREFETCH,
 };
 pub use error::{SessionError, unless_refused};
-pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Session};
+pub use outbound::OutboundHosts;
+pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Session, Subscriber};
 pub use poller::{PollTerms, Polled, Poller};
 pub use schedule_spec::{ScheduleSpec, ShownSchedule};
 pub use sessions::Sessions;
+pub use webhook_spec::{WebhookSpec, endpoint_url, shown_url};
 
 pub use crate::engine::{Mailbox, REPLY_QUEUE, SoughtMessages};

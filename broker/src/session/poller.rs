@@ -1,6 +1,6 @@
 //! Polls, for clients that keep no connection. What a poll takes is invisible to others for a while.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,6 +55,25 @@ pub struct Polled {
 }
 
 impl Polled {
+    pub fn is_empty(&self) -> bool {
+        self.deliveries.is_empty()
+    }
+
+    /// Removes these of its messages from their queue, and returns once that is committed.
+    pub async fn discard(&mut self, unwanted: BTreeSet<MessageId>) -> Result<(), SessionError> {
+        let is_unwanted = |delivery: &mut Delivery| unwanted.contains(&delivery.message.id());
+        let gone = self.deliveries.extract_if(.., is_unwanted);
+        let stored = gone.filter(|delivery| delivery.kind != DeliveryKind::Broadcast);
+        let settlements =
+            Vec::from_iter(stored.map(|it| Settlement::wherever(it.seq, Verdict::Discard)));
+        if settlements.is_empty() {
+            return Ok(());
+        }
+        let settling = Operation::settle(settlements, None);
+        let answer = self.attachments.answer_to(self.queue.id, settling).await;
+        unless_refused(&self.queue, answer).map(drop)
+    }
+
     /// Whether [`Self::load`] has to read, and so to wait for memory.
     pub fn has_outlines(&self) -> bool {
         self.deliveries

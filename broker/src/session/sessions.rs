@@ -13,9 +13,10 @@ use super::attachments::QueueAccess;
 use super::audit::AuditTrail;
 use super::auth::Authenticator;
 use super::connections::{Connections, Seats};
+use super::outbound::OutboundHosts;
 use super::pipeline::OutboxResources;
 use super::poller::Poller;
-use crate::engine::Metrics;
+use crate::engine::{Feeds, Metrics};
 
 /// A protocol holds this only to let clients log in and enter a vhost.
 pub struct Sessions {
@@ -27,6 +28,8 @@ pub struct Sessions {
     pub queues: QueueAccess,
     pub publishing: Arc<OutboxResources>,
     pub poller: Arc<Poller>,
+    pub feeds: Arc<Feeds>,
+    pub outbound_hosts: Arc<OutboundHosts>,
     pub schedules: Arc<dyn ScheduleStore>,
     pub cancellations: Arc<dyn CancellationStore>,
     pub receipt_key: ReceiptKey,

@@ -104,6 +104,11 @@ impl Catalog {
         self.indexes.exclusive_queues_of(connection)
     }
 
+    pub fn webhook_queues(&self) -> impl Iterator<Item = &PlacedQueue> {
+        let ids = self.indexes.webhook_queues.iter();
+        ids.filter_map(|id| self.queue(*id))
+    }
+
     /// Changes whenever any queue may have been given another owner, next owner or epoch. Each node counts for itself.
     pub fn placements(&self) -> u64 {
         self.indexes.placements

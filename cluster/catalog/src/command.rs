@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Limit, Limited, MaskingRule,
     Move, MoveEnd, MoveResult, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId,
-    Record, RunId, Schedule, TopicGrant,
+    Record, RunId, Schedule, TopicGrant, Webhook,
 };
 
 /// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
@@ -153,6 +153,12 @@ pub enum Command {
         vhost: String,
         name: String,
     },
+    /// Also makes the queue a group of `topic`. A webhook goes with its queue.
+    PutWebhook {
+        queue: QueueId,
+        topic: String,
+        webhook: Webhook,
+    },
 }
 
 /// What is `None` stays as it is.
@@ -260,4 +266,6 @@ pub enum Refusal {
     LastAdministrator(String),
     #[error("a vhost may have at most {0} schedules")]
     TooManySchedules(usize),
+    #[error("the cluster may have at most {0} webhooks")]
+    TooManyWebhooks(usize),
 }

@@ -14,6 +14,7 @@ const LEAST_JOURNAL: usize = 64;
 pub struct Indexes {
     /// By the node and the number of their connection.
     exclusive_queues: BTreeSet<(NodeId, u64, QueueId)>,
+    pub webhook_queues: BTreeSet<QueueId>,
     /// By a digest of what makes two bindings the same.
     bindings: BTreeSet<(u64, Id)>,
     /// By vhost and destination, the exchanges that lead there.
@@ -45,6 +46,7 @@ impl PartialEq for Indexes {
     fn eq(&self, other: &Self) -> bool {
         (&self.exclusive_queues, &self.bindings, &self.sources)
             == (&other.exclusive_queues, &other.bindings, &other.sources)
+            && self.webhook_queues == other.webhook_queues
     }
 }
 
@@ -52,9 +54,13 @@ impl Indexes {
     pub fn add_queue(&mut self, queue: &Queue) {
         let key = |connection: ConnectionId| (connection.node, connection.number, queue.id);
         self.exclusive_queues.extend(queue.connection.map(key));
+        if queue.webhook.is_some() {
+            self.webhook_queues.insert(queue.id);
+        }
     }
 
     pub fn remove_queue(&mut self, queue: &Queue) {
+        self.webhook_queues.remove(&queue.id);
         if let Some(ConnectionId { node, number }) = queue.connection {
             self.exclusive_queues.remove(&(node, number, queue.id));
         }

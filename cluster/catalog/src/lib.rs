@@ -21,6 +21,7 @@ mod quota;
 mod record;
 mod recording;
 mod schedule;
+mod webhook;
 
 pub use apply::is_predeclared;
 pub use catalog::Catalog;
@@ -43,6 +44,7 @@ pub use postern_protocol::matches_with_wildcards;
 pub use quota::Quota;
 pub use record::{Change, Record};
 pub use schedule::{InvalidTiming, MAX_SCHEDULES, Schedule, Ticks, Timing};
+pub use webhook::{MAX_WEBHOOKS, Webhook};
 
 #[cfg(test)]
 mod tests;

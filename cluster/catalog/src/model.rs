@@ -7,7 +7,7 @@ use std::sync::Arc;
 use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId, Schedule};
+use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId, Schedule, Webhook};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vhost {
@@ -57,6 +57,9 @@ pub struct Queue {
     /// The masking rules that cover it because they once did.
     #[serde(default)]
     pub masked_by: Vec<Id>,
+    /// Its owner sends its messages there.
+    #[serde(default)]
+    pub webhook: Option<Arc<Webhook>>,
 }
 
 impl Queue {

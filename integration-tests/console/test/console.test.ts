@@ -16,6 +16,7 @@ import { objects } from "./suites/objects.js";
 import { ordering } from "./suites/ordering.js";
 import { outbox } from "./suites/outbox.js";
 import { publishing } from "./suites/publishing.js";
+import { pushing } from "./suites/pushing.js";
 import { reading } from "./suites/reading.js";
 import { replaying } from "./suites/replaying.js";
 import { revealing } from "./suites/revealing.js";
@@ -24,13 +25,16 @@ import { searching } from "./suites/searching.js";
 import { streams } from "./suites/streams.js";
 import { cluster } from "./support/broker.js";
 import { startBrowser, stopBrowser } from "./support/browser.js";
+import { site } from "./support/site.js";
 
 describe("the console, on a cluster of three nodes", { timeout: 600_000 }, () => {
   before(async () => {
     await startBrowser();
-    await cluster.start();
+    await site.start();
+    await cluster.start({ POSTERN_HTTP_ORIGINS: site.origin, POSTERN_OUTBOUND_HOSTS: `127.0.0.1:${site.port}` });
   });
   after(() => Promise.all([stopBrowser(), cluster.stop()]));
+  after(() => site.stop());
 
   describe("logging in", loggingIn);
   describe("diagnosing", diagnosing);
@@ -51,6 +55,7 @@ describe("the console, on a cluster of three nodes", { timeout: 600_000 }, () =>
   describe("ordering", ordering);
   describe("scheduling", scheduling);
   describe("outbox", outbox);
+  describe("pushing", pushing);
   describe("hostile text", hostileText);
   describe("connections", connections);
   // Last, so that the views have the others' objects and some history to show, and since it stops a node.

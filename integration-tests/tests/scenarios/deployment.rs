@@ -125,6 +125,7 @@ impl Site {
             ("> 3600", "> 5"),
             ("> 1e9", "> 2e7"),
             ("> 0.9", "> 0.3"),
+            ("> 60\n", "> 1\n"),
         ];
         let lower = |rules: String, (usual, low)| swap(&rules, usual, low);
         self.write(
@@ -314,6 +315,7 @@ fn prometheus_watches_the_compose_cluster_behind_haproxy_through_failures() {
     for (node, port) in cluster.nodes.iter_mut().zip(database_ports) {
         configure_as_in_compose(node, &site, &services, port);
     }
+    cluster.set("outbound_hosts", "127.0.0.1");
     cluster.start_all();
     let ready_nodes = "haproxy_backend_active_servers{proxy='ready'}";
     prometheus.wait_for("sum(up)", 4.0);
@@ -359,6 +361,28 @@ fn prometheus_watches_the_compose_cluster_behind_haproxy_through_failures() {
     ];
     raised.extend(prometheus.wait_for_alerts("postern-database", &of_database));
     drop(sessions);
+
+    let publishing = "\\connect postern\nSELECT postern.publish('amq.topic', 'unbound', 'm')";
+    cluster.postgres.sql(publishing);
+    prometheus.wait_for_alerts("postern-outbox", &["PosternOutboxFailures"]);
+    cluster.postgres.sql(
+        "\\connect postern\nCREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+         CREATE TRIGGER refuse BEFORE DELETE ON postern.inbox EXECUTE FUNCTION refuse()",
+    );
+    cluster.postgres.sql(publishing);
+    let of_outbox = ["PosternOutboxFailures", "PosternOutboxStalled"];
+    raised.extend(prometheus.wait_for_alerts("postern-outbox", &of_outbox));
+    cluster
+        .postgres
+        .sql("\\connect postern\nDROP FUNCTION refuse CASCADE");
+
+    // A webhook that nothing answers.
+    let url = format!("http://127.0.0.1:{}", free_ports(1));
+    site.web(7800)
+        .post("webhook/hooked", json!({ "url": url, "concurrency": 20 }))
+        .expect(201);
+    (0..20).for_each(|_| _ = site.web(7800).post("publish/hooked", "m").expect(202));
+    raised.extend(prometheus.wait_for_alerts("postern-webhooks", &["PosternWebhookFailing"]));
 
     let queries = dashboard_queries();
     assert!(queries.len() > 30);

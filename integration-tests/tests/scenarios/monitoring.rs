@@ -68,7 +68,17 @@ fn a_file_crosses_three_nodes_whole_and_the_metrics_add_up() {
 
 #[test]
 fn promtool_accepts_a_scrape_and_the_manual_lists_every_series() {
-    let cluster = Cluster::start(1);
+    let cluster = Cluster::start_with(1, &[("outbound_hosts", "127.0.0.1")]);
+    cluster[1]
+        .web()
+        .post("webhook/unused", json!({ "url": cluster[1].web().url }))
+        .expect(201);
+    wait_until("the webhook runs", || {
+        cluster
+            .metrics()
+            .sum("postern_webhook_failures", "")
+            .is_some()
+    });
     let mut client = cluster[1].client();
     let awkward = "a \"quoted\\\" {name},\nof two lines";
     client.declare(awkward);

@@ -10,7 +10,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use ureq::tls::{Certificate, TlsConfig};
 
 /// Writes an authority, and a certificate and key for loopback. Returns the three paths.
-fn issue(folder: &Path, name: &str) -> [String; 3] {
+pub fn issue(folder: &Path, name: &str) -> [String; 3] {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, name);

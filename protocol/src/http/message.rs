@@ -27,6 +27,8 @@ pub struct Standing {
     /// Set while it is delayed.
     pub due_at: Option<Timestamp>,
     pub receipt: Option<Receipt>,
+    /// Set if it is read from a stream.
+    pub offset: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -56,6 +58,9 @@ pub struct JsonMessage {
     /// A value from another protocol that is no string is given as JSON.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     headers: BTreeMap<String, String>,
+    /// Where it stands in a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<u64>,
     /// It was never stored, and needs no ack.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     broadcast: bool,
@@ -95,6 +100,7 @@ impl JsonMessage {
             expires_at: standing.expires_at.map(|time| time.to_string()),
             deliver_at: deliver_at.map(|time| time.to_string()),
             headers: headers.into_iter().map(as_text).collect(),
+            offset: standing.offset,
             broadcast: handling.is_broadcast,
         }
     }

@@ -76,8 +76,7 @@ mod tests {
             let standing = Standing {
                 failures: 2,
                 expires_at: Some(Timestamp(9000)),
-                due_at: None,
-                receipt: None,
+                ..Standing::default()
             };
             let topic = Topic::try_from("a/b".to_owned()).unwrap();
             let text: String = render(topic, vec![(message.clone(), standing); 2], true).collect();

@@ -146,6 +146,11 @@ impl Rules {
         self.batch.totals.missed_broadcasts += self.consumers.count() as u64;
     }
 
+    /// Those since the last call.
+    pub fn take_broadcasts(&mut self) -> Vec<Message> {
+        std::mem::take(&mut self.untracked.unshown)
+    }
+
     // Repeats.
 
     /// Whether the keys of this handoff must be [known](Self::knows_key) before it is taken.

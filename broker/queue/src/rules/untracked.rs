@@ -16,6 +16,8 @@ pub struct Untracked {
     /// The broadcasts since a takeover, for the consumers that are still on their way from the last owner.
     replay: Vec<Message>,
     replay_bytes: usize,
+    /// The broadcasts that those who watch the queue have yet to be shown.
+    pub unshown: Vec<Message>,
 }
 
 impl Untracked {
@@ -42,6 +44,7 @@ impl Untracked {
 
     pub fn broadcast(&mut self, message: &Message, consumers: &mut Consumers, batch: &mut Batch) {
         batch.totals.broadcasts += 1;
+        self.unshown.push(message.clone());
         for key in consumers.keys() {
             batch.totals.missed_broadcasts += self.offer(key, message, consumers);
         }

@@ -10,6 +10,7 @@ mod resumption;
 mod subscription;
 mod visibility;
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -274,7 +275,13 @@ pub enum Reply {
     Report(Bytes),
     Consuming(Vec<CallerId>),
     Lost,
+    /// These two are for a node that watches topics: what has arrived in one, and that some arrivals were left out.
+    Arrived(QueueId, Vec<Message>, #[serde(skip)] UntilWritten),
+    Missed(#[serde(skip)] UntilWritten),
 }
+
+/// What a reply holds of its link's quota.
+pub type UntilWritten = Option<Box<dyn Any + Send>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {

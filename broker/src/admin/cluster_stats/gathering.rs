@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Figures, History, Sample};
+use crate::admin::{CallRecord, CallRecords};
 use crate::engine::{Links, Question, Unroutable, UnroutableFigures};
 use crate::session::{ConnectionReport, Connections, Seats};
 
@@ -27,6 +28,7 @@ pub struct Report {
     pub queues: Vec<(QueueId, Figures)>,
     pub history: Vec<Sample>,
     pub connections: Vec<ConnectionReport>,
+    pub webhooks: Vec<(QueueId, CallRecord)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +56,7 @@ pub struct ClusterStats {
     pub connections: Arc<Connections>,
     pub seats: Arc<Seats>,
     pub unroutable: Arc<Unroutable>,
+    pub webhook_calls: Arc<CallRecords>,
     pub database: Arc<dyn Health>,
     pub started: Instant,
     pub listeners: Vec<(String, std::net::SocketAddr)>,
@@ -112,7 +115,7 @@ impl ClusterStats {
 
     async fn answer(&self, question: Question) -> Report {
         let (queues, total) = match question {
-            Question::Summary | Question::Queues => self.history.figures(None),
+            Question::Summary | Question::Queues | Question::Webhooks => self.history.figures(None),
             Question::Queue(id) => self.history.figures(Some(id)),
             _ => Default::default(),
         };
@@ -135,10 +138,15 @@ impl ClusterStats {
             queues: Vec::new(),
             history: Vec::new(),
             connections: Vec::new(),
+            webhooks: Vec::new(),
         };
         match question {
             Question::Summary | Question::Seats(_) => {}
             Question::Queues => report.queues = queues,
+            Question::Webhooks => {
+                report.queues = queues;
+                report.webhooks = self.webhook_calls.lock().clone().into_iter().collect();
+            }
             Question::Queue(id) => {
                 report.queues = queues;
                 report.history = self.history.of_queue(id);

@@ -26,6 +26,7 @@ mod stuck_keys;
 mod topology;
 mod users;
 mod vhosts;
+mod webhooks;
 
 use super::CliError;
 
@@ -77,6 +78,8 @@ pub enum Operation {
     Cancel(schedules::CancelArgs),
     /// Show the publishes from SQL that wait or have failed, and replay them
     Outbox(outbox::OutboxArgs),
+    /// Manage the webhooks that send a topic's messages to a URL
+    Webhooks(webhooks::WebhooksArgs),
     /// Import or export everything but the messages, in RabbitMQ's format
     Definitions(definitions::DefinitionsArgs),
     /// Manage users and their permissions
@@ -118,6 +121,7 @@ pub fn run(operation: Operation) -> Result<(), CliError> {
         Operation::Schedules(args) => schedules::run(args),
         Operation::Cancel(args) => schedules::cancel(&args),
         Operation::Outbox(args) => outbox::run(&args),
+        Operation::Webhooks(args) => webhooks::run(args),
         Operation::Definitions(args) => definitions::run(args),
         Operation::Users(args) => users::run(args),
         Operation::Keys(args) => keys::run(args),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use postern_catalog::{Limit, Limited, QueueId};
 use postern_protocol::Message;
+use postern_protocol::http::TopicPattern;
 use postern_queue::{AttachmentId, Operation, Seq};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
@@ -29,6 +30,15 @@ pub enum Frame {
     Inquire(Question, AttachmentId),
     /// Answered by `Consuming`, and then by `Lost`.
     RollCall(QueueId, AttachmentId),
+    /// Answered by `Attached`, and then by `Arrived` and `Missed` until the tap is closed.
+    OpenTap(Watched, AttachmentId),
+    CloseTap(AttachmentId),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Watched {
+    pub vhost: String,
+    pub pattern: TopicPattern,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,4 +69,6 @@ pub enum Question {
     },
     /// How many connections or channels it has of each. The answer is only those numbers.
     Seats(Vec<(Limited, Limit)>),
+    /// As `Queues`, and how its webhooks' calls have gone.
+    Webhooks,
 }

@@ -5,7 +5,7 @@ mod outbound;
 mod reply_address;
 mod reply_quota;
 
-pub use frame::{Frame, Question, SoughtMessages};
+pub use frame::{Frame, Question, SoughtMessages, Watched};
 pub use outbound::{Links, OutboundLink};
 pub use reply_address::{REPLY_QUEUE, ReplyAddress};
 pub use reply_quota::{ReplyQuota, WaitingReply};

@@ -1,4 +1,4 @@
-//! Bounds the direct replies that wait for one session, or for one link.
+//! Bounds the direct replies that wait for one session or one link, and the arrivals that a link carries to watchers.
 
 use std::sync::Arc;
 

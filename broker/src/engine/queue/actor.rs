@@ -65,6 +65,7 @@ impl QueueActor {
             owned.resources.metrics.queue_reloads.inc();
             tracing::warn!(vhost = owned.queue.vhost, queue = owned.queue.name, %error, "reloading a queue");
         }
+        owned.resources.taps.note_gap(&owned.queue);
         let limit = running.batch_limit();
         owned.stats.lock().recovery.note_failure(&error, limit);
         context.stop();
@@ -117,6 +118,7 @@ impl Handler<ToQueue> for QueueActor {
             (ToQueue::Sweep, Some(running)) => running.request_sweep(),
             // A commit may hang, and the next owner is waiting for the sessions.
             (ToQueue::Close, Some(_)) if self.owned.is_taken_over() => {
+                self.owned.resources.taps.note_gap(&self.owned.queue);
                 self.running = None;
                 context.stop();
             }

@@ -156,6 +156,10 @@ impl Committer {
             let destinations = changes.forwards.iter().map(|forward| forward.to);
             owned.resources.relay.note_handoffs(destinations);
         }
+        // One that has failed is back from a retry, and has been shown before.
+        let arrivals = changes.inserts.iter().filter(|row| row.failures == 0);
+        let arrivals = arrivals.map(|row| &row.message);
+        owned.resources.taps.show(&owned.queue, arrivals);
         rules.committed(changes);
         rules.setup.batch_limit.grow();
         let mut stats = owned.stats.lock();

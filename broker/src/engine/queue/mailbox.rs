@@ -7,11 +7,14 @@ use postern_queue::{AttachmentId, Operation, QueueEvent, Reply};
 /// The way back to a session. Dropping it reports the attachment lost, so that no failure goes untold.
 pub struct ReplyTo {
     pub attachment: AttachmentId,
-    deliver: Box<dyn Fn(QueueEvent) + Send>,
+    deliver: Box<dyn Fn(QueueEvent) + Send + Sync>,
 }
 
 impl ReplyTo {
-    pub fn new(attachment: AttachmentId, deliver: impl Fn(QueueEvent) + Send + 'static) -> Self {
+    pub fn new(
+        attachment: AttachmentId,
+        deliver: impl Fn(QueueEvent) + Send + Sync + 'static,
+    ) -> Self {
         Self {
             attachment,
             deliver: Box::new(deliver),

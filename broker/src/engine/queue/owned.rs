@@ -10,7 +10,7 @@ use postern_seams::Clock;
 use postern_store::QueueStore;
 
 use super::{QueueStats, RelayRequests};
-use crate::engine::{Consuming, Metrics, Retries};
+use crate::engine::{Consuming, Metrics, Retries, Taps};
 
 pub struct QueueResources {
     pub cluster: Cluster,
@@ -18,6 +18,7 @@ pub struct QueueResources {
     pub retries: Arc<Retries>,
     pub consuming: Arc<Consuming>,
     pub relay: Arc<RelayRequests>,
+    pub taps: Arc<Taps>,
     pub memory: Arc<Memory>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,

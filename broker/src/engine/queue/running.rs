@@ -129,6 +129,9 @@ impl Running {
         }
         self.follow_catalog(host);
         self.apply_pending(host);
+        let owned = host.owned();
+        let broadcasts = self.rules.take_broadcasts();
+        owned.resources.taps.show(&owned.queue, broadcasts.iter());
         self.advance_purge(host);
         if !self.is_store_busy() {
             self.use_store(host);

@@ -20,10 +20,17 @@ impl DeadLetterRouter<'_> {
     pub async fn route(&self, death: &Death, messages: &[Message]) -> Vec<Destinations> {
         let for_all = |queues: Destinations| vec![queues; messages.len()];
         match &death.target {
-            Target::Queue(name) | Target::Topic(name) => {
+            Target::Queue(name) => {
                 let catalog = self.cluster.catalog();
                 let placed = catalog.queue_named(&death.vhost, name);
                 for_all(placed.iter().map(|placed| placed.queue.id).collect())
+            }
+            Target::Topic(name) => {
+                let catalog = self.cluster.catalog();
+                let topic = catalog.queue_named(&death.vhost, name);
+                let groups = catalog.groups_of(&death.vhost, name).into_iter();
+                let all = groups.chain(topic.map(|placed| &*placed.queue));
+                for_all(all.map(|queue| queue.id).collect())
             }
             Target::Exchange { name, .. } => {
                 let routing = self.exchanges.route(&death.vhost, name, messages.iter());

@@ -46,6 +46,7 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::NoTopicPermission { .. }
         | SessionError::KeyRequired(_)
         | SessionError::Masked(_)
+        | SessionError::Outbound(_)
         | SessionError::Internal(_)
         | SessionError::Predeclared(_)
         | SessionError::Queue {
@@ -59,10 +60,13 @@ pub fn failure(error: SessionError, vhost: &str) -> Failure {
         | SessionError::NoTransaction
         | SessionError::LongReason(_)
         | SessionError::Unreadable(_)
+        | SessionError::Ended(_)
         | SessionError::Excess(_)
         | SessionError::Argument(_) => Code::PreconditionFailed,
         SessionError::NotForStreams(_) => Code::NotImplemented,
-        SessionError::TooManyConsumers(_) => Code::NotAllowed,
+        SessionError::TooManyConsumers(_)
+        | SessionError::TooManyTopics(_)
+        | SessionError::TooManyFeeds(_) => Code::NotAllowed,
         SessionError::Catalog(ProposeError::Unavailable)
         | SessionError::Database(_)
         | SessionError::NotRecorded(_)

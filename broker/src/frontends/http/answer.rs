@@ -34,8 +34,8 @@ pub fn shown(polled: &Polled, deliveries: Vec<Delivery<Message>>) -> Shown {
         let standing = Standing {
             failures: delivery.count - 1,
             expires_at: delivery.expires_at,
-            due_at: None,
             receipt: polled.receipt(&delivery),
+            ..Standing::default()
         };
         (delivery.message, standing)
     };

@@ -2,15 +2,15 @@
 
 use postern_catalog::{ConnectionId, DEFAULT_VHOST};
 use postern_protocol::http::{Topic, TopicSettings};
-use postern_protocol::lenient;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::admin::Auditor;
-use crate::frontends::web::{ApiError, Credentials, Extract, Incoming, Operation, Path};
+use crate::frontends::web::{ApiError, Credentials, Extract, Incoming, Operation, Path, Query};
 use crate::session::auth::Login;
 use crate::session::{Client, Sessions};
 
+#[derive(Clone)]
 pub struct Caller {
     pub client: Client,
     pub auditor: Auditor,
@@ -18,29 +18,54 @@ pub struct Caller {
     pub defaults: TopicSettings,
 }
 
-#[derive(Deserialize)]
-struct NotOffered {
-    token: Option<IgnoredAny>,
-    filter_key: Option<IgnoredAny>,
+/// A caller that may give its key in the URL, since a browser sends no `Authorization` with what it watches.
+pub struct Watcher(pub Caller);
+
+#[derive(Deserialize, JsonSchema)]
+struct InUrl {
+    /// An API key or a token, in place of the header Authorization.
+    token: Option<String>,
 }
 
 impl Extract for Caller {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
-        let asked: NotOffered = lenient::from_query(incoming.request.query_string())?;
-        if asked.token.is_some() {
+        if let Query(InUrl { token: Some(_) }) = Query::extract(incoming).await? {
             return Err(ApiError::bad(
-                "?token= is not offered, since URLs reach logs; send Authorization: Bearer",
-            ));
-        } else if asked.filter_key.is_some() {
-            return Err(ApiError::bad(
-                "filter_key is not offered; use a topic for each kind of message",
+                "?token= is not offered here, since URLs reach logs; send Authorization: Bearer",
             ));
         }
+        Self::log_in(incoming.credentials(), incoming).await
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        let who = "an API key or a password, except in local mode";
+        operation.needs_login(&["bearer", "basic"], who);
+    }
+}
+
+impl Extract for Watcher {
+    async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
+        let Query(InUrl { token }) = Query::extract(incoming).await?;
+        let credentials = token.map(Credentials::Bearer).or(incoming.credentials());
+        Caller::log_in(credentials, incoming).await.map(Self)
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        Caller::describe(operation);
+        operation.add_query::<InUrl>();
+    }
+}
+
+impl Caller {
+    async fn log_in(
+        credentials: Option<Credentials>,
+        incoming: &mut Incoming,
+    ) -> Result<Self, ApiError> {
         incoming.await_lease().await?;
         let sessions = incoming.part::<Sessions>()?;
         let auth = &sessions.authenticator;
         let peer = incoming.peer();
-        let (login, secret) = match incoming.credentials() {
+        let (login, secret) = match credentials {
             Some(Credentials::Bearer(key)) => (auth.log_in_with_key(peer, &key).await?, Some(key)),
             Some(Credentials::Basic { user, password }) => (
                 auth.log_in_with_either(peer, &user, &password).await?,
@@ -68,13 +93,6 @@ impl Extract for Caller {
         })
     }
 
-    fn describe(operation: &mut Operation<'_>) {
-        let who = "an API key or a password, except in local mode";
-        operation.needs_login(&["bearer", "basic"], who);
-    }
-}
-
-impl Caller {
     /// Creates the topic if this is its first use.
     pub async fn use_topic(&mut self, topic: &Topic) -> Result<(), ApiError> {
         let options = topic.options(self.defaults);
@@ -83,21 +101,26 @@ impl Caller {
     }
 }
 
-pub struct InPath(pub Topic);
+pub struct InPath<T = Topic>(pub T);
 
 #[derive(Deserialize)]
 struct Named {
     topic: String,
 }
 
-impl Extract for InPath {
+impl<T: TryFrom<String, Error = &'static str> + 'static> Extract for InPath<T> {
     async fn extract(incoming: &mut Incoming) -> Result<Self, ApiError> {
         let Path(Named { mut topic }) = Path::extract(incoming).await?;
         // A slash that is part of the name comes as %2F.
         if incoming.request.path().ends_with('/') {
             topic.pop();
         }
-        let invalid = |rule| ApiError::BadRequest(format!("the topic {rule}"));
-        topic.try_into().map(Self).map_err(invalid)
+        named(topic).map(Self)
     }
+}
+
+/// A topic or a pattern.
+pub fn named<T: TryFrom<String, Error = &'static str>>(topic: String) -> Result<T, ApiError> {
+    let invalid = |rule| ApiError::BadRequest(format!("the topic {rule}"));
+    topic.try_into().map_err(invalid)
 }

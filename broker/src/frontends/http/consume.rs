@@ -1,28 +1,32 @@
-//! Polls a topic for messages, or only looks at them.
+//! Polls a topic, or all that match a wildcard, for messages.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentType;
-use postern_memory::{Reservation, Share};
-use postern_protocol::http::{GoDuration, JsonMessage, Standing, Topic};
-use postern_queue::{Listed, Location};
+use postern_protocol::Message;
+use postern_protocol::filter::Matcher;
+use postern_protocol::http::{BodyFilter, GoDuration, JsonMessage, Topic, TopicPattern};
+use postern_protocol::masking::Contents;
+use postern_queue::Delivery;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::Instant;
 
-use super::answer::{Shown, respond, shown};
+use super::answer::{respond, shown};
 use super::caller::{Caller, InPath};
 use super::groups::make_group;
-use super::large_answer::LargeAnswer;
+use super::large_answer::{LargeAnswer, Loaded};
+use super::peek::{MAX_LIMIT, peek};
 use super::settle::visibility;
-use crate::admin::{Browser, MessageTools, View};
-use crate::frontends::web::{Answer, ApiError, PATIENCE, Query, Route, limit_up_to, ok, within};
-use crate::session::PollTerms;
-use crate::session::auth::ContentRight;
+use crate::admin::MessageTools;
+use crate::frontends::web::{Answer, ApiError, PATIENCE, Query, Route, limit_up_to, within};
+use crate::session::{PollTerms, Polled};
 
-const MAX_LIMIT: u32 = 1000;
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
+/// How long past its timeout a poll goes on through a backlog in which nothing matches its filter.
+const FILTERING_TIME: Duration = Duration::from_secs(5);
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -32,9 +36,6 @@ pub fn routes() -> Vec<Route> {
             .or(204, "Nothing came")
             .or(404, "A peek at an unknown topic")
             .patient(),
-        Route::get("/api/queues/peek", peek_at_queue)
-            .summary("Look at the first messages, and change nothing")
-            .answers::<Vec<JsonMessage>>(200, "Ready messages, and then delayed ones"),
     ]
 }
 
@@ -65,34 +66,48 @@ struct ConsumeQuery {
     receipts: bool,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct PeekQuery {
-    queue: Topic,
-    /// From 1 to 1,000; 10 by default.
-    limit: Option<u32>,
+impl ConsumeQuery {
+    fn terms(&self) -> Result<PollTerms, ApiError> {
+        let limit = limit_up_to(MAX_LIMIT, "limit", self.limit.unwrap_or(1))?;
+        let patience = self.timeout.map_or(Duration::ZERO, |time| time.0);
+        if patience > LONGEST_POLL {
+            return Err(ApiError::bad("timeout must be at most 1h"));
+        }
+        let visibility = visibility(self.visibility)?;
+        Ok(PollTerms {
+            limit,
+            visibility,
+            patience,
+        })
+    }
+
+    fn check(&self, pattern: &TopicPattern, has_filter: bool) -> Result<(), ApiError> {
+        Err(ApiError::bad(if self.peek && self.receipts {
+            "a peek delivers nothing, and so has no receipts"
+        } else if pattern.has_wildcard() && (self.peek || self.group.is_some()) {
+            "a wildcard topic takes neither peek nor group"
+        } else if has_filter && (self.peek || self.group.is_none()) {
+            "filter_key discards the messages that do not match, so it is not offered with peek or without a group"
+        } else {
+            return Ok(());
+        }))
+    }
 }
 
 async fn consume(
     mut caller: Caller,
     tools: Arc<MessageTools>,
-    InPath(topic): InPath,
-    Query(query): Query<ConsumeQuery>,
+    InPath(pattern): InPath<TopicPattern>,
+    (Query(query), Query(filter)): (Query<ConsumeQuery>, Query<BodyFilter>),
 ) -> Answer {
-    let limit = limit_up_to(MAX_LIMIT, "limit", query.limit.unwrap_or(1))?;
-    let patience = query.timeout.map_or(Duration::ZERO, |time| time.0);
-    if patience > LONGEST_POLL {
-        return Err(ApiError::bad("timeout must be at most 1h"));
-    }
-    let terms = PollTerms {
-        limit,
-        visibility: visibility(query.visibility)?,
-        patience,
+    let (terms, filter) = (query.terms()?, filter.matcher()?.map(Box::new));
+    query.check(&pattern, filter.is_some())?;
+    let deadline = terms.patience + PATIENCE;
+    // What is boxed takes no memory during the wait.
+    let Some(topic) = pattern.topic() else {
+        let taking = Box::pin(take_matching(&mut caller, &pattern, terms, &query));
+        return within(deadline, taking).await?;
     };
-    if query.peek && query.receipts {
-        return Err(ApiError::bad(
-            "a peek delivers nothing, and so has no receipts",
-        ));
-    }
     let group = query
         .group
         .as_ref()
@@ -100,49 +115,82 @@ async fn consume(
         .transpose();
     let group = group.map_err(|rule| ApiError::BadRequest(format!("group {rule}")))?;
     let queue = group.as_ref().unwrap_or(&topic);
-    // What is boxed takes no memory during the wait.
     if query.peek {
-        let (messages, memory) =
-            within(PATIENCE, Box::pin(peek(&mut caller, &tools, queue, limit))).await??;
+        let peeking = Box::pin(peek(&mut caller, &tools, queue, terms.limit));
+        let (messages, memory) = within(PATIENCE, peeking).await??;
         return Ok(if messages.is_empty() {
             HttpResponse::NoContent().finish()
         } else {
-            respond(queue, messages, limit > 1, memory)
+            respond(queue, messages, terms.limit > 1, memory)
         });
     }
     match &group {
         Some(group) => Box::pin(make_group(&mut caller, &topic, group)).await?,
         None => Box::pin(caller.use_topic(&topic)).await?,
     }
-    let deadline = patience + PATIENCE;
-    within(deadline, take(&mut caller, queue, terms, &query)).await?
-}
-
-async fn peek_at_queue(
-    mut caller: Caller,
-    tools: Arc<MessageTools>,
-    Query(PeekQuery { queue, limit }): Query<PeekQuery>,
-) -> Answer {
-    let limit = limit_up_to(MAX_LIMIT, "limit", limit.unwrap_or(10))?;
-    match peek(&mut caller, &tools, &queue, limit).await {
-        Err(ApiError::NotFound(_)) => ok([(); 0]),
-        peeked => peeked.map(|(messages, memory)| respond(&queue, messages, true, memory)),
-    }
+    within(
+        deadline,
+        take(&mut caller, queue, terms, &query, filter.as_deref()),
+    )
+    .await?
 }
 
 async fn take(
     caller: &mut Caller,
     queue: &Topic,
+    mut terms: PollTerms,
+    query: &ConsumeQuery,
+    filter: Option<&Matcher>,
+) -> Answer {
+    let give_up_at = Instant::now() + terms.patience;
+    loop {
+        let mut polled = caller.client.poll(queue, terms, query.receipts).await?;
+        let mut loaded = Box::pin(polled.load()).await;
+        if let Some(filter) = filter.filter(|_| !polled.is_empty()) {
+            let is_unwanted = |it: &mut Delivery<Message>| {
+                !filter.matches(&it.message, &Contents::of(&it.message))
+            };
+            let unwanted = loaded
+                .0
+                .extract_if(.., is_unwanted)
+                .map(|it| it.message.id());
+            Box::pin(polled.discard(unwanted.collect())).await?;
+            if loaded.0.is_empty() && Instant::now() < give_up_at + FILTERING_TIME {
+                terms.patience = give_up_at.saturating_duration_since(Instant::now());
+                continue;
+            }
+        }
+        return Ok(hand_over(queue, polled, loaded, query).await);
+    }
+}
+
+async fn take_matching(
+    caller: &mut Caller,
+    pattern: &TopicPattern,
     terms: PollTerms,
     query: &ConsumeQuery,
 ) -> Answer {
-    let acks = query.auto_ack;
-    let polled = caller.client.poll(queue, terms, query.receipts).await?;
-    let loaded = Box::pin(polled.load()).await;
+    let Some((topic, polled)) = caller
+        .client
+        .poll_matching(pattern, terms, query.receipts)
+        .await?
+    else {
+        return Ok(HttpResponse::NoContent().finish());
+    };
+    let loaded = polled.load().await;
+    Ok(hand_over(&topic, polled, loaded, query).await)
+}
+
+async fn hand_over(
+    queue: &Topic,
+    polled: Polled,
+    loaded: Loaded,
+    query: &ConsumeQuery,
+) -> HttpResponse {
     // Lets the server notice a client that left while the messages were on their way.
     tokio::task::yield_now().await;
-    let as_array = terms.limit > 1;
-    Ok(if loaded.0.is_empty() {
+    let (as_array, acks) = (query.limit > Some(1), query.auto_ack);
+    if loaded.0.is_empty() {
         HttpResponse::NoContent().finish()
     } else if polled.has_outlines() {
         let answer = LargeAnswer::new(polled, loaded, queue.clone(), as_array, acks);
@@ -156,48 +204,5 @@ async fn take(
             as_array,
             polled.hand_over(acks),
         )
-    })
-}
-
-async fn peek(
-    caller: &mut Caller,
-    tools: &Arc<MessageTools>,
-    queue: &Topic,
-    limit: u32,
-) -> Result<(Shown, (Share, Reservation)), ApiError> {
-    let browser = Browser::open(tools, &mut caller.client, queue)?;
-    if browser.queue.options.is_stream() {
-        return Err(ApiError::bad(
-            "streams are not offered over HTTP; read them with AMQP or the native protocol",
-        ));
     }
-    let (found, memory) = browser.peek(limit as usize).await?;
-    let right = caller
-        .client
-        .login()
-        .content_right(&tools.cluster.catalog(), &browser.queue);
-    let mut viewer = browser.viewer(right == Some(ContentRight::ReadUnmasked));
-    let show = |listed: Listed| {
-        let message = listed.message;
-        let due_at = match listed.location {
-            Location::Delayed((time, _)) => Some(time),
-            _ => None,
-        };
-        let standing = Standing {
-            failures: listed.failures,
-            expires_at: listed.expires_at.or(message.fixed_expiry()),
-            due_at,
-            receipt: None,
-        };
-        match viewer.view(&message) {
-            View {
-                contents,
-                masking: Some(masking),
-            } if !masking.unmasked => (contents.into_message(&message), standing),
-            _ => (message, standing),
-        }
-    };
-    let shown = found.into_iter().map(show).collect();
-    viewer.finish(&caller.auditor, "HTTP peek").await?;
-    Ok((shown, memory))
 }

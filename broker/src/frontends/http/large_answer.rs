@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::answer::shown;
 use crate::session::Polled;
 
-type Loaded = (Vec<Delivery<Message>>, Reservation);
+pub type Loaded = (Vec<Delivery<Message>>, Reservation);
 
 struct Rendering {
     pieces: Box<dyn Iterator<Item = String>>,

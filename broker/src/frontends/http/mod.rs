@@ -5,12 +5,15 @@ mod caller;
 mod consume;
 mod groups;
 mod large_answer;
+mod peek;
 mod publish;
 mod queues;
 mod schedules;
 mod server;
 mod settle;
 mod status;
+mod watching;
+mod webhooks;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,20 +22,7 @@ pub use server::{HttpResources, serve};
 use crate::frontends::web::{ApiError, Route, Site, schema_of};
 
 /// TinyMQ's routes that Postern lacks, by how their paths start.
-const NOT_OFFERED: [(&str, &str); 6] = [
-    (
-        "/ws",
-        "WebSocket is not offered; poll /consume, or use AMQP or the native protocol",
-    ),
-    (
-        "/stream/",
-        "server-sent events are not offered; poll /consume",
-    ),
-    ("/webhook", "webhooks are not offered; poll /consume"),
-    (
-        "/api/queues/webhooks",
-        "webhooks are not offered; poll /consume",
-    ),
+const NOT_OFFERED: [(&str, &str); 2] = [
     (
         "/dashboard",
         "the console is at this node's management_addr",
@@ -54,10 +44,13 @@ fn routes() -> Vec<Route> {
     let resources = [
         publish::routes,
         consume::routes,
+        peek::routes,
         settle::routes,
         groups::routes,
         queues::routes,
         schedules::routes,
+        watching::routes,
+        webhooks::routes,
         status::routes,
     ];
     resources.into_iter().flat_map(|routes| routes()).collect()

@@ -95,12 +95,10 @@ async fn publish(
     let message = query.message(stamp, &topic, headers.all(), &payload)?;
     drop(payload);
     let id = message.id_if_delayed().map(|id| id.to_string());
-    caller.use_topic(&topic).await?;
-    let Some(stored_in) = store(&caller, message).await? else {
-        let cause = format!("topic {:?} was deleted during the publish", &*topic);
-        return Err(ApiError::Conflict(cause));
-    };
-    if stored_in.is_empty() {
+    if store_in_topic(&mut caller, &topic, message)
+        .await?
+        .is_empty()
+    {
         ok(Published {
             status: "ignored",
             id: None,
@@ -150,6 +148,22 @@ async fn publish_to_exchange(
             queues,
         }))
     }
+}
+
+/// Returns those of the topic and its groups that had not seen it before.
+pub async fn store_in_topic(
+    caller: &mut Caller,
+    topic: &Topic,
+    message: Message,
+) -> Result<Vec<String>, ApiError> {
+    caller.use_topic(topic).await?;
+    let deleted = || {
+        ApiError::Conflict(format!(
+            "topic {:?} was deleted during the publish",
+            &**topic
+        ))
+    };
+    store(caller, message).await?.ok_or_else(deleted)
 }
 
 /// Returns the queues that had not seen it before. `None` if it reached no queue.

@@ -34,6 +34,7 @@ mod shovels;
 mod topic_permissions;
 mod users;
 mod vhosts;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -119,6 +120,7 @@ fn routes() -> Vec<Route> {
         moves::routes,
         schedules::routes,
         outbox::routes,
+        webhooks::routes,
         shovels::routes,
         parameters::routes,
         definitions::routes,

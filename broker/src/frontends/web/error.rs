@@ -149,6 +149,7 @@ impl From<SessionError> for ApiError {
             | SessionError::NoPermission { .. }
             | SessionError::NoTopicPermission { .. }
             | SessionError::KeyRequired(_)
+            | SessionError::Outbound(_)
             | SessionError::Internal(_)
             | SessionError::Predeclared(_) => Self::Forbidden,
             SessionError::NoQueue(_) | SessionError::NoExchange(_) => Self::NotFound,
@@ -161,9 +162,10 @@ impl From<SessionError> for ApiError {
                 objection: Objection::ExclusiveUse,
                 ..
             } => Self::Conflict,
-            SessionError::Database(_) | SessionError::NotRecorded(_) | SessionError::NoMemory => {
-                Self::Unavailable
-            }
+            SessionError::Database(_)
+            | SessionError::NotRecorded(_)
+            | SessionError::NoMemory
+            | SessionError::TooManyFeeds(_) => Self::Unavailable,
             _ => Self::BadRequest,
         };
         kind(error.to_string())

@@ -29,7 +29,7 @@ struct Reason {
 pub struct Incoming {
     pub(super) gate: Arc<Gate>,
     pub request: HttpRequest,
-    payload: web::Payload,
+    payload: Option<web::Payload>,
     ingress_permit: Option<IngressPermit>,
     auditor: Option<Auditor>,
 }
@@ -39,7 +39,7 @@ impl Incoming {
         Self {
             gate,
             request,
-            payload,
+            payload: Some(payload),
             ingress_permit: None,
             auditor: None,
         }
@@ -98,12 +98,18 @@ impl Incoming {
         Err(ApiError::Unavailable(obstacle.into()))
     }
 
+    pub fn take_payload(&mut self) -> Result<web::Payload, ApiError> {
+        let taken = || ApiError::Unavailable("this route reads its body twice".into());
+        self.payload.take().ok_or_else(taken)
+    }
+
     async fn read_body(&mut self, limit: usize) -> Result<Vec<u8>, ApiError> {
+        let mut payload = self.take_payload()?;
         let length = self.header(CONTENT_LENGTH);
         let most = length.and_then(|text| text.parse().ok()).unwrap_or(limit);
         let mut body = Vec::new();
         while most <= limit && body.len() <= limit {
-            let Some(chunk) = self.payload.next().await else {
+            let Some(chunk) = payload.next().await else {
                 return Ok(body);
             };
             let broken = |error| ApiError::bad(format!("the body is broken: {error}"));

@@ -7,6 +7,7 @@ mod error;
 mod extract;
 mod gate;
 mod openapi;
+mod origins;
 mod route;
 mod site;
 mod upload;

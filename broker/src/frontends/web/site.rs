@@ -1,20 +1,19 @@
 //! Serves a table of routes.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use actix_web::http::Method;
 use actix_web::http::header::{
-    ALLOW, CACHE_CONTROL, HOST, HeaderValue, IF_MATCH, IF_NONE_MATCH, ORIGIN, RETRY_AFTER,
-    WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+    ALLOW, CACHE_CONTROL, HeaderValue, IF_MATCH, IF_NONE_MATCH, RETRY_AFTER, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
 };
-use actix_web::http::{Method, Uri};
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde_json::Value;
 
 use super::columns::Columns;
 use super::openapi::{SchemaOf, document};
-use super::{Answer, ApiError, Gate, Incoming, Route, ok};
+use super::{Answer, ApiError, Gate, Incoming, Route, ok, origins};
 
 #[derive(Clone, Copy)]
 pub struct Site {
@@ -69,11 +68,15 @@ impl Site {
         // A browser would answer the challenge with a dialog of its own, over the console's login page.
         let fetch_mode = incoming.header("sec-fetch-mode");
         let may_challenge = fetch_mode.is_none_or(|mode| mode == "navigate");
+        let origin = origins::listed_origin(&incoming);
         let answer = self.dispatch(&routes, incoming).await;
         let mut response = answer.unwrap_or_else(|error| self.refuse(&error, may_challenge));
         let headers = response.headers_mut();
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if let Some(origin) = origin {
+            origins::allow(origin, headers);
+        }
         response
     }
 
@@ -91,7 +94,10 @@ impl Site {
     }
 
     async fn dispatch(self, routes: &[Route], incoming: Incoming) -> Answer {
-        refuse_other_sites(&incoming)?;
+        origins::refuse_other_sites(&incoming)?;
+        if let Some(answer) = origins::preflight(&incoming) {
+            return Ok(answer);
+        }
         let request = &incoming.request;
         let methods = routes.iter().map(|route| &route.description.method);
         if let Some(index) = methods.clone().position(|each| each == request.method()) {
@@ -120,33 +126,4 @@ impl Site {
             Err(ApiError::WrongMethod(allowed.join(", ")))
         }
     }
-}
-
-/// A web page could otherwise use local mode, or a password that the browser remembers.
-fn refuse_other_sites(incoming: &Incoming) -> Result<(), ApiError> {
-    let is_local_mode = incoming.gate.is_local_mode;
-    let headers = incoming.request.headers();
-    let given = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
-    let host = given(HOST);
-    let origin = given(ORIGIN);
-    let is_other_origin = origin
-        .is_some_and(|origin| origin.split_once("://").map(|(_, authority)| authority) != host);
-    // A proxy may change the Host, so where the browser says itself whose page this is, that counts.
-    let fetch_site = incoming.header("sec-fetch-site");
-    let cause = if is_local_mode && !host.is_none_or(names_loopback) {
-        "in local mode, the Host header must name this machine's loopback"
-    } else if matches!(fetch_site, Some("cross-site" | "same-site"))
-        || (is_other_origin && (is_local_mode || fetch_site.is_none()))
-    {
-        "a request from another Origin is refused"
-    } else {
-        return Ok(());
-    };
-    Err(ApiError::Forbidden(cause.into()))
-}
-
-fn names_loopback(authority: &str) -> bool {
-    let uri = authority.parse::<Uri>().unwrap_or_default();
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

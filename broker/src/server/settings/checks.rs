@@ -65,6 +65,8 @@ fn check_dependencies(settings: &Settings, sources: &Sources) -> Result<(), Sett
         "oauth_resource_server_id",
         settings.oauth_resource_server_id.is_some(),
     );
+    let outbound_ca = ("outbound_ca_file", settings.outbound_ca_file.is_some());
+    let outbound_hosts = ("outbound_hosts", !settings.outbound_hosts.0.is_empty());
     let requires_cert = settings.amqp_requires_client_cert;
     let has_login_from = settings.amqp_cert_login_from != LoginFrom::DistinguishedName;
     let tls_dependencies = [
@@ -73,6 +75,7 @@ fn check_dependencies(settings: &Settings, sources: &Sources) -> Result<(), Sett
         (client_ca, amqp_tls),
         (("amqp_requires_client_cert", requires_cert), client_ca),
         (("amqp_cert_login_from", has_login_from), client_ca),
+        (outbound_ca, outbound_hosts),
     ];
     let has_claims = !settings.oauth_scope_claims.is_empty();
     let has_aliases = !settings.oauth_scope_aliases.is_empty();

@@ -11,6 +11,7 @@ use postern_protocol::MessageLimits;
 use super::texts::Texts;
 use super::{Listener, LogFormat, LogLevel, Secret, SettingsError, parse};
 use crate::frontends::amqp::LoginFrom;
+use crate::session::OutboundHosts;
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -153,6 +154,12 @@ keys! {
     oauth_scope_aliases "LIST" => aliases -> BTreeMap<String, String>;
     /// Claims that name the user, tried before sub and client_id
     oauth_username_claims "LIST" => texts -> Vec<String>;
+    /// The origins whose web pages may use HTTP messaging, such as https://app.example.com
+    http_origins "LIST" => origins -> Vec<String>;
+    /// The only names, addresses and ranges that webhooks may reach, such as hooks.example.com or 10.0.0.0/8
+    outbound_hosts "LIST" => outbound_hosts -> OutboundHosts;
+    /// Who may vouch for webhooks' certificates, in PEM; by default the system's authorities
+    outbound_ca_file "FILE" => file -> Option<PathBuf>;
     /// A definitions file, or a folder of .json ones, to import at each start
     load_definitions "FILE" => file -> Option<PathBuf>;
     /// Whether /metrics also has the rabbitmq_ series that RabbitMQ's queue alerts and dashboards read

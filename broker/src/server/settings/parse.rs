@@ -10,8 +10,10 @@ use bytesize::ByteSize;
 use clap::ValueEnum;
 use postern_protocol::LARGEST_BODY_BYTES;
 use ureq::http::Uri;
+use url::Url;
 
 use super::Secret;
+use crate::session::OutboundHosts;
 
 /// Keeps `Instant + timeout` and PostgreSQL's 32-bit milliseconds from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(24 * 24 * 60 * 60);
@@ -97,6 +99,27 @@ pub(super) fn texts(list: &str) -> Result<Vec<String>, String> {
     entries
         .collect::<Result<_, _>>()
         .map_err(|_| "a list with commas between its entries".into())
+}
+
+/// Each as a browser writes it.
+pub(super) fn origins(list: &str) -> Result<Vec<String>, String> {
+    let origin = |entry: &String| {
+        let url = Url::parse(entry).ok()?;
+        let origin = url.origin().ascii_serialization();
+        (url.as_str() == format!("{origin}/") && !origin.contains(['*', ';'])).then_some(origin)
+    };
+    let origins = texts(list)?.iter().map(origin).collect::<Option<_>>();
+    origins.ok_or_else(|| "a list of origins such as https://app.example.com, each with its scheme and with no path or wildcard".into())
+}
+
+pub(super) fn outbound_hosts(list: &str) -> Result<OutboundHosts, String> {
+    let hosts = texts(list)?
+        .iter()
+        .map(|entry| entry.parse())
+        .collect::<Result<_, _>>();
+    hosts.map(OutboundHosts).map_err(|()| {
+        "a list of names, addresses or ranges with no scheme or path, such as hooks.example.com, *.example.com, 10.0.0.5:8080 or 10.0.0.0/8".into()
+    })
 }
 
 pub(super) fn aliases(list: &str) -> Result<BTreeMap<String, String>, String> {

@@ -91,11 +91,15 @@ pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, 
 }
 
 pub fn connector(file: Option<&Path>) -> Result<TlsConnector, TlsError> {
+    Ok(Arc::new(client_config(authorities(file)?)?).into())
+}
+
+pub fn client_config(authorities: Vec<CertificateDer<'static>>) -> Result<ClientConfig, TlsError> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities(file)?);
+    roots.add_parsable_certificates(authorities);
     let builder =
         ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// For HTTPS.

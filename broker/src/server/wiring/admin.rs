@@ -12,6 +12,7 @@ use crate::admin::{
     AuditTrail, ClusterStats, History, MessageTools, MoveRunner, Readiness, SqlRequests,
     forget_old_audit_records,
 };
+use crate::engine::KnownMasks;
 use crate::server::settings::Settings;
 use crate::session::Sessions;
 
@@ -39,6 +40,8 @@ impl AdminParts {
                 store: base.store.queues.clone(),
                 outbox: base.store.outbox.clone(),
                 numbers: engine.numbers.clone(),
+                masks: KnownMasks::new(&base.cluster),
+                metrics: base.metrics.clone(),
             }),
             audit: sessions.audit.clone(),
             readiness: Arc::new(Readiness {
@@ -57,6 +60,7 @@ impl AdminParts {
                 database: base.store.health.clone(),
                 seats: sessions.seats.clone(),
                 unroutable: base.metrics.unroutable.clone(),
+                webhook_calls: Arc::default(),
                 started: Instant::now(),
                 listeners: listeners.into(),
             }),

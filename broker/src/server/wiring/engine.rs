@@ -9,9 +9,9 @@ use tokio::sync::mpsc::Receiver;
 use super::base::Base;
 use crate::admin::ClusterStats;
 use crate::engine::{
-    Arbiters, Consuming, DeadLetterRelay, DirectReplies, Exchanges, HandoffRelay, InboxRelay,
-    KnownMasks, Links, Owners, PeerServer, QueueResources, Queues, RelayRequests, Retries,
-    Scheduler, UniqueNumbers, Upkeep,
+    Arbiters, Consuming, DeadLetterRelay, DirectReplies, Exchanges, Feeds, HandoffRelay,
+    InboxRelay, KnownMasks, Links, Owners, PeerServer, QueueResources, Queues, RelayRequests,
+    Retries, Scheduler, Taps, UniqueNumbers, Upkeep,
 };
 use crate::server::settings::Settings;
 
@@ -24,6 +24,8 @@ pub struct EngineParts {
     pub links: Arc<Links>,
     pub owners: Arc<Owners>,
     pub replies: Arc<DirectReplies>,
+    pub feeds: Arc<Feeds>,
+    taps: Arc<Taps>,
     relay_requests: Arc<RelayRequests>,
 }
 
@@ -36,12 +38,21 @@ impl EngineParts {
         let relay_requests = Arc::<RelayRequests>::default();
         let links = Arc::new(Links::new(cluster(), arbiters.clone(), numbers.clone()));
         let consuming = Arc::new(Consuming::new(cluster(), links.clone()));
+        let taps = Arc::new(Taps::new(base.memory.clone()));
+        let feeds = Feeds::new(
+            cluster(),
+            links.clone(),
+            taps.clone(),
+            numbers.clone(),
+            base.memory.clone(),
+        );
         let resources = QueueResources {
             consuming: consuming.clone(),
             cluster: cluster(),
             store: base.store.queues.clone(),
             retries: retries.clone(),
             relay: relay_requests.clone(),
+            taps: taps.clone(),
             memory: base.memory.clone(),
             metrics: base.metrics.clone(),
             clock: base.clock.clone(),
@@ -61,6 +72,8 @@ impl EngineParts {
             exchanges: Arc::new(Exchanges::new(cluster(), arbiters.clone())),
             owners: Arc::new(owners),
             replies: Arc::new(replies),
+            feeds: Arc::new(feeds),
+            taps,
             arbiters,
             numbers,
             retries,
@@ -87,6 +100,7 @@ impl EngineParts {
             queues: self.queues.clone(),
             replies: self.replies.clone(),
             consuming: self.owners.consuming.clone(),
+            taps: self.taps.clone(),
             forwarded: base.memory.forwarded.clone(),
             answer: Box::new(answer),
         };
@@ -133,11 +147,13 @@ impl EngineParts {
 
         let queues = self.queues.clone();
         let exchanges = self.exchanges.clone();
+        let feeds = self.feeds.clone();
         async move {
             tokio::join!(
                 queues.supervise(),
                 queues.hand_over_for_ever(),
                 exchanges.prune(),
+                feeds.keep_up(),
                 peers.run(links),
                 handoffs.run(),
                 dead_letters.run(),

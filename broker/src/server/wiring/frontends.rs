@@ -48,6 +48,7 @@ impl Frontends {
             ingress: base.memory.incoming.clone(),
             body_timeout: settings.write_timeout,
             is_local_mode: settings.is_local_mode(),
+            origins: None,
         });
         Self {
             acceptor: Acceptor {
@@ -70,7 +71,10 @@ impl Frontends {
                 ack_timeout: settings.native_ack_timeout,
             }),
             http: HttpResources {
-                gate: gate.clone(),
+                gate: Arc::new(Gate {
+                    origins: Some(settings.http_origins.clone()),
+                    ..Gate::clone(&gate)
+                }),
                 sessions: sessions.clone(),
                 tools: admin.tools.clone(),
                 audit: admin.audit.clone(),

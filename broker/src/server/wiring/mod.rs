@@ -9,6 +9,7 @@ mod frontends;
 mod oauth;
 mod session;
 mod surroundings;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ use tokio::task::JoinSet;
 use super::ServeError;
 use super::settings::Settings;
 use crate::engine::Metrics;
+use crate::frontends::webhooks::Webhooks;
 use crate::session::{Sessions, Watchdog};
 
 const MAX_WAITING_LINKS: usize = 16;
@@ -36,6 +38,7 @@ pub struct Parts {
     pub engine: EngineParts,
     pub sessions: Arc<Sessions>,
     pub frontends: Frontends,
+    pub webhooks: Arc<Webhooks>,
     /// The work in the background. It ends when this is dropped, and before that only by a panic.
     pub duties: JoinSet<()>,
 }
@@ -90,12 +93,14 @@ impl Parts {
         client_ports: [u16; 2],
     ) -> Result<Self, ServeError> {
         let tokens = oauth::token_verifier(settings, &outside.clock)?;
+        let outbound_tls = webhooks::tls_config(settings)?;
         let (link_sender, links) = mpsc::channel::<IncomingLink>(MAX_WAITING_LINKS);
         let base = Base::start(settings, outside, metrics, client_ports, link_sender).await?;
         let engine = EngineParts::new(&base);
         let sessions = session::sessions(settings, &base, &engine, tokens);
         let admin = AdminParts::new(settings, &base, &engine, &sessions);
         let frontends = Frontends::new(settings, &base, &engine, &sessions, &admin);
+        let webhooks = webhooks::webhooks(&base, &sessions, &admin, outbound_tls);
 
         let mut duties = JoinSet::new();
         let watchdog = Watchdog {
@@ -105,12 +110,14 @@ impl Parts {
         duties.spawn_local(watchdog.run());
         duties.spawn_local(engine.run(settings, &base, links, admin.stats.clone()));
         duties.spawn_local(admin.run(settings, &base));
+        duties.spawn_local(webhooks.clone().run());
         create_first_administrator(settings, &sessions).await?;
         Ok(Self {
             base,
             engine,
             sessions,
             frontends,
+            webhooks,
             duties,
         })
     }

@@ -56,6 +56,8 @@ pub fn sessions(
         queues,
         publishing: Arc::new(publishing),
         poller: Arc::new(poller),
+        feeds: engine.feeds.clone(),
+        outbound_hosts: Arc::new(settings.outbound_hosts.clone()),
         schedules: base.store.schedules.clone(),
         cancellations: base.store.cancellations.clone(),
         receipt_key: base.store.receipts.receipt_key(),

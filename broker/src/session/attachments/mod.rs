@@ -360,7 +360,7 @@ impl Attachments {
                     return Some(Report::Delivered(queue, id, deliveries));
                 }
                 Reply::Gone(seqs) => return Some(Report::Gone(queue, seqs)),
-                Reply::Report(_) | Reply::Consuming(_) => {}
+                Reply::Report(_) | Reply::Consuming(_) | Reply::Arrived(..) | Reply::Missed(_) => {}
                 Reply::Lost if self.owners.owner_of(queue).is_none() => {
                     return self.forget(queue);
                 }

@@ -5,6 +5,8 @@ mod polls;
 mod queues;
 mod removals;
 mod schedules;
+mod webhooks;
+mod wildcards;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -165,6 +167,14 @@ impl Client {
             vhost: self.vhost.to_string(),
         };
         self.rights.as_ref().ok_or_else(refused)
+    }
+
+    /// For a client that outlasts its request, and that has no connection to be closed.
+    pub fn check_login(&mut self) -> Result<(), SessionError> {
+        if self.login.expires_at().is_some_and(|end| end <= self.now()) {
+            return Err(SessionError::Ended("the token has expired"));
+        }
+        self.rights().map(drop)
     }
 
     pub fn check(&mut self, access: Access, name: &str) -> Result<(), SessionError> {

@@ -9,6 +9,7 @@ mod outbox;
 mod progress;
 mod requests;
 mod single;
+mod subscriber;
 mod transaction;
 
 use std::collections::VecDeque;
@@ -25,6 +26,7 @@ use postern_protocol::Table;
 use postern_queue::{Admission, ConsumerNumber, Settlement};
 pub use requests::Acks;
 pub use single::Published;
+pub use subscriber::Subscriber;
 use tokio::sync::watch;
 use transaction::Transaction;
 

@@ -43,6 +43,11 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
             queue.imported_offset = queue.imported_offset.max(Some(offset))
         }),
         Command::MakeGroup { queue, topic } => queues::make_group(catalog, queue, topic)?,
+        Command::PutWebhook {
+            queue,
+            topic,
+            webhook,
+        } => queues::put_webhook(catalog, queue, topic, webhook)?,
         Command::PutMaskingRule(rule) => operators::put_masking_rule(catalog, rule)?,
         Command::PutContentGrant(grant) => operators::put_content_grant(catalog, grant)?,
         Command::StartMove(new) => operators::start_move(catalog, *new)?,

@@ -6,7 +6,10 @@ use postern_protocol::Dialect;
 
 use super::exchanges::remove_destination;
 use super::placement::owner_for_new_queue;
-use crate::{Catalog, Destination, Outcome, Queue, QueueDeclaration, QueueId, Record, Refusal};
+use crate::{
+    Catalog, Destination, MAX_WEBHOOKS, Outcome, Queue, QueueDeclaration, QueueId, Record, Refusal,
+    Webhook,
+};
 
 pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<Outcome, Refusal> {
     if !wanted.is_for_topics_dead_letters() {
@@ -38,6 +41,7 @@ pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<
         group_of: None,
         imported_offset: None,
         masked_by: Vec::new(),
+        webhook: None,
     };
     catalog.put(id, Record::Queue(Arc::new(queue)));
     catalog.queues.entry(id).and_modify(|it| it.owner = owner);
@@ -82,6 +86,22 @@ pub fn make_group(catalog: &mut Catalog, id: QueueId, topic: String) -> Result<O
             queue.group_of = Some(topic)
         })),
     }
+}
+
+pub fn put_webhook(
+    catalog: &mut Catalog,
+    id: QueueId,
+    topic: String,
+    webhook: Webhook,
+) -> Result<Outcome, Refusal> {
+    let known = &catalog.indexes.webhook_queues;
+    if !known.contains(&id) && known.len() >= MAX_WEBHOOKS {
+        return Err(Refusal::TooManyWebhooks(MAX_WEBHOOKS));
+    }
+    make_group(catalog, id, topic)?;
+    Ok(amend_queue(catalog, id, |queue| {
+        queue.webhook = Some(webhook.into())
+    }))
 }
 
 pub fn forget_queues(catalog: &mut Catalog, ids: &[QueueId]) -> Outcome {

@@ -16,7 +16,7 @@ export function navigating(): void {
     const sections = await page
       .locator("[data-section]")
       .evaluateAll((links) => links.map((link) => link.getAttribute("href") ?? ""));
-    assert.equal(sections.length, 15);
+    assert.equal(sections.length, 16);
     const views = [
       ...sections,
       ...["permissions", "grants", "keys"].map((tab) => `/users/${tab}`),

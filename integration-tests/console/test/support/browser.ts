@@ -42,6 +42,15 @@ export async function visitAs(test: TestContext, login: Login | null, view: stri
   return page;
 }
 
+/** Opens a page that is not the console's. */
+export async function visitSite(test: TestContext, url: string): Promise<Page> {
+  assert.ok(browser, "the browser is not running");
+  const page = await browser.newPage();
+  test.after(() => page.close());
+  await page.goto(url);
+  return page;
+}
+
 /** A test fails if a page throws, logs an error or breaks its content security policy. */
 function expectNoProblems(): void {
   assert.deepEqual(problems.splice(0), []);

@@ -26,6 +26,7 @@ pub fn queue(id: QueueId) -> Arc<Queue> {
         group_of: None,
         imported_offset: None,
         masked_by: Vec::new(),
+        webhook: None,
     })
 }
 

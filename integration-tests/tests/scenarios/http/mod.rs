@@ -1,11 +1,16 @@
 //! HTTP messaging.
 
+mod endpoint;
 mod keys;
 mod leases;
 mod polls;
 mod requests;
 mod retries;
 mod topics;
+mod watchers;
+mod watching;
+mod webhooks;
+mod wildcards;
 
 use postern_integration_tests::{Response, Web, each};
 use serde_json::Value;

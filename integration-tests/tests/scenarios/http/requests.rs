@@ -135,7 +135,14 @@ fn a_bad_request_is_refused_with_its_cause_and_changes_nothing() {
         ),
         ("POST publish/t?token=secret", "m", 400, "not offered"),
         ("GET publish/t", "", 405, "POST"),
-        ("GET consume/t*", "", 400, "wildcard"),
+        ("POST publish/t*", "m", 400, "wildcard"),
+        ("GET consume/t*?peek=true", "", 400, "wildcard"),
+        (
+            "GET consume/t?group=g&filter_val=a",
+            "",
+            400,
+            "needs a filter_key",
+        ),
         ("GET consume/t?filter_key=a", "", 400, "not offered"),
         (
             "GET consume/t?limit=1001",
@@ -183,9 +190,41 @@ fn a_bad_request_is_refused_with_its_cause_and_changes_nothing() {
         ),
         ("DELETE api/queues/purge?queue=t", "", 404, "no queue"),
         ("DELETE api/queues/delete", "", 400, "queue"),
-        ("GET ws", "", 404, "WebSocket"),
-        ("GET stream/t", "", 404, "server-sent events"),
-        ("POST webhook/t", "{}", 404, "webhooks"),
+        ("GET ws", "", 400, "WebSocket"),
+        ("GET stream/a%20b", "", 400, "the topic must be"),
+        ("GET stream/t?offset=first", "", 400, "no stream"),
+        ("GET stream/log?offset=soon", "", 400, "offset must be"),
+        ("POST webhook/t", "{}", 400, "url"),
+        (
+            "POST webhook/t",
+            r#"{"url":"ftp://127.0.0.1"}"#,
+            400,
+            "url must",
+        ),
+        (
+            "POST webhook/t",
+            r#"{"url":"http://127.0.0.1","secert":"s"}"#,
+            400,
+            "secert",
+        ),
+        (
+            "POST webhook/t",
+            r#"{"url":"http://127.0.0.1","concurrency":0}"#,
+            400,
+            "concurrency must",
+        ),
+        (
+            "POST webhook/t",
+            r#"{"url":"http://127.0.0.1","timeout":"2m"}"#,
+            400,
+            "timeout must",
+        ),
+        (
+            "DELETE webhook/t?url=http://127.0.0.1",
+            "",
+            404,
+            "no webhook",
+        ),
     ] {
         let (method, path) = request.split_once(' ').unwrap();
         web.call(method, path, body).fails(status, words);
@@ -300,8 +339,11 @@ fn the_openapi_document_describes_the_routes_that_answer() {
             "group",
             "limit",
             "peek",
+            "receipts",
             "timeout",
-            "visibility"
+            "visibility",
+            "filter_key",
+            "filter_val"
         ])
     );
     assert!(document["components"]["schemas"]["Message"]["properties"]["retry_count"].is_object());
@@ -309,7 +351,8 @@ fn the_openapi_document_describes_the_routes_that_answer() {
         for method in methods.as_object().unwrap().keys() {
             let response = cluster[1].web().call(
                 &method.to_uppercase(),
-                &path[1..].replace(['{', '}'], ""),
+                // A watch of a valid topic would never end.
+                &path[1..].replace("{topic}", "%20").replace(['{', '}'], ""),
                 "",
             );
             assert!(

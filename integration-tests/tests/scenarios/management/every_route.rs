@@ -22,6 +22,7 @@ impl Fixture {
         let mut cluster = Cluster::new(1);
         cluster.set("peers", &format!("1={}", cluster[1].settings["peer_addr"]));
         cluster.set("cluster_secret", "so that others may join");
+        cluster.set("outbound_hosts", "127.0.0.1");
         cluster.start_all();
         let api = cluster[1].api();
         for (name, tags, permission, grant) in USERS {
@@ -124,7 +125,7 @@ impl Fixture {
                 "id",
             ),
             "POSITION" => last(browse(&self.api, "q", "state=delayed"), "position"),
-            "DELAYED" => last(browse(&self.api, "q", "state=delayed"), "message_id"),
+            "DELAYED" => last(browse(&self.api, "q", "state=delayed"), "id"),
             "CONNECTION" => {
                 format!(
                     "{}%20-%3E%20{}",
@@ -283,10 +284,9 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
         (topic.get("consume/t.dlq?peek=true").status == 200).then_some(())
     });
     let mut worker = fixture.cluster[1].client();
-    worker.ok(
-        "PUBLISH",
-        json!({ "queueName": "ordered", "message": 1, "headers": { "card": SECRET } }),
-    );
+    worker
+        .publish_with("ordered", 1, json!({ "headers": { "card": SECRET } }))
+        .unwrap();
     worker.consume("ordered", 1);
     let failing = worker.delivery();
     worker.nack(&failing, true);
@@ -339,8 +339,8 @@ fn no_route_shows_a_masked_value_until_it_is_granted() {
         .expect(201);
     assert_eq!(
         showing(&mut fixture).len(),
-        13,
-        "three peeks, two browses, four gets, two searches, a stream read and the stuck keys"
+        12,
+        "three peeks, two browses, four gets, two searches and a stream read"
     );
     assert!(
         !fixture

@@ -11,6 +11,7 @@ use crate::frontends::management::policies::{self, Author};
 use crate::frontends::management::{
     bindings, exchanges, grants, parameters, permissions, schedules, topic_permissions, vhosts,
 };
+use crate::session::WebhookSpec;
 use crate::session::auth::export_hash;
 
 /// What RabbitMQ's format cannot say of a queue, under the key `postern`.
@@ -20,6 +21,8 @@ pub struct Particulars {
     pub delivery_limit: Option<u32>,
     pub dead_letter_queue: Option<String>,
     pub group_of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<WebhookSpec>,
 }
 
 /// Exclusive queues are left out, since they go with their connections.
@@ -96,6 +99,7 @@ fn queue(catalog: &Catalog, queue: &Queue) -> Value {
             delivery_limit: options.delivery_limit,
             dead_letter_queue: options.dead_letter_queue.clone(),
             group_of: queue.group_of.clone(),
+            webhook: queue.webhook.as_deref().map(WebhookSpec::of),
         };
         shown["postern"] = json!(particulars);
     }

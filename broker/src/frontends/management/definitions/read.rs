@@ -347,7 +347,7 @@ impl Reader<'_> {
             let keys = unknown.join(", ");
             self.warn(format!("{keys} has no effect"));
         }
-        let mut group_of = None;
+        let (mut group_of, mut webhook) = (None, None);
         if let Some(particulars) = particulars {
             let more: Particulars = lenient::from_value(particulars).map_err(Fault::invalid)?;
             options.origin = more.origin;
@@ -355,6 +355,16 @@ impl Reader<'_> {
             options.dead_letter_queue = more.dead_letter_queue;
             options.check_stream().map_err(Fault::invalid)?;
             group_of = more.group_of;
+            webhook = more
+                .webhook
+                .map(|spec| spec.webhook())
+                .transpose()
+                .map_err(Fault::invalid)?;
+            if webhook.is_some() && (group_of.is_none() || options.is_stream()) {
+                return Err(Fault::invalid(
+                    "a webhook's queue needs group_of, and cannot be a stream",
+                ));
+            }
         }
         // There is no node 0, so each queue goes to the node that has the fewest.
         let declaration = QueueDeclaration {
@@ -365,7 +375,12 @@ impl Reader<'_> {
         };
         self.add(ImportStep::Command(Command::DeclareQueue(declaration)));
         if let Some(topic) = group_of {
-            self.add(ImportStep::Group { vhost, name, topic });
+            self.add(ImportStep::Group {
+                vhost,
+                name,
+                topic,
+                webhook,
+            });
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ const LISTENERS = ["native", "amqp", "http", "management", "metrics", "peer"];
 export interface Node {
   pid: number;
   address: string;
+  http: string;
   management: string;
 }
 
@@ -33,12 +34,13 @@ class Cluster {
     return node;
   }
 
-  async start(): Promise<void> {
+  async start(settings: Record<string, string> = {}): Promise<void> {
     const path = program();
     this.#folder = await mkdtemp(join(tmpdir(), "postern-node-"));
     const first = await freePorts(LISTENERS.length * NODES);
     const ports = LISTENERS.map((name, index) => `--${name}-addr=${LOOPBACK}:${first + index * NODES}`);
-    const env = environment({ POSTERN_ADMIN_USER: this.login.username, POSTERN_ADMIN_PASSWORD: this.login.password });
+    const { username, password } = this.login;
+    const env = environment({ POSTERN_ADMIN_USER: username, POSTERN_ADMIN_PASSWORD: password, ...settings });
     const child = spawn(path, ["dev", `--nodes=${NODES}`, `--data-dir=${this.#folder}`, ...ports], { env });
     this.#process = child;
     this.#ended = new Promise((done) => child.on("close", done));
@@ -107,6 +109,6 @@ function readBanner(banner: string): Node[] {
       row[rows[headerIndex]?.indexOf(column) ?? -1] ?? assert.fail(`no ${column} in the banner:\n${banner}`);
     const pid = Number(cell("pid"));
     assert.ok(pid > 1, `no pid in the banner:\n${banner}`);
-    return { pid, address: cell("native"), management: cell("management") };
+    return { pid, address: cell("native"), http: cell("http"), management: cell("management") };
   });
 }

@@ -15,6 +15,7 @@ import { schedulesView } from "../views/schedules/list.js";
 import { searchView } from "../views/search.js";
 import { shovelsView } from "../views/shovels.js";
 import { vhostsView } from "../views/vhosts.js";
+import { webhooksView } from "../views/webhooks/list.js";
 
 /**
  * @typedef {(page: import("./page.js").Page, ...segments: string[]) => import("../lib/dom.js").Child} View
@@ -39,6 +40,7 @@ export const SECTIONS = [
   { id: "search", title: "Find a message", ...everyone, views: [searchView] },
   { id: "shovels", title: "Shovels", ...everyone, views: [shovelsView] },
   { id: "schedules", title: "Schedules", ...everyone, views: [schedulesView] },
+  { id: "webhooks", title: "Webhooks", ...everyone, views: [webhooksView] },
   { id: "outbox", title: "Outbox", ...everyone, needs: "monitoring", views: [outboxView] },
   { id: "policies", title: "Policies", ...administrators, needs: "policymaker", views: [policiesView] },
   { id: "users", title: "Users and grants", ...administrators, views: [accessView, accessView] },

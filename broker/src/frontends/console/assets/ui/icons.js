@@ -11,6 +11,7 @@ const OUTLINES = {
   connections: "M7.5 2.5v4M12.5 2.5v4M5 6.5h10V9a5 5 0 0 1-10 0zM10 14v3.5",
   shovels: "M7 4.5H3v11h4M7.5 10H17M13.5 6.5 17 10l-3.5 3.5",
   schedules: `${RING}M10 5.5V10l3 2`,
+  webhooks: "M17 3 8.5 11.5M17 3l-5 14-3.5-5.5L3 8z",
   outbox: "M3 11.5v5h14v-5M10 12.5v-9M6.5 7 10 3.5 13.5 7",
   policies: "M3 6h14M3 14h14M7.5 3.5v5M12.5 11.5v5",
   users: "M10 3a3.2 3.2 0 1 0 0 6.4A3.2 3.2 0 0 0 10 3zM3.5 17c.5-6 12.5-6 13 0",

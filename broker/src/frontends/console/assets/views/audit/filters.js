@@ -22,6 +22,7 @@ const ACTIONS = Object.entries({
   policy: DEFINED,
   "operator-policy": DEFINED,
   schedule: DEFINED,
+  webhook: ["put"],
   user: DEFINED,
   permission: DEFINED,
   "topic-permission": DEFINED,

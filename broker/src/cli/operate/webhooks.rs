@@ -1,0 +1,114 @@
+//! `postern webhooks` lists, adds and deletes webhooks.
+
+use serde_json::json;
+
+use super::api::{Api, ApiArgs};
+use super::consent::Consent;
+use super::deletion::delete;
+use super::output::{items, note, print_json, text};
+use crate::cli::CliError;
+use crate::cli::login::read_secret;
+use crate::session::endpoint_url;
+
+#[derive(clap::Args)]
+pub struct WebhooksArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print every webhook, with its state
+    List,
+    /// Send each later message of a topic to a URL. It replaces a webhook of that topic with the same URL
+    Add {
+        #[command(flatten)]
+        target: Target,
+        /// Sign each call with a secret, from the terminal or the first line of standard input
+        #[arg(long)]
+        signed: bool,
+        /// The most calls at once
+        #[arg(long, default_value_t = 8)]
+        concurrency: u32,
+        /// For each call
+        #[arg(long, value_name = "DURATION", default_value = "10s")]
+        timeout: String,
+    },
+    /// Delete a webhook, and the messages that wait for it
+    Delete {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+struct Target {
+    topic: String,
+    /// The URL that is called
+    endpoint: String,
+    #[arg(long, default_value = "/")]
+    vhost: String,
+}
+
+pub fn run(args: WebhooksArgs) -> Result<(), CliError> {
+    let api = Api::new(&args.api)?;
+    match args.action {
+        Action::List => {
+            let columns = [
+                "vhost",
+                "topic",
+                "url",
+                "state",
+                "waiting=messages.waiting",
+                "delayed=messages.delayed",
+                "dead=messages.dead_letters",
+                "error=last_error",
+            ];
+            api.print_list("webhooks", &columns)
+        }
+        Action::Add {
+            target,
+            signed,
+            concurrency,
+            timeout,
+        } => {
+            let secret = signed.then(|| read_secret("Secret: ")).transpose()?;
+            if secret.as_deref() == Some("") {
+                return Err(CliError::Check(
+                    "--signed needs a secret on standard input".into(),
+                ));
+            }
+            let body = json!({ "url": target.endpoint, "secret": secret, "concurrency": concurrency, "timeout": timeout });
+            let answer = api.post(&["webhooks", &target.vhost, &target.topic], &body)?;
+            let verb = if answer["was_there"] == true {
+                "Replaced"
+            } else {
+                "Added"
+            };
+            note(&format!(
+                "{verb}. Its messages wait in the queue {}.",
+                text(&answer["queue"])
+            ));
+            if api.prints_json {
+                print_json(&answer)
+            } else {
+                Ok(())
+            }
+        }
+        Action::Delete { target, consent } => {
+            let url = endpoint_url(&target.endpoint).map_or(target.endpoint, String::from);
+            let all = api.get(&["webhooks", &target.vhost])?;
+            let found =
+                items(&all).find(|each| each["topic"] == target.topic && each["url"] == url);
+            let missing = || {
+                CliError::Check("that topic has no webhook with that URL; give it as `postern webhooks list` does".into())
+            };
+            let queue = text(&found.ok_or_else(missing)?["queue"]);
+            delete(&api, &["queues", &target.vhost, &queue], &[], &consent)
+        }
+    }
+}
