@@ -15,6 +15,7 @@ mod search;
 mod sql_requests;
 mod viewer;
 mod watch;
+mod watch_source;
 mod webhooks;
 mod words;
 
@@ -32,6 +33,7 @@ pub use search::{Match, Place, Search};
 pub use sql_requests::SqlRequests;
 pub use viewer::{Masking, View, Viewer};
 pub use watch::{Event, Interest, Seen, Watch};
+pub use watch_source::Beginning;
 pub use webhooks::{CallRecord, CallRecords, ShownWebhook, show_webhooks};
 pub use words::{counted, named};
 

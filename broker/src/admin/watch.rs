@@ -3,25 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use postern_catalog::{Queue, QueueId};
+use postern_catalog::QueueId;
 use postern_memory::{Reservation, is_large};
+use postern_protocol::Message;
 use postern_protocol::filter::Matcher;
 use postern_protocol::http::{Topic, TopicPattern};
-use postern_protocol::{InvalidArgument, Message, StreamStart};
-use postern_queue::{Seq, Terms, Verdict};
-use prometheus::IntGauge;
+use postern_queue::Seq;
 
 use super::browsing::MessageTools;
 use super::viewer::Viewer;
-use crate::engine::{Metrics, Reader, Sighting};
-use crate::session::auth::{Access, ContentRight};
-use crate::session::{ActionOutcome, Auditor, Client, SessionError, Subscriber};
-
-const STREAM_PREFETCH: u32 = 256;
+use super::watch_source::{Beginning, Found, Source};
+use crate::session::auth::ContentRight;
+use crate::session::{ActionOutcome, Auditor, Client, SessionError};
 
 pub enum Event {
     Message(Seen),
-    /// Messages may have been left out here. A stream has no gaps.
+    /// Messages may have been left out here.
     Gap,
 }
 
@@ -37,148 +34,72 @@ pub struct Seen {
 pub struct Interest {
     pub pattern: TopicPattern,
     pub filter: Option<Matcher>,
-    /// Only a stream's name takes one.
-    pub start: Option<StreamStart>,
-    /// Replaces `start` for a client that comes back.
-    pub resumption: Option<StreamStart>,
+    pub beginning: Beginning,
 }
 
 pub struct Watch {
     client: Client,
     auditor: Auditor,
     tools: Arc<MessageTools>,
-    metrics: Arc<Metrics>,
-    pattern: TopicPattern,
     filter: Option<Matcher>,
     source: Source,
-    /// Where it begins, if it reads a stream.
-    pub first_offset: Option<Seq>,
     /// The queues of which the audit trail says that it sees real values.
     recorded: BTreeSet<QueueId>,
-    _counted: Counted,
-}
-
-enum Source {
-    Arrivals(Reader),
-    Stream(Box<Subscriber>),
-}
-
-struct Counted(IntGauge);
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
 }
 
 impl Watch {
     /// The topic need not exist yet.
     pub async fn open(
-        mut client: Client,
+        client: Client,
         auditor: Auditor,
         tools: Arc<MessageTools>,
         Interest {
             pattern,
             filter,
-            start,
-            resumption,
+            beginning,
         }: Interest,
     ) -> Result<Self, SessionError> {
-        let named = pattern
-            .topic()
-            .map(|topic| client.queue(Access::Read, &topic));
-        let stream = match named {
-            None | Some(Err(SessionError::NoQueue(_))) => None,
-            Some(queue) => Some(queue?).filter(|queue| queue.options.is_stream()),
-        };
-        let (source, first_offset) = match stream {
-            None if start.is_some() => {
-                let rule = format!("left out, since {:?} is no stream", &*pattern);
-                return Err(InvalidArgument::new("offset", rule).into());
-            }
-            None => (Source::Arrivals(client.watch(&pattern).await?), None),
-            Some(stream) => {
-                let browser = tools.browser(stream);
-                let offset = browser
-                    .offset_of(resumption.or(start).unwrap_or(StreamStart::Next))
-                    .await?;
-                let terms = Terms {
-                    prefetch: STREAM_PREFETCH,
-                    start: Some(StreamStart::Offset(offset)),
-                    ..Terms::default()
-                };
-                let subscriber = Subscriber::new(client.clone(), &pattern, terms)?;
-                (Source::Stream(subscriber.into()), Some(offset))
-            }
-        };
-        let metrics = tools.metrics.clone();
-        metrics.watches.inc();
+        let source = Source::open(client.clone(), tools.clone(), pattern, beginning).await?;
+        tools.metrics.watches.inc();
         Ok(Self {
-            _counted: Counted(metrics.watches.clone()),
             client,
             auditor,
             tools,
-            metrics,
-            pattern,
             filter,
             source,
-            first_offset,
             recorded: BTreeSet::new(),
         })
     }
 
+    /// Of the next message, if it reads a stream.
+    pub fn next_offset(&self) -> Option<Seq> {
+        self.source.next_offset()
+    }
+
     /// Drop the future only to end the watch.
     pub async fn next(&mut self) -> Result<Event, SessionError> {
-        loop {
-            let (queue, message, offset, memory) = match &mut self.source {
-                Source::Arrivals(reader) => {
-                    let Sighting::Arrival(id, message) = reader.next().await else {
-                        self.metrics.watch_gaps.inc();
-                        return Ok(Event::Gap);
-                    };
-                    let catalog = self.tools.cluster.catalog();
-                    (
-                        catalog.queue(id).map(|it| it.queue.clone()),
-                        message,
-                        None,
-                        None,
-                    )
-                }
-                Source::Stream(subscriber) => {
-                    let read = subscriber.next_delivery(true).await?;
-                    subscriber.settle(read.info.tag, Verdict::Ack);
-                    let memory = read.large_send.map(|large| large.memory);
-                    (
-                        Some(read.info.queue),
-                        read.message,
-                        read.info.delivery.offset(),
-                        memory,
-                    )
-                }
-            };
-            if let Some(queue) = queue
-                && let Some(seen) = self.view(queue, message, offset, memory).await?
-            {
+        while let Some(found) = self.source.next().await? {
+            if let Some(seen) = self.view(found).await? {
                 return Ok(Event::Message(seen));
             }
             // Many may be passed over in a row.
             tokio::task::yield_now().await;
         }
+        self.tools.metrics.watch_gaps.inc();
+        Ok(Event::Gap)
     }
 
-    /// `None` if the client may not see it, or does not want to.
+    /// `None` if the client does not want to see it.
     async fn view(
         &mut self,
-        queue: Arc<Queue>,
-        message: Message,
-        offset: Option<Seq>,
-        mut memory: Option<Reservation>,
+        Found {
+            queue,
+            message,
+            offset,
+            mut memory,
+        }: Found,
     ) -> Result<Option<Seen>, SessionError> {
         self.client.check_login()?;
-        match self.client.check(Access::Read, &queue.name) {
-            Err(_) if self.pattern.has_wildcard() => return Ok(None),
-            checked => checked?,
-        }
         let Ok(topic) = Topic::try_from(queue.name.clone()) else {
             return Ok(None);
         };
@@ -217,5 +138,11 @@ impl Watch {
             offset,
             memory,
         }))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.tools.metrics.watches.dec();
     }
 }

@@ -31,6 +31,6 @@ pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Sess
 pub use poller::{PollTerms, Polled, Poller};
 pub use schedule_spec::{ScheduleSpec, ShownSchedule};
 pub use sessions::Sessions;
-pub use webhook_spec::{WebhookSpec, endpoint_url, shown_url};
+pub use webhook_spec::{WebhookSpec, endpoint_of, endpoint_url, shown_url};
 
 pub use crate::engine::{Mailbox, REPLY_QUEUE, SoughtMessages};

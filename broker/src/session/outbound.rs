@@ -1,6 +1,7 @@
 //! The hosts that webhooks may reach. The check is on each address, since whoever owns a name decides where it leads.
 
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU16;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -66,7 +67,9 @@ impl FromStr for OutboundHost {
         let addresses = |text: &str| {
             let bare = text.trim_start_matches('[').trim_end_matches(']');
             let one = bare.parse().map(|ip: IpAddr| ip.to_canonical().into());
-            one.or_else(|_| bare.parse()).ok().map(Place::Addresses)
+            let range: IpNet = one.or_else(|_| bare.parse()).ok()?;
+            // 10.0.0.5/16 is as likely meant for one address as for the range.
+            (range.trunc() == range).then_some(Place::Addresses(range))
         };
         let name = |text: &str| {
             let (wildcard, rest) = match text.strip_prefix("*.") {
@@ -74,7 +77,9 @@ impl FromStr for OutboundHost {
                 None => ("", text),
             };
             match Host::parse(rest.trim_end_matches('.')) {
-                Ok(Host::Domain(name)) if text == "*" || !name.contains(['*', ';']) => {
+                Ok(Host::Domain(name))
+                    if text == "*" || !(name.contains(['*', ';']) || name.starts_with('.')) =>
+                {
                     Some(Place::Name(format!("{wildcard}{name}")))
                 }
                 _ => None,
@@ -83,7 +88,7 @@ impl FromStr for OutboundHost {
         let place = |text: &str| addresses(text).or_else(|| name(text));
         let with_port = || {
             let (host, port) = text.rsplit_once(':')?;
-            Some((place(host)?, Some(port.parse().ok()?)))
+            Some((place(host)?, Some(port.parse::<NonZeroU16>().ok()?.get())))
         };
         let (place, port) = place(text)
             .map(|place| (place, None))
@@ -251,6 +256,9 @@ mod tests {
             "10.0.0",
             "10.0.0.0/33",
             "a:http",
+            "a:0",
+            ".example.com",
+            "10.0.0.5/16",
             "*.",
         ] {
             assert_eq!(text.parse::<OutboundHost>(), Err(()), "{text}");

@@ -22,8 +22,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct WebhookSpec {
     /// Its host must be in the setting outbound_hosts.
     url: String,
-    /// With it, each call has the header X-TinyMQ-Signature.
-    secret: Option<String>,
+    /// With it, each call has the header X-TinyMQ-Signature. Left out, the present one stays; "" removes that.
+    pub(super) secret: Option<String>,
     /// The most calls at once, from 1 to 100. 8 by default.
     concurrency: Option<u32>,
     /// For each call, up to 1m. 10s by default.
@@ -69,7 +69,6 @@ impl WebhookSpec {
     }
 }
 
-/// In its usual spelling, so that one endpoint has one queue.
 pub fn endpoint_url(text: &str) -> Result<Url, Unreadable> {
     let url = Url::parse(text).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL_BYTES)
@@ -78,11 +77,22 @@ pub fn endpoint_url(text: &str) -> Result<Url, Unreadable> {
         })
 }
 
-/// Without the password that may be in it.
+/// What tells one of a topic's webhooks from another: its URL in the usual spelling, with no user or password.
+pub fn endpoint_of(url: &str) -> Result<String, Unreadable> {
+    let mut url = endpoint_url(url)?;
+    _ = (url.set_password(None), url.set_username(""));
+    Ok(url.into())
+}
+
+/// Without its password. A user's name that stands alone is a secret too.
 pub fn shown_url(webhook: &Webhook) -> String {
     let Ok(mut url) = Url::parse(&webhook.url) else {
         return String::new();
     };
-    _ = url.set_password(url.password().map(|_| "hidden"));
+    _ = match (url.username(), url.password()) {
+        (_, Some(_)) => url.set_password(Some("hidden")),
+        ("", None) => Ok(()),
+        (_, None) => url.set_username("hidden"),
+    };
     url.into()
 }

@@ -8,7 +8,7 @@ use super::deletion::delete;
 use super::output::{items, note, print_json, text};
 use crate::cli::CliError;
 use crate::cli::login::read_secret;
-use crate::session::endpoint_url;
+use crate::session::endpoint_of;
 
 #[derive(clap::Args)]
 pub struct WebhooksArgs {
@@ -100,13 +100,12 @@ pub fn run(args: WebhooksArgs) -> Result<(), CliError> {
             }
         }
         Action::Delete { target, consent } => {
-            let url = endpoint_url(&target.endpoint).map_or(target.endpoint, String::from);
+            let endpoint = endpoint_of(&target.endpoint).ok();
             let all = api.get(&["webhooks", &target.vhost])?;
-            let found =
-                items(&all).find(|each| each["topic"] == target.topic && each["url"] == url);
-            let missing = || {
-                CliError::Check("that topic has no webhook with that URL; give it as `postern webhooks list` does".into())
-            };
+            let found = items(&all).find(|each| {
+                each["topic"] == target.topic && endpoint_of(&text(&each["url"])).ok() == endpoint
+            });
+            let missing = || CliError::Check("that topic has no webhook with that URL".into());
             let queue = text(&found.ok_or_else(missing)?["queue"]);
             delete(&api, &["queues", &target.vhost, &queue], &[], &consent)
         }

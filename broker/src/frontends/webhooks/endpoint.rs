@@ -4,19 +4,21 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use postern_catalog::Webhook;
-use postern_memory::Reservation;
+use postern_memory::{Pool, Reservation};
 use postern_protocol::Message;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode};
 use rustls::ClientConfig;
 use sha2::Sha256;
 use url::{Host, Url};
 
+use super::upload::Upload;
 use crate::session::{OutboundHosts, endpoint_url};
 
 /// An answer is read only so that its connection can be used again.
@@ -33,6 +35,8 @@ pub enum Failure {
     Redirect(StatusCode),
     #[error("it did not answer within {}", humantime::format_duration(*.0))]
     Timeout(Duration),
+    #[error("it stopped reading a large message while other deliveries needed its memory")]
+    Stalled,
     #[error("it could not be called: {0}")]
     Unreached(String),
 }
@@ -41,11 +45,10 @@ impl Failure {
     /// Whether the next message would probably fail too.
     pub fn suggests_outage(&self) -> bool {
         match self {
-            Self::Status(status) => {
-                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
-            }
+            // A plain 500 is often the fault of one message.
+            Self::Status(status) => matches!(status.as_u16(), 429 | 502..=504),
             Self::Redirect(_) => false,
-            Self::Timeout(_) | Self::Unreached(_) => true,
+            Self::Timeout(_) | Self::Stalled | Self::Unreached(_) => true,
         }
     }
 
@@ -61,14 +64,8 @@ pub struct Request {
     pub message: Message,
     /// From 1.
     pub attempt: u32,
-    /// It is given back once the body has been sent.
-    pub _memory: Option<Reservation>,
-}
-
-impl AsRef<[u8]> for Request {
-    fn as_ref(&self) -> &[u8] {
-        self.message.body()
-    }
+    /// For a large message.
+    pub memory: Option<Reservation>,
 }
 
 pub struct Endpoint {
@@ -122,7 +119,7 @@ impl Endpoint {
         })
     }
 
-    pub async fn call(&self, request: Request) -> Result<(), Failure> {
+    pub async fn call(&self, request: Request, outgoing: &Pool) -> Result<(), Failure> {
         // The client asks its resolver only about names.
         if let Some(address @ (Host::Ipv4(_) | Host::Ipv6(_))) = self.url.host() {
             let checked = self.hosts.resolve(address, self.port).await;
@@ -132,7 +129,17 @@ impl Endpoint {
             .client
             .post(self.url.clone())
             .headers(self.headers(&request));
-        let sent = sending.body(Bytes::from_owner(request)).send().await;
+        let sent = match request.memory {
+            None => sending.body(request.message.body().to_vec()).send().await,
+            Some(memory) => {
+                let sending = sending.header(CONTENT_LENGTH, request.message.body().len());
+                let upload = Upload::new(request.message, memory);
+                tokio::select! {
+                    sent = sending.body(upload.body()).send() => sent,
+                    () = upload.holds_others_up(outgoing) => return Err(Failure::Stalled),
+                }
+            }
+        };
         let mut answer = sent.map_err(|error| match error.is_timeout() {
             true => Failure::Timeout(self.webhook.timeout),
             false => Failure::unreached(&error.without_url()),

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod pusher;
+mod upload;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

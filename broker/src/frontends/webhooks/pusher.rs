@@ -19,7 +19,8 @@ use crate::admin::{CallRecord, CallRecords};
 use crate::session::auth::Login;
 use crate::session::{Client, ClientDelivery, DeliveryTag, Sessions, Subscriber};
 
-const MAX_CALLS_OF_A_NODE: usize = 500;
+/// Beside these, each webhook has one call of its own, so that those which hang cannot hold it up.
+const SHARED_CALLS_OF_A_NODE: usize = 500;
 /// After so many failures in a row, trying a whole backlog again and again would only load the database.
 const OUTAGE_FAILURES: u32 = 5;
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
@@ -33,7 +34,7 @@ pub struct PusherResources {
 
 impl PusherResources {
     pub fn new(sessions: Arc<Sessions>, records: Arc<CallRecords>, tls: ClientConfig) -> Self {
-        let calls = Semaphore::new(MAX_CALLS_OF_A_NODE);
+        let calls = Semaphore::new(SHARED_CALLS_OF_A_NODE);
         Self {
             sessions,
             records,
@@ -42,30 +43,36 @@ impl PusherResources {
         }
     }
 
-    /// Waits for the memory that a large message needs, and for one of the node's calls.
-    async fn turn_of(
-        &self,
+    /// Waits for the memory that a large message needs, and for the right to make a call.
+    async fn turn_of<'a>(
+        &'a self,
         ClientDelivery {
             info,
             message,
             large_send,
         }: ClientDelivery,
-    ) -> (Request, Result<SemaphorePermit<'_>, AcquireError>) {
-        let _memory = match large_send {
+        own_call: &'a Semaphore,
+    ) -> (Request, Result<SemaphorePermit<'a>, AcquireError>) {
+        let memory = match large_send {
             Some(large) => Some(large.memory),
             None if is_large(&message) => {
                 Some(self.sessions.memory.outgoing.reserve(message.size()).await)
             }
             None => None,
         };
+        let permit = tokio::select! {
+            biased;
+            permit = own_call.acquire() => permit,
+            permit = self.calls.acquire() => permit,
+        };
         let attempt = info.delivery.count;
         (
             Request {
                 message,
                 attempt,
-                _memory,
+                memory,
             },
-            self.calls.acquire().await,
+            permit,
         )
     }
 }
@@ -147,6 +154,7 @@ impl Pusher {
         endpoint: &Endpoint,
     ) -> Result<(), Failure> {
         let (resources, stop) = (self.resources.clone(), self.stop.clone());
+        let (own_call, outgoing) = (Semaphore::new(1), &resources.sessions.memory.outgoing);
         let mut calls = FuturesUnordered::new();
         let mut next = None::<(DeliveryTag, _)>;
         let mut outcome = None;
@@ -164,12 +172,12 @@ impl Pusher {
             };
             tokio::select! {
                 delivery = subscriber.next_delivery(is_free && !is_paused) => match delivery {
-                    Ok(delivery) => next = Some((delivery.info.tag, Box::pin(resources.turn_of(delivery)))),
+                    Ok(delivery) => next = Some((delivery.info.tag, Box::pin(resources.turn_of(delivery, &own_call)))),
                     Err(error) => outcome = Some(Err(Failure::unreached(&error))),
                 },
                 Some((tag, (request, permit))) = turn => {
                     next = None;
-                    calls.push(async move { (tag, endpoint.call(request).await, permit) });
+                    calls.push(async move { (tag, endpoint.call(request, outgoing).await, permit) });
                 }
                 Some((tag, called, _)) = calls.next() => {
                     subscriber.settle(tag, if called.is_ok() { Verdict::Ack } else { Verdict::Requeue });

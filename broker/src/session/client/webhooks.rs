@@ -13,7 +13,7 @@ use crate::session::audit::{Auditor, Entry};
 use crate::session::auth::Access;
 use crate::session::error::SessionError;
 use crate::session::outbound::OutboundError;
-use crate::session::webhook_spec::{WebhookSpec, endpoint_url, shown_url};
+use crate::session::webhook_spec::{WebhookSpec, endpoint_of, endpoint_url};
 
 impl Client {
     /// Replaces the topic's webhook with that URL, if there is one. Returns the name of its queue.
@@ -23,15 +23,20 @@ impl Client {
         spec: &WebhookSpec,
         auditor: &Auditor,
     ) -> Result<Topic, SessionError> {
-        let webhook = spec.webhook()?;
+        let mut webhook = spec.webhook()?;
         let (name, options) = topic
-            .webhook_queue(&webhook.url)
+            .webhook_queue(&endpoint_of(&webhook.url)?)
             .map_err(|rule| Unreadable(format!("the topic {rule}")))?;
         self.check_group(topic, &name)?;
         self.check(Access::Read, &name)?;
         let url = endpoint_url(&webhook.url)?;
         self.check_reachable(&url).await?;
-        match self.open_queue(&name) {
+        let known = self.open_queue(&name);
+        // TinyMQ's command registers a URL again without its secret, and the calls must stay signed.
+        if let (None, Ok(queue)) = (&spec.secret, &known) {
+            webhook.secret = queue.webhook.as_ref().and_then(|old| old.secret.clone());
+        }
+        match known {
             // An application registers its webhooks at each start, which is not worth a record.
             Ok(queue) if queue.webhook.as_deref() == Some(&webhook) => return Ok(name),
             Ok(queue) if queue.options != options => {
@@ -88,16 +93,17 @@ impl Client {
         Ok(all)
     }
 
-    /// `url` is as it was registered, or as it is listed.
+    /// A user or a password in `url` does not count.
     pub fn webhook_to(
         &mut self,
         topic: &str,
         url: &str,
     ) -> Result<Option<Arc<Queue>>, SessionError> {
-        let url = String::from(endpoint_url(url)?);
+        let endpoint = endpoint_of(url)?;
         let has_url = |queue: &Arc<Queue>| {
             let webhook = queue.webhook.as_deref();
-            webhook.is_some_and(|webhook| webhook.url == url || shown_url(webhook) == url)
+            webhook
+                .is_some_and(|webhook| endpoint_of(&webhook.url).is_ok_and(|own| own == endpoint))
         };
         Ok(self.webhooks(Some(topic))?.into_iter().find(has_url))
     }

@@ -159,6 +159,33 @@ fn a_stream_is_resumed_after_the_last_event_on_another_node() {
 }
 
 #[test]
+fn a_streams_watcher_may_come_first_and_is_told_of_what_is_no_longer_there() {
+    let cluster = Cluster::start(1);
+    let (web, mut client) = (cluster[1].web(), cluster[1].client());
+    let mut early = EventStream::open(&web, "log");
+    client.declare_with("log", json!({ "x-queue-type": "stream" }));
+    client.publish_all("log", 0..3);
+    assert_eq!(
+        [(); 3].map(|()| early.next().unwrap().id.unwrap()),
+        ["0", "1", "2"]
+    );
+
+    let after_a_gap = |last_id: &str| {
+        let mut events = EventStream::after(&web, "log", last_id);
+        assert_eq!(events.next().unwrap().name.unwrap(), "missed");
+        events.text()
+    };
+    assert_eq!(after_a_gap("7"), "0");
+    let policy = json!({ "pattern": "log", "definition": { "max-length-bytes": 1 } });
+    cluster[1]
+        .api()
+        .put("policies/%2F/short", policy)
+        .expect(201);
+    cluster.wait_for_queue("log", "messages_ready", 1);
+    assert_eq!(after_a_gap("0"), "2");
+}
+
+#[test]
 fn a_watcher_sees_what_it_may_read_masked_as_a_peek_is() {
     let cluster = Cluster::start_with(1, &[("admin_password", "guest")]);
     let (api, anybody) = (cluster[1].api(), cluster[1].web());
@@ -220,6 +247,12 @@ fn a_watcher_sees_what_it_may_read_masked_as_a_peek_is() {
         "cards|done"
     );
 
+    api.put(
+        "permissions/%2F/entitled",
+        json!({ "configure": "", "write": "", "read": "" }),
+    )
+    .expect(204);
+    assert_eq!(unmasked.last().unwrap().data["code"], "forbidden");
     api.delete(&format!("keys/{}", looker["id"].as_str().unwrap()))
         .expect(204);
     for watcher in [&mut masked, &mut guessing] {
@@ -255,6 +288,7 @@ fn a_websocket_takes_tinymqs_commands() {
             "not subscribed",
         ),
         (json!({ "action": "dance" }), "unknown action"),
+        (json!({ "action": "publish", "delay": "1h" }), "delay"),
         (json!("no object"), "object"),
         (publishing("a.*", "m"), "wildcard"),
         (publishing("a", ""), "empty"),

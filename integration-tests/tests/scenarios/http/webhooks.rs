@@ -1,6 +1,7 @@
 //! Webhooks.
 
 use std::collections::BTreeSet;
+use std::net::TcpListener;
 
 use postern_integration_tests::{
     Cluster, Signal, Web, each, run, scratch_folder, wait_for, wait_until,
@@ -52,11 +53,16 @@ fn each_message_is_sent_signed_and_no_secret_is_shown() {
         "http://me:sesame@127.0.0.1:{}/hook?key=unlogged",
         endpoint.port
     );
-    let queue = register(&web, "a/b", json!({ "url": url, "secret": "replaced" }));
+    let queue = register(
+        &web,
+        "a/b",
+        json!({ "url": url.replace("sesame", "old"), "secret": "replaced" }),
+    );
     assert_eq!(
         register(&web, "a/b", json!({ "url": url, "secret": "Jefe" })),
         queue
     );
+    register(&web, "a/b", json!({ "url": url }));
     shown_once(&web, "a/b", |shown| shown["state"] == "untried");
 
     // The second test case of RFC 4231.
@@ -407,4 +413,35 @@ fn nothing_is_lost_with_a_node_and_the_database_and_a_clean_stop_repeats_nothing
             .map(|call| call.body.parse::<usize>().unwrap()),
     );
     assert_eq!(bodies, (0..40).collect());
+}
+
+#[test]
+fn endpoints_that_hang_take_neither_all_the_calls_nor_all_the_memory() {
+    let cluster = Cluster::start_with(1, LOOPBACK);
+    let (web, [hanging, sound]) = (cluster[1].web(), [(); 2].map(|()| Endpoint::start()));
+    hanging.hold_answers();
+    for number in 0..6 {
+        let url = format!("{}{number}", hanging.url());
+        register(
+            &web,
+            "small",
+            json!({ "url": url, "concurrency": 100, "timeout": "1m" }),
+        );
+    }
+    (0..100).for_each(|_| publish(&web, "small", "m"));
+    hanging.call(506);
+    register(&web, "sound", json!({ "url": sound.url() }));
+    publish(&web, "sound", "m");
+    sound.call(1);
+    assert_eq!(hanging.calls().len(), 506);
+    hanging.answer("200 OK");
+
+    // The system takes its connections, and nothing reads them.
+    let deaf = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", deaf.local_addr().unwrap());
+    register(&web, "large", json!({ "url": url, "timeout": "1m" }));
+    cluster.postgres.sql(
+        "SELECT postern.publish('', 'large', repeat('x', 15000000)) FROM generate_series(1, 6)",
+    );
+    assert!(error_of(&web, "large").contains("stopped reading"));
 }

@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use actix_web::HttpResponse;
-use postern_protocol::StreamStart;
 use postern_protocol::http::{BodyFilter, TopicPattern};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -52,7 +51,7 @@ pub async fn open(
 ) -> Answer {
     let offset = offset.map(|text| text.as_str().into());
     let mut interest = wording::interest(pattern.clone(), &filter, offset, client.now())?;
-    interest.resumption = next.map(StreamStart::Offset);
+    interest.beginning.resumed = next;
     let (output, body) = Output::new(gate.body_timeout, tools.queues.memory.clone());
     let watch = Watch::open(client.clone(), auditor, tools, interest).await?;
     actix_rt::spawn(async move {
@@ -77,7 +76,7 @@ async fn relay(
 ) -> Result<(), Gone> {
     let id_line = |id: Option<i64>| id.map(|id| format!("id: {id}\n")).unwrap_or_default();
     // With an id, a client that reconnects before the first message misses none.
-    let id = id_line(watch.first_offset.map(|first| first as i64 - 1));
+    let id = id_line(watch.next_offset().map(|first| first as i64 - 1));
     let connected = wording::status("connected", pattern);
     output
         .send([format!("{id}data: {connected}\n\n")], None)

@@ -30,7 +30,7 @@ use crate::frontends::web::{Answer, ApiError, Extract, Gate, Incoming, PATIENCE,
 const MAX_SUBSCRIPTIONS: usize = 256;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Command {
     action: String,
     topic: String,

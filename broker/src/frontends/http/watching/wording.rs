@@ -4,7 +4,7 @@ use postern_protocol::http::{BodyFilter, Standing, TopicPattern, render};
 use postern_protocol::{StreamStart, Timestamp, Value};
 use serde_json::json;
 
-use crate::admin::{Interest, Seen};
+use crate::admin::{Beginning, Interest, Seen};
 use crate::frontends::web::ApiError;
 
 /// `offset` is as `x-stream-offset` is.
@@ -15,13 +15,14 @@ pub fn interest(
     now: Timestamp,
 ) -> Result<Interest, ApiError> {
     let start = offset.map(|offset| StreamStart::parse(&offset.unquoted(), now));
+    let invalid = |rule| ApiError::BadRequest(format!("offset must be {rule}"));
     Ok(Interest {
         pattern,
         filter: filter.matcher()?,
-        resumption: None,
-        start: start
-            .transpose()
-            .map_err(|rule| ApiError::BadRequest(format!("offset must be {rule}")))?,
+        beginning: Beginning {
+            asked: start.transpose().map_err(invalid)?,
+            resumed: None,
+        },
     })
 }
 
