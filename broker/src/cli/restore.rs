@@ -1,4 +1,4 @@
-//! `postern restore` puts a backup's queues and messages in place of those that the database has.
+//! `postern restore` brings a backup's queues and messages back into the database.
 
 use postern_seams::Random;
 
@@ -30,11 +30,11 @@ pub struct RestoreArgs {
 
 pub async fn run(args: RestoreArgs) -> Result<(), CliError> {
     args.consent
-        .ask("replace every queue, message, exchange and user with those of the backup")?;
+        .ask("replace every queue, exchange and user with those of the backup, and bring its messages back")?;
     let restored = postern_store::restore(&args.from, &args.database_url, Random::system()).await?;
     note(&format!(
-        "Restored. Queues: {}. Messages: {}. Now delete raft.redb in each node's data_dir, and start the nodes.",
-        restored.queues, restored.messages
+        "Restored. Queues: {}. Messages: {}. Later messages that are kept: {}. Now delete raft.redb in each node's data_dir, and start the nodes.",
+        restored.queues, restored.messages, restored.later_messages
     ));
     Ok(())
 }

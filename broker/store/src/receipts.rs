@@ -1,12 +1,13 @@
 //! The messages that applications have acked with `postern.ack`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_catalog::{Id, QueueId};
-use postern_protocol::Message;
 use postern_protocol::receipt::ReceiptKey;
+use postern_protocol::{Message, MessageId};
 use postern_queue::Location;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -54,6 +55,9 @@ pub trait ReceiptStore: Send + Sync {
 
     /// For acks whose messages have gone. Their receipts' lifetime counts from now.
     async fn finish_acks(&self, numbers: Vec<u64>, lifetime: ReceiptLifetime) -> Result<()>;
+
+    /// The queue and the source of each copy of these messages that has been acked in SQL.
+    async fn used_among(&self, ids: Vec<MessageId>) -> Result<BTreeSet<(QueueId, MessageId, u64)>>;
 
     /// Returns whether there may be more.
     async fn forget_receipts(&self, lifetime: ReceiptLifetime) -> Result<bool>;
@@ -132,6 +136,16 @@ impl ReceiptStore for PgReceipts {
             .fetch_evicting_blockers(Statement::from(query))
             .await
             .map(drop)
+    }
+
+    async fn used_among(&self, ids: Vec<MessageId>) -> Result<BTreeSet<(QueueId, MessageId, u64)>> {
+        let sql = "SELECT queue_id, message_id, source FROM postern.used_receipts WHERE message_id = ANY ($1)";
+        let query = sqlx::query(sql).bind(Vec::from_iter(ids.into_iter().map(MessageId::to_bytes)));
+        let read = |row: &PgRow| {
+            let id = MessageId::from_bytes(row.try_get("message_id")?);
+            Ok((Id(unsigned(row, "queue_id")?), id, unsigned(row, "source")?))
+        };
+        Ok(BTreeSet::from_iter(self.pool.all(query, read).await?))
     }
 
     async fn forget_receipts(&self, lifetime: ReceiptLifetime) -> Result<bool> {

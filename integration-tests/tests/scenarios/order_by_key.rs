@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lapin::options::BasicAckOptions;
 use postern_integration_tests::amqp::{Wait, text, with_headers};
 use postern_integration_tests::{Client, Cluster, each, run, wait_for};
 use serde_json::{Value, json};
@@ -216,4 +217,26 @@ fn workers_that_come_and_go_share_a_backlog_in_order() {
         workers[index].send(verb, json!({ "deliveryTag": delivery["deliveryTag"] }));
     }
     cluster.wait_for_queue("q", "acked_total", MESSAGES);
+}
+
+#[test]
+fn a_key_behind_a_backlog_is_found_when_many_busy_keys_stop_at_once() {
+    const KEYS: usize = 600;
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare_with("q", json!({ "x-ordered-by": "routing-key" }));
+    client.declare_fanout("keys", &["q"]);
+    cluster.postgres.sql(&format!(
+        "SELECT cardinality(postern.publish_many('keys', NULL, array_agg(repeat('x', 500)), routing_keys => array_agg((n % {KEYS})::text)))
+         FROM generate_series(1, 60 * {KEYS}) n;
+         SELECT postern.publish('keys', 'late', 'late')"
+    ));
+    cluster.wait_for_queue("q", "messages_ready", 60 * KEYS as u64 + 1);
+    let amqp = cluster[1].amqp();
+    let mut deliveries = amqp.consume("q", 2 * KEYS as u16, json!({}));
+    let round = Vec::from_iter((0..KEYS).map(|_| deliveries.take()));
+    round[KEYS - 1]
+        .ack(BasicAckOptions { multiple: true })
+        .wait();
+    assert!((0..=KEYS).any(|_| text(&deliveries.take()) == "late"));
 }

@@ -157,6 +157,35 @@ fn a_message_is_found_after_a_back_off_or_its_death_and_dead_letters_of_two_queu
 }
 
 #[test]
+fn a_message_that_is_rejected_just_after_its_commit_does_not_become_a_dead_letter() {
+    let cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    client.declare("dead");
+    client.declare_with(
+        "q",
+        json!({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead" }),
+    );
+    client.publish_all("q", ["done", "failed"]);
+    consume(&mut client, "q", 2);
+    let deliveries = [(); 2].map(|()| client.delivery());
+    // Without its request, the leader has not yet taken the message out of its queue.
+    cluster.postgres.sql(&format!(
+        "BEGIN; {}; DELETE FROM postern.acks; COMMIT",
+        acking(&deliveries[0])
+    ));
+    for delivery in deliveries {
+        client.ok(
+            "NACK",
+            json!({ "deliveryTag": delivery["deliveryTag"], "deadLetter": true }),
+        );
+    }
+    wait_until("both are routed", || {
+        cluster.postgres.rows_in("dead_letters") + cluster.postgres.rows_in("handoffs") == 0
+    });
+    assert_eq!(cluster[1].client().drain("dead"), ["failed"]);
+}
+
+#[test]
 fn a_receipt_needs_a_grant_cannot_be_forged_and_is_forgotten_only_once_it_is_refused() {
     let cluster = Cluster::start_with(1, &[("receipt_lifetime", "1s")]);
     let mut client = cluster[1].client();

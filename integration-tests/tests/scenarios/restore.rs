@@ -4,7 +4,7 @@ use postern_integration_tests::{Cluster, Postgres, postern, run, wait_until};
 use serde_json::json;
 
 #[test]
-fn a_restore_keeps_the_applications_objects_and_repeats_no_work_that_was_acked_in_sql() {
+fn a_restore_keeps_the_applications_objects_and_neither_repeats_nor_loses_work_done_in_sql() {
     let mut cluster = Cluster::start(1);
     let mut client = cluster[1].client();
     client.declare("q");
@@ -27,14 +27,15 @@ fn a_restore_keeps_the_applications_objects_and_repeats_no_work_that_was_acked_i
     )
     .output();
 
+    client.declare("later");
     client.ok("CONSUME", json!({ "queueName": "q", "receipts": true }));
     let receipt = client.delivery()["headers"]["x-receipt"].take();
     cluster.postgres.sql(&format!(
-        "SELECT postern.ack('{}')",
+        "SELECT postern.ack('{}'), postern.publish('', 'q', to_jsonb(repeat('result', 5000))), postern.publish('', 'later', 'm')",
         receipt.as_str().unwrap()
     ));
     client.take_acked();
-    client.declare("later");
+    cluster.wait_for_queue("later", "messages_ready", 1);
 
     let (url, scratch) = (
         cluster.postgres.url(),
@@ -59,7 +60,10 @@ fn a_restore_keeps_the_applications_objects_and_repeats_no_work_that_was_acked_i
     assert!(restore(&url).contains("name one database"));
     cluster.postgres.sql("SELECT notify('published meanwhile')");
     let told = restore(&scratch);
-    assert!(told.contains("Restored. Queues: 1. Messages: 3."), "{told}");
+    assert!(
+        told.contains("Queues: 1. Messages: 3. Later messages that are kept: 2."),
+        "{told}"
+    );
 
     cluster[1].wipe();
     cluster[1].start();
@@ -69,16 +73,20 @@ fn a_restore_keeps_the_applications_objects_and_repeats_no_work_that_was_acked_i
             + cluster.postgres.rows_in("handoffs")
             == 0
     });
-    assert_eq!(cluster.postgres.sql("TABLE backlog; SELECT has_table_privilege('analyst', 'postern.queue_summaries', 'SELECT')"), "q|2\nt");
+    assert_eq!(cluster.postgres.sql("TABLE backlog; SELECT has_table_privilege('analyst', 'postern.queue_summaries', 'SELECT')"), "q|3\nt");
     assert_eq!(
         cluster[1].client().drain("q"),
-        ["large".repeat(5000), "published meanwhile".to_owned()]
+        [
+            "large".repeat(5000),
+            "result".repeat(5000),
+            "published meanwhile".to_owned()
+        ]
     );
     assert_eq!(
         [
             cluster.postgres.rows_in("delayed"),
             cluster.postgres.rows_in("failed_publishes")
         ],
-        [1, 1]
+        [1, 2]
     );
 }

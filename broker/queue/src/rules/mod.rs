@@ -496,12 +496,12 @@ impl Rules {
         let times = match &self.kind {
             Kind::Queue(queue) => {
                 let invisible = queue.messages.invisible.next_end();
-                let retry = queue.messages.ready.next_retry();
+                let ordered = queue.messages.ready.next_alarm();
                 [
                     delayed,
                     invisible,
                     queue.messages.expiry.0.next_scan(),
-                    retry,
+                    ordered,
                 ]
             }
             Kind::Stream(stream) => [delayed, stream.next_retention(&self.setup), None, None],

@@ -1,6 +1,7 @@
 //! Routes the messages that this node's queues have expelled. They wait in a table of their own, so that
 //! they outlive both their queue and this node.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use postern_memory::Pool;
 use postern_protocol::Message;
 use postern_protocol::death::{Death, Target};
 use postern_protocol::http::dead_letter_topic_options;
+use postern_protocol::receipt::source_of;
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, bytes_to_write};
-use postern_store::{DeadLetterStore, StoreError};
+use postern_store::{DeadLetterStore, ReceiptStore, StoreError};
 use prometheus::IntCounterVec;
 use tokio::time::{Instant, timeout_at};
 
@@ -28,6 +30,7 @@ type Letter = (HandoffId, Death, Message);
 pub struct DeadLetterRelay {
     pub cluster: Cluster,
     pub store: Arc<dyn DeadLetterStore>,
+    pub receipts: Arc<dyn ReceiptStore>,
     pub exchanges: Arc<Exchanges>,
     pub owners: Arc<Owners>,
     pub requests: Arc<RelayRequests>,
@@ -88,6 +91,7 @@ impl DeadLetterRelay {
         let (letters, _memory) = self.transit.cover_read(read, size).await?;
         // Only with a lease is the catalog known to have every binding that has been declared.
         self.cluster.leased().await;
+        let done = self.acked_in_sql(&letters).await?;
         let router = DeadLetterRouter {
             cluster: &self.cluster,
             exchanges: &self.exchanges,
@@ -110,8 +114,10 @@ impl DeadLetterRelay {
                 if bytes > MAX_COPY_BYTES {
                     break 'batch;
                 }
-                let queues = router.without_cycles(death, &message, &routed);
-                if routed.is_empty() {
+                let mut queues = router.without_cycles(death, &message, &routed);
+                if done.contains(&id.number) {
+                    queues = Arc::default();
+                } else if routed.is_empty() {
                     dropped.push("unroutable");
                 } else if queues.is_empty() {
                     dropped.push("cycle");
@@ -136,6 +142,26 @@ impl DeadLetterRelay {
         let destinations = handoffs.iter().flat_map(Handoff::destinations);
         self.owners.request_sweeps(destinations);
         Ok(true)
+    }
+
+    /// The numbers of those whose work had been committed by the time that their queue gave up on them.
+    async fn acked_in_sql(&self, letters: &[Letter]) -> Result<BTreeSet<u64>, StoreError> {
+        if letters.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let ids = letters.iter().map(|(.., message)| message.id());
+        let used = self.receipts.used_among(ids.collect()).await?;
+        let catalog = self.cluster.catalog();
+        let is_used = |(_, death, message): &&Letter| {
+            let placed = catalog.queue_named(&death.vhost, &death.queue);
+            placed.is_some_and(|it| {
+                used.contains(&(it.queue.id, message.id(), source_of(message, &death.queue)))
+            })
+        };
+        let found = letters
+            .iter()
+            .filter(|letter| !used.is_empty() && is_used(letter));
+        Ok(found.map(|(id, ..)| id.number).collect())
     }
 
     async fn make_topic(&self, vhost: &str, name: &str) {

@@ -122,6 +122,7 @@ impl EngineParts {
             masks: KnownMasks::new(&base.cluster),
             cluster: base.cluster.clone(),
             store: base.store.dead_letters.clone(),
+            receipts: base.store.receipts.clone(),
             exchanges: self.exchanges.clone(),
             owners: self.owners.clone(),
             requests: self.relay_requests.clone(),

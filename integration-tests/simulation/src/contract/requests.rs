@@ -49,6 +49,9 @@ pub async fn an_ack_counts_once_and_finds_its_message_wherever_it_is(servers: im
         [servers.ack(&receipt).await, servers.ack(&receipt).await],
         [true, false]
     );
+    let ids = [0, 1].map(|number| message(number, 10).id());
+    let used = store.receipts.used_among(ids.into()).await.unwrap();
+    assert_eq!(Vec::from_iter(used), [(QUEUES[0], ids[0], 0)]);
     let places = async |after| {
         let acks = store
             .receipts

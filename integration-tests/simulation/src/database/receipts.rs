@@ -1,7 +1,9 @@
 //! `postern.ack`, and the statements that follow it up. No run is as long as a receipt's lifetime.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
-use postern_catalog::Id;
+use postern_catalog::{Id, QueueId};
 use postern_protocol::receipt::ReceiptKey;
 use postern_protocol::{Message, MessageId};
 use postern_queue::Location;
@@ -38,6 +40,14 @@ impl ReceiptStore for Driver {
     async fn finish_acks(&self, numbers: Vec<u64>, _: ReceiptLifetime) -> Result<()> {
         self.write(Lock::None, move |tables, _| {
             tables.acks.retain(|number, _| !numbers.contains(number))
+        })
+        .await
+    }
+
+    async fn used_among(&self, ids: Vec<MessageId>) -> Result<BTreeSet<(QueueId, MessageId, u64)>> {
+        self.read(move |tables, _| {
+            let used = tables.used_receipts.iter().copied();
+            used.filter(|(_, id, _)| ids.contains(id)).collect()
         })
         .await
     }

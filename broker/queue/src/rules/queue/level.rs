@@ -101,7 +101,10 @@ impl PriorityLevel {
     /// The first message that may be delivered, if it is in memory.
     pub fn peek(&mut self) -> Option<&CachedRow> {
         while self.returned.is_empty()
-            && self.lines.as_ref().is_some_and(|lines| !lines.is_full())
+            && self
+                .lines
+                .as_ref()
+                .is_some_and(|lines| lines.wants_more(&self.returned))
             && self.sort_next()
         {}
         match self.returned.is_empty() && self.lines.is_none() {
@@ -184,7 +187,10 @@ impl PriorityLevel {
                 let is_wanted = limit > 0 || self.first_ready() == self.backlog.start();
                 let range = self.backlog.wanted_page(limit).filter(|_| is_wanted)?;
                 let passed = lines.keys_with_unread();
-                if passed.is_empty() || self.backlog.has_front() || lines.is_full() {
+                if passed.is_empty()
+                    || self.backlog.has_front()
+                    || !lines.wants_more(&self.returned)
+                {
                     return Some(Read::Page(range, bytes));
                 }
                 let has_room =

@@ -13,6 +13,7 @@ use postern_protocol::{OrderKey, Timestamp};
 
 use super::backlog::NO_COMMIT;
 use super::line::{Line, Marks, Waiting};
+use super::pace::{BRISK_TURNS, Pace};
 use super::returned::Returned;
 use crate::rules::reads::Read;
 use crate::{CachedRow, RowSummary, Seq, held_bytes};
@@ -46,6 +47,7 @@ pub struct Lines {
     waiting: usize,
     contents_bytes: usize,
     contents_limit: usize,
+    pace: Pace,
     now: Timestamp,
 }
 
@@ -59,6 +61,13 @@ impl Lines {
 
     pub fn is_full(&self) -> bool {
         self.all.len() >= MAX_LINES
+    }
+
+    /// Whether the backlog's next message should join its line now.
+    pub fn wants_more(&self, offered: &Returned) -> bool {
+        let has_plenty = self.contents_bytes + offered.cached_bytes() >= self.contents_limit
+            || self.with_unread.len() >= BRISK_TURNS;
+        !(self.is_full() || (has_plenty && self.pace.brisk_until(self.now).is_some()))
     }
 
     /// No message that waits in a line, or ahead of the backlog, is before this.
@@ -87,8 +96,13 @@ impl Lines {
         !self.needing_read.is_empty() || !(self.leaving.is_empty() || self.by_first.is_empty())
     }
 
-    pub fn next_retry(&self) -> Option<Timestamp> {
-        self.by_retry.first().map(|(time, _)| *time)
+    /// When a back-off ends, or the backlog is looked into again.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        let retry = self.by_retry.first().map(|(time, _)| *time);
+        retry
+            .into_iter()
+            .chain(self.pace.brisk_until(self.now))
+            .min()
     }
 
     pub fn backing_off(&self) -> impl Iterator<Item = &RowSummary> {
@@ -235,12 +249,15 @@ impl Lines {
     }
 
     pub fn free_keys(&mut self, last_commit: u64, offered: &mut Returned) {
+        let offered_before = offered.count();
         while let Some((_, key)) = self
             .leaving
             .pop_front_if(|(commit, _)| *commit <= last_commit)
         {
             self.change(key, offered, |line| line.out = line.out.saturating_sub(1));
         }
+        self.pace
+            .note_turns(offered.count() - offered_before, self.now);
     }
 
     /// Offers the messages whose back-off has ended.

@@ -13,6 +13,7 @@ mod line;
 mod lines;
 mod messages;
 mod moves;
+mod pace;
 mod polls;
 mod purge;
 mod ready;

@@ -58,8 +58,8 @@ impl Ready {
         self.with_lines(|lines, offered| lines.advance_to(now, offered));
     }
 
-    pub fn next_retry(&self) -> Option<Timestamp> {
-        self.lines()?.next_retry()
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.lines()?.next_alarm()
     }
 
     pub fn note_delivery(&mut self, key: OrderKey, now: Timestamp) {

@@ -28,7 +28,7 @@ const REPLACED: [&str; 10] = [
     "dead_letters",
     "released_bodies",
 ];
-/// These record what the application and the operators have done, which a restore does not undo. See `restore.sql`.
+/// These record what the application and the operators have done, which a restore does not undo. See `merge.sql`.
 const MERGED: [&str; 7] = [
     "cluster",
     "inbox",
@@ -38,6 +38,12 @@ const MERGED: [&str; 7] = [
     "schedule_runs",
     "cancellations",
 ];
+
+/// The queue and the id of each message.
+const MESSAGE_IDS: &str = "(SELECT queue_id, substr(properties, 4, 16) FROM postern.messages
+    UNION ALL SELECT queue_id, substr(properties, 4, 16) FROM postern.delayed
+    UNION ALL SELECT queue_id, substr(properties, 4, 16) FROM postern.handoffs WHERE properties <> ''
+    UNION ALL SELECT NULL, uuid_send(message_id) FROM postern.inbox) ids";
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -62,6 +68,8 @@ impl From<sqlx::Error> for RestoreError {
 pub struct Restored {
     pub queues: i64,
     pub messages: i64,
+    /// Those that were stored after the backup, and are kept.
+    pub later_messages: i64,
 }
 
 /// Both schemas are first upgraded to this version.
@@ -130,7 +138,20 @@ async fn copy_all(
         counted.ok_or(RestoreError::NoBackup)?;
 
     let replaced = REPLACED.map(|table| format!("postern.{table}"));
-    run(to, format!("BEGIN; TRUNCATE {}", replaced.join(", "))).await?;
+    let staging = "BEGIN; CREATE TEMPORARY TABLE backup_ids (queue_id bigint, message_id bytea) ON COMMIT DROP";
+    run(to, staging.into()).await?;
+    copy(from, MESSAGE_IDS, to, "backup_ids").await?;
+    let setting_aside = include_str!("later_messages.sql");
+    run(
+        to,
+        format!(
+            "ANALYZE backup_ids; {setting_aside} TRUNCATE {}",
+            replaced.join(", ")
+        ),
+    )
+    .await?;
+    let counting = sqlx::query_scalar("SELECT count(*) FROM later_messages");
+    let later_messages = counting.fetch_one(&mut *to).await?;
     for table in &replaced {
         copy(from, table, to, table).await?;
     }
@@ -150,8 +171,12 @@ async fn copy_all(
         .bind(last_inbox_id)
         .execute(&mut *to)
         .await?;
-    run(to, format!("{} COMMIT", include_str!("restore.sql"))).await?;
-    Ok(Restored { queues, messages })
+    run(to, format!("{} COMMIT", include_str!("merge.sql"))).await?;
+    Ok(Restored {
+        queues,
+        messages,
+        later_messages,
+    })
 }
 
 /// The text is made of Postern's own names.

@@ -30,7 +30,7 @@ SELECT failed_at, reason, vhost, queue, properties, body FROM backup_undelivered
 WHERE NOT EXISTS (SELECT FROM postern.undelivered u WHERE (u.failed_at, u.properties) = (b.failed_at, b.properties))
 ORDER BY id;
 
--- What the application has published since goes after the backup's, under new ids.
+-- The inbox is filled anew, in the order in which its messages were published.
 CREATE TEMPORARY TABLE later_inbox (LIKE postern.inbox) ON COMMIT DROP;
 WITH taken AS (DELETE FROM postern.inbox RETURNING *) INSERT INTO later_inbox SELECT * FROM taken;
 
@@ -38,8 +38,14 @@ INSERT INTO postern.inbox (published_at, delay_ms, message_id, vhost, exchange, 
                            basic_properties, properties, vhost_name, queue)
 SELECT published_at, delay_ms, message_id, vhost, exchange, routing_key, content_type, headers, body,
        basic_properties, properties, vhost_name, queue
-FROM (SELECT 1 AS part, * FROM backup_inbox
-      UNION ALL
-      SELECT 2, * FROM later_inbox l
-      WHERE NOT EXISTS (SELECT FROM backup_inbox b WHERE (b.message_id, b.published_at) = (l.message_id, l.published_at))) both_parts
-ORDER BY part, id;
+FROM backup_inbox ORDER BY id;
+
+SELECT count(postern.post(vhost, name, properties, body)) FROM (SELECT * FROM later_messages ORDER BY part, place) in_order;
+
+INSERT INTO postern.inbox (published_at, delay_ms, message_id, vhost, exchange, routing_key, content_type, headers, body,
+                           basic_properties, properties, vhost_name, queue)
+SELECT published_at, delay_ms, message_id, vhost, exchange, routing_key, content_type, headers, body,
+       basic_properties, properties, vhost_name, queue
+FROM later_inbox l
+WHERE NOT EXISTS (SELECT FROM backup_inbox b WHERE (b.message_id, b.published_at) = (l.message_id, l.published_at))
+ORDER BY id;
