@@ -103,11 +103,14 @@ impl Scheduler {
         if new.is_empty() {
             return Ok(());
         }
-        let runs = self.store.last_runs(new.keys().copied().collect()).await?;
+        let published = self
+            .store
+            .durable_ticks(new.keys().copied().collect())
+            .await?;
         for (id, schedule) in new {
             match schedule.ticks() {
                 Ok(ticks) => {
-                    let last = runs.get(&id).map(|run| run.tick);
+                    let last = published.get(&id).copied();
                     let mut plan = Plan {
                         schedule,
                         ticks,

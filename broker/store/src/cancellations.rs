@@ -22,6 +22,7 @@ pub trait CancellationStore: Send + Sync {
     async fn cancel(&self, id: MessageId) -> Result<bool>;
 
     /// The first cancellations after this one, in order, each with its rows in queues. `None` starts at the first.
+    /// They are durable.
     async fn cancelled(&self, after: Option<MessageId>) -> Result<Vec<Cancelled>>;
 
     /// Forgets those of these of which no copy is left, on its way or in a queue.
@@ -66,7 +67,8 @@ impl CancellationStore for PgCancellations {
             Ok((MessageId::from_bytes(row.try_get("message_id")?), place))
         };
         let after = after.map_or(Vec::new(), |id| id.to_bytes().into());
-        self.0.all(sqlx::query(sql).bind(after), read).await
+        let rows = self.0.fetch_durable(sqlx::query(sql).bind(after)).await?;
+        rows.iter().map(read).collect()
     }
 
     async fn forget_cancellations(&self, ids: Vec<MessageId>) -> Result<()> {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sqlx::Row;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::database::{DbPool, Request, STALL_LIMIT};
+use crate::database::{AWAIT_DURABILITY, DbPool, Request, STALL_LIMIT};
 use crate::error::{Result, StoreError};
 use crate::outbox::{self, OutboxLevels};
 use crate::usage::Usage;
@@ -172,8 +172,7 @@ impl PgHealth {
     async fn try_writes_for_ever(&self, pool: &DbPool) {
         loop {
             if self.wants_trial() {
-                // Locking a row writes to the log and so waits for the standby, but leaves nothing to vacuum.
-                let trial = pool.fetch(sqlx::query("SELECT FROM postern.cluster FOR KEY SHARE"));
+                let trial = pool.fetch(sqlx::query(AWAIT_DURABILITY));
                 if let Err(StoreError::TimedOut(_)) = self.observe(Writer::Trial, trial).await {
                     _ = pool.database.ask_monitor(Request::EndOrphans).await;
                 }

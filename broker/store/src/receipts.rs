@@ -46,6 +46,7 @@ impl ReceiptLifetime {
     }
 }
 
+/// What it reads is durable, since messages are deleted on the strength of it.
 #[async_trait]
 pub trait ReceiptStore: Send + Sync {
     fn receipt_key(&self) -> ReceiptKey;
@@ -107,7 +108,7 @@ impl ReceiptStore for PgReceipts {
         let mut acks = Vec::<PendingAck>::new();
         for row in self
             .pool
-            .fetch(with_numbers(sql, [after, MAX_ACKS as u64]))
+            .fetch_durable(with_numbers(sql, [after, MAX_ACKS as u64]))
             .await?
         {
             let number = unsigned(&row, "id")?;
@@ -145,7 +146,8 @@ impl ReceiptStore for PgReceipts {
             let id = MessageId::from_bytes(row.try_get("message_id")?);
             Ok((Id(unsigned(row, "queue_id")?), id, unsigned(row, "source")?))
         };
-        Ok(BTreeSet::from_iter(self.pool.all(query, read).await?))
+        let rows = self.pool.fetch_durable(query).await?;
+        rows.iter().map(read).collect()
     }
 
     async fn forget_receipts(&self, lifetime: ReceiptLifetime) -> Result<bool> {

@@ -32,6 +32,9 @@ pub struct LastRun {
 pub trait ScheduleStore: Send + Sync {
     async fn last_runs(&self, schedules: Vec<Id>) -> Result<BTreeMap<Id, LastRun>>;
 
+    /// Like [`Self::last_runs`], but no failover can undo these ticks.
+    async fn durable_ticks(&self, schedules: Vec<Id>) -> Result<BTreeMap<Id, Timestamp>>;
+
     /// Puts each in the inbox, unless its schedule has had this tick or a later one. It takes one tick of a schedule
     /// at most, and returns the schedules that the database knows. Safe to repeat.
     async fn publish_ticks(&self, ticks: Vec<Tick>) -> Result<Vec<Id>>;
@@ -56,6 +59,24 @@ impl ScheduleStore for PgSchedules {
         };
         let query = sqlx::query(sql).bind(signed(schedules.iter().map(|id| id.0)));
         Ok(self.0.all(query, read).await?.into_iter().collect())
+    }
+
+    async fn durable_ticks(&self, schedules: Vec<Id>) -> Result<BTreeMap<Id, Timestamp>> {
+        let sql =
+            "SELECT schedule_id, tick FROM postern.schedule_runs WHERE schedule_id = ANY ($1)";
+        let read = |row: &PgRow| {
+            Ok((
+                Id(unsigned(row, "schedule_id")?),
+                Timestamp(unsigned(row, "tick")?),
+            ))
+        };
+        let query = sqlx::query(sql).bind(signed(schedules.iter().map(|id| id.0)));
+        self.0
+            .fetch_durable(query)
+            .await?
+            .iter()
+            .map(read)
+            .collect()
     }
 
     async fn publish_ticks(&self, ticks: Vec<Tick>) -> Result<Vec<Id>> {

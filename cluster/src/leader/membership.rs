@@ -90,7 +90,8 @@ impl Membership {
     /// Makes the node a learner, and a voter once it has caught up.
     pub async fn admit(&self, node: NodeId, address: String) -> Option<Response> {
         let _changing = self.changing.lock().await;
-        self.group.leading_term()?;
+        // A deposed leader may still have as a voter a node that has been evicted since.
+        self.group.confirm_leadership().await?;
         if !self.group.lists(node) {
             return self.reject(node).await;
         }

@@ -17,7 +17,7 @@ pub use connection::DbConnection;
 use monitor::{Monitor, Primary};
 pub use monitor::{PrimaryNumber, Request, STALL_LIMIT};
 use parking_lot::Mutex;
-pub use pool::DbPool;
+pub use pool::{AWAIT_DURABILITY, DbPool};
 use postern_seams::Random;
 pub use session::DbSession;
 use setup::Mark;

@@ -11,6 +11,10 @@ use crate::error::Result;
 /// The monitor's, a spare with which it checks a server, and the light writer's.
 const SESSIONS_OUTSIDE_THE_POOL: usize = 3;
 
+/// Locking a row writes to the log, so this waits until all earlier commits are on disk and on the standby. It leaves
+/// nothing to vacuum.
+pub const AWAIT_DURABILITY: &str = "SELECT FROM postern.cluster FOR KEY SHARE";
+
 pub struct DbPool {
     pub database: Arc<Database>,
     connections: Vec<Mutex<DbConnection>>,
@@ -57,6 +61,17 @@ impl DbPool {
     pub async fn fetch(&self, statement: impl Into<Statement<'_>>) -> Result<Vec<PgRow>> {
         let mut turn = self.turn().await;
         turn.connection.session().await?.fetch(statement).await
+    }
+
+    /// A commit can be visible before it is durable. The rows that this returns outlast a crash and a failover.
+    pub async fn fetch_durable(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        let mut turn = self.turn().await;
+        let session = turn.connection.session().await?;
+        let rows = session.fetch(query).await?;
+        if !rows.is_empty() {
+            session.fetch(sqlx::query(AWAIT_DURABILITY)).await?;
+        }
+        Ok(rows)
     }
 
     pub async fn fetch_one(&self, query: Query<'_>) -> Result<PgRow> {

@@ -13,7 +13,7 @@ use postern_store::{Progress, QueueWrite};
 use std::sync::Arc;
 
 /// A commit that does not have to wait is usually done by then. A slower one makes a test weaker, and never fails it.
-const MOMENT: Duration = Duration::from_millis(400);
+pub const MOMENT: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 async fn eventually<T>(attempt: impl AsyncFn() -> Option<T>) -> T {

@@ -55,4 +55,5 @@ on_both! {
     an_ack_counts_once_and_finds_its_message_wherever_it_is,
     a_cancellation_stays_until_its_message_has_gone,
     a_tick_is_published_once_and_never_after_a_later_one,
+    acks_cancellations_and_ticks_are_read_only_once_the_standby_has_them,
 }

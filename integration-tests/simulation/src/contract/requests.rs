@@ -3,11 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use postern_catalog::Id;
 use postern_protocol::{Draft, Handling, Message, MessageId, Timestamp};
 use postern_queue::{Changes, Contents, Delayed, Location};
 use postern_store::{Fence, QueueWrite, ReceiptLifetime, Store, Tick};
+use tokio::time::timeout;
 
+use super::faults::MOMENT;
 use super::rows::{QUEUES, found, insertion, message};
 use super::servers::Servers;
 
@@ -38,13 +42,37 @@ async fn commit(store: &Store, fence: Fence, number: u64, changes: Changes) {
     store.queues.commits.commit_alone(write).await.unwrap();
 }
 
+fn first_receipt(store: &Store) -> String {
+    let key = store.receipts.receipt_key();
+    key.sign((QUEUES[0].0, "10"), 0, &message(0, 10), Timestamp(5))
+        .to_string()
+}
+
+fn delayed_message(time: u64) -> Message {
+    let handling = Handling {
+        delay: Duration::from_secs(1),
+        ..Handling::default()
+    };
+    let draft = Draft {
+        exchange: "e",
+        handling,
+        ..Draft::default()
+    };
+    Message::new(MessageId::from_random(time.into()), Timestamp(time), draft)
+}
+
+fn delay(message: &Message) -> Delayed<Contents> {
+    Delayed {
+        key: (message.due_at(), 0),
+        failures: 0,
+        expires_at: None,
+        contents: Contents::AtHand(message.clone()),
+    }
+}
+
 pub async fn an_ack_counts_once_and_finds_its_message_wherever_it_is(servers: impl Servers) {
     let (store, fence) = prepared(&servers).await;
-    let receipt = store
-        .receipts
-        .receipt_key()
-        .sign((QUEUES[0].0, "10"), 0, &message(0, 10), Timestamp(5))
-        .to_string();
+    let receipt = first_receipt(&store);
     assert_eq!(
         [servers.ack(&receipt).await, servers.ack(&receipt).await],
         [true, false]
@@ -113,27 +141,7 @@ pub async fn an_ack_counts_once_and_finds_its_message_wherever_it_is(servers: im
 
 pub async fn a_cancellation_stays_until_its_message_has_gone(servers: impl Servers) {
     let (store, fence) = prepared(&servers).await;
-    let handling = Handling {
-        delay: Duration::from_secs(1),
-        ..Handling::default()
-    };
-    let [past, future] = [1, 1 << 60].map(|time| {
-        Message::new(
-            MessageId::from_random(time.into()),
-            Timestamp(time),
-            Draft {
-                exchange: "e",
-                handling,
-                ..Draft::default()
-            },
-        )
-    });
-    let delay = |message: &Message| Delayed {
-        key: (message.due_at(), 0),
-        failures: 0,
-        expires_at: None,
-        contents: Contents::AtHand(message.clone()),
-    };
+    let [past, future] = [1, 1 << 60].map(delayed_message);
     commit(
         &store,
         fence,
@@ -220,4 +228,59 @@ pub async fn a_tick_is_published_once_and_never_after_a_later_one(servers: impl 
         Vec::from_iter(runs.values().map(|run| (run.tick, run.message_id))),
         [(Timestamp(30), message(3, 1).id())]
     );
+}
+
+pub async fn acks_cancellations_and_ticks_are_read_only_once_the_standby_has_them(
+    servers: impl Servers,
+) {
+    let (store, fence) = prepared(&servers).await;
+    let (schedule, waiting) = (Id(2), delayed_message(1 << 60));
+    let changes = Changes {
+        delayed: vec![delay(&waiting)],
+        ..Changes::default()
+    };
+    commit(&store, fence, 1, changes).await;
+    let reads = || {
+        [
+            store
+                .receipts
+                .pending_acks(0)
+                .map(|it| it.unwrap().len())
+                .boxed(),
+            store
+                .receipts
+                .used_among(vec![message(0, 10).id()])
+                .map(|it| it.unwrap().len())
+                .boxed(),
+            store
+                .cancellations
+                .cancelled(None)
+                .map(|it| it.unwrap().len())
+                .boxed(),
+            store
+                .schedules
+                .durable_ticks(vec![schedule])
+                .map(|it| it.unwrap().len())
+                .boxed(),
+        ]
+    };
+    servers
+        .stall_standby(async { assert_eq!(join_all(reads()).await, [0; 4]) })
+        .await;
+
+    assert!(servers.ack(&first_receipt(&store)).await);
+    assert!(store.cancellations.cancel(waiting.id()).await.unwrap());
+    let tick = Tick {
+        schedule,
+        time: Timestamp(10),
+        vhost: "/".into(),
+        message: message(1, 1),
+    };
+    store.schedules.publish_ticks(vec![tick]).await.unwrap();
+    for mut read in reads() {
+        servers
+            .stall_standby(async { assert!(timeout(MOMENT, &mut read).await.is_err()) })
+            .await;
+        assert_eq!(read.await, 1);
+    }
 }

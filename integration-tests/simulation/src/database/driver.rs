@@ -137,6 +137,19 @@ impl Driver {
         self.send(async move { database.read(session, read).await })
     }
 
+    /// Unless it finds nothing, it goes on to wait for the standby as a write does.
+    pub(super) async fn read_durable<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Tables) -> Vec<T> + Send + 'static,
+    ) -> Result<Vec<T>> {
+        let primary = self.primary();
+        let found = self.read(|tables, _| read(tables)).await?;
+        if !found.is_empty() {
+            self.write_in(primary, Lock::None, |_, _| ()).await?;
+        }
+        Ok(found)
+    }
+
     /// Begins at once. After an error it may or may not have happened, or may yet.
     pub(super) fn write<T: Send + 'static>(
         &self,

@@ -20,7 +20,7 @@ impl ReceiptStore for Driver {
     }
 
     async fn pending_acks(&self, after: u64) -> Result<Vec<PendingAck>> {
-        self.read(move |tables, _| {
+        self.read_durable(move |tables| {
             let pending = |(number, ack): (&u64, &AckRow)| PendingAck {
                 number: *number,
                 queue: ack.queue,
@@ -45,11 +45,12 @@ impl ReceiptStore for Driver {
     }
 
     async fn used_among(&self, ids: Vec<MessageId>) -> Result<BTreeSet<(QueueId, MessageId, u64)>> {
-        self.read(move |tables, _| {
+        self.read_durable(move |tables| {
             let used = tables.used_receipts.iter().copied();
             used.filter(|(_, id, _)| ids.contains(id)).collect()
         })
         .await
+        .map(BTreeSet::from_iter)
     }
 
     async fn forget_receipts(&self, _: ReceiptLifetime) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use postern_catalog::{DEFAULT_VHOST, Id};
-use postern_protocol::{Message, MessageId};
+use postern_protocol::{Message, MessageId, Timestamp};
 use postern_queue::HandoffContents;
 use postern_store::{
     CancellationStore, Cancelled, FailedPublish, FailedSelection, LastRun, OutboxLevels,
@@ -28,6 +28,15 @@ impl ScheduleStore for Driver {
                 .collect()
         })
         .await
+    }
+
+    async fn durable_ticks(&self, schedules: Vec<Id>) -> Result<BTreeMap<Id, Timestamp>> {
+        self.read_durable(|tables| {
+            let tick = |id| Some((id, tables.schedule_runs.get(&id)?.tick));
+            schedules.into_iter().filter_map(tick).collect()
+        })
+        .await
+        .map(BTreeMap::from_iter)
     }
 
     async fn publish_ticks(&self, mut ticks: Vec<Tick>) -> Result<Vec<Id>> {
@@ -120,7 +129,7 @@ impl CancellationStore for Driver {
     }
 
     async fn cancelled(&self, after: Option<MessageId>) -> Result<Vec<Cancelled>> {
-        self.read(move |tables, _| {
+        self.read_durable(move |tables| {
             let with_places = |&id: &MessageId| {
                 let places = tables.queues.iter().flat_map(|(queue, rows)| {
                     let own = rows
