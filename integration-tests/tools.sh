@@ -91,6 +91,19 @@ ensure_pgbouncer() {
         fail "could not install PgBouncer. Put it on PATH, and run this again."
 }
 
+mosquitto_works() {
+    hash -r
+    have mosquitto
+}
+
+# Only a benchmark needs it.
+ensure_mosquitto() {
+    mosquitto_works && return
+    say "Mosquitto was not found, so it will be installed."
+    install_package mosquitto_works mosquitto mosquitto ||
+        fail "could not install Mosquitto. Put it on PATH, and run this again."
+}
+
 # Version 1 cannot print JSON. No test needs a Docker engine.
 compose_works() {
     hash -r
@@ -109,16 +122,19 @@ ensure_compose() {
 
 has_client_runtimes() {
     hash -r
-    have npm && node -e 'process.exit(Number(parseInt(process.versions.node) < 20))' 2>/dev/null && python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+    have npm && node -e 'process.exit(Number(parseInt(process.versions.node) < 20))' 2>/dev/null &&
+        python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null &&
+        # Qpid Proton is built from its source.
+        [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
 }
 
 # The AMQP scenarios use clients in Python and Node.js; one SDK and the console's tests use Node.js too.
 ensure_client_runtimes() {
     has_client_runtimes && return
-    say "Python 3.11 or later, Node.js 20 or later, or npm was not found, so they will be installed."
+    say "Python 3.11 or later with its headers, Node.js 20 or later, or npm was not found, so they will be installed."
     if have apt-get && can_be_root; then
         apt_update
-        apt_install python3-venv && { have npm || apt_install nodejs npm; } && has_client_runtimes && return
+        apt_install python3-venv python3-dev && { have npm || apt_install nodejs npm; } && has_client_runtimes && return
     fi
     [[ -d $tools/runtimes ]] || conda_install "$tools/runtimes" 'python>=3.11' pip 'nodejs>=20' || true
     export PATH="$tools/runtimes/bin:$PATH"

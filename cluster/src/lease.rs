@@ -20,6 +20,11 @@ impl NodeLease {
         Instant::now() < *self.0.borrow()
     }
 
+    /// Whether its renewals have come through lately.
+    pub fn is_fresh(&self) -> bool {
+        Instant::now() + LEASE / 2 < *self.0.borrow()
+    }
+
     pub fn extend_to(&self, ends: Instant) {
         self.0.send_replace(ends);
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from rabbitmq import rabbitmq
+from rabbitmq import Setup, rabbitmq
 from support import SUITE
 from support.cluster import Cluster
 from support.differences import DECLARED
@@ -64,7 +64,7 @@ def main(arguments: list[str]) -> int:
         Cluster.from_environment()
     except ValueError as error:
         raise SystemExit(f"error: {error}; it must name a running Postern cluster") from error
-    with rabbitmq() as variables:
+    with rabbitmq(1, Setup()) as variables:
         reference = play(variables, arguments)
     postern = play({"AMQP_BROKER": "postern"}, arguments)
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import pytest
 from pika.exceptions import AMQPError
+from proton.utils import BlockingConnection
 
 pytest.register_assert_rewrite("support")
 
 from support import differences  # noqa: E402
 from support.client import Client, Names  # noqa: E402
-from support.cluster import Cluster, Login, broker_name, unique  # noqa: E402
+from support.cluster import Cluster, Login, broker_name, nodes_in, unique  # noqa: E402
+from support.device import Device, Options  # noqa: E402
+from support.stomper import Stomper  # noqa: E402
 from support.waiting import PATIENCE  # noqa: E402
 from support.wire import Wire  # noqa: E402
 
@@ -174,3 +177,57 @@ def queue(owner: Client) -> str:
 @pytest.fixture(params=["classic", "quorum"])
 def queue_type(request: pytest.FixtureRequest) -> str:
     return str(request.param)
+
+
+@pytest.fixture
+def root() -> str:
+    """A topic level that no other scenario uses."""
+    return unique("topic")
+
+
+@pytest.fixture
+def device(guest: Login) -> Iterator[Callable[..., Device]]:
+    """Connects over MQTT to a node."""
+    devices = []
+
+    def device(node: int, login: Login = guest, **given: Any) -> Device:
+        options = Options(**given)
+        nodes = nodes_in("MQTT_WEB_NODES" if options.websocket else "MQTT_NODES")
+        devices.append(Device(nodes[node], login, options))
+        return devices[-1]
+
+    yield device
+    # Each one's thread takes up to a second to notice.
+    for each in devices:
+        each.client.disconnect()
+    for each in devices:
+        each.client.loop_stop()
+
+
+@pytest.fixture
+def stomper(guest: Login, names: Names) -> Iterator[Callable[..., Stomper]]:
+    """Connects over STOMP to a node."""
+    stompers = []
+
+    def stomper(node: int, login: Login = guest, **given: Any) -> Stomper:
+        stompers.append(Stomper(nodes_in("STOMP_NODES")[node], login, **given))
+        return stompers[-1]
+
+    yield stomper
+    for each in stompers:
+        each.drop()
+
+
+@pytest.fixture
+def proton(cluster: Cluster, guest: Login, names: Names) -> Iterator[Callable[..., BlockingConnection]]:
+    """Connects over AMQP 1.0 to a node."""
+    connections = []
+
+    def proton(node: int, login: Login = guest, **given: Any) -> BlockingConnection:
+        url, vhost = cluster.nodes[node].url(login), f"vhost:{login.vhost}"
+        connections.append(BlockingConnection(url, PATIENCE, virtual_host=vhost, **given))
+        return connections[-1]
+
+    yield proton
+    for each in connections:
+        each.close()

@@ -1,6 +1,6 @@
 """Runs a command beside a private RabbitMQ.
 
-The command gets AMQP_NODES, AMQP_MANAGEMENT, AMQP_BROKER and RABBITMQ_PIDS.
+The command gets AMQP_NODES, the like for each other protocol, AMQP_MANAGEMENT, AMQP_BROKER and RABBITMQ_PIDS.
 SIGUSR1 kills the last node, and starts it again.
 Only the standard library is needed.
 """
@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from support import CLIENTS
@@ -33,13 +34,21 @@ log.console = true
 log.file = false
 """
 
-MANAGEMENT_CONFIGURATION = """\
+# Each with its part of the configuration.
+PLUGINS = {
+    "management": """\
 management.tcp.ip = 127.0.0.1
 management.tcp.port = {management}
 collect_statistics_interval = 200
-"""
+""",
+    "consistent_hash_exchange": "",
+    "mqtt": "mqtt.listeners.tcp.1 = 127.0.0.1:{mqtt}\n",
+    "web_mqtt": "web_mqtt.tcp.ip = 127.0.0.1\nweb_mqtt.tcp.port = {mqtt_web}\n",
+    "stomp": "stomp.listeners.tcp.1 = 127.0.0.1:{stomp}\n",
+    "web_stomp": "web_stomp.tcp.ip = 127.0.0.1\nweb_stomp.tcp.port = {stomp_web}\n",
+}
 
-PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange].\n"
+PROTOCOLS = ["amqp", "mqtt", "mqtt_web", "stomp", "stomp_web"]
 
 # A consumer timeout is noticed only on a channel's tick, by default once a minute.
 ADVANCED_CONFIGURATION = "[{rabbit, [{channel_tick_interval, 200}]}].\n"
@@ -72,16 +81,30 @@ def node_name(number: int) -> str:
     return f"reference{number}@localhost"
 
 
-def configure(server: Path, home: Path, ports: dict[str, int], number: int, bare: bool) -> dict[str, str]:
+@dataclass(frozen=True)
+class Setup:
+    """A bare one has default settings, and only the plugins and the further configuration that are named."""
+
+    bare: bool = False
+    plugins: tuple[str, ...] = tuple(PLUGINS)
+    configuration: str = ""
+
+
+def configure(server: Path, home: Path, ports: dict[str, int], number: int, setup: Setup) -> dict[str, str]:
     """Writes a node's files, and returns an environment that keeps it away from any other RabbitMQ."""
-    configuration = (CONFIGURATION + ("" if bare else MANAGEMENT_CONFIGURATION)).format(**ports)
+    parts = [CONFIGURATION, *(PLUGINS[name] for name in setup.plugins)]
+    configuration = "".join(parts).format(**ports) + setup.configuration + "\n"
+    plugins = ", ".join(f"rabbitmq_{name}" for name in setup.plugins)
     if number > 1:
         for position, member in enumerate([1, number], 1):
             configuration += f"cluster_formation.classic_config.nodes.{position} = {node_name(member)}\n"
     files = {
         "RABBITMQ_CONFIG_FILE": (f"rabbitmq{number}.conf", configuration),
-        "RABBITMQ_ADVANCED_CONFIG_FILE": ("advanced.config", "[].\n" if bare else ADVANCED_CONFIGURATION),
-        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", "[].\n" if bare else PLUGINS),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": (
+            "advanced.config",
+            "[].\n" if setup.bare else ADVANCED_CONFIGURATION,
+        ),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": ("enabled_plugins", f"[{plugins}].\n"),
         "RABBITMQ_CONF_ENV_FILE": ("rabbitmq-env.conf", ""),
     }
     for name, text in files.values():
@@ -148,7 +171,7 @@ def listens(port: int) -> bool:
 
 
 @contextmanager
-def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
+def rabbitmq(count: int, setup: Setup) -> Iterator[dict[str, str]]:
     """Yields the variables of a new, empty RabbitMQ on loopback."""
     # Without this, SIGTERM would skip the clean-up and leave the server running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -157,10 +180,10 @@ def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
         log = Path(home, "output.log")
         nodes: list[dict[str, int]] = []
         for number in range(1, count + 1):
-            ports = free_ports("amqp", "management", "distribution", "epmd")
+            ports = free_ports(*PROTOCOLS, "management", "distribution", "epmd")
             nodes.append(ports)
             ports["epmd"] = nodes[0]["epmd"]
-            environment = configure(server, Path(home), ports, number, bare)
+            environment = configure(server, Path(home), ports, number, setup)
             if number == 1:
                 # Erlang would start epmd as a daemon that outlives the server.
                 running.enter_context(started("epmd", environment, log, ports["epmd"]))
@@ -171,9 +194,11 @@ def rabbitmq(count: int = 1, bare: bool = False) -> Iterator[dict[str, str]]:
         if count > 1:
             joined = ["rabbitmqctl", "--quiet", "--timeout", "30", "await_online_nodes", str(count)]
             subprocess.run(joined, env=environment, check=True, stdout=sys.stderr)
+        # The scenarios expect three addresses.
+        three = [nodes[index % count] for index in range(3)]
+        addresses = {name: ",".join(f"127.0.0.1:{node[name]}" for node in three) for name in PROTOCOLS}
         yield {
-            # The scenarios expect three addresses.
-            "AMQP_NODES": ",".join(f"127.0.0.1:{nodes[index % count]['amqp']}" for index in range(3)),
+            **{f"{name.upper()}_NODES": listed for name, listed in addresses.items()},
             "AMQP_MANAGEMENT": f"http://127.0.0.1:{nodes[0]['management']}",
             "AMQP_BROKER": "rabbitmq",
             "RABBITMQ_PIDS": ",".join(
@@ -186,9 +211,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, choices=[1, 3], default=1)
     parser.add_argument("--bare", action="store_true", help="no plugins, and default settings")
+    parser.add_argument("--plugin", action="append", default=[], choices=PLUGINS, help="for a bare one")
+    parser.add_argument("--set", default="", metavar="LINE", help="a further line of rabbitmq.conf")
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
-    with rabbitmq(arguments.nodes, arguments.bare) as variables:
+    plugins = tuple(arguments.plugin if arguments.bare else PLUGINS)
+    with rabbitmq(arguments.nodes, Setup(arguments.bare, plugins, arguments.set)) as variables:
         return subprocess.call(arguments.command, env=os.environ | variables)
 
 

@@ -7,6 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::amqp::Amqp;
+use crate::mqtt::{Device, Hello};
 use crate::{
     Client, Metrics, Process, Signal, Web, free_ports, http, postern, scratch_folder, wait_until,
 };
@@ -32,6 +33,8 @@ impl Node {
         for key in [
             "native_addr",
             "amqp_addr",
+            "mqtt_addr",
+            "stomp_addr",
             "http_addr",
             "management_addr",
             "metrics_addr",
@@ -58,6 +61,10 @@ impl Node {
 
     pub fn amqp_address(&self) -> &str {
         &self.settings["amqp_addr"]
+    }
+
+    pub fn mqtt_address(&self) -> &str {
+        &self.settings["mqtt_addr"]
     }
 
     pub fn management_url(&self) -> String {
@@ -168,6 +175,11 @@ impl Node {
     #[track_caller]
     pub fn client(&self) -> Client {
         Client::log_in(self.address(), "/", "guest", "guest").unwrap()
+    }
+
+    #[track_caller]
+    pub fn mqtt(&self, hello: Hello<'_>) -> Device {
+        Device::connect(self.mqtt_address(), hello)
     }
 
     #[track_caller]

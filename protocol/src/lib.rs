@@ -1,6 +1,7 @@
 //! Postern's message model and wire formats: bytes to typed frames and back, with no I/O.
 
 pub mod amqp;
+pub mod amqp1;
 mod argument_values;
 mod arguments;
 mod consumer_arguments;
@@ -14,6 +15,7 @@ mod limits;
 pub mod masking;
 mod message;
 mod message_id;
+pub mod mqtt;
 pub mod native;
 mod options;
 mod ordering;
@@ -21,6 +23,7 @@ pub mod policy;
 pub mod receipt;
 pub mod routing;
 mod size_limit;
+pub mod stomp;
 mod timestamp;
 mod topology;
 mod value;

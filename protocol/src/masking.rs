@@ -12,6 +12,7 @@ use crate::amqp::JsonProperties;
 use crate::amqp::content::{BCC, CC, HISTORY};
 use crate::death::{LastDeath, ROUTING_KEYS};
 use crate::encoding::{Encode, Encoding, Raw, write_object};
+use crate::mqtt::message::EXACT_TOPIC;
 use crate::{Draft, Message, lenient};
 
 const HIDDEN: &str = "••••";
@@ -151,7 +152,7 @@ impl Contents {
                         .iter_mut()
                         .filter_map(|each| each.get_mut(ROUTING_KEYS)),
                 ),
-                (CC | BCC, keys) => vec![keys],
+                (CC | BCC | EXACT_TOPIC, keys) => vec![keys],
                 _ => continue,
             };
             is_found |= !keys.is_empty();

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 1 | format version |
 //! | 1 | flags: 1 the body is JSON, 2 this may be a second copy, 4 published over AMQP, 8 has been a dead letter |
-//! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack |
+//! | 1 | encoding of the headers: 0 none, 1 JSON, 2 MessagePack, 3 no headers but the sections of AMQP 1.0 |
 //! | 16, 8 | id, creation time |
 //! | 4 each | where the first six of the next fields end |
 //! | | exchange name, routing key, other routing keys, handling, AMQP properties, headers, body |
@@ -29,6 +29,7 @@ const SECOND_COPY: u8 = 2;
 const FROM_AMQP: u8 = 4;
 const HAS_DIED: u8 = 8;
 const HEADER_ENCODING_AT: usize = 2;
+const SECTIONS: u8 = 3;
 const ID_AT: usize = MessageId::AT;
 const CREATED_AT: usize = 19;
 const ENDS_AT: usize = 27;
@@ -55,6 +56,8 @@ pub struct Draft<'a> {
     /// Encoded [`Properties`], or nothing.
     pub basic_properties: &'a [u8],
     pub headers: Option<Raw<'a>>,
+    /// What makes the body a message of AMQP 1.0 again. It counts only without `headers`.
+    pub sections: Option<&'a [u8]>,
     pub body: &'a [u8],
     /// The body has been checked to be JSON, so no delivery need check it again.
     pub body_is_json: bool,
@@ -86,9 +89,13 @@ impl Message {
     }
 
     fn under_rules(id: MessageId, created_at: Timestamp, draft: Draft<'_>, rules: &[u64]) -> Self {
-        let headers = draft.headers.map_or(&[][..], Raw::bytes);
+        let headers = draft
+            .headers
+            .map(Raw::bytes)
+            .or(draft.sections)
+            .unwrap_or_default();
         let header_encoding = match draft.headers.map(Raw::encoding) {
-            None => 0,
+            None => draft.sections.map_or(0, |_| SECTIONS),
             Some(Encoding::Json) => 1,
             Some(Encoding::MessagePack) => 2,
         };
@@ -203,6 +210,10 @@ impl Message {
         Some(Raw::trusted(encoding, self.part(Part::Headers)))
     }
 
+    pub(crate) fn sections(&self) -> Option<&[u8]> {
+        (self.0[HEADER_ENCODING_AT] == SECTIONS).then(|| self.part(Part::Headers))
+    }
+
     pub fn headers(&self) -> Table {
         let mut headers = self.own_headers();
         headers.append(&mut self.amqp_headers());
@@ -272,6 +283,7 @@ impl Message {
             handling: self.handling(),
             basic_properties: self.part(Part::BasicProperties),
             headers: self.raw_headers(),
+            sections: self.sections(),
             body: self.body(),
             body_is_json: self.has_flag(JSON_BODY),
             is_from_amqp: self.is_from_amqp(),

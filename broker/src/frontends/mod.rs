@@ -6,6 +6,8 @@ pub mod console;
 pub mod http;
 pub mod management;
 pub mod monitoring;
+pub mod mqtt;
 pub mod native;
+pub mod stomp;
 pub mod web;
 pub mod webhooks;

@@ -14,8 +14,9 @@ pub use super::wiring::Surroundings;
 use crate::engine::Metrics;
 use crate::frontends::amqp::Amqp;
 pub use crate::frontends::connection::ByteStream;
-use crate::frontends::connection::{Acceptor, Addresses, Protocol};
+use crate::frontends::connection::{Acceptor, Addresses, Listened};
 use crate::frontends::management::{LoginSecrets, OperatorFile};
+use crate::frontends::mqtt::Mqtt;
 use crate::frontends::native::Native;
 
 /// The defaults, and these keys. The process's environment is not read.
@@ -65,6 +66,11 @@ impl Node {
         );
     }
 
+    pub fn serve_mqtt(&self, local: SocketAddr, stream: impl ByteStream + Send) {
+        let frontends = &self.0.frontends;
+        serve::<Mqtt>(&frontends.acceptor, &frontends.mqtt, local, stream);
+    }
+
     pub fn mount_http(&self, config: &mut ServiceConfig) {
         self.0.frontends.http.mount(config);
     }
@@ -95,7 +101,7 @@ impl Node {
     }
 }
 
-fn serve<P: Protocol>(
+fn serve<P: Listened>(
     acceptor: &Acceptor,
     resources: &Arc<P::Resources>,
     local: SocketAddr,

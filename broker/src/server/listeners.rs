@@ -17,6 +17,8 @@ const MAX_HTTP_CONNECTIONS: usize = 1024;
 pub struct Listeners {
     pub native: TcpListener,
     pub amqp: TcpListener,
+    pub mqtt: Option<TcpListener>,
+    pub stomp: Option<TcpListener>,
     pub http: TcpListener,
     pub management: TcpListener,
     pub metrics: TcpListener,
@@ -32,9 +34,14 @@ impl Listeners {
                 cause,
             })
         };
+        let bind_if_on = |key, address: Option<SocketAddr>| {
+            address.map(|address| bind(key, address)).transpose()
+        };
         Ok(Self {
             native: bind("native_addr", settings.native_addr)?,
             amqp: bind("amqp_addr", settings.amqp_addr)?,
+            mqtt: bind_if_on("mqtt_addr", settings.mqtt_addr)?,
+            stomp: bind_if_on("stomp_addr", settings.stomp_addr)?,
             http: bind("http_addr", settings.http_addr)?,
             management: bind("management_addr", settings.management_addr)?,
             metrics: bind("metrics_addr", settings.metrics_addr)?,

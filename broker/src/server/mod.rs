@@ -37,7 +37,9 @@ use crate::frontends::amqp::Amqp;
 use crate::frontends::connection::Entrance;
 use crate::frontends::management::{LoginSecrets, ManagementResources, OperatorFile};
 use crate::frontends::monitoring::{self, Probed};
+use crate::frontends::mqtt::Mqtt;
 use crate::frontends::native::Native;
+use crate::frontends::stomp::Stomp;
 
 /// Serves until `stop_requested`, or until the node cannot go on.
 pub async fn run(
@@ -61,6 +63,8 @@ pub async fn run(
     let Listeners {
         native,
         amqp,
+        mqtt,
+        stomp,
         http,
         management,
         metrics,
@@ -109,6 +113,8 @@ pub async fn run(
         tokio::select! {
             () = frontends.acceptor.listen::<Native>(&frontends.native, TcpListener::from_std(native)?, entrance(Listener::Native)) => {}
             () = frontends.acceptor.listen::<Amqp>(&frontends.amqp, TcpListener::from_std(amqp)?, entrance(Listener::Amqp)) => {}
+            () = frontends.acceptor.listen_if_on::<Mqtt>(&frontends.mqtt, mqtt.map(TcpListener::from_std).transpose()?, entrance(Listener::Mqtt)) => {}
+            () = frontends.acceptor.listen_if_on::<Stomp>(&frontends.stomp, stomp.map(TcpListener::from_std).transpose()?, entrance(Listener::Stomp)) => {}
             () = tls.keep_current() => {}
             () = &mut stop_requested => {}
             ended = until_ended(&parts.base.cluster, &mut parts.duties) => ended?,

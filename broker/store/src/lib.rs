@@ -19,6 +19,7 @@ mod health;
 mod inbox;
 mod messages;
 mod migrate;
+mod mqtt;
 mod outbox;
 mod parameters;
 mod receipts;
@@ -45,6 +46,10 @@ pub use handoff::{HANDOFF_PATIENCE, HandoffStore, Ids as HandoffIds};
 pub use health::Health;
 pub use inbox::{Address, InboxStore, MAX_NUMBERS_PER_ADDRESS, MAX_POSTED, Posted, Undelivered};
 pub use messages::{MAX_SUMMARIES, MessageStore};
+pub use mqtt::{
+    MQTT_PAGE, MqttStore, RetainedTopic, SessionChange, SessionKey, SessionRow, SessionWrite,
+    TopicRange,
+};
 pub use outbox::{FailedPublish, FailedSelection, OutboxLevels, OutboxStore};
 pub use receipts::{MAX_ACKS, PendingAck, ReceiptLifetime, ReceiptStore};
 pub use restore::{RestoreError, Restored, restore};

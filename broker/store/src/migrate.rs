@@ -13,7 +13,7 @@ use crate::error::{Result, StoreError};
 const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
 
 /// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 15] = [
+const MIGRATIONS: [(&str, &str); 16] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     (
         "publish from SQL",
@@ -50,6 +50,7 @@ const MIGRATIONS: [(&str, &str); 15] = [
         "readable views",
         include_str!("migrations/0015_readable_views.sql"),
     ),
+    ("MQTT", include_str!("migrations/0016_mqtt.sql")),
 ];
 
 pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {

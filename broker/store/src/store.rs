@@ -23,6 +23,7 @@ use crate::health::{Health, PgHealth};
 use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
+use crate::mqtt::{MqttStore, PgMqtt};
 use crate::outbox::{OutboxStore, PgOutbox};
 use crate::receipts::{self, PgReceipts, ReceiptStore};
 use crate::schedules::{PgSchedules, ScheduleStore};
@@ -60,6 +61,7 @@ pub struct Store {
     pub receipts: Arc<dyn ReceiptStore>,
     pub schedules: Arc<dyn ScheduleStore>,
     pub cancellations: Arc<dyn CancellationStore>,
+    pub mqtt: Arc<dyn MqttStore>,
     pub audit: Arc<dyn AuditLog>,
     pub health: Arc<dyn Health>,
     pub cleaner: Arc<dyn Cleaner>,
@@ -113,6 +115,7 @@ impl PgStore {
             }),
             schedules: Arc::new(PgSchedules(pool.clone())),
             cancellations: Arc::new(PgCancellations(pool.clone())),
+            mqtt: Arc::new(PgMqtt::start(pool.clone())),
             audit: Arc::new(PgAuditLog(pool.clone())),
             health: health.clone(),
             cleaner: cleaner.clone(),

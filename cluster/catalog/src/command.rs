@@ -159,6 +159,8 @@ pub enum Command {
         topic: String,
         webhook: Webhook,
     },
+    /// Only if no binding leads to it.
+    DeleteQueueIfUnbound(QueueId),
 }
 
 /// What is `None` stays as it is.

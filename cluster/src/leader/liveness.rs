@@ -83,8 +83,8 @@ impl Liveness {
     fn next_change(&self) -> Option<Command> {
         let mut table = self.leases.table()?;
         let has_quorum = self.own_lease.holds();
-        if !has_quorum {
-            // A leader without a quorum grants no leases, so no node is to blame for lacking one.
+        if !self.own_lease.is_fresh() {
+            // A leader without a quorum grants no leases, so no node is to blame for lacking one. Its own may run out last.
             table.reset_silence(self.peers.others());
         }
         let catalog = self.group.replica.catalog();

@@ -48,6 +48,13 @@ class Node:
         return f"amqp://{login.user}:{login.password}@{self.host}:{self.port}/{quote(login.vhost, safe='')}"
 
 
+def nodes_in(variable: str) -> dict[int, Node]:
+    addresses = [address.rpartition(":") for address in required(variable).split(",")]
+    if len(addresses) != 3:
+        raise ValueError(f"{variable} must be host:port,host:port,host:port")
+    return {number: Node(host, int(port)) for number, (host, _, port) in enumerate(addresses, start=1)}
+
+
 @dataclass(frozen=True)
 class Cluster:
     nodes: dict[int, Node]
@@ -55,11 +62,7 @@ class Cluster:
 
     @staticmethod
     def from_environment() -> "Cluster":
-        addresses = [address.rpartition(":") for address in required("AMQP_NODES").split(",")]
-        if len(addresses) != 3:
-            raise ValueError("AMQP_NODES must be host:port,host:port,host:port")
-        nodes = {number: Node(host, int(port)) for number, (host, _, port) in enumerate(addresses, start=1)}
-        return Cluster(nodes, urlsplit(required("AMQP_MANAGEMENT")).netloc)
+        return Cluster(nodes_in("AMQP_NODES"), urlsplit(required("AMQP_MANAGEMENT")).netloc)
 
     def add_vhost(self) -> Login:
         login = Login(unique("vhost"))

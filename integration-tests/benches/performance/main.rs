@@ -14,7 +14,9 @@ mod features;
 mod growth;
 mod http;
 mod limits;
+mod mqtt;
 mod order;
+mod protocols;
 mod receipts;
 mod saturation;
 mod throughput;
@@ -35,7 +37,7 @@ const MOST_MEGABYTES: f64 = 100.0;
 /// Each returns whether it met its targets.
 type Part = (&'static str, fn() -> bool);
 
-const PARTS: [Part; 14] = [
+const PARTS: [Part; 15] = [
     ("table", throughput::against_a_table),
     ("loads", throughput::other_loads),
     ("clients", clients::short_lived),
@@ -48,17 +50,19 @@ const PARTS: [Part; 14] = [
     ("bystander", features::bystander),
     ("polls", http::waiting_polls),
     ("http", http::rates),
+    ("protocols", protocols::against_amqp_0_9_1),
     ("limits", limits::all),
     ("fairness", fairness::all),
 ];
 
 type Suite = (&'static str, fn(&Choice) -> bool);
 
-const SUITES: [Suite; 4] = [
+const SUITES: [Suite; 5] = [
     ("failover", failover::all),
     ("saturation", saturation::run),
     ("rabbitmq", comparison::run),
     ("growth", growth::run),
+    ("mqtt", mqtt::run),
 ];
 
 struct Choice {

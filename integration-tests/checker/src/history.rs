@@ -176,8 +176,8 @@ pub struct History {
     /// The queues that keep each key's messages in order, and when a consumer first sent an ack for each message.
     pub ordered_by_key: &'static [&'static str],
     pub acks_sent: BTreeMap<MessageId, Duration>,
-    /// The queue whose consumers work in the transaction that acks, and a message for each time that they have.
-    pub worked_once: Option<(&'static str, Vec<MessageId>)>,
+    /// The queues whose messages must be worked on exactly once, each with a message for each time that one has been.
+    pub worked_once: BTreeMap<&'static str, Vec<MessageId>>,
     /// What a schedule with an interval of a second has delivered: each tick in milliseconds, with its message's id.
     pub ticks: BTreeSet<(u64, String)>,
 }

@@ -87,7 +87,9 @@ pub fn check(history: &History) -> Vec<Finding> {
     judge.order(&deliveries);
     judge.single_active(&deliveries);
     judge.order_by_key(&deliveries);
-    judge.work();
+    for (queue, work) in &history.worked_once {
+        judge.work(queue, work);
+    }
     judge.ticks();
     for probe in history.probes.iter().filter(|probe| !probe.was_visible) {
         judge.find(Breach::Invisible, probe);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::history::Seen;
+use crate::history::{MessageId, Seen};
 use crate::{Breach, Judge};
 
 impl Judge<'_> {
@@ -31,17 +31,14 @@ impl Judge<'_> {
         }
     }
 
-    pub(super) fn work(&mut self) {
-        let Some((queue, work)) = &self.history.worked_once else {
-            return;
-        };
+    pub(super) fn work(&mut self, queue: &'static str, work: &[MessageId]) {
         let mut done = BTreeSet::new();
         for id in work.iter().filter(|id| !done.insert(**id)) {
             self.find(Breach::DoneTwice, id);
         }
         for (id, sent) in &self.history.sent {
             if self.history.is_complete
-                && sent.queues.contains(queue)
+                && sent.queues.contains(&queue)
                 && sent.outcome.is_confirmed()
                 && !done.contains(id)
             {

@@ -19,6 +19,7 @@ use crate::socket::Socket;
 pub enum Input {
     Native(Socket),
     Amqp(Socket),
+    Mqtt(Socket),
     Http(Request),
     Terminate,
 }
@@ -50,6 +51,7 @@ pub async fn run(
         match input {
             Some(Input::Native(socket)) => node.serve_native(&settings, socket),
             Some(Input::Amqp(socket)) => node.serve_amqp(&settings, socket),
+            Some(Input::Mqtt(socket)) => node.serve_mqtt(address_of(settings.node_id), socket),
             Some(Input::Http(request)) => {
                 let is_management = request.path.starts_with("/api/");
                 let site = if is_management {

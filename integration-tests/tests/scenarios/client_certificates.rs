@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use postern_integration_tests::pipelined::{Amqp1, Event, Pipelined, Purpose};
 use postern_integration_tests::{Cluster, Node, Wire, scratch_folder, wait_until};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
@@ -165,6 +166,28 @@ fn a_trusted_certificate_logs_in_the_user_that_it_names() {
             .log_in_as("guest", "guest")
             .is_err()
     );
+}
+
+#[test]
+fn a_certificate_logs_in_over_amqp_1_0_too() {
+    let (folder, authority) = (scratch_folder(), Authority::new("ours"));
+    authority.install(folder.path(), 2400);
+    let cluster = start(folder.path(), &[]);
+    let external = |name: Option<&str>| {
+        let Wire(stream) = authority.connect(
+            &cluster[1],
+            name.map(|name| authority.issue(name, 2400)).as_ref(),
+        );
+        let mut client = Pipelined::<Amqp1, _>::over(stream, Purpose::Publish { queue: "q" });
+        client
+            .output
+            .splice(..Amqp1::login("PLAIN").len(), Amqp1::login("EXTERNAL"));
+        client.next_events().ok()
+    };
+    assert!(
+        matches!(&external(Some("ada")).unwrap()[..], [Event::Ended(frame)] if frame.contains(r#""CN=ada,O=Shop" lacks"#))
+    );
+    assert_eq!([external(Some("eve")), external(None)], [None, None]);
 }
 
 #[test]

@@ -355,13 +355,13 @@ fn history_of_ordered_work() -> History {
     }
     history.ordered_by_key = &["q"];
     history.acks_sent = history.seen.iter().map(|seen| (seen.id, seen.at)).collect();
-    history.worked_once = Some(("q", [0, 1, 4].map(id).into()));
+    history.worked_once.insert("q", [0, 1, 4].map(id).into());
     history.ticks = [1000, 2000, 3000].map(|at| (at, at.to_string())).into();
     history
 }
 
 fn work_of(history: &mut History) -> &mut Vec<MessageId> {
-    &mut history.worked_once.as_mut().unwrap().1
+    history.worked_once.get_mut("q").unwrap()
 }
 
 #[test]

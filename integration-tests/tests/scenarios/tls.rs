@@ -1,5 +1,6 @@
 //! TLS on every listener, between peers, and to the database.
 
+use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
@@ -7,6 +8,9 @@ use postern_integration_tests::{
     Cluster, Finished, Node, ordinary_user, run, scratch_folder, wait_until,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use ureq::tls::{Certificate, TlsConfig};
 
 /// Writes an authority, and a certificate and key for loopback. Returns the three paths.
@@ -35,6 +39,23 @@ pub fn issue(folder: &Path, name: &str) -> [String; 3] {
         chown(&path, ordinary_user(), None).unwrap();
         path.to_str().unwrap().to_owned()
     })
+}
+
+pub fn secured(socket: TcpStream, authority: &str) -> StreamOwned<ClientConnection, TcpStream> {
+    let mut roots = RootCertStore::empty();
+    roots
+        .add(CertificateDer::from_pem_file(authority).unwrap())
+        .unwrap();
+    let config =
+        ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+    StreamOwned::new(
+        ClientConnection::new(config.into(), "127.0.0.1".try_into().unwrap()).unwrap(),
+        socket,
+    )
 }
 
 /// The body of a success.

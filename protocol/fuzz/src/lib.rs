@@ -2,12 +2,15 @@
 
 use postern_protocol::amqp::Properties;
 use postern_protocol::amqp::content::delivered_properties;
+use postern_protocol::amqp1::{Outbound, Sections};
 use postern_protocol::death::{Death, Reason, Target, former_queues};
 use postern_protocol::encoding::{Encoding, Raw};
 use postern_protocol::http::{Standing, Topic, render};
 use postern_protocol::masking::{Contents, MaskedField, Method, Part};
+use postern_protocol::mqtt::message::Published;
+use postern_protocol::mqtt::{Frame, Incoming, Publish, Sender, Version};
 use postern_protocol::native::{Delivered, Tag};
-use postern_protocol::{Message, MessageId, Timestamp};
+use postern_protocol::{Message, MessageId, Timestamp, stomp};
 
 pub const NOW: Timestamp = Timestamp(1 << 40);
 
@@ -40,6 +43,50 @@ pub fn pass_on(message: &Message) {
         assert!(Properties::parse(&amqp).is_ok());
         assert!(Raw::parse(Encoding::Json, &http).is_ok());
         assert!(!native.is_empty());
+        check_mqtt(message);
+        let sections = Outbound::of(message, &Default::default()).parts().concat();
+        assert!(Sections::parse(&sections).is_ok());
+        check_stomp(message);
+    }
+}
+
+/// No header may end the head early.
+fn check_stomp(message: &Message) {
+    let mut head = Vec::new();
+    stomp::Sender {
+        output: &mut head,
+        version: stomp::Version::V1_0,
+    }
+    .begin_message(message, Default::default());
+    assert!(!head.contains(&0));
+    assert_eq!(
+        head.windows(2).position(|pair| pair == b"\n\n"),
+        Some(head.len() - 2)
+    );
+}
+
+fn check_mqtt(message: &Message) {
+    let (published, mut packet) = (Published::of(message), Vec::new());
+    let publish = Publish {
+        topic: &published.topic,
+        properties: published.properties(Some(1)),
+        ..Publish::default()
+    };
+    if published.has_valid_topic() {
+        Sender {
+            output: &mut packet,
+            version: Version::V5,
+            max_size: usize::MAX,
+        }
+        .begin_publish(&publish);
+        let frame = Frame::peek(&packet, usize::MAX)
+            .ok()
+            .flatten()
+            .expect("the packet is whole");
+        assert_eq!(
+            Incoming::parse(frame, Version::V5),
+            Ok(Incoming::Publish(publish.into()))
+        );
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) const BCC: &str = "BCC";
 pub(crate) const HISTORY: &str = "x-death";
 /// The delivery mode of a message that must survive a restart.
 pub const PERSISTENT: u8 = 2;
+pub const TRANSIENT: u8 = 1;
 
 /// A `basic.publish` and its content.
 pub struct Published<'a> {
@@ -26,7 +27,17 @@ pub struct Published<'a> {
 impl Published<'_> {
     /// The `CC` and `BCC` headers become routing keys, and `BCC` is removed. All else keeps its bytes.
     pub fn into_message(self, id: MessageId, now: Timestamp) -> Result<Message, Failure> {
-        self.read(id, now, &Handling::HEADERS, |_| {})
+        self.read(id, now, &Handling::HEADERS, None, |_| {})
+    }
+
+    /// The same, for a message that came as these sections of AMQP 1.0.
+    pub(crate) fn into_message_with(
+        self,
+        sections: &[u8],
+        id: MessageId,
+        now: Timestamp,
+    ) -> Result<Message, Failure> {
+        self.read(id, now, &Handling::HEADERS, Some(sections), |_| {})
     }
 
     /// For a message that another broker has routed and queued. It is not delayed or broadcast again, and its
@@ -39,7 +50,7 @@ impl Published<'_> {
     ) -> Result<Message, Failure> {
         let mut headers = self.properties.headers.unwrap_or_default().entries()?;
         let has_died = headers.any(|entry| entry.key == HISTORY.as_bytes());
-        self.read(id, now, &[], |draft| {
+        self.read(id, now, &[], None, |draft| {
             draft.has_died = has_died;
             draft.handling.key = key;
         })
@@ -50,6 +61,7 @@ impl Published<'_> {
         id: MessageId,
         now: Timestamp,
         obeyed: &[&'static str],
+        sections: Option<&[u8]>,
         amend: impl FnOnce(&mut Draft<'_>),
     ) -> Result<Message, Failure> {
         let properties = self.properties;
@@ -93,6 +105,7 @@ impl Published<'_> {
             handling: handling.checked().map_err(invalid)?,
             basic_properties: &kept.encode(),
             body: self.body,
+            sections,
             is_from_amqp: true,
             ..Draft::default()
         };

@@ -18,7 +18,7 @@ pub use json::JsonProperties;
 pub use method::Method;
 pub use properties::Properties;
 pub use sasl::credentials;
-pub use table::{FieldTable, encode_table};
+pub use table::{FieldTable, encode_entries, encode_table};
 pub use wire::{DecodeError, MethodId};
 
 #[cfg(test)]

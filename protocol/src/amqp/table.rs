@@ -87,6 +87,14 @@ pub fn encode_table(table: &Table) -> Vec<u8> {
     FieldTable::default().edited(table, &[])
 }
 
+/// The same, for entries that keep their order and may share a name.
+pub fn encode_entries<'a>(entries: impl Iterator<Item = (&'a str, Value)>) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut writer = Writer::new(&mut out);
+    entries.for_each(|(key, value)| write_value(writer.write(key), &value));
+    out
+}
+
 fn next_entry<'a>(
     reader: &mut Reader<'a>,
     letter_s: LetterS,

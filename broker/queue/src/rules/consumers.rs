@@ -63,7 +63,8 @@ pub enum Taker {
 #[derive(Default)]
 pub struct Consumers {
     has_single_active: bool,
-    all: BTreeMap<ConsumerKey, Consumer>,
+    /// Boxed, since most have one, and a node of the map has room for eleven.
+    all: BTreeMap<ConsumerKey, Box<Consumer>>,
     /// Exactly the free ones with their priorities, next in turn first.
     turns: VecDeque<(i64, ConsumerKey)>,
     arrivals: u64,
@@ -115,7 +116,9 @@ impl Consumers {
     }
 
     pub fn is_free(&self, key: ConsumerKey) -> bool {
-        self.all.get(&key).is_some_and(Consumer::is_free)
+        self.all
+            .get(&key)
+            .is_some_and(|consumer| consumer.is_free())
     }
 
     pub fn any_free(&self) -> bool {
@@ -159,7 +162,7 @@ impl Consumers {
             is_active: false,
             arrival: self.arrivals,
         };
-        self.all.insert(key, consumer);
+        self.all.insert(key, consumer.into());
         if is_active {
             self.activate(key);
         }
@@ -223,7 +226,7 @@ impl Consumers {
         suits: impl Fn(&Terms) -> bool,
     ) -> Taker {
         let admits = |each: &Consumer| each.is_active && suits(&each.terms) && each.fits(message);
-        let is_able = |(_, key): &(_, _)| self.all.get(key).is_some_and(admits);
+        let is_able = |(_, key): &(_, _)| self.all.get(key).is_some_and(|each| admits(each));
         let turn = self.turns.iter().position(is_able);
         let Some((priority, key)) = turn.and_then(|turn| self.turns.remove(turn)) else {
             let able = self.all.iter_mut().filter(|(_, consumer)| admits(consumer));
@@ -259,7 +262,7 @@ impl Consumers {
         let is_able = |each: &Consumer| {
             each.has_slot(MAX_EXTRA_SLOTS) && each.can_overdraw() && each.fits(message)
         };
-        let takes = self.all.get(&key).is_some_and(is_able);
+        let takes = self.all.get(&key).is_some_and(|each| is_able(each));
         if takes {
             self.change(key, |consumer| consumer.charge(message));
         }

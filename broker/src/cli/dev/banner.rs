@@ -39,13 +39,17 @@ fn table(plan: &Plan, pids: &[u32]) -> String {
     let mut header = vec!["node".to_owned(), "pid".to_owned()];
     if let Some(first) = plan.nodes.first() {
         let addresses = first.settings.addresses();
-        header.extend(addresses.map(|(key, _)| key.trim_end_matches("_addr").to_owned()));
+        header.extend(
+            addresses
+                .iter()
+                .map(|(key, _)| key.trim_end_matches("_addr").to_owned()),
+        );
     }
     let mut rows = vec![header];
     for (node, pid) in plan.nodes.iter().zip(pids) {
         let mut row = vec![node.id.to_string(), pid.to_string()];
         let addresses = node.settings.addresses();
-        row.extend(addresses.map(|(_, address)| address.to_string()));
+        row.extend(addresses.iter().map(|(_, address)| address.to_string()));
         rows.push(row);
     }
     aligned(&rows)

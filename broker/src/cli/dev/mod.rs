@@ -4,6 +4,7 @@ mod banner;
 mod error;
 mod folders;
 mod nodes;
+mod optional;
 mod plan;
 
 use std::convert::Infallible;
@@ -12,6 +13,7 @@ use std::path::Path;
 pub use error::DevError;
 pub use folders::node_folder;
 use nodes::Nodes;
+use optional::OPTIONAL_LISTENERS;
 use plan::Plan;
 
 use crate::server::logging;
@@ -31,8 +33,10 @@ pub struct DevArgs {
 
 /// Runs the cluster until SIGINT or SIGTERM.
 pub async fn run(args: DevArgs) -> Result<(), DevError> {
-    let sources = Sources::gather(&args.settings, std::env::vars_os())?;
-    let settings = Settings::from_sources(&sources)?;
+    let mut sources = Sources::gather(&args.settings, std::env::vars_os())?;
+    let warnings = optional::turn_on(&OPTIONAL_LISTENERS, &mut sources, args.nodes)?;
+    let mut settings = Settings::from_sources(&sources)?;
+    settings.warnings.extend(warnings);
     logging::init(&settings);
     let plan = Plan::new(&settings, &sources, args.nodes)?;
     // Asked once: after a rebuild, the answer would name the deleted file.

@@ -70,6 +70,8 @@ impl NodePlan {
             data_dir: folders::node_folder(&shared.data_dir, id),
             native_addr: shift(shared.native_addr),
             amqp_addr: shift(shared.amqp_addr),
+            mqtt_addr: shared.mqtt_addr.map(shift),
+            stomp_addr: shared.stomp_addr.map(shift),
             http_addr: shift(shared.http_addr),
             management_addr: shift(shared.management_addr),
             metrics_addr: shift(shared.metrics_addr),
@@ -89,12 +91,14 @@ mod tests {
         let variables = [
             ("POSTERN_PEER_ADDR", "0.0.0.0:900"),
             ("POSTERN_ADMIN_PASSWORD", "x"),
+            ("POSTERN_MQTT_ADDR", "localhost:800"),
+            ("POSTERN_STOMP_ADDR", "localhost:700"),
         ];
         let (plan, shared) = plan_from_variables(&variables, 3).unwrap();
         let third = &plan.nodes[2].settings;
         assert_eq!(
-            third.addresses().map(|(_, a)| a.port()),
-            shared.addresses().map(|(_, a)| a.port() + 2)
+            Vec::from_iter(third.addresses().iter().map(|(_, a)| a.port())),
+            Vec::from_iter(shared.addresses().iter().map(|(_, a)| a.port() + 2))
         );
         assert_eq!(third.data_dir, shared.data_dir.join("node-3"));
         let peers = "1=127.0.0.1:900,2=127.0.0.1:901,3=127.0.0.1:902";

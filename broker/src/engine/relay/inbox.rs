@@ -7,6 +7,7 @@ use postern_cluster::Cluster;
 use postern_memory::Pool;
 use postern_protocol::amqp::Properties;
 use postern_protocol::encoding::{Encoding, Raw};
+use postern_protocol::mqtt::message::is_from_mqtt;
 use postern_protocol::{Draft, Handling, InvalidArgument, Message, MessageLimits, Table};
 use postern_queue::{Handoff, HandoffContents, HandoffId, MAX_COPY_BYTES, bytes_to_write};
 use postern_routing::Destinations;
@@ -226,7 +227,10 @@ impl InboxRelay {
                         .catalog()
                         .queue_named(&posted.vhost, name)
                         .map(|placed| [placed.queue.id].into()),
-                    (queues, None) => queues.filter(|queues| !queues.is_empty()),
+                    // To an MQTT client, a topic with no subscribers is no failure.
+                    (queues, None) => {
+                        queues.filter(|queues| !queues.is_empty() || is_from_mqtt(&message))
+                    }
                 };
                 let outcome = match (fault, self.limits.check(&message)) {
                     (Some(fault), _) => Err(fault.to_string()),

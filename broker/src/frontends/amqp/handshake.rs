@@ -14,7 +14,7 @@ use postern_protocol::amqp::{
 };
 use postern_protocol::{RABBITMQ_VERSION, Table, Value, table};
 
-use super::AmqpResources;
+use super::{AmqpResources, v1};
 use crate::session::auth::Login;
 use crate::session::{Client, SessionError};
 
@@ -88,6 +88,15 @@ impl Handshake {
 
     pub fn note_certificate(&mut self, der: &[u8]) {
         self.certified_user = self.resources.login_from.user_in(der);
+    }
+
+    pub fn for_version_1(&self) -> v1::Handshake {
+        v1::Handshake::new(
+            self.resources.clone(),
+            self.id,
+            self.peer,
+            self.certified_user.clone(),
+        )
     }
 
     pub fn report_terms(&self) -> Table {

@@ -4,11 +4,12 @@ mod blocking;
 mod certificate;
 mod channel;
 mod channels;
-mod errors;
+pub(super) mod errors;
 mod handshake;
 mod parked;
 mod resources;
-mod topology;
+pub(super) mod topology;
+mod v1;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -26,11 +27,13 @@ use handshake::Handshake;
 use postern_catalog::ConnectionId;
 use postern_protocol::amqp::frame::{Frame, Kind, PROTOCOL_HEADER, Sender};
 use postern_protocol::amqp::{Code, Failure, Method, MethodId};
+use postern_protocol::amqp1;
 use postern_queue::Parting;
 pub use resources::AmqpResources;
 use tokio::time::Instant;
+use v1::Amqp1;
 
-use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::frontends::connection::{Ending, Intake, Listened, Outlet, Protocol};
 use crate::session::auth::{BadToken, Login};
 use crate::session::{ClientReport, Loader, SoughtMessages};
 
@@ -67,7 +70,11 @@ impl Amqp {
     }
 
     fn take_header(&mut self, input: &mut BytesMut, output: &mut Vec<u8>) {
-        if !PROTOCOL_HEADER.starts_with(&input[..input.len().min(PROTOCOL_HEADER.len())]) {
+        let start = &input[..input.len().min(PROTOCOL_HEADER.len())];
+        if ![PROTOCOL_HEADER, amqp1::SASL_HEADER, amqp1::PROTOCOL_HEADER]
+            .iter()
+            .any(|header| header.starts_with(start))
+        {
             self.last_word = Some(LastWord::ProtocolHeader);
         } else if input.len() >= PROTOCOL_HEADER.len() {
             input.advance(PROTOCOL_HEADER.len());
@@ -202,7 +209,7 @@ fn on_heartbeat_grid(started: Instant, time: Instant) -> Instant {
     time - Duration::from_nanos((since_start.subsec_nanos() % HEARTBEAT_GRID_NANOS).into())
 }
 
-impl Protocol for Amqp {
+impl Listened for Amqp {
     const NAME: &str = "amqp";
 
     type Resources = AmqpResources;
@@ -218,6 +225,21 @@ impl Protocol for Amqp {
             next_heartbeat: None,
             last_word: None,
         }
+    }
+}
+
+impl Protocol for Amqp {
+    fn successor(&self, input: &[u8]) -> Option<Box<dyn Protocol>> {
+        let is_version_1 = !self.has_header
+            && [amqp1::SASL_HEADER, amqp1::PROTOCOL_HEADER]
+                .iter()
+                .any(|header| input.starts_with(*header));
+        is_version_1.then(|| {
+            Box::new(Amqp1::new(
+                self.resources.clone(),
+                self.handshake.for_version_1(),
+            )) as _
+        })
     }
 
     fn note_certificate(&mut self, der: &[u8]) {
@@ -267,7 +289,7 @@ impl Protocol for Amqp {
     fn wanted_ending(&self) -> Option<Ending> {
         self.last_word.as_ref().map(|word| match word {
             LastWord::ProtocolHeader => {
-                Ending::Violation("the client does not speak AMQP 0-9-1".into())
+                Ending::Violation("the client speaks neither AMQP 0-9-1 nor 1.0".into())
             }
             LastWord::Close(failure) => Ending::Violation(failure.to_string().into()),
             LastWord::CloseOk => Ending::ClientClosed,

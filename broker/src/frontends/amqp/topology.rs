@@ -18,6 +18,13 @@ pub fn random_name(prefix: &str, random: &Random) -> String {
     format!("{prefix}-{suffix}")
 }
 
+/// It goes with its last consumer, or with the connection. Returns its name.
+pub async fn make_private_queue(mut client: Client) -> Result<String, SessionError> {
+    let name = random_name("amq.gen", client.random());
+    let options = QueueOptions::of_amqp(false, true, true, Table::new())?;
+    client.declare_queue(&name, &options).await.map(|_| name)
+}
+
 /// RabbitMQ drops line breaks from the names that it is asked to declare, bind or delete.
 pub fn clean(name: &str) -> String {
     name.replace(['\r', '\n'], "")

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use actix::Context;
 use actix::dev::channel::channel;
+use bytes::BytesMut;
 use postern_cluster::Stream;
 use prometheus::IntGaugeVec;
 use tokio::net::{TcpListener, TcpStream};
@@ -14,11 +15,13 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::actor::Connection;
+use super::upgrade::upgrade_if_asked;
 use super::{
-    Addresses, ByteStream, ConnectionResources, Protocol, notice_if_vanished, proxy_header,
+    Addresses, ByteStream, ConnectionResources, Listened, notice_if_vanished, proxy_header,
 };
 use crate::admin::Readiness;
 use crate::engine::Arbiters;
+use crate::frontends::web::Gate;
 use crate::session::{Connections, ToConnection};
 
 /// An accept fails when the process has no descriptor left, and would fail again at once.
@@ -33,6 +36,8 @@ pub struct Acceptor {
     pub arbiters: Arc<Arbiters>,
     /// Of the open connections, by protocol.
     pub gauges: IntGaugeVec,
+    /// Says which web pages may open a WebSocket.
+    pub gate: Arc<Gate>,
 }
 
 /// What comes before a listener's protocol.
@@ -42,8 +47,16 @@ pub struct Entrance {
     pub tls: Box<dyn Fn() -> Option<TlsAcceptor>>,
 }
 
+struct Opened {
+    stream: Box<dyn ByteStream>,
+    /// What has been read of the protocol's own bytes.
+    input: BytesMut,
+    /// The addresses that a proxy has named.
+    proxied: Option<Addresses>,
+}
+
 impl Acceptor {
-    pub async fn listen<P: Protocol>(
+    pub async fn listen<P: Listened>(
         &self,
         protocol: &Arc<P::Resources>,
         listener: TcpListener,
@@ -63,7 +76,19 @@ impl Acceptor {
         }
     }
 
-    fn serve_socket<P: Protocol>(
+    pub async fn listen_if_on<P: Listened>(
+        &self,
+        protocol: &Arc<P::Resources>,
+        listener: Option<TcpListener>,
+        entrance: Entrance,
+    ) {
+        match listener {
+            Some(listener) => self.listen::<P>(protocol, listener, entrance).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    fn serve_socket<P: Listened>(
         &self,
         protocol: &Arc<P::Resources>,
         socket: TcpStream,
@@ -74,6 +99,7 @@ impl Acceptor {
         let local = socket.local_addr()?;
         let socket = socket.into_std()?;
         let (tls, expects_proxy_header) = ((entrance.tls)(), entrance.expects_proxy_header);
+        let gate = self.gate.clone();
         let opening = async move {
             let mut socket = TcpStream::from_std(socket)?;
             let proxied = if expects_proxy_header {
@@ -81,31 +107,46 @@ impl Acceptor {
             } else {
                 None
             };
-            Ok((Stream::accept(socket, tls.as_ref()).await?, proxied))
+            let stream = Stream::accept(socket, tls.as_ref()).await?;
+            let (stream, input) = match P::WEBSOCKET {
+                Some(offered) => upgrade_if_asked(stream, offered, &gate).await?,
+                None => (Box::new(stream) as _, BytesMut::new()),
+            };
+            Ok(Opened {
+                stream,
+                input,
+                proxied,
+            })
         };
-        self.open::<P, _>(protocol.clone(), Addresses { peer, local }, opening);
+        self.open::<P>(protocol.clone(), Addresses { peer, local }, opening);
         Ok(())
     }
 
     /// Serves one client. `opening` runs on the thread of its actor, and has the login timeout to yield the stream.
-    pub fn serve<P: Protocol, S: ByteStream>(
+    pub fn serve<P: Listened, S: ByteStream>(
         &self,
         protocol: Arc<P::Resources>,
         addresses: Addresses,
         opening: impl Future<Output = io::Result<S>> + Send + 'static,
     ) {
-        self.open::<P, S>(protocol, addresses, async { Ok((opening.await?, None)) });
+        let opening = async {
+            Ok(Opened {
+                stream: Box::new(opening.await?),
+                input: BytesMut::new(),
+                proxied: None,
+            })
+        };
+        self.open::<P>(protocol, addresses, opening);
     }
 
-    /// `opening` may also yield the addresses that a proxy has named.
-    fn open<P: Protocol, S: ByteStream>(
+    fn open<P: Listened>(
         &self,
         protocol: Arc<P::Resources>,
         addresses: Addresses,
-        opening: impl Future<Output = io::Result<(S, Option<Addresses>)>> + Send + 'static,
+        opening: impl Future<Output = io::Result<Opened>> + Send + 'static,
     ) {
         // The address exists before the actor does, so that a shutdown misses no connection.
-        let (sender, mailbox) = channel::<Connection<P>>(MAILBOX_CAPACITY);
+        let (sender, mailbox) = channel::<Connection>(MAILBOX_CAPACITY);
         let address = actix::Addr::new(sender);
         if let Some(obstacle) = self.readiness.obstacle_to_connecting() {
             address.do_send(ToConnection::Close(obstacle.into()));
@@ -116,18 +157,18 @@ impl Acceptor {
         self.arbiters.next().spawn(async move {
             let peer = addresses.peer;
             match timeout(resources.login_timeout, opening).await.unwrap_or_else(|late| Err(late.into())) {
-                Ok((stream, proxied)) => {
+                Ok(Opened { stream, input, proxied }) => {
                     let addresses = proxied.unwrap_or(addresses);
                     let mut protocol = P::new(protocol, registration.id, addresses.peer);
                     if let Some(certificate) = stream.client_certificate() {
                         protocol.note_certificate(certificate);
                     }
-                    let actor = Connection::new(resources, protocol, Box::new(stream), addresses, registration);
+                    let actor = Connection::new(resources, protocol, stream, input, addresses, registration);
                     Context::with_receiver(mailbox).run(actor);
                 }
                 // A load balancer's check only connects.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-                Err(error) => tracing::warn!(%peer, %error, protocol = P::NAME, "cannot set up TLS or the PROXY protocol with a client"),
+                Err(error) => tracing::warn!(%peer, %error, protocol = P::NAME, "cannot set up TLS, a WebSocket or the PROXY protocol with a client"),
             }
         });
     }

@@ -6,6 +6,7 @@ use std::task::{self, Poll};
 use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler};
+use bytes::BytesMut;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_cluster::Cluster;
@@ -16,7 +17,7 @@ use postern_seams::Clock;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::socket::Socket;
-use super::{Addresses, ByteStream, Ending, Intake, Protocol};
+use super::{Addresses, ByteStream, Ending, Intake, Listened, Protocol};
 use crate::session::{
     ConnectionReport, Loader, MessageReader, Registration, SoughtMessages, ToConnection,
 };
@@ -51,13 +52,15 @@ enum Phase {
     },
 }
 
-pub struct Connection<P> {
+pub struct Connection {
     resources: Arc<ConnectionResources>,
     addresses: Addresses,
     is_encrypted: bool,
     socket: Socket,
     loader: Loader,
-    protocol: P,
+    protocol: Box<dyn Protocol>,
+    /// The listener's.
+    name: &'static str,
     phase: Phase,
     intake: Intake,
     /// Where the last deliveries in the output end. They must not stop the input: a client may read only once it
@@ -75,19 +78,21 @@ pub struct Connection<P> {
     registration: Registration,
 }
 
-impl<P: Protocol> Connection<P> {
-    pub fn new(
+impl Connection {
+    pub fn new<P: Listened>(
         resources: Arc<ConnectionResources>,
         protocol: P,
         stream: Box<dyn ByteStream>,
+        input: BytesMut,
         addresses: Addresses,
         registration: Registration,
     ) -> Self {
         let now = Instant::now();
         Self {
-            protocol,
+            protocol: Box::new(protocol),
+            name: P::NAME,
             is_encrypted: stream.is_encrypted(),
-            socket: Socket::new(stream, resources.memory.buffers.share()),
+            socket: Socket::new(stream, input, resources.memory.buffers.share()),
             loader: Loader::new(resources.reader.clone()),
             phase: Phase::Open,
             intake: Intake::NeedsInput,
@@ -154,6 +159,8 @@ impl<P: Protocol> Connection<P> {
             Phase::Lingering { until, reply } => {
                 let is_flushed = self.socket.is_flushed();
                 if *until <= now || (is_flushed && self.socket.is_input_closed) {
+                    // A WebSocket's client waits for the answer to its close.
+                    self.socket.close_output(context);
                     return Poll::Ready(());
                 }
                 if is_flushed && self.socket.input.ends_with(reply) {
@@ -185,6 +192,9 @@ impl<P: Protocol> Connection<P> {
         self.intake = if self.socket.input.is_empty() {
             Intake::NeedsInput
         } else if self.holds_lease(context) {
+            if let Some(successor) = self.protocol.successor(&self.socket.input) {
+                self.protocol = successor;
+            }
             let was_busy = self.intake == Intake::Busy;
             let output_limit = self.deliveries_end + 2 * self.socket.outlet.limit;
             let intake = self
@@ -340,7 +350,7 @@ impl<P: Protocol> Connection<P> {
     fn end(&mut self, ending: Ending) -> Instant {
         let now = Instant::now();
         let peer = tracing::field::display(self.addresses.peer);
-        let protocol = P::NAME;
+        let protocol = self.name;
         match ending {
             Ending::ClientClosed | Ending::ByNode(_) => {
                 tracing::debug!(peer, protocol, %ending, "closing a connection")
@@ -363,7 +373,7 @@ fn torn_frame() -> Ending {
     Ending::Violation("the input stopped in the middle of a frame".into())
 }
 
-impl<P: Protocol> Actor for Connection<P> {
+impl Actor for Connection {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -372,7 +382,7 @@ impl<P: Protocol> Actor for Connection<P> {
 }
 
 /// actix polls the pump again after each message.
-impl<P: Protocol> Handler<ToConnection> for Connection<P> {
+impl Handler<ToConnection> for Connection {
     type Result = ();
 
     fn handle(&mut self, message: ToConnection, _: &mut Context<Self>) {
@@ -393,13 +403,13 @@ impl<P: Protocol> Handler<ToConnection> for Connection<P> {
 
 struct Pump;
 
-impl<P: Protocol> ActorFuture<Connection<P>> for Pump {
+impl ActorFuture<Connection> for Pump {
     type Output = ();
 
     fn poll(
         self: Pin<&mut Self>,
-        actor: &mut Connection<P>,
-        context: &mut Context<Connection<P>>,
+        actor: &mut Connection,
+        context: &mut Context<Connection>,
         task: &mut task::Context<'_>,
     ) -> Poll<()> {
         if std::thread::panicking() {

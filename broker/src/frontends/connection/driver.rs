@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use postern_queue::Parting;
+use tokio::time::Instant;
 
 use super::Outlet;
 use crate::session::{Loader, Notice, Outcome, Session};
@@ -15,6 +16,7 @@ pub struct SessionDriver<Awaited, Changed> {
     pub session: Session<Awaited>,
     change: Option<LocalBoxFuture<'static, Changed>>,
     is_closed: bool,
+    is_behind: bool,
 }
 
 impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
@@ -23,6 +25,7 @@ impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
             session,
             change: None,
             is_closed: false,
+            is_behind: false,
         }
     }
 
@@ -43,6 +46,18 @@ impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
     /// The session must be idle.
     pub fn begin_change(&mut self, change: impl Future<Output = Changed> + 'static) {
         self.change = Some(change.boxed_local());
+        self.note_work();
+    }
+
+    /// For work that is begun while its frame stays in the input, so that nothing else would have it advanced.
+    pub fn note_work(&mut self) {
+        self.is_behind = true;
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.is_behind
+            .then(Instant::now)
+            .or_else(|| self.session.next_deadline())
     }
 
     /// Passes on the outcomes that are due, and returns the answer to a change once there is one.
@@ -51,6 +66,7 @@ impl<Awaited, Changed> SessionDriver<Awaited, Changed> {
         context: &mut Context<'_>,
         answer: impl FnMut(Awaited, Outcome),
     ) -> Option<Changed> {
+        self.is_behind = false;
         self.session.advance(context);
         self.session.take_outcomes(answer);
         let Poll::Ready(changed) = self.change.as_mut()?.poll_unpin(context) else {

@@ -12,11 +12,14 @@ mod protocol;
 mod proxy_header;
 mod socket;
 mod stream;
+mod upgrade;
+mod websocket;
 
 pub use acceptor::{Acceptor, Entrance};
 pub use actor::ConnectionResources;
 pub use driver::SessionDriver;
 pub use keepalive::notice_if_vanished;
 pub use outlet::Outlet;
-pub use protocol::{Ending, Intake, Protocol};
+pub use protocol::{Ending, Intake, Listened, Protocol};
 pub use stream::{Addresses, ByteStream};
+pub use upgrade::Subprotocols;

@@ -11,18 +11,28 @@ use postern_catalog::ConnectionId;
 use postern_queue::Parting;
 use tokio::time::Instant;
 
-use super::Outlet;
+use super::{Outlet, Subprotocols};
 use crate::session::auth::Login;
 use crate::session::{ClientReport, Loader, SoughtMessages};
 
-/// Translates between bytes and a session.
-pub trait Protocol: Unpin + 'static {
+/// A protocol that has a listener.
+pub trait Listened: Protocol {
     const NAME: &str;
+    /// Set if its clients may come by WebSocket.
+    const WEBSOCKET: Option<Subprotocols> = None;
 
     /// What each connection of this protocol is handed.
     type Resources: Send + Sync + 'static;
 
     fn new(resources: Arc<Self::Resources>, id: ConnectionId, peer: SocketAddr) -> Self;
+}
+
+/// Translates between bytes and a session.
+pub trait Protocol: 'static {
+    /// The protocol that is to have the connection in this one's place, since the input starts as its own does.
+    fn successor(&self, _input: &[u8]) -> Option<Box<dyn Protocol>> {
+        None
+    }
 
     /// The client has shown this certificate, in DER, and the listener trusts it.
     fn note_certificate(&mut self, _: &[u8]) {}
@@ -77,7 +87,7 @@ pub trait Protocol: Unpin + 'static {
     /// Whether everything that was received has been carried out.
     fn is_drained(&self) -> bool;
 
-    /// Says why the connection ends, and gives back what the client held. Returns the client's due reply, if any.
+    /// Says why the connection ends, and gives back what the client held. Returns what the client is to answer, if anything.
     fn finish(&mut self, ending: &Ending, output: &mut Vec<u8>) -> Vec<u8>;
 }
 
@@ -98,7 +108,7 @@ pub enum Ending {
     NoLogin(Duration),
     #[error("the login's token has expired")]
     LoginExpired,
-    #[error("the client sent nothing for {0:?}, twice its heartbeat interval")]
+    #[error("the client sent nothing for {0:?}, though it had agreed to heartbeats")]
     Silent(Duration),
     #[error(
         "the client took over {0:?} to send a large message while others waited to send theirs"

@@ -69,14 +69,14 @@ impl Wire {
 }
 
 impl Socket {
-    pub fn new(stream: Box<dyn ByteStream>, buffers: Share) -> Self {
+    pub fn new(stream: Box<dyn ByteStream>, input: BytesMut, buffers: Share) -> Self {
         Self {
             wire: Wire {
                 stream,
                 is_output_closed: false,
                 blocked_since: None,
             },
-            input: BytesMut::new(),
+            input,
             output: Vec::new(),
             outlet: Outlet {
                 limit: buffers.limit(),

@@ -25,7 +25,7 @@ use postern_protocol::{Table, table};
 use postern_queue::Parting;
 use tokio::time::Instant;
 
-use crate::frontends::connection::{Ending, Intake, Outlet, Protocol};
+use crate::frontends::connection::{Ending, Intake, Listened, Outlet, Protocol};
 use crate::session::auth::Login;
 use crate::session::{ClientReport, Loader, Session, Sessions, SoughtMessages};
 
@@ -121,7 +121,7 @@ impl Native {
     }
 }
 
-impl Protocol for Native {
+impl Listened for Native {
     const NAME: &str = "native";
 
     type Resources = NativeResources;
@@ -135,7 +135,9 @@ impl Protocol for Native {
             violation: None,
         }
     }
+}
 
+impl Protocol for Native {
     fn receive(
         &mut self,
         input: &mut BytesMut,

@@ -17,6 +17,7 @@ pub use error::ApiError;
 pub use extract::{Body, Extract, Incoming, Json, Path, Query, conclude, limit_up_to};
 pub use gate::Gate;
 pub use openapi::{Operation, schema_of};
+pub use origins::refuse_other_sites;
 pub use route::{Answer, PATIENCE, Route, ok, within};
 pub use site::Site;
 pub use upload::Upload;

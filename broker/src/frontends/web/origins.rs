@@ -6,11 +6,11 @@ use actix_web::HttpResponse;
 use actix_web::http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, HOST, HeaderMap, HeaderValue, ORIGIN,
+    ACCESS_CONTROL_REQUEST_METHOD, HeaderMap, HeaderValue, ORIGIN,
 };
 use actix_web::http::{Method, Uri};
 
-use super::{ApiError, Incoming};
+use super::{Gate, Incoming};
 
 /// The request's origin, if it is one of the other sites that may call.
 pub fn listed_origin(incoming: &Incoming) -> Option<HeaderValue> {
@@ -45,28 +45,32 @@ pub fn preflight(incoming: &Incoming) -> Option<HttpResponse> {
     Some(answer.finish())
 }
 
-pub fn refuse_other_sites(incoming: &Incoming) -> Result<(), ApiError> {
-    let is_local_mode = incoming.gate.is_local_mode;
-    let headers = incoming.request.headers();
-    let given = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
-    let host = given(HOST);
-    let origin = given(ORIGIN);
+/// `header` gives a request's header by its name. Fails with the cause.
+pub fn refuse_other_sites<'a>(
+    gate: &Gate,
+    header: impl Fn(&str) -> Option<&'a str>,
+) -> Result<(), &'static str> {
+    let (host, origin) = (header("host"), header("origin"));
     let is_other_origin = origin
         .is_some_and(|origin| origin.split_once("://").map(|(_, authority)| authority) != host);
     // A proxy may change the Host, so where the browser says itself whose page this is, that counts.
-    let fetch_site = incoming.header("sec-fetch-site");
+    let fetch_site = header("sec-fetch-site");
     let is_other_site = matches!(fetch_site, Some("cross-site" | "same-site"))
-        || (is_other_origin && (is_local_mode || fetch_site.is_none()));
-    let cause = if is_local_mode && !host.is_none_or(names_loopback) {
-        "in local mode, the Host header must name this machine's loopback"
-    } else if !is_other_site || listed_origin(incoming).is_some() {
-        return Ok(());
-    } else if incoming.gate.origins.is_some() {
-        "a request from another Origin is refused, unless the setting http_origins lists it"
+        || (is_other_origin && (gate.is_local_mode || fetch_site.is_none()));
+    let is_listed = gate
+        .origins
+        .iter()
+        .flatten()
+        .any(|each| origin == Some(each));
+    if gate.is_local_mode && !host.is_none_or(names_loopback) {
+        Err("in local mode, the Host header must name this machine's loopback")
+    } else if !is_other_site || is_listed {
+        Ok(())
+    } else if gate.origins.is_some() {
+        Err("a request from another Origin is refused, unless the setting http_origins lists it")
     } else {
-        "a request from another Origin is refused"
-    };
-    Err(ApiError::Forbidden(cause.into()))
+        Err("a request from another Origin is refused")
+    }
 }
 
 fn names_loopback(authority: &str) -> bool {

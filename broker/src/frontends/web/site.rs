@@ -94,7 +94,18 @@ impl Site {
     }
 
     async fn dispatch(self, routes: &[Route], incoming: Incoming) -> Answer {
-        origins::refuse_other_sites(&incoming)?;
+        let header = |name: &str| {
+            Some(
+                incoming
+                    .request
+                    .headers()
+                    .get(name)?
+                    .to_str()
+                    .unwrap_or_default(),
+            )
+        };
+        origins::refuse_other_sites(&incoming.gate, header)
+            .map_err(|cause| ApiError::Forbidden(cause.into()))?;
         if let Some(answer) = origins::preflight(&incoming) {
             return Ok(answer);
         }

@@ -10,12 +10,19 @@ pub(super) fn check(settings: &Settings, sources: &Sources) -> Result<(), Settin
         check_cluster(settings, sources)?;
     }
     check_dependencies(settings, sources)?;
-    if settings
-        .proxy_protocol
-        .iter()
-        .any(|listener| ![Listener::Native, Listener::Amqp].contains(listener))
-    {
-        return Err(sources.invalid("proxy_protocol", "may list only native and amqp"));
+    if settings.proxy_protocol.iter().any(|listener| {
+        ![
+            Listener::Native,
+            Listener::Amqp,
+            Listener::Mqtt,
+            Listener::Stomp,
+        ]
+        .contains(listener)
+    }) {
+        return Err(sources.invalid(
+            "proxy_protocol",
+            "may list only native, amqp, mqtt and stomp",
+        ));
     }
     let key_sources = [
         settings.oauth_issuer.is_some(),
@@ -130,4 +137,12 @@ pub(super) fn unreachable_peer_warning(settings: &Settings) -> Option<String> {
             settings.peer_addr
         )
     })
+}
+
+/// Only warnings, since a node that lacks a listener may share its file with others that have it.
+pub(super) fn idle_key_warnings(settings: &Settings, sources: &Sources) -> Vec<String> {
+    let is_idle = settings.mqtt_addr.is_none() && sources.is_given("mqtt_max_session_expiry");
+    Vec::from_iter(
+        is_idle.then(|| "mqtt_max_session_expiry has no effect without mqtt_addr".to_owned()),
+    )
 }

@@ -108,8 +108,12 @@ keys! {
     admin_password "SECRET" => secret -> Option<Secret>;
     /// Address for the native protocol
     native_addr "ADDRESS" = "127.0.0.1:5678" => listen_address -> SocketAddr;
-    /// Address for AMQP 0-9-1
+    /// Address for AMQP 0-9-1 and 1.0
     amqp_addr "ADDRESS" = "127.0.0.1:5672" => listen_address -> SocketAddr;
+    /// Address for MQTT, also over WebSocket, such as 127.0.0.1:1883; without it, MQTT is off
+    mqtt_addr "ADDRESS" => optional_address -> Option<SocketAddr>;
+    /// Address for STOMP, also over WebSocket, such as 127.0.0.1:61613; without it, STOMP is off
+    stomp_addr "ADDRESS" => optional_address -> Option<SocketAddr>;
     /// Address for HTTP messaging
     http_addr "ADDRESS" = "127.0.0.1:7800" => listen_address -> SocketAddr;
     /// Address for the management API
@@ -124,9 +128,9 @@ keys! {
     tls_key_file "FILE" => file -> Option<PathBuf>;
     /// Who may vouch for other nodes' certificates, in PEM; by default the system's authorities
     tls_ca_file "FILE" => file -> Option<PathBuf>;
-    /// Listeners that do without TLS even so: native, amqp, http, management, metrics, peer
+    /// Listeners that do without TLS even so: native, amqp, mqtt, stomp, http, management, metrics, peer
     plain_listeners "LIST" => choices -> Vec<Listener>;
-    /// Listeners whose clients come through a balancer that sends the PROXY protocol's header: native, amqp
+    /// Listeners whose clients come through a balancer that sends the PROXY protocol's header: native, amqp, mqtt, stomp
     proxy_protocol "LIST" => choices -> Vec<Listener>;
     /// Who may vouch for AMQP clients' certificates, in PEM; with it, such a client may log in by EXTERNAL
     amqp_client_ca_file "FILE" => file -> Option<PathBuf>;
@@ -154,7 +158,7 @@ keys! {
     oauth_scope_aliases "LIST" => aliases -> BTreeMap<String, String>;
     /// Claims that name the user, tried before sub and client_id
     oauth_username_claims "LIST" => texts -> Vec<String>;
-    /// The origins whose web pages may use HTTP messaging, such as https://app.example.com
+    /// The origins whose web pages may use HTTP messaging and WebSockets, such as https://app.example.com
     http_origins "LIST" => origins -> Vec<String>;
     /// The only names, addresses and ranges that webhooks may reach, such as hooks.example.com or 10.0.0.0/8
     outbound_hosts "LIST" => outbound_hosts -> OutboundHosts;
@@ -168,9 +172,11 @@ keys! {
     audit_retention "DURATION" => retention -> Option<Duration>;
     /// How long after a delivery postern.ack can judge its receipt
     receipt_lifetime "DURATION" = "1h" => duration -> Duration;
+    /// Longest that an MQTT session outlasts its connection, or '' for no limit
+    mqtt_max_session_expiry "DURATION" = "1d" => retention -> Option<Duration>;
     /// Time a native consumer has to settle a delivery
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
-    /// Time an AMQP consumer has to settle a delivery
+    /// Time an AMQP, MQTT or STOMP consumer has to settle a delivery
     amqp_ack_timeout "DURATION" = "30m" => duration -> Duration;
     /// Time an HTTP consumer has to settle a message, unless it asks for another
     http_ack_timeout "DURATION" = "5m" => duration -> Duration;
@@ -216,15 +222,22 @@ keys! {
 
 impl Settings {
     /// Every listening address, with its key.
-    pub(crate) fn addresses(&self) -> [(&'static str, SocketAddr); 6] {
-        [
+    pub(crate) fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
+        let optional = [
+            ("mqtt_addr", self.mqtt_addr),
+            ("stomp_addr", self.stomp_addr),
+        ]
+        .into_iter()
+        .filter_map(|(key, address)| Some((key, address?)));
+        let always = [
             ("native_addr", self.native_addr),
             ("amqp_addr", self.amqp_addr),
             ("http_addr", self.http_addr),
             ("management_addr", self.management_addr),
             ("metrics_addr", self.metrics_addr),
             ("peer_addr", self.peer_addr),
-        ]
+        ];
+        always.into_iter().chain(optional).collect()
     }
 
     /// With no administrator's password, `guest`/`guest` logs in and only loopback is served.

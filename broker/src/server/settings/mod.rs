@@ -31,6 +31,7 @@ impl Settings {
         checks::check(&settings, sources)?;
         let mut warnings = sources.warnings.clone();
         warnings.extend(checks::unreachable_peer_warning(&settings));
+        warnings.extend(checks::idle_key_warnings(&settings, sources));
         settings.warnings = warnings;
         if settings.advertised_host.is_empty() {
             settings.advertised_host = match settings.own_peer_host() {

@@ -42,6 +42,8 @@ pub enum LogFormat {
 pub enum Listener {
     Native,
     Amqp,
+    Mqtt,
+    Stomp,
     Http,
     Management,
     Metrics,
@@ -283,6 +285,12 @@ pub(super) fn listen_address(text: &str) -> Result<SocketAddr, String> {
     address.ok_or_else(|| {
         "an IP address or localhost, and a port, such as 127.0.0.1:5678, 0.0.0.0:5678 or [::1]:5678".into()
     })
+}
+
+pub(super) fn optional_address(text: &str) -> Result<Option<SocketAddr>, String> {
+    (!text.trim().is_empty())
+        .then(|| listen_address(text))
+        .transpose()
 }
 
 pub(super) fn advertised_host(text: &str) -> Result<String, String> {

@@ -55,7 +55,21 @@ impl Sources {
     /// The variables that give another process these same settings.
     pub fn variables(&self) -> impl Iterator<Item = (String, &str)> {
         KEYS.iter()
+            .filter(|key| self.is_given(key.name))
             .filter_map(|key| Some((variable_name(key.name), self.texts.get(key.name)?)))
+    }
+
+    /// Whether the file, a variable or a flag has it.
+    pub fn is_given(&self, key: &str) -> bool {
+        self.texts
+            .0
+            .get(key)
+            .is_some_and(|value| value.origin() != Some(DEFAULT_ORIGIN))
+    }
+
+    /// For a key that has no text yet.
+    pub fn add_default(&mut self, key: &'static str, text: &str) -> Result<(), SettingsError> {
+        self.texts.set(key, text, DEFAULT_ORIGIN)
     }
 
     pub fn invalid(&self, key: &'static str, problem: impl Into<String>) -> SettingsError {

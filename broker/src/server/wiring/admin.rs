@@ -31,7 +31,9 @@ impl AdminParts {
         sessions: &Sessions,
     ) -> Self {
         let addresses = settings.addresses();
-        let listeners = addresses.map(|(key, address)| (key.to_owned(), address));
+        let listeners = addresses
+            .into_iter()
+            .map(|(key, address)| (key.to_owned(), address));
         Self {
             tools: Arc::new(MessageTools {
                 cluster: base.cluster.clone(),
@@ -62,7 +64,7 @@ impl AdminParts {
                 unroutable: base.metrics.unroutable.clone(),
                 webhook_calls: Arc::default(),
                 started: Instant::now(),
-                listeners: listeners.into(),
+                listeners: listeners.collect(),
             }),
         }
     }

@@ -12,7 +12,9 @@ use crate::frontends::connection::{Acceptor, ConnectionResources};
 use crate::frontends::http::HttpResources;
 use crate::frontends::management::{ClusterLimits, ManagementResources};
 use crate::frontends::monitoring::Monitored;
+use crate::frontends::mqtt::{MqttResources, MqttSessions};
 use crate::frontends::native::NativeResources;
+use crate::frontends::stomp::StompResources;
 use crate::frontends::web::Gate;
 use crate::server::settings::Settings;
 use crate::session::Sessions;
@@ -21,6 +23,8 @@ pub struct Frontends {
     pub acceptor: Acceptor,
     pub amqp: Arc<AmqpResources>,
     pub native: Arc<NativeResources>,
+    pub mqtt: Arc<MqttResources>,
+    pub stomp: Arc<StompResources>,
     pub http: HttpResources,
     pub management: ManagementResources,
     pub monitored: Arc<Monitored>,
@@ -50,6 +54,10 @@ impl Frontends {
             is_local_mode: settings.is_local_mode(),
             origins: None,
         });
+        let messaging_gate = Arc::new(Gate {
+            origins: Some(settings.http_origins.clone()),
+            ..Gate::clone(&gate)
+        });
         Self {
             acceptor: Acceptor {
                 resources: Arc::new(connection),
@@ -57,6 +65,7 @@ impl Frontends {
                 readiness: admin.readiness.clone(),
                 arbiters: engine.arbiters.clone(),
                 gauges: base.metrics.connections.clone(),
+                gate: messaging_gate.clone(),
             },
             amqp: Arc::new(AmqpResources {
                 sessions: sessions.clone(),
@@ -70,11 +79,21 @@ impl Frontends {
                 sessions: sessions.clone(),
                 ack_timeout: settings.native_ack_timeout,
             }),
+            mqtt: Arc::new(MqttResources {
+                all: Arc::new(MqttSessions::new(
+                    sessions.clone(),
+                    base.store.mqtt.clone(),
+                    admin.stats.clone(),
+                )),
+                ack_timeout: settings.amqp_ack_timeout,
+                max_session_expiry: settings.mqtt_max_session_expiry,
+            }),
+            stomp: Arc::new(StompResources {
+                sessions: sessions.clone(),
+                ack_timeout: settings.amqp_ack_timeout,
+            }),
             http: HttpResources {
-                gate: Arc::new(Gate {
-                    origins: Some(settings.http_origins.clone()),
-                    ..Gate::clone(&gate)
-                }),
+                gate: messaging_gate,
                 sessions: sessions.clone(),
                 tools: admin.tools.clone(),
                 audit: admin.audit.clone(),

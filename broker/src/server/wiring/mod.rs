@@ -28,6 +28,7 @@ use tokio::task::JoinSet;
 use super::ServeError;
 use super::settings::Settings;
 use crate::engine::Metrics;
+use crate::frontends::mqtt;
 use crate::frontends::webhooks::Webhooks;
 use crate::session::{Sessions, Watchdog};
 
@@ -111,6 +112,7 @@ impl Parts {
         duties.spawn_local(engine.run(settings, &base, links, admin.stats.clone()));
         duties.spawn_local(admin.run(settings, &base));
         duties.spawn_local(webhooks.clone().run());
+        duties.spawn_local(mqtt::keep_up(frontends.mqtt.all.clone()));
         create_first_administrator(settings, &sessions).await?;
         Ok(Self {
             base,

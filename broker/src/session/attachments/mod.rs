@@ -67,8 +67,9 @@ pub struct Attachments {
     /// Of the catalog, which may bring a retry forward.
     next_change: Option<BoxFuture<'static, ()>>,
     /// Bounded by the calls under way, and by the consumers' credit.
-    events: UnboundedReceiver<(QueueId, QueueEvent)>,
-    event_sender: UnboundedSender<(QueueId, QueueEvent)>,
+    /// Boxed, since the channel always has room for 32.
+    events: UnboundedReceiver<Box<(QueueId, QueueEvent)>>,
+    event_sender: UnboundedSender<Box<(QueueId, QueueEvent)>>,
     publishing_bytes: usize,
     /// Holds the `publishing_bytes`.
     copies: Share,
@@ -305,7 +306,7 @@ impl Attachments {
                     return self.forget(queue);
                 };
                 let events = self.event_sender.clone();
-                let hear = move |event| _ = events.send((queue, event));
+                let hear = move |event| _ = events.send(Box::new((queue, event)));
                 attachment.begin_attaching(self.owners.attach(queue, owner, hear), epoch);
             }
             attachment.send_calls();
@@ -323,7 +324,8 @@ impl Attachments {
     }
 
     pub fn poll_report(&mut self, context: &mut Context<'_>) -> Option<Report> {
-        while let Poll::Ready(Some((queue, event))) = self.events.poll_recv(context) {
+        while let Poll::Ready(Some(boxed)) = self.events.poll_recv(context) {
+            let (queue, event) = *boxed;
             let id = event.attachment;
             let attachment = self.by_queue.get_mut(&queue);
             let Some(attachment) = attachment.filter(|each| each.is_known_as(id)) else {

@@ -22,7 +22,8 @@ struct Subscribed {
 
 #[derive(Default)]
 pub struct Standing {
-    consumers: BTreeMap<ConsumerNumber, Subscribed>,
+    /// Boxed, since most have one, and a node of the map has room for eleven.
+    consumers: BTreeMap<ConsumerNumber, Box<Subscribed>>,
     holdings: BTreeMap<Seq, Holding>,
     /// The attachments that have been lost since a resumption was last answered.
     earlier: Vec<AttachmentId>,
@@ -40,7 +41,10 @@ impl Standing {
             is_accepted: false,
             activated: None,
         };
-        let known = self.consumers.entry(subscription.consumer).or_insert(new);
+        let known = self
+            .consumers
+            .entry(subscription.consumer)
+            .or_insert_with(|| new.into());
         let start = known.subscription.terms.start;
         known.subscription = subscription;
         known.subscription.terms.start = start;
@@ -70,7 +74,9 @@ impl Standing {
     }
 
     fn amend(&mut self, consumer: ConsumerNumber, amend: impl FnOnce(&mut Subscribed)) {
-        self.consumers.entry(consumer).and_modify(amend);
+        self.consumers
+            .entry(consumer)
+            .and_modify(|known| amend(known));
     }
 
     pub fn cancel(&mut self, consumer: ConsumerNumber) {
@@ -116,14 +122,14 @@ impl Standing {
             .filter(|it| it.is_accepted)
             .collect();
         accepted.sort_by_key(|it| Reverse((it.activated, it.subscription.terms.priority)));
-        let resumed = |known: &&Subscribed| Subscription {
+        let resumed = |known: &Subscribed| Subscription {
             is_resumed: true,
             ..known.subscription
         };
         let resumption = Resumption {
             caller,
             earlier: self.earlier.clone(),
-            subscriptions: accepted.iter().map(resumed).collect(),
+            subscriptions: accepted.iter().map(|each| resumed(each)).collect(),
             activated: accepted.first().and_then(|first| first.activated),
         };
         let holdings: Vec<_> = self.holdings.values().copied().collect();

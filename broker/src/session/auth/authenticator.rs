@@ -12,7 +12,7 @@ use super::keys::{KeyHashes, is_generated};
 use super::login::{LOCAL_GUEST, Login, Source};
 use super::oauth::{BadToken, CurrentToken, TokenVerifier};
 use super::password::{HashError, Passwords};
-use super::permissions::{PatternCache, Rights};
+use super::permissions::{PatternCache, Rights, for_client};
 use super::throttle::{Throttle, Throttled};
 
 pub struct Authenticator {
@@ -84,10 +84,11 @@ impl Authenticator {
     pub async fn log_in_with_token(&self, peer: IpAddr, text: &str) -> Option<Login> {
         match self.tokens.as_ref()?.verify(text).await {
             Ok(token) => {
-                return Some(Login {
-                    name: token.user.clone(),
-                    source: Source::Token(Arc::new(CurrentToken::new(token))),
-                });
+                let user = token.user.clone();
+                return Some(Login::new(
+                    &user,
+                    Source::Token(Arc::new(CurrentToken::new(token))),
+                ));
             }
             Err(BadToken::Malformed) => {}
             Err(cause) => tracing::warn!(%peer, %cause, "refused a token"),
@@ -227,7 +228,9 @@ impl Authenticator {
             .get(user)
             .into_iter()
             .flat_map(BTreeMap::values);
-        let topics = topics.map(|(_, grant)| grant.clone()).collect();
+        let topics = topics
+            .map(|(_, grant)| for_client(grant, login.client_id.as_deref()))
+            .collect();
         drop(catalog);
         self.patterns.rights((permissions, topics))
     }

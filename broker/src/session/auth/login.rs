@@ -17,6 +17,8 @@ pub(super) const LOCAL_GUEST: &str = "guest";
 pub struct Login {
     pub name: String,
     pub(super) source: Source,
+    /// An MQTT client's, for `{client_id}` in topic permissions.
+    pub(super) client_id: Option<Arc<str>>,
 }
 
 /// What a user may see of a queue's messages. Each includes those before it.
@@ -62,23 +64,33 @@ pub(super) enum Source {
 impl Login {
     /// Someone who can read the node's data directory.
     pub fn operator() -> Self {
-        Self {
-            name: "(operator)".to_owned(),
-            source: Source::Machine,
-        }
+        Self::new("(operator)", Source::Machine)
     }
 
     pub fn local_guest() -> Self {
-        Self {
-            name: LOCAL_GUEST.to_owned(),
-            source: Source::Machine,
-        }
+        Self::new(LOCAL_GUEST, Source::Machine)
     }
 
     pub(super) fn of_user(user: &User, key: Option<KeyHash>) -> Self {
+        Self::new(&user.name, Source::Catalog { user: user.id, key })
+    }
+
+    pub(super) fn new(name: &str, source: Source) -> Self {
         Self {
-            name: user.name.clone(),
-            source: Source::Catalog { user: user.id, key },
+            name: name.to_owned(),
+            source,
+            client_id: None,
+        }
+    }
+
+    pub fn is_of_mqtt(&self) -> bool {
+        self.client_id.is_some()
+    }
+
+    pub fn with_client_id(self, id: &str) -> Self {
+        Self {
+            client_id: Some(id.into()),
+            ..self
         }
     }
 

@@ -1,7 +1,7 @@
 //! RabbitMQ's permissions: a regular expression each for configuring, writing and reading, and for routing keys.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use postern_catalog::{Pattern, Permissions, TopicGrant};
@@ -73,6 +73,21 @@ impl Keys {
     }
 }
 
+/// With `{client_id}` filled in, if there is one.
+pub(super) fn for_client(grant: &TopicGrant, client_id: Option<&str>) -> TopicGrant {
+    let fill = |text: &String| {
+        client_id.map_or_else(
+            || text.clone(),
+            |id| text.replace("{client_id}", &Pattern::escape(id)),
+        )
+    };
+    TopicGrant {
+        write: fill(&grant.write),
+        read: fill(&grant.read),
+        ..grant.clone()
+    }
+}
+
 enum Rules {
     /// An exchange that has no keys takes any.
     Patterns {
@@ -88,10 +103,13 @@ pub struct Rights(Arc<Rules>);
 
 impl Rights {
     pub fn all() -> Self {
-        Self(Arc::new(Rules::Patterns {
-            names: Box::new([const { Names::Everything }; 3]),
-            keys: BTreeMap::new(),
-        }))
+        static ALL: LazyLock<Rights> = LazyLock::new(|| {
+            Rights(Arc::new(Rules::Patterns {
+                names: Box::new([const { Names::Everything }; 3]),
+                keys: BTreeMap::new(),
+            }))
+        });
+        ALL.clone()
     }
 
     pub fn compile(

@@ -1,5 +1,7 @@
 //! What a client can do to exchanges and bindings.
 
+use std::sync::Arc;
+
 use postern_catalog::{Binding, Command, Destination, Id, MoveTarget};
 use postern_protocol::routing::alternate_exchange;
 use postern_protocol::{Dialect, ExchangeOptions, Table, check_unreserved};
@@ -56,6 +58,17 @@ impl Client {
         options.ok_or_else(|| SessionError::NoExchange(name.to_owned()))
     }
 
+    pub fn bindings_between(&self, exchange: &str, destination: &Destination) -> Vec<Arc<Binding>> {
+        let catalog = self.sessions.cluster.catalog();
+        let found = catalog
+            .exchange(&self.vhost, exchange)
+            .and_then(|bound| bound.bindings.get(destination));
+        found
+            .into_iter()
+            .flat_map(|bindings| bindings.values().cloned())
+            .collect()
+    }
+
     pub async fn declare_exchange(
         &mut self,
         name: &str,
@@ -95,12 +108,18 @@ impl Client {
         }
     }
 
-    /// Checks the permissions that binding and unbinding need.
-    pub fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
+    /// Whether it may read what such a binding would bring.
+    pub fn check_source(&mut self, named: &NamedBinding<'_>) -> Result<(), SessionError> {
         self.check(Access::Read, named.exchange)?;
         if self.has_limited_keys(named.exchange)? {
             self.check_key(Access::Read, named.exchange, named.routing_key)?;
         }
+        Ok(())
+    }
+
+    /// Checks the permissions that binding and unbinding need.
+    pub fn resolve(&mut self, named: NamedBinding<'_>) -> Result<Binding, SessionError> {
+        self.check_source(&named)?;
         Ok(Binding {
             destination: match named.destination {
                 Bound::Queue(name) => Destination::Queue(self.queue(Access::Write, name)?.id),

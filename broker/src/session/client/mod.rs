@@ -205,12 +205,11 @@ impl Client {
         Ok(())
     }
 
-    pub(in crate::session) fn check_message(
-        &mut self,
-        message: &Message,
-    ) -> Result<(), SessionError> {
+    /// Whether it may be published.
+    pub fn check_message(&mut self, message: &Message) -> Result<(), SessionError> {
         self.check_publish(message.exchange())?;
-        self.check_keys(message)
+        self.check_keys(message)?;
+        Ok(self.message_limits().check(message)?)
     }
 
     /// Those of `CC` and `BCC` count too.
@@ -219,9 +218,10 @@ impl Client {
         if !self.has_limited_keys(exchange)? {
             return Ok(());
         }
-        let mut keys = [message.routing_key()]
-            .into_iter()
-            .chain(message.other_keys());
+        // An MQTT client's second key is the broker's own work.
+        let is_mqtt = self.login.is_of_mqtt();
+        let others = message.other_keys().filter(|_| !is_mqtt);
+        let mut keys = [message.routing_key()].into_iter().chain(others);
         keys.try_for_each(|key| self.check_key(Access::Write, exchange, key))
     }
 

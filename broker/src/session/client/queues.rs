@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use postern_catalog::{Command, Outcome, Queue, QueueDeclaration, QueueId, Refusal};
+use postern_catalog::{Command, NodeId, Outcome, Queue, QueueDeclaration, QueueId, Refusal};
 use postern_cluster::ProposeError;
 use postern_protocol::{Dialect, QueueArguments, QueueOptions, check_unreserved};
 use postern_queue::{Answer, Counts, Objection, Operation};
@@ -40,6 +40,26 @@ impl Client {
             Some(_) => Err(SessionError::Exclusive(name.to_owned())),
             None => Err(SessionError::NoQueue(name.to_owned())),
         }
+    }
+
+    /// With its owner. It needs no permission, as counting does not.
+    pub fn placed_queue(&self, name: &str) -> Result<(Arc<Queue>, NodeId), SessionError> {
+        let queue = self.open_queue(name)?;
+        let owner = self.sessions.cluster.owner_of(queue.id);
+        Ok((
+            queue,
+            owner.ok_or_else(|| SessionError::NoQueue(name.to_owned()))?,
+        ))
+    }
+
+    /// Whether it is the name of a queue, even of another connection's, or an address for direct replies.
+    pub fn has_destination(&self, name: &str) -> bool {
+        self.sessions
+            .cluster
+            .catalog()
+            .queue_named(&self.vhost, name)
+            .is_some()
+            || ReplyAddress::parse(&self.vhost, name).is_some()
     }
 
     pub async fn declare_queue(

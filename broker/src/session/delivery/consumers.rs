@@ -80,7 +80,8 @@ type Contents = Option<(Message, Option<LargeSend>)>;
 
 #[derive(Default)]
 pub struct Consumers {
-    all: BTreeMap<ConsumerNumber, Entry>,
+    /// Boxed, since most have one, and a node of the map has room for eleven.
+    all: BTreeMap<ConsumerNumber, Box<Entry>>,
     last_number: ConsumerNumber,
     /// A limit on what all of them hold together.
     shared_prefetch: Option<u32>,
@@ -124,7 +125,7 @@ impl Consumers {
         attachments: &Attachments,
         describe: impl Fn(ConsumerNumber) -> (String, Table),
     ) -> Vec<ConsumerReport> {
-        let report = |(number, entry): (&ConsumerNumber, &Entry)| {
+        let report = |number: &ConsumerNumber, entry: &Entry| {
             let (tag, arguments) = describe(*number);
             ConsumerReport {
                 tag,
@@ -140,7 +141,10 @@ impl Consumers {
                 exclusive: entry.terms.exclusive,
             }
         };
-        self.all.iter().map(report).collect()
+        self.all
+            .iter()
+            .map(|(number, entry)| report(number, entry))
+            .collect()
     }
 
     pub fn has_shared_prefetch(&self) -> bool {
@@ -165,7 +169,7 @@ impl Consumers {
             last_seen: None,
         };
         let subscription = entry.subscription(self.last_number, self.shared_prefetch);
-        self.all.insert(self.last_number, entry);
+        self.all.insert(self.last_number, entry.into());
         subscription
     }
 
@@ -207,6 +211,36 @@ impl Consumers {
                 attachments.subscribe(entry.recipient.queue.id, None, after);
             }
         }
+    }
+
+    /// Sets its prefetch so that it gets `more` deliveries and no others, once `leaving` of those that it holds are settled.
+    pub fn allow(
+        &mut self,
+        consumer: ConsumerNumber,
+        more: u32,
+        leaving: usize,
+        attachments: &mut Attachments,
+    ) {
+        let held = self.unsettled.count_of(consumer).saturating_sub(leaving) as u32;
+        let prefetch = held.saturating_add(more).min(UNLIMITED_PREFETCH - 1);
+        if let Some(entry) = self
+            .all
+            .get_mut(&consumer)
+            .filter(|entry| entry.terms.prefetch != prefetch)
+        {
+            entry.terms.prefetch = prefetch;
+            attachments.subscribe(
+                entry.recipient.queue.id,
+                None,
+                entry.subscription(consumer, self.shared_prefetch),
+            );
+        }
+    }
+
+    pub fn has_arrivals_for(&self, consumer: ConsumerNumber) -> bool {
+        self.arrived
+            .iter()
+            .any(|arrived| arrived.delivery.consumer == consumer)
     }
 
     pub fn queue_deleted(&mut self, queue: QueueId) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use postern_catalog::Queue;
-use postern_protocol::Message;
-use postern_protocol::receipt::{Receipt, ReceiptKey};
+use postern_protocol::receipt::{RECEIPT_HEADER, Receipt, ReceiptKey};
+use postern_protocol::{Message, STREAM_OFFSET, Table, Value};
 use postern_queue::{AttachmentId, Delivery, DeliveryKind, Verdict};
 use tokio::time::Instant;
 
@@ -19,6 +19,28 @@ pub struct DeliveryInfo {
     pub queue: Arc<Queue>,
     pub delivery: Delivery<()>,
     pub receipt: Option<Box<Receipt>>,
+}
+
+impl DeliveryInfo {
+    /// The headers that the queue adds, under RabbitMQ's names.
+    pub fn notes(&self) -> Table {
+        let number = match (self.delivery.kind, self.delivery.count - 1) {
+            (
+                DeliveryKind::InFlight {
+                    counts_failures: true,
+                    ..
+                },
+                failures @ 1..,
+            ) => Some(("x-delivery-count", failures.into())),
+            _ => self.delivery.offset().map(|offset| (STREAM_OFFSET, offset)),
+        };
+        let number = number.map(|(name, number): (&str, u64)| (name.to_owned(), number.into()));
+        let receipt = self
+            .receipt
+            .as_ref()
+            .map(|receipt| (RECEIPT_HEADER.to_owned(), Value::Text(receipt.to_string())));
+        number.into_iter().chain(receipt).collect()
+    }
 }
 
 /// A delivery as the client gets it.

@@ -34,6 +34,7 @@ pub enum Done {
         handed: Option<Box<ClientDelivery>>,
         left: u64,
     },
+    Counted(u64),
     /// A subscription or a cancellation has reached the queue.
     Noted,
 }

@@ -33,7 +33,7 @@ use transaction::Transaction;
 use super::attachments::{Attachments, RequestId};
 use super::client::Client;
 use super::connections::ChannelReport;
-use super::delivery::Consumers;
+use super::delivery::{Consumers, DeliveryTag, Tags};
 use crate::engine::SoughtMessages;
 
 pub struct Session<T> {
@@ -137,6 +137,26 @@ impl<T> Session<T> {
     /// Whether broadcasts wait here beyond their consumers' credit.
     pub fn holds_unstored(&self) -> bool {
         self.consumers.holds_unstored()
+    }
+
+    /// Whether deliveries have come for this consumer that have not been passed on.
+    pub fn has_deliveries_for(&self, consumer: ConsumerNumber) -> bool {
+        self.consumers.has_arrivals_for(consumer)
+    }
+
+    /// Whether a protocol that lists this many deliveries had better drop those that have left without the client's
+    /// verdict, as when they were acked in SQL.
+    pub fn has_released_most_of(&self, listed: usize) -> bool {
+        const SLACK: usize = 1024;
+        listed > 2 * self.consumers.unsettled.count() + SLACK
+    }
+
+    pub fn is_unsettled(&self, tag: DeliveryTag) -> bool {
+        self.consumers
+            .unsettled
+            .among(Tags::One(tag))
+            .next()
+            .is_some()
     }
 
     pub fn unconfirmed(&self) -> usize {

@@ -189,6 +189,9 @@ impl<T> Session<T> {
                     fates.get(index).copied().unwrap_or(Fate::Removed),
                 ))
             }),
+            Answer::Counts(counts) => self.ledger.report_call(&call, |_, outcome| {
+                *outcome = Ok(Done::Counted(counts.messages))
+            }),
             Answer::Fetched { delivery, left } => {
                 let Some(delivery) = delivery else {
                     return self.ledger.report_call(&call, |_, outcome| {

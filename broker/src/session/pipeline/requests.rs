@@ -9,6 +9,7 @@ use postern_queue::{ConsumerNumber, Operation, Parting, Terms, Verdict};
 use super::Session;
 use super::transaction::Transaction;
 use crate::engine::Mailbox;
+use crate::session::attachments::SentFlag;
 use crate::session::auth::Access;
 use crate::session::delivery::{Consumer, DeliveryTag, Recipient, Tags, UNLIMITED_PREFETCH};
 use crate::session::error::SessionError;
@@ -25,7 +26,6 @@ pub enum Acks {
 impl<T> Session<T> {
     pub fn publish(&mut self, token: T, message: Message) -> Result<(), SessionError> {
         self.client.check_message(&message)?;
-        self.client.message_limits().check(&message)?;
         match &mut self.transaction {
             Some(transaction) => transaction.publish(token, message),
             None => self
@@ -33,6 +33,12 @@ impl<T> Session<T> {
                 .push(self.ledger.open_publish(token, &message), message),
         }
         Ok(())
+    }
+
+    /// The token comes back once all earlier requests have had their outcomes.
+    pub fn answer_in_turn(&mut self, token: T) {
+        let request = self.ledger.open_request(token);
+        self.ledger.split(request, 0);
     }
 
     /// This session's consumer on the queue that has this name now, and its prefetch.
@@ -138,6 +144,39 @@ impl<T> Session<T> {
             .set_prefetch(each, shared, &mut self.attachments);
     }
 
+    /// For a client that counts deliveries and not what it holds: the consumer gets `more`, whatever it settles. Call it
+    /// again after each verdict. `leaving` of its deliveries are about to be [acked](Self::ack_when_sent).
+    pub fn allow(&mut self, consumer: ConsumerNumber, more: u32, leaving: usize) {
+        self.consumers
+            .allow(consumer, more, leaving, &mut self.attachments);
+    }
+
+    /// The outcome is how many messages are ready. It comes after the deliveries that the queue has made before.
+    pub fn count(&mut self, queue: &str, token: T) -> Result<(), SessionError> {
+        let queue = self.client.queue(Access::Read, queue)?.id;
+        let request = self.ledger.open_request(token);
+        self.attachments
+            .call(queue, Operation::Count, Some(request));
+        Ok(())
+    }
+
+    /// For a delivery that the client will not settle. A large one comes with its flag.
+    pub fn ack_when_sent(&mut self, tag: DeliveryTag, sent: Option<SentFlag>) {
+        for (_, held) in self
+            .consumers
+            .unsettled
+            .take(Tags::One(tag))
+            .into_iter()
+            .flatten()
+        {
+            let (queue, ack) = (held.queue.id, held.reference.judged(Verdict::Ack));
+            match sent.clone() {
+                Some(sent) => self.attachments.settle_once(sent, queue, ack),
+                None => self.attachments.settle(queue, None, ack),
+            }
+        }
+    }
+
     pub fn open_mailbox(&self) -> Mailbox {
         self.client
             .sessions
@@ -202,6 +241,20 @@ impl<T> Session<T> {
         let transaction = transaction.ok_or(SessionError::NoTransaction)?;
         transaction.check_permissions(&mut self.client)?;
         transaction.commit(token, &mut self.ledger, &mut self.outbox);
+        Ok(())
+    }
+
+    /// A transaction of what `ask` asks for, on a session that otherwise has none. The session must be idle, and must
+    /// close if this fails.
+    pub fn atomically(
+        &mut self,
+        token: T,
+        ask: impl FnOnce(&mut Self) -> Result<(), SessionError>,
+    ) -> Result<(), SessionError> {
+        self.use_transactions();
+        ask(self)?;
+        self.commit(token)?;
+        self.transaction = None;
         Ok(())
     }
 

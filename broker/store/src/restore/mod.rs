@@ -16,7 +16,7 @@ use crate::migrate;
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// These get the backup's rows in place of their own.
-const REPLACED: [&str; 10] = [
+const REPLACED: [&str; 12] = [
     "catalog",
     "queues",
     "queue_states",
@@ -27,6 +27,8 @@ const REPLACED: [&str; 10] = [
     "handoffs",
     "dead_letters",
     "released_bodies",
+    "mqtt_sessions",
+    "mqtt_retained",
 ];
 /// These record what the application and the operators have done, which a restore does not undo. See `merge.sql`.
 const MERGED: [&str; 7] = [

@@ -17,10 +17,12 @@ pub fn at_risk(catalog: &Catalog, command: &Command) -> Coverage {
             || !catalog.groups_of(&queue.vhost, &queue.name).is_empty()
     };
     let only = match command {
-        Command::DeleteQueue(id) => match catalog.queue(*id).filter(leads_on) {
-            Some(placed) => Some(&placed.queue.vhost),
-            None => return Vec::new(),
-        },
+        Command::DeleteQueue(id) | Command::DeleteQueueIfUnbound(id) => {
+            match catalog.queue(*id).filter(leads_on) {
+                Some(placed) => Some(&placed.queue.vhost),
+                None => return Vec::new(),
+            }
+        }
         Command::Unbind(binding) => Some(&binding.vhost),
         Command::PutPolicy(policy) => Some(&policy.vhost),
         Command::PutMaskingRule(rule) => Some(&rule.vhost),

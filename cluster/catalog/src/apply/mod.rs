@@ -36,6 +36,7 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
     Ok(match command {
         Command::DeclareQueue(declaration) => queues::declare_queue(catalog, declaration)?,
         Command::DeleteQueue(id) => queues::delete_queue(catalog, id),
+        Command::DeleteQueueIfUnbound(id) => queues::delete_queue_if_unbound(catalog, id),
         Command::MarkConsumed(id) => {
             queues::amend_queue(catalog, id, |queue| queue.consumed = true)
         }

@@ -7,8 +7,8 @@ use postern_protocol::Dialect;
 use super::exchanges::remove_destination;
 use super::placement::owner_for_new_queue;
 use crate::{
-    Catalog, Destination, MAX_WEBHOOKS, Outcome, Queue, QueueDeclaration, QueueId, Record, Refusal,
-    Webhook,
+    Catalog, Destination, MAX_WEBHOOKS, Outcome, PlacedQueue, Queue, QueueDeclaration, QueueId,
+    Record, Refusal, Webhook,
 };
 
 pub fn declare_queue(catalog: &mut Catalog, wanted: QueueDeclaration) -> Result<Outcome, Refusal> {
@@ -67,6 +67,18 @@ pub fn delete_queue(catalog: &mut Catalog, id: QueueId) -> Outcome {
     remove_destination(catalog, &placed.queue.vhost, Destination::Queue(id));
     catalog.put(id, Record::DeletedQueue);
     Outcome::Changed
+}
+
+pub fn delete_queue_if_unbound(catalog: &mut Catalog, id: QueueId) -> Outcome {
+    let is_unbound = |placed: &PlacedQueue| {
+        catalog
+            .sources_of(&placed.queue.vhost, &Destination::Queue(id))
+            .is_empty()
+    };
+    match catalog.queue(id).is_some_and(is_unbound) {
+        true => delete_queue(catalog, id),
+        false => Outcome::Unchanged,
+    }
 }
 
 pub fn amend_queue(catalog: &mut Catalog, id: QueueId, amend: impl FnOnce(&mut Queue)) -> Outcome {

@@ -1,10 +1,16 @@
 import assert from "node:assert/strict";
+import { createRequire } from "node:module";
 import { it } from "node:test";
+
+import type * as Stomp from "@stomp/stompjs";
 
 import { call, cluster, declareQueue, eventually, publish } from "../support/broker.js";
 import { refresh, visit, visitSite } from "../support/browser.js";
 import { column, complete, dialog, expectColumn, fill, press, see, seeNotice } from "../support/screen.js";
 import { site } from "../support/site.js";
+
+/** What the library's bundle gives a page. */
+declare const StompJs: typeof Stomp;
 
 async function newKey(name: string): Promise<string> {
   return (await call<{ key: string }>("POST", "/keys", { user: cluster.login.username, name })).key;
@@ -64,6 +70,32 @@ export function pushing(): void {
       [cluster.node(3).http, await newKey("ticker")],
     );
     assert.deepEqual(received, ["connected", "subscribed", 202, "7 €", "7 €"]);
+  });
+
+  it("lets @stomp/stompjs send and receive text and bytes over a WebSocket", async (test) => {
+    const page = await visitSite(test, site.origin);
+    await page.addScriptTag({ path: createRequire(import.meta.url).resolve("@stomp/stompjs") });
+    const received = await page.evaluate(
+      async ([address, login, passcode]) => {
+        const client = new StompJs.Client({ brokerURL: `ws://${address}/ws`, connectHeaders: { login, passcode } });
+        const messages = await new Promise<Stomp.IMessage[]>((resolve, reject) => {
+          const destination = "/topic/prices.eu";
+          const both: Stomp.IMessage[] = [];
+          client.onStompError = (frame) => reject(new Error(frame.body));
+          client.onConnect = () => {
+            client.subscribe(destination, (message) => both.push(message) === 2 && resolve(both), { ack: "client" });
+            client.publish({ destination, body: "7 €", headers: { note: "a:b" } });
+            client.publish({ destination, binaryBody: new Uint8Array(200_000).fill(255) });
+          };
+          client.activate();
+        });
+        messages[1].ack();
+        await client.deactivate();
+        return [messages[0].body, messages[0].headers.note, messages[1].binaryBody.filter((byte) => byte === 255).length];
+      },
+      [cluster.node(3).stomp, cluster.login.username, cluster.login.password],
+    );
+    assert.deepEqual(received, ["7 €", "a:b", 200_000]);
   });
 
   it("gives a page of another origin nothing, even with a key", async (test) => {

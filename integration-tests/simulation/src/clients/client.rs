@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::amqp::Amqp;
+use super::mqtt::Devices;
 use super::native::Native;
 use super::wire::{Delivery, Wire};
 use crate::database::Driver;
@@ -35,6 +36,7 @@ pub enum Protocol {
 pub struct Shared {
     pub history: RefCell<History>,
     last_connection: Cell<u64>,
+    devices: Devices,
 }
 
 pub struct Client {
@@ -125,6 +127,10 @@ impl Client {
 
     pub async fn native(&self) -> Option<Native> {
         Native::connect(&self.world, &self.machine()).await
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.shared.devices
     }
 
     /// An application's own way to the database.

@@ -4,6 +4,7 @@ mod amqp;
 mod applications;
 mod client;
 mod consumers;
+mod mqtt;
 mod native;
 mod operators;
 mod publishers;
@@ -20,7 +21,7 @@ use consumers::{Habits, consume, follow_stream};
 use native::Native;
 use postern_catalog::Record;
 use postern_checker::history::{History, MessageId};
-use scenes::{Cast, FAN_OUT, KEPT, ORDERED, Role, SCENES, STREAM};
+use scenes::{Cast, FAN_OUT, KEPT, ORDERED, PAID, Role, SCENES, STREAM};
 use serde_json::json;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
@@ -189,7 +190,7 @@ impl Workload {
             ));
             holds_in_time(|| reader.progress.get() >= length).await;
         }
-        if let Some((_, work)) = &mut self.history().worked_once {
+        if let Some(work) = self.history().worked_once.get_mut(PAID) {
             *work = database.inspect(|tables| {
                 tables
                     .work_done

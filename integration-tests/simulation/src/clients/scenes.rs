@@ -13,6 +13,7 @@ use super::client::Protocol::{Amqp, Either, Native};
 use super::consumers::{
     Habits, consume, declare_and_consume, fetch_in_transactions, follow_stream, poll_over_http,
 };
+use super::mqtt::{consume_exactly_once, publish_exactly_once};
 use super::operators::{change_catalog, churn, move_messages, peek_and_hide};
 use super::publishers::{
     BY_KEY, Plan, publish, publish_from_sql, publish_over_http, to_queue, transact,
@@ -24,9 +25,10 @@ use crate::chance::Chance;
 pub const KEPT: &str = "kept";
 pub const STREAM: &str = "log";
 pub const ORDERED: &str = "ordered";
+pub const PAID: &str = "paid";
 pub const FAN_OUT: &[&str] = &["fan-a", "fan-b", STREAM, KEPT];
 
-pub const SCENES: [fn(&mut Cast); 18] = [
+pub const SCENES: [fn(&mut Cast); 19] = [
     work,
     fan_out,
     transactions,
@@ -45,6 +47,7 @@ pub const SCENES: [fn(&mut Cast); 18] = [
     order_by_key,
     receipts,
     schedules,
+    mqtt,
 ];
 
 /// Works on one connection until that fails.
@@ -441,22 +444,22 @@ fn order_by_key(cast: &mut Cast) {
 fn receipts(cast: &mut Cast) {
     let backs_off = cast.chance.one_in(2);
     cast.queue(
-        "paid",
+        PAID,
         if backs_off {
             json!({ "x-delayed-retry-min": 50, "x-delayed-retry-max": 200 })
         } else {
             json!({})
         },
     );
-    cast.history.shared.insert("paid");
-    cast.history.worked_once = Some(("paid", Vec::new()));
-    cast.publisher("publisher of payments", |_| to_queue(&["paid"]));
+    cast.history.shared.insert(PAID);
+    cast.history.worked_once.insert(PAID, Vec::new());
+    cast.publisher("publisher of payments", |_| to_queue(&[PAID]));
     for name in [
         "first worker in transactions",
         "second worker in transactions",
     ] {
         cast.role(name, async |client| {
-            work_in_transactions(client, "paid").await
+            work_in_transactions(client, PAID).await
         })
         .rides_out_outages = false;
     }
@@ -474,4 +477,11 @@ fn schedules(cast: &mut Cast) {
     })
     .rides_out_outages = false;
     cast.consumer("consumer of what is not cancelled", "cancellable");
+}
+
+fn mqtt(cast: &mut Cast) {
+    cast.source("MQTT publisher", publish_exactly_once)
+        .rides_out_outages = false;
+    cast.role("MQTT subscriber", consume_exactly_once)
+        .rides_out_outages = false;
 }

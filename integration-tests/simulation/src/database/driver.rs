@@ -92,6 +92,7 @@ impl Driver {
             receipts: this.clone(),
             schedules: this.clone(),
             cancellations: this.clone(),
+            mqtt: this.clone(),
             audit: this.clone(),
             health: this.clone(),
             cleaner: this,

@@ -7,6 +7,7 @@ mod catalog_copy;
 mod commits;
 mod driver;
 mod group_commits;
+mod mqtt;
 mod reads;
 mod receipts;
 mod relay;

@@ -14,7 +14,7 @@ use postern_store::{
 
 use super::driver::{Driver, Result};
 use super::server::Lock;
-use super::tables::{InboxRow, Tables};
+use super::tables::Tables;
 
 const CANCELLING_MARGIN: Duration = Duration::from_millis(500);
 
@@ -62,15 +62,7 @@ impl ScheduleStore for Driver {
                     message_id: message.id(),
                 };
                 tables.schedule_runs.insert(*schedule, run);
-                tables.last_inbox_number += 1;
-                let row = InboxRow {
-                    id: message.id(),
-                    published_at: now,
-                    exchange: message.exchange().to_owned(),
-                    body: String::from_utf8_lossy(message.body()).into(),
-                    properties: Some(message.properties().to_vec()),
-                };
-                tables.inbox.insert(tables.last_inbox_number, row);
+                tables.post(message, now);
             }
             ticks.iter().map(|tick| tick.schedule).collect()
         })

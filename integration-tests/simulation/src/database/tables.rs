@@ -11,7 +11,7 @@ use postern_queue::{
     Delayed, Handoff, HandoffContents, HandoffId, QueueState, ReturnAddress, Row, RowSummary, Seq,
     TimeKey,
 };
-use postern_store::LastRun;
+use postern_store::{LastRun, SessionKey, SessionRow};
 
 #[derive(Clone, Default)]
 pub struct Tables {
@@ -30,8 +30,17 @@ pub struct Tables {
     pub last_ack_number: u64,
     pub cancellations: BTreeSet<MessageId>,
     pub schedule_runs: BTreeMap<Id, LastRun>,
+    pub mqtt_sessions: BTreeMap<SessionKey, MqttSessionRow>,
+    pub mqtt_retained: BTreeMap<(Id, String), Message>,
     /// The application's own table: a row for each time that it has worked on a message.
     pub work_done: Vec<u64>,
+}
+
+#[derive(Clone)]
+pub struct MqttSessionRow {
+    pub row: SessionRow,
+    pub holder_run: Option<u64>,
+    pub due_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -86,6 +95,18 @@ pub struct AckRow {
 static NO_ROWS: LazyLock<QueueRows> = LazyLock::new(QueueRows::default);
 
 impl Tables {
+    pub fn post(&mut self, message: &Message, now: Timestamp) {
+        self.last_inbox_number += 1;
+        let row = InboxRow {
+            id: message.id(),
+            published_at: now,
+            exchange: message.exchange().to_owned(),
+            body: String::from_utf8_lossy(message.body()).into(),
+            properties: Some(message.properties().to_vec()),
+        };
+        self.inbox.insert(self.last_inbox_number, row);
+    }
+
     pub fn of(&self, queue: QueueId) -> &QueueRows {
         self.queues.get(&queue).unwrap_or(&NO_ROWS)
     }

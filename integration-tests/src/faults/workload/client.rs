@@ -1,13 +1,15 @@
 //! One client's view of a round, through which it records all that it learns.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::{BATCH, PAUSE};
+use super::mqtt::Devices;
+use super::{BATCH, PAUSE, SILENCE_LIMIT};
 use crate::Web;
 use crate::faults::history::{
     Connection, History, Lifetime, MessageId, Outcome, Seen, Sent, Subscription,
@@ -23,6 +25,8 @@ static NEXT_CONNECTION: AtomicU64 = AtomicU64::new(1);
 pub struct Addresses {
     pub native: String,
     pub amqp: String,
+    pub mqtt: String,
+    pub stomp: String,
     pub http: String,
 }
 
@@ -39,6 +43,7 @@ pub struct Shared {
     pub awaited_queues: Mutex<BTreeSet<&'static str>>,
     /// The keys of bindings that were answered and never removed.
     pub lasting_keys: Mutex<Vec<String>>,
+    pub devices: Devices,
 }
 
 pub struct Client {
@@ -91,6 +96,20 @@ impl Client {
     /// Stands in for a short heartbeat, which a slow machine would miss with no fault.
     pub fn is_node_paused(&self) -> bool {
         self.shared.condition.is_paused[self.node_index(0)].load(SeqCst)
+    }
+
+    /// Repeats a read that times out, for as long as there is hope. So it leaves a paused node.
+    pub fn patiently<T>(&self, mut read: impl FnMut() -> io::Result<T>) -> Option<T> {
+        let start = Instant::now();
+        loop {
+            let waits_on = start.elapsed() < SILENCE_LIMIT
+                && !self.is_node_paused()
+                && !self.must_stop.load(SeqCst);
+            match read() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock && waits_on => {}
+                outcome => return outcome.ok(),
+            }
+        }
     }
 
     pub fn begin_connection(&self) {

@@ -6,7 +6,9 @@ mod client;
 mod crowd;
 mod http;
 mod large;
+mod mqtt;
 mod native;
+mod pipelined;
 mod role;
 mod sql;
 
@@ -21,9 +23,10 @@ use serde_json::json;
 
 use super::World;
 use super::history::History;
+use crate::pipelined::{Amqp1, Stomp};
 use crate::{Node, PATIENCE};
 
-pub const QUEUES: [&str; 11] = [
+pub const QUEUES: [&str; 13] = [
     "kept",
     "work",
     "fan-a",
@@ -34,6 +37,8 @@ pub const QUEUES: [&str; 11] = [
     "doomed",
     "dead",
     "polled",
+    "to-amqp1",
+    "to-stomp",
     large::QUEUE,
 ];
 const FAN_OUT: &[&str] = &["fan-a", "fan-b", "log", "kept"];
@@ -56,6 +61,13 @@ fn publishers() -> impl Iterator<Item = Role> {
         Role::new("AMQP fan-out", amqp::publish),
         Role::new("AMQP transactions", amqp::transact).one_at_a_time(),
         Role::new("publisher of large bodies", large::publish),
+        Role::new("MQTT publisher", mqtt::publish),
+        Role::new("AMQP 1.0 publisher", |client| {
+            pipelined::publish::<Amqp1>(client, &client.addresses(0).amqp, &["to-stomp"])
+        }),
+        Role::new("STOMP publisher", |client| {
+            pipelined::publish::<Stomp>(client, &client.addresses(0).stomp, &["to-amqp1"])
+        }),
         Role::new("HTTP publisher", http::publish).failing_in_outages(),
         Role::new("SQL publisher", sql::publish).failing_in_outages(),
     ];
@@ -79,6 +91,13 @@ fn consumers() -> impl Iterator<Item = Role> {
         }),
         Role::new("stream reader", native::follow_stream),
         Role::new("consumer of large bodies", large::consume),
+        Role::new("MQTT subscriber", mqtt::consume),
+        Role::new("AMQP 1.0 consumer", |client| {
+            pipelined::consume::<Amqp1>(client, &client.addresses(0).amqp, "to-amqp1")
+        }),
+        Role::new("STOMP consumer", |client| {
+            pipelined::consume::<Stomp>(client, &client.addresses(0).stomp, "to-stomp")
+        }),
         Role::new("HTTP consumer", http::consume).failing_in_outages(),
     ];
     roles.into_iter().chain(crowd::consumers())
@@ -106,6 +125,7 @@ impl Workload {
             condition: world.condition.clone(),
             awaited_queues: Default::default(),
             lasting_keys: Default::default(),
+            devices: mqtt::Devices::new(),
         });
         let start = |(turn, role): (usize, Role)| {
             sleep(ARRIVAL_INTERVAL);
@@ -278,9 +298,21 @@ fn drains(world: &World) -> bool {
 }
 
 fn addresses_of(node: &Node) -> Addresses {
-    let [native, amqp, http] =
-        ["native_addr", "amqp_addr", "http_addr"].map(|key| node.settings[key].clone());
-    Addresses { native, amqp, http }
+    let [native, amqp, mqtt, stomp, http] = [
+        "native_addr",
+        "amqp_addr",
+        "mqtt_addr",
+        "stomp_addr",
+        "http_addr",
+    ]
+    .map(|key| node.settings[key].clone());
+    Addresses {
+        native,
+        amqp,
+        mqtt,
+        stomp,
+        http,
+    }
 }
 
 fn empty_history() -> History {

@@ -1,4 +1,4 @@
-//! Runs the scenarios in `integration-tests/amqp`, which use pika, Celery and amqplib.
+//! Runs the scenarios in `integration-tests/amqp`, which use the clients that people use with RabbitMQ.
 
 use std::process::Command;
 
@@ -14,18 +14,21 @@ fn play(arguments: &[&str]) {
     // Local mode's guest is no user in the catalog, and so cannot be granted a vhost.
     let cluster = Cluster::start_with(3, &[("admin_password", "guest")]);
     run(&mut Command::new(format!("{SUITE}/install")), b"").output();
-    let nodes: Vec<_> = cluster
-        .nodes
-        .iter()
-        .map(|node| node.amqp_address())
-        .collect();
+    let addresses =
+        |key: &str| Vec::from_iter(cluster.nodes.iter().map(|node| &*node.settings[key])).join(",");
     let mut python = Command::new(PYTHON);
     python
         .args(arguments)
         .current_dir(SUITE)
         .env("AMQP_BROKER", "postern");
     python
-        .env("AMQP_NODES", nodes.join(","))
+        .env("AMQP_NODES", addresses("amqp_addr"))
+        .env("MQTT_NODES", addresses("mqtt_addr"))
+        .env("MQTT_WEB_NODES", addresses("mqtt_addr"))
+        .env("NATIVE_NODES", addresses("native_addr"))
+        .env("HTTP_NODES", addresses("http_addr"))
+        .env("STOMP_NODES", addresses("stomp_addr"))
+        .env("STOMP_WEB_NODES", addresses("stomp_addr"))
         .env("AMQP_MANAGEMENT", cluster[1].management_url());
     let finished = run(&mut python, b"");
     println!(
@@ -37,7 +40,7 @@ fn play(arguments: &[&str]) {
 }
 
 #[test]
-fn pika_celery_and_amqplib_work_unchanged() {
+fn rabbitmqs_clients_work_unchanged() {
     play(&["-m", "pytest", "--quiet", "--maxfail=5"]);
 }
 

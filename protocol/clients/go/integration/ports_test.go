@@ -15,7 +15,7 @@ const lowestPort, blockSize, blockCount = 10_000, 32, 180
 // reservations keeps the last port of each block in use, so that no other test picks the block before its nodes listen.
 var reservations sync.Map
 
-var listeners = []string{"native", "amqp", "http", "management", "metrics", "peer"}
+var listeners = []string{"native", "amqp", "mqtt", "stomp", "http", "management", "metrics", "peer"}
 
 // freeAddressFlags gives each listener a run of free ports, since node N takes each port plus N-1.
 func freeAddressFlags() ([]string, error) {

@@ -3,12 +3,10 @@
 use std::task::{Context, Poll};
 
 use postern_memory::is_large;
+use postern_protocol::Message;
 use postern_protocol::amqp::content::{delivered_properties, delivered_properties_with};
 use postern_protocol::amqp::frame::Sender;
 use postern_protocol::amqp::{Code, Failure, Method};
-use postern_protocol::receipt::RECEIPT_HEADER;
-use postern_protocol::{Message, STREAM_OFFSET, Table, Value};
-use postern_queue::DeliveryKind;
 
 use super::awaited::Awaited;
 use super::consuming::Consuming;
@@ -176,29 +174,9 @@ fn write_deliver(
     });
 }
 
-fn write_content(
-    sender: &mut Sender<'_>,
-    DeliveryInfo {
-        delivery, receipt, ..
-    }: &DeliveryInfo,
-    message: &Message,
-) {
-    let note = match (delivery.kind, delivery.count - 1) {
-        (
-            DeliveryKind::InFlight {
-                counts_failures: true,
-                ..
-            },
-            failures @ 1..,
-        ) => Some(("x-delivery-count", failures.into())),
-        _ => delivery.offset().map(|offset| (STREAM_OFFSET, offset)),
-    };
-    let mut notes =
-        Table::from_iter(note.map(|(name, number): (&str, u64)| (name.to_owned(), number.into())));
-    notes.extend(
-        receipt
-            .as_ref()
-            .map(|receipt| (RECEIPT_HEADER.to_owned(), Value::Text(receipt.to_string()))),
+fn write_content(sender: &mut Sender<'_>, info: &DeliveryInfo, message: &Message) {
+    sender.content(
+        &delivered_properties_with(message, info.notes()),
+        message.body(),
     );
-    sender.content(&delivered_properties_with(message, notes), message.body());
 }

@@ -46,8 +46,6 @@ pub struct Channel {
     consuming: Consuming,
     last_declared: String,
     closure: Option<Closure>,
-    /// The session has been given work since it last advanced.
-    is_behind: bool,
     _seat: Seat,
 }
 
@@ -60,7 +58,6 @@ impl Channel {
             consuming: Consuming::new(hears_of_cancellations),
             last_declared: String::new(),
             closure: None,
-            is_behind: false,
         }
     }
 
@@ -246,7 +243,7 @@ impl Channel {
             self.publishing.abandon();
             self.closure = Some(closure);
             self.consuming.mailbox = None;
-            self.is_behind = true;
+            self.driver.note_work();
         }
     }
 
@@ -256,7 +253,6 @@ impl Channel {
         context: &mut Context<'_>,
         sender: &mut Sender<'_>,
     ) -> Option<Closure> {
-        self.is_behind = false;
         self.consuming.resize_if_due(&mut self.driver.session);
         let mut answers = Answers::new(sender, &mut self.publishing.is_commit_partial);
         let changed = self
@@ -307,14 +303,10 @@ impl Channel {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        [
-            self.is_behind.then(Instant::now),
-            self.consuming.resize_at,
-            self.driver.session.next_deadline(),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        [self.consuming.resize_at, self.driver.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// What waits for the client's next move, and not for the broker's.

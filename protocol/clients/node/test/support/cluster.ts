@@ -10,12 +10,13 @@ import { freePorts, LOOPBACK } from "./ports.js";
 import { until } from "./until.js";
 
 const NODES = 3;
-const LISTENERS = ["native", "amqp", "http", "management", "metrics", "peer"];
+const LISTENERS = ["native", "amqp", "mqtt", "stomp", "http", "management", "metrics", "peer"];
 
 export interface Node {
   pid: number;
   address: string;
   http: string;
+  stomp: string;
   management: string;
 }
 
@@ -109,6 +110,6 @@ function readBanner(banner: string): Node[] {
       row[rows[headerIndex]?.indexOf(column) ?? -1] ?? assert.fail(`no ${column} in the banner:\n${banner}`);
     const pid = Number(cell("pid"));
     assert.ok(pid > 1, `no pid in the banner:\n${banner}`);
-    return { pid, address: cell("native"), http: cell("http"), management: cell("management") };
+    return { pid, address: cell("native"), http: cell("http"), stomp: cell("stomp"), management: cell("management") };
   });
 }
