@@ -50,9 +50,9 @@ def receive(connection, queue, **options):
 class Raw:
     """A link that has no credit but what the scenario gives it, and that keeps each message's bytes."""
 
-    def __init__(self, connection, queue):
+    def __init__(self, connection, queue, session=None):
         self.connection, self.messages = connection, []
-        self.link = connection.container.create_receiver(connection.conn, f"/queues/{queue}", handler=self)
+        self.link = connection.container.create_receiver(session or connection.conn, f"/queues/{queue}", handler=self)
 
     def on_delivery(self, event):
         if event.delivery.readable and not event.delivery.partial:
@@ -117,6 +117,19 @@ def test_a_link_gets_as_many_messages_as_it_has_credit_and_a_drain_uses_up_the_r
     assert (len(raw.messages), raw.link.credit) == (5, 0)
     publisher.send(queue, "f")
     owner.await_ready(queue, 1)
+
+
+def test_a_message_goes_out_in_pieces_when_the_session_window_is_short(proton, publisher, queue):
+    bodies = [os.urandom(size) for size in (400_000, 700_000, 10)]
+    publisher.send(queue, *bodies)
+    connection = proton(3, max_frame_size=16384)
+    session = connection.conn.session()
+    session.incoming_capacity = 1 << 20
+    session.open()
+    raw = Raw(connection, queue, session)
+    raw.link.flow(3)
+    raw.wait(3)
+    assert all(encoded.endswith(body) for (encoded, _), body in zip(raw.messages, bodies, strict=True))
 
 
 def test_a_consumer_has_four_outcomes(proton, owner, publisher):
@@ -256,6 +269,11 @@ def test_a_message_of_amqp_0_9_1_is_converted(proton, publisher, queue):
     )
     assert (got.reply_to, got.properties) == ("/queues/in%20box", {"k": "v", "n": 7})
     assert got.annotations == {"x-exchange": "", "x-routing-key": queue, "x-basic-type": "t", "x-note": "n"}
+
+
+def test_an_application_property_named_cc_is_no_routing_key(proton, queue):
+    assert send(proton(2), f"/queues/{queue}", data(b"", properties={"CC": "bob"})) == [Delivery.ACCEPTED]
+    assert receive(proton(3), queue).properties == {"CC": "bob"}
 
 
 def test_a_stream_is_read_from_an_offset(proton, owner):

@@ -49,6 +49,10 @@ fn frame(kind: u8, descriptor: u64, fields: &[&dyn Encode]) -> Vec<u8> {
 }
 
 impl Amqp1 {
+    pub fn frame(descriptor: u64, fields: &[&dyn Encode]) -> Vec<u8> {
+        frame(0, descriptor, fields)
+    }
+
     /// What a client sends before it opens the connection.
     pub fn login(mechanism: &str) -> Vec<u8> {
         [

@@ -38,7 +38,7 @@ fn fault_named(name: &str) -> Fault {
 
 /// A run that found nothing proves only as much as it tried.
 fn assert_fully_loaded(summary: &Summary) {
-    assert_eq!(summary.consumers, Some(300));
+    assert_eq!(summary.consumers, Some(302));
     assert_eq!(summary.largest_body, 8 << 20);
     assert!(summary.most_backends > 0, "no backend was ever counted");
 }

@@ -145,6 +145,79 @@ fn no_stomp_receipt_follows_a_message_that_a_full_queue_refuses() {
 }
 
 #[test]
+fn a_stomp_commit_is_told_of_a_message_that_a_full_queue_refuses() {
+    let cluster = Cluster::start(1);
+    cluster[1].client().declare_with(
+        "q",
+        json!({ "x-max-length": 0, "x-overflow": "reject-publish" }),
+    );
+    let mut client = stomp(&cluster[1], PUBLISH);
+    client.output.extend(b"SEND\ndestination:/queue/q\ntransaction:unused\n\n\0COMMIT\ntransaction:unused\nreceipt:7\n\n\0");
+    assert!(refusal(client).1.contains("receipt-id:7"));
+}
+
+/// A flow of a client that has had `seen` messages of one frame each.
+fn flow(seen: u32, window: u32, credit: u32) -> Vec<u8> {
+    Amqp1::frame(
+        0x13,
+        &[&seen, &window, &0_u32, &0_u32, &0_u32, &seen, &credit],
+    )
+}
+
+fn numbers(client: &mut Pipelined<Amqp1>, count: usize) -> Vec<usize> {
+    let mut numbers = Vec::new();
+    while numbers.len() < count {
+        for event in client.next_events().unwrap() {
+            let Event::Delivery { body, .. } = event else {
+                panic!("{event:?}")
+            };
+            numbers.push(String::from_utf8(body).unwrap().parse().unwrap());
+        }
+    }
+    numbers
+}
+
+#[test]
+fn a_streams_reader_that_takes_its_credit_back_skips_nothing() {
+    let cluster = Cluster::start(1);
+    let mut native = cluster[1].client();
+    native.declare_with("q", json!({ "x-queue-type": "stream" }));
+    let mut reader = amqp1(
+        &cluster[1],
+        Purpose::Consume {
+            queue: "q",
+            prefetch: 0,
+        },
+    );
+    reader.output.extend(flow(0, 5, 100));
+    native.publish_all("q", 0..100);
+    assert_eq!(numbers(&mut reader, 5), [0, 1, 2, 3, 4]);
+    reader.output.extend(flow(5, 1000, 0));
+    // It was on its way.
+    assert_eq!(numbers(&mut reader, 1), [5]);
+    reader.output.extend(flow(6, 1000, 94));
+    assert_eq!(numbers(&mut reader, 94), Vec::from_iter(6..100));
+}
+
+#[test]
+fn an_amqp1_consumer_whose_window_stays_closed_loses_its_messages_to_others() {
+    let cluster = Cluster::start_with(1, &[("amqp_ack_timeout", "1s")]);
+    let mut native = cluster[1].client();
+    native.declare("q");
+    native.publish_all("q", 0..10);
+    let mut reader = amqp1(
+        &cluster[1],
+        Purpose::Consume {
+            queue: "q",
+            prefetch: 0,
+        },
+    );
+    reader.output.extend(flow(0, 0, 10));
+    assert!(refusal(reader).1.contains("window stayed closed"));
+    cluster.wait_for_queue("q", "messages_ready", 10);
+}
+
+#[test]
 fn open_stomp_transactions_are_bounded() {
     let cluster = Cluster::start(1);
     let mut client = stomp(&cluster[1], PUBLISH);

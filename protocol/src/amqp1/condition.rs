@@ -2,16 +2,13 @@
 
 use std::fmt::Display;
 
-use super::descriptor::ERROR;
-use super::encode::{Composite, Encode, Symbol};
-
 macro_rules! conditions {
     ($($variant:ident $symbol:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Condition { $($variant,)* }
 
         impl Condition {
-            fn symbol(self) -> &'static str {
+            pub(super) fn symbol(self) -> &'static str {
                 match self { $(Self::$variant => concat!("amqp:", $symbol),)* }
             }
         }
@@ -54,15 +51,6 @@ impl Condition {
 pub struct Failure {
     pub condition: Condition,
     pub cause: String,
-}
-
-impl Encode for Failure {
-    fn encode(&self, out: &mut Vec<u8>) {
-        // So that it fits the smallest frame.
-        const MAX_CAUSE_BYTES: usize = 400;
-        let cause = &self.cause[..self.cause.floor_char_boundary(MAX_CAUSE_BYTES)];
-        Composite(ERROR, &[&Symbol(self.condition.symbol()), &cause]).encode(out);
-    }
 }
 
 pub(super) fn undecodable<T>(cause: impl Display) -> Result<T, Failure> {

@@ -7,7 +7,7 @@ use super::condition::{Condition, Failure};
 use super::item::{Item, fields};
 use super::performative::{is_set, optional, uint};
 use super::sections::{ENCODED_BODY, Sections};
-use crate::amqp::content::{CC, PERSISTENT, Published, TRANSIENT};
+use crate::amqp::content::{BCC, CC, PERSISTENT, Published, TRANSIENT};
 use crate::amqp::{self, FieldTable, encode_entries};
 use crate::{Message, MessageId, Timestamp, Value};
 
@@ -115,6 +115,8 @@ impl Sections<'_> {
                 let (key, value) = entry?;
                 match key.text().filter(|name| name.len() <= MAX_SHORT_STRING) {
                     Some(COPIES) if is_annotation => headers.push((CC, value.to_value()?)),
+                    // In AMQP 0-9-1 these would route the message.
+                    Some(CC | BCC) => {}
                     Some(name)
                         if !is_annotation || (name.starts_with("x-") && name != BASIC_TYPE) =>
                     {

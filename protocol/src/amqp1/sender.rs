@@ -1,5 +1,7 @@
 //! The frames that a server sends. It answers on the client's channel, and with the client's handle.
 
+use std::ops::Range;
+
 use super::condition::Failure;
 use super::descriptor::*;
 use super::encode::{
@@ -33,6 +35,13 @@ pub struct Window {
     pub next_incoming_id: u32,
     pub next_outgoing_id: u32,
     pub remaining: u32,
+}
+
+impl Window {
+    pub fn spend(&mut self, frames: u32) {
+        self.remaining -= frames;
+        self.next_outgoing_id = self.next_outgoing_id.wrapping_add(frames);
+    }
 }
 
 /// What the node has made of a client's attach.
@@ -221,11 +230,33 @@ impl Sender<'_> {
 
     /// The message is the parts in order.
     pub fn transfer(&mut self, handle: u32, delivery_id: u32, is_settled: bool, parts: &[&[u8]]) {
+        self.transfer_frames(handle, delivery_id, is_settled, parts, 0..u32::MAX);
+    }
+
+    /// Those of its frames that have these numbers.
+    pub fn transfer_frames(
+        &mut self,
+        handle: u32,
+        delivery_id: u32,
+        is_settled: bool,
+        parts: &[&[u8]],
+        frames: Range<u32>,
+    ) {
         const PLAIN_FORMAT: u32 = 0;
-        let mut left: usize = parts.iter().map(|part| part.len()).sum();
-        let (mut parts, mut part) = (parts.iter(), &[][..]);
-        for _ in 0..self.frames_for(left) {
-            let mut room = left.min(self.max_frame_size - TRANSFER_OVERHEAD);
+        let (size, capacity) = (
+            parts.iter().map(|part| part.len()).sum::<usize>(),
+            self.max_frame_size - TRANSFER_OVERHEAD,
+        );
+        let mut skipped = capacity * frames.start as usize;
+        let mut left = size.saturating_sub(skipped);
+        let mut parts = parts.iter().map(|part| {
+            let start = skipped.min(part.len());
+            skipped -= start;
+            &part[start..]
+        });
+        let mut part = &[][..];
+        for _ in frames.start..frames.end.min(self.frames_for(size)) {
+            let mut room = left.min(capacity);
             left -= room;
             self.frame(AMQP_FRAME, |out| {
                 let tag = Binary(&delivery_id.to_be_bytes());
@@ -243,7 +274,7 @@ impl Sender<'_> {
                 .encode(out);
                 while room > 0 {
                     if part.is_empty() {
-                        part = parts.next().copied().unwrap_or_default();
+                        part = parts.next().unwrap_or_default();
                     }
                     let (taken, rest) = part.split_at(room.min(part.len()));
                     out.extend_from_slice(taken);
@@ -308,5 +339,14 @@ impl Sender<'_> {
         fill(self.output);
         let size = (self.output.len() - start) as u32;
         self.output[start..start + 4].copy_from_slice(&size.to_be_bytes());
+    }
+}
+
+impl Encode for Failure {
+    fn encode(&self, out: &mut Vec<u8>) {
+        // So that it fits the smallest frame.
+        const MAX_CAUSE_BYTES: usize = 400;
+        let cause = &self.cause[..self.cause.floor_char_boundary(MAX_CAUSE_BYTES)];
+        Composite(ERROR, &[&Symbol(self.condition.symbol()), &cause]).encode(out);
     }
 }

@@ -127,7 +127,7 @@ proptest! {
         let moved = Message::from_stored(message.properties(), message.body())?.readdressed(Some("e"), None);
         let (outbound, mut frames) = (Outbound::of(&moved, &Standing::default()), Vec::new());
         let mut sender = Sender { output: &mut frames, channel: 1, max_frame_size };
-        sender.transfer(2, 3, false, &outbound.parts());
+        [0..1, 1..3, 3..u32::MAX].into_iter().for_each(|frames| sender.transfer_frames(2, 3, false, &outbound.parts(), frames));
         let (mut left, mut rest, mut received) = (sender.frames_for(outbound.size()), &frames[..], Vec::new());
         while let Some(frame) = Frame::peek(rest, max_frame_size)? {
             let Performative::Transfer(transfer) = Performative::parse(frame.body)? else { panic!() };

@@ -3,9 +3,9 @@
 use bytes::{Buf, BytesMut};
 use memchr::{memchr, memchr2_iter};
 
-use super::connect::Version;
 use super::failure::Failure;
 use super::frame::{COMMANDS, Command, Frame};
+use super::version::Version;
 use crate::{Excess, MessageLimits};
 
 #[derive(Default)]

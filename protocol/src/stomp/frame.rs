@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::connect::Version;
 use super::failure::Failure;
+use super::version::Version;
 
 /// For a name, an id or a property.
 pub(super) const MAX_SHORT_BYTES: usize = 255;

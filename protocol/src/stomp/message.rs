@@ -1,10 +1,10 @@
 //! Turns SEND into a [`Message`], and a message into the headers of MESSAGE.
 
-use super::connect::Version;
 use super::destination::{self, Destination};
 use super::failure::Failure;
 use super::frame::{Frame, MAX_SHORT_BYTES};
 use super::sender::Sender;
+use super::version::Version;
 use crate::amqp::content::{PERSISTENT, Published, delivered_properties_with};
 use crate::amqp::{FieldTable, Properties, encode_entries};
 use crate::{Message, MessageId, Table, Timestamp, Value};

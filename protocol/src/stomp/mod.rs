@@ -8,8 +8,9 @@ mod frame;
 mod message;
 mod sender;
 mod subscribe;
+mod version;
 
-pub use connect::{Connect, Heartbeats, Version};
+pub use connect::{Connect, Heartbeats};
 pub use decoder::Decoder;
 pub use destination::Destination;
 pub use failure::Failure;
@@ -17,6 +18,7 @@ pub use frame::{Command, Frame};
 pub use message::Standing;
 pub use sender::{FRAME_END, Sender};
 pub use subscribe::{AckMode, Declaration, Subscribe, SubscriptionKey};
+pub use version::Version;
 
 #[cfg(test)]
 mod tests;

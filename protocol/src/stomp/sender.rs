@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::connect::{Heartbeats, Version};
+use super::connect::Heartbeats;
 use super::failure::Failure;
+use super::version::Version;
 
 /// RabbitMQ adds the line break too, and some clients read by lines.
 pub const FRAME_END: &[u8] = b"\0\n";

@@ -63,7 +63,9 @@ impl ParameterSpec {
         } else if name == CLUSTER_NAME {
             new_name(self.value.as_str().unwrap_or_default())?;
         } else if name.starts_with("mqtt_") {
-            return Err(Fault::Unsupported("MQTT takes its vhost only from the user name, as in vhost:user".into()));
+            return Err(Fault::Unsupported(
+                "MQTT takes its vhost only from the user name, as in vhost:user".into(),
+            ));
         }
         Ok(Command::PutGlobalParameter(GlobalParameter {
             name,

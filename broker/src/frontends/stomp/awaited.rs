@@ -1,5 +1,7 @@
 //! What the answer to a frame will need.
 
+use std::sync::Arc;
+
 use postern_protocol::stomp::{Failure, Subscribe};
 
 use crate::frontends::connection::SessionDriver;
@@ -11,13 +13,15 @@ pub struct Awaited {
     pub receipt: Option<String>,
     /// It is a message for `/queue/NAME`, which must not go unrouted.
     pub needs_queue: bool,
+    /// Its refusal is that of the COMMIT, which has this receipt.
+    pub commit_receipt: Option<Arc<str>>,
 }
 
 impl From<Option<String>> for Awaited {
     fn from(receipt: Option<String>) -> Self {
         Self {
             receipt,
-            needs_queue: false,
+            ..Self::default()
         }
     }
 }

@@ -91,7 +91,13 @@ impl Connected {
                 .end(frame.required("transaction")?)
                 .map(|_| self.answer(receipt))?,
             Command::Commit => {
-                let steps = self.transactions.end(frame.required("transaction")?)?;
+                let mut steps = self.transactions.end(frame.required("transaction")?)?;
+                let commit_receipt = receipt.as_deref().map(Into::into);
+                for step in &mut steps {
+                    if let Step::Send(_, awaited) = step {
+                        awaited.commit_receipt.clone_from(&commit_receipt);
+                    }
+                }
                 let carry_out = |session: &mut Session<Awaited>| {
                     steps
                         .into_iter()
@@ -224,18 +230,23 @@ fn write_outcome(
     outcome: Outcome,
     sender: &mut Sender<'_>,
 ) -> Result<(), Refusal> {
-    match outcome {
-        Ok(Done::Published(copies)) if copies.queues == 0 && awaited.needs_queue => {
-            return Err((
-                Failure::new(
-                    "not_found",
-                    "the queue was deleted before it had the message",
-                ),
-                awaited.receipt,
-            ));
+    let failure = match outcome {
+        Ok(Done::Published(copies)) if copies.queues == 0 && awaited.needs_queue => Failure::new(
+            "not_found",
+            "the queue was deleted before it had the message",
+        ),
+        Ok(_) => {
+            awaited.receipt.iter().for_each(|id| sender.receipt(id));
+            return Ok(());
         }
-        Ok(_) => awaited.receipt.iter().for_each(|id| sender.receipt(id)),
-        Err(error) => return Err((failure(error), awaited.receipt)),
-    }
-    Ok(())
+        Err(error) => failure(error),
+    };
+    Err((
+        failure,
+        awaited
+            .commit_receipt
+            .as_deref()
+            .map(str::to_owned)
+            .or(awaited.receipt),
+    ))
 }

@@ -96,6 +96,7 @@ impl Sending {
             Awaited {
                 receipt,
                 needs_queue: matches!(destination, Destination::Queue(_)),
+                commit_receipt: None,
             },
         )))
     }

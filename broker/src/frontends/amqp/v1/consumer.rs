@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postern_protocol::amqp1::{Attach, Condition, Failure, Filters};
-use postern_protocol::{ConsumerArguments, RECEIPTS, Value, table};
+use postern_protocol::{ConsumerArguments, RECEIPTS, StreamStart, Value, table};
 use postern_queue::{ConsumerNumber, Terms};
 use tokio::time::Instant;
 
@@ -25,7 +25,10 @@ pub struct Consumer {
     /// 0 for no limit.
     pub max_message_size: u64,
     pub filters: Filters,
+    /// A stream's offset that has come when the link had no credit. A stream would not deliver it again.
+    pub rewind_to: Option<u64>,
     queue: String,
+    terms: Terms,
     drain: Option<Drain>,
 }
 
@@ -89,9 +92,29 @@ impl Consumer {
             is_presettled: attach.is_presettled,
             max_message_size: attach.max_message_size,
             filters,
+            rewind_to: None,
             queue: queue.to_owned(),
+            terms,
             drain: None,
         })
+    }
+
+    pub fn rewind(&mut self, session: &mut Session<Awaited>) -> Result<(), Failure> {
+        let Some(offset) = self.rewind_to.take() else {
+            return Ok(());
+        };
+        _ = session.cancel(self.number, |_| Awaited::Nothing);
+        let terms = Terms {
+            start: Some(StreamStart::Offset(offset)),
+            ..self.terms
+        };
+        let note = |added: session::Consumer| {
+            self.number = added.number;
+            Awaited::Nothing
+        };
+        session
+            .consume(&self.queue, terms, Acks::ByClient, false, note)
+            .map_err(failure)
     }
 
     /// Asks the queue now and then what it has left, for a link that drains.

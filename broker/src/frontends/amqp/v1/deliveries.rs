@@ -7,10 +7,12 @@ use postern_protocol::amqp1::{
     Condition, Disposition, Failure, Outbound, Outcome, Sender, Standing, Window,
 };
 use postern_queue::Verdict;
+use tokio::time::Instant;
 
 use super::awaited::Awaited;
 use super::consumer::Consumer;
 use super::errors::failure;
+use super::piecemeal::Piecemeal;
 use crate::frontends::connection::Outlet;
 use crate::session::{ClientDelivery, DeliveryTag, SentFlag, Session, Tags};
 
@@ -19,8 +21,8 @@ pub struct Deliveries {
     next_id: u32,
     /// Each with its link's handle.
     unsettled: BTreeMap<u32, (DeliveryTag, u32)>,
-    /// It takes more frames than the client's window has room for.
-    pub blocked: Option<Box<ClientDelivery>>,
+    /// No other delivery begins before it has ended.
+    pub piecemeal: Option<Box<Piecemeal>>,
     /// Those that are to be acked without a word from the client, each with its link's handle.
     pub finished: Vec<(u32, DeliveryTag, Option<SentFlag>)>,
     /// Those that their links can no longer take.
@@ -28,9 +30,7 @@ pub struct Deliveries {
 }
 
 impl Deliveries {
-    pub fn take_id(&mut self, frames: u32, window: &mut Window) -> u32 {
-        window.remaining -= frames;
-        window.next_outgoing_id = window.next_outgoing_id.wrapping_add(frames);
+    pub fn take_id(&mut self) -> u32 {
         let id = self.next_id;
         self.next_id = id.wrapping_add(1);
         id
@@ -54,7 +54,12 @@ impl Deliveries {
         };
         let outbound = Outbound::of(&handed.message, &standing);
         let (size, limit) = (outbound.size(), link.max_message_size);
-        if !link.filters.admit(&outbound) {
+        if link.credit.left == 0 || link.rewind_to.is_some() {
+            // A broadcast takes no heed of credit, and a client may take credit back.
+            link.rewind_to = link.rewind_to.or(standing.offset);
+            self.unwanted.push(tag);
+            return Ok(());
+        } else if !link.filters.admit(&outbound) {
             self.finished.push((handle, tag, None));
             return Ok(());
         } else if limit > 0 && size as u64 > limit {
@@ -62,26 +67,35 @@ impl Deliveries {
             return Err(Condition::MessageSizeExceeded.because(format_args!(
                 "the next message takes {size} bytes, and the link's max-message-size is {limit}"
             )));
-        } else if link.credit.left == 0 {
-            // A broadcast takes no heed of credit, and a client may take credit back.
-            self.unwanted.push(tag);
-            return Ok(());
-        } else if sender.frames_for(size) > window.remaining {
-            self.blocked = Some(handed.into());
+        }
+        let (id, is_settled, frames) =
+            (self.take_id(), link.is_presettled, sender.frames_for(size));
+        link.credit.spend(1);
+        self.unsettled
+            .extend((!is_settled).then_some((id, (tag, handle))));
+        if frames > window.remaining {
+            let (unsent_frames, moved_at) = (0..frames, Instant::now());
+            self.piecemeal = Some(
+                Piecemeal {
+                    handle,
+                    id,
+                    is_settled,
+                    handed,
+                    standing,
+                    unsent_frames,
+                    moved_at,
+                }
+                .into(),
+            );
             return Ok(());
         }
-        let (id, is_settled) = (
-            self.take_id(sender.frames_for(size), window),
-            link.is_presettled,
-        );
-        link.credit.spend(1);
-        match is_settled {
-            true => self.finished.push((
+        window.spend(frames);
+        if is_settled {
+            self.finished.push((
                 handle,
                 tag,
                 handed.large_send.as_ref().map(|large| large.sent.clone()),
-            )),
-            false => _ = self.unsettled.insert(id, (tag, handle)),
+            ));
         }
         let Some(large_send) = handed.large_send else {
             sender.transfer(handle, id, is_settled, &outbound.parts());
@@ -106,6 +120,40 @@ impl Deliveries {
             );
         };
         outlet.send_large(sender.output, &handed.message, large_send, encode);
+        Ok(())
+    }
+
+    /// Writes what the window allows of a delivery that has begun. An error ends the connection.
+    pub fn go_on(
+        &mut self,
+        window: &mut Window,
+        sender: &mut Sender<'_>,
+        outlet: &Outlet,
+        session: &Session<Awaited>,
+    ) -> Result<(), Failure> {
+        let Some(piecemeal) = &self.piecemeal else {
+            return Ok(());
+        };
+        let (handle, tag, is_settled) = (
+            piecemeal.handle,
+            piecemeal.handed.info.tag,
+            piecemeal.is_settled,
+        );
+        let has_timed_out = (is_settled || self.unsettled.contains_key(&piecemeal.id))
+            && !session.is_unsettled(tag);
+        if has_timed_out
+            || piecemeal
+                .deadline()
+                .is_some_and(|due| due <= Instant::now())
+        {
+            return Err(Condition::ResourceLimitExceeded
+                .because("the session's window stayed closed, so a delivery has timed out"));
+        }
+        let ended = self.piecemeal.take_if(|piecemeal| {
+            outlet.takes_more(sender.output) && piecemeal.go_on(window, sender)
+        });
+        self.finished
+            .extend(ended.filter(|_| is_settled).map(|_| (handle, tag, None)));
         Ok(())
     }
 
@@ -163,6 +211,19 @@ impl Deliveries {
 
     /// For a link that ends.
     pub fn requeue(&mut self, handle: u32, session: &mut Session<Awaited>) {
+        if let Some(ended) = self
+            .piecemeal
+            .take_if(|piecemeal| piecemeal.handle == handle)
+        {
+            // A client expects the ids in sequence.
+            self.next_id = if ended.unsent_frames.start == 0 {
+                ended.id
+            } else {
+                self.next_id
+            };
+            self.unsettled
+                .insert(ended.id, (ended.handed.info.tag, handle));
+        }
         for (_, (tag, _)) in self
             .unsettled
             .extract_if(.., |_, (_, link)| *link == handle)

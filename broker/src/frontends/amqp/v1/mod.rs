@@ -9,6 +9,7 @@ mod errors;
 mod handshake;
 mod links;
 mod management;
+mod piecemeal;
 mod progress;
 mod publisher;
 

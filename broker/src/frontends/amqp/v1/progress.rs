@@ -30,6 +30,12 @@ impl Channel {
         let mut faults = Faults::new();
         for (handle, consumer) in self.links.consumers() {
             consumer.watch_queue(handle, &mut self.driver.session);
+            faults.extend(
+                consumer
+                    .rewind(&mut self.driver.session)
+                    .err()
+                    .map(|cause| (handle, cause)),
+            );
         }
         // Before the verdicts go, or the queue would fill the slots that they free.
         self.follow_credit();
@@ -64,16 +70,9 @@ impl Channel {
                 .iter()
                 .filter(|(link, ..)| *link == handle)
                 .count();
-            let is_blocked = self
-                .deliveries
-                .blocked
-                .as_ref()
-                .is_some_and(|handed| handed.info.delivery.consumer == consumer.number);
-            self.driver.session.allow(
-                consumer.number,
-                consumer.credit.left.saturating_sub(is_blocked.into()),
-                leaving,
-            );
+            self.driver
+                .session
+                .allow(consumer.number, consumer.credit.left, leaving);
         }
     }
 
@@ -124,6 +123,7 @@ impl Channel {
                 }
                 (Awaited::Nothing, _) => return,
             };
+            accepted.flush(sender);
             match (id, outcome) {
                 (Some(id), Ok(_)) => sender.settle_received(id, id, Answer::Released),
                 (Some(id), Err(refusal)) => {
@@ -157,11 +157,12 @@ impl Channel {
                 continue;
             };
             while let Some(response) = self.responses.pop_front_if(|next| {
-                credit.left > 0 && sender.frames_for(next.size()) <= self.window.remaining
+                self.deliveries.piecemeal.is_none()
+                    && credit.left > 0
+                    && sender.frames_for(next.size()) <= self.window.remaining
             }) {
-                let id = self
-                    .deliveries
-                    .take_id(sender.frames_for(response.size()), &mut self.window);
+                let id = self.deliveries.take_id();
+                self.window.spend(sender.frames_for(response.size()));
                 sender.transfer(*handle, id, true, &response.parts());
                 credit.spend(1);
             }
@@ -190,12 +191,13 @@ impl Channel {
             max_frame_size,
             ..
         } = *sender;
-        let blocked = deliveries
-            .blocked
-            .take_if(|_| outlet.takes_more(sender.output));
-        let is_free = deliveries.blocked.is_none();
+        deliveries.go_on(window, sender, outlet, &self.driver.session)?;
+        if deliveries.piecemeal.is_some() {
+            return Ok(());
+        }
+        let waker = context.waker().clone();
         // It stops the round with `None`, and the connection with a failure.
-        let mut write = |notice, output: &mut Vec<u8>, outlet: &mut Outlet| {
+        let write = |notice, output: &mut Vec<u8>, outlet: &mut Outlet| {
             match notice {
                 Notice::Delivery(handed) => match links.consumer(handed.info.delivery.consumer) {
                     Some((handle, link)) => {
@@ -228,18 +230,12 @@ impl Channel {
                 }
                 Notice::Fetched { .. } => {}
             }
-            if deliveries.blocked.is_none() {
-                Ok(())
-            } else {
-                Err(None)
+            if deliveries.piecemeal.is_some() {
+                waker.wake_by_ref();
+                return Err(None);
             }
+            Ok(())
         };
-        let resumed = blocked.map_or(Ok(()), |handed| {
-            write(Notice::Delivery(*handed), sender.output, outlet)
-        });
-        if !is_free || resumed.is_err() {
-            return Ok(());
-        }
         self.driver
             .deliver(context, sender.output, outlet, loader, write)
             .err()
@@ -268,7 +264,7 @@ impl Channel {
 
     /// Returns whether a link has lost its credit.
     fn send_flows(&mut self, sender: &mut Sender<'_>) -> bool {
-        let (is_blocked, mut has_drained) = (self.deliveries.blocked.is_some(), false);
+        let (is_blocked, mut has_drained) = (self.deliveries.piecemeal.is_some(), false);
         let unanswered = self.responses.len() + usize::from(self.driver.is_changing());
         for (handle, link) in &mut self.links.0 {
             let flow = match link {
@@ -296,7 +292,16 @@ impl Channel {
                 None
             }
         });
-        of_links.chain(self.driver.next_deadline()).min()
+        of_links
+            .chain(self.driver.next_deadline())
+            .chain(
+                self.deliveries
+                    .piecemeal
+                    .as_ref()
+                    .and_then(|piecemeal| piecemeal.deadline())
+                    .filter(|_| !self.driver.is_paused()),
+            )
+            .min()
     }
 
     pub fn report(&self, number: u16, sought: Option<&SoughtMessages>) -> ChannelReport {
