@@ -52,7 +52,9 @@ class Raw:
 
     def __init__(self, connection, queue, session=None):
         self.connection, self.messages = connection, []
-        self.link = connection.container.create_receiver(session or connection.conn, f"/queues/{queue}", handler=self)
+        self.link = connection.container.create_receiver(
+            session or connection.conn, f"/queues/{queue}", handler=self
+        )
 
     def on_delivery(self, event):
         if event.delivery.readable and not event.delivery.partial:

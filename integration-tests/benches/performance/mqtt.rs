@@ -147,6 +147,15 @@ fn return_after_a_death(is_lasting: bool) -> bool {
 
 /// From one publisher to one subscriber with a lasting session, of 256 bytes.
 fn rate_at(address: &str) -> f64 {
+    // RabbitMQ may have lost the last turn's last acknowledgements.
+    Device::connect(
+        address,
+        Hello {
+            id: "reader",
+            ..Hello::default()
+        },
+    )
+    .disconnect();
     let mut reader = Device::connect(
         address,
         Hello {

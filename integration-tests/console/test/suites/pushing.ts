@@ -77,14 +77,17 @@ export function pushing(): void {
     await page.addScriptTag({ path: createRequire(import.meta.url).resolve("@stomp/stompjs") });
     const received = await page.evaluate(
       async ([address, login, passcode]) => {
-        const client = new StompJs.Client({ brokerURL: `ws://${address}/ws`, connectHeaders: { login, passcode } });
+        const headers = (given: Record<string, string>): Stomp.StompHeaders => Object.assign(new StompJs.StompHeaders(), given);
+        const client = new StompJs.Client();
+        client.brokerURL = `ws://${address}/ws`;
+        client.connectHeaders = headers({ login, passcode });
         const messages = await new Promise<Stomp.IMessage[]>((resolve, reject) => {
           const destination = "/topic/prices.eu";
           const both: Stomp.IMessage[] = [];
           client.onStompError = (frame) => reject(new Error(frame.body));
           client.onConnect = () => {
-            client.subscribe(destination, (message) => both.push(message) === 2 && resolve(both), { ack: "client" });
-            client.publish({ destination, body: "7 €", headers: { note: "a:b" } });
+            client.subscribe(destination, (message) => both.push(message) === 2 && resolve(both), headers({ ack: "client" }));
+            client.publish({ destination, body: "7 €", headers: headers({ note: "a:b" }) });
             client.publish({ destination, binaryBody: new Uint8Array(200_000).fill(255) });
           };
           client.activate();
