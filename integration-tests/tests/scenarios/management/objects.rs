@@ -94,8 +94,10 @@ fn any_node_lists_the_whole_clusters_queues_as_kedas_scaler_reads_them() {
     );
     api.get("health/checks/node-is-quorum-critical")
         .fails(503, "only 1 of 3");
-    api.get("health/checks/protocol-listener/mqtt")
-        .fails(503, "mqtt");
+    api.get("health/checks/protocol-listener/mqtt,stomp")
+        .expect(200);
+    api.get("health/checks/protocol-listener/stream")
+        .fails(503, "stream");
     cluster.postgres.crash();
     wait_until("the outage shows", || {
         api.get("overview").expect(200)["database"]["up"] == false
