@@ -48,7 +48,7 @@ pub enum ClusterError {
         log: PathBuf,
     },
     #[error(
-        "node {0} runs a cluster that this database does not hold; give every node the same database_url"
+        "node {0} belongs to a cluster that is not the one in this database; give every node the same database_url"
     )]
     PeerOnOtherDatabase(NodeId),
     #[error("{0}")]

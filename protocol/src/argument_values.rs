@@ -87,7 +87,9 @@ pub fn interval(value: &Value) -> Result<Duration, String> {
     seconds
         .filter(|seconds| (1..=longest).contains(seconds))
         .map(Duration::from_secs)
-        .ok_or_else(|| "a count and one of s, m, h, D, M and Y, from 1s to 100Y".into())
+        .ok_or_else(|| {
+            "a number followed by a unit (s, m, h, D, M or Y), such as 7D, from 1s to 100Y".into()
+        })
 }
 
 pub fn choice<T: Clone, const N: usize>(

@@ -200,17 +200,22 @@ impl QueueArguments {
         let has = |name| table.contains_key(name);
         for argument in ARGUMENTS {
             if has(argument.0) && !argument.suits(arguments.kind) {
-                let rule = format!("left out where {QUEUE_TYPE} is {}", arguments.kind.name());
+                let rule = format!("omitted when {QUEUE_TYPE} is {}", arguments.kind.name());
                 return Err(InvalidArgument::new(argument.0, rule));
             }
         }
         for (name, needed) in DEPENDENCIES {
             if has(name) && !has(needed) {
-                return Err(InvalidArgument::new(name, format!("given with {needed}")));
+                return Err(InvalidArgument::new(
+                    name,
+                    format!("given together with {needed}"),
+                ));
             }
         }
         if arguments.ordered_by.is_some() && arguments.max_priority > 0 {
-            let rule = format!("left out with {ORDERED_BY}, since a priority would overtake");
+            let rule = format!(
+                "omitted when {ORDERED_BY} is set, since a priority would overtake earlier messages with the same key"
+            );
             return Err(InvalidArgument::new(MAX_PRIORITY, rule));
         }
         arguments.check_retry().map(|()| arguments)

@@ -73,7 +73,7 @@ impl Matcher {
         };
         let path = |path: &String| {
             let path = JsonPath::parse(&rooted(path.trim()));
-            path.map_err(|error| Unreadable(format!("json_path is no JSONPath: {error}")))
+            path.map_err(|error| Unreadable(format!("json_path is not a valid JSONPath: {error}")))
         };
         Ok(Self {
             since: lenient::time("since", filter.since.as_deref())?,

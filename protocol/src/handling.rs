@@ -115,7 +115,7 @@ impl Handling {
 
     pub fn checked(self) -> Result<Self, InvalidArgument> {
         if self.is_broadcast && !self.delay.is_zero() {
-            let rule = "left out of a delayed message, since it is not stored";
+            let rule = "omitted for a delayed message, since a broadcast is not stored";
             return Err(InvalidArgument::new("broadcast", rule));
         }
         Ok(self)

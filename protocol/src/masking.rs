@@ -64,7 +64,7 @@ impl MaskedField {
         match self.part {
             Part::Json => JsonPath::parse(name)
                 .map(drop)
-                .map_err(|error| format!("{name:?} is no JSONPath: {error}")),
+                .map_err(|error| format!("{name:?} is not a valid JSONPath: {error}")),
             Part::Header if name.is_empty() => Err("a header's name must not be blank".into()),
             Part::Property if !JsonProperties::names().any(|known| known == name) => Err(format!(
                 "{name:?} is none of the properties {}",

@@ -103,7 +103,7 @@ impl Hashed {
         match (optional(arguments, HASH_HEADER, name)?, property) {
             (Some(_), Some(_)) => Err(InvalidArgument::new(
                 HASH_PROPERTY,
-                format!("left out beside {HASH_HEADER}"),
+                format!("omitted when {HASH_HEADER} is set"),
             )),
             (Some(header), None) => Ok(Self::Header(header)),
             (None, property) => Ok(property.unwrap_or(Self::RoutingKey)),

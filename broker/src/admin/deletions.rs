@@ -72,7 +72,7 @@ impl Deletion {
         let rules = Vec::from_iter(rules.map(|rule| &rule.name));
         if !rules.is_empty() {
             warnings.push(format!(
-                "With {} goes the masking of messages that were moved to other vhosts.",
+                "This also deletes {}, so messages that were moved to other vhosts will no longer be masked.",
                 named("masking rule", &rules)
             ));
         }

@@ -83,7 +83,7 @@ pub fn problems_of(
     now: Timestamp,
 ) -> Vec<Problem> {
     let Some(figures @ Figures { levels, .. }) = figures else {
-        let text = "Its owner is not serving it. Its messages are in the database; check the nodes and the database.";
+        let text = "The node that owns this queue is not serving it. The messages are still in the database; check the nodes and the database.";
         return vec![Problem::new(Code::Down, 0, "This queue is down", text)];
     };
     if arguments.kind == QueueKind::Stream {
@@ -101,7 +101,7 @@ pub fn problems_of(
         )
     });
     let dead = (levels.dead > 0).then(|| {
-        let text = "They failed too often, and stay here until they are replayed or deleted.";
+        let text = "These messages failed too many times, and stay in this queue until they are replayed or deleted.";
         Problem::new(
             Code::Dead,
             levels.dead,
@@ -156,7 +156,7 @@ fn unconsumed(figures: &Figures, now: Timestamp) -> Option<Problem> {
         .is_some_and(|oldest| now.since(oldest).as_secs() >= LONG_WAIT_SECONDS);
     if levels.unacked > 0 && seconds_unsettled >= STALLED_SECONDS {
         let text = format!(
-            "They hold {}, and have settled none for {seconds_unsettled} s.",
+            "The consumers hold {}, and have not acknowledged or rejected any for {seconds_unsettled} s.",
             counted(levels.unacked, "message")
         );
         Some(Problem::new(

@@ -28,7 +28,7 @@ impl Readiness {
         } else if !self.cluster.holds_lease() {
             Some("no lease: this node cannot reach a majority")
         } else if !self.is_database_up() {
-            Some("the database is not taking commits")
+            Some("the database is not accepting commits")
         } else if self.queues.is_any_stuck() {
             Some("a queue of this node cannot be loaded from the database")
         } else {
@@ -39,7 +39,7 @@ impl Readiness {
     /// Why publishes that it has taken are held up.
     pub fn obstacle_to_confirming(&self) -> Option<&'static str> {
         if !self.is_database_up() {
-            Some("the database is not taking commits")
+            Some("the database is not accepting commits")
         } else if !self.cluster.holds_lease() {
             Some("this node cannot reach a majority of its cluster")
         } else {

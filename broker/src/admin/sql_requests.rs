@@ -174,9 +174,11 @@ impl SqlRequests {
         match work().await {
             Ok(done) => return Some(done),
             Err(error) if error.may_pass() => {
-                tracing::debug!(%error, "cannot follow acks and cancellations from SQL yet")
+                tracing::debug!(%error, "cannot apply acks and cancellations made in SQL; will retry")
             }
-            Err(error) => tracing::error!(%error, "cannot follow acks and cancellations from SQL"),
+            Err(error) => {
+                tracing::error!(%error, "cannot apply acks and cancellations made in SQL")
+            }
         }
         sleep(IDLE_INTERVAL).await;
         None

@@ -109,7 +109,7 @@ impl Source {
         };
         let kind = match (stream.map(|stream| tools.browser(stream)), resumed) {
             (None, _) if asked.is_some() => {
-                let rule = format!("left out, since {:?} is no stream", &*pattern);
+                let rule = format!("omitted, since {:?} is not a stream", &*pattern);
                 return Err(InvalidArgument::new("offset", rule).into());
             }
             (None, _) => Kind::Feed(client.watch(&pattern).await?),

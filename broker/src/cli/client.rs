@@ -13,11 +13,11 @@ use super::socket::{self, Outgoing};
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
-    /// Any node's native address, after tls:// if it takes TLS
+    /// Native protocol address of any node; write tls://HOST:PORT if the node uses TLS
     #[arg(long, env = "POSTERN_ADDRESS", value_name = "HOST:PORT")]
     #[arg(default_value = "127.0.0.1:5678")]
     pub address: String,
-    /// The virtual host
+    /// Virtual host to connect to
     #[arg(long, default_value = "/")]
     pub vhost: String,
     #[command(flatten)]

@@ -17,16 +17,16 @@ const BLOCKED_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct ConsumeArgs {
-    /// The queue to consume, declared if it is missing
+    /// Queue to consume from; it is declared if it does not exist
     #[arg(long)]
     queue: String,
-    /// Stop after this many messages, taking them one at a time
+    /// Exit after this many messages. They are fetched one at a time, so no other message is delivered
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
-    /// Stop once no message has come for this long, such as 2s
+    /// Exit when no message has arrived for this long, such as 2s
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     idle_timeout: Option<Duration>,
-    /// Print each body as it is, without unquoting a JSON string
+    /// Print each body unchanged; by default, a body that is a JSON string is printed without its quotes
     #[arg(long)]
     raw: bool,
     #[command(flatten)]

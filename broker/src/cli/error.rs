@@ -32,13 +32,13 @@ pub enum CliError {
     },
     #[error("the connection to the broker was lost: {0}")]
     Disconnected(io::Error),
-    #[error("the answer is not one that Postern gives; check the address and its port")]
+    #[error("the server's response is not from Postern; check the address and the port")]
     NotPostern,
     #[error(transparent)]
     Refused(#[from] Refusal),
-    #[error("the answer is not AMQP 0-9-1; check the address and its port")]
+    #[error("the server's response is not AMQP 0-9-1; check the address and the port")]
     NotAmqp,
-    #[error("the broker closed with {code}: {text}")]
+    #[error("the broker closed the channel or connection with {code}: {text}")]
     AmqpClose { code: u16, text: String },
     #[error("the broker refused: {reason}")]
     Api { status: u16, reason: String },

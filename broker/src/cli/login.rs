@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 #[derive(clap::Args, Clone)]
 pub struct LoginArgs {
-    /// The user to log in as
+    /// User name to log in with
     #[arg(long, global = true, env = "POSTERN_USER", default_value = "guest")]
     pub user: String,
-    /// That user's password; the variable keeps it out of the process list [default: guest]
+    /// Password to log in with. Prefer the environment variable, since flags are visible in the process list [default: guest]
     #[arg(long, global = true, env = "POSTERN_PASSWORD", default_value = "guest")]
     #[arg(hide_env_values = true, hide_default_value = true)]
     pub password: String,
-    /// Who may vouch for the broker's certificate, in PEM; by default the system's authorities
+    /// PEM file of CA certificates for verifying the broker's certificate; by default, the system's trust store
     #[arg(long, global = true, env = "POSTERN_TLS_CA_FILE", value_name = "FILE")]
     pub tls_ca_file: Option<PathBuf>,
 }

@@ -17,16 +17,16 @@ const ENVELOPE_BYTES: usize = 4096;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct PublishArgs {
-    /// The queue to publish to, declared if it is missing
+    /// Queue to publish to; it is declared if it does not exist
     #[arg(long, required_unless_present = "exchange", conflicts_with_all = ["exchange", "routing_key"])]
     queue: Option<String>,
-    /// The exchange to publish to
+    /// Exchange to publish to; it must already exist
     #[arg(long)]
     exchange: Option<String>,
-    /// The routing key for the exchange
+    /// Routing key to use with --exchange
     #[arg(long, default_value = "")]
     routing_key: String,
-    /// Send each line as the JSON that it is, not as a string
+    /// Parse each line as JSON and publish that value; by default, each line is published as a JSON string
     #[arg(long)]
     json: bool,
     #[command(flatten)]

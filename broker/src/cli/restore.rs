@@ -8,7 +8,7 @@ use super::operate::output::note;
 
 #[derive(clap::Args)]
 pub struct RestoreArgs {
-    /// The database into which the backup has been loaded
+    /// PostgreSQL URL of a separate database into which you have loaded the backup
     #[arg(
         long,
         value_name = "URL",
@@ -16,7 +16,7 @@ pub struct RestoreArgs {
         hide_env_values = true
     )]
     from: String,
-    /// The database that the nodes use. All of them must be stopped
+    /// PostgreSQL URL of the database to restore into, which is the nodes' database_url. Stop all nodes first
     #[arg(
         long,
         value_name = "URL",

@@ -12,7 +12,7 @@ use crate::server::signals::stop_signal;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
-    /// Stop when standard input closes, so as not to outlive the parent process
+    /// Stop when standard input is closed, so that the node exits with its parent process
     #[arg(long)]
     supervised: bool,
     #[command(flatten)]

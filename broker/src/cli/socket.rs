@@ -37,7 +37,7 @@ pub async fn connect<T>(
     };
     timeout(LOGIN_TIMEOUT, greeting)
         .await
-        .map_err(|_| unreachable("it did not answer".into()))?
+        .map_err(|_| unreachable("the server did not answer in time".into()))?
 }
 
 #[derive(Default)]

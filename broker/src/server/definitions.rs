@@ -46,7 +46,7 @@ impl DefinitionFiles {
                     kind = skipped.kind,
                     name = skipped.name,
                     reason = skipped.reason,
-                    "a definition is not honoured"
+                    "a definition was skipped or only partly applied"
                 );
             }
             tracing::info!(?path, "imported definitions");

@@ -15,7 +15,9 @@ use crate::session::auth::HashError;
 pub enum ServeError {
     #[error("cannot use data_dir {path:?}: {cause}")]
     DataDir { path: PathBuf, cause: io::Error },
-    #[error("cannot listen on {address}: {cause}. Stop what uses it, or choose another {key}")]
+    #[error(
+        "cannot listen on {address}: {cause}. Stop the program that uses the port, or choose another {key}"
+    )]
     Listen {
         key: &'static str,
         address: SocketAddr,

@@ -33,7 +33,7 @@ pub enum SessionError {
         exchange: String,
         key: String,
     },
-    #[error("user {0:?} may use only some topics of that exchange, so give the routing key")]
+    #[error("user {0:?} has topic permissions on that exchange, so the routing key must be given")]
     KeyRequired(String),
     #[error("there is no queue {0:?}")]
     NoQueue(String),
@@ -45,7 +45,9 @@ pub enum SessionError {
     NoConsumer,
     #[error("a connection may have at most {0} consumers")]
     TooManyConsumers(usize),
-    #[error("the delivery has been settled, has timed out, or is another connection's")]
+    #[error(
+        "the delivery was already acknowledged or rejected, has timed out, or belongs to another connection"
+    )]
     NoDelivery(DeliveryTag),
     #[error("queue {name:?} {objection}")]
     Queue { name: String, objection: Objection },
@@ -63,7 +65,9 @@ pub enum SessionError {
         "masking rule {0:?} covers these messages, so moving them needs messages.read.unmasked"
     )]
     Masked(String),
-    #[error("this node has no memory for the answer until others have been read; try again")]
+    #[error(
+        "this node has no memory for the response until clients have read other responses; try again"
+    )]
     NoMemory,
     #[error("the database cannot be used now: {0}")]
     Database(String),

@@ -32,7 +32,7 @@ fn ranges(list: &str) -> Vec<IpNet> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OutboundError {
     #[error(
-        "webhooks may reach only the hosts in the setting outbound_hosts, which does not have {0}"
+        "webhooks may reach only the hosts in the setting outbound_hosts, which does not include {0}"
     )]
     Unlisted(String),
     #[error(

@@ -172,7 +172,7 @@ impl ScheduleSpec {
         // One whose last year has passed is still part of a definitions file.
         match ticks.after(Timestamp::default()) {
             Some(_) => Ok(schedule),
-            None => Err(invalid("cron names no time that exists")),
+            None => Err(invalid("the cron expression matches no time that exists")),
         }
     }
 
@@ -191,7 +191,7 @@ impl ScheduleSpec {
             }),
             (None, Some(interval), None) => duration("interval", interval).map(Timing::Interval),
             (None, Some(_), Some(_)) => Err(invalid(
-                "time_zone goes with cron; an interval is the same in every zone",
+                "time_zone can be used only with cron, not with interval",
             )),
             _ => Err(invalid("a schedule needs either cron or interval")),
         }

@@ -119,7 +119,7 @@ impl PgHealth {
         match &checked {
             Ok(()) if was_away => tracing::info!("the database is back"),
             Err(error) if !was_away => {
-                tracing::error!(%error, "the database is away; clients are held")
+                tracing::error!(%error, "the database is unavailable; clients wait until it is back")
             }
             _ => {}
         }

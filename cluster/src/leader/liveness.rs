@@ -40,7 +40,9 @@ impl Liveness {
                 self.leases.start_afresh();
             }
             if self.most_have_stopped_asking() && self.group.confirm_leadership().await.is_some() {
-                tracing::error!("most nodes hear this leader but cannot call it, so it steps down");
+                tracing::error!(
+                    "most nodes receive this leader's messages but cannot connect to it, so it steps down; check the network and peer_addr"
+                );
                 self.transfer.yield_to(|_| true).await;
             } else if let Some(change) = self.next_change()
                 && self.group.confirm_leadership().await.is_some()
@@ -57,7 +59,10 @@ impl Liveness {
                         tracing::warn!(node, ?state, "a node has stopped renewing its lease")
                     }
                     Command::SetLacksDatabase(node, true) => {
-                        tracing::warn!(node, "a node cannot reach the database, which others can")
+                        tracing::warn!(
+                            node,
+                            "a node cannot reach the database, although other nodes can"
+                        )
                     }
                     _ => {}
                 }

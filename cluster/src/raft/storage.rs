@@ -11,7 +11,7 @@ pub enum DiskError {
     #[error(transparent)]
     Encode(#[from] rmp_serde::encode::Error),
     #[error(
-        "it is in format {0}, and this Postern knows only format {FORMAT}; run the newer one that wrote it"
+        "it is in format {0}, and this version of Postern reads only format {FORMAT}; run the newer version that wrote it"
     )]
     Format(u8),
     #[error("it is damaged: {0}")]

@@ -53,8 +53,9 @@ pub async fn discover(
                 if run_on(thread, ask_for_eviction(peers.clone())).await? {
                     return Ok(member(identity, false));
                 }
-                "waiting for the leader to take this empty node in. If a majority of the nodes have lost their \
-                 data_dir, stop all and empty the rest too: they will start again from the database"
+                "this node has no Raft state, and is waiting for the leader to add it to the cluster. \
+                 If a majority of the nodes have lost their data_dir, stop all nodes and empty the \
+                 others' data_dir too: the cluster will start again from the database"
                     .to_owned()
             }
             (None, Some((peer, error))) => {

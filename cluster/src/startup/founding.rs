@@ -50,6 +50,9 @@ pub async fn finish_founding(
         founders: peers.others().chain([group.node]).collect(),
     })
     .await?;
-    tracing::info!(generation, "founded a cluster from the database's copy");
+    tracing::info!(
+        generation,
+        "created the cluster from the copy of its catalog in the database"
+    );
     Ok(())
 }

@@ -152,7 +152,7 @@ fn schedules_are_checked_listed_and_part_of_the_definitions() {
         (json!({ "interval": "5M" }), "lower case"),
         (
             json!({ "interval": "1m", "time_zone": "UTC" }),
-            "goes with cron",
+            "only with cron",
         ),
         (
             json!({ "interval": "1m", "properties": { "contentType": "a/b" } }),

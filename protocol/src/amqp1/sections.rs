@@ -59,7 +59,7 @@ impl<'a> Sections<'a> {
             };
             let Some(kind) = kind.filter(is_in_place) else {
                 return undecodable(
-                    "a message has something other than its sections in their order",
+                    "a message has an unknown section, or its sections are out of order",
                 );
             };
             if kind >= PROPERTIES && last < PROPERTIES {
@@ -85,7 +85,7 @@ impl<'a> Sections<'a> {
                 Some(data) => self.body.push(end - data.len()..end),
                 None => {
                     return undecodable(format_args!(
-                        "a message may have {MAX_DATA_SECTIONS} data sections, each of which is binary"
+                        "a message may have at most {MAX_DATA_SECTIONS} data sections, each of which must be binary"
                     ));
                 }
             },

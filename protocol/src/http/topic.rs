@@ -58,14 +58,14 @@ impl Topic {
 
     pub fn group(&self, group: &Self) -> Result<Self, &'static str> {
         Self::try_from(format!("{}::{}", self.0, group.0))
-            .map_err(|_| "must leave topic::group at most 255 long")
+            .map_err(|_| "must be short enough that topic::group has at most 255 characters")
     }
 
     /// The queue, and its options, in which this topic's messages wait to be sent to `url`.
     pub fn webhook_queue(&self, url: &str) -> Result<(Self, QueueOptions), &'static str> {
         let digest = short_digest(url.as_bytes());
         let name = Self::try_from(format!("{}::webhook-{digest:016x}", self.0))
-            .map_err(|_| "must be at most 229 long to have a webhook")?;
+            .map_err(|_| "must be at most 229 characters long to have a webhook")?;
         // It has no length limit, so that an outage of any length loses nothing.
         let mut options = dead_letter_topic_options();
         options.arguments.extend(table([

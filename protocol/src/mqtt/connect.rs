@@ -52,7 +52,7 @@ impl<'a> Connect<'a> {
         let has = |flag| flags & flag != 0;
         if has(RESERVED) || (!has(HAS_WILL) && has(WILL_QOS | RETAINS_WILL)) {
             return malformed(
-                "CONNECT has a flag that is reserved, or that belongs to a will which it lacks",
+                "CONNECT sets a reserved flag, or sets Will QoS or Will Retain without a will",
             );
         }
         let keep_alive = reader.read()?;
@@ -89,8 +89,8 @@ fn read_version(reader: &mut Reader<'_>) -> Result<Version, Failure> {
         ("MQTT", 5) => Ok(Version::V5),
         ("MQTT" | "MQIsdp", level) => Err(Reason::UnsupportedProtocolVersion.because(
             match level & FROM_BRIDGE {
-                0 => "the versions of MQTT are 3.1, 3.1.1 and 5",
-                _ => "a bridge must connect as an ordinary client",
+                0 => "the supported MQTT versions are 3.1, 3.1.1 and 5",
+                _ => "bridge mode is not supported; connect the bridge as an ordinary client",
             },
         )),
         _ => violation("the protocol's name must be MQTT"),

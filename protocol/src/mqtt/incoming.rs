@@ -100,7 +100,7 @@ impl SubscriptionOptions {
             0 => RetainHandling::Always,
             1 => RetainHandling::IfNew,
             2 => RetainHandling::Never,
-            _ => return violation("there is no Retain Handling 3"),
+            _ => return violation("Retain Handling must be 0, 1 or 2"),
         };
         Ok(Self {
             qos: Qos::in_low_bits(bits)?,

@@ -57,7 +57,7 @@ impl<'a> Publish<'a> {
             (Some(_), _) => return Err(encoding.invalid("must be base64 or absent")),
             (None, Some(binary)) => (binary.into(), false),
             (None, None) => {
-                let no_json = || message.invalid("must be binary or have a JSON form");
+                let no_json = || message.invalid("must be binary or convertible to JSON");
                 (raw.to_json().ok_or_else(no_json)?, true)
             }
         };

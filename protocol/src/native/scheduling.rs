@@ -28,7 +28,7 @@ impl Scheduling {
             Verb::SchedulePut => {
                 let rule = || {
                     Code::InvalidSchedule
-                        .because("a schedule must have a form in JSON, of at most 64 KiB")
+                        .because("a schedule must be convertible to JSON of at most 64 KiB")
                 };
                 let small = Some(payload).filter(|raw| raw.bytes().len() <= MAX_SCHEDULE_BYTES);
                 let definition = small.and_then(Raw::to_json).ok_or_else(rule)?.into_owned();

@@ -36,8 +36,12 @@ impl Connect {
         let version = [Version::V1_2, Version::V1_1, Version::V1_0]
             .into_iter()
             .find(is_offered);
-        let version = version
-            .ok_or_else(|| Failure::new("Version mismatch", "the versions are 1.0, 1.1 and 1.2"))?;
+        let version = version.ok_or_else(|| {
+            Failure::new(
+                "Version mismatch",
+                "the supported STOMP versions are 1.0, 1.1 and 1.2",
+            )
+        })?;
         // Only now is it known whether a space may follow the colon.
         let owned = |text: Option<&str>| {
             text.map(|text| {

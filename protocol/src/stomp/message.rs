@@ -45,7 +45,7 @@ impl Frame<'_> {
         if self.header("message-id").is_some() {
             return Err(Failure::invalid_header(
                 "message-id",
-                "left out; a message's own id goes in amqp-message-id",
+                "omitted; put the message's own id in amqp-message-id",
             ));
         } else if self.headers.keys().any(|name| name.len() > MAX_SHORT_BYTES) {
             return Err(Failure::bad_frame(format_args!(

@@ -148,7 +148,7 @@ impl Subscribe {
         {
             return Err(Failure::invalid_header(
                 "selector",
-                "left out, since there are no selectors; bind a queue to a headers exchange",
+                "omitted, since selectors are not supported; bind a queue to a headers exchange",
             ));
         }
         let declaration = match &destination {

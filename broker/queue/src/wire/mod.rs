@@ -347,7 +347,7 @@ pub enum Objection {
     NotEmpty,
     #[error("is full")]
     Full,
-    #[error("has as many invisible messages as it allows; ack some first")]
+    #[error("has reached its limit of unacknowledged (invisible) messages; ack some first")]
     #[serde(rename = "TooManyLeases")]
     TooManyInvisible,
 }

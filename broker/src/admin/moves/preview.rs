@@ -85,7 +85,7 @@ pub async fn preview(
         }
     }
     if viewer.has_hidden_any() {
-        preview.warnings.push("Some values are masked. The filter sees dots in their place, so they equal nothing that it asks for.".to_owned());
+        preview.warnings.push("Some values are masked. The filter compares with the masked form, so it cannot match their real values.".to_owned());
     }
     viewer.finish(auditor, "preview of a move").await?;
     if displacing > 0 {
@@ -153,7 +153,7 @@ impl Preview {
         };
         match order.total.saturating_sub(self.messages) {
             _ if !self.is_complete => format!(
-                "{effect}, of the first {examined}. The rest of the {} are treated alike.",
+                "{effect}, of the first {examined}. The rest of the {} will be handled in the same way.",
                 order.total
             ),
             0 => format!("{effect}."),

@@ -172,7 +172,7 @@ impl Run<'_> {
             match event {
                 Event::Delivered(body) => {
                     let unknown =
-                        || CliError::Check("a message arrived that this run did not send".into());
+                        || CliError::Check("received a message that this benchmark run did not publish; use a queue that nothing else publishes to".into());
                     tally.arrive(copy, body, elapsed).ok_or_else(unknown)?;
                     tally.unanswered_acks += 1;
                 }

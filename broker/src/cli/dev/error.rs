@@ -22,8 +22,8 @@ pub enum DevError {
     #[error("cannot use {path:?}: {cause}")]
     Folder { path: PathBuf, cause: io::Error },
     #[error(
-        "node {node} cannot listen on {address}: {cause}. Stop what uses it, or choose another {key}; node N \
-         takes each port plus N-1"
+        "node {node} cannot listen on {address}: {cause}. Stop the program that uses the port, or \
+         choose another {key}; node N adds N-1 to each port"
     )]
     Port {
         node: u16,

@@ -36,8 +36,8 @@ pub(super) fn reset_if_members_changed(data_dir: &Path, peers: &str) -> Result<(
             tracing::warn!(
                 previous,
                 now = peers,
-                "the nodes differ from the last run, so their folders are removed; they recover everything \
-                 durable from the database"
+                "the number of nodes or peer_addr has changed since the last run, so the node folders \
+                 are being removed; the nodes will recover all durable data from the database"
             );
             // Emptied first, so that an interrupted removal is finished whichever members come next.
             fs::write(&record, "").map_err(unusable(&record))?;

@@ -23,7 +23,7 @@ use crate::server::signals::stop_signal;
 
 #[derive(clap::Args, Debug)]
 pub struct DevArgs {
-    /// How many nodes to run, at most 5; node N listens on each port plus N-1
+    /// Number of nodes to run, from 1 to 5. Node 1 uses the configured ports, node 2 each port plus 1, and so on
     #[arg(long, value_name = "COUNT", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(folders::MAX_NODES)))]
     pub nodes: u16,

@@ -30,8 +30,9 @@ impl Plan {
         let highest = u16::MAX - count.saturating_sub(1);
         for (key, address) in shared.addresses() {
             if !(1..=highest).contains(&address.port()) {
-                let problem =
-                    format!("needs a port from 1 to {highest}, as node N takes it plus N-1");
+                let problem = format!(
+                    "needs a port from 1 to {highest}, because node N adds N-1 to the port"
+                );
                 return refuse(key, &problem);
             }
         }

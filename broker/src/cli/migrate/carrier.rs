@@ -115,7 +115,7 @@ impl Carrier {
         if let Some(error) = failure.filter(|error| !is_deletion(error)) {
             self.progress.suspend(|| {
                 note(&format!(
-                    "Queue {:?} in {:?} is given up: {error}",
+                    "Migration of queue {:?} in {:?} was given up: {error}",
                     queue.name, queue.vhost
                 ))
             });

@@ -223,7 +223,7 @@ impl<'a> Deliveries<'a> {
                 }
                 (Some(Method::BasicCancel { .. }), ..) => {
                     return Err(CliError::Cancelled(
-                        "its queue has gone, or has lost its leader".into(),
+                        "the queue was deleted, or has lost its leader".into(),
                     ));
                 }
                 (None, Kind::Header, Some((delivered, _, size))) => {

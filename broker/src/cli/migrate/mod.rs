@@ -30,7 +30,7 @@ const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct MigrateArgs {
-    /// RabbitMQ's management address with an administrator's login, such as http://admin:secret@rabbit:15672
+    /// URL of RabbitMQ's management API, with an administrator's credentials, such as http://admin:secret@rabbit:15672
     #[arg(
         long,
         env = "POSTERN_MIGRATE_FROM",
@@ -38,22 +38,22 @@ pub struct MigrateArgs {
         hide_env_values = true
     )]
     from: String,
-    /// Its AMQP address, if that is not the same host with the port that its API names; amqps:// for TLS
+    /// RabbitMQ's AMQP URL, such as amqp://rabbit:5672, or amqps:// for TLS; by default, the host of --from and the AMQP port that RabbitMQ reports
     #[arg(long, value_name = "URL")]
     from_amqp: Option<String>,
-    /// Only this vhost, with the users who may enter it
+    /// Migrate only this virtual host, and the users who have permissions in it
     #[arg(long)]
     vhost: Option<String>,
-    /// Carry only the queues whose names match this regular expression
+    /// Move messages only from the queues whose names match this regular expression
     #[arg(long, value_name = "PATTERN")]
     queues: Option<String>,
-    /// Only report what would differ
+    /// Change nothing; only report what would be migrated and what would work differently in Postern
     #[arg(long, conflicts_with = "follow")]
     dry_run: bool,
-    /// Go on carrying what is published at the source, until Ctrl-C
+    /// After the backlog, keep moving newly published messages from RabbitMQ until you press Ctrl-C
     #[arg(long)]
     follow: bool,
-    /// How long to keep trying a broker that is away
+    /// How long to keep retrying when either broker is unreachable, such as 60s or 5m
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
     patience: Duration,
     #[command(flatten)]
@@ -78,7 +78,7 @@ pub async fn run(args: MigrateArgs) -> Result<(), CliError> {
     }
     let count = plan.queues.len();
     args.consent.ask(&format!(
-        "copy those definitions, and take the messages out of {count} queues at the source"
+        "copy those definitions, and move the messages of {count} queues out of the source broker"
     ))?;
     plan.import(&destination)?;
 
@@ -87,7 +87,7 @@ pub async fn run(args: MigrateArgs) -> Result<(), CliError> {
     let mut outcome = Ok(());
     if args.follow && !carrier.stopping.is_cancelled() {
         follow(&args, &carrier, &mut plan).await?;
-        note("Carrying the last messages.");
+        note("Moving the last messages.");
         let updated = update(&args, &carrier, &mut plan).await;
         carry_until_stopped(&carrier, &plan.queues).await?;
         outcome = updated.map_err(|error| {
@@ -107,7 +107,7 @@ async fn carry_until_stopped(carrier: &Carrier, queues: &[SourceQueue]) -> Resul
         () = &mut carrying => return Ok(()),
         () = signal => carrier.stopping.cancel(),
     }
-    note("Stopping, once the messages that are under way have been stored.");
+    note("Stopping as soon as the messages in transit have been stored.");
     carrying.await;
     Ok(())
 }
@@ -115,7 +115,9 @@ async fn carry_until_stopped(carrier: &Carrier, queues: &[SourceQueue]) -> Resul
 /// Returns at the end of a round: after Ctrl-C, or once every queue has been given up.
 async fn follow(args: &MigrateArgs, carrier: &Carrier, plan: &mut Plan) -> Result<(), CliError> {
     let mut signal = pin!(stop_signal()?);
-    note("The backlog is here. Following the source; move its publishers, and then press Ctrl-C.");
+    note(
+        "The backlog has been moved. Following the source for new messages: switch your publishers to Postern, and then press Ctrl-C.",
+    );
     let mut listed = Instant::now();
     while timeout(ROUND_PAUSE, &mut signal).await.is_err() {
         if listed.elapsed() > LISTING_INTERVAL {

@@ -46,8 +46,11 @@ impl Plan {
         vhost: Option<&str>,
         pattern: Option<&str>,
     ) -> Result<Self, CliError> {
-        let invalid =
-            |error| CliError::Check(format!("--queues is no regular expression: {error}"));
+        let invalid = |error| {
+            CliError::Check(format!(
+                "--queues is not a valid regular expression: {error}"
+            ))
+        };
         let pattern = Pattern::try_from(pattern.unwrap_or_default().to_owned()).map_err(invalid)?;
         let columns = [(
             "columns",
@@ -171,7 +174,7 @@ impl Plan {
         let streams = self.queues.iter().filter(|queue| queue.is_stream());
         let begun = streams.filter_map(|stream| {
             let here = destination.get(&stream.path()).ok()?;
-            let reason = format!("an earlier run has copied it up to offset {}; if that was another stream, delete it here first", here["imported_offset"].as_u64()?);
+            let reason = format!("an earlier run copied this stream up to offset {}; if the source stream has been recreated since, delete the copy in Postern first", here["imported_offset"].as_u64()?);
             Some(json!({ "kind": "queues", "name": label_of(&here), "reason": reason }))
         });
         begun.collect()
@@ -207,7 +210,7 @@ impl Plan {
             self.note(
                 "users",
                 text(name),
-                "it runs this command, so its password and tags here stay as they are",
+                "it runs this command, so this user's password and tags in Postern are left unchanged",
             );
         }
     }
@@ -219,7 +222,7 @@ impl Plan {
             self.note(
                 "exchanges",
                 label,
-                "the messages that wait in it can be carried only once they are due; use --follow",
+                "delayed messages in this exchange can be moved only when they become due; use --follow to wait for them",
             );
         }
     }
@@ -236,25 +239,25 @@ impl Plan {
             return self.note(
                 "queues",
                 label_of(listed),
-                "it is exclusive to its connection, so its messages are not carried",
+                "the queue is exclusive to its connection, so its messages are not moved",
             );
         } else if queue.name.starts_with(postern_protocol::RESERVED_PREFIX) {
             return self.note(
                 "queues",
                 label_of(listed),
-                "the broker made up its name, so its messages are not carried",
+                "the queue is server-named, so its messages are not moved",
             );
         } else if listed["consumers"].as_u64() > Some(0) && queue.is_auto_delete {
             self.note(
                 "queues",
                 label_of(listed),
-                "it is auto-delete, so stopping its consumers deletes its messages; carry it first",
+                "the queue is auto-delete, so stopping its consumers deletes its messages; migrate it before you stop them",
             );
         } else if listed["consumers"].as_u64() > Some(0) && !queue.is_stream() {
             self.note(
                 "queues",
                 label_of(listed),
-                "it has consumers, and what they take is not carried",
+                "the queue has consumers, and the messages that they receive are not moved",
             );
         }
         let limit = listed["delivery_limit"]
@@ -262,7 +265,7 @@ impl Plan {
             .or(listed["arguments"]["x-delivery-limit"].as_u64());
         if let Some(limit) = limit.filter(|limit| *limit < LOW_DELIVERY_LIMIT) {
             let reason = format!(
-                "its delivery limit is {limit}, and each time that this command fails or is killed counts against the messages in its hands"
+                "its delivery limit is {limit}, and if this command fails or is killed, each message in transit uses up one delivery attempt"
             );
             self.note("queues", label_of(listed), &reason);
         }

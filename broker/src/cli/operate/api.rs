@@ -25,28 +25,28 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub struct ApiArgs {
-    /// Any node's management address
+    /// URL of the management API on any node
     #[arg(long, global = true, env = "POSTERN_MANAGEMENT_URL")]
     #[arg(value_name = "URL", default_value = "http://127.0.0.1:15672")]
     url: String,
-    /// Log in with the token in a running node's data_dir, which needs no password
+    /// Log in without a password, using the operator token in this data_dir of a running node
     #[arg(long, global = true, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     pub login: LoginArgs,
-    /// Ask for the password, or read it from the first line of standard input
+    /// Prompt for the password, or read it from the first line of standard input
     #[arg(long, global = true)]
     ask_password: bool,
-    /// Why, for the audit trail
+    /// Reason for the action, to be recorded in the audit trail
     #[arg(long, global = true)]
     pub reason: Option<String>,
-    /// Change or delete a user, permission, policy, rule or vhost only if it has this etag, which --json lists
+    /// Change or delete a user, permission, policy, masking rule or vhost only if its etag is still this one; list it with --json to see the etag
     #[arg(long, global = true, value_name = "ETAG")]
     if_match: Option<String>,
-    /// Only create it, and fail if it exists
+    /// Only create the object; fail instead of changing one that already exists
     #[arg(long, global = true, conflicts_with = "if_match")]
     pub if_new: bool,
-    /// Print the API's answer as JSON
+    /// Print the management API's response as JSON
     #[arg(long, global = true)]
     json: bool,
 }

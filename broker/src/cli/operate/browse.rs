@@ -10,26 +10,28 @@ use crate::cli::CliError;
 pub struct BrowseArgs {
     #[command(flatten)]
     queue: QueueArgs,
+    /// Which messages to show; in-flight means delivered but not yet acknowledged
     #[arg(long, default_value = "ready", value_parser = ["ready", "delayed", "in-flight", "dead"])]
     state: String,
+    /// Maximum number of messages to show, up to 500
     #[arg(long, default_value_t = 20)]
     limit: u32,
-    /// Go on after this position
+    /// Start after this position; the previous page prints the value to use
     #[arg(long, value_name = "POSITION")]
     after: Option<String>,
-    /// Pass over so many first
+    /// Number of messages to skip
     #[arg(long, default_value_t = 0)]
     offset: u32,
-    /// Show masked values as masked, even to a user who may see the real ones
+    /// Keep masked values hidden, even if you have the right to see the real values
     #[arg(long)]
     masked: bool,
-    /// Instead, delete the message at this position
+    /// Instead of listing messages, delete the one at this position (as shown in the listing)
     #[arg(long, value_name = "POSITION", conflicts_with = "make_ready")]
     delete: Option<String>,
-    /// Instead, make the dead or delayed message at this position ready
+    /// Instead of listing messages, make the dead or delayed message at this position ready for delivery
     #[arg(long, value_name = "POSITION")]
     make_ready: Option<String>,
-    /// Make it ready even if the queue is full, and then drops its oldest message
+    /// Allow --make-ready even if the queue is full and has to drop its oldest message to make room
     #[arg(long, requires = "make_ready")]
     may_drop: bool,
     #[command(flatten)]

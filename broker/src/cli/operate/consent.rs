@@ -9,7 +9,7 @@ use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct Consent {
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }

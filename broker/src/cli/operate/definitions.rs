@@ -15,7 +15,7 @@ use crate::cli::CliError;
 pub struct DefinitionsArgs {
     #[command(subcommand)]
     action: Action,
-    /// Only this vhost's queues, exchanges, bindings, policies and masking rules
+    /// Import or export only this virtual host's queues, exchanges, bindings, policies and masking rules
     #[arg(long, global = true)]
     vhost: Option<String>,
     #[command(flatten)]
@@ -24,18 +24,22 @@ pub struct DefinitionsArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Import a file, and list what could not be honoured. An invalid file changes nothing
+    /// Import a definitions file, and list anything that was skipped. If the file is invalid, nothing is changed
     Import {
+        /// JSON definitions file, as exported by Postern or RabbitMQ
         file: PathBuf,
-        /// Fail if anything was skipped or has a warning, though the rest is imported
+        /// Exit with an error if anything was skipped or caused a warning; the rest is still imported
         #[arg(long)]
         strict: bool,
-        /// Only say what would be imported
+        /// Change nothing; only report what would be imported
         #[arg(long)]
         dry_run: bool,
     },
-    /// Export to a file or to standard output. It holds the users' password hashes
-    Export { file: Option<PathBuf> },
+    /// Export the definitions as JSON. The export includes the users' password hashes
+    Export {
+        /// File to write; by default, standard output
+        file: Option<PathBuf>,
+    },
 }
 
 pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
@@ -73,7 +77,7 @@ pub fn run(args: DefinitionsArgs) -> Result<(), CliError> {
                 api.print(&report, &remarks, &["kind", "name", "reason"])?;
             }
             if strict && has_remarks {
-                return Err(CliError::Check("not all of the file was honoured".into()));
+                return Err(CliError::Check("not all of the file was applied: some definitions were skipped or have warnings, and --strict was given".into()));
             }
             Ok(())
         }

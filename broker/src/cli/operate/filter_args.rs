@@ -5,38 +5,40 @@ use postern_protocol::filter::{HeaderFilter, MessageFilter};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Only the messages that match all of these")]
 pub struct FilterArgs {
-    /// Postern's id, or the message_id property
+    /// Message id: either the id that Postern assigned, or the message_id property
     #[arg(long)]
     id: Option<String>,
+    /// Value of the correlation_id property
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
+    /// A header that the message must have, optionally with its value, such as tenant or tenant=acme
     #[arg(long, value_name = "NAME[=VALUE]")]
     header: Option<String>,
-    /// Its routing key, in which * stands for any text
+    /// Routing key, in which * matches any text, such as 'order.*'
     #[arg(long)]
     key: Option<String>,
-    /// Published from this time on, such as 2026-01-31T12:00:00Z
+    /// Published at or after this time, such as 2026-01-31T12:00:00Z
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Published before this time
+    /// Published before this time, such as 2026-01-31T13:00:00Z
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// In the body, a header or a property, in any letter case
+    /// Text to find in the body, a header or a property, ignoring case
     #[arg(long)]
     text: Option<String>,
-    /// A JSONPath that selects something in the body
+    /// A JSONPath that must match something in the body, such as '$.order.id'
     #[arg(long, value_name = "PATH")]
     json_path: Option<String>,
-    /// What that path must select
+    /// The value that the body must have at --json-path
     #[arg(long, value_name = "VALUE", requires = "json_path")]
     json_value: Option<String>,
-    /// The queue in which it last died
+    /// Queue from which the message was last dead-lettered
     #[arg(long, value_name = "QUEUE")]
     died_in: Option<String>,
-    /// Why it died, such as rejected, expired, maxlen or delivery_limit
+    /// Why the message was dead-lettered, such as rejected, expired, maxlen or delivery_limit
     #[arg(long, value_name = "REASON")]
     died_of: Option<String>,
-    /// Match the real values of what is masked, which needs messages.read.unmasked and is audited
+    /// Compare with the real values of masked fields. This needs the messages.read.unmasked right, and is recorded in the audit trail
     #[arg(long)]
     pub unmask: bool,
 }

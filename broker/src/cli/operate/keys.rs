@@ -19,24 +19,29 @@ pub struct KeysArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print each key's id, user, name and time of creation
+    /// List the API keys: id, user, name and creation time
     List,
-    /// Generate a key with a user's permissions, and print it this once
+    /// Generate an API key that has a user's permissions. The key is printed once and cannot be shown again
     Add {
+        /// User whose permissions the key has
         #[arg(value_name = "USER")]
         owner: String,
-        /// What it is for
+        /// A label that says what the key is for, such as billing-service
         name: String,
     },
-    /// Register an existing key, from the terminal or the first line of standard input
+    /// Register an API key that you already have. It is prompted for, or read from the first line of standard input
     Register {
+        /// User whose permissions the key has
         #[arg(value_name = "USER")]
         owner: String,
-        /// What it is for
+        /// A label that says what the key is for, such as billing-service
         name: String,
     },
-    /// Revoke a key on every node
-    Revoke { id: String },
+    /// Revoke an API key on every node
+    Revoke {
+        /// Id of the key, as shown by `postern keys list`
+        id: String,
+    },
 }
 
 pub fn run(args: KeysArgs) -> Result<(), CliError> {

@@ -6,7 +6,7 @@ use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct VhostArgs {
-    /// Only this vhost's
+    /// List only this virtual host; by default, all of them
     #[arg(long)]
     vhost: Option<String>,
     #[command(flatten)]
@@ -15,7 +15,7 @@ pub struct VhostArgs {
 
 #[derive(clap::Args)]
 pub struct ConnectionsArgs {
-    /// Text that a connection's name, its client's name or its user must contain
+    /// Show only connections that have this text in their name, client name or user name
     search: Option<String>,
     #[command(flatten)]
     list: VhostArgs,

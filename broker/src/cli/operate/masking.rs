@@ -18,61 +18,70 @@ pub struct MaskingArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print every rule
+    /// List the masking rules
     List,
-    /// Create or replace a rule
+    /// Create or replace a masking rule
     Set(Rule),
-    /// Say what a rule would cover and what it makes of a sample, and save nothing
+    /// Preview a masking rule without saving it: show the queues that it would cover, and a masked sample message
     Try {
         #[command(flatten)]
         rule: Rule,
-        /// A body; by default, the first message of a covered queue
+        /// Message body to try the rule on; by default, the first message in a queue that the rule covers
         #[arg(long, value_name = "BODY")]
         sample: Option<String>,
     },
-    /// Delete a rule
+    /// Delete a masking rule
     Delete {
+        /// Name of the rule
         name: String,
+        /// Virtual host of the rule
         #[arg(long, default_value = "/")]
         vhost: String,
     },
-    /// Print who may see messages
+    /// List the grants that let users see the contents of messages
     Grants,
-    /// Give a user messages.read, on the whole cluster unless it is narrowed
+    /// Let a user see the contents of messages (the messages.read right), in all queues unless --vhost or --pattern is given
     Grant {
+        /// User who gets the right
         #[arg(value_name = "USER")]
         name: String,
-        /// Give messages.read.unmasked instead
+        /// Grant messages.read.unmasked instead, which also shows the real values of masked fields
         #[arg(long)]
         unmasked: bool,
-        /// Give messages.browse instead, which takes no message
+        /// Grant messages.browse instead, which allows browsing and searching, but not taking messages from a queue
         #[arg(long, conflicts_with = "unmasked")]
         browse: bool,
+        /// Limit the grant to this virtual host
         #[arg(long)]
         vhost: Option<String>,
-        /// A regular expression over queues' names
+        /// Limit the grant to queues whose names match this regular expression, such as '^orders$'
         #[arg(long)]
         pattern: Option<String>,
     },
-    /// Revoke a grant
-    Revoke { id: String },
+    /// Revoke a grant to see the contents of messages
+    Revoke {
+        /// Id of the grant, as shown by `postern masking grants`
+        id: String,
+    },
 }
 
 // Serialised, it is the body that the API takes.
 #[derive(clap::Args, serde::Serialize)]
 struct Rule {
+    /// Name of the rule
     #[serde(skip)]
     name: String,
-    /// json:PATH, header:NAME, property:NAME or routing_key, with :last4 at its end to show that much
+    /// Fields to hide: json:PATH, header:NAME, property:NAME or routing_key. Append :last4 to show the last four characters, as in 'json:$.card.number:last4'
     #[arg(required = true, value_parser = field)]
     fields: Vec<Value>,
-    /// A queue that it covers, in whose name * stands for any text; may be repeated
+    /// Apply the rule to this queue; * matches any text, as in 'payments*'. May be repeated
     #[arg(long, required_unless_present = "exchange")]
     #[serde(rename = "queues")]
     queue: Vec<String>,
-    /// It covers whatever is bound to this exchange
+    /// Apply the rule to messages published to this exchange, and to every queue that it routes to
     #[arg(long)]
     exchange: Option<String>,
+    /// Virtual host of the rule
     #[serde(skip)]
     #[arg(long, default_value = "/")]
     vhost: String,
@@ -86,7 +95,7 @@ fn field(text: &str) -> Result<Value, &'static str> {
     if text.replace('-', "_") == "routing_key" {
         return Ok(json!({ "in": "routing_key", "method": method }));
     }
-    let rule = "it must be routing_key, or start with json:, header: or property:";
+    let rule = "a field must be routing_key, or start with json:, header: or property:";
     let (part, name) = text.split_once(':').ok_or(rule)?;
     Ok(json!({ "in": part, "name": name, "method": method }))
 }

@@ -32,9 +32,9 @@ use super::CliError;
 
 #[derive(clap::Subcommand)]
 pub enum Operation {
-    /// Show the nodes, the database and the totals; fails unless all is well
+    /// Show the state of the nodes and the database, and message totals. Fails if a node, the database or a queue is unavailable
     Status(status::StatusArgs),
-    /// Add, drain and remove nodes, and spread the queues over them
+    /// Add, drain and remove nodes, and rebalance the queues across them
     Cluster(cluster::ClusterArgs),
     /// List the queues
     Queues(objects::QueueListArgs),
@@ -54,33 +54,33 @@ pub enum Operation {
     Connections(listings::ConnectionsArgs),
     /// List the consumers
     Consumers(listings::VhostArgs),
-    /// Publish one message, and say whether it was confirmed, returned or refused
+    /// Publish one message, and report whether it was confirmed, returned as unroutable, or refused
     Send(send::SendArgs),
-    /// Look at a queue's messages, which changes nothing
+    /// List a queue's messages without consuming them
     Browse(browse::BrowseArgs),
-    /// Find messages in a queue or a vhost, which changes nothing
+    /// Search for messages in a queue or a whole virtual host, without consuming them
     Search(search::SearchArgs),
-    /// Read a stream, or take deliveries from a queue as a consumer would
+    /// Read messages from a stream, or get them from a queue as a consumer would
     Read(read::ReadArgs),
-    /// Move a queue's messages to another queue, or through an exchange
+    /// Move a queue's messages to another queue, or republish them to an exchange
     Move(moves::MoveArgs),
-    /// Return each dead letter to the queue in which it died
+    /// Send dead-lettered messages back to the queues that they came from
     Replay(moves::ReplayArgs),
-    /// Delete a queue's ready or dead messages, or those of them that match
+    /// Delete a queue's ready or dead messages: all of them, or those that match a filter
     Discard(moves::SourceArgs),
-    /// Remove a queue's ready and delayed messages
+    /// Delete all of a queue's ready and delayed messages
     Purge(objects::PurgeArgs),
-    /// List the keys of an ordered queue that a failing or unsettled message holds up
+    /// List the keys of an ordered queue (x-ordered-by) that are blocked by a failing or unacknowledged message
     StuckKeys(stuck_keys::StuckKeysArgs),
-    /// Manage the schedules that publish by a cron expression or at an interval
+    /// Manage schedules, which publish a message by a cron expression or at an interval
     Schedules(schedules::SchedulesArgs),
     /// Cancel a delayed message by its id
     Cancel(schedules::CancelArgs),
-    /// Show the publishes from SQL that wait or have failed, and replay them
+    /// Inspect messages published from SQL that are pending or have failed, and replay or discard the failed ones
     Outbox(outbox::OutboxArgs),
-    /// Manage the webhooks that send a topic's messages to a URL
+    /// Manage webhooks, which send a topic's messages to a URL
     Webhooks(webhooks::WebhooksArgs),
-    /// Import or export everything but the messages, in RabbitMQ's format
+    /// Import or export definitions (users, vhosts, queues, exchanges, bindings, policies and so on) in RabbitMQ's JSON format
     Definitions(definitions::DefinitionsArgs),
     /// Manage users and their permissions
     Users(users::UsersArgs),
@@ -88,11 +88,11 @@ pub enum Operation {
     Keys(keys::KeysArgs),
     /// Manage virtual hosts
     Vhosts(vhosts::VhostsArgs),
-    /// Manage the policies that set limits on live queues
+    /// Manage policies, which change the settings of existing queues and exchanges
     Policies(policies::PoliciesArgs),
-    /// Manage masking rules, and who may see messages
+    /// Manage masking rules, which hide parts of messages, and the grants that let users see messages
     Masking(masking::MaskingArgs),
-    /// Search the audit trail, the newest first
+    /// Search the audit trail of who did what, newest first
     Audit(audit::AuditArgs),
 }
 

@@ -20,13 +20,13 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 pub struct SourceArgs {
     #[command(flatten)]
     source: QueueArgs,
-    /// Take the ready messages, or those that the queue keeps as dead [default: ready; for a replay, both]
+    /// Which messages to take: ready ones, or dead ones that the queue has kept [default: ready; for a replay, both]
     #[arg(long, value_parser = ["ready", "dead"])]
     state: Option<String>,
-    /// Only the message at this position, as browse and search show it; may be repeated
+    /// Take only the message at this position, as shown by `postern browse` and `postern search`. May be repeated
     #[arg(long)]
     position: Vec<String>,
-    /// Only say what would happen
+    /// Change nothing; only report what would happen
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -39,7 +39,7 @@ pub struct SourceArgs {
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
-    /// Go on even if a full queue then drops or dead-letters its oldest messages
+    /// Continue even if a destination queue is full and has to drop or dead-letter its oldest messages to make room
     #[arg(long)]
     may_drop: bool,
     #[command(flatten)]
@@ -48,14 +48,16 @@ pub struct ReplayArgs {
 
 #[derive(clap::Args)]
 pub struct MoveArgs {
+    /// Move the messages to this queue
     #[arg(long, required_unless_present = "to_exchange", conflicts_with_all = ["to_exchange", "routing_key"])]
     to_queue: Option<String>,
+    /// Republish the messages to this exchange
     #[arg(long)]
     to_exchange: Option<String>,
-    /// For the exchange. Without it, each message is routed by the keys that it carries
+    /// Routing key to use with --to-exchange; by default, each message keeps its own routing keys
     #[arg(long)]
     routing_key: Option<String>,
-    /// The destination's vhost, if it is another
+    /// Virtual host of the destination; by default, the same as --vhost
     #[arg(long)]
     to_vhost: Option<String>,
     #[command(flatten)]
@@ -144,7 +146,7 @@ fn carry_out(api: &Api, args: &SourceArgs, mut order: Value) -> Result<(), CliEr
     } else if preview["would_drop"] == true
         && let Some(warnings) = preview["warnings"].as_array_mut()
     {
-        warnings.push("With --may-drop it would go on.".into());
+        warnings.push("Add --may-drop to continue anyway.".into());
     }
     args.consent.ask_about(&preview)?;
     order["as_of"] = preview["as_of"].take();
@@ -160,7 +162,7 @@ fn carry_out(api: &Api, args: &SourceArgs, mut order: Value) -> Result<(), CliEr
 fn watch(api: &Api, vhost: &str, mut known: Value) -> Result<Value, CliError> {
     let name = text(&known["name"]);
     note(&format!(
-        "The broker carries {name} out, and goes on if this command is interrupted."
+        "The broker is running {name}, and will continue even if this command is interrupted."
     ));
     let bar = progress_bar(known["total"].as_u64().unwrap_or(0));
     let mut last_answer = Instant::now();

@@ -11,12 +11,12 @@ use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    /// A regular expression that names must match
+    /// List only names that match this regular expression, such as '^orders'
     pattern: Option<String>,
-    /// Only this vhost's
+    /// List only this virtual host; by default, all of them
     #[arg(long)]
     vhost: Option<String>,
-    /// A field of the JSON to sort by, the largest first, such as messages_ready
+    /// Sort by this field of the --json output, largest first, such as messages_ready
     #[arg(long, value_name = "FIELD")]
     top: Option<String>,
     #[command(flatten)]
@@ -25,7 +25,7 @@ pub struct ListArgs {
 
 #[derive(clap::Args)]
 pub struct QueueListArgs {
-    /// Only those that have problems, the worst first
+    /// List only queues that have problems, worst first
     #[arg(long, conflicts_with = "top")]
     needs_attention: bool,
     #[command(flatten)]

@@ -17,18 +17,18 @@ pub struct OutboxArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print how many wait to be routed, the age of the oldest in seconds, and how many have failed
+    /// Show the number of messages waiting to be routed, the age of the oldest in seconds, and the number that have failed
     Status,
-    /// Print the failed publishes, the oldest first
+    /// List the failed publishes, oldest first
     Failed {
-        /// Start after this id
+        /// List only publishes after this id, to get the next page
         #[arg(long, default_value_t = 0)]
         after: u64,
-        /// The most to list, up to 200
+        /// Maximum number of publishes to list, up to 200
         #[arg(long, default_value_t = 50)]
         limit: u32,
     },
-    /// Have failed publishes routed again, as they were published
+    /// Retry failed publishes, with their original exchange and routing key
     Replay(Selection),
     /// Delete failed publishes
     Discard(Selection),
@@ -36,10 +36,10 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Selection {
-    /// As `postern outbox failed` prints them
+    /// Ids of the failed publishes, as shown by `postern outbox failed`
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     ids: Vec<u64>,
-    /// Take all that have failed so far
+    /// Select every publish that has failed so far
     #[arg(long)]
     all: bool,
     #[command(flatten)]

@@ -108,10 +108,10 @@ fn notes_on(message: &Value) -> Vec<String> {
         notes.push(format!("A body is hidden: {why}."));
     }
     if message["truncated"] == true {
-        notes.push("A payload is cut at 256 KiB.".to_owned());
+        notes.push("Payloads are truncated at 256 KiB.".to_owned());
     }
     if message["payload_encoding"] == "base64" {
-        notes.push("A payload that is no text is in base64.".to_owned());
+        notes.push("Payloads that are not text are shown in base64.".to_owned());
     }
     notes
 }

@@ -17,13 +17,15 @@ pub struct PoliciesArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print every policy: vhost, name, pattern, what it applies to, priority, definition
+    /// List the policies: vhost, name, pattern, what each applies to, priority and definition
     List,
     /// Create or replace a policy
     Set(Policy),
     /// Delete a policy
     Delete {
+        /// Name of the policy
         name: String,
+        /// Virtual host of the policy
         #[arg(long, default_value = "/")]
         vhost: String,
     },
@@ -33,19 +35,21 @@ enum Action {
 #[derive(clap::Args, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct Policy {
+    /// Name of the policy
     #[serde(skip)]
     name: String,
-    /// A regular expression over names
+    /// Regular expression that selects queues or exchanges by name, such as '^orders'
     pattern: String,
-    /// A JSON object, such as '{"max-length": 1000}'
+    /// Settings to apply, as a JSON object, such as '{"max-length": 1000}'
     #[arg(value_parser = |json: &str| json.parse::<Value>())]
     definition: Value,
-    /// Of the policies that match, only that with the highest counts
+    /// If several policies match a queue or an exchange, only the one with the highest priority applies
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     priority: i64,
-    /// all, exchanges, queues, classic_queues, quorum_queues or streams
+    /// What the policy applies to: all, exchanges, queues, classic_queues, quorum_queues or streams
     #[arg(long, default_value = "all")]
     apply_to: String,
+    /// Virtual host of the policy
     #[serde(skip)]
     #[arg(long, default_value = "/")]
     vhost: String,

@@ -2,7 +2,9 @@
 
 #[derive(clap::Args)]
 pub struct QueueArgs {
+    /// Name of the queue
     pub queue: String,
+    /// Virtual host of the queue
     #[arg(long, default_value = "/")]
     pub vhost: String,
 }

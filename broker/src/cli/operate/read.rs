@@ -15,16 +15,16 @@ use crate::cli::CliError;
 pub struct ReadArgs {
     #[command(flatten)]
     queue: QueueArgs,
-    /// How many messages [default: 1 from a queue, 20 from a stream]
+    /// Number of messages to read [default: 1 from a queue, 20 from a stream]
     #[arg(long)]
     count: Option<u32>,
-    /// For a queue: what becomes of them [default: requeue]
+    /// For a queue: what to do with the messages after reading them [default: requeue]
     #[arg(long, conflicts_with = "from")]
     mode: Option<Mode>,
-    /// For a stream: first, last, next, an offset, a time such as 2026-01-31T12:00:00Z, or how long ago, such as 5m
+    /// For a stream: where to start. Give first, last, next, an offset, a time such as 2026-01-31T12:00:00Z, or an age such as 5m
     #[arg(long, value_name = "START")]
     from: Option<String>,
-    /// Show masked values as masked, even to a user who may see the real ones
+    /// Keep masked values hidden, even if you have the right to see the real values
     #[arg(long)]
     masked: bool,
     #[command(flatten)]
@@ -35,13 +35,13 @@ pub struct ReadArgs {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
-    /// Given back, which uses up a delivery attempt, so the queue's limit and back-off apply
+    /// Put them back in the queue. This counts as a delivery attempt, so the queue's delivery limit and retry back-off apply
     Requeue,
-    /// The same, settled as a rejection
+    /// Reject them and put them back in the queue, with the same effect as requeue
     RejectRequeue,
-    /// Deleted
+    /// Delete them
     Remove,
-    /// Sent to the queue's dead-letter target, or deleted if it has none
+    /// Dead-letter them, or delete them if the queue has no dead-letter target
     DeadLetter,
 }
 
@@ -115,7 +115,7 @@ fn read_stream(api: &Api, args: &ReadArgs) -> Result<(), CliError> {
     api.print_messages(&page, &page["messages"], &columns, &[])?;
     if let Some(why) = page["ended_early"].as_str() {
         note(&format!(
-            "Ended early, since {why}: go on with --from {}",
+            "Stopped early, because {why}. To continue, use --from {}",
             page["next_offset"]
         ));
     }

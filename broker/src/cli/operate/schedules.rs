@@ -17,13 +17,15 @@ pub struct SchedulesArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print every schedule, with its last and next run
+    /// List the schedules, with the time of each one's last and next run
     List,
     /// Create or replace a schedule
     Set(Box<Schedule>),
     /// Delete a schedule
     Delete {
+        /// Name of the schedule
         name: String,
+        /// Virtual host of the schedule
         #[arg(long, default_value = "/")]
         vhost: String,
     },
@@ -31,51 +33,55 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Schedule {
+    /// Name of the schedule
     name: String,
-    /// The message's body
+    /// Body of the message to publish
     #[arg(default_value = "")]
     body: String,
-    /// Five fields from minute to weekday, such as '30 2 * * 1-5'
+    /// When to publish, as a cron expression (minute, hour, day, month, weekday), such as '30 2 * * 1-5'
     #[arg(
         long,
         required_unless_present = "interval",
         conflicts_with = "interval"
     )]
     cron: Option<String>,
-    /// Of the cron expression, such as Europe/Berlin; UTC without it
+    /// Time zone of the cron expression, such as Europe/Berlin; by default, UTC
     #[arg(long, conflicts_with = "interval")]
     time_zone: Option<String>,
-    /// Such as 30s or '1h 30m'
+    /// Publish at this interval instead of by a cron expression, such as 30s or '1h 30m'
     #[arg(long, value_name = "DURATION")]
     interval: Option<String>,
-    /// A tick that cannot be published within this time is missed
+    /// How late a run may be published, for example after an outage, before it counts as missed
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     grace: String,
-    /// What to do about missed ticks
+    /// What to do about missed runs: skip them, or publish one message to catch up
     #[arg(long, default_value = "catch-up-once", value_parser = ["skip", "catch-up-once"])]
     missed: String,
-    /// Publish straight to this queue
+    /// Publish directly to this queue
     #[arg(long, required_unless_present = "exchange", conflicts_with_all = ["exchange", "routing_key"])]
     queue: Option<String>,
-    /// Publish through this exchange
+    /// Publish to this exchange
     #[arg(long)]
     exchange: Option<String>,
+    /// Routing key to use with --exchange
     #[arg(long, default_value = "")]
     routing_key: String,
-    /// A header, as text; may be repeated
+    /// Message header with a string value, such as tenant=acme. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     header: Vec<(String, Value)>,
-    /// A property, such as content_type or priority; may be repeated
+    /// Message property, such as content_type=application/json or priority=5. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     property: Vec<(String, Value)>,
+    /// Virtual host of the schedule
     #[arg(long, default_value = "/")]
     vhost: String,
 }
 
 #[derive(clap::Args)]
 pub struct CancelArgs {
-    /// The id that the publish returned
+    /// Id of the delayed message, as returned when it was published
     id: String,
+    /// Virtual host in which the message was published
     #[arg(long, default_value = "/")]
     vhost: String,
     #[command(flatten)]

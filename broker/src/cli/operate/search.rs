@@ -14,17 +14,18 @@ const MOST_PER_STEP: usize = 500;
 
 #[derive(clap::Args)]
 pub struct SearchArgs {
-    /// Without it, every queue of the vhost that you may browse
+    /// Queue to search; by default, every queue in the virtual host that you may browse
     queue: Option<String>,
+    /// Virtual host to search
     #[arg(long, default_value = "/")]
     vhost: String,
-    /// May be repeated [default: all]
+    /// Search only messages in this state; in-flight means delivered but not yet acknowledged. May be repeated [default: all]
     #[arg(long, value_parser = ["ready", "delayed", "in-flight", "dead"])]
     state: Vec<String>,
-    /// Stop at so many matches
+    /// Stop after this many matches
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     limit: u32,
-    /// Show no messages, and count all matches by where and why they died
+    /// Instead of showing messages, count all matches, grouped by the queue and the reason of their dead-lettering
     #[arg(long, conflicts_with = "limit")]
     count: bool,
     #[command(flatten)]

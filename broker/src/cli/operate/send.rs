@@ -12,22 +12,24 @@ use crate::cli::CliError;
 
 #[derive(clap::Args)]
 pub struct SendArgs {
-    /// The body; without it, all of standard input
+    /// Message body; by default, all of standard input
     body: Option<String>,
-    /// Send straight to this queue, which tests its consumer and no binding
+    /// Publish directly to this queue, bypassing exchanges and bindings
     #[arg(long, required_unless_present = "exchange", conflicts_with_all = ["exchange", "routing_key"])]
     queue: Option<String>,
-    /// Send through this exchange, which tests its bindings
+    /// Publish to this exchange, which routes the message by its bindings
     #[arg(long)]
     exchange: Option<String>,
+    /// Routing key to use with --exchange
     #[arg(long, default_value = "")]
     routing_key: String,
-    /// A header, as text; may be repeated
+    /// Message header with a string value, such as tenant=acme. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     header: Vec<(String, Value)>,
-    /// A property, such as content_type or priority; may be repeated
+    /// Message property, such as content_type=application/json or priority=5. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     property: Vec<(String, Value)>,
+    /// Virtual host to publish in
     #[arg(long, default_value = "/")]
     vhost: String,
     #[command(flatten)]
@@ -74,13 +76,13 @@ pub fn run(args: SendArgs) -> Result<(), CliError> {
     match report["outcome"].as_str() {
         Some("confirmed") => {
             note(&format!(
-                "Confirmed. {summary} That says nothing of consumers."
+                "Confirmed. {summary} This does not mean that a consumer has received it."
             ));
             Ok(())
         }
         Some("refused") => Err(CliError::Check(summary)),
         _ => Err(CliError::Check(format!(
-            "returned with {} {}: it matched nothing",
+            "returned with {} {}: the message was not routed to any queue",
             report["reply_code"],
             text(&report["reply_text"])
         ))),

@@ -9,7 +9,7 @@ use crate::cli::CliError;
 pub struct StuckKeysArgs {
     #[command(flatten)]
     queue: QueueArgs,
-    /// The most to list, up to 500
+    /// Maximum number of keys to list, up to 500
     #[arg(long, default_value_t = 50)]
     limit: u32,
     #[command(flatten)]

@@ -16,15 +16,18 @@ enum Kind {
 
 #[derive(clap::Args)]
 struct Object {
+    /// Whether the object is a queue or an exchange
     kind: Kind,
+    /// Name of the queue or exchange
     name: String,
+    /// Virtual host of the queue or exchange
     #[arg(long, default_value = "/")]
     vhost: String,
 }
 
 #[derive(clap::Args)]
 struct Arguments {
-    /// An argument, such as x-max-length=1000. A value that is not JSON is text. May be repeated
+    /// Optional argument, such as x-max-length=1000. The value is read as JSON if possible, and otherwise as a string. May be repeated
     #[arg(long = "argument", short, value_name = "NAME=VALUE", value_parser = argument)]
     arguments: Vec<(String, Value)>,
 }
@@ -33,16 +36,16 @@ struct Arguments {
 pub struct DeclareArgs {
     #[command(flatten)]
     object: Object,
-    /// Such as quorum or topic. By default a queue has its vhost's default type, and an exchange is direct
+    /// Queue type, such as quorum or stream, or exchange type, such as topic or fanout; by default, the vhost's default queue type, or direct for an exchange
     #[arg(long = "type", value_name = "TYPE")]
     of_type: Option<String>,
-    /// Not durable
+    /// Declare the queue or exchange as non-durable
     #[arg(long)]
     transient: bool,
-    /// Delete it when its last consumer, or an exchange's last binding, has gone
+    /// Delete the queue when its last consumer is gone, or the exchange when its last binding is removed
     #[arg(long)]
     auto_delete: bool,
-    /// Only other exchanges may publish to this exchange
+    /// Make the exchange internal: it receives messages only from other exchanges, not from clients
     #[arg(long)]
     internal: bool,
     #[command(flatten)]
@@ -55,10 +58,10 @@ pub struct DeclareArgs {
 pub struct DeleteArgs {
     #[command(flatten)]
     object: Object,
-    /// Fail if a queue has consumers, or an exchange has bindings
+    /// Delete only if the queue has no consumers, or the exchange has no bindings
     #[arg(long)]
     if_unused: bool,
-    /// Fail if the queue has messages
+    /// Delete only if the queue has no messages
     #[arg(long)]
     if_empty: bool,
     #[command(flatten)]
@@ -69,13 +72,17 @@ pub struct DeleteArgs {
 
 #[derive(clap::Args)]
 pub struct BindArgs {
+    /// Source exchange
     exchange: String,
-    /// A queue, or with --to-exchange an exchange
+    /// Destination queue, or destination exchange if --to-exchange is given
     destination: String,
+    /// Routing key of the binding, or a pattern such as 'order.#' for a topic exchange
     #[arg(default_value = "")]
     routing_key: String,
+    /// Treat the destination as an exchange instead of a queue
     #[arg(long)]
     to_exchange: bool,
+    /// Virtual host of the binding
     #[arg(long, default_value = "/")]
     vhost: String,
     #[command(flatten)]

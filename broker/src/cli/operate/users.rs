@@ -18,48 +18,62 @@ pub struct UsersArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print each user's name and tags
+    /// List the users and their tags
     List,
-    /// Create a user, with a password from the terminal or the first line of standard input
+    /// Create a user. The password is prompted for, or read from the first line of standard input
     Add {
+        /// Name of the new user
         name: String,
-        /// Separated by commas; management, policymaker, monitoring and administrator open the console
+        /// Comma-separated tags. To use the console, a user needs management, policymaker, monitoring or administrator
         #[arg(long, default_value = "")]
         tags: String,
     },
-    /// Change a user's password, read as for `add`
+    /// Change a user's password. The new one is prompted for, or read from the first line of standard input
     SetPassword {
+        /// Name of the user
         name: String,
-        /// Also close the user's connections and revoke its API keys, which a new password leaves working
+        /// Also close the user's connections and revoke the user's API keys; otherwise they keep working
         #[arg(long)]
         end_logins: bool,
     },
     /// Replace a user's tags
-    SetTags { name: String, tags: Vec<String> },
-    /// Delete a user and its permissions
-    Delete { name: String },
-    /// Set a user's permissions in a vhost, as regular expressions over names; '' allows nothing
-    Grant {
+    SetTags {
+        /// Name of the user
         name: String,
+        /// New tags, separated by spaces, such as management or administrator. Give none to remove all tags
+        tags: Vec<String>,
+    },
+    /// Delete a user and its permissions
+    Delete {
+        /// Name of the user
+        name: String,
+    },
+    /// Set a user's permissions in a virtual host. Each is a regular expression over queue and exchange names; '' allows nothing
+    Grant {
+        /// Name of the user
+        name: String,
+        /// Virtual host in which the permissions apply
         #[arg(long, default_value = "/")]
         vhost: String,
-        /// What the user may declare and delete
+        /// Regular expression for the queues and exchanges that the user may declare and delete
         #[arg(long, default_value = ".*")]
         configure: String,
-        /// What the user may publish to
+        /// Regular expression for the names that the user may write to, such as exchanges to publish to
         #[arg(long, default_value = ".*")]
         write: String,
-        /// What the user may consume
+        /// Regular expression for the names that the user may read from, such as queues to consume from
         #[arg(long, default_value = ".*")]
         read: String,
     },
-    /// Remove a user's permissions in a vhost
+    /// Remove a user's permissions in a virtual host
     Revoke {
+        /// Name of the user
         name: String,
+        /// Virtual host in which to remove the permissions
         #[arg(long, default_value = "/")]
         vhost: String,
     },
-    /// Print every grant: user, vhost, configure, write, read
+    /// List all users' permissions: user, vhost, configure, write and read
     Permissions,
 }
 
@@ -127,7 +141,7 @@ fn after_new_password(api: &Api, user: &str, ends_logins: bool) -> Result<(), Cl
         note(&format!("Ended {logins}."));
     } else if connections + keys.len() > 0 {
         note(&format!(
-            "The user's {logins} still work. --end-logins ends them."
+            "The user's {logins} still work. Add --end-logins to close the connections and revoke the keys."
         ));
     }
     Ok(())

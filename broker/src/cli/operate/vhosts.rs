@@ -18,12 +18,16 @@ pub struct VhostsArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print each vhost's name
+    /// List the virtual hosts
     List,
-    /// Create a vhost, in which you get every permission
-    Add { name: String },
-    /// Delete a vhost with its queues, messages, exchanges and permissions
+    /// Create a virtual host, and give yourself full permissions in it
+    Add {
+        /// Name of the new virtual host
+        name: String,
+    },
+    /// Delete a virtual host with all its queues, messages, exchanges and permissions
     Delete {
+        /// Name of the virtual host
         name: String,
         #[command(flatten)]
         consent: Consent,

@@ -20,23 +20,23 @@ pub struct WebhooksArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print every webhook, with its state
+    /// List the webhooks and their states
     List,
-    /// Send each later message of a topic to a URL. It replaces a webhook of that topic with the same URL
+    /// Send every message published to a topic from now on to a URL. Replaces any webhook with the same topic and URL
     Add {
         #[command(flatten)]
         target: Target,
-        /// Sign each call with a secret, from the terminal or the first line of standard input
+        /// Sign each request with a secret, which is prompted for, or read from the first line of standard input
         #[arg(long)]
         signed: bool,
-        /// The most calls at once
+        /// Maximum number of requests in progress at once
         #[arg(long, default_value_t = 8)]
         concurrency: u32,
-        /// For each call
+        /// How long to wait for the response to each request, from 1ms to 1m
         #[arg(long, value_name = "DURATION", default_value = "10s")]
         timeout: String,
     },
-    /// Delete a webhook, and the messages that wait for it
+    /// Delete a webhook, and the messages that have not yet been sent to it
     Delete {
         #[command(flatten)]
         target: Target,
@@ -47,9 +47,11 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
+    /// Topic whose messages the webhook receives
     topic: String,
-    /// The URL that is called
+    /// URL that the messages are sent to, such as https://hooks.example.com/orders
     endpoint: String,
+    /// Virtual host of the topic
     #[arg(long, default_value = "/")]
     vhost: String,
 }

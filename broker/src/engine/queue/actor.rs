@@ -63,7 +63,7 @@ impl QueueActor {
         let owned = &self.owned;
         if owned.is_still_owned() {
             owned.resources.metrics.queue_reloads.inc();
-            tracing::warn!(vhost = owned.queue.vhost, queue = owned.queue.name, %error, "reloading a queue");
+            tracing::warn!(vhost = owned.queue.vhost, queue = owned.queue.name, %error, "reloading a queue from the database after an error");
         }
         owned.resources.taps.note_gap(&owned.queue);
         let limit = running.batch_limit();

@@ -171,7 +171,7 @@ impl Committer {
                 vhost = owned.queue.vhost,
                 queue = owned.queue.name,
                 count = commit.totals.too_large,
-                "dead-lettered messages that fit no consumer's frames"
+                "dead-lettered messages that are too large for every consumer's maximum frame size"
             );
         }
         answer(commit.answers, host);

@@ -55,7 +55,7 @@ async fn attempt(
         queue = owned.queue.name,
         counted = stored.messages + stored.delayed,
         found = state.messages + state.delayed,
-        "a queue's count and its rows disagreed; it now goes by the rows"
+        "a queue's stored message count did not match its rows in the database; the count has been corrected"
     );
     Ok((fence, state))
 }

@@ -68,7 +68,7 @@ impl Sweeper {
         // After an error, the node's periodic look at the handoffs asks again.
         let due = due.inspect_err(|error| {
             if !error.may_pass() {
-                tracing::error!(queue = host.owned().queue.name, %error, "cannot read a queue's handoffs");
+                tracing::error!(queue = host.owned().queue.name, %error, "cannot read the messages that a queue is passing on to other queues");
             }
         });
         let rows = match due.ok()? {

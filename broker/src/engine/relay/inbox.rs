@@ -193,7 +193,7 @@ impl InboxRelay {
         let mut faulty = undelivered.iter().filter(|each| each.reason != UNROUTABLE);
         if let Some(first) = faulty.next() {
             let count = 1 + faulty.count();
-            tracing::warn!(count, first = %first.posted.id, "kept publishes from SQL in postern.failed_publishes");
+            tracing::warn!(count, first = %first.posted.id, "some messages published from SQL could not be routed or stored; see postern.failed_publishes or `postern outbox failed`");
         }
         for (outcome, count) in [("routed", handoffs.len()), ("failed", undelivered.len())] {
             let counter = self.outcomes.with_label_values(&[outcome]);
@@ -277,7 +277,7 @@ fn compose(posted: &Posted) -> (Message, Option<InvalidArgument>) {
         body: &posted.body,
         ..Draft::default()
     };
-    let not_utf8 = |argument| InvalidArgument::new(argument, "text that has a form in UTF-8");
+    let not_utf8 = |argument| InvalidArgument::new(argument, "text that can be converted to UTF-8");
     let damaged =
         finished.map(|_| InvalidArgument::new("a stored message", "readable by this version"));
     let fault = damaged.or(posted.garbled.map(not_utf8)).or(handling.err());

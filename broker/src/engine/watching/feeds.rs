@@ -27,7 +27,7 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "a node's clients may watch {MAX_FEEDS} topics at once, of which {MAX_WILDCARD_FEEDS} may be wildcards"
+    "a node's clients may watch at most {MAX_FEEDS} topics at once, of which {MAX_WILDCARD_FEEDS} may be wildcards"
 )]
 pub struct TooManyFeeds;
 

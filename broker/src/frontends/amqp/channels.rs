@@ -138,8 +138,9 @@ impl Channels {
             && self.held_bytes > self.held_share.limit() + channel.arriving_bytes()
         {
             let limit = self.held_share.limit();
-            let cause =
-                format_args!("transactions and unfinished messages may hold at most {limit} bytes");
+            let cause = format_args!(
+                "open transactions and partly received messages may hold at most {limit} bytes"
+            );
             return Err(Code::ResourceError.because(cause));
         }
         Ok(taken)

@@ -182,8 +182,9 @@ impl Handshake {
                 )
             }
             _ => {
-                return Err(Code::CommandInvalid
-                    .because("this method is out of place while a connection opens"));
+                return Err(Code::CommandInvalid.because(
+                    "this method is not allowed at this point in the connection handshake",
+                ));
             }
         };
         Ok(())
@@ -200,7 +201,7 @@ impl Handshake {
             let user = self.certified_user.as_deref().ok_or_else(missing)?;
             let unknown = || {
                 Code::AccessRefused.because(format_args!(
-                    "there is no user {user:?}, whom the certificate names"
+                    "the client certificate is for user {user:?}, who does not exist"
                 ))
             };
             let login = sessions.authenticator.log_in_as(user).ok_or_else(unknown)?;

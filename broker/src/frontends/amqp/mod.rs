@@ -119,7 +119,7 @@ impl Amqp {
             }
             (_, 1.., None) if self.handshake.is_busy() => Ok(Taken::NotYet),
             (kind, channel, _) => Err(Code::UnexpectedFrame.because(format_args!(
-                "a {kind:?} frame is out of place on channel {channel}"
+                "unexpected {kind:?} frame on channel {channel}"
             ))),
         }
     }
@@ -133,8 +133,9 @@ impl Amqp {
                 self.renewal = Some(channels.client().renew_login(token).boxed_local());
             }
             (_, Some(_)) => {
-                return Err(Code::ChannelError
-                    .because("this method is out of place on an open connection's channel 0"));
+                return Err(Code::ChannelError.because(
+                    "this method is not allowed on channel 0 once the connection is open",
+                ));
             }
             (_, None) => self.handshake.take(method)?,
         }

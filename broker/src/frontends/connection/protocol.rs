@@ -120,7 +120,9 @@ pub enum Ending {
         "the client read nothing for {0:?} while its broadcasts or replies held memory that others needed"
     )]
     HoldsMemory(Duration),
-    #[error("a large message left its queue while the client was slow to read it")]
+    #[error(
+        "a large message was removed from its queue while it was still being sent to this slow client"
+    )]
     FrameLost,
     #[error("{0}")]
     ByNode(Cow<'static, str>),

@@ -83,9 +83,9 @@ impl ConsumeQuery {
 
     fn check(&self, pattern: &TopicPattern, has_filter: bool) -> Result<(), ApiError> {
         Err(ApiError::bad(if self.peek && self.receipts {
-            "a peek delivers nothing, and so has no receipts"
+            "receipts cannot be used with peek, because a peek does not deliver messages"
         } else if pattern.has_wildcard() && (self.peek || self.group.is_some()) {
-            "a wildcard topic takes neither peek nor group"
+            "peek and group cannot be used with a wildcard topic"
         } else if has_filter && (self.peek || self.group.is_none()) {
             "filter_key discards the messages that do not match, so it is not offered with peek or without a group"
         } else {

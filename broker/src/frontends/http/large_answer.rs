@@ -68,7 +68,7 @@ impl LargeAnswer {
             let loaded = self.polled.load().await;
             if loaded.0.len() != self.messages {
                 return Err(io::Error::other(
-                    "a message left its queue while it was being sent",
+                    "a message was removed from its queue while it was being sent",
                 ));
             }
             self.render(loaded);

@@ -63,7 +63,7 @@ impl Preconditions {
             }
             (None, None | Some("*")) => Ok(()),
             _ => Err(ApiError::BadRequest(format!(
-                "a {kind} has no etag, so only If-None-Match: * applies"
+                "a {kind} has no etag, so the only supported precondition is If-None-Match: *"
             ))),
         }
     }

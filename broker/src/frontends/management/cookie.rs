@@ -116,6 +116,6 @@ pub fn check_csrf(incoming: &Incoming) -> Result<(), ApiError> {
         return Ok(());
     }
     Err(ApiError::Forbidden(format!(
-        "a change from a browser needs the header {CSRF_HEADER}"
+        "a request that changes something and is authenticated by cookie needs the header {CSRF_HEADER}"
     )))
 }

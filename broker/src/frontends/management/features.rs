@@ -50,16 +50,19 @@ const LEFT_OUT: [(&str, &str); 10] = [
     ("/start/", "a vhost is never stopped"),
     (
         "/memory",
-        "these figures are Erlang's; /metrics has postern_message_memory_bytes",
+        "this route reports Erlang's memory use; see postern_message_memory_bytes in /metrics instead",
     ),
-    ("/sessions", "Postern has no AMQP 1.0"),
+    ("/sessions", "Postern does not list AMQP 1.0 sessions"),
     ("/reset", "there is no statistics database to reset"),
     (
         "/auth/hash_password",
         "a password in a URL reaches logs; PUT the user with its password",
     ),
     ("/auth/attempts", "refused logins are in each node's log"),
-    ("/config/effective", "these settings are Erlang's"),
+    (
+        "/config/effective",
+        "this route reports Erlang's configuration, which Postern does not have",
+    ),
     ("/federation", "Postern has no federation"),
 ];
 

@@ -117,7 +117,7 @@ fn about_user(catalog: &Catalog, grant: &ContentGrant) -> Vec<String> {
     );
     let mut warnings = Vec::new();
     if !has_any(&[ADMINISTRATOR_TAG, "monitoring"]) && !closed.is_empty() {
-        warnings.push(format!("User {user:?} has no permission in {}, so the grant gives nothing there. One with empty patterns is enough.", named("vhost", &closed)));
+        warnings.push(format!("User {user:?} has no permission in {}, so the grant has no effect there. Add a permission; one with empty patterns is enough.", named("vhost", &closed)));
     }
     if !has_any(&[ADMINISTRATOR_TAG, "monitoring", "policymaker", "management"]) {
         warnings.push(format!(

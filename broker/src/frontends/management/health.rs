@@ -110,7 +110,9 @@ async fn all_serve(_: Manager, stats: Arc<ClusterStats>) -> Answer {
     let mut summaries = reports.iter().map(|report| &report.summary);
     let failing = summaries.find(|summary| !summary.has_lease || !summary.is_database_up);
     let name = failing.map(|summary| node_name(summary.node));
-    verdict(name.map(|name| format!("{name} lacks its database or a majority")))
+    verdict(
+        name.map(|name| format!("{name} cannot reach the database or a majority of the cluster")),
+    )
 }
 
 async fn queues_are_served(caller: Manager, stats: Arc<ClusterStats>) -> Answer {
@@ -179,7 +181,7 @@ async fn is_dispensable(caller: Manager) -> Answer {
     let members = caller.cluster.raft_members().len();
     let left = up.saturating_sub(1);
     let is_critical = members > 1 && 2 * left <= members;
-    verdict(is_critical.then(|| format!("without this node, only {left} of {members} would be up")))
+    verdict(is_critical.then(|| format!("without this node, only {left} of {members} members would be up, which is not a majority")))
 }
 
 async fn is_below_limit(_: Manager, readiness: Arc<Readiness>) -> Answer {

@@ -59,7 +59,7 @@ fn limit_named(limited: &Limited, name: &str) -> Result<Limit, Fault> {
         .find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
     found.ok_or_else(|| {
         Fault::Invalid(format!(
-            "{name:?} is no limit of {limited}: it has {}",
+            "{name:?} is not a known limit for {limited}; the limits are {}",
             kinds.map(Limit::name).join(" and ")
         ))
     })

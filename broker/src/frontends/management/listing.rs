@@ -54,7 +54,8 @@ impl Listing {
     ) -> Result<Value, ApiError> {
         let total_count = items.len();
         if self.use_regex {
-            let invalid = |error| ApiError::bad(format!("name is no regular expression: {error}"));
+            let invalid =
+                |error| ApiError::bad(format!("name is not a valid regular expression: {error}"));
             let pattern = Pattern::try_from(self.name).map_err(invalid)?;
             items.retain(|item| pattern.matches(&name_of(item)));
         } else {

@@ -149,7 +149,7 @@ async fn replay(
 ) -> Answer {
     let count = take(&caller, &tools, chosen, true).await?;
     let summary = format!(
-        "Handed {} back to be routed. One that fails again is listed again.",
+        "Queued {} to be routed again. Any that fail again will be listed again.",
         counted(count, "message")
     );
     ok(Taken { count, summary })

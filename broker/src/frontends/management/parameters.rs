@@ -64,7 +64,7 @@ impl ParameterSpec {
             new_name(self.value.as_str().unwrap_or_default())?;
         } else if name.starts_with("mqtt_") {
             return Err(Fault::Unsupported(
-                "MQTT takes its vhost only from the user name, as in vhost:user".into(),
+                "MQTT parameters are not supported; give the vhost in the user name, as in vhost:user".into(),
             ));
         }
         Ok(Command::PutGlobalParameter(GlobalParameter {

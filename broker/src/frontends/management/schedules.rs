@@ -64,7 +64,7 @@ fn warning_about(catalog: &Catalog, vhost: &str, spec: &ScheduleSpec) -> Option<
         _ => return None,
     };
     Some(format!(
-        "{cause}, so each tick becomes a failed publish in the outbox."
+        "{cause}, so each run will become a failed publish in the outbox."
     ))
 }
 

@@ -116,7 +116,9 @@ async fn put(
             "only one-shot shovels are offered: src-delete-after must be \"queue-length\"",
         ));
     } else if vhost_in("src-uri", &value.src_uri)? != vhost {
-        return Err(ApiError::bad("src-uri must name the vhost in the path"));
+        return Err(ApiError::bad(
+            "src-uri must name the same vhost as the request's path",
+        ));
     }
     let given = Some(caller.auditor.reason.clone()).filter(|reason| !reason.trim().is_empty());
     let new = NewMove {

@@ -123,7 +123,7 @@ impl Connected {
                 ..
             } if !terms.is_lasting => {
                 return Err(Reason::ProtocolError
-                    .because("DISCONNECT cannot give an expiry to a session that had none"));
+                    .because("DISCONNECT cannot set a session expiry interval if the interval was 0 in CONNECT"));
             }
             Incoming::Disconnect {
                 discards_will,

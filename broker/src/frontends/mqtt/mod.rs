@@ -238,7 +238,7 @@ impl Protocol for Mqtt {
             Stage::Connecting(_) => {
                 self.stage = Stage::Refused(
                     Reason::ServerUnavailable
-                        .because("the node cannot give the client its session now"),
+                        .because("this node cannot open the client's session now; try again"),
                 )
             }
             _ => {}

@@ -56,7 +56,7 @@ pub fn start(
             wants_receipts,
         } => match session.consumer_on(&queue) {
             Some(_) if start.is_some() => {
-                let cause = "offset cannot move a consumer; CANCEL it first";
+                let cause = "offset cannot be changed on an existing consumer; CANCEL it first";
                 return Err(Code::InvalidOffset.because(cause));
             }
             Some((consumer, _)) if consumer.has_receipts != wants_receipts => {

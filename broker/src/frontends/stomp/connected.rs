@@ -233,7 +233,7 @@ fn write_outcome(
     let failure = match outcome {
         Ok(Done::Published(copies)) if copies.queues == 0 && awaited.needs_queue => Failure::new(
             "not_found",
-            "the queue was deleted before it had the message",
+            "the queue was deleted before the message was stored",
         ),
         Ok(_) => {
             awaited.receipt.iter().for_each(|id| sender.receipt(id));

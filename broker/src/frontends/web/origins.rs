@@ -63,7 +63,7 @@ pub fn refuse_other_sites<'a>(
         .flatten()
         .any(|each| origin == Some(each));
     if gate.is_local_mode && !host.is_none_or(names_loopback) {
-        Err("in local mode, the Host header must name this machine's loopback")
+        Err("in local mode, the Host header must be localhost or a loopback address")
     } else if !is_other_site || is_listed {
         Ok(())
     } else if gate.origins.is_some() {

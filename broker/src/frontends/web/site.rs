@@ -121,7 +121,7 @@ impl Site {
                 && !routes[index].is_conditional
             {
                 return Err(ApiError::bad(
-                    "this request takes neither If-Match nor If-None-Match",
+                    "this request supports neither If-Match nor If-None-Match",
                 ));
             }
             let columns = Columns::asked_in(request).filter(|_| self.is_like_rabbitmq);

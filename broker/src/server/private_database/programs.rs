@@ -70,7 +70,7 @@ fn choose(
             }
             Some(other) => reasons.push(format!("{folder:?} holds version {other}")),
             None => reasons.push(format!(
-                "the database's user cannot run those in {folder:?}"
+                "the user that runs the database cannot run the programs in {folder:?}"
             )),
         }
     }

@@ -99,7 +99,8 @@ fn create_private_folder(path: &Path) -> io::Result<()> {
     let found = fs::symlink_metadata(path)?;
     let is_own = found.uid() == rustix::process::geteuid().as_raw();
     if !found.is_dir() || !is_own || found.mode() & 0o077 != 0 {
-        let problem = "it is not private to this user; remove it, or use a shorter data_dir";
+        let problem =
+            "the folder is not private to this user; remove it, or use a shorter data_dir";
         return Err(io::Error::other(problem));
     }
     Ok(())

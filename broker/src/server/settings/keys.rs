@@ -59,7 +59,7 @@ macro_rules! keys {
         #[derive(clap::Args, Clone, Debug, Default)]
         #[command(next_help_heading = "Settings (each also a key of the file and a POSTERN_<KEY> variable)")]
         pub struct SettingsArgs {
-            /// A TOML file of settings
+            /// TOML file of settings; environment variables and flags override it
             #[arg(long, value_name = "FILE")]
             pub config: Option<PathBuf>,
             $(
@@ -90,133 +90,133 @@ macro_rules! keys {
 }
 
 keys! {
-    /// Folder for the Raft log and the private database
+    /// Directory for this node's Raft log, and for the private PostgreSQL if there is one
     data_dir "FOLDER" = "./postern-data" => folder -> PathBuf;
-    /// PostgreSQL to use; without it, Postern runs a private one under data_dir
+    /// PostgreSQL URL, such as postgres://user:password@host:5432/database; if unset, Postern runs a private PostgreSQL under data_dir
     database_url "URL" => database_url -> Option<Secret>;
-    /// This node's number, from 1 to 65535
+    /// This node's id, from 1 to 65535, unique in the cluster
     node_id "ID" = "1" => node_id -> u64;
-    /// The founding members, the same on each: 1=host:port,2=host:port,3=host:port
+    /// Ids and peer addresses of the cluster's initial members, the same on each of them: 1=host:port,2=host:port,3=host:port
     peers "LIST" => peers -> BTreeMap<u64, String>;
-    /// The name that clients are given for this node; by default its host in peers, else in native_addr
+    /// Host name that clients are told to use for this node; by default, this node's host in peers, or else in native_addr
     advertised_host "HOST" => advertised_host -> String;
-    /// What nodes prove to each other; required with peers
+    /// Shared secret with which the nodes authenticate each other; required if peers is set
     cluster_secret "SECRET" => secret -> Option<Secret>;
-    /// Name of the first administrator
+    /// Name of the administrator that is created at the first start
     admin_user "NAME" = "guest" => user_name -> String;
-    /// Password of the first administrator; without it, Postern is in local mode
+    /// Password of that first administrator; if unset, Postern runs in local mode: guest/guest can log in, and it listens only on loopback
     admin_password "SECRET" => secret -> Option<Secret>;
-    /// Address for the native protocol
+    /// Listen address for the native protocol (JSON or MessagePack over TCP)
     native_addr "ADDRESS" = "127.0.0.1:5678" => listen_address -> SocketAddr;
-    /// Address for AMQP 0-9-1 and 1.0
+    /// Listen address for AMQP 0-9-1 and 1.0
     amqp_addr "ADDRESS" = "127.0.0.1:5672" => listen_address -> SocketAddr;
-    /// Address for MQTT, also over WebSocket, such as 127.0.0.1:1883; without it, MQTT is off
+    /// Listen address for MQTT and MQTT over WebSocket, such as 127.0.0.1:1883; if unset, MQTT is off
     mqtt_addr "ADDRESS" => optional_address -> Option<SocketAddr>;
-    /// Address for STOMP, also over WebSocket, such as 127.0.0.1:61613; without it, STOMP is off
+    /// Listen address for STOMP and STOMP over WebSocket, such as 127.0.0.1:61613; if unset, STOMP is off
     stomp_addr "ADDRESS" => optional_address -> Option<SocketAddr>;
-    /// Address for HTTP messaging
+    /// Listen address for publishing and consuming over HTTP
     http_addr "ADDRESS" = "127.0.0.1:7800" => listen_address -> SocketAddr;
-    /// Address for the management API
+    /// Listen address for the management API and the web console
     management_addr "ADDRESS" = "127.0.0.1:15672" => listen_address -> SocketAddr;
-    /// Address for /metrics, /healthz and /readyz
+    /// Listen address for /metrics, /healthz and /readyz
     metrics_addr "ADDRESS" = "127.0.0.1:15692" => listen_address -> SocketAddr;
-    /// Address for Raft and forwarding between nodes
+    /// Listen address for traffic between nodes (Raft and forwarded requests)
     peer_addr "ADDRESS" = "127.0.0.1:25672" => listen_address -> SocketAddr;
-    /// The node's certificate chain, in PEM; with it, every listener takes only TLS
+    /// PEM file with this node's certificate chain; if set, every listener requires TLS unless it is in plain_listeners
     tls_cert_file "FILE" => file -> Option<PathBuf>;
-    /// Its private key, in PEM
+    /// PEM file with the unencrypted private key for tls_cert_file
     tls_key_file "FILE" => file -> Option<PathBuf>;
-    /// Who may vouch for other nodes' certificates, in PEM; by default the system's authorities
+    /// PEM file of CA certificates for verifying other nodes; by default, the system's trust store
     tls_ca_file "FILE" => file -> Option<PathBuf>;
-    /// Listeners that do without TLS even so: native, amqp, mqtt, stomp, http, management, metrics, peer
+    /// Comma-separated listeners that do not use TLS even if tls_cert_file is set: native, amqp, mqtt, stomp, http, management, metrics, peer
     plain_listeners "LIST" => choices -> Vec<Listener>;
-    /// Listeners whose clients come through a balancer that sends the PROXY protocol's header: native, amqp, mqtt, stomp
+    /// Comma-separated listeners that require a PROXY protocol header from a load balancer: native, amqp, mqtt, stomp
     proxy_protocol "LIST" => choices -> Vec<Listener>;
-    /// Who may vouch for AMQP clients' certificates, in PEM; with it, such a client may log in by EXTERNAL
+    /// PEM file of CA certificates for verifying AMQP clients; a client with a valid certificate can log in with the EXTERNAL mechanism
     amqp_client_ca_file "FILE" => file -> Option<PathBuf>;
-    /// Whether an AMQP client without such a certificate is refused
+    /// Whether to refuse AMQP clients that have no certificate signed by a CA in amqp_client_ca_file
     amqp_requires_client_cert "BOOLEAN" = "false" => boolean -> bool;
-    /// The part of that certificate that names the user: distinguished_name, common_name, dns, email or uri
+    /// Field of a client certificate to use as the user name: distinguished_name, common_name, dns, email or uri
     amqp_cert_login_from "PART" = "distinguished_name" => choice -> LoginFrom;
-    /// This broker's name in OAuth 2 tokens; with it, a token counts as a password
+    /// This broker's resource server id in OAuth 2 tokens; if set, clients can give a token as their password
     oauth_resource_server_id "NAME" => text -> Option<String>;
-    /// The provider of those tokens, whose OpenID configuration names its keys
+    /// URL of the OAuth 2 issuer, whose signing keys are found by OpenID Connect discovery
     oauth_issuer "LOCATION" => web_address -> Option<String>;
-    /// Where the provider's keys are, in place of oauth_issuer
+    /// URL of the token signing keys (a JSON Web Key Set), as an alternative to oauth_issuer
     oauth_jwks_url "LOCATION" => web_address -> Option<String>;
-    /// The provider's keys, as a JSON Web Key Set or one public key in PEM, in place of oauth_issuer
+    /// File with the token signing keys (a JSON Web Key Set, or one PEM public key), as an alternative to oauth_issuer
     oauth_key_file "FILE" => file -> Option<PathBuf>;
-    /// Who may vouch for the provider's certificate, in PEM; by default the system's authorities
+    /// PEM file of CA certificates for verifying the OAuth 2 provider; by default, the system's trust store
     oauth_ca_file "FILE" => file -> Option<PathBuf>;
-    /// Whether a token's audience must include oauth_resource_server_id
+    /// Whether a token's audience (aud) must include oauth_resource_server_id
     oauth_verifies_audience "BOOLEAN" = "true" => boolean -> bool;
-    /// What this broker's scopes start with, or '' for nothing; by default oauth_resource_server_id and a dot
+    /// Prefix of the token scopes that apply to this broker, or '' for none; by default, oauth_resource_server_id followed by a dot
     oauth_scope_prefix "TEXT" => text -> Option<String>;
-    /// Claims that hold scopes beside scope, such as roles or realm_access.roles
+    /// Comma-separated token claims to read scopes from, in addition to scope, such as roles or realm_access.roles
     oauth_scope_claims "LIST" => texts -> Vec<String>;
-    /// Scopes that stand for others: admin=rabbitmq.tag:administrator rabbitmq.read:*/*
+    /// Comma-separated aliases that each expand to one or more scopes, such as 'admin=rabbitmq.tag:administrator rabbitmq.read:*/*'
     oauth_scope_aliases "LIST" => aliases -> BTreeMap<String, String>;
-    /// Claims that name the user, tried before sub and client_id
+    /// Comma-separated token claims to take the user name from, tried before sub and client_id
     oauth_username_claims "LIST" => texts -> Vec<String>;
-    /// The origins whose web pages may use HTTP messaging and WebSockets, such as https://app.example.com
+    /// Comma-separated origins whose web pages may use HTTP messaging and WebSockets (CORS), such as https://app.example.com
     http_origins "LIST" => origins -> Vec<String>;
-    /// The only names, addresses and ranges that webhooks may reach, such as hooks.example.com or 10.0.0.0/8
+    /// Comma-separated host names, addresses and ranges that webhooks may call, such as hooks.example.com or 10.0.0.0/8; all others are refused
     outbound_hosts "LIST" => outbound_hosts -> OutboundHosts;
-    /// Who may vouch for webhooks' certificates, in PEM; by default the system's authorities
+    /// PEM file of CA certificates for verifying webhook endpoints; by default, the system's trust store
     outbound_ca_file "FILE" => file -> Option<PathBuf>;
-    /// A definitions file, or a folder of .json ones, to import at each start
+    /// Definitions file, or directory of .json definitions files, to import at every start
     load_definitions "FILE" => file -> Option<PathBuf>;
-    /// Whether /metrics also has the rabbitmq_ series that RabbitMQ's queue alerts and dashboards read
+    /// Whether /metrics also exports the rabbitmq_ series that RabbitMQ's queue alerts and dashboards use
     rabbitmq_metrics "BOOLEAN" = "false" => boolean -> bool;
-    /// How long audit records are kept, such as 90d; without it, for ever
+    /// How long to keep audit records, such as 90d; if unset, they are never deleted
     audit_retention "DURATION" => retention -> Option<Duration>;
-    /// How long after a delivery postern.ack can judge its receipt
+    /// How long after a delivery its receipt can be used with postern.ack in SQL; an older receipt may be refused
     receipt_lifetime "DURATION" = "1h" => duration -> Duration;
-    /// Longest that an MQTT session outlasts its connection, or '' for no limit
+    /// Maximum time to keep an MQTT session after its client disconnects, or '' for no limit
     mqtt_max_session_expiry "DURATION" = "1d" => retention -> Option<Duration>;
-    /// Time a native consumer has to settle a delivery
+    /// How long a native protocol consumer has to acknowledge or reject a message
     native_ack_timeout "DURATION" = "30s" => duration -> Duration;
-    /// Time an AMQP, MQTT or STOMP consumer has to settle a delivery
+    /// How long an AMQP, MQTT or STOMP consumer has to acknowledge or reject a message before its channel or connection is closed
     amqp_ack_timeout "DURATION" = "30m" => duration -> Duration;
-    /// Time an HTTP consumer has to settle a message, unless it asks for another
+    /// How long an HTTP consumer has to acknowledge or reject a message, unless its request sets visibility
     http_ack_timeout "DURATION" = "5m" => duration -> Duration;
-    /// Most ready messages in a topic that HTTP creates
+    /// Maximum number of ready messages in a topic that is created over HTTP
     http_topic_capacity "COUNT" = "1000000" => count -> u64;
-    /// Time a client has to log in
+    /// How long a client has to log in after it connects
     login_timeout "DURATION" = "10s" => duration -> Duration;
-    /// A client that reads nothing for this long is closed
+    /// Close a client's connection if the client reads nothing that is sent to it for this long
     write_timeout "DURATION" = "30s" => duration -> Duration;
-    /// Deadline on each database call
+    /// Timeout for each database call
     database_timeout "DURATION" = "10s" => duration -> Duration;
-    /// Most sessions that this node has on the database, at least 5
+    /// Maximum number of connections that this node opens to PostgreSQL, from 5 to 100
     max_database_sessions "COUNT" = "6" => database_connections -> usize;
-    /// Whether to create Postern's tables in a database that has a publication FOR ALL TABLES
+    /// Whether Postern may create its tables in a database that has a logical replication publication FOR ALL TABLES
     allow_all_tables_publication "BOOLEAN" = "false" => boolean -> bool;
-    /// Raft log entries between snapshots
+    /// Number of Raft log entries between snapshots
     raft_snapshot_interval "COUNT" = "5000" => count -> u64;
-    /// Most client connections that this node accepts
+    /// Maximum number of client connections to this node
     max_connections "COUNT" = "10000" => count -> usize;
-    /// Most channels on an AMQP connection
+    /// Maximum number of channels on an AMQP connection
     max_channels "COUNT" = "2047" => channels -> u16;
-    /// Most queues in the cluster
+    /// Maximum number of queues in the cluster
     max_queues "COUNT" = "100000" => count -> usize;
-    /// Most bindings in the cluster
+    /// Maximum number of bindings in the cluster
     max_bindings "COUNT" = "500000" => count -> usize;
-    /// Largest body of a message, up to 32MiB
+    /// Maximum size of a message body, up to 32MiB
     max_message_size "SIZE" = "16MiB" => size -> usize;
-    /// Memory for messages wherever they wait in this node, incoming_memory included
+    /// Total memory that this node may use to hold messages, including incoming_memory
     message_memory "SIZE" = "512MiB" => total_memory -> usize;
-    /// Memory for messages over 64KiB between their first byte and their commit; further ones wait
+    /// Memory for receiving messages larger than 64KiB until they are committed; when it is used up, further large messages wait
     incoming_memory "SIZE" = "64MiB" => memory -> usize;
-    /// Most that a message's headers and properties take together
+    /// Maximum combined size of a message's headers and properties
     max_header_size "SIZE" = "1MiB" => size -> usize;
-    /// Most levels of tables and arrays in a message's headers
+    /// Maximum nesting depth of tables and arrays in a message's headers
     max_header_depth "COUNT" = "64" => count -> usize;
-    /// Different wrong passwords for one user from one address, after which its logins are slowed
+    /// Number of different wrong passwords for one user from one address before further logins are throttled
     max_wrong_passwords "COUNT" = "5" => wrong_passwords -> usize;
-    /// error, warn, info, debug or trace
+    /// Least severe level to log: error, warn, info, debug or trace
     log_level "LEVEL" = "info" => choice -> LogLevel;
-    /// text or json
+    /// Log format: text or json
     log_format "FORMAT" = "text" => choice -> LogFormat;
 }
 

@@ -87,7 +87,7 @@ fn discover(agent: &Agent, issuer: &str) -> Result<String, String> {
         .filter(|url| is_authentic_source(url));
     found
         .map(str::to_owned)
-        .ok_or_else(|| format!("{url} names no https:// jwks_uri"))
+        .ok_or_else(|| format!("the OpenID configuration at {url} has no https:// jwks_uri"))
 }
 
 fn fetch(agent: &Agent, url: &str) -> Result<String, String> {

@@ -26,7 +26,7 @@ const ALGORITHMS: [(&str, Hasher); 3] = [
 pub enum ImportError {
     #[error("hashing_algorithm must be rabbit_password_hashing_sha256, _sha512 or _md5")]
     Algorithm,
-    #[error("password_hash is not a hash by its hashing_algorithm")]
+    #[error("password_hash is not a valid hash for the given hashing_algorithm")]
     Hash,
 }
 

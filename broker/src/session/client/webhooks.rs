@@ -40,7 +40,7 @@ impl Client {
             // An application registers its webhooks at each start, which is not worth a record.
             Ok(queue) if queue.webhook.as_deref() == Some(&webhook) => return Ok(name),
             Ok(queue) if queue.options != options => {
-                return Err(Unreadable(format!("queue {:?} is in the way", &*name)).into());
+                return Err(Unreadable(format!("queue {:?} already exists with other options, and the webhook needs that name; delete the queue first", &*name)).into());
             }
             Err(_) if self.sessions.cluster.catalog().webhook_queues().count() >= MAX_WEBHOOKS => {
                 return Err(ProposeError::Refused(Refusal::TooManyWebhooks(MAX_WEBHOOKS)).into());

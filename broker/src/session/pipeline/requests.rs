@@ -84,7 +84,8 @@ impl<T> Session<T> {
     fn check_reader(&self, queue: &Queue, terms: Terms, acks: Acks) -> Result<(), SessionError> {
         Err(match queue.options.is_stream() {
             false if terms.start.is_some() => {
-                InvalidArgument::new(STREAM_OFFSET, "left out, since the queue is no stream").into()
+                InvalidArgument::new(STREAM_OFFSET, "omitted, since the queue is not a stream")
+                    .into()
             }
             true if terms.prefetch == UNLIMITED_PREFETCH => SessionError::NoPrefetch,
             true if acks == Acks::Automatic => {

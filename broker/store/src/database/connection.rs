@@ -54,7 +54,7 @@ impl DbConnection {
             sleep(ENDING_PAUSE).await;
             request = Request::End(self.mark);
         }
-        let cause = "a session that was given up has not ended yet";
+        let cause = "a database session that was given up on is still running on the server";
         Err(StoreError::Failed(cause.into()))
     }
 
@@ -80,10 +80,10 @@ async fn evict_blockers(database: Arc<Database>, blocked: Mark) -> Infallible {
             Ok(ended) if ended.is_empty() => {}
             Ok(ended) => tracing::warn!(
                 sessions = ended.len(),
-                "ended database sessions that held up a takeover"
+                "terminated database sessions that were blocking this node from taking over from another node"
             ),
             Err(error) => {
-                tracing::warn!(%error, "cannot end the database sessions that hold up a takeover")
+                tracing::warn!(%error, "cannot terminate the database sessions that are blocking this node from taking over from another node")
             }
         }
     }

@@ -56,7 +56,7 @@ impl Segments {
     pub async fn run(mut self, is_leader: impl Fn() -> bool) {
         loop {
             let pause = self.look(is_leader()).await.unwrap_or_else(|error| {
-                tracing::debug!(%error, "cannot look after the tables' segments now");
+                tracing::debug!(%error, "cannot maintain the message tables' segments; will retry");
                 *self.health.usage.lock() = None;
                 QUIET_INTERVAL
             });
@@ -85,8 +85,10 @@ impl Segments {
             && !std::mem::replace(&mut self.has_warned, true)
         {
             tracing::warn!(
-                "an old snapshot keeps vacuum from cleaning Postern's tables, and they will grow until it ends. Postern \
-                 adds no segments to them, since a publication includes them and its subscribers would lack those"
+                "an old snapshot, such as a long transaction's, keeps vacuum from cleaning Postern's \
+                 tables, so they will grow until it ends. Postern cannot switch to new table \
+                 segments, because a publication includes the tables and its subscribers would not \
+                 have the new segments"
             );
         }
         for (index, ring) in self.rings.iter_mut().enumerate() {

@@ -64,7 +64,7 @@ pub enum Failure {
     /// sqlx could not go on with this server, though the tunnel may.
     #[error("the driver could not log in")]
     Driver,
-    #[error("the answer is not that of a PostgreSQL that is ready")]
+    #[error("the server's response is not from PostgreSQL, or PostgreSQL is not ready")]
     Garbled,
 }
 
@@ -79,7 +79,7 @@ pub enum AuthenticationProblem {
     )]
     Unbound(&'static str),
     #[error(
-        "the server asks for {0} authentication, which Postern lacks; give its role scram-sha-256 in pg_hba.conf"
+        "the server asks for {0} authentication, which Postern does not support; use scram-sha-256 for Postern's role in pg_hba.conf"
     )]
     Unsupported(&'static str),
     #[error("the server asks for a password, and none is given")]

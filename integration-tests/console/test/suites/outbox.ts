@@ -49,7 +49,7 @@ export function outbox(): void {
     await declareQueue("belated");
     await page.getByLabel("Select all that are shown").check();
     await complete(page, "Replay selected…", { Reason: "the queue is there" }, "Replay");
-    await see(page, `Handed ${PAGE_SIZE} messages back`);
+    await see(page, `Queued ${PAGE_SIZE} messages to be routed again`);
     await eventually(async () => (await call<{ messages: number }>("GET", queuePath("belated"))).messages, PAGE_SIZE);
     const left = failed - PAGE_SIZE - 1;
     await eventually(() => tile(page, "Failed"), String(left));

@@ -192,7 +192,7 @@ fn a_bad_request_is_refused_with_its_cause_and_changes_nothing() {
         ("DELETE api/queues/delete", "", 400, "queue"),
         ("GET ws", "", 400, "WebSocket"),
         ("GET stream/a%20b", "", 400, "the topic must be"),
-        ("GET stream/t?offset=first", "", 400, "no stream"),
+        ("GET stream/t?offset=first", "", 400, "not a stream"),
         ("GET stream/log?offset=soon", "", 400, "offset must be"),
         ("POST webhook/t", "{}", 400, "url"),
         (

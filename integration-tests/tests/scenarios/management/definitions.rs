@@ -85,7 +85,7 @@ fn an_invalid_file_changes_nothing() {
         (
             "max-connections",
             "max-sockets",
-            "users[0] (ada): \"max-sockets\" is no limit",
+            "users[0] (ada): \"max-sockets\" is not a known limit",
         ),
         ("\"topic\"", "\"topical\"", "topical"),
         (

@@ -122,7 +122,7 @@ impl Consuming {
                 let tag = self.unused_tag(consumer_tag, session.client().random())?;
                 if !no_ack || self.mailbox.is_some() {
                     return Err(Code::PreconditionFailed
-                        .because("a channel can have one reply consumer, which must be no-ack")
+                        .because("a channel can have only one direct reply-to consumer, and it must use no-ack mode")
                         .into());
                 }
                 if !no_wait {

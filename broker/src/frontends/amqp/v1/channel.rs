@@ -108,9 +108,8 @@ impl Channel {
                 self.driver.close(Parting::ClientLeft);
             }
             _ => {
-                return Err(
-                    Condition::IllegalState.because("this frame is out of place in a session")
-                );
+                return Err(Condition::IllegalState
+                    .because("this frame is not allowed at this point in a session"));
             }
         }
         Ok(true)

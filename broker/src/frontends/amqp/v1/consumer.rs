@@ -68,7 +68,7 @@ impl Consumer {
             .is_stream();
         if filters.skips_any() && !is_stream {
             return Err(Condition::PreconditionFailed.because(
-                "only a stream can be filtered, since a queue would lose what is skipped",
+                "only a stream can be filtered, because a queue would lose the messages that the filter skips",
             ));
         }
         let terms = Terms {

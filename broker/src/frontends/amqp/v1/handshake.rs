@@ -101,7 +101,7 @@ impl Handshake {
         sender.output.extend(expected);
         if header != expected {
             return Err(Condition::NotAllowed
-                .because("a client of AMQP 1.0 must begin with SASL, and go on with AMQP"));
+                .because("a client of AMQP 1.0 must send the SASL protocol header first, and the AMQP header after authenticating"));
         }
         self.stage = match stage {
             Stage::Header(login) => Stage::Open(login),
@@ -136,8 +136,9 @@ impl Handshake {
             ) => self.log_in(mechanism, response),
             (Stage::Open(login), Performative::Open(open)) => self.open(login.clone(), &open)?,
             _ => {
-                return Err(Condition::IllegalState
-                    .because("this frame is out of place while a connection opens"));
+                return Err(Condition::IllegalState.because(
+                    "this frame is not allowed at this point in the connection handshake",
+                ));
             }
         }
         Ok(())

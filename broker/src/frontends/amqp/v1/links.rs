@@ -85,9 +85,8 @@ pub fn open(
     session: &mut Session<Awaited>,
 ) -> Result<Link, Failure> {
     if attach.target.is_foreign && !attach.is_receiver {
-        return Err(
-            Condition::NotImplemented.because("AMQP 1.0 has no transactions here, as in RabbitMQ")
-        );
+        return Err(Condition::NotImplemented
+            .because("AMQP 1.0 transactions are not supported, as in RabbitMQ"));
     }
     let publisher = |target| Link::Publisher(Publisher::new(target, attach.initial_delivery_count));
     Ok(match (attach.is_receiver, address) {
@@ -102,7 +101,7 @@ pub fn open(
         (true, address) => {
             let address = address.map(Address::parse).transpose()?;
             let queue = address.as_ref().and_then(Address::queue).ok_or_else(|| {
-                Condition::InvalidField.because("a source's address is /queues/NAME")
+                Condition::InvalidField.because("a source address must have the form /queues/NAME")
             })?;
             Link::Consumer(Consumer::subscribe(attach, queue, session)?.into())
         }

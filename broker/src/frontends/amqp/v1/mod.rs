@@ -158,7 +158,7 @@ impl Amqp1 {
                     );
                     if self.unfinished.held() > limit {
                         return Err(Condition::ResourceLimitExceeded.because(format_args!(
-                            "unfinished messages may hold at most {limit} bytes"
+                            "partly received messages may hold at most {limit} bytes"
                         )));
                     }
                 }

@@ -121,7 +121,7 @@ impl Publisher {
             Condition::InvalidField.because("a delivery's first transfer must have its delivery-id")
         })?;
         if transfer.message_format != 0 {
-            return Err(Condition::NotImplemented.because("the only message-format is 0"));
+            return Err(Condition::NotImplemented.because("message-format must be 0"));
         }
         Ok(Arrival {
             id,
@@ -149,7 +149,7 @@ impl Publisher {
         }
         let missing = || {
             Condition::PreconditionFailed
-                .because("on a link with no address, a message must have one in `to`")
+                .because("the link has no target address, so each message must have an address in its `to` property")
         };
         let address = match &self.target {
             Target::Fixed(address) => Cow::Borrowed(address),

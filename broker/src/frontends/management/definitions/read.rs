@@ -44,8 +44,7 @@ const SECTIONS: [&str; 13] = [
     "schedules",
 ];
 const CLUSTER_WIDE: usize = 6;
-const STOCK_PASSWORD: &str =
-    "its password is left out: anyone knows it, and Postern would take it from any address";
+const STOCK_PASSWORD: &str = "its password is left out, because it is a well-known default and Postern would accept it from any address; set a new one";
 
 /// What an entry of any section may say beside its own settings.
 #[derive(Default, Deserialize)]
@@ -151,7 +150,7 @@ pub async fn plan(file: Value, into: Option<&str>, sessions: &Sessions) -> Resul
 fn foreign(section: &str, is_cluster_wide: bool, entry: Value) -> Skipped {
     let heading: Heading = lenient::from_value(entry).unwrap_or_default();
     let reason = match is_cluster_wide {
-        true => "it is no part of one vhost".to_owned(),
+        true => "it is cluster-wide, so it cannot be imported into a single vhost".to_owned(),
         false => format!("Postern has no {section}"),
     };
     Skipped {

@@ -60,7 +60,9 @@ fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {
         _ => None,
     };
     match meant {
-        Some(meant) => Some(format!("its argument {key:?} is not {meant:?}")),
+        Some(meant) => Some(format!(
+            "its argument {key:?} is not recognised; did you mean {meant:?}?"
+        )),
         None if plain.ends_with("exchange") || plain.ends_with("routing-key") => {
             about_spaces(key, value)
         }
@@ -71,5 +73,7 @@ fn about_argument(section: &str, key: &str, value: &Value) -> Option<String> {
 fn about_spaces(what: &str, value: &Value) -> Option<String> {
     let text = value.as_str().filter(|text| *text != text.trim())?;
     let what = what.trim();
-    Some(format!("the white space in its {what} {text:?} counts"))
+    Some(format!(
+        "the white space in its {what} {text:?} is kept as part of the value; remove it if it is a mistake"
+    ))
 }

@@ -123,7 +123,7 @@ impl Wanted {
             count: limit_up_to(500, "limit", self.limit.unwrap_or(50))? as usize,
             bytes: MAX_READ_BYTES,
         };
-        let invalid = || ApiError::bad("after must be a page's next");
+        let invalid = || ApiError::bad("after must be the `next` value from a page of results");
         let after = self
             .after
             .as_ref()
@@ -187,7 +187,7 @@ async fn revise(
     let message = browser.find(location).await?.ok_or_else(gone)?.message;
     if keeping.is_some_and(|leave| !leave.may_drop) && browser.would_drop_for(&message).await? {
         let cause = format!(
-            "queue {:?} is full, and would drop its oldest message for this one; may_drop allows that",
+            "queue {:?} is full, and would drop its oldest message to make room for this one; set may_drop to allow that",
             named.name
         );
         return Err(ApiError::Conflict(cause));

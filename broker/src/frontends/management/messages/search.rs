@@ -85,7 +85,8 @@ async fn search(
     let limit = Some(request.limit.unwrap_or(50)).filter(|limit| *limit <= MAX_LIMIT);
     let limit = limit
         .ok_or_else(|| ApiError::BadRequest(format!("limit must be from 0 to {MAX_LIMIT}")))?;
-    let invalid = || ApiError::bad("after must be a step's next");
+    let invalid =
+        || ApiError::bad("after must be the `next` value from the previous search response");
     let start = request
         .after
         .as_deref()
@@ -214,7 +215,7 @@ impl Step {
         let is_incomplete = !search.unsearched.is_empty();
         let warning = is_incomplete.then(|| {
             format!(
-                "Not searched, for want of an answer from the owner: {}.",
+                "Not searched, because the owning node did not answer: {}.",
                 named("queue", &search.unsearched)
             )
         });

@@ -110,7 +110,7 @@ async fn read(
     let (browser, mut viewer) =
         contents::open(&caller, &tools, &named, ContentRight::Browse, wanted.unmask)?;
     if !browser.queue.options.is_stream() {
-        let cause = format!("queue {:?} is no stream; browse it instead", named.name);
+        let cause = format!("queue {:?} is not a stream; browse it instead", named.name);
         return Err(ApiError::BadRequest(cause));
     }
     let limit = limit_up_to(1000, "limit", wanted.limit.unwrap_or(50))? as usize;

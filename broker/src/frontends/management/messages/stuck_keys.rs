@@ -61,7 +61,12 @@ async fn list(
 ) -> Answer {
     let (browser, mut viewer) =
         contents::open(&caller, &tools, &named, ContentRight::Browse, false)?;
-    let unordered = || ApiError::bad(format!("queue {:?} has no x-ordered-by", named.name));
+    let unordered = || {
+        ApiError::bad(format!(
+            "queue {:?} is not an ordered queue: it has no x-ordered-by argument",
+            named.name
+        ))
+    };
     let ordered_by = browser
         .queue
         .options

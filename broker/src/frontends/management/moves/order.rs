@@ -81,7 +81,7 @@ impl NewMove {
         let mut order = source.order_move(&caller.login, target, selection).await?;
         if let Some(as_of) = &self.as_of {
             order = confine(order, as_of)
-                .ok_or_else(|| ApiError::bad("as_of must be that of a dry run"))?;
+                .ok_or_else(|| ApiError::bad("as_of must be the value that a dry run returned"))?;
         }
         Ok((
             source,
@@ -158,7 +158,8 @@ impl NewMove {
             }
             (None, None, None, false, true) if stays_in_vhost => Ok(MoveTarget::Nowhere),
             _ => Err(ApiError::bad(
-                "give either to_queue, or to_exchange with or without a routing_key, or to_origin, or delete; only the first two take a to_vhost",
+                "give either to_queue, to_exchange (optionally with routing_key), to_origin or \
+                 delete, and only one of them; to_vhost is allowed only with to_queue or to_exchange",
             )),
         }
     }
@@ -199,7 +200,7 @@ impl NewMove {
             (Some(Location::Queued(seq)), MovedFrom::Ready)
             | (Some(Location::Dead(seq)), MovedFrom::Dead) => Ok(seq),
             _ => Err(ApiError::bad(
-                "positions must be those of ready messages, or of dead ones with \"from\": \"dead\"",
+                "positions must refer to ready messages, or to dead messages if \"from\" is \"dead\"",
             )),
         };
         positions.iter().map(seq_at).collect()

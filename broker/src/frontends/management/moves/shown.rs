@@ -124,7 +124,9 @@ impl Shown {
             (_, Some(cause)) => format!(", and stopped: {cause}."),
             ("running", _) => " so far.".to_owned(),
             ("cancelled", _) => ", and was cancelled.".to_owned(),
-            _ if is_short => ". The others had gone, or a consumer held them.".to_owned(),
+            _ if is_short => {
+                ". The others were no longer in the queue, or were held by a consumer.".to_owned()
+            }
             _ => ".".to_owned(),
         };
         let displaced = match self.displacing {

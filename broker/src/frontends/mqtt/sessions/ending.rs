@@ -94,7 +94,7 @@ impl MqttSessions {
         if let (true, Ok(client)) = (is_there, client)
             && let Err(error) = client.publish(will).await
         {
-            tracing::warn!(%error, vhost, client_id = ?stored.key.client_id, "cannot publish a will");
+            tracing::warn!(%error, vhost, client_id = ?stored.key.client_id, "cannot publish an MQTT client's will message");
         }
     }
 }

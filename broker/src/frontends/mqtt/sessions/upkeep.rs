@@ -31,7 +31,7 @@ pub async fn keep_up(all: Arc<MqttSessions>) {
         if !(cluster.is_leader() && cluster.holds_lease()) {
             last_sweep = None;
         } else if let Err(error) = all.look(&mut last_sweep).await {
-            tracing::debug!(%error, "cannot see to the MQTT sessions yet");
+            tracing::debug!(%error, "cannot run the upkeep of MQTT sessions; will retry");
         }
     }
 }
@@ -88,7 +88,7 @@ impl MqttSessions {
         let see_to = async |key: &SessionKey| match timeout(PATIENCE, self.see_to(key)).await {
             Ok(Ok(())) => true,
             Ok(Err(error)) => {
-                tracing::debug!(%error, client_id = ?key.client_id, "cannot see to an MQTT session yet");
+                tracing::debug!(%error, client_id = ?key.client_id, "cannot run the upkeep of an MQTT session; will retry");
                 false
             }
             Err(_) => false,

@@ -29,9 +29,9 @@ pub struct TokenRules {
 /// Says nothing of what the token holds.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadToken {
-    #[error("it is no JWT")]
+    #[error("it is not a JWT")]
     Malformed,
-    #[error("no known key has signed it")]
+    #[error("it is not signed by any known key")]
     Signature,
     #[error("it has expired")]
     Expired,
@@ -65,7 +65,7 @@ impl TokenVerifier {
         let has_any = !keys::parse(text)?.is_empty();
         has_any
             .then_some(())
-            .ok_or_else(|| "it holds no key for signatures".into())
+            .ok_or_else(|| "it contains no key for verifying signatures".into())
     }
 
     pub async fn verify(&self, text: &str) -> Result<Token, BadToken> {

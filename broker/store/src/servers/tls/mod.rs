@@ -148,7 +148,7 @@ fn mode(parameters: &Parameters) -> Result<SslMode, UrlError> {
     if trusts_system && mode != SslMode::VerifyFull && mode != SslMode::Disable {
         return Err(UrlError::Unmet {
             demand: "sslrootcert=system",
-            reason: "anyone can get a certificate from those authorities and this sslmode checks no name",
+            reason: "anyone can get a certificate from a public authority, and this sslmode does not check the host name",
             remedy: "set sslmode=verify-full",
         });
     }
@@ -220,7 +220,7 @@ fn versions(parameters: &Parameters) -> Result<Vec<&'static SupportedProtocolVer
     if versions.is_empty() {
         return Err(UrlError::Unmet {
             demand: "ssl_max_protocol_version",
-            reason: "it leaves neither TLS 1.2 nor 1.3",
+            reason: "it rules out both TLS 1.2 and TLS 1.3",
             remedy: "raise or remove it",
         });
     }

@@ -53,13 +53,13 @@ pub enum Flaw {
         "it is for {names:?}, not for {host:?}; put one of its names in host, and any other address in hostaddr"
     )]
     WrongName { host: String, names: Vec<String> },
-    #[error("it or its authority's has expired")]
+    #[error("it or its CA certificate has expired")]
     Expired,
-    #[error("it or its authority's is not valid yet; check the clocks")]
+    #[error("it or its CA certificate is not valid yet; check the clocks")]
     NotYetValid,
     #[error("it has been revoked")]
     Revoked,
-    #[error("sslcrl and sslcrldir have no current list from its authority")]
+    #[error("sslcrl and sslcrldir have no current revocation list from the certificate's issuer")]
     NoRevocationList,
     #[error(
         "it is of X.509 version 1, whose signature Postern does not check. Issue it again with a subjectAltName, or \
@@ -67,12 +67,12 @@ pub enum Flaw {
     )]
     Version1,
     #[error(
-        "it is an authority's own (CA:TRUE). Issue one for the server, or put this very one in sslrootcert"
+        "it is a CA certificate (CA:TRUE). Issue a server certificate, or put this same certificate in sslrootcert"
     )]
     IsAuthority,
     #[error("it is not well-formed")]
     Malformed,
-    #[error("its check ended in {0}")]
+    #[error("verification failed with {0}")]
     Other(webpki::Error),
 }
 

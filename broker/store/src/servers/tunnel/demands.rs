@@ -32,7 +32,7 @@ impl Demands {
         if matches!(host, Host::Socket(_)) && parameters.get("requirepeer").is_some() {
             return Err(UrlError::Unmet {
                 demand: "requirepeer",
-                reason: "Postern does not ask who runs a socket",
+                reason: "Postern does not check which user runs the server behind a socket",
                 remedy: "remove it, and keep the socket in a folder that only the server can write to",
             });
         }

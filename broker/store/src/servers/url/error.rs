@@ -11,7 +11,7 @@ pub enum UrlError {
     StrayAt,
     #[error("an IPv6 address must be in brackets, as in [::1]:5432")]
     Brackets,
-    #[error("a percent escape gives NUL, or text that is not UTF-8. Write % itself as %25")]
+    #[error("a percent escape decodes to NUL or to invalid UTF-8. Write a literal % as %25")]
     Escape,
     #[error("{keyword} must be {expected}")]
     Value {
@@ -19,7 +19,7 @@ pub enum UrlError {
         expected: String,
     },
     #[error(
-        "host, hostaddr and port list different numbers of entries; give each one, or one for every host"
+        "host, hostaddr and port list different numbers of entries; give one entry for each host, or a single port for all"
     )]
     UnevenLists,
     #[error(

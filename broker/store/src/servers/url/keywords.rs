@@ -36,7 +36,7 @@ pub const KEYWORDS: &[(&str, Option<&str>)] = &[
     ("ssl_max_protocol_version", Some("PGSSLMAXPROTOCOLVERSION")),
 ];
 
-const KEEPALIVES: &str = "database_timeout is what finds a dead connection";
+const KEEPALIVES: &str = "Postern detects dead connections with database_timeout";
 
 /// Parameters of libpq that cost no safety if ignored, each with the reason.
 pub const WITHOUT_EFFECT: &[(&str, &str)] = &[
@@ -46,7 +46,7 @@ pub const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("keepalives_interval", KEEPALIVES),
     ("keepalives_count", KEEPALIVES),
     ("tcp_user_timeout", KEEPALIVES),
-    ("load_balance_hosts", "only one host takes writes"),
+    ("load_balance_hosts", "Postern connects only to the primary"),
     ("sslcompression", "TLS is never compressed"),
     ("sslkeylogfile", "Postern never logs keys"),
     ("sslpassword", "Postern reads only unencrypted keys"),
