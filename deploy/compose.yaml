@@ -17,6 +17,8 @@ x-confined: &confined
 
 x-node: &node
   <<: *confined
+  # A node that is removed from the cluster exits 0, and must stay down. Any later start of it exits 1, hence the limit.
+  restart: on-failure:10
   build: { context: .., dockerfile: deploy/Dockerfile }
   read_only: true
   # No node waits for another to be healthy: none is, until all three have started.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds and installs what deploy/run and integration-tests/run need. Source it; do not run it.
+# Finds and installs what the scripts in deploy and integration-tests need. Source it; do not run it.
 
 say() {
     printf '%s\n' "$*" >&2
@@ -48,6 +48,16 @@ conda_install() {
 require_cargo() {
     have cargo || PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
     have cargo || fail "cargo was not found. Install Rust with rustup, then run this again."
+}
+
+# build_release CHECKOUT. Prints the program's path, which Cargo must name, since its configuration can move the target folder.
+build_release() {
+    local program
+    # From inside the checkout, so that .cargo/config.toml applies and PCRE2 is linked statically.
+    program=$(cd "$1" && cargo build --release --locked -p postern --message-format=json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*\/postern\)".*/\1/p') || fail "the build failed."
+    [[ -x $program ]] || fail "cargo did not report where it put the postern program."
+    printf '%s\n' "$program"
 }
 
 # The places that broker/src/server/private_database/programs.rs searches, in the same order.

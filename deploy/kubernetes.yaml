@@ -39,6 +39,8 @@ metadata:
     app.kubernetes.io/name: postern
 spec:
   maxUnavailable: 1
+  # While the database is away no pod is ready, and the default would then block the drain of every machine.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: postern

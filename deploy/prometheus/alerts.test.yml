@@ -16,7 +16,9 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, instance: down }
-            exp_annotations: { summary: "down is down, or still starting. Its log says what it waits for." }
+            exp_annotations:
+              summary: "down is down, or still starting. Its log says what it waits for."
+              runbook_url: docs/guides/runbook.md#posternnodedown
 
   - name: no lease on any node, or no node at all, but not an election
     interval: 1m
@@ -37,9 +39,11 @@ tests:
           - exp_labels: { severity: critical, job: postern-split }
             exp_annotations:
               summary: No node of postern-split has a leader, so no client is served. Bring a majority back.
+              runbook_url: docs/guides/runbook.md#posternnoleader
           - exp_labels: { severity: critical, job: postern-gone }
             exp_annotations:
               summary: No node of postern-gone has a leader, so no client is served. Bring a majority back.
+              runbook_url: docs/guides/runbook.md#posternnoleader
 
   - name: one node loses the database and another its lease, and then all lose the database
     interval: 1m
@@ -59,9 +63,13 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, instance: a }
-            exp_annotations: { summary: "a cannot reach the database or a majority, though other nodes can." }
+            exp_annotations:
+              summary: "a cannot reach the database or a majority, though other nodes can."
+              runbook_url: docs/guides/runbook.md#posternnodecutoff
           - exp_labels: { severity: warning, job: postern, instance: b }
-            exp_annotations: { summary: "b cannot reach the database or a majority, though other nodes can." }
+            exp_annotations:
+              summary: "b cannot reach the database or a majority, though other nodes can."
+              runbook_url: docs/guides/runbook.md#posternnodecutoff
       - { alertname: PosternDatabaseAway, eval_time: 3m }
       - { alertname: PosternQueuesUnavailable, eval_time: 3m }
       - { alertname: PosternNodeCutOff, eval_time: 4m }
@@ -69,12 +77,16 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: { severity: critical, job: postern }
-            exp_annotations: { summary: "PostgreSQL takes no commits from postern, so publishes and acks wait." }
+            exp_annotations:
+              summary: "PostgreSQL takes no commits from postern, so publishes and acks wait."
+              runbook_url: docs/guides/runbook.md#posterndatabaseaway
       - alertname: PosternQueuesUnavailable
         eval_time: 4m
         exp_alerts:
           - exp_labels: { severity: critical, job: postern }
-            exp_annotations: { summary: No node serves 7 of the queues of postern. }
+            exp_annotations:
+              summary: No node serves 7 of the queues of postern.
+              runbook_url: docs/guides/runbook.md#posternqueuesunavailable
 
   - name: a queue that a healthy node cannot load, but not a failover
     interval: 1m
@@ -89,7 +101,9 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: { severity: critical, job: postern }
-            exp_annotations: { summary: No node serves 1 of the queues of postern. }
+            exp_annotations:
+              summary: No node serves 1 of the queues of postern.
+              runbook_url: docs/guides/runbook.md#posternqueuesunavailable
 
   - name: a backlog that grows through a change of owner, but not one that is small, steady or shrinking
     interval: 1m
@@ -109,7 +123,9 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: growing }
-            exp_annotations: { summary: "growing in / has kept growing, to 4k ready messages." }
+            exp_annotations:
+              summary: "growing in / has kept growing, to 4k ready messages."
+              runbook_url: docs/guides/runbook.md#posternbackloggrowing
 
   - name: an old message, even one that a consumer holds, but not a dead letter
     interval: 1m
@@ -126,7 +142,9 @@ tests:
         eval_time: 21m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: held }
-            exp_annotations: { summary: A message in held in / is unsettled after 21m 0s. }
+            exp_annotations:
+              summary: A message in held in / is unsettled after 21m 0s.
+              runbook_url: docs/guides/runbook.md#posternoldmessages
 
   - name: messages that nobody takes, but not a queue that is empty, consumed or polled
     interval: 1m
@@ -146,7 +164,9 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: left }
-            exp_annotations: { summary: "Nobody consumes left in /, which has 3 ready." }
+            exp_annotations:
+              summary: "Nobody consumes left in /, which has 3 ready."
+              runbook_url: docs/guides/runbook.md#posternnoconsumers
 
   - name: dead letters that are new or still kept, but not a counter that starts again
     interval: 1m
@@ -159,12 +179,75 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: new }
-            exp_annotations: { summary: "new in / has dead-lettered messages lately, or keeps some as dead." }
+            exp_annotations:
+              summary: "new in / has dead-lettered messages lately, or keeps some as dead."
+              runbook_url: docs/guides/runbook.md#posterndeadletters
       - alertname: PosternDeadLetters
         eval_time: 20m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: kept }
-            exp_annotations: { summary: "kept in / has dead-lettered messages lately, or keeps some as dead." }
+            exp_annotations:
+              summary: "kept in / has dead-lettered messages lately, or keeps some as dead."
+              runbook_url: docs/guides/runbook.md#posterndeadletters
+
+  - name: Celery's delay queues hold, age and dead-letter tasks by design, unlike a queue with a similar name
+    interval: 1m
+    input_series:
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="celery_delayed_12"}', values: 2000+100x20 }
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="celery_delayed_12"}', values: 1200x20 }
+      - { series: 'postern_queue_dead_lettered_total{job="postern", vhost="/", queue="celery_delayed_12"}', values: 0+5x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="shop_celery_delayed_12"}', values: 2000+100x20 }
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="shop_celery_delayed_12"}', values: 1200x20 }
+      - { series: 'postern_queue_dead_lettered_total{job="postern", vhost="/", queue="shop_celery_delayed_12"}', values: 0+5x20 }
+      - { series: 'postern_queue_messages_ready{job="postern", vhost="/", queue="celery_delayed_mail"}', values: 2000+100x20 }
+      - { series: 'postern_queue_oldest_message_age_seconds{job="postern", vhost="/", queue="celery_delayed_mail"}', values: 1200x20 }
+      - { series: 'postern_queue_dead_lettered_total{job="postern", vhost="/", queue="celery_delayed_mail"}', values: 0+5x20 }
+    alert_rule_test:
+      - alertname: PosternBacklogGrowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: celery_delayed_mail }
+            exp_annotations:
+              summary: "celery_delayed_mail in / has kept growing, to 4k ready messages."
+              runbook_url: docs/guides/runbook.md#posternbackloggrowing
+      - alertname: PosternOldMessages
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: celery_delayed_mail }
+            exp_annotations:
+              summary: "A message in celery_delayed_mail in / is unsettled after 20m 0s."
+              runbook_url: docs/guides/runbook.md#posternoldmessages
+      - alertname: PosternNoConsumers
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: celery_delayed_mail }
+            exp_annotations:
+              summary: "Nobody consumes celery_delayed_mail in /, which has 4k ready."
+              runbook_url: docs/guides/runbook.md#posternnoconsumers
+      - alertname: PosternDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, vhost: /, queue: celery_delayed_mail }
+            exp_annotations:
+              summary: "celery_delayed_mail in / has dead-lettered messages lately, or keeps some as dead."
+              runbook_url: docs/guides/runbook.md#posterndeadletters
+
+  - name: a dead letter that was dropped lately, but not long ago or before a restart
+    interval: 1m
+    input_series:
+      - { series: 'postern_dead_letters_dropped_total{job="postern", instance="a", reason="unroutable"}', values: 0 0 1x20 }
+      - { series: 'postern_dead_letters_dropped_total{job="postern", instance="b", reason="unroutable"}', values: 0x22 }
+      - { series: 'postern_dead_letters_dropped_total{job="postern", instance="b", reason="cycle"}', values: 4 0x21 }
+    alert_rule_test:
+      - { alertname: PosternDeadLettersDropped, eval_time: 1m }
+      - alertname: PosternDeadLettersDropped
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: postern, reason: unroutable }
+            exp_annotations:
+              summary: "postern has dropped dead letters that no queue could take (unroutable)."
+              runbook_url: docs/guides/runbook.md#posterndeadlettersdropped
+      - { alertname: PosternDeadLettersDropped, eval_time: 20m }
 
   - name: a schema that is large for no reason, but not one that holds a backlog
     interval: 1m
@@ -182,7 +265,9 @@ tests:
         eval_time: 31m
         exp_alerts:
           - exp_labels: { severity: warning, job: empty }
-            exp_annotations: { summary: "The schema of empty takes 2GB, far more than its messages need." }
+            exp_annotations:
+              summary: "The schema of empty takes 2GB, far more than its messages need."
+              runbook_url: docs/guides/runbook.md#posternschemabloated
 
   - name: a snapshot grows old, and the server runs out of sessions
     interval: 1m
@@ -196,13 +281,17 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern }
-            exp_annotations: { summary: "A transaction or a standby has held back vacuum in the database of postern for 1h 1m 0s." }
+            exp_annotations:
+              summary: "A transaction or a standby has held back vacuum in the database of postern for 1h 1m 0s."
+              runbook_url: docs/guides/runbook.md#posternoldsnapshot
       - { alertname: PosternDatabaseSessionsScarce, eval_time: 6m }
       - alertname: PosternDatabaseSessionsScarce
         eval_time: 8m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern }
-            exp_annotations: { summary: "The database of postern has 95% of its sessions in use, so a node may be unable to connect." }
+            exp_annotations:
+              summary: "The database of postern has 95% of its sessions in use, so a node may be unable to connect."
+              runbook_url: docs/guides/runbook.md#posterndatabasesessionsscarce
 
   - name: the outbox stalls and has failures, but a long transaction that commits is no stall
     interval: 1m
@@ -216,13 +305,17 @@ tests:
         eval_time: 8m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern }
-            exp_annotations: { summary: "A publish from SQL has waited 5m 0s for postern to route it." }
+            exp_annotations:
+              summary: "A publish from SQL has waited 5m 0s for postern to route it."
+              runbook_url: docs/guides/runbook.md#posternoutboxstalled
       - { alertname: PosternOutboxFailures, eval_time: 1m }
       - alertname: PosternOutboxFailures
         eval_time: 3m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern }
-            exp_annotations: { summary: "Failed publishes in postern: 3. List them with `postern outbox failed`." }
+            exp_annotations:
+              summary: "Failed publishes in postern: 3. List them with `postern outbox failed`."
+              runbook_url: docs/guides/runbook.md#posternoutboxfailures
       - { alertname: PosternOutboxFailures, eval_time: 5m }
 
   - name: a webhook keeps failing, and another recovers
@@ -236,4 +329,6 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: { severity: warning, job: postern, vhost: /, queue: down }
-            exp_annotations: { summary: "The last 720 calls of down in / have failed. `postern webhooks list` has the cause." }
+            exp_annotations:
+              summary: "The last 720 calls of down in / have failed. `postern webhooks list` has the cause."
+              runbook_url: docs/guides/runbook.md#posternwebhookfailing

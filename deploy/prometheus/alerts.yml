@@ -1,4 +1,5 @@
 # Each cluster is one job, whose name starts with "postern". To test: promtool test rules alerts.test.yml
+# Each runbook_url is a path in the manual. docs/deployment.md says how to point them at your own copy.
 groups:
   - name: postern-cluster
     rules:
@@ -8,6 +9,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} is down, or still starting. Its log says what it waits for."
+          runbook_url: docs/guides/runbook.md#posternnodedown
 
       # By leases, since a leader that is cut off still calls itself leader. A silent node counts as having none.
       - alert: PosternNoLeader
@@ -16,6 +18,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No node of {{ $labels.job }} has a leader, so no client is served. Bring a majority back."
+          runbook_url: docs/guides/runbook.md#posternnoleader
 
       - alert: PosternDatabaseAway
         expr: max by (job) (postern_database_up) == 0
@@ -23,6 +26,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "PostgreSQL takes no commits from {{ $labels.job }}, so publishes and acks wait."
+          runbook_url: docs/guides/runbook.md#posterndatabaseaway
 
       - alert: PosternNodeCutOff
         expr: |
@@ -32,6 +36,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot reach the database or a majority, though other nodes can."
+          runbook_url: docs/guides/runbook.md#posternnodecutoff
 
       # A node that is cut off counts every queue, so it is believed only if all nodes agree.
       - alert: PosternQueuesUnavailable
@@ -42,6 +47,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No node serves {{ $value }} of the queues of {{ $labels.job }}."
+          runbook_url: docs/guides/runbook.md#posternqueuesunavailable
 
   - name: postern-database
     rules:
@@ -60,12 +66,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The schema of {{ $labels.job }} takes {{ $value | humanize }}B, far more than its messages need."
+          runbook_url: docs/guides/runbook.md#posternschemabloated
 
       - alert: PosternOldSnapshot
         expr: max by (job) (postern_database_oldest_snapshot_age_seconds) > 3600
         labels: { severity: warning }
         annotations:
           summary: "A transaction or a standby has held back vacuum in the database of {{ $labels.job }} for {{ $value | humanizeDuration }}."
+          runbook_url: docs/guides/runbook.md#posternoldsnapshot
 
       - alert: PosternDatabaseSessionsScarce
         expr: max by (job) (postern_database_server_sessions / postern_database_server_sessions_limit) > 0.9
@@ -73,6 +81,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The database of {{ $labels.job }} has {{ $value | humanizePercentage }} of its sessions in use, so a node may be unable to connect."
+          runbook_url: docs/guides/runbook.md#posterndatabasesessionsscarce
 
   - name: postern-outbox
     rules:
@@ -83,12 +92,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A publish from SQL has waited {{ $value | humanizeDuration }} for {{ $labels.job }} to route it."
+          runbook_url: docs/guides/runbook.md#posternoutboxstalled
 
       - alert: PosternOutboxFailures
         expr: max by (job) (postern_outbox_failed) > 0
         labels: { severity: warning }
         annotations:
           summary: "Failed publishes in {{ $labels.job }}: {{ $value | humanize }}. List them with `postern outbox failed`."
+          runbook_url: docs/guides/runbook.md#posternoutboxfailures
 
   - name: postern-webhooks
     rules:
@@ -98,13 +109,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The last {{ $value }} calls of {{ $labels.queue }} in {{ $labels.vhost }} have failed. `postern webhooks list` has the cause."
+          runbook_url: docs/guides/runbook.md#posternwebhookfailing
 
   - name: postern-queues
     rules:
       # The queues that the next three alerts watch. Add to the pattern whatever else is meant to hold messages.
+      # Celery parks a delayed task in celery_delayed_N, with no consumer, until it expires into the next queue.
       - record: queue:postern_backlog:max
         expr: |
-          max by (job, vhost, queue) (postern_queue_messages_ready{queue!~".*[.]dlq"})
+          max by (job, vhost, queue) (postern_queue_messages_ready{queue!~".*[.]dlq|(.*_)?celery_delayed_[0-9]+"})
           unless on (job, vhost, queue) postern_queue_info{type="stream"}
 
       # A queue has no series between owners. last_over_time keeps that from restarting an alert's wait.
@@ -114,6 +127,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} has kept growing, to {{ $value | humanize }} ready messages."
+          runbook_url: docs/guides/runbook.md#posternbackloggrowing
 
       - alert: PosternOldMessages
         expr: |
@@ -123,6 +137,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A message in {{ $labels.queue }} in {{ $labels.vhost }} is unsettled after {{ $value | humanizeDuration }}."
+          runbook_url: docs/guides/runbook.md#posternoldmessages
 
       # A client that polls is seldom a consumer at the moment of a scrape, so deliveries count too.
       - alert: PosternNoConsumers
@@ -134,11 +149,21 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Nobody consumes {{ $labels.queue }} in {{ $labels.vhost }}, which has {{ $value | humanize }} ready."
+          runbook_url: docs/guides/runbook.md#posternnoconsumers
 
+      # Dead-lettering is how Celery's delay queues pass a task on.
       - alert: PosternDeadLetters
         expr: |
-          sum by (job, vhost, queue) (increase(postern_queue_dead_lettered_total[15m])) > 0
+          sum by (job, vhost, queue) (increase(postern_queue_dead_lettered_total{queue!~"(.*_)?celery_delayed_[0-9]+"}[15m])) > 0
           or max by (job, vhost, queue) (last_over_time(postern_queue_messages_dead[2m])) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} has dead-lettered messages lately, or keeps some as dead."
+          runbook_url: docs/guides/runbook.md#posterndeadletters
+
+      - alert: PosternDeadLettersDropped
+        expr: sum by (job, reason) (increase(postern_dead_letters_dropped_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} has dropped dead letters that no queue could take ({{ $labels.reason }})."
+          runbook_url: docs/guides/runbook.md#posterndeadlettersdropped

@@ -23,6 +23,7 @@ const COMPOSE_SECRETS: [&str; 4] = [
     "GRAFANA_PASSWORD",
 ];
 const HAPROXY_HOST: &str = "127.0.0.1";
+const RUNBOOK: &str = "docs/guides/runbook.md";
 
 fn deployed(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -325,7 +326,8 @@ fn prometheus_watches_the_compose_cluster_behind_haproxy_through_failures() {
     prometheus.wait_for("count(postern_connections{protocol='native'} == 1)", 3.0);
     let first_nodes_client =
         &mut Client::log_in(cluster[1].address(), "/", "admin", PASSWORD).unwrap();
-    ["work", "left"]
+    // The last is named like one of Celery's delay queues, whose backlog is not watched.
+    ["work", "left", "celery_delayed_3"]
         .into_iter()
         .for_each(|queue| first_nodes_client.declare(queue));
     first_nodes_client.ok(
@@ -341,9 +343,15 @@ fn prometheus_watches_the_compose_cluster_behind_haproxy_through_failures() {
     clients[0].consume("failing", 1);
     let delivery = clients[0].delivery();
     clients[0].nack(&delivery, true);
+    clients[0].declare_with(
+        "dropping",
+        json!({ "x-message-ttl": 0, "x-dead-letter-exchange": "nowhere" }),
+    );
+    clients[0].publish("dropping", 1);
     let of_queues = [
         "PosternBacklogGrowing",
         "PosternDeadLetters",
+        "PosternDeadLettersDropped",
         "PosternNoConsumers",
         "PosternOldMessages",
     ];
@@ -511,6 +519,61 @@ fn promtool_passes_a_test_of_every_alert() {
     let alerts = named("prometheus/alerts.yml", "- alert: ");
     assert!(!alerts.is_empty());
     assert_eq!(named("prometheus/alerts.test.yml", "- alertname: "), alerts);
+}
+
+#[test]
+fn every_alert_links_to_its_own_section_of_the_runbook() {
+    let rules = read("prometheus/alerts.yml");
+    let mut alerts = BTreeSet::new();
+    for rule in rules.split("- alert: ").skip(1) {
+        let name = rule.lines().next().unwrap();
+        let link = format!("runbook_url: {RUNBOOK}#{}\n", name.to_lowercase());
+        assert!(rule.contains(&link), "{name} lacks {link}");
+        alerts.insert(name);
+    }
+    assert!(!alerts.is_empty());
+    let runbook = read(&format!("../{RUNBOOK}"));
+    let sections = runbook.lines().filter_map(|line| line.strip_prefix("### "));
+    assert_eq!(BTreeSet::from_iter(sections), alerts);
+}
+
+/// The words of a shell command, in which only single quotes may enclose spaces.
+fn words_of(command: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    for (index, piece) in command.split('\'').enumerate() {
+        if index % 2 == 1 {
+            words.push(piece);
+        } else {
+            words.extend(piece.split_whitespace());
+        }
+    }
+    words
+}
+
+#[test]
+fn the_commands_and_flags_that_the_runbook_and_the_alerts_name_exist() {
+    let pages = read(&format!("../{RUNBOOK}")) + &read("prometheus/alerts.yml");
+    // Each stands on a line of its own, or between backticks.
+    let commands: BTreeSet<&str> = pages
+        .split(['\n', '`'])
+        .filter_map(|piece| piece.trim().strip_prefix("postern "))
+        .map(|command| command.split(" #").next().unwrap())
+        .collect();
+    assert!(commands.len() > 20);
+    for command in commands {
+        // Help is printed only if every word before it was understood.
+        let help = run(postern(&words_of(command)).arg("--help"), b"");
+        assert!(help.status.success(), "postern {command}: {}", help.stderr);
+    }
+}
+
+#[test]
+fn compose_gives_up_on_a_removed_node() {
+    let services = compose_services();
+    for id in 1..=3 {
+        let policy = text(&services[format!("postern-{id}")]["restart"]);
+        assert!(policy.starts_with("on-failure:"), "{policy}");
+    }
 }
 
 #[test]
