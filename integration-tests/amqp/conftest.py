@@ -21,6 +21,9 @@ from support.wire import Wire  # noqa: E402
 
 SCENARIO_SECONDS = 90
 
+# The guides start their own broker, and are run apart from these scenarios.
+collect_ignore = ["test_guides.py"]
+
 
 def pytest_configure() -> None:
     try:
