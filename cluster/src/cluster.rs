@@ -44,6 +44,10 @@ impl Cluster {
         self.0.identity
     }
 
+    pub fn version(&self) -> &'static str {
+        self.0.peers.release().version
+    }
+
     pub fn run_id(&self) -> RunId {
         self.0.run.id
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use postern_catalog::{NodeId, Quota, RunId};
+use postern_catalog::{NodeId, Quota, Release, RunId};
 use postern_seams::{Random, Thread};
 
 use crate::peer::Transport;
@@ -15,6 +15,7 @@ use crate::raft::Storage;
 pub struct Config {
     pub node: NodeId,
     pub run_id: RunId,
+    pub release: Release,
     pub data_dir: PathBuf,
     /// The founding members, this one included. Empty for a cluster of one.
     pub peers: BTreeMap<NodeId, String>,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Identity};
+use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Identity, Release};
 use tokio::time::{sleep, timeout};
 
 use crate::error::ClusterError;
@@ -54,6 +54,7 @@ pub async fn judge_status<C: CatalogCopy, T, E>(
 pub struct Copier<C> {
     pub copy: Arc<C>,
     pub identity: Identity,
+    pub release: Release,
     pub group: Group,
     pub progress: Arc<Progress>,
     pub disk: Disk,
@@ -61,7 +62,7 @@ pub struct Copier<C> {
 }
 
 impl<C: CatalogCopy> Copier<C> {
-    /// Ends only if the database turns out not to be this node's. `known` is a position it once had.
+    /// Ends only if the database turns out not to be this node's, or at a level beyond it. `known` is a position it once had.
     ///
     /// Only a write that a leader has seen committed counts as known. What is merely read may be missing on
     /// the standby.
@@ -90,7 +91,11 @@ impl<C: CatalogCopy> Copier<C> {
 
     /// `None` while the database is away, which the store reports itself.
     async fn checked_status(&self, known: u64) -> Option<Result<CopyStatus, ClusterError>> {
-        let check = |stored| check_copy(&self.log_path, self.identity, known, stored);
+        let check = |stored| {
+            let stored = check_copy(&self.log_path, self.identity, known, stored)?;
+            self.release.check(stored.level)?;
+            Ok(stored)
+        };
         judge_status(&*self.copy, check).await.ok()
     }
 
@@ -134,6 +139,7 @@ impl<C: CatalogCopy> Copier<C> {
             expected,
             position: applied.index(),
             next_id: applied.catalog.next_id(),
+            level: applied.catalog.level(),
             changes,
             is_complete,
         })

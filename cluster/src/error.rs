@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use postern_catalog::{Identity, NodeId, Refusal};
+use postern_catalog::{Identity, NodeId, Refusal, UnsupportedLevel};
 
 /// Why a node cannot start, or cannot go on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,6 +51,8 @@ pub enum ClusterError {
         "node {0} belongs to a cluster that is not the one in this database; give every node the same database_url"
     )]
     PeerOnOtherDatabase(NodeId),
+    #[error(transparent)]
+    Level(#[from] UnsupportedLevel),
     #[error("{0}")]
     Database(String),
 }

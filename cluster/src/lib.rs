@@ -26,7 +26,8 @@ pub use cluster::Cluster;
 pub use config::Config;
 pub use error::{ClusterError, ProposeError};
 pub use peer::{
-    Accepted, Incoming, IncomingLink, Link, PeerError, PeerStream, PeerTls, TcpTransport, Transport,
+    Accepted, FrameEncoding, Incoming, IncomingLink, Link, PeerError, PeerStream, PeerTls,
+    TcpTransport, Transport,
 };
 pub use postern_catalog as catalog;
 pub use postern_catalog::{

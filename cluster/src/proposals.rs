@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postern_catalog::{Command, Outcome, ProposalId, Quota};
+use postern_catalog::{Command, Outcome, ProposalId, Quota, Refusal, Release};
 use postern_seams::{Random, Thread};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -22,6 +22,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Proposals {
     quota: Quota,
+    release: Release,
     random: Random,
     thread: Thread,
     requests: Requests,
@@ -42,6 +43,7 @@ impl Proposals {
     ) -> Arc<Self> {
         Arc::new(Self {
             quota: config.quota,
+            release: config.release.clone(),
             random: config.random.clone(),
             thread: thread.clone(),
             requests: requests.clone(),
@@ -68,6 +70,11 @@ impl Proposals {
         self: &Arc<Self>,
         command: Command,
     ) -> Result<Outcome, ProposeError> {
+        // A member that cannot read an entry could not follow the log past it.
+        let needed = self.release.level_needed_by(&command);
+        if needed > self.replica.catalog().level() {
+            return Err(Refusal::NeedsLevel(needed).into());
+        }
         let this = self.clone();
         let sending = async move { timeout(PROPOSAL_TIMEOUT, this.send(command)).await };
         match self.thread.run(sending).await {

@@ -69,8 +69,9 @@ impl Applied {
     }
 
     fn execute(&mut self, index: u64, command: Command) -> Result<Outcome, Refusal> {
+        let level = self.catalog.level();
         let (result, changes) = self.catalog.apply(command);
-        if !changes.is_empty() {
+        if !changes.is_empty() || self.catalog.level() != level {
             self.last_durable_index = index;
         }
         self.journal

@@ -9,6 +9,7 @@ mod http;
 mod load;
 mod metrics;
 pub mod mqtt;
+pub mod next_release;
 mod node;
 mod pgbouncer;
 pub mod pipelined;
@@ -28,7 +29,8 @@ pub use node::Node;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, SqlSession};
 pub use process::{
-    Finished, Process, free_ports, ordinary_user, postern, postern_program, run, scratch_folder,
+    Finished, Process, free_ports, next_program, ordinary_user, postern, postern_program, run,
+    scratch_folder,
 };
 pub use proxy::{Direction, Proxy};
 pub use rabbitmq::RabbitMqLauncher;

@@ -8,14 +8,18 @@ use tempfile::TempDir;
 
 use crate::amqp::Amqp;
 use crate::mqtt::{Device, Hello};
+use crate::process::command_of;
 use crate::{
-    Client, Metrics, Process, Signal, Web, free_ports, http, postern, scratch_folder, wait_until,
+    Client, Metrics, Process, Signal, Web, free_ports, http, postern_program, scratch_folder,
+    wait_until,
 };
 
 pub struct Node {
     pub id: usize,
     /// By key; a change counts from the next start.
     pub settings: BTreeMap<String, String>,
+    /// A change counts from the next start.
+    pub program: PathBuf,
     process: Option<Process>,
     folder: TempDir,
 }
@@ -26,6 +30,7 @@ impl Node {
         let mut node = Self {
             id,
             settings: BTreeMap::new(),
+            program: postern_program(),
             process: None,
             folder: scratch_folder(),
         };
@@ -73,7 +78,7 @@ impl Node {
 
     /// `postern` with this node's settings, and pointed at it.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = postern(arguments);
+        let mut command = command_of(&self.program, arguments);
         command.envs(
             self.settings
                 .iter()

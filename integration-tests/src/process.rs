@@ -51,7 +51,16 @@ pub fn postern_program() -> PathBuf {
 
 /// The `postern` command, deaf to the settings in this environment.
 pub fn postern(arguments: &[&str]) -> Command {
-    let mut command = Command::new(postern_program());
+    command_of(&postern_program(), arguments)
+}
+
+/// The build that poses as the next release.
+pub fn next_program() -> PathBuf {
+    postern_program().with_file_name("postern-next")
+}
+
+pub(crate) fn command_of(program: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"POSTERN_"))
     {

@@ -22,6 +22,8 @@ pub enum CliError {
     Dev(#[from] DevError),
     #[error(transparent)]
     Restore(#[from] postern_store::RestoreError),
+    #[error(transparent)]
+    Store(#[from] postern_store::StoreError),
     #[error(
         "cannot reach a broker at {address}: {cause}. Start one with `postern dev`, or give {flag}, with tls:// or https:// if it uses TLS"
     )]

@@ -10,6 +10,7 @@ mod bench;
 mod client;
 mod consume;
 mod dev;
+mod doctor;
 mod error;
 mod login;
 mod migrate;
@@ -25,33 +26,44 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use error::CliError;
+use postern_store::Build;
 
 /// A clustered message broker whose messages are rows in PostgreSQL
 #[derive(Parser)]
 #[command(name = "postern", version)]
 enum Command {
-    /// Run one node
+    /// Run one node, alone or as a member of a cluster
     Serve(serve::ServeArgs),
-    /// Run a local cluster on a private database
+    /// Run Postern on this machine for development, with a PostgreSQL of its own
     Dev(dev::DevArgs),
+    /// Check that a database suits Postern, without creating anything in it
+    Doctor(doctor::DoctorArgs),
     /// Publish each line of standard input as a message
     Publish(publish::PublishArgs),
-    /// Print a queue's messages, one to a line
+    /// Consume messages from a queue, and print each on a line
     Consume(consume::ConsumeArgs),
     /// Measure throughput and latency, and check that nothing is lost
     Bench(bench::BenchArgs),
-    /// Copy a RabbitMQ's definitions, and carry its messages over
+    /// Copy the definitions of a RabbitMQ broker, and move its messages to Postern
     Migrate(migrate::MigrateArgs),
     /// Restore a backup, and leave the application's views, functions and grants as they are
     Restore(restore::RestoreArgs),
     #[command(flatten)]
     Operate(operate::Operation),
     /// Print a script that completes these commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = actix_rt::System::new().block_on(run(Command::parse())) else {
+    main_as(Build::THIS)
+}
+
+/// For a build that poses as another release.
+pub fn main_as(build: Build) -> ExitCode {
+    let Err(error) = actix_rt::System::new().block_on(run(Command::parse(), build)) else {
         return ExitCode::SUCCESS;
     };
     let lines: Vec<_> = error.to_string().lines().map(terminal::escaped).collect();
@@ -59,15 +71,16 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn run(command: Command) -> Result<(), CliError> {
+async fn run(command: Command, build: Build) -> Result<(), CliError> {
     match command {
-        Command::Serve(args) => serve::run(args).await,
+        Command::Serve(args) => serve::run(args, build).await,
         Command::Dev(args) => Ok(dev::run(args).await?),
+        Command::Doctor(args) => doctor::run(args, build.release).await,
         Command::Publish(args) => publish::run(args).await,
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
-        Command::Restore(args) => restore::run(args).await,
+        Command::Restore(args) => restore::run(args, &build).await,
         Command::Operate(operation) => operate::run(operation),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use postern_store::Build;
 use tokio::sync::oneshot;
 
 use super::CliError;
@@ -19,7 +20,7 @@ pub struct ServeArgs {
     settings: SettingsArgs,
 }
 
-pub async fn run(args: ServeArgs) -> Result<(), CliError> {
+pub async fn run(args: ServeArgs, build: Build) -> Result<(), CliError> {
     let settings = Settings::load(&args.settings)?;
     logging::init(&settings);
     // In huge pages, the allocator's sparse heaps are resident whole, which triples a busy node's size.
@@ -34,7 +35,7 @@ pub async fn run(args: ServeArgs) -> Result<(), CliError> {
             () = input_closed(), if args.supervised => {}
         }
     };
-    Ok(server::run(settings, stop_requested).await?)
+    Ok(server::run(settings, build, stop_requested).await?)
 }
 
 /// Reads on a thread of its own: the runtime would wait at exit for a read on one of its threads.

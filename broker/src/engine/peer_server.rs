@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use postern_catalog::QueueId;
-use postern_cluster::{Cluster, IncomingLink};
+use postern_cluster::{Cluster, FrameEncoding, IncomingLink};
 use postern_memory::{Pool, Reservation};
 use postern_queue::{AttachmentId, Operation, Parting, QueueEvent, Reply};
 use tokio::sync::mpsc::{Receiver, UnboundedSender, unbounded_channel};
@@ -34,7 +34,7 @@ pub struct PeerServer {
     /// The memory for other nodes' publishes.
     pub forwarded: Pool,
     /// Gives this node's report, encoded.
-    pub answer: Box<dyn Fn(Question) -> BoxFuture<'static, Bytes> + Send + Sync>,
+    pub answer: Box<dyn Fn(Question, FrameEncoding) -> BoxFuture<'static, Bytes> + Send + Sync>,
 }
 
 impl PeerServer {
@@ -50,6 +50,7 @@ impl PeerServer {
         let (events, mut outgoing) = unbounded_channel();
         let inbound = Inbound {
             server: self.clone(),
+            encoding: link.encoding,
             events,
             attached: Arc::default(),
             taps: Mutex::default(),
@@ -69,6 +70,7 @@ impl PeerServer {
 
 struct Inbound {
     server: Arc<PeerServer>,
+    encoding: FrameEncoding,
     /// Bounded by the credit of the peer's sessions, and by `tap_quota`.
     events: UnboundedSender<QueueEvent>,
     attached: Arc<Mutex<BTreeMap<AttachmentId, Attached>>>,
@@ -90,7 +92,7 @@ impl Inbound {
             Frame::Sweep(queue) => self.server.queues.sweep(queue),
             Frame::DirectReply(address, message, _) => self.server.replies.send(address, message),
             Frame::Inquire(question, attachment) => {
-                let report = (self.server.answer)(question);
+                let report = (self.server.answer)(question, self.encoding);
                 let events = self.events.clone();
                 let reply_to = ReplyTo::new(attachment, move |event| _ = events.send(event));
                 spawn_local(report.map(move |report| reply_to.send(Reply::Report(report))));

@@ -113,8 +113,14 @@ fn on_a_node(test: impl AsyncFnOnce(Parts) + 'static) {
         let database = PrivateDatabase::start(folder.path()).await.unwrap();
         let (settings, url) = (Settings::from_sources(&sources).unwrap(), database.url());
         let outcome = actix_rt::spawn(async move {
-            let testing =
-                async { test(Parts::start(&settings, &url, [0, 0], None).await.unwrap()).await };
+            let testing = async {
+                test(
+                    Parts::start(&settings, postern_store::Build::THIS, &url, [0, 0], None)
+                        .await
+                        .unwrap(),
+                )
+                .await
+            };
             timeout(Duration::from_secs(60), testing).await
         })
         .await;

@@ -11,7 +11,7 @@ use crate::database::{
 };
 use crate::error::{Result, StoreError};
 use crate::health::PgHealth;
-use crate::rows::{decoded, signed, unsigned, unsigned_32};
+use crate::rows::{cluster_level, decoded, signed, unsigned, unsigned_32};
 
 /// What a record costs beside its bytes, with its indexes.
 const ROW_WEIGHT: usize = 256;
@@ -38,11 +38,14 @@ impl CatalogCopy for PgCatalogCopy {
     }
 
     async fn status(&self) -> Result<Option<CopyStatus>> {
-        let query = sqlx::query("SELECT id, generation, position FROM postern.cluster");
+        let query = sqlx::query(
+            "SELECT id, generation, position, level FROM postern.cluster, postern.cluster_level",
+        );
         let read = |row: &PgRow| {
             Ok(CopyStatus {
                 identity: identity_in(row)?,
                 position: unsigned(row, "position")?,
+                level: cluster_level(row)?,
             })
         };
         self.pool.first(query, read).await
@@ -93,6 +96,8 @@ impl CatalogCopy for PgCatalogCopy {
         // A queue's fence row is made here and nowhere else, so no late owner can bring a deleted queue back.
         let sql = "WITH advanced AS (
                  UPDATE postern.cluster SET position = $3, next_id = $4 WHERE id = $1 AND position = $2 RETURNING 1
+             ), raised AS (
+                 UPDATE postern.cluster_level SET level = $14 WHERE level < $14 AND EXISTS (SELECT FROM advanced)
              ), put AS (
                  INSERT INTO postern.catalog (id, record, kind, vhost, name, is_durable)
                  SELECT unnest($5::int8[]), unnest($6::bytea[]), unnest($10::text[]), unnest($11::bytea[]),
@@ -121,7 +126,8 @@ impl CatalogCopy for PgCatalogCopy {
         .bind(column(&listings, |listing| listing.kind))
         .bind(column(&listings, |listing| listing.vhost.as_bytes()))
         .bind(column(&listings, |listing| listing.name.as_bytes()))
-        .bind(column(&listings, |listing| listing.is_durable));
+        .bind(column(&listings, |listing| listing.is_durable))
+        .bind(i64::from(write.level.0));
         let statement = Statement::writing(bytes_written, query);
         let advanced = self.pool.fetch_evicting_blockers(statement).await?;
         Ok(!advanced.is_empty())

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use postern_catalog::UnsupportedLevel;
+
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// The classes of SQLSTATE that blame the connection, a read-only server, a lost prepared statement, a deadlock,
@@ -53,6 +55,13 @@ pub enum StoreError {
     Migration(String),
     #[error("the schema `postern` was written by a newer version of Postern; run that version")]
     NewerSchema,
+    #[error(transparent)]
+    Level(#[from] UnsupportedLevel),
+    #[error(
+        "the schema change {0} was cancelled and undone, because it kept a table locked for too long. Try again when \
+         the database is less busy"
+    )]
+    SlowMigration(&'static str),
     #[error(
         "a running cluster already uses this database. To join it, give this node the same `peers` as the others; \
          to replace it, stop it first; for a separate broker, use a separate database"

@@ -11,6 +11,7 @@ mod catalog_copy;
 mod commit;
 mod database;
 mod dead_letters;
+mod doctor;
 mod error;
 mod handoff;
 mod handoff_rows;
@@ -20,6 +21,7 @@ mod inbox;
 mod messages;
 mod migrate;
 mod mqtt;
+mod online_migrations;
 mod outbox;
 mod parameters;
 mod receipts;
@@ -41,6 +43,7 @@ pub use commit::{
 };
 pub use database::PrimaryNumber;
 pub use dead_letters::DeadLetterStore;
+pub use doctor::{Examination, Finding, Severity};
 pub use error::StoreError;
 pub use handoff::{HANDOFF_PATIENCE, HandoffStore, Ids as HandoffIds};
 pub use health::Health;
@@ -50,6 +53,7 @@ pub use mqtt::{
     MQTT_PAGE, MqttStore, RetainedTopic, SessionChange, SessionKey, SessionRow, SessionWrite,
     TopicRange,
 };
+pub use online_migrations::{Build, OnlineMigration, SchemaChange};
 pub use outbox::{FailedPublish, FailedSelection, OutboxLevels, OutboxStore};
 pub use receipts::{MAX_ACKS, PendingAck, ReceiptLifetime, ReceiptStore};
 pub use restore::{RestoreError, Restored, restore};

@@ -1,4 +1,4 @@
-//! Brings the schema up to date.
+//! The migrations that need every older node stopped. Those of later releases are in `online_migrations`.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use crate::error::{Result, StoreError};
 /// Building an index reads the whole backlog.
 const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
 
-/// Never edit one that has been released; add another.
-const MIGRATIONS: [(&str, &str); 16] = [
+/// Never edit one that has been released. To add one here would rule out a rolling upgrade.
+const MIGRATIONS: [(&str, &str); 17] = [
     ("initial", include_str!("migrations/0001_initial.sql")),
     (
         "publish from SQL",
@@ -51,6 +51,7 @@ const MIGRATIONS: [(&str, &str); 16] = [
         include_str!("migrations/0015_readable_views.sql"),
     ),
     ("MQTT", include_str!("migrations/0016_mqtt.sql")),
+    ("levels", include_str!("migrations/0017_levels.sql")),
 ];
 
 pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {

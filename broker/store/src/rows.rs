@@ -1,6 +1,7 @@
 //! What the statements share: how rows are cut off, and how their columns are read.
 
 use bytes::Bytes;
+use postern_catalog::Level;
 use postern_catalog::QueueId;
 use postern_protocol::{BodyKey, Message, Timestamp};
 use postern_queue::TimeKey;
@@ -118,4 +119,8 @@ pub fn shared_message_in(row: &PgRow) -> Result<Message> {
         origin: origin.cast_unsigned(),
         number: unsigned(row, "body_number")?,
     }))
+}
+
+pub fn cluster_level(row: &PgRow) -> Result<Level> {
+    Ok(Level(unsigned_32(row, "level")?))
 }

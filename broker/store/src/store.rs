@@ -24,6 +24,7 @@ use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
 use crate::mqtt::{MqttStore, PgMqtt};
+use crate::online_migrations::Build;
 use crate::outbox::{OutboxStore, PgOutbox};
 use crate::receipts::{self, PgReceipts, ReceiptStore};
 use crate::schedules::{PgSchedules, ScheduleStore};
@@ -35,6 +36,7 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct StoreOptions<'a> {
     pub url: &'a str,
+    pub build: Build,
     pub deadline: Duration,
     pub max_sessions: usize,
     pub allows_publication: bool,
@@ -73,6 +75,8 @@ pub struct PgStore {
     pub catalog: Arc<PgCatalogCopy>,
     cleaner: Arc<PgCleaner>,
     vacuum_wanted: Arc<Notify>,
+    build: Build,
+    deadline: Duration,
 }
 
 impl PgStore {
@@ -125,6 +129,8 @@ impl PgStore {
             catalog: Arc::new(PgCatalogCopy { pool, health }),
             cleaner,
             vacuum_wanted,
+            build: options.build,
+            deadline: options.deadline,
         })
     }
 
@@ -133,6 +139,8 @@ impl PgStore {
         let health = &self.catalog.health;
         tokio::join!(
             health.watch(&self.cleaner.pool),
+            self.build
+                .contract_schema(&self.cleaner.pool, self.deadline),
             self.cleaner.vacuum_for_ever(&self.vacuum_wanted),
             Segments::new(self.cleaner.clone(), health.clone()).run(is_leader),
         );
@@ -162,5 +170,6 @@ async fn prepare(pool: &DbPool, options: &StoreOptions<'_>) -> Result<(Hazards, 
     let hazards = Hazards::find(pool).await?;
     hazards.refuse(options.allows_publication)?;
     migrate::run(pool, options.deadline).await?;
+    options.build.expand_schema(pool, options.deadline).await?;
     Ok((hazards, receipts::read_key(pool).await?))
 }

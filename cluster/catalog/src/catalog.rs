@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::indexes::{BindingChange, Indexes};
 use crate::{
     ApiKey, Binding, BoundExchange, Change, Command, ConnectionId, ContentGrant, DeadLetterTarget,
-    Destination, GlobalParameter, Id, KeyHash, Logouts, MaskingRule, Move, Node, NodeId, NodeState,
-    PlacedQueue, Queue, QueueId, Refusal, Schedule, User, Vhost,
+    Destination, GlobalParameter, Id, KeyHash, Level, Logouts, MaskingRule, Move, Node, NodeId,
+    NodeState, PlacedQueue, Queue, QueueId, Refusal, Schedule, User, Vhost,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ pub struct Catalog {
     pub(crate) revoked_keys: BTreeMap<Id, KeyHash>,
     #[serde(default)]
     pub(crate) logouts: BTreeMap<String, (Id, Logouts)>,
+    #[serde(default)]
+    pub(crate) level: Level,
     #[serde(skip)]
     pub(crate) changes: Vec<Change>,
     #[serde(skip)]
@@ -193,6 +195,31 @@ impl Catalog {
 
     pub fn nodes(&self) -> &BTreeMap<NodeId, Node> {
         &self.nodes
+    }
+
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// The level that the most recently released of the members' versions supports.
+    pub fn highest_level(&self) -> Level {
+        let releases = self.nodes.values().filter_map(|node| node.release.as_ref());
+        releases.fold(self.level, |level, release| {
+            level.max(release.highest_level)
+        })
+    }
+
+    /// A node that has only been invited is checked when it starts.
+    pub fn check_members_support(&self, level: Level) -> Result<(), Refusal> {
+        for (&id, node) in &self.nodes {
+            match (node.state, &node.release) {
+                (NodeState::Invited, _) => {}
+                (NodeState::Up, Some(release)) if release.highest_level >= level => {}
+                (NodeState::Up, Some(_)) => return Err(Refusal::NotUpgraded(id, level)),
+                _ => return Err(Refusal::UnknownRelease(id)),
+            }
+        }
+        Ok(())
     }
 
     pub fn is_up(&self, node: NodeId) -> bool {

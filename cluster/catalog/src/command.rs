@@ -1,12 +1,13 @@
 //! What can be asked of the catalog. These are the entries of the Raft log: add variants, and change none.
+//! A new variant or field may be proposed only from a new level on: see `Release::level_of`.
 
 use postern_protocol::{Difference, ExchangeOptions, QueueOptions, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Limit, Limited, MaskingRule,
-    Move, MoveEnd, MoveResult, NodeId, NodeState, PasswordHash, Permissions, Policy, QueueId,
-    Record, RunId, Schedule, TopicGrant, Webhook,
+    ApiKey, Binding, ConnectionId, ContentGrant, GlobalParameter, Id, Level, Limit, Limited,
+    MaskingRule, Move, MoveEnd, MoveResult, NodeId, NodeRelease, NodeState, PasswordHash,
+    Permissions, Policy, QueueId, Record, RunId, Schedule, TopicGrant, Webhook,
 };
 
 /// Each is safe to apply twice, since a proposal may be sent again after its id is forgotten.
@@ -70,6 +71,8 @@ pub enum Command {
     Open {
         generation: u32,
         founders: Vec<NodeId>,
+        #[serde(default)]
+        level: Level,
     },
     NodeUp {
         node: NodeId,
@@ -81,6 +84,8 @@ pub enum Command {
         /// False in entries from before this rule, which must do again just what they did then.
         #[serde(default)]
         spares_others_exclusive_queues: bool,
+        #[serde(default)]
+        release: Option<NodeRelease>,
     },
     NodeDown {
         node: NodeId,
@@ -161,6 +166,8 @@ pub enum Command {
     },
     /// Only if no binding leads to it.
     DeleteQueueIfUnbound(QueueId),
+    /// Only if every member is up, and supports it.
+    RaiseLevel(Level),
 }
 
 /// What is `None` stays as it is.
@@ -270,4 +277,14 @@ pub enum Refusal {
     TooManySchedules(usize),
     #[error("the cluster may have at most {0} webhooks")]
     TooManyWebhooks(usize),
+    #[error("node {0} runs a version that does not support level {1}; upgrade that node first")]
+    NotUpgraded(NodeId, Level),
+    #[error(
+        "node {0} is not running, so it might come back with an older version; start or remove that node first"
+    )]
+    UnknownRelease(NodeId),
+    #[error(
+        "this feature needs cluster level {0}; upgrade every node, and then run `postern cluster raise-level`"
+    )]
+    NeedsLevel(Level),
 }

@@ -1,12 +1,13 @@
 //! What the cluster asks of the database, which keeps a copy of the catalog.
 
-use crate::{Change, Id, Identity, Record};
+use crate::{Change, Id, Identity, Level, Record};
 
 #[derive(Clone, Copy, Debug)]
 pub struct CopyStatus {
     pub identity: Identity,
     /// The copy holds every change up to this log index.
     pub position: u64,
+    pub level: Level,
 }
 
 pub struct CopyWrite {
@@ -14,6 +15,7 @@ pub struct CopyWrite {
     pub expected: CopyStatus,
     pub position: u64,
     pub next_id: Id,
+    pub level: Level,
     pub changes: Vec<Change>,
     /// `changes` is the whole catalog, and any other record must go.
     pub is_complete: bool,

@@ -20,6 +20,7 @@ mod policy_effects;
 mod quota;
 mod record;
 mod recording;
+mod release;
 mod schedule;
 mod webhook;
 
@@ -43,6 +44,7 @@ pub use policies::{Policies, Policy, Scope};
 pub use postern_protocol::matches_with_wildcards;
 pub use quota::Quota;
 pub use record::{Change, Record};
+pub use release::{AmendFrame, Level, NodeRelease, Release, UnsupportedLevel};
 pub use schedule::{InvalidTiming, MAX_SCHEDULES, Schedule, Ticks, Timing};
 pub use webhook::{MAX_WEBHOOKS, Webhook};
 

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use postern_protocol::{Dialect, ExchangeOptions, QueueOptions, Table, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{ConnectionId, Id, Limits, NodeId, Policies, QueueId, RunId, Schedule, Webhook};
+use crate::{
+    ConnectionId, Id, Limits, NodeId, NodeRelease, Policies, QueueId, RunId, Schedule, Webhook,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vhost {
@@ -228,6 +230,9 @@ pub struct Node {
     /// In this run. Each time cost it its exclusive queues, so it must close its connections.
     #[serde(default)]
     pub times_gone: u64,
+    /// That of its latest run. `None` if it has yet to report.
+    #[serde(default)]
+    pub release: Option<NodeRelease>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

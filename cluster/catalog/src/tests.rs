@@ -17,6 +17,7 @@ fn founded(generation: u32, records: Vec<(Id, Record)>) -> (Catalog, Vec<Change>
         Command::Open {
             generation,
             founders: vec![1, 2, 3],
+            level: Level::FIRST,
         },
     ];
     commands.extend([1, 2, 3].map(|node| up(node, 0)));
@@ -32,12 +33,20 @@ fn apply(catalog: &mut Catalog, command: Command) -> Outcome {
 }
 
 fn up(node: NodeId, run_id: RunId) -> Command {
+    up_supporting(Level::FIRST, node, run_id)
+}
+
+fn up_supporting(highest_level: Level, node: NodeId, run_id: RunId) -> Command {
     Command::NodeUp {
         node,
         run_id,
         native_address: String::new(),
         http_address: None,
         spares_others_exclusive_queues: true,
+        release: Some(NodeRelease {
+            version: String::new(),
+            highest_level,
+        }),
     }
 }
 
@@ -273,6 +282,7 @@ fn an_exclusive_queue_outlives_a_host_that_restarts_except_in_an_old_log() {
             native_address: String::new(),
             http_address: None,
             spares_others_exclusive_queues: spares,
+            release: None,
         };
         apply(&mut catalog, restart);
         assert_eq!(catalog.queue(id).is_some(), spares);
@@ -328,4 +338,30 @@ fn the_matching_policy_with_the_highest_priority_counts() {
         let arguments = catalog.arguments_of(&catalog.queue_named("/", "orders.eu").unwrap().queue);
         assert_eq!(arguments.dead_letter_exchange.as_deref(), expected);
     }
+}
+
+#[test]
+fn the_level_rises_only_when_every_member_is_up_and_supports_it_and_then_keeps_older_ones_out() {
+    const NEXT: Level = Level(2);
+    let (mut catalog, _) = founded(1, Vec::new());
+    let raise = |catalog: &mut Catalog| catalog.apply(Command::RaiseLevel(NEXT)).0;
+    apply(&mut catalog, Command::InviteNode(4));
+    for node in [1, 2, 3] {
+        assert_eq!(raise(&mut catalog), Err(Refusal::NotUpgraded(node, NEXT)));
+        apply(&mut catalog, up_supporting(NEXT, node, 0));
+        assert_eq!(catalog.highest_level(), NEXT);
+    }
+    apply(&mut catalog, down(2, NodeState::Left));
+    assert_eq!(raise(&mut catalog), Err(Refusal::UnknownRelease(2)));
+    apply(&mut catalog, up(2, 1));
+    assert_eq!(raise(&mut catalog), Err(Refusal::NotUpgraded(2, NEXT)));
+    apply(&mut catalog, up_supporting(NEXT, 2, 2));
+
+    assert_eq!(raise(&mut catalog), Ok(Outcome::Changed));
+    for node in [2, 4] {
+        let refusal = Refusal::NotUpgraded(node, NEXT);
+        assert_eq!(catalog.apply(up(node, 3)).0, Err(refusal));
+    }
+    apply(&mut catalog, Command::RaiseLevel(Level::FIRST));
+    assert_eq!(catalog.level(), NEXT);
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use postern_catalog::{Identity, NodeId};
+use postern_catalog::{Identity, NodeId, Release};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -14,7 +14,7 @@ use super::handshake::{HANDSHAKE_TIMEOUT, Role, handshake};
 use super::link::Link;
 use super::throttle::WarningThrottle;
 use super::transport::{PeerStream, Transport};
-use super::wire::{self, Call, Request, Response};
+use super::wire::{self, Call, FrameEncoding, Request, Response};
 use crate::waiting::PROPOSAL_TIMEOUT;
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
@@ -25,6 +25,7 @@ pub struct Peers {
     configured: BTreeMap<NodeId, String>,
     learned: Mutex<BTreeMap<NodeId, String>>,
     secret: String,
+    release: Release,
     transport: Arc<dyn Transport>,
     identity: OnceLock<Identity>,
     idle: Mutex<HashMap<NodeId, Vec<Box<dyn PeerStream>>>>,
@@ -38,6 +39,7 @@ impl Peers {
         node: NodeId,
         configured: BTreeMap<NodeId, String>,
         secret: String,
+        release: Release,
         transport: Arc<dyn Transport>,
     ) -> Self {
         Self {
@@ -45,6 +47,7 @@ impl Peers {
             configured,
             learned: Mutex::default(),
             secret,
+            release,
             transport,
             identity: OnceLock::new(),
             idle: Mutex::default(),
@@ -55,6 +58,10 @@ impl Peers {
 
     pub fn node(&self) -> NodeId {
         self.node
+    }
+
+    pub fn release(&self) -> &Release {
+        &self.release
     }
 
     /// `None` until this node has a data directory that belongs to a cluster.
@@ -127,7 +134,7 @@ impl Peers {
         let idle = self.idle.lock().get_mut(&target).and_then(Vec::pop);
         let mut stream = match idle {
             Some(stream) => stream,
-            None => self.dial(target).await?,
+            None => self.dial(target).await?.0,
         };
         let answer = self.exchange(&mut stream, target, request).await;
         let mut idle = self.idle.lock();
@@ -142,10 +149,10 @@ impl Peers {
     }
 
     pub async fn open_link(&self, target: NodeId) -> Result<Link, PeerError> {
-        let mut stream = self.dial(target).await?;
+        let (mut stream, encoding) = self.dial(target).await?;
         let opening = self.exchange(&mut stream, target, Request::OpenLink);
         match timeout(HANDSHAKE_TIMEOUT, opening).await?? {
-            Response::Done => Ok(Link(stream)),
+            Response::Done => Ok(Link { stream, encoding }),
             _ => Err(PeerError::Declined),
         }
     }
@@ -162,7 +169,7 @@ impl Peers {
             identity: self.identity(),
             request,
         };
-        wire::send(stream, &call).await?;
+        wire::send(stream, &self.release, &call).await?;
         match wire::receive(stream).await? {
             Response::OtherNode(other) => Err(PeerError::OtherNode(other)),
             response => Ok(response),
@@ -174,13 +181,17 @@ impl Peers {
         configured.or_else(|| self.learned.lock().get(&target).cloned())
     }
 
-    pub(super) async fn dial(&self, target: NodeId) -> Result<Box<dyn PeerStream>, PeerError> {
+    pub(super) async fn dial(
+        &self,
+        target: NodeId,
+    ) -> Result<(Box<dyn PeerStream>, FrameEncoding), PeerError> {
         let address = self.address_of(target).ok_or(PeerError::Unlisted)?;
         let connect = async {
             let mut stream = self.transport.connect(address).await?;
-            handshake(&mut stream, &self.secret, Role::Dialer).await?;
+            let encoding =
+                handshake(&mut stream, &self.secret, &self.release, Role::Dialer).await?;
             self.dead.send_if_modified(|dead| dead.remove(&target));
-            Ok(stream)
+            Ok((stream, encoding))
         };
         timeout(HANDSHAKE_TIMEOUT, connect).await?
     }

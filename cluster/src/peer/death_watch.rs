@@ -20,7 +20,7 @@ pub async fn watch_for_death(peers: Arc<Peers>, node: NodeId) {
     loop {
         let dialled = Instant::now();
         match peers.dial(node).await {
-            Ok(mut stream) => {
+            Ok((mut stream, _)) => {
                 was_connected = true;
                 _ = timeout(CONNECTION_LIFETIME, stream.read_u8()).await;
                 sleep_until(dialled + DIAL_INTERVAL).await;

@@ -1,9 +1,8 @@
 //! Why a call or a link fails.
 
-use postern_catalog::NodeId;
+use std::ops::RangeInclusive;
 
-/// The version of the peer protocol, which covers every frame that follows the handshake.
-pub const VERSION: u8 = 8;
+use postern_catalog::NodeId;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PeerError {
@@ -14,9 +13,13 @@ pub enum PeerError {
     #[error("the other end is not a Postern node, or only one end uses TLS")]
     NotAPeer,
     #[error(
-        "the other end speaks version {0} of the peer protocol, and this node version {VERSION}"
+        "the two nodes' releases are too far apart to work together: the other speaks versions {theirs:?} of the \
+         peer protocol, and this node versions {ours:?}. Upgrade by one release at a time"
     )]
-    OtherVersion(u8),
+    NoCommonVersion {
+        ours: RangeInclusive<u8>,
+        theirs: RangeInclusive<u8>,
+    },
     #[error("the other end has a different cluster_secret")]
     WrongSecret,
     #[error("node {0} answers at its address")]

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::error::PeerError;
 use super::transport::PeerStream;
-use super::wire::{self, PREFIX_LEN};
+use super::wire::{self, FrameEncoding, PREFIX_LEN};
 
 /// A quiet link sends an empty frame this often, so that a cut between two followers is noticed.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,17 +23,24 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A link that a peer opened, still tied to the thread that accepted it.
 pub struct IncomingLink {
     pub peer: NodeId,
+    pub encoding: FrameEncoding,
     pub(super) stream: Box<dyn PeerStream>,
 }
 
 impl IncomingLink {
     pub fn accept(mut self) -> Result<Link, PeerError> {
         self.stream.move_here()?;
-        Ok(Link(self.stream))
+        Ok(Link {
+            stream: self.stream,
+            encoding: self.encoding,
+        })
     }
 }
 
-pub struct Link(pub(super) Box<dyn PeerStream>);
+pub struct Link {
+    pub(super) stream: Box<dyn PeerStream>,
+    pub(super) encoding: FrameEncoding,
+}
 
 impl Link {
     /// Carries frames until the link breaks. The senders bound `outgoing`, with credit.
@@ -42,10 +49,10 @@ impl Link {
         outgoing: &mut UnboundedReceiver<Out>,
         on_frame: impl FnMut(In),
     ) -> Result<Infallible, PeerError> {
-        let (reader, writer) = tokio::io::split(self.0);
+        let (reader, writer) = tokio::io::split(self.stream);
         tokio::select! {
             broken = read_frames(reader, on_frame) => broken,
-            broken = write_frames(writer, outgoing) => broken,
+            broken = write_frames(writer, self.encoding, outgoing) => broken,
         }
     }
 }
@@ -77,6 +84,7 @@ async fn read_frames<In: DeserializeOwned>(
 
 async fn write_frames<Out: Serialize>(
     mut writer: WriteHalf<Box<dyn PeerStream>>,
+    encoding: FrameEncoding,
     outgoing: &mut UnboundedReceiver<Out>,
 ) -> Result<Infallible, PeerError> {
     let mut buffer = Vec::new();
@@ -89,7 +97,7 @@ async fn write_frames<Out: Serialize>(
             }
         };
         while let Some(frame) = next {
-            wire::append_frame(&mut buffer, |out| rmp_serde::encode::write(out, &frame))?;
+            wire::append_frame(&mut buffer, encoding, &frame)?;
             next = if buffer.len() < CHUNK_BYTES {
                 outgoing.try_recv().ok()
             } else {

@@ -82,8 +82,9 @@ impl Listener {
         unproven: OwnedSemaphorePermit,
     ) -> Result<(), PeerError> {
         let mut stream = timeout(HANDSHAKE_TIMEOUT, accepted.opening).await??;
-        let proving = handshake(&mut stream, &self.secret, Role::Listener);
-        timeout(HANDSHAKE_TIMEOUT, proving).await??;
+        let release = self.peers.release();
+        let proving = handshake(&mut stream, &self.secret, release, Role::Listener);
+        let encoding = timeout(HANDSHAKE_TIMEOUT, proving).await??;
         drop(unproven);
         loop {
             let call: Call = timeout(IDLE_TIMEOUT, wire::receive(&mut stream)).await??;
@@ -99,13 +100,20 @@ impl Listener {
                 }
                 _ if call.identity != ours => Response::Declined,
                 (Request::OpenLink, _) => {
-                    wire::send(&mut stream, &Response::Done).await?;
-                    _ = self.links.send(IncomingLink { peer, stream }).await;
+                    wire::send(&mut stream, release, &Response::Done).await?;
+                    _ = self
+                        .links
+                        .send(IncomingLink {
+                            peer,
+                            encoding,
+                            stream,
+                        })
+                        .await;
                     return Ok(());
                 }
                 (request, Some(answer)) => answer(peer, request).await,
             };
-            wire::send(&mut stream, &response).await?;
+            wire::send(&mut stream, release, &response).await?;
         }
     }
 }

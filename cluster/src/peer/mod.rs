@@ -18,4 +18,4 @@ pub use link::{IncomingLink, Link};
 pub use listener::Listener;
 pub use tcp::{PeerTls, TcpTransport};
 pub use transport::{Accepted, Incoming, PeerStream, Transport};
-pub use wire::{Proposed, Request, Response};
+pub use wire::{FrameEncoding, Proposed, Request, Response};

@@ -7,7 +7,9 @@ use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, InstallSnapshotRequest, InstallSnapshotResponse,
     VoteRequest, VoteResponse,
 };
-use postern_catalog::{Command, Id, Identity, NodeId, Outcome, ProposalId, Refusal};
+use postern_catalog::{
+    AmendFrame, Command, Id, Identity, NodeId, Outcome, ProposalId, Refusal, Release,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -90,13 +92,36 @@ pub fn checked_length(length: usize) -> Result<usize, PeerError> {
     }
 }
 
+/// How the fields of a struct are written in MessagePack. A reader takes either form.
+#[derive(Clone, Copy)]
+pub enum FrameEncoding {
+    /// Compact, but only for a peer that has just the same fields.
+    ByPosition,
+    /// A reader skips the fields that it does not know.
+    ByName(Option<AmendFrame>),
+}
+
+impl FrameEncoding {
+    pub fn write(self, out: &mut Vec<u8>, value: &impl Serialize) -> Result<(), PeerError> {
+        let written = match self {
+            Self::ByPosition => rmp_serde::encode::write(out, value),
+            Self::ByName(None) => rmp_serde::encode::write_named(out, value),
+            Self::ByName(Some(amend)) => {
+                rmp_serde::to_vec_named(value).map(|plain| out.extend(amend(&plain)))
+            }
+        };
+        written.map_err(|_| PeerError::Encode)
+    }
+}
+
 pub fn append_frame(
     out: &mut Vec<u8>,
-    encode: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp_serde::encode::Error>,
+    encoding: FrameEncoding,
+    value: &impl Serialize,
 ) -> Result<(), PeerError> {
     let start = out.len();
     out.extend_from_slice(&[0; PREFIX_LEN]);
-    encode(out).map_err(|_| PeerError::Encode)?;
+    encoding.write(out, value)?;
     let length = checked_length(out.len() - start - PREFIX_LEN)? as u32;
     out[start..start + PREFIX_LEN].copy_from_slice(&length.to_be_bytes());
     Ok(())
@@ -109,10 +134,15 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, PeerError> {
 
 pub async fn send(
     stream: &mut Box<dyn PeerStream>,
+    release: &Release,
     value: &(impl Serialize + Sync),
 ) -> Result<(), PeerError> {
     let mut frame = Vec::new();
-    append_frame(&mut frame, |out| rmp_serde::encode::write_named(out, value))?;
+    append_frame(
+        &mut frame,
+        FrameEncoding::ByName(release.amend_frame),
+        value,
+    )?;
     stream.write_all(&frame).await?;
     Ok(stream.flush().await?)
 }

@@ -42,12 +42,14 @@ pub async fn finish_founding(
         return Ok(());
     }
     let records = wait_for_database(copy, async |copy| copy.records().await).await?;
+    let stored = wait_for_database(copy, async |copy| copy.status().await).await?;
     for some in records.chunks(RECORDS_PER_ENTRY) {
         write(Command::Restore(some.to_vec())).await?;
     }
     write(Command::Open {
         generation,
         founders: peers.others().chain([group.node]).collect(),
+        level: stored.map(|stored| stored.level).unwrap_or_default(),
     })
     .await?;
     tracing::info!(

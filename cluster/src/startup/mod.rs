@@ -47,6 +47,7 @@ impl Cluster {
             config.node,
             config.peers.clone(),
             config.secret.clone(),
+            config.release.clone(),
             config.transport.clone(),
         ));
         if let Some(member) = stored {
@@ -106,6 +107,7 @@ impl Cluster {
         let copier = Copier {
             copy,
             identity,
+            release: config.release.clone(),
             group: parts.group.clone(),
             progress: parts.progress.clone(),
             disk,
@@ -192,6 +194,7 @@ fn start_parts(
         native_address: config.native_address.clone(),
         http_address: Some(config.http_address.clone()),
         spares_others_exclusive_queues: true,
+        release: Some(config.release.reported()),
     };
 
     listener.answer_with(Box::new(move |from, request| {

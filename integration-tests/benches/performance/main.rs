@@ -20,6 +20,7 @@ mod protocols;
 mod receipts;
 mod saturation;
 mod throughput;
+mod upgrade;
 mod usage;
 
 use std::cell::RefCell;
@@ -57,12 +58,13 @@ const PARTS: [Part; 15] = [
 
 type Suite = (&'static str, fn(&Choice) -> bool);
 
-const SUITES: [Suite; 5] = [
+const SUITES: [Suite; 6] = [
     ("failover", failover::all),
     ("saturation", saturation::run),
     ("rabbitmq", comparison::run),
     ("growth", growth::run),
     ("mqtt", mqtt::run),
+    ("upgrade", upgrade::all),
 ];
 
 struct Choice {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use postern::embedded::{self, ServeError, Surroundings};
 use postern::settings::Settings;
+use postern_catalog::Release;
 use postern_cluster::{Cluster, ClusterError};
+use postern_integration_tests::next_release;
 use postern_seams::{Random, Thread};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -27,6 +29,9 @@ pub struct Machine {
     pub holds: Cell<usize>,
     /// Whether its last process exited, or could not start, for not being a member.
     pub was_turned_away: Cell<bool>,
+    /// Whether its next process is of the next release.
+    pub is_upgraded: Cell<bool>,
+    pub was_ever_upgraded: Cell<bool>,
     settings: Settings,
     chance: Chance,
     network: Arc<Network>,
@@ -64,6 +69,8 @@ impl Machine {
             clock: WallClock::new(chance),
             holds: Cell::new(0),
             was_turned_away: Cell::new(false),
+            is_upgraded: Cell::new(false),
+            was_ever_upgraded: Cell::new(false),
             settings: embedded::settings(&keys).expect("the settings are valid"),
             chance: chance.clone(),
             network: network.clone(),
@@ -115,6 +122,10 @@ impl Machine {
         start_writers(&driver);
         let outside = Surroundings {
             run_id,
+            release: match self.is_upgraded.get() {
+                true => next_release::RELEASE,
+                false => Release::THIS,
+            },
             clock: self.clock.seam(),
             random: Random::seeded(run_id),
             store: driver.store(),

@@ -18,6 +18,7 @@ mod process;
 mod run;
 mod search;
 mod socket;
+mod upgrade;
 mod world;
 
 use run::simulate;
@@ -48,6 +49,7 @@ fn fixed_seeds_break_no_promise() {
         nemesis::Fault::ALL.len(),
         "some kind of fault never struck"
     );
+    assert!(summary.finished_upgrades > 0, "the level never rose");
 }
 
 #[test]

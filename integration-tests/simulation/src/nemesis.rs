@@ -15,6 +15,7 @@ use crate::machine::Machine;
 use crate::network::Cut;
 use crate::node::Input;
 use crate::socket::Host;
+use crate::upgrade::{go_back, next_to_upgrade, raise_level, upgrade};
 use crate::world::World;
 
 const MOST_FAULTS_IN_A_ROUND: u64 = 10;
@@ -33,6 +34,10 @@ pub enum Fault {
     Drain,
     /// The victim is removed, and joins again empty.
     Replace,
+    /// The next node that has the old release restarts with the new one.
+    Upgrade,
+    GoBack,
+    RaiseLevel,
     Isolate,
     Mute,
     Deaf,
@@ -54,7 +59,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 28] = [
         Kill,
         KillAll,
         Terminate,
@@ -65,6 +70,9 @@ impl Fault {
         WipeAll,
         Drain,
         Replace,
+        Upgrade,
+        GoBack,
+        RaiseLevel,
         Isolate,
         Mute,
         Deaf,
@@ -84,6 +92,7 @@ impl Fault {
 
     fn weight(self) -> usize {
         match self {
+            Upgrade => 9,
             Kill | Pause => 6,
             KillAll | WipeAll => 1,
             _ => 3,
@@ -178,6 +187,7 @@ async fn strike(fault: Fault, victim: &Machine, length: Duration, world: &World)
         network,
         database,
         machines,
+        ..
     } = world;
     let id = victim.id;
     let everyone = || machines.iter().map(|machine| &**machine);
@@ -237,6 +247,9 @@ async fn strike(fault: Fault, victim: &Machine, length: Duration, world: &World)
             world.operate(Command::RemoveNode(id)).await;
             hold_down(victim, length, |_| {}).await;
         }
+        Upgrade => hold_down(next_to_upgrade(world).unwrap_or(victim), length, upgrade).await,
+        GoBack => hold_down(victim, length, |it| go_back(it, world)).await,
+        RaiseLevel => raise_level(world).await,
         Isolate => cut_for(&[mute, deaf]).await,
         Mute => cut_for(&[mute]).await,
         Deaf => cut_for(&[deaf]).await,

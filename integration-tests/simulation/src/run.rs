@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use postern_checker::check;
+use postern_integration_tests::next_release;
 use tokio::runtime::{Builder, Handle, RngSeed};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
@@ -33,6 +34,7 @@ pub struct Report {
     pub virtual_time: Duration,
     pub confirmed: usize,
     pub deliveries: usize,
+    pub has_raised_level: bool,
 }
 
 /// An error says what went wrong, and how to replay it. `log` chooses what to print, as in `postern=debug,warn`.
@@ -112,6 +114,9 @@ async fn play(chance: &Chance) -> Result<Report, String> {
             .filter(|sent| sent.outcome.is_confirmed())
             .count(),
         deliveries: history.seen.len(),
+        has_raised_level: world.machines[0]
+            .cluster()
+            .is_some_and(|it| it.catalog().level() == next_release::LEVEL),
         ..report
     })
 }

@@ -23,6 +23,7 @@ pub struct Goal {
 #[derive(Default)]
 pub struct Summary {
     pub faults: BTreeMap<Fault, u64>,
+    pub finished_upgrades: u64,
     passed: u64,
     failed: Vec<u64>,
     virtual_time: Duration,
@@ -36,6 +37,7 @@ impl Summary {
         self.virtual_time += report.virtual_time;
         self.confirmed += report.confirmed;
         self.deliveries += report.deliveries;
+        self.finished_upgrades += u64::from(report.has_raised_level);
         for (fault, count) in report.faults {
             *self.faults.entry(fault).or_default() += count;
         }
@@ -56,12 +58,13 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             out,
-            "{} seeds passed and {} failed: {} faults, {} confirmed, {} deliveries, {:.1} virtual hours",
+            "{} seeds passed and {} failed: {} faults, {} confirmed, {} deliveries, {} finished upgrades, {:.1} virtual hours",
             self.passed,
             self.failed.len(),
             self.faults.values().sum::<u64>(),
             self.confirmed,
             self.deliveries,
+            self.finished_upgrades,
             self.virtual_time.as_secs_f64() / 3600.0,
         )
     }

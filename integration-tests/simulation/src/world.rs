@@ -1,5 +1,6 @@
 //! The machines, the network and the database of one run, and what an operator does with them.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,8 @@ pub struct World {
     pub network: Arc<Network>,
     pub database: Arc<Database>,
     pub machines: Vec<Rc<Machine>>,
+    /// The operator has asked for the next level. Even a refused request may have a twin on its way, so no node goes back.
+    pub has_asked_for_level: Cell<bool>,
 }
 
 pub async fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
@@ -44,6 +47,7 @@ impl World {
             network,
             database,
             machines,
+            has_asked_for_level: Cell::new(false),
         })
     }
 

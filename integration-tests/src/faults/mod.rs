@@ -30,11 +30,13 @@ const POOLED_NODES: [usize; 2] = [1, 2];
 ///
 /// A finding is printed as soon as it is made, and fails the run at the end of its round.
 pub fn run(seed: u64, kinds: &[Fault], length: Duration) -> Summary {
+    run_on(World::start_with_pooled(&POOLED_NODES), seed, kinds, length)
+}
+
+/// The same, on a cluster that the caller has prepared.
+pub fn run_on(mut world: World, seed: u64, kinds: &[Fault], length: Duration) -> Summary {
     println!("seed {seed}");
-    let (mut world, mut random) = (
-        World::start_with_pooled(&POOLED_NODES),
-        StdRng::seed_from_u64(seed),
-    );
+    let mut random = StdRng::seed_from_u64(seed);
     let (mut summary, started) = (Summary::default(), Instant::now());
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         while summary.rounds == 0 || started.elapsed() < length {

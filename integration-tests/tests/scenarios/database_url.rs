@@ -437,3 +437,19 @@ fn large_messages_cross_verified_tls_and_a_renewed_authority_needs_no_restart() 
     // Not `assert_eq`, which would print the bodies.
     assert!(client.drain("q") == [&*large, "after"]);
 }
+
+#[test]
+fn the_doctor_says_whether_tls_is_used_and_verified() {
+    let (site, authority) = Site::with_tls();
+    let verifying = format!("sslmode=verify-full&sslrootcert={}", authority.path());
+    for (query, said) in [
+        ("sslmode=disable", "does not use TLS"),
+        ("sslmode=prefer", "uses TLS, and stays"),
+        (&verifying, "certificate is verified"),
+    ] {
+        let mut doctor =
+            postern_integration_tests::postern(&["doctor", "--database-url", &site.url(query)]);
+        let report = postern_integration_tests::run(&mut doctor, b"").output();
+        assert!(report.contains(said), "{report}");
+    }
+}

@@ -40,7 +40,8 @@ pub struct QueueState {
     pub delayed: u64,
 }
 
-/// Stored by position: add fields at the end, with a default.
+/// Stored by position: add fields at the end, with a default. An earlier release skips a new field only if it is
+/// stored by name, so a release that adds one stores this by name until the cluster level has risen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Positions {
     /// One for each priority that has ever had a message.

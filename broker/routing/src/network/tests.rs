@@ -34,6 +34,7 @@ fn catalog_with_an_exchange_of_each_kind() -> Catalog {
         .apply(Command::Open {
             generation: 1,
             founders: vec![1],
+            level: Default::default(),
         })
         .0
         .unwrap();

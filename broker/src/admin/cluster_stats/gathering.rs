@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use postern_catalog::{NodeId, NodeState, QueueId};
-use postern_cluster::Cluster;
+use postern_cluster::{Cluster, FrameEncoding};
 use postern_store::Health;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
@@ -105,12 +105,15 @@ impl ClusterStats {
         rmp_serde::from_slice(&encoded.ok()??).ok()
     }
 
-    pub async fn answer_peer(&self, question: Question) -> Bytes {
+    pub async fn answer_peer(&self, question: Question, encoding: FrameEncoding) -> Bytes {
         if let Question::Seats(kinds) = &question {
             return self.seats.answer_peer(kinds);
         }
         let report = self.answer(question).await;
-        rmp_serde::to_vec(&report).unwrap_or_default().into()
+        let mut encoded = Vec::new();
+        // Nothing in a report can fail to encode.
+        _ = encoding.write(&mut encoded, &report);
+        encoded.into()
     }
 
     async fn answer(&self, question: Question) -> Report {
@@ -122,7 +125,7 @@ impl ClusterStats {
         let summary = Summary {
             node: self.cluster.node(),
             role: self.cluster.raft_status().role.name().to_owned(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
+            version: self.cluster.version().to_owned(),
             uptime: self.started.elapsed(),
             resident_bytes: resident_bytes(),
             has_lease: self.cluster.holds_lease(),

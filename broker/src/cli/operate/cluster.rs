@@ -1,12 +1,14 @@
 //! `postern cluster` changes the members, and waits until the change has finished.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiArgs};
-use super::output::{items, note};
+use super::consent::Consent;
+use super::output::{items, note, print_json, text};
 use crate::cli::CliError;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -22,27 +24,40 @@ pub struct ClusterArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the members, with their roles and queues
+    /// List the members with their roles, queues and versions, and show the cluster level
     Status,
-    /// Let a new node join; then start it, with the members and itself in its `peers`
-    Join { id: NonZeroU16 },
-    /// Take a node out of the cluster for good; if it runs, drain it first
-    Remove { id: u16 },
-    /// Move a node's queues, clients and lead away, until it is restarted
-    Drain {
+    /// Allow a new node to join. Then start the node, with all members and itself in its `peers`
+    Join {
+        /// The new node's `node_id`
+        id: NonZeroU16,
+    },
+    /// Remove a node from the cluster permanently. If the node is running, drain it first
+    Remove {
+        /// The node's `node_id`
         id: u16,
-        /// Put it back in service instead
+    },
+    /// Move a node's queues and the leader role to other nodes, and disconnect its clients, until it is restarted
+    Drain {
+        /// The node's `node_id`
+        id: u16,
+        /// Put a drained node back in service
         #[arg(long)]
         undo: bool,
     },
     /// Spread the queues evenly over the nodes
     Rebalance,
+    /// Finish an upgrade: turn on the new version's formats. Afterwards no node can go back to the old version
+    RaiseLevel {
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
     let api = Api::new(&args.api)?;
     match args.action {
-        Action::Status => return print_members(&api, &api.get(&["cluster", "members"])?),
+        Action::Status => return print_status(&api),
+        Action::RaiseLevel { ref consent } => return raise_level(&api, consent),
         Action::Join { id } => api.put(&["cluster", "members", &id.to_string()], &json!({}))?,
         Action::Remove { id } => api.delete(&["cluster", "members", &id.to_string()])?,
         Action::Drain { id, undo } => {
@@ -73,6 +88,59 @@ pub fn run(args: &ClusterArgs) -> Result<(), CliError> {
     }
 }
 
+fn print_status(api: &Api) -> Result<(), CliError> {
+    let members = api.get(&["cluster", "members"])?;
+    print_members(api, &members)?;
+    // The table has no room for the versions in a pipe, so they are said here too.
+    let mut nodes_by_version = BTreeMap::<_, Vec<_>>::new();
+    for member in items(&members).filter(|member| member["version"].is_string()) {
+        let nodes = nodes_by_version.entry(text(&member["version"]));
+        nodes.or_default().push(text(&member["id"]));
+    }
+    for (version, nodes) in nodes_by_version {
+        note(&format!(
+            "Nodes with version {version}: {}.",
+            nodes.join(", ")
+        ));
+    }
+    note(&describe_level(&api.get(&["cluster", "level"])?));
+    Ok(())
+}
+
+fn raise_level(api: &Api, consent: &Consent) -> Result<(), CliError> {
+    let mut state = api.get(&["cluster", "level"])?;
+    if state["level"] != state["highest_level"] {
+        if state["obstacle"].is_string() {
+            return Err(CliError::Check(describe_level(&state)));
+        }
+        let highest = &state["highest_level"];
+        consent.ask(&format!(
+            "raise the cluster level to {highest}, after which no node can go back to the old version"
+        ))?;
+        state = api.post(&["cluster", "level", "raise"], &json!({}))?;
+    }
+    note(&describe_level(&state));
+    if api.prints_json {
+        print_json(&state)?;
+    }
+    Ok(())
+}
+
+fn describe_level(state: &Value) -> String {
+    let (level, highest) = (&state["level"], &state["highest_level"]);
+    match state["obstacle"].as_str() {
+        _ if level == highest => {
+            format!("The cluster level is {level}, the highest that its nodes support.")
+        }
+        Some(obstacle) => format!(
+            "The cluster level is {level}. It cannot be raised to {highest} yet: {obstacle}."
+        ),
+        None => format!(
+            "The cluster level is {level}. Every node supports level {highest}: to finish the upgrade, run `postern cluster raise-level`."
+        ),
+    }
+}
+
 fn print_members(api: &Api, members: &Value) -> Result<(), CliError> {
     let columns = [
         "id",
@@ -83,6 +151,8 @@ fn print_members(api: &Api, members: &Value) -> Result<(), CliError> {
         "lacks_database",
         "queues",
         "leaving=queues_leaving",
+        "+version",
+        "+highest_level",
     ];
     api.print(members, members, &columns)?;
     for invited in items(members).filter(|member| member["state"] == "invited") {

@@ -1,10 +1,10 @@
-//! The members of the cluster, and where its queues are.
+//! The members of the cluster, their level, and where its queues are.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use postern_catalog::{Command, NodeId, Outcome, Quota};
+use postern_catalog::{Catalog, Command, NodeId, Outcome, Quota};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -33,6 +33,13 @@ pub fn routes() -> Vec<Route> {
         Route::delete("/api/cluster/members/{id}/drain", revive)
             .summary("Put a drained node back in service")
             .or(204, "Done"),
+        Route::get("/api/cluster/level", show_level)
+            .summary("Show the cluster level, and whether it can be raised")
+            .answers::<ClusterLevel>(200, "The level"),
+        Route::post("/api/cluster/level/raise", raise_level)
+            .summary("Finish an upgrade: turn on the new version's formats, which cannot be undone")
+            .answers::<ClusterLevel>(200, "The level is as high as the members support")
+            .or(409, "A member is not running, or has not been upgraded"),
         Route::post("/api/rebalance/queues", rebalance)
             .summary("Spread the queues evenly over the nodes")
             .or(204, "Begun"),
@@ -53,6 +60,33 @@ struct Member {
     queues: usize,
     /// Those of its queues that are on their way to another node.
     queues_leaving: usize,
+    /// The version of Postern that it runs, or last ran.
+    version: Option<String>,
+    /// The highest cluster level that this version supports.
+    highest_level: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ClusterLevel {
+    level: u32,
+    /// The highest level that any member supports.
+    highest_level: u32,
+    /// Why the level cannot be raised to that yet.
+    obstacle: Option<String>,
+}
+
+impl ClusterLevel {
+    fn of(catalog: &Catalog) -> Self {
+        let (level, highest) = (catalog.level(), catalog.highest_level());
+        let obstacle = catalog.check_members_support(highest).err();
+        Self {
+            level: level.0,
+            highest_level: highest.0,
+            obstacle: obstacle
+                .filter(|_| highest > level)
+                .map(|refusal| refusal.to_string()),
+        }
+    }
 }
 
 async fn list(caller: Monitor) -> Answer {
@@ -63,6 +97,7 @@ async fn list(caller: Monitor) -> Answer {
     let member = |&id: &NodeId| {
         let node = catalog.nodes().get(&id);
         let raft = in_raft.get(&id);
+        let release = node.and_then(|node| node.release.as_ref());
         let owned = || catalog.queues().filter(|placed| placed.owner == id);
         let following = raft.map(|raft| if raft.is_voter { "voter" } else { "learner" });
         Member {
@@ -78,6 +113,8 @@ async fn list(caller: Monitor) -> Answer {
             lacks_database: node.is_some_and(|node| node.lacks_database),
             queues: owned().count(),
             queues_leaving: owned().filter(|placed| placed.next_owner.is_some()).count(),
+            version: release.map(|release| release.version.clone()),
+            highest_level: release.map(|release| release.highest_level.0),
         }
     };
     let ids = BTreeSet::from_iter(catalog.nodes().keys().chain(in_raft.keys()));
@@ -117,6 +154,18 @@ async fn drain(caller: Administrator, Path(id): Path<NodeId>) -> Answer {
 async fn revive(caller: Administrator, Path(id): Path<NodeId>) -> Answer {
     let command = Command::SetDrained(id, false);
     act(&caller, "node.revive", &node_name(id), command).await
+}
+
+async fn show_level(caller: Monitor) -> Answer {
+    ok(ClusterLevel::of(&caller.cluster.catalog()))
+}
+
+async fn raise_level(caller: Administrator) -> Answer {
+    let highest = caller.cluster.catalog().highest_level();
+    let name = highest.to_string();
+    let entry = Entry::new("cluster.raise_level", "", &name);
+    caller.change(entry, Command::RaiseLevel(highest)).await?;
+    ok(ClusterLevel::of(&caller.cluster.catalog()))
 }
 
 async fn rebalance(caller: Administrator) -> Answer {

@@ -97,6 +97,9 @@ impl From<ProposeError> for ApiError {
                 | Refusal::Exclusive(_)
                 | Refusal::LastAdministrator(_)
                 | Refusal::NoNextOwner(_)
+                | Refusal::NotUpgraded(..)
+                | Refusal::UnknownRelease(_)
+                | Refusal::NeedsLevel(_)
                 | Refusal::NoMajorityWithout(_),
             ) => Self::Conflict,
             ProposeError::Refused(

@@ -20,7 +20,7 @@ pub enum PrivateDatabaseError {
     #[error("another Postern is using {0:?}; stop it, or give this one its own data_dir")]
     InUse(PathBuf),
     #[error(
-        "PostgreSQL does not run as root, and there is no user postgres or nobody; add one, run Postern as an \
+        "PostgreSQL does not run as root, and the `id` command found no user postgres or nobody; add one, run Postern as an \
          ordinary user, or set database_url"
     )]
     NoAccount,

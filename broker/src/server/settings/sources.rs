@@ -9,10 +9,12 @@ use super::texts::{DEFAULT_ORIGIN, Texts};
 use super::{SettingsArgs, SettingsError, file};
 
 pub(crate) const VARIABLE_PREFIX: &str = "POSTERN_";
-const CLIENT_VARIABLES: [&str; 4] = [
+const CLIENT_VARIABLES: [&str; 6] = [
     "POSTERN_ADDRESS",
     "POSTERN_MANAGEMENT_URL",
+    "POSTERN_MIGRATE_FROM",
     "POSTERN_PASSWORD",
+    "POSTERN_RESTORE_FROM",
     "POSTERN_USER",
 ];
 

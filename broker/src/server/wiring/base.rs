@@ -45,6 +45,7 @@ impl Base {
         let config = Config {
             node: settings.node_id,
             run_id: outside.run_id,
+            release: outside.release,
             data_dir: settings.data_dir.clone(),
             peers: settings.peers.clone(),
             peer_addr: settings.peer_addr,

@@ -90,9 +90,9 @@ impl EngineParts {
         links: Receiver<IncomingLink>,
         stats: Arc<ClusterStats>,
     ) -> impl Future<Output = ()> + use<> {
-        let answer = move |question| {
+        let answer = move |question, encoding| {
             let stats = stats.clone();
-            async move { stats.answer_peer(question).await }.boxed()
+            async move { stats.answer_peer(question, encoding).await }.boxed()
         };
         let peers = PeerServer {
             cluster: base.cluster.clone(),

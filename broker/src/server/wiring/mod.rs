@@ -20,7 +20,7 @@ pub use frontends::Frontends;
 use postern_catalog::Command;
 use postern_cluster::{CatalogCopy, IncomingLink, PeerTls, TcpTransport};
 use postern_seams::{Clock, Random};
-use postern_store::{CommitMetrics, PgStore, StoreOptions};
+use postern_store::{Build, CommitMetrics, PgStore, StoreOptions};
 pub use surroundings::Surroundings;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -48,6 +48,7 @@ impl Parts {
     /// Returns once the node has joined its cluster. The ports are native and HTTP.
     pub async fn start(
         settings: &Settings,
+        build: Build,
         url: &str,
         client_ports: [u16; 2],
         tls: Option<PeerTls>,
@@ -60,8 +61,10 @@ impl Parts {
             seconds: metrics.commit_duration.clone(),
             new_messages: metrics.commit_batch.clone(),
         };
+        let release = build.release.clone();
         let options = StoreOptions {
             url,
+            build,
             deadline: settings.database_timeout,
             max_sessions: settings.max_database_sessions,
             allows_publication: settings.allow_all_tables_publication,
@@ -71,6 +74,7 @@ impl Parts {
         let store = PgStore::open(options, run_id, commits).await?;
         let outside = Surroundings {
             run_id,
+            release,
             clock,
             random,
             store: store.parts.clone(),

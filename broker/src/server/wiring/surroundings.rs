@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use postern_catalog::RunId;
+use postern_catalog::{Release, RunId};
 use postern_cluster::{Storage, Transport};
 use postern_seams::{Clock, Random, Thread};
 use postern_store::Store;
 
 pub struct Surroundings<C> {
     pub run_id: RunId,
+    pub release: Release,
     pub clock: Clock,
     pub random: Random,
     pub store: Store,

@@ -12,6 +12,7 @@ use crate::database::{Database, DbPool, SERVING_LOCK};
 use crate::error::StoreError;
 use crate::hazards::Hazards;
 use crate::migrate;
+use crate::online_migrations::Build;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -57,6 +58,10 @@ pub enum RestoreError {
         "a node is using {0}, or the two URLs name one database. Nothing has been restored: stop every node first"
     )]
     InUse(&'static str),
+    #[error(
+        "another session holds a lock that the schema change {0} needs. Nothing has been restored: try again when it has ended"
+    )]
+    Locked(&'static str),
     #[error(transparent)]
     Target(#[from] StoreError),
 }
@@ -74,10 +79,11 @@ pub struct Restored {
     pub later_messages: i64,
 }
 
-/// Both schemas are first upgraded to this version.
+/// Both schemas are first upgraded to this version, and to the higher of their levels.
 pub async fn restore(
     backup_url: &str,
     target_url: &str,
+    build: &Build,
     random: Random,
 ) -> Result<Restored, RestoreError> {
     let open = |url| {
@@ -98,10 +104,12 @@ pub async fn restore(
         return Err(RestoreError::NoBackup);
     }
     Hazards::find(&target).await?.refuse(false)?;
-    migrate::run(&backup, DEADLINE)
-        .await
-        .map_err(RestoreError::Backup)?;
-    migrate::run(&target, DEADLINE).await?;
+    let upgrade = async |pool| {
+        migrate::run(pool, DEADLINE).await?;
+        build.expand_schema(pool, DEADLINE).await
+    };
+    let level = upgrade(&backup).await.map_err(RestoreError::Backup)?;
+    let level = level.max(upgrade(&target).await?);
     let mut from = take_alone(&backup)
         .await
         .map_err(RestoreError::Backup)?
@@ -109,6 +117,16 @@ pub async fn restore(
     let mut to = take_alone(&target)
         .await?
         .ok_or(RestoreError::InUse("the database"))?;
+    for connection in [&mut from, &mut to] {
+        let raising = sqlx::query("UPDATE postern.cluster_level SET level = $1");
+        raising
+            .bind(i64::from(level.0))
+            .execute(&mut *connection)
+            .await?;
+        if let Some(held_up) = build.try_migrate(connection, level, DEADLINE).await? {
+            return Err(RestoreError::Locked(held_up));
+        }
+    }
     let restored = copy_all(&mut from, &mut to).await?;
     _ = tokio::join!(from.close(), to.close());
     Ok(restored)

@@ -47,6 +47,15 @@ impl Address {
         (0..count).map(address).collect()
     }
 
+    pub fn is_local(&self) -> bool {
+        match &self.host {
+            Host::Socket(_) => true,
+            Host::Tcp { name, ip } => ip
+                .or_else(|| name.parse().ok())
+                .map_or(name == "localhost", |ip| ip.is_loopback()),
+        }
+    }
+
     fn new(host: &str, ip: &str, port: &str) -> Result<Self, UrlError> {
         let bad_port = || {
             UrlError::value(

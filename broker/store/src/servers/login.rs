@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
-use sqlx::{ConnectOptions, PgConnection};
+use sqlx::{ConnectOptions, Connection, PgConnection};
 
 use super::address::{Address, Host, socket_folder};
 use super::failure::{Failure, LoginError};
@@ -30,6 +30,14 @@ struct Encrypted {
     options: PgConnectOptions,
     needs_tunnel: AtomicBool,
     has_warned: AtomicBool,
+}
+
+/// How a session's traffic is protected on its way to the server, or to the pooler before it.
+pub enum Protection {
+    Plain,
+    /// TLS, but the server's name is not checked, or the session would fall back to plain text.
+    Unverified,
+    Verified,
 }
 
 impl Login {
@@ -66,6 +74,28 @@ impl Login {
             SslMode::Prefer => self.open_encrypted_first(encrypted).await,
             _ => Ok(self.attempt(Some(encrypted)).await?),
         }
+    }
+
+    /// For a server that [`Self::open`] has reached. It may log in once more.
+    pub async fn protection(&self) -> Protection {
+        let encrypted = self.encrypted.as_ref();
+        match encrypted.map_or(SslMode::Disable, |encrypted| encrypted.tls.mode) {
+            SslMode::VerifyFull => Protection::Verified,
+            SslMode::Require | SslMode::VerifyCa => Protection::Unverified,
+            SslMode::Allow if !self.can_log_in(None).await => Protection::Unverified,
+            SslMode::Prefer if self.can_log_in(encrypted).await => Protection::Unverified,
+            _ => Protection::Plain,
+        }
+    }
+
+    async fn can_log_in(&self, encrypted: Option<&Encrypted>) -> bool {
+        // sqlx by itself would fall back to plain text without saying so.
+        let password = self.password.current();
+        let Ok(connection) = self.open_tunnel(encrypted, &password).await else {
+            return false;
+        };
+        _ = connection.close().await;
+        true
     }
 
     async fn open_plain_first(&self, encrypted: &Encrypted) -> Result<PgConnection, LoginError> {
@@ -116,18 +146,25 @@ impl Login {
                 outcome => return outcome,
             }
         }
-        let credentials = Credentials {
-            user: self.plain.get_username(),
-            password: &password,
-            demands: &self.demands,
-        };
-        let tls = encrypted.map(|encrypted| &encrypted.tls);
-        let connection =
-            tunnel::log_in(&self.address, tls, credentials, self.plain.clone()).await?;
+        let connection = self.open_tunnel(encrypted, &password).await?;
         if let Some(encrypted) = encrypted {
             encrypted.needs_tunnel.store(true, Ordering::Relaxed);
         }
         Ok(connection)
+    }
+
+    async fn open_tunnel(
+        &self,
+        encrypted: Option<&Encrypted>,
+        password: &str,
+    ) -> Result<PgConnection, Failure> {
+        let credentials = Credentials {
+            user: self.plain.get_username(),
+            password,
+            demands: &self.demands,
+        };
+        let tls = encrypted.map(|encrypted| &encrypted.tls);
+        tunnel::log_in(&self.address, tls, credentials, self.plain.clone()).await
     }
 }
 

@@ -20,6 +20,7 @@ use sqlx::PgConnection;
 use self::address::Address;
 pub use self::failure::LoginError;
 use self::login::Login;
+pub use self::login::Protection;
 use self::url::{Parameters, Syntax, UrlError};
 use super::StoreError;
 
@@ -82,6 +83,17 @@ impl Server {
             Some(given) => given,
             None => DEFAULT_CONNECT_TIMEOUT.min(database_timeout),
         }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.login.address.is_local()
+    }
+
+    /// Call it after [`Self::log_in`].
+    pub async fn protection(&self) -> Protection {
+        let other_login = self.other_login.as_ref();
+        let worked = other_login.filter(|_| self.other_login_worked.load(Ordering::Relaxed));
+        worked.unwrap_or(&self.login).protection().await
     }
 
     /// Runs no statement.

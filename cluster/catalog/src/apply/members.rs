@@ -2,7 +2,9 @@
 
 use super::placement::place_orphans;
 use super::queues::delete_queue;
-use crate::{Catalog, ConnectionId, Node, NodeId, NodeState, Outcome, PlacedQueue, Refusal, RunId};
+use crate::{
+    Catalog, ConnectionId, Level, Node, NodeId, NodeState, Outcome, PlacedQueue, Refusal, RunId,
+};
 
 pub fn invite_node(catalog: &mut Catalog, node: NodeId) -> Outcome {
     let is_new = !catalog.nodes.contains_key(&node);
@@ -49,30 +51,37 @@ pub fn amend_node(
     Ok(Outcome::Changed)
 }
 
+pub fn raise_level(catalog: &mut Catalog, level: Level) -> Result<Outcome, Refusal> {
+    if level <= catalog.level {
+        return Ok(Outcome::Unchanged);
+    }
+    catalog.check_members_support(level)?;
+    catalog.level = level;
+    Ok(Outcome::Changed)
+}
+
 pub fn node_up(
     catalog: &mut Catalog,
     node: NodeId,
-    run_id: RunId,
-    native_address: String,
-    http_address: Option<String>,
+    mut reported: Node,
     spares_others_exclusive_queues: bool,
-) -> Outcome {
+) -> Result<Outcome, Refusal> {
     let Some(known) = catalog.nodes.get_mut(&node) else {
-        return Outcome::Unchanged;
+        return Ok(Outcome::Unchanged);
     };
-    let was_restarted = known.run_id.is_some_and(|previous| previous != run_id);
-    let kept = if known.run_id == Some(run_id) {
-        known.clone()
-    } else {
-        Node::default()
-    };
-    *known = Node {
-        state: NodeState::Up,
-        run_id: Some(run_id),
-        native_address: Some(native_address),
-        http_address,
-        ..kept
-    };
+    // It may have gone back to an older release just as the level rose.
+    if let Some(release) = &reported.release
+        && release.highest_level < catalog.level
+    {
+        return Err(Refusal::NotUpgraded(node, catalog.level));
+    }
+    let was_restarted = known.run_id.is_some() && known.run_id != reported.run_id;
+    if known.run_id == reported.run_id {
+        reported.is_drained = known.is_drained;
+        reported.lacks_database = known.lacks_database;
+        reported.times_gone = known.times_gone;
+    }
+    *known = reported;
     if was_restarted {
         delete_queues_exclusive_to(catalog, node);
         delete_queues_where(catalog, |placed| {
@@ -85,7 +94,7 @@ pub fn node_up(
         }
     }
     place_orphans(catalog);
-    Outcome::Changed
+    Ok(Outcome::Changed)
 }
 
 /// `run_id` keeps a verdict on one run of a node from striking the next.

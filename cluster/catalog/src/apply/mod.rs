@@ -11,7 +11,7 @@ mod queues;
 pub use exchanges::is_predeclared;
 
 use crate::{
-    Catalog, Change, Command, DEFAULT_VHOST, Id, Node, NodeId, NodeState, Outcome, Refusal,
+    Catalog, Change, Command, DEFAULT_VHOST, Id, Level, Node, NodeId, NodeState, Outcome, Refusal,
     VhostChange,
 };
 
@@ -131,21 +131,27 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
         Command::Open {
             generation,
             founders,
-        } => open(catalog, generation, &founders),
+            level,
+        } => open(catalog, generation, &founders, level),
         Command::NodeUp {
             node,
             run_id,
             native_address,
             http_address,
             spares_others_exclusive_queues,
-        } => members::node_up(
-            catalog,
-            node,
-            run_id,
-            native_address,
-            http_address,
-            spares_others_exclusive_queues,
-        ),
+            release,
+        } => {
+            let reported = Node {
+                state: NodeState::Up,
+                run_id: Some(run_id),
+                native_address: Some(native_address),
+                http_address,
+                release,
+                ..Node::default()
+            };
+            members::node_up(catalog, node, reported, spares_others_exclusive_queues)?
+        }
+        Command::RaiseLevel(level) => members::raise_level(catalog, level)?,
         Command::NodeDown {
             node,
             run_id,
@@ -180,7 +186,8 @@ fn carry_out(catalog: &mut Catalog, command: Command) -> Result<Outcome, Refusal
     })
 }
 
-fn open(catalog: &mut Catalog, generation: u32, founders: &[NodeId]) -> Outcome {
+fn open(catalog: &mut Catalog, generation: u32, founders: &[NodeId], level: Level) -> Outcome {
+    catalog.level = level;
     catalog.next_id = Id::first_of(generation);
     if catalog.vhosts.is_empty() && catalog.users.is_empty() {
         access::put_vhost(

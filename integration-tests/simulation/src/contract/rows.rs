@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Exchange, Id, Queue, QueueId, Record};
+use postern_catalog::{
+    CatalogCopy, CopyStatus, CopyWrite, Exchange, Id, Level, Queue, QueueId, Record,
+};
 use postern_protocol::{
     Draft, ExchangeKind, ExchangeOptions, Message, MessageId, QueueOptions, Timestamp,
 };
@@ -55,9 +57,11 @@ pub async fn found(copy: &impl CatalogCopy<Error = StoreError>) -> CopyStatus {
         expected: CopyStatus {
             identity,
             position: 0,
+            level: Level::FIRST,
         },
         position: 1,
         next_id: Id(20),
+        level: Level::FIRST,
         changes,
         is_complete: true,
     };
@@ -65,6 +69,7 @@ pub async fn found(copy: &impl CatalogCopy<Error = StoreError>) -> CopyStatus {
     CopyStatus {
         identity,
         position: 1,
+        level: Level::FIRST,
     }
 }
 

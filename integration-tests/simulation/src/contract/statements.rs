@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use postern_catalog::{CatalogCopy, CopyWrite, Id, QueueId, Record};
+use postern_catalog::{CatalogCopy, CopyWrite, Id, Level, QueueId, Record};
 use postern_protocol::death::{Death, Reason, Target};
 use postern_protocol::{Message, OrderKey, Timestamp};
 use postern_queue::{
@@ -90,12 +90,18 @@ pub async fn transcript(servers: impl Servers) -> Vec<String> {
         expected,
         position: 2,
         next_id: Id(21),
+        level: Level(2),
         changes: vec![(SOURCE, Some(Record::DeletedQueue)), (Id(2), None)],
         is_complete: false,
     };
     script.note("copied", copy.write(deletion()).await);
     script.note("copied again", copy.write(deletion()).await);
     script.note("records", copy.records().await);
+    let status = copy.status().await;
+    script.note(
+        "level",
+        status.map(|status| status.map(|status| status.level)),
+    );
     let cleaner = script.store.cleaner.clone();
     cleaner.reap(&[SOURCE], &|_| {}).await.unwrap();
     script.note(

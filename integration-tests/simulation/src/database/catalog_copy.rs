@@ -1,7 +1,7 @@
 //! The statements on the catalog's copy, and those that clear away what it no longer lists.
 
 use async_trait::async_trait;
-use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity, QueueId, Record};
+use postern_catalog::{CatalogCopy, CopyStatus, CopyWrite, Id, Identity, Level, QueueId, Record};
 use postern_protocol::Timestamp;
 use postern_store::{
     AuditFilter, AuditLog, AuditOutcome, AuditRecord, Cleaner, Counter, StoreError,
@@ -61,12 +61,14 @@ fn found(tables: &mut Tables, identity: Identity) -> bool {
     let (last, next_id) = tables
         .cluster
         .map_or((0, Id(0)), |(last, id)| (last.identity.generation, id));
+    let level = tables.cluster.map_or(Level::FIRST, |(last, _)| last.level);
     let is_next = identity.generation == last + 1;
     if is_next {
         tables.cluster = Some((
             CopyStatus {
                 identity,
                 position: 0,
+                level,
             },
             next_id,
         ));
@@ -84,6 +86,7 @@ fn advance(tables: &mut Tables, write: CopyWrite) -> bool {
         return false;
     };
     status.position = write.position;
+    status.level = status.level.max(write.level);
     *next_id = write.next_id;
     if write.is_complete {
         tables.catalog.clear();

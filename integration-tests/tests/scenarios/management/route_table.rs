@@ -32,6 +32,8 @@ pub const ROUTES: &[(&str, &str, &str)] = &[
     ("DELETE cluster/members/{9}", "", "a"),
     ("PUT cluster/members/{9}/drain", "", "a"),
     ("DELETE cluster/members/{9}/drain", "", "a"),
+    ("GET cluster/level", "", "ma"),
+    ("POST cluster/level/raise", "", "a"),
     ("POST rebalance/queues", "", "a"),
     ("GET health/checks/alarms", "", TAGGED),
     ("GET health/checks/local-alarms", "", TAGGED),
