@@ -4,12 +4,14 @@
 //! Large ones are reserved whole. Each part that can be waited for is freed by something that needs none of it,
 //! so no waits form a circle.
 
+mod idle;
 mod ingress;
 mod pool;
 mod share;
 mod sizes;
 mod unstored;
 
+pub use idle::release_if_idle;
 pub use ingress::{IngressMemory, IngressPermit, Occupancy};
 pub use pool::{Pool, Reservation, STALL_CHECK_INTERVAL};
 pub use share::{Budget, Share};

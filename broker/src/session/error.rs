@@ -97,7 +97,7 @@ pub enum SessionError {
 
 impl SessionError {
     /// Whether the request may have taken effect all the same.
-    pub(super) fn leaves_doubt(&self) -> bool {
+    pub fn leaves_doubt(&self) -> bool {
         matches!(
             self,
             Self::Database(_) | Self::Catalog(ProposeError::Unavailable)

@@ -41,8 +41,8 @@ pub struct StateMachine {
     disk: Disk,
     replica: Arc<Replica>,
     random: Random,
-    /// Keeps a snapshot that was being built from overwriting a newer one from the leader.
-    snapshotting: Arc<Mutex<()>>,
+    /// Keeps a snapshot that was being built from overwriting a newer one from the leader. Holds the size of the last.
+    snapshotting: Arc<Mutex<usize>>,
 }
 
 impl StateMachine {
@@ -61,7 +61,7 @@ impl StateMachine {
 
 impl RaftSnapshotBuilder<Types> for StateMachine {
     async fn build_snapshot(&mut self) -> StorageResult<Snapshot<Types>> {
-        let _snapshotting = self.snapshotting.lock().await;
+        let mut last_size = self.snapshotting.lock().await;
         let stored = {
             let applied = self.replica.read();
             let meta = SnapshotMeta {
@@ -69,7 +69,10 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
                 last_membership: applied.membership.clone(),
                 snapshot_id: format!("{}-{:x}", applied.index(), self.random.draw::<u64>()),
             };
-            let encoded = rmp_serde::to_vec_named(&*applied).map_err(DiskError::from)?;
+            // A buffer that grew by doubling would leave as much again behind it.
+            let mut encoded = Vec::with_capacity(2 * *last_size);
+            rmp_serde::encode::write_named(&mut encoded, &*applied).map_err(DiskError::from)?;
+            *last_size = encoded.len();
             let data = encoded.into();
             StoredSnapshot { meta, data }
         };

@@ -25,6 +25,10 @@ pub struct Hello<'a> {
     pub keep_alive: u16,
     /// The topic and the payload of one that is retained, at QoS 1.
     pub will: Option<(&'a str, &'a str)>,
+    /// The will has QoS 2, not 1.
+    pub is_will_exact: bool,
+    /// Also the password. `None` is guest.
+    pub user: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,12 +67,17 @@ impl Packet {
 
     /// As guest.
     pub fn connect(hello: Hello<'_>) -> Self {
-        let flags = 0xc0 | if hello.is_lasting { 0 } else { 0x02 } | hello.will.map_or(0, |_| 0x2c);
+        let will_flags = if hello.is_will_exact { 0x34 } else { 0x2c };
+        let flags =
+            0xc0 | if hello.is_lasting { 0 } else { 0x02 } | hello.will.map_or(0, |_| will_flags);
         let expiry = if hello.is_lasting { 3600_u32 } else { 0 }.to_be_bytes();
         let will = hello
             .will
             .map(|(topic, payload)| [vec![0], string(topic), string(payload)].concat());
-        let (start, login) = (string("MQTT"), string("guest").repeat(2));
+        let (start, login) = (
+            string("MQTT"),
+            string(hello.user.unwrap_or("guest")).repeat(2),
+        );
         Self::new(
             0x10,
             &[

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use postern_memory::release_if_idle;
 use postern_queue::rules::{BatchLimit, Rules, Setup};
 use postern_queue::{Answer, AttachmentId, Counts, Operation, Parting, QueueState, Reply};
 use postern_store::{Fence, StoreError};
@@ -288,6 +289,7 @@ impl Running {
                 Err(operation) => return self.pending.waiting.push_front((attachment, operation)),
             }
         }
+        release_if_idle(&mut self.pending.waiting);
     }
 
     fn advance_purge(&mut self, host: &mut impl Host) {

@@ -3,7 +3,6 @@
 use std::mem::take;
 use std::sync::Arc;
 use std::task::Context;
-use std::time::Duration;
 
 use postern_protocol::mqtt::topic::Filter;
 use postern_protocol::mqtt::{Failure, Incoming, PacketId, Qos, Reason, SubscriptionOptions};
@@ -324,19 +323,19 @@ impl Connected {
                                 .unwrap_or(&None);
                             deliveries.write(handed, source, &target, output, outlet);
                         }
-                        Notice::Cancelled { consumer, reason }
-                            if consumers.source_of(consumer).is_some() =>
-                        {
-                            ended = Err(Reason::AdministrativeAction.because(reason))
-                        }
-                        Notice::Overdue(timeout) => ended = Err(overdue(timeout)),
-                        Notice::Cancelled { .. } | Notice::Fetched { .. } => {}
+                        news => ended = heed(&news, consumers),
                     }
                     (ended.is_ok() && deliveries.takes_more(terms))
                         .then_some(())
                         .ok_or(())
                 };
                 _ = self.driver.deliver(context, output, outlet, loader, write);
+            }
+            // A client that has stopped acknowledging has a full window.
+            while ended.is_ok()
+                && let Some(news) = self.driver.session.take_news()
+            {
+                ended = heed(&news, consumers);
             }
         }
         if !(deliveries.finished.is_empty() && deliveries.undeliverable.is_empty()) {
@@ -385,8 +384,15 @@ fn check_count(filters: usize) -> Result<(), Failure> {
     }
 }
 
-fn overdue(timeout: Duration) -> Failure {
-    Reason::UnspecifiedError.because(format_args!(
-        "a delivery was not acknowledged within {timeout:?}"
-    ))
+/// An error ends the connection.
+fn heed(news: &Notice, consumers: &Consumers) -> Result<(), Failure> {
+    match news {
+        Notice::Cancelled { consumer, reason } if consumers.source_of(*consumer).is_some() => {
+            Err(Reason::AdministrativeAction.because(reason))
+        }
+        Notice::Overdue(timeout) => Err(Reason::UnspecifiedError.because(format_args!(
+            "a delivery was not acknowledged within {timeout:?}"
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -23,7 +23,8 @@ pub type Source = Option<String>;
 
 #[derive(Default)]
 pub struct Consumers {
-    sources: BTreeMap<ConsumerNumber, Source>,
+    /// In order. Most have one, for which a tree would take room for eleven.
+    sources: Vec<(ConsumerNumber, Source)>,
     /// When they are to be brought in line with the subscriptions.
     pub due_at: Option<Instant>,
 }
@@ -31,7 +32,10 @@ pub struct Consumers {
 impl Consumers {
     /// `None` for one that has been given up.
     pub fn source_of(&self, consumer: ConsumerNumber) -> Option<&Source> {
-        self.sources.get(&consumer)
+        let found = self
+            .sources
+            .binary_search_by_key(&consumer, |(number, _)| *number);
+        Some(&self.sources[found.ok()?].1)
     }
 
     pub fn follow_subscriptions(
@@ -54,7 +58,7 @@ impl Consumers {
             .map(|_| (None, session_queue(&stored.key.client_id)));
         let mut missing = BTreeMap::from_iter(shared.chain(own));
         // One whose queue has been deleted is told so by the session.
-        for (number, _) in self.sources.extract_if(.., |_, source| {
+        for (number, _) in self.sources.extract_if(.., |(_, source)| {
             missing.remove(source).is_none() && source.is_some()
         }) {
             _ = session.cancel(number, |_| Awaited::Nothing);
@@ -73,7 +77,7 @@ impl Consumers {
                 },
             };
             let note = |consumer: Consumer| {
-                self.sources.insert(consumer.number, source);
+                self.sources.push((consumer.number, source));
                 Awaited::Consuming(consumer.number)
             };
             session
@@ -95,7 +99,7 @@ impl Consumers {
         else {
             return Err(failure(error));
         };
-        self.sources.remove(&consumer);
+        self.sources.retain(|(number, _)| *number != consumer);
         self.due_at = Some(Instant::now() + RETRY_PAUSE);
         Ok(())
     }

@@ -13,8 +13,8 @@ use postern_store::SessionKey;
 
 use super::errors::{failure, row_failure};
 use super::resources::MqttResources;
-use super::sessions::{Claim, Claimed, MqttSessions, Tenure, Will, claim};
-use super::subscriptions::restore_shared;
+use super::sessions::{Claim, Claimed, Farewell, MqttSessions, Stored, Tenure, Will, claim};
+use super::subscriptions::Subscribing;
 use super::terms::{RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM, Terms, expiry_asked_by};
 use crate::session::auth::{Access, Login};
 use crate::session::{Client, SessionError, Sessions};
@@ -90,10 +90,25 @@ impl Greeting {
             .inspect_err(|_| tracing::warn!(%peer, client_id = ?self.client_id, "refused a login"))
             .map_err(failure)?;
         let wanted = self.check(&mut client, connection).map_err(failure)?;
-        let (claimed, tenure) = claim(all.clone(), wanted).await.map_err(row_failure)?;
-        prepare_queues(all, &mut client, &claimed)
+        let (Claimed { stored, is_resumed }, mut tenure) =
+            claim(all.clone(), wanted).await.map_err(row_failure)?;
+        // A client that is refused has no will.
+        tenure.farewell = Some(Farewell {
+            discards_will: true,
+            expiry: None,
+        });
+        prepare_queue(all, &stored, is_resumed)
             .await
             .map_err(failure)?;
+        let mut subscribing = Subscribing {
+            all: all.clone(),
+            client,
+            stored,
+        };
+        subscribing.resume().await?;
+        tenure.farewell = None;
+        let Subscribing { client, stored, .. } = subscribing;
+        let claimed = Claimed { stored, is_resumed };
         Ok(Welcome {
             client,
             connack: self.connack(&claimed),
@@ -138,9 +153,10 @@ impl Greeting {
             .map(|vhost| (vhost.id, vhost.queues.contains_key(&queue)));
         drop(catalog);
         let (vhost, has_queue) = found.ok_or(SessionError::Ended("the vhost has been deleted"))?;
-        if has_queue {
-            client.check(Access::Configure, &queue)?;
-            client.check(Access::Read, &queue)?;
+        let mut accesses = [Access::Configure, Access::Read].into_iter();
+        let refusal = accesses.find_map(|access| client.check(access, &queue).err());
+        if has_queue && let Some(refusal) = refusal {
+            return Err(refusal);
         }
         Ok(Claim {
             key: SessionKey {
@@ -148,6 +164,8 @@ impl Greeting {
                 client_id: self.client_id.clone(),
             },
             vhost: name,
+            user: client.user().to_owned(),
+            refusal_of_others: refusal.map(Box::new),
             connection,
             is_clean_start: self.is_clean_start,
             expiry: self.resources.granted_expiry(self.asked_expiry),
@@ -184,10 +202,10 @@ fn vhost_and_user<'a>(sessions: &Sessions, name: &'a str) -> (&'a str, &'a str) 
         .unwrap_or((DEFAULT_VHOST, name))
 }
 
-async fn prepare_queues(
+async fn prepare_queue(
     all: &MqttSessions,
-    client: &mut Client,
-    Claimed { stored, is_resumed }: &Claimed,
+    stored: &Stored,
+    is_resumed: bool,
 ) -> Result<(), SessionError> {
     let received = Vec::from_iter(stored.handshakes.released.values().copied());
     match all.queue_of(stored) {
@@ -205,5 +223,5 @@ async fn prepare_queues(
         }
         _ => {}
     }
-    restore_shared(all, client, stored).await
+    Ok(())
 }

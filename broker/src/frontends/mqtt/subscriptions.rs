@@ -164,6 +164,24 @@ impl Subscribing {
         Ok(existed.into_iter().map(reason).collect())
     }
 
+    /// For a session that is taken up again. It keeps only the subscriptions that its present user could make now.
+    pub async fn resume(&mut self) -> Result<(), Failure> {
+        let mut forbidden = Vec::new();
+        for text in self.stored.record.subscriptions.keys() {
+            match restore(&self.all, &mut self.client, &self.stored, Filter::of(text)).await {
+                Err(
+                    cause @ (SessionError::NoPermission { .. }
+                    | SessionError::NoTopicPermission { .. }),
+                ) => {
+                    tracing::warn!(client_id = ?self.stored.key.client_id, %cause, "removed a subscription that is no longer permitted");
+                    forbidden.push(text.clone());
+                }
+                restored => restored.map_err(failure)?,
+            }
+        }
+        self.unsubscribe(&forbidden).await.map(drop)
+    }
+
     async fn save(&mut self) -> Result<(), Failure> {
         self.all
             .save(&mut self.stored, Effects::default())
@@ -172,24 +190,47 @@ impl Subscribing {
     }
 }
 
+/// Checks that the client may read the filter's topics, and returns the name of its queue.
+fn check_topics(
+    client: &mut Client,
+    stored: &Stored,
+    filter: Filter<'_>,
+) -> Result<String, SessionError> {
+    let name = filter
+        .shared_queue()
+        .unwrap_or_else(|| session_queue(&stored.key.client_id));
+    client.check_source(&NamedBinding {
+        exchange: EXCHANGE,
+        destination: Bound::Queue(&name),
+        routing_key: &filter.routing_key(),
+        arguments: &Table::new(),
+        dialect: Dialect::Amqp,
+    })?;
+    Ok(name)
+}
+
+/// An operator may have deleted a shared queue, or a SUBSCRIBE been cut short.
+async fn restore(
+    all: &MqttSessions,
+    client: &mut Client,
+    stored: &Stored,
+    filter: Filter<'_>,
+) -> Result<(), SessionError> {
+    if filter.group.is_none() {
+        return check_topics(client, stored, filter).map(drop);
+    }
+    let binding = prepare(client, stored, filter).await?;
+    all.sessions.cluster.propose(Command::Bind(binding)).await?;
+    Ok(())
+}
+
 /// Checks the permissions, and declares the queue if need be.
 async fn prepare(
     client: &mut Client,
     stored: &Stored,
     filter: Filter<'_>,
 ) -> Result<Binding, SessionError> {
-    let name = filter
-        .shared_queue()
-        .unwrap_or_else(|| session_queue(&stored.key.client_id));
-    let routing_key = &filter.routing_key();
-    let wanted = NamedBinding {
-        exchange: EXCHANGE,
-        destination: Bound::Queue(&name),
-        routing_key,
-        arguments: &Table::new(),
-        dialect: Dialect::Amqp,
-    };
-    client.check_source(&wanted)?;
+    let name = check_topics(client, stored, filter)?;
     client.check(Access::Write, &name)?;
     client.check(Access::Read, &name)?;
     let is_exclusive = filter.group.is_none() && stored.record.expiry.is_zero();
@@ -221,21 +262,4 @@ async fn bind(
             bound => return Ok(bound.map(drop)?),
         }
     }
-}
-
-/// For a session that is resumed: an operator may have deleted a shared queue, or a SUBSCRIBE been cut short.
-pub async fn restore_shared(
-    all: &MqttSessions,
-    client: &mut Client,
-    stored: &Stored,
-) -> Result<(), SessionError> {
-    for filter in stored
-        .record
-        .filters()
-        .filter(|filter| filter.group.is_some())
-    {
-        let binding = prepare(client, stored, filter).await?;
-        all.sessions.cluster.propose(Command::Bind(binding)).await?;
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use postern_catalog::Id;
+use postern_memory::release_if_idle;
 use postern_queue::{
     Answer, Arrival, AttachmentId, CallId, CallerId, Operation, Parting, REPEAT_WINDOW, Settlement,
     weight,
@@ -238,6 +239,7 @@ impl QueueClient {
         self.sent = self.sent.checked_sub(1)?;
         self.pause = FIRST_RETRY_PAUSE;
         let call = self.calls.pop_front()?;
+        release_if_idle(&mut self.calls);
         if answer.is_recorded() {
             self.heard = Some(call.number);
         }

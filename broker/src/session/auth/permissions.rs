@@ -73,13 +73,18 @@ impl Keys {
     }
 }
 
-/// With `{client_id}` filled in, if there is one.
+/// With `{client_id}` filled in, if there is one. An id with a wildcard matches nothing, since in a binding key it
+/// would stand for every other client's.
 pub(super) fn for_client(grant: &TopicGrant, client_id: Option<&str>) -> TopicGrant {
-    let fill = |text: &String| {
-        client_id.map_or_else(
-            || text.clone(),
-            |id| text.replace("{client_id}", &Pattern::escape(id)),
-        )
+    let pattern = client_id.map(
+        |id| match id.split('.').any(|word| matches!(word, "*" | "#")) {
+            true => r"[^\s\S]".to_owned(),
+            false => Pattern::escape(id),
+        },
+    );
+    let fill = |text: &String| match &pattern {
+        Some(pattern) => text.replace("{client_id}", pattern),
+        None => text.clone(),
     };
     TopicGrant {
         write: fill(&grant.write),

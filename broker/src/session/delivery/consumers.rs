@@ -352,6 +352,11 @@ impl Consumers {
         }
     }
 
+    /// A notice that is no delivery.
+    pub fn next_news(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
     pub fn next_notice(
         &mut self,
         context: &mut Context<'_>,
@@ -360,7 +365,7 @@ impl Consumers {
         now: Instant,
     ) -> Option<Notice> {
         loop {
-            if let Some(notice) = self.notices.pop_front() {
+            if let Some(notice) = self.next_news() {
                 return Some(notice);
             }
             let (index, contents) = self.next_ready(context, loader)?;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use postern_memory::release_if_idle;
 use postern_protocol::{Message, Timestamp};
 use postern_queue::{Fate, weight};
 
@@ -181,6 +182,7 @@ impl<T> Ledger<T> {
 
     pub fn pop_finished(&mut self) -> Option<(T, Option<Timestamp>, Outcome)> {
         let slot = self.slots.pop_front_if(|slot| slot.awaited == 0)?;
+        release_if_idle(&mut self.slots);
         self.first += 1;
         self.bytes -= slot.weight;
         self.unreserved_bytes -= slot.unreserved_bytes();

@@ -123,6 +123,11 @@ impl<T> Session<T> {
         self.attachments.send_where_attached();
     }
 
+    /// For a client that can take no delivery now: a notice that is none.
+    pub fn take_news(&mut self) -> Option<Notice> {
+        self.consumers.next_news()
+    }
+
     fn note(&mut self, report: Report) {
         match report {
             Report::Answered(queue, by, call, answer) => self.finish(queue, by, *call, answer),

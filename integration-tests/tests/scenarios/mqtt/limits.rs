@@ -6,7 +6,7 @@ use postern_integration_tests::mqtt::{Device, Hello, PUBACK, Packet, Publish, SU
 use postern_integration_tests::{Cluster, Wire};
 use serde_json::json;
 
-use super::{named, subscriber};
+use super::{lasting, named, subscriber};
 
 #[test]
 fn a_wrong_packet_ends_the_connection_with_its_cause_and_loses_nothing_before_it() {
@@ -128,4 +128,16 @@ fn a_packet_identifier_is_not_used_again_while_its_delivery_is_unacknowledged() 
             ..withheld
         }
     );
+}
+
+#[test]
+fn a_client_that_leaves_a_full_window_unacknowledged_is_closed() {
+    const WINDOW: usize = 256;
+    let cluster = Cluster::start_with(1, &[("amqp_ack_timeout", "3s")]);
+    let mut writer = cluster[1].mqtt(named("writer"));
+    subscriber(&cluster[1], lasting("reader"), "t", 1).disconnect();
+    (0..=WINDOW).for_each(|_| _ = writer.publish("t", "never acknowledged"));
+    let mut reader = cluster[1].mqtt(lasting("reader"));
+    (0..WINDOW).for_each(|_| _ = reader.delivery());
+    assert!(reader.ending().1.contains("not acknowledged within"));
 }

@@ -2,8 +2,10 @@
 
 mod failures;
 mod limits;
+mod permissions;
 mod retained;
 mod transports;
+mod wills;
 
 use postern_integration_tests::Node;
 use postern_integration_tests::mqtt::{Device, Hello};

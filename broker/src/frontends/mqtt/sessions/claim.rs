@@ -28,6 +28,9 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Claim {
     pub key: SessionKey,
     pub vhost: String,
+    pub user: String,
+    /// Why this user may not take the session from another, if it may not.
+    pub refusal_of_others: Option<Box<SessionError>>,
     pub connection: ConnectionId,
     pub is_clean_start: bool,
     pub expiry: Duration,
@@ -81,7 +84,13 @@ pub async fn claim(all: Arc<MqttSessions>, claim: Claim) -> Result<(Claimed, Ten
     spawn_local(async move {
         let taken = Box::pin(all.take(&claim, || answer.is_closed())).await;
         let key = claim.key;
-        drop((permit, claim.will));
+        drop((
+            permit,
+            claim.will,
+            claim.user,
+            claim.vhost,
+            claim.refusal_of_others,
+        ));
         let (claimed, displaced) = match taken {
             Ok(taken) => taken,
             Err(error) => return drop(answer.send(Err(error))),
@@ -117,6 +126,13 @@ impl MqttSessions {
         let (mut asked, mut displaced, mut pause) = (None, None, FIRST_PAUSE);
         while !has_given_up() {
             let mut earlier = self.load(&claim.key).await?;
+            let is_of_other =
+                |stored: &Stored| stored.record.user != claim.user && !stored.record.has_ended;
+            if let Some(refusal) = &claim.refusal_of_others
+                && earlier.as_ref().is_some_and(is_of_other)
+            {
+                return Err(RowError::Session((**refusal).clone()));
+            }
             let holder = earlier.as_ref().and_then(|stored| stored.record.holder);
             if let Some(holder) = holder.filter(|holder| {
                 self.state_of(*holder) == Some(NodeState::Up) && Instant::now() < patience_ends
@@ -177,6 +193,7 @@ impl MqttSessions {
                 connection: number,
             }),
             expiry: claim.expiry,
+            user: claim.user.clone(),
             ends_at: None,
             will: claim.will.clone(),
             ..stored.record

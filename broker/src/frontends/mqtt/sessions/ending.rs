@@ -3,7 +3,8 @@
 use futures_util::future::try_join_all;
 use postern_catalog::{Command, ConnectionId};
 use postern_protocol::Message;
-use postern_protocol::mqtt::message::is_to_be_retained;
+use postern_protocol::mqtt::Qos;
+use postern_protocol::mqtt::message::{Published, is_to_be_retained};
 use postern_protocol::mqtt::topic::Filter;
 
 use super::rows::{Effects, MqttSessions, RowError, Stored};
@@ -19,21 +20,29 @@ impl MqttSessions {
             .advance(self.sessions.clock.now())
             .filter(|will| is_to_be_retained(will))
             .cloned();
-        let will = stored.record.final_will().cloned();
+        let mut will = stored.record.final_will().cloned();
+        // A lasting session's QoS 2 publishes go through the inbox, and such a will must not overtake them.
+        let follows_inbox = |will: &mut Message| {
+            Published::of(will).qos == Qos::ExactlyOnce
+                && !stored.record.expiry.is_zero()
+                && self.has_vhost(&stored)
+        };
+        let posted = Vec::from_iter(will.take_if(follows_inbox));
+        stored.record.will.take_if(|_| !posted.is_empty());
         let removals = if stored.record.has_ended {
             self.removals(&stored)
         } else {
             Vec::new()
         };
-        if will.is_some() || !removals.is_empty() {
+        if will.is_some() || !posted.is_empty() || !removals.is_empty() {
             let effects = Effects {
                 retained: retained.into_iter().collect(),
-                ..Effects::default()
+                posted,
             };
             self.save(&mut stored, effects).await?;
         }
         if let Some(will) = will {
-            self.publish_will(&stored, will).await;
+            self.publish_will(&stored, will).await?;
             stored.record.will = None;
         }
         self.propose_all(removals).await?;
@@ -77,24 +86,31 @@ impl MqttSessions {
             .map(drop)?)
     }
 
-    /// The permission was checked when its client connected.
-    async fn publish_will(&self, stored: &Stored, will: Message) {
-        let (cluster, vhost) = (&self.sessions.cluster, &stored.record.vhost);
-        let is_there = cluster
-            .catalog()
-            .vhosts()
-            .get(vhost)
-            .is_some_and(|found| found.id == stored.key.vhost);
+    fn has_vhost(&self, stored: &Stored) -> bool {
+        let catalog = self.sessions.cluster.catalog();
+        let found = catalog.vhosts().get(&stored.record.vhost);
+        found.is_some_and(|found| found.id == stored.key.vhost)
+    }
+
+    /// The permission was checked when its client connected. After an error the will stays, for the leader to send.
+    async fn publish_will(&self, stored: &Stored, will: Message) -> Result<(), SessionError> {
+        let vhost = &stored.record.vhost;
         let client = Client::enter(
             self.sessions.clone(),
-            ConnectionId::none_at(cluster.node()),
+            ConnectionId::none_at(self.sessions.cluster.node()),
             Login::operator(),
             vhost,
         );
-        if let (true, Ok(client)) = (is_there, client)
-            && let Err(error) = client.publish(will).await
-        {
-            tracing::warn!(%error, vhost, client_id = ?stored.key.client_id, "cannot publish an MQTT client's will message");
+        let (true, Ok(client)) = (self.has_vhost(stored), client) else {
+            return Ok(());
+        };
+        match client.publish(will).await {
+            Err(error) if error.leaves_doubt() => return Err(error),
+            Err(error) => {
+                tracing::warn!(%error, vhost, client_id = ?stored.key.client_id, "cannot publish an MQTT client's will message")
+            }
+            Ok(_) => {}
         }
+        Ok(())
     }
 }

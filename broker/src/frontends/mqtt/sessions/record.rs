@@ -20,6 +20,8 @@ pub struct Record {
     /// Tells it from earlier and later sessions of its client.
     pub id: u64,
     pub vhost: String,
+    /// Whose connection had it last.
+    pub user: String,
     pub holder: Option<Holder>,
     /// How long it outlasts a connection.
     pub expiry: Duration,
