@@ -215,7 +215,7 @@ def test_shared_database(machine):
             )
             reader.run("CREATE ROLE")
             reader.export("POSTERN_DATABASE_URL")
-            reader.leave_out("postern doctor")
+            reader.run("postern doctor")
             reader.start("postern serve")
             reader.poll("curl")
             reader.run("GRANT")

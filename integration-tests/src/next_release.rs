@@ -26,8 +26,11 @@ pub const BUILD: Build = Build {
         OnlineMigration {
             name: "new_columns",
             change: SchemaChange::Expand(
-                "ALTER TABLE postern.messages ADD new_column bigint;
-                 ALTER TABLE postern.inbox ADD new_column bigint;
+                "DO $$ DECLARE found_table regclass; BEGIN
+                     FOR found_table IN SELECT oid FROM pg_class WHERE relnamespace = 'postern'::regnamespace AND relkind = 'r'
+                                 AND oid NOT IN (SELECT inhrelid FROM pg_inherits)
+                     LOOP EXECUTE format('ALTER TABLE %s ADD new_column bigint', found_table); END LOOP;
+                 END $$;
                  CREATE TABLE postern.scaffolding ()",
             ),
         },

@@ -2,7 +2,7 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
@@ -38,13 +38,34 @@ pub struct MessageFilter {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HeaderFilter {
     /// In any letter case.
     pub name: String,
     /// Without it, any value matches.
     pub value: Option<String>,
+}
+
+/// For a filter in a stored record, to which a later release may have added fields. Only a user's is read strictly.
+pub fn read_stored<'de, D: Deserializer<'de>>(
+    stored: D,
+) -> Result<Option<MessageFilter>, D::Error> {
+    fn keep_known(given: &mut Value, known: &Value) {
+        if let (Value::Object(given), Value::Object(known)) = (given, known) {
+            given.retain(|name, _| known.contains_key(name));
+            given
+                .iter_mut()
+                .for_each(|(name, value)| keep_known(value, &known[name]));
+        }
+    }
+    let known = MessageFilter {
+        header: Some(HeaderFilter::default()),
+        ..MessageFilter::default()
+    };
+    let mut given = Value::deserialize(stored)?;
+    keep_known(&mut given, &serde_json::json!(known));
+    serde_json::from_value(given).map_err(serde::de::Error::custom)
 }
 
 /// A filter that is ready for use.

@@ -113,11 +113,17 @@ pub fn problems_of(
         full(arguments, levels),
         dropping,
         dead,
-        unconsumed(figures, now),
+        unconsumed(figures, now).filter(|_| !is_celerys_delay_queue(&queue.name)),
     ]
     .into_iter()
     .flatten()
     .collect()
+}
+
+/// Celery parks a delayed task there, with no consumer, until it expires into the next queue.
+fn is_celerys_delay_queue(name: &str) -> bool {
+    let level = name.rsplit_once("celery_delayed_");
+    level.is_some_and(|(_, level)| level.parse::<u8>().is_ok())
 }
 
 fn full(arguments: &QueueArguments, levels: &Levels) -> Option<Problem> {

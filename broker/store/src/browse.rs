@@ -88,6 +88,7 @@ impl BrowseStore for PgBrowsing {
 
     async fn list_delayed(&self, queue: QueueId, start: TimeKey, size: PageSize) -> Listing {
         let sql = within_bytes!(
+            with "due_at, number, failures, expires_at",
             "due_at, number",
             "postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($4, $5) ORDER BY due_at, number LIMIT $3"
         );

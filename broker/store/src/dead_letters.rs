@@ -40,6 +40,7 @@ impl DeadLetterStore for PgDeadLetters {
 
     async fn dead_letters(&self, start: HandoffId, max_bytes: usize) -> Result<Vec<Letter>> {
         let sql = within_bytes!(
+            with "number, death",
             "number",
             "postern.dead_letters WHERE origin = $1 AND number >= $3 ORDER BY number LIMIT 2000"
         );

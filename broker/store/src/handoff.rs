@@ -75,6 +75,7 @@ impl Ids {
 macro_rules! first_due {
     () => {
         within_bytes!(
+            with "number, origin, ticket",
             "number, origin",
             "postern.handoffs WHERE queue_id = $1 AND (due <= now() OR origin <> ALL ($3))
              ORDER BY number, origin LIMIT 2000"

@@ -220,10 +220,8 @@ impl MessageStore for PgMessages {
 
     async fn due(&self, queue: QueueId, start: TimeKey, until: Timestamp, max_bytes: usize) -> Due {
         let sql = within_bytes!(
-            @ concat!(
-                "*, ", parts_of!(shared), " AS parts,
-                 (SELECT true FROM postern.cancellations WHERE message_id = substr(properties, 4, 16)) AS is_cancelled"
-            ),
+            with "due_at, number, failures, expires_at,
+                  (SELECT true FROM postern.cancellations WHERE message_id = substr(properties, 4, 16)) AS is_cancelled",
             "due_at, number",
             "postern.delayed WHERE queue_id = $1 AND (due_at, number) >= ($3, $4) AND due_at <= $5
              ORDER BY due_at, number LIMIT 2000"

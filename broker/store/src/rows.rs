@@ -25,10 +25,17 @@ macro_rules! parts_of {
 pub(super) use parts_of;
 
 /// Cuts a selection of messages' rows, in this order, off at `$2` bytes. Only those that stay get their parts.
+/// The result names its columns, since a prepared statement with `*` fails once a later release has added one.
 macro_rules! within_bytes {
     // For rows of `postern.messages`.
     (queued $order:literal, $($selection:literal),+) => {
-        within_bytes!(@ concat!("*, ", parts_of!(queued), " AS parts"), $order, $($selection),+)
+        within_bytes!(
+            @ concat!(
+                "seq, failures, expires_at, appended_at, dead_reason, properties, body, bytes_in_parts, ",
+                parts_of!(queued), " AS parts"
+            ),
+            $order, $($selection),+
+        )
     };
     // The same, but a row of over `$3` bytes comes without its body.
     (outlining $order:literal, $($selection:literal),+) => {
@@ -41,8 +48,15 @@ macro_rules! within_bytes {
             $order, $($selection),+
         )
     };
-    ($order:literal, $($selection:literal),+) => {
-        within_bytes!(@ concat!("*, ", parts_of!(shared), " AS parts"), $order, $($selection),+)
+    // For the other tables, with these further columns.
+    (with $columns:literal, $order:literal, $($selection:literal),+) => {
+        within_bytes!(
+            @ concat!(
+                $columns, ", size, properties, body, bytes_in_parts, body_origin, body_number, ",
+                parts_of!(shared), " AS parts"
+            ),
+            $order, $($selection),+
+        )
     };
     (@ $columns:expr, $order:literal, $($selection:literal),+) => {
         concat!(

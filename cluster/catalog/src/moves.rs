@@ -57,7 +57,8 @@ pub struct Selection {
     /// Those that are kept as dead, instead of the ready ones.
     pub is_of_dead: bool,
     pub seqs: Option<BTreeSet<u64>>,
-    /// Unlike other records it refuses unknown fields: to ignore a condition would move or delete too much.
+    /// A new condition needs a new level: an older node would skip it, and move too much.
+    #[serde(default, deserialize_with = "postern_protocol::filter::read_stored")]
     pub filter: Option<MessageFilter>,
     /// The filter sees the real values of what is masked.
     pub sees_unmasked: bool,

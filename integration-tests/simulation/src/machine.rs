@@ -32,6 +32,8 @@ pub struct Machine {
     /// Whether its next process is of the next release.
     pub is_upgraded: Cell<bool>,
     pub was_ever_upgraded: Cell<bool>,
+    /// The level may then have risen while it was no member.
+    pub was_ever_removed: Cell<bool>,
     settings: Settings,
     chance: Chance,
     network: Arc<Network>,
@@ -71,6 +73,7 @@ impl Machine {
             was_turned_away: Cell::new(false),
             is_upgraded: Cell::new(false),
             was_ever_upgraded: Cell::new(false),
+            was_ever_removed: Cell::new(false),
             settings: embedded::settings(&keys).expect("the settings are valid"),
             chance: chance.clone(),
             network: network.clone(),
@@ -138,6 +141,10 @@ impl Machine {
         match node::run(self.settings.clone(), outside, serving).await {
             Ok(()) => {}
             Err(ServeError::Cluster(ClusterError::NotAMember(_))) => self.was_turned_away.set(true),
+            Err(ServeError::Cluster(ClusterError::Level(_))) if self.was_ever_removed.get() => {
+                self.is_upgraded.set(true);
+                self.was_ever_upgraded.set(true);
+            }
             Err(error) => panic!("node {} cannot go on: {error}", self.id),
         }
         self.kill();

@@ -244,6 +244,7 @@ async fn strike(fault: Fault, victim: &Machine, length: Duration, world: &World)
             world.operate(Command::Rebalance).await;
         }
         Replace => {
+            victim.was_ever_removed.set(true);
             world.operate(Command::RemoveNode(id)).await;
             hold_down(victim, length, |_| {}).await;
         }

@@ -37,7 +37,12 @@ fn install(machine: &Machine, is_upgraded: bool) {
 /// Asks too early as well. A node that has only just gone back may still be listed as upgraded, and is rightly
 /// stopped if the level then rises; so that case is left out.
 pub async fn raise_level(world: &World) {
-    let has_old_node = || world.machines.iter().any(|it| !it.was_ever_upgraded.get());
+    let has_old_node = || {
+        world
+            .machines
+            .iter()
+            .any(|it| !it.was_ever_upgraded.get() && !it.was_ever_removed.get())
+    };
     let is_going_back = |it: &Rc<Machine>| it.was_ever_upgraded.get() && !it.is_upgraded.get();
     if world.machines.iter().any(is_going_back) {
         return;

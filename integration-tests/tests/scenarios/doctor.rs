@@ -115,6 +115,15 @@ fn a_pooler_must_keep_sessions_apart_and_have_enough() {
     let report = examine("session", "default_pool_size = 5");
     report.expect("pooler", "ok", "");
     report.expect("sessions", "problem", "only 5 could be opened");
+
+    postgres.sql("CREATE ROLE broker LOGIN CONNECTION LIMIT 20");
+    let pooler = PgBouncer::start(postgres.port, "session");
+    for _ in 0..2 {
+        wait_until("the pooler's sessions are idle", || {
+            postgres.number("SELECT count(*) FROM pg_stat_activity WHERE usename = 'broker' AND (query, state) <> ('DISCARD ALL', 'idle')") == 0
+        });
+        Report::of(&url_of_broker(pooler.port), &[]).expect("sessions", "ok", "leaves 20");
+    }
 }
 
 #[test]
@@ -127,7 +136,9 @@ fn a_standby_that_is_missing_or_alone_is_a_problem_and_no_session_is_left_waitin
     wait_until("it streams", || {
         primary.number("SELECT count(*) FROM pg_stat_replication") == 1
     });
-    Report::of(&primary.url(), &[]).expect("commit latency", "problem", "did not finish");
+    let report = Report::of(&primary.url(), &[]);
+    report.expect("commit latency", "problem", "did not finish");
+    report.expect("standby", "warning", "no commit was seen");
     wait_until("nothing waits", || {
         primary.number("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'") == 0
     });

@@ -33,3 +33,20 @@ fn the_node_sdk() {
 fn the_console_in_chromium() {
     play("integration-tests/console", "npm", &["test"]);
 }
+
+#[test]
+fn the_guides_examples() {
+    let pytest = [
+        "-m",
+        "pytest",
+        "--quiet",
+        "--maxfail=2",
+        "--noconftest",
+        "test_guides.py",
+    ];
+    let python = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../target/amqp-clients/venv/bin/python"
+    );
+    play("integration-tests/amqp", python, &pytest);
+}

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use lapin::options::BasicRejectOptions;
+use postern_integration_tests::amqp::Wait;
 use postern_integration_tests::faults::{self, Fault, World};
+use postern_integration_tests::mqtt::{Hello, PUBACK, Publish};
 use postern_integration_tests::next_release::{LEVEL, NEW_FEATURE, VERSION, with_new_fields};
 use postern_integration_tests::{
     Cluster, Consumer, Finished, Node, Postgres, Publisher, Target, each, next_program,
@@ -110,6 +113,73 @@ fn nodes_are_upgraded_one_by_one_and_can_go_back_until_the_level_rises() {
 }
 
 #[test]
+fn an_old_node_goes_on_with_every_feature_after_a_new_one_has_added_columns_and_fields() {
+    let mut cluster = Cluster::start(3);
+    use_many_features(&cluster, 1, "before");
+    restart_with(&mut cluster[2], next_program());
+    for (id, name) in [(1, "old"), (2, "new")] {
+        use_many_features(&cluster, id, name);
+    }
+    let log = String::from_utf8(cluster.postgres.log()).unwrap();
+    let is_fault = |line: &&str| line.contains("ERROR") && !line.contains("lock timeout");
+    assert_eq!(log.lines().find(is_fault), None);
+}
+
+/// Each kind of row is written and read.
+fn use_many_features(cluster: &Cluster, id: usize, name: &str) {
+    let (node, dead) = (&cluster[id], &format!("{name}-dead"));
+    let (api, mut client) = (node.api(), node.client());
+    client.declare(dead);
+    client.declare_with(
+        name,
+        json!({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead }),
+    );
+    cluster.postgres.sql(&format!(
+        "SELECT postern.publish('', '{name}', 'soon'::text, '{{\"h\": \"v\"}}', delay => '50 ms')"
+    ));
+    let mut consumer = node.amqp().consume(name, 1, json!({ "x-receipts": true }));
+    consumer.take().reject(BasicRejectOptions::default()).wait();
+    cluster.wait_for_queue(dead, "messages_ready", 1);
+    for state in ["ready", "dead", "delayed"] {
+        api.get(&format!("queues/%2F/{dead}/messages?state={state}"))
+            .expect(200);
+    }
+
+    let filter = json!({ "header": { "name": "h", "value": "v" } });
+    let order =
+        json!({ "vhost": "/", "queue": dead, "to_queue": name, "reason": "r", "filter": filter });
+    api.post("moves", order).expect(201);
+    let headers = consumer.take().properties.headers().clone().unwrap();
+    let receipt = headers.inner()["x-receipt"]
+        .as_long_string()
+        .unwrap()
+        .to_string();
+    assert_eq!(
+        cluster
+            .postgres
+            .sql(&format!("SELECT postern.ack('{receipt}')")),
+        "t"
+    );
+    cluster.wait_for_queue(name, "messages_unacked", 0);
+
+    let mut device = node.mqtt(Hello {
+        id: name,
+        is_lasting: true,
+        ..Hello::default()
+    });
+    device.ask(
+        &Publish {
+            is_retained: true,
+            ..Publish::new(name, "kept", 1)
+        }
+        .packet(),
+        PUBACK,
+    );
+    device.subscribe(name, 1);
+    assert_eq!(device.take_acked().text(), "kept");
+}
+
+#[test]
 fn a_mixed_cluster_breaks_no_promise_under_faults() {
     use Fault::*;
     let mut world = World::start();
@@ -142,16 +212,27 @@ fn a_migration_waits_for_a_backup_while_clients_go_on_and_survives_its_nodes_dea
     });
     publisher.wait_for_progress();
     backup.execute("COMMIT");
-    wait_until("it has begun the index", || {
-        has(&cluster.postgres, "new_index")
+    wait_until("it waits for the snapshot", || {
+        cluster[3]
+            .process()
+            .log()
+            .contains("migration=\"new_index\"")
     });
     publisher.wait_for_progress();
+    assert!(!has(&cluster.postgres, "new_index"));
     cluster[3].kill();
-    cluster
-        .postgres
-        .sql("SELECT pg_terminate_backend(pid) FROM pg_stat_progress_create_index");
-    cluster[3].spawn();
+    // What a build that is interrupted leaves.
+    let interrupted = "SET lock_timeout = '200ms'; CREATE INDEX CONCURRENTLY new_index ON postern.messages (new_column)";
+    assert!(
+        cluster
+            .postgres
+            .try_sql(interrupted)
+            .stderr
+            .contains("lock timeout")
+    );
+    assert!(has(&cluster.postgres, "new_index"));
     report.execute("COMMIT");
+    cluster[3].spawn();
     cluster[3].wait_until_ready();
 
     let indexed = "SELECT string_agg(indrelid::regclass || ' ' || indisvalid, ', ' ORDER BY indrelid) FROM pg_index
@@ -244,4 +325,26 @@ fn a_new_database_starts_at_the_highest_level_and_a_restore_keeps_it() {
     new[1].start();
     assert_eq!(level(&new[1]), LEVEL.0);
     assert_eq!(new[1].client().drain("q"), [0, 1, 2]);
+}
+
+#[test]
+fn a_backup_from_before_an_upgrade_restores_after_going_back_and_brings_its_level_to_a_new_database()
+ {
+    let [mut backup, mut live] = [(); 2].map(|()| Cluster::start(1));
+    backup[1].client().declare("q");
+    backup[1].client().publish_all("q", 0..3);
+    backup[1].stop();
+    restart_with(&mut live[1], next_program());
+    live[1].stop();
+    live[1].wipe();
+    let mut empty = Cluster::new(1);
+
+    for (target, program) in [(&mut live, postern_program()), (&mut empty, next_program())] {
+        target[1].program = program;
+        let restore = ["restore", "--yes", "--from", &backup.postgres.url()];
+        run(&mut target[1].command(&restore), b"").output();
+        target[1].program = postern_program();
+        target[1].start();
+        assert_eq!(target[1].client().drain("q"), [0, 1, 2]);
+    }
 }

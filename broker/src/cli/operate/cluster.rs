@@ -117,7 +117,8 @@ fn raise_level(api: &Api, consent: &Consent) -> Result<(), CliError> {
         consent.ask(&format!(
             "raise the cluster level to {highest}, after which no node can go back to the old version"
         ))?;
-        state = api.post(&["cluster", "level", "raise"], &json!({}))?;
+        let agreed = [("level", Some(highest.to_string()))];
+        state = api.post_with(&["cluster", "level", "raise"], &agreed, &[])?;
     }
     note(&describe_level(&state));
     if api.prints_json {

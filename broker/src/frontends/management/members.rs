@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use postern_catalog::{Catalog, Command, NodeId, Outcome, Quota};
+use postern_catalog::{Catalog, Command, Level, NodeId, Outcome, Quota};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::answer::{created_if, no_content, node_name};
 use super::caller::{Administrator, Caller, Monitor};
 use crate::admin::Entry;
-use crate::frontends::web::{Answer, ApiError, Path, Route, ok};
+use crate::frontends::web::{Answer, ApiError, Path, Query, Route, ok};
 
 /// What the node's settings say of how the cluster may grow.
 pub struct ClusterLimits {
@@ -38,7 +38,7 @@ pub fn routes() -> Vec<Route> {
             .answers::<ClusterLevel>(200, "The level"),
         Route::post("/api/cluster/level/raise", raise_level)
             .summary("Finish an upgrade: turn on the new version's formats, which cannot be undone")
-            .answers::<ClusterLevel>(200, "The level is as high as the members support")
+            .answers::<ClusterLevel>(200, "The level afterwards")
             .or(409, "A member is not running, or has not been upgraded"),
         Route::post("/api/rebalance/queues", rebalance)
             .summary("Spread the queues evenly over the nodes")
@@ -160,11 +160,19 @@ async fn show_level(caller: Monitor) -> Answer {
     ok(ClusterLevel::of(&caller.cluster.catalog()))
 }
 
-async fn raise_level(caller: Administrator) -> Answer {
-    let highest = caller.cluster.catalog().highest_level();
-    let name = highest.to_string();
+#[derive(Deserialize, JsonSchema)]
+struct WantedLevel {
+    /// By default, the highest that any member supports.
+    level: Option<u32>,
+}
+
+async fn raise_level(caller: Administrator, Query(wanted): Query<WantedLevel>) -> Answer {
+    let level = wanted
+        .level
+        .map_or_else(|| caller.cluster.catalog().highest_level(), Level);
+    let name = level.to_string();
     let entry = Entry::new("cluster.raise_level", "", &name);
-    caller.change(entry, Command::RaiseLevel(highest)).await?;
+    caller.change(entry, Command::RaiseLevel(level)).await?;
     ok(ClusterLevel::of(&caller.cluster.catalog()))
 }
 

@@ -34,7 +34,7 @@ impl Worker for Acquirer {
 
         // A statement of its own: the snapshot of the raise predates the writes that it waited for.
         let read = sqlx::query(
-            "SELECT state.*
+            "SELECT version, fence, messages, bytes, dead, delayed, positions
              FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (id, position)
              LEFT JOIN LATERAL (SELECT * FROM postern.queue_states WHERE queue_id = wanted.id
                                 ORDER BY version DESC LIMIT 1) state ON true

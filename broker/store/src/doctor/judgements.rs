@@ -25,6 +25,10 @@ pub fn privileges(survey: &Survey) -> Finding {
                 "Run: CREATE SCHEMA postern AUTHORIZATION {role}; or: GRANT CREATE ON DATABASE {database} TO {role};"
             ),
         ),
+        _ if !survey.may_use_plpgsql => check.problem(
+            format!("The role {role} may not create functions in PL/pgSQL."),
+            format!("Run: GRANT USAGE ON LANGUAGE plpgsql TO {role};"),
+        ),
         (None, true, true) => check.ok(format!("The role {role} may create tables in the schema postern.")),
         (None, true, false) => check.ok(format!("The role {role} may create the schema postern.")),
     }
@@ -43,14 +47,19 @@ pub fn free_sessions(survey: &Survey, needed: i64) -> Finding {
     SESSIONS.problem(found, advice)
 }
 
-pub fn standby(survey: &Survey) -> Finding {
+/// An ordinary role cannot see which replication connection is synchronous, so only a commit shows that one is.
+pub fn standby(survey: &Survey, has_committed: bool) -> Finding {
     let check = Check("standby");
     match (survey.wants_standby, survey.replication_connections) {
         (true, 0) => check.problem(
             "synchronous_standby_names is set, but no standby is connected, so no commit can finish.",
             "Start the standby, or clear synchronous_standby_names.",
         ),
-        (true, _) => check.ok("Commits wait for a synchronous standby."),
+        (true, _) if has_committed => check.ok("Commits wait for a synchronous standby, and it answers."),
+        (true, _) => check.warning(
+            "synchronous_standby_names is set, but no commit was seen to reach that standby.",
+            "Check that pg_stat_replication lists a standby whose sync_state is sync or quorum.",
+        ),
         (false, _) => check.warning(
             "There is no synchronous standby. If the database's machine is lost, confirmed messages can be lost with it.",
             "In production, set synchronous_standby_names, unless the server's storage is replicated synchronously.",

@@ -48,21 +48,25 @@ impl Examination<'_> {
         servers: &'s [Server],
         findings: &mut Vec<Finding>,
     ) -> Option<(&'s Server, PgConnection)> {
-        let mut primary = None;
+        let (mut primary, mut primary_started_at) = (None, String::new());
         let mut failures = Vec::new();
         for server in servers {
             match self.connect(server).await {
-                Ok((connection, true)) if primary.is_none() => {
+                Ok((connection, Some(started_at))) if primary.is_none() => {
                     findings.push(CONNECTION.ok(format!("{server} is the primary.")));
                     primary = Some((server, connection));
+                    primary_started_at = started_at;
                 }
-                Ok((connection, takes_writes)) => {
-                    findings.push(match takes_writes {
-                        true => CONNECTION.problem(
+                Ok((connection, started_at)) => {
+                    findings.push(match started_at {
+                        None => CONNECTION.ok(format!("{server} is a standby, or is read-only.")),
+                        Some(time) if time == primary_started_at => {
+                            CONNECTION.ok(format!("{server} is the same primary."))
+                        }
+                        Some(_) => CONNECTION.problem(
                             format!("{server} accepts writes too."),
                             "List only one primary and its standbys in database_url.",
                         ),
-                        false => CONNECTION.ok(format!("{server} is a standby, or is read-only.")),
                     });
                     _ = within(STALL_LIMIT, connection.close()).await;
                 }
@@ -90,10 +94,12 @@ impl Examination<'_> {
         primary
     }
 
-    /// Also returns whether the server takes writes.
-    async fn connect(&self, server: &Server) -> Result<(PgConnection, bool)> {
+    /// Also returns when the server started, if it takes writes.
+    async fn connect(&self, server: &Server) -> Result<(PgConnection, Option<String>)> {
         let mut connection = log_in(server, self.deadline).await?;
-        let asking = raw_sql("SELECT current_setting('transaction_read_only') = 'off'");
+        let asking = raw_sql(
+            "SELECT CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END",
+        );
         let row = within(self.deadline, asking.fetch_one(&mut connection)).await?;
         Ok((connection, row.try_get(0)?))
     }
@@ -127,21 +133,22 @@ impl Examination<'_> {
         {
             sessions = shortage;
         }
-        let standby = judgements::standby(&survey);
-        let can_commit = standby.severity != Severity::Problem;
+        // In a shared session, a commit that hangs could not be told from another client's.
+        let would_hang = survey.wants_standby && survey.replication_connections == 0;
+        let timed = match has_own_session && !would_hang {
+            true => Some(trials::time_commits(server, connection).await),
+            false => None,
+        };
         findings.extend([
             sessions,
             pooler,
-            standby,
+            judgements::standby(&survey, matches!(timed, Some(Ok(_)))),
             judgements::fsync(&hazards),
             judgements::publications(&hazards, self.allows_publication),
             judgements::logging(&hazards),
             judgements::tls(protection, server.is_local()),
         ]);
-        // In a shared session, a commit that hangs could not be told from another client's.
-        if can_commit && has_own_session {
-            findings.push(trials::commit_latency(server, connection).await);
-        }
+        findings.extend(timed.map(trials::commit_latency));
         Ok(findings)
     }
 

@@ -12,6 +12,7 @@ pub struct Survey {
     pub role: String,
     pub has_schema: bool,
     pub may_create: bool,
+    pub may_use_plpgsql: bool,
     /// One that owns a table of Postern's, and of which this role is no member.
     pub other_owner: Option<String>,
     pub has_levels: bool,
@@ -29,7 +30,10 @@ impl Survey {
             "WITH me AS (SELECT * FROM pg_roles WHERE rolname = session_user),
                   here AS (SELECT * FROM pg_database WHERE datname = current_database()),
                   others AS (SELECT * FROM pg_stat_activity
-                             WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()),
+                             WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
+                               -- A pooler hands its idle sessions to the role's next clients.
+                               AND (usename = session_user AND datname = current_database()
+                                    AND state = 'idle' AND query = 'DISCARD ALL') IS NOT TRUE),
                   limits (name, free) AS (
                       SELECT 'max_connections', current_setting('max_connections')::int - (SELECT count(*) FROM others)
                              - CASE WHEN rolsuper THEN 0
@@ -47,6 +51,7 @@ impl Survey {
                     schema IS NOT NULL AS has_schema,
                     coalesce(has_schema_privilege(schema, 'CREATE') AND has_schema_privilege(schema, 'USAGE'),
                              has_database_privilege(current_database(), 'CREATE')) AS may_create,
+                    has_language_privilege('plpgsql', 'USAGE') AS may_use_plpgsql,
                     (SELECT min(relowner::regrole::text) FROM pg_class
                      WHERE relnamespace = schema AND NOT pg_has_role(relowner, 'USAGE')) AS other_owner,
                     EXISTS (SELECT FROM pg_class WHERE relnamespace = schema AND relname = 'cluster_level') AS has_levels,
@@ -65,6 +70,7 @@ impl Survey {
             role: row.try_get("role")?,
             has_schema: row.try_get("has_schema")?,
             may_create: row.try_get("may_create")?,
+            may_use_plpgsql: row.try_get("may_use_plpgsql")?,
             other_owner: row.try_get("other_owner")?,
             has_levels: row.try_get("has_levels")?,
             wants_standby: row.try_get("wants_standby")?,

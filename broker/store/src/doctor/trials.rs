@@ -68,9 +68,9 @@ pub async fn open_all_sessions(server: &Server, needed: i64) -> Result<(), Findi
     ))
 }
 
-pub async fn commit_latency(server: &Server, connection: &mut PgConnection) -> Finding {
+pub fn commit_latency(timed: Result<Duration>) -> Finding {
     let check = Check("commit latency");
-    match time_commits(server, connection).await {
+    match timed {
         Ok(median) => {
             let found = format!("A commit takes {median:.1?}, at the median of {COMMITS}.");
             match median < SLOW_COMMIT {
@@ -92,7 +92,8 @@ pub async fn commit_latency(server: &Server, connection: &mut PgConnection) -> F
     }
 }
 
-async fn time_commits(server: &Server, connection: &mut PgConnection) -> Result<Duration> {
+/// Returns the median.
+pub async fn time_commits(server: &Server, connection: &mut PgConnection) -> Result<Duration> {
     let asking = raw_sql("SELECT pg_backend_pid()").fetch_one(&mut *connection);
     let process: i32 = within(STALL_LIMIT, asking).await?.try_get(0)?;
     let mut times = Vec::new();

@@ -27,9 +27,17 @@ CREATE TABLE postern.mqtt_retained (
 
 CREATE INDEX mqtt_retained_by_expiry ON postern.mqtt_retained (expires_at) WHERE expires_at IS NOT NULL;
 
+-- The functions' arguments. The tables' own row types would change with every column that is added.
+CREATE TYPE postern.mqtt_session AS (
+    vhost_id bigint, version bigint, holder_run bigint, due_at bigint, client_id bytea, record bytea, handshakes bytea
+);
+CREATE TYPE postern.mqtt_retained_message AS (
+    vhost_id bigint, expires_at bigint, topic bytea, properties bytea, body bytea
+);
+
 -- Returns 'saved', 'repeated' or 'refused'. A NULL record stays as it is, and NULL handshakes delete the row.
 -- A repeat writes too, and so waits for a standby that may lack the first attempt.
-CREATE FUNCTION postern.save_mqtt_session(expected bigint, given postern.mqtt_sessions) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION postern.save_mqtt_session(expected bigint, given postern.mqtt_session) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     stored bigint;
 BEGIN
@@ -42,7 +50,8 @@ BEGIN
     ELSIF given.handshakes IS NULL THEN
         DELETE FROM postern.mqtt_sessions WHERE (vhost_id, client_id) = (given.vhost_id, given.client_id);
     ELSIF stored IS NULL THEN
-        INSERT INTO postern.mqtt_sessions VALUES (given.*) ON CONFLICT DO NOTHING;
+        INSERT INTO postern.mqtt_sessions (vhost_id, version, holder_run, due_at, client_id, record, handshakes)
+        VALUES (given.*) ON CONFLICT DO NOTHING;
     ELSE
         UPDATE postern.mqtt_sessions
         SET version = given.version, holder_run = given.holder_run, due_at = given.due_at,
@@ -54,12 +63,13 @@ END
 $$;
 
 -- An empty body removes the topic's message.
-CREATE FUNCTION postern.retain(given postern.mqtt_retained) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION postern.retain(given postern.mqtt_retained_message) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF given.body = '' THEN
         DELETE FROM postern.mqtt_retained WHERE (vhost_id, topic) = (given.vhost_id, given.topic);
     ELSE
-        INSERT INTO postern.mqtt_retained VALUES (given.*) ON CONFLICT (vhost_id, topic)
+        INSERT INTO postern.mqtt_retained (vhost_id, expires_at, topic, properties, body)
+        VALUES (given.*) ON CONFLICT (vhost_id, topic)
         DO UPDATE SET expires_at = excluded.expires_at, properties = excluded.properties, body = excluded.body;
     END IF;
 END

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use postern_catalog::Level;
 use postern_seams::Random;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, raw_sql};
 
@@ -46,7 +47,7 @@ const MERGED: [&str; 7] = [
 const MESSAGE_IDS: &str = "(SELECT queue_id, substr(properties, 4, 16) FROM postern.messages
     UNION ALL SELECT queue_id, substr(properties, 4, 16) FROM postern.delayed
     UNION ALL SELECT queue_id, substr(properties, 4, 16) FROM postern.handoffs WHERE properties <> ''
-    UNION ALL SELECT NULL, uuid_send(message_id) FROM postern.inbox) ids";
+    UNION ALL SELECT NULL, uuid_send(message_id) FROM postern.inbox) ids (queue_id, message_id)";
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -58,10 +59,6 @@ pub enum RestoreError {
         "a node is using {0}, or the two URLs name one database. Nothing has been restored: stop every node first"
     )]
     InUse(&'static str),
-    #[error(
-        "another session holds a lock that the schema change {0} needs. Nothing has been restored: try again when it has ended"
-    )]
-    Locked(&'static str),
     #[error(transparent)]
     Target(#[from] StoreError),
 }
@@ -79,7 +76,7 @@ pub struct Restored {
     pub later_messages: i64,
 }
 
-/// Both schemas are first upgraded to this version, and to the higher of their levels.
+/// Both schemas are first upgraded to this version. The level becomes the backup's, but a cluster's never falls.
 pub async fn restore(
     backup_url: &str,
     target_url: &str,
@@ -109,7 +106,7 @@ pub async fn restore(
         build.expand_schema(pool, DEADLINE).await
     };
     let level = upgrade(&backup).await.map_err(RestoreError::Backup)?;
-    let level = level.max(upgrade(&target).await?);
+    upgrade(&target).await?;
     let mut from = take_alone(&backup)
         .await
         .map_err(RestoreError::Backup)?
@@ -117,17 +114,7 @@ pub async fn restore(
     let mut to = take_alone(&target)
         .await?
         .ok_or(RestoreError::InUse("the database"))?;
-    for connection in [&mut from, &mut to] {
-        let raising = sqlx::query("UPDATE postern.cluster_level SET level = $1");
-        raising
-            .bind(i64::from(level.0))
-            .execute(&mut *connection)
-            .await?;
-        if let Some(held_up) = build.try_migrate(connection, level, DEADLINE).await? {
-            return Err(RestoreError::Locked(held_up));
-        }
-    }
-    let restored = copy_all(&mut from, &mut to).await?;
+    let restored = copy_all(&mut from, &mut to, level).await?;
     _ = tokio::join!(from.close(), to.close());
     Ok(restored)
 }
@@ -145,6 +132,7 @@ async fn take_alone(pool: &DbPool) -> Result<Option<PgConnection>, StoreError> {
 async fn copy_all(
     from: &mut PgConnection,
     to: &mut PgConnection,
+    level: Level,
 ) -> Result<Restored, RestoreError> {
     raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         .execute(&mut *from)
@@ -160,7 +148,12 @@ async fn copy_all(
     let replaced = REPLACED.map(|table| format!("postern.{table}"));
     let staging = "BEGIN; CREATE TEMPORARY TABLE backup_ids (queue_id bigint, message_id bytea) ON COMMIT DROP";
     run(to, staging.into()).await?;
-    copy(from, MESSAGE_IDS, to, "backup_ids").await?;
+    let leveling = "UPDATE postern.cluster_level SET level = $1 WHERE level < $1 OR NOT EXISTS (SELECT FROM postern.cluster)";
+    sqlx::query(leveling)
+        .bind(i64::from(level.0))
+        .execute(&mut *to)
+        .await?;
+    copy(from, MESSAGE_IDS, to, "backup_ids", "queue_id, message_id").await?;
     let setting_aside = include_str!("later_messages.sql");
     run(
         to,
@@ -173,16 +166,18 @@ async fn copy_all(
     let counting = sqlx::query_scalar("SELECT count(*) FROM later_messages");
     let later_messages = counting.fetch_one(&mut *to).await?;
     for table in &replaced {
-        copy(from, table, to, table).await?;
+        copy_table(from, table, to, table).await?;
     }
     for table in MERGED {
         let staged = format!("pg_temp.backup_{table}");
         run(
             to,
-            format!("CREATE TABLE {staged} (LIKE postern.{table}) ON COMMIT DROP"),
+            format!(
+                "CREATE TABLE {staged} (LIKE postern.{table} INCLUDING DEFAULTS) ON COMMIT DROP"
+            ),
         )
         .await?;
-        copy(from, &format!("postern.{table}"), to, &staged).await?;
+        copy_table(from, &format!("postern.{table}"), to, &staged).await?;
         run(to, format!("ANALYZE {staged}")).await?;
     }
     // Handoffs and bodies are named by these ids, so none may be given out again.
@@ -207,19 +202,44 @@ async fn run(connection: &mut PgConnection, statements: String) -> sqlx::Result<
         .map(drop)
 }
 
+/// One side may have columns that a later release has added, and that this one can do without.
+async fn copy_table(
+    from: &mut PgConnection,
+    source: &str,
+    to: &mut PgConnection,
+    target: &str,
+) -> sqlx::Result<()> {
+    let mut shared = columns_of(from, source).await?;
+    let wanted = columns_of(to, target).await?;
+    shared.retain(|column| wanted.contains(column));
+    copy(from, source, to, target, &shared.join(", ")).await
+}
+
+async fn columns_of(connection: &mut PgConnection, table: &str) -> sqlx::Result<Vec<String>> {
+    let listing = "SELECT quote_ident(attname) FROM pg_attribute
+                   WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped";
+    sqlx::query_scalar(listing)
+        .bind(table)
+        .fetch_all(connection)
+        .await
+}
+
 /// The query takes in the table's segments.
 async fn copy(
     from: &mut PgConnection,
     source: &str,
     to: &mut PgConnection,
     target: &str,
+    columns: &str,
 ) -> sqlx::Result<()> {
     const CHUNK_BYTES: usize = 1 << 20;
     let mut rows = from
-        .copy_out_raw(&format!("COPY (SELECT * FROM {source}) TO STDOUT BINARY"))
+        .copy_out_raw(&format!(
+            "COPY (SELECT {columns} FROM {source}) TO STDOUT BINARY"
+        ))
         .await?;
     let mut writing = to
-        .copy_in_raw(&format!("COPY {target} FROM STDIN BINARY"))
+        .copy_in_raw(&format!("COPY {target} ({columns}) FROM STDIN BINARY"))
         .await?;
     let mut chunk = Vec::new();
     while let Some(row) = rows.try_next().await? {

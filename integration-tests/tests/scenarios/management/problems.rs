@@ -9,7 +9,14 @@ fn the_queues_that_need_a_look_are_listed_worst_first() {
     let cluster = Cluster::start(1);
     let api = cluster[1].api();
     let amqp = cluster[1].amqp();
-    for queue in ["held", "rejecting", "fine", "waiting", "waiting-long"] {
+    for queue in [
+        "held",
+        "rejecting",
+        "fine",
+        "waiting",
+        "waiting-long",
+        "celery_delayed_3",
+    ] {
         declare(&api, queue, json!({}));
     }
     publish(&api, "held", &["a", "b"]);
@@ -20,6 +27,7 @@ fn the_queues_that_need_a_look_are_listed_worst_first() {
     let mut in_hand = busy.take();
 
     publish(&api, "waiting", &["a"]);
+    publish(&api, "celery_delayed_3", &["a"]);
     publish(&api, "waiting-long", &["a", "b"]);
     declare(&api, "bytes", json!({ "x-max-length-bytes": 10 }));
     publish(&api, "bytes", &["1234", "5678"]);

@@ -1,11 +1,14 @@
 //! Changes the schema while nodes of two releases serve: it expands first, and contracts once the level has risen.
 
+mod indexes;
+
 use std::time::Duration;
 
 use postern_catalog::{Level, Release};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, raw_sql};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, raw_sql};
 use tokio::time::sleep;
 
+use self::indexes::LOCK_NOT_AVAILABLE;
 use crate::database::{DbPool, within};
 use crate::error::{Result, StoreError};
 use crate::rows::cluster_level;
@@ -18,15 +21,11 @@ const LOCK_PATIENCE: &str = "100ms";
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// Ample for a change that touches no rows, and too short to rewrite or scan a large table.
 const LONGEST_STATEMENT: &str = "2s";
-const LONGEST_INDEX_BUILD: Duration = Duration::from_secs(24 * 3600);
 /// Longer than a lease, so that no node still serves without knowing the level.
 const CONTRACTION_DELAY: Duration = Duration::from_secs(3);
-const INDEXING_LOCK: i64 = i64::from_be_bytes(*b"postern\x01");
 
-const LOCK_NOT_AVAILABLE: &str = "55P03";
 const UNIQUE_VIOLATION: &str = "23505";
 const QUERY_CANCELED: &str = "57014";
-const UNDEFINED_TABLE: &str = "42P01";
 
 pub struct OnlineMigration {
     /// An SQL identifier. An index gets it as its name.
@@ -136,7 +135,7 @@ impl Build {
     }
 
     /// Runs all but the contractions above `level`. Returns the name of one that could not have its lock.
-    pub(crate) async fn try_migrate(
+    async fn try_migrate(
         &self,
         connection: &mut PgConnection,
         level: Level,
@@ -152,8 +151,7 @@ impl Build {
                     run_briefly(connection, name, sql, deadline).await?
                 }
                 SchemaChange::Index { table, definition } => {
-                    let building = build_index(connection, name, table, definition);
-                    within(LONGEST_INDEX_BUILD, building).await?
+                    indexes::build(connection, name, table, definition).await?
                         && run_briefly(connection, name, "", deadline).await?
                 }
             };
@@ -190,69 +188,4 @@ async fn run_briefly(
         Some(QUERY_CANCELED) => Err(StoreError::SlowMigration(name)),
         _ => Err(error.into()),
     }
-}
-
-/// Returns false while another node builds one. To wait for that node would deadlock, since a build waits for every
-/// statement that began before it.
-async fn build_index(
-    connection: &mut PgConnection,
-    name: &str,
-    table: &str,
-    definition: &str,
-) -> sqlx::Result<bool> {
-    let locking = sqlx::query_scalar("SELECT pg_try_advisory_lock($1)").bind(INDEXING_LOCK);
-    if !locking.fetch_one(&mut *connection).await? {
-        return Ok(false);
-    }
-    tracing::info!(
-        index = name,
-        "building an index, which first waits for the transactions that are open; other nodes go on serving"
-    );
-    build_index_on(connection, name, table, definition).await?;
-    // A segment that is created from now on copies the index, under a name of PostgreSQL's choice.
-    let lacking = sqlx::query_scalar(
-        "SELECT relname::text FROM pg_inherits JOIN pg_class segment ON segment.oid = inhrelid
-         WHERE inhparent = ('postern.' || $1)::regclass AND NOT EXISTS (
-             SELECT FROM pg_index WHERE indrelid = inhrelid AND indisvalid
-                AND split_part(pg_get_indexdef(indexrelid), ' USING ', 2)
-                    = split_part(pg_get_indexdef(('postern.' || $2)::regclass), ' USING ', 2))",
-    );
-    let lacking = lacking.bind(table).bind(name).fetch_all(&mut *connection);
-    let segments: Vec<String> = lacking.await?;
-    for segment in segments {
-        let name = format!("{segment}_{name}");
-        match build_index_on(connection, &name, &segment, definition).await {
-            // The leader has dropped the segment meanwhile.
-            Err(sqlx::Error::Database(cause))
-                if cause.code().as_deref() == Some(UNDEFINED_TABLE) => {}
-            outcome => outcome?,
-        }
-    }
-    Ok(true)
-}
-
-/// A build that was interrupted leaves an invalid index behind.
-async fn build_index_on(
-    connection: &mut PgConnection,
-    name: &str,
-    table: &str,
-    definition: &str,
-) -> sqlx::Result<()> {
-    let looking =
-        "SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass('postern.' || $1)";
-    let found = sqlx::query(looking)
-        .bind(name)
-        .fetch_optional(&mut *connection)
-        .await?;
-    if found.map(|row| row.try_get(0)).transpose()? != Some(true) {
-        for statement in [
-            format!("DROP INDEX CONCURRENTLY IF EXISTS postern.{name}"),
-            format!("CREATE INDEX CONCURRENTLY {name} ON postern.{table} {definition}"),
-        ] {
-            raw_sql(AssertSqlSafe(statement))
-                .execute(&mut *connection)
-                .await?;
-        }
-    }
-    Ok(())
 }
