@@ -1,32 +1,8 @@
-//! What a release of Postern can read, and the level that says what a cluster may write.
+//! What a release of Postern can read, and so in which clusters it can serve.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
-
-use crate::Command;
-
-/// The commands and formats that a cluster may use. It rises once every member can read the next, and never falls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Level(pub u32);
-
-impl Level {
-    pub const FIRST: Self = Self(1);
-}
-
-/// That of whatever was stored before there were levels.
-impl Default for Level {
-    fn default() -> Self {
-        Self::FIRST
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
+use crate::{Command, Level, NodeRelease};
 
 pub type AmendFrame = fn(&[u8]) -> Vec<u8>;
 
@@ -92,13 +68,6 @@ impl Release {
             highest_level: *self.levels.end(),
         }
     }
-}
-
-/// What a node tells the others of its release.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NodeRelease {
-    pub version: String,
-    pub highest_level: Level,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -127,7 +127,7 @@ fn a_trusted_certificate_logs_in_the_user_that_it_names() {
         external(&cluster[1], Some(&others[0]))
             .err()
             .unwrap()
-            .contains(r#"no user "CN=eve,O=Shop""#)
+            .contains(r#"user "CN=eve,O=Shop", who does not exist"#)
     );
     assert!(
         others

@@ -253,7 +253,7 @@ fn what_waits_or_has_failed_is_shown_and_is_replayed_as_it_was_published() {
             b""
         )
         .stderr
-        .contains("Handed 2 messages back")
+        .contains("Queued 2 messages to be routed again")
     );
     let lost = client.take_acked();
     assert_eq!(

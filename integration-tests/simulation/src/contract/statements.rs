@@ -272,7 +272,7 @@ impl Script {
         self.note(
             "dead summaries",
             messages
-                .dead_summaries(SOURCE, Vec::from_iter(span.clone()))
+                .dead_summaries(SOURCE, Vec::from_iter(span.clone().take(STEPS as usize)))
                 .await,
         );
         self.note(

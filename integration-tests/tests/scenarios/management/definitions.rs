@@ -234,11 +234,15 @@ fn a_likely_slip_is_named() {
         ),
         ("eu.#", "eu.# ", "white space in its routing_key"),
         ("^orders$", "^orders$ ", "white space in its pattern"),
-        ("x-message-ttl", "message-ttl", "is not \"x-message-ttl\""),
+        (
+            "x-message-ttl",
+            "message-ttl",
+            "did you mean \"x-message-ttl\"",
+        ),
         (
             "\"arguments\": {}",
             "\"arguments\": { \"X-Match\": \"any\" }",
-            "is not \"x-match\"",
+            "did you mean \"x-match\"",
         ),
         (
             "\"arguments\": {}",
