@@ -19,7 +19,10 @@ lay_out_tree() {
 
     # With the checkout's paths, so that the links between the pages work.
     (cd "$root" && cp -R --parents README.md docs protocol/clients/{go,node}/README.md "$share/doc/postern")
-    cp -R "$root"/deploy/{postern.toml,secrets.env,haproxy.cfg,kubernetes.yaml,prometheus,grafana} "$share/postern"
+    # The source is not packed, so a link to it becomes its text.
+    find "$share/doc/postern" -name '*.md' -exec \
+        sed -i -E 's#\[([^]]*)\]\((\.\./)+(broker|cluster|deploy|integration-tests|protocol/src|\.clippy)[^)]*\)#\1#g' {} +
+    cp -R "$root"/deploy/{postern.toml,secrets.env,postgresql.conf,haproxy.cfg,kubernetes.yaml,prometheus,grafana} "$share/postern"
     chmod -R u=rwX,go=rX "$tree"
 }
 

@@ -24,3 +24,25 @@ def test_a_protocols_example_prints_what_its_page_says(page, port, variable):
         [sys.executable, "-c", example], capture_output=True, text=True, timeout=PATIENCE, check=False
     )
     assert ran.stdout.strip() == printed, ran.stderr
+
+
+def anchors_of(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    root = (SUITE / "../..").resolve()
+    pages = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("protocol/clients/*/README.md")]
+    links = [
+        (page, (page.parent / path) if path else page, anchor)
+        for page in pages
+        for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text())
+    ]
+    assert len(links) > len(pages)
+    assert not [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]

@@ -52,9 +52,12 @@ pub async fn finish_founding(
         level: stored.map(|stored| stored.level).unwrap_or_default(),
     })
     .await?;
-    tracing::info!(
-        generation,
-        "created the cluster from the copy of its catalog in the database"
-    );
+    match records.len() {
+        0 => tracing::info!(generation, "created a new cluster"),
+        _ => tracing::info!(
+            generation,
+            "created the cluster from the copy of its catalog in the database"
+        ),
+    }
     Ok(())
 }

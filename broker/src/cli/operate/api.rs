@@ -248,9 +248,15 @@ impl Api {
             return Ok(answer);
         }
         let reason = answer["reason"].as_str().ok_or(CliError::NotPostern)?;
+        let reason = match &self.user {
+            Some(user) if status == StatusCode::UNAUTHORIZED => format!(
+                "{reason}. The command tried the user {user:?}; give --user and --ask-password, or set POSTERN_USER and POSTERN_PASSWORD"
+            ),
+            _ => reason.to_owned(),
+        };
         Err(CliError::Api {
             status: status.as_u16(),
-            reason: reason.to_owned(),
+            reason,
         })
     }
 

@@ -13,6 +13,7 @@ use crate::cli::CliError;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const FIRST_RELEASE: &str = "These nodes run the first release, which has no cluster level. To upgrade them, stop them all, and start them with the new version.";
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -103,12 +104,12 @@ fn print_status(api: &Api) -> Result<(), CliError> {
             nodes.join(", ")
         ));
     }
-    note(&describe_level(&api.get(&["cluster", "level"])?));
+    note(&level_of(api)?.map_or(FIRST_RELEASE.into(), |state| describe_level(&state)));
     Ok(())
 }
 
 fn raise_level(api: &Api, consent: &Consent) -> Result<(), CliError> {
-    let mut state = api.get(&["cluster", "level"])?;
+    let mut state = level_of(api)?.ok_or(CliError::Check(FIRST_RELEASE.into()))?;
     if state["level"] != state["highest_level"] {
         if state["obstacle"].is_string() {
             return Err(CliError::Check(describe_level(&state)));
@@ -125,6 +126,14 @@ fn raise_level(api: &Api, consent: &Consent) -> Result<(), CliError> {
         print_json(&state)?;
     }
     Ok(())
+}
+
+/// `None` if the node runs the first release.
+fn level_of(api: &Api) -> Result<Option<Value>, CliError> {
+    match api.get(&["cluster", "level"]) {
+        Err(CliError::Api { status: 404, .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 fn describe_level(state: &Value) -> String {

@@ -20,7 +20,7 @@ use super::steps::{Awaited, Steps};
 use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscribing};
 use super::terms::Terms;
 use crate::frontends::connection::{Outlet, SessionDriver};
-use crate::session::{Client, Loader, Notice, Outcome, Session, Tags};
+use crate::session::{Loader, Notice, Outcome, Session, Tags};
 
 /// The session comes back with the packet that answers the change.
 type Changed = (Box<Stored>, Result<Vec<u8>, Failure>);
@@ -29,7 +29,6 @@ pub struct Connected {
     resources: Arc<MqttResources>,
     terms: Terms,
     pub client_id: String,
-    client: Client,
     pub driver: SessionDriver<Awaited, Changed>,
     /// `None` while a SUBSCRIBE or an UNSUBSCRIBE has it. Nothing is delivered meanwhile.
     stored: Option<Box<Stored>>,
@@ -64,8 +63,7 @@ impl Connected {
         Self {
             terms,
             client_id: claimed.stored.key.client_id.clone(),
-            driver: SessionDriver::new(Session::new(client.clone(), resources.ack_timeout)),
-            client,
+            driver: SessionDriver::new(Session::new(client, resources.ack_timeout)),
             deliveries: Deliveries::resume(&claimed.stored.handshakes, &terms, output),
             stored: Some(claimed.stored),
             tenure,
@@ -99,10 +97,13 @@ impl Connected {
             return Ok(false);
         };
         match packet {
-            Incoming::Publish(publish) => {
-                self.publishing
-                    .take(*publish, terms, &mut self.client, stored, steps)?
-            }
+            Incoming::Publish(publish) => self.publishing.take(
+                *publish,
+                terms,
+                self.driver.session.client_mut(),
+                stored,
+                steps,
+            )?,
             Incoming::PubRel(id) => publishing::release(id, terms, &mut stored.handshakes, steps),
             Incoming::PubAck(id) => deliveries.take_puback(id, steps),
             Incoming::PubRec { id, is_refused } => {
@@ -188,7 +189,7 @@ impl Connected {
         };
         let mut subscribing = Subscribing {
             all: self.resources.all.clone(),
-            client: self.client.clone(),
+            client: self.driver.session.client().clone(),
             stored,
         };
         self.driver.begin_change(async move {
@@ -307,7 +308,7 @@ impl Connected {
             let target = Target {
                 terms,
                 stored,
-                now: self.client.now(),
+                now: self.driver.session.client().now(),
             };
             if outlet.takes_more(output)
                 && let Some((handed, source)) = deliveries.take_unblocked()

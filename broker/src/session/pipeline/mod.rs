@@ -88,6 +88,10 @@ impl<T> Session<T> {
         &self.client
     }
 
+    pub fn client_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+
     /// While this is false, the protocol must stop reading.
     pub fn has_credit(&self) -> bool {
         self.ledger.bytes() < self.credit.limit()
