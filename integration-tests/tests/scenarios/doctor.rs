@@ -120,7 +120,7 @@ fn a_pooler_must_keep_sessions_apart_and_have_enough() {
     let pooler = PgBouncer::start(postgres.port, "session");
     for _ in 0..2 {
         wait_until("the pooler's sessions are idle", || {
-            postgres.number("SELECT count(*) FROM pg_stat_activity WHERE usename = 'broker' AND (query, state) <> ('DISCARD ALL', 'idle')") == 0
+            postgres.number("SELECT count(*) FROM pg_stat_activity WHERE usename = 'broker' AND (state <> 'idle' OR query NOT IN ('DISCARD ALL', ''))") == 0
         });
         Report::of(&url_of_broker(pooler.port), &[]).expect("sessions", "ok", "leaves 20");
     }

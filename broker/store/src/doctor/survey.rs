@@ -33,7 +33,7 @@ impl Survey {
                              WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
                                -- A pooler hands its idle sessions to the role's next clients.
                                AND (usename = session_user AND datname = current_database()
-                                    AND state = 'idle' AND query = 'DISCARD ALL') IS NOT TRUE),
+                                    AND state = 'idle' AND query IN ('DISCARD ALL', '')) IS NOT TRUE),
                   limits (name, free) AS (
                       SELECT 'max_connections', current_setting('max_connections')::int - (SELECT count(*) FROM others)
                              - CASE WHEN rolsuper THEN 0
