@@ -44,7 +44,7 @@ impl Metrics {
         let connections = Opts::new("postern_connections", "Open client connections.");
         let webhook_failures = Opts::new(
             "postern_webhook_failures",
-            "Calls of this webhook that have failed since its last success.",
+            "Failed calls to the webhook since its last successful call.",
         );
         // A series that exists from the start shows its first increase.
         let counters = |name, help, label, values: [&str; 2]| {
@@ -63,7 +63,7 @@ impl Metrics {
             )?,
             sql_publishes: counters(
                 "postern_sql_publishes_total",
-                "Publishes from SQL that this node has routed, or kept as failed.",
+                "Messages from SQL or schedules that this node has routed, or kept as failed.",
                 "outcome",
                 ["routed", "failed"],
             )?,
@@ -81,26 +81,26 @@ impl Metrics {
                 &registry,
                 IntGauge::new(
                     "postern_watches",
-                    "Open event streams and WebSocket subscriptions.",
+                    "Open server-sent event streams and WebSocket subscriptions that watch topics.",
                 )?,
             )?,
             watch_gaps: counter(
                 "postern_watch_gaps_total",
-                "Times that a watcher was told that it may have missed messages.",
+                "Times that a client watching a topic was told that it may have missed messages.",
             )?,
             unroutable: Arc::new(Unroutable::new(counters(
                 "postern_unroutable_publishes_total",
-                "Publishes that reached no queue.",
+                "Messages from this node's clients that reached no queue.",
                 "outcome",
                 UNROUTABLE_OUTCOMES,
             )?)),
             dropped_replies: counter(
                 "postern_direct_replies_dropped_total",
-                "Direct replies whose requester was gone or too far behind.",
+                "Direct reply-to messages dropped because their consumer was gone or too far behind.",
             )?,
             dropped_broadcasts: counter(
                 "postern_broadcasts_dropped_total",
-                "Deliveries of broadcasts that the consumer's node had no memory for.",
+                "Broadcast deliveries dropped because the consumer's node had no memory for them.",
             )?,
             confirm_latency: seconds(
                 "postern_confirm_latency_seconds",
@@ -115,11 +115,11 @@ impl Metrics {
             )?,
             commit_duration: seconds(
                 "postern_commit_duration_seconds",
-                "Time that a group commit takes.",
+                "Duration of the database transactions that store the changes to this node's queues.",
             )?,
             commit_batch: histogram(
                 "postern_commit_batch_messages",
-                "New messages in each group commit that has any.",
+                "New messages per database commit, not counting commits that have none.",
                 1.0,
                 2.0,
                 16,
@@ -127,11 +127,11 @@ impl Metrics {
             connections: register(&registry, IntGaugeVec::new(connections, &["protocol"])?)?,
             queue_reloads: counter(
                 "postern_queue_reloads_total",
-                "Queues loaded again from the database after a failed commit or a panic.",
+                "Times that a queue was reloaded from the database after a failed commit or a panic.",
             )?,
             queue_recounts: counter(
                 "postern_queue_recounts_total",
-                "Queues whose count disagreed with their rows, and was worked out again.",
+                "Times that a queue recounted its messages because its count did not match the database.",
             )?,
             deleted_queue_messages: counter(
                 "postern_deleted_queue_messages_total",

@@ -30,29 +30,29 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/bindings", list).summary("List the bindings"),
         Route::get("/api/bindings/{vhost}", list).summary("List a vhost's bindings"),
         Route::get("/api/queues/{vhost}/{name}/bindings", to_queue)
-            .summary("List those that lead to a queue"),
+            .summary("List the bindings to a queue"),
         Route::get(
             "/api/exchanges/{vhost}/{name}/bindings/source",
             from_exchange,
         )
-        .summary("List those from an exchange"),
+        .summary("List the bindings whose source is an exchange"),
         Route::get(
             "/api/exchanges/{vhost}/{name}/bindings/destination",
             to_exchange,
         )
-        .summary("List those to an exchange"),
+        .summary("List the bindings whose destination is an exchange"),
         Route::get(BETWEEN, list_between)
-            .summary("List those to one queue (kind q) or exchange (kind e)"),
+            .summary("List the bindings from an exchange to a queue (kind q) or exchange (kind e)"),
     ];
     let lists = lists.map(|route| route.answers::<Vec<Shown>>(200, "The bindings"));
     let others = [
         Route::post(BETWEEN, create)
-            .summary("Bind")
+            .summary("Create a binding")
             .or(201, "`Location` ends with its properties_key"),
         Route::get(ONE, get)
-            .summary("One binding")
+            .summary("Get one binding")
             .answers::<Shown>(200, "The binding"),
-        Route::delete(ONE, delete).removes("Unbind"),
+        Route::delete(ONE, delete).removes("Delete a binding"),
     ];
     lists.into_iter().chain(others).collect()
 }

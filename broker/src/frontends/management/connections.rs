@@ -28,14 +28,14 @@ pub fn routes() -> Vec<Route> {
         Route::delete("/api/connections/username/{user}", close_of_user)
             .summary("Close all of a user's connections")
             .or(204, "Done"),
-        Route::get("/api/connections/{name}", get).like_rabbitmq("One connection"),
+        Route::get("/api/connections/{name}", get).like_rabbitmq("Get one connection"),
         Route::delete("/api/connections/{name}", close).removes("Close a connection"),
         Route::get("/api/connections/{name}/channels", channels_of_one)
             .like_rabbitmq("List a connection's channels"),
         Route::get("/api/channels", list_channels).like_rabbitmq("List the channels"),
         Route::get("/api/vhosts/{vhost}/channels", list_channels)
             .like_rabbitmq("List a vhost's channels"),
-        Route::get("/api/channels/{name}", get_channel).like_rabbitmq("One channel"),
+        Route::get("/api/channels/{name}", get_channel).like_rabbitmq("Get one channel"),
         Route::get("/api/consumers", list_consumers).like_rabbitmq("List the consumers"),
         Route::get("/api/consumers/{vhost}", list_consumers)
             .like_rabbitmq("List a vhost's consumers"),

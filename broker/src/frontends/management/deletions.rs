@@ -33,11 +33,11 @@ pub fn routes() -> Vec<Route> {
             .conditional(),
     ];
     let purge = Route::delete("/api/queues/{vhost}/{name}/contents", purge)
-        .removes("Remove the ready and delayed messages")
+        .removes("Purge a queue of its ready and delayed messages")
         .answers::<Purged>(200, REPORT);
     let looks = looks.map(|route| {
         route
-            .summary("What deleting it would destroy")
+            .summary("Preview what deleting a queue, exchange or vhost would destroy")
             .answers::<Deletion>(200, "As of now")
     });
     let deletions = deletions.map(|route| route.answers::<Deletion>(200, REPORT));

@@ -18,7 +18,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/exchanges", list).like_rabbitmq("List the exchanges"),
         Route::get("/api/exchanges/{vhost}", list).like_rabbitmq("List a vhost's exchanges"),
-        Route::get("/api/exchanges/{vhost}/{name}", get).like_rabbitmq("One exchange"),
+        Route::get("/api/exchanges/{vhost}/{name}", get).like_rabbitmq("Get one exchange"),
         Route::put("/api/exchanges/{vhost}/{name}", put)
             .creates("Declare an exchange")
             .conditional(),

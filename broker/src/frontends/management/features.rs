@@ -76,11 +76,12 @@ pub fn routes() -> Vec<Route> {
             .or(204, "It is"),
         Route::get("/api/deprecated-features", nothing)
             .like_rabbitmq("List the deprecated features, of which there are none"),
-        Route::get("/api/deprecated-features/used", nothing).like_rabbitmq("List those in use"),
+        Route::get("/api/deprecated-features/used", nothing)
+            .like_rabbitmq("List the deprecated features in use, of which there are none"),
         Route::get("/api/extensions", nothing)
             .like_rabbitmq("List the console's plugins, of which there are none"),
         Route::get("/api/version", async |_: Manager| ok(RABBITMQ_VERSION))
-            .like_rabbitmq("The release of RabbitMQ that this API follows"),
+            .like_rabbitmq("Get the RabbitMQ version that this API follows"),
     ]
 }
 

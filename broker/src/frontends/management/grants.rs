@@ -16,13 +16,13 @@ use crate::session::auth::ContentRight;
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/grants", list)
-            .summary("List the rights to see messages")
+            .summary("List the grants that let users see message contents")
             .answers::<Vec<GrantSpec>>(200, "All of them"),
         Route::post("/api/grants", create)
-            .summary("Grant one")
+            .summary("Grant a user the right to see message contents")
             .answers::<Granted>(201, "Granted")
             .answers::<Granted>(200, "With dry_run: what it would cover"),
-        Route::delete("/api/grants/{id}", delete).removes("Revoke one"),
+        Route::delete("/api/grants/{id}", delete).removes("Revoke a grant to see message contents"),
     ]
 }
 

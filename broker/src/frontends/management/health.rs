@@ -20,50 +20,52 @@ use crate::frontends::web::{Answer, ApiError, Path, Route, ok};
 
 pub fn routes() -> Vec<Route> {
     let routes = [
-        Route::get("/api/health/checks/alarms", all_serve)
-            .like_rabbitmq("Whether every node that is up can take a publish"),
+        Route::get("/api/health/checks/alarms", all_serve).like_rabbitmq(
+            "Check that every running node can reach the database and a cluster majority",
+        ),
         Route::get("/api/health/checks/local-alarms", serves)
-            .like_rabbitmq("Whether this node can take a publish"),
+            .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get("/api/health/checks/is-in-service", serves)
-            .like_rabbitmq("Whether this node can take a publish"),
+            .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get("/api/health/checks/ready-to-serve-clients", serves)
-            .like_rabbitmq("Whether this node can take a publish"),
+            .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get("/api/health/checks/virtual-hosts", queues_are_served)
-            .like_rabbitmq("Whether every queue is served"),
-        Route::get("/api/health/checks/node-is-quorum-critical", is_dispensable)
-            .like_rabbitmq("Whether a majority would outlast this node"),
+            .like_rabbitmq("Check that every queue in the cluster is available"),
+        Route::get("/api/health/checks/node-is-quorum-critical", is_dispensable).like_rabbitmq(
+            "Check that a majority of the nodes would still be up without this node",
+        ),
         Route::get(
             "/api/health/checks/below-node-connection-limit",
             is_below_limit,
         )
-        .like_rabbitmq("Whether this node can take another client"),
+        .like_rabbitmq("Check that this node is below its connection limit"),
         Route::get("/api/health/checks/port-listener/{port}", listens_on)
-            .like_rabbitmq("Whether this node listens on a port"),
+            .like_rabbitmq("Check that this node listens on a port"),
         Route::get("/api/health/checks/protocol-listener/{protocol}", speaks)
-            .like_rabbitmq("Whether this node serves a protocol"),
+            .like_rabbitmq("Check that this node has a listener for a protocol"),
         Route::get("/api/health/checks/metadata-store/initialized", serves)
-            .like_rabbitmq("Whether this node can take a publish"),
+            .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get(
             "/api/health/checks/metadata-store/initialized/with-data",
             serves,
         )
-        .like_rabbitmq("Whether this node can take a publish"),
+        .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get("/api/healthchecks/node", serves)
-            .like_rabbitmq("Whether this node can take a publish"),
+            .like_rabbitmq("Check that this node is ready to serve clients"),
         Route::get(
             "/api/health/checks/reached-target-cluster-size",
             has_all_members,
         )
-        .like_rabbitmq("Whether every member is up"),
+        .like_rabbitmq("Check that every node of the cluster is up"),
         Route::get(
             "/api/health/checks/certificate-expiration/{within}/{unit}",
             certificate_lasts,
         )
         .like_rabbitmq(
-            "Whether this node's certificate outlasts so many days, weeks, months or years",
+            "Check that this node's TLS certificate does not expire within the given period",
         ),
         Route::get("/api/aliveness-test/{vhost}", is_alive)
-            .like_rabbitmq("Whether the vhost is there, and this node can take a publish"),
+            .like_rabbitmq("Check that a vhost exists and this node is ready to serve clients"),
     ];
     let may_fail =
         |route: Route| route.answers::<Value>(503, "The check has failed, and `reason` says why");
@@ -74,7 +76,9 @@ pub fn routes() -> Vec<Route> {
         "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}",
     ];
     let of_queues = of_queues.map(|path| {
-        Route::get(path, these_queues_are_served).like_rabbitmq("Whether these queues are served")
+        Route::get(path, these_queues_are_served).like_rabbitmq(
+            "Check that all queues, or those selected by vhost or pattern, are available",
+        )
     });
     routes.into_iter().chain(of_queues).map(may_fail).collect()
 }

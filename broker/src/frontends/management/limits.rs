@@ -19,18 +19,20 @@ pub fn routes() -> Vec<Route> {
     ]
     .map(|path| {
         [
-            Route::put(path, put).summary("Set a limit").or(204, "Done"),
+            Route::put(path, put)
+                .summary("Set a limit on a vhost or a user")
+                .or(204, "Done"),
             Route::delete(path, delete)
-                .summary("Remove a limit")
+                .summary("Remove a limit from a vhost or a user")
                 .or(204, "It is not there"),
         ]
     });
     let lists = [
         Route::get("/api/vhost-limits", of_vhosts)
             .like_rabbitmq("List the limits of the caller's vhosts"),
-        Route::get("/api/vhost-limits/{vhost}", of_vhosts).like_rabbitmq("A vhost's limits"),
+        Route::get("/api/vhost-limits/{vhost}", of_vhosts).like_rabbitmq("Get a vhost's limits"),
         Route::get("/api/user-limits", of_users).like_rabbitmq("List the users' limits"),
-        Route::get("/api/user-limits/{user}", of_users).like_rabbitmq("A user's limits"),
+        Route::get("/api/user-limits/{user}", of_users).like_rabbitmq("Get a user's limits"),
     ];
     lists
         .into_iter()

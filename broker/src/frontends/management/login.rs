@@ -23,7 +23,7 @@ use crate::session::auth::{Access, Login};
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/whoami", whoami)
-            .summary("The caller's name, tags and vhosts")
+            .summary("Get the current user's name, tags and vhosts")
             .answers::<Identity>(200, "The caller"),
         Route::post("/api/session", log_in)
             .summary("Log in to the console")

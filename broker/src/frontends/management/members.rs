@@ -22,13 +22,14 @@ pub struct ClusterLimits {
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/cluster/members", list)
-            .summary("List the members")
+            .summary("List the cluster's members")
             .answers::<Vec<Member>>(200, "By id"),
-        Route::put("/api/cluster/members/{id}", invite).creates("Let a new node join"),
+        Route::put("/api/cluster/members/{id}", invite)
+            .creates("Allow a new node to join the cluster"),
         Route::delete("/api/cluster/members/{id}", remove)
-            .removes("Remove a member, which stops if it runs"),
+            .removes("Remove a node from the cluster, which stops the node if it is running"),
         Route::put("/api/cluster/members/{id}/drain", drain)
-            .summary("Move a node's queues and clients away")
+            .summary("Drain a node: hand over its queues and close its client connections")
             .or(204, "Begun"),
         Route::delete("/api/cluster/members/{id}/drain", revive)
             .summary("Put a drained node back in service")

@@ -15,17 +15,17 @@ use crate::frontends::web::{Answer, ApiError, Json, Query, Route, limit_up_to, o
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/outbox", levels)
-            .summary("How many publishes from SQL wait to be routed, and how many have failed")
+            .summary("Count the pending and failed publishes from SQL and schedules")
             .answers::<Levels>(200, "Of the whole cluster"),
         Route::get("/api/outbox/failed", list)
-            .summary("List the failed publishes, without their headers and bodies")
+            .summary("List the failed publishes from SQL and schedules, without headers or bodies")
             .answers::<Page>(200, "The oldest first"),
         Route::post("/api/outbox/failed/replay", replay)
-            .summary("Have failed publishes routed again, as they were published")
+            .summary("Route failed publishes from SQL and schedules again, unchanged")
             .answers::<Taken>(200, "They wait to be routed")
             .patient(),
         Route::post("/api/outbox/failed/discard", discard)
-            .summary("Delete failed publishes")
+            .summary("Delete failed publishes from SQL and schedules")
             .answers::<Taken>(200, "Deleted")
             .patient(),
     ]

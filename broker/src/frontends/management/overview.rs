@@ -22,16 +22,16 @@ use crate::frontends::web::{Answer, ApiError, Json, Path, Query, Route, ok};
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/overview", overview)
-            .like_rabbitmq("Totals over the caller's vhosts, and the database's health"),
-        Route::get("/api/cluster-name", cluster_name).like_rabbitmq("The cluster's name"),
+            .like_rabbitmq("Get the totals for the caller's vhosts, and the database's health"),
+        Route::get("/api/cluster-name", cluster_name).like_rabbitmq("Get the cluster's name"),
         Route::put("/api/cluster-name", rename_cluster)
-            .summary("Name the cluster")
+            .summary("Set the cluster's name")
             .or(204, "Done"),
         Route::get("/api/history", history)
-            .summary("The cluster's depth and rates, every 5 s")
+            .summary("Get the cluster's recent message counts and rates, sampled every 5 s")
             .answers::<Vec<Sample>>(200, "The oldest first"),
         Route::get("/api/nodes", list_nodes).like_rabbitmq("List the nodes"),
-        Route::get("/api/nodes/{name}", get_node).like_rabbitmq("One node"),
+        Route::get("/api/nodes/{name}", get_node).like_rabbitmq("Get one node"),
     ]
 }
 

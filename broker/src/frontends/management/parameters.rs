@@ -24,16 +24,17 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/global-parameters", list_global)
             .like_rabbitmq("List the global parameters"),
-        Route::get(GLOBAL, get_global).like_rabbitmq("One global parameter"),
-        Route::put(GLOBAL, put_global).creates("Keep a value"),
-        Route::delete(GLOBAL, delete_global).removes("Delete it"),
+        Route::get(GLOBAL, get_global).like_rabbitmq("Get one global parameter"),
+        Route::put(GLOBAL, put_global).creates("Set a global parameter"),
+        Route::delete(GLOBAL, delete_global).removes("Delete a global parameter"),
         Route::get("/api/parameters", list)
             .like_rabbitmq("List vhost limits and operator policies as parameters"),
         Route::get("/api/parameters/{component}", list)
             .like_rabbitmq("List one component's parameters"),
         Route::get("/api/parameters/{component}/{vhost}", list)
-            .like_rabbitmq("List them in a vhost"),
-        Route::get(ONE, get).like_rabbitmq("One parameter"),
+            .like_rabbitmq("List one component's parameters in a vhost"),
+        Route::get(ONE, get)
+            .like_rabbitmq("Get a vhost's limits or an operator policy as a parameter"),
         Route::delete(ONE, delete).removes("Remove vhost limits, or an operator policy"),
         Route::put(ONE, put)
             .summary("Set vhost limits, or an operator policy")

@@ -20,12 +20,12 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/users/{user}/permissions", list)
             .like_rabbitmq("List a user's permissions"),
         Route::get("/api/permissions/{vhost}/{user}", get)
-            .like_rabbitmq("A user's permissions in a vhost"),
+            .like_rabbitmq("Get a user's permissions in a vhost"),
         Route::put("/api/permissions/{vhost}/{user}", put)
-            .creates("Set them")
+            .creates("Set a user's permissions in a vhost")
             .conditional(),
         Route::delete("/api/permissions/{vhost}/{user}", delete)
-            .removes("Remove them")
+            .removes("Remove a user's permissions in a vhost")
             .conditional(),
     ]
 }

@@ -18,7 +18,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/policies", list).like_rabbitmq("List the policies"),
         Route::get("/api/policies/{vhost}", list).like_rabbitmq("List a vhost's policies"),
-        Route::get("/api/policies/{vhost}/{name}", get).like_rabbitmq("One policy"),
+        Route::get("/api/policies/{vhost}/{name}", get).like_rabbitmq("Get one policy"),
         Route::put("/api/policies/{vhost}/{name}", put)
             .creates("Create or replace a policy")
             .conditional(),
@@ -29,7 +29,7 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/operator-policies/{vhost}", list)
             .like_rabbitmq("List a vhost's operator policies"),
         Route::get("/api/operator-policies/{vhost}/{name}", get)
-            .like_rabbitmq("One operator policy"),
+            .like_rabbitmq("Get one operator policy"),
         Route::put("/api/operator-policies/{vhost}/{name}", put)
             .creates("Create or replace an operator policy, which needs the administrator tag")
             .conditional(),

@@ -24,7 +24,7 @@ pub fn routes() -> Vec<Route> {
         listing(Route::get("/api/schedules", list)).summary("List the schedules"),
         listing(Route::get("/api/schedules/{vhost}", list)).summary("List a vhost's schedules"),
         Route::get("/api/schedules/{vhost}/{name}", get)
-            .summary("One schedule")
+            .summary("Get one schedule")
             .answers::<ShownSchedule>(200, "With its last and next run"),
         Route::put("/api/schedules/{vhost}/{name}", put)
             .creates("Create or replace a schedule")
@@ -34,7 +34,7 @@ pub fn routes() -> Vec<Route> {
             .removes("Delete a schedule")
             .conditional(),
         Route::delete("/api/delayed/{vhost}/{id}", cancel)
-            .removes("Cancel the delayed message that has this id"),
+            .removes("Cancel a delayed message by its id"),
     ]
 }
 

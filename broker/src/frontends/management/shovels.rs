@@ -18,19 +18,22 @@ pub fn routes() -> Vec<Route> {
     const PARAMETER: &str = "/api/parameters/shovel/{vhost}/{name}";
     const STATUS: &str = "/api/shovels/vhost/{vhost}/{name}";
     vec![
-        Route::get("/api/shovels", list).like_rabbitmq("List the moves as shovels"),
-        Route::get("/api/shovels/{vhost}", list).like_rabbitmq("List a vhost's moves as shovels"),
+        Route::get("/api/shovels", list).like_rabbitmq("List the message moves as shovels"),
+        Route::get("/api/shovels/{vhost}", list)
+            .like_rabbitmq("List a vhost's message moves as shovels"),
         Route::get("/api/parameters/shovel", list)
-            .like_rabbitmq("List the moves as shovels' parameters"),
+            .like_rabbitmq("List the message moves as shovel parameters"),
         Route::get("/api/parameters/shovel/{vhost}", list)
-            .like_rabbitmq("List a vhost's moves as shovels' parameters"),
-        Route::get(STATUS, get).like_rabbitmq("One move as a shovel"),
-        Route::delete(STATUS, moves::remove).removes("Cancel it"),
-        Route::get(PARAMETER, get).like_rabbitmq("One move as a shovel's parameter"),
+            .like_rabbitmq("List a vhost's message moves as shovel parameters"),
+        Route::get(STATUS, get).like_rabbitmq("Get one message move as a shovel"),
+        Route::delete(STATUS, moves::remove)
+            .removes("Delete a shovel, which cancels its message move"),
+        Route::get(PARAMETER, get).like_rabbitmq("Get one message move as a shovel parameter"),
         Route::put(PARAMETER, put)
-            .summary("Start a one-shot shovel, which is a move")
+            .summary("Start a one-shot shovel, which runs as a message move")
             .or(201, "It has begun"),
-        Route::delete(PARAMETER, moves::remove).removes("Cancel it"),
+        Route::delete(PARAMETER, moves::remove)
+            .removes("Delete a shovel parameter, which cancels its message move"),
     ]
 }
 

@@ -24,9 +24,12 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/users/{user}/topic-permissions", list)
             .like_rabbitmq("List a user's topic permissions"),
         Route::get(OF_USER, get).like_rabbitmq("List a user's topic permissions in a vhost"),
-        Route::put(OF_USER, put).creates("Set those on one exchange"),
-        Route::delete(OF_USER, delete).removes("Remove them all, which allows every routing key"),
-        Route::delete(ON_EXCHANGE, delete).removes("Remove those on one exchange"),
+        Route::put(OF_USER, put).creates("Set a user's topic permissions on one exchange"),
+        Route::delete(OF_USER, delete).removes(
+            "Remove a user's topic permissions in a vhost, which allows every routing key",
+        ),
+        Route::delete(ON_EXCHANGE, delete)
+            .removes("Remove a user's topic permissions on one exchange"),
     ]
 }
 

@@ -23,13 +23,13 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/users", list).like_rabbitmq("List the users"),
         Route::get("/api/users/without-permissions", list_without_permissions)
-            .like_rabbitmq("List the users who can enter no vhost"),
+            .like_rabbitmq("List the users who have no permissions in any vhost"),
         Route::post("/api/users/bulk-delete", delete_several)
             .summary("Delete several users")
             .or(204, "None of them is there"),
-        Route::get("/api/users/{name}", get).like_rabbitmq("One user"),
+        Route::get("/api/users/{name}", get).like_rabbitmq("Get one user"),
         Route::put("/api/users/{name}", put)
-            .creates("Create or change a user; what is left out stays as it is")
+            .creates("Create or update a user; omitted fields keep their values")
             .conditional()
             .or(409, "It would leave no administrator"),
         Route::delete("/api/users/{name}", delete)

@@ -24,9 +24,9 @@ pub fn routes() -> Vec<Route> {
     const PROTECTION: &str = "/api/vhosts/{name}/deletion/protection";
     vec![
         Route::get("/api/vhosts", list).like_rabbitmq("List the caller's vhosts"),
-        Route::get("/api/vhosts/{name}", get).like_rabbitmq("One vhost"),
+        Route::get("/api/vhosts/{name}", get).like_rabbitmq("Get one vhost"),
         Route::put("/api/vhosts/{name}", put)
-            .creates("Create or describe a vhost; in a new one the caller gets every permission")
+            .creates("Create or update a vhost; the caller gets full permissions in a new one")
             .conditional(),
         Route::post(
             PROTECTION,
@@ -42,7 +42,7 @@ pub fn routes() -> Vec<Route> {
                 protect(&caller, name, false).await
             },
         )
-        .summary("Let it be deleted again")
+        .summary("Remove a vhost's protection from deletion")
         .or(204, "Done"),
     ]
 }

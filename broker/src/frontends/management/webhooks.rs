@@ -20,7 +20,7 @@ pub fn routes() -> Vec<Route> {
         listing(Route::get("/api/webhooks", list)).summary("List the webhooks, with their states"),
         listing(Route::get("/api/webhooks/{vhost}", list)).summary("List a vhost's webhooks"),
         Route::post("/api/webhooks/{vhost}/{topic}", register)
-            .summary("Send each later message of the topic to a URL")
+            .summary("Register a webhook that posts a topic's new messages to a URL")
             .answers::<Registered>(
                 201,
                 "It has this webhook now, in place of any with that URL",

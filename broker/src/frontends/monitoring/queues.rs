@@ -29,7 +29,7 @@ pub fn write(out: &mut String, queues: &[(Arc<Queue>, QueueStats)], now: Timesta
 
 fn write_gauges(out: &mut String, rows: &Rows<'_>, now: Timestamp) -> fmt::Result {
     let served = || rows.iter().filter(|(.., stats)| stats.is_serving);
-    let help = "Always 1; its type is queue or stream.";
+    let help = "Always 1, with a type label that is queue or stream.";
     begin_family(out, "info", "gauge", help)?;
     for (labels, queue, _) in served() {
         let is_stream = queue.options.is_stream();
@@ -43,19 +43,19 @@ fn write_gauges(out: &mut String, rows: &Rows<'_>, now: Timestamp) -> fmt::Resul
             writeln!(out, "postern_queue_{name}{{{labels}}} {value}")
         })
     };
-    let help = "Messages waiting for a consumer.";
+    let help = "Messages waiting for a consumer, or retained by a stream.";
     gauge("messages_ready", help, &|levels| levels.ready as f64)?;
-    let help = "Messages delivered and not yet settled.";
+    let help = "Messages delivered and not yet acknowledged.";
     gauge("messages_unacked", help, &|levels| levels.unacked as f64)?;
-    let help = "Messages held back by a delay.";
+    let help = "Messages waiting for a delay to end, or for their next retry.";
     gauge("messages_delayed", help, &|levels| levels.delayed as f64)?;
-    let help = "Messages kept as dead, which are not delivered.";
+    let help = "Messages that reached the delivery limit and are kept, but no longer delivered.";
     gauge("messages_dead", help, &|levels| levels.dead as f64)?;
     let help = "Size of the bodies of ready and unacknowledged messages.";
     gauge("bytes", help, &|levels| levels.bytes as f64)?;
-    let help = "Consumers on all nodes.";
+    let help = "The queue's consumers on all nodes, including waiting HTTP long polls.";
     gauge("consumers", help, &|levels| levels.consumers as f64)?;
-    let help = "Age of the first unsettled message, or 0.";
+    let help = "Age of the first ready or unacknowledged message, or 0 if there is none.";
     let age = |levels: &Levels| now.since(levels.oldest.unwrap_or(now)).as_secs_f64();
     gauge("oldest_message_age_seconds", help, &age)
 }
@@ -68,29 +68,30 @@ fn write_counters(out: &mut String, rows: &Rows<'_>) -> fmt::Result {
             writeln!(out, "postern_queue_{name}{{{labels}}} {value}")
         })
     };
-    let help = "Messages handed to other queues by a move.";
+    let help = "Messages sent to other queues by a move operation or an HTTP redrive.";
     counter("moved_total", help, |totals| totals.moved)?;
-    let help = "Messages left out because their key had been seen.";
+    let help = "Messages not stored because their deduplication key had been seen before.";
     counter("deduplicated_total", help, |totals| totals.deduplicated)?;
-    let help = "Broadcasts passed on to the consumers.";
+    let help = "Broadcast messages passed on to the queue's consumers without being stored.";
     counter("broadcasts_total", help, |totals| totals.broadcasts)?;
-    let help = "Times that a consumer could not take a broadcast.";
+    let help =
+        "Broadcasts missed by a consumer that was too far behind or had too small a frame size.";
     counter("broadcasts_missed_total", help, |totals| {
         totals.missed_broadcasts
     })?;
-    let help = "Messages turned away because the queue was full.";
+    let help = "Messages rejected because the queue was full.";
     counter("refused_total", help, |totals| totals.refused)?;
-    let help = "Messages committed to the queue.";
+    let help = "Messages stored in the queue, including dead letters from other queues.";
     counter("published_total", help, |totals| totals.published)?;
-    let help = "Deliveries, repeated ones included.";
+    let help = "Deliveries from the queue, including redeliveries.";
     counter("delivered_total", help, |totals| totals.delivered)?;
     let help = "Messages removed by an acknowledgement.";
     counter("acked_total", help, |totals| totals.acked)?;
     let help = "Deliveries flagged as redelivered.";
     counter("redelivered_total", help, |totals| totals.redelivered)?;
-    let help = "Messages dead-lettered or kept as dead.";
+    let help = "Messages dead-lettered, or kept in the queue as dead at the delivery limit.";
     counter("dead_lettered_total", help, |totals| totals.dead_lettered)?;
-    let help = "Messages removed without an acknowledgement.";
+    let help = "Messages removed without being acknowledged or dead-lettered.";
     begin_family(out, "dropped_total", "counter", help)?;
     for (labels, _, QueueStats { totals, .. }) in rows {
         for (reason, count) in [

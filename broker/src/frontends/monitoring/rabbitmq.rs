@@ -26,7 +26,7 @@ const OF_QUEUES: [Series<Levels>; 5] = [
     ),
     (
         "messages_unacked",
-        "Messages delivered and not yet settled.",
+        "Messages delivered and not yet acknowledged.",
         |levels| levels.unacked,
     ),
     (
@@ -34,9 +34,11 @@ const OF_QUEUES: [Series<Levels>; 5] = [
         "Size of the bodies of ready and unacknowledged messages.",
         |levels| levels.bytes,
     ),
-    ("consumers", "Consumers on all nodes.", |levels| {
-        levels.consumers
-    }),
+    (
+        "consumers",
+        "The queue's consumers on all nodes.",
+        |levels| levels.consumers,
+    ),
 ];
 
 const OF_NODE: [Series<Totals>; 4] = [
@@ -50,9 +52,11 @@ const OF_NODE: [Series<Totals>; 4] = [
         "Deliveries from this node's queues.",
         |totals| totals.delivered,
     ),
-    ("redelivered", "Those flagged as redelivered.", |totals| {
-        totals.redelivered
-    }),
+    (
+        "redelivered",
+        "Deliveries from this node's queues that were flagged as redelivered.",
+        |totals| totals.redelivered,
+    ),
     (
         "acknowledged",
         "Messages removed from this node's queues by an acknowledgement.",
@@ -63,12 +67,20 @@ const OF_NODE: [Series<Totals>; 4] = [
 /// What dashboards join every other series with, to find a node's cluster.
 pub fn write_identity(out: &mut String, node: &Monitored, endpoint: &str) -> fmt::Result {
     let (id, cluster) = (node.cluster.node(), escape(&node.cluster.name()));
-    begin_family(out, "identity_info", "Always 1.")?;
+    begin_family(
+        out,
+        "identity_info",
+        "Always 1, with labels that name the node and its cluster.",
+    )?;
     writeln!(
         out,
         r#"rabbitmq_identity_info{{rabbitmq_node="postern@{id}",rabbitmq_cluster="{cluster}",rabbitmq_endpoint="{endpoint}"}} 1"#
     )?;
-    begin_family(out, "build_info", "Always 1.")?;
+    begin_family(
+        out,
+        "build_info",
+        "Always 1, with labels that give Postern's version and the RabbitMQ version it follows.",
+    )?;
     let version = env!("CARGO_PKG_VERSION");
     writeln!(
         out,
@@ -91,7 +103,11 @@ pub fn write_queues(out: &mut String, prefix: &str, queues: &Queues) -> fmt::Res
         )
     });
     let rows: Vec<_> = labelled.collect();
-    begin_family(out, &format!("{prefix}queue_info"), "Always 1.")?;
+    begin_family(
+        out,
+        &format!("{prefix}queue_info"),
+        "Always 1, with a label that gives the queue's type.",
+    )?;
     for (labels, queue, _) in &rows {
         let kind = queue.options.parsed_arguments().kind.name();
         writeln!(
@@ -126,13 +142,13 @@ pub fn write_node(out: &mut String, node: &Monitored, queues: &Queues) -> fmt::R
     )?;
     write(
         "connections",
-        "Open AMQP and native connections.",
+        "Open AMQP, MQTT, STOMP and native connections on this node.",
         node.readiness.connections.count() as u64,
     )?;
     write("channels", "Open AMQP channels.", node.seats.channels())?;
     write(
         "global_messages_confirmed_total",
-        "Publishes that this node has carried out.",
+        "Publishes that this node has completed, whether or not the publisher asked for confirms.",
         node.metrics.confirm_latency.get_sample_count(),
     )?;
     for (outcome, count) in UNROUTABLE_OUTCOMES

@@ -53,7 +53,7 @@ fn unwritable(error: std::fmt::Error) -> Error {
 fn add_unroutable(registry: &Registry, node: &Monitored) -> Result<()> {
     let options = Opts::new(
         "postern_exchange_unroutable_total",
-        "Publishes to this exchange that reached no queue.",
+        "Messages that this node's clients published to the exchange and that reached no queue.",
     );
     let family = register(
         registry,
@@ -71,7 +71,7 @@ fn add_unroutable(registry: &Registry, node: &Monitored) -> Result<()> {
 
 fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()> {
     let raft = node.cluster.raft_status();
-    let help = "1 for this node's role in Raft, and 0 for the others.";
+    let help = "1 for this node's current Raft role, and 0 for the other roles.";
     let roles = Opts::new("postern_raft_role", help);
     let roles = register(registry, GaugeVec::new(roles, &["role"])?)?;
     for role in Role::ALL {
@@ -79,7 +79,7 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
             .with_label_values(&[role.name()])
             .set((role == raft.role).into());
     }
-    let help = "Memory that messages hold or have been promised.";
+    let help = "Memory used by messages or reserved for them on this node.";
     let held = Opts::new("postern_message_memory_bytes", help);
     let held = register(registry, GaugeVec::new(held, &["part"])?)?;
     for (part, bytes) in node.memory.held() {
@@ -90,75 +90,74 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
     };
     gauge(
         "postern_message_memory_limit_bytes",
-        "The budget for all parts together.",
+        "This node's memory budget for messages, from the setting message_memory.",
         node.memory.limit as u64,
     )?;
     let help = "The current Raft term.";
     gauge("postern_raft_term", help, raft.term)?;
-    let help = "The last log entry applied to the catalog.";
+    let help = "The index of the last Raft log entry applied to this node's cluster metadata.";
     gauge("postern_raft_applied_index", help, raft.applied_index)?;
-    let help = "The last log entry in a snapshot.";
+    let help = "The index of the last log entry included in a Raft snapshot.";
     gauge("postern_raft_snapshot_index", help, raft.snapshot_index)?;
-    let help =
-        "On the leader, entries that the slowest member lacks; elsewhere, entries not yet applied.";
+    let help = "Raft log entries that the slowest member is missing (on the leader), or that are not yet applied (on other nodes).";
     gauge("postern_raft_lag_entries", help, raft.lag)?;
     gauge(
         "postern_cluster_lease_held",
-        "1 while this node may serve clients.",
+        "1 while this node holds the lease from the cluster's leader that it needs to serve clients.",
         node.cluster.holds_lease().into(),
     )?;
     gauge(
         "postern_cluster_nodes_up",
-        "Nodes that the catalog holds to be up.",
+        "The number of nodes that the cluster records as up.",
         node.cluster.live_runs().len() as u64,
     )?;
     gauge(
         "postern_cluster_queues_unavailable",
-        "Queues that this node knows it cannot reach.",
+        "Queues whose node is down or that this node is still loading, or all queues if this node is cut off from the cluster or the database.",
         unavailable_queues(node, loading) as u64,
     )?;
     gauge(
         "postern_database_up",
-        "1 while the database takes this node's commits.",
+        "1 while this node can commit to the database.",
         node.readiness.is_database_up().into(),
     )?;
     if let Some(outbox) = node.readiness.outbox() {
-        let help = "Publishes from SQL that are committed, and not yet routed.";
+        let help = "Messages from SQL or schedules that are committed and not yet routed.";
         gauge("postern_outbox_pending", help, outbox.pending)?;
-        let help = "The age of the oldest publish from SQL that is not yet routed.";
+        let help = "The age of the oldest message from SQL or a schedule not yet routed, or 0.";
         gauge(
             "postern_outbox_oldest_age_seconds",
             help,
             outbox.oldest_age.as_secs(),
         )?;
-        let help = "Publishes from SQL that have failed, and wait to be replayed or deleted.";
+        let help = "Failed publishes from SQL or schedules, waiting to be replayed or deleted.";
         gauge("postern_outbox_failed", help, outbox.failed)?;
     }
     if let Some(usage) = node.readiness.database_usage() {
         for (name, help, value) in [
             (
                 "postern_database_schema_bytes",
-                "The size of the schema `postern`, with its indexes.",
+                "The size of the database schema `postern`, including indexes.",
                 usage.schema_bytes,
             ),
             (
                 "postern_database_oldest_snapshot_age_seconds",
-                "How long a transaction or a standby has kept vacuum from removing rows.",
+                "How long a transaction or a standby has kept PostgreSQL's vacuum from removing rows.",
                 usage.oldest_snapshot.as_secs(),
             ),
             (
                 "postern_database_sessions",
-                "The sessions that all nodes have on the database.",
+                "The database sessions of all Postern nodes together.",
                 usage.sessions,
             ),
             (
                 "postern_database_server_sessions",
-                "The sessions that all clients have on the database's server.",
+                "The sessions of all clients on the database server.",
                 usage.server_sessions,
             ),
             (
                 "postern_database_server_sessions_limit",
-                "The server's max_connections.",
+                "The database server's max_connections setting.",
                 usage.server_max_sessions,
             ),
         ] {
@@ -167,7 +166,7 @@ fn add_node(registry: &Registry, node: &Monitored, loading: usize) -> Result<()>
     }
     gauge(
         "postern_database_synchronous_standby",
-        "1 if the database's commits wait for a standby.",
+        "1 if the database's commits wait for a synchronous standby.",
         node.readiness.has_synchronous_standby().into(),
     )
 }

@@ -32,16 +32,17 @@ pub fn routes() -> Vec<Route> {
             .or(400, "The file is invalid, and nothing has changed")
             .patient()
     };
-    let into_vhost = "Import queues, exchanges, bindings, policies and rules into a vhost";
+    let into_vhost = "Import definitions into one vhost";
     vec![
         Route::get("/api/definitions", export)
             .like_rabbitmq("Export the definitions, with password hashes"),
         importing(Route::post("/api/definitions", import)).summary("Import definitions"),
         Route::get("/api/all-configuration", export)
-            .like_rabbitmq("The older name of /api/definitions"),
+            .like_rabbitmq("Export the definitions (the older name of /api/definitions)"),
         importing(Route::post("/api/all-configuration", import))
-            .summary("The older name of /api/definitions"),
-        Route::get("/api/definitions/{vhost}", export).like_rabbitmq("Export one vhost's"),
+            .summary("Import definitions (the older name of /api/definitions)"),
+        Route::get("/api/definitions/{vhost}", export)
+            .like_rabbitmq("Export one vhost's definitions"),
         importing(Route::post("/api/definitions/{vhost}", import)).summary(into_vhost),
     ]
 }

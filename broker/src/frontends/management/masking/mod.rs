@@ -24,7 +24,7 @@ pub fn routes() -> Vec<Route> {
                 "Each with its vhost and name, and with details its coverage",
             ),
         Route::get("/api/masking-rules/{vhost}/{name}", get)
-            .summary("One masking rule")
+            .summary("Get one masking rule")
             .answers::<RuleSpec>(200, "As it is listed"),
         Route::put("/api/masking-rules/{vhost}/{name}", put)
             .creates("Create or replace a masking rule")

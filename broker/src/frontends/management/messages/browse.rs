@@ -21,15 +21,15 @@ use crate::session::auth::{Access, ContentRight};
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/queues/{vhost}/{name}/messages", browse)
-            .summary("Browse messages, which changes nothing")
+            .summary("Browse a queue's messages without taking them")
             .answers::<Page>(200, "In the order of delivery"),
         Route::delete("/api/queues/{vhost}/{name}/messages/{position}", delete)
-            .removes("Delete one message"),
+            .removes("Delete one message from a queue"),
         Route::post(
             "/api/queues/{vhost}/{name}/messages/{position}/ready",
             make_ready,
         )
-        .removes("Make a dead or delayed message ready")
+        .removes("Make a dead or delayed message ready for delivery")
         .or(409, "The queue is full, and would drop another"),
     ]
 }

@@ -23,10 +23,10 @@ pub fn routes() -> Vec<Route> {
     const PATH: &str = "/api/queues/{vhost}/{name}/get";
     vec![
         Route::post(PATH, get)
-            .summary("Read messages, which touches the queue in every mode")
+            .summary("Get messages from a queue, which counts as a delivery in every ackmode")
             .answers::<Vec<Taken>>(200, "Each has been settled as ackmode says"),
         Route::get(PATH, foresee)
-            .summary("What such a read would do to the first messages")
+            .summary("Preview what getting messages from a queue would do to them")
             .answers::<Forecast>(200, "As of now"),
     ]
 }

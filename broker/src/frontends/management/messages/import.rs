@@ -19,7 +19,7 @@ const MAX_BATCH_MESSAGES: usize = 10_000;
 
 pub fn routes() -> Vec<Route> {
     let route = Route::post("/api/queues/{vhost}/{name}/import", import)
-        .summary("Append another broker's messages, with their exchanges and routing keys, for `postern migrate`");
+        .summary("Import another broker's messages into a queue, with their exchanges and routing keys, for `postern migrate`");
     vec![route.answers::<ImportReport>(200, "What has been committed")]
 }
 

@@ -20,7 +20,7 @@ const MAX_BODY_BYTES: usize = 10 << 20;
 pub fn routes() -> Vec<Route> {
     vec![
         Route::post("/api/exchanges/{vhost}/{name:[^/]*}/publish", publish)
-            .summary("Publish one message")
+            .summary("Publish one message to an exchange")
             .answers::<Report>(
                 200,
                 "What the broker did with it. A confirm says nothing of consumers",

@@ -24,7 +24,7 @@ const MAX_LIMIT: u32 = 500;
 
 pub fn routes() -> Vec<Route> {
     let route = Route::post("/api/search/{vhost}", search)
-        .summary("Search for messages for about half a second, which changes nothing");
+        .summary("Search a queue or vhost for messages without taking them, in half-second steps");
     vec![route.answers::<Step>(200, "What this step has found")]
 }
 

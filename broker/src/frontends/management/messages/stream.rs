@@ -25,7 +25,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/queues/{vhost}/{name}/stream", read)
-            .summary("Read a stream")
+            .summary("Read messages from a stream")
             .answers::<Page>(200, "In the order of their offsets"),
     ]
 }

@@ -19,7 +19,7 @@ use crate::session::auth::ContentRight;
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/queues/{vhost}/{name}/stuck-keys", list)
-            .summary("The keys of an ordered queue whose first message has failed, or has been unsettled for 5 s")
+            .summary("List an ordered queue's stuck keys, whose first message has failed or has been unacknowledged for 5 s")
             .answers::<Page>(200, "The oldest message first"),
     ]
 }

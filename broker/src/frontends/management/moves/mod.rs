@@ -21,20 +21,20 @@ use crate::session::auth::Access;
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/api/moves", list)
-            .summary("List the moves that run or have stopped")
+            .summary("List the message moves that are running or stopped before finishing")
             .answers::<Vec<Shown>>(200, "The oldest first"),
         Route::post("/api/moves", create)
-            .summary("Move, replay or delete messages that are ready or dead now")
+            .summary("Start to move, replay or delete a queue's current ready or dead messages")
             .answers::<Shown>(201, "It has begun")
             .answers::<Preview>(200, "With dry_run: what it would do"),
         Route::get("/api/moves/{vhost}/{name}", get)
-            .summary("One move, until ten minutes after its end")
+            .summary("Get one message move, up to ten minutes after it has ended")
             .answers::<Shown>(200, "The move"),
         Route::post("/api/moves/{vhost}/{name}/cancel", cancel)
-            .summary("Cancel a move, unless it has ended")
+            .summary("Cancel a message move, unless it has ended")
             .answers::<Shown>(200, "The move, as it has ended"),
         Route::delete("/api/moves/{vhost}/{name}", remove)
-            .removes("Cancel a move, or dismiss one that has stopped"),
+            .removes("Cancel a message move, or dismiss one that has ended"),
     ]
 }
 

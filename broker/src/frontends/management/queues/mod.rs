@@ -27,12 +27,14 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/queues", list).like_rabbitmq("List the queues"),
         Route::get("/api/queues/{vhost}", list).like_rabbitmq("List a vhost's queues"),
         Route::get("/api/queues/{vhost}/{name}", get)
-            .like_rabbitmq("One queue, with its consumers and the caller's rights"),
+            .like_rabbitmq("Get one queue, with its consumers and the caller's rights"),
         Route::put("/api/queues/{vhost}/{name}", put)
             .creates("Declare a queue")
             .conditional(),
         Route::get("/api/queues/{vhost}/{name}/history", history)
-            .summary("Its depth and rates, every 5 s for 10 minutes")
+            .summary(
+                "Get a queue's message counts and rates for the last 10 minutes, in 5 s samples",
+            )
             .answers::<Vec<Sample>>(200, "The oldest first"),
     ]
 }
