@@ -1,7 +1,7 @@
 //! A release that does not exist yet, with one of each thing that an upgrade has to cope with.
 
 use postern_catalog::{Command, Level, Release};
-use postern_store::{Build, OnlineMigration, SchemaChange};
+use postern_store::{OnlineMigration, ReleaseManifest, SchemaChange};
 use rmpv::Value;
 
 pub const VERSION: &str = "next";
@@ -20,7 +20,7 @@ pub const RELEASE: Release = Release {
     amend_frame: Some(with_new_fields),
 };
 
-pub const BUILD: Build = Build {
+pub const MANIFEST: ReleaseManifest = ReleaseManifest {
     release: RELEASE,
     migrations: &[
         OnlineMigration {

@@ -13,7 +13,7 @@ use super::operate::output::print_json;
 use super::terminal::{aligned, escaped};
 use crate::admin::counted;
 use crate::server::logging;
-use crate::server::settings::{Settings, SettingsArgs, Sources, variable_name};
+use crate::server::settings::{Secret, Settings, SettingsArgs, Sources};
 
 const USUAL_NODES: usize = 3;
 
@@ -21,7 +21,7 @@ const USUAL_NODES: usize = 3;
 pub struct DoctorArgs {
     /// The database to check, such as postgres://user:password@host:5432/database. By default, the one in the settings
     #[arg(long, value_name = "URL")]
-    database_url: Option<String>,
+    database_url: Option<Secret>,
     /// A node's settings file. POSTERN_<KEY> variables are read too, as by `postern serve`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -35,20 +35,13 @@ pub struct DoctorArgs {
 
 impl DoctorArgs {
     fn settings(&self) -> Result<Settings, CliError> {
-        let mut file = SettingsArgs::default();
-        file.config = self.config.clone();
-        let name = variable_name("database_url");
-        let is_replaced =
-            |variable: &std::ffi::OsString| self.database_url.is_some() && *variable == *name;
-        let variables = std::env::vars_os().filter(|(variable, _)| !is_replaced(variable));
-        let given = self
-            .database_url
-            .iter()
-            .map(|url| ((&name).into(), url.into()));
-        Ok(Settings::from_sources(&Sources::gather(
-            &file,
-            variables.chain(given),
-        )?)?)
+        let flags = SettingsArgs {
+            config: self.config.clone(),
+            database_url: self.database_url.clone(),
+            ..SettingsArgs::default()
+        };
+        let sources = Sources::gather(&flags, std::env::vars_os())?;
+        Ok(Settings::from_sources(&sources)?)
     }
 }
 

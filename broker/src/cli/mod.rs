@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use error::CliError;
-use postern_store::Build;
+use postern_store::ReleaseManifest;
 
 /// A clustered message broker whose messages are rows in PostgreSQL
 #[derive(Parser)]
@@ -58,12 +58,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    main_as(Build::THIS)
+    main_as(ReleaseManifest::THIS)
 }
 
 /// For a build that poses as another release.
-pub fn main_as(build: Build) -> ExitCode {
-    let Err(error) = actix_rt::System::new().block_on(run(Command::parse(), build)) else {
+pub fn main_as(manifest: ReleaseManifest) -> ExitCode {
+    let Err(error) = actix_rt::System::new().block_on(run(Command::parse(), manifest)) else {
         return ExitCode::SUCCESS;
     };
     let lines: Vec<_> = error.to_string().lines().map(terminal::escaped).collect();
@@ -71,16 +71,16 @@ pub fn main_as(build: Build) -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn run(command: Command, build: Build) -> Result<(), CliError> {
+async fn run(command: Command, manifest: ReleaseManifest) -> Result<(), CliError> {
     match command {
-        Command::Serve(args) => serve::run(args, build).await,
+        Command::Serve(args) => serve::run(args, manifest).await,
         Command::Dev(args) => Ok(dev::run(args).await?),
-        Command::Doctor(args) => doctor::run(args, build.release).await,
+        Command::Doctor(args) => doctor::run(args, manifest.release).await,
         Command::Publish(args) => publish::run(args).await,
         Command::Consume(args) => consume::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
-        Command::Restore(args) => restore::run(args, &build).await,
+        Command::Restore(args) => restore::run(args, &manifest).await,
         Command::Operate(operation) => operate::run(operation),
         Command::Completions { shell } => {
             let mut script = Vec::new();

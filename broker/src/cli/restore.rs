@@ -1,7 +1,7 @@
 //! `postern restore` brings a backup's queues and messages back into the database.
 
 use postern_seams::Random;
-use postern_store::Build;
+use postern_store::ReleaseManifest;
 
 use super::CliError;
 use super::operate::consent::Consent;
@@ -29,11 +29,11 @@ pub struct RestoreArgs {
     consent: Consent,
 }
 
-pub async fn run(args: RestoreArgs, build: &Build) -> Result<(), CliError> {
+pub async fn run(args: RestoreArgs, manifest: &ReleaseManifest) -> Result<(), CliError> {
     args.consent
         .ask("replace every queue, exchange and user with those of the backup, and bring its messages back")?;
     let restored =
-        postern_store::restore(&args.from, &args.database_url, build, Random::system()).await?;
+        postern_store::restore(&args.from, &args.database_url, manifest, Random::system()).await?;
     note(&format!(
         "Restored. Queues: {}. Messages: {}. Later messages that are kept: {}. Now delete raft.redb in each node's data_dir, and start the nodes.",
         restored.queues, restored.messages, restored.later_messages

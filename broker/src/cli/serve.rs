@@ -2,7 +2,7 @@
 
 use std::io;
 
-use postern_store::Build;
+use postern_store::ReleaseManifest;
 use tokio::sync::oneshot;
 
 use super::CliError;
@@ -20,7 +20,7 @@ pub struct ServeArgs {
     settings: SettingsArgs,
 }
 
-pub async fn run(args: ServeArgs, build: Build) -> Result<(), CliError> {
+pub async fn run(args: ServeArgs, manifest: ReleaseManifest) -> Result<(), CliError> {
     let settings = Settings::load(&args.settings)?;
     logging::init(&settings);
     // In huge pages, the allocator's sparse heaps are resident whole, which triples a busy node's size.
@@ -35,7 +35,7 @@ pub async fn run(args: ServeArgs, build: Build) -> Result<(), CliError> {
             () = input_closed(), if args.supervised => {}
         }
     };
-    Ok(server::run(settings, build, stop_requested).await?)
+    Ok(server::run(settings, manifest, stop_requested).await?)
 }
 
 /// Reads on a thread of its own: the runtime would wait at exit for a read on one of its threads.

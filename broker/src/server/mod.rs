@@ -26,7 +26,7 @@ use actix_web::web;
 use definitions::DefinitionFiles;
 pub use error::ServeError;
 use listeners::{Listeners, serve_http};
-use postern_store::Build;
+use postern_store::ReleaseManifest;
 use private_database::PrivateDatabase;
 use settings::{Listener, Settings, reachable};
 use stopping::{stop, until_ended};
@@ -45,7 +45,7 @@ use crate::frontends::stomp::Stomp;
 /// Serves until `stop_requested`, or until the node cannot go on.
 pub async fn run(
     settings: Settings,
-    build: Build,
+    manifest: ReleaseManifest,
     stop_requested: impl Future<Output = ()>,
 ) -> Result<(), ServeError> {
     let mut stop_requested = pin!(stop_requested);
@@ -87,7 +87,7 @@ pub async fn run(
                     .url(),
             };
             let client_ports = [native.local_addr()?.port(), http.local_addr()?.port()];
-            let parts = Parts::start(&settings, build, &url, client_ports, peer_tls).await?;
+            let parts = Parts::start(&settings, manifest, &url, client_ports, peer_tls).await?;
             definitions
                 .import(&parts.frontends.management)
                 .await

@@ -115,9 +115,15 @@ fn on_a_node(test: impl AsyncFnOnce(Parts) + 'static) {
         let outcome = actix_rt::spawn(async move {
             let testing = async {
                 test(
-                    Parts::start(&settings, postern_store::Build::THIS, &url, [0, 0], None)
-                        .await
-                        .unwrap(),
+                    Parts::start(
+                        &settings,
+                        postern_store::ReleaseManifest::THIS,
+                        &url,
+                        [0, 0],
+                        None,
+                    )
+                    .await
+                    .unwrap(),
                 )
                 .await
             };

@@ -1,5 +1,6 @@
 //! Why a call to the store failed, and whether waiting may mend that.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use postern_catalog::UnsupportedLevel;
@@ -87,6 +88,11 @@ pub enum StoreError {
     Miscounted,
 }
 
+/// `None` if the error did not come from PostgreSQL.
+pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<Cow<'_, str>> {
+    error.as_database_error()?.code()
+}
+
 /// Keeps the main text only: PostgreSQL's details can quote a row.
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
@@ -96,7 +102,7 @@ impl From<sqlx::Error> for StoreError {
 
 impl From<&sqlx::Error> for StoreError {
     fn from(error: &sqlx::Error) -> Self {
-        let Some(code) = error.as_database_error().and_then(|error| error.code()) else {
+        let Some(code) = sqlstate(error) else {
             return Self::Failed(error.to_string());
         };
         match code.get(..2).unwrap_or_default() {

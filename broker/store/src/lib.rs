@@ -53,7 +53,7 @@ pub use mqtt::{
     MQTT_PAGE, MqttStore, RetainedTopic, SessionChange, SessionKey, SessionRow, SessionWrite,
     TopicRange,
 };
-pub use online_migrations::{Build, OnlineMigration, SchemaChange};
+pub use online_migrations::{OnlineMigration, ReleaseManifest, SchemaChange};
 pub use outbox::{FailedPublish, FailedSelection, OutboxLevels, OutboxStore};
 pub use receipts::{MAX_ACKS, PendingAck, ReceiptLifetime, ReceiptStore};
 pub use restore::{RestoreError, Restored, restore};

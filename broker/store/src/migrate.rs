@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use sqlx::migrate::{Migrate, MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{Connection, PgConnection, SqlStr};
+use sqlx::{PgConnection, SqlStr};
 use tokio::time::{sleep, timeout};
 
-use crate::database::{DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK, within};
+use crate::database::{DbPool, LOCK_ATTEMPTS, LOCK_PAUSE, SERVING_LOCK};
 use crate::error::{Result, StoreError};
 
 /// Building an index reads the whole backlog.
@@ -55,12 +55,8 @@ const MIGRATIONS: [(&str, &str); 17] = [
 ];
 
 pub async fn run(pool: &DbPool, deadline: Duration) -> Result<()> {
-    let mut turn = pool.turn().await;
-    // The locks that this takes end with the session.
-    let mut connection = turn.connection.session().await?.take()?;
-    let migrated = migrate(&mut connection, deadline).await;
-    _ = within(deadline, connection.close()).await;
-    migrated
+    pool.with_disposable_session(async |connection| migrate(connection, deadline).await)
+        .await
 }
 
 async fn migrate(connection: &mut PgConnection, deadline: Duration) -> Result<()> {

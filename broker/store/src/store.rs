@@ -24,7 +24,7 @@ use crate::inbox::{InboxStore, PgInbox};
 use crate::messages::{MessageStore, PgMessages};
 use crate::migrate;
 use crate::mqtt::{MqttStore, PgMqtt};
-use crate::online_migrations::Build;
+use crate::online_migrations::ReleaseManifest;
 use crate::outbox::{OutboxStore, PgOutbox};
 use crate::receipts::{self, PgReceipts, ReceiptStore};
 use crate::schedules::{PgSchedules, ScheduleStore};
@@ -36,7 +36,7 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct StoreOptions<'a> {
     pub url: &'a str,
-    pub build: Build,
+    pub manifest: ReleaseManifest,
     pub deadline: Duration,
     pub max_sessions: usize,
     pub allows_publication: bool,
@@ -75,7 +75,7 @@ pub struct PgStore {
     pub catalog: Arc<PgCatalogCopy>,
     cleaner: Arc<PgCleaner>,
     vacuum_wanted: Arc<Notify>,
-    build: Build,
+    manifest: ReleaseManifest,
     deadline: Duration,
 }
 
@@ -129,7 +129,7 @@ impl PgStore {
             catalog: Arc::new(PgCatalogCopy { pool, health }),
             cleaner,
             vacuum_wanted,
-            build: options.build,
+            manifest: options.manifest,
             deadline: options.deadline,
         })
     }
@@ -139,7 +139,7 @@ impl PgStore {
         let health = &self.catalog.health;
         tokio::join!(
             health.watch(&self.cleaner.pool),
-            self.build
+            self.manifest
                 .contract_schema(&self.cleaner.pool, self.deadline),
             self.cleaner.vacuum_for_ever(&self.vacuum_wanted),
             Segments::new(self.cleaner.clone(), health.clone()).run(is_leader),
@@ -170,6 +170,9 @@ async fn prepare(pool: &DbPool, options: &StoreOptions<'_>) -> Result<(Hazards, 
     let hazards = Hazards::find(pool).await?;
     hazards.refuse(options.allows_publication)?;
     migrate::run(pool, options.deadline).await?;
-    options.build.expand_schema(pool, options.deadline).await?;
+    options
+        .manifest
+        .expand_schema(pool, options.deadline)
+        .await?;
     Ok((hazards, receipts::read_key(pool).await?))
 }

@@ -23,7 +23,7 @@ pub fn routes() -> Vec<Route> {
             .answers::<Done>(201, "Created")
             .or(409, "It exists"),
         Route::delete("/api/queues/purge", purge)
-            .summary("Remove the ready and delayed messages")
+            .summary("Purge a topic's ready and delayed messages")
             .or(404, MISSING)
             .answers::<Done>(200, "Done"),
         Route::delete("/api/queues/delete", delete)
@@ -31,7 +31,7 @@ pub fn routes() -> Vec<Route> {
             .or(404, MISSING)
             .answers::<Done>(200, "Done"),
         Route::post("/api/queues/redrive", redrive)
-            .summary("Move the messages of {queue}.dlq back, with counts reset")
+            .summary("Move the messages of {queue}.dlq back to the topic, and reset their failure counts")
             .or(404, MISSING)
             .answers::<Redriven>(200, "All have moved")
             .or(429, "The topic became full; the rest stay")

@@ -13,11 +13,11 @@ use crate::frontends::web::{Answer, ApiError, Route, ok};
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/healthz", health)
-            .summary("Whether this node can take a publish")
+            .summary("Check that this node can accept a publish")
             .answers::<Health>(200, "It can")
             .or(503, "It cannot"),
         Route::get("/api/cluster/status", cluster)
-            .summary("This node's view of the cluster")
+            .summary("Get this node's view of the cluster")
             .answers::<ClusterStatus>(200, "The view"),
     ]
 }

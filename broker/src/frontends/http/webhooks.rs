@@ -18,7 +18,7 @@ pub fn routes() -> Vec<Route> {
     const PATH: &str = "/webhook/{topic:.*}";
     vec![
         Route::post(PATH, register)
-            .summary("Send each later message of the topic to a URL")
+            .summary("Create a webhook that sends the topic's new messages to a URL")
             .answers::<Registered>(
                 201,
                 "It has this webhook now, in place of any with that URL",

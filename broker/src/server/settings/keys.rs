@@ -65,7 +65,7 @@ macro_rules! keys {
             $(
                 #[arg(long, value_name = $placeholder)]
                 #[arg(help = concat!($help $(, " [default: ", $default, "]")?).trim_start())]
-                $name: Option<Secret>,
+                pub(crate) $name: Option<Secret>,
             )*
         }
 

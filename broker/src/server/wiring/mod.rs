@@ -20,7 +20,7 @@ pub use frontends::Frontends;
 use postern_catalog::Command;
 use postern_cluster::{CatalogCopy, IncomingLink, PeerTls, TcpTransport};
 use postern_seams::{Clock, Random};
-use postern_store::{Build, CommitMetrics, PgStore, StoreOptions};
+use postern_store::{CommitMetrics, PgStore, ReleaseManifest, StoreOptions};
 pub use surroundings::Surroundings;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -48,7 +48,7 @@ impl Parts {
     /// Returns once the node has joined its cluster. The ports are native and HTTP.
     pub async fn start(
         settings: &Settings,
-        build: Build,
+        manifest: ReleaseManifest,
         url: &str,
         client_ports: [u16; 2],
         tls: Option<PeerTls>,
@@ -61,10 +61,10 @@ impl Parts {
             seconds: metrics.commit_duration.clone(),
             new_messages: metrics.commit_batch.clone(),
         };
-        let release = build.release.clone();
+        let release = manifest.release.clone();
         let options = StoreOptions {
             url,
-            build,
+            manifest,
             deadline: settings.database_timeout,
             max_sessions: settings.max_database_sessions,
             allows_publication: settings.allow_all_tables_publication,

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use sqlx::postgres::PgRow;
+use sqlx::{Connection, PgConnection};
 use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 
-use super::{Database, DbConnection, Query, Statement};
+use super::{Database, DbConnection, Query, Statement, within};
 use crate::error::Result;
 
 /// The monitor's, a spare with which it checks a server, and the light writer's.
@@ -55,6 +56,18 @@ impl DbPool {
             // Another thread has taken the connection ahead, and a third has freed one behind.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Closes the session after the work, which ends the locks and the settings that the work left in it.
+    pub async fn with_disposable_session<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<T>,
+    ) -> Result<T> {
+        let mut turn = self.turn().await;
+        let mut connection = turn.connection.session().await?.take()?;
+        let outcome = work(&mut connection).await;
+        _ = within(self.database.deadline, connection.close()).await;
+        outcome
     }
 
     /// After an error, the statement may or may not have committed.

@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, PgConnection, Row, raw_sql};
 use tokio::time::{Instant, sleep};
 
 use crate::database::within;
-use crate::error::Result;
+use crate::error::{Result, sqlstate};
 
 const LONGEST_INDEX_BUILD: Duration = Duration::from_secs(24 * 3600);
 /// An index build waits for every older snapshot, and meanwhile its table gets no vacuum and no new segment. So it
@@ -18,8 +18,8 @@ const INDEXING_LOCK: i64 = i64::from_be_bytes(*b"postern\x01");
 const UNDEFINED_TABLE: &str = "42P01";
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 
-/// Returns false under an old snapshot, and while another node builds one. To wait for that node would deadlock, since a build waits for every
-/// statement that began before it.
+/// Returns false under an old snapshot, and while another node builds one. To wait for that node would deadlock, since a
+/// build waits for every statement that began before it.
 pub async fn build(
     connection: &mut PgConnection,
     name: &str,
@@ -28,16 +28,11 @@ pub async fn build(
 ) -> Result<bool> {
     let building = async {
         match build_everywhere(connection, name, table, definition).await {
-            Err(error) if has_code(&error, LOCK_NOT_AVAILABLE) => Ok(false),
+            Err(error) if sqlstate(&error).as_deref() == Some(LOCK_NOT_AVAILABLE) => Ok(false),
             outcome => outcome,
         }
     };
     within(LONGEST_INDEX_BUILD, building).await
-}
-
-fn has_code(error: &sqlx::Error, code: &str) -> bool {
-    let found = error.as_database_error().and_then(|cause| cause.code());
-    found.as_deref() == Some(code)
 }
 
 async fn build_everywhere(
@@ -68,7 +63,7 @@ async fn build_everywhere(
         let name = format!("{segment}_{name}");
         match build_on(connection, &name, &segment, definition).await {
             // The leader has dropped the segment meanwhile.
-            Err(error) if has_code(&error, UNDEFINED_TABLE) => {}
+            Err(error) if sqlstate(&error).as_deref() == Some(UNDEFINED_TABLE) => {}
             outcome => outcome?,
         }
     }

@@ -5,12 +5,12 @@ mod indexes;
 use std::time::Duration;
 
 use postern_catalog::{Level, Release};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, raw_sql};
+use sqlx::{AssertSqlSafe, PgConnection, raw_sql};
 use tokio::time::sleep;
 
 use self::indexes::LOCK_NOT_AVAILABLE;
 use crate::database::{DbPool, within};
-use crate::error::{Result, StoreError};
+use crate::error::{Result, StoreError, sqlstate};
 use crate::rows::cluster_level;
 
 /// In the order in which they run. Never edit or rename one that has been released.
@@ -47,12 +47,12 @@ pub enum SchemaChange {
 
 /// All that sets one release apart in an upgrade.
 #[derive(Clone)]
-pub struct Build {
+pub struct ReleaseManifest {
     pub release: Release,
     pub migrations: &'static [OnlineMigration],
 }
 
-impl Build {
+impl ReleaseManifest {
     pub const THIS: Self = Self {
         release: Release::THIS,
         migrations: ONLINE_MIGRATIONS,
@@ -118,13 +118,10 @@ impl Build {
 
     async fn migrate_in(&self, pool: &DbPool, level: Level, deadline: Duration) -> Result<()> {
         while !self.migrations.is_empty() {
-            let mut turn = pool.turn().await;
-            // The locks that this takes end with the session.
-            let mut connection = turn.connection.session().await?.take()?;
-            let outcome = self.try_migrate(&mut connection, level, deadline).await;
-            _ = within(deadline, connection.close()).await;
-            drop(turn);
-            let Some(held_up) = outcome? else { break };
+            let trying = pool.with_disposable_session(async |connection| {
+                self.try_migrate(connection, level, deadline).await
+            });
+            let Some(held_up) = trying.await? else { break };
             tracing::info!(
                 migration = held_up,
                 "a change to the schema waits for a lock that a backup, a long transaction or another node holds"
@@ -180,11 +177,10 @@ async fn run_briefly(
     let Err(error) = within(deadline, running).await? else {
         return Ok(true);
     };
-    let cause = error.as_database_error();
-    let is_about_its_row = cause.is_some_and(|cause| cause.table() == Some("online_migrations"));
-    match cause.and_then(|cause| cause.code()).as_deref() {
+    let table = error.as_database_error().and_then(|cause| cause.table());
+    match sqlstate(&error).as_deref() {
         Some(LOCK_NOT_AVAILABLE) => Ok(false),
-        Some(UNIQUE_VIOLATION) if is_about_its_row => Ok(false),
+        Some(UNIQUE_VIOLATION) if table == Some("online_migrations") => Ok(false),
         Some(QUERY_CANCELED) => Err(StoreError::SlowMigration(name)),
         _ => Err(error.into()),
     }

@@ -13,7 +13,7 @@ use crate::database::{Database, DbPool, SERVING_LOCK};
 use crate::error::StoreError;
 use crate::hazards::Hazards;
 use crate::migrate;
-use crate::online_migrations::Build;
+use crate::online_migrations::ReleaseManifest;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -80,7 +80,7 @@ pub struct Restored {
 pub async fn restore(
     backup_url: &str,
     target_url: &str,
-    build: &Build,
+    manifest: &ReleaseManifest,
     random: Random,
 ) -> Result<Restored, RestoreError> {
     let open = |url| {
@@ -103,7 +103,7 @@ pub async fn restore(
     Hazards::find(&target).await?.refuse(false)?;
     let upgrade = async |pool| {
         migrate::run(pool, DEADLINE).await?;
-        build.expand_schema(pool, DEADLINE).await
+        manifest.expand_schema(pool, DEADLINE).await
     };
     let level = upgrade(&backup).await.map_err(RestoreError::Backup)?;
     upgrade(&target).await?;

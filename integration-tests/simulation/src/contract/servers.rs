@@ -8,7 +8,7 @@ use postern_catalog::CatalogCopy;
 use postern_integration_tests::{Direction, Postgres, Proxy, wait_until};
 use postern_protocol::Timestamp;
 use postern_seams::{Clock, Random};
-use postern_store::{Build, CommitMetrics, PgStore, Store, StoreError, StoreOptions};
+use postern_store::{CommitMetrics, PgStore, ReleaseManifest, Store, StoreError, StoreOptions};
 use prometheus::{Histogram, HistogramOpts};
 
 use crate::chance::Chance;
@@ -142,7 +142,7 @@ impl Servers for Real {
             ),
             deadline: Duration::from_secs(10),
             max_sessions: 6,
-            build: Build::THIS,
+            manifest: ReleaseManifest::THIS,
             allows_publication: false,
             clock: Clock::reading(|| OPENED_AT),
             random: Random::seeded(node),

@@ -21,14 +21,11 @@ impl MqttSessions {
             .filter(|will| is_to_be_retained(will))
             .cloned();
         let mut will = stored.record.final_will().cloned();
-        // A lasting session's QoS 2 publishes go through the inbox, and such a will must not overtake them.
-        let follows_inbox = |will: &mut Message| {
-            Published::of(will).qos == Qos::ExactlyOnce
-                && !stored.record.expiry.is_zero()
-                && self.has_vhost(&stored)
-        };
-        let posted = Vec::from_iter(will.take_if(follows_inbox));
-        stored.record.will.take_if(|_| !posted.is_empty());
+        let mut posted = Vec::new();
+        if let Some(will) = will.take_if(|will| self.goes_through_inbox(&stored, will)) {
+            posted.push(will);
+            stored.record.will = None;
+        }
         let removals = if stored.record.has_ended {
             self.removals(&stored)
         } else {
@@ -50,6 +47,13 @@ impl MqttSessions {
             true => self.delete(stored).await,
             false => self.save(&mut stored, Effects::default()).await,
         }
+    }
+
+    /// A lasting session's QoS 2 publishes go that way, and its will must not overtake them.
+    fn goes_through_inbox(&self, stored: &Stored, will: &Message) -> bool {
+        Published::of(will).qos == Qos::ExactlyOnce
+            && !stored.record.expiry.is_zero()
+            && stored.has_vhost_in(&self.sessions.cluster.catalog())
     }
 
     fn removals(&self, stored: &Stored) -> Vec<Command> {
@@ -86,12 +90,6 @@ impl MqttSessions {
             .map(drop)?)
     }
 
-    fn has_vhost(&self, stored: &Stored) -> bool {
-        let catalog = self.sessions.cluster.catalog();
-        let found = catalog.vhosts().get(&stored.record.vhost);
-        found.is_some_and(|found| found.id == stored.key.vhost)
-    }
-
     /// The permission was checked when its client connected. After an error the will stays, for the leader to send.
     async fn publish_will(&self, stored: &Stored, will: Message) -> Result<(), SessionError> {
         let vhost = &stored.record.vhost;
@@ -101,7 +99,8 @@ impl MqttSessions {
             Login::operator(),
             vhost,
         );
-        let (true, Ok(client)) = (self.has_vhost(stored), client) else {
+        let has_vhost = stored.has_vhost_in(&self.sessions.cluster.catalog());
+        let (true, Ok(client)) = (has_vhost, client) else {
             return Ok(());
         };
         match client.publish(will).await {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use postern_catalog::{NodeState, Queue};
+use postern_catalog::{Catalog, NodeState, Queue};
 use postern_protocol::Message;
 use postern_protocol::mqtt::message::Published;
 use postern_protocol::mqtt::topic::session_queue;
@@ -36,6 +36,14 @@ pub struct Stored {
     pub(super) version: Option<u64>,
     pub record: Record,
     pub handshakes: Handshakes,
+}
+
+impl Stored {
+    /// False too if its vhost has been deleted, and another has the name now.
+    pub(super) fn has_vhost_in(&self, catalog: &Catalog) -> bool {
+        let found = catalog.vhosts().get(&self.record.vhost);
+        found.is_some_and(|found| found.id == self.key.vhost)
+    }
 }
 
 /// What is committed with a write of a session's row.
@@ -146,19 +154,10 @@ impl MqttSessions {
         }
     }
 
-    /// `None` too if its vhost has been deleted, and another has the name now.
     pub fn queue_named(&self, stored: &Stored, name: &str) -> Option<Arc<Queue>> {
         let catalog = self.sessions.cluster.catalog();
-        catalog
-            .vhosts()
-            .get(&stored.record.vhost)
-            .filter(|vhost| vhost.id == stored.key.vhost)?;
-        Some(
-            catalog
-                .queue_named(&stored.record.vhost, name)?
-                .queue
-                .clone(),
-        )
+        let found = catalog.queue_named(&stored.record.vhost, name)?;
+        stored.has_vhost_in(&catalog).then(|| found.queue.clone())
     }
 
     pub fn queue_of(&self, stored: &Stored) -> Option<Arc<Queue>> {
