@@ -160,3 +160,11 @@ fn consume_into_a_blocked_pipe_kills_no_message() {
     );
     assert_eq!(cluster.postgres.rows_in("messages"), 0);
 }
+
+#[test]
+fn a_refused_login_names_the_user_and_says_how_to_give_another() {
+    let cluster = Cluster::start(1);
+    let mut command = cluster[1].command(&["cluster", "status"]);
+    command.envs([("POSTERN_USER", "ada"), ("POSTERN_PASSWORD", "wrong")]);
+    run(&mut command, b"").fails_with("tried the user \"ada\"; give --user and --ask-password");
+}

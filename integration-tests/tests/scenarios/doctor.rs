@@ -160,3 +160,14 @@ fn a_standby_that_is_missing_or_alone_is_a_problem_and_no_session_is_left_waitin
         "{said}"
     );
 }
+
+#[test]
+fn the_flag_overrides_the_variable_and_is_named_when_it_is_wrong() {
+    let postgres = Postgres::start();
+    let examine = |flag: &str, variable: &str| {
+        let mut command = postern(&["doctor", "--database-url", flag]);
+        run(command.env("POSTERN_DATABASE_URL", variable), b"")
+    };
+    examine(&postgres.url(), "nonsense").output();
+    examine("nonsense", &postgres.url()).fails_with("the flag --database-url");
+}

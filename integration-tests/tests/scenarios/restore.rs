@@ -1,6 +1,6 @@
-//! `postern restore`, into a database that an application shares.
+//! `postern restore` and point-in-time recovery, in a database that an application shares.
 
-use postern_integration_tests::{Cluster, Postgres, postern, run, wait_until};
+use postern_integration_tests::{Client, Cluster, Node, Postgres, postern, run, wait_until};
 use serde_json::json;
 
 #[test]
@@ -89,4 +89,94 @@ fn a_restore_keeps_the_applications_objects_and_neither_repeats_nor_loses_work_d
         ],
         [1, 2]
     );
+}
+
+/// A copy of the server that was made before the work, and has replayed the log up to a restore point just after it.
+fn recovered_to_just_after(primary: &Postgres, work: impl FnOnce()) -> Postgres {
+    let mut copy = Postgres::empty();
+    copy.follow(primary);
+    copy.restart_with("recovery_target_name = 'moment'\nrecovery_target_action = 'promote'\n");
+    work();
+    primary.sql("SELECT pg_create_restore_point('moment'), pg_switch_wal()");
+    wait_until("the copy is promoted", || {
+        copy.try_sql("SELECT pg_is_in_recovery()").stdout == b"f\n"
+    });
+    copy
+}
+
+/// Enters the next order in the ledger and asks for its invoice, in the transaction that acknowledges it.
+fn book_next_order(worker: &mut Client, postgres: &Postgres) {
+    let order = worker.delivery();
+    let (body, receipt) = (&order["body"], &order["headers"]["x-receipt"]);
+    postgres.sql(&format!(
+        "INSERT INTO ledger SELECT {body}
+         FROM postern.ack('{}'), postern.publish('', 'invoices', to_jsonb({body}))",
+        receipt.as_str().unwrap()
+    ));
+}
+
+#[test]
+fn a_server_that_is_recovered_to_an_earlier_moment_has_each_piece_of_work_done_once() {
+    let mut cluster = Cluster::start(3);
+    let take_orders = json!({ "queueName": "orders", "receipts": true, "prefetch": 1 });
+    let mut worker = cluster[2].client();
+    let recovered = recovered_to_just_after(&cluster.postgres, || {
+        cluster.postgres.sql("CREATE TABLE ledger (number int)");
+        worker.declare("orders");
+        worker.declare("invoices");
+        worker.publish_all("orders", [1, 2]);
+        worker.ok("CONSUME", take_orders.clone());
+        book_next_order(&mut worker, &cluster.postgres);
+    });
+    book_next_order(&mut worker, &cluster.postgres);
+    worker.declare("later");
+    worker.publish("orders", 3);
+
+    cluster.nodes.iter_mut().for_each(Node::stop);
+    cluster.set("database_url", &recovered.url());
+    cluster.postgres = recovered;
+    cluster.nodes.iter().for_each(Node::wipe);
+    cluster.start_all();
+
+    let mut worker = cluster[3].client();
+    worker.ok("CONSUME", take_orders);
+    book_next_order(&mut worker, &cluster.postgres);
+    cluster.wait_for_queue("invoices", "messages_ready", 2);
+    wait_until("no order is left", || {
+        let left = "SELECT messages FROM postern.queue_summaries WHERE queue = 'orders'";
+        cluster.postgres.number(left) == 0
+    });
+    assert_eq!(cluster.postgres.sql("TABLE ledger ORDER BY 1"), "1\n2");
+    assert_eq!(cluster[1].client().drain("invoices"), [1, 2]);
+    cluster[1].api().get("queues/%2f/later").expect(404);
+}
+
+#[test]
+fn a_purge_is_undone_from_a_copy_that_is_recovered_to_the_moment_before_it() {
+    let mut cluster = Cluster::start(1);
+    let mut client = cluster[1].client();
+    let copy = recovered_to_just_after(&cluster.postgres, || {
+        client.declare("q");
+        client.publish_all("q", ["purged", "purged too"]);
+    });
+    cluster[1].api().delete("queues/%2f/q/contents").expect(204);
+    client.publish("q", "later");
+    cluster.postgres.sql("CREATE TABLE later AS SELECT 1");
+
+    cluster[1].stop();
+    let mut restore = postern(&["restore", "--yes", "--from", &copy.url()]);
+    run(
+        restore.args(["--database-url", &cluster.postgres.url()]),
+        b"",
+    )
+    .output();
+    cluster[1].wipe();
+    cluster[1].start();
+
+    cluster.wait_for_queue("q", "messages_ready", 3);
+    assert_eq!(
+        cluster[1].client().drain("q"),
+        ["purged", "purged too", "later"]
+    );
+    assert_eq!(cluster.postgres.number("TABLE later"), 1);
 }

@@ -3,12 +3,12 @@
 use std::io::{Read, Write};
 
 use postern_integration_tests::pipelined::{Amqp1, Dialect, Event, Pipelined, Purpose, Stomp};
-use postern_integration_tests::{Cluster, Node, Wire, each, scratch_folder};
+use postern_integration_tests::{Cluster, Node, Wire, each};
 use postern_protocol::amqp1::encode::{Binary, Described, encoded};
 use postern_protocol::amqp1::{SASL_HEADER, Sender};
 use serde_json::json;
 
-use crate::tls::{issue, secured};
+use crate::proxy_protocol::BehindBalancer;
 
 const PUBLISH: Purpose = Purpose::Publish { queue: "q" };
 const SMALL: [(&str, &str); 2] = [("max_message_size", "64KiB"), ("max_header_size", "1KiB")];
@@ -303,23 +303,7 @@ fn an_amqp1_link_outlives_its_queues_owner() {
 
 #[test]
 fn a_stomp_client_comes_through_a_balancer_and_tls() {
-    let folder = scratch_folder();
-    let [authority, certificate, key] = issue(folder.path(), "node");
-    let settings = [
-        ("tls_cert_file", &*certificate),
-        ("tls_key_file", &key),
-        ("plain_listeners", "management,metrics"),
-        ("proxy_protocol", "stomp"),
-    ];
-    let cluster = Cluster::start_with(1, &settings);
-    let Wire(mut socket) = Wire::connect(&cluster[1].settings["stomp_addr"]);
-    socket
-        .write_all(b"PROXY TCP4 192.0.2.7 192.0.2.1 12345 61614\r\n")
-        .unwrap();
-    let _open = Pipelined::<Stomp, _>::over(secured(socket, &authority), PUBLISH).ready();
-    let listed = cluster[1].api().get("connections").expect(200);
-    assert_eq!(
-        [each(&listed, "peer_host"), each(&listed, "ssl")],
-        [json!(["192.0.2.7"]), json!([true])]
-    );
+    let node = BehindBalancer::start("stomp");
+    let _open = Pipelined::<Stomp, _>::over(node.connect(), PUBLISH).ready();
+    node.assert_lists_one_client_with_tls_and_its_real_address();
 }

@@ -1,14 +1,11 @@
 //! MQTT is off until it has an address, and takes TLS, the PROXY protocol and WebSockets there.
 
-use std::io::Write;
-
 use postern_integration_tests::mqtt::{CONNACK, Device, PINGREQ, PINGRESP, Packet};
-use postern_integration_tests::{Cluster, Wire, each, scratch_folder};
-use serde_json::json;
+use postern_integration_tests::{Cluster, Wire};
 use tungstenite::{ClientRequestBuilder, Error, HandshakeError, Message};
 
 use super::named;
-use crate::tls::{issue, secured};
+use crate::proxy_protocol::BehindBalancer;
 
 #[test]
 fn it_is_off_without_an_address() {
@@ -20,31 +17,12 @@ fn it_is_off_without_an_address() {
 
 #[test]
 fn a_client_comes_through_a_balancer_and_tls() {
-    let folder = scratch_folder();
-    let [authority, certificate, key] = issue(folder.path(), "node");
-    let settings = [
-        ("tls_cert_file", &*certificate),
-        ("tls_key_file", &key),
-        ("plain_listeners", "management,metrics"),
-        ("proxy_protocol", "mqtt"),
-    ];
-    let cluster = Cluster::start_with(1, &settings);
-    let proxied = || {
-        let Wire(mut socket) = Wire::connect(cluster[1].mqtt_address());
-        socket
-            .write_all(b"PROXY TCP4 192.0.2.7 192.0.2.1 12345 8883\r\n")
-            .map(|()| socket)
-            .unwrap()
-    };
-    assert!(Device::over(proxied(), named("plain")).is_none());
+    let node = BehindBalancer::start("mqtt");
+    assert!(Device::over(node.connect_without_tls(), named("plain")).is_none());
 
-    let mut device = Device::over(secured(proxied(), &authority), named("secure")).unwrap();
+    let mut device = Device::over(node.connect(), named("secure")).unwrap();
     device.subscribe("t", 1);
-    let listed = cluster[1].api().get("connections").expect(200);
-    assert_eq!(
-        [each(&listed, "peer_host"), each(&listed, "ssl")],
-        [json!(["192.0.2.7"]), json!([true])]
-    );
+    node.assert_lists_one_client_with_tls_and_its_real_address();
 }
 
 #[test]
