@@ -17,6 +17,8 @@ use crate::cli::CliError;
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// With no progress for this long, what has not arrived counts as lost.
 const STALL_LIMIT: Duration = Duration::from_secs(15);
+/// Tokio rounds a deadline up to a millisecond, and then its wait for that deadline too.
+const TIMER_LATENESS: Duration = Duration::from_millis(2);
 
 pub async fn measure<C: Connection>(
     args: &BenchArgs,
@@ -111,11 +113,12 @@ impl Run<'_> {
                     Some(due) if due <= elapsed => due,
                     later => break later,
                 };
+                let sent = counts_as_sent(due, elapsed);
                 let mut tally = self.tally.borrow_mut();
-                tally.stamp(&mut body, publisher, number, due);
+                tally.stamp(&mut body, publisher, number, sent);
                 let key = self.topology.routing_key(publisher, number);
                 connection.publish(&self.topology.exchange, &key, number, &body);
-                unconfirmed.insert(number, due);
+                unconfirmed.insert(number, sent);
                 number += 1;
             };
             if unconfirmed.is_empty() && next_due.is_none() {
@@ -133,8 +136,8 @@ impl Run<'_> {
                 let Event::Confirmed(numbers) = event else {
                     return Ok(());
                 };
-                for (_, due) in unconfirmed.extract_if(numbers, |_, _| true) {
-                    let latency = (now - (started + due)).as_micros() as u64;
+                for (_, sent) in unconfirmed.extract_if(numbers, |_, _| true) {
+                    let latency = (now - (started + sent)).as_micros() as u64;
                     tally.confirm_latency.saturating_record(latency);
                     tally.confirmed += 1;
                     tally.last_progress = now;
@@ -144,7 +147,7 @@ impl Run<'_> {
         }
     }
 
-    /// When a message is to be sent, if at all. Latency counts from here, so that a stall cannot hide.
+    /// When a message is to be sent, if at all.
     fn due(&self, publisher: u32, number: u64, elapsed: Duration) -> Option<Duration> {
         let overall = number * u64::from(self.args.publisher_count()) + u64::from(publisher);
         let rate = self.args.rate;
@@ -183,5 +186,22 @@ impl Run<'_> {
             }
             Ok(())
         })
+    }
+}
+
+/// Where a message's latency starts. A stall that held the message back counts, and the publisher's own timer does not.
+fn counts_as_sent(due: Duration, sent: Duration) -> Duration {
+    sent.min(due + TIMER_LATENESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latency_includes_a_stall_and_not_a_late_timer() {
+        let at = Duration::from_micros;
+        assert_eq!(counts_as_sent(at(500), at(2100)), at(2100));
+        assert_eq!(counts_as_sent(at(500), at(900_000)), at(2500));
     }
 }

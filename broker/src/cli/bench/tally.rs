@@ -62,11 +62,11 @@ impl Tally {
     }
 
     /// Writes who sends this, and when, over the start of `body`.
-    pub fn stamp(&mut self, mut body: &mut [u8], publisher: u32, number: u64, due: Duration) {
+    pub fn stamp(&mut self, mut body: &mut [u8], publisher: u32, number: u64, sent: Duration) {
         body.put_u32(self.run.unwrap_or_default());
         body.put_u32(publisher);
         body.put_u64(number);
-        body.put_u64(due.as_micros() as u64);
+        body.put_u64(sent.as_micros() as u64);
         let bits = (number + 1) * u64::from(self.copies);
         self.arrived[publisher as usize].resize(bits.div_ceil(64) as usize, 0);
         self.sent += 1;
@@ -80,7 +80,7 @@ impl Tally {
         }
         let publisher = body.try_get_u32().ok()?;
         let number = body.try_get_u64().ok()?;
-        let due = body.try_get_u64().ok()?;
+        let sent = body.try_get_u64().ok()?;
         let first_copy = number.checked_mul(self.copies.into())?;
         let index = first_copy.checked_add(copy.into())?;
         let words = self.arrived.get_mut(publisher as usize)?;
@@ -89,7 +89,7 @@ impl Tally {
         if *word & bit == 0 {
             self.received += 1;
             self.delivery_latency
-                .saturating_record((elapsed.as_micros() as u64).saturating_sub(due));
+                .saturating_record((elapsed.as_micros() as u64).saturating_sub(sent));
         } else {
             self.duplicates += 1;
         }
