@@ -4,12 +4,16 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use postern_catalog::UnsupportedLevel;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// The classes of SQLSTATE that blame the connection, a read-only server, a lost prepared statement, a deadlock,
 /// resources, a lock, an operator or the system, and not the statement.
 const PASSING_CLASSES: [&str; 8] = ["08", "25", "26", "40", "53", "55", "57", "58"];
+
+/// PostgreSQL's code for every file error that has no code of its own, such as an exceeded disk quota.
+const INTERNAL_ERROR: &str = "XX000";
 
 /// Those that blame a value, a constraint, a limit or a trigger.
 const DATA_CLASSES: [&str; 4] = ["22", "23", "54", "P0"];
@@ -102,18 +106,28 @@ impl From<sqlx::Error> for StoreError {
 
 impl From<&sqlx::Error> for StoreError {
     fn from(error: &sqlx::Error) -> Self {
-        let Some(code) = sqlstate(error) else {
-            return Self::Failed(error.to_string());
-        };
-        match code.get(..2).unwrap_or_default() {
-            class if PASSING_CLASSES.contains(&class) => Self::Failed(error.to_string()),
-            class if DATA_CLASSES.contains(&class) => Self::DataRejected(error.to_string()),
-            _ => Self::Rejected(error.to_string()),
+        let cause = error.as_database_error();
+        match cause.and_then(|cause| cause.try_downcast_ref::<PgDatabaseError>()) {
+            Some(cause) => Self::classified(cause.severity(), cause.code(), error.to_string()),
+            None => Self::Failed(error.to_string()),
         }
     }
 }
 
 impl StoreError {
+    fn classified(severity: PgSeverity, code: &str, text: String) -> Self {
+        // The statement may have committed, as when the session is lost without a word.
+        let ends_session = matches!(severity, PgSeverity::Fatal | PgSeverity::Panic);
+        let class = code.get(..2).unwrap_or_default();
+        if ends_session || code == INTERNAL_ERROR || PASSING_CLASSES.contains(&class) {
+            Self::Failed(text)
+        } else if DATA_CLASSES.contains(&class) {
+            Self::DataRejected(text)
+        } else {
+            Self::Rejected(text)
+        }
+    }
+
     /// Whether the same call may succeed later, with nothing changed but the database's health.
     pub fn may_pass(&self) -> bool {
         matches!(
@@ -128,5 +142,19 @@ impl StoreError {
 
     pub fn damaged(cause: impl std::fmt::Display) -> Self {
         Self::Damaged(cause.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_that_ends_the_session_may_pass_whatever_its_code() {
+        // A missing privilege, which is also what a write to a read-only file system gets.
+        let may_pass =
+            |severity| StoreError::classified(severity, "42501", String::new()).may_pass();
+        assert!(may_pass(PgSeverity::Panic) && may_pass(PgSeverity::Fatal));
+        assert!(!may_pass(PgSeverity::Error));
     }
 }

@@ -178,3 +178,39 @@ fn without_the_database_a_login_is_refused_and_a_connection_waits() {
     writer.publish("state", "end");
     assert_eq!(reader.take_acked().text(), "end");
 }
+
+#[test]
+fn a_connection_waits_while_the_database_cannot_write_its_files() {
+    let mut cluster = Cluster::start(1);
+    let mut reader = subscriber(&cluster[1], named("reader"), "state", 1);
+    let mut writer = cluster[1].mqtt(lasting("writer"));
+
+    // What a table that cannot grow past a disk quota raises.
+    cluster.postgres.sql(
+        "CREATE SEQUENCE public.tries;
+         CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN IF nextval(''public.tries'') < 3 THEN RAISE internal_error; END IF; RETURN NULL; END';
+         CREATE TRIGGER fail BEFORE UPDATE ON postern.mqtt_sessions EXECUTE FUNCTION fail()",
+    );
+    let exactly_once = |text| Publish::new("state", text, 2).packet();
+    let id = writer.ask(&exactly_once("first"), PUBREC).id();
+    writer.ask(&Packet::about(PUBREL, id), PUBCOMP);
+    assert!(
+        cluster
+            .postgres
+            .number("SELECT last_value FROM public.tries")
+            >= 3
+    );
+    assert_eq!(reader.take_acked().text(), "first");
+
+    // A log that cannot be written makes the server panic.
+    cluster.postgres.refuse_writes();
+    writer.send(&exactly_once("second"));
+    wait_until("the node has noticed", || {
+        cluster[1].probe("readyz") == Some(503)
+    });
+    cluster.postgres.crash();
+    cluster.postgres.resume();
+    writer.expect(PUBREC);
+    assert_eq!(reader.take_acked().text(), "second");
+}
