@@ -349,7 +349,8 @@ fn a_websocket_takes_tinymqs_commands() {
 
 #[test]
 fn a_watcher_that_does_not_read_holds_up_nobody_and_is_told_what_that_has_cost() {
-    let cluster = Cluster::start(1);
+    // The stalled watcher must stay connected, however long the publishes take.
+    let cluster = Cluster::start_with(1, &[("write_timeout", "10m")]);
     let web = cluster[1].web();
     let [mut reading, stalled] = [(); 2].map(|()| EventStream::open(&web, "t"));
     let payload = "x".repeat(60_000);
