@@ -10,6 +10,7 @@ mod client;
 mod connections;
 mod delivery;
 mod error;
+mod first_uses;
 mod outbound;
 mod pipeline;
 mod poller;
@@ -26,6 +27,7 @@ pub use delivery::{
     Source, Tags, UNLIMITED_PREFETCH,
 };
 pub use error::{SessionError, unless_refused};
+pub use first_uses::FirstUses;
 pub use outbound::OutboundHosts;
 pub use pipeline::{Acks, Copies, Done, OutboxResources, Outcome, Published, Session, Subscriber};
 pub use poller::{PollTerms, Polled, Poller};

@@ -13,6 +13,7 @@ use super::attachments::QueueAccess;
 use super::audit::AuditTrail;
 use super::auth::Authenticator;
 use super::connections::{Connections, Seats};
+use super::first_uses::FirstUses;
 use super::outbound::OutboundHosts;
 use super::pipeline::OutboxResources;
 use super::poller::Poller;
@@ -26,6 +27,7 @@ pub struct Sessions {
     pub connections: Arc<Connections>,
     pub seats: Arc<Seats>,
     pub queues: QueueAccess,
+    pub first_uses: FirstUses,
     pub publishing: Arc<OutboxResources>,
     pub poller: Arc<Poller>,
     pub feeds: Arc<Feeds>,

@@ -7,7 +7,8 @@ use super::engine::EngineParts;
 use crate::server::settings::Settings;
 use crate::session::auth::{Authenticator, TokenVerifier};
 use crate::session::{
-    AuditTrail, Connections, MessageReader, OutboxResources, Poller, QueueAccess, Seats, Sessions,
+    AuditTrail, Connections, FirstUses, MessageReader, OutboxResources, Poller, QueueAccess, Seats,
+    Sessions,
 };
 
 pub fn sessions(
@@ -59,6 +60,7 @@ pub fn sessions(
         feeds: engine.feeds.clone(),
         outbound_hosts: Arc::new(settings.outbound_hosts.clone()),
         schedules: base.store.schedules.clone(),
+        first_uses: FirstUses::default(),
         cancellations: base.store.cancellations.clone(),
         receipt_key: base.store.receipts.receipt_key(),
         memory: base.memory.clone(),

@@ -122,9 +122,27 @@ impl Client {
         options: &QueueOptions,
     ) -> Result<bool, SessionError> {
         self.rights()?;
-        if self.sessions.cluster.has_settled_queue(&self.vhost, name) {
+        let is_there = || self.sessions.cluster.has_settled_queue(&self.vhost, name);
+        if is_there() {
             return Ok(false);
         }
+        let _first_use = self
+            .sessions
+            .first_uses
+            .begin_or_wait(&self.vhost, name)
+            .await;
+        if is_there() {
+            return Ok(false);
+        }
+        // Boxed, so that the clients that only wait stay small.
+        Box::pin(self.declare_missing_queue(name, options)).await
+    }
+
+    async fn declare_missing_queue(
+        &mut self,
+        name: &str,
+        options: &QueueOptions,
+    ) -> Result<bool, SessionError> {
         let declared = match self.open_queue(name) {
             // Someone else's declaration has yet to be answered.
             Ok(queue) => self.propose_queue(name, &queue.options).await,

@@ -63,6 +63,31 @@ fn a_broadcast_reaches_every_waiting_poll_and_is_not_stored() {
 }
 
 #[test]
+fn a_crowd_that_polls_a_missing_topic_declares_it_once() {
+    const CROWD: u64 = 200;
+    let cluster = Cluster::start(1);
+    let log_length = || cluster[1].metrics().get("postern_raft_applied_index");
+    let length_before = log_length();
+    // The first declaration stays unanswered until the whole crowd has come.
+    let mut lock = cluster.postgres.session();
+    lock.execute("BEGIN; LOCK postern.catalog");
+    let poll = |_| {
+        let mut socket = TcpStream::connect(&cluster[1].settings["http_addr"]).unwrap();
+        let request = b"GET /consume/t?timeout=5m HTTP/1.1\r\nHost: localhost\r\n\r\n";
+        socket.write_all(request).map(|()| socket).unwrap()
+    };
+    let _polls = Vec::from_iter((0..CROWD).map(poll));
+    wait_until("the crowd has come", || {
+        cluster[1].metrics().get("postern_connections") == CROWD
+    });
+    lock.execute("COMMIT");
+
+    wait_for_polls(&cluster, CROWD);
+    // The log has entries of the cluster's own too.
+    assert!(log_length() - length_before < CROWD / 10);
+}
+
+#[test]
 fn a_poll_whose_client_has_gone_takes_nothing() {
     let cluster = Cluster::start(3);
     cluster[1].web().get("consume/t").expect(204);
