@@ -2,13 +2,24 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::thread;
 
-use postern_integration_tests::{Cluster, each, wait_until};
+use postern_integration_tests::{Cluster, Node, each, wait_until};
 use serde_json::json;
 
 use super::{peek, publish, take};
 
 fn wait_for_polls(cluster: &Cluster, count: u64) {
     cluster.wait_for_queue("t", "consumers", count);
+}
+
+/// Polls the topic `t`, and does not wait for the answer.
+fn begin_poll(node: &Node, query: &str) -> TcpStream {
+    let mut socket = TcpStream::connect(&node.settings["http_addr"]).unwrap();
+    write!(
+        socket,
+        "GET /consume/t?{query} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    )
+    .unwrap();
+    socket
 }
 
 #[test]
@@ -71,11 +82,7 @@ fn a_crowd_that_polls_a_missing_topic_declares_it_once() {
     // The first declaration stays unanswered until the whole crowd has come.
     let mut lock = cluster.postgres.session();
     lock.execute("BEGIN; LOCK postern.catalog");
-    let poll = |_| {
-        let mut socket = TcpStream::connect(&cluster[1].settings["http_addr"]).unwrap();
-        let request = b"GET /consume/t?timeout=5m HTTP/1.1\r\nHost: localhost\r\n\r\n";
-        socket.write_all(request).map(|()| socket).unwrap()
-    };
+    let poll = |_| begin_poll(&cluster[1], "timeout=5m");
     let _polls = Vec::from_iter((0..CROWD).map(poll));
     wait_until("the crowd has come", || {
         cluster[1].metrics().get("postern_connections") == CROWD
@@ -91,10 +98,7 @@ fn a_crowd_that_polls_a_missing_topic_declares_it_once() {
 fn a_poll_whose_client_has_gone_takes_nothing() {
     let cluster = Cluster::start(3);
     cluster[1].web().get("consume/t").expect(204);
-    let mut socket = TcpStream::connect(&cluster[2].settings["http_addr"]).unwrap();
-    socket
-        .write_all(b"GET /consume/t?timeout=1h&auto_ack=true HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        .unwrap();
+    let socket = begin_poll(&cluster[2], "timeout=1h&auto_ack=true");
     wait_for_polls(&cluster, 1);
     drop(socket);
     wait_for_polls(&cluster, 0);
