@@ -125,6 +125,48 @@ fn passing_messages_leave_no_trace_and_those_that_stay_are_kept_whole() {
 }
 
 #[test]
+fn a_row_that_is_committed_late_to_a_retired_segment_is_kept() {
+    let cluster = Cluster::start(1);
+    let postgres = &cluster.postgres;
+    let _old = snapshot(postgres);
+    under_load(&cluster, || {
+        wait_until("new rows go to a segment", || {
+            has_segment(postgres, "messages")
+        });
+        let segment =
+            postgres.sql("SELECT 'postern.messages_' || last_value FROM postern.messages_segment");
+        // With this lock, it passes for the session of a slow node.
+        let mut late = postgres.session();
+        late.execute("SELECT pg_advisory_lock_shared(1886352244, 0)");
+        late.execute(&format!(
+            "BEGIN; INSERT INTO {segment} (queue_id, seq, properties, body) VALUES (0, 0, '', 'late')"
+        ));
+        let file = format!("SELECT pg_relation_filenode('{segment}')");
+        let first_file = postgres.number(&file);
+
+        // The worst moment for the commit is while a truncation waits for it.
+        let is_awaited = format!(
+            "SELECT count(*) FROM pg_locks WHERE relation = '{segment}'::regclass AND mode = 'AccessExclusiveLock'"
+        );
+        let later_files = format!(
+            "SELECT count(*) {SEGMENTS} WHERE inhparent = 'postern.messages'::regclass AND relfilenode <> oid"
+        );
+        wait_until(
+            "it is about to be truncated, or has been passed over",
+            || late.execute(&is_awaited) != "0" || late.execute(&later_files) != "0",
+        );
+        late.execute("COMMIT");
+        wait_until("it has been truncated", || {
+            postgres.number(&file) != first_file
+        });
+    });
+    assert_eq!(
+        postgres.number("SELECT count(*) FROM postern.messages WHERE queue_id = 0"),
+        1
+    );
+}
+
+#[test]
 fn a_dump_restores_whole_whenever_it_began_and_holds_up_nobody() {
     let cluster = Cluster::start(1);
     let (postgres, mut client) = (&cluster.postgres, cluster[1].client());

@@ -17,8 +17,11 @@ use crate::error::Result;
 
 /// Each statement locks and searches them all.
 const MAX_SEGMENTS: SegmentNumber = 24;
-/// Truncating one reads it whole, while the writers wait.
+/// Emptying one reads it whole.
 const MAX_SEGMENT_BYTES: u64 = 512 << 20;
+/// A truncation holds the writers up for some milliseconds. So that a busy table has fewer, a segment may for this long
+/// grow to this many times its usual size.
+const YOUTH: (Duration, u64) = (Duration::from_secs(3), 3);
 const MAX_DEAD_ROWS_IF_POLLED: u64 = 20_000;
 /// For the other nodes to hear of a new target, and for even a slow one to do so.
 const NOTICE: Duration = Duration::from_millis(500);
@@ -33,8 +36,8 @@ const SEARCHES_PER_TURN: usize = 4;
 
 #[derive(Default)]
 pub struct Ring {
-    /// The target, with its bytes and all segments' counts when it was first seen.
-    start: Option<(SegmentNumber, Measures)>,
+    /// The target and when it was first seen, with its bytes and all segments' counts at that time.
+    start: Option<(SegmentNumber, Instant, Measures)>,
     /// For each segment that this leader has opened, the readers that had begun by then.
     earlier_readers: BTreeMap<SegmentNumber, Readers>,
     retired: BTreeMap<SegmentNumber, Retired>,
@@ -116,8 +119,8 @@ impl Ring {
             deleted: sum(|it| it.deleted),
             ..segments.get(&target).copied().unwrap_or_default()
         };
-        self.start.take_if(|(number, _)| *number != target);
-        let (_, start) = *self.start.get_or_insert((target, now));
+        self.start.take_if(|(number, ..)| *number != target);
+        let (_, since, start) = *self.start.get_or_insert((target, Instant::now(), now));
         let grown = now
             .bytes
             .saturating_sub(if target == 0 { start.bytes } else { 0 });
@@ -129,7 +132,9 @@ impl Ring {
             .iter()
             .filter(|(_, it)| matches!(it.stage, Stage::Draining { .. }));
         let backlog: u64 = draining.map(|(number, _)| segments[number].bytes).sum();
-        let limit = (backlog / 3).clamp(table.segment_bytes, MAX_SEGMENT_BYTES);
+        let is_young = target != 0 && since.elapsed() < YOUTH.0;
+        let least = table.segment_bytes * if is_young { YOUTH.1 } else { 1 };
+        let limit = (backlog / 3).clamp(least, MAX_SEGMENT_BYTES);
         let is_slow = table.is_polled && deleted >= MAX_DEAD_ROWS_IF_POLLED && now.pages > 0;
         is_slow || (grown >= limit && 2 * deleted >= inserted)
     }

@@ -17,6 +17,9 @@ const LOCK_PATIENCE: &str = "100ms";
 const VACUUM_PATIENCE: &str = "1500ms";
 const SAMPLED_PAGES: f64 = 128.0;
 const MAX_BYTES_MOVED: usize = 1 << 20;
+/// Whoever writes a row to a segment shares an advisory lock with this first key, and the segment's oid as its second.
+/// No lock on the table would keep out inserts without also keeping out the deletes, which search every segment.
+const INSERT_LOCK_CLASS: i32 = i32::from_be_bytes(*b"pseg");
 
 pub struct Segment<'a> {
     pub table: &'a Table,
@@ -33,7 +36,10 @@ impl Segment<'_> {
     pub async fn create(&self) -> Result<()> {
         let (name, table) = (self.name(), self.table.segment(0));
         let create = format!(
-            "CREATE TABLE {name} (LIKE {table} INCLUDING INDEXES INCLUDING STORAGE) INHERITS ({table})
+            "CREATE TABLE {name} (
+                 LIKE {table} INCLUDING INDEXES INCLUDING STORAGE,
+                 CONSTRAINT takes_insert_lock CHECK (pg_advisory_xact_lock_shared({INSERT_LOCK_CLASS}, tableoid::int4) IS NOT NULL)
+             ) INHERITS ({table})
              WITH (autovacuum_enabled = off, toast.autovacuum_enabled = off, toast_tuple_target = 8160);
              EXECUTE (SELECT 'ALTER TABLE {name} OWNER TO ' || relowner::regrole FROM pg_class WHERE oid = '{table}'::regclass);
              EXECUTE (SELECT concat('GRANT SELECT ON {name} TO CURRENT_USER',
@@ -97,14 +103,17 @@ impl Segment<'_> {
         Ok(Some(found.try_get::<i64, _>("first_page")?.cast_unsigned()))
     }
 
-    /// A node that had not heard of the new target may have added a row.
+    /// A node that had not heard of the new target may have added a row. Only such a node waits for the search.
     pub async fn truncate_if_empty(&self) -> Result<()> {
         let name = self.name();
-        let truncate = format!(
+        let truncate = self.under_lock("ACCESS EXCLUSIVE", &format!("TRUNCATE ONLY {name};"));
+        let if_empty = format!(
             "SET LOCAL enable_seqscan = on;
-             IF NOT EXISTS (SELECT FROM ONLY {name}) THEN TRUNCATE ONLY {name}; END IF;"
+             IF NOT pg_try_advisory_xact_lock({INSERT_LOCK_CLASS}, '{name}'::regclass::int4) THEN RETURN; END IF;
+             IF EXISTS (SELECT FROM ONLY {name}) THEN RETURN; END IF;
+             {truncate}"
         );
-        self.change_under_lock("ACCESS EXCLUSIVE", &truncate).await
+        self.change(LOCK_PATIENCE, &if_empty).await
     }
 
     /// A dump that has listed the tables, and has yet to lock them, would fail. It has locked the catalog by then.
@@ -119,15 +128,19 @@ impl Segment<'_> {
         self.change_under_lock("ACCESS EXCLUSIVE", &drop).await
     }
 
-    /// Never queues up behind someone else's lock.
     async fn change_under_lock(&self, mode: &str, change: &str) -> Result<()> {
+        self.change(LOCK_PATIENCE, &self.under_lock(mode, change))
+            .await
+    }
+
+    /// Never queues up behind someone else's lock.
+    fn under_lock(&self, mode: &str, change: &str) -> String {
         let (name, locks) = (self.name(), foreign_locks());
-        let locked = format!(
+        format!(
             "IF EXISTS (SELECT FROM ({locks}) held WHERE relation = '{name}'::regclass) THEN RETURN; END IF;
              LOCK ONLY {name} IN {mode} MODE;
              {change}"
-        );
-        self.change(LOCK_PATIENCE, &locked).await
+        )
     }
 
     async fn change(&self, patience: &str, change: &str) -> Result<()> {
