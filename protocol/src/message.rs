@@ -364,7 +364,9 @@ impl Message {
     }
 
     fn array_at<const N: usize>(&self, offset: usize) -> [u8; N] {
-        std::array::from_fn(|index| self.0[offset + index])
+        let mut array = [0; N];
+        array.copy_from_slice(&self.0[offset..offset + N]);
+        array
     }
 }
 

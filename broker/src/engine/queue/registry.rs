@@ -225,7 +225,7 @@ impl Queues {
             };
             let queues = self.clone();
             self.live_actors.send_modify(|count| *count += 1);
-            self.arbiters.start(move || {
+            self.arbiters.start_beside_writers(move || {
                 let registration = Registration {
                     queues,
                     queue: owned.queue.id,
