@@ -7,7 +7,7 @@ use actix::dev::channel::channel;
 use actix::{Actor, Addr, Arbiter, Context};
 use futures_util::FutureExt;
 use postern_seams::Thread;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_local;
 
 /// actix's default.
@@ -56,27 +56,33 @@ impl Arbiters {
         &self,
         make: impl FnOnce() -> A + Send + 'static,
     ) -> Addr<A> {
-        let (sender, mailbox) = channel(MAILBOX_CAPACITY);
-        self.next()
-            .spawn(async move { _ = Context::with_receiver(mailbox).run(make()) });
-        Addr::new(sender)
+        start_on(self.next(), None, make)
     }
 
-    /// Starts it elsewhere if no place is free. Beside the writers, no step of a commit waits for a thread to wake.
+    /// Starts it elsewhere if no place is free. Beside the writers, handing a commit over and back wakes no thread.
     pub fn start_beside_writers<A: Actor<Context = Context<A>>>(
         &self,
         make: impl FnOnce() -> A + Send + 'static,
     ) -> Addr<A> {
-        let Ok(place) = self.places_beside_writers.clone().try_acquire_owned() else {
-            return self.start(make);
-        };
-        let (sender, mailbox) = channel(MAILBOX_CAPACITY);
-        self.of_writers.spawn(async move {
-            let running = Context::with_receiver(mailbox).into_future(make());
-            spawn_local(running.map(|()| drop(place)));
-        });
-        Addr::new(sender)
+        match self.places_beside_writers.clone().try_acquire_owned() {
+            Ok(place) => start_on(&self.of_writers, Some(place), make),
+            Err(_) => self.start(make),
+        }
     }
+}
+
+/// The actor keeps `place` until it stops.
+fn start_on<A: Actor<Context = Context<A>>>(
+    thread: &Thread,
+    place: Option<OwnedSemaphorePermit>,
+    make: impl FnOnce() -> A + Send + 'static,
+) -> Addr<A> {
+    let (sender, mailbox) = channel(MAILBOX_CAPACITY);
+    thread.spawn(async move {
+        let running = Context::with_receiver(mailbox).into_future(make());
+        spawn_local(running.map(|()| drop(place)));
+    });
+    Addr::new(sender)
 }
 
 #[cfg(test)]

@@ -125,7 +125,62 @@ fn passing_messages_leave_no_trace_and_those_that_stay_are_kept_whole() {
 }
 
 #[test]
+fn passing_messages_do_not_wait_for_a_retired_segment_and_older_ones_are_still_deleted() {
+    let cluster = Cluster::start(1);
+    let (postgres, mut client) = (&cluster.postgres, cluster[1].client());
+    let _old = snapshot(postgres);
+    client.declare("q");
+    client.declare("early");
+    client.publish("early", "in the table itself");
+    wait_until("the snapshot is old", || {
+        cluster
+            .metrics()
+            .get("postern_database_oldest_snapshot_age_seconds")
+            >= 6
+    });
+    // With no load to fill them, the leader leaves these as they are.
+    postgres.sql(
+        "CREATE TABLE postern.messages_1 (LIKE postern.messages INCLUDING ALL) INHERITS (postern.messages);
+         CREATE TABLE postern.messages_2 (LIKE postern.messages INCLUDING ALL) INHERITS (postern.messages);
+         SELECT setval('postern.messages_segment', 2)",
+    );
+    wait_until("the node writes to the target", || {
+        client.publish("q", "probe");
+        postgres.rows_in("messages_2") > 0
+    });
+    client.drain("q");
+    wait_until("the probes have gone", || postgres.rows_in("messages") == 1);
+
+    // This holds up writes as a truncation does, and yet lets the leader measure the segment.
+    let mut locker = postgres.session();
+    locker.execute("BEGIN; LOCK postern.messages_1 IN EXCLUSIVE MODE");
+    // Enough commits for some to prune the queue's state rows.
+    for number in 0..70 {
+        client.publish("q", number.to_string());
+        assert!(client.drain("q") == [number.to_string()]);
+    }
+    locker.execute("COMMIT");
+
+    assert!(client.drain("early") == ["in the table itself"]);
+    wait_until("no row is left", || postgres.rows_in("messages") == 0);
+    assert_eq!(cluster.metrics().get("postern_queue_reloads_total"), 0);
+}
+
+#[test]
 fn a_row_that_is_committed_late_to_a_retired_segment_is_kept() {
+    commit_a_row_late(|_, _| {});
+}
+
+#[test]
+fn a_late_row_is_kept_even_if_the_segment_has_lost_its_constraint() {
+    commit_a_row_late(|postgres, segment| {
+        postgres.sql(&format!(
+            "ALTER TABLE {segment} DROP CONSTRAINT takes_insert_lock"
+        ));
+    });
+}
+
+fn commit_a_row_late(prepare_segment: fn(&Postgres, &str)) {
     let cluster = Cluster::start(1);
     let postgres = &cluster.postgres;
     let _old = snapshot(postgres);
@@ -135,6 +190,7 @@ fn a_row_that_is_committed_late_to_a_retired_segment_is_kept() {
         });
         let segment =
             postgres.sql("SELECT 'postern.messages_' || last_value FROM postern.messages_segment");
+        prepare_segment(postgres, &segment);
         // With this lock, it passes for the session of a slow node.
         let mut late = postgres.session();
         late.execute("SELECT pg_advisory_lock_shared(1886352244, 0)");

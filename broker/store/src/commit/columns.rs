@@ -41,6 +41,10 @@ impl<'a> Columns<'a> {
         }
     }
 
+    pub fn needs_pruning(&self) -> bool {
+        self.writes.iter().any(|write| prunable(write).is_some())
+    }
+
     pub fn needs_extras(&self) -> bool {
         self.writes.iter().any(|write| {
             let changes = &write.changes;
@@ -50,7 +54,6 @@ impl<'a> Columns<'a> {
                 .any(|row| bytes_in_parts(&row.message) > 0)
                 || !changes.large_deletes.is_empty()
                 || changes.has_failures_or_handoffs()
-                || prunable(write).is_some()
         })
     }
 
@@ -101,6 +104,12 @@ impl<'a> Columns<'a> {
         Ok(())
     }
 
+    pub fn add_pruning(&mut self) {
+        self.parameters
+            .of_queues("old_states", rows(&self.writes, prunable))
+            .range(RangeInclusive::clone);
+    }
+
     /// Comes last, since it sends the parts of all the bodies.
     pub fn add_extras(&mut self) -> Result<()> {
         let letters =
@@ -122,9 +131,6 @@ impl<'a> Columns<'a> {
             .number("origin", |(_, id)| id.origin)
             .encoded("death", |((letter, _), _)| to_vec_named(&letter.death))?
             .contents(|((_, contents), _)| *contents);
-        parameters
-            .of_queues("old_states", rows(writes, prunable))
-            .range(RangeInclusive::clone);
         parameters
             .of_queues("failing", rows(writes, |write| &write.changes.failed))
             .number("seq", |(seq, _)| **seq)

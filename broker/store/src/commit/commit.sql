@@ -1,7 +1,7 @@
 -- One group commit. It changes nothing if it refuses any queue, and returns those that it refuses.
 -- A name in braces comes from columns.rs: a set of rows, or a value. A streamed set is not gathered in memory first.
 -- `= ANY (ARRAY[…])` and `OFFSET 0` leave the planner no way to scan a table that it remembers as empty.
--- A statement has only the sections that it needs: the basics, those and the extras, or all three.
+-- A statement has only the sections that it needs. statement.rs chooses them.
 -- Section: basics
 -- Postern's group commit.
 WITH refused AS MATERIALIZED (
@@ -26,12 +26,18 @@ WITH refused AS MATERIALIZED (
            bytes_in_parts, body_origin, body_number, properties, body
     FROM {inserts streamed} WHERE {passed}
 ), deleted AS (
+-- Section: all segments
     DELETE FROM postern.messages m USING {deletes}
     WHERE {passed} AND m.queue_id = ANY (ARRAY[deletes.queue_id]) AND seq BETWEEN low AND high
--- Section: extras
+-- Section: target first
+    DELETE FROM ONLY postern.messages m USING {deletes}
+    WHERE {passed} AND m.queue_id = ANY (ARRAY[deletes.queue_id]) AND seq BETWEEN low AND high
+    RETURNING 1
+-- Section: pruning
 ), pruned AS (
     DELETE FROM postern.queue_states s USING {old_states}
     WHERE {passed} AND s.queue_id = ANY (ARRAY[old_states.queue_id]) AND version BETWEEN low AND high
+-- Section: extras
 ), superseded AS (
     -- An update would put the new version beside the old, even in a segment that takes no more rows.
     DELETE FROM postern.messages m USING {failing}
@@ -103,3 +109,6 @@ WITH refused AS MATERIALIZED (
 -- Section: basics
 )
 SELECT ARRAY(SELECT queue_id FROM refused)
+-- Section: target first
+    , (SELECT postern.delete_from_all_segments(array_agg(queue_id), array_agg(low), array_agg(high)) FROM {deletes}
+       WHERE {passed} HAVING sum(high - low + 1) > (SELECT count(*) FROM deleted))

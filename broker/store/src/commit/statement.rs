@@ -11,7 +11,6 @@ use crate::handoff::Ids;
 use crate::handoff_rows::INSERT_HANDOFFS;
 
 const SECTION: &str = "-- Section: ";
-const SECTIONS: [&str; 3] = ["basics", "extras", "features"];
 
 /// Whether a fan-out's handoff rows have yet to be written. If they had been, the queue that takes it would have one.
 const LACKS_ROWS: &str = "NOT EXISTS (SELECT FROM postern.handoffs
@@ -26,29 +25,69 @@ const CONTENTS: &str = "LATERAL (
            coalesce(SET.properties, properties), body
     FROM postern.messages WHERE queue_id = SET.queue_id AND seq = SET.seq OFFSET 0) contents";
 
+/// How much a statement can do. Each has all the sections of the one before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Scope {
+    Basics,
+    Pruning,
+    Extras,
+    Features,
+}
+
+/// Where a statement looks for the messages that it deletes.
+#[derive(Clone, Copy)]
+enum Search {
+    AllSegments,
+    /// Passing messages are all in the target, so their commits need not wait while another segment is truncated.
+    TargetFirst,
+}
+
+const SCOPES: [&str; 4] = ["basics", "pruning", "extras", "features"];
+const SEARCHES: [&str; 2] = ["all segments", "target first"];
+
 /// The shortest statement that does the work, since each section costs time even when it has no rows.
 pub fn statement(group: &GroupCommit, ids: &Ids, targets: Targets) -> Result<Query<'static>> {
     let columns = Columns::new(group, ids);
-    let last_section = match columns.needs_features() {
-        true => 2,
-        false => usize::from(columns.needs_extras()),
+    let scope = if columns.needs_features() {
+        Scope::Features
+    } else if columns.needs_extras() {
+        Scope::Extras
+    } else if columns.needs_pruning() {
+        Scope::Pruning
+    } else {
+        Scope::Basics
     };
-    with_sections(last_section, columns, targets)
+    // The extras name the whole table, and so lock every segment anyway.
+    let search = match targets.has_message_segment() && scope < Scope::Extras {
+        true => Search::TargetFirst,
+        false => Search::AllSegments,
+    };
+    with_sections(scope, search, columns, targets)
 }
 
-fn with_sections(last: usize, mut columns: Columns, targets: Targets) -> Result<Query<'static>> {
-    static TEXTS: [OnceLock<String>; 3] = [const { OnceLock::new() }; 3];
+fn with_sections(
+    scope: Scope,
+    search: Search,
+    mut columns: Columns,
+    targets: Targets,
+) -> Result<Query<'static>> {
+    static TEXTS: [[OnceLock<String>; SEARCHES.len()]; SCOPES.len()] =
+        [const { [const { OnceLock::new() }; SEARCHES.len()] }; SCOPES.len()];
     columns.add_basics()?;
-    if last == 2 {
+    if scope >= Scope::Pruning {
+        columns.add_pruning();
+    }
+    if scope >= Scope::Features {
         columns.add_features()?;
     }
-    if last >= 1 {
+    if scope >= Scope::Extras {
         columns.add_extras()?;
     }
-    let template = || template(&SECTIONS[..=last]);
+    let (scope, search) = (scope as usize, search as usize);
+    let template = || template(&[&SCOPES[..=scope], &[SEARCHES[search]]].concat());
     columns
         .parameters
-        .into_query(&TEXTS[last], template, targets)
+        .into_query(&TEXTS[scope][search], template, targets)
 }
 
 fn template(wanted: &[&str]) -> String {
@@ -75,9 +114,16 @@ mod tests {
     #[test]
     fn each_statement_names_every_set_that_it_is_sent_and_no_other() {
         let (group, ids) = (GroupCommit::default(), Ids::new(1, Timestamp(0)));
-        for last in 0..3 {
+        for (scope, search) in [
+            (Scope::Basics, Search::AllSegments),
+            (Scope::Basics, Search::TargetFirst),
+            (Scope::Pruning, Search::AllSegments),
+            (Scope::Pruning, Search::TargetFirst),
+            (Scope::Extras, Search::AllSegments),
+            (Scope::Features, Search::AllSegments),
+        ] {
             let columns = Columns::new(&group, &ids);
-            let mut query = with_sections(last, columns, Targets::default()).unwrap();
+            let mut query = with_sections(scope, search, columns, Targets::default()).unwrap();
             let count = query.take_arguments().unwrap().unwrap().len();
             let text = query.sql();
             let has = |number| text.as_str().contains(&format!("${number}::"));

@@ -65,7 +65,12 @@ impl Table {
 pub struct Targets(pub [SegmentNumber; TABLES.len()]);
 
 impl Targets {
-    /// Points a statement's inserts at the segments. Each must list its columns.
+    pub fn has_message_segment(self) -> bool {
+        let [messages, ..] = self.0;
+        messages != 0
+    }
+
+    /// Points a statement's inserts, and its deletes that say `ONLY`, at the segments. Each insert must list its columns.
     pub fn redirect(self, statement: impl Into<Cow<'static, str>>) -> SqlStr {
         let mut text = match statement.into() {
             Cow::Borrowed(text) if self == Self::default() => return SqlStr::from_static(text),
@@ -73,7 +78,9 @@ impl Targets {
         };
         for (table, number) in TABLES.iter().zip(self.0).filter(|(_, number)| *number != 0) {
             let insert = |number| format!("INSERT INTO {} (", table.segment(number));
+            let delete = |number| format!("DELETE FROM ONLY {} ", table.segment(number));
             text = text.replace(&insert(0), &insert(number));
+            text = text.replace(&delete(0), &delete(number));
         }
         AssertSqlSafe(text).into_sql_str()
     }

@@ -29,3 +29,15 @@ REVOKE ALL ON FUNCTION postern.insert_into_segment FROM PUBLIC;
 
 CREATE TRIGGER insert_into_segment BEFORE INSERT ON postern.inbox
 FOR EACH ROW EXECUTE FUNCTION postern.insert_into_segment();
+
+-- A statement that names a table locks all its segments, and so waits for each truncation. One that calls this
+-- function locks them only if the call is made.
+CREATE FUNCTION postern.delete_from_all_segments(queues bigint[], lows bigint[], highs bigint[])
+RETURNS void LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    DELETE FROM postern.messages m USING unnest(queues, lows, highs) AS deletes (queue_id, low, high)
+    WHERE m.queue_id = ANY (ARRAY[deletes.queue_id]) AND seq BETWEEN low AND high;
+END
+$$;
+
+REVOKE ALL ON FUNCTION postern.delete_from_all_segments FROM PUBLIC;

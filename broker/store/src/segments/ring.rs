@@ -19,9 +19,10 @@ use crate::error::Result;
 const MAX_SEGMENTS: SegmentNumber = 24;
 /// Emptying one reads it whole.
 const MAX_SEGMENT_BYTES: u64 = 512 << 20;
-/// A truncation holds the writers up for some milliseconds. So that a busy table has fewer, a segment may for this long
-/// grow to this many times its usual size.
-const YOUTH: (Duration, u64) = (Duration::from_secs(3), 3);
+/// Even an empty segment takes the server some 10 ms to truncate. So that a busy table needs fewer truncations, a
+/// segment of under this age may grow larger.
+const YOUNG_AGE: Duration = Duration::from_secs(3);
+const YOUNG_SIZE_FACTOR: u64 = 3;
 const MAX_DEAD_ROWS_IF_POLLED: u64 = 20_000;
 /// For the other nodes to hear of a new target, and for even a slow one to do so.
 const NOTICE: Duration = Duration::from_millis(500);
@@ -132,8 +133,8 @@ impl Ring {
             .iter()
             .filter(|(_, it)| matches!(it.stage, Stage::Draining { .. }));
         let backlog: u64 = draining.map(|(number, _)| segments[number].bytes).sum();
-        let is_young = target != 0 && since.elapsed() < YOUTH.0;
-        let least = table.segment_bytes * if is_young { YOUTH.1 } else { 1 };
+        let is_young = target != 0 && since.elapsed() < YOUNG_AGE;
+        let least = table.segment_bytes * if is_young { YOUNG_SIZE_FACTOR } else { 1 };
         let limit = (backlog / 3).clamp(least, MAX_SEGMENT_BYTES);
         let is_slow = table.is_polled && deleted >= MAX_DEAD_ROWS_IF_POLLED && now.pages > 0;
         is_slow || (grown >= limit && 2 * deleted >= inserted)

@@ -103,10 +103,17 @@ impl Segment<'_> {
         Ok(Some(found.try_get::<i64, _>("first_page")?.cast_unsigned()))
     }
 
-    /// A node that had not heard of the new target may have added a row. Only such a node waits for the search.
+    /// A node that had not heard of the new target may have added a row. Only such a node waits for the search, unless
+    /// someone has dropped the constraint: then the search is repeated under the table's lock.
     pub async fn truncate_if_empty(&self) -> Result<()> {
         let name = self.name();
-        let truncate = self.under_lock("ACCESS EXCLUSIVE", &format!("TRUNCATE ONLY {name};"));
+        let truncate = format!(
+            "IF NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = '{name}'::regclass AND conname = 'takes_insert_lock') THEN
+                 IF EXISTS (SELECT FROM ONLY {name}) THEN RETURN; END IF;
+             END IF;
+             TRUNCATE ONLY {name};"
+        );
+        let truncate = self.under_lock("ACCESS EXCLUSIVE", &truncate);
         let if_empty = format!(
             "SET LOCAL enable_seqscan = on;
              IF NOT pg_try_advisory_xact_lock({INSERT_LOCK_CLASS}, '{name}'::regclass::int4) THEN RETURN; END IF;
